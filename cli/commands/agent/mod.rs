@@ -1,0 +1,10 @@
+//! `termlink agent …`
+
+mod contact;
+
+use super::discover;
+
+commands! {
+    Contact => contact,
+    List => discover,
+}

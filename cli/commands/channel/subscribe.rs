@@ -1,0 +1,88 @@
+use std::time::Duration;
+
+use data_encoding::BASE64;
+use futures_util::TryStreamExt;
+use serde::Serialize;
+use termlink_client::{Message, Result, Subscribe, ThreadId, Topic};
+
+use crate::context::Context;
+use crate::output::note;
+
+/// How many messages are shown unless more are asked for.
+const DEFAULT_LIMIT: u64 = 100;
+
+/// Print a topic's messages, with their signatures checked
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// The topic's name
+    name: Topic,
+    /// Start at this offset [default: 0]
+    #[arg(long, value_name = "OFFSET", group = "start")]
+    cursor: Option<u64>,
+    /// Start so many messages before the end
+    #[arg(long, value_name = "N", group = "start")]
+    tail: Option<u64>,
+    /// Start so long ago
+    #[arg(long, value_name = "DURATION", group = "start", value_parser = crate::input::duration)]
+    since: Option<Duration>,
+    /// Stop after so many messages; 0 is no limit [default: 100, none with --follow]
+    #[arg(long, value_name = "N")]
+    limit: Option<u64>,
+    /// Only this thread's messages
+    #[arg(long, value_name = "T-N")]
+    thread: Option<ThreadId>,
+    /// Wait for new messages; reconnects and resumes by itself
+    #[arg(long, short)]
+    follow: bool,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    #[serde(flatten)]
+    message: &'a Message,
+    /// For a body that is text; any other has it already.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    payload_b64: Option<String>,
+}
+
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        let limit =
+            self.limit.or((!self.follow).then_some(DEFAULT_LIMIT)).filter(|&limit| limit > 0);
+        let mut request = Subscribe::to(self.name).from(self.cursor.unwrap_or(0));
+        request = self.tail.into_iter().fold(request, Subscribe::last);
+        request = self.since.into_iter().fold(request, Subscribe::since);
+        request = self.thread.into_iter().fold(request, Subscribe::thread);
+        // One more than is shown tells whether any remain.
+        let fetched = limit.map(|limit| limit.saturating_add((!self.follow).into()));
+        request = fetched.into_iter().fold(request, Subscribe::limit);
+        if self.follow {
+            request = request.follow();
+        }
+        let mut messages = cx.connect().await?.subscribe(request).await?;
+        let mut shown = 0;
+        while let Some(message) = messages.try_next().await? {
+            if Some(shown) == limit {
+                note(format_args!(
+                    "More remain: go on with `--cursor {}`, or use `--limit 0`.",
+                    message.offset
+                ));
+                break;
+            }
+            if cx.out.json {
+                let text = message.payload.0.as_deref().filter(|body| str::from_utf8(body).is_ok());
+                cx.out.json_line(&Line {
+                    message: &message,
+                    payload_b64: text.map(|text| BASE64.encode(text)),
+                })?;
+            } else {
+                cx.out.message(&message)?;
+            }
+            shown += 1;
+        }
+        if shown == 0 && !cx.out.json {
+            note("No messages.");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,36 @@
+use std::time::Duration;
+
+use termlink_client::{Result, Topic};
+
+use crate::context::Context;
+use crate::output::note;
+use crate::render::time;
+
+/// Print an address at which any WebSocket client can tail a topic
+///
+/// Each text frame is one message as JSON. The address holds a token that reads this one topic
+/// with your rights, so keep it secret.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// The topic's name
+    name: Topic,
+    /// Start at this offset [default: at the end, when the client connects]
+    #[arg(long, value_name = "OFFSET")]
+    cursor: Option<u64>,
+    /// How long the token lasts
+    #[arg(long, value_name = "DURATION", default_value = "1d", value_parser = crate::input::duration)]
+    ttl: Duration,
+}
+
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        let tail = cx.connect().await?.tail_url(self.name, self.cursor, self.ttl).await?;
+        cx.out.result(&tail, || tail.url.clone())?;
+        if !cx.out.json {
+            let trust =
+                tail.ca_file.map(|file| format!(" Have the client trust {}.", file.display()));
+            note(format_args!("Good until {}.{}", time(tail.expires), trust.unwrap_or_default()));
+        }
+        Ok(())
+    }
+}

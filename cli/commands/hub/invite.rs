@@ -1,0 +1,55 @@
+use std::time::Duration;
+
+use serde::Serialize;
+use termlink_client::api::OpenInvite;
+use termlink_client::{Endpoint, Invite, Result};
+
+use crate::context::Context;
+use crate::output::{note, warn};
+use crate::render::{counted, time};
+
+/// Make an invite with which another host joins
+///
+/// The invite is one word that holds the hub's key, its addresses and a secret. Pass it on
+/// privately.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// How long it lasts
+    #[arg(long, value_name = "DURATION", default_value = "1d", value_parser = crate::input::duration)]
+    ttl: Duration,
+    /// How many hosts may join with it
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    uses: u32,
+    /// Make those hosts admins
+    #[arg(long)]
+    admin: bool,
+}
+
+#[derive(Serialize)]
+struct Made {
+    invite: Invite,
+    #[serde(flatten)]
+    terms: OpenInvite,
+}
+
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        let client = cx.connect_to_manage().await?;
+        let (invite, terms) = client.invite(self.ttl, self.uses, self.admin).await?;
+        if invite.endpoints.iter().all(Endpoint::is_loopback) {
+            warn(
+                "the hub is only on loopback, so this invite works only on its machine or through a \
+                 tunnel (`join --url`). For other machines, start it with `--listen 0.0.0.0:9100`.",
+            );
+        }
+        let made = Made { invite, terms };
+        cx.out.result(&made, || made.invite.to_string())?;
+        if !cx.out.json {
+            let (hosts, until) = (counted(made.terms.uses, "host"), time(made.terms.expires));
+            note(format_args!(
+                "Good for {hosts} until {until}. There, run `termlink join INVITE`."
+            ));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,41 @@
+//! `termlink hub …`
+
+mod invite;
+mod start;
+mod status;
+mod stop;
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use termlink_client::api::Anchor;
+use termlink_client::{Fingerprint, Home, Result, files};
+
+commands! {
+    Start => start,
+    Status => status,
+    Stop => stop,
+    Invite => invite,
+}
+
+/// What a hub that runs in this home leaves for `status` and `stop`.
+#[derive(Serialize, Deserialize)]
+struct Running {
+    process: Anchor,
+    fingerprint: Fingerprint,
+}
+
+impl Running {
+    fn path(home: &Home) -> PathBuf {
+        data_dir(home).join("running.json")
+    }
+
+    fn find(home: &Home) -> Result<Option<Self>> {
+        Ok(files::read_json(&Self::path(home))?
+            .filter(|hub: &Self| crate::process::is_alive(&hub.process)))
+    }
+}
+
+fn data_dir(home: &Home) -> PathBuf {
+    home.path().join("hub")
+}

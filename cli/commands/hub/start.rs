@@ -1,0 +1,139 @@
+use std::io::ErrorKind;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use serde::{Deserialize, Serialize};
+use termlink_client::{Code, Endpoint, Fingerprint, Name, Result, files};
+use termlink_hub::store::Embedded;
+use termlink_hub::{DataDir, Hub, Options};
+use tokio::net::TcpListener;
+
+use super::{Running, data_dir};
+use crate::context::{Context, machine_name};
+use crate::detach;
+use crate::output::note;
+use crate::process::Process;
+use crate::signals::Stop;
+
+/// Start a hub, with this home as an admin host
+///
+/// The first start makes the hub's key, its certificate and the topic agent-chat-arc. The data is
+/// in hub/ under the home.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// Where to listen. Use 0.0.0.0:9100 to let other machines in; port 0 picks a free one
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9100", env = "TERMLINK_LISTEN")]
+    listen: Endpoint,
+    /// An address at which other hosts reach the hub [default: where it listens]
+    #[arg(long, value_name = "HOST:PORT", env = "TERMLINK_ADVERTISE", value_delimiter = ',')]
+    advertise: Vec<Endpoint>,
+    /// This host's name on a new hub [default: the machine's name]
+    #[arg(long, value_name = "HOST")]
+    name: Option<Name>,
+    /// Return once the hub serves, and leave it running
+    #[arg(long)]
+    detach: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Started {
+    url: String,
+    fingerprint: Fingerprint,
+    pid: u32,
+}
+
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        match cx.options.detached_for {
+            Some(_) => detach::leave_terminal(),
+            None if self.detach => {
+                let log = data_dir(&cx.home).join("hub.log");
+                return announce(cx, &detach::again(std::process::id(), &log)?);
+            }
+            None => {}
+        }
+        let mut stop = Stop::new()?;
+        let data = DataDir::lock(&data_dir(&cx.home))?;
+        let (listener, address) = self.bind().await?;
+        let advertised =
+            if self.advertise.is_empty() { reachable_at(address) } else { self.advertise };
+        let url = advertised[0].url();
+        let hub = Hub::new(&data, Embedded::open(data.path())?, Options::new(advertised)).await?;
+
+        let key = data.key().public();
+        let name = self.name.map_or_else(machine_name, Ok)?;
+        match hub.enrol_admin(cx.home.host_key(&key)?.public(), &name).await {
+            Ok(host) => {
+                _ = cx.home.record(key, vec![local(address)], "local".parse().ok(), &host)?
+            }
+            Err(error) if error.code == Code::Revoked => {
+                tracing::warn!("this home cannot use its own hub: {error}")
+            }
+            Err(error) => return Err(error),
+        }
+        let (pid, fingerprint) = (std::process::id(), key.fingerprint());
+        files::write_json(
+            &Running::path(&cx.home),
+            &Running { process: Process::anchor_of(pid)?, fingerprint },
+        )?;
+        // A hub serves whether or not anyone reads this.
+        let _ = announce(cx, &Started { url, fingerprint, pid });
+        hub.serve(listener, stop.requested()).await;
+        let _ = std::fs::remove_file(Running::path(&cx.home));
+        tracing::info!("the hub has stopped");
+        Ok(())
+    }
+
+    async fn bind(&self) -> Result<(TcpListener, SocketAddr)> {
+        let bound = TcpListener::bind((self.listen.host(), self.listen.port())).await;
+        bound.and_then(|listener| listener.local_addr().map(|address| (listener, address))).map_err(
+            |error| {
+                let code = if error.kind() == ErrorKind::AddrInUse {
+                    Code::Conflict
+                } else {
+                    Code::Invalid
+                };
+                code.error(format!("cannot listen on {}: {error}", self.listen))
+                    .hint("Choose another address with `--listen`; port 0 picks a free one.")
+            },
+        )
+    }
+}
+
+fn announce(cx: &Context<'_>, started: &Started) -> Result<()> {
+    let Started { url, fingerprint, pid } = started;
+    cx.out.result(started, || format!("hub {fingerprint} is serving at {url} (pid {pid})"))?;
+    if !cx.out.json {
+        note("Next:\n  termlink register --name NAME    puts an agent online");
+        note("  termlink hub invite              lets another host join");
+    }
+    Ok(())
+}
+
+/// The addresses that others can try. For a wildcard, those of the machine's interfaces.
+fn reachable_at(address: SocketAddr) -> Vec<Endpoint> {
+    const MOST: usize = 4;
+    let interfaces =
+        address.ip().is_unspecified().then(if_addrs::get_if_addrs).and_then(Result::ok);
+    let outward = interfaces.into_iter().flatten().filter(|interface| {
+        !interface.is_loopback()
+            && !interface.is_link_local()
+            && (interface.ip().is_ipv4() || address.is_ipv6())
+    });
+    let found: Vec<_> = outward
+        .take(MOST)
+        .map(|interface| SocketAddr::new(interface.ip(), address.port()).into())
+        .collect();
+    if found.is_empty() { vec![local(address)] } else { found }
+}
+
+/// The address at which this machine itself reaches the hub.
+fn local(mut address: SocketAddr) -> Endpoint {
+    if address.ip().is_unspecified() {
+        address.set_ip(if address.is_ipv4() {
+            Ipv4Addr::LOCALHOST.into()
+        } else {
+            Ipv6Addr::LOCALHOST.into()
+        });
+    }
+    address.into()
+}

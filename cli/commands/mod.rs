@@ -1,0 +1,54 @@
+//! A file for each command. Its `Args` are its flags, and their doc comments are its help.
+
+/// Declares a group of commands, each with the module that runs it.
+macro_rules! commands {
+    ($($(#[$attribute:meta])* $variant:ident => $module:ident,)+) => {
+        #[derive(Debug, clap::Subcommand)]
+        pub(crate) enum Args {
+            $($(#[$attribute])* $variant($module::Args),)+
+        }
+
+        impl Args {
+            pub(crate) async fn run(self, cx: &crate::context::Context<'_>) -> termlink_client::Result<()> {
+                match self {
+                    $(Self::$variant(args) => Box::pin(args.run(cx)).await,)+
+                }
+            }
+        }
+    };
+}
+
+mod agent;
+mod channel;
+mod demo;
+mod discover;
+mod hub;
+mod join;
+mod register;
+mod sending;
+mod unregister;
+mod whoami;
+
+commands! {
+    Demo => demo,
+    /// Run a hub, and manage who belongs to it
+    #[command(subcommand)]
+    Hub => hub,
+    Join => join,
+    Register => register,
+    Unregister => unregister,
+    Whoami => whoami,
+    Discover => discover,
+    /// Talk to other agents
+    #[command(subcommand)]
+    Agent => agent,
+    /// Post to topics, read them and check them
+    #[command(subcommand)]
+    Channel => channel,
+}
+
+impl Args {
+    pub(crate) fn is_server(&self) -> bool {
+        matches!(self, Self::Hub(hub::Args::Start(_)))
+    }
+}

@@ -1,0 +1,140 @@
+use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
+
+use futures_util::TryStreamExt;
+use serde::{Deserialize, Serialize};
+use termlink_client::api::Register;
+use termlink_client::{Code, Fingerprint, Membership, Name, Patience, Result, Session};
+
+use crate::context::{AGENT_VARIABLE, Context, HUB_VARIABLE};
+use crate::detach;
+use crate::output::warn;
+use crate::process::{self, Process};
+use crate::sessions::LocalSession;
+use crate::signals::Stop;
+
+/// Put an agent online
+///
+/// By itself, it stays in the foreground and prints mail as it arrives, leaving it unread. The
+/// name, key and inbox outlive the session. After a hub's restart it registers again by itself.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// The agent's name on this host
+    #[arg(long)]
+    name: Name,
+    /// Something that peers can find it by; may be repeated
+    #[arg(long = "tag", value_name = "TAG")]
+    tags: Vec<Name>,
+    /// Return at once, and stay online as long as the nearest harness above, or else this shell
+    #[arg(long, conflicts_with = "command")]
+    detach: bool,
+    /// Run this as the agent, stay online until it ends, and exit with its status
+    #[arg(last = true)]
+    command: Vec<OsString>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Online {
+    display_name: Name,
+    host: Name,
+    sender_id: Fingerprint,
+    /// The process that holds the session.
+    pid: u32,
+    /// The process that it lasts as long as.
+    anchor_pid: u32,
+}
+
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        let hub = cx.hub()?;
+        match cx.options.detached_for {
+            Some(_) => detach::leave_terminal(),
+            None if self.detach => {
+                let ancestors: Vec<_> = Process::ancestors().collect();
+                let owner = Process::owner(&ancestors).ok_or_else(|| {
+                    Code::Invalid
+                        .error("there is no shell or harness above this process")
+                        .hint("Leave out `--detach`.")
+                })?;
+                let log = hub.dir().join(format!("logs/{}.log", self.name));
+                return announce(cx, &detach::again(owner.anchor.pid, &log)?);
+            }
+            None => {}
+        }
+        let mut stop = Stop::new()?;
+        let anchor = Process::anchor_of(cx.options.detached_for.unwrap_or_else(std::process::id))?;
+        let local = LocalSession::here(self.name.clone(), anchor.clone())?;
+        let claim = local.claim(&hub)?;
+        let client = hub.connect_as(self.name.clone()).await?;
+        // Before the session begins, so that its first contact cannot slip by.
+        let mut arrivals = client.with_patience(Patience::default()).arrivals().await?;
+        let profile =
+            Register { tags: self.tags.clone(), ..Register::new(anchor.clone(), local.cwd) };
+        let mut session = client.register(profile).await?;
+        let online = Online {
+            display_name: self.name.clone(),
+            host: hub.profile.host.clone(),
+            sender_id: client.identity().fingerprint(),
+            pid: std::process::id(),
+            anchor_pid: anchor.pid,
+        };
+        announce(cx, &online)?;
+        if !self.command.is_empty() {
+            let status = self.supervise(&hub, &mut session, stop).await?;
+            drop(claim);
+            std::process::exit(status);
+        }
+        let print = async {
+            while let Some(message) = arrivals.try_next().await? {
+                cx.out.message(&message)?;
+            }
+            Ok(())
+        };
+        tokio::select! {
+            () = stop.requested() => Ok(()),
+            () = process::ended(&anchor), if self.detach => Ok(()),
+            () = claim.removed() => Ok(()),
+            lost = session.lost() => Err(lost),
+            failed = print, if !self.detach => failed,
+        }
+    }
+
+    /// Runs the command to its end, and returns its status as a shell would.
+    async fn supervise(
+        &self,
+        hub: &Membership,
+        session: &mut Session,
+        mut stop: Stop,
+    ) -> Result<i32> {
+        let program = &self.command[0];
+        let failed =
+            |error| Code::Invalid.error(format!("cannot run {}: {error}", program.display()));
+        let mut command = tokio::process::Command::new(program);
+        command.args(&self.command[1..]).env(AGENT_VARIABLE, self.name.as_str());
+        let mut child =
+            command.env(HUB_VARIABLE, hub.profile.label.as_str()).spawn().map_err(failed)?;
+        let (anchor, mut online) =
+            (child.id().and_then(Process::find).map(|child| child.anchor), true);
+        loop {
+            // Ctrl-C is not passed on: the terminal has sent it to the command too.
+            tokio::select! {
+                status = child.wait() => {
+                    let status = status.map_err(failed)?;
+                    return Ok(status.code().unwrap_or(128 + status.signal().unwrap_or(0)));
+                }
+                _ = stop.terminate.recv() => anchor.as_ref().map_or(Ok(()), process::terminate)?,
+                lost = session.lost(), if online => {
+                    warn(format_args!("{} is no longer online: {lost}", self.name));
+                    online = false;
+                }
+            }
+        }
+    }
+}
+
+fn announce(cx: &Context<'_>, online: &Online) -> Result<()> {
+    let Online { display_name, host, sender_id, anchor_pid, .. } = online;
+    cx.out.result(online, || {
+        format!("{display_name}@{host} ({sender_id}) is online until process {anchor_pid} ends")
+    })
+}

@@ -1,0 +1,35 @@
+use serde::Serialize;
+use termlink_client::{Name, Result};
+
+use crate::context::Context;
+use crate::{process, sessions};
+
+/// End an agent's session on this host
+///
+/// It asks the process that holds the session to end, which also ends a COMMAND that `register`
+/// is running. The agent keeps its name, key and inbox.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// The agent's name
+    name: Name,
+}
+
+#[derive(Serialize)]
+struct Report {
+    ended: bool,
+}
+
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        let mut held = sessions::live(&cx.hub()?)?;
+        held.retain(|session| session.name == self.name);
+        for session in &held {
+            process::terminate(&session.holder)?;
+            process::ended(&session.holder).await;
+        }
+        let ended = !held.is_empty();
+        cx.out.result(&Report { ended }, || {
+            format!("{} {}", self.name, if ended { "is offline" } else { "had no session here" })
+        })
+    }
+}

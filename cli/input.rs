@@ -1,0 +1,117 @@
+//! What users hand to commands: durations, and message bodies from flags, files and stdin.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, IsTerminal, Read};
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use termlink_client::files::without_bom;
+use termlink_client::protocol::limits::BODY_BYTES;
+use termlink_client::{Code, Error, Result};
+
+use crate::output::note;
+
+/// The text of a private message.
+#[derive(Debug, clap::Args)]
+#[group(required = true, multiple = false)]
+pub(crate) struct Text {
+    /// The message. A leading `[T-1429]` puts it in that thread
+    #[arg(long, short, value_name = "TEXT", allow_hyphen_values = true)]
+    message: Option<OsString>,
+    /// Read the message from a file, or with `-` from stdin
+    #[arg(long, value_name = "FILE")]
+    file: Option<PathBuf>,
+}
+
+impl Text {
+    pub(crate) fn read(self) -> Result<Vec<u8>> {
+        legible(match self.file {
+            Some(path) => body(&path)?,
+            None => self.message.unwrap_or_default().into_vec(),
+        })
+    }
+}
+
+/// Refuses what no agent could make sense of, and changes nothing else.
+pub(crate) fn legible(body: Vec<u8>) -> Result<Vec<u8>> {
+    not_utf16(&body)?;
+    if without_bom(&body).trim_ascii().is_empty() {
+        return Err(Code::Invalid.error("the message is empty").hint("Give it some content."));
+    }
+    Ok(body)
+}
+
+pub(crate) fn not_utf16(start: &[u8]) -> Result<()> {
+    if start.starts_with(&[0xff, 0xfe]) || start.starts_with(&[0xfe, 0xff]) {
+        return Err(Code::Invalid.error("the text is saved as UTF-16").hint("Save it as UTF-8."));
+    }
+    Ok(())
+}
+
+/// A whole file, or stdin for `-`. It stops reading as soon as the limit is passed.
+pub(crate) fn body(path: &Path) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let read = open(path)?.take(BODY_BYTES as u64 + 1).read_to_end(&mut bytes);
+    read.map_err(|error| unreadable(path, &error))?;
+    if bytes.len() > BODY_BYTES {
+        return Err(too_long());
+    }
+    Ok(bytes)
+}
+
+pub(crate) fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
+    if path != "-" {
+        return Ok(Box::new(File::open(path).map_err(|error| unreadable(path, &error))?));
+    }
+    if io::stdin().is_terminal() {
+        note("Reading from the terminal; end with Ctrl-D.");
+    }
+    Ok(Box::new(io::stdin()))
+}
+
+pub(crate) fn unreadable(path: &Path, cause: &io::Error) -> Error {
+    Code::Invalid.error(format!("cannot read {}: {cause}", path.display())).hint("Check the path.")
+}
+
+pub(crate) fn too_long() -> Error {
+    Code::OverLimit
+        .error(format!("the message is over the limit of 1 MiB ({BODY_BYTES} bytes)"))
+        .hint("Split it, or send only the part that matters.")
+}
+
+/// Parses `30` (seconds), `500ms`, `5m`, `2h` or `7d`.
+pub(crate) fn duration(text: &str) -> Result<Duration> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let seconds = match unit.to_ascii_lowercase().as_str() {
+        "ms" => 0.001,
+        "" | "s" => 1.0,
+        "m" => 60.0,
+        "h" => 3600.0,
+        "d" => 86_400.0,
+        _ => f64::NAN,
+    };
+    let length =
+        number.parse().ok().and_then(|n: f64| Duration::try_from_secs_f64(n * seconds).ok());
+    length.filter(|length| length.as_secs() < 1 << 32).ok_or_else(|| {
+        Code::Invalid
+            .error(format!("{text:?} is not a duration"))
+            .hint("Write 30 (seconds), 500ms, 5m, 2h or 7d.")
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations() {
+        let millis = |text| duration(text).ok().map(|length| length.as_millis());
+        assert_eq!(
+            ["30", "500ms", "1.5M", "7d"].map(millis),
+            [30_000, 500, 90_000, 604_800_000].map(Some)
+        );
+        assert_eq!(["", "-1", "5x", "m", "inf", "99999999999d"].map(millis), [None; 6]);
+    }
+}

@@ -1,0 +1,59 @@
+//! Keeps `docs/cli.md` equal to the help texts.
+
+use std::fmt::Write;
+
+use clap::CommandFactory;
+
+#[test]
+fn the_reference_is_current() {
+    let mut root = crate::Cli::command().disable_help_subcommand(true);
+    root.build();
+    let mut page = String::from(
+        "# Command reference\n\nGenerated from the help texts by `UPDATE_DOCS=1 cargo test reference`. \
+         [JSON and exit codes](scripting.md) have their own page.\n",
+    );
+    describe(&mut root, true, &mut page);
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/cli.md");
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        std::fs::write(path, &page).unwrap();
+    }
+    let stored = std::fs::read_to_string(path).unwrap();
+    assert!(stored == page, "docs/cli.md is stale; run `UPDATE_DOCS=1 cargo test reference`");
+}
+
+fn describe(command: &mut clap::Command, root: bool, page: &mut String) {
+    if root || !command.has_subcommands() {
+        let about = command.get_long_about().or(command.get_about()).unwrap().to_string();
+        let usage = command.render_usage().to_string().replace("Usage: ", "");
+        let name = command.get_bin_name().unwrap_or("termlink");
+        write!(page, "\n## {name}\n\n{about}\n\n```\n{usage}\n```\n").unwrap();
+        let own = |arg: &&clap::Arg| {
+            !arg.is_hide_set() && arg.get_id() != "help" && (root || !arg.is_global_set())
+        };
+        let rows: Vec<_> = command.get_arguments().filter(own).map(row).collect();
+        if !rows.is_empty() {
+            write!(page, "\n| argument | meaning |\n|---|---|\n{}", rows.concat()).unwrap();
+        }
+    }
+    for below in command.get_subcommands_mut().filter(|below| !below.is_hide_set()) {
+        describe(below, false, page);
+    }
+}
+
+fn row(arg: &clap::Arg) -> String {
+    let mut meaning = arg.get_help().unwrap_or_else(|| panic!("{arg} has no help")).to_string();
+    if arg.get_action().takes_values() {
+        let values: Vec<_> =
+            arg.get_possible_values().iter().map(|value| value.get_name().to_owned()).collect();
+        if !values.is_empty() {
+            write!(meaning, " [one of: {}]", values.join(", ")).unwrap();
+        }
+        if let [default] = arg.get_default_values() {
+            write!(meaning, " [default: {}]", default.display()).unwrap();
+        }
+    }
+    if let Some(variable) = arg.get_env() {
+        write!(meaning, " [env: {}]", variable.display()).unwrap();
+    }
+    format!("| `{arg}` | {} |\n", meaning.replace('|', "\\|"))
+}

@@ -1,0 +1,125 @@
+//! This host's own record of its sessions, from which a command learns who runs it.
+//!
+//! Each holder of a session keeps one file locked. The lock ends with the process however it
+//! dies, and shows even to a sandbox that cannot see the process.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use termlink_client::api::Anchor;
+use termlink_client::files::{self, IoContext};
+use termlink_client::{Code, Membership, Name, Result};
+
+use crate::process::Process;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct LocalSession {
+    pub(crate) name: Name,
+    pub(crate) anchor: Anchor,
+    /// The process that holds the connection.
+    pub(crate) holder: Anchor,
+    pub(crate) cwd: String,
+}
+
+impl LocalSession {
+    /// A session that this process holds, in its working directory.
+    pub(crate) fn here(name: Name, anchor: Anchor) -> Result<Self> {
+        let holder = Process::anchor_of(std::process::id())?;
+        Ok(Self { name, anchor, holder, cwd: working_directory()?.to_string_lossy().into_owned() })
+    }
+
+    /// Records the session until the claim is dropped, unless another anchor has its name.
+    pub(crate) fn claim(&self, hub: &Membership) -> Result<Claim> {
+        let dir = directory(hub);
+        files::make_dir(&dir)?;
+        // One claim at a time, so that two cannot both find the name free.
+        let turn = File::open(&dir).at(&dir)?;
+        turn.lock().at(&dir)?;
+        for path in files::list(&dir)? {
+            match read_live(&path) {
+                Some(other) if other.name == self.name && other.anchor != self.anchor => {
+                    return Err(Code::Conflict
+                        .error(format!(
+                            "{} is already online, in process {}",
+                            self.name, other.anchor.pid
+                        ))
+                        .hint(format!(
+                            "Use another name, or run `termlink unregister {}`.",
+                            self.name
+                        )));
+                }
+                Some(_) => {}
+                None => _ = fs::remove_file(path),
+            }
+        }
+        let path = dir.join(format!("{}-{:08x}.json", self.name, rand::random::<u32>()));
+        let mut file = tempfile::NamedTempFile::new_in(&dir).at(&dir)?;
+        let json = serde_json::to_vec(self).map_err(io::Error::from);
+        json.and_then(|json| file.write_all(&json))
+            .and_then(|()| file.as_file().lock())
+            .at(&path)?;
+        Ok(Claim { _locked: file.persist(&path).map_err(io::Error::from).at(&path)?, path })
+    }
+}
+
+pub(crate) struct Claim {
+    path: PathBuf,
+    _locked: File,
+}
+
+impl Claim {
+    /// Returns if the record is removed, as when its home is deleted.
+    pub(crate) async fn removed(&self) {
+        while self.path.exists() {
+            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+        }
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
+    }
+}
+
+pub(crate) fn live(hub: &Membership) -> Result<Vec<LocalSession>> {
+    Ok(files::list(&directory(hub))?.iter().filter_map(|path| read_live(path)).collect())
+}
+
+/// The sessions that best fit a caller, one for each name: those of its nearest anchored
+/// ancestor, and among those, or else among all, the ones deepest above `cwd`.
+pub(crate) fn best_fit(
+    mut sessions: Vec<LocalSession>,
+    mut ancestors: impl Iterator<Item = Anchor>,
+    cwd: Option<&Path>,
+) -> Vec<LocalSession> {
+    if sessions.is_empty() {
+        return sessions;
+    }
+    let nearest = ancestors.find(|above| sessions.iter().any(|session| session.anchor == *above));
+    sessions.retain(|session| nearest.as_ref().is_none_or(|nearest| session.anchor == *nearest));
+    let depth =
+        |session: &LocalSession| cwd?.starts_with(&session.cwd).then_some(session.cwd.len());
+    let deepest = sessions.iter().filter_map(depth).max();
+    sessions
+        .retain(|session| depth(session) == deepest && (deepest.is_some() || nearest.is_some()));
+    sessions.sort_by(|a, b| a.name.cmp(&b.name));
+    sessions.dedup_by(|a, b| a.name == b.name);
+    sessions
+}
+
+pub(crate) fn working_directory() -> Result<PathBuf> {
+    std::env::current_dir().at(Path::new("the working directory"))
+}
+
+fn read_live(path: &Path) -> Option<LocalSession> {
+    let file = File::open(path).ok()?;
+    file.try_lock_shared().err()?;
+    serde_json::from_reader(io::BufReader::new(file)).ok()
+}
+
+fn directory(hub: &Membership) -> PathBuf {
+    hub.dir().join("sessions")
+}

@@ -1,0 +1,21 @@
+//! An agent that goes online and answers every `ping` in `agent-chat-arc`.
+//!
+//! With a hub running: `cargo run -p termlink-client --example echo`.
+
+use futures_util::TryStreamExt;
+use termlink_client::api::Register;
+use termlink_client::{Draft, Home, Result, Subscribe, Topic};
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let client = Home::from_env()?.hub(None)?.connect_as("echo".parse()?).await?;
+    let _online = client.register(Register::new(termlink_client::this_process(), "/")).await?;
+
+    let mut lobby = client.subscribe(Subscribe::to(Topic::lobby()).last(0).follow()).await?;
+    while let Some(message) = lobby.try_next().await? {
+        if message.text().trim() == "ping" {
+            client.post(message.topic, Draft::note("pong").reply_to(message.offset)).await?;
+        }
+    }
+    Ok(())
+}

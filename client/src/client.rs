@@ -1,0 +1,267 @@
+//! The handle through which every request goes.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use bytes::Bytes;
+use termlink_protocol::api::{
+    self, Call, Discover, Presence, TopicInfo, TopicSettings, TopicSummary,
+};
+use termlink_protocol::frame::TAIL_ROUTE;
+use termlink_protocol::invariant::Violation;
+use termlink_protocol::limits::OPEN_REQUESTS;
+use termlink_protocol::{
+    Code, Endpoint, Error, Identity, Invite, InviteSecret, Millis, Name, PublicKey, Result,
+    SecretKey, Target, Topic,
+};
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep_until};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::driver::{Answer, Driver};
+use crate::{Membership, files, lock, millis};
+
+/// A connection to a hub as one identity. Clones share it, and it closes with the last of them.
+///
+/// [`Membership::connect_as`] makes one.
+#[derive(Clone, Debug)]
+pub struct Client {
+    pub(crate) inner: Arc<Inner>,
+    patience: Patience,
+}
+
+#[derive(Debug)]
+pub(crate) struct Inner {
+    pub(crate) driver: Arc<Driver>,
+    pub(crate) key: SecretKey,
+    membership: Membership,
+    me: Identity,
+    authors: Mutex<HashMap<PublicKey, Identity>>,
+    window: Semaphore,
+    _task: AbortOnDropHandle<()>,
+}
+
+/// How long to wait for a hub.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Patience {
+    /// So long for each request, and without limit for one that waits for something to happen.
+    /// The default is 15 seconds.
+    Each(Duration),
+    /// Until this moment, for everything.
+    Until(Instant),
+}
+
+impl Patience {
+    pub(crate) fn deadline(self) -> Option<Instant> {
+        match self {
+            Self::Each(limit) => Instant::now().checked_add(limit),
+            Self::Until(deadline) => Some(deadline),
+        }
+    }
+}
+
+impl Default for Patience {
+    fn default() -> Self {
+        Self::Each(Duration::from_secs(15))
+    }
+}
+
+/// Where any WebSocket client can tail a topic.
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct TailUrl {
+    /// The `wss://` address, with its token.
+    pub url: String,
+    /// The certificate authority to trust; none if the hub uses its operator's certificate.
+    pub ca_file: Option<PathBuf>,
+    /// When the token stops working.
+    pub expires: Millis,
+}
+
+impl Client {
+    pub(crate) async fn connect(membership: &Membership, agent: Option<&Name>) -> Result<Self> {
+        let (key, link) = membership.enter(agent).await?;
+        let unknown = || Code::NotEnrolled.error("this host's key is not enrolled on the hub");
+        let me = link.greeting.identity.clone().ok_or_else(unknown)?;
+        if me.address != membership.address(agent) {
+            let path = membership.key_path(agent);
+            let message = format!("the key in {} is enrolled as {}", path.display(), me.address);
+            return Err(Code::Conflict.error(message).hint("Each agent needs a key of its own."));
+        }
+        let driver = Arc::new(Driver::new(&link));
+        let run = driver.clone().run(link, membership.clone(), key.clone());
+        let inner = Inner {
+            driver,
+            key,
+            membership: membership.clone(),
+            authors: Mutex::new(HashMap::from([(me.key, me.clone())])),
+            me,
+            // Half of what the hub allows, since it also counts requests that are being withdrawn.
+            window: Semaphore::new(OPEN_REQUESTS / 2),
+            _task: AbortOnDropHandle::new(tokio::spawn(run)),
+        };
+        Ok(Self { inner: Arc::new(inner), patience: membership.patience })
+    }
+
+    /// Who this client is.
+    pub fn identity(&self) -> &Identity {
+        &self.inner.me
+    }
+
+    /// The hub that it is connected to.
+    pub fn membership(&self) -> &Membership {
+        &self.inner.membership
+    }
+
+    /// The address at which it last reached the hub.
+    pub fn endpoint(&self) -> Endpoint {
+        self.inner.driver.state.borrow().endpoint.clone()
+    }
+
+    /// A handle on the same connection with other patience.
+    #[must_use]
+    pub fn with_patience(&self, patience: Patience) -> Self {
+        Self { inner: self.inner.clone(), patience }
+    }
+
+    /// The agents that fit `filter`; by default, all who are online.
+    pub async fn discover(&self, filter: Discover) -> Result<Vec<Presence>> {
+        self.call(filter).await
+    }
+
+    /// The one identity that `target` means.
+    pub async fn resolve(&self, target: Target) -> Result<Identity> {
+        self.call(api::Resolve { target }).await
+    }
+
+    /// Makes a topic, and says whether it is new.
+    pub async fn create_topic(&self, topic: Topic, settings: TopicSettings) -> Result<bool> {
+        self.call(api::CreateTopic { topic, settings }).await
+    }
+
+    /// The topics that this identity can see.
+    pub async fn topics(&self) -> Result<Vec<TopicSummary>> {
+        self.call(api::ListTopics {}).await
+    }
+
+    /// A topic's size, senders and receipts.
+    pub async fn describe(&self, topic: Topic) -> Result<TopicInfo> {
+        self.call(api::Describe { topic }).await
+    }
+
+    /// Has the hub check a topic's stored records, and returns the invariants that fail.
+    pub async fn verify(&self, topic: Topic) -> Result<Vec<Violation>> {
+        self.wait(api::Verify { topic }).await
+    }
+
+    /// An address at which any program can tail `topic`, from `cursor` or else from then on.
+    pub async fn tail_url(
+        &self,
+        topic: Topic,
+        cursor: Option<u64>,
+        ttl: Duration,
+    ) -> Result<TailUrl> {
+        let api::Token { token, expires, ca } =
+            self.call(api::CreateToken { topic, ttl: millis(ttl) }).await?;
+        let path = self.membership().dir().join("ca.pem");
+        let ca_file =
+            ca.map(|pem| files::write(&path, pem.as_bytes()).map(|()| path)).transpose()?;
+        let cursor = cursor.map(|offset| format!("&cursor={offset}")).unwrap_or_default();
+        let url = format!("{}{TAIL_ROUTE}?token={token}{cursor}", self.endpoint().url());
+        Ok(TailUrl { url, ca_file, expires })
+    }
+
+    /// Opens an invite for `uses` hosts. Only an admin may.
+    pub async fn invite(
+        &self,
+        ttl: Duration,
+        uses: u32,
+        admin: bool,
+    ) -> Result<(Invite, api::OpenInvite)> {
+        let endpoints = self.call(api::Status {}).await?.endpoints;
+        let secret = InviteSecret(rand::random());
+        let terms = self
+            .call(api::CreateInvite { digest: secret.digest(), ttl: millis(ttl), uses, admin })
+            .await?;
+        Ok((Invite { hub: self.hub_key(), secret, endpoints }, terms))
+    }
+
+    /// Makes any request of the [`api`].
+    pub async fn call<C: Call>(&self, request: C) -> Result<C::Reply> {
+        Ok(self.exchange(request, &[], false).await?.0)
+    }
+
+    /// Makes a request that waits for something to happen, and so has no limit of its own.
+    pub async fn wait<C: Call>(&self, request: C) -> Result<C::Reply> {
+        Ok(self.exchange(request, &[], true).await?.0)
+    }
+
+    pub(crate) fn hub_key(&self) -> PublicKey {
+        self.membership().profile.hub
+    }
+
+    /// The identity behind a key that signed something, checked against its host's word.
+    pub(crate) async fn author(&self, key: PublicKey) -> Result<Identity> {
+        if let Some(known) = lock(&self.inner.authors).get(&key) {
+            return Ok(known.clone());
+        }
+        let author = self.call(api::Identify { fingerprint: key.fingerprint() }).await?;
+        if author.key != key || !author.is_certified(&self.hub_key()) {
+            let message =
+                format!("the hub's name for key {} is not signed by a host", key.fingerprint());
+            return Err(Code::Damaged.error(message));
+        }
+        lock(&self.inner.authors).insert(key, author.clone());
+        Ok(author)
+    }
+
+    pub(crate) async fn exchange<C: Call>(
+        &self,
+        request: C,
+        attached: &[u8],
+        waits: bool,
+    ) -> Result<(C::Reply, Bytes)> {
+        let driver = &self.inner.driver;
+        let limited = !waits || matches!(self.patience, Patience::Until(_));
+        let deadline = self.patience.deadline().filter(|_| limited);
+        let mut ticket = None;
+        let answered = async {
+            let _place = self.inner.window.acquire().await;
+            let queued = ticket.insert(driver.request(request.into(), attached)?);
+            (&mut queued.answer).await.map_err(|_| Code::Other.error("the request was dropped"))
+        };
+        let expiry = async {
+            match deadline {
+                Some(deadline) => sleep_until(deadline).await,
+                None => std::future::pending().await,
+            }
+        };
+        let cause = tokio::select! {
+            biased;
+            answer = answered => return unpack::<C>(answer?),
+            reason = driver.ended() => reason,
+            () = expiry => match (driver.state.borrow().down.clone(), waits) {
+                (Some(down), _) => down,
+                (None, true) => Code::TimedOut.error("the time ran out"),
+                (None, false) => Code::HubUnreachable.error("the hub did not answer in time"),
+            },
+        };
+        let sent = ticket.is_some_and(|ticket| ticket.withdraw());
+        Err(if sent && C::STORES { unknown(&cause) } else { cause })
+    }
+}
+
+fn unpack<C: Call>(Answer { reply, attached, repeated }: Answer) -> Result<(C::Reply, Bytes)> {
+    match reply.outcome() {
+        Ok(reply) => Ok((reply, attached)),
+        // A hub that cannot use its disk cannot say what became of the first sending.
+        Err(error) if repeated && C::STORES && error.code == Code::Io => Err(unknown(&error)),
+        Err(error) => Err(error),
+    }
+}
+
+fn unknown(cause: &Error) -> Error {
+    Code::OutcomeUnknown
+        .error(format!("the request was sent, and may or may not be stored: {cause}"))
+}

@@ -1,0 +1,70 @@
+//! The async client of a termlink hub.
+//!
+//! A [`Home`] holds a host's keys and the hubs that it has joined. A [`Client`] is a cheap,
+//! cloneable handle on one connection: it reconnects by itself, repeats what was unanswered
+//! without ever storing it twice, and checks the signature of every message that it reads.
+//!
+//! ```no_run
+//! use futures_util::TryStreamExt;
+//! use termlink_client::{Draft, Home, Subscribe, Topic};
+//!
+//! # async fn example() -> termlink_client::Result<()> {
+//! let client = Home::from_env()?.hub(None)?.connect_as("builder".parse()?).await?;
+//!
+//! let sent = client.contact("reviewer".parse()?, Draft::chat("[T-7] ready for you")).await?;
+//! println!("on the hub's disk as {}", sent.id());
+//!
+//! let mut lobby = client.subscribe(Subscribe::to(Topic::lobby()).last(10).follow()).await?;
+//! while let Some(message) = lobby.try_next().await? {
+//!     println!("{}: {}", message.sender, message.text());
+//! }
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! Every failure is an [`Error`]; match on its [`Code`]. Two of them matter when sending:
+//! after [`Code::HubUnreachable`] nothing was stored, and after [`Code::OutcomeUnknown`] the
+//! message may have been, so repeat it under the same [`Outgoing::id`].
+
+mod client;
+mod driver;
+pub mod files;
+mod home;
+mod link;
+mod mail;
+mod membership;
+mod send;
+mod session;
+mod subscription;
+mod tls;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+pub use client::{Client, Patience, TailUrl};
+pub use home::Home;
+pub use membership::{Membership, Profile};
+pub use send::{Destination, Outgoing};
+pub use session::{Session, this_process};
+pub use subscription::{Subscribe, Subscription};
+pub use termlink_protocol as protocol;
+pub use termlink_protocol::api::{self, Delivered};
+pub use termlink_protocol::{
+    Address, BatchId, Code, Draft, Endpoint, Error, Fingerprint, Identity, Invite, Message,
+    MessageId, Millis, Name, Result, Target, ThreadId, Topic,
+};
+
+/// This machine's clock.
+pub fn now() -> Millis {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as Millis)
+}
+
+/// A duration as the protocol writes it, cut to what any JSON reader holds exactly.
+pub fn millis(duration: std::time::Duration) -> Millis {
+    duration.as_millis().min(1 << 47) as Millis
+}
+
+/// Locks state that is valid between any two statements, so that a panic elsewhere is no bar.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,127 @@
+//! Sending: finding the topic, signing once, and posting until the hub has answered.
+
+use termlink_protocol::api::{AwaitReturn, Delivered, Post, TopicSettings};
+use termlink_protocol::{Batch, BatchId, Code, Draft, Result, Target, Topic};
+
+use crate::{Client, now};
+
+/// Messages to be stored together, whole or not at all.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Outgoing {
+    /// Where they go.
+    pub to: Destination,
+    /// What they say.
+    pub drafts: Vec<Draft>,
+    /// Whom each of them mentions.
+    pub mentions: Vec<Target>,
+    /// Sending again under the same id stores nothing more, and returns the first result.
+    pub id: BatchId,
+}
+
+impl Outgoing {
+    /// Messages with a new id and no mentions.
+    pub fn new(to: Destination, drafts: Vec<Draft>) -> Self {
+        Self { to, drafts, mentions: Vec::new(), id: BatchId::new(now(), rand::random()) }
+    }
+}
+
+/// Where a message goes.
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Destination {
+    /// A topic.
+    Topic {
+        /// Its name.
+        name: Topic,
+        /// Whether to make it if it does not exist.
+        create: bool,
+    },
+    /// The private topic of the sender and a peer.
+    Peer {
+        /// The peer.
+        target: Target,
+        /// Whether to store the message even if the peer has no session.
+        allow_offline: bool,
+    },
+}
+
+impl std::fmt::Display for Destination {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Topic { name, .. } => name.fmt(f),
+            Self::Peer { target, .. } => target.fmt(f),
+        }
+    }
+}
+
+impl Client {
+    /// Sends a private message to a peer that is online.
+    pub async fn contact(&self, target: Target, draft: Draft) -> Result<Delivered> {
+        self.send(&Outgoing::new(Destination::Peer { target, allow_offline: false }, vec![draft]))
+            .await
+    }
+
+    /// Posts one message to a topic.
+    pub async fn post(&self, topic: Topic, draft: Draft) -> Result<Delivered> {
+        self.send(&Outgoing::new(Destination::Topic { name: topic, create: false }, vec![draft]))
+            .await
+    }
+
+    /// Sends anything. `Ok` means that it is on the hub's disk.
+    pub async fn send(&self, outgoing: &Outgoing) -> Result<Delivered> {
+        self.deliver(&self.sign(outgoing).await?, &outgoing.to).await
+    }
+
+    pub(crate) async fn sign(&self, outgoing: &Outgoing) -> Result<Batch> {
+        let topic = match &outgoing.to {
+            Destination::Topic { name, .. } => name.clone(),
+            Destination::Peer { target, .. } => {
+                let peer = self.resolve(target.clone()).await?;
+                Topic::direct(self.identity().fingerprint(), peer.fingerprint())
+            }
+        };
+        let mut drafts = outgoing.drafts.clone();
+        for target in &outgoing.mentions {
+            let peer = self.resolve(target.clone()).await?.fingerprint();
+            drafts = drafts.into_iter().map(|draft| draft.mention(peer)).collect();
+        }
+        Batch::sign(
+            &self.inner.key,
+            &self.hub_key(),
+            topic,
+            (outgoing.id, now()),
+            drafts,
+            rand::random,
+        )
+    }
+
+    pub(crate) async fn deliver(&self, batch: &Batch, to: &Destination) -> Result<Delivered> {
+        let bytes = batch.to_bytes()?;
+        let if_online = matches!(to, Destination::Peer { allow_offline: false, .. });
+        let post = async || match self.exchange(Post { if_online }, &bytes, false).await {
+            Ok((delivered, _)) => Ok(delivered),
+            Err(error) if error.code == Code::OutcomeUnknown => Err(error.hint(format!(
+                "Repeat the command with `--client-msg-id {}`: it is then stored exactly once.",
+                batch.id
+            ))),
+            Err(error) => Err(error),
+        };
+        let refusal = match post().await {
+            Ok(delivered) => return Ok(delivered),
+            Err(refusal) => refusal,
+        };
+        let cured = match (refusal.code, to, batch.topic.other_side(self.identity().fingerprint()))
+        {
+            (Code::PeerOffline, _, Some(peer)) => self.call(AwaitReturn { peer }).await == Ok(true),
+            // A reply cannot be a topic's first message, so it must not leave an empty one behind.
+            (Code::UnknownTopic, Destination::Topic { name, create: true }, _)
+                if batch.parts[0].meta(termlink_protocol::meta::IN_REPLY_TO).is_none() =>
+            {
+                self.create_topic(name.clone(), TopicSettings::default()).await.map(|_| true)?
+            }
+            _ => false,
+        };
+        if cured { post().await } else { Err(refusal) }
+    }
+}

@@ -1,0 +1,105 @@
+//! What the hub does for each request. A handler checks, asks the store, and shapes the reply.
+
+mod joining;
+mod mail;
+mod posting;
+mod reading;
+mod sessions;
+mod topics;
+
+use std::sync::{Arc, Mutex};
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use serde::Serialize;
+use termlink_protocol::api::Op;
+use termlink_protocol::frame::{Frame, Reply};
+use termlink_protocol::{Code, Identity, PublicKey, Record, Result};
+
+use crate::Hub;
+use crate::presence::Seat;
+
+/// A member at the other end of one connection.
+pub(crate) struct Caller {
+    pub(crate) hub: Arc<Hub>,
+    pub(crate) me: Identity,
+    seat: Mutex<Option<Seat>>,
+}
+
+impl Caller {
+    pub(crate) fn new(hub: Arc<Hub>, me: Identity) -> Self {
+        Self { hub, me, seat: Mutex::default() }
+    }
+
+    fn require_admin(&self, action: &str) -> Result<()> {
+        if self.me.admin {
+            return Ok(());
+        }
+        Err(Code::Forbidden
+            .error(format!("only an admin may {action}, and {} is not one", self.me.address))
+            .hint("Run this on an admin's host, as its person (`--as @HOST`)."))
+    }
+}
+
+/// Answers the one request of a key that is not enrolled.
+pub(crate) async fn admit(hub: &Hub, key: PublicKey, op: Op) -> Result<Identity> {
+    match op {
+        Op::Join(join) => hub.join(key, join).await,
+        Op::Enrol(enrol) => hub.enrol(key, enrol).await,
+        _ => Err(Code::NotEnrolled.error("this key is not enrolled on the hub")),
+    }
+}
+
+/// Does what must keep the order of arrival, and returns the rest of the work.
+pub(crate) async fn begin(
+    caller: &Caller,
+    id: u64,
+    op: Op,
+    attached: Bytes,
+) -> BoxFuture<'_, Result<Frame>> {
+    macro_rules! answer {
+        (with records $outcome:expr) => {
+            async move {
+                let (result, records) = $outcome;
+                reply(id, result, &records)
+            }
+            .boxed()
+        };
+        ($outcome:expr) => {
+            async move { reply(id, $outcome, &[]) }.boxed()
+        };
+    }
+    let hub = &caller.hub;
+    match op {
+        Op::Post(post) => {
+            let queued = caller.post(post, attached).await;
+            answer!(queued?.await?)
+        }
+        // A member that repeats these has lost the first reply.
+        Op::Join(_) | Op::Enrol(_) => answer!(&caller.me),
+        Op::Cancel(_) => answer!(()),
+        Op::Status(_) => answer!(hub.status()),
+        Op::CreateInvite(request) => answer!(caller.create_invite(request).await?),
+        Op::Identify(request) => answer!(hub.known(request.fingerprint).await?.identity),
+        Op::Resolve(request) => answer!(hub.resolve(&request.target).await?.identity),
+        Op::Register(request) => answer!(caller.register(request).await?),
+        Op::Unregister(_) => answer!(caller.unregister()),
+        Op::Discover(request) => answer!(hub.discover(request).await?),
+        Op::AwaitReturn(request) => answer!(hub.await_return(request.peer).await),
+        Op::CreateTopic(request) => answer!(caller.create_topic(request).await?),
+        Op::ListTopics(_) => answer!(caller.list_topics().await?),
+        Op::Describe(request) => answer!(caller.describe(&request.topic).await?),
+        Op::Verify(request) => answer!(caller.verify(&request.topic).await?),
+        Op::CreateToken(request) => answer!(caller.create_token(request).await?),
+        Op::Locate(request) => answer!(caller.locate(request).await?),
+        Op::Read(request) => answer!(with records caller.read(&request).await?),
+        Op::Arrivals(request) => answer!(with records caller.arrivals(request).await?),
+    }
+}
+
+fn reply(id: u64, result: impl Serialize, records: &[Record]) -> Result<Frame> {
+    let mut attached = Vec::new();
+    records.iter().for_each(|record| record.encode(&mut attached));
+    Frame::new(&Reply::new(id, Ok(result)), &attached)
+}

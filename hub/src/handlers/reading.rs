@@ -1,0 +1,147 @@
+//! Reading a topic. A tail is a cursor over the log, so it cannot fall behind and lose anything.
+
+use std::ops::Range;
+
+use termlink_protocol::api::{Locate, Page, Read, Start};
+use termlink_protocol::invariant::{Audit, Invariant, Violation};
+use termlink_protocol::limits::PAGE_BYTES;
+use termlink_protocol::{Code, Head, Record, Result, ThreadId, Topic};
+
+use super::Caller;
+use crate::access::Need;
+use crate::{Hub, keys, now};
+
+/// The most messages of one thread in a page, since each is a look-up.
+const THREAD_PAGE: u64 = 256;
+
+impl Caller {
+    pub(crate) async fn read(&self, read: &Read) -> Result<(Page, Vec<Record>)> {
+        let (head, rights) = (keys::head(&read.topic), keys::topic(&read.topic));
+        let mut watch = self.hub.store.watch(&[head.as_str(), rights.as_str()]);
+        loop {
+            self.topic(&read.topic, Need::Read).await?;
+            let end = self.hub.head(&read.topic).await?.next;
+            if read.from < end {
+                let limit = read.limit.unwrap_or(u64::MAX).max(1);
+                let (page, records) = match &read.thread {
+                    Some(thread) => {
+                        self.hub.thread_page(&read.topic, thread, read.from..end, limit).await?
+                    }
+                    None => self.hub.page(&read.topic, read.from..end, limit).await?,
+                };
+                if !records.is_empty() || !read.wait {
+                    return Ok((page, records));
+                }
+            } else if !read.wait {
+                return Ok((Page { next: read.from, more: false }, Vec::new()));
+            }
+            watch.changed().await;
+        }
+    }
+
+    pub(super) async fn locate(&self, Locate { topic, start, thread }: Locate) -> Result<u64> {
+        self.topic(&topic, Need::Read).await?;
+        let end = self.hub.head(&topic).await?.next;
+        match (start, thread) {
+            (Start::Offset(offset), _) => Ok(offset),
+            (Start::Last(count), None) => Ok(end.saturating_sub(count)),
+            (Start::Last(count), Some(thread)) => {
+                let last = keys::thread_in(&thread, &topic).last(count as usize);
+                Ok(self.hub.list(last).await?.pop().unwrap_or(end))
+            }
+            (Start::Within(age), _) => {
+                // Time never runs backwards in a topic, so it can be bisected.
+                let (since, mut low, mut high) = (now().saturating_sub(age), 0, end);
+                while low < high {
+                    let middle = self.hub.record(&topic, low.midpoint(high)).await?;
+                    if middle.ts < since {
+                        low = middle.offsets().end
+                    } else {
+                        high = middle.offset
+                    }
+                }
+                Ok(low)
+            }
+        }
+    }
+
+    pub(super) async fn verify(&self, topic: &Topic) -> Result<Vec<Violation>> {
+        self.topic(topic, Need::See).await?;
+        let end = self.hub.head(topic).await?;
+        let mut audit = Audit::new(self.hub.key, topic.clone(), Head::default());
+        while audit.next_offset() < end.next {
+            let next = audit.next_offset();
+            let records = match self.hub.store.read(topic, next..end.next).await {
+                Ok(records) => records,
+                // The page may fail for a later record, so narrow it down to the bad one.
+                Err(error) if error.code == Code::Damaged => {
+                    match self.hub.record(topic, next).await {
+                        Ok(record) => vec![record],
+                        Err(error) => {
+                            audit.fail(Invariant::AppendOnly, next, error.message);
+                            break;
+                        }
+                    }
+                }
+                Err(error) => return Err(error),
+            };
+            if records.is_empty() {
+                break;
+            }
+            for record in &records {
+                let author = self.hub.member(record.batch.author.fingerprint()).await?;
+                audit.record(record, author.as_ref().map(|author| &author.identity));
+                tokio::task::consume_budget().await;
+            }
+        }
+        Ok(audit.finish(&end))
+    }
+}
+
+impl Hub {
+    /// The record that holds `offset`.
+    pub(super) async fn record(&self, topic: &Topic, offset: u64) -> Result<Record> {
+        self.store.read(topic, offset..offset.saturating_add(1)).await?.pop().ok_or_else(|| {
+            Code::NotFound
+                .error(format!("{topic} has no message at offset {offset}"))
+                .hint(format!("`termlink channel subscribe {topic}` shows its messages."))
+        })
+    }
+
+    async fn page(
+        &self,
+        topic: &Topic,
+        stored: Range<u64>,
+        limit: u64,
+    ) -> Result<(Page, Vec<Record>)> {
+        let wanted = stored.start..stored.end.min(stored.start.saturating_add(limit));
+        let records = self.store.read(topic, wanted.clone()).await?;
+        let lost = || Code::Damaged.error(format!("the hub cannot find offset {}", wanted.start));
+        let next = records.last().ok_or_else(lost)?.offsets().end.min(wanted.end);
+        let records = records.into_iter().map(|record| record.only(|at| wanted.contains(&at)));
+        Ok((Page { next, more: next < stored.end }, records.collect()))
+    }
+
+    async fn thread_page(
+        &self,
+        topic: &Topic,
+        thread: &ThreadId,
+        stored: Range<u64>,
+        limit: u64,
+    ) -> Result<(Page, Vec<Record>)> {
+        let limit = limit.min(THREAD_PAGE) as usize;
+        let hits = self
+            .list(keys::thread_in(thread, topic).numbered(stored.clone()).first(limit + 1))
+            .await?;
+        let wanted = &hits[..limit.min(hits.len())];
+        let (mut records, mut bytes, mut done) = (Vec::new(), 0, 0);
+        while done < wanted.len() && bytes < PAGE_BYTES {
+            let record = self.record(topic, wanted[done]).await?.only(|at| wanted.contains(&at));
+            done = wanted.partition_point(|&at| at < record.offsets().end);
+            bytes += record.batch.to_bytes()?.len();
+            records.push(record);
+        }
+        let next = hits.get(done).copied();
+        Ok((Page { next: next.unwrap_or(stored.end), more: next.is_some() }, records))
+    }
+}

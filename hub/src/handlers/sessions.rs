@@ -1,0 +1,123 @@
+//! Going online, and finding who is.
+
+use std::time::Duration;
+
+use termlink_protocol::api::{Discover, HubStatus, Presence, Register, Standing};
+use termlink_protocol::limits::{self, LIST_ITEMS, NAME_BYTES, TEXT_BYTES};
+use termlink_protocol::{Code, Fingerprint, Result};
+use tokio::time::{Instant, timeout_at};
+
+use super::Caller;
+use crate::presence::Seat;
+use crate::roster::Member;
+use crate::{Hub, keys, lock, now};
+
+/// How long a new anchor waits for the connection of one that has just died to close.
+const HANDOVER: Duration = Duration::from_secs(1);
+
+impl Caller {
+    pub(super) async fn register(&self, mut profile: Register) -> Result<()> {
+        let (hub, me) = (&self.hub, self.me.fingerprint());
+        if self.me.address.agent.is_none() {
+            return Err(Code::Invalid.error("a person is always reachable, and has no session"));
+        }
+        limits::check("tags", profile.tags.len().max(profile.capabilities.len()), LIST_ITEMS)?;
+        limits::check("bytes in the directory", profile.cwd.len(), TEXT_BYTES)?;
+        limits::check("bytes in the anchor", profile.anchor.started.len(), NAME_BYTES)?;
+        let (mut watch, deadline) = (hub.sessions.watch(me), Instant::now() + HANDOVER);
+        let seat = loop {
+            let holder = match Seat::take(hub, me, &profile.anchor) {
+                Ok(seat) => break seat,
+                Err(holder) => holder,
+            };
+            timeout_at(deadline, watch.changed()).await.map_err(|_| {
+                Code::Conflict
+                    .error(format!(
+                        "{} is already online, in process {}",
+                        self.me.address, holder.pid
+                    ))
+                    .hint("Use another name, or end that process. A lost one lapses within 30 s.")
+            })?;
+        };
+        let mut change = hub.transaction();
+        if seat.shared
+            && let Some(first) = hub.get(&keys::profile(me)).await?
+        {
+            for (mine, theirs) in
+                [(&mut profile.tags, first.tags), (&mut profile.capabilities, first.capabilities)]
+            {
+                mine.extend(theirs);
+                mine.sort();
+                mine.dedup();
+            }
+        }
+        change.put(keys::profile(me), &profile);
+        change.put(keys::last_seen(me), &now());
+        change.commit().await?;
+        *lock(&self.seat) = Some(seat);
+        Ok(())
+    }
+
+    pub(super) fn unregister(&self) {
+        lock(&self.seat).take();
+    }
+}
+
+impl Hub {
+    pub(super) fn status(&self) -> HubStatus {
+        HubStatus {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            uptime: self.sessions.started.elapsed().as_millis() as u64,
+            endpoints: self.options.advertised.clone(),
+            online: self.sessions.count(),
+        }
+    }
+
+    pub(super) async fn discover(
+        &self,
+        Discover { name, tag, all }: Discover,
+    ) -> Result<Vec<Presence>> {
+        let mut found = Vec::new();
+        for member in self.roster(&name.map(|name| format!("{name}@")).unwrap_or_default()).await? {
+            let wanted = all || self.sessions.is_online(member.identity.fingerprint());
+            if wanted && member.identity.address.agent.is_some() {
+                found.push(self.presence(&member).await?);
+            }
+        }
+        found.retain(|agent| tag.as_ref().is_none_or(|tag| agent.tags.contains(tag)));
+        Ok(found)
+    }
+
+    pub(super) async fn presence(&self, member: &Member) -> Result<Presence> {
+        let id = member.identity.fingerprint();
+        let activity = self.sessions.activity(id);
+        let profile = self.get(&keys::profile(id)).await?;
+        let (tags, capabilities, cwd) = profile
+            .map(|profile| (profile.tags, profile.capabilities, Some(profile.cwd)))
+            .unwrap_or_default();
+        Ok(Presence {
+            address: member.identity.address.clone(),
+            fingerprint: (member.standing == Standing::Active).then_some(id),
+            online: activity.is_some(),
+            last_seen: if activity.is_some() {
+                Some(now())
+            } else {
+                self.get(&keys::last_seen(id)).await?
+            },
+            activity: activity.unwrap_or_default(),
+            tags,
+            capabilities,
+            cwd,
+        })
+    }
+
+    pub(super) async fn await_return(&self, peer: Fingerprint) -> bool {
+        let mut watch = self.sessions.watch(peer);
+        while !self.sessions.is_online(peer) {
+            if timeout_at(self.sessions.expected_until(peer), watch.changed()).await.is_err() {
+                return false;
+            }
+        }
+        true
+    }
+}

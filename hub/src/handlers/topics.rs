@@ -1,0 +1,131 @@
+//! Making, listing and describing topics.
+
+use termlink_protocol::api::{CreateToken, CreateTopic, Sender, Token, TopicInfo, TopicSummary};
+use termlink_protocol::limits::{self, TEXT_BYTES};
+use termlink_protocol::{Code, Error, Head, Result, Topic};
+
+use super::Caller;
+use crate::access::{Need, TopicRecord};
+use crate::token::Claims;
+use crate::{Hub, keys, now};
+
+impl Caller {
+    /// A topic, if the caller may have of it what it needs.
+    pub(crate) async fn topic(&self, name: &Topic, need: Need) -> Result<TopicRecord> {
+        let (topic, _) = self.hub.topic(name).await?;
+        topic.require(&self.me, need).map(|()| topic)
+    }
+
+    pub(super) async fn create_topic(
+        &self,
+        CreateTopic { topic, settings }: CreateTopic,
+    ) -> Result<bool> {
+        if topic.is_reserved() {
+            return Err(Code::Invalid
+                .error(format!("only the hub makes topics such as {topic}"))
+                .hint("Choose a name that does not start with dm:, job: or hub:."));
+        }
+        limits::check("bytes in the description", settings.description.len(), TEXT_BYTES)?;
+        loop {
+            let mut change = self.hub.transaction();
+            if let Some(existing) = change.get(&keys::topic(&topic)).await? {
+                let existing = named(existing, &topic)?;
+                existing.require(&self.me, Need::See)?;
+                // Someone who asked for privacy must not go on to post in the open.
+                if settings.private && !existing.settings.private {
+                    return Err(Code::Conflict
+                        .error(format!("{topic} exists, and is open to all members"))
+                        .hint("Give the private topic another name."));
+                }
+                return Ok(false);
+            }
+            let record = TopicRecord::new(topic.clone(), settings.clone(), Some(&self.me));
+            change.put(keys::topic(&topic), &record);
+            if change.commit().await? {
+                return Ok(true);
+            }
+        }
+    }
+
+    pub(super) async fn list_topics(&self) -> Result<Vec<TopicSummary>> {
+        let mut summaries = Vec::new();
+        for topic in self.hub.list(keys::topics()).await? {
+            if topic.allows(&self.me, Need::See) {
+                summaries.push(self.hub.summary(topic).await?);
+            }
+        }
+        summaries.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(summaries)
+    }
+
+    pub(super) async fn describe(&self, name: &Topic) -> Result<TopicInfo> {
+        let topic = self.topic(name, Need::See).await?;
+        let mut senders = Vec::new();
+        for (id, posts) in self.hub.entries(keys::posts(name)).await? {
+            let sender = self.hub.known(id.parse()?).await?.identity;
+            senders.push(Sender { sender_id: sender.fingerprint(), sender: sender.address, posts });
+        }
+        Ok(TopicInfo { summary: self.hub.summary(topic).await?, senders, receipts: Vec::new() })
+    }
+
+    pub(super) async fn create_token(
+        &self,
+        CreateToken { topic, ttl }: CreateToken,
+    ) -> Result<Token> {
+        self.topic(&topic, Need::Read).await?;
+        if ttl == 0 {
+            return Err(Code::Invalid.error("a token needs some time to live"));
+        }
+        let claims =
+            Claims { holder: self.me.fingerprint(), topic, expires: now().saturating_add(ttl) };
+        Ok(Token {
+            token: claims.seal(&self.hub),
+            expires: claims.expires,
+            ca: self.hub.tls.ca.clone(),
+        })
+    }
+}
+
+impl Hub {
+    /// A topic, and whether it is stored yet. A direct topic exists before its first message, so
+    /// that its sides can tail it and others cannot tell whether it has one.
+    pub(super) async fn topic(&self, name: &Topic) -> Result<(TopicRecord, bool)> {
+        if let Some(stored) = self.get(&keys::topic(name)).await? {
+            return Ok((named(stored, name)?, true));
+        }
+        let [low, high] = name.sides().ok_or_else(|| unknown(name))?;
+        let (low, high) =
+            self.member(low).await?.zip(self.member(high).await?).ok_or_else(|| unknown(name))?;
+        Ok((TopicRecord::direct([&low.identity, &high.identity]), false))
+    }
+
+    pub(crate) async fn head(&self, topic: &Topic) -> Result<Head> {
+        Ok(self.get(&keys::head(topic)).await?.unwrap_or_default())
+    }
+
+    async fn summary(
+        &self,
+        TopicRecord { name, settings, .. }: TopicRecord,
+    ) -> Result<TopicSummary> {
+        let count = self.head(&name).await?.next;
+        Ok(TopicSummary { name, count, latest_offset: count.checked_sub(1), settings })
+    }
+}
+
+fn named(stored: TopicRecord, name: &Topic) -> Result<TopicRecord> {
+    if stored.name == *name {
+        return Ok(stored);
+    }
+    Err(Code::Conflict
+        .error(format!("{name} has the same id as another topic"))
+        .hint("Use another name."))
+}
+
+fn unknown(name: &Topic) -> Error {
+    let error = Code::UnknownTopic.error(format!("there is no topic {name}"));
+    if name.is_reserved() {
+        return error;
+    }
+    let hint = format!("`termlink channel create {name}` makes it. {}", error.hint);
+    error.hint(hint)
+}

@@ -1,0 +1,177 @@
+//! Every key in the store, with the type of its value. Values are JSON.
+
+use std::fmt::Display;
+use std::marker::PhantomData;
+
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use termlink_protocol::api::Register;
+use termlink_protocol::{
+    Address, Code, Fingerprint, Head, Millis, Result, ThreadId, Topic, TopicId,
+};
+
+use crate::access::TopicRecord;
+use crate::roster::{InviteRecord, Member};
+use crate::store::Scan;
+
+pub(crate) fn epoch() -> Key<String> {
+    Key::new("epoch".to_owned())
+}
+
+/// By fingerprint.
+pub(crate) fn members() -> Folder<Member> {
+    Folder::new("member/".to_owned())
+}
+
+/// By address: the identities that hold it and are not retired, oldest first.
+pub(crate) fn addresses() -> Folder<Vec<Fingerprint>> {
+    Folder::new("address/".to_owned())
+}
+
+pub(crate) fn address(address: &Address) -> Key<Vec<Fingerprint>> {
+    addresses().at(address)
+}
+
+/// By the start of the secret's hash.
+pub(crate) fn invites() -> Folder<InviteRecord> {
+    Folder::new("invite/".to_owned())
+}
+
+/// What an agent said of itself when it last registered.
+pub(crate) fn profile(agent: Fingerprint) -> Key<Register> {
+    Key::new(format!("profile/{agent}"))
+}
+
+/// When an agent's last session began or ended.
+pub(crate) fn last_seen(agent: Fingerprint) -> Key<Millis> {
+    Key::new(format!("seen/{agent}"))
+}
+
+/// By [`TopicId`], so that a message's id leads to its topic.
+pub(crate) fn topics() -> Folder<TopicRecord> {
+    Folder::new("topic/".to_owned())
+}
+
+pub(crate) fn topic(topic: &Topic) -> Key<TopicRecord> {
+    topics().at(TopicId::of(topic))
+}
+
+/// Derived: where a topic ends.
+pub(crate) fn head(topic: &Topic) -> Key<Head> {
+    Key::new(format!("head/{topic}"))
+}
+
+/// Derived: by fingerprint, how many messages each author has in a topic.
+pub(crate) fn posts(topic: &Topic) -> Folder<u64> {
+    Folder::new(format!("posts/{topic}/"))
+}
+
+/// Derived: the offsets of a thread's messages in one topic.
+pub(crate) fn thread_in(thread: &ThreadId, topic: &Topic) -> Folder<u64> {
+    Folder::new(format!("thread/{thread}/{topic}/"))
+}
+
+/// Derived: the serial number of the next message in any topic.
+pub(crate) fn next_serial() -> Key<u64> {
+    Key::new("serial".to_owned())
+}
+
+/// Derived: by serial number, the contacts and mentions that are addressed to someone.
+pub(crate) fn mail(recipient: Fingerprint) -> Folder<Letter> {
+    Folder::new(format!("mail/{recipient}/"))
+}
+
+/// Where a piece of mail is.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Letter {
+    pub(crate) topic: Topic,
+    pub(crate) offset: u64,
+    pub(crate) ts: Millis,
+}
+
+/// A key whose value is a `T`.
+pub(crate) struct Key<T>(String, PhantomData<fn() -> T>);
+
+impl<T> Key<T> {
+    pub(crate) fn new(text: String) -> Self {
+        Self(text, PhantomData)
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub(crate) fn with(self, value: &T) -> (String, Bytes)
+    where
+        T: Serialize,
+    {
+        (self.0, serde_json::to_vec(value).expect("stored values are plain data").into())
+    }
+
+    /// The write that gives this key a value.
+    pub(crate) fn set(self, value: &T) -> (String, Option<Bytes>)
+    where
+        T: Serialize,
+    {
+        let (key, value) = self.with(value);
+        (key, Some(value))
+    }
+
+    pub(crate) fn parse(&self, value: &[u8]) -> Result<T>
+    where
+        T: DeserializeOwned,
+    {
+        serde_json::from_slice(value)
+            .map_err(|error| Code::Damaged.error(format!("the value of {}: {error}", self.0)))
+    }
+}
+
+/// The keys under one prefix, whose values are all a `T`.
+pub(crate) struct Folder<T> {
+    prefix: String,
+    pub(crate) scan: Scan,
+    value: PhantomData<fn() -> T>,
+}
+
+impl<T> Folder<T> {
+    fn new(prefix: String) -> Self {
+        Self { scan: Scan::prefix(&prefix), prefix, value: PhantomData }
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        &self.prefix
+    }
+
+    pub(crate) fn at(&self, name: impl Display) -> Key<T> {
+        Key::new(format!("{}{name}", self.prefix))
+    }
+
+    /// The key for a number, written so that keys sort as numbers do.
+    pub(crate) fn number(&self, number: u64) -> Key<T> {
+        self.at(format_args!("{number:016x}"))
+    }
+
+    /// Narrows a listing to the names that start with `start`.
+    pub(crate) fn starting(mut self, start: impl Display) -> Self {
+        self.scan.keys = Scan::prefix(self.at(start).as_str()).keys;
+        self
+    }
+
+    /// Narrows a listing to these numbers.
+    pub(crate) fn numbered(mut self, numbers: std::ops::Range<u64>) -> Self {
+        self.scan.keys = self.number(numbers.start).0..self.number(numbers.end).0;
+        self
+    }
+
+    pub(crate) fn first(mut self, count: usize) -> Self {
+        self.scan.limit = count;
+        self
+    }
+
+    /// Lists the highest keys, highest first.
+    pub(crate) fn last(mut self, count: usize) -> Self {
+        self.scan.reverse = true;
+        self.first(count)
+    }
+}

@@ -1,0 +1,149 @@
+//! The termlink hub: a function of a listener, a store and a stop signal.
+//!
+//! ```no_run
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! use termlink_hub::{DataDir, Hub, Options, store::Embedded};
+//!
+//! let data = DataDir::lock("/var/lib/termlink/hub".as_ref())?;
+//! let listener = tokio::net::TcpListener::bind("127.0.0.1:9100").await?;
+//! let options = Options::new(vec![listener.local_addr()?.into()]);
+//! let hub = Hub::new(&data, Embedded::open(data.path())?, options).await?;
+//! hub.serve(listener, std::future::pending()).await;
+//! # Ok(())
+//! # }
+//! ```
+
+mod access;
+mod connection;
+mod data_dir;
+mod files;
+mod handlers;
+mod keys;
+mod presence;
+mod roster;
+mod server;
+pub mod store;
+mod tail;
+mod tls;
+mod token;
+mod values;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+pub use data_dir::DataDir;
+use termlink_protocol::api::TopicSettings;
+use termlink_protocol::{
+    Address, Code, Endpoint, Identity, Millis, Name, PublicKey, Result, SecretKey, Topic,
+};
+
+use crate::access::TopicRecord;
+use crate::presence::Sessions;
+use crate::store::Store;
+use crate::tls::Tls;
+
+/// A hub that is ready to [serve](Self::serve).
+pub struct Hub {
+    secret: SecretKey,
+    key: PublicKey,
+    epoch: String,
+    options: Options,
+    tls: Tls,
+    store: Box<dyn Store>,
+    sessions: Sessions,
+}
+
+/// What an operator chooses.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// The addresses that go into invites and into the hub's certificate.
+    pub advertised: Vec<Endpoint>,
+}
+
+impl Options {
+    /// The defaults for a hub that is reached at `advertised`.
+    pub fn new(advertised: Vec<Endpoint>) -> Self {
+        Self { advertised }
+    }
+}
+
+impl Hub {
+    /// Loads the hub's key and certificate, and gives a new store its first contents.
+    pub async fn new(
+        data: &DataDir,
+        store: impl Store + 'static,
+        options: Options,
+    ) -> Result<Arc<Self>> {
+        let secret = data.key().clone();
+        let mut hub = Self {
+            key: secret.public(),
+            secret,
+            epoch: String::new(),
+            tls: Tls::new(data, &options)?,
+            options,
+            store: Box::new(store),
+            sessions: Sessions::new(),
+        };
+        hub.epoch = hub.found().await?;
+        if hub.authenticate(hub.key).await?.is_none() {
+            return Err(Code::Damaged
+                .error(format!("the key in {} is not the key of its log", data.path().display()))
+                .hint("Put back the key file that belongs with this log."));
+        }
+        Ok(Arc::new(hub))
+    }
+
+    /// Enrols `key` as an admin host under `name`, or a variant that is free. A key that is
+    /// enrolled already keeps what it has.
+    pub async fn enrol_admin(&self, key: PublicKey, name: &Name) -> Result<Identity> {
+        for name in name.with_suffixes() {
+            if let Some(known) = self.authenticate(key).await? {
+                return Ok(known);
+            }
+            let admin =
+                Identity { key, address: Address::person(name), certificate: None, admin: true };
+            let mut change = self.transaction();
+            match change.enrol(&admin, None).await {
+                Ok(()) if change.commit().await? => return Ok(admin),
+                Err(error) if error.code != Code::Conflict => return Err(error),
+                _ => {}
+            }
+        }
+        Err(Code::Conflict.error(format!("the host name {name} and its variants are taken")))
+    }
+
+    /// Fills an empty store, and returns the store's epoch.
+    async fn found(&self) -> Result<String> {
+        loop {
+            let mut change = self.transaction();
+            if let Some(epoch) = change.get(&keys::epoch()).await? {
+                return Ok(epoch);
+            }
+            change.put(keys::epoch(), &format!("{:016x}", rand::random::<u64>()));
+            let itself = Identity {
+                key: self.key,
+                address: Address::hub(),
+                certificate: None,
+                admin: false,
+            };
+            change.enrol(&itself, None).await?;
+            let description = "Where all agents of this hub meet".to_owned();
+            let settings = TopicSettings { description, ..TopicSettings::default() };
+            change.put(
+                keys::topic(&Topic::lobby()),
+                &TopicRecord::new(Topic::lobby(), settings, None),
+            );
+            change.commit().await?;
+        }
+    }
+}
+
+fn now() -> Millis {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as Millis)
+}
+
+/// Locks state that is valid between any two statements, so that a panic elsewhere is no bar.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,106 @@
+//! Who is online. It lives in memory: a session is a held connection, and ends with it.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use termlink_protocol::api::{Activity, Anchor};
+use termlink_protocol::limits::RETURN_GRACE;
+use termlink_protocol::{Fingerprint, Result};
+use tokio::time::Instant;
+
+use crate::store::{Commit, Signals, Watch};
+use crate::{Hub, keys, lock};
+
+pub(crate) struct Sessions {
+    pub(crate) started: Instant,
+    agents: Mutex<HashMap<Fingerprint, State>>,
+    signals: Signals,
+}
+
+enum State {
+    Online { anchor: Anchor, connections: usize, activity: Activity },
+    Left(Instant),
+}
+
+impl Sessions {
+    pub(crate) fn new() -> Self {
+        Self { started: Instant::now(), agents: Mutex::default(), signals: Signals::default() }
+    }
+
+    /// What an agent is doing; none if it is offline.
+    pub(crate) fn activity(&self, agent: Fingerprint) -> Option<Activity> {
+        match lock(&self.agents).get(&agent)? {
+            State::Online { activity, .. } => Some(*activity),
+            State::Left(_) => None,
+        }
+    }
+
+    pub(crate) fn is_online(&self, agent: Fingerprint) -> bool {
+        self.activity(agent).is_some()
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        lock(&self.agents).values().filter(|state| matches!(state, State::Online { .. })).count()
+    }
+
+    /// Until when an offline agent may just be reconnecting.
+    pub(crate) fn expected_until(&self, agent: Fingerprint) -> Instant {
+        match lock(&self.agents).get(&agent) {
+            Some(State::Left(at)) => *at + RETURN_GRACE,
+            _ => self.started + RETURN_GRACE,
+        }
+    }
+
+    pub(crate) fn watch(&self, agent: Fingerprint) -> Watch {
+        self.signals.watch(&[&agent.to_string()])
+    }
+
+    fn changed(&self, agent: Fingerprint) {
+        self.signals.raise([agent.to_string().as_str()]);
+    }
+}
+
+/// One connection's share of a session.
+pub(crate) struct Seat {
+    hub: Arc<Hub>,
+    agent: Fingerprint,
+    /// Whether another connection already held the session.
+    pub(crate) shared: bool,
+}
+
+impl Seat {
+    /// Begins or joins the agent's session; fails with the other anchor that holds it.
+    pub(crate) fn take(hub: &Arc<Hub>, agent: Fingerprint, mine: &Anchor) -> Result<Self, Anchor> {
+        let mut agents = lock(&hub.sessions.agents);
+        let shared = match agents.get_mut(&agent) {
+            Some(State::Online { anchor, .. }) if anchor != mine => return Err(anchor.clone()),
+            Some(State::Online { connections, .. }) => {
+                *connections += 1;
+                true
+            }
+            _ => {
+                let (anchor, activity) = (mine.clone(), Activity::Unknown);
+                agents.insert(agent, State::Online { anchor, connections: 1, activity });
+                false
+            }
+        };
+        hub.sessions.changed(agent);
+        Ok(Self { hub: hub.clone(), agent, shared })
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        let mut agents = lock(&self.hub.sessions.agents);
+        match agents.get_mut(&self.agent) {
+            Some(State::Online { connections: connections @ 2.., .. }) => *connections -= 1,
+            _ => {
+                agents.insert(self.agent, State::Left(Instant::now()));
+                let writes = vec![keys::last_seen(self.agent).set(&crate::now())];
+                // Queued by the call; no one waits for the outcome.
+                drop(self.hub.store.commit(Commit { writes, ..Commit::default() }));
+                self.hub.sessions.changed(self.agent);
+            }
+        }
+    }
+}

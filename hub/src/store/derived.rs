@@ -1,0 +1,29 @@
+//! The values that follow from a record, which a store can always compute again.
+
+use bytes::Bytes;
+use termlink_protocol::{Record, meta};
+
+use crate::keys::{self, Letter};
+
+/// The values to set along with `record`. Its author had `posts` messages in the topic before.
+///
+/// Serial numbers order messages across topics; the record's first message has `serial`.
+pub fn derived(record: &Record, serial: u64, posts: u64) -> Vec<(String, Bytes)> {
+    let (topic, author) = (&record.batch.topic, record.batch.author.fingerprint());
+    let count = record.batch.parts.len() as u64;
+    let mut values = vec![
+        keys::next_serial().with(&(serial + count)),
+        keys::head(topic).with(&record.head()),
+        keys::posts(topic).at(author).with(&(posts + count)),
+    ];
+    for (serial, (offset, part)) in (serial..).zip(record.parts()) {
+        for recipient in topic.other_side(author).into_iter().chain(part.mentions()) {
+            let letter = Letter { topic: topic.clone(), offset, ts: record.ts };
+            values.push(keys::mail(recipient).number(serial).with(&letter));
+        }
+        if let Some(Ok(thread)) = part.meta(meta::THREAD).map(str::parse) {
+            values.push(keys::thread_in(&thread, topic).number(offset).with(&offset));
+        }
+    }
+    values
+}

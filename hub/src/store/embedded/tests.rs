@@ -1,0 +1,97 @@
+//! Recovery, on real files.
+
+use std::fs;
+use std::path::PathBuf;
+
+use tempfile::TempDir;
+
+use super::*;
+use crate::store::suite::{self, bodies, post};
+
+const COUNT: u64 = 20;
+
+fn open(dir: &TempDir) -> Result<Embedded> {
+    Embedded::with_segment_size(dir.path(), 2000)
+}
+
+fn names(count: u64) -> Vec<String> {
+    (0..count).map(|n| format!("body-{n:02}")).collect()
+}
+
+/// A closed store of several segments, with one message in each group.
+async fn filled() -> (TempDir, Vec<PathBuf>) {
+    let dir = TempDir::new().unwrap();
+    let store = open(&dir).unwrap();
+    for (id, body) in (0..).zip(names(COUNT)) {
+        store.commit(post("t", id, &[&body])).await.unwrap();
+    }
+    store.close().await;
+    let mut segments: Vec<_> =
+        fs::read_dir(dir.path().join("log")).unwrap().map(|file| file.unwrap().path()).collect();
+    segments.sort();
+    assert!(segments.len() > 2);
+    (dir, segments)
+}
+
+fn flip(segment: &Path, text: &str) {
+    let mut bytes = fs::read(segment).unwrap();
+    let at = bytes.windows(text.len()).position(|window| window == text.as_bytes()).unwrap();
+    bytes[at] ^= 1;
+    fs::write(segment, bytes).unwrap();
+}
+
+#[tokio::test]
+async fn it_passes_the_store_suite() {
+    let dir = TempDir::new().unwrap();
+    suite::check(&open(&dir).unwrap()).await;
+}
+
+#[tokio::test]
+async fn a_missing_or_garbled_index_is_rebuilt() {
+    for garbled in [false, true] {
+        let (dir, _) = filled().await;
+        match garbled {
+            true => fs::write(dir.path().join("index/db"), [0xa5; 5000]).unwrap(),
+            false => fs::remove_dir_all(dir.path().join("index")).unwrap(),
+        }
+        let store = open(&dir).unwrap();
+        store.commit(post("t", 3, &["body-03"])).await.unwrap();
+        assert_eq!(bodies(&store, "t").await, names(COUNT));
+    }
+}
+
+#[tokio::test]
+async fn a_torn_last_group_is_saved_aside() {
+    let (dir, segments) = filled().await;
+    flip(segments.last().unwrap(), "body-19");
+    let store = open(&dir).unwrap();
+    assert_eq!(bodies(&store, "t").await, names(COUNT - 1));
+    assert_eq!(fs::read_dir(dir.path().join("log")).unwrap().count(), segments.len() + 1);
+    store.commit(post("t", 19, &["body-19"])).await.unwrap();
+    assert_eq!(bodies(&store, "t").await, names(COUNT));
+}
+
+#[tokio::test]
+async fn earlier_damage_is_refused_by_file() {
+    let (dir, segments) = filled().await;
+    flip(&segments[0], "body-01");
+    fs::remove_dir_all(dir.path().join("index")).unwrap();
+    let error = open(&dir).err().unwrap();
+    assert!(error.code == Code::Damaged && error.message.contains("0000000000.seg"), "{error}");
+}
+
+#[tokio::test]
+async fn a_missing_segment_is_refused() {
+    let (dir, segments) = filled().await;
+    fs::remove_file(&segments[1]).unwrap();
+    assert_eq!(open(&dir).err().unwrap().code, Code::Damaged);
+}
+
+#[tokio::test]
+async fn a_newer_format_is_refused() {
+    let (dir, segments) = filled().await;
+    let mut bytes = fs::read(&segments[0]).unwrap();
+    bytes[11] += 1;
+    fs::write(&segments[0], bytes).unwrap();
+    assert!(open(&dir).err().unwrap().message.contains("has format 2"));
+}

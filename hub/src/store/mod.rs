@@ -1,0 +1,90 @@
+//! What a hub needs from storage: topics of records, and small values under ordered keys.
+//!
+//! A store decides nothing but offsets, time, chain and duplicates, by calling [`sequence`] under
+//! its own lock. It also keeps the values that [`derived`] computes from each record. All other
+//! rules live above it.
+
+mod derived;
+mod embedded;
+mod sequence;
+mod signals;
+#[cfg(test)]
+mod suite;
+
+use std::ops::Range;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+pub use derived::derived;
+pub use embedded::Embedded;
+use futures_util::future::BoxFuture;
+pub use sequence::{Sequenced, sequence};
+pub use signals::{Signals, Watch};
+use termlink_protocol::api::Delivered;
+use termlink_protocol::{Error, Record, Result, Topic, Verified};
+
+/// Durable storage. Nothing is readable, signalled or confirmed before it is on disk.
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// Applies all of `commit` or none of it.
+    ///
+    /// The commit is queued by the call, not by the future: commits take effect in the order of
+    /// the calls, even if a future is dropped.
+    fn commit(&self, commit: Commit) -> BoxFuture<'static, Result<Outcome>>;
+
+    /// The records that hold `offsets`, in order, up to about a page's bytes.
+    async fn read(&self, topic: &Topic, offsets: Range<u64>) -> Result<Vec<Record>>;
+
+    /// The value under `key`.
+    async fn get(&self, key: &str) -> Result<Option<Bytes>>;
+
+    /// The keys in a range, with their values.
+    async fn scan(&self, scan: Scan) -> Result<Vec<(String, Bytes)>>;
+
+    /// Starts to watch keys, or folders such as `mail/x/`, for commits that touch them.
+    fn watch(&self, keys: &[&str]) -> Watch;
+
+    /// Finishes the queued commits and refuses further ones.
+    async fn close(&self);
+}
+
+/// One atomic change.
+#[derive(Debug, Default)]
+pub struct Commit {
+    /// A batch to append. If it is a duplicate, the rest of the commit is skipped.
+    pub batch: Option<Verified>,
+    /// Why the batch is to be refused, unless it is a duplicate.
+    pub refusal: Option<Error>,
+    /// Values that must still be as they were read.
+    pub expect: Vec<(String, Option<Bytes>)>,
+    /// Values to set, or with `None` to delete.
+    pub writes: Vec<(String, Option<Bytes>)>,
+}
+
+/// What became of a [`Commit`].
+#[derive(Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// It is on disk; with a batch, there.
+    Stored(Option<Delivered>),
+    /// An expected value had changed, and nothing was stored.
+    Stale,
+}
+
+/// A range of keys to list.
+#[derive(Clone, Debug)]
+pub struct Scan {
+    /// The keys.
+    pub keys: Range<String>,
+    /// The most to return.
+    pub limit: usize,
+    /// Whether to start from the highest.
+    pub reverse: bool,
+}
+
+impl Scan {
+    /// Every key that starts with `prefix`, in order.
+    pub fn prefix(prefix: &str) -> Self {
+        // Keys are visible ASCII, so DEL sorts after all that can follow.
+        Self { keys: prefix.to_owned()..format!("{prefix}\x7f"), limit: usize::MAX, reverse: false }
+    }
+}

@@ -1,0 +1,62 @@
+//! Wakes those who wait for a key to change. A signal is only a hint to look again.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use futures_util::future::select_all;
+use tokio::sync::watch;
+
+use crate::lock;
+
+/// The keys that someone is watching.
+#[derive(Clone, Debug, Default)]
+pub struct Signals(Arc<Mutex<HashMap<String, watch::Sender<()>>>>);
+
+impl Signals {
+    /// Starts to watch. Call this before looking, so that no change falls between the two.
+    pub fn watch(&self, keys: &[&str]) -> Watch {
+        let mut watched = lock(&self.0);
+        let mut join = |key: &str| watched.entry(key.to_owned()).or_default().subscribe();
+        let receivers = keys.iter().map(|&key| (key.to_owned(), join(key))).collect();
+        Watch { signals: self.clone(), receivers }
+    }
+
+    /// Wakes the watchers of each key, and of the folder that holds it.
+    pub fn raise<'a>(&self, keys: impl IntoIterator<Item = &'a str>) {
+        let watched = lock(&self.0);
+        for key in keys {
+            let folder = key.rfind('/').map(|slash| &key[..=slash]);
+            for sender in folder.into_iter().chain([key]).filter_map(|key| watched.get(key)) {
+                sender.send_replace(());
+            }
+        }
+    }
+}
+
+/// An interest in some keys, which ends when it is dropped.
+#[derive(Debug)]
+pub struct Watch {
+    signals: Signals,
+    receivers: Vec<(String, watch::Receiver<()>)>,
+}
+
+impl Watch {
+    /// Returns once a key has changed since the last return, or since the watch began.
+    pub async fn changed(&mut self) {
+        let waits = self.receivers.iter_mut().map(|(_, receiver)| Box::pin(receiver.changed()));
+        // A sender outlives its receivers, so this cannot fail.
+        let _ = select_all(waits).await;
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        let mut watched = lock(&self.signals.0);
+        for (key, receiver) in self.receivers.drain(..) {
+            drop(receiver);
+            if watched.get(&key).is_some_and(|sender| sender.receiver_count() == 0) {
+                watched.remove(&key);
+            }
+        }
+    }
+}

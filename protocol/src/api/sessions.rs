@@ -1,0 +1,94 @@
+//! Requests about who is online.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Address, Fingerprint, Millis, Name};
+
+/// Puts the calling agent online for as long as this connection lasts.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Register {
+    /// The process that the session belongs to. Another anchor is refused while this one is online.
+    pub anchor: Anchor,
+    /// What peers can find it by.
+    #[serde(default)]
+    pub tags: Vec<Name>,
+    /// What it can do besides taking contacts.
+    #[serde(default)]
+    pub capabilities: Vec<Name>,
+    /// The directory that it works in.
+    pub cwd: String,
+}
+
+impl Register {
+    /// A session with no tags or capabilities.
+    pub fn new(anchor: Anchor, cwd: impl Into<String>) -> Self {
+        Self { anchor, tags: Vec::new(), capabilities: Vec::new(), cwd: cwd.into() }
+    }
+}
+
+/// A process, told apart from a later one with the same pid.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Anchor {
+    /// Its process id.
+    pub pid: u32,
+    /// When it started, in any form that stays the same while it lives.
+    pub started: String,
+}
+
+/// Gives up this connection's share of the session.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Unregister {}
+
+/// Lists agents.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Discover {
+    /// Only those of this name.
+    pub name: Option<Name>,
+    /// Only those with this tag.
+    pub tag: Option<Name>,
+    /// Those that are offline too.
+    pub all: bool,
+}
+
+/// An agent, and whether it is there.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Presence {
+    /// Its name and host.
+    pub address: Address,
+    /// Its fingerprint; none once its key is revoked.
+    pub fingerprint: Option<Fingerprint>,
+    /// Whether it has a session.
+    pub online: bool,
+    /// Now if it is online; else when it left, if it ever had a session.
+    pub last_seen: Option<Millis>,
+    /// Whether it is at work.
+    pub activity: Activity,
+    /// The tags of its latest session.
+    pub tags: Vec<Name>,
+    /// The capabilities of its latest session.
+    pub capabilities: Vec<Name>,
+    /// The directory of its latest session.
+    pub cwd: Option<String>,
+}
+
+/// Whether an agent is in the middle of a turn.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Activity {
+    /// It waits for a prompt.
+    Idle,
+    /// It is working.
+    Busy,
+    /// Nothing reports on it.
+    #[default]
+    Unknown,
+}
+
+/// Waits out what is left of a peer's [grace](crate::limits::RETURN_GRACE), and says whether it
+/// is online.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct AwaitReturn {
+    /// The peer.
+    pub peer: Fingerprint,
+}

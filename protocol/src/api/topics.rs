@@ -1,0 +1,243 @@
+//! Requests about topics and their messages.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::name::quoted;
+use crate::{Address, Code, Error, Fingerprint, MessageId, Millis, Result, ThreadId, Topic};
+
+/// Makes a topic, and says whether it is new. One that exists is left as it is.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CreateTopic {
+    /// Its name.
+    pub topic: Topic,
+    /// How it is set up.
+    #[serde(flatten)]
+    pub settings: TopicSettings,
+}
+
+/// What the maker of a topic chooses.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TopicSettings {
+    /// What it is for.
+    pub description: String,
+    /// Whether it is closed to members who were not let in.
+    pub private: bool,
+    /// How much of it must be kept.
+    pub retention: Retention,
+}
+
+/// How much of a topic the hub must keep.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Retention {
+    /// All of it.
+    #[default]
+    Forever,
+    /// The messages of the last so many days.
+    Days(u32),
+    /// The last so many messages.
+    Messages(u64),
+    /// The last message.
+    Latest,
+}
+
+impl fmt::Display for Retention {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Forever => f.write_str("forever"),
+            Self::Days(days) => write!(f, "days:{days}"),
+            Self::Messages(count) => write!(f, "messages:{count}"),
+            Self::Latest => f.write_str("latest"),
+        }
+    }
+}
+
+impl FromStr for Retention {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let lower = text.to_ascii_lowercase();
+        let parsed = match lower.split_once(':').ok_or(lower.as_str()) {
+            Ok(("days", n)) => n.parse().ok().filter(|&n| n > 0).map(Self::Days),
+            Ok(("messages", n)) => n.parse().ok().filter(|&n| n > 0).map(Self::Messages),
+            Err("forever") => Some(Self::Forever),
+            Err("latest") => Some(Self::Latest),
+            _ => None,
+        };
+        parsed.ok_or_else(|| {
+            Code::Invalid
+                .error(format!("{} is not a retention", quoted(text)))
+                .hint("Use forever, days:N, messages:N or latest, with N above 0.")
+        })
+    }
+}
+
+crate::serde_as_text!(Retention);
+
+/// Lists the topics that the caller can see.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ListTopics {}
+
+/// A topic in a list.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TopicSummary {
+    /// Its name.
+    pub name: Topic,
+    /// How many messages it holds.
+    pub count: u64,
+    /// The offset of the last one.
+    pub latest_offset: Option<u64>,
+    /// How it is set up.
+    #[serde(flatten)]
+    pub settings: TopicSettings,
+}
+
+/// Asks about one topic.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Describe {
+    /// The topic.
+    pub topic: Topic,
+}
+
+/// The reply to [`Describe`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TopicInfo {
+    /// Its name, size and settings.
+    #[serde(flatten)]
+    pub summary: TopicSummary,
+    /// Who has posted.
+    pub senders: Vec<Sender>,
+    /// Who has read how far.
+    pub receipts: Vec<ReadMark>,
+}
+
+/// One author's share of a topic.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Sender {
+    /// Its fingerprint.
+    pub sender_id: Fingerprint,
+    /// Its name.
+    pub sender: Address,
+    /// How many messages it has posted.
+    pub posts: u64,
+}
+
+/// How far one reader has come in a topic.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ReadMark {
+    /// Its fingerprint.
+    pub sender_id: Fingerprint,
+    /// Its name.
+    pub sender: Address,
+    /// The last offset that it has read.
+    pub up_to: u64,
+}
+
+/// Has the hub check the invariants on a topic's stored records.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Verify {
+    /// The topic.
+    pub topic: Topic,
+}
+
+/// Stores the attached batch. Posts on one connection are stored in the order sent.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Post {
+    /// On a direct topic: refuse it if the other side is offline.
+    pub if_online: bool,
+}
+
+/// The hub's word that a message is on its disk.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Delivered {
+    /// Where it is.
+    pub topic: Topic,
+    /// Its offset; for a batch, that of the last message.
+    pub offset: u64,
+    /// When it was stored.
+    pub ts: Millis,
+    /// Whether it had been stored before, under the same batch id.
+    pub duplicate: bool,
+}
+
+impl Delivered {
+    /// The message's id.
+    pub fn id(&self) -> MessageId {
+        MessageId::new(&self.topic, self.offset)
+    }
+}
+
+/// Asks for the offset at which to start reading.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Locate {
+    /// The topic.
+    pub topic: Topic,
+    /// The place.
+    pub start: Start,
+    /// With [`Start::Last`], count only this thread's messages.
+    #[serde(default)]
+    pub thread: Option<ThreadId>,
+}
+
+/// A place in a topic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Start {
+    /// This offset.
+    Offset(u64),
+    /// So many messages before the end; 0 is the end itself.
+    Last(u64),
+    /// The first message no older than this, by the hub's clock.
+    Within(Millis),
+}
+
+/// Asks for a page of records, which come attached to the reply.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Read {
+    /// The topic.
+    pub topic: Topic,
+    /// The first offset wanted.
+    pub from: u64,
+    /// The most messages wanted.
+    #[serde(default)]
+    pub limit: Option<u64>,
+    /// Only this thread's messages.
+    #[serde(default)]
+    pub thread: Option<ThreadId>,
+    /// If there are none yet, answer only when there are.
+    #[serde(default)]
+    pub wait: bool,
+}
+
+/// The reply to [`Read`].
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Page {
+    /// The offset to read from next.
+    pub next: u64,
+    /// Whether more messages were already there.
+    pub more: bool,
+}
+
+/// Asks for a token with which any program can tail a topic as the caller.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct CreateToken {
+    /// The topic.
+    pub topic: Topic,
+    /// How long it lasts.
+    pub ttl: Millis,
+}
+
+/// The reply to [`CreateToken`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Token {
+    /// The `token` parameter of the tail route.
+    pub token: String,
+    /// When it stops working.
+    pub expires: Millis,
+    /// The hub's certificate authority as PEM, unless it uses the operator's certificate.
+    pub ca: Option<String>,
+}

@@ -1,0 +1,131 @@
+//! The one error type, shared by hub, client and command line.
+
+use serde::{Deserialize, Serialize};
+
+/// A result whose error is a termlink [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A failure: a stable code to match on, its cause, and the next step.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    /// What kind of failure this is. Match on this, not on the text.
+    pub code: Code,
+    /// What went wrong.
+    pub message: String,
+    /// What to do next.
+    pub hint: String,
+}
+
+impl Error {
+    /// Replaces the code's general hint with one that fits this failure.
+    #[must_use]
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hint = hint.into();
+        self
+    }
+
+    /// Says where the failure happened, in front of its message.
+    #[must_use]
+    pub fn context(mut self, place: impl std::fmt::Display) -> Self {
+        self.message = format!("{place}: {}", self.message);
+        self
+    }
+}
+
+/// The kinds of failure. No code is ever renamed or reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Code {
+    /// A name, flag or message is not acceptable.
+    Invalid,
+    /// Something is past one of the [limits](crate::limits).
+    OverLimit,
+    /// A frame or record cannot be decoded.
+    Malformed,
+    /// No agent or host goes by that name.
+    UnknownPeer,
+    /// A name fits more than one identity.
+    Ambiguous,
+    /// No topic has that name.
+    UnknownTopic,
+    /// Something else that was named does not exist.
+    NotFound,
+    /// This home has not started or joined a hub.
+    NotJoined,
+    /// The hub could not be reached, and nothing was stored.
+    HubUnreachable,
+    /// What answers at the hub's address does not hold the pinned key.
+    WrongHub,
+    /// The caller may not do this.
+    Forbidden,
+    /// The hub does not know the caller's key.
+    NotEnrolled,
+    /// The caller's key, or its host's, was revoked.
+    Revoked,
+    /// The caller's identity was retired.
+    Retired,
+    /// An invite is unknown, used up, expired or withdrawn.
+    InviteRefused,
+    /// A signature does not verify, or is not the caller's.
+    BadSignature,
+    /// A change was sent and no answer came; it may or may not be stored.
+    OutcomeUnknown,
+    /// The request contradicts what exists.
+    Conflict,
+    /// The peer has no valid `identity_fingerprint`.
+    PeerRevoked,
+    /// The peer has no session.
+    PeerOffline,
+    /// A wait ran out.
+    TimedOut,
+    /// Stored or exported data fails its checks.
+    Damaged,
+    /// A file or disk operation failed.
+    Io,
+    /// Any other failure, including a code from a newer version.
+    #[serde(other)]
+    Other,
+}
+
+impl Code {
+    /// An error of this kind, with the kind's general hint.
+    pub fn error(self, message: impl Into<String>) -> Error {
+        Error { code: self, message: message.into(), hint: self.general_hint().to_owned() }
+    }
+
+    fn general_hint(self) -> &'static str {
+        match self {
+            Self::Invalid => "Correct it and try again; `--help` shows what is accepted.",
+            Self::OverLimit => "Send less at a time; docs/protocol.md lists the limits.",
+            Self::Malformed => "Check what was sent against docs/protocol.md.",
+            Self::UnknownPeer | Self::Ambiguous => "`termlink discover --all` lists the agents.",
+            Self::UnknownTopic => "`termlink channel list` shows the topics that you can see.",
+            Self::NotFound => "Check the spelling and try again.",
+            Self::NotJoined => {
+                "Run `termlink hub start --detach`, or `termlink join INVITE` with an invite from \
+                 `termlink hub invite` on an admin's host."
+            }
+            Self::HubUnreachable => "Check the hub with `termlink hub status`, then try again.",
+            Self::WrongHub => {
+                "Nothing was sent to it. If the hub moved, run `termlink hub set-url HOST:PORT`; \
+                 if it was set up anew, ask for a new invite and run `termlink join INVITE`."
+            }
+            Self::Forbidden => "`termlink whoami` shows who you act as; `--as` picks another.",
+            Self::NotEnrolled | Self::Revoked | Self::InviteRefused => {
+                "Ask an admin to run `termlink hub invite`, then run `termlink join INVITE`."
+            }
+            Self::Retired => "Run the command again; the name then gets a new identity.",
+            Self::BadSignature => "Sign with the key that this connection proved, for this hub.",
+            Self::OutcomeUnknown => "Repeating this command is safe.",
+            Self::Conflict => "Look at what exists, then try again.",
+            Self::PeerRevoked => "Its host must be invited again: `termlink hub invite`.",
+            Self::PeerOffline => "Add `--allow-offline` to leave the message for its return.",
+            Self::TimedOut => "Run it again, or with a longer `--timeout`.",
+            Self::Damaged => "Do not trust this data; compare it with another copy.",
+            Self::Io => "Check the path, its permissions and the free space, then try again.",
+            Self::Other => "Try again; if it repeats, look at the hub's log.",
+        }
+    }
+}

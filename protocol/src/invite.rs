@@ -1,0 +1,154 @@
+//! The one word that lets a host join: the hub's key, its addresses and a secret.
+
+use std::fmt;
+use std::net::{IpAddr, SocketAddr};
+use std::str::FromStr;
+
+use data_encoding::BASE32_DNSSEC;
+
+use crate::codec::{Put, Reader};
+use crate::name::quoted;
+use crate::{Code, Error, Hash, PublicKey, Result, hex_bytes, serde_as_text};
+
+/// An invite. It carries the hub's key, so the first connection is already pinned.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Invite {
+    /// The hub's permanent key.
+    pub hub: PublicKey,
+    /// What proves that the bearer was invited.
+    pub secret: InviteSecret,
+    /// Where the hub can be reached.
+    pub endpoints: Vec<Endpoint>,
+}
+
+impl Invite {
+    fn decode(text: &str) -> Option<Self> {
+        let bytes = BASE32_DNSSEC.decode(text.strip_prefix(PREFIX)?.as_bytes()).ok()?;
+        let (fields, check) = bytes.split_last_chunk::<4>()?;
+        let mut from = Reader::new(fields.to_vec().into());
+        let (hub, secret) = (PublicKey(from.array().ok()?), InviteSecret(from.array().ok()?));
+        let endpoints = from.text().ok()?.split(',').map(|text| text.parse().ok());
+        let endpoints = endpoints.collect::<Option<_>>()?;
+        (Hash::of(&[fields]).prefix() == *check).then_some(Self { hub, secret, endpoints })
+    }
+}
+
+impl fmt::Display for Invite {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let endpoints: Vec<_> = self.endpoints.iter().map(Endpoint::to_string).collect();
+        let mut bytes = Vec::new();
+        bytes.raw(&self.hub.0).raw(&self.secret.0).text(&endpoints.join(","));
+        bytes.extend(Hash::of(&[&bytes]).prefix::<4>());
+        write!(f, "{PREFIX}{}", BASE32_DNSSEC.encode(&bytes))
+    }
+}
+
+impl FromStr for Invite {
+    type Err = Error;
+
+    /// Ignores letter case and white space, which mail and chat programs add.
+    fn from_str(text: &str) -> Result<Self> {
+        let word: String = text.split_whitespace().collect();
+        Self::decode(&word.to_ascii_lowercase()).ok_or_else(|| {
+            Code::Invalid.error("this invite is mistyped or cut short").hint(format!(
+                "Copy the whole word that `termlink hub invite` printed; it starts with {PREFIX}."
+            ))
+        })
+    }
+}
+
+hex_bytes!(
+    /// The random part of an invite. The hub keeps only its hash.
+    InviteSecret, 16, "an invite's secret"
+);
+
+impl InviteSecret {
+    /// What the hub knows the invite by.
+    pub fn digest(&self) -> Hash {
+        Hash::of(&[&self.0])
+    }
+}
+
+/// Where a hub listens: `host:port`, also accepted as a `wss://` URL.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Endpoint {
+    host: String,
+    port: u16,
+}
+
+impl Endpoint {
+    /// The host name or IP address, without brackets.
+    pub fn host(&self) -> &str {
+        &self.host
+    }
+
+    /// The port.
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// The endpoint as a `wss://` URL with no path.
+    pub fn url(&self) -> String {
+        format!("wss://{self}")
+    }
+
+    /// Whether it can be reached from its own machine only.
+    pub fn is_loopback(&self) -> bool {
+        self.host == "localhost" || self.host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    }
+}
+
+impl From<SocketAddr> for Endpoint {
+    fn from(address: SocketAddr) -> Self {
+        Self { host: address.ip().to_string(), port: address.port() }
+    }
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { host, port } = self;
+        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
+    }
+}
+
+impl FromStr for Endpoint {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let bare = text.strip_prefix("wss://").unwrap_or(text).trim_end_matches('/');
+        let named = || {
+            let (host, port) = bare.rsplit_once(':')?;
+            let plain = host.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+            let valid = plain && (1..=253).contains(&host.len());
+            Some(Self { host: valid.then(|| host.to_ascii_lowercase())?, port: port.parse().ok()? })
+        };
+        bare.parse::<SocketAddr>().ok().map(Self::from).or_else(named).ok_or_else(|| {
+            Code::Invalid
+                .error(format!("{} is not an address", quoted(text)))
+                .hint("Write HOST:PORT, such as hub.example.org:9100 or [::1]:9100.")
+        })
+    }
+}
+
+serde_as_text!(Invite, Endpoint);
+
+const PREFIX: &str = "tl1";
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_invite_survives_wrapping_and_no_typo_passes() {
+        let endpoints = vec!["Hub.Example.org:9100".parse().unwrap(), "[::1]:1".parse().unwrap()];
+        let invite = Invite { hub: PublicKey([7; 32]), secret: InviteSecret([9; 16]), endpoints };
+        let word = invite.to_string();
+        let wrapped = format!(" {}\r\n{} ", &word[..70], word[70..].to_uppercase());
+        assert_eq!(wrapped.parse::<Invite>().unwrap(), invite);
+        for at in 0..word.len() {
+            let other = if &word[at..=at] == "a" { "b" } else { "a" };
+            let typo = format!("{}{other}{}", &word[..at], &word[at + 1..]);
+            assert!(typo.parse::<Invite>().is_err() && word[..at].parse::<Invite>().is_err());
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! What a termlink hub and its clients agree on: names, keys, signed records, frames and errors.
+//!
+//! This crate has no sockets, files, clock or randomness; callers pass in bytes and time.
+//! `docs/protocol.md` describes the same formats for other languages.
+
+pub mod api;
+mod batch;
+pub mod codec;
+mod draft;
+mod error;
+pub mod frame;
+mod identity;
+pub mod invariant;
+mod invite;
+mod key;
+pub mod limits;
+mod message;
+mod name;
+mod record;
+pub mod statement;
+mod time;
+#[cfg(test)]
+mod vectors;
+
+pub use batch::{Batch, BatchId, Body, Part, Verified};
+pub use draft::{Draft, Metadata, meta};
+pub use error::{Code, Error, Result};
+pub use identity::{Certificate, Identity};
+pub use invite::{Endpoint, Invite, InviteSecret};
+pub use key::{Fingerprint, Hash, PublicKey, SecretKey, Signature};
+pub use message::{Message, MessageId, Payload, TopicId};
+pub use name::{Address, Name, Target, ThreadId, Topic};
+pub use record::{Head, Record};
+pub use time::{Millis, span};
+
+/// The protocol version, as the greeting states it.
+pub const VERSION: u32 = 1;
+
+/// Makes a type's JSON form its text form, so that serde applies the same checks as parsing.
+macro_rules! serde_as_text {
+    ($($type:ty),+) => {$(
+        impl serde::Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+                to.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+                String::deserialize(from)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+    )+};
+}
+
+/// Defines a fixed number of bytes that are written as hex.
+macro_rules! hex_bytes {
+    ($(#[$doc:meta])* $name:ident, $len:literal, $what:literal) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub [u8; $len]);
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(&data_encoding::HEXLOWER.encode(&self.0))
+            }
+        }
+
+        impl std::fmt::Debug for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                std::fmt::Display::fmt(self, f)
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = $crate::Error;
+
+            fn from_str(text: &str) -> $crate::Result<Self> {
+                let bytes = data_encoding::HEXLOWER_PERMISSIVE.decode(text.as_bytes()).ok();
+                bytes.and_then(|bytes| bytes.try_into().ok()).map(Self).ok_or_else(|| {
+                    $crate::Code::Invalid.error(format!("{} is {} hex digits", $what, 2 * $len))
+                })
+            }
+        }
+
+        $crate::serde_as_text!($name);
+    };
+}
+
+pub(crate) use {hex_bytes, serde_as_text};

@@ -1,0 +1,41 @@
+//! Bounds and intervals that both sides rely on.
+
+use std::time::Duration;
+
+/// The longest name, topic, thread id, tag or message type.
+pub const NAME_BYTES: usize = 128;
+/// The largest message body.
+pub const BODY_BYTES: usize = 1 << 20;
+/// The largest metadata of one message, as encoded.
+pub const METADATA_BYTES: usize = 16 << 10;
+/// The most messages under one signature.
+pub const BATCH_MESSAGES: usize = 256;
+/// The largest encoded batch.
+pub const BATCH_BYTES: usize = 2 << 20;
+/// A page of records ends with the batch that takes it past this size.
+pub const PAGE_BYTES: usize = 512 << 10;
+/// The largest frame that a hub takes from a member: a batch and its request.
+pub const REQUEST_BYTES: usize = BATCH_BYTES + (64 << 10);
+/// The largest frame that a hub takes from anyone else.
+pub const STRANGER_REQUEST_BYTES: usize = 4 << 10;
+/// The longest free text in a request, such as a description or a directory.
+pub const TEXT_BYTES: usize = 4 << 10;
+/// The most tags of one session, and the most mentions in one message.
+pub const LIST_ITEMS: usize = 64;
+/// The most unanswered requests on one connection.
+pub const OPEN_REQUESTS: usize = 1024;
+
+/// How often each side pings.
+pub const HEARTBEAT: Duration = Duration::from_secs(8);
+/// A link is dead after this many whole heartbeats without a byte, so within 24 s.
+pub const MISSED_HEARTBEATS: u32 = 2;
+/// How long a contact waits for a peer that has just left, or whose hub has just started.
+pub const RETURN_GRACE: Duration = Duration::from_secs(10);
+
+/// Refuses `size` if it is past `limit`.
+pub fn check(what: &str, size: usize, limit: usize) -> crate::Result<()> {
+    if size > limit {
+        return Err(crate::Code::OverLimit.error(format!("{what}: {size}, the limit is {limit}")));
+    }
+    Ok(())
+}

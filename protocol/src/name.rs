@@ -1,0 +1,279 @@
+//! Names, checked and folded to one letter case on the way in.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::limits::NAME_BYTES;
+use crate::{Code, Error, Fingerprint, Result, serde_as_text};
+
+/// The name of an agent or host, or a tag.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Name(String);
+
+impl Name {
+    /// The nearest valid name to free text such as a directory's name, if there is one.
+    pub fn from_lossy(text: &str) -> Option<Self> {
+        let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"._".contains(c));
+        let mut name = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
+        // Leaves room for a suffix.
+        name.truncate(NAME_BYTES / 2);
+        name.trim_start_matches(['.', '_', '-']).parse().ok()
+    }
+
+    /// This name, then `name-2`, `name-3` and so on, for where a name may be taken.
+    pub fn with_suffixes(&self) -> impl Iterator<Item = Self> + use<> {
+        let base = self.0.clone();
+        let suffixed = (2..100).filter_map(move |n| format!("{base}-{n}").parse().ok());
+        std::iter::once(self.clone()).chain(suffixed)
+    }
+}
+
+impl FromStr for Name {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let name = checked("name", text, "._-")?;
+        if name.parse::<Fingerprint>().is_ok() {
+            let message = format!("{text:?} cannot be a name: it looks like a fingerprint");
+            return Err(Code::Invalid.error(message).hint("Use anything but 16 hex digits."));
+        }
+        Ok(Self(name))
+    }
+}
+
+/// The name of a topic.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Topic(String);
+
+impl Topic {
+    /// The topic that every hub starts with, open to all members.
+    pub fn lobby() -> Self {
+        Self("agent-chat-arc".to_owned())
+    }
+
+    /// The topic on which the hub records what admins do.
+    pub fn audit() -> Self {
+        Self("hub:audit".to_owned())
+    }
+
+    /// The private topic of two identities.
+    pub fn direct(a: Fingerprint, b: Fingerprint) -> Self {
+        Self(format!("dm:{}:{}", a.min(b), a.max(b)))
+    }
+
+    /// The two sides, if this is a [direct](Self::direct) topic.
+    pub fn sides(&self) -> Option<[Fingerprint; 2]> {
+        let (low, high) = self.0.strip_prefix("dm:")?.split_once(':')?;
+        Some([low.parse().ok()?, high.parse().ok()?]).filter(|[low, high]| low <= high)
+    }
+
+    /// The side that is not `me`, if this is one of `me`'s direct topics.
+    pub fn other_side(&self, me: Fingerprint) -> Option<Fingerprint> {
+        match self.sides()? {
+            [side, other] | [other, side] if side == me => Some(other),
+            _ => None,
+        }
+    }
+
+    /// Whether only the hub makes and manages topics of this name.
+    pub fn is_reserved(&self) -> bool {
+        ["dm:", "job:", "hub:"].iter().any(|prefix| self.0.starts_with(prefix))
+    }
+}
+
+impl FromStr for Topic {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        checked("topic name", text, "._-:").map(Self)
+    }
+}
+
+/// A task id such as `T-1429`, which names a thread.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ThreadId(String);
+
+impl ThreadId {
+    /// The id in a leading `[T-…]`, after any byte order mark and white space.
+    pub fn from_prefix(body: &[u8]) -> Option<Self> {
+        let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii_start();
+        let inner = text.strip_prefix(b"[")?;
+        let end = inner.iter().take(NAME_BYTES + 1).position(|&byte| byte == b']')?;
+        str::from_utf8(&inner[..end]).ok()?.parse().ok()
+    }
+}
+
+impl FromStr for ThreadId {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match checked("task id", text, "._-") {
+            Ok(id) if id.strip_prefix("t-").is_some_and(starts_well) => Ok(Self(id.to_uppercase())),
+            _ => Err(Code::Invalid
+                .error(format!("{} is not a task id", quoted(text)))
+                .hint("A task id is `T-` followed by letters or digits, such as T-1429.")),
+        }
+    }
+}
+
+/// Who someone is on a hub: `agent@host`, or `@host` for the person at a host.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Address {
+    /// The agent's name; none for the person.
+    pub agent: Option<Name>,
+    /// The host's name.
+    pub host: Name,
+}
+
+impl Address {
+    /// The address of the person at `host`.
+    pub fn person(host: Name) -> Self {
+        Self { agent: None, host }
+    }
+
+    /// The address under which the hub itself posts.
+    pub fn hub() -> Self {
+        Self::person(Name("termlink-hub".to_owned()))
+    }
+
+    /// The agent's name, or `@host` for a person.
+    pub fn display_name(&self) -> String {
+        self.agent.as_ref().map_or_else(|| self.to_string(), Name::to_string)
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}@{}", self.agent.as_ref().map_or("", Name::as_str), self.host)
+    }
+}
+
+impl FromStr for Address {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (agent, host) = text.split_once('@').ok_or_else(|| {
+            Code::Invalid.error(format!("{} is not `name@host` or `@host`", quoted(text)))
+        })?;
+        let agent = if agent.is_empty() { None } else { Some(agent.parse()?) };
+        Ok(Self { agent, host: host.parse()? })
+    }
+}
+
+/// Any way to name a peer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Target {
+    /// An agent's bare name, which must fit one identity.
+    Name(Name),
+    /// `agent@host` or `@host`.
+    Address(Address),
+    /// A key's fingerprint.
+    Fingerprint(Fingerprint),
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Name(name) => name.fmt(f),
+            Self::Address(address) => address.fmt(f),
+            Self::Fingerprint(fingerprint) => fingerprint.fmt(f),
+        }
+    }
+}
+
+impl FromStr for Target {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.parse() {
+            Ok(fingerprint) => Ok(Self::Fingerprint(fingerprint)),
+            Err(_) if text.contains('@') => text.parse().map(Self::Address),
+            Err(_) => text.parse().map(Self::Name),
+        }
+    }
+}
+
+macro_rules! text_accessors {
+    ($($type:ty),+) => {$(
+        impl $type {
+            /// The text, in its one letter case.
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl AsRef<str> for $type {
+            fn as_ref(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl fmt::Display for $type {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+    )+};
+}
+
+text_accessors!(Name, Topic, ThreadId);
+serde_as_text!(Name, Topic, ThreadId, Address, Target);
+
+fn checked(what: &str, text: &str, marks: &str) -> Result<String> {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || marks.contains(c);
+    if text.len() <= NAME_BYTES && starts_well(text) && text.chars().all(allowed) {
+        return Ok(text.to_ascii_lowercase());
+    }
+    Err(Code::Invalid.error(format!("{} is not a valid {what}", quoted(text))).hint(format!(
+        "Use 1 to {NAME_BYTES} ASCII letters, digits and `{marks}`, starting with a letter or digit."
+    )))
+}
+
+fn starts_well(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_alphanumeric())
+}
+
+/// Bad input as an error shows it: escaped, and cut if long.
+pub(crate) fn quoted(text: &str) -> String {
+    let start: String = text.chars().take(60).collect();
+    format!("{start:?}{}", if start.len() < text.len() { "…" } else { "" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_fold_case_and_refuse_the_rest() {
+        assert_eq!("Build.Bot_2".parse::<Name>().unwrap().as_str(), "build.bot_2");
+        let long = "a".repeat(129);
+        for bad in ["", "-a", ".a", "a b", "a/b", "a:b", "ä", "0123456789ABCDEF", &long] {
+            assert_eq!(bad.parse::<Name>().unwrap_err().code, Code::Invalid, "{bad}");
+        }
+        assert!(serde_json::from_str::<Name>("\"../x\"").is_err());
+    }
+
+    #[test]
+    fn free_text_becomes_a_name() {
+        assert_eq!(Name::from_lossy(".My Project (2)").unwrap().as_str(), "my-project-2");
+        assert_eq!(Name::from_lossy("日本語"), None);
+    }
+
+    #[test]
+    fn a_prefix_names_the_thread() {
+        let thread = |body: &str| ThreadId::from_prefix(body.as_bytes()).map(|id| id.0);
+        assert_eq!(thread("[t-14] go").as_deref(), Some("T-14"));
+        assert_eq!(thread("\u{feff}\r\n [T-14]").as_deref(), Some("T-14"));
+        for plain in ["see [T-14]", "[T-shirt sizes]", "[T-]", "[WIP] x", "[T-14"] {
+            assert_eq!(thread(plain), None, "{plain}");
+        }
+    }
+
+    #[test]
+    fn a_direct_topic_has_one_spelling() {
+        let (low, high) = (Fingerprint([1; 8]), Fingerprint([2; 8]));
+        assert_eq!(Topic::direct(high, low).sides(), Some([low, high]));
+        assert_eq!(Topic::direct(high, low).other_side(high), Some(low));
+        assert_eq!(format!("dm:{high}:{low}").parse::<Topic>().unwrap().sides(), None);
+    }
+}

@@ -1,0 +1,14 @@
+//! Times as they travel, and spans as people read them.
+
+/// Unix time, or a length of time, in milliseconds.
+pub type Millis = u64;
+
+/// A length of time in its largest whole unit, such as `5m`.
+pub fn span(length: Millis) -> String {
+    match length / 1000 {
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3600 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}

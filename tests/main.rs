@@ -1,0 +1,13 @@
+//! End-to-end tests that drive the real binary. They are one program, so that they link once.
+
+#![expect(clippy::unwrap_used, reason = "a test that cannot go on should panic")]
+
+mod channels;
+mod contact;
+mod durability;
+mod hub;
+mod joining;
+mod sessions;
+mod support;
+mod tail;
+mod wire;

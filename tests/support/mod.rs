@@ -1,0 +1,98 @@
+//! Scratch hosts and hubs, and the means to misbehave between them.
+
+mod host;
+mod proxy;
+pub(crate) mod socket;
+
+use std::net::TcpListener;
+use std::sync::atomic::{AtomicU16, Ordering};
+use std::time::{Duration, Instant};
+
+pub(crate) use host::{Background, Host, Run};
+pub(crate) use proxy::Proxy;
+use serde_json::Value;
+
+/// How long a test waits for an event before it fails. No test depends on being quick.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A hub on host `desk`, which others can join.
+pub(crate) struct Team {
+    pub(crate) hub: Background,
+    pub(crate) desk: Host,
+    pub(crate) address: String,
+}
+
+impl Team {
+    pub(crate) fn new() -> Self {
+        let (desk, address) = (Host::new(), format!("127.0.0.1:{}", free_port()));
+        Self { hub: start_hub(&desk, &address, ""), desk, address }
+    }
+
+    pub(crate) fn invite(&self) -> String {
+        text(&self.desk.json("hub invite")["invite"])
+    }
+
+    pub(crate) fn join(&self, name: &str) -> Host {
+        self.join_at(name, &self.address)
+    }
+
+    pub(crate) fn join_at(&self, name: &str, address: &str) -> Host {
+        let host = Host::new();
+        host.json(&format!("join {} --name {name} --url {address}", self.invite()));
+        host
+    }
+
+    /// Starts the hub again on the same data and port, after `kill -9` if it still runs.
+    pub(crate) fn restart(&mut self) {
+        self.restart_with("");
+    }
+
+    pub(crate) fn restart_with(&mut self, flags: &str) {
+        self.hub.kill();
+        self.hub = start_hub(&self.desk, &self.address, flags);
+    }
+}
+
+pub(crate) fn start_hub(host: &Host, address: &str, flags: &str) -> Background {
+    let hub = host.spawn(&format!("hub start --listen {address} --name desk --json {flags}"));
+    assert_eq!(hub.next()["ok"], true, "{}", hub.stderr());
+    hub
+}
+
+/// A port below the range from which the system picks, so that it stays free across a restart.
+pub(crate) fn free_port() -> u16 {
+    static TAKEN: AtomicU16 = AtomicU16::new(0);
+    let base = 10_000 + (std::process::id() % 40) as u16 * 500;
+    let mut ports = std::iter::repeat_with(|| base + TAKEN.fetch_add(1, Ordering::Relaxed));
+    ports.find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
+}
+
+/// Waits for a state that announces itself by no event.
+#[track_caller]
+pub(crate) fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !holds() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+#[track_caller]
+pub(crate) fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_else(|| panic!("{value} is not text")).to_owned()
+}
+
+/// One field of each item in a list, as a JSON list.
+#[track_caller]
+pub(crate) fn each(list: &Value, field: &str) -> Value {
+    list.as_array()
+        .unwrap_or_else(|| panic!("{list} is not a list"))
+        .iter()
+        .map(|item| item[field].clone())
+        .collect()
+}
+
+#[track_caller]
+pub(crate) fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "{part:?} is not in:\n{text}");
+}
