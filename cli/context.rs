@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use termlink_client::{Address, Client, Code, Home, Membership, Name, Patience, Result};
 
+use crate::connection::connect;
 use crate::output::{Output, warn};
 use crate::process::Process;
 use crate::render::joined;
@@ -138,13 +139,6 @@ impl<'a> Context<'a> {
     pub(crate) async fn connect_to_manage(&self) -> Result<Client> {
         let hub = self.hub()?;
         connect(&hub, self.named(&hub)?.and_then(|address| address.agent)).await
-    }
-}
-
-pub(crate) async fn connect(hub: &Membership, agent: Option<Name>) -> Result<Client> {
-    match agent {
-        Some(name) => hub.connect_as(name).await,
-        None => hub.connect().await,
     }
 }
 

@@ -44,7 +44,10 @@ pub(crate) fn start<T: DeserializeOwned>(
     let mut news = BufReader::new(File::open(log).at(log)?);
     news.seek(SeekFrom::Start(logged)).at(log)?;
     for line in news.lines().map_while(Result::ok) {
-        line.split_once("WARN ").into_iter().for_each(|(_, warning)| warn(warning));
+        line.split_once("WARN ")
+            .or(line.split_once("warning: "))
+            .into_iter()
+            .for_each(|(_, warning)| warn(warning));
     }
     match serde_json::from_str(&line) {
         Ok(Failure { error }) => Err(error),

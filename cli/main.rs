@@ -1,10 +1,12 @@
 //! The `termlink` command.
 
 mod commands;
+mod connection;
 mod context;
 mod detach;
 mod exit;
 mod input;
+mod logging;
 mod output;
 mod process;
 #[cfg(test)]
@@ -45,7 +47,7 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command, options: Options, out: &Output) -> Result<()> {
-    output::start_logging(command.is_server());
+    logging::start(command.is_server());
     // Most commands live for milliseconds, and would only pay for starting threads.
     let mut runtime = match command.is_server() {
         true => tokio::runtime::Builder::new_multi_thread(),

@@ -71,10 +71,14 @@ impl Output {
     }
 
     pub(crate) fn json_line(&self, value: &impl Serialize) -> Result<()> {
-        let mut line =
-            serde_json::to_vec(value).map_err(|error| Code::Other.error(error.to_string()))?;
-        line.push(b'\n');
-        self.written(io::stdout().write_all(&line))
+        self.raw_line(
+            &serde_json::to_string(value).map_err(|error| Code::Other.error(error.to_string()))?,
+        )
+    }
+
+    /// Prints a line exactly as it is.
+    pub(crate) fn raw_line(&self, line: &str) -> Result<()> {
+        self.written(io::stdout().write_all(format!("{line}\n").as_bytes()))
     }
 
     /// Prints lines for people. Colours are dropped unless stdout is a terminal.
@@ -118,13 +122,4 @@ pub(crate) fn note(text: impl Display) {
 
 pub(crate) fn warn(text: impl Display) {
     note(format_args!("{} {}", paint(WARNING, "warning:"), harmless(&text.to_string())));
-}
-
-/// Sends what the libraries log to stderr; a server's lines carry the time.
-pub(crate) fn start_logging(server: bool) {
-    let log = tracing_subscriber::fmt()
-        .with_writer(io::stderr)
-        .with_target(false)
-        .log_internal_errors(false);
-    if server { log.init() } else { log.without_time().init() }
 }

@@ -22,7 +22,7 @@ fn the_reference_is_current() {
 }
 
 fn describe(command: &mut clap::Command, root: bool, page: &mut String) {
-    if root || !command.has_subcommands() {
+    if root || !command.is_subcommand_required_set() {
         let about = command.get_long_about().or(command.get_about()).unwrap().to_string();
         let usage = command.render_usage().to_string().replace("Usage: ", "");
         let name = command.get_bin_name().unwrap_or("termlink");

@@ -6,7 +6,7 @@ use anstyle::{AnsiColor, Style};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use termlink_client::protocol::{meta, span};
-use termlink_client::{Message, Millis, now};
+use termlink_client::{Message, Millis};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 pub(crate) const STRONG: Style = Style::new().bold();
@@ -120,6 +120,6 @@ pub(crate) fn time(at: Millis) -> String {
     moment.to_zoned(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
 }
 
-pub(crate) fn ago(at: Millis) -> String {
-    format!("{} ago", span(now().saturating_sub(at)))
+pub(crate) fn ago(at: Millis, now: Millis) -> String {
+    format!("{} ago", span(now.saturating_sub(at)))
 }

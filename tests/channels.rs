@@ -116,3 +116,18 @@ fn the_largest_body_goes_through_and_a_closed_pipe_is_quiet() {
     let output = reader.wait_with_output().unwrap();
     assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
 }
+
+#[test]
+fn a_bad_line_stops_the_input_just_there() {
+    let team = Team::new();
+    let run = team.desk.pipe(
+        "channel post agent-chat-arc --lines --metadata _thread=T-1 --json",
+        "a\nb\n[T-2] c\nd",
+    );
+    assert_has(&run.stdout, r#""sent_lines":2"#);
+    assert_has(&run.failed(2, "invalid"), "line 3");
+    assert_eq!(
+        each(&team.desk.stream("channel subscribe agent-chat-arc"), "payload"),
+        json!(["a", "b"])
+    );
+}

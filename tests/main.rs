@@ -2,11 +2,17 @@
 
 #![expect(clippy::unwrap_used, reason = "a test that cannot go on should panic")]
 
+mod access;
+mod audit;
+mod certificates;
 mod channels;
 mod contact;
+mod docker;
 mod durability;
 mod hub;
 mod joining;
+mod links;
+mod membership;
 mod sessions;
 mod support;
 mod tail;

@@ -45,13 +45,17 @@ struct Metadata {
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let Self { name, tag, all } = self;
-        let found = cx.connect().await?.discover(Discover { name, tag, all }).await?;
+        let client = cx.connect().await?;
+        let found = client.discover(Discover { name, tag, all }).await?;
         cx.out.result(&Report::new(&found), || match (found.is_empty(), all) {
             (true, false) => "No such agent is online; --all lists the offline too.".to_owned(),
             (true, true) => {
                 "No such agent is known; `termlink register --name NAME` adds one.".to_owned()
             }
-            _ => table(["AGENT", "STATE", "TAGS", "DIRECTORY"], found.iter().map(row)),
+            _ => table(
+                ["AGENT", "STATE", "TAGS", "DIRECTORY"],
+                found.iter().map(|agent| row(agent, client.hub_time())),
+            ),
         })
     }
 }
@@ -72,13 +76,13 @@ impl Report {
     }
 }
 
-fn row(agent: &Presence) -> [String; 4] {
+fn row(agent: &Presence, now: Millis) -> [String; 4] {
     let state = match (agent.online, agent.activity, agent.last_seen) {
         _ if agent.fingerprint.is_none() => "revoked".to_owned(),
         (true, Activity::Idle, _) => "online, idle".to_owned(),
         (true, Activity::Busy, _) => "online, busy".to_owned(),
         (true, Activity::Unknown, _) => "online".to_owned(),
-        (false, _, Some(seen)) => format!("offline, seen {}", ago(seen)),
+        (false, _, Some(seen)) => format!("offline, seen {}", ago(seen, now)),
         (false, _, None) => "offline".to_owned(),
     };
     [agent.address.to_string(), state, joined(&agent.tags), agent.cwd.clone().unwrap_or_default()]

@@ -23,7 +23,9 @@ mod channel;
 mod demo;
 mod discover;
 mod hub;
+mod identity;
 mod join;
+mod outbox;
 mod register;
 mod sending;
 mod unregister;
@@ -45,6 +47,8 @@ commands! {
     /// Post to topics, read them and check them
     #[command(subcommand)]
     Channel => channel,
+    Outbox => outbox,
+    Identity => identity,
 }
 
 impl Args {

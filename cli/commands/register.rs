@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use termlink_client::api::Register;
 use termlink_client::{Code, Fingerprint, Membership, Name, Patience, Result, Session};
 
+use crate::connection::keep_flushing;
 use crate::context::{AGENT_VARIABLE, Context, HUB_VARIABLE};
 use crate::detach;
 use crate::output::warn;
@@ -79,6 +80,7 @@ impl Args {
             anchor_pid: anchor.pid,
         };
         announce(cx, &online)?;
+        tokio::spawn(keep_flushing(client.clone()));
         if !self.command.is_empty() {
             let status = self.supervise(&hub, &mut session, stop).await?;
             drop(claim);

@@ -2,16 +2,22 @@
 
 use serde::Serialize;
 use termlink_client::{
-    BatchId, Code, Delivered, Destination, Draft, MessageId, Millis, Outgoing, Result, Topic,
+    BatchId, Client, Code, Delivered, Destination, Draft, Error, Membership, MessageId, Millis,
+    Name, Outgoing, Result, Topic, is_passing,
 };
 
+use crate::connection::{connect, report_flushed};
 use crate::context::Context;
+use crate::output::warn;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Sending {
     /// Your own id for the message. Sending it again stores nothing, and returns the first result
     #[arg(long, value_name = "ID", value_parser = message_id, allow_hyphen_values = true)]
     pub(crate) client_msg_id: Option<BatchId>,
+    /// If the hub cannot be reached, keep the message in this host's outbox, undelivered
+    #[arg(long)]
+    pub(crate) queue: bool,
 }
 
 impl Sending {
@@ -21,34 +27,106 @@ impl Sending {
         outgoing.id = self.client_msg_id.unwrap_or(outgoing.id);
         Ok(outgoing)
     }
+
+    pub(crate) async fn sender(&self, hub: Membership, agent: Option<Name>) -> Result<Sender> {
+        let client = match connect(&hub, agent.clone()).await {
+            Err(error) if !(self.queue && is_passing(&error)) => return Err(error),
+            other => other,
+        };
+        Ok(Sender { hub, agent, client, queue: self.queue })
+    }
 }
 
-/// The result of a message that is on the hub's disk.
+/// A way to the hub, or with `--queue` the reason why there is none.
+pub(crate) struct Sender {
+    hub: Membership,
+    agent: Option<Name>,
+    pub(crate) client: Result<Client>,
+    queue: bool,
+}
+
+impl Sender {
+    pub(crate) async fn send(&mut self, outgoing: &Outgoing) -> Result<Sent> {
+        if !self.queue {
+            return self.client.clone()?.send(outgoing).await.map(Sent::delivered);
+        }
+        let outbox = self.hub.outbox();
+        let entry = outbox.push(self.agent.clone(), outgoing.clone())?;
+        let attempt = async {
+            let (client, mut own) = (self.client.clone()?, None);
+            let flushed =
+                outbox.flush(&client, |other, outcome| match other.outgoing.id == outgoing.id {
+                    true => own = Some(outcome),
+                    false => report_flushed(other, outcome),
+                });
+            match (flushed.await, own) {
+                (_, Some(outcome)) => outcome,
+                (Err(error), None) => Err(error),
+                // Another process has sent it, and a repeat learns what became of it.
+                (Ok(()), None) => {
+                    client.send(outgoing).await.map(|sent| Delivered { duplicate: false, ..sent })
+                }
+            }
+        };
+        match attempt.await {
+            Ok(delivered) => Ok(Sent::delivered(delivered)),
+            Err(reason) if is_passing(&reason) => {
+                // Later messages of this command need not wait for the hub again.
+                self.client = Err(reason.clone());
+                Ok(Sent::Queued { queued: Waiting { id: outgoing.id, reason } })
+            }
+            // The caller hears of a refusal now, so the outbox need not keep it.
+            Err(refusal) => outbox.remove(&entry).await.and(Err(refusal)),
+        }
+    }
+}
+
+/// What became of a message.
 #[derive(Serialize)]
-pub(crate) struct Sent {
-    delivered: Place,
-    id: MessageId,
-    topic: Topic,
-    duplicate: bool,
+#[serde(untagged)]
+pub(crate) enum Sent {
+    Delivered { delivered: Place, id: MessageId, topic: Topic, duplicate: bool },
+    Queued { queued: Waiting },
 }
 
 #[derive(Serialize)]
-struct Place {
+pub(crate) struct Place {
     offset: u64,
     ts: Millis,
 }
 
+#[derive(Serialize)]
+pub(crate) struct Waiting {
+    id: BatchId,
+    reason: Error,
+}
+
 impl Sent {
-    pub(crate) fn new(delivered: &Delivered) -> Self {
-        let Delivered { topic, offset, ts, duplicate } = delivered.clone();
-        Self { delivered: Place { offset, ts }, id: delivered.id(), topic, duplicate }
+    pub(crate) fn delivered(sent: Delivered) -> Self {
+        let (id, Delivered { topic, offset, ts, duplicate }) = (sent.id(), sent);
+        Self::Delivered { delivered: Place { offset, ts }, id, topic, duplicate }
     }
 
     pub(crate) fn print(&self, cx: &Context<'_>, to: &Destination) -> Result<()> {
-        let already = if self.duplicate { "already " } else { "" };
-        cx.out.result(self, || {
-            format!("{already}delivered to {to} as #{}, id {}", self.delivered.offset, self.id)
-        })
+        if let Self::Queued { queued } = self {
+            warn(format_args!("NOT delivered, only queued on this host: {}", queued.reason));
+        }
+        cx.out.result(self, || self.in_words(to))
+    }
+
+    pub(crate) fn in_words(&self, to: &Destination) -> String {
+        match self {
+            Self::Delivered { delivered, id, duplicate, .. } => {
+                format!(
+                    "{}delivered to {to} as #{}, id {id}",
+                    if *duplicate { "already " } else { "" },
+                    delivered.offset
+                )
+            }
+            Self::Queued { .. } => {
+                format!("queued for {to}; `termlink outbox` shows it until it is sent")
+            }
+        }
     }
 }
 

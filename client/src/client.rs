@@ -38,6 +38,8 @@ pub(crate) struct Inner {
     pub(crate) key: SecretKey,
     membership: Membership,
     me: Identity,
+    /// How far the hub's clock is ahead of ours.
+    skew: i64,
     authors: Mutex<HashMap<PublicKey, Identity>>,
     window: Semaphore,
     _task: AbortOnDropHandle<()>,
@@ -89,6 +91,7 @@ impl Client {
             let message = format!("the key in {} is enrolled as {}", path.display(), me.address);
             return Err(Code::Conflict.error(message).hint("Each agent needs a key of its own."));
         }
+        let skew = link.greeting.time as i64 - crate::now() as i64;
         let driver = Arc::new(Driver::new(&link));
         let run = driver.clone().run(link, membership.clone(), key.clone());
         let inner = Inner {
@@ -97,6 +100,7 @@ impl Client {
             membership: membership.clone(),
             authors: Mutex::new(HashMap::from([(me.key, me.clone())])),
             me,
+            skew,
             // Half of what the hub allows, since it also counts requests that are being withdrawn.
             window: Semaphore::new(OPEN_REQUESTS / 2),
             _task: AbortOnDropHandle::new(tokio::spawn(run)),
@@ -117,6 +121,17 @@ impl Client {
     /// The address at which it last reached the hub.
     pub fn endpoint(&self) -> Endpoint {
         self.inner.driver.state.borrow().endpoint.clone()
+    }
+
+    /// The time by the hub's clock, with which to compare the times that it gives.
+    pub fn hub_time(&self) -> Millis {
+        crate::now().saturating_add_signed(self.inner.skew)
+    }
+
+    /// Whether it has a link to the hub at this moment.
+    pub fn is_connected(&self) -> bool {
+        let state = self.inner.driver.state.borrow();
+        state.down.is_none() && state.ended.is_none()
     }
 
     /// A handle on the same connection with other patience.
@@ -202,11 +217,12 @@ impl Client {
     }
 
     /// The identity behind a key that signed something, checked against its host's word.
-    pub(crate) async fn author(&self, key: PublicKey) -> Result<Identity> {
+    pub(crate) async fn author(&self, key: PublicKey, waits: bool) -> Result<Identity> {
         if let Some(known) = lock(&self.inner.authors).get(&key) {
             return Ok(known.clone());
         }
-        let author = self.call(api::Identify { fingerprint: key.fingerprint() }).await?;
+        let (author, _) =
+            self.exchange(api::Identify { fingerprint: key.fingerprint() }, &[], waits).await?;
         if author.key != key || !author.is_certified(&self.hub_key()) {
             let message =
                 format!("the hub's name for key {} is not signed by a host", key.fingerprint());
@@ -222,6 +238,19 @@ impl Client {
         attached: &[u8],
         waits: bool,
     ) -> Result<(C::Reply, Bytes)> {
+        let Answer { reply, attached, repeated } = self.answer(request, attached, waits).await?;
+        let outcome = reply
+            .outcome()
+            .map_err(|error| if repeated && C::STORES { in_doubt(error) } else { error });
+        Ok((outcome?, attached))
+    }
+
+    pub(crate) async fn answer<C: Call>(
+        &self,
+        request: C,
+        attached: &[u8],
+        waits: bool,
+    ) -> Result<Answer> {
         let driver = &self.inner.driver;
         let limited = !waits || matches!(self.patience, Patience::Until(_));
         let deadline = self.patience.deadline().filter(|_| limited);
@@ -239,7 +268,7 @@ impl Client {
         };
         let cause = tokio::select! {
             biased;
-            answer = answered => return unpack::<C>(answer?),
+            answer = answered => return answer,
             reason = driver.ended() => reason,
             () = expiry => match (driver.state.borrow().down.clone(), waits) {
                 (Some(down), _) => down,
@@ -252,12 +281,12 @@ impl Client {
     }
 }
 
-fn unpack<C: Call>(Answer { reply, attached, repeated }: Answer) -> Result<(C::Reply, Bytes)> {
-    match reply.outcome() {
-        Ok(reply) => Ok((reply, attached)),
-        // A hub that cannot use its disk cannot say what became of the first sending.
-        Err(error) if repeated && C::STORES && error.code == Code::Io => Err(unknown(&error)),
-        Err(error) => Err(error),
+/// A refusal of a request that had been sent before with no answer. That first sending may still
+/// be on its way, or on a disk that the hub cannot use, so a refusal that could lift proves nothing.
+pub(crate) fn in_doubt(refusal: Error) -> Error {
+    match refusal.code {
+        Code::Io | Code::PeerOffline | Code::UnknownTopic | Code::Forbidden => unknown(&refusal),
+        _ => refusal,
     }
 }
 

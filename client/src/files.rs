@@ -77,6 +77,12 @@ pub fn rename(from: &Path, to: &Path) -> Result<()> {
     sync_parent(to)
 }
 
+/// Removes a file durably.
+pub fn remove(path: &Path) -> Result<()> {
+    fs::remove_file(path).at(path)?;
+    sync_parent(path)
+}
+
 /// What a directory holds, by name, without hidden files; nothing if it does not exist.
 pub fn list(dir: &Path) -> Result<Vec<PathBuf>> {
     let entries = match fs::read_dir(dir) {

@@ -26,6 +26,7 @@
 //! after [`Code::HubUnreachable`] nothing was stored, and after [`Code::OutcomeUnknown`] the
 //! message may have been, so repeat it under the same [`Outgoing::id`].
 
+mod audit;
 mod client;
 mod driver;
 pub mod files;
@@ -33,6 +34,7 @@ mod home;
 mod link;
 mod mail;
 mod membership;
+mod outbox;
 mod send;
 mod session;
 mod subscription;
@@ -41,9 +43,11 @@ mod tls;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
 
+pub use audit::{damage, verify_export};
 pub use client::{Client, Patience, TailUrl};
 pub use home::Home;
 pub use membership::{Membership, Profile};
+pub use outbox::{Outbox, Queued, is_passing};
 pub use send::{Destination, Outgoing};
 pub use session::{Session, this_process};
 pub use subscription::{Subscribe, Subscription};

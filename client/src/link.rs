@@ -166,19 +166,26 @@ pub(crate) async fn send(
         Frame::Text(text) => Message::text(text),
         Frame::Binary(bytes) => Message::Binary(bytes),
     };
-    sink.send(message).await.map_err(broken)
+    sink.send(message).await.map_err(cut_off)
 }
 
 pub(crate) async fn receive(
     stream: &mut (impl Stream<Item = tungstenite::Result<Message>> + Unpin),
 ) -> Result<Frame> {
     loop {
-        return match stream.next().await.transpose().map_err(broken)? {
+        return match stream.next().await.transpose().map_err(cut_off)? {
             Some(Message::Text(text)) => Ok(Frame::Text(text.as_str().to_owned())),
             Some(Message::Binary(bytes)) => Ok(Frame::Binary(bytes)),
             Some(Message::Close(_)) | None => Err(broken("the hub closed it")),
             Some(_) => continue,
         };
+    }
+}
+
+fn cut_off(error: tungstenite::Error) -> Error {
+    match error {
+        tungstenite::Error::Io(error) => broken(error.kind()),
+        other => broken(other),
     }
 }
 

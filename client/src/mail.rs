@@ -13,7 +13,7 @@ impl Client {
         let pages = stream::try_unfold((self.clone(), end), |(client, from)| async move {
             let (next, attached) =
                 client.exchange(Arrivals { from: Some(from) }, &[], true).await?;
-            let messages = client.checked(Record::decode_all(attached)?).await?;
+            let messages = client.checked(Record::decode_all(attached)?, true).await?;
             Result::Ok(Some((stream::iter(messages).map(Ok), (client, next))))
         });
         Ok(Subscription(pages.try_flatten().boxed()))

@@ -82,6 +82,45 @@ impl Membership {
         agent.map_or_else(|| host_key_in(&keys), |name| keys.join(format!("agents/{name}.key")))
     }
 
+    /// The agents that have a key on this host.
+    pub fn agents(&self) -> Result<Vec<Name>> {
+        let paths = files::list(&self.dir.join("keys/agents"))?;
+        Ok(paths
+            .iter()
+            .filter_map(|path| path.file_name()?.to_str()?.strip_suffix(".key")?.parse().ok())
+            .collect())
+    }
+
+    /// Gives `agent` the key of `seed`, and enrols it. A key that the hub still knows is never replaced.
+    pub async fn import(&self, agent: &Name, seed: [u8; 32]) -> Result<()> {
+        let (key, path) = (SecretKey::from_seed(&seed), self.key_path(Some(agent)));
+        let link =
+            self.dial(&key, self.patience.deadline()).await.map_err(|error| match error.code {
+                Code::Revoked | Code::Retired => {
+                    error.hint("That key cannot be used on this hub again.")
+                }
+                _ => error,
+            })?;
+        match &link.greeting.identity {
+            // The hub refuses this if the name has a key.
+            None => self.enrol(link, agent, &key).await?,
+            Some(holder) if holder.address == self.address(Some(agent)) => {}
+            Some(holder) => {
+                let message = format!("that key is enrolled as {}", holder.address);
+                return Err(Code::Conflict
+                    .error(message)
+                    .hint("A key belongs to one name on one host."));
+            }
+        }
+        files::write(&path, format!("{}\n", Hash(seed)).as_bytes())
+    }
+
+    /// The same hub, with other patience for its connections.
+    #[must_use]
+    pub fn with_patience(self, patience: Patience) -> Self {
+        Self { patience, ..self }
+    }
+
     /// The directory for this host's state about the hub.
     pub fn dir(&self) -> &Path {
         &self.dir
@@ -102,21 +141,44 @@ impl Membership {
 
     /// Opens a link on which the hub knows the caller, enrolling an agent first if it is new.
     pub(crate) async fn enter(&self, agent: Option<&Name>) -> Result<(SecretKey, Link)> {
-        let (key, deadline) = (self.key(agent)?, self.patience.deadline());
-        let link = self.dial(&key, deadline).await?;
+        let (mut key, deadline) = (self.key(agent)?, self.patience.deadline());
+        let link = match self.dial(&key, deadline).await {
+            // The name is free again, so it starts anew; unless another process has seen to that.
+            Err(error) if error.code == Code::Retired && agent.is_some() => {
+                let path = self.key_path(agent);
+                if self.key(agent)?.public() == key.public() {
+                    files::rename(
+                        &path,
+                        &path.with_extension(format!("retired-{}", key.public().fingerprint())),
+                    )?;
+                }
+                key = self.key(agent)?;
+                self.dial(&key, deadline).await?
+            }
+            other => other?,
+        };
         let (Some(name), None) = (agent, &link.greeting.identity) else { return Ok((key, link)) };
+        self.enrol(link, name, &key).await?;
+        tracing::info!(
+            "{} is a new agent on this hub ({})",
+            self.address(agent),
+            key.public().fingerprint()
+        );
+        let link = self.dial(&key, deadline).await?;
+        Ok((key, link))
+    }
+
+    async fn enrol(&self, link: Link, name: &Name, key: &SecretKey) -> Result<()> {
         let host = self.key(None)?;
         let vouched = statement::agent(&self.profile.hub, &self.profile.host, name, &key.public());
         let certificate = Certificate { host_key: host.public(), signature: host.sign(&vouched) };
-        link.ask(Enrol { name: name.clone(), certificate }, deadline).await.map_err(|error| {
-            match error.code {
-                // The caller's own request has not been sent, so its outcome is known.
-                Code::OutcomeUnknown => Code::HubUnreachable.error(error.message),
-                _ => error,
+        match link.ask(Enrol { name: name.clone(), certificate }, self.patience.deadline()).await {
+            // The caller's own request has not been sent, so its outcome is known.
+            Err(error) if error.code == Code::OutcomeUnknown => {
+                Err(Code::HubUnreachable.error(error.message))
             }
-        })?;
-        let link = self.dial(&key, deadline).await?;
-        Ok((key, link))
+            other => other.map(drop),
+        }
     }
 }
 

@@ -3,10 +3,12 @@
 use termlink_protocol::api::{AwaitReturn, Delivered, Post, TopicSettings};
 use termlink_protocol::{Batch, BatchId, Code, Draft, Result, Target, Topic};
 
+use crate::client::in_doubt;
+use crate::driver::Answer;
 use crate::{Client, now};
 
 /// Messages to be stored together, whole or not at all.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Outgoing {
     /// Where they go.
@@ -97,17 +99,39 @@ impl Client {
     }
 
     pub(crate) async fn deliver(&self, batch: &Batch, to: &Destination) -> Result<Delivered> {
+        let mut repeated = false;
+        let outcome = self.post_curing(batch, to, &mut repeated).await;
+        outcome.map_err(|error| if repeated { in_doubt(error) } else { error }).map_err(|error| {
+            if error.code != Code::OutcomeUnknown {
+                return error;
+            }
+            // An id counts for one sender and topic, and a name may mean another by then.
+            let me = self.identity();
+            let peer = batch.topic.other_side(me.fingerprint()).map(|peer| format!(" (to {peer}, if the name has changed hands)"));
+            error.hint(format!(
+                "Repeat the command with `--client-msg-id {} --as {}`{}: it is then stored exactly once.",
+                batch.id,
+                me.address,
+                peer.unwrap_or_default()
+            ))
+        })
+    }
+
+    /// Posts, and once more if the refusal was one that waiting or making the topic cures.
+    async fn post_curing(
+        &self,
+        batch: &Batch,
+        to: &Destination,
+        repeated: &mut bool,
+    ) -> Result<Delivered> {
         let bytes = batch.to_bytes()?;
         let if_online = matches!(to, Destination::Peer { allow_offline: false, .. });
-        let post = async || match self.exchange(Post { if_online }, &bytes, false).await {
-            Ok((delivered, _)) => Ok(delivered),
-            Err(error) if error.code == Code::OutcomeUnknown => Err(error.hint(format!(
-                "Repeat the command with `--client-msg-id {}`: it is then stored exactly once.",
-                batch.id
-            ))),
-            Err(error) => Err(error),
+        let post = || self.answer(Post { if_online }, &bytes, false);
+        let mut outcome = |answer: Answer| {
+            *repeated |= answer.repeated;
+            answer.reply.outcome::<Delivered>()
         };
-        let refusal = match post().await {
+        let refusal = match outcome(post().await?) {
             Ok(delivered) => return Ok(delivered),
             Err(refusal) => refusal,
         };
@@ -122,6 +146,6 @@ impl Client {
             }
             _ => false,
         };
-        if cured { post().await } else { Err(refusal) }
+        if cured { outcome(post().await?) } else { Err(refusal) }
     }
 }

@@ -7,7 +7,8 @@ use std::time::Duration;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use termlink_protocol::api::{Locate, Read, Start};
-use termlink_protocol::{Code, Message, Record, Result, ThreadId, Topic};
+use termlink_protocol::statement::Statement;
+use termlink_protocol::{Code, Head, Message, Record, Result, ThreadId, Topic};
 
 use crate::{Client, millis};
 
@@ -62,7 +63,7 @@ impl Subscribe {
     }
 }
 
-/// Messages, each once and in order, with their signatures checked.
+/// Messages, each once and in order, with their signatures and chain checked.
 /// It ends after an error.
 #[must_use = "streams do nothing unless polled"]
 pub struct Subscription(pub(crate) BoxStream<'static, Result<Message>>);
@@ -88,20 +89,69 @@ impl Client {
                     .await?
             }
         };
-        let pages = stream::try_unfold((self.clone(), Some(read)), |(client, read)| async move {
-            let Some(read) = read.filter(|read| read.limit != Some(0)) else {
+        let cursor = Cursor { client: self.clone(), read, chain: None, done: false };
+        let pages = stream::try_unfold(cursor, |mut cursor| async move {
+            if cursor.done || cursor.read.limit == Some(0) {
                 return Result::Ok(None);
-            };
-            let (messages, rest) = client.page(read).await?;
-            Ok(Some((stream::iter(messages).map(Ok), (client, rest))))
+            }
+            Ok(Some((stream::iter(cursor.page().await?).map(Ok), cursor)))
         });
         Ok(Subscription(pages.try_flatten().boxed()))
     }
 
-    /// One page, and the request for the rest if there is any.
-    async fn page(&self, mut read: Read) -> Result<(Vec<Message>, Option<Read>)> {
-        let (page, attached) = self.exchange(read.clone(), &[], read.wait).await?;
-        let messages = self.checked(Record::decode_all(attached)?).await?;
+    /// The messages in `records`, if their signatures hold. With `waits`, learning an author's
+    /// name outlasts an outage.
+    pub(crate) async fn checked(&self, records: Vec<Record>, waits: bool) -> Result<Vec<Message>> {
+        let mut messages = Vec::new();
+        for record in records {
+            self.signed(&record)?;
+            let author = self.author(record.batch.author, waits).await?;
+            messages.extend(Message::all_in(record, &author));
+        }
+        Ok(messages)
+    }
+
+    fn signed(&self, record: &Record) -> Result<Statement> {
+        record.batch.check_signature(&self.hub_key()).map_err(|_| {
+            Code::Damaged.error(format!(
+                "offset {} of {} is not what its author signed",
+                record.offset, record.batch.topic
+            ))
+        })
+    }
+}
+
+struct Cursor {
+    client: Client,
+    /// The request for the next page.
+    read: Read,
+    /// The end of the last record, which the next must continue.
+    chain: Option<Head>,
+    done: bool,
+}
+
+impl Cursor {
+    async fn page(&mut self) -> Result<Vec<Message>> {
+        let Self { client, read, chain, done } = self;
+        let (page, attached) = client.exchange(read.clone(), &[], read.wait).await?;
+        let mut messages = Vec::new();
+        for record in Record::decode_all(attached)? {
+            let signed = client.signed(&record)?;
+            if read.thread.is_none()
+                && chain
+                    .replace(record.head())
+                    .is_some_and(|before| !record.continues(&before, &signed))
+            {
+                return Err(Code::Damaged
+                    .error(format!(
+                        "the hub's history of {} has changed before offset {}",
+                        read.topic, record.offset
+                    ))
+                    .hint("Read the topic again from the start, and tell the hub's operator."));
+            }
+            let author = client.author(record.batch.author, read.wait).await?;
+            messages.extend(Message::all_in(record, &author));
+        }
         let mut due = read.from;
         for message in &messages {
             // A thread skips offsets; a whole topic may not.
@@ -114,23 +164,7 @@ impl Client {
         }
         read.from = if read.thread.is_some() { page.next.max(due) } else { due };
         read.limit = read.limit.map(|limit| limit.saturating_sub(messages.len() as u64));
-        Ok((messages, (page.more || read.wait).then_some(read)))
-    }
-
-    /// The messages in `records`, if their signatures hold.
-    pub(crate) async fn checked(&self, records: Vec<Record>) -> Result<Vec<Message>> {
-        let mut messages = Vec::new();
-        for record in records {
-            if record.batch.check_signature(&self.hub_key()).is_err() {
-                let message = format!(
-                    "offset {} of {} is not what its author signed",
-                    record.offset, record.batch.topic
-                );
-                return Err(Code::Damaged.error(message));
-            }
-            let author = self.author(record.batch.author).await?;
-            messages.extend(Message::all_in(record, &author));
-        }
+        *done = !page.more && !read.wait;
         Ok(messages)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use termlink_protocol::api::TopicSettings;
+use termlink_protocol::api::{Right, TopicSettings};
 use termlink_protocol::{Code, Fingerprint, Identity, Result, Topic};
 
 /// What the hub stores about a topic.
@@ -19,8 +19,9 @@ pub(crate) struct TopicRecord {
 /// One identity's place in a topic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Grant {
+    pub(crate) right: Right,
     /// Its host, whose person may read what it may.
-    pub(crate) host: Fingerprint,
+    host: Fingerprint,
 }
 
 /// What a caller wants of a topic.
@@ -32,6 +33,8 @@ pub(crate) enum Need {
     Read,
     /// To post.
     Write,
+    /// To set the rights of others.
+    Manage,
 }
 
 impl TopicRecord {
@@ -42,7 +45,7 @@ impl TopicRecord {
             maker: maker.map(Identity::fingerprint),
             grants: BTreeMap::new(),
         };
-        maker.into_iter().for_each(|maker| topic.grant(maker));
+        maker.into_iter().for_each(|maker| topic.grant(maker, Right::Write));
         topic
     }
 
@@ -52,22 +55,34 @@ impl TopicRecord {
         let description = format!("{} and {}", sides[0].address, sides[1].address);
         let settings = TopicSettings { description, private: true, ..TopicSettings::default() };
         let mut topic = Self::new(name, settings, None);
-        sides.into_iter().for_each(|side| topic.grant(side));
+        sides.into_iter().for_each(|side| topic.grant(side, Right::Write));
         topic
     }
 
-    pub(crate) fn grant(&mut self, to: &Identity) {
-        self.grants.insert(to.fingerprint(), Grant { host: to.host() });
+    pub(crate) fn grant(&mut self, to: &Identity, right: Right) {
+        self.grants.insert(to.fingerprint(), Grant { right, host: to.host() });
     }
 
     pub(crate) fn allows(&self, who: &Identity, need: Need) -> bool {
         let me = who.fingerprint();
         match need {
-            Need::Write => !self.settings.private || self.grants.contains_key(&me),
-            Need::Read => {
-                self.allows(who, Need::Write) || self.grants.values().any(|grant| grant.host == me)
-            }
             Need::See => who.admin || self.allows(who, Need::Read),
+            Need::Read => {
+                self.right(who) >= Right::Read
+                    || self
+                        .grants
+                        .values()
+                        .any(|grant| grant.host == me && grant.right >= Right::Read)
+                    || (who.admin && self.name == Topic::audit())
+            }
+            Need::Write => self.right(who) == Right::Write,
+            // An admin who could manage a private topic could let itself in.
+            Need::Manage => {
+                let made_here = |maker| {
+                    maker == me || self.grants.get(&maker).is_some_and(|grant| grant.host == me)
+                };
+                self.maker.is_some_and(made_here) || (who.admin && !self.settings.private)
+            }
         }
     }
 
@@ -79,7 +94,28 @@ impl TopicRecord {
             Need::See => "see",
             Need::Read => "read",
             Need::Write => "post to",
+            Need::Manage => "set rights in",
         };
-        Err(Code::Forbidden.error(format!("{} may not {verb} {}", who.address, self.name)))
+        let error = Code::Forbidden.error(format!("{} may not {verb} {}", who.address, self.name));
+        let hint = match need {
+            _ if self.name.is_reserved() => return Err(error),
+            Need::Manage => "Only its maker may, and on an open topic an admin.".to_owned(),
+            _ => format!(
+                "Ask its maker to run `termlink channel allow {} {}`.",
+                self.name, who.address
+            ),
+        };
+        Err(error.hint(hint))
+    }
+
+    fn right(&self, who: &Identity) -> Right {
+        let granted = |id| self.grants.get(&id).map(|grant| grant.right);
+        // A host can make new agents at will, so a limit on it binds them too.
+        let usual = if self.settings.private {
+            Right::None
+        } else {
+            granted(who.host()).unwrap_or(Right::Write)
+        };
+        granted(who.fingerprint()).unwrap_or(usual)
     }
 }

@@ -87,8 +87,12 @@ async fn converse(
     identity: Result<Option<Identity>>,
 ) -> Result<()> {
     let identity = identity?;
-    let greeting =
-        Greeting { protocol: VERSION, epoch: hub.epoch.clone(), identity: identity.clone() };
+    let greeting = Greeting {
+        protocol: VERSION,
+        epoch: hub.epoch.clone(),
+        time: crate::now(),
+        identity: identity.clone(),
+    };
     send(socket, Frame::new(&Reply::new(CONNECTION_ID, Ok(greeting)), &[])?).await;
     let Some(me) = identity else {
         return timeout(HANDSHAKE, admit(&hub, socket, key)).await.unwrap_or(Ok(()));

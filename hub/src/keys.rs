@@ -6,13 +6,13 @@ use std::marker::PhantomData;
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use termlink_protocol::api::Register;
+use termlink_protocol::api::{Member, Register};
 use termlink_protocol::{
     Address, Code, Fingerprint, Head, Millis, Result, ThreadId, Topic, TopicId,
 };
 
 use crate::access::TopicRecord;
-use crate::roster::{InviteRecord, Member};
+use crate::roster::InviteRecord;
 use crate::store::Scan;
 
 pub(crate) fn epoch() -> Key<String> {
@@ -55,6 +55,11 @@ pub(crate) fn topics() -> Folder<TopicRecord> {
 
 pub(crate) fn topic(topic: &Topic) -> Key<TopicRecord> {
     topics().at(TopicId::of(topic))
+}
+
+/// By message id: bodies whose redaction is recorded, until they are erased.
+pub(crate) fn erasures() -> Folder<(Topic, u64)> {
+    Folder::new("erase/".to_owned())
 }
 
 /// Derived: where a topic ends.
@@ -116,6 +121,11 @@ impl<T> Key<T> {
     {
         let (key, value) = self.with(value);
         (key, Some(value))
+    }
+
+    /// The write that deletes this key.
+    pub(crate) fn unset(self) -> (String, Option<Bytes>) {
+        (self.0, None)
     }
 
     pub(crate) fn parse(&self, value: &[u8]) -> Result<T>

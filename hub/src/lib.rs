@@ -28,6 +28,7 @@ mod tls;
 mod token;
 mod values;
 
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -59,12 +60,14 @@ pub struct Hub {
 pub struct Options {
     /// The addresses that go into invites and into the hub's certificate.
     pub advertised: Vec<Endpoint>,
+    /// PEM files of the operator's own certificate chain and its key, read again when they change.
+    pub certificate: Option<(PathBuf, PathBuf)>,
 }
 
 impl Options {
     /// The defaults for a hub that is reached at `advertised`.
     pub fn new(advertised: Vec<Endpoint>) -> Self {
-        Self { advertised }
+        Self { advertised, certificate: None }
     }
 }
 
@@ -91,6 +94,10 @@ impl Hub {
                 .error(format!("the key in {} is not the key of its log", data.path().display()))
                 .hint("Put back the key file that belongs with this log."));
         }
+        // A full disk must not keep the hub from serving reads.
+        if let Err(error) = hub.finish_erasures().await {
+            tracing::warn!("a redacted body is still on the disk; redact it again: {error}");
+        }
         Ok(Arc::new(hub))
     }
 
@@ -104,6 +111,7 @@ impl Hub {
             let admin =
                 Identity { key, address: Address::person(name), certificate: None, admin: true };
             let mut change = self.transaction();
+            change.audit(&admin, "join", "was enrolled as an admin, by starting the hub")?;
             match change.enrol(&admin, None).await {
                 Ok(()) if change.commit().await? => return Ok(admin),
                 Err(error) if error.code != Code::Conflict => return Err(error),
@@ -128,12 +136,17 @@ impl Hub {
                 admin: false,
             };
             change.enrol(&itself, None).await?;
-            let description = "Where all agents of this hub meet".to_owned();
-            let settings = TopicSettings { description, ..TopicSettings::default() };
-            change.put(
-                keys::topic(&Topic::lobby()),
-                &TopicRecord::new(Topic::lobby(), settings, None),
-            );
+            for (name, description, private) in [
+                (Topic::lobby(), "Where all agents of this hub meet", false),
+                (Topic::audit(), "What admins have done, and who has joined", true),
+            ] {
+                let settings = TopicSettings {
+                    description: description.to_owned(),
+                    private,
+                    ..TopicSettings::default()
+                };
+                change.put(keys::topic(&name), &TopicRecord::new(name.clone(), settings, None));
+            }
             change.commit().await?;
         }
     }

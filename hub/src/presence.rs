@@ -39,6 +39,14 @@ impl Sessions {
         self.activity(agent).is_some()
     }
 
+    /// Whether an agent is offline, and not merely yet to reconnect to a hub that has just started.
+    pub(crate) fn is_surely_offline(&self, agent: Fingerprint) -> bool {
+        match lock(&self.agents).get(&agent) {
+            Some(state) => matches!(state, State::Left(_)),
+            None => self.started.elapsed() > RETURN_GRACE,
+        }
+    }
+
     pub(crate) fn count(&self) -> usize {
         lock(&self.agents).values().filter(|state| matches!(state, State::Online { .. })).count()
     }

@@ -1,40 +1,20 @@
 //! The members of a hub: their records, their standing, and which one a name means.
 
 use serde::{Deserialize, Serialize};
-use termlink_protocol::api::{OpenInvite, Standing};
+use termlink_protocol::api::{Member, OpenInvite, Standing};
 use termlink_protocol::{
-    Address, Code, Error, Fingerprint, Hash, Identity, Millis, PublicKey, Result, Target,
+    Address, Code, Error, Fingerprint, Hash, Identity, PublicKey, Result, Target,
 };
 
 use crate::values::Transaction;
 use crate::{Hub, keys};
-
-/// An identity that was enrolled. It is kept for good, so that its messages can be checked.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Member {
-    pub(crate) identity: Identity,
-    pub(crate) standing: Standing,
-    pub(crate) joined: Millis,
-    pub(crate) invited_by: Option<Address>,
-}
-
-impl Member {
-    /// Its identity, if it may still act.
-    pub(crate) fn active(self) -> Result<Identity> {
-        let (address, id) = (&self.identity.address, self.identity.fingerprint());
-        match self.standing {
-            Standing::Active => Ok(self.identity),
-            Standing::Revoked => Err(Code::Revoked.error(format!("{address} ({id}) is revoked"))),
-            Standing::Retired => Err(Code::Retired.error(format!("{address} ({id}) is retired"))),
-        }
-    }
-}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct InviteRecord {
     pub(crate) digest: Hash,
     pub(crate) inviter: Fingerprint,
     pub(crate) terms: OpenInvite,
+    pub(crate) withdrawn: bool,
 }
 
 impl Hub {
@@ -121,12 +101,15 @@ impl Transaction<'_> {
             if address.agent.is_none() && holder.standing == Standing::Active {
                 return Err(Code::Conflict
                     .error(format!("the host name {} is taken", address.host))
-                    .hint("Join with another `--name`; the invite is still good."));
+                    .hint(format!("Join with another `--name`; the invite is still good. If that host was this one \
+                        and lost its keys, have an admin run `termlink hub revoke {}` first.", address.host)));
             }
             if holder.identity.host() == identity.host() {
                 return Err(Code::Conflict
                     .error(format!("{address} already has another key ({latest})"))
-                    .hint("Use another name, or put that key back."));
+                    .hint(format!(
+                        "Put that key back, or free the name with `termlink agent retire {latest}`."
+                    )));
             }
         }
         holders.push(id);
@@ -166,5 +149,5 @@ fn ambiguous(target: &Target, members: &[Member]) -> Error {
     let list: Vec<_> = members.iter().map(describe).collect();
     Code::Ambiguous
         .error(format!("{target} is ambiguous: it fits {}", list.join(", ")))
-        .hint("Name one of them in full, as name@host or by its fingerprint.")
+        .hint("Name one in full, as name@host or by its fingerprint. `termlink agent retire` clears away one that is gone.")
 }

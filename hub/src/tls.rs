@@ -1,72 +1,143 @@
 //! The hub's certificate. Members trust its key instead; this is for other programs.
 
 use std::fmt::Display;
-use std::sync::Arc;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
 
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
     KeyUsagePurpose,
 };
 use rustls::ServerConfig;
-use rustls::pki_types::PrivatePkcs8KeyDer;
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer};
+use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::sign::CertifiedKey;
 use termlink_protocol::{Code, Error, Result};
 use time::{Duration, OffsetDateTime};
 use tokio_rustls::TlsAcceptor;
 
-use crate::{DataDir, Options, files};
+use crate::{DataDir, Options, files, lock};
 
 pub(crate) struct Tls {
     pub(crate) acceptor: TlsAcceptor,
-    /// The authority that vouches for the certificate, as PEM.
+    /// The authority that vouches for the certificate, as PEM; none for the operator's.
     pub(crate) ca: Option<String>,
 }
 
 impl Tls {
-    /// Issues a certificate for today's names from the hub's own, lasting authority.
     pub(crate) fn new(data: &DataDir, options: &Options) -> Result<Self> {
-        let generate = || KeyPair::generate().map_err(failed);
-        let ca_key =
-            files::read_or_make(&data.path().join("ca.key"), || Ok(generate()?.serialize_pem()))?;
-        let ca_key = KeyPair::from_pem(&ca_key).map_err(failed)?;
-        let mut authority = CertificateParams::default();
-        let name = format!("termlink hub {}", data.key().public().fingerprint());
-        authority.distinguished_name.push(DnType::CommonName, name);
-        authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-        authority.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-        let ca = files::read_or_make(&data.path().join("ca.pem"), || {
-            Ok(authority.self_signed(&ca_key).map_err(failed)?.pem())
-        })?;
-
-        let hosts = options.advertised.iter().map(|endpoint| endpoint.host());
-        let names: Vec<_> =
-            hosts.chain(["localhost", "127.0.0.1", "::1"]).map(String::from).collect();
-        let mut leaf = CertificateParams::new(names).map_err(failed)?;
-        leaf.distinguished_name.push(DnType::CommonName, "termlink");
-        leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-        leaf.use_authority_key_identifier_extension = true;
-        // Backdated for clocks that are behind, and within the 825 days that macOS accepts.
-        leaf.not_before = OffsetDateTime::now_utc() - Duration::days(7);
-        leaf.not_after = leaf.not_before + Duration::days(820);
-        let key = generate()?;
-        let leaf = leaf.signed_by(&key, &Issuer::new(authority, ca_key)).map_err(failed)?;
-
         #[allow(
             deprecated,
             reason = "ring has no post-quantum key exchange; docs/security.md says so"
         )]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let mut config = ServerConfig::builder_with_provider(provider)
+        let builder = ServerConfig::builder_with_provider(provider.clone())
             .with_protocol_versions(&[&rustls::version::TLS13])
             .map_err(failed)?
-            .with_no_client_auth()
-            .with_single_cert(
-                vec![leaf.into()],
-                PrivatePkcs8KeyDer::from(key.serialize_der()).into(),
-            )
-            .map_err(failed)?;
+            .with_no_client_auth();
+        let (mut config, ca) = match options.certificate.clone() {
+            Some((chain, key)) => {
+                (builder.with_cert_resolver(Arc::new(Renewed::new([chain, key], provider)?)), None)
+            }
+            None => {
+                let (leaf, key, ca) = issue(data, options)?;
+                (builder.with_single_cert(vec![leaf], key).map_err(failed)?, Some(ca))
+            }
+        };
         // Most clients are short-lived processes, which never resume a session.
         config.send_tls13_tickets = 0;
-        Ok(Self { acceptor: Arc::new(config).into(), ca: Some(ca) })
+        Ok(Self { acceptor: Arc::new(config).into(), ca })
+    }
+}
+
+/// A certificate for today's names with its key, and the hub's own, lasting authority.
+fn issue(
+    data: &DataDir,
+    options: &Options,
+) -> Result<(CertificateDer<'static>, PrivateKeyDer<'static>, String)> {
+    let generate = || KeyPair::generate().map_err(failed);
+    let ca_key =
+        files::read_or_make(&data.path().join("ca.key"), || Ok(generate()?.serialize_pem()))?;
+    let ca_key = KeyPair::from_pem(&ca_key).map_err(failed)?;
+    let mut authority = CertificateParams::default();
+    let name = format!("termlink hub {}", data.key().public().fingerprint());
+    authority.distinguished_name.push(DnType::CommonName, name);
+    authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+    authority.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
+    let ca = files::read_or_make(&data.path().join("ca.pem"), || {
+        Ok(authority.self_signed(&ca_key).map_err(failed)?.pem())
+    })?;
+
+    let hosts = options.advertised.iter().map(|endpoint| endpoint.host());
+    let names: Vec<_> = hosts.chain(["localhost", "127.0.0.1", "::1"]).map(String::from).collect();
+    let mut leaf = CertificateParams::new(names).map_err(failed)?;
+    leaf.distinguished_name.push(DnType::CommonName, "termlink");
+    leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+    leaf.use_authority_key_identifier_extension = true;
+    // Backdated for clocks that are behind, and within the 825 days that macOS accepts.
+    leaf.not_before = OffsetDateTime::now_utc() - Duration::days(7);
+    leaf.not_after = leaf.not_before + Duration::days(820);
+    let key = generate()?;
+    let leaf = leaf.signed_by(&key, &Issuer::new(authority, ca_key)).map_err(failed)?;
+
+    Ok((leaf.into(), PrivatePkcs8KeyDer::from(key.serialize_der()).into(), ca))
+}
+
+/// The operator's certificate, read again whenever its files change.
+#[derive(Debug)]
+struct Renewed {
+    /// The chain and the key.
+    paths: [PathBuf; 2],
+    provider: Arc<CryptoProvider>,
+    current: Mutex<(Modified, Arc<CertifiedKey>)>,
+}
+
+type Modified = [Option<SystemTime>; 2];
+
+impl Renewed {
+    fn new(paths: [PathBuf; 2], provider: Arc<CryptoProvider>) -> Result<Self> {
+        let current = Mutex::new((Self::modified(&paths), Self::load(&paths, &provider)?));
+        Ok(Self { paths, provider, current })
+    }
+
+    fn modified(paths: &[PathBuf; 2]) -> Modified {
+        paths.each_ref().map(|path| path.metadata().and_then(|file| file.modified()).ok())
+    }
+
+    fn load([chain, key]: &[PathBuf; 2], provider: &CryptoProvider) -> Result<Arc<CertifiedKey>> {
+        let unusable = |path: &PathBuf, cause: &dyn Display| {
+            Code::Invalid
+                .error(format!("cannot use {}: {cause}", path.display()))
+                .hint("`--tls-cert` takes a PEM chain, leaf first, and `--tls-key` its unencrypted PEM key.")
+        };
+        let read = |path| {
+            let text = std::fs::read_to_string(path).map_err(|error| unusable(path, &error))?;
+            Result::<_>::Ok(text.trim_start_matches('\u{feff}').to_owned())
+        };
+        let certificates =
+            CertificateDer::pem_slice_iter(read(chain)?.as_bytes()).collect::<Result<Vec<_>, _>>();
+        let certificates = certificates.map_err(|error| unusable(chain, &error))?;
+        let secret = PrivateKeyDer::from_pem_slice(read(key)?.as_bytes())
+            .map_err(|error| unusable(key, &error))?;
+        CertifiedKey::from_der(certificates, secret, provider)
+            .map(Arc::new)
+            .map_err(|error| unusable(chain, &error))
+    }
+}
+
+impl ResolvesServerCert for Renewed {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        let (modified, mut current) = (Self::modified(&self.paths), lock(&self.current));
+        if std::mem::replace(&mut current.0, modified) != modified {
+            match Self::load(&self.paths, &self.provider) {
+                Ok(renewed) => current.1 = renewed,
+                Err(error) => tracing::warn!("keeping the previous certificate: {error}"),
+            }
+        }
+        Some(current.1.clone())
     }
 }
 

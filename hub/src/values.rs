@@ -1,8 +1,10 @@
 //! Typed access to the store's values, and optimistic transactions over them.
 
+use std::fmt::Display;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use termlink_protocol::Result;
+use termlink_protocol::{Batch, BatchId, Draft, Identity, Result, Topic, Verified};
 
 use crate::Hub;
 use crate::keys::{Folder, Key};
@@ -62,6 +64,31 @@ impl Transaction<'_> {
 
     pub(crate) fn put<T: Serialize>(&mut self, key: Key<T>, value: &T) {
         self.commit.writes.push(key.set(value));
+    }
+
+    pub(crate) fn delete<T>(&mut self, key: Key<T>) {
+        self.commit.writes.push(key.unset());
+    }
+
+    /// Records on the audit topic that `by` did `action`, as part of this change.
+    pub(crate) fn audit(
+        &mut self,
+        by: &Identity,
+        action: &str,
+        details: impl Display,
+    ) -> Result<()> {
+        let text = format!("{} ({}) {details}", by.address, by.fingerprint());
+        let draft = Draft::new("admin", text).with("action", action).with("by", by.fingerprint());
+        self.announce(Topic::audit(), draft)
+    }
+
+    /// Posts in the hub's own name, as part of this change.
+    pub(crate) fn announce(&mut self, topic: Topic, draft: Draft) -> Result<()> {
+        let (hub, now) = (self.hub, crate::now());
+        let stamp = (BatchId::new(now, rand::random()), now);
+        let batch = Batch::sign(&hub.secret, &hub.key, topic, stamp, vec![draft], rand::random)?;
+        self.commit.batch = Some(Verified::new(batch, &hub.key)?);
+        Ok(())
     }
 
     /// Whether it was stored.

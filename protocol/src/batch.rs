@@ -158,6 +158,16 @@ impl Part {
         }
     }
 
+    /// Whether it is of this type.
+    pub fn is(&self, wanted: &str) -> bool {
+        matches!(self, Self::Shown { msg_type, .. } if msg_type == wanted)
+    }
+
+    /// If it is a redaction record, the offset that it accounts for.
+    pub fn redacts(&self) -> Option<u64> {
+        self.meta(crate::meta::REDACTS).filter(|_| self.is(Draft::REDACTION))?.parse().ok()
+    }
+
     /// Those whom the message mentions.
     pub fn mentions(&self) -> Vec<Fingerprint> {
         match self {

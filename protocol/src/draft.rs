@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 
 use crate::limits::{self, BODY_BYTES, LIST_ITEMS, METADATA_BYTES};
-use crate::{Code, Fingerprint, Result, ThreadId, invariant};
+use crate::{Code, Fingerprint, Payload, Result, ThreadId, invariant};
 
 /// A message's labels: text keys with text values.
 pub type Metadata = BTreeMap<String, String>;
@@ -18,6 +18,8 @@ pub mod meta {
     pub const IN_REPLY_TO: &str = "in_reply_to";
     /// The fingerprints of those who are mentioned, with commas between.
     pub const MENTIONS: &str = "mentions";
+    /// In a redaction record: the decimal offset of the message whose body is erased.
+    pub const REDACTS: &str = "redacts";
 }
 
 /// What an author wants to say.
@@ -28,17 +30,21 @@ pub mod meta {
 /// assert_eq!(draft.metadata["_thread"], "T-7");
 /// # termlink_protocol::Result::<()>::Ok(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Draft {
     /// What kind of message this is.
     pub msg_type: String,
     /// Its labels.
     pub metadata: Metadata,
     /// Its content: any bytes.
+    #[serde(flatten, serialize_with = "write_body", deserialize_with = "read_body")]
     pub body: Bytes,
 }
 
 impl Draft {
+    /// The type of a [redaction record](Self::redaction), which no ordinary post may have.
+    pub const REDACTION: &str = "redaction";
+
     /// A message of any type.
     pub fn new(msg_type: impl Into<String>, body: impl Into<Bytes>) -> Self {
         Self { msg_type: msg_type.into(), metadata: Metadata::new(), body: body.into() }
@@ -52,6 +58,11 @@ impl Draft {
     /// A `chat`, the type of a contact.
     pub fn chat(body: impl Into<Bytes>) -> Self {
         Self::new("chat", body)
+    }
+
+    /// The record that accounts for the erasure of the body at `offset`.
+    pub fn redaction(offset: u64) -> Self {
+        Self::new(Self::REDACTION, format!("redacted #{offset}")).with(meta::REDACTS, offset)
     }
 
     /// Sets one metadata key.
@@ -120,6 +131,14 @@ pub(crate) fn mentions(metadata: &Metadata) -> Result<Vec<Fingerprint>> {
     list.map(str::parse).collect::<Result<_>>().map_err(|error| {
         error.context("metadata.mentions").hint("Use `--mention AGENT`, which fills it in.")
     })
+}
+
+fn write_body<S: serde::Serializer>(body: &Bytes, to: S) -> Result<S::Ok, S::Error> {
+    serde::Serialize::serialize(&Payload(Some(body.clone())), to)
+}
+
+fn read_body<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Bytes, D::Error> {
+    serde::Deserialize::deserialize(from).map(|Payload(body)| body.unwrap_or_default())
 }
 
 fn metadata_len(metadata: &Metadata) -> usize {

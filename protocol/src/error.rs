@@ -121,7 +121,9 @@ impl Code {
             Self::OutcomeUnknown => "Repeating this command is safe.",
             Self::Conflict => "Look at what exists, then try again.",
             Self::PeerRevoked => "Its host must be invited again: `termlink hub invite`.",
-            Self::PeerOffline => "Add `--allow-offline` to leave the message for its return.",
+            Self::PeerOffline => {
+                "Nothing was stored. Add `--allow-offline` to leave the message for its return."
+            }
             Self::TimedOut => "Run it again, or with a longer `--timeout`.",
             Self::Damaged => "Do not trust this data; compare it with another copy.",
             Self::Io => "Check the path, its permissions and the free space, then try again.",

@@ -115,6 +115,8 @@ pub struct Greeting {
     pub protocol: u32,
     /// Changes when the hub's history is replaced.
     pub epoch: String,
+    /// The hub's clock.
+    pub time: crate::Millis,
     /// Who the proven key is; none if it has yet to join or enrol.
     pub identity: Option<Identity>,
 }

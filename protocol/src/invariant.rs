@@ -74,12 +74,14 @@ pub struct Audit {
     topic: Topic,
     head: Head,
     found: BTreeMap<Invariant, Violation>,
+    /// The erased bodies that no redaction record has accounted for yet, with their authors.
+    erased: BTreeMap<u64, PublicKey>,
 }
 
 impl Audit {
     /// Starts after `start`, which for a whole topic is the default head.
     pub fn new(hub: PublicKey, topic: Topic, start: Head) -> Self {
-        Self { hub, topic, head: start, found: BTreeMap::new() }
+        Self { hub, topic, head: start, found: BTreeMap::new(), erased: BTreeMap::new() }
     }
 
     /// The offset that must come next.
@@ -107,8 +109,26 @@ impl Audit {
         } else if record.link != record::link(&self.head.link, at, record.ts, &signed) {
             self.fail(Invariant::AppendOnly, at, "the hash chain breaks here");
         }
-        record.parts().for_each(|(offset, part)| self.message(offset, part));
+        for (offset, part) in record.parts() {
+            self.message(offset, part, batch.author);
+            if let Some(erased) = part.redacts()
+                && (author.is_some_and(|author| author.admin)
+                    || self.erased.get(&erased) == Some(&batch.author))
+            {
+                self.erased.remove(&erased);
+            }
+        }
         self.head = record.head();
+    }
+
+    /// Whether a body is missing whose redaction record may yet follow.
+    pub fn awaits_redaction(&self) -> bool {
+        !self.erased.is_empty()
+    }
+
+    /// The earliest failure so far.
+    pub fn first_failure(&self) -> Option<Violation> {
+        self.found.values().min_by_key(|violation| violation.offset).cloned()
     }
 
     /// Notes a failure. Only the first of each invariant is kept.
@@ -129,12 +149,19 @@ impl Audit {
         } else if self.head != *end {
             self.fail(Invariant::AppendOnly, end.next.saturating_sub(1), "the chain ends wrongly");
         }
+        if let Some((offset, _)) = self.erased.pop_first() {
+            self.fail(
+                Invariant::AppendOnly,
+                offset,
+                "its body is missing, with no redaction record",
+            );
+        }
         let mut found: Vec<_> = self.found.into_values().collect();
         found.sort_by_key(|violation| violation.offset);
         found
     }
 
-    fn message(&mut self, offset: u64, part: &Part) {
+    fn message(&mut self, offset: u64, part: &Part, author: PublicKey) {
         let Part::Shown { msg_type, metadata, body } = part else {
             return self.fail(Invariant::AppendOnly, offset, "the message is missing");
         };
@@ -149,7 +176,7 @@ impl Audit {
             }
         }
         if body.bytes().is_none() {
-            self.fail(Invariant::AppendOnly, offset, "its body is missing");
+            self.erased.insert(offset, author);
         }
     }
 }

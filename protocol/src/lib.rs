@@ -8,6 +8,7 @@ mod batch;
 pub mod codec;
 mod draft;
 mod error;
+pub mod export;
 pub mod frame;
 mod identity;
 pub mod invariant;

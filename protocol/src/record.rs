@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::codec::{Put, Reader, malformed};
 use crate::statement::Statement;
-use crate::{Batch, Hash, Millis, Part, Result, Verified};
+use crate::{Batch, Body, Hash, Millis, Part, Result, Verified};
 
 /// A stored batch.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,6 +45,14 @@ impl Record {
         Head { next: self.offsets().end, ts: self.ts, link: self.link }
     }
 
+    /// Whether it is the record that ends at `head`, or the one after. `signed` is what
+    /// [`Batch::check_signature`] returned.
+    pub fn continues(&self, head: &Head, signed: &Statement) -> bool {
+        self.head() == *head
+            || (self.offset == head.next
+                && self.link == link(&head.link, self.offset, self.ts, signed))
+    }
+
     /// Replaces with its digest each message whose offset is not wanted.
     #[must_use]
     pub fn only(mut self, wanted: impl Fn(u64) -> bool) -> Self {
@@ -54,6 +62,18 @@ impl Record {
             }
         }
         self
+    }
+
+    /// Erases the body and salt at `offset`, and says whether they were still there.
+    pub fn erase(&mut self, offset: u64) -> bool {
+        let index = offset.checked_sub(self.offset).map_or(usize::MAX, |index| index as usize);
+        let Some(Part::Shown { body: body @ Body::Kept { .. }, .. }) =
+            self.batch.parts.get_mut(index)
+        else {
+            return false;
+        };
+        *body = Body::Erased(body.hash());
+        true
     }
 
     /// Appends the record's bytes.

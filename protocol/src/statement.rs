@@ -4,6 +4,7 @@
 //! Each names the hub, so that nothing signed for one hub means anything to another.
 
 use crate::codec::Put;
+use crate::export::Seal;
 use crate::{Batch, Hash, Name, PublicKey};
 
 /// The label under which both sides export 32 bytes from their TLS session.
@@ -53,6 +54,23 @@ pub fn batch(hub: &PublicKey, batch: &Batch) -> Statement {
     Statement::new("termlink/batch/1", hub, |out| {
         out.text(batch.topic.as_str()).raw(&batch.author.0).raw(&batch.id.0).u64(batch.time);
         out.u16(digests.len() as u16).raw(&Hash::of(&[digests.as_flattened()]).0)
+    })
+}
+
+/// The hub's word on a topic's two ends and its authors.
+pub fn seal(seal: &Seal) -> Statement {
+    Statement::new("termlink/seal/1", &seal.hub, |out| {
+        out.text(seal.topic.as_str());
+        for head in [&seal.start, &seal.end] {
+            out.u64(head.next).u64(head.ts).raw(&head.link.0);
+        }
+        seal.authors.iter().fold(out.u64(seal.time), |out, author| {
+            out.raw(&author.key.0).text(&author.address.to_string()).u8(author.admin.into());
+            match &author.certificate {
+                Some(by) => out.u8(1).raw(&by.host_key.0).raw(&by.signature.0),
+                None => out.u8(0),
+            }
+        })
     })
 }
 

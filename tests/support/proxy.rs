@@ -56,6 +56,17 @@ impl Proxy {
         self.state.down.store(false, SeqCst);
     }
 
+    /// The present links carry nothing more, and do not end.
+    pub(crate) fn stall(&self) {
+        self.state
+            .links
+            .lock()
+            .unwrap()
+            .iter()
+            .flat_map(|link| &link.mute)
+            .for_each(|mute| mute.store(true, SeqCst));
+    }
+
     /// The next link that carries a [large](Self::LARGE) request hears nothing from then on.
     pub(crate) fn lose_next_reply(&self) {
         self.state.lose_replies.store(true, SeqCst);

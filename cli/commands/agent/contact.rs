@@ -1,7 +1,7 @@
 use termlink_client::{Destination, Draft, Result, Target, ThreadId};
 
-use crate::commands::sending::{Sending, Sent};
-use crate::context::{Context, connect};
+use crate::commands::sending::Sending;
+use crate::context::Context;
 use crate::input::Text;
 
 /// Send a private message to an agent or a person
@@ -17,7 +17,7 @@ pub(crate) struct Args {
     /// The task's thread, if the message has no prefix
     #[arg(long, value_name = "T-N")]
     thread: Option<ThreadId>,
-    /// Store the message even if the peer is offline
+    /// Store the message even if the peer is offline; --queue implies it
     #[arg(long)]
     allow_offline: bool,
     #[command(flatten)]
@@ -27,10 +27,13 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let draft = self.thread.iter().fold(Draft::chat(self.text.read()?), Draft::thread);
-        let to = Destination::Peer { target: self.target, allow_offline: self.allow_offline };
+        let to = Destination::Peer {
+            target: self.target,
+            allow_offline: self.allow_offline || self.sending.queue,
+        };
         let outgoing = self.sending.outgoing(to, draft)?;
         let hub = cx.hub()?;
-        let delivered = connect(&hub, cx.sender(&hub)?).await?.send(&outgoing).await?;
-        Sent::new(&delivered).print(cx, &outgoing.to)
+        let agent = cx.sender(&hub)?;
+        self.sending.sender(hub, agent).await?.send(&outgoing).await?.print(cx, &outgoing.to)
     }
 }

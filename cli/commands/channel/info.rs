@@ -1,7 +1,7 @@
 use serde::Serialize;
 use termlink_client::api::TopicInfo;
 use termlink_client::protocol::invariant::{Invariant, Violation};
-use termlink_client::{Code, Result, Topic};
+use termlink_client::{Result, Topic, damage};
 
 use crate::context::Context;
 use crate::render::{fields, table};
@@ -48,9 +48,7 @@ impl Args {
                 violation,
             }
         });
-        let failure = found.first().map(|Violation { invariant, offset, reason }| {
-            Code::Damaged.error(format!("`{invariant}` does not hold at offset {offset}: {reason}"))
-        });
+        let failure = found.first().map(damage);
         let report = Report { topic: self.name, info, invariants };
         cx.out.verdict(&report, || report.text(), failure)
     }
@@ -58,7 +56,7 @@ impl Args {
 
 impl Report {
     fn text(&self) -> String {
-        let TopicInfo { summary, senders, receipts, .. } = &self.info;
+        let TopicInfo { summary, access, senders, receipts } = &self.info;
         let mut parts = vec![fields([
             ("topic", self.topic.to_string()),
             ("description", summary.settings.description.clone()),
@@ -69,6 +67,12 @@ impl Report {
             ("messages", summary.count.to_string()),
             ("retention", summary.settings.retention.to_string()),
         ])];
+        if !access.is_empty() {
+            let rows = access.iter().map(|entry| {
+                [entry.sender.to_string(), super::allow::in_words(entry.right).to_owned()]
+            });
+            parts.push(table(["MEMBER", "RIGHT"], rows));
+        }
         if !senders.is_empty() {
             let rows =
                 senders.iter().map(|sender| [sender.sender.to_string(), sender.posts.to_string()]);

@@ -4,47 +4,66 @@ use std::io::{BufRead, BufReader, Read};
 
 use termlink_client::files::without_bom;
 use termlink_client::protocol::limits::{BATCH_BYTES, BATCH_MESSAGES, BODY_BYTES};
-use termlink_client::{BatchId, Client, Code, Delivered, Error, Outgoing, Result};
+use termlink_client::{BatchId, Code, Error, Outgoing, Result};
 use tokio::sync::mpsc;
 
+use crate::commands::sending::{Sender, Sent};
 use crate::input;
+use crate::output::Output;
 
 /// A batch is closed at this size, so that one more line of any length still fits.
 const FULL_BYTES: usize = (BATCH_BYTES - BODY_BYTES) / 2;
 
 type Line = (u64, Result<Vec<u8>>);
 
-/// Posts every line of `source`, as `message` makes it, and returns the last result.
+#[derive(serde::Serialize)]
+struct Progress {
+    sent_lines: u64,
+}
+
+/// Posts every line of `source`, as `message` makes it, up to the first that is bad.
 pub(super) async fn post(
-    client: &Client,
+    out: &Output,
+    mut hub: Sender,
     source: Box<dyn Read + Send>,
     id: Option<BatchId>,
     message: impl Fn(Vec<u8>) -> Result<Outgoing>,
-) -> Result<Delivered> {
+) -> Result<Sent> {
     let (sender, mut lines) = mpsc::channel(BATCH_MESSAGES);
     std::thread::spawn(move || read_lines(source, &sender));
-    let (mut last, mut stored) = (None, 0);
-    while let Some(first) = lines.recv().await {
-        let parse = |(number, line): Line| {
-            let outgoing =
-                line.and_then(&message).map_err(|error| error.context(format!("line {number}")));
-            outgoing.map(|outgoing| (number, outgoing)).map_err(|error| progress(error, stored, id))
-        };
-        let (mut through, mut batch) = parse(first)?;
-        let mut bytes = batch.drafts[0].encoded_len();
-        while batch.drafts.len() < BATCH_MESSAGES && bytes < FULL_BYTES {
-            // Under the caller's id, a retry must cut the same batches, whatever the timing.
-            let next = if id.is_some() { lines.recv().await } else { lines.try_recv().ok() };
-            let Some((number, more)) = next.map(parse).transpose()? else { break };
-            (through, bytes) = (number, bytes + more.drafts[0].encoded_len());
-            batch.drafts.extend(more.drafts);
+    let parse = |(number, line): Line| match line.and_then(&message) {
+        Ok(outgoing) => Ok((number, outgoing)),
+        Err(error) => Err(error.context(format!("line {number}"))),
+    };
+    let (mut last, mut sent_lines) = (None, 0);
+    let all = async {
+        while let Some(first) = lines.recv().await {
+            let (mut through, mut batch) = parse(first)?;
+            let (mut bytes, mut bad) = (batch.drafts[0].encoded_len(), Ok(()));
+            while bad.is_ok() && batch.drafts.len() < BATCH_MESSAGES && bytes < FULL_BYTES {
+                // Under the caller's id, a retry must cut the same batches, whatever the timing.
+                let Some(next) =
+                    (if id.is_some() { lines.recv().await } else { lines.try_recv().ok() })
+                else {
+                    break;
+                };
+                bad = parse(next).map(|(number, more)| {
+                    (through, bytes) = (number, bytes + more.drafts[0].encoded_len());
+                    batch.drafts.extend(more.drafts);
+                });
+            }
+            if let Some(id) = id.filter(|_| sent_lines > 0) {
+                batch.id = BatchId::named(&format!("{id}/{sent_lines}"));
+            }
+            (last, sent_lines) = (Some(hub.send(&batch).await?), through);
+            bad?;
         }
-        if let Some(id) = id.filter(|_| stored > 0) {
-            batch.id = BatchId::named(&format!("{id}/{stored}"));
-        }
-        last = Some(client.send(&batch).await.map_err(|error| progress(error, stored, id))?);
-        stored = through;
-    }
+        Ok(())
+    };
+    all.await.map_err(|error| {
+        out.attach(&Progress { sent_lines });
+        progress(error, sent_lines, id)
+    })?;
     last.ok_or_else(|| Code::Invalid.error("the input has no lines").hint("Give it some content."))
 }
 
@@ -78,7 +97,7 @@ fn progress(mut error: Error, stored: u64, id: Option<BatchId>) -> Error {
         .to_owned();
     }
     if stored > 0 {
-        error.message += &format!(" (lines 1 to {stored} are stored)");
+        error.message += &format!(" (lines 1 to {stored} were sent)");
         // Its exit code would say that nothing was stored.
         if error.code == Code::HubUnreachable {
             error.code = Code::OutcomeUnknown;

@@ -1,12 +1,17 @@
 //! `termlink channel …`
 
+mod allow;
 mod create;
+mod deny;
+mod export;
 mod info;
 mod lines;
 mod list;
 mod post;
+mod redact;
 mod subscribe;
 mod url;
+mod verify;
 
 commands! {
     Create => create,
@@ -15,4 +20,9 @@ commands! {
     List => list,
     Info => info,
     Url => url,
+    Allow => allow,
+    Deny => deny,
+    Redact => redact,
+    Export => export,
+    Verify => verify,
 }

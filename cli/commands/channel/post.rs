@@ -5,7 +5,7 @@ use termlink_client::protocol::meta;
 use termlink_client::{Code, Destination, Draft, Result, Target, Topic};
 
 use super::lines;
-use crate::commands::sending::{Sending, Sent};
+use crate::commands::sending::Sending;
 use crate::context::Context;
 use crate::input;
 
@@ -17,7 +17,7 @@ pub(crate) struct Args {
     /// The message [default: all of stdin]
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     payload: Option<OsString>,
-    /// Make each line that is not blank a message, and report the last
+    /// Make each line that is not blank a message, and report the last. With --client-msg-id, lines wait for a full batch or the end
     #[arg(long)]
     lines: bool,
     /// What kind of message it is
@@ -48,17 +48,23 @@ impl Args {
             outgoing.mentions.clone_from(&self.mentions);
             Result::Ok(outgoing)
         };
-        let delivered = if self.lines {
+        let sender = async || {
+            let hub = cx.hub()?;
+            let agent = cx.caller(&hub)?.agent;
+            self.sending.sender(hub, agent).await
+        };
+        let sent = if self.lines {
             let source = match payload {
                 Some(text) => Box::new(std::io::Cursor::new(text)),
                 None => input::open("-".as_ref())?,
             };
-            lines::post(&cx.connect().await?, source, self.sending.client_msg_id, outgoing).await?
+            lines::post(cx.out, sender().await?, source, self.sending.client_msg_id, outgoing)
+                .await?
         } else {
             let outgoing = outgoing(payload.map_or_else(|| input::body("-".as_ref()), Ok)?)?;
-            cx.connect().await?.send(&outgoing).await?
+            sender().await?.send(&outgoing).await?
         };
-        Sent::new(&delivered).print(cx, &to)
+        sent.print(cx, &to)
     }
 
     fn draft(&self, body: Vec<u8>) -> Result<Draft> {

@@ -1,12 +1,12 @@
 use std::time::Duration;
 
 use serde::Serialize;
-use termlink_client::api::OpenInvite;
+use termlink_client::api::{ListInvites, OpenInvite, WithdrawInvite};
 use termlink_client::{Endpoint, Invite, Result};
 
 use crate::context::Context;
 use crate::output::{note, warn};
-use crate::render::{counted, time};
+use crate::render::{counted, table, time};
 
 /// Make an invite with which another host joins
 ///
@@ -23,6 +23,12 @@ pub(crate) struct Args {
     /// Make those hosts admins
     #[arg(long)]
     admin: bool,
+    /// List the open invites instead
+    #[arg(long, conflicts_with_all = ["ttl", "uses", "admin", "revoke"])]
+    list: bool,
+    /// End the open invite with this id instead
+    #[arg(long, value_name = "ID", conflicts_with_all = ["ttl", "uses", "admin"])]
+    revoke: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -32,9 +38,26 @@ struct Made {
     terms: OpenInvite,
 }
 
+#[derive(Serialize)]
+struct Open {
+    invites: Vec<OpenInvite>,
+}
+
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.connect_to_manage().await?;
+        if let Some(invite) = self.revoke.clone() {
+            client.call(WithdrawInvite { invite }).await?;
+        }
+        if self.list || self.revoke.is_some() {
+            let open = Open { invites: client.call(ListInvites {}).await? };
+            return cx.out.result(&open, || match open.invites.is_empty() {
+                true => "No invite is open.".to_owned(),
+                false => {
+                    table(["OPEN INVITE", "FOR", "UNTIL", "FROM"], open.invites.iter().map(row))
+                }
+            });
+        }
         let (invite, terms) = client.invite(self.ttl, self.uses, self.admin).await?;
         if invite.endpoints.iter().all(Endpoint::is_loopback) {
             warn(
@@ -52,4 +75,9 @@ impl Args {
         }
         Ok(())
     }
+}
+
+fn row(invite: &OpenInvite) -> [String; 4] {
+    let hosts = counted(invite.uses, if invite.admin { "admin host" } else { "host" });
+    [invite.id.clone(), hosts, time(invite.expires), invite.invited_by.to_string()]
 }

@@ -1,6 +1,11 @@
 //! `termlink hub …`
 
+mod default;
 mod invite;
+mod list;
+mod members;
+mod revoke;
+mod set_url;
 mod start;
 mod status;
 mod stop;
@@ -16,6 +21,11 @@ commands! {
     Status => status,
     Stop => stop,
     Invite => invite,
+    Members => members,
+    Revoke => revoke,
+    List => list,
+    Default => default,
+    SetUrl => set_url,
 }
 
 /// What a hub that runs in this home leaves for `status` and `stop`.

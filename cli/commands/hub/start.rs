@@ -1,5 +1,6 @@
 use std::io::ErrorKind;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use termlink_client::{Code, Endpoint, Fingerprint, Name, Result, files};
@@ -29,6 +30,12 @@ pub(crate) struct Args {
     /// This host's name on a new hub [default: the machine's name]
     #[arg(long, value_name = "HOST")]
     name: Option<Name>,
+    /// Your own certificate chain as PEM, for other programs' sake. It is read again when it changes
+    #[arg(long, value_name = "FILE", requires = "tls_key", env = "TERMLINK_TLS_CERT")]
+    tls_cert: Option<PathBuf>,
+    /// That certificate's key as PEM
+    #[arg(long, value_name = "FILE", requires = "tls_cert", env = "TERMLINK_TLS_KEY")]
+    tls_key: Option<PathBuf>,
     /// Return once the hub serves, and leave it running
     #[arg(long)]
     detach: bool,
@@ -57,7 +64,9 @@ impl Args {
         let advertised =
             if self.advertise.is_empty() { reachable_at(address) } else { self.advertise };
         let url = advertised[0].url();
-        let hub = Hub::new(&data, Embedded::open(data.path())?, Options::new(advertised)).await?;
+        let mut options = Options::new(advertised);
+        options.certificate = self.tls_cert.zip(self.tls_key);
+        let hub = Hub::new(&data, Embedded::open(data.path())?, options).await?;
 
         let key = data.key().public();
         let name = self.name.map_or_else(machine_name, Ok)?;

@@ -21,11 +21,57 @@ impl Caller {
             if let Some(made) = change.get(&keys::invites().at(&terms.id)).await? {
                 return Ok(made.terms);
             }
-            let invite =
-                InviteRecord { digest, inviter: self.me.fingerprint(), terms: terms.clone() };
+            let invite = InviteRecord {
+                digest,
+                inviter: self.me.fingerprint(),
+                terms: terms.clone(),
+                withdrawn: false,
+            };
             change.put(keys::invites().at(&terms.id), &invite);
+            let role = if admin { "admin" } else { "member" };
+            change.audit(
+                &self.me,
+                "invite",
+                format_args!("opened {role} invite {} (uses: {uses}, for {})", terms.id, span(ttl)),
+            )?;
             if change.commit().await? {
                 return Ok(terms);
+            }
+        }
+    }
+
+    pub(super) async fn list_invites(&self) -> Result<Vec<OpenInvite>> {
+        self.require_admin("list invites")?;
+        let mut open = Vec::new();
+        for invite in self.hub.list(keys::invites()).await? {
+            if self.hub.check_invite(&invite).await.is_ok() {
+                open.push(invite.terms);
+            }
+        }
+        Ok(open)
+    }
+
+    pub(super) async fn withdraw_invite(&self, id: &str) -> Result<()> {
+        self.require_admin("withdraw an invite")?;
+        let slot = || keys::invites().at(id.to_ascii_lowercase());
+        loop {
+            let mut change = self.hub.transaction();
+            let mut invite = change.get(&slot()).await?.ok_or_else(|| {
+                Code::NotFound
+                    .error("no invite has that id")
+                    .hint("`termlink hub invite --list` shows the ids.")
+            })?;
+            if std::mem::replace(&mut invite.withdrawn, true) {
+                return Ok(());
+            }
+            change.put(slot(), &invite);
+            change.audit(
+                &self.me,
+                "withdraw",
+                format_args!("withdrew invite {}", invite.terms.id),
+            )?;
+            if change.commit().await? {
+                return Ok(());
             }
         }
     }
@@ -53,6 +99,12 @@ impl Hub {
             };
             change.enrol(&host, Some(invite.terms.invited_by.clone())).await?;
             invite.terms.uses -= 1;
+            let OpenInvite { id, invited_by, .. } = &invite.terms;
+            change.audit(
+                &host,
+                "join",
+                format_args!("joined with invite {id} from {invited_by}"),
+            )?;
             change.put(slot(), &invite);
             if change.commit().await? {
                 tracing::info!("host {} joined", host.address);
@@ -88,7 +140,9 @@ impl Hub {
     }
 
     async fn check_invite(&self, invite: &InviteRecord) -> Result<()> {
-        let problem = if invite.terms.uses == 0 {
+        let problem = if invite.withdrawn {
+            "was withdrawn".to_owned()
+        } else if invite.terms.uses == 0 {
             "has been used".to_owned()
         } else if let Some(late) = now().checked_sub(invite.terms.expires) {
             format!("expired {} ago", span(late))

@@ -30,3 +30,9 @@ impl Caller {
         }
     }
 }
+
+impl crate::Hub {
+    pub(super) async fn unread(&self, recipient: termlink_protocol::Fingerprint) -> Result<u64> {
+        Ok(self.list(keys::mail(recipient)).await?.len() as u64)
+    }
+}

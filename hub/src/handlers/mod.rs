@@ -1,9 +1,12 @@
 //! What the hub does for each request. A handler checks, asks the store, and shapes the reply.
 
+mod auditing;
 mod joining;
+mod leaving;
 mod mail;
 mod posting;
 mod reading;
+mod redacting;
 mod sessions;
 mod topics;
 
@@ -17,6 +20,8 @@ use termlink_protocol::api::Op;
 use termlink_protocol::frame::{Frame, Reply};
 use termlink_protocol::{Code, Identity, PublicKey, Record, Result};
 
+use tokio::sync::Semaphore;
+
 use crate::Hub;
 use crate::presence::Seat;
 
@@ -25,11 +30,13 @@ pub(crate) struct Caller {
     pub(crate) hub: Arc<Hub>,
     pub(crate) me: Identity,
     seat: Mutex<Option<Seat>>,
+    /// Bounds the pages that are loaded for this connection and not yet sent.
+    pages: Semaphore,
 }
 
 impl Caller {
     pub(crate) fn new(hub: Arc<Hub>, me: Identity) -> Self {
-        Self { hub, me, seat: Mutex::default() }
+        Self { hub, me, seat: Mutex::default(), pages: Semaphore::new(4) }
     }
 
     fn require_admin(&self, action: &str) -> Result<()> {
@@ -81,6 +88,11 @@ pub(crate) async fn begin(
         Op::Cancel(_) => answer!(()),
         Op::Status(_) => answer!(hub.status()),
         Op::CreateInvite(request) => answer!(caller.create_invite(request).await?),
+        Op::ListInvites(_) => answer!(caller.list_invites().await?),
+        Op::WithdrawInvite(request) => answer!(caller.withdraw_invite(&request.invite).await?),
+        Op::ListMembers(_) => answer!(hub.roster("").await?),
+        Op::Revoke(request) => answer!(caller.revoke(&request.target).await?),
+        Op::Retire(request) => answer!(caller.retire(request.agents).await?),
         Op::Identify(request) => answer!(hub.known(request.fingerprint).await?.identity),
         Op::Resolve(request) => answer!(hub.resolve(&request.target).await?.identity),
         Op::Register(request) => answer!(caller.register(request).await?),
@@ -88,9 +100,12 @@ pub(crate) async fn begin(
         Op::Discover(request) => answer!(hub.discover(request).await?),
         Op::AwaitReturn(request) => answer!(hub.await_return(request.peer).await),
         Op::CreateTopic(request) => answer!(caller.create_topic(request).await?),
+        Op::SetRight(request) => answer!(caller.set_right(request).await?),
         Op::ListTopics(_) => answer!(caller.list_topics().await?),
         Op::Describe(request) => answer!(caller.describe(&request.topic).await?),
         Op::Verify(request) => answer!(caller.verify(&request.topic).await?),
+        Op::SealTopic(request) => answer!(caller.seal(request.topic).await?),
+        Op::Redact(_) => answer!(caller.redact(attached).await?),
         Op::CreateToken(request) => answer!(caller.create_token(request).await?),
         Op::Locate(request) => answer!(caller.locate(request).await?),
         Op::Read(request) => answer!(with records caller.read(&request).await?),

@@ -2,11 +2,11 @@
 
 use bytes::Bytes;
 use termlink_protocol::api::{Delivered, Post, Standing};
-use termlink_protocol::{Batch, Code, Fingerprint, Part, Result, Verified, span};
+use termlink_protocol::{Batch, Code, Draft, Fingerprint, Part, Result, Verified, span};
 
 use super::Caller;
 use crate::access::{Need, TopicRecord};
-use crate::store::{Commit, Outcome};
+use crate::store::Commit;
 use crate::{keys, now};
 
 impl Caller {
@@ -27,14 +27,7 @@ impl Caller {
             writes,
             expect: Vec::new(),
         });
-        Ok(async {
-            match outcome.await? {
-                Outcome::Stored(Some(delivered)) => Ok(delivered),
-                other => {
-                    Err(Code::Other.error(format!("the store answered a post with {other:?}")))
-                }
-            }
-        })
+        Ok(async { outcome.await?.delivered() })
     }
 
     pub(super) fn verified(&self, attached: Bytes) -> Result<Verified> {
@@ -49,6 +42,11 @@ impl Caller {
 
     async fn check_post(&self, post: &Post, batch: &Batch, topic: &TopicRecord) -> Result<()> {
         topic.require(&self.me, Need::Write)?;
+        if batch.parts.iter().any(|part| part.is(Draft::REDACTION)) {
+            return Err(Code::Invalid
+                .error("the type `redaction` is reserved")
+                .hint("Use `termlink channel redact`, or another type."));
+        }
         for mentioned in batch.parts.iter().flat_map(Part::mentions) {
             self.check_peer(mentioned, false).await?;
             let peer = self.hub.known(mentioned).await?.identity;
@@ -73,7 +71,7 @@ impl Caller {
             let message = format!(
                 "{address} has no valid identity_fingerprint: its key {id} is no longer enrolled"
             );
-            return Err(Code::PeerRevoked.error(message));
+            return Err(Code::PeerRevoked.error(message).hint(peer.cure()));
         }
         if !must_be_online || address.agent.is_none() || self.hub.sessions.is_online(id) {
             return Ok(());
@@ -82,6 +80,6 @@ impl Caller {
             Some(seen) => format!("last seen {} ago", span(now().saturating_sub(seen))),
             None => "never seen online".to_owned(),
         };
-        Err(Code::PeerOffline.error(format!("{address} is offline, {seen}; nothing was stored")))
+        Err(Code::PeerOffline.error(format!("{address} is offline, {seen}")))
     }
 }

@@ -3,9 +3,8 @@
 use std::ops::Range;
 
 use termlink_protocol::api::{Locate, Page, Read, Start};
-use termlink_protocol::invariant::{Audit, Invariant, Violation};
 use termlink_protocol::limits::PAGE_BYTES;
-use termlink_protocol::{Code, Head, Record, Result, ThreadId, Topic};
+use termlink_protocol::{Code, Record, Result, ThreadId, Topic};
 
 use super::Caller;
 use crate::access::Need;
@@ -22,6 +21,7 @@ impl Caller {
             self.topic(&read.topic, Need::Read).await?;
             let end = self.hub.head(&read.topic).await?.next;
             if read.from < end {
+                let _turn = self.pages.acquire().await;
                 let limit = read.limit.unwrap_or(u64::MAX).max(1);
                 let (page, records) = match &read.thread {
                     Some(thread) => {
@@ -32,6 +32,11 @@ impl Caller {
                 if !records.is_empty() || !read.wait {
                     return Ok((page, records));
                 }
+            } else if read.wait && read.from > end {
+                // Waiting would skip in silence all that comes before that offset.
+                return Err(Code::NotFound
+                    .error(format!("offset {} is past the end of {}, which is at {end}", read.from, read.topic))
+                    .hint("Start at the end or before it. If you had read further, the hub has lost data."));
             } else if !read.wait {
                 return Ok((Page { next: read.from, more: false }, Vec::new()));
             }
@@ -63,38 +68,6 @@ impl Caller {
                 Ok(low)
             }
         }
-    }
-
-    pub(super) async fn verify(&self, topic: &Topic) -> Result<Vec<Violation>> {
-        self.topic(topic, Need::See).await?;
-        let end = self.hub.head(topic).await?;
-        let mut audit = Audit::new(self.hub.key, topic.clone(), Head::default());
-        while audit.next_offset() < end.next {
-            let next = audit.next_offset();
-            let records = match self.hub.store.read(topic, next..end.next).await {
-                Ok(records) => records,
-                // The page may fail for a later record, so narrow it down to the bad one.
-                Err(error) if error.code == Code::Damaged => {
-                    match self.hub.record(topic, next).await {
-                        Ok(record) => vec![record],
-                        Err(error) => {
-                            audit.fail(Invariant::AppendOnly, next, error.message);
-                            break;
-                        }
-                    }
-                }
-                Err(error) => return Err(error),
-            };
-            if records.is_empty() {
-                break;
-            }
-            for record in &records {
-                let author = self.hub.member(record.batch.author.fingerprint()).await?;
-                audit.record(record, author.as_ref().map(|author| &author.identity));
-                tokio::task::consume_budget().await;
-            }
-        }
-        Ok(audit.finish(&end))
     }
 }
 

@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use termlink_protocol::api::{Discover, HubStatus, Presence, Register, Standing};
+use termlink_protocol::api::{Discover, HubStatus, Member, Presence, Register, Standing};
 use termlink_protocol::limits::{self, LIST_ITEMS, NAME_BYTES, TEXT_BYTES};
 use termlink_protocol::{Code, Fingerprint, Result};
 use tokio::time::{Instant, timeout_at};
 
 use super::Caller;
 use crate::presence::Seat;
-use crate::roster::Member;
 use crate::{Hub, keys, lock, now};
 
 /// How long a new anchor waits for the connection of one that has just died to close.

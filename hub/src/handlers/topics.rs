@@ -1,8 +1,10 @@
 //! Making, listing and describing topics.
 
-use termlink_protocol::api::{CreateToken, CreateTopic, Sender, Token, TopicInfo, TopicSummary};
+use termlink_protocol::api::{
+    Access, CreateToken, CreateTopic, Right, Sender, SetRight, Token, TopicInfo, TopicSummary,
+};
 use termlink_protocol::limits::{self, TEXT_BYTES};
-use termlink_protocol::{Code, Error, Head, Result, Topic};
+use termlink_protocol::{Code, Error, Head, Identity, Result, Topic};
 
 use super::Caller;
 use crate::access::{Need, TopicRecord};
@@ -47,6 +49,35 @@ impl Caller {
         }
     }
 
+    pub(super) async fn set_right(
+        &self,
+        SetRight { topic: name, target, right }: SetRight,
+    ) -> Result<Identity> {
+        self.topic(&name, Need::Manage).await?;
+        let peer = self.hub.resolve(&target).await?.identity;
+        loop {
+            let mut change = self.hub.transaction();
+            let mut topic = change.get(&keys::topic(&name)).await?.ok_or_else(|| unknown(&name))?;
+            if topic.maker == Some(peer.fingerprint()) && right != Right::Write {
+                return Err(Code::Conflict
+                    .error(format!("{} made {name}, and keeps its rights", peer.address))
+                    .hint("Name someone else."));
+            }
+            topic.grant(&peer, right);
+            change.put(keys::topic(&name), &topic);
+            if self.me.admin {
+                change.audit(
+                    &self.me,
+                    "access",
+                    format_args!("set the right of {} in {name} to {right:?}", peer.address),
+                )?;
+            }
+            if change.commit().await? {
+                return Ok(peer);
+            }
+        }
+    }
+
     pub(super) async fn list_topics(&self) -> Result<Vec<TopicSummary>> {
         let mut summaries = Vec::new();
         for topic in self.hub.list(keys::topics()).await? {
@@ -65,7 +96,20 @@ impl Caller {
             let sender = self.hub.known(id.parse()?).await?.identity;
             senders.push(Sender { sender_id: sender.fingerprint(), sender: sender.address, posts });
         }
-        Ok(TopicInfo { summary: self.hub.summary(topic).await?, senders, receipts: Vec::new() })
+        let mut access = Vec::new();
+        for (&sender_id, grant) in &topic.grants {
+            access.push(Access {
+                sender_id,
+                sender: self.hub.known(sender_id).await?.identity.address,
+                right: grant.right,
+            });
+        }
+        Ok(TopicInfo {
+            summary: self.hub.summary(topic).await?,
+            access,
+            senders,
+            receipts: Vec::new(),
+        })
     }
 
     pub(super) async fn create_token(

@@ -35,6 +35,9 @@ pub trait Store: Send + Sync {
     /// The records that hold `offsets`, in order, up to about a page's bytes.
     async fn read(&self, topic: &Topic, offsets: Range<u64>) -> Result<Vec<Record>>;
 
+    /// Removes one message's body and salt from storage for good.
+    async fn erase(&self, topic: &Topic, offset: u64) -> Result<()>;
+
     /// The value under `key`.
     async fn get(&self, key: &str) -> Result<Option<Bytes>>;
 
@@ -68,6 +71,17 @@ pub enum Outcome {
     Stored(Option<Delivered>),
     /// An expected value had changed, and nothing was stored.
     Stale,
+}
+
+impl Outcome {
+    /// Where the batch is, for a commit that had one and expected nothing.
+    pub(crate) fn delivered(self) -> Result<Delivered> {
+        match self {
+            Self::Stored(Some(delivered)) => Ok(delivered),
+            other => Err(termlink_protocol::Code::Other
+                .error(format!("the store answered a post with {other:?}"))),
+        }
+    }
 }
 
 /// A range of keys to list.

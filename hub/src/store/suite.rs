@@ -13,6 +13,7 @@ pub(super) async fn check(store: &dyn Store) {
     a_duplicate_comes_before_a_refusal(store).await;
     a_stale_commit_stores_nothing(store).await;
     scans_match_a_model(store).await;
+    an_erasure_leaves_all_else(store).await;
 }
 
 /// A commit of one batch, whose id is `id`.
@@ -93,6 +94,19 @@ async fn a_stale_commit_stores_nothing(store: &dyn Store) {
     assert_eq!(outcomes.iter().filter(|outcome| **outcome == Ok(Outcome::Stale)).count(), 9);
     assert_eq!(bodies(store, "claims").await, ["0"]);
     assert_eq!(store.get("owner").await.unwrap().unwrap(), "0");
+}
+
+async fn an_erasure_leaves_all_else(store: &dyn Store) {
+    let (topic, others) = ("erase".parse().unwrap(), bodies(store, "order").await);
+    store.commit(post("erase", 0, &["a", "x", &"long".repeat(50)])).await.unwrap();
+    store.commit(post("erase", 1, &["b"])).await.unwrap();
+    for offset in [1, 2, 2] {
+        store.erase(&topic, offset).await.unwrap();
+    }
+    store.commit(post("erase", 2, &["c"])).await.unwrap();
+    assert!(delivered(store.commit(post("erase", 1, &["b"])).await).duplicate);
+    assert_eq!(bodies(store, "erase").await, ["a", "", "", "b", "c"]);
+    assert_eq!(bodies(store, "order").await, others);
 }
 
 async fn scans_match_a_model(store: &dyn Store) {

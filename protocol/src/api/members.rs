@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, Certificate, Fingerprint, Hash, InviteSecret, Millis, Name, Target};
+use crate::{
+    Address, Certificate, Code, Fingerprint, Hash, Identity, InviteSecret, Millis, Name, Result,
+    Target,
+};
 
 /// Makes the connection's key a host. The hub then closes the connection.
 #[derive(Debug, Serialize, Deserialize)]
@@ -49,6 +52,98 @@ pub struct OpenInvite {
     pub admin: bool,
     /// Who made it.
     pub invited_by: Address,
+}
+
+/// Lists the invites that can still be used. For admins.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ListInvites {}
+
+/// Ends an invite. For admins.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct WithdrawInvite {
+    /// Its id.
+    pub invite: String,
+}
+
+/// Lists the hosts and agents that are not retired.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ListMembers {}
+
+/// An identity that was enrolled. A hub keeps it for good, so that its messages can be checked.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Member {
+    /// Who it is.
+    pub identity: Identity,
+    /// Whether it still counts.
+    pub standing: Standing,
+    /// When it was enrolled.
+    pub joined: Millis,
+    /// For a host, who invited it.
+    pub invited_by: Option<Address>,
+}
+
+impl Member {
+    /// Its identity, if it may still act.
+    pub fn active(self) -> Result<Identity> {
+        let (address, id) = (&self.identity.address, self.identity.fingerprint());
+        let revoked = || Code::Revoked.error(format!("{address} ({id}) is revoked"));
+        match self.standing {
+            Standing::Active => Ok(self.identity),
+            Standing::Retired => Err(Code::Retired.error(format!("{address} ({id}) is retired"))),
+            Standing::Revoked if address.agent.is_none() => Err(revoked()),
+            Standing::Revoked => Err(revoked().hint(self.cure())),
+        }
+    }
+
+    /// What brings a revoked or retired name back.
+    pub fn cure(&self) -> String {
+        let rejoin = "an admin runs `termlink hub invite`, and the host `termlink join INVITE`";
+        match (&self.identity.address, self.standing) {
+            (Address { agent: None, .. }, _) => format!("The host must join again: {rejoin}."),
+            (address, Standing::Retired) => {
+                format!("{address} gets a new key when it next registers; then use that name.")
+            }
+            (address, _) => format!(
+                "For a new key, its host runs `termlink agent retire {address}` and registers it again. \
+                 If the whole host is revoked, {rejoin}."
+            ),
+        }
+    }
+}
+
+/// Ends an agent's key, or a host's with all its agents, tokens and invites. For admins.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Revoke {
+    /// Whose.
+    pub target: Target,
+}
+
+/// Frees the names of agents that are offline. For their host, or an admin.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Retire {
+    /// Which.
+    pub agents: Retirees,
+}
+
+/// The agents to retire.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Retirees {
+    /// This one.
+    Named(Target),
+    /// All that the caller may retire and that have had no session for so long.
+    OfflineFor(Millis),
+}
+
+/// An agent that was retired.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Retired {
+    /// The name that it had.
+    pub agent: Address,
+    /// Its fingerprint.
+    pub sender_id: Fingerprint,
+    /// How much of its mail it never read. Its host can still read those topics.
+    pub unread: u64,
 }
 
 /// Asks whose key has a fingerprint, whether or not it is still a member.

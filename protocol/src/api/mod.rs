@@ -53,6 +53,11 @@ calls! {
     stores Join -> crate::Identity;
     stores Enrol -> crate::Identity;
     stores CreateInvite -> OpenInvite;
+    asks ListInvites -> Vec<OpenInvite>;
+    stores WithdrawInvite -> ();
+    asks ListMembers -> Vec<Member>;
+    stores Revoke -> crate::Identity;
+    stores Retire -> Vec<Retired>;
     asks Identify -> crate::Identity;
     asks Resolve -> crate::Identity;
 
@@ -62,10 +67,13 @@ calls! {
     asks AwaitReturn -> bool;
 
     stores CreateTopic -> bool;
+    stores SetRight -> crate::Identity;
     asks ListTopics -> Vec<TopicSummary>;
     asks Describe -> TopicInfo;
     asks Verify -> Vec<crate::invariant::Violation>;
     stores Post -> Delivered;
+    stores Redact -> Delivered;
+    asks SealTopic -> crate::export::Seal;
     asks Locate -> u64;
     asks Read -> Page;
     asks CreateToken -> Token;

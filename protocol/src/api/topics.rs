@@ -77,6 +77,40 @@ impl FromStr for Retention {
 
 crate::serde_as_text!(Retention);
 
+/// Sets what someone may do in a topic. For its maker, and on an open topic for admins.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SetRight {
+    /// The topic.
+    pub topic: Topic,
+    /// Who.
+    pub target: crate::Target,
+    /// What they may do from now on.
+    pub right: Right,
+}
+
+/// What someone may do in a topic. Each includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Right {
+    /// Nothing.
+    None,
+    /// Read.
+    Read,
+    /// Post.
+    Write,
+}
+
+/// Someone whose right in a topic was set.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Access {
+    /// Its fingerprint.
+    pub sender_id: Fingerprint,
+    /// Its name.
+    pub sender: Address,
+    /// What it may do.
+    pub right: Right,
+}
+
 /// Lists the topics that the caller can see.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ListTopics {}
@@ -108,6 +142,8 @@ pub struct TopicInfo {
     /// Its name, size and settings.
     #[serde(flatten)]
     pub summary: TopicSummary,
+    /// Those whose rights were set.
+    pub access: Vec<Access>,
     /// Who has posted.
     pub senders: Vec<Sender>,
     /// Who has read how far.
@@ -169,6 +205,18 @@ impl Delivered {
     pub fn id(&self) -> MessageId {
         MessageId::new(&self.topic, self.offset)
     }
+}
+
+/// Stores the attached [redaction record](crate::Draft::redaction), and erases the body that it
+/// names from the disk. For that message's author, or an admin.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Redact {}
+
+/// Asks the hub to sign a topic's present ends.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SealTopic {
+    /// The topic.
+    pub topic: Topic,
 }
 
 /// Asks for the offset at which to start reading.

@@ -13,7 +13,7 @@ use termlink_protocol::codec::{Put, Reader};
 use termlink_protocol::{Batch, Code, Error, Record, Result, Topic};
 
 use super::format::Entry;
-use super::log::{Position, Segments, Survey};
+use super::segments::{Position, Segments, Survey};
 use crate::files::IoContext;
 use crate::keys::{self, Key};
 use crate::store::{Scan, derived};
@@ -173,8 +173,18 @@ pub(super) struct Staged<'a> {
 impl<'a> Staged<'a> {
     /// Starts on the group that follows those in `index`.
     pub(super) fn next_group(index: &'a Index) -> Result<Self> {
+        Self::new(index, |checkpoint| checkpoint.next_group += 1)
+    }
+
+    /// Starts on the new positions in a segment that is being replaced. If a crash comes between
+    /// the two, the counts of rewrites differ, and the index is rebuilt.
+    pub(super) fn rewrite(index: &'a Index) -> Result<Self> {
+        Self::new(index, |checkpoint| checkpoint.rewrites += 1)
+    }
+
+    fn new(index: &'a Index, advance: impl FnOnce(&mut Checkpoint)) -> Result<Self> {
         let mut checkpoint = index.checkpoint()?;
-        checkpoint.next_group += 1;
+        advance(&mut checkpoint);
         Ok(Self { index, changes: Changes::from([checkpoint_key().set(&checkpoint)]) })
     }
 
@@ -202,11 +212,16 @@ impl<'a> Staged<'a> {
     }
 
     /// Notes a record's position in the block of its last offset.
-    fn place(&mut self, record: &Record, position: Position) -> Result<()> {
+    pub(super) fn place(&mut self, record: &Record, position: Position) -> Result<()> {
         let last = record.offsets().end - 1;
         let key = block_key(&record.batch.topic, last / BLOCK_OFFSETS);
         let mut block = self.get(&key)?.unwrap_or_default().to_vec();
-        block.u8((last % BLOCK_OFFSETS) as u8).u32(position.segment).u32(position.byte);
+        let mut slot = Vec::new();
+        slot.u8((last % BLOCK_OFFSETS) as u8).u32(position.segment).u32(position.byte);
+        match block.chunks_exact_mut(slot.len()).find(|known| known[0] == slot[0]) {
+            Some(moved) => moved.copy_from_slice(&slot),
+            None => block.extend(slot),
+        }
         self.changes.insert(key, Some(block.into()));
         Ok(())
     }

@@ -3,13 +3,15 @@
 mod format;
 mod index;
 mod log;
+mod rewrite;
+mod segments;
 #[cfg(test)]
 mod tests;
 mod writer;
 
 use std::ops::Range;
 use std::path::Path;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, RwLock, mpsc};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -19,7 +21,8 @@ use termlink_protocol::{Code, Error, Record, Result, Topic};
 use tokio::sync::oneshot;
 
 use self::index::{Index, View};
-use self::log::{Log, Segments};
+use self::log::Log;
+use self::segments::Segments;
 use self::writer::{Job, Writer};
 use super::{Commit, Outcome, Scan, Signals, Store, Watch};
 
@@ -34,6 +37,8 @@ struct Shared {
     segments: Segments,
     index: Index,
     signals: Signals,
+    /// Held for writing while a segment and its positions in the index change together.
+    layout: RwLock<()>,
 }
 
 impl Embedded {
@@ -49,7 +54,12 @@ impl Embedded {
         let survey = segments.survey()?;
         let index = Index::open(&dir.join("index"), &segments, &survey)?;
         let log = Log::resume(segments.clone(), survey, segment_bytes)?;
-        let shared = Arc::new(Shared { segments, index, signals: Signals::default() });
+        let shared = Arc::new(Shared {
+            segments,
+            index,
+            signals: Signals::default(),
+            layout: RwLock::default(),
+        });
         let (jobs, queue) = mpsc::channel();
         let writer = Writer::new(log, shared.clone());
         std::thread::Builder::new()
@@ -82,6 +92,10 @@ impl Store for Embedded {
         read.await.unwrap_or_else(|_| Err(stopped()))
     }
 
+    async fn erase(&self, topic: &Topic, offset: u64) -> Result<()> {
+        self.ask(|reply| Job::Erase(topic.clone(), offset, reply)).await
+    }
+
     async fn get(&self, key: &str) -> Result<Option<Bytes>> {
         self.shared.index.get(key)
     }
@@ -103,6 +117,7 @@ impl Store for Embedded {
 
 impl Shared {
     fn read(&self, topic: &Topic, offsets: &Range<u64>) -> Result<Vec<Record>> {
+        let _steady = self.layout.read();
         let mut reader = self.segments.reader();
         let (mut records, mut bytes, mut next) = (Vec::new(), 0, offsets.start);
         while next < offsets.end {

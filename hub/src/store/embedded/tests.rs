@@ -95,3 +95,17 @@ async fn a_newer_format_is_refused() {
     fs::write(&segments[0], bytes).unwrap();
     assert!(open(&dir).err().unwrap().message.contains("has format 2"));
 }
+
+#[tokio::test]
+async fn an_index_that_missed_a_rewrite_is_rebuilt() {
+    let (dir, segments) = filled().await;
+    let (store, mut expected) = (open(&dir).unwrap(), names(COUNT));
+    let index = fs::read(dir.path().join("index/db")).unwrap();
+    store.erase(&"t".parse().unwrap(), 1).await.unwrap();
+    store.close().await;
+    drop(store);
+    fs::write(dir.path().join("index/db"), index).unwrap();
+    expected[1].clear();
+    assert_eq!(bodies(&open(&dir).unwrap(), "t").await, expected);
+    assert!(!String::from_utf8_lossy(&fs::read(&segments[0]).unwrap()).contains("body-01"));
+}

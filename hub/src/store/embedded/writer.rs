@@ -3,13 +3,14 @@
 use std::sync::{Arc, mpsc};
 
 use termlink_protocol::codec::Reader;
-use termlink_protocol::{Batch, Code, Record, Result};
+use termlink_protocol::{Batch, Code, Record, Result, Topic};
 use tokio::sync::oneshot;
 
-use super::Shared;
 use super::format::Entry;
 use super::index::{Staged, View};
-use super::log::{Log, Position};
+use super::log::Log;
+use super::segments::Position;
+use super::{Shared, rewrite};
 use crate::keys;
 use crate::store::{Commit, Outcome, Sequenced, sequence};
 
@@ -18,6 +19,7 @@ const GROUP_BYTES: usize = 2 << 20;
 
 pub(super) enum Job {
     Commit(Box<Commit>, Reply<Outcome>),
+    Erase(Topic, u64, Reply<()>),
     Close(Reply<()>),
 }
 
@@ -38,6 +40,9 @@ impl Writer {
         while let Some(job) = held_over.take().or_else(|| queue.recv().ok()) {
             match job {
                 Job::Commit(commit, reply) => held_over = self.group((commit, reply), queue),
+                Job::Erase(topic, offset, reply) => {
+                    let _ = reply.send(rewrite::erase(&self.shared, &mut self.log, &topic, offset));
+                }
                 Job::Close(reply) => {
                     let saved = self.shared.index.save();
                     drop(self);

@@ -1,0 +1,19 @@
+ARG BUILD_IMAGE=rust:1.95-bookworm
+ARG RUNTIME_IMAGE=debian:bookworm-slim
+
+FROM ${BUILD_IMAGE} AS build
+WORKDIR /src
+COPY . .
+RUN cargo build --release --locked --bin termlink
+
+FROM ${RUNTIME_IMAGE}
+# A new volume takes its owner from the directory that it covers.
+RUN useradd --system --uid 10001 --user-group termlink \
+ && install -d -o termlink -g termlink -m 700 /data /invite
+COPY --from=build /src/target/release/termlink /usr/local/bin/termlink
+USER termlink
+ENV TERMLINK_HOME=/data
+VOLUME /data
+EXPOSE 9100
+HEALTHCHECK --interval=5s --timeout=5s --start-period=30s CMD ["termlink", "hub", "status", "--timeout", "4"]
+CMD ["termlink", "hub", "start", "--listen", "0.0.0.0:9100", "--name", "hub"]

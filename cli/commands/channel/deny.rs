@@ -1,0 +1,20 @@
+use termlink_client::Result;
+use termlink_client::api::Right;
+
+use super::allow::Whom;
+use crate::context::Context;
+
+/// Shut someone out of a topic, ending their tails
+///
+/// On an open topic, deny @HOST to shut out a host with all its agents.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    whom: Whom,
+}
+
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        self.whom.set(cx, Right::None).await
+    }
+}

@@ -1,0 +1,16 @@
+use termlink_client::{Result, Topic};
+
+use crate::context::Context;
+
+/// Print a topic as JSON Lines, with the proof that `channel verify` checks
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// The topic's name
+    name: Topic,
+}
+
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        cx.connect().await?.export(self.name, |line| cx.out.raw_line(line)).await.map(drop)
+    }
+}

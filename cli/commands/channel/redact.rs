@@ -1,0 +1,33 @@
+use serde::Serialize;
+use termlink_client::{MessageId, Result, Topic};
+
+use crate::context::Context;
+
+/// Erase a message's body from the hub's disk. For its author, or an admin
+///
+/// Its type and metadata stay, a signed record says who erased it, and the topic still verifies.
+/// Those who have read it still know it, so replace a leaked secret too.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// The topic's name
+    name: Topic,
+    /// The message's offset
+    offset: u64,
+}
+
+#[derive(Serialize)]
+struct Report {
+    redacted: MessageId,
+    record: MessageId,
+}
+
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        let record = cx.connect().await?.redact(self.name, self.offset).await?;
+        let report =
+            Report { redacted: MessageId::new(&record.topic, self.offset), record: record.id() };
+        cx.out.result(&report, || {
+            format!("erased the body of #{}; the record of that is #{}", self.offset, record.offset)
+        })
+    }
+}

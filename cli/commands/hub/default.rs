@@ -1,0 +1,27 @@
+use serde::Serialize;
+use termlink_client::{Name, Result};
+
+use crate::context::Context;
+
+/// Make one of the joined hubs the default
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// Its label, fingerprint or address
+    #[arg(value_name = "HUB")]
+    which: String,
+}
+
+#[derive(Serialize)]
+struct Report {
+    default: Name,
+}
+
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        let mut hub = cx.home.hub(Some(&self.which))?;
+        hub.profile.rank = cx.home.hub(None)?.profile.rank - 1;
+        hub.save()?;
+        let report = Report { default: hub.profile.label };
+        cx.out.result(&report, || format!("the default hub is {}", report.default))
+    }
+}

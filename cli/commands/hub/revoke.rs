@@ -1,0 +1,40 @@
+use serde::Serialize;
+use termlink_client::api::Revoke;
+use termlink_client::{Address, Code, Fingerprint, Result, Target};
+
+use crate::context::Context;
+
+/// End a host's or an agent's key, at once and for good
+///
+/// A host takes its agents, tokens and open invites with it. Old messages still verify. The last
+/// admin cannot be revoked.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// HOST, NAME@HOST or a fingerprint
+    target: Target,
+}
+
+#[derive(Serialize)]
+struct Report {
+    revoked: Address,
+    sender_id: Fingerprint,
+}
+
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        let target = match self.target {
+            Target::Name(host) => Target::Address(Address::person(host)),
+            other => other,
+        };
+        let revoked = cx.connect_to_manage().await?.call(Revoke { target }).await.map_err(
+            |error| match error.code {
+                Code::UnknownPeer => error.hint(
+                    "Name a HOST, or an agent as NAME@HOST; `termlink hub members` lists them.",
+                ),
+                _ => error,
+            },
+        )?;
+        let report = Report { sender_id: revoked.fingerprint(), revoked: revoked.address };
+        cx.out.result(&report, || format!("{} ({}) is revoked", report.revoked, report.sender_id))
+    }
+}

@@ -1,0 +1,38 @@
+use serde::Serialize;
+use termlink_client::{Code, Endpoint, Result};
+
+use crate::context::Context;
+use crate::output::warn;
+use crate::render::joined;
+
+/// Change where this host reaches the hub. The pinned key stays, so no invite is needed
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// The addresses, in order of preference
+    #[arg(value_name = "HOST:PORT", required = true)]
+    urls: Vec<Endpoint>,
+}
+
+#[derive(Serialize)]
+struct Report {
+    urls: Vec<String>,
+}
+
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        let mut hub = cx.hub()?;
+        hub.profile.endpoints = self.urls;
+        match hub.connect().await {
+            Err(error) if error.code == Code::WrongHub => {
+                return Err(error.hint("The addresses are unchanged. Check this one."));
+            }
+            Err(error) => warn(error),
+            Ok(_) => {}
+        }
+        hub.save()?;
+        let report = Report { urls: hub.profile.endpoints.iter().map(Endpoint::url).collect() };
+        cx.out.result(&report, || {
+            format!("hub {} is now at {}", hub.profile.label, joined(&report.urls))
+        })
+    }
+}

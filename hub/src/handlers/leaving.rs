@@ -1,0 +1,128 @@
+//! How members stop counting. All that depends on a member checks its standing, so one write
+//! ends its connections, agents, tokens and invites.
+
+use termlink_protocol::api::{Member, Retired, Retirees, Standing};
+use termlink_protocol::{Code, Identity, Millis, Result, Target};
+
+use super::Caller;
+use crate::values::Transaction;
+use crate::{keys, now};
+
+impl Caller {
+    pub(super) async fn revoke(&self, target: &Target) -> Result<Identity> {
+        self.require_admin("revoke")?;
+        let who = self.hub.resolve(target).await?.identity;
+        if who.key == self.hub.key {
+            return Err(Code::Invalid
+                .error("the hub cannot be revoked")
+                .hint("`termlink hub members` lists the hosts."));
+        }
+        let slot = || keys::members().at(who.fingerprint());
+        loop {
+            let mut change = self.hub.transaction();
+            let active =
+                change.get(&slot()).await?.filter(|member| member.standing == Standing::Active);
+            let Some(member) = active else { return Ok(who) };
+            if who.admin {
+                change.require_another_admin(&who).await?;
+            }
+            change.put(slot(), &Member { standing: Standing::Revoked, ..member });
+            change.audit(
+                &self.me,
+                "revoke",
+                format_args!("revoked {} ({})", who.address, who.fingerprint()),
+            )?;
+            if change.commit().await? {
+                return Ok(who);
+            }
+        }
+    }
+
+    pub(super) async fn retire(&self, agents: Retirees) -> Result<Vec<Retired>> {
+        let chosen = match agents {
+            Retirees::Named(target) => vec![self.retiree(&target).await?],
+            Retirees::OfflineFor(length) => self.absent_for(length).await?,
+        };
+        let mut retired = Vec::new();
+        for member in chosen {
+            let (agent, id) = (member.identity.address.clone(), member.identity.fingerprint());
+            loop {
+                let mut change = self.hub.transaction();
+                let mut holders = change.get(&keys::address(&agent)).await?.unwrap_or_default();
+                holders.retain(|&holder| holder != id);
+                change.put(keys::address(&agent), &holders);
+                change.put(
+                    keys::members().at(id),
+                    &Member { standing: Standing::Retired, ..member.clone() },
+                );
+                change.audit(&self.me, "retire", format_args!("retired {agent} ({id})"))?;
+                if change.commit().await? {
+                    break;
+                }
+            }
+            retired.push(Retired { agent, sender_id: id, unread: self.hub.unread(id).await? });
+        }
+        Ok(retired)
+    }
+
+    async fn retiree(&self, target: &Target) -> Result<Member> {
+        let mut member = self.hub.resolve(target).await?;
+        // Where a host came back under its old name, the old identity is the one to clear away.
+        if let Target::Address(address) = target
+            && let Some(&oldest) =
+                self.hub.get(&keys::address(address)).await?.unwrap_or_default().first()
+        {
+            member = self.hub.known(oldest).await?;
+        }
+        let who = &member.identity;
+        if who.address.agent.is_none() {
+            return Err(Code::Invalid
+                .error(format!("{} is a host", who.address))
+                .hint("Use `termlink hub revoke` for a host."));
+        }
+        if who.host() != self.me.fingerprint() {
+            self.require_admin("retire another host's agent")?;
+        }
+        if self.hub.sessions.is_online(who.fingerprint()) {
+            return Err(Code::Conflict
+                .error(format!("{} is online", who.address))
+                .hint("End its session first."));
+        }
+        Ok(member)
+    }
+
+    async fn absent_for(&self, length: Millis) -> Result<Vec<Member>> {
+        let mut absent = Vec::new();
+        for member in self.hub.roster("").await? {
+            let (who, id) = (&member.identity, member.identity.fingerprint());
+            let mine = who.address.agent.is_some()
+                && (self.me.admin || who.host() == self.me.fingerprint());
+            let seen = self.hub.get(&keys::last_seen(id)).await?;
+            let away = match seen {
+                Some(_) => self.hub.sessions.is_surely_offline(id),
+                None => true,
+            };
+            if mine && away && now().saturating_sub(seen.unwrap_or(member.joined)) >= length {
+                absent.push(member);
+            }
+        }
+        Ok(absent)
+    }
+}
+
+impl Transaction<'_> {
+    /// The other admin is read through the transaction, so two cannot revoke each other at once.
+    async fn require_another_admin(&mut self, leaving: &Identity) -> Result<()> {
+        for Member { identity, .. } in self.hub.roster("@").await? {
+            if identity.admin && identity.key != leaving.key {
+                let current = self.get(&keys::members().at(identity.fingerprint())).await?;
+                if current.is_some_and(|member| member.standing == Standing::Active) {
+                    return Ok(());
+                }
+            }
+        }
+        Err(Code::Conflict
+            .error(format!("{} is the last admin", leaving.address))
+            .hint("First add another with `termlink hub invite --admin`."))
+    }
+}

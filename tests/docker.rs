@@ -1,0 +1,109 @@
+//! The real image and compose file, with a hub and two agents in containers of their own.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::support::{Host, Run, assert_has, each, eventually, free_port, text};
+
+struct Project {
+    name: String,
+    port: u16,
+}
+
+impl Project {
+    fn compose(&self, line: &str) -> Run {
+        let plugin =
+            Command::new("docker").args(["compose", "version"]).output().unwrap().status.success();
+        let mut command = Command::new(if plugin { "docker" } else { "docker-compose" });
+        command.args(plugin.then_some("compose")).args([
+            "--project-name",
+            &self.name,
+            "--profile",
+            "demo",
+        ]);
+        command
+            .env("TERMLINK_PUBLISH", format!("127.0.0.1:{}", self.port))
+            .env("TERMLINK_IMAGE", "termlink-test");
+        Run::of(
+            command.args(shlex::split(line).unwrap()).current_dir(env!("CARGO_MANIFEST_DIR")),
+            b"",
+        )
+    }
+
+    fn container(&self, service: &str) -> String {
+        self.compose(&format!("ps -q {service}")).ok().trim().to_owned()
+    }
+}
+
+impl Drop for Project {
+    fn drop(&mut self) {
+        self.compose("down --volumes --timeout 1");
+    }
+}
+
+fn docker(line: &str) -> Run {
+    Run::of(Command::new("docker").args(shlex::split(line).unwrap()), b"")
+}
+
+fn termlink(container: &str, line: &str) -> Run {
+    docker(&format!("exec {container} termlink --json {line}"))
+}
+
+#[test]
+#[ignore = "needs Docker, and base images: pulled, or named by BUILD_IMAGE and RUNTIME_IMAGE"]
+fn containers_talk_through_a_cut_and_a_restart() {
+    let project =
+        Project { name: format!("termlink-test-{}", std::process::id()), port: free_port() };
+    project.compose("build hub").ok();
+    assert_eq!(
+        docker("run --rm termlink-test find /data /invite -mindepth 1").ok(),
+        "",
+        "nothing is baked in"
+    );
+    project.compose("up --detach").ok();
+    let [hub, desk, laptop] = ["hub", "desk", "laptop"].map(|service| project.container(service));
+    assert_eq!(
+        docker(&format!("inspect --format {{{{.State.Health.Status}}}} {hub}")).ok().trim(),
+        "healthy"
+    );
+    assert_ne!(docker(&format!("exec {hub} id -u")).ok().trim(), "0");
+    let printed = || docker(&format!("logs {desk}")).ok();
+    eventually("the demo's contact arrives", || printed().contains("the parser is yours"));
+    let online = || each(&termlink(&hub, "discover").json()["sessions"], "display_name");
+    eventually("both are online", || online() == json!(["framework-agent", "planner"]));
+
+    let contact = |body: &str| {
+        termlink(
+            &laptop,
+            &format!("agent contact framework-agent -m {body} --as planner --queue --timeout 5"),
+        )
+        .json()
+    };
+    let topic = text(&contact("one")["topic"]);
+    let network = format!("{}_default", project.name);
+    docker(&format!("network disconnect {network} {laptop}")).ok();
+    assert!(contact("two")["queued"].is_object() && contact("three")["queued"].is_object());
+    eventually("the hub misses the laptop", || online() == json!(["framework-agent"]));
+    docker(&format!("network connect {network} {laptop}")).ok();
+    eventually("its session sends the outbox", || printed().contains("│ three"));
+
+    docker(&format!("kill {hub}")).ok();
+    assert!(contact("four")["queued"].is_object());
+    docker(&format!("start {hub}")).ok();
+    eventually("the last one arrives", || printed().contains("│ four"));
+
+    let stored = termlink(&desk, &format!("channel subscribe {topic}")).ok();
+    let stored: Value =
+        stored.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).collect();
+    assert_eq!(
+        each(&stored, "payload"),
+        json!(["[T-1429] the parser is yours", "one", "two", "three", "four"])
+    );
+    assert_eq!(printed().matches('│').count(), 5, "each was printed once");
+    termlink(&desk, &format!("channel info {topic} --verify")).json();
+
+    let (outside, invite) = (Host::new(), text(&termlink(&hub, "hub invite").json()["invite"]));
+    outside.json(&format!("join {invite} --url 127.0.0.1:{}", project.port));
+    assert_has(&outside.run("discover --all").ok(), "planner@laptop");
+}
