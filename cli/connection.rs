@@ -3,20 +3,38 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use termlink_client::{Client, Delivered, Membership, Name, Patience, Queued, Result};
+use termlink_client::{Client, Code, Delivered, Membership, Name, Patience, Queued, Result};
 
 use crate::output::{note, warn};
 
-/// Connects, and first sends what waits in the outbox, so that nothing overtakes it.
+/// Connects, and on the way sends what waits in the outbox.
 pub(crate) async fn connect(hub: &Membership, agent: Option<Name>) -> Result<Client> {
-    let client = match agent {
-        Some(name) => hub.connect_as(name).await?,
-        None => hub.connect().await?,
-    };
+    let client = open(hub, agent).await?;
     if let Err(error) = flush(&client).await {
         warn(format_args!("the outbox is still waiting: {error}"));
     }
     Ok(client)
+}
+
+/// Connects in order to send, which must not overtake the outbox.
+pub(crate) async fn connect_to_send(hub: &Membership, agent: Option<Name>) -> Result<Client> {
+    let client = open(hub, agent).await?;
+    flush_first(&client).await.map(|()| client)
+}
+
+pub(crate) async fn flush_first(client: &Client) -> Result<()> {
+    flush(client).await.map_err(|error| {
+        Code::HubUnreachable
+            .error(format!("not sent, since earlier messages still wait in the outbox: {error}"))
+            .hint("Try again, or add `--queue` to put this one behind them.")
+    })
+}
+
+async fn open(hub: &Membership, agent: Option<Name>) -> Result<Client> {
+    match agent {
+        Some(name) => hub.connect_as(name).await,
+        None => hub.connect().await,
+    }
 }
 
 pub(crate) async fn flush(client: &Client) -> Result<()> {
@@ -29,6 +47,9 @@ pub(crate) fn report_flushed(entry: &Queued, outcome: Result<Delivered>) {
         Ok(delivered) => {
             note(format_args!("A queued message is now delivered to {to}, id {}.", delivered.id()))
         }
+        Err(error) if entry.was_sent() => warn(format_args!(
+            "the hub may have a queued message to {to}, but cannot be asked: {error}"
+        )),
         Err(error) => warn(format_args!(
             "a queued message to {to} was refused, and stays in `termlink outbox`: {error}"
         )),

@@ -6,6 +6,7 @@ use std::time::Duration;
 use termlink_client::{Address, Client, Code, Home, Membership, Name, Patience, Result};
 
 use crate::connection::connect;
+use crate::harness::names;
 use crate::output::{Output, warn};
 use crate::process::Process;
 use crate::render::joined;
@@ -28,9 +29,9 @@ pub(crate) struct Options {
     who: Option<String>,
     /// Use this one of several joined hubs: its label, fingerprint or address
     #[arg(long, global = true, env = HUB_VARIABLE, hide_env_values = true)]
-    hub: Option<String>,
+    pub(crate) hub: Option<String>,
     /// End the command after this long [default: 15s for each answer, no limit for a wait or tail]
-    #[arg(long, global = true, value_name = "DURATION", value_parser = crate::input::duration)]
+    #[arg(long, global = true, value_name = "DURATION", value_parser = crate::input::duration, env = "TERMLINK_TIMEOUT", hide_env_values = true)]
     pub(crate) timeout: Option<Duration>,
     /// Set on the background half of a `--detach`, to the process that it belongs to.
     #[arg(long, hide = true)]
@@ -38,6 +39,16 @@ pub(crate) struct Options {
 }
 
 impl Options {
+    /// The flags that a suggested command needs in order to act as this one did.
+    pub(crate) fn repeated(&self) -> String {
+        let given = |flag: &str, value: &Option<String>, variable| {
+            let value =
+                value.as_ref().filter(|value| std::env::var(variable).as_ref() != Ok(value));
+            value.map(|value| format!(" {flag} {value}")).unwrap_or_default()
+        };
+        given("--as", &self.who, AGENT_VARIABLE) + &given("--hub", &self.hub, HUB_VARIABLE)
+    }
+
     pub(crate) fn wants_json(&self) -> bool {
         self.json || self.format.as_deref() == Some("json") || self.detached_for.is_some()
     }
@@ -100,6 +111,11 @@ impl<'a> Context<'a> {
         let cwd = sessions::working_directory().ok().filter(|_| !std::io::stdin().is_terminal());
         let ancestors = Process::ancestors().map(|process| process.anchor);
         let fits = sessions::best_fit(sessions::live(hub)?, ancestors, cwd.as_deref());
+        if fits.len() != 1
+            && let Some(name) = names::from_environment(hub)?
+        {
+            return Ok(Caller { agent: Some(name), by_default: false, tied: Vec::new() });
+        }
         if let [only] = fits.as_slice() {
             return Ok(Caller {
                 agent: Some(only.name.clone()),

@@ -1,10 +1,9 @@
 //! Runs the same command again in the background, and waits until it is ready.
 
-use std::ffi::OsString;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Seek, SeekFrom};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use serde::Deserialize;
@@ -16,27 +15,34 @@ use crate::output::warn;
 
 /// Starts this command's background half, and returns its first result.
 pub(crate) fn again<T: DeserializeOwned>(owner: u32, log: &Path) -> Result<T> {
-    start(std::env::args_os().skip(1), owner, log)
+    start(background(owner, log)?.args(std::env::args_os().skip(1)), log)
 }
 
-/// Starts `termlink ARGUMENTS` for process `owner`, with its stderr in `log`.
-pub(crate) fn start<T: DeserializeOwned>(
-    arguments: impl IntoIterator<Item = OsString>,
-    owner: u32,
-    log: &Path,
-) -> Result<T> {
+/// `termlink` as it runs for process `owner`, with its stderr in `log`.
+pub(crate) fn background(owner: u32, log: &Path) -> Result<Command> {
+    log.parent().map_or(Ok(()), files::make_dir)?;
+    let stderr = File::options().create(true).append(true).mode(0o600).open(log).at(log)?;
+    let mut command = Command::new(this_program()?);
+    command
+        .arg(format!("--detached-for={owner}"))
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(stderr);
+    Ok(command)
+}
+
+pub(crate) fn this_program() -> Result<PathBuf> {
+    std::env::current_exe().at(Path::new("this program"))
+}
+
+/// Starts a [`background`] command, and returns its first result.
+pub(crate) fn start<T: DeserializeOwned>(command: &mut Command, log: &Path) -> Result<T> {
     #[derive(Deserialize)]
     struct Failure {
         error: Error,
     }
-    log.parent().map_or(Ok(()), files::make_dir)?;
-    let stderr = File::options().create(true).append(true).mode(0o600).open(log).at(log)?;
-    let logged = stderr.metadata().at(log)?.len();
-    let program = std::env::current_exe().at(Path::new("this program"))?;
-    let mut command = Command::new(&program);
-    command.arg(format!("--detached-for={owner}")).args(arguments);
-    let child =
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(stderr).spawn().at(&program)?;
+    let logged = log.metadata().at(log)?.len();
+    let child = command.stdout(Stdio::piped()).spawn().at(Path::new("this program"))?;
     let line =
         child.stdout.and_then(|pipe| BufReader::new(pipe).lines().next()?.ok()).unwrap_or_default();
 

@@ -50,7 +50,7 @@ pub(crate) fn status(code: Code) -> u8 {
     match code {
         Code::Invalid | Code::OverLimit => 2,
         Code::UnknownPeer | Code::Ambiguous | Code::UnknownTopic | Code::NotFound => 3,
-        Code::HubUnreachable | Code::WrongHub | Code::NotJoined => 4,
+        Code::HubUnreachable | Code::NetworkDenied | Code::WrongHub | Code::NotJoined => 4,
         Code::Forbidden
         | Code::NotEnrolled
         | Code::Revoked

@@ -7,6 +7,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use termlink_client::api::Stage;
 use termlink_client::files::without_bom;
 use termlink_client::protocol::limits::BODY_BYTES;
 use termlink_client::{Code, Error, Result};
@@ -79,6 +80,23 @@ pub(crate) fn too_long() -> Error {
     Code::OverLimit
         .error(format!("the message is over the limit of 1 MiB ({BODY_BYTES} bytes)"))
         .hint("Split it, or send only the part that matters.")
+}
+
+/// What to wait for.
+#[derive(Clone, Copy, Debug, clap::ValueEnum, serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Until {
+    Read,
+    Answer,
+}
+
+impl From<Until> for Stage {
+    fn from(until: Until) -> Self {
+        match until {
+            Until::Read => Self::Read,
+            Until::Answer => Self::Answered,
+        }
+    }
 }
 
 /// Parses `30` (seconds), `500ms`, `5m`, `2h` or `7d`.

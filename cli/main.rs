@@ -5,8 +5,10 @@ mod connection;
 mod context;
 mod detach;
 mod exit;
+mod harness;
 mod input;
 mod logging;
+mod mcp;
 mod output;
 mod process;
 #[cfg(test)]
@@ -14,10 +16,14 @@ mod reference;
 mod render;
 mod sessions;
 mod signals;
+mod skills;
+mod task_file;
+mod tmux;
+mod waking;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use termlink_client::{Code, Result};
 
 use crate::commands::Args as Command;
@@ -39,15 +45,34 @@ struct Cli {
 fn main() -> ExitCode {
     let Cli { command, options } = match Cli::try_parse() {
         Ok(cli) => cli,
+        // A harness takes exit 2 from a hook as an order to drop the user's prompt.
+        Err(error) if error.use_stderr() && is_hook() => {
+            let _ = error.print();
+            return ExitCode::SUCCESS;
+        }
         Err(error) => return exit::usage(&error),
     };
     let out = Output::new(options.wants_json());
+    let hook = matches!(command, Command::Hook(_));
     let result = run(command, options, &out);
+    if hook {
+        result.err().into_iter().for_each(output::warn);
+        return ExitCode::SUCCESS;
+    }
     exit::report(&out, result)
 }
 
+fn is_hook() -> bool {
+    let command =
+        std::env::args_os().skip(1).find(|word| Cli::command().find_subcommand(word).is_some());
+    command.is_some_and(|word| word == "hook")
+}
+
 fn run(command: Command, options: Options, out: &Output) -> Result<()> {
-    logging::start(command.is_server());
+    // What a hook writes to stderr may reach the model.
+    if !matches!(command, Command::Hook(_)) {
+        logging::start(command.is_server());
+    }
     // Most commands live for milliseconds, and would only pay for starting threads.
     let mut runtime = match command.is_server() {
         true => tokio::runtime::Builder::new_multi_thread(),

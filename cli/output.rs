@@ -39,7 +39,7 @@ impl Output {
         text: impl FnOnce() -> String,
     ) -> Result<()> {
         match self.json {
-            true => self.json_line(&Document { ok: true, fields, error: None }),
+            true => self.raw_line(&success(fields)?),
             false => self.text(&text()),
         }
     }
@@ -65,15 +65,26 @@ impl Output {
         let _ = serde_json::to_value(fields).map(|value| self.findings.set(value));
     }
 
+    /// Prints a list of messages, in a document with `fields`.
+    pub(crate) fn messages(
+        &self,
+        fields: &impl Serialize,
+        messages: &[Message],
+        if_none: &str,
+    ) -> Result<()> {
+        self.result(fields, || match messages.is_empty() {
+            true => if_none.to_owned(),
+            false => messages.iter().map(render::placed).collect::<Vec<_>>().join("\n"),
+        })
+    }
+
     /// Prints one message of a stream.
     pub(crate) fn message(&self, message: &Message) -> Result<()> {
         if self.json { self.json_line(message) } else { self.text(&render::message(message)) }
     }
 
     pub(crate) fn json_line(&self, value: &impl Serialize) -> Result<()> {
-        self.raw_line(
-            &serde_json::to_string(value).map_err(|error| Code::Other.error(error.to_string()))?,
-        )
+        self.raw_line(&json(value)?)
     }
 
     /// Prints a line exactly as it is.
@@ -113,6 +124,15 @@ impl Output {
             Code::Io.error(format!("cannot write the output: {error}"))
         })
     }
+}
+
+/// The JSON document of a command that has succeeded.
+pub(crate) fn success(fields: &impl Serialize) -> Result<String> {
+    json(&Document { ok: true, fields, error: None })
+}
+
+fn json(value: &impl Serialize) -> Result<String> {
+    serde_json::to_string(value).map_err(|error| Code::Other.error(error.to_string()))
 }
 
 /// A line on stderr.

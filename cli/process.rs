@@ -9,6 +9,7 @@ use termlink_client::{Code, Result};
 
 /// How often a process that is not our child is checked on.
 const POLL: Duration = Duration::from_millis(100);
+const WRAPPERS: [&str; 7] = ["timeout", "env", "nohup", "time", "sudo", "doas", "cargo"];
 const HAS_PROC: bool = cfg!(target_os = "linux");
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,12 +43,24 @@ impl Process {
 
     /// What a detached session belongs to: the nearest harness, or else the calling shell.
     pub(crate) fn owner(ancestors: &[Self]) -> Option<&Self> {
-        const WRAPPERS: [&str; 7] = ["timeout", "env", "nohup", "time", "sudo", "doas", "cargo"];
         let shell = || ancestors.iter().find(|process| !WRAPPERS.contains(&process.program()));
         ancestors.iter().find(|process| process.is_harness()).or_else(shell)
     }
 
-    pub(crate) fn is_harness(&self) -> bool {
+    /// The program that started this one, apart from wrappers and a `sh -c` between the two.
+    pub(crate) fn starter() -> Result<Self> {
+        let is_shell_line = |process: &Self| matches!(process.words.as_slice(), [shell, flag] if ["sh", "bash", "zsh", "dash", "fish"].contains(&shell.as_str()) && flag.starts_with('-'));
+        let found = Self::ancestors()
+            .find(|process| !WRAPPERS.contains(&process.program()) && !is_shell_line(process));
+        found.ok_or_else(|| Code::Other.error("there is no harness above this process"))
+    }
+
+    /// Whether its first argument is `word`.
+    pub(crate) fn runs(&self, word: &str) -> bool {
+        self.words.get(1).is_some_and(|first| first == word)
+    }
+
+    fn is_harness(&self) -> bool {
         ["claude", "codex", "gemini", "pi"].contains(&self.program())
     }
 

@@ -21,13 +21,21 @@ pub(crate) struct LocalSession {
     /// The process that holds the connection.
     pub(crate) holder: Anchor,
     pub(crate) cwd: String,
+    /// Whether a hook began it, so that a hook may end it.
+    pub(crate) hooked: bool,
 }
 
 impl LocalSession {
     /// A session that this process holds, in its working directory.
     pub(crate) fn here(name: Name, anchor: Anchor) -> Result<Self> {
         let holder = Process::anchor_of(std::process::id())?;
-        Ok(Self { name, anchor, holder, cwd: working_directory()?.to_string_lossy().into_owned() })
+        Ok(Self {
+            name,
+            anchor,
+            holder,
+            hooked: false,
+            cwd: working_directory()?.to_string_lossy().into_owned(),
+        })
     }
 
     /// Records the session until the claim is dropped, unless another anchor has its name.

@@ -127,3 +127,21 @@ fn a_name_in_use_gives_a_second_host_neither_mail_nor_fingerprint() {
     team.desk.json("agent contact bob@b -m yours");
     assert_eq!(second.next()["payload"], "yours");
 }
+
+#[test]
+fn a_hosts_denial_overrides_its_agents_and_an_admin_can_close_an_orphan() {
+    let team = Team::new();
+    let (a, b) = (team.join("a"), team.join("b"));
+    b.id("bob");
+    for step in ["create p --private", "allow p bob", "allow p @desk", "deny p @b"] {
+        a.json(&format!("channel {step}"));
+    }
+    for who in ["bob", "@b"] {
+        b.fails(&format!("channel subscribe p --as {who}"), 5, "forbidden");
+    }
+    a.fails("channel allow p bob", 7, "conflict");
+    team.desk.fails("channel deny p @desk", 5, "forbidden");
+    team.desk.json("hub revoke a");
+    team.desk.json("channel deny p @desk");
+    team.desk.fails("channel allow p @desk", 5, "forbidden");
+}

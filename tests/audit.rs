@@ -28,13 +28,20 @@ fn any_tampering_is_found_at_its_offset() {
         lines[at] = line.to_string();
     };
     type Change<'a> = &'a dyn Fn(&mut Vec<String>);
-    let changes: [(Change<'_>, u64); 15] = [
+    let changes: [(Change<'_>, u64); 16] = [
         (&|lines| set(lines, 5, "/payload", json!("2")), 2),
         (&|lines| set(lines, 6, "/metadata", json!({"a": "b"})), 3),
         (&|lines| set(lines, 2, "/sender", json!("eve@desk")), 0),
         (&|lines| set(lines, 9, "/ts", json!(1)), 5),
         (&|lines| lines[4] = lines[4].replacen('{', r#"{"approved":true,"#, 1), 1),
         (&|lines| set(lines, 8, "/batch/time", json!(1)), 5),
+        (
+            &|lines| {
+                lines[9] =
+                    lines[9].replace(r#""in_reply_to""#, r#""in_reply_to":"3","in_reply_to""#)
+            },
+            5,
+        ),
         (&|lines| drop(lines.remove(6)), 3),
         (&|lines| drop(lines.drain(3..8)), 1),
         (&|lines| lines.swap(5, 6), 2),
@@ -99,6 +106,12 @@ fn a_redacted_secret_leaves_the_disk_and_the_rest_verifies() {
     team.desk.json("channel redact t 2");
     team.desk.fails("channel redact t 4", 5, "forbidden");
     assert_eq!(copies(&team), 0);
+    laptop
+        .pipe(
+            "channel post t --lines --client-msg-id k --as bob --json",
+            "before\nclean\nclean\nafter",
+        )
+        .failed(7, "conflict");
 
     team.restart();
     let read = laptop.stream("channel subscribe t");

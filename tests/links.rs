@@ -27,6 +27,9 @@ fn queued_messages_are_sent_in_order_once_and_refusals_are_kept() {
     let entries = laptop.json("outbox")["entries"].clone();
     laptop.json(&format!("outbox drop {}", text(&entries[3]["id"])));
 
+    let outbox =
+        laptop.files().into_iter().find(|file| file.parent().unwrap().ends_with("outbox")).unwrap();
+    std::fs::write(outbox.with_file_name("000000000000-0.json"), "{ damaged").unwrap();
     team.restart();
     let racing = [(); 3].map(|()| laptop.spawn("discover --json"));
     racing.iter().for_each(|command| drop(command.next()));

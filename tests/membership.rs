@@ -63,7 +63,8 @@ fn a_host_that_lost_its_keys_returns_as_a_new_identity() {
     laptop.fails(&format!("channel subscribe {mail}"), 5, "forbidden");
     assert_has(&team.desk.fails("agent contact bob -m hi", 3, "ambiguous"), "revoked");
     laptop.fails(&format!("agent retire {old}"), 5, "forbidden");
-    let retired = team.desk.json("agent retire bob@laptop")["retired"].clone();
+    assert_has(&team.desk.fails("agent retire bob@laptop", 3, "ambiguous"), &old);
+    let retired = team.desk.json(&format!("agent retire {old}"))["retired"].clone();
     assert_eq!(retired, json!([{"agent": "bob@laptop", "sender_id": old, "unread": 1}]));
     team.desk.json("agent contact bob -m hi");
     assert_eq!(bob.next()["payload"], "hi");
@@ -76,7 +77,8 @@ fn a_revoked_home_and_a_revoked_agent_can_start_anew() {
     let (host, bob) = (laptop.id("@laptop"), laptop.id("bob"));
     team.desk.json("hub revoke bob@laptop");
     assert_has(&laptop.fails("discover --as bob", 5, "revoked"), "agent retire");
-    laptop.json("agent retire bob");
+    laptop.fails("agent retire bob", 5, "forbidden");
+    team.desk.json("agent retire bob");
     assert_ne!(laptop.id("bob"), bob);
 
     team.desk.json("hub revoke laptop");

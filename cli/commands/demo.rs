@@ -131,7 +131,7 @@ impl Demo<'_> {
         self.commands += 1;
         let home = self.root.join(host);
         std::fs::create_dir_all(&home).at(&home)?;
-        let mut command = Command::new(std::env::current_exe().at(Path::new("this program"))?);
+        let mut command = Command::new(crate::detach::this_program()?);
         for (name, _) in std::env::vars_os()
             .filter(|(name, _)| name.as_encoded_bytes().starts_with(b"TERMLINK_"))
         {

@@ -21,13 +21,20 @@ macro_rules! commands {
 mod agent;
 mod channel;
 mod demo;
-mod discover;
+pub(crate) mod discover;
+mod doctor;
+mod hold;
+mod hook;
 mod hub;
 mod identity;
 mod join;
+mod mcp;
 mod outbox;
 mod register;
-mod sending;
+mod search;
+pub(crate) mod sending;
+mod setup;
+mod skill;
 mod unregister;
 mod whoami;
 
@@ -47,8 +54,18 @@ commands! {
     /// Post to topics, read them and check them
     #[command(subcommand)]
     Channel => channel,
+    Search => search,
     Outbox => outbox,
     Identity => identity,
+    Setup => setup,
+    Hook => hook,
+    Mcp => mcp,
+    /// List and print the skills that `setup` installs
+    #[command(subcommand)]
+    Skill => skill,
+    Doctor => doctor,
+    #[command(hide = true)]
+    Hold => hold,
 }
 
 impl Args {

@@ -1,5 +1,5 @@
 use serde::Serialize;
-use termlink_client::{Address, BatchId, Code, Error, Membership, Millis, Queued, Result};
+use termlink_client::{Address, Code, Error, Membership, Millis, Queued, Result};
 
 use crate::context::Context;
 use crate::output::warn;
@@ -25,7 +25,7 @@ enum Action {
     #[group(required = true, multiple = false)]
     Drop {
         /// An entry's id
-        id: Option<BatchId>,
+        id: Option<String>,
         /// All that the hub refused
         #[arg(long)]
         refused: bool,
@@ -47,7 +47,7 @@ struct Dropped {
 
 #[derive(Serialize)]
 struct Entry {
-    id: BatchId,
+    id: String,
     sender: Address,
     target: String,
     queued_at: Millis,
@@ -66,7 +66,7 @@ impl Args {
             Action::Flush => crate::connection::flush(&hub.connect().await?).await?,
             Action::Drop { id, refused, all } => {
                 let dropped = drop_entries(&hub, |entry| {
-                    all || (refused && entry.refused.is_some()) || id == Some(entry.outgoing.id)
+                    all || (refused && entry.refused.is_some()) || id.as_ref() == Some(&entry.id)
                 })
                 .await?;
                 if id.is_some() && dropped == 0 {
@@ -98,10 +98,10 @@ async fn drop_entries(hub: &Membership, chosen: impl Fn(&Queued) -> bool) -> Res
         if chosen(&entry)
             && let Some(gone) = outbox.remove(&entry).await?
         {
-            if gone.was_sent() && gone.refused.is_none() {
+            if gone.was_sent() {
                 warn(format_args!(
                     "{} was sent once with no answer, so the hub may have it",
-                    gone.outgoing.id
+                    gone.id
                 ));
             }
             dropped += 1;
@@ -113,35 +113,28 @@ async fn drop_entries(hub: &Membership, chosen: impl Fn(&Queued) -> bool) -> Res
 impl Entry {
     fn of(hub: &Membership, entry: Queued) -> Self {
         let state = match (&entry.refused, entry.was_sent()) {
-            (Some(_), _) => "refused",
-            (None, true) => "unconfirmed",
+            (_, true) => "unconfirmed",
+            (Some(_), false) => "refused",
             (None, false) => "waiting",
         };
-        let Queued { agent, outgoing, queued_at, refused: error, .. } = entry;
+        let Queued { id, agent, outgoing, queued_at, refused: error, .. } = entry;
         let payload = outgoing
             .drafts
             .first()
             .map(|draft| String::from_utf8_lossy(&draft.body).into_owned())
             .unwrap_or_default();
         let (sender, target) = (hub.address(agent.as_ref()), outgoing.to.to_string());
-        Self {
-            id: outgoing.id,
-            sender,
-            target,
-            queued_at,
-            state,
-            error,
-            payload,
-            count: outgoing.drafts.len(),
-        }
+        Self { id, sender, target, queued_at, state, error, payload, count: outgoing.drafts.len() }
     }
 
     fn row(&self) -> [String; 6] {
-        let state =
-            self.error.as_ref().map_or(self.state.to_owned(), |error| format!("refused: {error}"));
+        let state = self
+            .error
+            .as_ref()
+            .map_or(self.state.to_owned(), |error| format!("{}: {error}", self.state));
         let start = self.payload.chars().take(30).collect();
         [
-            self.id.to_string(),
+            self.id.clone(),
             time(self.queued_at),
             self.sender.to_string(),
             self.target.clone(),

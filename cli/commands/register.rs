@@ -13,6 +13,7 @@ use crate::output::warn;
 use crate::process::{self, Process};
 use crate::sessions::LocalSession;
 use crate::signals::Stop;
+use crate::waking::Waking;
 
 /// Put an agent online
 ///
@@ -29,6 +30,8 @@ pub(crate) struct Args {
     /// Return at once, and stay online as long as the nearest harness above, or else this shell
     #[arg(long, conflicts_with = "command")]
     detach: bool,
+    #[command(flatten)]
+    waking: Waking,
     /// Run this as the agent, stay online until it ends, and exit with its status
     #[arg(last = true)]
     command: Vec<OsString>,
@@ -69,6 +72,7 @@ impl Args {
         let client = hub.connect_as(self.name.clone()).await?;
         // Before the session begins, so that its first contact cannot slip by.
         let mut arrivals = client.with_patience(Patience::default()).arrivals().await?;
+        let waker = self.waking.clone().waker(&client).await?;
         let profile =
             Register { tags: self.tags.clone(), ..Register::new(anchor.clone(), local.cwd) };
         let mut session = client.register(profile).await?;
@@ -81,6 +85,7 @@ impl Args {
         };
         announce(cx, &online)?;
         tokio::spawn(keep_flushing(client.clone()));
+        waker.map(tokio::spawn);
         if !self.command.is_empty() {
             let status = self.supervise(&hub, &mut session, stop).await?;
             drop(claim);

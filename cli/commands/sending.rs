@@ -1,12 +1,13 @@
 //! What the commands that send a message share.
 
 use serde::Serialize;
+use termlink_client::protocol::limits::WAKE_HOPS;
 use termlink_client::{
     BatchId, Client, Code, Delivered, Destination, Draft, Error, Membership, MessageId, Millis,
     Name, Outgoing, Result, Topic, is_passing,
 };
 
-use crate::connection::{connect, report_flushed};
+use crate::connection::{connect_to_send, report_flushed};
 use crate::context::Context;
 use crate::output::warn;
 
@@ -29,7 +30,7 @@ impl Sending {
     }
 
     pub(crate) async fn sender(&self, hub: Membership, agent: Option<Name>) -> Result<Sender> {
-        let client = match connect(&hub, agent.clone()).await {
+        let client = match connect_to_send(&hub, agent.clone()).await {
             Err(error) if !(self.queue && is_passing(&error)) => return Err(error),
             other => other,
         };
@@ -54,11 +55,10 @@ impl Sender {
         let entry = outbox.push(self.agent.clone(), outgoing.clone())?;
         let attempt = async {
             let (client, mut own) = (self.client.clone()?, None);
-            let flushed =
-                outbox.flush(&client, |other, outcome| match other.outgoing.id == outgoing.id {
-                    true => own = Some(outcome),
-                    false => report_flushed(other, outcome),
-                });
+            let flushed = outbox.flush(&client, |other, outcome| match other.id == entry.id {
+                true => own = Some(outcome),
+                false => report_flushed(other, outcome),
+            });
             match (flushed.await, own) {
                 (_, Some(outcome)) => outcome,
                 (Err(error), None) => Err(error),
@@ -73,7 +73,7 @@ impl Sender {
             Err(reason) if is_passing(&reason) => {
                 // Later messages of this command need not wait for the hub again.
                 self.client = Err(reason.clone());
-                Ok(Sent::Queued { queued: Waiting { id: outgoing.id, reason } })
+                Ok(Sent::Queued { queued: Waiting { id: entry.id, reason } })
             }
             // The caller hears of a refusal now, so the outbox need not keep it.
             Err(refusal) => outbox.remove(&entry).await.and(Err(refusal)),
@@ -85,32 +85,41 @@ impl Sender {
 #[derive(Serialize)]
 #[serde(untagged)]
 pub(crate) enum Sent {
-    Delivered { delivered: Place, id: MessageId, topic: Topic, duplicate: bool },
+    Delivered { delivered: Place, id: MessageId, topic: Topic, duplicate: bool, held: bool },
     Queued { queued: Waiting },
 }
 
 #[derive(Serialize)]
 pub(crate) struct Place {
-    offset: u64,
+    pub(crate) offset: u64,
     ts: Millis,
 }
 
 #[derive(Serialize)]
 pub(crate) struct Waiting {
-    id: BatchId,
+    pub(crate) id: String,
     reason: Error,
 }
 
 impl Sent {
     pub(crate) fn delivered(sent: Delivered) -> Self {
-        let (id, Delivered { topic, offset, ts, duplicate }) = (sent.id(), sent);
-        Self::Delivered { delivered: Place { offset, ts }, id, topic, duplicate }
+        let (id, Delivered { topic, offset, ts, duplicate, held }) = (sent.id(), sent);
+        Self::Delivered { delivered: Place { offset, ts }, id, topic, duplicate, held }
+    }
+
+    /// What its sender must not overlook.
+    pub(crate) fn caveat(&self) -> Option<String> {
+        match self {
+            Self::Queued { queued } => Some(format!("NOT delivered, only queued on this host: {}", queued.reason)),
+            Self::Delivered { held, .. } => held.then(|| format!(
+                "the message is kept, but wakes no one: agents have woken each other {WAKE_HOPS} times in a row \
+                 with no person between. Stop here, and tell your user."
+            )),
+        }
     }
 
     pub(crate) fn print(&self, cx: &Context<'_>, to: &Destination) -> Result<()> {
-        if let Self::Queued { queued } = self {
-            warn(format_args!("NOT delivered, only queued on this host: {}", queued.reason));
-        }
+        self.caveat().into_iter().for_each(warn);
         cx.out.result(self, || self.in_words(to))
     }
 

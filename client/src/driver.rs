@@ -130,7 +130,10 @@ impl Driver {
         key: &SecretKey,
     ) -> Result<Link> {
         let mut told = None;
-        while matches!(problem.code, Code::HubUnreachable | Code::WrongHub | Code::Io) {
+        while matches!(
+            problem.code,
+            Code::HubUnreachable | Code::NetworkDenied | Code::WrongHub | Code::Io
+        ) {
             if told.replace(problem.code) != Some(problem.code) {
                 tracing::warn!("{problem}; reconnecting");
             }

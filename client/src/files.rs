@@ -58,6 +58,19 @@ pub fn write(path: &Path, content: &[u8]) -> Result<()> {
     sync_parent(path)
 }
 
+/// Replaces the content of a file that is the user's own, keeping its permissions and any link
+/// to it. A new one gets the usual permissions.
+pub fn edit(path: &Path, content: &[u8]) -> Result<()> {
+    let Ok(real) = path.canonicalize() else {
+        path.parent().map_or(Ok(()), fs::create_dir_all).at(path)?;
+        return fs::write(path, content).at(path);
+    };
+    let file = prepared(&real, content)?;
+    real.metadata().and_then(|old| file.as_file().set_permissions(old.permissions())).at(path)?;
+    file.persist(&real).map_err(io::Error::from).at(path)?;
+    sync_parent(&real)
+}
+
 /// Replaces a JSON file's value durably.
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     write(path, &serde_json::to_vec_pretty(value).map_err(io::Error::from).at(path)?)

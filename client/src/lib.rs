@@ -46,6 +46,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 pub use audit::{damage, verify_export};
 pub use client::{Client, Patience, TailUrl};
 pub use home::Home;
+pub use mail::{Messages, Progress};
 pub use membership::{Membership, Profile};
 pub use outbox::{Outbox, Queued, is_passing};
 pub use send::{Destination, Outgoing};

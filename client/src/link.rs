@@ -2,6 +2,7 @@
 //! greeting. It does not reconnect.
 
 use std::fmt::Display;
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -102,8 +103,15 @@ impl Link {
     }
 
     async fn open_at(hub: &PublicKey, endpoint: &Endpoint, key: &SecretKey) -> Result<Self> {
-        let failed = |error: std::io::Error| unreachable(endpoint, error);
-        let tcp = TcpStream::connect((endpoint.host(), endpoint.port())).await.map_err(failed)?;
+        let failed = |error: io::Error| unreachable(endpoint, error);
+        let tcp =
+            TcpStream::connect((endpoint.host(), endpoint.port())).await.map_err(|error| {
+                match is_sandboxed(endpoint, &error) {
+                    true => Code::NetworkDenied
+                        .error(format!("a sandbox denies this process the network: {error}")),
+                    false => failed(error),
+                }
+            })?;
         tcp.set_nodelay(true).map_err(failed)?;
         let name = ServerName::try_from(endpoint.host().to_owned())
             .or_else(|_| tcp.peer_addr().map(|peer| peer.ip().into()))
@@ -191,6 +199,13 @@ fn cut_off(error: tungstenite::Error) -> Error {
 
 pub(crate) fn broken(cause: impl Display) -> Error {
     Code::HubUnreachable.error(format!("the connection to the hub broke: {cause}"))
+}
+
+/// A sandbox either forbids the call, or gives the process an empty network of its own.
+fn is_sandboxed(endpoint: &Endpoint, error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::PermissionDenied
+        || (error.kind() == io::ErrorKind::NetworkUnreachable && endpoint.is_loopback())
+        || std::env::var_os("CODEX_SANDBOX_NETWORK_DISABLED").is_some()
 }
 
 fn unreachable(endpoint: &Endpoint, cause: impl Display) -> Error {

@@ -23,6 +23,8 @@ pub struct Outbox {
 /// A message in the outbox.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Queued {
+    /// What the outbox calls it.
+    pub id: String,
     /// The agent that sends it; none for the person.
     pub agent: Option<Name>,
     /// The message, with its target as it was typed.
@@ -38,7 +40,7 @@ pub struct Queued {
 }
 
 impl Queued {
-    /// Whether it has been sent before, so that the hub may have it.
+    /// Whether it was sent with no answer, so that the hub may have it.
     pub fn was_sent(&self) -> bool {
         self.signed.is_some()
     }
@@ -62,14 +64,19 @@ impl Outbox {
             |path: &PathBuf| path.file_name()?.to_str()?.split_once('-')?.0.parse::<u64>().ok();
         let next =
             files::list(&self.dir)?.iter().filter_map(number).max().map_or(0, |last| last + 1);
-        let path = self.dir.join(format!("{next:012}-{}.{WAITING}", outgoing.id));
-        let entry = Queued { agent, outgoing, queued_at: now(), refused: None, signed: None, path };
+        let id = format!("{:08x}", rand::random::<u32>());
+        let path = self.dir.join(format!("{next:012}-{id}.{WAITING}"));
+        let entry =
+            Queued { id, agent, outgoing, queued_at: now(), refused: None, signed: None, path };
         files::write_json(&entry.path, &entry).map(|()| entry)
     }
 
     /// All entries, oldest first, each read when it is reached.
     pub fn entries(&self) -> Result<impl Iterator<Item = Result<Queued>> + use<>> {
-        Ok(files::list(&self.dir)?.into_iter().filter_map(|path| load(&path).transpose()))
+        let paths = files::list(&self.dir)?
+            .into_iter()
+            .filter(|path| has_ending(path, WAITING) || has_ending(path, REFUSED));
+        Ok(paths.filter_map(|path| load(&path).transpose()))
     }
 
     /// Whether any entry is yet to be sent.
@@ -101,11 +108,18 @@ impl Outbox {
         let mut client = client.clone();
         for path in self.waiting()? {
             let Some(mut entry) = load(&path)? else { continue };
+            let sent_before = entry.was_sent();
             let outcome = self.send(&mut client, &mut entry).await;
             match &outcome {
                 Ok(_) => files::remove(&path)?,
                 Err(error) if is_passing(error) => return outcome.map(drop),
                 Err(refusal) => {
+                    // These come before the hub looks for a duplicate, so they settle nothing.
+                    let early = matches!(
+                        refusal.code,
+                        Code::Revoked | Code::Retired | Code::NotEnrolled | Code::BadSignature
+                    );
+                    entry.signed.take_if(|_| !(early && sent_before));
                     entry.refused = Some(refusal.clone());
                     files::write_json(&path, &entry)?;
                     files::rename(&path, &path.with_extension(REFUSED))?;
@@ -135,7 +149,7 @@ impl Outbox {
 
     fn waiting(&self) -> Result<Vec<PathBuf>> {
         let mut paths = files::list(&self.dir)?;
-        paths.retain(|path| path.extension().is_some_and(|extension| extension == WAITING));
+        paths.retain(|path| has_ending(path, WAITING));
         Ok(paths)
     }
 
@@ -160,12 +174,32 @@ impl Outbox {
 pub fn is_passing(error: &Error) -> bool {
     matches!(
         error.code,
-        Code::HubUnreachable | Code::WrongHub | Code::OutcomeUnknown | Code::TimedOut | Code::Io
+        Code::HubUnreachable
+            | Code::NetworkDenied
+            | Code::WrongHub
+            | Code::OutcomeUnknown
+            | Code::TimedOut
+            | Code::Io
     )
 }
 
 fn load(path: &Path) -> Result<Option<Queued>> {
-    Ok(files::read_json(path)?.map(|entry| Queued { path: path.to_owned(), ..entry }))
+    match files::read_json(path) {
+        // One bad file must not hold up the rest.
+        Err(error) if error.code == Code::Damaged => {
+            let aside = path.with_extension("damaged");
+            tracing::warn!(
+                "a queued message cannot be read, and is set aside as {}: {error}",
+                aside.display()
+            );
+            files::rename(path, &aside).map(|()| None)
+        }
+        other => Ok(other?.map(|entry| Queued { path: path.to_owned(), ..entry })),
+    }
+}
+
+fn has_ending(path: &Path, ending: &str) -> bool {
+    path.extension().is_some_and(|extension| extension == ending)
 }
 
 const WAITING: &str = "json";

@@ -1,7 +1,7 @@
 //! Sending: finding the topic, signing once, and posting until the hub has answered.
 
-use termlink_protocol::api::{AwaitReturn, Delivered, Post, TopicSettings};
-use termlink_protocol::{Batch, BatchId, Code, Draft, Result, Target, Topic};
+use termlink_protocol::api::{AwaitReturn, Delivered, Post, Stage, TopicSettings};
+use termlink_protocol::{Batch, BatchId, Code, Draft, Message, MessageId, Result, Target, Topic};
 
 use crate::client::in_doubt;
 use crate::driver::Answer;
@@ -46,6 +46,8 @@ pub enum Destination {
         /// Whether to store the message even if the peer has no session.
         allow_offline: bool,
     },
+    /// The topic and thread of a message, as the answer to it.
+    Reply(MessageId),
 }
 
 impl std::fmt::Display for Destination {
@@ -53,6 +55,7 @@ impl std::fmt::Display for Destination {
         match self {
             Self::Topic { name, .. } => name.fmt(f),
             Self::Peer { target, .. } => target.fmt(f),
+            Self::Reply(id) => write!(f, "the sender of {id}"),
         }
     }
 }
@@ -76,14 +79,19 @@ impl Client {
     }
 
     pub(crate) async fn sign(&self, outgoing: &Outgoing) -> Result<Batch> {
+        let mut drafts = outgoing.drafts.clone();
         let topic = match &outgoing.to {
+            Destination::Reply(id) => {
+                let parent = self.message(*id).await?;
+                drafts = drafts.into_iter().map(|draft| answering(draft, &parent)).collect();
+                parent.topic
+            }
             Destination::Topic { name, .. } => name.clone(),
             Destination::Peer { target, .. } => {
                 let peer = self.resolve(target.clone()).await?;
                 Topic::direct(self.identity().fingerprint(), peer.fingerprint())
             }
         };
-        let mut drafts = outgoing.drafts.clone();
         for target in &outgoing.mentions {
             let peer = self.resolve(target.clone()).await?.fingerprint();
             drafts = drafts.into_iter().map(|draft| draft.mention(peer)).collect();
@@ -101,6 +109,10 @@ impl Client {
     pub(crate) async fn deliver(&self, batch: &Batch, to: &Destination) -> Result<Delivered> {
         let mut repeated = false;
         let outcome = self.post_curing(batch, to, &mut repeated).await;
+        if let (Ok(_), Destination::Reply(parent)) = (&outcome, to) {
+            // If this fails, the message only shows once more in the inbox.
+            let _ = self.mark(&[*parent], Stage::Read).await;
+        }
         outcome.map_err(|error| if repeated { in_doubt(error) } else { error }).map_err(|error| {
             if error.code != Code::OutcomeUnknown {
                 return error;
@@ -148,4 +160,14 @@ impl Client {
         };
         if cured { outcome(post().await?) } else { Err(refusal) }
     }
+}
+
+fn answering(mut draft: Draft, parent: &Message) -> Draft {
+    if let Some(thread) = parent.thread() {
+        draft = draft.with(termlink_protocol::meta::THREAD, thread);
+    }
+    // On a channel, only a mention brings it to the sender's inbox.
+    let needs_mention =
+        parent.topic.sides().is_none() && parent.sender != termlink_protocol::Address::hub();
+    if needs_mention { draft.mention(parent.sender_id) } else { draft }.reply_to(parent.offset)
 }

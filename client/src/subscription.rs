@@ -44,6 +44,11 @@ impl Subscribe {
         Self { start: Start::Within(millis(age)), ..self }
     }
 
+    /// Starts after what this identity last [said that it has read](termlink_protocol::api::Advance).
+    pub fn resume(self) -> Self {
+        Self { start: Start::Resume, ..self }
+    }
+
     /// Keeps to one thread.
     pub fn thread(mut self, thread: ThreadId) -> Self {
         self.read.thread = Some(thread);

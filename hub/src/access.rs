@@ -65,8 +65,10 @@ impl TopicRecord {
 
     pub(crate) fn allows(&self, who: &Identity, need: Need) -> bool {
         let me = who.fingerprint();
+        let denied = self.grants.get(&me).is_some_and(|grant| grant.right == Right::None);
         match need {
             Need::See => who.admin || self.allows(who, Need::Read),
+            Need::Read if denied => false,
             Need::Read => {
                 self.right(who) >= Right::Read
                     || self
@@ -77,12 +79,7 @@ impl TopicRecord {
             }
             Need::Write => self.right(who) == Right::Write,
             // An admin who could manage a private topic could let itself in.
-            Need::Manage => {
-                let made_here = |maker| {
-                    maker == me || self.grants.get(&maker).is_some_and(|grant| grant.host == me)
-                };
-                self.maker.is_some_and(made_here) || (who.admin && !self.settings.private)
-            }
+            Need::Manage => self.belongs_to(me) || (who.admin && !self.settings.private),
         }
     }
 
@@ -108,14 +105,22 @@ impl TopicRecord {
         Err(error.hint(hint))
     }
 
-    fn right(&self, who: &Identity) -> Right {
+    pub(crate) fn right(&self, who: &Identity) -> Right {
         let granted = |id| self.grants.get(&id).map(|grant| grant.right);
         // A host can make new agents at will, so a limit on it binds them too.
-        let usual = if self.settings.private {
-            Right::None
-        } else {
-            granted(who.host()).unwrap_or(Right::Write)
-        };
-        granted(who.fingerprint()).unwrap_or(usual)
+        match (granted(who.host()), self.settings.private) {
+            (Some(Right::None), _) => Right::None,
+            (_, true) => granted(who.fingerprint()).unwrap_or(Right::None),
+            (host, false) => {
+                granted(who.fingerprint()).unwrap_or(Right::Write).min(host.unwrap_or(Right::Write))
+            }
+        }
+    }
+
+    /// Whether `id` is the maker or the maker's host.
+    pub(crate) fn belongs_to(&self, id: Fingerprint) -> bool {
+        self.maker.is_some_and(|maker| {
+            maker == id || self.grants.get(&maker).is_some_and(|grant| grant.host == id)
+        })
     }
 }

@@ -4,14 +4,15 @@ use std::fmt::Display;
 use std::marker::PhantomData;
 
 use bytes::Bytes;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use termlink_protocol::api::{Member, Register};
 use termlink_protocol::{
-    Address, Code, Fingerprint, Head, Millis, Result, ThreadId, Topic, TopicId,
+    Address, BatchId, Code, Fingerprint, Head, MessageId, Millis, Result, ThreadId, Topic, TopicId,
 };
 
 use crate::access::TopicRecord;
+use crate::mailbox::{Letter, Mailbox, Stamps};
 use crate::roster::InviteRecord;
 use crate::store::Scan;
 
@@ -62,6 +63,30 @@ pub(crate) fn erasures() -> Folder<(Topic, u64)> {
     Folder::new("erase/".to_owned())
 }
 
+pub(crate) fn mailbox(owner: Fingerprint) -> Key<Mailbox> {
+    Key::new(format!("mailbox/{owner}"))
+}
+
+/// By recipient.
+pub(crate) fn stamps(message: MessageId) -> Folder<Stamps> {
+    Folder::new(format!("stamp/{message}/"))
+}
+
+/// By reader: the last offset that it has read in order.
+pub(crate) fn cursors(topic: &Topic) -> Folder<u64> {
+    Folder::new(format!("cursor/{topic}/"))
+}
+
+/// By reader: the highest offset in a direct topic that it has read as mail.
+pub(crate) fn furthest_mail(topic: &Topic) -> Folder<u64> {
+    Folder::new(format!("furthest/{topic}/"))
+}
+
+/// For mail that a wake-up caused: its place in the chain of wake-ups.
+pub(crate) fn hops(topic: &Topic, author: Fingerprint, batch: BatchId) -> Key<u32> {
+    Key::new(format!("hops/{topic}/{author}/{batch}"))
+}
+
 /// Derived: where a topic ends.
 pub(crate) fn head(topic: &Topic) -> Key<Head> {
     Key::new(format!("head/{topic}"))
@@ -72,8 +97,13 @@ pub(crate) fn posts(topic: &Topic) -> Folder<u64> {
     Folder::new(format!("posts/{topic}/"))
 }
 
-/// Derived: the offsets of a thread's messages in one topic.
-pub(crate) fn thread_in(thread: &ThreadId, topic: &Topic) -> Folder<u64> {
+/// Derived: a thread's messages in all topics.
+pub(crate) fn thread(thread: &ThreadId) -> Folder<Letter> {
+    Folder::new(format!("thread/{thread}/"))
+}
+
+/// Derived: by offset, a thread's messages in one topic.
+pub(crate) fn thread_in(thread: &ThreadId, topic: &Topic) -> Folder<Letter> {
     Folder::new(format!("thread/{thread}/{topic}/"))
 }
 
@@ -87,12 +117,19 @@ pub(crate) fn mail(recipient: Fingerprint) -> Folder<Letter> {
     Folder::new(format!("mail/{recipient}/"))
 }
 
-/// Where a piece of mail is.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Letter {
-    pub(crate) topic: Topic,
-    pub(crate) offset: u64,
-    pub(crate) ts: Millis,
+/// Derived: by serial number, the mail that someone has sent.
+pub(crate) fn sent(author: Fingerprint) -> Folder<Letter> {
+    Folder::new(format!("sent/{author}/"))
+}
+
+/// Derived: by recipient, a message's serial number.
+pub(crate) fn recipients(message: MessageId) -> Folder<u64> {
+    Folder::new(format!("to/{message}/"))
+}
+
+/// Derived: by offset, the replies to a message.
+pub(crate) fn answers(message: MessageId) -> Folder<Letter> {
+    Folder::new(format!("answer/{message}/"))
 }
 
 /// A key whose value is a `T`.

@@ -19,6 +19,7 @@ mod data_dir;
 mod files;
 mod handlers;
 mod keys;
+mod mailbox;
 mod presence;
 mod roster;
 mod server;

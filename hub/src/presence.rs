@@ -35,6 +35,12 @@ impl Sessions {
         }
     }
 
+    pub(crate) fn report(&self, agent: Fingerprint, now_doing: Activity) {
+        if let Some(State::Online { activity, .. }) = lock(&self.agents).get_mut(&agent) {
+            *activity = now_doing;
+        }
+    }
+
     pub(crate) fn is_online(&self, agent: Fingerprint) -> bool {
         self.activity(agent).is_some()
     }

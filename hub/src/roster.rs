@@ -141,7 +141,7 @@ fn unknown(target: &Target, members: &[Member]) -> Error {
     }
 }
 
-fn ambiguous(target: &Target, members: &[Member]) -> Error {
+pub(crate) fn ambiguous(target: &Target, members: &[Member]) -> Error {
     let describe = |Member { identity, standing, .. }: &Member| {
         let note = if *standing == Standing::Active { "" } else { ", revoked" };
         format!("{} ({}{note})", identity.address, identity.fingerprint())

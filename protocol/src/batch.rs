@@ -58,6 +58,15 @@ impl Batch {
         Ok(signed)
     }
 
+    /// Those whose mail `part` is: the other side of a direct topic, and whom it mentions.
+    pub fn recipients(&self, part: &Part) -> Vec<Fingerprint> {
+        let direct =
+            self.topic.sides().and_then(|_| self.topic.other_side(self.author.fingerprint()));
+        let probe = part.is(Draft::PROBE) && direct == Some(self.author.fingerprint());
+        let is_mail = !(probe || part.is(Draft::REDACTION));
+        direct.into_iter().chain(part.mentions()).filter(|_| is_mail).collect()
+    }
+
     /// The batch as bytes; an error if they are more than a hub takes.
     pub fn to_bytes(&self) -> Result<Bytes> {
         let mut out = Vec::new();
@@ -176,18 +185,19 @@ impl Part {
         }
     }
 
-    /// Whether two messages say the same, whatever their salts. An erased body matches any.
+    /// Whether two messages say the same, whatever their salts. An erased body can be compared
+    /// only by its hash, and so matches only its very original.
     pub fn says_the_same(&self, other: &Self) -> bool {
-        match (self, other) {
-            (
-                Self::Shown { msg_type, metadata, body },
-                Self::Shown { msg_type: t, metadata: m, body: b },
-            ) => {
-                (msg_type, metadata) == (t, m)
-                    && body.bytes().zip(b.bytes()).is_none_or(|(a, b)| a == b)
-            }
-            _ => false,
-        }
+        let (
+            Self::Shown { msg_type, metadata, body },
+            Self::Shown { msg_type: t, metadata: m, body: b },
+        ) = (self, other)
+        else {
+            return false;
+        };
+        let same_body =
+            body.bytes().zip(b.bytes()).map_or_else(|| body.hash() == b.hash(), |(a, b)| a == b);
+        (msg_type, metadata) == (t, m) && same_body
     }
 
     fn encode(&self, out: &mut Vec<u8>) {

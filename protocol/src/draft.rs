@@ -42,6 +42,10 @@ pub struct Draft {
 }
 
 impl Draft {
+    /// The type of a contact or a reply.
+    pub const CHAT: &str = "chat";
+    /// The type of a message that only tests the way to the hub, and is no one's mail.
+    pub const PROBE: &str = "probe";
     /// The type of a [redaction record](Self::redaction), which no ordinary post may have.
     pub const REDACTION: &str = "redaction";
 
@@ -57,7 +61,7 @@ impl Draft {
 
     /// A `chat`, the type of a contact.
     pub fn chat(body: impl Into<Bytes>) -> Self {
-        Self::new("chat", body)
+        Self::new(Self::CHAT, body)
     }
 
     /// The record that accounts for the erasure of the body at `offset`.

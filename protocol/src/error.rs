@@ -56,6 +56,8 @@ pub enum Code {
     NotJoined,
     /// The hub could not be reached, and nothing was stored.
     HubUnreachable,
+    /// This process may not use the network, as in a sandbox. Nothing was stored.
+    NetworkDenied,
     /// What answers at the hub's address does not hold the pinned key.
     WrongHub,
     /// The caller may not do this.
@@ -108,6 +110,10 @@ impl Code {
                  `termlink hub invite` on an admin's host."
             }
             Self::HubUnreachable => "Check the hub with `termlink hub status`, then try again.",
+            Self::NetworkDenied => {
+                "This says nothing about the hub. Use termlink's MCP tools, which run outside the \
+                 sandbox (`termlink setup HARNESS` adds them), or allow the network."
+            }
             Self::WrongHub => {
                 "Nothing was sent to it. If the hub moved, run `termlink hub set-url HOST:PORT`; \
                  if it was set up anew, ask for a new invite and run `termlink join INVITE`."

@@ -227,6 +227,13 @@ impl Verifier {
 /// A line, if it holds nothing that the proof leaves unchecked.
 fn parse(text: &str) -> Option<Line> {
     let line: Line = serde_json::from_str(text).ok()?;
-    (serde_json::to_value(&line).ok()? == serde_json::from_str::<serde_json::Value>(text).ok()?)
-        .then_some(line)
+    let proven = serde_json::to_value(&line).ok()?;
+    // A key that is given twice leaves no trace in the value, only in the number of strings.
+    let whole = proven == serde_json::from_str::<serde_json::Value>(text).ok()?
+        && quotes(text) == quotes(&proven.to_string());
+    whole.then_some(line)
+}
+
+fn quotes(json: &str) -> usize {
+    json.replace("\\\\", "").replace("\\\"", "").matches('"').count()
 }

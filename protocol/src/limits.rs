@@ -22,6 +22,8 @@ pub const STRANGER_REQUEST_BYTES: usize = 4 << 10;
 pub const TEXT_BYTES: usize = 4 << 10;
 /// The most tags of one session, and the most mentions in one message.
 pub const LIST_ITEMS: usize = 64;
+/// The most messages in one page of an inbox, thread or search.
+pub const LISTED_MESSAGES: usize = 256;
 /// The most unanswered requests on one connection.
 pub const OPEN_REQUESTS: usize = 1024;
 
@@ -31,6 +33,11 @@ pub const HEARTBEAT: Duration = Duration::from_secs(8);
 pub const MISSED_HEARTBEATS: u32 = 2;
 /// How long a contact waits for a peer that has just left, or whose hub has just started.
 pub const RETURN_GRACE: Duration = Duration::from_secs(10);
+
+/// How many times in a row mail may wake an agent whose mail wakes the next, with no person between.
+pub const WAKE_HOPS: u32 = 16;
+/// For an agent with no hooks: how long after a wake-up its mail counts as caused by it.
+pub const CHAIN_MEMORY: Duration = Duration::from_secs(600);
 
 /// Refuses `size` if it is past `limit`.
 pub fn check(what: &str, size: usize, limit: usize) -> crate::Result<()> {

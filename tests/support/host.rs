@@ -43,17 +43,20 @@ impl Host {
         path
     }
 
-    /// Any program, with nothing of this machine's environment but `PATH`, and termlink on that.
-    pub(crate) fn program(&self, program: impl AsRef<Path>) -> Command {
-        let path = format!(
+    pub(crate) fn path(&self) -> String {
+        format!(
             "{}:{}",
             Path::new(BINARY).parent().unwrap().display(),
             std::env::var("PATH").unwrap()
-        );
+        )
+    }
+
+    /// Any program, with nothing of this machine's environment but `PATH`, and termlink on that.
+    pub(crate) fn program(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
         command
             .env_clear()
-            .env("PATH", path)
+            .env("PATH", self.path())
             .env("HOME", self.dir("home"))
             .env("TERMLINK_HOME", self.home());
         command.current_dir(self.dir("work"));

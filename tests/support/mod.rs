@@ -1,16 +1,22 @@
 //! Scratch hosts and hubs, and the means to misbehave between them.
 
+mod harness;
 mod host;
+mod model;
 mod proxy;
 pub(crate) mod socket;
+mod tmux;
 
 use std::net::TcpListener;
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant};
 
+pub(crate) use harness::Harness;
 pub(crate) use host::{Background, Host, Run};
+pub(crate) use model::Model;
 pub(crate) use proxy::Proxy;
 use serde_json::Value;
+pub(crate) use tmux::Tmux;
 
 /// How long a test waits for an event before it fails. No test depends on being quick.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);

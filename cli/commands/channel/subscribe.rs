@@ -1,8 +1,9 @@
 use std::time::Duration;
 
 use data_encoding::BASE64;
-use futures_util::TryStreamExt;
+use futures_util::{FutureExt, TryStreamExt};
 use serde::Serialize;
+use termlink_client::api::Advance;
 use termlink_client::{Message, Result, Subscribe, ThreadId, Topic};
 
 use crate::context::Context;
@@ -25,6 +26,9 @@ pub(crate) struct Args {
     /// Start so long ago
     #[arg(long, value_name = "DURATION", group = "start", value_parser = crate::input::duration)]
     since: Option<Duration>,
+    /// Go on after what you last read with --resume, and note how far you get
+    #[arg(long, group = "start", conflicts_with = "thread")]
+    resume: bool,
     /// Stop after so many messages; 0 is no limit [default: 100, none with --follow]
     #[arg(long, value_name = "N")]
     limit: Option<u64>,
@@ -49,7 +53,7 @@ impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let limit =
             self.limit.or((!self.follow).then_some(DEFAULT_LIMIT)).filter(|&limit| limit > 0);
-        let mut request = Subscribe::to(self.name).from(self.cursor.unwrap_or(0));
+        let mut request = Subscribe::to(self.name.clone()).from(self.cursor.unwrap_or(0));
         request = self.tail.into_iter().fold(request, Subscribe::last);
         request = self.since.into_iter().fold(request, Subscribe::since);
         request = self.thread.into_iter().fold(request, Subscribe::thread);
@@ -59,9 +63,26 @@ impl Args {
         if self.follow {
             request = request.follow();
         }
-        let mut messages = cx.connect().await?.subscribe(request).await?;
-        let mut shown = 0;
-        while let Some(message) = messages.try_next().await? {
+        if self.resume {
+            request = request.resume();
+        }
+        let client = cx.connect().await?;
+        let mut messages = client.subscribe(request).await?;
+        let (mut shown, mut unreported) = (0, None);
+        let report = async |last: Option<u64>| match last.filter(|_| self.resume) {
+            Some(up_to) => client.wait(Advance { topic: self.name.clone(), up_to }).await,
+            None => Ok(()),
+        };
+        loop {
+            // Progress is noted once for each page, when all of it has been written out.
+            let next = match messages.try_next().now_or_never() {
+                Some(ready) => ready,
+                None => {
+                    report(unreported.take()).await?;
+                    messages.try_next().await
+                }
+            };
+            let Some(message) = next? else { break };
             if Some(shown) == limit {
                 note(format_args!(
                     "More remain: go on with `--cursor {}`, or use `--limit 0`.",
@@ -78,8 +99,9 @@ impl Args {
             } else {
                 cx.out.message(&message)?;
             }
-            shown += 1;
+            (shown, unreported) = (shown + 1, Some(message.offset));
         }
+        report(unreported).await?;
         if shown == 0 && !cx.out.json {
             note("No messages.");
         }

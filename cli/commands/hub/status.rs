@@ -19,27 +19,39 @@ struct Report {
     /// Only if it runs in this home.
     pid: Option<u32>,
     #[serde(flatten)]
-    status: HubStatus,
+    status: Option<HubStatus>,
 }
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let hub = cx.hub()?;
-        let client = hub.connect().await.map_err(|error| match error.code {
-            Code::HubUnreachable if data_dir(&cx.home).exists() => {
-                error.hint("Start it with `termlink hub start --detach`.")
-            }
-            Code::HubUnreachable => error
-                .hint("Check the network, and that `termlink hub start` runs on the hub's host."),
-            _ => error,
-        })?;
         let (key, fingerprint) = (hub.profile.hub, hub.profile.hub.fingerprint());
         let local = Running::find(&cx.home)?.filter(|running| running.fingerprint == fingerprint);
-        let (pid, status) =
-            (local.map(|running| running.process.pid), client.call(Status {}).await?);
-        let report = Report { url: client.endpoint().url(), fingerprint, key, pid, status };
+        let pid = local.map(|running| running.process.pid);
+        let (endpoint, status) = match hub.connect().await {
+            Ok(client) => (client.endpoint(), Some(client.call(Status {}).await?)),
+            // Even a refusal comes with the hub's proof, and a health check asks no more.
+            Err(error) if error.code == Code::Revoked && pid.is_some() => {
+                (hub.profile.endpoints[0].clone(), None)
+            }
+            Err(error) if error.code != Code::HubUnreachable => return Err(error),
+            Err(error) if data_dir(&cx.home).exists() => {
+                return Err(error.hint("Start it with `termlink hub start --detach`."));
+            }
+            Err(error) => {
+                return Err(error.hint(
+                    "Check the network, and that `termlink hub start` runs on the hub's host.",
+                ));
+            }
+        };
+        let report = Report { url: endpoint.url(), fingerprint, key, pid, status };
         cx.out.result(&report, || {
-            let HubStatus { version, uptime, endpoints, online } = &report.status;
+            let Some(HubStatus { version, uptime, endpoints, online }) = &report.status else {
+                return format!(
+                    "serving at {}; this home is revoked, and can ask no more",
+                    report.url
+                );
+            };
             let rows = [
                 ("serving at", report.url.clone()),
                 ("advertised", joined(endpoints)),

@@ -5,6 +5,7 @@ use termlink_protocol::api::{Member, Retired, Retirees, Standing};
 use termlink_protocol::{Code, Identity, Millis, Result, Target};
 
 use super::Caller;
+use crate::roster::ambiguous;
 use crate::values::Transaction;
 use crate::{keys, now};
 
@@ -60,28 +61,35 @@ impl Caller {
                     break;
                 }
             }
-            retired.push(Retired { agent, sender_id: id, unread: self.hub.unread(id).await? });
+            retired.push(Retired {
+                agent,
+                sender_id: id,
+                unread: self.hub.unread(&member.identity).await?.len() as u64,
+            });
         }
         Ok(retired)
     }
 
     async fn retiree(&self, target: &Target) -> Result<Member> {
-        let mut member = self.hub.resolve(target).await?;
-        // Where a host came back under its old name, the old identity is the one to clear away.
-        if let Target::Address(address) = target
-            && let Some(&oldest) =
-                self.hub.get(&keys::address(address)).await?.unwrap_or_default().first()
-        {
-            member = self.hub.known(oldest).await?;
+        // Where a host came back under its old name, the address fits the old and the new.
+        if let Target::Address(address) = target {
+            let mut holders = self.hub.roster(&address.to_string()).await?;
+            holders.retain(|holder| holder.identity.address == *address);
+            if holders.len() > 1 {
+                return Err(
+                    ambiguous(target, &holders).hint("Name the one to retire by its fingerprint.")
+                );
+            }
         }
+        let member = self.hub.resolve(target).await?;
         let who = &member.identity;
         if who.address.agent.is_none() {
             return Err(Code::Invalid
                 .error(format!("{} is a host", who.address))
                 .hint("Use `termlink hub revoke` for a host."));
         }
-        if who.host() != self.me.fingerprint() {
-            self.require_admin("retire another host's agent")?;
+        if !self.owns(&member) {
+            self.require_admin("retire a revoked agent, or another host's")?;
         }
         if self.hub.sessions.is_online(who.fingerprint()) {
             return Err(Code::Conflict
@@ -91,12 +99,16 @@ impl Caller {
         Ok(member)
     }
 
+    /// A host must not undo an admin's revocation by freeing the name.
+    fn owns(&self, agent: &Member) -> bool {
+        agent.identity.host() == self.me.fingerprint() && agent.standing != Standing::Revoked
+    }
+
     async fn absent_for(&self, length: Millis) -> Result<Vec<Member>> {
         let mut absent = Vec::new();
         for member in self.hub.roster("").await? {
             let (who, id) = (&member.identity, member.identity.fingerprint());
-            let mine = who.address.agent.is_some()
-                && (self.me.admin || who.host() == self.me.fingerprint());
+            let mine = who.address.agent.is_some() && (self.me.admin || self.owns(&member));
             let seen = self.hub.get(&keys::last_seen(id)).await?;
             let away = match seen {
                 Some(_) => self.hub.sessions.is_surely_offline(id),

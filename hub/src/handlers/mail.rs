@@ -1,11 +1,15 @@
-//! Mail: a view of the log by recipient.
+//! The recipient's side of mail: fetching it, and saying how far it has come.
 
-use termlink_protocol::api::Arrivals;
-use termlink_protocol::{Record, Result};
+use std::collections::BTreeMap;
+
+use termlink_protocol::api::{Arrivals, CheckIn, Inbox, Listed, Mark, News, Stage};
+use termlink_protocol::limits::{self, LISTED_MESSAGES, WAKE_HOPS};
+use termlink_protocol::{Code, Fingerprint, Identity, MessageId, Record, Result};
 
 use super::Caller;
 use crate::access::Need;
-use crate::keys;
+use crate::mailbox::{Letter, Mailbox, Wake};
+use crate::{Hub, keys, now};
 
 impl Caller {
     pub(super) async fn arrivals(&self, Arrivals { from }: Arrivals) -> Result<(u64, Vec<Record>)> {
@@ -23,16 +27,178 @@ impl Caller {
                 continue;
             };
             from = serial + 1;
-            if self.hub.topic(&letter.topic).await?.0.allows(&self.me, Need::Read) {
-                let record = self.hub.record(&letter.topic, letter.offset).await?;
-                return Ok((from, vec![record.only(|offset| offset == letter.offset)]));
+            let readable = self.hub.readable(&self.me, vec![letter]).await?;
+            if !readable.is_empty() {
+                return Ok((from, self.open(&readable, None).await?.1));
             }
         }
     }
+
+    pub(super) async fn inbox(&self, inbox: Inbox) -> Result<(Listed, Vec<Record>)> {
+        let (hub, me) = (&self.hub, self.me.fingerprint());
+        let from = match inbox.after {
+            Some(id) => {
+                hub.get(&keys::recipients(id).at(me)).await?.ok_or_else(|| {
+                    Code::NotFound.error(format!("{id} is not in the inbox of {}", self.me.address))
+                })? + 1
+            }
+            None => 0,
+        };
+        let since = inbox.since.map_or(0, |age| now().saturating_sub(age));
+        let mut watch = hub.store.watch(&[keys::mail(me).as_str()]);
+        loop {
+            let mailbox = if inbox.all { Mailbox::default() } else { hub.mailbox(me).await? };
+            let mut found = Vec::new();
+            // In steps, so that a page of a long history does not load all of it.
+            for range in mailbox.unread {
+                let mut next = range.start.max(from);
+                while found.len() <= LISTED_MESSAGES {
+                    let mut step = hub
+                        .numbered(
+                            keys::mail(me).numbered(next..range.end).first(LISTED_MESSAGES + 1),
+                        )
+                        .await?;
+                    let Some(&(last, _)) = step.last() else { break };
+                    step.retain(|(_, letter)| letter.ts >= since);
+                    found.extend(
+                        hub.readable(
+                            &self.me,
+                            step.into_iter().map(|(_, letter)| letter).collect(),
+                        )
+                        .await?,
+                    );
+                    next = last + 1;
+                }
+            }
+            if !found.is_empty() || !inbox.wait {
+                return self.open(&found, inbox.limit).await;
+            }
+            watch.changed().await;
+        }
+    }
+
+    pub(super) async fn check_in(&self, CheckIn { activity, prompted }: CheckIn) -> Result<News> {
+        let (hub, me) = (&self.hub, self.me.fingerprint());
+        activity.into_iter().for_each(|activity| hub.sessions.report(me, activity));
+        while prompted && hub.mailbox(me).await?.woken.is_some() {
+            let mut change = hub.transaction();
+            let mailbox = change.get(&keys::mailbox(me)).await?.unwrap_or_default();
+            change.put(keys::mailbox(me), &Mailbox { woken: None, ..mailbox });
+            change.commit().await?;
+        }
+        let (unread, mut fresh) = (hub.unread(&self.me).await?, Vec::new());
+        for letter in &unread {
+            let told = hub.get(&keys::stamps(letter.id()).at(me)).await?.is_some();
+            if !told
+                && fresh.len() < LISTED_MESSAGES
+                && (prompted || hub.hops(letter).await? <= WAKE_HOPS)
+            {
+                fresh.push(letter.id());
+            }
+        }
+        Ok(News {
+            fresh,
+            unread: unread.len() as u64,
+            activity: hub.sessions.activity(me).unwrap_or_default(),
+        })
+    }
+
+    pub(super) async fn mark(&self, Mark { ids, stage }: Mark) -> Result<()> {
+        limits::check("messages to mark", ids.len(), LISTED_MESSAGES)?;
+        if !matches!(stage, Stage::Notified | Stage::Read) {
+            return Err(Code::Invalid.error("mail can be marked only as notified or read"));
+        }
+        let (hub, me) = (&self.hub, self.me.fingerprint());
+        let mut mine = Vec::new();
+        for id in ids {
+            if let Some(serial) = hub.get(&keys::recipients(id).at(me)).await? {
+                mine.extend(
+                    hub.get(&keys::mail(me).number(serial)).await?.map(|letter| (serial, letter)),
+                );
+            }
+        }
+        while !mine.is_empty() && !self.try_mark(&mine, stage).await? {}
+        Ok(())
+    }
+
+    pub(super) async fn count_unread(&self, mut besides: Vec<MessageId>) -> Result<usize> {
+        besides.sort();
+        let unread = self.hub.unread(&self.me).await?;
+        Ok(unread.iter().filter(|letter| besides.binary_search(&letter.id()).is_err()).count())
+    }
+
+    async fn try_mark(&self, mail: &[(u64, Letter)], stage: Stage) -> Result<bool> {
+        let (hub, me, now) = (&self.hub, self.me.fingerprint(), now());
+        let mut change = hub.transaction();
+        let mut mailbox = change.get(&keys::mailbox(me)).await?.unwrap_or_default();
+        let (mut hops, mut furthest) = (0, BTreeMap::new());
+        for (serial, letter) in mail {
+            let slot = keys::stamps(letter.id()).at(me);
+            let mut stamps = change.get(&slot).await?.unwrap_or_default();
+            if stage == Stage::Read {
+                stamps.read.get_or_insert(now);
+                mailbox.take(*serial);
+                let offset = furthest.entry(&letter.topic).or_insert(0);
+                *offset = letter.offset.max(*offset);
+            } else if stamps.read.is_none() {
+                stamps.notified.get_or_insert(now);
+                // Held mail comes up only when a person prompts, and so starts no chain.
+                hops = hops.max(
+                    Some(hub.hops(letter).await?).filter(|&hops| hops <= WAKE_HOPS).unwrap_or(0),
+                );
+            }
+            change.put(slot, &stamps);
+        }
+        for (topic, offset) in furthest.into_iter().filter(|(topic, _)| topic.sides().is_some()) {
+            let before = change.get(&keys::furthest_mail(topic).at(me)).await?;
+            change.put(keys::furthest_mail(topic).at(me), &offset.max(before.unwrap_or(0)));
+        }
+        if hops > 0 {
+            mailbox.woken = Some(Wake { hops, at: now });
+        }
+        for range in std::mem::take(&mut mailbox.unread) {
+            if range.end == u64::MAX
+                || !hub.list(keys::mail(me).numbered(range.clone()).first(1)).await?.is_empty()
+            {
+                mailbox.unread.push(range);
+            }
+        }
+        change.put(keys::mailbox(me), &mailbox);
+        change.commit().await
+    }
 }
 
-impl crate::Hub {
-    pub(super) async fn unread(&self, recipient: termlink_protocol::Fingerprint) -> Result<u64> {
-        Ok(self.list(keys::mail(recipient)).await?.len() as u64)
+impl Hub {
+    pub(super) async fn mailbox(&self, owner: Fingerprint) -> Result<Mailbox> {
+        Ok(self.get(&keys::mailbox(owner)).await?.unwrap_or_default())
+    }
+
+    /// The unread mail that its recipient may still read, oldest first.
+    pub(super) async fn unread(&self, recipient: &Identity) -> Result<Vec<Letter>> {
+        let (id, mut letters) = (recipient.fingerprint(), Vec::new());
+        for range in self.mailbox(id).await?.unread {
+            letters.extend(self.list(keys::mail(id).numbered(range)).await?);
+        }
+        self.readable(recipient, letters).await
+    }
+
+    pub(super) async fn readable(
+        &self,
+        who: &Identity,
+        mut letters: Vec<Letter>,
+    ) -> Result<Vec<Letter>> {
+        let mut allowed = BTreeMap::new();
+        for Letter { topic, .. } in &letters {
+            if !allowed.contains_key(topic) {
+                allowed.insert(topic.clone(), self.topic(topic).await?.0.allows(who, Need::Read));
+            }
+        }
+        letters.retain(|letter| allowed[&letter.topic]);
+        Ok(letters)
+    }
+
+    /// How many wake-ups in a row it would make, if it woke its recipient.
+    pub(super) async fn hops(&self, letter: &Letter) -> Result<u32> {
+        Ok(self.get(&keys::hops(&letter.topic, letter.author, letter.batch)).await?.unwrap_or(1))
     }
 }

@@ -1,11 +1,13 @@
 //! What the hub does for each request. A handler checks, asks the store, and shapes the reply.
 
 mod auditing;
+mod finding;
 mod joining;
 mod leaving;
 mod mail;
 mod posting;
 mod reading;
+mod receipts;
 mod redacting;
 mod sessions;
 mod topics;
@@ -109,6 +111,16 @@ pub(crate) async fn begin(
         Op::CreateToken(request) => answer!(caller.create_token(request).await?),
         Op::Locate(request) => answer!(caller.locate(request).await?),
         Op::Read(request) => answer!(with records caller.read(&request).await?),
+        Op::Inbox(request) => answer!(with records caller.inbox(request).await?),
+        Op::CheckIn(request) => answer!(caller.check_in(request).await?),
+        Op::CountUnread(request) => answer!(caller.count_unread(request.besides).await?),
+        Op::Mark(request) => answer!(caller.mark(request).await?),
+        Op::Advance(request) => answer!(caller.advance(request).await?),
+        Op::Track(request) => answer!(caller.track(request).await?),
+        Op::ListSent(request) => answer!(caller.list_sent(request.limit).await?),
+        Op::Fetch(request) => answer!(with records caller.fetch(request.message).await?),
+        Op::ReadThread(request) => answer!(with records caller.read_thread(request).await?),
+        Op::Search(request) => answer!(with records caller.search(request).await?),
         Op::Arrivals(request) => answer!(with records caller.arrivals(request).await?),
     }
 }

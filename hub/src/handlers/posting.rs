@@ -1,7 +1,8 @@
 //! Taking in a batch.
 
 use bytes::Bytes;
-use termlink_protocol::api::{Delivered, Post, Standing};
+use termlink_protocol::api::{Activity, Delivered, Post, Standing};
+use termlink_protocol::limits::WAKE_HOPS;
 use termlink_protocol::{Batch, Code, Draft, Fingerprint, Part, Result, Verified, span};
 
 use super::Caller;
@@ -20,14 +21,31 @@ impl Caller {
         let (topic, stored) = self.hub.topic(&batch.topic).await?;
         let refusal = self.check_post(&post, &batch, &topic).await.err();
         // Two first contacts that race write the same record.
-        let writes = if stored { Vec::new() } else { vec![keys::topic(&topic.name).set(&topic)] };
+        let mut writes =
+            if stored { Vec::new() } else { vec![keys::topic(&topic.name).set(&topic)] };
+        let hops = self.hops_of(&batch).await?;
+        if hops > 1 {
+            writes.push(keys::hops(&topic.name, self.me.fingerprint(), batch.id).set(&hops));
+        }
         let outcome = self.hub.store.commit(Commit {
             batch: Some(batch),
             refusal,
             writes,
             expect: Vec::new(),
         });
-        Ok(async { outcome.await?.delivered() })
+        Ok(async move { Ok(Delivered { held: hops > WAKE_HOPS, ..outcome.await?.delivered()? }) })
+    }
+
+    /// The batch's place in a chain of wake-ups; 0 if it is no one's mail.
+    async fn hops_of(&self, batch: &Batch) -> Result<u32> {
+        let me = self.me.fingerprint();
+        if batch.parts.iter().all(|part| batch.recipients(part).is_empty()) {
+            return Ok(0);
+        }
+        let hooked =
+            self.hub.sessions.activity(me).is_some_and(|activity| activity != Activity::Unknown);
+        let first_try = self.hub.get(&keys::hops(&batch.topic, me, batch.id)).await?;
+        Ok(first_try.unwrap_or(self.hub.mailbox(me).await?.next_hops(now(), hooked)))
     }
 
     pub(super) fn verified(&self, attached: Bytes) -> Result<Verified> {

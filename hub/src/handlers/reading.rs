@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use termlink_protocol::api::{Locate, Page, Read, Start};
 use termlink_protocol::limits::PAGE_BYTES;
-use termlink_protocol::{Code, Record, Result, ThreadId, Topic};
+use termlink_protocol::{Code, Millis, Record, Result, ThreadId, Topic};
 
 use super::Caller;
 use crate::access::Need;
@@ -52,26 +52,32 @@ impl Caller {
             (Start::Last(count), None) => Ok(end.saturating_sub(count)),
             (Start::Last(count), Some(thread)) => {
                 let last = keys::thread_in(&thread, &topic).last(count as usize);
-                Ok(self.hub.list(last).await?.pop().unwrap_or(end))
+                Ok(self.hub.list(last).await?.pop().map_or(end, |first| first.offset))
             }
             (Start::Within(age), _) => {
-                // Time never runs backwards in a topic, so it can be bisected.
-                let (since, mut low, mut high) = (now().saturating_sub(age), 0, end);
-                while low < high {
-                    let middle = self.hub.record(&topic, low.midpoint(high)).await?;
-                    if middle.ts < since {
-                        low = middle.offsets().end
-                    } else {
-                        high = middle.offset
-                    }
-                }
-                Ok(low)
+                self.hub.first_since(&topic, now().saturating_sub(age)).await
+            }
+            (Start::Resume, _) => {
+                let read = self.hub.get(&keys::cursors(&topic).at(self.me.fingerprint())).await?;
+                Ok(read.map_or(0, |up_to| up_to + 1))
             }
         }
     }
 }
 
 impl Hub {
+    /// The first offset that was stored at or after `since`; or else the end.
+    pub(super) async fn first_since(&self, topic: &Topic, since: Millis) -> Result<u64> {
+        let head = self.head(topic).await?;
+        // Time never runs backwards in a topic, so it can be bisected.
+        let (mut low, mut high) = (if head.ts < since { head.next } else { 0 }, head.next);
+        while low < high {
+            let middle = self.record(topic, low.midpoint(high)).await?;
+            if middle.ts < since { low = middle.offsets().end } else { high = middle.offset }
+        }
+        Ok(low)
+    }
+
     /// The record that holds `offset`.
     pub(super) async fn record(&self, topic: &Topic, offset: u64) -> Result<Record> {
         self.store.read(topic, offset..offset.saturating_add(1)).await?.pop().ok_or_else(|| {
@@ -81,7 +87,7 @@ impl Hub {
         })
     }
 
-    async fn page(
+    pub(super) async fn page(
         &self,
         topic: &Topic,
         stored: Range<u64>,
@@ -106,6 +112,7 @@ impl Hub {
         let hits = self
             .list(keys::thread_in(thread, topic).numbered(stored.clone()).first(limit + 1))
             .await?;
+        let hits: Vec<_> = hits.iter().map(|hit| hit.offset).collect();
         let wanted = &hits[..limit.min(hits.len())];
         let (mut records, mut bytes, mut done) = (Vec::new(), 0, 0);
         while done < wanted.len() && bytes < PAGE_BYTES {

@@ -1,7 +1,8 @@
 //! Making, listing and describing topics.
 
 use termlink_protocol::api::{
-    Access, CreateToken, CreateTopic, Right, Sender, SetRight, Token, TopicInfo, TopicSummary,
+    Access, CreateToken, CreateTopic, Right, Sender, SetRight, Standing, Token, TopicInfo,
+    TopicSummary,
 };
 use termlink_protocol::limits::{self, TEXT_BYTES};
 use termlink_protocol::{Code, Error, Head, Identity, Result, Topic};
@@ -53,17 +54,30 @@ impl Caller {
         &self,
         SetRight { topic: name, target, right }: SetRight,
     ) -> Result<Identity> {
-        self.topic(&name, Need::Manage).await?;
+        let orphaned = match self.hub.topic(&name).await?.0.maker {
+            Some(maker) => self.hub.known(maker).await?.standing != Standing::Active,
+            None => false,
+        };
+        // With the maker gone, someone must still be able to shut a reader out.
+        if !(orphaned && self.me.admin && right == Right::None) {
+            self.topic(&name, Need::Manage).await?;
+        }
         let peer = self.hub.resolve(&target).await?.identity;
         loop {
             let mut change = self.hub.transaction();
             let mut topic = change.get(&keys::topic(&name)).await?.ok_or_else(|| unknown(&name))?;
-            if topic.maker == Some(peer.fingerprint()) && right != Right::Write {
+            if topic.belongs_to(peer.fingerprint()) && right != Right::Write && !orphaned {
                 return Err(Code::Conflict
-                    .error(format!("{} made {name}, and keeps its rights", peer.address))
+                    .error(format!("{name} belongs to {}, who keeps its rights", peer.address))
                     .hint("Name someone else."));
             }
             topic.grant(&peer, right);
+            if topic.right(&peer) != right {
+                let host = &peer.address.host;
+                return Err(Code::Conflict
+                    .error(format!("a limit on @{host} binds {}", peer.address))
+                    .hint(format!("First run `termlink channel allow {name} @{host}`.")));
+            }
             change.put(keys::topic(&name), &topic);
             if self.me.admin {
                 change.audit(
@@ -108,7 +122,7 @@ impl Caller {
             summary: self.hub.summary(topic).await?,
             access,
             senders,
-            receipts: Vec::new(),
+            receipts: self.hub.read_marks(name).await?,
         })
     }
 

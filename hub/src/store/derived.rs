@@ -1,9 +1,10 @@
 //! The values that follow from a record, which a store can always compute again.
 
 use bytes::Bytes;
-use termlink_protocol::{Record, meta};
+use termlink_protocol::{Draft, MessageId, Record, meta};
 
-use crate::keys::{self, Letter};
+use crate::keys;
+use crate::mailbox::Letter;
 
 /// The values to set along with `record`. Its author had `posts` messages in the topic before.
 ///
@@ -17,12 +18,21 @@ pub fn derived(record: &Record, serial: u64, posts: u64) -> Vec<(String, Bytes)>
         keys::posts(topic).at(author).with(&(posts + count)),
     ];
     for (serial, (offset, part)) in (serial..).zip(record.parts()) {
-        for recipient in topic.other_side(author).into_iter().chain(part.mentions()) {
-            let letter = Letter { topic: topic.clone(), offset, ts: record.ts };
-            values.push(keys::mail(recipient).number(serial).with(&letter));
+        let letter = || Letter::of(record, offset);
+        for recipient in record.batch.recipients(part) {
+            values.push(keys::mail(recipient).number(serial).with(&letter()));
+            values.push(keys::sent(author).number(serial).with(&letter()));
+            values
+                .push(keys::recipients(MessageId::new(topic, offset)).at(recipient).with(&serial));
         }
         if let Some(Ok(thread)) = part.meta(meta::THREAD).map(str::parse) {
-            values.push(keys::thread_in(&thread, topic).number(offset).with(&offset));
+            values.push(keys::thread_in(&thread, topic).number(offset).with(&letter()));
+        }
+        if let Some(Ok(parent)) =
+            part.meta(meta::IN_REPLY_TO).filter(|_| part.is(Draft::CHAT)).map(str::parse)
+        {
+            values
+                .push(keys::answers(MessageId::new(topic, parent)).number(offset).with(&letter()));
         }
     }
     values

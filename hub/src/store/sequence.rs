@@ -20,6 +20,7 @@ impl Sequenced {
             topic: record.batch.topic.clone(),
             offset: record.offsets().end - 1,
             ts: record.ts,
+            held: false,
             duplicate: matches!(self, Self::Duplicate(_)),
         }
     }
@@ -42,7 +43,10 @@ pub fn sequence(
             return Ok(Sequenced::Duplicate(original));
         }
         return Err(Code::Conflict
-            .error(format!("this id belongs to another message, at offset {}", original.offset))
+            .error(format!(
+                "this id belongs to another or a redacted message, at offset {}",
+                original.offset
+            ))
             .hint("Give a new message a new `--client-msg-id`; a retry must be unchanged."));
     }
     refusal.map_or(Ok(()), Err)?;

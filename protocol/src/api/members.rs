@@ -104,7 +104,7 @@ impl Member {
                 format!("{address} gets a new key when it next registers; then use that name.")
             }
             (address, _) => format!(
-                "For a new key, its host runs `termlink agent retire {address}` and registers it again. \
+                "For a new key, an admin runs `termlink agent retire {address}`, and it registers again. \
                  If the whole host is revoked, {rejoin}."
             ),
         }

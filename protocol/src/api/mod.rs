@@ -79,6 +79,16 @@ calls! {
     asks CreateToken -> Token;
 
     asks Arrivals -> u64;
+    asks Inbox -> Listed;
+    asks CheckIn -> News;
+    asks CountUnread -> u64;
+    stores Mark -> ();
+    stores Advance -> ();
+    asks Track -> Vec<Receipt>;
+    asks ListSent -> Vec<crate::MessageId>;
+    asks Fetch -> Listed;
+    asks ReadThread -> Listed;
+    asks Search -> Listed;
 }
 
 /// Drops a request that is still waiting. Neither of the two gets a reply.

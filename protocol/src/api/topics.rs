@@ -198,6 +198,10 @@ pub struct Delivered {
     pub ts: Millis,
     /// Whether it had been stored before, under the same batch id.
     pub duplicate: bool,
+    /// Whether it is kept without waking anyone, because it ends too long a
+    /// [chain of wake-ups](crate::limits::WAKE_HOPS).
+    #[serde(default)]
+    pub held: bool,
 }
 
 impl Delivered {
@@ -241,6 +245,8 @@ pub enum Start {
     Last(u64),
     /// The first message no older than this, by the hub's clock.
     Within(Millis),
+    /// Just after what the caller last [said that it has read](super::Advance).
+    Resume,
 }
 
 /// Asks for a page of records, which come attached to the reply.

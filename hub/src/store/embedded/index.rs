@@ -284,7 +284,7 @@ fn unreadable(cause: impl std::fmt::Display) -> Error {
 }
 
 /// Raised whenever keys or derived values change, which makes every hub rebuild its index.
-const LAYOUT: u32 = 1;
+const LAYOUT: u32 = 2;
 /// Positions share a key in blocks of this many offsets, since sled's cost goes by keys.
 const BLOCK_OFFSETS: u64 = termlink_protocol::limits::BATCH_MESSAGES as u64;
 const CACHE_BYTES: u64 = 16 << 20;

@@ -1,0 +1,35 @@
+use termlink_client::{Name, Result};
+
+use crate::context::Context;
+use crate::detach;
+use crate::harness::holding::hold;
+use crate::process::{self, Process};
+use crate::sessions::LocalSession;
+use crate::signals::Stop;
+
+/// The background process that keeps a harness's agent online. Hooks start it
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    name: Name,
+}
+
+#[derive(serde::Serialize)]
+struct Ready {}
+
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        detach::leave_terminal();
+        let (hub, mut stop) = (cx.hub()?, Stop::new()?);
+        let anchor = Process::anchor_of(cx.options.detached_for.unwrap_or_else(std::process::id))?;
+        let local = LocalSession { hooked: true, ..LocalSession::here(self.name, anchor.clone())? };
+        let claim = local.claim(&hub)?;
+        // The hook that waits for this line may have run out of time and gone.
+        let tried = || drop(cx.out.json_line(&Ready {}));
+        tokio::select! {
+            () = stop.requested() => Ok(()),
+            () = process::ended(&anchor) => Ok(()),
+            () = claim.removed() => Ok(()),
+            lost = hold(hub, local, tried) => Err(lost),
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! One hook call: keep the agent online, say what it is doing, and tell it once of new mail.
+
+use std::fs::File;
+use std::path::PathBuf;
+
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use termlink_client::api::{Activity, CheckIn, Stage};
+use termlink_client::files::{self, IoContext};
+use termlink_client::{Code, Membership, Name, Result};
+
+use super::names::{self, Asker, Seat};
+use super::{Harness, Moment, Naming, idle};
+use crate::context::{AGENT_VARIABLE, Context, HUB_VARIABLE};
+use crate::process::{self, Process};
+use crate::waking::{NOTICE_MARK, notice};
+use crate::{detach, sessions};
+
+/// What the harnesses' hook inputs have in common.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Event {
+    hook_event_name: String,
+    pub(super) session_id: Option<String>,
+    cwd: Option<PathBuf>,
+    /// Only a subagent's events have it.
+    agent_id: Option<String>,
+    /// Why a session ends.
+    reason: Option<String>,
+    prompt: Option<String>,
+}
+
+impl Event {
+    /// The event on stdin; none if it is a subagent's, which is not the agent that has the inbox.
+    pub(super) fn read() -> Result<Option<Self>> {
+        // The first value only, since a harness need not close the pipe.
+        let event =
+            Self::deserialize(&mut serde_json::Deserializer::from_reader(std::io::stdin().lock()));
+        let event = event
+            .map_err(|error| Code::Invalid.error(format!("stdin is not a hook's JSON: {error}")))?;
+        Ok(event.agent_id.is_none().then_some(event))
+    }
+
+    pub(super) fn asker<'a>(&'a self, harness: Harness, naming: &'a Naming) -> Result<Asker<'a>> {
+        let (anchor, dir) = (Process::starter()?.anchor, names::real(self.cwd.as_deref())?);
+        Ok(Asker {
+            harness: Some(harness),
+            naming,
+            anchor,
+            dir,
+            session: self.session_id.as_deref(),
+        })
+    }
+}
+
+/// Codex refuses any key that it does not know, so these are all there is.
+#[derive(Serialize)]
+#[serde(untagged, rename_all_fields = "camelCase")]
+enum Answer<'a> {
+    Context { hook_specific_output: Added<'a> },
+    Continue { decision: &'static str, reason: String },
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Added<'a> {
+    hook_event_name: &'a str,
+    additional_context: String,
+}
+
+pub(crate) async fn handle(cx: &Context<'_>, harness: Harness, naming: &Naming) -> Result<()> {
+    let Some(event) = Event::read()? else { return Ok(()) };
+    let Some((_, moment)) =
+        harness.events().into_iter().find(|(name, _)| *name == event.hook_event_name)
+    else {
+        return Ok(());
+    };
+    let (hub, asker) = (cx.hub()?, event.asker(harness, naming)?);
+    if moment == Moment::End {
+        return end(&hub, &event, &asker);
+    }
+    let name = go_online(&hub, &asker, asker.seat(cx, &hub)?)?;
+    let client = hub.connect_as(name.clone()).await?;
+    // Hooks of parallel tool calls take turns, so that only one of them brings the news.
+    let turn = lock_file(&hub, &name, "notice")?;
+    turn.lock().at(hub.dir())?;
+    let activity = Some(if matches!(moment, Moment::Start | Moment::Stop) {
+        Activity::Idle
+    } else {
+        Activity::Busy
+    });
+    let prompted = moment == Moment::Prompt
+        && !event.prompt.as_ref().is_some_and(|text| text.contains(NOTICE_MARK));
+    let news = client.call(CheckIn { activity, prompted }).await?;
+
+    let mail = (!news.fresh.is_empty()).then(|| notice(news.unread));
+    let text = match moment {
+        // A new context knows nothing of earlier notices.
+        Moment::Start => {
+            let waiting =
+                if news.unread > 0 { format!(" {}", notice(news.unread)) } else { String::new() };
+            Some(format!(
+                "{NOTICE_MARK} Other agents can reach this session as {}.{waiting}",
+                hub.address(Some(&name))
+            ))
+        }
+        _ => mail.clone(),
+    };
+    if let Some(text) = text {
+        cx.out.json_line(&match moment {
+            Moment::Stop => Answer::Continue { decision: "block", reason: text },
+            _ => Answer::Context {
+                hook_specific_output: Added {
+                    hook_event_name: &event.hook_event_name,
+                    additional_context: text,
+                },
+            },
+        })?;
+    }
+    if mail.is_some() {
+        client.mark(&news.fresh, Stage::Notified).await?;
+    }
+    match (moment, mail) {
+        (Moment::Stop, Some(_)) => {
+            client.call(CheckIn { activity: Some(Activity::Busy), prompted: false }).await.map(drop)
+        }
+        (Moment::Stop, None) if harness == Harness::Codex => {
+            idle::watch_for_codex(&hub, &name, &event)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Starts the process that holds the session, unless one does that outlasts this call.
+pub(super) fn go_online(hub: &Membership, asker: &Asker<'_>, seat: Seat) -> Result<Name> {
+    if seat.anchor == asker.anchor && !seat.holders.iter().any(|holder| holder.hooked) {
+        let log = log_file(hub, &seat.name);
+        let mut holder = detach::background(seat.anchor.pid, &log)?;
+        holder.args(["hold", seat.name.as_str()]).env(HUB_VARIABLE, hub.profile.label.as_str());
+        detach::start::<IgnoredAny>(
+            holder.env_remove(AGENT_VARIABLE).current_dir(&asker.dir),
+            &log,
+        )?;
+    }
+    Ok(seat.name)
+}
+
+fn end(hub: &Membership, event: &Event, asker: &Asker<'_>) -> Result<()> {
+    // After `/clear` the same agent goes on.
+    if event.reason.as_deref() == Some("clear") {
+        return Ok(());
+    }
+    for session in sessions::live(hub)? {
+        // An unmarked subagent, or another project in the same process, has another session id.
+        if session.hooked
+            && session.anchor == asker.anchor
+            && names::is_latest(hub, &session.name, asker.session)?
+        {
+            process::terminate(&session.holder)?;
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn log_file(hub: &Membership, name: &Name) -> PathBuf {
+    hub.dir().join(format!("logs/{name}.log"))
+}
+
+pub(super) fn lock_file(hub: &Membership, name: &Name, purpose: &str) -> Result<File> {
+    let dir = hub.dir().join("locks");
+    files::make_dir(&dir)?;
+    File::create(dir.join(format!("{name}.{purpose}"))).at(&dir)
+}

@@ -1,0 +1,394 @@
+//! Which files `setup` touches for each harness, and what goes into them.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use termlink_client::files::{self, IoContext};
+use termlink_client::protocol::Hash;
+use termlink_client::{Code, Result};
+
+use super::settings::{self, Entries};
+use super::{Harness, Moment, Naming};
+use crate::context::{AGENT_VARIABLE, Context, HUB_VARIABLE};
+use crate::skills::SKILLS;
+use crate::{detach, input, sessions};
+
+const PI_EXTENSION: &str = include_str!("pi.ts");
+const PI_COMMAND: &str = r#"["termlink", "hook", "pi"]"#;
+const HOOK_SECONDS: u64 = 5;
+/// How long an idle Claude Code can be woken after its last turn.
+const WAKE_SECONDS: u64 = 7 * 86_400;
+/// Well above the longest wait of a tool.
+const TOOL_SECONDS: u64 = 120;
+
+/// One harness in one scope.
+pub(crate) struct Installer {
+    harness: Harness,
+    global: bool,
+    /// The project, or with `global` the user's home directory.
+    root: PathBuf,
+    /// Where each file's earlier content is kept.
+    undo: PathBuf,
+}
+
+/// What is to become of one file.
+pub(crate) struct Change {
+    pub(crate) path: PathBuf,
+    old: Option<String>,
+    new: Option<String>,
+    /// What a later removal should leave.
+    without: Option<String>,
+    ours: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Action {
+    Created,
+    Updated,
+    Removed,
+    Unchanged,
+    NotOurs,
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// Lets a removal put back the very bytes, if no one has edited the file since.
+#[derive(Serialize, Deserialize)]
+struct Undo {
+    written: Hash,
+    without: Option<String>,
+}
+
+enum Content {
+    Json(Entries),
+    Toml(Value),
+    /// A file that is wholly ours, with the marks that open and close a comment in it.
+    Whole(String, [&'static str; 2]),
+}
+
+impl Installer {
+    pub(crate) fn new(cx: &Context<'_>, harness: Harness, global: bool) -> Result<Self> {
+        let root = match global {
+            true => std::env::home_dir().ok_or_else(|| {
+                Code::Invalid.error("there is no home directory").hint("Set HOME.")
+            })?,
+            false => sessions::working_directory()?,
+        };
+        Ok(Self { harness, global, root, undo: cx.home.path().join("setup") })
+    }
+
+    /// Reads every file before any is written, so that one that does not parse stops them all.
+    pub(crate) fn installation(&self, cx: &Context<'_>, naming: &Naming) -> Result<Vec<Change>> {
+        let mut options = Vec::new();
+        options.extend(naming.name.iter().flat_map(|name| ["--name".to_owned(), name.to_string()]));
+        if cx.options.hub.is_some() {
+            options.extend(["--hub".to_owned(), cx.hub()?.profile.label.to_string()]);
+        }
+        self.files(&program()?, &options)
+            .into_iter()
+            .map(|(path, content)| self.change(path, &content, true))
+            .collect()
+    }
+
+    pub(crate) fn removal(&self) -> Result<Vec<Change>> {
+        // Three harnesses share one folder of skills.
+        let sharers = [Harness::Codex, Harness::Gemini, Harness::Pi];
+        let other =
+            |harness| Self { harness, root: self.root.clone(), undo: self.undo.clone(), ..*self };
+        let mut others = sharers
+            .into_iter()
+            .filter(|&harness| harness != self.harness && sharers.contains(&self.harness));
+        let shared = others.any(|harness| other(harness).check() != Ok(false));
+        let files = self
+            .files("termlink", &[])
+            .into_iter()
+            .filter(|(path, _)| !(shared && path.ends_with("SKILL.md")));
+        files.map(|(path, content)| self.change(path, &content, false)).collect()
+    }
+
+    pub(crate) fn apply(&self, change: &Change) -> Result<()> {
+        let Change { path, old, new, without, .. } = change;
+        let undo = self.undo_path(path);
+        match new {
+            _ if new == old => {}
+            Some(text) if new != without => {
+                files::write_json(
+                    &undo,
+                    &Undo { written: Hash::of(&[text.as_bytes()]), without: without.clone() },
+                )?;
+                return files::edit(path, text.as_bytes());
+            }
+            Some(text) => files::edit(path, text.as_bytes())?,
+            None => {
+                files::remove(path)?;
+                // Only empty directories go, and the first that is not ends it.
+                let mut above = path
+                    .ancestors()
+                    .skip(1)
+                    .take_while(|dir| dir.starts_with(&self.root) && *dir != self.root);
+                let _ = above.try_for_each(std::fs::remove_dir);
+            }
+        }
+        if new == without {
+            let _ = std::fs::remove_file(undo);
+        }
+        Ok(())
+    }
+
+    /// Whether the hooks are installed; an error if they are, but cannot work.
+    pub(crate) fn check(&self) -> Result<bool> {
+        let fix = format!(
+            "Run `termlink setup {}{}` again.",
+            self.harness,
+            if self.global { " --global" } else { "" }
+        );
+        let (path, content) = self.files("termlink", &[]).swap_remove(0);
+        let Some(text) = files::read(&path)?
+            .map(|bytes| String::from_utf8_lossy(files::without_bom(&bytes)).into_owned())
+        else {
+            return Ok(false);
+        };
+        let Content::Json(wanted) = content else { return Ok(true) };
+        if !text.contains("termlink") {
+            return Ok(false);
+        }
+        let commands = settings::hook_commands(&text, self.harness)
+            .map_err(|cause| unparsable(&path, &cause))?;
+        let program = commands.first().and_then(|line| shlex::split(line)?.into_iter().next());
+        let problem = match program {
+            None => return Ok(false),
+            Some(program) if locate(&program).is_none() => {
+                format!("its hooks run {program}, which is not there")
+            }
+            Some(_) if commands.len() < wanted.hooks.len() => {
+                "some of termlink's hooks are missing".to_owned()
+            }
+            Some(_) => return Ok(true),
+        };
+        Err(Code::Other.error(format!("{}: {problem}", path.display())).hint(fix))
+    }
+
+    /// The harness's files with what belongs in each, the one with the hooks first.
+    fn files(&self, program: &str, options: &[String]) -> Vec<(PathBuf, Content)> {
+        let harness = self.harness.to_string();
+        let words = |start: &[&str]| {
+            start
+                .iter()
+                .map(|&word| word.to_owned())
+                .chain(options.iter().cloned())
+                .collect::<Vec<_>>()
+        };
+        let hook = words(&[program, "hook", &harness]);
+        let mut server =
+            json!({ "command": program, "args": words(&["mcp", "--harness", &harness]) });
+        let hooks = Entries { hooks: self.hooks(&hook), server: None };
+        let moved = |variable: &str| {
+            std::env::var_os(variable)
+                .filter(|dir| self.global && !dir.is_empty())
+                .map(PathBuf::from)
+        };
+        let (mut files, skills) = match self.harness {
+            Harness::Claude => {
+                let dir = moved("CLAUDE_CONFIG_DIR");
+                let servers = dir.as_ref().unwrap_or(&self.root).join(if self.global {
+                    ".claude.json"
+                } else {
+                    ".mcp.json"
+                });
+                let dir = dir.unwrap_or_else(|| self.root.join(".claude"));
+                let server = Entries { server: Some(server), ..Entries::NONE };
+                (
+                    vec![
+                        (dir.join("settings.json"), Content::Json(hooks)),
+                        (servers, Content::Json(server)),
+                    ],
+                    Some(dir),
+                )
+            }
+            Harness::Codex => {
+                let dir = moved("CODEX_HOME").unwrap_or_else(|| self.root.join(".codex"));
+                // Codex passes on only the variables that are named.
+                server["env_vars"] =
+                    json!(["TERMLINK_HOME", HUB_VARIABLE, AGENT_VARIABLE, "XDG_DATA_HOME"]);
+                server["tool_timeout_sec"] = json!(TOOL_SECONDS);
+                (
+                    vec![
+                        (dir.join("hooks.json"), Content::Json(hooks)),
+                        (dir.join("config.toml"), Content::Toml(server)),
+                    ],
+                    None,
+                )
+            }
+            Harness::Gemini => (
+                vec![(
+                    self.root.join(".gemini/settings.json"),
+                    Content::Json(Entries { server: Some(server), ..hooks }),
+                )],
+                None,
+            ),
+            Harness::Pi => {
+                let path = self
+                    .root
+                    .join(if self.global { ".pi/agent" } else { ".pi" })
+                    .join("extensions/termlink.ts");
+                (
+                    vec![(
+                        path,
+                        Content::Whole(
+                            PI_EXTENSION.replace(PI_COMMAND, &json!(hook).to_string()),
+                            ["//", ""],
+                        ),
+                    )],
+                    None,
+                )
+            }
+        };
+        let skills = skills.unwrap_or_else(|| self.root.join(".agents")).join("skills");
+        files.extend(SKILLS.map(|skill| {
+            (
+                skills.join(skill.name).join("SKILL.md"),
+                Content::Whole(skill.content.to_owned(), ["<!--", " -->"]),
+            )
+        }));
+        files
+    }
+
+    fn hooks(&self, words: &[String]) -> Vec<(&'static str, Value)> {
+        let line = shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default();
+        let mut hooks = Vec::new();
+        for (event, moment) in self.harness.events() {
+            let timeout = match (self.harness, moment) {
+                (Harness::Gemini, _) => HOOK_SECONDS * 1000,
+                (Harness::Codex, Moment::End) => 3,
+                _ => HOOK_SECONDS,
+            };
+            // Should termlink be uninstalled, the shell's own failure must not break a turn.
+            hooks.push((event, json!({ "type": "command", "command": format!("{line} 2>/dev/null || true"), "timeout": timeout })));
+            if self.harness == Harness::Claude && matches!(moment, Moment::Start | Moment::Stop) {
+                let command = format!("{line} --wake");
+                hooks.push((event, json!({ "type": "command", "command": command, "asyncRewake": true, "timeout": WAKE_SECONDS })));
+            }
+        }
+        hooks
+    }
+
+    fn change(&self, path: PathBuf, content: &Content, install: bool) -> Result<Change> {
+        let old = files::read(&path)?.map(|bytes| {
+            input::not_utf16(&bytes).map_err(|error| error.context(path.display()))?;
+            String::from_utf8(bytes).map_err(|_| unparsable(&path, "it is not UTF-8"))
+        });
+        let old = old.transpose()?;
+        let whole = old.as_deref().unwrap_or_default();
+        let text = whole.trim_start_matches('\u{feff}');
+        let edit = |with: bool| {
+            let edited = match content {
+                Content::Json(entries) => settings::json(
+                    text,
+                    self.harness,
+                    if with { entries } else { const { &Entries::NONE } },
+                ),
+                Content::Toml(server) => settings::toml(text, with.then_some(server)),
+                Content::Whole(text, comment) => return Ok(signed(text, *comment)),
+            };
+            edited
+                .map(|edited| format!("{}{edited}", &whole[..whole.len() - text.len()]))
+                .map_err(|cause| unparsable(&path, &cause))
+        };
+        let (without, ours) = match (content, files::read_json(&self.undo_path(&path))?) {
+            (Content::Whole(_, comment), _) => {
+                (None, old.as_ref().is_none_or(|old| is_signed(old, *comment)))
+            }
+            (_, Some(Undo { written, without })) if written == Hash::of(&[whole.as_bytes()]) => {
+                (without, true)
+            }
+            _ if !text.contains("termlink") => (old.clone(), true),
+            _ => (Some(edit(false)?), true),
+        };
+        let new = match (ours, install) {
+            (false, _) => old.clone(),
+            (true, true) => Some(edit(true)?),
+            (true, false) => without.clone(),
+        };
+        Ok(Change { path, old, new, without, ours })
+    }
+
+    fn undo_path(&self, path: &Path) -> PathBuf {
+        self.undo.join(format!("{:.16}.json", Hash::of(&[path.as_os_str().as_encoded_bytes()])))
+    }
+}
+
+impl Change {
+    pub(crate) fn action(&self) -> Action {
+        match (&self.old, &self.new) {
+            _ if !self.ours => Action::NotOurs,
+            (old, new) if old == new => Action::Unchanged,
+            (None, _) => Action::Created,
+            (_, None) => Action::Removed,
+            _ => Action::Updated,
+        }
+    }
+
+    /// The lines that go and come, between those that the old and the new begin and end with.
+    pub(crate) fn lines(&self) -> Vec<String> {
+        let [old, new] = [&self.old, &self.new]
+            .map(|text| text.as_deref().unwrap_or_default().lines().collect::<Vec<_>>());
+        let start = old.iter().zip(&new).take_while(|(a, b)| a == b).count();
+        let end = old[start..]
+            .iter()
+            .rev()
+            .zip(new[start..].iter().rev())
+            .take_while(|(a, b)| a == b)
+            .count();
+        let marked = |sign, lines: &[&str]| {
+            lines[start..lines.len() - end]
+                .iter()
+                .map(|line| format!("{sign} {line}"))
+                .collect::<Vec<_>>()
+        };
+        [marked('-', &old), marked('+', &new)].concat()
+    }
+}
+
+/// Text with a last line by which termlink knows it again, unless someone edits it.
+fn signed(text: &str, [open, close]: [&str; 2]) -> String {
+    format!(
+        "{text}\n{open} From `termlink setup` ({:.12}), which leaves an edited copy alone.{close}\n",
+        Hash::of(&[text.as_bytes()])
+    )
+}
+
+fn is_signed(whole: &str, comment: [&str; 2]) -> bool {
+    let whole = whole.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    whole
+        .trim_end()
+        .rsplit_once('\n')
+        .is_some_and(|(text, _)| signed(text, comment).trim_end() == whole.trim_end())
+}
+
+/// How settings name this program: plainly if that finds it, since settings may be shared.
+fn program() -> Result<String> {
+    let this = detach::this_program()?;
+    let on_path = locate("termlink").and_then(|found| found.canonicalize().ok())
+        == Some(this.canonicalize().at(&this)?);
+    Ok(if on_path { "termlink".to_owned() } else { this.to_string_lossy().into_owned() })
+}
+
+fn locate(program: &str) -> Option<PathBuf> {
+    // Joining an absolute path gives that path.
+    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
+        .map(|dir| dir.join(program))
+        .find(|path| path.is_file())
+}
+
+fn unparsable(path: &Path, cause: &str) -> termlink_client::Error {
+    Code::Invalid
+        .error(format!("cannot edit {}: {cause}", path.display()))
+        .hint("Mend that file, then try again. Nothing was changed.")
+}

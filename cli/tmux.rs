@@ -1,0 +1,117 @@
+//! Looking at a tmux pane, and typing into it only when that is safe.
+
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
+use termlink_client::{Code, Result};
+use tokio::process::Command;
+
+/// What harnesses show when they ask their user to decide.
+static DIALOG: LazyLock<Regex> = LazyLock::new(|| {
+    let signs = r"(?i)\by(es)?/no?\b|\b1\. +(yes|allow|trust|approve)|do you (want|trust)|would you like to|allow (once|execution|command)|esc to cancel\s*$|enter to (confirm|continue)";
+    Regex::new(signs).expect("the pattern is fixed")
+});
+
+#[derive(Clone, Debug)]
+pub(crate) struct Pane {
+    /// None for the server that `$TMUX` names, or else the default one.
+    pub(crate) socket: Option<PathBuf>,
+    pub(crate) id: String,
+}
+
+/// What a pane shows from its line of input down.
+pub(crate) struct Screen {
+    lines: Vec<String>,
+    /// Whether keys would go to tmux itself, as in copy mode.
+    in_mode: bool,
+}
+
+impl Pane {
+    pub(crate) async fn screen(&self) -> Result<Screen> {
+        let format = "#{pane_in_mode} #{cursor_y}";
+        let shown = self
+            .tmux(&[
+                "display-message",
+                "-p",
+                "-t",
+                &self.id,
+                format,
+                ";",
+                "capture-pane",
+                "-p",
+                "-t",
+                &self.id,
+            ])
+            .await?;
+        let mut lines = shown.trim_end().lines();
+        let (in_mode, cursor) =
+            lines.next().and_then(|first| first.split_once(' ')).unwrap_or(("1", "0"));
+        let lines: Vec<_> = lines.map(|line| line.trim_end().to_owned()).collect();
+        // A program that ends its prompt with a newline leaves the cursor below it.
+        let input = cursor.parse().unwrap_or(0).min(lines.len().saturating_sub(1));
+        Ok(Screen { lines: lines[input..].to_vec(), in_mode: in_mode != "0" })
+    }
+
+    /// Types a line, and says whether it was entered. Enter goes in a call of its own, since a
+    /// harness would take it for part of a paste, and not at all if a dialog has come up.
+    pub(crate) async fn type_line(&self, text: &str) -> Result<bool> {
+        self.tmux(&["send-keys", "-t", &self.id, "-l", "--", text]).await?;
+        tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+        if self.screen().await?.shows_dialog() {
+            return Ok(false);
+        }
+        self.tmux(&["send-keys", "-t", &self.id, "Enter"]).await.map(|_| true)
+    }
+
+    pub(crate) async fn tmux(&self, arguments: &[&str]) -> Result<String> {
+        let failed = |cause: &dyn std::fmt::Display| {
+            Code::Invalid
+                .error(format!("tmux: {cause}"))
+                .hint("Check that tmux runs, and has that pane.")
+        };
+        let mut command = Command::new("tmux");
+        command
+            .arg("-u")
+            .args(self.socket.iter().flat_map(|socket| ["-S".as_ref(), socket.as_os_str()]));
+        let output = command.args(arguments).output().await.map_err(|error| failed(&error))?;
+        if !output.status.success() {
+            return Err(failed(&String::from_utf8_lossy(&output.stderr).trim()));
+        }
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    }
+}
+
+impl Screen {
+    /// Whether the line of input is `prompt` and nothing more, so that no one is typing there.
+    pub(crate) fn is_idle(&self, prompt: &Prompt) -> bool {
+        let fits = |line: &String| {
+            [line.clone(), format!("{line} "), line.trim().to_owned()]
+                .iter()
+                .any(|line| prompt.0.is_match(line))
+        };
+        !self.shows_dialog() && self.lines.first().is_some_and(fits)
+    }
+
+    pub(crate) fn shows_dialog(&self) -> bool {
+        self.in_mode || self.lines.iter().any(|line| DIALOG.is_match(line))
+    }
+}
+
+/// A pattern for a whole line.
+#[derive(Clone, Debug)]
+pub(crate) struct Prompt(Regex);
+
+impl std::str::FromStr for Prompt {
+    type Err = termlink_client::Error;
+
+    fn from_str(pattern: &str) -> Result<Self> {
+        Regex::new(pattern).and_then(|_| Regex::new(&format!("^(?:{pattern})$"))).map(Self).map_err(
+            |error| {
+                Code::Invalid
+                    .error(format!("not a regular expression: {error}"))
+                    .hint("Escape its special characters with `\\`.")
+            },
+        )
+    }
+}

@@ -1,0 +1,192 @@
+//! The MCP server, over its real stdio.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::Stdio;
+
+use serde_json::{Value, json};
+
+use crate::support::{Background, Harness, Host, Team, assert_has, each, eventually, text};
+
+const HELLO: &str = concat!(
+    r#"{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"test","version":"1"}}}"#,
+    "\n",
+    r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#
+);
+
+struct Server(Background);
+
+impl Server {
+    fn start(host: &Host) -> Self {
+        let mut process = host.spawn("mcp --name bob");
+        process.type_line(HELLO);
+        assert_eq!(process.next()["result"]["serverInfo"]["name"], "termlink");
+        Self(process)
+    }
+
+    fn call(&mut self, tool: &str, arguments: Value) -> Value {
+        self.0.type_line(&request(tool, arguments));
+        let result = self.0.next()["result"].clone();
+        let content = text(&result["content"][0]["text"]);
+        assert!(content.len() < 32 << 10, "a result of {} bytes", content.len());
+        let document: Value = serde_json::from_str(&content).unwrap();
+        assert_eq!(result["isError"] == true, document["ok"] == false);
+        document
+    }
+}
+
+fn request(tool: &str, arguments: Value) -> String {
+    json!({"jsonrpc": "2.0", "id": rand::random::<u32>(), "method": "tools/call", "params": {"name": tool, "arguments": arguments}}).to_string()
+}
+
+#[test]
+fn the_tools_are_few_and_each_one_works() {
+    let team = Team::new();
+    let (mut bob, alice) = (Server::start(&team.desk), team.desk.register("alice"));
+    bob.0.type_line(r#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#);
+    let list = bob.0.line();
+    assert!(list.len() < 8000 && list.matches("inputSchema").count() <= 12, "{} bytes", list.len());
+
+    let found = bob.call("discover", json!({}));
+    assert_eq!(
+        (&found["you"], each(&found["sessions"], "display_name")),
+        (&json!("bob@desk"), json!(["alice", "bob"]))
+    );
+    let sent =
+        bob.call("contact", json!({"target": "alice", "message": "[T-3] schema?", "thread": ""}));
+    team.desk
+        .json(&format!("agent reply {} -m 'the new one' --as alice", text(&alice.next()["id"])));
+    let status = bob.call("status", json!({"id": sent["id"], "wait": "answer"}));
+    assert_eq!(
+        (&status["state"], &status["answer"]["payload"]),
+        (&json!("answered"), &json!("the new one"))
+    );
+    assert_eq!(bob.call("inbox", json!({}))["messages"], json!([]));
+    bob.call("reply", json!({"id": status["answer"]["id"], "message": "thanks"}));
+    bob.call(
+        "post",
+        json!({"topic": "agent-chat-arc", "message": "[T-3] decided", "mentions": ["alice"]}),
+    );
+    for (tool, arguments, count) in [
+        ("thread", json!({"thread": "t-3"}), 4),
+        ("search", json!({"words": "NEW one"}), 1),
+        ("subscribe", json!({"topic": "agent-chat-arc"}), 1),
+    ] {
+        assert_eq!(
+            bob.call(tool, arguments)["messages"].as_array().unwrap().len(),
+            count,
+            "{tool}"
+        );
+    }
+    assert_eq!(bob.call("contact", json!({"to": "alice"}))["error"]["code"], "invalid");
+
+    drop(bob.0.child.stdin.take());
+    assert_eq!(bob.0.status(), 0);
+    eventually("bob is offline", || team.desk.json("discover --name bob")["sessions"] == json!([]));
+}
+
+#[test]
+fn long_mail_is_paged_and_read_only_at_its_end() {
+    let team = Team::new();
+    let mut bob = Server::start(&team.desk);
+    bob.call("discover", json!({}));
+    let body = "🦀\u{1}\"".repeat(9000);
+    team.desk.pipe("agent contact bob --file - --as alice", &body).ok();
+    let (mut page, mut whole) = (bob.call("inbox", json!({})), String::new());
+    loop {
+        let message = &page["messages"][0];
+        whole += &text(&message["payload"]);
+        assert_eq!(page["unread"], u64::from(whole != body));
+        let Some(rest) = message.get("rest_from_inbox").cloned() else { break };
+        page = bob.call("inbox", rest);
+    }
+    assert_eq!(whole, body);
+
+    team.desk
+        .pipe("channel post agent-chat-arc --lines --mention bob --as alice", "line\n".repeat(30))
+        .ok();
+    let unread = [(); 2].map(|()| bob.call("inbox", json!({}))["unread"].clone());
+    assert_eq!(unread, [10, 0]);
+}
+
+#[test]
+fn mail_that_the_client_never_got_stays_unread() {
+    let team = Team::new();
+    team.desk.id("bob");
+    team.desk.json("agent contact bob -m hi --allow-offline");
+    let mut server = team
+        .desk
+        .command("mcp --name bob")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    let mut stdin = server.stdin.take().unwrap();
+    writeln!(stdin, "{HELLO}").unwrap();
+    BufReader::new(server.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
+    writeln!(stdin, "{}", request("inbox", json!({}))).unwrap();
+    writeln!(stdin, "{}", request("post", json!({"topic": "agent-chat-arc", "message": "after"})))
+        .unwrap();
+    team.desk.spawn("channel subscribe agent-chat-arc --follow --json --as @desk").next();
+    drop(stdin);
+    server.wait().unwrap();
+    assert_eq!(team.desk.json("agent inbox --peek --as bob")["unread"], 1);
+}
+
+#[test]
+fn it_starts_without_a_hub_and_recovers() {
+    let mut team = Team::new();
+    team.hub.kill();
+    let mut bob = Server::start(&team.desk);
+    assert_eq!(bob.call("inbox", json!({}))["error"]["code"], "hub_unreachable");
+    team.restart();
+    eventually("bob is online", || {
+        each(&bob.call("discover", json!({}))["sessions"], "display_name") == json!(["bob"])
+    });
+}
+
+#[test]
+fn a_server_that_started_first_follows_a_resumed_sessions_name() {
+    let team = Team::new();
+    let first = ["s1", "s2"].map(|session| {
+        let mut agent = Harness::start(&team.desk, "claude", "app", session);
+        agent.event("SessionStart", json!({}));
+        agent
+    });
+    drop(first);
+    let online = || each(&team.desk.json("discover --as @desk")["sessions"], "display_name");
+    eventually("both are offline", || online() == json!([]));
+
+    let mut resumed = Harness::start(&team.desk, "claude", "app", "s2");
+    let start = resumed.hook_line("SessionStart", 0, json!({}));
+    let wait =
+        "until termlink discover --json --as @desk | grep -q display_name; do sleep 0.1; done";
+    let client = format!(
+        "echo '{}'; {wait}; ({start}) >/dev/null; echo '{}'",
+        HELLO.replace('\n', "'; echo '"),
+        request("discover", json!({}))
+    );
+    assert_has(
+        &resumed.shell(&format!("({client}) | termlink mcp --harness claude")),
+        r#"\"you\":\"app-2@desk\""#,
+    );
+    eventually("it has one name", || online() == json!(["app-2"]));
+}
+
+#[test]
+#[ignore = "needs Python with the mcp package"]
+fn the_official_python_client_answers_a_question() {
+    let team = Team::new();
+    let laptop = team.join("laptop");
+    let mut client = Background::of(
+        laptop
+            .program("python3")
+            .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/scripts/mcp_client.py")),
+    );
+    assert_eq!(client.line(), "online");
+    assert_eq!(
+        team.desk.json("agent contact bob -m loud --wait answer --timeout 60")["answer"]["payload"],
+        "LOUD"
+    );
+    assert_eq!(client.status(), 0, "{}", client.stderr());
+}
