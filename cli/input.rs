@@ -62,6 +62,15 @@ pub(crate) fn body(path: &Path) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// A whole file of text.
+pub(crate) fn text(path: &Path) -> Result<String> {
+    String::from_utf8(legible(body(path)?)?).map_err(|error| {
+        Code::Invalid
+            .error(format!("{} is not UTF-8: {error}", path.display()))
+            .hint("Save it as UTF-8.")
+    })
+}
+
 pub(crate) fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
     if path != "-" {
         return Ok(Box::new(File::open(path).map_err(|error| unreadable(path, &error))?));

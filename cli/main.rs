@@ -1,12 +1,15 @@
 //! The `termlink` command.
 
+mod attachments;
 mod commands;
 mod connection;
 mod context;
 mod detach;
 mod exit;
+mod git;
 mod harness;
 mod input;
+mod jobs;
 mod logging;
 mod mcp;
 mod output;
@@ -20,6 +23,7 @@ mod skills;
 mod task_file;
 mod tmux;
 mod waking;
+mod worker;
 
 use std::process::ExitCode;
 

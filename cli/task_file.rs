@@ -79,6 +79,11 @@ fn with_update(old: &[u8], entry: &str) -> Vec<u8> {
             (_, _, Some(_)) if !text.is_empty() => place = Some((at, text.starts_with("- "))),
             _ => {}
         }
+        match fence {
+            None if text.contains("<!--") && !text.contains("-->") => fence = Some("-->"),
+            Some("-->") if text.contains("-->") => fence = None,
+            _ => {}
+        }
         if let Some(mark) = ["```", "~~~"].into_iter().find(|mark| text.starts_with(mark)) {
             fence = if fence == Some(mark) { None } else { fence.or(Some(mark)) };
         }
@@ -107,6 +112,7 @@ mod tests {
                 "## Updates\n### Day\n```\n# not a heading\n```\n# End\n",
                 "## Updates\n### Day\n```\n# not a heading\n```\n\n- x\n# End\n",
             ),
+            ("## Updates\n<!--\n## x\n-->\n", "## Updates\n<!--\n## x\n-->\n\n- x\n"),
             ("```\n## Updates\n```\n", "```\n## Updates\n```\n\n## Updates\n\n- x\n"),
         ] {
             assert_eq!(String::from_utf8(with_update(old.as_bytes(), "- x")).unwrap(), new);

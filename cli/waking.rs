@@ -142,6 +142,10 @@ async fn run(line: &str, id: MessageId, client: &Client) -> Result<()> {
     }
     match child.wait().await.map_err(failed)? {
         status if status.success() => {}
+        // The shell could not run it at all, so the rest of the mail must not be spent on it.
+        status if matches!(status.code(), Some(126 | 127)) => {
+            return Err(Code::Io.error(format!("--on-message cannot be run ({status})")));
+        }
         status => warn(format_args!(
             "--on-message ended with {status} for {id}, which stays in the inbox"
         )),

@@ -120,3 +120,35 @@ fn through_hooks_an_idle_codex_is_woken() {
     );
     assert_eq!(team.desk.json(&format!("agent status {id}"))["state"], "notified");
 }
+
+#[test]
+#[ignore = "needs codex"]
+fn the_worker_preset_passes_an_image_and_resumes_its_session() {
+    const PIXEL: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
+    let team = Team::new();
+    let laptop = team.join("laptop");
+    let model = Model::for_codex(&laptop);
+    let worker = laptop.spawn("worker --name coder --allow @desk --harness codex --json");
+    worker.next();
+    team.desk.write("shot.png", data_encoding::BASE64.decode(PIXEL.as_bytes()).unwrap());
+    let id = text(
+        &team.desk.json("job start coder --task 'Fix the header' --attach shot.png")["job"]["id"],
+    );
+    let wait = || team.desk.json(&format!("job wait {id} --timeout 60"))["job"].clone();
+
+    let turn = model.turn();
+    ["Fix the header", "data:image/png;base64"]
+        .into_iter()
+        .for_each(|part| assert_has(&turn.input(), part));
+    turn.say("Status: blocked\nSummary: Two designs fit.\nBlockers:\n- CLARIFICATION_NEEDED: which colour?");
+    assert_eq!(wait()["state"], "input-required");
+    team.desk.json(&format!("job respond {id} -m 'Use teal' --attach shot.png"));
+    let turn = model.turn();
+    ["Two designs fit", "Use teal"].into_iter().for_each(|part| assert_has(&turn.input(), part));
+    assert_eq!(turn.input().matches("data:image/png").count(), 2);
+    turn.say("**Status:** completed\n**Summary:** It is teal.\n**Blockers:** none");
+    assert_eq!(
+        wait()["report"],
+        json!({"status": "completed", "summary": "It is teal.", "blockers": []})
+    );
+}

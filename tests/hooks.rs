@@ -212,3 +212,23 @@ fn the_pi_extension_relays_events_and_wakes() {
     assert_has(&Run::of(&mut deno, b"").ok(), "all heard");
     eventually("it is offline", || online(&team.desk, "host") == json!([]));
 }
+
+#[test]
+fn a_directorys_name_never_leads_to_another_agents_inbox() {
+    let team = Team::new();
+    team.desk.id("planner");
+    let mut agent = Harness::start(&team.desk, "claude", "planner", "s1");
+    assert_has(&context(&agent.event("SessionStart", json!({}))), "planner-2@desk");
+}
+
+#[test]
+fn an_owner_that_stops_without_reporting_is_reminded_once() {
+    let team = Team::new();
+    let mut agent = Harness::start(&team.desk, "claude", "app", "s1");
+    agent.event("SessionStart", json!({}));
+    let id = text(&team.desk.json("job start app --task work")["job"]["id"]);
+    assert_has(&agent.shell("termlink agent inbox"), &format!("termlink job accept {id}"));
+    agent.shell(&format!("termlink job accept {id}"));
+    assert_has(&text(&agent.event("Stop", json!({}))["reason"]), &format!("report on job {id}"));
+    assert_eq!(agent.event("Stop", json!({})), json!(null));
+}

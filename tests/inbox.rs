@@ -250,7 +250,7 @@ fn the_doctor_names_what_fails_and_its_fix() {
     assert_eq!(statuses(&team, "--as bob"), (1, "session".to_owned()));
     team.desk.write(
         ".claude/settings.json",
-        r#"{"hooks":{"Stop":[{"hooks":[{"command":"/gone/termlink hook claude"}]}]}}"#,
+        r#"{"hooks":{"Stop":[{"hooks":[{"command":"/gone/termlink hook claude --wake"}]}]}}"#,
     );
     team.hub.kill();
     team.desk.json("channel post agent-chat-arc --payload x --queue");

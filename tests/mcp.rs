@@ -190,3 +190,34 @@ fn the_official_python_client_answers_a_question() {
     );
     assert_eq!(client.status(), 0, "{}", client.stderr());
 }
+
+#[test]
+fn both_sides_of_a_job_have_tools() {
+    let team = Team::new();
+    let (mut bob, _alice) = (Server::start(&team.desk), team.desk.register("alice"));
+    let file = team.desk.write("notes.txt", "content");
+    let theirs = bob.call("job_start", json!({"target": "alice", "task": "review", "attach": [file]}))["job"]["id"].clone();
+    team.desk.json(&format!("job accept {} --as alice", text(&theirs)));
+    team.desk.json(&format!(
+        "job report {} --status completed --summary fine --attach notes.txt --as alice",
+        text(&theirs)
+    ));
+    let ended = bob.call("job", json!({"action": "wait", "id": theirs}));
+    assert_eq!(ended["job"]["report"]["summary"], "fine");
+    assert_eq!(
+        std::fs::read(text(&ended["messages"][0]["attachments"][0]["path"])).unwrap(),
+        b"content"
+    );
+
+    let mine = team.desk.json("job start bob --task build --as alice")["job"]["id"].clone();
+    assert_has(
+        &text(&bob.call("job", json!({"action": "get", "id": mine}))["messages"][0]["payload"]),
+        "build",
+    );
+    bob.call("job", json!({"action": "accept", "id": mine}));
+    bob.call("job_report", json!({"id": mine, "status": "blocked", "summary": "s", "blockers": ["CLARIFICATION_NEEDED: how?"]}));
+    assert_eq!(
+        each(&bob.call("job", json!({"action": "list"}))["jobs"], "state"),
+        json!(["input-required", "completed"])
+    );
+}

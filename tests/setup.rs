@@ -25,10 +25,11 @@ fn the_users_own_settings_stay_and_removal_restores_them() {
         assert_has(&host.run(&format!("setup {kind} --dry-run")).ok(), "termlink");
         assert_eq!((read(), host.dir("work").read_dir().unwrap().count()), (own.to_owned(), 1));
 
-        host.json(&format!("setup {kind} --name first"));
-        host.json(&format!("setup {kind}"));
+        for flags in ["--name first", "--name second", ""] {
+            host.json(&format!("setup {kind} {flags}"));
+        }
         let merged = read();
-        ["mine", "too", "say done", "termlink"]
+        ["mine", "too", "say done", "termlink", "second"]
             .into_iter()
             .for_each(|part| assert_has(&merged, part));
         assert!(
@@ -86,10 +87,7 @@ fn skills_that_are_not_ours_or_still_in_use_are_left() {
     assert!(ours.exists());
     host.json("setup pi --remove");
     assert_eq!((fs::read_to_string(mine).unwrap(), ours.exists()), ("mine".to_owned(), false));
-    assert_eq!(
-        each(&host.json("skill list")["skills"], "name"),
-        json!(["agent-handoff", "termlink-messaging"])
-    );
+    assert_eq!(host.json("skill list")["skills"][0]["name"], json!("agent-handoff"));
 }
 
 #[test]
@@ -104,5 +102,33 @@ fn global_settings_go_to_the_home_directory_and_through_links() {
     assert_eq!(
         (fs::read_to_string(real).unwrap(), host.dir("home").read_dir().unwrap().count()),
         ("{}\n".to_owned(), 1)
+    );
+}
+
+#[test]
+fn entries_for_termlink_that_were_written_by_hand_stay() {
+    let host = Host::new();
+    let files = [
+        (
+            ".codex/config.toml",
+            "[mcp_servers.termlink]\ncommand = 'termlink'\nargs = ['mcp'] # mine\n",
+        ),
+        (
+            ".codex/hooks.json",
+            r#"{"hooks":{"Stop":[{"hooks":[{"command":"termlink hook codex && ./tell-me"}]}]}}"#,
+        ),
+        (
+            ".mcp.json",
+            r#"{"mcpServers":{"termlink":{"command":"termlink","args":["mcp"],"env":{"A":"b"}}}}"#,
+        ),
+    ];
+    let paths = files.map(|(name, content)| host.write(name, content));
+    for line in ["codex", "claude", "codex --remove", "claude --remove"] {
+        host.json(&format!("setup {line}"));
+        assert_has(&fs::read_to_string(&paths[1]).unwrap(), "./tell-me");
+    }
+    assert_eq!(
+        paths.map(|path| fs::read_to_string(path).unwrap()),
+        files.map(|(_, content)| content)
     );
 }

@@ -53,7 +53,7 @@ impl Args {
                 "No such agent is known; `termlink register --name NAME` adds one.".to_owned()
             }
             _ => table(
-                ["AGENT", "STATE", "TAGS", "DIRECTORY"],
+                ["AGENT", "STATE", "TAKES", "TAGS", "DIRECTORY"],
                 found.iter().map(|agent| row(agent, client.hub_time())),
             ),
         })
@@ -76,7 +76,7 @@ impl Report {
     }
 }
 
-fn row(agent: &Presence, now: Millis) -> [String; 4] {
+fn row(agent: &Presence, now: Millis) -> [String; 5] {
     let state = match (agent.online, agent.activity, agent.last_seen) {
         _ if agent.fingerprint.is_none() => "revoked".to_owned(),
         (true, Activity::Idle, _) => "online, idle".to_owned(),
@@ -85,5 +85,11 @@ fn row(agent: &Presence, now: Millis) -> [String; 4] {
         (false, _, Some(seen)) => format!("offline, seen {}", ago(seen, now)),
         (false, _, None) => "offline".to_owned(),
     };
-    [agent.address.to_string(), state, joined(&agent.tags), agent.cwd.clone().unwrap_or_default()]
+    [
+        agent.address.to_string(),
+        state,
+        joined(&agent.capabilities),
+        joined(&agent.tags),
+        agent.cwd.clone().unwrap_or_default(),
+    ]
 }

@@ -27,6 +27,7 @@ mod hold;
 mod hook;
 mod hub;
 mod identity;
+mod job;
 mod join;
 mod mcp;
 mod outbox;
@@ -37,6 +38,7 @@ mod setup;
 mod skill;
 mod unregister;
 mod whoami;
+mod worker;
 
 commands! {
     Demo => demo,
@@ -54,6 +56,10 @@ commands! {
     /// Post to topics, read them and check them
     #[command(subcommand)]
     Channel => channel,
+    /// Delegate work, and do what others delegate
+    #[command(subcommand)]
+    Job => job,
+    Worker => worker,
     Search => search,
     Outbox => outbox,
     Identity => identity,

@@ -3,8 +3,8 @@ use std::os::unix::process::ExitStatusExt;
 
 use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
-use termlink_client::api::Register;
-use termlink_client::{Code, Fingerprint, Membership, Name, Patience, Result, Session};
+use termlink_client::api::{Anchor, Register};
+use termlink_client::{Client, Code, Fingerprint, Membership, Name, Patience, Result, Session};
 
 use crate::connection::keep_flushing;
 use crate::context::{AGENT_VARIABLE, Context, HUB_VARIABLE};
@@ -38,7 +38,7 @@ pub(crate) struct Args {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Online {
+pub(super) struct Online {
     display_name: Name,
     host: Name,
     sender_id: Fingerprint,
@@ -61,7 +61,7 @@ impl Args {
                         .hint("Leave out `--detach`.")
                 })?;
                 let log = hub.dir().join(format!("logs/{}.log", self.name));
-                return announce(cx, &detach::again(owner.anchor.pid, &log)?);
+                return detach::again::<Online>(owner.anchor.pid, &log)?.announce(cx);
             }
             None => {}
         }
@@ -76,14 +76,7 @@ impl Args {
         let profile =
             Register { tags: self.tags.clone(), ..Register::new(anchor.clone(), local.cwd) };
         let mut session = client.register(profile).await?;
-        let online = Online {
-            display_name: self.name.clone(),
-            host: hub.profile.host.clone(),
-            sender_id: client.identity().fingerprint(),
-            pid: std::process::id(),
-            anchor_pid: anchor.pid,
-        };
-        announce(cx, &online)?;
+        Online::new(&client, self.name.clone(), &anchor).announce(cx)?;
         tokio::spawn(keep_flushing(client.clone()));
         waker.map(tokio::spawn);
         if !self.command.is_empty() {
@@ -139,9 +132,22 @@ impl Args {
     }
 }
 
-fn announce(cx: &Context<'_>, online: &Online) -> Result<()> {
-    let Online { display_name, host, sender_id, anchor_pid, .. } = online;
-    cx.out.result(online, || {
-        format!("{display_name}@{host} ({sender_id}) is online until process {anchor_pid} ends")
-    })
+impl Online {
+    pub(super) fn new(client: &Client, display_name: Name, anchor: &Anchor) -> Self {
+        let me = client.identity();
+        Self {
+            display_name,
+            host: me.address.host.clone(),
+            sender_id: me.fingerprint(),
+            pid: std::process::id(),
+            anchor_pid: anchor.pid,
+        }
+    }
+
+    pub(super) fn announce(&self, cx: &Context<'_>) -> Result<()> {
+        let Self { display_name, host, sender_id, anchor_pid, .. } = self;
+        cx.out.result(self, || {
+            format!("{display_name}@{host} ({sender_id}) is online until process {anchor_pid} ends")
+        })
+    }
 }

@@ -1,15 +1,18 @@
 use serde::Serialize;
+use termlink_client::api::{Discover, ListJobs, Presence};
+use termlink_client::job::capability;
 use termlink_client::{Code, Result};
 
 use crate::context::Context;
+use crate::output::warn;
 use crate::render::{joined, table};
-use crate::skills::{SKILLS, Skill};
+use crate::skills::{Offers, SKILLS, Skill};
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Args {
     /// List the skills
     List,
-    /// Print a skill
+    /// Print a skill, with only what the hub and its agents offer now
     Show {
         /// Its name
         name: String,
@@ -25,6 +28,12 @@ struct Listing {
 struct Entry {
     name: &'static str,
     description: &'static str,
+}
+
+#[derive(Serialize)]
+struct Shown {
+    name: &'static str,
+    content: String,
 }
 
 impl Args {
@@ -47,6 +56,47 @@ impl Args {
                     .hint(format!("Use one of: {names}."))
             },
         )?;
-        cx.out.result(skill, || skill.content.trim_end().to_owned())
+        let offers = match skill.depends_on_hub() {
+            true => offers(cx)
+                .await
+                .inspect_err(|error| {
+                    warn(format_args!("printed without what the hub offers now: {error}"))
+                })
+                .unwrap_or_default(),
+            false => Offers::default(),
+        };
+        let shown = Shown { name: skill.name, content: skill.text(&offers) };
+        cx.out.result(&shown, || shown.content.trim_end().to_owned())
     }
+}
+
+async fn offers(cx: &Context<'_>) -> Result<Offers> {
+    let client = cx.connect().await?;
+    let can = |agent: &Presence, what| agent.capabilities.iter().any(|name| name.as_str() == what);
+    let mut agents = client.discover(Discover::default()).await?;
+    agents
+        .retain(|agent| can(agent, capability::JOB) && agent.address != client.identity().address);
+    let describe = |agent: &Presence| {
+        format!(
+            "{}{}",
+            agent.address,
+            if can(agent, capability::FOLLOW_UP) { "" } else { " (start-only)" }
+        )
+    };
+    let mut jobs = client.call(ListJobs { active: true, known: None }).await?;
+    jobs.retain(|job| job.requester != client.identity().address);
+    Ok(Offers {
+        agents: match agents.is_empty() {
+            true => "**No agent can take a job now.** Tell the user so.".to_owned(),
+            false => format!("These can take a job now: {}.", joined(agents.iter().map(describe))),
+        },
+        jobs: match jobs.is_empty() {
+            true => "No job is yours or offered to you now.".to_owned(),
+            false => format!(
+                "Yours, or offered to you, now: {}.",
+                joined(jobs.iter().map(|job| format!("{} ({})", job.id, job.state)))
+            ),
+        },
+        follow_ups: agents.iter().any(|agent| can(agent, capability::FOLLOW_UP)),
+    })
 }

@@ -5,13 +5,15 @@ use std::path::PathBuf;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
-use termlink_client::api::{Activity, CheckIn, Stage};
+use termlink_client::api::{Activity, CheckIn, ListJobs, Stage};
 use termlink_client::files::{self, IoContext};
-use termlink_client::{Code, Membership, Name, Result};
+use termlink_client::job::State;
+use termlink_client::{Client, Code, Membership, Name, Result};
 
 use super::names::{self, Asker, Seat};
 use super::{Harness, Moment, Naming, idle};
 use crate::context::{AGENT_VARIABLE, Context, HUB_VARIABLE};
+use crate::jobs::JOB_VARIABLE;
 use crate::process::{self, Process};
 use crate::waking::{NOTICE_MARK, notice};
 use crate::{detach, sessions};
@@ -25,6 +27,8 @@ pub(super) struct Event {
     cwd: Option<PathBuf>,
     /// Only a subagent's events have it.
     agent_id: Option<String>,
+    /// Why a session starts.
+    source: Option<String>,
     /// Why a session ends.
     reason: Option<String>,
     prompt: Option<String>,
@@ -89,6 +93,8 @@ pub(crate) async fn handle(cx: &Context<'_>, harness: Harness, naming: &Naming) 
     } else {
         Activity::Busy
     });
+    // A context can be compacted in the middle of a turn.
+    let activity = activity.filter(|_| event.source.as_deref() != Some("compact"));
     let prompted = moment == Moment::Prompt
         && !event.prompt.as_ref().is_some_and(|text| text.contains(NOTICE_MARK));
     let news = client.call(CheckIn { activity, prompted }).await?;
@@ -104,8 +110,10 @@ pub(crate) async fn handle(cx: &Context<'_>, harness: Harness, naming: &Naming) 
                 hub.address(Some(&name))
             ))
         }
+        Moment::Stop if mail.is_none() => reminder(&client, &name).await?,
         _ => mail.clone(),
     };
+    let goes_on = text.is_some();
     if let Some(text) = text {
         cx.out.json_line(&match moment {
             Moment::Stop => Answer::Continue { decision: "block", reason: text },
@@ -120,15 +128,36 @@ pub(crate) async fn handle(cx: &Context<'_>, harness: Harness, naming: &Naming) 
     if mail.is_some() {
         client.mark(&news.fresh, Stage::Notified).await?;
     }
-    match (moment, mail) {
-        (Moment::Stop, Some(_)) => {
+    match (moment, goes_on) {
+        (Moment::Stop, true) => {
             client.call(CheckIn { activity: Some(Activity::Busy), prompted: false }).await.map(drop)
         }
-        (Moment::Stop, None) if harness == Harness::Codex => {
+        (Moment::Stop, false) if harness == Harness::Codex => {
             idle::watch_for_codex(&hub, &name, &event)
         }
         _ => Ok(()),
     }
+}
+
+/// Reminds the agent, once for each turn of a job, that it has not reported. In a worker's
+/// command, its last message can be the report.
+async fn reminder(client: &Client, name: &Name) -> Result<Option<String>> {
+    let mut owed = client.call(ListJobs { active: true, known: None }).await?;
+    let path = client.membership().dir().join(format!("locks/{name}.reminded"));
+    owed.retain(|job| {
+        job.state == State::Working && job.owner.as_ref() == Some(&client.identity().address)
+    });
+    let turns: Vec<_> = owed.iter().map(|job| (job.id, job.turn)).collect();
+    let reminded: Vec<_> = files::read_json(&path)?.unwrap_or_default();
+    if turns.iter().all(|turn| reminded.contains(turn)) || std::env::var_os(JOB_VARIABLE).is_some()
+    {
+        return Ok(None);
+    }
+    files::write_json(&path, &turns)?;
+    Ok(Some(format!(
+        "{NOTICE_MARK} A requester is still waiting for the report on job {}. It can be given with the termlink job_report tool, or the command: termlink job report",
+        crate::render::joined(owed.iter().map(|job| job.id))
+    )))
 }
 
 /// Starts the process that holds the session, unless one does that outlasts this call.

@@ -5,6 +5,7 @@ use std::process::Stdio;
 
 use termlink_client::api::{Activity, Stage};
 use termlink_client::files::IoContext;
+use termlink_client::protocol::Hash;
 use termlink_client::{Membership, Name, Result};
 
 use super::hook::{Event, go_online, lock_file, log_file};
@@ -21,7 +22,7 @@ const WAKE: i32 = 2;
 /// Waits for mail, and wakes the agent once. The end of that turn starts the next wait.
 pub(crate) async fn wake(cx: &Context<'_>, harness: Harness, naming: &Naming) -> Result<()> {
     let Some(event) = Event::read()? else { return Ok(()) };
-    let hub = cx.hub()?;
+    let hub = cx.hub()?.with_patience(Default::default());
     let (name, anchor) =
         match (cx.options.detached_for, cx.named(&hub)?.and_then(|address| address.agent)) {
             (Some(pid), Some(name)) => {
@@ -34,7 +35,13 @@ pub(crate) async fn wake(cx: &Context<'_>, harness: Harness, naming: &Naming) ->
             }
         };
     // Every turn's end starts one of these, and one is enough.
-    let only = lock_file(&hub, &name, &format!("wake-{}", anchor.pid))?;
+    let thread =
+        event.session_id.as_deref().filter(|_| harness == Harness::Codex).unwrap_or_default();
+    let only = lock_file(
+        &hub,
+        &name,
+        &format!("wake-{}-{:.8}", anchor.pid, Hash::of(&[thread.as_bytes()])),
+    )?;
     if only.try_lock().is_err() {
         return Ok(());
     }
@@ -75,8 +82,10 @@ async fn wait(hub: &Membership, name: &Name, harness: Harness, event: &Event) ->
         std::process::exit(WAKE);
     }
     drop(turn);
+    let current = super::names::is_latest(hub, name, event.session_id.as_deref())?;
     // Codex may drop what is queued, so the mail counts as notified only when the prompt's hook runs.
-    if let (Some(thread), false) = (&event.session_id, news.activity == Activity::Busy) {
+    if let (Some(thread), false) = (&event.session_id, news.activity == Activity::Busy || !current)
+    {
         let mut queue = tokio::process::Command::new("codex");
         queue.args([
             "queue".to_owned(),

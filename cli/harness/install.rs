@@ -12,6 +12,7 @@ use termlink_client::{Code, Result};
 use super::settings::{self, Entries};
 use super::{Harness, Moment, Naming};
 use crate::context::{AGENT_VARIABLE, Context, HUB_VARIABLE};
+use crate::jobs::{DEPTH_VARIABLE, FENCE_VARIABLE, JOB_VARIABLE, TURN_VARIABLE};
 use crate::skills::SKILLS;
 use crate::{detach, input, sessions};
 
@@ -86,8 +87,21 @@ impl Installer {
 
     /// Reads every file before any is written, so that one that does not parse stops them all.
     pub(crate) fn installation(&self, cx: &Context<'_>, naming: &Naming) -> Result<Vec<Change>> {
+        // Setting up again must not move the agent to another inbox.
+        let installed = files::read(&self.files("termlink", &[])[0].0)?
+            .map(|bytes| String::from_utf8_lossy(&bytes).replace("\",\"", " "));
+        let marker = format!("hook {} --name ", self.harness);
+        let earlier = installed
+            .and_then(|text| text.split_once(&marker)?.1.split([' ', '"']).next()?.parse().ok());
         let mut options = Vec::new();
-        options.extend(naming.name.iter().flat_map(|name| ["--name".to_owned(), name.to_string()]));
+        options.extend(
+            naming
+                .name
+                .clone()
+                .or(earlier)
+                .iter()
+                .flat_map(|name| ["--name".to_owned(), name.to_string()]),
+        );
         if cx.options.hub.is_some() {
             options.extend(["--hub".to_owned(), cx.hub()?.profile.label.to_string()]);
         }
@@ -170,9 +184,35 @@ impl Installer {
             Some(_) if commands.len() < wanted.hooks.len() => {
                 "some of termlink's hooks are missing".to_owned()
             }
-            Some(_) => return Ok(true),
+            Some(_)
+                if text
+                    .split_whitespace()
+                    .collect::<String>()
+                    .contains(r#""disableAllHooks":true"#) =>
+            {
+                "`disableAllHooks` turns them off".to_owned()
+            }
+            Some(_) => match self.installation_gap()? {
+                Some(other) => format!("termlink's server is missing from {}", other.display()),
+                None => return Ok(true),
+            },
         };
         Err(Code::Other.error(format!("{}: {problem}", path.display())).hint(fix))
+    }
+
+    /// A settings file that should name termlink, and does not.
+    fn installation_gap(&self) -> Result<Option<PathBuf>> {
+        for (path, content) in self
+            .files("termlink", &[])
+            .into_iter()
+            .filter(|(_, content)| !matches!(content, Content::Whole(..)))
+        {
+            let change = self.change(path, &content, true)?;
+            if !change.old.is_some_and(|text| text.contains("termlink")) {
+                return Ok(Some(change.path));
+            }
+        }
+        Ok(None)
     }
 
     /// The harness's files with what belongs in each, the one with the hooks first.
@@ -215,8 +255,16 @@ impl Installer {
             Harness::Codex => {
                 let dir = moved("CODEX_HOME").unwrap_or_else(|| self.root.join(".codex"));
                 // Codex passes on only the variables that are named.
-                server["env_vars"] =
-                    json!(["TERMLINK_HOME", HUB_VARIABLE, AGENT_VARIABLE, "XDG_DATA_HOME"]);
+                server["env_vars"] = json!([
+                    "TERMLINK_HOME",
+                    HUB_VARIABLE,
+                    AGENT_VARIABLE,
+                    "XDG_DATA_HOME",
+                    JOB_VARIABLE,
+                    FENCE_VARIABLE,
+                    TURN_VARIABLE,
+                    DEPTH_VARIABLE
+                ]);
                 server["tool_timeout_sec"] = json!(TOOL_SECONDS);
                 (
                     vec![
@@ -254,7 +302,7 @@ impl Installer {
         files.extend(SKILLS.map(|skill| {
             (
                 skills.join(skill.name).join("SKILL.md"),
-                Content::Whole(skill.content.to_owned(), ["<!--", " -->"]),
+                Content::Whole(skill.text(&Default::default()), ["<!--", " -->"]),
             )
         }));
         files

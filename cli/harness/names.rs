@@ -57,11 +57,16 @@ impl Asker<'_> {
             Some(address) => address.agent.ok_or_else(|| {
                 Code::Invalid.error("a harness acts as an agent, not as the person")
             })?,
-            None => self.choose(&live, &mut known)?,
+            None => self.choose(hub, &live, &mut known)?,
         };
         live.retain(|session| session.name == name);
         let anchor = live.first().map_or(&self.anchor, |session| &session.anchor).clone();
-        if anchor != self.anchor && !Process::ancestors().any(|above| above.anchor == anchor) {
+        // A harness inside another inherits its environment, and must not take its notices.
+        let run_as_it = || {
+            live.iter().all(|session| !session.hooked)
+                && Process::ancestors().any(|above| above.anchor == anchor)
+        };
+        if anchor != self.anchor && !run_as_it() {
             return Err(Code::Conflict
                 .error(format!("{name} is already online, in process {}", anchor.pid))
                 .hint("Give this agent another name."));
@@ -79,7 +84,12 @@ impl Asker<'_> {
         Ok(Seat { name, anchor, holders: live, _turn: turn })
     }
 
-    fn choose(&self, live: &[LocalSession], known: &mut Vec<Remembered>) -> Result<Name> {
+    fn choose(
+        &self,
+        hub: &Membership,
+        live: &[LocalSession],
+        known: &mut Vec<Remembered>,
+    ) -> Result<Name> {
         let free = |name: &Name| {
             live.iter().all(|session| session.name != *name || session.anchor == self.anchor)
         };
@@ -115,7 +125,11 @@ impl Asker<'_> {
             live.iter().all(|session| session.name != *name)
                 && known.iter().all(|entry| entry.name != *name)
         };
-        let name = wanted.with_suffixes().find(unused).ok_or_else(|| {
+        // A directory's name must not lead to the inbox of an agent that was named by hand.
+        let own = |name: &Name| {
+            self.naming.name.as_ref() == Some(name) || !hub.key_path(Some(name)).exists()
+        };
+        let name = wanted.with_suffixes().filter(own).find(unused).ok_or_else(|| {
             Code::Conflict
                 .error(format!("{wanted} and all its variants are taken"))
                 .hint("Choose another with `--name`.")

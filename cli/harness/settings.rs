@@ -44,6 +44,7 @@ pub(super) fn json(text: &str, harness: Harness, wanted: &Entries) -> Result<Str
     }
     let server = top.object_value("mcpServers").and_then(|servers| servers.get(SERVER));
     match (server, &wanted.server) {
+        (Some(old), _) if !is_generated(&old.to_string()) => {}
         (Some(old), None) => remove_with_empty_parents(old.into()),
         (_, Some(new)) => {
             let servers =
@@ -87,13 +88,23 @@ pub(super) fn toml(text: &str, server: Option<&Value>) -> Result<String, String>
     let servers = document.entry("mcp_servers").or_insert_with(implicit);
     let servers = servers.as_table_like_mut().ok_or("`mcp_servers` is not a table")?;
     match server.and_then(Value::as_object) {
+        _ if servers.get(SERVER).is_some_and(|old| {
+            !is_generated(&old.get("args").map(Item::to_string).unwrap_or_default())
+        }) => {}
         None => _ = servers.remove(SERVER),
         Some(keys) => {
             let entry = servers.entry(SERVER).or_insert_with(toml_edit::table);
             if !entry.is_table_like() {
                 return Err("its `termlink` server is not a table".to_owned());
             }
-            for (key, value) in keys {
+            // What the user has tuned stays.
+            let due: Vec<_> = keys
+                .iter()
+                .filter(|(key, _)| {
+                    ["command", "args"].contains(&key.as_str()) || entry.get(key).is_none()
+                })
+                .collect();
+            for (key, value) in due {
                 // JSON's strings, numbers and lists of them are also TOML.
                 entry[key] = toml_edit::value(
                     value
@@ -112,6 +123,11 @@ pub(super) fn toml(text: &str, server: Option<&Value>) -> Result<String, String>
     })
 }
 
+/// Whether a `termlink` server's entry is from `setup`. One that was written by hand is left alone.
+fn is_generated(entry: &str) -> bool {
+    entry.contains("--harness")
+}
+
 /// JSON with comments and trailing commas, and nothing looser.
 fn parse(text: &str) -> Result<CstRootNode, String> {
     let options = ParseOptions {
@@ -125,10 +141,12 @@ fn parse(text: &str) -> Result<CstRootNode, String> {
 
 /// termlink's hook handlers, each with its event.
 fn handlers(top: &CstObject, harness: Harness) -> Vec<(String, CstNode)> {
-    let ours = |handler: &CstNode| {
-        let words = command(handler).and_then(|line| shlex::split(&line)).unwrap_or_default();
-        matches!(words.as_slice(), [program, hook, name, ..] if program.contains("termlink") && hook == "hook" && *name == harness.to_string())
-    };
+    // Only the exact form that `setup` writes. Any other call of termlink is the user's own.
+    let form = format!(
+        r"termlink[^ ]* hook {harness}( --name [^ ]+)?( --hub [^ ]+)?( --wake| 2>/dev/null \|\| true)$"
+    );
+    let form = regex_lite::Regex::new(&form).expect("a harness's name is a plain word");
+    let ours = |handler: &CstNode| command(handler).is_some_and(|line| form.is_match(&line));
     let mut found = Vec::new();
     for event in top.object_value("hooks").map(|hooks| hooks.properties()).unwrap_or_default() {
         let groups = event.array_value().map(|groups| groups.elements()).unwrap_or_default();

@@ -1,5 +1,6 @@
 //! The MCP server: the agent's session and a few tools, over stdio.
 
+mod job_tools;
 mod page;
 mod tools;
 mod transport;

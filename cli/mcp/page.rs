@@ -2,8 +2,9 @@
 
 use serde::Serialize;
 use termlink_client::protocol::Payload;
-use termlink_client::{Message, MessageId};
+use termlink_client::{Client, Message, MessageId, Result};
 
+use crate::attachments::{LocalFile, Opened};
 use crate::render::FROM_PEERS;
 
 pub(super) const MESSAGES: u64 = 20;
@@ -23,6 +24,8 @@ pub(super) struct Page {
 pub(super) struct Excerpt {
     #[serde(flatten)]
     message: Message,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    attachments: Vec<LocalFile>,
     /// The arguments of `inbox` that give the rest of a long body.
     #[serde(skip_serializing_if = "Option::is_none")]
     rest_from_inbox: Option<Rest>,
@@ -53,6 +56,14 @@ impl Page {
         Self { note: FROM_PEERS, more: more || messages.len() < count, messages }
     }
 
+    /// Fetches the messages' attachments, and adds their paths.
+    pub(super) async fn with_files(mut self, client: &Client) -> Result<Self> {
+        for excerpt in &mut self.messages {
+            excerpt.attachments = Opened::new(client, excerpt.message.clone()).await?.attachments;
+        }
+        Ok(self)
+    }
+
     /// The messages whose end this page shows.
     pub(super) fn whole(&self) -> Vec<MessageId> {
         self.messages.iter().filter_map(Excerpt::whole).collect()
@@ -72,6 +83,7 @@ impl Excerpt {
         message.payload = Payload(message.payload.0.map(|body| body.slice(start..end)));
         Self {
             rest_from_inbox: (end < body.len()).then_some(Rest { id: message.id, from_byte: end }),
+            attachments: Vec::new(),
             message,
         }
     }

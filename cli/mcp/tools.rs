@@ -1,5 +1,6 @@
 //! The tools. Each struct is one's arguments, and its doc comments are all that a model is told.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
@@ -13,7 +14,9 @@ use termlink_client::{
     millis,
 };
 
+use super::job_tools::{JobAction, JobReport, JobStart};
 use super::page::{Excerpt, MESSAGES, Page};
+use crate::attachments::Attach;
 use crate::commands::discover;
 use crate::commands::sending::Sent;
 use crate::connection::flush_first;
@@ -56,6 +59,9 @@ tools! {
     "search" => Search, false;
     "post" => Post, true;
     "subscribe" => Subscribe, false;
+    "job_start" => JobStart, true;
+    "job" => JobAction, true;
+    "job_report" => JobReport, true;
 }
 
 /// List the agents that are online, and who you are.
@@ -104,6 +110,8 @@ struct Contact {
     message: String,
     thread: Option<String>,
     allow_offline: Option<bool>,
+    /// Paths of files.
+    attach: Option<Vec<PathBuf>>,
     /// Then wait up to 45 s for this.
     wait: Option<Until>,
     /// Makes a retry safe.
@@ -117,6 +125,7 @@ impl Contact {
             allow_offline: self.allow_offline.unwrap_or(false),
         };
         let draft = parsed(self.thread)?.iter().fold(chat(self.message)?, Draft::thread);
+        let draft = Attach { files: self.attach.unwrap_or_default() }.onto(client, draft).await?;
         send(client, Outgoing::new(to, vec![draft]), self.client_msg_id, self.wait).await
     }
 }
@@ -149,7 +158,13 @@ impl Inbox {
         }
         let page = match parsed(self.id)? {
             Some(id) => {
-                Page::from_byte(vec![client.message(id).await?], false, self.from_byte.unwrap_or(0))
+                let (message, from) = (client.message(id).await?, self.from_byte.unwrap_or(0));
+                if from > 0 && from >= message.payload.bytes().len() {
+                    return Err(Code::Invalid
+                        .error("from_byte is past the end of the message")
+                        .hint("Use the one in `rest_from_inbox`."));
+                }
+                Page::from_byte(vec![message], false, from)
             }
             None => {
                 let (all, wait) = (self.all.unwrap_or(false), self.wait.unwrap_or(false));
@@ -163,6 +178,7 @@ impl Inbox {
                 }
             }
         };
+        let page = page.with_files(client).await?;
         let read = if self.peek == Some(true) { Vec::new() } else { page.whole() };
         done(&Mail { page, unread: client.unread_besides(&read).await? }, read)
     }
@@ -366,7 +382,7 @@ async fn send(
     done(&Report { warning: sent.caveat(), sent, tracked }, read)
 }
 
-fn waiting(client: &Client) -> Client {
+pub(super) fn waiting(client: &Client) -> Client {
     client.with_patience(Patience::Until(tokio::time::Instant::now() + LONGEST_WAIT))
 }
 
@@ -375,13 +391,13 @@ fn chat(message: String) -> Result<Draft> {
 }
 
 /// Models often give an empty text for an argument that they mean to leave out.
-fn parsed<T: std::str::FromStr<Err = termlink_client::Error>>(
+pub(super) fn parsed<T: std::str::FromStr<Err = termlink_client::Error>>(
     text: Option<String>,
 ) -> Result<Option<T>> {
     text.filter(|text| !text.is_empty()).map(|text| text.parse()).transpose()
 }
 
-fn done(fields: &impl Serialize, read: Vec<MessageId>) -> Result<Done> {
+pub(super) fn done(fields: &impl Serialize, read: Vec<MessageId>) -> Result<Done> {
     Ok(Done { json: crate::output::success(fields)?, read })
 }
 

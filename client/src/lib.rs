@@ -26,11 +26,13 @@
 //! after [`Code::HubUnreachable`] nothing was stored, and after [`Code::OutcomeUnknown`] the
 //! message may have been, so repeat it under the same [`Outgoing::id`].
 
+mod attachments;
 mod audit;
 mod client;
 mod driver;
 pub mod files;
 mod home;
+mod jobs;
 mod link;
 mod mail;
 mod membership;
@@ -46,6 +48,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 pub use audit::{damage, verify_export};
 pub use client::{Client, Patience, TailUrl};
 pub use home::Home;
+pub use jobs::{JobTarget, JobTerms, SESSION_LINK, Turn};
 pub use mail::{Messages, Progress};
 pub use membership::{Membership, Profile};
 pub use outbox::{Outbox, Queued, is_passing};
@@ -58,6 +61,7 @@ pub use termlink_protocol::{
     Address, BatchId, Code, Draft, Endpoint, Error, Fingerprint, Identity, Invite, Message,
     MessageId, Millis, Name, Result, Target, ThreadId, Topic,
 };
+pub use termlink_protocol::{Attachment, job};
 
 /// This machine's clock.
 pub fn now() -> Millis {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use termlink_protocol::api::{Right, TopicSettings};
+use termlink_protocol::job::JobId;
 use termlink_protocol::{Code, Fingerprint, Identity, Result, Topic};
 
 /// What the hub stores about a topic.
@@ -95,6 +96,9 @@ impl TopicRecord {
         };
         let error = Code::Forbidden.error(format!("{} may not {verb} {}", who.address, self.name));
         let hint = match need {
+            Need::Write if JobId::of(&self.name).is_some() => {
+                "A job takes steps, not posts: see `termlink job --help`.".to_owned()
+            }
             _ if self.name.is_reserved() => return Err(error),
             Need::Manage => "Only its maker may, and on an open topic an admin.".to_owned(),
             _ => format!(

@@ -6,12 +6,15 @@ use std::marker::PhantomData;
 use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use termlink_protocol::Hash;
 use termlink_protocol::api::{Member, Register};
+use termlink_protocol::job::JobId;
 use termlink_protocol::{
     Address, BatchId, Code, Fingerprint, Head, MessageId, Millis, Result, ThreadId, Topic, TopicId,
 };
 
 use crate::access::TopicRecord;
+use crate::job::JobRecord;
 use crate::mailbox::{Letter, Mailbox, Stamps};
 use crate::roster::InviteRecord;
 use crate::store::Scan;
@@ -85,6 +88,30 @@ pub(crate) fn furthest_mail(topic: &Topic) -> Folder<u64> {
 /// For mail that a wake-up caused: its place in the chain of wake-ups.
 pub(crate) fn hops(topic: &Topic, author: Fingerprint, batch: BatchId) -> Key<u32> {
     Key::new(format!("hops/{topic}/{author}/{batch}"))
+}
+
+pub(crate) fn job(id: JobId) -> Key<JobRecord> {
+    Key::new(format!("job/{id}"))
+}
+
+/// By id: the jobs that have yet to end.
+pub(crate) fn active_jobs() -> Folder<JobId> {
+    Folder::new("active/".to_owned())
+}
+
+/// By time: the jobs that someone, or an agent of theirs, has had a part in.
+pub(crate) fn jobs_of(who: Fingerprint) -> Folder<JobId> {
+    Folder::new(format!("jobs/{who}/"))
+}
+
+/// The latest job with one requester, target and brief.
+pub(crate) fn brief(sameness: Hash) -> Key<JobId> {
+    Key::new(format!("brief/{sameness}"))
+}
+
+/// The size of an uploaded file whose hash the hub has checked.
+pub(crate) fn file(uploader: Fingerprint, hash: Hash) -> Key<u64> {
+    Key::new(format!("file/{uploader}/{hash}"))
 }
 
 /// Derived: where a topic ends.

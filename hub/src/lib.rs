@@ -18,6 +18,7 @@ mod connection;
 mod data_dir;
 mod files;
 mod handlers;
+mod job;
 mod keys;
 mod mailbox;
 mod presence;

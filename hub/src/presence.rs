@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use termlink_protocol::api::{Activity, Anchor};
 use termlink_protocol::limits::RETURN_GRACE;
@@ -50,6 +51,15 @@ impl Sessions {
         match lock(&self.agents).get(&agent) {
             Some(state) => matches!(state, State::Left(_)),
             None => self.started.elapsed() > RETURN_GRACE,
+        }
+    }
+
+    /// For how long an agent has had no session, as far as this run of the hub knows.
+    pub(crate) fn absence(&self, agent: Fingerprint) -> Duration {
+        match lock(&self.agents).get(&agent) {
+            Some(State::Online { .. }) => Duration::ZERO,
+            Some(State::Left(at)) => at.elapsed(),
+            None => self.started.elapsed(),
         }
     }
 

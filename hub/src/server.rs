@@ -67,7 +67,7 @@ impl Hub {
                 }
             }
         };
-        tokio::select! { () = stop => {}, () = accept => {} }
+        tokio::select! { () = stop => {}, () = accept => {}, () = self.tend_jobs() => {} }
         drop(listener);
         stopping.cancel();
         open.close();

@@ -4,7 +4,8 @@ use std::fmt::Display;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use termlink_protocol::{Batch, BatchId, Draft, Identity, Result, Topic, Verified};
+use termlink_protocol::api::Delivered;
+use termlink_protocol::{Batch, BatchId, Draft, Error, Identity, Result, Topic, Verified};
 
 use crate::Hub;
 use crate::keys::{Folder, Key};
@@ -89,6 +90,18 @@ impl Transaction<'_> {
         let batch = Batch::sign(&hub.secret, &hub.key, topic, stamp, vec![draft], rand::random)?;
         self.commit.batch = Some(Verified::new(batch, &hub.key)?);
         Ok(())
+    }
+
+    /// Commits with a member's batch; none if that must be tried again.
+    pub(crate) async fn append(
+        self,
+        batch: Verified,
+        refusal: Option<Error>,
+    ) -> Result<Option<Delivered>> {
+        match self.hub.store.commit(Commit { batch: Some(batch), refusal, ..self.commit }).await? {
+            Outcome::Stale => Ok(None),
+            stored => stored.delivered().map(Some),
+        }
     }
 
     /// Whether it was stored.

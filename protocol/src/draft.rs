@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 
 use crate::limits::{self, BODY_BYTES, LIST_ITEMS, METADATA_BYTES};
-use crate::{Code, Fingerprint, Payload, Result, ThreadId, invariant};
+use crate::{Attachment, Code, Fingerprint, Payload, Result, ThreadId, invariant};
 
 /// A message's labels: text keys with text values.
 pub type Metadata = BTreeMap<String, String>;
@@ -18,6 +18,8 @@ pub mod meta {
     pub const IN_REPLY_TO: &str = "in_reply_to";
     /// The fingerprints of those who are mentioned, with commas between.
     pub const MENTIONS: &str = "mentions";
+    /// The message's files, as a JSON list of [`Attachment`](crate::Attachment).
+    pub const ATTACHMENTS: &str = "attachments";
     /// In a redaction record: the decimal offset of the message whose body is erased.
     pub const REDACTS: &str = "redacts";
 }
@@ -96,6 +98,12 @@ impl Draft {
         self
     }
 
+    /// Attaches files that were uploaded.
+    #[must_use]
+    pub fn attach(self, files: &[Attachment]) -> Self {
+        if files.is_empty() { self } else { self.with(meta::ATTACHMENTS, serde_json::json!(files)) }
+    }
+
     /// Takes the thread from a `[T-…]` prefix, then applies the checks that need no hub.
     pub fn ready(mut self) -> Result<Self> {
         let named = self.metadata.get(meta::THREAD).map(|id| id.parse()).transpose()?;
@@ -124,6 +132,7 @@ pub(crate) fn check(msg_type: &str, metadata: &Metadata, body: &[u8]) -> Result<
         return Err(Code::Invalid.error("a metadata key is empty"));
     }
     limits::check("mentions", mentions(metadata)?.len(), LIST_ITEMS)?;
+    Attachment::all_in(metadata)?;
     invariant::typed(msg_type)?;
     invariant::threaded(metadata, body)?;
     // Only the store knows the offset, so this checks the link's form alone.

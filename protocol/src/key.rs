@@ -86,3 +86,19 @@ impl Default for Hash {
         Self([0; 32])
     }
 }
+
+/// Makes a [`Hash`](struct@Hash) of content that comes in pieces.
+#[derive(Debug, Default)]
+pub struct Hasher(Sha256);
+
+impl Hasher {
+    /// Takes the next piece.
+    pub fn update(&mut self, piece: &[u8]) {
+        self.0.update(piece);
+    }
+
+    /// The hash of all the pieces.
+    pub fn finish(self) -> Hash {
+        Hash(self.0.finalize().into())
+    }
+}

@@ -4,6 +4,7 @@
 //! `docs/protocol.md` describes the same formats for other languages.
 
 pub mod api;
+mod attachment;
 mod batch;
 pub mod codec;
 mod draft;
@@ -13,6 +14,7 @@ pub mod frame;
 mod identity;
 pub mod invariant;
 mod invite;
+pub mod job;
 mod key;
 pub mod limits;
 mod message;
@@ -23,12 +25,13 @@ mod time;
 #[cfg(test)]
 mod vectors;
 
+pub use attachment::Attachment;
 pub use batch::{Batch, BatchId, Body, Part, Verified};
 pub use draft::{Draft, Metadata, meta};
 pub use error::{Code, Error, Result};
 pub use identity::{Certificate, Identity};
 pub use invite::{Endpoint, Invite, InviteSecret};
-pub use key::{Fingerprint, Hash, PublicKey, SecretKey, Signature};
+pub use key::{Fingerprint, Hash, Hasher, PublicKey, SecretKey, Signature};
 pub use message::{Message, MessageId, Payload, TopicId};
 pub use name::{Address, Name, Target, ThreadId, Topic};
 pub use record::{Head, Record};

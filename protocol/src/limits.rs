@@ -8,6 +8,12 @@ pub const NAME_BYTES: usize = 128;
 pub const BODY_BYTES: usize = 1 << 20;
 /// The largest metadata of one message, as encoded.
 pub const METADATA_BYTES: usize = 16 << 10;
+/// The largest attached file.
+pub const ATTACHMENT_BYTES: usize = 64 << 20;
+/// The size of the pieces in which a file travels.
+pub const CHUNK_BYTES: usize = 1 << 20;
+/// The longest report of a job. More belongs in an attachment.
+pub const REPORT_BYTES: usize = 64 << 10;
 /// The most messages under one signature.
 pub const BATCH_MESSAGES: usize = 256;
 /// The largest encoded batch.
@@ -20,7 +26,7 @@ pub const REQUEST_BYTES: usize = BATCH_BYTES + (64 << 10);
 pub const STRANGER_REQUEST_BYTES: usize = 4 << 10;
 /// The longest free text in a request, such as a description or a directory.
 pub const TEXT_BYTES: usize = 4 << 10;
-/// The most tags of one session, and the most mentions in one message.
+/// The most tags of one session, and the most mentions or attachments in one message.
 pub const LIST_ITEMS: usize = 64;
 /// The most messages in one page of an inbox, thread or search.
 pub const LISTED_MESSAGES: usize = 256;

@@ -61,6 +61,10 @@ impl Topic {
         Self(format!("dm:{}:{}", a.min(b), a.max(b)))
     }
 
+    pub(crate) fn job(id: crate::job::JobId) -> Self {
+        Self(format!("job:{id}"))
+    }
+
     /// The two sides, if this is a [direct](Self::direct) topic.
     pub fn sides(&self) -> Option<[Fingerprint; 2]> {
         let (low, high) = self.0.strip_prefix("dm:")?.split_once(':')?;

@@ -4,9 +4,10 @@ use serde::Serialize;
 use termlink_client::api::Inbox;
 use termlink_client::{Code, Message, Result, millis};
 
-use super::waiting::mark_read;
+use crate::attachments::Opened;
+use crate::connection::mark_read;
 use crate::context::Context;
-use crate::render::{self, FAINT, FROM_PEERS, counted, paint};
+use crate::render::{FAINT, FROM_PEERS, counted, paint};
 
 /// Print unread contacts, replies and mentions, oldest first
 ///
@@ -42,7 +43,7 @@ struct Report<'a> {
 #[derive(Serialize)]
 struct Entry<'a> {
     #[serde(flatten)]
-    message: &'a Message,
+    message: &'a Opened,
     reply_with: String,
 }
 
@@ -73,11 +74,15 @@ impl Args {
         let unread = client.with_patience(Default::default()).unread_besides(&leaving).await?;
         // The same command must answer as the same identity.
         let options = cx.options.repeated();
-        let reply_with = |id| format!("termlink agent reply {id}{options} --message \"…\"");
+        let reply_with = |message: &Message| {
+            let plain = || format!("termlink agent reply {} --message \"…\"", message.id);
+            crate::jobs::answer_to(message).unwrap_or_else(plain) + &options
+        };
+        let opened = Opened::all(&client.with_patience(Default::default()), mail.clone()).await?;
         let report = Report {
-            messages: mail
+            messages: opened
                 .iter()
-                .map(|message| Entry { message, reply_with: reply_with(message.id) })
+                .map(|message| Entry { message, reply_with: reply_with(&message.message) })
                 .collect(),
             unread,
             more,
@@ -103,7 +108,7 @@ impl Report<'_> {
         for Entry { message, reply_with } in &self.messages {
             lines.push(format!(
                 "\n{}\n  {}",
-                render::placed(message),
+                message.text(),
                 paint(FAINT, format_args!("answer: {reply_with}"))
             ));
         }

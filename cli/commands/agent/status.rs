@@ -2,7 +2,7 @@ use serde::Serialize;
 use termlink_client::api::{ListSent, Receipt, Stage};
 use termlink_client::{MessageId, Millis, Progress, Result};
 
-use super::waiting::mark_read;
+use crate::connection::mark_read;
 use crate::context::Context;
 use crate::input::Until;
 use crate::render::{self, joined, table, time};

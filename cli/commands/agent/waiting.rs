@@ -2,18 +2,21 @@
 
 use serde::Serialize;
 use termlink_client::api::Stage;
-use termlink_client::{Client, Destination, Draft, Message, Result};
+use termlink_client::{Code, Destination, Draft, Result};
 
+use crate::attachments::{Attach, Opened};
 use crate::commands::sending::{Sending, Sent};
+use crate::connection::mark_read;
 use crate::context::Context;
 use crate::input::Until;
 use crate::output::warn;
-use crate::render;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Delivery {
     #[command(flatten)]
     pub(super) sending: Sending,
+    #[command(flatten)]
+    attach: Attach,
     /// Then wait until it is read, or answered. A timeout is exit 10, and it stays delivered
     #[arg(long, value_name = "WHAT")]
     wait: Option<Until>,
@@ -25,7 +28,7 @@ struct Report<'a> {
     sent: &'a Sent,
     state: Stage,
     #[serde(skip_serializing_if = "Option::is_none")]
-    answer: Option<&'a Message>,
+    answer: Option<Opened>,
 }
 
 impl Delivery {
@@ -37,10 +40,18 @@ impl Delivery {
         draft: Draft,
         note: impl FnOnce(String, &Sent),
     ) -> Result<()> {
-        let (outgoing, hub) = (self.sending.outgoing(to, draft)?, cx.hub()?);
+        if self.sending.queue && !self.attach.files.is_empty() {
+            return Err(Code::Invalid
+                .error("a message with files cannot be queued")
+                .hint("Leave out `--queue`."));
+        }
+        let (mut outgoing, hub) = (self.sending.outgoing(to, draft)?, cx.hub()?);
         let agent = cx.sender(&hub)?;
         let address = hub.address(agent.as_ref()).to_string();
         let mut sender = self.sending.sender(hub, agent).await?;
+        if let Ok(client) = &sender.client {
+            outgoing.drafts[0] = self.attach.onto(client, outgoing.drafts[0].clone()).await?;
+        }
         let sent = sender.send(&outgoing).await?;
         note(address, &sent);
         let (Some(until), Sent::Delivered { id, .. }, Ok(client)) =
@@ -51,10 +62,10 @@ impl Delivery {
         sent.caveat().into_iter().for_each(warn);
         let progress =
             client.progress(*id, Some(until.into())).await.inspect_err(|_| cx.out.attach(&sent))?;
-        let report =
-            Report { sent: &sent, state: progress.state, answer: progress.answer.as_ref() };
+        let answer = Opened::all(client, progress.answer.clone()).await.unwrap_or_default().pop();
+        let report = Report { sent: &sent, state: progress.state, answer };
         cx.out.result(&report, || {
-            let answer = report.answer.map(|answer| format!("\n{}", render::message(answer)));
+            let answer = report.answer.as_ref().map(|answer| format!("\n{}", answer.text()));
             format!(
                 "{}, and {}{}",
                 sent.in_words(&outgoing.to),
@@ -62,17 +73,7 @@ impl Delivery {
                 answer.unwrap_or_default()
             )
         })?;
-        mark_read(client, progress.answer.as_slice()).await;
+        mark_read(client, report.answer.iter().map(|answer| &answer.message)).await;
         Ok(())
-    }
-}
-
-/// For mail that has been written out. The command has done its job even if this fails.
-pub(super) async fn mark_read(client: &Client, messages: &[Message]) {
-    let ids: Vec<_> = messages.iter().map(|message| message.id).collect();
-    if !ids.is_empty()
-        && let Err(error) = client.with_patience(Default::default()).mark(&ids, Stage::Read).await
-    {
-        warn(format_args!("this mail may show as unread again: {error}"));
     }
 }

@@ -1,7 +1,9 @@
 //! What the hub does for each request. A handler checks, asks the store, and shapes the reply.
 
+mod attaching;
 mod auditing;
 mod finding;
+mod jobs;
 mod joining;
 mod leaving;
 mod mail;
@@ -10,6 +12,7 @@ mod reading;
 mod receipts;
 mod redacting;
 mod sessions;
+mod tending;
 mod topics;
 
 use std::sync::{Arc, Mutex};
@@ -121,6 +124,15 @@ pub(crate) async fn begin(
         Op::Fetch(request) => answer!(with records caller.fetch(request.message).await?),
         Op::ReadThread(request) => answer!(with records caller.read_thread(request).await?),
         Op::Search(request) => answer!(with records caller.search(request).await?),
+        Op::StepJob(request) => answer!(caller.step_job(request, attached).await?),
+        Op::GetJob(request) => answer!(caller.get_job(request).await?),
+        Op::ListJobs(request) => answer!(caller.list_jobs(request).await?),
+        Op::PutChunk(request) => answer!(caller.put_chunk(request, attached).await?),
+        Op::SealFile(request) => answer!(caller.seal_file(request.file).await?),
+        Op::GetChunk(request) => {
+            async move { Frame::new(&Reply::new(id, Ok(())), &caller.get_chunk(request).await?) }
+                .boxed()
+        }
         Op::Arrivals(request) => answer!(with records caller.arrivals(request).await?),
     }
 }

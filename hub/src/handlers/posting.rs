@@ -65,19 +65,27 @@ impl Caller {
                 .error("the type `redaction` is reserved")
                 .hint("Use `termlink channel redact`, or another type."));
         }
+        for part in &batch.parts {
+            if let Part::Shown { metadata, .. } = part {
+                self.check_attachments(metadata).await?;
+            }
+        }
         for mentioned in batch.parts.iter().flat_map(Part::mentions) {
             self.check_peer(mentioned, false).await?;
             let peer = self.hub.known(mentioned).await?.identity;
             topic.require(&peer, Need::Read).map_err(|error| error.context("cannot mention"))?;
         }
         match topic.name.other_side(self.me.fingerprint()) {
-            Some(peer) => self.check_peer(peer, post.if_online).await,
+            Some(peer) => {
+                self.check_reads_mail(peer, &batch.parts).await?;
+                self.check_peer(peer, post.if_online).await
+            }
             None => Ok(()),
         }
     }
 
     /// Refuses a message that its addressee could never read, or is not there for.
-    async fn check_peer(&self, id: Fingerprint, must_be_online: bool) -> Result<()> {
+    pub(super) async fn check_peer(&self, id: Fingerprint, must_be_online: bool) -> Result<()> {
         let peer = self.hub.known(id).await?;
         let address = &peer.identity.address;
         if peer.identity.key == self.hub.key {

@@ -42,13 +42,11 @@ impl Caller {
         if seat.shared
             && let Some(first) = hub.get(&keys::profile(me)).await?
         {
-            for (mine, theirs) in
-                [(&mut profile.tags, first.tags), (&mut profile.capabilities, first.capabilities)]
-            {
-                mine.extend(theirs);
-                mine.sort();
-                mine.dedup();
-            }
+            // A harness that a worker runs shares its session, and must not make it seem more than a worker.
+            profile.capabilities = first.capabilities;
+            profile.tags.extend(first.tags);
+            profile.tags.sort();
+            profile.tags.dedup();
         }
         change.put(keys::profile(me), &profile);
         change.put(keys::last_seen(me), &now());

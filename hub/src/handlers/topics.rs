@@ -170,7 +170,7 @@ impl Hub {
     }
 }
 
-fn named(stored: TopicRecord, name: &Topic) -> Result<TopicRecord> {
+pub(super) fn named(stored: TopicRecord, name: &Topic) -> Result<TopicRecord> {
     if stored.name == *name {
         return Ok(stored);
     }

@@ -38,6 +38,12 @@ pub trait Store: Send + Sync {
     /// Removes one message's body and salt from storage for good.
     async fn erase(&self, topic: &Topic, offset: u64) -> Result<()>;
 
+    /// Keeps up to a chunk's bytes durably, outside the log. `name` is a plain file name.
+    async fn put_blob(&self, name: &str, content: Bytes) -> Result<()>;
+
+    /// What [`put_blob`](Self::put_blob) kept.
+    async fn get_blob(&self, name: &str) -> Result<Option<Bytes>>;
+
     /// The value under `key`.
     async fn get(&self, key: &str) -> Result<Option<Bytes>>;
 

@@ -13,6 +13,9 @@ pub(super) async fn check(store: &dyn Store) {
     a_duplicate_comes_before_a_refusal(store).await;
     a_stale_commit_stores_nothing(store).await;
     scans_match_a_model(store).await;
+    assert_eq!(store.get_blob("b").await, Ok(None));
+    store.put_blob("b", "content".into()).await.unwrap();
+    assert_eq!(store.get_blob("b").await, Ok(Some("content".into())));
     an_erasure_leaves_all_else(store).await;
 }
 

@@ -2,11 +2,13 @@
 //!
 //! Each is safe to repeat, so a client sends again whatever a broken link left unanswered.
 
+mod jobs;
 mod mail;
 mod members;
 mod sessions;
 mod topics;
 
+pub use jobs::*;
 pub use mail::*;
 pub use members::*;
 use serde::de::DeserializeOwned;
@@ -89,6 +91,14 @@ calls! {
     asks Fetch -> Listed;
     asks ReadThread -> Listed;
     asks Search -> Listed;
+
+    stores StepJob -> crate::job::Job;
+    asks GetJob -> crate::job::Job;
+    asks ListJobs -> Vec<crate::job::Job>;
+    // No message is stored by these, so silence leaves nothing in doubt.
+    asks PutChunk -> ();
+    asks SealFile -> bool;
+    asks GetChunk -> ();
 }
 
 /// Drops a request that is still waiting. Neither of the two gets a reply.

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::job::capability::{CONTACT, FOLLOW_UP, JOB};
 use crate::{Address, Fingerprint, Millis, Name};
 
 /// Puts the calling agent online for as long as this connection lasts.
@@ -12,7 +13,7 @@ pub struct Register {
     /// What peers can find it by.
     #[serde(default)]
     pub tags: Vec<Name>,
-    /// What it can do besides taking contacts.
+    /// What it [can do](crate::job::capability). An empty list restricts nothing.
     #[serde(default)]
     pub capabilities: Vec<Name>,
     /// The directory that it works in.
@@ -20,9 +21,10 @@ pub struct Register {
 }
 
 impl Register {
-    /// A session with no tags or capabilities.
+    /// A session with no tags, of an agent that takes contacts, jobs and their follow-ups.
     pub fn new(anchor: Anchor, cwd: impl Into<String>) -> Self {
-        Self { anchor, tags: Vec::new(), capabilities: Vec::new(), cwd: cwd.into() }
+        let capabilities = [CONTACT, JOB, FOLLOW_UP].iter().flat_map(|name| name.parse()).collect();
+        Self { anchor, tags: Vec::new(), capabilities, cwd: cwd.into() }
     }
 }
 

@@ -10,7 +10,7 @@ mod tests;
 mod writer;
 
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, RwLock, mpsc};
 
 use async_trait::async_trait;
@@ -25,11 +25,13 @@ use self::log::Log;
 use self::segments::Segments;
 use self::writer::{Job, Writer};
 use super::{Commit, Outcome, Scan, Signals, Store, Watch};
+use crate::files::{self, IoContext};
 
 /// A store in a directory. The caller makes sure that only one process opens it.
 pub struct Embedded {
     shared: Arc<Shared>,
     jobs: mpsc::Sender<Job>,
+    blobs: PathBuf,
 }
 
 /// What readers and the writer both use.
@@ -42,7 +44,7 @@ struct Shared {
 }
 
 impl Embedded {
-    /// Opens or makes `log/` and `index/` in `dir`, and recovers from a crash.
+    /// Opens or makes `log/`, `index/` and `blobs/` in `dir`, and recovers from a crash.
     ///
     /// Fails, changing nothing, if the log is damaged or of a newer format.
     pub fn open(dir: &Path) -> Result<Self> {
@@ -66,7 +68,10 @@ impl Embedded {
             .name("log-writer".to_owned())
             .spawn(move || writer.run(&queue))
             .map_err(|error| Code::Other.error(format!("cannot start the log writer: {error}")))?;
-        Ok(Self { shared, jobs })
+        let blobs = dir.join("blobs");
+        files::make_dir(&blobs)?;
+        files::remove_unfinished(&blobs)?;
+        Ok(Self { shared, jobs, blobs })
     }
 
     fn ask<T: Send + 'static>(
@@ -88,12 +93,24 @@ impl Store for Embedded {
 
     async fn read(&self, topic: &Topic, offsets: Range<u64>) -> Result<Vec<Record>> {
         let (shared, topic) = (self.shared.clone(), topic.clone());
-        let read = tokio::task::spawn_blocking(move || shared.read(&topic, &offsets));
-        read.await.unwrap_or_else(|_| Err(stopped()))
+        blocking(move || shared.read(&topic, &offsets)).await
     }
 
     async fn erase(&self, topic: &Topic, offset: u64) -> Result<()> {
         self.ask(|reply| Job::Erase(topic.clone(), offset, reply)).await
+    }
+
+    async fn put_blob(&self, name: &str, content: Bytes) -> Result<()> {
+        let path = self.blobs.join(name);
+        blocking(move || files::replace(&path, &content)).await
+    }
+
+    async fn get_blob(&self, name: &str) -> Result<Option<Bytes>> {
+        let path = self.blobs.join(name);
+        blocking(move || {
+            path.exists().then(|| std::fs::read(&path).map(Bytes::from).at(&path)).transpose()
+        })
+        .await
     }
 
     async fn get(&self, key: &str) -> Result<Option<Bytes>> {
@@ -136,6 +153,12 @@ impl Shared {
         }
         Ok(records)
     }
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| Err(stopped()))
 }
 
 fn stopped() -> Error {

@@ -1,0 +1,92 @@
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use termlink_client::api::Register;
+use termlink_client::job::capability;
+use termlink_client::{Name, Patience, Result, Target};
+
+use super::register::Online;
+use crate::connection::keep_flushing;
+use crate::context::Context;
+use crate::harness::Harness;
+use crate::process::Process;
+use crate::sessions::LocalSession;
+use crate::signals::Stop;
+use crate::worker::{Limits, Policy, Program, Worker};
+
+/// Let those you name start agents on this host: run a command for each of their jobs
+///
+/// The command gets the brief on stdin and TERMLINK_JOB in its environment. It reports with
+/// `termlink job report`, or by ending its output with Status, Summary and Blockers.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// The worker's name on this host
+    #[arg(long)]
+    name: Name,
+    /// An agent that may use it, or @HOST for a host and its agents; may be repeated
+    #[arg(long, value_name = "AGENT", required = true)]
+    allow: Vec<Target>,
+    /// A directory that it may work under; may be repeated [default: this one]
+    #[arg(long = "root", value_name = "DIR")]
+    roots: Vec<PathBuf>,
+    /// A tag whose jobs it takes; may be repeated
+    #[arg(long = "tag", value_name = "TAG")]
+    tags: Vec<Name>,
+    /// Run this harness headless. What follows `--` is then added to its arguments
+    #[arg(long, required_unless_present = "command")]
+    harness: Option<Harness>,
+    /// The shell command for a follow-up; without it, COMMAND is start-only
+    #[arg(long, value_name = "COMMAND", conflicts_with = "harness")]
+    resume: Option<String>,
+    /// How many jobs run at once
+    #[arg(long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u16).range(1..))]
+    max_jobs: u16,
+    /// How long one turn may run
+    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = crate::input::duration)]
+    max_time: Duration,
+    /// How much one turn may print
+    #[arg(long, value_name = "BYTES", default_value_t = 64 << 20)]
+    max_output: u64,
+    /// How many workers may stand in one chain of delegation
+    #[arg(long, value_name = "N", default_value_t = 3)]
+    max_depth: u32,
+    /// The command to run for each job
+    #[arg(last = true)]
+    command: Vec<OsString>,
+}
+
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        let (hub, mut stop) = (cx.hub()?, Stop::new()?);
+        let local = LocalSession::here(self.name.clone(), Process::anchor_of(std::process::id())?)?;
+        let _claim = local.claim(&hub)?;
+        let client = hub.connect_as(self.name.clone()).await?;
+        let dir = hub.dir().join("workers").join(self.name.as_str());
+        let policy =
+            Policy::new(&client, &dir, &self.allow, &self.roots, self.tags.clone(), self.max_depth)
+                .await?;
+        let program = Program { harness: self.harness, words: self.command, resume: self.resume };
+        let offers = [Some(capability::JOB), program.can_resume().then_some(capability::FOLLOW_UP)];
+        let capabilities = offers.into_iter().flatten().map(str::parse).collect::<Result<_>>()?;
+        let mut session = client
+            .register(Register {
+                anchor: local.anchor.clone(),
+                tags: self.tags,
+                capabilities,
+                cwd: local.cwd,
+            })
+            .await?;
+        Online::new(&client, self.name, &local.anchor).announce(cx)?;
+        tokio::spawn(keep_flushing(client.clone()));
+
+        let limits =
+            Limits { jobs: self.max_jobs.into(), time: self.max_time, output: self.max_output };
+        let worker =
+            Worker::new(client.with_patience(Patience::default()), dir, policy, program, limits);
+        let ended = async {
+            tokio::select! { () = stop.requested() => Ok(()), lost = session.lost() => Err(lost) }
+        };
+        worker.serve(ended).await
+    }
+}

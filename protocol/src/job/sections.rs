@@ -1,0 +1,55 @@
+//! Labelled sections of Markdown, as people and models write them.
+
+/// A line that may start a section.
+pub(super) struct Label<'a> {
+    /// In lower case.
+    pub(super) name: String,
+    /// What follows it on its line.
+    pub(super) rest: &'a str,
+    /// Whether it is a heading or bold, and so surely meant as a label.
+    pub(super) marked: bool,
+}
+
+impl<'a> Label<'a> {
+    /// Reads `## Name`, `**Name:** rest`, `**Name**: rest`, `Name: rest` and `- **Name:** rest`.
+    pub(super) fn of(line: &'a str) -> Option<Self> {
+        if line.starts_with("    ") || line.starts_with('\t') {
+            return None;
+        }
+        let line = line.trim();
+        let (heading, bulleted) = (line.starts_with('#'), without_bullet(line).is_some());
+        let text = line.trim_start_matches('#').trim_start();
+        let text = without_bullet(text).unwrap_or(text);
+        let bold = ["**", "__"].into_iter().find(|mark| text.starts_with(mark));
+        let (name, rest) = match (text.split_once(':'), bold) {
+            (Some((name, rest)), Some(mark)) if !name.ends_with(mark) => {
+                (name, rest.strip_prefix(mark).unwrap_or(rest))
+            }
+            (Some(parts), _) => parts,
+            (None, _) if heading || bold.is_some_and(|mark| text.ends_with(mark)) => (text, ""),
+            (None, _) => return None,
+        };
+        let name = name.trim_matches(['*', '_', '#', ' ']).to_lowercase().replace(['_', '-'], " ");
+        Some(Self { name, rest: rest.trim(), marked: heading || (bold.is_some() && !bulleted) })
+    }
+}
+
+/// The text of a list item, if `line` is one.
+pub(super) fn without_bullet(line: &str) -> Option<&str> {
+    let numbered = line.trim_start_matches(|c: char| c.is_ascii_digit());
+    let rest = if numbered.len() < line.len() {
+        numbered.strip_prefix(['.', ')'])
+    } else {
+        line.strip_prefix(['-', '*', '+', '•'])
+    };
+    rest?.strip_prefix(' ').map(str::trim_start)
+}
+
+pub(super) fn is_fence(line: &str) -> bool {
+    line.starts_with("```") || line.starts_with("~~~")
+}
+
+/// Text with one kind of line ending, and no byte order mark.
+pub(super) fn plain(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
+}
