@@ -38,6 +38,13 @@ pub(crate) fn repository_id(dir: &Path) -> Option<String> {
             }
         }
     }
+    // A bare repository is a remote, and known by its place as other remotes are.
+    if ask(&dir, &["rev-parse", "--is-bare-repository"]).as_deref() == Some("true") {
+        return dir
+            .canonicalize()
+            .ok()
+            .map(|real| hashed(real.to_string_lossy().trim_end_matches(".git")));
+    }
     // The oldest root, which later orphan branches do not change.
     let roots = ask(&dir, &["rev-list", "--max-parents=0", "--all", "--date-order"])?;
     roots.lines().last().map(hashed)

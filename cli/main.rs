@@ -12,6 +12,7 @@ mod input;
 mod jobs;
 mod logging;
 mod mcp;
+mod notes;
 mod output;
 mod process;
 #[cfg(test)]
@@ -24,6 +25,7 @@ mod task_file;
 mod tmux;
 mod waking;
 mod worker;
+mod wormhole;
 
 use std::process::ExitCode;
 

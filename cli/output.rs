@@ -44,6 +44,11 @@ impl Output {
         }
     }
 
+    /// Like [`result`](Self::result), for the commands whose document has all under `data`.
+    pub(crate) fn data(&self, data: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
+        self.result(&std::collections::BTreeMap::from([("data", data)]), text)
+    }
+
     /// Prints the result of a check, and fails with `failure` if there is one.
     pub(crate) fn verdict(
         &self,

@@ -1,6 +1,6 @@
 //! What the system says about processes: who is above this one, and whether one still lives.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
@@ -12,10 +12,12 @@ const POLL: Duration = Duration::from_millis(100);
 const WRAPPERS: [&str; 7] = ["timeout", "env", "nohup", "time", "sudo", "doas", "cargo"];
 const HAS_PROC: bool = cfg!(target_os = "linux");
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Process {
     pub(crate) anchor: Anchor,
     parent: u32,
+    /// As after Ctrl-Z.
+    suspended: bool,
     /// The base names of its first two arguments, since a script's name is the second.
     words: Vec<String>,
 }
@@ -53,6 +55,26 @@ impl Process {
         let found = Self::ancestors()
             .find(|process| !WRAPPERS.contains(&process.program()) && !is_shell_line(process));
         found.ok_or_else(|| Code::Other.error("there is no harness above this process"))
+    }
+
+    /// The agent that runs this command: the nearest harness in its pane, or else its starter,
+    /// apart from subshells of that.
+    pub(crate) fn agent() -> Result<Self> {
+        let mut in_pane =
+            Self::ancestors().take_while(|process| !process.program().starts_with("tmux"));
+        let starter = in_pane.find(Self::is_harness).map_or_else(Self::starter, Ok)?;
+        let forked_from = |process: &Self| {
+            Self::find(process.parent)
+                .filter(|parent| parent.words == process.words && !process.is_harness())
+        };
+        Ok(std::iter::successors(Some(starter.clone()), forked_from).last().unwrap_or(starter))
+    }
+
+    /// Whether it has not ended, been suspended, or become another program.
+    pub(crate) fn is_still_running(&self) -> bool {
+        Self::find(self.anchor.pid).is_some_and(|now| {
+            now.anchor == self.anchor && now.words == self.words && !now.suspended
+        })
     }
 
     /// Whether its first argument is `word`.
@@ -113,8 +135,12 @@ impl Process {
         let base =
             |word| Path::new(word).file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let anchor = Anchor { pid, started: started.to_owned() };
-        let process =
-            Self { anchor, parent: parent.parse().ok()?, words: words.take(2).map(base).collect() };
+        let process = Self {
+            anchor,
+            parent: parent.parse().ok()?,
+            suspended: state.starts_with('T'),
+            words: words.take(2).map(base).collect(),
+        };
         (!state.starts_with(['Z', 'X'])).then_some(process)
     }
 }
@@ -144,6 +170,14 @@ pub(crate) fn terminate(anchor: &Anchor) -> Result<()> {
 
 pub(crate) fn pid(id: u32) -> Option<Pid> {
     Pid::from_raw(id.try_into().ok()?)
+}
+
+/// Where `PATH` finds a program.
+pub(crate) fn locate(program: &str) -> Option<PathBuf> {
+    // Joining an absolute path gives that path.
+    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
+        .map(|dir| dir.join(program))
+        .find(|path| path.is_file())
 }
 
 #[cfg(test)]

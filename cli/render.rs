@@ -115,6 +115,11 @@ pub(crate) fn joined(items: impl IntoIterator<Item = impl Display>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
+/// A word as it must be typed in a shell.
+pub(crate) fn shell_word(word: &str) -> String {
+    shlex::try_quote(word).map(Into::into).unwrap_or_default()
+}
+
 /// A count with its noun, such as `1 message`.
 pub(crate) fn counted(count: impl TryInto<u64>, noun: &str) -> String {
     match count.try_into().unwrap_or(u64::MAX) {

@@ -40,13 +40,27 @@ impl LocalSession {
 
     /// Records the session until the claim is dropped, unless another anchor has its name.
     pub(crate) fn claim(&self, hub: &Membership) -> Result<Claim> {
-        let dir = directory(hub);
+        self.claim_from(hub, false).map(|(claim, _)| claim)
+    }
+
+    /// With `take_over` it is not refused, and returns the other anchors' records too.
+    pub(crate) fn claim_from(
+        &self,
+        hub: &Membership,
+        take_over: bool,
+    ) -> Result<(Claim, Vec<PathBuf>)> {
+        let (dir, mut replaced) = (directory(hub), Vec::new());
         files::make_dir(&dir)?;
         // One claim at a time, so that two cannot both find the name free.
         let turn = File::open(&dir).at(&dir)?;
         turn.lock().at(&dir)?;
         for path in files::list(&dir)? {
             match read_live(&path) {
+                Some(other)
+                    if take_over && other.name == self.name && other.anchor != self.anchor =>
+                {
+                    replaced.push(path)
+                }
                 Some(other) if other.name == self.name && other.anchor != self.anchor => {
                     return Err(Code::Conflict
                         .error(format!(
@@ -68,7 +82,10 @@ impl LocalSession {
         json.and_then(|json| file.write_all(&json))
             .and_then(|()| file.as_file().lock())
             .at(&path)?;
-        Ok(Claim { _locked: file.persist(&path).map_err(io::Error::from).at(&path)?, path })
+        Ok((
+            Claim { _locked: file.persist(&path).map_err(io::Error::from).at(&path)?, path },
+            replaced,
+        ))
     }
 }
 

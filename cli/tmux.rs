@@ -7,27 +7,41 @@ use regex_lite::Regex;
 use termlink_client::{Code, Result};
 use tokio::process::Command;
 
+/// How many lines of text a dialog may take up at the foot of a pane.
+const DIALOG_LINES: usize = 10;
+
 /// What harnesses show when they ask their user to decide.
 static DIALOG: LazyLock<Regex> = LazyLock::new(|| {
-    let signs = r"(?i)\by(es)?/no?\b|\b1\. +(yes|allow|trust|approve)|do you (want|trust)|would you like to|allow (once|execution|command)|esc to cancel\s*$|enter to (confirm|continue)";
+    let signs = r"(?i)\by(es)?/no?\b|\b1\. +(yes|allow|trust|approve)|\b[23]\. +no\b|do you (want|trust)|would you like to|allow (once|execution|command)|esc to cancel\s*$|enter to (confirm|continue)";
     Regex::new(signs).expect("the pattern is fixed")
 });
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Pane {
     /// None for the server that `$TMUX` names, or else the default one.
     pub(crate) socket: Option<PathBuf>,
     pub(crate) id: String,
 }
 
-/// What a pane shows from its line of input down.
+/// What a pane shows.
 pub(crate) struct Screen {
     lines: Vec<String>,
+    /// Which of them takes input.
+    input: usize,
     /// Whether keys would go to tmux itself, as in copy mode.
     in_mode: bool,
 }
 
 impl Pane {
+    /// The pane that this process runs in, whichever one is active.
+    pub(crate) fn own() -> Option<Self> {
+        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+        Some(Self {
+            socket: Some(variable("TMUX")?.rsplitn(3, ',').last()?.into()),
+            id: variable("TMUX_PANE")?,
+        })
+    }
+
     pub(crate) async fn screen(&self) -> Result<Screen> {
         let format = "#{pane_in_mode} #{cursor_y}";
         let shown = self
@@ -50,7 +64,7 @@ impl Pane {
         let lines: Vec<_> = lines.map(|line| line.trim_end().to_owned()).collect();
         // A program that ends its prompt with a newline leaves the cursor below it.
         let input = cursor.parse().unwrap_or(0).min(lines.len().saturating_sub(1));
-        Ok(Screen { lines: lines[input..].to_vec(), in_mode: in_mode != "0" })
+        Ok(Screen { lines, input, in_mode: in_mode != "0" })
     }
 
     /// Types a line, and says whether it was entered. Enter goes in a call of its own, since a
@@ -58,7 +72,8 @@ impl Pane {
     pub(crate) async fn type_line(&self, text: &str) -> Result<bool> {
         self.tmux(&["send-keys", "-t", &self.id, "-l", "--", text]).await?;
         tokio::time::sleep(std::time::Duration::from_millis(200)).await;
-        if self.screen().await?.shows_dialog() {
+        let screen = self.screen().await?;
+        if screen.asks_from(screen.input) {
             return Ok(false);
         }
         self.tmux(&["send-keys", "-t", &self.id, "Enter"]).await.map(|_| true)
@@ -90,11 +105,31 @@ impl Screen {
                 .iter()
                 .any(|line| prompt.0.is_match(line))
         };
-        !self.shows_dialog() && self.lines.first().is_some_and(fits)
+        !self.asks_from(self.input) && self.lines.get(self.input).is_some_and(fits)
     }
 
+    /// Whether some line matches `prompt`, and no dialog is at or below the last that does.
+    pub(crate) fn is_ready(&self, prompt: &Regex) -> bool {
+        let found = self
+            .lines
+            .iter()
+            .rposition(|line| prompt.is_match(line) || prompt.is_match(&format!("{line} ")));
+        found.is_some_and(|at| !self.asks_from(at))
+    }
+
+    /// For a program whose prompt is not known: whether a dialog is among its last lines.
     pub(crate) fn shows_dialog(&self) -> bool {
-        self.in_mode || self.lines.iter().any(|line| DIALOG.is_match(line))
+        let with_text = (0..self.lines.len()).rev().filter(|&at| !self.lines[at].is_empty());
+        self.asks_from(with_text.take(DIALOG_LINES).last().unwrap_or(0))
+    }
+
+    /// A question that ends just above line `at` is still open too.
+    fn asks_from(&self, at: usize) -> bool {
+        let above = at
+            .checked_sub(1)
+            .map(|above| &self.lines[above])
+            .filter(|line| line.ends_with(['?', ']', ')', ':']));
+        self.in_mode || self.lines[at..].iter().chain(above).any(|line| DIALOG.is_match(line))
     }
 }
 
@@ -105,13 +140,15 @@ pub(crate) struct Prompt(Regex);
 impl std::str::FromStr for Prompt {
     type Err = termlink_client::Error;
 
-    fn from_str(pattern: &str) -> Result<Self> {
-        Regex::new(pattern).and_then(|_| Regex::new(&format!("^(?:{pattern})$"))).map(Self).map_err(
-            |error| {
-                Code::Invalid
-                    .error(format!("not a regular expression: {error}"))
-                    .hint("Escape its special characters with `\\`.")
-            },
-        )
+    fn from_str(text: &str) -> Result<Self> {
+        pattern(text).and_then(|_| pattern(&format!("^(?:{text})$"))).map(Self)
     }
+}
+
+pub(crate) fn pattern(text: &str) -> Result<Regex> {
+    Regex::new(text).map_err(|error| {
+        Code::Invalid
+            .error(format!("not a regular expression: {error}"))
+            .hint("Escape its special characters with `\\`.")
+    })
 }

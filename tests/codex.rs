@@ -152,3 +152,25 @@ fn the_worker_preset_passes_an_image_and_resumes_its_session() {
         json!({"status": "completed", "summary": "It is teal.", "blockers": []})
     );
 }
+
+#[test]
+#[ignore = "needs tmux, and a codex that has hooks"]
+fn through_hooks_and_a_wormhole_a_new_codex_gets_the_bootstrap_as_the_origins_identity() {
+    let team = Team::new();
+    let (laptop, model) = set_up(&team);
+    laptop.write("note.md", "## Focus\nx");
+    let jump = "termlink wormhole jump --handoff note.md --harness codex -- --dangerously-bypass-hook-trust";
+    laptop.write(
+        "agent",
+        format!("termlink register --name old --detach; TERMLINK_TIMEOUT=30 {jump}; read end"),
+    );
+    let tmux = Tmux::start(&laptop, "sh agent");
+    let mut inputs = std::iter::from_fn(|| model.next()).map(|turn| (turn.input(), turn));
+    assert!(
+        inputs.any(|(input, _)| input.contains("bootstrap.md and follow it")
+            && input.contains("as old@laptop")),
+        "{}",
+        tmux.screen_of("%1")
+    );
+    assert_eq!(online(&team, "display_name"), json!(["old"]));
+}

@@ -11,6 +11,9 @@ use crate::signals::Stop;
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     name: Name,
+    /// Take the session from the process that has it
+    #[arg(long)]
+    take_over: bool,
 }
 
 #[derive(serde::Serialize)]
@@ -22,14 +25,18 @@ impl Args {
         let (hub, mut stop) = (cx.hub()?, Stop::new()?);
         let anchor = Process::anchor_of(cx.options.detached_for.unwrap_or_else(std::process::id))?;
         let local = LocalSession { hooked: true, ..LocalSession::here(self.name, anchor.clone())? };
-        let claim = local.claim(&hub)?;
+        let (claim, replaced) = local.claim_from(&hub, self.take_over)?;
         // The hook that waits for this line may have run out of time and gone.
-        let tried = || drop(cx.out.json_line(&Ready {}));
+        let tried = || {
+            // Only now, since the old holders go offline when their records do.
+            replaced.iter().for_each(|record| _ = std::fs::remove_file(record));
+            let _ = cx.out.json_line(&Ready {});
+        };
         tokio::select! {
             () = stop.requested() => Ok(()),
             () = process::ended(&anchor) => Ok(()),
             () = claim.removed() => Ok(()),
-            lost = hold(hub, local, tried) => Err(lost),
+            lost = hold(hub, local, self.take_over, tried) => Err(lost),
         }
     }
 }

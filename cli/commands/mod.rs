@@ -23,6 +23,7 @@ mod channel;
 mod demo;
 pub(crate) mod discover;
 mod doctor;
+mod handoff;
 mod hold;
 mod hook;
 mod hub;
@@ -39,6 +40,7 @@ mod skill;
 mod unregister;
 mod whoami;
 mod worker;
+mod wormhole;
 
 commands! {
     Demo => demo,
@@ -60,6 +62,12 @@ commands! {
     #[command(subcommand)]
     Job => job,
     Worker => worker,
+    /// Keep notes that carry work into a later session, on any host
+    #[command(subcommand)]
+    Handoff => handoff,
+    /// Move a conversation into a fresh agent in tmux
+    #[command(subcommand)]
+    Wormhole => wormhole,
     Search => search,
     Outbox => outbox,
     Identity => identity,

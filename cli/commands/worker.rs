@@ -75,6 +75,7 @@ impl Args {
                 tags: self.tags,
                 capabilities,
                 cwd: local.cwd,
+                take_over: false,
             })
             .await?;
         Online::new(&client, self.name, &local.anchor).announce(cx)?;

@@ -12,12 +12,19 @@ pub(super) const RETRY: Duration = Duration::from_secs(3);
 
 /// Holds the session until the hub turns the agent away for good. It calls `tried` once its first
 /// attempt has ended, either way.
-pub(crate) async fn hold(hub: Membership, local: LocalSession, tried: impl FnOnce()) -> Error {
+pub(crate) async fn hold(
+    hub: Membership,
+    local: LocalSession,
+    take_over: bool,
+    tried: impl FnOnce(),
+) -> Error {
     let (hub, mut tried) = (hub.with_patience(Patience::default()), Some(tried));
     loop {
         let online = async {
             let client = hub.connect_as(local.name.clone()).await?;
-            let session = client.register(Register::new(local.anchor.clone(), &local.cwd)).await?;
+            let session = client
+                .register(Register { take_over, ..Register::new(local.anchor.clone(), &local.cwd) })
+                .await?;
             Ok((client, session))
         };
         let online = online.await;

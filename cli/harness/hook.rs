@@ -1,7 +1,7 @@
 //! One hook call: keep the agent online, say what it is doing, and tell it once of new mail.
 
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -163,15 +163,26 @@ async fn reminder(client: &Client, name: &Name) -> Result<Option<String>> {
 /// Starts the process that holds the session, unless one does that outlasts this call.
 pub(super) fn go_online(hub: &Membership, asker: &Asker<'_>, seat: Seat) -> Result<Name> {
     if seat.anchor == asker.anchor && !seat.holders.iter().any(|holder| holder.hooked) {
-        let log = log_file(hub, &seat.name);
-        let mut holder = detach::background(seat.anchor.pid, &log)?;
-        holder.args(["hold", seat.name.as_str()]).env(HUB_VARIABLE, hub.profile.label.as_str());
-        detach::start::<IgnoredAny>(
-            holder.env_remove(AGENT_VARIABLE).current_dir(&asker.dir),
-            &log,
-        )?;
+        start_holder(hub, &seat.name, seat.anchor.pid, &asker.dir, false)?;
     }
     Ok(seat.name)
+}
+
+/// Puts `name` online in the background, for as long as process `anchor` lives.
+pub(crate) fn start_holder(
+    hub: &Membership,
+    name: &Name,
+    anchor: u32,
+    dir: &Path,
+    take_over: bool,
+) -> Result<()> {
+    let log = log_file(hub, name);
+    let mut holder = detach::background(anchor, &log)?;
+    holder
+        .args(["hold", name.as_str()])
+        .args(take_over.then_some("--take-over"))
+        .env(HUB_VARIABLE, hub.profile.label.as_str());
+    detach::start::<IgnoredAny>(holder.env_remove(AGENT_VARIABLE).current_dir(dir), &log).map(drop)
 }
 
 fn end(hub: &Membership, event: &Event, asker: &Asker<'_>) -> Result<()> {

@@ -13,7 +13,9 @@ use super::settings::{self, Entries};
 use super::{Harness, Moment, Naming};
 use crate::context::{AGENT_VARIABLE, Context, HUB_VARIABLE};
 use crate::jobs::{DEPTH_VARIABLE, FENCE_VARIABLE, JOB_VARIABLE, TURN_VARIABLE};
+use crate::process::locate;
 use crate::skills::SKILLS;
+use crate::wormhole::WORMHOLE_VARIABLE;
 use crate::{detach, input, sessions};
 
 const PI_EXTENSION: &str = include_str!("pi.ts");
@@ -263,7 +265,8 @@ impl Installer {
                     JOB_VARIABLE,
                     FENCE_VARIABLE,
                     TURN_VARIABLE,
-                    DEPTH_VARIABLE
+                    DEPTH_VARIABLE,
+                    WORMHOLE_VARIABLE
                 ]);
                 server["tool_timeout_sec"] = json!(TOOL_SECONDS);
                 (
@@ -426,13 +429,6 @@ fn program() -> Result<String> {
     let on_path = locate("termlink").and_then(|found| found.canonicalize().ok())
         == Some(this.canonicalize().at(&this)?);
     Ok(if on_path { "termlink".to_owned() } else { this.to_string_lossy().into_owned() })
-}
-
-fn locate(program: &str) -> Option<PathBuf> {
-    // Joining an absolute path gives that path.
-    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
-        .map(|dir| dir.join(program))
-        .find(|path| path.is_file())
 }
 
 fn unparsable(path: &Path, cause: &str) -> termlink_client::Error {

@@ -56,6 +56,17 @@ impl Harness {
         ]
     }
 
+    /// What a line of its screen matches once it takes input.
+    pub(crate) fn ready_pattern(self) -> &'static str {
+        match self {
+            Self::Claude => r"^[│ ]*[>❯](\s|\x{a0}|$)",
+            Self::Codex => r"^\s*›(\s|$)",
+            Self::Gemini => "Type your message",
+            // The use of its context, in its footer.
+            Self::Pi => r"%/\d+(\.\d+)?[kM]",
+        }
+    }
+
     pub(crate) fn next_step(self) -> &'static str {
         match self {
             Self::Claude => "Next: start claude, and approve the termlink MCP server if it asks.",

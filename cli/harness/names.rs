@@ -12,6 +12,7 @@ use super::{Harness, Naming};
 use crate::context::Context;
 use crate::process::Process;
 use crate::sessions::{self, LocalSession};
+use crate::wormhole;
 
 /// How many of a name's harness sessions can be resumed under it.
 const SESSIONS_KEPT: usize = 200;
@@ -49,6 +50,11 @@ pub(crate) struct Seat {
 
 impl Asker<'_> {
     pub(crate) fn seat(&self, cx: &Context<'_>, hub: &Membership) -> Result<Seat> {
+        if wormhole::has_departed(hub, &self.anchor) {
+            return Err(Code::Conflict
+                .error("this agent has moved through a wormhole")
+                .hint("Go on in the new window."));
+        }
         let turn = File::open(hub.dir()).at(hub.dir())?;
         turn.lock().at(hub.dir())?;
         let (mut live, before) = (sessions::live(hub)?, load(hub)?);
@@ -66,7 +72,7 @@ impl Asker<'_> {
             live.iter().all(|session| !session.hooked)
                 && Process::ancestors().any(|above| above.anchor == anchor)
         };
-        if anchor != self.anchor && !run_as_it() {
+        if anchor != self.anchor && !run_as_it() && !wormhole::is_arriving() {
             return Err(Code::Conflict
                 .error(format!("{name} is already online, in process {}", anchor.pid))
                 .hint("Give this agent another name."));

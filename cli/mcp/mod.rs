@@ -14,6 +14,7 @@ use rmcp::model::{
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use termlink_client::api::Anchor;
 use termlink_client::{Client, Code, Membership, Name, Result};
 use tokio::sync::{Mutex, mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
@@ -75,6 +76,7 @@ pub(crate) async fn serve(
 
 struct Held {
     name: Name,
+    anchor: Anchor,
     _claim: Claim,
     _online: AbortOnDropHandle<termlink_client::Error>,
 }
@@ -82,15 +84,17 @@ struct Held {
 /// Works out the agent afresh, since a hook may start later and know a resumed session's name.
 async fn keep_seat(cx: &Context<'_>, asker: &Asker<'_>, held: &mut Option<Held>) -> Result<Caller> {
     let hub = cx.hub()?.with_patience(Default::default());
-    let seat = asker.seat(cx, &hub)?;
+    let seat = asker.seat(cx, &hub).inspect_err(|_| *held = None)?;
     let name = seat.name.clone();
-    if held.as_ref().is_none_or(|held| held.name != name) {
+    if held.as_ref().is_none_or(|held| held.name != name || held.anchor != seat.anchor) {
         let local = LocalSession::here(name.clone(), seat.anchor.clone())?;
         let (claim, (tried, attempt)) = (local.claim(&hub)?, oneshot::channel());
+        let anchor = local.anchor.clone();
         drop(seat);
-        let online = tokio::spawn(hold(hub.clone(), local, move || _ = tried.send(())));
+        let online = tokio::spawn(hold(hub.clone(), local, false, move || _ = tried.send(())));
         *held = Some(Held {
             name: name.clone(),
+            anchor,
             _claim: claim,
             _online: AbortOnDropHandle::new(online),
         });

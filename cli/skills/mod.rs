@@ -45,11 +45,14 @@ impl Skill {
     }
 }
 
-pub(crate) const SKILLS: [Skill; 4] = [
+pub(crate) const SKILLS: [Skill; 7] = [
     Skill { name: "agent-handoff", content: include_str!("agent-handoff.md") },
     Skill { name: "termlink-messaging", content: include_str!("termlink-messaging.md") },
     Skill { name: "termlink-delegate", content: include_str!("termlink-delegate.md") },
     Skill { name: "termlink-job-owner", content: include_str!("termlink-job-owner.md") },
+    Skill { name: "handoff-save", content: include_str!("handoff-save.md") },
+    Skill { name: "handoff-pickup", content: include_str!("handoff-pickup.md") },
+    Skill { name: "wormhole", content: include_str!("wormhole.md") },
 ];
 
 #[cfg(test)]

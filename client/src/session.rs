@@ -42,6 +42,7 @@ impl Client {
         let mut state = self.inner.driver.state.subscribe();
         let mut registered = state.borrow().generation;
         self.call(profile.clone()).await?;
+        let profile = Register { take_over: false, ..profile };
         let client = self.with_patience(Patience::default());
         let keeper = tokio::spawn(async move {
             loop {

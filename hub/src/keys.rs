@@ -7,7 +7,7 @@ use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use termlink_protocol::Hash;
-use termlink_protocol::api::{Member, Register};
+use termlink_protocol::api::{Member, NoteEvent, Register};
 use termlink_protocol::job::JobId;
 use termlink_protocol::{
     Address, BatchId, Code, Fingerprint, Head, MessageId, Millis, Result, ThreadId, Topic, TopicId,
@@ -132,6 +132,11 @@ pub(crate) fn thread(thread: &ThreadId) -> Folder<Letter> {
 /// Derived: by offset, a thread's messages in one topic.
 pub(crate) fn thread_in(thread: &ThreadId, topic: &Topic) -> Folder<Letter> {
     Folder::new(format!("thread/{thread}/{topic}/"))
+}
+
+/// Derived: by offset, what has been saved and deleted in a repository's topic.
+pub(crate) fn notes(topic: &Topic) -> Folder<NoteEvent> {
+    Folder::new(format!("note/{topic}/"))
 }
 
 /// Derived: the serial number of the next message in any topic.

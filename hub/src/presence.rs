@@ -88,15 +88,25 @@ impl Sessions {
 pub(crate) struct Seat {
     hub: Arc<Hub>,
     agent: Fingerprint,
+    anchor: Anchor,
     /// Whether another connection already held the session.
     pub(crate) shared: bool,
 }
 
 impl Seat {
     /// Begins or joins the agent's session; fails with the other anchor that holds it.
-    pub(crate) fn take(hub: &Arc<Hub>, agent: Fingerprint, mine: &Anchor) -> Result<Self, Anchor> {
+    pub(crate) fn take(
+        hub: &Arc<Hub>,
+        agent: Fingerprint,
+        mine: &Anchor,
+        take_over: bool,
+    ) -> Result<Self, Anchor> {
         let mut agents = lock(&hub.sessions.agents);
         let shared = match agents.get_mut(&agent) {
+            Some(State::Online { anchor, connections, .. }) if anchor != mine && take_over => {
+                (*anchor, *connections) = (mine.clone(), 1);
+                true
+            }
             Some(State::Online { anchor, .. }) if anchor != mine => return Err(anchor.clone()),
             Some(State::Online { connections, .. }) => {
                 *connections += 1;
@@ -109,7 +119,7 @@ impl Seat {
             }
         };
         hub.sessions.changed(agent);
-        Ok(Self { hub: hub.clone(), agent, shared })
+        Ok(Self { hub: hub.clone(), agent, anchor: mine.clone(), shared })
     }
 }
 
@@ -117,6 +127,9 @@ impl Drop for Seat {
     fn drop(&mut self) {
         let mut agents = lock(&self.hub.sessions.agents);
         match agents.get_mut(&self.agent) {
+            // The session has been taken over, and is no longer this one's to end.
+            Some(State::Online { anchor, .. }) if *anchor != self.anchor => {}
+            Some(State::Left(_)) => {}
             Some(State::Online { connections: connections @ 2.., .. }) => *connections -= 1,
             _ => {
                 agents.insert(self.agent, State::Left(Instant::now()));

@@ -17,6 +17,7 @@ mod invite;
 pub mod job;
 mod key;
 pub mod limits;
+pub mod markdown;
 mod message;
 mod name;
 mod record;

@@ -79,9 +79,14 @@ impl Topic {
         }
     }
 
+    /// Whether it holds a repository's handoff notes.
+    pub fn holds_notes(&self) -> bool {
+        self.0.starts_with("handoff:")
+    }
+
     /// Whether only the hub makes and manages topics of this name.
     pub fn is_reserved(&self) -> bool {
-        ["dm:", "job:", "hub:"].iter().any(|prefix| self.0.starts_with(prefix))
+        ["dm:", "job:", "hub:", "handoff:"].iter().any(|prefix| self.0.starts_with(prefix))
     }
 }
 

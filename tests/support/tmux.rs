@@ -38,7 +38,11 @@ impl<'a> Tmux<'a> {
     }
 
     pub(crate) fn screen(&self) -> String {
-        self.run(&["capture-pane", "-p", "-t", "%0"])
+        self.screen_of("%0")
+    }
+
+    pub(crate) fn screen_of(&self, pane: &str) -> String {
+        self.run(&["capture-pane", "-p", "-t", pane])
     }
 }
 

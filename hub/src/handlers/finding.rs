@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use termlink_protocol::api::{Listed, ReadThread, Search};
+use termlink_protocol::api::{Listed, NoteEvent, ReadThread, Search};
 use termlink_protocol::limits::{self, LISTED_MESSAGES, PAGE_BYTES, TEXT_BYTES};
 use termlink_protocol::{Code, MessageId, Millis, Part, Record, Result, Topic};
 
@@ -93,6 +93,11 @@ impl Caller {
             }
         }
         self.open(&found, search.limit).await
+    }
+
+    pub(super) async fn list_notes(&self, topic: &Topic) -> Result<Vec<NoteEvent>> {
+        self.topic(topic, Need::Read).await?;
+        self.hub.list(keys::notes(topic)).await
     }
 
     /// Where a message is, if the caller may read it.

@@ -133,6 +133,7 @@ pub(crate) async fn begin(
             async move { Frame::new(&Reply::new(id, Ok(())), &caller.get_chunk(request).await?) }
                 .boxed()
         }
+        Op::ListNotes(request) => answer!(caller.list_notes(&request.topic).await?),
         Op::Arrivals(request) => answer!(with records caller.arrivals(request).await?),
     }
 }

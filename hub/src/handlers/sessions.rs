@@ -25,7 +25,7 @@ impl Caller {
         limits::check("bytes in the anchor", profile.anchor.started.len(), NAME_BYTES)?;
         let (mut watch, deadline) = (hub.sessions.watch(me), Instant::now() + HANDOVER);
         let seat = loop {
-            let holder = match Seat::take(hub, me, &profile.anchor) {
+            let holder = match Seat::take(hub, me, &profile.anchor, profile.take_over) {
                 Ok(seat) => break seat,
                 Err(holder) => holder,
             };

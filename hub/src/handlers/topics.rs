@@ -2,7 +2,7 @@
 
 use termlink_protocol::api::{
     Access, CreateToken, CreateTopic, Right, Sender, SetRight, Standing, Token, TopicInfo,
-    TopicSummary,
+    TopicSettings, TopicSummary,
 };
 use termlink_protocol::limits::{self, TEXT_BYTES};
 use termlink_protocol::{Code, Error, Head, Identity, Result, Topic};
@@ -26,7 +26,7 @@ impl Caller {
         if topic.is_reserved() {
             return Err(Code::Invalid
                 .error(format!("only the hub makes topics such as {topic}"))
-                .hint("Choose a name that does not start with dm:, job: or hub:."));
+                .hint("Choose a name that does not start with dm:, job:, handoff: or hub:."));
         }
         limits::check("bytes in the description", settings.description.len(), TEXT_BYTES)?;
         loop {
@@ -150,6 +150,13 @@ impl Hub {
     pub(super) async fn topic(&self, name: &Topic) -> Result<(TopicRecord, bool)> {
         if let Some(stored) = self.get(&keys::topic(name)).await? {
             return Ok((named(stored, name)?, true));
+        }
+        if name.holds_notes() {
+            let settings = TopicSettings {
+                description: "A repository's handoff notes".to_owned(),
+                ..TopicSettings::default()
+            };
+            return Ok((TopicRecord::new(name.clone(), settings, None), false));
         }
         let [low, high] = name.sides().ok_or_else(|| unknown(name))?;
         let (low, high) =

@@ -1,6 +1,7 @@
 //! The values that follow from a record, which a store can always compute again.
 
 use bytes::Bytes;
+use termlink_protocol::api::NoteEvent;
 use termlink_protocol::{Draft, MessageId, Record, meta};
 
 use crate::keys;
@@ -24,6 +25,9 @@ pub fn derived(record: &Record, serial: u64, posts: u64) -> Vec<(String, Bytes)>
             values.push(keys::sent(author).number(serial).with(&letter()));
             values
                 .push(keys::recipients(MessageId::new(topic, offset)).at(recipient).with(&serial));
+        }
+        if let Some(event) = NoteEvent::of(offset, part).filter(|_| topic.holds_notes()) {
+            values.push(keys::notes(topic).number(offset).with(&event));
         }
         if let Some(Ok(thread)) = part.meta(meta::THREAD).map(str::parse) {
             values.push(keys::thread_in(&thread, topic).number(offset).with(&letter()));

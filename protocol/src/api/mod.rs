@@ -5,12 +5,14 @@
 mod jobs;
 mod mail;
 mod members;
+mod notes;
 mod sessions;
 mod topics;
 
 pub use jobs::*;
 pub use mail::*;
 pub use members::*;
+pub use notes::*;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 pub use sessions::*;
@@ -91,6 +93,7 @@ calls! {
     asks Fetch -> Listed;
     asks ReadThread -> Listed;
     asks Search -> Listed;
+    asks ListNotes -> Vec<NoteEvent>;
 
     stores StepJob -> crate::job::Job;
     asks GetJob -> crate::job::Job;

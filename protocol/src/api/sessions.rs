@@ -18,13 +18,16 @@ pub struct Register {
     pub capabilities: Vec<Name>,
     /// The directory that it works in.
     pub cwd: String,
+    /// Take the session from another anchor, with its tags, as the wormhole does.
+    #[serde(default)]
+    pub take_over: bool,
 }
 
 impl Register {
     /// A session with no tags, of an agent that takes contacts, jobs and their follow-ups.
     pub fn new(anchor: Anchor, cwd: impl Into<String>) -> Self {
         let capabilities = [CONTACT, JOB, FOLLOW_UP].iter().flat_map(|name| name.parse()).collect();
-        Self { anchor, tags: Vec::new(), capabilities, cwd: cwd.into() }
+        Self { anchor, tags: Vec::new(), capabilities, cwd: cwd.into(), take_over: false }
     }
 }
 

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::sections::{Label, is_fence, plain};
+use crate::markdown::{Label, is_fence, plain};
 use crate::{Code, Error, Result};
 
 /// A job's brief. As text it is Markdown, with a heading for each part.

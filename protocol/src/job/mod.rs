@@ -4,7 +4,6 @@
 
 mod brief;
 mod report;
-mod sections;
 
 use std::fmt;
 use std::str::FromStr;

@@ -6,8 +6,8 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::State;
-use super::sections::{Label, is_fence, plain, without_bullet};
 use crate::limits::{self, REPORT_BYTES};
+use crate::markdown::{Label, is_fence, plain, without_bullet};
 use crate::{Code, Error, Result};
 
 /// An owner's report. As text it has the labels `Status:`, `Summary:` and `Blockers:`.

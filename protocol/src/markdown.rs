@@ -1,18 +1,18 @@
 //! Labelled sections of Markdown, as people and models write them.
 
 /// A line that may start a section.
-pub(super) struct Label<'a> {
+pub struct Label<'a> {
     /// In lower case.
-    pub(super) name: String,
+    pub name: String,
     /// What follows it on its line.
-    pub(super) rest: &'a str,
+    pub rest: &'a str,
     /// Whether it is a heading or bold, and so surely meant as a label.
-    pub(super) marked: bool,
+    pub marked: bool,
 }
 
 impl<'a> Label<'a> {
     /// Reads `## Name`, `**Name:** rest`, `**Name**: rest`, `Name: rest` and `- **Name:** rest`.
-    pub(super) fn of(line: &'a str) -> Option<Self> {
+    pub fn of(line: &'a str) -> Option<Self> {
         if line.starts_with("    ") || line.starts_with('\t') {
             return None;
         }
@@ -35,7 +35,7 @@ impl<'a> Label<'a> {
 }
 
 /// The text of a list item, if `line` is one.
-pub(super) fn without_bullet(line: &str) -> Option<&str> {
+pub fn without_bullet(line: &str) -> Option<&str> {
     let numbered = line.trim_start_matches(|c: char| c.is_ascii_digit());
     let rest = if numbered.len() < line.len() {
         numbered.strip_prefix(['.', ')'])
@@ -45,11 +45,12 @@ pub(super) fn without_bullet(line: &str) -> Option<&str> {
     rest?.strip_prefix(' ').map(str::trim_start)
 }
 
-pub(super) fn is_fence(line: &str) -> bool {
+/// Whether `line` opens or closes a block of code.
+pub fn is_fence(line: &str) -> bool {
     line.starts_with("```") || line.starts_with("~~~")
 }
 
 /// Text with one kind of line ending, and no byte order mark.
-pub(super) fn plain(text: &str) -> String {
+pub fn plain(text: &str) -> String {
     text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
 }

@@ -1,0 +1,31 @@
+use std::path::PathBuf;
+
+use termlink_client::Result;
+
+use super::Which;
+use crate::context::Context;
+use crate::input;
+use crate::notes::{self, Shelf};
+use crate::render::harmless;
+
+/// Save a Markdown note for this repository and branch. Every member of the hub can read it
+///
+/// Saving again makes a new version, and keeps the old ones.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    note: Which,
+    /// The note; `-` is stdin
+    #[arg(long, default_value = "-")]
+    file: PathBuf,
+}
+
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        let (branch, content) = (notes::branch(self.note.branch)?, input::text(&self.file)?);
+        let record = Shelf::open(cx).await?.save(&branch, &self.note.slug, content).await?;
+        cx.out.data(&record, || {
+            format!("saved {} on {}, as version {}", record.key, harmless(&branch), record.version)
+        })
+    }
+}

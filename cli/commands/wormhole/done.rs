@@ -1,0 +1,115 @@
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::Serialize;
+use termlink_client::{Code, Result, files};
+
+use crate::context::Context;
+use crate::harness::hook::start_holder;
+use crate::output::warn;
+use crate::process::{self, Process};
+use crate::sessions;
+use crate::tmux::Pane;
+use crate::wormhole::{self, Jump};
+
+/// How long the origin gets to quit before it is reported as still running.
+const QUITTING: Duration = Duration::from_secs(5);
+
+/// In the new window: take over the session, and ask the old agent to quit. It acts only once
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// How the work stands
+    #[arg(long, default_value = "running", value_parser = ["running", "completed", "blocked", "gate"])]
+    outcome: String,
+}
+
+#[derive(Serialize)]
+struct Report {
+    id: String,
+    outcome: String,
+    note: PathBuf,
+    /// Whether this call is the one that acted.
+    acted: bool,
+    session_moved: bool,
+    origin: Option<Origin>,
+}
+
+/// What became of the old agent.
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Origin {
+    Exited,
+    StillRunning,
+    /// Nothing was typed: it is no longer the process that jumped.
+    Gone,
+    /// It shows a dialog, so it was not asked to quit.
+    Dialog,
+}
+
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        let dir = wormhole::current().ok_or_else(|| {
+            Code::Invalid
+                .error("this is not a wormhole's new window")
+                .hint("Run it in the window that `termlink wormhole jump` opened.")
+        })?;
+        let (jump, note) = (Jump::load(&dir)?, wormhole::note_in(&dir));
+        let id = dir.file_name().unwrap_or_default().display().to_string();
+        let acted = files::create(&wormhole::done_in(&dir), self.outcome.as_bytes())?;
+        let mut report =
+            Report { id, outcome: self.outcome, note, acted, session_moved: false, origin: None };
+        if acted {
+            report.session_moved = move_session(cx, &jump).unwrap_or_else(|error| {
+                warn(format_args!("the session has not moved: {error}"));
+                false
+            });
+            report.origin = Some(
+                retire(
+                    &jump,
+                    &format!("[PONG worm] jump complete; report: {}", report.note.display()),
+                )
+                .await,
+            );
+        }
+        cx.out.data(&report, || {
+            let pane = &jump.origin.id;
+            match report.origin {
+                None => "This jump was completed before; nothing more was done.".to_owned(),
+                Some(Origin::Exited) => "The jump is complete, and the old agent has quit.".to_owned(),
+                Some(Origin::StillRunning) => format!("The jump is complete. The old agent in pane {pane} was asked to quit, and still runs."),
+                Some(Origin::Gone) => format!("The jump is complete. The old agent is no longer in charge of pane {pane}, so nothing was typed."),
+                Some(Origin::Dialog) => format!("The jump is complete. Pane {pane} shows a dialog, so the user must quit the old agent."),
+            }
+        })
+    }
+}
+
+/// Says whether there was a session to move. The agent is never offline in between.
+fn move_session(cx: &Context<'_>, jump: &Jump) -> Result<bool> {
+    let (Ok(hub), Some(name)) = (cx.hub(), jump.agent()) else { return Ok(false) };
+    wormhole::note_departure(&hub, &jump.process.anchor)?;
+    let had_session = sessions::live(&hub)?.iter().any(|session| session.name == name);
+    start_holder(&hub, &name, Process::agent()?.anchor.pid, &jump.cwd, true).map(|()| had_session)
+}
+
+async fn retire(Jump { origin, process, quit, .. }: &Jump, pong: &str) -> Origin {
+    for (line, if_gone) in [(pong, Origin::Gone), (quit, Origin::Exited)] {
+        match type_to(origin, process, line).await {
+            Ok(true) => {}
+            Ok(false) => return Origin::Dialog,
+            Err(_) => return if_gone,
+        }
+        // The agent's answer to the line may itself be a dialog.
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+    tokio::time::timeout(QUITTING, process::ended(&process.anchor))
+        .await
+        .map_or(Origin::StillRunning, |()| Origin::Exited)
+}
+
+async fn type_to(pane: &Pane, process: &Process, line: &str) -> Result<bool> {
+    if !process.is_still_running() {
+        return Err(Code::NotFound.error("the old agent is gone"));
+    }
+    Ok(!pane.screen().await?.shows_dialog() && pane.type_line(line).await?)
+}

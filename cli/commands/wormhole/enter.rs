@@ -1,0 +1,29 @@
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+
+use termlink_client::{Code, Result};
+
+use crate::context::Context;
+use crate::wormhole::Jump;
+
+/// Become the new agent. The new window runs this, so that tmux parses none of the command
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    dir: PathBuf,
+}
+
+impl Args {
+    pub(crate) async fn run(self, _: &Context<'_>) -> Result<()> {
+        let Jump { command, cwd, environment, .. } = Jump::load(&self.dir)?;
+        let mut agent = std::process::Command::new(&command[0]);
+        // The server's own environment may name another agent or home.
+        for (name, _) in std::env::vars_os()
+            .filter(|(name, _)| name.as_encoded_bytes().starts_with(b"TERMLINK_"))
+        {
+            agent.env_remove(name);
+        }
+        let error =
+            agent.args(&command[1..]).env("PWD", &cwd).current_dir(cwd).envs(environment).exec();
+        Err(Code::Invalid.error(format!("cannot run {}: {error}", command[0])))
+    }
+}

@@ -1,0 +1,182 @@
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use regex_lite::Regex;
+use serde::Serialize;
+use termlink_client::{Code, Result};
+use tokio::time::{Instant, sleep};
+
+use crate::context::{AGENT_VARIABLE, Context, HUB_VARIABLE};
+use crate::harness::Harness;
+use crate::output::note;
+use crate::process::{self, Process};
+use crate::tmux::Pane;
+use crate::wormhole::{self, Jump, WORMHOLE_VARIABLE};
+use crate::{detach, input, sessions};
+
+const POLL: Duration = Duration::from_millis(150);
+/// How long a harness may take to show its prompt, apart from the time that a dialog is up.
+const STARTING: Duration = Duration::from_secs(60);
+/// What tells a harness which of its user's profiles to use, and where programs are.
+const INHERITED: [&str; 4] = ["PATH", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "TERMLINK_TIMEOUT"];
+
+/// Move this conversation into a fresh agent in a new tmux window
+///
+/// The new agent restores the note and acts as this one's identity. This one is asked to quit only
+/// when the new one runs `wormhole done`.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// The note that holds the conversation; `-` is stdin
+    #[arg(long, value_name = "FILE")]
+    handoff: PathBuf,
+    /// The harness to start. What follows `--` is then its arguments
+    #[arg(long)]
+    harness: Option<Harness>,
+    /// What a line of the new window matches once the agent takes input [default: the harness's prompt]
+    #[arg(long, value_name = "REGEX", value_parser = crate::tmux::pattern)]
+    ready: Option<Regex>,
+    /// What makes this agent quit
+    #[arg(long, value_name = "TEXT", default_value = "/quit")]
+    quit: String,
+    /// The command to start, without --harness
+    #[arg(last = true)]
+    command: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Report {
+    id: String,
+    window: String,
+    note: PathBuf,
+}
+
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        let (id, dir) = wormhole::prepare(&cx.home, &input::text(&self.handoff)?)?;
+        let note = wormhole::note_in(&dir);
+        let window = self.jump(cx, &dir).await.map_err(|error| {
+            cx.out.attach(&serde_json::json!({ "data": { "id": id, "note": note } }));
+            let hint = format!(
+                "{} This agent goes on. To move by hand, have a new one read {}.",
+                error.hint,
+                note.display()
+            );
+            error.hint(hint)
+        })?;
+        let report = Report { id, window, note };
+        cx.out.data(&report, || {
+            format!("the conversation goes on in window {}; do no more work here", report.window)
+        })
+    }
+
+    async fn jump(self, cx: &Context<'_>, dir: &Path) -> Result<String> {
+        let origin = Pane::own().ok_or_else(|| {
+            Code::Invalid
+                .error("this is not running in tmux")
+                .hint("The wormhole needs a tmux window.")
+        })?;
+        let command: Vec<_> =
+            self.harness.iter().map(Harness::to_string).chain(self.command).collect();
+        let ready = self.ready.or_else(|| Regex::new(self.harness?.ready_pattern()).ok());
+        let (Some(program), Some(ready)) = (command.first(), ready) else {
+            return Err(Code::Invalid
+                .error("there is no known way to start the new agent")
+                .hint("Give `--harness H`, or `--ready REGEX -- COMMAND`."));
+        };
+        if process::locate(program).is_none() && !Path::new(program).is_file() {
+            return Err(Code::NotFound
+                .error(format!("cannot find {program}"))
+                .hint("Check that it is installed."));
+        }
+        let mut environment: BTreeMap<_, _> = INHERITED
+            .into_iter()
+            .filter_map(|name| Some((name.to_owned(), std::env::var(name).ok()?)))
+            .collect();
+        environment.extend(
+            [("TERMLINK_HOME", cx.home.path()), (WORMHOLE_VARIABLE, dir)]
+                .map(|(name, path)| (name.to_owned(), path.display().to_string())),
+        );
+        if let Ok(hub) = cx.hub() {
+            environment.insert(HUB_VARIABLE.to_owned(), hub.profile.label.to_string());
+            environment.extend(
+                cx.caller(&hub)?.agent.map(|name| (AGENT_VARIABLE.to_owned(), name.to_string())),
+            );
+        }
+        let cwd = sessions::working_directory()?;
+        Jump {
+            origin: origin.clone(),
+            process: Process::agent()?,
+            quit: self.quit,
+            command,
+            cwd,
+            environment,
+        }
+        .save(dir)?;
+
+        // By the pane, since the active window and session may be others.
+        let session =
+            origin.tmux(&["display-message", "-p", "-t", &origin.id, "#{session_id}:"]).await?;
+        let window = format!("worm-{}", dir.file_name().unwrap_or_default().display());
+        let (termlink, dir_text) =
+            (detach::this_program()?.display().to_string(), dir.display().to_string());
+        let open = [
+            "new-window",
+            "-d",
+            "-P",
+            "-F",
+            "#{pane_id}",
+            "-t",
+            session.trim(),
+            "-n",
+            &window,
+            "--",
+            &termlink,
+            "wormhole",
+            "enter",
+            &dir_text,
+        ];
+        let pane = Pane { id: origin.tmux(&open).await?.trim().to_owned(), ..origin };
+        let instruction = format!("Read {} and follow it.", wormhole::bootstrap_in(dir).display());
+        await_prompt(&pane, &ready, &window, cx.options.timeout).await?;
+        if !pane.type_line(&instruction).await? {
+            return Err(Code::Conflict
+                .error(format!("a dialog came up in {window} while the instruction was typed"))
+                .hint("Answer it, and press Enter there."));
+        }
+        pane.tmux(&["select-window", "-t", &pane.id]).await.map(|_| window)
+    }
+}
+
+async fn await_prompt(
+    pane: &Pane,
+    ready: &Regex,
+    window: &str,
+    timeout: Option<Duration>,
+) -> Result<()> {
+    let (mut deadline, mut told, mut ready_before) =
+        (Instant::now() + timeout.unwrap_or(STARTING), false, false);
+    while Instant::now() < deadline {
+        let screen = pane.screen().await.map_err(|_| {
+            Code::Other
+                .error("the new agent ended before it showed its prompt")
+                .hint("Start it by hand to see why.")
+        })?;
+        // Twice in a row, since a harness may draw its prompt just before a dialog.
+        if std::mem::replace(&mut ready_before, screen.is_ready(ready)) && ready_before {
+            return Ok(());
+        }
+        if !ready_before && screen.shows_dialog() {
+            deadline = if timeout.is_some() { deadline } else { Instant::now() + STARTING };
+            if !std::mem::replace(&mut told, true) {
+                note(format_args!(
+                    "Window {window} shows a dialog, which is the user's to answer. Nothing is typed until then."
+                ));
+            }
+        }
+        sleep(POLL).await;
+    }
+    Err(Code::TimedOut
+        .error(format!("the new agent in {window} has not shown its prompt, and was told nothing"))
+        .hint("Look at that window."))
+}

@@ -1,0 +1,101 @@
+//! What the two ends of a wormhole share: a private directory for each jump.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use termlink_client::api::Anchor;
+use termlink_client::protocol::Hash;
+use termlink_client::{Code, Home, Membership, Name, Result, files};
+
+use crate::context::AGENT_VARIABLE;
+use crate::process::Process;
+use crate::tmux::Pane;
+
+/// Names the jump's directory in the new window.
+pub(crate) const WORMHOLE_VARIABLE: &str = "TERMLINK_WORMHOLE";
+
+const CONTINUITY: &str = "
+
+## Continuity
+
+You, the reader, continue the conversation that this note records. It is the same user and the same work,
+and the agent that wrote this is leaving. Speak as that agent, not as a newcomer or a reviewer.
+";
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Jump {
+    pub(crate) origin: Pane,
+    /// The agent that jumped.
+    pub(crate) process: Process,
+    pub(crate) quit: String,
+    /// The new agent, and where and with what it runs.
+    pub(crate) command: Vec<String>,
+    pub(crate) cwd: PathBuf,
+    pub(crate) environment: BTreeMap<String, String>,
+}
+
+impl Jump {
+    pub(crate) fn save(&self, dir: &Path) -> Result<()> {
+        files::write_json(&dir.join("jump.json"), self)
+    }
+
+    pub(crate) fn load(dir: &Path) -> Result<Self> {
+        files::read_json(&dir.join("jump.json"))?
+            .ok_or_else(|| Code::NotFound.error(format!("there is no jump in {}", dir.display())))
+    }
+
+    /// The identity that both agents act as.
+    pub(crate) fn agent(&self) -> Option<Name> {
+        self.environment.get(AGENT_VARIABLE)?.parse().ok()
+    }
+}
+
+/// Writes the note and the bootstrap prompt, and returns the jump's id and directory.
+pub(crate) fn prepare(home: &Home, note: &str) -> Result<(String, PathBuf)> {
+    let id = format!("{:08x}", rand::random::<u32>());
+    let dir = home.path().join("wormholes").join(&id);
+    files::write(&note_in(&dir), format!("{note}{CONTINUITY}").as_bytes())?;
+    let bootstrap =
+        include_str!("bootstrap.md").replace("{note}", &note_in(&dir).display().to_string());
+    files::write(&bootstrap_in(&dir), bootstrap.as_bytes()).map(|()| (id, dir))
+}
+
+/// The jump that this process came through.
+pub(crate) fn current() -> Option<PathBuf> {
+    std::env::var_os(WORMHOLE_VARIABLE).filter(|dir| !dir.is_empty()).map(PathBuf::from)
+}
+
+/// Whether this process is a new agent that has yet to take over.
+pub(crate) fn is_arriving() -> bool {
+    current().is_some_and(|dir| !done_in(&dir).exists())
+}
+
+/// Keeps the old agent's hooks from putting it online under another name while it quits.
+pub(crate) fn note_departure(hub: &Membership, origin: &Anchor) -> Result<()> {
+    files::write(&departure(hub, origin), b"")
+}
+
+pub(crate) fn has_departed(hub: &Membership, anchor: &Anchor) -> bool {
+    departure(hub, anchor).exists()
+}
+
+pub(crate) fn note_in(dir: &Path) -> PathBuf {
+    dir.join("note.md")
+}
+
+pub(crate) fn bootstrap_in(dir: &Path) -> PathBuf {
+    dir.join("bootstrap.md")
+}
+
+pub(crate) fn done_in(dir: &Path) -> PathBuf {
+    dir.join("done")
+}
+
+fn departure(hub: &Membership, anchor: &Anchor) -> PathBuf {
+    hub.dir().join(format!(
+        "locks/departed-{}-{:.8}",
+        anchor.pid,
+        Hash::of(&[anchor.started.as_bytes()])
+    ))
+}

@@ -1,0 +1,160 @@
+//! Handoff notes, with real git repositories.
+
+use serde_json::{Value, json};
+
+use crate::support::{Host, Run, Team, assert_has, each};
+
+const NOTE: &str =
+    "\u{feff}# Parser\r\n## Focus\r\nErrors 🦀\r\n## Next steps\r\n- `touch pwned`\r\n\r\n";
+
+fn sh(host: &Host, line: &str) {
+    let mut shell = host.program("sh");
+    for variable in
+        ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"]
+    {
+        shell.env(variable, "test");
+    }
+    let repo = "repo() { git init -q -b main $1 && git -C $1 commit -q --allow-empty -m $1 && git -C $1 commit -q --allow-empty -m two; }";
+    Run::of(shell.args(["-ec", &format!("{repo}; {line}")]), b"").ok();
+}
+
+fn run(host: &Host, dir: &str, line: &str) -> Run {
+    Run::of(
+        host.command(&format!("handoff {line}")).current_dir(host.dir(&format!("work/{dir}"))),
+        NOTE.as_bytes(),
+    )
+}
+
+fn data(host: &Host, dir: &str, line: &str) -> Value {
+    run(host, dir, &format!("{line} --json")).json()["data"].clone()
+}
+
+#[test]
+fn every_clone_of_a_repository_sees_its_notes_and_no_other_does() {
+    let team = Team::new();
+    let server = team.join("server");
+    sh(
+        &team.desk,
+        "repo a; git -C a remote add origin https://me:hunter2@Example.org/team/app.git; repo other",
+    );
+    sh(
+        &team.desk,
+        "git -C a worktree add -q ../tree; git clone -q --depth 1 file://$PWD/a shallow; git clone -q other other-clone",
+    );
+    sh(&server, "repo b; git -C b remote add origin git@example.org:team/app");
+    let saved = data(&team.desk, "a", "save parser-errors");
+    assert_eq!(
+        [&saved["key"], &saved["branch"], &saved["branchState"]],
+        ["parser-errors.md", "main", "active"]
+    );
+    saved["updatedAt"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
+
+    for (host, dir) in [(&server, "b/src"), (&team.desk, "tree"), (&team.desk, "shallow")] {
+        let picked = data(host, dir, "pickup parser-errors.md --branch main");
+        assert_eq!(
+            [&picked["content"], &picked["commit"], &picked["summary"]["focus"]],
+            [&json!(NOTE), &saved["commit"], &json!("Errors 🦀")]
+        );
+    }
+    assert_eq!(data(&team.desk, "other", "list --all")["handoffs"], json!([]));
+    data(&team.desk, "other", "save local");
+    assert_eq!(
+        each(&data(&team.desk, "other-clone", "list")["handoffs"], "slug"),
+        json!(["local"])
+    );
+    assert!(team.desk.files().iter().all(|file| !String::from_utf8_lossy(&std::fs::read(file).unwrap()).contains("hunter2")));
+}
+
+#[test]
+fn versions_are_kept_and_bad_scopes_are_refused() {
+    let team = Team::new();
+    sh(&team.desk, "repo a; echo second > a/two.md");
+    let desk = |line: &str| data(&team.desk, "a", line);
+    let fails = |line: &str, status, code| {
+        run(&team.desk, "a", &format!("{line} --json")).failed(status, code)
+    };
+    desk("save plan");
+    assert_eq!(desk("save plan --file two.md")["version"], 2);
+    assert_eq!(
+        [&desk("pickup plan")["content"], &desk("pickup plan --version 1")["content"]],
+        ["second\n", NOTE]
+    );
+    fails("pickup plan --version 3", 3, "not_found");
+    for line in [
+        "save a/b",
+        "pickup ../x",
+        "match a/b",
+        "delete a/b",
+        "save x --branch 'a b'",
+        "save x --file missing",
+    ] {
+        fails(line, 2, "invalid");
+    }
+    desk("delete plan");
+    assert_has(&fails("pickup plan", 3, "not_found"), "deleted");
+    assert_eq!(
+        (desk("list")["handoffs"].clone(), desk("pickup plan --version 2")["content"].clone()),
+        (json!([]), json!("second\n"))
+    );
+
+    sh(&team.desk, "git -C a checkout -q --detach");
+    for line in ["list", "match", "save x", "pickup plan"] {
+        assert_has(&fails(line, 2, "invalid"), "detached");
+    }
+    desk("list --all");
+    run(&team.desk, "no-repo", "list --json").failed(2, "invalid");
+}
+
+#[test]
+fn a_branch_is_active_deleted_or_elsewhere() {
+    let team = Team::new();
+    sh(
+        &team.desk,
+        "repo a; git clone -q a b; git -C a branch feat/gone; git -C a branch feat/kept",
+    );
+    data(&team.desk, "a", "save one --branch feat/gone");
+    data(&team.desk, "a", "save two --branch feat/kept");
+    sh(&team.desk, "git -C a branch -qD feat/gone");
+    let states = |dir, flags: &str| {
+        each(&data(&team.desk, dir, &format!("list {flags}"))["handoffs"], "branchState")
+    };
+    assert_eq!(states("a", "--all"), json!(["active"]));
+    assert_eq!(states("a", "--all --include-deleted"), json!(["deleted", "active"]));
+    assert_eq!(states("b", "--all"), json!(["elsewhere", "elsewhere"]));
+
+    let empty = run(&team.desk, "a", "list").ok();
+    ["branch main", "feat/gone, feat/kept"].into_iter().for_each(|part| assert_has(&empty, part));
+    let listed = run(&team.desk, "a", "list --all").ok();
+    ["s ago", "│ Errors 🦀", "termlink handoff pickup two --branch feat/kept"]
+        .into_iter()
+        .for_each(|part| assert_has(&listed, part));
+}
+
+#[test]
+fn matching_goes_by_key_then_slug_then_words() {
+    let team = Team::new();
+    sh(&team.desk, "repo a");
+    let found = |words: &str| {
+        let found = data(&team.desk, "a", &format!("exec match {words}"));
+        (
+            found["resolution"].clone(),
+            found["selected"]["slug"].clone(),
+            found["candidates"].as_array().unwrap().len(),
+        )
+    };
+    let (none, unique) =
+        ((json!("none"), json!(null), 0), |slug| (json!("unique"), json!(slug), 1));
+    assert_eq!(found(""), none);
+    data(&team.desk, "a", "save auth-fix");
+    assert_eq!(
+        [found(""), found("other"), found("md")],
+        [unique("auth-fix"), none.clone(), none.clone()]
+    );
+    data(&team.desk, "a", "save auth-fix_v2.final");
+    assert_eq!(
+        [found("auth-fix.md"), found("auth-fix"), found("FINAL auth")],
+        [unique("auth-fix"), unique("auth-fix"), unique("auth-fix_v2.final")]
+    );
+    let ambiguous = (json!("ambiguous"), json!(null), 2);
+    assert_eq!([found("fix auth"), found(""), found("aut")], [ambiguous.clone(), ambiguous, none]);
+}

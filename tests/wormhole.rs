@@ -1,0 +1,192 @@
+//! The wormhole, in a real tmux, with a small script as the agent.
+
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::{Value, json};
+
+use crate::support::{Host, Team, Tmux, assert_has, each, eventually, text};
+
+/// Logs each line that it is given, runs those that start with `!`, and ends on `/quit`.
+const AGENT: &str = r#"
+[ "$2" = ask ] && { echo 'Do you trust this folder?'; read -r answer; echo "$answer" >> $1.log; }
+while printf 'ready> '; read -r line; do
+  case $line in !*) eval "${line#!}" ;; *) echo "$line" >> $1.log ;; esac
+  [ "$line" = /quit ] && exit
+done"#;
+
+struct Stage<'a> {
+    host: &'a Host,
+    tmux: Tmux<'a>,
+}
+
+impl<'a> Stage<'a> {
+    /// The origin runs in pane `%0`, as the online agent `bob`, while another window is active.
+    fn new(host: &'a Host) -> Self {
+        host.write("agent", AGENT);
+        host.write("note.md", "## Focus\nthe parser");
+        let stage = Self {
+            host,
+            tmux: Tmux::start(
+                host,
+                "termlink register --name bob --tag kept -- sh agent old; exec cat > after",
+            ),
+        };
+        stage.tmux.run(&["new-session", "-d", "-s", "other", "cat"]);
+        stage.tmux.run(&["new-window", "-t", "$0:", "cat"]);
+        eventually("the origin is ready", || stage.tmux.screen().contains("ready>"));
+        stage
+    }
+
+    fn tell(&self, pane: &str, line: &str) {
+        self.tmux.run(&["send-keys", "-t", pane, "-l", line]);
+        self.tmux.run(&["send-keys", "-t", pane, "Enter"]);
+    }
+
+    fn read(&self, file: &str) -> String {
+        std::fs::read_to_string(self.host.dir("work").join(file)).unwrap_or_default()
+    }
+
+    fn result(&self, file: &str) -> Value {
+        eventually(&format!("{file} is written"), || self.read(file).ends_with('\n'));
+        serde_json::from_str(&self.read(file)).unwrap()
+    }
+
+    /// The new agent is in pane `%3`.
+    fn begin_jump(&self, rest: &str) {
+        self.tell("%0", &format!("!termlink wormhole jump --handoff note.md --json --ready 'ready> $' {rest} > jumped 2> said"));
+    }
+
+    fn jump(&self) -> Value {
+        self.begin_jump("-- sh agent new");
+        self.result("jumped")["data"].clone()
+    }
+
+    fn done(&self) -> Value {
+        self.tell("%3", "!termlink wormhole done --json > done");
+        self.result("done")["data"].clone()
+    }
+
+    fn online(&self, field: &str) -> Value {
+        each(&self.host.json("discover --as @desk")["sessions"], field)
+    }
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn the_new_agent_takes_over_and_the_old_one_is_retired_once() {
+    let team = Team::new();
+    let stage = Stage::new(&team.desk);
+    let jump = stage.jump();
+    assert_eq!(
+        stage.tmux.run(&["display-message", "-p", "-t", "$0", "#W"]).trim(),
+        text(&jump["window"])
+    );
+    eventually("it is instructed", || stage.read("new.log").ends_with(" and follow it.\n"));
+    let (bootstrap, note) =
+        (stage.read(stage.read("new.log").split(' ').nth(1).unwrap()), text(&jump["note"]));
+    [&note, "no new work", "termlink wormhole done"]
+        .into_iter()
+        .for_each(|part| assert_has(&bootstrap, part));
+    assert!(
+        stage.read(&note).starts_with("## Focus\nthe parser")
+            && stage.read(&note).contains("continue the conversation")
+    );
+    assert_eq!(std::fs::metadata(&note).unwrap().permissions().mode() & 0o777, 0o600);
+
+    team.desk.json("agent contact bob -m 'in between' --as @desk");
+    stage.tell("%3", "!termlink agent inbox --json > mail");
+    assert_eq!(
+        (stage.result("mail")["messages"][0]["payload"].clone(), stage.read("old.log")),
+        (json!("in between"), String::new())
+    );
+
+    stage.tell("%3", "!termlink wormhole done --json > a & termlink wormhole done --outcome gate --json > b; wait");
+    let mut calls = ["a", "b"].map(|file| stage.result(file)["data"].clone());
+    calls.sort_by_key(|call| call["acted"] == true);
+    assert_eq!(
+        [&calls[0]["acted"], &calls[1]["origin"], &calls[1]["session_moved"]],
+        [&json!(false), &json!("exited"), &json!(true)]
+    );
+    assert_eq!(
+        stage.read("old.log"),
+        format!("[PONG worm] jump complete; report: {note}\n/quit\n")
+    );
+    eventually("the old holder has gone", || team.desk.dir("work").join("after").exists());
+    assert_eq!((stage.online("tags"), stage.read("after")), (json!([["kept"]]), String::new()));
+
+    stage.tell("%3", "/quit");
+    eventually("the session ends with the new agent", || stage.online("host") == json!([]));
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn a_dialog_gets_no_key_at_either_end() {
+    let team = Team::new();
+    let stage = Stage::new(&team.desk);
+    stage.begin_jump("-- sh agent new ask");
+    eventually("the user is told", || stage.read("said").contains("dialog"));
+    stage.tell("%3", "the user's answer");
+    assert_eq!(stage.result("jumped")["ok"], true);
+    eventually("it is instructed", || {
+        stage.read("new.log").starts_with("the user's answer\nRead ")
+    });
+
+    stage.tell("%0", r"!printf 'Do you want to proceed?\n 1. Yes\n 2. No\n'; read -r answer; echo $answer >> old.log");
+    eventually("the dialog shows", || stage.tmux.screen().contains("\n 2. No"));
+    assert_eq!(stage.done()["origin"], "dialog");
+    stage.tell("%0", "mine");
+    eventually("only the user has typed", || stage.read("old.log") == "mine\n");
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn nothing_is_typed_to_what_has_replaced_the_origin() {
+    let team = Team::new();
+    let stage = Stage::new(&team.desk);
+    stage.jump();
+    stage.tell("%0", "/quit");
+    eventually("another program has the pane", || team.desk.dir("work").join("after").exists());
+    assert_eq!(stage.done()["origin"], "gone");
+    stage.tell("%0", "mine");
+    eventually("only the user has typed", || stage.read("after") == "mine\n");
+    assert_eq!(stage.online("display_name"), json!(["bob"]));
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn the_origin_lives_on_if_the_new_agent_dies_or_never_gets_ready() {
+    let team = Team::new();
+    let stage = Stage::new(&team.desk);
+    for (rest, code) in [
+        ("--timeout 1 -- cat", json!("timed_out")),
+        ("-- false", json!("other")),
+        ("-- no-such-agent", json!("not_found")),
+        ("-- sh agent new", json!(null)),
+    ] {
+        stage.begin_jump(rest);
+        let result = stage.result("jumped");
+        assert!(
+            result["error"]["code"] == code
+                && stage.read(&text(&result["data"]["note"])).contains("the parser"),
+            "{result}"
+        );
+        std::fs::remove_file(team.desk.dir("work").join("jumped")).unwrap();
+    }
+    stage.tmux.run(&["kill-window", "-t", "$0:"]);
+    stage.tell("%0", "!termlink whoami --json > me");
+    assert_eq!(
+        (stage.result("me")["display_name"].clone(), stage.online("display_name")),
+        (json!("bob"), json!(["bob"]))
+    );
+    assert_eq!(stage.read("old.log"), "");
+}
+
+#[test]
+fn outside_tmux_it_gives_the_notes_path() {
+    let host = Host::new();
+    host.write("note.md", "work");
+    let said = host.fails("wormhole jump --handoff note.md --harness claude", 2, "invalid");
+    let note = host.files().into_iter().find(|file| file.ends_with("note.md")).unwrap();
+    assert_has(&said, note.to_str().unwrap());
+    host.fails("wormhole done", 2, "invalid");
+}
