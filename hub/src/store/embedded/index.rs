@@ -4,7 +4,6 @@
 //! the log from that checkpoint, so sled never needs a sync.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 
 use bytes::Bytes;
@@ -12,9 +11,9 @@ use serde::{Deserialize, Serialize};
 use termlink_protocol::codec::{Put, Reader};
 use termlink_protocol::{Batch, Code, Error, Record, Result, Topic};
 
+use super::disk::Table;
 use super::format::Entry;
 use super::segments::{Position, Segments, Survey};
-use crate::files::IoContext;
 use crate::keys::{self, Key};
 use crate::store::{Scan, derived};
 
@@ -23,7 +22,7 @@ pub(super) type Changes = BTreeMap<String, Option<Bytes>>;
 
 /// The index as of the last synced group.
 pub(super) struct Index {
-    db: sled::Db,
+    saved: Box<dyn Table>,
     unsaved: RwLock<Changes>,
 }
 
@@ -38,15 +37,16 @@ struct Checkpoint {
 
 impl Index {
     /// Opens the index and brings it up to date; rebuilds it if it does not fit the log.
-    pub(super) fn open(dir: &Path, segments: &Segments, log: &Survey) -> Result<Self> {
+    pub(super) fn open(segments: &Segments, log: &Survey) -> Result<Self> {
         let empty = Checkpoint {
             layout: LAYOUT,
             log_id: log.log_id,
             rewrites: log.rewrites(),
             next_group: 0,
         };
-        let found =
-            Self::open_db(dir).ok().and_then(|index| Some((index.checkpoint().ok()?, index)));
+        let found = Self::of(segments, false)
+            .ok()
+            .and_then(|index| Some((index.checkpoint().ok()?, index)));
         if let Some((saved, _)) = &found
             && (saved.log_id == log.log_id || log.headers.is_empty())
             && saved.next_group > log.next_group + u64::from(!log.torn.is_empty())
@@ -58,7 +58,7 @@ impl Index {
                 ))
                 .hint(format!(
                     "Put the missing segments back. To accept the loss, delete {}.",
-                    dir.display()
+                    segments.dir.with_file_name("index").display()
                 )));
         }
         let fits = |saved: &Checkpoint| {
@@ -70,10 +70,7 @@ impl Index {
                 if log.next_group > 0 {
                     tracing::info!("rebuilding the index from the log");
                 }
-                if dir.exists() {
-                    std::fs::remove_dir_all(dir).at(dir)?;
-                }
-                let index = Self::open_db(dir)?;
+                let index = Self::of(segments, true)?;
                 index.publish(Changes::from([checkpoint_key().set(&empty)]));
                 index.save()?;
                 (empty, index)
@@ -94,17 +91,13 @@ impl Index {
         }
         let unsaved = self.unsaved();
         let newer = unsaved.range(scan.keys.clone());
-        let mut older = self.db.range(scan.keys.clone());
+        let mut older = self.saved.range(scan);
         // The first `limit` of each source hold the first `limit` of both.
         let mut found = BTreeMap::new();
         while found.len() < scan.limit {
-            let Some(item) = (if scan.reverse { older.next_back() } else { older.next() }) else {
-                break;
-            };
-            let (key, value) = item.map_err(unreadable)?;
-            let key = String::from_utf8_lossy(&key).into_owned();
+            let Some((key, value)) = older.next().transpose().map_err(unreadable)? else { break };
             if !unsaved.contains_key(&key) {
-                found.insert(key, Bytes::from_owner(value));
+                found.insert(key, value);
             }
         }
         let live = newer.filter_map(|(key, value)| Some((key.clone(), value.clone()?)));
@@ -125,21 +118,16 @@ impl Index {
 
     /// Moves the unsaved changes into sled. Only the writer calls this, so none can arrive meanwhile.
     pub(super) fn save(&self) -> Result<()> {
-        let mut batch = sled::Batch::default();
-        for (key, value) in self.unsaved().iter() {
-            match value {
-                Some(value) => batch.insert(key.as_str(), &value[..]),
-                None => batch.remove(key.as_str()),
-            }
-        }
-        self.db.apply_batch(batch).and_then(|()| self.db.flush()).map_err(unreadable)?;
+        self.saved.apply(&self.unsaved()).map_err(unreadable)?;
         self.unsaved.write().unwrap_or_else(PoisonError::into_inner).clear();
         Ok(())
     }
 
-    fn open_db(dir: &Path) -> Result<Self> {
-        let config = sled::Config::new().path(dir).cache_capacity(CACHE_BYTES).flush_every_ms(None);
-        Ok(Self { db: config.open().map_err(unreadable)?, unsaved: RwLock::default() })
+    fn of(segments: &Segments, anew: bool) -> Result<Self> {
+        Ok(Self {
+            saved: segments.disk.table(anew).map_err(unreadable)?,
+            unsaved: RwLock::default(),
+        })
     }
 
     fn checkpoint(&self) -> Result<Checkpoint> {
@@ -159,7 +147,7 @@ impl View for Index {
     fn get(&self, key: &str) -> Result<Option<Bytes>> {
         match self.unsaved().get(key) {
             Some(value) => Ok(value.clone()),
-            None => Ok(self.db.get(key).map_err(unreadable)?.map(Bytes::from_owner)),
+            None => self.saved.get(key).map_err(unreadable),
         }
     }
 }
@@ -287,6 +275,5 @@ fn unreadable(cause: impl std::fmt::Display) -> Error {
 const LAYOUT: u32 = 2;
 /// Positions share a key in blocks of this many offsets, since sled's cost goes by keys.
 const BLOCK_OFFSETS: u64 = termlink_protocol::limits::BATCH_MESSAGES as u64;
-const CACHE_BYTES: u64 = 16 << 20;
 const UNSAVED_KEYS: usize = 1024;
 const UNSAVED_GROUPS: u64 = 4096;

@@ -1,14 +1,13 @@
 //! Appending to the last segment.
 
 use std::fmt::Display;
-use std::fs::File;
-use std::os::unix::fs::FileExt;
 
 use termlink_protocol::{Code, Result};
 
+use super::disk::{DiskFile, Mode};
 use super::format::{Group, Header};
 use super::segments::{Position, Segments, Survey};
-use crate::files::{self, IoContext};
+use crate::files::IoContext;
 
 /// A segment is sealed once it is this long. It bounds the work of a start and of a rewrite.
 pub(super) const SEGMENT_BYTES: u32 = 16 << 20;
@@ -21,7 +20,7 @@ pub(super) struct Log {
     segments: Segments,
     segment_bytes: u32,
     log_id: u64,
-    file: File,
+    file: Box<dyn DiskFile>,
     end: Position,
     /// The length of the file: its groups, then zeros.
     prepared: usize,
@@ -32,30 +31,31 @@ pub(super) struct Log {
 }
 
 impl Log {
-    /// Saves a torn last group aside, and syncs what the last run may have left unsynced.
+    /// Saves a torn last group aside, and starts the log if there is none.
     pub(super) fn resume(segments: Segments, survey: Survey, segment_bytes: u32) -> Result<Self> {
-        let Survey { headers, log_id, next_group, end, torn } = survey;
-        files::make_dir(&segments.dir)?;
-        files::remove_unfinished(&segments.dir)?;
+        let Survey { headers, log_id, next_group, end, torn, .. } = survey;
+        segments.discard_unfinished();
         let last = headers.len().saturating_sub(1) as u32;
         let path = segments.path(last);
         if headers.is_empty() {
-            files::replace(&path, &Header { log_id, first_group: 0, rewrites: 0 }.encode())?;
+            segments.replace(
+                &Segments::name(0),
+                &Header { log_id, first_group: 0, rewrites: 0 }.encode(),
+            )?;
         }
         if !torn.is_empty() {
-            let aside = path.with_extension(format!("{end}.{}.torn", crate::now()));
-            files::replace(&aside, &torn)?;
+            let aside = format!("{last:010}.{end}.{:08x}.torn", crc32fast::hash(&torn));
+            segments.replace(&aside, &torn)?;
             tracing::warn!(
                 "the log's last group is broken, and its {} bytes are saved in {}. After a crash \
                  that is a write which was never acknowledged; with no crash, the disk has damaged \
                  one that was",
                 torn.len(),
-                aside.display()
+                segments.dir.join(&aside).display()
             );
         }
-        let file = segments.open_for_writing(last)?;
-        file.set_len(end as u64).and_then(|()| file.sync_all()).at(&path)?;
-        files::sync_dir(&segments.dir)?;
+        let file = segments.open(last, Mode::Write)?;
+        file.resize(end as u64).and_then(|()| file.sync()).at(&path)?;
         let (prepared, end) = (end, Position { segment: last, byte: end as u32 });
         Ok(Self {
             segments,
@@ -88,8 +88,9 @@ impl Log {
         let group = Group::encode(self.log_id, self.next_group, entries);
         let needed = self.end.byte as usize + group.len();
         if needed > self.prepared {
-            let zeros = vec![0; needed + AHEAD_BYTES - self.prepared];
-            self.file.write_all_at(&zeros, self.prepared as u64).map_err(|error| {
+            let zeros =
+                vec![0; needed + AHEAD_BYTES.min(self.segment_bytes as usize / 4) - self.prepared];
+            self.file.write(self.prepared as u64, &zeros).map_err(|error| {
                 Code::Io
                     .error(format!(
                         "the hub cannot extend its log, and nothing was stored: {error}"
@@ -98,8 +99,8 @@ impl Log {
             })?;
             self.prepared += zeros.len();
         }
-        let written = self.file.write_all_at(&group, self.end.byte.into());
-        written.and_then(|()| self.file.sync_data()).map_err(|error| {
+        let written = self.file.write(self.end.byte.into(), &group);
+        written.and_then(|()| self.file.sync()).map_err(|error| {
             Code::OutcomeUnknown.error(format!("the hub's disk failed: {}", self.fail(error)))
         })?;
         self.end = self.end.plus(group.len());
@@ -120,10 +121,10 @@ impl Log {
     fn seal(&mut self) -> Result<()> {
         let (next, first_group) = (self.end.segment + 1, self.next_group);
         let header = Header { log_id: self.log_id, first_group, rewrites: 0 };
-        files::replace(&self.segments.path(next), &header.encode())?;
-        let sealed = std::mem::replace(&mut self.file, self.segments.open_for_writing(next)?);
+        self.segments.replace(&Segments::name(next), &header.encode())?;
+        let sealed = std::mem::replace(&mut self.file, self.segments.open(next, Mode::Write)?);
         // The zeros are harmless if they stay.
-        let _ = sealed.set_len(self.end.byte.into());
+        let _ = sealed.resize(self.end.byte.into());
         self.end = Position { segment: next, byte: Header::BYTES as u32 };
         (self.prepared, self.must_seal) = (Header::BYTES, false);
         Ok(())

@@ -1,10 +1,13 @@
 //! The default store: one segmented log, one writer, and an index that the log can rebuild.
 
+mod disk;
 mod format;
 mod index;
 mod log;
 mod rewrite;
 mod segments;
+#[cfg(test)]
+mod simulation;
 #[cfg(test)]
 mod tests;
 mod writer;
@@ -20,6 +23,7 @@ use termlink_protocol::limits::PAGE_BYTES;
 use termlink_protocol::{Code, Error, Record, Result, Topic};
 use tokio::sync::oneshot;
 
+use self::disk::Real;
 use self::index::{Index, View};
 use self::log::Log;
 use self::segments::Segments;
@@ -52,18 +56,9 @@ impl Embedded {
     }
 
     fn with_segment_size(dir: &Path, segment_bytes: u32) -> Result<Self> {
-        let segments = Segments::new(dir.join("log"));
-        let survey = segments.survey()?;
-        let index = Index::open(&dir.join("index"), &segments, &survey)?;
-        let log = Log::resume(segments.clone(), survey, segment_bytes)?;
-        let shared = Arc::new(Shared {
-            segments,
-            index,
-            signals: Signals::default(),
-            layout: RwLock::default(),
-        });
+        let (shared, writer) =
+            recover(Segments::new(dir.join("log"), Arc::new(Real::new(dir)?)), segment_bytes)?;
         let (jobs, queue) = mpsc::channel();
-        let writer = Writer::new(log, shared.clone());
         std::thread::Builder::new()
             .name("log-writer".to_owned())
             .spawn(move || writer.run(&queue))
@@ -153,6 +148,20 @@ impl Shared {
         }
         Ok(records)
     }
+}
+
+fn recover(segments: Segments, segment_bytes: u32) -> Result<(Arc<Shared>, Writer)> {
+    let survey = segments.survey()?;
+    segments.settle(&survey)?;
+    let index = Index::open(&segments, &survey)?;
+    let log = Log::resume(segments.clone(), survey, segment_bytes)?;
+    let shared = Arc::new(Shared {
+        segments,
+        index,
+        signals: Signals::default(),
+        layout: RwLock::default(),
+    });
+    Ok((shared.clone(), Writer::new(log, shared)))
 }
 
 async fn blocking<T: Send + 'static>(

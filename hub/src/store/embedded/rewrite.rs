@@ -6,16 +6,15 @@ use super::Shared;
 use super::format::{Entry, Group, Header};
 use super::index::{Staged, View};
 use super::log::Log;
-use super::segments::Position;
-use crate::files;
+use super::segments::{Position, Segments};
 
 pub(super) fn erase(shared: &Shared, log: &mut Log, topic: &Topic, offset: u64) -> Result<()> {
     let Shared { segments, index, .. } = shared;
     let Some(&target) = index.positions(topic, offset)?.first() else { return Ok(()) };
-    let (number, path) = (target.segment, segments.path(target.segment));
+    let number = target.segment;
     if !segments.reader().record(target, topic, offset)?.0.erase(offset) {
         // An earlier try may have failed just before this.
-        return files::sync_dir(&segments.dir);
+        return segments.sync();
     }
     log.leave(number)?;
     let old = segments.header(number)?;
@@ -38,7 +37,7 @@ pub(super) fn erase(shared: &Shared, log: &mut Log, topic: &Topic, offset: u64) 
         bytes.extend(Group::encode(header.log_id, group.number, &entries));
     }
     let _moving = shared.layout.write();
-    let replaced = files::replace(&path, &bytes);
+    let replaced = segments.replace(&Segments::name(number), &bytes);
     // A failure after the rename still moves the records.
     if replaced.is_ok() || segments.header(number) == Ok(header) {
         moved.publish();

@@ -1,17 +1,20 @@
 //! The segment files: reading them, and judging them after a crash.
 
 use std::fmt::Display;
-use std::fs::{self, File};
-use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use termlink_protocol::codec::Reader;
 use termlink_protocol::limits::REQUEST_BYTES;
 use termlink_protocol::{Code, Error, Record, Result, Topic};
 
+use super::disk::{Disk, DiskFile, Mode};
 use super::format::{Entry, Group, Header};
 use crate::files::IoContext;
+
+/// The name of a file that is yet to take its place. Only the one writer makes one.
+const UNFINISHED: &str = ".unfinished";
 
 /// Where an entry starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,9 +30,11 @@ impl Position {
 }
 
 /// The directory of segments, which are numbered from 0.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(super) struct Segments {
+    /// For messages.
     pub(super) dir: PathBuf,
+    pub(super) disk: Arc<dyn Disk>,
 }
 
 /// What a look at the log found, before anything is repaired.
@@ -39,6 +44,8 @@ pub(super) struct Survey {
     pub(super) headers: Vec<Header>,
     pub(super) log_id: u64,
     pub(super) next_group: u64,
+    /// Where the last intact group starts.
+    last_group: usize,
     /// Where the intact groups of the last segment end.
     pub(super) end: usize,
     /// What follows them, apart from zeros.
@@ -52,8 +59,8 @@ impl Survey {
 }
 
 impl Segments {
-    pub(super) fn new(dir: PathBuf) -> Self {
-        Self { dir }
+    pub(super) fn new(dir: PathBuf, disk: Arc<dyn Disk>) -> Self {
+        Self { dir, disk }
     }
 
     /// Checks every header and the whole last segment. Only the very last group may be broken.
@@ -61,19 +68,42 @@ impl Segments {
         let headers: Vec<_> = (0..self.count()?).map(|n| self.header(n)).collect::<Result<_>>()?;
         let Some(&Header { log_id, .. }) = headers.last() else {
             let (log_id, end, torn) = (rand::random(), Header::BYTES, Bytes::new());
-            return Ok(Survey { headers, log_id, next_group: 0, end, torn });
+            return Ok(Survey { headers, log_id, next_group: 0, last_group: end, end, torn });
         };
         if let Some(stranger) = headers.iter().position(|header| header.log_id != log_id) {
             return Err(self.damage(stranger as u32, 0, "it belongs to another log"));
         }
         let last = headers.len() as u32 - 1;
-        let Segment { bytes, end, next_group, .. } = self.load(last)?;
+        let Segment { bytes, groups, end, next_group } = self.load(last)?;
+        let last_group = groups.last().map_or(end, |(start, _)| start.byte as usize);
         // Only one group is ever unsynced, so an intact one further on proves damage.
         if (end..bytes.len()).any(|at| Group::at(log_id, &bytes, at).is_some()) {
             return Err(self.damage(last, end, format!("group {next_group} is broken")));
         }
         let torn = bytes[end..].iter().rposition(|&byte| byte != 0).map_or(0, |at| at + 1);
-        Ok(Survey { headers, log_id, next_group, end, torn: bytes.slice(end..end + torn) })
+        Ok(Survey {
+            headers,
+            log_id,
+            next_group,
+            last_group,
+            end,
+            torn: bytes.slice(end..end + torn),
+        })
+    }
+
+    /// Makes all that the survey saw durable, before anything is built on it.
+    ///
+    /// The last group is written once more: after a failed sync it can sit in the cache, marked as
+    /// saved, where no later sync would reach it.
+    pub(super) fn settle(&self, survey: &Survey) -> Result<()> {
+        let Some(last) = (survey.headers.len() as u32).checked_sub(1) else { return Ok(()) };
+        let (file, at) = (self.open(last, Mode::Write)?, survey.last_group as u64);
+        let mut group = vec![0; survey.end - survey.last_group];
+        file.read(at, &mut group)
+            .and_then(|()| file.write(at, &group))
+            .and_then(|()| file.sync())
+            .at(&self.path(last))?;
+        self.sync()
     }
 
     /// Gives `each` the groups from number `from` on, with their entries.
@@ -105,21 +135,14 @@ impl Segments {
     }
 
     fn count(&self) -> Result<u32> {
-        if !self.dir.exists() {
-            return Ok(0);
-        }
-        let mut count = 0;
-        for file in fs::read_dir(&self.dir).at(&self.dir)? {
-            let name = file.at(&self.dir)?.file_name();
-            let number = name.to_str().and_then(|name| name.strip_suffix(".seg")?.parse().ok());
-            count = count.max(number.map_or(0, |number: u32| number.saturating_add(1)));
-        }
-        Ok(count)
+        let names = self.disk.list().at(&self.dir)?;
+        let numbers = names.iter().filter_map(|name| name.strip_suffix(".seg")?.parse().ok());
+        Ok(numbers.max().map_or(0, |last: u32| last.saturating_add(1)))
     }
 
     pub(super) fn header(&self, number: u32) -> Result<Header> {
         let mut bytes = vec![0; Header::BYTES];
-        let read = File::open(self.path(number)).and_then(|file| file.read_exact_at(&mut bytes, 0));
+        let read = self.open(number, Mode::Read)?.read(0, &mut bytes);
         read.map_err(|error| self.damage(number, 0, error))?;
         Header::decode(&bytes.into()).map_err(|error| match error.code {
             Code::Malformed => self.damage(number, 0, error),
@@ -139,7 +162,9 @@ impl Segments {
 
     fn load(&self, number: u32) -> Result<Segment> {
         let (header, path) = (self.header(number)?, self.path(number));
-        let bytes = Bytes::from(fs::read(&path).at(&path)?);
+        let file = self.open(number, Mode::Read)?;
+        let mut bytes = vec![0; file.size().at(&path)? as usize];
+        let bytes = file.read(0, &mut bytes).map(|()| Bytes::from(bytes)).at(&path)?;
         let (mut groups, mut end, mut next_group) = (Vec::new(), Header::BYTES, header.first_group);
         while let Some(group) = Group::at(header.log_id, &bytes, end)
             && group.number == next_group
@@ -151,13 +176,41 @@ impl Segments {
         Ok(Segment { bytes, groups, end, next_group })
     }
 
-    pub(super) fn open_for_writing(&self, number: u32) -> Result<File> {
-        let path = self.path(number);
-        File::options().write(true).open(&path).at(&path)
+    pub(super) fn open(&self, number: u32, mode: Mode) -> Result<Box<dyn DiskFile>> {
+        match self.disk.open(&Self::name(number), mode) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
+                Err(self.damage(number, 0, "it is missing"))
+            }
+            other => other.at(&self.path(number)),
+        }
+    }
+
+    /// Gives a file this content. A crash leaves the old or the new.
+    pub(super) fn replace(&self, name: &str, content: &[u8]) -> Result<()> {
+        let written = self
+            .disk
+            .open(UNFINISHED, Mode::Create)
+            .and_then(|file| file.write(0, content).and_then(|()| file.sync()));
+        let replaced = written.and_then(|()| self.disk.rename(UNFINISHED, name));
+        replaced.inspect_err(|_| self.discard_unfinished()).at(&self.dir.join(name))?;
+        self.sync()
+    }
+
+    /// It takes up room, and may hold a body that is erased later.
+    pub(super) fn discard_unfinished(&self) {
+        let _ = self.disk.remove(UNFINISHED);
+    }
+
+    pub(super) fn sync(&self) -> Result<()> {
+        self.disk.sync_folder().at(&self.dir)
+    }
+
+    pub(super) fn name(number: u32) -> String {
+        format!("{number:010}.seg")
     }
 
     pub(super) fn path(&self, number: u32) -> PathBuf {
-        self.dir.join(format!("{number:010}.seg"))
+        self.dir.join(Self::name(number))
     }
 
     fn damage(&self, segment: u32, byte: impl Display, reason: impl Display) -> Error {
@@ -178,7 +231,7 @@ pub(super) struct Segment {
 /// Reads single records, keeping one segment open.
 pub(super) struct RecordReader<'a> {
     segments: &'a Segments,
-    open: Option<(u32, File)>,
+    open: Option<(u32, Box<dyn DiskFile>)>,
 }
 
 impl RecordReader<'_> {
@@ -192,15 +245,15 @@ impl RecordReader<'_> {
         let Position { segment, byte } = position;
         let file = match self.open.take() {
             Some((number, file)) if number == segment => file,
-            _ => File::open(self.segments.path(segment)).at(&self.segments.path(segment))?,
+            _ => self.segments.open(segment, Mode::Read)?,
         };
         let damage = |reason: &dyn Display| self.segments.damage(segment, byte, reason);
         let mut header = [0; Entry::HEADER_BYTES];
-        file.read_exact_at(&mut header, byte.into()).map_err(|error| damage(&error))?;
+        file.read(byte.into(), &mut header).map_err(|error| damage(&error))?;
         // A damaged length must not decide how much memory is taken.
         let size = Entry::len(header).min(REQUEST_BYTES);
         let mut bytes = vec![0; size];
-        file.read_exact_at(&mut bytes, byte.into()).map_err(|error| damage(&error))?;
+        file.read(byte.into(), &mut bytes).map_err(|error| damage(&error))?;
         self.open = Some((segment, file));
         match Entry::decode(&mut Reader::new(bytes.into())).map_err(|error| damage(&error))? {
             Entry::Record(_, record)

@@ -36,20 +36,27 @@ impl Writer {
     }
 
     pub(super) fn run(mut self, queue: &mpsc::Receiver<Job>) {
-        let mut held_over = None;
-        while let Some(job) = held_over.take().or_else(|| queue.recv().ok()) {
-            match job {
-                Job::Commit(commit, reply) => held_over = self.group((commit, reply), queue),
+        while let Ok(job) = queue.recv() {
+            if let Some(closed) = self.serve(job, queue) {
+                let saved = self.shared.index.save();
+                drop(self);
+                let _ = closed.send(saved);
+                return;
+            }
+        }
+    }
+
+    /// Does `job`, with those in `queue` that can share its sync. A request to close is handed back.
+    pub(super) fn serve(&mut self, mut job: Job, queue: &mpsc::Receiver<Job>) -> Option<Reply<()>> {
+        loop {
+            job = match job {
+                Job::Commit(commit, reply) => self.group((commit, reply), queue)?,
                 Job::Erase(topic, offset, reply) => {
                     let _ = reply.send(rewrite::erase(&self.shared, &mut self.log, &topic, offset));
+                    return None;
                 }
-                Job::Close(reply) => {
-                    let saved = self.shared.index.save();
-                    drop(self);
-                    let _ = reply.send(saved);
-                    return;
-                }
-            }
+                Job::Close(reply) => return Some(reply),
+            };
         }
     }
 
