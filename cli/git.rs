@@ -24,9 +24,7 @@ pub(crate) fn repository_id(dir: &Path) -> Option<String> {
         match place(&url) {
             Ok(address) => return Some(hashed(&address)),
             Err(path) => {
-                let source = ask(&dir, &["rev-parse", "--show-toplevel"])
-                    .map_or(dir, PathBuf::from)
-                    .join(path);
+                let source = main_worktree(&dir).unwrap_or(dir).join(path);
                 let spellings = [source.clone(), format!("{}.git", source.display()).into()];
                 match spellings
                     .into_iter()
@@ -50,10 +48,24 @@ pub(crate) fn repository_id(dir: &Path) -> Option<String> {
     roots.lines().last().map(hashed)
 }
 
+/// What a relative remote starts from, in every worktree.
+fn main_worktree(dir: &Path) -> Option<PathBuf> {
+    Some(
+        ask(dir, &["worktree", "list", "--porcelain"])?
+            .lines()
+            .next()?
+            .strip_prefix("worktree ")?
+            .into(),
+    )
+}
+
 fn remote(dir: &Path) -> Option<String> {
     let remotes = ask(dir, &["remote"])?;
     let name = remotes.lines().find(|name| *name == "origin").or(remotes.lines().next())?;
-    ask(dir, &["remote", "get-url", "--", name])
+    // As written if that is whole, since one host may rewrite it to a mirror.
+    let written = ask(dir, &["config", "--get", &format!("remote.{name}.url")])
+        .filter(|url| url.contains("://") || url.contains('@'));
+    written.or_else(|| ask(dir, &["remote", "get-url", "--", name]))
 }
 
 /// A remote as `host/path` without scheme, user, port or `.git`; or else the local path that it is.
@@ -64,7 +76,11 @@ fn place(url: &str) -> Result<String, &str> {
             // A password may hold a slash.
             let user = rest.find('@').filter(|&at| {
                 !rest[..at].contains('/')
-                    || rest[..at].split('/').next().is_some_and(|first| first.contains(':'))
+                    || rest[..at]
+                        .split('/')
+                        .next()
+                        .and_then(|first| first.split_once(':'))
+                        .is_some_and(|(_, port)| port.parse::<u16>().is_err())
             });
             let rest = &rest[user.map_or(0, |at| at + 1)..];
             rest.split_once('/').unwrap_or((rest, ""))
@@ -80,7 +96,7 @@ fn place(url: &str) -> Result<String, &str> {
         .filter(|(_, port)| port.parse::<u16>().is_ok())
         .map_or(host, |(host, _)| host);
     let path = path.split(['?', '#']).next().unwrap_or_default().trim_matches('/').to_lowercase();
-    Ok(format!("{}/{}", host.to_lowercase(), path.trim_end_matches(".git")))
+    Ok(format!("{}/{}", host.to_lowercase(), path.trim_end_matches(".git").trim_end_matches('/')))
 }
 
 fn hashed(text: &str) -> String {
@@ -97,7 +113,7 @@ mod tests {
             "https://user:a/b@example.org/team/app",
             "ssh://git@example.org:2222/team/app.git",
             "git@example.org:team/app.git",
-            "example.org:/team/app",
+            "example.org:/team/app/.git",
         ] {
             assert_eq!(super::place(url).as_deref(), Ok("example.org/team/app"), "{url}");
         }

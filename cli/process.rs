@@ -16,8 +16,8 @@ const HAS_PROC: bool = cfg!(target_os = "linux");
 pub(crate) struct Process {
     pub(crate) anchor: Anchor,
     parent: u32,
-    /// As after Ctrl-Z.
-    suspended: bool,
+    /// Whether keys typed at its terminal reach it: not after Ctrl-Z, or while a shell of its own runs.
+    foreground: bool,
     /// The base names of its first two arguments, since a script's name is the second.
     words: Vec<String>,
 }
@@ -70,10 +70,10 @@ impl Process {
         Ok(std::iter::successors(Some(starter.clone()), forked_from).last().unwrap_or(starter))
     }
 
-    /// Whether it has not ended, been suspended, or become another program.
+    /// Whether it still has its terminal, and has not become another program.
     pub(crate) fn is_still_running(&self) -> bool {
         Self::find(self.anchor.pid).is_some_and(|now| {
-            now.anchor == self.anchor && now.words == self.words && !now.suspended
+            now.anchor == self.anchor && now.words == self.words && now.foreground
         })
     }
 
@@ -82,7 +82,7 @@ impl Process {
         self.words.get(1).is_some_and(|first| first == word)
     }
 
-    fn is_harness(&self) -> bool {
+    pub(crate) fn is_harness(&self) -> bool {
         ["claude", "codex", "gemini", "pi"].contains(&self.program())
     }
 
@@ -104,10 +104,13 @@ impl Process {
         let stat = String::from_utf8_lossy(&stat);
         // The name before these fields may itself hold spaces and brackets.
         let fields: Vec<_> = stat.rsplit_once(')')?.1.split_whitespace().collect();
+        // As `ps` writes it.
+        let state =
+            format!("{}{}", fields.first()?, if fields.get(2) == fields.get(5) { "+" } else { "" });
         let line = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
         Self::new(
             pid,
-            fields.first()?,
+            &state,
             fields.get(1)?,
             fields.get(19)?,
             String::from_utf8_lossy(&line).split('\0'),
@@ -138,7 +141,7 @@ impl Process {
         let process = Self {
             anchor,
             parent: parent.parse().ok()?,
-            suspended: state.starts_with('T'),
+            foreground: state.contains('+') && !state.starts_with('T'),
             words: words.take(2).map(base).collect(),
         };
         (!state.starts_with(['Z', 'X'])).then_some(process)

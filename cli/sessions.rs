@@ -23,6 +23,8 @@ pub(crate) struct LocalSession {
     pub(crate) cwd: String,
     /// Whether a hook began it, so that a hook may end it.
     pub(crate) hooked: bool,
+    /// Whether a command in its directory is taken for its own. A worker's are told by name.
+    pub(crate) owns_cwd: bool,
 }
 
 impl LocalSession {
@@ -34,6 +36,7 @@ impl LocalSession {
             anchor,
             holder,
             hooked: false,
+            owns_cwd: true,
             cwd: working_directory()?.to_string_lossy().into_owned(),
         })
     }
@@ -125,8 +128,9 @@ pub(crate) fn best_fit(
     }
     let nearest = ancestors.find(|above| sessions.iter().any(|session| session.anchor == *above));
     sessions.retain(|session| nearest.as_ref().is_none_or(|nearest| session.anchor == *nearest));
-    let depth =
-        |session: &LocalSession| cwd?.starts_with(&session.cwd).then_some(session.cwd.len());
+    let depth = |session: &LocalSession| {
+        (session.owns_cwd && cwd?.starts_with(&session.cwd)).then_some(session.cwd.len())
+    };
     let deepest = sessions.iter().filter_map(depth).max();
     sessions
         .retain(|session| depth(session) == deepest && (deepest.is_some() || nearest.is_some()));

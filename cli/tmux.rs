@@ -12,7 +12,7 @@ const DIALOG_LINES: usize = 10;
 
 /// What harnesses show when they ask their user to decide.
 static DIALOG: LazyLock<Regex> = LazyLock::new(|| {
-    let signs = r"(?i)\by(es)?/no?\b|\b1\. +(yes|allow|trust|approve)|\b[23]\. +no\b|do you (want|trust)|would you like to|allow (once|execution|command)|esc to cancel\s*$|enter to (confirm|continue)";
+    let signs = r"(?i)\by(es)?/no?\b|\b1\. +(yes|allow|trust|approve)|\b[23]\. +no\b|[>❯›] *\d+\. |do you (want to|trust)|would you like to|allow (once|execution|command)|esc to cancel\s*$|enter to (confirm|continue|select)";
     Regex::new(signs).expect("the pattern is fixed")
 });
 
@@ -28,7 +28,7 @@ pub(crate) struct Screen {
     lines: Vec<String>,
     /// Which of them takes input.
     input: usize,
-    /// Whether keys would go to tmux itself, as in copy mode.
+    /// Whether keys would go to tmux itself, as in copy mode, or to other panes too.
     in_mode: bool,
 }
 
@@ -43,7 +43,7 @@ impl Pane {
     }
 
     pub(crate) async fn screen(&self) -> Result<Screen> {
-        let format = "#{pane_in_mode} #{cursor_y}";
+        let format = "#{pane_dead}#{pane_in_mode}#{pane_synchronized} #{cursor_y}";
         let shown = self
             .tmux(&[
                 "display-message",
@@ -61,10 +61,13 @@ impl Pane {
         let mut lines = shown.trim_end().lines();
         let (in_mode, cursor) =
             lines.next().and_then(|first| first.split_once(' ')).unwrap_or(("1", "0"));
+        if in_mode.starts_with('1') {
+            return Err(Code::NotFound.error(format!("the program in pane {} has ended", self.id)));
+        }
         let lines: Vec<_> = lines.map(|line| line.trim_end().to_owned()).collect();
         // A program that ends its prompt with a newline leaves the cursor below it.
         let input = cursor.parse().unwrap_or(0).min(lines.len().saturating_sub(1));
-        Ok(Screen { lines, input, in_mode: in_mode != "0" })
+        Ok(Screen { lines, input, in_mode: in_mode.contains('1') })
     }
 
     /// Types a line, and says whether it was entered. Enter goes in a call of its own, since a

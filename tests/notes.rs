@@ -82,6 +82,7 @@ fn versions_are_kept_and_bad_scopes_are_refused() {
     fails("pickup plan --version 3", 3, "not_found");
     for line in [
         "save a/b",
+        "save x.md.md",
         "pickup ../x",
         "match a/b",
         "delete a/b",

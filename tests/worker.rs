@@ -180,6 +180,10 @@ fn every_way_of_not_reporting_fails_the_job_with_the_reason() {
     for (number, (flags, reason)) in [
         ("-- no-such-program", "cannot launch no-such-program"),
         ("-- sh -c 'echo the cause >&2; exit 3'", "the cause"),
+        (
+            "-- sh -c 'echo Status: completed; echo Summary: x; exit 1'",
+            "though it reported completion",
+        ),
         ("--max-time 1s -- sleep 60", "longer than the limit of 1s"),
         ("--max-output 100000 -- yes", "more than the limit"),
         ("--max-depth 0 -- true", "too deep"),
@@ -188,8 +192,7 @@ fn every_way_of_not_reporting_fails_the_job_with_the_reason() {
     .enumerate()
     {
         let _worker = worker(&team.desk, &format!("--name w{number} --allow @desk {flags}"));
-        let ended =
-            outcome(&team.desk, &start(&team.desk, &format!("w{number} --task x --as @desk")));
+        let ended = outcome(&team.desk, &start(&team.desk, &format!("w{number} --task x")));
         assert!(
             ended.contains(reason)
                 && ended.contains(&format!("w{number}@desk"))
@@ -290,4 +293,27 @@ fn the_presets_follow_each_harnesses_documented_command_line() {
         );
         assert_has(&prompt, "peers-name.png");
     }
+}
+
+#[test]
+fn a_canceled_follow_up_never_runs_and_an_increment_hides_no_blocker() {
+    let team = Team::new();
+    let server = team.join("server");
+    let first = "echo $$ > pid; until [ -e go ]; do sleep 0.05; done; echo Status: blocked; echo Summary: s; echo Blockers: broke";
+    let _worker = worker(
+        &server,
+        &format!("--name w --allow @desk --resume '{DONE} $(grep -v Follow)' -- sh -c '{first}'"),
+    );
+    let canceled = start(&team.desk, "w --task one");
+    drop(running(&server));
+    for step in ["send ID -m dropped", "cancel ID", "send ID -m kept"] {
+        team.desk.json(&format!("job {}", step.replace("ID", &canceled)));
+    }
+    assert_eq!(wait(&team.desk, &canceled)["report"]["summary"], "kept");
+
+    let failing = start(&team.desk, "w --task two");
+    drop(running(&server));
+    team.desk.json(&format!("job send {failing} -m increment"));
+    server.write("go", "");
+    assert_eq!(wait(&team.desk, &failing)["report"]["blockers"], json!(["broke"]));
 }

@@ -190,3 +190,19 @@ fn outside_tmux_it_gives_the_notes_path() {
     assert_has(&said, note.to_str().unwrap());
     host.fails("wormhole done", 2, "invalid");
 }
+
+#[test]
+#[ignore = "needs tmux"]
+fn an_abandoned_window_cannot_take_the_session_from_the_successor() {
+    let team = Team::new();
+    let stage = Stage::new(&team.desk);
+    stage.jump();
+    std::fs::remove_file(team.desk.dir("work").join("jumped")).unwrap();
+    stage.jump();
+    team.desk.write("wrapper", "termlink wormhole done --json > second; true");
+    stage.tell("%4", "!sh wrapper");
+    assert_eq!(stage.result("second")["data"]["session_moved"], true);
+    assert_eq!(stage.done()["session_moved"], false);
+    stage.tmux.run(&["kill-pane", "-t", "%3"]);
+    team.desk.json("agent contact bob -m 'still there' --as @desk");
+}

@@ -59,7 +59,10 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let (hub, mut stop) = (cx.hub()?, Stop::new()?);
-        let local = LocalSession::here(self.name.clone(), Process::anchor_of(std::process::id())?)?;
+        let local = LocalSession {
+            owns_cwd: false,
+            ..LocalSession::here(self.name.clone(), Process::anchor_of(std::process::id())?)?
+        };
         let _claim = local.claim(&hub)?;
         let client = hub.connect_as(self.name.clone()).await?;
         let dir = hub.dir().join("workers").join(self.name.as_str());

@@ -72,7 +72,11 @@ impl std::str::FromStr for Slug {
     fn from_str(text: &str) -> Result<Self> {
         let slug = text.strip_suffix(".md").unwrap_or(text);
         let plain = slug.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
-        if plain && slug.starts_with(char::is_alphanumeric) && slug.len() <= NAME_BYTES {
+        if plain
+            && slug.starts_with(char::is_alphanumeric)
+            && slug.len() <= NAME_BYTES
+            && !slug.ends_with(".md")
+        {
             return Ok(Self(slug.to_owned()));
         }
         Err(Code::Invalid.error(format!("{text:?} is not a slug")).hint(
@@ -86,7 +90,10 @@ pub(crate) fn branch(given: Option<String>) -> Result<String> {
     let dir = repository()?.0;
     match given {
         Some(name)
-            if git::ask(&dir, &["check-ref-format", &format!("refs/heads/{name}")]).is_some() =>
+            if name != "HEAD"
+                && !name.starts_with('-')
+                && git::ask(&dir, &["check-ref-format", &format!("refs/heads/{name}")])
+                    .is_some() =>
         {
             Ok(name)
         }
@@ -94,7 +101,7 @@ pub(crate) fn branch(given: Option<String>) -> Result<String> {
         None => current_branch(&dir).ok_or_else(|| {
             Code::Invalid
                 .error("HEAD is detached, so there is no current branch")
-                .hint("Give `--branch NAME`, or to look at all of them `--all`.")
+                .hint("Give `--branch NAME`; `list` and `match` also take `--all`.")
         }),
     }
 }

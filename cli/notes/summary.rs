@@ -77,14 +77,34 @@ impl Summary {
 fn part_of(label: &Label<'_>, depth: usize) -> Option<usize> {
     let words: Vec<_> =
         label.name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    let (name, padded) = (words.join(" "), format!(" {} ", words.join(" ")));
+    let (name, padded) = (words.join(" "), words.join(" ") + " ");
     let vague = |known: &str| ["log", "session", "next", "files"].contains(&known);
+    // Only at the start, or "What not to do" would give next steps.
+    let fillers = [
+        "current",
+        "main",
+        "known",
+        "key",
+        "suggested",
+        "recommended",
+        "immediate",
+        "remaining",
+        "source",
+        "continuation",
+    ];
+    let rest = words
+        .split_first()
+        .filter(|(first, _)| fillers.contains(first))
+        .map(|(_, rest)| rest.join(" ") + " ")
+        .unwrap_or_default();
+    let begins =
+        |known: &str| [&padded, &rest].iter().any(|name| name.starts_with(&format!("{known} ")));
     let fits = |known: &&str| {
         name == *known
             || ((depth > 1 || known.contains(' '))
                 && !vague(known)
                 && words.len() <= 5
-                && padded.contains(&format!(" {known} ")))
+                && begins(known))
     };
     PARTS.iter().position(|names| names.iter().any(fits))
 }
@@ -133,6 +153,11 @@ mod tests {
         ] {
             assert_eq!(Summary::of(note), expected, "{note}");
         }
-        assert_eq!(Summary::of("just prose\n## Risks\nNone."), Summary::default());
+        assert_eq!(
+            Summary::of(
+                "just prose\n## What not to do\n- x\n## Resolved blockers\n- y\n## Risks\nNone."
+            ),
+            Summary::default()
+        );
     }
 }

@@ -24,15 +24,20 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
-    /// Also ends a program that a killed worker left running.
     pub(super) fn open(dir: &Path, id: JobId) -> Result<Self> {
         let path = dir.join(format!("jobs/{id}.json"));
-        let mut ledger =
-            Self { path: path.clone(), ..files::read_json(&path)?.unwrap_or_default() };
-        if let Some(orphan) = ledger.running.take().filter(crate::process::is_alive) {
+        Ok(Self { path: path.clone(), ..files::read_json(&path)?.unwrap_or_default() })
+    }
+
+    /// Ends the programs that a killed worker left running.
+    pub(super) fn end_orphans(dir: &Path) -> Result<()> {
+        let ledgers = files::list(&dir.join("jobs"))?
+            .into_iter()
+            .filter_map(|path| files::read_json::<Self>(&path).ok()?);
+        for orphan in ledgers.filter_map(|ledger| ledger.running).filter(crate::process::is_alive) {
             super::run::signal_group(orphan.pid, rustix::process::Signal::KILL);
         }
-        Ok(ledger)
+        Ok(())
     }
 
     /// Refuses an offer of what has run before, unless its requester asked that a run which never

@@ -12,7 +12,7 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use termlink_client::api::ListJobs;
-use termlink_client::job::{Job, JobId, Report, State, Step, meta};
+use termlink_client::job::{Job, JobId, Report, State, Status, Step, meta};
 use termlink_client::{Client, Code, Draft, Result, Turn, is_passing};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
@@ -63,6 +63,7 @@ impl Worker {
 
     /// Serves until `ended`, and then ends the commands that are running.
     pub(crate) async fn serve(&self, ended: impl Future<Output = Result<()>>) -> Result<()> {
+        Ledger::end_orphans(&self.dir)?;
         let (mut attending, mut busy, mut known) =
             (FuturesUnordered::new(), HashSet::new(), Vec::new());
         let work = async {
@@ -145,9 +146,11 @@ impl Worker {
         if !self.is_due(&job) {
             return Ok(());
         }
-        let inputs: Vec<_> =
-            self.client.turns(id).await?.into_iter().filter(|turn| permit.covers(turn)).collect();
-        let turn = inputs.len() as u32;
+        let turns = self.client.turns(id).await?;
+        let turn = turns.iter().filter(|turn| permit.covers(turn)).count() as u32;
+        // What was sent before a cancellation is canceled too, even if it never began.
+        let canceled = turns.iter().rposition(|turn| permit.cancels(turn)).unwrap_or(0);
+        let inputs = turns.into_iter().skip(canceled).filter(|turn| permit.covers(turn)).collect();
         let report = match ledger.fresh(inputs) {
             // The hub says that work is due, and nothing that the requester signed is.
             fresh if fresh.is_empty() => ledger.unreported().unwrap_or_else(|| {
@@ -221,7 +224,12 @@ impl Worker {
         let said = self.program.read(&ran.stdout);
         ledger.keep_session(said.session);
         let report = match (ran.cut_short, said.text.parse::<Report>()) {
-            (None, Ok(report)) => report,
+            (None, Ok(report)) if ran.succeeded || report.status == Status::Blocked => report,
+            (None, Ok(_)) => self.failure(&format!(
+                "{}, though it reported completion. The end of stderr:\n{}",
+                ran.ending,
+                run::end_of(&ran.stderr)
+            )),
             (reason, parsed) => {
                 let no_report = || {
                     format!(

@@ -28,6 +28,10 @@ pub(super) struct Permit {
 }
 
 impl Permit {
+    pub(super) fn cancels(&self, turn: &Turn) -> bool {
+        turn.author.key == self.requester && Step::of(&turn.message.msg_type) == Some(Step::Cancel)
+    }
+
     /// Whether `turn` is an input that the requester signed.
     pub(super) fn covers(&self, turn: &Turn) -> bool {
         turn.author.key == self.requester

@@ -34,6 +34,7 @@ pub(crate) struct Limits {
 pub(super) struct Ran {
     /// Why it did not run to its own end.
     pub(super) cut_short: Option<String>,
+    pub(super) succeeded: bool,
     pub(super) ending: String,
     pub(super) stdout: String,
     pub(super) stderr: String,
@@ -101,6 +102,7 @@ pub(super) async fn run(
     Ran {
         cut_short: cut_short
             .or_else(|| (meter.total.load(Ordering::Relaxed) > limits.output).then(flooded)),
+        succeeded: status.as_ref().is_ok_and(|status| status.success()),
         ending: status.map_or_else(
             |error| format!("{name} was lost ({error})"),
             |status| format!("{name} ended with {status}"),

@@ -28,6 +28,8 @@ pub(crate) struct Jump {
     pub(crate) origin: Pane,
     /// The agent that jumped.
     pub(crate) process: Process,
+    /// The anchor of its session, if the session is its own to give away.
+    pub(crate) session: Option<Anchor>,
     pub(crate) quit: String,
     /// The new agent, and where and with what it runs.
     pub(crate) command: Vec<String>,
@@ -86,6 +88,11 @@ pub(crate) fn note_in(dir: &Path) -> PathBuf {
 
 pub(crate) fn bootstrap_in(dir: &Path) -> PathBuf {
     dir.join("bootstrap.md")
+}
+
+/// Holds the new agent's anchor.
+pub(crate) fn arrival_in(dir: &Path) -> PathBuf {
+    dir.join("arrival.json")
 }
 
 pub(crate) fn done_in(dir: &Path) -> PathBuf {

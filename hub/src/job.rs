@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
-use termlink_protocol::job::{Assignee, Job, Report, State, Step, meta};
+use termlink_protocol::job::{Assignee, Job, Report, State, Status, Step, meta};
 use termlink_protocol::{Code, Error, Fingerprint, Identity, Metadata, Millis, Result, span};
 
 /// What the hub stores about a job.
@@ -139,8 +139,13 @@ impl JobRecord {
             number(step.metadata, meta::FENCE)?.is_some_and(|fence| fence != u64::from(job.fence));
         if fenced || job.state != State::Working || job.owner_id != Some(step.by.fingerprint()) {
             job.late.push(step.offset);
-        } else if number(step.metadata, meta::TURN)?.is_none_or(|turn| turn >= job.turn.into()) {
-            // Otherwise more was asked meanwhile, and the work goes on.
+            return Ok(job.state);
+        }
+        // Another agent would do the finished turns again.
+        self.terms.reoffer = false;
+        // If more was asked meanwhile the work goes on, but nothing may hide a blocker.
+        let behind = number(step.metadata, meta::TURN)?.is_some_and(|turn| turn < job.turn.into());
+        if !behind || report.status == Status::Blocked {
             return Ok(job.report.insert(report).state());
         }
         Ok(job.state)

@@ -50,7 +50,14 @@ pub fn is_fence(line: &str) -> bool {
     line.starts_with("```") || line.starts_with("~~~")
 }
 
-/// Text with one kind of line ending, and no byte order mark.
+/// Text with one kind of line ending, and no byte order mark or terminal colours.
 pub fn plain(text: &str) -> String {
-    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    let mut pieces = text.split("\x1b[");
+    let uncoloured = |piece| {
+        str::trim_start_matches(piece, |c: char| c.is_ascii_digit() || c == ';')
+            .strip_prefix('m')
+            .unwrap_or(piece)
+    };
+    pieces.next().into_iter().chain(pieces.map(uncoloured)).collect()
 }

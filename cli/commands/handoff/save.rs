@@ -5,7 +5,8 @@ use termlink_client::Result;
 use super::Which;
 use crate::context::Context;
 use crate::input;
-use crate::notes::{self, Shelf};
+use crate::notes::{self, BranchState, Shelf};
+use crate::output::warn;
 use crate::render::harmless;
 
 /// Save a Markdown note for this repository and branch. Every member of the hub can read it
@@ -24,6 +25,11 @@ impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let (branch, content) = (notes::branch(self.note.branch)?, input::text(&self.file)?);
         let record = Shelf::open(cx).await?.save(&branch, &self.note.slug, content).await?;
+        if record.branch_state != BranchState::Active {
+            warn(format_args!(
+                "this clone has no branch {branch}, so here the note is listed only with --include-deleted"
+            ));
+        }
         cx.out.data(&record, || {
             format!("saved {} on {}, as version {}", record.key, harmless(&branch), record.version)
         })

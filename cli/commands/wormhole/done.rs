@@ -1,7 +1,8 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Serialize;
+use termlink_client::api::Anchor;
 use termlink_client::{Code, Result, files};
 
 use crate::context::Context;
@@ -59,7 +60,7 @@ impl Args {
         let mut report =
             Report { id, outcome: self.outcome, note, acted, session_moved: false, origin: None };
         if acted {
-            report.session_moved = move_session(cx, &jump).unwrap_or_else(|error| {
+            report.session_moved = move_session(cx, &jump, &dir).unwrap_or_else(|error| {
                 warn(format_args!("the session has not moved: {error}"));
                 false
             });
@@ -85,11 +86,29 @@ impl Args {
 }
 
 /// Says whether there was a session to move. The agent is never offline in between.
-fn move_session(cx: &Context<'_>, jump: &Jump) -> Result<bool> {
-    let (Ok(hub), Some(name)) = (cx.hub(), jump.agent()) else { return Ok(false) };
+fn move_session(cx: &Context<'_>, jump: &Jump, dir: &Path) -> Result<bool> {
+    let (Ok(hub), Some(name), Some(from)) = (cx.hub(), jump.agent(), &jump.session) else {
+        return Ok(false);
+    };
+    if let Some(other) =
+        sessions::live(&hub)?.iter().find(|session| session.name == name && session.anchor != *from)
+    {
+        return Err(Code::Conflict.error(format!("process {} has it by now", other.anchor.pid)));
+    }
+    let arrived: Anchor = files::read_json(&wormhole::arrival_in(dir))?
+        .ok_or_else(|| Code::NotFound.error("no agent has arrived"))?;
+    // A launcher may run the harness as its child, and hooks know the harness.
+    let harness =
+        Process::ancestors().take_while(|above| above.anchor != arrived).find(Process::is_harness);
     wormhole::note_departure(&hub, &jump.process.anchor)?;
-    let had_session = sessions::live(&hub)?.iter().any(|session| session.name == name);
-    start_holder(&hub, &name, Process::agent()?.anchor.pid, &jump.cwd, true).map(|()| had_session)
+    start_holder(
+        &hub,
+        &name,
+        harness.map_or(arrived.pid, |harness| harness.anchor.pid),
+        &jump.cwd,
+        true,
+    )
+    .map(|()| true)
 }
 
 async fn retire(Jump { origin, process, quit, .. }: &Jump, pong: &str) -> Origin {
@@ -97,7 +116,8 @@ async fn retire(Jump { origin, process, quit, .. }: &Jump, pong: &str) -> Origin
         match type_to(origin, process, line).await {
             Ok(true) => {}
             Ok(false) => return Origin::Dialog,
-            Err(_) => return if_gone,
+            Err(_) if !process::is_alive(&process.anchor) => return if_gone,
+            Err(_) => return Origin::Gone,
         }
         // The agent's answer to the line may itself be a dialog.
         tokio::time::sleep(Duration::from_millis(200)).await;

@@ -1,10 +1,11 @@
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 
-use termlink_client::{Code, Result};
+use termlink_client::{Code, Result, files};
 
 use crate::context::Context;
-use crate::wormhole::Jump;
+use crate::process::Process;
+use crate::wormhole::{Jump, arrival_in};
 
 /// Become the new agent. The new window runs this, so that tmux parses none of the command
 #[derive(Debug, clap::Args)]
@@ -15,6 +16,7 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self, _: &Context<'_>) -> Result<()> {
         let Jump { command, cwd, environment, .. } = Jump::load(&self.dir)?;
+        files::write_json(&arrival_in(&self.dir), &Process::anchor_of(std::process::id())?)?;
         let mut agent = std::process::Command::new(&command[0]);
         // The server's own environment may name another agent or home.
         for (name, _) in std::env::vars_os()

@@ -97,16 +97,24 @@ impl Args {
             [("TERMLINK_HOME", cx.home.path()), (WORMHOLE_VARIABLE, dir)]
                 .map(|(name, path)| (name.to_owned(), path.display().to_string())),
         );
+        let mut session = None;
         if let Ok(hub) = cx.hub() {
             environment.insert(HUB_VARIABLE.to_owned(), hub.profile.label.to_string());
-            environment.extend(
-                cx.caller(&hub)?.agent.map(|name| (AGENT_VARIABLE.to_owned(), name.to_string())),
-            );
+            let agent = cx.caller(&hub)?.agent;
+            // A session that merely shares the directory is another process's.
+            let mut own = sessions::live(&hub)?
+                .into_iter()
+                .filter(|session| Some(&session.name) == agent.as_ref());
+            session = own
+                .find(|session| Process::ancestors().any(|above| above.anchor == session.anchor))
+                .map(|session| session.anchor);
+            environment.extend(agent.map(|name| (AGENT_VARIABLE.to_owned(), name.to_string())));
         }
         let cwd = sessions::working_directory()?;
         Jump {
             origin: origin.clone(),
             process: Process::agent()?,
+            session,
             quit: self.quit,
             command,
             cwd,

@@ -140,6 +140,11 @@ impl Caller {
         }
         change.put(sameness, &id);
         let (target, offered) = match &terms.assignee {
+            Assignee::Key(key) if *key == self.me.key => {
+                return Err(Code::Invalid
+                    .error(format!("{} cannot delegate to itself", self.me.address))
+                    .hint("`termlink whoami` shows who you act as; `--as` picks another."));
+            }
             Assignee::Key(key) => {
                 let peer = hub.known(key.fingerprint()).await?.identity;
                 self.check_peer(key.fingerprint(), !request.allow_offline).await?;

@@ -30,25 +30,25 @@ impl FromStr for Brief {
         let (mut parts, mut current, mut fenced) = ([const { String::new() }; 5], 0, false);
         for line in plain(text).lines() {
             fenced ^= is_fence(line.trim_start());
-            let labelled = Label::of(line).filter(|_| !fenced).and_then(|label| {
-                let part = match label.name.as_str() {
-                    "task" => 1,
-                    "context" => 2,
-                    "constraints" | "constraint" => 3,
-                    "success criteria" | "success" | "acceptance criteria" => 4,
-                    _ => return None,
-                };
-                Some((part, label.rest))
-            });
+            // An indented label is rather a key in pasted settings.
+            let labelled =
+                Label::of(line).filter(|_| !fenced && !line.starts_with("  ")).and_then(|label| {
+                    let part = match label.name.as_str() {
+                        "task" => 1,
+                        "context" => 2,
+                        "constraints" | "constraint" => 3,
+                        "success criteria" | "success" | "acceptance criteria" => 4,
+                        _ => return None,
+                    };
+                    Some((part, label.rest))
+                });
             let (part, text) = labelled.unwrap_or((current, line));
             current = part;
             parts[current].extend([text, "\n"]);
         }
         let [before, mut task, mut context, constraints, success] =
             parts.map(|part| part.trim_end().trim_start_matches('\n').to_owned());
-        if task.is_empty() && before.lines().any(|line| !line.is_empty() && !line.starts_with('#'))
-            || current == 0
-        {
+        if task.is_empty() {
             task = before;
         } else {
             context = format!("{before}\n\n{context}").trim().to_owned();
@@ -100,7 +100,12 @@ mod tests {
         let prose = "Note: do this.\n```yaml\ncontext: prod\n```";
         assert_eq!(prose.parse::<Brief>().unwrap().task, prose);
         assert_eq!("# Title\nTask: x".parse::<Brief>().unwrap().context, "# Title");
-        for empty in ["", "# Title\n## Context\nx", "## Task\n\n## Context\nx"] {
+        assert_eq!("# Fix it\n## Context\nx".parse::<Brief>().unwrap().task, "# Fix it");
+        assert_eq!(
+            "set:\n  context: ./app".parse::<Brief>().unwrap().task,
+            "set:\n  context: ./app"
+        );
+        for empty in ["", "## Task\n\n## Context\nx"] {
             assert!(empty.parse::<Brief>().is_err(), "{empty}");
         }
     }

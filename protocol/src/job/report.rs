@@ -42,9 +42,7 @@ impl Report {
         mut blockers: Vec<String>,
         details: &str,
     ) -> Result<Self> {
-        blockers.retain(|blocker| {
-            !["", "none", "n/a", "no blockers"].contains(&bare(blocker).as_str())
-        });
+        blockers.retain(|blocker| !says_none(blocker));
         if summary.trim().is_empty() {
             return Err(Code::Invalid
                 .error("the report has no summary")
@@ -78,7 +76,7 @@ impl Report {
     /// The state in which it leaves a job.
     pub fn state(&self) -> State {
         let asks =
-            |blocker: &String| bare(blocker).replace(' ', "_").starts_with("clarification_needed");
+            |blocker: &String| bare(blocker).replace(' ', "_").contains("clarification_needed");
         match self.status {
             Status::Completed => State::Completed,
             Status::Blocked if self.blockers.iter().any(asks) => State::InputRequired,
@@ -93,39 +91,28 @@ impl FromStr for Report {
     /// Reads the last report in `text`, which may be the whole output of a program.
     fn from_str(text: &str) -> Result<Self> {
         let text = plain(text);
-        let mut sections: Vec<(Option<usize>, Vec<&str>)> = Vec::new();
-        for line in text.lines() {
-            let known = |label: &Label<'_>| LABELS.iter().position(|name| *name == label.name);
-            match Label::of(line).map(|label| (known(&label), label)) {
-                Some((Some(part), label)) => sections.push((Some(part), vec![label.rest])),
-                Some((None, label)) if label.marked && !label.name.starts_with("clarification") => {
-                    sections.push((None, vec![line]))
-                }
-                _ => sections.last_mut().into_iter().for_each(|(_, lines)| lines.push(line)),
-            }
-        }
-        let status_of = |(part, lines): &(Option<usize>, Vec<&str>)| {
-            lines
-                .iter()
-                .find(|line| !line.trim().is_empty())
-                .filter(|_| *part == Some(STATUS))?
-                .parse()
-                .ok()
-        };
-        let found = sections
-            .iter()
-            .enumerate()
-            .rev()
-            .find_map(|(at, section)| Some((at, status_of(section)?)));
-        let (at, status) = found.ok_or_else(|| {
+        // A report may quote another, so one in a block of code counts only if there is no other.
+        let outermost = [true, false]
+            .into_iter()
+            .map(|outer_only| sections(&text, outer_only))
+            .find_map(|sections| {
+                let found = sections.iter().enumerate().rev().find_map(|(at, (part, lines))| {
+                    let first = lines
+                        .iter()
+                        .find(|line| !line.trim().is_empty())
+                        .filter(|_| *part == Some(STATUS))?;
+                    Some((at, first.parse().ok()?))
+                });
+                found.map(|(at, status)| (sections, at, status))
+            });
+        let (sections, at, status) = outermost.ok_or_else(|| {
             Code::Invalid.error("there is no `Status: completed` or `Status: blocked`")
         })?;
-        // A part may also come just before the status.
+        // A part may also come just before the status, unless it is an earlier report's.
+        let before = sections[..at].rsplit(|(part, _)| part.is_none()).next().unwrap_or_default();
+        let before =
+            if before.iter().any(|(part, _)| *part == Some(STATUS)) { &[] } else { before };
         let lines = |part| {
-            let before = sections[..at]
-                .iter()
-                .rev()
-                .take_while(|(other, _)| other.is_some_and(|other| other != STATUS));
             sections[at..]
                 .iter()
                 .chain(before)
@@ -168,11 +155,16 @@ impl FromStr for Status {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let text = bare(text);
-        // A template that names both is no status.
-        match (text.contains("completed"), text.contains("blocked")) {
-            (true, false) if text.starts_with("completed") => Ok(Self::Completed),
-            (false, true) if text.starts_with("blocked") => Ok(Self::Blocked),
+        let text = text.to_lowercase();
+        let words: Vec<_> = text
+            .split(|c: char| !c.is_alphabetic())
+            .filter(|word| !word.is_empty() && *word != "or")
+            .take(2)
+            .collect();
+        match words.as_slice() {
+            // A template names both.
+            ["completed" | "complete", rest @ ..] if rest != ["blocked"] => Ok(Self::Completed),
+            ["blocked", rest @ ..] if rest != ["completed"] => Ok(Self::Blocked),
             _ => Err(Code::Invalid.error("a status is `completed` or `blocked`")),
         }
     }
@@ -182,6 +174,46 @@ impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }
+}
+
+/// Each section's place in [`LABELS`], if it has one, and its lines.
+fn sections(text: &str, outer_only: bool) -> Vec<(Option<usize>, Vec<&str>)> {
+    let skips_code = outer_only && text.lines().filter(|line| is_fence(line)).count() % 2 == 0;
+    // The line that began the present section tells what is nested in it.
+    let (mut sections, mut opener, mut fenced) =
+        (Vec::<(Option<usize>, Vec<&str>)>::new(), "", false);
+    let depth = |line: &str| line.len() - line.trim_start_matches('#').len();
+    for line in text.lines() {
+        fenced ^= skips_code && is_fence(line);
+        let in_report = sections.last().is_some_and(|(part, _)| part.is_some());
+        let item = in_report && without_bullet(line).is_some() && without_bullet(opener).is_none();
+        let label =
+            Label::of(line).filter(|_| !(fenced || item || (outer_only && line.starts_with("  "))));
+        match label.map(|label| (LABELS.iter().position(|name| *name == label.name), label)) {
+            Some((Some(part), label)) => sections.push((Some(part), vec![label.rest])),
+            Some((None, label))
+                if label.marked
+                    && !line.to_lowercase().contains("clarification")
+                    && !(1..depth(line)).contains(&depth(opener)) =>
+            {
+                sections.push((None, vec![line]));
+            }
+            _ => {
+                sections.last_mut().into_iter().for_each(|(_, lines)| lines.push(line));
+                continue;
+            }
+        }
+        opener = line;
+    }
+    sections
+}
+
+/// Whether a blocker is `none`, perhaps with a remark after it.
+fn says_none(blocker: &str) -> bool {
+    let text = bare(blocker);
+    let first = text.split(['.', ',', ';', '(', '-', '—', '–']).next().unwrap_or_default();
+    ["", "none", "n/a", "no blockers"].contains(&bare(first).as_str())
+        && !text.contains("clarification")
 }
 
 /// Lower case, without the marks around it.
@@ -244,6 +276,30 @@ mod tests {
         ] {
             assert!(text.parse::<Report>().is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn what_a_report_quotes_is_not_the_report() {
+        for quoted in [
+            "```yaml\nstatus: completed\nsummary: x\n```",
+            "Steps:\n- A\n  - Status: completed\n  - Summary: x",
+            "- Status: completed",
+        ] {
+            let report: Report =
+                format!("Status: blocked\nSummary: s\nBlockers:\n- CI is red\n{quoted}")
+                    .parse()
+                    .unwrap();
+            assert_eq!(
+                (report.status, report.blockers[0].as_str()),
+                (Status::Blocked, "CI is red"),
+                "{quoted}"
+            );
+        }
+        let wordy = "\x1b[32mStatus: Complete\x1b[0m (was blocked)\n## Summary\n### Changes\nx\n## Blockers\nNone - all pass.";
+        assert_eq!(
+            wordy.parse::<Report>().unwrap(),
+            Report::new(Status::Completed, "### Changes\nx", Vec::new(), "").unwrap()
+        );
     }
 
     #[test]
