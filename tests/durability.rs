@@ -1,56 +1,145 @@
 //! What was acknowledged stays, whatever happens to the hub.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde_json::json;
 use termlink_client::{Draft, Home, Patience, Topic};
+use tokio::runtime::Runtime;
 
-use crate::support::{PATIENCE, Team, assert_has, each, eventually};
+use crate::support::{
+    Background, Host, PATIENCE, Proxy, Run, Team, assert_has, each, eventually, free_port,
+    start_hub, text,
+};
+
+/// Posters and tails at work on one topic, and the checker of all that they saw.
+struct Load<'a> {
+    host: &'a Host,
+    posters: Runtime,
+    acknowledged: Arc<Mutex<BTreeMap<String, u64>>>,
+    tails: [Background; 2],
+}
+
+impl<'a> Load<'a> {
+    fn start(host: &'a Host) -> Self {
+        let hub = Home::at(host.home())
+            .unwrap()
+            .with_patience(Patience::Each(PATIENCE))
+            .hub(None)
+            .unwrap();
+        let tails =
+            [(); 2].map(|()| host.spawn("channel subscribe agent-chat-arc --follow --json"));
+        let load =
+            Self { host, posters: Runtime::new().unwrap(), acknowledged: Arc::default(), tails };
+        host.json("channel post agent-chat-arc --payload start");
+        load.tails.iter().for_each(|tail| drop(tail.next()));
+        for poster in 0..8 {
+            let client = load
+                .posters
+                .block_on(hub.connect_as(format!("poster{poster}").parse().unwrap()))
+                .unwrap();
+            let acknowledged = load.acknowledged.clone();
+            load.posters.spawn(async move {
+                for n in 0..100_000 {
+                    let body = format!("{poster}/{n}");
+                    let delivered =
+                        client.post(Topic::lobby(), Draft::note(body.clone())).await.unwrap();
+                    acknowledged.lock().unwrap().insert(body, delivered.offset);
+                }
+            });
+        }
+        load
+    }
+
+    fn advance(&self, posts: usize) {
+        let count = || self.acknowledged.lock().unwrap().len();
+        let goal = count() + posts;
+        eventually("the posters make progress", || count() >= goal);
+    }
+
+    /// Each acknowledged message is at its offset, none is there twice, and each tail saw just the log.
+    fn check(self) {
+        self.posters.shutdown_timeout(Duration::from_secs(10));
+        let stored = self.host.stream("channel subscribe agent-chat-arc --limit 0");
+        for (body, &offset) in self.acknowledged.lock().unwrap().iter() {
+            assert_eq!(stored[offset as usize]["payload"], *body);
+        }
+        let stored = stored.as_array().unwrap();
+        let bodies: BTreeSet<_> = stored.iter().map(|message| text(&message["payload"])).collect();
+        assert_eq!(bodies.len(), stored.len(), "a retry was stored twice");
+        for tail in &self.tails {
+            stored[1..].iter().for_each(|message| assert_eq!(tail.next(), *message));
+        }
+        self.host.json("channel info agent-chat-arc --verify");
+    }
+}
 
 #[test]
 fn every_acknowledged_message_survives_kill_9_under_load() {
     let mut team = Team::new();
     let laptop = team.join("laptop");
-    let hub =
-        Home::at(laptop.home()).unwrap().with_patience(Patience::Each(PATIENCE)).hub(None).unwrap();
-    let runtime = tokio::runtime::Runtime::new().unwrap();
-    let acknowledged = Arc::new(Mutex::new(BTreeMap::new()));
-    for poster in 0..8 {
-        let client =
-            runtime.block_on(hub.connect_as(format!("poster{poster}").parse().unwrap())).unwrap();
-        let acknowledged = acknowledged.clone();
-        runtime.spawn(async move {
-            for n in 0..100_000 {
-                let body = format!("{poster}/{n}");
-                let delivered =
-                    client.post(Topic::lobby(), Draft::note(body.clone())).await.unwrap();
-                acknowledged.lock().unwrap().insert(body, delivered.offset);
-            }
-        });
-    }
-    let count = || acknowledged.lock().unwrap().len();
-    for round in 0..4 {
-        let goal = count() + 700;
-        eventually("the posters make progress", || count() >= goal);
+    let (load, index) = (Load::start(&laptop), team.desk.home().join("hub/index"));
+    let mut earlier = Vec::new();
+    for fate in ["kept", "kept", "stale", "deleted", "damaged"] {
+        load.advance(500);
         team.hub.kill();
-        if round == 2 {
-            std::fs::remove_dir_all(team.desk.home().join("hub/index")).unwrap();
+        match fate {
+            "stale" => std::fs::write(index.join("db"), &earlier).unwrap(),
+            "deleted" => std::fs::remove_dir_all(&index).unwrap(),
+            "damaged" => std::fs::write(index.join("db"), &earlier[..earlier.len() / 2]).unwrap(),
+            _ => earlier = std::fs::read(index.join("db")).unwrap(),
         }
         team.restart();
     }
-    runtime.shutdown_timeout(Duration::from_secs(10));
-    team.restart();
+    load.advance(100);
+    load.check();
+    team.desk.json("hub check");
+}
 
-    let stored = laptop.stream("channel subscribe agent-chat-arc --limit 0");
-    for (body, &offset) in acknowledged.lock().unwrap().iter() {
-        assert_eq!(stored[offset as usize]["payload"], *body);
+#[test]
+fn links_that_break_in_mid_frame_lose_and_double_nothing() {
+    let team = Team::new();
+    let proxy = Proxy::to(&team.address);
+    let laptop = team.join_at("laptop", &proxy.address);
+    let load = Load::start(&laptop);
+    for _ in 0..6 {
+        proxy.tear();
+        load.advance(200);
     }
-    let mut bodies: Vec<String> = serde_json::from_value(each(&stored, "payload")).unwrap();
-    bodies.sort();
-    assert!(bodies.windows(2).all(|pair| pair[0] != pair[1]), "a retry was stored twice");
-    laptop.json("channel info agent-chat-arc --verify");
+    load.check();
+}
+
+#[test]
+#[ignore = "needs the right to mount a tmpfs"]
+fn a_full_disk_refuses_posts_serves_reads_and_recovers() {
+    struct Mounted<'a>(&'a Host);
+    impl Drop for Mounted<'_> {
+        fn drop(&mut self) {
+            let _ = self.0.program("umount").arg("-l").arg(self.0.home().join("hub")).status();
+        }
+    }
+    let host = Host::new();
+    let disk = host.dir("termlink/hub");
+    Run::of(host.program("mount").args(["-t", "tmpfs", "-o", "size=16m", "tmpfs"]).arg(&disk), b"")
+        .ok();
+    let (_mounted, address) = (Mounted(&host), format!("127.0.0.1:{}", free_port()));
+    let mut hub = start_hub(&host, &address, "");
+    let post = || host.pipe("channel post agent-chat-arc --json", "x".repeat(100_000));
+    post().json();
+    std::fs::write(disk.join("ballast"), vec![1; 16 << 20]).unwrap_err();
+
+    let fitted = std::iter::repeat_with(post).take(50).take_while(|run| run.status == 0).count();
+    assert_has(&post().failed(1, "io"), "nothing was stored");
+    assert_eq!(
+        host.stream("channel subscribe agent-chat-arc").as_array().unwrap().len(),
+        1 + fitted
+    );
+    std::fs::remove_file(disk.join("ballast")).unwrap();
+    assert_eq!(post().json()["delivered"]["offset"], 1 + fitted);
+    hub.kill();
+    let _hub = start_hub(&host, &address, "");
+    assert_eq!(host.json("channel info agent-chat-arc --verify")["count"], 2 + fitted);
 }
 
 #[test]

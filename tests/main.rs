@@ -4,6 +4,7 @@
 
 mod access;
 mod audit;
+mod backup;
 mod certificates;
 mod channels;
 mod codex;
@@ -15,6 +16,7 @@ mod hub;
 mod inbox;
 mod jobs;
 mod joining;
+mod limits;
 mod links;
 mod mcp;
 mod membership;

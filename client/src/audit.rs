@@ -6,7 +6,7 @@ use termlink_protocol::api::{Delivered, Read, Redact, SealTopic};
 use termlink_protocol::export::{Line, Seal, Verifier};
 use termlink_protocol::invariant::{Invariant, Violation};
 use termlink_protocol::limits::BODY_BYTES;
-use termlink_protocol::{BatchId, Code, Draft, Error, Record, Result, Topic};
+use termlink_protocol::{BatchId, Code, Draft, Record, Result, Topic};
 
 use crate::{Client, Destination, Outgoing, files};
 
@@ -24,8 +24,8 @@ impl Client {
         let json = |line: &Line| {
             serde_json::to_string(line).map_err(|error| Code::Other.error(error.to_string()))
         };
-        let fault = |violation| {
-            damage(&violation).hint("If a message was redacted just now, export again.")
+        let fault = |violation: Violation| {
+            violation.error().hint("If a message was redacted just now, export again.")
         };
         let seal = self.call(SealTopic { topic: topic.clone() }).await?;
         let first = json(&Line::Seal(seal.clone()))?;
@@ -89,9 +89,4 @@ pub fn verify_export(mut export: impl BufRead) -> std::io::Result<Result<Seal, V
         reason: "the file is empty".to_owned(),
     };
     Ok(verifier.ok_or_else(empty).and_then(Verifier::finish))
-}
-
-/// A failed check as an error.
-pub fn damage(Violation { invariant, offset, reason }: &Violation) -> Error {
-    Code::Damaged.error(format!("`{invariant}` does not hold at offset {offset}: {reason}"))
 }

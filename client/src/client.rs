@@ -91,6 +91,7 @@ impl Client {
             let message = format!("the key in {} is enrolled as {}", path.display(), me.address);
             return Err(Code::Conflict.error(message).hint("Each agent needs a key of its own."));
         }
+        membership.note_epoch(&link.greeting.epoch);
         let skew = link.greeting.time as i64 - crate::now() as i64;
         let driver = Arc::new(Driver::new(&link));
         let run = driver.clone().run(link, membership.clone(), key.clone());

@@ -18,6 +18,7 @@ use tokio::time::{Instant, interval_at, sleep};
 use tokio_tungstenite::tungstenite::Message;
 
 use crate::link::{self, Link, broken};
+use crate::membership::RESTORED;
 use crate::{Membership, lock};
 
 const FIRST_RETRY: Duration = Duration::from_millis(50);
@@ -109,11 +110,13 @@ impl Driver {
                 delay = FIRST_RETRY;
             }
             link = match self.reconnect(lost, &mut delay, &membership, &key).await {
-                Ok(link) if link.greeting.epoch == epoch => link,
-                Ok(_) => break Code::Conflict.error("the hub's history has been replaced"),
+                Ok(link) => link,
                 Err(reason) => break reason,
             };
             tracing::info!("connected to the hub again");
+            if link.greeting.epoch != epoch {
+                tracing::warn!("{RESTORED}");
+            }
             self.state.send_modify(|state| {
                 (state.endpoint, state.down) = (link.endpoint.clone(), None);
                 state.generation += 1;

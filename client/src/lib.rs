@@ -45,7 +45,7 @@ mod tls;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-pub use audit::{damage, verify_export};
+pub use audit::verify_export;
 pub use client::{Client, Patience, TailUrl};
 pub use home::Home;
 pub use jobs::{JobTarget, JobTerms, SESSION_LINK, Turn};

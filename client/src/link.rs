@@ -148,7 +148,13 @@ impl Link {
             Ok((socket, response)) => check_proof(response.headers()).map(|()| socket)?,
             Err(tungstenite::Error::Http(response)) => {
                 check_proof(response.headers())?;
-                return Err(unreachable(endpoint, format!("it answered {}", response.status())));
+                let body: serde_json::Value =
+                    serde_json::from_slice(response.body().as_deref().unwrap_or_default())
+                        .unwrap_or_default();
+                let reason = body["error"]["message"]
+                    .as_str()
+                    .map_or_else(|| format!("it answered {}", response.status()), String::from);
+                return Err(unreachable(endpoint, reason));
             }
             Err(error) => return Err(unreachable(endpoint, error)),
         };

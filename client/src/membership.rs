@@ -168,6 +168,17 @@ impl Membership {
         Ok((key, link))
     }
 
+    /// Says so, once for this host, if the hub's history is not the one that it last met.
+    pub(crate) fn note_epoch(&self, epoch: &str) {
+        let path = self.dir.join("epoch");
+        let known = files::read(&path).ok().flatten();
+        // With no one listening, as in a hook, the news is kept for a command that can tell it.
+        if known.as_deref() != Some(epoch.as_bytes()) && tracing::enabled!(tracing::Level::WARN) {
+            known.inspect(|_| tracing::warn!("{RESTORED}"));
+            let _ = files::write(&path, epoch.as_bytes());
+        }
+    }
+
     async fn enrol(&self, link: Link, name: &Name, key: &SecretKey) -> Result<()> {
         let host = self.key(None)?;
         let vouched = statement::agent(&self.profile.hub, &self.profile.host, name, &key.public());
@@ -201,4 +212,5 @@ pub(crate) fn key_at(path: &Path) -> Result<SecretKey> {
     Ok(SecretKey::from_seed(&seed))
 }
 
+pub(crate) const RESTORED: &str = "the hub has been restored from a backup: later messages are gone, and their offsets and ids will be used again";
 const PROFILE: &str = "profile.json";

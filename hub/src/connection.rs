@@ -43,7 +43,7 @@ pub(crate) async fn upgrade(
 ) -> Response {
     let proof = hub.secret.sign(&statement::hub_proof(&hub.key, &link.exporter));
     let proof = [(PROOF_HEADER, proof.to_string())];
-    let key = match proven_key(&hub, &link, &headers) {
+    let key = match link.admit(&hub).and_then(|()| proven_key(&hub, &link, &headers)) {
         Ok(key) => key,
         Err(error) => return (proof, refusal(&error)).into_response(),
     };

@@ -32,18 +32,13 @@ impl DataDir {
                     ));
             }
         }
-        let key_path = path.join("hub.key");
-        let no_key = |problem: &str| {
-            Code::Damaged
-                .error(format!("{} {problem}", key_path.display()))
-                .hint("Put it back from a copy: every host has pinned this key.")
-        };
-        let text = files::read_or_make(&key_path, || match path.join("log").exists() {
-            true => Err(no_key("is missing, though the hub has a log")),
-            false => Ok(format!("{}\n", Hash(rand::random()))),
-        })?;
-        let Hash(seed) = text.trim().parse().map_err(|_| no_key("is not 64 hex digits"))?;
-        Ok(Self { path: path.to_owned(), key: SecretKey::from_seed(&seed), _lock: lock })
+        // A log's own key must never be replaced by a new one.
+        if !path.join("log").exists() {
+            files::read_or_make(&path.join(KEY_FILE), || {
+                Ok(format!("{}\n", Hash(rand::random())))
+            })?;
+        }
+        Ok(Self { path: path.to_owned(), key: read_key(path)?, _lock: lock })
     }
 
     /// Where it is.
@@ -56,3 +51,15 @@ impl DataDir {
         &self.key
     }
 }
+
+pub(crate) fn read_key(dir: &Path) -> Result<SecretKey> {
+    let path = dir.join(KEY_FILE);
+    let seed = std::fs::read_to_string(&path).ok().and_then(|text| text.trim().parse().ok());
+    seed.map(|Hash(seed)| SecretKey::from_seed(&seed)).ok_or_else(|| {
+        Code::Damaged
+            .error(format!("{} is missing, or is not 64 hex digits", path.display()))
+            .hint("Put it back from a copy: every host has pinned this key.")
+    })
+}
+
+const KEY_FILE: &str = "hub.key";

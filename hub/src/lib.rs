@@ -21,6 +21,7 @@ mod handlers;
 mod job;
 mod keys;
 mod mailbox;
+pub mod maintenance;
 mod presence;
 mod roster;
 mod server;
@@ -45,6 +46,9 @@ use crate::presence::Sessions;
 use crate::store::Store;
 use crate::tls::Tls;
 
+/// The file descriptors that a hub needs besides its connections: for its store, and for refusing.
+pub const SPARE_DESCRIPTORS: usize = 64;
+
 /// A hub that is ready to [serve](Self::serve).
 pub struct Hub {
     secret: SecretKey,
@@ -64,12 +68,14 @@ pub struct Options {
     pub advertised: Vec<Endpoint>,
     /// PEM files of the operator's own certificate chain and its key, read again when they change.
     pub certificate: Option<(PathBuf, PathBuf)>,
+    /// The most connections to serve. Keep it [`SPARE_DESCRIPTORS`] below the limit on open files.
+    pub max_connections: usize,
 }
 
 impl Options {
     /// The defaults for a hub that is reached at `advertised`.
     pub fn new(advertised: Vec<Endpoint>) -> Self {
-        Self { advertised, certificate: None }
+        Self { advertised, certificate: None, max_connections: 20_000 }
     }
 }
 
@@ -130,7 +136,7 @@ impl Hub {
             if let Some(epoch) = change.get(&keys::epoch()).await? {
                 return Ok(epoch);
             }
-            change.put(keys::epoch(), &format!("{:016x}", rand::random::<u64>()));
+            change.put(keys::epoch(), &new_epoch());
             let itself = Identity {
                 key: self.key,
                 address: Address::hub(),
@@ -152,6 +158,10 @@ impl Hub {
             change.commit().await?;
         }
     }
+}
+
+fn new_epoch() -> String {
+    format!("{:016x}", rand::random::<u64>())
 }
 
 fn now() -> Millis {

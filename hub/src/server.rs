@@ -15,7 +15,7 @@ use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use termlink_protocol::frame::{CLIENT_ROUTE, TAIL_ROUTE};
 use termlink_protocol::statement::EXPORTER_LABEL;
-use termlink_protocol::{Code, Error};
+use termlink_protocol::{Code, Error, Result};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 use tokio_util::io::InspectReader;
@@ -29,6 +29,8 @@ use crate::{Hub, connection, tail};
 pub(crate) const HANDSHAKE: Duration = Duration::from_secs(10);
 /// How long a last frame may take before the connection is dropped.
 pub(crate) const FAREWELL: Duration = Duration::from_millis(500);
+/// How many connections past the limit can be in the middle of being refused.
+const REFUSALS: usize = 16;
 const HTTP_HEAD_BYTES: usize = 16 << 10;
 
 /// What a route knows about the connection under it.
@@ -38,7 +40,20 @@ pub(crate) struct Link {
     /// Set by every byte that arrives, so that a slow, large frame is not taken for silence.
     pub(crate) heard: Arc<AtomicBool>,
     pub(crate) stopping: CancellationToken,
-    _open: TaskTrackerToken,
+    open: TaskTrackerToken,
+}
+
+impl Link {
+    /// Refuses a connection for which the hub has no room.
+    pub(crate) fn admit(&self, hub: &Hub) -> Result<()> {
+        let limit = hub.options.max_connections;
+        if self.open.task_tracker().len() <= limit {
+            return Ok(());
+        }
+        Err(Code::OverLimit
+            .error(format!("it has its limit of {limit} connections"))
+            .hint("Try again later; its operator can raise `--max-connections`."))
+    }
 }
 
 impl Hub {
@@ -52,6 +67,8 @@ impl Hub {
         let accept = async {
             loop {
                 match listener.accept().await {
+                    // Past those that are told why, the rest are just closed.
+                    Ok(_) if open.len() >= self.options.max_connections + REFUSALS => {}
                     Ok((tcp, _)) => {
                         let http =
                             self.clone().http(tcp, routes.clone(), stopping.clone(), open.token());
@@ -90,7 +107,7 @@ impl Hub {
         let tls = self.tls.acceptor.accept(tcp).await.ok()?;
         let exporter =
             tls.get_ref().1.export_keying_material([0; 32], EXPORTER_LABEL, None).ok()?;
-        let link = Link { exporter, heard, stopping, _open: open };
+        let link = Link { exporter, heard, stopping, open };
         let routes = TowerToHyperService::new(routes);
         let service = service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
             request.extensions_mut().insert(link.clone());
@@ -111,6 +128,7 @@ pub(crate) fn bounded(upgrade: WebSocketUpgrade, message_bytes: usize) -> WebSoc
 pub(crate) fn refusal(error: &Error) -> Response {
     let status = match error.code {
         Code::Invalid | Code::Malformed => StatusCode::BAD_REQUEST,
+        Code::OverLimit => StatusCode::SERVICE_UNAVAILABLE,
         Code::UnknownTopic => StatusCode::NOT_FOUND,
         Code::Forbidden | Code::BadSignature | Code::Revoked | Code::Retired => {
             StatusCode::FORBIDDEN

@@ -34,6 +34,9 @@ pub(crate) async fn upgrade(
     upgrade: WebSocketUpgrade,
 ) -> Response {
     // The start is fixed before the upgrade is answered, so nothing posted after that is missed.
+    if let Err(error) = link.admit(&hub) {
+        return refusal(&error);
+    }
     match Tail::open(hub, parameters).await {
         Ok(tail) => {
             bounded(upgrade, STRANGER_REQUEST_BYTES).on_upgrade(|socket| tail.run(socket, link))

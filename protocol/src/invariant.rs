@@ -67,6 +67,16 @@ pub struct Violation {
     pub reason: String,
 }
 
+impl Violation {
+    /// The violation as a failure.
+    pub fn error(&self) -> crate::Error {
+        Code::Damaged.error(format!(
+            "`{}` does not hold at offset {}: {}",
+            self.invariant, self.offset, self.reason
+        ))
+    }
+}
+
 /// Checks a topic's records, given in order, against all five invariants.
 #[derive(Debug)]
 pub struct Audit {

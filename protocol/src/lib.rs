@@ -20,6 +20,8 @@ pub mod limits;
 pub mod markdown;
 mod message;
 mod name;
+#[cfg(test)]
+mod properties;
 mod record;
 pub mod statement;
 mod time;

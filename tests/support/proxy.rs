@@ -21,6 +21,7 @@ struct Link {
     sockets: [TcpStream; 2],
     /// For each direction, towards the hub first: whether bytes vanish.
     mute: [AtomicBool; 2],
+    torn: AtomicBool,
 }
 
 impl Proxy {
@@ -35,7 +36,11 @@ impl Proxy {
         std::thread::spawn(move || {
             for client in listener.incoming().flatten().filter(|_| !state.down.load(SeqCst)) {
                 let Ok(server) = TcpStream::connect(&hub) else { continue };
-                let link = Arc::new(Link { sockets: [client, server], mute: Default::default() });
+                let link = Arc::new(Link {
+                    sockets: [client, server],
+                    mute: Default::default(),
+                    torn: false.into(),
+                });
                 state.links.lock().unwrap().push(link.clone());
                 for from in 0..2 {
                     let (link, state) = (link.clone(), state.clone());
@@ -54,6 +59,11 @@ impl Proxy {
 
     pub(crate) fn restore(&self) {
         self.state.down.store(false, SeqCst);
+    }
+
+    /// Each present link breaks halfway through the next bytes that it carries.
+    pub(crate) fn tear(&self) {
+        self.state.links.lock().unwrap().iter().for_each(|link| link.torn.store(true, SeqCst));
     }
 
     /// The present links carry nothing more, and do not end.
@@ -79,6 +89,10 @@ impl Link {
         let (mut buffer, mut total) = (vec![0; 64 << 10], 0);
         sink.set_nodelay(true).ok();
         while let Ok(count @ 1..) = source.read(&mut buffer) {
+            if self.torn.load(SeqCst) {
+                let _ = sink.write_all(&buffer[..count / 2]);
+                break;
+            }
             total += count;
             if from == 0 && total > Proxy::LARGE && state.lose_replies.swap(false, SeqCst) {
                 self.mute[1].store(true, SeqCst);

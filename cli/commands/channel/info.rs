@@ -1,7 +1,7 @@
 use serde::Serialize;
 use termlink_client::api::TopicInfo;
 use termlink_client::protocol::invariant::{Invariant, Violation};
-use termlink_client::{Result, Topic, damage};
+use termlink_client::{Result, Topic};
 
 use crate::context::Context;
 use crate::render::{fields, table};
@@ -48,7 +48,7 @@ impl Args {
                 violation,
             }
         });
-        let failure = found.first().map(damage);
+        let failure = found.first().map(Violation::error);
         let report = Report { topic: self.name, info, invariants };
         cx.out.verdict(&report, || report.text(), failure)
     }

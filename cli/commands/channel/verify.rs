@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 use termlink_client::protocol::PublicKey;
 use termlink_client::protocol::export::Seal;
-use termlink_client::{Code, Millis, Result, Topic, damage, verify_export};
+use termlink_client::{Code, Millis, Result, Topic, verify_export};
 
 use crate::context::Context;
 use crate::input;
@@ -39,7 +39,7 @@ impl Args {
         let Seal { hub, topic, start, end, time: exported_at, .. } =
             verify_export(export).map_err(unreadable)?.map_err(|violation| {
                 cx.out.attach(&violation);
-                damage(&violation)
+                violation.error()
             })?;
         let trusted = match self.hub_key {
             Some(key) => key == hub,

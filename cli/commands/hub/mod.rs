@@ -1,9 +1,12 @@
 //! `termlink hub …`
 
+mod backup;
+mod check;
 mod default;
 mod invite;
 mod list;
 mod members;
+mod restore;
 mod revoke;
 mod set_url;
 mod start;
@@ -23,6 +26,9 @@ commands! {
     Invite => invite,
     Members => members,
     Revoke => revoke,
+    Check => check,
+    Backup => backup,
+    Restore => restore,
     List => list,
     Default => default,
     SetUrl => set_url,

@@ -17,6 +17,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 pub use derived::derived;
 pub use embedded::Embedded;
+pub(crate) use embedded::{Found, walk};
 use futures_util::future::BoxFuture;
 pub use sequence::{Sequenced, sequence};
 pub use signals::{Signals, Watch};

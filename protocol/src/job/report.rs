@@ -39,11 +39,18 @@ impl Report {
     pub fn new(
         status: Status,
         summary: &str,
-        mut blockers: Vec<String>,
+        blockers: Vec<String>,
         details: &str,
     ) -> Result<Self> {
-        blockers.retain(|blocker| !says_none(blocker));
-        if summary.trim().is_empty() {
+        // Cleaned now, so that what is checked here is what the hub reads back.
+        let clean = |text: &str| plain(text).replace('\u{feff}', "").trim().to_owned();
+        let (summary, details) = (clean(summary), clean(details));
+        let blockers: Vec<_> = blockers
+            .iter()
+            .map(|blocker| clean(blocker))
+            .filter(|blocker| !says_none(blocker))
+            .collect();
+        if summary.is_empty() {
             return Err(Code::Invalid
                 .error("the report has no summary")
                 .hint("Say what was done."));
@@ -53,12 +60,7 @@ impl Report {
                 .error("a blocked report needs a blocker")
                 .hint("Give the exact error, or a question as `CLARIFICATION_NEEDED: …`."));
         }
-        let report = Self {
-            status,
-            summary: summary.trim().to_owned(),
-            blockers,
-            details: details.trim().to_owned(),
-        };
+        let report = Self { status, summary, blockers, details };
         limits::check("bytes in the report", report.to_string().len(), REPORT_BYTES)
             .map(|()| report)
     }
@@ -223,8 +225,9 @@ fn bare(text: &str) -> String {
 
 fn joined(lines: &[&str]) -> String {
     // A lone fence closes a block that the whole report was put in.
-    let lone = lines.iter().filter(|line| is_fence(line)).count() == 1;
-    let kept = lines.iter().filter(|line| !(lone && is_fence(line)));
+    let fences: Vec<_> = (0..lines.len()).filter(|&at| is_fence(lines[at])).collect();
+    let kept =
+        lines.iter().enumerate().filter(|&(at, _)| at == 0 || fences != [at]).map(|(_, line)| line);
     kept.map(|line| line.strip_prefix("    ").unwrap_or(line)).collect::<Vec<_>>().join("\n")
 }
 

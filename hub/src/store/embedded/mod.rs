@@ -4,6 +4,7 @@ mod disk;
 mod format;
 mod index;
 mod log;
+mod offline;
 mod rewrite;
 mod segments;
 #[cfg(test)]
@@ -26,6 +27,7 @@ use tokio::sync::oneshot;
 use self::disk::Real;
 use self::index::{Index, View};
 use self::log::Log;
+pub(crate) use self::offline::{Found, walk};
 use self::segments::Segments;
 use self::writer::{Job, Writer};
 use super::{Commit, Outcome, Scan, Signals, Store, Watch};

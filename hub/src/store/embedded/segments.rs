@@ -134,7 +134,7 @@ impl Segments {
         RecordReader { segments: self, open: None }
     }
 
-    fn count(&self) -> Result<u32> {
+    pub(super) fn count(&self) -> Result<u32> {
         let names = self.disk.list().at(&self.dir)?;
         let numbers = names.iter().filter_map(|name| name.strip_suffix(".seg")?.parse().ok());
         Ok(numbers.max().map_or(0, |last: u32| last.saturating_add(1)))
@@ -160,7 +160,7 @@ impl Segments {
         Ok(segment)
     }
 
-    fn load(&self, number: u32) -> Result<Segment> {
+    pub(super) fn load(&self, number: u32) -> Result<Segment> {
         let (header, path) = (self.header(number)?, self.path(number));
         let file = self.open(number, Mode::Read)?;
         let mut bytes = vec![0; file.size().at(&path)? as usize];
@@ -216,15 +216,15 @@ impl Segments {
     fn damage(&self, segment: u32, byte: impl Display, reason: impl Display) -> Error {
         Code::Damaged
             .error(format!("{} is damaged at byte {byte}: {reason}", self.path(segment).display()))
-            .hint("Nothing was changed. Put back a good copy of the hub's directory.")
+            .hint("Nothing was changed. `termlink hub restore` puts a backup in its place.")
     }
 }
 
 /// A segment in memory, as far as it is intact.
 pub(super) struct Segment {
-    bytes: Bytes,
+    pub(super) bytes: Bytes,
     pub(super) groups: Vec<(Position, Group)>,
-    end: usize,
+    pub(super) end: usize,
     next_group: u64,
 }
 
