@@ -27,7 +27,8 @@ fn with_more_connections_than_descriptors_it_serves_those_that_it_has_and_recove
     poster.type_line("before");
     tail.next();
 
-    let flood: Vec<_> = (0..200).map(|_| TcpStream::connect(&address).unwrap()).collect();
+    // Few enough for the listen backlog, so that none is slow to connect.
+    let flood: Vec<_> = (0..120).map(|_| TcpStream::connect(&address).unwrap()).collect();
     host.fails("discover", 4, "hub_unreachable");
     poster.type_line("during");
     assert_eq!(tail.next()["payload"], "during");

@@ -1,6 +1,6 @@
 use serde::Serialize;
 use termlink_client::job::{Job, State, Step};
-use termlink_client::{Code, Result};
+use termlink_client::{Code, Message, Result};
 
 use super::{Which, outcome};
 use crate::attachments::{LocalFile, Opened};
@@ -32,7 +32,17 @@ impl Args {
         let mut events: Vec<_> =
             client.turns(job.id).await?.into_iter().map(|turn| turn.message).collect();
         events.retain(|event| !job.late.contains(&event.offset));
-        let last = events.pop();
+        // What came after the stop point is not shown, and so stays unread.
+        let ends = |event: &Message| {
+            Step::of(&event.msg_type).is_some_and(|step| !step.is_input() && step != Step::Accept)
+        };
+        let shown = |event: &Message| {
+            job.report.as_ref().is_none_or(|report| {
+                Step::of(&event.msg_type) != Some(Step::Report)
+                    || event.text().parse().as_ref() == Ok(report)
+            })
+        };
+        let last = events.iter().rfind(|event| ends(event) && shown(event)).cloned();
         // The outcome stands for the acceptance too, but not for an earlier report.
         events.retain(|event| Step::of(&event.msg_type) == Some(Step::Accept));
         let attachments = Opened::all(&client, last.clone())
