@@ -29,8 +29,8 @@ impl Caller {
                 break delivered;
             }
         };
-        // Offers go out now, and not at the next round.
-        self.hub.tend(id).await?;
+        // Offers go out now. If that fails, the step is stored all the same, and the next round sees to them.
+        let _ = self.hub.tend(id).await;
         let job = self.hub.job(id).await?.job;
         if job.late.contains(&delivered.offset) {
             return Err(Code::Conflict
