@@ -17,6 +17,11 @@ pub(crate) const FENCE_VARIABLE: &str = "TERMLINK_JOB_FENCE";
 pub(crate) const TURN_VARIABLE: &str = "TERMLINK_JOB_TURN";
 pub(crate) const DEPTH_VARIABLE: &str = "TERMLINK_JOB_DEPTH";
 
+/// The texts of the steps that need none from their author.
+pub(crate) const ACCEPTED: &str = "Accepted.";
+pub(crate) const CANCELED: &str = "Canceled. Stop working on this job.";
+pub(crate) const NO_REASON: &str = "no reason was given";
+
 /// A job's id, or a link to it.
 pub(crate) fn id(text: &str) -> Result<JobId> {
     let bare = text.strip_prefix(SESSION_LINK).or(text.strip_prefix("job:")).unwrap_or(text);
@@ -71,9 +76,7 @@ impl Request<'_> {
         let named = agents.iter().find(|agent| {
             agent.address.to_string() == job.target && !agent.capabilities.is_empty()
         });
-        let start_only = named.is_some_and(|agent| {
-            agent.capabilities.iter().all(|name| name.as_str() != capability::FOLLOW_UP)
-        });
+        let start_only = named.is_some_and(|agent| !agent.can(capability::FOLLOW_UP));
         Ok(Started {
             executor: match &self.target {
                 JobTarget::Tag(tag) => format!("the first agent with the tag {tag} to accept"),

@@ -55,8 +55,7 @@ impl LocalSession {
         let (dir, mut replaced) = (directory(hub), Vec::new());
         files::make_dir(&dir)?;
         // One claim at a time, so that two cannot both find the name free.
-        let turn = File::open(&dir).at(&dir)?;
-        turn.lock().at(&dir)?;
+        let _turn = files::lock_dir(&dir)?;
         for path in files::list(&dir)? {
             match read_live(&path) {
                 Some(other)

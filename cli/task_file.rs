@@ -1,6 +1,6 @@
 //! A task's Markdown file in `.tasks/active/`, and adding a line to its updates.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::PathBuf;
 
 use termlink_client::files::{self, IoContext};
@@ -45,8 +45,7 @@ impl TaskFile {
     /// Adds `entry` at the end of the updates, unless a line already ends in `mark`.
     pub(crate) fn add_update(&self, entry: &str, mark: &str) -> Result<()> {
         let dir = self.0.parent().unwrap_or(&self.0);
-        let turn = File::open(dir).at(dir)?;
-        turn.lock().at(dir)?;
+        let _turn = files::lock_dir(dir)?;
         let old = fs::read(&self.0).at(&self.0)?;
         if String::from_utf8_lossy(&old).lines().any(|line| line.ends_with(mark)) {
             return Ok(());

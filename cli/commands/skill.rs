@@ -72,15 +72,13 @@ impl Args {
 
 async fn offers(cx: &Context<'_>) -> Result<Offers> {
     let client = cx.connect().await?;
-    let can = |agent: &Presence, what| agent.capabilities.iter().any(|name| name.as_str() == what);
     let mut agents = client.discover(Discover::default()).await?;
-    agents
-        .retain(|agent| can(agent, capability::JOB) && agent.address != client.identity().address);
+    agents.retain(|agent| agent.can(capability::JOB) && agent.address != client.identity().address);
     let describe = |agent: &Presence| {
         format!(
             "{}{}",
             agent.address,
-            if can(agent, capability::FOLLOW_UP) { "" } else { " (start-only)" }
+            if agent.can(capability::FOLLOW_UP) { "" } else { " (start-only)" }
         )
     };
     let mut jobs = client.call(ListJobs { active: true, known: None }).await?;
@@ -97,6 +95,6 @@ async fn offers(cx: &Context<'_>) -> Result<Offers> {
                 joined(jobs.iter().map(|job| format!("{} ({})", job.id, job.state)))
             ),
         },
-        follow_ups: agents.iter().any(|agent| can(agent, capability::FOLLOW_UP)),
+        follow_ups: agents.iter().any(|agent| agent.can(capability::FOLLOW_UP)),
     })
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use termlink_client::api::Anchor;
-use termlink_client::files::{self, IoContext};
+use termlink_client::files;
 use termlink_client::{Code, Membership, Name, Result};
 
 use super::{Harness, Naming};
@@ -55,8 +55,7 @@ impl Asker<'_> {
                 .error("this agent has moved through a wormhole")
                 .hint("Go on in the new window."));
         }
-        let turn = File::open(hub.dir()).at(hub.dir())?;
-        turn.lock().at(hub.dir())?;
+        let turn = files::lock_dir(hub.dir())?;
         let (mut live, before) = (sessions::live(hub)?, load(hub)?);
         let mut known = before.clone();
         let name = match cx.named(hub)? {

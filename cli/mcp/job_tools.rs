@@ -122,9 +122,9 @@ impl JobAction {
             }
             Action::Respond => (Step::Respond, ""),
             Action::Send => (Step::Send, ""),
-            Action::Cancel => (Step::Cancel, "Canceled. Stop working on this job."),
-            Action::Accept => (Step::Accept, "Accepted."),
-            Action::Reject => (Step::Reject, "no reason was given"),
+            Action::Cancel => (Step::Cancel, jobs::CANCELED),
+            Action::Accept => (Step::Accept, jobs::ACCEPTED),
+            Action::Reject => (Step::Reject, jobs::NO_REASON),
         };
         let text = self
             .message

@@ -25,7 +25,7 @@ pub(crate) use self::run::Limits;
 use crate::attachments::Opened;
 use crate::connection::mark_read;
 use crate::context::{AGENT_VARIABLE, HUB_VARIABLE};
-use crate::jobs::{DEPTH_VARIABLE, FENCE_VARIABLE, JOB_VARIABLE, TURN_VARIABLE};
+use crate::jobs::{ACCEPTED, DEPTH_VARIABLE, FENCE_VARIABLE, JOB_VARIABLE, TURN_VARIABLE};
 use crate::output::{note, warn};
 
 const RETRY: Duration = Duration::from_secs(1);
@@ -139,7 +139,7 @@ impl Worker {
             return Ok(());
         };
         job = if job.state == State::Submitted {
-            self.client.step_job(id, Step::Accept, Draft::note("Accepted.")).await?
+            self.client.step_job(id, Step::Accept, Draft::note(ACCEPTED)).await?
         } else {
             self.client.job(id).await?
         };

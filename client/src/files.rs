@@ -32,6 +32,12 @@ pub fn make_dir(dir: &Path) -> Result<()> {
     sync_parent(dir)
 }
 
+/// Waits for this process's turn in a directory, which lasts until the result is dropped.
+pub fn lock_dir(dir: &Path) -> Result<File> {
+    let turn = File::open(dir).at(dir)?;
+    turn.lock().map(|()| turn).at(dir)
+}
+
 /// The content of a file; none if it does not exist.
 pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
     match fs::read(path) {

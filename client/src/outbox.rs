@@ -57,8 +57,7 @@ impl Outbox {
     /// Puts a message on disk, behind all that are there.
     pub fn push(&self, agent: Option<Name>, outgoing: Outgoing) -> Result<Queued> {
         files::make_dir(&self.dir)?;
-        let turn = File::open(&self.dir).at(&self.dir)?;
-        turn.lock().at(&self.dir)?;
+        let _turn = files::lock_dir(&self.dir)?;
         // Counted and not timed, since clocks jump.
         let number =
             |path: &PathBuf| path.file_name()?.to_str()?.split_once('-')?.0.parse::<u64>().ok();

@@ -7,6 +7,7 @@ use super::Which;
 use crate::attachments::Attach;
 use crate::context::Context;
 use crate::input::Text;
+use crate::jobs;
 
 /// Declares a command that takes one step, with the text that its arguments give.
 macro_rules! step {
@@ -45,19 +46,19 @@ step! {
 
 step! {
     /// Stop a job's present turn. `job send` can take it up again
-    cancel, Cancel {} |args| ("Canceled. Stop working on this job.", Attach::default())
+    cancel, Cancel {} |args| (jobs::CANCELED, Attach::default())
 }
 
 step! {
     /// Take a job that is offered to you. Of several who try, one succeeds
-    accept, Accept {} |args| ("Accepted.", Attach::default())
+    accept, Accept {} |args| (jobs::ACCEPTED, Attach::default())
 }
 
 step! {
     /// Turn down a job that is offered to you
     reject, Reject {
         /// Why, for the requester
-        #[arg(long, value_name = "TEXT", default_value = "no reason was given", allow_hyphen_values = true)]
+        #[arg(long, value_name = "TEXT", default_value = jobs::NO_REASON, allow_hyphen_values = true)]
         reason: String,
     } |args| (args.reason, Attach::default())
 }

@@ -75,8 +75,7 @@ impl Hub {
     ) -> Result<BTreeSet<Fingerprint>> {
         let mut online =
             self.discover(Discover { tag: Some(tag.clone()), ..Discover::default() }).await?;
-        online
-            .retain(|agent| agent.capabilities.iter().any(|name| name.as_str() == capability::JOB));
+        online.retain(|agent| agent.can(capability::JOB));
         Ok(online
             .iter()
             .filter_map(|agent| agent.fingerprint)

@@ -77,6 +77,13 @@ pub struct Presence {
     pub cwd: Option<String>,
 }
 
+impl Presence {
+    /// Whether it lists a [capability](crate::job::capability).
+    pub fn can(&self, capability: &str) -> bool {
+        self.capabilities.iter().any(|name| name.as_str() == capability)
+    }
+}
+
 /// Whether an agent is in the middle of a turn.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
