@@ -2,13 +2,20 @@
 
 use std::path::PathBuf;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use regex_lite::Regex;
 use termlink_client::{Code, Result};
 use tokio::process::Command;
+use tokio::time::sleep;
 
 /// How many lines of text a dialog may take up at the foot of a pane.
 const DIALOG_LINES: usize = 10;
+
+/// Longer than any harness counts keys as one paste.
+const PAUSE: Duration = Duration::from_millis(200);
+/// How many pauses a busy program gets to show what was typed, and then to take it.
+const TRIES: usize = 25;
 
 /// What harnesses show when they ask their user to decide.
 static DIALOG: LazyLock<Regex> = LazyLock::new(|| {
@@ -28,6 +35,8 @@ pub(crate) struct Screen {
     lines: Vec<String>,
     /// Which of them takes input.
     input: usize,
+    /// The line that the cursor is on, which may lie below all text.
+    cursor: usize,
     /// Whether keys would go to tmux itself, as in copy mode, or to other panes too.
     in_mode: bool,
 }
@@ -66,20 +75,38 @@ impl Pane {
         }
         let lines: Vec<_> = lines.map(|line| line.trim_end().to_owned()).collect();
         // A program that ends its prompt with a newline leaves the cursor below it.
-        let input = cursor.parse().unwrap_or(0).min(lines.len().saturating_sub(1));
-        Ok(Screen { lines, input, in_mode: in_mode.contains('1') })
+        let cursor: usize = cursor.parse().unwrap_or(0);
+let input = cursor.min(lines.len().saturating_sub(1));
+        Ok(Screen { lines, input, cursor, in_mode: in_mode.contains('1') })
     }
 
-    /// Types a line, and says whether it was entered. Enter goes in a call of its own, since a
-    /// harness would take it for part of a paste, and not at all if a dialog has come up.
+    /// Types a line, and says whether it was entered: it is not if a dialog has come up.
+    ///
+    /// Enter comes only once the text shows, since a harness would take it for part of a paste,
+    /// and again while the text stays under the cursor, since one that is starting drops it.
     pub(crate) async fn type_line(&self, text: &str) -> Result<bool> {
         self.tmux(&["send-keys", "-t", &self.id, "-l", "--", text]).await?;
-        tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+        for _ in 0..TRIES {
+            let screen = self.screen().await?;
+            sleep(PAUSE).await;
+            if screen.is_typing(text) || screen.asks_from(screen.input) {
+                break;
+            }
+        }
         let screen = self.screen().await?;
         if screen.asks_from(screen.input) {
             return Ok(false);
         }
-        self.tmux(&["send-keys", "-t", &self.id, "Enter"]).await.map(|_| true)
+        for _ in 0..TRIES {
+            self.tmux(&["send-keys", "-t", &self.id, "Enter"]).await?;
+            sleep(PAUSE).await;
+            // The line may have been one that ends the program.
+            let Ok(screen) = self.screen().await else { break };
+            if !screen.is_typing(text) || screen.asks_from(screen.input) {
+                break;
+            }
+        }
+        Ok(true)
     }
 
     pub(crate) async fn tmux(&self, arguments: &[&str]) -> Result<String> {
@@ -124,6 +151,13 @@ impl Screen {
     pub(crate) fn shows_dialog(&self) -> bool {
         let with_text = (0..self.lines.len()).rev().filter(|&at| !self.lines[at].is_empty());
         self.asks_from(with_text.take(DIALOG_LINES).last().unwrap_or(0))
+    }
+
+    /// Whether `text` ends on the cursor's line, however it is wrapped and framed.
+    fn is_typing(&self, text: &str) -> bool {
+        let letters = |text: &str| text.replace(|c: char| !c.is_alphanumeric(), "");
+        let Some(upto) = self.lines.get(..=self.cursor) else { return false };
+        !upto[self.cursor].is_empty() && letters(&upto.concat()).ends_with(&letters(text))
     }
 
     /// A question that ends just above line `at` is still open too.
