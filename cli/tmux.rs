@@ -76,7 +76,7 @@ impl Pane {
         let lines: Vec<_> = lines.map(|line| line.trim_end().to_owned()).collect();
         // A program that ends its prompt with a newline leaves the cursor below it.
         let cursor: usize = cursor.parse().unwrap_or(0);
-let input = cursor.min(lines.len().saturating_sub(1));
+        let input = cursor.min(lines.len().saturating_sub(1));
         Ok(Screen { lines, input, cursor, in_mode: in_mode.contains('1') })
     }
 

@@ -80,3 +80,60 @@ fn a_damaged_or_newer_backup_is_refused_and_nothing_is_touched() {
     team.restart();
     assert_eq!(team.desk.json("channel info agent-chat-arc")["count"], 2);
 }
+
+#[test]
+fn a_salvage_saves_all_that_is_readable_and_names_the_rest() {
+    let mut team = Team::new();
+    for body in ["before", "needle", "after", "last"] {
+        team.desk.json(&format!("channel post agent-chat-arc --payload {body}"));
+    }
+    team.hub.kill();
+    let segment = team.desk.home().join("hub/log/0000000000.seg");
+    let mut bytes = std::fs::read(&segment).unwrap();
+    let at = bytes.windows(6).position(|window| window == b"needle").unwrap();
+    bytes[at] ^= 1;
+    std::fs::write(&segment, &bytes).unwrap();
+
+    assert_has(&team.desk.fails("hub check", 1, "damaged"), "--salvage");
+    let saved = team.desk.json("hub check --salvage saved");
+    assert_eq!(saved["lost"], json!([{"topic": "agent-chat-arc", "from": 1, "until": 2}]));
+    assert!(std::fs::read(&segment).unwrap() == bytes, "the original is left alone");
+    team.desk.json("hub restore saved");
+    team.restart();
+    let read = team.desk.run("channel subscribe agent-chat-arc");
+    assert_has(&read.stderr, "offsets 1 to 1");
+    assert_eq!(read.stdout.matches('│').count(), 3);
+    assert_has(&team.desk.fails("channel info agent-chat-arc --verify", 1, "damaged"), "offset 1");
+    assert_eq!(
+        team.desk.json("channel post agent-chat-arc --payload on")["delivered"]["offset"],
+        4
+    );
+    team.desk.json("hub backup later");
+}
+
+/// `tests/data/README.md` says what is in it.
+#[test]
+fn data_of_format_1_opens_whole() {
+    let host = Host::new();
+    let data = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/format-1");
+    assert_eq!(host.json(&format!("hub restore {data}"))["topics"], 6);
+    let _hub = start_hub(&host, "127.0.0.1:0", "");
+    for topic in host.json("channel list")["topics"].as_array().unwrap() {
+        host.json(&format!("channel info {} --verify", text(&topic["name"])));
+    }
+    let kept = host.stream("channel subscribe kept");
+    assert_eq!(
+        (each(&kept, "offset"), each(&kept, "payload")),
+        (json!([2, 3, 4]), json!(["three", null, "redacted #3"]))
+    );
+    assert_eq!(host.json("channel post kept --payload one --client-msg-id one")["duplicate"], true);
+    let mail = &host.json("agent inbox --as bob --all")["messages"][0];
+    assert_eq!(mail["payload"], "[T-1] hello");
+    assert_eq!(std::fs::read(text(&mail["attachments"][0]["path"])).unwrap(), b"attached\n");
+    assert_eq!(host.json(&format!("agent status {}", text(&mail["id"])))["state"], "read");
+    assert_eq!(host.json("job list")["jobs"][0]["report"]["summary"], "done");
+    assert_eq!(
+        host.json("channel post gone --ensure-topic --payload again")["delivered"]["offset"],
+        1
+    );
+}

@@ -2,7 +2,10 @@
 
 use std::net::TcpStream;
 
-use crate::support::{Background, Host, Team, assert_has, eventually, free_port, socket};
+use futures_util::future::join_all;
+use termlink_client::{Code, Destination, Draft, Home, Outgoing, Patience, Topic};
+
+use crate::support::{Background, Host, PATIENCE, Team, assert_has, eventually, free_port, socket};
 
 #[test]
 fn a_tail_that_stops_reading_holds_up_no_one_and_misses_nothing() {
@@ -44,4 +47,76 @@ fn a_connection_past_the_limit_is_told_why() {
     let tail = team.desk.spawn("channel subscribe agent-chat-arc --follow --json");
     tail.next();
     assert_has(&team.desk.fails("discover", 4, "hub_unreachable"), "limit of 1 connections");
+}
+
+#[test]
+fn each_limit_refuses_clearly_and_stores_nothing() {
+    let mut team = Team::new();
+    team.restart_with("--max-topics 1 --max-subscriptions 1 --max-body 100 --max-metadata 50 --max-batch 2000 --max-frame 1100000");
+    let desk = &team.desk;
+    let refused = |line: &str, flag| assert_has(&desk.fails(line, 2, "over_limit"), flag);
+    desk.json("channel create one");
+    refused("channel create two", "--max-topics");
+    desk.json("channel delete one");
+    desk.json("channel create two");
+    refused(&format!("channel post two --payload {}", "x".repeat(101)), "--max-body");
+    refused(
+        &format!("channel post two --payload x --metadata k={}", "v".repeat(50)),
+        "--max-metadata",
+    );
+    let lines = |count, size| ("x".repeat(size) + "\n").repeat(count);
+    let post = |input| desk.pipe("channel post two --lines --client-msg-id all --json", input);
+    assert_has(&post(lines(40, 90)).failed(2, "over_limit"), "--max-batch");
+    assert_has(&post(lines(1, 400_000) + &lines(1, 900_000)).stderr, "frame");
+    assert_eq!(desk.json("channel post two --payload fits")["delivered"]["offset"], 0);
+
+    let url = desk.json("channel url two");
+    let _tail = socket::tail(&url).unwrap();
+    refused("channel subscribe two --follow", "--max-subscriptions");
+    assert_eq!(socket::tail(&url).err(), Some(503));
+}
+
+#[tokio::test]
+async fn a_host_that_floods_is_refused_and_others_are_not() {
+    let mut team = Team::new();
+    let laptop = team.join("laptop");
+    team.restart_with("--max-rate 2");
+    let flooder = Home::at(laptop.home()).unwrap().hub(None).unwrap().connect().await.unwrap();
+    let posts: Vec<_> = (0..500)
+        .map(|n| {
+            Outgoing::new(
+                Destination::Topic { name: Topic::lobby(), create: false },
+                vec![Draft::note(n.to_string())],
+            )
+        })
+        .collect();
+    let outcomes = join_all(posts.iter().map(|post| flooder.send(post))).await;
+    let stored = outcomes.iter().flatten().count();
+    assert!(
+        outcomes
+            .iter()
+            .any(|outcome| outcome.as_ref().is_err_and(|error| error.code == Code::OverLimit))
+    );
+    assert!(flooder.send(&posts[0]).await.unwrap().duplicate, "a retry still learns the truth");
+    assert_eq!(
+        team.desk.json("channel post agent-chat-arc --payload calm")["delivered"]["offset"],
+        stored
+    );
+}
+
+#[tokio::test]
+async fn thousands_of_topics_need_no_descriptors_of_their_own() {
+    let host = Host::new();
+    let start = "ulimit -n 100; exec termlink hub start --listen 127.0.0.1:0 --json";
+    let hub = Background::of(host.program("sh").args(["-c", start]));
+    hub.next();
+    let home = Home::at(host.home()).unwrap().with_patience(Patience::Each(PATIENCE));
+    let client = &home.hub(None).unwrap().connect().await.unwrap();
+    let post = async |n: u32| {
+        let to = Destination::Topic { name: format!("t{n}").parse().unwrap(), create: true };
+        client.send(&Outgoing::new(to, vec![Draft::note("x")])).await.unwrap()
+    };
+    join_all((0..2000).map(post)).await;
+    assert_eq!(host.json("channel list")["topics"].as_array().unwrap().len(), 2002);
+    assert_eq!(host.stream("channel subscribe t1999")[0]["payload"], "x");
 }

@@ -21,6 +21,7 @@ mod links;
 mod mcp;
 mod membership;
 mod notes;
+mod retention;
 mod sessions;
 mod setup;
 mod support;

@@ -25,7 +25,9 @@ impl Client {
             serde_json::to_string(line).map_err(|error| Code::Other.error(error.to_string()))
         };
         let fault = |violation: Violation| {
-            violation.error().hint("If a message was redacted just now, export again.")
+            violation
+                .error()
+                .hint("If a message was redacted or has expired just now, export again.")
         };
         let seal = self.call(SealTopic { topic: topic.clone() }).await?;
         let first = json(&Line::Seal(seal.clone()))?;

@@ -41,7 +41,7 @@ impl Client {
             let messages = client.checked(Record::decode_all(attached)?, true).await?;
             Result::Ok(Some((stream::iter(messages).map(Ok), (client, next))))
         });
-        Ok(Subscription(pages.try_flatten().boxed()))
+        Ok(Subscription { messages: pages.try_flatten().boxed(), missed: Default::default() })
     }
 
     /// A page of mail, oldest first. It stays unread until it is [marked](Self::mark).

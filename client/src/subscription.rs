@@ -1,6 +1,8 @@
 //! Reading a topic as a stream. It is a cursor: a slow reader or a broken link loses nothing.
 
 use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -12,41 +14,39 @@ use termlink_protocol::{Code, Head, Message, Record, Result, ThreadId, Topic};
 
 use crate::{Client, millis};
 
-/// What to read. By default: a whole topic, up to its present end.
+/// What to read. By default: all that a topic keeps, up to its present end.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Subscribe {
     read: Read,
-    start: Start,
+    /// None for the oldest message that is kept.
+    start: Option<Start>,
 }
 
 impl Subscribe {
     /// Reads `topic`.
     pub fn to(topic: Topic) -> Self {
-        Self {
-            read: Read { topic, from: 0, limit: None, thread: None, wait: false },
-            start: Start::Offset(0),
-        }
+        Self { read: Read { topic, from: 0, limit: None, thread: None, wait: false }, start: None }
     }
 
     /// Starts at this offset.
     pub fn from(self, offset: u64) -> Self {
-        Self { start: Start::Offset(offset), ..self }
+        Self { start: Some(Start::Offset(offset)), ..self }
     }
 
     /// Starts so many messages before the end; with 0, at the end.
     pub fn last(self, count: u64) -> Self {
-        Self { start: Start::Last(count), ..self }
+        Self { start: Some(Start::Last(count)), ..self }
     }
 
     /// Starts so long ago, by the hub's clock.
     pub fn since(self, age: Duration) -> Self {
-        Self { start: Start::Within(millis(age)), ..self }
+        Self { start: Some(Start::Within(millis(age))), ..self }
     }
 
     /// Starts after what this identity last [said that it has read](termlink_protocol::api::Advance).
     pub fn resume(self) -> Self {
-        Self { start: Start::Resume, ..self }
+        Self { start: Some(Start::Resume), ..self }
     }
 
     /// Keeps to one thread.
@@ -70,14 +70,27 @@ impl Subscribe {
 
 /// Messages, each once and in order, with their signatures and chain checked.
 /// It ends after an error.
+///
+/// Messages that expire before the stream reaches them are skipped: that is logged as a warning,
+/// and counted in [`missed`](Self::missed).
 #[must_use = "streams do nothing unless polled"]
-pub struct Subscription(pub(crate) BoxStream<'static, Result<Message>>);
+pub struct Subscription {
+    pub(crate) messages: BoxStream<'static, Result<Message>>,
+    pub(crate) missed: Arc<AtomicU64>,
+}
+
+impl Subscription {
+    /// How many offsets it has skipped so far, because the hub no longer has them.
+    pub fn missed(&self) -> u64 {
+        self.missed.load(Ordering::Relaxed)
+    }
+}
 
 impl Stream for Subscription {
     type Item = Result<Message>;
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        self.0.poll_next_unpin(context)
+        self.messages.poll_next_unpin(context)
     }
 }
 
@@ -88,20 +101,29 @@ impl Client {
         Subscribe { mut read, start }: Subscribe,
     ) -> Result<Subscription> {
         read.from = match start {
-            Start::Offset(offset) => offset,
-            _ => {
+            None => 0,
+            Some(Start::Offset(offset)) => offset,
+            Some(start) => {
                 self.call(Locate { topic: read.topic.clone(), start, thread: read.thread.clone() })
                     .await?
             }
         };
-        let cursor = Cursor { client: self.clone(), read, chain: None, done: false };
+        let (missed, placed) = (Arc::<AtomicU64>::default(), start.is_some());
+        let cursor = Cursor {
+            client: self.clone(),
+            read,
+            chain: None,
+            placed,
+            missed: missed.clone(),
+            done: false,
+        };
         let pages = stream::try_unfold(cursor, |mut cursor| async move {
             if cursor.done || cursor.read.limit == Some(0) {
                 return Result::Ok(None);
             }
             Ok(Some((stream::iter(cursor.page().await?).map(Ok), cursor)))
         });
-        Ok(Subscription(pages.try_flatten().boxed()))
+        Ok(Subscription { messages: pages.try_flatten().boxed(), missed })
     }
 
     /// The messages in `records`, if their signatures hold. With `waits`, learning an author's
@@ -132,13 +154,24 @@ struct Cursor {
     read: Read,
     /// The end of the last record, which the next must continue.
     chain: Option<Head>,
+    /// Whether the reader has a place, and so can miss something.
+    placed: bool,
+    missed: Arc<AtomicU64>,
     done: bool,
 }
 
 impl Cursor {
     async fn page(&mut self) -> Result<Vec<Message>> {
-        let Self { client, read, chain, done } = self;
+        let Self { client, read, chain, placed, missed, done } = self;
         let (page, attached) = client.exchange(read.clone(), &[], read.wait).await?;
+        if let Some(gap) = page.gap(read) {
+            if *placed {
+                tracing::warn!("{gap}");
+                missed.fetch_add(gap.until - gap.from, Ordering::Relaxed);
+            }
+            (read.from, *chain) = (gap.until, None);
+        }
+        *placed = true;
         let mut messages = Vec::new();
         for record in Record::decode_all(attached)? {
             let signed = client.signed(&record)?;

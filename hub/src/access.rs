@@ -36,6 +36,8 @@ pub(crate) enum Need {
     Write,
     /// To set the rights of others.
     Manage,
+    /// To change its settings, or delete it.
+    Own,
 }
 
 impl TopicRecord {
@@ -81,6 +83,7 @@ impl TopicRecord {
             Need::Write => self.right(who) == Right::Write,
             // An admin who could manage a private topic could let itself in.
             Need::Manage => self.belongs_to(me) || (who.admin && !self.settings.private),
+            Need::Own => self.belongs_to(me) || who.admin,
         }
     }
 
@@ -93,12 +96,14 @@ impl TopicRecord {
             Need::Read => "read",
             Need::Write => "post to",
             Need::Manage => "set rights in",
+            Need::Own => "change or delete",
         };
         let error = Code::Forbidden.error(format!("{} may not {verb} {}", who.address, self.name));
         let hint = match need {
             Need::Write if JobId::of(&self.name).is_some() => {
                 "A job takes steps, not posts: see `termlink job --help`.".to_owned()
             }
+            Need::Own => "Only its maker or an admin may.".to_owned(),
             _ if self.name.is_reserved() => return Err(error),
             Need::Manage => "Only its maker may, and on an open topic an admin.".to_owned(),
             _ => format!(

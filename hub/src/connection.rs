@@ -48,8 +48,11 @@ pub(crate) async fn upgrade(
         Err(error) => return (proof, refusal(&error)).into_response(),
     };
     let identity = hub.authenticate(key).await;
-    let limit =
-        if matches!(identity, Ok(Some(_))) { REQUEST_BYTES } else { STRANGER_REQUEST_BYTES };
+    let limit = if matches!(identity, Ok(Some(_))) {
+        hub.options.limits.frame
+    } else {
+        STRANGER_REQUEST_BYTES
+    };
     let upgraded = bounded(upgrade, limit).on_upgrade(move |mut socket| async move {
         let ended =
             link.stopping.run_until_cancelled(converse(hub, &link, &mut socket, key, identity));
@@ -205,6 +208,9 @@ async fn receive(
             Some(Ok(Message::Binary(bytes))) => Ok(Some(Frame::Binary(bytes))),
             Some(Ok(Message::Ping(_) | Message::Pong(_))) => continue,
             Some(Ok(Message::Close(_))) | None => Ok(None),
+            Some(Err(error)) if error.to_string().contains("too long") => Err(Code::OverLimit
+                .error(format!("the frame is past this hub's limit: {error}"))
+                .hint("Send less at a time, or ask the hub's operator to raise `--max-frame`.")),
             Some(Err(error)) => Err(Code::Malformed.error(format!("unreadable frame: {error}"))),
         };
     }

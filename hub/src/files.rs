@@ -35,6 +35,22 @@ pub(crate) fn replace(path: &Path, content: &[u8]) -> Result<()> {
     sync_dir(dir)
 }
 
+/// A file's content, if it is there.
+pub(crate) fn read(path: &Path) -> Result<Option<Vec<u8>>> {
+    match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some).at(path),
+    }
+}
+
+/// Removes a file, if it is there.
+pub(crate) fn remove(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error).at(path),
+        _ => Ok(()),
+    }
+}
+
 /// Removes what [`replace`] left behind in a crash.
 pub(crate) fn remove_unfinished(dir: &Path) -> Result<()> {
     for file in fs::read_dir(dir).at(dir)?.flatten() {

@@ -10,10 +10,12 @@ use termlink_protocol::Hash;
 use termlink_protocol::api::{Member, NoteEvent, Register};
 use termlink_protocol::job::JobId;
 use termlink_protocol::{
-    Address, BatchId, Code, Fingerprint, Head, MessageId, Millis, Result, ThreadId, Topic, TopicId,
+    Address, BatchId, Code, Fingerprint, Floor, Head, MessageId, Millis, Result, ThreadId, Topic,
+    TopicId,
 };
 
 use crate::access::TopicRecord;
+use crate::handlers::Upload;
 use crate::job::JobRecord;
 use crate::mailbox::{Letter, Mailbox, Stamps};
 use crate::roster::InviteRecord;
@@ -59,6 +61,30 @@ pub(crate) fn topics() -> Folder<TopicRecord> {
 
 pub(crate) fn topic(topic: &Topic) -> Key<TopicRecord> {
     topics().at(TopicId::of(topic))
+}
+
+/// By topic: where it starts, if it has lost messages to its retention or by deletion.
+pub(crate) fn floors() -> Folder<Floor> {
+    Folder::new("floor/".to_owned())
+}
+
+pub(crate) fn floor(topic: &Topic) -> Key<Floor> {
+    floors().at(topic)
+}
+
+/// By name: the topics whose messages expire, and those that were lately deleted.
+pub(crate) fn expiring() -> Folder<Topic> {
+    Folder::new("expiring/".to_owned())
+}
+
+/// By `TOPIC/OFFSET`.
+pub(crate) fn all_losses() -> Folder<u64> {
+    Folder::new("lost/".to_owned())
+}
+
+/// By first offset: where each run of messages ends that a salvage could not read.
+pub(crate) fn losses(topic: &Topic) -> Folder<u64> {
+    Folder::new(format!("lost/{topic}/"))
 }
 
 /// By message id: bodies whose redaction is recorded, until they are erased.
@@ -109,9 +135,23 @@ pub(crate) fn brief(sameness: Hash) -> Key<JobId> {
     Key::new(format!("brief/{sameness}"))
 }
 
-/// The size of an uploaded file whose hash the hub has checked.
-pub(crate) fn file(uploader: Fingerprint, hash: Hash) -> Key<u64> {
-    Key::new(format!("file/{uploader}/{hash}"))
+/// By `UPLOADER/HASH`.
+pub(crate) fn uploads() -> Folder<Upload> {
+    Folder::new("file/".to_owned())
+}
+
+pub(crate) fn upload(uploader: Fingerprint, hash: Hash) -> Key<Upload> {
+    uploads().at(format_args!("{uploader}/{hash}"))
+}
+
+/// By id: uploads that nothing refers to, until their chunks are deleted.
+pub(crate) fn discarded() -> Folder<Upload> {
+    Folder::new("discard/".to_owned())
+}
+
+/// Derived: by message id, the messages that attach a file.
+pub(crate) fn uses(uploader: Fingerprint, hash: Hash) -> Folder<Letter> {
+    Folder::new(format!("use/{uploader}/{hash}/"))
 }
 
 /// Derived: where a topic ends.
@@ -224,6 +264,14 @@ impl<T> Folder<T> {
 
     pub(crate) fn at(&self, name: impl Display) -> Key<T> {
         Key::new(format!("{}{name}", self.prefix))
+    }
+
+    /// The value, if `key` is in this folder.
+    pub(crate) fn holds(&self, key: &str, value: &[u8]) -> Result<Option<T>>
+    where
+        T: DeserializeOwned,
+    {
+        key.strip_prefix(&self.prefix).map(|name| self.at(name).parse(value)).transpose()
     }
 
     /// The key for a number, written so that keys sort as numbers do.

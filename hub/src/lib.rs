@@ -20,6 +20,7 @@ mod files;
 mod handlers;
 mod job;
 mod keys;
+mod limits;
 mod mailbox;
 pub mod maintenance;
 mod presence;
@@ -36,12 +37,15 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 pub use data_dir::DataDir;
+pub use limits::Limits;
 use termlink_protocol::api::TopicSettings;
 use termlink_protocol::{
     Address, Code, Endpoint, Identity, Millis, Name, PublicKey, Result, SecretKey, Topic,
 };
 
 use crate::access::TopicRecord;
+use crate::handlers::Sweep;
+use crate::limits::Usage;
 use crate::presence::Sessions;
 use crate::store::Store;
 use crate::tls::Tls;
@@ -58,6 +62,8 @@ pub struct Hub {
     tls: Tls,
     store: Box<dyn Store>,
     sessions: Sessions,
+    sweep: Sweep,
+    usage: Usage,
 }
 
 /// What an operator chooses.
@@ -68,14 +74,14 @@ pub struct Options {
     pub advertised: Vec<Endpoint>,
     /// PEM files of the operator's own certificate chain and its key, read again when they change.
     pub certificate: Option<(PathBuf, PathBuf)>,
-    /// The most connections to serve. Keep it [`SPARE_DESCRIPTORS`] below the limit on open files.
-    pub max_connections: usize,
+    /// What it takes.
+    pub limits: Limits,
 }
 
 impl Options {
     /// The defaults for a hub that is reached at `advertised`.
     pub fn new(advertised: Vec<Endpoint>) -> Self {
-        Self { advertised, certificate: None, max_connections: 20_000 }
+        Self { advertised, certificate: None, limits: Limits::default() }
     }
 }
 
@@ -92,6 +98,8 @@ impl Hub {
             secret,
             epoch: String::new(),
             tls: Tls::new(data, &options)?,
+            sweep: Sweep::default(),
+            usage: Usage::new(&options.limits),
             options,
             store: Box::new(store),
             sessions: Sessions::new(),

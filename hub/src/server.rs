@@ -46,7 +46,7 @@ pub(crate) struct Link {
 impl Link {
     /// Refuses a connection for which the hub has no room.
     pub(crate) fn admit(&self, hub: &Hub) -> Result<()> {
-        let limit = hub.options.max_connections;
+        let limit = hub.options.limits.connections;
         if self.open.task_tracker().len() <= limit {
             return Ok(());
         }
@@ -68,7 +68,7 @@ impl Hub {
             loop {
                 match listener.accept().await {
                     // Past those that are told why, the rest are just closed.
-                    Ok(_) if open.len() >= self.options.max_connections + REFUSALS => {}
+                    Ok(_) if open.len() >= self.options.limits.connections + REFUSALS => {}
                     Ok((tcp, _)) => {
                         let http =
                             self.clone().http(tcp, routes.clone(), stopping.clone(), open.token());
@@ -84,7 +84,7 @@ impl Hub {
                 }
             }
         };
-        tokio::select! { () = stop => {}, () = accept => {}, () = self.tend_jobs() => {} }
+        tokio::select! { () = stop => {}, () = accept => {}, () = self.tend_jobs() => {}, () = self.keep_sweeping() => {} }
         drop(listener);
         stopping.cancel();
         open.close();

@@ -13,6 +13,7 @@ use serde::Deserialize;
 use termlink_protocol::api::Read;
 use termlink_protocol::limits::{HEARTBEAT, STRANGER_REQUEST_BYTES};
 use termlink_protocol::{Code, Error, Message, Result};
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{sleep, timeout};
 
 use crate::Hub;
@@ -49,6 +50,7 @@ struct Tail {
     caller: Caller,
     claims: Claims,
     from: u64,
+    _place: OwnedSemaphorePermit,
 }
 
 impl Tail {
@@ -66,7 +68,7 @@ impl Tail {
         let caller = Caller::new(hub, holder);
         caller.topic(&claims.topic, Need::Read).await?;
         let end = caller.hub.head(&claims.topic).await?.next;
-        Ok(Self { caller, claims, from: cursor.unwrap_or(end) })
+        Ok(Self { _place: caller.subscription()?, caller, claims, from: cursor.unwrap_or(end) })
     }
 
     async fn run(self, socket: WebSocket, link: Link) {
@@ -99,6 +101,10 @@ impl Tail {
                 continue;
             };
             let (page, records) = found?;
+            if let Some(gap) = page.gap(&read) {
+                let json = serde_json::json!({ "gap": gap }).to_string();
+                sink.feed(ws::Message::Text(json.into())).await.map_err(gone)?;
+            }
             for record in records {
                 let author =
                     self.caller.hub.known(record.batch.author.fingerprint()).await?.identity;

@@ -71,6 +71,13 @@ impl Transaction<'_> {
         self.commit.writes.push(key.unset());
     }
 
+    /// Deletes all that a folder holds now.
+    pub(crate) async fn clear<T: DeserializeOwned>(&mut self, folder: Folder<T>) -> Result<()> {
+        let found = self.hub.store.scan(folder.scan).await?;
+        self.commit.writes.extend(found.into_iter().map(|(key, _)| (key, None)));
+        Ok(())
+    }
+
     /// Records on the audit topic that `by` did `action`, as part of this change.
     pub(crate) fn audit(
         &mut self,
@@ -92,16 +99,24 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    /// Commits with a member's batch; none if that must be tried again.
-    pub(crate) async fn append(
+    /// Queues the commit with a member's batch; the outcome is none if it must be tried again.
+    pub(crate) fn append(
         self,
         batch: Verified,
         refusal: Option<Error>,
-    ) -> Result<Option<Delivered>> {
-        match self.hub.store.commit(Commit { batch: Some(batch), refusal, ..self.commit }).await? {
-            Outcome::Stale => Ok(None),
-            stored => stored.delivered().map(Some),
+    ) -> impl Future<Output = Result<Option<Delivered>>> + use<> {
+        let outcome = self.hub.store.commit(Commit { batch: Some(batch), refusal, ..self.commit });
+        async {
+            match outcome.await? {
+                Outcome::Stale => Ok(None),
+                stored => stored.delivered().map(Some),
+            }
         }
+    }
+
+    /// Whether another commit could make it fail.
+    pub(crate) fn may_go_stale(&self) -> bool {
+        !self.commit.expect.is_empty()
     }
 
     /// Whether it was stored.

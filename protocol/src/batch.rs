@@ -67,6 +67,20 @@ impl Batch {
         direct.into_iter().chain(part.mentions()).filter(|_| is_mail).collect()
     }
 
+    /// A hash of what it says, whatever its salts, by which a repeat is known after it has expired.
+    pub fn gist(&self) -> Hash {
+        let mut said = Vec::new();
+        for part in &self.parts {
+            match part {
+                Part::Shown { msg_type, metadata, body: Body::Kept { bytes, .. } } => {
+                    encode_labels(&mut said, msg_type, metadata).blob(bytes)
+                }
+                other => said.raw(&other.digest().0),
+            };
+        }
+        Hash::of(&[&said])
+    }
+
     /// The batch as bytes; an error if they are more than a hub takes.
     pub fn to_bytes(&self) -> Result<Bytes> {
         let mut out = Vec::new();

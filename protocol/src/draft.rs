@@ -154,6 +154,7 @@ fn read_body<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Bytes, D::Erro
     serde::Deserialize::deserialize(from).map(|Payload(body)| body.unwrap_or_default())
 }
 
-fn metadata_len(metadata: &Metadata) -> usize {
+/// How many bytes `metadata` takes in a batch.
+pub fn metadata_len(metadata: &Metadata) -> usize {
     2 + metadata.iter().map(|(key, value)| 4 + key.len() + value.len()).sum::<usize>()
 }

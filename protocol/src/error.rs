@@ -100,7 +100,7 @@ impl Code {
     fn general_hint(self) -> &'static str {
         match self {
             Self::Invalid => "Correct it and try again; `--help` shows what is accepted.",
-            Self::OverLimit => "Send less at a time; docs/protocol.md lists the limits.",
+            Self::OverLimit => "Send less at a time; docs/limits.md lists the limits.",
             Self::Malformed => "Check what was sent against docs/protocol.md.",
             Self::UnknownPeer | Self::Ambiguous => "`termlink discover --all` lists the agents.",
             Self::UnknownTopic => "`termlink channel list` shows the topics that you can see.",

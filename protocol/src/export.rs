@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::invariant::{Audit, Invariant, Violation};
 use crate::{
-    Batch, BatchId, Body, Hash, Head, Identity, Message, Millis, Part, PublicKey, Record,
+    Batch, BatchId, Body, Floor, Hash, Head, Identity, Message, Millis, Part, PublicKey, Record,
     Signature, Topic, hex_bytes, statement,
 };
 
@@ -18,8 +18,8 @@ pub struct Seal {
     pub hub: PublicKey,
     /// The topic.
     pub topic: Topic,
-    /// What comes before its first kept message.
-    pub start: Head,
+    /// Its first kept message, and the chain before that.
+    pub start: Floor,
     /// Its end.
     pub end: Head,
     /// When the hub signed this.
@@ -64,7 +64,7 @@ impl Line {
             signature,
             digests,
         };
-        let salts: Vec<_> = parts.iter().map(salt_or_hash).collect();
+        let salts: Vec<_> = parts.iter().filter_map(salt_or_hash).collect();
         let messages = Message::all_in(record, seal.author(&author)?).zip(salts);
         let messages = messages
             .map(|(message, (salt, body_hash))| Self::Message(Salted { message, salt, body_hash }));
@@ -102,11 +102,11 @@ hex_bytes!(
     Salt, 16, "a salt"
 );
 
-fn salt_or_hash(part: &Part) -> (Option<Salt>, Option<Hash>) {
+fn salt_or_hash(part: &Part) -> Option<(Option<Salt>, Option<Hash>)> {
     match part {
-        Part::Shown { body: Body::Kept { salt, .. }, .. } => (Some(Salt(*salt)), None),
-        Part::Shown { body, .. } => (None, Some(body.hash())),
-        Part::Omitted(_) => (None, None),
+        Part::Shown { body: Body::Kept { salt, .. }, .. } => Some((Some(Salt(*salt)), None)),
+        Part::Shown { body, .. } => Some((None, Some(body.hash()))),
+        Part::Omitted(_) => None,
     }
 }
 
@@ -145,7 +145,8 @@ impl Verifier {
 
     /// The offset of the message that must come next.
     pub fn next_offset(&self) -> u64 {
-        self.audit.next_offset() + self.open.as_ref().map_or(0, |(_, parts)| parts.len() as u64)
+        let within = self.open.as_ref().map_or(0, |(_, parts)| parts.len() as u64);
+        self.seal.start.offset.max(self.audit.next_offset().saturating_add(within))
     }
 
     /// Checks the next line.
@@ -160,9 +161,13 @@ impl Verifier {
             }
             (None, _) => fault(Invariant::AppendOnly, "its line was changed, and is not valid"),
             (Some(Line::Batch(proof)), None)
-                if proof.offset == offset && !proof.digests.is_empty() =>
+                if proof.offset == self.audit.next_offset()
+                    && proof.digests.len() as u64 > offset - proof.offset =>
             {
-                self.open = Some((proof, Vec::new()));
+                // The first batch may start with messages that have expired.
+                let expired = &proof.digests[..(offset - proof.offset) as usize];
+                let parts = expired.iter().copied().map(Part::Omitted).collect();
+                self.open = Some((proof, parts));
                 Ok(())
             }
             (Some(Line::Message(line)), Some((proof, mut parts)))

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::limits::NAME_BYTES;
 use crate::name::quoted;
 use crate::{
-    Code, Head, Identity, Metadata, Part, PublicKey, Record, Result, ThreadId, Topic, meta, record,
-    statement,
+    Code, Floor, Head, Identity, Metadata, Part, PublicKey, Record, Result, ThreadId, Topic, meta,
+    record, statement,
 };
 
 /// A rule that holds on every topic.
@@ -82,6 +82,8 @@ impl Violation {
 pub struct Audit {
     hub: PublicKey,
     topic: Topic,
+    /// Messages before this offset have expired, and need not be shown.
+    kept_from: u64,
     head: Head,
     found: BTreeMap<Invariant, Violation>,
     /// The erased bodies that no redaction record has accounted for yet, with their authors.
@@ -89,9 +91,17 @@ pub struct Audit {
 }
 
 impl Audit {
-    /// Starts after `start`, which for a whole topic is the default head.
-    pub fn new(hub: PublicKey, topic: Topic, start: Head) -> Self {
-        Self { hub, topic, head: start, found: BTreeMap::new(), erased: BTreeMap::new() }
+    /// Starts at `start`, which for a whole topic is the default floor.
+    pub fn new(hub: PublicKey, topic: Topic, start: Floor) -> Self {
+        let (found, erased) = Default::default();
+        Self { hub, topic, kept_from: start.offset, head: start.base, found, erased }
+    }
+
+    /// Goes on after `record`, which follows messages that are known to be lost.
+    pub fn resume_after(&mut self, record: &Record) {
+        self.head = record.head();
+        // The record of their redaction may be among the lost.
+        self.erased.clear();
     }
 
     /// The offset that must come next.
@@ -119,7 +129,8 @@ impl Audit {
         } else if record.link != record::link(&self.head.link, at, record.ts, &signed) {
             self.fail(Invariant::AppendOnly, at, "the hash chain breaks here");
         }
-        for (offset, part) in record.parts() {
+        let kept_from = self.kept_from;
+        for (offset, part) in record.parts().filter(|(offset, _)| *offset >= kept_from) {
             self.message(offset, part, batch.author);
             if let Some(erased) = part.redacts()
                 && (author.is_some_and(|author| author.admin)

@@ -30,14 +30,14 @@ mod vectors;
 
 pub use attachment::Attachment;
 pub use batch::{Batch, BatchId, Body, Part, Verified};
-pub use draft::{Draft, Metadata, meta};
+pub use draft::{Draft, Metadata, meta, metadata_len};
 pub use error::{Code, Error, Result};
 pub use identity::{Certificate, Identity};
 pub use invite::{Endpoint, Invite, InviteSecret};
 pub use key::{Fingerprint, Hash, Hasher, PublicKey, SecretKey, Signature};
 pub use message::{Message, MessageId, Payload, TopicId};
 pub use name::{Address, Name, Target, ThreadId, Topic};
-pub use record::{Head, Record};
+pub use record::{Floor, Head, Record};
 pub use time::{Millis, span};
 
 /// The protocol version, as the greeting states it.

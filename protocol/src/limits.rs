@@ -33,6 +33,9 @@ pub const LISTED_MESSAGES: usize = 256;
 /// The most unanswered requests on one connection.
 pub const OPEN_REQUESTS: usize = 1024;
 
+/// How long a hub knows a repeated batch id, whatever the topic's retention.
+pub const ID_MEMORY: Duration = Duration::from_secs(30 * 86_400);
+
 /// How often each side pings.
 pub const HEARTBEAT: Duration = Duration::from_secs(8);
 /// A link is dead after this many whole heartbeats without a byte, so within 24 s.

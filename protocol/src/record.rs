@@ -108,6 +108,15 @@ pub struct Head {
     pub link: Hash,
 }
 
+/// Where a topic starts, once older messages have expired. It only ever rises.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Floor {
+    /// The first offset that is kept.
+    pub offset: u64,
+    /// The chain before the record that holds it.
+    pub base: Head,
+}
+
 pub(crate) fn link(previous: &Hash, offset: u64, ts: Millis, signed: &Statement) -> Hash {
     Hash::of(&[&previous.0, &offset.to_be_bytes(), &ts.to_be_bytes(), signed.as_bytes()])
 }

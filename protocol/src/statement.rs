@@ -60,8 +60,8 @@ pub fn batch(hub: &PublicKey, batch: &Batch) -> Statement {
 /// The hub's word on a topic's two ends and its authors.
 pub fn seal(seal: &Seal) -> Statement {
     Statement::new("termlink/seal/1", &seal.hub, |out| {
-        out.text(seal.topic.as_str());
-        for head in [&seal.start, &seal.end] {
+        out.text(seal.topic.as_str()).u64(seal.start.offset);
+        for head in [&seal.start.base, &seal.end] {
             out.u64(head.next).u64(head.ts).raw(&head.link.0);
         }
         seal.authors.iter().fold(out.u64(seal.time), |out, author| {

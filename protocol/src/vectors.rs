@@ -71,7 +71,8 @@ fn no_changed_bit_of_a_record_passes_the_audit() {
         admin: false,
     };
     let failures = |records: &[Record]| {
-        let mut audit = Audit::new(key(1).public(), record.batch.topic.clone(), Head::default());
+        let mut audit =
+            Audit::new(key(1).public(), record.batch.topic.clone(), crate::Floor::default());
         records.iter().for_each(|record| audit.record(record, Some(&author)));
         audit.finish(&record.head()).iter().map(|violation| violation.invariant).collect::<Vec<_>>()
     };

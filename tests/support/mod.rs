@@ -30,6 +30,11 @@ pub(crate) struct Team {
 
 impl Team {
     pub(crate) fn new() -> Self {
+        Self::embedded()
+    }
+
+    /// For a test that looks at the files of the embedded store.
+    pub(crate) fn embedded() -> Self {
         let (desk, address) = (Host::new(), format!("127.0.0.1:{}", free_port()));
         Self { hub: start_hub(&desk, &address, ""), desk, address }
     }

@@ -3,9 +3,8 @@ use termlink_client::api::{Retention, TopicSettings};
 use termlink_client::{Result, Topic};
 
 use crate::context::Context;
-use crate::output::warn;
 
-/// Make a topic. One that exists is left as it is
+/// Make a topic. One that exists is left as it is; `channel set` changes it
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// The topic's name
@@ -16,7 +15,7 @@ pub(crate) struct Args {
     /// Close it to all but you and those you allow
     #[arg(long)]
     private: bool,
-    /// The least to keep: forever, days:N, messages:N or latest. The hub does not yet trim the rest
+    /// What to keep: forever, days:N, messages:N or latest
     #[arg(long, default_value = "forever")]
     retention: Retention,
 }
@@ -33,9 +32,6 @@ impl Args {
         let settings =
             TopicSettings { description: description.unwrap_or_default(), private, retention };
         let created = cx.connect().await?.create_topic(name.clone(), settings).await?;
-        if created && retention != Retention::Forever {
-            warn("the retention is recorded, but this hub keeps every message");
-        }
         let text = if created {
             format!("created {name}")
         } else {

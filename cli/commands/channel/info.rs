@@ -64,7 +64,13 @@ impl Report {
                 "access",
                 if summary.settings.private { "private" } else { "open to members" }.to_owned(),
             ),
-            ("messages", summary.count.to_string()),
+            (
+                "messages",
+                match summary.first_offset {
+                    0 => summary.count.to_string(),
+                    first => format!("{}, from #{first} on", summary.count),
+                },
+            ),
             ("retention", summary.settings.retention.to_string()),
         ])];
         if !access.is_empty() {

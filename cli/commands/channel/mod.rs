@@ -2,6 +2,7 @@
 
 mod allow;
 mod create;
+mod delete;
 mod deny;
 mod export;
 mod info;
@@ -9,12 +10,15 @@ mod lines;
 mod list;
 mod post;
 mod redact;
+mod set;
 mod subscribe;
 mod url;
 mod verify;
 
 commands! {
     Create => create,
+    Set => set,
+    Delete => delete,
     Post => post,
     Subscribe => subscribe,
     List => list,

@@ -17,7 +17,7 @@ const DEFAULT_LIMIT: u64 = 100;
 pub(crate) struct Args {
     /// The topic's name
     name: Topic,
-    /// Start at this offset [default: 0]
+    /// Start at this offset [default: the oldest that is kept]
     #[arg(long, value_name = "OFFSET", group = "start")]
     cursor: Option<u64>,
     /// Start so many messages before the end
@@ -53,7 +53,8 @@ impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let limit =
             self.limit.or((!self.follow).then_some(DEFAULT_LIMIT)).filter(|&limit| limit > 0);
-        let mut request = Subscribe::to(self.name.clone()).from(self.cursor.unwrap_or(0));
+        let mut request = Subscribe::to(self.name.clone());
+        request = self.cursor.into_iter().fold(request, Subscribe::from);
         request = self.tail.into_iter().fold(request, Subscribe::last);
         request = self.since.into_iter().fold(request, Subscribe::since);
         request = self.thread.into_iter().fold(request, Subscribe::thread);

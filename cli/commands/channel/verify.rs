@@ -50,7 +50,12 @@ impl Args {
                 .error(format!("the export is sealed by hub {}, whose key is not one that you trust", hub.fingerprint()))
                 .hint("Anyone can seal a file. Pass `--hub-key` with the key that a member's `termlink hub status` shows."));
         }
-        let report = Report { topic, count: end.next - start.next, hub_key: hub, exported_at };
+        let report = Report {
+            topic,
+            count: end.next.saturating_sub(start.offset),
+            hub_key: hub,
+            exported_at,
+        };
         cx.out.result(&report, || {
             let (count, hub) = (counted(report.count, "message"), hub.fingerprint());
             format!(

@@ -1,23 +1,46 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use termlink_client::Result;
 use termlink_hub::maintenance::{self, Contents};
 
-use super::data_dir;
+use super::{backup, data_dir};
 use crate::context::Context;
-use crate::render::counted;
+use crate::output::warn;
+use crate::render::{counted, shell_word};
 
 /// Check every checksum, signature and chain in a hub's log. It changes nothing
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// A hub's directory or a backup [default: this home's hub, which may be running]
     dir: Option<PathBuf>,
+    /// Copy all that is readable into this new directory, for `hub restore`
+    #[arg(long, value_name = "DIR")]
+    salvage: Option<PathBuf>,
 }
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let contents = maintenance::check(&self.dir.unwrap_or_else(|| data_dir(&cx.home)))?;
-        cx.out.result(&contents, || format!("sound: {}", in_words(&contents)))
+        let dir = self.dir.unwrap_or_else(|| data_dir(&cx.home));
+        let Some(to) = self.salvage else {
+            let contents = maintenance::check(&dir)?;
+            return cx.out.result(&contents, || format!("sound: {}", in_words(&contents)));
+        };
+        let salvage = async |to: &Path| maintenance::salvage(&dir, to).await;
+        let saved = backup::make(cx, &to, salvage, |saved| &saved.contents).await?;
+        saved.damage.iter().for_each(warn);
+        saved.lost.iter().for_each(|gap| {
+            warn(format_args!("lost offsets {} to {} of {}", gap.from, gap.until - 1, gap.topic))
+        });
+        if !saved.damage.is_empty() {
+            warn("a topic's last messages, a revocation or a denial may be lost with no sign");
+        }
+        cx.out.result(&saved, || {
+            let to = shell_word(&to.to_string_lossy());
+            format!(
+                "salvaged {}; `termlink hub restore {to}` puts them in place",
+                in_words(&saved.contents)
+            )
+        })
     }
 }
 

@@ -4,6 +4,7 @@ mod backup;
 mod check;
 mod default;
 mod invite;
+mod limits;
 mod list;
 mod members;
 mod restore;

@@ -1,16 +1,14 @@
 use std::io::ErrorKind;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::num::NonZero;
 use std::path::PathBuf;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 use termlink_client::{Code, Endpoint, Fingerprint, Name, Result, files};
 use termlink_hub::store::Embedded;
-use termlink_hub::{DataDir, Hub, Options, SPARE_DESCRIPTORS};
+use termlink_hub::{DataDir, Hub, Options};
 use tokio::net::TcpListener;
 
-use super::{Running, data_dir};
+use super::{Running, data_dir, limits};
 use crate::context::{Context, machine_name};
 use crate::detach;
 use crate::output::note;
@@ -38,12 +36,11 @@ pub(crate) struct Args {
     /// That certificate's key as PEM
     #[arg(long, value_name = "FILE", requires = "tls_cert", env = "TERMLINK_TLS_KEY")]
     tls_key: Option<PathBuf>,
-    /// The most connections to serve, as far as the limit on open files allows [default: 20000]
-    #[arg(long, value_name = "N", env = "TERMLINK_MAX_CONNECTIONS")]
-    max_connections: Option<NonZero<usize>>,
     /// Return once the hub serves, and leave it running
     #[arg(long)]
     detach: bool,
+    #[command(flatten)]
+    limits: limits::Flags,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -70,8 +67,7 @@ impl Args {
             if self.advertise.is_empty() { reachable_at(address) } else { self.advertise };
         let url = advertised[0].url();
         let mut options = Options::new(advertised);
-        options.max_connections =
-            room_for(self.max_connections.map_or(options.max_connections, NonZero::get));
+        self.limits.apply(&mut options.limits);
         options.certificate = self.tls_cert.zip(self.tls_key);
         let hub = Hub::new(&data, Embedded::open(data.path())?, options).await?;
 
@@ -123,17 +119,6 @@ fn announce(cx: &Context<'_>, started: &Started) -> Result<()> {
         note("  termlink hub invite              lets another host join");
     }
     Ok(())
-}
-
-/// Raises the limit on open files for so many connections, and says how many it allows.
-fn room_for(connections: usize) -> usize {
-    let (limit, wanted) =
-        (getrlimit(Resource::Nofile), connections.saturating_add(SPARE_DESCRIPTORS) as u64);
-    let current =
-        limit.current.map(|current| current.max(wanted.min(limit.maximum.unwrap_or(wanted))));
-    let _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
-    let allowed = getrlimit(Resource::Nofile).current.unwrap_or(wanted) as usize;
-    connections.min(allowed.saturating_sub(SPARE_DESCRIPTORS))
 }
 
 /// The addresses that others can try. For a wildcard, those of the machine's interfaces.

@@ -2,7 +2,7 @@
 
 use termlink_protocol::export::Seal;
 use termlink_protocol::invariant::{Audit, Invariant, Violation};
-use termlink_protocol::{Code, Head, Record, Result, Signature, Topic, statement};
+use termlink_protocol::{Code, Record, Result, Signature, Topic, statement};
 
 use super::Caller;
 use crate::access::Need;
@@ -11,11 +11,18 @@ use crate::{Hub, keys};
 impl Caller {
     pub(super) async fn verify(&self, topic: &Topic) -> Result<Vec<Violation>> {
         self.topic(topic, Need::See).await?;
+        let mut audit = Audit::new(self.hub.key, topic.clone(), self.hub.floor(topic).await?);
         let mut end = self.hub.head(topic).await?;
-        let mut audit = Audit::new(self.hub.key, topic.clone(), Head::default());
         while audit.next_offset() < end.next {
             let records = match self.hub.intact_page(topic, audit.next_offset(), end.next).await {
                 Err(error) if matches!(error.code, Code::Damaged | Code::NotFound) => {
+                    let floor = self.hub.floor(topic).await?;
+                    if floor.base.next > audit.next_offset() {
+                        // What has been checked so far has expired meanwhile.
+                        audit = Audit::new(self.hub.key, topic.clone(), floor);
+                        end = self.hub.head(topic).await?;
+                        continue;
+                    }
                     audit.fail(Invariant::AppendOnly, audit.next_offset(), error.message);
                     break;
                 }
@@ -36,11 +43,12 @@ impl Caller {
 
     pub(super) async fn seal(&self, topic: Topic) -> Result<Seal> {
         self.topic(&topic, Need::Read).await?;
-        let (hub, end, mut authors) = (&self.hub, self.hub.head(&topic).await?, Vec::new());
+        let (hub, mut authors) = (&self.hub, Vec::new());
+        let (start, end) = (hub.floor(&topic).await?, hub.head(&topic).await?);
         for (id, _) in hub.entries(keys::posts(&topic)).await? {
             authors.push(hub.known(id.parse()?).await?.identity);
         }
-        let (start, time, signature) = (Head::default(), crate::now(), Signature([0; 64]));
+        let (time, signature) = (crate::now(), Signature([0; 64]));
         let mut seal = Seal { hub: hub.key, topic, start, end, time, authors, signature };
         seal.signature = hub.secret.sign(&statement::seal(&seal));
         Ok(seal)

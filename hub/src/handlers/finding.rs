@@ -72,18 +72,22 @@ impl Caller {
                     before.as_ref().map_or(Millis::MAX, |before| before.0 + 1),
                 )
                 .await?;
-            while end > 0 {
+            let first = self.hub.floor(&topic.name).await?.offset;
+            while end > first {
                 let (start, mut oldest) = (end.saturating_sub(STRIDE), Millis::MAX);
                 let mut next = start;
                 while next < end {
-                    for record in self.hub.page(&topic.name, next..end, STRIDE).await?.1 {
+                    let (page, records) =
+                        self.hub.page(&topic.name, None, next..end, STRIDE).await?;
+                    for record in records {
                         let by_author = author.is_none_or(|author| record.batch.author == author);
                         let hits = record.parts().filter(|(_, part)| {
                             by_author && record.ts >= floor && holds(part, &words)
                         });
                         found.extend(hits.map(|(offset, _)| Letter::of(&record, offset)));
-                        (oldest, next) = (oldest.min(record.ts), record.offsets().end);
+                        oldest = oldest.min(record.ts);
                     }
+                    next = page.next;
                 }
                 found.retain(|letter| before.as_ref().is_none_or(|before| order(letter) < *before));
                 found.sort_by_cached_key(|letter| Reverse(order(letter)));
@@ -108,6 +112,12 @@ impl Caller {
                 .hint("Use the `id` that was printed with it.")
         })?;
         topic.require(&self.me, Need::Read)?;
+        if id.offset < self.hub.floor(&topic.name).await?.offset {
+            return Err(Code::NotFound.error(format!("message {id} has expired")).hint(format!(
+                "`termlink channel info {}` shows what that topic keeps.",
+                topic.name
+            )));
+        }
         Ok(Letter::of(&self.hub.record(&topic.name, id.offset).await?, id.offset))
     }
 

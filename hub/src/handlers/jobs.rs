@@ -19,12 +19,14 @@ const TASK_SHOWN_CHARS: usize = 200;
 
 impl Caller {
     pub(super) async fn step_job(&self, request: StepJob, attached: Bytes) -> Result<Job> {
+        let size = attached.len();
         let batch = self.verified(attached)?;
         let not_a_step = || Code::Invalid.error("the batch is not one step in a job's topic");
         let id = JobId::of(&batch.topic).ok_or_else(not_a_step)?;
         let delivered = loop {
             let mut change = self.hub.transaction();
-            let refusal = self.plan_step(&mut change, id, &batch, request).await.err();
+            let planned = self.plan_step(&mut change, id, &batch, request).await;
+            let refusal = self.check_limits(&batch, size).and(planned).err();
             if let Some(delivered) = change.append(batch.clone(), refusal).await? {
                 break delivered;
             }
@@ -90,7 +92,7 @@ impl Caller {
         let step = Step::of(msg_type)
             .ok_or_else(|| Code::Invalid.error("that type is no step of a job"))?;
         let text = String::from_utf8_lossy(body.bytes().map_or(&[], |bytes| bytes));
-        self.check_attachments(metadata).await?;
+        self.attach(change, metadata).await?;
         let record = match (step, change.get(&keys::job(id)).await?) {
             (Step::Brief, None) => self.new_job(change, id, metadata, &text, request).await?,
             (_, None) => return Err(unknown(id)),

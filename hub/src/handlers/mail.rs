@@ -182,18 +182,25 @@ impl Hub {
         self.readable(recipient, letters).await
     }
 
+    /// The letters that have not expired, in topics that `who` may read.
     pub(super) async fn readable(
         &self,
         who: &Identity,
         mut letters: Vec<Letter>,
     ) -> Result<Vec<Letter>> {
-        let mut allowed = BTreeMap::new();
+        let mut first_readable = BTreeMap::new();
         for Letter { topic, .. } in &letters {
-            if !allowed.contains_key(topic) {
-                allowed.insert(topic.clone(), self.topic(topic).await?.0.allows(who, Need::Read));
+            if !first_readable.contains_key(topic) {
+                let first = match self.get(&keys::topic(topic)).await? {
+                    Some(stored) if stored.allows(who, Need::Read) => {
+                        self.floor(topic).await?.offset
+                    }
+                    _ => u64::MAX,
+                };
+                first_readable.insert(topic.clone(), first);
             }
         }
-        letters.retain(|letter| allowed[&letter.topic]);
+        letters.retain(|letter| letter.offset >= first_readable[&letter.topic]);
         Ok(letters)
     }
 

@@ -2,11 +2,13 @@
 
 mod attaching;
 mod auditing;
+mod expiring;
 mod finding;
 mod jobs;
 mod joining;
 mod leaving;
 mod mail;
+mod managing;
 mod posting;
 mod reading;
 mod receipts;
@@ -27,13 +29,17 @@ use termlink_protocol::{Code, Identity, PublicKey, Record, Result};
 
 use tokio::sync::Semaphore;
 
+pub(crate) use self::attaching::Upload;
+pub(crate) use self::expiring::Sweep;
 use crate::Hub;
+use crate::limits::Allowance;
 use crate::presence::Seat;
 
 /// A member at the other end of one connection.
 pub(crate) struct Caller {
     pub(crate) hub: Arc<Hub>,
     pub(crate) me: Identity,
+    pub(crate) allowance: Arc<Allowance>,
     seat: Mutex<Option<Seat>>,
     /// Bounds the pages that are loaded for this connection and not yet sent.
     pages: Semaphore,
@@ -41,7 +47,13 @@ pub(crate) struct Caller {
 
 impl Caller {
     pub(crate) fn new(hub: Arc<Hub>, me: Identity) -> Self {
-        Self { hub, me, seat: Mutex::default(), pages: Semaphore::new(4) }
+        Self {
+            allowance: hub.allowance(me.host()),
+            hub,
+            me,
+            seat: Mutex::default(),
+            pages: Semaphore::new(4),
+        }
     }
 
     fn require_admin(&self, action: &str) -> Result<()> {
@@ -105,6 +117,8 @@ pub(crate) async fn begin(
         Op::Discover(request) => answer!(hub.discover(request).await?),
         Op::AwaitReturn(request) => answer!(hub.await_return(request.peer).await),
         Op::CreateTopic(request) => answer!(caller.create_topic(request).await?),
+        Op::SetTopic(request) => answer!(caller.set_topic(request).await?),
+        Op::DeleteTopic(request) => answer!(caller.delete_topic(&request.topic).await?),
         Op::SetRight(request) => answer!(caller.set_right(request).await?),
         Op::ListTopics(_) => answer!(caller.list_topics().await?),
         Op::Describe(request) => answer!(caller.describe(&request.topic).await?),
@@ -113,7 +127,10 @@ pub(crate) async fn begin(
         Op::Redact(_) => answer!(caller.redact(attached).await?),
         Op::CreateToken(request) => answer!(caller.create_token(request).await?),
         Op::Locate(request) => answer!(caller.locate(request).await?),
-        Op::Read(request) => answer!(with records caller.read(&request).await?),
+        Op::Read(request) => answer!(with records {
+            let _place = request.wait.then(|| caller.subscription()).transpose()?;
+            caller.read(&request).await?
+        }),
         Op::Inbox(request) => answer!(with records caller.inbox(request).await?),
         Op::CheckIn(request) => answer!(caller.check_in(request).await?),
         Op::CountUnread(request) => answer!(caller.count_unread(request.besides).await?),

@@ -1,13 +1,16 @@
 //! Taking in a batch.
 
+use std::future::ready;
+
 use bytes::Bytes;
-use termlink_protocol::api::{Activity, Delivered, Post, Standing};
+use futures_util::FutureExt;
+use termlink_protocol::api::{Activity, Delivered, Post, Retention, Standing};
 use termlink_protocol::limits::WAKE_HOPS;
 use termlink_protocol::{Batch, Code, Draft, Fingerprint, Part, Result, Verified, span};
 
 use super::Caller;
 use crate::access::{Need, TopicRecord};
-use crate::store::Commit;
+use crate::values::Transaction;
 use crate::{keys, now};
 
 impl Caller {
@@ -16,24 +19,40 @@ impl Caller {
         &self,
         post: Post,
         attached: Bytes,
-    ) -> Result<impl Future<Output = Result<Delivered>> + use<>> {
+    ) -> Result<impl Future<Output = Result<Delivered>>> {
+        let size = attached.len();
         let batch = self.verified(attached)?;
         let (topic, stored) = self.hub.topic(&batch.topic).await?;
-        let refusal = self.check_post(&post, &batch, &topic).await.err();
-        // Two first contacts that race write the same record.
-        let mut writes =
-            if stored { Vec::new() } else { vec![keys::topic(&topic.name).set(&topic)] };
         let hops = self.hops_of(&batch).await?;
-        if hops > 1 {
-            writes.push(keys::hops(&topic.name, self.me.fingerprint(), batch.id).set(&hops));
-        }
-        let outcome = self.hub.store.commit(Commit {
-            batch: Some(batch),
-            refusal,
-            writes,
-            expect: Vec::new(),
-        });
-        Ok(async move { Ok(Delivered { held: hops > WAKE_HOPS, ..outcome.await?.delivered()? }) })
+        let outcome = loop {
+            let mut change = self.hub.transaction();
+            let mut refusal = self.check_limits(&batch, size).err();
+            if refusal.is_none() {
+                refusal = self.check_post(&mut change, &post, &batch, &topic).await.err();
+            }
+            // Two first contacts that race write the same record.
+            if !stored {
+                change.put(keys::topic(&topic.name), &topic);
+            }
+            if hops > 1 {
+                change.put(keys::hops(&topic.name, self.me.fingerprint(), batch.id), &hops);
+            }
+            if !change.may_go_stale() {
+                break change.append(batch, refusal).left_future();
+            }
+            // Awaited here, so that no later post overtakes a second try.
+            if let Some(delivered) = change.append(batch.clone(), refusal).await? {
+                break ready(Ok(Some(delivered))).right_future();
+            }
+        };
+        Ok(async move {
+            let stale = || Code::Other.error("the store has dropped a post");
+            let delivered = outcome.await?.ok_or_else(stale)?;
+            if topic.settings.retention != Retention::Forever {
+                self.hub.sweep.trim(&topic.name);
+            }
+            Ok(Delivered { held: hops > WAKE_HOPS, ..delivered })
+        })
     }
 
     /// The batch's place in a chain of wake-ups; 0 if it is no one's mail.
@@ -58,7 +77,13 @@ impl Caller {
         Verified::new(batch, &self.hub.key)
     }
 
-    async fn check_post(&self, post: &Post, batch: &Batch, topic: &TopicRecord) -> Result<()> {
+    async fn check_post(
+        &self,
+        change: &mut Transaction<'_>,
+        post: &Post,
+        batch: &Batch,
+        topic: &TopicRecord,
+    ) -> Result<()> {
         topic.require(&self.me, Need::Write)?;
         if batch.parts.iter().any(|part| part.is(Draft::REDACTION)) {
             return Err(Code::Invalid
@@ -67,7 +92,7 @@ impl Caller {
         }
         for part in &batch.parts {
             if let Part::Shown { metadata, .. } = part {
-                self.check_attachments(metadata).await?;
+                self.attach(change, metadata).await?;
             }
         }
         for mentioned in batch.parts.iter().flat_map(Part::mentions) {

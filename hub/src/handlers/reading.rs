@@ -23,13 +23,9 @@ impl Caller {
             if read.from < end {
                 let _turn = self.pages.acquire().await;
                 let limit = read.limit.unwrap_or(u64::MAX).max(1);
-                let (page, records) = match &read.thread {
-                    Some(thread) => {
-                        self.hub.thread_page(&read.topic, thread, read.from..end, limit).await?
-                    }
-                    None => self.hub.page(&read.topic, read.from..end, limit).await?,
-                };
-                if !records.is_empty() || !read.wait {
+                let (page, records) =
+                    self.hub.page(&read.topic, read.thread.as_ref(), read.from..end, limit).await?;
+                if !records.is_empty() || page.from > read.from || !read.wait {
                     return Ok((page, records));
                 }
             } else if read.wait && read.from > end {
@@ -38,7 +34,7 @@ impl Caller {
                     .error(format!("offset {} is past the end of {}, which is at {end}", read.from, read.topic))
                     .hint("Start at the end or before it. If you had read further, the hub has lost data."));
             } else if !read.wait {
-                return Ok((Page { next: read.from, more: false }, Vec::new()));
+                return Ok((Page { from: read.from, next: read.from, more: false }, Vec::new()));
             }
             watch.changed().await;
         }
@@ -46,20 +42,21 @@ impl Caller {
 
     pub(super) async fn locate(&self, Locate { topic, start, thread }: Locate) -> Result<u64> {
         self.topic(&topic, Need::Read).await?;
-        let end = self.hub.head(&topic).await?.next;
+        let (first, end) =
+            (self.hub.floor(&topic).await?.offset, self.hub.head(&topic).await?.next);
         match (start, thread) {
             (Start::Offset(offset), _) => Ok(offset),
-            (Start::Last(count), None) => Ok(end.saturating_sub(count)),
+            (Start::Last(count), None) => Ok(end.saturating_sub(count).max(first)),
             (Start::Last(count), Some(thread)) => {
                 let last = keys::thread_in(&thread, &topic).last(count as usize);
-                Ok(self.hub.list(last).await?.pop().map_or(end, |first| first.offset))
+                Ok(self.hub.list(last).await?.pop().map_or(end, |hit| hit.offset).max(first))
             }
             (Start::Within(age), _) => {
                 self.hub.first_since(&topic, now().saturating_sub(age)).await
             }
             (Start::Resume, _) => {
                 let read = self.hub.get(&keys::cursors(&topic).at(self.me.fingerprint())).await?;
-                Ok(read.map_or(0, |up_to| up_to + 1))
+                Ok(read.map_or(first, |up_to| up_to + 1))
             }
         }
     }
@@ -68,12 +65,20 @@ impl Caller {
 impl Hub {
     /// The first offset that was stored at or after `since`; or else the end.
     pub(super) async fn first_since(&self, topic: &Topic, since: Millis) -> Result<u64> {
-        let head = self.head(topic).await?;
+        let (floor, head) = (self.floor(topic).await?.offset, self.head(topic).await?);
         // Time never runs backwards in a topic, so it can be bisected.
-        let (mut low, mut high) = (if head.ts < since { head.next } else { 0 }, head.next);
+        let (mut low, mut high) = (if head.ts < since { head.next } else { floor }, head.next);
+        // The first probe settles the usual case of a retention: that nothing is old enough.
+        let mut probe = low;
         while low < high {
-            let middle = self.record(topic, low.midpoint(high)).await?;
-            if middle.ts < since { low = middle.offsets().end } else { high = middle.offset }
+            match self.store.read(topic, probe..probe + 1).await?.pop() {
+                Some(record) if record.ts < since => low = record.offsets().end,
+                Some(record) => high = record.offset,
+                // It has just expired, or was lost. Too early a start skips nothing.
+                None if probe == low => low += 1,
+                None => high = probe,
+            }
+            probe = low.midpoint(high);
         }
         Ok(low)
     }
@@ -87,7 +92,30 @@ impl Hub {
         })
     }
 
+    /// The first messages in `stored` that the hub still has, of one thread or of all.
     pub(super) async fn page(
+        &self,
+        topic: &Topic,
+        thread: Option<&ThreadId>,
+        stored: Range<u64>,
+        limit: u64,
+    ) -> Result<(Page, Vec<Record>)> {
+        let mut from = stored.start.max(self.floor(topic).await?.offset);
+        while from < stored.end {
+            let page = match thread {
+                Some(thread) => self.thread_page(topic, thread, from..stored.end, limit).await,
+                None => self.whole_page(topic, from..stored.end, limit).await,
+            };
+            let Err(missing) = page else { return page };
+            // It may have expired since the floor was read, or be known to be lost.
+            let loss = self.list(keys::losses(topic).numbered(0..from + 1).last(1)).await?.pop();
+            let after = self.floor(topic).await?.offset.max(loss.unwrap_or(0));
+            from = Some(after).filter(|&after| after > from).ok_or(missing)?;
+        }
+        Ok((Page { from, next: from, more: false }, Vec::new()))
+    }
+
+    async fn whole_page(
         &self,
         topic: &Topic,
         stored: Range<u64>,
@@ -98,7 +126,7 @@ impl Hub {
         let lost = || Code::Damaged.error(format!("the hub cannot find offset {}", wanted.start));
         let next = records.last().ok_or_else(lost)?.offsets().end.min(wanted.end);
         let records = records.into_iter().map(|record| record.only(|at| wanted.contains(&at)));
-        Ok((Page { next, more: next < stored.end }, records.collect()))
+        Ok((Page { from: stored.start, next, more: next < stored.end }, records.collect()))
     }
 
     async fn thread_page(
@@ -122,6 +150,9 @@ impl Hub {
             records.push(record);
         }
         let next = hits.get(done).copied();
-        Ok((Page { next: next.unwrap_or(stored.end), more: next.is_some() }, records))
+        Ok((
+            Page { from: stored.start, next: next.unwrap_or(stored.end), more: next.is_some() },
+            records,
+        ))
     }
 }

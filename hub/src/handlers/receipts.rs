@@ -40,7 +40,9 @@ impl Caller {
 
     pub(super) async fn advance(&self, Advance { topic, up_to }: Advance) -> Result<()> {
         self.topic(&topic, Need::Read).await?;
-        self.hub.record(&topic, up_to).await?;
+        if up_to >= self.hub.head(&topic).await?.next {
+            return Err(Code::NotFound.error(format!("{topic} has no message at offset {up_to}")));
+        }
         let mut mail = self.hub.unread(&self.me).await?;
         mail.retain(|letter| letter.topic == topic && letter.offset <= up_to);
         for some in mail.chunks(LISTED_MESSAGES) {

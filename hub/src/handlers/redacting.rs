@@ -81,6 +81,7 @@ impl Hub {
 
     async fn erase(&self, topic: Topic, offset: u64) -> Result<()> {
         self.store.erase(&topic, offset).await?;
+        self.sweep.purge();
         let mut change = self.transaction();
         change.delete(keys::erasures().at(MessageId::new(&topic, offset)));
         change.commit().await.map(drop)

@@ -1,11 +1,9 @@
-//! Making, listing and describing topics.
+//! Finding, listing and describing topics.
 
 use termlink_protocol::api::{
-    Access, CreateToken, CreateTopic, Right, Sender, SetRight, Standing, Token, TopicInfo,
-    TopicSettings, TopicSummary,
+    Access, CreateToken, Sender, Token, TopicInfo, TopicSettings, TopicSummary,
 };
-use termlink_protocol::limits::{self, TEXT_BYTES};
-use termlink_protocol::{Code, Error, Head, Identity, Result, Topic};
+use termlink_protocol::{Code, Error, Head, Result, Topic};
 
 use super::Caller;
 use crate::access::{Need, TopicRecord};
@@ -17,79 +15,6 @@ impl Caller {
     pub(crate) async fn topic(&self, name: &Topic, need: Need) -> Result<TopicRecord> {
         let (topic, _) = self.hub.topic(name).await?;
         topic.require(&self.me, need).map(|()| topic)
-    }
-
-    pub(super) async fn create_topic(
-        &self,
-        CreateTopic { topic, settings }: CreateTopic,
-    ) -> Result<bool> {
-        if topic.is_reserved() {
-            return Err(Code::Invalid
-                .error(format!("only the hub makes topics such as {topic}"))
-                .hint("Choose a name that does not start with dm:, job:, handoff: or hub:."));
-        }
-        limits::check("bytes in the description", settings.description.len(), TEXT_BYTES)?;
-        loop {
-            let mut change = self.hub.transaction();
-            if let Some(existing) = change.get(&keys::topic(&topic)).await? {
-                let existing = named(existing, &topic)?;
-                existing.require(&self.me, Need::See)?;
-                // Someone who asked for privacy must not go on to post in the open.
-                if settings.private && !existing.settings.private {
-                    return Err(Code::Conflict
-                        .error(format!("{topic} exists, and is open to all members"))
-                        .hint("Give the private topic another name."));
-                }
-                return Ok(false);
-            }
-            let record = TopicRecord::new(topic.clone(), settings.clone(), Some(&self.me));
-            change.put(keys::topic(&topic), &record);
-            if change.commit().await? {
-                return Ok(true);
-            }
-        }
-    }
-
-    pub(super) async fn set_right(
-        &self,
-        SetRight { topic: name, target, right }: SetRight,
-    ) -> Result<Identity> {
-        let orphaned = match self.hub.topic(&name).await?.0.maker {
-            Some(maker) => self.hub.known(maker).await?.standing != Standing::Active,
-            None => false,
-        };
-        // With the maker gone, someone must still be able to shut a reader out.
-        if !(orphaned && self.me.admin && right == Right::None) {
-            self.topic(&name, Need::Manage).await?;
-        }
-        let peer = self.hub.resolve(&target).await?.identity;
-        loop {
-            let mut change = self.hub.transaction();
-            let mut topic = change.get(&keys::topic(&name)).await?.ok_or_else(|| unknown(&name))?;
-            if topic.belongs_to(peer.fingerprint()) && right != Right::Write && !orphaned {
-                return Err(Code::Conflict
-                    .error(format!("{name} belongs to {}, who keeps its rights", peer.address))
-                    .hint("Name someone else."));
-            }
-            topic.grant(&peer, right);
-            if topic.right(&peer) != right {
-                let host = &peer.address.host;
-                return Err(Code::Conflict
-                    .error(format!("a limit on @{host} binds {}", peer.address))
-                    .hint(format!("First run `termlink channel allow {name} @{host}`.")));
-            }
-            change.put(keys::topic(&name), &topic);
-            if self.me.admin {
-                change.audit(
-                    &self.me,
-                    "access",
-                    format_args!("set the right of {} in {name} to {right:?}", peer.address),
-                )?;
-            }
-            if change.commit().await? {
-                return Ok(peer);
-            }
-        }
     }
 
     pub(super) async fn list_topics(&self) -> Result<Vec<TopicSummary>> {
@@ -168,12 +93,19 @@ impl Hub {
         Ok(self.get(&keys::head(topic)).await?.unwrap_or_default())
     }
 
-    async fn summary(
+    pub(super) async fn summary(
         &self,
         TopicRecord { name, settings, .. }: TopicRecord,
     ) -> Result<TopicSummary> {
-        let count = self.head(&name).await?.next;
-        Ok(TopicSummary { name, count, latest_offset: count.checked_sub(1), settings })
+        let (first_offset, end) = (self.floor(&name).await?.offset, self.head(&name).await?.next);
+        let count = end.saturating_sub(first_offset);
+        Ok(TopicSummary {
+            name,
+            count,
+            first_offset,
+            latest_offset: (count > 0).then(|| end - 1),
+            settings,
+        })
     }
 }
 
@@ -186,7 +118,7 @@ pub(super) fn named(stored: TopicRecord, name: &Topic) -> Result<TopicRecord> {
         .hint("Use another name."))
 }
 
-fn unknown(name: &Topic) -> Error {
+pub(super) fn unknown(name: &Topic) -> Error {
     let error = Code::UnknownTopic.error(format!("there is no topic {name}"));
     if name.is_reserved() {
         return error;

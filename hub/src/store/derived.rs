@@ -2,31 +2,42 @@
 
 use bytes::Bytes;
 use termlink_protocol::api::NoteEvent;
-use termlink_protocol::{Draft, MessageId, Record, meta};
+use termlink_protocol::{Attachment, Draft, MessageId, Part, Record, meta};
 
 use crate::keys;
 use crate::mailbox::Letter;
 
-/// The values to set along with `record`. Its author had `posts` messages in the topic before.
-///
-/// Serial numbers order messages across topics; the record's first message has `serial`.
-pub fn derived(record: &Record, serial: u64, posts: u64) -> Vec<(String, Bytes)> {
-    let (topic, author) = (&record.batch.topic, record.batch.author.fingerprint());
-    let count = record.batch.parts.len() as u64;
-    let mut values = vec![
-        keys::next_serial().with(&(serial + count)),
+/// The counts that stood before a record.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    /// The serial number of its first message. Serial numbers order messages across topics.
+    pub serial: u64,
+    /// Its author's messages in the topic.
+    pub posts: u64,
+}
+
+/// The values that each record moves on. They outlast it.
+pub fn totals(record: &Record, before: Tally) -> [(String, Bytes); 3] {
+    let (topic, count) = (&record.batch.topic, record.batch.parts.len() as u64);
+    [
+        keys::next_serial().with(&(before.serial + count)),
         keys::head(topic).with(&record.head()),
-        keys::posts(topic).at(author).with(&(posts + count)),
-    ];
-    for (serial, (offset, part)) in (serial..).zip(record.parts()) {
-        let letter = || Letter::of(record, offset);
+        keys::posts(topic).at(record.batch.author.fingerprint()).with(&(before.posts + count)),
+    ]
+}
+
+/// The values that lead to a record's messages. They go when it does.
+pub fn pointers(record: &Record, before: Tally) -> Vec<(String, Bytes)> {
+    let (topic, mut values) = (&record.batch.topic, Vec::new());
+    for (serial, (offset, part)) in (before.serial..).zip(record.parts()) {
+        let Part::Shown { metadata, .. } = part else { continue };
+        let (letter, id) = (|| Letter::of(record, offset), |at| MessageId::new(topic, at));
         for recipient in record.batch.recipients(part) {
             values.push(keys::mail(recipient).number(serial).with(&letter()));
-            values.push(keys::sent(author).number(serial).with(&letter()));
-            values
-                .push(keys::recipients(MessageId::new(topic, offset)).at(recipient).with(&serial));
+            values.push(keys::sent(letter().author).number(serial).with(&letter()));
+            values.push(keys::recipients(id(offset)).at(recipient).with(&serial));
         }
-        if let Some(event) = NoteEvent::of(offset, part).filter(|_| topic.holds_notes()) {
+        if let Some(event) = topic.holds_notes().then(|| NoteEvent::of(offset, part)).flatten() {
             values.push(keys::notes(topic).number(offset).with(&event));
         }
         if let Some(Ok(thread)) = part.meta(meta::THREAD).map(str::parse) {
@@ -35,8 +46,10 @@ pub fn derived(record: &Record, serial: u64, posts: u64) -> Vec<(String, Bytes)>
         if let Some(Ok(parent)) =
             part.meta(meta::IN_REPLY_TO).filter(|_| part.is(Draft::CHAT)).map(str::parse)
         {
-            values
-                .push(keys::answers(MessageId::new(topic, parent)).number(offset).with(&letter()));
+            values.push(keys::answers(id(parent)).number(offset).with(&letter()));
+        }
+        for file in Attachment::all_in(metadata).unwrap_or_default() {
+            values.push(keys::uses(letter().author, file.sha256).at(id(offset)).with(&letter()));
         }
     }
     values

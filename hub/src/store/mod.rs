@@ -1,7 +1,7 @@
 //! What a hub needs from storage: topics of records, and small values under ordered keys.
 //!
 //! A store decides nothing but offsets, time, chain and duplicates, by calling [`sequence`] under
-//! its own lock. It also keeps the values that [`derived`] computes from each record. All other
+//! its own lock. It also keeps the values that [`totals`] and [`pointers`] compute from each record. All other
 //! rules live above it.
 
 mod derived;
@@ -15,14 +15,16 @@ use std::ops::Range;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-pub use derived::derived;
+pub use derived::{Tally, pointers, totals};
 pub use embedded::Embedded;
-pub(crate) use embedded::{Found, walk};
+#[cfg(fuzzing)]
+pub use embedded::exercise;
+pub(crate) use embedded::{Found, salvage, walk};
 use futures_util::future::BoxFuture;
-pub use sequence::{Sequenced, sequence};
+pub use sequence::{Original, Trace, sequence};
 pub use signals::{Signals, Watch};
 use termlink_protocol::api::Delivered;
-use termlink_protocol::{Error, Record, Result, Topic, Verified};
+use termlink_protocol::{Error, Millis, Record, Result, Topic, Verified};
 
 /// Durable storage. Nothing is readable, signalled or confirmed before it is on disk.
 #[async_trait]
@@ -33,17 +35,25 @@ pub trait Store: Send + Sync {
     /// the calls, even if a future is dropped.
     fn commit(&self, commit: Commit) -> BoxFuture<'static, Result<Outcome>>;
 
-    /// The records that hold `offsets`, in order, up to about a page's bytes.
+    /// The records that hold `offsets`, in order, up to about a page's bytes or the first that
+    /// is missing.
     async fn read(&self, topic: &Topic, offsets: Range<u64>) -> Result<Vec<Record>>;
 
     /// Removes one message's body and salt from storage for good.
     async fn erase(&self, topic: &Topic, offset: u64) -> Result<()>;
+
+    /// Frees the room of records that lie below their topic's floor, where that is worth the work,
+    /// or with `thorough` everywhere. Each leaves a [`Trace`] for as long as that is due.
+    async fn reclaim(&self, thorough: bool, now: Millis) -> Result<()>;
 
     /// Keeps up to a chunk's bytes durably, outside the log. `name` is a plain file name.
     async fn put_blob(&self, name: &str, content: Bytes) -> Result<()>;
 
     /// What [`put_blob`](Self::put_blob) kept.
     async fn get_blob(&self, name: &str) -> Result<Option<Bytes>>;
+
+    /// Removes a blob, if it is there.
+    async fn delete_blob(&self, name: &str) -> Result<()>;
 
     /// The value under `key`.
     async fn get(&self, key: &str) -> Result<Option<Bytes>>;

@@ -4,9 +4,11 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use termlink_protocol::api::Delivered;
-use termlink_protocol::{Batch, BatchId, Code, Draft, Message, SecretKey, Topic, Verified};
+use termlink_protocol::limits::ID_MEMORY;
+use termlink_protocol::{Batch, BatchId, Code, Draft, Floor, Message, SecretKey, Topic, Verified};
 
 use super::{Commit, Outcome, Scan, Store};
+use crate::keys;
 
 pub(super) async fn check(store: &dyn Store) {
     commits_keep_their_order(store).await;
@@ -16,7 +18,10 @@ pub(super) async fn check(store: &dyn Store) {
     assert_eq!(store.get_blob("b").await, Ok(None));
     store.put_blob("b", "content".into()).await.unwrap();
     assert_eq!(store.get_blob("b").await, Ok(Some("content".into())));
+    store.delete_blob("b").await.unwrap();
+    assert_eq!(store.get_blob("b").await, Ok(None));
     an_erasure_leaves_all_else(store).await;
+    what_has_expired_goes_but_its_id_stays_for_a_time(store).await;
 }
 
 /// A commit of one batch, whose id is `id`.
@@ -109,6 +114,29 @@ async fn an_erasure_leaves_all_else(store: &dyn Store) {
     store.commit(post("erase", 2, &["c"])).await.unwrap();
     assert!(delivered(store.commit(post("erase", 1, &["b"])).await).duplicate);
     assert_eq!(bodies(store, "erase").await, ["a", "", "", "b", "c"]);
+    assert_eq!(bodies(store, "order").await, others);
+}
+
+async fn what_has_expired_goes_but_its_id_stays_for_a_time(store: &dyn Store) {
+    let (topic, others) = ("expire".parse().unwrap(), bodies(store, "order").await);
+    let say = |id, body| store.commit(post("expire", id, &[body]));
+    say(0, "[T-1] a").await.unwrap();
+    say(1, "b").await.unwrap();
+    let threads = async || store.scan(Scan::prefix("thread/T-1/")).await.unwrap().len();
+    assert_eq!(threads().await, 1);
+    let base = store.read(&topic, 1..2).await.unwrap()[0].head();
+    let writes = vec![keys::floor(&topic).set(&Floor { offset: 2, base })];
+    store.commit(Commit { writes, ..Commit::default() }).await.unwrap();
+
+    store.reclaim(true, base.ts).await.unwrap();
+    assert_eq!((store.read(&topic, 0..2).await.unwrap(), threads().await), (Vec::new(), 0));
+    let again = delivered(say(1, "b").await);
+    assert_eq!((again.duplicate, again.offset, again.ts), (true, 1, base.ts));
+    assert_eq!(say(1, "other").await.unwrap_err().code, Code::Conflict);
+    assert_eq!(delivered(say(2, "c").await).offset, 2);
+
+    store.reclaim(true, base.ts + ID_MEMORY.as_millis() as u64).await.unwrap();
+    assert_eq!(delivered(say(1, "b").await).offset, 3);
     assert_eq!(bodies(store, "order").await, others);
 }
 

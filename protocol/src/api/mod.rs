@@ -71,6 +71,8 @@ calls! {
     asks AwaitReturn -> bool;
 
     stores CreateTopic -> bool;
+    stores SetTopic -> TopicSummary;
+    stores DeleteTopic -> ();
     stores SetRight -> crate::Identity;
     asks ListTopics -> Vec<TopicSummary>;
     asks Describe -> TopicInfo;

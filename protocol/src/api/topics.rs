@@ -77,6 +77,27 @@ impl FromStr for Retention {
 
 crate::serde_as_text!(Retention);
 
+/// Changes a topic's settings, and returns it. For its maker, or an admin.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SetTopic {
+    /// The topic.
+    pub topic: Topic,
+    /// What it is for from now on.
+    #[serde(default)]
+    pub description: Option<String>,
+    /// How much of it is kept from now on.
+    #[serde(default)]
+    pub retention: Option<Retention>,
+}
+
+/// Removes a topic with its messages. For its maker, or an admin. A topic that takes its name
+/// goes on from its last offset.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct DeleteTopic {
+    /// The topic.
+    pub topic: Topic,
+}
+
 /// Sets what someone may do in a topic. For its maker, and on an open topic for admins.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct SetRight {
@@ -122,6 +143,8 @@ pub struct TopicSummary {
     pub name: Topic,
     /// How many messages it holds.
     pub count: u64,
+    /// The offset of the first one. Those before it have expired.
+    pub first_offset: u64,
     /// The offset of the last one.
     pub latest_offset: Option<u64>,
     /// How it is set up.
@@ -157,7 +180,7 @@ pub struct Sender {
     pub sender_id: Fingerprint,
     /// Its name.
     pub sender: Address,
-    /// How many messages it has posted.
+    /// How many messages it has posted, expired ones too.
     pub posts: u64,
 }
 
@@ -270,10 +293,38 @@ pub struct Read {
 /// The reply to [`Read`].
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Page {
+    /// Where it starts. If that is past the offset asked for, the messages between are gone.
+    pub from: u64,
     /// The offset to read from next.
     pub next: u64,
     /// Whether more messages were already there.
     pub more: bool,
+}
+
+/// Messages that a reader was due to get, and that the hub no longer has.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Gap {
+    /// Their topic.
+    pub topic: Topic,
+    /// The first of them.
+    pub from: u64,
+    /// The offset after the last.
+    pub until: u64,
+}
+
+impl Page {
+    /// What this answer to `read` has skipped.
+    pub fn gap(&self, read: &Read) -> Option<Gap> {
+        let gap = || Gap { topic: read.topic.clone(), from: read.from, until: self.from };
+        (self.from > read.from).then(gap)
+    }
+}
+
+impl fmt::Display for Gap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { topic, from, until } = self;
+        write!(f, "a gap: offsets {from} to {} of {topic} have expired or are gone", until - 1)
+    }
 }
 
 /// Asks for a token with which any program can tail a topic as the caller.

@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
-use super::index::Changes;
 use crate::store::Scan;
 
 const CACHE_BYTES: u64 = 16 << 20;
@@ -39,12 +38,14 @@ pub(super) trait DiskFile: Send {
     fn sync(&self) -> io::Result<()>;
 }
 
-/// Ordered keys. A crash may undo the latest calls of `apply`, but each only whole.
+/// Ordered keys. A crash may undo any number of the latest changes.
 pub(super) trait Table: Send + Sync {
     fn get(&self, key: &str) -> io::Result<Option<Bytes>>;
     /// The range in the scan's direction, whatever its limit.
     fn range(&self, scan: &Scan) -> Box<dyn Iterator<Item = io::Result<(String, Bytes)>>>;
-    fn apply(&self, changes: &Changes) -> io::Result<()>;
+    fn put(&self, key: &str, value: Option<&Bytes>) -> io::Result<()>;
+    /// Hands the changes to the system, so that only a power cut undoes them.
+    fn flush(&self) -> io::Result<()>;
 }
 
 /// `log/` and `index/` in a real directory.
@@ -134,15 +135,16 @@ impl Table for sled::Db {
         if scan.reverse { Box::new(items.rev()) } else { Box::new(items) }
     }
 
-    fn apply(&self, changes: &Changes) -> io::Result<()> {
-        let mut batch = sled::Batch::default();
-        for (key, value) in changes {
-            match value {
-                Some(value) => batch.insert(key.as_str(), &value[..]),
-                None => batch.remove(key.as_str()),
-            }
-        }
-        self.apply_batch(batch)?;
-        self.flush().map(drop).map_err(Into::into)
+    // One key at a time, since a batch would lock out all readers.
+    fn put(&self, key: &str, value: Option<&Bytes>) -> io::Result<()> {
+        match value {
+            Some(value) => self.insert(key, &value[..])?,
+            None => self.remove(key)?,
+        };
+        Ok(())
+    }
+
+    fn flush(&self) -> io::Result<()> {
+        sled::Tree::flush(self).map(drop).map_err(Into::into)
     }
 }

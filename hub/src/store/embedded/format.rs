@@ -1,8 +1,12 @@
 //! The bytes of a segment: a header, then groups of entries. `docs/architecture.md` has a table.
 
+use std::ops::Range;
+
 use bytes::Bytes;
 use termlink_protocol::codec::{Put, Reader, malformed};
-use termlink_protocol::{Code, Record, Result};
+use termlink_protocol::{BatchId, Code, Fingerprint, Hash, Millis, Record, Result};
+
+use crate::store::{Tally, Trace};
 
 /// The version of everything under `log/`.
 pub(super) const FORMAT: u32 = 1;
@@ -14,17 +18,24 @@ pub(super) struct Header {
     /// cannot pass for a group, and ties an index to its log.
     pub(super) log_id: u64,
     pub(super) first_group: u64,
-    /// How often the segment has been replaced.
+    /// How often the segment has been replaced. Its groups are then one, with the last one's number.
     pub(super) rewrites: u32,
+    /// When the last of its traces may go; 0 if it has none.
+    pub(super) traces_until: Millis,
 }
 
 impl Header {
-    pub(super) const BYTES: usize = 36;
+    pub(super) const BYTES: usize = 44;
     const MAGIC: [u8; 8] = *b"termlink";
+
+    pub(super) fn new(log_id: u64, first_group: u64) -> Self {
+        Self { log_id, first_group, rewrites: 0, traces_until: 0 }
+    }
 
     pub(super) fn encode(&self) -> Vec<u8> {
         let mut out = Vec::new();
         out.raw(&Self::MAGIC).u32(FORMAT).u64(self.log_id).u64(self.first_group).u32(self.rewrites);
+        out.u64(self.traces_until);
         out.extend(crc32fast::hash(&out).to_be_bytes());
         out
     }
@@ -40,7 +51,12 @@ impl Header {
                 .error(format!("the data has format {format}, and this termlink reads {FORMAT}"))
                 .hint("Run the newer termlink that wrote it. Nothing was changed."));
         }
-        let header = Self { log_id: from.u64()?, first_group: from.u64()?, rewrites: from.u32()? };
+        let header = Self {
+            log_id: from.u64()?,
+            first_group: from.u64()?,
+            rewrites: from.u32()?,
+            traces_until: from.u64()?,
+        };
         if from.u32()? != crc32fast::hash(&bytes[..Self::BYTES - 4]) {
             return Err(malformed("the header's checksum is wrong"));
         }
@@ -76,11 +92,23 @@ impl Group {
         (checksum == Self::checksum(log_id, number, &entries)).then_some(Self { number, entries })
     }
 
-    /// Each entry, with its distance from the start of the group.
-    pub(super) fn decode(&self) -> Result<Vec<(usize, Entry)>> {
+    /// What can still be read of a broken group: the entries whose own checksums hold, as far as
+    /// their lengths lead. It does not search, since a body could pass for an entry.
+    pub(super) fn remains(broken: &Bytes) -> Vec<Entry> {
+        let mut from = Reader::new(broken.slice(broken.len().min(Self::HEADER_BYTES)..));
+        let mut entries = Vec::new();
+        while let (Ok(checksum), Ok(content)) = (from.u32(), from.blob()) {
+            entries.extend(Entry::open(checksum, content).ok());
+        }
+        entries
+    }
+
+    /// Each entry, with the bytes that it takes, counted from the start of the group.
+    pub(super) fn decode(&self) -> Result<Vec<(Range<usize>, Entry)>> {
         let (mut from, mut entries) = (Reader::new(self.entries.clone()), Vec::new());
         while from.remaining() > 0 {
-            entries.push((self.len() - from.remaining(), Entry::decode(&mut from)?));
+            let (start, entry) = (self.len() - from.remaining(), Entry::decode(&mut from)?);
+            entries.push((start..self.len() - from.remaining(), entry));
         }
         Ok(entries)
     }
@@ -100,22 +128,29 @@ impl Group {
 /// One fact in the log. It has its own checksum, since it is read without its group.
 #[derive(Debug)]
 pub(super) enum Entry {
-    /// A record, after the serial number of its first message.
-    Record(u64, Record),
+    Record(Tally, Record),
+    Trace(Trace),
     Value(String, Option<Bytes>),
 }
 
 impl Entry {
-    pub(super) const HEADER_BYTES: usize = 8;
+    const HEADER_BYTES: usize = 8;
     const RECORD: u8 = 1;
     const SET: u8 = 2;
     const DELETE: u8 = 3;
+    const TRACE: u8 = 4;
 
     pub(super) fn encode(&self, out: &mut Vec<u8>) {
         let start = out.len();
         out.raw(&[0; Self::HEADER_BYTES]);
         match self {
-            Self::Record(serial, record) => record.encode(out.u8(Self::RECORD).u64(*serial)),
+            Self::Record(Tally { serial, posts }, record) => {
+                record.encode(out.u8(Self::RECORD).u64(*serial).u64(*posts))
+            }
+            Self::Trace(Trace { topic, author, id, last, ts, gist }) => {
+                out.u8(Self::TRACE).text(topic.as_str()).raw(&author.0).raw(&id.0);
+                out.u64(*last).u64(*ts).raw(&gist.0);
+            }
             Self::Value(key, Some(value)) => _ = out.u8(Self::SET).text(key).raw(value),
             Self::Value(key, None) => _ = out.u8(Self::DELETE).text(key),
         }
@@ -123,25 +158,56 @@ impl Entry {
         header.copy_from_slice(Vec::new().u32(crc32fast::hash(content)).u32(content.len() as u32));
     }
 
-    /// The whole length of the entry that starts with `header`.
-    pub(super) fn len([_, _, _, _, len @ ..]: [u8; Self::HEADER_BYTES]) -> usize {
-        Self::HEADER_BYTES + u32::from_be_bytes(len) as usize
+    pub(super) fn decode(from: &mut Reader) -> Result<Self> {
+        Self::open(from.u32()?, from.blob()?)
     }
 
-    pub(super) fn decode(from: &mut Reader) -> Result<Self> {
-        let (checksum, content) = (from.u32()?, from.blob()?);
+    fn open(checksum: u32, content: Bytes) -> Result<Self> {
         if checksum != crc32fast::hash(&content) {
             return Err(malformed("an entry's checksum is wrong"));
         }
         let mut from = Reader::new(content);
-        match from.u8()? {
-            Self::RECORD => Ok(Self::Record(from.u64()?, Record::decode(&mut from)?)),
+        let entry = match from.u8()? {
+            Self::RECORD => {
+                let tally = Tally { serial: from.u64()?, posts: from.u64()? };
+                if (tally.serial | tally.posts) > i64::MAX as u64 {
+                    return Err(malformed("a count is out of range"));
+                }
+                Self::Record(tally, Record::decode(&mut from)?)
+            }
+            Self::TRACE => Self::Trace(Trace {
+                topic: from.text()?.parse()?,
+                author: Fingerprint(from.array()?),
+                id: BatchId(from.array()?),
+                last: from.u64()?,
+                ts: from.u64()?,
+                gist: Hash(from.array()?),
+            }),
             // Copied, so that a small value does not keep a whole segment in memory.
             Self::SET => {
-                Ok(Self::Value(from.text()?.to_owned(), Some(from.rest().to_vec().into())))
+                return Ok(Self::Value(from.text()?.to_owned(), Some(from.rest().to_vec().into())));
             }
-            Self::DELETE => Ok(Self::Value(from.text()?.to_owned(), None)),
-            kind => Err(malformed(format!("unknown entry kind {kind}"))),
-        }
+            Self::DELETE => Self::Value(from.text()?.to_owned(), None),
+            kind => return Err(malformed(format!("unknown entry kind {kind}"))),
+        };
+        from.finish().map(|()| entry)
     }
+}
+
+/// Reads `bytes` as each piece of a segment, also behind checksums that hold, which no fuzzer would
+/// find. Says whether they are an entry's content, and panics if that does not read back the same.
+#[cfg(any(test, fuzzing))]
+#[cfg_attr(test, allow(unreachable_pub, reason = "only a fuzzer's build exports it"))]
+pub fn exercise(bytes: &[u8]) -> bool {
+    let raw = Bytes::copy_from_slice(bytes);
+    let _ = (Header::decode(&raw), Group::at(0, &raw, 0), Group::remains(&raw));
+    let mut entry = Vec::new();
+    entry.u32(crc32fast::hash(bytes)).blob(bytes);
+    let group = Group::at(0, &Group::encode(0, 0, &entry).into(), 0).expect("the checksum holds");
+    let Ok(entries) = group.decode() else { return false };
+    let mut again = Vec::new();
+    entries[0].1.encode(&mut again);
+    // A topic's name is folded to lower case.
+    assert!(again[Entry::HEADER_BYTES..].eq_ignore_ascii_case(bytes));
+    true
 }

@@ -34,14 +34,11 @@ impl Log {
     /// Saves a torn last group aside, and starts the log if there is none.
     pub(super) fn resume(segments: Segments, survey: Survey, segment_bytes: u32) -> Result<Self> {
         let Survey { headers, log_id, next_group, end, torn, .. } = survey;
-        segments.discard_unfinished();
+        segments.discard_drafts();
         let last = headers.len().saturating_sub(1) as u32;
         let path = segments.path(last);
         if headers.is_empty() {
-            segments.replace(
-                &Segments::name(0),
-                &Header { log_id, first_group: 0, rewrites: 0 }.encode(),
-            )?;
+            segments.replace(&Segments::name(0), &Header::new(log_id, 0).encode())?;
         }
         if !torn.is_empty() {
             let aside = format!("{last:010}.{end}.{:08x}.torn", crc32fast::hash(&torn));
@@ -119,8 +116,7 @@ impl Log {
     }
 
     fn seal(&mut self) -> Result<()> {
-        let (next, first_group) = (self.end.segment + 1, self.next_group);
-        let header = Header { log_id: self.log_id, first_group, rewrites: 0 };
+        let (next, header) = (self.end.segment + 1, Header::new(self.log_id, self.next_group));
         self.segments.replace(&Segments::name(next), &header.encode())?;
         let sealed = std::mem::replace(&mut self.file, self.segments.open(next, Mode::Write)?);
         // The zeros are harmless if they stay.

@@ -9,35 +9,44 @@ mod rewrite;
 mod segments;
 #[cfg(test)]
 mod simulation;
+mod staged;
 #[cfg(test)]
 mod tests;
 mod writer;
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, RwLock, mpsc};
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use termlink_protocol::limits::PAGE_BYTES;
-use termlink_protocol::{Code, Error, Record, Result, Topic};
+use termlink_protocol::{Code, Error, Millis, Record, Result, Topic};
 use tokio::sync::oneshot;
 
 use self::disk::Real;
-use self::index::{Index, View};
+use self::format::Entry;
+#[cfg(fuzzing)]
+pub use self::format::exercise;
+use self::index::Index;
 use self::log::Log;
-pub(crate) use self::offline::{Found, walk};
+pub(crate) use self::offline::{Found, salvage, walk};
+use self::rewrite::Rewrite;
 use self::segments::Segments;
+use self::staged::View;
 use self::writer::{Job, Writer};
 use super::{Commit, Outcome, Scan, Signals, Store, Watch};
-use crate::files::{self, IoContext};
+use crate::files;
 
 /// A store in a directory. The caller makes sure that only one process opens it.
 pub struct Embedded {
     shared: Arc<Shared>,
     jobs: mpsc::Sender<Job>,
     blobs: PathBuf,
+    /// One rewrite at a time. It stays locked until the rewrite ends, even if its caller has gone.
+    rewriting: Arc<tokio::sync::Mutex<()>>,
 }
 
 /// What readers and the writer both use.
@@ -47,6 +56,7 @@ struct Shared {
     signals: Signals,
     /// Held for writing while a segment and its positions in the index change together.
     layout: RwLock<()>,
+    last_segment: AtomicU32,
 }
 
 impl Embedded {
@@ -68,7 +78,30 @@ impl Embedded {
         let blobs = dir.join("blobs");
         files::make_dir(&blobs)?;
         files::remove_unfinished(&blobs)?;
-        Ok(Self { shared, jobs, blobs })
+        Ok(Self { shared, jobs, blobs, rewriting: Arc::default() })
+    }
+
+    /// Rewrites the segments that `choose` names, on a thread of its own.
+    async fn rewrite(
+        &self,
+        choose: impl FnOnce(&Shared) -> Result<Vec<u32>> + Send + 'static,
+        erase: Option<(Topic, u64)>,
+        now: Millis,
+    ) -> Result<()> {
+        let (shared, jobs) = (self.shared.clone(), self.jobs.clone());
+        let turn = self.rewriting.clone().lock_owned().await;
+        blocking(move || {
+            let _turn = turn;
+            for number in choose(&shared)? {
+                between_groups(&jobs, move |log| log.leave(number))?;
+                let (ready, same) =
+                    (Rewrite::prepare(&shared, number, erase.as_ref(), now)?, shared.clone());
+                between_groups(&jobs, move |log| ready.swap(&same, log))?;
+                shared.index.save()?;
+            }
+            Ok(())
+        })
+        .await
     }
 
     fn ask<T: Send + 'static>(
@@ -94,7 +127,15 @@ impl Store for Embedded {
     }
 
     async fn erase(&self, topic: &Topic, offset: u64) -> Result<()> {
-        self.ask(|reply| Job::Erase(topic.clone(), offset, reply)).await
+        let (topic, erase) = (topic.clone(), Some((topic.clone(), offset)));
+        let choose =
+            move |shared: &Shared| rewrite::holding(shared, &topic, offset).map(Vec::from_iter);
+        self.rewrite(choose, erase, crate::now()).await
+    }
+
+    async fn reclaim(&self, thorough: bool, now: Millis) -> Result<()> {
+        let choose = move |shared: &Shared| rewrite::due(shared, thorough, now).map(Vec::from_iter);
+        self.rewrite(choose, None, now).await
     }
 
     async fn put_blob(&self, name: &str, content: Bytes) -> Result<()> {
@@ -104,10 +145,12 @@ impl Store for Embedded {
 
     async fn get_blob(&self, name: &str) -> Result<Option<Bytes>> {
         let path = self.blobs.join(name);
-        blocking(move || {
-            path.exists().then(|| std::fs::read(&path).map(Bytes::from).at(&path)).transpose()
-        })
-        .await
+        blocking(move || Ok(files::read(&path)?.map(Bytes::from))).await
+    }
+
+    async fn delete_blob(&self, name: &str) -> Result<()> {
+        let path = self.blobs.join(name);
+        blocking(move || files::remove(&path)).await
     }
 
     async fn get(&self, key: &str) -> Result<Option<Bytes>> {
@@ -123,7 +166,10 @@ impl Store for Embedded {
     }
 
     async fn close(&self) {
-        if let Err(error) = self.ask(Job::Close).await {
+        let closed = self.ask(Job::Close).await;
+        // A rewrite that was under way must be over before another process may have the files.
+        let _over = self.rewriting.lock().await;
+        if let Err(error) = closed {
             tracing::warn!("the index was not saved, and will catch up at the next start: {error}");
         }
     }
@@ -132,36 +178,75 @@ impl Store for Embedded {
 impl Shared {
     fn read(&self, topic: &Topic, offsets: &Range<u64>) -> Result<Vec<Record>> {
         let _steady = self.layout.read();
-        let mut reader = self.segments.reader();
-        let (mut records, mut bytes, mut next) = (Vec::new(), 0, offsets.start);
-        while next < offsets.end {
-            let positions = self.index.positions(topic, next)?;
-            if positions.is_empty() {
+        let (mut slots, mut bytes, mut next) = (Vec::new(), 0, offsets.start);
+        'page: while next < offsets.end {
+            let block = self.index.slots(topic, next)?;
+            if block.is_empty() {
                 break;
             }
-            for position in positions {
-                let (record, size) = reader.record(position, topic, next)?;
-                (next, bytes) = (record.offsets().end, bytes + size);
-                records.push(record);
-                if next >= offsets.end || bytes >= PAGE_BYTES {
-                    return Ok(records);
+            for slot in block {
+                if slot.is_trace || next >= offsets.end || bytes >= PAGE_BYTES {
+                    break 'page;
+                }
+                (next, bytes) = (slot.last + 1, bytes + slot.extent.size as usize);
+                slots.push(slot);
+            }
+        }
+        let extents: Vec<_> = slots.iter().map(|slot| slot.extent).collect();
+        let (mut records, mut next) = (Vec::with_capacity(slots.len()), offsets.start);
+        for (slot, entry) in slots.iter().zip(self.segments.fetch(&extents)?) {
+            match entry {
+                Entry::Record(_, record)
+                    if record.batch.topic == *topic && record.offsets().end == slot.last + 1 =>
+                {
+                    if record.offset > next {
+                        break;
+                    }
+                    next = slot.last + 1;
+                    records.push(record);
+                }
+                _ => {
+                    let (at, reason) = (
+                        slot.extent.start,
+                        format!("offset {} of {topic} is not there", slot.last),
+                    );
+                    return Err(self
+                        .segments
+                        .damage(at.segment, at.byte, reason)
+                        .hint("Stop the hub, delete its index directory and start it again."));
                 }
             }
         }
         Ok(records)
     }
+
+    fn last_segment(&self) -> u32 {
+        self.last_segment.load(Ordering::Relaxed)
+    }
+}
+
+/// Has the writer do `work`, and waits for it.
+fn between_groups(
+    jobs: &mpsc::Sender<Job>,
+    work: impl FnOnce(&mut Log) -> Result<()> + Send + 'static,
+) -> Result<()> {
+    let (reply, answer) = mpsc::channel();
+    let _ = jobs.send(Job::Turn(Box::new(move |log| _ = reply.send(work(log)))));
+    answer.recv().unwrap_or_else(|_| Err(stopped()))
 }
 
 fn recover(segments: Segments, segment_bytes: u32) -> Result<(Arc<Shared>, Writer)> {
     let survey = segments.survey()?;
     segments.settle(&survey)?;
     let index = Index::open(&segments, &survey)?;
+    let last_segment = AtomicU32::new(survey.headers.len().saturating_sub(1) as u32);
     let log = Log::resume(segments.clone(), survey, segment_bytes)?;
     let shared = Arc::new(Shared {
         segments,
         index,
         signals: Signals::default(),
         layout: RwLock::default(),
+        last_segment,
     });
     Ok((shared.clone(), Writer::new(log, shared)))
 }

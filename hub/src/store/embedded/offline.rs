@@ -1,13 +1,15 @@
 //! Inspecting and copying a log without opening it as a store, so also while a hub writes to it.
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use termlink_protocol::{Record, Result};
+use termlink_protocol::{Code, Record, Result};
 
 use super::disk::Real;
-use super::format::Entry;
+use super::format::{Entry, Group, Header};
+use super::log::{Log, SEGMENT_BYTES};
 use super::segments::Segments;
 
 /// What a walk through the log meets, in order.
@@ -43,6 +45,7 @@ pub(crate) fn walk(dir: &Path, mut each: impl FnMut(Found<'_>) -> Result<()>) ->
                 match entry {
                     Entry::Record(_, record) => each(Found::Record(&record))?,
                     Entry::Value(key, value) => each(Found::Value(&key, value))?,
+                    Entry::Trace(_) => {}
                 }
             }
         }
@@ -51,4 +54,61 @@ pub(crate) fn walk(dir: &Path, mut each: impl FnMut(Found<'_>) -> Result<()>) ->
         }
     }
     Ok(())
+}
+
+/// Starts a new log in `to` with every readable entry of the log in `dir` that `keep` wants.
+/// Returns the damage that it passed over, and changes nothing in `dir`.
+pub(crate) fn salvage(
+    dir: &Path,
+    to: Option<&Path>,
+    mut keep: impl FnMut(Found<'_>) -> bool,
+) -> Result<Vec<String>> {
+    let segments = Segments::new(dir.join("log"), Arc::new(Real::new(dir)?));
+    let mut log = to.map(new_log).transpose()?;
+    let (count, mut votes, mut damage) = (segments.count()?, HashMap::new(), Vec::new());
+    for number in 0..count {
+        match segments.header(number) {
+            Ok(header) => *votes.entry(header.log_id).or_insert(0) += 1,
+            Err(newer) if newer.code == Code::Conflict => return Err(newer),
+            Err(error) => damage.push(error.message),
+        }
+    }
+    let log_id = votes.into_iter().max_by_key(|(_, votes)| *votes).map_or(0, |(id, _)| id);
+    for number in 0..count {
+        let bytes = segments.bytes(number).unwrap_or_default();
+        let (mut at, mut kept) = (Header::BYTES, Vec::new());
+        while bytes.iter().skip(at).any(|&byte| byte != 0) {
+            let entries = match Group::at(log_id, &bytes, at) {
+                Some(group) => {
+                    at += group.len();
+                    group.decode()?.into_iter().map(|(_, entry)| entry).collect()
+                }
+                None => {
+                    damage.push(segments.damage(number, at, "a group is broken").message);
+                    let next =
+                        (at + 1..bytes.len()).find(|&at| Group::at(log_id, &bytes, at).is_some());
+                    let broken = std::mem::replace(&mut at, next.unwrap_or(bytes.len()));
+                    Group::remains(&bytes.slice(broken..at))
+                }
+            };
+            for entry in entries {
+                let wanted = match &entry {
+                    Entry::Record(_, record) => keep(Found::Record(record)),
+                    Entry::Value(key, value) => keep(Found::Value(key, value.clone())),
+                    Entry::Trace(_) => true,
+                };
+                wanted.then(|| entry.encode(&mut kept));
+            }
+        }
+        if let Some(log) = &mut log {
+            log.begin()?;
+            log.append(&kept)?;
+        }
+    }
+    Ok(damage)
+}
+
+fn new_log(dir: &Path) -> Result<Log> {
+    let segments = Segments::new(dir.join("log"), Arc::new(Real::new(dir)?));
+    Log::resume(segments.clone(), segments.survey()?, SEGMENT_BYTES)
 }

@@ -1,20 +1,21 @@
 //! The segment files: reading them, and judging them after a crash.
 
 use std::fmt::Display;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use termlink_protocol::codec::Reader;
-use termlink_protocol::limits::REQUEST_BYTES;
-use termlink_protocol::{Code, Error, Record, Result, Topic};
+use termlink_protocol::{Code, Error, Result};
 
 use super::disk::{Disk, DiskFile, Mode};
 use super::format::{Entry, Group, Header};
 use crate::files::IoContext;
 
-/// The name of a file that is yet to take its place. Only the one writer makes one.
+/// The names of files that are yet to take their place: the writer's, and a rewrite's.
 const UNFINISHED: &str = ".unfinished";
+pub(super) const REWRITTEN: &str = ".rewritten";
 
 /// Where an entry starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,6 +27,23 @@ pub(super) struct Position {
 impl Position {
     pub(super) fn plus(self, bytes: usize) -> Self {
         Self { byte: self.byte + bytes as u32, ..self }
+    }
+
+    pub(super) fn extent(self, bytes: Range<usize>) -> Extent {
+        Extent { start: self.plus(bytes.start), size: bytes.len() as u32 }
+    }
+}
+
+/// The bytes that an entry takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Extent {
+    pub(super) start: Position,
+    pub(super) size: u32,
+}
+
+impl Extent {
+    fn end(&self) -> u32 {
+        self.start.byte.saturating_add(self.size)
     }
 }
 
@@ -111,7 +129,7 @@ impl Segments {
         &self,
         survey: &Survey,
         from: u64,
-        mut each: impl FnMut(u64, Vec<(Position, Entry)>) -> Result<()>,
+        mut each: impl FnMut(u64, Vec<(Extent, Entry)>) -> Result<()>,
     ) -> Result<()> {
         let ends = survey.headers.iter().skip(1).map(|next| next.first_group);
         for (number, end) in (0..survey.headers.len() as u32).zip(ends.chain([survey.next_group])) {
@@ -120,18 +138,40 @@ impl Segments {
             }
             let segment = self.load_whole(number, end)?;
             for (start, group) in segment.groups.iter().filter(|(_, group)| group.number >= from) {
-                let placed = group.decode().map_err(|e| self.damage(number, start.byte, e))?;
-                each(
-                    group.number,
-                    placed.into_iter().map(|(at, e)| (start.plus(at), e)).collect(),
-                )?;
+                each(group.number, self.entries(*start, group)?)?;
             }
         }
         Ok(())
     }
 
-    pub(super) fn reader(&self) -> RecordReader<'_> {
-        RecordReader { segments: self, open: None }
+    /// The entries of the group at `start`, each with its place.
+    pub(super) fn entries(&self, start: Position, group: &Group) -> Result<Vec<(Extent, Entry)>> {
+        let entries = group.decode().map_err(|e| self.damage(start.segment, start.byte, e))?;
+        Ok(entries.into_iter().map(|(bytes, entry)| (start.extent(bytes), entry)).collect())
+    }
+
+    /// The entries at `extents`, which ascend. Those that lie close together take one read.
+    pub(super) fn fetch(&self, extents: &[Extent]) -> Result<Vec<Entry>> {
+        let mut entries = Vec::with_capacity(extents.len());
+        for within in extents.chunk_by(|a, b| a.start.segment == b.start.segment) {
+            let segment = within[0].start.segment;
+            let file = self.open(segment, Mode::Read)?;
+            let close = |a: &Extent, b: &Extent| {
+                b.start.byte.checked_sub(a.end()).is_some_and(|gap| gap <= b.size)
+            };
+            for run in within.chunk_by(close) {
+                let from = run[0].start.byte;
+                let mut bytes = vec![0; (run[run.len() - 1].end() - from) as usize];
+                file.read(from.into(), &mut bytes).map_err(|e| self.damage(segment, from, e))?;
+                let bytes = Bytes::from(bytes);
+                for extent in run {
+                    let mut entry = Reader::new(bytes.slice((extent.start.byte - from) as usize..));
+                    let damage = |error| self.damage(segment, extent.start.byte, error);
+                    entries.push(Entry::decode(&mut entry).map_err(damage)?);
+                }
+            }
+        }
+        Ok(entries)
     }
 
     pub(super) fn count(&self) -> Result<u32> {
@@ -161,19 +201,22 @@ impl Segments {
     }
 
     pub(super) fn load(&self, number: u32) -> Result<Segment> {
-        let (header, path) = (self.header(number)?, self.path(number));
-        let file = self.open(number, Mode::Read)?;
-        let mut bytes = vec![0; file.size().at(&path)? as usize];
-        let bytes = file.read(0, &mut bytes).map(|()| Bytes::from(bytes)).at(&path)?;
+        let (header, bytes) = (self.header(number)?, self.bytes(number)?);
         let (mut groups, mut end, mut next_group) = (Vec::new(), Header::BYTES, header.first_group);
         while let Some(group) = Group::at(header.log_id, &bytes, end)
-            && group.number == next_group
+            && (group.number == next_group || (header.rewrites > 0 && groups.is_empty()))
         {
             let start = Position { segment: number, byte: end as u32 };
-            (end, next_group) = (end + group.len(), next_group + 1);
+            (end, next_group) = (end + group.len(), group.number.saturating_add(1));
             groups.push((start, group));
         }
         Ok(Segment { bytes, groups, end, next_group })
+    }
+
+    pub(super) fn bytes(&self, number: u32) -> Result<Bytes> {
+        let (file, path) = (self.open(number, Mode::Read)?, self.path(number));
+        let mut bytes = vec![0; file.size().at(&path)? as usize];
+        file.read(0, &mut bytes).map(|()| bytes.into()).at(&path)
     }
 
     pub(super) fn open(&self, number: u32, mode: Mode) -> Result<Box<dyn DiskFile>> {
@@ -187,18 +230,25 @@ impl Segments {
 
     /// Gives a file this content. A crash leaves the old or the new.
     pub(super) fn replace(&self, name: &str, content: &[u8]) -> Result<()> {
-        let written = self
-            .disk
-            .open(UNFINISHED, Mode::Create)
-            .and_then(|file| file.write(0, content).and_then(|()| file.sync()));
-        let replaced = written.and_then(|()| self.disk.rename(UNFINISHED, name));
-        replaced.inspect_err(|_| self.discard_unfinished()).at(&self.dir.join(name))?;
+        self.draft(UNFINISHED, content).and_then(|()| self.install(UNFINISHED, name))
+    }
+
+    /// Writes and syncs a file that is yet to be [installed](Self::install).
+    pub(super) fn draft(&self, draft: &str, content: &[u8]) -> Result<()> {
+        let file = self.disk.open(draft, Mode::Create);
+        let written = file.and_then(|file| file.write(0, content).and_then(|()| file.sync()));
+        written.inspect_err(|_| _ = self.disk.remove(draft)).at(&self.dir.join(draft))
+    }
+
+    pub(super) fn install(&self, draft: &str, name: &str) -> Result<()> {
+        let renamed = self.disk.rename(draft, name);
+        renamed.inspect_err(|_| _ = self.disk.remove(draft)).at(&self.dir.join(name))?;
         self.sync()
     }
 
-    /// It takes up room, and may hold a body that is erased later.
-    pub(super) fn discard_unfinished(&self) {
-        let _ = self.disk.remove(UNFINISHED);
+    /// They take up room, and may hold a body that is erased later.
+    pub(super) fn discard_drafts(&self) {
+        [UNFINISHED, REWRITTEN].into_iter().for_each(|draft| _ = self.disk.remove(draft));
     }
 
     pub(super) fn sync(&self) -> Result<()> {
@@ -213,10 +263,10 @@ impl Segments {
         self.dir.join(Self::name(number))
     }
 
-    fn damage(&self, segment: u32, byte: impl Display, reason: impl Display) -> Error {
+    pub(super) fn damage(&self, segment: u32, byte: impl Display, reason: impl Display) -> Error {
         Code::Damaged
             .error(format!("{} is damaged at byte {byte}: {reason}", self.path(segment).display()))
-            .hint("Nothing was changed. `termlink hub restore` puts a backup in its place.")
+            .hint("Nothing was changed. `termlink hub restore` puts a backup in its place; with none, `termlink hub check --salvage DIR` saves what is readable.")
     }
 }
 
@@ -226,43 +276,4 @@ pub(super) struct Segment {
     pub(super) groups: Vec<(Position, Group)>,
     pub(super) end: usize,
     next_group: u64,
-}
-
-/// Reads single records, keeping one segment open.
-pub(super) struct RecordReader<'a> {
-    segments: &'a Segments,
-    open: Option<(u32, Box<dyn DiskFile>)>,
-}
-
-impl RecordReader<'_> {
-    /// The record at `position` and its size. It must hold `offset` of `topic`.
-    pub(super) fn record(
-        &mut self,
-        position: Position,
-        topic: &Topic,
-        offset: u64,
-    ) -> Result<(Record, usize)> {
-        let Position { segment, byte } = position;
-        let file = match self.open.take() {
-            Some((number, file)) if number == segment => file,
-            _ => self.segments.open(segment, Mode::Read)?,
-        };
-        let damage = |reason: &dyn Display| self.segments.damage(segment, byte, reason);
-        let mut header = [0; Entry::HEADER_BYTES];
-        file.read(byte.into(), &mut header).map_err(|error| damage(&error))?;
-        // A damaged length must not decide how much memory is taken.
-        let size = Entry::len(header).min(REQUEST_BYTES);
-        let mut bytes = vec![0; size];
-        file.read(byte.into(), &mut bytes).map_err(|error| damage(&error))?;
-        self.open = Some((segment, file));
-        match Entry::decode(&mut Reader::new(bytes.into())).map_err(|error| damage(&error))? {
-            Entry::Record(_, record)
-                if record.batch.topic == *topic && record.offsets().contains(&offset) =>
-            {
-                Ok((record, size))
-            }
-            _ => Err(damage(&format!("offset {offset} of {topic} is not there"))
-                .hint("Stop the hub, delete its index directory and start it again.")),
-        }
-    }
 }

@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::PathBuf;
 
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
 use tempfile::TempDir;
 
 use super::*;
@@ -108,4 +110,43 @@ async fn an_index_that_missed_a_rewrite_is_rebuilt() {
     expected[1].clear();
     assert_eq!(bodies(&open(&dir).unwrap(), "t").await, expected);
     assert!(!String::from_utf8_lossy(&fs::read(&segments[0]).unwrap()).contains("body-01"));
+}
+
+#[tokio::test]
+async fn a_log_of_which_all_has_expired_rebuilds_to_the_same_values() {
+    let (dir, _) = filled().await;
+    let (store, topic) = (open(&dir).unwrap(), "t".parse().unwrap());
+    let base = store.read(&topic, COUNT - 1..COUNT).await.unwrap()[0].head();
+    let writes =
+        vec![crate::keys::floor(&topic).set(&termlink_protocol::Floor { offset: COUNT, base })];
+    store.commit(Commit { writes, ..Commit::default() }).await.unwrap();
+    store.reclaim(true, u64::MAX).await.unwrap();
+    let values = async |store: Embedded| {
+        let all =
+            store.scan(Scan { keys: "a".into().."~c".into(), ..Scan::prefix("") }).await.unwrap();
+        store.close().await;
+        all
+    };
+    let before = values(store).await;
+    fs::remove_dir_all(dir.path().join("index")).unwrap();
+    assert_eq!(values(open(&dir).unwrap()).await, before);
+    assert_eq!(before.len(), 4, "the floor, head, count of posts and serial number");
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn a_changed_entry_is_refused_or_reads_back_the_same(changes in prop::collection::vec((any::<prop::sample::Index>(), any::<u8>()), 0..4)) {
+        let batch = post("t", 0, &["one", "two"]).batch.unwrap();
+        let record = Record::after(&Default::default(), batch, 1);
+        let trace = Entry::Trace(crate::store::Trace::of(&record));
+        for entry in [trace, Entry::Record(Default::default(), record), Entry::Value("k".into(), Some("v".into()))] {
+            let mut bytes = Vec::new();
+            entry.encode(&mut bytes);
+            let mut content = bytes.split_off(8);
+            changes.iter().for_each(|(at, byte)| *at.get_mut(&mut content) = *byte);
+            prop_assert!(format::exercise(&content) || !changes.is_empty());
+        }
+    }
 }

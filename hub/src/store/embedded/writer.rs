@@ -1,48 +1,69 @@
 //! The one thread that appends. Commits that arrive during a sync share the next one.
 
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
 
 use termlink_protocol::codec::Reader;
-use termlink_protocol::{Batch, Code, Record, Result, Topic};
+use termlink_protocol::{Batch, Code, Result};
 use tokio::sync::oneshot;
 
+use super::Shared;
 use super::format::Entry;
-use super::index::{Staged, View};
 use super::log::Log;
 use super::segments::Position;
-use super::{Shared, rewrite};
+use super::staged::{Staged, View, id_key};
 use crate::keys;
-use crate::store::{Commit, Outcome, Sequenced, sequence};
+use crate::store::{Commit, Original, Outcome, Tally, sequence};
 
 /// A group takes no more commits once it is this large, which bounds their wait.
 const GROUP_BYTES: usize = 2 << 20;
+/// With so many saves of the index waiting, the writer waits too, which bounds memory.
+const MOST_BACKLOG: usize = 16;
 
 pub(super) enum Job {
     Commit(Box<Commit>, Reply<Outcome>),
-    Erase(Topic, u64, Reply<()>),
+    /// Work between two groups.
+    Turn(Box<dyn FnOnce(&mut Log) + Send>),
     Close(Reply<()>),
 }
 
 type Reply<T> = oneshot::Sender<Result<T>>;
 
 pub(super) struct Writer {
-    log: Log,
+    pub(super) log: Log,
     shared: Arc<Shared>,
+    /// The save of the index that runs beside the writer.
+    saving: Option<JoinHandle<()>>,
 }
 
 impl Writer {
     pub(super) fn new(log: Log, shared: Arc<Shared>) -> Self {
-        Self { log, shared }
+        Self { log, shared, saving: None }
     }
 
     pub(super) fn run(mut self, queue: &mpsc::Receiver<Job>) {
         while let Ok(job) = queue.recv() {
             if let Some(closed) = self.serve(job, queue) {
+                self.saving.take().map(JoinHandle::join);
                 let saved = self.shared.index.save();
                 drop(self);
                 let _ = closed.send(saved);
                 return;
             }
+            self.save_if_due();
+        }
+    }
+
+    fn save_if_due(&mut self) {
+        let backlog = self.shared.index.backlog();
+        let idle = self.saving.as_ref().is_none_or(JoinHandle::is_finished);
+        if backlog >= MOST_BACKLOG || (backlog > 0 && idle) {
+            self.saving.take().map(JoinHandle::join);
+            let shared = self.shared.clone();
+            let save =
+                move || _ = shared.index.save().inspect_err(|error| tracing::warn!("{error}"));
+            self.saving = std::thread::Builder::new().name("index".to_owned()).spawn(save).ok();
         }
     }
 
@@ -51,8 +72,8 @@ impl Writer {
         loop {
             job = match job {
                 Job::Commit(commit, reply) => self.group((commit, reply), queue)?,
-                Job::Erase(topic, offset, reply) => {
-                    let _ = reply.send(rewrite::erase(&self.shared, &mut self.log, &topic, offset));
+                Job::Turn(work) => {
+                    work(&mut self.log);
                     return None;
                 }
                 Job::Close(reply) => return Some(reply),
@@ -85,11 +106,6 @@ impl Writer {
         for (outcome, reply) in outcomes {
             let _ = reply.send(stored.clone().and(outcome));
         }
-        if let Ok(Some(number)) = stored
-            && let Err(error) = shared.index.save_if_due(number)
-        {
-            tracing::warn!("{error}");
-        }
         held_over
     }
 }
@@ -106,19 +122,26 @@ struct Pending<'a> {
 
 impl<'a> Pending<'a> {
     fn begin(shared: &'a Shared, log: &mut Log) -> Result<Self> {
-        let (start, staged) = (log.begin()?, Staged::next_group(&shared.index)?);
+        let (start, staged) = (log.begin()?, Staged::new(&shared.index));
+        shared.last_segment.store(start.segment, Ordering::Relaxed);
         Ok(Self { shared, start, bytes: Vec::new(), staged, broken: None })
     }
 
     fn add(&mut self, Commit { batch, refusal, expect, writes }: Commit) -> Result<Outcome> {
         let (mut record, mut delivered) = (None, None);
         if let Some(batch) = batch {
-            let head = self.staged.value(&keys::head(&batch.topic))?.unwrap_or_default();
-            let sequenced = sequence(&head, self.original(&batch)?, batch, refusal, crate::now())?;
-            delivered = Some(sequenced.delivered());
-            let Sequenced::New(new) = sequenced else { return Ok(Outcome::Stored(delivered)) };
-            record =
-                Some(Entry::Record(self.staged.value(&keys::next_serial())?.unwrap_or(0), new));
+            let (topic, staged) = (&batch.topic, &self.staged);
+            let head = staged.value(&keys::head(topic))?.unwrap_or_default();
+            let tally = Tally {
+                serial: staged.value(&keys::next_serial())?.unwrap_or(0),
+                posts: staged
+                    .value(&keys::posts(topic).at(batch.author.fingerprint()))?
+                    .unwrap_or(0),
+            };
+            let (told, new) =
+                sequence(&head, self.original(&batch)?, batch, refusal, crate::now())?;
+            let Some(new) = new else { return Ok(Outcome::Stored(Some(told))) };
+            (record, delivered) = (Some(Entry::Record(tally, new)), Some(told));
         }
         for (key, value) in &expect {
             if self.staged.get(key)? != *value {
@@ -127,38 +150,46 @@ impl<'a> Pending<'a> {
         }
         let values = writes.into_iter().map(|(key, value)| Entry::Value(key, value));
         for entry in record.into_iter().chain(values) {
-            let staged = self.staged.apply(self.start.plus(self.bytes.len()), &entry);
-            staged.inspect_err(|error| self.broken = Some(error.clone()))?;
+            let before = self.bytes.len();
             entry.encode(&mut self.bytes);
+            let staged = self.staged.apply(self.start.extent(before..self.bytes.len()), &entry);
+            staged.inspect_err(|error| self.broken = Some(error.clone()))?;
         }
         Ok(Outcome::Stored(delivered))
     }
 
-    fn original(&self, batch: &Batch) -> Result<Option<Record>> {
-        let Some(offset) = self.staged.original(batch)? else { return Ok(None) };
-        let lost = || Code::Damaged.error(format!("the index has lost offset {offset}"));
-        let position = *self.staged.positions(&batch.topic, offset)?.first().ok_or_else(lost)?;
-        if position < self.start {
-            return Ok(Some(
-                self.shared.segments.reader().record(position, &batch.topic, offset)?.0,
-            ));
-        }
-        let unwritten = self.bytes[(position.byte - self.start.byte) as usize..].to_vec();
-        match Entry::decode(&mut Reader::new(unwritten.into()))? {
-            Entry::Record(_, record) => Ok(Some(record)),
-            Entry::Value(..) => Err(lost()),
+    fn original(&self, batch: &Batch) -> Result<Option<Original>> {
+        let id = id_key(&batch.topic, batch.author.fingerprint(), batch.id);
+        let Some(last) = self.staged.value(&id)? else { return Ok(None) };
+        let lost = || Code::Damaged.error(format!("the index has lost offset {last}"));
+        let extent = self.staged.slots(&batch.topic, last)?.first().ok_or_else(lost)?.extent;
+        let entry = if extent.start < self.start {
+            self.shared.segments.fetch(&[extent])?.pop()
+        } else {
+            let unwritten = &self.bytes[(extent.start.byte - self.start.byte) as usize..];
+            Some(Entry::decode(&mut Reader::new(
+                unwritten[..extent.size as usize].to_vec().into(),
+            ))?)
+        };
+        match entry {
+            Some(Entry::Record(_, record)) => Ok(Some(Original::Kept(record))),
+            Some(Entry::Trace(trace)) => Ok(Some(Original::Expired(trace))),
+            _ => Err(lost()),
         }
     }
 
-    /// Syncs the group and only then lets readers see it. Returns its number, unless it is empty.
-    fn store(self, log: &mut Log) -> Result<Option<u64>> {
+    /// Syncs the group and only then lets readers see it.
+    fn store(self, log: &mut Log) -> Result<()> {
         self.broken.map_or(Ok(()), Err)?;
         if self.bytes.is_empty() {
-            return Ok(None);
+            return Ok(());
         }
-        let number = log.append(&self.bytes)?;
-        let keys = self.staged.publish();
+        let (number, changes) = (log.append(&self.bytes)?, self.staged.finish());
+        let keys: Vec<_> = changes.keys().filter(|key| !key.starts_with('~')).cloned().collect();
+        self.shared
+            .index
+            .publish(changes, self.bytes.len(), |checkpoint| checkpoint.next_group = number + 1);
         self.shared.signals.raise(keys.iter().map(String::as_str));
-        Ok(Some(number))
+        Ok(())
     }
 }

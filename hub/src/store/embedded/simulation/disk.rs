@@ -11,7 +11,6 @@ use rand::{Rng, SeedableRng};
 use crate::lock;
 use crate::store::Scan;
 use crate::store::embedded::disk::{Disk, DiskFile, Mode, Table};
-use crate::store::embedded::index::Changes;
 
 /// What a power cut keeps or drops as one. It is far smaller than a real sector, to tear more.
 const SECTOR: usize = 64;
@@ -42,8 +41,9 @@ pub(super) struct State {
     durable_names: BTreeMap<String, usize>,
     /// Each is a change of the folder that happens whole or not at all.
     unsynced_names: Vec<Vec<(String, Option<usize>)>>,
-    /// The index after each saving, latest last.
-    tables: Vec<BTreeMap<String, Bytes>>,
+    table: BTreeMap<String, Bytes>,
+    /// What each change of the table replaced.
+    undo: Vec<(String, Option<Bytes>)>,
 }
 
 #[derive(Default)]
@@ -82,7 +82,8 @@ impl Simulated {
             names: BTreeMap::new(),
             durable_names: BTreeMap::new(),
             unsynced_names: Vec::new(),
-            tables: vec![BTreeMap::new()],
+            table: BTreeMap::new(),
+            undo: Vec::new(),
         })))
     }
 
@@ -120,7 +121,9 @@ impl State {
             set(&mut self.durable_names, name, file);
         }
         self.names.clone_from(&self.durable_names);
-        self.tables.truncate(random.random_range(1..=self.tables.len()));
+        for (key, value) in self.undo.drain(random.random_range(0..=self.undo.len())..).rev() {
+            set(&mut self.table, key, value);
+        }
     }
 
     pub(super) fn flip_a_bit(&mut self) {
@@ -202,7 +205,8 @@ impl Disk for Simulated {
 
     fn table(&self, anew: bool) -> io::Result<Box<dyn Table>> {
         if anew {
-            self.change()?.tables = vec![BTreeMap::new()];
+            let mut state = self.change()?;
+            (state.table, state.undo) = Default::default();
         }
         Ok(Box::new(self.clone()))
     }
@@ -210,19 +214,32 @@ impl Disk for Simulated {
 
 impl Table for Simulated {
     fn get(&self, key: &str) -> io::Result<Option<Bytes>> {
-        Ok(self.state().tables.last().unwrap().get(key).cloned())
+        Ok(self.state().table.get(key).cloned())
     }
 
-    fn range(&self, _: &Scan) -> Box<dyn Iterator<Item = io::Result<(String, Bytes)>>> {
-        unreachable!("the simulation does not scan")
+    fn range(&self, scan: &Scan) -> Box<dyn Iterator<Item = io::Result<(String, Bytes)>>> {
+        assert!(!scan.reverse, "the simulation only scans forwards");
+        let found: Vec<_> = self
+            .state()
+            .table
+            .range(scan.keys.clone())
+            .map(|(k, v)| Ok((k.clone(), v.clone())))
+            .collect();
+        Box::new(found.into_iter())
     }
 
-    fn apply(&self, changes: &Changes) -> io::Result<()> {
-        let mut state = self.change()?;
-        let mut table = state.tables.last().unwrap().clone();
-        changes.iter().for_each(|(key, value)| set(&mut table, key.clone(), value.clone()));
-        state.tables.push(table);
+    fn put(&self, key: &str, value: Option<&Bytes>) -> io::Result<()> {
+        // Few keys take a step, or the faults would seldom hit anything else.
+        let takes_step = self.state().halted || self.state().random.random_ratio(1, 16);
+        let mut state = if takes_step { self.change()? } else { self.state() };
+        let before = state.table.get(key).cloned();
+        state.undo.push((key.to_owned(), before));
+        set(&mut state.table, key.to_owned(), value.cloned());
         Ok(())
+    }
+
+    fn flush(&self) -> io::Result<()> {
+        self.change().map(drop)
     }
 }
 

@@ -1,5 +1,5 @@
-//! The real log, writer and recovery over a disk that fails. After each fault, all that was
-//! acknowledged or read must be there once, at its offset.
+//! The real log, writer, compaction and recovery over a disk that fails. After each fault, all that was
+//! acknowledged or read must be there once, at its offset, unless it has expired.
 //!
 //! `SEEDS=100000` runs more seeds, and `SEEDS=17..18` just one.
 
@@ -10,14 +10,16 @@ use std::ops::Range;
 use std::sync::{Arc, LazyLock, mpsc};
 
 use rand::Rng;
-use termlink_protocol::{Code, Part, Result, Verified};
+use termlink_protocol::{Code, Floor, Part, Result, Topic, Verified};
 use tokio::sync::oneshot;
 
 use self::disk::{Fault, Simulated};
-use super::index::View;
+use super::rewrite::{self, Rewrite};
 use super::segments::Segments;
+use super::staged::View;
 use super::writer::{Job, Writer};
 use super::{Shared, recover};
+use crate::keys;
 use crate::store::{Commit, Outcome, suite};
 
 const SEGMENT_BYTES: u32 = 1500;
@@ -70,18 +72,22 @@ struct Run {
     /// The batches that may be stored: all but those for which the store said that it had not.
     possible: BTreeSet<usize>,
     erasure_asked: BTreeSet<usize>,
+    /// The batches whose first body the store has said is off the disk.
     erased: BTreeSet<usize>,
+    /// The batches that a floor may have passed.
+    expired: BTreeSet<usize>,
 }
 
 impl Run {
     fn new(seed: u64, syncs: bool) -> Self {
-        let [possible, erasure_asked, erased] = Default::default();
+        let [possible, erasure_asked, erased, expired] = Default::default();
         Self {
             disk: Simulated::new(seed, syncs),
             placed: BTreeMap::new(),
             possible,
             erasure_asked,
             erased,
+            expired,
         }
     }
 
@@ -94,7 +100,7 @@ impl Run {
             match self.open() {
                 Ok((shared, mut writer)) => {
                     self.check(&shared)?;
-                    (0..self.below(10)).try_for_each(|_| self.work(&mut writer))?;
+                    (0..self.below(10)).try_for_each(|_| self.work(&shared, &mut writer))?;
                     self.check(&shared)?;
                     if self.below(3) == 0 {
                         let _ = shared.index.save();
@@ -129,7 +135,10 @@ impl Run {
         // Only the last group may go, and then it is saved aside. A flip can hit its body, too.
         let (state, lost): (_, Vec<_>) = (
             self.disk.state(),
-            self.placed.keys().filter(|batch| !found.contains_key(batch)).collect(),
+            self.placed
+                .keys()
+                .filter(|batch| !found.contains_key(batch) && !self.expired.contains(batch))
+                .collect(),
         );
         let unsaved = lost.iter().filter(|&&&batch| !state.holds(".torn", &body(batch)));
         let moved = found.iter().any(|(batch, (offset, _))| self.placed.get(batch) != Some(offset));
@@ -143,21 +152,66 @@ impl Run {
         recover(Segments::new("log".into(), Arc::new(self.disk.clone())), SEGMENT_BYTES)
     }
 
-    /// One group of posts, some of them repeats, or one erasure.
-    fn work(&mut self, writer: &mut Writer) -> Result<(), String> {
-        let (jobs, queue) = mpsc::channel();
-        let victim = self
-            .placed
-            .iter()
-            .nth(self.below(5 * self.placed.len() + 1))
-            .map(|(&batch, &offset)| (batch, offset));
-        if let Some((batch, offset)) = victim {
-            let (reply, mut answer) = oneshot::channel();
-            writer.serve(Job::Erase(BATCHES[batch].topic.clone(), offset, reply), &queue);
+    /// An erasure, a trim with its compaction, or else some posts.
+    fn work(&mut self, shared: &Shared, writer: &mut Writer) -> Result<(), String> {
+        let victim = self.placed.iter().nth(self.below(3 * self.placed.len() + 1));
+        let Some((&batch, &offset)) = victim else { return self.post(writer) };
+        let topic = &BATCHES[batch].topic;
+        let (due, erase) = if self.below(2) == 0 {
             self.erasure_asked.insert(batch);
-            self.erased.extend(answer.try_recv().unwrap().is_ok().then_some(batch));
+            (
+                rewrite::holding(shared, topic, offset).map(Vec::from_iter),
+                Some((topic.clone(), offset)),
+            )
+        } else if self.trim(shared, writer, topic, offset) {
+            (rewrite::due(shared, true, 0).map(Vec::from_iter), None)
+        } else {
             return Ok(());
+        };
+        let mut done = due.is_ok();
+        for number in due.unwrap_or_default() {
+            let ready = writer
+                .log
+                .leave(number)
+                .and_then(|()| Rewrite::prepare(shared, number, erase.as_ref(), 0));
+            self.post(writer)?;
+            done &= ready.and_then(|ready| ready.swap(shared, &mut writer.log)).is_ok();
+            if self.below(2) == 0 {
+                let _ = shared.index.save();
+            }
         }
+        self.erased.extend(done.then_some(batch));
+        Ok(())
+    }
+
+    /// Raises a floor past the record at `offset`, and says whether that was acknowledged.
+    fn trim(&mut self, shared: &Shared, writer: &mut Writer, topic: &Topic, offset: u64) -> bool {
+        let record = shared.read(topic, &(offset..offset + 1)).unwrap().pop();
+        let Some(base) =
+            record.map(|record| record.head()).filter(|_| offset >= floor(shared, topic))
+        else {
+            return false;
+        };
+        let passed = read_all(shared)
+            .unwrap()
+            .into_iter()
+            .filter(|(batch, (at, _))| BATCHES[*batch].topic == *topic && *at <= offset);
+        for (batch, (at, _)) in passed {
+            self.place(batch, at).unwrap();
+            self.expired.insert(batch);
+        }
+        let writes = vec![keys::floor(topic).set(&Floor { offset: base.next, base })];
+        let (reply, mut answer) = oneshot::channel();
+        writer.serve(
+            Job::Commit(Box::new(Commit { writes, ..Commit::default() }), reply),
+            &mpsc::channel().1,
+        );
+        answer.try_recv().unwrap().is_ok()
+    }
+
+    /// One group of posts, some of them repeats.
+    fn post(&mut self, writer: &mut Writer) -> Result<(), String> {
+        let (jobs, queue) = mpsc::channel();
         let post = |batch: usize| {
             let (reply, answer) = oneshot::channel();
             let writes = vec![(format!("with/{batch}"), Some("it".into()))];
@@ -184,6 +238,9 @@ impl Run {
                 }
                 Err(error) if error.code == Code::Io => continue,
                 Err(error) if error.code == Code::OutcomeUnknown => {}
+                // The trace of a redacted batch matches nothing.
+                Err(error)
+                    if error.code == Code::Conflict && self.erasure_asked.contains(&batch) => {}
                 other => return Err(format!("batch {batch} was answered with {other:?}")),
             }
             self.possible.insert(batch);
@@ -193,23 +250,25 @@ impl Run {
 
     fn check(&mut self, shared: &Shared) -> Result<(), String> {
         let found = read_all(shared).map_err(|error| format!("it cannot be read: {error}"))?;
-        if let Some((batch, offset)) =
-            self.placed.iter().find(|(batch, _)| !found.contains_key(batch))
-        {
-            return Err(format!("batch {batch} is not at offset {offset}"));
+        for (batch, &offset) in &self.placed {
+            let topic = &BATCHES[*batch].topic;
+            let end = shared.index.value(&keys::head(topic)).unwrap().unwrap_or_default().next;
+            if offset >= end || !(found.contains_key(batch) || offset < floor(shared, topic)) {
+                return Err(format!("batch {batch} is not at offset {offset}"));
+            }
         }
         for batch in 0..BATCHES.len() {
-            if shared.index.get(&format!("with/{batch}")).unwrap().is_some()
-                != found.contains_key(&batch)
-            {
+            let stored = found.contains_key(&batch) || self.placed.contains_key(&batch);
+            if shared.index.get(&format!("with/{batch}")).unwrap().is_some() != stored {
                 return Err(format!("the commit of batch {batch} is stored in part"));
+            }
+            if self.erased.contains(&batch) && self.disk.state().holds(".seg", &body(batch)) {
+                return Err(format!("the body of batch {batch} is still on the disk"));
             }
         }
         for (batch, (offset, kept)) in found {
             self.place(batch, offset)?;
-            let leaked = self.erased.contains(&batch)
-                && (kept || self.disk.state().holds(".seg", &body(batch)));
-            if leaked
+            if (kept && self.erased.contains(&batch))
                 || !self.possible.contains(&batch)
                 || !(kept || self.erasure_asked.contains(&batch))
             {
@@ -233,12 +292,17 @@ impl Run {
     }
 }
 
+fn floor(shared: &Shared, topic: &Topic) -> u64 {
+    shared.index.value(&keys::floor(topic)).unwrap().unwrap_or_default().offset
+}
+
 /// By batch, its offset and whether its first body is kept. It panics on a hole, a double or a change.
 fn read_all(shared: &Shared) -> Result<BTreeMap<usize, (u64, bool)>> {
     let mut found = BTreeMap::new();
     for topic in TOPICS {
-        let mut next = 0;
-        for record in shared.read(&topic.parse()?, &(0..u64::MAX))? {
+        let topic = topic.parse()?;
+        let mut next = floor(shared, &topic);
+        for record in shared.read(&topic, &(next..u64::MAX))? {
             let batch = BATCHES.iter().position(|batch| batch.id == record.batch.id).unwrap();
             let digests = |parts: &[Part]| parts.iter().map(Part::digest).collect::<Vec<_>>();
             assert_eq!(

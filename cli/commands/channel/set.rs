@@ -1,0 +1,35 @@
+use termlink_client::api::{Retention, SetTopic};
+use termlink_client::{Result, Topic};
+
+use crate::context::Context;
+use crate::render::counted;
+
+/// Change a topic's description or retention. For its maker, or an admin
+///
+/// What a shorter retention does not cover expires at once, and for good.
+#[derive(Debug, clap::Args)]
+#[group(id = "change", required = true, multiple = true, args = ["description", "retention"])]
+pub(crate) struct Args {
+    /// The topic's name
+    name: Topic,
+    /// What it is for
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    description: Option<String>,
+    /// What to keep: forever, days:N, messages:N or latest
+    #[arg(long)]
+    retention: Option<Retention>,
+}
+
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        let Self { name: topic, description, retention } = self;
+        let topic = cx.connect().await?.call(SetTopic { topic, description, retention }).await?;
+        cx.out.result(&topic, || {
+            let (name, retention) = (&topic.name, topic.settings.retention);
+            format!(
+                "{name} has the retention {retention}, and holds {}",
+                counted(topic.count, "message")
+            )
+        })
+    }
+}

@@ -1,0 +1,69 @@
+//! The flags of `hub start` that set its limits.
+
+use clap::builder::RangedU64ValueParser;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use termlink_client::protocol::limits::{CHUNK_BYTES, STRANGER_REQUEST_BYTES};
+use termlink_hub::{Limits, SPARE_DESCRIPTORS};
+
+#[derive(Debug, clap::Args)]
+#[group(id = "limits")]
+#[command(next_help_heading = "Limits")]
+pub(super) struct Flags {
+    /// Connections, as far as the limit on open files allows
+    #[arg(long, value_name = "N", env = "TERMLINK_MAX_CONNECTIONS", value_parser = count(), default_value_t = usual().connections)]
+    max_connections: usize,
+    /// Tails of one host
+    #[arg(long, value_name = "N", env = "TERMLINK_MAX_SUBSCRIPTIONS", value_parser = count(), default_value_t = usual().subscriptions)]
+    max_subscriptions: usize,
+    /// Topics that members have made
+    #[arg(long, value_name = "N", env = "TERMLINK_MAX_TOPICS", value_parser = count(), default_value_t = usual().topics)]
+    max_topics: usize,
+    /// Posts of one host in a second; a batch is one post
+    #[arg(long, value_name = "N", env = "TERMLINK_MAX_RATE", value_parser = count(), default_value_t = usual().rate)]
+    max_rate: usize,
+    /// A message's body; the default is also the most
+    #[arg(long, value_name = "BYTES", env = "TERMLINK_MAX_BODY", value_parser = between(1, usual().body), default_value_t = usual().body)]
+    max_body: usize,
+    /// A message's metadata; the default is also the most
+    #[arg(long, value_name = "BYTES", env = "TERMLINK_MAX_METADATA", value_parser = between(2, usual().metadata), default_value_t = usual().metadata)]
+    max_metadata: usize,
+    /// A batch of messages; the default is also the most
+    #[arg(long, value_name = "BYTES", env = "TERMLINK_MAX_BATCH", value_parser = between(1, usual().batch), default_value_t = usual().batch)]
+    max_batch: usize,
+    /// A member's frame; the default is also the most, and the least fits a piece of an attachment
+    #[arg(long, value_name = "BYTES", env = "TERMLINK_MAX_FRAME", value_parser = between(CHUNK_BYTES + STRANGER_REQUEST_BYTES, usual().frame), default_value_t = usual().frame)]
+    max_frame: usize,
+}
+
+impl Flags {
+    pub(super) fn apply(&self, limits: &mut Limits) {
+        limits.connections = room_for(self.max_connections);
+        (limits.subscriptions, limits.topics) = (self.max_subscriptions, self.max_topics);
+        (limits.rate, limits.body, limits.metadata) =
+            (self.max_rate, self.max_body, self.max_metadata);
+        (limits.batch, limits.frame) = (self.max_batch, self.max_frame);
+    }
+}
+
+fn usual() -> Limits {
+    Limits::default()
+}
+
+fn count() -> RangedU64ValueParser<usize> {
+    between(1, u32::MAX as usize)
+}
+
+fn between(least: usize, most: usize) -> RangedU64ValueParser<usize> {
+    (least as u64..=most as u64).into()
+}
+
+/// Raises the limit on open files for so many connections, and says how many it allows.
+fn room_for(connections: usize) -> usize {
+    let (limit, wanted) =
+        (getrlimit(Resource::Nofile), connections.saturating_add(SPARE_DESCRIPTORS) as u64);
+    let current =
+        limit.current.map(|current| current.max(wanted.min(limit.maximum.unwrap_or(wanted))));
+    let _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
+    let allowed = getrlimit(Resource::Nofile).current.unwrap_or(wanted) as usize;
+    connections.min(allowed.saturating_sub(SPARE_DESCRIPTORS))
+}

@@ -1,0 +1,7 @@
+//! The header, groups and entries of a segment.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    termlink_hub::store::exercise(bytes);
+});

@@ -1,0 +1,156 @@
+//! Retention. A message expires when its topic's floor rises past it; the store frees its room later.
+
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use termlink_protocol::api::Retention;
+use termlink_protocol::{Floor, Millis, Result, Topic};
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::values::Transaction;
+use crate::{Hub, keys, lock, now};
+
+const DAY: Millis = 86_400_000;
+/// The least time between two sweeps.
+const PAUSE: Duration = Duration::from_millis(500);
+/// How often topics are looked at that nothing was posted to.
+const ROUND: Duration = Duration::from_secs(60);
+
+/// What the next sweep has to do.
+#[derive(Default)]
+pub(crate) struct Sweep {
+    due: Mutex<Due>,
+    wake: Notify,
+}
+
+#[derive(Default)]
+struct Due {
+    topics: BTreeSet<Topic>,
+    thorough: bool,
+}
+
+impl Sweep {
+    /// Has `topic` trimmed soon.
+    pub(super) fn trim(&self, topic: &Topic) {
+        if lock(&self.due).topics.insert(topic.clone()) {
+            self.wake.notify_one();
+        }
+    }
+
+    /// Has all that is expired taken off the disk soon, however little it is.
+    pub(super) fn purge(&self) {
+        lock(&self.due).thorough = true;
+        self.wake.notify_one();
+    }
+}
+
+impl Hub {
+    /// Never returns.
+    pub(crate) async fn keep_sweeping(&self) {
+        let (mut last_round, mut last_thorough) = (0, 0);
+        loop {
+            let (mut due, started) = (std::mem::take(&mut *lock(&self.sweep.due)), Instant::now());
+            due.thorough |= now().abs_diff(last_thorough) >= DAY;
+            let round = due.thorough || now().abs_diff(last_round) >= ROUND.as_millis() as Millis;
+            let (thorough, began) = (due.thorough, now());
+            match self.sweep_once(due, round).await {
+                Ok(()) => {
+                    last_round = if round { began } else { last_round };
+                    last_thorough = if thorough { began } else { last_thorough };
+                }
+                Err(error) => {
+                    tracing::warn!("expired messages stay for now: {error}");
+                    (last_round, last_thorough) = (0, if thorough { 0 } else { last_thorough });
+                    let _ = timeout(ROUND, self.sweep.wake.notified()).await;
+                    self.sweep.wake.notify_one();
+                }
+            }
+            // So that sweeping takes at most a fifth of the time.
+            sleep(PAUSE.max(4 * started.elapsed()).min(ROUND)).await;
+            let _ = timeout(ROUND, self.sweep.wake.notified()).await;
+        }
+    }
+
+    async fn sweep_once(&self, Due { mut topics, thorough }: Due, round: bool) -> Result<()> {
+        if round {
+            topics.extend(self.list(keys::expiring()).await?);
+        }
+        let (mut freed, mut outcome) = (thorough, Ok(()));
+        for topic in topics {
+            match self.trim(&topic).await {
+                Ok(trimmed) => freed |= trimmed,
+                // One damaged topic must not keep all others from expiring.
+                Err(error) => outcome = Err(error.context(topic)),
+            }
+        }
+        if freed {
+            self.sweep_files(now()).await?;
+            self.store.reclaim(thorough, now()).await?;
+        }
+        outcome
+    }
+
+    /// Raises a topic's floor as its retention asks, and says whether it rose.
+    pub(super) async fn trim(&self, topic: &Topic) -> Result<bool> {
+        loop {
+            let mut change = self.transaction();
+            let retention = change.get(&keys::topic(topic)).await?.map(|it| it.settings.retention);
+            let floor = change.get(&keys::floor(topic)).await?.unwrap_or_default();
+            let head = self.head(topic).await?;
+            let offset = match retention {
+                Some(Retention::Forever) => 0,
+                Some(Retention::Days(days)) => {
+                    self.first_since(topic, now().saturating_sub(Millis::from(days) * DAY)).await?
+                }
+                Some(Retention::Messages(count)) => head.next.saturating_sub(count),
+                Some(Retention::Latest) => head.next.saturating_sub(1),
+                // A post may have been under way when it was deleted.
+                None => head.next,
+            };
+            if offset <= floor.offset {
+                if retention.is_none() && now().saturating_sub(head.ts) > DAY {
+                    change.delete(keys::expiring().at(topic));
+                    change.commit().await?;
+                }
+                return Ok(false);
+            }
+            let start =
+                if offset == head.next { offset } else { self.record(topic, offset).await?.offset };
+            let base = match start {
+                _ if start == head.next => head,
+                _ if start == floor.base.next => floor.base,
+                _ => self.record(topic, start - 1).await?.head(),
+            };
+            change.put(keys::floor(topic), &Floor { offset, base });
+            if change.commit().await? {
+                return Ok(true);
+            }
+        }
+    }
+
+    pub(crate) async fn floor(&self, topic: &Topic) -> Result<Floor> {
+        Ok(self.get(&keys::floor(topic)).await?.unwrap_or_default())
+    }
+}
+
+impl Transaction<'_> {
+    /// Lets all that a topic holds expire.
+    pub(super) async fn empty(&mut self, topic: &Topic) -> Result<()> {
+        let _rises_only = self.get(&keys::floor(topic)).await?;
+        let base = self.hub.head(topic).await?;
+        if base.next > 0 {
+            self.put(keys::floor(topic), &Floor { offset: base.next, base });
+        }
+        Ok(())
+    }
+
+    /// Puts a topic on the list of those to trim, or takes it off.
+    pub(super) fn schedule(&mut self, topic: &Topic, retention: Retention) {
+        match retention {
+            Retention::Forever => self.delete(keys::expiring().at(topic)),
+            _ => self.put(keys::expiring().at(topic), topic),
+        }
+    }
+}
