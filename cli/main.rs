@@ -10,6 +10,7 @@ mod git;
 mod harness;
 mod input;
 mod jobs;
+mod load;
 mod logging;
 mod mcp;
 mod notes;
@@ -80,7 +81,7 @@ fn run(command: Command, options: Options, out: &Output) -> Result<()> {
         logging::start(command.is_server());
     }
     // Most commands live for milliseconds, and would only pay for starting threads.
-    let mut runtime = match command.is_server() {
+    let mut runtime = match command.is_server() || matches!(command, Command::Bench(_)) {
         true => tokio::runtime::Builder::new_multi_thread(),
         false => tokio::runtime::Builder::new_current_thread(),
     };

@@ -137,3 +137,40 @@ fn data_of_format_1_opens_whole() {
         1
     );
 }
+
+#[test]
+fn a_salvage_needs_no_header_and_no_lost_value_to_keep_the_messages() {
+    let mut team = Team::new();
+    let laptop = team.join("laptop");
+    laptop.json("channel create log --retention messages:1");
+    laptop.json("channel set log --retention forever");
+    laptop.pipe("channel post log --lines", "one\ntwo\n").ok();
+    let member = format!("member/{}", laptop.id("@laptop"));
+    team.hub.kill();
+    let segment = team.desk.home().join("hub/log/0000000000.seg");
+    let mut bytes = std::fs::read(&segment).unwrap();
+    let last = |text: &str| {
+        bytes.windows(text.len()).rposition(|window| window == text.as_bytes()).unwrap()
+    };
+    for at in [15, last(&member), last("\"forever\"")] {
+        bytes[at] ^= 1;
+    }
+    std::fs::write(&segment, &bytes).unwrap();
+
+    assert_eq!(team.desk.json("hub check --salvage saved")["kept_forever"], json!(["log"]));
+    team.desk.json("hub restore saved");
+    team.restart();
+    let read = team.desk.stream("channel subscribe log");
+    assert_eq!(each(&read, "payload"), json!(["one", "two"]));
+    assert_has(&text(&read[0]["sender"]), "@lost-");
+}
+
+#[test]
+fn a_check_finds_an_attachment_that_is_not_whole() {
+    let team = Team::embedded();
+    team.desk.write("file", "attached");
+    team.desk.json("agent contact @desk -m x --attach file");
+    let blob = team.desk.files().into_iter().find(|file| file.parent().unwrap().ends_with("blobs"));
+    std::fs::write(blob.unwrap(), "attack").unwrap();
+    assert_has(&team.desk.fails("hub check", 1, "damaged"), "not whole");
+}

@@ -131,3 +131,36 @@ fn a_bad_line_stops_the_input_just_there() {
         json!(["a", "b"])
     );
 }
+
+#[tokio::test]
+async fn posts_that_wait_together_share_batches_and_keep_their_order_and_own_outcomes() {
+    use termlink_client::{Code, Draft, Home, Topic};
+    let team = Team::new();
+    let client = Home::at(team.desk.home()).unwrap().hub(None).unwrap().connect().await.unwrap();
+    let draft = |n: u64| {
+        if n == 300 { Draft::note("bad").reply_to(9999) } else { Draft::note(n.to_string()) }
+    };
+    let posts: Vec<_> = (0..1000).map(|n| client.post(Topic::lobby(), draft(n))).collect();
+    let mut outcomes = futures_util::future::join_all(posts).await;
+    assert_eq!(outcomes.remove(300).unwrap_err().code, Code::Invalid);
+    assert!(outcomes.into_iter().map(|outcome| outcome.unwrap().offset).eq(0..999));
+    let stored = each(&team.desk.stream("channel subscribe agent-chat-arc --limit 0"), "payload");
+    assert_eq!(
+        stored,
+        json!((0..1000).filter(|&n| n != 300).map(|n| n.to_string()).collect::<Vec<_>>())
+    );
+    assert!(
+        team.desk.run("channel export agent-chat-arc").ok().matches(r#"{"batch""#).count() < 10
+    );
+}
+
+#[test]
+fn bench_runs_each_work_and_leaves_nothing_behind() {
+    let team = Team::new();
+    let results = team.desk.json("bench --messages 50 --clients 3")["results"].clone();
+    assert_eq!(each(&results, "work"), json!(["post", "pipeline", "tails", "replay", "latency"]));
+    assert_eq!(
+        each(&team.desk.json("channel list")["topics"], "name"),
+        json!(["agent-chat-arc", "hub:audit"])
+    );
+}

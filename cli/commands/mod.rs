@@ -19,6 +19,7 @@ macro_rules! commands {
 }
 
 mod agent;
+mod bench;
 mod channel;
 mod demo;
 pub(crate) mod discover;
@@ -78,6 +79,7 @@ commands! {
     #[command(subcommand)]
     Skill => skill,
     Doctor => doctor,
+    Bench => bench,
     #[command(hide = true)]
     Hold => hold,
 }

@@ -16,10 +16,11 @@ use termlink_protocol::{
     Code, Endpoint, Error, Identity, Invite, InviteSecret, Millis, Name, PublicKey, Result,
     SecretKey, Target, Topic,
 };
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, mpsc};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::batching::{self, Waiting};
 use crate::driver::{Answer, Driver};
 use crate::{Membership, files, lock, millis};
 
@@ -29,7 +30,7 @@ use crate::{Membership, files, lock, millis};
 #[derive(Clone, Debug)]
 pub struct Client {
     pub(crate) inner: Arc<Inner>,
-    patience: Patience,
+    pub(crate) patience: Patience,
 }
 
 #[derive(Debug)]
@@ -42,6 +43,7 @@ pub(crate) struct Inner {
     skew: i64,
     authors: Mutex<HashMap<PublicKey, Identity>>,
     window: Semaphore,
+    pub(crate) posts: mpsc::UnboundedSender<Waiting>,
     _task: AbortOnDropHandle<()>,
 }
 
@@ -95,7 +97,10 @@ impl Client {
         let skew = link.greeting.time as i64 - crate::now() as i64;
         let driver = Arc::new(Driver::new(&link));
         let run = driver.clone().run(link, membership.clone(), key.clone());
+        let (posts, waiting) = mpsc::unbounded_channel();
+        tokio::spawn(batching::run(waiting));
         let inner = Inner {
+            posts,
             driver,
             key,
             membership: membership.clone(),

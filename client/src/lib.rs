@@ -28,6 +28,7 @@
 
 mod attachments;
 mod audit;
+mod batching;
 mod client;
 mod driver;
 pub mod files;

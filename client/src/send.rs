@@ -67,12 +67,6 @@ impl Client {
             .await
     }
 
-    /// Posts one message to a topic.
-    pub async fn post(&self, topic: Topic, draft: Draft) -> Result<Delivered> {
-        self.send(&Outgoing::new(Destination::Topic { name: topic, create: false }, vec![draft]))
-            .await
-    }
-
     /// Sends anything. `Ok` means that it is on the hub's disk.
     pub async fn send(&self, outgoing: &Outgoing) -> Result<Delivered> {
         self.deliver(&self.sign(outgoing).await?, &outgoing.to).await

@@ -25,6 +25,11 @@ pub(crate) fn epoch() -> Key<String> {
     Key::new("epoch".to_owned())
 }
 
+/// Set in a log that a salvage has made.
+pub(crate) fn salvaged() -> Key<bool> {
+    Key::new("salvaged".to_owned())
+}
+
 /// By fingerprint.
 pub(crate) fn members() -> Folder<Member> {
     Folder::new("member/".to_owned())
@@ -154,7 +159,11 @@ pub(crate) fn uses(uploader: Fingerprint, hash: Hash) -> Folder<Letter> {
     Folder::new(format!("use/{uploader}/{hash}/"))
 }
 
-/// Derived: where a topic ends.
+/// Derived: by topic, where it ends.
+pub(crate) fn heads() -> Folder<Head> {
+    Folder::new("head/".to_owned())
+}
+
 pub(crate) fn head(topic: &Topic) -> Key<Head> {
     Key::new(format!("head/{topic}"))
 }

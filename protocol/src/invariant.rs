@@ -100,7 +100,10 @@ impl Audit {
     /// Goes on after `record`, which follows messages that are known to be lost.
     pub fn resume_after(&mut self, record: &Record) {
         self.head = record.head();
-        // The record of their redaction may be among the lost.
+    }
+
+    /// Accepts the missing bodies so far, in a log that may have lost redaction records.
+    pub fn excuse_erasures(&mut self) {
         self.erased.clear();
     }
 

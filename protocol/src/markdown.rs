@@ -50,14 +50,15 @@ pub fn is_fence(line: &str) -> bool {
     line.starts_with("```") || line.starts_with("~~~")
 }
 
-/// Text with one kind of line ending, and no byte order mark or terminal colours.
+/// Text with one kind of line ending, and no byte order mark, terminal colour or other escape.
 pub fn plain(text: &str) -> String {
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-    let mut pieces = text.split("\x1b[");
+    let text = text.replace('\u{feff}', "").replace("\r\n", "\n").replace('\r', "\n");
+    let mut pieces = text.split('\x1b');
     let uncoloured = |piece| {
-        str::trim_start_matches(piece, |c: char| c.is_ascii_digit() || c == ';')
+        let code = str::strip_prefix(piece, '[').unwrap_or(piece);
+        code.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';')
             .strip_prefix('m')
-            .unwrap_or(piece)
+            .unwrap_or(code)
     };
     pieces.next().into_iter().chain(pieces.map(uncoloured)).collect()
 }

@@ -34,6 +34,8 @@ fn markdown() -> impl Strategy<Value = String> {
         "none",
         "CLARIFICATION_NEEDED",
         "é",
+        "\x1b",
+        "[",
         "x",
         "\u{feff}",
     ];

@@ -6,6 +6,7 @@ use termlink_hub::maintenance::{self, Contents};
 
 use super::{check, data_dir};
 use crate::context::Context;
+use crate::output::warn;
 
 /// In a backup: the keys and profile with which the hub's own home is a member.
 pub(super) const OWN_HOST: &str = "host";
@@ -46,6 +47,7 @@ pub(super) async fn make<T>(
     files::make_dir(&to)?;
     let partial = tempfile::tempdir_in(&to).at(&to)?;
     let filled = fill(partial.path()).await?;
+    check::damaged_files(contents(&filled)).into_iter().for_each(warn);
     if let Ok(own) = cx.home.hub(Some(&contents(&filled).fingerprint.to_string())) {
         for name in ["keys", "profile.json"] {
             copy_tree(&own.dir().join(name), &partial.path().join(OWN_HOST).join(name))?;

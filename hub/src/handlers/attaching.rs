@@ -21,7 +21,7 @@ pub(crate) struct Upload {
     /// Names its chunks, so that deleting them cannot hit a later upload of the same file.
     id: u64,
     /// Set once the hub has checked the hash. The chunks then never change.
-    size: Option<u64>,
+    pub(crate) size: Option<u64>,
     /// When its uploader last made it ready for a message that has yet to come.
     awaited: Option<Millis>,
     /// Each message changes this, so that a sweep which has missed one fails.
@@ -29,7 +29,7 @@ pub(crate) struct Upload {
 }
 
 impl Upload {
-    fn chunk(&self, index: u64) -> String {
+    pub(crate) fn chunk(&self, index: u64) -> String {
         format!("{:016x}-{index}", self.id)
     }
 }

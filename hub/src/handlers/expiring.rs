@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use termlink_protocol::api::Retention;
-use termlink_protocol::{Floor, Millis, Result, Topic};
+use termlink_protocol::{Code, Floor, Head, Millis, Result, Topic};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -116,17 +116,26 @@ impl Hub {
                 }
                 return Ok(false);
             }
-            let start =
-                if offset == head.next { offset } else { self.record(topic, offset).await?.offset };
-            let base = match start {
-                _ if start == head.next => head,
-                _ if start == floor.base.next => floor.base,
-                _ => self.record(topic, start - 1).await?.head(),
+            let base = match self.base(topic, offset, floor.base, head).await {
+                // At a salvage's gap the chain is not known. A later trim passes it.
+                Err(error) if error.code == Code::NotFound => floor.base,
+                other => other?,
             };
             change.put(keys::floor(topic), &Floor { offset, base });
             if change.commit().await? {
                 return Ok(true);
             }
+        }
+    }
+
+    /// The chain before the record that holds `offset`, which lies between `old` and `head`.
+    async fn base(&self, topic: &Topic, offset: u64, old: Head, head: Head) -> Result<Head> {
+        if offset == head.next {
+            return Ok(head);
+        }
+        match self.record(topic, offset).await?.offset {
+            start if start == old.next => Ok(old),
+            start => Ok(self.record(topic, start - 1).await?.head()),
         }
     }
 

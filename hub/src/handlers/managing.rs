@@ -121,7 +121,8 @@ impl Caller {
                 break topic;
             }
         };
-        if self.hub.trim(&name).await? {
+        if retention.is_some() {
+            self.hub.trim(&name).await?;
             self.hub.sweep.purge();
         }
         self.hub.summary(topic).await

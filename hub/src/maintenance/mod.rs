@@ -9,11 +9,15 @@ use std::path::Path;
 use bytes::Bytes;
 use serde::Serialize;
 use termlink_protocol::invariant::Audit;
-use termlink_protocol::{Code, Draft, Fingerprint, Floor, Identity, PublicKey, Result, Topic};
+use termlink_protocol::limits::CHUNK_BYTES;
+use termlink_protocol::{
+    Code, Draft, Fingerprint, Floor, Hash, Hasher, Identity, PublicKey, Result, Topic,
+};
 
 pub use self::salvage::{Salvaged, salvage};
 use crate::data_dir::read_key;
 use crate::files;
+use crate::handlers::Upload;
 use crate::store::{Embedded, Found, walk};
 use crate::{DataDir, Hub, Options, keys};
 
@@ -29,6 +33,8 @@ pub struct Contents {
     pub topics: usize,
     /// The messages in them.
     pub messages: u64,
+    /// The hashes of attached files that are not whole.
+    pub damaged_files: Vec<Hash>,
 }
 
 /// Checks every checksum, signature and chain in a hub's log, and fails at the first damage.
@@ -85,6 +91,8 @@ struct Known {
     floors: BTreeMap<String, Floor>,
     /// By key, where each loss ends.
     losses: BTreeMap<String, u64>,
+    uploads: BTreeMap<String, Upload>,
+    salvaged: bool,
 }
 
 impl Known {
@@ -94,8 +102,8 @@ impl Known {
                 .error(format!("{} holds no hub's log", dir.display()))
                 .hint("Name a hub's directory or a backup: it has log/ and hub.key."));
         }
-        let (members, floors, losses) = Default::default();
-        Ok(Self { hub: read_key(dir)?.public(), members, floors, losses })
+        let (members, floors, losses, uploads, salvaged) = Default::default();
+        Ok(Self { hub: read_key(dir)?.public(), members, floors, losses, uploads, salvaged })
     }
 
     fn in_log(dir: &Path, mut segment: impl FnMut(&str, &[u8]) -> Result<()>) -> Result<Self> {
@@ -109,7 +117,10 @@ impl Known {
     }
 
     fn note(&mut self, key: &str, value: Option<Bytes>) -> Result<()> {
+        self.uploads.remove(key);
         let Some(value) = value else { return Ok(()) };
+        self.salvaged |= key == keys::salvaged().as_str();
+        self.uploads.extend(keys::uploads().holds(key, &value)?.map(|file| (key.to_owned(), file)));
         if let Some(member) = keys::members().holds(key, &value)? {
             self.members.insert(member.identity.key, member.identity);
         }
@@ -150,9 +161,17 @@ fn audit(dir: &Path, mut known: Known) -> Result<Contents> {
         }
         Ok(())
     })?;
-    let mut contents = Contents { fingerprint: known.hub.fingerprint(), topics: 0, messages: 0 };
+    let mut contents = Contents {
+        fingerprint: known.hub.fingerprint(),
+        topics: 0,
+        messages: 0,
+        damaged_files: damaged_files(dir, &known)?,
+    };
     let mut later = None;
-    for (topic, (audit, _, end, count)) in topics {
+    for (topic, (mut audit, _, end, count)) in topics {
+        if known.salvaged {
+            audit.excuse_erasures();
+        }
         for fault in audit.finish(&end) {
             // A running hub may have trimmed the topic between the two walks.
             let later = match &later {
@@ -167,6 +186,21 @@ fn audit(dir: &Path, mut known: Known) -> Result<Contents> {
         contents.messages += count;
     }
     Ok(contents)
+}
+
+fn damaged_files(dir: &Path, known: &Known) -> Result<Vec<Hash>> {
+    let mut damaged = Vec::new();
+    for (key, upload) in &known.uploads {
+        let (Some(size), Some((_, hash))) = (upload.size, key.rsplit_once('/')) else { continue };
+        let (mut hasher, hash) = (Hasher::default(), hash.parse()?);
+        for index in 0..size.div_ceil(CHUNK_BYTES as u64) {
+            hasher.update(
+                &files::read(&dir.join("blobs").join(upload.chunk(index)))?.unwrap_or_default(),
+            );
+        }
+        damaged.extend((hasher.finish() != hash).then_some(hash));
+    }
+    Ok(damaged)
 }
 
 fn put(path: &Path, content: &[u8]) -> Result<()> {

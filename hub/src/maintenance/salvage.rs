@@ -1,11 +1,13 @@
 //! Saving what is readable of a damaged directory.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::path::Path;
 
 use serde::Serialize;
-use termlink_protocol::api::{Gap, Right, TopicSettings};
-use termlink_protocol::{PublicKey, Result, Topic};
+use termlink_protocol::api::{Gap, Member, Retention, Right, Standing, TopicSettings};
+use termlink_protocol::{Address, Identity, PublicKey, Record, Result, Topic};
 
 use super::{Contents, Known, check, copy_files};
 use crate::access::TopicRecord;
@@ -23,6 +25,27 @@ pub struct Salvaged {
     pub damage: Vec<String>,
     /// The messages that are missing before a later one. Those at a topic's end leave no sign.
     pub lost: Vec<Gap>,
+    /// The topics whose retention is now `forever`, since a later change of it may be lost.
+    pub kept_forever: Vec<Topic>,
+}
+
+/// What has been found of one topic.
+#[derive(Default)]
+struct Remains {
+    next: u64,
+    lost: Vec<Range<u64>>,
+    authors: BTreeSet<PublicKey>,
+}
+
+impl Remains {
+    fn take(&mut self, offsets: Range<u64>) {
+        match self.lost.last_mut() {
+            _ if offsets.start <= self.next => {}
+            Some(last) if last.end == self.next => last.end = offsets.start,
+            _ => self.lost.push(self.next..offsets.start),
+        }
+        self.next = self.next.max(offsets.end);
+    }
 }
 
 /// Makes the new directory `to` a backup of all that can be read in `dir`, which it leaves alone.
@@ -33,42 +56,86 @@ pub async fn salvage(dir: &Path, to: &Path) -> Result<Salvaged> {
         None,
         |found| matches!(found, Found::Value(key, value) if known.note(key, value.clone()).is_ok()),
     )?;
-    let (mut topics, mut lost) = (BTreeMap::<Topic, (u64, BTreeSet<PublicKey>)>::new(), Vec::new());
-    let damage = store::salvage(dir, Some(to), |found| {
-        let Found::Record(record) = found else { return true };
-        let (topic, author) = (&record.batch.topic, record.batch.author);
-        if !known.members.contains_key(&author) || record.batch.check_signature(&known.hub).is_err()
-        {
-            return false;
+    let mut topics = BTreeMap::<Topic, Remains>::new();
+    let mut take = |topic: &Topic, offsets, author: Option<PublicKey>| {
+        let next = known.floor(topic).base.next;
+        let remains =
+            topics.entry(topic.clone()).or_insert_with(|| Remains { next, ..Remains::default() });
+        remains.take(offsets);
+        remains.authors.extend(author.filter(|_| remains.next > next));
+    };
+    let damage = store::salvage(dir, Some(to), |found| match found {
+        Found::Record(Record { batch, .. }) if batch.check_signature(&known.hub).is_err() => false,
+        Found::Record(record) => {
+            take(&record.batch.topic, record.offsets(), Some(record.batch.author));
+            true
         }
-        let (next, authors) = topics
-            .entry(topic.clone())
-            .or_insert_with(|| (known.floor(topic).base.next, BTreeSet::new()));
-        if record.offset > *next {
-            lost.push(Gap { topic: topic.clone(), from: *next, until: record.offset });
+        // Records that have expired leave their topic's end, which matters if its floor is lost.
+        Found::Value(key, Some(value)) => {
+            if let (Ok(Some(head)), Some((_, name))) =
+                (keys::heads().holds(key, &value), key.split_once('/'))
+            {
+                name.parse().iter().for_each(|topic| take(topic, head.next..head.next, None));
+            }
+            true
         }
-        if record.offset >= *next {
-            *next = record.offsets().end;
-            authors.insert(author);
-        }
-        true
+        _ => true,
     })?;
     copy_files(dir, to)?;
 
     let store = Embedded::open(to)?;
-    let mut writes: Vec<_> =
-        lost.iter().map(|gap| keys::losses(&gap.topic).number(gap.from).set(&gap.until)).collect();
-    for (name, (_, authors)) in topics.into_iter().filter(|(_, (_, authors))| !authors.is_empty()) {
-        // Who could read it is not known any more, so only those who wrote it may.
-        if store.get(keys::topic(&name).as_str()).await?.is_none() {
-            let settings = TopicSettings { private: true, ..TopicSettings::default() };
-            let mut topic = TopicRecord::new(name.clone(), settings, None);
-            authors.iter().for_each(|key| topic.grant(&known.members[key], Right::Write));
-            writes.push(keys::topic(&name).set(&topic));
+    let mended = mend(&store, &mut known, &topics, !damage.is_empty()).await;
+    store.close().await;
+    let gaps = |(topic, remains): (Topic, Remains)| {
+        remains.lost.into_iter().map(move |lost| Gap {
+            topic: topic.clone(),
+            from: lost.start,
+            until: lost.end,
+        })
+    };
+    let lost = topics.into_iter().flat_map(gaps).collect();
+    Ok(Salvaged { kept_forever: mended?, contents: check(to)?, damage, lost })
+}
+
+/// Gives the records what they need of values that were lost, always on the side of caution.
+async fn mend(
+    store: &Embedded,
+    known: &mut Known,
+    topics: &BTreeMap<Topic, Remains>,
+    damaged: bool,
+) -> Result<Vec<Topic>> {
+    let mut writes = vec![keys::salvaged().set(&true), keys::epoch().set(&crate::new_epoch())];
+    for &key in topics.values().flat_map(|remains| &remains.authors).chain([&known.hub]) {
+        let Entry::Vacant(lost) = known.members.entry(key) else { continue };
+        let (address, standing) = match key == known.hub {
+            true => (Address::hub(), Standing::Active),
+            false => (format!("@lost-{}", key.fingerprint()).parse()?, Standing::Revoked),
+        };
+        let identity =
+            lost.insert(Identity { key, address, certificate: None, admin: false }).clone();
+        let member = Member { identity, standing, joined: 0, invited_by: None };
+        writes.push(keys::members().at(key.fingerprint()).set(&member));
+    }
+    let mut kept_forever = Vec::new();
+    for (name, Remains { lost, authors, .. }) in topics {
+        writes.extend(lost.iter().map(|lost| keys::losses(name).number(lost.start).set(&lost.end)));
+        let slot = keys::topic(name);
+        match store.get(slot.as_str()).await?.map(|value| slot.parse(&value)).transpose()? {
+            Some(mut topic) if damaged && topic.settings.retention != Retention::Forever => {
+                topic.settings.retention = Retention::Forever;
+                kept_forever.push(name.clone());
+                writes.push(slot.set(&topic));
+            }
+            // Who could read it is not known any more, so only those who wrote it may.
+            None if !authors.is_empty() => {
+                let settings =
+                    TopicSettings { private: *name != Topic::lobby(), ..TopicSettings::default() };
+                let mut topic = TopicRecord::new(name.clone(), settings, None);
+                authors.iter().for_each(|key| topic.grant(&known.members[key], Right::Write));
+                writes.push(slot.set(&topic));
+            }
+            _ => {}
         }
     }
-    let noted = store.commit(Commit { writes, ..Commit::default() }).await;
-    store.close().await;
-    noted?;
-    Ok(Salvaged { contents: check(to)?, damage, lost })
+    store.commit(Commit { writes, ..Commit::default() }).await.map(|_| kept_forever)
 }

@@ -97,8 +97,15 @@ impl Group {
     pub(super) fn remains(broken: &Bytes) -> Vec<Entry> {
         let mut from = Reader::new(broken.slice(broken.len().min(Self::HEADER_BYTES)..));
         let mut entries = Vec::new();
-        while let (Ok(checksum), Ok(content)) = (from.u32(), from.blob()) {
-            entries.extend(Entry::open(checksum, content).ok());
+        while let Ok(checksum) = from.u32() {
+            if checksum.to_be_bytes() == Self::MAGIC {
+                // The next group, which is broken too.
+                let _ = from.array::<{ Self::HEADER_BYTES - 4 }>();
+            } else if let Ok(content) = from.blob() {
+                entries.extend(Entry::open(checksum, content).ok());
+            } else {
+                break;
+            }
         }
         entries
     }

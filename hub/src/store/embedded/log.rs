@@ -119,6 +119,7 @@ impl Log {
         let (next, header) = (self.end.segment + 1, Header::new(self.log_id, self.next_group));
         self.segments.replace(&Segments::name(next), &header.encode())?;
         let sealed = std::mem::replace(&mut self.file, self.segments.open(next, Mode::Write)?);
+        self.segments.mark_last(next);
         // The zeros are harmless if they stay.
         let _ = sealed.resize(self.end.byte.into());
         self.end = Position { segment: next, byte: Header::BYTES as u32 };

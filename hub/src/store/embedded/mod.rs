@@ -92,14 +92,16 @@ impl Embedded {
         let turn = self.rewriting.clone().lock_owned().await;
         blocking(move || {
             let _turn = turn;
-            for number in choose(&shared)? {
+            let rewrite = |number| {
                 between_groups(&jobs, move |log| log.leave(number))?;
                 let (ready, same) =
                     (Rewrite::prepare(&shared, number, erase.as_ref(), now)?, shared.clone());
                 between_groups(&jobs, move |log| ready.swap(&same, log))?;
-                shared.index.save()?;
-            }
-            Ok(())
+                shared.index.save()
+            };
+            // One that is damaged, or too large for the room left, must not hold up the others.
+            let outcomes: Vec<_> = choose(&shared)?.into_iter().map(rewrite).collect();
+            outcomes.into_iter().collect()
         })
         .await
     }

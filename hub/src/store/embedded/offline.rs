@@ -73,6 +73,7 @@ pub(crate) fn salvage(
             Err(error) => damage.push(error.message),
         }
     }
+    // With no sound header every group counts as broken, and its entries are read one by one.
     let log_id = votes.into_iter().max_by_key(|(_, votes)| *votes).map_or(0, |(id, _)| id);
     for number in 0..count {
         let bytes = segments.bytes(number).unwrap_or_default();

@@ -176,8 +176,18 @@ impl Segments {
 
     pub(super) fn count(&self) -> Result<u32> {
         let names = self.disk.list().at(&self.dir)?;
-        let numbers = names.iter().filter_map(|name| name.strip_suffix(".seg")?.parse().ok());
+        let numbers = names.iter().filter_map(|name| {
+            name.strip_suffix(".seg").or(name.strip_suffix(".last"))?.parse().ok()
+        });
         Ok(numbers.max().map_or(0, |last: u32| last.saturating_add(1)))
+    }
+
+    /// Leaves an empty file that names the last segment, so that its loss shows. It may lag.
+    pub(super) fn mark_last(&self, number: u32) {
+        let name = |number: u32| format!("{number:010}.last");
+        if self.disk.open(&name(number), Mode::Create).is_ok() {
+            let _ = self.disk.remove(&name(number - 1));
+        }
     }
 
     pub(super) fn header(&self, number: u32) -> Result<Header> {

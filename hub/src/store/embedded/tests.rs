@@ -30,6 +30,7 @@ async fn filled() -> (TempDir, Vec<PathBuf>) {
     store.close().await;
     let mut segments: Vec<_> =
         fs::read_dir(dir.path().join("log")).unwrap().map(|file| file.unwrap().path()).collect();
+    segments.retain(|file| file.extension().unwrap() == "seg");
     segments.sort();
     assert!(segments.len() > 2);
     (dir, segments)
@@ -68,7 +69,7 @@ async fn a_torn_last_group_is_saved_aside() {
     flip(segments.last().unwrap(), "body-19");
     let store = open(&dir).unwrap();
     assert_eq!(bodies(&store, "t").await, names(COUNT - 1));
-    assert_eq!(fs::read_dir(dir.path().join("log")).unwrap().count(), segments.len() + 1);
+    assert_eq!(fs::read_dir(dir.path().join("log")).unwrap().count(), segments.len() + 2);
     store.commit(post("t", 19, &["body-19"])).await.unwrap();
     assert_eq!(bodies(&store, "t").await, names(COUNT));
 }
@@ -84,9 +85,13 @@ async fn earlier_damage_is_refused_by_file() {
 
 #[tokio::test]
 async fn a_missing_segment_is_refused() {
-    let (dir, segments) = filled().await;
-    fs::remove_file(&segments[1]).unwrap();
-    assert_eq!(open(&dir).err().unwrap().code, Code::Damaged);
+    for last in [false, true] {
+        let (dir, segments) = filled().await;
+        fs::remove_file(&segments[if last { segments.len() - 1 } else { 1 }]).unwrap();
+        fs::remove_dir_all(dir.path().join("index")).unwrap();
+        assert_eq!(walk(dir.path(), |_| Ok(())).unwrap_err().code, Code::Damaged);
+        assert_eq!(open(&dir).err().unwrap().code, Code::Damaged);
+    }
 }
 
 #[tokio::test]

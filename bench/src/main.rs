@@ -1,0 +1,59 @@
+//! Measures termlink beside Redis Streams and NATS JetStream, and as it grows. It prints Markdown;
+//! `docs/performance.md` gives the method.
+
+#![expect(clippy::print_stdout, reason = "its output is its job")]
+
+mod chart;
+mod compare;
+#[path = "../../cli/load/mod.rs"]
+mod load;
+mod nats;
+mod redis;
+mod scale;
+mod servers;
+
+use std::path::PathBuf;
+
+use clap::Parser;
+
+type Result<T, E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
+
+/// Build termlink first: `cargo build --release`.
+#[derive(Parser)]
+enum Command {
+    /// Compare with Redis and NATS, which must be on the PATH
+    Compare {
+        /// How often each system runs each row
+        #[arg(long, default_value = "5")]
+        rounds: usize,
+        /// Only the rows whose name holds this
+        #[arg(long, default_value = "")]
+        only: String,
+        /// Draw the ratios in this SVG file
+        #[arg(long)]
+        chart: Option<PathBuf>,
+    },
+    /// Measure memory, disk, start-up and look-ups on large hubs (Linux only)
+    Scale,
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    match Command::parse() {
+        Command::Compare { rounds, only, chart } => compare::run(rounds.max(1), &only, chart).await,
+        Command::Scale => scale::run().await,
+    }
+}
+
+/// The median, and half the range as a share of it.
+fn median(values: impl IntoIterator<Item = f64>) -> Option<(f64, f64)> {
+    let mut values: Vec<_> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    let middle = *values.get(values.len() / 2)?;
+    Some((middle, (values[values.len() - 1] - values[0]) / 2.0 / middle))
+}
+
+/// Another system's failure, in the form that the loads pass on.
+fn foreign(error: impl std::fmt::Display) -> termlink_client::Error {
+    termlink_client::Code::Other.error(error.to_string())
+}

@@ -1,0 +1,78 @@
+//! Redis Streams, through the `redis` crate.
+
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt};
+use redis::aio::MultiplexedConnection;
+use redis::{AsyncConnectionConfig, Cmd, cmd};
+use termlink_client::Result;
+
+use crate::foreign;
+use crate::load::{Link, Stamp, System};
+
+/// The commands in one pipeline, and how many pipelines are unanswered.
+const PIPELINE: usize = 1024;
+const PIPELINES: usize = 4;
+const PAGE: usize = 2000;
+
+pub(crate) struct Redis(pub(crate) u16);
+
+pub(crate) struct Connection(MultiplexedConnection, String);
+
+impl System for Redis {
+    type Link = Connection;
+
+    async fn open(&self, stream: &str, links: usize) -> Result<Vec<Connection>> {
+        let client = redis::Client::open(("127.0.0.1", self.0)).map_err(foreign)?;
+        let patient = AsyncConnectionConfig::new().set_response_timeout(None);
+        let link = async |_| {
+            let connection = client.get_multiplexed_async_connection_with_config(&patient).await;
+            Ok(Connection(connection.map_err(foreign)?, stream.to_owned()))
+        };
+        stream::iter(0..links).then(link).try_collect().await
+    }
+
+    async fn remove(&self, stream: &str) -> Result<()> {
+        cmd("DEL")
+            .arg(stream)
+            .exec_async(&mut self.open(stream, 1).await?[0].0)
+            .await
+            .map_err(foreign)
+    }
+}
+
+impl Connection {
+    fn add(&self, body: &[u8]) -> Cmd {
+        let mut add = cmd("XADD");
+        add.arg(&self.1).arg("*").arg("b").arg(body);
+        add
+    }
+}
+
+impl Link for Connection {
+    async fn post(&mut self, body: Vec<u8>) -> Result<()> {
+        self.add(&body).exec_async(&mut self.0).await.map_err(foreign)
+    }
+
+    async fn pipeline(&mut self, bodies: impl Iterator<Item = Vec<u8>> + Send) -> Result<()> {
+        let sent = stream::iter(bodies).chunks(PIPELINE).map(|some| {
+            let (mut pipeline, mut connection) = (redis::pipe(), self.0.clone());
+            some.iter().for_each(|body| _ = pipeline.add_command(self.add(body)).ignore());
+            async move { pipeline.exec_async(&mut connection).await.map_err(foreign) }
+        });
+        sent.buffered(PIPELINES).try_collect().await
+    }
+
+    async fn follow(self) -> Result<BoxStream<'static, Result<Stamp>>> {
+        type Entries = Vec<(String, (String, Vec<u8>))>;
+        let pages = stream::try_unfold((self, "0".to_owned()), async |(mut link, after)| {
+            let mut read = cmd("XREAD");
+            read.arg("COUNT").arg(PAGE).arg("BLOCK").arg(0).arg("STREAMS").arg(&link.1).arg(&after);
+            let ((_, entries),): ((String, Entries),) =
+                read.query_async(&mut link.0).await.map_err(foreign)?;
+            let after = entries.last().map_or(after, |(id, _)| id.clone());
+            let stamps = entries.into_iter().map(|(_, (_, body))| Stamp::of(&body));
+            Result::Ok(Some((stream::iter(stamps), (link, after))))
+        });
+        Ok(pages.try_flatten().boxed())
+    }
+}

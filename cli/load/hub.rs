@@ -1,0 +1,59 @@
+//! A termlink hub under load, through the client crate as any program would use it.
+
+use std::collections::VecDeque;
+
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt};
+use termlink_client::api::{DeleteTopic, TopicSettings};
+use termlink_client::{Client, Draft, Membership, Result, Subscribe, Topic};
+
+use super::{Link, Stamp, System};
+
+/// How many posts a pipelined poster leaves unanswered.
+const WINDOW: usize = 4096;
+
+pub(crate) struct Hub(pub(crate) Membership);
+
+impl System for Hub {
+    type Link = (Client, Topic);
+
+    async fn open(&self, stream: &str, links: usize) -> Result<Vec<Self::Link>> {
+        let (topic, mut settings): (Topic, _) = (stream.parse()?, TopicSettings::default());
+        (settings.description, settings.private) = ("made by `termlink bench`".to_owned(), true);
+        self.0.connect().await?.create_topic(topic.clone(), settings).await?;
+        let link = async |_| Ok((self.0.connect().await?, topic.clone()));
+        stream::iter(0..links).map(link).buffered(8).try_collect().await
+    }
+
+    async fn remove(&self, stream: &str) -> Result<()> {
+        self.0.connect().await?.call(DeleteTopic { topic: stream.parse()? }).await
+    }
+}
+
+impl Link for (Client, Topic) {
+    async fn post(&mut self, body: Vec<u8>) -> Result<()> {
+        self.0.post(self.1.clone(), Draft::note(body)).await.map(drop)
+    }
+
+    async fn pipeline(&mut self, bodies: impl Iterator<Item = Vec<u8>> + Send) -> Result<()> {
+        let (client, topic) = &*self;
+        let mut unanswered = VecDeque::with_capacity(WINDOW);
+        for body in bodies {
+            unanswered.push_back(client.post(topic.clone(), Draft::note(body)));
+            if unanswered.len() == WINDOW
+                && let Some(oldest) = unanswered.pop_front()
+            {
+                oldest.await?;
+            }
+        }
+        for post in unanswered {
+            post.await?;
+        }
+        Ok(())
+    }
+
+    async fn follow(self) -> Result<BoxStream<'static, Result<Stamp>>> {
+        let messages = self.0.subscribe(Subscribe::to(self.1).follow()).await?;
+        Ok(messages.map(|message| Stamp::of(message?.payload.bytes())).boxed())
+    }
+}
