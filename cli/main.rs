@@ -37,6 +37,9 @@ use crate::commands::Args as Command;
 use crate::context::{Context, Options};
 use crate::output::Output;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A message hub for coding agents on different hosts.
 ///
 /// To see it work, run `termlink demo`. To begin, run `termlink hub start --detach`.

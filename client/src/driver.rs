@@ -163,8 +163,9 @@ impl Driver {
             let mut sent = 0;
             loop {
                 while let Some(frame) = self.next_to_send(&mut sent) {
-                    link::send(&mut sink, frame).await?;
+                    sink.feed(link::message(frame)).await.map_err(link::cut_off)?;
                 }
+                sink.flush().await.map_err(link::cut_off)?;
                 tokio::select! {
                     () = self.queued.notified() => {}
                     _ = heartbeat.tick() => sink.send(Message::Ping(Bytes::new())).await.map_err(broken)?,

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures_util::stream::FuturesUnordered;
-use futures_util::{Sink, SinkExt, Stream, StreamExt};
+use futures_util::{SinkExt, Stream, StreamExt};
 use rustls::pki_types::ServerName;
 use termlink_protocol::api::Call;
 use termlink_protocol::frame::{
@@ -87,8 +87,8 @@ impl Link {
         deadline: Option<Instant>,
     ) -> Result<C::Reply> {
         let exchange = async {
-            send(&mut self.socket, Frame::new(&Request { id: 1, op: request.into() }, &[])?)
-                .await?;
+            let frame = Frame::new(&Request { id: 1, op: request.into() }, &[])?;
+            self.socket.send(message(frame)).await.map_err(cut_off)?;
             receive(&mut self.socket).await?.open::<Reply>()
         };
         let reply =
@@ -172,15 +172,11 @@ impl Link {
     }
 }
 
-pub(crate) async fn send(
-    sink: &mut (impl Sink<Message, Error = tungstenite::Error> + Unpin),
-    frame: Frame,
-) -> Result<()> {
-    let message = match frame {
+pub(crate) fn message(frame: Frame) -> Message {
+    match frame {
         Frame::Text(text) => Message::text(text),
         Frame::Binary(bytes) => Message::Binary(bytes),
-    };
-    sink.send(message).await.map_err(cut_off)
+    }
 }
 
 pub(crate) async fn receive(
@@ -196,7 +192,7 @@ pub(crate) async fn receive(
     }
 }
 
-fn cut_off(error: tungstenite::Error) -> Error {
+pub(crate) fn cut_off(error: tungstenite::Error) -> Error {
     match error {
         tungstenite::Error::Io(error) => broken(error.kind()),
         other => broken(other),

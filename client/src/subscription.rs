@@ -6,11 +6,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryStreamExt};
-use termlink_protocol::api::{Locate, Read, Start};
+use termlink_protocol::api::{Locate, Page, Read, Start};
 use termlink_protocol::statement::Statement;
 use termlink_protocol::{Code, Head, Message, Record, Result, ThreadId, Topic};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::{Client, millis};
 
@@ -115,6 +117,7 @@ impl Client {
             chain: None,
             placed,
             missed: missed.clone(),
+            ahead: None,
             done: false,
         };
         let pages = stream::try_unfold(cursor, |mut cursor| async move {
@@ -157,13 +160,30 @@ struct Cursor {
     /// Whether the reader has a place, and so can miss something.
     placed: bool,
     missed: Arc<AtomicU64>,
+    /// The request that was made while the last page was checked, with its offset.
+    ahead: Option<(u64, AbortOnDropHandle<Result<(Page, Bytes)>>)>,
     done: bool,
 }
 
 impl Cursor {
     async fn page(&mut self) -> Result<Vec<Message>> {
-        let Self { client, read, chain, placed, missed, done } = self;
-        let (page, attached) = client.exchange(read.clone(), &[], read.wait).await?;
+        let Self { client, read, chain, placed, missed, ahead, done } = self;
+        let fetch = |read: Read| {
+            let client = client.clone();
+            async move { client.exchange(read.clone(), &[], read.wait).await }
+        };
+        let (page, attached) = match ahead.take().filter(|(from, _)| *from == read.from) {
+            Some((_, fetching)) => {
+                fetching.await.map_err(|error| Code::Other.error(error.to_string()))??
+            }
+            None => fetch(read.clone()).await?,
+        };
+        if page.more && read.limit.is_none() {
+            let fetching = tokio::spawn(fetch(Read { from: page.next, ..read.clone() }));
+            *ahead = Some((page.next, AbortOnDropHandle::new(fetching)));
+            // Lets the request go out before this thread is busy with signatures.
+            tokio::task::yield_now().await;
+        }
         if let Some(gap) = page.gap(read) {
             if *placed {
                 tracing::warn!("{gap}");

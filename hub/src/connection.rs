@@ -166,11 +166,18 @@ async fn finish_requests(
     loop {
         tokio::select! {
             _ = heartbeat.tick() => sink.send(Message::Ping(Default::default())).await.ok()?,
-            Some((id, finished)) = open.next() => {
-                handles.remove(&id);
-                if let Ok(reply) = finished {
-                    send(&mut sink, Result::unwrap_or_else(reply, |error| refuse(id, error))).await?;
+            Some(first) = open.next() => {
+                // Replies that are ready together, as those of one sync are, share a write.
+                let mut ready = Some(first);
+                while let Some((id, finished)) = ready {
+                    handles.remove(&id);
+                    if let Ok(reply) = finished {
+                        let frame = Result::unwrap_or_else(reply, |error| refuse(id, error));
+                        sink.feed(message(frame)).await.ok()?;
+                    }
+                    ready = open.next().now_or_never().flatten();
                 }
+                sink.flush().await.ok()?;
             }
             next = begun.recv() => match next? {
                 Begun::Cancel(id) => handles.get(&id).into_iter().for_each(AbortHandle::abort),
@@ -217,11 +224,14 @@ async fn receive(
 }
 
 async fn send(sink: &mut (impl Sink<Message> + Unpin), frame: Frame) -> Option<()> {
-    let message = match frame {
+    sink.send(message(frame)).await.ok()
+}
+
+fn message(frame: Frame) -> Message {
+    match frame {
         Frame::Text(text) => Message::Text(text.into()),
         Frame::Binary(bytes) => Message::Binary(bytes),
-    };
-    sink.send(message).await.ok()
+    }
 }
 
 fn refuse(id: u64, error: Error) -> Frame {

@@ -83,10 +83,23 @@ impl Batch {
 
     /// The batch as bytes; an error if they are more than a hub takes.
     pub fn to_bytes(&self) -> Result<Bytes> {
-        let mut out = Vec::new();
+        let mut out = Vec::with_capacity(self.size_hint());
         self.encode(&mut out);
         limits::check("bytes in the batch", out.len(), BATCH_BYTES)?;
         Ok(out.into())
+    }
+
+    /// About how many bytes it takes as a record.
+    pub fn size_hint(&self) -> usize {
+        let size = |part: &Part| match part {
+            Part::Shown { msg_type, metadata, body } => {
+                36 + msg_type.len()
+                    + draft::metadata_len(metadata)
+                    + body.bytes().map_or(0, Bytes::len)
+            }
+            Part::Omitted(_) => 33,
+        };
+        256 + self.parts.iter().map(size).sum::<usize>()
     }
 
     /// Decodes exactly one batch.

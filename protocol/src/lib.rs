@@ -69,7 +69,7 @@ macro_rules! hex_bytes {
 
         impl std::fmt::Display for $name {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.pad(&data_encoding::HEXLOWER.encode(&self.0))
+                f.pad(data_encoding::HEXLOWER.encode_mut_str(&self.0, &mut [0; 2 * $len]))
             }
         }
 

@@ -135,7 +135,7 @@ impl Caller {
                 .record(&letter.topic, letter.offset)
                 .await?
                 .only(|offset| offset == letter.offset);
-            bytes += record.batch.to_bytes()?.len();
+            bytes += record.batch.size_hint();
             records.push(record);
             if bytes >= PAGE_BYTES {
                 break;

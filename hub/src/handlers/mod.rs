@@ -156,7 +156,8 @@ pub(crate) async fn begin(
 }
 
 fn reply(id: u64, result: impl Serialize, records: &[Record]) -> Result<Frame> {
-    let mut attached = Vec::new();
+    let mut attached =
+        Vec::with_capacity(records.iter().map(|record| record.batch.size_hint()).sum());
     records.iter().for_each(|record| record.encode(&mut attached));
     Frame::new(&Reply::new(id, Ok(result)), &attached)
 }

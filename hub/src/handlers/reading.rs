@@ -146,7 +146,7 @@ impl Hub {
         while done < wanted.len() && bytes < PAGE_BYTES {
             let record = self.record(topic, wanted[done]).await?.only(|at| wanted.contains(&at));
             done = wanted.partition_point(|&at| at < record.offsets().end);
-            bytes += record.batch.to_bytes()?.len();
+            bytes += record.batch.size_hint();
             records.push(record);
         }
         let next = hits.get(done).copied();

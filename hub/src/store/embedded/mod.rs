@@ -124,6 +124,14 @@ impl Store for Embedded {
     }
 
     async fn read(&self, topic: &Topic, offsets: Range<u64>) -> Result<Vec<Record>> {
+        // What was just written is in the system's cache, and not worth a change of threads.
+        if let [slot] = self.shared.index.slots(topic, offsets.start)?[..]
+            && slot.extent.start.segment == self.shared.last_segment()
+            && slot.last + 1 >= offsets.end
+            && let Ok(_steady) = self.shared.layout.try_read()
+        {
+            return self.shared.read_steadily(topic, &offsets);
+        }
         let (shared, topic) = (self.shared.clone(), topic.clone());
         blocking(move || shared.read(&topic, &offsets)).await
     }
@@ -180,6 +188,11 @@ impl Store for Embedded {
 impl Shared {
     fn read(&self, topic: &Topic, offsets: &Range<u64>) -> Result<Vec<Record>> {
         let _steady = self.layout.read();
+        self.read_steadily(topic, offsets)
+    }
+
+    /// The caller holds `layout`.
+    fn read_steadily(&self, topic: &Topic, offsets: &Range<u64>) -> Result<Vec<Record>> {
         let (mut slots, mut bytes, mut next) = (Vec::new(), 0, offsets.start);
         'page: while next < offsets.end {
             let block = self.index.slots(topic, next)?;
