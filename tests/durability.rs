@@ -80,15 +80,21 @@ fn every_acknowledged_message_survives_kill_9_under_load() {
     let mut team = Team::new();
     let laptop = team.join("laptop");
     let (load, index) = (Load::start(&laptop), team.desk.home().join("hub/index"));
-    let mut earlier = Vec::new();
-    for fate in ["kept", "kept", "stale", "deleted", "damaged"] {
-        load.advance(500);
+    let earlier = team.desk.dir("earlier");
+    for fate in ["kept", "saved", "kept", "set aside", "saved", "stale", "damaged", "deleted"] {
+        load.advance(300);
+        if fate == "saved" {
+            team.desk.json("hub stop");
+        }
         team.hub.kill();
         match fate {
-            "stale" => std::fs::write(index.join("db"), &earlier).unwrap(),
+            "set aside" => std::fs::rename(&index, &earlier).unwrap(),
+            "stale" => std::fs::remove_dir_all(&index)
+                .and_then(|()| std::fs::rename(&earlier, &index))
+                .unwrap(),
+            "damaged" => std::fs::write(index.join("tables/0"), [0xa5; 500]).unwrap(),
             "deleted" => std::fs::remove_dir_all(&index).unwrap(),
-            "damaged" => std::fs::write(index.join("db"), &earlier[..earlier.len() / 2]).unwrap(),
-            _ => earlier = std::fs::read(index.join("db")).unwrap(),
+            _ => {}
         }
         team.restart();
     }

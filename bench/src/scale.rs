@@ -19,9 +19,12 @@ const LOOK_UPS: [&str; 4] = [
 ];
 
 pub(crate) async fn run() -> Result<()> {
-    println!("| idle tails, each a connection | resident MB |\n|--:|--:|");
+    println!(
+        "| idle tails, each a connection | resident MB | of that, not the program's code |\n|--:|--:|--:|"
+    );
     for count in [0, 1000, 10_000] {
-        println!("| {count} | {:.0} |", idle_tails(count).await?);
+        let (all, data) = idle_tails(count).await?;
+        println!("| {count} | {all:.0} | {data:.0} |");
     }
     println!(
         "\n| messages | in batches of | topics | peak MB | disk ÷ bodies | start after `kill -9`, ms | clean start, ms | `--tail 10`, ms | `info` | inbox | thread |"
@@ -39,7 +42,7 @@ pub(crate) async fn run() -> Result<()> {
     Ok(())
 }
 
-async fn idle_tails(count: usize) -> Result<f64> {
+async fn idle_tails(count: usize) -> Result<(f64, f64)> {
     let server = Server::termlink(&[])?;
     let hub = &server.membership()?;
     let tail = async |_| {
@@ -58,7 +61,7 @@ async fn idle_tails(count: usize) -> Result<f64> {
         assert!(futures_util::poll!(tail.next()).is_pending());
     }
     tokio::time::sleep(Duration::from_secs(1)).await;
-    megabytes(&server, "VmRSS:")
+    Ok((megabytes(&server, "VmRSS:")?, megabytes(&server, "RssAnon:")?))
 }
 
 async fn filled((messages, batch, topics): (usize, usize, usize)) -> Result<()> {

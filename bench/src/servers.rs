@@ -100,8 +100,11 @@ pub(crate) fn time(command: &mut Command, runs: usize) -> Result<f64> {
 fn start_hub(home: &Path, port: u16, flags: &[&str]) -> Result<Child> {
     let mut command = termlink(home)?;
     command.args(["hub", "start", "--json", "--name", "desk", "--max-rate", "1000000"]).args(flags);
-    let mut child =
-        command.arg(format!("--listen=127.0.0.1:{port}")).stdout(Stdio::piped()).spawn()?;
+    let mut child = command
+        .arg(format!("--listen=127.0.0.1:{port}"))
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()?;
     match BufReader::new(child.stdout.take().ok_or("no pipe")?).lines().next().transpose()? {
         Some(line) if line.contains(r#""ok":true"#) => Ok(child),
         other => Err(format!("the hub did not start: {other:?}").into()),

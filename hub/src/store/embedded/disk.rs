@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
+use super::index::Changes;
+use super::tree::Tree;
 use crate::store::Scan;
-
-const CACHE_BYTES: u64 = 16 << 20;
 
 /// The folder of segments, and the index beside it. Nothing lasts before it is synced.
 pub(super) trait Disk: Send + Sync {
@@ -38,14 +38,12 @@ pub(super) trait DiskFile: Send {
     fn sync(&self) -> io::Result<()>;
 }
 
-/// Ordered keys. A crash may undo any number of the latest changes.
+/// Ordered keys. A crash may undo the latest calls of `apply`, but each only whole.
 pub(super) trait Table: Send + Sync {
     fn get(&self, key: &str) -> io::Result<Option<Bytes>>;
     /// The range in the scan's direction, whatever its limit.
     fn range(&self, scan: &Scan) -> Box<dyn Iterator<Item = io::Result<(String, Bytes)>>>;
-    fn put(&self, key: &str, value: Option<&Bytes>) -> io::Result<()>;
-    /// Hands the changes to the system, so that only a power cut undoes them.
-    fn flush(&self) -> io::Result<()>;
+    fn apply(&self, changes: &Changes) -> io::Result<()>;
 }
 
 /// `log/` and `index/` in a real directory.
@@ -90,13 +88,7 @@ impl Disk for Real {
         if anew && self.index.exists() {
             fs::remove_dir_all(&self.index)?;
         }
-        Ok(Box::new(
-            sled::Config::new()
-                .path(&self.index)
-                .cache_capacity(CACHE_BYTES)
-                .flush_every_ms(None)
-                .open()?,
-        ))
+        Ok(Box::new(Tree::open(&self.index)?))
     }
 }
 
@@ -119,32 +111,5 @@ impl DiskFile for File {
 
     fn sync(&self) -> io::Result<()> {
         self.sync_data()
-    }
-}
-
-impl Table for sled::Db {
-    fn get(&self, key: &str) -> io::Result<Option<Bytes>> {
-        Ok(sled::Tree::get(self, key)?.map(Bytes::from_owner))
-    }
-
-    fn range(&self, scan: &Scan) -> Box<dyn Iterator<Item = io::Result<(String, Bytes)>>> {
-        let items = sled::Tree::range(self, scan.keys.clone()).map(|item| {
-            let (key, value) = item?;
-            Ok((String::from_utf8_lossy(&key).into_owned(), Bytes::from_owner(value)))
-        });
-        if scan.reverse { Box::new(items.rev()) } else { Box::new(items) }
-    }
-
-    // One key at a time, since a batch would lock out all readers.
-    fn put(&self, key: &str, value: Option<&Bytes>) -> io::Result<()> {
-        match value {
-            Some(value) => self.insert(key, &value[..])?,
-            None => self.remove(key)?,
-        };
-        Ok(())
-    }
-
-    fn flush(&self) -> io::Result<()> {
-        sled::Tree::flush(self).map(drop).map_err(Into::into)
     }
 }

@@ -1,7 +1,7 @@
 //! The index: the latest values, and where each record is. The log can always rebuild it.
 //!
-//! Changes gather in memory and reach sled in bulk, followed by a checkpoint. A start replays the
-//! log from that checkpoint, which is harmless for what is there already, so sled needs no sync.
+//! Changes gather in memory and reach the disk in bulk, together with a checkpoint. A start replays
+//! the log from that checkpoint.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
@@ -19,7 +19,7 @@ use crate::store::Scan;
 /// Raised whenever keys or derived values change, which makes every hub rebuild its index.
 const LAYOUT: u32 = 3;
 /// A save is due after so many changed keys, or bytes of the log, which bounds the replay after a crash.
-const UNSAVED_KEYS: usize = 4096;
+const UNSAVED_KEYS: usize = 32_768;
 const UNSAVED_BYTES: usize = 16 << 20;
 
 /// Changed keys with their new values.
@@ -29,11 +29,10 @@ pub(super) type Changes = BTreeMap<String, Option<Bytes>>;
 pub(super) struct Index {
     saved: Box<dyn Table>,
     recent: RwLock<Recent>,
-    /// What `saved` holds. Locked for the length of a save.
-    checkpoint: Mutex<Checkpoint>,
+    one_save: Mutex<()>,
 }
 
-/// What sled does not hold yet.
+/// What is not on the disk yet.
 struct Recent {
     unsaved: Changes,
     unsaved_bytes: usize,
@@ -48,29 +47,26 @@ pub(super) struct Checkpoint {
     log_id: u64,
     /// A crash between a rewrite and its save makes this differ from the log's count.
     pub(super) rewrites: u64,
-    /// All groups before this are in.
     pub(super) next_group: u64,
-    /// None from this on is, not even in part.
-    reach: u64,
 }
 
 impl Index {
     /// Opens the index and brings it up to date; rebuilds it if it does not fit the log.
     pub(super) fn open(segments: &Segments, log: &Survey) -> Result<Self> {
         let (log_id, rewrites) = (log.log_id, log.rewrites());
-        let empty = Checkpoint { layout: LAYOUT, log_id, rewrites, next_group: 0, reach: 0 };
+        let empty = Checkpoint { layout: LAYOUT, log_id, rewrites, next_group: 0 };
         let found = segments.disk.table(false).ok().and_then(|table| {
             let saved = table.get(checkpoint_key().as_str()).ok()??;
             Some((checkpoint_key().parse(&saved).ok()?, table))
         });
         if let Some((saved, _)) = &found
             && (saved.log_id == log_id || log.headers.is_empty())
-            && saved.reach > log.next_group + u64::from(!log.torn.is_empty())
+            && saved.next_group > log.next_group + u64::from(!log.torn.is_empty())
         {
             return Err(Code::Damaged
                 .error(format!(
                     "the log has lost acknowledged data: it holds {} groups, and held {}",
-                    log.next_group, saved.reach
+                    log.next_group, saved.next_group
                 ))
                 .hint(format!(
                     "Put the missing segments back. To accept the loss, delete {}.",
@@ -78,25 +74,33 @@ impl Index {
                 )));
         }
         let fits = |saved: &Checkpoint| {
-            Checkpoint { next_group: 0, reach: 0, ..*saved } == empty
-                && saved.reach <= log.next_group
+            Checkpoint { next_group: 0, ..*saved } == empty && saved.next_group <= log.next_group
         };
-        let (checkpoint, saved) = match found.filter(|(saved, _)| fits(saved)) {
-            Some(usable) => usable,
-            None => {
-                if log.next_group > 0 {
-                    tracing::info!("rebuilding the index from the log");
-                }
-                (empty, segments.disk.table(true).map_err(unreadable)?)
-            }
-        };
+        let usable = found.filter(|(saved, _)| fits(saved));
+        match usable.map(|(checkpoint, table)| Self::catch_up(table, checkpoint, segments, log)) {
+            Some(Err(error)) if error.code == Code::Io => tracing::warn!("{error}"),
+            Some(caught_up) => return caught_up,
+            None => {}
+        }
+        if log.next_group > 0 {
+            tracing::info!("building the index from the log");
+        }
+        Self::catch_up(segments.disk.table(true).map_err(unreadable)?, empty, segments, log)
+    }
+
+    fn catch_up(
+        saved: Box<dyn Table>,
+        checkpoint: Checkpoint,
+        segments: &Segments,
+        log: &Survey,
+    ) -> Result<Self> {
         let recent = Recent {
             unsaved: Changes::new(),
             unsaved_bytes: 0,
             saving: Arc::default(),
             checkpoint,
         };
-        let index = Self { saved, recent: recent.into(), checkpoint: checkpoint.into() };
+        let index = Self { saved, recent: recent.into(), one_save: Mutex::default() };
         segments.replay(log, checkpoint.next_group, |number, entries| {
             let mut staged = Staged::new(&index);
             entries.iter().try_for_each(|(extent, entry)| staged.apply(*extent, entry))?;
@@ -152,32 +156,22 @@ impl Index {
         (recent.unsaved.len() / UNSAVED_KEYS).max((recent.unsaved_bytes / UNSAVED_BYTES).min(1))
     }
 
-    /// Moves the recent changes into sled, while readers and the writer go on.
+    /// Moves the recent changes to the disk, while readers and the writer go on.
     pub(super) fn save(&self) -> Result<()> {
-        let mut saved = self.checkpoint.lock().unwrap_or_else(PoisonError::into_inner);
-        let (changes, goal) = {
+        let _alone = crate::lock(&self.one_save);
+        let changes = {
             let mut recent = self.recent_mut();
             let mut changes = std::mem::take(&mut recent.unsaved);
+            changes.extend([checkpoint_key().set(&recent.checkpoint)]);
             // What a failed save has left.
             for (key, value) in recent.saving.iter() {
                 changes.entry(key.clone()).or_insert_with(|| value.clone());
             }
             (recent.saving, recent.unsaved_bytes) = (Arc::new(changes), 0);
-            (recent.saving.clone(), recent.checkpoint)
+            recent.saving.clone()
         };
-        let reach = saved.reach.max(goal.next_group);
-        let mark = |checkpoint| {
-            let (key, value) = checkpoint_key().with(&Checkpoint { reach, ..checkpoint });
-            self.saved.put(&key, Some(&value))
-        };
-        mark(*saved)
-            .and_then(|()| {
-                changes.iter().try_for_each(|(key, value)| self.saved.put(key, value.as_ref()))
-            })
-            .and_then(|()| mark(goal))
-            .and_then(|()| self.saved.flush())
-            .map_err(unreadable)?;
-        (*saved, self.recent_mut().saving) = (Checkpoint { reach, ..goal }, Arc::default());
+        self.saved.apply(&changes).map_err(unreadable)?;
+        self.recent_mut().saving = Arc::default();
         Ok(())
     }
 

@@ -12,6 +12,7 @@ mod simulation;
 mod staged;
 #[cfg(test)]
 mod tests;
+mod tree;
 mod writer;
 
 use std::ops::Range;

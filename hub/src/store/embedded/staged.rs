@@ -12,7 +12,7 @@ use super::segments::{Extent, Position};
 use crate::keys::Key;
 use crate::store::{Scan, pointers, totals};
 
-/// Slots share a key in blocks of this many offsets, since sled's cost goes by keys.
+/// Slots share a key in blocks of this many offsets, so that a page takes few look-ups.
 const BLOCK_OFFSETS: u64 = BATCH_MESSAGES as u64;
 
 /// Where the record that ends at offset `last` is, or its trace.
@@ -108,11 +108,6 @@ impl<'a> Staged<'a> {
             Some(staged) => Vec::from(staged.unwrap_or_default()),
             None => self.index.get(&key)?.unwrap_or_default().to_vec(),
         };
-        // A replay may find it there already, and later ones too, which it puts back in turn.
-        let (slots, _) = block.as_chunks::<{ Slot::BYTES }>();
-        let earlier =
-            slots.partition_point(|known| u64::from(known[0]) < slot.last % BLOCK_OFFSETS);
-        block.truncate(earlier * Slot::BYTES);
         slot.encode(&mut block);
         self.changes.insert(key, Some(block.into()));
         Ok(())
@@ -149,7 +144,7 @@ pub(super) trait View {
 }
 
 /// The last offset of the batch with this id. The time in an id comes first, so that new keys
-/// fall together in sled, and a hash stands for the rest, so that they are short.
+/// fall together, and a hash stands for the rest, so that they are short.
 pub(super) fn id_key(topic: &Topic, author: Fingerprint, id: BatchId) -> Key<u64> {
     let mut short = Hash::of(&[&author.0, &id.0, topic.as_str().as_bytes()]).0;
     short[..6].copy_from_slice(&id.0[..6]);

@@ -51,11 +51,11 @@ async fn it_passes_the_store_suite() {
 
 #[tokio::test]
 async fn a_missing_or_garbled_index_is_rebuilt() {
-    for garbled in [false, true] {
+    for garbled in [None, Some("current"), Some("tables/0")] {
         let (dir, _) = filled().await;
-        match garbled {
-            true => fs::write(dir.path().join("index/db"), [0xa5; 5000]).unwrap(),
-            false => fs::remove_dir_all(dir.path().join("index")).unwrap(),
+        match garbled.map(|name| dir.path().join("index").join(name)) {
+            Some(file) => fs::write(&file, vec![0xa5; fs::read(&file).unwrap().len()]).unwrap(),
+            None => fs::remove_dir_all(dir.path().join("index")).unwrap(),
         }
         let store = open(&dir).unwrap();
         store.commit(post("t", 3, &["body-03"])).await.unwrap();
@@ -106,12 +106,13 @@ async fn a_newer_format_is_refused() {
 #[tokio::test]
 async fn an_index_that_missed_a_rewrite_is_rebuilt() {
     let (dir, segments) = filled().await;
+    let (index, earlier) = (dir.path().join("index"), dir.path().join("earlier"));
+    fs::rename(&index, &earlier).unwrap();
     let (store, mut expected) = (open(&dir).unwrap(), names(COUNT));
-    let index = fs::read(dir.path().join("index/db")).unwrap();
     store.erase(&"t".parse().unwrap(), 1).await.unwrap();
     store.close().await;
     drop(store);
-    fs::write(dir.path().join("index/db"), index).unwrap();
+    fs::remove_dir_all(&index).and_then(|()| fs::rename(earlier, index)).unwrap();
     expected[1].clear();
     assert_eq!(bodies(&open(&dir).unwrap(), "t").await, expected);
     assert!(!String::from_utf8_lossy(&fs::read(&segments[0]).unwrap()).contains("body-01"));

@@ -19,7 +19,7 @@ use crate::store::{Commit, Original, Outcome, Tally, sequence};
 /// A group takes no more commits once it is this large, which bounds their wait.
 const GROUP_BYTES: usize = 2 << 20;
 /// With so many saves of the index waiting, the writer waits too, which bounds memory.
-const MOST_BACKLOG: usize = 16;
+const MOST_BACKLOG: usize = 4;
 
 pub(super) enum Job {
     Commit(Box<Commit>, Reply<Outcome>),

@@ -11,6 +11,7 @@ use rand::{Rng, SeedableRng};
 use crate::lock;
 use crate::store::Scan;
 use crate::store::embedded::disk::{Disk, DiskFile, Mode, Table};
+use crate::store::embedded::index::Changes;
 
 /// What a power cut keeps or drops as one. It is far smaller than a real sector, to tear more.
 const SECTOR: usize = 64;
@@ -42,8 +43,7 @@ pub(super) struct State {
     /// Each is a change of the folder that happens whole or not at all.
     unsynced_names: Vec<Vec<(String, Option<usize>)>>,
     table: BTreeMap<String, Bytes>,
-    /// What each change of the table replaced.
-    undo: Vec<(String, Option<Bytes>)>,
+    earlier_tables: Vec<BTreeMap<String, Bytes>>,
 }
 
 #[derive(Default)]
@@ -83,7 +83,7 @@ impl Simulated {
             durable_names: BTreeMap::new(),
             unsynced_names: Vec::new(),
             table: BTreeMap::new(),
-            undo: Vec::new(),
+            earlier_tables: Vec::new(),
         })))
     }
 
@@ -121,8 +121,10 @@ impl State {
             set(&mut self.durable_names, name, file);
         }
         self.names.clone_from(&self.durable_names);
-        for (key, value) in self.undo.drain(random.random_range(0..=self.undo.len())..).rev() {
-            set(&mut self.table, key, value);
+        if let Some(earlier) =
+            self.earlier_tables.drain(random.random_range(0..=self.earlier_tables.len())..).next()
+        {
+            self.table = earlier;
         }
     }
 
@@ -206,7 +208,7 @@ impl Disk for Simulated {
     fn table(&self, anew: bool) -> io::Result<Box<dyn Table>> {
         if anew {
             let mut state = self.change()?;
-            (state.table, state.undo) = Default::default();
+            (state.table, state.earlier_tables) = Default::default();
         }
         Ok(Box::new(self.clone()))
     }
@@ -228,18 +230,12 @@ impl Table for Simulated {
         Box::new(found.into_iter())
     }
 
-    fn put(&self, key: &str, value: Option<&Bytes>) -> io::Result<()> {
-        // Few keys take a step, or the faults would seldom hit anything else.
-        let takes_step = self.state().halted || self.state().random.random_ratio(1, 16);
-        let mut state = if takes_step { self.change()? } else { self.state() };
-        let before = state.table.get(key).cloned();
-        state.undo.push((key.to_owned(), before));
-        set(&mut state.table, key.to_owned(), value.cloned());
+    fn apply(&self, changes: &Changes) -> io::Result<()> {
+        let mut state = self.change()?;
+        let before = state.table.clone();
+        state.earlier_tables.push(before);
+        changes.iter().for_each(|(key, value)| set(&mut state.table, key.clone(), value.clone()));
         Ok(())
-    }
-
-    fn flush(&self) -> io::Result<()> {
-        self.change().map(drop)
     }
 }
 
