@@ -1,6 +1,7 @@
 # docker compose up -d                   a hub
 # docker compose exec hub termlink hub invite
 # docker compose --profile demo up       also two agents that join and talk
+# docker compose --profile cluster up -d hub1 hub2     two hubs on PostgreSQL; set POSTGRES_PASSWORD
 
 x-termlink: &termlink
   image: ${TERMLINK_IMAGE:-termlink}
@@ -17,6 +18,19 @@ x-demo-agent: &demo-agent
   depends_on:
     invite:
       condition: service_completed_successfully
+
+x-cluster-hub: &cluster-hub
+  <<: *termlink
+  profiles: [cluster]
+  restart: unless-stopped
+  depends_on:
+    postgres:
+      condition: service_healthy
+
+x-cluster-store: &cluster-store
+  # The database has no published port, so its traffic stays on this machine.
+  TERMLINK_STORE: postgres://termlink@postgres/termlink?sslmode=disable
+  PGPASSWORD: ${POSTGRES_PASSWORD:-}
 
 services:
   hub:
@@ -69,7 +83,44 @@ services:
           --message "[T-1429] the parser is yours"; do sleep 1; done
         exec termlink register --name planner
 
+  postgres:
+    image: ${POSTGRES_IMAGE:-postgres:17}
+    profiles: [cluster]
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: termlink
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-}
+    volumes:
+      - postgres:/var/lib/postgresql/data
+    healthcheck:
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=termlink]
+      interval: 2s
+      retries: 30
+
+  hub1:
+    <<: *cluster-hub
+    environment:
+      <<: *cluster-store
+      TERMLINK_ADVERTISE: ${TERMLINK_ADVERTISE_1:-localhost:9101}
+    ports:
+      - ${TERMLINK_PUBLISH_1:-9101}:9100
+    volumes:
+      - hub1:/data
+
+  hub2:
+    <<: *cluster-hub
+    environment:
+      <<: *cluster-store
+      TERMLINK_ADVERTISE: ${TERMLINK_ADVERTISE_2:-localhost:9102}
+    ports:
+      - ${TERMLINK_PUBLISH_2:-9102}:9100
+    volumes:
+      - hub2:/data
+
 volumes:
+  postgres:
+  hub1:
+  hub2:
   hub:
   invite:
   desk:

@@ -85,6 +85,17 @@ pub(crate) fn unreadable(path: &Path, cause: &io::Error) -> Error {
     Code::Invalid.error(format!("cannot read {}: {cause}", path.display())).hint("Check the path.")
 }
 
+/// A password or token: the first line of a file.
+pub(crate) fn secret(path: &Path) -> Result<String> {
+    let text = std::fs::read_to_string(path).map_err(|error| unreadable(path, &error))?;
+    let line = text.trim_start_matches('\u{feff}').lines().find(|line| !line.trim().is_empty());
+    line.map(String::from).ok_or_else(|| {
+        Code::Invalid
+            .error(format!("{} is empty", path.display()))
+            .hint("Put the secret on its first line.")
+    })
+}
+
 pub(crate) fn too_long() -> Error {
     Code::OverLimit
         .error(format!("the message is over the limit of 1 MiB ({BODY_BYTES} bytes)"))

@@ -75,7 +75,7 @@ fn an_export_needs_a_trusted_key_and_survives_an_editor() {
 
 #[test]
 fn a_redacted_secret_leaves_the_disk_and_the_rest_verifies() {
-    let mut team = Team::new();
+    let mut team = Team::embedded();
     let laptop = team.join("laptop");
     laptop.json("channel create t --private --as bob");
     laptop

@@ -6,7 +6,7 @@ use crate::support::{Host, Team, assert_has, each, eventually, socket, start_hub
 
 #[test]
 fn a_live_backup_restores_on_another_machine_and_clients_say_so() {
-    let mut team = Team::new();
+    let mut team = Team::embedded();
     let laptop = team.join("laptop");
     let bob = laptop.register("bob");
     team.desk.write("file", "attached");
@@ -46,7 +46,7 @@ fn a_live_backup_restores_on_another_machine_and_clients_say_so() {
 
 #[test]
 fn a_damaged_or_newer_backup_is_refused_and_nothing_is_touched() {
-    let mut team = Team::new();
+    let mut team = Team::embedded();
     for body in ["needle", "last"] {
         team.desk.json(&format!("channel post agent-chat-arc --payload {body}"));
     }
@@ -83,7 +83,7 @@ fn a_damaged_or_newer_backup_is_refused_and_nothing_is_touched() {
 
 #[test]
 fn a_salvage_saves_all_that_is_readable_and_names_the_rest() {
-    let mut team = Team::new();
+    let mut team = Team::embedded();
     for body in ["before", "needle", "after", "last"] {
         team.desk.json(&format!("channel post agent-chat-arc --payload {body}"));
     }
@@ -140,7 +140,7 @@ fn data_of_format_1_opens_whole() {
 
 #[test]
 fn a_salvage_needs_no_header_and_no_lost_value_to_keep_the_messages() {
-    let mut team = Team::new();
+    let mut team = Team::embedded();
     let laptop = team.join("laptop");
     laptop.json("channel create log --retention messages:1");
     laptop.json("channel set log --retention forever");

@@ -8,10 +8,28 @@ use crate::support::{Host, Run, assert_has, each, eventually, free_port, text};
 
 struct Project {
     name: String,
-    port: u16,
+    profile: &'static str,
+    /// Where the hubs are published.
+    ports: [u16; 2],
 }
 
 impl Project {
+    /// The first builds the image.
+    fn new(profile: &'static str) -> Self {
+        static BUILT: std::sync::Once = std::sync::Once::new();
+        let project = Self {
+            name: format!("termlink-{profile}-{}", std::process::id()),
+            profile,
+            ports: [free_port(), free_port()],
+        };
+        BUILT.call_once(|| drop(project.compose("build hub").ok()));
+        project
+    }
+
+    fn address(&self, hub: usize) -> String {
+        format!("127.0.0.1:{}", self.ports[hub])
+    }
+
     fn compose(&self, line: &str) -> Run {
         let plugin =
             Command::new("docker").args(["compose", "version"]).output().unwrap().status.success();
@@ -20,10 +38,15 @@ impl Project {
             "--project-name",
             &self.name,
             "--profile",
-            "demo",
+            self.profile,
         ]);
         command
-            .env("TERMLINK_PUBLISH", format!("127.0.0.1:{}", self.port))
+            .env("TERMLINK_PUBLISH", self.address(0))
+            .envs((0..2).flat_map(|hub| {
+                ["PUBLISH", "ADVERTISE"]
+                    .map(|what| (format!("TERMLINK_{what}_{}", hub + 1), self.address(hub)))
+            }))
+            .env("POSTGRES_PASSWORD", &self.name)
             .env("TERMLINK_IMAGE", "termlink-test");
         Run::of(
             command.args(shlex::split(line).unwrap()).current_dir(env!("CARGO_MANIFEST_DIR")),
@@ -53,9 +76,7 @@ fn termlink(container: &str, line: &str) -> Run {
 #[test]
 #[ignore = "needs Docker, and base images: pulled, or named by BUILD_IMAGE and RUNTIME_IMAGE"]
 fn containers_talk_through_a_cut_and_a_restart() {
-    let project =
-        Project { name: format!("termlink-test-{}", std::process::id()), port: free_port() };
-    project.compose("build hub").ok();
+    let project = Project::new("demo");
     assert_eq!(
         docker("run --rm termlink-test find /data /invite -mindepth 1").ok(),
         "",
@@ -104,6 +125,23 @@ fn containers_talk_through_a_cut_and_a_restart() {
     termlink(&desk, &format!("channel info {topic} --verify")).json();
 
     let (outside, invite) = (Host::new(), text(&termlink(&hub, "hub invite").json()["invite"]));
-    outside.json(&format!("join {invite} --url 127.0.0.1:{}", project.port));
+    outside.json(&format!("join {invite} --url {}", project.address(0)));
     assert_has(&outside.run("discover --all").ok(), "planner@laptop");
+}
+
+#[test]
+#[ignore = "needs Docker, and images: pulled, or named by BUILD_IMAGE, RUNTIME_IMAGE and POSTGRES_IMAGE"]
+fn the_cluster_profile_outlives_one_of_its_hubs() {
+    let project = Project::new("cluster");
+    project.compose("up --detach hub1 hub2").ok();
+    let (hubs, outside) = (["hub1", "hub2"].map(|service| project.container(service)), Host::new());
+    eventually("both serve", || hubs.iter().all(|hub| termlink(hub, "hub status").status == 0));
+    outside.json(&format!("join {}", text(&termlink(&hubs[0], "hub invite").json()["invite"])));
+    outside.json("channel post agent-chat-arc --payload before");
+    docker(&format!("kill {}", hubs[0])).ok();
+    outside.json("channel post agent-chat-arc --payload after");
+    assert_eq!(
+        each(&outside.stream("channel subscribe agent-chat-arc"), "payload"),
+        json!(["before", "after"])
+    );
 }

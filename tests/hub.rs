@@ -71,7 +71,7 @@ fn detach_status_and_stop() {
 
 #[test]
 fn a_hub_whose_key_is_gone_does_not_make_another() {
-    let mut team = Team::new();
+    let mut team = Team::embedded();
     team.hub.kill();
     std::fs::remove_file(team.desk.home().join("hub/hub.key")).unwrap();
     assert_has(&team.desk.fails("hub start --listen 127.0.0.1:0", 1, "damaged"), "hub.key");

@@ -118,7 +118,7 @@ fn another_hub_at_the_address_is_refused_and_a_moved_one_is_found() {
 
 #[test]
 fn a_tail_notices_when_history_is_replaced() {
-    let mut team = Team::new();
+    let mut team = Team::embedded();
     let proxy = Proxy::to(&team.address);
     let laptop = team.join_at("laptop", &proxy.address);
     let segment = team.desk.home().join("hub/log/0000000000.seg");

@@ -7,10 +7,13 @@ mod audit;
 mod backup;
 mod certificates;
 mod channels;
+mod cluster;
 mod codex;
 mod contact;
 mod docker;
 mod durability;
+#[cfg(target_os = "linux")]
+mod failover;
 mod hooks;
 mod hub;
 mod inbox;

@@ -117,7 +117,7 @@ fn it_serves_only_the_keys_that_it_pinned() {
 
 #[test]
 fn a_job_that_the_hub_offers_again_is_not_run_again() {
-    let mut team = Team::new();
+    let mut team = Team::embedded();
     let server = team.join("server");
     drop(worker(&server, "--name w --allow @desk -- true"));
     let id = start(&team.desk, "w --task once --allow-offline");

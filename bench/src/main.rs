@@ -4,6 +4,7 @@
 #![expect(clippy::print_stdout, reason = "its output is its job")]
 
 mod chart;
+mod cluster;
 mod compare;
 #[path = "../../cli/load/mod.rs"]
 mod load;
@@ -38,12 +39,21 @@ enum Command {
     },
     /// Measure memory, disk, start-up and look-ups on large hubs (Linux only)
     Scale,
+    /// Compare hubs on PostgreSQL with plain inserts; psql and pgbench must be on the PATH
+    Cluster {
+        /// A scratch database
+        url: String,
+        /// How often each is run
+        #[arg(long, default_value = "5")]
+        rounds: usize,
+    },
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
     match Command::parse() {
         Command::Compare { rounds, only, chart } => compare::run(rounds.max(1), &only, chart).await,
+        Command::Cluster { url, rounds } => cluster::run(rounds.max(1), &url).await,
         Command::Scale => scale::run().await,
     }
 }

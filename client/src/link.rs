@@ -60,7 +60,7 @@ impl Link {
                     if turn > 0 {
                         sleep(STAGGER * turn).await;
                     }
-                    Self::open_at(hub, endpoint, key).await
+                    Self::open_at(hub, endpoint, key, endpoints.len() > 1).await
                 };
                 let silent = |_| unreachable(endpoint, "it did not answer in time");
                 timeout_at(deadline, attempt).await.map_err(silent)?
@@ -102,7 +102,12 @@ impl Link {
         }
     }
 
-    async fn open_at(hub: &PublicKey, endpoint: &Endpoint, key: &SecretKey) -> Result<Self> {
+    async fn open_at(
+        hub: &PublicKey,
+        endpoint: &Endpoint,
+        key: &SecretKey,
+        has_others: bool,
+    ) -> Result<Self> {
         let failed = |error: io::Error| unreachable(endpoint, error);
         let tcp =
             TcpStream::connect((endpoint.host(), endpoint.port())).await.map_err(|error| {
@@ -113,6 +118,9 @@ impl Link {
                 }
             })?;
         tcp.set_nodelay(true).map_err(failed)?;
+        if has_others {
+            give_up_early(&tcp).map_err(failed)?;
+        }
         let name = ServerName::try_from(endpoint.host().to_owned())
             .or_else(|_| tcp.peer_addr().map(|peer| peer.ip().into()))
             .map_err(failed)?;
@@ -160,7 +168,11 @@ impl Link {
         };
 
         let first = receive(&mut socket).await.map_err(|error| unreachable(endpoint, error))?;
-        let greeting: Greeting = first.open::<Reply>()?.0.outcome()?;
+        let greeting: Greeting =
+            first.open::<Reply>()?.0.outcome().map_err(|error| match error.code {
+                Code::HubUnreachable => error.context(endpoint),
+                _ => error,
+            })?;
         if greeting.protocol != VERSION {
             let message = format!(
                 "the hub speaks protocol {}, and this program {VERSION}",
@@ -201,6 +213,17 @@ pub(crate) fn cut_off(error: tungstenite::Error) -> Error {
 
 pub(crate) fn broken(cause: impl Display) -> Error {
     Code::HubUnreachable.error(format!("the connection to the hub broke: {cause}"))
+}
+
+/// Has the system end the connection 3 s after the hub's machine falls silent, so that another
+/// address gets its turn. A hub that is only slow still answers the system's probes.
+fn give_up_early(tcp: &TcpStream) -> io::Result<()> {
+    let (socket, second) = (socket2::SockRef::from(tcp), Duration::from_secs(1));
+    #[cfg(target_os = "linux")]
+    socket.set_tcp_user_timeout(Some(3 * second))?;
+    socket.set_tcp_keepalive(
+        &socket2::TcpKeepalive::new().with_time(second).with_interval(second).with_retries(2),
+    )
 }
 
 /// A sandbox either forbids the call, or gives the process an empty network of its own.

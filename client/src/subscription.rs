@@ -151,6 +151,8 @@ impl Client {
     }
 }
 
+type Fetching = AbortOnDropHandle<Result<(Page, Bytes)>>;
+
 struct Cursor {
     client: Client,
     /// The request for the next page.
@@ -161,7 +163,7 @@ struct Cursor {
     placed: bool,
     missed: Arc<AtomicU64>,
     /// The request that was made while the last page was checked, with its offset.
-    ahead: Option<(u64, AbortOnDropHandle<Result<(Page, Bytes)>>)>,
+    ahead: Option<(u64, Fetching)>,
     done: bool,
 }
 

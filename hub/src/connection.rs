@@ -13,7 +13,7 @@ use axum::extract::State;
 use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
 use axum::http::HeaderMap;
 use axum::response::{IntoResponse, Response};
-use futures_util::future::{AbortHandle, BoxFuture, abortable};
+use futures_util::future::{AbortHandle, Aborted, BoxFuture, abortable};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, Sink, SinkExt, Stream, StreamExt};
 use serde::Deserialize;
@@ -47,7 +47,7 @@ pub(crate) async fn upgrade(
         Ok(key) => key,
         Err(error) => return (proof, refusal(&error)).into_response(),
     };
-    let identity = hub.authenticate(key).await;
+    let identity = hub.ready().await.and(hub.authenticate(key).await);
     let limit = if matches!(identity, Ok(Some(_))) {
         hub.options.limits.frame
     } else {
@@ -108,7 +108,7 @@ async fn converse(
         biased;
         reason = caller.hub.dismissal(&caller.me) => Err(reason),
         () = silence(link) => Ok(()),
-        _ = finish_requests(sink, to_finish) => Ok(()),
+        outage = finish_requests(sink, to_finish) => outage.map_or(Ok(()), Err),
         ended = begin_requests(stream, &caller, &budget, begun) => ended,
     }
 }
@@ -156,10 +156,13 @@ async fn begin_requests<'a>(
 }
 
 /// Requests make progress only here, so a client that stops reading stops costing memory.
+///
+/// If the store is out of reach, that ends the connection: the client then sends all that is
+/// unanswered again, in order, to whichever hub it reaches.
 async fn finish_requests(
     mut sink: impl Sink<Message> + Unpin,
     mut begun: mpsc::Receiver<Begun<'_>>,
-) -> Option<()> {
+) -> Option<Error> {
     let mut open = FuturesUnordered::new();
     let mut handles = HashMap::<u64, AbortHandle>::new();
     let mut heartbeat = interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);
@@ -171,9 +174,13 @@ async fn finish_requests(
                 let mut ready = Some(first);
                 while let Some((id, finished)) = ready {
                     handles.remove(&id);
-                    if let Ok(reply) = finished {
-                        let frame = Result::unwrap_or_else(reply, |error| refuse(id, error));
-                        sink.feed(message(frame)).await.ok()?;
+                    match finished {
+                        Ok(Err(outage @ Error { code: Code::HubUnreachable, .. })) => return Some(outage),
+                        Ok(reply) => {
+                            let frame = Result::unwrap_or_else(reply, |error| refuse(id, error));
+                            sink.feed(message(frame)).await.ok()?;
+                        }
+                        Err(Aborted) => {}
                     }
                     ready = open.next().now_or_never().flatten();
                 }

@@ -1,22 +1,22 @@
-//! A hub's directory: the lock that keeps a second hub out, and the hub's permanent key.
+//! A hub's directory: the lock that keeps a second hub out.
 
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 
-use termlink_protocol::{Code, Hash, Result, SecretKey};
+use termlink_protocol::{Code, Result};
 
+use crate::Credentials;
 use crate::files::{self, IoContext};
 
 /// A directory that this process alone uses, until this is dropped.
 #[derive(Debug)]
 pub struct DataDir {
     path: PathBuf,
-    key: SecretKey,
     _lock: File,
 }
 
 impl DataDir {
-    /// Locks `path`, making it and the hub's key the first time.
+    /// Locks `path`, making it the first time.
     pub fn lock(path: &Path) -> Result<Self> {
         files::make_dir(path)?;
         let lock_path = path.join("lock");
@@ -32,13 +32,7 @@ impl DataDir {
                     ));
             }
         }
-        // A log's own key must never be replaced by a new one.
-        if !path.join("log").exists() {
-            files::read_or_make(&path.join(KEY_FILE), || {
-                Ok(format!("{}\n", Hash(rand::random())))
-            })?;
-        }
-        Ok(Self { path: path.to_owned(), key: read_key(path)?, _lock: lock })
+        Ok(Self { path: path.to_owned(), _lock: lock })
     }
 
     /// Where it is.
@@ -46,20 +40,8 @@ impl DataDir {
         &self.path
     }
 
-    /// The hub's permanent key.
-    pub fn key(&self) -> &SecretKey {
-        &self.key
+    /// The credentials of the hub whose log is here, made if there is no log yet.
+    pub fn credentials(&self) -> Result<Credentials> {
+        Credentials::in_dir(&self.path)
     }
 }
-
-pub(crate) fn read_key(dir: &Path) -> Result<SecretKey> {
-    let path = dir.join(KEY_FILE);
-    let seed = std::fs::read_to_string(&path).ok().and_then(|text| text.trim().parse().ok());
-    seed.map(|Hash(seed)| SecretKey::from_seed(&seed)).ok_or_else(|| {
-        Code::Damaged
-            .error(format!("{} is missing, or is not 64 hex digits", path.display()))
-            .hint("Put it back from a copy: every host has pinned this key.")
-    })
-}
-
-const KEY_FILE: &str = "hub.key";

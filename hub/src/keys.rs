@@ -14,15 +14,36 @@ use termlink_protocol::{
     TopicId,
 };
 
+use crate::Credentials;
 use crate::access::TopicRecord;
 use crate::handlers::Upload;
 use crate::job::JobRecord;
 use crate::mailbox::{Letter, Mailbox, Stamps};
+use crate::node::Pulse;
+use crate::presence::Session;
 use crate::roster::InviteRecord;
 use crate::store::Scan;
 
 pub(crate) fn epoch() -> Key<String> {
     Key::new("epoch".to_owned())
+}
+
+/// Only in a store that hubs share.
+pub(crate) fn credentials() -> Key<Credentials> {
+    Key::new("credentials".to_owned())
+}
+
+/// The start of the keys that need not outlast the hubs that wrote them.
+pub(crate) const LIVE: &str = "live/";
+
+/// By id: the running hubs.
+pub(crate) fn nodes() -> Folder<Pulse> {
+    Folder::new(format!("{LIVE}node/"))
+}
+
+/// By agent.
+pub(crate) fn sessions() -> Folder<Session> {
+    Folder::new(format!("{LIVE}session/"))
 }
 
 /// Set in a log that a salvage has made.

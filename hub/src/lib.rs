@@ -7,7 +7,7 @@
 //! let data = DataDir::lock("/var/lib/termlink/hub".as_ref())?;
 //! let listener = tokio::net::TcpListener::bind("127.0.0.1:9100").await?;
 //! let options = Options::new(vec![listener.local_addr()?.into()]);
-//! let hub = Hub::new(&data, Embedded::open(data.path())?, options).await?;
+//! let hub = Hub::new(&data.credentials()?, Embedded::open(data.path())?, options).await?;
 //! hub.serve(listener, std::future::pending()).await;
 //! # Ok(())
 //! # }
@@ -15,6 +15,7 @@
 
 mod access;
 mod connection;
+mod credentials;
 mod data_dir;
 mod files;
 mod handlers;
@@ -23,6 +24,7 @@ mod keys;
 mod limits;
 mod mailbox;
 pub mod maintenance;
+mod node;
 mod presence;
 mod roster;
 mod server;
@@ -36,6 +38,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
 
+pub use credentials::Credentials;
 pub use data_dir::DataDir;
 pub use limits::Limits;
 use termlink_protocol::api::TopicSettings;
@@ -46,7 +49,7 @@ use termlink_protocol::{
 use crate::access::TopicRecord;
 use crate::handlers::Sweep;
 use crate::limits::Usage;
-use crate::presence::Sessions;
+use crate::node::Node;
 use crate::store::Store;
 use crate::tls::Tls;
 
@@ -61,7 +64,7 @@ pub struct Hub {
     options: Options,
     tls: Tls,
     store: Box<dyn Store>,
-    sessions: Sessions,
+    node: Node,
     sweep: Sweep,
     usage: Usage,
 }
@@ -86,35 +89,41 @@ impl Options {
 }
 
 impl Hub {
-    /// Loads the hub's key and certificate, and gives a new store its first contents.
+    /// Makes the hub's certificate, and gives a new store its first contents.
     pub async fn new(
-        data: &DataDir,
+        credentials: &Credentials,
         store: impl Store + 'static,
         options: Options,
     ) -> Result<Arc<Self>> {
-        let secret = data.key().clone();
+        let secret = credentials.key();
         let mut hub = Self {
             key: secret.public(),
             secret,
             epoch: String::new(),
-            tls: Tls::new(data, &options)?,
+            tls: Tls::new(credentials, &options)?,
             sweep: Sweep::default(),
             usage: Usage::new(&options.limits),
             options,
             store: Box::new(store),
-            sessions: Sessions::new(),
+            node: Node::new(),
         };
         hub.epoch = hub.found().await?;
         if hub.authenticate(hub.key).await?.is_none() {
             return Err(Code::Damaged
-                .error(format!("the key in {} is not the key of its log", data.path().display()))
-                .hint("Put back the key file that belongs with this log."));
+                .error("the hub's key is not the key of its log")
+                .hint("Put back the hub.key that belongs with this log."));
         }
+        hub.beat().await?;
         // A full disk must not keep the hub from serving reads.
         if let Err(error) = hub.finish_erasures().await {
             tracing::warn!("a redacted body is still on the disk; redact it again: {error}");
         }
         Ok(Arc::new(hub))
+    }
+
+    /// The key that hosts pin.
+    pub fn key(&self) -> PublicKey {
+        self.key
     }
 
     /// Enrols `key` as an admin host under `name`, or a variant that is free. A key that is
@@ -151,7 +160,11 @@ impl Hub {
                 certificate: None,
                 admin: false,
             };
-            change.enrol(&itself, None).await?;
+            match change.enrol(&itself, None).await {
+                // Another hub has just done all this.
+                Err(_) if self.get(&keys::epoch()).await?.is_some() => continue,
+                other => other?,
+            }
             for (name, description, private) in [
                 (Topic::lobby(), "Where all agents of this hub meet", false),
                 (Topic::audit(), "What admins have done, and who has joined", true),

@@ -1,143 +1,180 @@
-//! Who is online. It lives in memory: a session is a held connection, and ends with it.
+//! Who is online. A session is one or more held connections, on any hub of a cluster.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use termlink_protocol::api::{Activity, Anchor};
 use termlink_protocol::limits::RETURN_GRACE;
-use termlink_protocol::{Fingerprint, Result};
-use tokio::time::Instant;
+use termlink_protocol::{Fingerprint, Millis, Result};
+use tokio::time::{Instant, timeout_at};
 
-use crate::store::{Commit, Signals, Watch};
-use crate::{Hub, keys, lock};
+use crate::store::Watch;
+use crate::{Hub, keys, now};
 
-pub(crate) struct Sessions {
-    pub(crate) started: Instant,
-    agents: Mutex<HashMap<Fingerprint, State>>,
-    signals: Signals,
+/// An agent's present or last session.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Session {
+    anchor: Anchor,
+    activity: Activity,
+    /// None once it is over.
+    pub(crate) seats: BTreeSet<Place>,
+    /// When a seat was last given up.
+    left: Millis,
 }
 
-enum State {
-    Online { anchor: Anchor, connections: usize, activity: Activity },
-    Left(Instant),
-}
+/// A hub's term, and a connection there.
+type Place = (u64, u64);
 
-impl Sessions {
-    pub(crate) fn new() -> Self {
-        Self { started: Instant::now(), agents: Mutex::default(), signals: Signals::default() }
-    }
-
+impl Hub {
     /// What an agent is doing; none if it is offline.
-    pub(crate) fn activity(&self, agent: Fingerprint) -> Option<Activity> {
-        match lock(&self.agents).get(&agent)? {
-            State::Online { activity, .. } => Some(*activity),
-            State::Left(_) => None,
+    pub(crate) async fn activity(&self, agent: Fingerprint) -> Result<Option<Activity>> {
+        let session = self.get(&keys::sessions().at(agent)).await?;
+        Ok(session.filter(|session| !session.seats.is_empty()).map(|session| session.activity))
+    }
+
+    pub(crate) async fn is_online(&self, agent: Fingerprint) -> Result<bool> {
+        Ok(self.activity(agent).await?.is_some())
+    }
+
+    pub(crate) async fn online(&self) -> Result<BTreeSet<Fingerprint>> {
+        let sessions = self.entries(keys::sessions()).await?.into_iter();
+        sessions
+            .filter(|(_, session)| !session.seats.is_empty())
+            .map(|(agent, _)| agent.parse())
+            .collect()
+    }
+
+    pub(crate) async fn report(&self, agent: Fingerprint, activity: Activity) -> Result<()> {
+        loop {
+            let mut change = self.transaction();
+            let session = change.get(&keys::sessions().at(agent)).await?;
+            let Some(session) =
+                session.filter(|it| it.activity != activity && !it.seats.is_empty())
+            else {
+                return Ok(());
+            };
+            change.put(keys::sessions().at(agent), &Session { activity, ..session });
+            if change.commit().await? {
+                return Ok(());
+            }
         }
     }
 
-    pub(crate) fn report(&self, agent: Fingerprint, now_doing: Activity) {
-        if let Some(State::Online { activity, .. }) = lock(&self.agents).get_mut(&agent) {
-            *activity = now_doing;
-        }
-    }
-
-    pub(crate) fn is_online(&self, agent: Fingerprint) -> bool {
-        self.activity(agent).is_some()
+    /// For how long an agent has had no session, while it could have connected to this hub.
+    pub(crate) async fn absence(&self, agent: Fingerprint) -> Result<Duration> {
+        let gone = match self.get(&keys::sessions().at(agent)).await? {
+            Some(session) if session.seats.is_empty() => now().saturating_sub(session.left),
+            Some(_) => 0,
+            None => Millis::MAX,
+        };
+        Ok(Duration::from_millis(gone).min(self.node.term().since.elapsed()))
     }
 
     /// Whether an agent is offline, and not merely yet to reconnect to a hub that has just started.
-    pub(crate) fn is_surely_offline(&self, agent: Fingerprint) -> bool {
-        match lock(&self.agents).get(&agent) {
-            Some(state) => matches!(state, State::Left(_)),
-            None => self.started.elapsed() > RETURN_GRACE,
+    pub(crate) async fn is_surely_offline(&self, agent: Fingerprint) -> Result<bool> {
+        let session = self.get(&keys::sessions().at(agent)).await?;
+        Ok(session.map_or_else(
+            || self.node.term().since.elapsed() > RETURN_GRACE,
+            |it| it.seats.is_empty(),
+        ))
+    }
+
+    /// Waits for as long as an offline agent may just be reconnecting, and says whether it is online.
+    pub(crate) async fn await_return(&self, agent: Fingerprint) -> Result<bool> {
+        let mut watch = self.watch_session(agent);
+        let deadline = Instant::now() + RETURN_GRACE.saturating_sub(self.absence(agent).await?);
+        while !self.is_online(agent).await? {
+            if timeout_at(deadline, watch.changed()).await.is_err() {
+                return Ok(false);
+            }
         }
+        Ok(true)
     }
 
-    /// For how long an agent has had no session, as far as this run of the hub knows.
-    pub(crate) fn absence(&self, agent: Fingerprint) -> Duration {
-        match lock(&self.agents).get(&agent) {
-            Some(State::Online { .. }) => Duration::ZERO,
-            Some(State::Left(at)) => at.elapsed(),
-            None => self.started.elapsed(),
+    pub(crate) fn watch_session(&self, agent: Fingerprint) -> Watch {
+        self.store.watch(&[keys::sessions().at(agent).as_str()])
+    }
+
+    pub(crate) async fn vacate(&self, agent: Fingerprint, seat: Place) -> Result<()> {
+        loop {
+            let mut change = self.transaction();
+            let Some(mut session) = change.get(&keys::sessions().at(agent)).await? else {
+                return Ok(());
+            };
+            // The session may have been taken over, and is then no longer this seat's to end.
+            if !session.seats.remove(&seat) {
+                return Ok(());
+            }
+            session.left = now();
+            change.put(keys::sessions().at(agent), &session);
+            if change.commit().await? {
+                let mut change = self.transaction();
+                change.put(keys::last_seen(agent), &session.left);
+                return change.commit().await.map(drop);
+            }
         }
-    }
-
-    pub(crate) fn count(&self) -> usize {
-        lock(&self.agents).values().filter(|state| matches!(state, State::Online { .. })).count()
-    }
-
-    /// Until when an offline agent may just be reconnecting.
-    pub(crate) fn expected_until(&self, agent: Fingerprint) -> Instant {
-        match lock(&self.agents).get(&agent) {
-            Some(State::Left(at)) => *at + RETURN_GRACE,
-            _ => self.started + RETURN_GRACE,
-        }
-    }
-
-    pub(crate) fn watch(&self, agent: Fingerprint) -> Watch {
-        self.signals.watch(&[&agent.to_string()])
-    }
-
-    fn changed(&self, agent: Fingerprint) {
-        self.signals.raise([agent.to_string().as_str()]);
     }
 }
 
-/// One connection's share of a session.
+/// One connection's share of a session, which it gives up when it is dropped.
 pub(crate) struct Seat {
     hub: Arc<Hub>,
     agent: Fingerprint,
-    anchor: Anchor,
+    place: Place,
     /// Whether another connection already held the session.
     pub(crate) shared: bool,
 }
 
 impl Seat {
-    /// Begins or joins the agent's session; fails with the other anchor that holds it.
-    pub(crate) fn take(
+    /// Begins or joins the agent's session; or else gives the other anchor that holds it.
+    pub(crate) async fn take(
         hub: &Arc<Hub>,
         agent: Fingerprint,
         mine: &Anchor,
         take_over: bool,
-    ) -> Result<Self, Anchor> {
-        let mut agents = lock(&hub.sessions.agents);
-        let shared = match agents.get_mut(&agent) {
-            Some(State::Online { anchor, connections, .. }) if anchor != mine && take_over => {
-                (*anchor, *connections) = (mine.clone(), 1);
-                true
-            }
-            Some(State::Online { anchor, .. }) if anchor != mine => return Err(anchor.clone()),
-            Some(State::Online { connections, .. }) => {
-                *connections += 1;
-                true
-            }
-            _ => {
-                let (anchor, activity) = (mine.clone(), Activity::Unknown);
-                agents.insert(agent, State::Online { anchor, connections: 1, activity });
-                false
-            }
+    ) -> Result<Result<Self, Anchor>> {
+        // Made first, so that it is given up even if this is dropped in mid-commit.
+        let mut seat = Self {
+            hub: hub.clone(),
+            agent,
+            place: (hub.node.term().id, rand::random()),
+            shared: false,
         };
-        hub.sessions.changed(agent);
-        Ok(Self { hub: hub.clone(), agent, anchor: mine.clone(), shared })
+        loop {
+            let mut change = hub.transaction();
+            let held =
+                change.get(&keys::sessions().at(agent)).await?.filter(|it| !it.seats.is_empty());
+            seat.shared = held.is_some();
+            let (activity, mut seats) = match held {
+                Some(held) if held.anchor == *mine => (held.activity, held.seats),
+                Some(held) if take_over => (held.activity, BTreeSet::new()),
+                Some(held) => return Ok(Err(held.anchor)),
+                None => Default::default(),
+            };
+            seats.insert(seat.place);
+            change.put(
+                keys::sessions().at(agent),
+                &Session { anchor: mine.clone(), activity, seats, left: 0 },
+            );
+            if change.commit().await? {
+                return Ok(Ok(seat));
+            }
+        }
+    }
+
+    pub(crate) async fn give_up(self) -> Result<()> {
+        self.hub.vacate(self.agent, self.place).await
     }
 }
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        let mut agents = lock(&self.hub.sessions.agents);
-        match agents.get_mut(&self.agent) {
-            // The session has been taken over, and is no longer this one's to end.
-            Some(State::Online { anchor, .. }) if *anchor != self.anchor => {}
-            Some(State::Left(_)) => {}
-            Some(State::Online { connections: connections @ 2.., .. }) => *connections -= 1,
-            _ => {
-                agents.insert(self.agent, State::Left(Instant::now()));
-                let writes = vec![keys::last_seen(self.agent).set(&crate::now())];
-                // Queued by the call; no one waits for the outcome.
-                drop(self.hub.store.commit(Commit { writes, ..Commit::default() }));
-                self.hub.sessions.changed(self.agent);
-            }
+        let (hub, agent, place) = (self.hub.clone(), self.agent, self.place);
+        // If this fails, the term ends, and its seats are freed with it.
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            self.hub.node.leaving.spawn_on(async move { hub.vacate(agent, place).await.inspect_err(|error| hub.node.fail(error)) }, &runtime);
         }
     }
 }

@@ -41,15 +41,16 @@ impl Hub {
         member.filter(|member| member.identity.key == key).map(Member::active).transpose()
     }
 
-    /// Returns when `who` may no longer act, with the reason.
+    /// Returns when `who` may no longer act, or not through this connection, with the reason.
     pub(crate) async fn dismissal(&self, who: &Identity) -> Error {
         let (own, host) = (keys::members().at(who.fingerprint()), keys::members().at(who.host()));
         let mut watch = self.store.watch(&[own.as_str(), host.as_str()]);
+        let mut interruption = std::pin::pin!(self.node.interruption());
         loop {
-            if let Err(reason) = self.authenticate(who.key).await {
+            if let Err(reason) = self.ready().await.and(self.authenticate(who.key).await) {
                 return reason;
             }
-            watch.changed().await;
+            tokio::select! { () = watch.changed() => {}, reason = &mut interruption => return reason }
         }
     }
 

@@ -84,11 +84,13 @@ impl Hub {
                 }
             }
         };
-        tokio::select! { () = stop => {}, () = accept => {}, () = self.tend_jobs() => {}, () = self.keep_sweeping() => {} }
+        tokio::select! { () = stop => {}, () = accept => {}, () = self.tend_jobs() => {}, () = self.keep_sweeping() => {}, () = self.keep_beating() => {} }
         drop(listener);
         stopping.cancel();
         open.close();
         open.wait().await;
+        // If this fails, the other hubs soon miss its heartbeat.
+        let _ = self.leave().await;
         self.store.close().await;
     }
 
@@ -128,7 +130,7 @@ pub(crate) fn bounded(upgrade: WebSocketUpgrade, message_bytes: usize) -> WebSoc
 pub(crate) fn refusal(error: &Error) -> Response {
     let status = match error.code {
         Code::Invalid | Code::Malformed => StatusCode::BAD_REQUEST,
-        Code::OverLimit => StatusCode::SERVICE_UNAVAILABLE,
+        Code::OverLimit | Code::HubUnreachable => StatusCode::SERVICE_UNAVAILABLE,
         Code::UnknownTopic => StatusCode::NOT_FOUND,
         Code::Forbidden | Code::BadSignature | Code::Revoked | Code::Retired => {
             StatusCode::FORBIDDEN

@@ -78,9 +78,9 @@ impl Tail {
             biased;
             () = link.stopping.cancelled() => (close_code::RESTART, "the hub is stopping".to_owned()),
             () = sleep(lifetime) => (close_code::POLICY, "the token has expired".to_owned()),
-            reason = self.caller.hub.dismissal(&self.caller.me) => (close_code::POLICY, reason.message),
+            reason = self.caller.hub.dismissal(&self.caller.me) => closing(reason),
             () = async { while let Some(Ok(_)) = stream.next().await {} } => return,
-            Err(reason) = self.pump(&mut sink) => (close_code::POLICY, reason.message),
+            Err(reason) = self.pump(&mut sink) => closing(reason),
         };
         // A close frame has room for 123 bytes.
         let reason = reason[..reason.floor_char_boundary(123)].into();
@@ -117,6 +117,13 @@ impl Tail {
             read.from = page.next;
         }
     }
+}
+
+fn closing(reason: Error) -> (u16, String) {
+    (
+        if reason.code == Code::HubUnreachable { close_code::AGAIN } else { close_code::POLICY },
+        reason.message,
+    )
 }
 
 fn gone<E>(_: E) -> Error {

@@ -15,11 +15,11 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer};
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
-use termlink_protocol::{Code, Error, Result};
+use termlink_protocol::{Code, Error, Result, SecretKey};
 use time::{Duration, OffsetDateTime};
 use tokio_rustls::TlsAcceptor;
 
-use crate::{DataDir, Options, files, lock};
+use crate::{Credentials, Options, lock};
 
 pub(crate) struct Tls {
     pub(crate) acceptor: TlsAcceptor,
@@ -28,12 +28,8 @@ pub(crate) struct Tls {
 }
 
 impl Tls {
-    pub(crate) fn new(data: &DataDir, options: &Options) -> Result<Self> {
-        #[allow(
-            deprecated,
-            reason = "ring has no post-quantum key exchange; docs/security.md says so"
-        )]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+    pub(crate) fn new(credentials: &Credentials, options: &Options) -> Result<Self> {
+        let provider = provider();
         let builder = ServerConfig::builder_with_provider(provider.clone())
             .with_protocol_versions(&[&rustls::version::TLS13])
             .map_err(failed)?
@@ -43,8 +39,11 @@ impl Tls {
                 (builder.with_cert_resolver(Arc::new(Renewed::new([chain, key], provider)?)), None)
             }
             None => {
-                let (leaf, key, ca) = issue(data, options)?;
-                (builder.with_single_cert(vec![leaf], key).map_err(failed)?, Some(ca))
+                let (leaf, key) = issue(credentials, options)?;
+                (
+                    builder.with_single_cert(vec![leaf], key).map_err(failed)?,
+                    Some(credentials.ca.clone()),
+                )
             }
         };
         // Most clients are short-lived processes, which never resume a session.
@@ -53,24 +52,43 @@ impl Tls {
     }
 }
 
-/// A certificate for today's names with its key, and the hub's own, lasting authority.
-fn issue(
-    data: &DataDir,
-    options: &Options,
-) -> Result<(CertificateDer<'static>, PrivateKeyDer<'static>, String)> {
-    let generate = || KeyPair::generate().map_err(failed);
-    let ca_key =
-        files::read_or_make(&data.path().join("ca.key"), || Ok(generate()?.serialize_pem()))?;
-    let ca_key = KeyPair::from_pem(&ca_key).map_err(failed)?;
+#[allow(deprecated, reason = "ring has no post-quantum key exchange; docs/security.md says so")]
+pub(crate) fn provider() -> Arc<CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
+}
+
+/// Not the default, P-384, which takes each client a millisecond to check.
+fn generate() -> Result<KeyPair> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).map_err(failed)
+}
+
+pub(crate) fn new_key() -> Result<String> {
+    Ok(generate()?.serialize_pem())
+}
+
+/// The certificate of a hub's own, lasting authority.
+pub(crate) fn new_authority(hub: &SecretKey, key: &str) -> Result<String> {
+    Ok(authority(hub).self_signed(&KeyPair::from_pem(key).map_err(failed)?).map_err(failed)?.pem())
+}
+
+fn authority(hub: &SecretKey) -> CertificateParams {
     let mut authority = CertificateParams::default();
-    let name = format!("termlink hub {}", data.key().public().fingerprint());
+    let name = format!("termlink hub {}", hub.public().fingerprint());
     authority.distinguished_name.push(DnType::CommonName, name);
     authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     authority.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-    let ca = files::read_or_make(&data.path().join("ca.pem"), || {
-        Ok(authority.self_signed(&ca_key).map_err(failed)?.pem())
-    })?;
+    authority
+}
 
+/// A certificate for today's names, with its key.
+fn issue(
+    credentials: &Credentials,
+    options: &Options,
+) -> Result<(CertificateDer<'static>, PrivateKeyDer<'static>)> {
+    let issuer = Issuer::new(
+        authority(&credentials.key()),
+        KeyPair::from_pem(&credentials.ca_key).map_err(failed)?,
+    );
     let hosts = options.advertised.iter().map(|endpoint| endpoint.host());
     let names: Vec<_> = hosts.chain(["localhost", "127.0.0.1", "::1"]).map(String::from).collect();
     let mut leaf = CertificateParams::new(names).map_err(failed)?;
@@ -81,9 +99,9 @@ fn issue(
     leaf.not_before = OffsetDateTime::now_utc() - Duration::days(7);
     leaf.not_after = leaf.not_before + Duration::days(820);
     let key = generate()?;
-    let leaf = leaf.signed_by(&key, &Issuer::new(authority, ca_key)).map_err(failed)?;
+    let leaf = leaf.signed_by(&key, &issuer).map_err(failed)?;
 
-    Ok((leaf.into(), PrivatePkcs8KeyDer::from(key.serialize_der()).into(), ca))
+    Ok((leaf.into(), PrivatePkcs8KeyDer::from(key.serialize_der()).into()))
 }
 
 /// The operator's certificate, read again whenever its files change.

@@ -16,12 +16,14 @@ const BINARY: &str = env!("CARGO_BIN_EXE_termlink");
 pub(crate) struct Host {
     _scratch: TempDir,
     root: PathBuf,
+    /// The database that its hub uses.
+    pub(crate) store: Option<String>,
 }
 
 impl Host {
     pub(crate) fn new() -> Self {
         let scratch = tempfile::tempdir().unwrap();
-        Self { root: scratch.path().canonicalize().unwrap(), _scratch: scratch }
+        Self { root: scratch.path().canonicalize().unwrap(), _scratch: scratch, store: None }
     }
 
     /// Its `TERMLINK_HOME`.
@@ -59,7 +61,9 @@ impl Host {
             .env("PATH", self.path())
             .env("HOME", self.dir("home"))
             .env("TERMLINK_HOME", self.home());
-        command.current_dir(self.dir("work"));
+        command
+            .envs(self.store.iter().map(|url| ("TERMLINK_STORE", url)))
+            .current_dir(self.dir("work"));
         command
     }
 

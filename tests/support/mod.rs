@@ -2,7 +2,11 @@
 
 mod harness;
 mod host;
+mod load;
 mod model;
+#[cfg(target_os = "linux")]
+pub(crate) mod network;
+mod postgres;
 mod proxy;
 pub(crate) mod socket;
 mod tmux;
@@ -13,7 +17,9 @@ use std::time::{Duration, Instant};
 
 pub(crate) use harness::Harness;
 pub(crate) use host::{Background, Host, Run};
+pub(crate) use load::Load;
 pub(crate) use model::Model;
+pub(crate) use postgres::Postgres;
 pub(crate) use proxy::Proxy;
 use serde_json::Value;
 pub(crate) use tmux::Tmux;
@@ -29,13 +35,20 @@ pub(crate) struct Team {
 }
 
 impl Team {
+    /// On a schema of its own, if `TERMLINK_TEST_STORE` is the URL of a PostgreSQL database.
     pub(crate) fn new() -> Self {
-        Self::embedded()
+        let database = std::env::var("TERMLINK_TEST_STORE").ok();
+        Self::on(database.map(|url| format!("{url}?schema=test_{}", rand::random::<u64>())))
     }
 
     /// For a test that looks at the files of the embedded store.
     pub(crate) fn embedded() -> Self {
-        let (desk, address) = (Host::new(), format!("127.0.0.1:{}", free_port()));
+        Self::on(None)
+    }
+
+    pub(crate) fn on(store: Option<String>) -> Self {
+        let (mut desk, address) = (Host::new(), format!("127.0.0.1:{}", free_port()));
+        desk.store = store;
         Self { hub: start_hub(&desk, &address, ""), desk, address }
     }
 

@@ -7,12 +7,14 @@ mod invite;
 mod limits;
 mod list;
 mod members;
+mod migrate;
 mod restore;
 mod revoke;
 mod set_url;
 mod start;
 mod status;
 mod stop;
+mod store;
 
 use std::path::PathBuf;
 
@@ -30,6 +32,7 @@ commands! {
     Check => check,
     Backup => backup,
     Restore => restore,
+    Migrate => migrate,
     List => list,
     Default => default,
     SetUrl => set_url,

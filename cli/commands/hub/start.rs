@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use termlink_client::{Code, Endpoint, Fingerprint, Name, Result, files};
-use termlink_hub::store::Embedded;
-use termlink_hub::{DataDir, Hub, Options};
+use termlink_hub::store::{Embedded, Postgres};
+use termlink_hub::{Credentials, DataDir, Hub, Options};
 use tokio::net::TcpListener;
 
-use super::{Running, data_dir, limits};
+use super::{Running, data_dir, limits, store};
 use crate::context::{Context, machine_name};
 use crate::detach;
 use crate::output::note;
@@ -18,7 +18,7 @@ use crate::signals::Stop;
 /// Start a hub, with this home as an admin host
 ///
 /// The first start makes the hub's key, its certificate and the topic agent-chat-arc. The data is
-/// in hub/ under the home.
+/// in hub/ under the home, or with --store in PostgreSQL.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// Where to listen. Use 0.0.0.0:9100 to let other machines in; port 0 picks a free one
@@ -36,6 +36,8 @@ pub(crate) struct Args {
     /// That certificate's key as PEM
     #[arg(long, value_name = "FILE", requires = "tls_cert", env = "TERMLINK_TLS_KEY")]
     tls_key: Option<PathBuf>,
+    #[command(flatten)]
+    store: store::Flags,
     /// Return once the hub serves, and leave it running
     #[arg(long)]
     detach: bool,
@@ -69,9 +71,21 @@ impl Args {
         let mut options = Options::new(advertised);
         self.limits.apply(&mut options.limits);
         options.certificate = self.tls_cert.zip(self.tls_key);
-        let hub = Hub::new(&data, Embedded::open(data.path())?, options).await?;
+        let hub = match self.store.database()? {
+            Some(database) => {
+                let store = Postgres::open(database).await?;
+                Hub::new(&Credentials::in_store(&store).await?, store, options).await?
+            }
+            None => Hub::new(&data.credentials()?, Embedded::open(data.path())?, options).await?,
+        };
 
-        let key = data.key().public();
+        let key = hub.key();
+        if cx.hub().is_ok_and(|known| known.profile.hub != key) {
+            tracing::warn!(
+                "this home's default is another hub: use `--hub {0}`, or `termlink hub default {0}`",
+                key.fingerprint()
+            );
+        }
         let name = self.name.map_or_else(machine_name, Ok)?;
         match hub.enrol_admin(cx.home.host_key(&key)?.public(), &name).await {
             Ok(host) => {

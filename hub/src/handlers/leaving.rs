@@ -91,7 +91,7 @@ impl Caller {
         if !self.owns(&member) {
             self.require_admin("retire a revoked agent, or another host's")?;
         }
-        if self.hub.sessions.is_online(who.fingerprint()) {
+        if self.hub.is_online(who.fingerprint()).await? {
             return Err(Code::Conflict
                 .error(format!("{} is online", who.address))
                 .hint("End its session first."));
@@ -111,7 +111,7 @@ impl Caller {
             let mine = who.address.agent.is_some() && (self.me.admin || self.owns(&member));
             let seen = self.hub.get(&keys::last_seen(id)).await?;
             let away = match seen {
-                Some(_) => self.hub.sessions.is_surely_offline(id),
+                Some(_) => self.hub.is_surely_offline(id).await?,
                 None => true,
             };
             if mine && away && now().saturating_sub(seen.unwrap_or(member.joined)) >= length {

@@ -79,7 +79,9 @@ impl Caller {
 
     pub(super) async fn check_in(&self, CheckIn { activity, prompted }: CheckIn) -> Result<News> {
         let (hub, me) = (&self.hub, self.me.fingerprint());
-        activity.into_iter().for_each(|activity| hub.sessions.report(me, activity));
+        if let Some(activity) = activity {
+            hub.report(me, activity).await?;
+        }
         while prompted && hub.mailbox(me).await?.woken.is_some() {
             let mut change = hub.transaction();
             let mailbox = change.get(&keys::mailbox(me)).await?.unwrap_or_default();
@@ -99,7 +101,7 @@ impl Caller {
         Ok(News {
             fresh,
             unread: unread.len() as u64,
-            activity: hub.sessions.activity(me).unwrap_or_default(),
+            activity: hub.activity(me).await?.unwrap_or_default(),
         })
     }
 

@@ -62,7 +62,7 @@ impl Caller {
             return Ok(0);
         }
         let hooked =
-            self.hub.sessions.activity(me).is_some_and(|activity| activity != Activity::Unknown);
+            self.hub.activity(me).await?.is_some_and(|activity| activity != Activity::Unknown);
         let first_try = self.hub.get(&keys::hops(&batch.topic, me, batch.id)).await?;
         Ok(first_try.unwrap_or(self.hub.mailbox(me).await?.next_hops(now(), hooked)))
     }
@@ -124,7 +124,7 @@ impl Caller {
             );
             return Err(Code::PeerRevoked.error(message).hint(peer.cure()));
         }
-        if !must_be_online || address.agent.is_none() || self.hub.sessions.is_online(id) {
+        if !must_be_online || address.agent.is_none() || self.hub.is_online(id).await? {
             return Ok(());
         }
         let seen = match self.hub.presence(&peer).await?.last_seen {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use termlink_protocol::api::{Discover, HubStatus, Member, Presence, Register, Standing};
 use termlink_protocol::limits::{self, LIST_ITEMS, NAME_BYTES, TEXT_BYTES};
-use termlink_protocol::{Code, Fingerprint, Result};
+use termlink_protocol::{Code, Result};
 use tokio::time::{Instant, timeout_at};
 
 use super::Caller;
@@ -23,9 +23,9 @@ impl Caller {
         limits::check("tags", profile.tags.len().max(profile.capabilities.len()), LIST_ITEMS)?;
         limits::check("bytes in the directory", profile.cwd.len(), TEXT_BYTES)?;
         limits::check("bytes in the anchor", profile.anchor.started.len(), NAME_BYTES)?;
-        let (mut watch, deadline) = (hub.sessions.watch(me), Instant::now() + HANDOVER);
+        let (mut watch, deadline) = (hub.watch_session(me), Instant::now() + HANDOVER);
         let seat = loop {
-            let holder = match Seat::take(hub, me, &profile.anchor, profile.take_over) {
+            let holder = match Seat::take(hub, me, &profile.anchor, profile.take_over).await? {
                 Ok(seat) => break seat,
                 Err(holder) => holder,
             };
@@ -55,28 +55,37 @@ impl Caller {
         Ok(())
     }
 
-    pub(super) fn unregister(&self) {
-        lock(&self.seat).take();
+    pub(super) async fn unregister(&self) -> Result<()> {
+        let seat = lock(&self.seat).take();
+        match seat {
+            Some(seat) => seat.give_up().await,
+            None => Ok(()),
+        }
     }
 }
 
 impl Hub {
-    pub(super) fn status(&self) -> HubStatus {
-        HubStatus {
-            version: env!("CARGO_PKG_VERSION").to_owned(),
-            uptime: self.sessions.started.elapsed().as_millis() as u64,
-            endpoints: self.options.advertised.clone(),
-            online: self.sessions.count(),
+    pub(super) async fn status(&self) -> Result<HubStatus> {
+        let (mut endpoints, nodes) =
+            (self.options.advertised.clone(), self.list(keys::nodes()).await?);
+        for other in nodes.iter().flat_map(|node| &node.endpoints) {
+            endpoints.extend((!endpoints.contains(other)).then(|| other.clone()));
         }
+        Ok(HubStatus {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            uptime: self.node.started.elapsed().as_millis() as u64,
+            endpoints,
+            online: self.online().await?.len(),
+        })
     }
 
     pub(super) async fn discover(
         &self,
         Discover { name, tag, all }: Discover,
     ) -> Result<Vec<Presence>> {
-        let mut found = Vec::new();
+        let (mut found, online) = (Vec::new(), self.online().await?);
         for member in self.roster(&name.map(|name| format!("{name}@")).unwrap_or_default()).await? {
-            let wanted = all || self.sessions.is_online(member.identity.fingerprint());
+            let wanted = all || online.contains(&member.identity.fingerprint());
             if wanted && member.identity.address.agent.is_some() {
                 found.push(self.presence(&member).await?);
             }
@@ -87,7 +96,7 @@ impl Hub {
 
     pub(super) async fn presence(&self, member: &Member) -> Result<Presence> {
         let id = member.identity.fingerprint();
-        let activity = self.sessions.activity(id);
+        let activity = self.activity(id).await?;
         let profile = self.get(&keys::profile(id)).await?;
         let (tags, capabilities, cwd) = profile
             .map(|profile| (profile.tags, profile.capabilities, Some(profile.cwd)))
@@ -106,15 +115,5 @@ impl Hub {
             capabilities,
             cwd,
         })
-    }
-
-    pub(super) async fn await_return(&self, peer: Fingerprint) -> bool {
-        let mut watch = self.sessions.watch(peer);
-        while !self.sessions.is_online(peer) {
-            if timeout_at(self.sessions.expected_until(peer), watch.changed()).await.is_err() {
-                return false;
-            }
-        }
-        true
     }
 }

@@ -38,7 +38,7 @@ impl Hub {
     pub(super) async fn tend(&self, id: JobId) -> Result<()> {
         let mut change = self.transaction();
         let Some(mut record) = change.get(&keys::job(id)).await? else { return Ok(()) };
-        let (step, text, told) = if self.is_overdue(&record) {
+        let (step, text, told) = if self.is_overdue(&record).await? {
             let told = record.job.owner_id.into_iter().chain([record.job.requester_id]).collect();
             (Step::Lapse, record.lapse(now()), told)
         } else {
@@ -104,17 +104,17 @@ impl Hub {
 
     /// Time counts only while this hub runs, and agents get time to reconnect to it, so a restart
     /// alone fails no job. An owner's session is what renews its lease.
-    fn is_overdue(&self, JobRecord { job, terms, since, .. }: &JobRecord) -> bool {
+    async fn is_overdue(&self, JobRecord { job, terms, since, .. }: &JobRecord) -> Result<bool> {
         let (uptime, in_state) =
-            (self.sessions.started.elapsed(), Duration::from_millis(now().saturating_sub(*since)));
+            (self.node.term().since.elapsed(), Duration::from_millis(now().saturating_sub(*since)));
         let waited = if in_state > uptime { uptime.saturating_sub(RETURN_GRACE) } else { in_state };
-        match (job.state, job.owner_id) {
+        Ok(match (job.state, job.owner_id) {
             (State::Submitted, _) => waited.as_millis() > terms.accept_within.into(),
             (State::Working, Some(owner)) => {
-                self.sessions.absence(owner).min(waited).as_millis() > terms.lease.into()
+                self.absence(owner).await?.min(waited).as_millis() > terms.lease.into()
             }
             _ => false,
-        }
+        })
     }
 }
 

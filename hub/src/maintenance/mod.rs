@@ -11,11 +11,11 @@ use serde::Serialize;
 use termlink_protocol::invariant::Audit;
 use termlink_protocol::limits::CHUNK_BYTES;
 use termlink_protocol::{
-    Code, Draft, Fingerprint, Floor, Hash, Hasher, Identity, PublicKey, Result, Topic,
+    Code, Draft, Fingerprint, Floor, Hash, Hasher, Identity, PublicKey, Result, SecretKey, Topic,
 };
 
 pub use self::salvage::{Salvaged, salvage};
-use crate::data_dir::read_key;
+use crate::credentials::read_seed;
 use crate::files;
 use crate::handlers::Upload;
 use crate::store::{Embedded, Found, walk};
@@ -68,7 +68,8 @@ fn copy_files(dir: &Path, to: &Path) -> Result<()> {
 /// and its invites are withdrawn, since one may have been used meanwhile.
 pub async fn begin_new_epoch(dir: &Path) -> Result<()> {
     let data = DataDir::lock(dir)?;
-    let hub = Hub::new(&data, Embedded::open(dir)?, Options::new(Vec::new())).await?;
+    let hub =
+        Hub::new(&data.credentials()?, Embedded::open(dir)?, Options::new(Vec::new())).await?;
     let mut change = hub.transaction();
     change.put(keys::epoch(), &crate::new_epoch());
     for mut invite in hub.list(keys::invites()).await? {
@@ -100,10 +101,17 @@ impl Known {
         if !dir.join("log").is_dir() {
             return Err(Code::NotFound
                 .error(format!("{} holds no hub's log", dir.display()))
-                .hint("Name a hub's directory or a backup: it has log/ and hub.key."));
+                .hint("Name a hub's directory or a backup: it has log/ and hub.key. For a hub on PostgreSQL, use `pg_dump` and `channel info --verify`."));
         }
         let (members, floors, losses, uploads, salvaged) = Default::default();
-        Ok(Self { hub: read_key(dir)?.public(), members, floors, losses, uploads, salvaged })
+        Ok(Self {
+            hub: SecretKey::from_seed(&read_seed(dir)?.0).public(),
+            members,
+            floors,
+            losses,
+            uploads,
+            salvaged,
+        })
     }
 
     fn in_log(dir: &Path, mut segment: impl FnMut(&str, &[u8]) -> Result<()>) -> Result<Self> {
@@ -111,7 +119,7 @@ impl Known {
         walk(dir, |found| match found {
             Found::Segment(name, bytes) => segment(name, bytes),
             Found::Value(key, value) => known.note(key, value),
-            Found::Record(_) => Ok(()),
+            Found::Record(..) | Found::Trace(_) => Ok(()),
         })?;
         Ok(known)
     }
@@ -138,12 +146,12 @@ fn audit(dir: &Path, mut known: Known) -> Result<Contents> {
     let mut topics = BTreeMap::new();
     walk(dir, |found| {
         match found {
-            Found::Segment(..) => {}
+            Found::Segment(..) | Found::Trace(_) => {}
             Found::Value(key, value) if key.starts_with(keys::members().as_str()) => {
                 known.note(key, value)?
             }
             Found::Value(..) => {}
-            Found::Record(record) => {
+            Found::Record(record, _) => {
                 let topic = &record.batch.topic;
                 let (audit, floor, end, count) = topics.entry(topic.clone()).or_insert_with(|| {
                     let floor = known.floor(topic);

@@ -65,8 +65,10 @@ pub async fn salvage(dir: &Path, to: &Path) -> Result<Salvaged> {
         remains.authors.extend(author.filter(|_| remains.next > next));
     };
     let damage = store::salvage(dir, Some(to), |found| match found {
-        Found::Record(Record { batch, .. }) if batch.check_signature(&known.hub).is_err() => false,
-        Found::Record(record) => {
+        Found::Record(Record { batch, .. }, _) if batch.check_signature(&known.hub).is_err() => {
+            false
+        }
+        Found::Record(record, _) => {
             take(&record.batch.topic, record.offsets(), Some(record.batch.author));
             true
         }

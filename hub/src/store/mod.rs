@@ -6,8 +6,10 @@
 
 mod derived;
 mod embedded;
+mod postgres;
 mod sequence;
 mod signals;
+mod stage;
 #[cfg(test)]
 mod suite;
 
@@ -21,12 +23,16 @@ pub use embedded::Embedded;
 pub use embedded::exercise;
 pub(crate) use embedded::{Found, salvage, walk};
 use futures_util::future::BoxFuture;
+pub use postgres::{Database, Postgres, migrate};
 pub use sequence::{Original, Trace, sequence};
 pub use signals::{Signals, Watch};
 use termlink_protocol::api::Delivered;
 use termlink_protocol::{Error, Millis, Record, Result, Topic, Verified};
 
 /// Durable storage. Nothing is readable, signalled or confirmed before it is on disk.
+///
+/// Keys under `live/` need not be durable, and share a commit with no others. A store that is out
+/// of reach fails with `HubUnreachable`, whereupon the hub has its clients connect again.
 #[async_trait]
 pub trait Store: Send + Sync {
     /// Applies all of `commit` or none of it.

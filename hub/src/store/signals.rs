@@ -21,6 +21,11 @@ impl Signals {
         Watch { signals: self.clone(), receivers }
     }
 
+    /// Wakes all watchers, when it is not known what has changed.
+    pub fn raise_all(&self) {
+        lock(&self.0).values().for_each(|sender| sender.send_replace(()));
+    }
+
     /// Wakes the watchers of each key, and of the folder that holds it.
     pub fn raise<'a>(&self, keys: impl IntoIterator<Item = &'a str>) {
         let watched = lock(&self.0);

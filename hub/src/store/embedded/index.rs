@@ -12,14 +12,15 @@ use termlink_protocol::{Code, Error, Result};
 
 use super::disk::Table;
 use super::segments::{Segments, Survey};
-use super::staged::{Staged, View};
+use super::staged::Staged;
 use crate::keys::Key;
 use crate::store::Scan;
+use crate::store::stage::View;
 
 /// Raised whenever keys or derived values change, which makes every hub rebuild its index.
 const LAYOUT: u32 = 3;
 /// A save is due after so many changed keys, or bytes of the log, which bounds the replay after a crash.
-const UNSAVED_KEYS: usize = 32_768;
+const UNSAVED_KEYS: usize = 16_384;
 const UNSAVED_BYTES: usize = 16 << 20;
 
 /// Changed keys with their new values.

@@ -3,6 +3,7 @@
 mod disk;
 mod format;
 mod index;
+mod live;
 mod log;
 mod offline;
 mod rewrite;
@@ -32,20 +33,27 @@ use self::format::Entry;
 #[cfg(fuzzing)]
 pub use self::format::exercise;
 use self::index::Index;
+use self::live::Live;
 use self::log::Log;
 pub(crate) use self::offline::{Found, salvage, walk};
 use self::rewrite::Rewrite;
 use self::segments::Segments;
-use self::staged::View;
+use self::staged::Slots;
 use self::writer::{Job, Writer};
+use super::stage::View;
 use super::{Commit, Outcome, Scan, Signals, Store, Watch};
 use crate::files;
+use crate::keys::LIVE;
+
+/// A file that keeps a migrated log from growing a second history.
+pub(super) const MIGRATED: &str = "migrated";
 
 /// A store in a directory. The caller makes sure that only one process opens it.
 pub struct Embedded {
     shared: Arc<Shared>,
     jobs: mpsc::Sender<Job>,
     blobs: PathBuf,
+    live: Live,
     /// One rewrite at a time. It stays locked until the rewrite ends, even if its caller has gone.
     rewriting: Arc<tokio::sync::Mutex<()>>,
 }
@@ -65,6 +73,11 @@ impl Embedded {
     ///
     /// Fails, changing nothing, if the log is damaged or of a newer format.
     pub fn open(dir: &Path) -> Result<Self> {
+        if dir.join(MIGRATED).exists() {
+            return Err(Code::Conflict
+                .error(format!("the hub in {} has moved to PostgreSQL", dir.display()))
+                .hint(format!("Start it with `--store URL`. To give up that copy and go on here, delete the file {MIGRATED}.")));
+        }
         Self::with_segment_size(dir, log::SEGMENT_BYTES)
     }
 
@@ -79,7 +92,7 @@ impl Embedded {
         let blobs = dir.join("blobs");
         files::make_dir(&blobs)?;
         files::remove_unfinished(&blobs)?;
-        Ok(Self { shared, jobs, blobs, rewriting: Arc::default() })
+        Ok(Self { shared, jobs, blobs, live: Live::default(), rewriting: Arc::default() })
     }
 
     /// Rewrites the segments that `choose` names, on a thread of its own.
@@ -121,6 +134,11 @@ impl Embedded {
 #[async_trait]
 impl Store for Embedded {
     fn commit(&self, commit: Commit) -> BoxFuture<'static, Result<Outcome>> {
+        if Live::takes(&commit) {
+            return Box::pin(std::future::ready(Ok(self
+                .live
+                .commit(commit, &self.shared.signals))));
+        }
         self.ask(|reply| Job::Commit(Box::new(commit), reply))
     }
 
@@ -165,11 +183,15 @@ impl Store for Embedded {
     }
 
     async fn get(&self, key: &str) -> Result<Option<Bytes>> {
-        self.shared.index.get(key)
+        if key.starts_with(LIVE) { Ok(self.live.get(key)) } else { self.shared.index.get(key) }
     }
 
     async fn scan(&self, scan: Scan) -> Result<Vec<(String, Bytes)>> {
-        self.shared.index.scan(&scan)
+        if scan.keys.start.starts_with(LIVE) {
+            Ok(self.live.scan(scan))
+        } else {
+            self.shared.index.scan(&scan)
+        }
     }
 
     fn watch(&self, keys: &[&str]) -> Watch {

@@ -11,12 +11,14 @@ use super::disk::Real;
 use super::format::{Entry, Group, Header};
 use super::log::{Log, SEGMENT_BYTES};
 use super::segments::Segments;
+use crate::store::{Tally, Trace};
 
 /// What a walk through the log meets, in order.
 pub(crate) enum Found<'a> {
     /// A segment's name and its intact bytes, before its entries.
     Segment(&'a str, &'a [u8]),
-    Record(&'a Record),
+    Record(&'a Record, Tally),
+    Trace(&'a Trace),
     Value(&'a str, Option<Bytes>),
 }
 
@@ -43,9 +45,9 @@ pub(crate) fn walk(dir: &Path, mut each: impl FnMut(Found<'_>) -> Result<()>) ->
         for (_, group) in &segment.groups {
             for (_, entry) in group.decode()? {
                 match entry {
-                    Entry::Record(_, record) => each(Found::Record(&record))?,
+                    Entry::Record(tally, record) => each(Found::Record(&record, tally))?,
                     Entry::Value(key, value) => each(Found::Value(&key, value))?,
-                    Entry::Trace(_) => {}
+                    Entry::Trace(trace) => each(Found::Trace(&trace))?,
                 }
             }
         }
@@ -94,7 +96,7 @@ pub(crate) fn salvage(
             };
             for entry in entries {
                 let wanted = match &entry {
-                    Entry::Record(_, record) => keep(Found::Record(record)),
+                    Entry::Record(tally, record) => keep(Found::Record(record, *tally)),
                     Entry::Value(key, value) => keep(Found::Value(key, value.clone())),
                     Entry::Trace(_) => true,
                 };

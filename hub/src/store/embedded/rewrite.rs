@@ -12,9 +12,10 @@ use super::format::{Entry, Group, Header};
 use super::index::Changes;
 use super::log::Log;
 use super::segments::{Position, REWRITTEN, Segments};
-use super::staged::{Slot, View};
+use super::staged::{Slot, Slots};
 use crate::files::IoContext;
 use crate::keys;
+use crate::store::stage::View;
 use crate::store::{Trace, pointers, totals};
 
 /// Less than this is not worth sealing a segment for.

@@ -10,6 +10,7 @@ use super::format::Entry;
 use super::index::{Changes, Index};
 use super::segments::{Extent, Position};
 use crate::keys::Key;
+use crate::store::stage::View;
 use crate::store::{Scan, pointers, totals};
 
 /// Slots share a key in blocks of this many offsets, so that a page takes few look-ups.
@@ -120,14 +121,10 @@ impl View for Staged<'_> {
     }
 }
 
+impl<T: View> Slots for T {}
+
 /// Look-ups that work the same with and without the staged group.
-pub(super) trait View {
-    fn get(&self, key: &str) -> Result<Option<Bytes>>;
-
-    fn value<T: serde::de::DeserializeOwned>(&self, key: &Key<T>) -> Result<Option<T>> {
-        self.get(key.as_str())?.map(|bytes| key.parse(&bytes)).transpose()
-    }
-
+pub(super) trait Slots: View {
     /// The first slot that ends at or after `offset`, and some that follow it.
     fn slots(&self, topic: &Topic, offset: u64) -> Result<Vec<Slot>> {
         // No batch is longer than a block, so it ends in this block or the next.

@@ -4,17 +4,18 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 
+use bytes::Bytes;
 use termlink_protocol::codec::Reader;
-use termlink_protocol::{Batch, Code, Result};
+use termlink_protocol::{Batch, Code, Record, Result};
 use tokio::sync::oneshot;
 
 use super::Shared;
 use super::format::Entry;
 use super::log::Log;
 use super::segments::Position;
-use super::staged::{Staged, View, id_key};
-use crate::keys;
-use crate::store::{Commit, Original, Outcome, Tally, sequence};
+use super::staged::{Slots, Staged, id_key};
+use crate::store::stage::{Stage, View};
+use crate::store::{Commit, Original, Outcome, Tally};
 
 /// A group takes no more commits once it is this large, which bounds their wait.
 const GROUP_BYTES: usize = 2 << 20;
@@ -92,11 +93,11 @@ impl Writer {
             Ok(group) => group,
             Err(error) => return first.1.send(Err(error)).ok().and(None),
         };
-        let mut outcomes = vec![(group.add(*first.0), first.1)];
+        let mut outcomes = vec![(first.0.apply(&mut group), first.1)];
         let mut held_over = None;
         while group.bytes.len() < GROUP_BYTES && held_over.is_none() {
             match queue.try_recv() {
-                Ok(Job::Commit(commit, reply)) => outcomes.push((group.add(*commit), reply)),
+                Ok(Job::Commit(commit, reply)) => outcomes.push((commit.apply(&mut group), reply)),
                 Ok(other) => held_over = Some(other),
                 Err(_) => break,
             }
@@ -127,37 +128,36 @@ impl<'a> Pending<'a> {
         Ok(Self { shared, start, bytes: Vec::new(), staged, broken: None })
     }
 
-    fn add(&mut self, Commit { batch, refusal, expect, writes }: Commit) -> Result<Outcome> {
-        let (mut record, mut delivered) = (None, None);
-        if let Some(batch) = batch {
-            let (topic, staged) = (&batch.topic, &self.staged);
-            let head = staged.value(&keys::head(topic))?.unwrap_or_default();
-            let tally = Tally {
-                serial: staged.value(&keys::next_serial())?.unwrap_or(0),
-                posts: staged
-                    .value(&keys::posts(topic).at(batch.author.fingerprint()))?
-                    .unwrap_or(0),
-            };
-            let (told, new) =
-                sequence(&head, self.original(&batch)?, batch, refusal, crate::now())?;
-            let Some(new) = new else { return Ok(Outcome::Stored(Some(told))) };
-            (record, delivered) = (Some(Entry::Record(tally, new)), Some(told));
-        }
-        for (key, value) in &expect {
-            if self.staged.get(key)? != *value {
-                return Ok(Outcome::Stale);
-            }
-        }
-        let values = writes.into_iter().map(|(key, value)| Entry::Value(key, value));
-        for entry in record.into_iter().chain(values) {
-            let before = self.bytes.len();
-            entry.encode(&mut self.bytes);
-            let staged = self.staged.apply(self.start.extent(before..self.bytes.len()), &entry);
-            staged.inspect_err(|error| self.broken = Some(error.clone()))?;
-        }
-        Ok(Outcome::Stored(delivered))
+    fn add(&mut self, entry: &Entry) -> Result<()> {
+        let before = self.bytes.len();
+        entry.encode(&mut self.bytes);
+        let staged = self.staged.apply(self.start.extent(before..self.bytes.len()), entry);
+        staged.inspect_err(|error| self.broken = Some(error.clone()))
     }
 
+    /// Syncs the group and only then lets readers see it.
+    fn store(self, log: &mut Log) -> Result<()> {
+        self.broken.map_or(Ok(()), Err)?;
+        if self.bytes.is_empty() {
+            return Ok(());
+        }
+        let (number, changes) = (log.append(&self.bytes)?, self.staged.finish());
+        let keys: Vec<_> = changes.keys().filter(|key| !key.starts_with('~')).cloned().collect();
+        self.shared
+            .index
+            .publish(changes, self.bytes.len(), |checkpoint| checkpoint.next_group = number + 1);
+        self.shared.signals.raise(keys.iter().map(String::as_str));
+        Ok(())
+    }
+}
+
+impl View for Pending<'_> {
+    fn get(&self, key: &str) -> Result<Option<Bytes>> {
+        self.staged.get(key)
+    }
+}
+
+impl Stage for Pending<'_> {
     fn original(&self, batch: &Batch) -> Result<Option<Original>> {
         let id = id_key(&batch.topic, batch.author.fingerprint(), batch.id);
         let Some(last) = self.staged.value(&id)? else { return Ok(None) };
@@ -178,18 +178,11 @@ impl<'a> Pending<'a> {
         }
     }
 
-    /// Syncs the group and only then lets readers see it.
-    fn store(self, log: &mut Log) -> Result<()> {
-        self.broken.map_or(Ok(()), Err)?;
-        if self.bytes.is_empty() {
-            return Ok(());
-        }
-        let (number, changes) = (log.append(&self.bytes)?, self.staged.finish());
-        let keys: Vec<_> = changes.keys().filter(|key| !key.starts_with('~')).cloned().collect();
-        self.shared
-            .index
-            .publish(changes, self.bytes.len(), |checkpoint| checkpoint.next_group = number + 1);
-        self.shared.signals.raise(keys.iter().map(String::as_str));
-        Ok(())
+    fn append(&mut self, tally: Tally, record: Record) -> Result<()> {
+        self.add(&Entry::Record(tally, record))
+    }
+
+    fn set(&mut self, key: String, value: Option<Bytes>) -> Result<()> {
+        self.add(&Entry::Value(key, value))
     }
 }

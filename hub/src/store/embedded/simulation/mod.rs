@@ -16,10 +16,10 @@ use tokio::sync::oneshot;
 use self::disk::{Fault, Simulated};
 use super::rewrite::{self, Rewrite};
 use super::segments::Segments;
-use super::staged::View;
 use super::writer::{Job, Writer};
 use super::{Shared, recover};
 use crate::keys;
+use crate::store::stage::View;
 use crate::store::{Commit, Outcome, suite};
 
 const SEGMENT_BYTES: u32 = 1500;

@@ -1,0 +1,63 @@
+//! What makes a hub that hub: its permanent key, and its certificate authority.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use termlink_protocol::{Code, Hash, Result, SecretKey};
+
+use crate::store::{Commit, Store};
+use crate::{files, keys, tls};
+
+const KEY_FILE: &str = "hub.key";
+
+/// A hub's secrets. All hubs of a cluster have the same.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Credentials {
+    seed: Hash,
+    pub(crate) ca_key: String,
+    pub(crate) ca: String,
+}
+
+impl Credentials {
+    /// The key that hosts pin.
+    pub fn key(&self) -> SecretKey {
+        SecretKey::from_seed(&self.seed.0)
+    }
+
+    /// Those that a shared store keeps, which the first hub to ask makes.
+    pub async fn in_store(store: &dyn Store) -> Result<Self> {
+        loop {
+            let slot = keys::credentials();
+            if let Some(stored) = store.get(slot.as_str()).await? {
+                return slot.parse(&stored);
+            }
+            let (seed, ca_key) = (Hash(rand::random()), tls::new_key()?);
+            let ca = tls::new_authority(&SecretKey::from_seed(&seed.0), &ca_key)?;
+            let (expect, writes) =
+                (vec![keys::credentials().unset()], vec![slot.set(&Self { seed, ca_key, ca })]);
+            store.commit(Commit { expect, writes, ..Commit::default() }).await?;
+        }
+    }
+
+    pub(crate) fn in_dir(dir: &Path) -> Result<Self> {
+        // A log's own key must never be replaced by a new one.
+        if !dir.join("log").exists() {
+            files::read_or_make(&dir.join(KEY_FILE), || Ok(format!("{}\n", Hash(rand::random()))))?;
+        }
+        let seed = read_seed(dir)?;
+        let ca_key = files::read_or_make(&dir.join("ca.key"), tls::new_key)?;
+        let ca = files::read_or_make(&dir.join("ca.pem"), || {
+            tls::new_authority(&SecretKey::from_seed(&seed.0), &ca_key)
+        })?;
+        Ok(Self { seed, ca_key, ca })
+    }
+}
+
+pub(crate) fn read_seed(dir: &Path) -> Result<Hash> {
+    let path = dir.join(KEY_FILE);
+    std::fs::read_to_string(&path).ok().and_then(|text| text.trim().parse().ok()).ok_or_else(|| {
+        Code::Damaged
+            .error(format!("{} is missing, or is not 64 hex digits", path.display()))
+            .hint("Put it back from a copy: every host has pinned this key.")
+    })
+}

@@ -1,0 +1,84 @@
+//! Machines as network namespaces on a bridge of their own, which this machine's network never sees.
+
+use std::os::fd::AsFd;
+use std::process::Command;
+
+use rustix::thread::move_into_link_name_space;
+
+use super::Run;
+
+/// The calling thread is on it, with all that it starts, as 10.0.0.1.
+pub(crate) struct Network {
+    name: String,
+    machines: Vec<u8>,
+}
+
+impl Network {
+    pub(crate) fn enter(machines: &[u8]) -> Self {
+        let network = Self {
+            name: format!("termlink-{:08x}", rand::random::<u32>()),
+            machines: machines.to_vec(),
+        };
+        let name = &network.name;
+        ip(&format!("netns add {name}"));
+        move_into_link_name_space(
+            std::fs::File::open(format!("/run/netns/{name}")).unwrap().as_fd(),
+            None,
+        )
+        .unwrap();
+        for line in [
+            "link set dev lo up",
+            "link add name lan type bridge",
+            "address add 10.0.0.1/24 dev lan",
+            "link set dev lan up",
+        ] {
+            ip(line);
+        }
+        for machine in machines {
+            let space = format!("{name}-{machine}");
+            ip(&format!("netns add {space}"));
+            ip(&format!("link add name port{machine} type veth peer name eth netns {space}"));
+            ip(&format!("link set dev port{machine} master lan up"));
+            for line in [
+                "link set dev lo up",
+                &format!("address add 10.0.0.{machine}/24 dev eth"),
+                "link set dev eth up",
+            ] {
+                ip(&format!("-n {space} {line}"));
+            }
+        }
+        network
+    }
+
+    /// The words that run a program on a machine.
+    pub(crate) fn on(&self, machine: u8) -> Vec<String> {
+        ["ip", "netns", "exec", &format!("{}-{machine}", self.name)].map(String::from).into()
+    }
+
+    /// Nothing more gets in or out, and no one is told.
+    pub(crate) fn unplug(&self, machine: u8) {
+        ip(&format!("link set dev port{machine} nomaster"));
+    }
+
+    /// With `cut`, all that machine `from` sends to machine `to` vanishes.
+    pub(crate) fn sever(&self, from: u8, to: u8, cut: bool) {
+        ip(&format!(
+            "-n {}-{from} route {} blackhole 10.0.0.{to}",
+            self.name,
+            if cut { "add" } else { "delete" }
+        ));
+    }
+}
+
+impl Drop for Network {
+    fn drop(&mut self) {
+        let spaces = self.machines.iter().map(|machine| format!("{}-{machine}", self.name));
+        for space in spaces.chain([self.name.clone()]) {
+            let _ = Command::new("ip").args(["netns", "delete", &space]).output();
+        }
+    }
+}
+
+fn ip(line: &str) {
+    Run::of(Command::new("ip").args(line.split(' ')), b"").ok();
+}
