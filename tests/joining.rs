@@ -57,7 +57,7 @@ fn an_invite_from_loopback_says_so() {
 
 #[test]
 fn keys_are_readable_by_their_owner_alone() {
-    let team = Team::new();
+    let team = Team::embedded();
     let laptop = team.join("laptop");
     laptop.id("bob");
     let mut keys = [team.desk.files(), laptop.files()].concat();

@@ -15,7 +15,10 @@ impl Raw {
     /// Connects as `claimed`, with a proof by `key`.
     fn upgrade(team: &Team, claimed: PublicKey, key: &SecretKey) -> Result<Self, u16> {
         let url = format!("wss://{}/v1/client", team.address);
-        let tls = socket::tls(&url, &team.desk.home().join("hub/ca.pem"));
+        let tls = socket::tls(
+            &url,
+            text(&team.desk.json("channel url agent-chat-arc")["ca_file"]).as_ref(),
+        );
         let exporter =
             tls.conn.export_keying_material([0; 32], statement::EXPORTER_LABEL, None).unwrap();
         let proof =
