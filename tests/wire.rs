@@ -7,7 +7,7 @@ use termlink_client::{Draft, Home, Membership, Topic};
 use tokio_tungstenite::tungstenite::{ClientRequestBuilder, Message};
 
 use crate::support::socket::{self, Socket};
-use crate::support::{Host, Team};
+use crate::support::{Host, Team, text};
 
 struct Raw(Socket);
 
