@@ -64,7 +64,7 @@ pub(crate) async fn keep_flushing(client: Client) -> Infallible {
     let client = client.with_patience(Patience::default());
     let outbox = client.membership().clone().with_patience(Patience::default()).outbox();
     loop {
-        if client.is_connected() {
+        if client.problem().is_none() {
             // What fails is still queued, and is tried again.
             let _ = outbox.flush(&client, report_flushed).await;
         }

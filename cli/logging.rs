@@ -7,10 +7,26 @@ use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::registry::LookupSpan;
 
+#[derive(Debug, clap::Args)]
+#[group(id = "logging")]
+pub(crate) struct Flags {
+    /// The form of the log on stderr
+    #[arg(long, value_name = "FORMAT", value_parser = ["text", "json"], default_value = "text", env = "TERMLINK_LOG_FORMAT")]
+    log_format: String,
+    /// The least that is logged: error, warn, info or debug
+    #[arg(long, value_name = "LEVEL", default_value = "info", env = "TERMLINK_LOG_LEVEL")]
+    log_level: Level,
+}
+
 /// A server's lines carry the time; a command's look like its other warnings.
-pub(crate) fn start(server: bool) {
+pub(crate) fn start(server: Option<&Flags>) {
     let log = tracing_subscriber::fmt().with_writer(std::io::stderr).log_internal_errors(false);
-    if server { log.with_target(false).init() } else { log.event_format(Plain).init() }
+    let Some(Flags { log_format, log_level }) = server else {
+        return log.event_format(Plain).init();
+    };
+    // Libraries trace what they carry, so nothing below debug is ever let through.
+    let log = log.with_target(false).with_max_level(Level::DEBUG.min(*log_level));
+    if log_format == "json" { log.json().flatten_event(true).init() } else { log.init() }
 }
 
 struct Plain;

@@ -3,6 +3,7 @@
 mod attachments;
 mod commands;
 mod connection;
+mod console;
 mod context;
 mod detach;
 mod exit;
@@ -81,10 +82,10 @@ fn is_hook() -> bool {
 fn run(command: Command, options: Options, out: &Output) -> Result<()> {
     // What a hook writes to stderr may reach the model.
     if !matches!(command, Command::Hook(_)) {
-        logging::start(command.is_server());
+        logging::start(command.server());
     }
     // Most commands live for milliseconds, and would only pay for starting threads.
-    let mut runtime = match command.is_server() || matches!(command, Command::Bench(_)) {
+    let mut runtime = match command.server().is_some() || matches!(command, Command::Bench(_)) {
         true => tokio::runtime::Builder::new_multi_thread(),
         false => tokio::runtime::Builder::new_current_thread(),
     };

@@ -57,3 +57,10 @@ fn row(arg: &clap::Arg) -> String {
     }
     format!("| `{arg}` | {} |\n", meaning.replace('|', "\\|"))
 }
+
+#[test]
+fn every_flag_of_a_hub_has_a_variable() {
+    let root = crate::Cli::command();
+    let start = root.find_subcommand("hub").and_then(|hub| hub.find_subcommand("start")).unwrap();
+    assert_eq!(start.get_arguments().find(|arg| arg.get_env().is_none()), None);
+}

@@ -100,6 +100,12 @@ fn a_migration_keeps_offsets_signatures_and_pins_or_does_nothing() {
     team.desk.fails(&migrate, 7, "conflict");
     assert_has(&team.desk.fails("hub start --listen 127.0.0.1:0", 7, "conflict"), "--store");
 
+    team.desk.fails(
+        &format!("hub start --listen 127.0.0.1:0 --store {}&schema=typo", database.url()),
+        7,
+        "conflict",
+    );
+
     team.restart_with(&format!("--store {}", database.url()));
     assert_eq!(laptop.stream("channel subscribe log"), kept);
     assert_eq!(
@@ -121,19 +127,24 @@ fn a_migration_keeps_offsets_signatures_and_pins_or_does_nothing() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn settings_that_lose_commits_and_newer_schemas_are_refused() {
+fn settings_that_lose_commits_a_database_that_has_and_a_newer_schema_are_refused() {
     let database = Postgres::start();
     let (team, start) = (
         Team::on(Some(database.url())),
         format!("hub start --listen 127.0.0.1:0 --store {}", database.url()),
     );
+    let ca = team.ca();
     for setting in ["fsync", "synchronous_commit"] {
         database.set(setting, "off");
         assert_has(&Host::new().fails(&start, 2, "invalid"), setting);
         eventually("a running hub stops serving", || team.desk.run("discover").status == 4);
+        assert_eq!(["/healthz", "/readyz"].map(|route| team.get(route, &ca, &[]).0), [200, 503]);
         database.set(setting, "on");
         eventually("it serves again", || team.desk.run("discover").status == 0);
     }
+    database.sql("UPDATE termlink_schema SET commits = -1000; SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'termlink'");
+    eventually("it misses its commits", || team.hub.stderr().contains("has lost commits"));
+    team.desk.fails("discover", 4, "hub_unreachable");
     database.sql("UPDATE termlink_schema SET version = 99");
     assert_has(&Host::new().fails(&start, 7, "conflict"), "version 99");
 }
@@ -161,9 +172,11 @@ fn tls_is_checked_and_a_password_is_never_shown() {
         &host.run(&start("guarded:s3cret", "sslmode=require")).failed(4, "hub_unreachable"),
         "certificate",
     );
-    for (user, query) in
-        [("guarded:wrong-s3cret", "sslrootcert=ca.pem"), ("guarded:s3cret", "nonsense=1")]
-    {
+    for (user, query) in [
+        ("guarded:wrong-s3cret", "sslrootcert=ca.pem"),
+        ("guarded:s3cret", "nonsense=1"),
+        ("guarded:x@s3cret", ""),
+    ] {
         let Run { status, stdout, stderr } = host.run(&start(user, query));
         assert!(status != 0 && !(stdout + &stderr).contains("s3cret"), "{stderr}");
     }

@@ -7,7 +7,7 @@ use termlink_client::{Draft, Home, Membership, Topic};
 use tokio_tungstenite::tungstenite::{ClientRequestBuilder, Message};
 
 use crate::support::socket::{self, Socket};
-use crate::support::{Host, Team, text};
+use crate::support::{Host, Team};
 
 struct Raw(Socket);
 
@@ -15,10 +15,7 @@ impl Raw {
     /// Connects as `claimed`, with a proof by `key`.
     fn upgrade(team: &Team, claimed: PublicKey, key: &SecretKey) -> Result<Self, u16> {
         let url = format!("wss://{}/v1/client", team.address);
-        let tls = socket::tls(
-            &url,
-            text(&team.desk.json("channel url agent-chat-arc")["ca_file"]).as_ref(),
-        );
+        let tls = socket::tls(&url, team.ca().as_ref());
         let exporter =
             tls.conn.export_keying_material([0; 32], statement::EXPORTER_LABEL, None).unwrap();
         let proof =

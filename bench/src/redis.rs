@@ -5,6 +5,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, Cmd, cmd};
 use termlink_client::Result;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::foreign;
 use crate::load::{Link, Stamp, System};
@@ -13,6 +14,9 @@ use crate::load::{Link, Stamp, System};
 const PIPELINE: usize = 1024;
 const PIPELINES: usize = 4;
 const PAGE: usize = 2000;
+
+/// Each has an id, and one field with its value.
+type Entries = Vec<(String, (String, Vec<u8>))>;
 
 pub(crate) struct Redis(pub(crate) u16);
 
@@ -41,6 +45,16 @@ impl System for Redis {
 }
 
 impl Connection {
+    fn fetch(mut self, after: String) -> AbortOnDropHandle<Result<(Self, Entries)>> {
+        let mut read = cmd("XREAD");
+        read.arg("COUNT").arg(PAGE).arg("BLOCK").arg(0).arg("STREAMS").arg(&self.1).arg(after);
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            let ((_, entries),): ((String, Entries),) =
+                read.query_async(&mut self.0).await.map_err(foreign)?;
+            Ok((self, entries))
+        }))
+    }
+
     fn add(&self, body: &[u8]) -> Cmd {
         let mut add = cmd("XADD");
         add.arg(&self.1).arg("*").arg("b").arg(body);
@@ -63,15 +77,13 @@ impl Link for Connection {
     }
 
     async fn follow(self) -> Result<BoxStream<'static, Result<Stamp>>> {
-        type Entries = Vec<(String, (String, Vec<u8>))>;
-        let pages = stream::try_unfold((self, "0".to_owned()), async |(mut link, after)| {
-            let mut read = cmd("XREAD");
-            read.arg("COUNT").arg(PAGE).arg("BLOCK").arg(0).arg("STREAMS").arg(&link.1).arg(&after);
-            let ((_, entries),): ((String, Entries),) =
-                read.query_async(&mut link.0).await.map_err(foreign)?;
-            let after = entries.last().map_or(after, |(id, _)| id.clone());
+        let pages = stream::try_unfold(self.fetch("0".to_owned()), async |fetching| {
+            let (link, entries) = fetching.await.map_err(foreign)??;
+            // The next page is on its way while this one is used.
+            let next = link.fetch(entries.last().map(|(id, _)| id.clone()).unwrap_or_default());
+            tokio::task::yield_now().await;
             let stamps = entries.into_iter().map(|(_, (_, body))| Stamp::of(&body));
-            Result::Ok(Some((stream::iter(stamps), (link, after))))
+            Result::Ok(Some((stream::iter(stamps), next)))
         });
         Ok(pages.try_flatten().boxed())
     }

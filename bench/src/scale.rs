@@ -76,7 +76,13 @@ async fn filled((messages, batch, topics): (usize, usize, usize)) -> Result<()> 
     let post = async |number: usize| {
         let to =
             Destination::Topic { name: format!("t{}", number % topics).parse()?, create: true };
-        let drafts = vec![Draft::note(vec![b'x'; BODY_BYTES]); batch];
+        let mut drafts = vec![Draft::note(vec![b'x'; BODY_BYTES]); batch];
+        // One message in a hundred is mail in a thread, so that those indexes grow too.
+        if (number * batch).is_multiple_of(100) {
+            let (thread, alice) =
+                (format!("T-{}", 2 + number % 1000).parse()?, clients[0].identity().fingerprint());
+            drafts[0] = drafts[0].clone().thread(&thread).mention(alice);
+        }
         clients[number % 2].send(&Outgoing::new(to, drafts)).await.map(drop)
     };
     stream::iter(0..messages / batch).map(post).buffer_unordered(128).try_collect::<()>().await?;

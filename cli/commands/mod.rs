@@ -4,6 +4,7 @@
 macro_rules! commands {
     ($($(#[$attribute:meta])* $variant:ident => $module:ident,)+) => {
         #[derive(Debug, clap::Subcommand)]
+        #[allow(clippy::large_enum_variant, reason = "a process has one")]
         pub(crate) enum Args {
             $($(#[$attribute])* $variant($module::Args),)+
         }
@@ -21,6 +22,8 @@ macro_rules! commands {
 mod agent;
 mod bench;
 mod channel;
+mod completions;
+mod console;
 mod demo;
 pub(crate) mod discover;
 mod doctor;
@@ -31,6 +34,7 @@ mod hub;
 mod identity;
 mod job;
 mod join;
+mod man;
 mod mcp;
 mod outbox;
 mod register;
@@ -70,6 +74,7 @@ commands! {
     #[command(subcommand)]
     Wormhole => wormhole,
     Search => search,
+    Console => console,
     Outbox => outbox,
     Identity => identity,
     Setup => setup,
@@ -80,12 +85,16 @@ commands! {
     Skill => skill,
     Doctor => doctor,
     Bench => bench,
+    Completions => completions,
+    Man => man,
     #[command(hide = true)]
     Hold => hold,
 }
 
 impl Args {
-    pub(crate) fn is_server(&self) -> bool {
-        matches!(self, Self::Hub(hub::Args::Start(_)))
+    /// For a hub, how it logs.
+    pub(crate) fn server(&self) -> Option<&crate::logging::Flags> {
+        let Self::Hub(hub::Args::Start(start)) = self else { return None };
+        Some(&start.logging)
     }
 }

@@ -18,6 +18,7 @@ pub(crate) use self::hub::Hub;
 
 /// A body starts with its number and the time of its making, in hex.
 pub(crate) const LEAST_BYTES: usize = 32;
+const FILLER: u8 = b'x';
 /// How long a reader waits for one message before it counts as lost.
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -57,6 +58,9 @@ impl Stamp {
         let hex =
             |at: usize| u64::from_str_radix(str::from_utf8(body.get(at..at + 16)?).ok()?, 16).ok();
         let (number, made) = hex(0).zip(hex(16)).ok_or_else(|| lost("a body has changed"))?;
+        if body[LEAST_BYTES..].iter().fold(0, |changes, byte| changes | (byte ^ FILLER)) != 0 {
+            return Err(lost("a body has changed"));
+        }
         Ok(Self { number: number as usize, made: Duration::from_nanos(made), size: body.len() })
     }
 }
@@ -168,9 +172,11 @@ impl Load {
         Ok(times)
     }
 
-    /// Checks that each message comes once and whole; for [`Work::Latency`], says how late.
+    /// Checks that each message comes once, whole and in its poster's order; for [`Work::Latency`], says how late.
     async fn read(self, stamps: BoxStream<'static, Result<Stamp>>) -> Result<Vec<Duration>> {
-        let (mut seen, mut times) = (vec![false; self.messages], Vec::new());
+        let posters =
+            if matches!(self.work, Work::Post | Work::ReplaySingles) { self.clients } else { 1 };
+        let (mut due, mut times) = (Vec::from_iter(0..posters), Vec::new());
         let mut ready = stamps.take(self.messages).ready_chunks(256);
         while let Some(some) =
             timeout(PATIENCE, ready.next()).await.map_err(|_| lost("no more came"))?
@@ -178,18 +184,22 @@ impl Load {
             for stamp in some {
                 let Stamp { number, made, size } = stamp?;
                 if size != self.bytes
-                    || seen.get_mut(number).is_none_or(|seen| std::mem::replace(seen, true))
+                    || std::mem::replace(&mut due[number % posters], number + posters) != number
                 {
-                    return Err(lost("one came twice, or changed"));
+                    return Err(lost("one came twice, out of order, or cut short"));
                 }
                 times.extend((self.work == Work::Latency).then(|| EPOCH.elapsed() - made));
             }
         }
-        if seen.contains(&false) { Err(lost("the stream ended")) } else { Ok(times) }
+        if due.iter().any(|&next| next < self.messages) {
+            Err(lost("the stream ended"))
+        } else {
+            Ok(times)
+        }
     }
 
     pub(crate) fn body(self, number: usize) -> Vec<u8> {
-        let mut body = vec![b'x'; self.bytes];
+        let mut body = vec![FILLER; self.bytes];
         let stamp = [number as u64, EPOCH.elapsed().as_nanos() as u64].map(u64::to_be_bytes);
         data_encoding::HEXLOWER.encode_mut(stamp.as_flattened(), &mut body[..LEAST_BYTES]);
         body

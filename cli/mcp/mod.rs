@@ -117,7 +117,7 @@ impl Server {
             answer.await.map_err(|_| Code::Other.error("the server is stopping"))??;
         let mut kept = self.client.lock().await;
         let usable = kept.take().filter(|client| {
-            client.is_connected() && client.identity().address.agent.as_ref() == Some(&name)
+            client.problem().is_none() && client.identity().address.agent.as_ref() == Some(&name)
         });
         let client =
             if let Some(client) = usable { client } else { connect(&hub, Some(name)).await? };

@@ -134,10 +134,10 @@ impl Client {
         crate::now().saturating_add_signed(self.inner.skew)
     }
 
-    /// Whether it has a link to the hub at this moment.
-    pub fn is_connected(&self) -> bool {
+    /// Why it has no link to the hub at this moment; none if it has one.
+    pub fn problem(&self) -> Option<Error> {
         let state = self.inner.driver.state.borrow();
-        state.down.is_none() && state.ended.is_none()
+        state.ended.clone().or_else(|| state.down.clone())
     }
 
     /// A handle on the same connection with other patience.

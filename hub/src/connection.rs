@@ -45,7 +45,10 @@ pub(crate) async fn upgrade(
     let proof = [(PROOF_HEADER, proof.to_string())];
     let key = match link.admit(&hub).and_then(|()| proven_key(&hub, &link, &headers)) {
         Ok(key) => key,
-        Err(error) => return (proof, refusal(&error)).into_response(),
+        Err(error) => {
+            hub.metrics.refused(&error);
+            return (proof, refusal(&error)).into_response();
+        }
     };
     let identity = hub.ready().await.and(hub.authenticate(key).await);
     let limit = if matches!(identity, Ok(Some(_))) {
@@ -54,11 +57,17 @@ pub(crate) async fn upgrade(
         STRANGER_REQUEST_BYTES
     };
     let upgraded = bounded(upgrade, limit).on_upgrade(move |mut socket| async move {
-        let ended =
-            link.stopping.run_until_cancelled(converse(hub, &link, &mut socket, key, identity));
+        let ended = link.stopping.run_until_cancelled(converse(
+            hub.clone(),
+            &link,
+            &mut socket,
+            key,
+            identity,
+        ));
         let last = ended.await.and_then(Result::err);
         let _ = timeout(FAREWELL, async {
             if let Some(error) = last {
+                hub.metrics.refused(&error);
                 send(&mut socket, refuse(CONNECTION_ID, error)).await?;
             }
             socket.close().await.ok()?;
@@ -108,7 +117,7 @@ async fn converse(
         biased;
         reason = caller.hub.dismissal(&caller.me) => Err(reason),
         () = silence(link) => Ok(()),
-        outage = finish_requests(sink, to_finish) => outage.map_or(Ok(()), Err),
+        outage = finish_requests(&caller.hub, sink, to_finish) => outage.map_or(Ok(()), Err),
         ended = begin_requests(stream, &caller, &budget, begun) => ended,
     }
 }
@@ -117,7 +126,8 @@ async fn converse(
 async fn admit(hub: &Hub, socket: &mut WebSocket, key: PublicKey) -> Result<()> {
     let Some(frame) = receive(socket).await? else { return Ok(()) };
     let (Request { id, op }, _) = frame.open()?;
-    let outcome = handlers::admit(hub, key, op).await;
+    let outcome =
+        handlers::admit(hub, key, op).await.inspect_err(|error| hub.metrics.refused(error));
     send(socket, Frame::new(&Reply::new(id, outcome), &[])?).await;
     Ok(())
 }
@@ -160,6 +170,7 @@ async fn begin_requests<'a>(
 /// If the store is out of reach, that ends the connection: the client then sends all that is
 /// unanswered again, in order, to whichever hub it reaches.
 async fn finish_requests(
+    hub: &Hub,
     mut sink: impl Sink<Message> + Unpin,
     mut begun: mpsc::Receiver<Begun<'_>>,
 ) -> Option<Error> {
@@ -168,39 +179,40 @@ async fn finish_requests(
     let mut heartbeat = interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);
     loop {
         tokio::select! {
-            _ = heartbeat.tick() => sink.send(Message::Ping(Default::default())).await.ok()?,
-            Some(first) = open.next() => {
-                // Replies that are ready together, as those of one sync are, share a write.
-                let mut ready = Some(first);
-                while let Some((id, finished)) = ready {
-                    handles.remove(&id);
-                    match finished {
-                        Ok(Err(outage @ Error { code: Code::HubUnreachable, .. })) => return Some(outage),
-                        Ok(reply) => {
-                            let frame = Result::unwrap_or_else(reply, |error| refuse(id, error));
-                            sink.feed(message(frame)).await.ok()?;
-                        }
-                        Err(Aborted) => {}
-                    }
-                    ready = open.next().now_or_never().flatten();
-                }
-                sink.flush().await.ok()?;
-            }
-            next = begun.recv() => match next? {
-                Begun::Cancel(id) => handles.get(&id).into_iter().for_each(AbortHandle::abort),
-                Begun::Request(id, work) => {
-                    // A post is queued already, so only its outcome can be told, never a refusal.
-                    if let Err(error) = limits::check("open requests", open.len(), OPEN_REQUESTS) {
-                        let unknown = Error { code: Code::OutcomeUnknown, ..error };
-                        send(&mut sink, refuse(id, unknown)).await?;
-                        continue;
-                    }
-                    let (work, handle) = abortable(work);
-                    handles.insert(id, handle);
-                    open.push(work.map(move |finished| (id, finished)));
-                }
-            },
-        }
+                   _ = heartbeat.tick() => sink.send(Message::Ping(Default::default())).await.ok()?,
+                   Some(first) = open.next() => {
+                       // Replies that are ready together, as those of one sync are, share a write.
+                       let mut ready = Some(first);
+                       while let Some((id, finished)) = ready {
+                           handles.remove(&id);
+                           match finished {
+                               Ok(Err(outage @ Error { code: Code::HubUnreachable, .. })) => return Some(outage),
+                               Ok(reply) => {
+                                   let reply = Result::inspect_err(reply, |error| hub.metrics.refused(error));
+        let frame = reply.unwrap_or_else(|error| refuse(id, error));
+                                   sink.feed(message(frame)).await.ok()?;
+                               }
+                               Err(Aborted) => {}
+                           }
+                           ready = open.next().now_or_never().flatten();
+                       }
+                       sink.flush().await.ok()?;
+                   }
+                   next = begun.recv() => match next? {
+                       Begun::Cancel(id) => handles.get(&id).into_iter().for_each(AbortHandle::abort),
+                       Begun::Request(id, work) => {
+                           // A post is queued already, so only its outcome can be told, never a refusal.
+                           if let Err(error) = limits::check("open requests", open.len(), OPEN_REQUESTS) {
+                               let unknown = Error { code: Code::OutcomeUnknown, ..error };
+                               send(&mut sink, refuse(id, unknown)).await?;
+                               continue;
+                           }
+                           let (work, handle) = abortable(work);
+                           handles.insert(id, handle);
+                           open.push(work.map(move |finished| (id, finished)));
+                       }
+                   },
+               }
     }
 }
 

@@ -24,19 +24,20 @@ impl Credentials {
         SecretKey::from_seed(&self.seed.0)
     }
 
-    /// Those that a shared store keeps, which the first hub to ask makes.
-    pub async fn in_store(store: &dyn Store) -> Result<Self> {
-        loop {
-            let slot = keys::credentials();
-            if let Some(stored) = store.get(slot.as_str()).await? {
-                return slot.parse(&stored);
-            }
-            let (seed, ca_key) = (Hash(rand::random()), tls::new_key()?);
-            let ca = tls::new_authority(&SecretKey::from_seed(&seed.0), &ca_key)?;
-            let (expect, writes) =
-                (vec![keys::credentials().unset()], vec![slot.set(&Self { seed, ca_key, ca })]);
-            store.commit(Commit { expect, writes, ..Commit::default() }).await?;
-        }
+    pub(crate) async fn in_store(store: &dyn Store) -> Result<Option<Self>> {
+        let slot = keys::credentials();
+        store.get(slot.as_str()).await?.map(|stored| slot.parse(&stored)).transpose()
+    }
+
+    /// Of hubs that do this at once, all get the first one's.
+    pub(crate) async fn make_in(store: &dyn Store) -> Result<Self> {
+        let (seed, ca_key) = (Hash(rand::random()), tls::new_key()?);
+        let own =
+            Self { seed, ca: tls::new_authority(&SecretKey::from_seed(&seed.0), &ca_key)?, ca_key };
+        let (expect, writes) =
+            (vec![keys::credentials().unset()], vec![keys::credentials().set(&own)]);
+        store.commit(Commit { expect, writes, ..Commit::default() }).await?;
+        Ok(Self::in_store(store).await?.unwrap_or(own))
     }
 
     pub(crate) fn in_dir(dir: &Path) -> Result<Self> {

@@ -24,6 +24,7 @@ mod keys;
 mod limits;
 mod mailbox;
 pub mod maintenance;
+mod monitoring;
 mod node;
 mod presence;
 mod roster;
@@ -49,6 +50,7 @@ use termlink_protocol::{
 use crate::access::TopicRecord;
 use crate::handlers::Sweep;
 use crate::limits::Usage;
+use crate::monitoring::Metrics;
 use crate::node::Node;
 use crate::store::Store;
 use crate::tls::Tls;
@@ -67,6 +69,7 @@ pub struct Hub {
     node: Node,
     sweep: Sweep,
     usage: Usage,
+    metrics: Metrics,
 }
 
 /// What an operator chooses.
@@ -79,12 +82,14 @@ pub struct Options {
     pub certificate: Option<(PathBuf, PathBuf)>,
     /// What it takes.
     pub limits: Limits,
+    /// The bearer token of `/metrics`, which without one is closed.
+    pub metrics_token: Option<String>,
 }
 
 impl Options {
     /// The defaults for a hub that is reached at `advertised`.
     pub fn new(advertised: Vec<Endpoint>) -> Self {
-        Self { advertised, certificate: None, limits: Limits::default() }
+        Self { advertised, certificate: None, limits: Limits::default(), metrics_token: None }
     }
 }
 
@@ -101,6 +106,7 @@ impl Hub {
             secret,
             epoch: String::new(),
             tls: Tls::new(credentials, &options)?,
+            metrics: Metrics::new(),
             sweep: Sweep::default(),
             usage: Usage::new(&options.limits),
             options,

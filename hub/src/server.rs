@@ -23,7 +23,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use crate::{Hub, connection, tail};
+use crate::{Hub, connection, monitoring, tail};
 
 /// How long a stranger has to prove who it is.
 pub(crate) const HANDSHAKE: Duration = Duration::from_secs(10);
@@ -44,10 +44,15 @@ pub(crate) struct Link {
 }
 
 impl Link {
+    /// How many connections the hub has besides this one.
+    pub(crate) fn others(&self) -> usize {
+        self.open.task_tracker().len() - 1
+    }
+
     /// Refuses a connection for which the hub has no room.
     pub(crate) fn admit(&self, hub: &Hub) -> Result<()> {
         let limit = hub.options.limits.connections;
-        if self.open.task_tracker().len() <= limit {
+        if self.others() < limit {
             return Ok(());
         }
         Err(Code::OverLimit
@@ -59,7 +64,7 @@ impl Link {
 impl Hub {
     /// Serves until `stop` is ready, then ends all connections and closes the store.
     pub async fn serve(self: Arc<Self>, listener: TcpListener, stop: impl Future<Output = ()>) {
-        let routes = Router::new()
+        let routes = monitoring::routes()
             .route(CLIENT_ROUTE, get(connection::upgrade))
             .route(TAIL_ROUTE, get(tail::upgrade))
             .with_state(self.clone());

@@ -35,10 +35,10 @@ pub(crate) async fn upgrade(
     upgrade: WebSocketUpgrade,
 ) -> Response {
     // The start is fixed before the upgrade is answered, so nothing posted after that is missed.
-    if let Err(error) = link.admit(&hub) {
-        return refusal(&error);
-    }
-    match Tail::open(hub, parameters).await {
+    match Tail::open(hub.clone(), &link, parameters)
+        .await
+        .inspect_err(|error| hub.metrics.refused(error))
+    {
         Ok(tail) => {
             bounded(upgrade, STRANGER_REQUEST_BYTES).on_upgrade(|socket| tail.run(socket, link))
         }
@@ -56,8 +56,10 @@ struct Tail {
 impl Tail {
     async fn open(
         hub: Arc<Hub>,
+        link: &Link,
         parameters: Result<Query<Parameters>, QueryRejection>,
     ) -> Result<Self> {
+        link.admit(&hub)?;
         let Query(Parameters { token, cursor }) = parameters.map_err(|problem| {
             Code::Invalid
                 .error(problem.body_text())

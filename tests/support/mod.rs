@@ -2,6 +2,7 @@
 
 mod harness;
 mod host;
+mod http;
 mod load;
 mod model;
 #[cfg(target_os = "linux")]
@@ -17,6 +18,7 @@ use std::time::{Duration, Instant};
 
 pub(crate) use harness::Harness;
 pub(crate) use host::{Background, Host, Run};
+pub(crate) use http::http;
 pub(crate) use load::Load;
 pub(crate) use model::Model;
 pub(crate) use postgres::Postgres;
@@ -64,6 +66,17 @@ impl Team {
         let host = Host::new();
         host.json(&format!("join {} --name {name} --url {address}", self.invite()));
         host
+    }
+
+    /// Asks for a route of the hub, with these headers, trusting `ca`.
+    pub(crate) fn get(&self, route: &str, ca: &str, headers: &[&str]) -> (u16, String) {
+        let stream = socket::tls(&format!("https://{}", self.address), ca.as_ref());
+        http(stream, &[&[&format!("GET {route}"), "Host: hub"], headers].concat(), "")
+    }
+
+    /// The file of the hub's certificate authority.
+    pub(crate) fn ca(&self) -> String {
+        text(&self.desk.json("channel url agent-chat-arc")["ca_file"])
     }
 
     /// Starts the hub again on the same data and port, after `kill -9` if it still runs.

@@ -26,10 +26,9 @@ impl Args {
         })?;
         let data = DataDir::lock(&data_dir(&cx.home))?;
         note(format_args!("Checking the log, then copying it to {database}."));
-        let progress = |copied| {
-            (copied > 0).then(|| note(format_args!("{} copied", counted(copied, "message"))))
-        };
-        let contents = migrate(&data, &database, |copied| _ = progress(copied)).await?;
+        let progress =
+            |copied| note(format_args!("{} copied, expired ones too", counted(copied, "message")));
+        let contents = migrate(&data, &database, progress).await?;
         check::damaged_files(&contents).into_iter().for_each(warn);
         cx.out.result(&contents, || {
             format!(

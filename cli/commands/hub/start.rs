@@ -5,15 +5,15 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use termlink_client::{Code, Endpoint, Fingerprint, Name, Result, files};
 use termlink_hub::store::{Embedded, Postgres};
-use termlink_hub::{Credentials, DataDir, Hub, Options};
+use termlink_hub::{DataDir, Hub, Options};
 use tokio::net::TcpListener;
 
 use super::{Running, data_dir, limits, store};
 use crate::context::{Context, machine_name};
-use crate::detach;
 use crate::output::note;
 use crate::process::Process;
 use crate::signals::Stop;
+use crate::{detach, input, logging};
 
 /// Start a hub, with this home as an admin host
 ///
@@ -28,7 +28,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "HOST:PORT", env = "TERMLINK_ADVERTISE", value_delimiter = ',')]
     advertise: Vec<Endpoint>,
     /// This host's name on a new hub [default: the machine's name]
-    #[arg(long, value_name = "HOST")]
+    #[arg(long, value_name = "HOST", env = "TERMLINK_HOST_NAME")]
     name: Option<Name>,
     /// Your own certificate chain as PEM, for other programs' sake. It is read again when it changes
     #[arg(long, value_name = "FILE", requires = "tls_key", env = "TERMLINK_TLS_CERT")]
@@ -39,8 +39,13 @@ pub(crate) struct Args {
     #[command(flatten)]
     store: store::Flags,
     /// Return once the hub serves, and leave it running
-    #[arg(long)]
+    #[arg(long, env = "TERMLINK_DETACH", value_parser = clap::builder::BoolishValueParser::new())]
     detach: bool,
+    /// A file with the bearer token that opens /metrics
+    #[arg(long, value_name = "FILE", env = "TERMLINK_METRICS_TOKEN_FILE")]
+    metrics_token_file: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) logging: logging::Flags,
     #[command(flatten)]
     limits: limits::Flags,
 }
@@ -70,22 +75,18 @@ impl Args {
         let url = advertised[0].url();
         let mut options = Options::new(advertised);
         self.limits.apply(&mut options.limits);
+        options.metrics_token =
+            self.metrics_token_file.as_deref().map(input::secret).transpose()?;
         options.certificate = self.tls_cert.zip(self.tls_key);
         let hub = match self.store.database()? {
             Some(database) => {
                 let store = Postgres::open(database).await?;
-                Hub::new(&Credentials::in_store(&store).await?, store, options).await?
+                Hub::new(&data.credentials_in(&store).await?, store, options).await?
             }
             None => Hub::new(&data.credentials()?, Embedded::open(data.path())?, options).await?,
         };
 
         let key = hub.key();
-        if cx.hub().is_ok_and(|known| known.profile.hub != key) {
-            tracing::warn!(
-                "this home's default is another hub: use `--hub {0}`, or `termlink hub default {0}`",
-                key.fingerprint()
-            );
-        }
         let name = self.name.map_or_else(machine_name, Ok)?;
         match hub.enrol_admin(cx.home.host_key(&key)?.public(), &name).await {
             Ok(host) => {
@@ -103,6 +104,7 @@ impl Args {
         )?;
         // A hub serves whether or not anyone reads this.
         let _ = announce(cx, &Started { url, fingerprint, pid });
+        tracing::info!(%address, %fingerprint, version = env!("CARGO_PKG_VERSION"), "the hub is serving");
         hub.serve(listener, stop.requested()).await;
         let _ = std::fs::remove_file(Running::path(&cx.home));
         tracing::info!("the hub has stopped");

@@ -34,7 +34,7 @@ impl Args {
             Err(error) if error.code == Code::Revoked && pid.is_some() => {
                 (hub.profile.endpoints[0].clone(), None)
             }
-            Err(error) if error.code != Code::HubUnreachable => return Err(error),
+            Err(error) if error.code != Code::HubUnreachable || pid.is_some() => return Err(error),
             Err(error) if data_dir(&cx.home).exists() => {
                 return Err(error.hint("Start it with `termlink hub start --detach`."));
             }

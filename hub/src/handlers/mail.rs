@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use termlink_protocol::api::{Arrivals, CheckIn, Inbox, Listed, Mark, News, Stage};
+use termlink_protocol::api::{Arrivals, CheckIn, Inbox, Listed, Mark, Member, News, Stage};
 use termlink_protocol::limits::{self, LISTED_MESSAGES, WAKE_HOPS};
 use termlink_protocol::{Code, Fingerprint, Identity, MessageId, Record, Result};
 
@@ -127,6 +127,16 @@ impl Caller {
         besides.sort();
         let unread = self.hub.unread(&self.me).await?;
         Ok(unread.iter().filter(|letter| besides.binary_search(&letter.id()).is_err()).count())
+    }
+
+    pub(super) async fn list_unread(&self) -> Result<BTreeMap<Fingerprint, usize>> {
+        let mut counts = BTreeMap::new();
+        for Member { identity, .. } in self.hub.roster("").await? {
+            if self.me.admin || identity.host() == self.me.fingerprint() || identity == self.me {
+                counts.insert(identity.fingerprint(), self.hub.unread(&identity).await?.len());
+            }
+        }
+        Ok(counts)
     }
 
     async fn try_mark(&self, mail: &[(u64, Letter)], stage: Stage) -> Result<bool> {

@@ -134,6 +134,7 @@ pub(crate) async fn begin(
         Op::Inbox(request) => answer!(with records caller.inbox(request).await?),
         Op::CheckIn(request) => answer!(caller.check_in(request).await?),
         Op::CountUnread(request) => answer!(caller.count_unread(request.besides).await?),
+        Op::ListUnread(_) => answer!(caller.list_unread().await?),
         Op::Mark(request) => answer!(caller.mark(request).await?),
         Op::Advance(request) => answer!(caller.advance(request).await?),
         Op::Track(request) => answer!(caller.track(request).await?),

@@ -1,6 +1,7 @@
 //! Taking in a batch.
 
 use std::future::ready;
+use std::time::Instant;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
@@ -24,6 +25,7 @@ impl Caller {
         let batch = self.verified(attached)?;
         let (topic, stored) = self.hub.topic(&batch.topic).await?;
         let hops = self.hops_of(&batch).await?;
+        let (checked, count) = (Instant::now(), batch.parts.len() as u64);
         let outcome = loop {
             let mut change = self.hub.transaction();
             let mut refusal = self.check_limits(&batch, size).err();
@@ -48,6 +50,11 @@ impl Caller {
         Ok(async move {
             let stale = || Code::Other.error("the store has dropped a post");
             let delivered = outcome.await?.ok_or_else(stale)?;
+            if !delivered.duplicate {
+                self.hub.metrics.posts.inc();
+                self.hub.metrics.messages.inc_by(count);
+                self.hub.metrics.commits.observe(checked.elapsed().as_secs_f64());
+            }
             if topic.settings.retention != Retention::Forever {
                 self.hub.sweep.trim(&topic.name);
             }

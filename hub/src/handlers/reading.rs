@@ -25,6 +25,9 @@ impl Caller {
                 let limit = read.limit.unwrap_or(u64::MAX).max(1);
                 let (page, records) =
                     self.hub.page(&read.topic, read.thread.as_ref(), read.from..end, limit).await?;
+                if read.wait {
+                    self.hub.metrics.tail_lag.observe(end.saturating_sub(page.next) as f64);
+                }
                 if !records.is_empty() || page.from > read.from || !read.wait {
                     return Ok((page, records));
                 }

@@ -70,6 +70,12 @@ pub trait Store: Send + Sync {
     /// Starts to watch keys, or folders such as `mail/x/`, for commits that touch them.
     fn watch(&self, keys: &[&str]) -> Watch;
 
+    /// Fails if the store cannot take commits, as far as it knows.
+    fn writable(&self) -> Result<()>;
+
+    /// The bytes that it takes on disk.
+    async fn size(&self) -> Result<u64>;
+
     /// Finishes the queued commits and refuses further ones.
     async fn close(&self);
 }

@@ -47,6 +47,10 @@ pub struct CountUnread {
     pub besides: Vec<MessageId>,
 }
 
+/// Counts the unread mail of the caller and its agents; for an admin, of all members.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ListUnread {}
+
 /// Tells the hub how far mail has come.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Mark {

@@ -88,6 +88,7 @@ calls! {
     asks Inbox -> Listed;
     asks CheckIn -> News;
     asks CountUnread -> u64;
+    asks ListUnread -> std::collections::BTreeMap<crate::Fingerprint, u64>;
     stores Mark -> ();
     stores Advance -> ();
     asks Track -> Vec<Receipt>;

@@ -19,7 +19,7 @@ mod writer;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, RwLock, mpsc};
+use std::sync::{Arc, Mutex, RwLock, mpsc};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -45,9 +45,6 @@ use super::{Commit, Outcome, Scan, Signals, Store, Watch};
 use crate::files;
 use crate::keys::LIVE;
 
-/// A file that keeps a migrated log from growing a second history.
-pub(super) const MIGRATED: &str = "migrated";
-
 /// A store in a directory. The caller makes sure that only one process opens it.
 pub struct Embedded {
     shared: Arc<Shared>,
@@ -66,6 +63,7 @@ struct Shared {
     /// Held for writing while a segment and its positions in the index change together.
     layout: RwLock<()>,
     last_segment: AtomicU32,
+    last_write: Mutex<Result<()>>,
 }
 
 impl Embedded {
@@ -73,11 +71,6 @@ impl Embedded {
     ///
     /// Fails, changing nothing, if the log is damaged or of a newer format.
     pub fn open(dir: &Path) -> Result<Self> {
-        if dir.join(MIGRATED).exists() {
-            return Err(Code::Conflict
-                .error(format!("the hub in {} has moved to PostgreSQL", dir.display()))
-                .hint(format!("Start it with `--store URL`. To give up that copy and go on here, delete the file {MIGRATED}.")));
-        }
         Self::with_segment_size(dir, log::SEGMENT_BYTES)
     }
 
@@ -198,6 +191,15 @@ impl Store for Embedded {
         self.shared.signals.watch(keys)
     }
 
+    fn writable(&self) -> Result<()> {
+        crate::lock(&self.shared.last_write).clone()
+    }
+
+    async fn size(&self) -> Result<u64> {
+        let dir = self.blobs.with_file_name("");
+        blocking(move || Ok(files::size(&dir))).await
+    }
+
     async fn close(&self) {
         let closed = self.ask(Job::Close).await;
         // A rewrite that was under way must be over before another process may have the files.
@@ -285,6 +287,7 @@ fn recover(segments: Segments, segment_bytes: u32) -> Result<(Arc<Shared>, Write
         signals: Signals::default(),
         layout: RwLock::default(),
         last_segment,
+        last_write: Ok(()).into(),
     });
     Ok((shared.clone(), Writer::new(log, shared)))
 }

@@ -141,7 +141,9 @@ impl<'a> Pending<'a> {
         if self.bytes.is_empty() {
             return Ok(());
         }
-        let (number, changes) = (log.append(&self.bytes)?, self.staged.finish());
+        let appended = log.append(&self.bytes);
+        *crate::lock(&self.shared.last_write) = appended.clone().map(drop);
+        let (number, changes) = (appended?, self.staged.finish());
         let keys: Vec<_> = changes.keys().filter(|key| !key.starts_with('~')).cloned().collect();
         self.shared
             .index

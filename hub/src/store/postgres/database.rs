@@ -35,6 +35,9 @@ impl Database {
         if !["postgres://", "postgresql://"].iter().any(|scheme| url.starts_with(scheme)) {
             return Err(invalid("it does not start with postgres://"));
         }
+        if url.split('?').next().is_some_and(|base| base.matches('@').count() > 1) {
+            return Err(invalid("it has a second @; in a password, write %40"));
+        }
         let (base, query) = url.split_once('?').unwrap_or((url, ""));
         let (mut mode, mut roots, mut schema, mut others) = (None, None, None, Vec::new());
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
@@ -92,8 +95,8 @@ impl Database {
             .map(|name| format!(r#"SET search_path = "{name}";"#))
             .unwrap_or_default();
         // A commit is never cancelled: PostgreSQL would keep it without the standby. A hub that is
-        // cut off must not keep the lock, nor a connection that holds back notifications.
-        let settings = "SET statement_timeout = 0; SET lock_timeout = 0; SET tcp_user_timeout = '10s';
+        // cut off must not keep the lock, nor wait for it, nor hold back notifications.
+        let settings = "SET statement_timeout = 0; SET lock_timeout = '8s'; SET tcp_user_timeout = '10s';
             SET idle_in_transaction_session_timeout = '3s'; SET tcp_keepalives_idle = 10; SET client_min_messages = error;
             SET default_transaction_isolation = 'read committed'";
         client.batch_execute(&format!("{path}{settings}")).await
@@ -135,8 +138,16 @@ impl Display for Database {
             Host::Tcp(name) => name.clone(),
             Host::Unix(path) => path.display().to_string(),
         };
-        let hosts: Vec<_> = self.config.get_hosts().iter().map(name).collect();
-        write!(f, "{}/{}", hosts.join(","), self.config.get_dbname().unwrap_or_default())
+        let ports = self.config.get_ports().iter().cycle();
+        let hosts: Vec<_> = self
+            .config
+            .get_hosts()
+            .iter()
+            .zip(ports.chain(std::iter::repeat(&5432)))
+            .map(|(host, port)| format!("{}:{port}", name(host)))
+            .collect();
+        write!(f, "{}/{}", hosts.join(","), self.config.get_dbname().unwrap_or_default())?;
+        self.schema.iter().try_for_each(|schema| write!(f, "?schema={schema}"))
     }
 }
 

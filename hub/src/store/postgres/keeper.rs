@@ -32,9 +32,21 @@ impl Touch {
     pub(super) async fn new(shared: &Arc<Shared>) -> Result<Self, Failure> {
         let connect = async {
             let session = shared.database.connect(|_| {}).await?;
-            session.client.batch_execute("BEGIN").await?;
-            schema::update(&shared.database, &session.client).await?;
-            session.client.batch_execute("COMMIT").await?;
+            let (client, seen) = (&session.client, shared.seen.load(Ordering::Relaxed));
+            if shared.id.get().is_none() {
+                client.batch_execute("BEGIN").await?;
+                schema::update(&shared.database, client).await?;
+                client.batch_execute("COMMIT").await?;
+            }
+            let found = client.query_one("SELECT id, commits FROM termlink_schema", &[]).await?;
+            if shared.id.get_or_init(|| found.get(0)) != found.get::<_, &str>(0)
+                || found.get::<_, i64>(1) < seen
+            {
+                return Err(Failure::new(
+                    "it is another database, or has lost commits that were acknowledged. Bring back the right one, \
+                     or to accept this one, treat it as a restore (docs/cluster.md) and restart the hub",
+                ));
+            }
             let hub = shared.clone();
             let listener = shared.database.connect(move |notice| hub.hear(notice)).await?;
             let channel: String =

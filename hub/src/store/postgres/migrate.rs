@@ -5,9 +5,8 @@ use tokio::sync::mpsc;
 
 use super::rows::{Rows, Writes};
 use super::{Database, PUT_BLOB, schema};
-use crate::files::{self, IoContext};
+use crate::files::IoContext;
 use crate::maintenance::{self, Contents};
-use crate::store::embedded::MIGRATED;
 use crate::store::{Found, walk};
 use crate::{DataDir, keys};
 
@@ -19,6 +18,7 @@ pub async fn migrate(
     mut progress: impl FnMut(u64),
 ) -> Result<Contents> {
     let (dir, failed) = (data.path().to_owned(), |error| database.failed(&error));
+    let (contents, credentials) = (maintenance::check(&dir)?, data.credentials()?);
     let session = database.connect(|_| {}).await?;
     let client = &session.client;
     client
@@ -32,12 +32,11 @@ pub async fn migrate(
             "Name an empty database, or a new schema with `?schema=NAME`. Nothing was changed.",
         ));
     }
-    let contents = maintenance::check(&dir)?;
 
     let (writes, (parts, mut segments)) =
         (Writes::prepare(client).await.map_err(failed)?, mpsc::channel(1));
     let mut rows = Rows::default();
-    rows.values.extend([keys::credentials().set(&data.credentials()?)]);
+    rows.values.extend([keys::credentials().set(&credentials)]);
     let reading = tokio::task::spawn_blocking(move || {
         let send =
             |rows| parts.blocking_send(rows).map_err(|_| Code::Other.error("the copy has stopped"));
@@ -57,7 +56,9 @@ pub async fn migrate(
         rows.write(client, &writes).await.map_err(failed)?;
         copied +=
             rows.records.iter().map(|(_, record)| record.batch.parts.len() as u64).sum::<u64>();
-        progress(copied);
+        if !rows.records.is_empty() {
+            progress(copied);
+        }
     }
     reading.await.map_err(|error| Code::Other.error(error.to_string()))??;
     let blobs = data.path().join("blobs");
@@ -67,10 +68,10 @@ pub async fn migrate(
         client.execute(PUT_BLOB, &[&name.to_string_lossy(), &content]).await.map_err(failed)?;
     }
     // First, since a commit that gets no answer may still have happened.
-    files::replace(&data.path().join(MIGRATED), format!("{database}\n").as_bytes())?;
+    data.hand_over(&credentials)?;
     client.batch_execute("COMMIT").await.map(|()| contents).map_err(|error| {
         Code::OutcomeUnknown
             .error(failed(error).message)
-            .hint("Run it again: it refuses if the copy was made.")
+            .hint("Try `termlink hub start --store URL`: it starts only if the copy was made.")
     })
 }

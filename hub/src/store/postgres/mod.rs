@@ -10,8 +10,8 @@ mod writer;
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -40,7 +40,7 @@ const VALUES: &str = "SELECT key, value FROM termlink_values WHERE key = ANY($1)
 pub struct Postgres {
     shared: Arc<Shared>,
     /// None once it is closed.
-    commits: std::sync::Mutex<Option<mpsc::UnboundedSender<writer::Waiting>>>,
+    commits: Mutex<Option<mpsc::UnboundedSender<writer::Waiting>>>,
     gets: mpsc::UnboundedSender<Get>,
     keeper: TaskTracker,
 }
@@ -53,6 +53,8 @@ struct Shared {
     signals: Signals,
     /// Tells this hub's notifications from the others'.
     name: String,
+    /// Tells the database from any other that answers at its address.
+    id: OnceLock<String>,
     /// The highest commit that signals were raised for.
     seen: AtomicI64,
     /// Why the database cannot be used now.
@@ -96,6 +98,7 @@ impl Postgres {
             database,
             signals: Signals::default(),
             name: format!("{:016x}", rand::random::<u64>()),
+            id: OnceLock::new(),
             seen: AtomicI64::new(0),
             outage: watch::Sender::new(None),
         });
@@ -139,9 +142,16 @@ impl Shared {
         F: Future<Output = Result<T, Failure>>,
     {
         let done = keeper::within(PATIENCE, async {
-            let connection =
-                self.pool.get().await.map_err(|error| Failure::new(database::cause(&error)))?;
-            work(Reader(connection)).await
+            loop {
+                match self.pool.get().await {
+                    Ok(connection) => return work(Reader(connection)).await,
+                    // The server may have no room for another, so one of those that are open must do.
+                    Err(_) if self.pool.status().size > 0 => {
+                        tokio::time::sleep(Duration::from_millis(20)).await
+                    }
+                    Err(error) => return Err(Failure::new(database::cause(&error))),
+                }
+            }
         });
         match tokio::select! { biased; failure = self.failure() => Err(failure), done = done => done }
         {
@@ -314,6 +324,18 @@ impl Store for Postgres {
 
     fn watch(&self, keys: &[&str]) -> Watch {
         self.shared.signals.watch(keys)
+    }
+
+    fn writable(&self) -> Result<()> {
+        self.shared.outage.borrow().as_ref().map_or(Ok(()), |_| Err(self.shared.away()))
+    }
+
+    async fn size(&self) -> Result<u64> {
+        let sql = "SELECT sum(pg_total_relation_size('termlink_' || name))::bigint FROM unnest('{values,records,traces,blobs}'::text[]) AS name";
+        self.with(move |reader| async move {
+            Ok(reader.rows(sql, &[]).await?.first().map_or(0, |row| row.get::<_, i64>(0) as u64))
+        })
+        .await
     }
 
     async fn close(&self) {

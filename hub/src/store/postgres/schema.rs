@@ -17,7 +17,7 @@ const MIGRATIONS: [&str; 1] = [r#"
 "#];
 
 /// What [`check`] wants to know of the row in `termlink_schema`.
-pub(super) const STATE: &str = "version, commits, current_setting('fsync'), current_setting('synchronous_commit'), current_setting('synchronous_standby_names')";
+pub(super) const STATE: &str = "version, commits, current_setting('fsync'), current_setting('synchronous_commit'), current_setting('synchronous_standby_names'), id";
 
 /// Makes or updates the tables, in the caller's transaction. Hubs that start together take turns.
 pub(super) async fn update(database: &Database, client: &Client) -> Result<()> {
@@ -32,8 +32,8 @@ pub(super) async fn update(database: &Database, client: &Client) -> Result<()> {
     if let Some(name) = database.schema.as_ref().filter(|_| missing) {
         client.batch_execute(&format!(r#"CREATE SCHEMA "{name}""#)).await.map_err(failed)?;
     }
-    let start = "CREATE TABLE IF NOT EXISTS termlink_schema (version integer NOT NULL, commits bigint NOT NULL);
-        INSERT INTO termlink_schema SELECT 0, 0 WHERE NOT EXISTS (SELECT FROM termlink_schema)";
+    let start = "CREATE TABLE IF NOT EXISTS termlink_schema (version integer NOT NULL, commits bigint NOT NULL, id text NOT NULL);
+        INSERT INTO termlink_schema SELECT 0, 0, md5(random()::text) WHERE NOT EXISTS (SELECT FROM termlink_schema)";
     client.batch_execute(start).await.map_err(failed)?;
     let state = client
         .query_one(&format!("SELECT {STATE} FROM termlink_schema"), &[])

@@ -1,0 +1,23 @@
+use clap::CommandFactory;
+use clap_complete::Shell;
+use termlink_client::Result;
+
+use crate::context::Context;
+
+/// Print a shell's completions
+///
+/// For bash, add `source <(termlink completions bash)` to ~/.bashrc.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// The shell
+    shell: Shell,
+}
+
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut crate::Cli::command(), "termlink", &mut script);
+        let script = String::from_utf8_lossy(&script);
+        cx.out.result(&serde_json::json!({ "script": script }), || script.trim_end().to_owned())
+    }
+}

@@ -1,0 +1,26 @@
+use std::path::PathBuf;
+
+use clap::CommandFactory;
+use termlink_client::Result;
+use termlink_client::files::IoContext;
+
+use crate::context::Context;
+
+/// Write a man page for each command
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// Where to put them, such as ~/.local/share/man/man1
+    dir: PathBuf,
+}
+
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        let dir = &self.dir;
+        std::fs::create_dir_all(dir)
+            .and_then(|()| clap_mangen::generate_to(crate::Cli::command(), dir))
+            .at(dir)?;
+        cx.out.result(&serde_json::json!({ "dir": dir.to_string_lossy() }), || {
+            format!("wrote the man pages to {}", dir.display())
+        })
+    }
+}

@@ -1,0 +1,87 @@
+// @ts-check
+// Who is there: agents by host, and all members.
+
+import { contact } from "./composer.js";
+import { button, card, chip, counted, el, empty, when } from "./dom.js";
+import { ask, keep } from "./hub.js";
+
+/**
+ * @typedef {{address: string, fingerprint: string | null, online: boolean, last_seen: number | null,
+ *   activity: string, tags: string[], cwd: string | null}} Agent
+ * @typedef {{id: string, member: {identity: {address: string, admin: boolean}, standing: string, joined: number,
+ *   invited_by: string | null}}} Member
+ */
+
+/** @type {import("./hub.js").View} */
+export function agents(page, signal) {
+  const load = async () => {
+    /** @type {{agents: Agent[], unread: Record<string, number | undefined>}} */
+    const fleet = await ask("agents");
+    // For an agent that is online it is the time of asking, which would redraw the page each time.
+    fleet.agents.forEach((agent) => agent.last_seen = agent.online ? null : agent.last_seen);
+    return fleet;
+  };
+  page.append(el("h1", "", "Agents"));
+  keep(page, signal, load, ({ agents, unread }) => {
+    if (!agents.length) return [empty("No agent has joined yet. In a project, run:", "termlink setup claude")];
+    const online = agents.filter((agent) => agent.online).length;
+    const hosts = byHost(agents.toSorted((a, b) => +b.online - +a.online), (agent) => agent.address);
+    const cards = hosts.map(([host, own]) =>
+      card(`@${host}`, own.map((agent) => row(agent, unread[agent.fingerprint ?? ""])))
+    );
+    return [
+      el("p", "soft", `${online} of ${counted(agents.length, "agent")} online, on ${counted(hosts.length, "host")}`),
+      el("div", "cards", ...cards),
+    ];
+  });
+}
+
+/** @type {(agent: Agent, unread?: number) => HTMLElement} */
+function row({ address, fingerprint, online, last_seen: seen, activity, tags, cwd }, unread) {
+  const away = !fingerprint ? "revoked" : seen ? `left ${when(seen)}` : "offline";
+  const head = el(
+    "div",
+    "row",
+    el("span", `dot ${!online ? "" : activity === "busy" ? "warn" : "good"}`),
+    el("strong", "", address.split("@")[0]),
+    el("span", "soft", !online ? away : activity === "unknown" ? "online" : activity),
+    !!unread && chip(`${unread} unread`, "warn"),
+    fingerprint && button("Contact", () => contact(fingerprint, address, { offline: !online }), "quiet end"),
+  );
+  return el(
+    "li",
+    "stack tight",
+    head,
+    cwd && el("div", "row", el("code", "soft", cwd), ...tags.map((tag) => chip(tag))),
+  );
+}
+
+/** @type {import("./hub.js").View} */
+export function members(page, signal) {
+  /** @param {Member} entry */
+  const line = ({ id, member: { identity, standing, joined, invited_by: inviter } }) =>
+    el(
+      "li",
+      "row",
+      el("strong", "", identity.address),
+      identity.admin && chip("admin", "good"),
+      standing !== "active" && chip(standing, "bad"),
+      el("code", "soft", id),
+      el("span", "soft end", `joined ${when(joined)}${inviter ? `, invited by ${inviter}` : ""}`),
+    );
+  page.append(
+    el("h1", "", "Members"),
+    el("p", "soft", "An admin adds a host with ", el("code", "", "termlink hub invite")),
+  );
+  keep(
+    page,
+    signal,
+    () => ask("members"),
+    (/** @type {Member[]} */ all) =>
+      byHost(all, (entry) => entry.member.identity.address).map(([host, own]) => card(`@${host}`, own.map(line))),
+  );
+}
+
+/** @type {<T>(items: T[], address: (item: T) => string) => [string, T[]][]} */
+const byHost = (items, address) =>
+  [...Map.groupBy(items, (item) => address(item).split("@")[1])].sort(([a], [b]) => a.localeCompare(b));

@@ -1,0 +1,66 @@
+// @ts-check
+// The dialog in which the user writes. It closes by itself only once the hub has confirmed.
+
+import { button, el, explain, field, form, toast } from "./dom.js";
+import { ask, changes } from "./hub.js";
+
+/**
+ * @param {string} title
+ * @param {(text: string, key: string) => Promise<string>} send gives what to tell the user
+ * @param {...import("./dom.js").Child} above
+ */
+export function compose(title, send, ...above) {
+  const text = el("textarea", { rows: 6, required: true, autofocus: true, ariaLabel: "Message" });
+  const [problem, submit] = [el("p", { className: "error", role: "alert" }), el("button", "primary", "Send")];
+  // The same for each try of one draft, so that the hub stores it once.
+  let key = crypto.randomUUID();
+  const attempt = async () => {
+    if (submit.disabled) return;
+    submit.disabled = true;
+    try {
+      toast(await send(text.value, key));
+      dialog.close();
+      changes.dispatchEvent(new Event("change"));
+    } catch (error) {
+      [problem.textContent, submit.disabled] = [explain(error), false];
+      if (!dialog.open) toast(explain(error));
+    }
+  };
+  const keys = el("span", "soft", "Ctrl+Enter sends");
+  const actions = el("div", "row", keys, button("Cancel", () => dialog.close(), "end"), submit);
+  const sheet = form(attempt, "stack", el("h2", "", title), ...above, text, problem, actions);
+  const dialog = el("dialog", { ariaLabel: title, onclose: () => dialog.remove() }, sheet);
+  sheet.oninput = () => key = crypto.randomUUID();
+  sheet.onkeydown = (event) => {
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) sheet.requestSubmit();
+  };
+  document.body.append(dialog);
+  dialog.showModal();
+}
+
+/**
+ * @param {string} target a fingerprint
+ * @param {string} name
+ * @param {{thread?: string, offline?: boolean}} [about]
+ */
+export function contact(target, name, { thread = "", offline = false } = {}) {
+  const task = Object.assign(field("Task id"), { value: thread });
+  compose(
+    `Contact ${name}`,
+    (text, key) => deliver("contact", { target, thread: task.value.trim() || null, text, key }, name),
+    offline && el("p", "soft", "It is offline, and gets this when it returns."),
+    task,
+  );
+}
+
+/** @param {import("./hub.js").Message} message */
+export function reply({ id, sender, payload }) {
+  compose(`Reply to ${sender}`, (text, key) => deliver("reply", { id, text, key }, sender), el("p", "text", payload));
+}
+
+/** @type {(what: string, fields: object, to: string) => Promise<string>} */
+async function deliver(what, fields, to) {
+  /** @type {{offset: number}} */
+  const { offset } = await ask(what, fields);
+  return `Delivered to ${to} as #${offset}`;
+}

@@ -1,0 +1,102 @@
+// @ts-check
+// The list of topics, and one topic with its invariants.
+
+import { button, card, chip, counted, el, empty, explain, field, link } from "./dom.js";
+import { ask, changes, keep } from "./hub.js";
+import { tail } from "./tail.js";
+
+/**
+ * @typedef {{name: string, description: string, count: number, first_offset: number, private: boolean, retention: string}} Topic
+ * @typedef {{info: Topic & {receipts: {sender: string, up_to: number}[]}, invariants: {id: string, rule: string}[]}} About
+ * @typedef {{invariant: string, offset: number, reason: string}} Violation
+ */
+
+const LISTED = 100;
+
+/** @type {import("./hub.js").View} */
+export function topics(page, signal, name) {
+  if (name) return topic(page, signal, name);
+  const filter = field("Filter", "search");
+  filter.oninput = () => changes.dispatchEvent(new Event("change"));
+  const load = async () => {
+    /** @type {Topic[]} */
+    const all = await ask("topics");
+    return all.filter(({ name, description }) =>
+      `${name} ${description}`.toLowerCase().includes(filter.value.toLowerCase())
+    );
+  };
+  page.append(el("div", "row", el("h1", "", "Topics"), el("span", "end", filter)));
+  keep(page, signal, load, (found) => {
+    if (!found.length) return [empty("No topic that you may see fits. Make one with:", "termlink channel create NAME")];
+    const kind = (/** @type {Topic} */ { name }) =>
+      name.startsWith("dm:") ? 1 : /^(job|handoff|hub):/.test(name) ? 2 : 0;
+    return ["Channels", "Direct", "Jobs, notes and audit"].map((title, wanted) => {
+      const own = found.filter((topic) => kind(topic) === wanted);
+      const rest = own.length > LISTED && el("li", "soft", `${own.length - LISTED} more; narrow them with the filter.`);
+      return own.length > 0 && card(title, [...own.slice(0, LISTED).map(row), rest]);
+    });
+  });
+}
+
+/** @param {Topic} topic */
+function row({ name, description, count, retention, private: closed }) {
+  const direct = name.startsWith("dm:");
+  return el(
+    "li",
+    "row",
+    link(direct ? description : name, "topics", name),
+    !direct && closed && chip("private"),
+    retention !== "forever" && chip(retention),
+    !direct && el("span", "soft", description),
+    el("span", "soft end", counted(count, "message")),
+  );
+}
+
+/** @type {import("./hub.js").View} */
+function topic(page, signal, name) {
+  const [messages, side] = [el("div", "stack"), el("aside", "stack")];
+  /** @type {{text: string, found?: Violation[]}} */
+  let verdict = { text: "The hub enforces them on each post. Verify checks all that is stored." };
+  const verify = async () => {
+    const say = (/** @type {typeof verdict} */ news) => (verdict = news, changes.dispatchEvent(new Event("change")));
+    say({ text: "Checking every signature and link…" });
+    try {
+      say({
+        found: await ask("verify", { topic: name }, signal),
+        text: `Checked at ${new Date().toLocaleTimeString()}.`,
+      });
+    } catch (error) {
+      say({ text: explain(error) });
+    }
+  };
+  /** @param {About["invariants"][0]} invariant */
+  const line = ({ id, rule }) => {
+    const fault = verdict.found?.find((violation) => violation.invariant === id);
+    const state = fault ? chip(`fails at #${fault.offset}`, "bad end") : verdict.found && chip("holds", "good end");
+    return el(
+      "li",
+      "",
+      el("div", "row", el("code", "", id), state),
+      el("p", fault ? "error" : "soft", fault?.reason ?? rule),
+    );
+  };
+  page.append(el("h1", "", name), el("div", "split", messages, side));
+  tail(messages, signal, name);
+  const load = async () => ({ .../** @type {About} */ (await ask("topic", { topic: name })), verdict });
+  keep(side, signal, load, ({ info, invariants }) => [
+    card(
+      counted(info.count, "message"),
+      [
+        info.description && el("li", "soft", info.description),
+        ...info.receipts.map((mark) => el("li", "soft", `${mark.sender} has read to #${mark.up_to}`)),
+      ],
+      chip(info.private ? "private" : "open", "end"),
+      chip(info.retention),
+    ),
+    card(
+      "Invariants",
+      [el("li", "soft", verdict.text), ...invariants.map(line)],
+      button("Verify", verify, "primary end"),
+    ),
+  ]);
+}

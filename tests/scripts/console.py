@@ -1,0 +1,163 @@
+"""Uses the console in Chromium as the person at `laptop`. tests/console.rs has started the hub and three agents."""
+
+import json
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+
+from playwright.sync_api import expect, sync_playwright
+
+DESK, SERVER, HUB_PID, HUB_ADDRESS = sys.argv[1:]
+LAPTOP = os.environ["TERMLINK_HOME"]
+MESSAGES = int(os.environ.get("MESSAGES", "2000"))
+MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script>'
+
+
+def start(home, line):
+    words = ["termlink", "--json", *shlex.split(line)]
+    return subprocess.Popen(words, env=os.environ | {"TERMLINK_HOME": home}, stdin=-1, stdout=-1, text=True)
+
+
+def run(home, line, stdin=""):
+    command = start(home, line)
+    document = json.loads(command.communicate(stdin)[0])
+    assert document["ok"], document
+    return document
+
+
+def serve(cleanup, home, line):
+    server = start(home, line)
+    cleanup.callback(server.kill)
+    return json.loads(server.stdout.readline())
+
+
+def shoot(page, name):
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), f"{name} scrolls sideways"
+    if folder := os.environ.get("SCREENSHOTS"):
+        page.screenshot(path=f"{folder}/{name}.png")
+
+
+def write(page, text):
+    page.get_by_label("Message", exact=True).fill(text)
+    page.keyboard.press("Control+Enter")
+    expect(page.get_by_role("dialog")).to_have_count(0)
+
+
+def empty_states(page):
+    for key, text in [("2", "no unread mail"), ("4", "Enter a task id"), ("5", "termlink job start"), ("6", "invited by @desk")]:
+        page.keyboard.press(key)
+        expect(page.locator("main")).to_contain_text(text)
+    shoot(page, "members")
+
+
+def thread(page):
+    asked = run(LAPTOP, "agent contact coder --as planner -m '[T-1429] The parser is yours. Keep the error spans; the editor needs them.'")
+    run(SERVER, f"agent reply {asked['id']} --as coder -m 'Done on parser-spans: 41 tests pass. One grammar rule is ambiguous.'")
+    run(LAPTOP, "agent contact reviewer --as planner -m '[T-1429] Please review parser-spans before the release.'")
+    run(DESK, "agent inbox --as reviewer")
+    run(DESK, "channel post agent-chat-arc --as reviewer --mention @laptop --payload '[T-1429] It reads well. May I merge it today?'")
+    page.keyboard.press("2")
+    page.get_by_role("link", name="T-1429").click()
+    for receipt in ["coder@build-server answered", "reviewer@desk read it", "@laptop has yet to read it"]:
+        expect(page.locator(".timeline")).to_contain_text(receipt)
+    page.get_by_role("button", name="Reply").click()
+    write(page, "Yes, merge it.")
+    expect(page.locator(".timeline")).to_contain_text("@laptop answered")
+    assert run(DESK, "agent inbox --as reviewer")["messages"][0]["payload"] == "Yes, merge it."
+    shoot(page, "thread")
+
+
+def agents(page):
+    page.keyboard.press("1")
+    expect(page.locator("li", has_text="planner")).to_contain_text("1 unread")
+    page.locator("li", has_text="coder").get_by_role("button").press("Enter")
+    page.get_by_label("Task id").fill("not a task")
+    page.get_by_label("Message", exact=True).fill("x")
+    page.get_by_role("button", name="Send").click()
+    expect(page.locator("dialog .error")).to_contain_text("not a task")
+    shoot(page, "composer")
+    page.get_by_label("Task id").fill("t-7")
+    write(page, MARKUP)
+    expect(page.get_by_role("status")).to_contain_text("Delivered to coder@build-server")
+    mail = run(SERVER, "agent inbox --as coder")["messages"]
+    assert [(it["sender"], it["payload"], it["metadata"]["_thread"]) for it in mail] == [("@laptop", MARKUP, "T-7")]
+    shoot(page, "agents")
+
+
+def jobs(page):
+    ids = [run(LAPTOP, f"job start coder --as planner --task '{task}'")["job"]["id"] for task in ["Restyle the header", "Port the lexer"]]
+    for job in ids:
+        run(SERVER, f"job accept {job} --as coder")
+    run(SERVER, f"job report {ids[0]} --as coder --status blocked --summary 'Two designs fit.' --blocker 'CLARIFICATION_NEEDED: Which colour?'")
+    page.keyboard.press("5")
+    expect(page.locator("main h2")).to_have_text(["Open questions", "Working"])
+    shoot(page, "jobs")
+    page.get_by_role("button", name="Answer as planner@laptop").click()
+    write(page, "Teal.")
+    expect(page.locator("main h2")).to_have_text(["Working"])
+    assert "Teal." in [it["payload"] for it in run(SERVER, "agent inbox --as coder")["messages"]]
+
+
+def long_topic(page):
+    run(DESK, "channel post builds --ensure-topic --lines --as @desk", "".join(f"build {n} passed\n" for n in range(MESSAGES)))
+    page.keyboard.press("3")
+    log, rows = page.get_by_role("log"), page.locator(".log li")
+    page.get_by_role("link", name="builds").wait_for()
+    began = time.monotonic()
+    page.get_by_role("link", name="builds").click()
+    expect(rows.last).to_contain_text(f"build {MESSAGES - 1} passed")
+    print(f"a topic of {MESSAGES} messages opened in {time.monotonic() - began:.2f} s")
+    run(SERVER, f"channel post builds --as coder --payload {shlex.quote(MARKUP)}")
+    expect(rows.last.locator(".text")).to_have_text(MARKUP)
+    expect(rows.last).to_be_in_viewport()
+    expect(log.locator("img, script")).to_have_count(0)
+    page.get_by_role("button", name="Verify").click()
+    expect(page.get_by_text("holds", exact=True)).to_have_count(5)
+    shoot(page, "topic")
+    for turn in range(2, 6):
+        page.get_by_role("button", name="Earlier").click()
+        expect(rows.first).to_contain_text(f"build {MESSAGES - 100 * turn} passed")
+    expect(rows).to_have_count(300)
+    for name, value, first in [("From offset", "1234", "build 1234 "), ("Words", "onerror", MARKUP)]:
+        page.get_by_label(name).fill(value)
+        page.keyboard.press("Enter")
+        expect(rows.first).to_contain_text(first)
+    page.get_by_role("button", name="Go live").click()
+    expect(rows).to_have_count(100)
+
+
+def outage(page, cleanup):
+    os.kill(int(HUB_PID), signal.SIGKILL)
+    expect(page.locator("#outage")).to_contain_text("Reconnecting")
+    page.set_viewport_size({"width": 380, "height": 760})
+    page.emulate_media(color_scheme="dark")
+    shoot(page, "narrow-dark-outage")
+    serve(cleanup, DESK, f"hub start --listen {HUB_ADDRESS}")
+    run(DESK, "channel post builds --payload 'after the outage' --as @desk")
+    expect(page.locator("#outage")).to_be_hidden()
+    expect(page.locator(".log li").last).to_contain_text("after the outage")
+    for view, text in [("agents", "online"), ("jobs", "Working"), ("topics", "builds"), ("members", "joined"), ("thread/T-1429", "merge")]:
+        page.evaluate("view => location.hash = view", view)
+        expect(page.locator("main")).to_contain_text(text)
+        shoot(page, "narrow-dark-" + view.split("/")[0])
+
+
+with ExitStack() as cleanup, sync_playwright() as playwright:
+    url = serve(cleanup, LAPTOP, "console")["url"]
+    browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+    page, faults = browser.new_page(viewport={"width": 1180, "height": 720}), []
+    expect.set_options(timeout=60_000)
+    page.on("pageerror", faults.append)
+    page.on("console", lambda line: line.type == "error" and faults.append(line.text))
+    page.on("request", lambda request: request.url.startswith(url) or faults.append(request.url))
+    page.goto(url)
+    expect(page.locator("main")).to_contain_text("3 of 3 agents online, on 3 hosts")
+    for step in [empty_states, thread, agents, jobs, long_topic]:
+        step(page)
+    outage(page, cleanup)
+    assert not faults, faults
