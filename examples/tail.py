@@ -26,6 +26,8 @@ def tail(url: str, ca_file: str | None = None) -> None:
         try:
             # Escaped as JSON, a body can outgrow the default limit on a frame.
             with connect(f"{base}?{urlencode(query)}", ssl=tls, max_size=None) as hub:
+                assert hub.response
+                query["cursor"] = hub.response.headers["termlink-cursor"]
                 while True:
                     frame = json.loads(hub.recv())
                     if gap := frame.get("gap"):
@@ -44,9 +46,7 @@ def tail(url: str, ca_file: str | None = None) -> None:
         except (ssl.SSLCertVerificationError, BrokenPipeError) as error:
             sys.exit(str(error))
         except (ConnectionClosed, InvalidMessage, OSError) as error:
-            # Until a first frame, the hub has not said where the tail began.
-            start = query.get("cursor", "the end, which may skip messages")
-            print(printable(f"{error}; resuming from {start}"), file=sys.stderr)
+            print(printable(f"{error}; reconnecting"), file=sys.stderr)
         time.sleep(1)
 
 

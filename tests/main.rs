@@ -13,6 +13,7 @@ mod console;
 mod contact;
 mod docker;
 mod durability;
+mod examples;
 #[cfg(target_os = "linux")]
 mod failover;
 mod hooks;

@@ -7,10 +7,11 @@ use axum::Extension;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::ws::{self, CloseFrame, WebSocket, WebSocketUpgrade, close_code};
 use axum::extract::{Query, State};
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use futures_util::{Sink, SinkExt, StreamExt};
 use serde::Deserialize;
 use termlink_protocol::api::Read;
+use termlink_protocol::frame::CURSOR_HEADER;
 use termlink_protocol::limits::{HEARTBEAT, STRANGER_REQUEST_BYTES};
 use termlink_protocol::{Code, Error, Message, Result};
 use tokio::sync::OwnedSemaphorePermit;
@@ -40,7 +41,13 @@ pub(crate) async fn upgrade(
         .inspect_err(|error| hub.metrics.refused(error))
     {
         Ok(tail) => {
-            bounded(upgrade, STRANGER_REQUEST_BYTES).on_upgrade(|socket| tail.run(socket, link))
+            let start = [(CURSOR_HEADER, tail.from.to_string())];
+            (
+                start,
+                bounded(upgrade, STRANGER_REQUEST_BYTES)
+                    .on_upgrade(|socket| tail.run(socket, link)),
+            )
+                .into_response()
         }
         Err(error) => refusal(&error),
     }

@@ -20,6 +20,8 @@ pub const TAIL_ROUTE: &str = "/v1/tail";
 pub const KEY_HEADER: &str = "termlink-key";
 /// The upgrade header in which each side puts its proof.
 pub const PROOF_HEADER: &str = "termlink-proof";
+/// The header in which the tail route says at which offset it starts.
+pub const CURSOR_HEADER: &str = "termlink-cursor";
 /// The id of replies that concern the connection: the greeting, and a last error.
 pub const CONNECTION_ID: u64 = 0;
 

@@ -85,7 +85,7 @@ export function tail(place, leaving, topic) {
   async function follow(signal) {
     [live.hidden, later.disabled] = [true, true];
     while (!signal.aborted) {
-      status.replaceChildren(chip("live", "good"));
+      status.replaceChildren(chip("live", "good live"));
       try {
         if (!await ask("wait", { topic, from: next(), thread: thread.value.trim() || null }, signal)) continue;
         // Someone who has scrolled up is reading, and must not lose the place.
@@ -121,7 +121,7 @@ export function tail(place, leaving, topic) {
   }
 
   place.append(
-    form(() => start(open), "row", words, sender, thread, offset, el("button", "", "Filter")),
+    form(() => start(open), "row filters", words, sender, thread, offset, el("button", "", "Filter")),
     log,
     el("div", "row", earlier, later, live, el("span", "end", status)),
   );

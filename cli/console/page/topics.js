@@ -80,19 +80,20 @@ function topic(page, signal, name) {
       el("p", fault ? "error" : "soft", fault?.reason ?? rule),
     );
   };
-  page.append(el("h1", "", name), el("div", "split", messages, side));
+  page.append(el("h1", "", name.startsWith("dm:") ? "Direct messages" : name), el("div", "split", messages, side));
   tail(messages, signal, name);
   const load = async () => ({ .../** @type {About} */ (await ask("topic", { topic: name })), verdict });
   keep(side, signal, load, ({ info, invariants }) => [
-    card(
-      counted(info.count, "message"),
-      [
-        info.description && el("li", "soft", info.description),
-        ...info.receipts.map((mark) => el("li", "soft", `${mark.sender} has read to #${mark.up_to}`)),
-      ],
-      chip(info.private ? "private" : "open", "end"),
-      chip(info.retention),
-    ),
+    card(counted(info.count, "message"), [
+      el(
+        "li",
+        "row",
+        chip(info.private ? "private" : "open"),
+        chip(`retention: ${info.retention}`),
+        el("span", "soft", info.description),
+      ),
+      ...info.receipts.map((mark) => el("li", "soft", `${mark.sender} has read to #${mark.up_to}`)),
+    ]),
     card(
       "Invariants",
       [el("li", "soft", verdict.text), ...invariants.map(line)],
