@@ -29,7 +29,7 @@ pub(crate) async fn flush_first(client: &Client) -> Result<()> {
     flush(client).await.map_err(|error| {
         Code::HubUnreachable
             .error(format!("not sent, since earlier messages still wait in the outbox: {error}"))
-            .hint("Try again, or add `--queue` to put this one behind them.")
+            .hint("Try again. On the command line, `--queue` puts this one behind them.")
     })
 }
 

@@ -158,6 +158,11 @@ impl<'a> Context<'a> {
     }
 }
 
+/// The variables with which a child's termlink commands act as `agent` on `hub`.
+pub(crate) fn acting_as(hub: &Membership, agent: impl ToString) -> [(&'static str, String); 2] {
+    [(AGENT_VARIABLE, agent.to_string()), (HUB_VARIABLE, hub.profile.label.to_string())]
+}
+
 /// What this machine would like to be called.
 pub(crate) fn machine_name() -> Result<Name> {
     let system = rustix::system::uname();

@@ -171,6 +171,18 @@ pub(crate) fn terminate(anchor: &Anchor) -> Result<()> {
     })
 }
 
+/// Asks a process to end, and waits until it has.
+pub(crate) async fn stop(anchor: &Anchor, limit: Option<Duration>) -> Result<()> {
+    terminate(anchor)?;
+    tokio::time::timeout(limit.unwrap_or(Duration::from_secs(15)), ended(anchor)).await.map_err(
+        |_| {
+            Code::TimedOut
+                .error(format!("process {} is still stopping", anchor.pid))
+                .hint("Run this again. Even `kill -9` loses nothing that was acknowledged.")
+        },
+    )
+}
+
 pub(crate) fn pid(id: u32) -> Option<Pid> {
     Pid::from_raw(id.try_into().ok()?)
 }

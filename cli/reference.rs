@@ -55,7 +55,8 @@ fn row(arg: &clap::Arg) -> String {
     if let Some(variable) = arg.get_env() {
         write!(meaning, " [env: {}]", variable.display()).unwrap();
     }
-    format!("| `{arg}` | {} |\n", meaning.replace('|', "\\|"))
+    let short = arg.get_short().map(|letter| format!("`-{letter}`, ")).unwrap_or_default();
+    format!("| {short}`{arg}` | {} |\n", meaning.replace('|', "\\|"))
 }
 
 #[test]

@@ -9,7 +9,7 @@ use termlink_client::api::{CheckIn, News, Stage};
 use termlink_client::{Client, Code, MessageId, Patience, Result, Subscription};
 use tokio::io::AsyncWriteExt;
 
-use crate::context::{AGENT_VARIABLE, HUB_VARIABLE};
+use crate::context::acting_as;
 use crate::output::warn;
 use crate::render::counted;
 use crate::tmux::{Pane, Prompt};
@@ -131,11 +131,8 @@ async fn run(line: &str, id: MessageId, client: &Client) -> Result<()> {
     client.wait(termlink_client::api::Mark { ids: vec![id], stage: Stage::Notified }).await?;
     let mut command = tokio::process::Command::new("sh");
     command.args(["-c", line]).stdin(Stdio::piped()).stdout(std::io::stderr()).kill_on_drop(true);
-    command.env(AGENT_VARIABLE, client.identity().address.display_name());
-    let mut child = command
-        .env(HUB_VARIABLE, client.membership().profile.label.as_str())
-        .spawn()
-        .map_err(failed)?;
+    command.envs(acting_as(client.membership(), client.identity().address.display_name()));
+    let mut child = command.spawn().map_err(failed)?;
     if let Some(mut stdin) = child.stdin.take() {
         // The command is free to ignore its input.
         let _ = stdin.write_all(&json).await;

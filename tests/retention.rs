@@ -62,6 +62,7 @@ fn a_deleted_topic_ends_its_tails_and_passes_nothing_to_the_next_holder_of_its_n
     maker.json("channel post plans --payload secret --mention @other");
     let mut tail = other.spawn("channel subscribe plans --follow --json");
     tail.next();
+    maker.fails("channel set plans", 2, "invalid");
     other.fails("channel delete plans", 5, "forbidden");
     other.fails("channel set plans --retention latest", 5, "forbidden");
     for kept in ["hub:audit", "agent-chat-arc"] {

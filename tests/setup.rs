@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
-use crate::support::{Host, assert_has, each};
+use crate::support::{Host, Team, assert_has, each};
 
 const CLAUDE: &str = "\u{feff}{\r\n\t// mine\r\n\t\"hooks\": {\"Stop\": [{\"hooks\": [{\"type\": \"command\", \"command\": \"say done\"}]}]}, /* too */\r\n\t\"model\": \"x\",\r\n}";
 const CODEX: &str =
@@ -131,4 +131,14 @@ fn entries_for_termlink_that_were_written_by_hand_stay() {
         paths.map(|path| fs::read_to_string(path).unwrap()),
         files.map(|(_, content)| content)
     );
+}
+
+#[test]
+fn setting_up_again_keeps_the_name_and_the_hub() {
+    let team = Team::new();
+    team.desk.json("setup claude --name bob --hub local");
+    team.desk.json("setup claude");
+    let settings =
+        std::fs::read_to_string(team.desk.dir("work").join(".claude/settings.json")).unwrap();
+    assert_has(&settings, "hook claude --name bob --hub local");
 }

@@ -7,7 +7,7 @@ use termlink_client::api::{Anchor, Register};
 use termlink_client::{Client, Code, Fingerprint, Membership, Name, Patience, Result, Session};
 
 use crate::connection::keep_flushing;
-use crate::context::{AGENT_VARIABLE, Context, HUB_VARIABLE};
+use crate::context::{Context, acting_as};
 use crate::detach;
 use crate::output::warn;
 use crate::process::{self, Process};
@@ -60,7 +60,7 @@ impl Args {
                         .error("there is no shell or harness above this process")
                         .hint("Leave out `--detach`.")
                 })?;
-                let log = hub.dir().join(format!("logs/{}.log", self.name));
+                let log = crate::harness::holding::log_file(&hub, &self.name);
                 return detach::again::<Online>(owner.anchor.pid, &log)?.announce(cx);
             }
             None => {}
@@ -110,9 +110,11 @@ impl Args {
         let failed =
             |error| Code::Invalid.error(format!("cannot run {}: {error}", program.display()));
         let mut command = tokio::process::Command::new(program);
-        command.args(&self.command[1..]).env(AGENT_VARIABLE, self.name.as_str());
-        let mut child =
-            command.env(HUB_VARIABLE, hub.profile.label.as_str()).spawn().map_err(failed)?;
+        let mut child = command
+            .args(&self.command[1..])
+            .envs(acting_as(hub, &self.name))
+            .spawn()
+            .map_err(failed)?;
         let (anchor, mut online) =
             (child.id().and_then(Process::find).map(|child| child.anchor), true);
         loop {

@@ -24,8 +24,7 @@ impl Args {
         let mut held = sessions::live(&cx.hub()?)?;
         held.retain(|session| session.name == self.name);
         for session in &held {
-            process::terminate(&session.holder)?;
-            process::ended(&session.holder).await;
+            process::stop(&session.holder, cx.options.timeout).await?;
         }
         let ended = !held.is_empty();
         cx.out.result(&Report { ended }, || {

@@ -9,7 +9,7 @@ use crate::sessions;
 ///
 /// The first of these decides: --as; TERMLINK_AGENT_ID; the session of the nearest ancestor
 /// process; unless stdin is a terminal, the session with the deepest directory that holds this
-/// one. Otherwise, and on a tie, it is the person at this host.
+/// one; the session that a harness's own variable names. Otherwise it is the person at this host.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {}
 
@@ -57,7 +57,7 @@ impl Args {
             };
             fields([
                 ("address", hub.address(me).to_string()),
-                ("sender_id", report.me.sender_id.to_string()),
+                ("fingerprint", report.me.sender_id.to_string()),
                 ("session", session),
                 ("hub", hub.profile.label.to_string()),
             ])

@@ -6,7 +6,7 @@ use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use termlink_client::api::{self, Discover, Inbox, ListJobs, Search, Stage};
+use termlink_client::api::{self, Discover, Inbox, Search, Stage};
 use termlink_client::job::{JobId, Step};
 use termlink_client::protocol::invariant::Invariant;
 use termlink_client::{
@@ -160,13 +160,7 @@ impl Ask {
                 .map(shown)
                 .collect(),
             Self::MarkRead { id } => json!(client.mark(&[id], Stage::Read).await?),
-            Self::Jobs => {
-                let list = |active| client.call(ListJobs { active, known: None });
-                // The list of all is cut short, and must not hide an open question.
-                let (mut jobs, lately) = tokio::try_join!(list(true), list(false))?;
-                jobs.extend(lately.into_iter().filter(|job| !job.state.is_active()));
-                json!(jobs)
-            }
+            Self::Jobs => json!(client.jobs().await?),
             Self::Contact { target, thread, text, key } => {
                 let draft = thread.iter().fold(Draft::chat(text), Draft::thread);
                 send(client, Destination::Peer { target, allow_offline: true }, draft, &key).await?

@@ -9,7 +9,7 @@ use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{HeaderMap, Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use termlink_client::protocol::Hash;
-use termlink_client::protocol::limits::BODY_BYTES;
+use termlink_client::protocol::limits::JSON_MESSAGE_BYTES;
 use termlink_client::{Client, Code, Result};
 use tokio::net::TcpListener;
 
@@ -54,9 +54,8 @@ impl Console {
     }
 
     pub(crate) async fn serve(self, listener: TcpListener) -> Result<()> {
-        // A body of control characters grows sixfold in JSON.
         let routes =
-            axum::Router::new().fallback(respond).layer(DefaultBodyLimit::max(8 * BODY_BYTES));
+            axum::Router::new().fallback(respond).layer(DefaultBodyLimit::max(JSON_MESSAGE_BYTES));
         let served = axum::serve(listener, routes.with_state(Arc::new(self))).await;
         served.map_err(|error| Code::Io.error(format!("the console has stopped: {error}")))
     }

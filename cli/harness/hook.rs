@@ -1,22 +1,21 @@
 //! One hook call: keep the agent online, say what it is doing, and tell it once of new mail.
 
-use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use termlink_client::api::{Activity, CheckIn, ListJobs, Stage};
 use termlink_client::files::{self, IoContext};
 use termlink_client::job::State;
 use termlink_client::{Client, Code, Membership, Name, Result};
 
-use super::names::{self, Asker, Seat};
+use super::holding::{go_online, lock_file};
+use super::names::{self, Asker};
 use super::{Harness, Moment, Naming, idle};
-use crate::context::{AGENT_VARIABLE, Context, HUB_VARIABLE};
+use crate::context::Context;
 use crate::jobs::JOB_VARIABLE;
 use crate::process::{self, Process};
+use crate::sessions;
 use crate::waking::{NOTICE_MARK, notice};
-use crate::{detach, sessions};
 
 /// What the harnesses' hook inputs have in common.
 #[derive(Debug, Default, Deserialize)]
@@ -160,31 +159,6 @@ async fn reminder(client: &Client, name: &Name) -> Result<Option<String>> {
     )))
 }
 
-/// Starts the process that holds the session, unless one does that outlasts this call.
-pub(super) fn go_online(hub: &Membership, asker: &Asker<'_>, seat: Seat) -> Result<Name> {
-    if seat.anchor == asker.anchor && !seat.holders.iter().any(|holder| holder.hooked) {
-        start_holder(hub, &seat.name, seat.anchor.pid, &asker.dir, false)?;
-    }
-    Ok(seat.name)
-}
-
-/// Puts `name` online in the background, for as long as process `anchor` lives.
-pub(crate) fn start_holder(
-    hub: &Membership,
-    name: &Name,
-    anchor: u32,
-    dir: &Path,
-    take_over: bool,
-) -> Result<()> {
-    let log = log_file(hub, name);
-    let mut holder = detach::background(anchor, &log)?;
-    holder
-        .args(["hold", name.as_str()])
-        .args(take_over.then_some("--take-over"))
-        .env(HUB_VARIABLE, hub.profile.label.as_str());
-    detach::start::<IgnoredAny>(holder.env_remove(AGENT_VARIABLE).current_dir(dir), &log).map(drop)
-}
-
 fn end(hub: &Membership, event: &Event, asker: &Asker<'_>) -> Result<()> {
     // After `/clear` the same agent goes on.
     if event.reason.as_deref() == Some("clear") {
@@ -200,14 +174,4 @@ fn end(hub: &Membership, event: &Event, asker: &Asker<'_>) -> Result<()> {
         }
     }
     Ok(())
-}
-
-pub(super) fn log_file(hub: &Membership, name: &Name) -> PathBuf {
-    hub.dir().join(format!("logs/{name}.log"))
-}
-
-pub(super) fn lock_file(hub: &Membership, name: &Name, purpose: &str) -> Result<File> {
-    let dir = hub.dir().join("locks");
-    files::make_dir(&dir)?;
-    File::create(dir.join(format!("{name}.{purpose}"))).at(&dir)
 }

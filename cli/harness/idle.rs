@@ -8,9 +8,10 @@ use termlink_client::files::IoContext;
 use termlink_client::protocol::Hash;
 use termlink_client::{Membership, Name, Result};
 
-use super::hook::{Event, go_online, lock_file, log_file};
+use super::holding::{go_online, lock_file, log_file};
+use super::hook::Event;
 use super::{Harness, Naming};
-use crate::context::{AGENT_VARIABLE, Context, HUB_VARIABLE};
+use crate::context::{Context, acting_as};
 use crate::output::note;
 use crate::process::{self, Process};
 use crate::waking::{Tidings, notice};
@@ -106,7 +107,7 @@ pub(super) fn watch_for_codex(hub: &Membership, name: &Name, event: &Event) -> R
     }
     let mut waiter = detach::background(codex.anchor.pid, &log_file(hub, name))?;
     waiter.args(["hook", "codex", "--wake"]).stdin(Stdio::piped());
-    waiter.env(AGENT_VARIABLE, name.as_str()).env(HUB_VARIABLE, hub.profile.label.as_str());
+    waiter.envs(acting_as(hub, name));
     let input = serde_json::json!({ "session_id": event.session_id });
     let stdin = waiter.spawn().at(hub.dir())?.stdin;
     stdin.map_or(Ok(()), |mut stdin| writeln!(stdin, "{input}")).at(hub.dir())

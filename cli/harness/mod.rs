@@ -4,6 +4,7 @@ pub(crate) mod holding;
 pub(crate) mod hook;
 pub(crate) mod idle;
 pub(crate) mod install;
+mod layout;
 pub(crate) mod names;
 mod settings;
 

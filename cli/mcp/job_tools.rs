@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use termlink_client::api::{ListJobs, StepJob};
+use termlink_client::api::StepJob;
 use termlink_client::job::{Brief, Job, Report, Status, Step};
 use termlink_client::{Client, Code, Draft, JobTerms, Result};
 
+use super::call::{Done, done, parsed, waiting};
 use super::page::{MESSAGES, Page};
-use super::tools::{Done, done, parsed, waiting};
 use crate::attachments::Attach;
 use crate::{input, jobs};
 
@@ -94,14 +94,18 @@ impl JobAction {
         #[derive(Serialize)]
         struct Listing {
             jobs: Vec<Job>,
+            more: bool,
         }
         let id = || jobs::id(self.id.as_deref().unwrap_or_default());
         let (step, usual) = match self.action {
             Action::List => {
-                let jobs =
-                    client.call(ListJobs::default()).await?.into_iter().take(MESSAGES as usize);
+                let all = client.jobs().await?;
+                let shown = all
+                    .iter()
+                    .take(MESSAGES as usize)
+                    .map(|job| Job { report: None, ..job.clone() });
                 return done(
-                    &Listing { jobs: jobs.map(|job| Job { report: None, ..job }).collect() },
+                    &Listing { jobs: shown.collect(), more: all.len() > MESSAGES as usize },
                     Vec::new(),
                 );
             }

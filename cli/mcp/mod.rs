@@ -1,6 +1,8 @@
 //! The MCP server: the agent's session and a few tools, over stdio.
 
+mod call;
 mod job_tools;
+mod message_tools;
 mod page;
 mod tools;
 mod transport;

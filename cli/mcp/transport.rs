@@ -9,7 +9,7 @@ use rmcp::service::{RequestContext, RxJsonRpcMessage, TxJsonRpcMessage};
 use rmcp::transport::Transport;
 use rmcp::transport::async_rw::AsyncRwTransport;
 use termlink_client::api::Stage;
-use termlink_client::protocol::limits::BODY_BYTES;
+use termlink_client::protocol::limits::JSON_MESSAGE_BYTES;
 use termlink_client::{Client, MessageId};
 use tokio::io::{Stdin, Stdout};
 
@@ -50,7 +50,7 @@ pub(super) struct Stdio {
 impl Stdio {
     pub(super) fn new(marking: Arc<Marking>) -> Self {
         let inner = AsyncRwTransport::new(tokio::io::stdin(), tokio::io::stdout())
-            .with_max_line_length(8 * BODY_BYTES);
+            .with_max_line_length(JSON_MESSAGE_BYTES);
         Self { inner, marking }
     }
 }

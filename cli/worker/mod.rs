@@ -24,7 +24,7 @@ pub(crate) use self::program::Program;
 pub(crate) use self::run::Limits;
 use crate::attachments::Opened;
 use crate::connection::mark_read;
-use crate::context::{AGENT_VARIABLE, HUB_VARIABLE};
+use crate::context::acting_as;
 use crate::jobs::{ACCEPTED, DEPTH_VARIABLE, FENCE_VARIABLE, JOB_VARIABLE, TURN_VARIABLE};
 use crate::output::{note, warn};
 
@@ -190,10 +190,10 @@ impl Worker {
             .env(JOB_VARIABLE, job.id.to_string())
             .env(FENCE_VARIABLE, job.fence.to_string())
             .env(TURN_VARIABLE, turn.to_string());
-        command
-            .env(DEPTH_VARIABLE, (permit.depth + 1).to_string())
-            .env(HUB_VARIABLE, self.client.membership().profile.label.as_str());
-        command.env(AGENT_VARIABLE, self.client.identity().address.display_name());
+        command.env(DEPTH_VARIABLE, (permit.depth + 1).to_string()).envs(acting_as(
+            self.client.membership(),
+            self.client.identity().address.display_name(),
+        ));
         // On disk before the program starts, so that no crash can make it run twice.
         ledger.begin(&fresh, None)?;
         mark_read(&self.client, inputs.iter().map(|input| &input.message)).await;

@@ -14,7 +14,7 @@ async fn main() -> Result<()> {
     let mut lobby = client.subscribe(Subscribe::to(Topic::lobby()).last(0).follow()).await?;
     while let Some(message) = lobby.try_next().await? {
         if message.text().trim() == "ping" {
-            client.post(message.topic, Draft::note("pong").reply_to(message.offset)).await?;
+            client.reply(message.id, Draft::chat("pong")).await?;
         }
     }
     Ok(())

@@ -5,13 +5,10 @@ use std::io::{BufRead, Read as _};
 use termlink_protocol::api::{Delivered, Read, Redact, SealTopic};
 use termlink_protocol::export::{Line, Seal, Verifier};
 use termlink_protocol::invariant::{Invariant, Violation};
-use termlink_protocol::limits::BODY_BYTES;
+use termlink_protocol::limits::JSON_MESSAGE_BYTES;
 use termlink_protocol::{BatchId, Code, Draft, Record, Result, Topic};
 
 use crate::{Client, Destination, Outgoing, files};
-
-/// A body of control characters grows sixfold in JSON.
-const LINE_BYTES: u64 = 8 * BODY_BYTES as u64;
 
 impl Client {
     /// Gives `write` each line of an export of `topic`. The lines are checked on the way, so an
@@ -70,7 +67,7 @@ pub fn verify_export(mut export: impl BufRead) -> std::io::Result<Result<Seal, V
     let mut verifier: Option<Verifier> = None;
     loop {
         let mut bytes = Vec::new();
-        if export.by_ref().take(LINE_BYTES).read_until(b'\n', &mut bytes)? == 0 {
+        if export.by_ref().take(JSON_MESSAGE_BYTES as u64).read_until(b'\n', &mut bytes)? == 0 {
             break;
         }
         // What is not UTF-8 must not be mended into something that passes.

@@ -135,6 +135,14 @@ impl Client {
         self.step(id, step, draft, StepJob::default()).await
     }
 
+    /// All active jobs that this identity may read, and then the latest that have ended.
+    pub async fn jobs(&self) -> Result<Vec<Job>> {
+        let list = |active| self.call(termlink_protocol::api::ListJobs { active, known: None });
+        let (mut jobs, lately) = tokio::try_join!(list(true), list(false))?;
+        jobs.extend(lately.into_iter().filter(|job| !job.state.is_active()));
+        Ok(jobs)
+    }
+
     /// A job as it stands.
     pub async fn job(&self, id: JobId) -> Result<Job> {
         self.call(GetJob { job: id, after: None }).await

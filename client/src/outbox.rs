@@ -79,7 +79,7 @@ impl Outbox {
     }
 
     /// Whether any entry is yet to be sent.
-    pub fn has_waiting(&self) -> bool {
+    fn has_waiting(&self) -> bool {
         self.waiting().is_ok_and(|paths| !paths.is_empty())
     }
 

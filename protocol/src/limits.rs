@@ -6,6 +6,8 @@ use std::time::Duration;
 pub const NAME_BYTES: usize = 128;
 /// The largest message body.
 pub const BODY_BYTES: usize = 1 << 20;
+/// The most that one message takes as JSON, where a body of control characters grows sixfold.
+pub const JSON_MESSAGE_BYTES: usize = 8 * BODY_BYTES;
 /// The largest metadata of one message, as encoded.
 pub const METADATA_BYTES: usize = 16 << 10;
 /// The largest attached file.

@@ -12,13 +12,14 @@ use crate::{input, render};
 
 /// Hand a task to a peer, and note that in the task's file
 ///
-/// The project must have `.tasks/active/TASK-ID-*.md`. It sends `[TASK-ID] MESSAGE`, then adds a
+/// The project must have `.tasks/active/T-N-*.md`. It sends `[T-N] MESSAGE`, then adds a
 /// line under the file's `## Updates` heading.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
     peer: Peer,
     /// The task, such as T-1429
+    #[arg(value_name = "T-N")]
     task_id: ThreadId,
     /// What the peer needs to know
     #[arg(allow_hyphen_values = true)]

@@ -1,5 +1,6 @@
 use serde::Serialize;
 use termlink_client::api::{ListSent, Receipt, Stage};
+use termlink_client::protocol::meta;
 use termlink_client::{MessageId, Millis, Progress, Result};
 
 use crate::connection::mark_read;
@@ -41,9 +42,17 @@ impl Args {
         if let Some(id) = self.id {
             let report = Report::new(client.progress(id, self.wait.map(Stage::from)).await?);
             cx.out.result(&report, || report.text())?;
-            // Only someone who waited for the answer has asked to read it.
+            // Only someone who waited for the answer has asked to read it. Its files come by the inbox.
             if matches!(self.wait, Some(Until::Answer)) {
-                mark_read(&client, report.progress.answer.as_slice()).await;
+                mark_read(
+                    &client,
+                    report
+                        .progress
+                        .answer
+                        .iter()
+                        .filter(|answer| !answer.metadata.contains_key(meta::ATTACHMENTS)),
+                )
+                .await;
             }
             return Ok(());
         }

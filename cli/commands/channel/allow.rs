@@ -24,6 +24,7 @@ impl Args {
 #[derive(Debug, clap::Args)]
 pub(super) struct Whom {
     /// The topic's name
+    #[arg(value_name = "TOPIC")]
     name: Topic,
     /// A name, name@host, a fingerprint, or @host for a person
     agent: Target,

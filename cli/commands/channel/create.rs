@@ -8,6 +8,7 @@ use crate::context::Context;
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// The topic's name
+    #[arg(value_name = "TOPIC")]
     name: Topic,
     /// What it is for
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]

@@ -10,6 +10,7 @@ use crate::context::Context;
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// The topic's name
+    #[arg(value_name = "TOPIC")]
     name: Topic,
 }
 

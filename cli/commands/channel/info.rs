@@ -10,6 +10,7 @@ use crate::render::{fields, table};
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// The topic's name
+    #[arg(value_name = "TOPIC")]
     name: Topic,
     /// Check the invariants on the stored log; exit 1 if one does not hold
     #[arg(long)]

@@ -13,6 +13,7 @@ use crate::input;
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// The topic's name
+    #[arg(value_name = "TOPIC")]
     name: Topic,
     /// The message [default: all of stdin]
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]

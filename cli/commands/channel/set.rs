@@ -8,9 +8,10 @@ use crate::render::counted;
 ///
 /// What a shorter retention does not cover expires at once, and for good.
 #[derive(Debug, clap::Args)]
-#[group(id = "change", required = true, multiple = true, args = ["description", "retention"])]
+#[command(group = clap::ArgGroup::new("change").required(true).multiple(true).args(["description", "retention"]))]
 pub(crate) struct Args {
     /// The topic's name
+    #[arg(value_name = "TOPIC")]
     name: Topic,
     /// What it is for
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]

@@ -16,6 +16,7 @@ const DEFAULT_LIMIT: u64 = 100;
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// The topic's name
+    #[arg(value_name = "TOPIC")]
     name: Topic,
     /// Start at this offset [default: the oldest that is kept]
     #[arg(long, value_name = "OFFSET", group = "start")]

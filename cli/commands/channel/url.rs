@@ -13,6 +13,7 @@ use crate::render::time;
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// The topic's name
+    #[arg(value_name = "TOPIC")]
     name: Topic,
     /// Start at this offset [default: at the end, when the client connects]
     #[arg(long, value_name = "OFFSET")]

@@ -22,7 +22,12 @@ use crate::{detach, input, logging};
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// Where to listen. Use 0.0.0.0:9100 to let other machines in; port 0 picks a free one
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9100", env = "TERMLINK_LISTEN")]
+    #[arg(
+        long,
+        value_name = "HOST:PORT",
+        default_value = "127.0.0.1:9100",
+        env = "TERMLINK_LISTEN"
+    )]
     listen: Endpoint,
     /// An address at which other hosts reach the hub [default: where it listens]
     #[arg(long, value_name = "HOST:PORT", env = "TERMLINK_ADVERTISE", value_delimiter = ',')]

@@ -1,5 +1,3 @@
-use std::time::Duration;
-
 use serde::Serialize;
 use termlink_client::{Code, Result};
 
@@ -28,13 +26,7 @@ impl Args {
                 .out
                 .result(&Report { stopped: false }, || "the hub was not running".to_owned());
         };
-        process::terminate(&hub)?;
-        let limit = cx.options.timeout.unwrap_or(Duration::from_secs(15));
-        tokio::time::timeout(limit, process::ended(&hub)).await.map_err(|_| {
-            Code::TimedOut
-                .error(format!("the hub (pid {}) is still stopping", hub.pid))
-                .hint("Run this again. Even `kill -9` loses nothing that was acknowledged.")
-        })?;
+        process::stop(&hub, cx.options.timeout).await?;
         cx.out.result(&Report { stopped: true }, || "the hub has stopped".to_owned())
     }
 }

@@ -61,8 +61,14 @@ impl Args {
             .iter()
             .flat_map(|file| &file.path)
             .map(|path| format!("\nattached: {}", path.display()));
-        cx.out.verdict(&report, || outcome(&report.job) + &files.collect::<String>(), failure)?;
-        mark_read(&client, events.iter().chain(&last)).await;
-        Ok(())
+        let shown = cx.out.verdict(
+            &report,
+            || outcome(&report.job) + &files.collect::<String>(),
+            failure.clone(),
+        );
+        if shown.as_ref().err() == failure.as_ref() {
+            mark_read(&client, events.iter().chain(&last)).await;
+        }
+        shown
     }
 }

@@ -6,7 +6,7 @@ use termlink_client::api::Anchor;
 use termlink_client::{Code, Result, files};
 
 use crate::context::Context;
-use crate::harness::hook::start_holder;
+use crate::harness::holding::start_holder;
 use crate::output::warn;
 use crate::process::{self, Process};
 use crate::sessions;
