@@ -152,6 +152,12 @@ async fn posts_that_wait_together_share_batches_and_keep_their_order_and_own_out
     assert!(
         team.desk.run("channel export agent-chat-arc").ok().matches(r#"{"batch""#).count() < 10
     );
+
+    // Each of these needs a batch of its own, so they outnumber the requests that may be open.
+    let posts: Vec<_> =
+        (0..1500).map(|_| client.post(Topic::lobby(), Draft::note("re").reply_to(0))).collect();
+    let outcomes = futures_util::future::join_all(posts).await;
+    assert!(outcomes.into_iter().map(|outcome| outcome.unwrap().offset).eq(999..2499));
 }
 
 #[test]

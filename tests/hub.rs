@@ -49,7 +49,11 @@ fn signals_stop_it_cleanly() {
         team.hub.signal(signal);
         assert_eq!(team.hub.status(), 0);
         team.restart();
-        assert_eq!(team.hub.stderr(), "", "a clean stop leaves nothing to repair");
+        let log = team.hub.stderr();
+        assert!(
+            log.lines().all(|line| line.contains("is serving")),
+            "a clean stop leaves nothing to repair: {log}"
+        );
     }
     assert_eq!(team.desk.json("channel info agent-chat-arc")["count"], 2);
 }

@@ -34,8 +34,15 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let Self { words, since, from, topic, limit, before } = self;
-        let search =
-            Search { words, since: since.map(millis), from, topic, before, limit: Some(limit) };
+        let search = Search {
+            words,
+            since: since.map(millis),
+            from,
+            topic,
+            thread: None,
+            before,
+            limit: Some(limit),
+        };
         let found = cx.connect().await?.search(search).await?;
         cx.out.messages(&found, &found.messages, "No message holds all of those words.")?;
         if let Some(last) = found.messages.last().filter(|_| found.more) {

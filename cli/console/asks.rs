@@ -10,10 +10,11 @@ use termlink_client::api::{self, Discover, Inbox, Search, Stage};
 use termlink_client::job::{JobId, Step};
 use termlink_client::protocol::invariant::Invariant;
 use termlink_client::{
-    BatchId, Client, Code, Destination, Draft, Message, MessageId, Outgoing, Result, Subscribe,
-    Target, ThreadId, Topic,
+    Address, BatchId, Client, Code, Destination, Draft, Message, MessageId, Outgoing, Result,
+    Subscribe, Target, ThreadId, Topic,
 };
 
+use crate::attachments::Opened;
 use crate::connection::flush_first;
 
 /// The most messages in an answer.
@@ -40,13 +41,11 @@ enum Ask {
     Page {
         topic: Topic,
         from: Option<u64>,
-        thread: Option<ThreadId>,
     },
-    /// Waits a while for the message at an offset, or with `thread` for one after it.
+    /// Waits a while for the message at an offset.
     Wait {
         topic: Topic,
         from: u64,
-        thread: Option<ThreadId>,
     },
     Search(Search),
     Message {
@@ -55,6 +54,10 @@ enum Ask {
     Thread {
         thread: ThreadId,
         after: Option<MessageId>,
+    },
+    /// Puts a message's files on this host, and says where.
+    Fetch {
+        id: MessageId,
     },
     Inbox,
     MarkRead {
@@ -91,9 +94,7 @@ pub(super) async fn answer(client: &Client, body: &[u8]) -> String {
 
 impl Ask {
     async fn run(self, client: &Client) -> Result<Value> {
-        let (me, within) = (client.identity(), |topic, thread: Option<ThreadId>| {
-            thread.into_iter().fold(Subscribe::to(topic), Subscribe::thread)
-        });
+        let me = client.identity();
         Ok(match self {
             Self::Status => json!({
                 "me": me.address, "id": me.fingerprint(), "hub": client.endpoint(), "now": client.hub_time(),
@@ -107,26 +108,37 @@ impl Ask {
                 json!({ "agents": agents, "unread": unread })
             }
             Self::Members => {
-                let members = client.call(api::ListMembers {}).await?.into_iter();
+                let members = client
+                    .call(api::ListMembers {})
+                    .await?
+                    .into_iter()
+                    .filter(|member| member.identity.address != Address::hub());
                 members
                     .map(|member| json!({ "id": member.identity.fingerprint(), "member": member }))
                     .collect()
             }
-            Self::Topics => json!(client.topics().await?),
+            // `doctor` tests the way with a topic between an agent and itself.
+            Self::Topics => client
+                .topics()
+                .await?
+                .into_iter()
+                .filter(|topic| topic.name.sides().is_none_or(|[a, b]| a != b))
+                .map(|topic| json!(topic))
+                .collect(),
             Self::Topic { topic } => {
                 let rules = Invariant::ALL.map(|id| json!({ "id": id, "rule": id.rule() }));
                 json!({ "info": client.describe(topic).await?, "invariants": rules })
             }
             Self::Verify { topic } => json!(client.verify(topic).await?),
-            Self::Page { topic, from, thread } => {
-                let last = within(topic, thread).last(PAGE).limit(PAGE);
+            Self::Page { topic, from } => {
+                let last = Subscribe::to(topic).last(PAGE).limit(PAGE);
                 let messages =
                     client.subscribe(from.into_iter().fold(last, Subscribe::from)).await?;
                 messages.map_ok(shown).try_collect::<Vec<_>>().await?.into()
             }
-            Self::Wait { topic, from, thread } => {
+            Self::Wait { topic, from } => {
                 let mut messages =
-                    client.subscribe(within(topic, thread).from(from).limit(1).follow()).await?;
+                    client.subscribe(Subscribe::to(topic).from(from).limit(1).follow()).await?;
                 tokio::time::timeout(WAIT, messages.next())
                     .await
                     .ok()
@@ -135,13 +147,14 @@ impl Ask {
                     .is_some()
                     .into()
             }
-            Self::Search(search) => client
-                .search(Search { limit: Some(PAGE), ..search })
-                .await?
-                .messages
-                .into_iter()
-                .map(shown)
-                .collect(),
+            Self::Search(search) => {
+                let found = client.search(Search { limit: Some(PAGE), ..search }).await?;
+                json!({ "messages": Value::from_iter(found.messages.into_iter().map(shown)), "more": found.more })
+            }
+            Self::Fetch { id } => {
+                let opened = Opened::new(client, client.message(id).await?).await?;
+                json!(opened.attachments)
+            }
             Self::Message { id } => json!(client.message(id).await?),
             Self::Thread { thread, after } => {
                 let page = client.thread(thread, after).await?;

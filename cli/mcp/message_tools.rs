@@ -224,6 +224,7 @@ impl Search {
                 since,
                 from,
                 topic,
+                thread: None,
                 before,
                 limit: Some(MESSAGES),
             })

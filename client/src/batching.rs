@@ -1,8 +1,7 @@
 //! Posts that wait at the same moment share a batch, and so a signature and a round trip.
 
-use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
-use termlink_protocol::api::Delivered;
+use termlink_protocol::api::{Delivered, Post};
 use termlink_protocol::limits::BATCH_MESSAGES;
 use termlink_protocol::{Code, Draft, Result, Topic, meta};
 use tokio::sync::{mpsc, oneshot};
@@ -11,8 +10,8 @@ use crate::{Client, Destination, Outgoing};
 
 /// A batch takes no more once it is this large.
 const FULL_BYTES: usize = 256 << 10;
-/// How many rounds of batches may be unanswered. Later posts gather meanwhile.
-const ROUNDS: usize = 8;
+/// How many batches may be unanswered. Later posts gather meanwhile.
+const IN_FLIGHT: usize = 16;
 
 #[derive(Debug)]
 pub(crate) struct Waiting {
@@ -56,11 +55,9 @@ pub(crate) async fn run(mut posts: mpsc::UnboundedReceiver<Waiting>) {
             .poll_recv_many(context, &mut round, BATCH_MESSAGES)
             .map(|count| (count > 0).then_some(round))
     });
-    rounds
-        .for_each_concurrent(ROUNDS, async |round| {
-            _ = join_all(batches(round).into_iter().map(send)).await
-        })
-        .await;
+    // One at a time until each is queued, which keeps their order.
+    let queued = rounds.flat_map(|round| stream::iter(batches(round))).then(queue);
+    queued.for_each_concurrent(IN_FLIGHT, |answered| answered).await;
 }
 
 fn batches(round: Vec<Waiting>) -> Vec<Vec<Waiting>> {
@@ -86,21 +83,29 @@ fn batches(round: Vec<Waiting>) -> Vec<Vec<Waiting>> {
     batches.into_iter().map(|(_, batch)| batch).collect()
 }
 
-async fn send(batch: Vec<Waiting>) {
+/// Signs and queues a batch, and returns the rest: telling each post of its outcome.
+async fn queue(batch: Vec<Waiting>) -> impl Future<Output = ()> {
     let (client, name) = (batch[0].client.clone(), batch[0].topic.clone());
     let (drafts, replies): (_, Vec<_>) =
         batch.into_iter().map(|post| (post.draft, post.reply)).unzip();
-    let outcome =
-        client.send(&Outgoing::new(Destination::Topic { name, create: false }, drafts)).await;
-    for (before_last, reply) in (0..replies.len() as u64).rev().zip(replies) {
-        let _ = reply.send(match &outcome {
-            Ok(last) => {
-                Ok(Delivered { offset: last.offset.saturating_sub(before_last), ..last.clone() })
-            }
-            Err(error) if error.code == Code::OutcomeUnknown => Err(error
-                .clone()
-                .hint("Read the topic to learn more. `Client::send` can be repeated safely.")),
-            Err(error) => Err(error.clone()),
-        });
+    let outgoing = Outgoing::new(Destination::Topic { name, create: false }, drafts);
+    let queued = async {
+        client.queue(Post::default(), &client.sign(&outgoing).await?.to_bytes()?, false).await
+    }
+    .await;
+    async move {
+        let outcome = async { queued?.await?.outcome::<Post>() }.await;
+        for (before_last, reply) in (0..replies.len() as u64).rev().zip(replies) {
+            let _ = reply.send(match &outcome {
+                Ok((last, _)) => Ok(Delivered {
+                    offset: last.offset.saturating_sub(before_last),
+                    ..last.clone()
+                }),
+                Err(error) if error.code == Code::OutcomeUnknown => Err(error
+                    .clone()
+                    .hint("Read the topic to learn more. `Client::send` can be repeated safely.")),
+                Err(error) => Err(error.clone()),
+            });
+        }
     }
 }

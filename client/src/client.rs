@@ -17,7 +17,7 @@ use termlink_protocol::{
     SecretKey, Target, Topic,
 };
 use tokio::sync::{Semaphore, mpsc};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::batching::{self, Waiting};
@@ -42,7 +42,7 @@ pub(crate) struct Inner {
     /// How far the hub's clock is ahead of ours.
     skew: i64,
     authors: Mutex<HashMap<PublicKey, Identity>>,
-    window: Semaphore,
+    window: Arc<Semaphore>,
     pub(crate) posts: mpsc::UnboundedSender<Waiting>,
     _task: AbortOnDropHandle<()>,
 }
@@ -108,7 +108,7 @@ impl Client {
             me,
             skew,
             // Half of what the hub allows, since it also counts requests that are being withdrawn.
-            window: Semaphore::new(OPEN_REQUESTS / 2),
+            window: Semaphore::new(OPEN_REQUESTS / 2).into(),
             _task: AbortOnDropHandle::new(tokio::spawn(run)),
         };
         Ok(Self { inner: Arc::new(inner), patience: membership.patience })
@@ -244,46 +244,56 @@ impl Client {
         attached: &[u8],
         waits: bool,
     ) -> Result<(C::Reply, Bytes)> {
-        let Answer { reply, attached, repeated } = self.answer(request, attached, waits).await?;
-        let outcome = reply
-            .outcome()
-            .map_err(|error| if repeated && C::STORES { in_doubt(error) } else { error });
-        Ok((outcome?, attached))
+        self.queue(request, attached, waits).await?.await?.outcome::<C>()
     }
 
-    pub(crate) async fn answer<C: Call>(
+    /// Returns once the request has its place in the order, with the wait for its answer.
+    pub(crate) async fn queue<C: Call>(
         &self,
         request: C,
         attached: &[u8],
         waits: bool,
-    ) -> Result<Answer> {
-        let driver = &self.inner.driver;
+    ) -> Result<impl Future<Output = Result<Answer>> + use<C>> {
         let limited = !waits || matches!(self.patience, Patience::Until(_));
-        let deadline = self.patience.deadline().filter(|_| limited);
-        let mut ticket = None;
-        let answered = async {
-            let _place = self.inner.window.acquire().await;
-            let queued = ticket.insert(driver.request(request.into(), attached)?);
-            (&mut queued.answer).await.map_err(|_| Code::Other.error("the request was dropped"))
-        };
-        let expiry = async {
-            match deadline {
-                Some(deadline) => sleep_until(deadline).await,
-                None => std::future::pending().await,
-            }
-        };
-        let cause = tokio::select! {
+        let (deadline, client) = (self.patience.deadline().filter(|_| limited), self.clone());
+        let place = tokio::select! {
             biased;
-            answer = answered => return answer,
-            reason = driver.ended() => reason,
-            () = expiry => match (driver.state.borrow().down.clone(), waits) {
+            place = self.inner.window.clone().acquire_owned() => place,
+            cause = self.giving_up(deadline, waits) => return Err(cause),
+        };
+        let mut ticket = self.inner.driver.request(request.into(), attached)?;
+        Ok(async move {
+            let _place = place;
+            let cause = tokio::select! {
+                biased;
+                answer = &mut ticket.answer => return answer.map_err(|_| Code::Other.error("the request was dropped")),
+                cause = client.giving_up(deadline, waits) => cause,
+            };
+            Err(if ticket.withdraw() && C::STORES { unknown(&cause) } else { cause })
+        })
+    }
+
+    /// Returns when no answer can be waited for any more, with the reason.
+    async fn giving_up(&self, deadline: Option<Instant>, waits: bool) -> Error {
+        let driver = &self.inner.driver;
+        let Some(deadline) = deadline else { return driver.ended().await };
+        timeout_at(deadline, driver.ended()).await.unwrap_or_else(|_| {
+            match (driver.state.borrow().down.clone(), waits) {
                 (Some(down), _) => down,
                 (None, true) => Code::TimedOut.error("the time ran out"),
                 (None, false) => Code::HubUnreachable.error("the hub did not answer in time"),
-            },
-        };
-        let sent = ticket.is_some_and(|ticket| ticket.withdraw());
-        Err(if sent && C::STORES { unknown(&cause) } else { cause })
+            }
+        })
+    }
+}
+
+impl Answer {
+    pub(crate) fn outcome<C: Call>(self) -> Result<(C::Reply, Bytes)> {
+        let doubtful = self.repeated && C::STORES;
+        Ok((
+            self.reply.outcome().map_err(|error| if doubtful { in_doubt(error) } else { error })?,
+            self.attached,
+        ))
     }
 }
 

@@ -75,9 +75,9 @@ impl Driver {
     }
 
     /// Queues a request behind all earlier ones.
-    pub(crate) fn request(&self, op: Op, attached: &[u8]) -> Result<Ticket<'_>> {
+    pub(crate) fn request(self: &Arc<Self>, op: Op, attached: &[u8]) -> Result<Ticket> {
         let (reply, answer) = oneshot::channel();
-        Ok(Ticket { driver: self, id: self.queue(op, attached, Some(reply))?, answer })
+        Ok(Ticket { driver: self.clone(), id: self.queue(op, attached, Some(reply))?, answer })
     }
 
     /// Queues a request whose reply does not matter.
@@ -225,13 +225,13 @@ impl Driver {
 }
 
 /// A queued request. Dropping it withdraws the request, as far as that is still possible.
-pub(crate) struct Ticket<'a> {
-    driver: &'a Driver,
+pub(crate) struct Ticket {
+    driver: Arc<Driver>,
     id: u64,
     pub(crate) answer: oneshot::Receiver<Answer>,
 }
 
-impl Ticket<'_> {
+impl Ticket {
     /// Stops the request from being sent, and says whether the hub may already have it.
     pub(crate) fn withdraw(&self) -> bool {
         let Some(open) = self.driver.take(self.id) else { return true };
@@ -242,7 +242,7 @@ impl Ticket<'_> {
     }
 }
 
-impl Drop for Ticket<'_> {
+impl Drop for Ticket {
     fn drop(&mut self) {
         self.withdraw();
     }

@@ -132,7 +132,7 @@ impl Client {
     ) -> Result<Delivered> {
         let bytes = batch.to_bytes()?;
         let if_online = matches!(to, Destination::Peer { allow_offline: false, .. });
-        let post = || self.answer(Post { if_online }, &bytes, false);
+        let post = async || self.queue(Post { if_online }, &bytes, false).await?.await;
         let mut outcome = |answer: Answer| {
             *repeated |= answer.repeated;
             answer.reply.outcome::<Delivered>()

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack
+from pathlib import Path
 
 from playwright.sync_api import expect, sync_playwright
 
@@ -81,12 +82,26 @@ def agents(page):
     page.get_by_role("button", name="Send").click()
     expect(page.locator("dialog .error")).to_contain_text("not a task")
     shoot(page, "composer")
+    page.keyboard.press("Escape")
+    page.locator("li", has_text="coder").get_by_role("button").click()
+    expect(page.get_by_label("Message", exact=True)).to_have_value("x")
     page.get_by_label("Task id").fill("t-7")
     write(page, MARKUP)
     expect(page.get_by_role("status")).to_contain_text("Delivered to coder@build-server")
     mail = run(SERVER, "agent inbox --as coder")["messages"]
     assert [(it["sender"], it["payload"], it["metadata"]["_thread"]) for it in mail] == [("@laptop", MARKUP, "T-7")]
     shoot(page, "agents")
+
+
+def attachments(page):
+    Path("notes.txt").write_text("attached")
+    run(SERVER, "agent contact @laptop --as coder -m 'See the notes.' --attach notes.txt")
+    page.keyboard.press("2")
+    expect(page.locator("main")).to_contain_text("notes.txt · 8 bytes")
+    page.get_by_role("button", name="Fetch to this host").click()
+    assert Path(page.locator("main code").inner_text()).read_text() == "attached"
+    page.get_by_role("button", name="Mark as read").click()
+    expect(page.locator("main")).to_contain_text("no unread mail")
 
 
 def jobs(page):
@@ -123,11 +138,31 @@ def long_topic(page):
         page.get_by_role("button", name="Earlier").click()
         expect(rows.first).to_contain_text(f"build {MESSAGES - 100 * turn} passed")
     expect(rows).to_have_count(300)
-    for name, value, first in [("From offset", "1234", "build 1234 "), ("Words", "onerror", MARKUP)]:
+    page.get_by_label("Offset").fill("1234")
+    page.keyboard.press("Enter")
+    expect(rows.first).to_contain_text("build 1234 ")
+    page.get_by_role("button", name="Go live").click()
+    expect(rows.last).to_contain_text(MARKUP)
+    filters(page, rows)
+
+
+def filters(page, rows):
+    def show(name, value):
         page.get_by_label(name).fill(value)
         page.keyboard.press("Enter")
-        expect(rows.first).to_contain_text(first)
-    page.get_by_role("button", name="Go live").click()
+
+    show("Words", "PASSED")
+    expect(rows.last).to_contain_text(f"build {MESSAGES - 1} passed")
+    shown = rows.count()
+    page.get_by_role("button", name="Earlier").click()
+    expect(rows.nth(shown)).to_be_attached()
+    show("Words", "")
+    show("Sender", "coder")
+    expect(rows).to_have_count(1)
+    run(DESK, "channel post builds --as @desk --payload other")
+    run(SERVER, "channel post builds --as coder --payload 'still \u202elive'")
+    expect(rows.locator(".text")).to_have_text([MARKUP, "still \\u{202e}live"])
+    show("Sender", "")
     expect(rows).to_have_count(100)
 
 
@@ -157,7 +192,7 @@ with ExitStack() as cleanup, sync_playwright() as playwright:
     page.on("request", lambda request: request.url.startswith(url) or faults.append(request.url))
     page.goto(url)
     expect(page.locator("main")).to_contain_text("3 of 3 agents online, on 3 hosts")
-    for step in [empty_states, thread, agents, jobs, long_topic]:
+    for step in [empty_states, thread, agents, attachments, jobs, long_topic]:
         step(page)
     outage(page, cleanup)
     assert not faults, faults

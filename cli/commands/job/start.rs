@@ -6,7 +6,7 @@ use termlink_client::job::Brief;
 use termlink_client::{JobTarget, JobTerms, Result, ThreadId};
 
 use crate::attachments::Attach;
-use crate::connection::connect;
+use crate::connection::connect_to_send;
 use crate::context::Context;
 use crate::input::{self, duration};
 use crate::jobs::Request;
@@ -89,7 +89,7 @@ impl Args {
             terms,
         };
         let hub = cx.hub()?;
-        let started = request.start(&connect(&hub, cx.sender(&hub)?).await?).await?;
+        let started = request.start(&connect_to_send(&hub, cx.sender(&hub)?).await?).await?;
         cx.out.result(&started, || {
             fields([
                 ("job", started.job.id.to_string()),

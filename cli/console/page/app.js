@@ -49,6 +49,7 @@ async function checkLink() {
 
 document.addEventListener("keydown", (event) => {
   const typing = event.target instanceof Element && event.target.closest("input, textarea, dialog");
+  if (event.key === "Escape" && !document.querySelector("dialog")) find("main").focus();
   if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
   links[Number(event.key) - 1]?.click();
   if (event.key === "/") {

@@ -4,25 +4,35 @@
 import { button, el, explain, field, form, toast } from "./dom.js";
 import { ask, changes } from "./hub.js";
 
+/** What was typed and not sent, by the dialog's title. @type {Map<string, string>} */
+const drafts = new Map();
+
 /**
  * @param {string} title
  * @param {(text: string, key: string) => Promise<string>} send gives what to tell the user
  * @param {...import("./dom.js").Child} above
  */
 export function compose(title, send, ...above) {
-  const text = el("textarea", { rows: 6, required: true, autofocus: true, ariaLabel: "Message" });
+  const text = el("textarea", {
+    value: drafts.get(title) ?? "",
+    rows: 6,
+    required: true,
+    autofocus: true,
+    ariaLabel: "Message",
+  });
   const [problem, submit] = [el("p", { className: "error", role: "alert" }), el("button", "primary", "Send")];
   // The same for each try of one draft, so that the hub stores it once.
   let key = crypto.randomUUID();
   const attempt = async () => {
     if (submit.disabled) return;
-    submit.disabled = true;
+    [problem.textContent, submit.textContent, submit.disabled] = ["", "Waiting for the hub…", true];
     try {
       toast(await send(text.value, key));
+      drafts.delete(title);
       dialog.close();
       changes.dispatchEvent(new Event("change"));
     } catch (error) {
-      [problem.textContent, submit.disabled] = [explain(error), false];
+      [problem.textContent, submit.textContent, submit.disabled] = [explain(error), "Send", false];
       if (!dialog.open) toast(explain(error));
     }
   };
@@ -30,7 +40,7 @@ export function compose(title, send, ...above) {
   const actions = el("div", "row", keys, button("Cancel", () => dialog.close(), "end"), submit);
   const sheet = form(attempt, "stack", el("h2", "", title), ...above, text, problem, actions);
   const dialog = el("dialog", { ariaLabel: title, onclose: () => dialog.remove() }, sheet);
-  sheet.oninput = () => key = crypto.randomUUID();
+  sheet.oninput = () => (drafts.set(title, text.value), key = crypto.randomUUID());
   sheet.onkeydown = (event) => {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) sheet.requestSubmit();
   };

@@ -15,9 +15,13 @@
 export function el(tag, properties, ...children) {
   const element = document.createElement(tag);
   Object.assign(element, typeof properties === "string" ? { className: properties } : properties);
-  element.append(...present(children));
+  element.append(...present(children).map((child) => typeof child === "string" ? visible(child) : child));
   return element;
 }
+
+/** Spells out the characters that would hide or reorder text. @type {(text: string) => string} */
+export const visible = (text) =>
+  text.replace(/(?![\t\n\r])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu, (mark) => `\\u{${mark.charCodeAt(0).toString(16)}}`);
 
 /** @type {(children: Child[]) => (Node | string)[]} */
 export const present = (children) => children.flatMap((child) => child || []);
@@ -69,3 +73,6 @@ export function toast(text) {
   find("#toast").textContent = text;
   setTimeout(() => mine === toasts && find("#toast").replaceChildren(), 5000);
 }
+
+/** @type {(error: unknown) => void} */
+export const complain = (error) => toast(explain(error));

@@ -1,7 +1,7 @@
 // @ts-check
 // Asking the console's process, which asks the hub.
 
-import { el, explain, present } from "./dom.js";
+import { el, explain, find, present } from "./dom.js";
 
 /**
  * @typedef {object} Message
@@ -33,10 +33,10 @@ export async function ask(what, fields, signal) {
   const body = JSON.stringify({ ask: what, ...fields });
   const response = await fetch("ask", { method: "POST", body, signal }).catch(() => null);
   if (!response?.ok) {
-    throw new Error("`termlink console` does not answer. If it has ended, run it again and open its new link.");
+    throw new Error("termlink console does not answer. If it has ended, run it again and open its new link.");
   }
   const { result, error } = await response.json();
-  if (error) throw new Error(`${error.message}. ${error.hint}`);
+  if (error) throw new Error(`${error.message}. ${error.hint}`.replaceAll("`", ""));
   return result;
 }
 
@@ -60,7 +60,10 @@ export function pause() {
  * @param {(data: T) => import("./dom.js").Child[]} draw
  */
 export async function keep(place, signal, load, draw) {
-  const [problem, body] = [el("p", { className: "error", hidden: true }), el("div", "stack")];
+  const [problem, body] = [
+    el("p", { className: "error", hidden: true }),
+    el("div", "stack", el("p", "soft", "Waiting for the hub…")),
+  ];
   const controls = () => [...body.querySelectorAll("a"), ...body.querySelectorAll("button")];
   place.append(problem, body);
   for (let shown = ""; !signal.aborted; await pause()) {
@@ -71,9 +74,10 @@ export async function keep(place, signal, load, draw) {
       if (shown === (shown = JSON.stringify(data))) continue;
       const focused = controls().findIndex((control) => control === document.activeElement);
       body.replaceChildren(...present(draw(data)));
-      controls()[focused]?.focus({ preventScroll: true });
+      if (focused >= 0) (controls()[focused] ?? controls().at(-1) ?? find("main")).focus({ preventScroll: true });
     } catch (error) {
       [problem.textContent, problem.hidden] = [explain(error), false];
+      if (!shown) body.replaceChildren();
     }
   }
 }

@@ -1,7 +1,7 @@
 // @ts-check
 // The user's own mail, and one task's thread across all agents.
 
-import { button, chip, el, empty, explain, field, form, toast, when } from "./dom.js";
+import { button, chip, complain, el, empty, field, form, when } from "./dom.js";
 import { ask, changes, keep } from "./hub.js";
 import { show } from "./message.js";
 
@@ -14,8 +14,7 @@ import { show } from "./message.js";
 /** @type {import("./hub.js").View} */
 export function mail(page, signal) {
   /** @param {string} id */
-  const markRead = (id) =>
-    ask("mark_read", { id }).then(() => changes.dispatchEvent(new Event("change")), (error) => toast(explain(error)));
+  const markRead = (id) => ask("mark_read", { id }).then(() => changes.dispatchEvent(new Event("change")), complain);
   /** @param {Message} message */
   const row = (message) => show(message, true, el("div", "", button("Mark as read", () => markRead(message.id))));
   page.append(

@@ -2,7 +2,7 @@
 // One message, as every view shows it.
 
 import { contact, reply } from "./composer.js";
-import { button, chip, el, explain, link, toast, when } from "./dom.js";
+import { button, chip, complain, counted, el, link, visible, when } from "./dom.js";
 import { ask, self } from "./hub.js";
 
 /** @typedef {import("./hub.js").Message} Message */
@@ -16,28 +16,41 @@ export function show(message, placed, ...below) {
     el("strong", "", sender),
     metadata._thread && link(metadata._thread, "thread", metadata._thread, "chip"),
     !["note", "chat"].includes(type) && chip(type),
-    metadata.attachments && chip("has files"),
     placed && link(topic.startsWith("dm:") ? "direct" : topic, "topics", topic, "soft"),
     metadata.in_reply_to && el("span", "soft", `re #${metadata.in_reply_to}`),
     el("span", "soft end", `#${offset} · ${when(ts)}`),
     answer(message),
   );
-  return el("li", "stack tight", head, body(message), ...below);
+  return el("li", "stack tight", head, body(message), files(message), ...below);
 }
 
 /** @param {Message} message */
 function body({ id, payload, redacted, cut }) {
   if (payload === undefined) return el("p", "soft", redacted ? "Redacted." : "Bytes that are not text.");
-  const text = el("p", "text", payload);
+  const start = payload.slice(0, 800).split("\n", 12).join("\n");
+  const text = el("p", "text", start);
   /** @param {Message} whole */
-  const fill = (whole) => text.replaceChildren(whole.payload ?? "");
-  if (cut) {
+  const fill = (whole) => text.replaceChildren(visible(whole.payload ?? ""));
+  if (cut || start !== payload) {
     text.append(
       "… ",
-      button("Show all", () => ask("message", { id }).then(fill, (error) => toast(explain(error))), "quiet"),
+      button("Show all", () => ask("message", { id }).then(fill, complain), "quiet"),
     );
   }
   return text;
+}
+
+/** @param {Message} message */
+function files({ id, redacted, metadata }) {
+  if (!metadata.attachments || redacted) return null;
+  /** @type {{name: string, size: number}[]} */
+  const all = JSON.parse(metadata.attachments);
+  /** @param {{name: string, path: string | null}[]} fetched */
+  const list = (fetched) =>
+    row.replaceChildren(...fetched.map(({ name, path }) => el("code", "soft", path ?? `${name} is gone`)));
+  const fetch = button("Fetch to this host", () => ask("fetch", { id }).then(list, complain), "quiet");
+  const row = el("div", "row", ...all.map(({ name, size }) => chip(`${name} · ${counted(size, "byte")}`)), fetch);
+  return row;
 }
 
 /** @param {Message} message */

@@ -6,98 +6,101 @@ import { ask, pause } from "./hub.js";
 import { show } from "./message.js";
 
 /** @typedef {import("./hub.js").Message} Message */
+/** @typedef {{words: string[], from: string | null, thread: string | null}} Filter */
 
 const PAGE = 100;
 const WINDOW = 3 * PAGE;
 
 /** @type {import("./hub.js").View} */
 export function tail(place, leaving, topic) {
-  const [words, sender, thread, offset] = [
-    field("Words", "search"),
-    field("Sender"),
-    field("Task id"),
-    field("From offset", "number"),
-  ];
+  const [words, sender, thread] = [field("Words", "search"), field("Sender"), field("Task id")];
+  const offset = Object.assign(field("Offset", "number"), { min: "0" });
   const [list, status] = [el("ol", ""), el("span", "soft")];
-  const log = el(
-    "div",
-    { className: "card log", tabIndex: 0, role: "log", ariaLabel: "Messages", ariaLive: "off" },
-    list,
-  );
-  const [earlier, later] = [
-    button("Earlier", () => start(() => turn(-1))),
-    button("Later", () => start(() => turn(1))),
-  ];
-  const live = button("Go live", () => (words.value = offset.value = "", start(open)));
-  /** @type {{message: Message, row: HTMLElement}[]} */
+  const log = el("div", { className: "card log", tabIndex: 0, role: "log", ariaLabel: "Messages" }, list);
+  const earlier = button("Earlier", () => start(() => turn(-1)));
+  const later = button("Later", () => start(() => turn(1)));
+  const live = button("Go live", () => (offset.value = "", log.focus(), start(open)));
+  /** @type {Message[]} */
   let held = [];
+  /** @type {Map<number, HTMLElement>} */
+  let rows = new Map();
+  /** @type {Filter | null} */
+  let filter = null;
   let task = new AbortController();
 
   /** @type {(from?: number) => Promise<Message[]>} */
-  const page = (from) => ask("page", { topic, from, thread: thread.value.trim() || null }, task.signal);
-  const next = () => (held.at(-1)?.message.offset ?? -1) + 1;
+  const page = (from) => ask("page", { topic, from }, task.signal);
+  /** @type {(before?: string) => Promise<Message[]>} */
+  const matches = async (before) => {
+    /** @type {{messages: Message[], more: boolean}} */
+    const { messages, more } = await ask("search", { ...filter, topic, before }, task.signal);
+    earlier.disabled = !more;
+    return messages.reverse();
+  };
   const atEnd = () => log.scrollHeight - log.scrollTop - log.clientHeight < 40;
 
-  /** Shows these messages, reusing the rows of those that stay. @param {Message[]} messages */
+  /** Shows these messages, leaving alone the rows of those that stay. @param {Message[]} messages */
   function hold(messages) {
-    const rows = new Map(held.map(({ message, row }) => [message.offset, row]));
-    held = messages.map((message) => ({ message, row: rows.get(message.offset) ?? show(message, false) }));
-    held.forEach(({ message, row }) => row.hidden = !message.sender.includes(sender.value.trim().toLowerCase()));
-    const filtered = words.value || sender.value || thread.value || offset.value;
-    const none = filtered
-      ? empty("Nothing here fits.")
-      : empty("No messages yet. Post one with:", `termlink channel post ${topic} --payload TEXT`);
-    const kept = new Set(held.map(({ row }) => row));
-    [...list.children].forEach((row) => kept.has(/** @type {HTMLElement} */ (row)) || row.remove());
-    held.forEach(({ row }, index) =>
-      list.children[index] === row || list.insertBefore(row, list.children[index] ?? null)
-    );
-    if (held.every(({ row }) => row.hidden)) list.append(el("li", "", none));
+    held = messages;
+    rows = new Map(held.map((message) => [message.offset, rows.get(message.offset) ?? show(message, false)]));
+    const wanted = /** @type {Element[]} */ ([...rows.values()]);
+    [...list.children].forEach((row) => wanted.includes(row) || row.remove());
+    wanted.forEach((row, at) => list.children[at] === row || list.insertBefore(row, list.children[at] ?? null));
+    const post = `termlink channel post ${topic} --payload TEXT`;
+    if (!held.length) {
+      list.append(el("li", "", filter ? empty("No message fits.") : empty("No messages yet. Post one with:", post)));
+    }
   }
 
   /** Ends what the window was doing, and does `work`. @param {(signal: AbortSignal) => Promise<void>} work */
   async function start(work) {
     task.abort();
     const { signal } = task = new AbortController();
-    [live.hidden, earlier.disabled, later.disabled] = [false, !!(words.value || thread.value), !!words.value];
-    status.replaceChildren();
+    [live.hidden, later.hidden] = [false, !!filter];
+    status.replaceChildren("Waiting for the hub…");
     await work(signal).catch((error) => signal.aborted || status.replaceChildren(el("span", "error", explain(error))));
   }
 
   /** @param {AbortSignal} signal */
   async function open(signal) {
-    if (words.value) {
-      /** @type {Message[]} */
-      const found = await ask("search", { topic, words: [words.value], from: sender.value.trim() || null }, signal);
-      hold(
-        found.filter(({ metadata }) => !thread.value || metadata._thread === thread.value.trim().toUpperCase())
-          .reverse(),
-      );
-      status.replaceChildren(found.length < PAGE ? "All matches" : `The newest ${PAGE} matches`);
-    } else {
-      hold(await page(offset.value ? Number(offset.value) : undefined));
+    const [from, task] = [sender.value.trim().toLowerCase(), thread.value.trim().toUpperCase()];
+    filter = {
+      words: words.value.toLowerCase().split(/\s+/).filter(Boolean),
+      from: from || null,
+      thread: task || null,
+    };
+    filter = filter.words.length || from || task ? filter : null;
+    [earlier.disabled, later.hidden] = [false, !!filter];
+    const jumped = offset.value && !filter ? await page(Number(offset.value)) : [];
+    if (jumped.length) {
+      hold(jumped);
+      log.scrollTop = 0;
+      return status.replaceChildren();
     }
-    log.scrollTop = offset.value && !words.value ? 0 : log.scrollHeight;
-    if (!words.value && !offset.value) await follow(signal);
+    const last = await page();
+    hold(filter ? await matches() : last);
+    log.scrollTop = log.scrollHeight;
+    await follow(signal, Math.max(after(last), after(held)));
   }
 
-  /** @param {AbortSignal} signal */
-  async function follow(signal) {
-    [live.hidden, later.disabled] = [true, true];
+  /** @type {(signal: AbortSignal, from: number) => Promise<void>} */
+  async function follow(signal, from) {
+    live.hidden = later.hidden = true;
     while (!signal.aborted) {
       status.replaceChildren(chip("live", "good live"));
       try {
-        if (!await ask("wait", { topic, from: next(), thread: thread.value.trim() || null }, signal)) continue;
+        if (!await ask("wait", { topic, from }, signal)) continue;
         // Someone who has scrolled up is reading, and must not lose the place.
         if (!atEnd() && held.length >= WINDOW) {
           return start(() => Promise.resolve(status.replaceChildren("Paused; there are newer messages")));
         }
-        const [news, following] = [await page(next()), atEnd()];
-        const all = [...held.map(({ message }) => message), ...news];
+        const news = await page(from);
         // A flood is skipped, not queued: Earlier still reaches all of it.
-        hold(!following ? all : news.length === PAGE ? await page() : all.slice(-WINDOW));
+        if (news.length === PAGE && atEnd()) return start(open);
+        const [following, all] = [atEnd(), [...held, ...news.filter((message) => fits(message, filter))]];
+        hold(following ? all.slice(-WINDOW) : all);
         if (following) log.scrollTop = log.scrollHeight;
-        await new Promise((resume) => setTimeout(resume, 100));
+        from = Math.max(from, after(news));
       } catch (error) {
         if (signal.aborted) return;
         status.replaceChildren(el("span", "error", explain(error)));
@@ -108,23 +111,30 @@ export function tail(place, leaving, topic) {
 
   /** @param {number} direction */
   async function turn(direction) {
-    const [old, first] = [held.map(({ message }) => message), held[0]?.message.offset ?? 0];
-    const edge = held.at(direction < 0 ? 0 : -1)?.row;
-    const more = direction < 0
-      ? (await page(Math.max(0, first - PAGE))).filter((message) => message.offset < first)
-      : await page(next());
-    hold(direction < 0 ? [...more, ...old].slice(0, WINDOW) : [...old, ...more].slice(-WINDOW));
-    if (edge) {
-      log.scrollTop += edge.getBoundingClientRect().top - log.getBoundingClientRect().top - log.clientHeight / 2;
-    }
-    if (!more.length) status.replaceChildren(direction < 0 ? "That is the first that is kept" : "That is the last");
+    const [first, edge] = [held.at(0), direction < 0 ? list.firstElementChild : list.lastElementChild];
+    const before = async () =>
+      (await page(Math.max(0, (first?.offset ?? 0) - PAGE))).filter((message) => message.offset < (first?.offset ?? 0));
+    const more = await (direction > 0 ? page(after(held)) : filter ? matches(first?.id) : before());
+    hold(direction < 0 ? [...more, ...held].slice(0, WINDOW) : [...held, ...more].slice(-WINDOW));
+    const top = (/** @type {Element} */ element) => element.getBoundingClientRect().top;
+    if (edge) log.scrollTop += top(edge) - top(log) - log.clientHeight / 2;
+    status.replaceChildren(more.length ? "" : direction < 0 ? "That is the first that is kept" : "That is the last");
   }
 
-  place.append(
-    form(() => start(open), "row filters", words, sender, thread, offset, el("button", "", "Filter")),
-    log,
-    el("div", "row", earlier, later, live, el("span", "end", status)),
-  );
+  const filters = form(() => start(open), "row filters", words, sender, thread, offset, el("button", "", "Show"));
+  filters.oninput = () => offset.disabled = !!(words.value || sender.value || thread.value);
+  log.ariaLive = "off";
+  place.append(filters, log, el("div", "row", earlier, later, live, el("span", "end", status)));
   leaving.addEventListener("abort", () => task.abort());
   start(open);
+}
+
+/** @type {(messages: Message[]) => number} */
+const after = (messages) => (messages.at(-1)?.offset ?? -1) + 1;
+
+/** The hub's search, for messages as they arrive. @type {(message: Message, filter: Filter | null) => boolean} */
+function fits({ payload = "", sender, sender_id: id, metadata }, filter) {
+  const { words = [], from, thread } = filter ?? {};
+  return words.every((word) => payload.toLowerCase().includes(word)) &&
+    (!from || [sender, sender.split("@")[0], id].includes(from)) && (!thread || metadata._thread === thread);
 }

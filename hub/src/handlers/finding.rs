@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use termlink_protocol::api::{Listed, NoteEvent, ReadThread, Search};
 use termlink_protocol::limits::{self, LISTED_MESSAGES, PAGE_BYTES, TEXT_BYTES};
-use termlink_protocol::{Code, MessageId, Millis, Part, Record, Result, Topic};
+use termlink_protocol::{Code, MessageId, Millis, Part, Record, Result, Topic, meta};
 
 use super::Caller;
 use crate::access::Need;
@@ -45,7 +45,7 @@ impl Caller {
             .flat_map(|words| words.split_whitespace())
             .map(str::to_lowercase)
             .collect();
-        if words.is_empty() {
+        if words.is_empty() && search.from.is_none() && search.thread.is_none() {
             return Err(Code::Invalid.error("there is no word to search for"));
         }
         let author = match &search.from {
@@ -82,7 +82,10 @@ impl Caller {
                     for record in records {
                         let by_author = author.is_none_or(|author| record.batch.author == author);
                         let hits = record.parts().filter(|(_, part)| {
-                            by_author && record.ts >= floor && holds(part, &words)
+                            let in_thread = search.thread.as_ref().is_none_or(|thread| {
+                                part.meta(meta::THREAD) == Some(thread.as_str())
+                            });
+                            by_author && in_thread && record.ts >= floor && holds(part, &words)
                         });
                         found.extend(hits.map(|(offset, _)| Letter::of(&record, offset)));
                         oldest = oldest.min(record.ts);

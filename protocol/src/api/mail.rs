@@ -169,6 +169,8 @@ pub struct Search {
     pub from: Option<Target>,
     /// Only this topic's.
     pub topic: Option<Topic>,
+    /// Only this thread's. With this or `from`, there need be no words.
+    pub thread: Option<ThreadId>,
     /// Only those older than this one.
     pub before: Option<MessageId>,
     /// The most wanted.
