@@ -15,6 +15,7 @@ use crate::{Hub, keys, lock, now};
 const DAY: Millis = 86_400_000;
 /// The least time between two sweeps.
 const PAUSE: Duration = Duration::from_millis(500);
+const RETRY: Duration = Duration::from_secs(15);
 /// How often topics are looked at that nothing was posted to.
 const ROUND: Duration = Duration::from_secs(60);
 
@@ -55,21 +56,31 @@ impl Hub {
             due.thorough |= now().abs_diff(last_thorough) >= DAY;
             let round = due.thorough || now().abs_diff(last_round) >= ROUND.as_millis() as Millis;
             let (thorough, began) = (due.thorough, now());
-            match self.sweep_once(due, round).await {
-                Ok(()) => {
-                    last_round = if round { began } else { last_round };
-                    last_thorough = if thorough { began } else { last_thorough };
-                }
-                Err(error) => {
-                    tracing::warn!("expired messages stay for now: {error}");
-                    (last_round, last_thorough) = (0, if thorough { 0 } else { last_thorough });
-                    let _ = timeout(ROUND, self.sweep.wake.notified()).await;
-                    self.sweep.wake.notify_one();
-                }
-            }
+            let outcome = self.sweep_once(due, round).await;
+            // Damage does not pass, so it is not worth another thorough sweep.
+            let done = outcome.as_ref().err().is_none_or(|error| error.code == Code::Damaged);
+            last_round = if !done {
+                0
+            } else if round {
+                began
+            } else {
+                last_round
+            };
+            last_thorough = if !thorough {
+                last_thorough
+            } else if done {
+                began
+            } else {
+                0
+            };
             // So that sweeping takes at most a fifth of the time.
-            sleep(PAUSE.max(4 * started.elapsed()).min(ROUND)).await;
-            let _ = timeout(ROUND, self.sweep.wake.notified()).await;
+            let pause = outcome
+                .inspect_err(|error| tracing::warn!("expired messages stay for now: {error}"))
+                .map_or(RETRY, |()| PAUSE);
+            sleep(pause.max(4 * started.elapsed()).min(ROUND)).await;
+            if done {
+                let _ = timeout(ROUND, self.sweep.wake.notified()).await;
+            }
         }
     }
 

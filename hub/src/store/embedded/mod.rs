@@ -20,6 +20,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, RwLock, mpsc};
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -45,6 +46,9 @@ use super::{Commit, Outcome, Scan, Signals, Store, Watch};
 use crate::files;
 use crate::keys::LIVE;
 
+/// How long a hub is unready after it has found its disk full.
+const FULL_FOR: Duration = Duration::from_secs(30);
+
 /// A store in a directory. The caller makes sure that only one process opens it.
 pub struct Embedded {
     shared: Arc<Shared>,
@@ -63,7 +67,8 @@ struct Shared {
     /// Held for writing while a segment and its positions in the index change together.
     layout: RwLock<()>,
     last_segment: AtomicU32,
-    last_write: Mutex<Result<()>>,
+    /// The last write, if it failed.
+    failed_write: Mutex<Option<(Error, Instant)>>,
 }
 
 impl Embedded {
@@ -192,7 +197,13 @@ impl Store for Embedded {
     }
 
     fn writable(&self) -> Result<()> {
-        crate::lock(&self.shared.last_write).clone()
+        // A full disk may have room again, which only the next post would show.
+        let still_holds =
+            |(error, at): &(Error, Instant)| error.code != Code::Io || at.elapsed() < FULL_FOR;
+        crate::lock(&self.shared.failed_write)
+            .clone()
+            .filter(still_holds)
+            .map_or(Ok(()), |(error, _)| Err(error))
     }
 
     async fn size(&self) -> Result<u64> {
@@ -287,7 +298,7 @@ fn recover(segments: Segments, segment_bytes: u32) -> Result<(Arc<Shared>, Write
         signals: Signals::default(),
         layout: RwLock::default(),
         last_segment,
-        last_write: Ok(()).into(),
+        failed_write: Mutex::default(),
     });
     Ok((shared.clone(), Writer::new(log, shared)))
 }

@@ -142,7 +142,8 @@ impl<'a> Pending<'a> {
             return Ok(());
         }
         let appended = log.append(&self.bytes);
-        *crate::lock(&self.shared.last_write) = appended.clone().map(drop);
+        *crate::lock(&self.shared.failed_write) =
+            appended.clone().err().map(|error| (error, std::time::Instant::now()));
         let (number, changes) = (appended?, self.staged.finish());
         let keys: Vec<_> = changes.keys().filter(|key| !key.starts_with('~')).cloned().collect();
         self.shared

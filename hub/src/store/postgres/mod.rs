@@ -5,35 +5,30 @@ mod keeper;
 mod migrate;
 mod rows;
 mod schema;
+mod shared;
 mod tidying;
 mod writer;
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::atomic::{AtomicI64, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use deadpool_postgres::{Hook, HookError, Manager, Object, Pool};
 use futures_util::future::BoxFuture;
 use termlink_protocol::limits::{BATCH_MESSAGES, PAGE_BYTES};
-use termlink_protocol::{Code, Error, Millis, Record, Result, Topic};
-use tokio::sync::{mpsc, oneshot, watch};
+use termlink_protocol::{Error, Millis, Record, Result, Topic};
+use tokio::sync::{mpsc, oneshot};
 use tokio_postgres::Row;
-use tokio_postgres::types::ToSql;
 use tokio_util::task::TaskTracker;
 
 pub use self::database::Database;
 use self::keeper::Touch;
 pub use self::migrate::migrate;
-use super::{Commit, Outcome, Scan, Signals, Store, Watch};
+use self::shared::{Failure, Reader, Shared};
+use super::{Commit, Outcome, Scan, Store, Watch};
 use crate::lock;
 
-const CONNECTIONS: usize = 8;
-/// The longest that any read or tidying may take.
-const PATIENCE: Duration = Duration::from_secs(60);
 const VALUES: &str = "SELECT key, value FROM termlink_values WHERE key = ANY($1)";
 
 /// A store in PostgreSQL, which any number of hubs may use at once.
@@ -47,61 +42,11 @@ pub struct Postgres {
 
 type Get = (String, oneshot::Sender<Result<Option<Bytes>>>);
 
-struct Shared {
-    database: Database,
-    pool: Pool,
-    signals: Signals,
-    /// Tells this hub's notifications from the others'.
-    name: String,
-    /// Tells the database from any other that answers at its address.
-    id: OnceLock<String>,
-    /// The highest commit that signals were raised for.
-    seen: AtomicI64,
-    /// Why the database cannot be used now.
-    outage: watch::Sender<Option<Error>>,
-}
-
-/// What puts a hub out of touch with its database.
-struct Failure(Error);
-
-impl Failure {
-    fn new(cause: impl Into<String>) -> Self {
-        Self(Code::HubUnreachable.error(cause))
-    }
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self(error)
-    }
-}
-
-impl From<tokio_postgres::Error> for Failure {
-    fn from(error: tokio_postgres::Error) -> Self {
-        Self::new(database::cause(&error))
-    }
-}
-
 impl Postgres {
     /// Connects, and makes or updates the tables. It refuses a newer schema, and a server whose
     /// commits are not durable.
     pub async fn open(database: Database) -> Result<Self> {
-        let settings = database.clone();
-        let prepare = Hook::async_fn(move |client, _| {
-            let database = settings.clone();
-            Box::pin(async move { database.prepare(client).await.map_err(HookError::Backend) })
-        });
-        let manager = Manager::new(database.config.clone(), database.tls.clone());
-        let pool = Pool::builder(manager).max_size(CONNECTIONS).post_create(prepare).build();
-        let shared = Arc::new(Shared {
-            pool: pool.map_err(|error| database.failed(&error))?,
-            database,
-            signals: Signals::default(),
-            name: format!("{:016x}", rand::random::<u64>()),
-            id: OnceLock::new(),
-            seen: AtomicI64::new(0),
-            outage: watch::Sender::new(None),
-        });
+        let shared = Arc::new(Shared::new(database)?);
         let touch = Touch::new(&shared).await.map_err(|Failure(error)| error)?;
         let ((commits, to_commit), (gets, to_get)) =
             (mpsc::unbounded_channel(), mpsc::unbounded_channel());
@@ -120,86 +65,6 @@ impl Postgres {
         let shared = self.shared.clone();
         let task = tokio::spawn(async move { shared.with(work).await });
         task.await.unwrap_or_else(|_| Err(self.shared.away()))
-    }
-}
-
-/// A connection from the pool.
-struct Reader(Object);
-
-impl Reader {
-    async fn rows(
-        &self,
-        sql: &str,
-        parameters: &[&(dyn ToSql + Sync)],
-    ) -> Result<Vec<Row>, Failure> {
-        Ok(self.0.query(&self.0.prepare_cached(sql).await?, parameters).await?)
-    }
-}
-
-impl Shared {
-    async fn with<T, F>(&self, work: impl FnOnce(Reader) -> F) -> Result<T>
-    where
-        F: Future<Output = Result<T, Failure>>,
-    {
-        let done = keeper::within(PATIENCE, async {
-            loop {
-                match self.pool.get().await {
-                    Ok(connection) => return work(Reader(connection)).await,
-                    // The server may have no room for another, so one of those that are open must do.
-                    Err(_) if self.pool.status().size > 0 => {
-                        tokio::time::sleep(Duration::from_millis(20)).await
-                    }
-                    Err(error) => return Err(Failure::new(database::cause(&error))),
-                }
-            }
-        });
-        match tokio::select! { biased; failure = self.failure() => Err(failure), done = done => done }
-        {
-            Ok(result) => Ok(result),
-            Err(Failure(damage)) if damage.code == Code::Malformed => {
-                Err(Error { code: Code::Damaged, ..damage })
-            }
-            Err(failure) => {
-                if self.outage.borrow().is_none() {
-                    self.fail(failure);
-                }
-                Err(self.away())
-            }
-        }
-    }
-
-    /// Returns once there is an outage.
-    async fn failure(&self) -> Failure {
-        let _ = self.outage.subscribe().wait_for(Option::is_some).await;
-        Failure(self.outage.borrow().clone().unwrap_or_else(|| Failure::new("it was away").0))
-    }
-
-    fn fail(&self, Failure(error): Failure) {
-        if self.outage.send_replace(Some(error.clone())).as_ref() != Some(&error) {
-            tracing::warn!("the hub is unready until its database is back: {error}");
-            self.signals.raise_all();
-        }
-    }
-
-    /// What clients are told. The cause is for the operator alone.
-    fn away(&self) -> Error {
-        Code::HubUnreachable
-            .error("the hub cannot use its database")
-            .hint("Try again later. The hub recovers by itself, and its log has the cause.")
-    }
-
-    fn saw(&self, commit: i64) {
-        self.seen.fetch_max(commit, Ordering::Relaxed);
-    }
-
-    fn hear(&self, notice: &str) {
-        let mut words = notice.split(' ');
-        if let (Some(sender), Some(Ok(commit))) = (words.next(), words.next().map(str::parse))
-            && sender != self.name
-        {
-            self.saw(commit);
-            self.signals.raise(words);
-        }
     }
 }
 
