@@ -216,6 +216,12 @@ fn cancelling_stopping_and_restarting_end_the_whole_group() {
     assert_eq!(outcome(&team.desk, &one), "canceled null");
 
     let child = running(&server);
+    // It learns the program's id only once that runs.
+    let ledger =
+        server.files().into_iter().find(|file| file.ends_with(format!("{two}.json"))).unwrap();
+    eventually("it has noted the program", || {
+        std::fs::read_to_string(&ledger).unwrap().contains("pid")
+    });
     first.kill();
     let mut second = worker(&server, flags);
     assert_has(&outcome(&team.desk, &two), "restarted");
