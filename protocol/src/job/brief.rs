@@ -64,7 +64,11 @@ impl FromStr for Brief {
 
 impl fmt::Display for Brief {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "## Task\n{}", self.task)?;
+        // A task such as `Context: x` stays the task only on the heading's own line.
+        match format!("## Task\n{}", self.task) {
+            usual if usual.parse::<Self>().is_ok() => f.write_str(&usual)?,
+            _ => write!(f, "## Task: {}", self.task.trim_start())?,
+        }
         let rest = [
             ("Context", &self.context),
             ("Constraints", &self.constraints),
@@ -105,6 +109,8 @@ mod tests {
             "set:\n  context: ./app".parse::<Brief>().unwrap().task,
             "set:\n  context: ./app"
         );
+        let like_a_label: Brief = "Task: Context: x".parse().unwrap();
+        assert_eq!(like_a_label.to_string().parse::<Brief>().unwrap().task, "Context: x");
         for empty in ["", "## Task\n\n## Context\nx"] {
             assert!(empty.parse::<Brief>().is_err(), "{empty}");
         }
