@@ -127,6 +127,9 @@ fn the_primary_is_lost_with_commits_that_its_standby_never_got() {
         cluster.primary.sql("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'")
             != "0"
     });
+    for (_, own) in &cluster.hubs {
+        own.fails("channel subscribe agent-chat-arc --tail 1", 4, "hub_unreachable");
+    }
     cluster.network.unplug(PRIMARY);
     cluster.primary.crash();
     cluster.standby.sql("SELECT pg_promote()");
