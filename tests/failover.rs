@@ -42,6 +42,11 @@ impl Cluster {
             .json(&format!("join {} --name laptop", text(&hubs[0].1.json("hub invite")["invite"])));
         Self { hubs, primary, standby, laptop, network }
     }
+
+    fn waits_for_standby(&self) -> bool {
+        self.primary.sql("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'")
+            != "0"
+    }
 }
 
 fn start(network: &Network, machine: u8, host: &Host) -> Background {
@@ -116,17 +121,11 @@ fn the_primary_is_lost_with_commits_that_its_standby_never_got() {
     let load = Load::start(&cluster.laptop);
     load.advance(300);
     cluster.network.sever(PRIMARY, STANDBY, true);
-    eventually("a commit waits for the standby", || {
-        cluster.primary.sql("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'")
-            != "0"
-    });
+    eventually("a commit waits for the standby", || cluster.waits_for_standby());
     // After a restart the primary shows that commit, which no tail may see.
     cluster.primary.crash();
     cluster.primary.resume();
-    eventually("the hubs try it again", || {
-        cluster.primary.sql("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'")
-            != "0"
-    });
+    eventually("the hubs try it again", || cluster.waits_for_standby());
     for (_, own) in &cluster.hubs {
         own.fails("channel subscribe agent-chat-arc --tail 1", 4, "hub_unreachable");
     }

@@ -97,7 +97,7 @@ impl Ask {
         let me = client.identity();
         Ok(match self {
             Self::Status => json!({
-                "me": me.address, "id": me.fingerprint(), "hub": client.endpoint(), "now": client.hub_time(),
+                "me": me.address, "id": me.fingerprint(), "hub": client.endpoint(),
                 "problem": client.problem().map(|problem| problem.message),
             }),
             Self::Agents => {

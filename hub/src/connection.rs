@@ -179,40 +179,40 @@ async fn finish_requests(
     let mut heartbeat = interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);
     loop {
         tokio::select! {
-                   _ = heartbeat.tick() => sink.send(Message::Ping(Default::default())).await.ok()?,
-                   Some(first) = open.next() => {
-                       // Replies that are ready together, as those of one sync are, share a write.
-                       let mut ready = Some(first);
-                       while let Some((id, finished)) = ready {
-                           handles.remove(&id);
-                           match finished {
-                               Ok(Err(outage @ Error { code: Code::HubUnreachable, .. })) => return Some(outage),
-                               Ok(reply) => {
-                                   let reply = Result::inspect_err(reply, |error| hub.metrics.refused(error));
-        let frame = reply.unwrap_or_else(|error| refuse(id, error));
-                                   sink.feed(message(frame)).await.ok()?;
-                               }
-                               Err(Aborted) => {}
-                           }
-                           ready = open.next().now_or_never().flatten();
-                       }
-                       sink.flush().await.ok()?;
-                   }
-                   next = begun.recv() => match next? {
-                       Begun::Cancel(id) => handles.get(&id).into_iter().for_each(AbortHandle::abort),
-                       Begun::Request(id, work) => {
-                           // A post is queued already, so only its outcome can be told, never a refusal.
-                           if let Err(error) = limits::check("open requests", open.len(), OPEN_REQUESTS) {
-                               let unknown = Error { code: Code::OutcomeUnknown, ..error };
-                               send(&mut sink, refuse(id, unknown)).await?;
-                               continue;
-                           }
-                           let (work, handle) = abortable(work);
-                           handles.insert(id, handle);
-                           open.push(work.map(move |finished| (id, finished)));
-                       }
-                   },
-               }
+            _ = heartbeat.tick() => sink.send(Message::Ping(Default::default())).await.ok()?,
+            Some(first) = open.next() => {
+                // Replies that are ready together, as those of one sync are, share a write.
+                let mut ready = Some(first);
+                while let Some((id, finished)) = ready {
+                    handles.remove(&id);
+                    match finished {
+                        Ok(Err(outage @ Error { code: Code::HubUnreachable, .. })) => return Some(outage),
+                        Ok(reply) => {
+                            let reply = Result::inspect_err(reply, |error| hub.metrics.refused(error));
+                            let frame = reply.unwrap_or_else(|error| refuse(id, error));
+                            sink.feed(message(frame)).await.ok()?;
+                        }
+                        Err(Aborted) => {}
+                    }
+                    ready = open.next().now_or_never().flatten();
+                }
+                sink.flush().await.ok()?;
+            }
+            next = begun.recv() => match next? {
+                Begun::Cancel(id) => handles.get(&id).into_iter().for_each(AbortHandle::abort),
+                Begun::Request(id, work) => {
+                    // A post is queued already, so only its outcome can be told, never a refusal.
+                    if let Err(error) = limits::check("open requests", open.len(), OPEN_REQUESTS) {
+                        let unknown = Error { code: Code::OutcomeUnknown, ..error };
+                        send(&mut sink, refuse(id, unknown)).await?;
+                        continue;
+                    }
+                    let (work, handle) = abortable(work);
+                    handles.insert(id, handle);
+                    open.push(work.map(move |finished| (id, finished)));
+                }
+            },
+        }
     }
 }
 

@@ -186,7 +186,7 @@ pub(crate) fn heads() -> Folder<Head> {
 }
 
 pub(crate) fn head(topic: &Topic) -> Key<Head> {
-    Key::new(format!("head/{topic}"))
+    heads().at(topic)
 }
 
 /// Derived: by fingerprint, how many messages each author has in a topic.

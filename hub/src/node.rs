@@ -108,8 +108,9 @@ impl Hub {
         change.commit().await?;
         self.node.term.send_if_modified(|now| {
             let first = now.id == term.id && !now.announced;
-            (now.since, now.announced) =
-                if first { (Instant::now(), true) } else { (now.since, now.announced) };
+            if first {
+                (now.since, now.announced) = (Instant::now(), true);
+            }
             first
         });
         if self.bury_the_silent(term).await? || !term.announced {

@@ -89,7 +89,13 @@ impl Hub {
                 }
             }
         };
-        tokio::select! { () = stop => {}, () = accept => {}, () = self.tend_jobs() => {}, () = self.keep_sweeping() => {}, () = self.keep_beating() => {} }
+        tokio::select! {
+            () = stop => {}
+            () = accept => {}
+            () = self.tend_jobs() => {}
+            () = self.keep_sweeping() => {}
+            () = self.keep_beating() => {}
+        }
         drop(listener);
         stopping.cancel();
         open.close();

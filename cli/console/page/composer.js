@@ -2,7 +2,7 @@
 // The dialog in which the user writes. It closes by itself only once the hub has confirmed.
 
 import { button, el, explain, field, form, toast } from "./dom.js";
-import { ask, changes } from "./hub.js";
+import { ask, refresh } from "./hub.js";
 
 /** What was typed and not sent, by the dialog's title. @type {Map<string, string>} */
 const drafts = new Map();
@@ -30,7 +30,7 @@ export function compose(title, send, ...above) {
       toast(await send(text.value, key));
       drafts.delete(title);
       dialog.close();
-      changes.dispatchEvent(new Event("change"));
+      refresh();
     } catch (error) {
       [problem.textContent, submit.textContent, submit.disabled] = [explain(error), "Send", false];
       if (!dialog.open) toast(explain(error));

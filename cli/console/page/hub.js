@@ -40,8 +40,10 @@ export async function ask(what, fields, signal) {
   return result;
 }
 
-/** Dispatches `change` when the user has changed something. */
-export const changes = new EventTarget();
+const changes = new EventTarget();
+
+/** Has the views look again at once, since the user has changed something. @type {() => void} */
+export const refresh = () => void changes.dispatchEvent(new Event("change"));
 
 /** @returns {Promise<unknown>} ready when it is time to look again */
 export function pause() {

@@ -2,7 +2,7 @@
 // The user's own mail, and one task's thread across all agents.
 
 import { button, chip, complain, el, empty, field, form, when } from "./dom.js";
-import { ask, changes, keep } from "./hub.js";
+import { ask, keep, refresh } from "./hub.js";
 import { show } from "./message.js";
 
 /**
@@ -14,7 +14,7 @@ import { show } from "./message.js";
 /** @type {import("./hub.js").View} */
 export function mail(page, signal) {
   /** @param {string} id */
-  const markRead = (id) => ask("mark_read", { id }).then(() => changes.dispatchEvent(new Event("change")), complain);
+  const markRead = (id) => ask("mark_read", { id }).then(refresh, complain);
   /** @param {Message} message */
   const row = (message) => show(message, true, el("div", "", button("Mark as read", () => markRead(message.id))));
   page.append(
@@ -38,7 +38,7 @@ export function thread(page, signal, name) {
   }
   /** @type {string | undefined} */
   let after;
-  const turn = (/** @type {string | undefined} */ id) => (after = id, changes.dispatchEvent(new Event("change")));
+  const turn = (/** @type {string | undefined} */ id) => (after = id, refresh());
   keep(page, signal, () => ask("thread", { thread: name, after }), (/** @type {Thread} */ { entries, more }) => [
     !entries.length &&
     empty(

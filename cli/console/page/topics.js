@@ -2,7 +2,7 @@
 // The list of topics, and one topic with its invariants.
 
 import { button, card, chip, counted, el, empty, explain, field, link } from "./dom.js";
-import { ask, changes, keep } from "./hub.js";
+import { ask, keep, refresh } from "./hub.js";
 import { tail } from "./tail.js";
 
 /**
@@ -17,7 +17,7 @@ const LISTED = 100;
 export function topics(page, signal, name) {
   if (name) return topic(page, signal, name);
   const filter = field("Filter", "search");
-  filter.oninput = () => changes.dispatchEvent(new Event("change"));
+  filter.oninput = refresh;
   const load = async () => {
     /** @type {Topic[]} */
     const all = await ask("topics");
@@ -58,7 +58,7 @@ function topic(page, signal, name) {
   /** @type {{text: string, found?: Violation[]}} */
   let verdict = { text: "The hub enforces them on each post. Verify checks all that is stored." };
   const verify = async () => {
-    const say = (/** @type {typeof verdict} */ news) => (verdict = news, changes.dispatchEvent(new Event("change")));
+    const say = (/** @type {typeof verdict} */ news) => (verdict = news, refresh());
     say({ text: "Checking every signature and link…" });
     try {
       say({

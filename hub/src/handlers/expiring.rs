@@ -59,20 +59,14 @@ impl Hub {
             let outcome = self.sweep_once(due, round).await;
             // Damage does not pass, so it is not worth another thorough sweep.
             let done = outcome.as_ref().err().is_none_or(|error| error.code == Code::Damaged);
-            last_round = if !done {
-                0
-            } else if round {
-                began
-            } else {
-                last_round
-            };
-            last_thorough = if !thorough {
-                last_thorough
-            } else if done {
-                began
-            } else {
-                0
-            };
+            // What is not done counts as never done, so that it is due again at once.
+            let at = if done { began } else { 0 };
+            if round || !done {
+                last_round = at;
+            }
+            if thorough {
+                last_thorough = at;
+            }
             // So that sweeping takes at most a fifth of the time.
             let pause = outcome
                 .inspect_err(|error| tracing::warn!("expired messages stay for now: {error}"))
