@@ -22,6 +22,10 @@ const WAKE: i32 = 2;
 
 /// Waits for mail, and wakes the agent once. The end of that turn starts the next wait.
 pub(crate) async fn wake(cx: &Context<'_>, harness: Harness, naming: &Naming) -> Result<()> {
+    // `claude -p` does not exit while a background hook runs.
+    if std::env::var("CLAUDE_CODE_SESSION_ATTENDED").as_deref() == Ok("0") {
+        return Ok(());
+    }
     let Some(event) = Event::read()? else { return Ok(()) };
     let hub = cx.hub()?.with_patience(Default::default());
     let (name, anchor) =
