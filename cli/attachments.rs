@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use serde::Serialize;
 use termlink_client::{Attachment, Client, Draft, Message, Result};
 
-use crate::output::warn;
-use crate::render::{self, harmless};
+use crate::ui::output::warn;
+use crate::ui::render::{self, harmless};
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub(crate) struct Attach {

@@ -8,7 +8,7 @@ use termlink_client::{
     Client, Code, Delivered, Membership, Message, Name, Patience, Queued, Result,
 };
 
-use crate::output::{note, warn};
+use crate::ui::output::{note, warn};
 
 /// Connects, and on the way sends what waits in the outbox.
 pub(crate) async fn connect(hub: &Membership, agent: Option<Name>) -> Result<Client> {

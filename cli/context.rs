@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use termlink_client::{Address, Client, Code, Home, Membership, Name, Patience, Result};
 
+use crate::agent::sessions::{self, LocalSession};
 use crate::connection::connect;
 use crate::harness::names;
-use crate::output::{Output, warn};
-use crate::process::Process;
-use crate::render::joined;
-use crate::sessions::{self, LocalSession};
+use crate::sys::process::Process;
+use crate::ui::output::{Output, warn};
+use crate::ui::render::joined;
 
 pub(crate) const AGENT_VARIABLE: &str = "TERMLINK_AGENT_ID";
 pub(crate) const HUB_VARIABLE: &str = "TERMLINK_HUB";
@@ -31,7 +31,7 @@ pub(crate) struct Options {
     #[arg(long, global = true, env = HUB_VARIABLE, hide_env_values = true)]
     pub(crate) hub: Option<String>,
     /// End the command after this long [default: 15s for each answer, no limit for a wait or tail]
-    #[arg(long, global = true, value_name = "DURATION", value_parser = crate::input::duration, env = "TERMLINK_TIMEOUT", hide_env_values = true)]
+    #[arg(long, global = true, value_name = "DURATION", value_parser = crate::ui::input::duration, env = "TERMLINK_TIMEOUT", hide_env_values = true)]
     pub(crate) timeout: Option<Duration>,
     /// Set on the background half of a `--detach`, to the process that it belongs to.
     #[arg(long, hide = true)]

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::error::{ContextKind, ErrorKind};
 use termlink_client::{Code, Error, Result};
 
-use crate::output::Output;
+use crate::ui::output::Output;
 
 pub(crate) fn report(out: &Output, result: Result<()>) -> ExitCode {
     match result {

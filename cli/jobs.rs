@@ -8,8 +8,9 @@ use termlink_client::{
     Client, Draft, JobTarget, JobTerms, Message, Result, SESSION_LINK, ThreadId, api,
 };
 
+use crate::agent::sessions;
 use crate::attachments::Attach;
-use crate::{git, sessions};
+use crate::sys::git;
 
 /// What a worker tells the command that it runs.
 pub(crate) const JOB_VARIABLE: &str = "TERMLINK_JOB";

@@ -1,31 +1,23 @@
 //! The `termlink` command.
 
+mod agent;
 mod attachments;
 mod commands;
 mod connection;
 mod console;
 mod context;
-mod detach;
 mod exit;
-mod git;
 mod harness;
-mod input;
 mod jobs;
 mod load;
-mod logging;
 mod mcp;
 mod notes;
-mod output;
-mod process;
 #[cfg(test)]
 mod reference;
-mod render;
-mod sessions;
-mod signals;
 mod skills;
+mod sys;
 mod task_file;
-mod tmux;
-mod waking;
+mod ui;
 mod worker;
 mod wormhole;
 
@@ -36,7 +28,8 @@ use termlink_client::{Code, Result};
 
 use crate::commands::Args as Command;
 use crate::context::{Context, Options};
-use crate::output::Output;
+use crate::ui::logging;
+use crate::ui::output::{self, Output};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use termlink_client::files::{self, IoContext};
 use termlink_client::{Code, Result, ThreadId};
 
-use crate::render::joined;
-use crate::{input, sessions};
+use crate::agent::sessions;
+use crate::ui::input;
+use crate::ui::render::joined;
 
 pub(crate) struct TaskFile(PathBuf);
 

@@ -6,8 +6,8 @@ use termlink_client::protocol::limits::BODY_BYTES;
 
 use crate::context::Context;
 use crate::load::{Hub, LEAST_BYTES, Load, Measure, Work};
-use crate::output::note;
-use crate::render::table;
+use crate::ui::output::note;
+use crate::ui::render::table;
 
 /// Load the hub, and print how fast it was
 ///

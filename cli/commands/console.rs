@@ -5,8 +5,8 @@ use tokio::net::TcpListener;
 
 use crate::console::Console;
 use crate::context::Context;
-use crate::output::note;
-use crate::signals::Stop;
+use crate::sys::signals::Stop;
+use crate::ui::output::note;
 
 /// Serve a web page on this machine that shows the hub as you may see it
 ///

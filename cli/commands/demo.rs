@@ -8,9 +8,9 @@ use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdout, Command};
 
 use crate::context::Context;
-use crate::output::note;
-use crate::render::{FAINT, GOOD, STRONG, paint};
-use crate::signals::Stop;
+use crate::sys::signals::Stop;
+use crate::ui::output::note;
+use crate::ui::render::{FAINT, GOOD, STRONG, paint};
 
 /// Watch two agents on two scratch hosts talk through a scratch hub
 ///
@@ -131,7 +131,7 @@ impl Demo<'_> {
         self.commands += 1;
         let home = self.root.join(host);
         std::fs::create_dir_all(&home).at(&home)?;
-        let mut command = Command::new(crate::detach::this_program()?);
+        let mut command = Command::new(crate::sys::detach::this_program()?);
         for (name, _) in std::env::vars_os()
             .filter(|(name, _)| name.as_encoded_bytes().starts_with(b"TERMLINK_"))
         {

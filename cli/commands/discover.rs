@@ -3,7 +3,7 @@ use termlink_client::api::{Activity, Discover, Presence};
 use termlink_client::{Fingerprint, Millis, Name, Result};
 
 use crate::context::Context;
-use crate::render::{ago, joined, table};
+use crate::ui::render::{ago, joined, table};
 
 /// List the agents that are online
 #[derive(Debug, clap::Args)]

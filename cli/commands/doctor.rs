@@ -12,7 +12,7 @@ use crate::connection::connect;
 use crate::context::Context;
 use crate::harness::Harness;
 use crate::harness::install::Installer;
-use crate::render::{counted, joined, table};
+use crate::ui::render::{counted, joined, table};
 
 /// Check the way from here to the hub and back, and say how to mend what fails
 #[derive(Debug, clap::Args)]

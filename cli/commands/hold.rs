@@ -1,11 +1,11 @@
 use termlink_client::{Name, Result};
 
+use crate::agent::sessions::LocalSession;
 use crate::context::Context;
-use crate::detach;
 use crate::harness::holding::hold;
-use crate::process::{self, Process};
-use crate::sessions::LocalSession;
-use crate::signals::Stop;
+use crate::sys::detach;
+use crate::sys::process::{self, Process};
+use crate::sys::signals::Stop;
 
 /// The background process that keeps a harness's agent online. Hooks start it
 #[derive(Debug, clap::Args)]

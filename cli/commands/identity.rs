@@ -6,8 +6,8 @@ use termlink_client::protocol::{Hash, PublicKey};
 use termlink_client::{Address, Code, Fingerprint, Membership, Name, Result, files};
 
 use crate::context::Context;
-use crate::input;
-use crate::render::table;
+use crate::ui::input;
+use crate::ui::render::table;
 
 /// Show this host's keys, or import one for an agent
 #[derive(Debug, clap::Args)]

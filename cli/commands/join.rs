@@ -2,7 +2,7 @@ use serde::Serialize;
 use termlink_client::{Endpoint, Fingerprint, Invite, Name, Result};
 
 use crate::context::{Context, machine_name};
-use crate::output::{note, warn};
+use crate::ui::output::{note, warn};
 
 /// Join a hub with an invite
 #[derive(Debug, clap::Args)]

@@ -93,7 +93,7 @@ commands! {
 
 impl Args {
     /// For a hub, how it logs.
-    pub(crate) fn server(&self) -> Option<&crate::logging::Flags> {
+    pub(crate) fn server(&self) -> Option<&crate::ui::logging::Flags> {
         let Self::Hub(hub::Args::Start(start)) = self else { return None };
         Some(&start.logging)
     }

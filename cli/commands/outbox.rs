@@ -2,8 +2,8 @@ use serde::Serialize;
 use termlink_client::{Address, Code, Error, Membership, Millis, Queued, Result};
 
 use crate::context::Context;
-use crate::output::warn;
-use crate::render::{counted, table, time};
+use crate::ui::output::warn;
+use crate::ui::render::{counted, table, time};
 
 /// Show the messages that `--queue` has left on this host. None of them is delivered
 ///

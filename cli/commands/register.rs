@@ -6,14 +6,14 @@ use serde::{Deserialize, Serialize};
 use termlink_client::api::{Anchor, Register};
 use termlink_client::{Client, Code, Fingerprint, Membership, Name, Patience, Result, Session};
 
+use crate::agent::sessions::LocalSession;
+use crate::agent::waking::Waking;
 use crate::connection::keep_flushing;
 use crate::context::{Context, acting_as};
-use crate::detach;
-use crate::output::warn;
-use crate::process::{self, Process};
-use crate::sessions::LocalSession;
-use crate::signals::Stop;
-use crate::waking::Waking;
+use crate::sys::detach;
+use crate::sys::process::{self, Process};
+use crate::sys::signals::Stop;
+use crate::ui::output::warn;
 
 /// Put an agent online
 ///

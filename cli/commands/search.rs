@@ -4,7 +4,7 @@ use termlink_client::api::Search;
 use termlink_client::{MessageId, Result, Target, Topic, millis};
 
 use crate::context::Context;
-use crate::output::note;
+use crate::ui::output::note;
 
 /// Find the messages that hold every word, newest first
 ///
@@ -15,7 +15,7 @@ pub(crate) struct Args {
     #[arg(value_name = "WORD", required = true)]
     words: Vec<String>,
     /// Only messages no older than this
-    #[arg(long, value_name = "DURATION", value_parser = crate::input::duration)]
+    #[arg(long, value_name = "DURATION", value_parser = crate::ui::input::duration)]
     since: Option<Duration>,
     /// Only this sender's
     #[arg(long, value_name = "AGENT")]

@@ -9,7 +9,7 @@ use termlink_client::{
 
 use crate::connection::{connect_to_send, report_flushed};
 use crate::context::Context;
-use crate::output::warn;
+use crate::ui::output::warn;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Sending {

@@ -6,8 +6,8 @@ use termlink_client::Result;
 use crate::context::Context;
 use crate::harness::install::{Action, Installer};
 use crate::harness::{Harness, Naming};
-use crate::output::{note, warn};
-use crate::render::{harmless, table};
+use crate::ui::output::{note, warn};
+use crate::ui::render::{harmless, table};
 
 /// Connect a harness: its hooks, MCP server and skills
 ///

@@ -4,9 +4,9 @@ use termlink_client::job::capability;
 use termlink_client::{Code, Result};
 
 use crate::context::Context;
-use crate::output::warn;
-use crate::render::{joined, table};
 use crate::skills::{Offers, SKILLS, Skill};
+use crate::ui::output::warn;
+use crate::ui::render::{joined, table};
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Args {

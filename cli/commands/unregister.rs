@@ -1,8 +1,9 @@
 use serde::Serialize;
 use termlink_client::{Name, Result};
 
+use crate::agent::sessions;
 use crate::context::Context;
-use crate::{process, sessions};
+use crate::sys::process;
 
 /// End an agent's session on this host
 ///

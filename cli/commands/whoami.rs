@@ -1,9 +1,9 @@
 use serde::Serialize;
 use termlink_client::{Fingerprint, Name, Result};
 
+use crate::agent::sessions;
 use crate::context::Context;
-use crate::render::fields;
-use crate::sessions;
+use crate::ui::render::fields;
 
 /// Show who commands from here act as. It needs no running hub
 ///

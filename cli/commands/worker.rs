@@ -7,12 +7,12 @@ use termlink_client::job::capability;
 use termlink_client::{Name, Patience, Result, Target};
 
 use super::register::Online;
+use crate::agent::sessions::LocalSession;
 use crate::connection::keep_flushing;
 use crate::context::Context;
 use crate::harness::Harness;
-use crate::process::Process;
-use crate::sessions::LocalSession;
-use crate::signals::Stop;
+use crate::sys::process::Process;
+use crate::sys::signals::Stop;
 use crate::worker::{Limits, Policy, Program, Worker};
 
 /// Let those you name start agents on this host: run a command for each of their jobs
@@ -43,7 +43,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u16).range(1..))]
     max_jobs: u16,
     /// How long one turn may run
-    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = crate::input::duration)]
+    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = crate::ui::input::duration)]
     max_time: Duration,
     /// How much one turn may print
     #[arg(long, value_name = "BYTES", default_value_t = 64 << 20)]

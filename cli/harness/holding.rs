@@ -10,10 +10,10 @@ use termlink_client::files::{self, IoContext};
 use termlink_client::{Code, Error, Membership, Name, Patience, Result, is_passing};
 
 use super::names::{Asker, Seat};
+use crate::agent::sessions::LocalSession;
 use crate::connection::keep_flushing;
 use crate::context::{AGENT_VARIABLE, HUB_VARIABLE};
-use crate::detach;
-use crate::sessions::LocalSession;
+use crate::sys::detach;
 
 pub(super) const RETRY: Duration = Duration::from_secs(3);
 

@@ -11,11 +11,11 @@ use termlink_client::{Client, Code, Membership, Name, Result};
 use super::holding::{go_online, lock_file};
 use super::names::{self, Asker};
 use super::{Harness, Moment, Naming, idle};
+use crate::agent::sessions;
+use crate::agent::waking::{NOTICE_MARK, notice};
 use crate::context::Context;
 use crate::jobs::JOB_VARIABLE;
-use crate::process::{self, Process};
-use crate::sessions;
-use crate::waking::{NOTICE_MARK, notice};
+use crate::sys::process::{self, Process};
 
 /// What the harnesses' hook inputs have in common.
 #[derive(Debug, Default, Deserialize)]
@@ -155,7 +155,7 @@ async fn reminder(client: &Client, name: &Name) -> Result<Option<String>> {
     files::write_json(&path, &turns)?;
     Ok(Some(format!(
         "{NOTICE_MARK} A requester is still waiting for the report on job {}. It can be given with the termlink job_report tool, or the command: termlink job report",
-        crate::render::joined(owed.iter().map(|job| job.id))
+        crate::ui::render::joined(owed.iter().map(|job| job.id))
     )))
 }
 

@@ -11,11 +11,12 @@ use termlink_client::{Membership, Name, Result};
 use super::holding::{go_online, lock_file, log_file};
 use super::hook::Event;
 use super::{Harness, Naming};
+use crate::agent::sessions;
+use crate::agent::waking::{Tidings, notice};
 use crate::context::{Context, acting_as};
-use crate::output::note;
-use crate::process::{self, Process};
-use crate::waking::{Tidings, notice};
-use crate::{detach, sessions};
+use crate::sys::detach;
+use crate::sys::process::{self, Process};
+use crate::ui::output::note;
 
 /// The exit status by which a background hook asks for a turn.
 const WAKE: i32 = 2;

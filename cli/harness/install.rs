@@ -11,9 +11,11 @@ use termlink_client::{Code, Name, Result};
 use super::layout::Content;
 use super::settings::{self, Entries};
 use super::{Harness, Naming};
+use crate::agent::sessions;
 use crate::context::Context;
-use crate::process::locate;
-use crate::{detach, input, sessions};
+use crate::sys::detach;
+use crate::sys::process::locate;
+use crate::ui::input;
 
 /// One harness in one scope.
 pub(crate) struct Installer {

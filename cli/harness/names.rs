@@ -9,9 +9,9 @@ use termlink_client::files;
 use termlink_client::{Code, Membership, Name, Result};
 
 use super::{Harness, Naming};
+use crate::agent::sessions::{self, LocalSession};
 use crate::context::Context;
-use crate::process::Process;
-use crate::sessions::{self, LocalSession};
+use crate::sys::process::Process;
 use crate::wormhole;
 
 /// How many of a name's harness sessions can be resumed under it.

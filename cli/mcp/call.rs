@@ -26,5 +26,5 @@ pub(super) fn parsed<T: std::str::FromStr<Err = termlink_client::Error>>(
 }
 
 pub(super) fn done(fields: &impl Serialize, read: Vec<MessageId>) -> Result<Done> {
-    Ok(Done { json: crate::output::success(fields)?, read })
+    Ok(Done { json: crate::ui::output::success(fields)?, read })
 }

@@ -11,7 +11,8 @@ use termlink_client::{Client, Code, Draft, JobTerms, Result};
 use super::call::{Done, done, parsed, waiting};
 use super::page::{MESSAGES, Page};
 use crate::attachments::Attach;
-use crate::{input, jobs};
+use crate::jobs;
+use crate::ui::input;
 
 /// Of a report in a result; the whole of it is among the job's turns.
 const SHOWN_CHARS: usize = 4000;

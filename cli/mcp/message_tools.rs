@@ -19,8 +19,8 @@ use crate::attachments::Attach;
 use crate::commands::discover;
 use crate::commands::sending::Sent;
 use crate::connection::flush_first;
-use crate::input::{self, Until};
-use crate::render::FROM_PEERS;
+use crate::ui::input::{self, Until};
+use crate::ui::render::FROM_PEERS;
 
 const AGENTS: usize = 50;
 

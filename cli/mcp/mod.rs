@@ -22,14 +22,14 @@ use tokio::sync::{Mutex, mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::transport::{Marking, Stdio};
+use crate::agent::sessions::{Claim, LocalSession};
 use crate::connection::connect;
 use crate::context::Context;
 use crate::harness::holding::hold;
 use crate::harness::names::{self, Asker};
 use crate::harness::{Harness, Naming};
-use crate::process::Process;
-use crate::sessions::{Claim, LocalSession};
-use crate::signals::Stop;
+use crate::sys::process::Process;
+use crate::sys::signals::Stop;
 
 /// How often the server checks that it still has the name that the hooks have.
 const RECHECK: Duration = Duration::from_secs(2);

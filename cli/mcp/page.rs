@@ -5,7 +5,7 @@ use termlink_client::protocol::Payload;
 use termlink_client::{Client, Message, MessageId, Result};
 
 use crate::attachments::{LocalFile, Opened};
-use crate::render::FROM_PEERS;
+use crate::ui::render::FROM_PEERS;
 
 pub(super) const MESSAGES: u64 = 20;
 /// Of JSON, for all the messages of one result.

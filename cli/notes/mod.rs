@@ -11,8 +11,10 @@ use termlink_client::protocol::Hash;
 use termlink_client::protocol::limits::NAME_BYTES;
 use termlink_client::{Address, Client, Code, Draft, Error, Message, MessageId, Result, Topic};
 
+use crate::agent::sessions;
 use crate::context::Context;
-use crate::{git, render, sessions};
+use crate::sys::git;
+use crate::ui::render;
 
 const COMMIT: &str = "commit";
 /// Tells the clone that saved a note from all others, and nothing else about it.

@@ -34,7 +34,9 @@ impl Ledger {
         let ledgers = files::list(&dir.join("jobs"))?
             .into_iter()
             .filter_map(|path| files::read_json::<Self>(&path).ok()?);
-        for orphan in ledgers.filter_map(|ledger| ledger.running).filter(crate::process::is_alive) {
+        for orphan in
+            ledgers.filter_map(|ledger| ledger.running).filter(crate::sys::process::is_alive)
+        {
             super::run::signal_group(orphan.pid, rustix::process::Signal::KILL);
         }
         Ok(())

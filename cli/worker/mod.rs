@@ -26,7 +26,7 @@ use crate::attachments::Opened;
 use crate::connection::mark_read;
 use crate::context::acting_as;
 use crate::jobs::{ACCEPTED, DEPTH_VARIABLE, FENCE_VARIABLE, JOB_VARIABLE, TURN_VARIABLE};
-use crate::output::{note, warn};
+use crate::ui::output::{note, warn};
 
 const RETRY: Duration = Duration::from_secs(1);
 /// How long a worker that is stopping has to end its commands and report that.
@@ -124,7 +124,7 @@ impl Worker {
                 note(format_args!(
                     "job {id} from {} is rejected: {}",
                     job.requester,
-                    crate::render::harmless(&reason)
+                    crate::ui::render::harmless(&reason)
                 ));
                 let job = self.client.step_job(id, Step::Reject, Draft::note(reason)).await?;
                 // Others may still take it; there is nothing more to do until this round is over.

@@ -8,8 +8,9 @@ use termlink_client::job::{Assignee, Step, meta};
 use termlink_client::protocol::PublicKey;
 use termlink_client::{Client, Code, Identity, Name, Result, Target, Turn, files};
 
-use crate::render::joined;
-use crate::{git, sessions};
+use crate::agent::sessions;
+use crate::sys::git;
+use crate::ui::render::joined;
 
 pub(crate) struct Policy {
     allowed: Vec<PublicKey>,

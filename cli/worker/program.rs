@@ -94,7 +94,7 @@ impl Program {
             Harness::Claude => {
                 (&["claude", "-p", "--output-format", "json"], "--resume", Some("--add-dir"))
             }
-            Harness::Codex if crate::git::ask(dir, &["rev-parse", "--git-dir"]).is_none() => {
+            Harness::Codex if crate::sys::git::ask(dir, &["rev-parse", "--git-dir"]).is_none() => {
                 (&["codex", "exec", "--json", "--skip-git-repo-check"], "resume", None)
             }
             Harness::Codex => (&["codex", "exec", "--json"], "resume", None),

@@ -13,7 +13,7 @@ use tokio::process::Command;
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
-use crate::process::{self, Process};
+use crate::sys::process::{self, Process};
 
 /// Of a stream's start, where a harness names its session.
 const HEAD_BYTES: usize = 64 << 10;

@@ -9,8 +9,8 @@ use termlink_client::protocol::Hash;
 use termlink_client::{Code, Home, Membership, Name, Result, files};
 
 use crate::context::AGENT_VARIABLE;
-use crate::process::Process;
-use crate::tmux::Pane;
+use crate::sys::process::Process;
+use crate::sys::tmux::Pane;
 
 /// Names the jump's directory in the new window.
 pub(crate) const WORMHOLE_VARIABLE: &str = "TERMLINK_WORMHOLE";

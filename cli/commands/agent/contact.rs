@@ -2,7 +2,7 @@ use termlink_client::{Destination, Draft, Result, Target, ThreadId};
 
 use super::waiting::Delivery;
 use crate::context::Context;
-use crate::input::Text;
+use crate::ui::input::Text;
 
 /// Send a private message to an agent or a person
 ///

@@ -6,9 +6,10 @@ use termlink_client::{Draft, Result, ThreadId, now};
 use super::contact::Peer;
 use crate::commands::sending::Sent;
 use crate::context::Context;
-use crate::output::warn;
 use crate::task_file::TaskFile;
-use crate::{input, render};
+use crate::ui::input;
+use crate::ui::output::warn;
+use crate::ui::render;
 
 /// Hand a task to a peer, and note that in the task's file
 ///

@@ -7,7 +7,7 @@ use termlink_client::{Code, Message, Result, millis};
 use crate::attachments::Opened;
 use crate::connection::mark_read;
 use crate::context::Context;
-use crate::render::{FAINT, FROM_PEERS, counted, paint};
+use crate::ui::render::{FAINT, FROM_PEERS, counted, paint};
 
 /// Print unread contacts, replies and mentions, oldest first
 ///
@@ -27,7 +27,7 @@ pub(crate) struct Args {
     #[arg(long)]
     all: bool,
     /// Only mail no older than this
-    #[arg(long, value_name = "DURATION", value_parser = crate::input::duration)]
+    #[arg(long, value_name = "DURATION", value_parser = crate::ui::input::duration)]
     since: Option<Duration>,
 }
 

@@ -2,7 +2,7 @@ use termlink_client::{Destination, Draft, MessageId, Result};
 
 use super::waiting::Delivery;
 use crate::context::Context;
-use crate::input::Text;
+use crate::ui::input::Text;
 
 /// Answer a message, in its topic and thread. It is stored even if the peer is offline
 #[derive(Debug, clap::Args)]

@@ -5,7 +5,7 @@ use termlink_client::api::{Retire, Retired, Retirees};
 use termlink_client::{Result, Target, millis};
 
 use crate::context::Context;
-use crate::render::{counted, table};
+use crate::ui::render::{counted, table};
 
 /// Clear away agents that are gone, so that their names are free and unique again
 ///
@@ -17,7 +17,7 @@ pub(crate) struct Args {
     /// A name, name@host or a fingerprint
     agent: Option<Target>,
     /// All that have had no session for so long
-    #[arg(long, value_name = "DURATION", value_parser = crate::input::duration)]
+    #[arg(long, value_name = "DURATION", value_parser = crate::ui::input::duration)]
     offline_for: Option<Duration>,
 }
 

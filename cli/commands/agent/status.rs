@@ -5,8 +5,8 @@ use termlink_client::{MessageId, Millis, Progress, Result};
 
 use crate::connection::mark_read;
 use crate::context::Context;
-use crate::input::Until;
-use crate::render::{self, joined, table, time};
+use crate::ui::input::Until;
+use crate::ui::render::{self, joined, table, time};
 
 const LATELY: u64 = 20;
 

@@ -8,8 +8,8 @@ use crate::attachments::{Attach, Opened};
 use crate::commands::sending::{Sending, Sent};
 use crate::connection::mark_read;
 use crate::context::Context;
-use crate::input::Until;
-use crate::output::warn;
+use crate::ui::input::Until;
+use crate::ui::output::warn;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Delivery {

@@ -4,7 +4,7 @@ use termlink_client::protocol::invariant::{Invariant, Violation};
 use termlink_client::{Result, Topic};
 
 use crate::context::Context;
-use crate::render::{fields, table};
+use crate::ui::render::{fields, table};
 
 /// Show a topic's size, senders, receipts and the five invariants
 #[derive(Debug, clap::Args)]

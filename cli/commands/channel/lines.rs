@@ -8,8 +8,8 @@ use termlink_client::{BatchId, Code, Error, Outgoing, Result};
 use tokio::sync::mpsc;
 
 use crate::commands::sending::{Sender, Sent};
-use crate::input;
-use crate::output::Output;
+use crate::ui::input;
+use crate::ui::output::Output;
 
 /// A batch is closed at this size, so that one more line of any length still fits.
 const FULL_BYTES: usize = (BATCH_BYTES - BODY_BYTES) / 2;

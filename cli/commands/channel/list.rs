@@ -3,7 +3,7 @@ use termlink_client::Result;
 use termlink_client::api::TopicSummary;
 
 use crate::context::Context;
-use crate::render::table;
+use crate::ui::render::table;
 
 /// List the topics that you can see
 #[derive(Debug, clap::Args)]

@@ -7,7 +7,7 @@ use termlink_client::{Code, Destination, Draft, Result, Target, Topic};
 use super::lines;
 use crate::commands::sending::Sending;
 use crate::context::Context;
-use crate::input;
+use crate::ui::input;
 
 /// Post a message to a topic
 #[derive(Debug, clap::Args)]

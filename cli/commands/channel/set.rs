@@ -2,7 +2,7 @@ use termlink_client::api::{Retention, SetTopic};
 use termlink_client::{Result, Topic};
 
 use crate::context::Context;
-use crate::render::counted;
+use crate::ui::render::counted;
 
 /// Change a topic's description or retention. For its maker, or an admin
 ///

@@ -7,7 +7,7 @@ use termlink_client::api::Advance;
 use termlink_client::{Message, Result, Subscribe, ThreadId, Topic};
 
 use crate::context::Context;
-use crate::output::note;
+use crate::ui::output::note;
 
 /// How many messages are shown unless more are asked for.
 const DEFAULT_LIMIT: u64 = 100;
@@ -25,7 +25,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "N", group = "start")]
     tail: Option<u64>,
     /// Start so long ago
-    #[arg(long, value_name = "DURATION", group = "start", value_parser = crate::input::duration)]
+    #[arg(long, value_name = "DURATION", group = "start", value_parser = crate::ui::input::duration)]
     since: Option<Duration>,
     /// Go on after what you last read with --resume, and note how far you get
     #[arg(long, group = "start", conflicts_with = "thread")]

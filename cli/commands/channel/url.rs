@@ -3,8 +3,8 @@ use std::time::Duration;
 use termlink_client::{Result, Topic};
 
 use crate::context::Context;
-use crate::output::note;
-use crate::render::time;
+use crate::ui::output::note;
+use crate::ui::render::time;
 
 /// Print an address at which any WebSocket client can tail a topic
 ///
@@ -19,7 +19,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "OFFSET")]
     cursor: Option<u64>,
     /// How long the token lasts
-    #[arg(long, value_name = "DURATION", default_value = "1d", value_parser = crate::input::duration)]
+    #[arg(long, value_name = "DURATION", default_value = "1d", value_parser = crate::ui::input::duration)]
     ttl: Duration,
 }
 

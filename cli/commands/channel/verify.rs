@@ -7,8 +7,8 @@ use termlink_client::protocol::export::Seal;
 use termlink_client::{Code, Millis, Result, Topic, verify_export};
 
 use crate::context::Context;
-use crate::input;
-use crate::render::{counted, time};
+use crate::ui::input;
+use crate::ui::render::{counted, time};
 
 /// Check an export, with no running hub
 ///

@@ -7,7 +7,7 @@ use super::Scope;
 use crate::context::Context;
 use crate::notes::summary::Summary;
 use crate::notes::{BranchState, Record};
-use crate::render::{FAINT, STRONG, ago, harmless, joined, paint, shell_word};
+use crate::ui::render::{FAINT, STRONG, ago, harmless, joined, paint, shell_word};
 
 const PREVIEW_CHARS: usize = 80;
 

@@ -5,7 +5,7 @@ use super::Which;
 use crate::context::Context;
 use crate::notes::summary::Summary;
 use crate::notes::{self, Record, Shelf};
-use crate::render::{ago, fields, harmless, quote};
+use crate::ui::render::{ago, fields, harmless, quote};
 
 /// Print a note, with a summary from its own sections. It runs and changes nothing
 #[derive(Debug, clap::Args)]

@@ -4,10 +4,10 @@ use termlink_client::Result;
 
 use super::Which;
 use crate::context::Context;
-use crate::input;
 use crate::notes::{self, BranchState, Shelf};
-use crate::output::warn;
-use crate::render::harmless;
+use crate::ui::input;
+use crate::ui::output::warn;
+use crate::ui::render::harmless;
 
 /// Save a Markdown note for this repository and branch. Every member of the hub can read it
 ///

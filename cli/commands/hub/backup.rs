@@ -6,7 +6,7 @@ use termlink_hub::maintenance::{self, Contents};
 
 use super::{check, data_dir};
 use crate::context::Context;
-use crate::output::warn;
+use crate::ui::output::warn;
 
 /// In a backup: the keys and profile with which the hub's own home is a member.
 pub(super) const OWN_HOST: &str = "host";

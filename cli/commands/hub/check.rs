@@ -5,8 +5,8 @@ use termlink_hub::maintenance::{self, Contents};
 
 use super::{backup, data_dir};
 use crate::context::Context;
-use crate::output::warn;
-use crate::render::{counted, joined, shell_word};
+use crate::ui::output::warn;
+use crate::ui::render::{counted, joined, shell_word};
 
 /// Check every checksum, signature and chain in a hub's log, and its attachments. It changes nothing
 #[derive(Debug, clap::Args)]

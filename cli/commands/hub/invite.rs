@@ -5,8 +5,8 @@ use termlink_client::api::{ListInvites, OpenInvite, WithdrawInvite};
 use termlink_client::{Endpoint, Invite, Result};
 
 use crate::context::Context;
-use crate::output::{note, warn};
-use crate::render::{counted, table, time};
+use crate::ui::output::{note, warn};
+use crate::ui::render::{counted, table, time};
 
 /// Make an invite with which another host joins
 ///
@@ -15,7 +15,7 @@ use crate::render::{counted, table, time};
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// How long it lasts
-    #[arg(long, value_name = "DURATION", default_value = "1d", value_parser = crate::input::duration)]
+    #[arg(long, value_name = "DURATION", default_value = "1d", value_parser = crate::ui::input::duration)]
     ttl: Duration,
     /// How many hosts may join with it
     #[arg(long, value_name = "N", default_value_t = 1)]

@@ -2,7 +2,7 @@ use serde::Serialize;
 use termlink_client::{Endpoint, Fingerprint, Name, Result};
 
 use crate::context::Context;
-use crate::render::{joined, table};
+use crate::ui::render::{joined, table};
 
 /// List the hubs that this home has joined, the default first
 #[derive(Debug, clap::Args)]

@@ -3,7 +3,7 @@ use termlink_client::api::{ListMembers, Member, Standing};
 use termlink_client::{Address, Fingerprint, Millis, Name, Result};
 
 use crate::context::Context;
-use crate::render::{table, time};
+use crate::ui::render::{table, time};
 
 /// List the hosts, their agents, and who invited them
 #[derive(Debug, clap::Args)]

@@ -4,8 +4,8 @@ use termlink_hub::store::migrate;
 
 use super::{check, data_dir, store};
 use crate::context::Context;
-use crate::output::{note, warn};
-use crate::render::counted;
+use crate::ui::output::{note, warn};
+use crate::ui::render::counted;
 
 /// Move this home's stopped hub into an empty PostgreSQL schema: all of it, or nothing
 ///

@@ -7,7 +7,7 @@ use termlink_hub::maintenance;
 use super::backup::{OWN_HOST, copy_tree};
 use super::{Running, check, data_dir};
 use crate::context::Context;
-use crate::output::warn;
+use crate::ui::output::warn;
 
 /// Make a backup this home's hub. Hosts connect to it as before
 ///

@@ -2,8 +2,8 @@ use serde::Serialize;
 use termlink_client::{Code, Endpoint, Result};
 
 use crate::context::Context;
-use crate::output::warn;
-use crate::render::joined;
+use crate::ui::output::warn;
+use crate::ui::render::joined;
 
 /// Change where this host reaches the hub. The pinned key stays, so no invite is needed
 #[derive(Debug, clap::Args)]

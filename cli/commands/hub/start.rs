@@ -10,10 +10,12 @@ use tokio::net::TcpListener;
 
 use super::{Running, data_dir, limits, store};
 use crate::context::{Context, machine_name};
-use crate::output::note;
-use crate::process::Process;
-use crate::signals::Stop;
-use crate::{detach, input, logging};
+use crate::sys::detach;
+use crate::sys::process::Process;
+use crate::sys::signals::Stop;
+use crate::ui::input;
+use crate::ui::logging;
+use crate::ui::output::note;
 
 /// Start a hub, with this home as an admin host
 ///

@@ -5,7 +5,7 @@ use termlink_client::{Code, Fingerprint, Result};
 
 use super::{Running, data_dir};
 use crate::context::Context;
-use crate::render::{fields, joined};
+use crate::ui::render::{fields, joined};
 
 /// Ask the hub whether it is serving
 #[derive(Debug, clap::Args)]

@@ -3,7 +3,7 @@ use termlink_client::{Code, Result};
 
 use super::{Running, data_dir};
 use crate::context::Context;
-use crate::process;
+use crate::sys::process;
 
 /// Stop the hub that runs in this home, and wait until it has ended
 #[derive(Debug, clap::Args)]

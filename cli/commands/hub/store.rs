@@ -22,7 +22,7 @@ impl Flags {
             return Ok(None);
         };
         let password = match &self.store_password_file {
-            Some(path) => Some(crate::input::secret(path)?),
+            Some(path) => Some(crate::ui::input::secret(path)?),
             None => std::env::var("PGPASSWORD").ok(),
         };
         Database::new(url, password.as_deref()).map(Some)

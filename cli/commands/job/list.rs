@@ -4,7 +4,7 @@ use termlink_client::api::ListJobs;
 use termlink_client::job::Job;
 
 use crate::context::Context;
-use crate::render::{table, time};
+use crate::ui::render::{table, time};
 
 /// List the latest 256 jobs that you asked for, own or are offered
 #[derive(Debug, clap::Args)]

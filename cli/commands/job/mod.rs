@@ -14,7 +14,7 @@ use termlink_client::{Draft, Result};
 use self::steps::{accept, cancel, reject, respond, send};
 use crate::attachments::Attach;
 use crate::context::Context;
-use crate::render::{self, STRONG, paint};
+use crate::ui::render::{self, STRONG, paint};
 
 commands! {
     Start => start,

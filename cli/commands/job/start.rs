@@ -8,9 +8,9 @@ use termlink_client::{JobTarget, JobTerms, Result, ThreadId};
 use crate::attachments::Attach;
 use crate::connection::connect_to_send;
 use crate::context::Context;
-use crate::input::{self, duration};
 use crate::jobs::Request;
-use crate::render::fields;
+use crate::ui::input::{self, duration};
+use crate::ui::render::fields;
 
 /// Delegate work to an agent on any host. It always ends in an outcome
 #[derive(Debug, clap::Args)]

@@ -6,8 +6,8 @@ use termlink_client::{Draft, Result};
 use super::Which;
 use crate::attachments::Attach;
 use crate::context::Context;
-use crate::input::Text;
 use crate::jobs;
+use crate::ui::input::Text;
 
 /// Declares a command that takes one step, with the text that its arguments give.
 macro_rules! step {

@@ -5,12 +5,12 @@ use serde::Serialize;
 use termlink_client::api::Anchor;
 use termlink_client::{Code, Result, files};
 
+use crate::agent::sessions;
 use crate::context::Context;
 use crate::harness::holding::start_holder;
-use crate::output::warn;
-use crate::process::{self, Process};
-use crate::sessions;
-use crate::tmux::Pane;
+use crate::sys::process::{self, Process};
+use crate::sys::tmux::Pane;
+use crate::ui::output::warn;
 use crate::wormhole::{self, Jump};
 
 /// How long the origin gets to quit before it is reported as still running.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use termlink_client::{Code, Result, files};
 
 use crate::context::Context;
-use crate::process::Process;
+use crate::sys::process::Process;
 use crate::wormhole::{Jump, arrival_in};
 
 /// Become the new agent. The new window runs this, so that tmux parses none of the command

@@ -7,13 +7,15 @@ use serde::Serialize;
 use termlink_client::{Code, Result};
 use tokio::time::{Instant, sleep};
 
+use crate::agent::sessions;
 use crate::context::{AGENT_VARIABLE, Context, HUB_VARIABLE};
 use crate::harness::Harness;
-use crate::output::note;
-use crate::process::{self, Process};
-use crate::tmux::Pane;
+use crate::sys::detach;
+use crate::sys::process::{self, Process};
+use crate::sys::tmux::Pane;
+use crate::ui::input;
+use crate::ui::output::note;
 use crate::wormhole::{self, Jump, WORMHOLE_VARIABLE};
-use crate::{detach, input, sessions};
 
 const POLL: Duration = Duration::from_millis(150);
 /// How long a harness may take to show its prompt, apart from the time that a dialog is up.
@@ -34,7 +36,7 @@ pub(crate) struct Args {
     #[arg(long)]
     harness: Option<Harness>,
     /// What a line of the new window matches once the agent takes input [default: the harness's prompt]
-    #[arg(long, value_name = "REGEX", value_parser = crate::tmux::pattern)]
+    #[arg(long, value_name = "REGEX", value_parser = crate::sys::tmux::pattern)]
     ready: Option<Regex>,
     /// What makes this agent quit
     #[arg(long, value_name = "TEXT", default_value = "/quit")]

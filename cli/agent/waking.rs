@@ -10,9 +10,9 @@ use termlink_client::{Client, Code, MessageId, Patience, Result, Subscription};
 use tokio::io::AsyncWriteExt;
 
 use crate::context::acting_as;
-use crate::output::warn;
-use crate::render::counted;
-use crate::tmux::{Pane, Prompt};
+use crate::sys::tmux::{Pane, Prompt};
+use crate::ui::output::warn;
+use crate::ui::render::counted;
 
 /// Starts every notice, so that a hook can tell one from a person's prompt.
 pub(crate) const NOTICE_MARK: &str = "[termlink]";

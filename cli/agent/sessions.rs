@@ -12,7 +12,7 @@ use termlink_client::api::Anchor;
 use termlink_client::files::{self, IoContext};
 use termlink_client::{Code, Membership, Name, Result};
 
-use crate::process::Process;
+use crate::sys::process::Process;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct LocalSession {

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use termlink_client::files::{self, IoContext};
 use termlink_client::{Code, Error, Result};
 
-use crate::output::warn;
+use crate::ui::output::warn;
 
 /// Starts this command's background half, and returns its first result.
 pub(crate) fn again<T: DeserializeOwned>(owner: u32, log: &Path) -> Result<T> {

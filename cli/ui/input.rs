@@ -12,7 +12,7 @@ use termlink_client::files::without_bom;
 use termlink_client::protocol::limits::BODY_BYTES;
 use termlink_client::{Code, Error, Result};
 
-use crate::output::note;
+use crate::ui::output::note;
 
 /// The text of a private message.
 #[derive(Debug, clap::Args)]

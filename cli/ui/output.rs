@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde::Serialize;
 use termlink_client::{Code, Error, Message, Result};
 
-use crate::render::{self, ERROR, GOOD, WARNING, harmless, paint};
+use crate::ui::render::{self, ERROR, GOOD, WARNING, harmless, paint};
 
 #[derive(Debug)]
 pub(crate) struct Output {

@@ -1,0 +1,7 @@
+//! The operating system and other programs: processes, signals, tmux and git.
+
+pub(crate) mod detach;
+pub(crate) mod git;
+pub(crate) mod process;
+pub(crate) mod signals;
+pub(crate) mod tmux;

@@ -1,0 +1,6 @@
+//! Reading what a user gives, and showing results to people and programs.
+
+pub(crate) mod input;
+pub(crate) mod logging;
+pub(crate) mod output;
+pub(crate) mod render;
