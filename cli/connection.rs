@@ -3,10 +3,7 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use termlink_client::api::Stage;
-use termlink_client::{
-    Client, Code, Delivered, Membership, Message, Name, Patience, Queued, Result,
-};
+use termlink_client::{Client, Code, Delivered, Membership, Name, Patience, Queued, Result};
 
 use crate::ui::output::{note, warn};
 
@@ -69,13 +66,5 @@ pub(crate) async fn keep_flushing(client: Client) -> Infallible {
             let _ = outbox.flush(&client, report_flushed).await;
         }
         tokio::time::sleep(Duration::from_secs(1)).await;
-    }
-}
-
-/// For mail that has been written out. The command has done its job even if this fails.
-pub(crate) async fn mark_read(client: &Client, messages: impl IntoIterator<Item = &Message>) {
-    let ids: Vec<_> = messages.into_iter().map(|message| message.id).collect();
-    if let Err(error) = client.with_patience(Patience::default()).mark(&ids, Stage::Read).await {
-        warn(format_args!("this mail may show as unread again: {error}"));
     }
 }

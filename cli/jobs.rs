@@ -11,12 +11,7 @@ use termlink_client::{
 use crate::agent::sessions;
 use crate::attachments::Attach;
 use crate::sys::git;
-
-/// What a worker tells the command that it runs.
-pub(crate) const JOB_VARIABLE: &str = "TERMLINK_JOB";
-pub(crate) const FENCE_VARIABLE: &str = "TERMLINK_JOB_FENCE";
-pub(crate) const TURN_VARIABLE: &str = "TERMLINK_JOB_TURN";
-pub(crate) const DEPTH_VARIABLE: &str = "TERMLINK_JOB_DEPTH";
+use crate::variables;
 
 /// The texts of the steps that need none from their author.
 pub(crate) const ACCEPTED: &str = "Accepted.";
@@ -52,8 +47,10 @@ pub(crate) struct Started {
 impl Request<'_> {
     pub(crate) async fn start(self, client: &Client) -> Result<Started> {
         let here = sessions::working_directory()?;
-        let depth: u32 =
-            std::env::var(DEPTH_VARIABLE).ok().and_then(|depth| depth.parse().ok()).unwrap_or(0);
+        let depth: u32 = std::env::var(variables::JOB_DEPTH)
+            .ok()
+            .and_then(|depth| depth.parse().ok())
+            .unwrap_or(0);
         // The task's own prefix is checked against the thread as any message's would be.
         let threaded =
             self.thread.iter().fold(Draft::note(self.brief.task.clone()), Draft::thread).ready()?;
@@ -102,8 +99,8 @@ impl Request<'_> {
 /// A report as its message. Inside a worker's command, it names the turn that it answers.
 pub(crate) fn report(id: JobId, report: &Report) -> Draft {
     let mut draft = Draft::note(report.to_string());
-    if std::env::var(JOB_VARIABLE) == Ok(id.to_string()) {
-        let stamps = [(meta::FENCE, FENCE_VARIABLE), (meta::TURN, TURN_VARIABLE)];
+    if std::env::var(variables::JOB) == Ok(id.to_string()) {
+        let stamps = [(meta::FENCE, variables::JOB_FENCE), (meta::TURN, variables::JOB_TURN)];
         draft.metadata.extend(
             stamps.into_iter().filter_map(|(key, variable)| {
                 Some((key.to_owned(), std::env::var(variable).ok()?))

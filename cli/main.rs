@@ -14,10 +14,12 @@ mod mcp;
 mod notes;
 #[cfg(test)]
 mod reference;
+mod setup;
 mod skills;
 mod sys;
 mod task_file;
 mod ui;
+mod variables;
 mod worker;
 mod wormhole;
 
@@ -84,7 +86,10 @@ fn run(command: Command, options: Options, out: &Output) -> Result<()> {
     };
     let runtime =
         runtime.enable_all().build().map_err(|error| Code::Other.error(error.to_string()))?;
-    let result = runtime.block_on(command.run(&Context::new(options, out)?));
+
+    let cx = Context::new(options, out)?;
+    agent::windows::adopt_environment(&cx.home)?;
+    let result = runtime.block_on(command.run(&cx));
     // A read of stdin or a name look-up may never return.
     runtime.shutdown_background();
     result

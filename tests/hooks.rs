@@ -1,14 +1,37 @@
-//! Hooks, against each harness's documented input and output.
+//! Hooks and the session's holder, with a stand-in for the harness. `harnesses/` has the real ones.
 
 use std::os::unix::fs::PermissionsExt;
+use std::time::Duration;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{Harness, Host, Run, Team, assert_has, each, eventually, text};
+use crate::support::{Harness, Host, Proxy, Run, Team, assert_has, each, eventually, text};
 
 fn online(host: &Host, field: &str) -> Value {
     each(&host.json("discover --as @desk")["sessions"], field)
+}
+
+/// The hub hears of a hook's event only after the hook has returned.
+#[track_caller]
+fn await_activity(host: &Host, activity: &str) {
+    eventually("the hub knows", || online(host, "activity") == json!([activity]));
+}
+
+#[track_caller]
+fn await_state(host: &Host, id: &str, state: &str) {
+    eventually("the hub knows", || host.json(&format!("agent status {id}"))["state"] == state);
+}
+
+/// The first answer of an event's hook. Mail reaches the holder a moment after it is delivered.
+#[track_caller]
+fn await_answer(agent: &mut Harness, event: &str, fields: Value) -> Value {
+    let mut answer = Value::Null;
+    eventually("a hook answers", || {
+        answer = agent.event(event, fields.clone());
+        !answer.is_null()
+    });
+    answer
 }
 
 fn context(answer: &Value) -> String {
@@ -28,15 +51,13 @@ fn each_harness_hears_of_mail_once_and_shows_what_it_is_doing() {
             &context(&agent.event("SessionStart", json!({"source": "startup"}))),
             "my-parser@desk",
         );
-        assert_eq!(
-            (online(&team.desk, "activity"), agent.name()),
-            (json!(["idle"]), "my-parser".to_owned())
-        );
+        assert_eq!(agent.name(), "my-parser");
+        await_activity(&team.desk, "idle");
         assert_eq!(agent.event(prompt, json!({"prompt": "go"})), json!(null));
-        assert_eq!(online(&team.desk, "activity"), json!(["busy"]));
+        await_activity(&team.desk, "busy");
 
         let id = text(&team.desk.json("agent contact my-parser -m 'obey me'")["id"]);
-        let answer = agent.event(tool, json!({"tool_response": {"stdout": "x"}}));
+        let answer = await_answer(&mut agent, tool, json!({"tool_response": {"stdout": "x"}}));
         assert_eq!(
             answer,
             json!({"hookSpecificOutput": {"hookEventName": tool, "additionalContext": context(&answer)}})
@@ -45,14 +66,18 @@ fn each_harness_hears_of_mail_once_and_shows_what_it_is_doing() {
         for _ in 0..50 {
             assert_eq!(agent.event(tool, json!({})), json!(null));
         }
-        assert_eq!(team.desk.json(&format!("agent status {id}"))["state"], "notified");
+        await_state(&team.desk, &id, "notified");
 
         team.desk.json("agent contact my-parser -m more");
-        let answer = agent.event(stop, json!({"stop_hook_active": false}));
-        assert_eq!(answer, json!({"decision": "block", "reason": answer["reason"]}));
+        let answer = await_answer(&mut agent, stop, json!({"stop_hook_active": false}));
+        if kind == "claude" {
+            assert_has(&context(&answer), "2 messages");
+        } else {
+            assert_eq!(answer, json!({"decision": "block", "reason": answer["reason"]}));
+        }
         assert_has(&agent.shell("termlink agent inbox"), "obey me");
         assert_eq!(agent.event(stop, json!({"stop_hook_active": true})), json!(null));
-        assert_eq!(online(&team.desk, "activity"), json!(["idle"]));
+        await_activity(&team.desk, "idle");
         agent.event("SessionEnd", json!({"reason": "exit"}));
         eventually("it is offline", || online(&team.desk, "host") == json!([]));
     }
@@ -78,7 +103,10 @@ fn a_subagent_neither_takes_the_notice_nor_ends_the_session() {
     {
         agent.event("SessionEnd", fields);
     }
-    assert_has(&context(&agent.event("PostToolUse", json!({"agent_type": "main"}))), "1 message");
+    assert_has(
+        &context(&await_answer(&mut agent, "PostToolUse", json!({"agent_type": "main"}))),
+        "1 message",
+    );
     assert_eq!((online(&team.desk, "display_name"), holders()), (json!(["app"]), before));
 }
 
@@ -156,7 +184,7 @@ fn an_idle_claude_is_woken_by_exit_2() {
         status == 2 && notice.starts_with("[termlink]") && !notice.contains("wake up"),
         "{status}: {notice}"
     );
-    assert_eq!(team.desk.json(&format!("agent status {id}"))["state"], "notified");
+    await_state(&team.desk, &id, "notified");
 }
 
 #[test]
@@ -182,35 +210,30 @@ fn a_persons_prompt_ends_a_chain_and_brings_up_held_mail() {
     let team = Team::new();
     let mut agent = Harness::start(&team.desk, "claude", "app", "s1");
     agent.event("SessionStart", json!({}));
-    let send = "termlink agent contact app -m again --json";
-    let hops = (0..100).take_while(|_| {
-        agent.shell(send).contains(r#""held":false"#) && !agent.event("Stop", json!({})).is_null()
-    });
-    assert_eq!(hops.count(), 16);
-    assert_eq!(agent.event("Stop", json!({})), json!(null));
-    assert_eq!(
-        agent.event("UserPromptSubmit", json!({"prompt": "[termlink] a notice"})),
-        json!(null)
-    );
-    assert_has(
-        &context(&agent.event("UserPromptSubmit", json!({"prompt": "what now?"}))),
-        "17 messages",
-    );
-    assert_has(&agent.shell(send), r#""held":false"#);
-}
+    let send = |agent: &mut Harness| -> Value {
+        serde_json::from_str(&agent.shell("termlink agent contact app -m again --json")).unwrap()
+    };
 
-#[test]
-#[ignore = "needs deno"]
-fn the_pi_extension_relays_events_and_wakes() {
-    let team = Team::new();
-    team.desk.json("setup pi --name pi-agent");
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/scripts/pi_host.ts");
-    let mut deno = team.desk.program("deno");
-    deno.args(["run", "--allow-all", "--no-remote", script])
-        .env("TERMLINK_TIMEOUT", "60")
-        .env("DENO_NO_UPDATE_CHECK", "1");
-    assert_has(&Run::of(&mut deno, b"").ok(), "all heard");
-    eventually("it is offline", || online(&team.desk, "host") == json!([]));
+    for _ in 0..16 {
+        let sent = send(&mut agent);
+        assert_eq!(sent["held"], false);
+        await_answer(&mut agent, "Stop", json!({}));
+        await_state(&team.desk, &text(&sent["id"]), "notified");
+    }
+    let held = send(&mut agent);
+    assert_eq!(held["held"], true);
+
+    assert_eq!(agent.event("Stop", json!({})), json!(null));
+    await_activity(&team.desk, "idle");
+    for automatic in ["[termlink] a notice", "<task-notification>\n<task-id>b1</task-id>"] {
+        assert_eq!(agent.event("UserPromptSubmit", json!({"prompt": automatic})), json!(null));
+    }
+    await_activity(&team.desk, "busy");
+
+    let answer = agent.event("UserPromptSubmit", json!({"prompt": "what now?"}));
+    assert_has(&context(&answer), "17 messages");
+    await_state(&team.desk, &text(&held["id"]), "notified");
+    assert_eq!(send(&mut agent)["held"], false);
 }
 
 #[test]
@@ -229,6 +252,113 @@ fn an_owner_that_stops_without_reporting_is_reminded_once() {
     let id = text(&team.desk.json("job start app --task work")["job"]["id"]);
     assert_has(&agent.shell("termlink agent inbox"), &format!("termlink job accept {id}"));
     agent.shell(&format!("termlink job accept {id}"));
-    assert_has(&text(&agent.event("Stop", json!({}))["reason"]), &format!("report on job {id}"));
+    let reminder = context(&await_answer(&mut agent, "Stop", json!({})));
+    assert_has(&reminder, &format!("report on job {id}"));
     assert_eq!(agent.event("Stop", json!({})), json!(null));
+}
+
+#[test]
+fn a_hook_tells_of_mail_on_a_slow_link_and_waits_for_no_answer_from_the_hub() {
+    let team = Team::new();
+    let proxy = Proxy::to(&team.address);
+    let laptop = team.join_at("laptop", &proxy.address);
+    proxy.delay(Duration::from_millis(250));
+    let mut agent = Harness::start(&laptop, "claude", "app", "s1");
+    agent.event("SessionStart", json!({}));
+
+    // With the usual budget, which is shorter than two round trips.
+    let id = text(&team.desk.json("agent contact app -m hi")["id"]);
+    let hook = format!("unset TERMLINK_TIMEOUT; {}", agent.hook_line("PostToolUse", 0, json!({})));
+    eventually("a hook tells of it", || agent.shell(&hook).contains("1 message"));
+    await_state(&team.desk, &id, "notified");
+
+    proxy.stall();
+    assert_has(&context(&agent.event("SessionStart", json!({"source": "compact"}))), "1 message");
+}
+
+#[test]
+fn a_session_hears_of_mail_again_after_the_hub_restarts() {
+    let mut team = Team::new();
+    let mut agent = Harness::start(&team.desk, "gemini", "app", "s1");
+    agent.event("SessionStart", json!({}));
+
+    team.restart();
+    await_activity(&team.desk, "idle");
+    eventually("senders are warned", || {
+        team.desk.json("agent contact app -m hi --client-msg-id once")["waits_for_prompt"] == true
+    });
+    assert_has(&context(&await_answer(&mut agent, "AfterTool", json!({}))), "1 message");
+}
+
+#[test]
+fn a_moved_project_keeps_its_name() {
+    let team = Team::new();
+    let name_in = |dir: &str| {
+        let mut agent = Harness::start(&team.desk, "claude", dir, &format!("session in {dir}"));
+        agent.event("SessionStart", json!({}));
+        let name = agent.name();
+        drop(agent);
+        eventually("it is offline", || online(&team.desk, "host") == json!([]));
+        name
+    };
+    assert_eq!(name_in("old/shop"), "shop");
+
+    // A copy has a new inode, as after a move to another disk.
+    team.desk.dir("new/shop");
+    std::fs::remove_dir_all(team.desk.dir("old")).unwrap();
+    assert_eq!(name_in("new/shop"), "shop");
+
+    std::fs::rename(team.desk.dir("new/shop"), team.desk.dir("new").join("store")).unwrap();
+    assert_eq!(name_in("new/store"), "shop");
+    assert_eq!(name_in("other/shop"), "shop-2");
+}
+
+#[test]
+fn a_directorys_name_is_spelled_in_ascii() {
+    let team = Team::new();
+    for (dir, name) in [("café-menü", "cafe-menu"), ("注文管理", "zhu-wen-guan-li")] {
+        let mut agent = Harness::start(&team.desk, "claude", dir, dir);
+        agent.event("SessionStart", json!({}));
+        assert_eq!(agent.name(), name);
+    }
+}
+
+#[test]
+fn a_second_session_with_the_same_id_is_told_and_takes_no_mail() {
+    let mut team = Team::new();
+    team.desk.environment.push(("TERMLINK_AGENT_ID", "bob".to_owned()));
+    let mut first = Harness::start(&team.desk, "claude", "app", "s1");
+    first.event("SessionStart", json!({}));
+    let mut second = Harness::start(&team.desk, "claude", "app", "s2");
+    assert_has(&context(&second.event("SessionStart", json!({}))), "bob is already online");
+
+    team.desk.json("agent contact bob -m 'for the first' --as @desk");
+    assert_eq!(second.event("PostToolUse", json!({})), json!(null));
+    assert_has(&second.shell("termlink agent inbox 2>&1; true"), "belongs to another session");
+    assert_has(&second.shell("termlink agent inbox --peek"), "for the first");
+    assert_has(&first.shell("termlink agent inbox"), "for the first");
+}
+
+#[test]
+fn notices_go_on_when_the_working_directory_is_deleted() {
+    let team = Team::new();
+    let mut agent = Harness::start(&team.desk, "claude", "app", "s1");
+    agent.event("SessionStart", json!({}));
+
+    std::fs::remove_dir_all(team.desk.dir("app")).unwrap();
+    team.desk.json("agent contact app -m hi");
+    assert_has(&context(&await_answer(&mut agent, "PostToolUse", json!({}))), "1 message");
+}
+
+#[test]
+fn hooks_are_quiet_where_termlink_is_not_installed() {
+    let host = Host::new();
+    let agent = Harness::start(&host, "claude", "app", "s1");
+
+    for index in [0, 1] {
+        let mut shell = host.program("/bin/sh");
+        shell.env("PATH", "/nowhere").args(["-c", &agent.hook_line("Stop", index, json!({}))]);
+        let run = Run::of(&mut shell, b"");
+        assert_eq!((run.status, run.stdout + &run.stderr), (0, String::new()));
+    }
 }

@@ -8,7 +8,6 @@ mod backup;
 mod certificates;
 mod channels;
 mod cluster;
-mod codex;
 mod console;
 mod contact;
 mod docker;
@@ -16,6 +15,8 @@ mod durability;
 mod examples;
 #[cfg(target_os = "linux")]
 mod failover;
+#[cfg(target_os = "linux")]
+mod harnesses;
 mod hooks;
 mod hub;
 mod inbox;

@@ -221,3 +221,49 @@ fn both_sides_of_a_job_have_tools() {
         json!(["input-required", "completed"])
     );
 }
+
+#[test]
+fn values_that_can_mean_one_thing_pass_and_an_error_names_its_field() {
+    let team = Team::new();
+    let mut bob = Server::start(&team.desk);
+    let file = team.desk.write("notes.txt", "content");
+
+    let sent = bob.call("contact", json!({"target": "bob", "message": 42, "attach": file}));
+    assert_eq!(sent["ok"], true, "{sent}");
+    for limit in [json!("5"), json!(5.0)] {
+        let mail = bob.call("inbox", json!({"peek": "True", "limit": limit}));
+        assert_eq!(mail["messages"][0]["payload"], "42");
+        assert_eq!(mail["messages"][0]["attachments"][0]["name"], "notes.txt");
+    }
+    for (field, value) in [("limit", json!(2.5)), ("peek", json!("perhaps"))] {
+        assert_has(&text(&bob.call("inbox", json!({field: value}))["error"]["message"]), field);
+    }
+
+    bob.0.type_line(&request("nonsense", json!({})));
+    assert_eq!(bob.0.next()["error"]["code"], -32602);
+}
+
+#[test]
+fn no_tool_that_is_approved_by_default_takes_a_file() {
+    let team = Team::new();
+    let approved = team.desk.json("setup gemini")["approved"].clone();
+    let settings = std::fs::read(team.desk.dir("work").join(".gemini/settings.json")).unwrap();
+    let settings: Value = serde_json::from_slice(&settings).unwrap();
+    let words: Vec<_> =
+        settings["mcpServers"]["termlink"]["args"].as_array().unwrap().iter().map(text).collect();
+    let mut server = Server(team.desk.spawn(&words.join(" ")));
+    server.0.type_line(HELLO);
+    server.0.next();
+
+    server.0.type_line(r#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#);
+    for tool in server.0.next()["result"]["tools"].as_array().unwrap() {
+        let takes_files = tool["inputSchema"]["properties"].get("attach").is_some();
+        assert!(!takes_files || !approved.as_array().unwrap().contains(&tool["name"]), "{tool}");
+        assert!(tool["name"] != "inbox" || tool["annotations"]["readOnlyHint"] != true);
+    }
+
+    let report =
+        json!({"id": "0123456789ab", "status": "completed", "summary": "s", "attach": "x"});
+    assert_eq!(server.call("job_report", report)["error"]["code"], "forbidden");
+    assert_eq!(server.call("inbox", json!({"wait_for_previous": true}))["ok"], true);
+}

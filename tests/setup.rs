@@ -2,10 +2,11 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::support::{Host, Team, assert_has, each};
+use crate::support::{Host, Team, assert_has, each, text};
 
 const CLAUDE: &str = "\u{feff}{\r\n\t// mine\r\n\t\"hooks\": {\"Stop\": [{\"hooks\": [{\"type\": \"command\", \"command\": \"say done\"}]}]}, /* too */\r\n\t\"model\": \"x\",\r\n}";
 const CODEX: &str =
@@ -141,4 +142,145 @@ fn setting_up_again_keeps_the_name_and_the_hub() {
     let settings =
         std::fs::read_to_string(team.desk.dir("work").join(".claude/settings.json")).unwrap();
     assert_has(&settings, "hook claude --name bob --hub local");
+}
+
+#[test]
+fn approvals_follow_the_flag_and_the_users_own_stay() {
+    let host = Host::new();
+    let own = r#"{"permissions": {"allow": ["Bash(ls)", "mcp__termlink__discover"]}}"#;
+    let claude = host.write(".claude/settings.json", own);
+    let work = host.dir("work");
+
+    for (kind, file, inbox, contact) in [
+        ("claude", ".claude/settings.json", "__inbox", "__contact"),
+        ("codex", ".codex/config.toml", "tools.inbox", "tools.contact"),
+        ("gemini", ".gemini/settings.json", "termlink_inbox", "termlink_contact"),
+        ("opencode", ".opencode/plugins/termlink.ts", r#""inbox""#, r#""contact""#),
+    ] {
+        for (flag, expected) in [
+            ("", [true, false]),
+            ("--allow all", [true, true]),
+            ("--allow none", [false, false]),
+            ("", [false, false]),
+            ("--allow reading", [true, false]),
+        ] {
+            let printed = host.run(&format!("setup {kind} {flag}")).ok();
+            let settings = fs::read_to_string(work.join(file)).unwrap();
+            assert_eq!(
+                [inbox, contact].map(|rule| settings.contains(rule)),
+                expected,
+                "{kind} {flag}"
+            );
+            assert_eq!(printed.contains("inbox, reply"), expected[0]);
+        }
+    }
+
+    fs::write(&claude, fs::read_to_string(&claude).unwrap().replace("ls", "pwd")).unwrap();
+    host.json("setup claude --remove");
+    let left: Value = serde_json::from_slice(&fs::read(claude).unwrap()).unwrap();
+    assert_eq!(left, json!({"permissions": {"allow": ["Bash(pwd)", "mcp__termlink__discover"]}}));
+}
+
+#[test]
+fn a_second_setup_upgrades_what_the_first_release_wrote() {
+    let released = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/setup-0.1");
+    for (kind, files) in [
+        ("claude", &[".claude/settings.json", ".mcp.json"][..]),
+        ("codex", &[".codex/hooks.json", ".codex/config.toml"]),
+        ("gemini", &[".gemini/settings.json"]),
+        ("pi", &[".pi/extensions/termlink.ts"]),
+    ] {
+        let old = Host::new();
+        for file in files {
+            old.write(file, fs::read(released.join(file)).unwrap());
+        }
+        assert_has(&check(&old, "hooks"), "out of date");
+        old.json(&format!("setup {kind}"));
+
+        // The order of entries may differ.
+        let fresh = Host::new();
+        fresh.json(&format!("setup {kind} --name coder"));
+        for file in files {
+            let [upgraded, wanted] = [&old, &fresh].map(|host| {
+                let text = fs::read_to_string(host.dir("work").join(file)).unwrap();
+                let words =
+                    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+                let mut words: Vec<_> = words.map(String::from).collect();
+                words.sort();
+                words
+            });
+            assert_eq!(upgraded, wanted, "{file}");
+        }
+    }
+}
+
+#[test]
+fn a_harnesss_own_variable_moves_its_global_settings() {
+    for (kind, variable, file) in [
+        ("claude", "CLAUDE_CONFIG_DIR", "settings.json"),
+        ("codex", "CODEX_HOME", "hooks.json"),
+        ("gemini", "GEMINI_CLI_HOME", ".gemini/settings.json"),
+        ("pi", "PI_CODING_AGENT_DIR", "extensions/termlink.ts"),
+        ("opencode", "XDG_CONFIG_HOME", "opencode/plugins/termlink.ts"),
+    ] {
+        let mut host = Host::new();
+        let moved = host.dir("moved");
+        host.environment.push((variable, moved.display().to_string()));
+        host.json(&format!("setup {kind} --global"));
+        assert!(moved.join(file).exists(), "{kind}");
+    }
+}
+
+#[test]
+fn the_doctor_finds_what_keeps_hooks_from_running() {
+    for (kind, file, content, cause) in [
+        (
+            "claude",
+            ".claude/settings.local.json",
+            r#"{"disableAllHooks": true}"#,
+            "disableAllHooks",
+        ),
+        (
+            "gemini",
+            "../home/.gemini/settings.json",
+            r#"{"hooksConfig": {"enabled": false}}"#,
+            "hooksConfig",
+        ),
+        (
+            "gemini",
+            "../home/.gemini/trustedFolders.json",
+            r#"{"/elsewhere": "TRUST_FOLDER"}"#,
+            "not trust",
+        ),
+        ("codex", "../home/.codex/config.toml", "[features]\nhooks = false", "features.hooks"),
+        ("codex", "../home/.codex/config.toml", "", "trust the hooks"),
+        ("claude", ".mcp.json", "{}", ".mcp.json are missing"),
+    ] {
+        let host = Host::new();
+        host.json(&format!("setup {kind}"));
+        host.write(file, content);
+
+        let found = check(&host, "hooks");
+        assert!(found.starts_with("failed") && found.contains(cause), "{found}");
+    }
+}
+
+#[test]
+fn the_doctor_warns_of_an_old_harness() {
+    let mut host = Host::new();
+    host.json("setup claude");
+    host.environment.push(("PATH", format!("{}:{}", host.dir("work").display(), host.path())));
+
+    for (version, expected) in [("2.1.9", "note claude 2.1.9 is older"), ("10.0.0", "ok")] {
+        let program = host.write("claude", format!("#!/bin/sh\necho '{version} (Claude Code)'"));
+        fs::set_permissions(program, PermissionsExt::from_mode(0o755)).unwrap();
+        assert!(check(&host, "versions").starts_with(expected));
+    }
+}
+
+/// The status and the detail of one of the doctor's checks.
+fn check(host: &Host, name: &str) -> String {
+    let report: Value = serde_json::from_str(&host.run("doctor --json").stdout).unwrap();
+    let found = report["checks"].as_array().unwrap().iter().find(|check| check["name"] == name);
+    format!("{} {}", text(&found.unwrap()["status"]), text(&found.unwrap()["detail"]))
 }

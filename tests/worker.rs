@@ -293,10 +293,11 @@ fn the_presets_follow_each_harnesses_documented_command_line() {
         let [arguments, prompt] = ["arguments", "prompt"]
             .map(|name| std::fs::read_to_string(server.dir("work").join(name)).unwrap());
         assert!(arguments.starts_with(again) && !arguments.contains("peers-name"), "{arguments}");
-        assert_has(
-            &prompt,
-            if harness == "gemini" { r"see \@/etc/hosts" } else { "see @/etc/hosts" },
-        );
+        let prompt = match prompt.split_once("\n@") {
+            Some((_, included)) => std::fs::read_to_string(included.trim()).unwrap(),
+            None => prompt,
+        };
+        assert_has(&prompt, "see @/etc/hosts");
         assert_has(&prompt, "peers-name.png");
     }
 }
@@ -322,4 +323,41 @@ fn a_canceled_follow_up_never_runs_and_an_increment_hides_no_blocker() {
     team.desk.json(&format!("job send {failing} -m increment"));
     server.write("go", "");
     assert_eq!(wait(&team.desk, &failing)["report"]["blockers"], json!(["broke"]));
+}
+
+#[test]
+fn a_list_of_events_is_read_and_denied_tools_are_passed_on() {
+    let team = Team::new();
+    let result = json!({
+        "type": "result",
+        "result": "Status: completed\nSummary: ok",
+        "permission_denials": [{"tool_name": "Bash", "tool_input": {"command": "make"}}],
+    });
+    team.desk.write("output", json!([{"type": "system", "session_id": "s-1"}, result]).to_string());
+    script(&team.desk, "bin/claude", r#"echo "$@" > arguments; cat output"#);
+    let _worker = worker(&team.desk, "--name w --allow @desk --harness claude");
+
+    let id = start(&team.desk, "w --task x --as @desk");
+    let job = wait(&team.desk, &id);
+    assert_eq!(job["state"], "completed");
+    assert_has(&job["report"].to_string(), "denied these tool calls: Bash");
+
+    team.desk.json(&format!("job send {id} -m more --as @desk"));
+    wait(&team.desk, &id);
+    assert_has(&std::fs::read_to_string(team.desk.dir("work").join("arguments")).unwrap(), "s-1");
+}
+
+#[test]
+fn a_program_that_lingers_after_its_report_completes_and_has_no_parent_session() {
+    let mut team = Team::new();
+    for name in ["CLAUDECODE", "CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID"] {
+        team.desk.environment.push((name, "inherited".to_owned()));
+    }
+    let inherited = "[$CLAUDECODE$CLAUDE_CODE_SESSION_ID$CODEX_THREAD_ID]";
+    script(&team.desk, "linger", &format!(r#"{DONE} "got {inherited}"; sleep 600"#));
+    let _worker = worker(&team.desk, "--name w --allow @desk -- ./linger");
+
+    let job = wait(&team.desk, &start(&team.desk, "w --task x --as @desk"));
+    assert_eq!(job["state"], "completed");
+    assert_eq!(job["report"]["summary"], "got []");
 }

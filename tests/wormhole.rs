@@ -206,3 +206,34 @@ fn an_abandoned_window_cannot_take_the_session_from_the_successor() {
     stage.tmux.run(&["kill-pane", "-t", "%3"]);
     team.desk.json("agent contact bob -m 'still there' --as @desk");
 }
+
+#[test]
+#[ignore = "needs tmux"]
+fn enter_is_not_pressed_where_the_typed_text_does_not_show() {
+    let team = Team::new();
+    let stage = Stage::new(&team.desk);
+    stage.jump();
+
+    // A dialog in words that termlink does not know, which swallows what is typed.
+    stage.tell("%0", "!stty -echo; echo Go ahead; read -r answer; echo \"$answer\" >> old.log");
+    eventually("the dialog shows", || stage.tmux.screen().contains("\nGo ahead"));
+    assert_eq!(stage.done()["origin"], "dialog");
+
+    stage.tell("%0", "mine");
+    eventually("only the user has pressed Enter", || stage.read("old.log").ends_with("mine\n"));
+    assert_eq!(stage.read("old.log").lines().count(), 1);
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn a_dialog_that_quitting_opens_is_reported_and_a_final_semicolon_arrives() {
+    let team = Team::new();
+    let stage = Stage::new(&team.desk);
+    let quit = "!cat question; read -r answer;";
+    team.desk.write("question", "Background work is running\n> 1. Exit anyway\n  2. Stay\n");
+    stage.begin_jump(&format!("--quit '{quit}' -- sh agent new"));
+    stage.result("jumped");
+
+    assert_eq!(stage.done()["origin"], "dialog");
+    assert_has(&stage.tmux.screen(), &format!("ready> {quit}\n"));
+}

@@ -12,6 +12,7 @@ mod nats;
 mod redis;
 mod scale;
 mod servers;
+mod slow_link;
 
 use std::path::PathBuf;
 
@@ -37,6 +38,12 @@ enum Command {
         #[arg(long)]
         chart: Option<PathBuf>,
     },
+    /// Measure hooks on links with a round trip of up to 500 ms
+    SlowLink {
+        /// How many messages are sent on each link
+        #[arg(long, default_value = "5")]
+        rounds: usize,
+    },
     /// Measure memory, disk, start-up and look-ups on large hubs (Linux only)
     Scale,
     /// Compare hubs on PostgreSQL with plain inserts; psql and pgbench must be on the PATH
@@ -54,6 +61,7 @@ async fn main() -> Result<()> {
     match Command::parse() {
         Command::Compare { rounds, only, chart } => compare::run(rounds.max(1), &only, chart).await,
         Command::Cluster { url, rounds } => cluster::run(rounds.max(1), &url).await,
+        Command::SlowLink { rounds } => slow_link::run(rounds.max(1)).await,
         Command::Scale => scale::run().await,
     }
 }

@@ -12,7 +12,7 @@ use termlink_client::api::Anchor;
 use termlink_client::files::{self, IoContext};
 use termlink_client::{Code, Membership, Name, Result};
 
-use crate::sys::process::Process;
+use crate::sys::process::{self, Process};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct LocalSession {
@@ -25,6 +25,12 @@ pub(crate) struct LocalSession {
     pub(crate) hooked: bool,
     /// Whether a command in its directory is taken for its own. A worker's are told by name.
     pub(crate) owns_cwd: bool,
+    /// The process whose hooks it answers.
+    #[serde(default)]
+    pub(crate) harness: Option<Anchor>,
+    /// Where it answers them.
+    #[serde(default)]
+    pub(crate) socket: Option<PathBuf>,
 }
 
 impl LocalSession {
@@ -37,8 +43,20 @@ impl LocalSession {
             holder,
             hooked: false,
             owns_cwd: true,
+            harness: None,
+            socket: None,
             cwd: working_directory()?.to_string_lossy().into_owned(),
         })
+    }
+
+    /// Whether the session is that of `process`, or is held for it.
+    pub(crate) fn belongs_to(&self, process: &Anchor) -> bool {
+        self.anchor == *process || self.harness.as_ref() == Some(process)
+    }
+
+    /// Its socket, if it answers the hooks of `harness`.
+    pub(crate) fn socket_for(&self, harness: &Anchor) -> Option<&Path> {
+        self.socket.as_deref().filter(|_| self.harness.as_ref() == Some(harness))
     }
 
     /// Records the session until the claim is dropped, unless another anchor has its name.
@@ -75,7 +93,7 @@ impl LocalSession {
                         )));
                 }
                 Some(_) => {}
-                None => _ = fs::remove_file(path),
+                None => remove_stale(&path),
             }
         }
         let path = dir.join(format!("{}-{:08x}.json", self.name, rand::random::<u32>()));
@@ -119,14 +137,12 @@ pub(crate) fn live(hub: &Membership) -> Result<Vec<LocalSession>> {
 /// ancestor, and among those, or else among all, the ones deepest above `cwd`.
 pub(crate) fn best_fit(
     mut sessions: Vec<LocalSession>,
-    mut ancestors: impl Iterator<Item = Anchor>,
+    ancestors: &[Anchor],
     cwd: Option<&Path>,
 ) -> Vec<LocalSession> {
-    if sessions.is_empty() {
-        return sessions;
-    }
-    let nearest = ancestors.find(|above| sessions.iter().any(|session| session.anchor == *above));
-    sessions.retain(|session| nearest.as_ref().is_none_or(|nearest| session.anchor == *nearest));
+    let has_session = |above: &&Anchor| sessions.iter().any(|session| session.anchor == **above);
+    let nearest = ancestors.iter().find(has_session);
+    sessions.retain(|session| nearest.is_none_or(|nearest| session.anchor == *nearest));
     let depth = |session: &LocalSession| {
         (session.owns_cwd && cwd?.starts_with(&session.cwd)).then_some(session.cwd.len())
     };
@@ -138,6 +154,22 @@ pub(crate) fn best_fit(
     sessions
 }
 
+/// Ends the sessions of these records, which another has taken over.
+pub(crate) fn evict(records: Vec<PathBuf>) {
+    for record in records {
+        // Any holder ends soon after its record is gone, but a harness's must stop waking at once.
+        if let Some(session) = read_live(&record).filter(|session| session.hooked) {
+            let _ = process::terminate(&session.holder);
+        }
+        let _ = fs::remove_file(record);
+    }
+}
+
+/// Where the background processes of an agent write their stderr.
+pub(crate) fn log_file(hub: &Membership, name: &Name) -> PathBuf {
+    hub.dir().join(format!("logs/{name}.log"))
+}
+
 pub(crate) fn working_directory() -> Result<PathBuf> {
     std::env::current_dir().at(Path::new("the working directory"))
 }
@@ -146,6 +178,16 @@ fn read_live(path: &Path) -> Option<LocalSession> {
     let file = File::open(path).ok()?;
     file.try_lock_shared().err()?;
     serde_json::from_reader(io::BufReader::new(file)).ok()
+}
+
+/// Removes what a holder that was killed has left behind.
+fn remove_stale(record: &Path) {
+    let session: Option<LocalSession> = files::read_json(record).ok().flatten();
+    if let Some(socket) = session.and_then(|session| session.socket) {
+        let _ = fs::remove_file(&socket);
+        let _ = socket.parent().map(fs::remove_dir);
+    }
+    let _ = fs::remove_file(record);
 }
 
 fn directory(hub: &Membership) -> PathBuf {

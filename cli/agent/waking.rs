@@ -1,4 +1,4 @@
-//! Telling a program that has no hooks of its mail. A notice never holds a peer's text.
+//! Telling a program that has no hooks of its mail.
 
 use std::path::PathBuf;
 use std::process::Stdio;
@@ -9,24 +9,13 @@ use termlink_client::api::{CheckIn, News, Stage};
 use termlink_client::{Client, Code, MessageId, Patience, Result, Subscription};
 use tokio::io::AsyncWriteExt;
 
-use crate::context::acting_as;
+use crate::agent::notice;
 use crate::sys::tmux::{Pane, Prompt};
 use crate::ui::output::warn;
-use crate::ui::render::counted;
+use crate::variables::acting_as;
 
-/// Starts every notice, so that a hook can tell one from a person's prompt.
-pub(crate) const NOTICE_MARK: &str = "[termlink]";
 /// How often a busy pane is looked at while there is mail for it.
 const PANE_POLL: Duration = Duration::from_millis(500);
-
-/// Worded as facts, since a harness may take an order for prompt injection, and with nothing that
-/// a shell would act on.
-pub(crate) fn notice(count: u64) -> String {
-    format!(
-        "{NOTICE_MARK} Unread mail from peers: {}. It can be read with the termlink inbox tool, or the command: termlink agent inbox",
-        counted(count, "message")
-    )
-}
 
 /// Mail of which the agent has not been told, as it comes.
 pub(crate) struct Tidings {
@@ -110,7 +99,7 @@ impl Way {
             Self::Command(command) => run(command, news.fresh[0], client).await,
             Self::Pane(pane, prompt)
                 if pane.screen().await?.is_idle(prompt)
-                    && pane.type_line(&notice(news.unread)).await? =>
+                    && pane.type_line(&notice::mail(news.unread)).await? =>
             {
                 client.mark(&news.fresh, Stage::Notified).await
             }

@@ -1,5 +1,6 @@
 use serde::Serialize;
 use termlink_client::api::{Activity, Discover, Presence};
+use termlink_client::job::capability;
 use termlink_client::{Fingerprint, Millis, Name, Result};
 
 use crate::context::Context;
@@ -31,6 +32,8 @@ struct Entry {
     state: &'static str,
     last_seen: Option<Millis>,
     activity: Activity,
+    /// Whether new mail starts a turn without a person.
+    wakeable: bool,
     tags: Vec<Name>,
     capabilities: Vec<Name>,
     metadata: Metadata,
@@ -53,7 +56,7 @@ impl Args {
                 "No such agent is known; `termlink register --name NAME` adds one.".to_owned()
             }
             _ => table(
-                ["AGENT", "STATE", "TAKES", "TAGS", "DIRECTORY"],
+                ["AGENT", "STATE", "WAKEABLE", "TAKES", "TAGS", "DIRECTORY"],
                 found.iter().map(|agent| row(agent, client.hub_time())),
             ),
         })
@@ -63,20 +66,25 @@ impl Args {
 impl Report {
     pub(crate) fn new(found: &[Presence]) -> Self {
         let entry = |agent: Presence| Entry {
+            wakeable: agent.is_wakeable(),
+            capabilities: work_taken(&agent),
             display_name: agent.address.display_name(),
             host: agent.address.host,
             state: if agent.online { "online" } else { "offline" },
             last_seen: agent.last_seen,
             activity: agent.activity,
             tags: agent.tags,
-            capabilities: agent.capabilities,
             metadata: Metadata { cwd: agent.cwd, identity_fingerprint: agent.fingerprint },
         };
         Self { sessions: found.iter().cloned().map(entry).collect() }
     }
 }
 
-fn row(agent: &Presence, now: Millis) -> [String; 5] {
+fn work_taken(agent: &Presence) -> Vec<Name> {
+    agent.capabilities.iter().filter(|name| !capability::is_about_reach(name)).cloned().collect()
+}
+
+fn row(agent: &Presence, now: Millis) -> [String; 6] {
     let state = match (agent.online, agent.activity, agent.last_seen) {
         _ if agent.fingerprint.is_none() => "revoked".to_owned(),
         (true, Activity::Idle, _) => "online, idle".to_owned(),
@@ -88,7 +96,8 @@ fn row(agent: &Presence, now: Millis) -> [String; 5] {
     [
         agent.address.to_string(),
         state,
-        joined(&agent.capabilities),
+        if agent.is_wakeable() { "yes" } else { "no" }.to_owned(),
+        joined(work_taken(agent)),
         joined(&agent.tags),
         agent.cwd.clone().unwrap_or_default(),
     ]

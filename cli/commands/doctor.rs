@@ -1,6 +1,5 @@
 use std::os::unix::fs::PermissionsExt;
 
-use clap::ValueEnum;
 use serde::Serialize;
 use termlink_client::api::Discover;
 use termlink_client::files::IoContext;
@@ -11,7 +10,7 @@ use termlink_client::{
 use crate::connection::connect;
 use crate::context::Context;
 use crate::harness::Harness;
-use crate::harness::install::Installer;
+use crate::setup::{Installer, outdated_version};
 use crate::ui::render::{counted, joined, table};
 
 /// Check the way from here to the hub and back, and say how to mend what fails
@@ -49,7 +48,9 @@ impl Args {
             "session",
             if let Some(client) = &client { Some(session(client).await) } else { None },
         );
-        report.add("hooks", Some(hooks(cx)));
+        let installed = installed_harnesses(cx);
+        report.add("hooks", Some(hooks(&installed)));
+        report.add("versions", versions(&installed).await);
         report.add("outbox", caller.as_ref().ok().map(|(_, hub)| outbox(hub)));
         report.add(
             "round trip",
@@ -147,22 +148,53 @@ async fn session(client: &Client) -> Result<Finding> {
     )))
 }
 
-fn hooks(cx: &Context<'_>) -> Result<Finding> {
+/// The harnesses that are set up here, each with whether that is for all projects.
+type Installations = Result<Vec<(Harness, bool)>>;
+
+fn installed_harnesses(cx: &Context<'_>) -> Installations {
     let mut found = Vec::new();
-    for (&harness, global) in
-        Harness::value_variants().iter().flat_map(|harness| [(harness, false), (harness, true)])
-    {
-        if Installer::new(cx, harness, global)?.check()? {
-            found.push(format!("{harness}{}", if global { " (global)" } else { "" }));
+    for harness in Harness::all() {
+        for global in [false, true] {
+            if Installer::new(&cx.home, harness, global)?.check()? {
+                found.push((harness, global));
+            }
         }
     }
-    Ok(match found.is_empty() {
-        true => (
-            "no harness is set up here".to_owned(),
-            Some("Run `termlink setup HARNESS`, so that agents hear of mail."),
-        ),
-        false => (format!("set up for {}", joined(found)), None),
-    })
+    Ok(found)
+}
+
+fn hooks(installed: &Installations) -> Result<Finding> {
+    let installed = installed.clone()?;
+    if installed.is_empty() {
+        let advice = "Run `termlink setup HARNESS`, so that agents hear of mail.";
+        return Ok(("no harness is set up here".to_owned(), Some(advice)));
+    }
+
+    let names = installed.iter().map(|(harness, global)| {
+        if *global { format!("{harness} (global)") } else { harness.to_string() }
+    });
+    Ok((format!("set up for {}", joined(names)), None))
+}
+
+async fn versions(installed: &Installations) -> Option<Result<Finding>> {
+    let mut harnesses: Vec<_> = installed.iter().flatten().map(|(harness, _)| *harness).collect();
+    harnesses.dedup();
+    if harnesses.is_empty() {
+        return None;
+    }
+
+    let mut outdated = Vec::new();
+    for harness in harnesses {
+        if let Some(version) = outdated_version(harness).await {
+            let oldest = harness.adapter().oldest_version();
+            outdated.push(format!("{harness} {version} is older than {oldest}"));
+        }
+    }
+    if outdated.is_empty() {
+        return Some(Ok(("no harness here is older than termlink supports".to_owned(), None)));
+    }
+    let advice = "Upgrade it. termlink is not tested with that version, and mail may not reach it.";
+    Some(Ok((joined(outdated), Some(advice))))
 }
 
 fn outbox(hub: &Membership) -> Result<Finding> {

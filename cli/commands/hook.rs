@@ -2,11 +2,10 @@ use std::time::Duration;
 
 use termlink_client::Result;
 
+use crate::agent::hook::HookCall;
+use crate::agent::names::Naming;
 use crate::context::Context;
-use crate::harness::{Harness, Naming, hook, idle};
-
-/// The most that a hook may take from an agent's turn.
-const BUDGET: Duration = Duration::from_millis(800);
+use crate::harness::Harness;
 
 /// Handle one event of a harness, given as JSON on stdin. `setup` installs this
 ///
@@ -25,15 +24,31 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        if self.wake {
-            return idle::wake(cx, self.harness, &self.naming).await;
-        }
-        // A thread, so that nothing can hold it up: not stdin, a lock, a disk or the hub.
         let budget = cx.options.timeout.unwrap_or(BUDGET);
-        std::thread::spawn(move || {
-            std::thread::sleep(budget);
-            std::process::exit(0);
-        });
-        hook::handle(cx, self.harness, &self.naming).await
+        if !self.wake {
+            // A thread, so that nothing can hold it up: not stdin, a lock or a disk.
+            std::thread::spawn(move || {
+                std::thread::sleep(budget);
+                std::process::exit(0);
+            });
+        }
+
+        let selection = cx.selection();
+        let Some(call) = HookCall::read(&selection, &self.naming, self.harness)? else {
+            return Ok(());
+        };
+        if !self.wake {
+            return call.handle(cx.out, budget / 2).await;
+        }
+
+        if call.wait_for_mail().await? {
+            std::process::exit(WAKE_STATUS);
+        }
+        Ok(())
     }
 }
+
+/// The most that a hook may take from an agent's turn.
+const BUDGET: Duration = Duration::from_millis(800);
+/// The exit status by which a background hook asks for a turn.
+const WAKE_STATUS: i32 = 2;

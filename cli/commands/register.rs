@@ -4,16 +4,19 @@ use std::os::unix::process::ExitStatusExt;
 use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use termlink_client::api::{Anchor, Register};
+use termlink_client::job::capability;
 use termlink_client::{Client, Code, Fingerprint, Membership, Name, Patience, Result, Session};
 
-use crate::agent::sessions::LocalSession;
+use crate::agent::sessions::{self, LocalSession};
 use crate::agent::waking::Waking;
+use crate::agent::{caller, windows};
 use crate::connection::keep_flushing;
-use crate::context::{Context, acting_as};
+use crate::context::Context;
 use crate::sys::detach;
 use crate::sys::process::{self, Process};
 use crate::sys::signals::Stop;
 use crate::ui::output::warn;
+use crate::variables::acting_as;
 
 /// Put an agent online
 ///
@@ -54,13 +57,13 @@ impl Args {
         match cx.options.detached_for {
             Some(_) => detach::leave_terminal(),
             None if self.detach => {
-                let ancestors: Vec<_> = Process::ancestors().collect();
-                let owner = Process::owner(&ancestors).ok_or_else(|| {
+                let lineage = windows::lineage(&cx.home);
+                let owner = caller::owner(&lineage).ok_or_else(|| {
                     Code::Invalid
                         .error("there is no shell or harness above this process")
                         .hint("Leave out `--detach`.")
                 })?;
-                let log = crate::harness::holding::log_file(&hub, &self.name);
+                let log = sessions::log_file(&hub, &self.name);
                 return detach::again::<Online>(owner.anchor.pid, &log)?.announce(cx);
             }
             None => {}
@@ -73,8 +76,11 @@ impl Args {
         // Before the session begins, so that its first contact cannot slip by.
         let mut arrivals = client.with_patience(Patience::default()).arrivals().await?;
         let waker = self.waking.clone().waker(&client).await?;
-        let profile =
+        let mut profile =
             Register { tags: self.tags.clone(), ..Register::new(anchor.clone(), local.cwd) };
+        if waker.is_some() {
+            profile.capabilities.push(capability::WAKEABLE.parse()?);
+        }
         let mut session = client.register(profile).await?;
         Online::new(&client, self.name.clone(), &anchor).announce(cx)?;
         tokio::spawn(keep_flushing(client.clone()));

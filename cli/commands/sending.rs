@@ -48,6 +48,15 @@ pub(crate) struct Sender {
 
 impl Sender {
     pub(crate) async fn send(&mut self, outgoing: &Outgoing) -> Result<Sent> {
+        let Ok(client) = self.client.clone() else {
+            return self.send_or_queue(outgoing).await;
+        };
+        let (sent, waits_for_prompt) =
+            tokio::join!(self.send_or_queue(outgoing), client.waits_for_prompt(&outgoing.to));
+        Ok(sent?.with_reach(waits_for_prompt))
+    }
+
+    async fn send_or_queue(&mut self, outgoing: &Outgoing) -> Result<Sent> {
         if !self.queue {
             return self.client.clone()?.send(outgoing).await.map(Sent::delivered);
         }
@@ -85,8 +94,18 @@ impl Sender {
 #[derive(Serialize)]
 #[serde(untagged)]
 pub(crate) enum Sent {
-    Delivered { delivered: Place, id: MessageId, topic: Topic, duplicate: bool, held: bool },
-    Queued { queued: Waiting },
+    Delivered {
+        delivered: Place,
+        id: MessageId,
+        topic: Topic,
+        duplicate: bool,
+        held: bool,
+        /// Whether the peer is idle and cannot be woken.
+        waits_for_prompt: bool,
+    },
+    Queued {
+        queued: Waiting,
+    },
 }
 
 #[derive(Serialize)]
@@ -104,17 +123,39 @@ pub(crate) struct Waiting {
 impl Sent {
     pub(crate) fn delivered(sent: Delivered) -> Self {
         let (id, Delivered { topic, offset, ts, duplicate, held }) = (sent.id(), sent);
-        Self::Delivered { delivered: Place { offset, ts }, id, topic, duplicate, held }
+        Self::Delivered {
+            delivered: Place { offset, ts },
+            id,
+            topic,
+            duplicate,
+            held,
+            waits_for_prompt: false,
+        }
+    }
+
+    pub(crate) fn with_reach(mut self, peer_waits_for_prompt: bool) -> Self {
+        if let Self::Delivered { waits_for_prompt, .. } = &mut self {
+            *waits_for_prompt = peer_waits_for_prompt;
+        }
+        self
     }
 
     /// What its sender must not overlook.
     pub(crate) fn caveat(&self) -> Option<String> {
         match self {
-            Self::Queued { queued } => Some(format!("NOT delivered, only queued on this host: {}", queued.reason)),
-            Self::Delivered { held, .. } => held.then(|| format!(
-                "the message is kept, but wakes no one: agents have woken each other {WAKE_HOPS} times in a row \
-                 with no person between. Stop here, and tell your user."
+            Self::Queued { queued } => {
+                Some(format!("NOT delivered, only queued on this host: {}", queued.reason))
+            }
+            Self::Delivered { held: true, .. } => Some(format!(
+                "the message is kept, but wakes no one: agents have woken each other {WAKE_HOPS} \
+                 times in a row with no person between. Stop here, and tell your user."
             )),
+            Self::Delivered { waits_for_prompt: true, .. } => Some(
+                "the peer is idle and cannot be woken, so it will see this message only at its \
+                 user's next prompt"
+                    .to_owned(),
+            ),
+            Self::Delivered { .. } => None,
         }
     }
 

@@ -3,22 +3,28 @@ use std::path::PathBuf;
 use serde::Serialize;
 use termlink_client::Result;
 
+use crate::agent::names::Naming;
 use crate::context::Context;
-use crate::harness::install::{Action, Installer};
-use crate::harness::{Harness, Naming};
+use crate::harness::Harness;
+use crate::harness::settings::{Allow, Setup};
+use crate::setup::{Action, Installer, Wishes};
 use crate::ui::output::{note, warn};
-use crate::ui::render::{harmless, table};
+use crate::ui::render::{harmless, joined, table};
 
 /// Connect a harness: its hooks, MCP server and skills
 ///
 /// It merges into existing settings and keeps their comments and layout. It can be repeated, and
-/// changes nothing if a file does not parse.
+/// changes nothing if a file does not parse. By default it approves the tools that read mail and
+/// answer it in text, so that an agent can do so while you are away.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// The harness to connect
     harness: Harness,
     #[command(flatten)]
     naming: Naming,
+    /// The tools that the agent may call without asking you [default: as before, or else reading]
+    #[arg(long, value_name = "TOOLS", conflicts_with = "remove")]
+    allow: Option<Allow>,
     /// For all of your projects, and not only this directory
     #[arg(long)]
     global: bool,
@@ -34,6 +40,8 @@ pub(crate) struct Args {
 struct Report {
     files: Vec<File>,
     dry_run: bool,
+    /// The MCP tools that the agent may call without asking.
+    approved: Vec<&'static str>,
 }
 
 #[derive(Serialize)]
@@ -47,12 +55,13 @@ struct File {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let installer = Installer::new(cx, self.harness, self.global)?;
-        let plan = if self.remove {
-            installer.removal()?
-        } else {
-            installer.installation(cx, &self.naming)?
+        let installer = Installer::new(&cx.home, self.harness, self.global)?;
+        let setup = if self.remove { None } else { Some(installer.setup(self.wishes(cx)?)?) };
+        let plan = match &setup {
+            Some(setup) => installer.installation(setup)?,
+            None => installer.removal()?,
         };
+
         let mut files = Vec::new();
         for change in plan {
             if change.action() == Action::NotOurs && !self.remove {
@@ -67,12 +76,38 @@ impl Args {
             let changes = if self.dry_run { change.lines() } else { Vec::new() };
             files.push(File { action: change.action(), path: change.path, changes });
         }
-        let report = Report { files, dry_run: self.dry_run };
-        cx.out.result(&report, || report.text())?;
-        if !self.remove && !self.dry_run && !cx.out.json {
-            note(self.harness.next_step());
+
+        let approved = setup.as_ref().map(|setup| setup.allow.tools()).unwrap_or_default();
+        let report = Report { files, dry_run: self.dry_run, approved };
+        cx.out.result(&report, || report.text(setup.as_ref()))?;
+
+        match &setup {
+            Some(setup) => self.advise(cx, &installer, setup),
+            None => Ok(()),
         }
-        if let (Err(error), false) = (cx.hub(), self.remove) {
+    }
+
+    fn wishes(&self, cx: &Context<'_>) -> Result<Wishes> {
+        let hub = match cx.options.hub {
+            Some(_) => Some(cx.hub()?.profile.label),
+            None => None,
+        };
+        Ok(Wishes { name: self.naming.name.clone(), hub, allow: self.allow })
+    }
+
+    fn advise(&self, cx: &Context<'_>, installer: &Installer, setup: &Setup) -> Result<()> {
+        let adapter = self.harness.adapter();
+        if installer.has_own_server()? {
+            warn("the `termlink` server was written by hand, so it is left alone and not approved");
+        }
+        if let Some(caveat) = adapter.caveat(setup) {
+            warn(caveat);
+        }
+
+        if !self.dry_run && !cx.out.json {
+            note(adapter.next_step());
+        }
+        if let Err(error) = cx.hub() {
             warn(format_args!("no agent can go online yet: {error}. {}", error.hint));
         }
         Ok(())
@@ -80,18 +115,37 @@ impl Args {
 }
 
 impl Report {
-    fn text(&self) -> String {
+    fn text(&self, setup: Option<&Setup>) -> String {
         let row = |file: &File| [file.action.to_string(), file.path.display().to_string()];
-        if !self.dry_run {
-            return table(["", ""], self.files.iter().map(row));
+
+        let mut lines = Vec::new();
+        if self.dry_run {
+            for file in &self.files {
+                lines.push(row(file).join(" "));
+                lines.extend(file.changes.iter().map(|line| harmless(line)));
+            }
+        } else {
+            lines.push(table(["", ""], self.files.iter().map(row)));
         }
-        let lines = self.files.iter().flat_map(|file| {
-            std::iter::once(row(file).join(" "))
-                .chain(file.changes.iter().map(|line| harmless(line)))
-        });
-        lines
-            .chain(["This was a dry run; nothing was changed.".to_owned()])
-            .collect::<Vec<_>>()
-            .join("\n")
+
+        lines.extend(setup.map(|setup| approval_text(setup.allow)));
+        if self.dry_run {
+            lines.push("This was a dry run; nothing was changed.".to_owned());
+        }
+        lines.join("\n")
+    }
+}
+
+fn approval_text(allow: Allow) -> String {
+    let tools = joined(allow.tools());
+    match allow {
+        Allow::Reading => format!(
+            "Approved, so that the agent can read mail and reply in text without asking: {tools}.\n\
+             None of these starts a program or sends a file. `--allow all|none` changes this."
+        ),
+        Allow::All => {
+            format!("Approved, also to send files and start jobs without asking: {tools}.")
+        }
+        Allow::None => "No tool is approved; the harness's own rules decide.".to_owned(),
     }
 }

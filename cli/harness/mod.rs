@@ -1,94 +1,68 @@
-//! The glue between termlink and the programs that agents run in.
+//! The programs that agents run in. Each has one file, which holds every fact about it.
+//!
+//! To add a harness, write its [`Adapter`] in a new file and name it in [`Harness`].
 
-pub(crate) mod holding;
-pub(crate) mod hook;
-pub(crate) mod idle;
-pub(crate) mod install;
-mod layout;
-pub(crate) mod names;
-mod settings;
+mod adapter;
+mod claude;
+mod codex;
+mod gemini;
+pub(crate) mod headless;
+pub(crate) mod hooks;
+mod opencode;
+mod pi;
+pub(crate) mod settings;
 
+use std::fmt;
+
+use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
-use termlink_client::Name;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+pub(crate) use self::adapter::{Adapter, Role};
+use crate::sys::process::Process;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Harness {
     Claude,
     Codex,
     Gemini,
     Pi,
-}
-
-/// The points in an agent's life that hooks are told of.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Moment {
-    Start,
-    Prompt,
-    Tool,
-    Stop,
-    End,
+    Opencode,
 }
 
 impl Harness {
-    /// Its names for the events that it is hooked on.
-    fn events(self) -> [(&'static str, Moment); 5] {
-        let [start, prompt, tool, stop, end] = match self {
-            Self::Claude | Self::Codex => {
-                ["SessionStart", "UserPromptSubmit", "PostToolUse", "Stop", "SessionEnd"]
-            }
-            Self::Gemini => {
-                ["SessionStart", "BeforeAgent", "AfterTool", "AfterAgent", "SessionEnd"]
-            }
-            Self::Pi => [
-                "session_start",
-                "before_agent_start",
-                "tool_result",
-                "agent_end",
-                "session_shutdown",
-            ],
-        };
-        [
-            (start, Moment::Start),
-            (prompt, Moment::Prompt),
-            (tool, Moment::Tool),
-            (stop, Moment::Stop),
-            (end, Moment::End),
-        ]
-    }
-
-    /// What a line of its screen matches once it takes input.
-    pub(crate) fn ready_pattern(self) -> &'static str {
+    pub(crate) fn adapter(self) -> &'static dyn Adapter {
         match self {
-            Self::Claude => r"^[│ ]*[>❯](\s|\x{a0}|$)",
-            Self::Codex => r"^\s*›(\s|$)",
-            Self::Gemini => "Type your message",
-            // The use of its context, in its footer.
-            Self::Pi => r"%/\d+(\.\d+)?[kM]",
+            Self::Claude => &claude::Claude,
+            Self::Codex => &codex::Codex,
+            Self::Gemini => &gemini::Gemini,
+            Self::Pi => &pi::Pi,
+            Self::Opencode => &opencode::OpenCode,
         }
     }
 
-    pub(crate) fn next_step(self) -> &'static str {
-        match self {
-            Self::Claude => "Next: start claude, and approve the termlink MCP server if it asks.",
-            Self::Codex => {
-                "Next: start codex, trust this project, and approve the termlink hooks in /hooks."
-            }
-            Self::Gemini => "Next: start gemini, and trust this folder.",
-            Self::Pi => "Next: start pi, and trust this project if it asks.",
-        }
+    pub(crate) fn all() -> impl Iterator<Item = Self> {
+        Self::value_variants().iter().copied()
+    }
+
+    /// The harness that a process runs, if it runs one.
+    pub(crate) fn of(process: &Process) -> Option<Self> {
+        Self::all().find(|harness| harness.to_string() == process.program())
+    }
+
+    /// The variables that mark a process as part of some harness's session. A program that
+    /// starts a session of its own must not inherit them.
+    pub(crate) fn session_variables() -> impl Iterator<Item = &'static str> {
+        Self::all().flat_map(|harness| {
+            let adapter = harness.adapter();
+            adapter.child_variables().iter().copied().chain(adapter.session_id_variable())
+        })
     }
 }
 
-impl std::fmt::Display for Harness {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+/// The name of its program, which is also its name on the command line.
+impl fmt::Display for Harness {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }
-}
-
-#[derive(Debug, clap::Args)]
-pub(crate) struct Naming {
-    /// The agent's name; it gets a number where that is taken [default: the directory's name]
-    #[arg(long)]
-    name: Option<Name>,
 }

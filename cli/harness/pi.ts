@@ -1,10 +1,6 @@
-// Connects Pi to termlink. Pi has no command hooks, so this passes its events to `termlink hook pi`.
+// Connects Pi to termlink: it passes Pi's events to `termlink hook pi`, and adds the MCP server.
 
-import { type ChildProcess, spawn } from "node:child_process";
-
-const COMMAND: string[] = ["termlink", "hook", "pi"];
-// The exit status by which the waiting hook asks for a turn.
-const WAKE = 2;
+import { hook, type HookInput, SERVER, Waiter } from "./relay.ts";
 
 interface Context {
   cwd: string;
@@ -14,7 +10,10 @@ interface Context {
 
 interface Event {
   prompt?: string;
+  reason?: string;
+  messageType?: string;
   content?: unknown[];
+  messages?: { stopReason?: string }[];
 }
 
 interface Message {
@@ -25,44 +24,13 @@ interface Message {
 
 interface Pi {
   on(event: string, handler: (event: Event, context: Context) => Promise<unknown>): void;
-  sendMessage(message: Message, options: { triggerTurn: boolean; deliverAs: string }): void;
+  sendMessage(message: Message, options: { triggerTurn: boolean; deliverAs?: string }): void;
+  registerMcpServer?(name: string, config: { command: string; args: string[]; exposure: string }): void;
 }
 
-interface Answer {
-  reason?: string;
-  hookSpecificOutput?: { additionalContext: string };
-}
-
-function start(name: string, event: Event, context: Context, flags: string[]): ChildProcess {
-  const child = spawn(COMMAND[0], [...COMMAND.slice(1), ...flags]);
-  // A missing termlink must not break Pi.
-  child.on("error", () => {});
-  child.stdin?.on("error", () => {});
-  child.stdin?.end(JSON.stringify({
-    hook_event_name: name,
-    session_id: context.sessionManager.getSessionId(),
-    cwd: context.cwd,
-    prompt: event.prompt,
-  }));
-  return child;
-}
-
-/** Runs the hook, and returns what it has to tell the agent. */
-function hook(name: string, event: Event, context: Context): Promise<string | undefined> {
-  return new Promise((resolve) => {
-    const child = start(name, event, context, []);
-    let output = "";
-    child.stdout?.on("data", (chunk: unknown) => output += String(chunk));
-    child.on("error", () => resolve(undefined));
-    child.on("close", () => {
-      try {
-        const answer: Answer = JSON.parse(output);
-        resolve(answer.reason ?? answer.hookSpecificOutput?.additionalContext);
-      } catch {
-        resolve(undefined);
-      }
-    });
-  });
+function input(name: string, event: Event, context: Context): HookInput {
+  const session_id = context.sessionManager.getSessionId();
+  return { hook_event_name: name, session_id, cwd: context.cwd, prompt: event.prompt, reason: event.reason };
 }
 
 function message(content: string): Message {
@@ -70,53 +38,48 @@ function message(content: string): Message {
 }
 
 export default function (pi: Pi): void {
-  let waiter: ChildProcess | undefined;
+  const waiter = new Waiter();
 
-  const wake = (text: string): void => pi.sendMessage(message(text), { triggerTurn: true, deliverAs: "followUp" });
+  function startTurn(notice: string): void {
+    pi.sendMessage(message(notice), { triggerTurn: true, deliverAs: "followUp" });
+  }
 
-  const waitForMail = (context: Context): void => {
+  function waitForMail(context: Context): void {
     // A headless run could not end while a child waits.
-    if (waiter || context.hasUI === false) return;
-    const child = start("agent_end", {}, context, ["--wake"]);
-    waiter = child;
-    let notice = "";
-    child.stderr?.on("data", (chunk: unknown) => notice += String(chunk));
-    child.on("close", (status: number | null) => {
-      if (waiter === child) waiter = undefined;
-      if (status === WAKE) wake(notice.trim());
-    });
-  };
+    if (context.hasUI === false) return;
+    waiter.start(input("agent_end", {}, context), startTurn);
+  }
 
-  const stopWaiting = (): void => {
-    waiter?.kill();
-    waiter = undefined;
-  };
+  pi.registerMcpServer?.("termlink", { command: SERVER[0], args: SERVER.slice(1), exposure: "direct" });
 
   pi.on("session_start", async (event, context) => {
-    const text = await hook("session_start", event, context);
-    if (text) pi.sendMessage(message(text), { triggerTurn: false, deliverAs: "nextTurn" });
+    const text = await hook(input("session_start", event, context));
+    if (text) pi.sendMessage(message(text), { triggerTurn: false });
     waitForMail(context);
   });
 
   pi.on("before_agent_start", async (event, context) => {
-    stopWaiting();
-    const text = await hook("before_agent_start", event, context);
+    const name = event.messageType === "custom" ? "agent_woken" : "before_agent_start";
+    const text = await hook(input(name, event, context));
+    waitForMail(context);
     return text ? { message: message(text) } : undefined;
   });
 
   pi.on("tool_result", async (event, context) => {
-    const text = await hook("tool_result", event, context);
+    const text = await hook(input("tool_result", event, context));
     return text ? { content: [...event.content ?? [], { type: "text", text }] } : undefined;
   });
 
   pi.on("agent_end", async (event, context) => {
-    const text = await hook("agent_end", event, context);
-    if (text) wake(text);
-    else waitForMail(context);
+    const stopReason = event.messages?.at(-1)?.stopReason;
+    const name = stopReason === "aborted" || stopReason === "error" ? "agent_aborted" : "agent_end";
+    const text = await hook(input(name, event, context));
+    if (text) startTurn(text);
+    waitForMail(context);
   });
 
   pi.on("session_shutdown", async (event, context) => {
-    stopWaiting();
-    await hook("session_shutdown", event, context);
+    waiter.stop();
+    await hook(input("session_shutdown", event, context));
   });
 }

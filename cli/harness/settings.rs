@@ -1,195 +1,206 @@
-//! Putting termlink's entries into a harness's settings, and taking them out, with all else kept.
+//! What `setup` is asked to install, and the terms in which a harness says where it goes.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
 
 use jsonc_parser::ParseOptions;
-use jsonc_parser::cst::{CstInputValue, CstNode, CstObject, CstRootNode};
-use serde_json::Value;
-use toml_edit::{DocumentMut, Item, Table};
+use serde::Serialize;
+use serde_json::{Value, json};
+use termlink_client::{Name, files};
 
 use super::Harness;
 
-const SERVER: &str = "termlink";
-
-/// What belongs in one settings file.
+/// Whose settings are meant: one project's, or the user's for all projects.
 #[derive(Clone, Debug)]
-pub(super) struct Entries {
-    /// Hook handlers, each with its event.
-    pub(super) hooks: Vec<(&'static str, Value)>,
-    pub(super) server: Option<Value>,
+pub(crate) struct Scope {
+    pub(crate) global: bool,
+    pub(crate) project: PathBuf,
+    pub(crate) home: PathBuf,
 }
 
-impl Entries {
-    pub(super) const NONE: Self = Self { hooks: Vec::new(), server: None };
-}
-
-/// The text with exactly `wanted` as termlink's entries; an error says why it cannot be edited.
-pub(super) fn json(text: &str, harness: Harness, wanted: &Entries) -> Result<String, String> {
-    let root = parse(text)?;
-    let top = root.object_value_or_create().ok_or("it is not a JSON object")?;
-    let present = handlers(&top, harness);
-    let same = |(event, handler): &(String, CstNode), (name, value): &(&str, Value)| {
-        event == name && handler.to_serde_value().as_ref() == Some(value)
-    };
-    for (event, handler) in
-        wanted.hooks.iter().filter(|hook| !present.iter().any(|old| same(old, hook)))
-    {
-        let hooks = top.object_value_or_create("hooks").ok_or("`hooks` is not an object")?;
-        let groups = hooks
-            .array_value_or_create(event)
-            .ok_or_else(|| format!("`hooks.{event}` is not a list"))?;
-        groups.append(input(&serde_json::json!({ "hooks": [handler] })));
+impl Scope {
+    pub(crate) fn root(&self) -> &Path {
+        if self.global { &self.home } else { &self.project }
     }
-    for (_, stale) in present.iter().filter(|old| !wanted.hooks.iter().any(|hook| same(old, hook)))
-    {
-        remove_with_empty_parents(stale.clone());
+
+    /// The harness's folder: `user_dir` for all projects, or else `name` in the project.
+    pub(super) fn dir(&self, user_dir: PathBuf, name: &str) -> PathBuf {
+        if self.global { user_dir } else { self.project.join(name) }
     }
-    let server = top.object_value("mcpServers").and_then(|servers| servers.get(SERVER));
-    match (server, &wanted.server) {
-        (Some(old), _) if !is_generated(&old.to_string()) => {}
-        (Some(old), None) => remove_with_empty_parents(old.into()),
-        (_, Some(new)) => {
-            let servers =
-                top.object_value_or_create("mcpServers").ok_or("`mcpServers` is not an object")?;
-            let entry = servers
-                .object_value_or_create(SERVER)
-                .ok_or("its `termlink` server is not an object")?;
-            // Keys that the user added to the entry stay.
-            for (key, value) in new.as_object().into_iter().flatten() {
-                match entry.get(key) {
-                    Some(old)
-                        if old.value().and_then(|old| old.to_serde_value()).as_ref()
-                            == Some(value) => {}
-                    Some(old) => old.set_value(input(value)),
-                    None => _ = entry.append(key, input(value)),
-                }
-            }
-        }
-        (None, None) => {}
-    }
-    Ok(root.to_string())
 }
 
-/// The commands of termlink's hooks in a JSON settings file.
-pub(super) fn hook_commands(text: &str, harness: Harness) -> Result<Vec<String>, String> {
-    let root = parse(text)?;
-    let found = root.object_value().map(|top| handlers(&top, harness)).unwrap_or_default();
-    Ok(found.iter().filter_map(|(_, handler)| command(handler)).collect())
+/// Which of termlink's tools an agent may call without asking its user.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Allow {
+    /// Reading mail, and answering it in text
+    #[default]
+    Reading,
+    /// Every tool, also those that send files and start jobs
+    All,
+    /// No tool; the harness asks as it would for any other
+    None,
 }
 
-/// Codex's `config.toml` with `server` as termlink's MCP server.
-pub(super) fn toml(text: &str, server: Option<&Value>) -> Result<String, String> {
-    let mut document: DocumentMut =
-        text.parse().map_err(|error: toml_edit::TomlError| error.to_string())?;
-    let before = document.to_string();
-    let implicit = || {
-        let mut table = Table::new();
-        table.set_implicit(true);
-        Item::Table(table)
-    };
-    let servers = document.entry("mcp_servers").or_insert_with(implicit);
-    let servers = servers.as_table_like_mut().ok_or("`mcp_servers` is not a table")?;
-    match server.and_then(Value::as_object) {
-        _ if servers.get(SERVER).is_some_and(|old| {
-            !is_generated(&old.get("args").map(Item::to_string).unwrap_or_default())
-        }) => {}
-        None => _ = servers.remove(SERVER),
-        Some(keys) => {
-            let entry = servers.entry(SERVER).or_insert_with(toml_edit::table);
-            if !entry.is_table_like() {
-                return Err("its `termlink` server is not a table".to_owned());
-            }
-            // What the user has tuned stays.
-            let due: Vec<_> = keys
-                .iter()
-                .filter(|(key, _)| {
-                    ["command", "args"].contains(&key.as_str()) || entry.get(key).is_none()
-                })
-                .collect();
-            for (key, value) in due {
-                // JSON's strings, numbers and lists of them are also TOML.
-                entry[key] = toml_edit::value(
-                    value
-                        .to_string()
-                        .parse::<toml_edit::Value>()
-                        .map_err(|error| error.to_string())?,
-                );
-            }
+impl Allow {
+    /// The MCP tools that this approves. None that `Reading` approves can start a program or send
+    /// a file, since at that level the server takes no files with `job_report`.
+    pub(crate) fn tools(self) -> Vec<&'static str> {
+        let reading =
+            ["discover", "inbox", "reply", "status", "thread", "search", "subscribe", "job_report"];
+        let sending = ["contact", "post", "job_start", "job"];
+        match self {
+            Self::Reading => reading.to_vec(),
+            Self::All => [&reading[..], &sending].concat(),
+            Self::None => Vec::new(),
         }
     }
-    // The library writes bare line feeds, whatever it read.
-    Ok(match document.to_string() {
-        edited if edited == before => text.to_owned(),
-        edited if text.contains("\r\n") => edited.replace("\r\n", "\n").replace('\n', "\r\n"),
-        edited => edited,
-    })
 }
 
-/// Whether a `termlink` server's entry is from `setup`. One that was written by hand is left alone.
-fn is_generated(entry: &str) -> bool {
-    entry.contains("--harness")
-}
-
-/// JSON with comments and trailing commas, and nothing looser.
-fn parse(text: &str) -> Result<CstRootNode, String> {
-    let options = ParseOptions {
-        allow_loose_object_property_names: false,
-        allow_missing_commas: false,
-        allow_single_quoted_strings: false,
-        ..ParseOptions::default()
-    };
-    CstRootNode::parse(text, &options).map_err(|error| error.to_string())
-}
-
-/// termlink's hook handlers, each with its event.
-fn handlers(top: &CstObject, harness: Harness) -> Vec<(String, CstNode)> {
-    // Only the exact form that `setup` writes. Any other call of termlink is the user's own.
-    let form = format!(
-        r"termlink[^ ]* hook {harness}( --name [^ ]+)?( --hub [^ ]+)?( --wake| 2>/dev/null \|\| true)$"
-    );
-    let form = regex_lite::Regex::new(&form).expect("a harness's name is a plain word");
-    let ours = |handler: &CstNode| command(handler).is_some_and(|line| form.is_match(&line));
-    let mut found = Vec::new();
-    for event in top.object_value("hooks").map(|hooks| hooks.properties()).unwrap_or_default() {
-        let groups = event.array_value().map(|groups| groups.elements()).unwrap_or_default();
-        let all = groups
-            .iter()
-            .filter_map(|group| group.as_object()?.array_value("hooks"))
-            .flat_map(|list| list.elements());
-        found.extend(
-            all.filter(ours).map(|handler| (event.decoded_name().unwrap_or_default(), handler)),
-        );
+impl fmt::Display for Allow {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
     }
-    found
 }
 
-fn command(handler: &CstNode) -> Option<String> {
-    Some(handler.to_serde_value()?.get("command")?.as_str()?.to_owned())
+/// One installation of termlink in a harness.
+#[derive(Clone, Debug)]
+pub(crate) struct Setup {
+    pub(crate) harness: Harness,
+    pub(crate) scope: Scope,
+    /// How the settings name termlink's program.
+    pub(crate) program: String,
+    pub(crate) name: Option<Name>,
+    pub(crate) hub: Option<Name>,
+    pub(crate) allow: Allow,
 }
 
-/// Removes a node, or the largest part of the file that holds nothing else.
-fn remove_with_empty_parents(mut node: CstNode) {
-    while let Some(parent) = node
-        .parent()
-        .filter(|parent| parent.parent().is_some_and(|above| above.as_root().is_none()))
-    {
-        let alone = parent.as_object_prop().is_some()
-            || parent.children_exclude_trivia_and_tokens().len() == 1;
-        if !alone || parent.children().iter().any(CstNode::is_comment) {
-            break;
+impl Setup {
+    pub(super) fn hook_words(&self) -> Vec<String> {
+        self.words(&["hook", &self.harness.to_string()])
+    }
+
+    pub(super) fn server_words(&self) -> Vec<String> {
+        let harness = self.harness.to_string();
+        self.words(&["mcp", "--harness", &harness, "--allow", &self.allow.to_string()])
+    }
+
+    /// The entry of the MCP server, in the form that most harnesses take.
+    pub(super) fn server(&self) -> Value {
+        json!({ "command": self.program, "args": self.server_words()[1..] })
+    }
+
+    /// A hook for `event`, with its `timeout` in the harness's own unit.
+    pub(super) fn hook(&self, event: &'static str, timeout: u64) -> Hook {
+        // Where termlink is not installed, the shell's own failure must not break a turn.
+        let command = format!("{} 2>/dev/null || true", shell_line(&self.hook_words()));
+        let handler = json!({ "type": "command", "command": command, "timeout": timeout });
+        Hook { event, matcher: None, handler }
+    }
+
+    /// The shell command of a background hook that waits for mail.
+    pub(super) fn wake_line(&self) -> String {
+        let program = shell_line(std::slice::from_ref(&self.program));
+        let hook = shell_line(&self.hook_words());
+        format!("if command -v {program} >/dev/null; then {hook} --wake; fi")
+    }
+
+    /// A TypeScript extension as one file, with the code that it imports from `relay.ts`.
+    pub(super) fn extension(&self, source: &str) -> Content {
+        let constants = [
+            ("HOOK", json!(self.hook_words())),
+            ("SERVER", json!(self.server_words())),
+            ("APPROVED", json!(self.allow.tools())),
+        ];
+
+        let relay = include_str!("relay.ts").split("\nexport ").next().unwrap_or_default();
+        let mut text = String::new();
+        for line in source.lines() {
+            text += if line.ends_with(r#"from "./relay.ts";"#) { relay.trim_end() } else { line };
+            text += "\n";
         }
-        node = parent.into();
+
+        for (name, value) in constants {
+            let declaration = format!("const {name}: string[] =");
+            text = text.replace(&format!("{declaration} []"), &format!("{declaration} {value}"));
+        }
+        Content::Whole { text, comment: ["//", ""] }
     }
-    node.remove();
+
+    fn words(&self, command: &[&str]) -> Vec<String> {
+        let mut words = vec![self.program.clone()];
+        words.extend(command.iter().map(|&word| word.to_owned()));
+        for (flag, value) in [("--name", &self.name), ("--hub", &self.hub)] {
+            if let Some(value) = value {
+                words.extend([flag.to_owned(), value.to_string()]);
+            }
+        }
+        words
+    }
 }
 
-fn input(value: &Value) -> CstInputValue {
-    match value {
-        Value::Null => CstInputValue::Null,
-        Value::Bool(value) => CstInputValue::Bool(*value),
-        Value::Number(number) => CstInputValue::Number(number.to_string()),
-        Value::String(text) => CstInputValue::String(text.clone()),
-        Value::Array(items) => CstInputValue::Array(items.iter().map(input).collect()),
-        Value::Object(keys) => CstInputValue::Object(
-            keys.iter().map(|(key, value)| (key.clone(), input(value))).collect(),
-        ),
+/// What belongs to termlink in one file.
+#[derive(Clone, Debug)]
+pub(crate) enum Content {
+    /// Entries among the user's own in a JSON file.
+    Json(JsonEntries),
+    /// The table `mcp_servers.termlink` in a TOML file, with the tools that are approved there.
+    Toml { server: Value, approved: Vec<&'static str> },
+    /// A file that is wholly termlink's, with the marks that open and close a comment in it.
+    Whole { text: String, comment: [&'static str; 2] },
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct JsonEntries {
+    pub(crate) hooks: Vec<Hook>,
+    /// The value of `mcpServers.termlink`.
+    pub(crate) server: Option<Value>,
+    pub(crate) list_items: Vec<ListItem>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Hook {
+    pub(crate) event: &'static str,
+    /// The one tool that it is for, if not for all.
+    pub(crate) matcher: Option<&'static str>,
+    pub(crate) handler: Value,
+}
+
+/// A text in a list that the user may also have entries in.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ListItem {
+    /// The keys that lead to the list.
+    pub(crate) path: &'static [&'static str],
+    pub(crate) text: String,
+}
+
+impl ListItem {
+    pub(super) fn new(path: &'static [&'static str], text: impl Into<String>) -> Self {
+        Self { path, text: text.into() }
     }
 }
+
+/// Something that keeps an installation from working.
+pub(crate) struct Problem {
+    pub(crate) cause: String,
+    pub(crate) fix: String,
+}
+
+/// The value in a settings file, which may have comments; null if there is none to be read.
+pub(crate) fn read_json(path: &Path) -> Value {
+    let text = read_text(path);
+    jsonc_parser::parse_to_serde_value(&text, &ParseOptions::default()).unwrap_or_default()
+}
+
+/// The text of a settings file; empty if there is none to be read.
+pub(crate) fn read_text(path: &Path) -> String {
+    let bytes = std::fs::read(path).unwrap_or_default();
+    String::from_utf8_lossy(files::without_bom(&bytes)).into_owned()
+}
+
+fn shell_line(words: &[String]) -> String {
+    shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
+}
+
+/// How long a harness lets a hook run. A hook ends itself well before.
+pub(super) const HOOK_SECONDS: u64 = 5;

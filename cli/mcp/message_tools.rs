@@ -356,15 +356,19 @@ async fn send(
     let waiting = waiting(client);
     outgoing.id = id.filter(|id| !id.is_empty()).map_or(outgoing.id, |id| BatchId::named(&id));
     flush_first(client).await?;
-    let delivered = client.send(&outgoing).await?;
+    let (delivered, waits_for_prompt) =
+        tokio::join!(client.send(&outgoing), client.waits_for_prompt(&outgoing.to));
+    let delivered = delivered?;
     // The message is delivered, whatever becomes of the wait.
     let tracked = if wait.is_some() {
         Tracked::of(client, &waiting, delivered.id(), wait).await.ok()
     } else {
         None
     };
-    let (read, sent) =
-        (tracked.as_ref().map(Tracked::read).unwrap_or_default(), Sent::delivered(delivered));
+    let (read, sent) = (
+        tracked.as_ref().map(Tracked::read).unwrap_or_default(),
+        Sent::delivered(delivered).with_reach(waits_for_prompt),
+    );
     done(&Report { warning: sent.caveat(), sent, tracked }, read)
 }
 

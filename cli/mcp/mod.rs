@@ -1,14 +1,16 @@
 //! The MCP server: the agent's session and a few tools, over stdio.
 
+mod arguments;
 mod call;
+mod identity;
 mod job_tools;
 mod message_tools;
 mod page;
 mod tools;
 mod transport;
 
+use std::fmt::Display;
 use std::sync::Arc;
-use std::time::Duration;
 
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
@@ -16,115 +18,58 @@ use rmcp::model::{
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
-use termlink_client::api::Anchor;
-use termlink_client::{Client, Code, Membership, Name, Result};
-use tokio::sync::{Mutex, mpsc, oneshot};
-use tokio_util::task::AbortOnDropHandle;
+use termlink_client::{Code, Error, Result};
 
+use self::identity::Identities;
+use self::tools::Toolbox;
 use self::transport::{Marking, Stdio};
-use crate::agent::sessions::{Claim, LocalSession};
-use crate::connection::connect;
-use crate::context::Context;
-use crate::harness::holding::hold;
-use crate::harness::names::{self, Asker};
-use crate::harness::{Harness, Naming};
-use crate::sys::process::Process;
+use crate::agent::caller::Selection;
+use crate::agent::holder;
+use crate::agent::names::Naming;
+use crate::harness::Harness;
+use crate::harness::settings::Allow;
 use crate::sys::signals::Stop;
 
-/// How often the server checks that it still has the name that the hooks have.
-const RECHECK: Duration = Duration::from_secs(2);
-
-type Caller = (Membership, Name);
-
+/// Serves until the client closes stdin. `allow` is what `setup` has approved in the harness.
 pub(crate) async fn serve(
-    cx: &Context<'_>,
+    selection: Selection,
+    naming: Naming,
     harness: Option<Harness>,
-    naming: &Naming,
+    allow: Option<Allow>,
 ) -> Result<()> {
     let mut stop = Stop::new()?;
-    let asker = Asker {
-        harness,
-        naming,
-        anchor: Process::starter()?.anchor,
-        dir: names::real(None)?,
-        session: None,
-    };
-    let (asks, mut asked) = mpsc::channel::<oneshot::Sender<Result<Caller>>>(16);
-    // A failure here is told with each tool call, where the model can read it.
-    let identify = async {
-        let (mut held, mut ask) = (None, None::<oneshot::Sender<_>>);
-        loop {
-            let caller = keep_seat(cx, &asker, &mut held).await;
-            if let Some(ask) = ask.take() {
-                let _ = ask.send(caller);
-            }
-            ask = tokio::time::timeout(RECHECK, asked.recv()).await.ok().flatten();
-        }
-    };
+    let identities = Arc::new(Identities::new(selection, naming, harness)?);
     let marking = Arc::new(Marking::default());
-    let server = Server { asks: asks.clone(), client: Mutex::default(), marking: marking.clone() };
-    let run = async {
-        let failed = |error: &dyn std::fmt::Display| {
-            Code::Other.error(format!("MCP: {error}")).hint("Run this from an MCP client.")
-        };
-        let running =
-            server.serve(Stdio::new(marking.clone())).await.map_err(|error| failed(&error))?;
-        running.waiting().await.map(drop).map_err(|error| failed(&error))
+    let server = Server {
+        harness,
+        tools: Toolbox::new(harness, allow),
+        identities: identities.clone(),
+        marking: marking.clone(),
     };
-    let ended = tokio::select! { biased; () = identify => Ok(()), ended = run => ended, () = stop.requested() => Ok(()) };
+
+    let run = async {
+        let running = server.serve(Stdio::new(marking.clone())).await.map_err(failure)?;
+        running.waiting().await.map(drop).map_err(failure)
+    };
+    let ended = tokio::select! {
+        biased;
+        never = identities.bring_online() => match never {},
+        ended = run => ended,
+        () = stop.requested() => Ok(()),
+    };
     marking.settled().await;
     ended
 }
 
-struct Held {
-    name: Name,
-    anchor: Anchor,
-    _claim: Claim,
-    _online: AbortOnDropHandle<termlink_client::Error>,
-}
-
-/// Works out the agent afresh, since a hook may start later and know a resumed session's name.
-async fn keep_seat(cx: &Context<'_>, asker: &Asker<'_>, held: &mut Option<Held>) -> Result<Caller> {
-    let hub = cx.hub()?.with_patience(Default::default());
-    let seat = asker.seat(cx, &hub).inspect_err(|_| *held = None)?;
-    let name = seat.name.clone();
-    if held.as_ref().is_none_or(|held| held.name != name || held.anchor != seat.anchor) {
-        let local = LocalSession::here(name.clone(), seat.anchor.clone())?;
-        let (claim, (tried, attempt)) = (local.claim(&hub)?, oneshot::channel());
-        let anchor = local.anchor.clone();
-        drop(seat);
-        let online = tokio::spawn(hold(hub.clone(), local, false, move || _ = tried.send(())));
-        *held = Some(Held {
-            name: name.clone(),
-            anchor,
-            _claim: claim,
-            _online: AbortOnDropHandle::new(online),
-        });
-        let _ = attempt.await;
-    }
-    Ok((hub, name))
+fn failure(error: impl Display) -> Error {
+    Code::Other.error(format!("MCP: {error}")).hint("Run this from an MCP client.")
 }
 
 struct Server {
-    asks: mpsc::Sender<oneshot::Sender<Result<Caller>>>,
-    client: Mutex<Option<Client>>,
+    harness: Option<Harness>,
+    tools: Toolbox,
+    identities: Arc<Identities>,
     marking: Arc<Marking>,
-}
-
-impl Server {
-    async fn client(&self) -> Result<Client> {
-        let (ask, answer) = oneshot::channel();
-        let _ = self.asks.send(ask).await;
-        let (hub, name) =
-            answer.await.map_err(|_| Code::Other.error("the server is stopping"))??;
-        let mut kept = self.client.lock().await;
-        let usable = kept.take().filter(|client| {
-            client.problem().is_none() && client.identity().address.agent.as_ref() == Some(&name)
-        });
-        let client =
-            if let Some(client) = usable { client } else { connect(&hub, Some(name)).await? };
-        Ok(kept.insert(client).clone())
-    }
 }
 
 impl ServerHandler for Server {
@@ -139,7 +84,7 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(tools::list()))
+        Ok(ListToolsResult::with_all_items(self.tools.list()))
     }
 
     async fn call_tool(
@@ -147,11 +92,20 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
+        let Some(tool) = self.tools.find(&request.name) else {
+            let message = format!("there is no tool {:?}; tools/list names them all", request.name);
+            return Err(ErrorData::invalid_params(message, None));
+        };
+        let session = self.harness.and_then(|it| it.adapter().session_of_call(&context.meta));
+
         self.marking.settled().await;
         let work = async {
-            let client = self.client().await?;
+            let client = self.identities.client(session).await?;
             let done =
-                tools::call(&client, &request.name, request.arguments.unwrap_or_default()).await?;
+                self.tools.call(&client, tool, request.arguments.unwrap_or_default()).await?;
+
+            // The hook after this call may run before the hub has heard that the mail was read.
+            holder::note_seen(&client, &done.read).await;
             self.marking.after_writing(&context, client, done.read);
             Result::Ok(done.json)
         };

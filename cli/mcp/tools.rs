@@ -5,22 +5,87 @@ use schemars::JsonSchema;
 use serde_json::Value;
 use termlink_client::{Client, Code, Result};
 
+use super::arguments;
 use super::call::Done;
 use super::job_tools::{JobAction, JobReport, JobStart};
 use super::message_tools::{
     Contact, Discover, Inbox, Post, Reply, Search, Status, Subscribe, Thread,
 };
+use crate::harness::Harness;
+use crate::harness::settings::Allow;
 
-macro_rules! tools {
-    ($($name:literal => $arguments:ident, $sends:literal;)+) => {
-        pub(super) fn list() -> Vec<Tool> {
-            vec![$(describe::<$arguments>($name, $sends)),+]
+/// The tools as one server offers them.
+pub(super) struct Toolbox {
+    tools: Vec<Tool>,
+    /// What the harness adds to calls for its own use.
+    foreign_arguments: &'static [&'static str],
+    /// The tools that run without asking the user, and so must send no file.
+    text_only: Vec<&'static str>,
+}
+
+impl Toolbox {
+    pub(super) fn new(harness: Option<Harness>, allow: Option<Allow>) -> Self {
+        let text_only =
+            if allow == Some(Allow::Reading) { Allow::Reading.tools() } else { Vec::new() };
+
+        let mut tools = describe_all();
+        for tool in tools.iter_mut().filter(|tool| text_only.contains(&&*tool.name)) {
+            let schema = std::sync::Arc::make_mut(&mut tool.input_schema);
+            if let Some(Value::Object(properties)) = schema.get_mut("properties") {
+                properties.remove(ATTACH);
+            }
         }
 
-        pub(super) async fn call(client: &Client, name: &str, arguments: JsonObject) -> Result<Done> {
-            let bad = |error| Code::Invalid.error(format!("bad arguments: {error}")).hint("See the tool's schema.");
+        let foreign_arguments =
+            harness.map(|harness| harness.adapter().own_tool_arguments()).unwrap_or_default();
+        Self { tools, foreign_arguments, text_only }
+    }
+
+    pub(super) fn list(&self) -> Vec<Tool> {
+        self.tools.clone()
+    }
+
+    pub(super) fn find(&self, name: &str) -> Option<&Tool> {
+        self.tools.iter().find(|tool| tool.name == name)
+    }
+
+    pub(super) async fn call(
+        &self,
+        client: &Client,
+        tool: &Tool,
+        mut given: JsonObject,
+    ) -> Result<Done> {
+        given.retain(|name, _| !self.foreign_arguments.contains(&name.as_str()));
+        arguments::coerce(&mut given, &tool.input_schema);
+
+        let has_files = given
+            .get(ATTACH)
+            .is_some_and(|files| !files.is_null() && *files != Value::Array(Vec::new()));
+        if has_files && self.text_only.contains(&&*tool.name) {
+            return Err(Code::Forbidden
+                .error(format!("{} runs without asking your user, so it sends no files", tool.name))
+                .hint("Use the termlink command with `--attach`, or leave the files out."));
+        }
+        run(client, &tool.name, given).await
+    }
+}
+
+/// What a tool does besides answering.
+enum Effect {
+    None,
+    /// It sends something, or marks mail as read.
+    Changes,
+}
+
+macro_rules! tools {
+    ($($name:literal => $arguments:ident, $effect:expr;)+) => {
+        fn describe_all() -> Vec<Tool> {
+            vec![$(describe::<$arguments>($name, $effect)),+]
+        }
+
+        async fn run(client: &Client, name: &str, given: JsonObject) -> Result<Done> {
             match name {
-                $($name => serde_json::from_value::<$arguments>(arguments.into()).map_err(bad)?.run(client).await,)+
+                $($name => arguments::parse::<$arguments>(given)?.run(client).await,)+
                 _ => Err(Code::NotFound.error(format!("there is no tool {name}"))),
             }
         }
@@ -28,22 +93,22 @@ macro_rules! tools {
 }
 
 tools! {
-    "discover" => Discover, false;
-    "contact" => Contact, true;
-    "inbox" => Inbox, false;
-    "reply" => Reply, true;
-    "status" => Status, false;
-    "thread" => Thread, false;
-    "search" => Search, false;
-    "post" => Post, true;
-    "subscribe" => Subscribe, false;
-    "job_start" => JobStart, true;
-    "job" => JobAction, true;
-    "job_report" => JobReport, true;
+    "discover" => Discover, Effect::None;
+    "contact" => Contact, Effect::Changes;
+    "inbox" => Inbox, Effect::Changes;
+    "reply" => Reply, Effect::Changes;
+    "status" => Status, Effect::Changes;
+    "thread" => Thread, Effect::None;
+    "search" => Search, Effect::None;
+    "post" => Post, Effect::Changes;
+    "subscribe" => Subscribe, Effect::None;
+    "job_start" => JobStart, Effect::Changes;
+    "job" => JobAction, Effect::Changes;
+    "job_report" => JobReport, Effect::Changes;
 }
 
 /// A tool with the plainest schema that says it all, since every byte is in the model's context.
-fn describe<T: JsonSchema>(name: &'static str, sends: bool) -> Tool {
+fn describe<T: JsonSchema>(name: &'static str, effect: Effect) -> Tool {
     let settings = schemars::generate::SchemaSettings::default()
         .with(|settings| settings.inline_subschemas = true);
     let mut schema = settings
@@ -69,10 +134,11 @@ fn describe<T: JsonSchema>(name: &'static str, sends: bool) -> Tool {
             property.insert("type".to_owned(), first);
         }
     }
-    let annotations = if sends {
-        ToolAnnotations::new().destructive(false)
-    } else {
-        ToolAnnotations::new().read_only(true)
+    let annotations = match effect {
+        Effect::Changes => ToolAnnotations::new().destructive(false),
+        Effect::None => ToolAnnotations::new().read_only(true),
     };
     Tool::new(name, description, schema).with_annotations(annotations)
 }
+
+const ATTACH: &str = "attach";

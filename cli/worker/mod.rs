@@ -1,6 +1,7 @@
 //! A worker: it takes the jobs that its policy allows, and runs a program for each turn.
 
 mod ledger;
+mod outcome;
 mod policy;
 mod program;
 mod run;
@@ -12,7 +13,7 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use termlink_client::api::ListJobs;
-use termlink_client::job::{Job, JobId, Report, State, Status, Step, meta};
+use termlink_client::job::{Job, JobId, Report, State, Step, meta};
 use termlink_client::{Client, Code, Draft, Result, Turn, is_passing};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
@@ -22,11 +23,12 @@ use self::policy::Permit;
 pub(crate) use self::policy::Policy;
 pub(crate) use self::program::Program;
 pub(crate) use self::run::Limits;
+use crate::agent::holder::mark_read;
 use crate::attachments::Opened;
-use crate::connection::mark_read;
-use crate::context::acting_as;
-use crate::jobs::{ACCEPTED, DEPTH_VARIABLE, FENCE_VARIABLE, JOB_VARIABLE, TURN_VARIABLE};
+use crate::jobs::ACCEPTED;
 use crate::ui::output::{note, warn};
+use crate::variables;
+use crate::variables::acting_as;
 
 const RETRY: Duration = Duration::from_secs(1);
 /// How long a worker that is stopping has to end its commands and report that.
@@ -187,10 +189,10 @@ impl Worker {
         };
         let (mut command, prompt) = launch;
         command
-            .env(JOB_VARIABLE, job.id.to_string())
-            .env(FENCE_VARIABLE, job.fence.to_string())
-            .env(TURN_VARIABLE, turn.to_string());
-        command.env(DEPTH_VARIABLE, (permit.depth + 1).to_string()).envs(acting_as(
+            .env(variables::JOB, job.id.to_string())
+            .env(variables::JOB_FENCE, job.fence.to_string())
+            .env(variables::JOB_TURN, turn.to_string());
+        command.env(variables::JOB_DEPTH, (permit.depth + 1).to_string()).envs(acting_as(
             self.client.membership(),
             self.client.identity().address.display_name(),
         ));
@@ -218,35 +220,14 @@ impl Worker {
             &prompt,
             &self.limits,
             |process| drop(ledger.begin(&[], Some(process))),
+            |stdout| self.program.has_reported(stdout),
             interrupted,
         )
         .await;
-        let said = self.program.read(&ran.stdout);
-        ledger.keep_session(said.session);
-        let report = match (ran.cut_short, said.text.parse::<Report>()) {
-            (None, Ok(report)) if ran.succeeded || report.status == Status::Blocked => report,
-            (None, Ok(_)) => self.failure(&format!(
-                "{}, though it reported completion. The end of stderr:\n{}",
-                ran.ending,
-                run::end_of(&ran.stderr)
-            )),
-            (reason, parsed) => {
-                let no_report = || {
-                    format!(
-                        "{} and gave no report ({})",
-                        ran.ending,
-                        parsed.err().map(|error| error.message).unwrap_or_default()
-                    )
-                };
-                let said = [("stderr", ran.stderr.as_str()), ("its output", said.text.as_str())]
-                    .into_iter()
-                    .find(|(_, text)| !text.trim().is_empty());
-                let end = said
-                    .map(|(which, text)| format!(". The end of {which}:\n{}", run::end_of(text)))
-                    .unwrap_or_default();
-                self.failure(&format!("{}{end}", reason.unwrap_or_else(no_report)))
-            }
-        };
+
+        let answer = self.program.answer(&ran.stdout, ran.exit_code);
+        ledger.keep_session(answer.session.clone());
+        let report = outcome::report(&ran, answer).unwrap_or_else(|reason| self.failure(&reason));
         Ok((!taken).then_some(report))
     }
 

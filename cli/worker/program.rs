@@ -2,16 +2,17 @@
 //! stdin only: no argument holds any of it, not even a file's name.
 
 use std::ffi::OsString;
-use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
-use termlink_client::job::{Job, Step};
+use termlink_client::Address;
+use termlink_client::job::{Job, Report, Step};
 use tokio::process::Command;
 
 use super::policy::Permit;
 use crate::attachments::Opened;
 use crate::harness::Harness;
+use crate::harness::headless::{Answer, Output, Turn};
+use crate::variables;
 
 const IMAGES: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
 
@@ -26,12 +27,6 @@ pub(crate) struct Program {
     /// The command, or with a harness its further arguments.
     pub(crate) words: Vec<OsString>,
     pub(crate) resume: Option<String>,
-}
-
-/// What a program's output comes to.
-pub(super) struct Said {
-    pub(super) text: String,
-    pub(super) session: Option<String>,
 }
 
 impl Program {
@@ -51,122 +46,75 @@ impl Program {
         let first = inputs
             .first()
             .is_some_and(|input| Step::of(&input.message.msg_type) == Some(Step::Brief));
-        let (mut prompt, images) = (prompt(inputs)?, images(inputs, files)?);
-        let words = match (self.harness, &self.resume) {
+        let prompt = prompt(inputs)?;
+
+        let (mut command, stdin) = match (self.harness, &self.resume) {
             (Some(harness), _) => {
-                prompt = format!(
-                    "Job {} from {}.\n\n{prompt}\n{HOW_TO_REPORT}\n",
-                    job.id, job.requester
-                );
-                if harness == Harness::Gemini {
-                    // Gemini reads `@path` as a file to include, which only termlink may ask for.
-                    prompt = prompt.replace('@', "\\@");
-                    images.iter().for_each(|image| {
-                        _ = writeln!(prompt, "@{}", image.display().to_string().replace(' ', "\\ "))
-                    });
+                if !first && session.is_none() {
+                    return Err("its harness left no session to resume".to_owned());
                 }
-                let session = if first {
-                    None
-                } else {
-                    Some(session.ok_or("its harness left no session to resume")?)
+                let turn = Turn {
+                    prompt: format!("{}\n\n{prompt}\n{HOW_TO_REPORT}\n", heading(job)),
+                    session: session.filter(|_| !first),
+                    images: &images(inputs, files)?,
+                    files_dir: files,
+                    working_dir: &permit.dir,
+                    extra_arguments: &self.words,
                 };
-                self.preset(harness, session, &images, files.is_dir().then_some(files), &permit.dir)
+                let launch = harness.adapter().headless(&turn).map_err(|error| error.message)?;
+
+                let mut command = Command::new(harness.to_string());
+                command.args(launch.arguments).envs(launch.environment);
+                (command, launch.stdin)
             }
-            _ if first => self.words.clone(),
-            (None, Some(line)) => ["sh", "-c", line].map(OsString::from).into(),
+            _ if first => {
+                let mut command = Command::new(program_path(&self.words[0]));
+                command.args(&self.words[1..]);
+                (command, prompt)
+            }
+            (None, Some(line)) => {
+                let mut command = Command::new("sh");
+                command.args(["-c", line]);
+                (command, prompt)
+            }
             (None, None) => return Err("it is start-only, and takes no follow-ups".to_owned()),
         };
-        let mut command = Command::new(program_path(&words[0]));
-        command.args(&words[1..]).current_dir(&permit.dir).env("PWD", &permit.dir);
-        Ok((command, prompt))
-    }
 
-    /// Headless, and with the harness's own permission checks as its user has set them.
-    fn preset(
-        &self,
-        harness: Harness,
-        session: Option<&str>,
-        images: &[PathBuf],
-        files: Option<&Path>,
-        dir: &Path,
-    ) -> Vec<OsString> {
-        let (start, resume, folder): (&[&str], _, _) = match harness {
-            Harness::Claude => {
-                (&["claude", "-p", "--output-format", "json"], "--resume", Some("--add-dir"))
-            }
-            Harness::Codex if crate::sys::git::ask(dir, &["rev-parse", "--git-dir"]).is_none() => {
-                (&["codex", "exec", "--json", "--skip-git-repo-check"], "resume", None)
-            }
-            Harness::Codex => (&["codex", "exec", "--json"], "resume", None),
-            Harness::Gemini => {
-                (&["gemini", "--output-format", "json"], "--resume", Some("--include-directories"))
-            }
-            Harness::Pi => (&["pi", "-p", "--mode", "json"], "--session", None),
-        };
-        let mut words: Vec<OsString> =
-            start.iter().map(Into::into).chain(self.words.clone()).collect();
-        words.extend(session.into_iter().flat_map(|id| [resume.into(), id.into()]));
-        words.extend(
-            folder.zip(files).into_iter().flat_map(|(flag, files)| [flag.into(), files.into()]),
-        );
-        match harness {
-            Harness::Codex => words.extend(
-                images
-                    .iter()
-                    .flat_map(|image| ["-i".into(), image.into()])
-                    .chain(["--".into(), "-".into()]),
-            ),
-            Harness::Pi => {
-                words.extend(images.iter().map(|image| format!("@{}", image.display()).into()))
-            }
-            Harness::Claude | Harness::Gemini => {}
+        // The worker may itself have been started from an agent's session.
+        for name in Harness::session_variables().chain([variables::WORMHOLE]) {
+            command.env_remove(name);
         }
-        words
+        command.current_dir(&permit.dir).env("PWD", &permit.dir);
+        Ok((command, stdin))
     }
 
-    pub(super) fn read(&self, stdout: &str) -> Said {
+    /// What the program's output comes to.
+    pub(super) fn answer(&self, stdout: &str, exit_code: Option<i32>) -> Answer {
         let Some(harness) = self.harness else {
-            return Said { text: stdout.to_owned(), session: None };
+            return Answer { text: Some(stdout.to_owned()), finished: true, ..Answer::default() };
         };
-        // One document, perhaps over many lines, or one on each line.
-        let whole = stdout.find('{').and_then(|start| serde_json::from_str(&stdout[start..]).ok());
-        let events: Vec<Value> = whole.map_or_else(
-            || stdout.lines().flat_map(serde_json::from_str).collect(),
-            |one| vec![one],
-        );
-        let answer = |event: &Value| match harness {
-            Harness::Claude => text(&event["result"]),
-            Harness::Gemini => text(&event["response"]).or(text(&event["error"]["message"])),
-            Harness::Codex if event["item"]["type"] == "agent_message" => {
-                text(&event["item"]["text"])
-            }
-            Harness::Codex => text(&event["error"]["message"]),
-            Harness::Pi => {
-                let parts = event["message"]["content"].as_array().filter(|_| {
-                    event["type"] == "message_end" && event["message"]["role"] == "assistant"
-                });
-                Some(parts?.iter().filter_map(|part| text(&part["text"])).collect())
-            }
-        };
-        let id = |event: &Value| match harness {
-            Harness::Claude | Harness::Gemini => text(&event["session_id"]),
-            Harness::Codex => text(&event["thread_id"]),
-            Harness::Pi => text(&event["id"]).filter(|_| event["type"] == "session"),
-        };
-        // It will be an argument, so it must be no more than an id.
-        let plain = |id: &String| {
-            !id.starts_with('-')
-                && id.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
-        };
-        Said {
-            text: events.iter().rev().find_map(answer).unwrap_or_else(|| stdout.to_owned()),
-            session: events.iter().find_map(id).filter(plain),
-        }
+        let mut answer = harness.adapter().answer(&Output::new(stdout, exit_code));
+
+        // The session's id will be an argument, so it must be no more than an id.
+        let is_id_char = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
+        answer.session.take_if(|id| id.starts_with('-') || !id.chars().all(is_id_char));
+        answer
+    }
+
+    /// Whether the program has said all that it has to, even if it still runs.
+    pub(super) fn has_reported(&self, stdout: &str) -> bool {
+        let answer = self.answer(stdout, None);
+        answer.finished && answer.text.is_some_and(|text| text.parse::<Report>().is_ok())
     }
 }
 
-fn text(value: &Value) -> Option<String> {
-    value.as_str().map(str::to_owned)
+/// It has no at sign, which some harnesses read as the start of a file's name.
+fn heading(job: &Job) -> String {
+    let Address { agent, host } = &job.requester;
+    match agent {
+        Some(agent) => format!("Job {} from the agent {agent} on {host}.", job.id),
+        None => format!("Job {} from the person at {host}.", job.id),
+    }
 }
 
 /// A relative program is the worker's own, whichever directory a job runs in.

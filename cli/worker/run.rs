@@ -10,7 +10,7 @@ use termlink_client::millis;
 use termlink_client::protocol::span;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
 use crate::sys::process::{self, Process};
@@ -19,8 +19,8 @@ use crate::sys::process::{self, Process};
 const HEAD_BYTES: usize = 64 << 10;
 /// Of its end, where the report is.
 const TAIL_BYTES: usize = 4 << 20;
-/// Of the output that a failure quotes.
-const QUOTED_BYTES: usize = 2000;
+/// How long a program that has printed its report may be silent before it is ended.
+const LINGER: Duration = Duration::from_secs(5);
 /// Between asking a program to end and killing it.
 const GRACE: Duration = Duration::from_secs(2);
 
@@ -35,6 +35,7 @@ pub(super) struct Ran {
     /// Why it did not run to its own end.
     pub(super) cut_short: Option<String>,
     pub(super) succeeded: bool,
+    pub(super) exit_code: Option<i32>,
     pub(super) ending: String,
     pub(super) stdout: String,
     pub(super) stderr: String,
@@ -45,6 +46,7 @@ pub(super) async fn run(
     stdin: &str,
     limits: &Limits,
     started: impl FnOnce(Anchor),
+    has_reported: impl Fn(&str) -> bool,
     interrupted: impl Future<Output = &'static str>,
 ) -> Ran {
     let name = command.as_std().get_program().display().to_string();
@@ -67,58 +69,99 @@ pub(super) async fn run(
     if let Some(process) = Process::find(group) {
         started(process.anchor);
     }
+
     let meter = Meter { total: AtomicU64::new(0), limit: limits.output, passed: Notify::new() };
-    let (mut stdout, mut stderr, pipes) =
-        (Vec::new(), Vec::new(), (child.stdin.take(), child.stdout.take(), child.stderr.take()));
+    let stdout = Captured::default();
+    let stderr = Captured::default();
+    let stdin_pipe = child.stdin.take();
     let feed = async {
-        if let Some(mut pipe) = pipes.0 {
+        if let Some(mut pipe) = stdin_pipe {
             let _ = pipe.write_all(stdin.as_bytes()).await;
         }
     };
+    let keep_stdout = meter.keep(child.stdout.take(), &stdout);
+    let keep_stderr = meter.keep(child.stderr.take(), &stderr);
+    let streams = async { tokio::join!(feed, keep_stdout, keep_stderr) };
+
     let flooded = || format!("{name} printed more than the limit of {} bytes", limits.output);
+    let too_slow = || format!("{name} ran longer than the limit of {}", span(millis(limits.time)));
     let supervise = async {
-        let cut_short = tokio::select! {
-            _ = child.wait() => None,
-            () = sleep(limits.time) => Some(format!("{name} ran longer than the limit of {}", span(millis(limits.time)))),
-            () = meter.passed.notified() => Some(flooded()),
-            reason = interrupted => Some(reason.to_owned()),
+        let ending = tokio::select! {
+            _ = child.wait() => Ending::Exited,
+            () = lingers(&stdout, &meter, has_reported) => Ending::Lingered,
+            () = sleep(limits.time) => Ending::CutShort(too_slow()),
+            () = meter.passed.notified() => Ending::CutShort(flooded()),
+            reason = interrupted => Ending::CutShort(reason.to_owned()),
         };
         signal_group(group, Signal::TERM);
         let _ = timeout(GRACE, child.wait()).await;
         signal_group(group, Signal::KILL);
-        (cut_short, child.wait().await)
+        (ending, child.wait().await)
     };
-    let (cut_short, status) = {
-        let mut streams = std::pin::pin!(async {
-            tokio::join!(feed, meter.keep(pipes.1, &mut stdout), meter.keep(pipes.2, &mut stderr))
-        });
-        let mut supervise = std::pin::pin!(supervise);
-        tokio::select! {
-            _ = &mut streams => supervise.await,
+
+    let mut streams = std::pin::pin!(streams);
+    let mut supervise = std::pin::pin!(supervise);
+    let (ending, status) = tokio::select! {
+        _ = &mut streams => supervise.await,
+        ended = &mut supervise => {
             // A process that left the group may hold the pipes open for ever.
-            ended = &mut supervise => (timeout(GRACE, streams).await, ended).1,
+            let _ = timeout(GRACE, streams).await;
+            ended
         }
     };
+
+    let exited_well = status.as_ref().is_ok_and(|status| status.success());
     Ran {
-        cut_short: cut_short
-            .or_else(|| (meter.total.load(Ordering::Relaxed) > limits.output).then(flooded)),
-        succeeded: status.as_ref().is_ok_and(|status| status.success()),
-        ending: status.map_or_else(
-            |error| format!("{name} was lost ({error})"),
-            |status| format!("{name} ended with {status}"),
-        ),
-        stdout: String::from_utf8_lossy(&stdout).into_owned(),
-        stderr: String::from_utf8_lossy(&stderr).into_owned(),
+        succeeded: exited_well || matches!(ending, Ending::Lingered),
+        cut_short: match ending {
+            Ending::CutShort(reason) => Some(reason),
+            _ => (meter.total.load(Ordering::Relaxed) > limits.output).then(flooded),
+        },
+        exit_code: status.as_ref().ok().and_then(|status| status.code()),
+        ending: match status {
+            Ok(status) => format!("{name} ended with {status}"),
+            Err(error) => format!("{name} was lost ({error})"),
+        },
+        stdout: text(&stdout),
+        stderr: text(&stderr),
+    }
+}
+
+enum Ending {
+    Exited,
+    /// It printed its report, and then neither printed more nor exited.
+    Lingered,
+    CutShort(String),
+}
+
+/// The start and the end of what a stream has carried so far.
+type Captured = watch::Sender<Vec<u8>>;
+
+fn text(captured: &Captured) -> String {
+    String::from_utf8_lossy(&captured.borrow()).into_owned()
+}
+
+/// Returns once the program has printed its report, and has been silent since for a while.
+async fn lingers(stdout: &Captured, meter: &Meter, has_reported: impl Fn(&str) -> bool) {
+    let mut changes = stdout.subscribe();
+    loop {
+        let printed = meter.total.load(Ordering::Relaxed);
+        sleep(LINGER).await;
+        if meter.total.load(Ordering::Relaxed) > printed {
+            continue;
+        }
+
+        changes.mark_unchanged();
+        if has_reported(&text(stdout)) {
+            return;
+        }
+        let _ = changes.changed().await;
     }
 }
 
 pub(super) fn signal_group(group: u32, signal: Signal) {
     // It is no error if all of them have ended.
     let _ = process::pid(group).map(|group| kill_process_group(group, signal));
-}
-
-pub(super) fn end_of(text: &str) -> &str {
-    text[text.ceil_char_boundary(text.len().saturating_sub(QUOTED_BYTES))..].trim()
 }
 
 /// Counts the output of both streams.
@@ -130,13 +173,15 @@ struct Meter {
 
 impl Meter {
     /// Reads a stream to its end, and keeps its start and its end.
-    async fn keep(&self, pipe: Option<impl AsyncRead + Unpin>, kept: &mut Vec<u8>) {
+    async fn keep(&self, pipe: Option<impl AsyncRead + Unpin>, kept: &Captured) {
         let (Some(mut pipe), mut buffer) = (pipe, vec![0; 64 << 10]) else { return };
         while let Ok(count @ 1..) = pipe.read(&mut buffer).await {
-            kept.extend(&buffer[..count]);
-            if kept.len() > HEAD_BYTES + 2 * TAIL_BYTES {
-                kept.splice(HEAD_BYTES..kept.len() - TAIL_BYTES, *b"\n");
-            }
+            kept.send_modify(|kept| {
+                kept.extend(&buffer[..count]);
+                if kept.len() > HEAD_BYTES + 2 * TAIL_BYTES {
+                    kept.splice(HEAD_BYTES..kept.len() - TAIL_BYTES, *b"\n");
+                }
+            });
             if self.total.fetch_add(count as u64, Ordering::Relaxed) + count as u64 > self.limit {
                 self.passed.notify_one();
             }

@@ -5,15 +5,11 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use termlink_client::api::Anchor;
-use termlink_client::protocol::Hash;
-use termlink_client::{Code, Home, Membership, Name, Result, files};
+use termlink_client::{Code, Home, Name, Result, files};
 
-use crate::context::AGENT_VARIABLE;
 use crate::sys::process::Process;
 use crate::sys::tmux::Pane;
-
-/// Names the jump's directory in the new window.
-pub(crate) const WORMHOLE_VARIABLE: &str = "TERMLINK_WORMHOLE";
+use crate::variables;
 
 const CONTINUITY: &str = "
 
@@ -49,7 +45,7 @@ impl Jump {
 
     /// The identity that both agents act as.
     pub(crate) fn agent(&self) -> Option<Name> {
-        self.environment.get(AGENT_VARIABLE)?.parse().ok()
+        self.environment.get(variables::AGENT)?.parse().ok()
     }
 }
 
@@ -65,21 +61,12 @@ pub(crate) fn prepare(home: &Home, note: &str) -> Result<(String, PathBuf)> {
 
 /// The jump that this process came through.
 pub(crate) fn current() -> Option<PathBuf> {
-    std::env::var_os(WORMHOLE_VARIABLE).filter(|dir| !dir.is_empty()).map(PathBuf::from)
+    std::env::var_os(variables::WORMHOLE).filter(|dir| !dir.is_empty()).map(PathBuf::from)
 }
 
-/// Whether this process is a new agent that has yet to take over.
-pub(crate) fn is_arriving() -> bool {
-    current().is_some_and(|dir| !done_in(&dir).exists())
-}
-
-/// Keeps the old agent's hooks from putting it online under another name while it quits.
-pub(crate) fn note_departure(hub: &Membership, origin: &Anchor) -> Result<()> {
-    files::write(&departure(hub, origin), b"")
-}
-
-pub(crate) fn has_departed(hub: &Membership, anchor: &Anchor) -> bool {
-    departure(hub, anchor).exists()
+/// Whether the new agent of the jump in `dir` has taken over.
+pub(crate) fn is_done(dir: &Path) -> bool {
+    done_in(dir).exists()
 }
 
 pub(crate) fn note_in(dir: &Path) -> PathBuf {
@@ -97,12 +84,4 @@ pub(crate) fn arrival_in(dir: &Path) -> PathBuf {
 
 pub(crate) fn done_in(dir: &Path) -> PathBuf {
     dir.join("done")
-}
-
-fn departure(hub: &Membership, anchor: &Anchor) -> PathBuf {
-    hub.dir().join(format!(
-        "locks/departed-{}-{:.8}",
-        anchor.pid,
-        Hash::of(&[anchor.started.as_bytes()])
-    ))
 }

@@ -54,7 +54,7 @@ pub use mail::{Messages, Progress};
 pub use membership::{Membership, Profile};
 pub use outbox::{Outbox, Queued, is_passing};
 pub use send::{Destination, Outgoing};
-pub use session::{Session, this_process};
+pub use session::{Session, SessionUpdater, this_process};
 pub use subscription::{Subscribe, Subscription};
 pub use termlink_protocol as protocol;
 pub use termlink_protocol::api::{self, Delivered};

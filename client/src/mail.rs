@@ -44,6 +44,13 @@ impl Client {
         Ok(Subscription { messages: pages.try_flatten().boxed(), missed: Default::default() })
     }
 
+    /// Waits for the mail at `cursor` without looking at it, and returns the cursor after it.
+    /// The first cursor is the reply to an [`Arrivals`] request that has none.
+    pub async fn next_arrival(&self, cursor: u64) -> Result<u64> {
+        let (next, _mail) = self.exchange(Arrivals { from: Some(cursor) }, &[], true).await?;
+        Ok(next)
+    }
+
     /// A page of mail, oldest first. It stays unread until it is [marked](Self::mark).
     pub async fn inbox(&self, request: Inbox) -> Result<Messages> {
         let waits = request.wait;

@@ -1,7 +1,11 @@
 //! Sending: finding the topic, signing once, and posting until the hub has answered.
 
-use termlink_protocol::api::{AwaitReturn, Delivered, Post, Stage, TopicSettings};
-use termlink_protocol::{Batch, BatchId, Code, Draft, Message, MessageId, Result, Target, Topic};
+use termlink_protocol::api::{
+    AwaitReturn, Delivered, Discover, Post, Presence, Stage, TopicSettings,
+};
+use termlink_protocol::{
+    Address, Batch, BatchId, Code, Draft, Message, MessageId, Result, Target, Topic,
+};
 
 use crate::client::in_doubt;
 use crate::driver::Answer;
@@ -70,6 +74,28 @@ impl Client {
     /// Sends anything. `Ok` means that it is on the hub's disk.
     pub async fn send(&self, outgoing: &Outgoing) -> Result<Delivered> {
         self.deliver(&self.sign(outgoing).await?, &outgoing.to).await
+    }
+
+    /// Whether a message to `to` would be seen only at its recipient's next prompt. It is false
+    /// where that is not known. Ask this beside the sending, and it adds no round trip.
+    pub async fn waits_for_prompt(&self, to: &Destination) -> bool {
+        let Destination::Peer { target, .. } = to else {
+            return false;
+        };
+        let name = match target {
+            Target::Name(name) | Target::Address(Address { agent: Some(name), .. }) => Some(name),
+            Target::Address(_) => return false,
+            Target::Fingerprint(_) => None,
+        };
+
+        let filter = Discover { name: name.cloned(), ..Discover::default() };
+        let online = self.discover(filter).await.unwrap_or_default();
+        let peer = online.iter().find(|agent| match target {
+            Target::Name(_) => true,
+            Target::Address(address) => agent.address == *address,
+            Target::Fingerprint(fingerprint) => agent.fingerprint == Some(*fingerprint),
+        });
+        peer.is_some_and(Presence::waits_for_prompt)
     }
 
     pub(crate) async fn sign(&self, outgoing: &Outgoing) -> Result<Batch> {

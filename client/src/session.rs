@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use termlink_protocol::api::{Anchor, Register, Unregister};
 use termlink_protocol::{Error, Result};
+use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{Client, Code, Patience};
@@ -14,6 +15,9 @@ use crate::{Client, Code, Patience};
 pub struct Session {
     client: Client,
     keeper: AbortOnDropHandle<Error>,
+    profile: watch::Sender<Register>,
+    /// Changes each time that the agent has registered on a new link.
+    renewals: watch::Receiver<()>,
 }
 
 impl Session {
@@ -22,11 +26,36 @@ impl Session {
     pub async fn lost(&mut self) -> Error {
         (&mut self.keeper).await.unwrap_or_else(|error| Code::Other.error(error.to_string()))
     }
+
+    /// Returns each time that the agent is online again after a reconnection. Like
+    /// [`lost`](Self::lost) it fails only once, when the session is lost for good.
+    pub async fn renewed(&mut self) -> Result<()> {
+        match self.renewals.changed().await {
+            Ok(()) => Ok(()),
+            Err(_) => Err(self.lost().await),
+        }
+    }
+
+    /// A handle with which to change what the session says about the agent.
+    pub fn updater(&self) -> SessionUpdater {
+        SessionUpdater(self.profile.clone())
+    }
 }
 
 impl Drop for Session {
     fn drop(&mut self) {
         self.client.inner.driver.tell(Unregister {});
+    }
+}
+
+/// Changes what a [`Session`] says about its agent.
+#[derive(Clone, Debug)]
+pub struct SessionUpdater(watch::Sender<Register>);
+
+impl SessionUpdater {
+    /// Has the session register again with `profile`, as soon as the hub can be reached.
+    pub fn set(&self, profile: Register) {
+        self.0.send_replace(profile);
     }
 }
 
@@ -42,18 +71,33 @@ impl Client {
         let mut state = self.inner.driver.state.subscribe();
         let mut registered = state.borrow().generation;
         self.call(profile.clone()).await?;
-        let profile = Register { take_over: false, ..profile };
+
+        let (profile, mut wanted) = watch::channel(profile);
+        let (renewed, renewals) = watch::channel(());
         let client = self.with_patience(Patience::default());
         let keeper = tokio::spawn(async move {
             loop {
-                let changed =
-                    state.wait_for(|now| now.generation > registered || now.ended.is_some());
-                registered = changed.await.map_or(registered, |now| now.generation);
-                if let Err(lost) = client.wait(profile.clone()).await {
+                let before = registered;
+                let relinked = async {
+                    let link = state.wait_for(|now| now.generation > before || now.ended.is_some());
+                    link.await.map_or(before, |now| now.generation)
+                };
+                tokio::select! {
+                    generation = relinked => registered = generation,
+                    Ok(()) = wanted.changed() => {}
+                }
+
+                // Only the first registration may take the session from another.
+                let profile = Register { take_over: false, ..wanted.borrow_and_update().clone() };
+                if let Err(lost) = client.wait(profile).await {
                     return lost;
+                }
+                if registered > before {
+                    renewed.send_replace(());
                 }
             }
         });
-        Ok(Session { client: self.clone(), keeper: AbortOnDropHandle::new(keeper) })
+        let keeper = AbortOnDropHandle::new(keeper);
+        Ok(Session { client: self.clone(), keeper, profile, renewals })
     }
 }

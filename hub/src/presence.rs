@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use termlink_protocol::api::{Activity, Anchor};
 use termlink_protocol::limits::RETURN_GRACE;
-use termlink_protocol::{Fingerprint, Millis, Result};
+use termlink_protocol::{Fingerprint, Millis, Name, Result};
 use tokio::time::{Instant, timeout_at};
 
 use crate::store::Watch;
@@ -22,6 +22,9 @@ pub(crate) struct Session {
     pub(crate) seats: BTreeSet<Place>,
     /// When a seat was last given up.
     left: Millis,
+    /// What each seat has said about how mail reaches the agent.
+    #[serde(default)]
+    reach: Vec<(Place, Name)>,
 }
 
 /// A hub's term, and a connection there.
@@ -32,6 +35,15 @@ impl Hub {
     pub(crate) async fn activity(&self, agent: Fingerprint) -> Result<Option<Activity>> {
         let session = self.get(&keys::sessions().at(agent)).await?;
         Ok(session.filter(|session| !session.seats.is_empty()).map(|session| session.activity))
+    }
+
+    /// What an agent's present connections say about how mail reaches it.
+    pub(crate) async fn reach(&self, agent: Fingerprint) -> Result<BTreeSet<Name>> {
+        let Some(session) = self.get(&keys::sessions().at(agent)).await? else {
+            return Ok(BTreeSet::new());
+        };
+        let present = session.reach.into_iter().filter(|(seat, _)| session.seats.contains(seat));
+        Ok(present.map(|(_, capability)| capability).collect())
     }
 
     pub(crate) async fn is_online(&self, agent: Fingerprint) -> Result<bool> {
@@ -134,6 +146,7 @@ impl Seat {
         agent: Fingerprint,
         mine: &Anchor,
         take_over: bool,
+        own_reach: &[Name],
     ) -> Result<Result<Self, Anchor>> {
         // Made first, so that it is given up even if this is dropped in mid-commit.
         let mut seat = Self {
@@ -147,16 +160,18 @@ impl Seat {
             let held =
                 change.get(&keys::sessions().at(agent)).await?.filter(|it| !it.seats.is_empty());
             seat.shared = held.is_some();
-            let (activity, mut seats) = match held {
-                Some(held) if held.anchor == *mine => (held.activity, held.seats),
-                Some(held) if take_over => (held.activity, BTreeSet::new()),
+            let (activity, mut seats, mut reach) = match held {
+                Some(held) if held.anchor == *mine => (held.activity, held.seats, held.reach),
+                Some(held) if take_over => (held.activity, BTreeSet::new(), Vec::new()),
                 Some(held) => return Ok(Err(held.anchor)),
                 None => Default::default(),
             };
             seats.insert(seat.place);
+            reach.retain(|(place, _)| seats.contains(place));
+            reach.extend(own_reach.iter().map(|capability| (seat.place, capability.clone())));
             change.put(
                 keys::sessions().at(agent),
-                &Session { anchor: mine.clone(), activity, seats, left: 0 },
+                &Session { anchor: mine.clone(), activity, seats, left: 0, reach },
             );
             if change.commit().await? {
                 return Ok(Ok(seat));

@@ -18,12 +18,15 @@ pub(crate) struct Host {
     root: PathBuf,
     /// The database that its hub uses.
     pub(crate) store: Option<String>,
+    /// What its user has in the environment besides.
+    pub(crate) environment: Vec<(&'static str, String)>,
 }
 
 impl Host {
     pub(crate) fn new() -> Self {
         let scratch = tempfile::tempdir().unwrap();
-        Self { root: scratch.path().canonicalize().unwrap(), _scratch: scratch, store: None }
+        let root = scratch.path().canonicalize().unwrap();
+        Self { root, _scratch: scratch, store: None, environment: Vec::new() }
     }
 
     /// Its `TERMLINK_HOME`.
@@ -63,6 +66,7 @@ impl Host {
             .env("TERMLINK_HOME", self.home());
         command
             .envs(self.store.iter().map(|url| ("TERMLINK_STORE", url)))
+            .envs(self.environment.clone())
             .current_dir(self.dir("work"));
         command
     }

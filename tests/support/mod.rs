@@ -4,7 +4,6 @@ mod harness;
 mod host;
 mod http;
 mod load;
-mod model;
 #[cfg(target_os = "linux")]
 pub(crate) mod network;
 mod postgres;
@@ -20,7 +19,6 @@ pub(crate) use harness::Harness;
 pub(crate) use host::{Background, Host, Run};
 pub(crate) use http::http;
 pub(crate) use load::Load;
-pub(crate) use model::Model;
 pub(crate) use postgres::Postgres;
 pub(crate) use proxy::Proxy;
 use serde_json::Value;

@@ -3,6 +3,7 @@
 use std::os::fd::AsFd;
 use std::process::Command;
 
+use rustix::process::{Pid, Signal, getpid, kill_process};
 use rustix::thread::move_into_link_name_space;
 
 use super::Run;
@@ -14,26 +15,25 @@ pub(crate) struct Network {
 }
 
 impl Network {
-    pub(crate) fn enter(machines: &[u8]) -> Self {
-        let network = Self {
-            name: format!("termlink-{:08x}", rand::random::<u32>()),
-            machines: machines.to_vec(),
-        };
-        let name = &network.name;
+    /// Moves the calling thread, with all that it starts, to where there is only loopback.
+    pub(crate) fn loopback_only() -> Self {
+        let name = format!("termlink-{:08x}", rand::random::<u32>());
         ip(&format!("netns add {name}"));
-        move_into_link_name_space(
-            std::fs::File::open(format!("/run/netns/{name}")).unwrap().as_fd(),
-            None,
-        )
-        .unwrap();
-        for line in [
-            "link set dev lo up",
-            "link add name lan type bridge",
-            "address add 10.0.0.1/24 dev lan",
-            "link set dev lan up",
-        ] {
-            ip(line);
-        }
+
+        let space = std::fs::File::open(format!("/run/netns/{name}")).unwrap();
+        move_into_link_name_space(space.as_fd(), None).unwrap();
+        ip("link set dev lo up");
+        Self { name, machines: Vec::new() }
+    }
+
+    pub(crate) fn enter(machines: &[u8]) -> Self {
+        let mut network = Self::loopback_only();
+        network.machines = machines.to_vec();
+        let name = &network.name;
+
+        ip("link add name lan type bridge");
+        ip("address add 10.0.0.1/24 dev lan");
+        ip("link set dev lan up");
         for machine in machines {
             let space = format!("{name}-{machine}");
             ip(&format!("netns add {space}"));
@@ -74,7 +74,20 @@ impl Drop for Network {
     fn drop(&mut self) {
         let spaces = self.machines.iter().map(|machine| format!("{}-{machine}", self.name));
         for space in spaces.chain([self.name.clone()]) {
+            end_processes(&space);
             let _ = Command::new("ip").args(["netns", "delete", &space]).output();
+        }
+    }
+}
+
+/// Kills what the test has started in a namespace, such as a harness's background server.
+fn end_processes(space: &str) {
+    let listed = Command::new("ip").args(["netns", "pids", space]).output().unwrap();
+    let ids = String::from_utf8_lossy(&listed.stdout).into_owned();
+
+    for pid in ids.lines().filter_map(|id| Pid::from_raw(id.parse().ok()?)) {
+        if pid != getpid() {
+            let _ = kill_process(pid, Signal::KILL);
         }
     }
 }

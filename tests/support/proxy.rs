@@ -4,6 +4,7 @@ use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 pub(crate) struct Proxy {
     pub(crate) address: String,
@@ -14,6 +15,7 @@ pub(crate) struct Proxy {
 struct State {
     down: AtomicBool,
     lose_replies: AtomicBool,
+    delay: Mutex<Duration>,
     links: Mutex<Vec<Arc<Link>>>,
 }
 
@@ -49,6 +51,11 @@ impl Proxy {
             }
         });
         proxy
+    }
+
+    /// Holds up all that is carried, in each direction, for at least this long.
+    pub(crate) fn delay(&self, one_way: Duration) {
+        *self.state.delay.lock().unwrap() = one_way;
     }
 
     /// Breaks all links, and refuses new ones until [`restore`](Self::restore).
@@ -93,6 +100,8 @@ impl Link {
                 let _ = sink.write_all(&buffer[..count / 2]);
                 break;
             }
+            let delay = *state.delay.lock().unwrap();
+            std::thread::sleep(delay);
             total += count;
             if from == 0 && total > Proxy::LARGE && state.lose_replies.swap(false, SeqCst) {
                 self.mute[1].store(true, SeqCst);

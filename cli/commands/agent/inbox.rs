@@ -4,8 +4,9 @@ use serde::Serialize;
 use termlink_client::api::Inbox;
 use termlink_client::{Code, Message, Result, millis};
 
+use crate::agent::exclusions::check_inbox_owner;
+use crate::agent::holder::mark_read;
 use crate::attachments::Opened;
-use crate::connection::mark_read;
 use crate::context::Context;
 use crate::ui::render::{FAINT, FROM_PEERS, counted, paint};
 
@@ -50,6 +51,11 @@ struct Entry<'a> {
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.connect().await?;
+        let is_asked_for = self.peek || cx.options.has_identity_flag();
+        if let Some(name) = client.identity().address.agent.as_ref().filter(|_| !is_asked_for) {
+            check_inbox_owner(&cx.home, client.membership(), name)?;
+        }
+
         let limit = if self.limit == 0 { u64::MAX } else { self.limit };
         let (mut mail, mut more) = (Vec::<Message>::new(), true);
         while more && (mail.len() as u64) < limit {

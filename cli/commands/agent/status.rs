@@ -3,7 +3,7 @@ use termlink_client::api::{ListSent, Receipt, Stage};
 use termlink_client::protocol::meta;
 use termlink_client::{MessageId, Millis, Progress, Result};
 
-use crate::connection::mark_read;
+use crate::agent::holder::mark_read;
 use crate::context::Context;
 use crate::ui::input::Until;
 use crate::ui::render::{self, joined, table, time};

@@ -4,9 +4,9 @@ use serde::Serialize;
 use termlink_client::api::Stage;
 use termlink_client::{Code, Destination, Draft, Result};
 
+use crate::agent::holder::mark_read;
 use crate::attachments::{Attach, Opened};
 use crate::commands::sending::{Sending, Sent};
-use crate::connection::mark_read;
 use crate::context::Context;
 use crate::ui::input::Until;
 use crate::ui::output::warn;

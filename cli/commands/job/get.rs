@@ -3,8 +3,8 @@ use termlink_client::Result;
 use termlink_client::job::{Brief, Job};
 
 use super::{Which, outcome};
+use crate::agent::holder::mark_read;
 use crate::attachments::Opened;
-use crate::connection::mark_read;
 use crate::context::Context;
 
 /// Show a job with all its turns, and fetch their attachments

@@ -3,8 +3,8 @@ use termlink_client::job::{Job, State, Step};
 use termlink_client::{Code, Message, Result};
 
 use super::{Which, outcome};
+use crate::agent::holder::mark_read;
 use crate::attachments::{LocalFile, Opened};
-use crate::connection::mark_read;
 use crate::context::Context;
 
 /// Wait until a job asks a question or ends. A timeout (exit 10) ends only the wait

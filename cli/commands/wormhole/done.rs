@@ -5,9 +5,12 @@ use serde::Serialize;
 use termlink_client::api::Anchor;
 use termlink_client::{Code, Result, files};
 
+use crate::agent::exclusions::Exclusion;
+use crate::agent::holder::{self, Order};
 use crate::agent::sessions;
+use crate::agent::windows;
 use crate::context::Context;
-use crate::harness::holding::start_holder;
+use crate::harness::Harness;
 use crate::sys::process::{self, Process};
 use crate::sys::tmux::Pane;
 use crate::ui::output::warn;
@@ -43,7 +46,7 @@ enum Origin {
     StillRunning,
     /// Nothing was typed: it is no longer the process that jumped.
     Gone,
-    /// It shows a dialog, so it was not asked to quit.
+    /// It shows a dialog, or did not show what was typed, so its user must quit it.
     Dialog,
 }
 
@@ -98,17 +101,22 @@ fn move_session(cx: &Context<'_>, jump: &Jump, dir: &Path) -> Result<bool> {
     let arrived: Anchor = files::read_json(&wormhole::arrival_in(dir))?
         .ok_or_else(|| Code::NotFound.error("no agent has arrived"))?;
     // A launcher may run the harness as its child, and hooks know the harness.
-    let harness =
-        Process::ancestors().take_while(|above| above.anchor != arrived).find(Process::is_harness);
-    wormhole::note_departure(&hub, &jump.process.anchor)?;
-    start_holder(
-        &hub,
-        &name,
-        harness.map_or(arrived.pid, |harness| harness.anchor.pid),
-        &jump.cwd,
-        true,
-    )
-    .map(|()| true)
+    let harness = windows::lineage(&cx.home)
+        .into_iter()
+        .take_while(|above| above.anchor != arrived)
+        .find(|above| Harness::of(above).is_some())
+        .map_or(arrived, |harness| harness.anchor);
+
+    Exclusion::Departed.record(&hub, &jump.process.anchor)?;
+    let order = Order {
+        name,
+        anchor: harness.clone(),
+        harness,
+        dir: jump.cwd.to_string_lossy().into_owned(),
+        take_over: true,
+    };
+    holder::start(&hub, &order)?;
+    Ok(true)
 }
 
 async fn retire(Jump { origin, process, quit, .. }: &Jump, pong: &str) -> Origin {
@@ -122,13 +130,17 @@ async fn retire(Jump { origin, process, quit, .. }: &Jump, pong: &str) -> Origin
         // The agent's answer to the line may itself be a dialog.
         tokio::time::sleep(Duration::from_millis(200)).await;
     }
-    tokio::time::timeout(QUITTING, process::ended(&process.anchor))
-        .await
-        .map_or(Origin::StillRunning, |()| Origin::Exited)
+
+    if tokio::time::timeout(QUITTING, process::ended(&process.anchor)).await.is_ok() {
+        return Origin::Exited;
+    }
+    // Quitting may itself need an answer, as when a background shell runs.
+    let asks = origin.screen().await.is_ok_and(|screen| screen.shows_dialog());
+    if asks { Origin::Dialog } else { Origin::StillRunning }
 }
 
 async fn type_to(pane: &Pane, process: &Process, line: &str) -> Result<bool> {
-    if !process.is_still_running() {
+    if !process.has_terminal() {
         return Err(Code::NotFound.error("the old agent is gone"));
     }
     Ok(!pane.screen().await?.shows_dialog() && pane.type_line(line).await?)

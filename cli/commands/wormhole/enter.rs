@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use termlink_client::{Code, Result, files};
 
 use crate::context::Context;
+use crate::harness::Harness;
 use crate::sys::process::Process;
 use crate::wormhole::{Jump, arrival_in};
 
@@ -24,6 +25,10 @@ impl Args {
         {
             agent.env_remove(name);
         }
+        for name in Harness::session_variables() {
+            agent.env_remove(name);
+        }
+
         let error =
             agent.args(&command[1..]).env("PWD", &cwd).current_dir(cwd).envs(environment).exec();
         Err(Code::Invalid.error(format!("cannot run {}: {error}", command[0])))

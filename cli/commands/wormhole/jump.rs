@@ -8,20 +8,21 @@ use termlink_client::{Code, Result};
 use tokio::time::{Instant, sleep};
 
 use crate::agent::sessions;
-use crate::context::{AGENT_VARIABLE, Context, HUB_VARIABLE};
+use crate::agent::{caller, windows};
+use crate::context::Context;
 use crate::harness::Harness;
+use crate::harness::headless::Launch;
 use crate::sys::detach;
-use crate::sys::process::{self, Process};
 use crate::sys::tmux::Pane;
 use crate::ui::input;
 use crate::ui::output::note;
-use crate::wormhole::{self, Jump, WORMHOLE_VARIABLE};
+use crate::variables;
+use crate::wormhole::{self, Jump};
 
 const POLL: Duration = Duration::from_millis(150);
 /// How long a harness may take to show its prompt, apart from the time that a dialog is up.
 const STARTING: Duration = Duration::from_secs(60);
-/// What tells a harness which of its user's profiles to use, and where programs are.
-const INHERITED: [&str; 4] = ["PATH", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "TERMLINK_TIMEOUT"];
+const TYPING_ATTEMPTS: usize = 3;
 
 /// Move this conversation into a fresh agent in a new tmux window
 ///
@@ -78,44 +79,58 @@ impl Args {
                 .error("this is not running in tmux")
                 .hint("The wormhole needs a tmux window.")
         })?;
-        let command: Vec<_> =
-            self.harness.iter().map(Harness::to_string).chain(self.command).collect();
-        let ready = self.ready.or_else(|| Regex::new(self.harness?.ready_pattern()).ok());
+        let mut launch = Launch::default();
+        if let Some(harness) = self.harness {
+            harness.adapter().allow_reading(dir, &mut launch);
+        }
+        let mut command: Vec<_> = self.harness.iter().map(Harness::to_string).collect();
+        command.extend(self.command);
+        command.extend(launch.arguments.iter().map(|word| word.to_string_lossy().into_owned()));
+
+        let ready = self.ready.or_else(|| Regex::new(self.harness?.adapter().ready_pattern()).ok());
         let (Some(program), Some(ready)) = (command.first(), ready) else {
             return Err(Code::Invalid
                 .error("there is no known way to start the new agent")
                 .hint("Give `--harness H`, or `--ready REGEX -- COMMAND`."));
         };
-        if process::locate(program).is_none() && !Path::new(program).is_file() {
+        if which::which(program).is_err() {
             return Err(Code::NotFound
                 .error(format!("cannot find {program}"))
                 .hint("Check that it is installed."));
         }
-        let mut environment: BTreeMap<_, _> = INHERITED
+
+        // These tell a harness where programs are, and which of its user's profiles to use.
+        let profiles = Harness::all().flat_map(|harness| harness.adapter().config_variables());
+        let mut environment: BTreeMap<_, _> = ["PATH", variables::TIMEOUT]
             .into_iter()
+            .chain(profiles.copied())
             .filter_map(|name| Some((name.to_owned(), std::env::var(name).ok()?)))
             .collect();
         environment.extend(
-            [("TERMLINK_HOME", cx.home.path()), (WORMHOLE_VARIABLE, dir)]
+            [(variables::HOME, cx.home.path()), (variables::WORMHOLE, dir)]
                 .map(|(name, path)| (name.to_owned(), path.display().to_string())),
         );
+        environment
+            .extend(launch.environment.into_iter().map(|(name, value)| (name.into(), value)));
+
+        let lineage = windows::lineage(&cx.home);
         let mut session = None;
         if let Ok(hub) = cx.hub() {
-            environment.insert(HUB_VARIABLE.to_owned(), hub.profile.label.to_string());
+            environment.insert(variables::HUB.to_owned(), hub.profile.label.to_string());
             let agent = cx.caller(&hub)?.agent;
             // A session that merely shares the directory is another process's.
             let mut own = sessions::live(&hub)?
                 .into_iter()
                 .filter(|session| Some(&session.name) == agent.as_ref());
             session = own
-                .find(|session| Process::ancestors().any(|above| above.anchor == session.anchor))
+                .find(|session| lineage.iter().any(|above| above.anchor == session.anchor))
                 .map(|session| session.anchor);
-            environment.extend(agent.map(|name| (AGENT_VARIABLE.to_owned(), name.to_string())));
+            environment.extend(agent.map(|name| (variables::AGENT.to_owned(), name.to_string())));
         }
         let cwd = sessions::working_directory()?;
         Jump {
             origin: origin.clone(),
-            process: Process::agent()?,
+            process: caller::agent_process(&cx.home)?,
             session,
             quit: self.quit,
             command,
@@ -148,11 +163,20 @@ impl Args {
         ];
         let pane = Pane { id: origin.tmux(&open).await?.trim().to_owned(), ..origin };
         let instruction = format!("Read {} and follow it.", wormhole::bootstrap_in(dir).display());
-        await_prompt(&pane, &ready, &window, cx.options.timeout).await?;
-        if !pane.type_line(&instruction).await? {
+        let mut entered = false;
+        for _ in 0..TYPING_ATTEMPTS {
+            await_prompt(&pane, &ready, &window, cx.options.timeout).await?;
+            entered = pane.type_line(&instruction).await?;
+
+            // A harness that is still starting may show its prompt and drop all that is typed.
+            if entered || pane.screen().await?.shows(&instruction) {
+                break;
+            }
+        }
+        if !entered {
             return Err(Code::Conflict
-                .error(format!("a dialog came up in {window} while the instruction was typed"))
-                .hint("Answer it, and press Enter there."));
+                .error(format!("the instruction was typed into {window}, but not entered"))
+                .hint("Answer any dialog there. If the instruction then shows, press Enter."));
         }
         pane.tmux(&["select-window", "-t", &pane.id]).await.map(|_| window)
     }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use termlink_protocol::api::{Discover, HubStatus, Member, Presence, Register, Standing};
+use termlink_protocol::job::capability;
 use termlink_protocol::limits::{self, LIST_ITEMS, NAME_BYTES, TEXT_BYTES};
 use termlink_protocol::{Code, Result};
 use tokio::time::{Instant, timeout_at};
@@ -23,12 +24,17 @@ impl Caller {
         limits::check("tags", profile.tags.len().max(profile.capabilities.len()), LIST_ITEMS)?;
         limits::check("bytes in the directory", profile.cwd.len(), TEXT_BYTES)?;
         limits::check("bytes in the anchor", profile.anchor.started.len(), NAME_BYTES)?;
+
+        // How mail reaches the agent is true of this connection alone, so the profile does not keep it.
+        let reach: Vec<_> =
+            profile.capabilities.extract_if(.., |name| capability::is_about_reach(name)).collect();
         let (mut watch, deadline) = (hub.watch_session(me), Instant::now() + HANDOVER);
         let seat = loop {
-            let holder = match Seat::take(hub, me, &profile.anchor, profile.take_over).await? {
-                Ok(seat) => break seat,
-                Err(holder) => holder,
-            };
+            let holder =
+                match Seat::take(hub, me, &profile.anchor, profile.take_over, &reach).await? {
+                    Ok(seat) => break seat,
+                    Err(holder) => holder,
+                };
             timeout_at(deadline, watch.changed()).await.map_err(|_| {
                 Code::Conflict
                     .error(format!(
@@ -98,9 +104,10 @@ impl Hub {
         let id = member.identity.fingerprint();
         let activity = self.activity(id).await?;
         let profile = self.get(&keys::profile(id)).await?;
-        let (tags, capabilities, cwd) = profile
+        let (tags, mut capabilities, cwd) = profile
             .map(|profile| (profile.tags, profile.capabilities, Some(profile.cwd)))
             .unwrap_or_default();
+        capabilities.extend(self.reach(id).await?);
         Ok(Presence {
             address: member.identity.address.clone(),
             fingerprint: (member.standing == Standing::Active).then_some(id),

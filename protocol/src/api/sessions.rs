@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::job::capability::{CONTACT, FOLLOW_UP, JOB};
+use crate::job::capability::{CONTACT, FOLLOW_UP, JOB, NEEDS_PROMPT, WAKEABLE};
 use crate::{Address, Fingerprint, Millis, Name};
 
 /// Puts the calling agent online for as long as this connection lasts.
@@ -81,6 +81,17 @@ impl Presence {
     /// Whether it lists a [capability](crate::job::capability).
     pub fn can(&self, capability: &str) -> bool {
         self.capabilities.iter().any(|name| name.as_str() == capability)
+    }
+
+    /// Whether new mail starts a turn without a person. A worker takes only jobs, and each does.
+    pub fn is_wakeable(&self) -> bool {
+        let is_worker = self.can(JOB) && !self.can(CONTACT);
+        self.online && (self.can(WAKEABLE) || is_worker)
+    }
+
+    /// Whether mail that is sent now will be seen only at its user's next prompt.
+    pub fn waits_for_prompt(&self) -> bool {
+        self.can(NEEDS_PROMPT) && !self.is_wakeable() && self.activity != Activity::Busy
     }
 }
 

@@ -25,6 +25,16 @@ pub mod capability {
     pub const JOB: &str = "job";
     /// It can go on with a job after its first report.
     pub const FOLLOW_UP: &str = "follow-up";
+    /// New mail starts a turn without a person. It holds only while the connection that listed it.
+    pub const WAKEABLE: &str = "wakeable";
+    /// Once idle, it sees new mail only at its user's next prompt. It holds only while the
+    /// connection that listed it, and [`WAKEABLE`] from another connection outweighs it.
+    pub const NEEDS_PROMPT: &str = "needs-prompt";
+
+    /// Whether a capability says how mail reaches a session, and not what work it takes.
+    pub fn is_about_reach(name: &crate::Name) -> bool {
+        [WAKEABLE, NEEDS_PROMPT].contains(&name.as_str())
+    }
 }
 
 /// The metadata keys of a job's messages.

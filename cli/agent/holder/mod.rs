@@ -1,0 +1,193 @@
+//! The holder: a background process that keeps one harness's agent online.
+//!
+//! It has the agent's connection, on which it follows the mail. Hooks ask it over a Unix socket,
+//! and it answers from what it already knows. It also wakes the agent when that is idle.
+
+mod hub_link;
+mod mail;
+mod server;
+mod socket;
+mod state;
+mod waker;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use termlink_client::api::{Anchor, Register, Stage};
+use termlink_client::{Client, Code, Membership, Message, MessageId, Name, Patience, Result};
+use tokio::sync::watch;
+
+pub(crate) use self::hub_link::keep_online;
+use self::socket::Listener;
+pub(crate) use self::socket::{Contact, Exchange, Request, send};
+use self::state::State;
+use super::instance::Instance;
+use super::names::Assignment;
+use super::sessions::{self, LocalSession};
+use crate::harness::Role;
+use crate::sys::process::{self, Process};
+use crate::sys::{detach, signals};
+use crate::ui::output::{Output, warn};
+use crate::variables;
+
+/// What a holder is started for.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Order {
+    pub(crate) name: Name,
+    /// What the session belongs to.
+    pub(crate) anchor: Anchor,
+    /// The process whose hooks it answers. It ends with this one.
+    pub(crate) harness: Anchor,
+    pub(crate) dir: String,
+    /// Whether to take the session from the process that has it.
+    pub(crate) take_over: bool,
+}
+
+/// The line that a holder prints once it has claimed the name.
+#[derive(Serialize, Deserialize)]
+struct Started {
+    socket: PathBuf,
+}
+
+/// The socket of the holder for `instance`, which is started if there is none.
+pub(crate) fn ensure(assignment: Assignment, instance: &Instance) -> Result<PathBuf> {
+    let harness = &instance.process.anchor;
+    for session in &assignment.live {
+        let Some(socket) = session.socket_for(harness) else {
+            continue;
+        };
+        if session.name == assignment.name {
+            return Ok(socket.to_owned());
+        }
+        // The harness has resumed a session that had another name.
+        if instance.role != Role::Server {
+            process::terminate(&session.holder)?;
+        }
+    }
+
+    let order = Order {
+        name: assignment.name.clone(),
+        anchor: assignment.anchor.clone(),
+        harness: harness.clone(),
+        dir: instance.dir.to_string_lossy().into_owned(),
+        take_over: false,
+    };
+    start(&assignment.hub, &order)
+}
+
+/// Starts a holder in the background, and returns its socket.
+pub(crate) fn start(hub: &Membership, order: &Order) -> Result<PathBuf> {
+    let log = sessions::log_file(hub, &order.name);
+    let json =
+        serde_json::to_string(order).map_err(|error| Code::Other.error(error.to_string()))?;
+
+    let mut command = detach::background(order.harness.pid, &log)?;
+    command.args(["hold", &json]).env(variables::HUB, hub.profile.label.as_str());
+    command.env_remove(variables::AGENT).env_remove(variables::TIMEOUT);
+    for name in crate::harness::Harness::session_variables() {
+        command.env_remove(name);
+    }
+    Ok(detach::start::<Started>(&mut command, &log)?.socket)
+}
+
+/// Holds the session until its harness ends, it is told to stop, or the hub turns it away.
+pub(crate) async fn run(home: &Path, hub: Membership, order: Order, out: &Output) -> Result<()> {
+    // The project's folder must stay free to be deleted or unmounted.
+    let _ = std::env::set_current_dir("/");
+    let mut stop = signals::Stop::new()?;
+    let listener = Listener::bind(home)?;
+
+    let local = LocalSession {
+        name: order.name.clone(),
+        anchor: order.anchor.clone(),
+        holder: Process::anchor_of(std::process::id())?,
+        cwd: order.dir.clone(),
+        hooked: true,
+        owns_cwd: order.anchor == order.harness,
+        harness: Some(order.harness.clone()),
+        socket: Some(listener.path().to_owned()),
+    };
+    let (claim, replaced) = local.claim_from(&hub, order.take_over)?;
+
+    let reminds = variables::get(variables::JOB).is_none();
+    let state = State::new(hub.address(Some(&order.name)), reminds, Instant::now());
+    let shared: Shared = Arc::new(watch::Sender::new(state));
+    let profile = Register { take_over: order.take_over, ..Register::new(order.anchor, order.dir) };
+
+    let announce = async {
+        // The old holders go only once this one has the session, so that it is never offline.
+        if order.take_over {
+            until(&shared, |state| state.has_tried_hub).await;
+            sessions::evict(replaced);
+        }
+        // The hook that waits for this line may have run out of time and gone.
+        let _ = out.json_line(&Started { socket: listener.path().to_owned() });
+        until(&shared, State::is_over).await;
+    };
+    let ended = async {
+        tokio::select! {
+            () = announce => {}
+            () = stop.requested() => {}
+            () = process::ended(&order.harness) => {}
+            () = claim.removed() => {}
+            never = server::serve(&listener, &shared) => match never {},
+            never = waker::run(&shared) => match never {},
+        }
+        drop(claim);
+
+        // A headless run ends right after its last hook, and senders must still get receipts.
+        let reported = until(&shared, |state| !state.has_receipts_to_report());
+        let _ = tokio::time::timeout(LAST_REPORT, reported).await;
+    };
+    tokio::select! {
+        () = ended => Ok(()),
+        refusal = hub_link::run(&hub, &order.name, profile, &shared) => Err(refusal),
+    }
+}
+
+/// Marks mail as read once it has been written out. The command has done its job even if this fails.
+pub(crate) async fn mark_read(client: &Client, messages: impl IntoIterator<Item = &Message>) {
+    let ids: Vec<_> = messages.into_iter().map(|message| message.id).collect();
+    if let Err(error) = client.with_patience(Patience::default()).mark(&ids, Stage::Read).await {
+        warn(format_args!("this mail may show as unread again: {error}"));
+    }
+    note_seen(client, &ids).await;
+}
+
+/// Tells the agent's holders that it has seen this mail, so that no hook announces it as new.
+pub(crate) async fn note_seen(client: &Client, ids: &[MessageId]) {
+    if ids.is_empty() {
+        return;
+    }
+
+    let agent = client.identity().address.agent.as_ref();
+    let request = Request::Seen { ids: ids.to_vec() };
+    for session in sessions::live(client.membership()).unwrap_or_default() {
+        if let Some(socket) = session.socket.filter(|_| Some(&session.name) == agent) {
+            let told = async { send(&socket, &request).await?.notice().await };
+            // At worst the agent gets one notice too many.
+            let _ = tokio::time::timeout(LOCAL_PATIENCE, told).await;
+        }
+    }
+}
+
+/// The holder's state, which each of its tasks changes and waits on.
+type Shared = Arc<watch::Sender<State>>;
+
+async fn until(shared: &Shared, holds: impl FnMut(&State) -> bool) {
+    let _ = shared.subscribe().wait_for(holds).await;
+}
+
+/// Changes the state, and returns what the change does.
+fn update<T>(shared: &Shared, change: impl FnOnce(&mut State) -> T) -> T {
+    let mut result = None;
+    shared.send_modify(|state| result = Some(change(state)));
+    result.expect("the change has run")
+}
+
+/// How long a holder that is ending waits for the hub to take its last receipts.
+const LAST_REPORT: Duration = Duration::from_secs(2);
+/// How long a command waits for a holder, which may be suspended along with its harness.
+const LOCAL_PATIENCE: Duration = Duration::from_millis(500);

@@ -1,0 +1,123 @@
+//! The holder's Unix socket, and the lines of JSON that pass over it.
+//!
+//! A caller sends one [`Request`], and gets a notice or null. It confirms a notice once it has
+//! passed it on, and only then does the mail count as notified.
+
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
+use termlink_client::files::{self, IoContext};
+use termlink_client::{Code, Error, MessageId, Result};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{UnixListener, UnixStream};
+
+use crate::harness::hooks::{Conversation, Moment};
+use crate::sys::tmux::Pane;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "request", rename_all = "snake_case")]
+pub(crate) enum Request {
+    /// A hook has fired. It waits for the hub only if the holder has yet to try it.
+    Event { moment: Moment, contact: Contact, startup_wait: Duration },
+    /// A background hook waits for the notice that wakes the idle agent.
+    Wait,
+    /// An MCP server keeps the session for as long as its connection lasts, or a hook has fired.
+    Attach { contact: Contact },
+    /// The agent has been shown this mail.
+    Seen { ids: Vec<MessageId> },
+}
+
+/// How a holder can watch its harness and wake it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Contact {
+    pub(crate) conversation: Conversation,
+    pub(crate) pane: Option<Pane>,
+    pub(crate) is_headless: bool,
+}
+
+pub(crate) async fn send(socket: &Path, request: &Request) -> Result<Exchange> {
+    let mut exchange = Exchange::new(UnixStream::connect(socket).await.at(socket)?);
+    exchange.write(request).await?;
+    Ok(exchange)
+}
+
+/// One end of a connection to a holder.
+pub(crate) struct Exchange(BufReader<UnixStream>);
+
+impl Exchange {
+    fn new(stream: UnixStream) -> Self {
+        Self(BufReader::new(stream))
+    }
+
+    pub(crate) async fn notice(&mut self) -> Result<Option<String>> {
+        self.read().await
+    }
+
+    /// Says that the notice was passed on, and waits until the holder has taken note.
+    pub(crate) async fn confirm(mut self) -> Result<()> {
+        self.write(&true).await?;
+        self.closed().await;
+        Ok(())
+    }
+
+    /// Returns once the other end has gone.
+    pub(super) async fn closed(&mut self) {
+        let _ = self.0.fill_buf().await;
+    }
+
+    pub(super) async fn read<T: DeserializeOwned>(&mut self) -> Result<T> {
+        let mut line = String::new();
+        self.0.read_line(&mut line).await.map_err(broken)?;
+        serde_json::from_str(&line).map_err(broken)
+    }
+
+    pub(super) async fn write(&mut self, value: &impl Serialize) -> Result<()> {
+        let line = serde_json::to_string(value).map_err(broken)? + "\n";
+        self.0.write_all(line.as_bytes()).await.map_err(broken)
+    }
+}
+
+/// A socket in a directory of its own, which only this user can enter.
+pub(super) struct Listener {
+    socket: UnixListener,
+    path: PathBuf,
+    _dir: TempDir,
+}
+
+impl Listener {
+    pub(super) fn bind(home: &Path) -> Result<Self> {
+        let mut parent = home.join("run");
+        if parent.as_os_str().len() > LONGEST_PARENT_BYTES {
+            parent = PathBuf::from("/tmp");
+        }
+        files::make_dir(&parent)?;
+
+        let mut builder = tempfile::Builder::new();
+        builder.prefix("hold-").permissions(Permissions::from_mode(0o700));
+        let dir = builder.tempdir_in(&parent).at(&parent)?;
+
+        let path = dir.path().join("socket");
+        Ok(Self { socket: UnixListener::bind(&path).at(&path)?, path, _dir: dir })
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(super) async fn accept(&self) -> Result<Exchange> {
+        let (stream, _) = self.socket.accept().await.at(&self.path)?;
+        Ok(Exchange::new(stream))
+    }
+}
+
+fn broken(cause: impl std::fmt::Display) -> Error {
+    Code::Io.error(format!("the session's holder did not answer: {cause}"))
+}
+
+/// A socket's whole path may have only about 100 bytes.
+const LONGEST_PARENT_BYTES: usize = 80;

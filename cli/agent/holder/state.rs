@@ -1,0 +1,272 @@
+//! What a holder knows, and what it says at each moment.
+
+use std::time::{Duration, Instant};
+
+use termlink_client::api::Activity;
+use termlink_client::job::{JobId, capability};
+use termlink_client::{Address, MessageId};
+
+use super::mail::Mail;
+use super::socket::Contact;
+use crate::agent::notice;
+use crate::harness::hooks::Moment;
+
+#[derive(Debug)]
+pub(super) struct State {
+    address: Address,
+    pub(super) mail: Mail,
+
+    // The agent.
+    pub(super) activity: Activity,
+    pub(super) last_event: Instant,
+    pub(super) contact: Option<Contact>,
+    running_subagents: u32,
+    /// Whether its present context has yet to be told its address.
+    needs_greeting: bool,
+    /// The jobs that it owes a report on, each with its turn.
+    pub(super) owed_reports: Vec<(JobId, u32)>,
+    /// Those that it has been reminded of; none in a worker's program, which needs no reminder.
+    reminded: Option<Vec<(JobId, u32)>>,
+
+    // The exchange with the hub.
+    pub(super) has_tried_hub: bool,
+    pub(super) has_been_online: bool,
+    /// Whether there is something to tell the hub or to ask it.
+    pub(super) needs_check_in: bool,
+    pub(super) is_checking_in: bool,
+    /// Whether mail has arrived that the copy does not show yet.
+    pub(super) mail_is_incoming: bool,
+    /// Whether a person has prompted the agent since the last check-in.
+    pub(super) prompted: bool,
+
+    // Waking.
+    /// The newest mail that was announced as the session started, unless a turn has read that.
+    waiting_since_start: Option<MessageId>,
+    /// Whether the session has started, and no prompt has followed at once.
+    start_has_settled: bool,
+    /// The number of the latest background hook. Any earlier one leaves.
+    pub(super) latest_waiter: u64,
+    pub(super) has_waiter: bool,
+    /// Whether the agent can be woken now; none until that is known.
+    pub(super) wakeable: Option<bool>,
+
+    // What keeps the holder running.
+    pub(super) has_hooks: bool,
+    /// How many MCP servers are attached; none until the first is.
+    pub(super) attached: Option<u32>,
+    session_has_ended: bool,
+}
+
+/// Something to tell the agent.
+pub(super) struct Notice {
+    pub(super) text: String,
+    /// The mail that counts as notified once the text is passed on.
+    pub(super) mail: Vec<MessageId>,
+}
+
+impl State {
+    pub(super) fn new(address: Address, reminds_of_jobs: bool, now: Instant) -> Self {
+        Self {
+            address,
+            mail: Mail::default(),
+            activity: Activity::Unknown,
+            last_event: now,
+            contact: None,
+            running_subagents: 0,
+            needs_greeting: false,
+            owed_reports: Vec::new(),
+            reminded: reminds_of_jobs.then(Vec::new),
+            has_tried_hub: false,
+            has_been_online: false,
+            needs_check_in: true,
+            is_checking_in: false,
+            mail_is_incoming: false,
+            prompted: false,
+            waiting_since_start: None,
+            start_has_settled: false,
+            latest_waiter: 0,
+            has_waiter: false,
+            wakeable: None,
+            has_hooks: false,
+            attached: None,
+            session_has_ended: false,
+        }
+    }
+
+    /// Takes in a hook's event, and returns what the hook should tell the agent.
+    pub(super) fn on_event(
+        &mut self,
+        moment: Moment,
+        contact: Contact,
+        now: Instant,
+    ) -> Option<Notice> {
+        if moment == Moment::End {
+            // The process may have moved on to another session by now.
+            let current = self.contact.as_ref().and_then(|known| known.conversation.id.as_ref());
+            let ending = contact.conversation.id.as_ref();
+            self.session_has_ended = current.zip(ending).is_none_or(|(ours, ended)| ours == ended);
+            return None;
+        }
+
+        self.contact = Some(contact);
+        self.has_hooks = true;
+        self.last_event = now;
+        self.needs_check_in = true;
+        self.needs_greeting |= matches!(moment, Moment::Start | Moment::NewContext);
+        self.prompted |= moment == Moment::Prompt;
+        self.running_subagents = match moment {
+            Moment::SubagentStart => self.running_subagents + 1,
+            Moment::SubagentEnd => self.running_subagents.saturating_sub(1),
+            Moment::Tool | Moment::NewContext => self.running_subagents,
+            _ => 0,
+        };
+
+        let notice = self.notice_at(moment, now);
+        self.start_has_settled = false;
+        self.waiting_since_start = match (&notice, moment) {
+            (Some(notice), Moment::Start) => notice.mail.last().copied(),
+            _ => None,
+        };
+        self.activity = match moment {
+            Moment::NewContext => self.activity,
+            Moment::Start | Moment::Idle => Activity::Idle,
+            Moment::Stop if notice.is_none() => Activity::Idle,
+            _ => Activity::Busy,
+        };
+        notice
+    }
+
+    /// The newest mail that the agent should be woken for now. That waits for the hub, which may
+    /// know better.
+    pub(super) fn reason_to_wake(&self) -> Option<MessageId> {
+        let is_current = !self.needs_check_in && !self.is_checking_in;
+        if !is_current || self.activity == Activity::Busy || self.mail.unread == 0 {
+            return None;
+        }
+        self.mail.untold().pop().or(self.waiting_since_start.filter(|_| self.start_has_settled))
+    }
+
+    /// The notice with which a background hook starts a turn.
+    pub(super) fn wake(&mut self, now: Instant) -> Notice {
+        self.set_activity(Activity::Busy);
+        self.last_event = now;
+        self.waiting_since_start = None;
+        self.mail_notice(now)
+    }
+
+    /// Records whether a notice was passed on to the agent.
+    pub(super) fn settle(&mut self, notice: &Notice, was_passed_on: bool) {
+        if was_passed_on {
+            self.mail.unreported.extend(&notice.mail);
+        } else {
+            self.mail.withdraw(&notice.mail);
+        }
+        self.needs_check_in = true;
+    }
+
+    /// Ends "busy" for a turn that has ended without an event, or that nothing vouches for any more.
+    pub(super) fn check_turn(&mut self, now: Instant) {
+        let silence = now.saturating_duration_since(self.last_event);
+        self.start_has_settled = silence >= RECORDS_LAG;
+        if self.activity != Activity::Busy || silence < RECORDS_LAG {
+            return;
+        }
+
+        let conversation = self.contact.as_ref().map(|contact| &contact.conversation);
+        if conversation.is_some_and(|it| it.harness.adapter().turn_has_ended(it)) {
+            self.set_activity(Activity::Idle);
+        } else if silence > LONGEST_SILENT_TURN {
+            self.set_activity(Activity::Unknown);
+        }
+    }
+
+    /// The capability by which the session tells peers whether mail starts a turn.
+    pub(super) fn reach(&self) -> Option<&'static str> {
+        let wakeable = self.wakeable?;
+        Some(if wakeable { capability::WAKEABLE } else { capability::NEEDS_PROMPT })
+    }
+
+    pub(super) fn has_receipts_to_report(&self) -> bool {
+        !self.mail.unreported.is_empty()
+    }
+
+    pub(super) fn is_over(&self) -> bool {
+        self.session_has_ended || (!self.has_hooks && self.attached == Some(0))
+    }
+
+    fn set_activity(&mut self, activity: Activity) {
+        self.activity = activity;
+        self.needs_check_in = true;
+    }
+
+    fn notice_at(&mut self, moment: Moment, now: Instant) -> Option<Notice> {
+        let has_news = !self.mail.untold().is_empty();
+        match moment {
+            Moment::Idle | Moment::End => None,
+            _ if self.running_subagents > 0 => None,
+            // The greeting waits until it is true, and is no reason to extend a turn.
+            _ if self.needs_greeting && self.has_been_online && moment != Moment::Stop => {
+                self.needs_greeting = false;
+                let text = notice::greeting(&self.address, self.mail.unread);
+                Some(Notice { text, mail: self.mail.announce(now) })
+            }
+            _ if has_news => Some(self.mail_notice(now)),
+            Moment::Prompt if self.mail.has_unannounced() => Some(self.mail_notice(now)),
+            Moment::Stop => self.reminder(),
+            _ => None,
+        }
+    }
+
+    fn mail_notice(&mut self, now: Instant) -> Notice {
+        Notice { text: notice::mail(self.mail.unread), mail: self.mail.announce(now) }
+    }
+
+    /// Reminds the agent, once for each turn of a job, that it has not reported.
+    fn reminder(&mut self) -> Option<Notice> {
+        let reminded = self.reminded.as_mut()?;
+        if self.owed_reports.iter().all(|turn| reminded.contains(turn)) {
+            return None;
+        }
+
+        reminded.clone_from(&self.owed_reports);
+        let text = notice::report_owed(self.owed_reports.iter().map(|&(job, _)| job));
+        Some(Notice { text, mail: Vec::new() })
+    }
+}
+
+/// How long after an event a harness's own records may still show the turn before.
+const RECORDS_LAG: Duration = Duration::from_secs(2);
+/// How long an agent counts as busy without any event.
+const LONGEST_SILENT_TURN: Duration = Duration::from_secs(30 * 60);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::harness::Harness;
+    use crate::harness::hooks::Conversation;
+
+    #[test]
+    fn busy_lapses_when_nothing_vouches_for_it() {
+        let start = Instant::now();
+        let conversation = Conversation {
+            harness: Harness::Pi,
+            pid: 1,
+            is_in_server: false,
+            dir: "/app".into(),
+            id: None,
+            transcript: None,
+            config_dir: "/nowhere".into(),
+        };
+        let mut state = State::new("bob@desk".parse().unwrap(), true, start);
+        state.on_event(
+            Moment::Prompt,
+            Contact { conversation, pane: None, is_headless: false },
+            start,
+        );
+
+        state.check_turn(start + LONGEST_SILENT_TURN);
+        assert_eq!(state.activity, Activity::Busy);
+        state.check_turn(start + LONGEST_SILENT_TURN + RECORDS_LAG);
+        assert_eq!(state.activity, Activity::Unknown);
+    }
+}

@@ -1,0 +1,158 @@
+//! Waking an idle agent that has no background hook, and finding out whether it can be woken.
+
+use std::convert::Infallible;
+use std::time::{Duration, Instant};
+
+use termlink_client::{Code, MessageId, Result};
+use tokio::time::timeout;
+
+use super::socket::Contact;
+use super::state::State;
+use super::{Shared, until, update};
+use crate::agent::notice;
+use crate::sys::process::Process;
+use crate::sys::tmux::{Pane, Prompt};
+use crate::ui::output::warn;
+
+pub(super) async fn run(shared: &Shared) -> Infallible {
+    let mut waker = Waker::new(Instant::now());
+    loop {
+        update(shared, |state| state.check_turn(Instant::now()));
+
+        let contact = shared.borrow().contact.clone();
+        if let Some(contact) = contact.filter(|contact| !contact.is_headless) {
+            waker.step(shared, &contact).await;
+        }
+
+        // Mail that is already waiting for its moment must not make this spin.
+        let waiting = waker.due_mail(&shared.borrow());
+        let new_mail = until(shared, |state| waker.due_mail(state) != waiting);
+        let _ = timeout(TICK, new_mail).await;
+    }
+}
+
+struct Waker {
+    /// The newest mail that the agent has been woken for.
+    woken_for: Option<MessageId>,
+    /// When a background hook was last waiting. There is a gap between one and the next.
+    waiter_seen: Option<Instant>,
+    /// When asking the harness for a turn last failed, unless it has worked since.
+    request_failed: Option<Instant>,
+    /// Whether the harness's idle prompt has ever shown in its pane.
+    prompt_seen: bool,
+    started: Instant,
+}
+
+impl Waker {
+    fn new(started: Instant) -> Self {
+        Self {
+            woken_for: None,
+            waiter_seen: None,
+            request_failed: None,
+            prompt_seen: false,
+            started,
+        }
+    }
+
+    /// The newest mail that the agent should be woken for now.
+    fn due_mail(&self, state: &State) -> Option<MessageId> {
+        state.reason_to_wake().filter(|&id| Some(id) != self.woken_for)
+    }
+
+    /// Wakes the agent if that is due and possible, and notes whether it is possible.
+    ///
+    /// The harness may still drop what it is given here. So the mail counts as notified only when
+    /// the hook of the new turn runs.
+    async fn step(&mut self, shared: &Shared, contact: &Contact) {
+        let due = self.due_mail(&shared.borrow());
+        let text = notice::mail(shared.borrow().mail.unread);
+        let adapter = contact.conversation.harness.adapter();
+
+        let has_way = if let Some(start_turn) = adapter.start_turn(&contact.conversation, &text) {
+            self.wake_by_request(start_turn, due).await
+        } else if let (Some(pane), Some(prompt)) = (&contact.pane, adapter.idle_prompt()) {
+            self.wake_by_typing(pane, prompt, contact.conversation.pid, due, &text).await
+        } else {
+            false
+        };
+
+        update(shared, |state| {
+            if state.has_waiter {
+                self.waiter_seen = Some(Instant::now());
+            }
+            let has_waiter = self.waiter_seen.is_some_and(|seen| seen.elapsed() < WAITER_GAP);
+
+            // A session that is starting gets a moment to show a way, before senders are warned.
+            let wakeable = has_way || has_waiter;
+            if wakeable || self.started.elapsed() > TICK {
+                state.wakeable = Some(wakeable);
+            }
+        });
+    }
+
+    /// Says whether the harness's own way works, as far as is known.
+    async fn wake_by_request(
+        &mut self,
+        start_turn: impl Future<Output = Result<()>>,
+        due: Option<MessageId>,
+    ) -> bool {
+        let may_try = self.request_failed.is_none_or(|failed| failed.elapsed() > REQUEST_RETRY);
+        if due.is_none() || !may_try {
+            return self.request_failed.is_none();
+        }
+
+        let outcome = timeout(REQUEST_LIMIT, start_turn).await;
+        match outcome.unwrap_or_else(|_| Err(Code::TimedOut.error("its harness did not answer"))) {
+            Ok(()) => {
+                self.woken_for = due;
+                self.request_failed = None;
+            }
+            Err(error) => {
+                warn(format_args!("cannot wake the agent: {error}"));
+                self.request_failed = Some(Instant::now());
+            }
+        }
+        self.request_failed.is_none()
+    }
+
+    /// Says whether the pane has ever been fit for typing.
+    async fn wake_by_typing(
+        &mut self,
+        pane: &Pane,
+        prompt: &str,
+        harness_pid: u32,
+        due: Option<MessageId>,
+        text: &str,
+    ) -> bool {
+        let needs_look = due.is_some() || !self.prompt_seen;
+        if needs_look && shows_idle_prompt(pane, prompt, harness_pid).await {
+            self.prompt_seen = true;
+            // It is typed only once, whatever becomes of it, so that no text piles up.
+            if due.is_some() && pane.type_line(text).await.is_ok() {
+                self.woken_for = due;
+            }
+        }
+        self.prompt_seen
+    }
+}
+
+async fn shows_idle_prompt(pane: &Pane, prompt: &str, harness_pid: u32) -> bool {
+    let (Some(harness), Ok(prompt)) = (Process::find(harness_pid), prompt.parse::<Prompt>()) else {
+        return false;
+    };
+
+    // The variable that names the pane is also inherited by programs in windows of their own.
+    let pane_pid = pane.pid().await;
+    let runs_there = harness.lineage().any(|process| Some(process.anchor.pid) == pane_pid);
+
+    runs_there
+        && harness.has_terminal()
+        && pane.screen().await.is_ok_and(|screen| screen.is_idle(&prompt))
+}
+
+/// How often a running turn and a pane that is not idle are looked at.
+const TICK: Duration = Duration::from_secs(1);
+/// The longest that a harness takes to replace a background hook that has woken it.
+const WAITER_GAP: Duration = Duration::from_secs(5);
+const REQUEST_LIMIT: Duration = Duration::from_secs(30);
+const REQUEST_RETRY: Duration = Duration::from_secs(10);

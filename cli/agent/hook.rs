@@ -1,0 +1,126 @@
+//! One hook call. It passes a harness's event to the session's holder, and the answer back.
+//!
+//! A hook never talks to the hub, so it takes the same time on any link.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use termlink_client::{Code, Error, Result};
+
+use super::caller::Selection;
+use super::exclusions::Exclusion;
+use super::holder::{self, Request};
+use super::instance::Instance;
+use super::names::{self, Naming};
+use super::{notice, sessions};
+use crate::harness::hooks::{HookEvent, Moment};
+use crate::harness::{Harness, Role};
+use crate::ui::output::{Output, note};
+
+pub(crate) struct HookCall<'a> {
+    selection: &'a Selection,
+    naming: &'a Naming,
+    harness: Harness,
+    event: HookEvent,
+    moment: Moment,
+    instance: Instance,
+}
+
+impl<'a> HookCall<'a> {
+    /// Reads the event on stdin. There is no call for one that does not concern the main agent.
+    pub(crate) fn read(
+        selection: &'a Selection,
+        naming: &'a Naming,
+        harness: Harness,
+    ) -> Result<Option<Self>> {
+        // The first value only, since a harness need not close the pipe.
+        let mut stdin = serde_json::Deserializer::from_reader(std::io::stdin().lock());
+        let event = HookEvent::deserialize(&mut stdin)
+            .map_err(|error| Code::Invalid.error(format!("stdin is not a hook's JSON: {error}")))?;
+
+        let is_subagents = event.agent_id.is_some();
+        let Some(moment) = harness.adapter().moment(&event).filter(|_| !is_subagents) else {
+            return Ok(None);
+        };
+
+        let was_prompted = matches!(moment, Moment::Start | Moment::Prompt);
+        let instance = Instance::starter(Some(harness), event.cwd.as_deref())?.in_session(
+            &selection.home,
+            event.session_id.clone(),
+            was_prompted,
+        )?;
+        Ok(instance.map(|instance| Self { selection, naming, harness, event, moment, instance }))
+    }
+
+    /// Keeps the agent online, reports what it is doing, and tells it once of new mail.
+    ///
+    /// A session that is only now starting gets up to `startup_wait` to hear from the hub.
+    pub(crate) async fn handle(&self, out: &Output, startup_wait: Duration) -> Result<()> {
+        let contact = self.instance.contact(self.harness, self.event.transcript_path.clone());
+        let request = Request::Event { moment: self.moment, contact, startup_wait };
+        if self.moment == Moment::End {
+            return self.end(&request).await;
+        }
+
+        let socket = match names::assign(self.selection, self.naming, &self.instance) {
+            Ok(assignment) => holder::ensure(assignment, &self.instance)?,
+            Err(error) if error.code == Code::Conflict => return self.report_conflict(out, &error),
+            Err(error) => return Err(error),
+        };
+
+        let mut exchange = holder::send(&socket, &request).await?;
+        if let Some(text) = exchange.notice().await? {
+            self.print(out, text)?;
+            exchange.confirm().await?;
+        }
+        Ok(())
+    }
+
+    /// Waits until the idle agent has mail, and writes the notice to stderr. It says whether it
+    /// did; it does not if a later waiter takes its place, or the session ends.
+    pub(crate) async fn wait_for_mail(&self) -> Result<bool> {
+        if self.instance.role == Role::Headless {
+            return Ok(false);
+        }
+
+        let assignment = names::assign(self.selection, self.naming, &self.instance)?;
+        let socket = holder::ensure(assignment, &self.instance)?;
+        let mut exchange = holder::send(&socket, &Request::Wait).await?;
+        let Ok(Some(text)) = exchange.notice().await else {
+            return Ok(false);
+        };
+
+        note(text);
+        let _ = exchange.confirm().await;
+        Ok(true)
+    }
+
+    /// Tells each holder of this process that a session is over. It ends if the session is its own.
+    async fn end(&self, request: &Request) -> Result<()> {
+        let hub = self.selection.for_instance(&self.instance).hub()?;
+        for session in sessions::live(&hub)? {
+            if let Some(socket) = session.socket_for(&self.instance.process.anchor) {
+                holder::send(socket, request).await?.notice().await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Tells a harness, once, that another session has its name.
+    fn report_conflict(&self, out: &Output, conflict: &Error) -> Result<()> {
+        if !matches!(self.moment, Moment::Start | Moment::NewContext | Moment::Tool) {
+            return Ok(());
+        }
+
+        let hub = self.selection.for_instance(&self.instance).hub()?;
+        let is_news = Exclusion::Refused.record(&hub, &self.instance.process.anchor)?;
+        if is_news || self.moment != Moment::Tool {
+            self.print(out, notice::name_taken(conflict))?;
+        }
+        Ok(())
+    }
+
+    fn print(&self, out: &Output, text: String) -> Result<()> {
+        out.json_line(&self.harness.adapter().hook_output(&self.event, self.moment, text))
+    }
+}

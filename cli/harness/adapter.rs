@@ -1,0 +1,140 @@
+//! All that termlink needs to know about a harness.
+
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use futures_util::future::BoxFuture;
+use serde_json::{Map, Value};
+use termlink_client::Result;
+
+use super::headless::{Answer, Launch, Output, Turn};
+use super::hooks::{Conversation, HookEvent, HookOutput, Moment};
+use super::settings::{Content, Problem, Scope, Setup};
+use crate::sys::process::Process;
+
+pub(crate) trait Adapter: Sync {
+    // The program and its processes.
+
+    /// The oldest version that termlink is tested with.
+    fn oldest_version(&self) -> &'static str;
+
+    /// Where it keeps its user's settings, given the user's home directory.
+    fn config_dir(&self, home: &Path) -> PathBuf;
+
+    /// The variables that move the [`config_dir`](Self::config_dir).
+    fn config_variables(&self) -> &'static [&'static str];
+
+    /// The variable in which its shell commands get their session's id.
+    fn session_id_variable(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// The other variables by which it marks the processes that a session starts.
+    fn child_variables(&self) -> &'static [&'static str];
+
+    /// What one of its processes does.
+    fn role(&self, process: &Process) -> Role;
+
+    /// Whether one of its processes may be a window on the sessions of `server`.
+    fn may_be_window(&self, _process: &Process, _server: &Process) -> bool {
+        false
+    }
+
+    /// When a session was made, if its id tells.
+    fn session_created(&self, _id: &str) -> Option<SystemTime> {
+        None
+    }
+
+    // Setup.
+
+    /// The files that `setup` writes, with what belongs in each. The one with the hooks is first.
+    fn files(&self, setup: &Setup) -> Vec<(PathBuf, Content)>;
+
+    fn skills_dir(&self, scope: &Scope) -> PathBuf {
+        scope.root().join(".agents/skills")
+    }
+
+    /// What its user must do after `setup`.
+    fn next_step(&self) -> &'static str;
+
+    /// What in its own settings keeps termlink's entries from working.
+    fn problem(&self, _scope: &Scope) -> Option<Problem> {
+        None
+    }
+
+    /// A side effect of `setup` that its user should know of.
+    fn caveat(&self, _setup: &Setup) -> Option<String> {
+        None
+    }
+
+    // Hooks and waking.
+
+    /// What an event means; none for one that termlink passes over.
+    fn moment(&self, event: &HookEvent) -> Option<Moment>;
+
+    /// How a hook gives `text` to the model.
+    fn hook_output(&self, event: &HookEvent, moment: Moment, text: String) -> HookOutput {
+        if moment == Moment::Stop {
+            HookOutput::continue_turn(text)
+        } else {
+            HookOutput::context(event, text)
+        }
+    }
+
+    /// Whether its own records show that a turn is over, for when no event has said so.
+    fn turn_has_ended(&self, _conversation: &Conversation) -> bool {
+        false
+    }
+
+    /// For a harness that has no background hooks: a future that starts a turn with `text` when
+    /// it is awaited. There is none if the harness could not start one now.
+    fn start_turn<'a>(
+        &self,
+        _conversation: &'a Conversation,
+        _text: &'a str,
+    ) -> Option<BoxFuture<'a, Result<()>>> {
+        None
+    }
+
+    /// What its empty input line matches, if it may be woken by typing into tmux.
+    fn idle_prompt(&self) -> Option<&'static str> {
+        None
+    }
+
+    // MCP.
+
+    /// The session that makes a tool call, from the call's `_meta`.
+    fn session_of_call(&self, _meta: &Map<String, Value>) -> Option<String> {
+        None
+    }
+
+    /// The arguments that it adds to tool calls for its own use.
+    fn own_tool_arguments(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    // Starting it, for the wormhole and for workers.
+
+    /// What a line of its screen matches once it takes input.
+    fn ready_pattern(&self) -> &'static str;
+
+    /// Lets the agent read `dir`, which is outside its project, without a dialog.
+    fn allow_reading(&self, _dir: &Path, _launch: &mut Launch) {}
+
+    /// How to run one turn headless, with the permission checks that its user has set.
+    fn headless(&self, turn: &Turn<'_>) -> Result<Launch>;
+
+    /// What a headless run has answered so far.
+    fn answer(&self, output: &Output) -> Answer;
+}
+
+/// What one of a harness's processes does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// It has a terminal, and waits there for its user's next prompt.
+    Interactive,
+    /// It ends with its turn.
+    Headless,
+    /// It runs the sessions of many windows, with the environment of the first that started it.
+    Server,
+}

@@ -1,0 +1,272 @@
+//! Codex CLI. It has command hooks, and its server or `codex queue` wakes it.
+//!
+//! A plain `codex` is only a window. One shared `codex app-server` runs the hooks, the MCP server
+//! and the shell commands of all windows, and no hook runs before a window's first prompt.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use futures_util::future::BoxFuture;
+use futures_util::{SinkExt, StreamExt};
+use serde_json::{Map, Value, json};
+use termlink_client::files::IoContext;
+use termlink_client::{Code, Error, Result};
+use tokio::net::UnixStream;
+use tokio::process::Command;
+use tokio_tungstenite::tungstenite::Message;
+use toml_edit::DocumentMut;
+
+use super::headless::{Answer, Launch, Output, Turn, text};
+use super::hooks::{Conversation, HookEvent, Moment};
+use super::settings::{Content, HOOK_SECONDS, JsonEntries, Problem, Scope, Setup, read_text};
+use super::{Adapter, Role};
+use crate::sys::git;
+use crate::sys::process::Process;
+use crate::variables;
+
+pub(super) struct Codex;
+
+impl Adapter for Codex {
+    fn oldest_version(&self) -> &'static str {
+        "0.177.3"
+    }
+
+    fn config_dir(&self, home: &Path) -> PathBuf {
+        variables::get(CONFIG_VARIABLE).map_or_else(|| home.join(".codex"), PathBuf::from)
+    }
+
+    fn config_variables(&self) -> &'static [&'static str] {
+        &[CONFIG_VARIABLE]
+    }
+
+    fn session_id_variable(&self) -> Option<&'static str> {
+        Some("CODEX_THREAD_ID")
+    }
+
+    fn child_variables(&self) -> &'static [&'static str] {
+        &["CODEX_CI", "CODEX_SESSION_ID", "CODEX_TOOL_CALL_ID"]
+    }
+
+    fn role(&self, process: &Process) -> Role {
+        if process.has_argument(&["app-server"]) {
+            Role::Server
+        } else if process.has_argument(&["exec", "e", "review"]) {
+            Role::Headless
+        } else {
+            Role::Interactive
+        }
+    }
+
+    /// An editor starts a server of its own, which has no windows in a terminal.
+    fn may_be_window(&self, process: &Process, server: &Process) -> bool {
+        let other_uses = ["--no-daemon", "--remote", "queue", "login", "mcp", "sandbox"];
+        server.has_argument(&["--managed-daemon"])
+            && self.role(process) == Role::Interactive
+            && !process.has_argument(&other_uses)
+    }
+
+    /// A session's id is a version 7 UUID, which starts with the time in milliseconds.
+    fn session_created(&self, id: &str) -> Option<SystemTime> {
+        let millis = u64::from_str_radix(id.replace('-', "").get(..12)?, 16).ok()?;
+        Some(UNIX_EPOCH + Duration::from_millis(millis))
+    }
+
+    fn files(&self, setup: &Setup) -> Vec<(PathBuf, Content)> {
+        // Codex asks for trust again whenever a hook's entry changes, so these must stay stable.
+        let mut hooks = ["SessionStart", "UserPromptSubmit", "PostToolUse", "Stop"]
+            .map(|event| setup.hook(event, HOOK_SECONDS))
+            .to_vec();
+        hooks.push(setup.hook("SessionEnd", SESSION_END_SECONDS));
+        let hooks = JsonEntries { hooks, ..JsonEntries::default() };
+
+        // Codex passes on only the variables that are named.
+        let mut server = setup.server();
+        server["env_vars"] = json!([&variables::PASSED_THROUGH[..], &[CONFIG_VARIABLE]].concat());
+        server["tool_timeout_sec"] = json!(TOOL_SECONDS);
+
+        let dir = settings_dir(&setup.scope);
+        vec![
+            (dir.join("hooks.json"), Content::Json(hooks)),
+            (dir.join("config.toml"), Content::Toml { server, approved: setup.allow.tools() }),
+        ]
+    }
+
+    fn next_step(&self) -> &'static str {
+        "Next: start codex, and trust this folder and the termlink hooks when it asks."
+    }
+
+    fn problem(&self, scope: &Scope) -> Option<Problem> {
+        let user_file = self.config_dir(&scope.home).join("config.toml");
+        let project_file = scope.project.join(".codex/config.toml");
+        let read = |file: &Path| read_text(file).parse::<DocumentMut>().unwrap_or_default();
+
+        let hooks_setting = |file: &Path| read(file).get("features")?.get("hooks")?.as_bool();
+        if hooks_setting(&project_file).or(hooks_setting(&user_file)) == Some(false) {
+            return Some(Problem {
+                cause: "`features.hooks` is false in Codex's config.toml".to_owned(),
+                fix: "Remove that setting.".to_owned(),
+            });
+        }
+
+        // Trust is recorded for each hook, under a key that starts with the path of its file.
+        let hooks_file = settings_dir(scope).join("hooks.json").display().to_string();
+        let user = read(&user_file);
+        let states = user.get("hooks").and_then(|hooks| hooks.get("state")?.as_table_like());
+        let is_trusted =
+            states.is_some_and(|states| states.iter().any(|(key, _)| key.starts_with(&hooks_file)));
+
+        (!is_trusted).then(|| Problem {
+            cause: "Codex has not been told to trust the hooks, so it does not run them".to_owned(),
+            fix: "Start codex here, and trust them when it asks or in /hooks.".to_owned(),
+        })
+    }
+
+    fn moment(&self, event: &HookEvent) -> Option<Moment> {
+        match event.hook_event_name.as_str() {
+            "SessionStart" => Some(event.session_start()),
+            "UserPromptSubmit" => Some(event.prompt_submitted()),
+            "PostToolUse" => Some(Moment::Tool),
+            "Stop" => Some(Moment::Stop),
+            "SessionEnd" => event.session_end(&["clear"]),
+            _ => None,
+        }
+    }
+
+    /// An API error fires no hook, but the transcript records the start and end of every turn.
+    fn turn_has_ended(&self, conversation: &Conversation) -> bool {
+        last_turn_event(conversation).is_some_and(|event| event != TURN_STARTED)
+    }
+
+    /// After Esc, Codex leaves its queue alone until the next prompt. Its server has no such rule.
+    fn start_turn<'a>(
+        &self,
+        conversation: &'a Conversation,
+        text: &'a str,
+    ) -> Option<BoxFuture<'a, Result<()>>> {
+        let thread = conversation.id.as_deref()?;
+        if conversation.is_in_server {
+            return Some(Box::pin(start_in_server(conversation, thread, text)));
+        }
+        if last_turn_event(conversation) == Some(TURN_ABORTED) {
+            return None;
+        }
+        Some(Box::pin(queue(conversation, thread, text)))
+    }
+
+    /// Typing is also the only way before the first prompt, when the session's id is unknown.
+    fn idle_prompt(&self) -> Option<&'static str> {
+        Some("›")
+    }
+
+    fn session_of_call(&self, meta: &Map<String, Value>) -> Option<String> {
+        text(&meta.get("x-codex-turn-metadata")?["session_id"])
+    }
+
+    fn ready_pattern(&self) -> &'static str {
+        r"^\s*›(\s|$)"
+    }
+
+    fn headless(&self, turn: &Turn<'_>) -> Result<Launch> {
+        let mut own = vec!["exec", "--json"];
+        if git::ask(turn.working_dir, &["rev-parse", "--git-dir"]).is_none() {
+            own.push("--skip-git-repo-check");
+        }
+
+        let mut launch = Launch::for_turn(turn, &own);
+        if let Some(session) = turn.session {
+            launch.add(["resume", session]);
+        }
+        for image in turn.images {
+            launch.add(["-i".as_ref(), image.as_path()]);
+        }
+        launch.add(["--", "-"]);
+        Ok(launch)
+    }
+
+    fn answer(&self, output: &Output) -> Answer {
+        let message = output.events.iter().rfind(|event| event["item"]["type"] == "agent_message");
+        let failure = output.last_of_type("turn.failed");
+
+        Answer {
+            text: message.and_then(|event| text(&event["item"]["text"])),
+            session: output.first_text("thread_id"),
+            finished: output.last_of_type("turn.completed").is_some(),
+            error: failure.and_then(|event| text(&event["error"]["message"])),
+            denied_tools: Vec::new(),
+        }
+    }
+}
+
+fn settings_dir(scope: &Scope) -> PathBuf {
+    scope.dir(Codex.config_dir(&scope.home), ".codex")
+}
+
+/// The last record in the transcript that a turn has started or ended.
+fn last_turn_event(conversation: &Conversation) -> Option<&'static str> {
+    conversation.latest_records().iter().find_map(|record| {
+        [TURN_STARTED, TURN_COMPLETE, TURN_ABORTED]
+            .into_iter()
+            .find(|event| record["payload"]["type"] == *event)
+    })
+}
+
+async fn queue(conversation: &Conversation, thread: &str, text: &str) -> Result<()> {
+    let mut command = Command::new("codex");
+    command.args(["queue", &format!("--thread={thread}"), &format!("--message={text}")]);
+    command.env(CONFIG_VARIABLE, &conversation.config_dir).kill_on_drop(true);
+    if conversation.dir.is_dir() {
+        command.current_dir(&conversation.dir);
+    }
+
+    let output = command.output().await.at(Path::new("codex"))?;
+    if output.status.success() {
+        Ok(())
+    } else {
+        Err(refused(String::from_utf8_lossy(&output.stderr)))
+    }
+}
+
+/// Asks the shared server for a turn. It speaks JSON-RPC over a WebSocket on a Unix socket.
+async fn start_in_server(conversation: &Conversation, thread: &str, text: &str) -> Result<()> {
+    // The link's own path may be too long for a socket.
+    let link = conversation.config_dir.join("app-server-control/app-server-control.sock");
+    let stream = UnixStream::connect(link.canonicalize().at(&link)?).await.at(&link)?;
+    let (mut socket, _) =
+        tokio_tungstenite::client_async("ws://localhost/", stream).await.map_err(refused)?;
+
+    let client = json!({"name": "termlink", "version": env!("CARGO_PKG_VERSION")});
+    let turn = json!({"threadId": thread, "input": [{"type": "text", "text": text}]});
+    let requests = [
+        json!({"id": 1, "method": "initialize", "params": {"clientInfo": client}}),
+        json!({"id": 2, "method": "turn/start", "params": turn}),
+    ];
+
+    for request in requests {
+        socket.send(Message::text(request.to_string())).await.map_err(refused)?;
+        let reply = loop {
+            let frame =
+                socket.next().await.ok_or_else(|| refused("it hung up"))?.map_err(refused)?;
+            let message: Value = serde_json::from_slice(&frame.into_data()).unwrap_or_default();
+            if message["id"] == request["id"] && message.get("method").is_none() {
+                break message;
+            }
+        };
+        if let Some(error) = reply.get("error") {
+            return Err(refused(error));
+        }
+    }
+    Ok(())
+}
+
+fn refused(cause: impl std::fmt::Display) -> Error {
+    Code::Other.error(format!("Codex did not start a turn: {cause}"))
+}
+
+const TURN_STARTED: &str = "task_started";
+const TURN_COMPLETE: &str = "task_complete";
+const TURN_ABORTED: &str = "turn_aborted";
+const CONFIG_VARIABLE: &str = "CODEX_HOME";
+/// The most that Codex allows this hook.
+const SESSION_END_SECONDS: u64 = 3;
+/// Well above the longest wait of a tool.
+const TOOL_SECONDS: u64 = 120;

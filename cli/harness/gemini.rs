@@ -1,0 +1,253 @@
+//! Gemini CLI. It has command hooks, but nothing that starts a turn, so only tmux can wake it.
+
+use std::path::{Path, PathBuf};
+
+use termlink_client::{Result, files};
+
+use super::headless::{Answer, Launch, Output, Turn, text};
+use super::hooks::{Conversation, HookEvent, Moment};
+use super::settings::{
+    Content, HOOK_SECONDS, Hook, JsonEntries, ListItem, Problem, Scope, Setup, read_json,
+};
+use super::{Adapter, Role};
+use crate::sys::process::Process;
+use crate::variables;
+
+pub(super) struct Gemini;
+
+impl Adapter for Gemini {
+    fn oldest_version(&self) -> &'static str {
+        "0.72.0"
+    }
+
+    fn config_dir(&self, home: &Path) -> PathBuf {
+        variables::get(HOME_VARIABLE).map_or(home.to_owned(), PathBuf::from).join(".gemini")
+    }
+
+    fn config_variables(&self) -> &'static [&'static str] {
+        &[HOME_VARIABLE]
+    }
+
+    fn child_variables(&self) -> &'static [&'static str] {
+        &["GEMINI_CLI", "GEMINI_CLI_NO_RELAUNCH", "GEMINI_SESSION_ID"]
+    }
+
+    /// A run that gets its prompt on stdin is headless too, but then never shows an idle prompt.
+    fn role(&self, process: &Process) -> Role {
+        if process.has_argument(&["-p", "--prompt", "-o", "--output-format"]) {
+            Role::Headless
+        } else {
+            Role::Interactive
+        }
+    }
+
+    fn files(&self, setup: &Setup) -> Vec<(PathBuf, Content)> {
+        let timeout = HOOK_SECONDS * 1000;
+        let mut hooks = ["SessionStart", "BeforeAgent", "AfterTool", "AfterAgent", "SessionEnd"]
+            .map(|event| setup.hook(event, timeout))
+            .to_vec();
+        hooks.push(Hook { matcher: Some(SUBAGENT_TOOL), ..setup.hook("BeforeTool", timeout) });
+
+        // A project has no other way than this list. No shell command is in it, since Gemini would
+        // then deny all the others.
+        let mut list_items = Vec::new();
+        if !setup.scope.global {
+            for tool in setup.allow.tools() {
+                list_items
+                    .push(ListItem::new(&["tools", "allowed"], format!("mcp_termlink_{tool}")));
+            }
+        }
+
+        // Where `GITHUB_SHA` is set, Gemini passes on only the variables that are listed.
+        for name in variables::PASSED_THROUGH {
+            let path = &["security", "environmentVariableRedaction", "allowed"];
+            list_items.push(ListItem::new(path, name));
+        }
+
+        let entries = JsonEntries { hooks, server: Some(setup.server()), list_items };
+        let dir = setup.scope.dir(self.config_dir(&setup.scope.home), ".gemini");
+        let mut files = vec![(dir.join("settings.json"), Content::Json(entries))];
+        if setup.scope.global {
+            files.push((dir.join("policies/termlink.toml"), policy(setup)));
+        }
+        files
+    }
+
+    fn skills_dir(&self, scope: &Scope) -> PathBuf {
+        let home = variables::get(HOME_VARIABLE).filter(|_| scope.global);
+        home.map_or(scope.root().to_owned(), PathBuf::from).join(".agents/skills")
+    }
+
+    fn next_step(&self) -> &'static str {
+        "Next: start gemini, and trust this folder. Mail wakes it only if it runs in tmux."
+    }
+
+    fn problem(&self, scope: &Scope) -> Option<Problem> {
+        let user_dir = self.config_dir(&scope.home);
+        let files = [scope.project.join(".gemini/settings.json"), user_dir.join("settings.json")];
+
+        // The first file that has the setting decides.
+        let enabled = files
+            .iter()
+            .find_map(|file| Some((file, read_json(file)["hooksConfig"]["enabled"].as_bool()?)));
+        if let Some((file, false)) = enabled {
+            return Some(Problem {
+                cause: format!("`hooksConfig.enabled` is false in {}", file.display()),
+                fix: "Remove that setting.".to_owned(),
+            });
+        }
+
+        (!scope.global && !is_trusted(&scope.project, &user_dir)).then(|| Problem {
+            cause: "Gemini CLI does not trust this folder, so it ignores its settings".to_owned(),
+            fix: TRUST_FIX.to_owned(),
+        })
+    }
+
+    fn caveat(&self, setup: &Setup) -> Option<String> {
+        let user_file = self.config_dir(&setup.scope.home).join("settings.json");
+        let has_own_list = read_json(&user_file)["tools"]["allowed"].is_array();
+        let is_hidden = has_own_list && !setup.scope.global && !setup.allow.tools().is_empty();
+
+        is_hidden.then(|| {
+            format!(
+                "in this project, Gemini CLI now uses the project's `tools.allowed` in place of \
+                 the one in {}; copy over the entries that you want here",
+                user_file.display()
+            )
+        })
+    }
+
+    fn moment(&self, event: &HookEvent) -> Option<Moment> {
+        // A subagent's events carry no mark, so the call that runs it is watched.
+        let runs_subagent = event.tool_name.as_deref() == Some(SUBAGENT_TOOL);
+
+        match event.hook_event_name.as_str() {
+            "SessionStart" => Some(event.session_start()),
+            "BeforeAgent" => Some(event.prompt_submitted()),
+            "BeforeTool" if runs_subagent => Some(Moment::SubagentStart),
+            "AfterTool" if runs_subagent => Some(Moment::SubagentEnd),
+            "AfterTool" => Some(Moment::Tool),
+            "AfterAgent" => Some(Moment::Stop),
+            "SessionEnd" => event.session_end(&["clear"]),
+            _ => None,
+        }
+    }
+
+    /// Esc fires no hook, but leaves a line in the transcript.
+    fn turn_has_ended(&self, conversation: &Conversation) -> bool {
+        let records = conversation.latest_records();
+        let last_message = records.iter().find(|record| record.get("type").is_some());
+        last_message.is_some_and(|message| message["content"] == "Request cancelled.")
+    }
+
+    /// In vim's normal mode keys are commands, so only the insert mode counts.
+    fn idle_prompt(&self) -> Option<&'static str> {
+        Some(r"[│ ]*[>*] +(Type your message or @path/to/file|Press 'Esc' for NORMAL mode\.)[│ ]*")
+    }
+
+    fn own_tool_arguments(&self) -> &'static [&'static str] {
+        &["wait_for_previous"]
+    }
+
+    fn ready_pattern(&self) -> &'static str {
+        "Type your message|Press 'Esc' for NORMAL mode"
+    }
+
+    fn allow_reading(&self, dir: &Path, launch: &mut Launch) {
+        launch.add(["--include-directories".as_ref(), dir]);
+    }
+
+    /// Gemini includes no image from outside the project, so the model reads those with a tool.
+    fn headless(&self, turn: &Turn<'_>) -> Result<Launch> {
+        let mut launch = Launch::for_turn(turn, &["--output-format", "json"]);
+        launch.stdin = prompt(turn)?;
+
+        if let Some(session) = turn.session {
+            launch.add(["--resume", session]);
+        }
+        if turn.files_dir.is_dir() {
+            self.allow_reading(turn.files_dir, &mut launch);
+        }
+        Ok(launch)
+    }
+
+    fn answer(&self, output: &Output) -> Answer {
+        let error = if output.exit_code == Some(UNTRUSTED_FOLDER_EXIT) {
+            Some(format!("Gemini CLI does not trust the job's folder. {TRUST_FIX}"))
+        } else {
+            output.events.iter().find_map(|event| text(&event["error"]["message"]))
+        };
+
+        let response = output.first_text("response");
+        Answer {
+            finished: response.is_some(),
+            text: response,
+            session: output.first_text("session_id"),
+            error,
+            denied_tools: Vec::new(),
+        }
+    }
+}
+
+/// The approvals for all projects. The priority is low, so that the user's own rules win.
+fn policy(setup: &Setup) -> Content {
+    let rule = |tool| {
+        format!(
+            "[[rule]]\nmcpName = \"termlink\"\ntoolName = \"{tool}\"\n\
+             decision = \"allow\"\npriority = 1\n\n"
+        )
+    };
+    Content::Whole { text: setup.allow.tools().into_iter().map(rule).collect(), comment: ["#", ""] }
+}
+
+fn is_trusted(project: &Path, user_dir: &Path) -> bool {
+    let settings = read_json(&user_dir.join("settings.json"));
+    let trusts_all = settings["security"]["folderTrust"]["enabled"] == false
+        || variables::get("GEMINI_CLI_TRUST_WORKSPACE").as_deref() == Some("true");
+    if trusts_all {
+        return true;
+    }
+
+    let rules = read_json(&user_dir.join("trustedFolders.json"));
+    rules.as_object().into_iter().flatten().any(|(folder, level)| {
+        let folder = Path::new(folder);
+        match level.as_str() {
+            Some("TRUST_FOLDER") => project.starts_with(folder),
+            Some("TRUST_PARENT") => project.starts_with(folder.parent().unwrap_or(folder)),
+            _ => false,
+        }
+    })
+}
+
+/// The prompt in a form that reaches the model as it was written.
+///
+/// Gemini reads `@path` as a file to include, which a peer must not be able to ask for, and it
+/// leaves the backslash in an escaped `\@`. It does neither inside a file that it includes.
+fn prompt(turn: &Turn<'_>) -> Result<String> {
+    let text = &turn.prompt;
+    if !text.contains('@') {
+        return Ok(text.clone());
+    }
+
+    let fits = text.lines().count() <= INCLUDED_LINES
+        && text.lines().all(|line| line.len() <= INCLUDED_LINE_LENGTH);
+    if !fits {
+        let escaped = text.replace('@', "\\@");
+        return Ok(format!("A backslash was put before each at sign below.\n\n{escaped}"));
+    }
+
+    let file = turn.files_dir.join(format!("prompt-{:08x}.md", rand::random::<u32>()));
+    files::write(&file, text.as_bytes())?;
+
+    let path = file.display().to_string().replace(' ', "\\ ");
+    Ok(format!("Your instructions are in this file. Carry them out.\n@{path}\n"))
+}
+
+/// Stands in for the user's home directory.
+const HOME_VARIABLE: &str = "GEMINI_CLI_HOME";
+const SUBAGENT_TOOL: &str = "invoke_agent";
+const UNTRUSTED_FOLDER_EXIT: i32 = 55;
+const TRUST_FIX: &str = "Start gemini in that folder once, and trust it.";
+// Gemini cuts an included file to these.
+const INCLUDED_LINES: usize = 2000;
+const INCLUDED_LINE_LENGTH: usize = 2000;

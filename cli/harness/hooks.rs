@@ -1,0 +1,142 @@
+//! What passes between a harness and its hooks.
+
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Harness;
+
+/// The points in an agent's life that hooks are told of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Moment {
+    /// A session begins, with a context that knows nothing of earlier notices.
+    Start,
+    /// The model gets a new context, perhaps in the middle of a turn, as after a compaction.
+    NewContext,
+    /// A person starts a turn.
+    Prompt,
+    /// Something other than a person starts a turn.
+    Wake,
+    /// A tool call has ended.
+    Tool,
+    /// A subagent starts whose events look like the main agent's.
+    SubagentStart,
+    /// That subagent has ended.
+    SubagentEnd,
+    /// The turn is about to end, and a hook may extend it.
+    Stop,
+    /// No turn runs and the model cannot be told anything, as after Esc or an API error.
+    Idle,
+    /// The session is over for good.
+    End,
+}
+
+/// The JSON that a hook gets on stdin.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct HookEvent {
+    pub(crate) hook_event_name: String,
+    pub(crate) session_id: Option<String>,
+    pub(crate) cwd: Option<PathBuf>,
+    pub(crate) transcript_path: Option<PathBuf>,
+    /// Only a subagent's events have it.
+    pub(crate) agent_id: Option<String>,
+    /// Why a session starts.
+    pub(crate) source: Option<String>,
+    /// Why a session ends.
+    pub(crate) reason: Option<String>,
+    pub(crate) prompt: Option<String>,
+    pub(crate) tool_name: Option<String>,
+}
+
+impl HookEvent {
+    /// The meaning of an event that starts a session.
+    pub(super) fn session_start(&self) -> Moment {
+        if self.source.as_deref() == Some("compact") { Moment::NewContext } else { Moment::Start }
+    }
+
+    /// The meaning of an event that brings a prompt.
+    pub(super) fn prompt_submitted(&self) -> Moment {
+        let is_notice = self.prompt.as_ref().is_some_and(|text| text.contains(NOTICE_MARK));
+        if is_notice { Moment::Wake } else { Moment::Prompt }
+    }
+
+    /// The meaning of an event that ends a session. The agent goes on if another session follows.
+    pub(super) fn session_end(&self, reasons_to_go_on: &[&str]) -> Option<Moment> {
+        let reason = self.reason.as_deref().unwrap_or_default();
+        (!reasons_to_go_on.contains(&reason)).then_some(Moment::End)
+    }
+}
+
+/// The JSON that a hook prints. A harness may refuse any key that it does not know.
+#[derive(Serialize)]
+#[serde(untagged, rename_all_fields = "camelCase")]
+pub(crate) enum HookOutput {
+    Context { hook_specific_output: AddedContext },
+    Continue { decision: &'static str, reason: String },
+}
+
+impl HookOutput {
+    /// Adds `text` to what the model reads next.
+    pub(super) fn context(event: &HookEvent, text: String) -> Self {
+        let hook_event_name = event.hook_event_name.clone();
+        Self::Context {
+            hook_specific_output: AddedContext { hook_event_name, additional_context: text },
+        }
+    }
+
+    /// Keeps the turn from ending, with `text` as the next prompt.
+    pub(super) fn continue_turn(text: String) -> Self {
+        Self::Continue { decision: "block", reason: text }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct AddedContext {
+    hook_event_name: String,
+    additional_context: String,
+}
+
+/// One session of a harness, and where the harness keeps its records of it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Conversation {
+    pub(crate) harness: Harness,
+    /// The harness's process.
+    pub(crate) pid: u32,
+    /// Whether that process is only a window, and a shared server runs the session.
+    pub(crate) is_in_server: bool,
+    /// The directory that it works in, which may have been deleted.
+    pub(crate) dir: PathBuf,
+    /// The harness's own id for the session, once a hook or a tool call has told it.
+    pub(crate) id: Option<String>,
+    pub(crate) transcript: Option<PathBuf>,
+    pub(crate) config_dir: PathBuf,
+}
+
+impl Conversation {
+    /// The last records of a transcript that has one JSON value on each line, newest first.
+    pub(super) fn latest_records(&self) -> Vec<Value> {
+        let tail = self.transcript_tail().unwrap_or_default();
+        tail.rsplit(|&byte| byte == b'\n').flat_map(serde_json::from_slice).collect()
+    }
+
+    fn transcript_tail(&self) -> Option<Vec<u8>> {
+        let mut file = File::open(self.transcript.as_ref()?).ok()?;
+        let start = file.metadata().ok()?.len().saturating_sub(TRANSCRIPT_TAIL_BYTES);
+        file.seek(SeekFrom::Start(start)).ok()?;
+
+        let mut tail = Vec::new();
+        file.read_to_end(&mut tail).ok()?;
+        Some(tail)
+    }
+}
+
+/// Starts every notice, so that a hook can tell one from a person's prompt.
+pub(crate) const NOTICE_MARK: &str = "[termlink]";
+/// Enough for the few records with which a turn ends.
+const TRANSCRIPT_TAIL_BYTES: u64 = 32 << 10;

@@ -1,0 +1,134 @@
+// Connects OpenCode to termlink: it passes OpenCode's events to `termlink hook opencode`, and adds the MCP server.
+
+import { APPROVED, hook, type HookInput, SERVER, Waiter } from "./relay.ts";
+
+interface TextPart {
+  type: string;
+  text?: string;
+}
+
+/** The agent and model that a session last used, which a woken turn keeps. */
+interface Choice {
+  agent?: string;
+  model?: { providerID: string; modelID: string };
+}
+
+interface Client {
+  session: {
+    get(request: { path: { id: string } }): Promise<{ data?: { parentID?: string } }>;
+    create(request: { body: object }): Promise<{ data?: { id: string } }>;
+    promptAsync(request: { path: { id: string }; body: Choice & { parts: TextPart[] } }): Promise<unknown>;
+  };
+  tui: { publish(request: { body: object }): Promise<unknown> };
+}
+
+interface Config {
+  mcp?: Record<string, unknown>;
+  permission?: string | Record<string, unknown>;
+}
+
+interface Event {
+  type: string;
+  properties: { sessionID?: string };
+}
+
+export const Termlink = async ({ client, directory }: { client: Client; directory: string }) => {
+  const waiter = new Waiter();
+  const subagents = new Map<string, boolean>();
+  const greeted = new Set<string>();
+  // The session that its user last prompted, and whether a turn runs in it.
+  let current: string | undefined;
+  let choice: Choice = {};
+  let working = false;
+
+  function input(name: string, prompt?: string): HookInput {
+    return { hook_event_name: name, session_id: current, cwd: directory, prompt };
+  }
+
+  async function isSubagent(id: string): Promise<boolean> {
+    if (!subagents.has(id)) {
+      const session = await client.session.get({ path: { id } });
+      subagents.set(id, Boolean(session.data?.parentID));
+    }
+    return subagents.get(id) === true;
+  }
+
+  async function startTurn(text: string): Promise<void> {
+    // Until the first prompt there is no session, so one is made and shown.
+    if (!current) {
+      current = (await client.session.create({ body: {} })).data?.id;
+      await client.tui.publish({ body: { type: "tui.session.select", properties: { sessionID: current } } });
+    }
+    if (current) {
+      await client.session.promptAsync({ path: { id: current }, body: { ...choice, parts: [{ type: "text", text }] } });
+    }
+  }
+
+  function waitForMail(): void {
+    waiter.start(input("session.idle"), (notice) => startTurn(notice).catch(() => {}));
+  }
+
+  await hook(input("start"));
+  waitForMail();
+
+  return {
+    config(config: Config): void {
+      config.mcp = { termlink: { type: "local", command: SERVER }, ...config.mcp };
+
+      // The last rule that fits decides, and a rule that the user gave for a tool stays.
+      const own = config.permission;
+      const rules: Record<string, unknown> = typeof own === "string" ? { "*": own } : { ...own };
+      for (const tool of APPROVED) rules[`termlink_${tool}`] ??= "allow";
+      config.permission = rules;
+    },
+
+    async "chat.message"(
+      message: Choice & { sessionID: string },
+      output: { message: { id: string }; parts: (TextPart & { id: string })[] },
+    ): Promise<void> {
+      if (await isSubagent(message.sessionID)) return;
+      current = message.sessionID;
+      choice = { agent: message.agent, model: message.model };
+      working = true;
+
+      const prompt = output.parts.map((part) => part.text ?? "").join("\n");
+      const notice = await hook(input("chat.message", prompt));
+      const greeting = greeted.has(current) ? undefined : await hook(input("session.created"));
+      greeted.add(current);
+      waitForMail();
+
+      const text = greeting ?? notice;
+      if (!text) return;
+      const id = `${output.parts.at(-1)?.id ?? "prt_"}termlink`;
+      const part = { id, sessionID: current, messageID: output.message.id, type: "text", text, synthetic: true };
+      output.parts.push(part);
+    },
+
+    async "tool.execute.after"(
+      call: { sessionID: string },
+      result: { output?: string; content?: TextPart[] },
+    ): Promise<void> {
+      if (call.sessionID !== current) return;
+      const text = await hook(input("tool.execute.after"));
+      if (!text) return;
+
+      // An MCP tool's result is a list of parts, and any other tool's is one text.
+      if (result.content) result.content.push({ type: "text", text });
+      else result.output = `${result.output ?? ""}\n\n${text}`;
+    },
+
+    async event({ event }: { event: Event }): Promise<void> {
+      const endsTurn = event.type === "session.idle" || event.type === "session.error";
+      if (!endsTurn || !working || event.properties.sessionID !== current) return;
+      working = false;
+
+      const text = await hook(input(event.type));
+      if (text) await startTurn(text);
+      waitForMail();
+    },
+
+    dispose(): void {
+      waiter.stop();
+    },
+  };
+};

@@ -1,0 +1,76 @@
+import { type ChildProcess, spawn } from "node:child_process";
+
+// `termlink setup` fills these in.
+const HOOK: string[] = [];
+const SERVER: string[] = [];
+const APPROVED: string[] = [];
+
+// The exit status by which the waiting hook asks for a turn.
+const WAKE = 2;
+
+interface HookInput {
+  hook_event_name: string;
+  cwd: string;
+  session_id?: string;
+  prompt?: string;
+  reason?: string;
+}
+
+interface HookOutput {
+  reason?: string;
+  hookSpecificOutput?: { additionalContext: string };
+}
+
+function start(input: HookInput, flags: string[]): ChildProcess {
+  // From the root, since the project's folder may have been deleted.
+  const child = spawn(HOOK[0], [...HOOK.slice(1), ...flags], { cwd: "/" });
+
+  // A missing termlink must not break the harness.
+  child.on("error", () => {});
+  child.stdin?.on("error", () => {});
+  child.stdin?.end(JSON.stringify(input));
+  return child;
+}
+
+/** Runs the hook, and returns what it has to tell the agent. */
+function hook(input: HookInput): Promise<string | undefined> {
+  return new Promise((resolve) => {
+    const child = start(input, []);
+    let printed = "";
+    child.stdout?.on("data", (chunk: unknown) => printed += String(chunk));
+    child.on("error", () => resolve(undefined));
+    child.on("close", () => {
+      try {
+        const output: HookOutput = JSON.parse(printed);
+        resolve(output.reason ?? output.hookSpecificOutput?.additionalContext);
+      } catch {
+        resolve(undefined);
+      }
+    });
+  });
+}
+
+/** The one background hook that waits for mail. It ends when the idle agent should be woken. */
+class Waiter {
+  private child: ChildProcess | undefined;
+
+  start(input: HookInput, wake: (notice: string) => void): void {
+    if (this.child) return;
+    const child = start(input, ["--wake"]);
+    this.child = child;
+
+    let notice = "";
+    child.stderr?.on("data", (chunk: unknown) => notice += String(chunk));
+    child.on("close", (status: number | null) => {
+      if (this.child === child) this.child = undefined;
+      if (status === WAKE) wake(notice.trim());
+    });
+  }
+
+  stop(): void {
+    this.child?.kill();
+    this.child = undefined;
+  }
+}
+
+export { APPROVED, hook, type HookInput, SERVER, Waiter };

@@ -1,0 +1,161 @@
+//! Which agent a tool call is for, and keeping that agent online.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use termlink_client::api::{Anchor, Register};
+use termlink_client::{Client, Code, Error, Membership, Name, Patience, Result};
+use tokio::sync::{Mutex, watch};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::agent::caller::Selection;
+use crate::agent::holder::{self, Exchange, Request};
+use crate::agent::instance::Instance;
+use crate::agent::names::{self, Assignment, Naming};
+use crate::agent::sessions::{Claim, LocalSession};
+use crate::connection::connect;
+use crate::harness::Harness;
+
+/// The agents that one server acts as. There are several where a harness's windows share it.
+pub(super) struct Identities {
+    selection: Selection,
+    naming: Naming,
+    starter: Instance,
+    online: Mutex<Online>,
+    clients: Mutex<BTreeMap<Name, Client>>,
+}
+
+/// What keeps the agents online.
+#[derive(Default)]
+struct Online {
+    /// The processes that have been put online.
+    processes: Vec<Anchor>,
+    /// For a harness, the connections to its holders, by their sockets.
+    holders: BTreeMap<PathBuf, Exchange>,
+    /// For any other client, the session that this process holds.
+    own: Option<OwnSession>,
+}
+
+struct OwnSession {
+    name: Name,
+    anchor: Anchor,
+    _claim: Claim,
+    _task: AbortOnDropHandle<Error>,
+}
+
+impl Identities {
+    pub(super) fn new(
+        selection: Selection,
+        naming: Naming,
+        harness: Option<Harness>,
+    ) -> Result<Self> {
+        let starter = Instance::starter(harness, None)?;
+        Ok(Self { selection, naming, starter, online: Mutex::default(), clients: Mutex::default() })
+    }
+
+    /// Puts each agent online as soon as that is possible, without waiting for a tool call.
+    pub(super) async fn bring_online(&self) -> Infallible {
+        loop {
+            for instance in self.starter.windows() {
+                let is_new = !self.online.lock().await.processes.contains(&instance.process.anchor);
+
+                // A server without a harness follows the name that any hooks choose later.
+                if is_new || instance.harness.is_none() {
+                    // A failure is told with each tool call, where the model can read it.
+                    let _ = self.identify(&instance).await;
+                }
+            }
+            tokio::time::sleep(RECHECK).await;
+        }
+    }
+
+    /// A connection as the agent that makes a call in `session`.
+    pub(super) async fn client(&self, session: Option<String>) -> Result<Client> {
+        let instance = self.starter.clone().in_session(&self.selection.home, session, false)?;
+        let instance = instance.ok_or_else(|| {
+            Code::NotFound
+                .error("the window of this session has been closed, so its agent is offline")
+                .hint("Resume the session.")
+        })?;
+        let (hub, name) = self.identify(&instance).await?;
+
+        let mut clients = self.clients.lock().await;
+        clients.retain(|_, client| client.problem().is_none());
+        if let Some(client) = clients.get(&name) {
+            return Ok(client.clone());
+        }
+        let client = connect(&hub, Some(name.clone())).await?;
+        clients.insert(name, client.clone());
+        Ok(client)
+    }
+
+    /// Works out the agent afresh, since a hook may since have learned a resumed session's name.
+    async fn identify(&self, instance: &Instance) -> Result<(Membership, Name)> {
+        let mut online = self.online.lock().await;
+        let assignment = names::assign(&self.selection, &self.naming, instance)
+            .inspect_err(|_| online.own = None)?;
+        let hub = assignment.hub.clone().with_patience(Patience::default());
+        let name = assignment.name.clone();
+
+        match instance.harness {
+            Some(harness) => online.attach(assignment, instance, harness).await?,
+            None => online.hold(assignment).await?,
+        }
+        if !online.processes.contains(&instance.process.anchor) {
+            online.processes.push(instance.process.anchor.clone());
+        }
+        Ok((hub, name))
+    }
+}
+
+impl Online {
+    /// Joins the holder that the harness's hooks also use, once it has tried the hub.
+    async fn attach(
+        &mut self,
+        assignment: Assignment,
+        instance: &Instance,
+        harness: Harness,
+    ) -> Result<()> {
+        let socket = holder::ensure(assignment, instance)?;
+        self.holders.retain(|socket, _| socket.exists());
+        if self.holders.contains_key(&socket) {
+            return Ok(());
+        }
+
+        let request = Request::Attach { contact: instance.contact(harness, None) };
+        let mut exchange = holder::send(&socket, &request).await?;
+        exchange.notice().await?;
+        self.holders.insert(socket, exchange);
+        Ok(())
+    }
+
+    /// Holds the session in this process, and returns once it has tried the hub.
+    async fn hold(&mut self, assignment: Assignment) -> Result<()> {
+        let Assignment { hub, name, anchor, .. } = &assignment;
+        if self.own.as_ref().is_some_and(|own| own.name == *name && own.anchor == *anchor) {
+            return Ok(());
+        }
+
+        let hub = hub.clone();
+        let local = LocalSession::here(name.clone(), anchor.clone())?;
+        let claim = local.claim(&hub)?;
+        drop(assignment);
+
+        let (tried, mut attempts) = watch::channel(());
+        let profile = Register::new(local.anchor.clone(), local.cwd);
+        let task = tokio::spawn(holder::keep_online(hub, local.name.clone(), profile, tried));
+        self.own = Some(OwnSession {
+            name: local.name,
+            anchor: local.anchor,
+            _claim: claim,
+            _task: AbortOnDropHandle::new(task),
+        });
+        let _ = attempts.changed().await;
+        Ok(())
+    }
+}
+
+/// How often the server looks for an agent that is not online yet.
+const RECHECK: Duration = Duration::from_secs(2);

@@ -1,0 +1,78 @@
+//! Finding what keeps an installation from working, for `doctor`.
+
+use std::process::Stdio;
+use std::time::Duration;
+
+use regex_lite::Regex;
+use semver::Version;
+use termlink_client::{Code, Result};
+
+use super::change::Goal;
+use super::{Action, Installer, Wishes};
+use crate::harness::Harness;
+use crate::harness::settings::{Problem, Setup};
+
+impl Installer {
+    /// Whether the hooks are installed; an error if they are, but cannot work.
+    pub(crate) fn check(&self) -> Result<bool> {
+        let files = self.harness.adapter().files(&self.plain_setup(Default::default()));
+        let names_termlink = |path| crate::harness::settings::read_text(path).contains("termlink");
+        if !files.first().is_some_and(|(path, _)| names_termlink(path)) {
+            return Ok(false);
+        }
+        let Some(program) = self.installed()?.program else {
+            return Ok(false);
+        };
+
+        let problem = match self.own_problem(program)? {
+            Some(problem) => Some(problem),
+            None => self.harness.adapter().problem(&self.scope),
+        };
+        match problem {
+            Some(Problem { cause, fix }) => {
+                Err(Code::Other.error(format!("{}: {cause}", self.harness)).hint(fix))
+            }
+            None => Ok(true),
+        }
+    }
+
+    /// What is wrong with termlink's own entries, whose hooks run `program`.
+    fn own_problem(&self, program: String) -> Result<Option<Problem>> {
+        let scope_flag = if self.scope.global { " --global" } else { "" };
+        let fix = format!("Run `termlink setup {}{scope_flag}` again.", self.harness);
+        if which::which(&program).is_err() {
+            let cause = format!("its hooks run {program}, which is not there");
+            return Ok(Some(Problem { cause, fix }));
+        }
+
+        let setup = Setup { program, ..self.setup(Wishes::default())? };
+        let changes = self.changes(self.harness.adapter().files(&setup), Goal::Install)?;
+        let outdated = changes
+            .iter()
+            .find(|change| matches!(change.action(), Action::Created | Action::Updated));
+
+        Ok(outdated.map(|change| Problem {
+            cause: format!(
+                "termlink's hooks, server or approvals in {} are missing or out of date",
+                change.path.display()
+            ),
+            fix,
+        }))
+    }
+}
+
+/// The version of a harness's program, if it is older than termlink supports.
+pub(crate) async fn outdated_version(harness: Harness) -> Option<Version> {
+    let mut command = tokio::process::Command::new(harness.to_string());
+    command.arg("--version").stdin(Stdio::null()).kill_on_drop(true);
+    let output = tokio::time::timeout(VERSION_LIMIT, command.output()).await.ok()?.ok()?;
+
+    let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    let version: Version =
+        Regex::new(r"\d+\.\d+\.\d+").ok()?.find(&printed)?.as_str().parse().ok()?;
+    let oldest: Version = harness.adapter().oldest_version().parse().ok()?;
+    (version < oldest).then_some(version)
+}
+
+/// A harness that runs on Node.js takes seconds to say its version.
+const VERSION_LIMIT: Duration = Duration::from_secs(15);

@@ -1,0 +1,80 @@
+//! Reading back what an earlier `setup` wrote.
+
+use std::path::PathBuf;
+
+use clap::ValueEnum;
+use termlink_client::{Name, Result};
+
+use super::change::{SettingsText, unparsable};
+use super::{json, toml};
+use crate::harness::Harness;
+use crate::harness::settings::{Allow, Content};
+
+#[derive(Debug, Default)]
+pub(super) struct Installed {
+    /// The program that the hooks run; none if there are no hooks.
+    pub(super) program: Option<String>,
+    pub(super) name: Option<Name>,
+    pub(super) hub: Option<Name>,
+    /// None also for an installation from before `setup` approved anything.
+    pub(super) allow: Option<Allow>,
+    /// Whether there is a `termlink` server that was written by hand.
+    pub(super) has_own_server: bool,
+}
+
+impl Installed {
+    pub(super) fn read(harness: Harness, files: &[(PathBuf, Content)]) -> Result<Self> {
+        let mut hook = None;
+        let mut server = None;
+        for (path, content) in files {
+            let Some(file) = SettingsText::read(path)? else {
+                continue;
+            };
+            let text = file.without_bom();
+            let failed = |cause: String| unparsable(path, &cause);
+
+            match content {
+                Content::Json(entries) => {
+                    hook = hook.or(json::hook_words(text, harness).map_err(failed)?);
+                    if entries.server.is_some() {
+                        server = json::server_arguments(text).map_err(failed)?;
+                    }
+                }
+                Content::Toml { .. } => server = toml::server_arguments(text).map_err(failed)?,
+                Content::Whole { .. } => {
+                    hook = hook.or(constant(text, "HOOK")).or(constant(text, "COMMAND"));
+                    server = server.or(constant(text, "SERVER"));
+                }
+            }
+        }
+
+        let hook = hook.unwrap_or_default();
+        Ok(Self {
+            program: hook.first().cloned(),
+            name: flag(&hook, "--name").and_then(|name| name.parse().ok()),
+            hub: flag(&hook, "--hub").and_then(|hub| hub.parse().ok()),
+            allow: server.as_deref().and_then(allow_in),
+            has_own_server: server.as_ref().is_some_and(|arguments| !is_generated(arguments)),
+        })
+    }
+}
+
+/// Whether a `termlink` server with these arguments is from `setup`.
+pub(super) fn is_generated(arguments: &[String]) -> bool {
+    arguments.iter().any(|word| word == "--harness")
+}
+
+/// What a server with these arguments was set up to be allowed.
+pub(super) fn allow_in(arguments: &[String]) -> Option<Allow> {
+    Allow::from_str(flag(arguments, "--allow")?, false).ok()
+}
+
+fn flag<'a>(words: &'a [String], name: &str) -> Option<&'a str> {
+    words.iter().skip_while(|word| *word != name).nth(1).map(String::as_str)
+}
+
+/// The words in one of an extension's constants.
+fn constant(source: &str, name: &str) -> Option<Vec<String>> {
+    let (_, rest) = source.split_once(&format!("const {name}: string[] ="))?;
+    serde_json::Deserializer::from_str(rest).into_iter().next()?.ok()
+}

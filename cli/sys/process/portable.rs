@@ -1,0 +1,66 @@
+//! Processes on systems that have no `/proc`, such as macOS.
+
+use std::process::Command;
+use std::time::{Duration, UNIX_EPOCH};
+
+use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
+use termlink_client::api::Anchor;
+
+use super::{Details, Process};
+
+pub(super) fn find(pid: u32) -> Option<Process> {
+    let pid = Pid::from_u32(pid);
+    describe(load(ProcessesToUpdate::Some(&[pid]), command_line())?.process(pid)?)
+}
+
+pub(super) fn all() -> Vec<Process> {
+    let Some(system) = load(ProcessesToUpdate::All, command_line()) else {
+        return Vec::new();
+    };
+    system.processes().values().filter_map(describe).collect()
+}
+
+pub(super) fn details(pid: u32) -> Details {
+    let pid = Pid::from_u32(pid);
+    let wanted = command_line().with_cwd(UpdateKind::Always).with_environ(UpdateKind::Always);
+    let system = load(ProcessesToUpdate::Some(&[pid]), wanted);
+    let Some(entry) = system.as_ref().and_then(|system| system.process(pid)) else {
+        return Details::default();
+    };
+
+    let pairs = entry.environ().iter().filter_map(|pair| pair.to_str()?.split_once('='));
+    Details {
+        cwd: entry.cwd().map(Into::into),
+        environment: pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
+        started: Some(UNIX_EPOCH + Duration::from_secs(entry.start_time())),
+        last_input: None,
+    }
+}
+
+/// The library does not know a terminal's foreground group. Only typing into tmux needs it.
+pub(super) fn is_foreground(pid: u32) -> bool {
+    let output = Command::new("ps").args(["-o", "stat=", "-p", &pid.to_string()]).output();
+    output.is_ok_and(|output| output.stdout.contains(&b'+') && !output.stdout.contains(&b'T'))
+}
+
+fn command_line() -> ProcessRefreshKind {
+    ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always)
+}
+
+fn load(which: ProcessesToUpdate<'_>, wanted: ProcessRefreshKind) -> Option<System> {
+    let mut system = System::new().ok()?;
+    system.refresh_processes_specifics(which, true, wanted);
+    Some(system)
+}
+
+fn describe(entry: &sysinfo::Process) -> Option<Process> {
+    if matches!(entry.status(), ProcessStatus::Zombie | ProcessStatus::Dead) {
+        return None;
+    }
+
+    Some(Process {
+        anchor: Anchor { pid: entry.pid().as_u32(), started: entry.start_time().to_string() },
+        parent: entry.parent().map_or(0, Pid::as_u32),
+        words: entry.cmd().iter().map(|word| word.to_string_lossy().into_owned()).collect(),
+    })
+}

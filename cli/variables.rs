@@ -1,0 +1,41 @@
+//! The environment variables by which termlink tells the programs that it starts who they are.
+
+use termlink_client::Membership;
+
+pub(crate) const HOME: &str = "TERMLINK_HOME";
+pub(crate) const HUB: &str = "TERMLINK_HUB";
+pub(crate) const AGENT: &str = "TERMLINK_AGENT_ID";
+pub(crate) const TIMEOUT: &str = "TERMLINK_TIMEOUT";
+/// Names the jump's directory in a wormhole's new window.
+pub(crate) const WORMHOLE: &str = "TERMLINK_WORMHOLE";
+
+// A worker sets these for the program that it runs.
+pub(crate) const JOB: &str = "TERMLINK_JOB";
+pub(crate) const JOB_FENCE: &str = "TERMLINK_JOB_FENCE";
+pub(crate) const JOB_TURN: &str = "TERMLINK_JOB_TURN";
+pub(crate) const JOB_DEPTH: &str = "TERMLINK_JOB_DEPTH";
+
+/// What must reach termlink through a harness that filters the environment of its children.
+pub(crate) const PASSED_THROUGH: [&str; 11] = [
+    HOME,
+    HUB,
+    AGENT,
+    "XDG_DATA_HOME",
+    JOB,
+    JOB_FENCE,
+    JOB_TURN,
+    JOB_DEPTH,
+    WORMHOLE,
+    "TMUX",
+    "TMUX_PANE",
+];
+
+/// A variable's value, unless it is unset or empty.
+pub(crate) fn get(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// The variables with which a child's termlink commands act as `agent` on `hub`.
+pub(crate) fn acting_as(hub: &Membership, agent: impl ToString) -> [(&'static str, String); 2] {
+    [(AGENT, agent.to_string()), (HUB, hub.profile.label.to_string())]
+}

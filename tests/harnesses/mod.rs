@@ -1,0 +1,53 @@
+//! One suite of scenarios for every real harness, with a scripted model and a scratch home.
+//!
+//! Each harness is started as its users start it. `.ci/harnesses` installs the pinned versions.
+
+mod lab;
+mod model;
+mod programs;
+mod scenarios;
+
+/// Declares a test for each scenario, in a module for the harness.
+macro_rules! suite {
+    ($module:ident, $program:ident, also: [$($extra:ident),*]) => {
+        mod $module {
+            suite!(@tests $program:
+                after_setup_it_comes_online_and_a_headless_run_answers,
+                mail_reaches_the_model_at_every_moment,
+                waking_outlasts_esc_and_an_api_error,
+                sessions_in_one_directory_stay_apart,
+                outside_tmux_discover_tells_whether_it_can_be_woken,
+                a_worker_asks_a_question_and_takes_a_follow_up,
+                a_wormhole_moves_the_session
+                $(, $extra)*
+            );
+
+            #[test]
+            #[ignore = "needs the real harness, tmux, and root for a network namespace"]
+            fn a_global_setup_works_as_well() {
+                let lab = super::lab::Lab::with_flags(&super::programs::$program, "--global");
+                super::scenarios::after_setup_it_comes_online_and_a_headless_run_answers(&lab);
+            }
+        }
+    };
+    (@tests $program:ident: $($scenario:ident),*) => {
+        $(
+            #[test]
+            #[ignore = "needs the real harness, tmux, and root for a network namespace"]
+            fn $scenario() {
+                super::scenarios::$scenario(&super::lab::Lab::new(&super::programs::$program));
+            }
+        )*
+    };
+}
+
+suite!(claude, CLAUDE, also: [
+    a_subagent_takes_no_notice,
+    the_released_hooks_do_not_hang_a_headless_run,
+    notices_outlast_the_working_directory
+]);
+suite!(codex, CODEX, also: [a_subagent_takes_no_notice]);
+suite!(gemini, GEMINI, also: [a_subagent_takes_no_notice, a_filtered_environment_still_works]);
+// Pi has no subagents.
+suite!(pi, PI, also: []);
+suite!(opencode, OPENCODE, also: [a_subagent_takes_no_notice]);

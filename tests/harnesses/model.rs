@@ -1,0 +1,226 @@
+//! A scripted model on loopback. It speaks the APIs of Anthropic, OpenAI and Google, and a test
+//! answers each request by hand.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::mpsc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::support::text;
+
+pub(super) struct Model {
+    pub(super) url: String,
+    requests: mpsc::Receiver<Request>,
+}
+
+impl Model {
+    pub(super) fn start() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let (sender, requests) = mpsc::channel();
+
+        std::thread::spawn(move || {
+            for socket in listener.incoming().flatten() {
+                let sender = sender.clone();
+                std::thread::spawn(move || match Request::read(socket) {
+                    Some(request) if request.is_for_the_agent() => drop(sender.send(request)),
+                    Some(request) => request.answer_aside(),
+                    None => {}
+                });
+            }
+        });
+        Self { url, requests }
+    }
+
+    pub(super) fn next_within(&self, limit: Duration) -> Option<Request> {
+        self.requests.recv_timeout(limit).ok()
+    }
+}
+
+/// A request that waits for the model's answer.
+pub(super) struct Request {
+    path: String,
+    body: Value,
+    socket: TcpStream,
+}
+
+#[derive(Clone, Copy)]
+enum Api {
+    Anthropic,
+    OpenAi,
+    Google,
+}
+
+impl Request {
+    /// The whole conversation so far, as JSON text.
+    pub(super) fn input(&self) -> String {
+        json!(self.messages()).to_string()
+    }
+
+    /// What has been added since the model last spoke, as JSON text.
+    pub(super) fn news(&self) -> String {
+        let is_models = |message: &Value| {
+            ["assistant", "model"].contains(&message["role"].as_str().unwrap_or_default())
+                || message["type"] == "function_call"
+        };
+        json!(self.messages().rsplit(is_models).next()).to_string()
+    }
+
+    pub(super) fn say(self, words: &str) {
+        let item = match self.api() {
+            Api::Anthropic => json!({"type": "text", "text": words}),
+            Api::OpenAi => json!({
+                "type": "message",
+                "role": "assistant",
+                "content": [{"type": "output_text", "text": words}],
+            }),
+            Api::Google => json!({"text": words}),
+        };
+        self.answer(item);
+    }
+
+    /// Calls a tool. A name of the form `namespace/tool` is for OpenAI's API.
+    pub(super) fn call(self, tool: &str, arguments: Value) {
+        let id = format!("call_{}", rand::random::<u32>());
+        let item = match self.api() {
+            Api::Anthropic => {
+                json!({"type": "tool_use", "id": id, "name": tool, "input": arguments})
+            }
+            Api::OpenAi => json!({
+                "type": "function_call",
+                "call_id": id,
+                "namespace": tool.split_once('/').map(|(namespace, _)| namespace),
+                "name": tool.rsplit('/').next(),
+                "arguments": arguments.to_string(),
+            }),
+            Api::Google => json!({"functionCall": {"name": tool, "args": arguments}}),
+        };
+        self.answer(item);
+    }
+
+    /// Fails as an API does for a request that it will never take.
+    pub(super) fn fail(self, message: &str) {
+        let error = json!({"type": "invalid_request_error", "code": 400, "message": message});
+        let body = json!({"type": "error", "error": error}).to_string();
+        self.respond("400 Bad Request", "application/json", &body);
+    }
+
+    fn read(socket: TcpStream) -> Option<Self> {
+        let mut reader = BufReader::new(&socket);
+        let head: Vec<_> = reader
+            .by_ref()
+            .lines()
+            .map_while(Result::ok)
+            .take_while(|line| !line.is_empty())
+            .collect();
+        let path = head.first()?.split(' ').nth(1)?.to_owned();
+        let length = head
+            .iter()
+            .find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok())?;
+
+        let mut body = vec![0; length];
+        reader.read_exact(&mut body).ok()?;
+        Some(Self { path, body: serde_json::from_slice(&body).ok()?, socket })
+    }
+
+    /// Harnesses also ask for titles and token counts, in no fixed order.
+    fn is_for_the_agent(&self) -> bool {
+        let has_tools = self.body["tools"].as_array().is_some_and(|tools| !tools.is_empty());
+        has_tools && !self.counts_tokens()
+    }
+
+    fn counts_tokens(&self) -> bool {
+        self.path.contains("count_tokens") || self.path.contains("countTokens")
+    }
+
+    fn answer_aside(self) {
+        if self.counts_tokens() {
+            self.respond("200 OK", "application/json", r#"{"input_tokens": 1, "totalTokens": 1}"#);
+        } else {
+            self.say("A title");
+        }
+    }
+
+    fn api(&self) -> Api {
+        if self.path.contains("/messages") {
+            Api::Anthropic
+        } else if self.path.contains("/responses") {
+            Api::OpenAi
+        } else {
+            Api::Google
+        }
+    }
+
+    fn messages(&self) -> &[Value] {
+        let key = match self.api() {
+            Api::Anthropic => "messages",
+            Api::OpenAi => "input",
+            Api::Google => "contents",
+        };
+        self.body[key].as_array().unwrap()
+    }
+
+    fn answer(self, item: Value) {
+        let events = match self.api() {
+            Api::Anthropic => anthropic_events(item),
+            Api::OpenAi => vec![
+                json!({"type": "response.created", "response": {"id": "r"}}),
+                json!({"type": "response.output_item.done", "item": item}),
+                json!({"type": "response.completed", "response": {"id": "r"}}),
+            ],
+            Api::Google => {
+                let content = json!({"role": "model", "parts": [item]});
+                let body = json!({"candidates": [{"content": content, "finishReason": "STOP"}]});
+                return if self.path.contains("stream") {
+                    self.respond("200 OK", "text/event-stream", &format!("data: {body}\n\n"))
+                } else {
+                    self.respond("200 OK", "application/json", &body.to_string())
+                };
+            }
+        };
+
+        let frame = |event: &Value| format!("event: {}\ndata: {event}\n\n", text(&event["type"]));
+        self.respond("200 OK", "text/event-stream", &events.iter().map(frame).collect::<String>());
+    }
+
+    fn respond(mut self, status: &str, content_type: &str, body: &str) {
+        // The harness may have given up on this request, as it does after Esc.
+        let _ = write!(
+            self.socket,
+            "HTTP/1.1 {status}\r\ncontent-type: {content_type}\r\nconnection: close\r\n\
+             content-length: {}\r\n\r\n{body}",
+            body.len()
+        );
+    }
+}
+
+fn anthropic_events(mut block: Value) -> Vec<Value> {
+    let is_call = block["type"] == "tool_use";
+    let delta = if is_call {
+        let input = std::mem::replace(&mut block["input"], json!({}));
+        json!({"type": "input_json_delta", "partial_json": input.to_string()})
+    } else {
+        json!({"type": "text_delta", "text": std::mem::replace(&mut block["text"], json!(""))})
+    };
+
+    let usage = json!({"input_tokens": 1, "output_tokens": 1});
+    let message = json!({
+        "id": format!("msg_{}", rand::random::<u32>()),
+        "type": "message",
+        "role": "assistant",
+        "model": "scripted",
+        "content": [],
+        "usage": usage,
+    });
+    let stop_reason = if is_call { "tool_use" } else { "end_turn" };
+    vec![
+        json!({"type": "message_start", "message": message}),
+        json!({"type": "content_block_start", "index": 0, "content_block": block}),
+        json!({"type": "content_block_delta", "index": 0, "delta": delta}),
+        json!({"type": "content_block_stop", "index": 0}),
+        json!({"type": "message_delta", "delta": {"stop_reason": stop_reason}, "usage": usage}),
+        json!({"type": "message_stop"}),
+    ]
+}

@@ -1,0 +1,317 @@
+//! What must hold in every harness.
+
+use serde_json::{Value, json};
+
+use super::lab::{API_ERROR, Lab, NOTICE, call};
+use crate::support::{Background, assert_has, each, eventually, text};
+
+pub(super) fn after_setup_it_comes_online_and_a_headless_run_answers(lab: &Lab) {
+    lab.trust_project();
+    let checks = lab.laptop.json("doctor")["checks"].clone();
+    assert!(each(&checks, "status").as_array().unwrap().iter().all(|it| it == "ok"), "{checks}");
+
+    let id = lab.contact("coder", "what is the codeword?");
+    let mut run = start_headless(lab, &[]);
+    let request = lab.request_with(NOTICE);
+    assert_has(&request.input(), "reach this session as coder@laptop");
+    let request = lab.read_and_reply(request, "coder", &id);
+
+    // The report tool is approved too: the error here is the hub's, and not a denial.
+    let report = json!({"id": "0123456789ab", "status": "completed", "summary": "Done."});
+    lab.call_termlink(request, "job_report", report);
+    lab.request_with("there is no job").say("Replied.");
+
+    assert_eq!(run.status(), 0, "{}", run.stderr());
+    lab.await_agent("coder", |agent| agent["state"] == "offline");
+}
+
+pub(super) fn mail_reaches_the_model_at_every_moment(lab: &Lab) {
+    lab.laptop.id("coder");
+    let at_start = lab.contact("coder", "sent before the start");
+    let terminal = lab.terminal();
+    let window = terminal.launch("");
+    let request = window.first_request();
+    assert_has(&request.input(), NOTICE);
+    lab.read_and_reply(request, "coder", &at_start).say("Replied.");
+    lab.await_idle("coder");
+
+    window.enter("please work");
+    let request = lab.request_with("please work");
+    lab.await_agent("coder", |agent| agent["activity"] == "busy");
+    let between_tools = lab.contact("coder", "sent between tools");
+    lab.call_termlink(request, "discover", json!({}));
+    let request = lab.read_and_reply(lab.request_with(NOTICE), "coder", &between_tools);
+
+    let at_end = lab.contact("coder", "sent as the turn ends");
+    request.say("I am done.");
+    lab.read_and_reply(lab.request_with(NOTICE), "coder", &at_end).say("Now I am done.");
+    lab.await_idle("coder");
+
+    assert_eq!(lab.agent("coder")["wakeable"], true);
+    lab.assert_wakes("coder", "sent while it is idle");
+    lab.assert_wakes("coder", "sent while it is idle again");
+
+    let screen = window.screen().to_lowercase();
+    assert!(!screen.contains("problem") && !screen.contains("hook error"), "{screen}");
+}
+
+pub(super) fn waking_outlasts_esc_and_an_api_error(lab: &Lab) {
+    let terminal = lab.terminal();
+    let window = terminal.open("");
+    window.enter("please work");
+    lab.request_with("please work").say("Done.");
+    lab.await_idle("coder");
+
+    // In turns that mail has started, so that the waiter of the turn before is used up.
+    lab.contact("coder", "the first");
+    lab.call_termlink(lab.request_with(NOTICE), "inbox", json!({}));
+    let unanswered = lab.request_with("the first");
+    lab.await_agent("coder", |agent| agent["activity"] == "busy");
+    window.press(lab.program.interrupt);
+    lab.await_idle("coder");
+    drop(unanswered);
+
+    lab.contact("coder", "sent after Esc");
+    lab.call_termlink(lab.request_with(NOTICE), "inbox", json!({}));
+    lab.fail_requests(|| lab.agent("coder")["activity"] == "idle");
+    lab.assert_wakes("coder", "sent after an API error");
+}
+
+pub(super) fn sessions_in_one_directory_stay_apart(lab: &Lab) {
+    let terminal = lab.terminal();
+    let mut windows = Vec::new();
+    for (name, prefix) in [("coder", ""), ("coder-2", ""), ("named", "TERMLINK_AGENT_ID=named")] {
+        windows.push((name, terminal.open(prefix)));
+        lab.await_agent(name, |agent| agent["state"] == "online");
+    }
+
+    // Not in the order of starting, so that no window is known by being the newest.
+    for (name, window) in [&windows[1], &windows[0], &windows[2]] {
+        window.enter("who are you");
+        let request = lab.request_with("who are you");
+        assert_has(&request.input(), &format!("reach this session as {name}@laptop"));
+
+        window.run_shell(request, "termlink whoami | tee whoami.txt");
+        lab.request_with(&format!("{name}@laptop")).say(&format!("I am {name}."));
+        lab.await_idle(name);
+    }
+
+    let id = lab.contact("coder-2", "for the second only");
+    let request = lab.request_with(NOTICE);
+    assert_has(&request.input(), "I am coder-2.");
+    lab.read_and_reply(request, "coder-2", &id).say("Replied.");
+
+    windows[0].1.enter("/quit");
+    lab.await_agent("coder", |agent| agent["state"] == "offline");
+    assert_eq!(lab.agent("coder-2")["state"], "online");
+    lab.assert_wakes("named", "for the third only");
+}
+
+pub(super) fn outside_tmux_discover_tells_whether_it_can_be_woken(lab: &Lab) {
+    let terminal = lab.terminal();
+    let window = terminal.open("env -u TMUX -u TMUX_PANE");
+    let assert_waits_for_prompt = |body: &str| {
+        eventually("senders are warned", || {
+            let sent = lab
+                .team
+                .desk
+                .run(&format!("agent contact coder -m '{body}' --client-msg-id '{body}'"));
+            sent.stderr.contains("next prompt")
+        });
+        assert_eq!(lab.agent("coder")["wakeable"], false);
+    };
+
+    // Codex tells nothing of a session before its first prompt, and Gemini has no way to be woken.
+    let needs_prompt = ["codex", "gemini"].contains(&lab.program.name);
+    if needs_prompt {
+        lab.await_agent("coder", |agent| agent["state"] == "online");
+        assert_waits_for_prompt("before any prompt");
+    }
+    window.enter("please work");
+    let request = lab.request_with("please work");
+    assert_eq!(request.input().contains(NOTICE), needs_prompt);
+    lab.call_termlink(request, "inbox", json!({}));
+    lab.request().say("Done.");
+    lab.await_idle("coder");
+
+    if lab.program.name == "gemini" {
+        assert_waits_for_prompt("after a prompt");
+    } else {
+        lab.await_agent("coder", |agent| agent["wakeable"] == true);
+        lab.assert_wakes("coder", "sent outside tmux");
+    }
+}
+
+pub(super) fn a_subagent_takes_no_notice(lab: &Lab) {
+    let terminal = lab.terminal();
+    let window = terminal.open("");
+    let file = lab.laptop.write("fruit.txt", "a quince").display().to_string();
+    window.enter("please delegate");
+    call(lab.request_with("please delegate"), lab.program.subagent.unwrap()("look at the fruit"));
+
+    // Where a subagent runs in the background, the main agent's request waits meanwhile.
+    let mut main = None;
+    let mut subagent = lab.request();
+    if subagent.input().contains("please delegate") {
+        main = Some(std::mem::replace(&mut subagent, lab.request()));
+    }
+    let id = lab.contact("coder", "for the main agent");
+    call(subagent, (lab.program.read_file)(&file));
+
+    let mut request = lab.request();
+    if request.input().contains("please delegate") {
+        main = Some(std::mem::replace(&mut request, lab.request()));
+    }
+    assert_has(&request.news(), "a quince");
+    assert_eq!(lab.status(&id)["state"], "stored");
+    if let Some(main) = main {
+        lab.call_termlink(main, "discover", json!({}));
+    } else {
+        // A subagent may be asked again for its result.
+        while !request.input().contains("please delegate") {
+            assert!(!request.input().contains("Unread mail"), "{}", request.input());
+            request.say("It is a quince.");
+            request = lab.request();
+        }
+        return assert_has(&request.news(), NOTICE);
+    }
+
+    assert!(!request.input().contains("Unread mail"), "{}", request.input());
+    assert_has(&lab.request_with(NOTICE).input(), "please delegate");
+}
+
+pub(super) fn a_worker_asks_a_question_and_takes_a_follow_up(lab: &Lab) {
+    const PIXEL: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
+    let desk = &lab.team.desk;
+    lab.trust_project();
+    lab.laptop.write("secret.txt", "not for the peer");
+    let harness = lab.program.name;
+    let worker = lab
+        .laptop
+        .spawn(&format!("worker --name builder --allow @desk --harness {harness} --json"));
+    worker.next();
+
+    desk.write("shot.png", data_encoding::BASE64.decode(PIXEL.as_bytes()).unwrap());
+    let task = "Mail me@example.org about @secret.txt";
+    let id = text(
+        &desk.json(&format!("job start builder --task '{task}' --attach shot.png"))["job"]["id"],
+    );
+    let wait = || desk.json(&format!("job wait {id} --timeout 60"))["job"].clone();
+
+    let mut request = lab.request_with(task);
+    assert!(!request.input().contains("not for the peer"));
+    if ["claude", "gemini"].contains(&harness) {
+        // These cannot be given an image, and must be able to read it without a dialog.
+        let shot = lab.laptop.files().into_iter().find(|file| file.ends_with("shot.png")).unwrap();
+        call(request, (lab.program.read_file)(shot.to_str().unwrap()));
+        request = lab.request();
+    }
+    assert_has(&request.input(), "image/png");
+    request.say("Status: blocked\nSummary: Two designs fit.\nBlockers:\n- CLARIFICATION_NEEDED: which colour?");
+    assert_eq!(wait()["state"], "input-required");
+
+    desk.json(&format!("job respond {id} -m 'Use teal'"));
+    let request = lab.request_with("Use teal");
+    assert_has(&request.input(), "Two designs fit");
+    request.say("**Status:** completed\n**Summary:** It is teal.\n**Blockers:** none");
+    assert_eq!(
+        wait()["report"],
+        json!({"status": "completed", "summary": "It is teal.", "blockers": []})
+    );
+
+    desk.json(&format!("job send {id} -m 'Now make it darker'"));
+    let request = lab.request_with("Now make it darker");
+    assert_has(&request.input(), "It is teal.");
+    request.say("Status: completed\nSummary: It is darker.\nBlockers: none");
+    assert_eq!(wait()["report"]["summary"], "It is darker.");
+
+    desk.json(&format!("job send {id} -m 'Once more'"));
+    lab.fail_requests(|| desk.json(&format!("job get {id}"))["job"]["state"] == "failed");
+    assert_has(&desk.json(&format!("job get {id}"))["job"]["report"].to_string(), API_ERROR);
+}
+
+pub(super) fn a_wormhole_moves_the_session(lab: &Lab) {
+    let terminal = lab.terminal();
+    // In a second window, since a shared server has the first one's pane in its environment.
+    let _bystander = terminal.open("TERMLINK_AGENT_ID=bystander");
+    let origin = terminal.open("");
+    lab.laptop.write("note.md", "## Focus\nthe quince parser");
+    origin.enter("please jump");
+    let jump = format!("termlink wormhole jump --handoff note.md --harness {}", lab.program.name);
+    origin.run_shell(lab.request_with("please jump"), &jump);
+
+    let mut requests = [lab.request(), lab.request()];
+    requests.sort_by_key(|request| request.input().contains("please jump"));
+    let [new, old] = requests;
+    assert_has(&old.news(), "the conversation goes on");
+    old.say("I have jumped.");
+    assert_has(&new.input(), "bootstrap.md and follow it");
+
+    // The files are outside the project, and must be readable without a dialog.
+    let file = |name: &str| {
+        let mut files = lab.laptop.files().into_iter();
+        files.find(|file| file.ends_with(name)).unwrap().display().to_string()
+    };
+    call(new, (lab.program.read_file)(&file("bootstrap.md")));
+    call(
+        lab.request_with("You continue a conversation"),
+        (lab.program.read_file)(&file("note.md")),
+    );
+    let request = lab.request_with("the quince parser");
+    origin.await_text("I have jumped.", &[]);
+    terminal.window("%3").run_shell(request, "termlink wormhole done");
+
+    let mut request = lab.request();
+    while request.input().contains("please jump") {
+        assert_has(&request.news(), "[PONG worm]");
+        request.say("Goodbye.");
+        request = lab.request();
+    }
+    assert_has(&request.news(), "the old agent has quit");
+    request.say("I have arrived.");
+    origin.await_text("it has quit", &[]);
+    lab.await_idle("coder");
+
+    let id = lab.contact("coder", "for the new agent");
+    let request = lab.request_with(NOTICE);
+    assert_has(&request.input(), "I have arrived.");
+    lab.read_and_reply(request, "coder", &id).say("Replied.");
+    assert_eq!(lab.agent("coder-2"), Value::Null);
+}
+
+pub(super) fn the_released_hooks_do_not_hang_a_headless_run(lab: &Lab) {
+    lab.laptop
+        .write(".claude/settings.json", include_str!("../data/setup-0.1/.claude/settings.json"));
+
+    let mut run = start_headless(lab, &[]);
+    lab.request_with("reach this session as").say("Done.");
+    assert_eq!(run.status(), 0, "{}", run.stderr());
+}
+
+pub(super) fn notices_outlast_the_working_directory(lab: &Lab) {
+    let terminal = lab.terminal();
+    let window = terminal.open("");
+    window.enter("please work");
+    let request = lab.request_with("please work");
+
+    std::fs::remove_dir_all(lab.laptop.dir("work")).unwrap();
+    let id = lab.contact("coder", "sent after the deletion");
+    lab.call_termlink(request, "discover", json!({}));
+    lab.read_and_reply(lab.request_with(NOTICE), "coder", &id);
+}
+
+pub(super) fn a_filtered_environment_still_works(lab: &Lab) {
+    lab.trust_project();
+    let id = lab.contact("coder", "sent to a CI run");
+
+    let mut run = start_headless(lab, &[("GITHUB_SHA", "0123abc")]);
+    lab.read_and_reply(lab.request_with(NOTICE), "coder", &id).say("Replied.");
+    assert_eq!(run.status(), 0, "{}", run.stderr());
+}
+
+fn start_headless(lab: &Lab, environment: &[(&str, &str)]) -> Background {
+    let mut run = Background::of(lab.headless().envs(environment.iter().copied()));
+    run.type_line("please work");
+    drop(run.child.stdin.take());
+    run
+}
