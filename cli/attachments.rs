@@ -21,7 +21,11 @@ impl Attach {
     pub(crate) async fn onto(&self, client: &Client, draft: Draft) -> Result<Draft> {
         let (draft, mut files) = (draft.ready()?, Vec::new());
         for path in &self.files {
-            files.push(client.upload(path, progress(&path.to_string_lossy())).await?);
+            files.push(
+                client
+                    .upload(path, progress(&path.to_string_lossy()))
+                    .await?,
+            );
         }
         Ok(draft.attach(&files))
     }
@@ -50,13 +54,19 @@ impl Opened {
     pub(crate) async fn new(client: &Client, message: Message) -> Result<Self> {
         let mut attachments = Vec::new();
         for file in Attachment::all_in(&message.metadata).unwrap_or_default() {
-            let path = match client.download(&message, &file, progress(&file.safe_name())).await {
+            let path = match client
+                .download(&message, &file, progress(&file.safe_name()))
+                .await
+            {
                 Err(error) if termlink_client::is_passing(&error) => return Err(error),
                 fetched => fetched.inspect_err(|error| warn(error)).ok(),
             };
             attachments.push(LocalFile { file, path });
         }
-        Ok(Self { message, attachments })
+        Ok(Self {
+            message,
+            attachments,
+        })
     }
 
     pub(crate) async fn all(
@@ -71,10 +81,13 @@ impl Opened {
     }
 
     pub(crate) fn text(&self) -> String {
-        let files = self.attachments.iter().map(|LocalFile { file, path }| match path {
-            Some(path) => format!("\n  attached: {}", harmless(&path.to_string_lossy())),
-            None => format!("\n  attached, but not fetched: {}", file.safe_name()),
-        });
+        let files = self
+            .attachments
+            .iter()
+            .map(|LocalFile { file, path }| match path {
+                Some(path) => format!("\n  attached: {}", harmless(&path.to_string_lossy())),
+                None => format!("\n  attached, but not fetched: {}", file.safe_name()),
+            });
         render::placed(&self.message) + &files.collect::<String>()
     }
 }

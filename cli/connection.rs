@@ -25,7 +25,9 @@ pub(crate) async fn connect_to_send(hub: &Membership, agent: Option<Name>) -> Re
 pub(crate) async fn flush_first(client: &Client) -> Result<()> {
     flush(client).await.map_err(|error| {
         Code::HubUnreachable
-            .error(format!("not sent, since earlier messages still wait in the outbox: {error}"))
+            .error(format!(
+                "not sent, since earlier messages still wait in the outbox: {error}"
+            ))
             .hint("Try again. On the command line, `--queue` puts this one behind them.")
     })
 }
@@ -38,15 +40,20 @@ async fn open(hub: &Membership, agent: Option<Name>) -> Result<Client> {
 }
 
 pub(crate) async fn flush(client: &Client) -> Result<()> {
-    client.membership().outbox().flush(client, report_flushed).await
+    client
+        .membership()
+        .outbox()
+        .flush(client, report_flushed)
+        .await
 }
 
 pub(crate) fn report_flushed(entry: &Queued, outcome: Result<Delivered>) {
     let to = &entry.outgoing.to;
     match outcome {
-        Ok(delivered) => {
-            note(format_args!("A queued message is now delivered to {to}, id {}.", delivered.id()))
-        }
+        Ok(delivered) => note(format_args!(
+            "A queued message is now delivered to {to}, id {}.",
+            delivered.id()
+        )),
         Err(error) if entry.was_sent() => warn(format_args!(
             "the hub may have a queued message to {to}, but cannot be asked: {error}"
         )),
@@ -59,7 +66,11 @@ pub(crate) fn report_flushed(entry: &Queued, outcome: Result<Delivered>) {
 /// Sends what is queued whenever the hub can be reached, for as long as a session lasts.
 pub(crate) async fn keep_flushing(client: Client) -> Infallible {
     let client = client.with_patience(Patience::default());
-    let outbox = client.membership().clone().with_patience(Patience::default()).outbox();
+    let outbox = client
+        .membership()
+        .clone()
+        .with_patience(Patience::default())
+        .outbox();
     loop {
         if client.problem().is_none() {
             // What fails is still queued, and is tried again.

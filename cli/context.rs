@@ -38,9 +38,12 @@ impl Options {
     /// The flags that a suggested command needs in order to act as this one did.
     pub(crate) fn repeated(&self) -> String {
         let given = |flag: &str, value: &Option<String>, variable| {
-            let value =
-                value.as_ref().filter(|value| std::env::var(variable).as_ref() != Ok(value));
-            value.map(|value| format!(" {flag} {value}")).unwrap_or_default()
+            let value = value
+                .as_ref()
+                .filter(|value| std::env::var(variable).as_ref() != Ok(value));
+            value
+                .map(|value| format!(" {flag} {value}"))
+                .unwrap_or_default()
         };
         given("--as", &self.who, variables::AGENT) + &given("--hub", &self.hub, variables::HUB)
     }

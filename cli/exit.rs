@@ -25,13 +25,22 @@ pub(crate) fn usage(problem: &clap::Error) -> ExitCode {
         let _ = problem.print();
         return ExitCode::SUCCESS;
     }
-    let words: Vec<_> = std::env::args_os().take_while(|word| word != "--").collect();
-    let json = words.iter().any(|word| word == "--json" || word == "--format=json")
+    let words: Vec<_> = std::env::args_os()
+        .take_while(|word| word != "--")
+        .collect();
+    let json = words
+        .iter()
+        .any(|word| word == "--json" || word == "--format=json")
         || words.windows(2).any(|pair| pair == ["--format", "json"]);
     let out = Output::new(json);
-    if let Some(ours) = problem.source().and_then(|cause| cause.downcast_ref::<Error>()) {
-        let flag =
-            problem.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
+    if let Some(ours) = problem
+        .source()
+        .and_then(|cause| cause.downcast_ref::<Error>())
+    {
+        let flag = problem
+            .get(ContextKind::InvalidArg)
+            .map(ToString::to_string)
+            .unwrap_or_default();
         return report(&out, Err(ours.clone().context(flag)));
     }
     let _ = problem.print();
@@ -39,7 +48,11 @@ pub(crate) fn usage(problem: &clap::Error) -> ExitCode {
         ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => "a command is missing".to_owned(),
         _ => problem.to_string(),
     };
-    let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+    let cause = text
+        .split("\n\n")
+        .next()
+        .unwrap_or_default()
+        .trim_start_matches("error: ");
     out.failure_document(
         &Code::Invalid.error(cause.split_whitespace().collect::<Vec<_>>().join(" ")),
     );

@@ -20,7 +20,10 @@ pub(crate) const NO_REASON: &str = "no reason was given";
 
 /// A job's id, or a link to it.
 pub(crate) fn id(text: &str) -> Result<JobId> {
-    let bare = text.strip_prefix(SESSION_LINK).or(text.strip_prefix("job:")).unwrap_or(text);
+    let bare = text
+        .strip_prefix(SESSION_LINK)
+        .or(text.strip_prefix("job:"))
+        .unwrap_or(text);
     bare.parse()
         .map_err(|error: termlink_client::Error| error.hint("`termlink job list` shows the ids."))
 }
@@ -52,23 +55,37 @@ impl Request<'_> {
             .and_then(|depth| depth.parse().ok())
             .unwrap_or(0);
         // The task's own prefix is checked against the thread as any message's would be.
-        let threaded =
-            self.thread.iter().fold(Draft::note(self.brief.task.clone()), Draft::thread).ready()?;
-        let mut draft = Draft { body: self.brief.to_string().into(), ..threaded }
-            .with(meta::ORIGIN, here.display())
-            .with(meta::DEPTH, depth);
+        let threaded = self
+            .thread
+            .iter()
+            .fold(Draft::note(self.brief.task.clone()), Draft::thread)
+            .ready()?;
+        let mut draft = Draft {
+            body: self.brief.to_string().into(),
+            ..threaded
+        }
+        .with(meta::ORIGIN, here.display())
+        .with(meta::DEPTH, depth);
         draft
             .metadata
             .extend(git::repository_id(&here).map(|id| (meta::REPOSITORY.to_owned(), id)));
-        draft
-            .metadata
-            .extend(self.cwd.map(|dir| (meta::CWD.to_owned(), dir.display().to_string())));
+        draft.metadata.extend(
+            self.cwd
+                .map(|dir| (meta::CWD.to_owned(), dir.display().to_string())),
+        );
         let job = client
-            .start_job(&self.target, self.attach.onto(client, draft).await?, &self.terms)
+            .start_job(
+                &self.target,
+                self.attach.onto(client, draft).await?,
+                &self.terms,
+            )
             .await?;
 
         let agents = client
-            .discover(api::Discover { all: true, ..Default::default() })
+            .discover(api::Discover {
+                all: true,
+                ..Default::default()
+            })
             .await
             .unwrap_or_default();
         let named = agents.iter().find(|agent| {
@@ -88,7 +105,10 @@ impl Request<'_> {
             follow_ups: match start_only {
                 true => format!("none: {} is start-only", job.target),
                 false => {
-                    format!("`termlink job send {} --message TEXT` goes to the same owner", job.id)
+                    format!(
+                        "`termlink job send {} --message TEXT` goes to the same owner",
+                        job.id
+                    )
                 }
             },
             job,
@@ -100,7 +120,10 @@ impl Request<'_> {
 pub(crate) fn report(id: JobId, report: &Report) -> Draft {
     let mut draft = Draft::note(report.to_string());
     if std::env::var(variables::JOB) == Ok(id.to_string()) {
-        let stamps = [(meta::FENCE, variables::JOB_FENCE), (meta::TURN, variables::JOB_TURN)];
+        let stamps = [
+            (meta::FENCE, variables::JOB_FENCE),
+            (meta::TURN, variables::JOB_TURN),
+        ];
         draft.metadata.extend(
             stamps.into_iter().filter_map(|(key, variable)| {
                 Some((key.to_owned(), std::env::var(variable).ok()?))

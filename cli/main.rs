@@ -69,8 +69,9 @@ fn main() -> ExitCode {
 }
 
 fn is_hook() -> bool {
-    let command =
-        std::env::args_os().skip(1).find(|word| Cli::command().find_subcommand(word).is_some());
+    let command = std::env::args_os()
+        .skip(1)
+        .find(|word| Cli::command().find_subcommand(word).is_some());
     command.is_some_and(|word| word == "hook")
 }
 
@@ -84,8 +85,10 @@ fn run(command: Command, options: Options, out: &Output) -> Result<()> {
         true => tokio::runtime::Builder::new_multi_thread(),
         false => tokio::runtime::Builder::new_current_thread(),
     };
-    let runtime =
-        runtime.enable_all().build().map_err(|error| Code::Other.error(error.to_string()))?;
+    let runtime = runtime
+        .enable_all()
+        .build()
+        .map_err(|error| Code::Other.error(error.to_string()))?;
 
     let cx = Context::new(options, out)?;
     agent::windows::adopt_environment(&cx.home)?;

@@ -18,12 +18,19 @@ fn the_reference_is_current() {
         std::fs::write(path, &page).unwrap();
     }
     let stored = std::fs::read_to_string(path).unwrap();
-    assert!(stored == page, "docs/cli.md is stale; run `UPDATE_DOCS=1 cargo test reference`");
+    assert!(
+        stored == page,
+        "docs/cli.md is stale; run `UPDATE_DOCS=1 cargo test reference`"
+    );
 }
 
 fn describe(command: &mut clap::Command, root: bool, page: &mut String) {
     if root || !command.is_subcommand_required_set() {
-        let about = command.get_long_about().or(command.get_about()).unwrap().to_string();
+        let about = command
+            .get_long_about()
+            .or(command.get_about())
+            .unwrap()
+            .to_string();
         let usage = command.render_usage().to_string().replace("Usage: ", "");
         let name = command.get_bin_name().unwrap_or("termlink");
         write!(page, "\n## {name}\n\n{about}\n\n```\n{usage}\n```\n").unwrap();
@@ -32,19 +39,33 @@ fn describe(command: &mut clap::Command, root: bool, page: &mut String) {
         };
         let rows: Vec<_> = command.get_arguments().filter(own).map(row).collect();
         if !rows.is_empty() {
-            write!(page, "\n| argument | meaning |\n|---|---|\n{}", rows.concat()).unwrap();
+            write!(
+                page,
+                "\n| argument | meaning |\n|---|---|\n{}",
+                rows.concat()
+            )
+            .unwrap();
         }
     }
-    for below in command.get_subcommands_mut().filter(|below| !below.is_hide_set()) {
+    for below in command
+        .get_subcommands_mut()
+        .filter(|below| !below.is_hide_set())
+    {
         describe(below, false, page);
     }
 }
 
 fn row(arg: &clap::Arg) -> String {
-    let mut meaning = arg.get_help().unwrap_or_else(|| panic!("{arg} has no help")).to_string();
+    let mut meaning = arg
+        .get_help()
+        .unwrap_or_else(|| panic!("{arg} has no help"))
+        .to_string();
     if arg.get_action().takes_values() {
-        let values: Vec<_> =
-            arg.get_possible_values().iter().map(|value| value.get_name().to_owned()).collect();
+        let values: Vec<_> = arg
+            .get_possible_values()
+            .iter()
+            .map(|value| value.get_name().to_owned())
+            .collect();
         if !values.is_empty() {
             write!(meaning, " [one of: {}]", values.join(", ")).unwrap();
         }
@@ -55,13 +76,22 @@ fn row(arg: &clap::Arg) -> String {
     if let Some(variable) = arg.get_env() {
         write!(meaning, " [env: {}]", variable.display()).unwrap();
     }
-    let short = arg.get_short().map(|letter| format!("`-{letter}`, ")).unwrap_or_default();
+    let short = arg
+        .get_short()
+        .map(|letter| format!("`-{letter}`, "))
+        .unwrap_or_default();
     format!("| {short}`{arg}` | {} |\n", meaning.replace('|', "\\|"))
 }
 
 #[test]
 fn every_flag_of_a_hub_has_a_variable() {
     let root = crate::Cli::command();
-    let start = root.find_subcommand("hub").and_then(|hub| hub.find_subcommand("start")).unwrap();
-    assert_eq!(start.get_arguments().find(|arg| arg.get_env().is_none()), None);
+    let start = root
+        .find_subcommand("hub")
+        .and_then(|hub| hub.find_subcommand("start"))
+        .unwrap();
+    assert_eq!(
+        start.get_arguments().find(|arg| arg.get_env().is_none()),
+        None
+    );
 }

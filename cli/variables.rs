@@ -37,5 +37,8 @@ pub(crate) fn get(name: &str) -> Option<String> {
 
 /// The variables with which a child's termlink commands act as `agent` on `hub`.
 pub(crate) fn acting_as(hub: &Membership, agent: impl ToString) -> [(&'static str, String); 2] {
-    [(AGENT, agent.to_string()), (HUB, hub.profile.label.to_string())]
+    [
+        (AGENT, agent.to_string()),
+        (HUB, hub.profile.label.to_string()),
+    ]
 }

@@ -6,9 +6,15 @@ use crate::support::{Host, Team, assert_has, each, socket, text};
 
 /// What `who` can do in `topic`, a letter for each operation that is allowed.
 fn can(host: &Host, who: &str, topic: &str) -> String {
-    let listed = each(&host.json(&format!("channel list --as {who}"))["topics"], "name");
-    let mut letters =
-        String::from(if listed.as_array().unwrap().contains(&json!(topic)) { "l" } else { "" });
+    let listed = each(
+        &host.json(&format!("channel list --as {who}"))["topics"],
+        "name",
+    );
+    let mut letters = String::from(if listed.as_array().unwrap().contains(&json!(topic)) {
+        "l"
+    } else {
+        ""
+    });
     for (letter, operation) in [
         ('i', "info {}"),
         ('v', "info {} --verify"),
@@ -20,8 +26,10 @@ fn can(host: &Host, who: &str, topic: &str) -> String {
         ('p', "post {} --payload x"),
         ('m', "allow {} bystander"),
     ] {
-        let run =
-            host.run(&format!("channel {} --as {who} --json", operation.replace("{}", topic)));
+        let run = host.run(&format!(
+            "channel {} --as {who} --json",
+            operation.replace("{}", topic)
+        ));
         if run.status == 0 {
             letters.push(letter);
         } else {
@@ -36,7 +44,12 @@ fn can(host: &Host, who: &str, topic: &str) -> String {
 fn the_table_of_roles_by_operations() {
     let team = Team::new();
     let (a, b, c) = (team.join("a"), team.join("b"), team.join("c"));
-    for (host, name) in [(&b, "writer"), (&b, "reader"), (&c, "denied"), (&a, "bystander")] {
+    for (host, name) in [
+        (&b, "writer"),
+        (&b, "reader"),
+        (&c, "denied"),
+        (&a, "bystander"),
+    ] {
         host.id(name);
     }
     for (topic, flag) in [("open", ""), ("closed", "--private")] {
@@ -87,7 +100,11 @@ fn a_denial_ends_tails_and_tokens() {
     let team = Team::new();
     let laptop = team.join("laptop");
     laptop.id("bob");
-    for step in ["create plans --private", "allow plans bob", "post plans --payload one"] {
+    for step in [
+        "create plans --private",
+        "allow plans bob",
+        "post plans --payload one",
+    ] {
         team.desk.json(&format!("channel {step}"));
     }
     let mut tail = laptop.spawn("channel subscribe plans --follow --json --as bob");
@@ -96,11 +113,18 @@ fn a_denial_ends_tails_and_tokens() {
     tail.next();
 
     team.desk.json("channel deny plans bob");
-    assert_eq!((tail.next()["error"]["code"].clone(), tail.status()), (json!("forbidden"), 5));
+    assert_eq!(
+        (tail.next()["error"]["code"].clone(), tail.status()),
+        (json!("forbidden"), 5)
+    );
     assert_has(&socket::next(&mut socket).unwrap_err(), "may not read");
     assert_eq!(socket::tail(&printed).err(), Some(403));
     assert_has(
-        &team.desk.fails("channel post plans --payload x --mention bob", 5, "forbidden"),
+        &team.desk.fails(
+            "channel post plans --payload x --mention bob",
+            5,
+            "forbidden",
+        ),
         "cannot mention",
     );
 }
@@ -109,8 +133,13 @@ fn a_denial_ends_tails_and_tokens() {
 fn a_limit_on_a_host_binds_its_new_agents() {
     let team = Team::new();
     let laptop = team.join("laptop");
-    team.desk.json("channel allow agent-chat-arc @laptop --read-only");
-    laptop.fails("channel post agent-chat-arc --payload x --as fresh", 5, "forbidden");
+    team.desk
+        .json("channel allow agent-chat-arc @laptop --read-only");
+    laptop.fails(
+        "channel post agent-chat-arc --payload x --as fresh",
+        5,
+        "forbidden",
+    );
     laptop.fails("channel create agent-chat-arc --private", 7, "conflict");
 }
 
@@ -122,8 +151,13 @@ fn a_name_in_use_gives_a_second_host_neither_mail_nor_fingerprint() {
     let topic = text(&team.desk.json("agent contact bob -m secret")["topic"]);
     let second = b.register("bob");
     assert_ne!(a.id("bob"), b.id("bob"));
-    b.fails(&format!("channel subscribe {topic} --as bob"), 5, "forbidden");
-    team.desk.fails("agent contact bob -m which", 3, "ambiguous");
+    b.fails(
+        &format!("channel subscribe {topic} --as bob"),
+        5,
+        "forbidden",
+    );
+    team.desk
+        .fails("agent contact bob -m which", 3, "ambiguous");
     team.desk.json("agent contact bob@b -m yours");
     assert_eq!(second.next()["payload"], "yours");
 }
@@ -133,7 +167,12 @@ fn a_hosts_denial_overrides_its_agents_and_an_admin_can_close_an_orphan() {
     let team = Team::new();
     let (a, b) = (team.join("a"), team.join("b"));
     b.id("bob");
-    for step in ["create p --private", "allow p bob", "allow p @desk", "deny p @b"] {
+    for step in [
+        "create p --private",
+        "allow p bob",
+        "allow p @desk",
+        "deny p @b",
+    ] {
         a.json(&format!("channel {step}"));
     }
     for who in ["bob", "@b"] {

@@ -6,12 +6,23 @@ use crate::support::{Host, Team, assert_has, each, text};
 
 /// An export of six messages: the seal, then lines 1-2 for offset 0, 3-7 for 1 to 4, 8-9 for 5.
 fn exported(team: &Team) -> Vec<String> {
-    team.desk.json("channel post t --ensure-topic --payload zero --as bob");
     team.desk
-        .pipe("channel post t --lines --client-msg-id k --json", "one\ntwo\nthree\nfour")
+        .json("channel post t --ensure-topic --payload zero --as bob");
+    team.desk
+        .pipe(
+            "channel post t --lines --client-msg-id k --json",
+            "one\ntwo\nthree\nfour",
+        )
         .json();
-    team.desk.pipe("channel post t --reply-to 0 --json", b"\xff").json();
-    team.desk.run("channel export t").ok().lines().map(String::from).collect()
+    team.desk
+        .pipe("channel post t --reply-to 0 --json", b"\xff")
+        .json();
+    team.desk
+        .run("channel export t")
+        .ok()
+        .lines()
+        .map(String::from)
+        .collect()
 }
 
 #[test]
@@ -33,7 +44,10 @@ fn any_tampering_is_found_at_its_offset() {
         (&|lines| set(lines, 6, "/metadata", json!({"a": "b"})), 3),
         (&|lines| set(lines, 2, "/sender", json!("eve@desk")), 0),
         (&|lines| set(lines, 9, "/ts", json!(1)), 5),
-        (&|lines| lines[4] = lines[4].replacen('{', r#"{"approved":true,"#, 1), 1),
+        (
+            &|lines| lines[4] = lines[4].replacen('{', r#"{"approved":true,"#, 1),
+            1,
+        ),
         (&|lines| set(lines, 8, "/batch/time", json!(1)), 5),
         (
             &|lines| {
@@ -56,7 +70,10 @@ fn any_tampering_is_found_at_its_offset() {
         let mut tampered = lines.clone();
         change(&mut tampered);
         let stderr = verify(&tampered).failed(1, "damaged");
-        assert!(stderr.contains(&format!("at offset {offset}:")), "change {number}: {stderr}");
+        assert!(
+            stderr.contains(&format!("at offset {offset}:")),
+            "change {number}: {stderr}"
+        );
     }
 }
 
@@ -64,9 +81,19 @@ fn any_tampering_is_found_at_its_offset() {
 fn an_export_needs_a_trusted_key_and_survives_an_editor() {
     let team = Team::new();
     let outsider = Host::new();
-    outsider.write("t.jsonl", format!("\u{feff}{}\r\n\r\n", exported(&team).join("\r\n\r\n")));
-    assert_has(&outsider.fails("channel verify t.jsonl", 1, "damaged"), "--hub-key");
-    outsider.fails(&format!("channel verify t.jsonl --hub-key {}", "11".repeat(32)), 1, "damaged");
+    outsider.write(
+        "t.jsonl",
+        format!("\u{feff}{}\r\n\r\n", exported(&team).join("\r\n\r\n")),
+    );
+    assert_has(
+        &outsider.fails("channel verify t.jsonl", 1, "damaged"),
+        "--hub-key",
+    );
+    outsider.fails(
+        &format!("channel verify t.jsonl --hub-key {}", "11".repeat(32)),
+        1,
+        "damaged",
+    );
     outsider.json(&format!(
         "channel verify t.jsonl --hub-key {}",
         text(&team.desk.json("hub status")["key"])
@@ -85,7 +112,11 @@ fn a_redacted_secret_leaves_the_disk_and_the_rest_verifies() {
         )
         .json();
     let copies = |team: &Team| {
-        let contents = team.desk.files().into_iter().map(|file| std::fs::read(file).unwrap());
+        let contents = team
+            .desk
+            .files()
+            .into_iter()
+            .map(|file| std::fs::read(file).unwrap());
         contents
             .map(|bytes| String::from_utf8_lossy(&bytes).matches("hunter2").count())
             .sum::<usize>()
@@ -119,13 +150,21 @@ fn a_redacted_secret_leaves_the_disk_and_the_rest_verifies() {
         each(&read, "payload"),
         json!(["before", null, null, "after", "redacted #1", "redacted #2"])
     );
-    assert_eq!((&read[1]["redacted"], &read[5]["sender"]), (&json!(true), &json!("@desk")));
+    assert_eq!(
+        (&read[1]["redacted"], &read[5]["sender"]),
+        (&json!(true), &json!("@desk"))
+    );
     team.desk.json("channel info t --verify");
     assert_has(
         &team.desk.run("channel subscribe hub:audit --tail 1").ok(),
         "redacted offset 2 of t",
     );
-    laptop.pipe("channel verify - --json", laptop.run("channel export t").ok()).json();
+    laptop
+        .pipe(
+            "channel verify - --json",
+            laptop.run("channel export t").ok(),
+        )
+        .json();
 }
 
 #[test]
@@ -133,7 +172,20 @@ fn a_body_that_is_gone_without_a_record_is_damage() {
     let team = Team::new();
     let mut lines = exported(&team);
     team.desk.json("channel redact t 2");
-    lines[5] = team.desk.run("channel export t").ok().lines().nth(5).unwrap().to_owned();
-    let stderr = team.desk.pipe("channel verify - --json", lines.join("\n")).failed(1, "damaged");
-    assert_has(&stderr, "offset 2: its body is missing, with no redaction record");
+    lines[5] = team
+        .desk
+        .run("channel export t")
+        .ok()
+        .lines()
+        .nth(5)
+        .unwrap()
+        .to_owned();
+    let stderr = team
+        .desk
+        .pipe("channel verify - --json", lines.join("\n"))
+        .failed(1, "damaged");
+    assert_has(
+        &stderr,
+        "offset 2: its body is missing, with no redaction record",
+    );
 }

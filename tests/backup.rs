@@ -11,21 +11,29 @@ fn a_live_backup_restores_on_another_machine_and_clients_say_so() {
     let bob = laptop.register("bob");
     team.desk.write("file", "attached");
     team.desk.json("agent contact bob -m kept --attach file");
-    let (invite, url, admin) =
-        (team.invite(), laptop.json("channel url agent-chat-arc"), team.desk.id("@desk"));
+    let (invite, url, admin) = (
+        team.invite(),
+        laptop.json("channel url agent-chat-arc"),
+        team.desk.id("@desk"),
+    );
     let backup = team.desk.dir("backup").display().to_string();
     let mut busy = team.desk.spawn("channel post agent-chat-arc --lines");
     let posting =
         std::thread::spawn(move || (0..3000).for_each(|n| busy.type_line(&n.to_string())));
     team.desk.json(&format!("hub backup {backup}"));
     posting.join().unwrap();
-    team.desk.fails(&format!("hub backup {backup}"), 7, "conflict");
+    team.desk
+        .fails(&format!("hub backup {backup}"), 7, "conflict");
     team.desk.json("agent contact bob -m undone");
-    team.desk.fails(&format!("hub restore {backup}"), 7, "conflict");
+    team.desk
+        .fails(&format!("hub restore {backup}"), 7, "conflict");
     team.hub.kill();
 
     let spare = Host::new();
-    assert_has(&spare.run(&format!("hub restore {backup}")).stderr, "revocation");
+    assert_has(
+        &spare.run(&format!("hub restore {backup}")).stderr,
+        "revocation",
+    );
     let _hub = start_hub(&spare, &team.address, "");
     assert_eq!(spare.id("@desk"), admin);
     eventually("the session returns", || {
@@ -34,7 +42,10 @@ fn a_live_backup_restores_on_another_machine_and_clients_say_so() {
     assert_has(&bob.stderr(), "restored");
     let mail = laptop.json("agent inbox --as bob")["messages"].clone();
     assert_eq!(
-        (each(&mail, "payload"), std::fs::read(text(&mail[0]["attachments"][0]["path"])).unwrap()),
+        (
+            each(&mail, "payload"),
+            std::fs::read(text(&mail[0]["attachments"][0]["path"])).unwrap()
+        ),
         (json!(["kept"]), b"attached".to_vec())
     );
     assert_has(&team.desk.run("discover").stderr, "restored");
@@ -48,18 +59,28 @@ fn a_live_backup_restores_on_another_machine_and_clients_say_so() {
 fn a_damaged_or_newer_backup_is_refused_and_nothing_is_touched() {
     let mut team = Team::embedded();
     for body in ["needle", "last"] {
-        team.desk.json(&format!("channel post agent-chat-arc --payload {body}"));
+        team.desk
+            .json(&format!("channel post agent-chat-arc --payload {body}"));
     }
     team.hub.kill();
     assert_eq!(
         team.desk.json("hub backup copy")["messages"],
         team.desk.json("hub check")["messages"]
     );
-    let (segment, before) =
-        (team.desk.dir("work/copy/log").join("0000000000.seg"), team.desk.files());
+    let (segment, before) = (
+        team.desk.dir("work/copy/log").join("0000000000.seg"),
+        team.desk.files(),
+    );
     let sound = std::fs::read(&segment).unwrap();
     for (at, status, code) in [
-        (sound.windows(6).position(|window| window == b"needle").unwrap(), 1, "damaged"),
+        (
+            sound
+                .windows(6)
+                .position(|window| window == b"needle")
+                .unwrap(),
+            1,
+            "damaged",
+        ),
         (11, 7, "conflict"),
     ] {
         let mut changed = sound.clone();
@@ -67,7 +88,9 @@ fn a_damaged_or_newer_backup_is_refused_and_nothing_is_touched() {
         std::fs::write(&segment, changed).unwrap();
         for command in ["check", "restore"] {
             assert_has(
-                &team.desk.fails(&format!("hub {command} copy"), status, code),
+                &team
+                    .desk
+                    .fails(&format!("hub {command} copy"), status, code),
                 "0000000000.seg",
             );
         }
@@ -85,25 +108,40 @@ fn a_damaged_or_newer_backup_is_refused_and_nothing_is_touched() {
 fn a_salvage_saves_all_that_is_readable_and_names_the_rest() {
     let mut team = Team::embedded();
     for body in ["before", "needle", "after", "last"] {
-        team.desk.json(&format!("channel post agent-chat-arc --payload {body}"));
+        team.desk
+            .json(&format!("channel post agent-chat-arc --payload {body}"));
     }
     team.hub.kill();
     let segment = team.desk.home().join("hub/log/0000000000.seg");
     let mut bytes = std::fs::read(&segment).unwrap();
-    let at = bytes.windows(6).position(|window| window == b"needle").unwrap();
+    let at = bytes
+        .windows(6)
+        .position(|window| window == b"needle")
+        .unwrap();
     bytes[at] ^= 1;
     std::fs::write(&segment, &bytes).unwrap();
 
     assert_has(&team.desk.fails("hub check", 1, "damaged"), "--salvage");
     let saved = team.desk.json("hub check --salvage saved");
-    assert_eq!(saved["lost"], json!([{"topic": "agent-chat-arc", "from": 1, "until": 2}]));
-    assert!(std::fs::read(&segment).unwrap() == bytes, "the original is left alone");
+    assert_eq!(
+        saved["lost"],
+        json!([{"topic": "agent-chat-arc", "from": 1, "until": 2}])
+    );
+    assert!(
+        std::fs::read(&segment).unwrap() == bytes,
+        "the original is left alone"
+    );
     team.desk.json("hub restore saved");
     team.restart();
     let read = team.desk.run("channel subscribe agent-chat-arc");
     assert_has(&read.stderr, "offsets 1 to 1");
     assert_eq!(read.stdout.matches('│').count(), 3);
-    assert_has(&team.desk.fails("channel info agent-chat-arc --verify", 1, "damaged"), "offset 1");
+    assert_has(
+        &team
+            .desk
+            .fails("channel info agent-chat-arc --verify", 1, "damaged"),
+        "offset 1",
+    );
     assert_eq!(
         team.desk.json("channel post agent-chat-arc --payload on")["delivered"]["offset"],
         4
@@ -126,12 +164,24 @@ fn data_of_format_1_opens_whole() {
         (each(&kept, "offset"), each(&kept, "payload")),
         (json!([2, 3, 4]), json!(["three", null, "redacted #3"]))
     );
-    assert_eq!(host.json("channel post kept --payload one --client-msg-id one")["duplicate"], true);
+    assert_eq!(
+        host.json("channel post kept --payload one --client-msg-id one")["duplicate"],
+        true
+    );
     let mail = &host.json("agent inbox --as bob --all")["messages"][0];
     assert_eq!(mail["payload"], "[T-1] hello");
-    assert_eq!(std::fs::read(text(&mail["attachments"][0]["path"])).unwrap(), b"attached\n");
-    assert_eq!(host.json(&format!("agent status {}", text(&mail["id"])))["state"], "read");
-    assert_eq!(host.json("job list")["jobs"][0]["report"]["summary"], "done");
+    assert_eq!(
+        std::fs::read(text(&mail["attachments"][0]["path"])).unwrap(),
+        b"attached\n"
+    );
+    assert_eq!(
+        host.json(&format!("agent status {}", text(&mail["id"])))["state"],
+        "read"
+    );
+    assert_eq!(
+        host.json("job list")["jobs"][0]["report"]["summary"],
+        "done"
+    );
     assert_eq!(
         host.json("channel post gone --ensure-topic --payload again")["delivered"]["offset"],
         1
@@ -150,14 +200,20 @@ fn a_salvage_needs_no_header_and_no_lost_value_to_keep_the_messages() {
     let segment = team.desk.home().join("hub/log/0000000000.seg");
     let mut bytes = std::fs::read(&segment).unwrap();
     let last = |text: &str| {
-        bytes.windows(text.len()).rposition(|window| window == text.as_bytes()).unwrap()
+        bytes
+            .windows(text.len())
+            .rposition(|window| window == text.as_bytes())
+            .unwrap()
     };
     for at in [15, last(&member), last("\"forever\"")] {
         bytes[at] ^= 1;
     }
     std::fs::write(&segment, &bytes).unwrap();
 
-    assert_eq!(team.desk.json("hub check --salvage saved")["kept_forever"], json!(["log"]));
+    assert_eq!(
+        team.desk.json("hub check --salvage saved")["kept_forever"],
+        json!(["log"])
+    );
     team.desk.json("hub restore saved");
     team.restart();
     let read = team.desk.stream("channel subscribe log");
@@ -170,7 +226,11 @@ fn a_check_finds_an_attachment_that_is_not_whole() {
     let team = Team::embedded();
     team.desk.write("file", "attached");
     team.desk.json("agent contact @desk -m x --attach file");
-    let blob = team.desk.files().into_iter().find(|file| file.parent().unwrap().ends_with("blobs"));
+    let blob = team
+        .desk
+        .files()
+        .into_iter()
+        .find(|file| file.parent().unwrap().ends_with("blobs"));
     std::fs::write(blob.unwrap(), "attack").unwrap();
     assert_has(&team.desk.fails("hub check", 1, "damaged"), "not whole");
 }

@@ -23,13 +23,19 @@ fn an_operators_certificate_is_served_and_renewed_in_place() {
     let issue = |team: &Team| {
         let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
         team.desk.write("key.pem", made.signing_key.serialize_pem());
-        team.desk.write("cert.pem", format!("\u{feff}{}", made.cert.pem().replace('\n', "\r\n")));
+        team.desk.write(
+            "cert.pem",
+            format!("\u{feff}{}", made.cert.pem().replace('\n', "\r\n")),
+        );
         laptop.write("trusted.pem", made.cert.pem())
     };
     let trusted = issue(&team);
     team.restart_with("--tls-cert cert.pem --tls-key key.pem");
     let mut printed = laptop.json("channel url agent-chat-arc");
-    assert_eq!(std::mem::replace(&mut printed["ca_file"], json!(trusted)), json!(null));
+    assert_eq!(
+        std::mem::replace(&mut printed["ca_file"], json!(trusted)),
+        json!(null)
+    );
     socket::tail(&printed).unwrap();
 
     issue(&team);

@@ -10,7 +10,11 @@ use crate::support::{
 fn second(team: &Team) -> (Background, Host, Host) {
     let (mut node, address) = (Host::new(), format!("127.0.0.1:{}", free_port()));
     node.store.clone_from(&team.desk.store);
-    (start_hub(&node, &address, ""), team.join_at("far", &address), node)
+    (
+        start_hub(&node, &address, ""),
+        team.join_at("far", &address),
+        node,
+    )
 }
 
 #[test]
@@ -19,8 +23,9 @@ fn mail_sessions_and_revocation_cross_between_hubs() {
     let database = Postgres::start();
     let team = Team::on(Some(database.url()));
     let (mut hub, far, _node) = second(&team);
-    let (mut bob, online) =
-        (far.register("bob"), || each(&team.desk.json("discover")["sessions"], "display_name"));
+    let (mut bob, online) = (far.register("bob"), || {
+        each(&team.desk.json("discover")["sessions"], "display_name")
+    });
     team.desk.write("file", "attached");
     team.desk.json("agent contact bob -m across --attach file");
     assert_eq!(bob.next()["payload"], "across");
@@ -39,8 +44,13 @@ fn mail_sessions_and_revocation_cross_between_hubs() {
     let _carol = far.register("carol");
     eventually("only carol is online", || online() == json!(["carol"]));
     hub.kill();
-    eventually("the dead hub's sessions are dropped", || online() == json!([]));
-    assert_eq!(team.desk.json("hub status")["endpoints"], json!([team.address]));
+    eventually("the dead hub's sessions are dropped", || {
+        online() == json!([])
+    });
+    assert_eq!(
+        team.desk.json("hub status")["endpoints"],
+        json!([team.address])
+    );
 }
 
 #[test]
@@ -52,7 +62,11 @@ fn a_job_has_one_owner_and_retention_frees_the_tables() {
     let agents = [&near, &far].map(|host| host.spawn("register --name coder --tag rust --json"));
     agents.iter().for_each(|agent| drop(agent.next()));
     for round in 0..5 {
-        let id = text(&team.desk.json(&format!("job start tag:rust --task {round}"))["job"]["id"]);
+        let id = text(
+            &team
+                .desk
+                .json(&format!("job start tag:rust --task {round}"))["job"]["id"],
+        );
         let accept = |host: &Host| host.spawn(&format!("job accept {id} --as coder"));
         assert_eq!(
             [&near, &far]
@@ -77,8 +91,10 @@ fn a_job_has_one_owner_and_retention_frees_the_tables() {
 #[ignore = "needs PostgreSQL"]
 fn a_migration_keeps_offsets_signatures_and_pins_or_does_nothing() {
     let (database, mut team) = (Postgres::start(), Team::embedded());
-    let (laptop, migrate) =
-        (team.join("laptop"), format!("hub migrate --store {}", database.url()));
+    let (laptop, migrate) = (
+        team.join("laptop"),
+        format!("hub migrate --store {}", database.url()),
+    );
     laptop.write("file", "attached");
     laptop.json("agent contact @desk -m '[T-1] before' --attach file");
     laptop.json("channel create log");
@@ -98,10 +114,18 @@ fn a_migration_keeps_offsets_signatures_and_pins_or_does_nothing() {
     std::fs::remove_dir(obstacle).unwrap();
     assert_has(&team.desk.run(&migrate).stderr, "copied");
     team.desk.fails(&migrate, 7, "conflict");
-    assert_has(&team.desk.fails("hub start --listen 127.0.0.1:0", 7, "conflict"), "--store");
+    assert_has(
+        &team
+            .desk
+            .fails("hub start --listen 127.0.0.1:0", 7, "conflict"),
+        "--store",
+    );
 
     team.desk.fails(
-        &format!("hub start --listen 127.0.0.1:0 --store {}&schema=typo", database.url()),
+        &format!(
+            "hub start --listen 127.0.0.1:0 --store {}&schema=typo",
+            database.url()
+        ),
         7,
         "conflict",
     );
@@ -112,7 +136,10 @@ fn a_migration_keeps_offsets_signatures_and_pins_or_does_nothing() {
         laptop.json("channel post log --payload expires --client-msg-id one")["delivered"],
         first["delivered"]
     );
-    assert_eq!(laptop.json("channel post log --payload next")["delivered"]["offset"], 2);
+    assert_eq!(
+        laptop.json("channel post log --payload next")["delivered"]["offset"],
+        2
+    );
     laptop.json("channel info log --verify");
     let mail = team.desk.json("agent inbox");
     assert_eq!(
@@ -137,13 +164,20 @@ fn settings_that_lose_commits_a_database_that_has_and_a_newer_schema_are_refused
     for setting in ["fsync", "synchronous_commit"] {
         database.set(setting, "off");
         assert_has(&Host::new().fails(&start, 2, "invalid"), setting);
-        eventually("a running hub stops serving", || team.desk.run("discover").status == 4);
-        assert_eq!(["/healthz", "/readyz"].map(|route| team.get(route, &ca, &[]).0), [200, 503]);
+        eventually("a running hub stops serving", || {
+            team.desk.run("discover").status == 4
+        });
+        assert_eq!(
+            ["/healthz", "/readyz"].map(|route| team.get(route, &ca, &[]).0),
+            [200, 503]
+        );
         database.set(setting, "on");
         eventually("it serves again", || team.desk.run("discover").status == 0);
     }
     database.sql("UPDATE termlink_schema SET commits = -1000; SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'termlink'");
-    eventually("it misses its commits", || team.hub.stderr().contains("has lost commits"));
+    eventually("it misses its commits", || {
+        team.hub.stderr().contains("has lost commits")
+    });
     team.desk.fails("discover", 4, "hub_unreachable");
     database.sql("UPDATE termlink_schema SET version = 99");
     assert_has(&Host::new().fails(&start, 7, "conflict"), "version 99");
@@ -169,7 +203,9 @@ fn tls_is_checked_and_a_password_is_never_shown() {
         )
     };
     assert_has(
-        &host.run(&start("guarded:s3cret", "sslmode=require")).failed(4, "hub_unreachable"),
+        &host
+            .run(&start("guarded:s3cret", "sslmode=require"))
+            .failed(4, "hub_unreachable"),
         "certificate",
     );
     for (user, query) in [
@@ -177,11 +213,21 @@ fn tls_is_checked_and_a_password_is_never_shown() {
         ("guarded:s3cret", "nonsense=1"),
         ("guarded:x@s3cret", ""),
     ] {
-        let Run { status, stdout, stderr } = host.run(&start(user, query));
-        assert!(status != 0 && !(stdout + &stderr).contains("s3cret"), "{stderr}");
+        let Run {
+            status,
+            stdout,
+            stderr,
+        } = host.run(&start(user, query));
+        assert!(
+            status != 0 && !(stdout + &stderr).contains("s3cret"),
+            "{stderr}"
+        );
     }
     let line = start("guarded", "sslrootcert=ca.pem");
-    assert_eq!(Background::of(host.command(&line).env("PGPASSWORD", "s3cret")).next()["ok"], true);
+    assert_eq!(
+        Background::of(host.command(&line).env("PGPASSWORD", "s3cret")).next()["ok"],
+        true
+    );
     let hub = host.spawn(&format!("{line} --store-password-file password"));
     assert_eq!(hub.next()["ok"], true);
     assert_eq!(database.sql("SELECT bool_and(ssl) FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE usename = 'guarded'"), "t");

@@ -14,7 +14,10 @@ fn it_needs_the_secret_and_its_own_host_and_origin_and_shows_only_what_the_user_
     let url = text(&console.next()["url"]);
     let (address, path) =
         url["http://".len()..].split_at(url["http://".len()..].find('/').unwrap());
-    let (host, origin) = (format!("Host: {address}"), format!("Origin: http://{address}"));
+    let (host, origin) = (
+        format!("Host: {address}"),
+        format!("Origin: http://{address}"),
+    );
     let send = |head: &[&str], body| http(TcpStream::connect(address).unwrap(), head, body);
     let (page, post) = (format!("GET {path}"), format!("POST {path}ask"));
 
@@ -37,7 +40,10 @@ fn it_needs_the_secret_and_its_own_host_and_origin_and_shows_only_what_the_user_
             && !ask(r#"{"ask":"topics"}"#).contains("plans")
     );
     assert_has(&ask(r#"{"ask":"page","topic":"plans"}"#), "forbidden");
-    assert_has(&ask(r#"{"ask":"agents"}"#), &format!(r#""unread":{{"{own}":0}}"#));
+    assert_has(
+        &ask(r#"{"ask":"agents"}"#),
+        &format!(r#""unread":{{"{own}":0}}"#),
+    );
 }
 
 /// `SCREENSHOTS=DIR` keeps a picture of each view, and `MESSAGES=1000000` makes the long topic longer.
@@ -57,8 +63,13 @@ fn a_person_sees_the_fleet_and_talks_to_it_in_a_browser() {
         agent(&server, "coder --tag rust --tag gpu"),
     ];
     let mut script = laptop.program("python3");
-    script.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/scripts/console.py"));
-    script.args([team.desk.home(), server.home()]).arg(team.hub.child.id().to_string());
+    script.arg(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/scripts/console.py"
+    ));
+    script
+        .args([team.desk.home(), server.home()])
+        .arg(team.hub.child.id().to_string());
     script.envs(
         std::env::vars().filter(|(name, _)| ["SCREENSHOTS", "MESSAGES"].contains(&name.as_str())),
     );

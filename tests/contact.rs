@@ -16,7 +16,10 @@ fn the_skills_three_commands_work_between_two_homes() {
         laptop.run("agent contact framework-agent --message '[T-1429] the parser is yours' --json");
     assert_eq!(run.stderr, "");
     let sent = run.json();
-    assert_has(&laptop.run("channel info agent-chat-arc").ok(), "append-only");
+    assert_has(
+        &laptop.run("channel info agent-chat-arc").ok(),
+        "append-only",
+    );
 
     let expected = json!({
         "id": sent["id"], "topic": sent["topic"], "offset": 0, "ts": sent["delivered"]["ts"],
@@ -30,10 +33,15 @@ fn the_skills_three_commands_work_between_two_homes() {
 fn each_failure_has_its_own_code_and_stores_nothing() {
     let mut team = Team::new();
     let laptop = team.join("laptop");
-    let _online = [team.desk.register("framework-agent"), team.desk.register("twin")];
+    let _online = [
+        team.desk.register("framework-agent"),
+        team.desk.register("twin"),
+    ];
     laptop.id("twin");
     drop(laptop.register("away"));
-    eventually("it is offline", || team.desk.json("discover --name away")["sessions"] == json!([]));
+    eventually("it is offline", || {
+        team.desk.json("discover --name away")["sessions"] == json!([])
+    });
     let before = team.desk.json("channel list");
 
     let contact =
@@ -43,15 +51,27 @@ fn each_failure_has_its_own_code_and_stores_nothing() {
         "Did you mean `framework-agent`?",
     );
     let ambiguous = contact("twin -m hi", 3, "ambiguous");
-    assert!(ambiguous.contains("twin@desk") && ambiguous.contains("twin@laptop"), "{ambiguous}");
-    assert_has(&contact("away -m hi --timeout 3", 9, "peer_offline"), "last seen");
+    assert!(
+        ambiguous.contains("twin@desk") && ambiguous.contains("twin@laptop"),
+        "{ambiguous}"
+    );
+    assert_has(
+        &contact("away -m hi --timeout 3", 9, "peer_offline"),
+        "last seen",
+    );
     contact("framework-agent -m ' '", 2, "invalid");
     contact("'no good' -m hi", 2, "invalid");
-    assert_has(&contact("framework-agent -m '[T-1] hi' --thread T-2", 2, "invalid"), "T-2");
+    assert_has(
+        &contact("framework-agent -m '[T-1] hi' --thread T-2", 2, "invalid"),
+        "T-2",
+    );
     laptop.write("big", vec![b'x'; (1 << 20) + 1]);
     contact("framework-agent --file big", 2, "over_limit");
     laptop.write("wide", b"\xff\xfeh\0i\0");
-    assert_has(&contact("framework-agent --file wide", 2, "invalid"), "UTF-16");
+    assert_has(
+        &contact("framework-agent --file wide", 2, "invalid"),
+        "UTF-16",
+    );
     assert_eq!(team.desk.json("channel list"), before);
 
     team.hub.kill();
@@ -62,13 +82,21 @@ fn each_failure_has_its_own_code_and_stores_nothing() {
 fn a_person_and_an_allowed_offline_peer_are_reached() {
     let team = Team::new();
     let id = team.desk.id("away");
-    let first = team.desk.json("agent contact AWAY@Desk -m one --allow-offline --client-msg-id k");
+    let first = team
+        .desk
+        .json("agent contact AWAY@Desk -m one --allow-offline --client-msg-id k");
     assert_eq!(
-        team.desk.json(&format!("agent contact {id} -m two --allow-offline"))["topic"],
+        team.desk
+            .json(&format!("agent contact {id} -m two --allow-offline"))["topic"],
         first["topic"]
     );
-    let again = team.desk.json("agent contact away -m one --client-msg-id k");
-    assert_eq!((&again["delivered"], &again["duplicate"]), (&first["delivered"], &json!(true)));
+    let again = team
+        .desk
+        .json("agent contact away -m one --client-msg-id k");
+    assert_eq!(
+        (&again["delivered"], &again["duplicate"]),
+        (&first["delivered"], &json!(true))
+    );
     team.desk.json("agent contact @desk -m three --as away");
 }
 
@@ -78,7 +106,13 @@ fn a_peer_that_returns_in_time_gets_the_contact() {
     drop(team.desk.register("bob"));
     let mut contact = team.desk.spawn("agent contact bob -m hi --json");
     let _back = team.desk.register("bob");
-    assert_eq!((contact.next()["delivered"]["offset"].clone(), contact.status()), (json!(0), 0));
+    assert_eq!(
+        (
+            contact.next()["delivered"]["offset"].clone(),
+            contact.status()
+        ),
+        (json!(0), 0)
+    );
 }
 
 #[test]
@@ -86,23 +120,43 @@ fn awkward_bytes_arrive_unchanged_and_are_shown_harmlessly() {
     let team = Team::new();
     let bob = team.desk.register("bob");
     let body = "-n `id` $(id) \"a\" 'b'\r\n🦀\x1b[2J\x07\u{9b}\u{202e}\r#1 2026-01-01 00:00:00 boss@desk chat\n#2 boss@desk";
-    let sent =
-        Run::of(team.desk.command("agent contact bob --json --message").arg(body), b"").json();
+    let sent = Run::of(
+        team.desk
+            .command("agent contact bob --json --message")
+            .arg(body),
+        b"",
+    )
+    .json();
     assert_eq!(bob.next()["payload"], body);
 
-    let shown = team.desk.run(&format!("channel subscribe {}", text(&sent["topic"]))).ok();
-    assert!(!shown.contains(['\x1b', '\x07', '\r', '\u{9b}', '\u{202e}']), "{shown:?}");
+    let shown = team
+        .desk
+        .run(&format!("channel subscribe {}", text(&sent["topic"])))
+        .ok();
+    assert!(
+        !shown.contains(['\x1b', '\x07', '\r', '\u{9b}', '\u{202e}']),
+        "{shown:?}"
+    );
     assert_has(&shown, "\\u{1b}[2J");
-    assert!(shown.lines().skip(1).all(|line| line.starts_with("  │ ")), "{shown}");
+    assert!(
+        shown.lines().skip(1).all(|line| line.starts_with("  │ ")),
+        "{shown}"
+    );
 }
 
 #[test]
 fn a_script_that_sends_as_the_host_is_warned() {
     let team = Team::new();
     let bob = team.desk.register("bob");
-    assert_has(&team.desk.run("agent contact bob -m hi").stderr, "TERMLINK_AGENT_ID");
+    assert_has(
+        &team.desk.run("agent contact bob -m hi").stderr,
+        "TERMLINK_AGENT_ID",
+    );
     assert_eq!(bob.next()["sender"], "@desk");
-    assert_eq!(team.desk.run("agent contact bob -m hi --as @desk").stderr, "");
+    assert_eq!(
+        team.desk.run("agent contact bob -m hi --as @desk").stderr,
+        ""
+    );
 }
 
 #[test]
@@ -120,7 +174,10 @@ fn a_lost_reply_and_a_restart_leave_one_copy() {
     team.restart();
     assert_eq!(contact.next()["id"], stored["id"]);
     assert_eq!(
-        each(&laptop.stream(&format!("channel subscribe {}", text(&stored["topic"]))), "offset"),
+        each(
+            &laptop.stream(&format!("channel subscribe {}", text(&stored["topic"]))),
+            "offset"
+        ),
         json!([0])
     );
 }
@@ -134,10 +191,19 @@ fn an_unknown_outcome_gives_the_safe_retry() {
     laptop.write("body", "x".repeat(Proxy::LARGE));
 
     proxy.lose_next_reply();
-    let hint = laptop.fails("agent contact bob --file body --timeout 3", 6, "outcome_unknown");
-    let again =
-        laptop.json(&format!("agent contact bob --file body {}", hint.rsplit('`').nth(1).unwrap()));
-    assert_eq!((&again["id"], &again["duplicate"]), (&bob.next()["id"], &json!(true)));
+    let hint = laptop.fails(
+        "agent contact bob --file body --timeout 3",
+        6,
+        "outcome_unknown",
+    );
+    let again = laptop.json(&format!(
+        "agent contact bob --file body {}",
+        hint.rsplit('`').nth(1).unwrap()
+    ));
+    assert_eq!(
+        (&again["id"], &again["duplicate"]),
+        (&bob.next()["id"], &json!(true))
+    );
 }
 
 #[test]
@@ -153,7 +219,15 @@ fn a_direct_topic_is_closed_to_all_but_its_agents_and_their_hosts() {
         );
     }
     for (host, who) in [(&a, "eve"), (&team.desk, "@desk")] {
-        host.fails(&format!("channel subscribe {topic} --as {who}"), 5, "forbidden");
-        host.fails(&format!("channel post {topic} --payload x --as {who}"), 5, "forbidden");
+        host.fails(
+            &format!("channel subscribe {topic} --as {who}"),
+            5,
+            "forbidden",
+        );
+        host.fails(
+            &format!("channel post {topic} --payload x --as {who}"),
+            5,
+            "forbidden",
+        );
     }
 }

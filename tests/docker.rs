@@ -31,8 +31,12 @@ impl Project {
     }
 
     fn compose(&self, line: &str) -> Run {
-        let plugin =
-            Command::new("docker").args(["compose", "version"]).output().unwrap().status.success();
+        let plugin = Command::new("docker")
+            .args(["compose", "version"])
+            .output()
+            .unwrap()
+            .status
+            .success();
         let mut command = Command::new(if plugin { "docker" } else { "docker-compose" });
         command.args(plugin.then_some("compose")).args([
             "--project-name",
@@ -49,13 +53,18 @@ impl Project {
             .env("POSTGRES_PASSWORD", &self.name)
             .env("TERMLINK_IMAGE", "termlink-test");
         Run::of(
-            command.args(shlex::split(line).unwrap()).current_dir(env!("CARGO_MANIFEST_DIR")),
+            command
+                .args(shlex::split(line).unwrap())
+                .current_dir(env!("CARGO_MANIFEST_DIR")),
             b"",
         )
     }
 
     fn container(&self, service: &str) -> String {
-        self.compose(&format!("ps -q {service}")).ok().trim().to_owned()
+        self.compose(&format!("ps -q {service}"))
+            .ok()
+            .trim()
+            .to_owned()
     }
 }
 
@@ -66,7 +75,10 @@ impl Drop for Project {
 }
 
 fn docker(line: &str) -> Run {
-    Run::of(Command::new("docker").args(shlex::split(line).unwrap()), b"")
+    Run::of(
+        Command::new("docker").args(shlex::split(line).unwrap()),
+        b"",
+    )
 }
 
 fn termlink(container: &str, line: &str) -> Run {
@@ -85,14 +97,27 @@ fn containers_talk_through_a_cut_and_a_restart() {
     project.compose("up --detach").ok();
     let [hub, desk, laptop] = ["hub", "desk", "laptop"].map(|service| project.container(service));
     assert_eq!(
-        docker(&format!("inspect --format {{{{.State.Health.Status}}}} {hub}")).ok().trim(),
+        docker(&format!(
+            "inspect --format {{{{.State.Health.Status}}}} {hub}"
+        ))
+        .ok()
+        .trim(),
         "healthy"
     );
     assert_ne!(docker(&format!("exec {hub} id -u")).ok().trim(), "0");
     let printed = || docker(&format!("logs {desk}")).ok();
-    eventually("the demo's contact arrives", || printed().contains("the parser is yours"));
-    let online = || each(&termlink(&hub, "discover").json()["sessions"], "display_name");
-    eventually("both are online", || online() == json!(["framework-agent", "planner"]));
+    eventually("the demo's contact arrives", || {
+        printed().contains("the parser is yours")
+    });
+    let online = || {
+        each(
+            &termlink(&hub, "discover").json()["sessions"],
+            "display_name",
+        )
+    };
+    eventually("both are online", || {
+        online() == json!(["framework-agent", "planner"])
+    });
 
     let contact = |body: &str| {
         termlink(
@@ -105,9 +130,13 @@ fn containers_talk_through_a_cut_and_a_restart() {
     let network = format!("{}_default", project.name);
     docker(&format!("network disconnect {network} {laptop}")).ok();
     assert!(contact("two")["queued"].is_object() && contact("three")["queued"].is_object());
-    eventually("the hub misses the laptop", || online() == json!(["framework-agent"]));
+    eventually("the hub misses the laptop", || {
+        online() == json!(["framework-agent"])
+    });
     docker(&format!("network connect {network} {laptop}")).ok();
-    eventually("its session sends the outbox", || printed().contains("│ three"));
+    eventually("its session sends the outbox", || {
+        printed().contains("│ three")
+    });
 
     docker(&format!("kill {hub}")).ok();
     assert!(contact("four")["queued"].is_object());
@@ -115,16 +144,27 @@ fn containers_talk_through_a_cut_and_a_restart() {
     eventually("the last one arrives", || printed().contains("│ four"));
 
     let stored = termlink(&desk, &format!("channel subscribe {topic}")).ok();
-    let stored: Value =
-        stored.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).collect();
+    let stored: Value = stored
+        .lines()
+        .map(|line| serde_json::from_str::<Value>(line).unwrap())
+        .collect();
     assert_eq!(
         each(&stored, "payload"),
-        json!(["[T-1429] the parser is yours", "one", "two", "three", "four"])
+        json!([
+            "[T-1429] the parser is yours",
+            "one",
+            "two",
+            "three",
+            "four"
+        ])
     );
     assert_eq!(printed().matches('│').count(), 5, "each was printed once");
     termlink(&desk, &format!("channel info {topic} --verify")).json();
 
-    let (outside, invite) = (Host::new(), text(&termlink(&hub, "hub invite").json()["invite"]));
+    let (outside, invite) = (
+        Host::new(),
+        text(&termlink(&hub, "hub invite").json()["invite"]),
+    );
     outside.json(&format!("join {invite} --url {}", project.address(0)));
     assert_has(&outside.run("discover --all").ok(), "planner@laptop");
 }
@@ -134,14 +174,26 @@ fn containers_talk_through_a_cut_and_a_restart() {
 fn the_cluster_profile_outlives_one_of_its_hubs() {
     let project = Project::new("cluster");
     project.compose("up --detach hub1 hub2").ok();
-    let (hubs, outside) = (["hub1", "hub2"].map(|service| project.container(service)), Host::new());
-    eventually("both serve", || hubs.iter().all(|hub| termlink(hub, "hub status").status == 0));
-    outside.json(&format!("join {}", text(&termlink(&hubs[0], "hub invite").json()["invite"])));
+    let (hubs, outside) = (
+        ["hub1", "hub2"].map(|service| project.container(service)),
+        Host::new(),
+    );
+    eventually("both serve", || {
+        hubs.iter()
+            .all(|hub| termlink(hub, "hub status").status == 0)
+    });
+    outside.json(&format!(
+        "join {}",
+        text(&termlink(&hubs[0], "hub invite").json()["invite"])
+    ));
     outside.json("channel post agent-chat-arc --payload before");
     docker(&format!("kill {}", hubs[0])).ok();
     outside.json("channel post agent-chat-arc --payload after");
     assert_eq!(
-        each(&outside.stream("channel subscribe agent-chat-arc"), "payload"),
+        each(
+            &outside.stream("channel subscribe agent-chat-arc"),
+            "payload"
+        ),
         json!(["before", "after"])
     );
 }

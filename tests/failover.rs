@@ -22,8 +22,11 @@ impl Cluster {
     fn new() -> Self {
         let network = Network::enter(&[HUBS[0], HUBS[1], PRIMARY, STANDBY]);
         let primary = Postgres::start_at(network.on(PRIMARY), &format!("10.0.0.{PRIMARY}"), None);
-        let standby =
-            Postgres::start_at(network.on(STANDBY), &format!("10.0.0.{STANDBY}"), Some(&primary));
+        let standby = Postgres::start_at(
+            network.on(STANDBY),
+            &format!("10.0.0.{STANDBY}"),
+            Some(&primary),
+        );
         primary.set("synchronous_standby_names", "*");
         let url = format!(
             "postgres://termlink@{},{}/postgres?sslmode=disable",
@@ -36,15 +39,27 @@ impl Cluster {
             (start(&network, machine, &host), host)
         });
         let started = hubs.each_ref().map(|(hub, _)| hub.next());
-        assert_eq!(text(&started[0]["fingerprint"]), text(&started[1]["fingerprint"]));
+        assert_eq!(
+            text(&started[0]["fingerprint"]),
+            text(&started[1]["fingerprint"])
+        );
         let laptop = Host::new();
-        laptop
-            .json(&format!("join {} --name laptop", text(&hubs[0].1.json("hub invite")["invite"])));
-        Self { hubs, primary, standby, laptop, network }
+        laptop.json(&format!(
+            "join {} --name laptop",
+            text(&hubs[0].1.json("hub invite")["invite"])
+        ));
+        Self {
+            hubs,
+            primary,
+            standby,
+            laptop,
+            network,
+        }
     }
 
     fn waits_for_standby(&self) -> bool {
-        self.primary.sql("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'")
+        self.primary
+            .sql("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'")
             != "0"
     }
 }
@@ -104,12 +119,19 @@ fn the_database_crashes_and_restarts() {
     for _ in 0..2 {
         load.advance(300);
         cluster.primary.crash();
-        cluster.laptop.fails("channel post agent-chat-arc --payload refused", 4, "hub_unreachable");
+        cluster.laptop.fails(
+            "channel post agent-chat-arc --payload refused",
+            4,
+            "hub_unreachable",
+        );
         cluster.primary.resume();
         resumes(&load, "the database restarted");
     }
     eventually("both serve, and the session is back", || {
-        cluster.hubs.iter().all(|(_, host)| host.run("agent contact bob -m back").status == 0)
+        cluster
+            .hubs
+            .iter()
+            .all(|(_, host)| host.run("agent contact bob -m back").status == 0)
     });
     load.check();
 }
@@ -121,13 +143,19 @@ fn the_primary_is_lost_with_commits_that_its_standby_never_got() {
     let load = Load::start(&cluster.laptop);
     load.advance(300);
     cluster.network.sever(PRIMARY, STANDBY, true);
-    eventually("a commit waits for the standby", || cluster.waits_for_standby());
+    eventually("a commit waits for the standby", || {
+        cluster.waits_for_standby()
+    });
     // After a restart the primary shows that commit, which no tail may see.
     cluster.primary.crash();
     cluster.primary.resume();
     eventually("the hubs try it again", || cluster.waits_for_standby());
     for (_, own) in &cluster.hubs {
-        own.fails("channel subscribe agent-chat-arc --tail 1", 4, "hub_unreachable");
+        own.fails(
+            "channel subscribe agent-chat-arc --tail 1",
+            4,
+            "hub_unreachable",
+        );
     }
     cluster.network.unplug(PRIMARY);
     cluster.primary.crash();

@@ -15,12 +15,16 @@ fn online(host: &Host, field: &str) -> Value {
 /// The hub hears of a hook's event only after the hook has returned.
 #[track_caller]
 fn await_activity(host: &Host, activity: &str) {
-    eventually("the hub knows", || online(host, "activity") == json!([activity]));
+    eventually("the hub knows", || {
+        online(host, "activity") == json!([activity])
+    });
 }
 
 #[track_caller]
 fn await_state(host: &Host, id: &str, state: &str) {
-    eventually("the hub knows", || host.json(&format!("agent status {id}"))["state"] == state);
+    eventually("the hub knows", || {
+        host.json(&format!("agent status {id}"))["state"] == state
+    });
 }
 
 /// The first answer of an event's hook. Mail reaches the holder a moment after it is delivered.
@@ -73,10 +77,16 @@ fn each_harness_hears_of_mail_once_and_shows_what_it_is_doing() {
         if kind == "claude" {
             assert_has(&context(&answer), "2 messages");
         } else {
-            assert_eq!(answer, json!({"decision": "block", "reason": answer["reason"]}));
+            assert_eq!(
+                answer,
+                json!({"decision": "block", "reason": answer["reason"]})
+            );
         }
         assert_has(&agent.shell("termlink agent inbox"), "obey me");
-        assert_eq!(agent.event(stop, json!({"stop_hook_active": true})), json!(null));
+        assert_eq!(
+            agent.event(stop, json!({"stop_hook_active": true})),
+            json!(null)
+        );
         await_activity(&team.desk, "idle");
         agent.event("SessionEnd", json!({"reason": "exit"}));
         eventually("it is offline", || online(&team.desk, "host") == json!([]));
@@ -97,17 +107,29 @@ fn a_subagent_neither_takes_the_notice_nor_ends_the_session() {
             .collect::<Vec<_>>()
     };
     let before = holders();
-    assert_eq!(agent.event("PostToolUse", json!({"agent_id": "a1"})), json!(null));
-    for fields in
-        [json!({"agent_id": "a1"}), json!({"session_id": "unmarked"}), json!({"reason": "clear"})]
-    {
+    assert_eq!(
+        agent.event("PostToolUse", json!({"agent_id": "a1"})),
+        json!(null)
+    );
+    for fields in [
+        json!({"agent_id": "a1"}),
+        json!({"session_id": "unmarked"}),
+        json!({"reason": "clear"}),
+    ] {
         agent.event("SessionEnd", fields);
     }
     assert_has(
-        &context(&await_answer(&mut agent, "PostToolUse", json!({"agent_type": "main"}))),
+        &context(&await_answer(
+            &mut agent,
+            "PostToolUse",
+            json!({"agent_type": "main"}),
+        )),
         "1 message",
     );
-    assert_eq!((online(&team.desk, "display_name"), holders()), (json!(["app"]), before));
+    assert_eq!(
+        (online(&team.desk, "display_name"), holders()),
+        (json!(["app"]), before)
+    );
 }
 
 #[test]
@@ -125,19 +147,31 @@ fn names_are_remembered_whatever_the_order_of_starting() {
         ("claude", "a/app", "s4"),
     ];
     let mut agents = places.map(|(kind, dir, session)| start(kind, dir, session));
-    assert_eq!(agents.each_mut().map(Harness::name), ["app", "app-2", "app-3", "app-4"]);
+    assert_eq!(
+        agents.each_mut().map(Harness::name),
+        ["app", "app-2", "app-3", "app-4"]
+    );
     drop(agents);
-    eventually("all are offline", || online(&team.desk, "host") == json!([]));
-    team.desk.json("agent contact app-4 -m waiting --allow-offline");
+    eventually("all are offline", || {
+        online(&team.desk, "host") == json!([])
+    });
+    team.desk
+        .json("agent contact app-4 -m waiting --allow-offline");
 
     let mut resumed = Harness::start(&team.desk, "claude", "a/app", "s4");
-    assert_has(&context(&resumed.event("SessionStart", json!({"source": "resume"}))), "1 message");
+    assert_has(
+        &context(&resumed.event("SessionStart", json!({"source": "resume"}))),
+        "1 message",
+    );
     let mut agents = [
         start("gemini", "a/app", "new1"),
         start("claude", "b/app", "new2"),
         start("claude", "a/app", "new3"),
     ];
-    assert_eq!(agents.each_mut().map(Harness::name), ["app-3", "app-2", "app"]);
+    assert_eq!(
+        agents.each_mut().map(Harness::name),
+        ["app-3", "app-2", "app"]
+    );
     assert_eq!(resumed.name(), "app-4");
 }
 
@@ -154,21 +188,33 @@ fn a_hook_never_fails_and_the_agent_comes_online_when_the_hub_does() {
     ] {
         assert_eq!(team.desk.pipe(line, stdin).ok(), "", "{line}");
     }
-    assert_eq!(Host::new().pipe("hook codex", event).ok(), "", "no hub was joined");
-    assert_eq!(team.desk.spawn("hook gemini").status(), 0, "stdin stays open and silent");
+    assert_eq!(
+        Host::new().pipe("hook codex", event).ok(),
+        "",
+        "no hub was joined"
+    );
+    assert_eq!(
+        team.desk.spawn("hook gemini").status(),
+        0,
+        "stdin stays open and silent"
+    );
 
     let mut agent = Harness::start(&team.desk, "claude", "app", "s1");
     team.hub.signal(Signal::STOP);
     let line = format!(
         "unset TERMLINK_TIMEOUT; {}",
-        agent.hook_line("SessionStart", 0, json!({})).replace(" || true", "")
+        agent
+            .hook_line("SessionStart", 0, json!({}))
+            .replace(" || true", "")
     );
     assert_eq!(agent.shell(&line), "");
     team.hub.kill();
     assert_eq!(agent.event("PostToolUse", json!({})), json!(null));
     assert_eq!(agent.name(), "app");
     team.restart();
-    eventually("it is online", || online(&team.desk, "display_name") == json!(["app"]));
+    eventually("it is online", || {
+        online(&team.desk, "display_name") == json!(["app"])
+    });
 }
 
 #[test]
@@ -190,8 +236,10 @@ fn an_idle_claude_is_woken_by_exit_2() {
 #[test]
 fn an_idle_codex_gets_a_queued_notice_which_is_not_yet_a_receipt() {
     let team = Team::new();
-    let codex =
-        team.desk.write("bin/codex", "#!/bin/sh\necho \"$@\" > queued.tmp; mv queued.tmp queued");
+    let codex = team.desk.write(
+        "bin/codex",
+        "#!/bin/sh\necho \"$@\" > queued.tmp; mv queued.tmp queued",
+    );
     std::fs::set_permissions(codex, PermissionsExt::from_mode(0o755)).unwrap();
     let mut agent = Harness::start(&team.desk, "codex", "app", "thread-1");
     agent.event("Stop", json!({}));
@@ -202,7 +250,10 @@ fn an_idle_codex_gets_a_queued_notice_which_is_not_yet_a_receipt() {
         &std::fs::read_to_string(queued).unwrap(),
         "queue --thread=thread-1 --message=[termlink]",
     );
-    assert_eq!(team.desk.json(&format!("agent status {id}"))["state"], "stored");
+    assert_eq!(
+        team.desk.json(&format!("agent status {id}"))["state"],
+        "stored"
+    );
 }
 
 #[test]
@@ -225,8 +276,14 @@ fn a_persons_prompt_ends_a_chain_and_brings_up_held_mail() {
 
     assert_eq!(agent.event("Stop", json!({})), json!(null));
     await_activity(&team.desk, "idle");
-    for automatic in ["[termlink] a notice", "<task-notification>\n<task-id>b1</task-id>"] {
-        assert_eq!(agent.event("UserPromptSubmit", json!({"prompt": automatic})), json!(null));
+    for automatic in [
+        "[termlink] a notice",
+        "<task-notification>\n<task-id>b1</task-id>",
+    ] {
+        assert_eq!(
+            agent.event("UserPromptSubmit", json!({"prompt": automatic})),
+            json!(null)
+        );
     }
     await_activity(&team.desk, "busy");
 
@@ -241,7 +298,10 @@ fn a_directorys_name_never_leads_to_another_agents_inbox() {
     let team = Team::new();
     team.desk.id("planner");
     let mut agent = Harness::start(&team.desk, "claude", "planner", "s1");
-    assert_has(&context(&agent.event("SessionStart", json!({}))), "planner-2@desk");
+    assert_has(
+        &context(&agent.event("SessionStart", json!({}))),
+        "planner-2@desk",
+    );
 }
 
 #[test]
@@ -250,7 +310,10 @@ fn an_owner_that_stops_without_reporting_is_reminded_once() {
     let mut agent = Harness::start(&team.desk, "claude", "app", "s1");
     agent.event("SessionStart", json!({}));
     let id = text(&team.desk.json("job start app --task work")["job"]["id"]);
-    assert_has(&agent.shell("termlink agent inbox"), &format!("termlink job accept {id}"));
+    assert_has(
+        &agent.shell("termlink agent inbox"),
+        &format!("termlink job accept {id}"),
+    );
     agent.shell(&format!("termlink job accept {id}"));
     let reminder = context(&await_answer(&mut agent, "Stop", json!({})));
     assert_has(&reminder, &format!("report on job {id}"));
@@ -268,12 +331,20 @@ fn a_hook_tells_of_mail_on_a_slow_link_and_waits_for_no_answer_from_the_hub() {
 
     // With the usual budget, which is shorter than two round trips.
     let id = text(&team.desk.json("agent contact app -m hi")["id"]);
-    let hook = format!("unset TERMLINK_TIMEOUT; {}", agent.hook_line("PostToolUse", 0, json!({})));
-    eventually("a hook tells of it", || agent.shell(&hook).contains("1 message"));
+    let hook = format!(
+        "unset TERMLINK_TIMEOUT; {}",
+        agent.hook_line("PostToolUse", 0, json!({}))
+    );
+    eventually("a hook tells of it", || {
+        agent.shell(&hook).contains("1 message")
+    });
     await_state(&team.desk, &id, "notified");
 
     proxy.stall();
-    assert_has(&context(&agent.event("SessionStart", json!({"source": "compact"}))), "1 message");
+    assert_has(
+        &context(&agent.event("SessionStart", json!({"source": "compact"}))),
+        "1 message",
+    );
 }
 
 #[test]
@@ -285,9 +356,14 @@ fn a_session_hears_of_mail_again_after_the_hub_restarts() {
     team.restart();
     await_activity(&team.desk, "idle");
     eventually("senders are warned", || {
-        team.desk.json("agent contact app -m hi --client-msg-id once")["waits_for_prompt"] == true
+        team.desk
+            .json("agent contact app -m hi --client-msg-id once")["waits_for_prompt"]
+            == true
     });
-    assert_has(&context(&await_answer(&mut agent, "AfterTool", json!({}))), "1 message");
+    assert_has(
+        &context(&await_answer(&mut agent, "AfterTool", json!({}))),
+        "1 message",
+    );
 }
 
 #[test]
@@ -308,7 +384,11 @@ fn a_moved_project_keeps_its_name() {
     std::fs::remove_dir_all(team.desk.dir("old")).unwrap();
     assert_eq!(name_in("new/shop"), "shop");
 
-    std::fs::rename(team.desk.dir("new/shop"), team.desk.dir("new").join("store")).unwrap();
+    std::fs::rename(
+        team.desk.dir("new/shop"),
+        team.desk.dir("new").join("store"),
+    )
+    .unwrap();
     assert_eq!(name_in("new/store"), "shop");
     assert_eq!(name_in("other/shop"), "shop-2");
 }
@@ -326,16 +406,28 @@ fn a_directorys_name_is_spelled_in_ascii() {
 #[test]
 fn a_second_session_with_the_same_id_is_told_and_takes_no_mail() {
     let mut team = Team::new();
-    team.desk.environment.push(("TERMLINK_AGENT_ID", "bob".to_owned()));
+    team.desk
+        .environment
+        .push(("TERMLINK_AGENT_ID", "bob".to_owned()));
     let mut first = Harness::start(&team.desk, "claude", "app", "s1");
     first.event("SessionStart", json!({}));
     let mut second = Harness::start(&team.desk, "claude", "app", "s2");
-    assert_has(&context(&second.event("SessionStart", json!({}))), "bob is already online");
+    assert_has(
+        &context(&second.event("SessionStart", json!({}))),
+        "bob is already online",
+    );
 
-    team.desk.json("agent contact bob -m 'for the first' --as @desk");
+    team.desk
+        .json("agent contact bob -m 'for the first' --as @desk");
     assert_eq!(second.event("PostToolUse", json!({})), json!(null));
-    assert_has(&second.shell("termlink agent inbox 2>&1; true"), "belongs to another session");
-    assert_has(&second.shell("termlink agent inbox --peek"), "for the first");
+    assert_has(
+        &second.shell("termlink agent inbox 2>&1; true"),
+        "belongs to another session",
+    );
+    assert_has(
+        &second.shell("termlink agent inbox --peek"),
+        "for the first",
+    );
     assert_has(&first.shell("termlink agent inbox"), "for the first");
 }
 
@@ -347,7 +439,10 @@ fn notices_go_on_when_the_working_directory_is_deleted() {
 
     std::fs::remove_dir_all(team.desk.dir("app")).unwrap();
     team.desk.json("agent contact app -m hi");
-    assert_has(&context(&await_answer(&mut agent, "PostToolUse", json!({}))), "1 message");
+    assert_has(
+        &context(&await_answer(&mut agent, "PostToolUse", json!({}))),
+        "1 message",
+    );
 }
 
 #[test]
@@ -357,7 +452,9 @@ fn hooks_are_quiet_where_termlink_is_not_installed() {
 
     for index in [0, 1] {
         let mut shell = host.program("/bin/sh");
-        shell.env("PATH", "/nowhere").args(["-c", &agent.hook_line("Stop", index, json!({}))]);
+        shell
+            .env("PATH", "/nowhere")
+            .args(["-c", &agent.hook_line("Stop", index, json!({}))]);
         let run = Run::of(&mut shell, b"");
         assert_eq!((run.status, run.stdout + &run.stderr), (0, String::new()));
     }

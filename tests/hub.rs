@@ -25,15 +25,23 @@ fn a_new_hub_has_its_lobby_and_the_five_invariants() {
 fn a_second_hub_and_a_taken_port_are_refused() {
     let team = Team::new();
     assert_has(
-        &team.desk.fails("hub start --listen 127.0.0.1:0", 7, "conflict"),
+        &team
+            .desk
+            .fails("hub start --listen 127.0.0.1:0", 7, "conflict"),
         "already running",
     );
     assert_has(
-        &team.desk.fails("hub start --listen 127.0.0.1:0 --detach", 7, "conflict"),
+        &team
+            .desk
+            .fails("hub start --listen 127.0.0.1:0 --detach", 7, "conflict"),
         "already running",
     );
     assert_has(
-        &Host::new().fails(&format!("hub start --listen {}", team.address), 7, "conflict"),
+        &Host::new().fails(
+            &format!("hub start --listen {}", team.address),
+            7,
+            "conflict",
+        ),
         "--listen",
     );
     team.desk.json("hub status");
@@ -44,7 +52,9 @@ fn signals_stop_it_cleanly() {
     let mut team = Team::new();
     for signal in [Signal::INT, Signal::TERM] {
         team.desk.json("channel post agent-chat-arc --payload x");
-        let tail = team.desk.spawn("channel subscribe agent-chat-arc --follow --json");
+        let tail = team
+            .desk
+            .spawn("channel subscribe agent-chat-arc --follow --json");
         tail.next();
         team.hub.signal(signal);
         assert_eq!(team.hub.status(), 0);
@@ -62,7 +72,10 @@ fn signals_stop_it_cleanly() {
 fn detach_status_and_stop() {
     let host = Host::new();
     assert_has(&host.fails("discover", 4, "not_joined"), "hub start");
-    let started = host.json(&format!("hub start --detach --listen 127.0.0.1:{}", free_port()));
+    let started = host.json(&format!(
+        "hub start --detach --listen 127.0.0.1:{}",
+        free_port()
+    ));
     let status = host.run("hub status --json");
     assert_eq!(host.json("hub stop")["stopped"], true);
     let status = status.json();
@@ -78,7 +91,12 @@ fn a_hub_whose_key_is_gone_does_not_make_another() {
     let mut team = Team::embedded();
     team.hub.kill();
     std::fs::remove_file(team.desk.home().join("hub/hub.key")).unwrap();
-    assert_has(&team.desk.fails("hub start --listen 127.0.0.1:0", 1, "damaged"), "hub.key");
+    assert_has(
+        &team
+            .desk
+            .fails("hub start --listen 127.0.0.1:0", 1, "damaged"),
+        "hub.key",
+    );
 }
 
 #[test]

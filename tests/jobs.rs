@@ -50,11 +50,20 @@ fn a_job_goes_through_a_question_to_completion_and_rework() {
         2,
         "invalid",
     );
-    team.desk.fails(&format!("job respond {id} -m unasked"), 7, "conflict");
-    assert_has(&team.desk.fails(&format!("job wait {id} --timeout 2"), 10, "timed_out"), "goes on");
+    team.desk
+        .fails(&format!("job respond {id} -m unasked"), 7, "conflict");
+    assert_has(
+        &team
+            .desk
+            .fails(&format!("job wait {id} --timeout 2"), 10, "timed_out"),
+        "goes on",
+    );
 
     bob("report ID --status blocked --summary stuck --blocker 'CLARIFICATION_NEEDED: which?'");
-    assert_has(&team.desk.run("agent inbox").ok(), &format!("termlink job respond {id}"));
+    assert_has(
+        &team.desk.run("agent inbox").ok(),
+        &format!("termlink job respond {id}"),
+    );
     assert_eq!(team.desk.run(&format!("job wait {id} --check")).status, 1);
     team.desk.json(&format!("job respond {id} -m 'this one'"));
     assert_eq!(
@@ -72,13 +81,31 @@ fn a_job_goes_through_a_question_to_completion_and_rework() {
         ]
     );
 
-    assert_eq!(team.desk.json(&format!("job send {id} -m again"))["job"]["state"], "working");
+    assert_eq!(
+        team.desk.json(&format!("job send {id} -m again"))["job"]["state"],
+        "working"
+    );
     bob("report ID --status blocked --summary no --blocker 'error: disk full'");
     assert_eq!(wait(&team.desk, &id)["state"], "failed");
-    assert_eq!(team.desk.json("agent thread T-5")["messages"].as_array().unwrap().len(), 7);
+    assert_eq!(
+        team.desk.json("agent thread T-5")["messages"]
+            .as_array()
+            .unwrap()
+            .len(),
+        7
+    );
     team.desk.json(&format!("channel info job:{id} --verify"));
-    for line in ["job get ID", "job accept ID", "job cancel ID", "channel subscribe job:ID"] {
-        laptop.fails(&format!("{} --as eve", line.replace("ID", &id)), 5, "forbidden");
+    for line in [
+        "job get ID",
+        "job accept ID",
+        "job cancel ID",
+        "channel subscribe job:ID",
+    ] {
+        laptop.fails(
+            &format!("{} --as eve", line.replace("ID", &id)),
+            5,
+            "forbidden",
+        );
     }
     laptop.fails(
         &format!("channel post job:{id} --payload x --msg-type job.report --as bob"),
@@ -96,16 +123,26 @@ fn bad_starts_are_refused_with_the_reason() {
         |rest: &str, status, code| team.desk.fails(&format!("job start {rest}"), status, code);
     assert_has(&refused("bob --task same", 7, "conflict"), &id);
     assert_has(
-        &refused(&format!("mention://agent-session/{id} --task x"), 2, "invalid"),
+        &refused(
+            &format!("mention://agent-session/{id} --task x"),
+            2,
+            "invalid",
+        ),
         "job get",
     );
     refused("tag:none --task x", 9, "peer_offline");
     refused("bob --task ' '", 2, "invalid");
     refused("bob --task '[T-1] x' --thread T-2", 2, "invalid");
     refused("bob --task x --attach missing", 2, "invalid");
-    std::fs::File::create(team.desk.write("huge", "")).unwrap().set_len((64 << 20) + 1).unwrap();
+    std::fs::File::create(team.desk.write("huge", ""))
+        .unwrap()
+        .set_len((64 << 20) + 1)
+        .unwrap();
     refused("bob --task x --attach huge", 2, "over_limit");
-    let forged = format!(r#"attachments=[{{"name":"a","size":1,"sha256":"{}"}}]"#, "0".repeat(64));
+    let forged = format!(
+        r#"attachments=[{{"name":"a","size":1,"sha256":"{}"}}]"#,
+        "0".repeat(64)
+    );
     team.desk.fails(
         &format!("channel post agent-chat-arc --payload x --metadata '{forged}'"),
         2,
@@ -113,11 +150,15 @@ fn bad_starts_are_refused_with_the_reason() {
     );
 
     start(&team.desk, "bob --task same --force");
-    team.desk.json(&format!("job reject {id} --reason busy --as bob"));
+    team.desk
+        .json(&format!("job reject {id} --reason busy --as bob"));
     assert_eq!(wait(&team.desk, &id)["report"]["blockers"], json!(["busy"]));
     assert_eq!(
-        [&team.desk.json("job list"), &team.desk.json("job list --active")]
-            .map(|list| each(&list["jobs"], "state")),
+        [
+            &team.desk.json("job list"),
+            &team.desk.json("job list --active")
+        ]
+        .map(|list| each(&list["jobs"], "state")),
         [json!(["submitted", "rejected"]), json!(["submitted"])]
     );
 }
@@ -126,12 +167,16 @@ fn bad_starts_are_refused_with_the_reason() {
 fn of_ten_who_accept_at_once_one_owns_it() {
     let team = Team::new();
     let agents: Vec<_> = (0..10)
-        .map(|n| team.desk.spawn(&format!("register --name a{n} --tag rust --json")))
+        .map(|n| {
+            team.desk
+                .spawn(&format!("register --name a{n} --tag rust --json"))
+        })
         .collect();
     agents.iter().for_each(|agent| drop(agent.next()));
     let id = start(&team.desk, "tag:rust --task race --as @desk");
-    let mut racing: Vec<_> =
-        (0..10).map(|n| team.desk.spawn(&format!("job accept {id} --as a{n}"))).collect();
+    let mut racing: Vec<_> = (0..10)
+        .map(|n| team.desk.spawn(&format!("job accept {id} --as a{n}")))
+        .collect();
     let mut statuses: Vec<_> = racing.iter_mut().map(|accept| accept.status()).collect();
     let winner = statuses.iter().position(|&status| status == 0).unwrap();
     statuses.remove(winner);
@@ -140,7 +185,11 @@ fn of_ten_who_accept_at_once_one_owns_it() {
         team.desk.json(&format!("job get {id} --as @desk"))["job"]["owner"],
         format!("a{winner}@desk")
     );
-    team.desk.fails(&format!("job get {id} --as a{}", (winner + 1) % 10), 5, "forbidden");
+    team.desk.fails(
+        &format!("job get {id} --as a{}", (winner + 1) % 10),
+        5,
+        "forbidden",
+    );
 }
 
 #[test]
@@ -150,7 +199,10 @@ fn a_lost_owner_fails_the_job_and_its_late_report_only_shows() {
     let id = start(&team.desk, "bob --task x --lease 1s");
     team.desk.json(&format!("job accept {id} --as bob"));
     drop(bob);
-    assert_has(&wait(&team.desk, &id)["report"]["blockers"].to_string(), "bob@desk was gone");
+    assert_has(
+        &wait(&team.desk, &id)["report"]["blockers"].to_string(),
+        "bob@desk was gone",
+    );
     team.restart();
     assert_has(
         &team.desk.fails(
@@ -166,15 +218,23 @@ fn a_lost_owner_fails_the_job_and_its_late_report_only_shows() {
         (&json!("failed"), json!([false, false, false, true]))
     );
 
-    let unwanted = start(&team.desk, "bob --task y --allow-offline --accept-within 1s");
-    assert_has(&wait(&team.desk, &unwanted)["report"].to_string(), "no one accepted");
+    let unwanted = start(
+        &team.desk,
+        "bob --task y --allow-offline --accept-within 1s",
+    );
+    assert_has(
+        &wait(&team.desk, &unwanted)["report"].to_string(),
+        "no one accepted",
+    );
 }
 
 #[test]
 fn a_reoffered_job_goes_to_another_and_a_restart_fails_none() {
     let mut team = Team::new();
     let register = |team: &Team, name: &str| {
-        let agent = team.desk.spawn(&format!("register --name {name} --tag t --json"));
+        let agent = team
+            .desk
+            .spawn(&format!("register --name {name} --tag t --json"));
         agent.next();
         agent
     };
@@ -197,7 +257,9 @@ fn a_reoffered_job_goes_to_another_and_a_restart_fails_none() {
         team.desk.json("hub status")["uptime"].as_u64() > Some(2500)
     });
     second.signal(rustix::process::Signal::CONT);
-    team.desk.json(&format!("job report {id} --status completed --summary fresh --as second"));
+    team.desk.json(&format!(
+        "job report {id} --status completed --summary fresh --as second"
+    ));
 }
 
 #[test]
@@ -207,8 +269,15 @@ fn a_contact_carries_files_too() {
     laptop.id("bob");
     team.desk.write("-a$.txt", "one");
     team.desk.write("empty", "");
-    team.desk.json("agent contact bob -m see --allow-offline --attach ./-a$.txt --attach empty");
-    let paths = each(&laptop.json("agent inbox --as bob")["messages"][0]["attachments"], "path");
+    team.desk
+        .json("agent contact bob -m see --allow-offline --attach ./-a$.txt --attach empty");
+    let paths = each(
+        &laptop.json("agent inbox --as bob")["messages"][0]["attachments"],
+        "path",
+    );
     assert!(text(&paths[0]).ends_with("/a_.txt"));
-    assert_eq!([0, 1].map(|n| std::fs::read_to_string(text(&paths[n])).unwrap()), ["one", ""]);
+    assert_eq!(
+        [0, 1].map(|n| std::fs::read_to_string(text(&paths[n])).unwrap()),
+        ["one", ""]
+    );
 }

@@ -9,16 +9,29 @@ fn a_used_expired_or_mistyped_invite_is_refused() {
     let (team, first, second) = (Team::new(), Host::new(), Host::new());
     let invite = team.invite();
     assert_has(
-        &first.fails(&format!("join {}", &invite[..invite.len() - 2]), 2, "invalid"),
+        &first.fails(
+            &format!("join {}", &invite[..invite.len() - 2]),
+            2,
+            "invalid",
+        ),
         "mistyped",
     );
     first.json(&format!("join {invite}"));
-    assert_has(&second.fails(&format!("join {invite}"), 5, "invite_refused"), "used");
+    assert_has(
+        &second.fails(&format!("join {invite}"), 5, "invite_refused"),
+        "used",
+    );
 
     let brief = team.desk.json("hub invite --ttl 1ms");
-    eventually("it expires", || termlink_client::now() > brief["expires"].as_u64().unwrap());
+    eventually("it expires", || {
+        termlink_client::now() > brief["expires"].as_u64().unwrap()
+    });
     assert_has(
-        &second.fails(&format!("join {}", text(&brief["invite"])), 5, "invite_refused"),
+        &second.fails(
+            &format!("join {}", text(&brief["invite"])),
+            5,
+            "invite_refused",
+        ),
         "expired",
     );
     second.fails("whoami", 4, "not_joined");
@@ -62,9 +75,17 @@ fn keys_are_readable_by_their_owner_alone() {
     laptop.id("bob");
     let mut keys = [team.desk.files(), laptop.files()].concat();
     keys.retain(|path| path.extension().is_some_and(|extension| extension == "key"));
-    assert_eq!(keys.len(), 5, "hub, authority, two hosts and an agent: {keys:?}");
+    assert_eq!(
+        keys.len(),
+        5,
+        "hub, authority, two hosts and an agent: {keys:?}"
+    );
     for key in keys {
-        assert_eq!(key.metadata().unwrap().permissions().mode() & 0o777, 0o600, "{key:?}");
+        assert_eq!(
+            key.metadata().unwrap().permissions().mode() & 0o777,
+            0o600,
+            "{key:?}"
+        );
     }
 }
 
@@ -72,8 +93,14 @@ fn keys_are_readable_by_their_owner_alone() {
 fn an_invite_is_never_shown_to_another_hub() {
     let (team, impostor) = (Team::new(), Team::new());
     let invite = team.invite();
-    let refusal =
-        Host::new().fails(&format!("join {invite} --url {}", impostor.address), 4, "wrong_hub");
+    let refusal = Host::new().fails(
+        &format!("join {invite} --url {}", impostor.address),
+        4,
+        "wrong_hub",
+    );
     assert_has(&refusal, "does not hold the key");
-    Host::new().json(&format!("join {invite} --url {} --url {}", impostor.address, team.address));
+    Host::new().json(&format!(
+        "join {invite} --url {} --url {}",
+        impostor.address, team.address
+    ));
 }

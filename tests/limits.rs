@@ -11,10 +11,14 @@ use crate::support::{Background, Host, PATIENCE, Team, assert_has, eventually, f
 fn a_tail_that_stops_reading_holds_up_no_one_and_misses_nothing() {
     let team = Team::new();
     let mut stalled = socket::tail(&team.desk.json("channel url agent-chat-arc")).unwrap();
-    let lively = team.desk.spawn("channel subscribe agent-chat-arc --follow --json");
+    let lively = team
+        .desk
+        .spawn("channel subscribe agent-chat-arc --follow --json");
     // Far more than the sockets' buffers take.
     let line = "x".repeat(100_000) + "\n";
-    team.desk.pipe("channel post agent-chat-arc --lines", line.repeat(240)).ok();
+    team.desk
+        .pipe("channel post agent-chat-arc --lines", line.repeat(240))
+        .ok();
     (0..240).for_each(|offset| assert_eq!(lively.next()["offset"], offset));
     (0..240).for_each(|offset| assert_eq!(socket::next(&mut stalled).unwrap()["offset"], offset));
 }
@@ -31,12 +35,16 @@ fn with_more_connections_than_descriptors_it_serves_those_that_it_has_and_recove
     tail.next();
 
     // Few enough for the listen backlog, so that none is slow to connect.
-    let flood: Vec<_> = (0..120).map(|_| TcpStream::connect(&address).unwrap()).collect();
+    let flood: Vec<_> = (0..120)
+        .map(|_| TcpStream::connect(&address).unwrap())
+        .collect();
     host.fails("discover", 4, "hub_unreachable");
     poster.type_line("during");
     assert_eq!(tail.next()["payload"], "during");
     drop(flood);
-    eventually("it takes new connections", || host.run("discover").status == 0);
+    eventually("it takes new connections", || {
+        host.run("discover").status == 0
+    });
 }
 
 #[test]
@@ -44,9 +52,14 @@ fn a_connection_past_the_limit_is_told_why() {
     let mut team = Team::new();
     team.desk.json("channel post agent-chat-arc --payload x");
     team.restart_with("--max-connections 1");
-    let tail = team.desk.spawn("channel subscribe agent-chat-arc --follow --json");
+    let tail = team
+        .desk
+        .spawn("channel subscribe agent-chat-arc --follow --json");
     tail.next();
-    assert_has(&team.desk.fails("discover", 4, "hub_unreachable"), "limit of 1 connections");
+    assert_has(
+        &team.desk.fails("discover", 4, "hub_unreachable"),
+        "limit of 1 connections",
+    );
 }
 
 #[test]
@@ -59,16 +72,28 @@ fn each_limit_refuses_clearly_and_stores_nothing() {
     refused("channel create two", "--max-topics");
     desk.json("channel delete one");
     desk.json("channel create two");
-    refused(&format!("channel post two --payload {}", "x".repeat(101)), "--max-body");
     refused(
-        &format!("channel post two --payload x --metadata k={}", "v".repeat(50)),
+        &format!("channel post two --payload {}", "x".repeat(101)),
+        "--max-body",
+    );
+    refused(
+        &format!(
+            "channel post two --payload x --metadata k={}",
+            "v".repeat(50)
+        ),
         "--max-metadata",
     );
     let lines = |count, size| ("x".repeat(size) + "\n").repeat(count);
     let post = |input| desk.pipe("channel post two --lines --client-msg-id all --json", input);
     assert_has(&post(lines(40, 90)).failed(2, "over_limit"), "--max-batch");
-    assert_has(&post(lines(1, 400_000) + &lines(1, 900_000)).stderr, "frame");
-    assert_eq!(desk.json("channel post two --payload fits")["delivered"]["offset"], 0);
+    assert_has(
+        &post(lines(1, 400_000) + &lines(1, 900_000)).stderr,
+        "frame",
+    );
+    assert_eq!(
+        desk.json("channel post two --payload fits")["delivered"]["offset"],
+        0
+    );
 
     let url = desk.json("channel url two");
     let _tail = socket::tail(&url).unwrap();
@@ -81,23 +106,35 @@ async fn a_host_that_floods_is_refused_and_others_are_not() {
     let mut team = Team::new();
     let laptop = team.join("laptop");
     team.restart_with("--max-rate 2");
-    let flooder = Home::at(laptop.home()).unwrap().hub(None).unwrap().connect().await.unwrap();
+    let flooder = Home::at(laptop.home())
+        .unwrap()
+        .hub(None)
+        .unwrap()
+        .connect()
+        .await
+        .unwrap();
     let posts: Vec<_> = (0..500)
         .map(|n| {
             Outgoing::new(
-                Destination::Topic { name: Topic::lobby(), create: false },
+                Destination::Topic {
+                    name: Topic::lobby(),
+                    create: false,
+                },
                 vec![Draft::note(n.to_string())],
             )
         })
         .collect();
     let outcomes = join_all(posts.iter().map(|post| flooder.send(post))).await;
     let stored = outcomes.iter().flatten().count();
+    assert!(outcomes.iter().any(|outcome| {
+        outcome
+            .as_ref()
+            .is_err_and(|error| error.code == Code::OverLimit)
+    }));
     assert!(
-        outcomes
-            .iter()
-            .any(|outcome| outcome.as_ref().is_err_and(|error| error.code == Code::OverLimit))
+        flooder.send(&posts[0]).await.unwrap().duplicate,
+        "a retry still learns the truth"
     );
-    assert!(flooder.send(&posts[0]).await.unwrap().duplicate, "a retry still learns the truth");
     assert_eq!(
         team.desk.json("channel post agent-chat-arc --payload calm")["delivered"]["offset"],
         stored
@@ -110,13 +147,27 @@ async fn thousands_of_topics_need_no_descriptors_of_their_own() {
     let start = "ulimit -n 100; exec termlink hub start --listen 127.0.0.1:0 --json";
     let hub = Background::of(host.program("sh").args(["-c", start]));
     hub.next();
-    let home = Home::at(host.home()).unwrap().with_patience(Patience::Each(PATIENCE));
+    let home = Home::at(host.home())
+        .unwrap()
+        .with_patience(Patience::Each(PATIENCE));
     let client = &home.hub(None).unwrap().connect().await.unwrap();
     let post = async |n: u32| {
-        let to = Destination::Topic { name: format!("t{n}").parse().unwrap(), create: true };
-        client.send(&Outgoing::new(to, vec![Draft::note("x")])).await.unwrap()
+        let to = Destination::Topic {
+            name: format!("t{n}").parse().unwrap(),
+            create: true,
+        };
+        client
+            .send(&Outgoing::new(to, vec![Draft::note("x")]))
+            .await
+            .unwrap()
     };
     join_all((0..2000).map(post)).await;
-    assert_eq!(host.json("channel list")["topics"].as_array().unwrap().len(), 2002);
+    assert_eq!(
+        host.json("channel list")["topics"]
+            .as_array()
+            .unwrap()
+            .len(),
+        2002
+    );
     assert_eq!(host.stream("channel subscribe t1999")[0]["payload"], "x");
 }

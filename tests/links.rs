@@ -23,22 +23,36 @@ fn queued_messages_are_sent_in_order_once_and_refusals_are_kept() {
         let document = run.json();
         assert!(document["queued"].is_object() && document["delivered"].is_null());
     }
-    laptop.pipe("channel post t --ensure-topic --lines --queue --json", "x\ny").json();
+    laptop
+        .pipe(
+            "channel post t --ensure-topic --lines --queue --json",
+            "x\ny",
+        )
+        .json();
     let entries = laptop.json("outbox")["entries"].clone();
     laptop.json(&format!("outbox drop {}", text(&entries[3]["id"])));
 
-    let outbox =
-        laptop.files().into_iter().find(|file| file.parent().unwrap().ends_with("outbox")).unwrap();
+    let outbox = laptop
+        .files()
+        .into_iter()
+        .find(|file| file.parent().unwrap().ends_with("outbox"))
+        .unwrap();
     std::fs::write(outbox.with_file_name("000000000000-0.json"), "{ damaged").unwrap();
     team.restart();
     let racing = [(); 3].map(|()| laptop.spawn("discover --json"));
     racing.iter().for_each(|command| drop(command.next()));
     let topic = text(&laptop.json("agent contact bob -m three --as a --queue")["topic"]);
     assert_eq!(
-        each(&team.desk.stream(&format!("channel subscribe {topic}")), "payload"),
+        each(
+            &team.desk.stream(&format!("channel subscribe {topic}")),
+            "payload"
+        ),
         json!(["one", "two", "three"])
     );
-    assert_eq!(each(&team.desk.stream("channel subscribe t"), "payload"), json!(["x", "y"]));
+    assert_eq!(
+        each(&team.desk.stream("channel subscribe t"), "payload"),
+        json!(["x", "y"])
+    );
 
     laptop.fails("agent contact nobody -m now --queue", 3, "unknown_peer");
     let left = laptop.json("outbox list")["entries"].clone();
@@ -59,12 +73,18 @@ fn an_unconfirmed_entry_goes_to_the_same_peer_once() {
     laptop.write("body", "x".repeat(Proxy::LARGE));
     proxy.lose_next_reply();
     laptop.json("agent contact bob --file body --queue --timeout 3");
-    assert_eq!(each(&laptop.json("outbox")["entries"], "state"), json!(["unconfirmed"]));
+    assert_eq!(
+        each(&laptop.json("outbox")["entries"], "state"),
+        json!(["unconfirmed"])
+    );
 
     // The name is ambiguous from here on, which a saved batch does not mind.
     team.join("other").id("bob");
     assert_eq!(laptop.json("outbox flush")["entries"], json!([]));
-    assert_eq!(laptop.json(&format!("channel info {}", text(&bob.next()["topic"])))["count"], 1);
+    assert_eq!(
+        laptop.json(&format!("channel info {}", text(&bob.next()["topic"])))["count"],
+        1
+    );
 }
 
 #[test]
@@ -77,7 +97,9 @@ fn a_live_session_sends_the_outbox() {
     assert!(laptop.json("agent contact bob -m later --queue --as alice")["queued"].is_object());
     proxy.restore();
     assert_eq!(bob.next()["payload"], "later");
-    eventually("the outbox is empty", || laptop.json("outbox")["entries"] == json!([]));
+    eventually("the outbox is empty", || {
+        laptop.json("outbox")["entries"] == json!([])
+    });
 }
 
 #[test]
@@ -86,10 +108,13 @@ fn a_stalled_link_is_noticed_and_the_tail_resumes() {
     let proxy = Proxy::to(&team.address);
     let laptop = team.join_at("laptop", &proxy.address);
     let tail = laptop.spawn("channel subscribe agent-chat-arc --follow --json");
-    team.desk.json("channel post agent-chat-arc --payload before");
+    team.desk
+        .json("channel post agent-chat-arc --payload before");
     tail.next();
     proxy.stall();
-    team.desk.pipe("channel post agent-chat-arc --lines --json", "a\nb").json();
+    team.desk
+        .pipe("channel post agent-chat-arc --lines --json", "a\nb")
+        .json();
     assert_eq!([&tail.next()["offset"], &tail.next()["offset"]], [1, 2]);
     assert_has(&tail.stderr(), "gone silent");
 }
@@ -133,8 +158,13 @@ fn a_tail_notices_when_history_is_replaced() {
     std::fs::remove_dir_all(team.desk.home().join("hub/index")).unwrap();
     team.restart();
     laptop.fails("discover", 4, "hub_unreachable");
-    team.desk.fails("channel subscribe agent-chat-arc --follow --cursor 1", 3, "not_found");
-    team.desk.json("channel post agent-chat-arc --payload other");
+    team.desk.fails(
+        "channel subscribe agent-chat-arc --follow --cursor 1",
+        3,
+        "not_found",
+    );
+    team.desk
+        .json("channel post agent-chat-arc --payload other");
     team.desk.json("channel post agent-chat-arc --payload next");
     proxy.restore();
     assert_eq!(tail.status(), 1);
@@ -161,16 +191,26 @@ fn clocks_that_differ_by_hours_break_nothing() {
             "register --name {name} --json -- sh -c 'read end'"
         )));
         session.next();
-        run(&format!("channel post {name} --ensure-topic --payload now --queue"));
+        run(&format!(
+            "channel post {name} --ensure-topic --payload now --queue"
+        ));
         let stored = team.desk.stream(&format!("channel subscribe {name}"));
         assert!(
-            stored[0]["ts"].as_u64().unwrap().abs_diff(termlink_client::now()) < 600_000,
+            stored[0]["ts"]
+                .as_u64()
+                .unwrap()
+                .abs_diff(termlink_client::now())
+                < 600_000,
             "the time is the hub's"
         );
-        assert_has(&run(&format!("channel subscribe {name} --since 10m")), "now");
-        let printed =
-            serde_json::from_str(&run(&format!("channel url {name} --ttl 10m --cursor 0 --json")))
-                .unwrap();
+        assert_has(
+            &run(&format!("channel subscribe {name} --since 10m")),
+            "now",
+        );
+        let printed = serde_json::from_str(&run(&format!(
+            "channel url {name} --ttl 10m --cursor 0 --json"
+        )))
+        .unwrap();
         crate::support::socket::tail(&printed).unwrap();
         session.type_line("end");
         eventually("it was seen seconds ago", || {

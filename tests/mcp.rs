@@ -27,7 +27,11 @@ impl Server {
         self.0.type_line(&request(tool, arguments));
         let result = self.0.next()["result"].clone();
         let content = text(&result["content"][0]["text"]);
-        assert!(content.len() < 32 << 10, "a result of {} bytes", content.len());
+        assert!(
+            content.len() < 32 << 10,
+            "a result of {} bytes",
+            content.len()
+        );
         let document: Value = serde_json::from_str(&content).unwrap();
         assert_eq!(result["isError"] == true, document["ok"] == false);
         document
@@ -42,26 +46,38 @@ fn request(tool: &str, arguments: Value) -> String {
 fn the_tools_are_few_and_each_one_works() {
     let team = Team::new();
     let (mut bob, alice) = (Server::start(&team.desk), team.desk.register("alice"));
-    bob.0.type_line(r#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#);
+    bob.0
+        .type_line(r#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#);
     let list = bob.0.line();
-    assert!(list.len() < 8000 && list.matches("inputSchema").count() <= 12, "{} bytes", list.len());
+    assert!(
+        list.len() < 8000 && list.matches("inputSchema").count() <= 12,
+        "{} bytes",
+        list.len()
+    );
 
     let found = bob.call("discover", json!({}));
     assert_eq!(
         (&found["you"], each(&found["sessions"], "display_name")),
         (&json!("bob@desk"), json!(["alice", "bob"]))
     );
-    let sent =
-        bob.call("contact", json!({"target": "alice", "message": "[T-3] schema?", "thread": ""}));
-    team.desk
-        .json(&format!("agent reply {} -m 'the new one' --as alice", text(&alice.next()["id"])));
+    let sent = bob.call(
+        "contact",
+        json!({"target": "alice", "message": "[T-3] schema?", "thread": ""}),
+    );
+    team.desk.json(&format!(
+        "agent reply {} -m 'the new one' --as alice",
+        text(&alice.next()["id"])
+    ));
     let status = bob.call("status", json!({"id": sent["id"], "wait": "answer"}));
     assert_eq!(
         (&status["state"], &status["answer"]["payload"]),
         (&json!("answered"), &json!("the new one"))
     );
     assert_eq!(bob.call("inbox", json!({}))["messages"], json!([]));
-    bob.call("reply", json!({"id": status["answer"]["id"], "message": "thanks"}));
+    bob.call(
+        "reply",
+        json!({"id": status["answer"]["id"], "message": "thanks"}),
+    );
     bob.call(
         "post",
         json!({"topic": "agent-chat-arc", "message": "[T-3] decided", "mentions": ["alice"]}),
@@ -72,16 +88,24 @@ fn the_tools_are_few_and_each_one_works() {
         ("subscribe", json!({"topic": "agent-chat-arc"}), 1),
     ] {
         assert_eq!(
-            bob.call(tool, arguments)["messages"].as_array().unwrap().len(),
+            bob.call(tool, arguments)["messages"]
+                .as_array()
+                .unwrap()
+                .len(),
             count,
             "{tool}"
         );
     }
-    assert_eq!(bob.call("contact", json!({"to": "alice"}))["error"]["code"], "invalid");
+    assert_eq!(
+        bob.call("contact", json!({"to": "alice"}))["error"]["code"],
+        "invalid"
+    );
 
     drop(bob.0.child.stdin.take());
     assert_eq!(bob.0.status(), 0);
-    eventually("bob is offline", || team.desk.json("discover --name bob")["sessions"] == json!([]));
+    eventually("bob is offline", || {
+        team.desk.json("discover --name bob")["sessions"] == json!([])
+    });
 }
 
 #[test]
@@ -90,19 +114,26 @@ fn long_mail_is_paged_and_read_only_at_its_end() {
     let mut bob = Server::start(&team.desk);
     bob.call("discover", json!({}));
     let body = "🦀\u{1}\"".repeat(9000);
-    team.desk.pipe("agent contact bob --file - --as alice", &body).ok();
+    team.desk
+        .pipe("agent contact bob --file - --as alice", &body)
+        .ok();
     let (mut page, mut whole) = (bob.call("inbox", json!({})), String::new());
     loop {
         let message = &page["messages"][0];
         whole += &text(&message["payload"]);
         assert_eq!(page["unread"], u64::from(whole != body));
-        let Some(rest) = message.get("rest_from_inbox").cloned() else { break };
+        let Some(rest) = message.get("rest_from_inbox").cloned() else {
+            break;
+        };
         page = bob.call("inbox", rest);
     }
     assert_eq!(whole, body);
 
     team.desk
-        .pipe("channel post agent-chat-arc --lines --mention bob --as alice", "line\n".repeat(30))
+        .pipe(
+            "channel post agent-chat-arc --lines --mention bob --as alice",
+            "line\n".repeat(30),
+        )
         .ok();
     let unread = [(); 2].map(|()| bob.call("inbox", json!({}))["unread"].clone());
     assert_eq!(unread, [10, 0]);
@@ -123,11 +154,22 @@ fn mail_that_the_client_never_got_stays_unread() {
         .unwrap();
     let mut stdin = server.stdin.take().unwrap();
     writeln!(stdin, "{HELLO}").unwrap();
-    BufReader::new(server.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
-    writeln!(stdin, "{}", request("inbox", json!({}))).unwrap();
-    writeln!(stdin, "{}", request("post", json!({"topic": "agent-chat-arc", "message": "after"})))
+    BufReader::new(server.stdout.take().unwrap())
+        .read_line(&mut String::new())
         .unwrap();
-    team.desk.spawn("channel subscribe agent-chat-arc --follow --json --as @desk").next();
+    writeln!(stdin, "{}", request("inbox", json!({}))).unwrap();
+    writeln!(
+        stdin,
+        "{}",
+        request(
+            "post",
+            json!({"topic": "agent-chat-arc", "message": "after"})
+        )
+    )
+    .unwrap();
+    team.desk
+        .spawn("channel subscribe agent-chat-arc --follow --json --as @desk")
+        .next();
     drop(stdin);
     server.wait().unwrap();
     assert_eq!(team.desk.json("agent inbox --peek --as bob")["unread"], 1);
@@ -138,7 +180,10 @@ fn it_starts_without_a_hub_and_recovers() {
     let mut team = Team::new();
     team.hub.kill();
     let mut bob = Server::start(&team.desk);
-    assert_eq!(bob.call("inbox", json!({}))["error"]["code"], "hub_unreachable");
+    assert_eq!(
+        bob.call("inbox", json!({}))["error"]["code"],
+        "hub_unreachable"
+    );
     team.restart();
     eventually("bob is online", || {
         each(&bob.call("discover", json!({}))["sessions"], "display_name") == json!(["bob"])
@@ -154,7 +199,12 @@ fn a_server_that_started_first_follows_a_resumed_sessions_name() {
         agent
     });
     drop(first);
-    let online = || each(&team.desk.json("discover --as @desk")["sessions"], "display_name");
+    let online = || {
+        each(
+            &team.desk.json("discover --as @desk")["sessions"],
+            "display_name",
+        )
+    };
     eventually("both are offline", || online() == json!([]));
 
     let mut resumed = Harness::start(&team.desk, "claude", "app", "s2");
@@ -178,14 +228,14 @@ fn a_server_that_started_first_follows_a_resumed_sessions_name() {
 fn the_official_python_client_answers_a_question() {
     let team = Team::new();
     let laptop = team.join("laptop");
-    let mut client = Background::of(
-        laptop
-            .program("python3")
-            .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/scripts/mcp_client.py")),
-    );
+    let mut client = Background::of(laptop.program("python3").arg(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/scripts/mcp_client.py"
+    )));
     assert_eq!(client.line(), "online");
     assert_eq!(
-        team.desk.json("agent contact bob -m loud --wait answer --timeout 60")["answer"]["payload"],
+        team.desk
+            .json("agent contact bob -m loud --wait answer --timeout 60")["answer"]["payload"],
         "LOUD"
     );
     assert_eq!(client.status(), 0, "{}", client.stderr());
@@ -196,8 +246,13 @@ fn both_sides_of_a_job_have_tools() {
     let team = Team::new();
     let (mut bob, _alice) = (Server::start(&team.desk), team.desk.register("alice"));
     let file = team.desk.write("notes.txt", "content");
-    let theirs = bob.call("job_start", json!({"target": "alice", "task": "review", "attach": [file]}))["job"]["id"].clone();
-    team.desk.json(&format!("job accept {} --as alice", text(&theirs)));
+    let theirs = bob.call(
+        "job_start",
+        json!({"target": "alice", "task": "review", "attach": [file]}),
+    )["job"]["id"]
+        .clone();
+    team.desk
+        .json(&format!("job accept {} --as alice", text(&theirs)));
     team.desk.json(&format!(
         "job report {} --status completed --summary fine --attach notes.txt --as alice",
         text(&theirs)
@@ -228,7 +283,10 @@ fn values_that_can_mean_one_thing_pass_and_an_error_names_its_field() {
     let mut bob = Server::start(&team.desk);
     let file = team.desk.write("notes.txt", "content");
 
-    let sent = bob.call("contact", json!({"target": "bob", "message": 42, "attach": file}));
+    let sent = bob.call(
+        "contact",
+        json!({"target": "bob", "message": 42, "attach": file}),
+    );
     assert_eq!(sent["ok"], true, "{sent}");
     for limit in [json!("5"), json!(5.0)] {
         let mail = bob.call("inbox", json!({"peek": "True", "limit": limit}));
@@ -236,7 +294,10 @@ fn values_that_can_mean_one_thing_pass_and_an_error_names_its_field() {
         assert_eq!(mail["messages"][0]["attachments"][0]["name"], "notes.txt");
     }
     for (field, value) in [("limit", json!(2.5)), ("peek", json!("perhaps"))] {
-        assert_has(&text(&bob.call("inbox", json!({field: value}))["error"]["message"]), field);
+        assert_has(
+            &text(&bob.call("inbox", json!({field: value}))["error"]["message"]),
+            field,
+        );
     }
 
     bob.0.type_line(&request("nonsense", json!({})));
@@ -249,21 +310,36 @@ fn no_tool_that_is_approved_by_default_takes_a_file() {
     let approved = team.desk.json("setup gemini")["approved"].clone();
     let settings = std::fs::read(team.desk.dir("work").join(".gemini/settings.json")).unwrap();
     let settings: Value = serde_json::from_slice(&settings).unwrap();
-    let words: Vec<_> =
-        settings["mcpServers"]["termlink"]["args"].as_array().unwrap().iter().map(text).collect();
+    let words: Vec<_> = settings["mcpServers"]["termlink"]["args"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(text)
+        .collect();
     let mut server = Server(team.desk.spawn(&words.join(" ")));
     server.0.type_line(HELLO);
     server.0.next();
 
-    server.0.type_line(r#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#);
+    server
+        .0
+        .type_line(r#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#);
     for tool in server.0.next()["result"]["tools"].as_array().unwrap() {
         let takes_files = tool["inputSchema"]["properties"].get("attach").is_some();
-        assert!(!takes_files || !approved.as_array().unwrap().contains(&tool["name"]), "{tool}");
+        assert!(
+            !takes_files || !approved.as_array().unwrap().contains(&tool["name"]),
+            "{tool}"
+        );
         assert!(tool["name"] != "inbox" || tool["annotations"]["readOnlyHint"] != true);
     }
 
     let report =
         json!({"id": "0123456789ab", "status": "completed", "summary": "s", "attach": "x"});
-    assert_eq!(server.call("job_report", report)["error"]["code"], "forbidden");
-    assert_eq!(server.call("inbox", json!({"wait_for_previous": true}))["ok"], true);
+    assert_eq!(
+        server.call("job_report", report)["error"]["code"],
+        "forbidden"
+    );
+    assert_eq!(
+        server.call("inbox", json!({"wait_for_previous": true}))["ok"],
+        true
+    );
 }

@@ -27,31 +27,51 @@ fn a_revoked_host_takes_its_agents_tails_tokens_and_invites_with_it() {
     laptop.fails("discover --as brand-new", 5, "revoked");
     Host::new().fails(&format!("join {invite}"), 5, "invite_refused");
 
-    let refusal = team.desk.fails("agent contact bob -m hi --allow-offline", 8, "peer_revoked");
+    let refusal = team
+        .desk
+        .fails("agent contact bob -m hi --allow-offline", 8, "peer_revoked");
     assert!(
         refusal.contains("identity_fingerprint") && refusal.contains("hub invite"),
         "{refusal}"
     );
-    assert_eq!(team.desk.stream("channel subscribe agent-chat-arc")[0]["sender"], "bob@laptop");
+    assert_eq!(
+        team.desk.stream("channel subscribe agent-chat-arc")[0]["sender"],
+        "bob@laptop"
+    );
     team.desk.json("channel info agent-chat-arc --verify");
-    assert_has(&team.desk.fails("hub revoke desk", 7, "conflict"), "last admin");
+    assert_has(
+        &team.desk.fails("hub revoke desk", 7, "conflict"),
+        "last admin",
+    );
 
     let members = team.desk.json("hub members")["members"].clone();
     assert_eq!(
         [each(&members, "state"), each(&members, "invited_by")],
         [json!(["active", "revoked"]), json!([null, "@desk"])]
     );
-    assert_eq!(each(&members[1]["agents"], "address"), json!(["bob@laptop"]));
-    let actions =
-        each(&each(&team.desk.stream("channel subscribe hub:audit"), "metadata"), "action");
-    assert_eq!(actions, json!(["join", "invite", "join", "invite", "revoke"]));
+    assert_eq!(
+        each(&members[1]["agents"], "address"),
+        json!(["bob@laptop"])
+    );
+    let actions = each(
+        &each(&team.desk.stream("channel subscribe hub:audit"), "metadata"),
+        "action",
+    );
+    assert_eq!(
+        actions,
+        json!(["join", "invite", "join", "invite", "revoke"])
+    );
 }
 
 #[test]
 fn a_host_that_lost_its_keys_returns_as_a_new_identity() {
     let team = Team::new();
     let old = team.join("laptop").id("bob");
-    let mail = text(&team.desk.json("agent contact bob -m unread --allow-offline")["topic"]);
+    let mail = text(
+        &team
+            .desk
+            .json("agent contact bob -m unread --allow-offline")["topic"],
+    );
     let laptop = Host::new();
     let join = format!("join {} --name laptop", team.invite());
     assert_has(&laptop.fails(&join, 7, "conflict"), "hub revoke laptop");
@@ -61,11 +81,20 @@ fn a_host_that_lost_its_keys_returns_as_a_new_identity() {
     let bob = laptop.register("bob");
     assert_ne!(laptop.id("bob"), old);
     laptop.fails(&format!("channel subscribe {mail}"), 5, "forbidden");
-    assert_has(&team.desk.fails("agent contact bob -m hi", 3, "ambiguous"), "revoked");
+    assert_has(
+        &team.desk.fails("agent contact bob -m hi", 3, "ambiguous"),
+        "revoked",
+    );
     laptop.fails(&format!("agent retire {old}"), 5, "forbidden");
-    assert_has(&team.desk.fails("agent retire bob@laptop", 3, "ambiguous"), &old);
+    assert_has(
+        &team.desk.fails("agent retire bob@laptop", 3, "ambiguous"),
+        &old,
+    );
     let retired = team.desk.json(&format!("agent retire {old}"))["retired"].clone();
-    assert_eq!(retired, json!([{"agent": "bob@laptop", "sender_id": old, "unread": 1}]));
+    assert_eq!(
+        retired,
+        json!([{"agent": "bob@laptop", "sender_id": old, "unread": 1}])
+    );
     team.desk.json("agent contact bob -m hi");
     assert_eq!(bob.next()["payload"], "hi");
 }
@@ -76,7 +105,10 @@ fn a_revoked_home_and_a_revoked_agent_can_start_anew() {
     let laptop = team.join("laptop");
     let (host, bob) = (laptop.id("@laptop"), laptop.id("bob"));
     team.desk.json("hub revoke bob@laptop");
-    assert_has(&laptop.fails("discover --as bob", 5, "revoked"), "agent retire");
+    assert_has(
+        &laptop.fails("discover --as bob", 5, "revoked"),
+        "agent retire",
+    );
     laptop.fails("agent retire bob", 5, "forbidden");
     team.desk.json("agent retire bob");
     assert_ne!(laptop.id("bob"), bob);
@@ -93,27 +125,44 @@ fn retiring_spares_the_online_and_other_hosts() {
     let _online = laptop.register("busy");
     drop(laptop.register("gone"));
     team.desk.id("elsewhere");
-    eventually("it is offline", || laptop.json("discover --name gone")["sessions"] == json!([]));
+    eventually("it is offline", || {
+        laptop.json("discover --name gone")["sessions"] == json!([])
+    });
     laptop.fails("agent retire busy", 7, "conflict");
-    assert_eq!(laptop.json("agent retire --offline-for 1h")["retired"], json!([]));
     assert_eq!(
-        each(&laptop.json("agent retire --offline-for 0")["retired"], "agent"),
+        laptop.json("agent retire --offline-for 1h")["retired"],
+        json!([])
+    );
+    assert_eq!(
+        each(
+            &laptop.json("agent retire --offline-for 0")["retired"],
+            "agent"
+        ),
         json!(["gone@laptop"])
     );
-    team.desk.fails("agent contact gone -m hi", 3, "unknown_peer");
+    team.desk
+        .fails("agent contact gone -m hi", 3, "unknown_peer");
 }
 
 #[test]
 fn an_open_invite_can_be_withdrawn() {
     let team = Team::new();
     let made = team.desk.json("hub invite --uses 5");
-    assert_eq!(each(&team.desk.json("hub invite --list")["invites"], "id"), json!([made["id"]]));
     assert_eq!(
-        team.desk.json(&format!("hub invite --revoke {}", text(&made["id"])))["invites"],
+        each(&team.desk.json("hub invite --list")["invites"], "id"),
+        json!([made["id"]])
+    );
+    assert_eq!(
+        team.desk
+            .json(&format!("hub invite --revoke {}", text(&made["id"])))["invites"],
         json!([])
     );
     assert_has(
-        &Host::new().fails(&format!("join {}", text(&made["invite"])), 5, "invite_refused"),
+        &Host::new().fails(
+            &format!("join {}", text(&made["invite"])),
+            5,
+            "invite_refused",
+        ),
         "withdrawn",
     );
 }
@@ -122,18 +171,25 @@ fn an_open_invite_can_be_withdrawn() {
 fn an_imported_seed_keeps_its_fingerprint() {
     let team = Team::new();
     team.desk.write("raw", [3; 32]);
-    team.desk.write("hex", format!("\u{feff}{}\r\n", "04".repeat(32)));
+    team.desk
+        .write("hex", format!("\u{feff}{}\r\n", "04".repeat(32)));
     team.desk.write("short", [3; 31]);
     team.desk.json("identity import raw --name bob");
     assert_eq!(team.desk.id("bob"), "b62e867fa2f33afe");
-    team.desk.fails("identity import short --name eve", 2, "invalid");
-    team.desk.fails("identity import raw --name eve", 7, "conflict");
-    team.desk.fails("identity import hex --name bob", 7, "conflict");
+    team.desk
+        .fails("identity import short --name eve", 2, "invalid");
+    team.desk
+        .fails("identity import raw --name eve", 7, "conflict");
+    team.desk
+        .fails("identity import hex --name bob", 7, "conflict");
     team.desk.json("identity import hex --as eve");
     let keys = team.desk.json("identity")["keys"].clone();
     assert_eq!(
         (each(&keys, "address"), &keys[1]["sender_id"]),
-        (json!(["@desk", "bob@desk", "eve@desk"]), &json!("b62e867fa2f33afe"))
+        (
+            json!(["@desk", "bob@desk", "eve@desk"]),
+            &json!("b62e867fa2f33afe")
+        )
     );
 }
 
@@ -143,15 +199,26 @@ fn a_host_joins_several_hubs() {
     let laptop = first.join("laptop");
     let label = text(&laptop.json(&format!("join {} --name guest", second.invite()))["hub"]);
     laptop.json("channel post agent-chat-arc --payload first");
-    laptop.json(&format!("channel post agent-chat-arc --payload second --hub {label}"));
+    laptop.json(&format!(
+        "channel post agent-chat-arc --payload second --hub {label}"
+    ));
     laptop.json(&format!("hub default {}", second.address));
-    assert_eq!(each(&laptop.json("hub list")["hubs"], "host"), json!(["guest", "laptop"]));
     assert_eq!(
-        each(&laptop.stream("channel subscribe agent-chat-arc"), "payload"),
+        each(&laptop.json("hub list")["hubs"], "host"),
+        json!(["guest", "laptop"])
+    );
+    assert_eq!(
+        each(
+            &laptop.stream("channel subscribe agent-chat-arc"),
+            "payload"
+        ),
         json!(["second"])
     );
     assert_eq!(
-        each(&first.desk.stream("channel subscribe agent-chat-arc"), "payload"),
+        each(
+            &first.desk.stream("channel subscribe agent-chat-arc"),
+            "payload"
+        ),
         json!(["first"])
     );
     laptop.fails("discover --hub nowhere", 3, "not_found");

@@ -17,15 +17,27 @@ fn health_is_open_and_metrics_need_their_token() {
     for wrong in [&[][..], &["Authorization: Bearer sesam"]] {
         assert_eq!(team.get("/metrics", &ca, wrong).0, 403);
     }
-    let tail = team.desk.spawn("channel subscribe agent-chat-arc --follow --json");
-    team.desk.pipe("channel post agent-chat-arc --lines --client-msg-id one", "a\nb\nc\n").ok();
-    team.desk.fails("channel post nowhere --payload x", 3, "unknown_topic");
+    let tail = team
+        .desk
+        .spawn("channel subscribe agent-chat-arc --follow --json");
+    team.desk
+        .pipe(
+            "channel post agent-chat-arc --lines --client-msg-id one",
+            "a\nb\nc\n",
+        )
+        .ok();
+    team.desk
+        .fails("channel post nowhere --payload x", 3, "unknown_topic");
     tail.next();
 
     let (_, metrics) = team.get("/metrics", &ca, &bearer);
     let value = |name: &str| -> f64 {
-        let line = metrics.lines().find_map(|line| line.strip_prefix(&format!("termlink_{name} ")));
-        line.unwrap_or_else(|| panic!("{name} is not in {metrics}")).parse().unwrap()
+        let line = metrics
+            .lines()
+            .find_map(|line| line.strip_prefix(&format!("termlink_{name} ")));
+        line.unwrap_or_else(|| panic!("{name} is not in {metrics}"))
+            .parse()
+            .unwrap()
     };
     let exact = [
         "posts_total",
@@ -44,23 +56,35 @@ fn a_json_log_holds_no_body_and_no_secret() {
     let mut team = Team::new();
     team.restart_with("--log-format json --log-level trace");
     let invite = team.invite();
-    team.join("laptop").fails("channel post nowhere --payload private-words", 3, "unknown_topic");
-    team.desk.json("channel post agent-chat-arc --payload private-words");
+    team.join("laptop").fails(
+        "channel post nowhere --payload private-words",
+        3,
+        "unknown_topic",
+    );
+    team.desk
+        .json("channel post agent-chat-arc --payload private-words");
     let log = team.hub.stderr();
     assert!(
-        log.lines().all(|line| serde_json::from_str::<Value>(line).unwrap()["level"].is_string())
+        log.lines()
+            .all(|line| serde_json::from_str::<Value>(line).unwrap()["level"].is_string())
     );
     ["the hub is serving", "@laptop joined", "unknown_topic"]
         .into_iter()
         .for_each(|event| assert_has(&log, event));
-    assert!(!log.contains("private-words") && !log.contains(&invite), "{log}");
+    assert!(
+        !log.contains("private-words") && !log.contains(&invite),
+        "{log}"
+    );
 }
 
 #[test]
 fn completions_and_man_pages_cover_the_commands() {
     let host = crate::support::Host::new();
     for shell in ["bash", "zsh", "fish"] {
-        assert_has(&host.run(&format!("completions {shell}")).ok(), "client-msg-id");
+        assert_has(
+            &host.run(&format!("completions {shell}")).ok(),
+            "client-msg-id",
+        );
     }
     host.json("man pages");
     assert_has(

@@ -9,9 +9,12 @@ const NOTE: &str =
 
 fn sh(host: &Host, line: &str) {
     let mut shell = host.program("sh");
-    for variable in
-        ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"]
-    {
+    for variable in [
+        "GIT_AUTHOR_NAME",
+        "GIT_AUTHOR_EMAIL",
+        "GIT_COMMITTER_NAME",
+        "GIT_COMMITTER_EMAIL",
+    ] {
         shell.env(variable, "test");
     }
     let repo = "repo() { git init -q -b main $1 && git -C $1 commit -q --allow-empty -m $1 && git -C $1 commit -q --allow-empty -m two; }";
@@ -20,7 +23,8 @@ fn sh(host: &Host, line: &str) {
 
 fn run(host: &Host, dir: &str, line: &str) -> Run {
     Run::of(
-        host.command(&format!("handoff {line}")).current_dir(host.dir(&format!("work/{dir}"))),
+        host.command(&format!("handoff {line}"))
+            .current_dir(host.dir(&format!("work/{dir}"))),
         NOTE.as_bytes(),
     )
 }
@@ -41,28 +45,53 @@ fn every_clone_of_a_repository_sees_its_notes_and_no_other_does() {
         &team.desk,
         "git -C a worktree add -q ../tree; git clone -q --depth 1 file://$PWD/a shallow; git clone -q other other-clone",
     );
-    sh(&server, "repo b; git -C b remote add origin git@example.org:team/app");
+    sh(
+        &server,
+        "repo b; git -C b remote add origin git@example.org:team/app",
+    );
     let saved = data(&team.desk, "a", "save parser-errors");
     assert_eq!(
         [&saved["key"], &saved["branch"], &saved["branchState"]],
         ["parser-errors.md", "main", "active"]
     );
-    saved["updatedAt"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
+    saved["updatedAt"]
+        .as_str()
+        .unwrap()
+        .parse::<jiff::Timestamp>()
+        .unwrap();
 
-    for (host, dir) in [(&server, "b/src"), (&team.desk, "tree"), (&team.desk, "shallow")] {
+    for (host, dir) in [
+        (&server, "b/src"),
+        (&team.desk, "tree"),
+        (&team.desk, "shallow"),
+    ] {
         let picked = data(host, dir, "pickup parser-errors.md --branch main");
         assert_eq!(
-            [&picked["content"], &picked["commit"], &picked["summary"]["focus"]],
+            [
+                &picked["content"],
+                &picked["commit"],
+                &picked["summary"]["focus"]
+            ],
             [&json!(NOTE), &saved["commit"], &json!("Errors 🦀")]
         );
     }
-    assert_eq!(data(&team.desk, "other", "list --all")["handoffs"], json!([]));
+    assert_eq!(
+        data(&team.desk, "other", "list --all")["handoffs"],
+        json!([])
+    );
     data(&team.desk, "other", "save local");
     assert_eq!(
         each(&data(&team.desk, "other-clone", "list")["handoffs"], "slug"),
         json!(["local"])
     );
-    assert!(team.desk.files().iter().all(|file| !String::from_utf8_lossy(&std::fs::read(file).unwrap()).contains("hunter2")));
+    assert!(
+        team.desk
+            .files()
+            .iter()
+            .all(
+                |file| !String::from_utf8_lossy(&std::fs::read(file).unwrap()).contains("hunter2")
+            )
+    );
 }
 
 #[test]
@@ -76,7 +105,10 @@ fn versions_are_kept_and_bad_scopes_are_refused() {
     desk("save plan");
     assert_eq!(desk("save plan --file two.md")["version"], 2);
     assert_eq!(
-        [&desk("pickup plan")["content"], &desk("pickup plan --version 1")["content"]],
+        [
+            &desk("pickup plan")["content"],
+            &desk("pickup plan --version 1")["content"]
+        ],
         ["second\n", NOTE]
     );
     fails("pickup plan --version 3", 3, "not_found");
@@ -94,7 +126,10 @@ fn versions_are_kept_and_bad_scopes_are_refused() {
     desk("delete plan");
     assert_has(&fails("pickup plan", 3, "not_found"), "deleted");
     assert_eq!(
-        (desk("list")["handoffs"].clone(), desk("pickup plan --version 2")["content"].clone()),
+        (
+            desk("list")["handoffs"].clone(),
+            desk("pickup plan --version 2")["content"].clone()
+        ),
         (json!([]), json!("second\n"))
     );
 
@@ -117,18 +152,30 @@ fn a_branch_is_active_deleted_or_elsewhere() {
     data(&team.desk, "a", "save two --branch feat/kept");
     sh(&team.desk, "git -C a branch -qD feat/gone");
     let states = |dir, flags: &str| {
-        each(&data(&team.desk, dir, &format!("list {flags}"))["handoffs"], "branchState")
+        each(
+            &data(&team.desk, dir, &format!("list {flags}"))["handoffs"],
+            "branchState",
+        )
     };
     assert_eq!(states("a", "--all"), json!(["active"]));
-    assert_eq!(states("a", "--all --include-deleted"), json!(["deleted", "active"]));
+    assert_eq!(
+        states("a", "--all --include-deleted"),
+        json!(["deleted", "active"])
+    );
     assert_eq!(states("b", "--all"), json!(["elsewhere", "elsewhere"]));
 
     let empty = run(&team.desk, "a", "list").ok();
-    ["branch main", "feat/gone, feat/kept"].into_iter().for_each(|part| assert_has(&empty, part));
-    let listed = run(&team.desk, "a", "list --all").ok();
-    ["s ago", "│ Errors 🦀", "termlink handoff pickup two --branch feat/kept"]
+    ["branch main", "feat/gone, feat/kept"]
         .into_iter()
-        .for_each(|part| assert_has(&listed, part));
+        .for_each(|part| assert_has(&empty, part));
+    let listed = run(&team.desk, "a", "list --all").ok();
+    [
+        "s ago",
+        "│ Errors 🦀",
+        "termlink handoff pickup two --branch feat/kept",
+    ]
+    .into_iter()
+    .for_each(|part| assert_has(&listed, part));
 }
 
 #[test]
@@ -143,8 +190,9 @@ fn matching_goes_by_key_then_slug_then_words() {
             found["candidates"].as_array().unwrap().len(),
         )
     };
-    let (none, unique) =
-        ((json!("none"), json!(null), 0), |slug| (json!("unique"), json!(slug), 1));
+    let (none, unique) = ((json!("none"), json!(null), 0), |slug| {
+        (json!("unique"), json!(slug), 1)
+    });
     assert_eq!(found(""), none);
     data(&team.desk, "a", "save auth-fix");
     assert_eq!(
@@ -154,8 +202,15 @@ fn matching_goes_by_key_then_slug_then_words() {
     data(&team.desk, "a", "save auth-fix_v2.final");
     assert_eq!(
         [found("auth-fix.md"), found("auth-fix"), found("FINAL auth")],
-        [unique("auth-fix"), unique("auth-fix"), unique("auth-fix_v2.final")]
+        [
+            unique("auth-fix"),
+            unique("auth-fix"),
+            unique("auth-fix_v2.final")
+        ]
     );
     let ambiguous = (json!("ambiguous"), json!(null), 2);
-    assert_eq!([found("fix auth"), found(""), found("aut")], [ambiguous.clone(), ambiguous, none]);
+    assert_eq!(
+        [found("fix auth"), found(""), found("aut")],
+        [ambiguous.clone(), ambiguous, none]
+    );
 }

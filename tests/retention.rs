@@ -6,7 +6,8 @@ use crate::support::{Background, Host, Team, assert_has, each, eventually, socke
 
 fn post_lines(host: &Host, topic: &str, numbers: std::ops::Range<u32>) {
     let lines: String = numbers.map(|n| format!("line-{n}\n")).collect();
-    host.pipe(&format!("channel post {topic} --lines"), lines).ok();
+    host.pipe(&format!("channel post {topic} --lines"), lines)
+        .ok();
 }
 
 fn await_count(host: &Host, topic: &str, count: u64) {
@@ -26,8 +27,14 @@ fn a_count_keeps_the_last_messages_tells_of_the_gap_and_still_verifies() {
     await_count(desk, "log", 3);
 
     let whole = desk.run("channel subscribe log --json");
-    assert_eq!((whole.stdout.lines().count(), whole.stderr.as_str()), (3, ""));
-    assert_eq!(each(&desk.stream("channel subscribe log --tail 9"), "offset"), json!([7, 8, 9]));
+    assert_eq!(
+        (whole.stdout.lines().count(), whole.stderr.as_str()),
+        (3, "")
+    );
+    assert_eq!(
+        each(&desk.stream("channel subscribe log --tail 9"), "offset"),
+        json!([7, 8, 9])
+    );
     assert_has(
         &desk.run("channel subscribe log --resume").stderr,
         "offsets 1 to 6 of log have expired",
@@ -39,19 +46,41 @@ fn a_count_keeps_the_last_messages_tells_of_the_gap_and_still_verifies() {
     );
     assert_eq!(socket::next(&mut tail).unwrap()["payload"], "line-7");
     assert_has(
-        &desk.fails(&format!("agent status {}", text(&first["id"])), 3, "not_found"),
+        &desk.fails(
+            &format!("agent status {}", text(&first["id"])),
+            3,
+            "not_found",
+        ),
         "expired",
     );
-    assert_eq!(desk.json("search line")["messages"].as_array().unwrap().len(), 3);
+    assert_eq!(
+        desk.json("search line")["messages"]
+            .as_array()
+            .unwrap()
+            .len(),
+        3
+    );
 
     desk.json("channel info log --verify");
     desk.write("export", desk.run("channel export log").ok());
     assert_eq!(desk.json("channel verify export")["count"], 3);
-    assert_eq!(desk.json("channel set log --retention forever")["count"], 3, "nothing comes back");
+    assert_eq!(
+        desk.json("channel set log --retention forever")["count"],
+        3,
+        "nothing comes back"
+    );
     team.restart();
-    let again = team.desk.json("channel post log --payload first --client-msg-id one");
-    assert_eq!((&again["duplicate"], &again["delivered"]), (&json!(true), &first["delivered"]));
-    assert_eq!(team.desk.json("channel post log --payload next")["delivered"]["offset"], 10);
+    let again = team
+        .desk
+        .json("channel post log --payload first --client-msg-id one");
+    assert_eq!(
+        (&again["duplicate"], &again["delivered"]),
+        (&json!(true), &first["delivered"])
+    );
+    assert_eq!(
+        team.desk.json("channel post log --payload next")["delivered"]["offset"],
+        10
+    );
 }
 
 #[test]
@@ -66,7 +95,8 @@ fn a_deleted_topic_ends_its_tails_and_passes_nothing_to_the_next_holder_of_its_n
     other.fails("channel delete plans", 5, "forbidden");
     other.fails("channel set plans --retention latest", 5, "forbidden");
     for kept in ["hub:audit", "agent-chat-arc"] {
-        team.desk.fails(&format!("channel delete {kept}"), 5, "forbidden");
+        team.desk
+            .fails(&format!("channel delete {kept}"), 5, "forbidden");
     }
     maker.json("channel delete plans");
     assert_eq!(tail.status(), 3);
@@ -77,26 +107,43 @@ fn a_deleted_topic_ends_its_tails_and_passes_nothing_to_the_next_holder_of_its_n
         other.json("channel post plans --ensure-topic --payload new")["delivered"]["offset"],
         1
     );
-    assert_eq!(each(&other.stream("channel subscribe plans"), "payload"), json!(["new"]));
     assert_eq!(
-        each(&other.json("channel info plans --verify")["senders"], "sender"),
+        each(&other.stream("channel subscribe plans"), "payload"),
+        json!(["new"])
+    );
+    assert_eq!(
+        each(
+            &other.json("channel info plans --verify")["senders"],
+            "sender"
+        ),
         json!(["@other"])
     );
     team.desk.json("channel delete plans");
-    assert_has(&team.desk.run("channel subscribe hub:audit").ok(), "deleted the topic plans");
+    assert_has(
+        &team.desk.run("channel subscribe hub:audit").ok(),
+        "deleted the topic plans",
+    );
 }
 
 #[test]
 fn trimming_frees_the_disk_while_posts_go_on() {
     let mut team = Team::embedded();
     team.desk.json("channel create bulk");
-    team.desk.pipe("channel post bulk --lines", ("x".repeat(500_000) + "\n").repeat(80)).ok();
+    team.desk
+        .pipe(
+            "channel post bulk --lines",
+            ("x".repeat(500_000) + "\n").repeat(80),
+        )
+        .ok();
     let log_bytes = |host: &Host| -> u64 {
         let segments = host
             .files()
             .into_iter()
             .filter(|file| file.extension().is_some_and(|end| end == "seg"));
-        segments.flat_map(|file| file.metadata()).map(|file| file.len()).sum()
+        segments
+            .flat_map(|file| file.metadata())
+            .map(|file| file.len())
+            .sum()
     };
     assert!(log_bytes(&team.desk) > 40_000_000);
     team.desk.json("channel set bulk --retention latest");
@@ -109,8 +156,14 @@ fn trimming_frees_the_disk_while_posts_go_on() {
     team.hub.kill();
     std::fs::remove_dir_all(team.desk.home().join("hub/index")).unwrap();
     team.restart();
-    assert_eq!(team.desk.json("channel info agent-chat-arc --verify")["count"], posted);
-    assert_eq!(team.desk.json("channel info bulk --verify")["latest_offset"], 79);
+    assert_eq!(
+        team.desk.json("channel info agent-chat-arc --verify")["count"],
+        posted
+    );
+    assert_eq!(
+        team.desk.json("channel info bulk --verify")["latest_offset"],
+        79
+    );
     team.desk.json("hub backup copy");
 }
 
@@ -123,13 +176,20 @@ fn an_attachment_goes_with_the_last_message_that_refers_to_it() {
     let first = desk.json("agent contact @laptop -m one --attach shared --attach own");
     let topic = text(&first["topic"]);
     desk.json("agent contact @laptop -m two --attach shared");
-    let blobs = || std::fs::read_dir(desk.home().join("hub/blobs")).unwrap().count();
+    let blobs = || {
+        std::fs::read_dir(desk.home().join("hub/blobs"))
+            .unwrap()
+            .count()
+    };
     assert_eq!(blobs(), 2);
 
     desk.json(&format!("channel set {topic} --retention latest"));
     eventually("one file goes", || blobs() == 1);
     let mail = &laptop.json("agent inbox")["messages"];
-    assert_eq!(std::fs::read(text(&mail[0]["attachments"][0]["path"])).unwrap(), b"twice attached");
+    assert_eq!(
+        std::fs::read(text(&mail[0]["attachments"][0]["path"])).unwrap(),
+        b"twice attached"
+    );
     desk.json(&format!("channel redact {topic} 1"));
     eventually("the other goes", || blobs() == 0);
 }
@@ -141,10 +201,21 @@ fn days_expire_by_the_hubs_clock() {
     for topic in ["day --retention days:1", "week --retention days:7"] {
         team.desk.json(&format!("channel create {topic}"));
     }
-    ["day", "week"].into_iter().for_each(|topic| post_lines(&team.desk, topic, 0..2));
+    ["day", "week"]
+        .into_iter()
+        .for_each(|topic| post_lines(&team.desk, topic, 0..2));
     team.desk.json("hub stop");
     team.hub.status();
-    let later = ["-f", "+2d", "termlink", "hub", "start", "--json", "--listen", &team.address];
+    let later = [
+        "-f",
+        "+2d",
+        "termlink",
+        "hub",
+        "start",
+        "--json",
+        "--listen",
+        &team.address,
+    ];
     let hub = Background::of(team.desk.program("faketime").args(later));
     hub.next();
     await_count(&team.desk, "day", 0);

@@ -6,11 +6,18 @@ use serde_json::{Value, json};
 use crate::support::{Background, Host, Run, Team, assert_has, each, eventually};
 
 fn online(host: &Host) -> Value {
-    each(&host.json("discover --as @desk")["sessions"], "display_name")
+    each(
+        &host.json("discover --as @desk")["sessions"],
+        "display_name",
+    )
 }
 
 fn whoami_in(host: &Host, dir: &str) -> Value {
-    Run::of(host.command("whoami --json").current_dir(host.dir(dir)), b"").json()
+    Run::of(
+        host.command("whoami --json").current_dir(host.dir(dir)),
+        b"",
+    )
+    .json()
 }
 
 #[test]
@@ -24,17 +31,25 @@ fn discovery_follows_a_sessions_life() {
         each(&found, "metadata"),
         json!([{"cwd": team.desk.dir("work"), "identity_fingerprint": id}])
     );
-    assert_has(&team.desk.fails("register --name bob", 7, "conflict"), "already online");
+    assert_has(
+        &team.desk.fails("register --name bob", 7, "conflict"),
+        "already online",
+    );
 
     team.restart();
-    eventually("both register again", || online(&team.desk) == json!(["bob", "other"]));
+    eventually("both register again", || {
+        online(&team.desk) == json!(["bob", "other"])
+    });
     bob.kill();
     eventually("bob is offline", || online(&team.desk) == json!(["other"]));
     assert_eq!(
         each(&team.desk.json("discover --all")["sessions"], "state"),
         json!(["offline", "online"])
     );
-    assert_eq!(team.desk.spawn("register --name bob --json").next()["sender_id"], id);
+    assert_eq!(
+        team.desk.spawn("register --name bob --json").next()["sender_id"],
+        id
+    );
 }
 
 #[test]
@@ -44,32 +59,50 @@ fn a_silent_session_lapses_and_returns() {
     bob.signal(Signal::STOP);
     eventually("only bob lapses", || online(&team.desk) == json!(["idle"]));
     bob.signal(Signal::CONT);
-    eventually("bob returns", || online(&team.desk) == json!(["bob", "idle"]));
+    eventually("bob returns", || {
+        online(&team.desk) == json!(["bob", "idle"])
+    });
 }
 
 #[test]
 fn two_agents_in_one_directory_keep_their_identities() {
     let team = Team::new();
     let script = "unset TERMLINK_AGENT_ID; read go; termlink whoami --json; exit 42";
-    let mut agents = ["one", "two"]
-        .map(|name| team.desk.spawn(&format!("register --name {name} --json -- sh -c '{script}'")));
-    let ids = agents.each_ref().map(|agent| agent.next()["sender_id"].clone());
+    let mut agents = ["one", "two"].map(|name| {
+        team.desk.spawn(&format!(
+            "register --name {name} --json -- sh -c '{script}'"
+        ))
+    });
+    let ids = agents
+        .each_ref()
+        .map(|agent| agent.next()["sender_id"].clone());
     assert_ne!(ids[0], ids[1]);
 
     let outside = team.desk.run("whoami --json");
     assert_has(&outside.stderr, "TERMLINK_AGENT_ID");
     let outside = outside.json();
     assert_eq!(
-        (&outside["display_name"], each(&outside["candidates"], "sender_id")),
+        (
+            &outside["display_name"],
+            each(&outside["candidates"], "sender_id")
+        ),
         (&json!("@desk"), json!(ids))
     );
-    let named =
-        Run::of(team.desk.command("whoami --json").env("TERMLINK_AGENT_ID", "two"), b"").json();
+    let named = Run::of(
+        team.desk
+            .command("whoami --json")
+            .env("TERMLINK_AGENT_ID", "two"),
+        b"",
+    )
+    .json();
     assert_eq!(named["sender_id"], ids[1]);
 
     for (agent, id) in agents.iter_mut().zip(ids) {
         agent.type_line("go");
-        assert_eq!((agent.next()["sender_id"].clone(), agent.status()), (id, 42));
+        assert_eq!(
+            (agent.next()["sender_id"].clone(), agent.status()),
+            (id, 42)
+        );
     }
     eventually("both are offline", || online(&team.desk) == json!([]));
 }
@@ -77,12 +110,16 @@ fn two_agents_in_one_directory_keep_their_identities() {
 #[test]
 fn the_deepest_directory_decides_even_with_the_hub_down() {
     let mut team = Team::new();
-    let _sessions =
-        [team.desk.register_in("outer", "repo"), team.desk.register_in("inner", "repo/lib")];
+    let _sessions = [
+        team.desk.register_in("outer", "repo"),
+        team.desk.register_in("inner", "repo/lib"),
+    ];
     team.hub.kill();
-    for (dir, name) in
-        [("repo/lib/src", "inner"), ("repo/library", "outer"), ("elsewhere", "@desk")]
-    {
+    for (dir, name) in [
+        ("repo/lib/src", "inner"),
+        ("repo/library", "outer"),
+        ("elsewhere", "@desk"),
+    ] {
         assert_eq!(whoami_in(&team.desk, dir)["display_name"], name);
     }
 }

@@ -23,8 +23,14 @@ fn the_users_own_settings_stay_and_removal_restores_them() {
         let path = host.write(file, own);
         fs::set_permissions(&path, PermissionsExt::from_mode(0o640)).unwrap();
         let read = || fs::read_to_string(&path).unwrap();
-        assert_has(&host.run(&format!("setup {kind} --dry-run")).ok(), "termlink");
-        assert_eq!((read(), host.dir("work").read_dir().unwrap().count()), (own.to_owned(), 1));
+        assert_has(
+            &host.run(&format!("setup {kind} --dry-run")).ok(),
+            "termlink",
+        );
+        assert_eq!(
+            (read(), host.dir("work").read_dir().unwrap().count()),
+            (own.to_owned(), 1)
+        );
 
         for flags in ["--name first", "--name second", ""] {
             host.json(&format!("setup {kind} {flags}"));
@@ -39,10 +45,20 @@ fn the_users_own_settings_stay_and_removal_restores_them() {
         );
         assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o640);
         let again = each(&host.json(&format!("setup {kind}"))["files"], "action");
-        assert!(again.as_array().unwrap().iter().all(|action| action == "unchanged"), "{again}");
+        assert!(
+            again
+                .as_array()
+                .unwrap()
+                .iter()
+                .all(|action| action == "unchanged"),
+            "{again}"
+        );
 
         host.json(&format!("setup {kind} --remove"));
-        assert_eq!((read(), host.dir("work").read_dir().unwrap().count()), (own.to_owned(), 1));
+        assert_eq!(
+            (read(), host.dir("work").read_dir().unwrap().count()),
+            (own.to_owned(), 1)
+        );
 
         host.json(&format!("setup {kind}"));
         fs::write(&path, read().replace("say done", "say later")).unwrap();
@@ -67,7 +83,10 @@ fn a_file_that_does_not_parse_stops_everything() {
         let path = host.write(file, content);
         assert_has(&host.fails(&format!("setup {kind}"), 2, "invalid"), file);
         assert_eq!(
-            (fs::read_to_string(path).unwrap(), host.dir("work").read_dir().unwrap().count()),
+            (
+                fs::read_to_string(path).unwrap(),
+                host.dir("work").read_dir().unwrap().count()
+            ),
             (content.to_owned(), 1)
         );
     }
@@ -77,7 +96,9 @@ fn a_file_that_does_not_parse_stops_everything() {
 fn skills_that_are_not_ours_or_still_in_use_are_left() {
     let host = Host::new();
     let mine = host.write(".agents/skills/agent-handoff/SKILL.md", "mine");
-    let ours = host.dir("work").join(".agents/skills/termlink-messaging/SKILL.md");
+    let ours = host
+        .dir("work")
+        .join(".agents/skills/termlink-messaging/SKILL.md");
     assert_has(&host.run("setup codex").stderr, "left alone");
     host.json("setup pi");
     assert_has(
@@ -87,8 +108,14 @@ fn skills_that_are_not_ours_or_still_in_use_are_left() {
     host.json("setup codex --remove");
     assert!(ours.exists());
     host.json("setup pi --remove");
-    assert_eq!((fs::read_to_string(mine).unwrap(), ours.exists()), ("mine".to_owned(), false));
-    assert_eq!(host.json("skill list")["skills"][0]["name"], json!("agent-handoff"));
+    assert_eq!(
+        (fs::read_to_string(mine).unwrap(), ours.exists()),
+        ("mine".to_owned(), false)
+    );
+    assert_eq!(
+        host.json("skill list")["skills"][0]["name"],
+        json!("agent-handoff")
+    );
 }
 
 #[test]
@@ -98,10 +125,17 @@ fn global_settings_go_to_the_home_directory_and_through_links() {
     std::os::unix::fs::symlink(&real, host.dir("home").join(".claude.json")).unwrap();
     host.json("setup claude --global");
     assert_has(&fs::read_to_string(&real).unwrap(), "mcpServers");
-    assert!(host.dir("home").join(".claude/skills/agent-handoff/SKILL.md").exists());
+    assert!(
+        host.dir("home")
+            .join(".claude/skills/agent-handoff/SKILL.md")
+            .exists()
+    );
     host.json("setup claude --global --remove");
     assert_eq!(
-        (fs::read_to_string(real).unwrap(), host.dir("home").read_dir().unwrap().count()),
+        (
+            fs::read_to_string(real).unwrap(),
+            host.dir("home").read_dir().unwrap().count()
+        ),
         ("{}\n".to_owned(), 1)
     );
 }
@@ -153,9 +187,24 @@ fn approvals_follow_the_flag_and_the_users_own_stay() {
 
     for (kind, file, inbox, contact) in [
         ("claude", ".claude/settings.json", "__inbox", "__contact"),
-        ("codex", ".codex/config.toml", "tools.inbox", "tools.contact"),
-        ("gemini", ".gemini/settings.json", "termlink_inbox", "termlink_contact"),
-        ("opencode", ".opencode/plugins/termlink.ts", r#""inbox""#, r#""contact""#),
+        (
+            "codex",
+            ".codex/config.toml",
+            "tools.inbox",
+            "tools.contact",
+        ),
+        (
+            "gemini",
+            ".gemini/settings.json",
+            "termlink_inbox",
+            "termlink_contact",
+        ),
+        (
+            "opencode",
+            ".opencode/plugins/termlink.ts",
+            r#""inbox""#,
+            r#""contact""#,
+        ),
     ] {
         for (flag, expected) in [
             ("", [true, false]),
@@ -175,10 +224,17 @@ fn approvals_follow_the_flag_and_the_users_own_stay() {
         }
     }
 
-    fs::write(&claude, fs::read_to_string(&claude).unwrap().replace("ls", "pwd")).unwrap();
+    fs::write(
+        &claude,
+        fs::read_to_string(&claude).unwrap().replace("ls", "pwd"),
+    )
+    .unwrap();
     host.json("setup claude --remove");
     let left: Value = serde_json::from_slice(&fs::read(claude).unwrap()).unwrap();
-    assert_eq!(left, json!({"permissions": {"allow": ["Bash(pwd)", "mcp__termlink__discover"]}}));
+    assert_eq!(
+        left,
+        json!({"permissions": {"allow": ["Bash(pwd)", "mcp__termlink__discover"]}})
+    );
 }
 
 #[test]
@@ -203,8 +259,9 @@ fn a_second_setup_upgrades_what_the_first_release_wrote() {
         for file in files {
             let [upgraded, wanted] = [&old, &fresh].map(|host| {
                 let text = fs::read_to_string(host.dir("work").join(file)).unwrap();
-                let words =
-                    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+                let words = text
+                    .split(|c: char| !c.is_alphanumeric())
+                    .filter(|word| !word.is_empty());
                 let mut words: Vec<_> = words.map(String::from).collect();
                 words.sort();
                 words
@@ -221,11 +278,16 @@ fn a_harnesss_own_variable_moves_its_global_settings() {
         ("codex", "CODEX_HOME", "hooks.json"),
         ("gemini", "GEMINI_CLI_HOME", ".gemini/settings.json"),
         ("pi", "PI_CODING_AGENT_DIR", "extensions/termlink.ts"),
-        ("opencode", "XDG_CONFIG_HOME", "opencode/plugins/termlink.ts"),
+        (
+            "opencode",
+            "XDG_CONFIG_HOME",
+            "opencode/plugins/termlink.ts",
+        ),
     ] {
         let mut host = Host::new();
         let moved = host.dir("moved");
-        host.environment.push((variable, moved.display().to_string()));
+        host.environment
+            .push((variable, moved.display().to_string()));
         host.json(&format!("setup {kind} --global"));
         assert!(moved.join(file).exists(), "{kind}");
     }
@@ -252,7 +314,12 @@ fn the_doctor_finds_what_keeps_hooks_from_running() {
             r#"{"/elsewhere": "TRUST_FOLDER"}"#,
             "not trust",
         ),
-        ("codex", "../home/.codex/config.toml", "[features]\nhooks = false", "features.hooks"),
+        (
+            "codex",
+            "../home/.codex/config.toml",
+            "[features]\nhooks = false",
+            "features.hooks",
+        ),
         ("codex", "../home/.codex/config.toml", "", "trust the hooks"),
         ("claude", ".mcp.json", "{}", ".mcp.json are missing"),
     ] {
@@ -261,7 +328,10 @@ fn the_doctor_finds_what_keeps_hooks_from_running() {
         host.write(file, content);
 
         let found = check(&host, "hooks");
-        assert!(found.starts_with("failed") && found.contains(cause), "{found}");
+        assert!(
+            found.starts_with("failed") && found.contains(cause),
+            "{found}"
+        );
     }
 }
 
@@ -269,10 +339,16 @@ fn the_doctor_finds_what_keeps_hooks_from_running() {
 fn the_doctor_warns_of_an_old_harness() {
     let mut host = Host::new();
     host.json("setup claude");
-    host.environment.push(("PATH", format!("{}:{}", host.dir("work").display(), host.path())));
+    host.environment.push((
+        "PATH",
+        format!("{}:{}", host.dir("work").display(), host.path()),
+    ));
 
     for (version, expected) in [("2.1.9", "note claude 2.1.9 is older"), ("10.0.0", "ok")] {
-        let program = host.write("claude", format!("#!/bin/sh\necho '{version} (Claude Code)'"));
+        let program = host.write(
+            "claude",
+            format!("#!/bin/sh\necho '{version} (Claude Code)'"),
+        );
         fs::set_permissions(program, PermissionsExt::from_mode(0o755)).unwrap();
         assert!(check(&host, "versions").starts_with(expected));
     }
@@ -281,6 +357,14 @@ fn the_doctor_warns_of_an_old_harness() {
 /// The status and the detail of one of the doctor's checks.
 fn check(host: &Host, name: &str) -> String {
     let report: Value = serde_json::from_str(&host.run("doctor --json").stdout).unwrap();
-    let found = report["checks"].as_array().unwrap().iter().find(|check| check["name"] == name);
-    format!("{} {}", text(&found.unwrap()["status"]), text(&found.unwrap()["detail"]))
+    let found = report["checks"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|check| check["name"] == name);
+    format!(
+        "{} {}",
+        text(&found.unwrap()["status"]),
+        text(&found.unwrap()["detail"])
+    )
 }

@@ -27,13 +27,19 @@ fn a_plain_websocket_client_gets_a_contact_live() {
 fn a_token_expires_and_cannot_be_altered() {
     let team = Team::new();
     let mut printed = team.desk.json("channel url agent-chat-arc --ttl 3s");
-    assert_has(&socket::next(&mut socket::tail(&printed).unwrap()).unwrap_err(), "expired");
+    assert_has(
+        &socket::next(&mut socket::tail(&printed).unwrap()).unwrap_err(),
+        "expired",
+    );
     assert_eq!(socket::tail(&printed).err(), Some(403));
 
     let url = text(&team.desk.json("channel url agent-chat-arc")["url"]);
     let (start, end) = url.split_at(url.len() - 20);
-    printed["url"] =
-        json!(format!("{start}{}{}", if end.starts_with('A') { 'B' } else { 'A' }, &end[1..]));
+    printed["url"] = json!(format!(
+        "{start}{}{}",
+        if end.starts_with('A') { 'B' } else { 'A' },
+        &end[1..]
+    ));
     assert_eq!(socket::tail(&printed).err(), Some(403));
 }
 
@@ -45,16 +51,23 @@ fn a_tail_that_missed_5000_messages_gets_each_once_in_order() {
     let tail = laptop.spawn("channel subscribe agent-chat-arc --follow --json");
     let post = |numbers: std::ops::Range<u64>| {
         let lines: String = numbers.map(|n| format!("{n}\n")).collect();
-        team.desk.pipe("channel post agent-chat-arc --lines", lines).ok();
+        team.desk
+            .pipe("channel post agent-chat-arc --lines", lines)
+            .ok();
     };
     post(0..1);
     assert_eq!(tail.next()["offset"], 0);
     proxy.cut();
     post(1..5001);
     proxy.restore();
-    (5001..6001).step_by(100).for_each(|from| post(from..from + 100));
+    (5001..6001)
+        .step_by(100)
+        .for_each(|from| post(from..from + 100));
     for n in 1..6001 {
         let message = tail.next();
-        assert_eq!((&message["offset"], &message["payload"]), (&json!(n), &json!(n.to_string())));
+        assert_eq!(
+            (&message["offset"], &message["payload"]),
+            (&json!(n), &json!(n.to_string()))
+        );
     }
 }

@@ -16,10 +16,14 @@ impl Raw {
     fn upgrade(team: &Team, claimed: PublicKey, key: &SecretKey) -> Result<Self, u16> {
         let url = format!("wss://{}/v1/client", team.address);
         let tls = socket::tls(&url, team.ca().as_ref());
-        let exporter =
-            tls.conn.export_keying_material([0; 32], statement::EXPORTER_LABEL, None).unwrap();
-        let proof =
-            key.sign(&statement::client_proof(&membership(&team.desk).profile.hub, &exporter));
+        let exporter = tls
+            .conn
+            .export_keying_material([0; 32], statement::EXPORTER_LABEL, None)
+            .unwrap();
+        let proof = key.sign(&statement::client_proof(
+            &membership(&team.desk).profile.hub,
+            &exporter,
+        ));
         let request = ClientRequestBuilder::new(url.parse().unwrap())
             .with_header("termlink-key", claimed.to_string())
             .with_header("termlink-proof", proof.to_string());
@@ -56,8 +60,15 @@ fn membership(host: &Host) -> Membership {
 
 fn signed(key: &SecretKey, hub: &PublicKey) -> Batch {
     let id = BatchId(rand::random());
-    Batch::sign(key, hub, Topic::lobby(), (id, 0), vec![Draft::note("hello")], rand::random)
-        .unwrap()
+    Batch::sign(
+        key,
+        hub,
+        Topic::lobby(),
+        (id, 0),
+        vec![Draft::note("hello")],
+        rand::random,
+    )
+    .unwrap()
 }
 
 #[test]
@@ -83,7 +94,10 @@ fn a_key_that_is_not_enrolled_can_do_nothing() {
     );
     let certificate = json!({"host_key": host_key, "signature": stranger.sign(&vouched)});
     let enrol = json!({"id": 1, "op": "enrol", "name": "x", "certificate": certificate});
-    assert_eq!(Raw::new(&team, &stranger).ask(enrol.to_string())["error"]["code"], "bad_signature");
+    assert_eq!(
+        Raw::new(&team, &stranger).ask(enrol.to_string())["error"]["code"],
+        "bad_signature"
+    );
 }
 
 #[test]
@@ -91,7 +105,10 @@ fn a_signature_holds_for_one_author_topic_and_hub() {
     let team = Team::new();
     team.desk.json("channel create other");
     let laptop = team.join("laptop");
-    let (hub, key) = (membership(&laptop).profile.hub, membership(&laptop).key(None).unwrap());
+    let (hub, key) = (
+        membership(&laptop).profile.hub,
+        membership(&laptop).key(None).unwrap(),
+    );
     let other_key = membership(&team.desk).key(None).unwrap();
     let (mut me, batch) = (Raw::new(&team, &key), signed(&key, &hub));
 
@@ -100,13 +117,25 @@ fn a_signature_holds_for_one_author_topic_and_hub() {
         "bad_signature",
         "sent again by someone else"
     );
-    assert_eq!(me.post(&Batch { author: other_key.public(), ..batch.clone() }), "bad_signature");
     assert_eq!(
-        me.post(&Batch { topic: "other".parse().unwrap(), ..batch.clone() }),
+        me.post(&Batch {
+            author: other_key.public(),
+            ..batch.clone()
+        }),
         "bad_signature"
     );
     assert_eq!(
-        me.post(&Batch { parts: signed(&key, &hub).parts, ..batch.clone() }),
+        me.post(&Batch {
+            topic: "other".parse().unwrap(),
+            ..batch.clone()
+        }),
+        "bad_signature"
+    );
+    assert_eq!(
+        me.post(&Batch {
+            parts: signed(&key, &hub).parts,
+            ..batch.clone()
+        }),
         "bad_signature"
     );
     assert_eq!(
@@ -124,18 +153,30 @@ fn a_signature_holds_for_one_author_topic_and_hub() {
 #[test]
 fn the_hub_enforces_the_invariants_itself() {
     let team = Team::new();
-    let (hub, key) =
-        (membership(&team.desk).profile.hub, membership(&team.desk).key(None).unwrap());
+    let (hub, key) = (
+        membership(&team.desk).profile.hub,
+        membership(&team.desk).key(None).unwrap(),
+    );
     let mut me = Raw::new(&team, &key);
-    let whole = |Draft { msg_type, metadata, body }| Part::Shown {
+    let whole = |Draft {
+                     msg_type,
+                     metadata,
+                     body,
+                 }| Part::Shown {
         msg_type,
         metadata,
-        body: Body::Kept { salt: [0; 16], bytes: body },
+        body: Body::Kept {
+            salt: [0; 16],
+            bytes: body,
+        },
     };
     for (part, code) in [
         (whole(Draft::new("", "untyped")), "invalid"),
         (whole(Draft::note("[T-1] with no thread")), "invalid"),
-        (whole(Draft::note("[T-1] x").with("_thread", "T-2")), "invalid"),
+        (
+            whole(Draft::note("[T-1] x").with("_thread", "T-2")),
+            "invalid",
+        ),
         (whole(Draft::note("to itself").reply_to(1)), "invalid"),
         (whole(Draft::note("")), "invalid"),
         (whole(Draft::note(vec![0; (1 << 20) + 1])), "over_limit"),
@@ -152,18 +193,32 @@ fn the_hub_enforces_the_invariants_itself() {
 #[test]
 fn malformed_frames_are_refused_and_unknown_fields_ignored() {
     let team = Team::new();
-    let (hub, key) =
-        (membership(&team.desk).profile.hub, membership(&team.desk).key(None).unwrap());
+    let (hub, key) = (
+        membership(&team.desk).profile.hub,
+        membership(&team.desk).key(None).unwrap(),
+    );
     let mut me = Raw::new(&team, &key);
     let bytes = signed(&key, &hub).to_bytes().unwrap();
-    assert_eq!(me.post_bytes(&bytes[..bytes.len() - 1])["error"]["code"], "malformed");
+    assert_eq!(
+        me.post_bytes(&bytes[..bytes.len() - 1])["error"]["code"],
+        "malformed"
+    );
     let unknown = me.ask(r#"{"id":7,"op":"levitate"}"#);
-    assert_eq!((&unknown["id"], &unknown["error"]["code"]), (&json!(7), &json!("malformed")));
-    assert_eq!(me.ask(r#"{"id":8,"op":"discover","new":[1]}"#), json!({"id": 8, "result": []}));
+    assert_eq!(
+        (&unknown["id"], &unknown["error"]["code"]),
+        (&json!(7), &json!("malformed"))
+    );
+    assert_eq!(
+        me.ask(r#"{"id":8,"op":"discover","new":[1]}"#),
+        json!({"id": 8, "result": []})
+    );
 
     for garbage in [Message::text("{"), Message::binary(vec![255; 9])] {
         let last = Raw::new(&team, &key).ask(garbage);
-        assert_eq!((&last["id"], &last["error"]["code"]), (&json!(0), &json!("malformed")));
+        assert_eq!(
+            (&last["id"], &last["error"]["code"]),
+            (&json!(0), &json!("malformed"))
+        );
     }
     assert_eq!(team.desk.json("channel info agent-chat-arc")["count"], 0);
 }

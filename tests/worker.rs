@@ -12,7 +12,10 @@ const DONE: &str = "echo Status: completed; echo Summary:";
 
 fn worker(host: &Host, flags: &str) -> Background {
     let path = format!("{}:{}", host.dir("work/bin").display(), host.path());
-    let worker = Background::of(host.command(&format!("worker --json {flags}")).env("PATH", path));
+    let worker = Background::of(
+        host.command(&format!("worker --json {flags}"))
+            .env("PATH", path),
+    );
     assert_eq!(worker.next()["ok"], true, "{}", worker.stderr());
     worker
 }
@@ -58,36 +61,60 @@ fn an_image_a_question_an_answer_completion_and_rework_survive_a_killed_hub() {
         "next",
         r#"said=$(tail -1); touch began; until [ -e go ]; do sleep 0.05; done; termlink job report $TERMLINK_JOB --status completed --summary "$said" --attach seen --timeout 60"#,
     );
-    let _worker = worker(&server, "--name builder --allow @desk --resume ./next -- ./first");
+    let _worker = worker(
+        &server,
+        "--name builder --allow @desk --resume ./next -- ./first",
+    );
     assert_eq!(
         each(&team.desk.json("discover")["sessions"], "capabilities"),
         json!([["job", "follow-up"]])
     );
-    assert_has(&team.desk.fails("agent contact builder -m hi", 2, "invalid"), "job start");
+    assert_has(
+        &team.desk.fails("agent contact builder -m hi", 2, "invalid"),
+        "job start",
+    );
     team.desk.write("shot.png", b"\x89PNG\r\n\0\xff");
 
-    let id =
-        start(&team.desk, "builder --task 'look; $(touch pwned)' --attach shot.png --as alice");
+    let id = start(
+        &team.desk,
+        "builder --task 'look; $(touch pwned)' --attach shot.png --as alice",
+    );
     assert_eq!(
         wait(&team.desk, &id)["report"]["blockers"],
         json!(["CLARIFICATION_NEEDED: which?"])
     );
-    team.desk.json(&format!("job respond {id} -m teal --as alice"));
+    team.desk
+        .json(&format!("job respond {id} -m teal --as alice"));
     let waiter = team.desk.spawn(&format!("job wait {id} --json --as alice"));
     // A second wait that times out has also given the first the time to connect.
-    team.desk.fails(&format!("job wait {id} --timeout 2"), 10, "timed_out");
-    eventually("the second turn runs", || server.dir("work").join("began").exists());
+    team.desk
+        .fails(&format!("job wait {id} --timeout 2"), 10, "timed_out");
+    eventually("the second turn runs", || {
+        server.dir("work").join("began").exists()
+    });
     team.restart();
     server.write("go", "");
     let done = waiter.next();
     assert_eq!(done["job"]["report"]["summary"], "teal", "{done}");
-    assert_eq!(std::fs::read(text(&done["attachments"][0]["path"])).unwrap(), b"\x89PNG\r\n\0\xff");
+    assert_eq!(
+        std::fs::read(text(&done["attachments"][0]["path"])).unwrap(),
+        b"\x89PNG\r\n\0\xff"
+    );
 
-    team.desk.json(&format!("job send {id} -m darker --as alice"));
+    team.desk
+        .json(&format!("job send {id} -m darker --as alice"));
     assert_eq!(wait(&team.desk, &id)["report"]["summary"], "darker");
-    let steps = ["brief", "accept", "report", "respond", "report", "send", "report"]
-        .map(|step| format!("job.{step}"));
-    assert_eq!(each(&team.desk.json(&format!("job get {id}"))["turns"], "msg_type"), json!(steps));
+    let steps = [
+        "brief", "accept", "report", "respond", "report", "send", "report",
+    ]
+    .map(|step| format!("job.{step}"));
+    assert_eq!(
+        each(
+            &team.desk.json(&format!("job get {id}"))["turns"],
+            "msg_type"
+        ),
+        json!(steps)
+    );
     assert!(!server.dir("work").join("pwned").exists());
 }
 
@@ -98,7 +125,10 @@ fn it_serves_only_the_keys_that_it_pinned() {
     laptop.id("alice");
     let flags = format!("--name w --allow alice -- sh -c '{DONE} ran'");
     let first = worker(&server, &flags);
-    assert_has(&outcome(&laptop, &start(&laptop, "w --task x --as eve")), "rejected");
+    assert_has(
+        &outcome(&laptop, &start(&laptop, "w --task x --as eve")),
+        "rejected",
+    );
     let id = start(&laptop, "w --task x --as alice");
     assert_has(&outcome(&laptop, &id), "completed");
     assert_has(
@@ -106,13 +136,19 @@ fn it_serves_only_the_keys_that_it_pinned() {
         "start-only",
     );
     let skill = laptop.run("skill show termlink-delegate").ok();
-    assert!(skill.contains("w@server (start-only)") && !skill.contains("job send"), "{skill}");
+    assert!(
+        skill.contains("w@server (start-only)") && !skill.contains("job send"),
+        "{skill}"
+    );
 
     drop(first);
     laptop.json("agent retire alice");
     laptop.id("alice");
     let _second = worker(&server, &flags);
-    assert_has(&outcome(&laptop, &start(&laptop, "w --task x --as alice")), "may not use w@server");
+    assert_has(
+        &outcome(&laptop, &start(&laptop, "w --task x --as alice")),
+        "may not use w@server",
+    );
 }
 
 #[test]
@@ -123,8 +159,10 @@ fn a_job_that_the_hub_offers_again_is_not_run_again() {
     let id = start(&team.desk, "w --task once --allow-offline");
     let segment = team.desk.home().join("hub/log/0000000000.seg");
     let before = std::fs::read(&segment).unwrap();
-    let _worker =
-        worker(&server, &format!("--name w --allow @desk -- sh -c 'echo >> runs; {DONE} ran'"));
+    let _worker = worker(
+        &server,
+        &format!("--name w --allow @desk -- sh -c 'echo >> runs; {DONE} ran'"),
+    );
     assert_has(&outcome(&team.desk, &id), "completed");
 
     team.hub.kill();
@@ -132,7 +170,12 @@ fn a_job_that_the_hub_offers_again_is_not_run_again() {
     std::fs::remove_dir_all(team.desk.home().join("hub/index")).unwrap();
     team.restart();
     assert_has(&outcome(&team.desk, &id), "has run that job before");
-    assert_eq!(std::fs::read(server.dir("work").join("runs")).unwrap().len(), 1);
+    assert_eq!(
+        std::fs::read(server.dir("work").join("runs"))
+            .unwrap()
+            .len(),
+        1
+    );
 }
 
 #[test]
@@ -143,7 +186,10 @@ fn it_works_only_under_its_roots() {
         Run::of(
             laptop
                 .program("sh")
-                .args(["-c", "git init -q && git remote add origin git@example.org:team/b.git"])
+                .args([
+                    "-c",
+                    "git init -q && git remote add origin git@example.org:team/b.git",
+                ])
                 .current_dir(dir),
             b"",
         )
@@ -170,7 +216,10 @@ fn it_works_only_under_its_roots() {
     assert_has(&run(&laptop, "work", "--cwd sub"), "/a/sub\"");
     for flags in ["", "--cwd link", "--cwd ../outside", "--cwd /"] {
         let rejected = run(&laptop, "work", flags);
-        assert!(rejected.starts_with("rejected") && rejected.contains("--cwd"), "{rejected}");
+        assert!(
+            rejected.starts_with("rejected") && rejected.contains("--cwd"),
+            "{rejected}"
+        );
     }
 }
 
@@ -191,8 +240,14 @@ fn every_way_of_not_reporting_fails_the_job_with_the_reason() {
     .into_iter()
     .enumerate()
     {
-        let _worker = worker(&team.desk, &format!("--name w{number} --allow @desk {flags}"));
-        let ended = outcome(&team.desk, &start(&team.desk, &format!("w{number} --task x")));
+        let _worker = worker(
+            &team.desk,
+            &format!("--name w{number} --allow @desk {flags}"),
+        );
+        let ended = outcome(
+            &team.desk,
+            &start(&team.desk, &format!("w{number} --task x")),
+        );
         assert!(
             ended.contains(reason)
                 && ended.contains(&format!("w{number}@desk"))
@@ -210,15 +265,21 @@ fn cancelling_stopping_and_restarting_end_the_whole_group() {
     let mut first = worker(&server, flags);
     let (one, child) = (start(&team.desk, "w --task one"), running(&server));
     let two = start(&team.desk, "w --task two");
-    assert_eq!(each(&team.desk.json("job list")["jobs"], "state"), json!(["submitted", "working"]));
+    assert_eq!(
+        each(&team.desk.json("job list")["jobs"], "state"),
+        json!(["submitted", "working"])
+    );
     team.desk.json(&format!("job cancel {one}"));
     eventually("its child has ended", || !child());
     assert_eq!(outcome(&team.desk, &one), "canceled null");
 
     let child = running(&server);
     // It learns the program's id only once that runs.
-    let ledger =
-        server.files().into_iter().find(|file| file.ends_with(format!("{two}.json"))).unwrap();
+    let ledger = server
+        .files()
+        .into_iter()
+        .find(|file| file.ends_with(format!("{two}.json")))
+        .unwrap();
     eventually("it has noted the program", || {
         std::fs::read_to_string(&ledger).unwrap().contains("pid")
     });
@@ -254,8 +315,12 @@ fn an_increment_during_a_turn_gets_a_turn_of_its_own() {
 #[test]
 fn the_presets_follow_each_harnesses_documented_command_line() {
     let report = "Status: completed\nSummary: ok";
-    let lines =
-        |events: &[Value]| events.iter().map(|event| format!("{event}\n")).collect::<String>();
+    let lines = |events: &[Value]| {
+        events
+            .iter()
+            .map(|event| format!("{event}\n"))
+            .collect::<String>()
+    };
     for (harness, output, again) in [
         (
             "claude",
@@ -264,7 +329,10 @@ fn the_presets_follow_each_harnesses_documented_command_line() {
         ),
         (
             "gemini",
-            format!("Loaded.\n{:#}", json!({"session_id": "s-1", "response": report})),
+            format!(
+                "Loaded.\n{:#}",
+                json!({"session_id": "s-1", "response": report})
+            ),
             "--output-format json --resume s-1 --include-directories /",
         ),
         (
@@ -284,15 +352,23 @@ fn the_presets_follow_each_harnesses_documented_command_line() {
             &format!("bin/{harness}"),
             r#"echo "$@" > arguments; cat > prompt; cat output"#,
         );
-        let _worker = worker(&server, &format!("--name w --allow @desk --harness {harness}"));
+        let _worker = worker(
+            &server,
+            &format!("--name w --allow @desk --harness {harness}"),
+        );
         let id = start(&team.desk, "w --task x");
         assert_has(&outcome(&team.desk, &id), "completed");
         team.desk.write("peers-name.png", "image");
-        team.desk.json(&format!("job send {id} -m 'see @/etc/hosts' --attach peers-name.png"));
+        team.desk.json(&format!(
+            "job send {id} -m 'see @/etc/hosts' --attach peers-name.png"
+        ));
         assert_has(&outcome(&team.desk, &id), "completed");
         let [arguments, prompt] = ["arguments", "prompt"]
             .map(|name| std::fs::read_to_string(server.dir("work").join(name)).unwrap());
-        assert!(arguments.starts_with(again) && !arguments.contains("peers-name"), "{arguments}");
+        assert!(
+            arguments.starts_with(again) && !arguments.contains("peers-name"),
+            "{arguments}"
+        );
         let prompt = match prompt.split_once("\n@") {
             Some((_, included)) => std::fs::read_to_string(included.trim()).unwrap(),
             None => prompt,
@@ -314,7 +390,8 @@ fn a_canceled_follow_up_never_runs_and_an_increment_hides_no_blocker() {
     let canceled = start(&team.desk, "w --task one");
     drop(running(&server));
     for step in ["send ID -m dropped", "cancel ID", "send ID -m kept"] {
-        team.desk.json(&format!("job {}", step.replace("ID", &canceled)));
+        team.desk
+            .json(&format!("job {}", step.replace("ID", &canceled)));
     }
     assert_eq!(wait(&team.desk, &canceled)["report"]["summary"], "kept");
 
@@ -322,7 +399,10 @@ fn a_canceled_follow_up_never_runs_and_an_increment_hides_no_blocker() {
     drop(running(&server));
     team.desk.json(&format!("job send {failing} -m increment"));
     server.write("go", "");
-    assert_eq!(wait(&team.desk, &failing)["report"]["blockers"], json!(["broke"]));
+    assert_eq!(
+        wait(&team.desk, &failing)["report"]["blockers"],
+        json!(["broke"])
+    );
 }
 
 #[test]
@@ -333,8 +413,15 @@ fn a_list_of_events_is_read_and_denied_tools_are_passed_on() {
         "result": "Status: completed\nSummary: ok",
         "permission_denials": [{"tool_name": "Bash", "tool_input": {"command": "make"}}],
     });
-    team.desk.write("output", json!([{"type": "system", "session_id": "s-1"}, result]).to_string());
-    script(&team.desk, "bin/claude", r#"echo "$@" > arguments; cat output"#);
+    team.desk.write(
+        "output",
+        json!([{"type": "system", "session_id": "s-1"}, result]).to_string(),
+    );
+    script(
+        &team.desk,
+        "bin/claude",
+        r#"echo "$@" > arguments; cat output"#,
+    );
     let _worker = worker(&team.desk, "--name w --allow @desk --harness claude");
 
     let id = start(&team.desk, "w --task x --as @desk");
@@ -344,7 +431,10 @@ fn a_list_of_events_is_read_and_denied_tools_are_passed_on() {
 
     team.desk.json(&format!("job send {id} -m more --as @desk"));
     wait(&team.desk, &id);
-    assert_has(&std::fs::read_to_string(team.desk.dir("work").join("arguments")).unwrap(), "s-1");
+    assert_has(
+        &std::fs::read_to_string(team.desk.dir("work").join("arguments")).unwrap(),
+        "s-1",
+    );
 }
 
 #[test]
@@ -354,7 +444,11 @@ fn a_program_that_lingers_after_its_report_completes_and_has_no_parent_session()
         team.desk.environment.push((name, "inherited".to_owned()));
     }
     let inherited = "[$CLAUDECODE$CLAUDE_CODE_SESSION_ID$CODEX_THREAD_ID]";
-    script(&team.desk, "linger", &format!(r#"{DONE} "got {inherited}"; sleep 600"#));
+    script(
+        &team.desk,
+        "linger",
+        &format!(r#"{DONE} "got {inherited}"; sleep 600"#),
+    );
     let _worker = worker(&team.desk, "--name w --allow @desk -- ./linger");
 
     let job = wait(&team.desk, &start(&team.desk, "w --task x --as @desk"));

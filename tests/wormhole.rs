@@ -33,7 +33,9 @@ impl<'a> Stage<'a> {
         };
         stage.tmux.run(&["new-session", "-d", "-s", "other", "cat"]);
         stage.tmux.run(&["new-window", "-t", "$0:", "cat"]);
-        eventually("the origin is ready", || stage.tmux.screen().contains("ready>"));
+        eventually("the origin is ready", || {
+            stage.tmux.screen().contains("ready>")
+        });
         stage
     }
 
@@ -47,7 +49,9 @@ impl<'a> Stage<'a> {
     }
 
     fn result(&self, file: &str) -> Value {
-        eventually(&format!("{file} is written"), || self.read(file).ends_with('\n'));
+        eventually(&format!("{file} is written"), || {
+            self.read(file).ends_with('\n')
+        });
         serde_json::from_str(&self.read(file)).unwrap()
     }
 
@@ -78,12 +82,19 @@ fn the_new_agent_takes_over_and_the_old_one_is_retired_once() {
     let stage = Stage::new(&team.desk);
     let jump = stage.jump();
     assert_eq!(
-        stage.tmux.run(&["display-message", "-p", "-t", "$0", "#W"]).trim(),
+        stage
+            .tmux
+            .run(&["display-message", "-p", "-t", "$0", "#W"])
+            .trim(),
         text(&jump["window"])
     );
-    eventually("it is instructed", || stage.read("new.log").ends_with(" and follow it.\n"));
-    let (bootstrap, note) =
-        (stage.read(stage.read("new.log").split(' ').nth(1).unwrap()), text(&jump["note"]));
+    eventually("it is instructed", || {
+        stage.read("new.log").ends_with(" and follow it.\n")
+    });
+    let (bootstrap, note) = (
+        stage.read(stage.read("new.log").split(' ').nth(1).unwrap()),
+        text(&jump["note"]),
+    );
     [&note, "no new work", "termlink wormhole done"]
         .into_iter()
         .for_each(|part| assert_has(&bootstrap, part));
@@ -91,12 +102,19 @@ fn the_new_agent_takes_over_and_the_old_one_is_retired_once() {
         stage.read(&note).starts_with("## Focus\nthe parser")
             && stage.read(&note).contains("continue the conversation")
     );
-    assert_eq!(std::fs::metadata(&note).unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(
+        std::fs::metadata(&note).unwrap().permissions().mode() & 0o777,
+        0o600
+    );
 
-    team.desk.json("agent contact bob -m 'in between' --as @desk");
+    team.desk
+        .json("agent contact bob -m 'in between' --as @desk");
     stage.tell("%3", "!termlink agent inbox --json > mail");
     assert_eq!(
-        (stage.result("mail")["messages"][0]["payload"].clone(), stage.read("old.log")),
+        (
+            stage.result("mail")["messages"][0]["payload"].clone(),
+            stage.read("old.log")
+        ),
         (json!("in between"), String::new())
     );
 
@@ -104,18 +122,29 @@ fn the_new_agent_takes_over_and_the_old_one_is_retired_once() {
     let mut calls = ["a", "b"].map(|file| stage.result(file)["data"].clone());
     calls.sort_by_key(|call| call["acted"] == true);
     assert_eq!(
-        [&calls[0]["acted"], &calls[1]["origin"], &calls[1]["session_moved"]],
+        [
+            &calls[0]["acted"],
+            &calls[1]["origin"],
+            &calls[1]["session_moved"]
+        ],
         [&json!(false), &json!("exited"), &json!(true)]
     );
     assert_eq!(
         stage.read("old.log"),
         format!("[PONG worm] jump complete; report: {note}\n/quit\n")
     );
-    eventually("the old holder has gone", || team.desk.dir("work").join("after").exists());
-    assert_eq!((stage.online("tags"), stage.read("after")), (json!([["kept"]]), String::new()));
+    eventually("the old holder has gone", || {
+        team.desk.dir("work").join("after").exists()
+    });
+    assert_eq!(
+        (stage.online("tags"), stage.read("after")),
+        (json!([["kept"]]), String::new())
+    );
 
     stage.tell("%3", "/quit");
-    eventually("the session ends with the new agent", || stage.online("host") == json!([]));
+    eventually("the session ends with the new agent", || {
+        stage.online("host") == json!([])
+    });
 }
 
 #[test]
@@ -128,14 +157,20 @@ fn a_dialog_gets_no_key_at_either_end() {
     stage.tell("%3", "the user's answer");
     assert_eq!(stage.result("jumped")["ok"], true);
     eventually("it is instructed", || {
-        stage.read("new.log").starts_with("the user's answer\nRead ")
+        stage
+            .read("new.log")
+            .starts_with("the user's answer\nRead ")
     });
 
     stage.tell("%0", r"!printf 'Do you want to proceed?\n 1. Yes\n 2. No\n'; read -r answer; echo $answer >> old.log");
-    eventually("the dialog shows", || stage.tmux.screen().contains("\n 2. No"));
+    eventually("the dialog shows", || {
+        stage.tmux.screen().contains("\n 2. No")
+    });
     assert_eq!(stage.done()["origin"], "dialog");
     stage.tell("%0", "mine");
-    eventually("only the user has typed", || stage.read("old.log") == "mine\n");
+    eventually("only the user has typed", || {
+        stage.read("old.log") == "mine\n"
+    });
 }
 
 #[test]
@@ -145,10 +180,14 @@ fn nothing_is_typed_to_what_has_replaced_the_origin() {
     let stage = Stage::new(&team.desk);
     stage.jump();
     stage.tell("%0", "/quit");
-    eventually("another program has the pane", || team.desk.dir("work").join("after").exists());
+    eventually("another program has the pane", || {
+        team.desk.dir("work").join("after").exists()
+    });
     assert_eq!(stage.done()["origin"], "gone");
     stage.tell("%0", "mine");
-    eventually("only the user has typed", || stage.read("after") == "mine\n");
+    eventually("only the user has typed", || {
+        stage.read("after") == "mine\n"
+    });
     assert_eq!(stage.online("display_name"), json!(["bob"]));
 }
 
@@ -167,7 +206,9 @@ fn the_origin_lives_on_if_the_new_agent_dies_or_never_gets_ready() {
         let result = stage.result("jumped");
         assert!(
             result["error"]["code"] == code
-                && stage.read(&text(&result["data"]["note"])).contains("the parser"),
+                && stage
+                    .read(&text(&result["data"]["note"]))
+                    .contains("the parser"),
             "{result}"
         );
         std::fs::remove_file(team.desk.dir("work").join("jumped")).unwrap();
@@ -175,7 +216,10 @@ fn the_origin_lives_on_if_the_new_agent_dies_or_never_gets_ready() {
     stage.tmux.run(&["kill-window", "-t", "$0:"]);
     stage.tell("%0", "!termlink whoami --json > me");
     assert_eq!(
-        (stage.result("me")["display_name"].clone(), stage.online("display_name")),
+        (
+            stage.result("me")["display_name"].clone(),
+            stage.online("display_name")
+        ),
         (json!("bob"), json!(["bob"]))
     );
     assert_eq!(stage.read("old.log"), "");
@@ -185,8 +229,16 @@ fn the_origin_lives_on_if_the_new_agent_dies_or_never_gets_ready() {
 fn outside_tmux_it_gives_the_notes_path() {
     let host = Host::new();
     host.write("note.md", "work");
-    let said = host.fails("wormhole jump --handoff note.md --harness claude", 2, "invalid");
-    let note = host.files().into_iter().find(|file| file.ends_with("note.md")).unwrap();
+    let said = host.fails(
+        "wormhole jump --handoff note.md --harness claude",
+        2,
+        "invalid",
+    );
+    let note = host
+        .files()
+        .into_iter()
+        .find(|file| file.ends_with("note.md"))
+        .unwrap();
     assert_has(&said, note.to_str().unwrap());
     host.fails("wormhole done", 2, "invalid");
 }
@@ -199,12 +251,14 @@ fn an_abandoned_window_cannot_take_the_session_from_the_successor() {
     stage.jump();
     std::fs::remove_file(team.desk.dir("work").join("jumped")).unwrap();
     stage.jump();
-    team.desk.write("wrapper", "termlink wormhole done --json > second; true");
+    team.desk
+        .write("wrapper", "termlink wormhole done --json > second; true");
     stage.tell("%4", "!sh wrapper");
     assert_eq!(stage.result("second")["data"]["session_moved"], true);
     assert_eq!(stage.done()["session_moved"], false);
     stage.tmux.run(&["kill-pane", "-t", "%3"]);
-    team.desk.json("agent contact bob -m 'still there' --as @desk");
+    team.desk
+        .json("agent contact bob -m 'still there' --as @desk");
 }
 
 #[test]
@@ -215,12 +269,19 @@ fn enter_is_not_pressed_where_the_typed_text_does_not_show() {
     stage.jump();
 
     // A dialog in words that termlink does not know, which swallows what is typed.
-    stage.tell("%0", "!stty -echo; echo Go ahead; read -r answer; echo \"$answer\" >> old.log");
-    eventually("the dialog shows", || stage.tmux.screen().contains("\nGo ahead"));
+    stage.tell(
+        "%0",
+        "!stty -echo; echo Go ahead; read -r answer; echo \"$answer\" >> old.log",
+    );
+    eventually("the dialog shows", || {
+        stage.tmux.screen().contains("\nGo ahead")
+    });
     assert_eq!(stage.done()["origin"], "dialog");
 
     stage.tell("%0", "mine");
-    eventually("only the user has pressed Enter", || stage.read("old.log").ends_with("mine\n"));
+    eventually("only the user has pressed Enter", || {
+        stage.read("old.log").ends_with("mine\n")
+    });
     assert_eq!(stage.read("old.log").lines().count(), 1);
 }
 
@@ -230,7 +291,10 @@ fn a_dialog_that_quitting_opens_is_reported_and_a_final_semicolon_arrives() {
     let team = Team::new();
     let stage = Stage::new(&team.desk);
     let quit = "!cat question; read -r answer;";
-    team.desk.write("question", "Background work is running\n> 1. Exit anyway\n  2. Stay\n");
+    team.desk.write(
+        "question",
+        "Background work is running\n> 1. Exit anyway\n  2. Stay\n",
+    );
     stage.begin_jump(&format!("--quit '{quit}' -- sh agent new"));
     stage.result("jumped");
 

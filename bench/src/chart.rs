@@ -1,7 +1,10 @@
 //! The rates as an SVG picture, each row scaled to its fastest.
 
-const SYSTEMS: [(&str, &str); 3] =
-    [("termlink", "#1a7f64"), ("Redis", "#b8534b"), ("NATS", "#7b86a0")];
+const SYSTEMS: [(&str, &str); 3] = [
+    ("termlink", "#1a7f64"),
+    ("Redis", "#b8534b"),
+    ("NATS", "#7b86a0"),
+];
 const ROW: usize = 58;
 const LABELS: usize = 230;
 const LONGEST: f64 = 380.0;

@@ -18,10 +18,28 @@ const ROWS: [(&str, Work, usize, usize, usize); 9] = [
     ("one poster, waiting, 16 KiB", Work::Post, 1, 2000, 16 << 10),
     ("64 posters, waiting", Work::Post, 64, 60_000, 256),
     ("one pipelined poster", Work::Pipeline, 1, 500_000, 256),
-    ("one pipelined poster, 16 KiB", Work::Pipeline, 1, 20_000, 16 << 10),
+    (
+        "one pipelined poster, 16 KiB",
+        Work::Pipeline,
+        1,
+        20_000,
+        16 << 10,
+    ),
     ("100 live tails, deliveries", Work::Tails, 100, 10_000, 256),
-    ("replay of 1,000,000 batched", Work::Replay, 1, 1_000_000, 256),
-    ("replay of single posts", Work::ReplaySingles, 64, 60_000, 256),
+    (
+        "replay of 1,000,000 batched",
+        Work::Replay,
+        1,
+        1_000_000,
+        256,
+    ),
+    (
+        "replay of single posts",
+        Work::ReplaySingles,
+        64,
+        60_000,
+        256,
+    ),
     ("post to arrival at a tail", Work::Latency, 1, 5000, 256),
 ];
 
@@ -33,7 +51,12 @@ pub(crate) async fn run(rounds: usize, only: &str, chart: Option<PathBuf>) -> Re
     for (name, work, clients, messages, bytes) in
         ROWS.into_iter().filter(|row| row.0.contains(only))
     {
-        let load = Load { work, clients, messages, bytes };
+        let load = Load {
+            work,
+            clients,
+            messages,
+            bytes,
+        };
         let (mut runs, mut caps): ([Vec<Measure>; 3], _) = (Default::default(), Vec::new());
         for round in 0..rounds {
             // Each takes its turn at going first.
@@ -47,7 +70,8 @@ pub(crate) async fn run(rounds: usize, only: &str, chart: Option<PathBuf>) -> Re
             caps.extend((work == Work::Post && clients > 1).then(|| signing_cap(load)));
         }
         let of = |field: fn(&Measure) -> Option<f64>| {
-            runs.each_ref().map(|runs| median(runs.iter().filter_map(field)))
+            runs.each_ref()
+                .map(|runs| median(runs.iter().filter_map(field)))
         };
         let rates = of(|run| Some(run.per_second)).map(Option::unwrap_or_default);
         if work != Work::Latency {
@@ -87,7 +111,12 @@ async fn once(system: usize, load: Load) -> Result<Measure> {
 fn row(name: &str, values: [(f64, f64); 3], digits: usize) -> String {
     let cells = values.map(|(value, spread)| format!("{value:.digits$} ±{:.0}%", spread * 100.0));
     let [ours, redis, nats] = values.map(|(value, _)| value);
-    format!("| {name} | {} | {:.2} | {:.2} |", cells.join(" | "), ours / redis, ours / nats)
+    format!(
+        "| {name} | {} | {:.2} | {:.2} |",
+        cells.join(" | "),
+        ours / redis,
+        ours / nats
+    )
 }
 
 /// How many single posts a second this machine can sign and check, doing nothing else.
@@ -114,7 +143,10 @@ fn signing_cap(load: Load) -> f64 {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     std::thread::scope(|scope| {
         let threads: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
-        threads.into_iter().flat_map(|thread| thread.join()).sum::<usize>() as f64
+        threads
+            .into_iter()
+            .flat_map(|thread| thread.join())
+            .sum::<usize>() as f64
             / length.as_secs_f64()
     })
 }
@@ -123,9 +155,13 @@ fn cold_commands(rounds: usize) -> Result<()> {
     let (hub, redis) = (Server::termlink(&[])?, Server::redis()?);
     let (body, event) = ("x".repeat(256), hub.dir.path().join("event.json"));
     for name in ["alice", "bob"] {
-        hub.command(&format!("register --name {name} --detach"))?.output()?;
+        hub.command(&format!("register --name {name} --detach"))?
+            .output()?;
     }
-    std::fs::write(&event, r#"{"hook_event_name": "PostToolUse", "session_id": "bench"}"#)?;
+    std::fs::write(
+        &event,
+        r#"{"hook_event_name": "PostToolUse", "session_id": "bench"}"#,
+    )?;
     let mut add = Command::new("redis-cli");
     add.args(["-p", &redis.port.to_string(), "XADD", "s", "*", "b", &body]);
     let mut commands = [
@@ -135,7 +171,11 @@ fn cold_commands(rounds: usize) -> Result<()> {
             hub.command(&format!("agent contact bob --as alice --message {body}"))?,
             Vec::new(),
         ),
-        ("a hook with no mail", hub.command("hook claude --as alice")?, Vec::new()),
+        (
+            "a hook with no mail",
+            hub.command("hook claude --as alice")?,
+            Vec::new(),
+        ),
     ];
     for _ in 0..rounds * 40 {
         for (_, command, times) in &mut commands {

@@ -59,7 +59,11 @@ enum Command {
 #[tokio::main]
 async fn main() -> Result<()> {
     match Command::parse() {
-        Command::Compare { rounds, only, chart } => compare::run(rounds.max(1), &only, chart).await,
+        Command::Compare {
+            rounds,
+            only,
+            chart,
+        } => compare::run(rounds.max(1), &only, chart).await,
         Command::Cluster { url, rounds } => cluster::run(rounds.max(1), &url).await,
         Command::SlowLink { rounds } => slow_link::run(rounds.max(1)).await,
         Command::Scale => scale::run().await,
@@ -71,7 +75,10 @@ fn median(values: impl IntoIterator<Item = f64>) -> Option<(f64, f64)> {
     let mut values: Vec<_> = values.into_iter().collect();
     values.sort_by(f64::total_cmp);
     let middle = *values.get(values.len() / 2)?;
-    Some((middle, (values[values.len() - 1] - values[0]) / 2.0 / middle))
+    Some((
+        middle,
+        (values[values.len() - 1] - values[0]) / 2.0 / middle,
+    ))
 }
 
 /// Another system's failure, in the form that the loads pass on.

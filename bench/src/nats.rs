@@ -20,7 +20,9 @@ pub(crate) struct Connection(Context, async_nats::Subject);
 
 impl Nats {
     async fn connect(&self) -> Result<Context> {
-        let client = async_nats::connect(format!("127.0.0.1:{}", self.0)).await.map_err(foreign)?;
+        let client = async_nats::connect(format!("127.0.0.1:{}", self.0))
+            .await
+            .map_err(foreign)?;
         Ok(jetstream::ContextBuilder::new()
             .timeout(std::time::Duration::from_secs(60))
             .build(client))
@@ -31,27 +33,44 @@ impl System for Nats {
     type Link = Connection;
 
     async fn open(&self, stream: &str, links: usize) -> Result<Vec<Connection>> {
-        self.connect().await?.create_stream(stream).await.map_err(foreign)?;
+        self.connect()
+            .await?
+            .create_stream(stream)
+            .await
+            .map_err(foreign)?;
         let link = async |_| Ok(Connection(self.connect().await?, stream.into()));
         stream::iter(0..links).then(link).try_collect().await
     }
 
     async fn remove(&self, stream: &str) -> Result<()> {
-        self.connect().await?.delete_stream(stream).await.map(drop).map_err(foreign)
+        self.connect()
+            .await?
+            .delete_stream(stream)
+            .await
+            .map(drop)
+            .map_err(foreign)
     }
 }
 
 impl Link for Connection {
     async fn post(&mut self, body: Vec<u8>) -> Result<()> {
-        let sent = self.0.publish(self.1.clone(), body.into()).await.map_err(foreign)?;
+        let sent = self
+            .0
+            .publish(self.1.clone(), body.into())
+            .await
+            .map_err(foreign)?;
         sent.await.map(drop).map_err(foreign)
     }
 
     async fn pipeline(&mut self, bodies: impl Iterator<Item = Vec<u8>> + Send) -> Result<()> {
         let mut unanswered = VecDeque::with_capacity(WINDOW);
         for body in bodies {
-            unanswered
-                .push_back(self.0.publish(self.1.clone(), body.into()).await.map_err(foreign)?);
+            unanswered.push_back(
+                self.0
+                    .publish(self.1.clone(), body.into())
+                    .await
+                    .map_err(foreign)?,
+            );
             if unanswered.len() == WINDOW
                 && let Some(oldest) = unanswered.pop_front()
             {
@@ -70,9 +89,14 @@ impl Link for Connection {
             deliver_subject: self.0.client().new_inbox(),
             ..OrderedConfig::default()
         };
-        let consumer =
-            self.0.create_consumer_on_stream(config, self.1.as_str()).await.map_err(foreign)?;
+        let consumer = self
+            .0
+            .create_consumer_on_stream(config, self.1.as_str())
+            .await
+            .map_err(foreign)?;
         let messages = consumer.messages().await.map_err(foreign)?;
-        Ok(messages.map(|message| Stamp::of(&message.map_err(foreign)?.payload)).boxed())
+        Ok(messages
+            .map(|message| Stamp::of(&message.map_err(foreign)?.payload))
+            .boxed())
     }
 }

@@ -29,7 +29,9 @@ impl System for Redis {
         let client = redis::Client::open(("127.0.0.1", self.0)).map_err(foreign)?;
         let patient = AsyncConnectionConfig::new().set_response_timeout(None);
         let link = async |_| {
-            let connection = client.get_multiplexed_async_connection_with_config(&patient).await;
+            let connection = client
+                .get_multiplexed_async_connection_with_config(&patient)
+                .await;
             Ok(Connection(connection.map_err(foreign)?, stream.to_owned()))
         };
         stream::iter(0..links).then(link).try_collect().await
@@ -47,7 +49,13 @@ impl System for Redis {
 impl Connection {
     fn fetch(mut self, after: String) -> AbortOnDropHandle<Result<(Self, Entries)>> {
         let mut read = cmd("XREAD");
-        read.arg("COUNT").arg(PAGE).arg("BLOCK").arg(0).arg("STREAMS").arg(&self.1).arg(after);
+        read.arg("COUNT")
+            .arg(PAGE)
+            .arg("BLOCK")
+            .arg(0)
+            .arg("STREAMS")
+            .arg(&self.1)
+            .arg(after);
         AbortOnDropHandle::new(tokio::spawn(async move {
             let ((_, entries),): ((String, Entries),) =
                 read.query_async(&mut self.0).await.map_err(foreign)?;
@@ -64,13 +72,17 @@ impl Connection {
 
 impl Link for Connection {
     async fn post(&mut self, body: Vec<u8>) -> Result<()> {
-        self.add(&body).exec_async(&mut self.0).await.map_err(foreign)
+        self.add(&body)
+            .exec_async(&mut self.0)
+            .await
+            .map_err(foreign)
     }
 
     async fn pipeline(&mut self, bodies: impl Iterator<Item = Vec<u8>> + Send) -> Result<()> {
         let sent = stream::iter(bodies).chunks(PIPELINE).map(|some| {
             let (mut pipeline, mut connection) = (redis::pipe(), self.0.clone());
-            some.iter().for_each(|body| _ = pipeline.add_command(self.add(body)).ignore());
+            some.iter()
+                .for_each(|body| _ = pipeline.add_command(self.add(body)).ignore());
             async move { pipeline.exec_async(&mut connection).await.map_err(foreign) }
         });
         sent.buffered(PIPELINES).try_collect().await

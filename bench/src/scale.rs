@@ -47,21 +47,32 @@ async fn idle_tails(count: usize) -> Result<(f64, f64)> {
     let hub = &server.membership()?;
     let tail = async |_| {
         let client = hub.connect().await?;
-        let mut tail = client.subscribe(Subscribe::to(Topic::lobby()).follow()).await?;
+        let mut tail = client
+            .subscribe(Subscribe::to(Topic::lobby()).follow())
+            .await?;
         assert!(futures_util::poll!(tail.next()).is_pending());
         // Requests are begun in order, so the tail is waiting once this is answered.
         client.call(Status {}).await.map(|_| tail)
     };
-    let mut tails: Vec<_> =
-        stream::iter(0..count).map(tail).buffer_unordered(32).try_collect().await?;
+    let mut tails: Vec<_> = stream::iter(0..count)
+        .map(tail)
+        .buffer_unordered(32)
+        .try_collect()
+        .await?;
     // Each has carried a message, as a real one would have.
-    hub.connect().await?.post(Topic::lobby(), Draft::note(vec![b'x'; BODY_BYTES])).await?;
+    hub.connect()
+        .await?
+        .post(Topic::lobby(), Draft::note(vec![b'x'; BODY_BYTES]))
+        .await?;
     for tail in &mut tails {
         tail.try_next().await?.ok_or("a tail has ended")?;
         assert!(futures_util::poll!(tail.next()).is_pending());
     }
     tokio::time::sleep(Duration::from_secs(1)).await;
-    Ok((megabytes(&server, "VmRSS:")?, megabytes(&server, "RssAnon:")?))
+    Ok((
+        megabytes(&server, "VmRSS:")?,
+        megabytes(&server, "RssAnon:")?,
+    ))
 }
 
 async fn filled((messages, batch, topics): (usize, usize, usize)) -> Result<()> {
@@ -71,21 +82,37 @@ async fn filled((messages, batch, topics): (usize, usize, usize)) -> Result<()> 
     for name in ["alice", "bob"] {
         clients.push(hub.connect_as(name.parse()?).await?);
     }
-    let mail = Destination::Peer { target: "bob".parse()?, allow_offline: true };
-    clients[0].send(&Outgoing::new(mail, vec![Draft::chat("[T-1] hello"); 3])).await?;
+    let mail = Destination::Peer {
+        target: "bob".parse()?,
+        allow_offline: true,
+    };
+    clients[0]
+        .send(&Outgoing::new(mail, vec![Draft::chat("[T-1] hello"); 3]))
+        .await?;
     let post = async |number: usize| {
-        let to =
-            Destination::Topic { name: format!("t{}", number % topics).parse()?, create: true };
+        let to = Destination::Topic {
+            name: format!("t{}", number % topics).parse()?,
+            create: true,
+        };
         let mut drafts = vec![Draft::note(vec![b'x'; BODY_BYTES]); batch];
         // One message in a hundred is mail in a thread, so that those indexes grow too.
         if (number * batch).is_multiple_of(100) {
-            let (thread, alice) =
-                (format!("T-{}", 2 + number % 1000).parse()?, clients[0].identity().fingerprint());
+            let (thread, alice) = (
+                format!("T-{}", 2 + number % 1000).parse()?,
+                clients[0].identity().fingerprint(),
+            );
             drafts[0] = drafts[0].clone().thread(&thread).mention(alice);
         }
-        clients[number % 2].send(&Outgoing::new(to, drafts)).await.map(drop)
+        clients[number % 2]
+            .send(&Outgoing::new(to, drafts))
+            .await
+            .map(drop)
     };
-    stream::iter(0..messages / batch).map(post).buffer_unordered(128).try_collect::<()>().await?;
+    stream::iter(0..messages / batch)
+        .map(post)
+        .buffer_unordered(128)
+        .try_collect::<()>()
+        .await?;
     drop(clients);
 
     let peak = megabytes(&server, "VmHWM:")?;
@@ -99,7 +126,10 @@ async fn filled((messages, batch, topics): (usize, usize, usize)) -> Result<()> 
         .filter(|topic| topic.name.as_str().starts_with('t'))
         .map(|topic| topic.count)
         .sum();
-    assert_eq!(stored, messages as u64, "what was acknowledged must be there");
+    assert_eq!(
+        stored, messages as u64,
+        "what was acknowledged must be there"
+    );
     let mut times = String::new();
     for line in LOOK_UPS {
         times += &format!(" {:.1} |", time(&mut server.command(line)?, 101)?);
@@ -116,7 +146,10 @@ async fn filled((messages, batch, topics): (usize, usize, usize)) -> Result<()> 
 
 fn megabytes(server: &Server, field: &str) -> Result<f64> {
     let status = std::fs::read_to_string(format!("/proc/{}/status", server.child.id()))?;
-    let line = status.lines().find_map(|line| line.strip_prefix(field)).ok_or("no such field")?;
+    let line = status
+        .lines()
+        .find_map(|line| line.strip_prefix(field))
+        .ok_or("no such field")?;
     Ok(line.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0 / 1e6)
 }
 

@@ -26,13 +26,20 @@ impl Server {
     }
 
     pub(crate) fn nats() -> Result<Self> {
-        Self::start("nats-server", "--addr 127.0.0.1 --port PORT --jetstream --store_dir DIR")
+        Self::start(
+            "nats-server",
+            "--addr 127.0.0.1 --port PORT --jetstream --store_dir DIR",
+        )
     }
 
     /// A hub as shipped, but for the rate: all the load comes from one host.
     pub(crate) fn termlink(flags: &[&str]) -> Result<Self> {
         let (dir, port) = (scratch()?, free_port()?);
-        Ok(Self { child: start_hub(dir.path(), port, flags)?, port, dir })
+        Ok(Self {
+            child: start_hub(dir.path(), port, flags)?,
+            port,
+            dir,
+        })
     }
 
     /// Kills a hub, and says how long it then takes to serve again.
@@ -60,11 +67,17 @@ impl Server {
     fn start(program: &str, flags: &str) -> Result<Self> {
         let (dir, port) = (scratch()?, free_port()?);
         let word = |word: &str| {
-            word.replace("PORT", &port.to_string()).replace("DIR", &dir.path().to_string_lossy())
+            word.replace("PORT", &port.to_string())
+                .replace("DIR", &dir.path().to_string_lossy())
         };
         let mut command = Command::new(program);
-        command.args(flags.split(' ').map(word)).stdout(Stdio::null()).stderr(Stdio::null());
-        let child = command.spawn().map_err(|error| format!("cannot run {program}: {error}"))?;
+        command
+            .args(flags.split(' ').map(word))
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+        let child = command
+            .spawn()
+            .map_err(|error| format!("cannot run {program}: {error}"))?;
         let mut server = Self { child, port, dir };
         while TcpStream::connect(("127.0.0.1", port)).is_err() {
             server
@@ -99,13 +112,27 @@ pub(crate) fn time(command: &mut Command, runs: usize) -> Result<f64> {
 
 fn start_hub(home: &Path, port: u16, flags: &[&str]) -> Result<Child> {
     let mut command = termlink(home)?;
-    command.args(["hub", "start", "--json", "--name", "desk", "--max-rate", "1000000"]).args(flags);
+    command
+        .args([
+            "hub",
+            "start",
+            "--json",
+            "--name",
+            "desk",
+            "--max-rate",
+            "1000000",
+        ])
+        .args(flags);
     let mut child = command
         .arg(format!("--listen=127.0.0.1:{port}"))
         .stdout(Stdio::piped())
         .stderr(Stdio::null())
         .spawn()?;
-    match BufReader::new(child.stdout.take().ok_or("no pipe")?).lines().next().transpose()? {
+    match BufReader::new(child.stdout.take().ok_or("no pipe")?)
+        .lines()
+        .next()
+        .transpose()?
+    {
         Some(line) if line.contains(r#""ok":true"#) => Ok(child),
         other => Err(format!("the hub did not start: {other:?}").into()),
     }
@@ -113,7 +140,11 @@ fn start_hub(home: &Path, port: u16, flags: &[&str]) -> Result<Child> {
 
 fn termlink(home: &Path) -> Result<Command> {
     let mut command = Command::new(beside_this("termlink")?);
-    command.env_clear().env("HOME", home).env("TERMLINK_HOME", home).current_dir(home);
+    command
+        .env_clear()
+        .env("HOME", home)
+        .env("TERMLINK_HOME", home)
+        .current_dir(home);
     Ok(command)
 }
 

@@ -34,10 +34,16 @@ fn measure(hub: &Server, port: u16, rounds: usize) -> Result<(f64, f64)> {
     let invite = hub.command("hub invite --json")?.output()?.stdout;
     let invite: serde_json::Value = serde_json::from_slice(&invite)?;
     let invite = invite["invite"].as_str().ok_or("no invite")?;
-    remote(&format!("join {invite} --name remote --url 127.0.0.1:{port}"))?.output()?;
+    remote(&format!(
+        "join {invite} --name remote --url 127.0.0.1:{port}"
+    ))?
+    .output()?;
 
     let event = hub.dir.path().join("event.json");
-    std::fs::write(&event, r#"{"hook_event_name": "PostToolUse", "session_id": "bench"}"#)?;
+    std::fs::write(
+        &event,
+        r#"{"hook_event_name": "PostToolUse", "session_id": "bench"}"#,
+    )?;
     let hook = || -> Result<Command> {
         let mut command = remote("hook claude --as bob")?;
         command.stdin(File::open(&event)?);
@@ -48,7 +54,8 @@ fn measure(hub: &Server, port: u16, rounds: usize) -> Result<(f64, f64)> {
     let mut notices = Vec::new();
     remote("discover --as bob")?.output()?;
     for _ in 0..=rounds {
-        hub.command("agent contact bob --message hello --allow-offline --as @desk")?.output()?;
+        hub.command("agent contact bob --message hello --allow-offline --as @desk")?
+            .output()?;
         let delivered = Instant::now();
         while hook()?.output()?.stdout.is_empty() {
             if delivered.elapsed() > GIVE_UP {
@@ -91,7 +98,10 @@ async fn carry(mut source: OwnedReadHalf, mut sink: OwnedWriteHalf, delay: Durat
     let read = async move {
         let mut buffer = vec![0; 64 << 10];
         while let Ok(count @ 1..) = source.read(&mut buffer).await {
-            let _ = sender.send((tokio::time::Instant::now() + delay, buffer[..count].to_vec()));
+            let _ = sender.send((
+                tokio::time::Instant::now() + delay,
+                buffer[..count].to_vec(),
+            ));
         }
     };
     let write = async move {

@@ -21,7 +21,8 @@ pub(crate) struct Selection {
 
 impl Selection {
     pub(crate) fn hub(&self) -> Result<Membership> {
-        self.home.hub(self.hub.as_deref().filter(|which| !which.is_empty()))
+        self.home
+            .hub(self.hub.as_deref().filter(|which| !which.is_empty()))
     }
 
     /// The identity that `--as` or the environment names, if either does.
@@ -42,7 +43,9 @@ impl Selection {
         if address.host != *host {
             return Err(Code::Forbidden
                 .error(format!("cannot act as {address}: this host is {host}"))
-                .hint(format!("Name an agent of this host, or @{host} for its person.")));
+                .hint(format!(
+                    "Name an agent of this host, or @{host} for its person."
+                )));
         }
         Ok(Some(address))
     }
@@ -55,13 +58,21 @@ impl Selection {
 
         let live = sessions::live(hub)?;
         if live.is_empty() {
-            return Ok(Caller { agent: None, by_default: true, tied: Vec::new() });
+            return Ok(Caller {
+                agent: None,
+                by_default: true,
+                tied: Vec::new(),
+            });
         }
 
         // Someone typing in an agent's directory is not that agent.
-        let cwd = sessions::working_directory().ok().filter(|_| !std::io::stdin().is_terminal());
-        let lineage: Vec<_> =
-            windows::lineage(&self.home).into_iter().map(|process| process.anchor).collect();
+        let cwd = sessions::working_directory()
+            .ok()
+            .filter(|_| !std::io::stdin().is_terminal());
+        let lineage: Vec<_> = windows::lineage(&self.home)
+            .into_iter()
+            .map(|process| process.anchor)
+            .collect();
         let fits = sessions::best_fit(live, &lineage, cwd.as_deref());
 
         let is_certain = matches!(&fits[..], [only] if lineage.contains(&only.anchor));
@@ -71,14 +82,22 @@ impl Selection {
         if let [only] = &fits[..] {
             return Ok(Caller::known(Some(only.name.clone())));
         }
-        Ok(Caller { agent: None, by_default: fits.is_empty(), tied: fits })
+        Ok(Caller {
+            agent: None,
+            by_default: fits.is_empty(),
+            tied: fits,
+        })
     }
 
     /// The same selection, as the environment of `instance` would have made it.
     pub(super) fn for_instance(&self, instance: &Instance) -> Self {
         let corrected = |given: &Option<String>, variable| {
             let is_from_flag = *given != std::env::var(variable).ok();
-            if is_from_flag { given.clone() } else { instance.variable(variable) }
+            if is_from_flag {
+                given.clone()
+            } else {
+                instance.variable(variable)
+            }
         };
         Self {
             home: self.home.clone(),
@@ -100,13 +119,19 @@ pub(crate) struct Caller {
 
 impl Caller {
     fn known(agent: Option<Name>) -> Self {
-        Self { agent, by_default: false, tied: Vec::new() }
+        Self {
+            agent,
+            by_default: false,
+            tied: Vec::new(),
+        }
     }
 }
 
 /// What a detached session belongs to: the nearest harness, or else the calling shell.
 pub(crate) fn owner(lineage: &[Process]) -> Option<&Process> {
-    let harness = lineage.iter().find(|process| Harness::of(process).is_some());
+    let harness = lineage
+        .iter()
+        .find(|process| Harness::of(process).is_some());
     harness.or_else(|| lineage.iter().find(|process| !process.is_wrapper()))
 }
 
@@ -131,12 +156,17 @@ mod tests {
     #[test]
     fn a_detached_session_belongs_to_the_harness_or_else_the_shell() {
         let owner_of = |lines: &[&str]| {
-            let lineage: Vec<_> =
-                (1..).zip(lines).map(|(pid, line)| Process::example(pid, line)).collect();
+            let lineage: Vec<_> = (1..)
+                .zip(lines)
+                .map(|(pid, line)| Process::example(pid, line))
+                .collect();
             owner(&lineage).map(|process| process.anchor.pid)
         };
 
-        assert_eq!(owner_of(&["bash -c x", "node /opt/bin/gemini.js", "claude", "-zsh"]), Some(2));
+        assert_eq!(
+            owner_of(&["bash -c x", "node /opt/bin/gemini.js", "claude", "-zsh"]),
+            Some(2)
+        );
         assert_eq!(owner_of(&["timeout 5", "-zsh", "tmux"]), Some(2));
         assert_eq!(owner_of(&["bash", "vim claude"]), Some(1));
     }

@@ -32,7 +32,8 @@ impl Exclusion {
             Self::Refused => "refused",
         };
         let started = Hash::of(&[process.started.as_bytes()]);
-        hub.dir().join(format!("locks/{kind}-{}-{started:.8}", process.pid))
+        hub.dir()
+            .join(format!("locks/{kind}-{}-{started:.8}", process.pid))
     }
 }
 

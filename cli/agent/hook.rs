@@ -49,15 +49,28 @@ impl<'a> HookCall<'a> {
             event.session_id.clone(),
             was_prompted,
         )?;
-        Ok(instance.map(|instance| Self { selection, naming, harness, event, moment, instance }))
+        Ok(instance.map(|instance| Self {
+            selection,
+            naming,
+            harness,
+            event,
+            moment,
+            instance,
+        }))
     }
 
     /// Keeps the agent online, reports what it is doing, and tells it once of new mail.
     ///
     /// A session that is only now starting gets up to `startup_wait` to hear from the hub.
     pub(crate) async fn handle(&self, out: &Output, startup_wait: Duration) -> Result<()> {
-        let contact = self.instance.contact(self.harness, self.event.transcript_path.clone());
-        let request = Request::Event { moment: self.moment, contact, startup_wait };
+        let contact = self
+            .instance
+            .contact(self.harness, self.event.transcript_path.clone());
+        let request = Request::Event {
+            moment: self.moment,
+            contact,
+            startup_wait,
+        };
         if self.moment == Moment::End {
             return self.end(&request).await;
         }
@@ -108,7 +121,10 @@ impl<'a> HookCall<'a> {
 
     /// Tells a harness, once, that another session has its name.
     fn report_conflict(&self, out: &Output, conflict: &Error) -> Result<()> {
-        if !matches!(self.moment, Moment::Start | Moment::NewContext | Moment::Tool) {
+        if !matches!(
+            self.moment,
+            Moment::Start | Moment::NewContext | Moment::Tool
+        ) {
             return Ok(());
         }
 
@@ -121,6 +137,11 @@ impl<'a> HookCall<'a> {
     }
 
     fn print(&self, out: &Output, text: String) -> Result<()> {
-        out.json_line(&self.harness.adapter().hook_output(&self.event, self.moment, text))
+        out.json_line(
+            &self
+                .harness
+                .adapter()
+                .hook_output(&self.event, self.moment, text),
+        )
     }
 }

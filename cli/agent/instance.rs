@@ -30,14 +30,23 @@ impl Instance {
     /// The program that started this process, working in `dir` or else in the current directory.
     pub(crate) fn starter(harness: Option<Harness>, dir: Option<&Path>) -> Result<Self> {
         let process = Process::starter()?;
-        let role = harness.map_or(Role::Interactive, |harness| harness.adapter().role(&process));
+        let role = harness.map_or(Role::Interactive, |harness| {
+            harness.adapter().role(&process)
+        });
 
         // By its real path, so that it has one name however it was reached. It may be gone by now.
         let dir = match dir {
             Some(dir) => dir.canonicalize().unwrap_or_else(|_| dir.to_owned()),
             None => sessions::working_directory()?,
         };
-        Ok(Self { harness, process, role, dir, session: None, window: None })
+        Ok(Self {
+            harness,
+            process,
+            role,
+            dir,
+            session: None,
+            window: None,
+        })
     }
 
     /// The instance that runs `session`. In a shared server that is the session's window.
@@ -74,12 +83,19 @@ impl Instance {
             return vec![self.clone()];
         };
         let windows = windows::in_directory(harness, &self.process, &self.dir);
-        windows.into_iter().filter_map(|window| self.in_window(window)).collect()
+        windows
+            .into_iter()
+            .filter_map(|window| self.in_window(window))
+            .collect()
     }
 
     /// A variable as the instance's user set it.
     pub(super) fn variable(&self, name: &str) -> Option<String> {
-        match self.window.as_ref().and_then(|window| window.differences.get(name)) {
+        match self
+            .window
+            .as_ref()
+            .and_then(|window| window.differences.get(name))
+        {
             Some(difference) => difference.in_window.clone(),
             None => variables::get(name),
         }

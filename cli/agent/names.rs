@@ -58,7 +58,13 @@ pub(crate) fn assign(
         Some(address) => address
             .agent
             .ok_or_else(|| Code::Invalid.error("a harness acts as an agent, not as the person"))?,
-        None => Chooser { hub: &hub, live: &live, naming, instance }.choose(&mut known)?,
+        None => Chooser {
+            hub: &hub,
+            live: &live,
+            naming,
+            instance,
+        }
+        .choose(&mut known)?,
     };
     let anchor = session_anchor(&name, &live, instance)?;
 
@@ -68,7 +74,13 @@ pub(crate) fn assign(
     if known != before {
         files::write_json(&path(&hub), &known)?;
     }
-    Ok(Assignment { hub, name, anchor, live, _lock: lock })
+    Ok(Assignment {
+        hub,
+        name,
+        anchor,
+        live,
+        _lock: lock,
+    })
 }
 
 /// The live agent whose harness session this shell command says it is in. A sandbox can hide
@@ -82,7 +94,9 @@ pub(super) fn from_environment(hub: &Membership) -> Result<Option<Name>> {
     };
 
     let live = sessions::live(hub)?;
-    let entry = load(hub)?.into_iter().find(|entry| entry.sessions.contains(id));
+    let entry = load(hub)?
+        .into_iter()
+        .find(|entry| entry.sessions.contains(id));
     let name = entry.map(|entry| entry.name);
     Ok(name.filter(|name| live.iter().any(|session| session.name == *name)))
 }
@@ -90,7 +104,10 @@ pub(super) fn from_environment(hub: &Membership) -> Result<Option<Name>> {
 /// The process that the session of `name` belongs to, if `instance` may share that session.
 fn session_anchor(name: &Name, live: &[LocalSession], instance: &Instance) -> Result<Anchor> {
     let own = &instance.process.anchor;
-    let holders: Vec<_> = live.iter().filter(|session| session.name == *name).collect();
+    let holders: Vec<_> = live
+        .iter()
+        .filter(|session| session.name == *name)
+        .collect();
     let Some(first) = holders.first() else {
         return Ok(own.clone());
     };
@@ -108,23 +125,36 @@ fn session_anchor(name: &Name, live: &[LocalSession], instance: &Instance) -> Re
 
 /// Whether the session's `register` or worker started `instance` in order to be that agent.
 fn was_started_for(holders: &[&LocalSession], instance: &Instance) -> bool {
-    let lineage: Vec<_> = instance.process.lineage().map(|process| process.anchor).collect();
-    let starter =
-        holders.iter().find(|session| !session.hooked && lineage.contains(&session.anchor));
+    let lineage: Vec<_> = instance
+        .process
+        .lineage()
+        .map(|process| process.anchor)
+        .collect();
+    let starter = holders
+        .iter()
+        .find(|session| !session.hooked && lineage.contains(&session.anchor));
     let Some(starter) = starter else {
         return false;
     };
 
     // Only a worker runs several at once. A harness inside another merely inherits its variables.
     let is_worker = !starter.owns_cwd;
-    let mut others = holders.iter().filter_map(|session| session.harness.as_ref());
+    let mut others = holders
+        .iter()
+        .filter_map(|session| session.harness.as_ref());
     others.all(|other| is_worker && !lineage.contains(other))
 }
 
 fn taken(name: &Name, holder: &Anchor) -> Error {
     Code::Conflict
-        .error(format!("{name} is already online, in process {}", holder.pid))
-        .hint(format!("Give this agent another name in {}.", variables::AGENT))
+        .error(format!(
+            "{name} is already online, in process {}",
+            holder.pid
+        ))
+        .hint(format!(
+            "Give this agent another name in {}.",
+            variables::AGENT
+        ))
 }
 
 /// Picks a name for a harness that was given none.
@@ -137,7 +167,10 @@ struct Chooser<'a> {
 
 impl Chooser<'_> {
     fn choose(&self, known: &mut Vec<Remembered>) -> Result<Name> {
-        if let Some(name) = self.of_resumed_session(known).or_else(|| self.of_same_process()) {
+        if let Some(name) = self
+            .of_resumed_session(known)
+            .or_else(|| self.of_same_process())
+        {
             return Ok(name);
         }
 
@@ -166,9 +199,15 @@ impl Chooser<'_> {
 
     fn of_resumed_session(&self, known: &[Remembered]) -> Option<Name> {
         let session = self.instance.session.as_ref()?;
-        let entry = known.iter().find(|entry| entry.sessions.contains(session))?;
+        let entry = known
+            .iter()
+            .find(|entry| entry.sessions.contains(session))?;
 
-        let is_as_asked = self.naming.name.as_ref().is_none_or(|asked| entry.wanted == *asked);
+        let is_as_asked = self
+            .naming
+            .name
+            .as_ref()
+            .is_none_or(|asked| entry.wanted == *asked);
         (is_as_asked && self.is_free(&entry.name)).then(|| entry.name.clone())
     }
 
@@ -177,8 +216,12 @@ impl Chooser<'_> {
         if self.instance.role == Role::Server {
             return None;
         }
-        let own = self.live.iter().filter(|held| held.belongs_to(&self.instance.process.anchor));
-        own.max_by_key(|held| held.hooked).map(|held| held.name.clone())
+        let own = self
+            .live
+            .iter()
+            .filter(|held| held.belongs_to(&self.instance.process.anchor));
+        own.max_by_key(|held| held.hooked)
+            .map(|held| held.name.clone())
     }
 
     /// The entry from an earlier run in this project, which may have been moved since.
@@ -230,7 +273,10 @@ impl Chooser<'_> {
     fn is_free(&self, name: &Name) -> bool {
         let own = &self.instance.process.anchor;
         self.is_unheld(name)
-            || self.live.iter().any(|held| held.name == *name && held.belongs_to(own))
+            || self
+                .live
+                .iter()
+                .any(|held| held.name == *name && held.belongs_to(own))
     }
 
     fn is_unheld(&self, name: &Name) -> bool {
@@ -263,7 +309,10 @@ struct DirectoryId {
 impl DirectoryId {
     fn of(dir: &Path) -> Option<Self> {
         let metadata = dir.metadata().ok()?;
-        Some(Self { inode: metadata.ino(), created: metadata.created().ok()? })
+        Some(Self {
+            inode: metadata.ino(),
+            created: metadata.created().ok()?,
+        })
     }
 }
 

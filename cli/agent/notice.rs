@@ -19,7 +19,11 @@ pub(crate) fn mail(unread: u64) -> String {
 
 pub(super) fn greeting(address: &Address, unread: u64) -> String {
     let greeting = format!("{NOTICE_MARK} Other agents can reach this session as {address}.");
-    if unread == 0 { greeting } else { format!("{greeting} {}", mail(unread)) }
+    if unread == 0 {
+        greeting
+    } else {
+        format!("{greeting} {}", mail(unread))
+    }
 }
 
 pub(super) fn report_owed(jobs: impl IntoIterator<Item = JobId>) -> String {

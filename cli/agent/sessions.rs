@@ -56,7 +56,9 @@ impl LocalSession {
 
     /// Its socket, if it answers the hooks of `harness`.
     pub(crate) fn socket_for(&self, harness: &Anchor) -> Option<&Path> {
-        self.socket.as_deref().filter(|_| self.harness.as_ref() == Some(harness))
+        self.socket
+            .as_deref()
+            .filter(|_| self.harness.as_ref() == Some(harness))
     }
 
     /// Records the session until the claim is dropped, unless another anchor has its name.
@@ -103,7 +105,10 @@ impl LocalSession {
             .and_then(|()| file.as_file().lock())
             .at(&path)?;
         Ok((
-            Claim { _locked: file.persist(&path).map_err(io::Error::from).at(&path)?, path },
+            Claim {
+                _locked: file.persist(&path).map_err(io::Error::from).at(&path)?,
+                path,
+            },
             replaced,
         ))
     }
@@ -130,7 +135,10 @@ impl Drop for Claim {
 }
 
 pub(crate) fn live(hub: &Membership) -> Result<Vec<LocalSession>> {
-    Ok(files::list(&directory(hub))?.iter().filter_map(|path| read_live(path)).collect())
+    Ok(files::list(&directory(hub))?
+        .iter()
+        .filter_map(|path| read_live(path))
+        .collect())
 }
 
 /// The sessions that best fit a caller, one for each name: those of its nearest anchored

@@ -26,7 +26,10 @@ pub(crate) struct Tidings {
 impl Tidings {
     pub(crate) async fn new(client: &Client) -> Result<Self> {
         let client = client.with_patience(Patience::default());
-        Ok(Self { arrivals: client.arrivals().await?, client })
+        Ok(Self {
+            arrivals: client.arrivals().await?,
+            client,
+        })
     }
 
     /// Returns at once for as long as the caller leaves such mail unmarked.
@@ -71,7 +74,10 @@ impl Waking {
         let way = match (self.on_message, self.idle_prompt.zip(self.tmux_pane)) {
             (Some(command), _) => Way::Command(command),
             (None, Some((prompt, id))) => {
-                let pane = Pane { socket: self.tmux_socket, id };
+                let pane = Pane {
+                    socket: self.tmux_socket,
+                    id,
+                };
                 pane.screen().await.map(|_| Way::Pane(pane, prompt))?
             }
             (None, None) => return Ok(None),
@@ -117,10 +123,22 @@ async fn run(line: &str, id: MessageId, client: &Client) -> Result<()> {
         serde_json::to_vec(&client.message(id).await?).map_err(|error| failed(error.into()))?;
     json.push(b'\n');
     // Marked first, so that the hub counts what the command sends as caused by this mail.
-    client.wait(termlink_client::api::Mark { ids: vec![id], stage: Stage::Notified }).await?;
+    client
+        .wait(termlink_client::api::Mark {
+            ids: vec![id],
+            stage: Stage::Notified,
+        })
+        .await?;
     let mut command = tokio::process::Command::new("sh");
-    command.args(["-c", line]).stdin(Stdio::piped()).stdout(std::io::stderr()).kill_on_drop(true);
-    command.envs(acting_as(client.membership(), client.identity().address.display_name()));
+    command
+        .args(["-c", line])
+        .stdin(Stdio::piped())
+        .stdout(std::io::stderr())
+        .kill_on_drop(true);
+    command.envs(acting_as(
+        client.membership(),
+        client.identity().address.display_name(),
+    ));
     let mut child = command.spawn().map_err(failed)?;
     if let Some(mut stdin) = child.stdin.take() {
         // The command is free to ignore its input.

@@ -53,11 +53,13 @@ pub(super) fn bind(
     let mut known = load(home);
 
     let created = harness.adapter().session_created(session);
-    let best = open_windows(harness, server).into_iter().max_by_key(|(window, details)| {
-        let is_free = known.values().all(|other| other.process != window.process);
-        let rank = Rank::of(details, dir, is_free, created, SystemTime::now());
-        (rank, window.process.pid)
-    });
+    let best = open_windows(harness, server)
+        .into_iter()
+        .max_by_key(|(window, details)| {
+            let is_free = known.values().all(|other| other.process != window.process);
+            let rank = Rank::of(details, dir, is_free, created, SystemTime::now());
+            (rank, window.process.pid)
+        });
     let Some((window, _)) = best else {
         return Ok(None);
     };
@@ -140,7 +142,9 @@ impl Rank {
     ) -> Self {
         let is_earlier = |started: &SystemTime| Some(*started) <= session_created;
         Self {
-            was_just_typed_in: window.last_input.is_some_and(|input| input + RECENT_INPUT > now),
+            was_just_typed_in: window
+                .last_input
+                .is_some_and(|input| input + RECENT_INPUT > now),
             is_in_directory: window.cwd.as_deref() == Some(dir),
             is_free,
             started_before_session: window.started.filter(is_earlier),
@@ -152,7 +156,10 @@ fn open_windows(harness: Harness, server: &Process) -> Vec<(Window, Details)> {
     let adapter = harness.adapter();
     let server_environment = server.details().environment;
     let value = |environment: &BTreeMap<String, String>, name: &str| {
-        environment.get(name).filter(|value| !value.is_empty()).cloned()
+        environment
+            .get(name)
+            .filter(|value| !value.is_empty())
+            .cloned()
     };
 
     let mut windows = Vec::new();
@@ -165,13 +172,22 @@ fn open_windows(harness: Harness, server: &Process) -> Vec<(Window, Details)> {
         let details = process.details();
         let agrees =
             |name: &&str| value(&details.environment, name) == value(&server_environment, name);
-        if !adapter.config_variables().iter().chain(&["HOME"]).all(agrees) {
+        if !adapter
+            .config_variables()
+            .iter()
+            .chain(&["HOME"])
+            .all(agrees)
+        {
             continue;
         }
 
         let mut differences = BTreeMap::new();
         let own = [variables::AGENT, variables::HUB, variables::WORMHOLE];
-        for name in own.into_iter().chain(Pane::VARIABLES).filter(|name| !agrees(name)) {
+        for name in own
+            .into_iter()
+            .chain(Pane::VARIABLES)
+            .filter(|name| !agrees(name))
+        {
             let difference = Difference {
                 in_server: value(&server_environment, name),
                 in_window: value(&details.environment, name),
@@ -179,7 +195,11 @@ fn open_windows(harness: Harness, server: &Process) -> Vec<(Window, Details)> {
             differences.insert(name.to_owned(), difference);
         }
 
-        let window = Window { process: process.anchor, server: server.anchor.clone(), differences };
+        let window = Window {
+            process: process.anchor,
+            server: server.anchor.clone(),
+            differences,
+        };
         windows.push((window, details));
     }
     windows
@@ -195,7 +215,10 @@ fn own_window(home: &Home) -> Option<Window> {
 /// The windows by their sessions' ids. They matter only while their server runs, so a damaged
 /// file is no loss.
 fn load(home: &Home) -> BTreeMap<String, Window> {
-    files::read_json(&path(home)).ok().flatten().unwrap_or_default()
+    files::read_json(&path(home))
+        .ok()
+        .flatten()
+        .unwrap_or_default()
 }
 
 fn path(home: &Home) -> PathBuf {

@@ -45,9 +45,25 @@ struct Report {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let usual = [Work::Post, Work::Pipeline, Work::Tails, Work::Replay, Work::Latency];
-        let (hub, mut report) = (Hub(cx.hub()?), Report { bytes: self.bytes, results: Vec::new() });
-        for &work in if self.work.is_empty() { &usual[..] } else { &self.work } {
+        let usual = [
+            Work::Post,
+            Work::Pipeline,
+            Work::Tails,
+            Work::Replay,
+            Work::Latency,
+        ];
+        let (hub, mut report) = (
+            Hub(cx.hub()?),
+            Report {
+                bytes: self.bytes,
+                results: Vec::new(),
+            },
+        );
+        for &work in if self.work.is_empty() {
+            &usual[..]
+        } else {
+            &self.work
+        } {
             let (clients, messages) = match work {
                 Work::Pipeline | Work::Replay => (1, 20_000),
                 Work::Tails => (self.clients.unwrap_or(10), 20_000),
@@ -55,12 +71,29 @@ impl Args {
             };
             let messages = self.messages.unwrap_or(messages);
             note(format_args!("measuring {}…", name(work)));
-            let measure = Load { work, clients, messages, bytes: self.bytes }.run(&hub).await?;
-            report.results.push(Row { work, clients, messages, measure });
+            let measure = Load {
+                work,
+                clients,
+                messages,
+                bytes: self.bytes,
+            }
+            .run(&hub)
+            .await?;
+            report.results.push(Row {
+                work,
+                clients,
+                messages,
+                measure,
+            });
         }
         let micros =
             |time: Option<f64>| time.map(|time| format!("{time:.0} µs")).unwrap_or_default();
-        let row = |Row { work, clients, messages, measure }: &Row| {
+        let row = |Row {
+                       work,
+                       clients,
+                       messages,
+                       measure,
+                   }: &Row| {
             let rate = format!("{:.0}", measure.per_second);
             [
                 name(*work),
@@ -81,5 +114,7 @@ impl Args {
 }
 
 fn name(work: Work) -> String {
-    work.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+    work.to_possible_value()
+        .map(|value| value.get_name().to_owned())
+        .unwrap_or_default()
 }

@@ -16,8 +16,15 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut crate::Cli::command(), "termlink", &mut script);
+        clap_complete::generate(
+            self.shell,
+            &mut crate::Cli::command(),
+            "termlink",
+            &mut script,
+        );
         let script = String::from_utf8_lossy(&script);
-        cx.out.result(&serde_json::json!({ "script": script }), || script.trim_end().to_owned())
+        cx.out.result(&serde_json::json!({ "script": script }), || {
+            script.trim_end().to_owned()
+        })
     }
 }

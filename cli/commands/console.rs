@@ -21,16 +21,26 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let (mut stop, port) = (Stop::new()?, self.port.unwrap_or(0));
-        let console =
-            Console::new(cx.connect_to_manage().await?.with_patience(Patience::default()));
+        let console = Console::new(
+            cx.connect_to_manage()
+                .await?
+                .with_patience(Patience::default()),
+        );
         let taken = |error| {
             Code::Conflict
                 .error(format!("cannot listen on port {port}: {error}"))
                 .hint("Leave out `--port` for a free one.")
         };
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(taken)?;
-        let url = format!("http://{}{}", listener.local_addr().map_err(taken)?, console.path());
-        cx.out.result(&serde_json::json!({ "url": url }), || url.clone())?;
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+            .await
+            .map_err(taken)?;
+        let url = format!(
+            "http://{}{}",
+            listener.local_addr().map_err(taken)?,
+            console.path()
+        );
+        cx.out
+            .result(&serde_json::json!({ "url": url }), || url.clone())?;
         if !cx.out.json {
             note("Open that link, and keep it to yourself. Ctrl-C ends the console.");
         }

@@ -26,9 +26,16 @@ struct Report {
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let mut stop = Stop::new()?;
-        let scratch =
-            tempfile::Builder::new().prefix("termlink-demo-").tempdir().at(&std::env::temp_dir())?;
-        let mut demo = Demo { cx, root: scratch.path(), running: Vec::new(), commands: 0 };
+        let scratch = tempfile::Builder::new()
+            .prefix("termlink-demo-")
+            .tempdir()
+            .at(&std::env::temp_dir())?;
+        let mut demo = Demo {
+            cx,
+            root: scratch.path(),
+            running: Vec::new(),
+            commands: 0,
+        };
         let outcome = tokio::select! {
             outcome = demo.play() => outcome,
             () = stop.requested() => Err(Code::Other.error("the demo was interrupted").hint("Run it again.")),
@@ -39,7 +46,12 @@ impl Args {
         outcome?;
         let done =
             "\nDone, and cleaned up. For a hub of your own, run `termlink hub start --detach`.";
-        cx.out.result(&Report { commands: demo.commands }, || done.to_owned())
+        cx.out.result(
+            &Report {
+                commands: demo.commands,
+            },
+            || done.to_owned(),
+        )
     }
 }
 
@@ -53,15 +65,22 @@ struct Demo<'a> {
 impl Demo<'_> {
     async fn play(&mut self) -> Result<()> {
         self.explain("One host starts a hub, and a second joins it over TLS.")?;
-        self.background("desk", &["hub", "start", "--listen", "127.0.0.1:0", "--name", "desk"], 1)
-            .await?;
+        self.background(
+            "desk",
+            &["hub", "start", "--listen", "127.0.0.1:0", "--name", "desk"],
+            1,
+        )
+        .await?;
         let invite = self.foreground("desk", &["hub", "invite"]).await?;
-        self.foreground("laptop", &["join", invite.trim(), "--name", "laptop"]).await?;
+        self.foreground("laptop", &["join", invite.trim(), "--name", "laptop"])
+            .await?;
 
         self.explain("An agent goes online on each.")?;
-        let receiver =
-            self.background("desk", &["register", "--name", "framework-agent"], 1).await?;
-        self.background("laptop", &["register", "--name", "planner"], 1).await?;
+        let receiver = self
+            .background("desk", &["register", "--name", "framework-agent"], 1)
+            .await?;
+        self.background("laptop", &["register", "--name", "planner"], 1)
+            .await?;
         self.foreground("laptop", &["whoami", "--json"]).await?;
         self.foreground("laptop", &["discover"]).await?;
 
@@ -81,12 +100,19 @@ impl Demo<'_> {
         self.relay(receiver, 2).await?;
 
         self.explain("It is in the two agents' private topic, which either can tail and check.")?;
-        self.background("desk", &["channel", "subscribe", topic, "--follow"], 2).await?;
-        self.foreground("laptop", &["channel", "info", topic, "--verify"]).await.map(drop)
+        self.background("desk", &["channel", "subscribe", topic, "--follow"], 2)
+            .await?;
+        self.foreground("laptop", &["channel", "info", topic, "--verify"])
+            .await
+            .map(drop)
     }
 
     async fn foreground(&mut self, host: &str, arguments: &[&str]) -> Result<String> {
-        let output = self.command(host, arguments)?.output().await.at(self.root)?;
+        let output = self
+            .command(host, arguments)?
+            .output()
+            .await
+            .at(self.root)?;
         if !output.status.success() {
             let said = String::from_utf8_lossy(&output.stderr);
             return Err(Code::Other.error(format!("that command failed: {}", said.trim())));
@@ -105,14 +131,18 @@ impl Demo<'_> {
             .at(self.root)?;
         let stdout = child.stdout.take().expect("stdout is piped");
         self.running.push((child, BufReader::new(stdout).lines()));
-        self.relay(self.running.len() - 1, lines).await.map(|()| self.running.len() - 1)
+        self.relay(self.running.len() - 1, lines)
+            .await
+            .map(|()| self.running.len() - 1)
     }
 
     async fn relay(&mut self, process: usize, lines: usize) -> Result<()> {
         for _ in 0..lines {
             let line = self.running[process].1.next_line().await.at(self.root)?;
             self.say(&line.ok_or_else(|| {
-                Code::Other.error("that command ended early").hint("Run it by hand to see why.")
+                Code::Other
+                    .error("that command ended early")
+                    .hint("Run it by hand to see why.")
             })?)?;
         }
         Ok(())
@@ -120,7 +150,11 @@ impl Demo<'_> {
 
     fn command(&mut self, host: &str, arguments: &[&str]) -> Result<Command> {
         let quoted = |word: &&str| {
-            if word.contains(' ') { format!("\"{word}\"") } else { (*word).to_owned() }
+            if word.contains(' ') {
+                format!("\"{word}\"")
+            } else {
+                (*word).to_owned()
+            }
         };
         let line = arguments.iter().map(quoted).collect::<Vec<_>>().join(" ");
         self.say(&format!(

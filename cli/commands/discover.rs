@@ -50,16 +50,17 @@ impl Args {
         let Self { name, tag, all } = self;
         let client = cx.connect().await?;
         let found = client.discover(Discover { name, tag, all }).await?;
-        cx.out.result(&Report::new(&found), || match (found.is_empty(), all) {
-            (true, false) => "No such agent is online; --all lists the offline too.".to_owned(),
-            (true, true) => {
-                "No such agent is known; `termlink register --name NAME` adds one.".to_owned()
-            }
-            _ => table(
-                ["AGENT", "STATE", "WAKEABLE", "TAKES", "TAGS", "DIRECTORY"],
-                found.iter().map(|agent| row(agent, client.hub_time())),
-            ),
-        })
+        cx.out
+            .result(&Report::new(&found), || match (found.is_empty(), all) {
+                (true, false) => "No such agent is online; --all lists the offline too.".to_owned(),
+                (true, true) => {
+                    "No such agent is known; `termlink register --name NAME` adds one.".to_owned()
+                }
+                _ => table(
+                    ["AGENT", "STATE", "WAKEABLE", "TAKES", "TAGS", "DIRECTORY"],
+                    found.iter().map(|agent| row(agent, client.hub_time())),
+                ),
+            })
     }
 }
 
@@ -74,14 +75,24 @@ impl Report {
             last_seen: agent.last_seen,
             activity: agent.activity,
             tags: agent.tags,
-            metadata: Metadata { cwd: agent.cwd, identity_fingerprint: agent.fingerprint },
+            metadata: Metadata {
+                cwd: agent.cwd,
+                identity_fingerprint: agent.fingerprint,
+            },
         };
-        Self { sessions: found.iter().cloned().map(entry).collect() }
+        Self {
+            sessions: found.iter().cloned().map(entry).collect(),
+        }
     }
 }
 
 fn work_taken(agent: &Presence) -> Vec<Name> {
-    agent.capabilities.iter().filter(|name| !capability::is_about_reach(name)).cloned().collect()
+    agent
+        .capabilities
+        .iter()
+        .filter(|name| !capability::is_about_reach(name))
+        .cloned()
+        .collect()
 }
 
 fn row(agent: &Presence, now: Millis) -> [String; 6] {

@@ -46,7 +46,11 @@ impl Args {
         let client = client.ok();
         report.add(
             "session",
-            if let Some(client) = &client { Some(session(client).await) } else { None },
+            if let Some(client) = &client {
+                Some(session(client).await)
+            } else {
+                None
+            },
         );
         let installed = installed_harnesses(cx);
         report.add("hooks", Some(hooks(&installed)));
@@ -54,18 +58,30 @@ impl Args {
         report.add("outbox", caller.as_ref().ok().map(|(_, hub)| outbox(hub)));
         report.add(
             "round trip",
-            if let Some(client) = &client { Some(round_trip(client).await) } else { None },
+            if let Some(client) = &client {
+                Some(round_trip(client).await)
+            } else {
+                None
+            },
         );
 
         let failed = report.checks.iter().find(|check| check.status == "failed");
         let failure = failed.map(|check| {
             Code::Other
-                .error(format!("the check `{}` failed: {}", check.name, check.detail))
+                .error(format!(
+                    "the check `{}` failed: {}",
+                    check.name, check.detail
+                ))
                 .hint(check.fix.clone().unwrap_or_default())
         });
         cx.out.verdict(
             &report,
-            || table(["CHECK", "STATUS", "DETAIL"], report.checks.iter().flat_map(Check::rows)),
+            || {
+                table(
+                    ["CHECK", "STATUS", "DETAIL"],
+                    report.checks.iter().flat_map(Check::rows),
+                )
+            },
             failure,
         )
     }
@@ -82,7 +98,10 @@ impl Report {
                     "it holds the key of hub {}",
                     client.membership().profile.hub.fingerprint()
                 )),
-                Some(identity(client.membership(), client.identity().address.agent.as_ref())),
+                Some(identity(
+                    client.membership(),
+                    client.identity().address.agent.as_ref(),
+                )),
             ],
             Err(error) => match (error.code, Some(Err(error.clone()))) {
                 (Code::WrongHub, failed) => [passed("something answers".to_owned()), failed, None],
@@ -106,15 +125,27 @@ impl Report {
             Some(Err(Error { message, hint, .. })) => ("failed", message, Some(hint)),
             None => ("skipped", String::new(), None),
         };
-        self.checks.push(Check { name, status, detail, fix });
+        self.checks.push(Check {
+            name,
+            status,
+            detail,
+            fix,
+        });
     }
 }
 
 impl Check {
     fn rows(&self) -> impl Iterator<Item = [String; 3]> {
-        let fix = self.fix.iter().map(|fix| [String::new(), String::new(), format!("fix: {fix}")]);
-        std::iter::once([self.name.to_owned(), self.status.to_owned(), self.detail.clone()])
-            .chain(fix)
+        let fix = self
+            .fix
+            .iter()
+            .map(|fix| [String::new(), String::new(), format!("fix: {fix}")]);
+        std::iter::once([
+            self.name.to_owned(),
+            self.status.to_owned(),
+            self.detail.clone(),
+        ])
+        .chain(fix)
     }
 }
 
@@ -128,7 +159,11 @@ fn identity(hub: &Membership, agent: Option<&Name>) -> Result<Finding> {
         }
     }
     Ok((
-        format!("{} ({}) is enrolled", hub.address(agent), hub.key(agent)?.public().fingerprint()),
+        format!(
+            "{} ({}) is enrolled",
+            hub.address(agent),
+            hub.key(agent)?.public().fingerprint()
+        ),
         None,
     ))
 }
@@ -136,16 +171,25 @@ fn identity(hub: &Membership, agent: Option<&Name>) -> Result<Finding> {
 async fn session(client: &Client) -> Result<Finding> {
     let me = &client.identity().address;
     let Some(name) = &me.agent else {
-        return Ok(("this is the person at the host, who needs none".to_owned(), None));
+        return Ok((
+            "this is the person at the host, who needs none".to_owned(),
+            None,
+        ));
     };
-    let online =
-        client.discover(Discover { name: Some(name.clone()), ..Discover::default() }).await?;
+    let online = client
+        .discover(Discover {
+            name: Some(name.clone()),
+            ..Discover::default()
+        })
+        .await?;
     if online.iter().any(|agent| agent.address == *me) {
         return Ok((format!("{me} is online"), None));
     }
-    Err(Code::Other.error(format!("{me} is offline, so contacts to it are refused")).hint(format!(
-        "Run `termlink register --name {name} --detach`, or start its harness again."
-    )))
+    Err(Code::Other
+        .error(format!("{me} is offline, so contacts to it are refused"))
+        .hint(format!(
+            "Run `termlink register --name {name} --detach`, or start its harness again."
+        )))
 }
 
 /// The harnesses that are set up here, each with whether that is for all projects.
@@ -171,13 +215,21 @@ fn hooks(installed: &Installations) -> Result<Finding> {
     }
 
     let names = installed.iter().map(|(harness, global)| {
-        if *global { format!("{harness} (global)") } else { harness.to_string() }
+        if *global {
+            format!("{harness} (global)")
+        } else {
+            harness.to_string()
+        }
     });
     Ok((format!("set up for {}", joined(names)), None))
 }
 
 async fn versions(installed: &Installations) -> Option<Result<Finding>> {
-    let mut harnesses: Vec<_> = installed.iter().flatten().map(|(harness, _)| *harness).collect();
+    let mut harnesses: Vec<_> = installed
+        .iter()
+        .flatten()
+        .map(|(harness, _)| *harness)
+        .collect();
     harnesses.dedup();
     if harnesses.is_empty() {
         return None;
@@ -191,7 +243,10 @@ async fn versions(installed: &Installations) -> Option<Result<Finding>> {
         }
     }
     if outdated.is_empty() {
-        return Some(Ok(("no harness here is older than termlink supports".to_owned(), None)));
+        return Some(Ok((
+            "no harness here is older than termlink supports".to_owned(),
+            None,
+        )));
     }
     let advice = "Upgrade it. termlink is not tested with that version, and mail may not reach it.";
     Some(Ok((joined(outdated), Some(advice))))
@@ -207,19 +262,28 @@ fn outbox(hub: &Membership) -> Result<Finding> {
 }
 
 async fn round_trip(client: &Client) -> Result<Finding> {
-    let (began, body) =
-        (std::time::Instant::now(), format!("doctor {:016x}", rand::random::<u64>()));
+    let (began, body) = (
+        std::time::Instant::now(),
+        format!("doctor {:016x}", rand::random::<u64>()),
+    );
     let to = Destination::Peer {
         target: termlink_client::Target::Fingerprint(client.identity().fingerprint()),
         allow_offline: true,
     };
-    let sent =
-        client.send(&Outgoing::new(to, vec![Draft::new(Draft::PROBE, body.clone())])).await?;
+    let sent = client
+        .send(&Outgoing::new(
+            to,
+            vec![Draft::new(Draft::PROBE, body.clone())],
+        ))
+        .await?;
     if client.message(sent.id()).await?.text() != body {
         return Err(Code::Damaged.error("the hub gave back another message than it was given"));
     }
     Ok((
-        format!("signed, stored, read back and verified in {} ms", began.elapsed().as_millis()),
+        format!(
+            "signed, stored, read back and verified in {} ms",
+            began.elapsed().as_millis()
+        ),
         None,
     ))
 }

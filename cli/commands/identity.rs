@@ -49,23 +49,35 @@ impl Args {
         if let Some(Action::Import { file, name }) = self.action {
             let name = name.or(cx.named(&hub)?.and_then(|address| address.agent));
             let name = name.ok_or_else(|| {
-                Code::Invalid.error("no agent is named").hint("Add `--name NAME`.")
+                Code::Invalid
+                    .error("no agent is named")
+                    .hint("Add `--name NAME`.")
             })?;
             hub.import(&name, seed(&file)?).await?;
             let key = Key::of(&hub, Some(&name))?;
-            return cx
-                .out
-                .result(&key, || format!("{} has the fingerprint {}", key.address, key.sender_id));
+            return cx.out.result(&key, || {
+                format!("{} has the fingerprint {}", key.address, key.sender_id)
+            });
         }
         let agents = hub.agents()?;
         let owners = std::iter::once(None).chain(agents.iter().map(Some));
-        let report =
-            Report { keys: owners.map(|owner| Key::of(&hub, owner)).collect::<Result<_>>()? };
+        let report = Report {
+            keys: owners
+                .map(|owner| Key::of(&hub, owner))
+                .collect::<Result<_>>()?,
+        };
         let row = |key: &Key| {
-            [key.address.to_string(), key.sender_id.to_string(), key.public_key.to_string()]
+            [
+                key.address.to_string(),
+                key.sender_id.to_string(),
+                key.public_key.to_string(),
+            ]
         };
         cx.out.result(&report, || {
-            table(["IDENTITY", "FINGERPRINT", "PUBLIC KEY"], report.keys.iter().map(row))
+            table(
+                ["IDENTITY", "FINGERPRINT", "PUBLIC KEY"],
+                report.keys.iter().map(row),
+            )
         })
     }
 }

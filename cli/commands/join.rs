@@ -43,11 +43,20 @@ impl Args {
             fingerprint: hub.profile.hub.fingerprint(),
             url: self.invite.endpoints[0].url(),
         };
-        let Joined { host, fingerprint, hub: label, .. } = &joined;
+        let Joined {
+            host,
+            fingerprint,
+            hub: label,
+            ..
+        } = &joined;
         if self.name.is_some_and(|name| name != *host) {
-            warn(format_args!("this home was already a member, and keeps its name {host}"));
+            warn(format_args!(
+                "this home was already a member, and keeps its name {host}"
+            ));
         }
-        cx.out.result(&joined, || format!("joined hub {fingerprint} as host {host}"))?;
+        cx.out.result(&joined, || {
+            format!("joined hub {fingerprint} as host {host}")
+        })?;
         if cx.home.hub(None)?.profile.hub != hub.profile.hub {
             note(format_args!(
                 "Another hub is this home's default; pick this one with `--hub {label}`."

@@ -19,8 +19,9 @@ impl Args {
         std::fs::create_dir_all(dir)
             .and_then(|()| clap_mangen::generate_to(crate::Cli::command(), dir))
             .at(dir)?;
-        cx.out.result(&serde_json::json!({ "dir": dir.to_string_lossy() }), || {
-            format!("wrote the man pages to {}", dir.display())
-        })
+        cx.out
+            .result(&serde_json::json!({ "dir": dir.to_string_lossy() }), || {
+                format!("wrote the man pages to {}", dir.display())
+            })
     }
 }

@@ -94,7 +94,9 @@ commands! {
 impl Args {
     /// For a hub, how it logs.
     pub(crate) fn server(&self) -> Option<&crate::ui::logging::Flags> {
-        let Self::Hub(hub::Args::Start(start)) = self else { return None };
+        let Self::Hub(hub::Args::Start(start)) = self else {
+            return None;
+        };
         Some(&start.logging)
     }
 }

@@ -79,15 +79,21 @@ impl Args {
                 });
             }
         }
-        let entries = hub.outbox().entries()?.map(|entry| Ok(Entry::of(&hub, entry?)));
-        let listing = Listing { entries: entries.collect::<Result<_>>()? };
-        cx.out.result(&listing, || match listing.entries.is_empty() {
-            true => "The outbox is empty.".to_owned(),
-            false => table(
-                ["ID", "QUEUED", "FROM", "TO", "MESSAGE", "STATE"],
-                listing.entries.iter().map(Entry::row),
-            ),
-        })
+        let entries = hub
+            .outbox()
+            .entries()?
+            .map(|entry| Ok(Entry::of(&hub, entry?)));
+        let listing = Listing {
+            entries: entries.collect::<Result<_>>()?,
+        };
+        cx.out
+            .result(&listing, || match listing.entries.is_empty() {
+                true => "The outbox is empty.".to_owned(),
+                false => table(
+                    ["ID", "QUEUED", "FROM", "TO", "MESSAGE", "STATE"],
+                    listing.entries.iter().map(Entry::row),
+                ),
+            })
     }
 }
 
@@ -117,21 +123,36 @@ impl Entry {
             (Some(_), false) => "refused",
             (None, false) => "waiting",
         };
-        let Queued { id, agent, outgoing, queued_at, refused: error, .. } = entry;
+        let Queued {
+            id,
+            agent,
+            outgoing,
+            queued_at,
+            refused: error,
+            ..
+        } = entry;
         let payload = outgoing
             .drafts
             .first()
             .map(|draft| String::from_utf8_lossy(&draft.body).into_owned())
             .unwrap_or_default();
         let (sender, target) = (hub.address(agent.as_ref()), outgoing.to.to_string());
-        Self { id, sender, target, queued_at, state, error, payload, count: outgoing.drafts.len() }
+        Self {
+            id,
+            sender,
+            target,
+            queued_at,
+            state,
+            error,
+            payload,
+            count: outgoing.drafts.len(),
+        }
     }
 
     fn row(&self) -> [String; 6] {
-        let state = self
-            .error
-            .as_ref()
-            .map_or(self.state.to_owned(), |error| format!("{}: {error}", self.state));
+        let state = self.error.as_ref().map_or(self.state.to_owned(), |error| {
+            format!("{}: {error}", self.state)
+        });
         let start = self.payload.chars().take(30).collect();
         [
             self.id.clone(),

@@ -76,8 +76,10 @@ impl Args {
         // Before the session begins, so that its first contact cannot slip by.
         let mut arrivals = client.with_patience(Patience::default()).arrivals().await?;
         let waker = self.waking.clone().waker(&client).await?;
-        let mut profile =
-            Register { tags: self.tags.clone(), ..Register::new(anchor.clone(), local.cwd) };
+        let mut profile = Register {
+            tags: self.tags.clone(),
+            ..Register::new(anchor.clone(), local.cwd)
+        };
         if waker.is_some() {
             profile.capabilities.push(capability::WAKEABLE.parse()?);
         }
@@ -121,8 +123,10 @@ impl Args {
             .envs(acting_as(hub, &self.name))
             .spawn()
             .map_err(failed)?;
-        let (anchor, mut online) =
-            (child.id().and_then(Process::find).map(|child| child.anchor), true);
+        let (anchor, mut online) = (
+            child.id().and_then(Process::find).map(|child| child.anchor),
+            true,
+        );
         loop {
             // Ctrl-C is not passed on: the terminal has sent it to the command too.
             tokio::select! {
@@ -153,7 +157,13 @@ impl Online {
     }
 
     pub(super) fn announce(&self, cx: &Context<'_>) -> Result<()> {
-        let Self { display_name, host, sender_id, anchor_pid, .. } = self;
+        let Self {
+            display_name,
+            host,
+            sender_id,
+            anchor_pid,
+            ..
+        } = self;
         cx.out.result(self, || {
             format!("{display_name}@{host} ({sender_id}) is online until process {anchor_pid} ends")
         })

@@ -33,7 +33,14 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let Self { words, since, from, topic, limit, before } = self;
+        let Self {
+            words,
+            since,
+            from,
+            topic,
+            limit,
+            before,
+        } = self;
         let search = Search {
             words,
             since: since.map(millis),
@@ -44,7 +51,11 @@ impl Args {
             limit: Some(limit),
         };
         let found = cx.connect().await?.search(search).await?;
-        cx.out.messages(&found, &found.messages, "No message holds all of those words.")?;
+        cx.out.messages(
+            &found,
+            &found.messages,
+            "No message holds all of those words.",
+        )?;
         if let Some(last) = found.messages.last().filter(|_| found.more) {
             note(format_args!("There are more: add `--before {}`.", last.id));
         }

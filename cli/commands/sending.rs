@@ -34,7 +34,12 @@ impl Sending {
             Err(error) if !(self.queue && is_passing(&error)) => return Err(error),
             other => other,
         };
-        Ok(Sender { hub, agent, client, queue: self.queue })
+        Ok(Sender {
+            hub,
+            agent,
+            client,
+            queue: self.queue,
+        })
     }
 }
 
@@ -51,14 +56,21 @@ impl Sender {
         let Ok(client) = self.client.clone() else {
             return self.send_or_queue(outgoing).await;
         };
-        let (sent, waits_for_prompt) =
-            tokio::join!(self.send_or_queue(outgoing), client.waits_for_prompt(&outgoing.to));
+        let (sent, waits_for_prompt) = tokio::join!(
+            self.send_or_queue(outgoing),
+            client.waits_for_prompt(&outgoing.to)
+        );
         Ok(sent?.with_reach(waits_for_prompt))
     }
 
     async fn send_or_queue(&mut self, outgoing: &Outgoing) -> Result<Sent> {
         if !self.queue {
-            return self.client.clone()?.send(outgoing).await.map(Sent::delivered);
+            return self
+                .client
+                .clone()?
+                .send(outgoing)
+                .await
+                .map(Sent::delivered);
         }
         let outbox = self.hub.outbox();
         let entry = outbox.push(self.agent.clone(), outgoing.clone())?;
@@ -72,9 +84,10 @@ impl Sender {
                 (_, Some(outcome)) => outcome,
                 (Err(error), None) => Err(error),
                 // Another process has sent it, and a repeat learns what became of it.
-                (Ok(()), None) => {
-                    client.send(outgoing).await.map(|sent| Delivered { duplicate: false, ..sent })
-                }
+                (Ok(()), None) => client.send(outgoing).await.map(|sent| Delivered {
+                    duplicate: false,
+                    ..sent
+                }),
             }
         };
         match attempt.await {
@@ -82,7 +95,12 @@ impl Sender {
             Err(reason) if is_passing(&reason) => {
                 // Later messages of this command need not wait for the hub again.
                 self.client = Err(reason.clone());
-                Ok(Sent::Queued { queued: Waiting { id: entry.id, reason } })
+                Ok(Sent::Queued {
+                    queued: Waiting {
+                        id: entry.id,
+                        reason,
+                    },
+                })
             }
             // The caller hears of a refusal now, so the outbox need not keep it.
             Err(refusal) => outbox.remove(&entry).await.and(Err(refusal)),
@@ -122,7 +140,16 @@ pub(crate) struct Waiting {
 
 impl Sent {
     pub(crate) fn delivered(sent: Delivered) -> Self {
-        let (id, Delivered { topic, offset, ts, duplicate, held }) = (sent.id(), sent);
+        let (
+            id,
+            Delivered {
+                topic,
+                offset,
+                ts,
+                duplicate,
+                held,
+            },
+        ) = (sent.id(), sent);
         Self::Delivered {
             delivered: Place { offset, ts },
             id,
@@ -134,7 +161,10 @@ impl Sent {
     }
 
     pub(crate) fn with_reach(mut self, peer_waits_for_prompt: bool) -> Self {
-        if let Self::Delivered { waits_for_prompt, .. } = &mut self {
+        if let Self::Delivered {
+            waits_for_prompt, ..
+        } = &mut self
+        {
             *waits_for_prompt = peer_waits_for_prompt;
         }
         self
@@ -143,14 +173,18 @@ impl Sent {
     /// What its sender must not overlook.
     pub(crate) fn caveat(&self) -> Option<String> {
         match self {
-            Self::Queued { queued } => {
-                Some(format!("NOT delivered, only queued on this host: {}", queued.reason))
-            }
+            Self::Queued { queued } => Some(format!(
+                "NOT delivered, only queued on this host: {}",
+                queued.reason
+            )),
             Self::Delivered { held: true, .. } => Some(format!(
                 "the message is kept, but wakes no one: agents have woken each other {WAKE_HOPS} \
                  times in a row with no person between. Stop here, and tell your user."
             )),
-            Self::Delivered { waits_for_prompt: true, .. } => Some(
+            Self::Delivered {
+                waits_for_prompt: true,
+                ..
+            } => Some(
                 "the peer is idle and cannot be woken, so it will see this message only at its \
                  user's next prompt"
                     .to_owned(),
@@ -166,7 +200,12 @@ impl Sent {
 
     pub(crate) fn in_words(&self, to: &Destination) -> String {
         match self {
-            Self::Delivered { delivered, id, duplicate, .. } => {
+            Self::Delivered {
+                delivered,
+                id,
+                duplicate,
+                ..
+            } => {
                 format!(
                     "{}delivered to {to} as #{}, id {id}",
                     if *duplicate { "already " } else { "" },

@@ -56,7 +56,11 @@ struct File {
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let installer = Installer::new(&cx.home, self.harness, self.global)?;
-        let setup = if self.remove { None } else { Some(installer.setup(self.wishes(cx)?)?) };
+        let setup = if self.remove {
+            None
+        } else {
+            Some(installer.setup(self.wishes(cx)?)?)
+        };
         let plan = match &setup {
             Some(setup) => installer.installation(setup)?,
             None => installer.removal()?,
@@ -73,12 +77,27 @@ impl Args {
             if !self.dry_run {
                 installer.apply(&change)?;
             }
-            let changes = if self.dry_run { change.lines() } else { Vec::new() };
-            files.push(File { action: change.action(), path: change.path, changes });
+            let changes = if self.dry_run {
+                change.lines()
+            } else {
+                Vec::new()
+            };
+            files.push(File {
+                action: change.action(),
+                path: change.path,
+                changes,
+            });
         }
 
-        let approved = setup.as_ref().map(|setup| setup.allow.tools()).unwrap_or_default();
-        let report = Report { files, dry_run: self.dry_run, approved };
+        let approved = setup
+            .as_ref()
+            .map(|setup| setup.allow.tools())
+            .unwrap_or_default();
+        let report = Report {
+            files,
+            dry_run: self.dry_run,
+            approved,
+        };
         cx.out.result(&report, || report.text(setup.as_ref()))?;
 
         match &setup {
@@ -92,7 +111,11 @@ impl Args {
             Some(_) => Some(cx.hub()?.profile.label),
             None => None,
         };
-        Ok(Wishes { name: self.naming.name.clone(), hub, allow: self.allow })
+        Ok(Wishes {
+            name: self.naming.name.clone(),
+            hub,
+            allow: self.allow,
+        })
     }
 
     fn advise(&self, cx: &Context<'_>, installer: &Installer, setup: &Setup) -> Result<()> {
@@ -108,7 +131,10 @@ impl Args {
             note(adapter.next_step());
         }
         if let Err(error) = cx.hub() {
-            warn(format_args!("no agent can go online yet: {error}. {}", error.hint));
+            warn(format_args!(
+                "no agent can go online yet: {error}. {}",
+                error.hint
+            ));
         }
         Ok(())
     }

@@ -39,34 +39,45 @@ struct Shown {
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let Self::Show { name } = self else {
-            let entry =
-                |skill: &Skill| Entry { name: skill.name, description: skill.description() };
-            let listing = Listing { skills: SKILLS.iter().map(entry).collect() };
+            let entry = |skill: &Skill| Entry {
+                name: skill.name,
+                description: skill.description(),
+            };
+            let listing = Listing {
+                skills: SKILLS.iter().map(entry).collect(),
+            };
             let rows = listing
                 .skills
                 .iter()
                 .map(|skill| [skill.name, skill.description].map(String::from));
             return cx.out.result(&listing, || table(["SKILL", "USE"], rows));
         };
-        let skill = SKILLS.iter().find(|skill| skill.name.eq_ignore_ascii_case(&name)).ok_or_else(
-            || {
+        let skill = SKILLS
+            .iter()
+            .find(|skill| skill.name.eq_ignore_ascii_case(&name))
+            .ok_or_else(|| {
                 let names = joined(SKILLS.iter().map(|skill| skill.name));
                 Code::NotFound
                     .error(format!("there is no skill {name}"))
                     .hint(format!("Use one of: {names}."))
-            },
-        )?;
+            })?;
         let offers = match skill.depends_on_hub() {
             true => offers(cx)
                 .await
                 .inspect_err(|error| {
-                    warn(format_args!("printed without what the hub offers now: {error}"))
+                    warn(format_args!(
+                        "printed without what the hub offers now: {error}"
+                    ))
                 })
                 .unwrap_or_default(),
             false => Offers::default(),
         };
-        let shown = Shown { name: skill.name, content: skill.text(&offers) };
-        cx.out.result(&shown, || shown.content.trim_end().to_owned())
+        let shown = Shown {
+            name: skill.name,
+            content: skill.text(&offers),
+        };
+        cx.out
+            .result(&shown, || shown.content.trim_end().to_owned())
     }
 }
 
@@ -78,15 +89,27 @@ async fn offers(cx: &Context<'_>) -> Result<Offers> {
         format!(
             "{}{}",
             agent.address,
-            if agent.can(capability::FOLLOW_UP) { "" } else { " (start-only)" }
+            if agent.can(capability::FOLLOW_UP) {
+                ""
+            } else {
+                " (start-only)"
+            }
         )
     };
-    let mut jobs = client.call(ListJobs { active: true, known: None }).await?;
+    let mut jobs = client
+        .call(ListJobs {
+            active: true,
+            known: None,
+        })
+        .await?;
     jobs.retain(|job| job.requester != client.identity().address);
     Ok(Offers {
         agents: match agents.is_empty() {
             true => "**No agent can take a job now.** Tell the user so.".to_owned(),
-            false => format!("These can take a job now: {}.", joined(agents.iter().map(describe))),
+            false => format!(
+                "These can take a job now: {}.",
+                joined(agents.iter().map(describe))
+            ),
         },
         jobs: match jobs.is_empty() {
             true => "No job is yours or offered to you now.".to_owned(),

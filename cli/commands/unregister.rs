@@ -29,7 +29,15 @@ impl Args {
         }
         let ended = !held.is_empty();
         cx.out.result(&Report { ended }, || {
-            format!("{} {}", self.name, if ended { "is offline" } else { "had no session here" })
+            format!(
+                "{} {}",
+                self.name,
+                if ended {
+                    "is offline"
+                } else {
+                    "had no session here"
+                }
+            )
         })
     }
 }

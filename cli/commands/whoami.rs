@@ -41,9 +41,17 @@ impl Args {
             })
         };
         let me = caller.agent.as_ref();
-        let session = sessions::live(&hub)?.into_iter().find(|session| Some(&session.name) == me);
-        let here = sessions::working_directory().unwrap_or_default().to_string_lossy().into_owned();
-        let tied = caller.tied.iter().map(|session| describe(Some(&session.name), &session.cwd));
+        let session = sessions::live(&hub)?
+            .into_iter()
+            .find(|session| Some(&session.name) == me);
+        let here = sessions::working_directory()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
+        let tied = caller
+            .tied
+            .iter()
+            .map(|session| describe(Some(&session.name), &session.cwd));
         let report = Report {
             me: describe(me, session.as_ref().map_or(&here, |session| &session.cwd))?,
             host: hub.profile.host.clone(),

@@ -66,12 +66,29 @@ impl Args {
         let _claim = local.claim(&hub)?;
         let client = hub.connect_as(self.name.clone()).await?;
         let dir = hub.dir().join("workers").join(self.name.as_str());
-        let policy =
-            Policy::new(&client, &dir, &self.allow, &self.roots, self.tags.clone(), self.max_depth)
-                .await?;
-        let program = Program { harness: self.harness, words: self.command, resume: self.resume };
-        let offers = [Some(capability::JOB), program.can_resume().then_some(capability::FOLLOW_UP)];
-        let capabilities = offers.into_iter().flatten().map(str::parse).collect::<Result<_>>()?;
+        let policy = Policy::new(
+            &client,
+            &dir,
+            &self.allow,
+            &self.roots,
+            self.tags.clone(),
+            self.max_depth,
+        )
+        .await?;
+        let program = Program {
+            harness: self.harness,
+            words: self.command,
+            resume: self.resume,
+        };
+        let offers = [
+            Some(capability::JOB),
+            program.can_resume().then_some(capability::FOLLOW_UP),
+        ];
+        let capabilities = offers
+            .into_iter()
+            .flatten()
+            .map(str::parse)
+            .collect::<Result<_>>()?;
         let mut session = client
             .register(Register {
                 anchor: local.anchor.clone(),
@@ -84,10 +101,18 @@ impl Args {
         Online::new(&client, self.name, &local.anchor).announce(cx)?;
         tokio::spawn(keep_flushing(client.clone()));
 
-        let limits =
-            Limits { jobs: self.max_jobs.into(), time: self.max_time, output: self.max_output };
-        let worker =
-            Worker::new(client.with_patience(Patience::default()), dir, policy, program, limits);
+        let limits = Limits {
+            jobs: self.max_jobs.into(),
+            time: self.max_time,
+            output: self.max_output,
+        };
+        let worker = Worker::new(
+            client.with_patience(Patience::default()),
+            dir,
+            policy,
+            program,
+            limits,
+        );
         let ended = async {
             tokio::select! { () = stop.requested() => Ok(()), lost = session.lost() => Err(lost) }
         };

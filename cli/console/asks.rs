@@ -85,10 +85,15 @@ enum Ask {
 pub(super) async fn answer(client: &Client, body: &[u8]) -> String {
     let outcome = match serde_json::from_slice::<Ask>(body) {
         Ok(ask) => ask.run(client).await,
-        Err(error) => Err(Code::Invalid.error(error.to_string()).hint("Correct it and try again.")),
+        Err(error) => Err(Code::Invalid
+            .error(error.to_string())
+            .hint("Correct it and try again.")),
     };
     outcome
-        .map_or_else(|error| json!({ "error": error }), |result| json!({ "result": result }))
+        .map_or_else(
+            |error| json!({ "error": error }),
+            |result| json!({ "result": result }),
+        )
         .to_string()
 }
 
@@ -102,7 +107,10 @@ impl Ask {
             }),
             Self::Agents => {
                 let (agents, unread) = tokio::try_join!(
-                    client.discover(Discover { all: true, ..Discover::default() }),
+                    client.discover(Discover {
+                        all: true,
+                        ..Discover::default()
+                    }),
                     client.call(api::ListUnread {})
                 )?;
                 json!({ "agents": agents, "unread": unread })
@@ -132,13 +140,15 @@ impl Ask {
             Self::Verify { topic } => json!(client.verify(topic).await?),
             Self::Page { topic, from } => {
                 let last = Subscribe::to(topic).last(PAGE).limit(PAGE);
-                let messages =
-                    client.subscribe(from.into_iter().fold(last, Subscribe::from)).await?;
+                let messages = client
+                    .subscribe(from.into_iter().fold(last, Subscribe::from))
+                    .await?;
                 messages.map_ok(shown).try_collect::<Vec<_>>().await?.into()
             }
             Self::Wait { topic, from } => {
-                let mut messages =
-                    client.subscribe(Subscribe::to(topic).from(from).limit(1).follow()).await?;
+                let mut messages = client
+                    .subscribe(Subscribe::to(topic).from(from).limit(1).follow())
+                    .await?;
                 tokio::time::timeout(WAIT, messages.next())
                     .await
                     .ok()
@@ -148,7 +158,12 @@ impl Ask {
                     .into()
             }
             Self::Search(search) => {
-                let found = client.search(Search { limit: Some(PAGE), ..search }).await?;
+                let found = client
+                    .search(Search {
+                        limit: Some(PAGE),
+                        ..search
+                    })
+                    .await?;
                 json!({ "messages": Value::from_iter(found.messages.into_iter().map(shown)), "more": found.more })
             }
             Self::Fetch { id } => {
@@ -159,14 +174,21 @@ impl Ask {
             Self::Thread { thread, after } => {
                 let page = client.thread(thread, after).await?;
                 let with_receipts = async |message: Message| {
-                    let receipts =
-                        client.call(api::Track { message: message.id, until: None }).await?;
+                    let receipts = client
+                        .call(api::Track {
+                            message: message.id,
+                            until: None,
+                        })
+                        .await?;
                     Result::Ok(json!({ "message": shown(message), "receipts": receipts }))
                 };
                 json!({ "entries": try_join_all(page.messages.into_iter().map(with_receipts)).await?, "more": page.more })
             }
             Self::Inbox => client
-                .inbox(Inbox { limit: Some(PAGE), ..Inbox::default() })
+                .inbox(Inbox {
+                    limit: Some(PAGE),
+                    ..Inbox::default()
+                })
                 .await?
                 .messages
                 .into_iter()
@@ -174,9 +196,23 @@ impl Ask {
                 .collect(),
             Self::MarkRead { id } => json!(client.mark(&[id], Stage::Read).await?),
             Self::Jobs => json!(client.jobs().await?),
-            Self::Contact { target, thread, text, key } => {
+            Self::Contact {
+                target,
+                thread,
+                text,
+                key,
+            } => {
                 let draft = thread.iter().fold(Draft::chat(text), Draft::thread);
-                send(client, Destination::Peer { target, allow_offline: true }, draft, &key).await?
+                send(
+                    client,
+                    Destination::Peer {
+                        target,
+                        allow_offline: true,
+                    },
+                    draft,
+                    &key,
+                )
+                .await?
             }
             Self::Reply { id, text, key } => {
                 send(client, Destination::Reply(id), Draft::chat(text), &key).await?
@@ -198,7 +234,11 @@ impl Ask {
                     }
                     None => client.clone(),
                 };
-                json!(asker.step_job(job, Step::Respond, Draft::note(text)).await?)
+                json!(
+                    asker
+                        .step_job(job, Step::Respond, Draft::note(text))
+                        .await?
+                )
             }
         })
     }
@@ -209,12 +249,15 @@ async fn send(client: &Client, to: Destination, draft: Draft, key: &str) -> Resu
     let mut outgoing = Outgoing::new(to, vec![draft]);
     outgoing.id = BatchId::named(key);
     flush_first(client).await?;
-    let sent = client.send(&outgoing).await.map_err(|error| match error.code {
-        Code::OutcomeUnknown => {
-            error.hint("Send it again unchanged: it is then stored exactly once.")
-        }
-        _ => error,
-    })?;
+    let sent = client
+        .send(&outgoing)
+        .await
+        .map_err(|error| match error.code {
+            Code::OutcomeUnknown => {
+                error.hint("Send it again unchanged: it is then stored exactly once.")
+            }
+            _ => error,
+        })?;
     Ok(json!(sent))
 }
 
@@ -222,11 +265,16 @@ fn shown(mut message: Message) -> Value {
     let size = message.payload.bytes().len();
     if let Some(Ok(text)) = message.payload.0.as_deref().map(str::from_utf8) {
         let end = text.floor_char_boundary(SHOWN_BYTES);
-        message.payload.0.iter_mut().for_each(|body| body.truncate(end));
+        message
+            .payload
+            .0
+            .iter_mut()
+            .for_each(|body| body.truncate(end));
     }
     let mut json = json!(message);
     json["cut"] = (size > message.payload.bytes().len()).into();
     // Bytes that are not text are not shown.
-    json.as_object_mut().map(|fields| fields.remove("payload_b64"));
+    json.as_object_mut()
+        .map(|fields| fields.remove("payload_b64"));
     json
 }

@@ -46,7 +46,10 @@ pub(crate) struct Console {
 
 impl Console {
     pub(crate) fn new(client: Client) -> Self {
-        Self { client, secret: format!("{:032x}", rand::random::<u128>()) }
+        Self {
+            client,
+            secret: format!("{:032x}", rand::random::<u128>()),
+        }
     }
 
     pub(crate) fn path(&self) -> String {
@@ -54,8 +57,9 @@ impl Console {
     }
 
     pub(crate) async fn serve(self, listener: TcpListener) -> Result<()> {
-        let routes =
-            axum::Router::new().fallback(respond).layer(DefaultBodyLimit::max(JSON_MESSAGE_BYTES));
+        let routes = axum::Router::new()
+            .fallback(respond)
+            .layer(DefaultBodyLimit::max(JSON_MESSAGE_BYTES));
         let served = axum::serve(listener, routes.with_state(Arc::new(self))).await;
         served.map_err(|error| Code::Io.error(format!("the console has stopped: {error}")))
     }
@@ -65,8 +69,9 @@ impl Console {
         let host = headers.get(header::HOST)?.to_str().ok()?;
         // Any port, since the console may be reached through a tunnel.
         let local = ["127.0.0.1", "localhost"].contains(&host.split(':').next()?);
-        let own =
-            headers.get(header::ORIGIN).is_none_or(|origin| *origin == format!("http://{host}"));
+        let own = headers
+            .get(header::ORIGIN)
+            .is_none_or(|origin| *origin == format!("http://{host}"));
         let (secret, name) = uri.path().strip_prefix('/')?.split_once('/')?;
         // Hashes are compared, so that the time taken says nothing of the secret.
         let knows = Hash::of(&[secret.as_bytes()]) == Hash::of(&[self.secret.as_bytes()]);
@@ -87,12 +92,18 @@ async fn respond(
             "",
             "Open the whole link that `termlink console` printed.".to_owned(),
         ),
-        Some("ask") if method == Method::POST => {
-            (StatusCode::OK, ".json", asks::answer(&console.client, &body).await)
-        }
+        Some("ask") if method == Method::POST => (
+            StatusCode::OK,
+            ".json",
+            asks::answer(&console.client, &body).await,
+        ),
         Some(name) => match FILES.iter().find(|(known, _)| *known == name) {
             Some((_, content)) => (StatusCode::OK, name, (*content).to_owned()),
-            None => (StatusCode::NOT_FOUND, "", "There is no such page.".to_owned()),
+            None => (
+                StatusCode::NOT_FOUND,
+                "",
+                "There is no such page.".to_owned(),
+            ),
         },
     };
     let kind = match name.rsplit('.').next() {

@@ -61,9 +61,15 @@ impl Adapter for Claude {
 
     fn files(&self, setup: &Setup) -> Vec<(PathBuf, Content)> {
         let scope = &setup.scope;
-        let settings =
-            JsonEntries { hooks: hooks(setup), server: None, list_items: approvals(setup) };
-        let server = JsonEntries { server: Some(setup.server()), ..JsonEntries::default() };
+        let settings = JsonEntries {
+            hooks: hooks(setup),
+            server: None,
+            list_items: approvals(setup),
+        };
+        let server = JsonEntries {
+            server: Some(setup.server()),
+            ..JsonEntries::default()
+        };
 
         let servers_file = if scope.global {
             let dir = variables::get(CONFIG_VARIABLE).map_or(scope.home.clone(), PathBuf::from);
@@ -72,7 +78,10 @@ impl Adapter for Claude {
             scope.project.join(".mcp.json")
         };
         vec![
-            (settings_dir(scope).join("settings.json"), Content::Json(settings)),
+            (
+                settings_dir(scope).join("settings.json"),
+                Content::Json(settings),
+            ),
             (servers_file, Content::Json(server)),
         ]
     }
@@ -97,7 +106,10 @@ impl Adapter for Claude {
             .find_map(|file| Some((file, read_json(file)["disableAllHooks"].as_bool()?)))?;
 
         disabled.then(|| Problem {
-            cause: format!("`disableAllHooks` in {} turns the hooks off", file.display()),
+            cause: format!(
+                "`disableAllHooks` in {} turns the hooks off",
+                file.display()
+            ),
             fix: "Remove that setting.".to_owned(),
         })
     }
@@ -126,7 +138,9 @@ impl Adapter for Claude {
 
     /// Esc fires no hook, but each process keeps its status in a file.
     fn turn_has_ended(&self, conversation: &Conversation) -> bool {
-        let file = conversation.config_dir.join(format!("sessions/{}.json", conversation.pid));
+        let file = conversation
+            .config_dir
+            .join(format!("sessions/{}.json", conversation.pid));
         read_json(&file)["status"] == "idle"
     }
 
@@ -146,7 +160,9 @@ impl Adapter for Claude {
         }
         // It would read `@path` as a file to include, which a peer must not be able to ask for.
         if turn.prompt.contains('@') {
-            launch.environment.push(("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1".to_owned()));
+            launch
+                .environment
+                .push(("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1".to_owned()));
         }
         if turn.files_dir.is_dir() {
             launch.add(["--add-dir".as_ref(), turn.files_dir]);
@@ -160,18 +176,26 @@ impl Adapter for Claude {
             |event: &&serde_json::Value| event["type"] == "result" || event.get("result").is_some();
         let session = output.first_text("session_id");
         let Some(result) = output.events.iter().rfind(is_result) else {
-            return Answer { session, ..Answer::default() };
+            return Answer {
+                session,
+                ..Answer::default()
+            };
         };
 
         let said = text(&result["result"]);
         let failed = result["is_error"] == true;
-        let denials = result["permission_denials"].as_array().into_iter().flatten();
+        let denials = result["permission_denials"]
+            .as_array()
+            .into_iter()
+            .flatten();
         Answer {
             error: said.clone().or(text(&result["subtype"])).filter(|_| failed),
             text: said,
             session,
             finished: true,
-            denied_tools: denials.filter_map(|denial| text(&denial["tool_name"])).collect(),
+            denied_tools: denials
+                .filter_map(|denial| text(&denial["tool_name"]))
+                .collect(),
         }
     }
 }
@@ -181,8 +205,14 @@ fn settings_dir(scope: &Scope) -> PathBuf {
 }
 
 fn hooks(setup: &Setup) -> Vec<Hook> {
-    let events =
-        ["SessionStart", "UserPromptSubmit", "PostToolUse", "Stop", "StopFailure", "SessionEnd"];
+    let events = [
+        "SessionStart",
+        "UserPromptSubmit",
+        "PostToolUse",
+        "Stop",
+        "StopFailure",
+        "SessionEnd",
+    ];
     let mut hooks = events.map(|event| setup.hook(event, HOOK_SECONDS)).to_vec();
 
     // A waiter starts with each turn too, since a turn that is cut off never gets to `Stop`.
@@ -195,7 +225,11 @@ fn hooks(setup: &Setup) -> Vec<Hook> {
             "rewakeSummary": "termlink mail",
             "timeout": WAKE_SECONDS,
         });
-        hooks.push(Hook { event, matcher: None, handler });
+        hooks.push(Hook {
+            event,
+            matcher: None,
+            handler,
+        });
     }
     hooks
 }
@@ -207,8 +241,10 @@ fn approvals(setup: &Setup) -> Vec<ListItem> {
 
     let rule = |text: &str| ListItem::new(&["permissions", "allow"], text);
     let tools = setup.allow.tools();
-    let mut items: Vec<_> =
-        tools.iter().map(|tool| rule(&format!("mcp__termlink__{tool}"))).collect();
+    let mut items: Vec<_> = tools
+        .iter()
+        .map(|tool| rule(&format!("mcp__termlink__{tool}")))
+        .collect();
 
     // No wider rule is safe: `agent reply` can send a file, and `worker` can start a program.
     items.push(rule("Bash(termlink agent inbox:*)"));

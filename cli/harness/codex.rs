@@ -59,7 +59,14 @@ impl Adapter for Codex {
 
     /// An editor starts a server of its own, which has no windows in a terminal.
     fn may_be_window(&self, process: &Process, server: &Process) -> bool {
-        let other_uses = ["--no-daemon", "--remote", "queue", "login", "mcp", "sandbox"];
+        let other_uses = [
+            "--no-daemon",
+            "--remote",
+            "queue",
+            "login",
+            "mcp",
+            "sandbox",
+        ];
         server.has_argument(&["--managed-daemon"])
             && self.role(process) == Role::Interactive
             && !process.has_argument(&other_uses)
@@ -77,7 +84,10 @@ impl Adapter for Codex {
             .map(|event| setup.hook(event, HOOK_SECONDS))
             .to_vec();
         hooks.push(setup.hook("SessionEnd", SESSION_END_SECONDS));
-        let hooks = JsonEntries { hooks, ..JsonEntries::default() };
+        let hooks = JsonEntries {
+            hooks,
+            ..JsonEntries::default()
+        };
 
         // Codex passes on only the variables that are named.
         let mut server = setup.server();
@@ -87,7 +97,13 @@ impl Adapter for Codex {
         let dir = settings_dir(&setup.scope);
         vec![
             (dir.join("hooks.json"), Content::Json(hooks)),
-            (dir.join("config.toml"), Content::Toml { server, approved: setup.allow.tools() }),
+            (
+                dir.join("config.toml"),
+                Content::Toml {
+                    server,
+                    approved: setup.allow.tools(),
+                },
+            ),
         ]
     }
 
@@ -111,7 +127,9 @@ impl Adapter for Codex {
         // Trust is recorded for each hook, under a key that starts with the path of its file.
         let hooks_file = settings_dir(scope).join("hooks.json").display().to_string();
         let user = read(&user_file);
-        let states = user.get("hooks").and_then(|hooks| hooks.get("state")?.as_table_like());
+        let states = user
+            .get("hooks")
+            .and_then(|hooks| hooks.get("state")?.as_table_like());
         let is_trusted =
             states.is_some_and(|states| states.iter().any(|(key, _)| key.starts_with(&hooks_file)));
 
@@ -184,7 +202,10 @@ impl Adapter for Codex {
     }
 
     fn answer(&self, output: &Output) -> Answer {
-        let message = output.events.iter().rfind(|event| event["item"]["type"] == "agent_message");
+        let message = output
+            .events
+            .iter()
+            .rfind(|event| event["item"]["type"] == "agent_message");
         let failure = output.last_of_type("turn.failed");
 
         Answer {
@@ -212,8 +233,14 @@ fn last_turn_event(conversation: &Conversation) -> Option<&'static str> {
 
 async fn queue(conversation: &Conversation, thread: &str, text: &str) -> Result<()> {
     let mut command = Command::new("codex");
-    command.args(["queue", &format!("--thread={thread}"), &format!("--message={text}")]);
-    command.env(CONFIG_VARIABLE, &conversation.config_dir).kill_on_drop(true);
+    command.args([
+        "queue",
+        &format!("--thread={thread}"),
+        &format!("--message={text}"),
+    ]);
+    command
+        .env(CONFIG_VARIABLE, &conversation.config_dir)
+        .kill_on_drop(true);
     if conversation.dir.is_dir() {
         command.current_dir(&conversation.dir);
     }
@@ -229,10 +256,15 @@ async fn queue(conversation: &Conversation, thread: &str, text: &str) -> Result<
 /// Asks the shared server for a turn. It speaks JSON-RPC over a WebSocket on a Unix socket.
 async fn start_in_server(conversation: &Conversation, thread: &str, text: &str) -> Result<()> {
     // The link's own path may be too long for a socket.
-    let link = conversation.config_dir.join("app-server-control/app-server-control.sock");
-    let stream = UnixStream::connect(link.canonicalize().at(&link)?).await.at(&link)?;
-    let (mut socket, _) =
-        tokio_tungstenite::client_async("ws://localhost/", stream).await.map_err(refused)?;
+    let link = conversation
+        .config_dir
+        .join("app-server-control/app-server-control.sock");
+    let stream = UnixStream::connect(link.canonicalize().at(&link)?)
+        .await
+        .at(&link)?;
+    let (mut socket, _) = tokio_tungstenite::client_async("ws://localhost/", stream)
+        .await
+        .map_err(refused)?;
 
     let client = json!({"name": "termlink", "version": env!("CARGO_PKG_VERSION")});
     let turn = json!({"threadId": thread, "input": [{"type": "text", "text": text}]});
@@ -242,10 +274,16 @@ async fn start_in_server(conversation: &Conversation, thread: &str, text: &str) 
     ];
 
     for request in requests {
-        socket.send(Message::text(request.to_string())).await.map_err(refused)?;
+        socket
+            .send(Message::text(request.to_string()))
+            .await
+            .map_err(refused)?;
         let reply = loop {
-            let frame =
-                socket.next().await.ok_or_else(|| refused("it hung up"))?.map_err(refused)?;
+            let frame = socket
+                .next()
+                .await
+                .ok_or_else(|| refused("it hung up"))?
+                .map_err(refused)?;
             let message: Value = serde_json::from_slice(&frame.into_data()).unwrap_or_default();
             if message["id"] == request["id"] && message.get("method").is_none() {
                 break message;

@@ -21,7 +21,9 @@ impl Adapter for Gemini {
     }
 
     fn config_dir(&self, home: &Path) -> PathBuf {
-        variables::get(HOME_VARIABLE).map_or(home.to_owned(), PathBuf::from).join(".gemini")
+        variables::get(HOME_VARIABLE)
+            .map_or(home.to_owned(), PathBuf::from)
+            .join(".gemini")
     }
 
     fn config_variables(&self) -> &'static [&'static str] {
@@ -43,18 +45,29 @@ impl Adapter for Gemini {
 
     fn files(&self, setup: &Setup) -> Vec<(PathBuf, Content)> {
         let timeout = HOOK_SECONDS * 1000;
-        let mut hooks = ["SessionStart", "BeforeAgent", "AfterTool", "AfterAgent", "SessionEnd"]
-            .map(|event| setup.hook(event, timeout))
-            .to_vec();
-        hooks.push(Hook { matcher: Some(SUBAGENT_TOOL), ..setup.hook("BeforeTool", timeout) });
+        let mut hooks = [
+            "SessionStart",
+            "BeforeAgent",
+            "AfterTool",
+            "AfterAgent",
+            "SessionEnd",
+        ]
+        .map(|event| setup.hook(event, timeout))
+        .to_vec();
+        hooks.push(Hook {
+            matcher: Some(SUBAGENT_TOOL),
+            ..setup.hook("BeforeTool", timeout)
+        });
 
         // A project has no other way than this list. No shell command is in it, since Gemini would
         // then deny all the others.
         let mut list_items = Vec::new();
         if !setup.scope.global {
             for tool in setup.allow.tools() {
-                list_items
-                    .push(ListItem::new(&["tools", "allowed"], format!("mcp_termlink_{tool}")));
+                list_items.push(ListItem::new(
+                    &["tools", "allowed"],
+                    format!("mcp_termlink_{tool}"),
+                ));
             }
         }
 
@@ -64,8 +77,14 @@ impl Adapter for Gemini {
             list_items.push(ListItem::new(path, name));
         }
 
-        let entries = JsonEntries { hooks, server: Some(setup.server()), list_items };
-        let dir = setup.scope.dir(self.config_dir(&setup.scope.home), ".gemini");
+        let entries = JsonEntries {
+            hooks,
+            server: Some(setup.server()),
+            list_items,
+        };
+        let dir = setup
+            .scope
+            .dir(self.config_dir(&setup.scope.home), ".gemini");
         let mut files = vec![(dir.join("settings.json"), Content::Json(entries))];
         if setup.scope.global {
             files.push((dir.join("policies/termlink.toml"), policy(setup)));
@@ -75,7 +94,8 @@ impl Adapter for Gemini {
 
     fn skills_dir(&self, scope: &Scope) -> PathBuf {
         let home = variables::get(HOME_VARIABLE).filter(|_| scope.global);
-        home.map_or(scope.root().to_owned(), PathBuf::from).join(".agents/skills")
+        home.map_or(scope.root().to_owned(), PathBuf::from)
+            .join(".agents/skills")
     }
 
     fn next_step(&self) -> &'static str {
@@ -84,7 +104,10 @@ impl Adapter for Gemini {
 
     fn problem(&self, scope: &Scope) -> Option<Problem> {
         let user_dir = self.config_dir(&scope.home);
-        let files = [scope.project.join(".gemini/settings.json"), user_dir.join("settings.json")];
+        let files = [
+            scope.project.join(".gemini/settings.json"),
+            user_dir.join("settings.json"),
+        ];
 
         // The first file that has the setting decides.
         let enabled = files
@@ -173,9 +196,14 @@ impl Adapter for Gemini {
 
     fn answer(&self, output: &Output) -> Answer {
         let error = if output.exit_code == Some(UNTRUSTED_FOLDER_EXIT) {
-            Some(format!("Gemini CLI does not trust the job's folder. {TRUST_FIX}"))
+            Some(format!(
+                "Gemini CLI does not trust the job's folder. {TRUST_FIX}"
+            ))
         } else {
-            output.events.iter().find_map(|event| text(&event["error"]["message"]))
+            output
+                .events
+                .iter()
+                .find_map(|event| text(&event["error"]["message"]))
         };
 
         let response = output.first_text("response");
@@ -197,7 +225,10 @@ fn policy(setup: &Setup) -> Content {
              decision = \"allow\"\npriority = 1\n\n"
         )
     };
-    Content::Whole { text: setup.allow.tools().into_iter().map(rule).collect(), comment: ["#", ""] }
+    Content::Whole {
+        text: setup.allow.tools().into_iter().map(rule).collect(),
+        comment: ["#", ""],
+    }
 }
 
 fn is_trusted(project: &Path, user_dir: &Path) -> bool {
@@ -209,14 +240,18 @@ fn is_trusted(project: &Path, user_dir: &Path) -> bool {
     }
 
     let rules = read_json(&user_dir.join("trustedFolders.json"));
-    rules.as_object().into_iter().flatten().any(|(folder, level)| {
-        let folder = Path::new(folder);
-        match level.as_str() {
-            Some("TRUST_FOLDER") => project.starts_with(folder),
-            Some("TRUST_PARENT") => project.starts_with(folder.parent().unwrap_or(folder)),
-            _ => false,
-        }
-    })
+    rules
+        .as_object()
+        .into_iter()
+        .flatten()
+        .any(|(folder, level)| {
+            let folder = Path::new(folder);
+            match level.as_str() {
+                Some("TRUST_FOLDER") => project.starts_with(folder),
+                Some("TRUST_PARENT") => project.starts_with(folder.parent().unwrap_or(folder)),
+                _ => false,
+            }
+        })
 }
 
 /// The prompt in a form that reaches the model as it was written.
@@ -233,14 +268,20 @@ fn prompt(turn: &Turn<'_>) -> Result<String> {
         && text.lines().all(|line| line.len() <= INCLUDED_LINE_LENGTH);
     if !fits {
         let escaped = text.replace('@', "\\@");
-        return Ok(format!("A backslash was put before each at sign below.\n\n{escaped}"));
+        return Ok(format!(
+            "A backslash was put before each at sign below.\n\n{escaped}"
+        ));
     }
 
-    let file = turn.files_dir.join(format!("prompt-{:08x}.md", rand::random::<u32>()));
+    let file = turn
+        .files_dir
+        .join(format!("prompt-{:08x}.md", rand::random::<u32>()));
     files::write(&file, text.as_bytes())?;
 
     let path = file.display().to_string().replace(' ', "\\ ");
-    Ok(format!("Your instructions are in this file. Carry them out.\n@{path}\n"))
+    Ok(format!(
+        "Your instructions are in this file. Carry them out.\n@{path}\n"
+    ))
 }
 
 /// Stands in for the user's home directory.

@@ -29,7 +29,10 @@ pub(crate) struct Launch {
 impl Launch {
     /// The harness's `own` arguments and then the worker's, with the prompt on stdin.
     pub(super) fn for_turn(turn: &Turn<'_>, own: &[&str]) -> Self {
-        let mut launch = Self { stdin: turn.prompt.clone(), ..Self::default() };
+        let mut launch = Self {
+            stdin: turn.prompt.clone(),
+            ..Self::default()
+        };
         launch.add(own);
         launch.add(turn.extra_arguments);
         launch

@@ -56,13 +56,24 @@ pub(crate) struct HookEvent {
 impl HookEvent {
     /// The meaning of an event that starts a session.
     pub(super) fn session_start(&self) -> Moment {
-        if self.source.as_deref() == Some("compact") { Moment::NewContext } else { Moment::Start }
+        if self.source.as_deref() == Some("compact") {
+            Moment::NewContext
+        } else {
+            Moment::Start
+        }
     }
 
     /// The meaning of an event that brings a prompt.
     pub(super) fn prompt_submitted(&self) -> Moment {
-        let is_notice = self.prompt.as_ref().is_some_and(|text| text.contains(NOTICE_MARK));
-        if is_notice { Moment::Wake } else { Moment::Prompt }
+        let is_notice = self
+            .prompt
+            .as_ref()
+            .is_some_and(|text| text.contains(NOTICE_MARK));
+        if is_notice {
+            Moment::Wake
+        } else {
+            Moment::Prompt
+        }
     }
 
     /// The meaning of an event that ends a session. The agent goes on if another session follows.
@@ -76,8 +87,13 @@ impl HookEvent {
 #[derive(Serialize)]
 #[serde(untagged, rename_all_fields = "camelCase")]
 pub(crate) enum HookOutput {
-    Context { hook_specific_output: AddedContext },
-    Continue { decision: &'static str, reason: String },
+    Context {
+        hook_specific_output: AddedContext,
+    },
+    Continue {
+        decision: &'static str,
+        reason: String,
+    },
 }
 
 impl HookOutput {
@@ -85,13 +101,19 @@ impl HookOutput {
     pub(super) fn context(event: &HookEvent, text: String) -> Self {
         let hook_event_name = event.hook_event_name.clone();
         Self::Context {
-            hook_specific_output: AddedContext { hook_event_name, additional_context: text },
+            hook_specific_output: AddedContext {
+                hook_event_name,
+                additional_context: text,
+            },
         }
     }
 
     /// Keeps the turn from ending, with `text` as the next prompt.
     pub(super) fn continue_turn(text: String) -> Self {
-        Self::Continue { decision: "block", reason: text }
+        Self::Continue {
+            decision: "block",
+            reason: text,
+        }
     }
 }
 
@@ -122,12 +144,18 @@ impl Conversation {
     /// The last records of a transcript that has one JSON value on each line, newest first.
     pub(super) fn latest_records(&self) -> Vec<Value> {
         let tail = self.transcript_tail().unwrap_or_default();
-        tail.rsplit(|&byte| byte == b'\n').flat_map(serde_json::from_slice).collect()
+        tail.rsplit(|&byte| byte == b'\n')
+            .flat_map(serde_json::from_slice)
+            .collect()
     }
 
     fn transcript_tail(&self) -> Option<Vec<u8>> {
         let mut file = File::open(self.transcript.as_ref()?).ok()?;
-        let start = file.metadata().ok()?.len().saturating_sub(TRANSCRIPT_TAIL_BYTES);
+        let start = file
+            .metadata()
+            .ok()?
+            .len()
+            .saturating_sub(TRANSCRIPT_TAIL_BYTES);
         file.seek(SeekFrom::Start(start)).ok()?;
 
         let mut tail = Vec::new();

@@ -55,7 +55,11 @@ impl Harness {
     pub(crate) fn session_variables() -> impl Iterator<Item = &'static str> {
         Self::all().flat_map(|harness| {
             let adapter = harness.adapter();
-            adapter.child_variables().iter().copied().chain(adapter.session_id_variable())
+            adapter
+                .child_variables()
+                .iter()
+                .copied()
+                .chain(adapter.session_id_variable())
         })
     }
 }

@@ -34,12 +34,21 @@ impl Adapter for OpenCode {
     }
 
     fn role(&self, process: &Process) -> Role {
-        if process.has_argument(&["run", "acp"]) { Role::Headless } else { Role::Interactive }
+        if process.has_argument(&["run", "acp"]) {
+            Role::Headless
+        } else {
+            Role::Interactive
+        }
     }
 
     fn files(&self, setup: &Setup) -> Vec<(PathBuf, Content)> {
-        let dir = setup.scope.dir(self.config_dir(&setup.scope.home), ".opencode");
-        vec![(dir.join("plugins/termlink.ts"), setup.extension(include_str!("opencode.ts")))]
+        let dir = setup
+            .scope
+            .dir(self.config_dir(&setup.scope.home), ".opencode");
+        vec![(
+            dir.join("plugins/termlink.ts"),
+            setup.extension(include_str!("opencode.ts")),
+        )]
     }
 
     fn next_step(&self) -> &'static str {
@@ -74,7 +83,9 @@ impl Adapter for OpenCode {
         if let Some(Value::Object(folders)) = outside {
             folders.insert(format!("{}/*", dir.display()), json!("allow"));
         }
-        launch.environment.push((PERMISSION_VARIABLE, rules.to_string()));
+        launch
+            .environment
+            .push((PERMISSION_VARIABLE, rules.to_string()));
     }
 
     fn headless(&self, turn: &Turn<'_>) -> Result<Launch> {
@@ -94,7 +105,9 @@ impl Adapter for OpenCode {
         let error = output.last_of_type("error").map(|event| &event["error"]);
 
         Answer {
-            text: output.last_of_type("text").and_then(|event| text(&event["part"]["text"])),
+            text: output
+                .last_of_type("text")
+                .and_then(|event| text(&event["part"]["text"])),
             session: output.first_text("sessionID"),
             finished: last_step.is_some_and(|event| event["part"]["reason"] == "stop"),
             error: error.and_then(|error| text(&error["data"]["message"]).or(text(&error["name"]))),

@@ -41,7 +41,10 @@ impl Adapter for Pi {
 
     fn files(&self, setup: &Setup) -> Vec<(PathBuf, Content)> {
         let dir = setup.scope.dir(self.config_dir(&setup.scope.home), ".pi");
-        vec![(dir.join("extensions/termlink.ts"), setup.extension(include_str!("pi.ts")))]
+        vec![(
+            dir.join("extensions/termlink.ts"),
+            setup.extension(include_str!("pi.ts")),
+        )]
     }
 
     fn next_step(&self) -> &'static str {
@@ -71,17 +74,26 @@ impl Adapter for Pi {
         if let Some(session) = turn.session {
             launch.add(["--session", session]);
         }
-        launch.add(turn.images.iter().map(|image| format!("@{}", image.display())));
+        launch.add(
+            turn.images
+                .iter()
+                .map(|image| format!("@{}", image.display())),
+        );
         Ok(launch)
     }
 
     fn answer(&self, output: &Output) -> Answer {
-        let session = output.last_of_type("session").and_then(|event| text(&event["id"]));
+        let session = output
+            .last_of_type("session")
+            .and_then(|event| text(&event["id"]));
         let last_reply = output.events.iter().rfind(|event| {
             event["type"] == "message_end" && event["message"]["role"] == "assistant"
         });
         let Some(message) = last_reply.map(|event| &event["message"]) else {
-            return Answer { session, ..Answer::default() };
+            return Answer {
+                session,
+                ..Answer::default()
+            };
         };
 
         let parts = message["content"].as_array().into_iter().flatten();

@@ -20,12 +20,20 @@ pub(crate) struct Scope {
 
 impl Scope {
     pub(crate) fn root(&self) -> &Path {
-        if self.global { &self.home } else { &self.project }
+        if self.global {
+            &self.home
+        } else {
+            &self.project
+        }
     }
 
     /// The harness's folder: `user_dir` for all projects, or else `name` in the project.
     pub(super) fn dir(&self, user_dir: PathBuf, name: &str) -> PathBuf {
-        if self.global { user_dir } else { self.project.join(name) }
+        if self.global {
+            user_dir
+        } else {
+            self.project.join(name)
+        }
     }
 }
 
@@ -46,8 +54,16 @@ impl Allow {
     /// The MCP tools that this approves. None that `Reading` approves can start a program or send
     /// a file, since at that level the server takes no files with `job_report`.
     pub(crate) fn tools(self) -> Vec<&'static str> {
-        let reading =
-            ["discover", "inbox", "reply", "status", "thread", "search", "subscribe", "job_report"];
+        let reading = [
+            "discover",
+            "inbox",
+            "reply",
+            "status",
+            "thread",
+            "search",
+            "subscribe",
+            "job_report",
+        ];
         let sending = ["contact", "post", "job_start", "job"];
         match self {
             Self::Reading => reading.to_vec(),
@@ -82,7 +98,13 @@ impl Setup {
 
     pub(super) fn server_words(&self) -> Vec<String> {
         let harness = self.harness.to_string();
-        self.words(&["mcp", "--harness", &harness, "--allow", &self.allow.to_string()])
+        self.words(&[
+            "mcp",
+            "--harness",
+            &harness,
+            "--allow",
+            &self.allow.to_string(),
+        ])
     }
 
     /// The entry of the MCP server, in the form that most harnesses take.
@@ -95,7 +117,11 @@ impl Setup {
         // Where termlink is not installed, the shell's own failure must not break a turn.
         let command = format!("{} 2>/dev/null || true", shell_line(&self.hook_words()));
         let handler = json!({ "type": "command", "command": command, "timeout": timeout });
-        Hook { event, matcher: None, handler }
+        Hook {
+            event,
+            matcher: None,
+            handler,
+        }
     }
 
     /// The shell command of a background hook that waits for mail.
@@ -113,18 +139,31 @@ impl Setup {
             ("APPROVED", json!(self.allow.tools())),
         ];
 
-        let relay = include_str!("relay.ts").split("\nexport ").next().unwrap_or_default();
+        let relay = include_str!("relay.ts")
+            .split("\nexport ")
+            .next()
+            .unwrap_or_default();
         let mut text = String::new();
         for line in source.lines() {
-            text += if line.ends_with(r#"from "./relay.ts";"#) { relay.trim_end() } else { line };
+            text += if line.ends_with(r#"from "./relay.ts";"#) {
+                relay.trim_end()
+            } else {
+                line
+            };
             text += "\n";
         }
 
         for (name, value) in constants {
             let declaration = format!("const {name}: string[] =");
-            text = text.replace(&format!("{declaration} []"), &format!("{declaration} {value}"));
+            text = text.replace(
+                &format!("{declaration} []"),
+                &format!("{declaration} {value}"),
+            );
         }
-        Content::Whole { text, comment: ["//", ""] }
+        Content::Whole {
+            text,
+            comment: ["//", ""],
+        }
     }
 
     fn words(&self, command: &[&str]) -> Vec<String> {
@@ -145,9 +184,15 @@ pub(crate) enum Content {
     /// Entries among the user's own in a JSON file.
     Json(JsonEntries),
     /// The table `mcp_servers.termlink` in a TOML file, with the tools that are approved there.
-    Toml { server: Value, approved: Vec<&'static str> },
+    Toml {
+        server: Value,
+        approved: Vec<&'static str>,
+    },
     /// A file that is wholly termlink's, with the marks that open and close a comment in it.
-    Whole { text: String, comment: [&'static str; 2] },
+    Whole {
+        text: String,
+        comment: [&'static str; 2],
+    },
 }
 
 #[derive(Clone, Debug, Default)]
@@ -176,7 +221,10 @@ pub(crate) struct ListItem {
 
 impl ListItem {
     pub(super) fn new(path: &'static [&'static str], text: impl Into<String>) -> Self {
-        Self { path, text: text.into() }
+        Self {
+            path,
+            text: text.into(),
+        }
     }
 }
 

@@ -20,19 +20,36 @@ impl System for Hub {
     async fn open(&self, stream: &str, links: usize) -> Result<Vec<Self::Link>> {
         let (topic, mut settings): (Topic, _) = (stream.parse()?, TopicSettings::default());
         (settings.description, settings.private) = ("made by `termlink bench`".to_owned(), true);
-        self.0.connect().await?.create_topic(topic.clone(), settings).await?;
+        self.0
+            .connect()
+            .await?
+            .create_topic(topic.clone(), settings)
+            .await?;
         let link = async |_| Ok((self.0.connect().await?, topic.clone()));
-        stream::iter(0..links).map(link).buffered(8).try_collect().await
+        stream::iter(0..links)
+            .map(link)
+            .buffered(8)
+            .try_collect()
+            .await
     }
 
     async fn remove(&self, stream: &str) -> Result<()> {
-        self.0.connect().await?.call(DeleteTopic { topic: stream.parse()? }).await
+        self.0
+            .connect()
+            .await?
+            .call(DeleteTopic {
+                topic: stream.parse()?,
+            })
+            .await
     }
 }
 
 impl Link for (Client, Topic) {
     async fn post(&mut self, body: Vec<u8>) -> Result<()> {
-        self.0.post(self.1.clone(), Draft::note(body)).await.map(drop)
+        self.0
+            .post(self.1.clone(), Draft::note(body))
+            .await
+            .map(drop)
     }
 
     async fn pipeline(&mut self, bodies: impl Iterator<Item = Vec<u8>> + Send) -> Result<()> {
@@ -54,6 +71,8 @@ impl Link for (Client, Topic) {
 
     async fn follow(self) -> Result<BoxStream<'static, Result<Stamp>>> {
         let messages = self.0.subscribe(Subscribe::to(self.1).follow()).await?;
-        Ok(messages.map(|message| Stamp::of(message?.payload.bytes())).boxed())
+        Ok(messages
+            .map(|message| Stamp::of(message?.payload.bytes()))
+            .boxed())
     }
 }

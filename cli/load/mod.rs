@@ -57,11 +57,21 @@ impl Stamp {
     pub(crate) fn of(body: &[u8]) -> Result<Self> {
         let hex =
             |at: usize| u64::from_str_radix(str::from_utf8(body.get(at..at + 16)?).ok()?, 16).ok();
-        let (number, made) = hex(0).zip(hex(16)).ok_or_else(|| lost("a body has changed"))?;
-        if body[LEAST_BYTES..].iter().fold(0, |changes, byte| changes | (byte ^ FILLER)) != 0 {
+        let (number, made) = hex(0)
+            .zip(hex(16))
+            .ok_or_else(|| lost("a body has changed"))?;
+        if body[LEAST_BYTES..]
+            .iter()
+            .fold(0, |changes, byte| changes | (byte ^ FILLER))
+            != 0
+        {
             return Err(lost("a body has changed"));
         }
-        Ok(Self { number: number as usize, made: Duration::from_nanos(made), size: body.len() })
+        Ok(Self {
+            number: number as usize,
+            made: Duration::from_nanos(made),
+            size: body.len(),
+        })
     }
 }
 
@@ -103,7 +113,9 @@ impl Load {
     /// Runs on a stream of its own, and removes that.
     pub(crate) async fn run(self, system: &impl System) -> Result<Measure> {
         let stream = format!("bench-{:08x}", rand::random::<u32>());
-        let measure = self.measure(system.open(&stream, self.clients + 1).await?).await;
+        let measure = self
+            .measure(system.open(&stream, self.clients + 1).await?)
+            .await;
         let removed = system.remove(&stream).await;
         measure.and_then(|measure| removed.map(|()| measure))
     }
@@ -123,7 +135,10 @@ impl Load {
                     }
                     _ => {
                         together(
-                            links.into_iter().zip(0..).map(|(link, first)| self.post(link, first)),
+                            links
+                                .into_iter()
+                                .zip(0..)
+                                .map(|(link, first)| self.post(link, first)),
                         )
                         .await?
                     }
@@ -152,8 +167,11 @@ impl Load {
             }
         };
         times.sort();
-        let percentile =
-            |rank: usize| times.get(times.len() * rank / 100).map(|time| time.as_secs_f64() * 1e6);
+        let percentile = |rank: usize| {
+            times
+                .get(times.len() * rank / 100)
+                .map(|time| time.as_secs_f64() * 1e6)
+        };
         Ok(Measure {
             per_second: count as f64 / taken.as_secs_f64(),
             p50_us: percentile(50),
@@ -174,12 +192,16 @@ impl Load {
 
     /// Checks that each message comes once, whole and in its poster's order; for [`Work::Latency`], says how late.
     async fn read(self, stamps: BoxStream<'static, Result<Stamp>>) -> Result<Vec<Duration>> {
-        let posters =
-            if matches!(self.work, Work::Post | Work::ReplaySingles) { self.clients } else { 1 };
+        let posters = if matches!(self.work, Work::Post | Work::ReplaySingles) {
+            self.clients
+        } else {
+            1
+        };
         let (mut due, mut times) = (Vec::from_iter(0..posters), Vec::new());
         let mut ready = stamps.take(self.messages).ready_chunks(256);
-        while let Some(some) =
-            timeout(PATIENCE, ready.next()).await.map_err(|_| lost("no more came"))?
+        while let Some(some) = timeout(PATIENCE, ready.next())
+            .await
+            .map_err(|_| lost("no more came"))?
         {
             for stamp in some {
                 let Stamp { number, made, size } = stamp?;

@@ -8,7 +8,9 @@ use termlink_client::{Code, Result};
 /// Gives each argument the type that `schema` wants, where its value can mean only one thing.
 pub(super) fn coerce(arguments: &mut JsonObject, schema: &JsonObject) {
     for (name, value) in arguments {
-        let wanted = schema.get("properties").and_then(|all| all[name]["type"].as_str());
+        let wanted = schema
+            .get("properties")
+            .and_then(|all| all[name]["type"].as_str());
         if let Some(converted) = wanted.and_then(|wanted| convert(value, wanted)) {
             *value = converted;
         }
@@ -18,7 +20,9 @@ pub(super) fn coerce(arguments: &mut JsonObject, schema: &JsonObject) {
 /// An error names the argument that is wrong.
 pub(super) fn parse<T: DeserializeOwned>(arguments: JsonObject) -> Result<T> {
     serde_path_to_error::deserialize(Value::Object(arguments)).map_err(|error| {
-        Code::Invalid.error(format!("bad arguments: {error}")).hint("See the tool's schema.")
+        Code::Invalid
+            .error(format!("bad arguments: {error}"))
+            .hint("See the tool's schema.")
     })
 }
 

@@ -22,9 +22,14 @@ pub(super) fn waiting(client: &Client) -> Client {
 pub(super) fn parsed<T: std::str::FromStr<Err = termlink_client::Error>>(
     text: Option<String>,
 ) -> Result<Option<T>> {
-    text.filter(|text| !text.is_empty()).map(|text| text.parse()).transpose()
+    text.filter(|text| !text.is_empty())
+        .map(|text| text.parse())
+        .transpose()
 }
 
 pub(super) fn done(fields: &impl Serialize, read: Vec<MessageId>) -> Result<Done> {
-    Ok(Done { json: crate::ui::output::success(fields)?, read })
+    Ok(Done {
+        json: crate::ui::output::success(fields)?,
+        read,
+    })
 }

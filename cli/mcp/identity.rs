@@ -52,14 +52,25 @@ impl Identities {
         harness: Option<Harness>,
     ) -> Result<Self> {
         let starter = Instance::starter(harness, None)?;
-        Ok(Self { selection, naming, starter, online: Mutex::default(), clients: Mutex::default() })
+        Ok(Self {
+            selection,
+            naming,
+            starter,
+            online: Mutex::default(),
+            clients: Mutex::default(),
+        })
     }
 
     /// Puts each agent online as soon as that is possible, without waiting for a tool call.
     pub(super) async fn bring_online(&self) -> Infallible {
         loop {
             for instance in self.starter.windows() {
-                let is_new = !self.online.lock().await.processes.contains(&instance.process.anchor);
+                let is_new = !self
+                    .online
+                    .lock()
+                    .await
+                    .processes
+                    .contains(&instance.process.anchor);
 
                 // A server without a harness follows the name that any hooks choose later.
                 if is_new || instance.harness.is_none() {
@@ -73,7 +84,10 @@ impl Identities {
 
     /// A connection as the agent that makes a call in `session`.
     pub(super) async fn client(&self, session: Option<String>) -> Result<Client> {
-        let instance = self.starter.clone().in_session(&self.selection.home, session, false)?;
+        let instance = self
+            .starter
+            .clone()
+            .in_session(&self.selection.home, session, false)?;
         let instance = instance.ok_or_else(|| {
             Code::NotFound
                 .error("the window of this session has been closed, so its agent is offline")
@@ -124,7 +138,9 @@ impl Online {
             return Ok(());
         }
 
-        let request = Request::Attach { contact: instance.contact(harness, None) };
+        let request = Request::Attach {
+            contact: instance.contact(harness, None),
+        };
         let mut exchange = holder::send(&socket, &request).await?;
         exchange.notice().await?;
         self.holders.insert(socket, exchange);
@@ -133,8 +149,14 @@ impl Online {
 
     /// Holds the session in this process, and returns once it has tried the hub.
     async fn hold(&mut self, assignment: Assignment) -> Result<()> {
-        let Assignment { hub, name, anchor, .. } = &assignment;
-        if self.own.as_ref().is_some_and(|own| own.name == *name && own.anchor == *anchor) {
+        let Assignment {
+            hub, name, anchor, ..
+        } = &assignment;
+        if self
+            .own
+            .as_ref()
+            .is_some_and(|own| own.name == *name && own.anchor == *anchor)
+        {
             return Ok(());
         }
 

@@ -48,10 +48,17 @@ impl JobStart {
         };
         let request = jobs::Request {
             target: self.target.parse()?,
-            brief: Brief { task: self.task, context, constraints, success },
+            brief: Brief {
+                task: self.task,
+                context,
+                constraints,
+                success,
+            },
             thread: parsed(self.thread)?,
             cwd: self.cwd.as_deref().filter(|dir| *dir != ""),
-            attach: Attach { files: self.attach.unwrap_or_default() },
+            attach: Attach {
+                files: self.attach.unwrap_or_default(),
+            },
             terms,
         };
         done(&request.start(client).await?, Vec::new())
@@ -101,18 +108,23 @@ impl JobAction {
         let (step, usual) = match self.action {
             Action::List => {
                 let all = client.jobs().await?;
-                let shown = all
-                    .iter()
-                    .take(MESSAGES as usize)
-                    .map(|job| Job { report: None, ..job.clone() });
+                let shown = all.iter().take(MESSAGES as usize).map(|job| Job {
+                    report: None,
+                    ..job.clone()
+                });
                 return done(
-                    &Listing { jobs: shown.collect(), more: all.len() > MESSAGES as usize },
+                    &Listing {
+                        jobs: shown.collect(),
+                        more: all.len() > MESSAGES as usize,
+                    },
                     Vec::new(),
                 );
             }
             Action::Get => {
-                return with_turns(client, client.job(id()?).await?, |_| self.cursor.unwrap_or(0))
-                    .await;
+                return with_turns(client, client.job(id()?).await?, |_| {
+                    self.cursor.unwrap_or(0)
+                })
+                .await;
             }
             Action::Wait => {
                 return match waiting(client)
@@ -136,9 +148,11 @@ impl JobAction {
             .clone()
             .filter(|text| !text.is_empty())
             .unwrap_or_else(|| usual.to_owned());
-        let draft = Attach { files: self.attach.clone().unwrap_or_default() }
-            .onto(client, Draft::note(text))
-            .await?;
+        let draft = Attach {
+            files: self.attach.clone().unwrap_or_default(),
+        }
+        .onto(client, Draft::note(text))
+        .await?;
         show(client.step_job(id()?, step, draft).await?, None)
     }
 }
@@ -159,9 +173,11 @@ impl JobReport {
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
         let (id, status) = (jobs::id(&self.id)?, self.status.parse::<Status>()?);
         let report = Report::new(status, &self.summary, self.blockers.unwrap_or_default(), "")?;
-        let draft = Attach { files: self.attach.unwrap_or_default() }
-            .onto(client, jobs::report(id, &report))
-            .await?;
+        let draft = Attach {
+            files: self.attach.unwrap_or_default(),
+        }
+        .onto(client, jobs::report(id, &report))
+        .await?;
         show(client.step_job(id, Step::Report, draft).await?, None)
     }
 }
@@ -170,18 +186,32 @@ impl JobReport {
 async fn with_turns(client: &Client, job: Job, first: impl FnOnce(usize) -> usize) -> Result<Done> {
     let turns = client.turns(job.id).await?;
     let skipped = first(turns.len());
-    let page = Page::new(turns.into_iter().skip(skipped).map(|turn| turn.message).collect(), false);
+    let page = Page::new(
+        turns
+            .into_iter()
+            .skip(skipped)
+            .map(|turn| turn.message)
+            .collect(),
+        false,
+    );
     show(job, Some(page.with_files(client).await?))
 }
 
 fn show(mut job: Job, turns: Option<Page>) -> Result<Done> {
-    if let Some(report) =
-        job.report.as_mut().filter(|report| report.to_string().len() > SHOWN_CHARS)
+    if let Some(report) = job
+        .report
+        .as_mut()
+        .filter(|report| report.to_string().len() > SHOWN_CHARS)
     {
         let start = |text: &str| text.chars().take(SHOWN_CHARS / 4).chain(['…']).collect();
         *report = Report {
             summary: start(&report.summary),
-            blockers: report.blockers.iter().take(3).map(|text| start(text)).collect(),
+            blockers: report
+                .blockers
+                .iter()
+                .take(3)
+                .map(|text| start(text))
+                .collect(),
             details: String::new(),
             ..*report
         };

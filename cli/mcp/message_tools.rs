@@ -54,7 +54,11 @@ impl Discover {
         let rest = all.get(self.skip.unwrap_or(0)..).unwrap_or_default();
         let agents = discover::Report::new(&rest[..rest.len().min(AGENTS)]);
         done(
-            &Found { you: &client.identity().address, agents, more: rest.len() > AGENTS },
+            &Found {
+                you: &client.identity().address,
+                agents,
+                more: rest.len() > AGENTS,
+            },
             Vec::new(),
         )
     }
@@ -84,9 +88,21 @@ impl Contact {
             target: self.target.parse()?,
             allow_offline: self.allow_offline.unwrap_or(false),
         };
-        let draft = parsed(self.thread)?.iter().fold(chat(self.message)?, Draft::thread);
-        let draft = Attach { files: self.attach.unwrap_or_default() }.onto(client, draft).await?;
-        send(client, Outgoing::new(to, vec![draft]), self.client_msg_id, self.wait).await
+        let draft = parsed(self.thread)?
+            .iter()
+            .fold(chat(self.message)?, Draft::thread);
+        let draft = Attach {
+            files: self.attach.unwrap_or_default(),
+        }
+        .onto(client, draft)
+        .await?;
+        send(
+            client,
+            Outgoing::new(to, vec![draft]),
+            self.client_msg_id,
+            self.wait,
+        )
+        .await
     }
 }
 
@@ -130,7 +146,13 @@ impl Inbox {
                 let (all, wait) = (self.all.unwrap_or(false), self.wait.unwrap_or(false));
                 let limit = Some(self.limit.unwrap_or(MESSAGES).clamp(1, MESSAGES));
                 match waiting(client)
-                    .inbox(api::Inbox { all, since: None, after: parsed(self.after)?, limit, wait })
+                    .inbox(api::Inbox {
+                        all,
+                        since: None,
+                        after: parsed(self.after)?,
+                        limit,
+                        wait,
+                    })
                     .await
                 {
                     Err(error) if error.code == Code::TimedOut => Page::new(Vec::new(), false),
@@ -139,8 +161,18 @@ impl Inbox {
             }
         };
         let page = page.with_files(client).await?;
-        let read = if self.peek == Some(true) { Vec::new() } else { page.whole() };
-        done(&Mail { page, unread: client.unread_besides(&read).await? }, read)
+        let read = if self.peek == Some(true) {
+            Vec::new()
+        } else {
+            page.whole()
+        };
+        done(
+            &Mail {
+                page,
+                unread: client.unread_besides(&read).await?,
+            },
+            read,
+        )
     }
 }
 
@@ -156,8 +188,10 @@ pub(super) struct Reply {
 
 impl Reply {
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
-        let outgoing =
-            Outgoing::new(Destination::Reply(self.id.parse()?), vec![chat(self.message)?]);
+        let outgoing = Outgoing::new(
+            Destination::Reply(self.id.parse()?),
+            vec![chat(self.message)?],
+        );
         send(client, outgoing, self.client_msg_id, self.wait).await
     }
 }
@@ -190,7 +224,9 @@ pub(super) struct Thread {
 
 impl Thread {
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
-        let found = client.thread(self.thread.parse()?, parsed(self.after)?).await?;
+        let found = client
+            .thread(self.thread.parse()?, parsed(self.after)?)
+            .await?;
         done(&Page::new(found.messages, found.more), Vec::new())
     }
 }
@@ -217,7 +253,11 @@ impl Search {
             .map(input::duration)
             .transpose()?
             .map(millis);
-        let (from, topic, before) = (parsed(self.from)?, parsed(self.topic)?, parsed(self.before)?);
+        let (from, topic, before) = (
+            parsed(self.from)?,
+            parsed(self.topic)?,
+            parsed(self.before)?,
+        );
         let found = client
             .search(api::Search {
                 words: vec![self.words],
@@ -247,11 +287,18 @@ pub(super) struct Post {
 impl Post {
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
         let mut outgoing = Outgoing::new(
-            Destination::Topic { name: self.topic.parse()?, create: false },
+            Destination::Topic {
+                name: self.topic.parse()?,
+                create: false,
+            },
             vec![Draft::note(input::legible(self.message.into_bytes())?)],
         );
-        outgoing.mentions =
-            self.mentions.iter().flatten().map(|peer| peer.parse()).collect::<Result<_>>()?;
+        outgoing.mentions = self
+            .mentions
+            .iter()
+            .flatten()
+            .map(|peer| peer.parse())
+            .collect::<Result<_>>()?;
         send(client, outgoing, self.client_msg_id, None).await
     }
 }
@@ -266,9 +313,13 @@ pub(super) struct Subscribe {
 
 impl Subscribe {
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
-        let latest =
-            termlink_client::Subscribe::to(self.topic.parse()?).last(MESSAGES).limit(MESSAGES + 1);
-        let request = self.cursor.into_iter().fold(latest, termlink_client::Subscribe::from);
+        let latest = termlink_client::Subscribe::to(self.topic.parse()?)
+            .last(MESSAGES)
+            .limit(MESSAGES + 1);
+        let request = self
+            .cursor
+            .into_iter()
+            .fold(latest, termlink_client::Subscribe::from);
         #[derive(Serialize)]
         struct Read {
             #[serde(flatten)]
@@ -280,7 +331,10 @@ impl Subscribe {
         let mut messages = client.subscribe(request).await?;
         let page = Page::new((&mut messages).try_collect().await?, false);
         done(
-            &Read { page, expired: Some(messages.missed()).filter(|&count| count > 0) },
+            &Read {
+                page,
+                expired: Some(messages.missed()).filter(|&count| count > 0),
+            },
             Vec::new(),
         )
     }
@@ -321,8 +375,10 @@ impl Tracked {
             other => (other?, None),
         };
         // One with files stays in the inbox, which fetches them.
-        let has_files =
-            progress.answer.iter().any(|answer| answer.metadata.contains_key(meta::ATTACHMENTS));
+        let has_files = progress
+            .answer
+            .iter()
+            .any(|answer| answer.metadata.contains_key(meta::ATTACHMENTS));
         let answer = progress.answer.map(|answer| Excerpt::new(answer, 0));
         Ok(Self {
             state: progress.state,
@@ -334,7 +390,11 @@ impl Tracked {
     }
 
     fn read(&self) -> Vec<MessageId> {
-        self.answer.iter().filter(|_| !self.has_files).filter_map(Excerpt::whole).collect()
+        self.answer
+            .iter()
+            .filter(|_| !self.has_files)
+            .filter_map(Excerpt::whole)
+            .collect()
     }
 }
 
@@ -354,14 +414,20 @@ async fn send(
         tracked: Option<Tracked>,
     }
     let waiting = waiting(client);
-    outgoing.id = id.filter(|id| !id.is_empty()).map_or(outgoing.id, |id| BatchId::named(&id));
+    outgoing.id = id
+        .filter(|id| !id.is_empty())
+        .map_or(outgoing.id, |id| BatchId::named(&id));
     flush_first(client).await?;
-    let (delivered, waits_for_prompt) =
-        tokio::join!(client.send(&outgoing), client.waits_for_prompt(&outgoing.to));
+    let (delivered, waits_for_prompt) = tokio::join!(
+        client.send(&outgoing),
+        client.waits_for_prompt(&outgoing.to)
+    );
     let delivered = delivered?;
     // The message is delivered, whatever becomes of the wait.
     let tracked = if wait.is_some() {
-        Tracked::of(client, &waiting, delivered.id(), wait).await.ok()
+        Tracked::of(client, &waiting, delivered.id(), wait)
+            .await
+            .ok()
     } else {
         None
     };
@@ -369,7 +435,14 @@ async fn send(
         tracked.as_ref().map(Tracked::read).unwrap_or_default(),
         Sent::delivered(delivered).with_reach(waits_for_prompt),
     );
-    done(&Report { warning: sent.caveat(), sent, tracked }, read)
+    done(
+        &Report {
+            warning: sent.caveat(),
+            sent,
+            tracked,
+        },
+        read,
+    )
 }
 
 fn chat(message: String) -> Result<Draft> {

@@ -48,7 +48,10 @@ pub(crate) async fn serve(
     };
 
     let run = async {
-        let running = server.serve(Stdio::new(marking.clone())).await.map_err(failure)?;
+        let running = server
+            .serve(Stdio::new(marking.clone()))
+            .await
+            .map_err(failure)?;
         running.waiting().await.map(drop).map_err(failure)
     };
     let ended = tokio::select! {
@@ -62,7 +65,9 @@ pub(crate) async fn serve(
 }
 
 fn failure(error: impl Display) -> Error {
-    Code::Other.error(format!("MCP: {error}")).hint("Run this from an MCP client.")
+    Code::Other
+        .error(format!("MCP: {error}"))
+        .hint("Run this from an MCP client.")
 }
 
 struct Server {
@@ -93,16 +98,23 @@ impl ServerHandler for Server {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let Some(tool) = self.tools.find(&request.name) else {
-            let message = format!("there is no tool {:?}; tools/list names them all", request.name);
+            let message = format!(
+                "there is no tool {:?}; tools/list names them all",
+                request.name
+            );
             return Err(ErrorData::invalid_params(message, None));
         };
-        let session = self.harness.and_then(|it| it.adapter().session_of_call(&context.meta));
+        let session = self
+            .harness
+            .and_then(|it| it.adapter().session_of_call(&context.meta));
 
         self.marking.settled().await;
         let work = async {
             let client = self.identities.client(session).await?;
-            let done =
-                self.tools.call(&client, tool, request.arguments.unwrap_or_default()).await?;
+            let done = self
+                .tools
+                .call(&client, tool, request.arguments.unwrap_or_default())
+                .await?;
 
             // The hook after this call may run before the hub has heard that the mail was read.
             holder::note_seen(&client, &done.read).await;

@@ -44,8 +44,10 @@ impl Page {
 
     pub(super) fn from_byte(all: Vec<Message>, more: bool, from: usize) -> Self {
         let (count, mut bytes, mut messages) = (all.len(), 0, Vec::new());
-        for excerpt in
-            all.into_iter().take(MESSAGES as usize).map(|message| Excerpt::new(message, from))
+        for excerpt in all
+            .into_iter()
+            .take(MESSAGES as usize)
+            .map(|message| Excerpt::new(message, from))
         {
             bytes += serde_json::to_vec(&excerpt).map_or(0, |json| json.len());
             if bytes > RESULT_BYTES && !messages.is_empty() {
@@ -53,13 +55,19 @@ impl Page {
             }
             messages.push(excerpt);
         }
-        Self { note: FROM_PEERS, more: more || messages.len() < count, messages }
+        Self {
+            note: FROM_PEERS,
+            more: more || messages.len() < count,
+            messages,
+        }
     }
 
     /// Fetches the messages' attachments, and adds their paths.
     pub(super) async fn with_files(mut self, client: &Client) -> Result<Self> {
         for excerpt in &mut self.messages {
-            excerpt.attachments = Opened::new(client, excerpt.message.clone()).await?.attachments;
+            excerpt.attachments = Opened::new(client, excerpt.message.clone())
+                .await?
+                .attachments;
         }
         Ok(self)
     }
@@ -77,12 +85,19 @@ impl Excerpt {
             str::from_utf8(&body).map_or(at.min(body.len()), |text| text.floor_char_boundary(at))
         };
         let start = cut(from);
-        let escaped = body[start..].iter().take(BODY_BYTES).filter(|byte| **byte < b' ').count()
+        let escaped = body[start..]
+            .iter()
+            .take(BODY_BYTES)
+            .filter(|byte| **byte < b' ')
+            .count()
             > BODY_BYTES / 8;
         let end = cut(start + if escaped { BODY_BYTES / 4 } else { BODY_BYTES });
         message.payload = Payload(message.payload.0.map(|body| body.slice(start..end)));
         Self {
-            rest_from_inbox: (end < body.len()).then_some(Rest { id: message.id, from_byte: end }),
+            rest_from_inbox: (end < body.len()).then_some(Rest {
+                id: message.id,
+                from_byte: end,
+            }),
             attachments: Vec::new(),
             message,
         }

@@ -25,20 +25,31 @@ pub(super) struct Toolbox {
 
 impl Toolbox {
     pub(super) fn new(harness: Option<Harness>, allow: Option<Allow>) -> Self {
-        let text_only =
-            if allow == Some(Allow::Reading) { Allow::Reading.tools() } else { Vec::new() };
+        let text_only = if allow == Some(Allow::Reading) {
+            Allow::Reading.tools()
+        } else {
+            Vec::new()
+        };
 
         let mut tools = describe_all();
-        for tool in tools.iter_mut().filter(|tool| text_only.contains(&&*tool.name)) {
+        for tool in tools
+            .iter_mut()
+            .filter(|tool| text_only.contains(&&*tool.name))
+        {
             let schema = std::sync::Arc::make_mut(&mut tool.input_schema);
             if let Some(Value::Object(properties)) = schema.get_mut("properties") {
                 properties.remove(ATTACH);
             }
         }
 
-        let foreign_arguments =
-            harness.map(|harness| harness.adapter().own_tool_arguments()).unwrap_or_default();
-        Self { tools, foreign_arguments, text_only }
+        let foreign_arguments = harness
+            .map(|harness| harness.adapter().own_tool_arguments())
+            .unwrap_or_default();
+        Self {
+            tools,
+            foreign_arguments,
+            text_only,
+        }
     }
 
     pub(super) fn list(&self) -> Vec<Tool> {
@@ -63,7 +74,10 @@ impl Toolbox {
             .is_some_and(|files| !files.is_null() && *files != Value::Array(Vec::new()));
         if has_files && self.text_only.contains(&&*tool.name) {
             return Err(Code::Forbidden
-                .error(format!("{} runs without asking your user, so it sends no files", tool.name))
+                .error(format!(
+                    "{} runs without asking your user, so it sends no files",
+                    tool.name
+                ))
                 .hint("Use the termlink command with `--attach`, or leave the files out."));
         }
         run(client, &tool.name, given).await
@@ -117,8 +131,11 @@ fn describe<T: JsonSchema>(name: &'static str, effect: Effect) -> Tool {
         .as_object()
         .cloned()
         .unwrap_or_default();
-    let description =
-        schema.get("description").and_then(Value::as_str).unwrap_or_default().to_owned();
+    let description = schema
+        .get("description")
+        .and_then(Value::as_str)
+        .unwrap_or_default()
+        .to_owned();
     schema.retain(|key, _| ["type", "properties", "required"].contains(&key.as_str()));
     let properties = schema
         .get_mut("properties")

@@ -63,14 +63,19 @@ impl Transport<RoleServer> for Stdio {
         item: TxJsonRpcMessage<RoleServer>,
     ) -> impl Future<Output = std::io::Result<()>> + Send + 'static {
         let due = match &item {
-            JsonRpcMessage::Response(response) => {
-                self.marking.due.lock().unwrap_or_else(PoisonError::into_inner).remove(&response.id)
-            }
+            JsonRpcMessage::Response(response) => self
+                .marking
+                .due
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .remove(&response.id),
             _ => None,
         };
         let (write, marking) = (self.inner.send(item), self.marking.clone());
         async move {
-            let Some((client, read)) = due else { return write.await };
+            let Some((client, read)) = due else {
+                return write.await;
+            };
             let _busy = marking.busy.lock().await;
             write.await?;
             // If this fails, the mail only shows once more.

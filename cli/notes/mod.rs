@@ -73,7 +73,9 @@ impl std::str::FromStr for Slug {
 
     fn from_str(text: &str) -> Result<Self> {
         let slug = text.strip_suffix(".md").unwrap_or(text);
-        let plain = slug.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
+        let plain = slug
+            .chars()
+            .all(|c| c.is_alphanumeric() || "-_.".contains(c));
         if plain
             && slug.starts_with(char::is_alphanumeric)
             && slug.len() <= NAME_BYTES
@@ -121,12 +123,21 @@ impl Shelf {
         let client = cx.connect().await?;
         let clone = format!(
             "{:.16}",
-            Hash::of(&[&client.identity().host().0, common.as_os_str().as_encoded_bytes()])
+            Hash::of(&[
+                &client.identity().host().0,
+                common.as_os_str().as_encoded_bytes()
+            ])
         );
-        let branches =
-            git::ask(&dir, &["for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads"])
-                .unwrap_or_default();
-        let local = branches.lines().map(String::from).chain(current_branch(&dir)).collect();
+        let branches = git::ask(
+            &dir,
+            &["for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads"],
+        )
+        .unwrap_or_default();
+        let local = branches
+            .lines()
+            .map(String::from)
+            .chain(current_branch(&dir))
+            .collect();
         let mut shelf = Self {
             client,
             dir,
@@ -147,24 +158,37 @@ impl Shelf {
         let mut draft = Draft::new(NoteEvent::SAVE, content).with(CLONE, &self.clone);
         let commit = git::ask(
             &self.dir,
-            &["rev-parse", "--verify", "--quiet", &format!("refs/heads/{branch}")],
+            &[
+                "rev-parse",
+                "--verify",
+                "--quiet",
+                &format!("refs/heads/{branch}"),
+            ],
         );
-        draft.metadata.extend(commit.map(|commit| (COMMIT.to_owned(), commit)));
+        draft
+            .metadata
+            .extend(commit.map(|commit| (COMMIT.to_owned(), commit)));
         let offset = self.post(branch, slug, draft).await?;
         self.load()
             .await
             .map_err(|error| error.context("the note is saved, but cannot be shown"))?;
-        let version =
-            self.versions(branch, slug)?.offsets.partition_point(|&other| other <= offset);
+        let version = self
+            .versions(branch, slug)?
+            .offsets
+            .partition_point(|&other| other <= offset);
         self.record(branch, slug, Some(version)).await
     }
 
     /// Its versions stay in the log.
     pub(crate) async fn delete(&self, branch: &str, slug: &Slug) -> Result<Record> {
         let record = self.record(branch, slug, None).await?;
-        self.post(branch, slug, Draft::new(NoteEvent::DELETE, format!("deleted {}", record.key)))
-            .await
-            .map(|_| record)
+        self.post(
+            branch,
+            slug,
+            Draft::new(NoteEvent::DELETE, format!("deleted {}", record.key)),
+        )
+        .await
+        .map(|_| record)
     }
 
     /// A version, counted from 1; without one, the latest of a note that is not deleted.
@@ -180,12 +204,19 @@ impl Shelf {
             .or((!deleted).then_some(latest))
             .and_then(|version| Some((version, *offsets.get(version.checked_sub(1)?)?)));
         let (version, offset) = chosen.ok_or_else(|| {
-            let problem = if version.is_some() { "has no such version" } else { "was deleted" };
+            let problem = if version.is_some() {
+                "has no such version"
+            } else {
+                "was deleted"
+            };
             Code::NotFound
                 .error(format!("{slug} on {branch} {problem}"))
                 .hint(format!("`--version` takes 1 to {latest}."))
         })?;
-        let message = self.client.message(MessageId::new(&self.topic, offset)).await?;
+        let message = self
+            .client
+            .message(MessageId::new(&self.topic, offset))
+            .await?;
         let signed = |key: &str| message.metadata.get(key).map(String::as_str);
         if (signed(NoteEvent::BRANCH), signed(NoteEvent::SLUG)) != (Some(branch), Some(slug)) {
             return Err(
@@ -227,8 +258,11 @@ impl Shelf {
             }
         }
         records.retain(|record| include_deleted || record.branch_state != BranchState::Deleted);
-        records
-            .sort_by(|a, b| a.branch.cmp(&b.branch).then(b.message.offset.cmp(&a.message.offset)));
+        records.sort_by(|a, b| {
+            a.branch
+                .cmp(&b.branch)
+                .then(b.message.offset.cmp(&a.message.offset))
+        });
         Ok(records)
     }
 
@@ -237,21 +271,24 @@ impl Shelf {
     }
 
     fn versions(&self, branch: &str, Slug(slug): &Slug) -> Result<&Versions> {
-        self.notes.get(&(branch.to_owned(), slug.clone())).ok_or_else(|| {
-            let elsewhere =
-                self.notes.iter().find(|((_, other), versions)| other == slug && !versions.deleted);
-            Code::NotFound.error(format!("there is no note {slug} on {branch}")).hint(
-                match elsewhere {
-                    Some(((other, _), _)) => format!(
-                        "There is one on {other}: add `--branch {}`.",
-                        render::shell_word(other)
-                    ),
-                    None => {
-                        "`termlink handoff list --all` shows this repository's notes.".to_owned()
-                    }
-                },
-            )
-        })
+        self.notes
+            .get(&(branch.to_owned(), slug.clone()))
+            .ok_or_else(|| {
+                let elsewhere = self
+                    .notes
+                    .iter()
+                    .find(|((_, other), versions)| other == slug && !versions.deleted);
+                Code::NotFound
+                    .error(format!("there is no note {slug} on {branch}"))
+                    .hint(match elsewhere {
+                        Some(((other, _), _)) => format!(
+                            "There is one on {other}: add `--branch {}`.",
+                            render::shell_word(other)
+                        ),
+                        None => "`termlink handoff list --all` shows this repository's notes."
+                            .to_owned(),
+                    })
+            })
     }
 
     async fn post(&self, branch: &str, slug: &Slug, draft: Draft) -> Result<u64> {
@@ -259,21 +296,34 @@ impl Shelf {
             .client
             .post(
                 self.topic.clone(),
-                draft.with(NoteEvent::BRANCH, branch).with(NoteEvent::SLUG, &slug.0),
+                draft
+                    .with(NoteEvent::BRANCH, branch)
+                    .with(NoteEvent::SLUG, &slug.0),
             )
             .await;
-        posted.map(|delivered| delivered.offset).map_err(|error| match error.code {
-            Code::OutcomeUnknown => {
-                error.hint("Repeat the command; at worst it makes one more version.")
-            }
-            _ => error,
-        })
+        posted
+            .map(|delivered| delivered.offset)
+            .map_err(|error| match error.code {
+                Code::OutcomeUnknown => {
+                    error.hint("Repeat the command; at worst it makes one more version.")
+                }
+                _ => error,
+            })
     }
 
     async fn load(&mut self) -> Result<()> {
         self.notes.clear();
-        for NoteEvent { offset, branch, slug, deleted } in
-            self.client.call(ListNotes { topic: self.topic.clone() }).await?
+        for NoteEvent {
+            offset,
+            branch,
+            slug,
+            deleted,
+        } in self
+            .client
+            .call(ListNotes {
+                topic: self.topic.clone(),
+            })
+            .await?
         {
             // Any member can post here, and a slug goes into commands that people copy.
             if slug.parse().is_ok_and(|Slug(parsed)| parsed == slug) {

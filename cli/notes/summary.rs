@@ -19,7 +19,14 @@ const PARTS: [&[&str]; 6] = [
     &["session log", "transcript", "log"],
     &["source session", "session id", "session"],
     &["focus", "goal", "objective"],
-    &["next steps", "next step", "next actions", "todo", "to do", "next"],
+    &[
+        "next steps",
+        "next step",
+        "next actions",
+        "todo",
+        "to do",
+        "next",
+    ],
     &["risks", "risk", "gotchas", "open questions", "blockers"],
     &["related files", "relevant files", "key files", "files"],
 ];
@@ -38,7 +45,10 @@ impl Summary {
             let listed = without_bullet(line.trim_start()).is_some()
                 && current.is_some_and(|(part, _)| part > 2);
             match (
-                label.as_ref().filter(|_| !listed).and_then(|label| part_of(label, depth)),
+                label
+                    .as_ref()
+                    .filter(|_| !listed)
+                    .and_then(|label| part_of(label, depth)),
                 label,
             ) {
                 (Some(part), Some(label)) => {
@@ -55,7 +65,9 @@ impl Summary {
                     current = None
                 }
                 _ if depth > 0 && !fenced => {}
-                _ => current.into_iter().for_each(|(part, _)| parts[part].push(line)),
+                _ => current
+                    .into_iter()
+                    .for_each(|(part, _)| parts[part].push(line)),
             }
         }
         let [log, session, focus, next, risks, files] = parts;
@@ -75,8 +87,11 @@ impl Summary {
 
 /// A heading below the title may say more than the known words; any other label must be just them.
 fn part_of(label: &Label<'_>, depth: usize) -> Option<usize> {
-    let words: Vec<_> =
-        label.name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    let words: Vec<_> = label
+        .name
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .collect();
     let (name, padded) = (words.join(" "), words.join(" ") + " ");
     let vague = |known: &str| ["log", "session", "next", "files"].contains(&known);
     // Only at the start, or "What not to do" would give next steps.
@@ -97,8 +112,11 @@ fn part_of(label: &Label<'_>, depth: usize) -> Option<usize> {
         .filter(|(first, _)| fillers.contains(first))
         .map(|(_, rest)| rest.join(" ") + " ")
         .unwrap_or_default();
-    let begins =
-        |known: &str| [&padded, &rest].iter().any(|name| name.starts_with(&format!("{known} ")));
+    let begins = |known: &str| {
+        [&padded, &rest]
+            .iter()
+            .any(|name| name.starts_with(&format!("{known} ")))
+    };
     let fits = |known: &&str| {
         name == *known
             || ((depth > 1 || known.contains(' '))
@@ -111,13 +129,18 @@ fn part_of(label: &Label<'_>, depth: usize) -> Option<usize> {
 
 fn items(lines: &[&str]) -> Vec<String> {
     let mut items = Vec::<String>::new();
-    for line in lines.iter().filter(|line| !line.trim().is_empty() && !is_fence(line.trim_start()))
+    for line in lines
+        .iter()
+        .filter(|line| !line.trim().is_empty() && !is_fence(line.trim_start()))
     {
         match (without_bullet(line.trim_start()), items.last_mut()) {
             (None, Some(item)) if line.starts_with([' ', '\t']) => item.extend([" ", line.trim()]),
-            (item, _) => {
-                items.push(item.unwrap_or(line).trim().trim_start_matches("[ ] ").to_owned())
-            }
+            (item, _) => items.push(
+                item.unwrap_or(line)
+                    .trim()
+                    .trim_start_matches("[ ] ")
+                    .to_owned(),
+            ),
         }
     }
     items.retain(|item| {
@@ -128,8 +151,13 @@ fn items(lines: &[&str]) -> Vec<String> {
 }
 
 fn unquoted(text: &str) -> String {
-    let inner = text.strip_prefix('`').and_then(|rest| rest.strip_suffix('`'));
-    inner.filter(|inner| !inner.contains('`')).unwrap_or(text).to_owned()
+    let inner = text
+        .strip_prefix('`')
+        .and_then(|rest| rest.strip_suffix('`'));
+    inner
+        .filter(|inner| !inner.contains('`'))
+        .unwrap_or(text)
+        .to_owned()
 }
 
 #[cfg(test)]

@@ -45,7 +45,8 @@ impl Change {
         let file = file.unwrap_or_default();
 
         let edit = |editor: &dyn Fn(&str) -> Result<String, String>| {
-            file.edited(editor).map_err(|cause| unparsable(&path, &cause))
+            file.edited(editor)
+                .map_err(|cause| unparsable(&path, &cause))
         };
         let record = undo.load(&path)?;
         let (installed, removed) = match content {
@@ -56,7 +57,13 @@ impl Change {
                 } else {
                     old.clone()
                 };
-                return Ok(Self { path, old, new, without: None, may_edit });
+                return Ok(Self {
+                    path,
+                    old,
+                    new,
+                    without: None,
+                    may_edit,
+                });
             }
             Content::Json(entries) => {
                 // What the user had listed before termlink came stays theirs.
@@ -66,15 +73,20 @@ impl Change {
                 ours.retain(|item| !json::has_item(original.without_bom(), item));
 
                 let nothing = JsonEntries::default();
-                let wanted = if goal == Goal::Install { entries } else { &nothing };
+                let wanted = if goal == Goal::Install {
+                    entries
+                } else {
+                    &nothing
+                };
                 (
                     edit(&|text| json::edit(text, harness, wanted, &ours))?,
                     edit(&|text| json::edit(text, harness, &nothing, &ours))?,
                 )
             }
-            Content::Toml { server, approved } => {
-                (edit(&|text| toml::install(text, server, approved))?, edit(&toml::remove)?)
-            }
+            Content::Toml { server, approved } => (
+                edit(&|text| toml::install(text, server, approved))?,
+                edit(&toml::remove)?,
+            ),
         };
 
         let without = match record {
@@ -82,8 +94,18 @@ impl Change {
             _ if !file.0.contains("termlink") => old.clone(),
             _ => Some(removed),
         };
-        let new = if goal == Goal::Install { Some(installed) } else { without.clone() };
-        Ok(Self { path, old, new, without, may_edit: true })
+        let new = if goal == Goal::Install {
+            Some(installed)
+        } else {
+            without.clone()
+        };
+        Ok(Self {
+            path,
+            old,
+            new,
+            without,
+            may_edit: true,
+        })
     }
 
     pub(crate) fn action(&self) -> Action {
@@ -104,7 +126,13 @@ impl Change {
         let diff = TextDiff::from_lines(old, new);
         diff.iter_all_changes()
             .filter(|line| line.tag() != ChangeTag::Equal)
-            .map(|line| format!("{} {}", line.tag(), line.value().trim_end_matches(['\r', '\n'])))
+            .map(|line| {
+                format!(
+                    "{} {}",
+                    line.tag(),
+                    line.value().trim_end_matches(['\r', '\n'])
+                )
+            })
             .collect()
     }
 
@@ -117,7 +145,13 @@ impl Change {
             Some(text) => {
                 if !is_removal {
                     let written = Hash::of(&[text.as_bytes()]);
-                    undo.save(&self.path, &Undo { written, without: self.without.clone() })?;
+                    undo.save(
+                        &self.path,
+                        &Undo {
+                            written,
+                            without: self.without.clone(),
+                        },
+                    )?;
                 }
                 files::edit(&self.path, text.as_bytes())?;
             }
@@ -205,7 +239,10 @@ impl UndoStore {
     }
 
     fn path_for(&self, file: &Path) -> PathBuf {
-        self.0.join(format!("{:.16}.json", Hash::of(&[file.as_os_str().as_encoded_bytes()])))
+        self.0.join(format!(
+            "{:.16}.json",
+            Hash::of(&[file.as_os_str().as_encoded_bytes()])
+        ))
     }
 }
 
@@ -234,5 +271,6 @@ fn signed(text: &str, [open, close]: [&str; 2]) -> String {
 fn is_signed(file: &str, comment: [&str; 2]) -> bool {
     let file = file.replace("\r\n", "\n");
     let file = file.trim_end();
-    file.rsplit_once('\n').is_some_and(|(text, _)| signed(text, comment).trim_end() == file)
+    file.rsplit_once('\n')
+        .is_some_and(|(text, _)| signed(text, comment).trim_end() == file)
 }

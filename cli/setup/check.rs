@@ -15,7 +15,10 @@ use crate::harness::settings::{Problem, Setup};
 impl Installer {
     /// Whether the hooks are installed; an error if they are, but cannot work.
     pub(crate) fn check(&self) -> Result<bool> {
-        let files = self.harness.adapter().files(&self.plain_setup(Default::default()));
+        let files = self
+            .harness
+            .adapter()
+            .files(&self.plain_setup(Default::default()));
         let names_termlink = |path| crate::harness::settings::read_text(path).contains("termlink");
         if !files.first().is_some_and(|(path, _)| names_termlink(path)) {
             return Ok(false);
@@ -29,9 +32,9 @@ impl Installer {
             None => self.harness.adapter().problem(&self.scope),
         };
         match problem {
-            Some(Problem { cause, fix }) => {
-                Err(Code::Other.error(format!("{}: {cause}", self.harness)).hint(fix))
-            }
+            Some(Problem { cause, fix }) => Err(Code::Other
+                .error(format!("{}: {cause}", self.harness))
+                .hint(fix)),
             None => Ok(true),
         }
     }
@@ -45,7 +48,10 @@ impl Installer {
             return Ok(Some(Problem { cause, fix }));
         }
 
-        let setup = Setup { program, ..self.setup(Wishes::default())? };
+        let setup = Setup {
+            program,
+            ..self.setup(Wishes::default())?
+        };
         let changes = self.changes(self.harness.adapter().files(&setup), Goal::Install)?;
         let outdated = changes
             .iter()
@@ -64,12 +70,22 @@ impl Installer {
 /// The version of a harness's program, if it is older than termlink supports.
 pub(crate) async fn outdated_version(harness: Harness) -> Option<Version> {
     let mut command = tokio::process::Command::new(harness.to_string());
-    command.arg("--version").stdin(Stdio::null()).kill_on_drop(true);
-    let output = tokio::time::timeout(VERSION_LIMIT, command.output()).await.ok()?.ok()?;
+    command
+        .arg("--version")
+        .stdin(Stdio::null())
+        .kill_on_drop(true);
+    let output = tokio::time::timeout(VERSION_LIMIT, command.output())
+        .await
+        .ok()?
+        .ok()?;
 
     let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    let version: Version =
-        Regex::new(r"\d+\.\d+\.\d+").ok()?.find(&printed)?.as_str().parse().ok()?;
+    let version: Version = Regex::new(r"\d+\.\d+\.\d+")
+        .ok()?
+        .find(&printed)?
+        .as_str()
+        .parse()
+        .ok()?;
     let oldest: Version = harness.adapter().oldest_version().parse().ok()?;
     (version < oldest).then_some(version)
 }

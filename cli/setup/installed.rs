@@ -42,7 +42,9 @@ impl Installed {
                 }
                 Content::Toml { .. } => server = toml::server_arguments(text).map_err(failed)?,
                 Content::Whole { .. } => {
-                    hook = hook.or(constant(text, "HOOK")).or(constant(text, "COMMAND"));
+                    hook = hook
+                        .or(constant(text, "HOOK"))
+                        .or(constant(text, "COMMAND"));
                     server = server.or(constant(text, "SERVER"));
                 }
             }
@@ -54,7 +56,9 @@ impl Installed {
             name: flag(&hook, "--name").and_then(|name| name.parse().ok()),
             hub: flag(&hook, "--hub").and_then(|hub| hub.parse().ok()),
             allow: server.as_deref().and_then(allow_in),
-            has_own_server: server.as_ref().is_some_and(|arguments| !is_generated(arguments)),
+            has_own_server: server
+                .as_ref()
+                .is_some_and(|arguments| !is_generated(arguments)),
         })
     }
 }
@@ -70,11 +74,18 @@ pub(super) fn allow_in(arguments: &[String]) -> Option<Allow> {
 }
 
 fn flag<'a>(words: &'a [String], name: &str) -> Option<&'a str> {
-    words.iter().skip_while(|word| *word != name).nth(1).map(String::as_str)
+    words
+        .iter()
+        .skip_while(|word| *word != name)
+        .nth(1)
+        .map(String::as_str)
 }
 
 /// The words in one of an extension's constants.
 fn constant(source: &str, name: &str) -> Option<Vec<String>> {
     let (_, rest) = source.split_once(&format!("const {name}: string[] ="))?;
-    serde_json::Deserializer::from_str(rest).into_iter().next()?.ok()
+    serde_json::Deserializer::from_str(rest)
+        .into_iter()
+        .next()?
+        .ok()
 }

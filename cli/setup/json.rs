@@ -20,7 +20,9 @@ pub(super) fn edit(
     ours: &[ListItem],
 ) -> Result<String, String> {
     let root = parse(text)?;
-    let top = root.object_value_or_create().ok_or("it is not a JSON object")?;
+    let top = root
+        .object_value_or_create()
+        .ok_or("it is not a JSON object")?;
 
     set_hooks(&top, harness, &wanted.hooks)?;
     set_server(&top, wanted.server.as_ref())?;
@@ -38,7 +40,10 @@ pub(super) fn edit(
 /// The words of one of termlink's hooks, if there is one.
 pub(super) fn hook_words(text: &str, harness: Harness) -> Result<Option<Vec<String>>, String> {
     let root = parse(text)?;
-    let found = root.object_value().map(|top| handlers(&top, harness)).unwrap_or_default();
+    let found = root
+        .object_value()
+        .map(|top| handlers(&top, harness))
+        .unwrap_or_default();
 
     // A background hook's line first checks that the program is there.
     let line = found.iter().find_map(|(_, handler)| command(handler));
@@ -55,7 +60,8 @@ pub(super) fn has_item(text: &str, item: &ListItem) -> bool {
     let Ok(root) = parse(text) else {
         return false;
     };
-    root.object_value().is_some_and(|top| find_item(&top, item).is_some())
+    root.object_value()
+        .is_some_and(|top| find_item(&top, item).is_some())
 }
 
 fn set_hooks(top: &CstObject, harness: Harness, wanted: &[Hook]) -> Result<(), String> {
@@ -64,8 +70,13 @@ fn set_hooks(top: &CstObject, harness: Harness, wanted: &[Hook]) -> Result<(), S
         event == hook.event && handler.to_serde_value().as_ref() == Some(&hook.handler)
     };
 
-    for hook in wanted.iter().filter(|hook| !present.iter().any(|old| is_same(old, hook))) {
-        let events = top.object_value_or_create("hooks").ok_or("`hooks` is not an object")?;
+    for hook in wanted
+        .iter()
+        .filter(|hook| !present.iter().any(|old| is_same(old, hook)))
+    {
+        let events = top
+            .object_value_or_create("hooks")
+            .ok_or("`hooks` is not an object")?;
         let groups = events
             .array_value_or_create(hook.event)
             .ok_or_else(|| format!("`hooks.{}` is not a list", hook.event))?;
@@ -77,7 +88,10 @@ fn set_hooks(top: &CstObject, harness: Harness, wanted: &[Hook]) -> Result<(), S
         groups.append(input(&group));
     }
 
-    for (_, stale) in present.iter().filter(|old| !wanted.iter().any(|hook| is_same(old, hook))) {
+    for (_, stale) in present
+        .iter()
+        .filter(|old| !wanted.iter().any(|hook| is_same(old, hook)))
+    {
         remove_handler(stale);
     }
     Ok(())
@@ -85,7 +99,9 @@ fn set_hooks(top: &CstObject, harness: Harness, wanted: &[Hook]) -> Result<(), S
 
 /// Removes a handler, with its group's matcher if it was the only one there.
 fn remove_handler(handler: &CstNode) {
-    let list = handler.parent().filter(|list| list.children_exclude_trivia_and_tokens().len() == 1);
+    let list = handler
+        .parent()
+        .filter(|list| list.children_exclude_trivia_and_tokens().len() == 1);
     let group = list.and_then(|list| list.parent()?.parent()?.as_object());
     if let Some(matcher) = group.and_then(|group| group.get("matcher")) {
         matcher.remove();
@@ -98,16 +114,21 @@ fn set_server(top: &CstObject, wanted: Option<&Value>) -> Result<(), String> {
         return Ok(());
     }
     let Some(wanted) = wanted else {
-        if let Some(old) = top.object_value("mcpServers").and_then(|servers| servers.get(SERVER)) {
+        if let Some(old) = top
+            .object_value("mcpServers")
+            .and_then(|servers| servers.get(SERVER))
+        {
             remove_with_empty_parents(old.into());
         }
         return Ok(());
     };
 
-    let servers =
-        top.object_value_or_create("mcpServers").ok_or("`mcpServers` is not an object")?;
-    let entry =
-        servers.object_value_or_create(SERVER).ok_or("its `termlink` server is not an object")?;
+    let servers = top
+        .object_value_or_create("mcpServers")
+        .ok_or("`mcpServers` is not an object")?;
+    let entry = servers
+        .object_value_or_create(SERVER)
+        .ok_or("its `termlink` server is not an object")?;
 
     // Keys that the user added to the entry stay.
     for (key, value) in wanted.as_object().into_iter().flatten() {
@@ -122,7 +143,11 @@ fn set_server(top: &CstObject, wanted: Option<&Value>) -> Result<(), String> {
 }
 
 fn arguments_of_server(top: &CstObject) -> Option<Vec<String>> {
-    let server = top.object_value("mcpServers")?.get(SERVER)?.value()?.to_serde_value()?;
+    let server = top
+        .object_value("mcpServers")?
+        .get(SERVER)?
+        .value()?
+        .to_serde_value()?;
     Some(serde_json::from_value(server["args"].clone()).unwrap_or_default())
 }
 
@@ -133,9 +158,13 @@ fn add_item(top: &CstObject, item: &ListItem) -> Result<(), String> {
 
     let mut object = top.clone();
     for key in parents {
-        object = object.object_value_or_create(key).ok_or(format!("`{key}` is not an object"))?;
+        object = object
+            .object_value_or_create(key)
+            .ok_or(format!("`{key}` is not an object"))?;
     }
-    let list = object.array_value_or_create(name).ok_or(format!("`{name}` is not a list"))?;
+    let list = object
+        .array_value_or_create(name)
+        .ok_or(format!("`{name}` is not a list"))?;
     if list.elements().is_empty() {
         list.ensure_multiline();
     }
@@ -145,10 +174,16 @@ fn add_item(top: &CstObject, item: &ListItem) -> Result<(), String> {
 
 fn find_item(top: &CstObject, item: &ListItem) -> Option<CstNode> {
     let (name, parents) = item.path.split_last()?;
-    let object = parents.iter().try_fold(top.clone(), |object, key| object.object_value(key))?;
+    let object = parents
+        .iter()
+        .try_fold(top.clone(), |object, key| object.object_value(key))?;
 
     let mut elements = object.array_value(name)?.elements().into_iter();
-    elements.find(|element| element.to_serde_value().is_some_and(|value| value == item.text))
+    elements.find(|element| {
+        element
+            .to_serde_value()
+            .is_some_and(|value| value == item.text)
+    })
 }
 
 /// JSON with comments and trailing commas, and nothing looser.
@@ -170,29 +205,44 @@ fn handlers(top: &CstObject, harness: Harness) -> Vec<(String, CstNode)> {
     let form = Regex::new(&form).expect("a harness's name is a plain word");
     let ours = |handler: &CstNode| command(handler).is_some_and(|line| form.is_match(&line));
     let mut found = Vec::new();
-    for event in top.object_value("hooks").map(|hooks| hooks.properties()).unwrap_or_default() {
-        let groups = event.array_value().map(|groups| groups.elements()).unwrap_or_default();
+    for event in top
+        .object_value("hooks")
+        .map(|hooks| hooks.properties())
+        .unwrap_or_default()
+    {
+        let groups = event
+            .array_value()
+            .map(|groups| groups.elements())
+            .unwrap_or_default();
         let all = groups
             .iter()
             .filter_map(|group| group.as_object()?.array_value("hooks"))
             .flat_map(|list| list.elements());
         found.extend(
-            all.filter(ours).map(|handler| (event.decoded_name().unwrap_or_default(), handler)),
+            all.filter(ours)
+                .map(|handler| (event.decoded_name().unwrap_or_default(), handler)),
         );
     }
     found
 }
 
 fn command(handler: &CstNode) -> Option<String> {
-    Some(handler.to_serde_value()?.get("command")?.as_str()?.to_owned())
+    Some(
+        handler
+            .to_serde_value()?
+            .get("command")?
+            .as_str()?
+            .to_owned(),
+    )
 }
 
 /// Removes a node, or the largest part of the file that holds nothing else.
 fn remove_with_empty_parents(mut node: CstNode) {
-    while let Some(parent) = node
-        .parent()
-        .filter(|parent| parent.parent().is_some_and(|above| above.as_root().is_none()))
-    {
+    while let Some(parent) = node.parent().filter(|parent| {
+        parent
+            .parent()
+            .is_some_and(|above| above.as_root().is_none())
+    }) {
         let alone = parent.as_object_prop().is_some()
             || parent.children_exclude_trivia_and_tokens().len() == 1;
         if !alone || parent.children().iter().any(CstNode::is_comment) {
@@ -211,7 +261,9 @@ fn input(value: &Value) -> CstInputValue {
         Value::String(text) => CstInputValue::String(text.clone()),
         Value::Array(items) => CstInputValue::Array(items.iter().map(input).collect()),
         Value::Object(keys) => CstInputValue::Object(
-            keys.iter().map(|(key, value)| (key.clone(), input(value))).collect(),
+            keys.iter()
+                .map(|(key, value)| (key.clone(), input(value)))
+                .collect(),
         ),
     }
 }

@@ -39,10 +39,21 @@ pub(crate) struct Wishes {
 
 impl Installer {
     pub(crate) fn new(home: &Home, harness: Harness, global: bool) -> Result<Self> {
-        let user_home = std::env::home_dir()
-            .ok_or_else(|| Code::Invalid.error("there is no home directory").hint("Set HOME."))?;
-        let scope = Scope { global, project: sessions::working_directory()?, home: user_home };
-        Ok(Self { harness, scope, undo: UndoStore::new(home) })
+        let user_home = std::env::home_dir().ok_or_else(|| {
+            Code::Invalid
+                .error("there is no home directory")
+                .hint("Set HOME.")
+        })?;
+        let scope = Scope {
+            global,
+            project: sessions::working_directory()?,
+            home: user_home,
+        };
+        Ok(Self {
+            harness,
+            scope,
+            undo: UndoStore::new(home),
+        })
     }
 
     /// The installation that `wishes` come to. Setting up again must not move the agent to
@@ -98,13 +109,23 @@ impl Installer {
         let mut changes = Vec::new();
         for (path, content) in files {
             let earlier = list_items(&earlier_files, &path);
-            changes.push(Change::plan(path, &content, self.harness, earlier, goal, &self.undo)?);
+            changes.push(Change::plan(
+                path,
+                &content,
+                self.harness,
+                earlier,
+                goal,
+                &self.undo,
+            )?);
         }
         Ok(changes)
     }
 
     fn installed(&self) -> Result<Installed> {
-        Installed::read(self.harness, &self.harness.adapter().files(&self.plain_setup(Allow::None)))
+        Installed::read(
+            self.harness,
+            &self.harness.adapter().files(&self.plain_setup(Allow::None)),
+        )
     }
 
     /// A setup with no options, which is enough to tell where its entries go.
@@ -125,7 +146,10 @@ impl Installer {
             let text = skill.text(&Default::default());
             (
                 dir.join(skill.name).join("SKILL.md"),
-                Content::Whole { text, comment: ["<!--", " -->"] },
+                Content::Whole {
+                    text,
+                    comment: ["<!--", " -->"],
+                },
             )
         };
         SKILLS.iter().map(file).collect()
@@ -136,7 +160,13 @@ impl Installer {
         let skills_dir = |harness: Harness| harness.adapter().skills_dir(&self.scope);
         Harness::all()
             .filter(|&other| other != self.harness && skills_dir(other) == skills_dir(self.harness))
-            .map(|harness| Self { harness, ..self.clone() }.installed())
+            .map(|harness| {
+                Self {
+                    harness,
+                    ..self.clone()
+                }
+                .installed()
+            })
             // A file that cannot be read may well name termlink.
             .any(|installed| installed.map_or(true, |installed| installed.program.is_some()))
     }
@@ -152,7 +182,9 @@ fn list_items<'a>(files: &'a [(PathBuf, Content)], path: &Path) -> &'a [ListItem
 /// How settings name this program: plainly if that finds it, since settings may be shared.
 fn program() -> Result<String> {
     let this = detach::this_program()?;
-    let on_path = which::which(PROGRAM).ok().and_then(|found| found.canonicalize().ok());
+    let on_path = which::which(PROGRAM)
+        .ok()
+        .and_then(|found| found.canonicalize().ok());
 
     if on_path == Some(this.canonicalize().at(&this)?) {
         Ok(PROGRAM.to_owned())

@@ -11,7 +11,9 @@ use crate::harness::settings::Allow;
 pub(super) fn install(text: &str, server: &Value, approved: &[&str]) -> Result<String, String> {
     edit_servers(text, |servers| {
         let entry = servers.entry(SERVER).or_insert_with(toml_edit::table);
-        let entry = entry.as_table_like_mut().ok_or("its `termlink` server is not a table")?;
+        let entry = entry
+            .as_table_like_mut()
+            .ok_or("its `termlink` server is not a table")?;
 
         let earlier = entry.get("args").map(texts).unwrap_or_default();
         let was_approved = allow_in(&earlier).map(Allow::tools).unwrap_or_default();
@@ -32,7 +34,9 @@ pub(super) fn remove(text: &str) -> Result<String, String> {
 /// The arguments of the `termlink` server, if there is one.
 pub(super) fn server_arguments(text: &str) -> Result<Option<Vec<String>>, String> {
     let document = parse(text)?;
-    let server = document.get("mcp_servers").and_then(|servers| servers.get(SERVER));
+    let server = document
+        .get("mcp_servers")
+        .and_then(|servers| servers.get(SERVER));
     Ok(server.map(|server| server.get("args").map(texts).unwrap_or_default()))
 }
 
@@ -48,7 +52,11 @@ fn edit_servers(
     let mut document = parse(text)?;
     let before = document.to_string();
     let servers = document.entry("mcp_servers").or_insert_with(implicit_table);
-    change(servers.as_table_like_mut().ok_or("`mcp_servers` is not a table")?)?;
+    change(
+        servers
+            .as_table_like_mut()
+            .ok_or("`mcp_servers` is not a table")?,
+    )?;
 
     // The library writes bare line feeds, whatever it read.
     let after = document.to_string();
@@ -64,7 +72,10 @@ fn edit_servers(
 /// Sets one key of the server. The command is termlink's, and what the user has tuned stays.
 fn set_key(entry: &mut dyn TableLike, key: &str, value: &Value) -> Result<(), String> {
     // JSON's strings, numbers and lists of them are also TOML.
-    let wanted: toml_edit::Value = value.to_string().parse().map_err(|error| format!("{error}"))?;
+    let wanted: toml_edit::Value = value
+        .to_string()
+        .parse()
+        .map_err(|error| format!("{error}"))?;
     let wanted = toml_edit::value(wanted);
 
     match entry.get_mut(key) {
@@ -77,7 +88,11 @@ fn set_key(entry: &mut dyn TableLike, key: &str, value: &Value) -> Result<(), St
         Some(present) => {
             let listed = texts(present);
             if let Some(list) = present.as_array_mut() {
-                list.extend(texts(&wanted).into_iter().filter(|name| !listed.contains(name)));
+                list.extend(
+                    texts(&wanted)
+                        .into_iter()
+                        .filter(|name| !listed.contains(name)),
+                );
             }
         }
     }
@@ -91,7 +106,9 @@ fn set_approvals(
     was_approved: &[&str],
 ) -> Result<(), String> {
     let tools = entry.entry("tools").or_insert_with(implicit_table);
-    let tools = tools.as_table_like_mut().ok_or("the `tools` of its server is not a table")?;
+    let tools = tools
+        .as_table_like_mut()
+        .ok_or("the `tools` of its server is not a table")?;
 
     for name in was_approved.iter().filter(|name| !approved.contains(name)) {
         let Some(tool) = tools.get_mut(name).and_then(Item::as_table_like_mut) else {
@@ -106,7 +123,11 @@ fn set_approvals(
     }
 
     for name in approved {
-        if let Some(tool) = tools.entry(name).or_insert_with(toml_edit::table).as_table_like_mut() {
+        if let Some(tool) = tools
+            .entry(name)
+            .or_insert_with(toml_edit::table)
+            .as_table_like_mut()
+        {
             tool.entry(MODE).or_insert(toml_edit::value(APPROVE));
         }
     }
@@ -114,7 +135,8 @@ fn set_approvals(
 }
 
 fn parse(text: &str) -> Result<DocumentMut, String> {
-    text.parse().map_err(|error: toml_edit::TomlError| error.to_string())
+    text.parse()
+        .map_err(|error: toml_edit::TomlError| error.to_string())
 }
 
 /// A table that gets no header of its own.
@@ -126,7 +148,9 @@ fn implicit_table() -> Item {
 
 fn texts(list: &Item) -> Vec<String> {
     let values = list.as_array().into_iter().flatten();
-    values.filter_map(|value| value.as_str().map(String::from)).collect()
+    values
+        .filter_map(|value| value.as_str().map(String::from))
+        .collect()
 }
 
 const SERVER: &str = "termlink";

@@ -33,7 +33,11 @@ impl Skill {
                 .strip_suffix(" {follow-up}")
                 .map_or(Some(line), |line| offers.follow_ups.then_some(line)),
         };
-        self.content.lines().filter_map(line).flat_map(|line| [line, "\n"]).collect()
+        self.content
+            .lines()
+            .filter_map(line)
+            .flat_map(|line| [line, "\n"])
+            .collect()
     }
 
     pub(crate) fn depends_on_hub(&self) -> bool {
@@ -41,18 +45,42 @@ impl Skill {
     }
 
     pub(crate) fn description(&self) -> &'static str {
-        self.content.lines().find_map(|line| line.strip_prefix("description: ")).unwrap_or_default()
+        self.content
+            .lines()
+            .find_map(|line| line.strip_prefix("description: "))
+            .unwrap_or_default()
     }
 }
 
 pub(crate) const SKILLS: [Skill; 7] = [
-    Skill { name: "agent-handoff", content: include_str!("agent-handoff.md") },
-    Skill { name: "termlink-messaging", content: include_str!("termlink-messaging.md") },
-    Skill { name: "termlink-delegate", content: include_str!("termlink-delegate.md") },
-    Skill { name: "termlink-job-owner", content: include_str!("termlink-job-owner.md") },
-    Skill { name: "handoff-save", content: include_str!("handoff-save.md") },
-    Skill { name: "handoff-pickup", content: include_str!("handoff-pickup.md") },
-    Skill { name: "wormhole", content: include_str!("wormhole.md") },
+    Skill {
+        name: "agent-handoff",
+        content: include_str!("agent-handoff.md"),
+    },
+    Skill {
+        name: "termlink-messaging",
+        content: include_str!("termlink-messaging.md"),
+    },
+    Skill {
+        name: "termlink-delegate",
+        content: include_str!("termlink-delegate.md"),
+    },
+    Skill {
+        name: "termlink-job-owner",
+        content: include_str!("termlink-job-owner.md"),
+    },
+    Skill {
+        name: "handoff-save",
+        content: include_str!("handoff-save.md"),
+    },
+    Skill {
+        name: "handoff-pickup",
+        content: include_str!("handoff-pickup.md"),
+    },
+    Skill {
+        name: "wormhole",
+        content: include_str!("wormhole.md"),
+    },
 ];
 
 #[cfg(test)]
@@ -63,7 +91,9 @@ mod tests {
     fn every_command_in_a_skill_parses() {
         for skill in super::SKILLS {
             assert!(
-                skill.content.starts_with(&format!("---\nname: {}\ndescription: ", skill.name))
+                skill
+                    .content
+                    .starts_with(&format!("---\nname: {}\ndescription: ", skill.name))
             );
             let text = skill.text(&Default::default());
             let shown = text

@@ -15,13 +15,21 @@ use crate::ui::output::warn;
 
 /// Starts this command's background half, and returns its first result.
 pub(crate) fn again<T: DeserializeOwned>(owner: u32, log: &Path) -> Result<T> {
-    start(background(owner, log)?.args(std::env::args_os().skip(1)), log)
+    start(
+        background(owner, log)?.args(std::env::args_os().skip(1)),
+        log,
+    )
 }
 
 /// `termlink` as it runs for process `owner`, with its stderr in `log`.
 pub(crate) fn background(owner: u32, log: &Path) -> Result<Command> {
     log.parent().map_or(Ok(()), files::make_dir)?;
-    let stderr = File::options().create(true).append(true).mode(0o600).open(log).at(log)?;
+    let stderr = File::options()
+        .create(true)
+        .append(true)
+        .mode(0o600)
+        .open(log)
+        .at(log)?;
     let mut command = Command::new(this_program()?);
     command
         .arg(format!("--detached-for={owner}"))
@@ -42,9 +50,14 @@ pub(crate) fn start<T: DeserializeOwned>(command: &mut Command, log: &Path) -> R
         error: Error,
     }
     let logged = log.metadata().at(log)?.len();
-    let child = command.stdout(Stdio::piped()).spawn().at(Path::new("this program"))?;
-    let line =
-        child.stdout.and_then(|pipe| BufReader::new(pipe).lines().next()?.ok()).unwrap_or_default();
+    let child = command
+        .stdout(Stdio::piped())
+        .spawn()
+        .at(Path::new("this program"))?;
+    let line = child
+        .stdout
+        .and_then(|pipe| BufReader::new(pipe).lines().next()?.ok())
+        .unwrap_or_default();
 
     // What it warned of while starting must not hide in its log.
     let mut news = BufReader::new(File::open(log).at(log)?);

@@ -10,8 +10,16 @@ const CLONE_DEPTH: usize = 8;
 
 /// The output of a git command that succeeds in `dir`.
 pub(crate) fn ask(dir: &Path, arguments: &[&str]) -> Option<String> {
-    let output = Command::new("git").arg("-C").arg(dir).args(arguments).output().ok()?;
-    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
+    let output = Command::new("git")
+        .arg("-C")
+        .arg(dir)
+        .args(arguments)
+        .output()
+        .ok()?;
+    output
+        .status
+        .success()
+        .then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
 /// What all clones of the repository at `dir` have in common: a hash of its remote's plain
@@ -44,7 +52,10 @@ pub(crate) fn repository_id(dir: &Path) -> Option<String> {
             .map(|real| hashed(real.to_string_lossy().trim_end_matches(".git")));
     }
     // The oldest root, which later orphan branches do not change.
-    let roots = ask(&dir, &["rev-list", "--max-parents=0", "--all", "--date-order"])?;
+    let roots = ask(
+        &dir,
+        &["rev-list", "--max-parents=0", "--all", "--date-order"],
+    )?;
     roots.lines().last().map(hashed)
 }
 
@@ -61,7 +72,10 @@ fn main_worktree(dir: &Path) -> Option<PathBuf> {
 
 fn remote(dir: &Path) -> Option<String> {
     let remotes = ask(dir, &["remote"])?;
-    let name = remotes.lines().find(|name| *name == "origin").or(remotes.lines().next())?;
+    let name = remotes
+        .lines()
+        .find(|name| *name == "origin")
+        .or(remotes.lines().next())?;
     // As written if that is whole, since one host may rewrite it to a mirror.
     let written = ask(dir, &["config", "--get", &format!("remote.{name}.url")])
         .filter(|url| url.contains("://") || url.contains('@'));
@@ -95,8 +109,17 @@ fn place(url: &str) -> Result<String, &str> {
         .rsplit_once(':')
         .filter(|(_, port)| port.parse::<u16>().is_ok())
         .map_or(host, |(host, _)| host);
-    let path = path.split(['?', '#']).next().unwrap_or_default().trim_matches('/').to_lowercase();
-    Ok(format!("{}/{}", host.to_lowercase(), path.trim_end_matches(".git").trim_end_matches('/')))
+    let path = path
+        .split(['?', '#'])
+        .next()
+        .unwrap_or_default()
+        .trim_matches('/')
+        .to_lowercase();
+    Ok(format!(
+        "{}/{}",
+        host.to_lowercase(),
+        path.trim_end_matches(".git").trim_end_matches('/')
+    ))
 }
 
 fn hashed(text: &str) -> String {
@@ -115,7 +138,11 @@ mod tests {
             "git@example.org:team/app.git",
             "example.org:/team/app/.git",
         ] {
-            assert_eq!(super::place(url).as_deref(), Ok("example.org/team/app"), "{url}");
+            assert_eq!(
+                super::place(url).as_deref(),
+                Ok("example.org/team/app"),
+                "{url}"
+            );
         }
         assert_eq!(
             [super::place("file:///srv/a:b/"), super::place("../a:b")],

@@ -39,14 +39,18 @@ impl Text {
 pub(crate) fn legible(body: Vec<u8>) -> Result<Vec<u8>> {
     not_utf16(&body)?;
     if without_bom(&body).trim_ascii().is_empty() {
-        return Err(Code::Invalid.error("the message is empty").hint("Give it some content."));
+        return Err(Code::Invalid
+            .error("the message is empty")
+            .hint("Give it some content."));
     }
     Ok(body)
 }
 
 pub(crate) fn not_utf16(start: &[u8]) -> Result<()> {
     if start.starts_with(&[0xff, 0xfe]) || start.starts_with(&[0xfe, 0xff]) {
-        return Err(Code::Invalid.error("the text is saved as UTF-16").hint("Save it as UTF-8."));
+        return Err(Code::Invalid
+            .error("the text is saved as UTF-16")
+            .hint("Save it as UTF-8."));
     }
     Ok(())
 }
@@ -54,7 +58,9 @@ pub(crate) fn not_utf16(start: &[u8]) -> Result<()> {
 /// A whole file, or stdin for `-`. It stops reading as soon as the limit is passed.
 pub(crate) fn body(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    let read = open(path)?.take(BODY_BYTES as u64 + 1).read_to_end(&mut bytes);
+    let read = open(path)?
+        .take(BODY_BYTES as u64 + 1)
+        .read_to_end(&mut bytes);
     read.map_err(|error| unreadable(path, &error))?;
     if bytes.len() > BODY_BYTES {
         return Err(too_long());
@@ -73,7 +79,9 @@ pub(crate) fn text(path: &Path) -> Result<String> {
 
 pub(crate) fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
     if path != "-" {
-        return Ok(Box::new(File::open(path).map_err(|error| unreadable(path, &error))?));
+        return Ok(Box::new(
+            File::open(path).map_err(|error| unreadable(path, &error))?,
+        ));
     }
     if io::stdin().is_terminal() {
         note("Reading from the terminal; end with Ctrl-D.");
@@ -82,13 +90,18 @@ pub(crate) fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
 }
 
 pub(crate) fn unreadable(path: &Path, cause: &io::Error) -> Error {
-    Code::Invalid.error(format!("cannot read {}: {cause}", path.display())).hint("Check the path.")
+    Code::Invalid
+        .error(format!("cannot read {}: {cause}", path.display()))
+        .hint("Check the path.")
 }
 
 /// A password or token: the first line of a file.
 pub(crate) fn secret(path: &Path) -> Result<String> {
     let text = std::fs::read_to_string(path).map_err(|error| unreadable(path, &error))?;
-    let line = text.trim_start_matches('\u{feff}').lines().find(|line| !line.trim().is_empty());
+    let line = text
+        .trim_start_matches('\u{feff}')
+        .lines()
+        .find(|line| !line.trim().is_empty());
     line.map(String::from).ok_or_else(|| {
         Code::Invalid
             .error(format!("{} is empty", path.display()))
@@ -98,7 +111,9 @@ pub(crate) fn secret(path: &Path) -> Result<String> {
 
 pub(crate) fn too_long() -> Error {
     Code::OverLimit
-        .error(format!("the message is over the limit of 1 MiB ({BODY_BYTES} bytes)"))
+        .error(format!(
+            "the message is over the limit of 1 MiB ({BODY_BYTES} bytes)"
+        ))
         .hint("Split it, or send only the part that matters.")
 }
 
@@ -130,13 +145,17 @@ pub(crate) fn duration(text: &str) -> Result<Duration> {
         "d" => 86_400.0,
         _ => f64::NAN,
     };
-    let length =
-        number.parse().ok().and_then(|n: f64| Duration::try_from_secs_f64(n * seconds).ok());
-    length.filter(|length| length.as_secs() < 1 << 32).ok_or_else(|| {
-        Code::Invalid
-            .error(format!("{text:?} is not a duration"))
-            .hint("Write 30 (seconds), 500ms, 5m, 2h or 7d.")
-    })
+    let length = number
+        .parse()
+        .ok()
+        .and_then(|n: f64| Duration::try_from_secs_f64(n * seconds).ok());
+    length
+        .filter(|length| length.as_secs() < 1 << 32)
+        .ok_or_else(|| {
+            Code::Invalid
+                .error(format!("{text:?} is not a duration"))
+                .hint("Write 30 (seconds), 500ms, 5m, 2h or 7d.")
+        })
 }
 
 #[cfg(test)]
@@ -150,6 +169,9 @@ mod tests {
             ["30", "500ms", "1.5M", "7d"].map(millis),
             [30_000, 500, 90_000, 604_800_000].map(Some)
         );
-        assert_eq!(["", "-1", "5x", "m", "inf", "99999999999d"].map(millis), [None; 6]);
+        assert_eq!(
+            ["", "-1", "5x", "m", "inf", "99999999999d"].map(millis),
+            [None; 6]
+        );
     }
 }

@@ -14,19 +14,36 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "FORMAT", value_parser = ["text", "json"], default_value = "text", env = "TERMLINK_LOG_FORMAT")]
     log_format: String,
     /// The least that is logged: error, warn, info or debug
-    #[arg(long, value_name = "LEVEL", default_value = "info", env = "TERMLINK_LOG_LEVEL")]
+    #[arg(
+        long,
+        value_name = "LEVEL",
+        default_value = "info",
+        env = "TERMLINK_LOG_LEVEL"
+    )]
     log_level: Level,
 }
 
 /// A server's lines carry the time; a command's look like its other warnings.
 pub(crate) fn start(server: Option<&Flags>) {
-    let log = tracing_subscriber::fmt().with_writer(std::io::stderr).log_internal_errors(false);
-    let Some(Flags { log_format, log_level }) = server else {
+    let log = tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .log_internal_errors(false);
+    let Some(Flags {
+        log_format,
+        log_level,
+    }) = server
+    else {
         return log.event_format(Plain).init();
     };
     // Libraries trace what they carry, so nothing below debug is ever let through.
-    let log = log.with_target(false).with_max_level(Level::DEBUG.min(*log_level));
-    if log_format == "json" { log.json().flatten_event(true).init() } else { log.init() }
+    let log = log
+        .with_target(false)
+        .with_max_level(Level::DEBUG.min(*log_level));
+    if log_format == "json" {
+        log.json().flatten_event(true).init()
+    } else {
+        log.init()
+    }
 }
 
 struct Plain;

@@ -29,7 +29,11 @@ struct Document<'a, T> {
 
 impl Output {
     pub(crate) fn new(json: bool) -> Self {
-        Self { json, closed: AtomicBool::new(false), findings: OnceLock::new() }
+        Self {
+            json,
+            closed: AtomicBool::new(false),
+            findings: OnceLock::new(),
+        }
     }
 
     /// Prints a command's result: `fields` as its JSON document, or else the text for people.
@@ -56,7 +60,9 @@ impl Output {
         text: impl FnOnce() -> String,
         failure: Option<Error>,
     ) -> Result<()> {
-        let Some(failure) = failure else { return self.result(fields, text) };
+        let Some(failure) = failure else {
+            return self.result(fields, text);
+        };
         if !self.json {
             // A failed check must not pass for a closed pipe.
             let _ = anstream::stdout().write_all(format!("{}\n", text()).as_bytes());
@@ -79,13 +85,21 @@ impl Output {
     ) -> Result<()> {
         self.result(fields, || match messages.is_empty() {
             true => if_none.to_owned(),
-            false => messages.iter().map(render::placed).collect::<Vec<_>>().join("\n"),
+            false => messages
+                .iter()
+                .map(render::placed)
+                .collect::<Vec<_>>()
+                .join("\n"),
         })
     }
 
     /// Prints one message of a stream.
     pub(crate) fn message(&self, message: &Message) -> Result<()> {
-        if self.json { self.json_line(message) } else { self.text(&render::message(message)) }
+        if self.json {
+            self.json_line(message)
+        } else {
+            self.text(&render::message(message))
+        }
     }
 
     pub(crate) fn json_line(&self, value: &impl Serialize) -> Result<()> {
@@ -103,8 +117,16 @@ impl Output {
     }
 
     pub(crate) fn failure(&self, error: &Error) {
-        note(format_args!("{} {}", paint(ERROR, "error:"), harmless(&error.message)));
-        note(format_args!("{} {}", paint(GOOD, "hint:"), harmless(&error.hint)));
+        note(format_args!(
+            "{} {}",
+            paint(ERROR, "error:"),
+            harmless(&error.message)
+        ));
+        note(format_args!(
+            "{} {}",
+            paint(GOOD, "hint:"),
+            harmless(&error.hint)
+        ));
         self.failure_document(error);
     }
 
@@ -125,7 +147,8 @@ impl Output {
 
     fn written(&self, result: io::Result<()>) -> Result<()> {
         result.map_err(|error| {
-            self.closed.store(error.kind() == ErrorKind::BrokenPipe, Ordering::Relaxed);
+            self.closed
+                .store(error.kind() == ErrorKind::BrokenPipe, Ordering::Relaxed);
             Code::Io.error(format!("cannot write the output: {error}"))
         })
     }
@@ -133,7 +156,11 @@ impl Output {
 
 /// The JSON document of a command that has succeeded.
 pub(crate) fn success(fields: &impl Serialize) -> Result<String> {
-    json(&Document { ok: true, fields, error: None })
+    json(&Document {
+        ok: true,
+        fields,
+        error: None,
+    })
 }
 
 fn json(value: &impl Serialize) -> Result<String> {
@@ -146,5 +173,9 @@ pub(crate) fn note(text: impl Display) {
 }
 
 pub(crate) fn warn(text: impl Display) {
-    note(format_args!("{} {}", paint(WARNING, "warning:"), harmless(&text.to_string())));
+    note(format_args!(
+        "{} {}",
+        paint(WARNING, "warning:"),
+        harmless(&text.to_string())
+    ));
 }

@@ -25,7 +25,11 @@ pub(crate) fn harmless(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
     for c in text.chars() {
         let reorders = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if c.is_control() || reorders { out.extend(c.escape_default()) } else { out.push(c) }
+        if c.is_control() || reorders {
+            out.extend(c.escape_default())
+        } else {
+            out.push(c)
+        }
     }
     out
 }
@@ -33,7 +37,14 @@ pub(crate) fn harmless(text: &str) -> String {
 /// A header, then the body behind a bar. Only headers start at the margin, so a body cannot
 /// pass for another message.
 pub(crate) fn message(message: &Message) -> String {
-    let Message { id, offset, sender, msg_type, metadata, .. } = message;
+    let Message {
+        id,
+        offset,
+        sender,
+        msg_type,
+        metadata,
+        ..
+    } = message;
     let mut out = format!("#{offset} {} {}", time(message.ts), paint(SENDER, sender));
     let _ = write!(out, " {}", harmless(msg_type));
     if let Some(thread) = message.thread() {
@@ -91,8 +102,11 @@ pub(crate) fn table<const N: usize>(
 ) -> String {
     let titled = header.iter().any(|name| !name.is_empty());
     let header = titled.then(|| header.map(String::from));
-    let rows: Vec<_> =
-        header.into_iter().chain(rows).map(|row| row.map(|cell| harmless(&cell))).collect();
+    let rows: Vec<_> = header
+        .into_iter()
+        .chain(rows)
+        .map(|row| row.map(|cell| harmless(&cell)))
+        .collect();
     let widths: [usize; N] =
         std::array::from_fn(|i| rows.iter().map(|row| row[i].width()).max().unwrap_or(0));
     let lines = rows.iter().enumerate().map(|(number, row)| {
@@ -101,18 +115,30 @@ pub(crate) fn table<const N: usize>(
             .zip(widths)
             .map(|(cell, width)| cell.clone() + &" ".repeat(width - cell.width() + 2));
         let line = padded.collect::<String>().trim_end().to_owned();
-        if titled && number == 0 { paint(STRONG, line) } else { line }
+        if titled && number == 0 {
+            paint(STRONG, line)
+        } else {
+            line
+        }
     });
     lines.collect::<Vec<_>>().join("\n")
 }
 
 /// Labels with their values.
 pub(crate) fn fields<'a>(rows: impl IntoIterator<Item = (&'a str, String)>) -> String {
-    table(["", ""], rows.into_iter().map(|(label, value)| [label.to_owned(), value]))
+    table(
+        ["", ""],
+        rows.into_iter()
+            .map(|(label, value)| [label.to_owned(), value]),
+    )
 }
 
 pub(crate) fn joined(items: impl IntoIterator<Item = impl Display>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 /// A word as it must be typed in a shell.
@@ -131,11 +157,16 @@ pub(crate) fn counted(count: impl TryInto<u64>, noun: &str) -> String {
 /// A time in the local zone.
 pub(crate) fn time(at: Millis) -> String {
     let moment = Timestamp::from_millisecond(at as i64).unwrap_or(Timestamp::MAX);
-    moment.to_zoned(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
+    moment
+        .to_zoned(TimeZone::system())
+        .strftime("%Y-%m-%d %H:%M:%S")
+        .to_string()
 }
 
 pub(crate) fn rfc3339(at: Millis) -> String {
-    Timestamp::from_second((at / 1000) as i64).unwrap_or(Timestamp::MAX).to_string()
+    Timestamp::from_second((at / 1000) as i64)
+        .unwrap_or(Timestamp::MAX)
+        .to_string()
 }
 
 pub(crate) fn ago(at: Millis, now: Millis) -> String {

@@ -26,7 +26,10 @@ pub(super) struct Ledger {
 impl Ledger {
     pub(super) fn open(dir: &Path, id: JobId) -> Result<Self> {
         let path = dir.join(format!("jobs/{id}.json"));
-        Ok(Self { path: path.clone(), ..files::read_json(&path)?.unwrap_or_default() })
+        Ok(Self {
+            path: path.clone(),
+            ..files::read_json(&path)?.unwrap_or_default()
+        })
     }
 
     /// Ends the programs that a killed worker left running.
@@ -34,8 +37,9 @@ impl Ledger {
         let ledgers = files::list(&dir.join("jobs"))?
             .into_iter()
             .filter_map(|path| files::read_json::<Self>(&path).ok()?);
-        for orphan in
-            ledgers.filter_map(|ledger| ledger.running).filter(crate::sys::process::is_alive)
+        for orphan in ledgers
+            .filter_map(|ledger| ledger.running)
+            .filter(crate::sys::process::is_alive)
         {
             super::run::signal_group(orphan.pid, rustix::process::Signal::KILL);
         }

@@ -128,20 +128,34 @@ impl Worker {
                     job.requester,
                     crate::ui::render::harmless(&reason)
                 ));
-                let job = self.client.step_job(id, Step::Reject, Draft::note(reason)).await?;
+                let job = self
+                    .client
+                    .step_job(id, Step::Reject, Draft::note(reason))
+                    .await?;
                 // Others may still take it; there is nothing more to do until this round is over.
                 let over = self.client.wait_for_job(id, |now| {
                     now.state != State::Submitted || now.fence != job.fence
                 });
-                return self.stopping.run_until_cancelled(over).await.transpose().map(drop);
+                return self
+                    .stopping
+                    .run_until_cancelled(over)
+                    .await
+                    .transpose()
+                    .map(drop);
             }
             (Err(reason), _) => return self.report(&job, job.turn, &self.failure(&reason)).await,
         };
-        let Some(_slot) = self.stopping.run_until_cancelled(self.slots.acquire()).await else {
+        let Some(_slot) = self
+            .stopping
+            .run_until_cancelled(self.slots.acquire())
+            .await
+        else {
             return Ok(());
         };
         job = if job.state == State::Submitted {
-            self.client.step_job(id, Step::Accept, Draft::note(ACCEPTED)).await?
+            self.client
+                .step_job(id, Step::Accept, Draft::note(ACCEPTED))
+                .await?
         } else {
             self.client.job(id).await?
         };
@@ -151,8 +165,15 @@ impl Worker {
         let turns = self.client.turns(id).await?;
         let turn = turns.iter().filter(|turn| permit.covers(turn)).count() as u32;
         // What was sent before a cancellation is canceled too, even if it never began.
-        let canceled = turns.iter().rposition(|turn| permit.cancels(turn)).unwrap_or(0);
-        let inputs = turns.into_iter().skip(canceled).filter(|turn| permit.covers(turn)).collect();
+        let canceled = turns
+            .iter()
+            .rposition(|turn| permit.cancels(turn))
+            .unwrap_or(0);
+        let inputs = turns
+            .into_iter()
+            .skip(canceled)
+            .filter(|turn| permit.covers(turn))
+            .collect();
         let report = match ledger.fresh(inputs) {
             // The hub says that work is due, and nothing that the requester signed is.
             fresh if fresh.is_empty() => ledger.unreported().unwrap_or_else(|| {
@@ -160,7 +181,11 @@ impl Worker {
             }),
             fresh => match self.turn(&job, turn, &permit, fresh, &mut ledger).await? {
                 Some(report) => ledger.finish(report)?,
-                None => return ledger.finish(self.failure("the turn was canceled")).map(drop),
+                None => {
+                    return ledger
+                        .finish(self.failure("the turn was canceled"))
+                        .map(drop);
+                }
             },
         };
         self.report(&job, turn, &report).await
@@ -185,17 +210,23 @@ impl Worker {
             &self.client.attachments_dir(&job.id.topic()),
         ) {
             Ok(launch) => launch,
-            Err(reason) => return ledger.begin(&fresh, None).map(|()| Some(self.failure(&reason))),
+            Err(reason) => {
+                return ledger
+                    .begin(&fresh, None)
+                    .map(|()| Some(self.failure(&reason)));
+            }
         };
         let (mut command, prompt) = launch;
         command
             .env(variables::JOB, job.id.to_string())
             .env(variables::JOB_FENCE, job.fence.to_string())
             .env(variables::JOB_TURN, turn.to_string());
-        command.env(variables::JOB_DEPTH, (permit.depth + 1).to_string()).envs(acting_as(
-            self.client.membership(),
-            self.client.identity().address.display_name(),
-        ));
+        command
+            .env(variables::JOB_DEPTH, (permit.depth + 1).to_string())
+            .envs(acting_as(
+                self.client.membership(),
+                self.client.identity().address.display_name(),
+            ));
         // On disk before the program starts, so that no crash can make it run twice.
         ledger.begin(&fresh, None)?;
         mark_read(&self.client, inputs.iter().map(|input| &input.message)).await;
@@ -233,8 +264,9 @@ impl Worker {
 
     /// Sends a turn's report, unless the program has sent its own. It outlasts an outage.
     async fn report(&self, job: &Job, turn: u32, report: &Report) -> Result<()> {
-        let draft =
-            Draft::note(report.to_string()).with(meta::FENCE, job.fence).with(meta::TURN, turn);
+        let draft = Draft::note(report.to_string())
+            .with(meta::FENCE, job.fence)
+            .with(meta::TURN, turn);
         loop {
             let attempt = async {
                 let stamped = |turn: &Turn| {

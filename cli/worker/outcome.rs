@@ -8,8 +8,12 @@ use crate::ui::render::joined;
 
 /// The program's report, or else the reason why the job has failed.
 pub(super) fn report(ran: &Ran, answer: Answer) -> Result<Report, String> {
-    let denials = (!answer.denied_tools.is_empty())
-        .then(|| format!("The harness denied these tool calls: {}.", joined(&answer.denied_tools)));
+    let denials = (!answer.denied_tools.is_empty()).then(|| {
+        format!(
+            "The harness denied these tool calls: {}.",
+            joined(&answer.denied_tools)
+        )
+    });
 
     match (program_report(ran, answer), denials) {
         (Ok(mut report), Some(denials)) => {
@@ -27,7 +31,11 @@ fn program_report(ran: &Ran, answer: Answer) -> Result<Report, String> {
         return Err(format!("{reason}{}", last_words(ran, text)));
     }
     if let Some(error) = &answer.error {
-        return Err(format!("{}, after this error: {}", ran.ending, end_of(error)));
+        return Err(format!(
+            "{}, after this error: {}",
+            ran.ending,
+            end_of(error)
+        ));
     }
 
     match text.parse::<Report>() {

@@ -51,16 +51,20 @@ impl Policy {
         max_depth: u32,
     ) -> Result<Self> {
         let here = [sessions::working_directory()?];
-        let roots = if roots.is_empty() { &here } else { roots }.iter().map(|root| {
-            let real = root.canonicalize().ok().filter(|real| real.is_dir());
-            real.ok_or_else(|| {
-                Code::Invalid.error(format!("--root {} is not a directory", root.display()))
-            })
-        });
+        let roots = if roots.is_empty() { &here } else { roots }
+            .iter()
+            .map(|root| {
+                let real = root.canonicalize().ok().filter(|real| real.is_dir());
+                real.ok_or_else(|| {
+                    Code::Invalid.error(format!("--root {} is not a directory", root.display()))
+                })
+            });
         let roots = roots.collect::<Result<_>>()?;
         let path = dir.join("allowed.json");
-        let (before, mut pinned): (BTreeMap<String, PublicKey>, BTreeMap<_, _>) =
-            (files::read_json(&path)?.unwrap_or_default(), BTreeMap::new());
+        let (before, mut pinned): (BTreeMap<String, PublicKey>, BTreeMap<_, _>) = (
+            files::read_json(&path)?.unwrap_or_default(),
+            BTreeMap::new(),
+        );
         for target in allow {
             let key = match before.get(&target.to_string()) {
                 Some(key) => *key,
@@ -69,16 +73,28 @@ impl Policy {
             pinned.insert(target.to_string(), key);
         }
         files::write_json(&path, &pinned)?;
-        Ok(Self { allowed: pinned.into_values().collect(), roots, tags, max_depth })
+        Ok(Self {
+            allowed: pinned.into_values().collect(),
+            roots,
+            tags,
+            max_depth,
+        })
     }
 
     /// Checks a job by its first message; an error is the reason to give its requester.
     pub(super) fn permit(&self, me: &Identity, turns: &[Turn]) -> Result<Permit, String> {
-        let first =
-            turns.first().filter(|first| Step::of(&first.message.msg_type) == Some(Step::Brief));
-        let Turn { message, author, .. } = first.ok_or("it does not begin with a signed brief")?;
+        let first = turns
+            .first()
+            .filter(|first| Step::of(&first.message.msg_type) == Some(Step::Brief));
+        let Turn {
+            message, author, ..
+        } = first.ok_or("it does not begin with a signed brief")?;
         let host_key = author.certificate.as_ref().map(|by| by.host_key);
-        if !self.allowed.iter().any(|&key| key == author.key || Some(key) == host_key) {
+        if !self
+            .allowed
+            .iter()
+            .any(|&key| key == author.key || Some(key) == host_key)
+        {
             let (who, id) = (&author.address, author.fingerprint());
             return Err(format!(
                 "{who} ({id}) may not use {}; its owner can add `--allow {id}`",
@@ -91,7 +107,9 @@ impl Policy {
             Some(Ok(Assignee::Tag(tag))) if self.tags.contains(&tag) => {}
             _ => return Err(format!("its requester did not sign it for {}", me.address)),
         }
-        let depth = signed(meta::DEPTH).map_or(Ok(0), str::parse).unwrap_or(u32::MAX);
+        let depth = signed(meta::DEPTH)
+            .map_or(Ok(0), str::parse)
+            .unwrap_or(u32::MAX);
         if depth >= self.max_depth {
             return Err(format!(
                 "it has been delegated too deep: the limit is {} workers in a chain",
@@ -123,12 +141,18 @@ impl Policy {
             })
         };
         let roots = joined(self.roots.iter().map(|root| root.display()));
-        if let Some(dir) = origin.filter(|_| asked.is_none()).and_then(|dir| inside(dir.into())) {
+        if let Some(dir) = origin
+            .filter(|_| asked.is_none())
+            .and_then(|dir| inside(dir.into()))
+        {
             return Ok(dir);
         }
         let mut fits: Vec<_> = match (asked, self.roots.as_slice()) {
             // A relative directory is under a root; joining an absolute one gives just that.
-            (Some(dir), all) => all.iter().filter_map(|root| inside(root.join(dir))).collect(),
+            (Some(dir), all) => all
+                .iter()
+                .filter_map(|root| inside(root.join(dir)))
+                .collect(),
             (None, [only]) => vec![only.clone()],
             (None, all) => all
                 .iter()
@@ -141,9 +165,9 @@ impl Policy {
         fits.dedup();
         match (fits.as_slice(), asked) {
             ([dir], _) => Ok(dir.clone()),
-            ([], Some(_)) => {
-                Err(format!("`--cwd` must be a directory under one of the worker's roots: {roots}"))
-            }
+            ([], Some(_)) => Err(format!(
+                "`--cwd` must be a directory under one of the worker's roots: {roots}"
+            )),
             _ => Err(format!(
                 "it is not clear where to work: give `--cwd` with a full path under one of {roots}"
             )),

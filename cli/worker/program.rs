@@ -61,7 +61,10 @@ impl Program {
                     working_dir: &permit.dir,
                     extra_arguments: &self.words,
                 };
-                let launch = harness.adapter().headless(&turn).map_err(|error| error.message)?;
+                let launch = harness
+                    .adapter()
+                    .headless(&turn)
+                    .map_err(|error| error.message)?;
 
                 let mut command = Command::new(harness.to_string());
                 command.args(launch.arguments).envs(launch.environment);
@@ -91,20 +94,29 @@ impl Program {
     /// What the program's output comes to.
     pub(super) fn answer(&self, stdout: &str, exit_code: Option<i32>) -> Answer {
         let Some(harness) = self.harness else {
-            return Answer { text: Some(stdout.to_owned()), finished: true, ..Answer::default() };
+            return Answer {
+                text: Some(stdout.to_owned()),
+                finished: true,
+                ..Answer::default()
+            };
         };
         let mut answer = harness.adapter().answer(&Output::new(stdout, exit_code));
 
         // The session's id will be an argument, so it must be no more than an id.
         let is_id_char = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
-        answer.session.take_if(|id| id.starts_with('-') || !id.chars().all(is_id_char));
+        answer
+            .session
+            .take_if(|id| id.starts_with('-') || !id.chars().all(is_id_char));
         answer
     }
 
     /// Whether the program has said all that it has to, even if it still runs.
     pub(super) fn has_reported(&self, stdout: &str) -> bool {
         let answer = self.answer(stdout, None);
-        answer.finished && answer.text.is_some_and(|text| text.parse::<Report>().is_ok())
+        answer.finished
+            && answer
+                .text
+                .is_some_and(|text| text.parse::<Report>().is_ok())
     }
 }
 
@@ -129,16 +141,22 @@ fn program_path(word: &OsString) -> PathBuf {
 
 fn prompt(inputs: &[Opened]) -> Result<String, String> {
     let mut parts = Vec::new();
-    for Opened { message, attachments } in inputs {
+    for Opened {
+        message,
+        attachments,
+    } in inputs
+    {
         parts.push(match Step::of(&message.msg_type) {
             Some(Step::Brief) => format!("{}\n", message.text()),
             Some(Step::Respond) => format!("## Answer\n{}\n", message.text()),
             _ => format!("## Follow-up\n{}\n", message.text()),
         });
-        let paths =
-            attachments.iter().map(|file| Some(format!("- {}\n", file.path.as_ref()?.display())));
-        let list: String =
-            paths.collect::<Option<_>>().ok_or("an attachment could not be fetched")?;
+        let paths = attachments
+            .iter()
+            .map(|file| Some(format!("- {}\n", file.path.as_ref()?.display())));
+        let list: String = paths
+            .collect::<Option<_>>()
+            .ok_or("an attachment could not be fetched")?;
         parts.extend((!list.is_empty()).then(|| format!("## Attachments\n{list}")));
     }
     Ok(parts.join("\n"))
@@ -147,11 +165,15 @@ fn prompt(inputs: &[Opened]) -> Result<String, String> {
 /// The attached images, under names that owe nothing to the sender.
 fn images(inputs: &[Opened], files: &Path) -> Result<Vec<PathBuf>, String> {
     let mut images = Vec::new();
-    for path in inputs.iter().flat_map(|input| &input.attachments).flat_map(|file| &file.path) {
-        let Some(kind) = IMAGES
-            .iter()
-            .find(|kind| path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case(kind)))
-        else {
+    for path in inputs
+        .iter()
+        .flat_map(|input| &input.attachments)
+        .flat_map(|file| &file.path)
+    {
+        let Some(kind) = IMAGES.iter().find(|kind| {
+            path.extension()
+                .is_some_and(|ending| ending.eq_ignore_ascii_case(kind))
+        }) else {
             continue;
         };
         let image = files.join(format!("image-{:08x}.{kind}", rand::random::<u32>()));

@@ -70,7 +70,11 @@ pub(super) async fn run(
         started(process.anchor);
     }
 
-    let meter = Meter { total: AtomicU64::new(0), limit: limits.output, passed: Notify::new() };
+    let meter = Meter {
+        total: AtomicU64::new(0),
+        limit: limits.output,
+        passed: Notify::new(),
+    };
     let stdout = Captured::default();
     let stderr = Captured::default();
     let stdin_pipe = child.stdin.take();
@@ -83,8 +87,18 @@ pub(super) async fn run(
     let keep_stderr = meter.keep(child.stderr.take(), &stderr);
     let streams = async { tokio::join!(feed, keep_stdout, keep_stderr) };
 
-    let flooded = || format!("{name} printed more than the limit of {} bytes", limits.output);
-    let too_slow = || format!("{name} ran longer than the limit of {}", span(millis(limits.time)));
+    let flooded = || {
+        format!(
+            "{name} printed more than the limit of {} bytes",
+            limits.output
+        )
+    };
+    let too_slow = || {
+        format!(
+            "{name} ran longer than the limit of {}",
+            span(millis(limits.time))
+        )
+    };
     let supervise = async {
         let ending = tokio::select! {
             _ = child.wait() => Ending::Exited,
@@ -174,7 +188,9 @@ struct Meter {
 impl Meter {
     /// Reads a stream to its end, and keeps its start and its end.
     async fn keep(&self, pipe: Option<impl AsyncRead + Unpin>, kept: &Captured) {
-        let (Some(mut pipe), mut buffer) = (pipe, vec![0; 64 << 10]) else { return };
+        let (Some(mut pipe), mut buffer) = (pipe, vec![0; 64 << 10]) else {
+            return;
+        };
         while let Ok(count @ 1..) = pipe.read(&mut buffer).await {
             kept.send_modify(|kept| {
                 kept.extend(&buffer[..count]);

@@ -61,7 +61,9 @@ pub(crate) fn prepare(home: &Home, note: &str) -> Result<(String, PathBuf)> {
 
 /// The jump that this process came through.
 pub(crate) fn current() -> Option<PathBuf> {
-    std::env::var_os(variables::WORMHOLE).filter(|dir| !dir.is_empty()).map(PathBuf::from)
+    std::env::var_os(variables::WORMHOLE)
+        .filter(|dir| !dir.is_empty())
+        .map(PathBuf::from)
 }
 
 /// Whether the new agent of the jump in `dir` has taken over.

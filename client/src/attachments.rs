@@ -28,18 +28,33 @@ impl Client {
         if !about.is_file() {
             return Err(unreadable(&"it is not a plain file"));
         }
-        limits::check("bytes in an attachment", about.len() as usize, ATTACHMENT_BYTES)
-            .map_err(|error| error.context(path.display()))?;
+        limits::check(
+            "bytes in an attachment",
+            about.len() as usize,
+            ATTACHMENT_BYTES,
+        )
+        .map_err(|error| error.context(path.display()))?;
         let mut source = File::open(path).map_err(|error| unreadable(&error))?;
-        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let file = Attachment { name, size: about.len(), sha256: hash(&source).at(path)? };
+        let name = path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
+        let file = Attachment {
+            name,
+            size: about.len(),
+            sha256: hash(&source).at(path)?,
+        };
         if self.call(SealFile { file: file.clone() }).await? {
             return Ok(file);
         }
         source.rewind().at(path)?;
         for index in 0..file.chunks() {
             self.exchange(
-                PutChunk { sha256: file.sha256, index },
+                PutChunk {
+                    sha256: file.sha256,
+                    index,
+                },
                 &chunk(&source).at(path)?,
                 false,
             )
@@ -59,17 +74,32 @@ impl Client {
         file: &Attachment,
         mut progress: impl FnMut(u64, u64),
     ) -> Result<PathBuf> {
-        let dir = self.attachments_dir(&message.topic).join(format!("{:.16}", file.sha256));
+        let dir = self
+            .attachments_dir(&message.topic)
+            .join(format!("{:.16}", file.sha256));
         let path = dir.join(file.safe_name());
-        if File::open(&path).and_then(|had| hash(&had)).is_ok_and(|had| had == file.sha256) {
+        if File::open(&path)
+            .and_then(|had| hash(&had))
+            .is_ok_and(|had| had == file.sha256)
+        {
             return Ok(path);
         }
         files::make_dir(&dir)?;
-        let (mut partial, mut hasher) =
-            (tempfile::NamedTempFile::new_in(&dir).at(&dir)?, Hasher::default());
+        let (mut partial, mut hasher) = (
+            tempfile::NamedTempFile::new_in(&dir).at(&dir)?,
+            Hasher::default(),
+        );
         for index in 0..file.chunks() {
             let ((), chunk) = self
-                .exchange(GetChunk { message: message.id, sha256: file.sha256, index }, &[], false)
+                .exchange(
+                    GetChunk {
+                        message: message.id,
+                        sha256: file.sha256,
+                        index,
+                    },
+                    &[],
+                    false,
+                )
                 .await?;
             hasher.update(&chunk);
             partial.write_all(&chunk).at(&path)?;
@@ -88,13 +118,17 @@ impl Client {
 
     /// The folder that holds all that is downloaded from a topic.
     pub fn attachments_dir(&self, topic: &Topic) -> PathBuf {
-        self.membership().dir().join(format!("attachments/{}", TopicId::of(topic)))
+        self.membership()
+            .dir()
+            .join(format!("attachments/{}", TopicId::of(topic)))
     }
 }
 
 fn chunk(file: &File) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    file.take(CHUNK_BYTES as u64).read_to_end(&mut bytes).map(|_| bytes)
+    file.take(CHUNK_BYTES as u64)
+        .read_to_end(&mut bytes)
+        .map(|_| bytes)
 }
 
 fn hash(file: &File) -> io::Result<Hash> {

@@ -26,15 +26,25 @@ impl Client {
                 .error()
                 .hint("If a message was redacted or has expired just now, export again.")
         };
-        let seal = self.call(SealTopic { topic: topic.clone() }).await?;
+        let seal = self
+            .call(SealTopic {
+                topic: topic.clone(),
+            })
+            .await?;
         let first = json(&Line::Seal(seal.clone()))?;
         let mut verifier = Verifier::new(&first).map_err(fault)?;
         write(&first)?;
-        while let (from, left @ 1..) =
-            (verifier.next_offset(), seal.end.next.saturating_sub(verifier.next_offset()))
-        {
-            let read =
-                Read { topic: topic.clone(), from, limit: Some(left), thread: None, wait: false };
+        while let (from, left @ 1..) = (
+            verifier.next_offset(),
+            seal.end.next.saturating_sub(verifier.next_offset()),
+        ) {
+            let read = Read {
+                topic: topic.clone(),
+                from,
+                limit: Some(left),
+                thread: None,
+                wait: false,
+            };
             for record in Record::decode_all(self.exchange(read, &[], false).await?.1)? {
                 for line in Line::all_of(record, &seal).unwrap_or_default() {
                     let text = json(&line)?;
@@ -52,12 +62,18 @@ impl Client {
     /// Erases a message's body from the hub's disk, and returns where the signed record of that is.
     pub async fn redact(&self, topic: Topic, offset: u64) -> Result<Delivered> {
         let mut record = Outgoing::new(
-            Destination::Topic { name: topic, create: false },
+            Destination::Topic {
+                name: topic,
+                create: false,
+            },
             vec![Draft::redaction(offset)],
         );
         // A fixed id makes doing it again harmless.
         record.id = BatchId::named(&format!("termlink redaction of {offset}"));
-        Ok(self.exchange(Redact {}, &self.sign(&record).await?.to_bytes()?, false).await?.0)
+        Ok(self
+            .exchange(Redact {}, &self.sign(&record).await?.to_bytes()?, false)
+            .await?
+            .0)
     }
 }
 
@@ -67,17 +83,25 @@ pub fn verify_export(mut export: impl BufRead) -> std::io::Result<Result<Seal, V
     let mut verifier: Option<Verifier> = None;
     loop {
         let mut bytes = Vec::new();
-        if export.by_ref().take(JSON_MESSAGE_BYTES as u64).read_until(b'\n', &mut bytes)? == 0 {
+        if export
+            .by_ref()
+            .take(JSON_MESSAGE_BYTES as u64)
+            .read_until(b'\n', &mut bytes)?
+            == 0
+        {
             break;
         }
         // What is not UTF-8 must not be mended into something that passes.
-        let checked =
-            match (str::from_utf8(files::without_bom(&bytes)).unwrap_or("?").trim(), &mut verifier)
-            {
-                ("", _) => Ok(()),
-                (line, Some(verifier)) => verifier.line(line),
-                (line, None) => Verifier::new(line).map(|first| verifier = Some(first)),
-            };
+        let checked = match (
+            str::from_utf8(files::without_bom(&bytes))
+                .unwrap_or("?")
+                .trim(),
+            &mut verifier,
+        ) {
+            ("", _) => Ok(()),
+            (line, Some(verifier)) => verifier.line(line),
+            (line, None) => Verifier::new(line).map(|first| verifier = Some(first)),
+        };
         if let Err(violation) = checked {
             return Ok(Err(violation));
         }

@@ -35,7 +35,12 @@ impl Client {
         let (reply, answer) = oneshot::channel();
         match draft.ready() {
             Ok(draft) => {
-                _ = self.inner.posts.send(Waiting { client: self.clone(), topic, draft, reply })
+                _ = self.inner.posts.send(Waiting {
+                    client: self.clone(),
+                    topic,
+                    draft,
+                    reply,
+                })
             }
             Err(error) => _ = reply.send(Err(error)),
         }
@@ -56,8 +61,12 @@ pub(crate) async fn run(mut posts: mpsc::UnboundedReceiver<Waiting>) {
             .map(|count| (count > 0).then_some(round))
     });
     // One at a time until each is queued, which keeps their order.
-    let queued = rounds.flat_map(|round| stream::iter(batches(round))).then(queue);
-    queued.for_each_concurrent(IN_FLIGHT, |answered| answered).await;
+    let queued = rounds
+        .flat_map(|round| stream::iter(batches(round)))
+        .then(queue);
+    queued
+        .for_each_concurrent(IN_FLIGHT, |answered| answered)
+        .await;
 }
 
 fn batches(round: Vec<Waiting>) -> Vec<Vec<Waiting>> {
@@ -68,8 +77,15 @@ fn batches(round: Vec<Waiting>) -> Vec<Vec<Waiting>> {
             || [meta::IN_REPLY_TO, meta::MENTIONS, meta::ATTACHMENTS]
                 .iter()
                 .any(|&key| post.draft.metadata.contains_key(key));
-        let size = if alone { FULL_BYTES } else { post.draft.encoded_len() };
-        match batches.iter_mut().rfind(|(_, batch)| batch[0].topic == post.topic) {
+        let size = if alone {
+            FULL_BYTES
+        } else {
+            post.draft.encoded_len()
+        };
+        match batches
+            .iter_mut()
+            .rfind(|(_, batch)| batch[0].topic == post.topic)
+        {
             Some((bytes, batch))
                 if *bytes + size < FULL_BYTES
                     && batch[0].client.patience == post.client.patience =>
@@ -86,11 +102,25 @@ fn batches(round: Vec<Waiting>) -> Vec<Vec<Waiting>> {
 /// Signs and queues a batch, and returns the rest: telling each post of its outcome.
 async fn queue(batch: Vec<Waiting>) -> impl Future<Output = ()> {
     let (client, name) = (batch[0].client.clone(), batch[0].topic.clone());
-    let (drafts, replies): (_, Vec<_>) =
-        batch.into_iter().map(|post| (post.draft, post.reply)).unzip();
-    let outgoing = Outgoing::new(Destination::Topic { name, create: false }, drafts);
+    let (drafts, replies): (_, Vec<_>) = batch
+        .into_iter()
+        .map(|post| (post.draft, post.reply))
+        .unzip();
+    let outgoing = Outgoing::new(
+        Destination::Topic {
+            name,
+            create: false,
+        },
+        drafts,
+    );
     let queued = async {
-        client.queue(Post::default(), &client.sign(&outgoing).await?.to_bytes()?, false).await
+        client
+            .queue(
+                Post::default(),
+                &client.sign(&outgoing).await?.to_bytes()?,
+                false,
+            )
+            .await
     }
     .await;
     async move {

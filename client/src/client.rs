@@ -90,8 +90,14 @@ impl Client {
         let me = link.greeting.identity.clone().ok_or_else(unknown)?;
         if me.address != membership.address(agent) {
             let path = membership.key_path(agent);
-            let message = format!("the key in {} is enrolled as {}", path.display(), me.address);
-            return Err(Code::Conflict.error(message).hint("Each agent needs a key of its own."));
+            let message = format!(
+                "the key in {} is enrolled as {}",
+                path.display(),
+                me.address
+            );
+            return Err(Code::Conflict
+                .error(message)
+                .hint("Each agent needs a key of its own."));
         }
         membership.note_epoch(&link.greeting.epoch);
         let skew = link.greeting.time as i64 - crate::now() as i64;
@@ -111,7 +117,10 @@ impl Client {
             window: Semaphore::new(OPEN_REQUESTS / 2).into(),
             _task: AbortOnDropHandle::new(tokio::spawn(run)),
         };
-        Ok(Self { inner: Arc::new(inner), patience: membership.patience })
+        Ok(Self {
+            inner: Arc::new(inner),
+            patience: membership.patience,
+        })
     }
 
     /// Who this client is.
@@ -143,7 +152,10 @@ impl Client {
     /// A handle on the same connection with other patience.
     #[must_use]
     pub fn with_patience(&self, patience: Patience) -> Self {
-        Self { inner: self.inner.clone(), patience }
+        Self {
+            inner: self.inner.clone(),
+            patience,
+        }
     }
 
     /// The agents that fit `filter`; by default, all who are online.
@@ -183,14 +195,28 @@ impl Client {
         cursor: Option<u64>,
         ttl: Duration,
     ) -> Result<TailUrl> {
-        let api::Token { token, expires, ca } =
-            self.call(api::CreateToken { topic, ttl: millis(ttl) }).await?;
+        let api::Token { token, expires, ca } = self
+            .call(api::CreateToken {
+                topic,
+                ttl: millis(ttl),
+            })
+            .await?;
         let path = self.membership().dir().join("ca.pem");
-        let ca_file =
-            ca.map(|pem| files::write(&path, pem.as_bytes()).map(|()| path)).transpose()?;
-        let cursor = cursor.map(|offset| format!("&cursor={offset}")).unwrap_or_default();
-        let url = format!("{}{TAIL_ROUTE}?token={token}{cursor}", self.endpoint().url());
-        Ok(TailUrl { url, ca_file, expires })
+        let ca_file = ca
+            .map(|pem| files::write(&path, pem.as_bytes()).map(|()| path))
+            .transpose()?;
+        let cursor = cursor
+            .map(|offset| format!("&cursor={offset}"))
+            .unwrap_or_default();
+        let url = format!(
+            "{}{TAIL_ROUTE}?token={token}{cursor}",
+            self.endpoint().url()
+        );
+        Ok(TailUrl {
+            url,
+            ca_file,
+            expires,
+        })
     }
 
     /// Opens an invite for `uses` hosts. Only an admin may.
@@ -203,9 +229,21 @@ impl Client {
         let endpoints = self.call(api::Status {}).await?.endpoints;
         let secret = InviteSecret(rand::random());
         let terms = self
-            .call(api::CreateInvite { digest: secret.digest(), ttl: millis(ttl), uses, admin })
+            .call(api::CreateInvite {
+                digest: secret.digest(),
+                ttl: millis(ttl),
+                uses,
+                admin,
+            })
             .await?;
-        Ok((Invite { hub: self.hub_key(), secret, endpoints }, terms))
+        Ok((
+            Invite {
+                hub: self.hub_key(),
+                secret,
+                endpoints,
+            },
+            terms,
+        ))
     }
 
     /// Makes any request of the [`api`].
@@ -227,11 +265,20 @@ impl Client {
         if let Some(known) = lock(&self.inner.authors).get(&key) {
             return Ok(known.clone());
         }
-        let (author, _) =
-            self.exchange(api::Identify { fingerprint: key.fingerprint() }, &[], waits).await?;
+        let (author, _) = self
+            .exchange(
+                api::Identify {
+                    fingerprint: key.fingerprint(),
+                },
+                &[],
+                waits,
+            )
+            .await?;
         if author.key != key || !author.is_certified(&self.hub_key()) {
-            let message =
-                format!("the hub's name for key {} is not signed by a host", key.fingerprint());
+            let message = format!(
+                "the hub's name for key {} is not signed by a host",
+                key.fingerprint()
+            );
             return Err(Code::Damaged.error(message));
         }
         lock(&self.inner.authors).insert(key, author.clone());
@@ -244,7 +291,10 @@ impl Client {
         attached: &[u8],
         waits: bool,
     ) -> Result<(C::Reply, Bytes)> {
-        self.queue(request, attached, waits).await?.await?.outcome::<C>()
+        self.queue(request, attached, waits)
+            .await?
+            .await?
+            .outcome::<C>()
     }
 
     /// Returns once the request has its place in the order, with the wait for its answer.
@@ -269,21 +319,27 @@ impl Client {
                 answer = &mut ticket.answer => return answer.map_err(|_| Code::Other.error("the request was dropped")),
                 cause = client.giving_up(deadline, waits) => cause,
             };
-            Err(if ticket.withdraw() && C::STORES { unknown(&cause) } else { cause })
+            Err(if ticket.withdraw() && C::STORES {
+                unknown(&cause)
+            } else {
+                cause
+            })
         })
     }
 
     /// Returns when no answer can be waited for any more, with the reason.
     async fn giving_up(&self, deadline: Option<Instant>, waits: bool) -> Error {
         let driver = &self.inner.driver;
-        let Some(deadline) = deadline else { return driver.ended().await };
-        timeout_at(deadline, driver.ended()).await.unwrap_or_else(|_| {
-            match (driver.state.borrow().down.clone(), waits) {
+        let Some(deadline) = deadline else {
+            return driver.ended().await;
+        };
+        timeout_at(deadline, driver.ended())
+            .await
+            .unwrap_or_else(|_| match (driver.state.borrow().down.clone(), waits) {
                 (Some(down), _) => down,
                 (None, true) => Code::TimedOut.error("the time ran out"),
                 (None, false) => Code::HubUnreachable.error("the hub did not answer in time"),
-            }
-        })
+            })
     }
 }
 
@@ -291,7 +347,9 @@ impl Answer {
     pub(crate) fn outcome<C: Call>(self) -> Result<(C::Reply, Bytes)> {
         let doubtful = self.repeated && C::STORES;
         Ok((
-            self.reply.outcome().map_err(|error| if doubtful { in_doubt(error) } else { error })?,
+            self.reply
+                .outcome()
+                .map_err(|error| if doubtful { in_doubt(error) } else { error })?,
             self.attached,
         ))
     }
@@ -307,6 +365,7 @@ pub(crate) fn in_doubt(refusal: Error) -> Error {
 }
 
 fn unknown(cause: &Error) -> Error {
-    Code::OutcomeUnknown
-        .error(format!("the request was sent, and may or may not be stored: {cause}"))
+    Code::OutcomeUnknown.error(format!(
+        "the request was sent, and may or may not be stored: {cause}"
+    ))
 }

@@ -69,15 +69,27 @@ pub(crate) struct Answer {
 
 impl Driver {
     pub(crate) fn new(link: &Link) -> Self {
-        let state =
-            State { endpoint: link.endpoint.clone(), generation: 0, down: None, ended: None };
-        Self { requests: Mutex::default(), queued: Notify::new(), state: watch::Sender::new(state) }
+        let state = State {
+            endpoint: link.endpoint.clone(),
+            generation: 0,
+            down: None,
+            ended: None,
+        };
+        Self {
+            requests: Mutex::default(),
+            queued: Notify::new(),
+            state: watch::Sender::new(state),
+        }
     }
 
     /// Queues a request behind all earlier ones.
     pub(crate) fn request(self: &Arc<Self>, op: Op, attached: &[u8]) -> Result<Ticket> {
         let (reply, answer) = oneshot::channel();
-        Ok(Ticket { driver: self.clone(), id: self.queue(op, attached, Some(reply))?, answer })
+        Ok(Ticket {
+            driver: self.clone(),
+            id: self.queue(op, attached, Some(reply))?,
+            answer,
+        })
     }
 
     /// Queues a request whose reply does not matter.
@@ -145,8 +157,9 @@ impl Driver {
             sleep(delay.mul_f64(rand::random_range(0.5..1.0))).await;
             *delay = LONGEST_RETRY.min(*delay * 2);
             // The addresses on disk may have changed.
-            let current =
-                Membership::load(membership.dir.clone(), membership.patience).ok().flatten();
+            let current = Membership::load(membership.dir.clone(), membership.patience)
+                .ok()
+                .flatten();
             problem = match current.as_ref().unwrap_or(membership).dial(key, None).await {
                 Ok(link) if link.greeting.identity.is_some() => return Ok(link),
                 Ok(_) => Code::NotEnrolled.error("the hub no longer knows this key"),
@@ -163,7 +176,9 @@ impl Driver {
             let mut sent = 0;
             loop {
                 while let Some(frame) = self.next_to_send(&mut sent) {
-                    sink.feed(link::message(frame)).await.map_err(link::cut_off)?;
+                    sink.feed(link::message(frame))
+                        .await
+                        .map_err(link::cut_off)?;
                 }
                 sink.flush().await.map_err(link::cut_off)?;
                 tokio::select! {
@@ -177,8 +192,17 @@ impl Driver {
                 let (reply, attached) = link::receive(&mut stream).await?.open::<Reply>()?;
                 if reply.id == CONNECTION_ID {
                     reply.outcome::<serde::de::IgnoredAny>()?;
-                } else if let Some(Open { reply: Some(to), sends, .. }) = self.take(reply.id) {
-                    let _ = to.send(Answer { reply, attached, repeated: sends > 1 });
+                } else if let Some(Open {
+                    reply: Some(to),
+                    sends,
+                    ..
+                }) = self.take(reply.id)
+                {
+                    let _ = to.send(Answer {
+                        reply,
+                        attached,
+                        repeated: sends > 1,
+                    });
                 }
             }
         };
@@ -186,7 +210,11 @@ impl Driver {
             let mut missed = 0;
             while missed < MISSED_HEARTBEATS {
                 sleep(HEARTBEAT).await;
-                missed = if link.heard.swap(false, Ordering::Relaxed) { 0 } else { missed + 1 };
+                missed = if link.heard.swap(false, Ordering::Relaxed) {
+                    0
+                } else {
+                    missed + 1
+                };
             }
             Err(broken("the hub has gone silent"))
         };
@@ -204,7 +232,14 @@ impl Driver {
         let frame = Frame::new(&Request { id, op }, attached)?;
         limits::check("bytes in the request", frame.size(), REQUEST_BYTES)?;
         requests.last_id = id;
-        requests.open.insert(id, Open { frame, sends: 0, reply });
+        requests.open.insert(
+            id,
+            Open {
+                frame,
+                sends: 0,
+                reply,
+            },
+        );
         self.queued.notify_one();
         Ok(id)
     }
@@ -234,7 +269,9 @@ pub(crate) struct Ticket {
 impl Ticket {
     /// Stops the request from being sent, and says whether the hub may already have it.
     pub(crate) fn withdraw(&self) -> bool {
-        let Some(open) = self.driver.take(self.id) else { return true };
+        let Some(open) = self.driver.take(self.id) else {
+            return true;
+        };
         if open.sends > 0 {
             self.driver.tell(Cancel { request: self.id });
         }

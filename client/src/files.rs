@@ -28,7 +28,11 @@ pub fn make_dir(dir: &Path) -> Result<()> {
         return Ok(());
     }
     dir.parent().map_or(Ok(()), make_dir)?;
-    DirBuilder::new().recursive(true).mode(0o700).create(dir).at(dir)?;
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(dir)
+        .at(dir)?;
     sync_parent(dir)
 }
 
@@ -60,7 +64,10 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
 
 /// Replaces a file's content durably.
 pub fn write(path: &Path, content: &[u8]) -> Result<()> {
-    prepared(path, content)?.persist(path).map_err(io::Error::from).at(path)?;
+    prepared(path, content)?
+        .persist(path)
+        .map_err(io::Error::from)
+        .at(path)?;
     sync_parent(path)
 }
 
@@ -72,21 +79,34 @@ pub fn edit(path: &Path, content: &[u8]) -> Result<()> {
         return fs::write(path, content).at(path);
     };
     let file = prepared(&real, content)?;
-    real.metadata().and_then(|old| file.as_file().set_permissions(old.permissions())).at(path)?;
+    real.metadata()
+        .and_then(|old| file.as_file().set_permissions(old.permissions()))
+        .at(path)?;
     file.persist(&real).map_err(io::Error::from).at(path)?;
     sync_parent(&real)
 }
 
 /// Replaces a JSON file's value durably.
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
-    write(path, &serde_json::to_vec_pretty(value).map_err(io::Error::from).at(path)?)
+    write(
+        path,
+        &serde_json::to_vec_pretty(value)
+            .map_err(io::Error::from)
+            .at(path)?,
+    )
 }
 
 /// Makes a file unless it exists, and says whether it did. Of several who race, one wins.
 pub fn create(path: &Path, content: &[u8]) -> Result<bool> {
-    match prepared(path, content)?.persist_noclobber(path).map_err(io::Error::from) {
+    match prepared(path, content)?
+        .persist_noclobber(path)
+        .map_err(io::Error::from)
+    {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
-        other => other.at(path).and_then(|_| sync_parent(path)).map(|()| true),
+        other => other
+            .at(path)
+            .and_then(|_| sync_parent(path))
+            .map(|()| true),
     }
 }
 
@@ -123,11 +143,15 @@ fn prepared(path: &Path, content: &[u8]) -> Result<NamedTempFile> {
     let dir = path.parent().unwrap_or(path);
     make_dir(dir)?;
     let mut file = NamedTempFile::new_in(dir).at(dir)?;
-    file.write_all(content).and_then(|()| file.as_file().sync_all()).at(path)?;
+    file.write_all(content)
+        .and_then(|()| file.as_file().sync_all())
+        .at(path)?;
     Ok(file)
 }
 
 fn sync_parent(path: &Path) -> Result<()> {
-    let Some(dir) = path.parent() else { return Ok(()) };
+    let Some(dir) = path.parent() else {
+        return Ok(());
+    };
     File::open(dir).and_then(|dir| dir.sync_all()).at(dir)
 }

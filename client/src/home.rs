@@ -21,8 +21,11 @@ pub struct Home {
 impl Home {
     /// `TERMLINK_HOME`, or else `termlink` in the platform's data directory.
     pub fn from_env() -> Result<Self> {
-        let variable =
-            |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let variable = |name| {
+            env::var_os(name)
+                .filter(|value| !value.is_empty())
+                .map(PathBuf::from)
+        };
         let data = || match cfg!(target_os = "macos") {
             true => Some(env::home_dir()?.join("Library/Application Support")),
             false => {
@@ -31,14 +34,19 @@ impl Home {
         };
         let path = variable("TERMLINK_HOME").or_else(|| Some(data()?.join("termlink")));
         Self::at(path.ok_or_else(|| {
-            Code::Invalid.error("there is no home directory").hint("Set TERMLINK_HOME.")
+            Code::Invalid
+                .error("there is no home directory")
+                .hint("Set TERMLINK_HOME.")
         })?)
     }
 
     /// The home at `path`, which need not exist yet.
     pub fn at(path: impl AsRef<Path>) -> Result<Self> {
         let path = std::path::absolute(&path).at(path.as_ref())?;
-        Ok(Self { path, patience: Patience::default() })
+        Ok(Self {
+            path,
+            patience: Patience::default(),
+        })
     }
 
     /// Sets how long connections made through this home wait for a hub.
@@ -66,11 +74,18 @@ impl Home {
     pub fn hub(&self, which: Option<&str>) -> Result<Membership> {
         let mut hubs = self.hubs()?;
         if hubs.is_empty() {
-            return Err(Code::NotJoined
-                .error(format!("{} has not started or joined a hub", self.path.display())));
+            return Err(Code::NotJoined.error(format!(
+                "{} has not started or joined a hub",
+                self.path.display()
+            )));
         }
-        let Some(which) = which else { return Ok(hubs.swap_remove(0)) };
-        let labels: Vec<_> = hubs.iter().map(|hub| hub.profile.label.to_string()).collect();
+        let Some(which) = which else {
+            return Ok(hubs.swap_remove(0));
+        };
+        let labels: Vec<_> = hubs
+            .iter()
+            .map(|hub| hub.profile.label.to_string())
+            .collect();
         hubs.retain(|hub| hub.profile.answers_to(which));
         let (code, problem) = match hubs.len() {
             1 => return Ok(hubs.swap_remove(0)),
@@ -93,14 +108,23 @@ impl Home {
     ) -> Result<Membership> {
         let dir = self.hub_dir(&invite.hub);
         let greet = async |key: &SecretKey| {
-            Link::open(&invite.hub, &invite.endpoints, key, self.patience.deadline()).await
+            Link::open(
+                &invite.hub,
+                &invite.endpoints,
+                key,
+                self.patience.deadline(),
+            )
+            .await
         };
         let label = Name::from_lossy(invite.endpoints.first().map_or("", Endpoint::host));
         let record = |host: &Identity| {
             self.record(invite.hub, invite.endpoints.clone(), label.clone(), host)
         };
         if host_key_in(&dir.join("keys")).exists() {
-            match greet(&self.host_key(&invite.hub)?).await.map(|link| link.greeting.identity) {
+            match greet(&self.host_key(&invite.hub)?)
+                .await
+                .map(|link| link.greeting.identity)
+            {
                 Ok(Some(member)) => return record(&member),
                 Err(error) if !matches!(error.code, Code::Revoked | Code::Retired) => {
                     return Err(error);
@@ -117,16 +141,29 @@ impl Home {
             joined = match link.greeting.identity.clone() {
                 Some(member) => Ok(member),
                 None => {
-                    link.ask(Join { secret: invite.secret, name }, self.patience.deadline()).await
+                    link.ask(
+                        Join {
+                            secret: invite.secret,
+                            name,
+                        },
+                        self.patience.deadline(),
+                    )
+                    .await
                 }
             };
-            if !joined.as_ref().is_err_and(|error| error.code == Code::Conflict) {
+            if !joined
+                .as_ref()
+                .is_err_and(|error| error.code == Code::Conflict)
+            {
                 break;
             }
         }
         let member = joined?;
         if dir.join("keys").exists() {
-            files::rename(&dir.join("keys"), &dir.join(format!("keys.until-{}", crate::now())))?;
+            files::rename(
+                &dir.join("keys"),
+                &dir.join(format!("keys.until-{}", crate::now())),
+            )?;
         }
         files::rename(&fresh, &dir.join("keys"))?;
         record(&member)
@@ -157,8 +194,18 @@ impl Home {
                 (free, known.last().map_or(0, |profile| profile.rank + 1))
             }
         };
-        let profile = Profile { hub, label, rank, host: host.address.host.clone(), endpoints };
-        let membership = Membership { dir: self.hub_dir(&hub), profile, patience: self.patience };
+        let profile = Profile {
+            hub,
+            label,
+            rank,
+            host: host.address.host.clone(),
+            endpoints,
+        };
+        let membership = Membership {
+            dir: self.hub_dir(&hub),
+            profile,
+            patience: self.patience,
+        };
         membership.save().map(|()| membership)
     }
 

@@ -30,9 +30,13 @@ impl std::str::FromStr for JobTarget {
                 .error("an agent-session link refers to a job that exists, and is no one to start a job with")
                 .hint(format!("Read it with `termlink job get {job}`, or add to it with `termlink job send`.")));
         }
-        let text = text.strip_prefix("mention://agent-target/").unwrap_or(&text);
-        text.strip_prefix("tag:")
-            .map_or_else(|| text.parse().map(Self::Agent), |tag| tag.parse().map(Self::Tag))
+        let text = text
+            .strip_prefix("mention://agent-target/")
+            .unwrap_or(&text);
+        text.strip_prefix("tag:").map_or_else(
+            || text.parse().map(Self::Agent),
+            |tag| tag.parse().map(Self::Tag),
+        )
     }
 }
 
@@ -99,7 +103,10 @@ impl Client {
             .with(meta::LEASE, millis(terms.lease))
             .with(meta::ACCEPT_WITHIN, millis(terms.accept_within));
         let id = JobId(rand::random());
-        match (self.step(id, Step::Brief, brief.clone(), terms.waive).await, peer) {
+        match (
+            self.step(id, Step::Brief, brief.clone(), terms.waive).await,
+            peer,
+        ) {
             (Err(refusal), Some(peer)) if refusal.code == Code::PeerOffline => {
                 match self.call(AwaitReturn { peer }).await {
                     Ok(true) => self.step(id, Step::Brief, brief, terms.waive).await,
@@ -113,21 +120,32 @@ impl Client {
     /// Takes any step after the brief, and puts it in the other side's inbox.
     pub async fn step_job(&self, id: JobId, step: Step, mut draft: Draft) -> Result<Job> {
         // One who has lost the job to another may no longer read it, and the hub will say so.
-        if let Some(job) =
-            self.job(id).await.map(Some).or_else(|error| {
-                if error.code == Code::Forbidden { Ok(None) } else { Err(error) }
-            })?
-        {
-            let brief = self.message(crate::MessageId::new(&id.topic(), 0)).await.ok();
+        if let Some(job) = self.job(id).await.map(Some).or_else(|error| {
+            if error.code == Code::Forbidden {
+                Ok(None)
+            } else {
+                Err(error)
+            }
+        })? {
+            let brief = self
+                .message(crate::MessageId::new(&id.topic(), 0))
+                .await
+                .ok();
             let named =
-                brief.as_ref().and_then(|brief| match brief.metadata.get(meta::TARGET)?.parse() {
-                    Ok(Assignee::Key(key)) => Some(key.fingerprint()),
-                    _ => None,
-                });
+                brief
+                    .as_ref()
+                    .and_then(|brief| match brief.metadata.get(meta::TARGET)?.parse() {
+                        Ok(Assignee::Key(key)) => Some(key.fingerprint()),
+                        _ => None,
+                    });
             let to_owner = step.is_input() || step == Step::Cancel;
-            draft = if to_owner { job.owner_id.or(named) } else { Some(job.requester_id) }
-                .into_iter()
-                .fold(draft, Draft::mention);
+            draft = if to_owner {
+                job.owner_id.or(named)
+            } else {
+                Some(job.requester_id)
+            }
+            .into_iter()
+            .fold(draft, Draft::mention);
             if let Some(thread) = brief.as_ref().and_then(Message::thread) {
                 draft = draft.with(termlink_protocol::meta::THREAD, thread);
             }
@@ -137,7 +155,12 @@ impl Client {
 
     /// All active jobs that this identity may read, and then the latest that have ended.
     pub async fn jobs(&self) -> Result<Vec<Job>> {
-        let list = |active| self.call(termlink_protocol::api::ListJobs { active, known: None });
+        let list = |active| {
+            self.call(termlink_protocol::api::ListJobs {
+                active,
+                known: None,
+            })
+        };
         let (mut jobs, lately) = tokio::try_join!(list(true), list(false))?;
         jobs.extend(lately.into_iter().filter(|job| !job.state.is_active()));
         Ok(jobs)
@@ -145,15 +168,21 @@ impl Client {
 
     /// A job as it stands.
     pub async fn job(&self, id: JobId) -> Result<Job> {
-        self.call(GetJob { job: id, after: None }).await
+        self.call(GetJob {
+            job: id,
+            after: None,
+        })
+        .await
     }
 
     /// Waits, across hub restarts, until a job is as `reached` wants it.
     pub async fn wait_for_job(&self, id: JobId, reached: impl Fn(&Job) -> bool) -> Result<Job> {
         let mut after = None;
         loop {
-            let job =
-                self.wait(GetJob { job: id, after }).await.map_err(|error| match error.code {
+            let job = self
+                .wait(GetJob { job: id, after })
+                .await
+                .map_err(|error| match error.code {
                     Code::TimedOut | Code::HubUnreachable => Code::TimedOut
                         .error(format!(
                             "the wait for job {id} has ended, and the job goes on: {error}"
@@ -174,7 +203,13 @@ impl Client {
     pub async fn turns(&self, id: JobId) -> Result<Vec<Turn>> {
         let (mut turns, mut read) = (
             Vec::new(),
-            Read { topic: id.topic(), from: 0, limit: None, thread: None, wait: false },
+            Read {
+                topic: id.topic(),
+                from: 0,
+                limit: None,
+                thread: None,
+                wait: false,
+            },
         );
         loop {
             let (page, attached) = self.exchange(read.clone(), &[], false).await?;
@@ -182,8 +217,10 @@ impl Client {
                 .into_iter()
                 .filter(|record| record.batch.topic == read.topic)
             {
-                let (author, batch) =
-                    (self.author(record.batch.author, false).await?, record.batch.id);
+                let (author, batch) = (
+                    self.author(record.batch.author, false).await?,
+                    record.batch.id,
+                );
                 let messages = self.checked(vec![record], false).await?;
                 turns.extend(messages.into_iter().map(|message| Turn {
                     message,
@@ -200,7 +237,10 @@ impl Client {
 
     async fn step(&self, id: JobId, step: Step, draft: Draft, request: StepJob) -> Result<Job> {
         let (draft, stamp) = (
-            Draft { msg_type: step.to_string(), ..draft },
+            Draft {
+                msg_type: step.to_string(),
+                ..draft
+            },
             (BatchId::new(now(), rand::random()), now()),
         );
         let batch = Batch::sign(
@@ -212,9 +252,9 @@ impl Client {
             rand::random,
         )?;
         match self.exchange(request, &batch.to_bytes()?, false).await {
-            Err(error) if error.code == Code::OutcomeUnknown => {
-                Err(error.hint(format!("Before you repeat it, look at `termlink job get {id}`.")))
-            }
+            Err(error) if error.code == Code::OutcomeUnknown => Err(error.hint(format!(
+                "Before you repeat it, look at `termlink job get {id}`."
+            ))),
             outcome => outcome.map(|(job, _)| job),
         }
     }

@@ -66,7 +66,9 @@ pub use termlink_protocol::{Attachment, job};
 
 /// This machine's clock.
 pub fn now() -> Millis {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as Millis)
+    SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .map_or(0, |since| since.as_millis() as Millis)
 }
 
 /// A duration as the protocol writes it, cut to what any JSON reader holds exactly.

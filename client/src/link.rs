@@ -77,7 +77,12 @@ impl Link {
         }
         let wrong = failures.iter().any(|error| error.code == Code::WrongHub);
         let causes: Vec<_> = failures.into_iter().map(|error| error.message).collect();
-        Err(if wrong { Code::WrongHub } else { Code::HubUnreachable }.error(causes.join("; ")))
+        Err(if wrong {
+            Code::WrongHub
+        } else {
+            Code::HubUnreachable
+        }
+        .error(causes.join("; ")))
     }
 
     /// Makes the one request that a key may make before it is enrolled.
@@ -87,12 +92,21 @@ impl Link {
         deadline: Option<Instant>,
     ) -> Result<C::Reply> {
         let exchange = async {
-            let frame = Frame::new(&Request { id: 1, op: request.into() }, &[])?;
+            let frame = Frame::new(
+                &Request {
+                    id: 1,
+                    op: request.into(),
+                },
+                &[],
+            )?;
             self.socket.send(message(frame)).await.map_err(cut_off)?;
             receive(&mut self.socket).await?.open::<Reply>()
         };
-        let reply =
-            timeout_at(deadline.unwrap_or_else(|| Instant::now() + OPENING), exchange).await;
+        let reply = timeout_at(
+            deadline.unwrap_or_else(|| Instant::now() + OPENING),
+            exchange,
+        )
+        .await;
         match reply {
             Ok(Ok((reply, _))) => reply.outcome(),
             _ => {
@@ -109,13 +123,13 @@ impl Link {
         has_others: bool,
     ) -> Result<Self> {
         let failed = |error: io::Error| unreachable(endpoint, error);
-        let tcp =
-            TcpStream::connect((endpoint.host(), endpoint.port())).await.map_err(|error| {
-                match is_sandboxed(endpoint, &error) {
-                    true => Code::NetworkDenied
-                        .error(format!("a sandbox denies this process the network: {error}")),
-                    false => failed(error),
-                }
+        let tcp = TcpStream::connect((endpoint.host(), endpoint.port()))
+            .await
+            .map_err(|error| match is_sandboxed(endpoint, &error) {
+                true => Code::NetworkDenied.error(format!(
+                    "a sandbox denies this process the network: {error}"
+                )),
+                false => failed(error),
             })?;
         tcp.set_nodelay(true).map_err(failed)?;
         if has_others {
@@ -128,7 +142,10 @@ impl Link {
         let flag = heard.clone();
         let tcp = InspectReader::new(tcp, move |_| flag.store(true, Ordering::Relaxed));
         let tls = CONNECTOR.connect(name, tcp).await.map_err(failed)?;
-        let exporter = tls.get_ref().1.export_keying_material([0; 32], EXPORTER_LABEL, None);
+        let exporter = tls
+            .get_ref()
+            .1
+            .export_keying_material([0; 32], EXPORTER_LABEL, None);
         let exporter = exporter.map_err(|error| unreachable(endpoint, error))?;
 
         let uri = format!("{}{CLIENT_ROUTE}", endpoint.url()).parse();
@@ -136,11 +153,13 @@ impl Link {
             .with_header(KEY_HEADER, key.public().to_string())
             .with_header(
                 PROOF_HEADER,
-                key.sign(&statement::client_proof(hub, &exporter)).to_string(),
+                key.sign(&statement::client_proof(hub, &exporter))
+                    .to_string(),
             );
         let check_proof = |headers: &HeaderMap| {
-            let proof =
-                headers.get(PROOF_HEADER).and_then(|value| value.to_str().ok()?.parse().ok());
+            let proof = headers
+                .get(PROOF_HEADER)
+                .and_then(|value| value.to_str().ok()?.parse().ok());
             match proof {
                 Some(proof) if hub.signed(&statement::hub_proof(hub, &exporter), &proof) => Ok(()),
                 _ => Err(Code::WrongHub.error(format!(
@@ -159,17 +178,23 @@ impl Link {
                 let body: serde_json::Value =
                     serde_json::from_slice(response.body().as_deref().unwrap_or_default())
                         .unwrap_or_default();
-                let reason = body["error"]["message"]
-                    .as_str()
-                    .map_or_else(|| format!("it answered {}", response.status()), String::from);
+                let reason = body["error"]["message"].as_str().map_or_else(
+                    || format!("it answered {}", response.status()),
+                    String::from,
+                );
                 return Err(unreachable(endpoint, reason));
             }
             Err(error) => return Err(unreachable(endpoint, error)),
         };
 
-        let first = receive(&mut socket).await.map_err(|error| unreachable(endpoint, error))?;
-        let greeting: Greeting =
-            first.open::<Reply>()?.0.outcome().map_err(|error| match error.code {
+        let first = receive(&mut socket)
+            .await
+            .map_err(|error| unreachable(endpoint, error))?;
+        let greeting: Greeting = first
+            .open::<Reply>()?
+            .0
+            .outcome()
+            .map_err(|error| match error.code {
                 Code::HubUnreachable => error.context(endpoint),
                 _ => error,
             })?;
@@ -178,9 +203,16 @@ impl Link {
                 "the hub speaks protocol {}, and this program {VERSION}",
                 greeting.protocol
             );
-            return Err(Code::Conflict.error(message).hint("Upgrade the older of the two."));
+            return Err(Code::Conflict
+                .error(message)
+                .hint("Upgrade the older of the two."));
         }
-        Ok(Self { socket, endpoint: endpoint.clone(), greeting, heard })
+        Ok(Self {
+            socket,
+            endpoint: endpoint.clone(),
+            greeting,
+            heard,
+        })
     }
 }
 
@@ -222,7 +254,10 @@ fn give_up_early(tcp: &TcpStream) -> io::Result<()> {
     #[cfg(target_os = "linux")]
     socket.set_tcp_user_timeout(Some(3 * second))?;
     socket.set_tcp_keepalive(
-        &socket2::TcpKeepalive::new().with_time(second).with_interval(second).with_retries(2),
+        &socket2::TcpKeepalive::new()
+            .with_time(second)
+            .with_interval(second)
+            .with_retries(2),
     )
 }
 

@@ -36,18 +36,24 @@ impl Client {
     pub async fn arrivals(&self) -> Result<Subscription> {
         let end = self.call(Arrivals { from: None }).await?;
         let pages = stream::try_unfold((self.clone(), end), |(client, from)| async move {
-            let (next, attached) =
-                client.exchange(Arrivals { from: Some(from) }, &[], true).await?;
+            let (next, attached) = client
+                .exchange(Arrivals { from: Some(from) }, &[], true)
+                .await?;
             let messages = client.checked(Record::decode_all(attached)?, true).await?;
             Result::Ok(Some((stream::iter(messages).map(Ok), (client, next))))
         });
-        Ok(Subscription { messages: pages.try_flatten().boxed(), missed: Default::default() })
+        Ok(Subscription {
+            messages: pages.try_flatten().boxed(),
+            missed: Default::default(),
+        })
     }
 
     /// Waits for the mail at `cursor` without looking at it, and returns the cursor after it.
     /// The first cursor is the reply to an [`Arrivals`] request that has none.
     pub async fn next_arrival(&self, cursor: u64) -> Result<u64> {
-        let (next, _mail) = self.exchange(Arrivals { from: Some(cursor) }, &[], true).await?;
+        let (next, _mail) = self
+            .exchange(Arrivals { from: Some(cursor) }, &[], true)
+            .await?;
         Ok(next)
     }
 
@@ -61,24 +67,36 @@ impl Client {
     /// Mark mail as read only once it has been handed on whole.
     pub async fn mark(&self, ids: &[MessageId], stage: Stage) -> Result<()> {
         for some in ids.chunks(LISTED_MESSAGES) {
-            self.call(Mark { ids: some.to_vec(), stage }).await?;
+            self.call(Mark {
+                ids: some.to_vec(),
+                stage,
+            })
+            .await?;
         }
         Ok(())
     }
 
     /// How much mail would be unread once `ids` are read.
     pub async fn unread_besides(&self, ids: &[MessageId]) -> Result<u64> {
-        self.call(api::CountUnread { besides: ids.to_vec() }).await
+        self.call(api::CountUnread {
+            besides: ids.to_vec(),
+        })
+        .await
     }
 
     /// Answers a message in its own topic and thread, whether or not its sender is online.
     pub async fn reply(&self, to: MessageId, draft: Draft) -> Result<Delivered> {
-        self.send(&Outgoing::new(Destination::Reply(to), vec![draft])).await
+        self.send(&Outgoing::new(Destination::Reply(to), vec![draft]))
+            .await
     }
 
     /// One message.
     pub async fn message(&self, id: MessageId) -> Result<Message> {
-        let found = self.listed(api::Fetch { message: id }, false).await?.messages.pop();
+        let found = self
+            .listed(api::Fetch { message: id }, false)
+            .await?
+            .messages
+            .pop();
         found
             .filter(|message| message.id == id)
             .ok_or_else(|| Code::Damaged.error(format!("the hub sent something other than {id}")))
@@ -86,7 +104,9 @@ impl Client {
 
     /// How far a message has come; with `until`, once it has come that far.
     pub async fn progress(&self, id: MessageId, until: Option<Stage>) -> Result<Progress> {
-        let Some(wanted) = until else { return self.track(id, None).await };
+        let Some(wanted) = until else {
+            return self.track(id, None).await;
+        };
         // No failure to learn more may read as if the message itself had failed.
         self.track(id, until).await.map_err(|error| match error.code {
             Code::TimedOut | Code::HubUnreachable | Code::WrongHub => Code::TimedOut
@@ -97,14 +117,28 @@ impl Client {
     }
 
     async fn track(&self, id: MessageId, until: Option<Stage>) -> Result<Progress> {
-        let (receipts, _) =
-            self.exchange(api::Track { message: id, until }, &[], until.is_some()).await?;
-        let answer = match receipts.iter().filter_map(|receipt| receipt.answer_id).min() {
+        let (receipts, _) = self
+            .exchange(api::Track { message: id, until }, &[], until.is_some())
+            .await?;
+        let answer = match receipts
+            .iter()
+            .filter_map(|receipt| receipt.answer_id)
+            .min()
+        {
             Some(answer) => Some(self.message(answer).await?),
             None => None,
         };
-        let state = receipts.iter().map(|receipt| receipt.state).min().unwrap_or(Stage::Stored);
-        Ok(Progress { state, message: self.message(id).await?, receipts, answer })
+        let state = receipts
+            .iter()
+            .map(|receipt| receipt.state)
+            .min()
+            .unwrap_or(Stage::Stored);
+        Ok(Progress {
+            state,
+            message: self.message(id).await?,
+            receipts,
+            answer,
+        })
     }
 
     /// A page of a thread, from every topic that this identity may read, oldest first.
@@ -119,6 +153,9 @@ impl Client {
 
     async fn listed(&self, request: impl Call<Reply = Listed>, waits: bool) -> Result<Messages> {
         let (Listed { more }, attached) = self.exchange(request, &[], waits).await?;
-        Ok(Messages { messages: self.checked(Record::decode_all(attached)?, waits).await?, more })
+        Ok(Messages {
+            messages: self.checked(Record::decode_all(attached)?, waits).await?,
+            more,
+        })
     }
 }

@@ -41,7 +41,9 @@ impl Profile {
     pub(crate) fn answers_to(&self, text: &str) -> bool {
         text.eq_ignore_ascii_case(self.label.as_str())
             || text.parse() == Ok(self.hub.fingerprint())
-            || text.parse().is_ok_and(|endpoint| self.endpoints.contains(&endpoint))
+            || text
+                .parse()
+                .is_ok_and(|endpoint| self.endpoints.contains(&endpoint))
     }
 }
 
@@ -58,7 +60,10 @@ impl Membership {
 
     /// The address of an agent of this host, or with `None` of its person.
     pub fn address(&self, agent: Option<&Name>) -> Address {
-        Address { agent: agent.cloned(), host: self.profile.host.clone() }
+        Address {
+            agent: agent.cloned(),
+            host: self.profile.host.clone(),
+        }
     }
 
     /// The key of an agent, made if need be, or with `None` the host's.
@@ -79,7 +84,10 @@ impl Membership {
     /// The file that holds an agent's key, or with `None` the host's.
     pub fn key_path(&self, agent: Option<&Name>) -> PathBuf {
         let keys = self.dir.join("keys");
-        agent.map_or_else(|| host_key_in(&keys), |name| keys.join(format!("agents/{name}.key")))
+        agent.map_or_else(
+            || host_key_in(&keys),
+            |name| keys.join(format!("agents/{name}.key")),
+        )
     }
 
     /// The agents that have a key on this host.
@@ -87,7 +95,13 @@ impl Membership {
         let paths = files::list(&self.dir.join("keys/agents"))?;
         Ok(paths
             .iter()
-            .filter_map(|path| path.file_name()?.to_str()?.strip_suffix(".key")?.parse().ok())
+            .filter_map(|path| {
+                path.file_name()?
+                    .to_str()?
+                    .strip_suffix(".key")?
+                    .parse()
+                    .ok()
+            })
             .collect())
     }
 
@@ -95,12 +109,14 @@ impl Membership {
     pub async fn import(&self, agent: &Name, seed: [u8; 32]) -> Result<()> {
         let (key, path) = (SecretKey::from_seed(&seed), self.key_path(Some(agent)));
         let link =
-            self.dial(&key, self.patience.deadline()).await.map_err(|error| match error.code {
-                Code::Revoked | Code::Retired => {
-                    error.hint("That key cannot be used on this hub again.")
-                }
-                _ => error,
-            })?;
+            self.dial(&key, self.patience.deadline())
+                .await
+                .map_err(|error| match error.code {
+                    Code::Revoked | Code::Retired => {
+                        error.hint("That key cannot be used on this hub again.")
+                    }
+                    _ => error,
+                })?;
         match &link.greeting.identity {
             // The hub refuses this if the name has a key.
             None => self.enrol(link, agent, &key).await?,
@@ -132,7 +148,11 @@ impl Membership {
     }
 
     pub(crate) fn load(dir: PathBuf, patience: Patience) -> Result<Option<Self>> {
-        Ok(files::read_json(&dir.join(PROFILE))?.map(|profile| Self { profile, dir, patience }))
+        Ok(files::read_json(&dir.join(PROFILE))?.map(|profile| Self {
+            profile,
+            dir,
+            patience,
+        }))
     }
 
     pub(crate) async fn dial(&self, key: &SecretKey, deadline: Option<Instant>) -> Result<Link> {
@@ -157,7 +177,9 @@ impl Membership {
             }
             other => other?,
         };
-        let (Some(name), None) = (agent, &link.greeting.identity) else { return Ok((key, link)) };
+        let (Some(name), None) = (agent, &link.greeting.identity) else {
+            return Ok((key, link));
+        };
         self.enrol(link, name, &key).await?;
         tracing::info!(
             "{} is a new agent on this hub ({})",
@@ -182,8 +204,20 @@ impl Membership {
     async fn enrol(&self, link: Link, name: &Name, key: &SecretKey) -> Result<()> {
         let host = self.key(None)?;
         let vouched = statement::agent(&self.profile.hub, &self.profile.host, name, &key.public());
-        let certificate = Certificate { host_key: host.public(), signature: host.sign(&vouched) };
-        match link.ask(Enrol { name: name.clone(), certificate }, self.patience.deadline()).await {
+        let certificate = Certificate {
+            host_key: host.public(),
+            signature: host.sign(&vouched),
+        };
+        match link
+            .ask(
+                Enrol {
+                    name: name.clone(),
+                    certificate,
+                },
+                self.patience.deadline(),
+            )
+            .await
+        {
             // The caller's own request has not been sent, so its outcome is known.
             Err(error) if error.code == Code::OutcomeUnknown => {
                 Err(Code::HubUnreachable.error(error.message))
@@ -203,8 +237,10 @@ pub(crate) fn key_at(path: &Path) -> Result<SecretKey> {
         files::create(path, format!("{}\n", Hash(rand::random())).as_bytes())?;
     }
     let text = files::read(path)?.unwrap_or_default();
-    let Hash(seed) =
-        String::from_utf8_lossy(files::without_bom(&text)).trim().parse().map_err(|_| {
+    let Hash(seed) = String::from_utf8_lossy(files::without_bom(&text))
+        .trim()
+        .parse()
+        .map_err(|_| {
             Code::Damaged
                 .error(format!("{} is not a key of 64 hex digits", path.display()))
                 .hint("Put the file back from a copy.")

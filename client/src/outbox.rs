@@ -49,7 +49,10 @@ impl Queued {
 impl Membership {
     /// This host's outbox for the hub.
     pub fn outbox(&self) -> Outbox {
-        Outbox { hub: self.clone(), dir: self.dir.join("outbox") }
+        Outbox {
+            hub: self.clone(),
+            dir: self.dir.join("outbox"),
+        }
     }
 }
 
@@ -59,14 +62,30 @@ impl Outbox {
         files::make_dir(&self.dir)?;
         let _turn = files::lock_dir(&self.dir)?;
         // Counted and not timed, since clocks jump.
-        let number =
-            |path: &PathBuf| path.file_name()?.to_str()?.split_once('-')?.0.parse::<u64>().ok();
-        let next =
-            files::list(&self.dir)?.iter().filter_map(number).max().map_or(0, |last| last + 1);
+        let number = |path: &PathBuf| {
+            path.file_name()?
+                .to_str()?
+                .split_once('-')?
+                .0
+                .parse::<u64>()
+                .ok()
+        };
+        let next = files::list(&self.dir)?
+            .iter()
+            .filter_map(number)
+            .max()
+            .map_or(0, |last| last + 1);
         let id = format!("{:08x}", rand::random::<u32>());
         let path = self.dir.join(format!("{next:012}-{id}.{WAITING}"));
-        let entry =
-            Queued { id, agent, outgoing, queued_at: now(), refused: None, signed: None, path };
+        let entry = Queued {
+            id,
+            agent,
+            outgoing,
+            queued_at: now(),
+            refused: None,
+            signed: None,
+            path,
+        };
         files::write_json(&entry.path, &entry).map(|()| entry)
     }
 
@@ -106,7 +125,9 @@ impl Outbox {
         let _turn = self.sending_turn().await?;
         let mut client = client.clone();
         for path in self.waiting()? {
-            let Some(mut entry) = load(&path)? else { continue };
+            let Some(mut entry) = load(&path)? else {
+                continue;
+            };
             let sent_before = entry.was_sent();
             let outcome = self.send(&mut client, &mut entry).await;
             match &outcome {
@@ -193,12 +214,16 @@ fn load(path: &Path) -> Result<Option<Queued>> {
             );
             files::rename(path, &aside).map(|()| None)
         }
-        other => Ok(other?.map(|entry| Queued { path: path.to_owned(), ..entry })),
+        other => Ok(other?.map(|entry| Queued {
+            path: path.to_owned(),
+            ..entry
+        })),
     }
 }
 
 fn has_ending(path: &Path, ending: &str) -> bool {
-    path.extension().is_some_and(|extension| extension == ending)
+    path.extension()
+        .is_some_and(|extension| extension == ending)
 }
 
 const WAITING: &str = "json";

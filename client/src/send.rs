@@ -28,7 +28,12 @@ pub struct Outgoing {
 impl Outgoing {
     /// Messages with a new id and no mentions.
     pub fn new(to: Destination, drafts: Vec<Draft>) -> Self {
-        Self { to, drafts, mentions: Vec::new(), id: BatchId::new(now(), rand::random()) }
+        Self {
+            to,
+            drafts,
+            mentions: Vec::new(),
+            id: BatchId::new(now(), rand::random()),
+        }
     }
 }
 
@@ -67,13 +72,20 @@ impl std::fmt::Display for Destination {
 impl Client {
     /// Sends a private message to a peer that is online.
     pub async fn contact(&self, target: Target, draft: Draft) -> Result<Delivered> {
-        self.send(&Outgoing::new(Destination::Peer { target, allow_offline: false }, vec![draft]))
-            .await
+        self.send(&Outgoing::new(
+            Destination::Peer {
+                target,
+                allow_offline: false,
+            },
+            vec![draft],
+        ))
+        .await
     }
 
     /// Sends anything. `Ok` means that it is on the hub's disk.
     pub async fn send(&self, outgoing: &Outgoing) -> Result<Delivered> {
-        self.deliver(&self.sign(outgoing).await?, &outgoing.to).await
+        self.deliver(&self.sign(outgoing).await?, &outgoing.to)
+            .await
     }
 
     /// Whether a message to `to` would be seen only at its recipient's next prompt. It is false
@@ -83,12 +95,18 @@ impl Client {
             return false;
         };
         let name = match target {
-            Target::Name(name) | Target::Address(Address { agent: Some(name), .. }) => Some(name),
+            Target::Name(name)
+            | Target::Address(Address {
+                agent: Some(name), ..
+            }) => Some(name),
             Target::Address(_) => return false,
             Target::Fingerprint(_) => None,
         };
 
-        let filter = Discover { name: name.cloned(), ..Discover::default() };
+        let filter = Discover {
+            name: name.cloned(),
+            ..Discover::default()
+        };
         let online = self.discover(filter).await.unwrap_or_default();
         let peer = online.iter().find(|agent| match target {
             Target::Name(_) => true,
@@ -103,7 +121,10 @@ impl Client {
         let topic = match &outgoing.to {
             Destination::Reply(id) => {
                 let parent = self.message(*id).await?;
-                drafts = drafts.into_iter().map(|draft| answering(draft, &parent)).collect();
+                drafts = drafts
+                    .into_iter()
+                    .map(|draft| answering(draft, &parent))
+                    .collect();
                 parent.topic
             }
             Destination::Topic { name, .. } => name.clone(),
@@ -114,7 +135,10 @@ impl Client {
         };
         for target in &outgoing.mentions {
             let peer = self.resolve(target.clone()).await?.fingerprint();
-            drafts = drafts.into_iter().map(|draft| draft.mention(peer)).collect();
+            drafts = drafts
+                .into_iter()
+                .map(|draft| draft.mention(peer))
+                .collect();
         }
         Batch::sign(
             &self.inner.key,
@@ -157,7 +181,13 @@ impl Client {
         repeated: &mut bool,
     ) -> Result<Delivered> {
         let bytes = batch.to_bytes()?;
-        let if_online = matches!(to, Destination::Peer { allow_offline: false, .. });
+        let if_online = matches!(
+            to,
+            Destination::Peer {
+                allow_offline: false,
+                ..
+            }
+        );
         let post = async || self.queue(Post { if_online }, &bytes, false).await?.await;
         let mut outcome = |answer: Answer| {
             *repeated |= answer.repeated;
@@ -167,18 +197,29 @@ impl Client {
             Ok(delivered) => return Ok(delivered),
             Err(refusal) => refusal,
         };
-        let cured = match (refusal.code, to, batch.topic.other_side(self.identity().fingerprint()))
-        {
+        let cured = match (
+            refusal.code,
+            to,
+            batch.topic.other_side(self.identity().fingerprint()),
+        ) {
             (Code::PeerOffline, _, Some(peer)) => self.call(AwaitReturn { peer }).await == Ok(true),
             // A reply cannot be a topic's first message, so it must not leave an empty one behind.
             (Code::UnknownTopic, Destination::Topic { name, create: true }, _)
-                if batch.parts[0].meta(termlink_protocol::meta::IN_REPLY_TO).is_none() =>
+                if batch.parts[0]
+                    .meta(termlink_protocol::meta::IN_REPLY_TO)
+                    .is_none() =>
             {
-                self.create_topic(name.clone(), TopicSettings::default()).await.map(|_| true)?
+                self.create_topic(name.clone(), TopicSettings::default())
+                    .await
+                    .map(|_| true)?
             }
             _ => false,
         };
-        if cured { outcome(post().await?) } else { Err(refusal) }
+        if cured {
+            outcome(post().await?)
+        } else {
+            Err(refusal)
+        }
     }
 }
 
@@ -189,5 +230,10 @@ fn answering(mut draft: Draft, parent: &Message) -> Draft {
     // On a channel, only a mention brings it to the sender's inbox.
     let needs_mention =
         parent.topic.sides().is_none() && parent.sender != termlink_protocol::Address::hub();
-    if needs_mention { draft.mention(parent.sender_id) } else { draft }.reply_to(parent.offset)
+    if needs_mention {
+        draft.mention(parent.sender_id)
+    } else {
+        draft
+    }
+    .reply_to(parent.offset)
 }

@@ -24,7 +24,9 @@ impl Session {
     /// Returns only if the session is lost for good, as when its key is revoked.
     /// Do not call it again after that.
     pub async fn lost(&mut self) -> Error {
-        (&mut self.keeper).await.unwrap_or_else(|error| Code::Other.error(error.to_string()))
+        (&mut self.keeper)
+            .await
+            .unwrap_or_else(|error| Code::Other.error(error.to_string()))
     }
 
     /// Returns each time that the agent is online again after a reconnection. Like
@@ -62,7 +64,10 @@ impl SessionUpdater {
 /// An anchor for sessions that belong to the calling process alone.
 pub fn this_process() -> Anchor {
     static MARK: LazyLock<u64> = LazyLock::new(rand::random);
-    Anchor { pid: std::process::id(), started: MARK.to_string() }
+    Anchor {
+        pid: std::process::id(),
+        started: MARK.to_string(),
+    }
 }
 
 impl Client {
@@ -88,7 +93,10 @@ impl Client {
                 }
 
                 // Only the first registration may take the session from another.
-                let profile = Register { take_over: false, ..wanted.borrow_and_update().clone() };
+                let profile = Register {
+                    take_over: false,
+                    ..wanted.borrow_and_update().clone()
+                };
                 if let Err(lost) = client.wait(profile).await {
                     return lost;
                 }
@@ -98,6 +106,11 @@ impl Client {
             }
         });
         let keeper = AbortOnDropHandle::new(keeper);
-        Ok(Session { client: self.clone(), keeper, profile, renewals })
+        Ok(Session {
+            client: self.clone(),
+            keeper,
+            profile,
+            renewals,
+        })
     }
 }

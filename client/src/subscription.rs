@@ -28,27 +28,48 @@ pub struct Subscribe {
 impl Subscribe {
     /// Reads `topic`.
     pub fn to(topic: Topic) -> Self {
-        Self { read: Read { topic, from: 0, limit: None, thread: None, wait: false }, start: None }
+        Self {
+            read: Read {
+                topic,
+                from: 0,
+                limit: None,
+                thread: None,
+                wait: false,
+            },
+            start: None,
+        }
     }
 
     /// Starts at this offset.
     pub fn from(self, offset: u64) -> Self {
-        Self { start: Some(Start::Offset(offset)), ..self }
+        Self {
+            start: Some(Start::Offset(offset)),
+            ..self
+        }
     }
 
     /// Starts so many messages before the end; with 0, at the end.
     pub fn last(self, count: u64) -> Self {
-        Self { start: Some(Start::Last(count)), ..self }
+        Self {
+            start: Some(Start::Last(count)),
+            ..self
+        }
     }
 
     /// Starts so long ago, by the hub's clock.
     pub fn since(self, age: Duration) -> Self {
-        Self { start: Some(Start::Within(millis(age))), ..self }
+        Self {
+            start: Some(Start::Within(millis(age))),
+            ..self
+        }
     }
 
     /// Starts after what this identity last [said that it has read](termlink_protocol::api::Advance).
     pub fn resume(self) -> Self {
-        Self { start: Some(Start::Resume), ..self }
+        Self {
+            start: Some(Start::Resume),
+            ..self
+        }
     }
 
     /// Keeps to one thread.
@@ -106,8 +127,12 @@ impl Client {
             None => 0,
             Some(Start::Offset(offset)) => offset,
             Some(start) => {
-                self.call(Locate { topic: read.topic.clone(), start, thread: read.thread.clone() })
-                    .await?
+                self.call(Locate {
+                    topic: read.topic.clone(),
+                    start,
+                    thread: read.thread.clone(),
+                })
+                .await?
             }
         };
         let (missed, placed) = (Arc::<AtomicU64>::default(), start.is_some());
@@ -126,7 +151,10 @@ impl Client {
             }
             Ok(Some((stream::iter(cursor.page().await?).map(Ok), cursor)))
         });
-        Ok(Subscription { messages: pages.try_flatten().boxed(), missed })
+        Ok(Subscription {
+            messages: pages.try_flatten().boxed(),
+            missed,
+        })
     }
 
     /// The messages in `records`, if their signatures hold. With `waits`, learning an author's
@@ -169,19 +197,30 @@ struct Cursor {
 
 impl Cursor {
     async fn page(&mut self) -> Result<Vec<Message>> {
-        let Self { client, read, chain, placed, missed, ahead, done } = self;
+        let Self {
+            client,
+            read,
+            chain,
+            placed,
+            missed,
+            ahead,
+            done,
+        } = self;
         let fetch = |read: Read| {
             let client = client.clone();
             async move { client.exchange(read.clone(), &[], read.wait).await }
         };
         let (page, attached) = match ahead.take().filter(|(from, _)| *from == read.from) {
-            Some((_, fetching)) => {
-                fetching.await.map_err(|error| Code::Other.error(error.to_string()))??
-            }
+            Some((_, fetching)) => fetching
+                .await
+                .map_err(|error| Code::Other.error(error.to_string()))??,
             None => fetch(read.clone()).await?,
         };
         if page.more && read.limit.is_none() {
-            let fetching = tokio::spawn(fetch(Read { from: page.next, ..read.clone() }));
+            let fetching = tokio::spawn(fetch(Read {
+                from: page.next,
+                ..read.clone()
+            }));
             *ahead = Some((page.next, AbortOnDropHandle::new(fetching)));
             // Lets the request go out before this thread is busy with signatures.
             tokio::task::yield_now().await;
@@ -217,13 +256,21 @@ impl Cursor {
             // A thread skips offsets; a whole topic may not.
             let in_order = message.offset == due || (read.thread.is_some() && message.offset > due);
             if message.topic != read.topic || !in_order {
-                return Err(Code::Damaged
-                    .error(format!("the hub sent {} in place of offset {due}", message.id)));
+                return Err(Code::Damaged.error(format!(
+                    "the hub sent {} in place of offset {due}",
+                    message.id
+                )));
             }
             due = message.offset + 1;
         }
-        read.from = if read.thread.is_some() { page.next.max(due) } else { due };
-        read.limit = read.limit.map(|limit| limit.saturating_sub(messages.len() as u64));
+        read.from = if read.thread.is_some() {
+            page.next.max(due)
+        } else {
+            due
+        };
+        read.limit = read
+            .limit
+            .map(|limit| limit.saturating_sub(messages.len() as u64));
         *done = !page.more && !read.wait;
         Ok(messages)
     }

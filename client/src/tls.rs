@@ -9,7 +9,10 @@ use rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
 use tokio_rustls::TlsConnector;
 
 pub(crate) static CONNECTOR: LazyLock<TlsConnector> = LazyLock::new(|| {
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange; docs/security.md says so")]
+    #[allow(
+        deprecated,
+        reason = "ring has no post-quantum key exchange; docs/security.md says so"
+    )]
     let mut provider = rustls::crypto::ring::default_provider();
     // The default starts with P-384, which would take half of a cold command's time.
     provider.kx_groups = vec![rustls::crypto::ring::kx_group::X25519];

@@ -9,7 +9,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     for frame in [text, Frame::Binary(bytes.to_vec().into())] {
         let _ = frame.open::<Reply>();
         if let Ok((request, attached)) = frame.open::<Request>() {
-            Frame::new(&request, &attached).unwrap().open::<Request>().unwrap();
+            Frame::new(&request, &attached)
+                .unwrap()
+                .open::<Request>()
+                .unwrap();
         }
     }
 });

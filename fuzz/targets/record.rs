@@ -5,7 +5,9 @@
 use termlink_protocol::{PublicKey, Record, Verified, invariant::Audit};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let Ok(records) = Record::decode_all(bytes.to_vec().into()) else { return };
+    let Ok(records) = Record::decode_all(bytes.to_vec().into()) else {
+        return;
+    };
     let (mut again, hub) = (Vec::new(), PublicKey([1; 32]));
     for record in records {
         record.encode(&mut again);

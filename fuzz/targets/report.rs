@@ -7,6 +7,9 @@ use termlink_protocol::job::Report;
 libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(report) = text.parse::<Report>() {
         let read: Report = report.to_string().parse().unwrap();
-        assert_eq!((read.state(), read.blockers.len()), (report.state(), report.blockers.len()));
+        assert_eq!(
+            (read.state(), read.blockers.len()),
+            (report.state(), report.blockers.len())
+        );
     }
 });

@@ -48,7 +48,9 @@ impl TopicRecord {
             maker: maker.map(Identity::fingerprint),
             grants: BTreeMap::new(),
         };
-        maker.into_iter().for_each(|maker| topic.grant(maker, Right::Write));
+        maker
+            .into_iter()
+            .for_each(|maker| topic.grant(maker, Right::Write));
         topic
     }
 
@@ -56,19 +58,34 @@ impl TopicRecord {
     pub(crate) fn direct(sides: [&Identity; 2]) -> Self {
         let name = Topic::direct(sides[0].fingerprint(), sides[1].fingerprint());
         let description = format!("{} and {}", sides[0].address, sides[1].address);
-        let settings = TopicSettings { description, private: true, ..TopicSettings::default() };
+        let settings = TopicSettings {
+            description,
+            private: true,
+            ..TopicSettings::default()
+        };
         let mut topic = Self::new(name, settings, None);
-        sides.into_iter().for_each(|side| topic.grant(side, Right::Write));
+        sides
+            .into_iter()
+            .for_each(|side| topic.grant(side, Right::Write));
         topic
     }
 
     pub(crate) fn grant(&mut self, to: &Identity, right: Right) {
-        self.grants.insert(to.fingerprint(), Grant { right, host: to.host() });
+        self.grants.insert(
+            to.fingerprint(),
+            Grant {
+                right,
+                host: to.host(),
+            },
+        );
     }
 
     pub(crate) fn allows(&self, who: &Identity, need: Need) -> bool {
         let me = who.fingerprint();
-        let denied = self.grants.get(&me).is_some_and(|grant| grant.right == Right::None);
+        let denied = self
+            .grants
+            .get(&me)
+            .is_some_and(|grant| grant.right == Right::None);
         match need {
             Need::See => who.admin || self.allows(who, Need::Read),
             Need::Read if denied => false,
@@ -120,16 +137,20 @@ impl TopicRecord {
         match (granted(who.host()), self.settings.private) {
             (Some(Right::None), _) => Right::None,
             (_, true) => granted(who.fingerprint()).unwrap_or(Right::None),
-            (host, false) => {
-                granted(who.fingerprint()).unwrap_or(Right::Write).min(host.unwrap_or(Right::Write))
-            }
+            (host, false) => granted(who.fingerprint())
+                .unwrap_or(Right::Write)
+                .min(host.unwrap_or(Right::Write)),
         }
     }
 
     /// Whether `id` is the maker or the maker's host.
     pub(crate) fn belongs_to(&self, id: Fingerprint) -> bool {
         self.maker.is_some_and(|maker| {
-            maker == id || self.grants.get(&maker).is_some_and(|grant| grant.host == id)
+            maker == id
+                || self
+                    .grants
+                    .get(&maker)
+                    .is_some_and(|grant| grant.host == id)
         })
     }
 }

@@ -41,9 +41,14 @@ pub(crate) async fn upgrade(
     headers: HeaderMap,
     upgrade: WebSocketUpgrade,
 ) -> Response {
-    let proof = hub.secret.sign(&statement::hub_proof(&hub.key, &link.exporter));
+    let proof = hub
+        .secret
+        .sign(&statement::hub_proof(&hub.key, &link.exporter));
     let proof = [(PROOF_HEADER, proof.to_string())];
-    let key = match link.admit(&hub).and_then(|()| proven_key(&hub, &link, &headers)) {
+    let key = match link
+        .admit(&hub)
+        .and_then(|()| proven_key(&hub, &link, &headers))
+    {
         Ok(key) => key,
         Err(error) => {
             hub.metrics.refused(&error);
@@ -81,7 +86,12 @@ pub(crate) async fn upgrade(
 }
 
 fn proven_key(hub: &Hub, link: &Link, headers: &HeaderMap) -> Result<PublicKey> {
-    let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    let header = |name| {
+        headers
+            .get(name)
+            .and_then(|value| value.to_str().ok())
+            .unwrap_or_default()
+    };
     let key: PublicKey = header(KEY_HEADER).parse()?;
     let proof: Signature = header(PROOF_HEADER).parse()?;
     if !key.signed(&statement::client_proof(&hub.key, &link.exporter), &proof) {
@@ -105,9 +115,15 @@ async fn converse(
         time: crate::now(),
         identity: identity.clone(),
     };
-    send(socket, Frame::new(&Reply::new(CONNECTION_ID, Ok(greeting)), &[])?).await;
+    send(
+        socket,
+        Frame::new(&Reply::new(CONNECTION_ID, Ok(greeting)), &[])?,
+    )
+    .await;
     let Some(me) = identity else {
-        return timeout(HANDSHAKE, admit(&hub, socket, key)).await.unwrap_or(Ok(()));
+        return timeout(HANDSHAKE, admit(&hub, socket, key))
+            .await
+            .unwrap_or(Ok(()));
     };
     let caller = Caller::new(hub, me);
     let budget = Semaphore::new(OPEN_REQUEST_BYTES);
@@ -124,10 +140,13 @@ async fn converse(
 
 /// Serves a stranger's one request.
 async fn admit(hub: &Hub, socket: &mut WebSocket, key: PublicKey) -> Result<()> {
-    let Some(frame) = receive(socket).await? else { return Ok(()) };
+    let Some(frame) = receive(socket).await? else {
+        return Ok(());
+    };
     let (Request { id, op }, _) = frame.open()?;
-    let outcome =
-        handlers::admit(hub, key, op).await.inspect_err(|error| hub.metrics.refused(error));
+    let outcome = handlers::admit(hub, key, op)
+        .await
+        .inspect_err(|error| hub.metrics.refused(error));
     send(socket, Frame::new(&Reply::new(id, outcome), &[])?).await;
     Ok(())
 }
@@ -149,7 +168,13 @@ async fn begin_requests<'a>(
     }
     while let Some(frame) = receive(&mut stream).await? {
         let next = match frame.open() {
-            Ok((Request { op: Op::Cancel(Cancel { request }), .. }, _)) => Begun::Cancel(request),
+            Ok((
+                Request {
+                    op: Op::Cancel(Cancel { request }),
+                    ..
+                },
+                _,
+            )) => Begun::Cancel(request),
             Ok((Request { id, op }, attached)) => {
                 let permit = budget.acquire_many(attached.len() as u32).await;
                 let work = handlers::begin(caller, id, op, attached).await;
@@ -220,7 +245,11 @@ async fn silence(link: &Link) {
     let mut missed = 0;
     while missed < MISSED_HEARTBEATS {
         sleep(HEARTBEAT).await;
-        missed = if link.heard.swap(false, Ordering::Relaxed) { 0 } else { missed + 1 };
+        missed = if link.heard.swap(false, Ordering::Relaxed) {
+            0
+        } else {
+            missed + 1
+        };
     }
 }
 

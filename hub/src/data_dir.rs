@@ -33,7 +33,10 @@ impl DataDir {
                     ));
             }
         }
-        Ok(Self { path: path.to_owned(), _lock: lock })
+        Ok(Self {
+            path: path.to_owned(),
+            _lock: lock,
+        })
     }
 
     /// Where it is.
@@ -74,14 +77,19 @@ impl DataDir {
 
     /// Notes that the hub is in a database from now on, so that a log here grows no second history.
     pub(crate) fn hand_over(&self, hub: &Credentials) -> Result<()> {
-        files::replace(&self.path.join(IN_DATABASE), hub.key().public().to_string().as_bytes())
+        files::replace(
+            &self.path.join(IN_DATABASE),
+            hub.key().public().to_string().as_bytes(),
+        )
     }
 
     fn other_store(&self, place: &str, cure: &str) -> Error {
-        Code::Conflict.error(format!("the hub of {} {place}", self.path.display())).hint(format!(
-            "{cure} To give up that hub, delete {}.",
-            self.path.join(IN_DATABASE).display()
-        ))
+        Code::Conflict
+            .error(format!("the hub of {} {place}", self.path.display()))
+            .hint(format!(
+                "{cure} To give up that hub, delete {}.",
+                self.path.join(IN_DATABASE).display()
+            ))
     }
 }
 

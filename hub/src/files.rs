@@ -22,15 +22,24 @@ impl<T> IoContext<T> for io::Result<T> {
 
 /// Makes a directory that only its owner can enter.
 pub(crate) fn make_dir(dir: &Path) -> Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(dir).at(dir)?;
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(dir)
+        .at(dir)?;
     dir.parent().map_or(Ok(()), sync_dir)
 }
 
 /// Gives `path` this content, readable by its owner alone. A crash leaves the old or the new.
 pub(crate) fn replace(path: &Path, content: &[u8]) -> Result<()> {
     let dir = path.parent().unwrap_or(path);
-    let mut file = tempfile::Builder::new().prefix(UNFINISHED).tempfile_in(dir).at(dir)?;
-    file.write_all(content).and_then(|()| file.as_file().sync_all()).at(path)?;
+    let mut file = tempfile::Builder::new()
+        .prefix(UNFINISHED)
+        .tempfile_in(dir)
+        .at(dir)?;
+    file.write_all(content)
+        .and_then(|()| file.as_file().sync_all())
+        .at(path)?;
     file.persist(path).map_err(io::Error::from).at(path)?;
     sync_dir(dir)
 }

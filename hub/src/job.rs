@@ -37,10 +37,15 @@ impl Terms {
                 .ok_or_else(|| Code::Invalid.error(format!("a job's {key} must be above 0")))
         };
         Ok(Self {
-            assignee: metadata.get(meta::TARGET).map_or("", String::as_str).parse()?,
+            assignee: metadata
+                .get(meta::TARGET)
+                .map_or("", String::as_str)
+                .parse()?,
             lease: time(meta::LEASE)?,
             accept_within: time(meta::ACCEPT_WITHIN)?,
-            reoffer: metadata.get(meta::REOFFER).is_some_and(|flag| flag == "true"),
+            reoffer: metadata
+                .get(meta::REOFFER)
+                .is_some_and(|flag| flag == "true"),
         })
     }
 }
@@ -113,7 +118,10 @@ impl JobRecord {
                 "its owner {owner} was gone for longer than the lease of {}",
                 span(self.terms.lease)
             ),
-            None => format!("no one accepted it within {}", span(self.terms.accept_within)),
+            None => format!(
+                "no one accepted it within {}",
+                span(self.terms.accept_within)
+            ),
         };
         self.job.fence += 1;
         if self.job.owner.is_some() && self.terms.reoffer {
@@ -130,7 +138,11 @@ impl JobRecord {
     /// Those who may read the job. An offer's other recipients stop when it is taken.
     pub(crate) fn readers(&self) -> BTreeSet<Fingerprint> {
         let candidates = self.offered.iter().filter(|_| self.job.owner.is_none());
-        candidates.chain(&self.owners).chain([&self.job.requester_id]).copied().collect()
+        candidates
+            .chain(&self.owners)
+            .chain([&self.job.requester_id])
+            .copied()
+            .collect()
     }
 
     fn report(&mut self, step: &Move<'_>) -> Result<State> {
@@ -164,17 +176,22 @@ impl JobRecord {
     }
 
     fn out_of_turn(&self, step: Step) -> Error {
-        let Job { id, state, owner, .. } = &self.job;
-        let owner =
-            owner.as_ref().map_or("no owner".to_owned(), |owner| format!("the owner {owner}"));
-        Code::Conflict.error(format!("job {id} is {state}, with {owner}")).hint(match step {
-            Step::Respond => "It has asked nothing. Use `termlink job send` to add to it.",
-            Step::Send => "Start a new job.",
-            Step::Report if *state == State::Submitted => {
-                "First take it with `termlink job accept`."
-            }
-            _ => "There is nothing for you to do in it.",
-        })
+        let Job {
+            id, state, owner, ..
+        } = &self.job;
+        let owner = owner
+            .as_ref()
+            .map_or("no owner".to_owned(), |owner| format!("the owner {owner}"));
+        Code::Conflict
+            .error(format!("job {id} is {state}, with {owner}"))
+            .hint(match step {
+                Step::Respond => "It has asked nothing. Use `termlink job send` to add to it.",
+                Step::Send => "Start a new job.",
+                Step::Report if *state == State::Submitted => {
+                    "First take it with `termlink job accept`."
+                }
+                _ => "There is nothing for you to do in it.",
+            })
     }
 }
 
@@ -182,7 +199,8 @@ fn number(metadata: &Metadata, key: &str) -> Result<Option<u64>> {
     metadata
         .get(key)
         .map(|text| {
-            text.parse().map_err(|_| Code::Invalid.error(format!("metadata.{key} is not a number")))
+            text.parse()
+                .map_err(|_| Code::Invalid.error(format!("metadata.{key} is not a number")))
         })
         .transpose()
 }

@@ -250,7 +250,12 @@ impl<T> Key<T> {
     where
         T: Serialize,
     {
-        (self.0, serde_json::to_vec(value).expect("stored values are plain data").into())
+        (
+            self.0,
+            serde_json::to_vec(value)
+                .expect("stored values are plain data")
+                .into(),
+        )
     }
 
     /// The write that gives this key a value.
@@ -285,7 +290,11 @@ pub(crate) struct Folder<T> {
 
 impl<T> Folder<T> {
     fn new(prefix: String) -> Self {
-        Self { scan: Scan::prefix(&prefix), prefix, value: PhantomData }
+        Self {
+            scan: Scan::prefix(&prefix),
+            prefix,
+            value: PhantomData,
+        }
     }
 
     pub(crate) fn as_str(&self) -> &str {
@@ -301,7 +310,9 @@ impl<T> Folder<T> {
     where
         T: DeserializeOwned,
     {
-        key.strip_prefix(&self.prefix).map(|name| self.at(name).parse(value)).transpose()
+        key.strip_prefix(&self.prefix)
+            .map(|name| self.at(name).parse(value))
+            .transpose()
     }
 
     /// The key for a number, written so that keys sort as numbers do.

@@ -89,7 +89,12 @@ pub struct Options {
 impl Options {
     /// The defaults for a hub that is reached at `advertised`.
     pub fn new(advertised: Vec<Endpoint>) -> Self {
-        Self { advertised, certificate: None, limits: Limits::default(), metrics_token: None }
+        Self {
+            advertised,
+            certificate: None,
+            limits: Limits::default(),
+            metrics_token: None,
+        }
     }
 }
 
@@ -139,10 +144,18 @@ impl Hub {
             if let Some(known) = self.authenticate(key).await? {
                 return Ok(known);
             }
-            let admin =
-                Identity { key, address: Address::person(name), certificate: None, admin: true };
+            let admin = Identity {
+                key,
+                address: Address::person(name),
+                certificate: None,
+                admin: true,
+            };
             let mut change = self.transaction();
-            change.audit(&admin, "join", "was enrolled as an admin, by starting the hub")?;
+            change.audit(
+                &admin,
+                "join",
+                "was enrolled as an admin, by starting the hub",
+            )?;
             match change.enrol(&admin, None).await {
                 Ok(()) if change.commit().await? => return Ok(admin),
                 Err(error) if error.code != Code::Conflict => return Err(error),
@@ -173,14 +186,21 @@ impl Hub {
             }
             for (name, description, private) in [
                 (Topic::lobby(), "Where all agents of this hub meet", false),
-                (Topic::audit(), "What admins have done, and who has joined", true),
+                (
+                    Topic::audit(),
+                    "What admins have done, and who has joined",
+                    true,
+                ),
             ] {
                 let settings = TopicSettings {
                     description: description.to_owned(),
                     private,
                     ..TopicSettings::default()
                 };
-                change.put(keys::topic(&name), &TopicRecord::new(name.clone(), settings, None));
+                change.put(
+                    keys::topic(&name),
+                    &TopicRecord::new(name.clone(), settings, None),
+                );
             }
             change.commit().await?;
         }
@@ -192,7 +212,9 @@ fn new_epoch() -> String {
 }
 
 fn now() -> Millis {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as Millis)
+    SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .map_or(0, |since| since.as_millis() as Millis)
 }
 
 /// Locks state that is valid between any two statements, so that a panic elsewhere is no bar.

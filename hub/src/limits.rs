@@ -65,18 +65,28 @@ pub(crate) struct Allowance {
 
 impl Usage {
     pub(crate) fn new(limits: &Limits) -> Self {
-        Self { hosts: Mutex::default(), topics: limits.topics.into() }
+        Self {
+            hosts: Mutex::default(),
+            topics: limits.topics.into(),
+        }
     }
 }
 
 impl Hub {
     pub(crate) fn allowance(&self, host: Fingerprint) -> Arc<Allowance> {
-        let Limits { subscriptions, rate, .. } = self.options.limits;
+        let Limits {
+            subscriptions,
+            rate,
+            ..
+        } = self.options.limits;
         let fresh = || Allowance {
             subscriptions: Semaphore::new(subscriptions.min(Semaphore::MAX_PERMITS)).into(),
             posts: (rate as f64, Instant::now()).into(),
         };
-        lock(&self.usage.hosts).entry(host).or_insert_with(|| fresh().into()).clone()
+        lock(&self.usage.hosts)
+            .entry(host)
+            .or_insert_with(|| fresh().into())
+            .clone()
     }
 
     pub(crate) async fn room_for_topic(&self) -> Result<()> {
@@ -97,18 +107,38 @@ impl Caller {
         let limit = self.hub.options.limits.subscriptions;
         let place = self.allowance.subscriptions.clone().try_acquire_owned();
         place.map_err(|_| {
-            refusal("tails of this host", limit + 1, limit, "End one", "subscriptions")
+            refusal(
+                "tails of this host",
+                limit + 1,
+                limit,
+                "End one",
+                "subscriptions",
+            )
         })
     }
 
     /// Checks a batch of `size` bytes, and counts it against the host's rate.
     pub(crate) fn check_limits(&self, batch: &Batch, size: usize) -> Result<()> {
         let limits = &self.hub.options.limits;
-        within("bytes in the batch", size, limits.batch, "Send fewer at a time", "batch")?;
+        within(
+            "bytes in the batch",
+            size,
+            limits.batch,
+            "Send fewer at a time",
+            "batch",
+        )?;
         for part in &batch.parts {
-            let Part::Shown { metadata, body, .. } = part else { continue };
+            let Part::Shown { metadata, body, .. } = part else {
+                continue;
+            };
             let body = body.bytes().map_or(0, |bytes| bytes.len());
-            within("bytes in the body", body, limits.body, "Attach it as a file", "body")?;
+            within(
+                "bytes in the body",
+                body,
+                limits.body,
+                "Attach it as a file",
+                "body",
+            )?;
             let labels = termlink_protocol::metadata_len(metadata);
             within(
                 "bytes of metadata",
@@ -122,7 +152,13 @@ impl Caller {
         let left = (posts.0 + (now - posts.1).as_secs_f64() * rate as f64).min(rate as f64);
         if left < 1.0 {
             let cure = "Nothing was stored. Wait a second, or send many in one with `--lines`";
-            return Err(refusal("posts of this host in a second", rate + 1, rate, cure, "rate"));
+            return Err(refusal(
+                "posts of this host in a second",
+                rate + 1,
+                rate,
+                cure,
+                "rate",
+            ));
         }
         *posts = (left - 1.0, now);
         Ok(())
@@ -130,7 +166,11 @@ impl Caller {
 }
 
 fn within(what: &str, size: usize, limit: usize, cure: &str, flag: &str) -> Result<()> {
-    if size > limit { Err(refusal(what, size, limit, cure, flag)) } else { Ok(()) }
+    if size > limit {
+        Err(refusal(what, size, limit, cure, flag))
+    } else {
+        Ok(())
+    }
 }
 
 fn refusal(
@@ -142,5 +182,7 @@ fn refusal(
 ) -> termlink_protocol::Error {
     Code::OverLimit
         .error(format!("{what}: {size}, this hub's limit is {limit}"))
-        .hint(format!("{cure}, or ask the hub's operator to raise `--max-{flag}`."))
+        .hint(format!(
+            "{cure}, or ask the hub's operator to raise `--max-{flag}`."
+        ))
 }

@@ -67,7 +67,9 @@ impl Mailbox {
         let Range { start, end } = self.unread[at];
         self.unread.splice(
             at..=at,
-            [start..serial, serial + 1..end].into_iter().filter(|part| !part.is_empty()),
+            [start..serial, serial + 1..end]
+                .into_iter()
+                .filter(|part| !part.is_empty()),
         );
         true
     }
@@ -77,12 +79,18 @@ impl Mailbox {
     pub(crate) fn next_hops(&self, now: Millis, reports_prompts: bool) -> u32 {
         let recent =
             |wake: &Wake| u128::from(now.saturating_sub(wake.at)) < CHAIN_MEMORY.as_millis();
-        self.woken.filter(|wake| reports_prompts || recent(wake)).map_or(0, |wake| wake.hops) + 1
+        self.woken
+            .filter(|wake| reports_prompts || recent(wake))
+            .map_or(0, |wake| wake.hops)
+            + 1
     }
 }
 
 impl Default for Mailbox {
     fn default() -> Self {
-        Self { unread: std::iter::once(0..u64::MAX).collect(), woken: None }
+        Self {
+            unread: std::iter::once(0..u64::MAX).collect(),
+            woken: None,
+        }
     }
 }

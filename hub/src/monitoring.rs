@@ -44,8 +44,16 @@ impl Metrics {
             ready,
         };
         let registry = &mut all.registry;
-        registry.register("posts", "Batches that members have posted", all.posts.clone());
-        registry.register("messages", "Messages in those batches", all.messages.clone());
+        registry.register(
+            "posts",
+            "Batches that members have posted",
+            all.posts.clone(),
+        );
+        registry.register(
+            "messages",
+            "Messages in those batches",
+            all.messages.clone(),
+        );
         registry.register(
             "refusals",
             "Requests and connections that got an error",
@@ -68,7 +76,10 @@ impl Metrics {
     }
 
     pub(crate) fn refused(&self, error: &Error) {
-        let code = serde_json::json!(error.code).as_str().unwrap_or_default().to_owned();
+        let code = serde_json::json!(error.code)
+            .as_str()
+            .unwrap_or_default()
+            .to_owned();
         // The message may hold a member's words, so only the code is logged.
         tracing::debug!(code, "refused a request");
         self.refusals.get_or_create(&[("code", code)]).inc();
@@ -93,23 +104,47 @@ async fn metrics(
     headers: HeaderMap,
 ) -> Response {
     // Hashes are compared, so that the time taken says nothing of the token.
-    let given = headers.get(header::AUTHORIZATION).map(|value| Hash::of(&[value.as_bytes()]));
-    let wanted =
-        hub.options.metrics_token.as_ref().map(|token| Hash::of(&[b"Bearer ", token.as_bytes()]));
+    let given = headers
+        .get(header::AUTHORIZATION)
+        .map(|value| Hash::of(&[value.as_bytes()]));
+    let wanted = hub
+        .options
+        .metrics_token
+        .as_ref()
+        .map(|token| Hash::of(&[b"Bearer ", token.as_bytes()]));
     if wanted.is_none() || given != wanted {
         return answer(Err(Code::Forbidden.error("the metrics need their token").hint(
             "Start the hub with `--metrics-token-file`, and send `Authorization: Bearer TOKEN`.",
         )));
     }
-    let Metrics { registry, connections, disk, ready, .. } = &hub.metrics;
+    let Metrics {
+        registry,
+        connections,
+        disk,
+        ready,
+        ..
+    } = &hub.metrics;
     connections.set(link.others() as i64);
     ready.set(hub.takes_posts().await.is_ok().into());
-    hub.store.size().await.into_iter().for_each(|bytes| _ = disk.set(bytes as i64));
+    hub.store
+        .size()
+        .await
+        .into_iter()
+        .for_each(|bytes| _ = disk.set(bytes as i64));
     let mut text = String::new();
     let written = prometheus_client::encoding::text::encode(&mut text, registry);
-    let format =
-        [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")];
-    (format, answer(written.map(|()| text).map_err(|error| Code::Other.error(error.to_string()))))
+    let format = [(
+        header::CONTENT_TYPE,
+        "application/openmetrics-text; version=1.0.0; charset=utf-8",
+    )];
+    (
+        format,
+        answer(
+            written
+                .map(|()| text)
+                .map_err(|error| Code::Other.error(error.to_string())),
+        ),
+    )
         .into_response()
 }
 
@@ -122,6 +157,9 @@ fn answer(outcome: Result<String>) -> Response {
 impl Hub {
     async fn takes_posts(&self) -> Result<()> {
         let writable = self.ready().await.and_then(|()| self.store.writable());
-        writable.map_err(|error| Error { code: Code::HubUnreachable, ..error })
+        writable.map_err(|error| Error {
+            code: Code::HubUnreachable,
+            ..error
+        })
     }
 }

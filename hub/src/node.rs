@@ -43,7 +43,11 @@ pub(crate) struct Term {
 
 impl Term {
     fn new() -> Self {
-        Self { id: rand::random(), since: Instant::now(), announced: false }
+        Self {
+            id: rand::random(),
+            since: Instant::now(),
+            announced: false,
+        }
     }
 }
 
@@ -170,7 +174,11 @@ impl Hub {
             .flat_map(|(id, _)| id.parse::<u64>())
             .collect();
         for (agent, session) in sessions {
-            for seat in session.seats.into_iter().filter(|(node, _)| !living.contains(node)) {
+            for seat in session
+                .seats
+                .into_iter()
+                .filter(|(node, _)| !living.contains(node))
+            {
                 self.vacate(agent.parse()?, seat).await?;
             }
         }

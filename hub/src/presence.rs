@@ -34,7 +34,9 @@ impl Hub {
     /// What an agent is doing; none if it is offline.
     pub(crate) async fn activity(&self, agent: Fingerprint) -> Result<Option<Activity>> {
         let session = self.get(&keys::sessions().at(agent)).await?;
-        Ok(session.filter(|session| !session.seats.is_empty()).map(|session| session.activity))
+        Ok(session
+            .filter(|session| !session.seats.is_empty())
+            .map(|session| session.activity))
     }
 
     /// What an agent's present connections say about how mail reaches it.
@@ -42,7 +44,10 @@ impl Hub {
         let Some(session) = self.get(&keys::sessions().at(agent)).await? else {
             return Ok(BTreeSet::new());
         };
-        let present = session.reach.into_iter().filter(|(seat, _)| session.seats.contains(seat));
+        let present = session
+            .reach
+            .into_iter()
+            .filter(|(seat, _)| session.seats.contains(seat));
         Ok(present.map(|(_, capability)| capability).collect())
     }
 
@@ -67,7 +72,13 @@ impl Hub {
             else {
                 return Ok(());
             };
-            change.put(keys::sessions().at(agent), &Session { activity, ..session });
+            change.put(
+                keys::sessions().at(agent),
+                &Session {
+                    activity,
+                    ..session
+                },
+            );
             if change.commit().await? {
                 return Ok(());
             }
@@ -157,8 +168,10 @@ impl Seat {
         };
         loop {
             let mut change = hub.transaction();
-            let held =
-                change.get(&keys::sessions().at(agent)).await?.filter(|it| !it.seats.is_empty());
+            let held = change
+                .get(&keys::sessions().at(agent))
+                .await?
+                .filter(|it| !it.seats.is_empty());
             seat.shared = held.is_some();
             let (activity, mut seats, mut reach) = match held {
                 Some(held) if held.anchor == *mine => (held.activity, held.seats, held.reach),
@@ -168,10 +181,20 @@ impl Seat {
             };
             seats.insert(seat.place);
             reach.retain(|(place, _)| seats.contains(place));
-            reach.extend(own_reach.iter().map(|capability| (seat.place, capability.clone())));
+            reach.extend(
+                own_reach
+                    .iter()
+                    .map(|capability| (seat.place, capability.clone())),
+            );
             change.put(
                 keys::sessions().at(agent),
-                &Session { anchor: mine.clone(), activity, seats, left: 0, reach },
+                &Session {
+                    anchor: mine.clone(),
+                    activity,
+                    seats,
+                    left: 0,
+                    reach,
+                },
             );
             if change.commit().await? {
                 return Ok(Ok(seat));
@@ -189,7 +212,14 @@ impl Drop for Seat {
         let (hub, agent, place) = (self.hub.clone(), self.agent, self.place);
         // If this fails, the term ends, and its seats are freed with it.
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
-            self.hub.node.leaving.spawn_on(async move { hub.vacate(agent, place).await.inspect_err(|error| hub.node.fail(error)) }, &runtime);
+            self.hub.node.leaving.spawn_on(
+                async move {
+                    hub.vacate(agent, place)
+                        .await
+                        .inspect_err(|error| hub.node.fail(error))
+                },
+                &runtime,
+            );
         }
     }
 }

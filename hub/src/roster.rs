@@ -20,9 +20,13 @@ pub(crate) struct InviteRecord {
 impl Hub {
     /// The member with this fingerprint. An agent's standing is never better than its host's.
     pub(crate) async fn member(&self, id: Fingerprint) -> Result<Option<Member>> {
-        let Some(mut member) = self.get(&keys::members().at(id)).await? else { return Ok(None) };
+        let Some(mut member) = self.get(&keys::members().at(id)).await? else {
+            return Ok(None);
+        };
         if member.standing == Standing::Active && member.identity.address.agent.is_some() {
-            let host = self.get(&keys::members().at(member.identity.host())).await?;
+            let host = self
+                .get(&keys::members().at(member.identity.host()))
+                .await?;
             if host.is_none_or(|host| host.standing != Standing::Active) {
                 member.standing = Standing::Revoked;
             }
@@ -38,12 +42,18 @@ impl Hub {
     /// Who holds `key`: none if it is not enrolled, an error if it no longer counts.
     pub(crate) async fn authenticate(&self, key: PublicKey) -> Result<Option<Identity>> {
         let member = self.member(key.fingerprint()).await?;
-        member.filter(|member| member.identity.key == key).map(Member::active).transpose()
+        member
+            .filter(|member| member.identity.key == key)
+            .map(Member::active)
+            .transpose()
     }
 
     /// Returns when `who` may no longer act, or not through this connection, with the reason.
     pub(crate) async fn dismissal(&self, who: &Identity) -> Error {
-        let (own, host) = (keys::members().at(who.fingerprint()), keys::members().at(who.host()));
+        let (own, host) = (
+            keys::members().at(who.fingerprint()),
+            keys::members().at(who.host()),
+        );
         let mut watch = self.store.watch(&[own.as_str(), host.as_str()]);
         let mut interruption = std::pin::pin!(self.node.interruption());
         loop {
@@ -93,7 +103,10 @@ impl Transaction<'_> {
     ) -> Result<()> {
         let (id, address) = (identity.fingerprint(), &identity.address);
         if let Some(holder) = self.get(&keys::members().at(id)).await? {
-            let message = format!("the fingerprint {id} belongs to {}", holder.identity.address);
+            let message = format!(
+                "the fingerprint {id} belongs to {}",
+                holder.identity.address
+            );
             return Err(Code::Conflict.error(message).hint("Use another key."));
         }
         let mut holders = self.get(&keys::address(address)).await?.unwrap_or_default();
@@ -118,7 +131,12 @@ impl Transaction<'_> {
         let (standing, joined) = (Standing::Active, crate::now());
         self.put(
             keys::members().at(id),
-            &Member { identity: identity.clone(), standing, joined, invited_by },
+            &Member {
+                identity: identity.clone(),
+                standing,
+                joined,
+                invited_by,
+            },
         );
         Ok(())
     }
@@ -127,10 +145,16 @@ impl Transaction<'_> {
 fn unknown(target: &Target, members: &[Member]) -> Error {
     let typed = target.to_string();
     let error = Code::UnknownPeer.error(format!("no peer is called {typed}"));
-    let spellings =
-        members.iter().filter(|member| member.standing == Standing::Active).map(|member| {
+    let spellings = members
+        .iter()
+        .filter(|member| member.standing == Standing::Active)
+        .map(|member| {
             let address = &member.identity.address;
-            if typed.contains('@') { address.to_string() } else { address.display_name() }
+            if typed.contains('@') {
+                address.to_string()
+            } else {
+                address.display_name()
+            }
         });
     let scored = spellings.map(|name| (strsim::jaro_winkler(&typed, &name), name));
     match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
@@ -143,8 +167,14 @@ fn unknown(target: &Target, members: &[Member]) -> Error {
 }
 
 pub(crate) fn ambiguous(target: &Target, members: &[Member]) -> Error {
-    let describe = |Member { identity, standing, .. }: &Member| {
-        let note = if *standing == Standing::Active { "" } else { ", revoked" };
+    let describe = |Member {
+                        identity, standing, ..
+                    }: &Member| {
+        let note = if *standing == Standing::Active {
+            ""
+        } else {
+            ", revoked"
+        };
         format!("{} ({}{note})", identity.address, identity.fingerprint())
     };
     let list: Vec<_> = members.iter().map(describe).collect();

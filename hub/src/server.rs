@@ -76,9 +76,12 @@ impl Hub {
                     Ok(_) if open.len() >= self.options.limits.connections + REFUSALS => {}
                     Ok((tcp, _)) => {
                         let http =
-                            self.clone().http(tcp, routes.clone(), stopping.clone(), open.token());
+                            self.clone()
+                                .http(tcp, routes.clone(), stopping.clone(), open.token());
                         tokio::spawn(
-                            stopping.clone().run_until_cancelled_owned(timeout(HANDSHAKE, http)),
+                            stopping
+                                .clone()
+                                .run_until_cancelled_owned(timeout(HANDSHAKE, http)),
                         );
                     }
                     Err(error) => {
@@ -118,9 +121,17 @@ impl Hub {
         let flag = heard.clone();
         let tcp = InspectReader::new(tcp, move |_| flag.store(true, Ordering::Relaxed));
         let tls = self.tls.acceptor.accept(tcp).await.ok()?;
-        let exporter =
-            tls.get_ref().1.export_keying_material([0; 32], EXPORTER_LABEL, None).ok()?;
-        let link = Link { exporter, heard, stopping, open };
+        let exporter = tls
+            .get_ref()
+            .1
+            .export_keying_material([0; 32], EXPORTER_LABEL, None)
+            .ok()?;
+        let link = Link {
+            exporter,
+            heard,
+            stopping,
+            open,
+        };
         let routes = TowerToHyperService::new(routes);
         let service = service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
             request.extensions_mut().insert(link.clone());
@@ -128,13 +139,19 @@ impl Hub {
         });
         let mut http = http1::Builder::new();
         http.max_buf_size(HTTP_HEAD_BYTES);
-        http.serve_connection(TokioIo::new(tls), service).with_upgrades().await.ok()
+        http.serve_connection(TokioIo::new(tls), service)
+            .with_upgrades()
+            .await
+            .ok()
     }
 }
 
 /// Limits incoming messages, and keeps an idle socket's buffers small.
 pub(crate) fn bounded(upgrade: WebSocketUpgrade, message_bytes: usize) -> WebSocketUpgrade {
-    upgrade.max_message_size(message_bytes).max_frame_size(message_bytes).read_buffer_size(4 << 10)
+    upgrade
+        .max_message_size(message_bytes)
+        .max_frame_size(message_bytes)
+        .read_buffer_size(4 << 10)
 }
 
 /// An error as the answer to an upgrade.

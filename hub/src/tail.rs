@@ -77,7 +77,12 @@ impl Tail {
         let caller = Caller::new(hub, holder);
         caller.topic(&claims.topic, Need::Read).await?;
         let end = caller.hub.head(&claims.topic).await?.next;
-        Ok(Self { _place: caller.subscription()?, caller, claims, from: cursor.unwrap_or(end) })
+        Ok(Self {
+            _place: caller.subscription()?,
+            caller,
+            claims,
+            from: cursor.unwrap_or(end),
+        })
     }
 
     async fn run(self, socket: WebSocket, link: Link) {
@@ -94,7 +99,9 @@ impl Tail {
         // A close frame has room for 123 bytes.
         let reason = reason[..reason.floor_char_boundary(123)].into();
         let _ = timeout(FAREWELL, async {
-            let _ = sink.send(ws::Message::Close(Some(CloseFrame { code, reason }))).await;
+            let _ = sink
+                .send(ws::Message::Close(Some(CloseFrame { code, reason })))
+                .await;
             while let Some(Ok(_)) = stream.next().await {}
         })
         .await;
@@ -103,23 +110,39 @@ impl Tail {
     /// A reader that stalls is not dropped: it holds one page, and later misses nothing.
     async fn pump(&self, sink: &mut (impl Sink<ws::Message> + Unpin)) -> Result<()> {
         let topic = self.claims.topic.clone();
-        let mut read = Read { topic, from: self.from, limit: None, thread: None, wait: true };
+        let mut read = Read {
+            topic,
+            from: self.from,
+            limit: None,
+            thread: None,
+            wait: true,
+        };
         loop {
             let Ok(found) = timeout(HEARTBEAT, self.caller.read(&read)).await else {
-                sink.send(ws::Message::Ping(Default::default())).await.map_err(gone)?;
+                sink.send(ws::Message::Ping(Default::default()))
+                    .await
+                    .map_err(gone)?;
                 continue;
             };
             let (page, records) = found?;
             if let Some(gap) = page.gap(&read) {
                 let json = serde_json::json!({ "gap": gap }).to_string();
-                sink.feed(ws::Message::Text(json.into())).await.map_err(gone)?;
+                sink.feed(ws::Message::Text(json.into()))
+                    .await
+                    .map_err(gone)?;
             }
             for record in records {
-                let author =
-                    self.caller.hub.known(record.batch.author.fingerprint()).await?.identity;
+                let author = self
+                    .caller
+                    .hub
+                    .known(record.batch.author.fingerprint())
+                    .await?
+                    .identity;
                 for message in Message::all_in(record, &author) {
                     let json = serde_json::to_string(&message).map_err(gone)?;
-                    sink.feed(ws::Message::Text(json.into())).await.map_err(gone)?;
+                    sink.feed(ws::Message::Text(json.into()))
+                        .await
+                        .map_err(gone)?;
                 }
             }
             sink.flush().await.map_err(gone)?;
@@ -130,7 +153,11 @@ impl Tail {
 
 fn closing(reason: Error) -> (u16, String) {
     (
-        if reason.code == Code::HubUnreachable { close_code::AGAIN } else { close_code::POLICY },
+        if reason.code == Code::HubUnreachable {
+            close_code::AGAIN
+        } else {
+            close_code::POLICY
+        },
         reason.message,
     )
 }

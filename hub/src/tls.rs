@@ -35,9 +35,10 @@ impl Tls {
             .map_err(failed)?
             .with_no_client_auth();
         let (mut config, ca) = match options.certificate.clone() {
-            Some((chain, key)) => {
-                (builder.with_cert_resolver(Arc::new(Renewed::new([chain, key], provider)?)), None)
-            }
+            Some((chain, key)) => (
+                builder.with_cert_resolver(Arc::new(Renewed::new([chain, key], provider)?)),
+                None,
+            ),
             None => {
                 let (leaf, key) = issue(credentials, options)?;
                 (
@@ -48,11 +49,17 @@ impl Tls {
         };
         // Most clients are short-lived processes, which never resume a session.
         config.send_tls13_tickets = 0;
-        Ok(Self { acceptor: Arc::new(config).into(), ca })
+        Ok(Self {
+            acceptor: Arc::new(config).into(),
+            ca,
+        })
     }
 }
 
-#[allow(deprecated, reason = "ring has no post-quantum key exchange; docs/security.md says so")]
+#[allow(
+    deprecated,
+    reason = "ring has no post-quantum key exchange; docs/security.md says so"
+)]
 pub(crate) fn provider() -> Arc<CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
 }
@@ -68,7 +75,10 @@ pub(crate) fn new_key() -> Result<String> {
 
 /// The certificate of a hub's own, lasting authority.
 pub(crate) fn new_authority(hub: &SecretKey, key: &str) -> Result<String> {
-    Ok(authority(hub).self_signed(&KeyPair::from_pem(key).map_err(failed)?).map_err(failed)?.pem())
+    Ok(authority(hub)
+        .self_signed(&KeyPair::from_pem(key).map_err(failed)?)
+        .map_err(failed)?
+        .pem())
 }
 
 fn authority(hub: &SecretKey) -> CertificateParams {
@@ -90,7 +100,10 @@ fn issue(
         KeyPair::from_pem(&credentials.ca_key).map_err(failed)?,
     );
     let hosts = options.advertised.iter().map(|endpoint| endpoint.host());
-    let names: Vec<_> = hosts.chain(["localhost", "127.0.0.1", "::1"]).map(String::from).collect();
+    let names: Vec<_> = hosts
+        .chain(["localhost", "127.0.0.1", "::1"])
+        .map(String::from)
+        .collect();
     let mut leaf = CertificateParams::new(names).map_err(failed)?;
     leaf.distinguished_name.push(DnType::CommonName, "termlink");
     leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
@@ -101,7 +114,10 @@ fn issue(
     let key = generate()?;
     let leaf = leaf.signed_by(&key, &issuer).map_err(failed)?;
 
-    Ok((leaf.into(), PrivatePkcs8KeyDer::from(key.serialize_der()).into()))
+    Ok((
+        leaf.into(),
+        PrivatePkcs8KeyDer::from(key.serialize_der()).into(),
+    ))
 }
 
 /// The operator's certificate, read again whenever its files change.
@@ -118,11 +134,17 @@ type Modified = [Option<SystemTime>; 2];
 impl Renewed {
     fn new(paths: [PathBuf; 2], provider: Arc<CryptoProvider>) -> Result<Self> {
         let current = Mutex::new((Self::modified(&paths), Self::load(&paths, &provider)?));
-        Ok(Self { paths, provider, current })
+        Ok(Self {
+            paths,
+            provider,
+            current,
+        })
     }
 
     fn modified(paths: &[PathBuf; 2]) -> Modified {
-        paths.each_ref().map(|path| path.metadata().and_then(|file| file.modified()).ok())
+        paths
+            .each_ref()
+            .map(|path| path.metadata().and_then(|file| file.modified()).ok())
     }
 
     fn load([chain, key]: &[PathBuf; 2], provider: &CryptoProvider) -> Result<Arc<CertifiedKey>> {

@@ -16,14 +16,20 @@ pub(crate) struct Claims {
 impl Claims {
     pub(crate) fn seal(&self, hub: &Hub) -> String {
         let mut bytes = Vec::new();
-        bytes.text(&hub.epoch).raw(&self.holder.0).u64(self.expires).text(self.topic.as_str());
+        bytes
+            .text(&hub.epoch)
+            .raw(&self.holder.0)
+            .u64(self.expires)
+            .text(self.topic.as_str());
         bytes.extend(hub.secret.sign(&statement::token(&hub.key, &bytes)).0);
         BASE64URL_NOPAD.encode(&bytes)
     }
 
     pub(crate) fn open(token: &str, hub: &Hub) -> Result<Self> {
         let refuse = |reason: &str| {
-            Code::Forbidden.error(reason).hint("Get a new address with `termlink channel url`.")
+            Code::Forbidden
+                .error(reason)
+                .hint("Get a new address with `termlink channel url`.")
         };
         let claims = Self::decode(token, hub).ok_or_else(|| refuse("the token is not valid"))?;
         if claims.expires <= crate::now() {
@@ -35,10 +41,16 @@ impl Claims {
     fn decode(token: &str, hub: &Hub) -> Option<Self> {
         let bytes = BASE64URL_NOPAD.decode(token.as_bytes()).ok()?;
         let (claims, signature) = bytes.split_last_chunk()?;
-        hub.key.signed(&statement::token(&hub.key, claims), &Signature(*signature)).then_some(())?;
+        hub.key
+            .signed(&statement::token(&hub.key, claims), &Signature(*signature))
+            .then_some(())?;
         let mut from = Reader::new(claims.to_vec().into());
         (from.text().ok()? == hub.epoch).then_some(())?;
         let (holder, expires) = (Fingerprint(from.array().ok()?), from.u64().ok()?);
-        Some(Self { holder, expires, topic: from.text().ok()?.parse().ok()? })
+        Some(Self {
+            holder,
+            expires,
+            topic: from.text().ok()?.parse().ok()?,
+        })
     }
 }

@@ -13,7 +13,11 @@ use crate::store::{Commit, Outcome};
 
 impl Hub {
     pub(crate) async fn get<T: DeserializeOwned>(&self, key: &Key<T>) -> Result<Option<T>> {
-        self.store.get(key.as_str()).await?.map(|value| key.parse(&value)).transpose()
+        self.store
+            .get(key.as_str())
+            .await?
+            .map(|value| key.parse(&value))
+            .transpose()
     }
 
     /// The values in a folder, each with its name there.
@@ -41,11 +45,19 @@ impl Hub {
     }
 
     pub(crate) async fn list<T: DeserializeOwned>(&self, folder: Folder<T>) -> Result<Vec<T>> {
-        Ok(self.entries(folder).await?.into_iter().map(|(_, value)| value).collect())
+        Ok(self
+            .entries(folder)
+            .await?
+            .into_iter()
+            .map(|(_, value)| value)
+            .collect())
     }
 
     pub(crate) fn transaction(&self) -> Transaction<'_> {
-        Transaction { hub: self, commit: Commit::default() }
+        Transaction {
+            hub: self,
+            commit: Commit::default(),
+        }
     }
 }
 
@@ -59,7 +71,9 @@ pub(crate) struct Transaction<'a> {
 impl Transaction<'_> {
     pub(crate) async fn get<T: DeserializeOwned>(&mut self, key: &Key<T>) -> Result<Option<T>> {
         let value = self.hub.store.get(key.as_str()).await?;
-        self.commit.expect.push((key.as_str().to_owned(), value.clone()));
+        self.commit
+            .expect
+            .push((key.as_str().to_owned(), value.clone()));
         value.map(|value| key.parse(&value)).transpose()
     }
 
@@ -74,7 +88,9 @@ impl Transaction<'_> {
     /// Deletes all that a folder holds now.
     pub(crate) async fn clear<T: DeserializeOwned>(&mut self, folder: Folder<T>) -> Result<()> {
         let found = self.hub.store.scan(folder.scan).await?;
-        self.commit.writes.extend(found.into_iter().map(|(key, _)| (key, None)));
+        self.commit
+            .writes
+            .extend(found.into_iter().map(|(key, _)| (key, None)));
         Ok(())
     }
 
@@ -86,7 +102,9 @@ impl Transaction<'_> {
         details: impl Display,
     ) -> Result<()> {
         let text = format!("{} ({}) {details}", by.address, by.fingerprint());
-        let draft = Draft::new("admin", text).with("action", action).with("by", by.fingerprint());
+        let draft = Draft::new("admin", text)
+            .with("action", action)
+            .with("by", by.fingerprint());
         self.announce(Topic::audit(), draft)
     }
 
@@ -94,7 +112,14 @@ impl Transaction<'_> {
     pub(crate) fn announce(&mut self, topic: Topic, draft: Draft) -> Result<()> {
         let (hub, now) = (self.hub, crate::now());
         let stamp = (BatchId::new(now, rand::random()), now);
-        let batch = Batch::sign(&hub.secret, &hub.key, topic, stamp, vec![draft], rand::random)?;
+        let batch = Batch::sign(
+            &hub.secret,
+            &hub.key,
+            topic,
+            stamp,
+            vec![draft],
+            rand::random,
+        )?;
         self.commit.batch = Some(Verified::new(batch, &hub.key)?);
         Ok(())
     }
@@ -105,7 +130,11 @@ impl Transaction<'_> {
         batch: Verified,
         refusal: Option<Error>,
     ) -> impl Future<Output = Result<Option<Delivered>>> + use<> {
-        let outcome = self.hub.store.commit(Commit { batch: Some(batch), refusal, ..self.commit });
+        let outcome = self.hub.store.commit(Commit {
+            batch: Some(batch),
+            refusal,
+            ..self.commit
+        });
         async {
             match outcome.await? {
                 Outcome::Stale => Ok(None),

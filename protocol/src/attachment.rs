@@ -19,7 +19,9 @@ pub struct Attachment {
 impl Attachment {
     /// Those that a message's metadata lists.
     pub fn all_in(metadata: &Metadata) -> Result<Vec<Self>> {
-        let Some(list) = metadata.get(meta::ATTACHMENTS) else { return Ok(Vec::new()) };
+        let Some(list) = metadata.get(meta::ATTACHMENTS) else {
+            return Ok(Vec::new());
+        };
         let all: Vec<Self> = serde_json::from_str(list).map_err(|error| {
             Code::Invalid
                 .error(format!("metadata.attachments: {error}"))
@@ -28,7 +30,11 @@ impl Attachment {
         limits::check("attachments", all.len(), LIST_ITEMS)?;
         all.iter()
             .try_for_each(|file| {
-                limits::check("bytes in an attachment", file.size as usize, ATTACHMENT_BYTES)
+                limits::check(
+                    "bytes in an attachment",
+                    file.size as usize,
+                    ATTACHMENT_BYTES,
+                )
             })
             .map(|()| all)
     }
@@ -43,7 +49,13 @@ impl Attachment {
         let last = self.name.rsplit(['/', '\\']).next().unwrap_or_default();
         let name: String = last
             .chars()
-            .map(|c| if c.is_alphanumeric() || "._-".contains(c) { c } else { '_' })
+            .map(|c| {
+                if c.is_alphanumeric() || "._-".contains(c) {
+                    c
+                } else {
+                    '_'
+                }
+            })
             .collect();
         // The end is kept, since it tells the file's type.
         match name[name.ceil_char_boundary(name.len().saturating_sub(200))..]
@@ -62,10 +74,23 @@ mod tests {
     #[test]
     fn no_name_leads_out_of_its_folder() {
         let safe = |name: &str| {
-            Attachment { name: name.to_owned(), size: 0, sha256: Hash::default() }.safe_name()
+            Attachment {
+                name: name.to_owned(),
+                size: 0,
+                sha256: Hash::default(),
+            }
+            .safe_name()
         };
         assert_eq!(
-            ["../../x.png", "..", "/", "C:\\a\\.env", "-rf $(x)\n", "größe.png"].map(safe),
+            [
+                "../../x.png",
+                "..",
+                "/",
+                "C:\\a\\.env",
+                "-rf $(x)\n",
+                "größe.png"
+            ]
+            .map(safe),
             ["x.png", "file", "file", "env", "rf___x__", "größe.png"]
         );
     }

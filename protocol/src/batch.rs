@@ -39,12 +39,30 @@ impl Batch {
     ) -> Result<Self> {
         check_count(drafts.len())?;
         let parts = drafts.into_iter().map(|draft| {
-            let Draft { msg_type, metadata, body } = draft.ready()?;
-            Ok(Part::Shown { msg_type, metadata, body: Body::Kept { salt: salt(), bytes: body } })
+            let Draft {
+                msg_type,
+                metadata,
+                body,
+            } = draft.ready()?;
+            Ok(Part::Shown {
+                msg_type,
+                metadata,
+                body: Body::Kept {
+                    salt: salt(),
+                    bytes: body,
+                },
+            })
         });
         let parts = parts.collect::<Result<_>>()?;
         let signature = Signature([0; 64]);
-        let mut batch = Self { topic, author: key.public(), id, time, signature, parts };
+        let mut batch = Self {
+            topic,
+            author: key.public(),
+            id,
+            time,
+            signature,
+            parts,
+        };
         batch.signature = key.sign(&statement::batch(hub, &batch));
         Ok(batch)
     }
@@ -60,11 +78,17 @@ impl Batch {
 
     /// Those whose mail `part` is: the other side of a direct topic, and whom it mentions.
     pub fn recipients(&self, part: &Part) -> Vec<Fingerprint> {
-        let direct =
-            self.topic.sides().and_then(|_| self.topic.other_side(self.author.fingerprint()));
+        let direct = self
+            .topic
+            .sides()
+            .and_then(|_| self.topic.other_side(self.author.fingerprint()));
         let probe = part.is(Draft::PROBE) && direct == Some(self.author.fingerprint());
         let is_mail = !(probe || part.is(Draft::REDACTION));
-        direct.into_iter().chain(part.mentions()).filter(|_| is_mail).collect()
+        direct
+            .into_iter()
+            .chain(part.mentions())
+            .filter(|_| is_mail)
+            .collect()
     }
 
     /// A hash of what it says, whatever its salts, by which a repeat is known after it has expired.
@@ -72,9 +96,11 @@ impl Batch {
         let mut said = Vec::new();
         for part in &self.parts {
             match part {
-                Part::Shown { msg_type, metadata, body: Body::Kept { bytes, .. } } => {
-                    encode_labels(&mut said, msg_type, metadata).blob(bytes)
-                }
+                Part::Shown {
+                    msg_type,
+                    metadata,
+                    body: Body::Kept { bytes, .. },
+                } => encode_labels(&mut said, msg_type, metadata).blob(bytes),
                 other => said.raw(&other.digest().0),
             };
         }
@@ -92,7 +118,11 @@ impl Batch {
     /// About how many bytes it takes as a record.
     pub fn size_hint(&self) -> usize {
         let size = |part: &Part| match part {
-            Part::Shown { msg_type, metadata, body } => {
+            Part::Shown {
+                msg_type,
+                metadata,
+                body,
+            } => {
                 36 + msg_type.len()
                     + draft::metadata_len(metadata)
                     + body.bytes().map_or(0, Bytes::len)
@@ -111,7 +141,10 @@ impl Batch {
     }
 
     pub(crate) fn encode(&self, out: &mut Vec<u8>) {
-        out.text(self.topic.as_str()).raw(&self.author.0).raw(&self.id.0).u64(self.time);
+        out.text(self.topic.as_str())
+            .raw(&self.author.0)
+            .raw(&self.id.0)
+            .u64(self.time);
         out.raw(&self.signature.0).u16(self.parts.len() as u16);
         self.parts.iter().for_each(|part| part.encode(out));
     }
@@ -122,8 +155,17 @@ impl Batch {
         let (time, signature) = (from.u64()?, Signature(from.array()?));
         let count = from.u16()?.into();
         check_count(count)?;
-        let parts = (0..count).map(|_| Part::decode(from)).collect::<Result<_>>()?;
-        Ok(Self { topic, author, id, time, signature, parts })
+        let parts = (0..count)
+            .map(|_| Part::decode(from))
+            .collect::<Result<_>>()?;
+        Ok(Self {
+            topic,
+            author,
+            id,
+            time,
+            signature,
+            parts,
+        })
     }
 }
 
@@ -139,7 +181,12 @@ impl Verified {
     /// Applies every check that does not depend on what is stored.
     pub fn new(batch: Batch, hub: &PublicKey) -> Result<Self> {
         for part in &batch.parts {
-            let Part::Shown { msg_type, metadata, body: Body::Kept { bytes, .. } } = part else {
+            let Part::Shown {
+                msg_type,
+                metadata,
+                body: Body::Kept { bytes, .. },
+            } = part
+            else {
                 return Err(malformed("a new message must be sent whole"));
             };
             draft::check(msg_type, metadata, bytes)?;
@@ -178,7 +225,11 @@ impl Part {
     pub fn digest(&self) -> Hash {
         match self {
             Self::Omitted(digest) => *digest,
-            Self::Shown { msg_type, metadata, body } => {
+            Self::Shown {
+                msg_type,
+                metadata,
+                body,
+            } => {
                 let mut labels = Vec::with_capacity(64);
                 encode_labels(&mut labels, msg_type, metadata);
                 Hash::of(&[&labels, &body.hash().0])
@@ -201,7 +252,10 @@ impl Part {
 
     /// If it is a redaction record, the offset that it accounts for.
     pub fn redacts(&self) -> Option<u64> {
-        self.meta(crate::meta::REDACTS).filter(|_| self.is(Draft::REDACTION))?.parse().ok()
+        self.meta(crate::meta::REDACTS)
+            .filter(|_| self.is(Draft::REDACTION))?
+            .parse()
+            .ok()
     }
 
     /// Those whom the message mentions.
@@ -216,25 +270,41 @@ impl Part {
     /// only by its hash, and so matches only its very original.
     pub fn says_the_same(&self, other: &Self) -> bool {
         let (
-            Self::Shown { msg_type, metadata, body },
-            Self::Shown { msg_type: t, metadata: m, body: b },
+            Self::Shown {
+                msg_type,
+                metadata,
+                body,
+            },
+            Self::Shown {
+                msg_type: t,
+                metadata: m,
+                body: b,
+            },
         ) = (self, other)
         else {
             return false;
         };
-        let same_body =
-            body.bytes().zip(b.bytes()).map_or_else(|| body.hash() == b.hash(), |(a, b)| a == b);
+        let same_body = body
+            .bytes()
+            .zip(b.bytes())
+            .map_or_else(|| body.hash() == b.hash(), |(a, b)| a == b);
         (msg_type, metadata) == (t, m) && same_body
     }
 
     fn encode(&self, out: &mut Vec<u8>) {
         match self {
-            Self::Shown { msg_type, metadata, body: Body::Kept { salt, bytes } } => {
-                encode_labels(out.u8(WHOLE), msg_type, metadata).raw(salt).blob(bytes)
-            }
-            Self::Shown { msg_type, metadata, body: Body::Erased(hash) } => {
-                encode_labels(out.u8(ERASED), msg_type, metadata).raw(&hash.0)
-            }
+            Self::Shown {
+                msg_type,
+                metadata,
+                body: Body::Kept { salt, bytes },
+            } => encode_labels(out.u8(WHOLE), msg_type, metadata)
+                .raw(salt)
+                .blob(bytes),
+            Self::Shown {
+                msg_type,
+                metadata,
+                body: Body::Erased(hash),
+            } => encode_labels(out.u8(ERASED), msg_type, metadata).raw(&hash.0),
             Self::Omitted(digest) => out.u8(OMITTED).raw(&digest.0),
         };
     }
@@ -250,16 +320,26 @@ impl Part {
         for _ in 0..from.u16()? {
             let key = from.text()?.to_owned();
             // One order only, so that a message has one encoding.
-            if metadata.last_key_value().is_some_and(|(last, _)| *last >= key) {
+            if metadata
+                .last_key_value()
+                .is_some_and(|(last, _)| *last >= key)
+            {
                 return Err(malformed("metadata keys are not in ascending order"));
             }
             metadata.insert(key, from.text()?.to_owned());
         }
         let body = match kind {
-            WHOLE => Body::Kept { salt: from.array()?, bytes: from.blob()? },
+            WHOLE => Body::Kept {
+                salt: from.array()?,
+                bytes: from.blob()?,
+            },
             _ => Body::Erased(Hash(from.array()?)),
         };
-        Ok(Self::Shown { msg_type, metadata, body })
+        Ok(Self::Shown {
+            msg_type,
+            metadata,
+            body,
+        })
     }
 }
 
@@ -309,13 +389,16 @@ impl BatchId {
 
     /// The id for a caller's own text. An id's hex form stands for that id.
     pub fn named(text: &str) -> Self {
-        text.parse().unwrap_or_else(|_| Self(Hash::of(&[text.as_bytes()]).prefix()))
+        text.parse()
+            .unwrap_or_else(|_| Self(Hash::of(&[text.as_bytes()]).prefix()))
     }
 }
 
 fn encode_labels<'a>(out: &'a mut Vec<u8>, msg_type: &str, metadata: &Metadata) -> &'a mut Vec<u8> {
     out.text(msg_type).u16(metadata.len() as u16);
-    metadata.iter().fold(out, |out, (key, value)| out.text(key).text(value))
+    metadata
+        .iter()
+        .fold(out, |out, (key, value)| out.text(key).text(value))
 }
 
 fn check_count(count: usize) -> Result<()> {

@@ -67,7 +67,9 @@ impl Reader {
 
     /// Takes a fixed number of bytes.
     pub fn array<const N: usize>(&mut self) -> Result<[u8; N]> {
-        self.take(N)?.try_into().map_err(|_| malformed("it ends early"))
+        self.take(N)?
+            .try_into()
+            .map_err(|_| malformed("it ends early"))
     }
 
     /// Takes one byte.
@@ -110,11 +112,17 @@ impl Reader {
 
     /// Fails if anything is left.
     pub fn finish(self) -> Result<()> {
-        if self.remaining() == 0 { Ok(()) } else { Err(malformed("bytes follow its end")) }
+        if self.remaining() == 0 {
+            Ok(())
+        } else {
+            Err(malformed("bytes follow its end"))
+        }
     }
 
     fn take(&mut self, len: usize) -> Result<&[u8]> {
-        let taken = self.bytes[self.at..].get(..len).ok_or_else(|| malformed("it ends early"))?;
+        let taken = self.bytes[self.at..]
+            .get(..len)
+            .ok_or_else(|| malformed("it ends early"))?;
         self.at += len;
         Ok(taken)
     }

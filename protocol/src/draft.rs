@@ -53,7 +53,11 @@ impl Draft {
 
     /// A message of any type.
     pub fn new(msg_type: impl Into<String>, body: impl Into<Bytes>) -> Self {
-        Self { msg_type: msg_type.into(), metadata: Metadata::new(), body: body.into() }
+        Self {
+            msg_type: msg_type.into(),
+            metadata: Metadata::new(),
+            body: body.into(),
+        }
     }
 
     /// A `note`, the usual type on a channel.
@@ -94,19 +98,31 @@ impl Draft {
     #[must_use]
     pub fn mention(mut self, peer: Fingerprint) -> Self {
         let list = self.metadata.entry(meta::MENTIONS.to_owned()).or_default();
-        *list = if list.is_empty() { peer.to_string() } else { format!("{list},{peer}") };
+        *list = if list.is_empty() {
+            peer.to_string()
+        } else {
+            format!("{list},{peer}")
+        };
         self
     }
 
     /// Attaches files that were uploaded.
     #[must_use]
     pub fn attach(self, files: &[Attachment]) -> Self {
-        if files.is_empty() { self } else { self.with(meta::ATTACHMENTS, serde_json::json!(files)) }
+        if files.is_empty() {
+            self
+        } else {
+            self.with(meta::ATTACHMENTS, serde_json::json!(files))
+        }
     }
 
     /// Takes the thread from a `[T-…]` prefix, then applies the checks that need no hub.
     pub fn ready(mut self) -> Result<Self> {
-        let named = self.metadata.get(meta::THREAD).map(|id| id.parse()).transpose()?;
+        let named = self
+            .metadata
+            .get(meta::THREAD)
+            .map(|id| id.parse())
+            .transpose()?;
         if let Some(thread) = named.or_else(|| ThreadId::from_prefix(&self.body)) {
             self = self.thread(&thread);
         }
@@ -124,7 +140,9 @@ impl Draft {
 /// The rules for one new message, the same in the client and in the hub.
 pub(crate) fn check(msg_type: &str, metadata: &Metadata, body: &[u8]) -> Result<()> {
     if body.is_empty() {
-        return Err(Code::Invalid.error("the message is empty").hint("Give it some content."));
+        return Err(Code::Invalid
+            .error("the message is empty")
+            .hint("Give it some content."));
     }
     limits::check("bytes in the body", body.len(), BODY_BYTES)?;
     limits::check("bytes of metadata", metadata_len(metadata), METADATA_BYTES)?;
@@ -140,10 +158,17 @@ pub(crate) fn check(msg_type: &str, metadata: &Metadata, body: &[u8]) -> Result<
 }
 
 pub(crate) fn mentions(metadata: &Metadata) -> Result<Vec<Fingerprint>> {
-    let list = metadata.get(meta::MENTIONS).into_iter().flat_map(|list| list.split(','));
-    list.map(str::parse).collect::<Result<_>>().map_err(|error| {
-        error.context("metadata.mentions").hint("Use `--mention AGENT`, which fills it in.")
-    })
+    let list = metadata
+        .get(meta::MENTIONS)
+        .into_iter()
+        .flat_map(|list| list.split(','));
+    list.map(str::parse)
+        .collect::<Result<_>>()
+        .map_err(|error| {
+            error
+                .context("metadata.mentions")
+                .hint("Use `--mention AGENT`, which fills it in.")
+        })
 }
 
 fn write_body<S: serde::Serializer>(body: &Bytes, to: S) -> Result<S::Ok, S::Error> {
@@ -156,5 +181,8 @@ fn read_body<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Bytes, D::Erro
 
 /// How many bytes `metadata` takes in a batch.
 pub fn metadata_len(metadata: &Metadata) -> usize {
-    2 + metadata.iter().map(|(key, value)| 4 + key.len() + value.len()).sum::<usize>()
+    2 + metadata
+        .iter()
+        .map(|(key, value)| 4 + key.len() + value.len())
+        .sum::<usize>()
 }

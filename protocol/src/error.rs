@@ -94,7 +94,11 @@ pub enum Code {
 impl Code {
     /// An error of this kind, with the kind's general hint.
     pub fn error(self, message: impl Into<String>) -> Error {
-        Error { code: self, message: message.into(), hint: self.general_hint().to_owned() }
+        Error {
+            code: self,
+            message: message.into(),
+            hint: self.general_hint().to_owned(),
+        }
     }
 
     fn general_hint(self) -> &'static str {

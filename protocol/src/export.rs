@@ -52,7 +52,14 @@ pub enum Line {
 impl Line {
     /// The lines of one whole record; none if `seal` does not know its author.
     pub fn all_of(record: Record, seal: &Seal) -> Option<Vec<Self>> {
-        let Batch { author, id, time, signature, ref parts, .. } = record.batch;
+        let Batch {
+            author,
+            id,
+            time,
+            signature,
+            ref parts,
+            ..
+        } = record.batch;
         let digests = parts.iter().map(Part::digest).collect();
         let proof = Proof {
             offset: record.offset,
@@ -66,9 +73,18 @@ impl Line {
         };
         let salts: Vec<_> = parts.iter().filter_map(salt_or_hash).collect();
         let messages = Message::all_in(record, seal.author(&author)?).zip(salts);
-        let messages = messages
-            .map(|(message, (salt, body_hash))| Self::Message(Salted { message, salt, body_hash }));
-        Some(std::iter::once(Self::Batch(proof)).chain(messages).collect())
+        let messages = messages.map(|(message, (salt, body_hash))| {
+            Self::Message(Salted {
+                message,
+                salt,
+                body_hash,
+            })
+        });
+        Some(
+            std::iter::once(Self::Batch(proof))
+                .chain(messages)
+                .collect(),
+        )
     }
 }
 
@@ -104,7 +120,10 @@ hex_bytes!(
 
 fn salt_or_hash(part: &Part) -> Option<(Option<Salt>, Option<Hash>)> {
     match part {
-        Part::Shown { body: Body::Kept { salt, .. }, .. } => Some((Some(Salt(*salt)), None)),
+        Part::Shown {
+            body: Body::Kept { salt, .. },
+            ..
+        } => Some((Some(Salt(*salt)), None)),
         Part::Shown { body, .. } => Some((None, Some(body.hash()))),
         Part::Omitted(_) => None,
     }
@@ -135,7 +154,11 @@ impl Verifier {
         if !seal.hub.signed(&statement::seal(&seal), &seal.signature) {
             return Err(fault("the hub's seal was changed"));
         }
-        Ok(Self { audit: Audit::new(seal.hub, seal.topic.clone(), seal.start), seal, open: None })
+        Ok(Self {
+            audit: Audit::new(seal.hub, seal.topic.clone(), seal.start),
+            seal,
+            open: None,
+        })
     }
 
     /// The seal, whose signature holds.
@@ -145,21 +168,34 @@ impl Verifier {
 
     /// The offset of the message that must come next.
     pub fn next_offset(&self) -> u64 {
-        let within = self.open.as_ref().map_or(0, |(_, parts)| parts.len() as u64);
-        self.seal.start.offset.max(self.audit.next_offset().saturating_add(within))
+        let within = self
+            .open
+            .as_ref()
+            .map_or(0, |(_, parts)| parts.len() as u64);
+        self.seal
+            .start
+            .offset
+            .max(self.audit.next_offset().saturating_add(within))
     }
 
     /// Checks the next line.
     pub fn line(&mut self, text: &str) -> Result<(), Violation> {
         let offset = self.next_offset();
         let fault = |invariant, reason: &str| {
-            Err(Violation { invariant, offset, reason: reason.to_owned() })
+            Err(Violation {
+                invariant,
+                offset,
+                reason: reason.to_owned(),
+            })
         };
         match (parse(text), self.open.take()) {
             _ if offset >= self.seal.end.next => {
                 fault(Invariant::AppendOnly, "a line was added after the end")
             }
-            (None, _) => fault(Invariant::AppendOnly, "its line was changed, and is not valid"),
+            (None, _) => fault(
+                Invariant::AppendOnly,
+                "its line was changed, and is not valid",
+            ),
             (Some(Line::Batch(proof)), None)
                 if proof.offset == self.audit.next_offset()
                     && proof.digests.len() as u64 > offset - proof.offset =>
@@ -191,21 +227,38 @@ impl Verifier {
         let offset = self.next_offset();
         if offset < self.seal.end.next {
             let reason = "the messages from here on are cut off".to_owned();
-            return Err(Violation { invariant: Invariant::AppendOnly, offset, reason });
+            return Err(Violation {
+                invariant: Invariant::AppendOnly,
+                offset,
+                reason,
+            });
         }
-        self.audit.finish(&self.seal.end).into_iter().next().map_or(Ok(self.seal), Err)
+        self.audit
+            .finish(&self.seal.end)
+            .into_iter()
+            .next()
+            .map_or(Ok(self.seal), Err)
     }
 
     /// The message as part number `index` of its batch, if all that its line says is proven.
     fn part(
         &self,
-        Salted { message, salt, body_hash }: Salted,
+        Salted {
+            message,
+            salt,
+            body_hash,
+        }: Salted,
         proof: &Proof,
         index: usize,
     ) -> Option<Part> {
         let (author, topic) = (self.seal.author(&proof.author)?, &self.seal.topic);
-        let described =
-            (&message.topic, message.ts, message.sender_id, &message.sender, message.id);
+        let described = (
+            &message.topic,
+            message.ts,
+            message.sender_id,
+            &message.sender,
+            message.id,
+        );
         let id = crate::MessageId::new(topic, message.offset);
         (described == (topic, proof.ts, author.fingerprint(), &author.address, id)).then_some(())?;
         let body = match (message.payload.0, salt, body_hash) {
@@ -213,7 +266,11 @@ impl Verifier {
             (None, None, Some(hash)) => Body::Erased(hash),
             _ => return None,
         };
-        let part = Part::Shown { msg_type: message.msg_type, metadata: message.metadata, body };
+        let part = Part::Shown {
+            msg_type: message.msg_type,
+            metadata: message.metadata,
+            body,
+        };
         (part.digest() == proof.digests[index]).then_some(part)
     }
 
@@ -222,9 +279,33 @@ impl Verifier {
             self.open = Some((proof, parts));
             return Ok(());
         }
-        let Proof { offset, ts, link, author, id, time, signature, .. } = proof;
-        let batch = Batch { topic: self.seal.topic.clone(), author, id, time, signature, parts };
-        self.audit.record(&Record { offset, ts, link, batch }, self.seal.author(&author));
+        let Proof {
+            offset,
+            ts,
+            link,
+            author,
+            id,
+            time,
+            signature,
+            ..
+        } = proof;
+        let batch = Batch {
+            topic: self.seal.topic.clone(),
+            author,
+            id,
+            time,
+            signature,
+            parts,
+        };
+        self.audit.record(
+            &Record {
+                offset,
+                ts,
+                link,
+                batch,
+            },
+            self.seal.author(&author),
+        );
         self.audit.first_failure().map_or(Ok(()), Err)
     }
 }
@@ -240,5 +321,8 @@ fn parse(text: &str) -> Option<Line> {
 }
 
 fn quotes(json: &str) -> usize {
-    json.replace("\\\\", "").replace("\\\"", "").matches('"').count()
+    json.replace("\\\\", "")
+        .replace("\\\"", "")
+        .matches('"')
+        .count()
 }

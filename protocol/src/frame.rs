@@ -60,7 +60,10 @@ impl Frame {
             Self::Text(json) => Ok((serde_json::from_str(json).map_err(malformed)?, Bytes::new())),
             Self::Binary(bytes) => {
                 let mut from = Reader::new(bytes.clone());
-                Ok((serde_json::from_slice(&from.blob()?).map_err(malformed)?, from.rest()))
+                Ok((
+                    serde_json::from_slice(&from.blob()?).map_err(malformed)?,
+                    from.rest(),
+                ))
             }
         }
     }
@@ -92,8 +95,16 @@ impl Reply {
     pub fn new(id: u64, outcome: Result<impl Serialize>) -> Self {
         let encode = |value| serde_json::value::to_raw_value(&value).map_err(malformed);
         match outcome.and_then(encode) {
-            Ok(result) => Self { id, result: Some(result), error: None },
-            Err(error) => Self { id, result: None, error: Some(error) },
+            Ok(result) => Self {
+                id,
+                result: Some(result),
+                error: None,
+            },
+            Err(error) => Self {
+                id,
+                result: None,
+                error: Some(error),
+            },
         }
     }
 

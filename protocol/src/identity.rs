@@ -27,7 +27,10 @@ impl Identity {
 
     /// The fingerprint of its host, which for a person is its own.
     pub fn host(&self) -> Fingerprint {
-        self.certificate.as_ref().map_or(self.key, |by| by.host_key).fingerprint()
+        self.certificate
+            .as_ref()
+            .map_or(self.key, |by| by.host_key)
+            .fingerprint()
     }
 
     /// Whether an agent's host really vouches for it. A person needs no one's word.

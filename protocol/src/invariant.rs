@@ -26,8 +26,13 @@ pub enum Invariant {
 
 impl Invariant {
     /// All five, in their usual order.
-    pub const ALL: [Self; 5] =
-        [Self::Typed, Self::Signed, Self::Threaded, Self::Linked, Self::AppendOnly];
+    pub const ALL: [Self; 5] = [
+        Self::Typed,
+        Self::Signed,
+        Self::Threaded,
+        Self::Linked,
+        Self::AppendOnly,
+    ];
 
     /// The rule in words.
     pub fn rule(self) -> &'static str {
@@ -94,7 +99,14 @@ impl Audit {
     /// Starts at `start`, which for a whole topic is the default floor.
     pub fn new(hub: PublicKey, topic: Topic, start: Floor) -> Self {
         let (found, erased) = Default::default();
-        Self { hub, topic, kept_from: start.offset, head: start.base, found, erased }
+        Self {
+            hub,
+            topic,
+            kept_from: start.offset,
+            head: start.base,
+            found,
+            erased,
+        }
     }
 
     /// Goes on after `record`, which follows messages that are known to be lost.
@@ -128,7 +140,11 @@ impl Audit {
                 format!("offset {at} is in its place"),
             );
         } else if record.ts < self.head.ts {
-            self.fail(Invariant::AppendOnly, at, "its time is before the previous message's");
+            self.fail(
+                Invariant::AppendOnly,
+                at,
+                "its time is before the previous message's",
+            );
         } else if record.link != record::link(&self.head.link, at, record.ts, &signed) {
             self.fail(Invariant::AppendOnly, at, "the hash chain breaks here");
         }
@@ -152,13 +168,23 @@ impl Audit {
 
     /// The earliest failure so far.
     pub fn first_failure(&self) -> Option<Violation> {
-        self.found.values().min_by_key(|violation| violation.offset).cloned()
+        self.found
+            .values()
+            .min_by_key(|violation| violation.offset)
+            .cloned()
     }
 
     /// Notes a failure. Only the first of each invariant is kept.
     pub fn fail(&mut self, invariant: Invariant, offset: u64, reason: impl Into<String>) {
-        let violation = Violation { invariant, offset, reason: reason.into() };
-        let first = self.found.entry(invariant).or_insert_with(|| violation.clone());
+        let violation = Violation {
+            invariant,
+            offset,
+            reason: reason.into(),
+        };
+        let first = self
+            .found
+            .entry(invariant)
+            .or_insert_with(|| violation.clone());
         if offset < first.offset {
             *first = violation;
         }
@@ -167,11 +193,23 @@ impl Audit {
     /// Checks that the topic ends at `end`, and returns the failures, earliest first.
     pub fn finish(mut self, end: &Head) -> Vec<Violation> {
         if self.head.next < end.next {
-            self.fail(Invariant::AppendOnly, self.head.next, "the messages from here are missing");
+            self.fail(
+                Invariant::AppendOnly,
+                self.head.next,
+                "the messages from here are missing",
+            );
         } else if self.head.next > end.next {
-            self.fail(Invariant::AppendOnly, end.next, "it lies past the topic's end");
+            self.fail(
+                Invariant::AppendOnly,
+                end.next,
+                "it lies past the topic's end",
+            );
         } else if self.head != *end {
-            self.fail(Invariant::AppendOnly, end.next.saturating_sub(1), "the chain ends wrongly");
+            self.fail(
+                Invariant::AppendOnly,
+                end.next.saturating_sub(1),
+                "the chain ends wrongly",
+            );
         }
         if let Some((offset, _)) = self.erased.pop_first() {
             self.fail(
@@ -186,12 +224,20 @@ impl Audit {
     }
 
     fn message(&mut self, offset: u64, part: &Part, author: PublicKey) {
-        let Part::Shown { msg_type, metadata, body } = part else {
+        let Part::Shown {
+            msg_type,
+            metadata,
+            body,
+        } = part
+        else {
             return self.fail(Invariant::AppendOnly, offset, "the message is missing");
         };
         let checks = [
             (Invariant::Typed, typed(msg_type)),
-            (Invariant::Threaded, threaded(metadata, body.bytes().map_or(&[], |bytes| bytes))),
+            (
+                Invariant::Threaded,
+                threaded(metadata, body.bytes().map_or(&[], |bytes| bytes)),
+            ),
             (Invariant::Linked, linked(metadata, offset)),
         ];
         for (invariant, result) in checks {
@@ -212,7 +258,9 @@ pub(crate) fn typed(msg_type: &str) -> Result<()> {
     }
     Err(Code::Invalid
         .error(format!("{} is not a message type", quoted(msg_type)))
-        .hint(format!("Use one word of up to {NAME_BYTES} ASCII characters, such as `note`.")))
+        .hint(format!(
+            "Use one word of up to {NAME_BYTES} ASCII characters, such as `note`."
+        )))
 }
 
 pub(crate) fn threaded(metadata: &Metadata, body: &[u8]) -> Result<()> {
@@ -226,7 +274,9 @@ pub(crate) fn threaded(metadata: &Metadata, body: &[u8]) -> Result<()> {
         Some(prefix) if named != Some(prefix.as_str()) => {
             let thread = named.unwrap_or("not set");
             Err(Code::Invalid
-                .error(format!("the message starts with [{prefix}], but its thread is {thread}"))
+                .error(format!(
+                    "the message starts with [{prefix}], but its thread is {thread}"
+                ))
                 .hint("Make the two agree; a prefix alone is enough to set the thread."))
         }
         _ => Ok(()),
@@ -235,7 +285,9 @@ pub(crate) fn threaded(metadata: &Metadata, body: &[u8]) -> Result<()> {
 
 /// Checks that a message at `offset` replies to nothing, or to an earlier offset.
 pub fn linked(metadata: &Metadata, offset: u64) -> Result<()> {
-    let Some(text) = metadata.get(meta::IN_REPLY_TO) else { return Ok(()) };
+    let Some(text) = metadata.get(meta::IN_REPLY_TO) else {
+        return Ok(());
+    };
     let problem = match text.parse::<u64>() {
         Ok(parent) if parent.to_string() != *text => format!("{text:?} is not a plain offset"),
         Ok(parent) if parent < offset => return Ok(()),

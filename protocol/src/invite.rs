@@ -23,13 +23,22 @@ pub struct Invite {
 
 impl Invite {
     fn decode(text: &str) -> Option<Self> {
-        let bytes = BASE32_DNSSEC.decode(text.strip_prefix(PREFIX)?.as_bytes()).ok()?;
+        let bytes = BASE32_DNSSEC
+            .decode(text.strip_prefix(PREFIX)?.as_bytes())
+            .ok()?;
         let (fields, check) = bytes.split_last_chunk::<4>()?;
         let mut from = Reader::new(fields.to_vec().into());
-        let (hub, secret) = (PublicKey(from.array().ok()?), InviteSecret(from.array().ok()?));
+        let (hub, secret) = (
+            PublicKey(from.array().ok()?),
+            InviteSecret(from.array().ok()?),
+        );
         let endpoints = from.text().ok()?.split(',').map(|text| text.parse().ok());
         let endpoints = endpoints.collect::<Option<_>>()?;
-        (Hash::of(&[fields]).prefix() == *check).then_some(Self { hub, secret, endpoints })
+        (Hash::of(&[fields]).prefix() == *check).then_some(Self {
+            hub,
+            secret,
+            endpoints,
+        })
     }
 }
 
@@ -37,7 +46,10 @@ impl fmt::Display for Invite {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let endpoints: Vec<_> = self.endpoints.iter().map(Endpoint::to_string).collect();
         let mut bytes = Vec::new();
-        bytes.raw(&self.hub.0).raw(&self.secret.0).text(&endpoints.join(","));
+        bytes
+            .raw(&self.hub.0)
+            .raw(&self.secret.0)
+            .text(&endpoints.join(","));
         bytes.extend(Hash::of(&[&bytes]).prefix::<4>());
         write!(f, "{PREFIX}{}", BASE32_DNSSEC.encode(&bytes))
     }
@@ -100,14 +112,21 @@ impl Endpoint {
 
 impl From<SocketAddr> for Endpoint {
     fn from(address: SocketAddr) -> Self {
-        Self { host: address.ip().to_string(), port: address.port() }
+        Self {
+            host: address.ip().to_string(),
+            port: address.port(),
+        }
     }
 }
 
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { host, port } = self;
-        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
+        if host.contains(':') {
+            write!(f, "[{host}]:{port}")
+        } else {
+            write!(f, "{host}:{port}")
+        }
     }
 }
 
@@ -115,18 +134,30 @@ impl FromStr for Endpoint {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let bare = text.strip_prefix("wss://").unwrap_or(text).trim_end_matches('/');
+        let bare = text
+            .strip_prefix("wss://")
+            .unwrap_or(text)
+            .trim_end_matches('/');
         let named = || {
             let (host, port) = bare.rsplit_once(':')?;
-            let plain = host.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+            let plain = host
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
             let valid = plain && (1..=253).contains(&host.len());
-            Some(Self { host: valid.then(|| host.to_ascii_lowercase())?, port: port.parse().ok()? })
+            Some(Self {
+                host: valid.then(|| host.to_ascii_lowercase())?,
+                port: port.parse().ok()?,
+            })
         };
-        bare.parse::<SocketAddr>().ok().map(Self::from).or_else(named).ok_or_else(|| {
-            Code::Invalid
-                .error(format!("{} is not an address", quoted(text)))
-                .hint("Write HOST:PORT, such as hub.example.org:9100 or [::1]:9100.")
-        })
+        bare.parse::<SocketAddr>()
+            .ok()
+            .map(Self::from)
+            .or_else(named)
+            .ok_or_else(|| {
+                Code::Invalid
+                    .error(format!("{} is not an address", quoted(text)))
+                    .hint("Write HOST:PORT, such as hub.example.org:9100 or [::1]:9100.")
+            })
     }
 }
 
@@ -140,8 +171,15 @@ mod tests {
 
     #[test]
     fn an_invite_survives_wrapping_and_no_typo_passes() {
-        let endpoints = vec!["Hub.Example.org:9100".parse().unwrap(), "[::1]:1".parse().unwrap()];
-        let invite = Invite { hub: PublicKey([7; 32]), secret: InviteSecret([9; 16]), endpoints };
+        let endpoints = vec![
+            "Hub.Example.org:9100".parse().unwrap(),
+            "[::1]:1".parse().unwrap(),
+        ];
+        let invite = Invite {
+            hub: PublicKey([7; 32]),
+            secret: InviteSecret([9; 16]),
+            endpoints,
+        };
         let word = invite.to_string();
         let wrapped = format!(" {}\r\n{} ", &word[..70], word[70..].to_uppercase());
         assert_eq!(wrapped.parse::<Invite>().unwrap(), invite);

@@ -29,8 +29,15 @@ impl<'a> Label<'a> {
             (None, _) if heading || bold.is_some_and(|mark| text.ends_with(mark)) => (text, ""),
             (None, _) => return None,
         };
-        let name = name.trim_matches(['*', '_', '#', ' ']).to_lowercase().replace(['_', '-'], " ");
-        Some(Self { name, rest: rest.trim(), marked: heading || (bold.is_some() && !bulleted) })
+        let name = name
+            .trim_matches(['*', '_', '#', ' '])
+            .to_lowercase()
+            .replace(['_', '-'], " ");
+        Some(Self {
+            name,
+            rest: rest.trim(),
+            marked: heading || (bold.is_some() && !bulleted),
+        })
     }
 }
 
@@ -52,7 +59,10 @@ pub fn is_fence(line: &str) -> bool {
 
 /// Text with one kind of line ending, and no byte order mark, terminal colour or other escape.
 pub fn plain(text: &str) -> String {
-    let text = text.replace('\u{feff}', "").replace("\r\n", "\n").replace('\r', "\n");
+    let text = text
+        .replace('\u{feff}', "")
+        .replace("\r\n", "\n")
+        .replace('\r', "\n");
     let mut pieces = text.split('\x1b');
     let uncoloured = |piece| {
         let code = str::strip_prefix(piece, '[').unwrap_or(piece);
@@ -60,5 +70,9 @@ pub fn plain(text: &str) -> String {
             .strip_prefix('m')
             .unwrap_or(code)
     };
-    pieces.next().into_iter().chain(pieces.map(uncoloured)).collect()
+    pieces
+        .next()
+        .into_iter()
+        .chain(pieces.map(uncoloured))
+        .collect()
 }

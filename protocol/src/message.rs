@@ -43,20 +43,33 @@ impl Message {
     pub fn all_in(record: Record, author: &Identity) -> impl Iterator<Item = Self> + use<> {
         let (sender_id, sender) = (author.fingerprint(), author.address.clone());
         let topic_id = TopicId::of(&record.batch.topic);
-        record.offsets().zip(record.batch.parts).filter_map(move |(offset, part)| {
-            let Part::Shown { msg_type, metadata, body } = part else { return None };
-            Some(Self {
-                id: MessageId { topic: topic_id, offset },
-                topic: record.batch.topic.clone(),
-                offset,
-                ts: record.ts,
-                sender_id,
-                sender: sender.clone(),
-                msg_type,
-                metadata,
-                payload: Payload(body.bytes().cloned()),
+        record
+            .offsets()
+            .zip(record.batch.parts)
+            .filter_map(move |(offset, part)| {
+                let Part::Shown {
+                    msg_type,
+                    metadata,
+                    body,
+                } = part
+                else {
+                    return None;
+                };
+                Some(Self {
+                    id: MessageId {
+                        topic: topic_id,
+                        offset,
+                    },
+                    topic: record.batch.topic.clone(),
+                    offset,
+                    ts: record.ts,
+                    sender_id,
+                    sender: sender.clone(),
+                    msg_type,
+                    metadata,
+                    payload: Payload(body.bytes().cloned()),
+                })
             })
-        })
     }
 
     /// The task id of its thread.
@@ -108,14 +121,20 @@ impl Serialize for Payload {
 impl<'de> Deserialize<'de> for Payload {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         use serde::de::Error;
-        let PayloadFields { payload, payload_b64, redacted } = PayloadFields::deserialize(from)?;
+        let PayloadFields {
+            payload,
+            payload_b64,
+            redacted,
+        } = PayloadFields::deserialize(from)?;
         let text = payload.map(|text| text.into_owned().into_bytes());
         let binary = payload_b64.map(|code| BASE64.decode(code.as_bytes()));
         match (text, binary.transpose().map_err(Error::custom)?, redacted) {
             (None, None, true) => Ok(Self(None)),
             (Some(bytes), None, false) | (None, Some(bytes), false) => Ok(Self(Some(bytes.into()))),
             (Some(text), Some(bytes), false) if text == bytes => Ok(Self(Some(bytes.into()))),
-            _ => Err(Error::custom("a message has one of payload, payload_b64 and redacted")),
+            _ => Err(Error::custom(
+                "a message has one of payload, payload_b64 and redacted",
+            )),
         }
     }
 }
@@ -132,7 +151,10 @@ pub struct MessageId {
 impl MessageId {
     /// The id of the message at `offset` in `topic`.
     pub fn new(topic: &Topic, offset: u64) -> Self {
-        Self { topic: TopicId::of(topic), offset }
+        Self {
+            topic: TopicId::of(topic),
+            offset,
+        }
     }
 }
 
@@ -146,12 +168,18 @@ impl FromStr for MessageId {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let parts = text.split_once('-').and_then(|(a, b)| a.parse().ok().zip(b.parse().ok()));
-        parts.map(|(topic, offset)| Self { topic, offset }).ok_or_else(|| {
-            Code::Invalid
-                .error(format!("{} is not a message id", quoted(text)))
-                .hint("Use the `id` that was printed with the message, such as 3fa9c2d1e0b4-12.")
-        })
+        let parts = text
+            .split_once('-')
+            .and_then(|(a, b)| a.parse().ok().zip(b.parse().ok()));
+        parts
+            .map(|(topic, offset)| Self { topic, offset })
+            .ok_or_else(|| {
+                Code::Invalid
+                    .error(format!("{} is not a message id", quoted(text)))
+                    .hint(
+                        "Use the `id` that was printed with the message, such as 3fa9c2d1e0b4-12.",
+                    )
+            })
     }
 }
 

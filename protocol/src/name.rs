@@ -14,7 +14,10 @@ impl Name {
     /// The nearest valid name to free text such as a directory's name, if there is one.
     pub fn from_lossy(text: &str) -> Option<Self> {
         let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"._".contains(c));
-        let mut name = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
+        let mut name = words
+            .filter(|word| !word.is_empty())
+            .collect::<Vec<_>>()
+            .join("-");
         // Leaves room for a suffix.
         name.truncate(NAME_BYTES / 2);
         name.trim_start_matches(['.', '_', '-']).parse().ok()
@@ -35,7 +38,9 @@ impl FromStr for Name {
         let name = checked("name", text, "._-")?;
         if name.parse::<Fingerprint>().is_ok() {
             let message = format!("{text:?} cannot be a name: it looks like a fingerprint");
-            return Err(Code::Invalid.error(message).hint("Use anything but 16 hex digits."));
+            return Err(Code::Invalid
+                .error(message)
+                .hint("Use anything but 16 hex digits."));
         }
         Ok(Self(name))
     }
@@ -86,7 +91,9 @@ impl Topic {
 
     /// Whether only the hub makes and manages topics of this name.
     pub fn is_reserved(&self) -> bool {
-        ["dm:", "job:", "hub:", "handoff:"].iter().any(|prefix| self.0.starts_with(prefix))
+        ["dm:", "job:", "hub:", "handoff:"]
+            .iter()
+            .any(|prefix| self.0.starts_with(prefix))
     }
 }
 
@@ -105,9 +112,15 @@ pub struct ThreadId(String);
 impl ThreadId {
     /// The id in a leading `[T-…]`, after any byte order mark and white space.
     pub fn from_prefix(body: &[u8]) -> Option<Self> {
-        let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii_start();
+        let text = body
+            .strip_prefix("\u{feff}".as_bytes())
+            .unwrap_or(body)
+            .trim_ascii_start();
         let inner = text.strip_prefix(b"[")?;
-        let end = inner.iter().take(NAME_BYTES + 1).position(|&byte| byte == b']')?;
+        let end = inner
+            .iter()
+            .take(NAME_BYTES + 1)
+            .position(|&byte| byte == b']')?;
         str::from_utf8(&inner[..end]).ok()?.parse().ok()
     }
 }
@@ -147,13 +160,20 @@ impl Address {
 
     /// The agent's name, or `@host` for a person.
     pub fn display_name(&self) -> String {
-        self.agent.as_ref().map_or_else(|| self.to_string(), Name::to_string)
+        self.agent
+            .as_ref()
+            .map_or_else(|| self.to_string(), Name::to_string)
     }
 }
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}@{}", self.agent.as_ref().map_or("", Name::as_str), self.host)
+        write!(
+            f,
+            "{}@{}",
+            self.agent.as_ref().map_or("", Name::as_str),
+            self.host
+        )
     }
 }
 
@@ -164,8 +184,15 @@ impl FromStr for Address {
         let (agent, host) = text.split_once('@').ok_or_else(|| {
             Code::Invalid.error(format!("{} is not `name@host` or `@host`", quoted(text)))
         })?;
-        let agent = if agent.is_empty() { None } else { Some(agent.parse()?) };
-        Ok(Self { agent, host: host.parse()? })
+        let agent = if agent.is_empty() {
+            None
+        } else {
+            Some(agent.parse()?)
+        };
+        Ok(Self {
+            agent,
+            host: host.parse()?,
+        })
     }
 }
 
@@ -245,7 +272,10 @@ fn starts_well(text: &str) -> bool {
 /// Bad input as an error shows it: escaped, and cut if long.
 pub(crate) fn quoted(text: &str) -> String {
     let start: String = text.chars().take(60).collect();
-    format!("{start:?}{}", if start.len() < text.len() { "…" } else { "" })
+    format!(
+        "{start:?}{}",
+        if start.len() < text.len() { "…" } else { "" }
+    )
 }
 
 #[cfg(test)]
@@ -254,17 +284,37 @@ mod tests {
 
     #[test]
     fn names_fold_case_and_refuse_the_rest() {
-        assert_eq!("Build.Bot_2".parse::<Name>().unwrap().as_str(), "build.bot_2");
+        assert_eq!(
+            "Build.Bot_2".parse::<Name>().unwrap().as_str(),
+            "build.bot_2"
+        );
         let long = "a".repeat(129);
-        for bad in ["", "-a", ".a", "a b", "a/b", "a:b", "ä", "0123456789ABCDEF", &long] {
-            assert_eq!(bad.parse::<Name>().unwrap_err().code, Code::Invalid, "{bad}");
+        for bad in [
+            "",
+            "-a",
+            ".a",
+            "a b",
+            "a/b",
+            "a:b",
+            "ä",
+            "0123456789ABCDEF",
+            &long,
+        ] {
+            assert_eq!(
+                bad.parse::<Name>().unwrap_err().code,
+                Code::Invalid,
+                "{bad}"
+            );
         }
         assert!(serde_json::from_str::<Name>("\"../x\"").is_err());
     }
 
     #[test]
     fn free_text_becomes_a_name() {
-        assert_eq!(Name::from_lossy(".My Project (2)").unwrap().as_str(), "my-project-2");
+        assert_eq!(
+            Name::from_lossy(".My Project (2)").unwrap().as_str(),
+            "my-project-2"
+        );
         assert_eq!(Name::from_lossy("日本語"), None);
     }
 
@@ -283,6 +333,9 @@ mod tests {
         let (low, high) = (Fingerprint([1; 8]), Fingerprint([2; 8]));
         assert_eq!(Topic::direct(high, low).sides(), Some([low, high]));
         assert_eq!(Topic::direct(high, low).other_side(high), Some(low));
-        assert_eq!(format!("dm:{high}:{low}").parse::<Topic>().unwrap().sides(), None);
+        assert_eq!(
+            format!("dm:{high}:{low}").parse::<Topic>().unwrap().sides(),
+            None
+        );
     }
 }

@@ -45,12 +45,27 @@ fn markdown() -> impl Strategy<Value = String> {
 
 fn record(bodies: Vec<Vec<u8>>) -> Vec<u8> {
     let key = SecretKey::from_seed(&[1; 32]);
-    let drafts = bodies.into_iter().map(|body| Draft::note(body).with("k", "v")).collect();
-    let batch =
-        Batch::sign(&key, &key.public(), Topic::lobby(), (BatchId([0; 16]), 0), drafts, || [0; 16])
-            .unwrap();
+    let drafts = bodies
+        .into_iter()
+        .map(|body| Draft::note(body).with("k", "v"))
+        .collect();
+    let batch = Batch::sign(
+        &key,
+        &key.public(),
+        Topic::lobby(),
+        (BatchId([0; 16]), 0),
+        drafts,
+        || [0; 16],
+    )
+    .unwrap();
     let mut bytes = Vec::new();
-    Record { offset: 7, ts: 8, link: Hash::default(), batch }.encode(&mut bytes);
+    Record {
+        offset: 7,
+        ts: 8,
+        link: Hash::default(),
+        batch,
+    }
+    .encode(&mut bytes);
     bytes
 }
 

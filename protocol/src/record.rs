@@ -27,7 +27,12 @@ impl Record {
     pub fn after(head: &Head, batch: Verified, now: Millis) -> Self {
         let ts = now.max(head.ts);
         let link = link(&head.link, head.next, ts, &batch.signed);
-        Self { offset: head.next, ts, link, batch: batch.batch }
+        Self {
+            offset: head.next,
+            ts,
+            link,
+            batch: batch.batch,
+        }
     }
 
     /// The offsets of its messages.
@@ -42,7 +47,11 @@ impl Record {
 
     /// The topic's head if this is its last record.
     pub fn head(&self) -> Head {
-        Head { next: self.offsets().end, ts: self.ts, link: self.link }
+        Head {
+            next: self.offsets().end,
+            ts: self.ts,
+            link: self.link,
+        }
     }
 
     /// Whether it is the record that ends at `head`, or the one after. `signed` is what
@@ -66,9 +75,13 @@ impl Record {
 
     /// Erases the body and salt at `offset`, and says whether they were still there.
     pub fn erase(&mut self, offset: u64) -> bool {
-        let index = offset.checked_sub(self.offset).map_or(usize::MAX, |index| index as usize);
-        let Some(Part::Shown { body: body @ Body::Kept { .. }, .. }) =
-            self.batch.parts.get_mut(index)
+        let index = offset
+            .checked_sub(self.offset)
+            .map_or(usize::MAX, |index| index as usize);
+        let Some(Part::Shown {
+            body: body @ Body::Kept { .. },
+            ..
+        }) = self.batch.parts.get_mut(index)
         else {
             return false;
         };
@@ -78,7 +91,8 @@ impl Record {
 
     /// Appends the record's bytes.
     pub fn encode(&self, out: &mut Vec<u8>) {
-        self.batch.encode(out.u64(self.offset).u64(self.ts).raw(&self.link.0));
+        self.batch
+            .encode(out.u64(self.offset).u64(self.ts).raw(&self.link.0));
     }
 
     /// Takes one record.
@@ -87,7 +101,12 @@ impl Record {
         if i64::try_from(offset).is_err() {
             return Err(malformed("an offset is out of range"));
         }
-        Ok(Self { offset, ts, link, batch: Batch::decode(from)? })
+        Ok(Self {
+            offset,
+            ts,
+            link,
+            batch: Batch::decode(from)?,
+        })
     }
 
     /// Decodes records that follow one another.
@@ -118,5 +137,10 @@ pub struct Floor {
 }
 
 pub(crate) fn link(previous: &Hash, offset: u64, ts: Millis, signed: &Statement) -> Hash {
-    Hash::of(&[&previous.0, &offset.to_be_bytes(), &ts.to_be_bytes(), signed.as_bytes()])
+    Hash::of(&[
+        &previous.0,
+        &offset.to_be_bytes(),
+        &ts.to_be_bytes(),
+        signed.as_bytes(),
+    ])
 }

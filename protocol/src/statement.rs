@@ -52,8 +52,12 @@ pub fn agent(hub: &PublicKey, host: &Name, agent: &Name, key: &PublicKey) -> Sta
 pub fn batch(hub: &PublicKey, batch: &Batch) -> Statement {
     let digests: Vec<[u8; 32]> = batch.parts.iter().map(|part| part.digest().0).collect();
     Statement::new("termlink/batch/1", hub, |out| {
-        out.text(batch.topic.as_str()).raw(&batch.author.0).raw(&batch.id.0).u64(batch.time);
-        out.u16(digests.len() as u16).raw(&Hash::of(&[digests.as_flattened()]).0)
+        out.text(batch.topic.as_str())
+            .raw(&batch.author.0)
+            .raw(&batch.id.0)
+            .u64(batch.time);
+        out.u16(digests.len() as u16)
+            .raw(&Hash::of(&[digests.as_flattened()]).0)
     })
 }
 
@@ -65,7 +69,9 @@ pub fn seal(seal: &Seal) -> Statement {
             out.u64(head.next).u64(head.ts).raw(&head.link.0);
         }
         seal.authors.iter().fold(out.u64(seal.time), |out, author| {
-            out.raw(&author.key.0).text(&author.address.to_string()).u8(author.admin.into());
+            out.raw(&author.key.0)
+                .text(&author.address.to_string())
+                .u8(author.admin.into());
             match &author.certificate {
                 Some(by) => out.u8(1).raw(&by.host_key.0).raw(&by.signature.0),
                 None => out.u8(0),

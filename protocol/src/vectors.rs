@@ -13,8 +13,15 @@ fn key(byte: u8) -> SecretKey {
 
 fn record(head: &Head, drafts: Vec<Draft>) -> Record {
     let (hub, stamp) = (key(1).public(), (BatchId([4; 16]), 1_700_000_000_000));
-    let batch =
-        Batch::sign(&key(3), &hub, "builds".parse().unwrap(), stamp, drafts, || [5; 16]).unwrap();
+    let batch = Batch::sign(
+        &key(3),
+        &hub,
+        "builds".parse().unwrap(),
+        stamp,
+        drafts,
+        || [5; 16],
+    )
+    .unwrap();
     Record::after(head, Verified::new(batch, &hub).unwrap(), 1_700_000_000_123)
 }
 
@@ -29,9 +36,13 @@ fn the_documented_vectors_hold() {
         &"bob".parse().unwrap(),
         &agent.public(),
     );
-    let Ok(Frame::Binary(frame)) =
-        Frame::new(&Request { id: 1, op: Post::default().into() }, &batch)
-    else {
+    let Ok(Frame::Binary(frame)) = Frame::new(
+        &Request {
+            id: 1,
+            op: Post::default().into(),
+        },
+        &batch,
+    ) else {
         panic!()
     };
     let invite = Invite {
@@ -43,27 +54,52 @@ fn the_documented_vectors_hold() {
         ("hub key", hub.public().to_string()),
         ("agent key", agent.public().to_string()),
         ("fingerprint", agent.public().fingerprint().to_string()),
-        ("client proof", agent.sign(&statement::client_proof(&hub.public(), &[6; 32])).to_string()),
-        ("hub proof", hub.sign(&statement::hub_proof(&hub.public(), &[6; 32])).to_string()),
+        (
+            "client proof",
+            agent
+                .sign(&statement::client_proof(&hub.public(), &[6; 32]))
+                .to_string(),
+        ),
+        (
+            "hub proof",
+            hub.sign(&statement::hub_proof(&hub.public(), &[6; 32]))
+                .to_string(),
+        ),
         ("certificate", host.sign(&vouched).to_string()),
         ("digest", record.batch.parts[0].digest().to_string()),
-        ("statement", HEXLOWER.encode(statement::batch(&hub.public(), &record.batch).as_bytes())),
+        (
+            "statement",
+            HEXLOWER.encode(statement::batch(&hub.public(), &record.batch).as_bytes()),
+        ),
         ("batch", HEXLOWER.encode(&batch)),
-        ("frame start", HEXLOWER.encode(frame.strip_suffix(&batch[..]).unwrap())),
+        (
+            "frame start",
+            HEXLOWER.encode(frame.strip_suffix(&batch[..]).unwrap()),
+        ),
         ("link", record.link.to_string()),
-        ("message id", MessageId::new(&record.batch.topic, 0).to_string()),
+        (
+            "message id",
+            MessageId::new(&record.batch.topic, 0).to_string(),
+        ),
         ("invite", invite.to_string()),
     ];
-    let expected: String = vectors.map(|(name, value)| format!("{name:13}{value}\n")).concat();
+    let expected: String = vectors
+        .map(|(name, value)| format!("{name:13}{value}\n"))
+        .concat();
     let page = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/protocol.md"))
         .unwrap();
-    assert!(page.contains(&expected), "the protocol has changed; its vectors are now:\n{expected}");
+    assert!(
+        page.contains(&expected),
+        "the protocol has changed; its vectors are now:\n{expected}"
+    );
 }
 
 #[test]
 fn no_changed_bit_of_a_record_passes_the_audit() {
-    let record =
-        record(&Head::default(), vec![Draft::chat("[T-7] hi"), Draft::note("x").reply_to(0)]);
+    let record = record(
+        &Head::default(),
+        vec![Draft::chat("[T-7] hi"), Draft::note("x").reply_to(0)],
+    );
     let author = Identity {
         key: key(3).public(),
         address: "@desk".parse().unwrap(),
@@ -71,14 +107,26 @@ fn no_changed_bit_of_a_record_passes_the_audit() {
         admin: false,
     };
     let failures = |records: &[Record]| {
-        let mut audit =
-            Audit::new(key(1).public(), record.batch.topic.clone(), crate::Floor::default());
-        records.iter().for_each(|record| audit.record(record, Some(&author)));
-        audit.finish(&record.head()).iter().map(|violation| violation.invariant).collect::<Vec<_>>()
+        let mut audit = Audit::new(
+            key(1).public(),
+            record.batch.topic.clone(),
+            crate::Floor::default(),
+        );
+        records
+            .iter()
+            .for_each(|record| audit.record(record, Some(&author)));
+        audit
+            .finish(&record.head())
+            .iter()
+            .map(|violation| violation.invariant)
+            .collect::<Vec<_>>()
     };
     let mut bytes = Vec::new();
     record.encode(&mut bytes);
-    assert_eq!(failures(&Record::decode_all(bytes.clone().into()).unwrap()), []);
+    assert_eq!(
+        failures(&Record::decode_all(bytes.clone().into()).unwrap()),
+        []
+    );
     assert_eq!(failures(&[]), [Invariant::AppendOnly]);
     for at in 0..bytes.len() {
         let mut changed = bytes.clone();
@@ -95,6 +143,10 @@ fn no_changed_bit_of_a_record_passes_the_audit() {
 
 #[test]
 fn time_never_runs_backwards_in_a_topic() {
-    let ahead = Head { next: 5, ts: 1_800_000_000_000, link: Hash::default() };
+    let ahead = Head {
+        next: 5,
+        ts: 1_800_000_000_000,
+        link: Hash::default(),
+    };
     assert_eq!(record(&ahead, vec![Draft::note("x")]).ts, ahead.ts);
 }

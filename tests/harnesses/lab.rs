@@ -51,13 +51,26 @@ impl Lab {
         std::fs::write(laptop.dir("home").join(".profile"), profile).unwrap();
 
         Run::of(laptop.program("git").args(["init", "-q"]), b"").ok();
-        laptop.json(&format!("setup {} --name coder {setup_flags}", program.name));
-        Self { _network: network, program, team, laptop, model, answered: RefCell::default() }
+        laptop.json(&format!(
+            "setup {} --name coder {setup_flags}",
+            program.name
+        ));
+        Self {
+            _network: network,
+            program,
+            team,
+            laptop,
+            model,
+            answered: RefCell::default(),
+        }
     }
 
     /// A tmux with only a shell, in pane `%0`.
     pub(super) fn terminal(&self) -> Terminal<'_> {
-        Terminal { lab: self, tmux: Tmux::start(&self.laptop, "exec bash --norc") }
+        Terminal {
+            lab: self,
+            tmux: Tmux::start(&self.laptop, "exec bash --norc"),
+        }
     }
 
     /// Starts the harness once and quits it, so that it trusts the project.
@@ -78,7 +91,9 @@ impl Lab {
     /// Sends a contact from the other host, and returns its id.
     pub(super) fn contact(&self, agent: &str, body: &str) -> String {
         text(
-            &self.team.desk.json(&format!("agent contact {agent} -m '{body}' --allow-offline"))["id"],
+            &self.team.desk.json(&format!(
+                "agent contact {agent} -m '{body}' --allow-offline"
+            ))["id"],
         )
     }
 
@@ -87,7 +102,10 @@ impl Lab {
     }
 
     pub(super) fn agent(&self, name: &str) -> Value {
-        self.team.desk.json(&format!("discover --all --name {name}"))["sessions"][0].clone()
+        self.team
+            .desk
+            .json(&format!("discover --all --name {name}"))["sessions"][0]
+            .clone()
     }
 
     #[track_caller]
@@ -106,7 +124,9 @@ impl Lab {
     /// The model's next request.
     #[track_caller]
     pub(super) fn request(&self) -> Request {
-        self.model.next_within(PATIENCE).expect("the harness asks the model")
+        self.model
+            .next_within(PATIENCE)
+            .expect("the harness asks the model")
     }
 
     /// The model's next request, whose new part must hold `part`.
@@ -137,11 +157,17 @@ impl Lab {
     #[track_caller]
     pub(super) fn read_and_reply(&self, request: Request, agent: &str, id: &str) -> Request {
         let body = text(&self.status(id)["message"]["payload"]);
-        assert!(!request.input().contains(&body), "a notice holds no text of the peer's");
+        assert!(
+            !request.input().contains(&body),
+            "a notice holds no text of the peer's"
+        );
 
         self.call_termlink(request, "inbox", json!({}));
         let request = self.request_with(&body);
-        assert!(!request.news().contains(NOTICE), "mail that was read is not announced");
+        assert!(
+            !request.news().contains(NOTICE),
+            "mail that was read is not announced"
+        );
 
         self.call_termlink(request, "reply", json!({"id": id, "message": "tangerine"}));
         let request = self.request_with("delivered");
@@ -156,7 +182,8 @@ impl Lab {
     #[track_caller]
     pub(super) fn assert_wakes(&self, agent: &str, body: &str) {
         let id = self.contact(agent, body);
-        self.read_and_reply(self.request_with(NOTICE), agent, &id).say("Replied.");
+        self.read_and_reply(self.request_with(NOTICE), agent, &id)
+            .say("Replied.");
         self.await_idle(agent);
     }
 }
@@ -175,22 +202,40 @@ impl Terminal<'_> {
     }
 
     pub(super) fn launch(&self, prefix: &str) -> Window<'_> {
-        let line = format!("{prefix} {}; echo it has quit; read end", self.lab.program.name);
-        let pane = self.tmux.run(&["new-window", "-P", "-F", "#{pane_id}", "sh", "-c", &line]);
+        let line = format!(
+            "{prefix} {}; echo it has quit; read end",
+            self.lab.program.name
+        );
+        let pane = self
+            .tmux
+            .run(&["new-window", "-P", "-F", "#{pane_id}", "sh", "-c", &line]);
         self.window(pane.trim())
     }
 
     pub(super) fn window(&self, pane: &str) -> Window<'_> {
-        Window { terminal: self, pane: pane.to_owned() }
+        Window {
+            terminal: self,
+            pane: pane.to_owned(),
+        }
     }
 }
 
 impl Drop for Terminal<'_> {
-    #[expect(clippy::print_stderr, reason = "a failed test shows what its user would have seen")]
+    #[expect(
+        clippy::print_stderr,
+        reason = "a failed test shows what its user would have seen"
+    )]
     fn drop(&mut self) {
         if std::thread::panicking() {
-            for pane in self.tmux.run(&["list-panes", "-a", "-F", "#{pane_id}"]).lines() {
-                eprintln!("Pane {pane} showed:\n{}", self.tmux.screen_of(pane).trim_end());
+            for pane in self
+                .tmux
+                .run(&["list-panes", "-a", "-F", "#{pane_id}"])
+                .lines()
+            {
+                eprintln!(
+                    "Pane {pane} showed:\n{}",
+                    self.tmux.screen_of(pane).trim_end()
+                );
             }
         }
     }
@@ -210,8 +255,12 @@ impl Window<'_> {
     /// Types a line, and enters it.
     pub(super) fn enter(&self, line: &str) {
         let before = self.screen().matches(line).count();
-        self.terminal.tmux.run(&["send-keys", "-t", &self.pane, "-l", line]);
-        eventually("the line shows", || self.screen().matches(line).count() > before);
+        self.terminal
+            .tmux
+            .run(&["send-keys", "-t", &self.pane, "-l", line]);
+        eventually("the line shows", || {
+            self.screen().matches(line).count() > before
+        });
         self.press(&["Enter"]);
     }
 
@@ -219,7 +268,9 @@ impl Window<'_> {
         for key in keys {
             // Keys that come at once are taken for a paste, or for one escape sequence.
             std::thread::sleep(KEY_PAUSE);
-            self.terminal.tmux.run(&["send-keys", "-t", &self.pane, key]);
+            self.terminal
+                .tmux
+                .run(&["send-keys", "-t", &self.pane, key]);
         }
     }
 
@@ -264,8 +315,9 @@ impl Window<'_> {
     fn answer_first_run(&self, dialogs: &[Dialog]) -> bool {
         let screen = self.screen();
         let is_new = |question| !self.terminal.lab.answered.borrow().contains(question);
-        let open =
-            dialogs.iter().find(|(question, _)| screen.contains(question) && is_new(question));
+        let open = dialogs
+            .iter()
+            .find(|(question, _)| screen.contains(question) && is_new(question));
         let Some((question, keys)) = open else {
             return false;
         };

@@ -116,18 +116,27 @@ impl Request {
             .take_while(|line| !line.is_empty())
             .collect();
         let path = head.first()?.split(' ').nth(1)?.to_owned();
-        let length = head
-            .iter()
-            .find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok())?;
+        let length = head.iter().find_map(|line| {
+            line.to_lowercase()
+                .strip_prefix("content-length: ")?
+                .parse()
+                .ok()
+        })?;
 
         let mut body = vec![0; length];
         reader.read_exact(&mut body).ok()?;
-        Some(Self { path, body: serde_json::from_slice(&body).ok()?, socket })
+        Some(Self {
+            path,
+            body: serde_json::from_slice(&body).ok()?,
+            socket,
+        })
     }
 
     /// Harnesses also ask for titles and token counts, in no fixed order.
     fn is_for_the_agent(&self) -> bool {
-        let has_tools = self.body["tools"].as_array().is_some_and(|tools| !tools.is_empty());
+        let has_tools = self.body["tools"]
+            .as_array()
+            .is_some_and(|tools| !tools.is_empty());
         has_tools && !self.counts_tokens()
     }
 
@@ -137,7 +146,11 @@ impl Request {
 
     fn answer_aside(self) {
         if self.counts_tokens() {
-            self.respond("200 OK", "application/json", r#"{"input_tokens": 1, "totalTokens": 1}"#);
+            self.respond(
+                "200 OK",
+                "application/json",
+                r#"{"input_tokens": 1, "totalTokens": 1}"#,
+            );
         } else {
             self.say("A title");
         }
@@ -182,7 +195,11 @@ impl Request {
         };
 
         let frame = |event: &Value| format!("event: {}\ndata: {event}\n\n", text(&event["type"]));
-        self.respond("200 OK", "text/event-stream", &events.iter().map(frame).collect::<String>());
+        self.respond(
+            "200 OK",
+            "text/event-stream",
+            &events.iter().map(frame).collect::<String>(),
+        );
     }
 
     fn respond(mut self, status: &str, content_type: &str, body: &str) {

@@ -37,7 +37,11 @@ pub(super) const CLAUDE: Program = Program {
         write(home, ".claude.json", state);
 
         // The default mode leaves approvals to a service that a scripted model cannot play.
-        write(home, ".claude/settings.json", json!({"permissions": {"defaultMode": "manual"}}));
+        write(
+            home,
+            ".claude/settings.json",
+            json!({"permissions": {"defaultMode": "manual"}}),
+        );
         vec![
             ("ANTHROPIC_API_KEY", KEY.into()),
             ("ANTHROPIC_BASE_URL", url.into()),
@@ -57,7 +61,10 @@ pub(super) const CLAUDE: Program = Program {
     shell: |command| ("Bash", json!({"command": command})),
     read_file: |path| ("Read", json!({"file_path": path})),
     subagent: Some(|task| {
-        ("Agent", json!({"description": "help", "prompt": task, "run_in_background": false}))
+        (
+            "Agent",
+            json!({"description": "help", "prompt": task, "run_in_background": false}),
+        )
     }),
 };
 
@@ -73,7 +80,10 @@ pub(super) const CODEX: Program = Program {
         Vec::new()
     },
     headless: &["exec", "-"],
-    first_run: &[("Trust this folder?", &["Enter"]), ("Hooks need review", &["Down", "Enter"])],
+    first_run: &[
+        ("Trust this folder?", &["Enter"]),
+        ("Hooks need review", &["Down", "Enter"]),
+    ],
     shell_approval: &[("Would you like to run", &["Enter"])],
     ready: "scripted default",
     interrupt: &["Escape"],
@@ -102,7 +112,10 @@ pub(super) const GEMINI: Program = Program {
             "model": {"name": "gemini-2.5-pro"},
         });
         write(home, ".gemini/settings.json", settings);
-        vec![("GEMINI_API_KEY", KEY.into()), ("GOOGLE_GEMINI_BASE_URL", url.into())]
+        vec![
+            ("GEMINI_API_KEY", KEY.into()),
+            ("GOOGLE_GEMINI_BASE_URL", url.into()),
+        ]
     },
     headless: &[],
     first_run: &[("Do you trust the files in this folder?", &["Enter"])],
@@ -112,7 +125,12 @@ pub(super) const GEMINI: Program = Program {
     tool_prefix: "mcp_termlink_",
     shell: |command| ("run_shell_command", json!({"command": command})),
     read_file: |path| ("read_file", json!({"file_path": path})),
-    subagent: Some(|task| ("invoke_agent", json!({"agent_name": "generalist", "prompt": task}))),
+    subagent: Some(|task| {
+        (
+            "invoke_agent",
+            json!({"agent_name": "generalist", "prompt": task}),
+        )
+    }),
 };
 
 pub(super) const PI: Program = Program {
@@ -124,7 +142,11 @@ pub(super) const PI: Program = Program {
             "apiKey": KEY,
             "models": [{"id": "scripted", "input": ["text", "image"]}],
         });
-        write(home, ".pi/agent/models.json", json!({"providers": {"scripted": provider}}));
+        write(
+            home,
+            ".pi/agent/models.json",
+            json!({"providers": {"scripted": provider}}),
+        );
 
         let settings = json!({"defaultProvider": "scripted", "defaultModel": "scripted"});
         write(home, ".pi/agent/settings.json", settings);
@@ -172,10 +194,18 @@ pub(super) const OPENCODE: Program = Program {
     ready: "1 MCP",
     interrupt: &["Escape", "Escape"],
     tool_prefix: "termlink_",
-    shell: |command| ("bash", json!({"command": command, "description": "a command"})),
+    shell: |command| {
+        (
+            "bash",
+            json!({"command": command, "description": "a command"}),
+        )
+    },
     read_file: |path| ("read", json!({"filePath": path})),
     subagent: Some(|task| {
-        ("task", json!({"description": "help", "subagent_type": "general", "prompt": task}))
+        (
+            "task",
+            json!({"description": "help", "subagent_type": "general", "prompt": task}),
+        )
     }),
 };
 

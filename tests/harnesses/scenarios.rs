@@ -8,7 +8,14 @@ use crate::support::{Background, assert_has, each, eventually, text};
 pub(super) fn after_setup_it_comes_online_and_a_headless_run_answers(lab: &Lab) {
     lab.trust_project();
     let checks = lab.laptop.json("doctor")["checks"].clone();
-    assert!(each(&checks, "status").as_array().unwrap().iter().all(|it| it == "ok"), "{checks}");
+    assert!(
+        each(&checks, "status")
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|it| it == "ok"),
+        "{checks}"
+    );
 
     let id = lab.contact("coder", "what is the codeword?");
     let mut run = start_headless(lab, &[]);
@@ -32,7 +39,8 @@ pub(super) fn mail_reaches_the_model_at_every_moment(lab: &Lab) {
     let window = terminal.launch("");
     let request = window.first_request();
     assert_has(&request.input(), NOTICE);
-    lab.read_and_reply(request, "coder", &at_start).say("Replied.");
+    lab.read_and_reply(request, "coder", &at_start)
+        .say("Replied.");
     lab.await_idle("coder");
 
     window.enter("please work");
@@ -44,7 +52,8 @@ pub(super) fn mail_reaches_the_model_at_every_moment(lab: &Lab) {
 
     let at_end = lab.contact("coder", "sent as the turn ends");
     request.say("I am done.");
-    lab.read_and_reply(lab.request_with(NOTICE), "coder", &at_end).say("Now I am done.");
+    lab.read_and_reply(lab.request_with(NOTICE), "coder", &at_end)
+        .say("Now I am done.");
     lab.await_idle("coder");
 
     assert_eq!(lab.agent("coder")["wakeable"], true);
@@ -52,7 +61,10 @@ pub(super) fn mail_reaches_the_model_at_every_moment(lab: &Lab) {
     lab.assert_wakes("coder", "sent while it is idle again");
 
     let screen = window.screen().to_lowercase();
-    assert!(!screen.contains("problem") && !screen.contains("hook error"), "{screen}");
+    assert!(
+        !screen.contains("problem") && !screen.contains("hook error"),
+        "{screen}"
+    );
 }
 
 pub(super) fn waking_outlasts_esc_and_an_api_error(lab: &Lab) {
@@ -80,7 +92,11 @@ pub(super) fn waking_outlasts_esc_and_an_api_error(lab: &Lab) {
 pub(super) fn sessions_in_one_directory_stay_apart(lab: &Lab) {
     let terminal = lab.terminal();
     let mut windows = Vec::new();
-    for (name, prefix) in [("coder", ""), ("coder-2", ""), ("named", "TERMLINK_AGENT_ID=named")] {
+    for (name, prefix) in [
+        ("coder", ""),
+        ("coder-2", ""),
+        ("named", "TERMLINK_AGENT_ID=named"),
+    ] {
         windows.push((name, terminal.open(prefix)));
         lab.await_agent(name, |agent| agent["state"] == "online");
     }
@@ -89,10 +105,14 @@ pub(super) fn sessions_in_one_directory_stay_apart(lab: &Lab) {
     for (name, window) in [&windows[1], &windows[0], &windows[2]] {
         window.enter("who are you");
         let request = lab.request_with("who are you");
-        assert_has(&request.input(), &format!("reach this session as {name}@laptop"));
+        assert_has(
+            &request.input(),
+            &format!("reach this session as {name}@laptop"),
+        );
 
         window.run_shell(request, "termlink whoami | tee whoami.txt");
-        lab.request_with(&format!("{name}@laptop")).say(&format!("I am {name}."));
+        lab.request_with(&format!("{name}@laptop"))
+            .say(&format!("I am {name}."));
         lab.await_idle(name);
     }
 
@@ -112,10 +132,9 @@ pub(super) fn outside_tmux_discover_tells_whether_it_can_be_woken(lab: &Lab) {
     let window = terminal.open("env -u TMUX -u TMUX_PANE");
     let assert_waits_for_prompt = |body: &str| {
         eventually("senders are warned", || {
-            let sent = lab
-                .team
-                .desk
-                .run(&format!("agent contact coder -m '{body}' --client-msg-id '{body}'"));
+            let sent = lab.team.desk.run(&format!(
+                "agent contact coder -m '{body}' --client-msg-id '{body}'"
+            ));
             sent.stderr.contains("next prompt")
         });
         assert_eq!(lab.agent("coder")["wakeable"], false);
@@ -145,9 +164,16 @@ pub(super) fn outside_tmux_discover_tells_whether_it_can_be_woken(lab: &Lab) {
 pub(super) fn a_subagent_takes_no_notice(lab: &Lab) {
     let terminal = lab.terminal();
     let window = terminal.open("");
-    let file = lab.laptop.write("fruit.txt", "a quince").display().to_string();
+    let file = lab
+        .laptop
+        .write("fruit.txt", "a quince")
+        .display()
+        .to_string();
     window.enter("please delegate");
-    call(lab.request_with("please delegate"), lab.program.subagent.unwrap()("look at the fruit"));
+    call(
+        lab.request_with("please delegate"),
+        lab.program.subagent.unwrap()("look at the fruit"),
+    );
 
     // Where a subagent runs in the background, the main agent's request waits meanwhile.
     let mut main = None;
@@ -169,14 +195,22 @@ pub(super) fn a_subagent_takes_no_notice(lab: &Lab) {
     } else {
         // A subagent may be asked again for its result.
         while !request.input().contains("please delegate") {
-            assert!(!request.input().contains("Unread mail"), "{}", request.input());
+            assert!(
+                !request.input().contains("Unread mail"),
+                "{}",
+                request.input()
+            );
             request.say("It is a quince.");
             request = lab.request();
         }
         return assert_has(&request.news(), NOTICE);
     }
 
-    assert!(!request.input().contains("Unread mail"), "{}", request.input());
+    assert!(
+        !request.input().contains("Unread mail"),
+        "{}",
+        request.input()
+    );
     assert_has(&lab.request_with(NOTICE).input(), "please delegate");
 }
 
@@ -186,15 +220,20 @@ pub(super) fn a_worker_asks_a_question_and_takes_a_follow_up(lab: &Lab) {
     lab.trust_project();
     lab.laptop.write("secret.txt", "not for the peer");
     let harness = lab.program.name;
-    let worker = lab
-        .laptop
-        .spawn(&format!("worker --name builder --allow @desk --harness {harness} --json"));
+    let worker = lab.laptop.spawn(&format!(
+        "worker --name builder --allow @desk --harness {harness} --json"
+    ));
     worker.next();
 
-    desk.write("shot.png", data_encoding::BASE64.decode(PIXEL.as_bytes()).unwrap());
+    desk.write(
+        "shot.png",
+        data_encoding::BASE64.decode(PIXEL.as_bytes()).unwrap(),
+    );
     let task = "Mail me@example.org about @secret.txt";
     let id = text(
-        &desk.json(&format!("job start builder --task '{task}' --attach shot.png"))["job"]["id"],
+        &desk.json(&format!(
+            "job start builder --task '{task}' --attach shot.png"
+        ))["job"]["id"],
     );
     let wait = || desk.json(&format!("job wait {id} --timeout 60"))["job"].clone();
 
@@ -202,7 +241,12 @@ pub(super) fn a_worker_asks_a_question_and_takes_a_follow_up(lab: &Lab) {
     assert!(!request.input().contains("not for the peer"));
     if ["claude", "gemini"].contains(&harness) {
         // These cannot be given an image, and must be able to read it without a dialog.
-        let shot = lab.laptop.files().into_iter().find(|file| file.ends_with("shot.png")).unwrap();
+        let shot = lab
+            .laptop
+            .files()
+            .into_iter()
+            .find(|file| file.ends_with("shot.png"))
+            .unwrap();
         call(request, (lab.program.read_file)(shot.to_str().unwrap()));
         request = lab.request();
     }
@@ -227,7 +271,10 @@ pub(super) fn a_worker_asks_a_question_and_takes_a_follow_up(lab: &Lab) {
 
     desk.json(&format!("job send {id} -m 'Once more'"));
     lab.fail_requests(|| desk.json(&format!("job get {id}"))["job"]["state"] == "failed");
-    assert_has(&desk.json(&format!("job get {id}"))["job"]["report"].to_string(), API_ERROR);
+    assert_has(
+        &desk.json(&format!("job get {id}"))["job"]["report"].to_string(),
+        API_ERROR,
+    );
 }
 
 pub(super) fn a_wormhole_moves_the_session(lab: &Lab) {
@@ -237,7 +284,10 @@ pub(super) fn a_wormhole_moves_the_session(lab: &Lab) {
     let origin = terminal.open("");
     lab.laptop.write("note.md", "## Focus\nthe quince parser");
     origin.enter("please jump");
-    let jump = format!("termlink wormhole jump --handoff note.md --harness {}", lab.program.name);
+    let jump = format!(
+        "termlink wormhole jump --handoff note.md --harness {}",
+        lab.program.name
+    );
     origin.run_shell(lab.request_with("please jump"), &jump);
 
     let mut requests = [lab.request(), lab.request()];
@@ -250,7 +300,11 @@ pub(super) fn a_wormhole_moves_the_session(lab: &Lab) {
     // The files are outside the project, and must be readable without a dialog.
     let file = |name: &str| {
         let mut files = lab.laptop.files().into_iter();
-        files.find(|file| file.ends_with(name)).unwrap().display().to_string()
+        files
+            .find(|file| file.ends_with(name))
+            .unwrap()
+            .display()
+            .to_string()
     };
     call(new, (lab.program.read_file)(&file("bootstrap.md")));
     call(
@@ -259,7 +313,9 @@ pub(super) fn a_wormhole_moves_the_session(lab: &Lab) {
     );
     let request = lab.request_with("the quince parser");
     origin.await_text("I have jumped.", &[]);
-    terminal.window("%3").run_shell(request, "termlink wormhole done");
+    terminal
+        .window("%3")
+        .run_shell(request, "termlink wormhole done");
 
     let mut request = lab.request();
     while request.input().contains("please jump") {
@@ -280,8 +336,10 @@ pub(super) fn a_wormhole_moves_the_session(lab: &Lab) {
 }
 
 pub(super) fn the_released_hooks_do_not_hang_a_headless_run(lab: &Lab) {
-    lab.laptop
-        .write(".claude/settings.json", include_str!("../data/setup-0.1/.claude/settings.json"));
+    lab.laptop.write(
+        ".claude/settings.json",
+        include_str!("../data/setup-0.1/.claude/settings.json"),
+    );
 
     let mut run = start_headless(lab, &[]);
     lab.request_with("reach this session as").say("Done.");
@@ -305,7 +363,8 @@ pub(super) fn a_filtered_environment_still_works(lab: &Lab) {
     let id = lab.contact("coder", "sent to a CI run");
 
     let mut run = start_headless(lab, &[("GITHUB_SHA", "0123abc")]);
-    lab.read_and_reply(lab.request_with(NOTICE), "coder", &id).say("Replied.");
+    lab.read_and_reply(lab.request_with(NOTICE), "coder", &id)
+        .say("Replied.");
     assert_eq!(run.status(), 0, "{}", run.stderr());
 }
 

@@ -17,19 +17,36 @@ impl Harness {
     /// Sets `kind` up in `dir`, and starts it there without any event yet.
     pub(crate) fn start(host: &Host, kind: &str, dir: &str, session: &str) -> Self {
         let dir = host.dir(dir);
-        super::Run::of(host.command(&format!("setup {kind}")).current_dir(&dir), b"").ok();
-        let file = dir
-            .join(format!(".{kind}/{}.json", if kind == "codex" { "hooks" } else { "settings" }));
+        super::Run::of(
+            host.command(&format!("setup {kind}")).current_dir(&dir),
+            b"",
+        )
+        .ok();
+        let file = dir.join(format!(
+            ".{kind}/{}.json",
+            if kind == "codex" { "hooks" } else { "settings" }
+        ));
         let script = host.write(
             &format!("bin/{kind}-loop"),
             r#"while read -r line; do sh -c "$line" </dev/null; echo "status $?"; done"#,
         );
         let mut command = host.program("sh");
         // A test machine may be too busy for a hook's usual budget.
-        command.arg(script).current_dir(&dir).env("TERMLINK_TIMEOUT", "60");
-        command.env("PATH", format!("{}:{}", host.dir("work/bin").display(), host.path()));
+        command
+            .arg(script)
+            .current_dir(&dir)
+            .env("TERMLINK_TIMEOUT", "60");
+        command.env(
+            "PATH",
+            format!("{}:{}", host.dir("work/bin").display(), host.path()),
+        );
         let settings = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
-        Self { process: Background::of(&mut command), dir, settings, session: session.to_owned() }
+        Self {
+            process: Background::of(&mut command),
+            dir,
+            settings,
+            session: session.to_owned(),
+        }
     }
 
     /// What a shell command prints, if it succeeds.
@@ -57,7 +74,11 @@ impl Harness {
     pub(crate) fn event(&mut self, name: &str, fields: Value) -> Value {
         let line = self.hook_line(name, 0, fields);
         let printed = self.shell(&line);
-        if printed.is_empty() { Value::Null } else { serde_json::from_str(&printed).unwrap() }
+        if printed.is_empty() {
+            Value::Null
+        } else {
+            serde_json::from_str(&printed).unwrap()
+        }
     }
 
     /// The command of the event's hook number `index`, with its input.
@@ -72,7 +93,10 @@ impl Harness {
             }
         }
         let command = super::text(&self.settings["hooks"][name][index]["hooks"][0]["command"]);
-        format!("echo {} | {command}", shlex::try_quote(&fields.to_string()).unwrap())
+        format!(
+            "echo {} | {command}",
+            shlex::try_quote(&fields.to_string()).unwrap()
+        )
     }
 
     /// Who its shell commands act as.

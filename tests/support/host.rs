@@ -26,7 +26,12 @@ impl Host {
     pub(crate) fn new() -> Self {
         let scratch = tempfile::tempdir().unwrap();
         let root = scratch.path().canonicalize().unwrap();
-        Self { root, _scratch: scratch, store: None, environment: Vec::new() }
+        Self {
+            root,
+            _scratch: scratch,
+            store: None,
+            environment: Vec::new(),
+        }
     }
 
     /// Its `TERMLINK_HOME`.
@@ -96,7 +101,10 @@ impl Host {
     #[track_caller]
     pub(crate) fn stream(&self, line: &str) -> Value {
         let stdout = self.run(&format!("--json {line}")).ok();
-        stdout.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).collect()
+        stdout
+            .lines()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap())
+            .collect()
     }
 
     /// The stderr of a command that must fail in this way.
@@ -118,7 +126,8 @@ impl Host {
     #[track_caller]
     pub(crate) fn register_in(&self, name: &str, dir: &str) -> Background {
         let session = Background::of(
-            self.command(&format!("register --name {name} --json")).current_dir(self.dir(dir)),
+            self.command(&format!("register --name {name} --json"))
+                .current_dir(self.dir(dir)),
         );
         assert_eq!(session.next()["ok"], true, "{}", session.stderr());
         session
@@ -189,7 +198,11 @@ impl Run {
         let document: Value =
             serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("{self:#?}"));
         let error = &document["error"];
-        assert_eq!((self.status, error["code"].as_str()), (status, Some(code)), "{self:#?}");
+        assert_eq!(
+            (self.status, error["code"].as_str()),
+            (status, Some(code)),
+            "{self:#?}"
+        );
         assert!(
             document["ok"] == false && error["hint"] != "" && document["delivered"].is_null(),
             "{self:#?}"
@@ -214,12 +227,21 @@ impl Background {
             .stderr(stderr.reopen().unwrap())
             .spawn()
             .unwrap();
-        let (stdout, (sender, lines)) =
-            (BufReader::new(child.stdout.take().unwrap()), mpsc::channel());
+        let (stdout, (sender, lines)) = (
+            BufReader::new(child.stdout.take().unwrap()),
+            mpsc::channel(),
+        );
         std::thread::spawn(move || {
-            stdout.lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
+            stdout
+                .lines()
+                .map_while(Result::ok)
+                .try_for_each(|line| sender.send(line))
         });
-        Self { child, lines, stderr }
+        Self {
+            child,
+            lines,
+            stderr,
+        }
     }
 
     #[track_caller]
@@ -255,7 +277,9 @@ impl Background {
     /// Waits for it to end, and returns its exit status.
     #[track_caller]
     pub(crate) fn status(&mut self) -> i32 {
-        eventually("the process ends", || self.child.try_wait().unwrap().is_some());
+        eventually("the process ends", || {
+            self.child.try_wait().unwrap().is_some()
+        });
         self.child.wait().unwrap().code().unwrap_or(-1)
     }
 }

@@ -4,8 +4,13 @@ use std::io::{Read, Write};
 
 /// The status, and all of the response. `head` is the request's first line and its headers.
 pub(crate) fn http(mut stream: impl Read + Write, head: &[&str], body: &str) -> (u16, String) {
-    let (line, headers) =
-        (head[0], head[1..].iter().map(|header| format!("{header}\r\n")).collect::<String>());
+    let (line, headers) = (
+        head[0],
+        head[1..]
+            .iter()
+            .map(|header| format!("{header}\r\n"))
+            .collect::<String>(),
+    );
     let request = format!(
         "{line} HTTP/1.1\r\n{headers}Connection: close\r\nContent-Length: {}\r\n\r\n{body}",
         body.len()

@@ -26,8 +26,12 @@ impl<'a> Load<'a> {
             .unwrap();
         let tails =
             [(); 2].map(|()| host.spawn("channel subscribe agent-chat-arc --follow --json"));
-        let load =
-            Self { host, posters: Runtime::new().unwrap(), acknowledged: Arc::default(), tails };
+        let load = Self {
+            host,
+            posters: Runtime::new().unwrap(),
+            acknowledged: Arc::default(),
+            tails,
+        };
         host.json("channel post agent-chat-arc --payload start");
         load.tails.iter().for_each(|tail| drop(tail.next()));
         for poster in 0..8 {
@@ -39,8 +43,10 @@ impl<'a> Load<'a> {
             load.posters.spawn(async move {
                 for n in 0..100_000 {
                     let body = format!("{poster}/{n}");
-                    let delivered =
-                        client.post(Topic::lobby(), Draft::note(body.clone())).await.unwrap();
+                    let delivered = client
+                        .post(Topic::lobby(), Draft::note(body.clone()))
+                        .await
+                        .unwrap();
                     acknowledged.lock().unwrap().insert(body, delivered.offset);
                 }
             });
@@ -58,15 +64,22 @@ impl<'a> Load<'a> {
     /// Each acknowledged message is at its offset, none is there twice, and each tail saw just the log.
     pub(crate) fn check(self) {
         self.posters.shutdown_timeout(Duration::from_secs(10));
-        let stored = self.host.stream("channel subscribe agent-chat-arc --limit 0");
+        let stored = self
+            .host
+            .stream("channel subscribe agent-chat-arc --limit 0");
         for (body, &offset) in self.acknowledged.lock().unwrap().iter() {
             assert_eq!(stored[offset as usize]["payload"], *body);
         }
         let stored = stored.as_array().unwrap();
-        let bodies: BTreeSet<_> = stored.iter().map(|message| text(&message["payload"])).collect();
+        let bodies: BTreeSet<_> = stored
+            .iter()
+            .map(|message| text(&message["payload"]))
+            .collect();
         assert_eq!(bodies.len(), stored.len(), "a retry was stored twice");
         for tail in &self.tails {
-            stored[1..].iter().for_each(|message| assert_eq!(tail.next(), *message));
+            stored[1..]
+                .iter()
+                .for_each(|message| assert_eq!(tail.next(), *message));
         }
         self.host.json("channel info agent-chat-arc --verify");
     }

@@ -49,7 +49,11 @@ impl Team {
     pub(crate) fn on(store: Option<String>) -> Self {
         let (mut desk, address) = (Host::new(), format!("127.0.0.1:{}", free_port()));
         desk.store = store;
-        Self { hub: start_hub(&desk, &address, ""), desk, address }
+        Self {
+            hub: start_hub(&desk, &address, ""),
+            desk,
+            address,
+        }
     }
 
     pub(crate) fn invite(&self) -> String {
@@ -62,14 +66,21 @@ impl Team {
 
     pub(crate) fn join_at(&self, name: &str, address: &str) -> Host {
         let host = Host::new();
-        host.json(&format!("join {} --name {name} --url {address}", self.invite()));
+        host.json(&format!(
+            "join {} --name {name} --url {address}",
+            self.invite()
+        ));
         host
     }
 
     /// Asks for a route of the hub, with these headers, trusting `ca`.
     pub(crate) fn get(&self, route: &str, ca: &str, headers: &[&str]) -> (u16, String) {
         let stream = socket::tls(&format!("https://{}", self.address), ca.as_ref());
-        http(stream, &[&[&format!("GET {route}"), "Host: hub"], headers].concat(), "")
+        http(
+            stream,
+            &[&[&format!("GET {route}"), "Host: hub"], headers].concat(),
+            "",
+        )
     }
 
     /// The file of the hub's certificate authority.
@@ -89,7 +100,9 @@ impl Team {
 }
 
 pub(crate) fn start_hub(host: &Host, address: &str, flags: &str) -> Background {
-    let hub = host.spawn(&format!("hub start --listen {address} --name desk --json {flags}"));
+    let hub = host.spawn(&format!(
+        "hub start --listen {address} --name desk --json {flags}"
+    ));
     assert_eq!(hub.next()["ok"], true, "{}", hub.stderr());
     hub
 }
@@ -99,7 +112,9 @@ pub(crate) fn free_port() -> u16 {
     static TAKEN: AtomicU16 = AtomicU16::new(0);
     let base = 10_000 + (std::process::id() % 40) as u16 * 500;
     let mut ports = std::iter::repeat_with(|| base + TAKEN.fetch_add(1, Ordering::Relaxed));
-    ports.find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
+    ports
+        .find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok())
+        .unwrap()
 }
 
 /// Waits for a state that announces itself by no event.
@@ -114,7 +129,10 @@ pub(crate) fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
 
 #[track_caller]
 pub(crate) fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_else(|| panic!("{value} is not text")).to_owned()
+    value
+        .as_str()
+        .unwrap_or_else(|| panic!("{value} is not text"))
+        .to_owned()
 }
 
 /// One field of each item in a list, as a JSON list.

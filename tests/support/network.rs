@@ -23,7 +23,10 @@ impl Network {
         let space = std::fs::File::open(format!("/run/netns/{name}")).unwrap();
         move_into_link_name_space(space.as_fd(), None).unwrap();
         ip("link set dev lo up");
-        Self { name, machines: Vec::new() }
+        Self {
+            name,
+            machines: Vec::new(),
+        }
     }
 
     pub(crate) fn enter(machines: &[u8]) -> Self {
@@ -37,7 +40,9 @@ impl Network {
         for machine in machines {
             let space = format!("{name}-{machine}");
             ip(&format!("netns add {space}"));
-            ip(&format!("link add name port{machine} type veth peer name eth netns {space}"));
+            ip(&format!(
+                "link add name port{machine} type veth peer name eth netns {space}"
+            ));
             ip(&format!("link set dev port{machine} master lan up"));
             for line in [
                 "link set dev lo up",
@@ -52,7 +57,9 @@ impl Network {
 
     /// The words that run a program on a machine.
     pub(crate) fn on(&self, machine: u8) -> Vec<String> {
-        ["ip", "netns", "exec", &format!("{}-{machine}", self.name)].map(String::from).into()
+        ["ip", "netns", "exec", &format!("{}-{machine}", self.name)]
+            .map(String::from)
+            .into()
     }
 
     /// Nothing more gets in or out, and no one is told.
@@ -72,17 +79,25 @@ impl Network {
 
 impl Drop for Network {
     fn drop(&mut self) {
-        let spaces = self.machines.iter().map(|machine| format!("{}-{machine}", self.name));
+        let spaces = self
+            .machines
+            .iter()
+            .map(|machine| format!("{}-{machine}", self.name));
         for space in spaces.chain([self.name.clone()]) {
             end_processes(&space);
-            let _ = Command::new("ip").args(["netns", "delete", &space]).output();
+            let _ = Command::new("ip")
+                .args(["netns", "delete", &space])
+                .output();
         }
     }
 }
 
 /// Kills what the test has started in a namespace, such as a harness's background server.
 fn end_processes(space: &str) {
-    let listed = Command::new("ip").args(["netns", "pids", space]).output().unwrap();
+    let listed = Command::new("ip")
+        .args(["netns", "pids", space])
+        .output()
+        .unwrap();
     let ids = String::from_utf8_lossy(&listed.stdout).into_owned();
 
     for pid in ids.lines().filter_map(|id| Pid::from_raw(id.parse().ok()?)) {

@@ -27,13 +27,22 @@ impl Postgres {
     pub(crate) fn start_at(place: Vec<String>, ip: &str, primary: Option<&Self>) -> Self {
         let (dir, port) = (tempfile::tempdir().unwrap(), free_port());
         std::fs::set_permissions(dir.path(), PermissionsExt::from_mode(0o777)).unwrap();
-        let mut new = Self { server: None, dir, place, port, address: format!("{ip}:{port}") };
+        let mut new = Self {
+            server: None,
+            dir,
+            place,
+            port,
+            address: format!("{ip}:{port}"),
+        };
         match primary {
             Some(primary) => new.run(
                 "pg_basebackup",
                 &["-D", "data", "-R", "-N", "-c", "fast", "-d", &primary.url()],
             ),
-            None => new.run("initdb", &["-D", "data", "-U", "termlink", "-N", "-A", "trust"]),
+            None => new.run(
+                "initdb",
+                &["-D", "data", "-U", "termlink", "-N", "-A", "trust"],
+            ),
         };
         new.write("pg_hba.conf", "host all guarded all scram-sha-256\nhost all,replication all all trust\nlocal all all trust");
         new.resume();
@@ -41,7 +50,10 @@ impl Postgres {
     }
 
     pub(crate) fn url(&self) -> String {
-        format!("postgres://termlink@{}/postgres?sslmode=disable", self.address)
+        format!(
+            "postgres://termlink@{}/postgres?sslmode=disable",
+            self.address
+        )
     }
 
     pub(crate) fn sql(&self, sql: &str) -> String {
@@ -52,13 +64,19 @@ impl Postgres {
     pub(crate) fn set(&self, name: &str, value: &str) {
         self.sql(&format!("ALTER SYSTEM SET {name} = '{value}'"));
         self.sql("SELECT pg_reload_conf()");
-        eventually("the setting holds", || self.sql(&format!("SHOW {name}")) == value);
+        eventually("the setting holds", || {
+            self.sql(&format!("SHOW {name}")) == value
+        });
     }
 
     /// Writes a file in the data directory that only the server can read.
     pub(crate) fn write(&self, name: &str, content: &str) {
         let script = format!("umask 077; cat > data/{name}");
-        Run::of(self.command("/bin/sh").args(["-c", &script]), content.as_bytes()).ok();
+        Run::of(
+            self.command("/bin/sh").args(["-c", &script]),
+            content.as_bytes(),
+        )
+        .ok();
     }
 
     /// Ends it as a crash would, with no checkpoint.
@@ -72,7 +90,9 @@ impl Postgres {
     pub(crate) fn resume(&mut self) {
         let (ip, port) = self.address.split_once(':').unwrap();
         let mut server = self.command("postgres");
-        server.args(["-D", "data", "-h", ip, "-p", port, "-k"]).arg(self.dir.path());
+        server
+            .args(["-D", "data", "-h", ip, "-p", port, "-k"])
+            .arg(self.dir.path());
         self.server = Some(Background::of(&mut server));
         eventually("PostgreSQL serves", || self.try_sql("SELECT 1").status == 0);
     }
@@ -81,7 +101,9 @@ impl Postgres {
         let (dir, port) = (self.dir.path().to_str().unwrap(), self.port.to_string());
         self.attempt(
             "psql",
-            &["-XAt", "-h", dir, "-p", &port, "-U", "termlink", "postgres", "-c", sql],
+            &[
+                "-XAt", "-h", dir, "-p", &port, "-U", "termlink", "postgres", "-c", sql,
+            ],
         )
     }
 
@@ -96,12 +118,19 @@ impl Postgres {
     fn command(&self, program: &str) -> Command {
         let versions =
             std::fs::read_dir("/usr/lib/postgresql").expect("PostgreSQL is not installed");
-        let bin: PathBuf =
-            versions.map(|version| version.unwrap().path().join("bin")).max().unwrap();
+        let bin: PathBuf = versions
+            .map(|version| version.unwrap().path().join("bin"))
+            .max()
+            .unwrap();
         let mut command = Command::new("env");
         command.args(&self.place).current_dir(self.dir.path());
         if rustix::process::geteuid().is_root() {
-            command.args(["setpriv", "--reuid=postgres", "--regid=postgres", "--clear-groups"]);
+            command.args([
+                "setpriv",
+                "--reuid=postgres",
+                "--regid=postgres",
+                "--clear-groups",
+            ]);
         }
         command.args(["env", "-i"]).arg(bin.join(program));
         command

@@ -32,12 +32,20 @@ impl Proxy {
 
     pub(crate) fn to(hub: &str) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let proxy =
-            Self { address: listener.local_addr().unwrap().to_string(), state: Arc::default() };
+        let proxy = Self {
+            address: listener.local_addr().unwrap().to_string(),
+            state: Arc::default(),
+        };
         let (state, hub) = (proxy.state.clone(), hub.to_owned());
         std::thread::spawn(move || {
-            for client in listener.incoming().flatten().filter(|_| !state.down.load(SeqCst)) {
-                let Ok(server) = TcpStream::connect(&hub) else { continue };
+            for client in listener
+                .incoming()
+                .flatten()
+                .filter(|_| !state.down.load(SeqCst))
+            {
+                let Ok(server) = TcpStream::connect(&hub) else {
+                    continue;
+                };
                 let link = Arc::new(Link {
                     sockets: [client, server],
                     mute: Default::default(),
@@ -61,7 +69,12 @@ impl Proxy {
     /// Breaks all links, and refuses new ones until [`restore`](Self::restore).
     pub(crate) fn cut(&self) {
         self.state.down.store(true, SeqCst);
-        self.state.links.lock().unwrap().drain(..).for_each(|link| link.close());
+        self.state
+            .links
+            .lock()
+            .unwrap()
+            .drain(..)
+            .for_each(|link| link.close());
     }
 
     pub(crate) fn restore(&self) {
@@ -70,7 +83,12 @@ impl Proxy {
 
     /// Each present link breaks halfway through the next bytes that it carries.
     pub(crate) fn tear(&self) {
-        self.state.links.lock().unwrap().iter().for_each(|link| link.torn.store(true, SeqCst));
+        self.state
+            .links
+            .lock()
+            .unwrap()
+            .iter()
+            .for_each(|link| link.torn.store(true, SeqCst));
     }
 
     /// The present links carry nothing more, and do not end.
@@ -117,6 +135,8 @@ impl Link {
     }
 
     fn close(&self) {
-        self.sockets.iter().for_each(|socket| _ = socket.shutdown(Shutdown::Both));
+        self.sockets
+            .iter()
+            .for_each(|socket| _ = socket.shutdown(Shutdown::Both));
     }
 }

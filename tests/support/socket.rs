@@ -19,9 +19,13 @@ pub(crate) type Socket = WebSocket<Tls>;
 pub(crate) fn tls(url: &str, ca_file: &Path) -> Tls {
     let uri: Uri = url.parse().unwrap();
     let mut roots = RootCertStore::empty();
-    roots.add(CertificateDer::from_pem_file(ca_file).unwrap()).unwrap();
+    roots
+        .add(CertificateDer::from_pem_file(ca_file).unwrap())
+        .unwrap();
     #[allow(deprecated, reason = "ring is the only provider here")]
-    let config = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+    let config = ClientConfig::builder()
+        .with_root_certificates(roots)
+        .with_no_client_auth();
     let name = uri.host().unwrap().to_owned().try_into().unwrap();
     let mut session = ClientConnection::new(Arc::new(config), name).unwrap();
     let mut tcp = TcpStream::connect(("127.0.0.1", uri.port_u16().unwrap())).unwrap();
@@ -56,7 +60,9 @@ pub(crate) fn next(socket: &mut Socket) -> Result<Value, String> {
         match socket.read().unwrap() {
             Message::Text(json) => return Ok(serde_json::from_str(&json).unwrap()),
             Message::Close(frame) => {
-                return Err(frame.map(|frame| frame.reason.to_string()).unwrap_or_default());
+                return Err(frame
+                    .map(|frame| frame.reason.to_string())
+                    .unwrap_or_default());
             }
             _ => {}
         }

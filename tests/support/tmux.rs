@@ -12,7 +12,10 @@ pub(crate) struct Tmux<'a> {
 impl<'a> Tmux<'a> {
     /// Runs a shell line in pane `%0`.
     pub(crate) fn start(host: &'a Host, line: &str) -> Self {
-        let tmux = Self { host, socket: host.dir("tmux").join("socket") };
+        let tmux = Self {
+            host,
+            socket: host.dir("tmux").join("socket"),
+        };
         tmux.run(&[
             "-f",
             "/dev/null",
@@ -31,7 +34,12 @@ impl<'a> Tmux<'a> {
 
     pub(crate) fn run(&self, arguments: &[&str]) -> String {
         Run::of(
-            self.host.program("tmux").arg("-u").arg("-S").arg(&self.socket).args(arguments),
+            self.host
+                .program("tmux")
+                .arg("-u")
+                .arg("-S")
+                .arg(&self.socket)
+                .args(arguments),
             b"",
         )
         .ok()
@@ -48,6 +56,12 @@ impl<'a> Tmux<'a> {
 
 impl Drop for Tmux<'_> {
     fn drop(&mut self) {
-        let _ = self.host.program("tmux").arg("-S").arg(&self.socket).arg("kill-server").output();
+        let _ = self
+            .host
+            .program("tmux")
+            .arg("-S")
+            .arg(&self.socket)
+            .arg("kill-server")
+            .output();
     }
 }

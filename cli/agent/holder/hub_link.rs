@@ -85,7 +85,9 @@ async fn follow_hub(
             published = shared.borrow().reach();
 
             let mut profile = profile.clone();
-            profile.capabilities.extend(published.and_then(|name| name.parse().ok()));
+            profile
+                .capabilities
+                .extend(published.and_then(|name| name.parse().ok()));
             updater.set(profile);
         }
     };
@@ -150,8 +152,10 @@ async fn check_in(client: &Client, shared: &Shared) -> Result<()> {
         };
         (request, state.mail.unreported.clone())
     });
-    let (news, ()) =
-        tokio::try_join!(client.wait(request), client.mark(&notified, Stage::Notified))?;
+    let (news, ()) = tokio::try_join!(
+        client.wait(request),
+        client.mark(&notified, Stage::Notified)
+    )?;
 
     update(shared, |state| {
         state.mail.unreported.retain(|id| !notified.contains(id));
@@ -168,7 +172,12 @@ async fn check_in(client: &Client, shared: &Shared) -> Result<()> {
 /// Keeps the list of jobs on which the agent owes a report.
 async fn follow_jobs(client: &Client, shared: &Shared) -> Result<Infallible> {
     let me = client.identity().fingerprint();
-    let list = |known| client.wait(ListJobs { active: true, known });
+    let list = |known| {
+        client.wait(ListJobs {
+            active: true,
+            known,
+        })
+    };
 
     let mut jobs = list(None).await?;
     loop {
@@ -181,7 +190,12 @@ async fn follow_jobs(client: &Client, shared: &Shared) -> Result<Infallible> {
         // A job that ends only drops out of the list, so each owed one is watched by itself.
         let mut owed: FuturesUnordered<_> = jobs
             .iter()
-            .map(|job| client.wait(GetJob { job: job.id, after: Some(job.updated) }))
+            .map(|job| {
+                client.wait(GetJob {
+                    job: job.id,
+                    after: Some(job.updated),
+                })
+            })
             .collect();
         jobs = tokio::select! {
             changed = list(Some(known)) => changed?,

@@ -27,7 +27,11 @@ impl Mail {
     /// The mail that the agent has not been told of, oldest first.
     pub(super) fn untold(&self) -> Vec<MessageId> {
         let released = self.released.iter().filter(|id| !self.fresh.contains(id));
-        released.chain(&self.fresh).filter(|id| !self.known.contains_key(id)).copied().collect()
+        released
+            .chain(&self.fresh)
+            .filter(|id| !self.known.contains_key(id))
+            .copied()
+            .collect()
     }
 
     /// Whether any mail is unread that no notice has counted. That includes held mail.
@@ -65,8 +69,10 @@ impl Mail {
         self.unread = news.unread;
         self.announced = self.announced.min(news.unread);
         self.fresh = news.fresh;
-        self.released.retain(|id| news.unread > 0 && !self.known.contains_key(id));
-        self.known.retain(|id, since| self.fresh.contains(id) || now < *since + HUB_LAG);
+        self.released
+            .retain(|id| news.unread > 0 && !self.known.contains_key(id));
+        self.known
+            .retain(|id, since| self.fresh.contains(id) || now < *since + HUB_LAG);
     }
 
     /// After a reconnection the hub may have been restored, and may use the same ids again.
@@ -76,7 +82,10 @@ impl Mail {
 
     /// How much mail the agent has read on its own, and the hub still counts as unread.
     fn known_but_listed(&self) -> u64 {
-        self.fresh.iter().filter(|id| self.known.contains_key(id)).count() as u64
+        self.fresh
+            .iter()
+            .filter(|id| self.known.contains_key(id))
+            .count() as u64
     }
 }
 
@@ -91,11 +100,18 @@ mod tests {
     use super::*;
 
     fn ids(offsets: &[u64]) -> Vec<MessageId> {
-        offsets.iter().map(|&offset| MessageId::new(&Topic::lobby(), offset)).collect()
+        offsets
+            .iter()
+            .map(|&offset| MessageId::new(&Topic::lobby(), offset))
+            .collect()
     }
 
     fn news(fresh: &[u64], unread: u64) -> News {
-        News { fresh: ids(fresh), unread, activity: Activity::Busy }
+        News {
+            fresh: ids(fresh),
+            unread,
+            activity: Activity::Busy,
+        }
     }
 
     #[test]

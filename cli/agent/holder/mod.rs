@@ -84,8 +84,12 @@ pub(crate) fn start(hub: &Membership, order: &Order) -> Result<PathBuf> {
         serde_json::to_string(order).map_err(|error| Code::Other.error(error.to_string()))?;
 
     let mut command = detach::background(order.harness.pid, &log)?;
-    command.args(["hold", &json]).env(variables::HUB, hub.profile.label.as_str());
-    command.env_remove(variables::AGENT).env_remove(variables::TIMEOUT);
+    command
+        .args(["hold", &json])
+        .env(variables::HUB, hub.profile.label.as_str());
+    command
+        .env_remove(variables::AGENT)
+        .env_remove(variables::TIMEOUT);
     for name in crate::harness::Harness::session_variables() {
         command.env_remove(name);
     }
@@ -114,7 +118,10 @@ pub(crate) async fn run(home: &Path, hub: Membership, order: Order, out: &Output
     let reminds = variables::get(variables::JOB).is_none();
     let state = State::new(hub.address(Some(&order.name)), reminds, Instant::now());
     let shared: Shared = Arc::new(watch::Sender::new(state));
-    let profile = Register { take_over: order.take_over, ..Register::new(order.anchor, order.dir) };
+    let profile = Register {
+        take_over: order.take_over,
+        ..Register::new(order.anchor, order.dir)
+    };
 
     let announce = async {
         // The old holders go only once this one has the session, so that it is never offline.
@@ -123,7 +130,9 @@ pub(crate) async fn run(home: &Path, hub: Membership, order: Order, out: &Output
             sessions::evict(replaced);
         }
         // The hook that waits for this line may have run out of time and gone.
-        let _ = out.json_line(&Started { socket: listener.path().to_owned() });
+        let _ = out.json_line(&Started {
+            socket: listener.path().to_owned(),
+        });
         until(&shared, State::is_over).await;
     };
     let ended = async {
@@ -150,7 +159,11 @@ pub(crate) async fn run(home: &Path, hub: Membership, order: Order, out: &Output
 /// Marks mail as read once it has been written out. The command has done its job even if this fails.
 pub(crate) async fn mark_read(client: &Client, messages: impl IntoIterator<Item = &Message>) {
     let ids: Vec<_> = messages.into_iter().map(|message| message.id).collect();
-    if let Err(error) = client.with_patience(Patience::default()).mark(&ids, Stage::Read).await {
+    if let Err(error) = client
+        .with_patience(Patience::default())
+        .mark(&ids, Stage::Read)
+        .await
+    {
         warn(format_args!("this mail may show as unread again: {error}"));
     }
     note_seen(client, &ids).await;

@@ -25,9 +25,11 @@ pub(super) async fn serve(listener: &Listener, shared: &Shared) -> Infallible {
 
 async fn answer(mut exchange: Exchange, shared: Shared) -> Result<()> {
     match exchange.read().await? {
-        Request::Event { moment, contact, startup_wait } => {
-            on_event(exchange, &shared, moment, contact, startup_wait).await
-        }
+        Request::Event {
+            moment,
+            contact,
+            startup_wait,
+        } => on_event(exchange, &shared, moment, contact, startup_wait).await,
         Request::Wait => on_wait(exchange, &shared).await,
         Request::Attach { contact } => on_attach(exchange, &shared, contact).await,
         Request::Seen { ids } => {
@@ -48,9 +50,15 @@ async fn on_event(
     startup_wait: Duration,
 ) -> Result<()> {
     let _ = timeout(startup_wait, until(shared, |state| state.has_tried_hub)).await;
-    let _ = timeout(INCOMING_GRACE, until(shared, |state| !state.mail_is_incoming)).await;
+    let _ = timeout(
+        INCOMING_GRACE,
+        until(shared, |state| !state.mail_is_incoming),
+    )
+    .await;
 
-    let notice = update(shared, |state| state.on_event(moment, contact, Instant::now()));
+    let notice = update(shared, |state| {
+        state.on_event(moment, contact, Instant::now())
+    });
     deliver(exchange, shared, notice).await
 }
 
@@ -62,8 +70,9 @@ async fn on_wait(mut exchange: Exchange, shared: &Shared) -> Result<()> {
         state.latest_waiter
     });
 
-    let due =
-        until(shared, |state| state.latest_waiter != number || state.reason_to_wake().is_some());
+    let due = until(shared, |state| {
+        state.latest_waiter != number || state.reason_to_wake().is_some()
+    });
     let is_connected = tokio::select! {
         biased;
         () = exchange.closed() => false,
@@ -91,7 +100,9 @@ async fn on_attach(mut exchange: Exchange, shared: &Shared, contact: Contact) ->
     if exchange.write(&()).await.is_ok() {
         exchange.closed().await;
     }
-    update(shared, |state| state.attached = state.attached.map(|count| count - 1));
+    update(shared, |state| {
+        state.attached = state.attached.map(|count| count - 1)
+    });
     Ok(())
 }
 

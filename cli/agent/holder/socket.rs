@@ -23,7 +23,11 @@ use crate::sys::tmux::Pane;
 #[serde(tag = "request", rename_all = "snake_case")]
 pub(crate) enum Request {
     /// A hook has fired. It waits for the hub only if the holder has yet to try it.
-    Event { moment: Moment, contact: Contact, startup_wait: Duration },
+    Event {
+        moment: Moment,
+        contact: Contact,
+        startup_wait: Duration,
+    },
     /// A background hook waits for the notice that wakes the idle agent.
     Wait,
     /// An MCP server keeps the session for as long as its connection lasts, or a hook has fired.
@@ -98,11 +102,17 @@ impl Listener {
         files::make_dir(&parent)?;
 
         let mut builder = tempfile::Builder::new();
-        builder.prefix("hold-").permissions(Permissions::from_mode(0o700));
+        builder
+            .prefix("hold-")
+            .permissions(Permissions::from_mode(0o700));
         let dir = builder.tempdir_in(&parent).at(&parent)?;
 
         let path = dir.path().join("socket");
-        Ok(Self { socket: UnixListener::bind(&path).at(&path)?, path, _dir: dir })
+        Ok(Self {
+            socket: UnixListener::bind(&path).at(&path)?,
+            path,
+            _dir: dir,
+        })
     }
 
     pub(super) fn path(&self) -> &Path {

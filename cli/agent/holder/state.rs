@@ -102,9 +102,14 @@ impl State {
     ) -> Option<Notice> {
         if moment == Moment::End {
             // The process may have moved on to another session by now.
-            let current = self.contact.as_ref().and_then(|known| known.conversation.id.as_ref());
+            let current = self
+                .contact
+                .as_ref()
+                .and_then(|known| known.conversation.id.as_ref());
             let ending = contact.conversation.id.as_ref();
-            self.session_has_ended = current.zip(ending).is_none_or(|(ours, ended)| ours == ended);
+            self.session_has_ended = current
+                .zip(ending)
+                .is_none_or(|(ours, ended)| ours == ended);
             return None;
         }
 
@@ -143,7 +148,10 @@ impl State {
         if !is_current || self.activity == Activity::Busy || self.mail.unread == 0 {
             return None;
         }
-        self.mail.untold().pop().or(self.waiting_since_start.filter(|_| self.start_has_settled))
+        self.mail
+            .untold()
+            .pop()
+            .or(self.waiting_since_start.filter(|_| self.start_has_settled))
     }
 
     /// The notice with which a background hook starts a turn.
@@ -183,7 +191,11 @@ impl State {
     /// The capability by which the session tells peers whether mail starts a turn.
     pub(super) fn reach(&self) -> Option<&'static str> {
         let wakeable = self.wakeable?;
-        Some(if wakeable { capability::WAKEABLE } else { capability::NEEDS_PROMPT })
+        Some(if wakeable {
+            capability::WAKEABLE
+        } else {
+            capability::NEEDS_PROMPT
+        })
     }
 
     pub(super) fn has_receipts_to_report(&self) -> bool {
@@ -208,7 +220,10 @@ impl State {
             _ if self.needs_greeting && self.has_been_online && moment != Moment::Stop => {
                 self.needs_greeting = false;
                 let text = notice::greeting(&self.address, self.mail.unread);
-                Some(Notice { text, mail: self.mail.announce(now) })
+                Some(Notice {
+                    text,
+                    mail: self.mail.announce(now),
+                })
             }
             _ if has_news => Some(self.mail_notice(now)),
             Moment::Prompt if self.mail.has_unannounced() => Some(self.mail_notice(now)),
@@ -218,7 +233,10 @@ impl State {
     }
 
     fn mail_notice(&mut self, now: Instant) -> Notice {
-        Notice { text: notice::mail(self.mail.unread), mail: self.mail.announce(now) }
+        Notice {
+            text: notice::mail(self.mail.unread),
+            mail: self.mail.announce(now),
+        }
     }
 
     /// Reminds the agent, once for each turn of a job, that it has not reported.
@@ -230,7 +248,10 @@ impl State {
 
         reminded.clone_from(&self.owed_reports);
         let text = notice::report_owed(self.owed_reports.iter().map(|&(job, _)| job));
-        Some(Notice { text, mail: Vec::new() })
+        Some(Notice {
+            text,
+            mail: Vec::new(),
+        })
     }
 }
 
@@ -260,7 +281,11 @@ mod tests {
         let mut state = State::new("bob@desk".parse().unwrap(), true, start);
         state.on_event(
             Moment::Prompt,
-            Contact { conversation, pane: None, is_headless: false },
+            Contact {
+                conversation,
+                pane: None,
+                is_headless: false,
+            },
             start,
         );
 

@@ -56,7 +56,9 @@ impl Waker {
 
     /// The newest mail that the agent should be woken for now.
     fn due_mail(&self, state: &State) -> Option<MessageId> {
-        state.reason_to_wake().filter(|&id| Some(id) != self.woken_for)
+        state
+            .reason_to_wake()
+            .filter(|&id| Some(id) != self.woken_for)
     }
 
     /// Wakes the agent if that is due and possible, and notes whether it is possible.
@@ -71,7 +73,8 @@ impl Waker {
         let has_way = if let Some(start_turn) = adapter.start_turn(&contact.conversation, &text) {
             self.wake_by_request(start_turn, due).await
         } else if let (Some(pane), Some(prompt)) = (&contact.pane, adapter.idle_prompt()) {
-            self.wake_by_typing(pane, prompt, contact.conversation.pid, due, &text).await
+            self.wake_by_typing(pane, prompt, contact.conversation.pid, due, &text)
+                .await
         } else {
             false
         };
@@ -80,7 +83,9 @@ impl Waker {
             if state.has_waiter {
                 self.waiter_seen = Some(Instant::now());
             }
-            let has_waiter = self.waiter_seen.is_some_and(|seen| seen.elapsed() < WAITER_GAP);
+            let has_waiter = self
+                .waiter_seen
+                .is_some_and(|seen| seen.elapsed() < WAITER_GAP);
 
             // A session that is starting gets a moment to show a way, before senders are warned.
             let wakeable = has_way || has_waiter;
@@ -96,7 +101,9 @@ impl Waker {
         start_turn: impl Future<Output = Result<()>>,
         due: Option<MessageId>,
     ) -> bool {
-        let may_try = self.request_failed.is_none_or(|failed| failed.elapsed() > REQUEST_RETRY);
+        let may_try = self
+            .request_failed
+            .is_none_or(|failed| failed.elapsed() > REQUEST_RETRY);
         if due.is_none() || !may_try {
             return self.request_failed.is_none();
         }
@@ -143,11 +150,16 @@ async fn shows_idle_prompt(pane: &Pane, prompt: &str, harness_pid: u32) -> bool 
 
     // The variable that names the pane is also inherited by programs in windows of their own.
     let pane_pid = pane.pid().await;
-    let runs_there = harness.lineage().any(|process| Some(process.anchor.pid) == pane_pid);
+    let runs_there = harness
+        .lineage()
+        .any(|process| Some(process.anchor.pid) == pane_pid);
 
     runs_there
         && harness.has_terminal()
-        && pane.screen().await.is_ok_and(|screen| screen.is_idle(&prompt))
+        && pane
+            .screen()
+            .await
+            .is_ok_and(|screen| screen.is_idle(&prompt))
 }
 
 /// How often a running turn and a pane that is not idle are looked at.

@@ -21,8 +21,14 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let draft = self.thread.iter().fold(Draft::chat(self.text.read()?), Draft::thread);
-        self.peer.delivery.send(cx, self.peer.destination(), draft, |_, _| ()).await
+        let draft = self
+            .thread
+            .iter()
+            .fold(Draft::chat(self.text.read()?), Draft::thread);
+        self.peer
+            .delivery
+            .send(cx, self.peer.destination(), draft, |_, _| ())
+            .await
     }
 }
 

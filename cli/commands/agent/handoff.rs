@@ -51,6 +51,9 @@ impl Args {
                 ));
             }
         };
-        self.peer.delivery.send(cx, self.peer.destination(), draft, note).await
+        self.peer
+            .delivery
+            .send(cx, self.peer.destination(), draft, note)
+            .await
     }
 }

@@ -52,11 +52,21 @@ impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.connect().await?;
         let is_asked_for = self.peek || cx.options.has_identity_flag();
-        if let Some(name) = client.identity().address.agent.as_ref().filter(|_| !is_asked_for) {
+        if let Some(name) = client
+            .identity()
+            .address
+            .agent
+            .as_ref()
+            .filter(|_| !is_asked_for)
+        {
             check_inbox_owner(&cx.home, client.membership(), name)?;
         }
 
-        let limit = if self.limit == 0 { u64::MAX } else { self.limit };
+        let limit = if self.limit == 0 {
+            u64::MAX
+        } else {
+            self.limit
+        };
         let (mut mail, mut more) = (Vec::<Message>::new(), true);
         while more && (mail.len() as u64) < limit {
             let (after, left) = (mail.last().map(|last| last.id), limit - mail.len() as u64);
@@ -68,16 +78,25 @@ impl Args {
                 limit: Some(left),
                 wait,
             };
-            let page = client.inbox(request).await.map_err(|error| match error.code {
-                Code::TimedOut => error.context("no mail came"),
-                _ => error,
-            })?;
+            let page = client
+                .inbox(request)
+                .await
+                .map_err(|error| match error.code {
+                    Code::TimedOut => error.context("no mail came"),
+                    _ => error,
+                })?;
             more = page.more;
             mail.extend(page.messages);
         }
-        let leaving: Vec<_> =
-            mail.iter().map(|message| message.id).filter(|_| !self.peek).collect();
-        let unread = client.with_patience(Default::default()).unread_besides(&leaving).await?;
+        let leaving: Vec<_> = mail
+            .iter()
+            .map(|message| message.id)
+            .filter(|_| !self.peek)
+            .collect();
+        let unread = client
+            .with_patience(Default::default())
+            .unread_besides(&leaving)
+            .await?;
         // The same command must answer as the same identity.
         let options = cx.options.repeated();
         let reply_with = |message: &Message| {
@@ -88,13 +107,18 @@ impl Args {
         let report = Report {
             messages: opened
                 .iter()
-                .map(|message| Entry { message, reply_with: reply_with(&message.message) })
+                .map(|message| Entry {
+                    message,
+                    reply_with: reply_with(&message.message),
+                })
                 .collect(),
             unread,
             more,
             note: FROM_PEERS,
         };
-        cx.out.result(&report, || report.text(&client.identity().address.to_string()))?;
+        cx.out.result(&report, || {
+            report.text(&client.identity().address.to_string())
+        })?;
         if !self.peek {
             mark_read(&client, &mail).await;
         }
@@ -111,7 +135,11 @@ impl Report<'_> {
             };
         }
         let mut lines = vec![paint(FAINT, self.note)];
-        for Entry { message, reply_with } in &self.messages {
+        for Entry {
+            message,
+            reply_with,
+        } in &self.messages
+        {
             lines.push(format!(
                 "\n{}\n  {}",
                 message.text(),
@@ -119,7 +147,10 @@ impl Report<'_> {
             ));
         }
         if self.more {
-            lines.push(format!("\nThere is more; {} unread.", counted(self.unread, "message")));
+            lines.push(format!(
+                "\nThere is more; {} unread.",
+                counted(self.unread, "message")
+            ));
         }
         lines.join("\n")
     }

@@ -18,7 +18,12 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         self.delivery
-            .send(cx, Destination::Reply(self.id), Draft::chat(self.text.read()?), |_, _| ())
+            .send(
+                cx,
+                Destination::Reply(self.id),
+                Draft::chat(self.text.read()?),
+                |_, _| (),
+            )
             .await
     }
 }

@@ -30,16 +30,26 @@ impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let absent = Retirees::OfflineFor(millis(self.offline_for.unwrap_or(Duration::MAX)));
         let agents = self.agent.map_or(absent, Retirees::Named);
-        let report =
-            Report { retired: cx.connect_to_manage().await?.call(Retire { agents }).await? };
+        let report = Report {
+            retired: cx
+                .connect_to_manage()
+                .await?
+                .call(Retire { agents })
+                .await?,
+        };
         let row = |gone: &Retired| {
-            [gone.agent.to_string(), gone.sender_id.to_string(), counted(gone.unread, "message")]
+            [
+                gone.agent.to_string(),
+                gone.sender_id.to_string(),
+                counted(gone.unread, "message"),
+            ]
         };
         cx.out.result(&report, || match report.retired.is_empty() {
             true => "No agent has been offline for so long.".to_owned(),
-            false => {
-                table(["RETIRED", "FINGERPRINT", "LEFT UNREAD"], report.retired.iter().map(row))
-            }
+            false => table(
+                ["RETIRED", "FINGERPRINT", "LEFT UNREAD"],
+                report.retired.iter().map(row),
+            ),
         })
     }
 }

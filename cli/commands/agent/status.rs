@@ -58,13 +58,16 @@ impl Args {
         }
         let mut lately = Lately { sent: Vec::new() };
         for id in client.call(ListSent { limit: LATELY }).await? {
-            lately.sent.push(Report::new(client.progress(id, None).await?));
+            lately
+                .sent
+                .push(Report::new(client.progress(id, None).await?));
         }
         cx.out.result(&lately, || match lately.sent.is_empty() {
             true => format!("{} has sent no mail.", client.identity().address),
-            false => {
-                table(["ID", "SENT", "TO", "STATE", "MESSAGE"], lately.sent.iter().map(Report::row))
-            }
+            false => table(
+                ["ID", "SENT", "TO", "STATE", "MESSAGE"],
+                lately.sent.iter().map(Report::row),
+            ),
         })
     }
 }
@@ -72,7 +75,13 @@ impl Args {
 impl Report {
     fn new(progress: Progress) -> Self {
         let last = |at: fn(&Receipt) -> Option<Millis>| {
-            progress.receipts.iter().map(at).collect::<Option<Vec<_>>>()?.into_iter().max()
+            progress
+                .receipts
+                .iter()
+                .map(at)
+                .collect::<Option<Vec<_>>>()?
+                .into_iter()
+                .max()
         };
         Self {
             stored_at: progress.message.ts,
@@ -84,13 +93,21 @@ impl Report {
     }
 
     fn text(&self) -> String {
-        let Progress { message, receipts, answer, .. } = &self.progress;
+        let Progress {
+            message,
+            receipts,
+            answer,
+            ..
+        } = &self.progress;
         let rows = receipts.iter().map(|receipt| {
             let [notified, read, answered] =
                 [receipt.notified_at, receipt.read_at, receipt.answered_at]
                     .map(|at| at.map_or("-".to_owned(), time));
-            let held =
-                if receipt.held && receipt.state == Stage::Stored { ", wakes no one" } else { "" };
+            let held = if receipt.held && receipt.state == Stage::Stored {
+                ", wakes no one"
+            } else {
+                ""
+            };
             [
                 receipt.recipient.to_string(),
                 format!("{}{held}", receipt.state),
@@ -99,13 +116,24 @@ impl Report {
                 answered,
             ]
         });
-        let parts =
-            [render::placed(message), table(["TO", "STATE", "NOTIFIED", "READ", "ANSWERED"], rows)];
-        parts.into_iter().chain(answer.iter().map(render::placed)).collect::<Vec<_>>().join("\n\n")
+        let parts = [
+            render::placed(message),
+            table(["TO", "STATE", "NOTIFIED", "READ", "ANSWERED"], rows),
+        ];
+        parts
+            .into_iter()
+            .chain(answer.iter().map(render::placed))
+            .collect::<Vec<_>>()
+            .join("\n\n")
     }
 
     fn row(&self) -> [String; 5] {
-        let Progress { state, message, receipts, .. } = &self.progress;
+        let Progress {
+            state,
+            message,
+            receipts,
+            ..
+        } = &self.progress;
         let to = joined(receipts.iter().map(|receipt| &receipt.recipient));
         [
             message.id.to_string(),

@@ -15,8 +15,9 @@ impl Args {
         let client = cx.connect().await?;
         let mut all = client.thread(self.thread.clone(), None).await?;
         while all.more {
-            let page =
-                client.thread(self.thread.clone(), all.messages.last().map(|last| last.id)).await?;
+            let page = client
+                .thread(self.thread.clone(), all.messages.last().map(|last| last.id))
+                .await?;
             all.messages.extend(page.messages);
             all.more = page.more;
         }

@@ -60,21 +60,37 @@ impl Delivery {
             return sent.print(cx, &outgoing.to);
         };
         sent.caveat().into_iter().for_each(warn);
-        let progress =
-            client.progress(*id, Some(until.into())).await.inspect_err(|_| cx.out.attach(&sent))?;
+        let progress = client
+            .progress(*id, Some(until.into()))
+            .await
+            .inspect_err(|_| cx.out.attach(&sent))?;
         let client = &client.with_patience(Default::default());
         let opened = Opened::all(client, progress.answer.clone()).await;
         let whole = opened
             .as_ref()
             .inspect_err(|error| {
-                warn(format_args!("the answer's files wait in the inbox: {error}"))
+                warn(format_args!(
+                    "the answer's files wait in the inbox: {error}"
+                ))
             })
             .is_ok();
-        let bare = |_| progress.answer.map(|message| Opened { message, attachments: Vec::new() });
+        let bare = |_| {
+            progress.answer.map(|message| Opened {
+                message,
+                attachments: Vec::new(),
+            })
+        };
         let answer = opened.map_or_else(bare, |mut opened| opened.pop());
-        let report = Report { sent: &sent, state: progress.state, answer };
+        let report = Report {
+            sent: &sent,
+            state: progress.state,
+            answer,
+        };
         cx.out.result(&report, || {
-            let answer = report.answer.as_ref().map(|answer| format!("\n{}", answer.text()));
+            let answer = report
+                .answer
+                .as_ref()
+                .map(|answer| format!("\n{}", answer.text()));
             format!(
                 "{}, and {}{}",
                 sent.in_words(&outgoing.to),
@@ -82,8 +98,15 @@ impl Delivery {
                 answer.unwrap_or_default()
             )
         })?;
-        mark_read(client, report.answer.iter().filter(|_| whole).map(|answer| &answer.message))
-            .await;
+        mark_read(
+            client,
+            report
+                .answer
+                .iter()
+                .filter(|_| whole)
+                .map(|answer| &answer.message),
+        )
+        .await;
         Ok(())
     }
 }

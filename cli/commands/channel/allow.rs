@@ -17,7 +17,16 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        self.whom.set(cx, if self.read_only { Right::Read } else { Right::Write }).await
+        self.whom
+            .set(
+                cx,
+                if self.read_only {
+                    Right::Read
+                } else {
+                    Right::Write
+                },
+            )
+            .await
     }
 }
 
@@ -35,11 +44,20 @@ impl Whom {
         let peer = cx
             .connect()
             .await?
-            .call(SetRight { topic: self.name.clone(), target: self.agent, right })
+            .call(SetRight {
+                topic: self.name.clone(),
+                target: self.agent,
+                right,
+            })
             .await?;
-        let access = Access { sender_id: peer.fingerprint(), sender: peer.address, right };
-        cx.out
-            .result(&access, || format!("in {}, {} {}", self.name, access.sender, in_words(right)))
+        let access = Access {
+            sender_id: peer.fingerprint(),
+            sender: peer.address,
+            right,
+        };
+        cx.out.result(&access, || {
+            format!("in {}, {} {}", self.name, access.sender, in_words(right))
+        })
     }
 }
 

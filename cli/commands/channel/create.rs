@@ -29,10 +29,22 @@ struct Report {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let Self { name, description, private, retention } = self;
-        let settings =
-            TopicSettings { description: description.unwrap_or_default(), private, retention };
-        let created = cx.connect().await?.create_topic(name.clone(), settings).await?;
+        let Self {
+            name,
+            description,
+            private,
+            retention,
+        } = self;
+        let settings = TopicSettings {
+            description: description.unwrap_or_default(),
+            private,
+            retention,
+        };
+        let created = cx
+            .connect()
+            .await?
+            .create_topic(name.clone(), settings)
+            .await?;
         let text = if created {
             format!("created {name}")
         } else {

@@ -16,9 +16,15 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        cx.connect().await?.call(DeleteTopic { topic: self.name.clone() }).await?;
-        cx.out.result(&json!({ "name": self.name, "deleted": true }), || {
-            format!("deleted {}", self.name)
-        })
+        cx.connect()
+            .await?
+            .call(DeleteTopic {
+                topic: self.name.clone(),
+            })
+            .await?;
+        cx.out
+            .result(&json!({ "name": self.name, "deleted": true }), || {
+                format!("deleted {}", self.name)
+            })
     }
 }

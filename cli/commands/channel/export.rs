@@ -12,6 +12,10 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        cx.connect().await?.export(self.name, |line| cx.out.raw_line(line)).await.map(drop)
+        cx.connect()
+            .await?
+            .export(self.name, |line| cx.out.raw_line(line))
+            .await
+            .map(drop)
     }
 }

@@ -39,9 +39,16 @@ impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.connect().await?;
         let info = client.describe(self.name.clone()).await?;
-        let found = if self.verify { client.verify(self.name.clone()).await? } else { Vec::new() };
+        let found = if self.verify {
+            client.verify(self.name.clone()).await?
+        } else {
+            Vec::new()
+        };
         let invariants = Invariant::ALL.map(|id| {
-            let violation = found.iter().find(|violation| violation.invariant == id).cloned();
+            let violation = found
+                .iter()
+                .find(|violation| violation.invariant == id)
+                .cloned();
             Line {
                 id,
                 rule: id.rule(),
@@ -50,20 +57,34 @@ impl Args {
             }
         });
         let failure = found.first().map(Violation::error);
-        let report = Report { topic: self.name, info, invariants };
+        let report = Report {
+            topic: self.name,
+            info,
+            invariants,
+        };
         cx.out.verdict(&report, || report.text(), failure)
     }
 }
 
 impl Report {
     fn text(&self) -> String {
-        let TopicInfo { summary, access, senders, receipts } = &self.info;
+        let TopicInfo {
+            summary,
+            access,
+            senders,
+            receipts,
+        } = &self.info;
         let mut parts = vec![fields([
             ("topic", self.topic.to_string()),
             ("description", summary.settings.description.clone()),
             (
                 "access",
-                if summary.settings.private { "private" } else { "open to members" }.to_owned(),
+                if summary.settings.private {
+                    "private"
+                } else {
+                    "open to members"
+                }
+                .to_owned(),
             ),
             (
                 "messages",
@@ -76,18 +97,23 @@ impl Report {
         ])];
         if !access.is_empty() {
             let rows = access.iter().map(|entry| {
-                [entry.sender.to_string(), super::allow::in_words(entry.right).to_owned()]
+                [
+                    entry.sender.to_string(),
+                    super::allow::in_words(entry.right).to_owned(),
+                ]
             });
             parts.push(table(["MEMBER", "RIGHT"], rows));
         }
         if !senders.is_empty() {
-            let rows =
-                senders.iter().map(|sender| [sender.sender.to_string(), sender.posts.to_string()]);
+            let rows = senders
+                .iter()
+                .map(|sender| [sender.sender.to_string(), sender.posts.to_string()]);
             parts.push(table(["SENDER", "POSTS"], rows));
         }
         if !receipts.is_empty() {
-            let rows =
-                receipts.iter().map(|mark| [mark.sender.to_string(), format!("#{}", mark.up_to)]);
+            let rows = receipts
+                .iter()
+                .map(|mark| [mark.sender.to_string(), format!("#{}", mark.up_to)]);
             parts.push(table(["READER", "READ UP TO"], rows));
         }
         let rows = self.invariants.iter().map(|line| {

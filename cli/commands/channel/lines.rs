@@ -42,9 +42,11 @@ pub(super) async fn post(
             let (mut bytes, mut bad) = (batch.drafts[0].encoded_len(), Ok(()));
             while bad.is_ok() && batch.drafts.len() < BATCH_MESSAGES && bytes < FULL_BYTES {
                 // Under the caller's id, a retry must cut the same batches, whatever the timing.
-                let Some(next) =
-                    (if id.is_some() { lines.recv().await } else { lines.try_recv().ok() })
-                else {
+                let Some(next) = (if id.is_some() {
+                    lines.recv().await
+                } else {
+                    lines.try_recv().ok()
+                }) else {
                     break;
                 };
                 bad = parse(next).map(|(number, more)| {
@@ -64,14 +66,21 @@ pub(super) async fn post(
         out.attach(&Progress { sent_lines });
         progress(error, sent_lines, id)
     })?;
-    last.ok_or_else(|| Code::Invalid.error("the input has no lines").hint("Give it some content."))
+    last.ok_or_else(|| {
+        Code::Invalid
+            .error("the input has no lines")
+            .hint("Give it some content.")
+    })
 }
 
 fn read_lines(source: Box<dyn Read + Send>, to: &mpsc::Sender<Line>) {
     let mut source = BufReader::new(source);
     for number in 1.. {
         let mut line = Vec::new();
-        let read = source.by_ref().take(BODY_BYTES as u64 + 8).read_until(b'\n', &mut line);
+        let read = source
+            .by_ref()
+            .take(BODY_BYTES as u64 + 8)
+            .read_until(b'\n', &mut line);
         let text = line.strip_suffix(b"\n").unwrap_or(&line);
         let text = without_bom(text.strip_suffix(b"\r").unwrap_or(text));
         let line = match read {
@@ -101,7 +110,10 @@ fn progress(mut error: Error, stored: u64, id: Option<BatchId>) -> Error {
         // Its exit code would say that nothing was stored.
         if error.code == Code::HubUnreachable {
             error.code = Code::OutcomeUnknown;
-            error.hint = format!("Once the hub is back, send the lines from {} on.", stored + 1);
+            error.hint = format!(
+                "Once the hub is back, send the lines from {} on.",
+                stored + 1
+            );
         }
     }
     error

@@ -16,13 +16,28 @@ struct Report {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let report = Report { topics: cx.connect().await?.topics().await? };
-        let row = |TopicSummary { name, count, settings, .. }: &TopicSummary| {
+        let report = Report {
+            topics: cx.connect().await?.topics().await?,
+        };
+        let row = |TopicSummary {
+                       name,
+                       count,
+                       settings,
+                       ..
+                   }: &TopicSummary| {
             let access = if settings.private { "private" } else { "open" };
-            [name.to_string(), count.to_string(), access.to_owned(), settings.description.clone()]
+            [
+                name.to_string(),
+                count.to_string(),
+                access.to_owned(),
+                settings.description.clone(),
+            ]
         };
         cx.out.result(&report, || {
-            table(["TOPIC", "MESSAGES", "ACCESS", "DESCRIPTION"], report.topics.iter().map(row))
+            table(
+                ["TOPIC", "MESSAGES", "ACCESS", "DESCRIPTION"],
+                report.topics.iter().map(row),
+            )
         })
     }
 }

@@ -42,7 +42,10 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let to = Destination::Topic { name: self.name.clone(), create: self.ensure_topic };
+        let to = Destination::Topic {
+            name: self.name.clone(),
+            create: self.ensure_topic,
+        };
         let payload = self.payload.clone().map(OsString::into_vec);
         let outgoing = |body: Vec<u8>| {
             let mut outgoing = self.sending.outgoing(to.clone(), self.draft(body)?)?;
@@ -59,8 +62,14 @@ impl Args {
                 Some(text) => Box::new(std::io::Cursor::new(text)),
                 None => input::open("-".as_ref())?,
             };
-            lines::post(cx.out, sender().await?, source, self.sending.client_msg_id, outgoing)
-                .await?
+            lines::post(
+                cx.out,
+                sender().await?,
+                source,
+                self.sending.client_msg_id,
+                outgoing,
+            )
+            .await?
         } else {
             let outgoing = outgoing(payload.map_or_else(|| input::body("-".as_ref()), Ok)?)?;
             sender().await?.send(&outgoing).await?
@@ -70,7 +79,9 @@ impl Args {
 
     fn draft(&self, body: Vec<u8>) -> Result<Draft> {
         let mut draft = Draft::new(&self.msg_type, body);
-        let link = self.reply_to.map(|offset| (meta::IN_REPLY_TO.to_owned(), offset.to_string()));
+        let link = self
+            .reply_to
+            .map(|offset| (meta::IN_REPLY_TO.to_owned(), offset.to_string()));
         for (key, value) in self.metadata.iter().chain(&link) {
             if draft
                 .metadata

@@ -25,10 +25,15 @@ struct Report {
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let record = cx.connect().await?.redact(self.name, self.offset).await?;
-        let report =
-            Report { redacted: MessageId::new(&record.topic, self.offset), record: record.id() };
+        let report = Report {
+            redacted: MessageId::new(&record.topic, self.offset),
+            record: record.id(),
+        };
         cx.out.result(&report, || {
-            format!("erased the body of #{}; the record of that is #{}", self.offset, record.offset)
+            format!(
+                "erased the body of #{}; the record of that is #{}",
+                self.offset, record.offset
+            )
         })
     }
 }

@@ -23,8 +23,20 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let Self { name: topic, description, retention } = self;
-        let topic = cx.connect().await?.call(SetTopic { topic, description, retention }).await?;
+        let Self {
+            name: topic,
+            description,
+            retention,
+        } = self;
+        let topic = cx
+            .connect()
+            .await?
+            .call(SetTopic {
+                topic,
+                description,
+                retention,
+            })
+            .await?;
         cx.out.result(&topic, || {
             let (name, retention) = (&topic.name, topic.settings.retention);
             format!(

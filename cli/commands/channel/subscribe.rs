@@ -52,8 +52,10 @@ struct Line<'a> {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let limit =
-            self.limit.or((!self.follow).then_some(DEFAULT_LIMIT)).filter(|&limit| limit > 0);
+        let limit = self
+            .limit
+            .or((!self.follow).then_some(DEFAULT_LIMIT))
+            .filter(|&limit| limit > 0);
         let mut request = Subscribe::to(self.name.clone());
         request = self.cursor.into_iter().fold(request, Subscribe::from);
         request = self.tail.into_iter().fold(request, Subscribe::last);
@@ -72,7 +74,14 @@ impl Args {
         let mut messages = client.subscribe(request).await?;
         let (mut shown, mut unreported) = (0, None);
         let report = async |last: Option<u64>| match last.filter(|_| self.resume) {
-            Some(up_to) => client.wait(Advance { topic: self.name.clone(), up_to }).await,
+            Some(up_to) => {
+                client
+                    .wait(Advance {
+                        topic: self.name.clone(),
+                        up_to,
+                    })
+                    .await
+            }
             None => Ok(()),
         };
         loop {
@@ -93,7 +102,11 @@ impl Args {
                 break;
             }
             if cx.out.json {
-                let text = message.payload.0.as_deref().filter(|body| str::from_utf8(body).is_ok());
+                let text = message
+                    .payload
+                    .0
+                    .as_deref()
+                    .filter(|body| str::from_utf8(body).is_ok());
                 cx.out.json_line(&Line {
                     message: &message,
                     payload_b64: text.map(|text| BASE64.encode(text)),

@@ -36,14 +36,26 @@ impl Args {
         let unreadable = |error| input::unreadable(&self.file, &error);
         let mut export = BufReader::new(input::open(&self.file)?);
         input::not_utf16(export.fill_buf().map_err(unreadable)?)?;
-        let Seal { hub, topic, start, end, time: exported_at, .. } =
-            verify_export(export).map_err(unreadable)?.map_err(|violation| {
+        let Seal {
+            hub,
+            topic,
+            start,
+            end,
+            time: exported_at,
+            ..
+        } = verify_export(export)
+            .map_err(unreadable)?
+            .map_err(|violation| {
                 cx.out.attach(&violation);
                 violation.error()
             })?;
         let trusted = match self.hub_key {
             Some(key) => key == hub,
-            None => cx.home.hubs()?.iter().any(|joined| joined.profile.hub == hub),
+            None => cx
+                .home
+                .hubs()?
+                .iter()
+                .any(|joined| joined.profile.hub == hub),
         };
         if !trusted {
             return Err(Code::Damaged

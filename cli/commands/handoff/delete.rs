@@ -14,7 +14,10 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let branch = notes::branch(self.note.branch)?;
-        let record = Shelf::open(cx).await?.delete(&branch, &self.note.slug).await?;
+        let record = Shelf::open(cx)
+            .await?
+            .delete(&branch, &self.note.slug)
+            .await?;
         cx.out.data(&record, || format!("deleted {}", record.key))
     }
 }

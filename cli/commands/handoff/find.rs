@@ -40,24 +40,39 @@ impl Args {
             (selector.is_empty() || !wanted.is_empty())
                 && wanted.iter().all(|word| held.contains(word))
         };
-        let tests: [&dyn Fn(&Record) -> bool; 3] =
-            [&|record| record.key == selector, &|record| record.slug == selector, &holds_all];
-        let mut rounds = tests
-            .iter()
-            .map(|test| records.iter().filter(|record| test(record)).cloned().collect::<Vec<_>>());
+        let tests: [&dyn Fn(&Record) -> bool; 3] = [
+            &|record| record.key == selector,
+            &|record| record.slug == selector,
+            &holds_all,
+        ];
+        let mut rounds = tests.iter().map(|test| {
+            records
+                .iter()
+                .filter(|record| test(record))
+                .cloned()
+                .collect::<Vec<_>>()
+        });
         let candidates = rounds.find(|found| !found.is_empty()).unwrap_or_default();
         let (resolution, selected) = match candidates.as_slice() {
             [] => ("none", None),
             [only] => ("unique", Some(only)),
             _ => ("ambiguous", None),
         };
-        cx.out.data(&Report { resolution, selected, candidates: &candidates }, || match candidates
-            .len()
-        {
-            0 => "No note matches; `termlink handoff list --all` shows them.".to_owned(),
-            1 => list::grouped(&candidates, shelf.hub_time()),
-            _ => format!("Several notes match:\n{}", list::grouped(&candidates, shelf.hub_time())),
-        })
+        cx.out.data(
+            &Report {
+                resolution,
+                selected,
+                candidates: &candidates,
+            },
+            || match candidates.len() {
+                0 => "No note matches; `termlink handoff list --all` shows them.".to_owned(),
+                1 => list::grouped(&candidates, shelf.hub_time()),
+                _ => format!(
+                    "Several notes match:\n{}",
+                    list::grouped(&candidates, shelf.hub_time())
+                ),
+            },
+        )
     }
 }
 
@@ -67,5 +82,8 @@ fn words(text: &str) -> Vec<String> {
         .strip_suffix(".md")
         .unwrap_or(&text)
         .split(|c: char| c.is_whitespace() || "-_.".contains(c));
-    split.filter(|word| !word.is_empty()).map(String::from).collect()
+    split
+        .filter(|word| !word.is_empty())
+        .map(String::from)
+        .collect()
 }

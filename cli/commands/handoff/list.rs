@@ -58,8 +58,9 @@ impl Args {
 
 impl Report<'_> {
     fn nothing(&self) -> String {
-        let searched =
-            self.branch.map_or("any branch".to_owned(), |branch| format!("branch {branch}"));
+        let searched = self
+            .branch
+            .map_or("any branch".to_owned(), |branch| format!("branch {branch}"));
         let others = match self.other_branches.is_empty() {
             true => "`termlink handoff save SLUG` saves one.".to_owned(),
             false => format!(
@@ -79,10 +80,22 @@ pub(super) fn grouped(records: &[Record], now: Millis) -> String {
             BranchState::Deleted => " (deleted here)",
             BranchState::Elsewhere => " (not in this clone)",
         };
-        lines.push(format!("{}{state}", paint(STRONG, harmless(&group[0].branch))));
-        for Record { slug, branch, author, version, message, .. } in group {
-            let text =
-                Summary::of(&message.text()).focus.unwrap_or_else(|| message.text().into_owned());
+        lines.push(format!(
+            "{}{state}",
+            paint(STRONG, harmless(&group[0].branch))
+        ));
+        for Record {
+            slug,
+            branch,
+            author,
+            version,
+            message,
+            ..
+        } in group
+        {
+            let text = Summary::of(&message.text())
+                .focus
+                .unwrap_or_else(|| message.text().into_owned());
             let first = text
                 .lines()
                 .map(|line| line.trim_matches(['#', ' ', '\u{feff}']))
@@ -97,7 +110,11 @@ pub(super) fn grouped(records: &[Record], now: Millis) -> String {
             lines.push(format!(
                 "    │ {}",
                 harmless(
-                    &first.unwrap_or("(redacted)").chars().take(PREVIEW_CHARS).collect::<String>()
+                    &first
+                        .unwrap_or("(redacted)")
+                        .chars()
+                        .take(PREVIEW_CHARS)
+                        .collect::<String>()
                 )
             ));
             lines.push(format!(

@@ -55,9 +55,13 @@ struct Scope {
 impl Scope {
     /// The shelf, the branch if it is one, and the notes in scope.
     async fn open(&self, cx: &Context<'_>) -> Result<(Shelf, Option<String>, Vec<Record>)> {
-        let branch = (!self.all).then(|| notes::branch(self.branch.clone())).transpose()?;
+        let branch = (!self.all)
+            .then(|| notes::branch(self.branch.clone()))
+            .transpose()?;
         let shelf = Shelf::open(cx).await?;
-        let records = shelf.records(branch.as_deref(), self.include_deleted).await?;
+        let records = shelf
+            .records(branch.as_deref(), self.include_deleted)
+            .await?;
         Ok((shelf, branch, records))
     }
 }

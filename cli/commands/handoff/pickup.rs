@@ -32,23 +32,42 @@ impl Args {
         let record = shelf.record(&branch, &self.note.slug, self.version).await?;
         if record.message.payload.0.is_none() {
             return Err(Code::NotFound
-                .error(format!("version {} of {} was redacted", record.version, record.key))
+                .error(format!(
+                    "version {} of {} was redacted",
+                    record.version, record.key
+                ))
                 .hint("Try another `--version`."));
         }
         let content = record.message.text();
-        let report = Report { record: &record, content: &content, summary: Summary::of(&content) };
+        let report = Report {
+            record: &record,
+            content: &content,
+            summary: Summary::of(&content),
+        };
         cx.out.data(&report, || {
-            let Summary { focus, next_steps, risks, source_session, session_log, related_files } =
-                &report.summary;
-            let single = [("focus", focus), ("session", source_session), ("its log", session_log)]
-                .map(|(label, text)| (label, text.as_slice()));
+            let Summary {
+                focus,
+                next_steps,
+                risks,
+                source_session,
+                session_log,
+                related_files,
+            } = &report.summary;
+            let single = [
+                ("focus", focus),
+                ("session", source_session),
+                ("its log", session_log),
+            ]
+            .map(|(label, text)| (label, text.as_slice()));
             let parts = single.into_iter().chain([
                 ("next", &next_steps[..]),
                 ("risk", risks),
                 ("file", related_files),
             ]);
             let rows = parts.flat_map(|(label, items)| {
-                items.iter().map(move |item| (label, item.replace('\n', " ")))
+                items
+                    .iter()
+                    .map(move |item| (label, item.replace('\n', " ")))
             });
             let saved = format!(
                 "version {}, {} by {}",

@@ -24,14 +24,22 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let (branch, content) = (notes::branch(self.note.branch)?, input::text(&self.file)?);
-        let record = Shelf::open(cx).await?.save(&branch, &self.note.slug, content).await?;
+        let record = Shelf::open(cx)
+            .await?
+            .save(&branch, &self.note.slug, content)
+            .await?;
         if record.branch_state != BranchState::Active {
             warn(format_args!(
                 "this clone has no branch {branch}, so here the note is listed only with --include-deleted"
             ));
         }
         cx.out.data(&record, || {
-            format!("saved {} on {}, as version {}", record.key, harmless(&branch), record.version)
+            format!(
+                "saved {} on {}, as version {}",
+                record.key,
+                harmless(&branch),
+                record.version
+            )
         })
     }
 }

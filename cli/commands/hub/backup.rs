@@ -26,7 +26,11 @@ impl Args {
         let copy = async |to: &Path| maintenance::copy(&data_dir(&cx.home), to);
         let contents = make(cx, &self.dir, copy, |contents| contents).await?;
         cx.out.result(&contents, || {
-            format!("backed up {} to {}", check::in_words(&contents), self.dir.display())
+            format!(
+                "backed up {} to {}",
+                check::in_words(&contents),
+                self.dir.display()
+            )
         })
     }
 }
@@ -39,7 +43,11 @@ pub(super) async fn make<T>(
     contents: fn(&T) -> &Contents,
 ) -> Result<T> {
     let to = std::path::absolute(dir).at(dir)?;
-    if to.exists() && !to.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
+    if to.exists()
+        && !to
+            .read_dir()
+            .is_ok_and(|mut entries| entries.next().is_none())
+    {
         return Err(Code::Conflict
             .error(format!("{} is not an empty directory", to.display()))
             .hint("Name a new one."));
@@ -47,10 +55,18 @@ pub(super) async fn make<T>(
     files::make_dir(&to)?;
     let partial = tempfile::tempdir_in(&to).at(&to)?;
     let filled = fill(partial.path()).await?;
-    check::damaged_files(contents(&filled)).into_iter().for_each(warn);
-    if let Ok(own) = cx.home.hub(Some(&contents(&filled).fingerprint.to_string())) {
+    check::damaged_files(contents(&filled))
+        .into_iter()
+        .for_each(warn);
+    if let Ok(own) = cx
+        .home
+        .hub(Some(&contents(&filled).fingerprint.to_string()))
+    {
         for name in ["keys", "profile.json"] {
-            copy_tree(&own.dir().join(name), &partial.path().join(OWN_HOST).join(name))?;
+            copy_tree(
+                &own.dir().join(name),
+                &partial.path().join(OWN_HOST).join(name),
+            )?;
         }
     }
     // The log comes last, so that an interrupted backup cannot be restored.

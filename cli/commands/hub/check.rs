@@ -38,10 +38,18 @@ impl Args {
         let saved = backup::make(cx, &to, salvage, |saved| &saved.contents).await?;
         saved.damage.iter().for_each(warn);
         saved.lost.iter().for_each(|gap| {
-            warn(format_args!("lost offsets {} to {} of {}", gap.from, gap.until - 1, gap.topic))
+            warn(format_args!(
+                "lost offsets {} to {} of {}",
+                gap.from,
+                gap.until - 1,
+                gap.topic
+            ))
         });
         if !saved.kept_forever.is_empty() {
-            warn(format_args!("set the retention of these again: {}", joined(&saved.kept_forever)));
+            warn(format_args!(
+                "set the retention of these again: {}",
+                joined(&saved.kept_forever)
+            ));
         }
         if !saved.damage.is_empty() {
             warn("a topic's last messages, a revocation or a denial may be lost with no sign");
@@ -67,6 +75,10 @@ pub(super) fn in_words(contents: &Contents) -> String {
 
 pub(super) fn damaged_files(contents: &Contents) -> Option<String> {
     let hashes = &contents.damaged_files;
-    (!hashes.is_empty())
-        .then(|| format!("the attachments with these hashes are not whole: {}", joined(hashes)))
+    (!hashes.is_empty()).then(|| {
+        format!(
+            "the attachments with these hashes are not whole: {}",
+            joined(hashes)
+        )
+    })
 }

@@ -21,7 +21,10 @@ impl Args {
         let mut hub = cx.home.hub(Some(&self.which))?;
         hub.profile.rank = cx.home.hub(None)?.profile.rank - 1;
         hub.save()?;
-        let report = Report { default: hub.profile.label };
-        cx.out.result(&report, || format!("the default hub is {}", report.default))
+        let report = Report {
+            default: hub.profile.label,
+        };
+        cx.out
+            .result(&report, || format!("the default hub is {}", report.default))
     }
 }

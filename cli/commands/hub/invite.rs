@@ -50,12 +50,15 @@ impl Args {
             client.call(WithdrawInvite { invite }).await?;
         }
         if self.list || self.revoke.is_some() {
-            let open = Open { invites: client.call(ListInvites {}).await? };
+            let open = Open {
+                invites: client.call(ListInvites {}).await?,
+            };
             return cx.out.result(&open, || match open.invites.is_empty() {
                 true => "No invite is open.".to_owned(),
-                false => {
-                    table(["OPEN INVITE", "FOR", "UNTIL", "FROM"], open.invites.iter().map(row))
-                }
+                false => table(
+                    ["OPEN INVITE", "FOR", "UNTIL", "FROM"],
+                    open.invites.iter().map(row),
+                ),
             });
         }
         let (invite, terms) = client.invite(self.ttl, self.uses, self.admin).await?;
@@ -78,6 +81,14 @@ impl Args {
 }
 
 fn row(invite: &OpenInvite) -> [String; 4] {
-    let hosts = counted(invite.uses, if invite.admin { "admin host" } else { "host" });
-    [invite.id.clone(), hosts, time(invite.expires), invite.invited_by.to_string()]
+    let hosts = counted(
+        invite.uses,
+        if invite.admin { "admin host" } else { "host" },
+    );
+    [
+        invite.id.clone(),
+        hosts,
+        time(invite.expires),
+        invite.invited_by.to_string(),
+    ]
 }

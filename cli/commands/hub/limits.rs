@@ -59,10 +59,13 @@ fn between(least: usize, most: usize) -> RangedU64ValueParser<usize> {
 
 /// Raises the limit on open files for so many connections, and says how many it allows.
 fn room_for(connections: usize) -> usize {
-    let (limit, wanted) =
-        (getrlimit(Resource::Nofile), connections.saturating_add(SPARE_DESCRIPTORS) as u64);
-    let current =
-        limit.current.map(|current| current.max(wanted.min(limit.maximum.unwrap_or(wanted))));
+    let (limit, wanted) = (
+        getrlimit(Resource::Nofile),
+        connections.saturating_add(SPARE_DESCRIPTORS) as u64,
+    );
+    let current = limit
+        .current
+        .map(|current| current.max(wanted.min(limit.maximum.unwrap_or(wanted))));
     let _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
     let allowed = getrlimit(Resource::Nofile).current.unwrap_or(wanted) as usize;
     connections.min(allowed.saturating_sub(SPARE_DESCRIPTORS))

@@ -23,13 +23,20 @@ struct Entry {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let hubs = cx.home.hubs()?.into_iter().map(|hub| hub.profile).map(|profile| Entry {
-            urls: profile.endpoints.iter().map(Endpoint::url).collect(),
-            fingerprint: profile.hub.fingerprint(),
-            label: profile.label,
-            host: profile.host,
-        });
-        let report = Report { hubs: hubs.collect() };
+        let hubs = cx
+            .home
+            .hubs()?
+            .into_iter()
+            .map(|hub| hub.profile)
+            .map(|profile| Entry {
+                urls: profile.endpoints.iter().map(Endpoint::url).collect(),
+                fingerprint: profile.hub.fingerprint(),
+                label: profile.label,
+                host: profile.host,
+            });
+        let report = Report {
+            hubs: hubs.collect(),
+        };
         let row = |hub: &Entry| {
             [
                 hub.label.to_string(),
@@ -39,7 +46,10 @@ impl Args {
             ]
         };
         cx.out.result(&report, || {
-            table(["HUB", "FINGERPRINT", "THIS HOST", "ADDRESSES"], report.hubs.iter().map(row))
+            table(
+                ["HUB", "FINGERPRINT", "THIS HOST", "ADDRESSES"],
+                report.hubs.iter().map(row),
+            )
         })
     }
 }

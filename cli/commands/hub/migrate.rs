@@ -25,9 +25,15 @@ impl Args {
                 .hint("Add `--store postgres://USER@HOST/NAME`.")
         })?;
         let data = DataDir::lock(&data_dir(&cx.home))?;
-        note(format_args!("Checking the log, then copying it to {database}."));
-        let progress =
-            |copied| note(format_args!("{} copied, expired ones too", counted(copied, "message")));
+        note(format_args!(
+            "Checking the log, then copying it to {database}."
+        ));
+        let progress = |copied| {
+            note(format_args!(
+                "{} copied, expired ones too",
+                counted(copied, "message")
+            ))
+        };
         let contents = migrate(&data, &database, progress).await?;
         check::damaged_files(&contents).into_iter().for_each(warn);
         cx.out.result(&contents, || {

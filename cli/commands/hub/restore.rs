@@ -27,26 +27,38 @@ impl Args {
                 .hint("First run `termlink hub stop`."));
         }
         files::make_dir(cx.home.path())?;
-        let (staged, data) =
-            (tempfile::tempdir_in(cx.home.path()).at(cx.home.path())?, data_dir(&cx.home));
+        let (staged, data) = (
+            tempfile::tempdir_in(cx.home.path()).at(cx.home.path())?,
+            data_dir(&cx.home),
+        );
         let ready = staged.path().join("hub");
         let contents = maintenance::copy(&self.dir, &ready)?;
         maintenance::begin_new_epoch(&ready).await?;
-        let own = cx.home.path().join("hubs").join(contents.fingerprint.to_string());
+        let own = cx
+            .home
+            .path()
+            .join("hubs")
+            .join(contents.fingerprint.to_string());
         if !own.exists() {
             copy_tree(&self.dir.join(OWN_HOST), &own)?;
         }
         if data.exists() {
             let aside = data.with_extension(format!("before-restore-{}", now()));
             files::rename(&data, &aside)?;
-            warn(format_args!("the hub's earlier data is now in {}", aside.display()));
+            warn(format_args!(
+                "the hub's earlier data is now in {}",
+                aside.display()
+            ));
         }
         files::rename(&ready, &data)?;
         warn(
             "all that happened after the backup is undone: repeat every later revocation, denial and redaction, and invite later hosts again",
         );
         cx.out.result(&contents, || {
-            format!("restored {}; now run `termlink hub start`", check::in_words(&contents))
+            format!(
+                "restored {}; now run `termlink hub start`",
+                check::in_words(&contents)
+            )
         })
     }
 }

@@ -26,15 +26,23 @@ impl Args {
             Target::Name(host) => Target::Address(Address::person(host)),
             other => other,
         };
-        let revoked = cx.connect_to_manage().await?.call(Revoke { target }).await.map_err(
-            |error| match error.code {
+        let revoked = cx
+            .connect_to_manage()
+            .await?
+            .call(Revoke { target })
+            .await
+            .map_err(|error| match error.code {
                 Code::UnknownPeer => error.hint(
                     "Name a HOST, or an agent as NAME@HOST; `termlink hub members` lists them.",
                 ),
                 _ => error,
-            },
-        )?;
-        let report = Report { sender_id: revoked.fingerprint(), revoked: revoked.address };
-        cx.out.result(&report, || format!("{} ({}) is revoked", report.revoked, report.sender_id))
+            })?;
+        let report = Report {
+            sender_id: revoked.fingerprint(),
+            revoked: revoked.address,
+        };
+        cx.out.result(&report, || {
+            format!("{} ({}) is revoked", report.revoked, report.sender_id)
+        })
     }
 }

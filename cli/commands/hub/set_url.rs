@@ -30,9 +30,15 @@ impl Args {
             Ok(_) => {}
         }
         hub.save()?;
-        let report = Report { urls: hub.profile.endpoints.iter().map(Endpoint::url).collect() };
+        let report = Report {
+            urls: hub.profile.endpoints.iter().map(Endpoint::url).collect(),
+        };
         cx.out.result(&report, || {
-            format!("hub {} is now at {}", hub.profile.label, joined(&report.urls))
+            format!(
+                "hub {} is now at {}",
+                hub.profile.label,
+                joined(&report.urls)
+            )
         })
     }
 }

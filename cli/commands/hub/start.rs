@@ -32,16 +32,31 @@ pub(crate) struct Args {
     )]
     listen: Endpoint,
     /// An address at which other hosts reach the hub [default: where it listens]
-    #[arg(long, value_name = "HOST:PORT", env = "TERMLINK_ADVERTISE", value_delimiter = ',')]
+    #[arg(
+        long,
+        value_name = "HOST:PORT",
+        env = "TERMLINK_ADVERTISE",
+        value_delimiter = ','
+    )]
     advertise: Vec<Endpoint>,
     /// This host's name on a new hub [default: the machine's name]
     #[arg(long, value_name = "HOST", env = "TERMLINK_HOST_NAME")]
     name: Option<Name>,
     /// Your own certificate chain as PEM, for other programs' sake. It is read again when it changes
-    #[arg(long, value_name = "FILE", requires = "tls_key", env = "TERMLINK_TLS_CERT")]
+    #[arg(
+        long,
+        value_name = "FILE",
+        requires = "tls_key",
+        env = "TERMLINK_TLS_CERT"
+    )]
     tls_cert: Option<PathBuf>,
     /// That certificate's key as PEM
-    #[arg(long, value_name = "FILE", requires = "tls_cert", env = "TERMLINK_TLS_KEY")]
+    #[arg(
+        long,
+        value_name = "FILE",
+        requires = "tls_cert",
+        env = "TERMLINK_TLS_KEY"
+    )]
     tls_key: Option<PathBuf>,
     #[command(flatten)]
     store: store::Flags,
@@ -77,13 +92,19 @@ impl Args {
         let mut stop = Stop::new()?;
         let data = DataDir::lock(&data_dir(&cx.home))?;
         let (listener, address) = self.bind().await?;
-        let advertised =
-            if self.advertise.is_empty() { reachable_at(address) } else { self.advertise };
+        let advertised = if self.advertise.is_empty() {
+            reachable_at(address)
+        } else {
+            self.advertise
+        };
         let url = advertised[0].url();
         let mut options = Options::new(advertised);
         self.limits.apply(&mut options.limits);
-        options.metrics_token =
-            self.metrics_token_file.as_deref().map(input::secret).transpose()?;
+        options.metrics_token = self
+            .metrics_token_file
+            .as_deref()
+            .map(input::secret)
+            .transpose()?;
         options.certificate = self.tls_cert.zip(self.tls_key);
         let hub = match self.store.database()? {
             Some(database) => {
@@ -95,9 +116,14 @@ impl Args {
 
         let key = hub.key();
         let name = self.name.map_or_else(machine_name, Ok)?;
-        match hub.enrol_admin(cx.home.host_key(&key)?.public(), &name).await {
+        match hub
+            .enrol_admin(cx.home.host_key(&key)?.public(), &name)
+            .await
+        {
             Ok(host) => {
-                _ = cx.home.record(key, vec![local(address)], "local".parse().ok(), &host)?
+                _ = cx
+                    .home
+                    .record(key, vec![local(address)], "local".parse().ok(), &host)?
             }
             Err(error) if error.code == Code::Revoked => {
                 tracing::warn!("this home cannot use its own hub: {error}")
@@ -107,10 +133,20 @@ impl Args {
         let (pid, fingerprint) = (std::process::id(), key.fingerprint());
         files::write_json(
             &Running::path(&cx.home),
-            &Running { process: Process::anchor_of(pid)?, fingerprint },
+            &Running {
+                process: Process::anchor_of(pid)?,
+                fingerprint,
+            },
         )?;
         // A hub serves whether or not anyone reads this.
-        let _ = announce(cx, &Started { url, fingerprint, pid });
+        let _ = announce(
+            cx,
+            &Started {
+                url,
+                fingerprint,
+                pid,
+            },
+        );
         tracing::info!(%address, %fingerprint, version = env!("CARGO_PKG_VERSION"), "the hub is serving");
         hub.serve(listener, stop.requested()).await;
         let _ = std::fs::remove_file(Running::path(&cx.home));
@@ -120,8 +156,9 @@ impl Args {
 
     async fn bind(&self) -> Result<(TcpListener, SocketAddr)> {
         let bound = TcpListener::bind((self.listen.host(), self.listen.port())).await;
-        bound.and_then(|listener| listener.local_addr().map(|address| (listener, address))).map_err(
-            |error| {
+        bound
+            .and_then(|listener| listener.local_addr().map(|address| (listener, address)))
+            .map_err(|error| {
                 let code = if error.kind() == ErrorKind::AddrInUse {
                     Code::Conflict
                 } else {
@@ -129,14 +166,19 @@ impl Args {
                 };
                 code.error(format!("cannot listen on {}: {error}", self.listen))
                     .hint("Choose another address with `--listen`; port 0 picks a free one.")
-            },
-        )
+            })
     }
 }
 
 fn announce(cx: &Context<'_>, started: &Started) -> Result<()> {
-    let Started { url, fingerprint, pid } = started;
-    cx.out.result(started, || format!("hub {fingerprint} is serving at {url} (pid {pid})"))?;
+    let Started {
+        url,
+        fingerprint,
+        pid,
+    } = started;
+    cx.out.result(started, || {
+        format!("hub {fingerprint} is serving at {url} (pid {pid})")
+    })?;
     if !cx.out.json {
         note("Next:\n  termlink register --name NAME    puts an agent online");
         note("  termlink hub invite              lets another host join");
@@ -147,8 +189,11 @@ fn announce(cx: &Context<'_>, started: &Started) -> Result<()> {
 /// The addresses that others can try. For a wildcard, those of the machine's interfaces.
 fn reachable_at(address: SocketAddr) -> Vec<Endpoint> {
     const MOST: usize = 4;
-    let interfaces =
-        address.ip().is_unspecified().then(if_addrs::get_if_addrs).and_then(Result::ok);
+    let interfaces = address
+        .ip()
+        .is_unspecified()
+        .then(if_addrs::get_if_addrs)
+        .and_then(Result::ok);
     let outward = interfaces.into_iter().flatten().filter(|interface| {
         !interface.is_loopback()
             && !interface.is_link_local()
@@ -158,7 +203,11 @@ fn reachable_at(address: SocketAddr) -> Vec<Endpoint> {
         .take(MOST)
         .map(|interface| SocketAddr::new(interface.ip(), address.port()).into())
         .collect();
-    if found.is_empty() { vec![local(address)] } else { found }
+    if found.is_empty() {
+        vec![local(address)]
+    } else {
+        found
+    }
 }
 
 /// The address at which this machine itself reaches the hub.

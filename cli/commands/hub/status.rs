@@ -44,9 +44,21 @@ impl Args {
                 ));
             }
         };
-        let report = Report { url: endpoint.url(), fingerprint, key, pid, status };
+        let report = Report {
+            url: endpoint.url(),
+            fingerprint,
+            key,
+            pid,
+            status,
+        };
         cx.out.result(&report, || {
-            let Some(HubStatus { version, uptime, endpoints, online }) = &report.status else {
+            let Some(HubStatus {
+                version,
+                uptime,
+                endpoints,
+                online,
+            }) = &report.status
+            else {
                 return format!(
                     "serving at {}; this home is revoked, and can ask no more",
                     report.url
@@ -61,7 +73,10 @@ impl Args {
                 ("up for", span(*uptime)),
                 ("agents online", online.to_string()),
             ];
-            fields(rows.into_iter().chain(pid.map(|pid| ("pid", pid.to_string()))))
+            fields(
+                rows.into_iter()
+                    .chain(pid.map(|pid| ("pid", pid.to_string()))),
+            )
         })
     }
 }

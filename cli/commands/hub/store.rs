@@ -9,7 +9,12 @@ use termlink_hub::store::Database;
 #[group(id = "database")]
 pub(super) struct Flags {
     /// A PostgreSQL database for the hub's data, which other hubs may share: postgres://USER@HOST/NAME
-    #[arg(long, value_name = "URL", env = "TERMLINK_STORE", hide_env_values = true)]
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "TERMLINK_STORE",
+        hide_env_values = true
+    )]
     store: Option<String>,
     /// A file with the database's password [default: the URL's, or else PGPASSWORD]
     #[arg(long, value_name = "FILE", env = "TERMLINK_STORE_PASSWORD_FILE")]

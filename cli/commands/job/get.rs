@@ -35,25 +35,45 @@ impl Args {
         client.job(self.job.id).await?;
         let turns = Opened::all(
             &client,
-            client.turns(self.job.id).await?.into_iter().map(|turn| turn.message),
+            client
+                .turns(self.job.id)
+                .await?
+                .into_iter()
+                .map(|turn| turn.message),
         )
         .await?;
         // After the turns, so that it knows of every late one among them.
         let job = client.job(self.job.id).await?;
-        let brief = turns.first().and_then(|first| first.message.text().parse().ok());
+        let brief = turns
+            .first()
+            .and_then(|first| first.message.text().parse().ok());
         let turns = turns
             .into_iter()
-            .map(|opened| Turn { late: job.late.contains(&opened.message.offset), opened })
+            .map(|opened| Turn {
+                late: job.late.contains(&opened.message.offset),
+                opened,
+            })
             .collect();
         let report = Report { job, brief, turns };
         let turns = report.turns.iter().map(|turn| {
             turn.opened.text()
-                + if turn.late { "\n  (too late, so it changed nothing)" } else { "" }
+                + if turn.late {
+                    "\n  (too late, so it changed nothing)"
+                } else {
+                    ""
+                }
         });
         cx.out.result(&report, || {
-            turns.chain([outcome(&report.job)]).collect::<Vec<_>>().join("\n\n")
+            turns
+                .chain([outcome(&report.job)])
+                .collect::<Vec<_>>()
+                .join("\n\n")
         })?;
-        mark_read(&client, report.turns.iter().map(|turn| &turn.opened.message)).await;
+        mark_read(
+            &client,
+            report.turns.iter().map(|turn| &turn.opened.message),
+        )
+        .await;
         Ok(())
     }
 }

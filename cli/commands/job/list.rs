@@ -22,10 +22,20 @@ struct Report {
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let report = Report {
-            jobs: cx.connect().await?.call(ListJobs { active: self.active, known: None }).await?,
+            jobs: cx
+                .connect()
+                .await?
+                .call(ListJobs {
+                    active: self.active,
+                    known: None,
+                })
+                .await?,
         };
         let row = |job: &Job| {
-            let owner = job.owner.as_ref().map_or(job.target.clone(), ToString::to_string);
+            let owner = job
+                .owner
+                .as_ref()
+                .map_or(job.target.clone(), ToString::to_string);
             [
                 job.id.to_string(),
                 job.state.to_string(),

@@ -51,22 +51,31 @@ impl Which {
     ) -> Result<()> {
         let client = cx.connect().await?;
         let shown = Shown {
-            job: client.step_job(self.id, step, attach.onto(&client, draft).await?).await?,
+            job: client
+                .step_job(self.id, step, attach.onto(&client, draft).await?)
+                .await?,
         };
         cx.out.result(&shown, || headline(&shown.job))
     }
 }
 
 fn headline(job: &Job) -> String {
-    let with =
-        job.owner.as_ref().map_or(format!("for {}", job.target), |owner| format!("with {owner}"));
+    let with = job
+        .owner
+        .as_ref()
+        .map_or(format!("for {}", job.target), |owner| {
+            format!("with {owner}")
+        });
     format!("job {} is {}, {with}", job.id, paint(STRONG, job.state))
 }
 
 /// The headline, the report, and what the requester can do about a question.
 fn outcome(job: &Job) -> String {
-    let report =
-        job.report.as_ref().map(|report| render::quote(&report.to_string())).unwrap_or_default();
+    let report = job
+        .report
+        .as_ref()
+        .map(|report| render::quote(&report.to_string()))
+        .unwrap_or_default();
     let asks = job.state == State::InputRequired;
     let next = if asks {
         format!("\nanswer: termlink job respond {} --message \"…\"", job.id)

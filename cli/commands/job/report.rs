@@ -27,6 +27,13 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let report = Report::new(self.status, &self.summary, self.blockers, "")?;
-        self.job.step(cx, Step::Report, jobs::report(self.job.id, &report), &self.attach).await
+        self.job
+            .step(
+                cx,
+                Step::Report,
+                jobs::report(self.job.id, &report),
+                &self.attach,
+            )
+            .await
     }
 }

@@ -72,14 +72,26 @@ impl Args {
                         .map(Option::unwrap_or_default);
                 input::legible(task.clone().into_bytes())
                     .map_err(|error| error.context("--task"))?;
-                Brief { task, context, constraints, success }
+                Brief {
+                    task,
+                    context,
+                    constraints,
+                    success,
+                }
             }
         };
         let mut terms = JobTerms::default();
-        (terms.lease, terms.accept_within) =
-            (self.lease.unwrap_or(terms.lease), self.accept_within.unwrap_or(terms.accept_within));
-        (terms.reoffer, terms.waive) =
-            (self.reoffer, StepJob { force: self.force, allow_offline: self.allow_offline });
+        (terms.lease, terms.accept_within) = (
+            self.lease.unwrap_or(terms.lease),
+            self.accept_within.unwrap_or(terms.accept_within),
+        );
+        (terms.reoffer, terms.waive) = (
+            self.reoffer,
+            StepJob {
+                force: self.force,
+                allow_offline: self.allow_offline,
+            },
+        );
         let request = Request {
             target: self.target,
             brief,
@@ -89,12 +101,17 @@ impl Args {
             terms,
         };
         let hub = cx.hub()?;
-        let started = request.start(&connect_to_send(&hub, cx.sender(&hub)?).await?).await?;
+        let started = request
+            .start(&connect_to_send(&hub, cx.sender(&hub)?).await?)
+            .await?;
         cx.out.result(&started, || {
             fields([
                 ("job", started.job.id.to_string()),
                 ("executor", started.executor.clone()),
-                ("task", started.task.lines().next().unwrap_or_default().to_owned()),
+                (
+                    "task",
+                    started.task.lines().next().unwrap_or_default().to_owned(),
+                ),
                 ("result", started.result.clone()),
                 ("follow-ups", started.follow_ups.clone()),
             ])

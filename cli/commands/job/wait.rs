@@ -27,10 +27,16 @@ struct Report {
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.connect().await?;
-        let job = client.wait_for_job(self.job.id, |job| job.state.is_stop_point()).await?;
+        let job = client
+            .wait_for_job(self.job.id, |job| job.state.is_stop_point())
+            .await?;
         let client = client.with_patience(Default::default());
-        let mut events: Vec<_> =
-            client.turns(job.id).await?.into_iter().map(|turn| turn.message).collect();
+        let mut events: Vec<_> = client
+            .turns(job.id)
+            .await?
+            .into_iter()
+            .map(|turn| turn.message)
+            .collect();
         events.retain(|event| !job.late.contains(&event.offset));
         // What came after the stop point is not shown, and so stays unread.
         let ends = |event: &Message| {
@@ -42,7 +48,10 @@ impl Args {
                     || event.text().parse().as_ref() == Ok(report)
             })
         };
-        let last = events.iter().rfind(|event| ends(event) && shown(event)).cloned();
+        let last = events
+            .iter()
+            .rfind(|event| ends(event) && shown(event))
+            .cloned();
         // The outcome stands for the acceptance too, but not for an earlier report.
         events.retain(|event| Step::of(&event.msg_type) == Some(Step::Accept));
         let attachments = Opened::all(&client, last.clone())

@@ -60,8 +60,14 @@ impl Args {
         let (jump, note) = (Jump::load(&dir)?, wormhole::note_in(&dir));
         let id = dir.file_name().unwrap_or_default().display().to_string();
         let acted = files::create(&wormhole::done_in(&dir), self.outcome.as_bytes())?;
-        let mut report =
-            Report { id, outcome: self.outcome, note, acted, session_moved: false, origin: None };
+        let mut report = Report {
+            id,
+            outcome: self.outcome,
+            note,
+            acted,
+            session_moved: false,
+            origin: None,
+        };
         if acted {
             report.session_moved = move_session(cx, &jump, &dir).unwrap_or_else(|error| {
                 warn(format_args!("the session has not moved: {error}"));
@@ -70,7 +76,10 @@ impl Args {
             report.origin = Some(
                 retire(
                     &jump,
-                    &format!("[PONG worm] jump complete; report: {}", report.note.display()),
+                    &format!(
+                        "[PONG worm] jump complete; report: {}",
+                        report.note.display()
+                    ),
                 )
                 .await,
             );
@@ -93,8 +102,9 @@ fn move_session(cx: &Context<'_>, jump: &Jump, dir: &Path) -> Result<bool> {
     let (Ok(hub), Some(name), Some(from)) = (cx.hub(), jump.agent(), &jump.session) else {
         return Ok(false);
     };
-    if let Some(other) =
-        sessions::live(&hub)?.iter().find(|session| session.name == name && session.anchor != *from)
+    if let Some(other) = sessions::live(&hub)?
+        .iter()
+        .find(|session| session.name == name && session.anchor != *from)
     {
         return Err(Code::Conflict.error(format!("process {} has it by now", other.anchor.pid)));
     }
@@ -119,7 +129,15 @@ fn move_session(cx: &Context<'_>, jump: &Jump, dir: &Path) -> Result<bool> {
     Ok(true)
 }
 
-async fn retire(Jump { origin, process, quit, .. }: &Jump, pong: &str) -> Origin {
+async fn retire(
+    Jump {
+        origin,
+        process,
+        quit,
+        ..
+    }: &Jump,
+    pong: &str,
+) -> Origin {
     for (line, if_gone) in [(pong, Origin::Gone), (quit, Origin::Exited)] {
         match type_to(origin, process, line).await {
             Ok(true) => {}
@@ -131,12 +149,22 @@ async fn retire(Jump { origin, process, quit, .. }: &Jump, pong: &str) -> Origin
         tokio::time::sleep(Duration::from_millis(200)).await;
     }
 
-    if tokio::time::timeout(QUITTING, process::ended(&process.anchor)).await.is_ok() {
+    if tokio::time::timeout(QUITTING, process::ended(&process.anchor))
+        .await
+        .is_ok()
+    {
         return Origin::Exited;
     }
     // Quitting may itself need an answer, as when a background shell runs.
-    let asks = origin.screen().await.is_ok_and(|screen| screen.shows_dialog());
-    if asks { Origin::Dialog } else { Origin::StillRunning }
+    let asks = origin
+        .screen()
+        .await
+        .is_ok_and(|screen| screen.shows_dialog());
+    if asks {
+        Origin::Dialog
+    } else {
+        Origin::StillRunning
+    }
 }
 
 async fn type_to(pane: &Pane, process: &Process, line: &str) -> Result<bool> {

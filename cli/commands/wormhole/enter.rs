@@ -16,8 +16,16 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, _: &Context<'_>) -> Result<()> {
-        let Jump { command, cwd, environment, .. } = Jump::load(&self.dir)?;
-        files::write_json(&arrival_in(&self.dir), &Process::anchor_of(std::process::id())?)?;
+        let Jump {
+            command,
+            cwd,
+            environment,
+            ..
+        } = Jump::load(&self.dir)?;
+        files::write_json(
+            &arrival_in(&self.dir),
+            &Process::anchor_of(std::process::id())?,
+        )?;
         let mut agent = std::process::Command::new(&command[0]);
         // The server's own environment may name another agent or home.
         for (name, _) in std::env::vars_os()
@@ -29,8 +37,12 @@ impl Args {
             agent.env_remove(name);
         }
 
-        let error =
-            agent.args(&command[1..]).env("PWD", &cwd).current_dir(cwd).envs(environment).exec();
+        let error = agent
+            .args(&command[1..])
+            .env("PWD", &cwd)
+            .current_dir(cwd)
+            .envs(environment)
+            .exec();
         Err(Code::Invalid.error(format!("cannot run {}: {error}", command[0])))
     }
 }

@@ -59,7 +59,8 @@ impl Args {
         let (id, dir) = wormhole::prepare(&cx.home, &input::text(&self.handoff)?)?;
         let note = wormhole::note_in(&dir);
         let window = self.jump(cx, &dir).await.map_err(|error| {
-            cx.out.attach(&serde_json::json!({ "data": { "id": id, "note": note } }));
+            cx.out
+                .attach(&serde_json::json!({ "data": { "id": id, "note": note } }));
             let hint = format!(
                 "{} This agent goes on. To move by hand, have a new one read {}.",
                 error.hint,
@@ -69,7 +70,10 @@ impl Args {
         })?;
         let report = Report { id, window, note };
         cx.out.data(&report, || {
-            format!("the conversation goes on in window {}; do no more work here", report.window)
+            format!(
+                "the conversation goes on in window {}; do no more work here",
+                report.window
+            )
         })
     }
 
@@ -85,9 +89,16 @@ impl Args {
         }
         let mut command: Vec<_> = self.harness.iter().map(Harness::to_string).collect();
         command.extend(self.command);
-        command.extend(launch.arguments.iter().map(|word| word.to_string_lossy().into_owned()));
+        command.extend(
+            launch
+                .arguments
+                .iter()
+                .map(|word| word.to_string_lossy().into_owned()),
+        );
 
-        let ready = self.ready.or_else(|| Regex::new(self.harness?.adapter().ready_pattern()).ok());
+        let ready = self
+            .ready
+            .or_else(|| Regex::new(self.harness?.adapter().ready_pattern()).ok());
         let (Some(program), Some(ready)) = (command.first(), ready) else {
             return Err(Code::Invalid
                 .error("there is no known way to start the new agent")
@@ -107,11 +118,18 @@ impl Args {
             .filter_map(|name| Some((name.to_owned(), std::env::var(name).ok()?)))
             .collect();
         environment.extend(
-            [(variables::HOME, cx.home.path()), (variables::WORMHOLE, dir)]
-                .map(|(name, path)| (name.to_owned(), path.display().to_string())),
+            [
+                (variables::HOME, cx.home.path()),
+                (variables::WORMHOLE, dir),
+            ]
+            .map(|(name, path)| (name.to_owned(), path.display().to_string())),
         );
-        environment
-            .extend(launch.environment.into_iter().map(|(name, value)| (name.into(), value)));
+        environment.extend(
+            launch
+                .environment
+                .into_iter()
+                .map(|(name, value)| (name.into(), value)),
+        );
 
         let lineage = windows::lineage(&cx.home);
         let mut session = None;
@@ -140,11 +158,14 @@ impl Args {
         .save(dir)?;
 
         // By the pane, since the active window and session may be others.
-        let session =
-            origin.tmux(&["display-message", "-p", "-t", &origin.id, "#{session_id}:"]).await?;
+        let session = origin
+            .tmux(&["display-message", "-p", "-t", &origin.id, "#{session_id}:"])
+            .await?;
         let window = format!("worm-{}", dir.file_name().unwrap_or_default().display());
-        let (termlink, dir_text) =
-            (detach::this_program()?.display().to_string(), dir.display().to_string());
+        let (termlink, dir_text) = (
+            detach::this_program()?.display().to_string(),
+            dir.display().to_string(),
+        );
         let open = [
             "new-window",
             "-d",
@@ -161,8 +182,14 @@ impl Args {
             "enter",
             &dir_text,
         ];
-        let pane = Pane { id: origin.tmux(&open).await?.trim().to_owned(), ..origin };
-        let instruction = format!("Read {} and follow it.", wormhole::bootstrap_in(dir).display());
+        let pane = Pane {
+            id: origin.tmux(&open).await?.trim().to_owned(),
+            ..origin
+        };
+        let instruction = format!(
+            "Read {} and follow it.",
+            wormhole::bootstrap_in(dir).display()
+        );
         let mut entered = false;
         for _ in 0..TYPING_ATTEMPTS {
             await_prompt(&pane, &ready, &window, cx.options.timeout).await?;
@@ -175,10 +202,14 @@ impl Args {
         }
         if !entered {
             return Err(Code::Conflict
-                .error(format!("the instruction was typed into {window}, but not entered"))
+                .error(format!(
+                    "the instruction was typed into {window}, but not entered"
+                ))
                 .hint("Answer any dialog there. If the instruction then shows, press Enter."));
         }
-        pane.tmux(&["select-window", "-t", &pane.id]).await.map(|_| window)
+        pane.tmux(&["select-window", "-t", &pane.id])
+            .await
+            .map(|_| window)
     }
 }
 
@@ -201,7 +232,11 @@ async fn await_prompt(
             return Ok(());
         }
         if !ready_before && screen.shows_dialog() {
-            deadline = if timeout.is_some() { deadline } else { Instant::now() + STARTING };
+            deadline = if timeout.is_some() {
+                deadline
+            } else {
+                Instant::now() + STARTING
+            };
             if !std::mem::replace(&mut told, true) {
                 note(format_args!(
                     "Window {window} shows a dialog, which is the user's to answer. Nothing is typed until then."
@@ -211,6 +246,8 @@ async fn await_prompt(
         sleep(POLL).await;
     }
     Err(Code::TimedOut
-        .error(format!("the new agent in {window} has not shown its prompt, and was told nothing"))
+        .error(format!(
+            "the new agent in {window} has not shown its prompt, and was told nothing"
+        ))
         .hint("Look at that window."))
 }

@@ -14,7 +14,10 @@ pub(super) fn all() -> Vec<Process> {
     let Ok(entries) = procfs::process::all_processes() else {
         return Vec::new();
     };
-    entries.flatten().filter_map(|entry| describe(&entry)).collect()
+    entries
+        .flatten()
+        .filter_map(|entry| describe(&entry))
+        .collect()
 }
 
 pub(super) fn details(pid: u32) -> Details {
@@ -53,7 +56,10 @@ fn describe(entry: &procfs::process::Process) -> Option<Process> {
     }
 
     Some(Process {
-        anchor: Anchor { pid: stat.pid.try_into().ok()?, started: stat.starttime.to_string() },
+        anchor: Anchor {
+            pid: stat.pid.try_into().ok()?,
+            started: stat.starttime.to_string(),
+        },
         parent: stat.ppid.try_into().ok()?,
         words: entry.cmdline().unwrap_or_default(),
     })

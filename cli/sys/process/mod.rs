@@ -100,16 +100,22 @@ impl Process {
 
     /// The name of what it runs; for an interpreter, the name of the script.
     pub(crate) fn program(&self) -> &str {
-        self.words.get(self.program_position()).map_or("", |word| base_name(word))
+        self.words
+            .get(self.program_position())
+            .map_or("", |word| base_name(word))
     }
 
     /// The words of its command line that follow the [program](Self::program).
     pub(crate) fn arguments(&self) -> &[String] {
-        self.words.get(self.program_position() + 1..).unwrap_or_default()
+        self.words
+            .get(self.program_position() + 1..)
+            .unwrap_or_default()
     }
 
     pub(crate) fn has_argument(&self, any_of: &[&str]) -> bool {
-        self.arguments().iter().any(|word| any_of.contains(&word.as_str()))
+        self.arguments()
+            .iter()
+            .any(|word| any_of.contains(&word.as_str()))
     }
 
     /// Whether it only runs another command, as `timeout` does.
@@ -118,7 +124,10 @@ impl Process {
     }
 
     fn is_shell_line(&self) -> bool {
-        let has_flag = self.arguments().first().is_some_and(|word| word.starts_with('-'));
+        let has_flag = self
+            .arguments()
+            .first()
+            .is_some_and(|word| word.starts_with('-'));
         SHELLS.contains(&self.program()) && has_flag
     }
 
@@ -144,7 +153,10 @@ impl Process {
     #[cfg(test)]
     pub(crate) fn example(pid: u32, command_line: &str) -> Self {
         Self {
-            anchor: Anchor { pid, started: String::new() },
+            anchor: Anchor {
+                pid,
+                started: String::new(),
+            },
             parent: 0,
             words: command_line.split(' ').map(String::from).collect(),
         }
@@ -191,7 +203,10 @@ pub(crate) fn pid(id: u32) -> Option<Pid> {
 }
 
 fn base_name(path: &str) -> &str {
-    Path::new(path).file_stem().and_then(|stem| stem.to_str()).unwrap_or_default()
+    Path::new(path)
+        .file_stem()
+        .and_then(|stem| stem.to_str())
+        .unwrap_or_default()
 }
 
 /// How often a process that is not our child is checked on.
@@ -208,7 +223,10 @@ mod tests {
     #[test]
     fn a_script_is_named_past_its_interpreters_options() {
         for (line, program) in [
-            ("/usr/bin/node --max-old-space-size=4096 /opt/bin/gemini.js -p x", "gemini"),
+            (
+                "/usr/bin/node --max-old-space-size=4096 /opt/bin/gemini.js -p x",
+                "gemini",
+            ),
             ("/opt/claude.exe --resume", "claude"),
             ("bash -c claude", "bash"),
             ("vim claude", "vim"),
@@ -225,8 +243,15 @@ mod tests {
 
         assert_eq!((theirs.parent, &theirs.words), (ours.parent, &ours.words));
         assert_eq!(portable::details(pid).cwd, ours.details().cwd);
-        assert_eq!(portable::details(pid).environment["PATH"], ours.details().environment["PATH"]);
-        assert!(portable::all().iter().any(|process| process.anchor.pid == pid));
+        assert_eq!(
+            portable::details(pid).environment["PATH"],
+            ours.details().environment["PATH"]
+        );
+        assert!(
+            portable::all()
+                .iter()
+                .any(|process| process.anchor.pid == pid)
+        );
     }
 
     #[test]

@@ -22,16 +22,23 @@ pub(super) fn all() -> Vec<Process> {
 
 pub(super) fn details(pid: u32) -> Details {
     let pid = Pid::from_u32(pid);
-    let wanted = command_line().with_cwd(UpdateKind::Always).with_environ(UpdateKind::Always);
+    let wanted = command_line()
+        .with_cwd(UpdateKind::Always)
+        .with_environ(UpdateKind::Always);
     let system = load(ProcessesToUpdate::Some(&[pid]), wanted);
     let Some(entry) = system.as_ref().and_then(|system| system.process(pid)) else {
         return Details::default();
     };
 
-    let pairs = entry.environ().iter().filter_map(|pair| pair.to_str()?.split_once('='));
+    let pairs = entry
+        .environ()
+        .iter()
+        .filter_map(|pair| pair.to_str()?.split_once('='));
     Details {
         cwd: entry.cwd().map(Into::into),
-        environment: pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
+        environment: pairs
+            .map(|(name, value)| (name.to_owned(), value.to_owned()))
+            .collect(),
         started: Some(UNIX_EPOCH + Duration::from_secs(entry.start_time())),
         last_input: None,
     }
@@ -39,7 +46,9 @@ pub(super) fn details(pid: u32) -> Details {
 
 /// The library does not know a terminal's foreground group. Only typing into tmux needs it.
 pub(super) fn is_foreground(pid: u32) -> bool {
-    let output = Command::new("ps").args(["-o", "stat=", "-p", &pid.to_string()]).output();
+    let output = Command::new("ps")
+        .args(["-o", "stat=", "-p", &pid.to_string()])
+        .output();
     output.is_ok_and(|output| output.stdout.contains(&b'+') && !output.stdout.contains(&b'T'))
 }
 
@@ -59,8 +68,15 @@ fn describe(entry: &sysinfo::Process) -> Option<Process> {
     }
 
     Some(Process {
-        anchor: Anchor { pid: entry.pid().as_u32(), started: entry.start_time().to_string() },
+        anchor: Anchor {
+            pid: entry.pid().as_u32(),
+            started: entry.start_time().to_string(),
+        },
         parent: entry.parent().map_or(0, Pid::as_u32),
-        words: entry.cmd().iter().map(|word| word.to_string_lossy().into_owned()).collect(),
+        words: entry
+            .cmd()
+            .iter()
+            .map(|word| word.to_string_lossy().into_owned())
+            .collect(),
     })
 }

@@ -36,12 +36,17 @@ impl Pane {
 
         // The socket's path is followed by the server's pid and the session's number.
         let socket = server?.rsplitn(3, ',').last()?.into();
-        Some(Self { socket: Some(socket), id: id? })
+        Some(Self {
+            socket: Some(socket),
+            id: id?,
+        })
     }
 
     /// The id of the process that tmux started in this pane.
     pub(crate) async fn pid(&self) -> Option<u32> {
-        let shown = self.tmux(&["display-message", "-p", "-t", &self.id, "#{pane_pid}"]).await;
+        let shown = self
+            .tmux(&["display-message", "-p", "-t", &self.id, "#{pane_pid}"])
+            .await;
         shown.ok()?.trim().parse().ok()
     }
 
@@ -50,14 +55,21 @@ impl Pane {
                       #{cursor_y} #{cursor_x} #{pane_height} #{pane_width}";
         let describe = ["display-message", "-p", "-t", &self.id, format];
         let capture = ["capture-pane", "-p", "-e", "-t", &self.id];
-        let shown = self.tmux(&[&describe[..], &[";"], &capture].concat()).await?;
+        let shown = self
+            .tmux(&[&describe[..], &[";"], &capture].concat())
+            .await?;
 
         let (description, content) = shown.split_once('\n').unwrap_or_default();
         let numbers: Vec<u16> = description.split(' ').flat_map(str::parse).collect();
         match numbers[..] {
             [0, in_mode, synchronized, row, column, height, width] => {
                 let keys_are_diverted = in_mode > 0 || synchronized > 0;
-                Ok(Screen::new(content, (height, width), (row, column), keys_are_diverted))
+                Ok(Screen::new(
+                    content,
+                    (height, width),
+                    (row, column),
+                    keys_are_diverted,
+                ))
             }
             _ => Err(Code::NotFound.error(format!("the program in pane {} has ended", self.id))),
         }
@@ -74,7 +86,8 @@ impl Pane {
             Some(start) => format!("{start}\\;"),
             None => text.to_owned(),
         };
-        self.tmux(&["send-keys", "-t", &self.id, "-l", "--", &escaped]).await?;
+        self.tmux(&["send-keys", "-t", &self.id, "-l", "--", &escaped])
+            .await?;
 
         for _ in 0..TRIES {
             let screen = self.screen().await?;
@@ -119,7 +132,9 @@ impl Pane {
 }
 
 fn failure(cause: impl Display) -> Error {
-    Code::Invalid.error(format!("tmux: {cause}")).hint("Check that tmux runs, and has that pane.")
+    Code::Invalid
+        .error(format!("tmux: {cause}"))
+        .hint("Check that tmux runs, and has that pane.")
 }
 
 /// Longer than any harness counts keys as one paste.

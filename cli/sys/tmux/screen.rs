@@ -28,11 +28,18 @@ impl Screen {
     ) -> Self {
         let size = |cells: u16| cells.try_into().unwrap_or(std::num::NonZeroU16::MIN);
         let mut terminal = vt100::Parser::new(size(height), size(width), 0);
-        terminal.process(content.trim_end_matches('\n').replace('\n', "\r\n").as_bytes());
+        terminal.process(
+            content
+                .trim_end_matches('\n')
+                .replace('\n', "\r\n")
+                .as_bytes(),
+        );
         let cells = terminal.screen();
 
-        let mut lines: Vec<_> =
-            cells.rows(0, width).map(|line| line.trim_end().to_owned()).collect();
+        let mut lines: Vec<_> = cells
+            .rows(0, width)
+            .map(|line| line.trim_end().to_owned())
+            .collect();
         while lines.last().is_some_and(String::is_empty) {
             lines.pop();
         }
@@ -55,8 +62,13 @@ impl Screen {
 
     /// Whether the input line is `prompt` and nothing more, and the program is not at work.
     pub(crate) fn is_idle(&self, prompt: &Prompt) -> bool {
-        let input = self.before_suggestion.as_ref().or(self.lines.get(self.input_row()));
-        let is_working = self.last_lines().any(|row| WORKING.is_match(&self.lines[row]));
+        let input = self
+            .before_suggestion
+            .as_ref()
+            .or(self.lines.get(self.input_row()));
+        let is_working = self
+            .last_lines()
+            .any(|row| WORKING.is_match(&self.lines[row]));
 
         input.is_some_and(|line| prompt.matches(line)) && !is_working && !self.asks_at_cursor()
     }
@@ -64,7 +76,10 @@ impl Screen {
     /// Whether some line matches `prompt`, and no dialog is at or below the last that does.
     pub(crate) fn is_ready(&self, prompt: &Regex) -> bool {
         let matches = |line: &String| prompt.is_match(line) || prompt.is_match(&format!("{line} "));
-        self.lines.iter().rposition(matches).is_some_and(|row| !self.asks_from(row))
+        self.lines
+            .iter()
+            .rposition(matches)
+            .is_some_and(|row| !self.asks_from(row))
     }
 
     /// For a program whose prompt is not known: whether a dialog is among its last lines.
@@ -79,8 +94,10 @@ impl Screen {
 
     /// Whether `text` ends at the cursor's line, however it is wrapped and framed.
     pub(super) fn is_typing(&self, text: &str) -> bool {
-        let Some((cursor_line, above)) =
-            self.lines.get(..=self.cursor_row).and_then(<[_]>::split_last)
+        let Some((cursor_line, above)) = self
+            .lines
+            .get(..=self.cursor_row)
+            .and_then(<[_]>::split_last)
         else {
             return false;
         };
@@ -102,15 +119,22 @@ impl Screen {
     /// The rows at the foot of the screen that have text, from the bottom up.
     fn last_lines(&self) -> impl Iterator<Item = usize> {
         let rows = (0..self.lines.len()).rev();
-        rows.filter(|&row| !self.lines[row].is_empty()).take(FOOT_LINES)
+        rows.filter(|&row| !self.lines[row].is_empty())
+            .take(FOOT_LINES)
     }
 
     /// Whether a dialog shows at `row` or below. A question that ends just above is open too.
     fn asks_from(&self, row: usize) -> bool {
         let (above, rest) = self.lines.split_at(row);
-        let question = above.last().filter(|line| line.ends_with(['?', ']', ')', ':']));
+        let question = above
+            .last()
+            .filter(|line| line.ends_with(['?', ']', ')', ':']));
 
-        self.keys_are_diverted || rest.iter().chain(question).any(|line| DIALOG.is_match(line))
+        self.keys_are_diverted
+            || rest
+                .iter()
+                .chain(question)
+                .any(|line| DIALOG.is_match(line))
     }
 }
 
@@ -122,7 +146,9 @@ impl Prompt {
     /// A screen does not show whether a prompt ends with a space, so both forms are tried.
     fn matches(&self, line: &str) -> bool {
         let line = line.trim_end();
-        [line, &format!("{line} "), line.trim_start()].iter().any(|form| self.0.is_match(form))
+        [line, &format!("{line} "), line.trim_start()]
+            .iter()
+            .any(|form| self.0.is_match(form))
     }
 }
 

@@ -55,7 +55,11 @@ impl Caller {
     }
 
     pub(super) async fn seal_file(&self, file: Attachment) -> Result<bool> {
-        limits::check("bytes in an attachment", file.size as usize, ATTACHMENT_BYTES)?;
+        limits::check(
+            "bytes in an attachment",
+            file.size as usize,
+            ATTACHMENT_BYTES,
+        )?;
         let slot = || keys::upload(self.me.fingerprint(), file.sha256);
         loop {
             let mut change = self.hub.transaction();
@@ -67,7 +71,14 @@ impl Caller {
             if !whole {
                 return Ok(false);
             }
-            change.put(slot(), &Upload { size: Some(file.size), awaited: Some(now()), ..upload });
+            change.put(
+                slot(),
+                &Upload {
+                    size: Some(file.size),
+                    awaited: Some(now()),
+                    ..upload
+                },
+            );
             if change.commit().await? {
                 return Ok(true);
             }
@@ -76,7 +87,11 @@ impl Caller {
 
     pub(super) async fn get_chunk(
         &self,
-        GetChunk { message, sha256, index }: GetChunk,
+        GetChunk {
+            message,
+            sha256,
+            index,
+        }: GetChunk,
     ) -> Result<Bytes> {
         let letter = self.letter(message).await?;
         let missing = || {
@@ -84,10 +99,17 @@ impl Caller {
                 .error(format!("the hub has no such attachment of {message}"))
                 .hint("Ask its sender to send it again.")
         };
-        let attached =
-            self.hub.attached_to(&letter).await?.iter().any(|file| file.sha256 == sha256);
+        let attached = self
+            .hub
+            .attached_to(&letter)
+            .await?
+            .iter()
+            .any(|file| file.sha256 == sha256);
         let upload = self.hub.get(&keys::upload(letter.author, sha256)).await?;
-        let chunk = upload.filter(|_| attached).ok_or_else(missing)?.chunk(index);
+        let chunk = upload
+            .filter(|_| attached)
+            .ok_or_else(missing)?
+            .chunk(index);
         let _turn = self.pages.acquire().await;
         self.hub.store.get_blob(&chunk).await?.ok_or_else(missing)
     }
@@ -100,13 +122,26 @@ impl Caller {
     ) -> Result<()> {
         for file in Attachment::all_in(metadata)? {
             let slot = keys::upload(self.me.fingerprint(), file.sha256);
-            let upload = change.get(&slot).await?.filter(|upload| upload.size == Some(file.size));
+            let upload = change
+                .get(&slot)
+                .await?
+                .filter(|upload| upload.size == Some(file.size));
             let upload = upload.ok_or_else(|| {
                 Code::Invalid
-                    .error(format!("the attachment {} was not uploaded", file.safe_name()))
+                    .error(format!(
+                        "the attachment {} was not uploaded",
+                        file.safe_name()
+                    ))
                     .hint("Use `--attach FILE`.")
             })?;
-            change.put(slot, &Upload { awaited: None, attached: upload.attached + 1, ..upload });
+            change.put(
+                slot,
+                &Upload {
+                    awaited: None,
+                    attached: upload.attached + 1,
+                    ..upload
+                },
+            );
         }
         Ok(())
     }
@@ -117,9 +152,12 @@ impl Hub {
     pub(super) async fn sweep_files(&self, now: Millis) -> Result<()> {
         for (name, _) in self.entries(keys::uploads()).await? {
             let mut change = self.transaction();
-            let Some(upload) = change.get(&keys::uploads().at(&name)).await? else { continue };
-            let awaited =
-                upload.awaited.is_some_and(|since| now.saturating_sub(since) < UNATTACHED);
+            let Some(upload) = change.get(&keys::uploads().at(&name)).await? else {
+                continue;
+            };
+            let awaited = upload
+                .awaited
+                .is_some_and(|since| now.saturating_sub(since) < UNATTACHED);
             if !awaited && !self.is_used(&name).await? {
                 change.delete(keys::uploads().at(&name));
                 change.put(keys::discarded().at(upload.id), &upload);
@@ -139,7 +177,10 @@ impl Hub {
 
     async fn is_used(&self, upload: &str) -> Result<bool> {
         let (uploader, hash) = upload.split_once('/').unwrap_or_default();
-        for letter in self.list(keys::uses(uploader.parse()?, hash.parse()?)).await? {
+        for letter in self
+            .list(keys::uses(uploader.parse()?, hash.parse()?))
+            .await?
+        {
             if letter.offset >= self.floor(&letter.topic).await?.offset
                 && !self.attached_to(&letter).await?.is_empty()
             {
@@ -174,5 +215,10 @@ impl Hub {
 }
 
 fn new_upload() -> Upload {
-    Upload { id: rand::random(), size: None, awaited: Some(now()), attached: 0 }
+    Upload {
+        id: rand::random(),
+        size: None,
+        awaited: Some(now()),
+        attached: 0,
+    }
 }

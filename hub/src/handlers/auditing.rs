@@ -14,7 +14,11 @@ impl Caller {
         let mut audit = Audit::new(self.hub.key, topic.clone(), self.hub.floor(topic).await?);
         let mut end = self.hub.head(topic).await?;
         while audit.next_offset() < end.next {
-            let records = match self.hub.intact_page(topic, audit.next_offset(), end.next).await {
+            let records = match self
+                .hub
+                .intact_page(topic, audit.next_offset(), end.next)
+                .await
+            {
                 Err(error) if matches!(error.code, Code::Damaged | Code::NotFound) => {
                     let floor = self.hub.floor(topic).await?;
                     if floor.base.next > audit.next_offset() {
@@ -49,7 +53,15 @@ impl Caller {
             authors.push(hub.known(id.parse()?).await?.identity);
         }
         let (time, signature) = (crate::now(), Signature([0; 64]));
-        let mut seal = Seal { hub: hub.key, topic, start, end, time, authors, signature };
+        let mut seal = Seal {
+            hub: hub.key,
+            topic,
+            start,
+            end,
+            time,
+            authors,
+            signature,
+        };
         seal.signature = hub.secret.sign(&statement::seal(&seal));
         Ok(seal)
     }

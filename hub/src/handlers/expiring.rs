@@ -58,7 +58,10 @@ impl Hub {
             let (thorough, began) = (due.thorough, now());
             let outcome = self.sweep_once(due, round).await;
             // Damage does not pass, so it is not worth another thorough sweep.
-            let done = outcome.as_ref().err().is_none_or(|error| error.code == Code::Damaged);
+            let done = outcome
+                .as_ref()
+                .err()
+                .is_none_or(|error| error.code == Code::Damaged);
             // What is not done counts as never done, so that it is due again at once.
             let at = if done { began } else { 0 };
             if round || !done {
@@ -78,7 +81,14 @@ impl Hub {
         }
     }
 
-    async fn sweep_once(&self, Due { mut topics, thorough }: Due, round: bool) -> Result<()> {
+    async fn sweep_once(
+        &self,
+        Due {
+            mut topics,
+            thorough,
+        }: Due,
+        round: bool,
+    ) -> Result<()> {
         if round {
             topics.extend(self.list(keys::expiring()).await?);
         }
@@ -101,13 +111,17 @@ impl Hub {
     pub(super) async fn trim(&self, topic: &Topic) -> Result<bool> {
         loop {
             let mut change = self.transaction();
-            let retention = change.get(&keys::topic(topic)).await?.map(|it| it.settings.retention);
+            let retention = change
+                .get(&keys::topic(topic))
+                .await?
+                .map(|it| it.settings.retention);
             let floor = change.get(&keys::floor(topic)).await?.unwrap_or_default();
             let head = self.head(topic).await?;
             let offset = match retention {
                 Some(Retention::Forever) => 0,
                 Some(Retention::Days(days)) => {
-                    self.first_since(topic, now().saturating_sub(Millis::from(days) * DAY)).await?
+                    self.first_since(topic, now().saturating_sub(Millis::from(days) * DAY))
+                        .await?
                 }
                 Some(Retention::Messages(count)) => head.next.saturating_sub(count),
                 Some(Retention::Latest) => head.next.saturating_sub(1),
@@ -155,7 +169,13 @@ impl Transaction<'_> {
         let _rises_only = self.get(&keys::floor(topic)).await?;
         let base = self.hub.head(topic).await?;
         if base.next > 0 {
-            self.put(keys::floor(topic), &Floor { offset: base.next, base });
+            self.put(
+                keys::floor(topic),
+                &Floor {
+                    offset: base.next,
+                    base,
+                },
+            );
         }
         Ok(())
     }

@@ -23,8 +23,10 @@ impl Caller {
         &self,
         ReadThread { thread, after }: ReadThread,
     ) -> Result<(Listed, Vec<Record>)> {
-        let mut letters =
-            self.hub.readable(&self.me, self.hub.list(keys::thread(&thread)).await?).await?;
+        let mut letters = self
+            .hub
+            .readable(&self.me, self.hub.list(keys::thread(&thread)).await?)
+            .await?;
         letters.sort_by_cached_key(order);
         if let Some(after) = after {
             let after = order(&self.letter(after).await?);
@@ -64,7 +66,10 @@ impl Caller {
         // It rises once enough is found, since only newer matches can then count.
         let mut floor = search.since.map_or(0, |age| now().saturating_sub(age));
         let mut found = Vec::new();
-        for topic in topics.iter().filter(|topic| topic.allows(&self.me, Need::Read)) {
+        for topic in topics
+            .iter()
+            .filter(|topic| topic.allows(&self.me, Need::Read))
+        {
             let mut end = self
                 .hub
                 .first_since(
@@ -109,19 +114,28 @@ impl Caller {
 
     /// Where a message is, if the caller may read it.
     pub(super) async fn letter(&self, id: MessageId) -> Result<Letter> {
-        let topic = self.hub.get(&keys::topics().at(id.topic)).await?.ok_or_else(|| {
-            Code::NotFound
-                .error(format!("there is no message {id}"))
-                .hint("Use the `id` that was printed with it.")
-        })?;
+        let topic = self
+            .hub
+            .get(&keys::topics().at(id.topic))
+            .await?
+            .ok_or_else(|| {
+                Code::NotFound
+                    .error(format!("there is no message {id}"))
+                    .hint("Use the `id` that was printed with it.")
+            })?;
         topic.require(&self.me, Need::Read)?;
         if id.offset < self.hub.floor(&topic.name).await?.offset {
-            return Err(Code::NotFound.error(format!("message {id} has expired")).hint(format!(
-                "`termlink channel info {}` shows what that topic keeps.",
-                topic.name
-            )));
+            return Err(Code::NotFound
+                .error(format!("message {id} has expired"))
+                .hint(format!(
+                    "`termlink channel info {}` shows what that topic keeps.",
+                    topic.name
+                )));
         }
-        Ok(Letter::of(&self.hub.record(&topic.name, id.offset).await?, id.offset))
+        Ok(Letter::of(
+            &self.hub.record(&topic.name, id.offset).await?,
+            id.offset,
+        ))
     }
 
     /// A record for each of the first letters, as many as fit a page.
@@ -132,7 +146,10 @@ impl Caller {
     ) -> Result<(Listed, Vec<Record>)> {
         let _turn = self.pages.acquire().await;
         let (mut records, mut bytes) = (Vec::new(), 0);
-        for letter in letters.iter().take(LISTED_MESSAGES.min(limit.unwrap_or(u64::MAX) as usize)) {
+        for letter in letters
+            .iter()
+            .take(LISTED_MESSAGES.min(limit.unwrap_or(u64::MAX) as usize))
+        {
             let record = self
                 .hub
                 .record(&letter.topic, letter.offset)
@@ -144,7 +161,12 @@ impl Caller {
                 break;
             }
         }
-        Ok((Listed { more: records.len() < letters.len() }, records))
+        Ok((
+            Listed {
+                more: records.len() < letters.len(),
+            },
+            records,
+        ))
     }
 }
 
@@ -154,8 +176,12 @@ fn order(letter: &Letter) -> (Millis, Topic, u64) {
 }
 
 fn holds(part: &Part, words: &[String]) -> bool {
-    let Part::Shown { body, .. } = part else { return false };
-    let text =
-        body.bytes().map(|bytes| String::from_utf8_lossy(bytes).to_lowercase()).unwrap_or_default();
+    let Part::Shown { body, .. } = part else {
+        return false;
+    };
+    let text = body
+        .bytes()
+        .map(|bytes| String::from_utf8_lossy(bytes).to_lowercase())
+        .unwrap_or_default();
     words.iter().all(|word| text.contains(word))
 }

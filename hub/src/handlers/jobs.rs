@@ -60,19 +60,29 @@ impl Caller {
         loop {
             let ids = self
                 .hub
-                .list(if active { keys::active_jobs() } else { mine().last(LISTED_MESSAGES) })
+                .list(if active {
+                    keys::active_jobs()
+                } else {
+                    mine().last(LISTED_MESSAGES)
+                })
                 .await?;
             let mut jobs = Vec::new();
             for id in ids {
-                if self.hub.topic(&id.topic()).await?.0.allows(&self.me, Need::Read) {
+                if self
+                    .hub
+                    .topic(&id.topic())
+                    .await?
+                    .0
+                    .allows(&self.me, Need::Read)
+                {
                     jobs.push(self.hub.job(id).await?.job);
                 }
             }
             jobs.sort_by_key(|job| Reverse(job.created));
-            if known
-                .as_ref()
-                .is_none_or(|known| jobs.iter().any(|job| !known.contains(&(job.id, job.updated))))
-            {
+            if known.as_ref().is_none_or(|known| {
+                jobs.iter()
+                    .any(|job| !known.contains(&(job.id, job.updated)))
+            }) {
                 return Ok(jobs);
             }
             watch.changed().await;
@@ -86,7 +96,14 @@ impl Caller {
         batch: &Verified,
         request: StepJob,
     ) -> Result<()> {
-        let [part @ Part::Shown { msg_type, metadata, body }] = batch.parts.as_slice() else {
+        let [
+            part @ Part::Shown {
+                msg_type,
+                metadata,
+                body,
+            },
+        ] = batch.parts.as_slice()
+        else {
             return Err(Code::Invalid.error("a job's step is one message"));
         };
         let step = Step::of(msg_type)
@@ -100,15 +117,32 @@ impl Caller {
                 if step == Step::Reject {
                     limits::check("bytes in the reason", text.len(), TEXT_BYTES)?;
                 }
-                let offset = change.get(&keys::head(&batch.topic)).await?.unwrap_or_default().next;
-                record.apply(&Move { step, by: &self.me, metadata, text: &text, offset }, now())?;
+                let offset = change
+                    .get(&keys::head(&batch.topic))
+                    .await?
+                    .unwrap_or_default()
+                    .next;
+                record.apply(
+                    &Move {
+                        step,
+                        by: &self.me,
+                        metadata,
+                        text: &text,
+                        offset,
+                    },
+                    now(),
+                )?;
                 if step.is_input() {
                     self.check_follow_up(&record.job).await?;
                 }
                 record
             }
         };
-        if part.mentions().iter().any(|mentioned| !record.readers().contains(mentioned)) {
+        if part
+            .mentions()
+            .iter()
+            .any(|mentioned| !record.readers().contains(mentioned))
+        {
             return Err(Code::Conflict
                 .error(format!("job {id} has changed hands"))
                 .hint("Try again."));
@@ -149,8 +183,12 @@ impl Caller {
             }
             Assignee::Key(key) => {
                 let peer = hub.known(key.fingerprint()).await?.identity;
-                self.check_peer(key.fingerprint(), !request.allow_offline).await?;
-                (peer.address.to_string(), BTreeSet::from([key.fingerprint()]))
+                self.check_peer(key.fingerprint(), !request.allow_offline)
+                    .await?;
+                (
+                    peer.address.to_string(),
+                    BTreeSet::from([key.fingerprint()]),
+                )
             }
             Assignee::Tag(tag)
                 if request.allow_offline || !hub.candidates(tag, me).await?.is_empty() =>
@@ -190,7 +228,9 @@ impl Caller {
     }
 
     async fn check_follow_up(&self, job: &Job) -> Result<()> {
-        let Some((owner, id)) = job.owner.as_ref().zip(job.owner_id) else { return Ok(()) };
+        let Some((owner, id)) = job.owner.as_ref().zip(job.owner_id) else {
+            return Ok(());
+        };
         self.check_peer(id, false).await?;
         if self.hub.lacks(id, capability::FOLLOW_UP).await? {
             return Err(Code::Conflict
@@ -215,11 +255,15 @@ impl Caller {
         }
         let address = self.hub.known(peer).await?.identity.address;
         Err(Code::Invalid
-            .error(format!("{address} is a worker: it takes jobs, and reads no messages"))
+            .error(format!(
+                "{address} is a worker: it takes jobs, and reads no messages"
+            ))
             .hint(format!("Use `termlink job start {address} --task TEXT`.")))
     }
 }
 
 pub(super) fn unknown(id: JobId) -> Error {
-    Code::NotFound.error(format!("there is no job {id}")).hint("`termlink job list` shows yours.")
+    Code::NotFound
+        .error(format!("there is no job {id}"))
+        .hint("`termlink job list` shows yours.")
 }

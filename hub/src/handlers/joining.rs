@@ -10,12 +10,23 @@ use crate::{Hub, keys, now};
 impl Caller {
     pub(super) async fn create_invite(&self, request: CreateInvite) -> Result<OpenInvite> {
         self.require_admin("invite")?;
-        let CreateInvite { digest, ttl, uses, admin } = request;
+        let CreateInvite {
+            digest,
+            ttl,
+            uses,
+            admin,
+        } = request;
         if ttl == 0 || uses == 0 {
             return Err(Code::Invalid.error("an invite needs some time and at least one use"));
         }
         let (id, invited_by) = (invite_id(&digest), self.me.address.clone());
-        let terms = OpenInvite { id, expires: now().saturating_add(ttl), uses, admin, invited_by };
+        let terms = OpenInvite {
+            id,
+            expires: now().saturating_add(ttl),
+            uses,
+            admin,
+            invited_by,
+        };
         loop {
             let mut change = self.hub.transaction();
             if let Some(made) = change.get(&keys::invites().at(&terms.id)).await? {
@@ -32,7 +43,11 @@ impl Caller {
             change.audit(
                 &self.me,
                 "invite",
-                format_args!("opened {role} invite {} (uses: {uses}, for {})", terms.id, span(ttl)),
+                format_args!(
+                    "opened {role} invite {} (uses: {uses}, for {})",
+                    terms.id,
+                    span(ttl)
+                ),
             )?;
             if change.commit().await? {
                 return Ok(terms);
@@ -87,7 +102,10 @@ impl Hub {
         let slot = || keys::invites().at(invite_id(&digest));
         loop {
             let mut change = self.transaction();
-            let found = change.get(&slot()).await?.filter(|invite| invite.digest == digest);
+            let found = change
+                .get(&slot())
+                .await?
+                .filter(|invite| invite.digest == digest);
             let mut invite = found
                 .ok_or_else(|| Code::InviteRefused.error("the hub does not know this invite"))?;
             self.check_invite(&invite).await?;
@@ -97,7 +115,9 @@ impl Hub {
                 certificate: None,
                 admin: invite.terms.admin,
             };
-            change.enrol(&host, Some(invite.terms.invited_by.clone())).await?;
+            change
+                .enrol(&host, Some(invite.terms.invited_by.clone()))
+                .await?;
             invite.terms.uses -= 1;
             let OpenInvite { id, invited_by, .. } = &invite.terms;
             change.audit(
@@ -119,11 +139,23 @@ impl Hub {
         Enrol { name, certificate }: Enrol,
     ) -> Result<Identity> {
         let host = self.authenticate(certificate.host_key).await?;
-        let Some(Identity { address: Address { agent: None, host }, .. }) = host else {
+        let Some(Identity {
+            address: Address { agent: None, host },
+            ..
+        }) = host
+        else {
             return Err(Code::NotEnrolled.error("this host's key is not enrolled on the hub"));
         };
-        let address = Address { agent: Some(name), host };
-        let agent = Identity { key, address, certificate: Some(certificate), admin: false };
+        let address = Address {
+            agent: Some(name),
+            host,
+        };
+        let agent = Identity {
+            key,
+            address,
+            certificate: Some(certificate),
+            admin: false,
+        };
         if !agent.is_certified(&self.key) {
             return Err(Code::BadSignature.error("the host has not signed this agent's key"));
         }

@@ -21,13 +21,21 @@ impl Caller {
         let slot = || keys::members().at(who.fingerprint());
         loop {
             let mut change = self.hub.transaction();
-            let active =
-                change.get(&slot()).await?.filter(|member| member.standing == Standing::Active);
+            let active = change
+                .get(&slot())
+                .await?
+                .filter(|member| member.standing == Standing::Active);
             let Some(member) = active else { return Ok(who) };
             if who.admin {
                 change.require_another_admin(&who).await?;
             }
-            change.put(slot(), &Member { standing: Standing::Revoked, ..member });
+            change.put(
+                slot(),
+                &Member {
+                    standing: Standing::Revoked,
+                    ..member
+                },
+            );
             change.audit(
                 &self.me,
                 "revoke",
@@ -46,15 +54,24 @@ impl Caller {
         };
         let mut retired = Vec::new();
         for member in chosen {
-            let (agent, id) = (member.identity.address.clone(), member.identity.fingerprint());
+            let (agent, id) = (
+                member.identity.address.clone(),
+                member.identity.fingerprint(),
+            );
             loop {
                 let mut change = self.hub.transaction();
-                let mut holders = change.get(&keys::address(&agent)).await?.unwrap_or_default();
+                let mut holders = change
+                    .get(&keys::address(&agent))
+                    .await?
+                    .unwrap_or_default();
                 holders.retain(|&holder| holder != id);
                 change.put(keys::address(&agent), &holders);
                 change.put(
                     keys::members().at(id),
-                    &Member { standing: Standing::Retired, ..member.clone() },
+                    &Member {
+                        standing: Standing::Retired,
+                        ..member.clone()
+                    },
                 );
                 change.audit(&self.me, "retire", format_args!("retired {agent} ({id})"))?;
                 if change.commit().await? {
@@ -127,7 +144,9 @@ impl Transaction<'_> {
     async fn require_another_admin(&mut self, leaving: &Identity) -> Result<()> {
         for Member { identity, .. } in self.hub.roster("@").await? {
             if identity.admin && identity.key != leaving.key {
-                let current = self.get(&keys::members().at(identity.fingerprint())).await?;
+                let current = self
+                    .get(&keys::members().at(identity.fingerprint()))
+                    .await?;
                 if current.is_some_and(|member| member.standing == Standing::Active) {
                     return Ok(());
                 }

@@ -20,8 +20,11 @@ impl Caller {
         };
         let mut watch = self.hub.store.watch(&[mail().as_str()]);
         loop {
-            let Some((serial, letter)) =
-                self.hub.numbered(mail().numbered(from..u64::MAX).first(1)).await?.pop()
+            let Some((serial, letter)) = self
+                .hub
+                .numbered(mail().numbered(from..u64::MAX).first(1))
+                .await?
+                .pop()
             else {
                 watch.changed().await;
                 continue;
@@ -38,16 +41,24 @@ impl Caller {
         let (hub, me) = (&self.hub, self.me.fingerprint());
         let from = match inbox.after {
             Some(id) => {
-                hub.get(&keys::recipients(id).at(me)).await?.ok_or_else(|| {
-                    Code::NotFound.error(format!("{id} is not in the inbox of {}", self.me.address))
-                })? + 1
+                hub.get(&keys::recipients(id).at(me))
+                    .await?
+                    .ok_or_else(|| {
+                        Code::NotFound
+                            .error(format!("{id} is not in the inbox of {}", self.me.address))
+                    })?
+                    + 1
             }
             None => 0,
         };
         let since = inbox.since.map_or(0, |age| now().saturating_sub(age));
         let mut watch = hub.store.watch(&[keys::mail(me).as_str()]);
         loop {
-            let mailbox = if inbox.all { Mailbox::default() } else { hub.mailbox(me).await? };
+            let mailbox = if inbox.all {
+                Mailbox::default()
+            } else {
+                hub.mailbox(me).await?
+            };
             let mut found = Vec::new();
             // In steps, so that a page of a long history does not load all of it.
             for range in mailbox.unread {
@@ -55,7 +66,9 @@ impl Caller {
                 while found.len() <= LISTED_MESSAGES {
                     let mut step = hub
                         .numbered(
-                            keys::mail(me).numbered(next..range.end).first(LISTED_MESSAGES + 1),
+                            keys::mail(me)
+                                .numbered(next..range.end)
+                                .first(LISTED_MESSAGES + 1),
                         )
                         .await?;
                     let Some(&(last, _)) = step.last() else { break };
@@ -85,7 +98,13 @@ impl Caller {
         while prompted && hub.mailbox(me).await?.woken.is_some() {
             let mut change = hub.transaction();
             let mailbox = change.get(&keys::mailbox(me)).await?.unwrap_or_default();
-            change.put(keys::mailbox(me), &Mailbox { woken: None, ..mailbox });
+            change.put(
+                keys::mailbox(me),
+                &Mailbox {
+                    woken: None,
+                    ..mailbox
+                },
+            );
             change.commit().await?;
         }
         let (unread, mut fresh) = (hub.unread(&self.me).await?, Vec::new());
@@ -115,7 +134,9 @@ impl Caller {
         for id in ids {
             if let Some(serial) = hub.get(&keys::recipients(id).at(me)).await? {
                 mine.extend(
-                    hub.get(&keys::mail(me).number(serial)).await?.map(|letter| (serial, letter)),
+                    hub.get(&keys::mail(me).number(serial))
+                        .await?
+                        .map(|letter| (serial, letter)),
                 );
             }
         }
@@ -126,14 +147,20 @@ impl Caller {
     pub(super) async fn count_unread(&self, mut besides: Vec<MessageId>) -> Result<usize> {
         besides.sort();
         let unread = self.hub.unread(&self.me).await?;
-        Ok(unread.iter().filter(|letter| besides.binary_search(&letter.id()).is_err()).count())
+        Ok(unread
+            .iter()
+            .filter(|letter| besides.binary_search(&letter.id()).is_err())
+            .count())
     }
 
     pub(super) async fn list_unread(&self) -> Result<BTreeMap<Fingerprint, usize>> {
         let mut counts = BTreeMap::new();
         for Member { identity, .. } in self.hub.roster("").await? {
             if self.me.admin || identity.host() == self.me.fingerprint() || identity == self.me {
-                counts.insert(identity.fingerprint(), self.hub.unread(&identity).await?.len());
+                counts.insert(
+                    identity.fingerprint(),
+                    self.hub.unread(&identity).await?.len(),
+                );
             }
         }
         Ok(counts)
@@ -156,21 +183,32 @@ impl Caller {
                 stamps.notified.get_or_insert(now);
                 // Held mail comes up only when a person prompts, and so starts no chain.
                 hops = hops.max(
-                    Some(hub.hops(letter).await?).filter(|&hops| hops <= WAKE_HOPS).unwrap_or(0),
+                    Some(hub.hops(letter).await?)
+                        .filter(|&hops| hops <= WAKE_HOPS)
+                        .unwrap_or(0),
                 );
             }
             change.put(slot, &stamps);
         }
-        for (topic, offset) in furthest.into_iter().filter(|(topic, _)| topic.sides().is_some()) {
+        for (topic, offset) in furthest
+            .into_iter()
+            .filter(|(topic, _)| topic.sides().is_some())
+        {
             let before = change.get(&keys::furthest_mail(topic).at(me)).await?;
-            change.put(keys::furthest_mail(topic).at(me), &offset.max(before.unwrap_or(0)));
+            change.put(
+                keys::furthest_mail(topic).at(me),
+                &offset.max(before.unwrap_or(0)),
+            );
         }
         if hops > 0 {
             mailbox.woken = Some(Wake { hops, at: now });
         }
         for range in std::mem::take(&mut mailbox.unread) {
             if range.end == u64::MAX
-                || !hub.list(keys::mail(me).numbered(range.clone()).first(1)).await?.is_empty()
+                || !hub
+                    .list(keys::mail(me).numbered(range.clone()).first(1))
+                    .await?
+                    .is_empty()
             {
                 mailbox.unread.push(range);
             }
@@ -218,6 +256,9 @@ impl Hub {
 
     /// How many wake-ups in a row it would make, if it woke its recipient.
     pub(super) async fn hops(&self, letter: &Letter) -> Result<u32> {
-        Ok(self.get(&keys::hops(&letter.topic, letter.author, letter.batch)).await?.unwrap_or(1))
+        Ok(self
+            .get(&keys::hops(&letter.topic, letter.author, letter.batch))
+            .await?
+            .unwrap_or(1))
     }
 }

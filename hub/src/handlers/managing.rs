@@ -22,7 +22,11 @@ impl Caller {
                 .error(format!("only the hub makes topics such as {topic}"))
                 .hint("Choose a name that does not start with dm:, job:, handoff: or hub:."));
         }
-        limits::check("bytes in the description", settings.description.len(), TEXT_BYTES)?;
+        limits::check(
+            "bytes in the description",
+            settings.description.len(),
+            TEXT_BYTES,
+        )?;
         loop {
             let mut change = self.hub.transaction();
             if let Some(existing) = change.get(&keys::topic(&topic)).await? {
@@ -52,7 +56,11 @@ impl Caller {
 
     pub(super) async fn set_right(
         &self,
-        SetRight { topic: name, target, right }: SetRight,
+        SetRight {
+            topic: name,
+            target,
+            right,
+        }: SetRight,
     ) -> Result<Identity> {
         let orphaned = match self.hub.topic(&name).await?.0.maker {
             Some(maker) => self.hub.known(maker).await?.standing != Standing::Active,
@@ -65,10 +73,16 @@ impl Caller {
         let peer = self.hub.resolve(&target).await?.identity;
         loop {
             let mut change = self.hub.transaction();
-            let mut topic = change.get(&keys::topic(&name)).await?.ok_or_else(|| unknown(&name))?;
+            let mut topic = change
+                .get(&keys::topic(&name))
+                .await?
+                .ok_or_else(|| unknown(&name))?;
             if topic.belongs_to(peer.fingerprint()) && right != Right::Write && !orphaned {
                 return Err(Code::Conflict
-                    .error(format!("{name} belongs to {}, who keeps its rights", peer.address))
+                    .error(format!(
+                        "{name} belongs to {}, who keeps its rights",
+                        peer.address
+                    ))
                     .hint("Name someone else."));
             }
             topic.grant(&peer, right);
@@ -76,7 +90,9 @@ impl Caller {
                 let host = &peer.address.host;
                 return Err(Code::Conflict
                     .error(format!("a limit on @{host} binds {}", peer.address))
-                    .hint(format!("First run `termlink channel allow {name} @{host}`.")));
+                    .hint(format!(
+                        "First run `termlink channel allow {name} @{host}`."
+                    )));
             }
             change.put(keys::topic(&name), &topic);
             if self.me.admin {
@@ -94,7 +110,11 @@ impl Caller {
 
     pub(super) async fn set_topic(
         &self,
-        SetTopic { topic: name, description, retention }: SetTopic,
+        SetTopic {
+            topic: name,
+            description,
+            retention,
+        }: SetTopic,
     ) -> Result<TopicSummary> {
         limits::check(
             "bytes in the description",
@@ -105,8 +125,9 @@ impl Caller {
             let mut change = self.hub.transaction();
             let mut topic = self.own(&mut change, &name).await?;
             let settings = &mut topic.settings;
-            settings.description =
-                description.clone().unwrap_or_else(|| settings.description.clone());
+            settings.description = description
+                .clone()
+                .unwrap_or_else(|| settings.description.clone());
             settings.retention = retention.unwrap_or(settings.retention);
             change.schedule(&name, settings.retention);
             if let Some(retention) = retention.filter(|_| self.me.admin) {
@@ -132,7 +153,9 @@ impl Caller {
         if *name == Topic::lobby() {
             return Err(Code::Forbidden
                 .error(format!("{name} is where all agents meet, and stays"))
-                .hint(format!("Trim it with `termlink channel set {name} --retention latest`.")));
+                .hint(format!(
+                    "Trim it with `termlink channel set {name} --retention latest`."
+                )));
         }
         loop {
             let mut change = self.hub.transaction();
@@ -140,7 +163,11 @@ impl Caller {
             change.empty(name).await?;
             change.delete(keys::topic(name));
             change.schedule(name, Retention::Latest);
-            for folder in [keys::posts(name), keys::cursors(name), keys::furthest_mail(name)] {
+            for folder in [
+                keys::posts(name),
+                keys::cursors(name),
+                keys::furthest_mail(name),
+            ] {
                 change.clear(folder).await?;
             }
             if self.me.admin {
@@ -155,8 +182,13 @@ impl Caller {
 
     /// A topic, if the caller may change or delete it.
     async fn own(&self, change: &mut Transaction<'_>, name: &Topic) -> Result<TopicRecord> {
-        let topic =
-            named(change.get(&keys::topic(name)).await?.ok_or_else(|| unknown(name))?, name)?;
+        let topic = named(
+            change
+                .get(&keys::topic(name))
+                .await?
+                .ok_or_else(|| unknown(name))?,
+            name,
+        )?;
         if name.is_reserved() && name.sides().is_none() {
             return Err(Code::Forbidden
                 .error(format!("the hub keeps {name} whole"))

@@ -61,7 +61,10 @@ impl Caller {
             return Ok(());
         }
         Err(Code::Forbidden
-            .error(format!("only an admin may {action}, and {} is not one", self.me.address))
+            .error(format!(
+                "only an admin may {action}, and {} is not one",
+                self.me.address
+            ))
             .hint("Run this on an admin's host, as its person (`--as @HOST`)."))
     }
 }
@@ -159,6 +162,8 @@ pub(crate) async fn begin(
 fn reply(id: u64, result: impl Serialize, records: &[Record]) -> Result<Frame> {
     let mut attached =
         Vec::with_capacity(records.iter().map(|record| record.batch.size_hint()).sum());
-    records.iter().for_each(|record| record.encode(&mut attached));
+    records
+        .iter()
+        .for_each(|record| record.encode(&mut attached));
     Frame::new(&Reply::new(id, Ok(result)), &attached)
 }

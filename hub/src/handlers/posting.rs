@@ -30,14 +30,20 @@ impl Caller {
             let mut change = self.hub.transaction();
             let mut refusal = self.check_limits(&batch, size).err();
             if refusal.is_none() {
-                refusal = self.check_post(&mut change, &post, &batch, &topic).await.err();
+                refusal = self
+                    .check_post(&mut change, &post, &batch, &topic)
+                    .await
+                    .err();
             }
             // Two first contacts that race write the same record.
             if !stored {
                 change.put(keys::topic(&topic.name), &topic);
             }
             if hops > 1 {
-                change.put(keys::hops(&topic.name, self.me.fingerprint(), batch.id), &hops);
+                change.put(
+                    keys::hops(&topic.name, self.me.fingerprint(), batch.id),
+                    &hops,
+                );
             }
             if !change.may_go_stale() {
                 break change.append(batch, refusal).left_future();
@@ -53,24 +59,40 @@ impl Caller {
             if !delivered.duplicate {
                 self.hub.metrics.posts.inc();
                 self.hub.metrics.messages.inc_by(count);
-                self.hub.metrics.commits.observe(checked.elapsed().as_secs_f64());
+                self.hub
+                    .metrics
+                    .commits
+                    .observe(checked.elapsed().as_secs_f64());
             }
             if topic.settings.retention != Retention::Forever {
                 self.hub.sweep.trim(&topic.name);
             }
-            Ok(Delivered { held: hops > WAKE_HOPS, ..delivered })
+            Ok(Delivered {
+                held: hops > WAKE_HOPS,
+                ..delivered
+            })
         })
     }
 
     /// The batch's place in a chain of wake-ups; 0 if it is no one's mail.
     async fn hops_of(&self, batch: &Batch) -> Result<u32> {
         let me = self.me.fingerprint();
-        if batch.parts.iter().all(|part| batch.recipients(part).is_empty()) {
+        if batch
+            .parts
+            .iter()
+            .all(|part| batch.recipients(part).is_empty())
+        {
             return Ok(0);
         }
-        let hooked =
-            self.hub.activity(me).await?.is_some_and(|activity| activity != Activity::Unknown);
-        let first_try = self.hub.get(&keys::hops(&batch.topic, me, batch.id)).await?;
+        let hooked = self
+            .hub
+            .activity(me)
+            .await?
+            .is_some_and(|activity| activity != Activity::Unknown);
+        let first_try = self
+            .hub
+            .get(&keys::hops(&batch.topic, me, batch.id))
+            .await?;
         Ok(first_try.unwrap_or(self.hub.mailbox(me).await?.next_hops(now(), hooked)))
     }
 
@@ -105,7 +127,9 @@ impl Caller {
         for mentioned in batch.parts.iter().flat_map(Part::mentions) {
             self.check_peer(mentioned, false).await?;
             let peer = self.hub.known(mentioned).await?.identity;
-            topic.require(&peer, Need::Read).map_err(|error| error.context("cannot mention"))?;
+            topic
+                .require(&peer, Need::Read)
+                .map_err(|error| error.context("cannot mention"))?;
         }
         match topic.name.other_side(self.me.fingerprint()) {
             Some(peer) => {

@@ -23,10 +23,15 @@ impl Caller {
             if read.from < end {
                 let _turn = self.pages.acquire().await;
                 let limit = read.limit.unwrap_or(u64::MAX).max(1);
-                let (page, records) =
-                    self.hub.page(&read.topic, read.thread.as_ref(), read.from..end, limit).await?;
+                let (page, records) = self
+                    .hub
+                    .page(&read.topic, read.thread.as_ref(), read.from..end, limit)
+                    .await?;
                 if read.wait {
-                    self.hub.metrics.tail_lag.observe(end.saturating_sub(page.next) as f64);
+                    self.hub
+                        .metrics
+                        .tail_lag
+                        .observe(end.saturating_sub(page.next) as f64);
                 }
                 if !records.is_empty() || page.from > read.from || !read.wait {
                     return Ok((page, records));
@@ -37,28 +42,55 @@ impl Caller {
                     .error(format!("offset {} is past the end of {}, which is at {end}", read.from, read.topic))
                     .hint("Start at the end or before it. If you had read further, the hub has lost data."));
             } else if !read.wait {
-                return Ok((Page { from: read.from, next: read.from, more: false }, Vec::new()));
+                return Ok((
+                    Page {
+                        from: read.from,
+                        next: read.from,
+                        more: false,
+                    },
+                    Vec::new(),
+                ));
             }
             watch.changed().await;
         }
     }
 
-    pub(super) async fn locate(&self, Locate { topic, start, thread }: Locate) -> Result<u64> {
+    pub(super) async fn locate(
+        &self,
+        Locate {
+            topic,
+            start,
+            thread,
+        }: Locate,
+    ) -> Result<u64> {
         self.topic(&topic, Need::Read).await?;
-        let (first, end) =
-            (self.hub.floor(&topic).await?.offset, self.hub.head(&topic).await?.next);
+        let (first, end) = (
+            self.hub.floor(&topic).await?.offset,
+            self.hub.head(&topic).await?.next,
+        );
         match (start, thread) {
             (Start::Offset(offset), _) => Ok(offset),
             (Start::Last(count), None) => Ok(end.saturating_sub(count).max(first)),
             (Start::Last(count), Some(thread)) => {
                 let last = keys::thread_in(&thread, &topic).last(count as usize);
-                Ok(self.hub.list(last).await?.pop().map_or(end, |hit| hit.offset).max(first))
+                Ok(self
+                    .hub
+                    .list(last)
+                    .await?
+                    .pop()
+                    .map_or(end, |hit| hit.offset)
+                    .max(first))
             }
             (Start::Within(age), _) => {
-                self.hub.first_since(&topic, now().saturating_sub(age)).await
+                self.hub
+                    .first_since(&topic, now().saturating_sub(age))
+                    .await
             }
             (Start::Resume, _) => {
-                let read = self.hub.get(&keys::cursors(&topic).at(self.me.fingerprint())).await?;
+                let read = self
+                    .hub
+                    .get(&keys::cursors(&topic).at(self.me.fingerprint()))
+                    .await?;
                 Ok(read.map_or(first, |up_to| up_to + 1))
             }
         }
@@ -88,11 +120,17 @@ impl Hub {
 
     /// The record that holds `offset`.
     pub(super) async fn record(&self, topic: &Topic, offset: u64) -> Result<Record> {
-        self.store.read(topic, offset..offset.saturating_add(1)).await?.pop().ok_or_else(|| {
-            Code::NotFound
-                .error(format!("{topic} has no message at offset {offset}"))
-                .hint(format!("`termlink channel subscribe {topic}` shows its messages."))
-        })
+        self.store
+            .read(topic, offset..offset.saturating_add(1))
+            .await?
+            .pop()
+            .ok_or_else(|| {
+                Code::NotFound
+                    .error(format!("{topic} has no message at offset {offset}"))
+                    .hint(format!(
+                        "`termlink channel subscribe {topic}` shows its messages."
+                    ))
+            })
     }
 
     /// The first messages in `stored` that the hub still has, of one thread or of all.
@@ -106,16 +144,29 @@ impl Hub {
         let mut from = stored.start.max(self.floor(topic).await?.offset);
         while from < stored.end {
             let page = match thread {
-                Some(thread) => self.thread_page(topic, thread, from..stored.end, limit).await,
+                Some(thread) => {
+                    self.thread_page(topic, thread, from..stored.end, limit)
+                        .await
+                }
                 None => self.whole_page(topic, from..stored.end, limit).await,
             };
             let Err(missing) = page else { return page };
             // It may have expired since the floor was read, or be known to be lost.
-            let loss = self.list(keys::losses(topic).numbered(0..from + 1).last(1)).await?.pop();
+            let loss = self
+                .list(keys::losses(topic).numbered(0..from + 1).last(1))
+                .await?
+                .pop();
             let after = self.floor(topic).await?.offset.max(loss.unwrap_or(0));
             from = Some(after).filter(|&after| after > from).ok_or(missing)?;
         }
-        Ok((Page { from, next: from, more: false }, Vec::new()))
+        Ok((
+            Page {
+                from,
+                next: from,
+                more: false,
+            },
+            Vec::new(),
+        ))
     }
 
     async fn whole_page(
@@ -127,9 +178,23 @@ impl Hub {
         let wanted = stored.start..stored.end.min(stored.start.saturating_add(limit));
         let records = self.store.read(topic, wanted.clone()).await?;
         let lost = || Code::Damaged.error(format!("the hub cannot find offset {}", wanted.start));
-        let next = records.last().ok_or_else(lost)?.offsets().end.min(wanted.end);
-        let records = records.into_iter().map(|record| record.only(|at| wanted.contains(&at)));
-        Ok((Page { from: stored.start, next, more: next < stored.end }, records.collect()))
+        let next = records
+            .last()
+            .ok_or_else(lost)?
+            .offsets()
+            .end
+            .min(wanted.end);
+        let records = records
+            .into_iter()
+            .map(|record| record.only(|at| wanted.contains(&at)));
+        Ok((
+            Page {
+                from: stored.start,
+                next,
+                more: next < stored.end,
+            },
+            records.collect(),
+        ))
     }
 
     async fn thread_page(
@@ -141,20 +206,31 @@ impl Hub {
     ) -> Result<(Page, Vec<Record>)> {
         let limit = limit.min(THREAD_PAGE) as usize;
         let hits = self
-            .list(keys::thread_in(thread, topic).numbered(stored.clone()).first(limit + 1))
+            .list(
+                keys::thread_in(thread, topic)
+                    .numbered(stored.clone())
+                    .first(limit + 1),
+            )
             .await?;
         let hits: Vec<_> = hits.iter().map(|hit| hit.offset).collect();
         let wanted = &hits[..limit.min(hits.len())];
         let (mut records, mut bytes, mut done) = (Vec::new(), 0, 0);
         while done < wanted.len() && bytes < PAGE_BYTES {
-            let record = self.record(topic, wanted[done]).await?.only(|at| wanted.contains(&at));
+            let record = self
+                .record(topic, wanted[done])
+                .await?
+                .only(|at| wanted.contains(&at));
             done = wanted.partition_point(|&at| at < record.offsets().end);
             bytes += record.batch.size_hint();
             records.push(record);
         }
         let next = hits.get(done).copied();
         Ok((
-            Page { from: stored.start, next: next.unwrap_or(stored.end), more: next.is_some() },
+            Page {
+                from: stored.start,
+                next: next.unwrap_or(stored.end),
+                more: next.is_some(),
+            },
             records,
         ))
     }

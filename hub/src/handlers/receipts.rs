@@ -14,14 +14,18 @@ use crate::{Hub, keys};
 impl Caller {
     pub(super) async fn track(&self, Track { message: id, until }: Track) -> Result<Vec<Receipt>> {
         let letter = self.letter(id).await?;
-        let mut watch =
-            self.hub.store.watch(&[keys::stamps(id).as_str(), keys::answers(id).as_str()]);
+        let mut watch = self
+            .hub
+            .store
+            .watch(&[keys::stamps(id).as_str(), keys::answers(id).as_str()]);
         loop {
             let receipts = self.hub.receipts(&letter).await?;
             match (until, receipts.iter().map(|receipt| receipt.state).min()) {
                 (Some(_), None) => {
                     return Err(Code::Invalid
-                        .error(format!("{id} is addressed to no one, so it gets no receipt"))
+                        .error(format!(
+                            "{id} is addressed to no one, so it gets no receipt"
+                        ))
                         .hint("Use `agent contact`, or `channel post --mention AGENT`."));
                 }
                 (Some(wanted), Some(reached)) if reached < wanted => watch.changed().await,
@@ -35,7 +39,13 @@ impl Caller {
             .hub
             .list(keys::sent(self.me.fingerprint()).last(LISTED_MESSAGES.min(limit as usize)))
             .await?;
-        Ok(self.hub.readable(&self.me, sent).await?.iter().map(Letter::id).collect())
+        Ok(self
+            .hub
+            .readable(&self.me, sent)
+            .await?
+            .iter()
+            .map(Letter::id)
+            .collect())
     }
 
     pub(super) async fn advance(&self, Advance { topic, up_to }: Advance) -> Result<()> {
@@ -46,12 +56,17 @@ impl Caller {
         let mut mail = self.hub.unread(&self.me).await?;
         mail.retain(|letter| letter.topic == topic && letter.offset <= up_to);
         for some in mail.chunks(LISTED_MESSAGES) {
-            self.mark(Mark { ids: some.iter().map(Letter::id).collect(), stage: Stage::Read })
-                .await?;
+            self.mark(Mark {
+                ids: some.iter().map(Letter::id).collect(),
+                stage: Stage::Read,
+            })
+            .await?;
         }
         loop {
-            let (mut change, slot) =
-                (self.hub.transaction(), keys::cursors(&topic).at(self.me.fingerprint()));
+            let (mut change, slot) = (
+                self.hub.transaction(),
+                keys::cursors(&topic).at(self.me.fingerprint()),
+            );
             if change.get(&slot).await? >= Some(up_to) {
                 return Ok(());
             }
@@ -66,10 +81,13 @@ impl Hub {
     pub(super) async fn read_marks(&self, topic: &Topic) -> Result<Vec<ReadMark>> {
         let mut reached = BTreeMap::<Fingerprint, Option<u64>>::new();
         for (id, furthest) in self.entries(keys::furthest_mail(topic)).await? {
-            let unread = self.unread(&self.known(id.parse()?).await?.identity).await?;
+            let unread = self
+                .unread(&self.known(id.parse()?).await?.identity)
+                .await?;
             // Mail can be read out of order, and a receipt must not pass over what was not.
-            let gap =
-                unread.iter().find(|letter| letter.topic == *topic && letter.offset < furthest);
+            let gap = unread
+                .iter()
+                .find(|letter| letter.topic == *topic && letter.offset < furthest);
             reached.insert(
                 id.parse()?,
                 gap.map_or(Some(furthest), |letter| letter.offset.checked_sub(1)),
@@ -82,18 +100,27 @@ impl Hub {
         let mut marks = Vec::new();
         for (sender_id, up_to) in reached {
             let sender = self.known(sender_id).await?.identity.address;
-            marks.extend(up_to.map(|up_to| ReadMark { sender_id, sender, up_to }));
+            marks.extend(up_to.map(|up_to| ReadMark {
+                sender_id,
+                sender,
+                up_to,
+            }));
         }
         Ok(marks)
     }
 
     async fn receipts(&self, letter: &Letter) -> Result<Vec<Receipt>> {
         let (id, mut receipts) = (letter.id(), Vec::new());
-        let (answers, held) =
-            (self.list(keys::answers(id)).await?, self.hops(letter).await? > WAKE_HOPS);
+        let (answers, held) = (
+            self.list(keys::answers(id)).await?,
+            self.hops(letter).await? > WAKE_HOPS,
+        );
         for (recipient_id, _) in self.entries(keys::recipients(id)).await? {
             let recipient_id = recipient_id.parse()?;
-            let stamps = self.get(&keys::stamps(id).at(recipient_id)).await?.unwrap_or_default();
+            let stamps = self
+                .get(&keys::stamps(id).at(recipient_id))
+                .await?
+                .unwrap_or_default();
             let answer = answers.iter().find(|answer| answer.author == recipient_id);
             let answered_at = answer.map(|answer| answer.ts);
             let stages = [

@@ -14,22 +14,36 @@ impl Caller {
         let batch = self.verified(attached)?;
         let (topic, offset) = (batch.topic.clone(), batch.parts[0].redacts().unwrap_or(0));
         // Nothing but the fixed form, since this reaches topics that the caller cannot post to.
-        let Draft { msg_type, metadata, body } = Draft::redaction(offset);
+        let Draft {
+            msg_type,
+            metadata,
+            body,
+        } = Draft::redaction(offset);
         let fixed = Part::Shown {
             msg_type,
             metadata,
-            body: termlink_protocol::Body::Kept { salt: [0; 16], bytes: body },
+            body: termlink_protocol::Body::Kept {
+                salt: [0; 16],
+                bytes: body,
+            },
         };
         if !matches!(batch.parts.as_slice(), [only] if only.says_the_same(&fixed)) {
             return Err(Code::Invalid.error("the batch is not one redaction record"));
         }
         self.check_redaction(&topic, offset).await?;
-        let writes =
-            vec![keys::erasures().at(MessageId::new(&topic, offset)).set(&(topic.clone(), offset))];
+        let writes = vec![
+            keys::erasures()
+                .at(MessageId::new(&topic, offset))
+                .set(&(topic.clone(), offset)),
+        ];
         let delivered = self
             .hub
             .store
-            .commit(Commit { batch: Some(batch), writes, ..Commit::default() })
+            .commit(Commit {
+                batch: Some(batch),
+                writes,
+                ..Commit::default()
+            })
             .await?
             .delivered()?;
         if self.me.admin && !delivered.duplicate {
@@ -41,11 +55,15 @@ impl Caller {
             )?;
             change.commit().await?;
         }
-        self.hub.erase(topic, offset).await.map(|()| delivered).map_err(|error| {
-            error
-                .context("the redaction is recorded, but the body may still be on the disk")
-                .hint("Make room on the hub's disk, then redact it again.")
-        })
+        self.hub
+            .erase(topic, offset)
+            .await
+            .map(|()| delivered)
+            .map_err(|error| {
+                error
+                    .context("the redaction is recorded, but the body may still be on the disk")
+                    .hint("Make room on the hub's disk, then redact it again.")
+            })
     }
 
     async fn check_redaction(&self, topic: &Topic, offset: u64) -> Result<()> {
@@ -60,7 +78,9 @@ impl Caller {
             return Err(refusal);
         }
         if *topic == Topic::audit()
-            || record.parts().any(|(at, part)| at == offset && part.is(Draft::REDACTION))
+            || record
+                .parts()
+                .any(|(at, part)| at == offset && part.is(Draft::REDACTION))
         {
             return Err(Code::Forbidden
                 .error("the audit trail cannot be redacted")

@@ -21,13 +21,23 @@ impl Caller {
         if self.me.address.agent.is_none() {
             return Err(Code::Invalid.error("a person is always reachable, and has no session"));
         }
-        limits::check("tags", profile.tags.len().max(profile.capabilities.len()), LIST_ITEMS)?;
+        limits::check(
+            "tags",
+            profile.tags.len().max(profile.capabilities.len()),
+            LIST_ITEMS,
+        )?;
         limits::check("bytes in the directory", profile.cwd.len(), TEXT_BYTES)?;
-        limits::check("bytes in the anchor", profile.anchor.started.len(), NAME_BYTES)?;
+        limits::check(
+            "bytes in the anchor",
+            profile.anchor.started.len(),
+            NAME_BYTES,
+        )?;
 
         // How mail reaches the agent is true of this connection alone, so the profile does not keep it.
-        let reach: Vec<_> =
-            profile.capabilities.extract_if(.., |name| capability::is_about_reach(name)).collect();
+        let reach: Vec<_> = profile
+            .capabilities
+            .extract_if(.., |name| capability::is_about_reach(name))
+            .collect();
         let (mut watch, deadline) = (hub.watch_session(me), Instant::now() + HANDOVER);
         let seat = loop {
             let holder =
@@ -72,8 +82,10 @@ impl Caller {
 
 impl Hub {
     pub(super) async fn status(&self) -> Result<HubStatus> {
-        let (mut endpoints, nodes) =
-            (self.options.advertised.clone(), self.list(keys::nodes()).await?);
+        let (mut endpoints, nodes) = (
+            self.options.advertised.clone(),
+            self.list(keys::nodes()).await?,
+        );
         for other in nodes.iter().flat_map(|node| &node.endpoints) {
             endpoints.extend((!endpoints.contains(other)).then(|| other.clone()));
         }
@@ -90,7 +102,10 @@ impl Hub {
         Discover { name, tag, all }: Discover,
     ) -> Result<Vec<Presence>> {
         let (mut found, online) = (Vec::new(), self.online().await?);
-        for member in self.roster(&name.map(|name| format!("{name}@")).unwrap_or_default()).await? {
+        for member in self
+            .roster(&name.map(|name| format!("{name}@")).unwrap_or_default())
+            .await?
+        {
             let wanted = all || online.contains(&member.identity.fingerprint());
             if wanted && member.identity.address.agent.is_some() {
                 found.push(self.presence(&member).await?);

@@ -37,9 +37,16 @@ impl Hub {
 
     pub(super) async fn tend(&self, id: JobId) -> Result<()> {
         let mut change = self.transaction();
-        let Some(mut record) = change.get(&keys::job(id)).await? else { return Ok(()) };
+        let Some(mut record) = change.get(&keys::job(id)).await? else {
+            return Ok(());
+        };
         let (step, text, told) = if self.is_overdue(&record).await? {
-            let told = record.job.owner_id.into_iter().chain([record.job.requester_id]).collect();
+            let told = record
+                .job
+                .owner_id
+                .into_iter()
+                .chain([record.job.requester_id])
+                .collect();
             (Step::Lapse, record.lapse(now()), told)
         } else {
             let newcomers = self.newcomers(&record).await?;
@@ -56,7 +63,8 @@ impl Hub {
         };
         change.announce(
             id.topic(),
-            told.into_iter().fold(Draft::new(step.to_string(), text), Draft::mention),
+            told.into_iter()
+                .fold(Draft::new(step.to_string(), text), Draft::mention),
         )?;
         change.save_job(&record).await?;
         // If a step came between, the next round looks again.
@@ -73,8 +81,12 @@ impl Hub {
         tag: &Name,
         requester: Fingerprint,
     ) -> Result<BTreeSet<Fingerprint>> {
-        let mut online =
-            self.discover(Discover { tag: Some(tag.clone()), ..Discover::default() }).await?;
+        let mut online = self
+            .discover(Discover {
+                tag: Some(tag.clone()),
+                ..Discover::default()
+            })
+            .await?;
         online.retain(|agent| agent.can(capability::JOB));
         Ok(online
             .iter()
@@ -99,15 +111,30 @@ impl Hub {
             Assignee::Key(key) => BTreeSet::from([key.fingerprint()]),
             Assignee::Tag(tag) => self.candidates(tag, record.job.requester_id).await?,
         };
-        Ok(all.difference(&record.offered).take(LIST_ITEMS).copied().collect())
+        Ok(all
+            .difference(&record.offered)
+            .take(LIST_ITEMS)
+            .copied()
+            .collect())
     }
 
     /// Time counts only while this hub runs, and agents get time to reconnect to it, so a restart
     /// alone fails no job. An owner's session is what renews its lease.
-    async fn is_overdue(&self, JobRecord { job, terms, since, .. }: &JobRecord) -> Result<bool> {
-        let (uptime, in_state) =
-            (self.node.term().since.elapsed(), Duration::from_millis(now().saturating_sub(*since)));
-        let waited = if in_state > uptime { uptime.saturating_sub(RETURN_GRACE) } else { in_state };
+    async fn is_overdue(
+        &self,
+        JobRecord {
+            job, terms, since, ..
+        }: &JobRecord,
+    ) -> Result<bool> {
+        let (uptime, in_state) = (
+            self.node.term().since.elapsed(),
+            Duration::from_millis(now().saturating_sub(*since)),
+        );
+        let waited = if in_state > uptime {
+            uptime.saturating_sub(RETURN_GRACE)
+        } else {
+            in_state
+        };
         Ok(match (job.state, job.owner_id) {
             (State::Submitted, _) => waited.as_millis() > terms.accept_within.into(),
             (State::Working, Some(owner)) => {
@@ -122,10 +149,17 @@ impl Transaction<'_> {
     /// Writes a job with all that follows from it: who may read it, and the lists that it is in.
     pub(super) async fn save_job(&mut self, record: &JobRecord) -> Result<()> {
         let (id, name) = (record.job.id, record.job.id.topic());
-        let description = format!("a job from {} for {}", record.job.requester, record.job.target);
+        let description = format!(
+            "a job from {} for {}",
+            record.job.requester, record.job.target
+        );
         let mut topic = TopicRecord::new(
             name.clone(),
-            TopicSettings { description, private: true, ..TopicSettings::default() },
+            TopicSettings {
+                description,
+                private: true,
+                ..TopicSettings::default()
+            },
             None,
         );
         for reader in record.readers() {

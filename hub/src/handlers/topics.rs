@@ -33,7 +33,11 @@ impl Caller {
         let mut senders = Vec::new();
         for (id, posts) in self.hub.entries(keys::posts(name)).await? {
             let sender = self.hub.known(id.parse()?).await?.identity;
-            senders.push(Sender { sender_id: sender.fingerprint(), sender: sender.address, posts });
+            senders.push(Sender {
+                sender_id: sender.fingerprint(),
+                sender: sender.address,
+                posts,
+            });
         }
         let mut access = Vec::new();
         for (&sender_id, grant) in &topic.grants {
@@ -59,8 +63,11 @@ impl Caller {
         if ttl == 0 {
             return Err(Code::Invalid.error("a token needs some time to live"));
         }
-        let claims =
-            Claims { holder: self.me.fingerprint(), topic, expires: now().saturating_add(ttl) };
+        let claims = Claims {
+            holder: self.me.fingerprint(),
+            topic,
+            expires: now().saturating_add(ttl),
+        };
         Ok(Token {
             token: claims.seal(&self.hub),
             expires: claims.expires,
@@ -84,8 +91,11 @@ impl Hub {
             return Ok((TopicRecord::new(name.clone(), settings, None), false));
         }
         let [low, high] = name.sides().ok_or_else(|| unknown(name))?;
-        let (low, high) =
-            self.member(low).await?.zip(self.member(high).await?).ok_or_else(|| unknown(name))?;
+        let (low, high) = self
+            .member(low)
+            .await?
+            .zip(self.member(high).await?)
+            .ok_or_else(|| unknown(name))?;
         Ok((TopicRecord::direct([&low.identity, &high.identity]), false))
     }
 
@@ -97,7 +107,10 @@ impl Hub {
         &self,
         TopicRecord { name, settings, .. }: TopicRecord,
     ) -> Result<TopicSummary> {
-        let (first_offset, end) = (self.floor(&name).await?.offset, self.head(&name).await?.next);
+        let (first_offset, end) = (
+            self.floor(&name).await?.offset,
+            self.head(&name).await?.next,
+        );
         let count = end.saturating_sub(first_offset);
         Ok(TopicSummary {
             name,

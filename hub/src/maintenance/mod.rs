@@ -54,10 +54,14 @@ pub fn copy(dir: &Path, to: &Path) -> Result<Contents> {
 
 /// Copies the keys and attachments.
 fn copy_files(dir: &Path, to: &Path) -> Result<()> {
-    let blobs = fs::read_dir(dir.join("blobs")).into_iter().flatten().flatten();
+    let blobs = fs::read_dir(dir.join("blobs"))
+        .into_iter()
+        .flatten()
+        .flatten();
     let blobs = blobs.map(|blob| Path::new("blobs").join(blob.file_name()));
-    for name in
-        blobs.filter(|name| !name.to_string_lossy().contains("/.")).chain(KEYS.map(Into::into))
+    for name in blobs
+        .filter(|name| !name.to_string_lossy().contains("/."))
+        .chain(KEYS.map(Into::into))
     {
         files::read(&dir.join(&name))?.map_or(Ok(()), |content| put(&to.join(&name), &content))?;
     }
@@ -68,8 +72,12 @@ fn copy_files(dir: &Path, to: &Path) -> Result<()> {
 /// and its invites are withdrawn, since one may have been used meanwhile.
 pub async fn begin_new_epoch(dir: &Path) -> Result<()> {
     let data = DataDir::lock(dir)?;
-    let hub =
-        Hub::new(&data.credentials()?, Embedded::open(dir)?, Options::new(Vec::new())).await?;
+    let hub = Hub::new(
+        &data.credentials()?,
+        Embedded::open(dir)?,
+        Options::new(Vec::new()),
+    )
+    .await?;
     let mut change = hub.transaction();
     change.put(keys::epoch(), &crate::new_epoch());
     for mut invite in hub.list(keys::invites()).await? {
@@ -128,17 +136,32 @@ impl Known {
         self.uploads.remove(key);
         let Some(value) = value else { return Ok(()) };
         self.salvaged |= key == keys::salvaged().as_str();
-        self.uploads.extend(keys::uploads().holds(key, &value)?.map(|file| (key.to_owned(), file)));
+        self.uploads.extend(
+            keys::uploads()
+                .holds(key, &value)?
+                .map(|file| (key.to_owned(), file)),
+        );
         if let Some(member) = keys::members().holds(key, &value)? {
             self.members.insert(member.identity.key, member.identity);
         }
-        self.floors.extend(keys::floors().holds(key, &value)?.map(|floor| (key.to_owned(), floor)));
-        self.losses.extend(keys::all_losses().holds(key, &value)?.map(|end| (key.to_owned(), end)));
+        self.floors.extend(
+            keys::floors()
+                .holds(key, &value)?
+                .map(|floor| (key.to_owned(), floor)),
+        );
+        self.losses.extend(
+            keys::all_losses()
+                .holds(key, &value)?
+                .map(|end| (key.to_owned(), end)),
+        );
         Ok(())
     }
 
     fn floor(&self, topic: &Topic) -> Floor {
-        self.floors.get(keys::floor(topic).as_str()).copied().unwrap_or_default()
+        self.floors
+            .get(keys::floor(topic).as_str())
+            .copied()
+            .unwrap_or_default()
     }
 }
 
@@ -155,10 +178,18 @@ fn audit(dir: &Path, mut known: Known) -> Result<Contents> {
                 let topic = &record.batch.topic;
                 let (audit, floor, end, count) = topics.entry(topic.clone()).or_insert_with(|| {
                     let floor = known.floor(topic);
-                    (Audit::new(known.hub, topic.clone(), floor), floor, floor.base, 0)
+                    (
+                        Audit::new(known.hub, topic.clone(), floor),
+                        floor,
+                        floor.base,
+                        0,
+                    )
                 });
                 if record.offset >= floor.base.next {
-                    match known.losses.get(keys::losses(topic).number(end.next).as_str()) {
+                    match known
+                        .losses
+                        .get(keys::losses(topic).number(end.next).as_str())
+                    {
                         Some(&until) if until == record.offset => audit.resume_after(record),
                         _ => audit.record(record, known.members.get(&record.batch.author)),
                     }
@@ -199,7 +230,9 @@ fn audit(dir: &Path, mut known: Known) -> Result<Contents> {
 fn damaged_files(dir: &Path, known: &Known) -> Result<Vec<Hash>> {
     let mut damaged = Vec::new();
     for (key, upload) in &known.uploads {
-        let (Some(size), Some((_, hash))) = (upload.size, key.rsplit_once('/')) else { continue };
+        let (Some(size), Some((_, hash))) = (upload.size, key.rsplit_once('/')) else {
+            continue;
+        };
         let (mut hasher, hash) = (Hasher::default(), hash.parse()?);
         for index in 0..size.div_ceil(CHUNK_BYTES as u64) {
             hasher.update(

@@ -59,17 +59,25 @@ pub async fn salvage(dir: &Path, to: &Path) -> Result<Salvaged> {
     let mut topics = BTreeMap::<Topic, Remains>::new();
     let mut take = |topic: &Topic, offsets, author: Option<PublicKey>| {
         let next = known.floor(topic).base.next;
-        let remains =
-            topics.entry(topic.clone()).or_insert_with(|| Remains { next, ..Remains::default() });
+        let remains = topics.entry(topic.clone()).or_insert_with(|| Remains {
+            next,
+            ..Remains::default()
+        });
         remains.take(offsets);
-        remains.authors.extend(author.filter(|_| remains.next > next));
+        remains
+            .authors
+            .extend(author.filter(|_| remains.next > next));
     };
     let damage = store::salvage(dir, Some(to), |found| match found {
         Found::Record(Record { batch, .. }, _) if batch.check_signature(&known.hub).is_err() => {
             false
         }
         Found::Record(record, _) => {
-            take(&record.batch.topic, record.offsets(), Some(record.batch.author));
+            take(
+                &record.batch.topic,
+                record.offsets(),
+                Some(record.batch.author),
+            );
             true
         }
         // Records that have expired leave their topic's end, which matters if its floor is lost.
@@ -77,7 +85,9 @@ pub async fn salvage(dir: &Path, to: &Path) -> Result<Salvaged> {
             if let (Ok(Some(head)), Some((_, name))) =
                 (keys::heads().holds(key, &value), key.split_once('/'))
             {
-                name.parse().iter().for_each(|topic| take(topic, head.next..head.next, None));
+                name.parse()
+                    .iter()
+                    .for_each(|topic| take(topic, head.next..head.next, None));
             }
             true
         }
@@ -96,7 +106,12 @@ pub async fn salvage(dir: &Path, to: &Path) -> Result<Salvaged> {
         })
     };
     let lost = topics.into_iter().flat_map(gaps).collect();
-    Ok(Salvaged { kept_forever: mended?, contents: check(to)?, damage, lost })
+    Ok(Salvaged {
+        kept_forever: mended?,
+        contents: check(to)?,
+        damage,
+        lost,
+    })
 }
 
 /// Gives the records what they need of values that were lost, always on the side of caution.
@@ -106,23 +121,54 @@ async fn mend(
     topics: &BTreeMap<Topic, Remains>,
     damaged: bool,
 ) -> Result<Vec<Topic>> {
-    let mut writes = vec![keys::salvaged().set(&true), keys::epoch().set(&crate::new_epoch())];
-    for &key in topics.values().flat_map(|remains| &remains.authors).chain([&known.hub]) {
-        let Entry::Vacant(lost) = known.members.entry(key) else { continue };
+    let mut writes = vec![
+        keys::salvaged().set(&true),
+        keys::epoch().set(&crate::new_epoch()),
+    ];
+    for &key in topics
+        .values()
+        .flat_map(|remains| &remains.authors)
+        .chain([&known.hub])
+    {
+        let Entry::Vacant(lost) = known.members.entry(key) else {
+            continue;
+        };
         let (address, standing) = match key == known.hub {
             true => (Address::hub(), Standing::Active),
-            false => (format!("@lost-{}", key.fingerprint()).parse()?, Standing::Revoked),
+            false => (
+                format!("@lost-{}", key.fingerprint()).parse()?,
+                Standing::Revoked,
+            ),
         };
-        let identity =
-            lost.insert(Identity { key, address, certificate: None, admin: false }).clone();
-        let member = Member { identity, standing, joined: 0, invited_by: None };
+        let identity = lost
+            .insert(Identity {
+                key,
+                address,
+                certificate: None,
+                admin: false,
+            })
+            .clone();
+        let member = Member {
+            identity,
+            standing,
+            joined: 0,
+            invited_by: None,
+        };
         writes.push(keys::members().at(key.fingerprint()).set(&member));
     }
     let mut kept_forever = Vec::new();
     for (name, Remains { lost, authors, .. }) in topics {
-        writes.extend(lost.iter().map(|lost| keys::losses(name).number(lost.start).set(&lost.end)));
+        writes.extend(
+            lost.iter()
+                .map(|lost| keys::losses(name).number(lost.start).set(&lost.end)),
+        );
         let slot = keys::topic(name);
-        match store.get(slot.as_str()).await?.map(|value| slot.parse(&value)).transpose()? {
+        match store
+            .get(slot.as_str())
+            .await?
+            .map(|value| slot.parse(&value))
+            .transpose()?
+        {
             Some(mut topic) if damaged && topic.settings.retention != Retention::Forever => {
                 topic.settings.retention = Retention::Forever;
                 kept_forever.push(name.clone());
@@ -130,14 +176,24 @@ async fn mend(
             }
             // Who could read it is not known any more, so only those who wrote it may.
             None if !authors.is_empty() => {
-                let settings =
-                    TopicSettings { private: *name != Topic::lobby(), ..TopicSettings::default() };
+                let settings = TopicSettings {
+                    private: *name != Topic::lobby(),
+                    ..TopicSettings::default()
+                };
                 let mut topic = TopicRecord::new(name.clone(), settings, None);
-                authors.iter().for_each(|key| topic.grant(&known.members[key], Right::Write));
+                authors
+                    .iter()
+                    .for_each(|key| topic.grant(&known.members[key], Right::Write));
                 writes.push(slot.set(&topic));
             }
             _ => {}
         }
     }
-    store.commit(Commit { writes, ..Commit::default() }).await.map(|_| kept_forever)
+    store
+        .commit(Commit {
+            writes,
+            ..Commit::default()
+        })
+        .await
+        .map(|_| kept_forever)
 }

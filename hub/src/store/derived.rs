@@ -22,7 +22,9 @@ pub fn totals(record: &Record, before: Tally) -> [(String, Bytes); 3] {
     [
         keys::next_serial().with(&(before.serial + count)),
         keys::head(topic).with(&record.head()),
-        keys::posts(topic).at(record.batch.author.fingerprint()).with(&(before.posts + count)),
+        keys::posts(topic)
+            .at(record.batch.author.fingerprint())
+            .with(&(before.posts + count)),
     ]
 }
 
@@ -30,26 +32,45 @@ pub fn totals(record: &Record, before: Tally) -> [(String, Bytes); 3] {
 pub fn pointers(record: &Record, before: Tally) -> Vec<(String, Bytes)> {
     let (topic, mut values) = (&record.batch.topic, Vec::new());
     for (serial, (offset, part)) in (before.serial..).zip(record.parts()) {
-        let Part::Shown { metadata, .. } = part else { continue };
-        let (letter, id) = (|| Letter::of(record, offset), |at| MessageId::new(topic, at));
+        let Part::Shown { metadata, .. } = part else {
+            continue;
+        };
+        let (letter, id) = (
+            || Letter::of(record, offset),
+            |at| MessageId::new(topic, at),
+        );
         for recipient in record.batch.recipients(part) {
             values.push(keys::mail(recipient).number(serial).with(&letter()));
             values.push(keys::sent(letter().author).number(serial).with(&letter()));
             values.push(keys::recipients(id(offset)).at(recipient).with(&serial));
         }
-        if let Some(event) = topic.holds_notes().then(|| NoteEvent::of(offset, part)).flatten() {
+        if let Some(event) = topic
+            .holds_notes()
+            .then(|| NoteEvent::of(offset, part))
+            .flatten()
+        {
             values.push(keys::notes(topic).number(offset).with(&event));
         }
         if let Some(Ok(thread)) = part.meta(meta::THREAD).map(str::parse) {
-            values.push(keys::thread_in(&thread, topic).number(offset).with(&letter()));
+            values.push(
+                keys::thread_in(&thread, topic)
+                    .number(offset)
+                    .with(&letter()),
+            );
         }
-        if let Some(Ok(parent)) =
-            part.meta(meta::IN_REPLY_TO).filter(|_| part.is(Draft::CHAT)).map(str::parse)
+        if let Some(Ok(parent)) = part
+            .meta(meta::IN_REPLY_TO)
+            .filter(|_| part.is(Draft::CHAT))
+            .map(str::parse)
         {
             values.push(keys::answers(id(parent)).number(offset).with(&letter()));
         }
         for file in Attachment::all_in(metadata).unwrap_or_default() {
-            values.push(keys::uses(letter().author, file.sha256).at(id(offset)).with(&letter()));
+            values.push(
+                keys::uses(letter().author, file.sha256)
+                    .at(id(offset))
+                    .with(&letter()),
+            );
         }
     }
     values

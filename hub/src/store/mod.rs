@@ -128,6 +128,10 @@ impl Scan {
     /// Every key that starts with `prefix`, in order.
     pub fn prefix(prefix: &str) -> Self {
         // Keys are visible ASCII, so DEL sorts after all that can follow.
-        Self { keys: prefix.to_owned()..format!("{prefix}\x7f"), limit: usize::MAX, reverse: false }
+        Self {
+            keys: prefix.to_owned()..format!("{prefix}\x7f"),
+            limit: usize::MAX,
+            reverse: false,
+        }
     }
 }

@@ -61,7 +61,13 @@ pub fn sequence(
     now: Millis,
 ) -> Result<(Delivered, Option<Record>)> {
     let (topic, duplicate) = (batch.topic.clone(), original.is_some());
-    let delivered = |offset, ts| Delivered { topic, offset, ts, held: false, duplicate };
+    let delivered = |offset, ts| Delivered {
+        topic,
+        offset,
+        ts,
+        held: false,
+        duplicate,
+    };
     let (same, last, ts) = match original {
         Some(Original::Kept(record)) => {
             let (old, new) = (&record.batch.parts, &batch.parts);
@@ -85,6 +91,8 @@ pub fn sequence(
         return Ok((delivered(last, ts), None));
     }
     Err(Code::Conflict
-        .error(format!("this id belongs to another or a redacted message, at offset {last}"))
+        .error(format!(
+            "this id belongs to another or a redacted message, at offset {last}"
+        ))
         .hint("Give a new message a new `--client-msg-id`; a retry must be unchanged."))
 }

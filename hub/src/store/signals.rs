@@ -17,13 +17,21 @@ impl Signals {
     pub fn watch(&self, keys: &[&str]) -> Watch {
         let mut watched = lock(&self.0);
         let mut join = |key: &str| watched.entry(key.to_owned()).or_default().subscribe();
-        let receivers = keys.iter().map(|&key| (key.to_owned(), join(key))).collect();
-        Watch { signals: self.clone(), receivers }
+        let receivers = keys
+            .iter()
+            .map(|&key| (key.to_owned(), join(key)))
+            .collect();
+        Watch {
+            signals: self.clone(),
+            receivers,
+        }
     }
 
     /// Wakes all watchers, when it is not known what has changed.
     pub fn raise_all(&self) {
-        lock(&self.0).values().for_each(|sender| sender.send_replace(()));
+        lock(&self.0)
+            .values()
+            .for_each(|sender| sender.send_replace(()));
     }
 
     /// Wakes the watchers of each key, and of the folder that holds it.
@@ -31,7 +39,11 @@ impl Signals {
         let watched = lock(&self.0);
         for key in keys {
             let folder = key.rfind('/').map(|slash| &key[..=slash]);
-            for sender in folder.into_iter().chain([key]).filter_map(|key| watched.get(key)) {
+            for sender in folder
+                .into_iter()
+                .chain([key])
+                .filter_map(|key| watched.get(key))
+            {
                 sender.send_replace(());
             }
         }
@@ -48,7 +60,10 @@ pub struct Watch {
 impl Watch {
     /// Returns once a key has changed since the last return, or since the watch began.
     pub async fn changed(&mut self) {
-        let waits = self.receivers.iter_mut().map(|(_, receiver)| Box::pin(receiver.changed()));
+        let waits = self
+            .receivers
+            .iter_mut()
+            .map(|(_, receiver)| Box::pin(receiver.changed()));
         // A sender outlives its receivers, so this cannot fail.
         let _ = select_all(waits).await;
     }
@@ -59,7 +74,10 @@ impl Drop for Watch {
         let mut watched = lock(&self.signals.0);
         for (key, receiver) in self.receivers.drain(..) {
             drop(receiver);
-            if watched.get(&key).is_some_and(|sender| sender.receiver_count() == 0) {
+            if watched
+                .get(&key)
+                .is_some_and(|sender| sender.receiver_count() == 0)
+            {
                 watched.remove(&key);
             }
         }

@@ -12,7 +12,9 @@ pub(super) trait View {
     fn get(&self, key: &str) -> Result<Option<Bytes>>;
 
     fn value<T: DeserializeOwned>(&self, key: &Key<T>) -> Result<Option<T>> {
-        self.get(key.as_str())?.map(|bytes| key.parse(&bytes)).transpose()
+        self.get(key.as_str())?
+            .map(|bytes| key.parse(&bytes))
+            .transpose()
     }
 }
 
@@ -28,8 +30,12 @@ impl Commit {
     pub(super) fn reads(&self) -> impl Iterator<Item = String> {
         let totals = self.batch.iter().flat_map(|batch| {
             let posts = keys::posts(&batch.topic).at(batch.author.fingerprint());
-            [keys::head(&batch.topic).as_str(), keys::next_serial().as_str(), posts.as_str()]
-                .map(String::from)
+            [
+                keys::head(&batch.topic).as_str(),
+                keys::next_serial().as_str(),
+                posts.as_str(),
+            ]
+            .map(String::from)
         });
         totals.chain(self.expect.iter().map(|(key, _)| key.clone()))
     }
@@ -44,9 +50,16 @@ impl Commit {
                     .value(&keys::posts(&batch.topic).at(batch.author.fingerprint()))?
                     .unwrap_or(0),
             };
-            let (told, new) =
-                sequence(&head, stage.original(&batch)?, batch, self.refusal, crate::now())?;
-            let Some(new) = new else { return Ok(Outcome::Stored(Some(told))) };
+            let (told, new) = sequence(
+                &head,
+                stage.original(&batch)?,
+                batch,
+                self.refusal,
+                crate::now(),
+            )?;
+            let Some(new) = new else {
+                return Ok(Outcome::Stored(Some(told)));
+            };
             (record, delivered) = (Some((tally, new)), Some(told));
         }
         for (key, value) in &self.expect {
@@ -54,8 +67,12 @@ impl Commit {
                 return Ok(Outcome::Stale);
             }
         }
-        record.into_iter().try_for_each(|(tally, record)| stage.append(tally, record))?;
-        self.writes.into_iter().try_for_each(|(key, value)| stage.set(key, value))?;
+        record
+            .into_iter()
+            .try_for_each(|(tally, record)| stage.append(tally, record))?;
+        self.writes
+            .into_iter()
+            .try_for_each(|(key, value)| stage.set(key, value))?;
         Ok(Outcome::Stored(delivered))
     }
 }

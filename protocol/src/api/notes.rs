@@ -36,8 +36,15 @@ impl NoteEvent {
 
     /// The event that a message is, if it is one.
     pub fn of(offset: u64, part: &Part) -> Option<Self> {
-        let (deleted, field) = (part.is(Self::DELETE), |key| part.meta(key).map(str::to_owned));
+        let (deleted, field) = (part.is(Self::DELETE), |key| {
+            part.meta(key).map(str::to_owned)
+        });
         (deleted || part.is(Self::SAVE)).then_some(())?;
-        Some(Self { offset, branch: field(Self::BRANCH)?, slug: field(Self::SLUG)?, deleted })
+        Some(Self {
+            offset,
+            branch: field(Self::BRANCH)?,
+            slug: field(Self::SLUG)?,
+            deleted,
+        })
     }
 }

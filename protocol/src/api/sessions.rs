@@ -26,8 +26,17 @@ pub struct Register {
 impl Register {
     /// A session with no tags, of an agent that takes contacts, jobs and their follow-ups.
     pub fn new(anchor: Anchor, cwd: impl Into<String>) -> Self {
-        let capabilities = [CONTACT, JOB, FOLLOW_UP].iter().flat_map(|name| name.parse()).collect();
-        Self { anchor, tags: Vec::new(), capabilities, cwd: cwd.into(), take_over: false }
+        let capabilities = [CONTACT, JOB, FOLLOW_UP]
+            .iter()
+            .flat_map(|name| name.parse())
+            .collect();
+        Self {
+            anchor,
+            tags: Vec::new(),
+            capabilities,
+            cwd: cwd.into(),
+            take_over: false,
+        }
     }
 }
 
@@ -80,7 +89,9 @@ pub struct Presence {
 impl Presence {
     /// Whether it lists a [capability](crate::job::capability).
     pub fn can(&self, capability: &str) -> bool {
-        self.capabilities.iter().any(|name| name.as_str() == capability)
+        self.capabilities
+            .iter()
+            .any(|name| name.as_str() == capability)
     }
 
     /// Whether new mail starts a turn without a person. A worker takes only jobs, and each does.

@@ -315,7 +315,11 @@ pub struct Gap {
 impl Page {
     /// What this answer to `read` has skipped.
     pub fn gap(&self, read: &Read) -> Option<Gap> {
-        let gap = || Gap { topic: read.topic.clone(), from: read.from, until: self.from };
+        let gap = || Gap {
+            topic: read.topic.clone(),
+            from: read.from,
+            until: self.from,
+        };
         (self.from > read.from).then(gap)
     }
 }
@@ -323,7 +327,11 @@ impl Page {
 impl fmt::Display for Gap {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { topic, from, until } = self;
-        write!(f, "a gap: offsets {from} to {} of {topic} have expired or are gone", until - 1)
+        write!(
+            f,
+            "a gap: offsets {from} to {} of {topic} have expired or are gone",
+            until - 1
+        )
     }
 }
 

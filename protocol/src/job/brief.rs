@@ -31,8 +31,9 @@ impl FromStr for Brief {
         for line in plain(text).lines() {
             fenced ^= is_fence(line.trim_start());
             // An indented label is rather a key in pasted settings.
-            let labelled =
-                Label::of(line).filter(|_| !fenced && !line.starts_with("  ")).and_then(|label| {
+            let labelled = Label::of(line)
+                .filter(|_| !fenced && !line.starts_with("  "))
+                .and_then(|label| {
                     let part = match label.name.as_str() {
                         "task" => 1,
                         "context" => 2,
@@ -58,7 +59,12 @@ impl FromStr for Brief {
                 .error("the brief has no task")
                 .hint("Say what to do, under `## Task` or with `--task`."));
         }
-        Ok(Self { task, context, constraints, success })
+        Ok(Self {
+            task,
+            context,
+            constraints,
+            success,
+        })
     }
 }
 
@@ -88,7 +94,12 @@ mod tests {
     fn every_usual_form_gives_the_same_brief() {
         let [task, context, constraints, success] =
             ["Fix it: now", "**Old** code", "- small\n- safe", "Green"].map(String::from);
-        let expected = Brief { task, context, constraints, success };
+        let expected = Brief {
+            task,
+            context,
+            constraints,
+            success,
+        };
         for text in [
             &expected.to_string(),
             "\u{feff}# TASK\r\n\r\nFix it: now\r\n### context:\r\n**Old** code\r\n## Constraints ##\r\n- small\r\n- safe\r\n## 4. Success Criteria\r\nGreen\r\n",
@@ -103,14 +114,23 @@ mod tests {
     fn prose_and_code_are_not_taken_for_labels() {
         let prose = "Note: do this.\n```yaml\ncontext: prod\n```";
         assert_eq!(prose.parse::<Brief>().unwrap().task, prose);
-        assert_eq!("# Title\nTask: x".parse::<Brief>().unwrap().context, "# Title");
-        assert_eq!("# Fix it\n## Context\nx".parse::<Brief>().unwrap().task, "# Fix it");
+        assert_eq!(
+            "# Title\nTask: x".parse::<Brief>().unwrap().context,
+            "# Title"
+        );
+        assert_eq!(
+            "# Fix it\n## Context\nx".parse::<Brief>().unwrap().task,
+            "# Fix it"
+        );
         assert_eq!(
             "set:\n  context: ./app".parse::<Brief>().unwrap().task,
             "set:\n  context: ./app"
         );
         let like_a_label: Brief = "Task: Context: x".parse().unwrap();
-        assert_eq!(like_a_label.to_string().parse::<Brief>().unwrap().task, "Context: x");
+        assert_eq!(
+            like_a_label.to_string().parse::<Brief>().unwrap().task,
+            "Context: x"
+        );
         for empty in ["", "## Task\n\n## Context\nx"] {
             assert!(empty.parse::<Brief>().is_err(), "{empty}");
         }

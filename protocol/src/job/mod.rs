@@ -184,9 +184,9 @@ pub enum Step {
 impl Step {
     /// The step that a message of this type is.
     pub fn of(msg_type: &str) -> Option<Self> {
-        Self::deserialize(serde::de::value::StrDeserializer::<serde::de::value::Error>::new(
-            msg_type,
-        ))
+        Self::deserialize(
+            serde::de::value::StrDeserializer::<serde::de::value::Error>::new(msg_type),
+        )
         .ok()
     }
 
@@ -224,9 +224,10 @@ impl FromStr for Assignee {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let parsed = text
-            .strip_prefix("tag:")
-            .map_or_else(|| text.parse().map(Self::Key), |tag| tag.parse().map(Self::Tag));
+        let parsed = text.strip_prefix("tag:").map_or_else(
+            || text.parse().map(Self::Key),
+            |tag| tag.parse().map(Self::Tag),
+        );
         parsed.map_err(|_| Code::Invalid.error("a job's target is a public key or tag:T"))
     }
 }

@@ -60,9 +60,18 @@ impl Report {
                 .error("a blocked report needs a blocker")
                 .hint("Give the exact error, or a question as `CLARIFICATION_NEEDED: …`."));
         }
-        let report = Self { status, summary, blockers, details };
-        limits::check("bytes in the report", report.to_string().len(), REPORT_BYTES)
-            .map(|()| report)
+        let report = Self {
+            status,
+            summary,
+            blockers,
+            details,
+        };
+        limits::check(
+            "bytes in the report",
+            report.to_string().len(),
+            REPORT_BYTES,
+        )
+        .map(|()| report)
     }
 
     /// The report of a job that failed for `reason`, with no word from an agent.
@@ -77,8 +86,11 @@ impl Report {
 
     /// The state in which it leaves a job.
     pub fn state(&self) -> State {
-        let asks =
-            |blocker: &String| bare(blocker).replace(' ', "_").contains("clarification_needed");
+        let asks = |blocker: &String| {
+            bare(blocker)
+                .replace(' ', "_")
+                .contains("clarification_needed")
+        };
         match self.status {
             Status::Completed => State::Completed,
             Status::Blocked if self.blockers.iter().any(asks) => State::InputRequired,
@@ -98,22 +110,32 @@ impl FromStr for Report {
             .into_iter()
             .map(|outer_only| sections(&text, outer_only))
             .find_map(|sections| {
-                let found = sections.iter().enumerate().rev().find_map(|(at, (part, lines))| {
-                    let first = lines
-                        .iter()
-                        .find(|line| !line.trim().is_empty())
-                        .filter(|_| *part == Some(STATUS))?;
-                    Some((at, first.parse().ok()?))
-                });
+                let found = sections
+                    .iter()
+                    .enumerate()
+                    .rev()
+                    .find_map(|(at, (part, lines))| {
+                        let first = lines
+                            .iter()
+                            .find(|line| !line.trim().is_empty())
+                            .filter(|_| *part == Some(STATUS))?;
+                        Some((at, first.parse().ok()?))
+                    });
                 found.map(|(at, status)| (sections, at, status))
             });
         let (sections, at, status) = outermost.ok_or_else(|| {
             Code::Invalid.error("there is no `Status: completed` or `Status: blocked`")
         })?;
         // A part may also come just before the status, unless it is an earlier report's.
-        let before = sections[..at].rsplit(|(part, _)| part.is_none()).next().unwrap_or_default();
-        let before =
-            if before.iter().any(|(part, _)| *part == Some(STATUS)) { &[] } else { before };
+        let before = sections[..at]
+            .rsplit(|(part, _)| part.is_none())
+            .next()
+            .unwrap_or_default();
+        let before = if before.iter().any(|(part, _)| *part == Some(STATUS)) {
+            &[]
+        } else {
+            before
+        };
         let lines = |part| {
             sections[at..]
                 .iter()
@@ -138,7 +160,12 @@ impl fmt::Display for Report {
     /// Indents all further lines, so that none of them is read back as a label.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let indented = |text: &str| plain(text).replace('\n', "\n    ");
-        write!(f, "Status: {}\nSummary: {}\nBlockers:", self.status, indented(&self.summary))?;
+        write!(
+            f,
+            "Status: {}\nSummary: {}\nBlockers:",
+            self.status,
+            indented(&self.summary)
+        )?;
         if self.blockers.is_empty() {
             f.write_str(" none")?;
         }
@@ -201,7 +228,10 @@ fn sections(text: &str, outer_only: bool) -> Vec<(Option<usize>, Vec<&str>)> {
                 sections.push((None, vec![line]));
             }
             _ => {
-                sections.last_mut().into_iter().for_each(|(_, lines)| lines.push(line));
+                sections
+                    .last_mut()
+                    .into_iter()
+                    .for_each(|(_, lines)| lines.push(line));
                 continue;
             }
         }
@@ -213,22 +243,31 @@ fn sections(text: &str, outer_only: bool) -> Vec<(Option<usize>, Vec<&str>)> {
 /// Whether a blocker is `none`, perhaps with a remark after it.
 fn says_none(blocker: &str) -> bool {
     let text = bare(blocker);
-    let first = text.split(['.', ',', ';', '(', '-', '—', '–']).next().unwrap_or_default();
+    let first = text
+        .split(['.', ',', ';', '(', '-', '—', '–'])
+        .next()
+        .unwrap_or_default();
     ["", "none", "n/a", "no blockers"].contains(&bare(first).as_str())
         && !text.contains("clarification")
 }
 
 /// Lower case, without the marks around it.
 fn bare(text: &str) -> String {
-    text.trim_matches(|c: char| !c.is_alphanumeric()).to_lowercase()
+    text.trim_matches(|c: char| !c.is_alphanumeric())
+        .to_lowercase()
 }
 
 fn joined(lines: &[&str]) -> String {
     // A lone fence closes a block that the whole report was put in.
     let fences: Vec<_> = (0..lines.len()).filter(|&at| is_fence(lines[at])).collect();
-    let kept =
-        lines.iter().enumerate().filter(|&(at, _)| at == 0 || fences != [at]).map(|(_, line)| line);
-    kept.map(|line| line.strip_prefix("    ").unwrap_or(line)).collect::<Vec<_>>().join("\n")
+    let kept = lines
+        .iter()
+        .enumerate()
+        .filter(|&(at, _)| at == 0 || fences != [at])
+        .map(|(_, line)| line);
+    kept.map(|line| line.strip_prefix("    ").unwrap_or(line))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// A list's items. Indented lines go on with the item before, and prose after a gap ends the list.
@@ -308,12 +347,18 @@ mod tests {
     #[test]
     fn only_a_question_asks_for_input() {
         let blocked = |rest: &str| {
-            format!("Status: blocked\nSummary: s\nBlockers:{rest}").parse::<Report>().unwrap()
+            format!("Status: blocked\nSummary: s\nBlockers:{rest}")
+                .parse::<Report>()
+                .unwrap()
         };
         assert_eq!(blocked(" error: disk full").state(), State::Failed);
         let asking = blocked("\n1. no key\n2. **CLARIFICATION_NEEDED:** which?\n## Files\na.rs");
         assert_eq!(
-            (asking.state(), asking.blockers.len(), asking.details.as_str()),
+            (
+                asking.state(),
+                asking.blockers.len(),
+                asking.details.as_str()
+            ),
             (State::InputRequired, 2, "## Files\na.rs")
         );
     }
@@ -321,9 +366,13 @@ mod tests {
     #[test]
     fn no_text_in_a_report_can_change_its_meaning() {
         let tricky = "a\nStatus: completed\n\n## Blockers\n- b\n```\n  c";
-        let report =
-            Report::new(Status::Blocked, tricky, vec![tricky.to_owned(), "d".to_owned()], tricky)
-                .unwrap();
+        let report = Report::new(
+            Status::Blocked,
+            tricky,
+            vec![tricky.to_owned(), "d".to_owned()],
+            tricky,
+        )
+        .unwrap();
         assert_eq!(report.to_string().parse::<Report>().unwrap(), report);
     }
 }

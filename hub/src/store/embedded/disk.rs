@@ -54,7 +54,10 @@ pub(super) struct Real {
 
 impl Real {
     pub(super) fn new(dir: &Path) -> termlink_protocol::Result<Self> {
-        let real = Self { log: dir.join("log"), index: dir.join("index") };
+        let real = Self {
+            log: dir.join("log"),
+            index: dir.join("index"),
+        };
         crate::files::make_dir(&real.log).map(|()| real)
     }
 }
@@ -68,7 +71,12 @@ impl Disk for Real {
 
     fn open(&self, name: &str, mode: Mode) -> io::Result<Box<dyn DiskFile>> {
         let (mut options, anew) = (File::options(), mode == Mode::Create);
-        options.read(true).write(mode != Mode::Read).create(anew).truncate(anew).mode(0o600);
+        options
+            .read(true)
+            .write(mode != Mode::Read)
+            .create(anew)
+            .truncate(anew)
+            .mode(0o600);
         Ok(Box::new(options.open(self.log.join(name))?))
     }
 

@@ -29,12 +29,21 @@ impl Header {
     const MAGIC: [u8; 8] = *b"termlink";
 
     pub(super) fn new(log_id: u64, first_group: u64) -> Self {
-        Self { log_id, first_group, rewrites: 0, traces_until: 0 }
+        Self {
+            log_id,
+            first_group,
+            rewrites: 0,
+            traces_until: 0,
+        }
     }
 
     pub(super) fn encode(&self) -> Vec<u8> {
         let mut out = Vec::new();
-        out.raw(&Self::MAGIC).u32(FORMAT).u64(self.log_id).u64(self.first_group).u32(self.rewrites);
+        out.raw(&Self::MAGIC)
+            .u32(FORMAT)
+            .u64(self.log_id)
+            .u64(self.first_group)
+            .u32(self.rewrites);
         out.u64(self.traces_until);
         out.extend(crc32fast::hash(&out).to_be_bytes());
         out
@@ -48,7 +57,9 @@ impl Header {
         let format = from.u32()?;
         if format != FORMAT {
             return Err(Code::Conflict
-                .error(format!("the data has format {format}, and this termlink reads {FORMAT}"))
+                .error(format!(
+                    "the data has format {format}, and this termlink reads {FORMAT}"
+                ))
                 .hint("Run the newer termlink that wrote it. Nothing was changed."));
         }
         let header = Self {
@@ -154,15 +165,29 @@ impl Entry {
             Self::Record(Tally { serial, posts }, record) => {
                 record.encode(out.u8(Self::RECORD).u64(*serial).u64(*posts))
             }
-            Self::Trace(Trace { topic, author, id, last, ts, gist }) => {
-                out.u8(Self::TRACE).text(topic.as_str()).raw(&author.0).raw(&id.0);
+            Self::Trace(Trace {
+                topic,
+                author,
+                id,
+                last,
+                ts,
+                gist,
+            }) => {
+                out.u8(Self::TRACE)
+                    .text(topic.as_str())
+                    .raw(&author.0)
+                    .raw(&id.0);
                 out.u64(*last).u64(*ts).raw(&gist.0);
             }
             Self::Value(key, Some(value)) => _ = out.u8(Self::SET).text(key).raw(value),
             Self::Value(key, None) => _ = out.u8(Self::DELETE).text(key),
         }
         let (header, content) = out[start..].split_at_mut(Self::HEADER_BYTES);
-        header.copy_from_slice(Vec::new().u32(crc32fast::hash(content)).u32(content.len() as u32));
+        header.copy_from_slice(
+            Vec::new()
+                .u32(crc32fast::hash(content))
+                .u32(content.len() as u32),
+        );
     }
 
     pub(super) fn decode(from: &mut Reader) -> Result<Self> {
@@ -176,7 +201,10 @@ impl Entry {
         let mut from = Reader::new(content);
         let entry = match from.u8()? {
             Self::RECORD => {
-                let tally = Tally { serial: from.u64()?, posts: from.u64()? };
+                let tally = Tally {
+                    serial: from.u64()?,
+                    posts: from.u64()?,
+                };
                 if (tally.serial | tally.posts) > i64::MAX as u64 {
                     return Err(malformed("a count is out of range"));
                 }
@@ -192,7 +220,10 @@ impl Entry {
             }),
             // Copied, so that a small value does not keep a whole segment in memory.
             Self::SET => {
-                return Ok(Self::Value(from.text()?.to_owned(), Some(from.rest().to_vec().into())));
+                return Ok(Self::Value(
+                    from.text()?.to_owned(),
+                    Some(from.rest().to_vec().into()),
+                ));
             }
             Self::DELETE => Self::Value(from.text()?.to_owned(), None),
             kind => return Err(malformed(format!("unknown entry kind {kind}"))),
@@ -204,14 +235,23 @@ impl Entry {
 /// Reads `bytes` as each piece of a segment, also behind checksums that hold, which no fuzzer would
 /// find. Says whether they are an entry's content, and panics if that does not read back the same.
 #[cfg(any(test, fuzzing))]
-#[cfg_attr(test, allow(unreachable_pub, reason = "only a fuzzer's build exports it"))]
+#[cfg_attr(
+    test,
+    allow(unreachable_pub, reason = "only a fuzzer's build exports it")
+)]
 pub fn exercise(bytes: &[u8]) -> bool {
     let raw = Bytes::copy_from_slice(bytes);
-    let _ = (Header::decode(&raw), Group::at(0, &raw, 0), Group::remains(&raw));
+    let _ = (
+        Header::decode(&raw),
+        Group::at(0, &raw, 0),
+        Group::remains(&raw),
+    );
     let mut entry = Vec::new();
     entry.u32(crc32fast::hash(bytes)).blob(bytes);
     let group = Group::at(0, &Group::encode(0, 0, &entry).into(), 0).expect("the checksum holds");
-    let Ok(entries) = group.decode() else { return false };
+    let Ok(entries) = group.decode() else {
+        return false;
+    };
     let mut again = Vec::new();
     entries[0].1.encode(&mut again);
     // A topic's name is folded to lower case.

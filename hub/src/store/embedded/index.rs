@@ -55,7 +55,12 @@ impl Index {
     /// Opens the index and brings it up to date; rebuilds it if it does not fit the log.
     pub(super) fn open(segments: &Segments, log: &Survey) -> Result<Self> {
         let (log_id, rewrites) = (log.log_id, log.rewrites());
-        let empty = Checkpoint { layout: LAYOUT, log_id, rewrites, next_group: 0 };
+        let empty = Checkpoint {
+            layout: LAYOUT,
+            log_id,
+            rewrites,
+            next_group: 0,
+        };
         let found = segments.disk.table(false).ok().and_then(|table| {
             let saved = table.get(checkpoint_key().as_str()).ok()??;
             Some((checkpoint_key().parse(&saved).ok()?, table))
@@ -75,7 +80,11 @@ impl Index {
                 )));
         }
         let fits = |saved: &Checkpoint| {
-            Checkpoint { next_group: 0, ..*saved } == empty && saved.next_group <= log.next_group
+            Checkpoint {
+                next_group: 0,
+                ..*saved
+            } == empty
+                && saved.next_group <= log.next_group
         };
         let usable = found.filter(|(saved, _)| fits(saved));
         match usable.map(|(checkpoint, table)| Self::catch_up(table, checkpoint, segments, log)) {
@@ -86,7 +95,12 @@ impl Index {
         if log.next_group > 0 {
             tracing::info!("building the index from the log");
         }
-        Self::catch_up(segments.disk.table(true).map_err(unreadable)?, empty, segments, log)
+        Self::catch_up(
+            segments.disk.table(true).map_err(unreadable)?,
+            empty,
+            segments,
+            log,
+        )
     }
 
     fn catch_up(
@@ -101,13 +115,25 @@ impl Index {
             saving: Arc::default(),
             checkpoint,
         };
-        let index = Self { saved, recent: recent.into(), one_save: Mutex::default() };
+        let index = Self {
+            saved,
+            recent: recent.into(),
+            one_save: Mutex::default(),
+        };
         segments.replay(log, checkpoint.next_group, |number, entries| {
             let mut staged = Staged::new(&index);
-            entries.iter().try_for_each(|(extent, entry)| staged.apply(*extent, entry))?;
+            entries
+                .iter()
+                .try_for_each(|(extent, entry)| staged.apply(*extent, entry))?;
             let logged = entries.iter().map(|(extent, _)| extent.size as usize).sum();
-            index.publish(staged.finish(), logged, |checkpoint| checkpoint.next_group = number + 1);
-            if index.backlog() > 0 { index.save() } else { Ok(()) }
+            index.publish(staged.finish(), logged, |checkpoint| {
+                checkpoint.next_group = number + 1
+            });
+            if index.backlog() > 0 {
+                index.save()
+            } else {
+                Ok(())
+            }
         })?;
         Ok(index)
     }
@@ -120,18 +146,28 @@ impl Index {
         let newer: Changes = {
             let recent = self.recent();
             let layers = [&*recent.saving, &recent.unsaved];
-            let changes = layers.into_iter().flat_map(|layer| layer.range(scan.keys.clone()));
-            changes.map(|(key, value)| (key.clone(), value.clone())).collect()
+            let changes = layers
+                .into_iter()
+                .flat_map(|layer| layer.range(scan.keys.clone()));
+            changes
+                .map(|(key, value)| (key.clone(), value.clone()))
+                .collect()
         };
         // The first `limit` of each source hold the first `limit` of both.
         let (mut older, mut found) = (self.saved.range(scan), BTreeMap::new());
         while found.len() < scan.limit {
-            let Some((key, value)) = older.next().transpose().map_err(unreadable)? else { break };
+            let Some((key, value)) = older.next().transpose().map_err(unreadable)? else {
+                break;
+            };
             if !newer.contains_key(&key) {
                 found.insert(key, value);
             }
         }
-        found.extend(newer.into_iter().filter_map(|(key, value)| Some((key, value?))));
+        found.extend(
+            newer
+                .into_iter()
+                .filter_map(|(key, value)| Some((key, value?))),
+        );
         Ok(match scan.reverse {
             true => found.into_iter().rev().take(scan.limit).collect(),
             false => found.into_iter().take(scan.limit).collect(),

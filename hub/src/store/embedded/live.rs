@@ -14,7 +14,10 @@ pub(super) struct Live(Mutex<BTreeMap<String, Bytes>>);
 
 impl Live {
     pub(super) fn takes(commit: &Commit) -> bool {
-        commit.writes.first().is_some_and(|(key, _)| key.starts_with(LIVE))
+        commit
+            .writes
+            .first()
+            .is_some_and(|(key, _)| key.starts_with(LIVE))
     }
 
     pub(super) fn commit(
@@ -23,7 +26,10 @@ impl Live {
         signals: &Signals,
     ) -> Outcome {
         let mut values = lock(&self.0);
-        if expect.iter().any(|(key, value)| values.get(key) != value.as_ref()) {
+        if expect
+            .iter()
+            .any(|(key, value)| values.get(key) != value.as_ref())
+        {
             return Outcome::Stale;
         }
         for (key, value) in &writes {
@@ -42,6 +48,9 @@ impl Live {
 
     /// They are only ever listed whole.
     pub(super) fn scan(&self, scan: Scan) -> Vec<(String, Bytes)> {
-        lock(&self.0).range(scan.keys).map(|(key, value)| (key.clone(), value.clone())).collect()
+        lock(&self.0)
+            .range(scan.keys)
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect()
     }
 }

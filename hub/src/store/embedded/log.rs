@@ -33,7 +33,14 @@ pub(super) struct Log {
 impl Log {
     /// Saves a torn last group aside, and starts the log if there is none.
     pub(super) fn resume(segments: Segments, survey: Survey, segment_bytes: u32) -> Result<Self> {
-        let Survey { headers, log_id, next_group, end, torn, .. } = survey;
+        let Survey {
+            headers,
+            log_id,
+            next_group,
+            end,
+            torn,
+            ..
+        } = survey;
         segments.discard_drafts();
         let last = headers.len().saturating_sub(1) as u32;
         let path = segments.path(last);
@@ -52,8 +59,16 @@ impl Log {
             );
         }
         let file = segments.open(last, Mode::Write)?;
-        file.resize(end as u64).and_then(|()| file.sync()).at(&path)?;
-        let (prepared, end) = (end, Position { segment: last, byte: end as u32 });
+        file.resize(end as u64)
+            .and_then(|()| file.sync())
+            .at(&path)?;
+        let (prepared, end) = (
+            end,
+            Position {
+                segment: last,
+                byte: end as u32,
+            },
+        );
         Ok(Self {
             segments,
             segment_bytes,
@@ -71,7 +86,9 @@ impl Log {
     pub(super) fn begin(&mut self) -> Result<Position> {
         if let Some(cause) = &self.failed {
             return Err(Code::Io
-                .error(format!("the hub has stopped writing, and nothing was stored: {cause}"))
+                .error(format!(
+                    "the hub has stopped writing, and nothing was stored: {cause}"
+                ))
                 .hint("Its operator must check the disk and restart the hub."));
         }
         if self.must_seal || self.end.byte >= self.segment_bytes {
@@ -87,13 +104,15 @@ impl Log {
         if needed > self.prepared {
             let zeros =
                 vec![0; needed + AHEAD_BYTES.min(self.segment_bytes as usize / 4) - self.prepared];
-            self.file.write(self.prepared as u64, &zeros).map_err(|error| {
-                Code::Io
-                    .error(format!(
-                        "the hub cannot extend its log, and nothing was stored: {error}"
-                    ))
-                    .hint("Make room on the hub's disk, then try again.")
-            })?;
+            self.file
+                .write(self.prepared as u64, &zeros)
+                .map_err(|error| {
+                    Code::Io
+                        .error(format!(
+                            "the hub cannot extend its log, and nothing was stored: {error}"
+                        ))
+                        .hint("Make room on the hub's disk, then try again.")
+                })?;
             self.prepared += zeros.len();
         }
         let written = self.file.write(self.end.byte.into(), &group);
@@ -116,13 +135,20 @@ impl Log {
     }
 
     fn seal(&mut self) -> Result<()> {
-        let (next, header) = (self.end.segment + 1, Header::new(self.log_id, self.next_group));
-        self.segments.replace(&Segments::name(next), &header.encode())?;
+        let (next, header) = (
+            self.end.segment + 1,
+            Header::new(self.log_id, self.next_group),
+        );
+        self.segments
+            .replace(&Segments::name(next), &header.encode())?;
         let sealed = std::mem::replace(&mut self.file, self.segments.open(next, Mode::Write)?);
         self.segments.mark_last(next);
         // The zeros are harmless if they stay.
         let _ = sealed.resize(self.end.byte.into());
-        self.end = Position { segment: next, byte: Header::BYTES as u32 };
+        self.end = Position {
+            segment: next,
+            byte: Header::BYTES as u32,
+        };
         (self.prepared, self.must_seal) = (Header::BYTES, false);
         Ok(())
     }

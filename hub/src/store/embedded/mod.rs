@@ -80,8 +80,10 @@ impl Embedded {
     }
 
     fn with_segment_size(dir: &Path, segment_bytes: u32) -> Result<Self> {
-        let (shared, writer) =
-            recover(Segments::new(dir.join("log"), Arc::new(Real::new(dir)?)), segment_bytes)?;
+        let (shared, writer) = recover(
+            Segments::new(dir.join("log"), Arc::new(Real::new(dir)?)),
+            segment_bytes,
+        )?;
         let (jobs, queue) = mpsc::channel();
         std::thread::Builder::new()
             .name("log-writer".to_owned())
@@ -90,7 +92,13 @@ impl Embedded {
         let blobs = dir.join("blobs");
         files::make_dir(&blobs)?;
         files::remove_unfinished(&blobs)?;
-        Ok(Self { shared, jobs, blobs, live: Live::default(), rewriting: Arc::default() })
+        Ok(Self {
+            shared,
+            jobs,
+            blobs,
+            live: Live::default(),
+            rewriting: Arc::default(),
+        })
     }
 
     /// Rewrites the segments that `choose` names, on a thread of its own.
@@ -106,8 +114,10 @@ impl Embedded {
             let _turn = turn;
             let rewrite = |number| {
                 between_groups(&jobs, move |log| log.leave(number))?;
-                let (ready, same) =
-                    (Rewrite::prepare(&shared, number, erase.as_ref(), now)?, shared.clone());
+                let (ready, same) = (
+                    Rewrite::prepare(&shared, number, erase.as_ref(), now)?,
+                    shared.clone(),
+                );
                 between_groups(&jobs, move |log| ready.swap(&same, log))?;
                 shared.index.save()
             };
@@ -181,7 +191,11 @@ impl Store for Embedded {
     }
 
     async fn get(&self, key: &str) -> Result<Option<Bytes>> {
-        if key.starts_with(LIVE) { Ok(self.live.get(key)) } else { self.shared.index.get(key) }
+        if key.starts_with(LIVE) {
+            Ok(self.live.get(key))
+        } else {
+            self.shared.index.get(key)
+        }
     }
 
     async fn scan(&self, scan: Scan) -> Result<Vec<(String, Bytes)>> {
@@ -306,7 +320,9 @@ fn recover(segments: Segments, segment_bytes: u32) -> Result<(Arc<Shared>, Write
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| Err(stopped()))
+    tokio::task::spawn_blocking(work)
+        .await
+        .unwrap_or_else(|_| Err(stopped()))
 }
 
 fn stopped() -> Error {

@@ -41,7 +41,10 @@ pub(crate) fn walk(dir: &Path, mut each: impl FnMut(Found<'_>) -> Result<()>) ->
         } else {
             segments.load(number)?
         };
-        each(Found::Segment(&Segments::name(number), &segment.bytes[..segment.end]))?;
+        each(Found::Segment(
+            &Segments::name(number),
+            &segment.bytes[..segment.end],
+        ))?;
         for (_, group) in &segment.groups {
             for (_, entry) in group.decode()? {
                 match entry {
@@ -76,7 +79,10 @@ pub(crate) fn salvage(
         }
     }
     // With no sound header every group counts as broken, and its entries are read one by one.
-    let log_id = votes.into_iter().max_by_key(|(_, votes)| *votes).map_or(0, |(id, _)| id);
+    let log_id = votes
+        .into_iter()
+        .max_by_key(|(_, votes)| *votes)
+        .map_or(0, |(id, _)| id);
     for number in 0..count {
         let bytes = segments.bytes(number).unwrap_or_default();
         let (mut at, mut kept) = (Header::BYTES, Vec::new());
@@ -84,7 +90,11 @@ pub(crate) fn salvage(
             let entries = match Group::at(log_id, &bytes, at) {
                 Some(group) => {
                     at += group.len();
-                    group.decode()?.into_iter().map(|(_, entry)| entry).collect()
+                    group
+                        .decode()?
+                        .into_iter()
+                        .map(|(_, entry)| entry)
+                        .collect()
                 }
                 None => {
                     damage.push(segments.damage(number, at, "a group is broken").message);

@@ -23,13 +23,20 @@ const WORTH_BYTES: u64 = 1 << 20;
 
 /// The segments that hold expired data: those of which it is a quarter, or with `thorough` all.
 pub(super) fn due(shared: &Shared, thorough: bool, now: Millis) -> Result<BTreeSet<u32>> {
-    let Shared { segments, index, .. } = shared;
+    let Shared {
+        segments, index, ..
+    } = shared;
     let mut expired = BTreeMap::<u32, u64>::new();
     for (key, floor) in index.scan(&keys::floors().scan)? {
         let topic: Topic = key[keys::floors().as_str().len()..].parse()?;
         let below = keys::floor(&topic).parse(&floor)?.base.next;
         for (key, block) in index.scan(&Slot::blocks_before(&topic, below))? {
-            for Slot { last, extent, is_trace } in Slot::all_in(&key, block)? {
+            for Slot {
+                last,
+                extent,
+                is_trace,
+            } in Slot::all_in(&key, block)?
+            {
                 if last < below && !is_trace {
                     *expired.entry(extent.start.segment).or_default() += u64::from(extent.size);
                 }
@@ -38,25 +45,40 @@ pub(super) fn due(shared: &Shared, thorough: bool, now: Millis) -> Result<BTreeS
     }
     let mut due = BTreeSet::new();
     for (number, bytes) in expired {
-        let size = segments.open(number, Mode::Read)?.size().at(&segments.path(number))?;
+        let size = segments
+            .open(number, Mode::Read)?
+            .size()
+            .at(&segments.path(number))?;
         let sealed = number < shared.last_segment();
         if thorough || (4 * bytes >= size && (sealed || bytes >= WORTH_BYTES)) {
             due.insert(number);
         }
     }
     for number in (0..shared.last_segment()).filter(|_| thorough) {
-        due.extend((1..=now).contains(&segments.header(number)?.traces_until).then_some(number));
+        due.extend(
+            (1..=now)
+                .contains(&segments.header(number)?.traces_until)
+                .then_some(number),
+        );
     }
     Ok(due)
 }
 
 /// The segment that has the body at `offset`, unless that is gone.
 pub(super) fn holding(shared: &Shared, topic: &Topic, offset: u64) -> Result<Option<u32>> {
-    if !shared.read(topic, &(offset..offset + 1))?.iter_mut().any(|record| record.erase(offset)) {
+    if !shared
+        .read(topic, &(offset..offset + 1))?
+        .iter_mut()
+        .any(|record| record.erase(offset))
+    {
         // An earlier try may have failed just before this.
         return shared.segments.sync().map(|()| None);
     }
-    Ok(shared.index.slots(topic, offset)?.first().map(|slot| slot.extent.start.segment))
+    Ok(shared
+        .index
+        .slots(topic, offset)?
+        .first()
+        .map(|slot| slot.extent.start.segment))
 }
 
 /// A segment's replacement, which is on the disk but not yet in its place.
@@ -76,10 +98,24 @@ impl Rewrite {
         erase: Option<&(Topic, u64)>,
         now: Millis,
     ) -> Result<Self> {
-        let Shared { segments, index, .. } = shared;
-        let (old, end) = (segments.header(number)?, segments.header(number + 1)?.first_group);
-        let header = Header { rewrites: old.rewrites + 1, traces_until: 0, ..old };
-        let mut rewrite = Self { number, header, slots: BTreeMap::new(), removed: Changes::new() };
+        let Shared {
+            segments, index, ..
+        } = shared;
+        let (old, end) = (
+            segments.header(number)?,
+            segments.header(number + 1)?.first_group,
+        );
+        let header = Header {
+            rewrites: old.rewrites + 1,
+            traces_until: 0,
+            ..old
+        };
+        let mut rewrite = Self {
+            number,
+            header,
+            slots: BTreeMap::new(),
+            removed: Changes::new(),
+        };
         let (mut bytes, mut floors) = (Vec::new(), HashMap::<Topic, Floor>::new());
         for (start, group) in segments.load_whole(number, end)?.groups {
             for (extent, mut entry) in segments.entries(start, &group)? {
@@ -110,7 +146,9 @@ impl Rewrite {
                             )?;
                         }
                         rewrite.removed.extend(
-                            pointers(record, *tally).into_iter().map(|(key, _)| (key, None)),
+                            pointers(record, *tally)
+                                .into_iter()
+                                .map(|(key, _)| (key, None)),
                         );
                         entry = Entry::Trace(Trace::of(record));
                     }
@@ -130,16 +168,24 @@ impl Rewrite {
 
     /// Puts the new segment in the old one's place. Only the writer may.
     pub(super) fn swap(self, shared: &Shared, log: &mut Log) -> Result<()> {
-        let Shared { segments, index, .. } = shared;
+        let Shared {
+            segments, index, ..
+        } = shared;
         // Damage may cost the last group, so that must not be one on which the rewrite rests.
         log.begin()?;
         let group = log.append(&[])?;
-        index.publish(Changes::new(), 0, |checkpoint| checkpoint.next_group = group + 1);
+        index.publish(Changes::new(), 0, |checkpoint| {
+            checkpoint.next_group = group + 1
+        });
 
         let mut changes = self.removed;
         for (key, mut slots) in self.slots {
             let known = Slot::all_in(&key, index.get(&key)?.unwrap_or_default())?;
-            slots.extend(known.iter().filter(|slot| slot.extent.start.segment != self.number));
+            slots.extend(
+                known
+                    .iter()
+                    .filter(|slot| slot.extent.start.segment != self.number),
+            );
             slots.sort_by_key(|slot| slot.last);
             let mut block = Vec::new();
             slots.iter().for_each(|slot| slot.encode(&mut block));
@@ -165,12 +211,18 @@ impl Rewrite {
     }
 
     fn keep(&mut self, entry: &Entry, bytes: &mut Vec<u8>) {
-        let first =
-            Position { segment: self.number, byte: 0 }.plus(Header::BYTES + Group::HEADER_BYTES);
+        let first = Position {
+            segment: self.number,
+            byte: 0,
+        }
+        .plus(Header::BYTES + Group::HEADER_BYTES);
         let before = bytes.len();
         entry.encode(bytes);
         if let Some((slot, topic, _)) = Slot::of(entry, first.extent(before..bytes.len())) {
-            self.slots.entry(slot.block_key(topic)).or_default().push(slot);
+            self.slots
+                .entry(slot.block_key(topic))
+                .or_default()
+                .push(slot);
         }
         if let Entry::Trace(trace) = entry {
             self.header.traces_until = self.header.traces_until.max(trace.until());

@@ -26,11 +26,17 @@ pub(super) struct Position {
 
 impl Position {
     pub(super) fn plus(self, bytes: usize) -> Self {
-        Self { byte: self.byte + bytes as u32, ..self }
+        Self {
+            byte: self.byte + bytes as u32,
+            ..self
+        }
     }
 
     pub(super) fn extent(self, bytes: Range<usize>) -> Extent {
-        Extent { start: self.plus(bytes.start), size: bytes.len() as u32 }
+        Extent {
+            start: self.plus(bytes.start),
+            size: bytes.len() as u32,
+        }
     }
 }
 
@@ -72,7 +78,10 @@ pub(super) struct Survey {
 
 impl Survey {
     pub(super) fn rewrites(&self) -> u64 {
-        self.headers.iter().map(|header| u64::from(header.rewrites)).sum()
+        self.headers
+            .iter()
+            .map(|header| u64::from(header.rewrites))
+            .sum()
     }
 }
 
@@ -83,22 +92,39 @@ impl Segments {
 
     /// Checks every header and the whole last segment. Only the very last group may be broken.
     pub(super) fn survey(&self) -> Result<Survey> {
-        let headers: Vec<_> = (0..self.count()?).map(|n| self.header(n)).collect::<Result<_>>()?;
+        let headers: Vec<_> = (0..self.count()?)
+            .map(|n| self.header(n))
+            .collect::<Result<_>>()?;
         let Some(&Header { log_id, .. }) = headers.last() else {
             let (log_id, end, torn) = (rand::random(), Header::BYTES, Bytes::new());
-            return Ok(Survey { headers, log_id, next_group: 0, last_group: end, end, torn });
+            return Ok(Survey {
+                headers,
+                log_id,
+                next_group: 0,
+                last_group: end,
+                end,
+                torn,
+            });
         };
         if let Some(stranger) = headers.iter().position(|header| header.log_id != log_id) {
             return Err(self.damage(stranger as u32, 0, "it belongs to another log"));
         }
         let last = headers.len() as u32 - 1;
-        let Segment { bytes, groups, end, next_group } = self.load(last)?;
+        let Segment {
+            bytes,
+            groups,
+            end,
+            next_group,
+        } = self.load(last)?;
         let last_group = groups.last().map_or(end, |(start, _)| start.byte as usize);
         // Only one group is ever unsynced, so an intact one further on proves damage.
         if (end..bytes.len()).any(|at| Group::at(log_id, &bytes, at).is_some()) {
             return Err(self.damage(last, end, format!("group {next_group} is broken")));
         }
-        let torn = bytes[end..].iter().rposition(|&byte| byte != 0).map_or(0, |at| at + 1);
+        let torn = bytes[end..]
+            .iter()
+            .rposition(|&byte| byte != 0)
+            .map_or(0, |at| at + 1);
         Ok(Survey {
             headers,
             log_id,
@@ -114,7 +140,9 @@ impl Segments {
     /// The last group is written once more: after a failed sync it can sit in the cache, marked as
     /// saved, where no later sync would reach it.
     pub(super) fn settle(&self, survey: &Survey) -> Result<()> {
-        let Some(last) = (survey.headers.len() as u32).checked_sub(1) else { return Ok(()) };
+        let Some(last) = (survey.headers.len() as u32).checked_sub(1) else {
+            return Ok(());
+        };
         let (file, at) = (self.open(last, Mode::Write)?, survey.last_group as u64);
         let mut group = vec![0; survey.end - survey.last_group];
         file.read(at, &mut group)
@@ -137,7 +165,11 @@ impl Segments {
                 continue;
             }
             let segment = self.load_whole(number, end)?;
-            for (start, group) in segment.groups.iter().filter(|(_, group)| group.number >= from) {
+            for (start, group) in segment
+                .groups
+                .iter()
+                .filter(|(_, group)| group.number >= from)
+            {
                 each(group.number, self.entries(*start, group)?)?;
             }
         }
@@ -146,8 +178,13 @@ impl Segments {
 
     /// The entries of the group at `start`, each with its place.
     pub(super) fn entries(&self, start: Position, group: &Group) -> Result<Vec<(Extent, Entry)>> {
-        let entries = group.decode().map_err(|e| self.damage(start.segment, start.byte, e))?;
-        Ok(entries.into_iter().map(|(bytes, entry)| (start.extent(bytes), entry)).collect())
+        let entries = group
+            .decode()
+            .map_err(|e| self.damage(start.segment, start.byte, e))?;
+        Ok(entries
+            .into_iter()
+            .map(|(bytes, entry)| (start.extent(bytes), entry))
+            .collect())
     }
 
     /// The entries at `extents`, which ascend. Those that lie close together take one read.
@@ -157,12 +194,16 @@ impl Segments {
             let segment = within[0].start.segment;
             let file = self.open(segment, Mode::Read)?;
             let close = |a: &Extent, b: &Extent| {
-                b.start.byte.checked_sub(a.end()).is_some_and(|gap| gap <= b.size)
+                b.start
+                    .byte
+                    .checked_sub(a.end())
+                    .is_some_and(|gap| gap <= b.size)
             };
             for run in within.chunk_by(close) {
                 let from = run[0].start.byte;
                 let mut bytes = vec![0; (run[run.len() - 1].end() - from) as usize];
-                file.read(from.into(), &mut bytes).map_err(|e| self.damage(segment, from, e))?;
+                file.read(from.into(), &mut bytes)
+                    .map_err(|e| self.damage(segment, from, e))?;
                 let bytes = Bytes::from(bytes);
                 for extent in run {
                     let mut entry = Reader::new(bytes.slice((extent.start.byte - from) as usize..));
@@ -177,7 +218,10 @@ impl Segments {
     pub(super) fn count(&self) -> Result<u32> {
         let names = self.disk.list().at(&self.dir)?;
         let numbers = names.iter().filter_map(|name| {
-            name.strip_suffix(".seg").or(name.strip_suffix(".last"))?.parse().ok()
+            name.strip_suffix(".seg")
+                .or(name.strip_suffix(".last"))?
+                .parse()
+                .ok()
         });
         Ok(numbers.max().map_or(0, |last: u32| last.saturating_add(1)))
     }
@@ -216,11 +260,19 @@ impl Segments {
         while let Some(group) = Group::at(header.log_id, &bytes, end)
             && (group.number == next_group || (header.rewrites > 0 && groups.is_empty()))
         {
-            let start = Position { segment: number, byte: end as u32 };
+            let start = Position {
+                segment: number,
+                byte: end as u32,
+            };
             (end, next_group) = (end + group.len(), group.number.saturating_add(1));
             groups.push((start, group));
         }
-        Ok(Segment { bytes, groups, end, next_group })
+        Ok(Segment {
+            bytes,
+            groups,
+            end,
+            next_group,
+        })
     }
 
     pub(super) fn bytes(&self, number: u32) -> Result<Bytes> {
@@ -240,25 +292,32 @@ impl Segments {
 
     /// Gives a file this content. A crash leaves the old or the new.
     pub(super) fn replace(&self, name: &str, content: &[u8]) -> Result<()> {
-        self.draft(UNFINISHED, content).and_then(|()| self.install(UNFINISHED, name))
+        self.draft(UNFINISHED, content)
+            .and_then(|()| self.install(UNFINISHED, name))
     }
 
     /// Writes and syncs a file that is yet to be [installed](Self::install).
     pub(super) fn draft(&self, draft: &str, content: &[u8]) -> Result<()> {
         let file = self.disk.open(draft, Mode::Create);
         let written = file.and_then(|file| file.write(0, content).and_then(|()| file.sync()));
-        written.inspect_err(|_| _ = self.disk.remove(draft)).at(&self.dir.join(draft))
+        written
+            .inspect_err(|_| _ = self.disk.remove(draft))
+            .at(&self.dir.join(draft))
     }
 
     pub(super) fn install(&self, draft: &str, name: &str) -> Result<()> {
         let renamed = self.disk.rename(draft, name);
-        renamed.inspect_err(|_| _ = self.disk.remove(draft)).at(&self.dir.join(name))?;
+        renamed
+            .inspect_err(|_| _ = self.disk.remove(draft))
+            .at(&self.dir.join(name))?;
         self.sync()
     }
 
     /// They take up room, and may hold a body that is erased later.
     pub(super) fn discard_drafts(&self) {
-        [UNFINISHED, REWRITTEN].into_iter().for_each(|draft| _ = self.disk.remove(draft));
+        [UNFINISHED, REWRITTEN]
+            .into_iter()
+            .for_each(|draft| _ = self.disk.remove(draft));
     }
 
     pub(super) fn sync(&self) -> Result<()> {

@@ -32,12 +32,21 @@ impl Slot {
         let (topic, author, id, last) = match entry {
             Entry::Record(_, record) => {
                 let batch = &record.batch;
-                (&batch.topic, batch.author.fingerprint(), batch.id, record.offsets().end - 1)
+                (
+                    &batch.topic,
+                    batch.author.fingerprint(),
+                    batch.id,
+                    record.offsets().end - 1,
+                )
             }
             Entry::Trace(trace) => (&trace.topic, trace.author, trace.id, trace.last),
             Entry::Value(..) => return None,
         };
-        let slot = Self { last, extent, is_trace: matches!(entry, Entry::Trace(_)) };
+        let slot = Self {
+            last,
+            extent,
+            is_trace: matches!(entry, Entry::Trace(_)),
+        };
         Some((slot, topic, id_key(topic, author, id)))
     }
 
@@ -47,19 +56,34 @@ impl Slot {
 
     pub(super) fn encode(&self, block: &mut Vec<u8>) {
         let Extent { start, size } = self.extent;
-        block.u8((self.last % BLOCK_OFFSETS) as u8).u8(self.is_trace.into());
+        block
+            .u8((self.last % BLOCK_OFFSETS) as u8)
+            .u8(self.is_trace.into());
         block.u32(start.segment).u32(start.byte).u32(size);
     }
 
     /// The slots in the block under `key`, in order.
     pub(super) fn all_in(key: &str, block: Bytes) -> Result<Vec<Self>> {
-        let number = key.rsplit('/').next().and_then(|hex| u64::from_str_radix(hex, 16).ok());
+        let number = key
+            .rsplit('/')
+            .next()
+            .and_then(|hex| u64::from_str_radix(hex, 16).ok());
         let (first, mut from) = (number.unwrap_or(0) * BLOCK_OFFSETS, Reader::new(block));
         let mut slots = Vec::with_capacity(from.remaining() / Self::BYTES);
         while from.remaining() > 0 {
             let (last, is_trace) = (first + u64::from(from.u8()?), from.u8()? == 1);
-            let start = Position { segment: from.u32()?, byte: from.u32()? };
-            slots.push(Self { last, extent: Extent { start, size: from.u32()? }, is_trace });
+            let start = Position {
+                segment: from.u32()?,
+                byte: from.u32()?,
+            };
+            slots.push(Self {
+                last,
+                extent: Extent {
+                    start,
+                    size: from.u32()?,
+                },
+                is_trace,
+            });
         }
         Ok(slots)
     }
@@ -67,7 +91,11 @@ impl Slot {
     /// The blocks that hold the slots of `topic` before `offset`.
     pub(super) fn blocks_before(topic: &Topic, offset: u64) -> Scan {
         let keys = block_key(topic, 0)..block_key(topic, offset.div_ceil(BLOCK_OFFSETS));
-        Scan { keys, limit: usize::MAX, reverse: false }
+        Scan {
+            keys,
+            limit: usize::MAX,
+            reverse: false,
+        }
     }
 }
 
@@ -79,7 +107,10 @@ pub(super) struct Staged<'a> {
 
 impl<'a> Staged<'a> {
     pub(super) fn new(index: &'a Index) -> Self {
-        Self { index, changes: Changes::new() }
+        Self {
+            index,
+            changes: Changes::new(),
+        }
     }
 
     /// Takes in one entry. Live commits and replay both come through here.
@@ -91,8 +122,11 @@ impl<'a> Staged<'a> {
         match entry {
             Entry::Value(key, value) => _ = self.changes.insert(key.clone(), value.clone()),
             Entry::Record(tally, record) => {
-                let values = totals(record, *tally).into_iter().chain(pointers(record, *tally));
-                self.changes.extend(values.map(|(key, value)| (key, Some(value))));
+                let values = totals(record, *tally)
+                    .into_iter()
+                    .chain(pointers(record, *tally));
+                self.changes
+                    .extend(values.map(|(key, value)| (key, Some(value))));
             }
             Entry::Trace(_) => {}
         }
@@ -117,7 +151,9 @@ impl<'a> Staged<'a> {
 
 impl View for Staged<'_> {
     fn get(&self, key: &str) -> Result<Option<Bytes>> {
-        self.changes.get(key).map_or_else(|| self.index.get(key), |value| Ok(value.clone()))
+        self.changes
+            .get(key)
+            .map_or_else(|| self.index.get(key), |value| Ok(value.clone()))
     }
 }
 

@@ -28,8 +28,10 @@ async fn filled() -> (TempDir, Vec<PathBuf>) {
         store.commit(post("t", id, &[&body])).await.unwrap();
     }
     store.close().await;
-    let mut segments: Vec<_> =
-        fs::read_dir(dir.path().join("log")).unwrap().map(|file| file.unwrap().path()).collect();
+    let mut segments: Vec<_> = fs::read_dir(dir.path().join("log"))
+        .unwrap()
+        .map(|file| file.unwrap().path())
+        .collect();
     segments.retain(|file| file.extension().unwrap() == "seg");
     segments.sort();
     assert!(segments.len() > 2);
@@ -38,7 +40,10 @@ async fn filled() -> (TempDir, Vec<PathBuf>) {
 
 fn flip(segment: &Path, text: &str) {
     let mut bytes = fs::read(segment).unwrap();
-    let at = bytes.windows(text.len()).position(|window| window == text.as_bytes()).unwrap();
+    let at = bytes
+        .windows(text.len())
+        .position(|window| window == text.as_bytes())
+        .unwrap();
     bytes[at] ^= 1;
     fs::write(segment, bytes).unwrap();
 }
@@ -69,7 +74,10 @@ async fn a_torn_last_group_is_saved_aside() {
     flip(segments.last().unwrap(), "body-19");
     let store = open(&dir).unwrap();
     assert_eq!(bodies(&store, "t").await, names(COUNT - 1));
-    assert_eq!(fs::read_dir(dir.path().join("log")).unwrap().count(), segments.len() + 2);
+    assert_eq!(
+        fs::read_dir(dir.path().join("log")).unwrap().count(),
+        segments.len() + 2
+    );
     store.commit(post("t", 19, &["body-19"])).await.unwrap();
     assert_eq!(bodies(&store, "t").await, names(COUNT));
 }
@@ -80,7 +88,10 @@ async fn earlier_damage_is_refused_by_file() {
     flip(&segments[0], "body-01");
     fs::remove_dir_all(dir.path().join("index")).unwrap();
     let error = open(&dir).err().unwrap();
-    assert!(error.code == Code::Damaged && error.message.contains("0000000000.seg"), "{error}");
+    assert!(
+        error.code == Code::Damaged && error.message.contains("0000000000.seg"),
+        "{error}"
+    );
 }
 
 #[tokio::test]
@@ -89,7 +100,10 @@ async fn a_missing_segment_is_refused() {
         let (dir, segments) = filled().await;
         fs::remove_file(&segments[if last { segments.len() - 1 } else { 1 }]).unwrap();
         fs::remove_dir_all(dir.path().join("index")).unwrap();
-        assert_eq!(walk(dir.path(), |_| Ok(())).unwrap_err().code, Code::Damaged);
+        assert_eq!(
+            walk(dir.path(), |_| Ok(())).unwrap_err().code,
+            Code::Damaged
+        );
         assert_eq!(open(&dir).err().unwrap().code, Code::Damaged);
     }
 }
@@ -112,7 +126,9 @@ async fn an_index_that_missed_a_rewrite_is_rebuilt() {
     store.erase(&"t".parse().unwrap(), 1).await.unwrap();
     store.close().await;
     drop(store);
-    fs::remove_dir_all(&index).and_then(|()| fs::rename(earlier, index)).unwrap();
+    fs::remove_dir_all(&index)
+        .and_then(|()| fs::rename(earlier, index))
+        .unwrap();
     expected[1].clear();
     assert_eq!(bodies(&open(&dir).unwrap(), "t").await, expected);
     assert!(!String::from_utf8_lossy(&fs::read(&segments[0]).unwrap()).contains("body-01"));
@@ -123,20 +139,37 @@ async fn a_log_of_which_all_has_expired_rebuilds_to_the_same_values() {
     let (dir, _) = filled().await;
     let (store, topic) = (open(&dir).unwrap(), "t".parse().unwrap());
     let base = store.read(&topic, COUNT - 1..COUNT).await.unwrap()[0].head();
-    let writes =
-        vec![crate::keys::floor(&topic).set(&termlink_protocol::Floor { offset: COUNT, base })];
-    store.commit(Commit { writes, ..Commit::default() }).await.unwrap();
+    let writes = vec![crate::keys::floor(&topic).set(&termlink_protocol::Floor {
+        offset: COUNT,
+        base,
+    })];
+    store
+        .commit(Commit {
+            writes,
+            ..Commit::default()
+        })
+        .await
+        .unwrap();
     store.reclaim(true, u64::MAX).await.unwrap();
     let values = async |store: Embedded| {
-        let all =
-            store.scan(Scan { keys: "a".into().."~c".into(), ..Scan::prefix("") }).await.unwrap();
+        let all = store
+            .scan(Scan {
+                keys: "a".into().."~c".into(),
+                ..Scan::prefix("")
+            })
+            .await
+            .unwrap();
         store.close().await;
         all
     };
     let before = values(store).await;
     fs::remove_dir_all(dir.path().join("index")).unwrap();
     assert_eq!(values(open(&dir).unwrap()).await, before);
-    assert_eq!(before.len(), 4, "the floor, head, count of posts and serial number");
+    assert_eq!(
+        before.len(),
+        4,
+        "the floor, head, count of posts and serial number"
+    );
 }
 
 proptest! {

@@ -40,7 +40,11 @@ pub(super) struct Writer {
 
 impl Writer {
     pub(super) fn new(log: Log, shared: Arc<Shared>) -> Self {
-        Self { log, shared, saving: None }
+        Self {
+            log,
+            shared,
+            saving: None,
+        }
     }
 
     pub(super) fn run(mut self, queue: &mpsc::Receiver<Job>) {
@@ -62,9 +66,16 @@ impl Writer {
         if backlog >= MOST_BACKLOG || (backlog > 0 && idle) {
             self.saving.take().map(JoinHandle::join);
             let shared = self.shared.clone();
-            let save =
-                move || _ = shared.index.save().inspect_err(|error| tracing::warn!("{error}"));
-            self.saving = std::thread::Builder::new().name("index".to_owned()).spawn(save).ok();
+            let save = move || {
+                _ = shared
+                    .index
+                    .save()
+                    .inspect_err(|error| tracing::warn!("{error}"))
+            };
+            self.saving = std::thread::Builder::new()
+                .name("index".to_owned())
+                .spawn(save)
+                .ok();
         }
     }
 
@@ -125,13 +136,21 @@ impl<'a> Pending<'a> {
     fn begin(shared: &'a Shared, log: &mut Log) -> Result<Self> {
         let (start, staged) = (log.begin()?, Staged::new(&shared.index));
         shared.last_segment.store(start.segment, Ordering::Relaxed);
-        Ok(Self { shared, start, bytes: Vec::new(), staged, broken: None })
+        Ok(Self {
+            shared,
+            start,
+            bytes: Vec::new(),
+            staged,
+            broken: None,
+        })
     }
 
     fn add(&mut self, entry: &Entry) -> Result<()> {
         let before = self.bytes.len();
         entry.encode(&mut self.bytes);
-        let staged = self.staged.apply(self.start.extent(before..self.bytes.len()), entry);
+        let staged = self
+            .staged
+            .apply(self.start.extent(before..self.bytes.len()), entry);
         staged.inspect_err(|error| self.broken = Some(error.clone()))
     }
 
@@ -142,13 +161,21 @@ impl<'a> Pending<'a> {
             return Ok(());
         }
         let appended = log.append(&self.bytes);
-        *crate::lock(&self.shared.failed_write) =
-            appended.clone().err().map(|error| (error, std::time::Instant::now()));
+        *crate::lock(&self.shared.failed_write) = appended
+            .clone()
+            .err()
+            .map(|error| (error, std::time::Instant::now()));
         let (number, changes) = (appended?, self.staged.finish());
-        let keys: Vec<_> = changes.keys().filter(|key| !key.starts_with('~')).cloned().collect();
+        let keys: Vec<_> = changes
+            .keys()
+            .filter(|key| !key.starts_with('~'))
+            .cloned()
+            .collect();
         self.shared
             .index
-            .publish(changes, self.bytes.len(), |checkpoint| checkpoint.next_group = number + 1);
+            .publish(changes, self.bytes.len(), |checkpoint| {
+                checkpoint.next_group = number + 1
+            });
         self.shared.signals.raise(keys.iter().map(String::as_str));
         Ok(())
     }
@@ -163,9 +190,16 @@ impl View for Pending<'_> {
 impl Stage for Pending<'_> {
     fn original(&self, batch: &Batch) -> Result<Option<Original>> {
         let id = id_key(&batch.topic, batch.author.fingerprint(), batch.id);
-        let Some(last) = self.staged.value(&id)? else { return Ok(None) };
+        let Some(last) = self.staged.value(&id)? else {
+            return Ok(None);
+        };
         let lost = || Code::Damaged.error(format!("the index has lost offset {last}"));
-        let extent = self.staged.slots(&batch.topic, last)?.first().ok_or_else(lost)?.extent;
+        let extent = self
+            .staged
+            .slots(&batch.topic, last)?
+            .first()
+            .ok_or_else(lost)?
+            .extent;
         let entry = if extent.start < self.start {
             self.shared.segments.fetch(&[extent])?.pop()
         } else {

@@ -32,10 +32,17 @@ impl Database {
     ///
     /// TLS is required and checked in full, unless all hosts are local or `sslmode` is `disable`.
     pub fn new(url: &str, password: Option<&str>) -> Result<Self> {
-        if !["postgres://", "postgresql://"].iter().any(|scheme| url.starts_with(scheme)) {
+        if !["postgres://", "postgresql://"]
+            .iter()
+            .any(|scheme| url.starts_with(scheme))
+        {
             return Err(invalid("it does not start with postgres://"));
         }
-        if url.split('?').next().is_some_and(|base| base.matches('@').count() > 1) {
+        if url
+            .split('?')
+            .next()
+            .is_some_and(|base| base.matches('@').count() > 1)
+        {
             return Err(invalid("it has a second @; in a password, write %40"));
         }
         let (base, query) = url.split_once('?').unwrap_or((url, ""));
@@ -59,7 +66,9 @@ impl Database {
         let is_local = |host: &Host| match host {
             Host::Tcp(name) => {
                 name == "localhost"
-                    || name.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+                    || name
+                        .parse()
+                        .is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
             }
             Host::Unix(_) => true,
         };
@@ -72,19 +81,31 @@ impl Database {
             Some(_) => return Err(invalid("its sslmode is not known")),
         };
         let plain = |name: &String| {
-            name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
+            name.bytes()
+                .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
         };
-        if schema.as_ref().is_some_and(|name| !plain(name) || !(1..=63).contains(&name.len())) {
+        if schema
+            .as_ref()
+            .is_some_and(|name| !plain(name) || !(1..=63).contains(&name.len()))
+        {
             return Err(invalid("its schema must be up to 63 of a-z, 0-9 and _"));
         }
         let connecting = config.get_connect_timeout().copied().unwrap_or(CONNECTING);
         config
-            .ssl_mode(if encrypted { SslMode::Require } else { SslMode::Disable })
+            .ssl_mode(if encrypted {
+                SslMode::Require
+            } else {
+                SslMode::Disable
+            })
             .target_session_attrs(TargetSessionAttrs::ReadWrite)
             .application_name("termlink")
             .connect_timeout(connecting)
             .tcp_user_timeout(SILENCE);
-        Ok(Self { config, tls: tls(encrypted, roots.as_deref())?, schema })
+        Ok(Self {
+            config,
+            tls: tls(encrypted, roots.as_deref())?,
+            schema,
+        })
     }
 
     /// Sets up a new connection.
@@ -104,8 +125,11 @@ impl Database {
 
     /// A connection outside the pool, which passes each notification's text to `heard`.
     pub(super) async fn connect(&self, heard: impl Fn(&str) + Send + 'static) -> Result<Session> {
-        let (client, mut connection) =
-            self.config.connect(self.tls.clone()).await.map_err(|error| self.failed(&error))?;
+        let (client, mut connection) = self
+            .config
+            .connect(self.tls.clone())
+            .await
+            .map_err(|error| self.failed(&error))?;
         let task = tokio::spawn(async move {
             while let Some(Ok(message)) =
                 std::future::poll_fn(|context| connection.poll_message(context)).await
@@ -115,8 +139,14 @@ impl Database {
                 }
             }
         });
-        let session = Session { client, task: tokio_util::task::AbortOnDropHandle::new(task) };
-        self.prepare(&session.client).await.map_err(|error| self.failed(&error)).map(|()| session)
+        let session = Session {
+            client,
+            task: tokio_util::task::AbortOnDropHandle::new(task),
+        };
+        self.prepare(&session.client)
+            .await
+            .map_err(|error| self.failed(&error))
+            .map(|()| session)
     }
 
     pub(super) fn failed(&self, error: &dyn std::error::Error) -> Error {
@@ -146,8 +176,15 @@ impl Display for Database {
             .zip(ports.chain(std::iter::repeat(&5432)))
             .map(|(host, port)| format!("{}:{port}", name(host)))
             .collect();
-        write!(f, "{}/{}", hosts.join(","), self.config.get_dbname().unwrap_or_default())?;
-        self.schema.iter().try_for_each(|schema| write!(f, "?schema={schema}"))
+        write!(
+            f,
+            "{}/{}",
+            hosts.join(","),
+            self.config.get_dbname().unwrap_or_default()
+        )?;
+        self.schema
+            .iter()
+            .try_for_each(|schema| write!(f, "?schema={schema}"))
     }
 }
 
@@ -157,7 +194,12 @@ pub(super) fn cause(error: &dyn std::error::Error) -> String {
         .map(ToString::to_string)
         .collect();
     causes.dedup_by(|inner, outer| outer.ends_with(inner.as_str()));
-    causes.join(": ").lines().next().unwrap_or_default().to_owned()
+    causes
+        .join(": ")
+        .lines()
+        .next()
+        .unwrap_or_default()
+        .to_owned()
 }
 
 fn tls(encrypted: bool, roots: Option<&str>) -> Result<MakeRustlsConnect> {
@@ -173,7 +215,10 @@ fn tls(encrypted: bool, roots: Option<&str>) -> Result<MakeRustlsConnect> {
     let builder = ClientConfig::builder_with_provider(crate::tls::provider())
         .with_safe_default_protocol_versions();
     Ok(MakeRustlsConnect::new(
-        builder.map_err(invalid)?.with_root_certificates(trusted).with_no_client_auth(),
+        builder
+            .map_err(invalid)?
+            .with_root_certificates(trusted)
+            .with_no_client_auth(),
     ))
 }
 

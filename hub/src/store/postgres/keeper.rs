@@ -38,7 +38,9 @@ impl Touch {
                 schema::update(&shared.database, client).await?;
                 client.batch_execute("COMMIT").await?;
             }
-            let found = client.query_one("SELECT id, commits FROM termlink_schema", &[]).await?;
+            let found = client
+                .query_one("SELECT id, commits FROM termlink_schema", &[])
+                .await?;
             if shared.id.get_or_init(|| found.get(0)) != found.get::<_, &str>(0)
                 || found.get::<_, i64>(1) < seen
             {
@@ -48,13 +50,25 @@ impl Touch {
                 ));
             }
             let hub = shared.clone();
-            let listener = shared.database.connect(move |notice| hub.hear(notice)).await?;
-            let channel: String =
-                listener.client.query_one("SELECT md5(current_schema())", &[]).await?.get(0);
-            listener.client.batch_execute(&format!("LISTEN termlink_{channel}")).await?;
+            let listener = shared
+                .database
+                .connect(move |notice| hub.hear(notice))
+                .await?;
+            let channel: String = listener
+                .client
+                .query_one("SELECT md5(current_schema())", &[])
+                .await?
+                .get(0);
+            listener
+                .client
+                .batch_execute(&format!("LISTEN termlink_{channel}"))
+                .await?;
             // A restarted primary shows commits that its standby lacks. Once this one is through, it has them.
             let writer = Writer::new(session).await?;
-            writer.group(shared, Vec::new()).await.map(|_| Self { writer, listener })
+            writer
+                .group(shared, Vec::new())
+                .await
+                .map(|_| Self { writer, listener })
         };
         within(PATIENCE, connect).await
     }
@@ -124,7 +138,10 @@ async fn write(
             return Ok(());
         }
         let outcomes = within(PATIENCE, writer.group(shared, commits)).await?;
-        replies.into_iter().zip(outcomes).for_each(|(reply, outcome)| _ = reply.send(outcome));
+        replies
+            .into_iter()
+            .zip(outcomes)
+            .for_each(|(reply, outcome)| _ = reply.send(outcome));
     }
 }
 
@@ -140,7 +157,10 @@ async fn poll(shared: &Shared, listener: &mut Session) -> Result<Infallible, Fai
             shared.signals.raise_all();
         }
         known = schema::check(
-            &within(PATIENCE, async { Ok(listener.client.query_one(&ask, &[]).await?) }).await?,
+            &within(PATIENCE, async {
+                Ok(listener.client.query_one(&ask, &[]).await?)
+            })
+            .await?,
         )?;
     }
 }

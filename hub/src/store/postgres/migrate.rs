@@ -28,18 +28,25 @@ pub async fn migrate(
     schema::update(database, client).await?;
     let look = "SELECT EXISTS (SELECT FROM termlink_values) FROM termlink_schema FOR UPDATE";
     if client.query_one(look, &[]).await.map_err(failed)?.get(0) {
-        return Err(Code::Conflict.error(format!("{database} holds a hub already")).hint(
-            "Name an empty database, or a new schema with `?schema=NAME`. Nothing was changed.",
-        ));
+        return Err(Code::Conflict
+            .error(format!("{database} holds a hub already"))
+            .hint(
+                "Name an empty database, or a new schema with `?schema=NAME`. Nothing was changed.",
+            ));
     }
 
-    let (writes, (parts, mut segments)) =
-        (Writes::prepare(client).await.map_err(failed)?, mpsc::channel(1));
+    let (writes, (parts, mut segments)) = (
+        Writes::prepare(client).await.map_err(failed)?,
+        mpsc::channel(1),
+    );
     let mut rows = Rows::default();
     rows.values.extend([keys::credentials().set(&credentials)]);
     let reading = tokio::task::spawn_blocking(move || {
-        let send =
-            |rows| parts.blocking_send(rows).map_err(|_| Code::Other.error("the copy has stopped"));
+        let send = |rows| {
+            parts
+                .blocking_send(rows)
+                .map_err(|_| Code::Other.error("the copy has stopped"))
+        };
         walk(&dir, |found| {
             match found {
                 Found::Segment(..) => send(std::mem::take(&mut rows))?,
@@ -54,24 +61,39 @@ pub async fn migrate(
     let mut copied = 0;
     while let Some(rows) = segments.recv().await {
         rows.write(client, &writes).await.map_err(failed)?;
-        copied +=
-            rows.records.iter().map(|(_, record)| record.batch.parts.len() as u64).sum::<u64>();
+        copied += rows
+            .records
+            .iter()
+            .map(|(_, record)| record.batch.parts.len() as u64)
+            .sum::<u64>();
         if !rows.records.is_empty() {
             progress(copied);
         }
     }
-    reading.await.map_err(|error| Code::Other.error(error.to_string()))??;
+    reading
+        .await
+        .map_err(|error| Code::Other.error(error.to_string()))??;
     let blobs = data.path().join("blobs");
     for blob in std::fs::read_dir(&blobs).into_iter().flatten() {
         let blob = blob.at(&blobs)?;
-        let (name, content) = (blob.file_name(), std::fs::read(blob.path()).at(&blob.path())?);
-        client.execute(PUT_BLOB, &[&name.to_string_lossy(), &content]).await.map_err(failed)?;
+        let (name, content) = (
+            blob.file_name(),
+            std::fs::read(blob.path()).at(&blob.path())?,
+        );
+        client
+            .execute(PUT_BLOB, &[&name.to_string_lossy(), &content])
+            .await
+            .map_err(failed)?;
     }
     // First, since a commit that gets no answer may still have happened.
     data.hand_over(&credentials)?;
-    client.batch_execute("COMMIT").await.map(|()| contents).map_err(|error| {
-        Code::OutcomeUnknown
-            .error(failed(error).message)
-            .hint("Try `termlink hub start --store URL`: it starts only if the copy was made.")
-    })
+    client
+        .batch_execute("COMMIT")
+        .await
+        .map(|()| contents)
+        .map_err(|error| {
+            Code::OutcomeUnknown
+                .error(failed(error).message)
+                .hint("Try `termlink hub start --store URL`: it starts only if the copy was made.")
+        })
 }

@@ -53,7 +53,12 @@ impl Postgres {
         let keeper = TaskTracker::new();
         keeper.spawn(keeper::run(shared.clone(), touch, to_commit));
         tokio::spawn(answer_gets(shared.clone(), to_get));
-        Ok(Self { shared, commits: Some(commits).into(), gets, keeper })
+        Ok(Self {
+            shared,
+            commits: Some(commits).into(),
+            gets,
+            keeper,
+        })
     }
 
     /// Runs as a task of its own, so that a client which stalls its request holds no connection.
@@ -75,11 +80,17 @@ async fn answer_gets(shared: Arc<Shared>, mut queue: mpsc::UnboundedReceiver<Get
         let mut keys: Vec<_> = waiting.iter().map(|(key, _)| key.as_str()).collect();
         keys.sort_unstable();
         keys.dedup();
-        let rows = shared.with(|reader| async move { reader.rows(VALUES, &[&keys]).await }).await;
+        let rows = shared
+            .with(|reader| async move { reader.rows(VALUES, &[&keys]).await })
+            .await;
         let found = rows.map(|rows| rows.iter().map(pair).collect::<HashMap<_, _>>());
         for (key, reply) in waiting.drain(..) {
-            let _ = reply
-                .send(found.as_ref().map(|found| found.get(&key).cloned()).map_err(Error::clone));
+            let _ = reply.send(
+                found
+                    .as_ref()
+                    .map(|found| found.get(&key).cloned())
+                    .map_err(Error::clone),
+            );
         }
     }
 }
@@ -111,12 +122,20 @@ impl Store for Postgres {
                 ) AS some_records
             ) AS page WHERE before < $5 ORDER BY before";
         let (topic, Range { start, end }) = (topic.to_string(), offsets);
-        let numbers =
-            [start, end.saturating_add(BATCH_MESSAGES as u64), end, PAGE_BYTES as u64].map(signed);
+        let numbers = [
+            start,
+            end.saturating_add(BATCH_MESSAGES as u64),
+            end,
+            PAGE_BYTES as u64,
+        ]
+        .map(signed);
         self.with(move |reader| async move {
             let [from, beyond, end, bytes] = &numbers;
             let (mut records, mut next) = (Vec::new(), start);
-            for row in reader.rows(PAGE, &[&topic, from, beyond, end, bytes]).await? {
+            for row in reader
+                .rows(PAGE, &[&topic, from, beyond, end, bytes])
+                .await?
+            {
                 let record = rows::decode(row.get(0))?;
                 if record.offset > next {
                     break;
@@ -131,34 +150,51 @@ impl Store for Postgres {
 
     async fn erase(&self, topic: &Topic, offset: u64) -> Result<()> {
         let topic = topic.clone();
-        self.with(move |reader| tidying::erase(reader, topic, offset)).await
+        self.with(move |reader| tidying::erase(reader, topic, offset))
+            .await
     }
 
     async fn reclaim(&self, _: bool, now: Millis) -> Result<()> {
-        while self.with(move |reader| tidying::reclaim_some(reader, now)).await? {}
+        while self
+            .with(move |reader| tidying::reclaim_some(reader, now))
+            .await?
+        {}
         Ok(())
     }
 
     async fn put_blob(&self, name: &str, content: Bytes) -> Result<()> {
         let name = name.to_owned();
-        self.with(
-            |reader| async move { reader.rows(PUT_BLOB, &[&name, &&content[..]]).await.map(drop) },
-        )
+        self.with(|reader| async move {
+            reader
+                .rows(PUT_BLOB, &[&name, &&content[..]])
+                .await
+                .map(drop)
+        })
         .await
     }
 
     async fn get_blob(&self, name: &str) -> Result<Option<Bytes>> {
-        let (sql, name) =
-            ("SELECT name, content FROM termlink_blobs WHERE name = $1", name.to_owned());
+        let (sql, name) = (
+            "SELECT name, content FROM termlink_blobs WHERE name = $1",
+            name.to_owned(),
+        );
         self.with(move |reader| async move {
-            Ok(reader.rows(sql, &[&name]).await?.first().map(|row| pair(row).1))
+            Ok(reader
+                .rows(sql, &[&name])
+                .await?
+                .first()
+                .map(|row| pair(row).1))
         })
         .await
     }
 
     async fn delete_blob(&self, name: &str) -> Result<()> {
-        let (sql, name) = ("DELETE FROM termlink_blobs WHERE name = $1", name.to_owned());
-        self.with(move |reader| async move { reader.rows(sql, &[&name]).await.map(drop) }).await
+        let (sql, name) = (
+            "DELETE FROM termlink_blobs WHERE name = $1",
+            name.to_owned(),
+        );
+        self.with(move |reader| async move { reader.rows(sql, &[&name]).await.map(drop) })
+            .await
     }
 
     async fn get(&self, key: &str) -> Result<Option<Bytes>> {
@@ -171,7 +207,14 @@ impl Store for Postgres {
         answer.await.unwrap_or_else(|_| Err(self.shared.away()))
     }
 
-    async fn scan(&self, Scan { keys, limit, reverse }: Scan) -> Result<Vec<(String, Bytes)>> {
+    async fn scan(
+        &self,
+        Scan {
+            keys,
+            limit,
+            reverse,
+        }: Scan,
+    ) -> Result<Vec<(String, Bytes)>> {
         let order = if reverse { "DESC" } else { "ASC" };
         let sql = format!(
             "SELECT key, value FROM termlink_values WHERE key >= $1 AND key < $2 ORDER BY key {order} LIMIT $3"
@@ -192,13 +235,21 @@ impl Store for Postgres {
     }
 
     fn writable(&self) -> Result<()> {
-        self.shared.outage.borrow().as_ref().map_or(Ok(()), |_| Err(self.shared.away()))
+        self.shared
+            .outage
+            .borrow()
+            .as_ref()
+            .map_or(Ok(()), |_| Err(self.shared.away()))
     }
 
     async fn size(&self) -> Result<u64> {
         let sql = "SELECT sum(pg_total_relation_size('termlink_' || name))::bigint FROM unnest('{values,records,traces,blobs}'::text[]) AS name";
         self.with(move |reader| async move {
-            Ok(reader.rows(sql, &[]).await?.first().map_or(0, |row| row.get::<_, i64>(0) as u64))
+            Ok(reader
+                .rows(sql, &[])
+                .await?
+                .first()
+                .map_or(0, |row| row.get::<_, i64>(0) as u64))
         })
         .await
     }
@@ -221,5 +272,10 @@ async fn it_passes_the_store_suite() {
         std::env::var("TERMLINK_TEST_STORE").unwrap(),
         rand::random::<u32>()
     );
-    super::suite::check(&Postgres::open(Database::new(&url, None).unwrap()).await.unwrap()).await;
+    super::suite::check(
+        &Postgres::open(Database::new(&url, None).unwrap())
+            .await
+            .unwrap(),
+    )
+    .await;
 }

@@ -33,8 +33,11 @@ impl Writes {
 
 impl Rows {
     pub(super) fn append(&mut self, tally: Tally, record: Record) {
-        let values = totals(&record, tally).into_iter().chain(pointers(&record, tally));
-        self.values.extend(values.map(|(key, value)| (key, Some(value))));
+        let values = totals(&record, tally)
+            .into_iter()
+            .chain(pointers(&record, tally));
+        self.values
+            .extend(values.map(|(key, value)| (key, Some(value))));
         self.records.push((tally, record));
     }
 
@@ -44,10 +47,17 @@ impl Rows {
         client: &Client,
         Writes([set, delete, records, traces]): &Writes,
     ) -> Result<(), Error> {
-        let (keys, values): (Vec<_>, Vec<_>) =
-            self.values.iter().filter_map(|(key, value)| Some((key, value.as_deref()?))).unzip();
-        let deleted: Vec<_> =
-            self.values.iter().filter(|(_, value)| value.is_none()).map(|(key, _)| key).collect();
+        let (keys, values): (Vec<_>, Vec<_>) = self
+            .values
+            .iter()
+            .filter_map(|(key, value)| Some((key, value.as_deref()?)))
+            .unzip();
+        let deleted: Vec<_> = self
+            .values
+            .iter()
+            .filter(|(_, value)| value.is_none())
+            .map(|(key, _)| key)
+            .collect();
         let (topics, lasts, firsts, ids, serials, encoded): (
             Vec<_>,
             Vec<_>,

@@ -27,10 +27,16 @@ pub(super) async fn update(database: &Database, client: &Client) -> Result<()> {
         .await
         .map_err(failed)?;
     // Asked first, since a user who owns the schema need not be allowed to make one.
-    let missing =
-        client.query_one("SELECT current_schema() IS NULL", &[]).await.map_err(failed)?.get(0);
+    let missing = client
+        .query_one("SELECT current_schema() IS NULL", &[])
+        .await
+        .map_err(failed)?
+        .get(0);
     if let Some(name) = database.schema.as_ref().filter(|_| missing) {
-        client.batch_execute(&format!(r#"CREATE SCHEMA "{name}""#)).await.map_err(failed)?;
+        client
+            .batch_execute(&format!(r#"CREATE SCHEMA "{name}""#))
+            .await
+            .map_err(failed)?;
     }
     let start = "CREATE TABLE IF NOT EXISTS termlink_schema (version integer NOT NULL, commits bigint NOT NULL, id text NOT NULL);
         INSERT INTO termlink_schema SELECT 0, 0, md5(random()::text) WHERE NOT EXISTS (SELECT FROM termlink_schema)";
@@ -69,5 +75,7 @@ pub(super) fn check(state: &Row) -> Result<i64> {
         .error(format!(
             "PostgreSQL's {setting} is not on, so it could lose what it has acknowledged"
         ))
-        .hint(format!("Set `{setting} = on` for the server, the database and the user.")))
+        .hint(format!(
+            "Set `{setting} = on` for the server, the database and the user."
+        )))
 }

@@ -61,7 +61,10 @@ impl Reader {
         sql: &str,
         parameters: &[&(dyn ToSql + Sync)],
     ) -> Result<Vec<Row>, Failure> {
-        Ok(self.0.query(&self.0.prepare_cached(sql).await?, parameters).await?)
+        Ok(self
+            .0
+            .query(&self.0.prepare_cached(sql).await?, parameters)
+            .await?)
     }
 }
 
@@ -73,7 +76,10 @@ impl Shared {
             Box::pin(async move { database.prepare(client).await.map_err(HookError::Backend) })
         });
         let manager = Manager::new(database.config.clone(), database.tls.clone());
-        let pool = Pool::builder(manager).max_size(CONNECTIONS).post_create(prepare).build();
+        let pool = Pool::builder(manager)
+            .max_size(CONNECTIONS)
+            .post_create(prepare)
+            .build();
         Ok(Self {
             pool: pool.map_err(|error| database.failed(&error))?,
             database,
@@ -104,9 +110,10 @@ impl Shared {
         match tokio::select! { biased; failure = self.failure() => Err(failure), done = done => done }
         {
             Ok(result) => Ok(result),
-            Err(Failure(damage)) if damage.code == Code::Malformed => {
-                Err(Error { code: Code::Damaged, ..damage })
-            }
+            Err(Failure(damage)) if damage.code == Code::Malformed => Err(Error {
+                code: Code::Damaged,
+                ..damage
+            }),
             Err(failure) => {
                 if self.outage.borrow().is_none() {
                     self.fail(failure);
@@ -119,7 +126,12 @@ impl Shared {
     /// Returns once there is an outage.
     pub(super) async fn failure(&self) -> Failure {
         let _ = self.outage.subscribe().wait_for(Option::is_some).await;
-        Failure(self.outage.borrow().clone().unwrap_or_else(|| Failure::new("it was away").0))
+        Failure(
+            self.outage
+                .borrow()
+                .clone()
+                .unwrap_or_else(|| Failure::new("it was away").0),
+        )
     }
 
     pub(super) fn fail(&self, Failure(error): Failure) {

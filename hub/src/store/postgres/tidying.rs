@@ -11,12 +11,19 @@ pub(super) async fn erase(reader: Reader, topic: Topic, offset: u64) -> Result<(
     let find = "SELECT record, last FROM termlink_records WHERE topic = $1 AND last >= $2 ORDER BY last LIMIT 1";
     let replace = "UPDATE termlink_records SET record = $4 WHERE topic = $1 AND last = $2 AND record = $3 RETURNING last";
     // Another body of the batch may be erased meanwhile.
-    while let Some(row) = reader.rows(find, &[&topic.as_str(), &signed(offset)]).await?.pop() {
+    while let Some(row) = reader
+        .rows(find, &[&topic.as_str(), &signed(offset)])
+        .await?
+        .pop()
+    {
         let (old, last): (Vec<u8>, i64) = (row.get(0), row.get(1));
         let mut record = rows::decode(old.clone())?;
         if !record.erase(offset)
             || !reader
-                .rows(replace, &[&topic.as_str(), &last, &old, &rows::encode(&record)])
+                .rows(
+                    replace,
+                    &[&topic.as_str(), &last, &old, &rows::encode(&record)],
+                )
                 .await?
                 .is_empty()
         {
@@ -41,7 +48,9 @@ pub(super) async fn reclaim_some(Reader(mut client): Reader, now: Millis) -> Res
     for row in change.query(TAKE, &[]).await? {
         let (record, serial) = (rows::decode(row.get(0))?, row.get::<_, i64>(1) as u64);
         rows.values.extend(
-            pointers(&record, Tally { serial, posts: 0 }).into_iter().map(|(key, _)| (key, None)),
+            pointers(&record, Tally { serial, posts: 0 })
+                .into_iter()
+                .map(|(key, _)| (key, None)),
         );
         rows.traces.push(Trace::of(&record));
     }
@@ -49,7 +58,9 @@ pub(super) async fn reclaim_some(Reader(mut client): Reader, now: Millis) -> Res
     change.commit().await?;
     if rows.traces.is_empty() {
         let forgotten = signed(now.saturating_sub(ID_MEMORY.as_millis() as Millis));
-        client.execute("DELETE FROM termlink_traces WHERE ts <= $1", &[&forgotten]).await?;
+        client
+            .execute("DELETE FROM termlink_traces WHERE ts <= $1", &[&forgotten])
+            .await?;
     }
     Ok(!rows.traces.is_empty())
 }

@@ -29,8 +29,10 @@ pub(super) struct Writer {
 impl Writer {
     pub(super) async fn new(session: Session) -> Result<Self, Failure> {
         let client = &session.client;
-        let lock =
-            format!("UPDATE termlink_schema SET commits = commits + 1 RETURNING {}", schema::STATE);
+        let lock = format!(
+            "UPDATE termlink_schema SET commits = commits + 1 RETURNING {}",
+            schema::STATE
+        );
         let (lock, values, originals, notify, writes) = tokio::try_join!(
             client.prepare(&lock),
             client.prepare(super::VALUES),
@@ -41,7 +43,11 @@ impl Writer {
             client.prepare("SELECT pg_notify('termlink_' || md5(current_schema()), text) FROM unnest($1::text[]) AS text"),
             Writes::prepare(client),
         )?;
-        Ok(Self { session, statements: [lock, values, originals, notify], writes })
+        Ok(Self {
+            session,
+            statements: [lock, values, originals, notify],
+            writes,
+        })
     }
 
     /// Commits in two round trips. Even a duplicate or a refusal is told only after a commit that
@@ -52,9 +58,17 @@ impl Writer {
         commits: Vec<Commit>,
     ) -> Result<Vec<Result<Outcome>>, Failure> {
         let (client, [lock, values, originals, notify]) = (&self.session.client, &self.statements);
-        let keys = Vec::from_iter(commits.iter().flat_map(Commit::reads).collect::<BTreeSet<_>>());
-        let ids: Vec<_> =
-            commits.iter().filter_map(|commit| commit.batch.as_deref()).map(id_of).collect();
+        let keys = Vec::from_iter(
+            commits
+                .iter()
+                .flat_map(Commit::reads)
+                .collect::<BTreeSet<_>>(),
+        );
+        let ids: Vec<_> = commits
+            .iter()
+            .filter_map(|commit| commit.batch.as_deref())
+            .map(id_of)
+            .collect();
         // In this order on the wire, so that the reads see all that came before the lock.
         let ((), state, values, originals) = tokio::try_join!(
             biased;
@@ -73,7 +87,10 @@ impl Writer {
             appended: HashMap::new(),
             rows: Rows::default(),
         };
-        let outcomes = commits.into_iter().map(|commit| commit.apply(&mut group)).collect();
+        let outcomes = commits
+            .into_iter()
+            .map(|commit| commit.apply(&mut group))
+            .collect();
         let changed = group.rows.values.keys().map(String::as_str);
         let notices = notices(&format!("{} {number}", shared.name), changed.clone());
         // A COMMIT after a failed statement reports no error, but that statement does.
@@ -115,7 +132,12 @@ struct Group {
 
 impl View for Group {
     fn get(&self, key: &str) -> Result<Option<Bytes>> {
-        Ok(self.rows.values.get(key).cloned().unwrap_or_else(|| self.values.get(key).cloned()))
+        Ok(self
+            .rows
+            .values
+            .get(key)
+            .cloned()
+            .unwrap_or_else(|| self.values.get(key).cloned()))
     }
 }
 
@@ -125,7 +147,9 @@ impl Stage for Group {
         if let Some(&at) = self.appended.get(&id) {
             return Ok(Some(Original::Kept(self.rows.records[at].1.clone())));
         }
-        let Some(row) = self.originals.get(&id) else { return Ok(None) };
+        let Some(row) = self.originals.get(&id) else {
+            return Ok(None);
+        };
         Ok(Some(match row.get(1) {
             Some(record) => Original::Kept(rows::decode(record)?),
             None => Original::Expired(Trace {
@@ -134,13 +158,18 @@ impl Stage for Group {
                 id: batch.id,
                 last: row.get::<_, i64>(2) as u64,
                 ts: row.get::<_, i64>(3) as u64,
-                gist: row.get::<_, &[u8]>(4).try_into().map(Hash).unwrap_or_default(),
+                gist: row
+                    .get::<_, &[u8]>(4)
+                    .try_into()
+                    .map(Hash)
+                    .unwrap_or_default(),
             }),
         }))
     }
 
     fn append(&mut self, tally: Tally, record: Record) -> Result<()> {
-        self.appended.insert(id_of(&record.batch), self.rows.records.len());
+        self.appended
+            .insert(id_of(&record.batch), self.rows.records.len());
         self.rows.append(tally, record);
         Ok(())
     }

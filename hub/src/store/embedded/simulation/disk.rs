@@ -115,14 +115,19 @@ impl State {
                 .for_each(|change| change.apply(&mut file.durable));
             file.cached.clone_from(&file.durable);
         }
-        for (name, file) in
-            self.unsynced_names.drain(..).filter(|_| random.random_bool(0.5)).flatten()
+        for (name, file) in self
+            .unsynced_names
+            .drain(..)
+            .filter(|_| random.random_bool(0.5))
+            .flatten()
         {
             set(&mut self.durable_names, name, file);
         }
         self.names.clone_from(&self.durable_names);
-        if let Some(earlier) =
-            self.earlier_tables.drain(random.random_range(0..=self.earlier_tables.len())..).next()
+        if let Some(earlier) = self
+            .earlier_tables
+            .drain(random.random_range(0..=self.earlier_tables.len())..)
+            .next()
         {
             self.table = earlier;
         }
@@ -158,11 +163,17 @@ impl State {
             Some((0, Fault::Full(calls))) => self.full_for = calls,
             other => self.fuse = other.map(|(left, fault)| (left - 1, fault)),
         }
-        if self.halted { Err(io::Error::other("halted")) } else { Ok(()) }
+        if self.halted {
+            Err(io::Error::other("halted"))
+        } else {
+            Ok(())
+        }
     }
 
     fn rename(&mut self, changes: Vec<(String, Option<usize>)>) {
-        changes.iter().for_each(|(name, file)| set(&mut self.names, name.clone(), *file));
+        changes
+            .iter()
+            .for_each(|(name, file)| set(&mut self.names, name.clone(), *file));
         self.unsynced_names.push(changes);
     }
 
@@ -185,7 +196,10 @@ impl Disk for Simulated {
             state.rename(vec![(name.to_owned(), Some(file))]);
         }
         let file = *self.state().names.get(name).ok_or(ErrorKind::NotFound)?;
-        Ok(Box::new(Handle { disk: self.clone(), file }))
+        Ok(Box::new(Handle {
+            disk: self.clone(),
+            file,
+        }))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
@@ -196,7 +210,8 @@ impl Disk for Simulated {
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
-        self.change().map(|mut state| state.rename(vec![(name.to_owned(), None)]))
+        self.change()
+            .map(|mut state| state.rename(vec![(name.to_owned(), None)]))
     }
 
     fn sync_folder(&self) -> io::Result<()> {
@@ -234,7 +249,9 @@ impl Table for Simulated {
         let mut state = self.change()?;
         let before = state.table.clone();
         state.earlier_tables.push(before);
-        changes.iter().for_each(|(key, value)| set(&mut state.table, key.clone(), value.clone()));
+        changes
+            .iter()
+            .for_each(|(key, value)| set(&mut state.table, key.clone(), value.clone()));
         Ok(())
     }
 }
@@ -251,8 +268,12 @@ impl DiskFile for Handle {
 
     fn read(&self, at: u64, into: &mut [u8]) -> io::Result<()> {
         let state = self.disk.state();
-        let bytes = state.files[self.file].cached.get(at as usize..at as usize + into.len());
-        bytes.map(|bytes| into.copy_from_slice(bytes)).ok_or(ErrorKind::UnexpectedEof.into())
+        let bytes = state.files[self.file]
+            .cached
+            .get(at as usize..at as usize + into.len());
+        bytes
+            .map(|bytes| into.copy_from_slice(bytes))
+            .ok_or(ErrorKind::UnexpectedEof.into())
     }
 
     fn write(&self, at: u64, bytes: &[u8]) -> io::Result<()> {
@@ -261,16 +282,28 @@ impl DiskFile for Handle {
         if state.full_for > 0 && at + bytes.len() > state.files[self.file].cached.len() {
             outcome = Err(ErrorKind::StorageFull.into());
         }
-        let done =
-            if outcome.is_ok() { bytes.len() } else { state.random.random_range(0..=bytes.len()) };
-        for (number, sector) in bytes[..done].chunks(SECTOR).enumerate().filter(|_| !was_halted) {
-            state.edit(self.file, Change::Write(at + number * SECTOR, sector.to_vec()));
+        let done = if outcome.is_ok() {
+            bytes.len()
+        } else {
+            state.random.random_range(0..=bytes.len())
+        };
+        for (number, sector) in bytes[..done]
+            .chunks(SECTOR)
+            .enumerate()
+            .filter(|_| !was_halted)
+        {
+            state.edit(
+                self.file,
+                Change::Write(at + number * SECTOR, sector.to_vec()),
+            );
         }
         outcome
     }
 
     fn resize(&self, size: u64) -> io::Result<()> {
-        self.disk.change().map(|mut state| state.edit(self.file, Change::Resize(size as usize)))
+        self.disk
+            .change()
+            .map(|mut state| state.edit(self.file, Change::Resize(size as usize)))
     }
 
     fn sync(&self) -> io::Result<()> {

@@ -29,7 +29,13 @@ const LIVES: usize = 8;
 /// Signed once for all seeds. Batch `n` has the bodies `<n>` and, if it is even, `more`.
 static BATCHES: LazyLock<Vec<Verified>> = LazyLock::new(|| {
     let batch = |n: usize| {
-        suite::post(TOPICS[n % 3 % 2], n as u64, &[&body(n), "more"][..2 - n % 2]).batch.unwrap()
+        suite::post(
+            TOPICS[n % 3 % 2],
+            n as u64,
+            &[&body(n), "more"][..2 - n % 2],
+        )
+        .batch
+        .unwrap()
     };
     (0..48).map(batch).collect()
 });
@@ -39,7 +45,10 @@ fn nothing_acknowledged_is_lost() {
     let (mut refused, mut checked) = (0, 0);
     for seed in seeds() {
         let mut run = Run::new(seed, true);
-        refused += u64::from(run.play().unwrap_or_else(|fault| panic!("seed {seed}: {fault}")));
+        refused += u64::from(
+            run.play()
+                .unwrap_or_else(|fault| panic!("seed {seed}: {fault}")),
+        );
         checked += run.placed.len();
     }
     println!(
@@ -51,7 +60,10 @@ fn nothing_acknowledged_is_lost() {
 #[test]
 fn without_the_sync_something_is() {
     let lost = (0..100).filter_map(|seed| Run::new(seed, false).play().err());
-    assert!(lost.into_iter().any(|fault| fault.contains("is not at offset")));
+    assert!(
+        lost.into_iter()
+            .any(|fault| fault.contains("is not at offset"))
+    );
 }
 
 fn seeds() -> Range<u64> {
@@ -94,8 +106,11 @@ impl Run {
     /// Says whether the flipped bit at the end was named as damage; an error is a broken promise.
     fn play(&mut self) -> Result<bool, String> {
         for _ in 0..LIVES {
-            let fault =
-                [Fault::Halt, Fault::Error, Fault::Full(self.below(12) as u32 + 1)][self.below(3)];
+            let fault = [
+                Fault::Halt,
+                Fault::Error,
+                Fault::Full(self.below(12) as u32 + 1),
+            ][self.below(3)];
             self.disk.state().fuse = Some((self.below(40) as u32, fault));
             match self.open() {
                 Ok((shared, mut writer)) => {
@@ -108,7 +123,9 @@ impl Run {
                 }
                 Err(error) if error.code == Code::Io => {}
                 Err(error) => {
-                    return Err(format!("a crash alone keeps the hub from starting: {error}"));
+                    return Err(format!(
+                        "a crash alone keeps the hub from starting: {error}"
+                    ));
                 }
             }
             self.disk.state().restart();
@@ -116,8 +133,9 @@ impl Run {
                 self.disk.state().cut_power();
             }
         }
-        let (shared, _) =
-            self.open().map_err(|error| format!("it does not start on a sound disk: {error}"))?;
+        let (shared, _) = self
+            .open()
+            .map_err(|error| format!("it does not start on a sound disk: {error}"))?;
         self.check(&shared)?;
         self.flip_a_bit()
     }
@@ -140,22 +158,36 @@ impl Run {
                 .filter(|batch| !found.contains_key(batch) && !self.expired.contains(batch))
                 .collect(),
         );
-        let unsaved = lost.iter().filter(|&&&batch| !state.holds(".torn", &body(batch)));
-        let moved = found.iter().any(|(batch, (offset, _))| self.placed.get(batch) != Some(offset));
+        let unsaved = lost
+            .iter()
+            .filter(|&&&batch| !state.holds(".torn", &body(batch)));
+        let moved = found
+            .iter()
+            .any(|(batch, (offset, _))| self.placed.get(batch) != Some(offset));
         if moved || unsaved.count() > 1 || (!lost.is_empty() && state.names() == files) {
-            return Err(format!("a flipped bit silently lost or moved batches: {lost:?}"));
+            return Err(format!(
+                "a flipped bit silently lost or moved batches: {lost:?}"
+            ));
         }
         Ok(false)
     }
 
     fn open(&self) -> Result<(Arc<Shared>, Writer)> {
-        recover(Segments::new("log".into(), Arc::new(self.disk.clone())), SEGMENT_BYTES)
+        recover(
+            Segments::new("log".into(), Arc::new(self.disk.clone())),
+            SEGMENT_BYTES,
+        )
     }
 
     /// An erasure, a trim with its compaction, or else some posts.
     fn work(&mut self, shared: &Shared, writer: &mut Writer) -> Result<(), String> {
-        let victim = self.placed.iter().nth(self.below(3 * self.placed.len() + 1));
-        let Some((&batch, &offset)) = victim else { return self.post(writer) };
+        let victim = self
+            .placed
+            .iter()
+            .nth(self.below(3 * self.placed.len() + 1));
+        let Some((&batch, &offset)) = victim else {
+            return self.post(writer);
+        };
         let topic = &BATCHES[batch].topic;
         let (due, erase) = if self.below(2) == 0 {
             self.erasure_asked.insert(batch);
@@ -175,7 +207,9 @@ impl Run {
                 .leave(number)
                 .and_then(|()| Rewrite::prepare(shared, number, erase.as_ref(), 0));
             self.post(writer)?;
-            done &= ready.and_then(|ready| ready.swap(shared, &mut writer.log)).is_ok();
+            done &= ready
+                .and_then(|ready| ready.swap(shared, &mut writer.log))
+                .is_ok();
             if self.below(2) == 0 {
                 let _ = shared.index.save();
             }
@@ -187,8 +221,9 @@ impl Run {
     /// Raises a floor past the record at `offset`, and says whether that was acknowledged.
     fn trim(&mut self, shared: &Shared, writer: &mut Writer, topic: &Topic, offset: u64) -> bool {
         let record = shared.read(topic, &(offset..offset + 1)).unwrap().pop();
-        let Some(base) =
-            record.map(|record| record.head()).filter(|_| offset >= floor(shared, topic))
+        let Some(base) = record
+            .map(|record| record.head())
+            .filter(|_| offset >= floor(shared, topic))
         else {
             return false;
         };
@@ -200,10 +235,19 @@ impl Run {
             self.place(batch, at).unwrap();
             self.expired.insert(batch);
         }
-        let writes = vec![keys::floor(topic).set(&Floor { offset: base.next, base })];
+        let writes = vec![keys::floor(topic).set(&Floor {
+            offset: base.next,
+            base,
+        })];
         let (reply, mut answer) = oneshot::channel();
         writer.serve(
-            Job::Commit(Box::new(Commit { writes, ..Commit::default() }), reply),
+            Job::Commit(
+                Box::new(Commit {
+                    writes,
+                    ..Commit::default()
+                }),
+                reply,
+            ),
             &mpsc::channel().1,
         );
         answer.try_recv().unwrap().is_ok()
@@ -226,16 +270,18 @@ impl Run {
             .unwrap();
             (batch, answer)
         };
-        let answers: Vec<_> =
-            (0..=self.below(3)).map(|_| post(self.below(BATCHES.len()))).collect();
+        let answers: Vec<_> = (0..=self.below(3))
+            .map(|_| post(self.below(BATCHES.len())))
+            .collect();
         while let Ok(job) = queue.try_recv() {
             writer.serve(job, &queue);
         }
         for (batch, mut answer) in answers {
             match answer.try_recv().unwrap() {
-                Ok(Outcome::Stored(Some(delivered))) => {
-                    self.place(batch, delivered.offset + 1 - BATCHES[batch].parts.len() as u64)?
-                }
+                Ok(Outcome::Stored(Some(delivered))) => self.place(
+                    batch,
+                    delivered.offset + 1 - BATCHES[batch].parts.len() as u64,
+                )?,
                 Err(error) if error.code == Code::Io => continue,
                 Err(error) if error.code == Code::OutcomeUnknown => {}
                 // The trace of a redacted batch matches nothing.
@@ -252,14 +298,25 @@ impl Run {
         let found = read_all(shared).map_err(|error| format!("it cannot be read: {error}"))?;
         for (batch, &offset) in &self.placed {
             let topic = &BATCHES[*batch].topic;
-            let end = shared.index.value(&keys::head(topic)).unwrap().unwrap_or_default().next;
+            let end = shared
+                .index
+                .value(&keys::head(topic))
+                .unwrap()
+                .unwrap_or_default()
+                .next;
             if offset >= end || !(found.contains_key(batch) || offset < floor(shared, topic)) {
                 return Err(format!("batch {batch} is not at offset {offset}"));
             }
         }
         for batch in 0..BATCHES.len() {
             let stored = found.contains_key(&batch) || self.placed.contains_key(&batch);
-            if shared.index.get(&format!("with/{batch}")).unwrap().is_some() != stored {
+            if shared
+                .index
+                .get(&format!("with/{batch}"))
+                .unwrap()
+                .is_some()
+                != stored
+            {
                 return Err(format!("the commit of batch {batch} is stored in part"));
             }
             if self.erased.contains(&batch) && self.disk.state().holds(".seg", &body(batch)) {
@@ -283,7 +340,9 @@ impl Run {
     fn place(&mut self, batch: usize, offset: u64) -> Result<(), String> {
         match *self.placed.entry(batch).or_insert(offset) {
             promised if promised == offset => Ok(()),
-            promised => Err(format!("batch {batch} is not at offset {promised}, but at {offset}")),
+            promised => Err(format!(
+                "batch {batch} is not at offset {promised}, but at {offset}"
+            )),
         }
     }
 
@@ -293,7 +352,12 @@ impl Run {
 }
 
 fn floor(shared: &Shared, topic: &Topic) -> u64 {
-    shared.index.value(&keys::floor(topic)).unwrap().unwrap_or_default().offset
+    shared
+        .index
+        .value(&keys::floor(topic))
+        .unwrap()
+        .unwrap_or_default()
+        .offset
 }
 
 /// By batch, its offset and whether its first body is kept. It panics on a hole, a double or a change.
@@ -303,7 +367,10 @@ fn read_all(shared: &Shared) -> Result<BTreeMap<usize, (u64, bool)>> {
         let topic = topic.parse()?;
         let mut next = floor(shared, &topic);
         for record in shared.read(&topic, &(next..u64::MAX))? {
-            let batch = BATCHES.iter().position(|batch| batch.id == record.batch.id).unwrap();
+            let batch = BATCHES
+                .iter()
+                .position(|batch| batch.id == record.batch.id)
+                .unwrap();
             let digests = |parts: &[Part]| parts.iter().map(Part::digest).collect::<Vec<_>>();
             assert_eq!(
                 (record.offset, digests(&record.batch.parts)),
@@ -311,7 +378,10 @@ fn read_all(shared: &Shared) -> Result<BTreeMap<usize, (u64, bool)>> {
             );
             assert!(
                 found
-                    .insert(batch, (next, record.batch.parts[0] == BATCHES[batch].parts[0]))
+                    .insert(
+                        batch,
+                        (next, record.batch.parts[0] == BATCHES[batch].parts[0])
+                    )
                     .is_none()
             );
             next = record.offsets().end;
