@@ -7,17 +7,16 @@ mod connection;
 mod console;
 mod context;
 mod exit;
+mod handoff;
 mod harness;
 mod jobs;
 mod load;
 mod mcp;
-mod notes;
 #[cfg(test)]
 mod reference;
 mod setup;
 mod skills;
 mod sys;
-mod task_file;
 mod ui;
 mod variables;
 mod worker;

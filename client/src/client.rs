@@ -21,7 +21,7 @@ use tokio::time::{Instant, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::batching::{self, Waiting};
-use crate::driver::{Answer, Driver};
+use crate::transport::driver::{Answer, Driver};
 use crate::{Membership, files, lock, millis};
 
 /// A connection to a hub as one identity. Clones share it, and it closes with the last of them.

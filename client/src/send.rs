@@ -8,7 +8,7 @@ use termlink_protocol::{
 };
 
 use crate::client::in_doubt;
-use crate::driver::Answer;
+use crate::transport::driver::Answer;
 use crate::{Client, now};
 
 /// Messages to be stored together, whole or not at all.

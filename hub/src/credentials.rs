@@ -5,8 +5,10 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use termlink_protocol::{Code, Hash, Result, SecretKey};
 
+use crate::files;
+use crate::model::schema;
+use crate::net::tls;
 use crate::store::{Commit, Store};
-use crate::{files, keys, tls};
 
 const KEY_FILE: &str = "hub.key";
 
@@ -25,7 +27,7 @@ impl Credentials {
     }
 
     pub(crate) async fn in_store(store: &dyn Store) -> Result<Option<Self>> {
-        let slot = keys::credentials();
+        let slot = schema::credentials();
         store
             .get(slot.as_str())
             .await?
@@ -42,8 +44,8 @@ impl Credentials {
             ca_key,
         };
         let (expect, writes) = (
-            vec![keys::credentials().unset()],
-            vec![keys::credentials().set(&own)],
+            vec![schema::credentials().unset()],
+            vec![schema::credentials().set(&own)],
         );
         store
             .commit(Commit {

@@ -13,25 +13,18 @@
 //! # }
 //! ```
 
-mod access;
-mod connection;
 mod credentials;
 mod data_dir;
 mod files;
-mod handlers;
-mod job;
-mod keys;
 mod limits;
-mod mailbox;
 pub mod maintenance;
-mod monitoring;
+mod model;
+mod net;
 mod node;
 mod presence;
 mod roster;
-mod server;
+mod service;
 pub mod store;
-mod tail;
-mod tls;
 mod token;
 mod values;
 
@@ -47,13 +40,14 @@ use termlink_protocol::{
     Address, Code, Endpoint, Identity, Millis, Name, PublicKey, Result, SecretKey, Topic,
 };
 
-use crate::access::TopicRecord;
-use crate::handlers::Sweep;
 use crate::limits::Usage;
-use crate::monitoring::Metrics;
+use crate::model::access::TopicRecord;
+use crate::model::schema;
+use crate::net::monitoring::Metrics;
+use crate::net::tls::Tls;
 use crate::node::Node;
+use crate::service::Sweep;
 use crate::store::Store;
-use crate::tls::Tls;
 
 /// The file descriptors that a hub needs besides its connections: for its store, and for refusing.
 pub const SPARE_DESCRIPTORS: usize = 64;
@@ -169,10 +163,10 @@ impl Hub {
     async fn found(&self) -> Result<String> {
         loop {
             let mut change = self.transaction();
-            if let Some(epoch) = change.get(&keys::epoch()).await? {
+            if let Some(epoch) = change.get(&schema::epoch()).await? {
                 return Ok(epoch);
             }
-            change.put(keys::epoch(), &new_epoch());
+            change.put(schema::epoch(), &new_epoch());
             let itself = Identity {
                 key: self.key,
                 address: Address::hub(),
@@ -181,7 +175,7 @@ impl Hub {
             };
             match change.enrol(&itself, None).await {
                 // Another hub has just done all this.
-                Err(_) if self.get(&keys::epoch()).await?.is_some() => continue,
+                Err(_) if self.get(&schema::epoch()).await?.is_some() => continue,
                 other => other?,
             }
             for (name, description, private) in [
@@ -198,7 +192,7 @@ impl Hub {
                     ..TopicSettings::default()
                 };
                 change.put(
-                    keys::topic(&name),
+                    schema::topic(&name),
                     &TopicRecord::new(name.clone(), settings, None),
                 );
             }

@@ -9,8 +9,9 @@ use termlink_protocol::{Batch, Code, Fingerprint, Part, Result};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
-use crate::handlers::Caller;
-use crate::{Hub, keys, lock};
+use crate::model::schema;
+use crate::service::Caller;
+use crate::{Hub, lock};
 
 /// What a hub takes. The sizes start at the protocol's own, and can only be lowered.
 #[derive(Clone, Debug)]
@@ -94,7 +95,7 @@ impl Hub {
         if self.usage.topics.fetch_add(1, Ordering::Relaxed) < limit {
             return Ok(());
         }
-        let all = self.list(keys::topics()).await?;
+        let all = self.list(schema::topics()).await?;
         let count = 1 + all.iter().filter(|topic| topic.maker.is_some()).count();
         self.usage.topics.store(count, Ordering::Relaxed);
         within("topics", count, limit, "Delete one", "topics")

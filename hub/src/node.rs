@@ -10,7 +10,8 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tokio_util::task::TaskTracker;
 
-use crate::{Hub, keys, lock};
+use crate::model::schema;
+use crate::{Hub, lock};
 
 const BEAT: Duration = Duration::from_secs(2);
 /// A hub is dead once another has beaten so often without it. No clocks are compared.
@@ -86,7 +87,7 @@ impl Hub {
     /// Never returns.
     pub(crate) async fn keep_beating(&self) {
         // The start and the end of an outage raise every signal, and nothing else raises this one.
-        let mut outage = self.store.watch(&[keys::credentials().as_str()]);
+        let mut outage = self.store.watch(&[schema::credentials().as_str()]);
         loop {
             tokio::select! { () = sleep(BEAT) => {}, () = outage.changed() => {} }
             if let Err(error) = self.beat().await {
@@ -98,7 +99,7 @@ impl Hub {
 
     pub(crate) async fn beat(&self) -> Result<()> {
         let (mut change, term) = (self.transaction(), self.node.term());
-        let before = change.get(&keys::nodes().at(term.id)).await?;
+        let before = change.get(&schema::nodes().at(term.id)).await?;
         if before.is_none() && term.announced {
             tracing::warn!("the other hubs took this one for dead; its clients will connect again");
             self.node.term.send_replace(Term::new());
@@ -108,7 +109,7 @@ impl Hub {
             count: before.map_or(0, |pulse| pulse.count + 1),
             endpoints: self.options.advertised.clone(),
         };
-        change.put(keys::nodes().at(term.id), &pulse);
+        change.put(schema::nodes().at(term.id), &pulse);
         change.commit().await?;
         self.node.term.send_if_modified(|now| {
             let first = now.id == term.id && !now.announced;
@@ -129,7 +130,7 @@ impl Hub {
             return Ok(());
         }
         // The store knows the cause.
-        self.store.get(keys::epoch().as_str()).await?;
+        self.store.get(schema::epoch().as_str()).await?;
         Err(Code::HubUnreachable.error("the hub is just reconnecting to its database"))
     }
 
@@ -137,14 +138,14 @@ impl Hub {
         self.node.leaving.close();
         self.node.leaving.wait().await;
         let mut change = self.transaction();
-        change.delete(keys::nodes().at(self.node.term().id));
+        change.delete(schema::nodes().at(self.node.term().id));
         change.commit().await.map(drop)
     }
 
     /// Says whether a hub has gone since the last beat.
     async fn bury_the_silent(&self, term: Term) -> Result<bool> {
         let (mut earlier, mut present) = (lock(&self.node.others).clone(), HashMap::new());
-        for (id, pulse) in self.entries(keys::nodes()).await? {
+        for (id, pulse) in self.entries(schema::nodes()).await? {
             let missed = earlier
                 .remove(&id)
                 .filter(|(last, _)| *last == pulse)
@@ -152,9 +153,9 @@ impl Hub {
             let mut change = self.transaction();
             if missed >= MISSED_BEATS
                 && id != term.id.to_string()
-                && change.get(&keys::nodes().at(&id)).await?.as_ref() == Some(&pulse)
+                && change.get(&schema::nodes().at(&id)).await?.as_ref() == Some(&pulse)
             {
-                change.delete(keys::nodes().at(&id));
+                change.delete(schema::nodes().at(&id));
                 change.commit().await?;
                 earlier.insert(id.clone(), (pulse.clone(), missed));
             }
@@ -166,9 +167,9 @@ impl Hub {
 
     async fn free_orphaned_seats(&self) -> Result<()> {
         // Sessions first: a hub is listed before it gives out a seat.
-        let sessions = self.entries(keys::sessions()).await?;
+        let sessions = self.entries(schema::sessions()).await?;
         let living: BTreeSet<_> = self
-            .entries(keys::nodes())
+            .entries(schema::nodes())
             .await?
             .into_iter()
             .flat_map(|(id, _)| id.parse::<u64>())

@@ -10,8 +10,9 @@ use termlink_protocol::limits::RETURN_GRACE;
 use termlink_protocol::{Fingerprint, Millis, Name, Result};
 use tokio::time::{Instant, timeout_at};
 
+use crate::model::schema;
 use crate::store::Watch;
-use crate::{Hub, keys, now};
+use crate::{Hub, now};
 
 /// An agent's present or last session.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -33,7 +34,7 @@ type Place = (u64, u64);
 impl Hub {
     /// What an agent is doing; none if it is offline.
     pub(crate) async fn activity(&self, agent: Fingerprint) -> Result<Option<Activity>> {
-        let session = self.get(&keys::sessions().at(agent)).await?;
+        let session = self.get(&schema::sessions().at(agent)).await?;
         Ok(session
             .filter(|session| !session.seats.is_empty())
             .map(|session| session.activity))
@@ -41,7 +42,7 @@ impl Hub {
 
     /// What an agent's present connections say about how mail reaches it.
     pub(crate) async fn reach(&self, agent: Fingerprint) -> Result<BTreeSet<Name>> {
-        let Some(session) = self.get(&keys::sessions().at(agent)).await? else {
+        let Some(session) = self.get(&schema::sessions().at(agent)).await? else {
             return Ok(BTreeSet::new());
         };
         let present = session
@@ -56,7 +57,7 @@ impl Hub {
     }
 
     pub(crate) async fn online(&self) -> Result<BTreeSet<Fingerprint>> {
-        let sessions = self.entries(keys::sessions()).await?.into_iter();
+        let sessions = self.entries(schema::sessions()).await?.into_iter();
         sessions
             .filter(|(_, session)| !session.seats.is_empty())
             .map(|(agent, _)| agent.parse())
@@ -66,14 +67,14 @@ impl Hub {
     pub(crate) async fn report(&self, agent: Fingerprint, activity: Activity) -> Result<()> {
         loop {
             let mut change = self.transaction();
-            let session = change.get(&keys::sessions().at(agent)).await?;
+            let session = change.get(&schema::sessions().at(agent)).await?;
             let Some(session) =
                 session.filter(|it| it.activity != activity && !it.seats.is_empty())
             else {
                 return Ok(());
             };
             change.put(
-                keys::sessions().at(agent),
+                schema::sessions().at(agent),
                 &Session {
                     activity,
                     ..session
@@ -87,7 +88,7 @@ impl Hub {
 
     /// For how long an agent has had no session, while it could have connected to this hub.
     pub(crate) async fn absence(&self, agent: Fingerprint) -> Result<Duration> {
-        let gone = match self.get(&keys::sessions().at(agent)).await? {
+        let gone = match self.get(&schema::sessions().at(agent)).await? {
             Some(session) if session.seats.is_empty() => now().saturating_sub(session.left),
             Some(_) => 0,
             None => Millis::MAX,
@@ -97,7 +98,7 @@ impl Hub {
 
     /// Whether an agent is offline, and not merely yet to reconnect to a hub that has just started.
     pub(crate) async fn is_surely_offline(&self, agent: Fingerprint) -> Result<bool> {
-        let session = self.get(&keys::sessions().at(agent)).await?;
+        let session = self.get(&schema::sessions().at(agent)).await?;
         Ok(session.map_or_else(
             || self.node.term().since.elapsed() > RETURN_GRACE,
             |it| it.seats.is_empty(),
@@ -117,13 +118,13 @@ impl Hub {
     }
 
     pub(crate) fn watch_session(&self, agent: Fingerprint) -> Watch {
-        self.store.watch(&[keys::sessions().at(agent).as_str()])
+        self.store.watch(&[schema::sessions().at(agent).as_str()])
     }
 
     pub(crate) async fn vacate(&self, agent: Fingerprint, seat: Place) -> Result<()> {
         loop {
             let mut change = self.transaction();
-            let Some(mut session) = change.get(&keys::sessions().at(agent)).await? else {
+            let Some(mut session) = change.get(&schema::sessions().at(agent)).await? else {
                 return Ok(());
             };
             // The session may have been taken over, and is then no longer this seat's to end.
@@ -131,10 +132,10 @@ impl Hub {
                 return Ok(());
             }
             session.left = now();
-            change.put(keys::sessions().at(agent), &session);
+            change.put(schema::sessions().at(agent), &session);
             if change.commit().await? {
                 let mut change = self.transaction();
-                change.put(keys::last_seen(agent), &session.left);
+                change.put(schema::last_seen(agent), &session.left);
                 return change.commit().await.map(drop);
             }
         }
@@ -169,7 +170,7 @@ impl Seat {
         loop {
             let mut change = hub.transaction();
             let held = change
-                .get(&keys::sessions().at(agent))
+                .get(&schema::sessions().at(agent))
                 .await?
                 .filter(|it| !it.seats.is_empty());
             seat.shared = held.is_some();
@@ -187,7 +188,7 @@ impl Seat {
                     .map(|capability| (seat.place, capability.clone())),
             );
             change.put(
-                keys::sessions().at(agent),
+                schema::sessions().at(agent),
                 &Session {
                     anchor: mine.clone(),
                     activity,

@@ -6,8 +6,9 @@ use termlink_protocol::{
     Address, Code, Error, Fingerprint, Hash, Identity, PublicKey, Result, Target,
 };
 
+use crate::Hub;
+use crate::model::schema;
 use crate::values::Transaction;
-use crate::{Hub, keys};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct InviteRecord {
@@ -20,12 +21,12 @@ pub(crate) struct InviteRecord {
 impl Hub {
     /// The member with this fingerprint. An agent's standing is never better than its host's.
     pub(crate) async fn member(&self, id: Fingerprint) -> Result<Option<Member>> {
-        let Some(mut member) = self.get(&keys::members().at(id)).await? else {
+        let Some(mut member) = self.get(&schema::members().at(id)).await? else {
             return Ok(None);
         };
         if member.standing == Standing::Active && member.identity.address.agent.is_some() {
             let host = self
-                .get(&keys::members().at(member.identity.host()))
+                .get(&schema::members().at(member.identity.host()))
                 .await?;
             if host.is_none_or(|host| host.standing != Standing::Active) {
                 member.standing = Standing::Revoked;
@@ -51,8 +52,8 @@ impl Hub {
     /// Returns when `who` may no longer act, or not through this connection, with the reason.
     pub(crate) async fn dismissal(&self, who: &Identity) -> Error {
         let (own, host) = (
-            keys::members().at(who.fingerprint()),
-            keys::members().at(who.host()),
+            schema::members().at(who.fingerprint()),
+            schema::members().at(who.host()),
         );
         let mut watch = self.store.watch(&[own.as_str(), host.as_str()]);
         let mut interruption = std::pin::pin!(self.node.interruption());
@@ -67,7 +68,11 @@ impl Hub {
     /// The members that are not retired and whose address starts with `start`, by address.
     pub(crate) async fn roster(&self, start: &str) -> Result<Vec<Member>> {
         let mut members = Vec::new();
-        for id in self.list(keys::addresses().starting(start)).await?.concat() {
+        for id in self
+            .list(schema::addresses().starting(start))
+            .await?
+            .concat()
+        {
             members.push(self.known(id).await?);
         }
         Ok(members)
@@ -78,7 +83,7 @@ impl Hub {
         let found = match target {
             Target::Fingerprint(id) => return self.known(*id).await,
             // Only the newest holder of an address can be active.
-            Target::Address(address) => match self.get(&keys::address(address)).await? {
+            Target::Address(address) => match self.get(&schema::address(address)).await? {
                 Some(holders) if !holders.is_empty() => {
                     vec![self.known(holders[holders.len() - 1]).await?]
                 }
@@ -102,14 +107,17 @@ impl Transaction<'_> {
         invited_by: Option<Address>,
     ) -> Result<()> {
         let (id, address) = (identity.fingerprint(), &identity.address);
-        if let Some(holder) = self.get(&keys::members().at(id)).await? {
+        if let Some(holder) = self.get(&schema::members().at(id)).await? {
             let message = format!(
                 "the fingerprint {id} belongs to {}",
                 holder.identity.address
             );
             return Err(Code::Conflict.error(message).hint("Use another key."));
         }
-        let mut holders = self.get(&keys::address(address)).await?.unwrap_or_default();
+        let mut holders = self
+            .get(&schema::address(address))
+            .await?
+            .unwrap_or_default();
         if let Some(&latest) = holders.last() {
             let holder = self.hub.known(latest).await?;
             if address.agent.is_none() && holder.standing == Standing::Active {
@@ -127,10 +135,10 @@ impl Transaction<'_> {
             }
         }
         holders.push(id);
-        self.put(keys::address(address), &holders);
+        self.put(schema::address(address), &holders);
         let (standing, joined) = (Standing::Active, crate::now());
         self.put(
-            keys::members().at(id),
+            schema::members().at(id),
             &Member {
                 identity: identity.clone(),
                 standing,

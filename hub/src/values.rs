@@ -8,7 +8,7 @@ use termlink_protocol::api::Delivered;
 use termlink_protocol::{Batch, BatchId, Draft, Error, Identity, Result, Topic, Verified};
 
 use crate::Hub;
-use crate::keys::{Folder, Key};
+use crate::model::schema::{Folder, Key};
 use crate::store::{Commit, Outcome};
 
 impl Hub {

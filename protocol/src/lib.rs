@@ -24,6 +24,7 @@ mod name;
 mod properties;
 mod record;
 pub mod statement;
+pub mod text;
 mod time;
 #[cfg(test)]
 mod vectors;

@@ -6,7 +6,7 @@ use termlink_client::{Draft, Result, ThreadId, now};
 use super::contact::Peer;
 use crate::commands::sending::Sent;
 use crate::context::Context;
-use crate::task_file::TaskFile;
+use crate::handoff::task_file::TaskFile;
 use crate::ui::input;
 use crate::ui::output::warn;
 use crate::ui::render;

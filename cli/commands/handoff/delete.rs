@@ -2,7 +2,7 @@ use termlink_client::Result;
 
 use super::Which;
 use crate::context::Context;
-use crate::notes::{self, Shelf};
+use crate::handoff::{self, Shelf};
 
 /// Take a note off the lists. Its versions stay in the log, for `pickup --version`
 #[derive(Debug, clap::Args)]
@@ -13,7 +13,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let branch = notes::branch(self.note.branch)?;
+        let branch = handoff::branch(self.note.branch)?;
         let record = Shelf::open(cx)
             .await?
             .delete(&branch, &self.note.slug)

@@ -3,7 +3,7 @@ use termlink_client::{Code, Result};
 
 use super::{Scope, list};
 use crate::context::Context;
-use crate::notes::Record;
+use crate::handoff::Record;
 
 /// Find the note that some words mean. The exit is 0 whether one, several or none do
 ///

@@ -5,8 +5,8 @@ use termlink_client::{Millis, Result};
 
 use super::Scope;
 use crate::context::Context;
-use crate::notes::summary::Summary;
-use crate::notes::{BranchState, Record};
+use crate::handoff::summary::Summary;
+use crate::handoff::{BranchState, Record};
 use crate::ui::render::{FAINT, STRONG, ago, harmless, joined, paint, shell_word};
 
 const PREVIEW_CHARS: usize = 80;

@@ -9,7 +9,7 @@ mod save;
 use termlink_client::Result;
 
 use crate::context::Context;
-use crate::notes::{self, Record, Shelf, Slug};
+use crate::handoff::{self, Record, Shelf, Slug};
 
 commands! {
     Save => save,
@@ -56,7 +56,7 @@ impl Scope {
     /// The shelf, the branch if it is one, and the notes in scope.
     async fn open(&self, cx: &Context<'_>) -> Result<(Shelf, Option<String>, Vec<Record>)> {
         let branch = (!self.all)
-            .then(|| notes::branch(self.branch.clone()))
+            .then(|| handoff::branch(self.branch.clone()))
             .transpose()?;
         let shelf = Shelf::open(cx).await?;
         let records = shelf

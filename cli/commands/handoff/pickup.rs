@@ -3,8 +3,8 @@ use termlink_client::{Code, Result};
 
 use super::Which;
 use crate::context::Context;
-use crate::notes::summary::Summary;
-use crate::notes::{self, Record, Shelf};
+use crate::handoff::summary::Summary;
+use crate::handoff::{self, Record, Shelf};
 use crate::ui::render::{ago, fields, harmless, quote};
 
 /// Print a note, with a summary from its own sections. It runs and changes nothing
@@ -27,7 +27,7 @@ struct Report<'a> {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let branch = notes::branch(self.note.branch)?;
+        let branch = handoff::branch(self.note.branch)?;
         let shelf = Shelf::open(cx).await?;
         let record = shelf.record(&branch, &self.note.slug, self.version).await?;
         if record.message.payload.0.is_none() {

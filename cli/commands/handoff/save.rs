@@ -4,7 +4,7 @@ use termlink_client::Result;
 
 use super::Which;
 use crate::context::Context;
-use crate::notes::{self, BranchState, Shelf};
+use crate::handoff::{self, BranchState, Shelf};
 use crate::ui::input;
 use crate::ui::output::warn;
 use crate::ui::render::harmless;
@@ -23,7 +23,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let (branch, content) = (notes::branch(self.note.branch)?, input::text(&self.file)?);
+        let (branch, content) = (handoff::branch(self.note.branch)?, input::text(&self.file)?);
         let record = Shelf::open(cx)
             .await?
             .save(&branch, &self.note.slug, content)

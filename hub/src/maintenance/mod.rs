@@ -17,9 +17,10 @@ use termlink_protocol::{
 pub use self::salvage::{Salvaged, salvage};
 use crate::credentials::read_seed;
 use crate::files;
-use crate::handlers::Upload;
+use crate::model::schema;
+use crate::service::Upload;
 use crate::store::{Embedded, Found, walk};
-use crate::{DataDir, Hub, Options, keys};
+use crate::{DataDir, Hub, Options};
 
 const KEYS: [&str; 3] = ["hub.key", "ca.key", "ca.pem"];
 
@@ -79,10 +80,10 @@ pub async fn begin_new_epoch(dir: &Path) -> Result<()> {
     )
     .await?;
     let mut change = hub.transaction();
-    change.put(keys::epoch(), &crate::new_epoch());
-    for mut invite in hub.list(keys::invites()).await? {
+    change.put(schema::epoch(), &crate::new_epoch());
+    for mut invite in hub.list(schema::invites()).await? {
         invite.withdrawn = true;
-        change.put(keys::invites().at(&invite.terms.id), &invite);
+        change.put(schema::invites().at(&invite.terms.id), &invite);
     }
     change.announce(
         Topic::audit(),
@@ -135,22 +136,22 @@ impl Known {
     fn note(&mut self, key: &str, value: Option<Bytes>) -> Result<()> {
         self.uploads.remove(key);
         let Some(value) = value else { return Ok(()) };
-        self.salvaged |= key == keys::salvaged().as_str();
+        self.salvaged |= key == schema::salvaged().as_str();
         self.uploads.extend(
-            keys::uploads()
+            schema::uploads()
                 .holds(key, &value)?
                 .map(|file| (key.to_owned(), file)),
         );
-        if let Some(member) = keys::members().holds(key, &value)? {
+        if let Some(member) = schema::members().holds(key, &value)? {
             self.members.insert(member.identity.key, member.identity);
         }
         self.floors.extend(
-            keys::floors()
+            schema::floors()
                 .holds(key, &value)?
                 .map(|floor| (key.to_owned(), floor)),
         );
         self.losses.extend(
-            keys::all_losses()
+            schema::all_losses()
                 .holds(key, &value)?
                 .map(|end| (key.to_owned(), end)),
         );
@@ -159,7 +160,7 @@ impl Known {
 
     fn floor(&self, topic: &Topic) -> Floor {
         self.floors
-            .get(keys::floor(topic).as_str())
+            .get(schema::floor(topic).as_str())
             .copied()
             .unwrap_or_default()
     }
@@ -170,7 +171,7 @@ fn audit(dir: &Path, mut known: Known) -> Result<Contents> {
     walk(dir, |found| {
         match found {
             Found::Segment(..) | Found::Trace(_) => {}
-            Found::Value(key, value) if key.starts_with(keys::members().as_str()) => {
+            Found::Value(key, value) if key.starts_with(schema::members().as_str()) => {
                 known.note(key, value)?
             }
             Found::Value(..) => {}
@@ -188,7 +189,7 @@ fn audit(dir: &Path, mut known: Known) -> Result<Contents> {
                 if record.offset >= floor.base.next {
                     match known
                         .losses
-                        .get(keys::losses(topic).number(end.next).as_str())
+                        .get(schema::losses(topic).number(end.next).as_str())
                     {
                         Some(&until) if until == record.offset => audit.resume_after(record),
                         _ => audit.record(record, known.members.get(&record.batch.author)),

@@ -10,8 +10,8 @@ use termlink_protocol::api::{Gap, Member, Retention, Right, Standing, TopicSetti
 use termlink_protocol::{Address, Identity, PublicKey, Record, Result, Topic};
 
 use super::{Contents, Known, check, copy_files};
-use crate::access::TopicRecord;
-use crate::keys;
+use crate::model::access::TopicRecord;
+use crate::model::schema;
 use crate::store::{self, Commit, Embedded, Found, Store};
 
 /// What a salvage has saved, and what it could not.
@@ -83,7 +83,7 @@ pub async fn salvage(dir: &Path, to: &Path) -> Result<Salvaged> {
         // Records that have expired leave their topic's end, which matters if its floor is lost.
         Found::Value(key, Some(value)) => {
             if let (Ok(Some(head)), Some((_, name))) =
-                (keys::heads().holds(key, &value), key.split_once('/'))
+                (schema::heads().holds(key, &value), key.split_once('/'))
             {
                 name.parse()
                     .iter()
@@ -122,8 +122,8 @@ async fn mend(
     damaged: bool,
 ) -> Result<Vec<Topic>> {
     let mut writes = vec![
-        keys::salvaged().set(&true),
-        keys::epoch().set(&crate::new_epoch()),
+        schema::salvaged().set(&true),
+        schema::epoch().set(&crate::new_epoch()),
     ];
     for &key in topics
         .values()
@@ -154,15 +154,15 @@ async fn mend(
             joined: 0,
             invited_by: None,
         };
-        writes.push(keys::members().at(key.fingerprint()).set(&member));
+        writes.push(schema::members().at(key.fingerprint()).set(&member));
     }
     let mut kept_forever = Vec::new();
     for (name, Remains { lost, authors, .. }) in topics {
         writes.extend(
             lost.iter()
-                .map(|lost| keys::losses(name).number(lost.start).set(&lost.end)),
+                .map(|lost| schema::losses(name).number(lost.start).set(&lost.end)),
         );
-        let slot = keys::topic(name);
+        let slot = schema::topic(name);
         match store
             .get(slot.as_str())
             .await?

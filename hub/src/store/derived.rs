@@ -4,8 +4,8 @@ use bytes::Bytes;
 use termlink_protocol::api::NoteEvent;
 use termlink_protocol::{Attachment, Draft, MessageId, Part, Record, meta};
 
-use crate::keys;
-use crate::mailbox::Letter;
+use crate::model::mailbox::Letter;
+use crate::model::schema;
 
 /// The counts that stood before a record.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -20,9 +20,9 @@ pub struct Tally {
 pub fn totals(record: &Record, before: Tally) -> [(String, Bytes); 3] {
     let (topic, count) = (&record.batch.topic, record.batch.parts.len() as u64);
     [
-        keys::next_serial().with(&(before.serial + count)),
-        keys::head(topic).with(&record.head()),
-        keys::posts(topic)
+        schema::next_serial().with(&(before.serial + count)),
+        schema::head(topic).with(&record.head()),
+        schema::posts(topic)
             .at(record.batch.author.fingerprint())
             .with(&(before.posts + count)),
     ]
@@ -40,20 +40,20 @@ pub fn pointers(record: &Record, before: Tally) -> Vec<(String, Bytes)> {
             |at| MessageId::new(topic, at),
         );
         for recipient in record.batch.recipients(part) {
-            values.push(keys::mail(recipient).number(serial).with(&letter()));
-            values.push(keys::sent(letter().author).number(serial).with(&letter()));
-            values.push(keys::recipients(id(offset)).at(recipient).with(&serial));
+            values.push(schema::mail(recipient).number(serial).with(&letter()));
+            values.push(schema::sent(letter().author).number(serial).with(&letter()));
+            values.push(schema::recipients(id(offset)).at(recipient).with(&serial));
         }
         if let Some(event) = topic
             .holds_notes()
             .then(|| NoteEvent::of(offset, part))
             .flatten()
         {
-            values.push(keys::notes(topic).number(offset).with(&event));
+            values.push(schema::notes(topic).number(offset).with(&event));
         }
         if let Some(Ok(thread)) = part.meta(meta::THREAD).map(str::parse) {
             values.push(
-                keys::thread_in(&thread, topic)
+                schema::thread_in(&thread, topic)
                     .number(offset)
                     .with(&letter()),
             );
@@ -63,11 +63,11 @@ pub fn pointers(record: &Record, before: Tally) -> Vec<(String, Bytes)> {
             .filter(|_| part.is(Draft::CHAT))
             .map(str::parse)
         {
-            values.push(keys::answers(id(parent)).number(offset).with(&letter()));
+            values.push(schema::answers(id(parent)).number(offset).with(&letter()));
         }
         for file in Attachment::all_in(metadata).unwrap_or_default() {
             values.push(
-                keys::uses(letter().author, file.sha256)
+                schema::uses(letter().author, file.sha256)
                     .at(id(offset))
                     .with(&letter()),
             );

@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use termlink_protocol::{Batch, Record, Result};
 
 use super::{Commit, Original, Outcome, Tally, sequence};
-use crate::keys::{self, Key};
+use crate::model::schema::{self, Key};
 
 /// Values under keys.
 pub(super) trait View {
@@ -29,10 +29,10 @@ impl Commit {
     /// The keys that [`apply`](Self::apply) reads.
     pub(super) fn reads(&self) -> impl Iterator<Item = String> {
         let totals = self.batch.iter().flat_map(|batch| {
-            let posts = keys::posts(&batch.topic).at(batch.author.fingerprint());
+            let posts = schema::posts(&batch.topic).at(batch.author.fingerprint());
             [
-                keys::head(&batch.topic).as_str(),
-                keys::next_serial().as_str(),
+                schema::head(&batch.topic).as_str(),
+                schema::next_serial().as_str(),
                 posts.as_str(),
             ]
             .map(String::from)
@@ -43,11 +43,13 @@ impl Commit {
     pub(super) fn apply(self, stage: &mut impl Stage) -> Result<Outcome> {
         let (mut record, mut delivered) = (None, None);
         if let Some(batch) = self.batch {
-            let head = stage.value(&keys::head(&batch.topic))?.unwrap_or_default();
+            let head = stage
+                .value(&schema::head(&batch.topic))?
+                .unwrap_or_default();
             let tally = Tally {
-                serial: stage.value(&keys::next_serial())?.unwrap_or(0),
+                serial: stage.value(&schema::next_serial())?.unwrap_or(0),
                 posts: stage
-                    .value(&keys::posts(&batch.topic).at(batch.author.fingerprint()))?
+                    .value(&schema::posts(&batch.topic).at(batch.author.fingerprint()))?
                     .unwrap_or(0),
             };
             let (told, new) = sequence(

@@ -8,7 +8,7 @@ use termlink_protocol::limits::ID_MEMORY;
 use termlink_protocol::{Batch, BatchId, Code, Draft, Floor, Message, SecretKey, Topic, Verified};
 
 use super::{Commit, Outcome, Scan, Store};
-use crate::keys;
+use crate::model::schema;
 
 pub(super) async fn check(store: &dyn Store) {
     commits_keep_their_order(store).await;
@@ -185,7 +185,7 @@ async fn what_has_expired_goes_but_its_id_stays_for_a_time(store: &dyn Store) {
     let threads = async || store.scan(Scan::prefix("thread/T-1/")).await.unwrap().len();
     assert_eq!(threads().await, 1);
     let base = store.read(&topic, 1..2).await.unwrap()[0].head();
-    let writes = vec![keys::floor(&topic).set(&Floor { offset: 2, base })];
+    let writes = vec![schema::floor(&topic).set(&Floor { offset: 2, base })];
     store
         .commit(Commit {
             writes,

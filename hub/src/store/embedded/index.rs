@@ -13,7 +13,7 @@ use termlink_protocol::{Code, Error, Result};
 use super::disk::Table;
 use super::segments::{Segments, Survey};
 use super::staged::Staged;
-use crate::keys::Key;
+use crate::model::schema::Key;
 use crate::store::Scan;
 use crate::store::stage::View;
 

@@ -5,8 +5,8 @@ use std::sync::Mutex;
 
 use bytes::Bytes;
 
-use crate::keys::LIVE;
 use crate::lock;
+use crate::model::schema::LIVE;
 use crate::store::{Commit, Outcome, Scan, Signals};
 
 #[derive(Default)]

@@ -44,7 +44,7 @@ use self::writer::{Job, Writer};
 use super::stage::View;
 use super::{Commit, Outcome, Scan, Signals, Store, Watch};
 use crate::files;
-use crate::keys::LIVE;
+use crate::model::schema::LIVE;
 
 /// How long a hub is unready after it has found its disk full.
 const FULL_FOR: Duration = Duration::from_secs(30);

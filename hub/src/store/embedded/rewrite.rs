@@ -14,7 +14,7 @@ use super::log::Log;
 use super::segments::{Position, REWRITTEN, Segments};
 use super::staged::{Slot, Slots};
 use crate::files::IoContext;
-use crate::keys;
+use crate::model::schema;
 use crate::store::stage::View;
 use crate::store::{Trace, pointers, totals};
 
@@ -27,9 +27,9 @@ pub(super) fn due(shared: &Shared, thorough: bool, now: Millis) -> Result<BTreeS
         segments, index, ..
     } = shared;
     let mut expired = BTreeMap::<u32, u64>::new();
-    for (key, floor) in index.scan(&keys::floors().scan)? {
-        let topic: Topic = key[keys::floors().as_str().len()..].parse()?;
-        let below = keys::floor(&topic).parse(&floor)?.base.next;
+    for (key, floor) in index.scan(&schema::floors().scan)? {
+        let topic: Topic = key[schema::floors().as_str().len()..].parse()?;
+        let below = schema::floor(&topic).parse(&floor)?.base.next;
         for (key, block) in index.scan(&Slot::blocks_before(&topic, below))? {
             for Slot {
                 last,
@@ -127,7 +127,7 @@ impl Rewrite {
                 if !floors.contains_key(topic) {
                     floors.insert(
                         topic.clone(),
-                        index.value(&keys::floor(topic))?.unwrap_or_default(),
+                        index.value(&schema::floor(topic))?.unwrap_or_default(),
                     );
                 }
                 let expired = slot.last < floors[topic].base.next;

@@ -9,7 +9,7 @@ use termlink_protocol::{BatchId, Fingerprint, Hash, Result, Topic};
 use super::format::Entry;
 use super::index::{Changes, Index};
 use super::segments::{Extent, Position};
-use crate::keys::Key;
+use crate::model::schema::Key;
 use crate::store::stage::View;
 use crate::store::{Scan, pointers, totals};
 

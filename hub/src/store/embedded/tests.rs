@@ -139,10 +139,12 @@ async fn a_log_of_which_all_has_expired_rebuilds_to_the_same_values() {
     let (dir, _) = filled().await;
     let (store, topic) = (open(&dir).unwrap(), "t".parse().unwrap());
     let base = store.read(&topic, COUNT - 1..COUNT).await.unwrap()[0].head();
-    let writes = vec![crate::keys::floor(&topic).set(&termlink_protocol::Floor {
-        offset: COUNT,
-        base,
-    })];
+    let writes = vec![
+        crate::model::schema::floor(&topic).set(&termlink_protocol::Floor {
+            offset: COUNT,
+            base,
+        }),
+    ];
     store
         .commit(Commit {
             writes,

@@ -5,10 +5,10 @@ use tokio::sync::mpsc;
 
 use super::rows::{Rows, Writes};
 use super::{Database, PUT_BLOB, schema};
+use crate::DataDir;
 use crate::files::IoContext;
 use crate::maintenance::{self, Contents};
 use crate::store::{Found, walk};
-use crate::{DataDir, keys};
 
 /// Checks the hub in `data`, and copies all of it into an empty schema, or nothing. `progress` is
 /// given the messages copied so far, expired ones too. The log stays, but no longer opens.
@@ -40,7 +40,8 @@ pub async fn migrate(
         mpsc::channel(1),
     );
     let mut rows = Rows::default();
-    rows.values.extend([keys::credentials().set(&credentials)]);
+    rows.values
+        .extend([crate::model::schema::credentials().set(&credentials)]);
     let reading = tokio::task::spawn_blocking(move || {
         let send = |rows| {
             parts

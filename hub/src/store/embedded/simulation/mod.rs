@@ -18,7 +18,7 @@ use super::rewrite::{self, Rewrite};
 use super::segments::Segments;
 use super::writer::{Job, Writer};
 use super::{Shared, recover};
-use crate::keys;
+use crate::model::schema;
 use crate::store::stage::View;
 use crate::store::{Commit, Outcome, suite};
 
@@ -235,7 +235,7 @@ impl Run {
             self.place(batch, at).unwrap();
             self.expired.insert(batch);
         }
-        let writes = vec![keys::floor(topic).set(&Floor {
+        let writes = vec![schema::floor(topic).set(&Floor {
             offset: base.next,
             base,
         })];
@@ -300,7 +300,7 @@ impl Run {
             let topic = &BATCHES[*batch].topic;
             let end = shared
                 .index
-                .value(&keys::head(topic))
+                .value(&schema::head(topic))
                 .unwrap()
                 .unwrap_or_default()
                 .next;
@@ -354,7 +354,7 @@ impl Run {
 fn floor(shared: &Shared, topic: &Topic) -> u64 {
     shared
         .index
-        .value(&keys::floor(topic))
+        .value(&schema::floor(topic))
         .unwrap()
         .unwrap_or_default()
         .offset
