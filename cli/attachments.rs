@@ -7,7 +7,7 @@ use serde::Serialize;
 use termlink_client::{Attachment, Client, Draft, Message, Result};
 
 use crate::ui::output::warn;
-use crate::ui::render::{self, harmless};
+use crate::ui::render::{self, escape_terminal};
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub(crate) struct Attach {
@@ -85,7 +85,7 @@ impl Opened {
             .attachments
             .iter()
             .map(|LocalFile { file, path }| match path {
-                Some(path) => format!("\n  attached: {}", harmless(&path.to_string_lossy())),
+                Some(path) => format!("\n  attached: {}", escape_terminal(&path.to_string_lossy())),
                 None => format!("\n  attached, but not fetched: {}", file.safe_name()),
             });
         render::placed(&self.message) + &files.collect::<String>()
@@ -93,7 +93,7 @@ impl Opened {
 }
 
 fn progress(name: &str) -> impl FnMut(u64, u64) + use<> {
-    let (name, shown) = (harmless(name), std::io::stderr().is_terminal());
+    let (name, shown) = (escape_terminal(name), std::io::stderr().is_terminal());
     move |done, total| {
         if shown {
             let line = format!(

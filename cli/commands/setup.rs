@@ -9,7 +9,7 @@ use crate::harness::Harness;
 use crate::harness::settings::{Allow, Setup};
 use crate::setup::{Action, Installer, Wishes};
 use crate::ui::output::{note, warn};
-use crate::ui::render::{harmless, joined, table};
+use crate::ui::render::{escape_terminal, joined, table};
 
 /// Connect a harness: its hooks, MCP server and skills
 ///
@@ -148,7 +148,7 @@ impl Report {
         if self.dry_run {
             for file in &self.files {
                 lines.push(row(file).join(" "));
-                lines.extend(file.changes.iter().map(|line| harmless(line)));
+                lines.extend(file.changes.iter().map(|line| escape_terminal(line)));
             }
         } else {
             lines.push(table(["", ""], self.files.iter().map(row)));

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde::Serialize;
 use termlink_client::{Code, Error, Message, Result};
 
-use crate::ui::render::{self, ERROR, GOOD, WARNING, harmless, paint};
+use crate::ui::render::{self, ERROR, GOOD, WARNING, escape_terminal, paint};
 
 #[derive(Debug)]
 pub(crate) struct Output {
@@ -120,12 +120,12 @@ impl Output {
         note(format_args!(
             "{} {}",
             paint(ERROR, "error:"),
-            harmless(&error.message)
+            escape_terminal(&error.message)
         ));
         note(format_args!(
             "{} {}",
             paint(GOOD, "hint:"),
-            harmless(&error.hint)
+            escape_terminal(&error.hint)
         ));
         self.failure_document(error);
     }
@@ -176,6 +176,6 @@ pub(crate) fn warn(text: impl Display) {
     note(format_args!(
         "{} {}",
         paint(WARNING, "warning:"),
-        harmless(&text.to_string())
+        escape_terminal(&text.to_string())
     ));
 }

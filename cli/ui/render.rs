@@ -1,4 +1,4 @@
-//! Text for people. Whatever a peer wrote goes through [`harmless`] on its way here.
+//! Text for people. Whatever a peer wrote goes through [`escape_terminal`] on its way here.
 
 use std::fmt::{Display, Write};
 
@@ -21,7 +21,7 @@ pub(crate) fn paint(style: Style, text: impl Display) -> String {
 }
 
 /// One line in which nothing can move the cursor, start a line or reorder the text.
-pub(crate) fn harmless(text: &str) -> String {
+pub(crate) fn escape_terminal(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
     for c in text.chars() {
         let reorders = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
@@ -46,12 +46,12 @@ pub(crate) fn message(message: &Message) -> String {
         ..
     } = message;
     let mut out = format!("#{offset} {} {}", time(message.ts), paint(SENDER, sender));
-    let _ = write!(out, " {}", harmless(msg_type));
+    let _ = write!(out, " {}", escape_terminal(msg_type));
     if let Some(thread) = message.thread() {
-        let _ = write!(out, " {}", paint(STRONG, harmless(thread)));
+        let _ = write!(out, " {}", paint(STRONG, escape_terminal(thread)));
     }
     if let Some(parent) = metadata.get(meta::IN_REPLY_TO) {
-        let _ = write!(out, " re #{}", harmless(parent));
+        let _ = write!(out, " re #{}", escape_terminal(parent));
     }
     let _ = write!(out, " {}", paint(FAINT, id));
     match message.payload.0.as_deref().map(str::from_utf8) {
@@ -82,7 +82,7 @@ pub(crate) fn quote(text: &str) -> String {
     for line in text.trim_start_matches('\u{feff}').lines() {
         let mut used = 0;
         out.push_str(&bar);
-        for c in harmless(&line.replace('\t', "    ")).chars() {
+        for c in escape_terminal(&line.replace('\t', "    ")).chars() {
             let width = c.width().unwrap_or(0);
             if used + width > room {
                 out.push_str(&bar);
@@ -95,7 +95,7 @@ pub(crate) fn quote(text: &str) -> String {
     out
 }
 
-/// Aligned columns. Cells are made harmless here; a header of empty names is left out.
+/// Aligned columns. Cells are made escape_terminal here; a header of empty names is left out.
 pub(crate) fn table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
@@ -105,7 +105,7 @@ pub(crate) fn table<const N: usize>(
     let rows: Vec<_> = header
         .into_iter()
         .chain(rows)
-        .map(|row| row.map(|cell| harmless(&cell)))
+        .map(|row| row.map(|cell| escape_terminal(&cell)))
         .collect();
     let widths: [usize; N] =
         std::array::from_fn(|i| rows.iter().map(|row| row[i].width()).max().unwrap_or(0));

@@ -126,7 +126,7 @@ impl Worker {
                 note(format_args!(
                     "job {id} from {} is rejected: {}",
                     job.requester,
-                    crate::ui::render::harmless(&reason)
+                    crate::ui::render::escape_terminal(&reason)
                 ));
                 let job = self
                     .client

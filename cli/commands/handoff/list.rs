@@ -7,7 +7,7 @@ use super::Scope;
 use crate::context::Context;
 use crate::handoff::summary::Summary;
 use crate::handoff::{BranchState, Record};
-use crate::ui::render::{FAINT, STRONG, ago, harmless, joined, paint, shell_word};
+use crate::ui::render::{FAINT, STRONG, ago, escape_terminal, joined, paint, shell_word};
 
 const PREVIEW_CHARS: usize = 80;
 
@@ -48,7 +48,7 @@ impl Args {
         };
         cx.out.data(&report, || {
             if records.is_empty() {
-                harmless(&report.nothing())
+                escape_terminal(&report.nothing())
             } else {
                 grouped(&records, shelf.hub_time())
             }
@@ -82,7 +82,7 @@ pub(super) fn grouped(records: &[Record], now: Millis) -> String {
         };
         lines.push(format!(
             "{}{state}",
-            paint(STRONG, harmless(&group[0].branch))
+            paint(STRONG, escape_terminal(&group[0].branch))
         ));
         for Record {
             slug,
@@ -109,7 +109,7 @@ pub(super) fn grouped(records: &[Record], now: Millis) -> String {
             ));
             lines.push(format!(
                 "    │ {}",
-                harmless(
+                escape_terminal(
                     &first
                         .unwrap_or("(redacted)")
                         .chars()
@@ -119,7 +119,7 @@ pub(super) fn grouped(records: &[Record], now: Millis) -> String {
             ));
             lines.push(format!(
                 "    termlink handoff pickup {slug} --branch {}",
-                harmless(&shell_word(branch))
+                escape_terminal(&shell_word(branch))
             ));
         }
     }

@@ -5,7 +5,7 @@ use super::Which;
 use crate::context::Context;
 use crate::handoff::summary::Summary;
 use crate::handoff::{self, Record, Shelf};
-use crate::ui::render::{ago, fields, harmless, quote};
+use crate::ui::render::{ago, escape_terminal, fields, quote};
 
 /// Print a note, with a summary from its own sections. It runs and changes nothing
 #[derive(Debug, clap::Args)]
@@ -78,7 +78,7 @@ impl Args {
             format!(
                 "{} on {}, {saved}{}\n\n{}",
                 record.key,
-                harmless(&branch),
+                escape_terminal(&branch),
                 quote(&content),
                 fields(rows)
             )

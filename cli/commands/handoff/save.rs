@@ -7,7 +7,7 @@ use crate::context::Context;
 use crate::handoff::{self, BranchState, Shelf};
 use crate::ui::input;
 use crate::ui::output::warn;
-use crate::ui::render::harmless;
+use crate::ui::render::escape_terminal;
 
 /// Save a Markdown note for this repository and branch. Every member of the hub can read it
 ///
@@ -37,7 +37,7 @@ impl Args {
             format!(
                 "saved {} on {}, as version {}",
                 record.key,
-                harmless(&branch),
+                escape_terminal(&branch),
                 record.version
             )
         })
