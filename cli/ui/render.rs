@@ -95,7 +95,7 @@ pub(crate) fn quote(text: &str) -> String {
     out
 }
 
-/// Aligned columns. Cells are made escape_terminal here; a header of empty names is left out.
+/// Aligned columns. Cells are escaped here; a header of empty names is left out.
 pub(crate) fn table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,

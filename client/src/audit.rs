@@ -68,7 +68,7 @@ impl Client {
             },
             vec![Draft::redaction(offset)],
         );
-        // A fixed id makes doing it again escape_terminal.
+        // A fixed id makes doing it again harmless.
         record.id = BatchId::named(&format!("termlink redaction of {offset}"));
         Ok(self
             .exchange(Redact {}, &self.sign(&record).await?.to_bytes()?, false)

@@ -143,7 +143,7 @@ impl Log {
             .replace(&Segments::name(next), &header.encode())?;
         let sealed = std::mem::replace(&mut self.file, self.segments.open(next, Mode::Write)?);
         self.segments.mark_last(next);
-        // The zeros are escape_terminal if they stay.
+        // The zeros are harmless if they stay.
         let _ = sealed.resize(self.end.byte.into());
         self.end = Position {
             segment: next,
