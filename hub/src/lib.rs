@@ -13,41 +13,34 @@
 //! # }
 //! ```
 
-mod credentials;
 mod data_dir;
-mod files;
-mod limits;
 pub mod maintenance;
 mod model;
 mod net;
-mod node;
-mod presence;
-mod roster;
 mod service;
 pub mod store;
-mod token;
-mod values;
+mod util;
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::sync::Arc;
 
-pub use credentials::Credentials;
 pub use data_dir::DataDir;
-pub use limits::Limits;
+pub use data_dir::credentials::Credentials;
+pub use service::quota::Limits;
 use termlink_protocol::api::TopicSettings;
 use termlink_protocol::{
-    Address, Code, Endpoint, Identity, Millis, Name, PublicKey, Result, SecretKey, Topic,
+    Address, Code, Endpoint, Identity, Name, PublicKey, Result, SecretKey, Topic,
 };
 
-use crate::limits::Usage;
 use crate::model::access::TopicRecord;
 use crate::model::schema;
 use crate::net::monitoring::Metrics;
 use crate::net::tls::Tls;
-use crate::node::Node;
 use crate::service::Sweep;
+use crate::service::cluster::Node;
+use crate::service::quota::Usage;
 use crate::store::Store;
+use crate::util::{files, lock, now};
 
 /// The file descriptors that a hub needs besides its connections: for its store, and for refusing.
 pub const SPARE_DESCRIPTORS: usize = 64;
@@ -203,15 +196,4 @@ impl Hub {
 
 fn new_epoch() -> String {
     format!("{:016x}", rand::random::<u64>())
-}
-
-fn now() -> Millis {
-    SystemTime::now()
-        .duration_since(UNIX_EPOCH)
-        .map_or(0, |since| since.as_millis() as Millis)
-}
-
-/// Locks state that is valid between any two statements, so that a panic elsewhere is no bar.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

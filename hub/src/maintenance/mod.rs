@@ -15,7 +15,7 @@ use termlink_protocol::{
 };
 
 pub use self::salvage::{Salvaged, salvage};
-use crate::credentials::read_seed;
+use crate::data_dir::credentials::read_seed;
 use crate::files;
 use crate::model::schema;
 use crate::service::Upload;

@@ -18,10 +18,10 @@ use crate::Credentials;
 use crate::model::access::TopicRecord;
 use crate::model::job::JobRecord;
 use crate::model::mailbox::{Letter, Mailbox, Stamps};
-use crate::node::Pulse;
-use crate::presence::Session;
-use crate::roster::InviteRecord;
 use crate::service::Upload;
+use crate::service::cluster::Pulse;
+use crate::service::presence::Session;
+use crate::service::roster::InviteRecord;
 use crate::store::Scan;
 
 pub(crate) fn epoch() -> Key<String> {

@@ -21,7 +21,7 @@ use crate::Hub;
 use crate::model::access::Need;
 use crate::net::server::{FAREWELL, Link, bounded, refusal};
 use crate::service::Caller;
-use crate::token::Claims;
+use crate::service::tokens::Claims;
 
 #[derive(Deserialize)]
 pub(crate) struct Parameters {

@@ -29,7 +29,7 @@ pub(crate) struct Tls {
 
 impl Tls {
     pub(crate) fn new(credentials: &Credentials, options: &Options) -> Result<Self> {
-        let provider = provider();
+        let provider = crate::util::crypto_provider();
         let builder = ServerConfig::builder_with_provider(provider.clone())
             .with_protocol_versions(&[&rustls::version::TLS13])
             .map_err(failed)?
@@ -54,14 +54,6 @@ impl Tls {
             ca,
         })
     }
-}
-
-#[allow(
-    deprecated,
-    reason = "ring has no post-quantum key exchange; docs/security.md says so"
-)]
-pub(crate) fn provider() -> Arc<CryptoProvider> {
-    rustls::crypto::ring::default_provider().into()
 }
 
 /// Not the default, P-384, which takes each client a millisecond to check.

@@ -10,7 +10,7 @@ use termlink_protocol::{Attachment, Code, Hasher, Metadata, Millis, Part, Result
 use super::Caller;
 use crate::model::mailbox::Letter;
 use crate::model::schema;
-use crate::values::Transaction;
+use crate::service::transaction::Transaction;
 use crate::{Hub, now};
 
 const MOST_CHUNKS: u64 = (ATTACHMENT_BYTES / CHUNK_BYTES) as u64;

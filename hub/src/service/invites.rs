@@ -5,7 +5,7 @@ use termlink_protocol::{Address, Code, Hash, Identity, PublicKey, Result, span};
 
 use super::Caller;
 use crate::model::schema;
-use crate::roster::InviteRecord;
+use crate::service::roster::InviteRecord;
 use crate::{Hub, now};
 
 impl Caller {

@@ -13,7 +13,7 @@ use super::jobs::unknown;
 use crate::model::access::TopicRecord;
 use crate::model::job::JobRecord;
 use crate::model::schema;
-use crate::values::Transaction;
+use crate::service::transaction::Transaction;
 use crate::{Hub, now};
 
 const ROUND: Duration = Duration::from_millis(500);

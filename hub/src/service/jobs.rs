@@ -14,7 +14,7 @@ use crate::model::access::Need;
 use crate::model::job::{JobRecord, Move, Terms};
 use crate::model::schema;
 use crate::now;
-use crate::values::Transaction;
+use crate::service::transaction::Transaction;
 
 const TASK_SHOWN_CHARS: usize = 200;
 

@@ -7,8 +7,8 @@ use termlink_protocol::{Code, Identity, Millis, Result, Target};
 use super::Caller;
 use crate::model::schema;
 use crate::now;
-use crate::roster::ambiguous;
-use crate::values::Transaction;
+use crate::service::roster::ambiguous;
+use crate::service::transaction::Transaction;
 
 impl Caller {
     pub(super) async fn revoke(&self, target: &Target) -> Result<Identity> {

@@ -2,20 +2,26 @@
 
 mod attachments;
 mod audit;
+pub(crate) mod cluster;
 mod inbox;
 mod invites;
 mod job_scheduler;
 mod jobs;
 mod members;
 mod post;
+pub(crate) mod presence;
+pub(crate) mod quota;
 mod read;
 mod receipts;
 mod redaction;
 mod retention;
+pub(crate) mod roster;
 mod search;
 mod sessions;
+pub(crate) mod tokens;
 mod topic_settings;
 mod topics;
+pub(crate) mod transaction;
 
 use std::sync::{Arc, Mutex};
 
@@ -32,8 +38,8 @@ use tokio::sync::Semaphore;
 pub(crate) use self::attachments::Upload;
 pub(crate) use self::retention::Sweep;
 use crate::Hub;
-use crate::limits::Allowance;
-use crate::presence::Seat;
+use crate::service::presence::Seat;
+use crate::service::quota::Allowance;
 
 /// A member at the other end of one connection.
 pub(crate) struct Caller {

@@ -13,7 +13,7 @@ use super::Caller;
 use crate::model::access::{Need, TopicRecord};
 use crate::model::schema;
 use crate::now;
-use crate::values::Transaction;
+use crate::service::transaction::Transaction;
 
 impl Caller {
     /// Checks and queues a batch. The future is ready once it is on disk.

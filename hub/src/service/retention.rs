@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::model::schema;
-use crate::values::Transaction;
+use crate::service::transaction::Transaction;
 use crate::{Hub, lock, now};
 
 const DAY: Millis = 86_400_000;

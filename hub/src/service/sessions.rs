@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::Caller;
 use crate::model::schema;
-use crate::presence::Seat;
+use crate::service::presence::Seat;
 use crate::{Hub, lock, now};
 
 /// How long a new anchor waits for the connection of one that has just died to close.

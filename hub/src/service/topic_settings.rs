@@ -10,7 +10,7 @@ use super::Caller;
 use super::topics::{named, unknown};
 use crate::model::access::{Need, TopicRecord};
 use crate::model::schema;
-use crate::values::Transaction;
+use crate::service::transaction::Transaction;
 
 impl Caller {
     pub(super) async fn create_topic(

@@ -8,7 +8,7 @@ use termlink_protocol::{Code, Error, Head, Result, Topic};
 use super::Caller;
 use crate::model::access::{Need, TopicRecord};
 use crate::model::schema;
-use crate::token::Claims;
+use crate::service::tokens::Claims;
 use crate::{Hub, now};
 
 impl Caller {

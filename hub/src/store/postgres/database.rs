@@ -212,7 +212,7 @@ fn tls(encrypted: bool, roots: Option<&str>) -> Result<MakeRustlsConnect> {
         None => rustls_native_certs::load_native_certs().certs,
     };
     trusted.add_parsable_certificates(certificates);
-    let builder = ClientConfig::builder_with_provider(crate::net::tls::provider())
+    let builder = ClientConfig::builder_with_provider(crate::util::crypto_provider())
         .with_safe_default_protocol_versions();
     Ok(MakeRustlsConnect::new(
         builder

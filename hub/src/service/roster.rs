@@ -8,7 +8,7 @@ use termlink_protocol::{
 
 use crate::Hub;
 use crate::model::schema;
-use crate::values::Transaction;
+use crate::service::transaction::Transaction;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct InviteRecord {

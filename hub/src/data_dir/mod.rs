@@ -1,5 +1,7 @@
 //! A hub's directory: the lock that keeps a second hub out.
 
+pub(crate) mod credentials;
+
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 

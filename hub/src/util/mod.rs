@@ -1,0 +1,31 @@
+//! Small helpers that any layer may use. They import nothing else from this crate.
+
+pub(crate) mod files;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use rustls::crypto::CryptoProvider;
+use termlink_protocol::Millis;
+
+/// The wall clock, in milliseconds since 1970.
+pub(crate) fn now() -> Millis {
+    SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .map_or(0, |since| since.as_millis() as Millis)
+}
+
+/// Locks a mutex even if it is poisoned. Use it only for state that is valid between any two
+/// statements, which a panic elsewhere therefore cannot have broken.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The cryptography behind all TLS, towards clients and towards the database.
+#[allow(
+    deprecated,
+    reason = "ring has no post-quantum key exchange; docs/security.md says so"
+)]
+pub(crate) fn crypto_provider() -> Arc<CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
+}
