@@ -25,7 +25,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use data_dir::DataDir;
-pub use data_dir::credentials::Credentials;
+pub use model::credentials::Credentials;
 pub use service::quota::Limits;
 use termlink_protocol::api::TopicSettings;
 use termlink_protocol::{

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use serde::{Deserialize, Serialize};
+use crate::Credentials;
 use termlink_protocol::{Code, Hash, Result, SecretKey};
 
 use crate::files;
@@ -12,20 +12,7 @@ use crate::store::{Commit, Store};
 
 const KEY_FILE: &str = "hub.key";
 
-/// A hub's secrets. All hubs of a cluster have the same.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Credentials {
-    seed: Hash,
-    pub(crate) ca_key: String,
-    pub(crate) ca: String,
-}
-
 impl Credentials {
-    /// The key that hosts pin.
-    pub fn key(&self) -> SecretKey {
-        SecretKey::from_seed(&self.seed.0)
-    }
-
     pub(crate) async fn in_store(store: &dyn Store) -> Result<Option<Self>> {
         let slot = schema::credentials();
         store

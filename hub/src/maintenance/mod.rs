@@ -18,7 +18,7 @@ pub use self::salvage::{Salvaged, salvage};
 use crate::data_dir::credentials::read_seed;
 use crate::files;
 use crate::model::schema;
-use crate::service::Upload;
+use crate::model::upload::Upload;
 use crate::store::{Embedded, Found, walk};
 use crate::{DataDir, Hub, Options};
 

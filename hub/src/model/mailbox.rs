@@ -11,7 +11,7 @@ use termlink_protocol::{BatchId, Fingerprint, MessageId, Millis, Record, Topic};
 
 /// Where a message is.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Letter {
+pub(crate) struct MessageRef {
     pub(crate) topic: Topic,
     pub(crate) offset: u64,
     pub(crate) ts: Millis,
@@ -19,7 +19,7 @@ pub(crate) struct Letter {
     pub(crate) batch: BatchId,
 }
 
-impl Letter {
+impl MessageRef {
     pub(crate) fn of(record: &Record, offset: u64) -> Self {
         let Record { ts, batch, .. } = record;
         Self {

@@ -1,6 +1,12 @@
-//! Plain values and rules, with no I/O and no clock.
+//! Plain values and rules, with no I/O and no clock. Nothing here imports another layer.
 
 pub(crate) mod access;
+pub(crate) mod credentials;
+pub(crate) mod heartbeat;
+pub(crate) mod invite;
 pub(crate) mod job;
 pub(crate) mod mailbox;
+pub(crate) mod scan;
 pub(crate) mod schema;
+pub(crate) mod session;
+pub(crate) mod upload;

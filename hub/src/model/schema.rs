@@ -14,15 +14,15 @@ use termlink_protocol::{
     TopicId,
 };
 
-use crate::Credentials;
 use crate::model::access::TopicRecord;
+use crate::model::credentials::Credentials;
+use crate::model::heartbeat::Heartbeat;
+use crate::model::invite::InviteRecord;
 use crate::model::job::JobRecord;
-use crate::model::mailbox::{Letter, Mailbox, Stamps};
-use crate::service::Upload;
-use crate::service::cluster::Pulse;
-use crate::service::presence::Session;
-use crate::service::roster::InviteRecord;
-use crate::store::Scan;
+use crate::model::mailbox::{Mailbox, MessageRef, Stamps};
+use crate::model::scan::Scan;
+use crate::model::session::Session;
+use crate::model::upload::Upload;
 
 pub(crate) fn epoch() -> Key<String> {
     Key::new("epoch".to_owned())
@@ -37,7 +37,7 @@ pub(crate) fn credentials() -> Key<Credentials> {
 pub(crate) const LIVE: &str = "live/";
 
 /// By id: the running hubs.
-pub(crate) fn nodes() -> Folder<Pulse> {
+pub(crate) fn nodes() -> Folder<Heartbeat> {
     Folder::new(format!("{LIVE}node/"))
 }
 
@@ -176,7 +176,7 @@ pub(crate) fn discarded() -> Folder<Upload> {
 }
 
 /// Derived: by message id, the messages that attach a file.
-pub(crate) fn uses(uploader: Fingerprint, hash: Hash) -> Folder<Letter> {
+pub(crate) fn uses(uploader: Fingerprint, hash: Hash) -> Folder<MessageRef> {
     Folder::new(format!("use/{uploader}/{hash}/"))
 }
 
@@ -195,12 +195,12 @@ pub(crate) fn posts(topic: &Topic) -> Folder<u64> {
 }
 
 /// Derived: a thread's messages in all topics.
-pub(crate) fn thread(thread: &ThreadId) -> Folder<Letter> {
+pub(crate) fn thread(thread: &ThreadId) -> Folder<MessageRef> {
     Folder::new(format!("thread/{thread}/"))
 }
 
 /// Derived: by offset, a thread's messages in one topic.
-pub(crate) fn thread_in(thread: &ThreadId, topic: &Topic) -> Folder<Letter> {
+pub(crate) fn thread_in(thread: &ThreadId, topic: &Topic) -> Folder<MessageRef> {
     Folder::new(format!("thread/{thread}/{topic}/"))
 }
 
@@ -215,12 +215,12 @@ pub(crate) fn next_serial() -> Key<u64> {
 }
 
 /// Derived: by serial number, the contacts and mentions that are addressed to someone.
-pub(crate) fn mail(recipient: Fingerprint) -> Folder<Letter> {
+pub(crate) fn mail(recipient: Fingerprint) -> Folder<MessageRef> {
     Folder::new(format!("mail/{recipient}/"))
 }
 
 /// Derived: by serial number, the mail that someone has sent.
-pub(crate) fn sent(author: Fingerprint) -> Folder<Letter> {
+pub(crate) fn sent(author: Fingerprint) -> Folder<MessageRef> {
     Folder::new(format!("sent/{author}/"))
 }
 
@@ -230,7 +230,7 @@ pub(crate) fn recipients(message: MessageId) -> Folder<u64> {
 }
 
 /// Derived: by offset, the replies to a message.
-pub(crate) fn answers(message: MessageId) -> Folder<Letter> {
+pub(crate) fn answers(message: MessageId) -> Folder<MessageRef> {
     Folder::new(format!("answer/{message}/"))
 }
 

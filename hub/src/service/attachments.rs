@@ -1,14 +1,14 @@
 //! Attached files. Each is kept under its uploader and hash, so knowing a hash gives no one a
 //! file: only a message that they may read does. It goes when no message refers to it.
 
+use crate::model::upload::Upload;
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
 use termlink_protocol::api::{GetChunk, PutChunk};
 use termlink_protocol::limits::{self, ATTACHMENT_BYTES, CHUNK_BYTES};
 use termlink_protocol::{Attachment, Code, Hasher, Metadata, Millis, Part, Result};
 
 use super::Caller;
-use crate::model::mailbox::Letter;
+use crate::model::mailbox::MessageRef;
 use crate::model::schema;
 use crate::service::transaction::Transaction;
 use crate::{Hub, now};
@@ -16,24 +16,6 @@ use crate::{Hub, now};
 const MOST_CHUNKS: u64 = (ATTACHMENT_BYTES / CHUNK_BYTES) as u64;
 /// How long an upload waits for the message that attaches it.
 const UNATTACHED: Millis = 24 * 3_600_000;
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Upload {
-    /// Names its chunks, so that deleting them cannot hit a later upload of the same file.
-    id: u64,
-    /// Set once the hub has checked the hash. The chunks then never change.
-    pub(crate) size: Option<u64>,
-    /// When its uploader last made it ready for a message that has yet to come.
-    awaited: Option<Millis>,
-    /// Each message changes this, so that a sweep which has missed one fails.
-    attached: u64,
-}
-
-impl Upload {
-    pub(crate) fn chunk(&self, index: u64) -> String {
-        format!("{:016x}-{index}", self.id)
-    }
-}
 
 impl Caller {
     pub(super) async fn put_chunk(
@@ -192,7 +174,7 @@ impl Hub {
     }
 
     /// A redacted message has none.
-    async fn attached_to(&self, letter: &Letter) -> Result<Vec<Attachment>> {
+    async fn attached_to(&self, letter: &MessageRef) -> Result<Vec<Attachment>> {
         let record = self.record(&letter.topic, letter.offset).await?;
         match &record.batch.parts[(letter.offset - record.offset) as usize] {
             Part::Shown { metadata, body, .. } if body.bytes().is_some() => {

@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Mutex;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-use termlink_protocol::{Code, Endpoint, Error, Result};
+use crate::model::heartbeat::Heartbeat;
+use termlink_protocol::{Code, Error, Result};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tokio_util::task::TaskTracker;
@@ -17,18 +17,11 @@ const BEAT: Duration = Duration::from_secs(2);
 /// A hub is dead once another has beaten so often without it. No clocks are compared.
 const MISSED_BEATS: u32 = 4;
 
-/// What a running hub keeps in the store.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Pulse {
-    count: u64,
-    pub(crate) endpoints: Vec<Endpoint>,
-}
-
 pub(crate) struct Node {
     pub(crate) started: Instant,
     term: watch::Sender<Term>,
     /// Each other hub's last pulse, and how many beats it has been the same.
-    others: Mutex<HashMap<String, (Pulse, u32)>>,
+    others: Mutex<HashMap<String, (Heartbeat, u32)>>,
     /// Seats that are being given up.
     pub(crate) leaving: TaskTracker,
 }
@@ -105,7 +98,7 @@ impl Hub {
             self.node.term.send_replace(Term::new());
             return Ok(());
         }
-        let pulse = Pulse {
+        let pulse = Heartbeat {
             count: before.map_or(0, |pulse| pulse.count + 1),
             endpoints: self.options.advertised.clone(),
         };

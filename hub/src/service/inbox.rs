@@ -8,7 +8,7 @@ use termlink_protocol::{Code, Fingerprint, Identity, MessageId, Record, Result};
 
 use super::Caller;
 use crate::model::access::Need;
-use crate::model::mailbox::{Letter, Mailbox, Wake};
+use crate::model::mailbox::{Mailbox, MessageRef, Wake};
 use crate::model::schema;
 use crate::{Hub, now};
 
@@ -170,7 +170,7 @@ impl Caller {
         Ok(counts)
     }
 
-    async fn try_mark(&self, mail: &[(u64, Letter)], stage: Stage) -> Result<bool> {
+    async fn try_mark(&self, mail: &[(u64, MessageRef)], stage: Stage) -> Result<bool> {
         let (hub, me, now) = (&self.hub, self.me.fingerprint(), now());
         let mut change = hub.transaction();
         let mut mailbox = change.get(&schema::mailbox(me)).await?.unwrap_or_default();
@@ -228,7 +228,7 @@ impl Hub {
     }
 
     /// The unread mail that its recipient may still read, oldest first.
-    pub(super) async fn unread(&self, recipient: &Identity) -> Result<Vec<Letter>> {
+    pub(super) async fn unread(&self, recipient: &Identity) -> Result<Vec<MessageRef>> {
         let (id, mut letters) = (recipient.fingerprint(), Vec::new());
         for range in self.mailbox(id).await?.unread {
             letters.extend(self.list(schema::mail(id).numbered(range)).await?);
@@ -240,10 +240,10 @@ impl Hub {
     pub(super) async fn readable(
         &self,
         who: &Identity,
-        mut letters: Vec<Letter>,
-    ) -> Result<Vec<Letter>> {
+        mut letters: Vec<MessageRef>,
+    ) -> Result<Vec<MessageRef>> {
         let mut first_readable = BTreeMap::new();
-        for Letter { topic, .. } in &letters {
+        for MessageRef { topic, .. } in &letters {
             if !first_readable.contains_key(topic) {
                 let first = match self.get(&schema::topic(topic)).await? {
                     Some(stored) if stored.allows(who, Need::Read) => {
@@ -259,7 +259,7 @@ impl Hub {
     }
 
     /// How many wake-ups in a row it would make, if it woke its recipient.
-    pub(super) async fn hops(&self, letter: &Letter) -> Result<u32> {
+    pub(super) async fn hops(&self, letter: &MessageRef) -> Result<u32> {
         Ok(self
             .get(&schema::hops(&letter.topic, letter.author, letter.batch))
             .await?

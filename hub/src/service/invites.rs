@@ -4,8 +4,8 @@ use termlink_protocol::api::{CreateInvite, Enrol, Join, OpenInvite, Standing};
 use termlink_protocol::{Address, Code, Hash, Identity, PublicKey, Result, span};
 
 use super::Caller;
+use crate::model::invite::InviteRecord;
 use crate::model::schema;
-use crate::service::roster::InviteRecord;
 use crate::{Hub, now};
 
 impl Caller {

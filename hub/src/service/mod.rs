@@ -35,7 +35,6 @@ use termlink_protocol::{Code, Identity, PublicKey, Record, Result};
 
 use tokio::sync::Semaphore;
 
-pub(crate) use self::attachments::Upload;
 pub(crate) use self::retention::Sweep;
 use crate::Hub;
 use crate::service::presence::Seat;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use crate::model::session::{Place, Session};
 use termlink_protocol::api::{Activity, Anchor};
 use termlink_protocol::limits::RETURN_GRACE;
 use termlink_protocol::{Fingerprint, Millis, Name, Result};
@@ -13,23 +13,6 @@ use tokio::time::{Instant, timeout_at};
 use crate::model::schema;
 use crate::store::Watch;
 use crate::{Hub, now};
-
-/// An agent's present or last session.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Session {
-    anchor: Anchor,
-    activity: Activity,
-    /// None once it is over.
-    pub(crate) seats: BTreeSet<Place>,
-    /// When a seat was last given up.
-    left: Millis,
-    /// What each seat has said about how mail reaches the agent.
-    #[serde(default)]
-    reach: Vec<(Place, Name)>,
-}
-
-/// A hub's term, and a connection there.
-type Place = (u64, u64);
 
 impl Hub {
     /// What an agent is doing; none if it is offline.

@@ -9,7 +9,7 @@ use termlink_protocol::{Code, Fingerprint, MessageId, Result, Topic};
 use super::Caller;
 use crate::Hub;
 use crate::model::access::Need;
-use crate::model::mailbox::Letter;
+use crate::model::mailbox::MessageRef;
 use crate::model::schema;
 
 impl Caller {
@@ -45,7 +45,7 @@ impl Caller {
             .readable(&self.me, sent)
             .await?
             .iter()
-            .map(Letter::id)
+            .map(MessageRef::id)
             .collect())
     }
 
@@ -58,7 +58,7 @@ impl Caller {
         mail.retain(|letter| letter.topic == topic && letter.offset <= up_to);
         for some in mail.chunks(LISTED_MESSAGES) {
             self.mark(Mark {
-                ids: some.iter().map(Letter::id).collect(),
+                ids: some.iter().map(MessageRef::id).collect(),
                 stage: Stage::Read,
             })
             .await?;
@@ -110,7 +110,7 @@ impl Hub {
         Ok(marks)
     }
 
-    async fn receipts(&self, letter: &Letter) -> Result<Vec<Receipt>> {
+    async fn receipts(&self, letter: &MessageRef) -> Result<Vec<Receipt>> {
         let (id, mut receipts) = (letter.id(), Vec::new());
         let (answers, held) = (
             self.list(schema::answers(id)).await?,
@@ -139,7 +139,7 @@ impl Hub {
                 notified_at: stamps.notified,
                 read_at: stamps.read.into_iter().chain(answered_at).min(),
                 answered_at,
-                answer_id: answer.map(Letter::id),
+                answer_id: answer.map(MessageRef::id),
                 held,
             });
         }

@@ -1,22 +1,11 @@
 //! The members of a hub: their records, their standing, and which one a name means.
 
-use serde::{Deserialize, Serialize};
-use termlink_protocol::api::{Member, OpenInvite, Standing};
-use termlink_protocol::{
-    Address, Code, Error, Fingerprint, Hash, Identity, PublicKey, Result, Target,
-};
+use termlink_protocol::api::{Member, Standing};
+use termlink_protocol::{Address, Code, Error, Fingerprint, Identity, PublicKey, Result, Target};
 
 use crate::Hub;
 use crate::model::schema;
 use crate::service::transaction::Transaction;
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct InviteRecord {
-    pub(crate) digest: Hash,
-    pub(crate) inviter: Fingerprint,
-    pub(crate) terms: OpenInvite,
-    pub(crate) withdrawn: bool,
-}
 
 impl Hub {
     /// The member with this fingerprint. An agent's standing is never better than its host's.

@@ -8,7 +8,7 @@ use termlink_protocol::{Code, MessageId, Millis, Part, Record, Result, Topic, me
 
 use super::Caller;
 use crate::model::access::Need;
-use crate::model::mailbox::Letter;
+use crate::model::mailbox::MessageRef;
 use crate::model::schema;
 use crate::now;
 
@@ -93,7 +93,7 @@ impl Caller {
                             });
                             by_author && in_thread && record.ts >= floor && holds(part, &words)
                         });
-                        found.extend(hits.map(|(offset, _)| Letter::of(&record, offset)));
+                        found.extend(hits.map(|(offset, _)| MessageRef::of(&record, offset)));
                         oldest = oldest.min(record.ts);
                     }
                     next = page.next;
@@ -114,7 +114,7 @@ impl Caller {
     }
 
     /// Where a message is, if the caller may read it.
-    pub(super) async fn letter(&self, id: MessageId) -> Result<Letter> {
+    pub(super) async fn letter(&self, id: MessageId) -> Result<MessageRef> {
         let topic = self
             .hub
             .get(&schema::topics().at(id.topic))
@@ -133,7 +133,7 @@ impl Caller {
                     topic.name
                 )));
         }
-        Ok(Letter::of(
+        Ok(MessageRef::of(
             &self.hub.record(&topic.name, id.offset).await?,
             id.offset,
         ))
@@ -142,7 +142,7 @@ impl Caller {
     /// A record for each of the first letters, as many as fit a page.
     pub(super) async fn open(
         &self,
-        letters: &[Letter],
+        letters: &[MessageRef],
         limit: Option<u64>,
     ) -> Result<(Listed, Vec<Record>)> {
         let _turn = self.pages.acquire().await;
@@ -172,7 +172,7 @@ impl Caller {
 }
 
 /// One order over all topics, by time first.
-fn order(letter: &Letter) -> (Millis, Topic, u64) {
+fn order(letter: &MessageRef) -> (Millis, Topic, u64) {
     (letter.ts, letter.topic.clone(), letter.offset)
 }
 

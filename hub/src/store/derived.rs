@@ -4,7 +4,7 @@ use bytes::Bytes;
 use termlink_protocol::api::NoteEvent;
 use termlink_protocol::{Attachment, Draft, MessageId, Part, Record, meta};
 
-use crate::model::mailbox::Letter;
+use crate::model::mailbox::MessageRef;
 use crate::model::schema;
 
 /// The counts that stood before a record.
@@ -36,7 +36,7 @@ pub fn pointers(record: &Record, before: Tally) -> Vec<(String, Bytes)> {
             continue;
         };
         let (letter, id) = (
-            || Letter::of(record, offset),
+            || MessageRef::of(record, offset),
             |at| MessageId::new(topic, at),
         );
         for recipient in record.batch.recipients(part) {

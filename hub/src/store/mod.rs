@@ -29,6 +29,8 @@ pub use signals::{Signals, Watch};
 use termlink_protocol::api::Delivered;
 use termlink_protocol::{Error, Millis, Record, Result, Topic, Verified};
 
+pub use crate::model::scan::Scan;
+
 /// Durable storage. Nothing is readable, signalled or confirmed before it is on disk.
 ///
 /// Keys under `live/` need not be durable, and share a commit with no others. A store that is out
@@ -109,29 +111,6 @@ impl Outcome {
             Self::Stored(Some(delivered)) => Ok(delivered),
             other => Err(termlink_protocol::Code::Other
                 .error(format!("the store answered a post with {other:?}"))),
-        }
-    }
-}
-
-/// A range of keys to list.
-#[derive(Clone, Debug)]
-pub struct Scan {
-    /// The keys.
-    pub keys: Range<String>,
-    /// The most to return.
-    pub limit: usize,
-    /// Whether to start from the highest.
-    pub reverse: bool,
-}
-
-impl Scan {
-    /// Every key that starts with `prefix`, in order.
-    pub fn prefix(prefix: &str) -> Self {
-        // Keys are visible ASCII, so DEL sorts after all that can follow.
-        Self {
-            keys: prefix.to_owned()..format!("{prefix}\x7f"),
-            limit: usize::MAX,
-            reverse: false,
         }
     }
 }
