@@ -91,20 +91,31 @@ impl Batch {
             .collect()
     }
 
-    /// A hash of what it says, whatever its salts, by which a repeat is known after it has expired.
-    pub fn gist(&self) -> Hash {
-        let mut said = Vec::new();
+    /// A hash of the batch's messages that leaves out their salts.
+    ///
+    /// A hub keeps this hash to recognise a retry after the original messages have expired.
+    pub fn content_hash(&self) -> Hash {
+        let mut content = Vec::new();
         for part in &self.parts {
-            match part {
-                Part::Shown {
-                    msg_type,
-                    metadata,
-                    body: Body::Kept { bytes, .. },
-                } => encode_labels(&mut said, msg_type, metadata).blob(bytes),
-                other => said.raw(&other.digest().0),
-            };
+            if let Part::Shown {
+                msg_type,
+                metadata,
+                body: Body::Kept { bytes, .. },
+            } = part
+            {
+                encode_labels(&mut content, msg_type, metadata);
+                content.blob(bytes);
+            } else {
+                content.raw(&part.digest().0);
+            }
         }
-        Hash::of(&[&said])
+        Hash::of(&[&content])
+    }
+
+    /// This is an alias of [`Batch::content_hash`].
+    #[deprecated(note = "use `content_hash`")]
+    pub fn gist(&self) -> Hash {
+        self.content_hash()
     }
 
     /// The batch as bytes; an error if they are more than a hub takes.

@@ -154,7 +154,7 @@ impl Caller {
             let message = format!(
                 "{address} has no valid identity_fingerprint: its key {id} is no longer enrolled"
             );
-            return Err(Code::PeerRevoked.error(message).hint(peer.cure()));
+            return Err(Code::PeerRevoked.error(message).hint(peer.recovery_hint()));
         }
         if !must_be_online || address.agent.is_none() || self.hub.is_online(id).await? {
             return Ok(());

@@ -38,7 +38,7 @@ impl Trace {
             id: batch.id,
             last: record.offsets().end - 1,
             ts: *ts,
-            gist: batch.gist(),
+            gist: batch.content_hash(),
         }
     }
 
@@ -75,7 +75,9 @@ pub fn sequence(
                 old.len() == new.len() && old.iter().zip(new).all(|(a, b)| a.says_the_same(b));
             (same, record.offsets().end - 1, record.ts)
         }
-        Some(Original::Expired(trace)) => (trace.gist == batch.gist(), trace.last, trace.ts),
+        Some(Original::Expired(trace)) => {
+            (trace.gist == batch.content_hash(), trace.last, trace.ts)
+        }
         None => {
             refusal.map_or(Ok(()), Err)?;
             for (offset, part) in (head.next..).zip(&batch.parts) {

@@ -91,12 +91,18 @@ impl Member {
             Standing::Active => Ok(self.identity),
             Standing::Retired => Err(Code::Retired.error(format!("{address} ({id}) is retired"))),
             Standing::Revoked if address.agent.is_none() => Err(revoked()),
-            Standing::Revoked => Err(revoked().hint(self.cure())),
+            Standing::Revoked => Err(revoked().hint(self.recovery_hint())),
         }
     }
 
-    /// What brings a revoked or retired name back.
+    /// This is an alias of [`Member::recovery_hint`].
+    #[deprecated(note = "use `recovery_hint`")]
     pub fn cure(&self) -> String {
+        self.recovery_hint()
+    }
+
+    /// The hint that tells a user how to bring a revoked or retired member's name back into use.
+    pub fn recovery_hint(&self) -> String {
         let rejoin = "an admin runs `termlink hub invite`, and the host `termlink join INVITE`";
         match (&self.identity.address, self.standing) {
             (Address { agent: None, .. }, _) => format!("The host must join again: {rejoin}."),
