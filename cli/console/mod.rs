@@ -1,6 +1,6 @@
 //! The console's web server: a fixed set of files and one route for requests, behind a secret.
 
-mod asks;
+mod api;
 
 use std::sync::Arc;
 
@@ -95,7 +95,7 @@ async fn respond(
         Some("ask") if method == Method::POST => (
             StatusCode::OK,
             ".json",
-            asks::answer(&console.client, &body).await,
+            api::answer(&console.client, &body).await,
         ),
         Some(name) => match FILES.iter().find(|(known, _)| *known == name) {
             Some((_, content)) => (StatusCode::OK, name, (*content).to_owned()),
