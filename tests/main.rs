@@ -28,6 +28,7 @@ mod mcp;
 mod membership;
 mod monitoring;
 mod notes;
+mod release;
 mod retention;
 mod sessions;
 mod setup;

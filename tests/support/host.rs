@@ -16,6 +16,8 @@ const BINARY: &str = env!("CARGO_BIN_EXE_termlink");
 pub(crate) struct Host {
     _scratch: TempDir,
     root: PathBuf,
+    /// The `termlink` that it has installed.
+    pub(crate) binary: PathBuf,
     /// The database that its hub uses.
     pub(crate) store: Option<String>,
     /// What its user has in the environment besides.
@@ -29,6 +31,7 @@ impl Host {
         Self {
             root,
             _scratch: scratch,
+            binary: BINARY.into(),
             store: None,
             environment: Vec::new(),
         }
@@ -56,7 +59,7 @@ impl Host {
     pub(crate) fn path(&self) -> String {
         format!(
             "{}:{}",
-            Path::new(BINARY).parent().unwrap().display(),
+            self.binary.parent().unwrap().display(),
             std::env::var("PATH").unwrap()
         )
     }
@@ -78,7 +81,7 @@ impl Host {
 
     /// `termlink` with arguments that are split as a shell would.
     pub(crate) fn command(&self, line: &str) -> Command {
-        let mut command = self.program(BINARY);
+        let mut command = self.program(&self.binary);
         command.args(shlex::split(line).unwrap());
         command
     }
@@ -141,7 +144,8 @@ impl Host {
 
     /// Every file in the home.
     pub(crate) fn files(&self) -> Vec<PathBuf> {
-        let (mut files, mut todo) = (Vec::new(), vec![self.home()]);
+        let mut files = Vec::new();
+        let mut todo = vec![self.home()];
         while let Some(path) = todo.pop() {
             match std::fs::read_dir(&path) {
                 Ok(entries) => todo.extend(entries.map(|entry| entry.unwrap().path())),
@@ -168,7 +172,8 @@ impl Run {
             .stderr(Stdio::piped())
             .spawn()
             .unwrap();
-        let (mut pipe, stdin) = (child.stdin.take().unwrap(), stdin.to_vec());
+        let mut pipe = child.stdin.take().unwrap();
+        let stdin = stdin.to_vec();
         std::thread::spawn(move || pipe.write_all(&stdin));
         let output = child.wait_with_output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
@@ -227,10 +232,8 @@ impl Background {
             .stderr(stderr.reopen().unwrap())
             .spawn()
             .unwrap();
-        let (stdout, (sender, lines)) = (
-            BufReader::new(child.stdout.take().unwrap()),
-            mpsc::channel(),
-        );
+        let stdout = BufReader::new(child.stdout.take().unwrap());
+        let (sender, lines) = mpsc::channel();
         std::thread::spawn(move || {
             stdout
                 .lines()

@@ -37,8 +37,14 @@ pub(crate) struct Team {
 impl Team {
     /// On a schema of its own, if `TERMLINK_TEST_STORE` is the URL of a PostgreSQL database.
     pub(crate) fn new() -> Self {
+        Self::hosted_by(Host::new())
+    }
+
+    /// Like [`new`](Self::new), with `desk` as the hub's host.
+    pub(crate) fn hosted_by(mut desk: Host) -> Self {
         let database = std::env::var("TERMLINK_TEST_STORE").ok();
-        Self::on(database.map(|url| format!("{url}?schema=test_{}", rand::random::<u64>())))
+        desk.store = database.map(|url| format!("{url}?schema=test_{}", rand::random::<u64>()));
+        Self::start(desk)
     }
 
     /// For a test that looks at the files of the embedded store.
@@ -47,13 +53,15 @@ impl Team {
     }
 
     pub(crate) fn on(store: Option<String>) -> Self {
-        let (mut desk, address) = (Host::new(), format!("127.0.0.1:{}", free_port()));
+        let mut desk = Host::new();
         desk.store = store;
-        Self {
-            hub: start_hub(&desk, &address, ""),
-            desk,
-            address,
-        }
+        Self::start(desk)
+    }
+
+    fn start(desk: Host) -> Self {
+        let address = format!("127.0.0.1:{}", free_port());
+        let hub = start_hub(&desk, &address, "");
+        Self { hub, desk, address }
     }
 
     pub(crate) fn invite(&self) -> String {
