@@ -51,23 +51,27 @@ fn main() -> ExitCode {
     let Cli { command, options } = match Cli::try_parse() {
         Ok(cli) => cli,
         // A harness takes exit 2 from a hook as an order to drop the user's prompt.
-        Err(error) if error.use_stderr() && is_hook() => {
+        Err(error) if error.use_stderr() && names_hook_command() => {
             let _ = error.print();
             return ExitCode::SUCCESS;
         }
         Err(error) => return exit::usage(&error),
     };
+
     let out = Output::new(options.wants_json());
-    let hook = matches!(command, Command::Hook(_));
+    let is_hook = matches!(command, Command::Hook(_));
     let result = run(command, options, &out);
-    if hook {
-        result.err().into_iter().for_each(output::warn);
+    if is_hook {
+        if let Err(error) = result {
+            output::warn(error);
+        }
         return ExitCode::SUCCESS;
     }
     exit::report(&out, result)
 }
 
-fn is_hook() -> bool {
+/// Whether a command line that did not parse was meant for `termlink hook`.
+fn names_hook_command() -> bool {
     let command = std::env::args_os()
         .skip(1)
         .find(|word| Cli::command().find_subcommand(word).is_some());
@@ -79,10 +83,13 @@ fn run(command: Command, options: Options, out: &Output) -> Result<()> {
     if !matches!(command, Command::Hook(_)) {
         logging::start(command.server());
     }
+
     // Most commands live for milliseconds, and would only pay for starting threads.
-    let mut runtime = match command.server().is_some() || matches!(command, Command::Bench(_)) {
-        true => tokio::runtime::Builder::new_multi_thread(),
-        false => tokio::runtime::Builder::new_current_thread(),
+    let needs_threads = command.server().is_some() || matches!(command, Command::Bench(_));
+    let mut runtime = if needs_threads {
+        tokio::runtime::Builder::new_multi_thread()
+    } else {
+        tokio::runtime::Builder::new_current_thread()
     };
     let runtime = runtime
         .enable_all()

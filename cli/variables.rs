@@ -1,5 +1,7 @@
 //! The environment variables by which termlink tells the programs that it starts who they are.
 
+use std::ffi::OsString;
+
 use termlink_client::Membership;
 
 pub(crate) const HOME: &str = "TERMLINK_HOME";
@@ -33,6 +35,12 @@ pub(crate) const PASSED_THROUGH: [&str; 11] = [
 /// A variable's value, unless it is unset or empty.
 pub(crate) fn get(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// The names of all of termlink's variables that this process has.
+pub(crate) fn all_set() -> impl Iterator<Item = OsString> {
+    let names = std::env::vars_os().map(|(name, _)| name);
+    names.filter(|name| name.as_encoded_bytes().starts_with(b"TERMLINK_"))
 }
 
 /// The variables with which a child's termlink commands act as `agent` on `hub`.

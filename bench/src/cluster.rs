@@ -20,9 +20,13 @@ const NAMES: [&str; 4] = [
 struct Hubs(Vec<Membership>);
 
 impl System for Hubs {
-    type Link = (Client, Topic);
+    type Connection = (Client, Topic);
 
-    async fn open(&self, stream: &str, links: usize) -> termlink_client::Result<Vec<Self::Link>> {
+    async fn open(
+        &self,
+        stream: &str,
+        links: usize,
+    ) -> termlink_client::Result<Vec<Self::Connection>> {
         let mut all = Vec::new();
         for hub in &self.0 {
             all.extend(

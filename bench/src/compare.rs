@@ -47,7 +47,10 @@ pub(crate) async fn run(rounds: usize, only: &str, chart: Option<PathBuf>) -> Re
     println!(
         "| work, a second | termlink | Redis | NATS | ÷ Redis | ÷ NATS |\n|---|--:|--:|--:|--:|--:|"
     );
-    let (mut bars, mut latencies, mut notes) = (Vec::new(), String::new(), String::new());
+    let mut bars = Vec::new();
+    let mut latencies = String::new();
+    let mut notes = String::new();
+
     for (name, work, clients, messages, bytes) in
         ROWS.into_iter().filter(|row| row.0.contains(only))
     {
@@ -57,7 +60,8 @@ pub(crate) async fn run(rounds: usize, only: &str, chart: Option<PathBuf>) -> Re
             messages,
             bytes,
         };
-        let (mut runs, mut caps): ([Vec<Measure>; 3], _) = (Default::default(), Vec::new());
+        let mut runs: [Vec<Measure>; 3] = Default::default();
+        let mut caps = Vec::new();
         for round in 0..rounds {
             // Each takes its turn at going first.
             for system in (0..3).map(|turn| (turn + round) % 3) {
@@ -67,8 +71,11 @@ pub(crate) async fn run(rounds: usize, only: &str, chart: Option<PathBuf>) -> Re
                         .map_err(|error| format!("{name}, system {system}: {error}"))?,
                 );
             }
-            caps.extend((work == Work::Post && clients > 1).then(|| signing_cap(load)));
+            if work == Work::Post && clients > 1 {
+                caps.push(signing_cap(load));
+            }
         }
+
         let of = |field: fn(&Measure) -> Option<f64>| {
             runs.each_ref()
                 .map(|runs| median(runs.iter().filter_map(field)))
@@ -96,7 +103,10 @@ pub(crate) async fn run(rounds: usize, only: &str, chart: Option<PathBuf>) -> Re
     if "cold commands".contains(only) {
         cold_commands(rounds)?;
     }
-    chart.map_or(Ok(()), |path| Ok(std::fs::write(path, chart::draw(&bars))?))
+    if let Some(path) = chart {
+        std::fs::write(path, chart::draw(&bars))?;
+    }
+    Ok(())
 }
 
 async fn once(system: usize, load: Load) -> Result<Measure> {
@@ -121,9 +131,11 @@ fn row(name: &str, values: [(f64, f64); 3], digits: usize) -> String {
 
 /// How many single posts a second this machine can sign and check, doing nothing else.
 fn signing_cap(load: Load) -> f64 {
-    let (key, length) = (SecretKey::from_seed(&[1; 32]), Duration::from_secs(1));
+    let key = SecretKey::from_seed(&[1; 32]);
+    let length = Duration::from_secs(1);
     let work = || {
-        let (start, hub) = (Instant::now(), key.public());
+        let start = Instant::now();
+        let hub = key.public();
         let once = || {
             let drafts = vec![Draft::note(load.body(0))];
             Batch::sign(
@@ -152,8 +164,11 @@ fn signing_cap(load: Load) -> f64 {
 }
 
 fn cold_commands(rounds: usize) -> Result<()> {
-    let (hub, redis) = (Server::termlink(&[])?, Server::redis()?);
-    let (body, event) = ("x".repeat(256), hub.dir.path().join("event.json"));
+    let hub = Server::termlink(&[])?;
+    let redis = Server::redis()?;
+    let body = "x".repeat(256);
+    let event = hub.dir.path().join("event.json");
+
     for name in ["alice", "bob"] {
         hub.command(&format!("register --name {name} --detach"))?
             .output()?;
@@ -162,6 +177,7 @@ fn cold_commands(rounds: usize) -> Result<()> {
         &event,
         r#"{"hook_event_name": "PostToolUse", "session_id": "bench"}"#,
     )?;
+
     let mut add = Command::new("redis-cli");
     add.args(["-p", &redis.port.to_string(), "XADD", "s", "*", "b", &body]);
     let mut commands = [
@@ -182,10 +198,11 @@ fn cold_commands(rounds: usize) -> Result<()> {
             times.push(time(command.stdin(std::fs::File::open(&event)?), 1)?);
         }
     }
+
     println!("| whole process | ms | ÷ `redis-cli` |\n|---|--:|--:|");
     let medians = commands.map(|(name, _, times)| (name, median(times).unwrap_or_default().0));
-    medians
-        .iter()
-        .for_each(|(name, time)| println!("| {name} | {time:.2} | {:.2} |", time / medians[0].1));
+    for (name, time) in medians {
+        println!("| {name} | {time:.2} | {:.2} |", time / medians[0].1);
+    }
     Ok(())
 }

@@ -9,14 +9,14 @@ use futures_util::{StreamExt, TryStreamExt};
 use termlink_client::Result;
 
 use crate::foreign;
-use crate::load::{Link, Stamp, System};
+use crate::load::{Connection, Stamp, System};
 
 /// How many messages a pipelined poster leaves unanswered.
 const WINDOW: usize = 4096;
 
 pub(crate) struct Nats(pub(crate) u16);
 
-pub(crate) struct Connection(Context, async_nats::Subject);
+pub(crate) struct NatsConnection(Context, async_nats::Subject);
 
 impl Nats {
     async fn connect(&self) -> Result<Context> {
@@ -30,15 +30,15 @@ impl Nats {
 }
 
 impl System for Nats {
-    type Link = Connection;
+    type Connection = NatsConnection;
 
-    async fn open(&self, stream: &str, links: usize) -> Result<Vec<Connection>> {
+    async fn open(&self, stream: &str, links: usize) -> Result<Vec<NatsConnection>> {
         self.connect()
             .await?
             .create_stream(stream)
             .await
             .map_err(foreign)?;
-        let link = async |_| Ok(Connection(self.connect().await?, stream.into()));
+        let link = async |_| Ok(NatsConnection(self.connect().await?, stream.into()));
         stream::iter(0..links).then(link).try_collect().await
     }
 
@@ -52,7 +52,7 @@ impl System for Nats {
     }
 }
 
-impl Link for Connection {
+impl Connection for NatsConnection {
     async fn post(&mut self, body: Vec<u8>) -> Result<()> {
         let sent = self
             .0

@@ -8,7 +8,7 @@ use termlink_client::Result;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::foreign;
-use crate::load::{Link, Stamp, System};
+use crate::load::{Connection, Stamp, System};
 
 /// The commands in one pipeline, and how many pipelines are unanswered.
 const PIPELINE: usize = 1024;
@@ -20,19 +20,22 @@ type Entries = Vec<(String, (String, Vec<u8>))>;
 
 pub(crate) struct Redis(pub(crate) u16);
 
-pub(crate) struct Connection(MultiplexedConnection, String);
+pub(crate) struct RedisConnection(MultiplexedConnection, String);
 
 impl System for Redis {
-    type Link = Connection;
+    type Connection = RedisConnection;
 
-    async fn open(&self, stream: &str, links: usize) -> Result<Vec<Connection>> {
+    async fn open(&self, stream: &str, links: usize) -> Result<Vec<RedisConnection>> {
         let client = redis::Client::open(("127.0.0.1", self.0)).map_err(foreign)?;
         let patient = AsyncConnectionConfig::new().set_response_timeout(None);
         let link = async |_| {
             let connection = client
                 .get_multiplexed_async_connection_with_config(&patient)
                 .await;
-            Ok(Connection(connection.map_err(foreign)?, stream.to_owned()))
+            Ok(RedisConnection(
+                connection.map_err(foreign)?,
+                stream.to_owned(),
+            ))
         };
         stream::iter(0..links).then(link).try_collect().await
     }
@@ -46,7 +49,7 @@ impl System for Redis {
     }
 }
 
-impl Connection {
+impl RedisConnection {
     fn fetch(mut self, after: String) -> AbortOnDropHandle<Result<(Self, Entries)>> {
         let mut read = cmd("XREAD");
         read.arg("COUNT")
@@ -70,7 +73,7 @@ impl Connection {
     }
 }
 
-impl Link for Connection {
+impl Connection for RedisConnection {
     async fn post(&mut self, body: Vec<u8>) -> Result<()> {
         self.add(&body)
             .exec_async(&mut self.0)
@@ -80,7 +83,8 @@ impl Link for Connection {
 
     async fn pipeline(&mut self, bodies: impl Iterator<Item = Vec<u8>> + Send) -> Result<()> {
         let sent = stream::iter(bodies).chunks(PIPELINE).map(|some| {
-            let (mut pipeline, mut connection) = (redis::pipe(), self.0.clone());
+            let mut pipeline = redis::pipe();
+            let mut connection = self.0.clone();
             some.iter()
                 .for_each(|body| _ = pipeline.add_command(self.add(body)).ignore());
             async move { pipeline.exec_async(&mut connection).await.map_err(foreign) }

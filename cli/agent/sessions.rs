@@ -72,48 +72,55 @@ impl LocalSession {
         hub: &Membership,
         take_over: bool,
     ) -> Result<(Claim, Vec<PathBuf>)> {
-        let (dir, mut replaced) = (directory(hub), Vec::new());
+        let dir = directory(hub);
         files::make_dir(&dir)?;
         // One claim at a time, so that two cannot both find the name free.
-        let _turn = files::lock_dir(&dir)?;
+        let _lock = files::lock_dir(&dir)?;
+
+        let mut replaced = Vec::new();
         for path in files::list(&dir)? {
-            match read_live(&path) {
-                Some(other)
-                    if take_over && other.name == self.name && other.anchor != self.anchor =>
-                {
-                    replaced.push(path)
-                }
-                Some(other) if other.name == self.name && other.anchor != self.anchor => {
-                    return Err(Code::Conflict
-                        .error(format!(
-                            "{} is already online, in process {}",
-                            self.name, other.anchor.pid
-                        ))
-                        .hint(format!(
-                            "Use another name, or run `termlink unregister {}`.",
-                            self.name
-                        )));
-                }
-                Some(_) => {}
-                None => remove_stale(&path),
+            let Some(other) = read_live(&path) else {
+                remove_stale(&path);
+                continue;
+            };
+            if other.name != self.name || other.anchor == self.anchor {
+                continue;
             }
+            if !take_over {
+                let name = &self.name;
+                return Err(Code::Conflict
+                    .error(format!(
+                        "{name} is already online, in process {}",
+                        other.anchor.pid
+                    ))
+                    .hint(format!(
+                        "Use another name, or run `termlink unregister {name}`."
+                    )));
+            }
+            replaced.push(path);
         }
+
         let path = dir.join(format!("{}-{:08x}.json", self.name, rand::random::<u32>()));
-        let mut file = tempfile::NamedTempFile::new_in(&dir).at(&dir)?;
-        let json = serde_json::to_vec(self).map_err(io::Error::from);
-        json.and_then(|json| file.write_all(&json))
-            .and_then(|()| file.as_file().lock())
-            .at(&path)?;
+        let file = self.write_locked(&dir, &path).at(&path)?;
         Ok((
             Claim {
-                _locked: file.persist(&path).map_err(io::Error::from).at(&path)?,
                 path,
+                _locked: file,
             },
             replaced,
         ))
     }
+
+    /// The record is locked before it gets its name, so that no one takes it for a stale one.
+    fn write_locked(&self, dir: &Path, path: &Path) -> io::Result<File> {
+        let mut file = tempfile::NamedTempFile::new_in(dir)?;
+        file.write_all(&serde_json::to_vec(self)?)?;
+        file.as_file().lock()?;
+        Ok(file.persist(path)?)
+    }
 }
 
+/// A session's record, which is removed when this is dropped.
 pub(crate) struct Claim {
     path: PathBuf,
     _locked: File,
@@ -150,13 +157,20 @@ pub(crate) fn best_fit(
 ) -> Vec<LocalSession> {
     let has_session = |above: &&Anchor| sessions.iter().any(|session| session.anchor == **above);
     let nearest = ancestors.iter().find(has_session);
-    sessions.retain(|session| nearest.is_none_or(|nearest| session.anchor == *nearest));
+    if let Some(nearest) = nearest {
+        sessions.retain(|session| session.anchor == *nearest);
+    }
+
     let depth = |session: &LocalSession| {
-        (session.owns_cwd && cwd?.starts_with(&session.cwd)).then_some(session.cwd.len())
+        let contains_cwd = session.owns_cwd && cwd?.starts_with(&session.cwd);
+        contains_cwd.then_some(session.cwd.len())
     };
     let deepest = sessions.iter().filter_map(depth).max();
-    sessions
-        .retain(|session| depth(session) == deepest && (deepest.is_some() || nearest.is_some()));
+    if nearest.is_none() && deepest.is_none() {
+        return Vec::new();
+    }
+    sessions.retain(|session| depth(session) == deepest);
+
     sessions.sort_by(|a, b| a.name.cmp(&b.name));
     sessions.dedup_by(|a, b| a.name == b.name);
     sessions
@@ -184,7 +198,10 @@ pub(crate) fn working_directory() -> Result<PathBuf> {
 
 fn read_live(path: &Path) -> Option<LocalSession> {
     let file = File::open(path).ok()?;
-    file.try_lock_shared().err()?;
+    let is_held = file.try_lock_shared().is_err();
+    if !is_held {
+        return None;
+    }
     serde_json::from_reader(io::BufReader::new(file)).ok()
 }
 

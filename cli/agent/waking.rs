@@ -18,12 +18,12 @@ use crate::variables::acting_as;
 const PANE_POLL: Duration = Duration::from_millis(500);
 
 /// Mail of which the agent has not been told, as it comes.
-pub(crate) struct Tidings {
+pub(crate) struct MailWatcher {
     client: Client,
     arrivals: Subscription,
 }
 
-impl Tidings {
+impl MailWatcher {
     pub(crate) async fn new(client: &Client) -> Result<Self> {
         let client = client.with_patience(Patience::default());
         Ok(Self {
@@ -60,7 +60,7 @@ pub(crate) struct Waking {
     tmux_socket: Option<PathBuf>,
 }
 
-enum Way {
+enum Method {
     Command(String),
     Pane(Pane, Prompt),
 }
@@ -71,21 +71,24 @@ impl Waking {
         self,
         client: &Client,
     ) -> Result<Option<impl Future<Output = ()> + use<>>> {
-        let way = match (self.on_message, self.idle_prompt.zip(self.tmux_pane)) {
-            (Some(command), _) => Way::Command(command),
+        let method = match (self.on_message, self.idle_prompt.zip(self.tmux_pane)) {
+            (Some(command), _) => Method::Command(command),
             (None, Some((prompt, id))) => {
                 let pane = Pane {
                     socket: self.tmux_socket,
                     id,
                 };
-                pane.screen().await.map(|_| Way::Pane(pane, prompt))?
+                // A pane that is not there is refused now, and not with the first mail.
+                pane.screen().await?;
+                Method::Pane(pane, prompt)
             }
             (None, None) => return Ok(None),
         };
-        let mut tidings = Tidings::new(client).await?;
+
+        let mut watcher = MailWatcher::new(client).await?;
         Ok(Some(async move {
             loop {
-                let step = async { way.tell(tidings.next().await?, &tidings.client).await };
+                let step = async { method.tell(watcher.next().await?, &watcher.client).await };
                 match step.await {
                     Err(error)
                         if error.code == Code::Io || !termlink_client::is_passing(&error) =>
@@ -99,17 +102,15 @@ impl Waking {
     }
 }
 
-impl Way {
+impl Method {
     async fn tell(&self, news: News, client: &Client) -> Result<()> {
         match self {
             Self::Command(command) => run(command, news.fresh[0], client).await,
-            Self::Pane(pane, prompt)
-                if pane.screen().await?.is_idle(prompt)
-                    && pane.type_line(&notice::mail(news.unread)).await? =>
-            {
-                client.mark(&news.fresh, Stage::Notified).await
-            }
-            Self::Pane(..) => {
+            Self::Pane(pane, prompt) => {
+                let is_idle = pane.screen().await?.is_idle(prompt);
+                if is_idle && pane.type_line(&notice::mail(news.unread)).await? {
+                    return client.mark(&news.fresh, Stage::Notified).await;
+                }
                 tokio::time::sleep(PANE_POLL).await;
                 Ok(())
             }
@@ -117,11 +118,13 @@ impl Way {
     }
 }
 
+/// Runs the `--on-message` command for one message.
 async fn run(line: &str, id: MessageId, client: &Client) -> Result<()> {
     let failed = |error: std::io::Error| Code::Io.error(format!("cannot run the command: {error}"));
     let mut json =
         serde_json::to_vec(&client.message(id).await?).map_err(|error| failed(error.into()))?;
     json.push(b'\n');
+
     // Marked first, so that the hub counts what the command sends as caused by this mail.
     client
         .wait(termlink_client::api::Mark {
@@ -129,6 +132,7 @@ async fn run(line: &str, id: MessageId, client: &Client) -> Result<()> {
             stage: Stage::Notified,
         })
         .await?;
+
     let mut command = tokio::process::Command::new("sh");
     command
         .args(["-c", line])
@@ -144,6 +148,7 @@ async fn run(line: &str, id: MessageId, client: &Client) -> Result<()> {
         // The command is free to ignore its input.
         let _ = stdin.write_all(&json).await;
     }
+
     match child.wait().await.map_err(failed)? {
         status if status.success() => {}
         // The shell could not run it at all, so the rest of the mail must not be spent on it.

@@ -45,71 +45,63 @@ struct Report {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let usual = [
-            Work::Post,
-            Work::Pipeline,
-            Work::Tails,
-            Work::Replay,
-            Work::Latency,
-        ];
-        let (hub, mut report) = (
-            Hub(cx.hub()?),
-            Report {
-                bytes: self.bytes,
-                results: Vec::new(),
-            },
-        );
-        for &work in if self.work.is_empty() {
-            &usual[..]
+        let hub = Hub(cx.hub()?);
+        let works = if self.work.is_empty() {
+            &USUAL_WORK[..]
         } else {
             &self.work
-        } {
-            let (clients, messages) = match work {
-                Work::Pipeline | Work::Replay => (1, 20_000),
-                Work::Tails => (self.clients.unwrap_or(10), 20_000),
-                _ => (self.clients.unwrap_or(1), 2000),
-            };
-            let messages = self.messages.unwrap_or(messages);
+        };
+
+        let mut results = Vec::new();
+        for &work in works {
             note(format_args!("measuring {}…", name(work)));
-            let measure = Load {
+            let load = self.load(work);
+            let measure = load.run(&hub).await?;
+            results.push(Row {
                 work,
-                clients,
-                messages,
-                bytes: self.bytes,
-            }
-            .run(&hub)
-            .await?;
-            report.results.push(Row {
-                work,
-                clients,
-                messages,
+                clients: load.clients,
+                messages: load.messages,
                 measure,
             });
         }
+
+        let report = Report {
+            bytes: self.bytes,
+            results,
+        };
+        let header = ["WORK", "CLIENTS", "MESSAGES", "A SECOND", "P50", "P99"];
+        cx.out.result(&report, || {
+            table(header, report.results.iter().map(Row::cells))
+        })
+    }
+
+    fn load(&self, work: Work) -> Load {
+        let (clients, usual_messages) = match work {
+            Work::Pipeline | Work::Replay => (1, 20_000),
+            Work::Tails => (self.clients.unwrap_or(10), 20_000),
+            _ => (self.clients.unwrap_or(1), 2000),
+        };
+        Load {
+            work,
+            clients,
+            messages: self.messages.unwrap_or(usual_messages),
+            bytes: self.bytes,
+        }
+    }
+}
+
+impl Row {
+    fn cells(&self) -> [String; 6] {
         let micros =
             |time: Option<f64>| time.map(|time| format!("{time:.0} µs")).unwrap_or_default();
-        let row = |Row {
-                       work,
-                       clients,
-                       messages,
-                       measure,
-                   }: &Row| {
-            let rate = format!("{:.0}", measure.per_second);
-            [
-                name(*work),
-                clients.to_string(),
-                messages.to_string(),
-                rate,
-                micros(measure.p50_us),
-                micros(measure.p99_us),
-            ]
-        };
-        cx.out.result(&report, || {
-            table(
-                ["WORK", "CLIENTS", "MESSAGES", "A SECOND", "P50", "P99"],
-                report.results.iter().map(row),
-            )
-        })
+        [
+            name(self.work),
+            self.clients.to_string(),
+            self.messages.to_string(),
+            format!("{:.0}", self.measure.per_second),
+            micros(self.measure.p50_us),
+            micros(self.measure.p99_us),
+        ]
     }
 }
 
@@ -118,3 +110,11 @@ fn name(work: Work) -> String {
         .map(|value| value.get_name().to_owned())
         .unwrap_or_default()
 }
+
+const USUAL_WORK: [Work; 5] = [
+    Work::Post,
+    Work::Pipeline,
+    Work::Tails,
+    Work::Replay,
+    Work::Latency,
+];

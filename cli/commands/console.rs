@@ -20,12 +20,11 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let (mut stop, port) = (Stop::new()?, self.port.unwrap_or(0));
-        let console = Console::new(
-            cx.connect_to_manage()
-                .await?
-                .with_patience(Patience::default()),
-        );
+        let mut stop = Stop::new()?;
+        let client = cx.connect_to_manage().await?;
+        let console = Console::new(client.with_patience(Patience::default()));
+
+        let port = self.port.unwrap_or(0);
         let taken = |error| {
             Code::Conflict
                 .error(format!("cannot listen on port {port}: {error}"))
@@ -34,6 +33,7 @@ impl Args {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
             .await
             .map_err(taken)?;
+
         let url = format!(
             "http://{}{}",
             listener.local_addr().map_err(taken)?,
@@ -44,6 +44,10 @@ impl Args {
         if !cx.out.json {
             note("Open that link, and keep it to yourself. Ctrl-C ends the console.");
         }
-        tokio::select! { () = stop.requested() => Ok(()), ended = console.serve(listener) => ended }
+
+        tokio::select! {
+            () = stop.requested() => Ok(()),
+            ended = console.serve(listener) => ended,
+        }
     }
 }

@@ -11,6 +11,7 @@ use crate::context::Context;
 use crate::sys::signals::Stop;
 use crate::ui::output::note;
 use crate::ui::render::{FAINT, GOOD, STRONG, paint};
+use crate::variables;
 
 /// Watch two agents on two scratch hosts talk through a scratch hub
 ///
@@ -36,6 +37,7 @@ impl Args {
             running: Vec::new(),
             commands: 0,
         };
+
         let outcome = tokio::select! {
             outcome = demo.play() => outcome,
             () = stop.requested() => Err(Code::Other.error("the demo was interrupted").hint("Run it again.")),
@@ -44,6 +46,7 @@ impl Args {
             let _ = child.kill().await;
         }
         outcome?;
+
         let done =
             "\nDone, and cleaned up. For a hub of your own, run `termlink hub start --detach`.";
         cx.out.result(
@@ -103,8 +106,8 @@ impl Demo<'_> {
         self.background("desk", &["channel", "subscribe", topic, "--follow"], 2)
             .await?;
         self.foreground("laptop", &["channel", "info", topic, "--verify"])
-            .await
-            .map(drop)
+            .await?;
+        Ok(())
     }
 
     async fn foreground(&mut self, host: &str, arguments: &[&str]) -> Result<String> {
@@ -118,10 +121,11 @@ impl Demo<'_> {
             return Err(Code::Other.error(format!("that command failed: {}", said.trim())));
         }
         let printed = String::from_utf8_lossy(&output.stdout).into_owned();
-        self.say(printed.trim_end()).map(|()| printed)
+        self.say(printed.trim_end())?;
+        Ok(printed)
     }
 
-    /// Starts a command that goes on running, and shows its first lines.
+    /// Starts a command that goes on running, shows its first lines, and returns its number.
     async fn background(&mut self, host: &str, arguments: &[&str], lines: usize) -> Result<usize> {
         let mut child = self
             .command(host, arguments)?
@@ -131,11 +135,13 @@ impl Demo<'_> {
             .at(self.root)?;
         let stdout = child.stdout.take().expect("stdout is piped");
         self.running.push((child, BufReader::new(stdout).lines()));
-        self.relay(self.running.len() - 1, lines)
-            .await
-            .map(|()| self.running.len() - 1)
+
+        let process = self.running.len() - 1;
+        self.relay(process, lines).await?;
+        Ok(process)
     }
 
+    /// Shows the next lines of a command that is running in the background.
     async fn relay(&mut self, process: usize, lines: usize) -> Result<()> {
         for _ in 0..lines {
             let line = self.running[process].1.next_line().await.at(self.root)?;
@@ -163,17 +169,17 @@ impl Demo<'_> {
             paint(STRONG, format_args!("termlink {line}"))
         ))?;
         self.commands += 1;
+
         let home = self.root.join(host);
         std::fs::create_dir_all(&home).at(&home)?;
+
         let mut command = Command::new(crate::sys::detach::this_program()?);
-        for (name, _) in std::env::vars_os()
-            .filter(|(name, _)| name.as_encoded_bytes().starts_with(b"TERMLINK_"))
-        {
+        for name in variables::all_set() {
             command.env_remove(name);
         }
         command
             .args(arguments)
-            .env("TERMLINK_HOME", &home)
+            .env(variables::HOME, &home)
             .current_dir(&home)
             .stdin(Stdio::null())
             .kill_on_drop(true);

@@ -1,5 +1,6 @@
 use std::os::unix::fs::PermissionsExt;
 
+use futures_util::future::OptionFuture;
 use serde::Serialize;
 use termlink_client::api::Discover;
 use termlink_client::files::IoContext;
@@ -44,13 +45,10 @@ impl Args {
         };
         report.connection(&client);
         let client = client.ok();
+
         report.add(
             "session",
-            if let Some(client) = &client {
-                Some(session(client).await)
-            } else {
-                None
-            },
+            OptionFuture::from(client.as_ref().map(session)).await,
         );
         let installed = installed_harnesses(cx);
         report.add("hooks", Some(hooks(&installed)));
@@ -58,11 +56,7 @@ impl Args {
         report.add("outbox", caller.as_ref().ok().map(|(_, hub)| outbox(hub)));
         report.add(
             "round trip",
-            if let Some(client) = &client {
-                Some(round_trip(client).await)
-            } else {
-                None
-            },
+            OptionFuture::from(client.as_ref().map(round_trip)).await,
         );
 
         let failed = report.checks.iter().find(|check| check.status == "failed");
@@ -91,33 +85,36 @@ impl Report {
     /// One connection proves three things in turn, and its error tells which one failed.
     fn connection(&mut self, client: &Result<Client>) {
         let passed = |detail: String| Some(Ok((detail, None)));
-        let outcomes = match client {
-            Ok(client) => [
-                passed(format!("answers at {}", client.endpoint())),
-                passed(format!(
-                    "it holds the key of hub {}",
-                    client.membership().profile.hub.fingerprint()
-                )),
-                Some(identity(
-                    client.membership(),
-                    client.identity().address.agent.as_ref(),
-                )),
-            ],
-            Err(error) => match (error.code, Some(Err(error.clone()))) {
-                (Code::WrongHub, failed) => [passed("something answers".to_owned()), failed, None],
+        let (hub, pin, enrolled) = match client {
+            Ok(client) => {
+                let membership = client.membership();
+                let fingerprint = membership.profile.hub.fingerprint();
+                let agent = client.identity().address.agent.as_ref();
                 (
-                    Code::NotJoined | Code::NotFound | Code::HubUnreachable | Code::NetworkDenied,
-                    failed,
-                ) => [failed, None, None],
-                (_, failed) => [None, None, failed],
-            },
+                    passed(format!("answers at {}", client.endpoint())),
+                    passed(format!("it holds the key of hub {fingerprint}")),
+                    Some(identity(membership, agent)),
+                )
+            }
+            Err(error) => {
+                let failed = Some(Err(error.clone()));
+                match error.code {
+                    Code::WrongHub => (passed("something answers".to_owned()), failed, None),
+                    Code::NotJoined
+                    | Code::NotFound
+                    | Code::HubUnreachable
+                    | Code::NetworkDenied => (failed, None, None),
+                    _ => (None, None, failed),
+                }
+            }
         };
-        ["hub", "pin", "identity"]
-            .into_iter()
-            .zip(outcomes)
-            .for_each(|(name, outcome)| self.add(name, outcome));
+
+        self.add("hub", hub);
+        self.add("pin", pin);
+        self.add("identity", enrolled);
     }
 
+    /// Adds a check, which has no outcome if it was skipped.
     fn add(&mut self, name: &'static str, outcome: Option<Result<Finding>>) {
         let (status, detail, fix) = match outcome {
             Some(Ok((detail, None))) => ("ok", detail, None),
@@ -262,10 +259,8 @@ fn outbox(hub: &Membership) -> Result<Finding> {
 }
 
 async fn round_trip(client: &Client) -> Result<Finding> {
-    let (began, body) = (
-        std::time::Instant::now(),
-        format!("doctor {:016x}", rand::random::<u64>()),
-    );
+    let began = std::time::Instant::now();
+    let body = format!("doctor {:016x}", rand::random::<u64>());
     let to = Destination::Peer {
         target: termlink_client::Target::Fingerprint(client.identity().fingerprint()),
         allow_offline: true,

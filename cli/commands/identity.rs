@@ -2,8 +2,8 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use termlink_client::protocol::{Hash, PublicKey};
-use termlink_client::{Address, Code, Fingerprint, Membership, Name, Result, files};
+use termlink_client::protocol::{Hash, PublicKey, text};
+use termlink_client::{Address, Code, Fingerprint, Membership, Name, Result};
 
 use crate::context::Context;
 use crate::ui::input;
@@ -53,12 +53,14 @@ impl Args {
                     .error("no agent is named")
                     .hint("Add `--name NAME`.")
             })?;
+
             hub.import(&name, seed(&file)?).await?;
             let key = Key::of(&hub, Some(&name))?;
             return cx.out.result(&key, || {
                 format!("{} has the fingerprint {}", key.address, key.sender_id)
             });
         }
+
         let agents = hub.agents()?;
         let owners = std::iter::once(None).chain(agents.iter().map(Some));
         let report = Report {
@@ -66,6 +68,7 @@ impl Args {
                 .map(|owner| Key::of(&hub, owner))
                 .collect::<Result<_>>()?,
         };
+
         let row = |key: &Key| {
             [
                 key.address.to_string(),
@@ -100,16 +103,14 @@ fn seed(path: &Path) -> Result<[u8; 32]> {
         .take(1024)
         .read_to_end(&mut bytes)
         .map_err(|error| input::unreadable(path, &error))?;
-    let hex = || {
-        String::from_utf8_lossy(files::without_bom(&bytes))
-            .trim()
-            .parse()
-            .ok()
-            .map(|Hash(seed)| seed)
-    };
-    bytes.as_slice().try_into().ok().or_else(hex).ok_or_else(|| {
-        Code::Invalid
+
+    if let Ok(raw) = bytes.as_slice().try_into() {
+        return Ok(raw);
+    }
+    match text::decode(&bytes).trim().parse() {
+        Ok(Hash(seed)) => Ok(seed),
+        Err(_) => Err(Code::Invalid
             .error(format!("{} is not an Ed25519 seed", path.display()))
-            .hint("Give a file of exactly 32 raw bytes, or of 64 hex digits; PEM and OpenSSH keys are not read.")
-    })
+            .hint("Give a file of exactly 32 raw bytes, or of 64 hex digits; PEM and OpenSSH keys are not read.")),
+    }
 }

@@ -35,6 +35,7 @@ impl Args {
             Some(name) => vec![name.clone()],
             None => machine_name()?.with_suffixes().collect(),
         };
+
         let hub = cx.home.join(&self.invite, names).await?;
         let joined = Joined {
             host: hub.profile.host.clone(),
@@ -43,23 +44,21 @@ impl Args {
             fingerprint: hub.profile.hub.fingerprint(),
             url: self.invite.endpoints[0].url(),
         };
-        let Joined {
-            host,
-            fingerprint,
-            hub: label,
-            ..
-        } = &joined;
+        let host = &joined.host;
+
         if self.name.is_some_and(|name| name != *host) {
             warn(format_args!(
                 "this home was already a member, and keeps its name {host}"
             ));
         }
         cx.out.result(&joined, || {
-            format!("joined hub {fingerprint} as host {host}")
+            format!("joined hub {} as host {host}", joined.fingerprint)
         })?;
+
         if cx.home.hub(None)?.profile.hub != hub.profile.hub {
             note(format_args!(
-                "Another hub is this home's default; pick this one with `--hub {label}`."
+                "Another hub is this home's default; pick this one with `--hub {}`.",
+                joined.hub
             ));
         } else if !cx.out.json {
             note("Next: `termlink register --name NAME` puts an agent online.");

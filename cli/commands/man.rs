@@ -16,9 +16,9 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let dir = &self.dir;
-        std::fs::create_dir_all(dir)
-            .and_then(|()| clap_mangen::generate_to(crate::Cli::command(), dir))
-            .at(dir)?;
+        std::fs::create_dir_all(dir).at(dir)?;
+        clap_mangen::generate_to(crate::Cli::command(), dir).at(dir)?;
+
         cx.out
             .result(&serde_json::json!({ "dir": dir.to_string_lossy() }), || {
                 format!("wrote the man pages to {}", dir.display())

@@ -68,14 +68,17 @@ impl Args {
             }
             None => {}
         }
+
         let mut stop = Stop::new()?;
         let anchor = Process::anchor_of(cx.options.detached_for.unwrap_or_else(std::process::id))?;
         let local = LocalSession::here(self.name.clone(), anchor.clone())?;
         let claim = local.claim(&hub)?;
+
         let client = hub.connect_as(self.name.clone()).await?;
         // Before the session begins, so that its first contact cannot slip by.
         let mut arrivals = client.with_patience(Patience::default()).arrivals().await?;
         let waker = self.waking.clone().waker(&client).await?;
+
         let mut profile = Register {
             tags: self.tags.clone(),
             ..Register::new(anchor.clone(), local.cwd)
@@ -85,13 +88,18 @@ impl Args {
         }
         let mut session = client.register(profile).await?;
         Online::new(&client, self.name.clone(), &anchor).announce(cx)?;
+
         tokio::spawn(keep_flushing(client.clone()));
-        waker.map(tokio::spawn);
+        if let Some(waker) = waker {
+            tokio::spawn(waker);
+        }
+
         if !self.command.is_empty() {
             let status = self.supervise(&hub, &mut session, stop).await?;
             drop(claim);
             std::process::exit(status);
         }
+
         let print = async {
             while let Some(message) = arrivals.try_next().await? {
                 cx.out.message(&message)?;
@@ -123,10 +131,8 @@ impl Args {
             .envs(acting_as(hub, &self.name))
             .spawn()
             .map_err(failed)?;
-        let (anchor, mut online) = (
-            child.id().and_then(Process::find).map(|child| child.anchor),
-            true,
-        );
+        let process = child.id().and_then(Process::find);
+        let mut online = true;
         loop {
             // Ctrl-C is not passed on: the terminal has sent it to the command too.
             tokio::select! {
@@ -134,7 +140,11 @@ impl Args {
                     let status = status.map_err(failed)?;
                     return Ok(status.code().unwrap_or(128 + status.signal().unwrap_or(0)));
                 }
-                _ = stop.terminate.recv() => anchor.as_ref().map_or(Ok(()), process::terminate)?,
+                _ = stop.terminate.recv() => {
+                    if let Some(process) = &process {
+                        process::terminate(&process.anchor)?;
+                    }
+                }
                 lost = session.lost(), if online => {
                     warn(format_args!("{} is no longer online: {lost}", self.name));
                     online = false;

@@ -40,6 +40,7 @@ impl Args {
                 cwd: cwd.to_owned(),
             })
         };
+
         let me = caller.agent.as_ref();
         let session = sessions::live(&hub)?
             .into_iter()
@@ -57,6 +58,7 @@ impl Args {
             host: hub.profile.host.clone(),
             candidates: tied.collect::<Result<_>>()?,
         };
+
         cx.out.result(&report, || {
             let session = match (me, &session) {
                 (None, _) => "none needed: this is the person at the host".to_owned(),

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use jsonc_parser::ParseOptions;
 use serde::Serialize;
 use serde_json::{Value, json};
-use termlink_client::{Name, files};
+use termlink_client::Name;
+use termlink_client::protocol::text;
 
 use super::Harness;
 
@@ -243,7 +244,7 @@ pub(crate) fn read_json(path: &Path) -> Value {
 /// The text of a settings file; empty if there is none to be read.
 pub(crate) fn read_text(path: &Path) -> String {
     let bytes = std::fs::read(path).unwrap_or_default();
-    String::from_utf8_lossy(files::without_bom(&bytes)).into_owned()
+    text::decode(&bytes).into_owned()
 }
 
 fn shell_line(words: &[String]) -> String {

@@ -7,7 +7,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use termlink_client::api::{DeleteTopic, TopicSettings};
 use termlink_client::{Client, Draft, Membership, Result, Subscribe, Topic};
 
-use super::{Link, Stamp, System};
+use super::{Connection, Stamp, System};
 
 /// How many posts a pipelined poster leaves unanswered.
 const WINDOW: usize = 4096;
@@ -15,16 +15,19 @@ const WINDOW: usize = 4096;
 pub(crate) struct Hub(pub(crate) Membership);
 
 impl System for Hub {
-    type Link = (Client, Topic);
+    type Connection = (Client, Topic);
 
-    async fn open(&self, stream: &str, links: usize) -> Result<Vec<Self::Link>> {
-        let (topic, mut settings): (Topic, _) = (stream.parse()?, TopicSettings::default());
-        (settings.description, settings.private) = ("made by `termlink bench`".to_owned(), true);
+    async fn open(&self, stream: &str, links: usize) -> Result<Vec<Self::Connection>> {
+        let topic: Topic = stream.parse()?;
+        let mut settings = TopicSettings::default();
+        settings.description = "made by `termlink bench`".to_owned();
+        settings.private = true;
         self.0
             .connect()
             .await?
             .create_topic(topic.clone(), settings)
             .await?;
+
         let link = async |_| Ok((self.0.connect().await?, topic.clone()));
         stream::iter(0..links)
             .map(link)
@@ -44,7 +47,7 @@ impl System for Hub {
     }
 }
 
-impl Link for (Client, Topic) {
+impl Connection for (Client, Topic) {
     async fn post(&mut self, body: Vec<u8>) -> Result<()> {
         self.0
             .post(self.1.clone(), Draft::note(body))

@@ -26,15 +26,15 @@ static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 /// A system with streams of messages.
 pub(crate) trait System {
-    type Link: Link;
+    type Connection: Connection;
 
     /// Makes a stream, and returns so many connections of their own to it.
-    async fn open(&self, stream: &str, links: usize) -> Result<Vec<Self::Link>>;
+    async fn open(&self, stream: &str, links: usize) -> Result<Vec<Self::Connection>>;
     async fn remove(&self, stream: &str) -> Result<()>;
 }
 
 /// One connection to one stream.
-pub(crate) trait Link: Send + 'static {
+pub(crate) trait Connection: Send + 'static {
     /// Returns once the message is acknowledged.
     fn post(&mut self, body: Vec<u8>) -> impl Future<Output = Result<()>> + Send;
     /// Posts in order without waiting between, and returns once all are acknowledged.
@@ -109,6 +109,21 @@ pub(crate) struct Measure {
     pub(crate) p99_us: Option<f64>,
 }
 
+impl Measure {
+    fn new(count: usize, taken: Duration, mut times: Vec<Duration>) -> Self {
+        times.sort();
+        let percentile = |rank: usize| {
+            let time = times.get(times.len() * rank / 100)?;
+            Some(time.as_secs_f64() * 1e6)
+        };
+        Self {
+            per_second: count as f64 / taken.as_secs_f64(),
+            p50_us: percentile(50),
+            p99_us: percentile(99),
+        }
+    }
+}
+
 impl Load {
     /// Runs on a stream of its own, and removes that.
     pub(crate) async fn run(self, system: &impl System) -> Result<Measure> {
@@ -117,70 +132,68 @@ impl Load {
             .measure(system.open(&stream, self.clients + 1).await?)
             .await;
         let removed = system.remove(&stream).await;
-        measure.and_then(|measure| removed.map(|()| measure))
+
+        let measure = measure?;
+        removed?;
+        Ok(measure)
     }
 
-    async fn measure<L: Link>(self, mut links: Vec<L>) -> Result<Measure> {
-        let (mut other, mut count) = (links.swap_remove(0), self.messages);
+    /// Runs the work. One of the connections is for the reader, or for the poster that tails follow.
+    async fn measure<C: Connection>(self, mut connections: Vec<C>) -> Result<Measure> {
+        let other = connections.swap_remove(0);
+        match self.work {
+            Work::Tails | Work::Latency => self.measure_tails(other, connections).await,
+            _ => self.measure_posts(connections, other).await,
+        }
+    }
+
+    /// Posts all, reads all back, and times whichever of the two the work is about.
+    async fn measure_posts<C: Connection>(self, mut posters: Vec<C>, reader: C) -> Result<Measure> {
+        let start = Instant::now();
+        let times = if matches!(self.work, Work::Pipeline | Work::Replay) {
+            together([self.pipeline(posters.swap_remove(0))]).await?
+        } else {
+            let shares = posters.into_iter().enumerate();
+            together(shares.map(|(first, poster)| self.post(poster, first))).await?
+        };
+        let posting = start.elapsed();
+
+        let start = Instant::now();
+        together([async move { self.read(reader.follow().await?).await }]).await?;
+        let reading = start.elapsed();
+
+        if matches!(self.work, Work::Post | Work::Pipeline) {
+            Ok(Measure::new(self.messages, posting, times))
+        } else {
+            Ok(Measure::new(self.messages, reading, Vec::new()))
+        }
+    }
+
+    async fn measure_tails<C: Connection>(self, poster: C, tails: Vec<C>) -> Result<Measure> {
+        let deliveries = self.messages * tails.len();
+        let tails = try_join_all(tails.into_iter().map(Connection::follow)).await?;
+
+        let start = Instant::now();
+        let posting = async move {
+            match self.work {
+                Work::Tails => self.pipeline(poster).await,
+                _ => Self { clients: 1, ..self }.post(poster, 0).await,
+            }
+        };
+        let reading = together(tails.into_iter().map(|tail| self.read(tail)));
+        let (times, _) = tokio::try_join!(reading, together([posting]))?;
+        Ok(Measure::new(deliveries, start.elapsed(), times))
+    }
+
+    /// Posts all without waiting. No single message is timed.
+    async fn pipeline(self, mut poster: impl Connection) -> Result<Vec<Duration>> {
         let bodies = (0..self.messages).map(move |number| self.body(number));
-        let (taken, mut times) = match self.work {
-            Work::Post | Work::Pipeline | Work::Replay | Work::ReplaySingles => {
-                let start = Instant::now();
-                let times = match self.work {
-                    Work::Pipeline | Work::Replay => {
-                        together([
-                            async move { links[0].pipeline(bodies).await.map(|()| Vec::new()) },
-                        ])
-                        .await?
-                    }
-                    _ => {
-                        together(
-                            links
-                                .into_iter()
-                                .zip(0..)
-                                .map(|(link, first)| self.post(link, first)),
-                        )
-                        .await?
-                    }
-                };
-                let (posted, start) = (start.elapsed(), Instant::now());
-                together([async move { self.read(other.follow().await?).await }]).await?;
-                if matches!(self.work, Work::Post | Work::Pipeline) {
-                    (posted, times)
-                } else {
-                    (start.elapsed(), Vec::new())
-                }
-            }
-            Work::Tails | Work::Latency => {
-                count *= links.len();
-                let tails = try_join_all(links.into_iter().map(Link::follow)).await?;
-                let start = Instant::now();
-                let poster = async move {
-                    match self.work {
-                        Work::Tails => other.pipeline(bodies).await.map(|()| Vec::new()),
-                        _ => Self { clients: 1, ..self }.post(other, 0).await,
-                    }
-                };
-                let tails = together(tails.into_iter().map(|tail| self.read(tail)));
-                let (times, _) = tokio::try_join!(tails, together([poster]))?;
-                (start.elapsed(), times)
-            }
-        };
-        times.sort();
-        let percentile = |rank: usize| {
-            times
-                .get(times.len() * rank / 100)
-                .map(|time| time.as_secs_f64() * 1e6)
-        };
-        Ok(Measure {
-            per_second: count as f64 / taken.as_secs_f64(),
-            p50_us: percentile(50),
-            p99_us: percentile(99),
-        })
+        poster.pipeline(bodies).await?;
+        Ok(Vec::new())
     }
 
     /// One poster's share, with the time that each took.
-    async fn post(self, mut link: impl Link, first: usize) -> Result<Vec<Duration>> {
+    async fn post(self, mut link: impl Connection, first: usize) -> Result<Vec<Duration>> {
         let mut times = Vec::new();
         for number in (first..self.messages).step_by(self.clients) {
             let start = Instant::now();
@@ -197,7 +210,10 @@ impl Load {
         } else {
             1
         };
-        let (mut due, mut times) = (Vec::from_iter(0..posters), Vec::new());
+        // For each poster, the number of its next message.
+        let mut due = Vec::from_iter(0..posters);
+        let mut times = Vec::new();
+
         let mut ready = stamps.take(self.messages).ready_chunks(256);
         while let Some(some) = timeout(PATIENCE, ready.next())
             .await
@@ -205,14 +221,17 @@ impl Load {
         {
             for stamp in some {
                 let Stamp { number, made, size } = stamp?;
-                if size != self.bytes
-                    || std::mem::replace(&mut due[number % posters], number + posters) != number
-                {
+                if size != self.bytes || due[number % posters] != number {
                     return Err(lost("one came twice, out of order, or cut short"));
                 }
-                times.extend((self.work == Work::Latency).then(|| EPOCH.elapsed() - made));
+                due[number % posters] += posters;
+
+                if self.work == Work::Latency {
+                    times.push(EPOCH.elapsed() - made);
+                }
             }
         }
+
         if due.iter().any(|&next| next < self.messages) {
             Err(lost("the stream ended"))
         } else {

@@ -131,12 +131,14 @@ fn describe<T: JsonSchema>(name: &'static str, effect: Effect) -> Tool {
         .as_object()
         .cloned()
         .unwrap_or_default();
+
     let description = schema
         .get("description")
         .and_then(Value::as_str)
         .unwrap_or_default()
         .to_owned();
     schema.retain(|key, _| ["type", "properties", "required"].contains(&key.as_str()));
+
     let properties = schema
         .get_mut("properties")
         .and_then(Value::as_object_mut)
@@ -151,6 +153,7 @@ fn describe<T: JsonSchema>(name: &'static str, effect: Effect) -> Tool {
             property.insert("type".to_owned(), first);
         }
     }
+
     let annotations = match effect {
         Effect::Changes => ToolAnnotations::new().destructive(false),
         Effect::None => ToolAnnotations::new().read_only(true),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use similar::{ChangeTag, TextDiff};
-use termlink_client::protocol::Hash;
+use termlink_client::protocol::{Hash, text};
 use termlink_client::{Code, Error, Home, Result, files};
 
 use super::{json, toml};
@@ -200,7 +200,8 @@ impl SettingsText {
     }
 
     pub(super) fn without_bom(&self) -> &str {
-        self.0.trim_start_matches('\u{feff}')
+        let (bom, _) = text::split_bom(self.0.as_bytes());
+        &self.0[bom.len()..]
     }
 
     fn edited(&self, editor: &dyn Fn(&str) -> Result<String, String>) -> Result<String, String> {

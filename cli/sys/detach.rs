@@ -23,13 +23,16 @@ pub(crate) fn again<T: DeserializeOwned>(owner: u32, log: &Path) -> Result<T> {
 
 /// `termlink` as it runs for process `owner`, with its stderr in `log`.
 pub(crate) fn background(owner: u32, log: &Path) -> Result<Command> {
-    log.parent().map_or(Ok(()), files::make_dir)?;
+    if let Some(dir) = log.parent() {
+        files::make_dir(dir)?;
+    }
     let stderr = File::options()
         .create(true)
         .append(true)
         .mode(0o600)
         .open(log)
         .at(log)?;
+
     let mut command = Command::new(this_program()?);
     command
         .arg(format!("--detached-for={owner}"))
@@ -49,25 +52,19 @@ pub(crate) fn start<T: DeserializeOwned>(command: &mut Command, log: &Path) -> R
     struct Failure {
         error: Error,
     }
-    let logged = log.metadata().at(log)?.len();
+
+    let log_length = log.metadata().at(log)?.len();
     let child = command
         .stdout(Stdio::piped())
         .spawn()
         .at(Path::new("this program"))?;
-    let line = child
-        .stdout
-        .and_then(|pipe| BufReader::new(pipe).lines().next()?.ok())
-        .unwrap_or_default();
-
-    // What it warned of while starting must not hide in its log.
-    let mut news = BufReader::new(File::open(log).at(log)?);
-    news.seek(SeekFrom::Start(logged)).at(log)?;
-    for line in news.lines().map_while(Result::ok) {
-        line.split_once("WARN ")
-            .or(line.split_once("warning: "))
-            .into_iter()
-            .for_each(|(_, warning)| warn(warning));
+    let mut line = String::new();
+    if let Some(stdout) = child.stdout {
+        // A process that ends early leaves the line empty, which is reported below.
+        let _ = BufReader::new(stdout).read_line(&mut line);
     }
+    repeat_warnings(log, log_length)?;
+
     match serde_json::from_str(&line) {
         Ok(Failure { error }) => Err(error),
         Err(_) => serde_json::from_str(&line).map_err(|_| {
@@ -76,6 +73,19 @@ pub(crate) fn start<T: DeserializeOwned>(command: &mut Command, log: &Path) -> R
                 .hint(format!("See {}.", log.display()))
         }),
     }
+}
+
+/// Prints what the background process has warned of while starting, which would hide in its log.
+fn repeat_warnings(log: &Path, from: u64) -> Result<()> {
+    let mut reader = BufReader::new(File::open(log).at(log)?);
+    reader.seek(SeekFrom::Start(from)).at(log)?;
+
+    for line in reader.lines().map_while(Result::ok) {
+        if let Some((_, warning)) = line.split_once("WARN ").or(line.split_once("warning: ")) {
+            warn(warning);
+        }
+    }
+    Ok(())
 }
 
 /// In the background half: leaves the terminal, so that its hang-up and Ctrl-C do not reach us.

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use termlink_client::api::Stage;
-use termlink_client::files::without_bom;
 use termlink_client::protocol::limits::BODY_BYTES;
+use termlink_client::protocol::text;
 use termlink_client::{Code, Error, Result};
 
 use crate::ui::output::note;
@@ -28,17 +28,20 @@ pub(crate) struct Text {
 
 impl Text {
     pub(crate) fn read(self) -> Result<Vec<u8>> {
-        legible(match self.file {
+        let bytes = match self.file {
             Some(path) => body(&path)?,
             None => self.message.unwrap_or_default().into_vec(),
-        })
+        };
+        legible(bytes)
     }
 }
 
 /// Refuses what no agent could make sense of, and changes nothing else.
 pub(crate) fn legible(body: Vec<u8>) -> Result<Vec<u8>> {
     not_utf16(&body)?;
-    if without_bom(&body).trim_ascii().is_empty() {
+
+    let (_, content) = text::split_bom(&body);
+    if content.trim_ascii().is_empty() {
         return Err(Code::Invalid
             .error("the message is empty")
             .hint("Give it some content."));
@@ -46,8 +49,9 @@ pub(crate) fn legible(body: Vec<u8>) -> Result<Vec<u8>> {
     Ok(body)
 }
 
+/// Refuses UTF-16 in bytes that must be kept as they are.
 pub(crate) fn not_utf16(start: &[u8]) -> Result<()> {
-    if start.starts_with(&[0xff, 0xfe]) || start.starts_with(&[0xfe, 0xff]) {
+    if text::is_utf16(start) {
         return Err(Code::Invalid
             .error("the text is saved as UTF-16")
             .hint("Save it as UTF-8."));
@@ -77,12 +81,13 @@ pub(crate) fn text(path: &Path) -> Result<String> {
     })
 }
 
+/// A file, or stdin for `-`.
 pub(crate) fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
     if path != "-" {
-        return Ok(Box::new(
-            File::open(path).map_err(|error| unreadable(path, &error))?,
-        ));
+        let file = File::open(path).map_err(|error| unreadable(path, &error))?;
+        return Ok(Box::new(file));
     }
+
     if io::stdin().is_terminal() {
         note("Reading from the terminal; end with Ctrl-D.");
     }
@@ -97,11 +102,10 @@ pub(crate) fn unreadable(path: &Path, cause: &io::Error) -> Error {
 
 /// A password or token: the first line of a file.
 pub(crate) fn secret(path: &Path) -> Result<String> {
-    let text = std::fs::read_to_string(path).map_err(|error| unreadable(path, &error))?;
-    let line = text
-        .trim_start_matches('\u{feff}')
-        .lines()
-        .find(|line| !line.trim().is_empty());
+    let bytes = std::fs::read(path).map_err(|error| unreadable(path, &error))?;
+    let content = text::decode(&bytes);
+
+    let line = content.lines().find(|line| !line.trim().is_empty());
     line.map(String::from).ok_or_else(|| {
         Code::Invalid
             .error(format!("{} is empty", path.display()))
@@ -136,26 +140,27 @@ impl From<Until> for Stage {
 
 /// Parses `30` (seconds), `500ms`, `5m`, `2h` or `7d`.
 pub(crate) fn duration(text: &str) -> Result<Duration> {
+    let invalid = || {
+        Code::Invalid
+            .error(format!("{text:?} is not a duration"))
+            .hint("Write 30 (seconds), 500ms, 5m, 2h or 7d.")
+    };
+
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let seconds = match unit.to_ascii_lowercase().as_str() {
+    let number: f64 = number.parse().map_err(|_| invalid())?;
+    let unit_seconds = match unit.to_ascii_lowercase().as_str() {
         "ms" => 0.001,
         "" | "s" => 1.0,
         "m" => 60.0,
         "h" => 3600.0,
         "d" => 86_400.0,
-        _ => f64::NAN,
+        _ => return Err(invalid()),
     };
-    let length = number
-        .parse()
-        .ok()
-        .and_then(|n: f64| Duration::try_from_secs_f64(n * seconds).ok());
-    length
-        .filter(|length| length.as_secs() < 1 << 32)
-        .ok_or_else(|| {
-            Code::Invalid
-                .error(format!("{text:?} is not a duration"))
-                .hint("Write 30 (seconds), 500ms, 5m, 2h or 7d.")
-        })
+
+    match Duration::try_from_secs_f64(number * unit_seconds) {
+        Ok(length) if length.as_secs() <= u32::MAX.into() => Ok(length),
+        _ => Err(invalid()),
+    }
 }
 
 #[cfg(test)]

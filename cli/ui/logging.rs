@@ -59,11 +59,8 @@ where
         mut out: Writer<'_>,
         event: &Event<'_>,
     ) -> fmt::Result {
-        out.write_str(if *event.metadata().level() <= Level::WARN {
-            "warning: "
-        } else {
-            "note: "
-        })?;
+        let is_warning = *event.metadata().level() <= Level::WARN;
+        out.write_str(if is_warning { "warning: " } else { "note: " })?;
         context.format_fields(out.by_ref(), event)?;
         writeln!(out)
     }

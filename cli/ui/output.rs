@@ -42,9 +42,10 @@ impl Output {
         fields: &impl Serialize,
         text: impl FnOnce() -> String,
     ) -> Result<()> {
-        match self.json {
-            true => self.raw_line(&success(fields)?),
-            false => self.text(&text()),
+        if self.json {
+            self.raw_line(&success(fields)?)
+        } else {
+            self.text(&text())
         }
     }
 
@@ -73,7 +74,9 @@ impl Output {
 
     /// Adds `fields` to the JSON document of the failure that is about to be returned.
     pub(crate) fn attach(&self, fields: &impl Serialize) {
-        let _ = serde_json::to_value(fields).map(|value| self.findings.set(value));
+        if let Ok(value) = serde_json::to_value(fields) {
+            let _ = self.findings.set(value);
+        }
     }
 
     /// Prints a list of messages, in a document with `fields`.
@@ -83,13 +86,12 @@ impl Output {
         messages: &[Message],
         if_none: &str,
     ) -> Result<()> {
-        self.result(fields, || match messages.is_empty() {
-            true => if_none.to_owned(),
-            false => messages
-                .iter()
-                .map(render::placed)
-                .collect::<Vec<_>>()
-                .join("\n"),
+        self.result(fields, || {
+            if messages.is_empty() {
+                return if_none.to_owned();
+            }
+            let rendered: Vec<_> = messages.iter().map(render::placed).collect();
+            rendered.join("\n")
         })
     }
 

@@ -1,11 +1,11 @@
 //! Text for people. Whatever a peer wrote goes through [`escape_terminal`] on its way here.
 
-use std::fmt::{Display, Write};
+use std::fmt::Display;
 
 use anstyle::{AnsiColor, Style};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use termlink_client::protocol::{meta, span};
+use termlink_client::protocol::{meta, span, text};
 use termlink_client::{Message, Millis};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
@@ -37,31 +37,29 @@ pub(crate) fn escape_terminal(text: &str) -> String {
 /// A header, then the body behind a bar. Only headers start at the margin, so a body cannot
 /// pass for another message.
 pub(crate) fn message(message: &Message) -> String {
-    let Message {
-        id,
-        offset,
-        sender,
-        msg_type,
-        metadata,
-        ..
-    } = message;
-    let mut out = format!("#{offset} {} {}", time(message.ts), paint(SENDER, sender));
-    let _ = write!(out, " {}", escape_terminal(msg_type));
+    let mut header = vec![
+        format!("#{}", message.offset),
+        time(message.ts),
+        paint(SENDER, &message.sender),
+        escape_terminal(&message.msg_type),
+    ];
     if let Some(thread) = message.thread() {
-        let _ = write!(out, " {}", paint(STRONG, escape_terminal(thread)));
+        header.push(paint(STRONG, escape_terminal(thread)));
     }
-    if let Some(parent) = metadata.get(meta::IN_REPLY_TO) {
-        let _ = write!(out, " re #{}", escape_terminal(parent));
+    if let Some(parent) = message.metadata.get(meta::IN_REPLY_TO) {
+        header.push(format!("re #{}", escape_terminal(parent)));
     }
-    let _ = write!(out, " {}", paint(FAINT, id));
-    match message.payload.0.as_deref().map(str::from_utf8) {
-        Some(Ok(text)) => out + &quote(text),
+    header.push(paint(FAINT, message.id));
+
+    let body = match message.payload.0.as_deref().map(str::from_utf8) {
+        Some(Ok(text)) => quote(text),
         Some(Err(_)) => {
             let size = message.payload.bytes().len();
-            out + &format!("\n  ({size} bytes that are not text; --json has them)")
+            format!("\n  ({size} bytes that are not text; --json has them)")
         }
-        None => out + "\n  (redacted)",
-    }
+        None => "\n  (redacted)".to_owned(),
+    };
+    header.join(" ") + &body
 }
 
 /// A message from any topic, with the channel that it is in.
@@ -74,12 +72,14 @@ pub(crate) fn placed(one: &Message) -> String {
 }
 
 /// A peer's text, each line on a new line behind a bar.
-pub(crate) fn quote(text: &str) -> String {
+pub(crate) fn quote(body: &str) -> String {
     // A terminal's own wrapping would put text at the margin.
     let columns = terminal_size::terminal_size_of(std::io::stdout());
     let room = columns.map_or(usize::MAX, |(width, _)| usize::from(width.0).max(20) - 4);
-    let (bar, mut out) = (format!("\n  {} ", paint(FAINT, "│")), String::new());
-    for line in text.trim_start_matches('\u{feff}').lines() {
+    let bar = format!("\n  {} ", paint(FAINT, "│"));
+
+    let mut out = String::new();
+    for line in text::decode(body.as_bytes()).lines() {
         let mut used = 0;
         out.push_str(&bar);
         for c in escape_terminal(&line.replace('\t', "    ")).chars() {
@@ -100,28 +100,38 @@ pub(crate) fn table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> String {
-    let titled = header.iter().any(|name| !name.is_empty());
-    let header = titled.then(|| header.map(String::from));
-    let rows: Vec<_> = header
-        .into_iter()
-        .chain(rows)
-        .map(|row| row.map(|cell| escape_terminal(&cell)))
-        .collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|i| rows.iter().map(|row| row[i].width()).max().unwrap_or(0));
-    let lines = rows.iter().enumerate().map(|(number, row)| {
-        let padded = row
+    let has_header = header.iter().any(|name| !name.is_empty());
+    let mut cells = Vec::new();
+    if has_header {
+        cells.push(header.map(String::from));
+    }
+    cells.extend(
+        rows.into_iter()
+            .map(|row| row.map(|cell| escape_terminal(&cell))),
+    );
+
+    let widest = |column: usize| {
+        cells
             .iter()
-            .zip(widths)
-            .map(|(cell, width)| cell.clone() + &" ".repeat(width - cell.width() + 2));
-        let line = padded.collect::<String>().trim_end().to_owned();
-        if titled && number == 0 {
-            paint(STRONG, line)
-        } else {
-            line
+            .map(|row| row[column].width())
+            .max()
+            .unwrap_or(0)
+    };
+    let widths: [usize; N] = std::array::from_fn(widest);
+
+    let mut lines = Vec::new();
+    for row in &cells {
+        let mut line = String::new();
+        for (cell, width) in row.iter().zip(widths) {
+            line += cell;
+            line += &" ".repeat(width - cell.width() + 2);
         }
-    });
-    lines.collect::<Vec<_>>().join("\n")
+        lines.push(line.trim_end().to_owned());
+    }
+    if has_header {
+        lines[0] = paint(STRONG, &lines[0]);
+    }
+    lines.join("\n")
 }
 
 /// Labels with their values.

@@ -54,9 +54,11 @@ pub(crate) fn prepare(home: &Home, note: &str) -> Result<(String, PathBuf)> {
     let id = format!("{:08x}", rand::random::<u32>());
     let dir = home.path().join("wormholes").join(&id);
     files::write(&note_in(&dir), format!("{note}{CONTINUITY}").as_bytes())?;
+
     let bootstrap =
         include_str!("bootstrap.md").replace("{note}", &note_in(&dir).display().to_string());
-    files::write(&bootstrap_in(&dir), bootstrap.as_bytes()).map(|()| (id, dir))
+    files::write(&bootstrap_in(&dir), bootstrap.as_bytes())?;
+    Ok((id, dir))
 }
 
 /// The jump that this process came through.

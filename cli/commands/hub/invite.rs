@@ -53,14 +53,9 @@ impl Args {
             let open = Open {
                 invites: client.call(ListInvites {}).await?,
             };
-            return cx.out.result(&open, || match open.invites.is_empty() {
-                true => "No invite is open.".to_owned(),
-                false => table(
-                    ["OPEN INVITE", "FOR", "UNTIL", "FROM"],
-                    open.invites.iter().map(row),
-                ),
-            });
+            return cx.out.result(&open, || open.text());
         }
+
         let (invite, terms) = client.invite(self.ttl, self.uses, self.admin).await?;
         if invite.endpoints.iter().all(Endpoint::is_loopback) {
             warn(
@@ -68,15 +63,29 @@ impl Args {
                  tunnel (`join --url`). For other machines, start it with `--listen 0.0.0.0:9100`.",
             );
         }
+
         let made = Made { invite, terms };
         cx.out.result(&made, || made.invite.to_string())?;
         if !cx.out.json {
-            let (hosts, until) = (counted(made.terms.uses, "host"), time(made.terms.expires));
+            let hosts = counted(made.terms.uses, "host");
+            let until = time(made.terms.expires);
             note(format_args!(
                 "Good for {hosts} until {until}. There, run `termlink join INVITE`."
             ));
         }
         Ok(())
+    }
+}
+
+impl Open {
+    fn text(&self) -> String {
+        if self.invites.is_empty() {
+            return "No invite is open.".to_owned();
+        }
+        table(
+            ["OPEN INVITE", "FOR", "UNTIL", "FROM"],
+            self.invites.iter().map(row),
+        )
     }
 }
 

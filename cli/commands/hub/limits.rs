@@ -38,10 +38,13 @@ pub(super) struct Flags {
 impl Flags {
     pub(super) fn apply(&self, limits: &mut Limits) {
         limits.connections = room_for(self.max_connections);
-        (limits.subscriptions, limits.topics) = (self.max_subscriptions, self.max_topics);
-        (limits.rate, limits.body, limits.metadata) =
-            (self.max_rate, self.max_body, self.max_metadata);
-        (limits.batch, limits.frame) = (self.max_batch, self.max_frame);
+        limits.subscriptions = self.max_subscriptions;
+        limits.topics = self.max_topics;
+        limits.rate = self.max_rate;
+        limits.body = self.max_body;
+        limits.metadata = self.max_metadata;
+        limits.batch = self.max_batch;
+        limits.frame = self.max_frame;
     }
 }
 
@@ -59,14 +62,21 @@ fn between(least: usize, most: usize) -> RangedU64ValueParser<usize> {
 
 /// Raises the limit on open files for so many connections, and says how many it allows.
 fn room_for(connections: usize) -> usize {
-    let (limit, wanted) = (
-        getrlimit(Resource::Nofile),
-        connections.saturating_add(SPARE_DESCRIPTORS) as u64,
-    );
-    let current = limit
-        .current
-        .map(|current| current.max(wanted.min(limit.maximum.unwrap_or(wanted))));
-    let _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
+    let wanted = connections.saturating_add(SPARE_DESCRIPTORS) as u64;
+    let limit = getrlimit(Resource::Nofile);
+
+    // No present limit means that there is none.
+    if let Some(present) = limit.current {
+        let possible = wanted.min(limit.maximum.unwrap_or(wanted));
+        let _ = setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: Some(present.max(possible)),
+                ..limit
+            },
+        );
+    }
+
     let allowed = getrlimit(Resource::Nofile).current.unwrap_or(wanted) as usize;
     connections.min(allowed.saturating_sub(SPARE_DESCRIPTORS))
 }

@@ -37,6 +37,7 @@ impl Args {
         let report = Report {
             hubs: hubs.collect(),
         };
+
         let row = |hub: &Entry| {
             [
                 hub.label.to_string(),

@@ -35,63 +35,63 @@ struct Entry {
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let all = cx.connect_to_manage().await?.call(ListMembers {}).await?;
-        let (hosts, agents): (Vec<_>, Vec<_>) = all
-            .iter()
-            .partition(|member| member.identity.address.agent.is_none());
-        let hosts = hosts
-            .into_iter()
-            .filter(|host| host.identity.address != Address::hub())
-            .map(|host| {
-                let id = host.identity.fingerprint();
-                Host {
-                    host: host.identity.address.host.clone(),
-                    entry: Entry::of(host),
-                    admin: host.identity.admin,
-                    invited_by: host.invited_by.clone(),
-                    agents: agents
-                        .iter()
-                        .copied()
-                        .filter(|agent| agent.identity.host() == id)
-                        .map(Entry::of)
-                        .collect(),
-                }
-            });
-        let report = Report {
-            members: hosts.collect(),
+        let is_host = |member: &&Member| {
+            let address = &member.identity.address;
+            address.agent.is_none() && *address != Address::hub()
         };
-        let rows = report.members.iter().flat_map(|host| {
-            let inviter = host
-                .invited_by
-                .as_ref()
-                .map(Address::to_string)
-                .unwrap_or_default();
-            let first = host
-                .entry
-                .row("", if host.admin { "admin" } else { "host" }, inviter);
-            std::iter::once(first).chain(
-                host.agents
-                    .iter()
-                    .map(|agent| agent.row("  ", "agent", String::new())),
-            )
-        });
+
+        let members = all
+            .iter()
+            .filter(is_host)
+            .map(|host| Host::of(host, &all))
+            .collect();
+        let report = Report { members };
+        let header = ["MEMBER", "FINGERPRINT", "ROLE", "JOINED", "INVITED BY"];
         cx.out.result(&report, || {
-            table(
-                ["MEMBER", "FINGERPRINT", "ROLE", "JOINED", "INVITED BY"],
-                rows,
-            )
+            table(header, report.members.iter().flat_map(Host::rows))
         })
+    }
+}
+
+impl Host {
+    fn of(host: &Member, all: &[Member]) -> Self {
+        let is_its_agent = |member: &&Member| {
+            member.identity.address.agent.is_some()
+                && member.identity.host() == host.identity.fingerprint()
+        };
+        Self {
+            host: host.identity.address.host.clone(),
+            entry: Entry::of(host),
+            admin: host.identity.admin,
+            invited_by: host.invited_by.clone(),
+            agents: all.iter().filter(is_its_agent).map(Entry::of).collect(),
+        }
+    }
+
+    /// Its own row, and below it one for each of its agents.
+    fn rows(&self) -> Vec<[String; 5]> {
+        let role = if self.admin { "admin" } else { "host" };
+        let inviter = self
+            .invited_by
+            .as_ref()
+            .map(Address::to_string)
+            .unwrap_or_default();
+
+        let mut rows = vec![self.entry.row("", role, inviter)];
+        rows.extend(
+            self.agents
+                .iter()
+                .map(|agent| agent.row("  ", "agent", String::new())),
+        );
+        rows
     }
 }
 
 impl Entry {
     fn of(member: &Member) -> Self {
-        let (address, sender_id) = (
-            member.identity.address.clone(),
-            member.identity.fingerprint(),
-        );
         Self {
-            address,
-            sender_id,
+            address: member.identity.address.clone(),
+            sender_id: member.identity.fingerprint(),
             state: member.standing,
             joined: member.joined,
         }

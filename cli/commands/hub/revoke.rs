@@ -26,9 +26,9 @@ impl Args {
             Target::Name(host) => Target::Address(Address::person(host)),
             other => other,
         };
-        let revoked = cx
-            .connect_to_manage()
-            .await?
+
+        let client = cx.connect_to_manage().await?;
+        let revoked = client
             .call(Revoke { target })
             .await
             .map_err(|error| match error.code {
@@ -37,6 +37,7 @@ impl Args {
                 ),
                 _ => error,
             })?;
+
         let report = Report {
             sender_id: revoked.fingerprint(),
             revoked: revoked.address,

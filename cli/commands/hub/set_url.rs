@@ -22,6 +22,7 @@ impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let mut hub = cx.hub()?;
         hub.profile.endpoints = self.urls;
+
         match hub.connect().await {
             Err(error) if error.code == Code::WrongHub => {
                 return Err(error.hint("The addresses are unchanged. Check this one."));
@@ -30,6 +31,7 @@ impl Args {
             Ok(_) => {}
         }
         hub.save()?;
+
         let report = Report {
             urls: hub.profile.endpoints.iter().map(Endpoint::url).collect(),
         };

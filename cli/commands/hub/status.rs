@@ -25,9 +25,11 @@ struct Report {
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let hub = cx.hub()?;
-        let (key, fingerprint) = (hub.profile.hub, hub.profile.hub.fingerprint());
+        let key = hub.profile.hub;
+        let fingerprint = key.fingerprint();
         let local = Running::find(&cx.home)?.filter(|running| running.fingerprint == fingerprint);
         let pid = local.map(|running| running.process.pid);
+
         let (endpoint, status) = match hub.connect().await {
             Ok(client) => (client.endpoint(), Some(client.call(Status {}).await?)),
             // Even a refusal comes with the hub's proof, and a health check asks no more.
@@ -44,6 +46,7 @@ impl Args {
                 ));
             }
         };
+
         let report = Report {
             url: endpoint.url(),
             fingerprint,

@@ -21,11 +21,13 @@ impl Args {
                 .error(format!("no hub has run in {}", cx.home.path().display()))
                 .hint("Run this on the hub's own host, with the same TERMLINK_HOME."));
         }
+
         let Some(Running { process: hub, .. }) = Running::find(&cx.home)? else {
             return cx.out.result(&Report { stopped: false }, || {
                 "the hub was not running".to_owned()
             });
         };
+
         process::stop(&hub, cx.options.timeout).await?;
         cx.out.result(&Report { stopped: true }, || {
             "the hub has stopped".to_owned()

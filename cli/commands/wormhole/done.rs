@@ -57,7 +57,9 @@ impl Args {
                 .error("this is not a wormhole's new window")
                 .hint("Run it in the window that `termlink wormhole jump` opened.")
         })?;
-        let (jump, note) = (Jump::load(&dir)?, wormhole::note_in(&dir));
+
+        let jump = Jump::load(&dir)?;
+        let note = wormhole::note_in(&dir);
         let id = dir.file_name().unwrap_or_default().display().to_string();
         let acted = files::create(&wormhole::done_in(&dir), self.outcome.as_bytes())?;
         let mut report = Report {
@@ -73,16 +75,11 @@ impl Args {
                 warn(format_args!("the session has not moved: {error}"));
                 false
             });
-            report.origin = Some(
-                retire(
-                    &jump,
-                    &format!(
-                        "[PONG worm] jump complete; report: {}",
-                        report.note.display()
-                    ),
-                )
-                .await,
+            let pong = format!(
+                "[PONG worm] jump complete; report: {}",
+                report.note.display()
             );
+            report.origin = Some(retire(&jump, &pong).await);
         }
         cx.out.data(&report, || {
             let pane = &jump.origin.id;
@@ -129,15 +126,14 @@ fn move_session(cx: &Context<'_>, jump: &Jump, dir: &Path) -> Result<bool> {
     Ok(true)
 }
 
-async fn retire(
-    Jump {
+/// Tells the old agent that the jump is complete, and then asks it to quit.
+async fn retire(jump: &Jump, pong: &str) -> Origin {
+    let Jump {
         origin,
         process,
         quit,
         ..
-    }: &Jump,
-    pong: &str,
-) -> Origin {
+    } = jump;
     for (line, if_gone) in [(pong, Origin::Gone), (quit, Origin::Exited)] {
         match type_to(origin, process, line).await {
             Ok(true) => {}
@@ -167,6 +163,7 @@ async fn retire(
     }
 }
 
+/// Types a line to the old agent, and says whether it was entered.
 async fn type_to(pane: &Pane, process: &Process, line: &str) -> Result<bool> {
     if !process.has_terminal() {
         return Err(Code::NotFound.error("the old agent is gone"));

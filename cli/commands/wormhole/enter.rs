@@ -6,6 +6,7 @@ use termlink_client::{Code, Result, files};
 use crate::context::Context;
 use crate::harness::Harness;
 use crate::sys::process::Process;
+use crate::variables;
 use crate::wormhole::{Jump, arrival_in};
 
 /// Become the new agent. The new window runs this, so that tmux parses none of the command
@@ -28,9 +29,7 @@ impl Args {
         )?;
         let mut agent = std::process::Command::new(&command[0]);
         // The server's own environment may name another agent or home.
-        for (name, _) in std::env::vars_os()
-            .filter(|(name, _)| name.as_encoded_bytes().starts_with(b"TERMLINK_"))
-        {
+        for name in variables::all_set() {
             agent.env_remove(name);
         }
         for name in Harness::session_variables() {

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use regex_lite::Regex;
 use serde::Serialize;
-use termlink_client::{Code, Result};
+use termlink_client::api::Anchor;
+use termlink_client::{Code, Error, Membership, Name, Result};
 use tokio::time::{Instant, sleep};
 
 use crate::agent::sessions;
@@ -83,113 +84,17 @@ impl Args {
                 .error("this is not running in tmux")
                 .hint("The wormhole needs a tmux window.")
         })?;
-        let mut launch = Launch::default();
-        if let Some(harness) = self.harness {
-            harness.adapter().allow_reading(dir, &mut launch);
-        }
-        let mut command: Vec<_> = self.harness.iter().map(Harness::to_string).collect();
-        command.extend(self.command);
-        command.extend(
-            launch
-                .arguments
-                .iter()
-                .map(|word| word.to_string_lossy().into_owned()),
-        );
+        let jump = self.plan(cx, dir, origin)?;
+        let ready = self.ready_pattern().ok_or_else(no_launcher)?;
+        jump.save(dir)?;
 
-        let ready = self
-            .ready
-            .or_else(|| Regex::new(self.harness?.adapter().ready_pattern()).ok());
-        let (Some(program), Some(ready)) = (command.first(), ready) else {
-            return Err(Code::Invalid
-                .error("there is no known way to start the new agent")
-                .hint("Give `--harness H`, or `--ready REGEX -- COMMAND`."));
-        };
-        if which::which(program).is_err() {
-            return Err(Code::NotFound
-                .error(format!("cannot find {program}"))
-                .hint("Check that it is installed."));
-        }
-
-        // These tell a harness where programs are, and which of its user's profiles to use.
-        let profiles = Harness::all().flat_map(|harness| harness.adapter().config_variables());
-        let mut environment: BTreeMap<_, _> = ["PATH", variables::TIMEOUT]
-            .into_iter()
-            .chain(profiles.copied())
-            .filter_map(|name| Some((name.to_owned(), std::env::var(name).ok()?)))
-            .collect();
-        environment.extend(
-            [
-                (variables::HOME, cx.home.path()),
-                (variables::WORMHOLE, dir),
-            ]
-            .map(|(name, path)| (name.to_owned(), path.display().to_string())),
-        );
-        environment.extend(
-            launch
-                .environment
-                .into_iter()
-                .map(|(name, value)| (name.into(), value)),
-        );
-
-        let lineage = windows::lineage(&cx.home);
-        let mut session = None;
-        if let Ok(hub) = cx.hub() {
-            environment.insert(variables::HUB.to_owned(), hub.profile.label.to_string());
-            let agent = cx.caller(&hub)?.agent;
-            // A session that merely shares the directory is another process's.
-            let mut own = sessions::live(&hub)?
-                .into_iter()
-                .filter(|session| Some(&session.name) == agent.as_ref());
-            session = own
-                .find(|session| lineage.iter().any(|above| above.anchor == session.anchor))
-                .map(|session| session.anchor);
-            environment.extend(agent.map(|name| (variables::AGENT.to_owned(), name.to_string())));
-        }
-        let cwd = sessions::working_directory()?;
-        Jump {
-            origin: origin.clone(),
-            process: caller::agent_process(&cx.home)?,
-            session,
-            quit: self.quit,
-            command,
-            cwd,
-            environment,
-        }
-        .save(dir)?;
-
-        // By the pane, since the active window and session may be others.
-        let session = origin
-            .tmux(&["display-message", "-p", "-t", &origin.id, "#{session_id}:"])
-            .await?;
         let window = format!("worm-{}", dir.file_name().unwrap_or_default().display());
-        let (termlink, dir_text) = (
-            detach::this_program()?.display().to_string(),
-            dir.display().to_string(),
-        );
-        let open = [
-            "new-window",
-            "-d",
-            "-P",
-            "-F",
-            "#{pane_id}",
-            "-t",
-            session.trim(),
-            "-n",
-            &window,
-            "--",
-            &termlink,
-            "wormhole",
-            "enter",
-            &dir_text,
-        ];
-        let pane = Pane {
-            id: origin.tmux(&open).await?.trim().to_owned(),
-            ..origin
-        };
+        let pane = open_window(&jump.origin, &window, dir).await?;
         let instruction = format!(
             "Read {} and follow it.",
             wormhole::bootstrap_in(dir).display()
         );
+
         let mut entered = false;
         for _ in 0..TYPING_ATTEMPTS {
             await_prompt(&pane, &ready, &window, cx.options.timeout).await?;
@@ -207,10 +112,114 @@ impl Args {
                 ))
                 .hint("Answer any dialog there. If the instruction then shows, press Enter."));
         }
-        pane.tmux(&["select-window", "-t", &pane.id])
-            .await
-            .map(|_| window)
+
+        pane.tmux(&["select-window", "-t", &pane.id]).await?;
+        Ok(window)
     }
+
+    /// What the new window is to run, and what it will need in order to retire this agent.
+    fn plan(&self, cx: &Context<'_>, dir: &Path, origin: Pane) -> Result<Jump> {
+        let mut launch = Launch::default();
+        let mut command = Vec::new();
+        if let Some(harness) = self.harness {
+            harness.adapter().allow_reading(dir, &mut launch);
+            command.push(harness.to_string());
+        }
+        command.extend(self.command.clone());
+        command.extend(
+            launch
+                .arguments
+                .iter()
+                .map(|word| word.to_string_lossy().into_owned()),
+        );
+
+        let program = command.first().filter(|_| self.ready_pattern().is_some());
+        let program = program.ok_or_else(no_launcher)?;
+        if which::which(program).is_err() {
+            return Err(Code::NotFound
+                .error(format!("cannot find {program}"))
+                .hint("Check that it is installed."));
+        }
+
+        let mut environment = inherited_environment();
+        let mut set = |name: &str, value: String| environment.insert(name.to_owned(), value);
+        set(variables::HOME, cx.home.path().display().to_string());
+        set(variables::WORMHOLE, dir.display().to_string());
+        for (name, value) in launch.environment {
+            set(name, value);
+        }
+
+        let mut session = None;
+        if let Ok(hub) = cx.hub() {
+            set(variables::HUB, hub.profile.label.to_string());
+            if let Some(agent) = cx.caller(&hub)?.agent {
+                set(variables::AGENT, agent.to_string());
+                session = own_session(cx, &hub, &agent)?;
+            }
+        }
+
+        Ok(Jump {
+            origin,
+            process: caller::agent_process(&cx.home)?,
+            session,
+            quit: self.quit.clone(),
+            command,
+            cwd: sessions::working_directory()?,
+            environment,
+        })
+    }
+
+    fn ready_pattern(&self) -> Option<Regex> {
+        let of_harness = || Regex::new(self.harness?.adapter().ready_pattern()).ok();
+        self.ready.clone().or_else(of_harness)
+    }
+}
+
+fn no_launcher() -> Error {
+    Code::Invalid
+        .error("there is no known way to start the new agent")
+        .hint("Give `--harness H`, or `--ready REGEX -- COMMAND`.")
+}
+
+/// The variables that tell a harness where programs are, and which of its user's profiles to use.
+fn inherited_environment() -> BTreeMap<String, String> {
+    let profiles = Harness::all().flat_map(|harness| harness.adapter().config_variables());
+    let names = ["PATH", variables::TIMEOUT].iter().chain(profiles);
+    names
+        .filter_map(|&name| Some((name.to_owned(), std::env::var(name).ok()?)))
+        .collect()
+}
+
+/// The anchor of the agent's session, if this command runs under it. A session that merely shares
+/// the directory is another process's, and is not given away.
+fn own_session(cx: &Context<'_>, hub: &Membership, agent: &Name) -> Result<Option<Anchor>> {
+    let lineage = windows::lineage(&cx.home);
+    let is_above = |anchor: &Anchor| lineage.iter().any(|process| process.anchor == *anchor);
+
+    let own = sessions::live(hub)?
+        .into_iter()
+        .filter(|session| session.name == *agent);
+    Ok(own.map(|session| session.anchor).find(is_above))
+}
+
+/// Opens a window in the origin's own tmux session, which need not be the active one.
+async fn open_window(origin: &Pane, name: &str, dir: &Path) -> Result<Pane> {
+    let session = origin
+        .tmux(&["display-message", "-p", "-t", &origin.id, "#{session_id}:"])
+        .await?;
+    let termlink = detach::this_program()?.display().to_string();
+    let dir = dir.display().to_string();
+
+    let new_window = ["new-window", "-d", "-P", "-F", "#{pane_id}"];
+    let place = ["-t", session.trim(), "-n", name];
+    let command = ["--", &termlink, "wormhole", "enter", &dir];
+    let id = origin
+        .tmux(&[&new_window[..], &place, &command].concat())
+        .await?;
+    Ok(Pane {
+        socket: origin.socket.clone(),
+        id: id.trim().to_owned(),
+    })
 }
 
 async fn await_prompt(
@@ -219,32 +228,38 @@ async fn await_prompt(
     window: &str,
     timeout: Option<Duration>,
 ) -> Result<()> {
-    let (mut deadline, mut told, mut ready_before) =
-        (Instant::now() + timeout.unwrap_or(STARTING), false, false);
+    let mut deadline = Instant::now() + timeout.unwrap_or(STARTING);
+    let mut was_ready = false;
+    let mut user_knows_of_dialog = false;
+
     while Instant::now() < deadline {
         let screen = pane.screen().await.map_err(|_| {
             Code::Other
                 .error("the new agent ended before it showed its prompt")
                 .hint("Start it by hand to see why.")
         })?;
+
         // Twice in a row, since a harness may draw its prompt just before a dialog.
-        if std::mem::replace(&mut ready_before, screen.is_ready(ready)) && ready_before {
+        let is_ready = screen.is_ready(ready);
+        if was_ready && is_ready {
             return Ok(());
         }
-        if !ready_before && screen.shows_dialog() {
-            deadline = if timeout.is_some() {
-                deadline
-            } else {
-                Instant::now() + STARTING
-            };
-            if !std::mem::replace(&mut told, true) {
+        was_ready = is_ready;
+
+        if !is_ready && screen.shows_dialog() {
+            if timeout.is_none() {
+                deadline = Instant::now() + STARTING;
+            }
+            if !user_knows_of_dialog {
                 note(format_args!(
                     "Window {window} shows a dialog, which is the user's to answer. Nothing is typed until then."
                 ));
+                user_knows_of_dialog = true;
             }
         }
         sleep(POLL).await;
     }
+
     Err(Code::TimedOut
         .error(format!(
             "the new agent in {window} has not shown its prompt, and was told nothing"
