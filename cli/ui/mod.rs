@@ -2,5 +2,6 @@
 
 pub(crate) mod input;
 pub(crate) mod logging;
+pub(crate) mod observer;
 pub(crate) mod output;
 pub(crate) mod render;

@@ -1,17 +1,107 @@
 //! Moving attached files to and from the hub, a chunk at a time.
 
+use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use bytes::Bytes;
+use serde::Serialize;
+use tempfile::NamedTempFile;
 use termlink_protocol::api::{GetChunk, PutChunk, SealFile};
 use termlink_protocol::limits::{self, ATTACHMENT_BYTES, CHUNK_BYTES};
-use termlink_protocol::{Attachment, Code, Hash, Hasher, Message, Result, Topic, TopicId};
+use termlink_protocol::{
+    Attachment, Code, Draft, Error, Hash, Hasher, Message, Result, Topic, TopicId, meta,
+};
 
-use crate::Client;
 use crate::files::{self, IoContext};
+use crate::{Client, Observer, blocking, is_passing};
 
 impl Client {
+    /// Uploads files and attaches them to `draft`.
+    ///
+    /// The draft is checked first, so nothing is uploaded for a message that cannot be sent.
+    ///
+    /// ```no_run
+    /// # use termlink_client::{Client, Draft, Result};
+    /// # async fn example(client: Client) -> Result<()> {
+    /// let draft = client.attach_files(Draft::chat("the log"), &["build.log".into()], &()).await?;
+    /// client.contact("reviewer".parse()?, draft).await?;
+    /// # Ok(()) }
+    /// ```
+    pub async fn attach_files(
+        &self,
+        draft: Draft,
+        paths: &[PathBuf],
+        observer: &dyn Observer,
+    ) -> Result<Draft> {
+        let draft = draft.ready()?;
+
+        let mut attachments = Vec::new();
+        for path in paths {
+            let name = path.to_string_lossy();
+            let progress = |done, total| observer.file_progress(&name, done, total);
+            attachments.push(self.upload(path, progress).await?);
+        }
+
+        Ok(draft.attach(&attachments))
+    }
+
+    /// Returns the messages with their files on this host. See [`fetch_files`](Self::fetch_files).
+    ///
+    /// ```no_run
+    /// # use termlink_client::{Client, Message, Result};
+    /// # async fn example(client: Client, messages: Vec<Message>) -> Result<()> {
+    /// for mail in client.with_files(messages, &()).await? {
+    ///     for attachment in mail.attachments {
+    ///         println!("{:?}", attachment.path);
+    ///     }
+    /// }
+    /// # Ok(()) }
+    /// ```
+    pub async fn with_files(
+        &self,
+        messages: impl IntoIterator<Item = Message>,
+        observer: &dyn Observer,
+    ) -> Result<Vec<MessageWithFiles>> {
+        let mut all: Vec<_> = messages.into_iter().map(MessageWithFiles::new).collect();
+        for message in &mut all {
+            self.fetch_files(message, observer).await?;
+        }
+        Ok(all)
+    }
+
+    /// Downloads a message's files, and fills in its `attachments`.
+    ///
+    /// One file that is gone must not keep the reader from all other mail, so it only gets no
+    /// path. A failure that [may pass](is_passing) is an error, and leaves `mail` unchanged.
+    pub async fn fetch_files(
+        &self,
+        mail: &mut MessageWithFiles,
+        observer: &dyn Observer,
+    ) -> Result<()> {
+        let mut attachments = Vec::new();
+        for file in Attachment::all_in(&mail.message.metadata).unwrap_or_default() {
+            let name = file.safe_name();
+            let progress = |done, total| observer.file_progress(&name, done, total);
+            let path = match self.download(&mail.message, &file, progress).await {
+                Ok(path) => Some(path),
+                Err(error) if is_passing(&error) => return Err(error),
+                Err(error) => {
+                    observer.file_lost(&error);
+                    None
+                }
+            };
+            attachments.push(LocalFile { file, path });
+        }
+
+        mail.attachments = attachments;
+        mail.has_unfetched_files = false;
+        Ok(())
+    }
+
     /// Puts a file on the hub, so that a [draft can attach it](crate::Draft::attach).
     /// `progress` is given the bytes done and the total.
     pub async fn upload(
@@ -19,52 +109,33 @@ impl Client {
         path: &Path,
         mut progress: impl FnMut(u64, u64),
     ) -> Result<Attachment> {
-        let unreadable = |cause: &dyn std::fmt::Display| {
-            Code::Invalid
-                .error(format!("cannot attach {}: {cause}", path.display()))
-                .hint("Give the path of a file on this host.")
-        };
-        let about = path.metadata().map_err(|error| unreadable(&error))?;
-        if !about.is_file() {
-            return Err(unreadable(&"it is not a plain file"));
-        }
-        limits::check(
-            "bytes in an attachment",
-            about.len() as usize,
-            ATTACHMENT_BYTES,
-        )
-        .map_err(|error| error.context(path.display()))?;
-        let mut source = File::open(path).map_err(|error| unreadable(&error))?;
-        let name = path
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned();
-        let file = Attachment {
-            name,
-            size: about.len(),
-            sha256: hash(&source).at(path)?,
-        };
-        if self.call(SealFile { file: file.clone() }).await? {
+        let owned_path = path.to_owned();
+        let (source, file) = blocking::run(move || open_and_hash(&owned_path)).await?;
+
+        let hub_has_it = self.call(SealFile { file: file.clone() }).await?;
+        if hub_has_it {
             return Ok(file);
         }
-        source.rewind().at(path)?;
+
+        let source = Arc::new(source);
         for index in 0..file.chunks() {
-            self.exchange(
-                PutChunk {
-                    sha256: file.sha256,
-                    index,
-                },
-                &chunk(&source).at(path)?,
-                false,
-            )
-            .await?;
-            progress(file.size.min((index + 1) * CHUNK_BYTES as u64), file.size);
+            let source = source.clone();
+            let owned_path = path.to_owned();
+            let chunk = blocking::run(move || read_chunk(&source).at(&owned_path)).await?;
+
+            let request = PutChunk {
+                sha256: file.sha256,
+                index,
+            };
+            self.exchange(request, &chunk, false).await?;
+            progress(bytes_through(&file, index), file.size);
         }
-        match self.call(SealFile { file: file.clone() }).await? {
-            true => Ok(file),
-            false => Err(unreadable(&"it changed while it was being sent")),
+
+        let hash_matches = self.call(SealFile { file: file.clone() }).await?;
+        if !hash_matches {
+            return Err(cannot_attach(path, "it changed while it was being sent"));
         }
+        Ok(file)
     }
 
     /// Fetches one of a message's files, unless this host has it intact, and returns its path.
@@ -78,42 +149,31 @@ impl Client {
             .attachments_dir(&message.topic)
             .join(format!("{:.16}", file.sha256));
         let path = dir.join(file.safe_name());
-        if File::open(&path)
-            .and_then(|had| hash(&had))
-            .is_ok_and(|had| had == file.sha256)
-        {
+        let sha256 = file.sha256;
+
+        let existing = path.clone();
+        if blocking::run(move || Ok(has_hash(&existing, sha256))).await? {
             return Ok(path);
         }
-        files::make_dir(&dir)?;
-        let (mut partial, mut hasher) = (
-            tempfile::NamedTempFile::new_in(&dir).at(&dir)?,
-            Hasher::default(),
-        );
+
+        let mut download = blocking::run(move || Download::start(&dir, path)).await?;
         for index in 0..file.chunks() {
-            let ((), chunk) = self
-                .exchange(
-                    GetChunk {
-                        message: message.id,
-                        sha256: file.sha256,
-                        index,
-                    },
-                    &[],
-                    false,
-                )
-                .await?;
-            hasher.update(&chunk);
-            partial.write_all(&chunk).at(&path)?;
-            progress(file.size.min((index + 1) * CHUNK_BYTES as u64), file.size);
+            let request = GetChunk {
+                message: message.id,
+                sha256,
+                index,
+            };
+            let chunk = self.call_with_payload(request).await?.payload;
+            download = blocking::run(move || download.append(&chunk)).await?;
+            progress(bytes_through(file, index), file.size);
         }
-        if hasher.finish() != file.sha256 {
-            return Err(Code::Damaged.error(format!(
-                "{} is not the file that {} signed",
-                file.safe_name(),
-                message.sender
-            )));
-        }
-        partial.persist(&path).map_err(io::Error::from).at(&path)?;
-        Ok(path)
+
+        let mismatch = Code::Damaged.error(format!(
+            "{} is not the file that {} signed",
+            file.safe_name(),
+            message.sender
+        ));
+        blocking::run(move || download.finish(sha256, mismatch)).await
     }
 
     /// The folder that holds all that is downloaded from a topic.
@@ -124,19 +184,148 @@ impl Client {
     }
 }
 
-fn chunk(file: &File) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    file.take(CHUNK_BYTES as u64)
-        .read_to_end(&mut bytes)
-        .map(|_| bytes)
+/// A message as it is shown to its reader, with the local paths of its files.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct MessageWithFiles {
+    /// The message.
+    #[serde(flatten)]
+    pub message: Message,
+    /// Its files. The list is empty until they are [fetched](Client::fetch_files).
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<LocalFile>,
+    #[serde(skip)]
+    has_unfetched_files: bool,
+    #[serde(skip)]
+    lacks_end: bool,
+}
+
+impl MessageWithFiles {
+    /// A message whose files, if it has any, are not fetched yet.
+    pub fn new(message: Message) -> Self {
+        Self {
+            has_unfetched_files: message.metadata.contains_key(meta::ATTACHMENTS),
+            lacks_end: false,
+            attachments: Vec::new(),
+            message,
+        }
+    }
+
+    /// Keeps only these bytes of the body, for a reader who takes a long one in parts.
+    /// What of the range lies past the body's end is ignored.
+    pub fn cut_body(&mut self, range: Range<usize>) {
+        if let Some(body) = &mut self.message.payload.0 {
+            let end = range.end.min(body.len());
+            self.lacks_end |= end < body.len();
+            *body = body.slice(range.start.min(end)..end);
+        }
+    }
+
+    /// Whether writing this out makes the message read.
+    ///
+    /// It does if it shows the end of the body and no files are left to fetch. Any other message
+    /// must stay unread, so that the inbox offers it again.
+    pub fn counts_as_read(&self) -> bool {
+        !self.lacks_end && !self.has_unfetched_files
+    }
+}
+
+/// An attachment, and where this host keeps it.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct LocalFile {
+    /// The name, size and hash that the sender signed.
+    #[serde(flatten)]
+    pub file: Attachment,
+    /// The local copy; none if it could not be fetched.
+    pub path: Option<PathBuf>,
+}
+
+/// A file that is being downloaded. It gets its real name only once its hash is right.
+struct Download {
+    partial: NamedTempFile,
+    hasher: Hasher,
+    path: PathBuf,
+}
+
+impl Download {
+    fn start(dir: &Path, path: PathBuf) -> Result<Self> {
+        files::make_dir(dir)?;
+        Ok(Self {
+            partial: NamedTempFile::new_in(dir).at(dir)?,
+            hasher: Hasher::default(),
+            path,
+        })
+    }
+
+    fn append(mut self, chunk: &Bytes) -> Result<Self> {
+        self.hasher.update(chunk);
+        self.partial.write_all(chunk).at(&self.path)?;
+        Ok(self)
+    }
+
+    fn finish(self, expected: Hash, mismatch: Error) -> Result<PathBuf> {
+        if self.hasher.finish() != expected {
+            return Err(mismatch);
+        }
+
+        let persisted = self.partial.persist(&self.path);
+        persisted.map_err(io::Error::from).at(&self.path)?;
+        Ok(self.path)
+    }
+}
+
+/// Checks that a file can be attached, and returns it, open at its start, with its description.
+fn open_and_hash(path: &Path) -> Result<(File, Attachment)> {
+    let metadata = path
+        .metadata()
+        .map_err(|error| cannot_attach(path, error))?;
+    if !metadata.is_file() {
+        return Err(cannot_attach(path, "it is not a plain file"));
+    }
+
+    let size = metadata.len();
+    limits::check("bytes in an attachment", size as usize, ATTACHMENT_BYTES)
+        .map_err(|error| error.context(path.display()))?;
+
+    let mut source = File::open(path).map_err(|error| cannot_attach(path, error))?;
+    let sha256 = hash(&source).at(path)?;
+    source.rewind().at(path)?;
+
+    let name = path.file_name().unwrap_or_default();
+    let name = name.to_string_lossy().into_owned();
+    Ok((source, Attachment { name, size, sha256 }))
+}
+
+fn cannot_attach(path: &Path, cause: impl Display) -> Error {
+    Code::Invalid
+        .error(format!("cannot attach {}: {cause}", path.display()))
+        .hint("Give the path of a file on this host.")
+}
+
+/// How many of a file's bytes are in its chunks up to and including `index`.
+fn bytes_through(file: &Attachment, index: u64) -> u64 {
+    file.size.min((index + 1) * CHUNK_BYTES as u64)
+}
+
+fn has_hash(path: &Path, expected: Hash) -> bool {
+    let found = File::open(path).and_then(|file| hash(&file));
+    found.is_ok_and(|found| found == expected)
 }
 
 fn hash(file: &File) -> io::Result<Hash> {
     let mut hasher = Hasher::default();
     loop {
-        match chunk(file)? {
-            end if end.is_empty() => return Ok(hasher.finish()),
-            bytes => hasher.update(&bytes),
+        let chunk = read_chunk(file)?;
+        if chunk.is_empty() {
+            return Ok(hasher.finish());
         }
+        hasher.update(&chunk);
     }
+}
+
+fn read_chunk(file: &File) -> io::Result<Vec<u8>> {
+    let mut chunk = Vec::new();
+    file.take(CHUNK_BYTES as u64).read_to_end(&mut chunk)?;
+    Ok(chunk)
 }

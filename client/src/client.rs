@@ -13,8 +13,8 @@ use termlink_protocol::frame::TAIL_ROUTE;
 use termlink_protocol::invariant::Violation;
 use termlink_protocol::limits::OPEN_REQUESTS;
 use termlink_protocol::{
-    Code, Endpoint, Error, Identity, Invite, InviteSecret, Millis, Name, PublicKey, Result,
-    SecretKey, Target, Topic,
+    Code, Endpoint, Error, Identity, Invite, InviteSecret, Message, Millis, Name, PublicKey,
+    Record, Result, SecretKey, Target, Topic,
 };
 use tokio::sync::{Semaphore, mpsc};
 use tokio::time::{Instant, timeout_at};
@@ -69,6 +69,27 @@ impl Patience {
 impl Default for Patience {
     fn default() -> Self {
         Self::Each(Duration::from_secs(15))
+    }
+}
+
+/// The hub's reply to a request, with the bytes that came along.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Response<T> {
+    /// The reply itself.
+    pub reply: T,
+    /// Encoded records or a chunk of a file. It is empty for most requests.
+    pub payload: Bytes,
+}
+
+impl<T> Response<T> {
+    fn expect_no_payload(self) -> Result<T> {
+        if !self.payload.is_empty() {
+            return Err(Code::Invalid
+                .error("the hub's reply has a payload, which this call would drop")
+                .hint("Use `Client::call_with_payload` or `Client::wait_with_payload`."));
+        }
+        Ok(self.reply)
     }
 }
 
@@ -202,9 +223,11 @@ impl Client {
             })
             .await?;
         let path = self.membership().dir().join("ca.pem");
-        let ca_file = ca
-            .map(|pem| files::write(&path, pem.as_bytes()).map(|()| path))
-            .transpose()?;
+        let mut ca_file = None;
+        if let Some(pem) = ca {
+            ca_file = Some(path.clone());
+            crate::blocking::run_brief(move || files::write(&path, pem.as_bytes())).await?;
+        }
         let cursor = cursor
             .map(|offset| format!("&cursor={offset}"))
             .unwrap_or_default();
@@ -246,14 +269,60 @@ impl Client {
         ))
     }
 
-    /// Makes any request of the [`api`].
+    /// Makes any request of the [`api`] whose reply comes with no payload.
+    ///
+    /// Some replies, such as that to [`api::Read`], bring messages or a file's bytes along. Here
+    /// such a payload is an error, so that it is never lost unnoticed; use
+    /// [`call_with_payload`](Self::call_with_payload).
+    ///
+    /// ```no_run
+    /// # use termlink_client::{Client, Result, api};
+    /// # async fn example(client: Client) -> Result<()> {
+    /// let status = client.call(api::Status {}).await?;
+    /// println!("{} agents are online", status.online);
+    /// # Ok(()) }
+    /// ```
     pub async fn call<C: Call>(&self, request: C) -> Result<C::Reply> {
-        Ok(self.exchange(request, &[], false).await?.0)
+        self.call_with_payload(request).await?.expect_no_payload()
     }
 
-    /// Makes a request that waits for something to happen, and so has no limit of its own.
+    /// Like [`call`](Self::call), for a request that waits for something to happen. Only
+    /// [`Patience::Until`] limits it.
+    ///
+    /// ```no_run
+    /// # use termlink_client::{Client, MessageId, Result, api};
+    /// # async fn example(client: Client, message: MessageId) -> Result<()> {
+    /// let until = Some(api::Stage::Read);
+    /// let receipts = client.wait(api::Track { message, until }).await?;
+    /// # Ok(()) }
+    /// ```
     pub async fn wait<C: Call>(&self, request: C) -> Result<C::Reply> {
-        Ok(self.exchange(request, &[], true).await?.0)
+        self.wait_with_payload(request).await?.expect_no_payload()
+    }
+
+    /// Makes any request of the [`api`], and returns its reply with the payload.
+    ///
+    /// ```no_run
+    /// # use termlink_client::{Client, Result, api};
+    /// # async fn example(client: Client) -> Result<()> {
+    /// let response = client.call_with_payload(api::Inbox::default()).await?;
+    /// let messages = client.messages_in(response.payload).await?;
+    /// # Ok(()) }
+    /// ```
+    pub async fn call_with_payload<C: Call>(&self, request: C) -> Result<Response<C::Reply>> {
+        let (reply, payload) = self.exchange(request, &[], false).await?;
+        Ok(Response { reply, payload })
+    }
+
+    /// Like [`wait`](Self::wait), and returns the reply with its payload.
+    pub async fn wait_with_payload<C: Call>(&self, request: C) -> Result<Response<C::Reply>> {
+        let (reply, payload) = self.exchange(request, &[], true).await?;
+        Ok(Response { reply, payload })
+    }
+
+    /// The messages in a [payload](Response::payload), with their signatures checked.
+    pub async fn messages_in(&self, payload: Bytes) -> Result<Vec<Message>> {
+        self.checked(Record::decode_all(payload)?, false).await
     }
 
     pub(crate) fn hub_key(&self) -> PublicKey {
