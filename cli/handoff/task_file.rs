@@ -1,135 +1,177 @@
 //! A task's Markdown file in `.tasks/active/`, and adding a line to its updates.
 
 use std::fs;
-use std::path::PathBuf;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
 
+use pulldown_cmark::{Event, HeadingLevel, Parser, Tag};
 use termlink_client::files::{self, IoContext};
+use termlink_client::protocol::text::{decode, is_utf16, split_bom};
 use termlink_client::{Code, Result, ThreadId};
 
 use crate::agent::sessions;
-use crate::ui::input;
 use crate::ui::render::joined;
 
-pub(crate) struct TaskFile(PathBuf);
+pub(crate) struct TaskFile {
+    path: PathBuf,
+}
 
 impl TaskFile {
-    /// The one file of `task`, at the root of the project that holds the working directory.
+    /// Finds the one file of `task` in the project that holds the working directory.
     pub(crate) fn find(task: &ThreadId) -> Result<Self> {
-        let here = sessions::working_directory()?;
-        let root = here
-            .ancestors()
-            .find(|dir| dir.join(".tasks/active").is_dir() || dir.join(".git").exists());
-        let dir = root.unwrap_or(&here).join(".tasks/active");
+        let dir = project_root()?.join(ACTIVE_TASKS);
         let mut found = files::list(&dir)?;
-        found.retain(|path| {
-            let name = path
-                .file_name()
-                .unwrap_or_default()
-                .to_string_lossy()
-                .to_uppercase();
-            name.starts_with(&format!("{task}-")) && name.ends_with(".MD") && path.is_file()
-        });
+        found.retain(|path| is_file_of(task, path));
+
         match found.as_slice() {
-            [path] => {
-                input::not_utf16(&fs::read(path).at(path)?)
-                    .map_err(|error| error.context(path.display()))?;
-                Ok(Self(path.clone()))
-            }
+            [path] => Self::open(path),
             [] => Err(Code::NotFound
                 .error(format!(
                     "there is no {}/{task}-*.md, so nothing was sent",
                     dir.display()
                 ))
                 .hint("Make the task's file first, or use `termlink agent contact`.")),
-            several => Err(Code::Ambiguous
-                .error(format!(
-                    "{task} has several files: {}",
-                    joined(several.iter().map(|path| path.display()))
-                ))
-                .hint("Keep one of them. Nothing was sent.")),
+            several => {
+                let paths = joined(several.iter().map(|path| path.display()));
+                Err(Code::Ambiguous
+                    .error(format!("{task} has several files: {paths}"))
+                    .hint("Keep one of them. Nothing was sent."))
+            }
         }
     }
 
-    /// Adds `entry` at the end of the updates, unless a line already ends in `mark`.
-    pub(crate) fn add_update(&self, entry: &str, mark: &str) -> Result<()> {
-        let dir = self.0.parent().unwrap_or(&self.0);
-        let _turn = files::lock_dir(dir)?;
-        let old = fs::read(&self.0).at(&self.0)?;
-        if String::from_utf8_lossy(&old)
-            .lines()
-            .any(|line| line.ends_with(mark))
-        {
+    /// Adds `entry` at the end of the updates, unless a line already ends in `marker`.
+    pub(crate) fn add_update(&self, entry: &str, marker: &str) -> Result<()> {
+        let dir = self.path.parent().unwrap_or(&self.path);
+        let _lock = files::lock_dir(dir)?;
+
+        let old = fs::read(&self.path).at(&self.path)?;
+        if decode(&old).lines().any(|line| line.ends_with(marker)) {
             return Ok(());
         }
-        files::edit(&self.0, &with_update(&old, entry))
+        files::edit(&self.path, &with_update(&old, entry))
+    }
+
+    /// Refuses a file in UTF-16, which a line of UTF-8 would corrupt.
+    fn open(path: &Path) -> Result<Self> {
+        if is_utf16(&fs::read(path).at(path)?) {
+            return Err(Code::Invalid
+                .error("the text is saved as UTF-16")
+                .hint("Save it as UTF-8.")
+                .context(path.display()));
+        }
+        Ok(Self {
+            path: path.to_owned(),
+        })
     }
 }
 
-/// Only inserts: every old byte stays, in its order.
+/// The nearest directory with tasks or a git repository, or else the working directory.
+fn project_root() -> Result<PathBuf> {
+    let here = sessions::working_directory()?;
+    let root = here
+        .ancestors()
+        .find(|dir| dir.join(ACTIVE_TASKS).is_dir() || dir.join(".git").exists());
+    Ok(root.unwrap_or(&here).to_owned())
+}
+
+fn is_file_of(task: &ThreadId, path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default();
+    let name = name.to_string_lossy().to_uppercase();
+    name.starts_with(&format!("{task}-")) && name.ends_with(".MD") && path.is_file()
+}
+
+/// Inserts `entry` as a line at the end of the updates. Every old byte stays, in its order.
 fn with_update(old: &[u8], entry: &str) -> Vec<u8> {
-    let crlf = old
-        .iter()
-        .position(|&byte| byte == b'\n')
-        .is_some_and(|at| old[..at].ends_with(b"\r"));
-    let (newline, end) = match old.contains(&b'\r') && !old.contains(&b'\n') {
-        true => ("\r", b'\r'),
-        false => (if crlf { "\r\n" } else { "\n" }, b'\n'),
+    let (bom, body) = split_bom(old);
+    let newline = line_ending(body);
+    let text = parsable(body, newline);
+
+    let (position, lead) = match updates_section(&text) {
+        Some(section) => {
+            let last_line = last_line_with_text(&text, section);
+            let continues_list = text[last_line.clone()].trim().starts_with("- ");
+            (last_line.end, if continues_list { "" } else { "\n" })
+        }
+        None => (text.len(), "\n## Updates\n\n"),
     };
-    // Where the updates' last line with text ends, and whether that line is a list item.
-    let (mut place, mut at, mut fence) = (None, 0, None);
-    for line in old.split_inclusive(|&byte| byte == end) {
-        at += line.len();
-        let text = String::from_utf8_lossy(files::without_bom(line))
-            .trim()
-            .to_lowercase();
-        let level = if fence.is_none() {
-            text.len() - text.trim_start_matches('#').len()
-        } else {
-            0
+
+    let mut addition = format!("{lead}{entry}\n");
+    if position > 0 && !text[..position].ends_with('\n') {
+        addition.insert(0, '\n');
+    }
+    let addition = addition.replace('\n', newline);
+
+    let (before, after) = body.split_at(position);
+    [bom, before, addition.as_bytes(), after].concat()
+}
+
+/// The line ending that the file uses, going by its first line.
+fn line_ending(bytes: &[u8]) -> &'static str {
+    match bytes.iter().position(|&byte| byte == b'\n') {
+        Some(end) if bytes[..end].ends_with(b"\r") => "\r\n",
+        None if bytes.contains(&b'\r') => "\r",
+        _ => "\n",
+    }
+}
+
+/// A copy of the file for the parser, in which every byte keeps its offset.
+fn parsable(bytes: &[u8], newline: &str) -> String {
+    let mut text = String::new();
+    for chunk in bytes.utf8_chunks() {
+        text.push_str(chunk.valid());
+        text.push_str(&"?".repeat(chunk.invalid().len()));
+    }
+    if newline == "\r" {
+        text = text.replace('\r', "\n");
+    }
+
+    // Markdown would hide a heading that directly follows a tag such as `</details>`. People mean
+    // to hide one only with a comment.
+    text.replace('<', "?").replace("?!--", "<!--")
+}
+
+/// The range from the heading `## Updates` to the next heading of that level or above.
+fn updates_section(text: &str) -> Option<Range<usize>> {
+    let mut start = None;
+    for (event, range) in Parser::new(text).into_offset_iter() {
+        let Event::Start(Tag::Heading { level, .. }) = event else {
+            continue;
         };
-        let title = text[level..]
-            .strip_prefix([' ', '\t'])
-            .map(|title| title.trim_matches([' ', '\t', '#', ':']));
-        match (level, title, place) {
-            (2, Some("updates"), None) => place = Some((at, false)),
-            (1 | 2, Some(_), Some(_)) => break,
-            (_, _, Some(_)) if !text.is_empty() => place = Some((at, text.starts_with("- "))),
-            _ => {}
+        // A quoted heading does not count, nor does a line that a rule of dashes happens to follow.
+        let line = line_at(text, range.start);
+        let source = text[line.clone()].trim();
+        if level > HeadingLevel::H2 || !source.starts_with('#') {
+            continue;
         }
-        match fence {
-            None if text.contains("<!--") && !text.contains("-->") => fence = Some("-->"),
-            Some("-->") if text.contains("-->") => fence = None,
-            _ => {}
+
+        if let Some(start) = start {
+            return Some(start..line.start);
         }
-        if let Some(mark) = ["```", "~~~"]
-            .into_iter()
-            .find(|mark| text.starts_with(mark))
-        {
-            fence = if fence == Some(mark) {
-                None
-            } else {
-                fence.or(Some(mark))
-            };
+        let title = source.trim_matches([' ', '\t', '#', ':']);
+        if level == HeadingLevel::H2 && title.eq_ignore_ascii_case("updates") {
+            start = Some(line.start);
         }
     }
-    let (at, lead) = match place {
-        Some((at, in_list)) => (at, if in_list { "" } else { "\n" }),
-        None => (old.len(), "\n## Updates\n\n"),
-    };
-    let unended = if at > 0 && old[at - 1] != end {
-        "\n"
-    } else {
-        ""
-    };
-    [
-        &old[..at],
-        format!("{unended}{lead}{entry}\n")
-            .replace('\n', newline)
-            .as_bytes(),
-        &old[at..],
-    ]
-    .concat()
+    Some(start?..text.len())
 }
+
+fn last_line_with_text(text: &str, section: Range<usize>) -> Range<usize> {
+    let end_of_text = text[..section.end].trim_end().len();
+    line_at(text, end_of_text)
+}
+
+/// The range of the line that holds `offset`, with its line ending.
+fn line_at(text: &str, offset: usize) -> Range<usize> {
+    let start = text[..offset].rfind('\n').map_or(0, |newline| newline + 1);
+    let end = match text[offset..].find('\n') {
+        Some(newline) => offset + newline + 1,
+        None => text.len(),
+    };
+    start..end
+}
+
+const ACTIVE_TASKS: &str = ".tasks/active";
 
 #[cfg(test)]
 mod tests {
@@ -149,6 +191,10 @@ mod tests {
                 "## Updates\n- a\n- x\n\n## Next\n",
             ),
             (
+                "## Updates\r- a\r\r## Next\r",
+                "## Updates\r- a\r- x\r\r## Next\r",
+            ),
+            (
                 "## Updates\n### Day\n```\n# not a heading\n```\n# End\n",
                 "## Updates\n### Day\n```\n# not a heading\n```\n\n- x\n# End\n",
             ),
@@ -160,11 +206,19 @@ mod tests {
                 "```\n## Updates\n```\n",
                 "```\n## Updates\n```\n\n## Updates\n\n- x\n",
             ),
+            (
+                "</details>\n## Updates\nDay\n---\n> ## Quote\n- a\n",
+                "</details>\n## Updates\nDay\n---\n> ## Quote\n- a\n- x\n",
+            ),
         ] {
-            assert_eq!(
-                String::from_utf8(with_update(old.as_bytes(), "- x")).unwrap(),
-                new
-            );
+            let updated = with_update(old.as_bytes(), "- x");
+            assert_eq!(String::from_utf8(updated).unwrap(), new);
         }
+    }
+
+    #[test]
+    fn bytes_that_are_not_utf8_are_kept() {
+        let updated = with_update(b"caf\xE9\n## Updates\n- \xFF\xFF\n## Next\n", "- x");
+        assert_eq!(updated, b"caf\xE9\n## Updates\n- \xFF\xFF\n- x\n## Next\n");
     }
 }

@@ -186,7 +186,7 @@ impl Adapter for Codex {
 
     fn headless(&self, turn: &Turn<'_>) -> Result<Launch> {
         let mut own = vec!["exec", "--json"];
-        if git::ask(turn.working_dir, &["rev-parse", "--git-dir"]).is_none() {
+        if !git::is_repository(turn.working_dir) {
             own.push("--skip-git-repo-check");
         }
 

@@ -36,6 +36,7 @@ mod home;
 mod jobs;
 mod mail;
 mod observer;
+pub mod notes;
 mod send;
 mod session;
 mod subscription;

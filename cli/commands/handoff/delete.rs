@@ -1,23 +1,30 @@
 use termlink_client::Result;
 
-use super::Which;
+use super::view::NoteView;
+use super::{NoteArgs, open, with_hint};
 use crate::context::Context;
-use crate::handoff::{self, Shelf};
+use crate::handoff::Checkout;
 
 /// Take a note off the lists. Its versions stay in the log, for `pickup --version`
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    note: Which,
+    note: NoteArgs,
 }
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let branch = handoff::branch(self.note.branch)?;
-        let record = Shelf::open(cx)
-            .await?
-            .delete(&branch, &self.note.slug)
-            .await?;
-        cx.out.data(&record, || format!("deleted {}", record.key))
+        let checkout = Checkout::here()?;
+        let branch = checkout.branch(self.note.branch.as_deref())?;
+        let slug = &self.note.slug;
+
+        let (_, mut notes) = open(cx, &checkout).await?;
+        let note = notes
+            .delete(&branch, slug)
+            .await
+            .map_err(|error| with_hint(error, notes.why_missing(&branch, slug, None)))?;
+
+        cx.out
+            .data(&NoteView::new(&note), || format!("deleted {}", slug.key()))
     }
 }

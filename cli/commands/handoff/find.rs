@@ -1,9 +1,11 @@
 use serde::Serialize;
-use termlink_client::{Code, Result};
+use termlink_client::Result;
+use termlink_client::notes::Query;
 
-use super::{Scope, list};
+use super::view::{NoteView, by_branch};
+use super::{BRANCH_HINT, ScopeArgs, open};
 use crate::context::Context;
-use crate::handoff::Record;
+use crate::handoff::Checkout;
 
 /// Find the note that some words mean. The exit is 0 whether one, several or none do
 ///
@@ -12,78 +14,47 @@ use crate::handoff::Record;
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    scope: Scope,
+    scope: ScopeArgs,
     /// A key, a slug, or words from a slug
     #[arg(value_name = "WORD")]
     words: Vec<String>,
 }
 
-#[derive(Serialize)]
-struct Report<'a> {
-    resolution: &'static str,
-    selected: Option<&'a Record>,
-    candidates: &'a [Record],
-}
-
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let selector = self.words.join(" ").trim().to_owned();
-        if selector.contains('/') {
-            return Err(Code::Invalid
-                .error("a note's name is flat, and holds no `/`")
-                .hint("A branch goes in `--branch`."));
-        }
-        let (shelf, _, records) = self.scope.open(cx).await?;
-        let wanted = words(&selector);
-        let holds_all = |record: &Record| {
-            let held = words(&record.slug);
-            (selector.is_empty() || !wanted.is_empty())
-                && wanted.iter().all(|word| held.contains(word))
-        };
-        let tests: [&dyn Fn(&Record) -> bool; 3] = [
-            &|record| record.key == selector,
-            &|record| record.slug == selector,
-            &holds_all,
-        ];
-        let mut rounds = tests.iter().map(|test| {
-            records
-                .iter()
-                .filter(|record| test(record))
-                .cloned()
-                .collect::<Vec<_>>()
-        });
-        let candidates = rounds.find(|found| !found.is_empty()).unwrap_or_default();
-        let (resolution, selected) = match candidates.as_slice() {
+        let query = self
+            .words
+            .join(" ")
+            .parse::<Query>()
+            .map_err(|error| error.hint(BRANCH_HINT))?;
+        let checkout = Checkout::here()?;
+        let scope = self.scope.resolve(&checkout)?;
+
+        let (client, notes) = open(cx, &checkout).await?;
+        let found = notes.find(&scope, &query).await?;
+
+        let (resolution, selected) = match found.as_slice() {
             [] => ("none", None),
-            [only] => ("unique", Some(only)),
+            [only] => ("unique", Some(NoteView::new(only))),
             _ => ("ambiguous", None),
         };
-        cx.out.data(
-            &Report {
-                resolution,
-                selected,
-                candidates: &candidates,
-            },
-            || match candidates.len() {
-                0 => "No note matches; `termlink handoff list --all` shows them.".to_owned(),
-                1 => list::grouped(&candidates, shelf.hub_time()),
-                _ => format!(
-                    "Several notes match:\n{}",
-                    list::grouped(&candidates, shelf.hub_time())
-                ),
-            },
-        )
+        let matches = Matches {
+            resolution,
+            selected,
+            candidates: found.iter().map(NoteView::new).collect(),
+        };
+        let now = client.hub_time();
+        cx.out.data(&matches, || match found.len() {
+            0 => "No note matches; `termlink handoff list --all` shows them.".to_owned(),
+            1 => by_branch(&found, now),
+            _ => format!("Several notes match:\n{}", by_branch(&found, now)),
+        })
     }
 }
 
-fn words(text: &str) -> Vec<String> {
-    let text = text.to_lowercase();
-    let split = text
-        .strip_suffix(".md")
-        .unwrap_or(&text)
-        .split(|c: char| c.is_whitespace() || "-_.".contains(c));
-    split
-        .filter(|word| !word.is_empty())
-        .map(String::from)
-        .collect()
+#[derive(Serialize)]
+struct Matches<'a> {
+    resolution: &'static str,
+    selected: Option<NoteView<'a>>,
+    candidates: Vec<NoteView<'a>>,
 }

@@ -1,127 +1,74 @@
 use std::collections::BTreeSet;
 
 use serde::Serialize;
-use termlink_client::{Millis, Result};
+use termlink_client::Result;
 
-use super::Scope;
+use super::view::{NoteView, by_branch};
+use super::{ScopeArgs, open};
 use crate::context::Context;
-use crate::handoff::summary::Summary;
-use crate::handoff::{BranchState, Record};
-use crate::ui::render::{FAINT, STRONG, ago, escape_terminal, joined, paint, shell_word};
-
-const PREVIEW_CHARS: usize = 80;
+use crate::handoff::Checkout;
+use crate::ui::render::{escape_terminal, joined};
 
 /// List this repository's notes
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    scope: Scope,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Report<'a> {
-    handoffs: &'a [Record],
-    include_deleted: bool,
-    /// The branch that was searched; none for all.
-    branch: Option<&'a str>,
-    /// The branches with notes that are not listed.
-    other_branches: BTreeSet<&'a str>,
+    scope: ScopeArgs,
 }
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let (shelf, branch, records) = self.scope.open(cx).await?;
-        let with_notes = shelf
-            .notes
-            .iter()
-            .filter(|(_, versions)| !versions.deleted)
-            .map(|((branch, _), _)| branch.as_str());
-        let other_branches = with_notes
-            .filter(|branch| records.iter().all(|record| record.branch != *branch))
-            .collect();
-        let report = Report {
-            handoffs: &records,
-            include_deleted: self.scope.include_deleted,
-            branch: branch.as_deref(),
+        let checkout = Checkout::here()?;
+        let scope = self.scope.resolve(&checkout)?;
+
+        let (client, notes) = open(cx, &checkout).await?;
+        let listed = notes.list(&scope).await?;
+
+        let mut other_branches = notes.branches();
+        for note in &listed {
+            other_branches.remove(note.branch.as_str());
+        }
+        let listing = Listing {
+            handoffs: listed.iter().map(NoteView::new).collect(),
+            include_deleted: scope.deleted_branches,
+            branch: scope.branch.as_deref(),
             other_branches,
         };
-        cx.out.data(&report, || {
-            if records.is_empty() {
-                escape_terminal(&report.nothing())
+        cx.out.data(&listing, || {
+            if listed.is_empty() {
+                escape_terminal(&listing.explain_empty())
             } else {
-                grouped(&records, shelf.hub_time())
+                by_branch(&listed, client.hub_time())
             }
         })
     }
 }
 
-impl Report<'_> {
-    fn nothing(&self) -> String {
-        let searched = self
-            .branch
-            .map_or("any branch".to_owned(), |branch| format!("branch {branch}"));
-        let others = match self.other_branches.is_empty() {
-            true => "`termlink handoff save SLUG` saves one.".to_owned(),
-            false => format!(
-                "There are notes on {}: see `termlink handoff list --all --include-deleted`.",
-                joined(&self.other_branches)
-            ),
-        };
-        format!("No notes to show on {searched} of this repository. {others}")
-    }
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Listing<'a> {
+    handoffs: Vec<NoteView<'a>>,
+    include_deleted: bool,
+    /// The branch that was searched, or none if all were.
+    branch: Option<&'a str>,
+    /// The branches that have notes, none of which is listed.
+    other_branches: BTreeSet<&'a str>,
 }
 
-pub(super) fn grouped(records: &[Record], now: Millis) -> String {
-    let mut lines = Vec::new();
-    for group in records.chunk_by(|a, b| a.branch == b.branch) {
-        let state = match group[0].branch_state {
-            BranchState::Active => "",
-            BranchState::Deleted => " (deleted here)",
-            BranchState::Elsewhere => " (not in this clone)",
+impl Listing<'_> {
+    fn explain_empty(&self) -> String {
+        let searched = match self.branch {
+            Some(branch) => format!("branch {branch}"),
+            None => "any branch".to_owned(),
         };
-        lines.push(format!(
-            "{}{state}",
-            paint(STRONG, escape_terminal(&group[0].branch))
-        ));
-        for Record {
-            slug,
-            branch,
-            author,
-            version,
-            message,
-            ..
-        } in group
-        {
-            let text = Summary::of(&message.text())
-                .focus
-                .unwrap_or_else(|| message.text().into_owned());
-            let first = text
-                .lines()
-                .map(|line| line.trim_matches(['#', ' ', '\u{feff}']))
-                .find(|line| !line.is_empty());
-            lines.push(format!(
-                "  {slug}  {}",
-                paint(
-                    FAINT,
-                    format_args!("{} by {author}, version {version}", ago(message.ts, now))
-                )
-            ));
-            lines.push(format!(
-                "    │ {}",
-                escape_terminal(
-                    &first
-                        .unwrap_or("(redacted)")
-                        .chars()
-                        .take(PREVIEW_CHARS)
-                        .collect::<String>()
-                )
-            ));
-            lines.push(format!(
-                "    termlink handoff pickup {slug} --branch {}",
-                escape_terminal(&shell_word(branch))
-            ));
-        }
+        let advice = if self.other_branches.is_empty() {
+            "`termlink handoff save SLUG` saves one.".to_owned()
+        } else {
+            format!(
+                "There are notes on {}: see `termlink handoff list --all --include-deleted`.",
+                joined(&self.other_branches)
+            )
+        };
+        format!("No notes to show on {searched} of this repository. {advice}")
     }
-    lines.join("\n")
 }

@@ -5,11 +5,14 @@ mod find;
 mod list;
 mod pickup;
 mod save;
+mod view;
 
-use termlink_client::Result;
+use termlink_client::notes::{Missing, Notes, Scope, Slug};
+use termlink_client::{Client, Code, Error, Result};
 
 use crate::context::Context;
-use crate::handoff::{self, Record, Shelf, Slug};
+use crate::handoff::Checkout;
+use crate::ui::render::shell_word;
 
 commands! {
     Save => save,
@@ -31,16 +34,24 @@ mod exec {
 }
 
 #[derive(Debug, clap::Args)]
-struct Which {
+struct NoteArgs {
     /// The note's name, with or without `.md`
+    #[arg(value_parser = parse_slug)]
     slug: Slug,
     /// Its branch [default: the current one]
     #[arg(long)]
     branch: Option<String>,
 }
 
+fn parse_slug(text: &str) -> Result<Slug> {
+    text.parse().map_err(|error: Error| {
+        let hint = format!("{} {BRANCH_HINT}", error.hint);
+        error.hint(hint)
+    })
+}
+
 #[derive(Debug, clap::Args)]
-struct Scope {
+struct ScopeArgs {
     /// This branch's notes [default: the current one's]
     #[arg(long, conflicts_with = "all")]
     branch: Option<String>,
@@ -52,16 +63,47 @@ struct Scope {
     include_deleted: bool,
 }
 
-impl Scope {
-    /// The shelf, the branch if it is one, and the notes in scope.
-    async fn open(&self, cx: &Context<'_>) -> Result<(Shelf, Option<String>, Vec<Record>)> {
-        let branch = (!self.all)
-            .then(|| handoff::branch(self.branch.clone()))
-            .transpose()?;
-        let shelf = Shelf::open(cx).await?;
-        let records = shelf
-            .records(branch.as_deref(), self.include_deleted)
-            .await?;
-        Ok((shelf, branch, records))
+impl ScopeArgs {
+    fn resolve(&self, checkout: &Checkout) -> Result<Scope> {
+        let mut scope = if self.all {
+            Scope::all_branches()
+        } else {
+            Scope::branch(checkout.branch(self.branch.as_deref())?)
+        };
+        scope.deleted_branches = self.include_deleted;
+        Ok(scope)
     }
 }
+
+/// Connects to the hub, and opens the notes of the checkout's repository.
+async fn open(cx: &Context<'_>, checkout: &Checkout) -> Result<(Client, Notes)> {
+    let repository = checkout.repository()?;
+    let client = cx.connect().await?;
+    let notes = Notes::open(&client, repository).await?;
+    Ok((client, notes))
+}
+
+/// Names the flag or the command that helps when a note was not found.
+fn with_hint(error: Error, missing: Option<Missing>) -> Error {
+    if error.code != Code::NotFound {
+        return error;
+    }
+
+    let hint = match missing {
+        Some(Missing::NeverSaved { other_branch, .. }) => match other_branch {
+            Some(other) => {
+                let word = shell_word(&other);
+                format!("There is one on {other}: add `--branch {word}`.")
+            }
+            None => "`termlink handoff list --all` shows this repository's notes.".to_owned(),
+        },
+        Some(Missing::Deleted { latest, .. } | Missing::NoSuchVersion { latest, .. }) => {
+            format!("`--version` takes 1 to {latest}.")
+        }
+        _ => return error,
+    };
+    error.hint(hint)
+}
+
+/// For a user who wrote `branch/slug`.
+const BRANCH_HINT: &str = "A branch goes in `--branch`.";

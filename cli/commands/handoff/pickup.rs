@@ -1,87 +1,88 @@
 use serde::Serialize;
-use termlink_client::{Code, Result};
+use termlink_client::notes::{Note, Summary};
+use termlink_client::{Code, Millis, Result};
 
-use super::Which;
+use super::view::NoteView;
+use super::{NoteArgs, open, with_hint};
 use crate::context::Context;
-use crate::handoff::summary::Summary;
-use crate::handoff::{self, Record, Shelf};
+use crate::handoff::Checkout;
 use crate::ui::render::{ago, escape_terminal, fields, quote};
 
 /// Print a note, with a summary from its own sections. It runs and changes nothing
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    note: Which,
+    note: NoteArgs,
     /// This version, counted from 1 [default: the latest]
     #[arg(long, value_name = "N")]
     version: Option<usize>,
 }
 
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        let checkout = Checkout::here()?;
+        let branch = checkout.branch(self.note.branch.as_deref())?;
+        let slug = &self.note.slug;
+
+        let (client, notes) = open(cx, &checkout).await?;
+        let picked_up = notes.pick_up(&branch, slug, self.version).await;
+        let note = picked_up.map_err(|error| {
+            let missing = notes.why_missing(&branch, slug, self.version);
+            let is_redacted = error.code == Code::NotFound && missing.is_none();
+            if is_redacted {
+                error.hint("Try another `--version`.")
+            } else {
+                with_hint(error, missing)
+            }
+        })?;
+
+        let pickup = Pickup {
+            note: NoteView::new(&note),
+            content: &note.content(),
+            summary: note.summary(),
+        };
+        cx.out.data(&pickup, || {
+            let heading = heading(&note, client.hub_time());
+            let summary = summary_table(&pickup.summary);
+            format!("{heading}{}\n\n{summary}", quote(pickup.content))
+        })
+    }
+}
+
 #[derive(Serialize)]
-struct Report<'a> {
+struct Pickup<'a> {
     #[serde(flatten)]
-    record: &'a Record,
+    note: NoteView<'a>,
     content: &'a str,
     summary: Summary,
 }
 
-impl Args {
-    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let branch = handoff::branch(self.note.branch)?;
-        let shelf = Shelf::open(cx).await?;
-        let record = shelf.record(&branch, &self.note.slug, self.version).await?;
-        if record.message.payload.0.is_none() {
-            return Err(Code::NotFound
-                .error(format!(
-                    "version {} of {} was redacted",
-                    record.version, record.key
-                ))
-                .hint("Try another `--version`."));
+fn heading(note: &Note, now: Millis) -> String {
+    format!(
+        "{} on {}, version {}, {} by {}",
+        note.slug.key(),
+        escape_terminal(&note.branch),
+        note.version,
+        ago(note.message.ts, now),
+        note.message.sender
+    )
+}
+
+fn summary_table(summary: &Summary) -> String {
+    let sections = [
+        ("focus", summary.focus.as_slice()),
+        ("session", summary.source_session.as_slice()),
+        ("its log", summary.session_log.as_slice()),
+        ("next", summary.next_steps.as_slice()),
+        ("risk", summary.risks.as_slice()),
+        ("file", summary.related_files.as_slice()),
+    ];
+
+    let mut rows = Vec::new();
+    for (label, items) in sections {
+        for item in items {
+            rows.push((label, item.replace('\n', " ")));
         }
-        let content = record.message.text();
-        let report = Report {
-            record: &record,
-            content: &content,
-            summary: Summary::of(&content),
-        };
-        cx.out.data(&report, || {
-            let Summary {
-                focus,
-                next_steps,
-                risks,
-                source_session,
-                session_log,
-                related_files,
-            } = &report.summary;
-            let single = [
-                ("focus", focus),
-                ("session", source_session),
-                ("its log", session_log),
-            ]
-            .map(|(label, text)| (label, text.as_slice()));
-            let parts = single.into_iter().chain([
-                ("next", &next_steps[..]),
-                ("risk", risks),
-                ("file", related_files),
-            ]);
-            let rows = parts.flat_map(|(label, items)| {
-                items
-                    .iter()
-                    .map(move |item| (label, item.replace('\n', " ")))
-            });
-            let saved = format!(
-                "version {}, {} by {}",
-                record.version,
-                ago(record.message.ts, shelf.hub_time()),
-                record.author
-            );
-            format!(
-                "{} on {}, {saved}{}\n\n{}",
-                record.key,
-                escape_terminal(&branch),
-                quote(&content),
-                fields(rows)
-            )
-        })
     }
+    fields(rows)
 }

@@ -1,10 +1,12 @@
 use std::path::PathBuf;
 
 use termlink_client::Result;
+use termlink_client::notes::BranchState;
 
-use super::Which;
+use super::view::NoteView;
+use super::{NoteArgs, open};
 use crate::context::Context;
-use crate::handoff::{self, BranchState, Shelf};
+use crate::handoff::Checkout;
 use crate::ui::input;
 use crate::ui::output::warn;
 use crate::ui::render::escape_terminal;
@@ -15,7 +17,7 @@ use crate::ui::render::escape_terminal;
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    note: Which,
+    note: NoteArgs,
     /// The note; `-` is stdin
     #[arg(long, default_value = "-")]
     file: PathBuf,
@@ -23,23 +25,25 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let (branch, content) = (handoff::branch(self.note.branch)?, input::text(&self.file)?);
-        let record = Shelf::open(cx)
-            .await?
-            .save(&branch, &self.note.slug, content)
+        let checkout = Checkout::here()?;
+        let branch = checkout.branch(self.note.branch.as_deref())?;
+        let content = input::text(&self.file)?;
+        let commit = checkout.tip_of(&branch);
+
+        let (_, mut notes) = open(cx, &checkout).await?;
+        let note = notes
+            .save(&branch, &self.note.slug, content, commit.as_deref())
             .await?;
-        if record.branch_state != BranchState::Active {
+
+        if note.branch_state != BranchState::Active {
             warn(format_args!(
                 "this clone has no branch {branch}, so here the note is listed only with --include-deleted"
             ));
         }
-        cx.out.data(&record, || {
-            format!(
-                "saved {} on {}, as version {}",
-                record.key,
-                escape_terminal(&branch),
-                record.version
-            )
+        cx.out.data(&NoteView::new(&note), || {
+            let key = note.slug.key();
+            let branch = escape_terminal(&branch);
+            format!("saved {key} on {branch}, as version {}", note.version)
         })
     }
 }

@@ -1,0 +1,90 @@
+//! How the handoff commands show notes, as JSON and as text.
+
+use serde::Serialize;
+use termlink_client::notes::{BranchState, Note};
+use termlink_client::protocol::text::decode;
+use termlink_client::{Address, Millis};
+
+use crate::ui::render::{FAINT, STRONG, ago, escape_terminal, paint, rfc3339, shell_word};
+
+/// A note as `--json` prints it.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct NoteView<'a> {
+    branch: &'a str,
+    branch_state: BranchState,
+    slug: &'a str,
+    key: String,
+    /// The topic and the offset of the note's message.
+    entry_locator: String,
+    updated_at: String,
+    author: &'a Address,
+    commit: Option<&'a str>,
+    version: usize,
+}
+
+impl<'a> NoteView<'a> {
+    pub(super) fn new(note: &'a Note) -> Self {
+        Self {
+            branch: &note.branch,
+            branch_state: note.branch_state,
+            slug: note.slug.as_str(),
+            key: note.slug.key(),
+            entry_locator: format!("{}#{}", note.message.topic, note.message.offset),
+            updated_at: rfc3339(note.message.ts),
+            author: &note.message.sender,
+            commit: note.commit.as_deref(),
+            version: note.version,
+        }
+    }
+}
+
+/// Lists notes under the names of their branches. The notes must be ordered by branch.
+pub(super) fn by_branch(notes: &[Note], now: Millis) -> String {
+    let mut lines = Vec::new();
+    for group in notes.chunk_by(|a, b| a.branch == b.branch) {
+        lines.push(branch_heading(&group[0]));
+        for note in group {
+            lines.extend(entry(note, now));
+        }
+    }
+    lines.join("\n")
+}
+
+fn branch_heading(note: &Note) -> String {
+    let state = match note.branch_state {
+        BranchState::Deleted => " (deleted here)",
+        BranchState::Elsewhere => " (not in this clone)",
+        _ => "",
+    };
+    format!("{}{state}", paint(STRONG, escape_terminal(&note.branch)))
+}
+
+fn entry(note: &Note, now: Millis) -> [String; 3] {
+    let slug = &note.slug;
+    let age = ago(note.message.ts, now);
+    let saved = format!("{age} by {}, version {}", note.message.sender, note.version);
+    let branch = escape_terminal(&shell_word(&note.branch));
+
+    [
+        format!("  {slug}  {}", paint(FAINT, saved)),
+        format!("    │ {}", escape_terminal(&preview(note))),
+        format!("    termlink handoff pickup {slug} --branch {branch}"),
+    ]
+}
+
+/// The start of the note's focus, or else of its first line with text.
+fn preview(note: &Note) -> String {
+    let text = match note.summary().focus {
+        Some(focus) => focus,
+        None => decode(note.message.payload.bytes()).into_owned(),
+    };
+    let first_line = text
+        .lines()
+        .map(|line| line.trim_matches(['#', ' ']))
+        .find(|line| !line.is_empty())
+        .unwrap_or("(redacted)");
+    first_line.chars().take(PREVIEW_CHARS).collect()
+}
+
+const PREVIEW_CHARS: usize = 80;
