@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::support::{Harness, Host, Proxy, Run, Team, assert_has, each, eventually, text};
@@ -458,4 +458,60 @@ fn hooks_are_quiet_where_termlink_is_not_installed() {
         let run = Run::of(&mut shell, b"");
         assert_eq!((run.status, run.stdout + &run.stderr), (0, String::new()));
     }
+}
+
+#[test]
+fn a_new_session_is_woken_for_mail_that_an_earlier_one_was_told_of_and_never_read() {
+    let team = Team::new();
+    let mut first = Harness::start(&team.desk, "claude", "app", "s1");
+    first.event("SessionStart", json!({}));
+    let id = text(&team.desk.json("agent contact app -m hi")["id"]);
+    await_answer(&mut first, "PostToolUse", json!({}));
+    await_state(&team.desk, &id, "notified");
+    drop(first);
+    eventually("it is offline", || online(&team.desk, "host") == json!([]));
+
+    let mut second = Harness::start(&team.desk, "claude", "app", "s2");
+    second.event("SessionStart", json!({}));
+    let waiter = second.hook_line("SessionStart", 1, json!({}));
+    second.process.type_line(&waiter);
+    assert_eq!(second.outcome().1, 2);
+}
+
+#[test]
+fn a_holder_that_is_killed_is_replaced_while_the_agent_is_idle() {
+    let team = Team::new();
+    let mut agent = Harness::start(&team.desk, "claude", "app", "s1");
+    agent.event("SessionStart", json!({}));
+    let waiter = agent.hook_line("Stop", 1, json!({}));
+    agent.process.type_line(&waiter);
+    eventually("it can be woken", || {
+        online(&team.desk, "wakeable") == json!([true])
+    });
+
+    let mut files = team.desk.files().into_iter();
+    let record = files
+        .find(|file| file.parent().unwrap().ends_with("sessions"))
+        .unwrap();
+    let record: Value = serde_json::from_slice(&std::fs::read(record).unwrap()).unwrap();
+    let holder = Pid::from_raw(record["holder"]["pid"].as_i64().unwrap() as i32).unwrap();
+    kill_process(holder, Signal::KILL).unwrap();
+
+    team.desk
+        .json("agent contact app -m hi --allow-offline --as @desk");
+    assert_eq!(agent.outcome().1, 2);
+}
+
+#[test]
+fn a_revoked_agent_is_told_why_once() {
+    let team = Team::new();
+    let mut agent = Harness::start(&team.desk, "claude", "app", "s1");
+    agent.event("SessionStart", json!({}));
+    team.desk.json("hub revoke app@desk");
+
+    assert_has(
+        &context(&await_answer(&mut agent, "PostToolUse", json!({}))),
+        "revoked",
+    );
+    assert_eq!(agent.event("PostToolUse", json!({})), json!(null));
 }

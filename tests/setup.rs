@@ -321,6 +321,12 @@ fn the_doctor_finds_what_keeps_hooks_from_running() {
             "features.hooks",
         ),
         ("codex", "../home/.codex/config.toml", "", "trust the hooks"),
+        (
+            "claude",
+            ".claude/settings.local.json",
+            r#"{"disabledMcpjsonServers": ["termlink"]}"#,
+            "blocks",
+        ),
         ("claude", ".mcp.json", "{}", ".mcp.json are missing"),
     ] {
         let host = Host::new();

@@ -15,6 +15,7 @@ use super::names::{self, Naming};
 use super::{notice, sessions};
 use crate::harness::hooks::{HookEvent, Moment};
 use crate::harness::{Harness, Role};
+use crate::sys::process::is_alive;
 use crate::ui::output::{Output, note};
 
 pub(crate) struct HookCall<'a> {
@@ -96,16 +97,27 @@ impl<'a> HookCall<'a> {
             return Ok(false);
         }
 
-        let assignment = names::assign(self.selection, self.naming, &self.instance)?;
-        let socket = holder::ensure(assignment, &self.instance)?;
-        let mut exchange = holder::send(&socket, &Request::Wait).await?;
-        let Ok(Some(text)) = exchange.notice().await else {
-            return Ok(false);
-        };
+        loop {
+            let assignment = names::assign(self.selection, self.naming, &self.instance)?;
+            let socket = holder::ensure(assignment, &self.instance)?;
+            let mut exchange = holder::send(&socket, &Request::Wait).await?;
 
-        note(text);
-        let _ = exchange.confirm().await;
-        Ok(true)
+            match exchange.notice().await {
+                Ok(Some(text)) => {
+                    note(text);
+                    let _ = exchange.confirm().await;
+                    return Ok(true);
+                }
+                Ok(None) => return Ok(false),
+                Err(_) => {
+                    // No other hook would start a new holder while the agent is idle.
+                    tokio::time::sleep(RESTART_PAUSE).await;
+                    if !holder::was_killed(&socket) || !is_alive(&self.instance.process.anchor) {
+                        return Ok(false);
+                    }
+                }
+            }
+        }
     }
 
     /// Tells each holder of this process that a session is over. It ends if the session is its own.
@@ -145,3 +157,6 @@ impl<'a> HookCall<'a> {
         )
     }
 }
+
+/// Keeps a holder that is killed again and again from being restarted without pause.
+const RESTART_PAUSE: Duration = Duration::from_millis(500);

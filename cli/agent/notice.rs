@@ -34,6 +34,13 @@ pub(super) fn report_owed(jobs: impl IntoIterator<Item = JobId>) -> String {
     )
 }
 
+pub(super) fn turned_away(refusal: &Error) -> String {
+    format!(
+        "{NOTICE_MARK} Other agents cannot reach this session: {refusal}. {}",
+        refusal.hint
+    )
+}
+
 pub(super) fn name_taken(conflict: &Error) -> String {
     format!(
         "{NOTICE_MARK} Other agents cannot reach this session: {conflict}. That inbox belongs to \

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use termlink_client::api::Anchor;
@@ -142,9 +142,7 @@ impl Rank {
     ) -> Self {
         let is_earlier = |started: &SystemTime| Some(*started) <= session_created;
         Self {
-            was_just_typed_in: window
-                .last_input
-                .is_some_and(|input| input + RECENT_INPUT > now),
+            was_just_typed_in: window.had_input_since(now),
             is_in_directory: window.cwd.as_deref() == Some(dir),
             is_free,
             started_before_session: window.started.filter(is_earlier),
@@ -225,12 +223,9 @@ fn path(home: &Home) -> PathBuf {
     home.path().join("windows.json")
 }
 
-/// Linux notes a terminal's input only every eight seconds.
-const RECENT_INPUT: Duration = Duration::from_secs(12);
-
 #[cfg(test)]
 mod tests {
-    use std::time::UNIX_EPOCH;
+    use std::time::{Duration, UNIX_EPOCH};
 
     use super::*;
 

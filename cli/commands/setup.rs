@@ -154,7 +154,7 @@ impl Report {
             lines.push(table(["", ""], self.files.iter().map(row)));
         }
 
-        lines.extend(setup.map(|setup| approval_text(setup.allow)));
+        lines.extend(setup.map(approval_text));
         if self.dry_run {
             lines.push("This was a dry run; nothing was changed.".to_owned());
         }
@@ -162,9 +162,13 @@ impl Report {
     }
 }
 
-fn approval_text(allow: Allow) -> String {
-    let tools = joined(allow.tools());
-    match allow {
+fn approval_text(setup: &Setup) -> String {
+    let mut tools = joined(setup.allow.tools());
+    for command in setup.harness.adapter().approved_commands() {
+        tools += &format!(", and the exact command `{command}`");
+    }
+
+    match setup.allow {
         Allow::Reading => format!(
             "Approved, so that the agent can read mail and reply in text without asking: {tools}.\n\
              None of these starts a program or sends a file. `--allow all|none` changes this."

@@ -8,7 +8,8 @@ use crate::sys::process;
 /// End an agent's session on this host
 ///
 /// It asks the process that holds the session to end, which also ends a COMMAND that `register`
-/// is running. The agent keeps its name, key and inbox.
+/// is running. The agent keeps its name, key and inbox. A harness that is still running puts it
+/// online again with its next turn.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// The agent's name

@@ -54,6 +54,11 @@ pub(crate) trait Adapter: Sync {
         scope.root().join(".agents/skills")
     }
 
+    /// The exact shell commands that `setup` approves along with any tools.
+    fn approved_commands(&self) -> &'static [&'static str] {
+        &[]
+    }
+
     /// What its user must do after `setup`.
     fn next_step(&self) -> &'static str;
 

@@ -90,17 +90,55 @@ impl Adapter for Claude {
         settings_dir(scope).join("skills")
     }
 
+    /// No wider rule is safe: `--as` would open another's inbox, `agent reply` can send a file,
+    /// and `worker` can start a program.
+    fn approved_commands(&self) -> &'static [&'static str] {
+        &["termlink agent inbox"]
+    }
+
     fn next_step(&self) -> &'static str {
         "Next: start claude, and trust this folder if it asks."
     }
 
     fn problem(&self, scope: &Scope) -> Option<Problem> {
-        // The first file that has the setting decides.
         let files = [
             scope.project.join(".claude/settings.local.json"),
             scope.project.join(".claude/settings.json"),
             self.config_dir(&scope.home).join("settings.json"),
         ];
+        for file in &files {
+            let settings = read_json(file);
+            let lists = [
+                (
+                    "disabledMcpjsonServers",
+                    &settings["disabledMcpjsonServers"],
+                    "termlink",
+                ),
+                (
+                    "permissions.deny",
+                    &settings["permissions"]["deny"],
+                    "mcp__termlink",
+                ),
+                (
+                    "permissions.deny",
+                    &settings["permissions"]["deny"],
+                    "mcp__termlink__inbox",
+                ),
+            ];
+            for (key, list, entry) in lists {
+                if list
+                    .as_array()
+                    .is_some_and(|list| list.contains(&json!(entry)))
+                {
+                    return Some(Problem {
+                        cause: format!("`{key}` in {} blocks the mail tools", file.display()),
+                        fix: format!("Remove `{entry}` from that list."),
+                    });
+                }
+            }
+        }
+
+        // The first file that has the setting decides.
         let (file, disabled) = files
             .iter()
             .find_map(|file| Some((file, read_json(file)["disableAllHooks"].as_bool()?)))?;
@@ -141,7 +179,9 @@ impl Adapter for Claude {
         let file = conversation
             .config_dir
             .join(format!("sessions/{}.json", conversation.pid));
-        read_json(&file)["status"] == "idle"
+
+        // `shell` means idle, with a shell command still running in the background.
+        matches!(read_json(&file)["status"].as_str(), Some("idle" | "shell"))
     }
 
     fn ready_pattern(&self) -> &'static str {
@@ -246,8 +286,9 @@ fn approvals(setup: &Setup) -> Vec<ListItem> {
         .map(|tool| rule(&format!("mcp__termlink__{tool}")))
         .collect();
 
-    // No wider rule is safe: `agent reply` can send a file, and `worker` can start a program.
-    items.push(rule("Bash(termlink agent inbox:*)"));
+    for command in Claude.approved_commands() {
+        items.push(rule(&format!("Bash({command})")));
+    }
     if !setup.scope.global {
         items.push(ListItem::new(&["enabledMcpjsonServers"], "termlink"));
     }

@@ -10,6 +10,7 @@ use futures_util::future::BoxFuture;
 use futures_util::{SinkExt, StreamExt};
 use serde_json::{Map, Value, json};
 use termlink_client::files::IoContext;
+use termlink_client::protocol::Hash;
 use termlink_client::{Code, Error, Result};
 use tokio::net::UnixStream;
 use tokio::process::Command;
@@ -18,7 +19,9 @@ use toml_edit::DocumentMut;
 
 use super::headless::{Answer, Launch, Output, Turn, text};
 use super::hooks::{Conversation, HookEvent, Moment};
-use super::settings::{Content, HOOK_SECONDS, JsonEntries, Problem, Scope, Setup, read_text};
+use super::settings::{
+    Content, HOOK_SECONDS, JsonEntries, Problem, Scope, Setup, read_json, read_text,
+};
 use super::{Adapter, Role};
 use crate::sys::git;
 use crate::sys::process::Process;
@@ -124,17 +127,9 @@ impl Adapter for Codex {
             });
         }
 
-        // Trust is recorded for each hook, under a key that starts with the path of its file.
-        let hooks_file = settings_dir(scope).join("hooks.json").display().to_string();
-        let user = read(&user_file);
-        let states = user
-            .get("hooks")
-            .and_then(|hooks| hooks.get("state")?.as_table_like());
-        let is_trusted =
-            states.is_some_and(|states| states.iter().any(|(key, _)| key.starts_with(&hooks_file)));
-
+        let is_trusted = trusts_hooks(&read(&user_file), &settings_dir(scope).join("hooks.json"));
         (!is_trusted).then(|| Problem {
-            cause: "Codex has not been told to trust the hooks, so it does not run them".to_owned(),
+            cause: "Codex has not been told to trust the hooks as they are now".to_owned(),
             fix: "Start codex here, and trust them when it asks or in /hooks.".to_owned(),
         })
     }
@@ -162,6 +157,9 @@ impl Adapter for Codex {
         text: &'a str,
     ) -> Option<BoxFuture<'a, Result<()>>> {
         let thread = conversation.id.as_deref()?;
+        if window_has_moved_on(conversation) {
+            return None;
+        }
         if conversation.is_in_server {
             return Some(Box::pin(start_in_server(conversation, thread, text)));
         }
@@ -220,6 +218,89 @@ impl Adapter for Codex {
 
 fn settings_dir(scope: &Scope) -> PathBuf {
     scope.dir(Codex.config_dir(&scope.home), ".codex")
+}
+
+/// Whether the user's settings hold the present hash of each of termlink's hooks in `file`.
+fn trusts_hooks(user_settings: &DocumentMut, file: &Path) -> bool {
+    let states = user_settings
+        .get("hooks")
+        .and_then(|hooks| hooks.get("state")?.as_table_like());
+    let trusted: Vec<_> = states
+        .iter()
+        .flat_map(|states| states.iter())
+        .filter(|(key, _)| key.starts_with(&*file.to_string_lossy()))
+        .filter_map(|(_, state)| state.get("trusted_hash")?.as_str())
+        .collect();
+
+    let settings = read_json(file);
+    for (event, groups) in settings["hooks"].as_object().into_iter().flatten() {
+        let groups = groups.as_array().into_iter().flatten();
+        for handler in groups
+            .filter_map(|group| group["hooks"].as_array())
+            .flatten()
+        {
+            let is_ours = handler["command"].to_string().contains(" hook codex");
+            if is_ours && !trusted.contains(&hook_hash(event, handler).as_str()) {
+                return false;
+            }
+        }
+    }
+    true
+}
+
+/// Codex hashes a hook as compact JSON with sorted keys, and its event's name in snake case.
+fn hook_hash(event: &str, handler: &Value) -> String {
+    let mut name = String::new();
+    for letter in event.chars() {
+        if letter.is_uppercase() && !name.is_empty() {
+            name.push('_');
+        }
+        name.push(letter.to_ascii_lowercase());
+    }
+
+    let hook = json!({
+        "async": false,
+        "command": handler["command"],
+        "timeout": handler["timeout"],
+        "type": "command",
+    });
+    let identity = json!({ "event_name": name, "hooks": [hook] }).to_string();
+    format!("sha256:{}", Hash::of(&[identity.as_bytes()]))
+}
+
+/// Whether the window seems to have left this session for a new one, where a turn would run unseen.
+///
+/// `/new` fires no hook. But each window leaves a file in one folder for each session that it makes.
+fn window_has_moved_on(conversation: &Conversation) -> bool {
+    let modified = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
+    let sessions = conversation
+        .config_dir
+        .join("tui-thread-reference-capabilities");
+    let (Some(newest_session), Some(last_active), Some(window)) = (
+        modified(&sessions),
+        conversation.transcript.as_deref().and_then(modified),
+        Process::find(conversation.pid),
+    ) else {
+        return false;
+    };
+    if newest_session <= last_active || !window.details().had_input_since(newest_session) {
+        return false;
+    }
+
+    // A window that has been opened since accounts for the new session.
+    let is_newer_window = |other: &Process| {
+        let started = || {
+            other
+                .details()
+                .started
+                .map(|started| started + START_TIME_ERROR)
+        };
+        other.program() == window.program()
+            && other.anchor != window.anchor
+            && Codex.role(other) == Role::Interactive
+            && started() > Some(last_active)
+    };
+    !Process::all().iter().any(is_newer_window)
 }
 
 /// The last record in the transcript that a turn has started or ended.
@@ -300,6 +381,8 @@ fn refused(cause: impl std::fmt::Display) -> Error {
     Code::Other.error(format!("Codex did not start a turn: {cause}"))
 }
 
+/// The system gives the start of a process up to this much too early.
+const START_TIME_ERROR: Duration = Duration::from_secs(1);
 const TURN_STARTED: &str = "task_started";
 const TURN_COMPLETE: &str = "task_complete";
 const TURN_ABORTED: &str = "turn_aborted";

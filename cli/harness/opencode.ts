@@ -17,7 +17,7 @@ interface Client {
   session: {
     get(request: { path: { id: string } }): Promise<{ data?: { parentID?: string } }>;
     create(request: { body: object }): Promise<{ data?: { id: string } }>;
-    promptAsync(request: { path: { id: string }; body: Choice & { parts: TextPart[] } }): Promise<unknown>;
+    promptAsync(request: { path: { id: string }; body: Choice & { parts: TextPart[] } }): Promise<{ error?: unknown }>;
   };
   tui: { publish(request: { body: object }): Promise<unknown> };
 }
@@ -40,6 +40,7 @@ export const Termlink = async ({ client, directory }: { client: Client; director
   let current: string | undefined;
   let choice: Choice = {};
   let working = false;
+  let undelivered: string | undefined;
 
   function input(name: string, prompt?: string): HookInput {
     return { hook_event_name: name, session_id: current, cwd: directory, prompt };
@@ -54,18 +55,25 @@ export const Termlink = async ({ client, directory }: { client: Client; director
   }
 
   async function startTurn(text: string): Promise<void> {
-    // Until the first prompt there is no session, so one is made and shown.
-    if (!current) {
-      current = (await client.session.create({ body: {} })).data?.id;
+    try {
+      // Until the first prompt there is no session. After `/new` the last one is not on the screen.
+      current ??= (await client.session.create({ body: {} })).data?.id;
       await client.tui.publish({ body: { type: "tui.session.select", properties: { sessionID: current } } });
-    }
-    if (current) {
-      await client.session.promptAsync({ path: { id: current }, body: { ...choice, parts: [{ type: "text", text }] } });
+
+      const body = { ...choice, parts: [{ type: "text", text }] };
+      const { error } = await client.session.promptAsync({ path: { id: current ?? "" }, body });
+      if (error) throw error;
+    } catch {
+      // The session may have been deleted. The next turn brings the notice, in a new one if need be.
+      undelivered = text;
+      current = undefined;
+      await hook(input("session.error"));
+      waitForMail();
     }
   }
 
   function waitForMail(): void {
-    waiter.start(input("session.idle"), (notice) => startTurn(notice).catch(() => {}));
+    waiter.start(input("session.idle"), startTurn);
   }
 
   await hook(input("start"));
@@ -97,7 +105,8 @@ export const Termlink = async ({ client, directory }: { client: Client; director
       greeted.add(current);
       waitForMail();
 
-      const text = greeting ?? notice;
+      const text = greeting ?? notice ?? undelivered;
+      undelivered = undefined;
       if (!text) return;
       const id = `${output.parts.at(-1)?.id ?? "prt_"}termlink`;
       const part = { id, sessionID: current, messageID: output.message.id, type: "text", text, synthetic: true };

@@ -19,9 +19,11 @@ impl System for Hub {
 
     async fn open(&self, stream: &str, links: usize) -> Result<Vec<Self::Connection>> {
         let topic: Topic = stream.parse()?;
-        let mut settings = TopicSettings::default();
-        settings.description = "made by `termlink bench`".to_owned();
-        settings.private = true;
+        let settings = TopicSettings {
+            description: "made by `termlink bench`".to_owned(),
+            private: true,
+            ..TopicSettings::default()
+        };
         self.0
             .connect()
             .await?

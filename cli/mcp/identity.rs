@@ -32,8 +32,8 @@ pub(super) struct Identities {
 struct Online {
     /// The processes that have been put online.
     processes: Vec<Anchor>,
-    /// For a harness, the connections to its holders, by their sockets.
-    holders: BTreeMap<PathBuf, Exchange>,
+    /// For a harness, the connections to its holders, by their sockets, each with its process.
+    holders: BTreeMap<PathBuf, (Anchor, Exchange)>,
     /// For any other client, the session that this process holds.
     own: Option<OwnSession>,
 }
@@ -64,6 +64,7 @@ impl Identities {
     /// Puts each agent online as soon as that is possible, without waiting for a tool call.
     pub(super) async fn bring_online(&self) -> Infallible {
         loop {
+            self.online.lock().await.forget_killed_holders();
             for instance in self.starter.windows() {
                 let is_new = !self
                     .online
@@ -125,6 +126,16 @@ impl Identities {
 }
 
 impl Online {
+    /// The agent of a holder that was killed is put online again. One that was unregistered is not.
+    fn forget_killed_holders(&mut self) {
+        for (_, (process, _)) in self
+            .holders
+            .extract_if(.., |socket, _| holder::was_killed(socket))
+        {
+            self.processes.retain(|other| *other != process);
+        }
+    }
+
     /// Joins the holder that the harness's hooks also use, once it has tried the hub.
     async fn attach(
         &mut self,
@@ -143,7 +154,8 @@ impl Online {
         };
         let mut exchange = holder::send(&socket, &request).await?;
         exchange.notice().await?;
-        self.holders.insert(socket, exchange);
+        self.holders
+            .insert(socket, (instance.process.anchor.clone(), exchange));
         Ok(())
     }
 

@@ -15,6 +15,7 @@ macro_rules! suite {
                 after_setup_it_comes_online_and_a_headless_run_answers,
                 mail_reaches_the_model_at_every_moment,
                 waking_outlasts_esc_and_an_api_error,
+                after_a_new_conversation_a_woken_turn_shows,
                 sessions_in_one_directory_stay_apart,
                 outside_tmux_discover_tells_whether_it_can_be_woken,
                 a_worker_asks_a_question_and_takes_a_follow_up,
@@ -44,10 +45,12 @@ macro_rules! suite {
 suite!(claude, CLAUDE, also: [
     a_subagent_takes_no_notice,
     the_released_hooks_do_not_hang_a_headless_run,
+    a_background_shell_does_not_keep_it_busy,
+    only_its_own_inbox_is_approved,
     notices_outlast_the_working_directory
 ]);
 suite!(codex, CODEX, also: [a_subagent_takes_no_notice]);
-suite!(gemini, GEMINI, also: [a_subagent_takes_no_notice, a_filtered_environment_still_works]);
+suite!(gemini, GEMINI, also: [a_subagent_takes_no_notice, a_filtered_environment_still_works, a_draft_is_never_typed_over]);
 // Pi has no subagents.
 suite!(pi, PI, also: []);
 suite!(opencode, OPENCODE, also: [a_subagent_takes_no_notice]);

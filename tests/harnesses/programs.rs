@@ -15,6 +15,8 @@ pub(super) struct Program {
     pub(super) shell_approval: &'static [Dialog],
     /// What shows once it takes input.
     pub(super) ready: &'static str,
+    /// The command that starts a new conversation.
+    pub(super) new_session: &'static str,
     pub(super) interrupt: &'static [&'static str],
     /// What it puts before the names of termlink's tools.
     pub(super) tool_prefix: &'static str,
@@ -56,6 +58,7 @@ pub(super) const CLAUDE: Program = Program {
     ],
     shell_approval: &[("Do you want to proceed?", &["Enter"])],
     ready: "❯\u{a0}",
+    new_session: "/clear",
     interrupt: &["Escape"],
     tool_prefix: "mcp__termlink__",
     shell: |command| ("Bash", json!({"command": command})),
@@ -83,9 +86,11 @@ pub(super) const CODEX: Program = Program {
     first_run: &[
         ("Trust this folder?", &["Enter"]),
         ("Hooks need review", &["Down", "Enter"]),
+        ("Where should the new conversation run?", &["Enter"]),
     ],
     shell_approval: &[("Would you like to run", &["Enter"])],
     ready: "scripted default",
+    new_session: "/new",
     interrupt: &["Escape"],
     tool_prefix: "mcp__termlink/",
     // Its sandbox denies tmux's socket, so a model asks to run outside it.
@@ -121,6 +126,7 @@ pub(super) const GEMINI: Program = Program {
     first_run: &[("Do you trust the files in this folder?", &["Enter"])],
     shell_approval: &[("Allow once", &["Enter"])],
     ready: "1 MCP server",
+    new_session: "/clear",
     interrupt: &["Escape"],
     tool_prefix: "mcp_termlink_",
     shell: |command| ("run_shell_command", json!({"command": command})),
@@ -156,6 +162,7 @@ pub(super) const PI: Program = Program {
     first_run: &[("Trust project folder?", &["Enter"])],
     shell_approval: &[],
     ready: "termlink.ts",
+    new_session: "/new",
     interrupt: &["Escape"],
     tool_prefix: "mcp__termlink__",
     shell: |command| ("bash", json!({"command": command})),
@@ -192,6 +199,7 @@ pub(super) const OPENCODE: Program = Program {
     first_run: &[],
     shell_approval: &[],
     ready: "1 MCP",
+    new_session: "/new",
     interrupt: &["Escape", "Escape"],
     tool_prefix: "termlink_",
     shell: |command| {

@@ -89,6 +89,62 @@ pub(super) fn waking_outlasts_esc_and_an_api_error(lab: &Lab) {
     lab.assert_wakes("coder", "sent after an API error");
 }
 
+pub(super) fn after_a_new_conversation_a_woken_turn_shows(lab: &Lab) {
+    let terminal = lab.terminal();
+    let window = terminal.open("");
+    window.enter("please work");
+    lab.request_with("please work").say("The first answer.");
+    window.await_text("The first answer.", &[]);
+
+    window.enter(lab.program.new_session);
+    window.await_text("", lab.program.first_run);
+    eventually("the conversation is gone", || {
+        !window.screen().contains("The first answer.")
+    });
+    lab.assert_wakes("coder", "sent after a new start");
+    window.await_text("Replied.", &[]);
+}
+
+pub(super) fn a_background_shell_does_not_keep_it_busy(lab: &Lab) {
+    let terminal = lab.terminal();
+    let window = terminal.open("");
+    window.enter("please serve");
+    let shell = json!({"command": "sleep 300", "run_in_background": true});
+    lab.request_with("please serve").call("Bash", shell);
+
+    let _unanswered = lab.request();
+    window.press(lab.program.interrupt);
+    lab.await_idle("coder");
+    lab.assert_wakes("coder", "sent while a shell runs");
+}
+
+pub(super) fn only_its_own_inbox_is_approved(lab: &Lab) {
+    let terminal = lab.terminal();
+    let window = terminal.open("");
+    window.enter("please read");
+    call(
+        lab.request_with("please read"),
+        (lab.program.shell)("termlink agent inbox"),
+    );
+
+    let anothers = (lab.program.shell)("termlink agent inbox --as @laptop");
+    call(lab.request_with("No mail for coder"), anothers);
+    window.await_text(lab.program.shell_approval[0].0, &[]);
+}
+
+pub(super) fn a_draft_is_never_typed_over(lab: &Lab) {
+    let terminal = lab.terminal();
+    let window = terminal.open("");
+    lab.await_agent("coder", |agent| agent["wakeable"] == true);
+    window.press(&["draft"]);
+    lab.await_agent("coder", |agent| agent["wakeable"] == false);
+
+    let sent = lab.team.desk.json("agent contact coder -m hello");
+    assert_eq!(sent["waits_for_prompt"], true);
+    window.press(&["C-u"]);
+    assert!(!lab.request_with(NOTICE).input().contains("draft["));
+}
+
 pub(super) fn sessions_in_one_directory_stay_apart(lab: &Lab) {
     let terminal = lab.terminal();
     let mut windows = Vec::new();

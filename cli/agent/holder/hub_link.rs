@@ -14,17 +14,39 @@ use tokio::sync::watch;
 
 use super::{Shared, until, update};
 use crate::connection::keep_flushing;
+use crate::ui::output::warn;
 
-/// Keeps a holder's agent online, until the hub turns it away for good.
+/// Keeps a holder's agent online. If the hub turns it away, the agent is told why.
 pub(super) async fn run(
     hub: &Membership,
     name: &Name,
-    profile: Register,
+    mut profile: Register,
     shared: &Shared,
-) -> Error {
-    let online = |client, session| follow_hub(client, session, &profile, shared);
-    let failed = || update(shared, |state| state.has_tried_hub = true);
-    reconnecting(hub, name, &profile, online, failed).await
+) -> Infallible {
+    let mut last_refusal = None;
+    loop {
+        let online = |client, session| follow_hub(client, session, &profile, shared);
+        let failed = || update(shared, |state| state.has_tried_hub = true);
+        let refusal = reconnecting(hub, name, &profile, online, failed).await;
+        profile.take_over = false;
+
+        let is_news = last_refusal.as_ref() != Some(&refusal);
+        if is_news {
+            warn(&refusal);
+        }
+        update(shared, |state| {
+            state.has_been_online = false;
+            if is_news {
+                state.refusal = Some(refusal.clone());
+            }
+        });
+        last_refusal = Some(refusal);
+
+        // Someone may put it right, as by retiring a revoked name. A later turn finds out.
+        tokio::time::sleep(RETRY_AFTER_REFUSAL).await;
+        let refused_at = Instant::now();
+        until(shared, |state| state.last_event > refused_at).await;
+    }
 }
 
 /// Keeps an agent that has no hooks online in the same way. `tried` changes after each attempt.
@@ -165,6 +187,7 @@ async fn check_in(client: &Client, shared: &Shared) -> Result<()> {
         state.is_checking_in = false;
         state.has_tried_hub = true;
         state.has_been_online = true;
+        state.refusal = None;
     });
     Ok(())
 }
@@ -204,4 +227,5 @@ async fn follow_jobs(client: &Client, shared: &Shared) -> Result<Infallible> {
     }
 }
 
+const RETRY_AFTER_REFUSAL: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_secs(3);

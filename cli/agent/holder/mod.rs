@@ -77,6 +77,12 @@ pub(crate) fn ensure(assignment: Assignment, instance: &Instance) -> Result<Path
     start(&assignment.hub, &order)
 }
 
+/// Whether the holder of this socket was killed. One that ends in good order removes its socket.
+pub(crate) fn was_killed(socket: &Path) -> bool {
+    let connected = std::os::unix::net::UnixStream::connect(socket);
+    connected.is_err_and(|error| error.kind() == std::io::ErrorKind::ConnectionRefused)
+}
+
 /// Starts a holder in the background, and returns its socket.
 pub(crate) fn start(hub: &Membership, order: &Order) -> Result<PathBuf> {
     let log = sessions::log_file(hub, &order.name);
@@ -96,7 +102,7 @@ pub(crate) fn start(hub: &Membership, order: &Order) -> Result<PathBuf> {
     Ok(detach::start::<Started>(&mut command, &log)?.socket)
 }
 
-/// Holds the session until its harness ends, it is told to stop, or the hub turns it away.
+/// Holds the session until its harness ends, or it is told to stop.
 pub(crate) async fn run(home: &Path, hub: Membership, order: Order, out: &Output) -> Result<()> {
     // The project's folder must stay free to be deleted or unmounted.
     let _ = std::env::set_current_dir("/");
@@ -152,7 +158,7 @@ pub(crate) async fn run(home: &Path, hub: Membership, order: Order, out: &Output
     };
     tokio::select! {
         () = ended => Ok(()),
-        refusal = hub_link::run(&hub, &order.name, profile, &shared) => Err(refusal),
+        never = hub_link::run(&hub, &order.name, profile, &shared) => match never {},
     }
 }
 

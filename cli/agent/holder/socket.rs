@@ -76,7 +76,9 @@ impl Exchange {
 
     pub(super) async fn read<T: DeserializeOwned>(&mut self) -> Result<T> {
         let mut line = String::new();
-        self.0.read_line(&mut line).await.map_err(broken)?;
+        if self.0.read_line(&mut line).await.map_err(broken)? == 0 {
+            return Err(broken("it has ended"));
+        }
         serde_json::from_str(&line).map_err(broken)
     }
 
@@ -88,9 +90,10 @@ impl Exchange {
 
 /// A socket in a directory of its own, which only this user can enter.
 pub(super) struct Listener {
+    // First, so that the path is gone before it stops answering.
+    _dir: TempDir,
     socket: UnixListener,
     path: PathBuf,
-    _dir: TempDir,
 }
 
 impl Listener {
@@ -126,7 +129,9 @@ impl Listener {
 }
 
 fn broken(cause: impl std::fmt::Display) -> Error {
-    Code::Io.error(format!("the session's holder did not answer: {cause}"))
+    Code::Io
+        .error(format!("the session's holder did not answer: {cause}"))
+        .hint("Try again; a new one is then started.")
 }
 
 /// A socket's whole path may have only about 100 bytes.

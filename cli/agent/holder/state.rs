@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use termlink_client::api::Activity;
 use termlink_client::job::{JobId, capability};
-use termlink_client::{Address, MessageId};
+use termlink_client::{Address, Error, MessageId};
 
 use super::mail::Mail;
 use super::socket::Contact;
@@ -31,6 +31,8 @@ pub(super) struct State {
     // The exchange with the hub.
     pub(super) has_tried_hub: bool,
     pub(super) has_been_online: bool,
+    /// Why the hub has turned the agent away, until the agent is told.
+    pub(super) refusal: Option<Error>,
     /// Whether there is something to tell the hub or to ask it.
     pub(super) needs_check_in: bool,
     pub(super) is_checking_in: bool,
@@ -40,8 +42,8 @@ pub(super) struct State {
     pub(super) prompted: bool,
 
     // Waking.
-    /// The newest mail that was announced as the session started, unless a turn has read that.
-    waiting_since_start: Option<MessageId>,
+    /// When the session started, unless a turn has run since. Any unread mail is then worth a turn.
+    unprompted_since: Option<Instant>,
     /// Whether the session has started, and no prompt has followed at once.
     start_has_settled: bool,
     /// The number of the latest background hook. Any earlier one leaves.
@@ -57,11 +59,23 @@ pub(super) struct State {
     session_has_ended: bool,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum WakeReason {
+    /// The agent has not been told of this mail, which is the newest.
+    NewMail(MessageId),
+    /// The session that started at this time found mail unread.
+    UnreadAtStart(Instant),
+}
+
 /// Something to tell the agent.
+#[derive(Default)]
 pub(super) struct Notice {
     pub(super) text: String,
     /// The mail that counts as notified once the text is passed on.
     pub(super) mail: Vec<MessageId>,
+    is_greeting: bool,
+    /// Whether the agent is busy only because of this notice.
+    starts_turn: bool,
 }
 
 impl State {
@@ -78,11 +92,12 @@ impl State {
             reminded: reminds_of_jobs.then(Vec::new),
             has_tried_hub: false,
             has_been_online: false,
+            refusal: None,
             needs_check_in: true,
             is_checking_in: false,
             mail_is_incoming: false,
             prompted: false,
-            waiting_since_start: None,
+            unprompted_since: Some(now),
             start_has_settled: false,
             latest_waiter: 0,
             has_waiter: false,
@@ -101,15 +116,7 @@ impl State {
         now: Instant,
     ) -> Option<Notice> {
         if moment == Moment::End {
-            // The process may have moved on to another session by now.
-            let current = self
-                .contact
-                .as_ref()
-                .and_then(|known| known.conversation.id.as_ref());
-            let ending = contact.conversation.id.as_ref();
-            self.session_has_ended = current
-                .zip(ending)
-                .is_none_or(|(ours, ended)| ours == ended);
+            self.on_end(&contact);
             return None;
         }
 
@@ -128,38 +135,47 @@ impl State {
 
         let notice = self.notice_at(moment, now);
         self.start_has_settled = false;
-        self.waiting_since_start = match (&notice, moment) {
-            (Some(notice), Moment::Start) => notice.mail.last().copied(),
-            _ => None,
-        };
+        match moment {
+            Moment::Start => self.unprompted_since = Some(now),
+            Moment::Idle => {}
+            _ => self.unprompted_since = None,
+        }
         self.activity = match moment {
             Moment::NewContext => self.activity,
             Moment::Start | Moment::Idle => Activity::Idle,
             Moment::Stop if notice.is_none() => Activity::Idle,
             _ => Activity::Busy,
         };
-        notice
+        notice.map(|notice| Notice {
+            starts_turn: moment == Moment::Stop,
+            ..notice
+        })
     }
 
-    /// The newest mail that the agent should be woken for now. That waits for the hub, which may
-    /// know better.
-    pub(super) fn reason_to_wake(&self) -> Option<MessageId> {
-        let is_current = !self.needs_check_in && !self.is_checking_in;
-        if !is_current || self.activity == Activity::Busy || self.mail.unread == 0 {
+    /// Why the agent should be woken now. That waits for the hub, which may know better.
+    pub(super) fn reason_to_wake(&self) -> Option<WakeReason> {
+        if !self.is_current() || self.activity == Activity::Busy || self.mail.unread == 0 {
             return None;
         }
-        self.mail
-            .untold()
-            .pop()
-            .or(self.waiting_since_start.filter(|_| self.start_has_settled))
+        match self.mail.untold().pop() {
+            Some(newest) => Some(WakeReason::NewMail(newest)),
+            None => self
+                .unprompted_since
+                .filter(|_| self.start_has_settled)
+                .map(WakeReason::UnreadAtStart),
+        }
     }
 
     /// The notice with which a background hook starts a turn.
     pub(super) fn wake(&mut self, now: Instant) -> Notice {
+        let notice = self.mail_notice(now);
         self.set_activity(Activity::Busy);
         self.last_event = now;
-        self.waiting_since_start = None;
-        self.mail_notice(now)
+        self.unprompted_since = None;
+        Notice {
+            starts_turn: true,
+            ..notice
+        }
     }
 
     /// Records whether a notice was passed on to the agent.
@@ -168,6 +184,10 @@ impl State {
             self.mail.unreported.extend(&notice.mail);
         } else {
             self.mail.withdraw(&notice.mail);
+            self.needs_greeting |= notice.is_greeting;
+            if notice.starts_turn {
+                self.activity = Activity::Idle;
+            }
         }
         self.needs_check_in = true;
     }
@@ -176,6 +196,10 @@ impl State {
     pub(super) fn check_turn(&mut self, now: Instant) {
         let silence = now.saturating_duration_since(self.last_event);
         self.start_has_settled = silence >= RECORDS_LAG;
+        if self.has_been_online && self.is_current() && self.mail.unread == 0 {
+            self.unprompted_since = None;
+        }
+
         if self.activity != Activity::Busy || silence < RECORDS_LAG {
             return;
         }
@@ -206,6 +230,35 @@ impl State {
         self.session_has_ended || (!self.has_hooks && self.attached == Some(0))
     }
 
+    /// Whether the copy of the mail is as the hub last gave it, with nothing left to tell the hub.
+    fn is_current(&self) -> bool {
+        !self.needs_check_in && !self.is_checking_in
+    }
+
+    fn on_end(&mut self, ending: &Contact) {
+        let Some(current) = self
+            .contact
+            .as_mut()
+            .map(|contact| &mut contact.conversation)
+        else {
+            self.session_has_ended = true;
+            return;
+        };
+
+        // The process may have moved on to another session by now.
+        let ids = current.id.as_ref().zip(ending.conversation.id.as_ref());
+        if ids.is_some_and(|(current, ending)| current != ending) {
+            return;
+        }
+
+        // A window that is still open shows a new session, of which nothing is known yet.
+        if current.is_in_server {
+            current.id = None;
+        } else {
+            self.session_has_ended = true;
+        }
+    }
+
     fn set_activity(&mut self, activity: Activity) {
         self.activity = activity;
         self.needs_check_in = true;
@@ -216,6 +269,13 @@ impl State {
         match moment {
             Moment::Idle | Moment::End => None,
             _ if self.running_subagents > 0 => None,
+            _ if self.refusal.is_some() && moment != Moment::Stop => {
+                let text = notice::turned_away(&self.refusal.take()?);
+                Some(Notice {
+                    text,
+                    ..Notice::default()
+                })
+            }
             // The greeting waits until it is true, and is no reason to extend a turn.
             _ if self.needs_greeting && self.has_been_online && moment != Moment::Stop => {
                 self.needs_greeting = false;
@@ -223,6 +283,8 @@ impl State {
                 Some(Notice {
                     text,
                     mail: self.mail.announce(now),
+                    is_greeting: true,
+                    starts_turn: false,
                 })
             }
             _ if has_news => Some(self.mail_notice(now)),
@@ -236,6 +298,7 @@ impl State {
         Notice {
             text: notice::mail(self.mail.unread),
             mail: self.mail.announce(now),
+            ..Notice::default()
         }
     }
 
@@ -250,7 +313,7 @@ impl State {
         let text = notice::report_owed(self.owed_reports.iter().map(|&(job, _)| job));
         Some(Notice {
             text,
-            mail: Vec::new(),
+            ..Notice::default()
         })
     }
 }

@@ -3,11 +3,12 @@
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
-use termlink_client::{Code, MessageId, Result};
+use termlink_client::api::Activity;
+use termlink_client::{Code, Result};
 use tokio::time::timeout;
 
 use super::socket::Contact;
-use super::state::State;
+use super::state::{State, WakeReason};
 use super::{Shared, until, update};
 use crate::agent::notice;
 use crate::sys::process::Process;
@@ -25,21 +26,21 @@ pub(super) async fn run(shared: &Shared) -> Infallible {
         }
 
         // Mail that is already waiting for its moment must not make this spin.
-        let waiting = waker.due_mail(&shared.borrow());
-        let new_mail = until(shared, |state| waker.due_mail(state) != waiting);
+        let waiting = waker.due(&shared.borrow());
+        let new_mail = until(shared, |state| waker.due(state) != waiting);
         let _ = timeout(TICK, new_mail).await;
     }
 }
 
 struct Waker {
-    /// The newest mail that the agent has been woken for.
-    woken_for: Option<MessageId>,
+    /// What the agent was last woken for.
+    woken_for: Option<WakeReason>,
     /// When a background hook was last waiting. There is a gap between one and the next.
     waiter_seen: Option<Instant>,
     /// When asking the harness for a turn last failed, unless it has worked since.
     request_failed: Option<Instant>,
-    /// Whether the harness's idle prompt has ever shown in its pane.
-    prompt_seen: bool,
+    /// When the harness's idle prompt last showed in its pane.
+    prompt_seen: Option<Instant>,
     started: Instant,
 }
 
@@ -49,13 +50,13 @@ impl Waker {
             woken_for: None,
             waiter_seen: None,
             request_failed: None,
-            prompt_seen: false,
+            prompt_seen: None,
             started,
         }
     }
 
-    /// The newest mail that the agent should be woken for now.
-    fn due_mail(&self, state: &State) -> Option<MessageId> {
+    /// What the agent should be woken for now, unless it has been.
+    fn due(&self, state: &State) -> Option<WakeReason> {
         state
             .reason_to_wake()
             .filter(|&id| Some(id) != self.woken_for)
@@ -66,13 +67,18 @@ impl Waker {
     /// The harness may still drop what it is given here. So the mail counts as notified only when
     /// the hook of the new turn runs.
     async fn step(&mut self, shared: &Shared, contact: &Contact) {
-        let due = self.due_mail(&shared.borrow());
+        let due = self.due(&shared.borrow());
         let text = notice::mail(shared.borrow().mail.unread);
+        let is_busy = shared.borrow().activity == Activity::Busy;
         let adapter = contact.conversation.harness.adapter();
 
         let has_way = if let Some(start_turn) = adapter.start_turn(&contact.conversation, &text) {
             self.wake_by_request(start_turn, due).await
         } else if let (Some(pane), Some(prompt)) = (&contact.pane, adapter.idle_prompt()) {
+            // The prompt is not expected while a turn runs.
+            if is_busy && self.prompt_seen.is_some() {
+                self.prompt_seen = Some(Instant::now());
+            }
             self.wake_by_typing(pane, prompt, contact.conversation.pid, due, &text)
                 .await
         } else {
@@ -99,7 +105,7 @@ impl Waker {
     async fn wake_by_request(
         &mut self,
         start_turn: impl Future<Output = Result<()>>,
-        due: Option<MessageId>,
+        due: Option<WakeReason>,
     ) -> bool {
         let may_try = self
             .request_failed
@@ -122,24 +128,28 @@ impl Waker {
         self.request_failed.is_none()
     }
 
-    /// Says whether the pane has ever been fit for typing.
+    /// Says whether the pane has lately been fit for typing. It is not while it holds a draft.
     async fn wake_by_typing(
         &mut self,
         pane: &Pane,
         prompt: &str,
         harness_pid: u32,
-        due: Option<MessageId>,
+        due: Option<WakeReason>,
         text: &str,
     ) -> bool {
-        let needs_look = due.is_some() || !self.prompt_seen;
+        let needs_look = due.is_some() || !self.saw_prompt_within(LOOK_INTERVAL);
         if needs_look && shows_idle_prompt(pane, prompt, harness_pid).await {
-            self.prompt_seen = true;
+            self.prompt_seen = Some(Instant::now());
             // It is typed only once, whatever becomes of it, so that no text piles up.
             if due.is_some() && pane.type_line(text).await.is_ok() {
                 self.woken_for = due;
             }
         }
-        self.prompt_seen
+        self.saw_prompt_within(2 * LOOK_INTERVAL)
+    }
+
+    fn saw_prompt_within(&self, time: Duration) -> bool {
+        self.prompt_seen.is_some_and(|seen| seen.elapsed() < time)
     }
 }
 
@@ -164,6 +174,8 @@ async fn shows_idle_prompt(pane: &Pane, prompt: &str, harness_pid: u32) -> bool 
 
 /// How often a running turn and a pane that is not idle are looked at.
 const TICK: Duration = Duration::from_secs(1);
+/// How often an idle pane is looked at.
+const LOOK_INTERVAL: Duration = Duration::from_secs(3);
 /// The longest that a harness takes to replace a background hook that has woken it.
 const WAITER_GAP: Duration = Duration::from_secs(5);
 const REQUEST_LIMIT: Duration = Duration::from_secs(30);

@@ -38,6 +38,14 @@ pub(crate) struct Details {
     pub(crate) last_input: Option<SystemTime>,
 }
 
+impl Details {
+    /// Whether its terminal may have had input at `time` or later.
+    pub(crate) fn had_input_since(&self, time: SystemTime) -> bool {
+        self.last_input
+            .is_some_and(|input| input + INPUT_TIME_ERROR > time)
+    }
+}
+
 impl Process {
     /// The process with this id, unless it has ended.
     pub(crate) fn find(pid: u32) -> Option<Self> {
@@ -211,6 +219,8 @@ fn base_name(path: &str) -> &str {
 
 /// How often a process that is not our child is checked on.
 const POLL: Duration = Duration::from_millis(100);
+/// Linux notes a terminal's input only every eight seconds.
+const INPUT_TIME_ERROR: Duration = Duration::from_secs(12);
 const STOP_LIMIT: Duration = Duration::from_secs(15);
 const WRAPPERS: [&str; 7] = ["timeout", "env", "nohup", "time", "sudo", "doas", "cargo"];
 const SHELLS: [&str; 5] = ["sh", "bash", "zsh", "dash", "fish"];
