@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 pub(crate) use termlink_client::LocalFile;
-use termlink_client::{Client, Draft, Message, Result};
+use termlink_client::{Client, Draft, Message, MessageWithFiles, Result};
 
 use crate::ui::observer::Stderr;
 use crate::ui::render::{self, escape_terminal};
@@ -33,10 +33,6 @@ pub(crate) struct Opened {
 }
 
 impl Opened {
-    pub(crate) async fn new(client: &Client, message: Message) -> Result<Self> {
-        Ok(Self::all(client, [message]).await?.remove(0))
-    }
-
     pub(crate) async fn all(
         client: &Client,
         messages: impl IntoIterator<Item = Message>,
@@ -52,10 +48,23 @@ impl Opened {
     }
 
     pub(crate) fn text(&self) -> String {
-        let files = self.attachments.iter().map(|local| match &local.path {
-            Some(path) => format!("\n  attached: {}", escape_terminal(&path.to_string_lossy())),
-            None => format!("\n  attached, but not fetched: {}", local.file.safe_name()),
-        });
-        render::placed(&self.message) + &files.collect::<String>()
+        let mut mail = MessageWithFiles::new(self.message.clone());
+        mail.attachments = self.attachments.clone();
+        text(&mail)
     }
+}
+
+/// A message for people, with a line for each of its files.
+pub(crate) fn text(mail: &MessageWithFiles) -> String {
+    let mut lines = vec![render::placed(&mail.message)];
+    for attachment in &mail.attachments {
+        lines.push(match &attachment.path {
+            Some(path) => format!("  attached: {}", escape_terminal(&path.to_string_lossy())),
+            None => format!(
+                "  attached, but not fetched: {}",
+                attachment.file.safe_name()
+            ),
+        });
+    }
+    lines.join("\n")
 }

@@ -3,14 +3,16 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use termlink_client::{Client, Code, Delivered, Membership, Name, Patience, Queued, Result};
+use termlink_client::{Client, Membership, Name, Observer, Patience, Queued, Result};
 
-use crate::ui::output::{note, warn};
+use crate::ui::hints;
+use crate::ui::observer::Stderr;
+use crate::ui::output::warn;
 
 /// Connects, and on the way sends what waits in the outbox.
 pub(crate) async fn connect(hub: &Membership, agent: Option<Name>) -> Result<Client> {
     let client = open(hub, agent).await?;
-    if let Err(error) = flush(&client).await {
+    if let Err(error) = client.flush_outbox(&Stderr).await {
         warn(format_args!("the outbox is still waiting: {error}"));
     }
     Ok(client)
@@ -19,63 +21,35 @@ pub(crate) async fn connect(hub: &Membership, agent: Option<Name>) -> Result<Cli
 /// Connects in order to send, which must not overtake the outbox.
 pub(crate) async fn connect_to_send(hub: &Membership, agent: Option<Name>) -> Result<Client> {
     let client = open(hub, agent).await?;
-    flush_first(&client).await.map(|()| client)
-}
-
-pub(crate) async fn flush_first(client: &Client) -> Result<()> {
-    flush(client).await.map_err(|error| {
-        Code::HubUnreachable
-            .error(format!(
-                "not sent, since earlier messages still wait in the outbox: {error}"
-            ))
-            .hint("Try again. On the command line, `--queue` puts this one behind them.")
-    })
-}
-
-async fn open(hub: &Membership, agent: Option<Name>) -> Result<Client> {
-    match agent {
-        Some(name) => hub.connect_as(name).await,
-        None => hub.connect().await,
+    if let Err(failure) = client.flush_before_sending(&Stderr).await {
+        return Err(hints::for_send(&failure));
     }
-}
-
-pub(crate) async fn flush(client: &Client) -> Result<()> {
-    client
-        .membership()
-        .outbox()
-        .flush(client, report_flushed)
-        .await
-}
-
-pub(crate) fn report_flushed(entry: &Queued, outcome: Result<Delivered>) {
-    let to = &entry.outgoing.to;
-    match outcome {
-        Ok(delivered) => note(format_args!(
-            "A queued message is now delivered to {to}, id {}.",
-            delivered.id()
-        )),
-        Err(error) if entry.was_sent() => warn(format_args!(
-            "the hub may have a queued message to {to}, but cannot be asked: {error}"
-        )),
-        Err(error) => warn(format_args!(
-            "a queued message to {to} was refused, and stays in `termlink outbox`: {error}"
-        )),
-    }
+    Ok(client)
 }
 
 /// Sends what is queued whenever the hub can be reached, for as long as a session lasts.
 pub(crate) async fn keep_flushing(client: Client) -> Infallible {
+    // A session outlives the `--timeout` of the command that started it.
     let client = client.with_patience(Patience::default());
-    let outbox = client
-        .membership()
-        .clone()
-        .with_patience(Patience::default())
-        .outbox();
+    let hub = client.membership().clone();
+    let outbox = hub.with_patience(Patience::default()).outbox();
+
     loop {
         if client.problem().is_none() {
+            let report = |entry: &Queued, outcome| Stderr.outbox_entry_sent(entry, outcome);
             // What fails is still queued, and is tried again.
-            let _ = outbox.flush(&client, report_flushed).await;
+            let _ = outbox.flush(&client, report).await;
         }
-        tokio::time::sleep(Duration::from_secs(1)).await;
+        tokio::time::sleep(FLUSH_INTERVAL).await;
     }
 }
+
+async fn open(hub: &Membership, agent: Option<Name>) -> Result<Client> {
+    let connected = match agent {
+        Some(name) => hub.connect_as(name).await,
+        None => hub.connect().await,
+    };
+    connected.map_err(|error| hints::for_lost_host_key(error, hub))
+}
+
+const FLUSH_INTERVAL: Duration = Duration::from_secs(1);

@@ -101,5 +101,8 @@ fn run(command: Command, options: Options, out: &Output) -> Result<()> {
     let result = runtime.block_on(command.run(&cx));
     // A read of stdin or a name look-up may never return.
     runtime.shutdown_background();
-    result
+    result.map_err(|error| match cx.hub() {
+        Ok(hub) => ui::hints::for_lost_host_key(error, &hub),
+        Err(_) => error,
+    })
 }

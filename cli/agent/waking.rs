@@ -91,7 +91,7 @@ impl Waking {
                 let step = async { method.tell(watcher.next().await?, &watcher.client).await };
                 match step.await {
                     Err(error)
-                        if error.code == Code::Io || !termlink_client::is_passing(&error) =>
+                        if error.code == Code::Io || !termlink_client::is_transient(&error) =>
                     {
                         return warn(format_args!("mail no longer wakes this agent: {error}"));
                     }

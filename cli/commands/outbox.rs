@@ -2,6 +2,7 @@ use serde::Serialize;
 use termlink_client::{Address, Code, Error, Membership, Millis, Queued, Result};
 
 use crate::context::Context;
+use crate::ui::observer::Stderr;
 use crate::ui::output::warn;
 use crate::ui::render::{counted, table, time};
 
@@ -35,14 +36,82 @@ enum Action {
     },
 }
 
-#[derive(Serialize)]
-struct Listing {
-    entries: Vec<Entry>,
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        let hub = cx.hub()?;
+        match self.action.unwrap_or(Action::List) {
+            Action::List => list(cx, &hub),
+            Action::Flush => {
+                hub.connect().await?.flush_outbox(&Stderr).await?;
+                list(cx, &hub)
+            }
+            Action::Drop { id, refused, all } => {
+                let is_chosen = |entry: &Queued| {
+                    all || (refused && entry.refused.is_some()) || id.as_ref() == Some(&entry.id)
+                };
+                let dropped = drop_entries(&hub, is_chosen).await?;
+                if id.is_some() && dropped == 0 {
+                    return Err(Code::NotFound
+                        .error("the outbox has no such entry; it may have been delivered")
+                        .hint("`termlink outbox` lists the ids."));
+                }
+
+                let text = || format!("dropped {}", counted(dropped, "message"));
+                cx.out.result(&Dropped { dropped }, text)
+            }
+        }
+    }
+}
+
+fn list(cx: &Context<'_>, hub: &Membership) -> Result<()> {
+    let mut listing = Listing {
+        entries: Vec::new(),
+    };
+    for queued in hub.outbox().entries()? {
+        listing.entries.push(Entry::new(hub, queued?));
+    }
+
+    cx.out.result(&listing, || {
+        if listing.entries.is_empty() {
+            return "The outbox is empty.".to_owned();
+        }
+        let header = ["ID", "QUEUED", "FROM", "TO", "MESSAGE", "STATE"];
+        table(header, listing.entries.iter().map(Entry::row))
+    })
+}
+
+/// Returns how many entries were dropped.
+async fn drop_entries(hub: &Membership, is_chosen: impl Fn(&Queued) -> bool) -> Result<usize> {
+    let outbox = hub.outbox();
+    let mut dropped = 0;
+    for entry in outbox.entries()? {
+        let entry = entry?;
+        if !is_chosen(&entry) {
+            continue;
+        }
+        let Some(removed) = outbox.remove(&entry).await? else {
+            continue;
+        };
+
+        dropped += 1;
+        if removed.was_sent() {
+            warn(format_args!(
+                "{} was sent once with no answer, so the hub may have it",
+                removed.id
+            ));
+        }
+    }
+    Ok(dropped)
 }
 
 #[derive(Serialize)]
 struct Dropped {
     dropped: usize,
+}
+
+#[derive(Serialize)]
+struct Listing {
+    entries: Vec<Entry>,
 }
 
 #[derive(Serialize)]
@@ -53,114 +122,53 @@ struct Entry {
     queued_at: Millis,
     state: &'static str,
     error: Option<Error>,
-    /// The text of its first message.
+    /// The text of the entry's first message.
     payload: String,
     count: usize,
 }
 
-impl Args {
-    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let hub = cx.hub()?;
-        match self.action.unwrap_or(Action::List) {
-            Action::List => {}
-            Action::Flush => crate::connection::flush(&hub.connect().await?).await?,
-            Action::Drop { id, refused, all } => {
-                let dropped = drop_entries(&hub, |entry| {
-                    all || (refused && entry.refused.is_some()) || id.as_ref() == Some(&entry.id)
-                })
-                .await?;
-                if id.is_some() && dropped == 0 {
-                    return Err(Code::NotFound
-                        .error("the outbox has no such entry; it may have been delivered")
-                        .hint("`termlink outbox` lists the ids."));
-                }
-                return cx.out.result(&Dropped { dropped }, || {
-                    format!("dropped {}", counted(dropped, "message"))
-                });
-            }
-        }
-        let entries = hub
-            .outbox()
-            .entries()?
-            .map(|entry| Ok(Entry::of(&hub, entry?)));
-        let listing = Listing {
-            entries: entries.collect::<Result<_>>()?,
-        };
-        cx.out
-            .result(&listing, || match listing.entries.is_empty() {
-                true => "The outbox is empty.".to_owned(),
-                false => table(
-                    ["ID", "QUEUED", "FROM", "TO", "MESSAGE", "STATE"],
-                    listing.entries.iter().map(Entry::row),
-                ),
-            })
-    }
-}
-
-async fn drop_entries(hub: &Membership, chosen: impl Fn(&Queued) -> bool) -> Result<usize> {
-    let (outbox, mut dropped) = (hub.outbox(), 0);
-    for entry in outbox.entries()? {
-        let entry = entry?;
-        if chosen(&entry)
-            && let Some(gone) = outbox.remove(&entry).await?
-        {
-            if gone.was_sent() {
-                warn(format_args!(
-                    "{} was sent once with no answer, so the hub may have it",
-                    gone.id
-                ));
-            }
-            dropped += 1;
-        }
-    }
-    Ok(dropped)
-}
-
 impl Entry {
-    fn of(hub: &Membership, entry: Queued) -> Self {
-        let state = match (&entry.refused, entry.was_sent()) {
-            (_, true) => "unconfirmed",
-            (Some(_), false) => "refused",
-            (None, false) => "waiting",
+    fn new(hub: &Membership, queued: Queued) -> Self {
+        let state = if queued.was_sent() {
+            "unconfirmed"
+        } else if queued.refused.is_some() {
+            "refused"
+        } else {
+            "waiting"
         };
-        let Queued {
-            id,
-            agent,
-            outgoing,
-            queued_at,
-            refused: error,
-            ..
-        } = entry;
-        let payload = outgoing
-            .drafts
-            .first()
-            .map(|draft| String::from_utf8_lossy(&draft.body).into_owned())
-            .unwrap_or_default();
-        let (sender, target) = (hub.address(agent.as_ref()), outgoing.to.to_string());
+
+        let drafts = &queued.outgoing.drafts;
+        let payload = match drafts.first() {
+            Some(draft) => String::from_utf8_lossy(&draft.body).into_owned(),
+            None => String::new(),
+        };
+
         Self {
-            id,
-            sender,
-            target,
-            queued_at,
+            id: queued.id,
+            sender: hub.address(queued.agent.as_ref()),
+            target: queued.outgoing.to.to_string(),
+            queued_at: queued.queued_at,
             state,
-            error,
+            error: queued.refused,
             payload,
-            count: outgoing.drafts.len(),
+            count: drafts.len(),
         }
     }
 
     fn row(&self) -> [String; 6] {
-        let state = self.error.as_ref().map_or(self.state.to_owned(), |error| {
-            format!("{}: {error}", self.state)
-        });
-        let start = self.payload.chars().take(30).collect();
+        let state = match &self.error {
+            Some(error) => format!("{}: {error}", self.state),
+            None => self.state.to_owned(),
+        };
         [
             self.id.clone(),
             time(self.queued_at),
             self.sender.to_string(),
             self.target.clone(),
-            start,
+            self.payload.chars().take(PREVIEW_CHARS).collect(),
             state,
         ]
     }
 }
+
+const PREVIEW_CHARS: usize = 30;

@@ -1,20 +1,19 @@
-//! What the commands that send a message share.
+//! The flags and the output that the commands which send a message share.
 
-use serde::Serialize;
-use termlink_client::protocol::limits::WAKE_HOPS;
 use termlink_client::{
-    BatchId, Client, Code, Delivered, Destination, Draft, Error, Membership, MessageId, Millis,
-    Name, Outgoing, Result, Topic, is_passing,
+    BatchId, Code, Destination, Draft, Error, IfUnreachable, Membership, Name, Outgoing, Result,
+    SendError, Sender, Sent,
 };
 
-use crate::connection::{connect_to_send, report_flushed};
-use crate::context::Context;
-use crate::ui::output::warn;
+use crate::ui::hints;
+use crate::ui::observer::Stderr;
+use crate::ui::output::{Output, warn};
+use crate::ui::views::{RetryView, SentView};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Sending {
     /// Your own id for the message. Sending it again stores nothing, and returns the first result
-    #[arg(long, value_name = "ID", value_parser = message_id, allow_hyphen_values = true)]
+    #[arg(long, value_name = "ID", value_parser = parse_id, allow_hyphen_values = true)]
     pub(crate) client_msg_id: Option<BatchId>,
     /// If the hub cannot be reached, keep the message in this host's outbox, undelivered
     #[arg(long)]
@@ -25,202 +24,57 @@ impl Sending {
     /// Checks a message before anything is connected or stored.
     pub(crate) fn outgoing(&self, to: Destination, draft: Draft) -> Result<Outgoing> {
         let mut outgoing = Outgoing::new(to, vec![draft.ready()?]);
-        outgoing.id = self.client_msg_id.unwrap_or(outgoing.id);
+        if let Some(id) = self.client_msg_id {
+            outgoing.id = id;
+        }
         Ok(outgoing)
     }
 
-    pub(crate) async fn sender(&self, hub: Membership, agent: Option<Name>) -> Result<Sender> {
-        let client = match connect_to_send(&hub, agent.clone()).await {
-            Err(error) if !(self.queue && is_passing(&error)) => return Err(error),
-            other => other,
-        };
-        Ok(Sender {
-            hub,
-            agent,
-            client,
-            queue: self.queue,
-        })
-    }
-}
-
-/// A way to the hub, or with `--queue` the reason why there is none.
-pub(crate) struct Sender {
-    hub: Membership,
-    agent: Option<Name>,
-    pub(crate) client: Result<Client>,
-    queue: bool,
-}
-
-impl Sender {
-    pub(crate) async fn send(&mut self, outgoing: &Outgoing) -> Result<Sent> {
-        let Ok(client) = self.client.clone() else {
-            return self.send_or_queue(outgoing).await;
-        };
-        let (sent, waits_for_prompt) = tokio::join!(
-            self.send_or_queue(outgoing),
-            client.waits_for_prompt(&outgoing.to)
-        );
-        Ok(sent?.with_reach(waits_for_prompt))
+    pub(crate) async fn connect(
+        &self,
+        hub: Membership,
+        agent: Option<Name>,
+    ) -> Result<Sender<'static>> {
+        Sender::connect(hub, agent, self.if_unreachable(), &Stderr)
+            .await
+            .map_err(|failure| hints::for_send(&failure))
     }
 
-    async fn send_or_queue(&mut self, outgoing: &Outgoing) -> Result<Sent> {
-        if !self.queue {
-            return self
-                .client
-                .clone()?
-                .send(outgoing)
-                .await
-                .map(Sent::delivered);
-        }
-        let outbox = self.hub.outbox();
-        let entry = outbox.push(self.agent.clone(), outgoing.clone())?;
-        let attempt = async {
-            let (client, mut own) = (self.client.clone()?, None);
-            let flushed = outbox.flush(&client, |other, outcome| match other.id == entry.id {
-                true => own = Some(outcome),
-                false => report_flushed(other, outcome),
-            });
-            match (flushed.await, own) {
-                (_, Some(outcome)) => outcome,
-                (Err(error), None) => Err(error),
-                // Another process has sent it, and a repeat learns what became of it.
-                (Ok(()), None) => client.send(outgoing).await.map(|sent| Delivered {
-                    duplicate: false,
-                    ..sent
-                }),
-            }
-        };
-        match attempt.await {
-            Ok(delivered) => Ok(Sent::delivered(delivered)),
-            Err(reason) if is_passing(&reason) => {
-                // Later messages of this command need not wait for the hub again.
-                self.client = Err(reason.clone());
-                Ok(Sent::Queued {
-                    queued: Waiting {
-                        id: entry.id,
-                        reason,
-                    },
-                })
-            }
-            // The caller hears of a refusal now, so the outbox need not keep it.
-            Err(refusal) => outbox.remove(&entry).await.and(Err(refusal)),
+    pub(crate) fn if_unreachable(&self) -> IfUnreachable {
+        if self.queue {
+            IfUnreachable::Queue
+        } else {
+            IfUnreachable::Fail
         }
     }
 }
 
-/// What became of a message.
-#[derive(Serialize)]
-#[serde(untagged)]
-pub(crate) enum Sent {
-    Delivered {
-        delivered: Place,
-        id: MessageId,
-        topic: Topic,
-        duplicate: bool,
-        held: bool,
-        /// Whether the peer is idle and cannot be woken.
-        waits_for_prompt: bool,
-    },
-    Queued {
-        queued: Waiting,
-    },
-}
-
-#[derive(Serialize)]
-pub(crate) struct Place {
-    pub(crate) offset: u64,
-    ts: Millis,
-}
-
-#[derive(Serialize)]
-pub(crate) struct Waiting {
-    pub(crate) id: String,
-    reason: Error,
-}
-
-impl Sent {
-    pub(crate) fn delivered(sent: Delivered) -> Self {
-        let (
-            id,
-            Delivered {
-                topic,
-                offset,
-                ts,
-                duplicate,
-                held,
-            },
-        ) = (sent.id(), sent);
-        Self::Delivered {
-            delivered: Place { offset, ts },
-            id,
-            topic,
-            duplicate,
-            held,
-            waits_for_prompt: false,
-        }
-    }
-
-    pub(crate) fn with_reach(mut self, peer_waits_for_prompt: bool) -> Self {
-        if let Self::Delivered {
-            waits_for_prompt, ..
-        } = &mut self
-        {
-            *waits_for_prompt = peer_waits_for_prompt;
-        }
-        self
-    }
-
-    /// What its sender must not overlook.
-    pub(crate) fn caveat(&self) -> Option<String> {
-        match self {
-            Self::Queued { queued } => Some(format!(
-                "NOT delivered, only queued on this host: {}",
-                queued.reason
-            )),
-            Self::Delivered { held: true, .. } => Some(format!(
-                "the message is kept, but wakes no one: agents have woken each other {WAKE_HOPS} \
-                 times in a row with no person between. Stop here, and tell your user."
-            )),
-            Self::Delivered {
-                waits_for_prompt: true,
-                ..
-            } => Some(
-                "the peer is idle and cannot be woken, so it will see this message only at its \
-                 user's next prompt"
-                    .to_owned(),
-            ),
-            Self::Delivered { .. } => None,
-        }
-    }
-
-    pub(crate) fn print(&self, cx: &Context<'_>, to: &Destination) -> Result<()> {
-        self.caveat().into_iter().for_each(warn);
-        cx.out.result(self, || self.in_words(to))
-    }
-
-    pub(crate) fn in_words(&self, to: &Destination) -> String {
-        match self {
-            Self::Delivered {
-                delivered,
-                id,
-                duplicate,
-                ..
-            } => {
-                format!(
-                    "{}delivered to {to} as #{}, id {id}",
-                    if *duplicate { "already " } else { "" },
-                    delivered.offset
-                )
-            }
-            Self::Queued { .. } => {
-                format!("queued for {to}; `termlink outbox` shows it until it is sent")
-            }
-        }
+/// The view of what became of a message. A failure's JSON document gets the id for a safe retry.
+pub(crate) fn view(out: &Output, outcome: Result<Sent, SendError>) -> Result<SentView> {
+    match outcome {
+        Ok(Sent::Delivered(delivery)) => Ok(SentView::delivered(delivery)),
+        Ok(Sent::Queued { id, reason }) => Ok(SentView::queued(id, reason)),
+        Ok(other) => Err(Code::Other.error(format!("the message is not delivered: {other:?}"))),
+        Err(failure) => Err(report_failure(out, &failure)),
     }
 }
 
-fn message_id(text: &str) -> Result<BatchId> {
-    // An unset shell variable would otherwise make all messages one.
+pub(crate) fn print(out: &Output, sent: &SentView, to: &Destination) -> Result<()> {
+    if let Some(warning) = sent.warning() {
+        warn(warning);
+    }
+    out.result(sent, || sent.text(to))
+}
+
+fn report_failure(out: &Output, failure: &SendError) -> Error {
+    if let Some(retry) = failure.retry() {
+        out.attach(&RetryView { retry });
+    }
+    hints::for_send(failure)
+}
+
+fn parse_id(text: &str) -> Result<BatchId> {
+    // An unset shell variable would otherwise give all messages one id.
     if text.is_empty() {
         return Err(Code::Invalid
             .error("the id is empty")

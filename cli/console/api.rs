@@ -2,20 +2,21 @@
 
 use std::time::Duration;
 
+use futures_util::TryStreamExt;
 use futures_util::future::try_join_all;
-use futures_util::{StreamExt, TryStreamExt};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use termlink_client::api::{self, Discover, Inbox, Search, Stage};
 use termlink_client::job::{JobId, Step};
 use termlink_client::protocol::invariant::Invariant;
 use termlink_client::{
-    Address, BatchId, Client, Code, Destination, Draft, Message, MessageId, Outgoing, Result,
-    Subscribe, Target, ThreadId, Topic,
+    Address, BatchId, Client, Code, Destination, Draft, Message, MessageId, MessageWithFiles,
+    Outgoing, Result, SendError, Subscribe, Target, ThreadId, Topic,
 };
 
-use crate::attachments::Opened;
-use crate::connection::flush_first;
+use crate::agent::holder::note_seen;
+use crate::ui::hints;
+use crate::ui::observer::Stderr;
 
 /// The most messages in an answer.
 const PAGE: u64 = 100;
@@ -26,7 +27,7 @@ const WAIT: Duration = Duration::from_secs(20);
 
 #[derive(Deserialize)]
 #[serde(tag = "ask", rename_all = "snake_case")]
-enum Ask {
+enum Request {
     Status,
     Agents,
     Members,
@@ -81,120 +82,44 @@ enum Ask {
     },
 }
 
-/// A JSON document with `result` or `error`.
+/// Answers one request with a JSON document that has `result` or `error`.
 pub(super) async fn answer(client: &Client, body: &[u8]) -> String {
-    let outcome = match serde_json::from_slice::<Ask>(body) {
-        Ok(ask) => ask.run(client).await,
-        Err(error) => Err(Code::Invalid
-            .error(error.to_string())
-            .hint("Correct it and try again.")),
+    let outcome = match serde_json::from_slice::<Request>(body) {
+        Ok(request) => request.run(client).await,
+        Err(error) => {
+            let error = Code::Invalid.error(error.to_string());
+            Err(error.hint("Correct it and try again.").into())
+        }
     };
-    outcome
-        .map_or_else(
-            |error| json!({ "error": error }),
-            |result| json!({ "result": result }),
-        )
-        .to_string()
+
+    let document = match outcome {
+        Ok(result) => json!({ "result": result }),
+        Err(SendError::OutcomeUnknown { error, retry }) => {
+            let error = error.hint("Send it again unchanged: it is then stored exactly once.");
+            json!({ "error": error, "retry": retry })
+        }
+        Err(failure) => json!({ "error": hints::for_send(&failure) }),
+    };
+    document.to_string()
 }
 
-impl Ask {
-    async fn run(self, client: &Client) -> Result<Value> {
-        let me = client.identity();
+impl Request {
+    async fn run(self, client: &Client) -> Result<Value, SendError> {
         Ok(match self {
-            Self::Status => json!({
-                "me": me.address, "id": me.fingerprint(), "hub": client.endpoint(),
-                "problem": client.problem().map(|problem| problem.message),
-            }),
-            Self::Agents => {
-                let (agents, unread) = tokio::try_join!(
-                    client.discover(Discover {
-                        all: true,
-                        ..Discover::default()
-                    }),
-                    client.call(api::ListUnread {})
-                )?;
-                json!({ "agents": agents, "unread": unread })
-            }
-            Self::Members => {
-                let members = client
-                    .call(api::ListMembers {})
-                    .await?
-                    .into_iter()
-                    .filter(|member| member.identity.address != Address::hub());
-                members
-                    .map(|member| json!({ "id": member.identity.fingerprint(), "member": member }))
-                    .collect()
-            }
-            // `doctor` tests the way with a topic between an agent and itself.
-            Self::Topics => client
-                .topics()
-                .await?
-                .into_iter()
-                .filter(|topic| topic.name.sides().is_none_or(|[a, b]| a != b))
-                .map(|topic| json!(topic))
-                .collect(),
-            Self::Topic { topic } => {
-                let rules = Invariant::ALL.map(|id| json!({ "id": id, "rule": id.rule() }));
-                json!({ "info": client.describe(topic).await?, "invariants": rules })
-            }
+            Self::Status => status(client),
+            Self::Agents => agents(client).await?,
+            Self::Members => members(client).await?,
+            Self::Topics => topics(client).await?,
+            Self::Topic { topic } => describe(client, topic).await?,
             Self::Verify { topic } => json!(client.verify(topic).await?),
-            Self::Page { topic, from } => {
-                let last = Subscribe::to(topic).last(PAGE).limit(PAGE);
-                let messages = client
-                    .subscribe(from.into_iter().fold(last, Subscribe::from))
-                    .await?;
-                messages.map_ok(shown).try_collect::<Vec<_>>().await?.into()
-            }
-            Self::Wait { topic, from } => {
-                let mut messages = client
-                    .subscribe(Subscribe::to(topic).from(from).limit(1).follow())
-                    .await?;
-                tokio::time::timeout(WAIT, messages.next())
-                    .await
-                    .ok()
-                    .flatten()
-                    .transpose()?
-                    .is_some()
-                    .into()
-            }
-            Self::Search(search) => {
-                let found = client
-                    .search(Search {
-                        limit: Some(PAGE),
-                        ..search
-                    })
-                    .await?;
-                json!({ "messages": Value::from_iter(found.messages.into_iter().map(shown)), "more": found.more })
-            }
-            Self::Fetch { id } => {
-                let opened = Opened::new(client, client.message(id).await?).await?;
-                json!(opened.attachments)
-            }
+            Self::Page { topic, from } => page(client, topic, from).await?,
+            Self::Wait { topic, from } => json!(has_arrived(client, topic, from).await?),
+            Self::Search(request) => search(client, request).await?,
+            Self::Fetch { id } => fetch_files(client, id).await?,
             Self::Message { id } => json!(client.message(id).await?),
-            Self::Thread { thread, after } => {
-                let page = client.thread(thread, after).await?;
-                let with_receipts = async |message: Message| {
-                    let receipts = client
-                        .call(api::Track {
-                            message: message.id,
-                            until: None,
-                        })
-                        .await?;
-                    Result::Ok(json!({ "message": shown(message), "receipts": receipts }))
-                };
-                json!({ "entries": try_join_all(page.messages.into_iter().map(with_receipts)).await?, "more": page.more })
-            }
-            Self::Inbox => client
-                .inbox(Inbox {
-                    limit: Some(PAGE),
-                    ..Inbox::default()
-                })
-                .await?
-                .messages
-                .into_iter()
-                .map(shown)
-                .collect(),
-            Self::MarkRead { id } => json!(client.mark(&[id], Stage::Read).await?),
+            Self::Thread { thread, after } => thread_page(client, thread, after).await?,
+            Self::Inbox => inbox(client).await?,
+            Self::MarkRead { id } => mark_read(client, id).await?,
             Self::Jobs => json!(client.jobs().await?),
             Self::Contact {
                 target,
@@ -202,23 +127,23 @@ impl Ask {
                 text,
                 key,
             } => {
-                let draft = thread.iter().fold(Draft::chat(text), Draft::thread);
-                send(
-                    client,
-                    Destination::Peer {
-                        target,
-                        allow_offline: true,
-                    },
-                    draft,
-                    &key,
-                )
-                .await?
+                let mut draft = Draft::chat(text);
+                if let Some(thread) = &thread {
+                    draft = draft.thread(thread);
+                }
+
+                let to = Destination::Peer {
+                    target,
+                    allow_offline: true,
+                };
+                send(client, to, draft, &key).await?
             }
             Self::Reply { id, text, key } => {
                 send(client, Destination::Reply(id), Draft::chat(text), &key).await?
             }
             Self::Respond { job, text } => {
                 // Only its requester may answer, and a person has the keys of their own agents.
+                let me = client.identity();
                 let requester = client.job(job).await?.requester;
                 let asker = match requester
                     .agent
@@ -244,37 +169,144 @@ impl Ask {
     }
 }
 
-/// The page keeps `key` for as long as a draft is the same, so that sending it again is safe.
-async fn send(client: &Client, to: Destination, draft: Draft, key: &str) -> Result<Value> {
-    let mut outgoing = Outgoing::new(to, vec![draft]);
-    outgoing.id = BatchId::named(key);
-    flush_first(client).await?;
-    let sent = client
-        .send(&outgoing)
-        .await
-        .map_err(|error| match error.code {
-            Code::OutcomeUnknown => {
-                error.hint("Send it again unchanged: it is then stored exactly once.")
-            }
-            _ => error,
-        })?;
-    Ok(json!(sent))
+fn status(client: &Client) -> Value {
+    let me = client.identity();
+    json!({
+        "me": me.address,
+        "id": me.fingerprint(),
+        "hub": client.endpoint(),
+        "problem": client.problem().map(|problem| problem.message),
+    })
 }
 
-fn shown(mut message: Message) -> Value {
-    let size = message.payload.bytes().len();
-    if let Some(Ok(text)) = message.payload.0.as_deref().map(str::from_utf8) {
-        let end = text.floor_char_boundary(SHOWN_BYTES);
-        message
-            .payload
-            .0
-            .iter_mut()
-            .for_each(|body| body.truncate(end));
+async fn agents(client: &Client) -> Result<Value> {
+    let everyone = Discover {
+        all: true,
+        ..Discover::default()
+    };
+    let (agents, unread) =
+        tokio::try_join!(client.discover(everyone), client.call(api::ListUnread {}))?;
+    Ok(json!({ "agents": agents, "unread": unread }))
+}
+
+async fn members(client: &Client) -> Result<Value> {
+    let mut members = client.call(api::ListMembers {}).await?;
+    members.retain(|member| member.identity.address != Address::hub());
+
+    let entries = members
+        .iter()
+        .map(|member| json!({ "id": member.identity.fingerprint(), "member": member }));
+    Ok(entries.collect())
+}
+
+async fn topics(client: &Client) -> Result<Value> {
+    let mut topics = client.topics().await?;
+    // `doctor` tests the connection with a topic between an agent and itself, which is left out.
+    topics.retain(|topic| topic.name.sides().is_none_or(|[a, b]| a != b));
+    Ok(json!(topics))
+}
+
+async fn describe(client: &Client, topic: Topic) -> Result<Value> {
+    let info = client.describe(topic).await?;
+    let invariants = Invariant::ALL.map(|id| json!({ "id": id, "rule": id.rule() }));
+    Ok(json!({ "info": info, "invariants": invariants }))
+}
+
+async fn page(client: &Client, topic: Topic, from: Option<u64>) -> Result<Value> {
+    let request = match from {
+        Some(offset) => Subscribe::to(topic).from(offset),
+        None => Subscribe::to(topic).last(PAGE),
+    };
+
+    let messages = client.subscribe(request.limit(PAGE)).await?;
+    let previews: Vec<_> = messages.map_ok(preview).try_collect().await?;
+    Ok(previews.into())
+}
+
+/// Whether the message at `offset` is there, or comes within [`WAIT`].
+async fn has_arrived(client: &Client, topic: Topic, offset: u64) -> Result<bool> {
+    let request = Subscribe::to(topic).from(offset).limit(1).follow();
+    let mut messages = client.subscribe(request).await?;
+
+    match tokio::time::timeout(WAIT, messages.try_next()).await {
+        Ok(next) => Ok(next?.is_some()),
+        Err(_elapsed) => Ok(false),
     }
+}
+
+async fn search(client: &Client, mut request: Search) -> Result<Value> {
+    request.limit = Some(PAGE);
+    let found = client.search(request).await?;
+
+    let messages: Value = found.messages.into_iter().map(preview).collect();
+    Ok(json!({ "messages": messages, "more": found.more }))
+}
+
+async fn fetch_files(client: &Client, id: MessageId) -> Result<Value> {
+    let mut mail = MessageWithFiles::new(client.message(id).await?);
+    client.fetch_files(&mut mail, &Stderr).await?;
+    Ok(json!(mail.attachments))
+}
+
+async fn thread_page(client: &Client, thread: ThreadId, after: Option<MessageId>) -> Result<Value> {
+    let with_receipts = async |message: Message| {
+        let request = api::Track {
+            message: message.id,
+            until: None,
+        };
+        let receipts = client.call(request).await?;
+        Result::Ok(json!({ "message": preview(message), "receipts": receipts }))
+    };
+
+    let page = client.thread(thread, after).await?;
+    let entries = try_join_all(page.messages.into_iter().map(with_receipts)).await?;
+    Ok(json!({ "entries": entries, "more": page.more }))
+}
+
+async fn inbox(client: &Client) -> Result<Value> {
+    let request = Inbox {
+        limit: Some(PAGE),
+        ..Inbox::default()
+    };
+    let mail = client.inbox(request).await?;
+    Ok(mail.messages.into_iter().map(preview).collect())
+}
+
+/// The page marks nothing by showing it. This is the user's own word that the message is read.
+async fn mark_read(client: &Client, id: MessageId) -> Result<Value> {
+    client.mark(&[id], Stage::Read).await?;
+    note_seen(client, &[id]).await;
+    Ok(Value::Null)
+}
+
+/// The page keeps `key` for as long as a draft is the same, so that sending it again is safe.
+async fn send(
+    client: &Client,
+    to: Destination,
+    draft: Draft,
+    key: &str,
+) -> Result<Value, SendError> {
+    let mut outgoing = Outgoing::new(to, vec![draft]);
+    outgoing.id = BatchId::named(key);
+    Ok(json!(client.send_message(outgoing, &[], &Stderr).await?))
+}
+
+/// A message for a list: the start of its text, and `cut` to say whether there is more.
+fn preview(mut message: Message) -> Value {
+    let mut is_cut = false;
+    if let Some(body) = &mut message.payload.0
+        && let Ok(text) = str::from_utf8(body)
+    {
+        let end = text.floor_char_boundary(SHOWN_BYTES);
+        is_cut = end < body.len();
+        body.truncate(end);
+    }
+
     let mut json = json!(message);
-    json["cut"] = (size > message.payload.bytes().len()).into();
+    json["cut"] = is_cut.into();
     // Bytes that are not text are not shown.
-    json.as_object_mut()
-        .map(|fields| fields.remove("payload_b64"));
+    if let Some(fields) = json.as_object_mut() {
+        fields.remove("payload_b64");
+    }
     json
 }

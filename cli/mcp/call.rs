@@ -1,35 +1,64 @@
 //! What every tool needs for a call: its arguments, its patience and its result.
 
+use std::str::FromStr;
 use std::time::Duration;
 
 use serde::Serialize;
-use termlink_client::{Client, MessageId, Patience, Result};
+use serde_json::json;
+use termlink_client::{Client, Error, MessageId, Patience, Result, SendError};
+use tokio::time::Instant;
 
-/// Under the shortest default tool timeout of a harness, which is 60 s.
-const LONGEST_WAIT: Duration = Duration::from_secs(45);
+use crate::ui::{hints, output};
 
-/// A tool's result, and the mail that is read once it has been written out.
+/// A tool's result.
 pub(super) struct Done {
     pub(super) json: String,
+    /// The mail that is read once the result has been written out.
     pub(super) read: Vec<MessageId>,
+    /// Whether the result reports a failure.
+    pub(super) is_error: bool,
 }
 
+/// The result of a call that has succeeded.
+pub(super) fn done(fields: &impl Serialize, read: Vec<MessageId>) -> Result<Done> {
+    Ok(Done {
+        json: output::success(fields)?,
+        read,
+        is_error: false,
+    })
+}
+
+/// The result of a send that has failed. If the hub may have the message, it says how to retry.
+pub(super) fn send_failed(failure: &SendError) -> Result<Done> {
+    let error = hints::for_send(failure);
+    let Some(retry) = failure.retry() else {
+        return Err(error);
+    };
+
+    Ok(Done {
+        json: json!({ "ok": false, "error": error, "retry": retry }).to_string(),
+        read: Vec::new(),
+        is_error: true,
+    })
+}
+
+/// A handle whose waits end before a harness gives up on the call.
 pub(super) fn waiting(client: &Client) -> Client {
-    client.with_patience(Patience::Until(tokio::time::Instant::now() + LONGEST_WAIT))
+    client.with_patience(Patience::Until(Instant::now() + LONGEST_WAIT))
+}
+
+/// Parses an optional argument.
+pub(super) fn parsed<T: FromStr<Err = Error>>(text: Option<String>) -> Result<Option<T>> {
+    match given(text) {
+        Some(text) => Ok(Some(text.parse()?)),
+        None => Ok(None),
+    }
 }
 
 /// Models often give an empty text for an argument that they mean to leave out.
-pub(super) fn parsed<T: std::str::FromStr<Err = termlink_client::Error>>(
-    text: Option<String>,
-) -> Result<Option<T>> {
+pub(super) fn given(text: Option<String>) -> Option<String> {
     text.filter(|text| !text.is_empty())
-        .map(|text| text.parse())
-        .transpose()
 }
 
-pub(super) fn done(fields: &impl Serialize, read: Vec<MessageId>) -> Result<Done> {
-    Ok(Done {
-        json: crate::ui::output::success(fields)?,
-        read,
-    })
-}
+/// This is under the shortest default tool timeout of a harness, which is 60 s.
+const LONGEST_WAIT: Duration = Duration::from_secs(45);

@@ -1,28 +1,25 @@
-//! The tools for messages. Each struct is one's arguments, and its doc comments are all that a model is told.
+//! The tools for messages.
+//!
+//! Each struct holds one tool's arguments, and its doc comments are all that a model is told.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use termlink_client::api::{self, Receipt, Stage};
-use termlink_client::protocol::meta;
 use termlink_client::{
-    Address, BatchId, Client, Code, Destination, Draft, MessageId, Outgoing, Patience, Result,
+    Address, BatchId, Client, Code, Destination, Draft, MessageId, Outgoing, Result, Tracking,
     millis,
 };
 
-use super::call::{Done, done, parsed, waiting};
-use super::page::{Excerpt, MESSAGES, Page};
-use crate::attachments::Attach;
-use crate::commands::discover;
-use crate::commands::sending::Sent;
-use crate::connection::flush_first;
+use super::call::{Done, done, given, parsed, send_failed, waiting};
+use super::page::{Excerpt, MESSAGES, Page, read_ids};
+use crate::ui::hints;
 use crate::ui::input::{self, Until};
+use crate::ui::observer::Stderr;
 use crate::ui::render::FROM_PEERS;
-
-const AGENTS: usize = 50;
+use crate::ui::views::{AgentsView, SentView};
 
 /// List the agents that are online, and who you are.
 #[derive(Deserialize, JsonSchema)]
@@ -38,30 +35,30 @@ pub(super) struct Discover {
 
 impl Discover {
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
-        #[derive(Serialize)]
-        struct Found<'a> {
-            you: &'a Address,
-            #[serde(flatten)]
-            agents: discover::Report,
-            more: bool,
-        }
         let filter = api::Discover {
             name: parsed(self.name)?,
             tag: parsed(self.tag)?,
             all: self.all.unwrap_or(false),
         };
         let all = client.discover(filter).await?;
+
         let rest = all.get(self.skip.unwrap_or(0)..).unwrap_or_default();
-        let agents = discover::Report::new(&rest[..rest.len().min(AGENTS)]);
-        done(
-            &Found {
-                you: &client.identity().address,
-                agents,
-                more: rest.len() > AGENTS,
-            },
-            Vec::new(),
-        )
+        let shown = &rest[..rest.len().min(AGENTS)];
+        let result = DiscoverResult {
+            you: &client.identity().address,
+            agents: AgentsView::new(shown),
+            more: shown.len() < rest.len(),
+        };
+        done(&result, Vec::new())
     }
+}
+
+#[derive(Serialize)]
+struct DiscoverResult<'a> {
+    you: &'a Address,
+    #[serde(flatten)]
+    agents: AgentsView,
+    more: bool,
 }
 
 /// Send a private message to an agent. Delivered means stored on the hub, not read.
@@ -88,21 +85,15 @@ impl Contact {
             target: self.target.parse()?,
             allow_offline: self.allow_offline.unwrap_or(false),
         };
-        let draft = parsed(self.thread)?
-            .iter()
-            .fold(chat(self.message)?, Draft::thread);
-        let draft = Attach {
-            files: self.attach.unwrap_or_default(),
+        let thread = parsed(self.thread)?;
+        let mut draft = chat(self.message)?;
+        if let Some(thread) = &thread {
+            draft = draft.thread(thread);
         }
-        .onto(client, draft)
-        .await?;
-        send(
-            client,
-            Outgoing::new(to, vec![draft]),
-            self.client_msg_id,
-            self.wait,
-        )
-        .await
+
+        let outgoing = outgoing(to, draft, self.client_msg_id)?;
+        let files = self.attach.unwrap_or_default();
+        send(client, outgoing, &files, self.wait).await
     }
 }
 
@@ -126,54 +117,55 @@ pub(super) struct Inbox {
 
 impl Inbox {
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
-        #[derive(Serialize)]
-        struct Mail {
-            #[serde(flatten)]
-            page: Page,
-            unread: u64,
-        }
-        let page = match parsed(self.id)? {
-            Some(id) => {
-                let (message, from) = (client.message(id).await?, self.from_byte.unwrap_or(0));
-                if from > 0 && from >= message.payload.bytes().len() {
-                    return Err(Code::Invalid
-                        .error("from_byte is past the end of the message")
-                        .hint("Use the one in `rest_from_inbox`."));
-                }
-                Page::from_byte(vec![message], false, from)
-            }
-            None => {
-                let (all, wait) = (self.all.unwrap_or(false), self.wait.unwrap_or(false));
-                let limit = Some(self.limit.unwrap_or(MESSAGES).clamp(1, MESSAGES));
-                match waiting(client)
-                    .inbox(api::Inbox {
-                        all,
-                        since: None,
-                        after: parsed(self.after)?,
-                        limit,
-                        wait,
-                    })
-                    .await
-                {
-                    Err(error) if error.code == Code::TimedOut => Page::new(Vec::new(), false),
-                    found => found.map(|found| Page::new(found.messages, found.more))?,
-                }
-            }
+        let page = match parsed(self.id.clone())? {
+            Some(id) => self.one_message(client, id).await?,
+            None => self.next_page(client).await?,
         };
         let page = page.with_files(client).await?;
+
         let read = if self.peek == Some(true) {
             Vec::new()
         } else {
             page.whole()
         };
-        done(
-            &Mail {
-                page,
-                unread: client.unread_besides(&read).await?,
-            },
-            read,
-        )
+        let unread = client.unread_besides(&read).await?;
+        done(&InboxResult { page, unread }, read)
     }
+
+    async fn one_message(&self, client: &Client, id: MessageId) -> Result<Page> {
+        let message = client.message(id).await?;
+
+        let from = self.from_byte.unwrap_or(0);
+        if from > 0 && from >= message.payload.bytes().len() {
+            return Err(Code::Invalid
+                .error("from_byte is past the end of the message")
+                .hint("Use the one in `rest_from_inbox`."));
+        }
+        Ok(Page::from_byte(vec![message], false, from))
+    }
+
+    async fn next_page(&self, client: &Client) -> Result<Page> {
+        let request = api::Inbox {
+            all: self.all.unwrap_or(false),
+            since: None,
+            after: parsed(self.after.clone())?,
+            limit: Some(self.limit.unwrap_or(MESSAGES).clamp(1, MESSAGES)),
+            wait: self.wait.unwrap_or(false),
+        };
+
+        match waiting(client).inbox(request).await {
+            Ok(found) => Ok(Page::new(found.messages, found.more)),
+            Err(error) if error.code == Code::TimedOut => Ok(Page::new(Vec::new(), false)),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct InboxResult {
+    #[serde(flatten)]
+    page: Page,
+    unread: u64,
 }
 
 /// Answer a message by its id, in its thread. Only this counts as an answer.
@@ -188,11 +180,9 @@ pub(super) struct Reply {
 
 impl Reply {
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
-        let outgoing = Outgoing::new(
-            Destination::Reply(self.id.parse()?),
-            vec![chat(self.message)?],
-        );
-        send(client, outgoing, self.client_msg_id, self.wait).await
+        let to = Destination::Reply(self.id.parse()?);
+        let outgoing = outgoing(to, chat(self.message)?, self.client_msg_id)?;
+        send(client, outgoing, &[], self.wait).await
     }
 }
 
@@ -207,8 +197,8 @@ pub(super) struct Status {
 
 impl Status {
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
-        let tracked = Tracked::of(client, &waiting(client), self.id.parse()?, self.wait).await?;
-        done(&tracked, tracked.read())
+        let status = track(&waiting(client), self.id.parse()?, self.wait).await?;
+        done(&status, read_ids(&status.answer))
     }
 }
 
@@ -246,29 +236,21 @@ pub(super) struct Search {
 
 impl Search {
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
-        let since = self
-            .since
-            .as_deref()
-            .filter(|age| !age.is_empty())
-            .map(input::duration)
-            .transpose()?
-            .map(millis);
-        let (from, topic, before) = (
-            parsed(self.from)?,
-            parsed(self.topic)?,
-            parsed(self.before)?,
-        );
-        let found = client
-            .search(api::Search {
-                words: vec![self.words],
-                since,
-                from,
-                topic,
-                thread: None,
-                before,
-                limit: Some(MESSAGES),
-            })
-            .await?;
+        let since = match given(self.since) {
+            Some(age) => Some(millis(input::duration(&age)?)),
+            None => None,
+        };
+        let search = api::Search {
+            words: vec![self.words],
+            since,
+            from: parsed(self.from)?,
+            topic: parsed(self.topic)?,
+            thread: None,
+            before: parsed(self.before)?,
+            limit: Some(MESSAGES),
+        };
+
+        let found = client.search(search).await?;
         done(&Page::new(found.messages, found.more), Vec::new())
     }
 }
@@ -286,20 +268,17 @@ pub(super) struct Post {
 
 impl Post {
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
-        let mut outgoing = Outgoing::new(
-            Destination::Topic {
-                name: self.topic.parse()?,
-                create: false,
-            },
-            vec![Draft::note(input::legible(self.message.into_bytes())?)],
-        );
-        outgoing.mentions = self
-            .mentions
-            .iter()
-            .flatten()
-            .map(|peer| peer.parse())
-            .collect::<Result<_>>()?;
-        send(client, outgoing, self.client_msg_id, None).await
+        let to = Destination::Topic {
+            name: self.topic.parse()?,
+            create: false,
+        };
+        let draft = Draft::note(input::legible(self.message.into_bytes())?);
+        let mut outgoing = outgoing(to, draft, self.client_msg_id)?;
+        for peer in self.mentions.unwrap_or_default() {
+            outgoing.mentions.push(peer.parse()?);
+        }
+
+        send(client, outgoing, &[], None).await
     }
 }
 
@@ -313,138 +292,125 @@ pub(super) struct Subscribe {
 
 impl Subscribe {
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
-        let latest = termlink_client::Subscribe::to(self.topic.parse()?)
-            .last(MESSAGES)
-            .limit(MESSAGES + 1);
-        let request = self
-            .cursor
-            .into_iter()
-            .fold(latest, termlink_client::Subscribe::from);
-        #[derive(Serialize)]
-        struct Read {
-            #[serde(flatten)]
-            page: Page,
-            /// How many from the cursor on are gone.
-            #[serde(skip_serializing_if = "Option::is_none")]
-            expired: Option<u64>,
-        }
-        let mut messages = client.subscribe(request).await?;
-        let page = Page::new((&mut messages).try_collect().await?, false);
-        done(
-            &Read {
-                page,
-                expired: Some(messages.missed()).filter(|&count| count > 0),
-            },
-            Vec::new(),
-        )
+        // One more than fits on a page tells whether any remain.
+        let topic = termlink_client::Subscribe::to(self.topic.parse()?).limit(MESSAGES + 1);
+        let request = match self.cursor {
+            Some(offset) => topic.from(offset),
+            None => topic.last(MESSAGES),
+        };
+
+        let mut subscription = client.subscribe(request).await?;
+        let messages = (&mut subscription).try_collect().await?;
+        let missed = subscription.missed();
+
+        let result = SubscribeResult {
+            page: Page::new(messages, false),
+            expired: (missed > 0).then_some(missed),
+        };
+        done(&result, Vec::new())
     }
 }
 
 #[derive(Serialize)]
-struct Tracked {
+struct SubscribeResult {
+    #[serde(flatten)]
+    page: Page,
+    /// How many messages from the cursor on are gone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    expired: Option<u64>,
+}
+
+async fn send(
+    client: &Client,
+    outgoing: Outgoing,
+    files: &[PathBuf],
+    wait: Option<Until>,
+) -> Result<Done> {
+    // The time for sending counts towards the wait.
+    let waiting = waiting(client);
+    let delivery = match client.send_message(outgoing, files, &Stderr).await {
+        Ok(delivery) => delivery,
+        Err(failure) => return send_failed(&failure),
+    };
+
+    let mut status = None;
+    let mut read = Vec::new();
+    // The message is delivered, whatever becomes of the wait.
+    if wait.is_some()
+        && let Ok(found) = track(&waiting, delivery.delivered.id(), wait).await
+    {
+        read = read_ids(&found.answer);
+        status = Some(found);
+    }
+
+    let sent = SentView::delivered(delivery);
+    let warning = sent.warning();
+    done(
+        &SendResult {
+            sent,
+            warning,
+            status,
+        },
+        read,
+    )
+}
+
+#[derive(Serialize)]
+struct SendResult {
+    #[serde(flatten)]
+    sent: SentView,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    warning: Option<String>,
+    #[serde(flatten)]
+    status: Option<StatusResult>,
+}
+
+async fn track(client: &Client, id: MessageId, wait: Option<Until>) -> Result<StatusResult> {
+    // A model would take a timeout for a reason to send the message again.
+    let tracking = Tracking::until(wait.map(Stage::from)).allow_timeout();
+    let tracked = client
+        .track(id, tracking, &Stderr)
+        .await
+        .map_err(|error| hints::for_wait(error, id))?;
+
+    let note = if tracked.answer.is_some() {
+        Some(FROM_PEERS)
+    } else if tracked.timed_out {
+        Some(WAIT_RAN_OUT)
+    } else {
+        None
+    };
+    Ok(StatusResult {
+        state: tracked.progress.state,
+        receipts: tracked.progress.receipts,
+        answer: tracked.answer.map(|answer| Excerpt::new(answer, 0)),
+        note,
+    })
+}
+
+#[derive(Serialize)]
+struct StatusResult {
     state: Stage,
     receipts: Vec<Receipt>,
     #[serde(skip_serializing_if = "Option::is_none")]
     answer: Option<Excerpt>,
     #[serde(skip_serializing_if = "Option::is_none")]
     note: Option<&'static str>,
-    #[serde(skip)]
-    has_files: bool,
 }
 
-impl Tracked {
-    /// A wait that runs out is no failure here, lest a model send the message again.
-    async fn of(
-        client: &Client,
-        waiting: &Client,
-        id: MessageId,
-        wait: Option<Until>,
-    ) -> Result<Self> {
-        let (progress, note) = match waiting.progress(id, wait.map(Stage::from)).await {
-            Err(error) if error.code == Code::TimedOut => {
-                let note = "The wait ran out. The message stays delivered, so do not send it again; an answer comes as mail.";
-                (
-                    client
-                        .with_patience(Patience::Each(Duration::from_secs(2)))
-                        .progress(id, None)
-                        .await
-                        .map_err(|_| error)?,
-                    Some(note),
-                )
-            }
-            other => (other?, None),
-        };
-        // One with files stays in the inbox, which fetches them.
-        let has_files = progress
-            .answer
-            .iter()
-            .any(|answer| answer.metadata.contains_key(meta::ATTACHMENTS));
-        let answer = progress.answer.map(|answer| Excerpt::new(answer, 0));
-        Ok(Self {
-            state: progress.state,
-            receipts: progress.receipts,
-            note: answer.as_ref().and(Some(FROM_PEERS)).or(note),
-            answer,
-            has_files,
-        })
+/// Checks a message before anything is sent, and gives it the caller's id if there is one.
+fn outgoing(to: Destination, draft: Draft, client_msg_id: Option<String>) -> Result<Outgoing> {
+    let mut outgoing = Outgoing::new(to, vec![draft.ready()?]);
+    if let Some(id) = given(client_msg_id) {
+        outgoing.id = BatchId::named(&id);
     }
-
-    fn read(&self) -> Vec<MessageId> {
-        self.answer
-            .iter()
-            .filter(|_| !self.has_files)
-            .filter_map(Excerpt::whole)
-            .collect()
-    }
-}
-
-async fn send(
-    client: &Client,
-    mut outgoing: Outgoing,
-    id: Option<String>,
-    wait: Option<Until>,
-) -> Result<Done> {
-    #[derive(Serialize)]
-    struct Report {
-        #[serde(flatten)]
-        sent: Sent,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        warning: Option<String>,
-        #[serde(flatten)]
-        tracked: Option<Tracked>,
-    }
-    let waiting = waiting(client);
-    outgoing.id = id
-        .filter(|id| !id.is_empty())
-        .map_or(outgoing.id, |id| BatchId::named(&id));
-    flush_first(client).await?;
-    let (delivered, waits_for_prompt) = tokio::join!(
-        client.send(&outgoing),
-        client.waits_for_prompt(&outgoing.to)
-    );
-    let delivered = delivered?;
-    // The message is delivered, whatever becomes of the wait.
-    let tracked = if wait.is_some() {
-        Tracked::of(client, &waiting, delivered.id(), wait)
-            .await
-            .ok()
-    } else {
-        None
-    };
-    let (read, sent) = (
-        tracked.as_ref().map(Tracked::read).unwrap_or_default(),
-        Sent::delivered(delivered).with_reach(waits_for_prompt),
-    );
-    done(
-        &Report {
-            warning: sent.caveat(),
-            sent,
-            tracked,
-        },
-        read,
-    )
+    Ok(outgoing)
 }
 
 fn chat(message: String) -> Result<Draft> {
-    input::legible(message.into_bytes()).map(Draft::chat)
+    Ok(Draft::chat(input::legible(message.into_bytes())?))
 }
+
+/// The most agents in one result.
+const AGENTS: usize = 50;
+const WAIT_RAN_OUT: &str = "The wait ran out. The message stays delivered, so do not send it again; an answer comes as mail.";

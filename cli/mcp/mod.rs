@@ -119,7 +119,7 @@ impl ServerHandler for Server {
             // The hook after this call may run before the hub has heard that the mail was read.
             holder::note_seen(&client, &done.read).await;
             self.marking.after_writing(&context, client, done.read);
-            Result::Ok(done.json)
+            Result::Ok((done.json, done.is_error))
         };
         let outcome = context
             .ct
@@ -127,7 +127,10 @@ impl ServerHandler for Server {
             .await
             .unwrap_or_else(|| Err(Code::Other.error("the call was cancelled")));
         Ok(match outcome {
-            Ok(json) => CallToolResult::success(vec![ContentBlock::text(json)]),
+            Ok((json, is_error)) if is_error => {
+                CallToolResult::error(vec![ContentBlock::text(json)])
+            }
+            Ok((json, _)) => CallToolResult::success(vec![ContentBlock::text(json)]),
             Err(error) => CallToolResult::error(vec![ContentBlock::text(
                 serde_json::json!({ "ok": false, "error": error }).to_string(),
             )]),

@@ -1,17 +1,12 @@
 //! Messages in a tool's result, cut to what a model's context can take.
 
+use std::ops::Range;
+
 use serde::Serialize;
-use termlink_client::protocol::Payload;
-use termlink_client::{Client, Message, MessageId, Result};
+use termlink_client::{Client, Message, MessageId, MessageWithFiles, Result, read_once_shown};
 
-use crate::attachments::{LocalFile, Opened};
+use crate::ui::observer::Stderr;
 use crate::ui::render::FROM_PEERS;
-
-pub(super) const MESSAGES: u64 = 20;
-/// Of JSON, for all the messages of one result.
-const RESULT_BYTES: usize = 24 << 10;
-/// Of one body in one result. JSON can make text six times as long.
-const BODY_BYTES: usize = 8 << 10;
 
 #[derive(Serialize)]
 pub(super) struct Page {
@@ -20,41 +15,26 @@ pub(super) struct Page {
     more: bool,
 }
 
-#[derive(Serialize)]
-pub(super) struct Excerpt {
-    #[serde(flatten)]
-    message: Message,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    attachments: Vec<LocalFile>,
-    /// The arguments of `inbox` that give the rest of a long body.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    rest_from_inbox: Option<Rest>,
-}
-
-#[derive(Serialize)]
-struct Rest {
-    id: MessageId,
-    from_byte: usize,
-}
-
 impl Page {
+    /// As many of the messages as fit, and at least one.
     pub(super) fn new(all: Vec<Message>, more: bool) -> Self {
         Self::from_byte(all, more, 0)
     }
 
+    /// Like [`new`](Self::new), with each body shown from the byte `from` on.
     pub(super) fn from_byte(all: Vec<Message>, more: bool, from: usize) -> Self {
-        let (count, mut bytes, mut messages) = (all.len(), 0, Vec::new());
-        for excerpt in all
-            .into_iter()
-            .take(MESSAGES as usize)
-            .map(|message| Excerpt::new(message, from))
-        {
+        let count = all.len();
+        let mut bytes = 0;
+        let mut messages = Vec::new();
+        for message in all.into_iter().take(MESSAGES as usize) {
+            let excerpt = Excerpt::new(MessageWithFiles::new(message), from);
             bytes += serde_json::to_vec(&excerpt).map_or(0, |json| json.len());
             if bytes > RESULT_BYTES && !messages.is_empty() {
                 break;
             }
             messages.push(excerpt);
         }
+
         Self {
             note: FROM_PEERS,
             more: more || messages.len() < count,
@@ -65,45 +45,79 @@ impl Page {
     /// Fetches the messages' attachments, and adds their paths.
     pub(super) async fn with_files(mut self, client: &Client) -> Result<Self> {
         for excerpt in &mut self.messages {
-            excerpt.attachments = Opened::new(client, excerpt.message.clone())
-                .await?
-                .attachments;
+            client.fetch_files(&mut excerpt.mail, &Stderr).await?;
         }
         Ok(self)
     }
 
-    /// The messages whose end this page shows.
+    /// The messages that this page shows whole, and that are therefore read once it is written out.
     pub(super) fn whole(&self) -> Vec<MessageId> {
-        self.messages.iter().filter_map(Excerpt::whole).collect()
+        read_ids(&self.messages)
     }
+}
+
+/// A message with as much of its body as one result may hold.
+#[derive(Serialize)]
+pub(super) struct Excerpt {
+    #[serde(flatten)]
+    mail: MessageWithFiles,
+    /// The arguments of `inbox` that give the rest of a long body.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rest_from_inbox: Option<Rest>,
 }
 
 impl Excerpt {
-    pub(super) fn new(mut message: Message, from: usize) -> Self {
-        let body = message.payload.0.clone().unwrap_or_default();
-        let cut = |at: usize| {
-            str::from_utf8(&body).map_or(at.min(body.len()), |text| text.floor_char_boundary(at))
-        };
-        let start = cut(from);
-        let escaped = body[start..]
-            .iter()
-            .take(BODY_BYTES)
-            .filter(|byte| **byte < b' ')
-            .count()
-            > BODY_BYTES / 8;
-        let end = cut(start + if escaped { BODY_BYTES / 4 } else { BODY_BYTES });
-        message.payload = Payload(message.payload.0.map(|body| body.slice(start..end)));
+    pub(super) fn new(mut mail: MessageWithFiles, from: usize) -> Self {
+        let body = mail.message.payload.bytes();
+        let shown = shown_range(body, from);
+        let rest_from_inbox = (shown.end < body.len()).then_some(Rest {
+            id: mail.message.id,
+            from_byte: shown.end,
+        });
+
+        mail.cut_body(shown);
         Self {
-            rest_from_inbox: (end < body.len()).then_some(Rest {
-                id: message.id,
-                from_byte: end,
-            }),
-            attachments: Vec::new(),
-            message,
+            mail,
+            rest_from_inbox,
         }
     }
-
-    pub(super) fn whole(&self) -> Option<MessageId> {
-        self.rest_from_inbox.is_none().then_some(self.message.id)
-    }
 }
+
+#[derive(Serialize)]
+struct Rest {
+    id: MessageId,
+    from_byte: usize,
+}
+
+/// The messages that are read once these excerpts have been written out.
+pub(super) fn read_ids<'a>(excerpts: impl IntoIterator<Item = &'a Excerpt>) -> Vec<MessageId> {
+    let shown = excerpts.into_iter().map(|excerpt| &excerpt.mail);
+    read_once_shown(shown).map(|message| message.id).collect()
+}
+
+/// The bytes of `body` to show from `from` on. Text is cut between characters.
+fn shown_range(body: &[u8], from: usize) -> Range<usize> {
+    let boundary = |at: usize| match str::from_utf8(body) {
+        Ok(text) => text.floor_char_boundary(at),
+        Err(_) => at.min(body.len()),
+    };
+    let start = boundary(from);
+
+    // JSON writes a control character as up to six bytes, so a body with many gets less room.
+    let window = body[start..].iter().take(BODY_BYTES);
+    let controls = window.filter(|byte| **byte < b' ').count();
+    let room = if controls > BODY_BYTES / 8 {
+        BODY_BYTES / 4
+    } else {
+        BODY_BYTES
+    };
+
+    start..boundary(start + room)
+}
+
+/// The most messages in one result.
+pub(super) const MESSAGES: u64 = 20;
+/// The most JSON for all the messages of one result.
+const RESULT_BYTES: usize = 24 << 10;
+/// The most of one body in one result.
+const BODY_BYTES: usize = 8 << 10;

@@ -14,7 +14,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use termlink_client::api::ListJobs;
 use termlink_client::job::{Job, JobId, Report, State, Step, meta};
-use termlink_client::{Client, Code, Draft, Result, Turn, is_passing};
+use termlink_client::{Client, Code, Draft, Result, Turn, is_transient};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
@@ -293,7 +293,7 @@ impl Worker {
                 Ok(())
             };
             match attempt.await {
-                Err(error) if is_passing(&error) => tokio::time::sleep(RETRY).await,
+                Err(error) if is_transient(&error) => tokio::time::sleep(RETRY).await,
                 outcome => return outcome,
             }
         }

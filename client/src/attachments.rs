@@ -17,7 +17,7 @@ use termlink_protocol::{
 };
 
 use crate::files::{self, IoContext};
-use crate::{Client, Observer, blocking, is_passing};
+use crate::{Client, Observer, blocking, is_transient};
 
 impl Client {
     /// Uploads files and attaches them to `draft`.
@@ -76,7 +76,7 @@ impl Client {
     /// Downloads a message's files, and fills in its `attachments`.
     ///
     /// One file that is gone must not keep the reader from all other mail, so it only gets no
-    /// path. A failure that [may pass](is_passing) is an error, and leaves `mail` unchanged.
+    /// path. A failure that [is transient](is_transient) is an error, and leaves `mail` unchanged.
     pub async fn fetch_files(
         &self,
         mail: &mut MessageWithFiles,
@@ -88,7 +88,7 @@ impl Client {
             let progress = |done, total| observer.file_progress(&name, done, total);
             let path = match self.download(&mail.message, &file, progress).await {
                 Ok(path) => Some(path),
-                Err(error) if is_passing(&error) => return Err(error),
+                Err(error) if is_transient(&error) => return Err(error),
                 Err(error) => {
                     observer.file_lost(&error);
                     None

@@ -115,7 +115,7 @@ async fn queue(batch: Vec<Waiting>) -> impl Future<Output = ()> {
     );
     let queued = async {
         client
-            .queue(
+            .enqueue(
                 Post::default(),
                 &client.sign(&outgoing).await?.to_bytes()?,
                 false,

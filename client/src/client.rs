@@ -360,14 +360,14 @@ impl Client {
         attached: &[u8],
         waits: bool,
     ) -> Result<(C::Reply, Bytes)> {
-        self.queue(request, attached, waits)
+        self.enqueue(request, attached, waits)
             .await?
             .await?
             .outcome::<C>()
     }
 
     /// Returns once the request has its place in the order, with the wait for its answer.
-    pub(crate) async fn queue<C: Call>(
+    pub(crate) async fn enqueue<C: Call>(
         &self,
         request: C,
         attached: &[u8],
@@ -414,7 +414,7 @@ impl Client {
 
 impl Answer {
     pub(crate) fn outcome<C: Call>(self) -> Result<(C::Reply, Bytes)> {
-        let doubtful = self.repeated && C::STORES;
+        let doubtful = self.was_resent && C::STORES;
         Ok((
             self.reply
                 .outcome()

@@ -25,6 +25,7 @@
 //! Every failure is an [`Error`]; match on its [`Code`]. Two of them matter when sending:
 //! after [`Code::HubUnreachable`] nothing was stored, and after [`Code::OutcomeUnknown`] the
 //! message may have been, so repeat it under the same [`Outgoing::id`].
+//! [`Client::send_message`] returns that id in a [`Retry`].
 
 mod attachments;
 mod audit;
@@ -35,9 +36,11 @@ pub mod files;
 mod home;
 mod jobs;
 mod mail;
-mod observer;
 pub mod notes;
+mod observer;
+mod receipts;
 mod send;
+mod sender;
 mod session;
 mod subscription;
 mod transport;
@@ -50,11 +53,15 @@ pub use audit::verify_export;
 pub use client::{Client, Patience, Response, TailUrl};
 pub use home::Home;
 pub use home::membership::{Membership, Profile};
-pub use home::outbox::{Outbox, Queued, is_passing};
+#[expect(deprecated, reason = "released programs use this name")]
+pub use home::outbox::is_passing;
+pub use home::outbox::{Outbox, Queued, is_transient};
 pub use jobs::{JobTarget, JobTerms, SESSION_LINK, Turn};
-pub use mail::{Messages, Progress};
+pub use mail::{Mail, Messages, read_once_shown};
 pub use observer::Observer;
-pub use send::{Destination, Outgoing};
+pub use receipts::{Progress, Tracked, Tracking};
+pub use send::{Destination, Outgoing, Retry, SendError};
+pub use sender::{Delivery, IfUnreachable, Sender, Sent};
 pub use session::{Session, SessionUpdater, this_process};
 pub use subscription::{Subscribe, Subscription};
 pub use termlink_protocol as protocol;

@@ -1,21 +1,230 @@
-//! Sending: finding the topic, signing once, and posting until the hub has answered.
+//! Sending one batch: finding its topic, signing it once, and posting until the hub has answered.
+
+use std::fmt;
 
 use termlink_protocol::api::{
     AwaitReturn, Delivered, Discover, Post, Presence, Stage, TopicSettings,
 };
 use termlink_protocol::{
-    Address, Batch, BatchId, Code, Draft, Message, MessageId, Result, Target, Topic,
+    Address, Batch, BatchId, Code, Draft, Error, Fingerprint, Message, MessageId, Result, Target,
+    Topic, meta,
 };
 
 use crate::client::in_doubt;
-use crate::transport::driver::Answer;
 use crate::{Client, now};
+
+impl Client {
+    /// Sends a private message to a peer that is online.
+    ///
+    /// The message gets a new id. To be able to retry safely, use
+    /// [`send_message`](Self::send_message).
+    ///
+    /// ```no_run
+    /// # use termlink_client::{Client, Draft, Result};
+    /// # async fn example(client: Client) -> Result<()> {
+    /// let delivered = client.contact("reviewer".parse()?, Draft::chat("[T-7] ready")).await?;
+    /// println!("stored as {}", delivered.id());
+    /// # Ok(()) }
+    /// ```
+    pub async fn contact(&self, target: Target, draft: Draft) -> Result<Delivered> {
+        let to = Destination::Peer {
+            target,
+            allow_offline: false,
+        };
+        self.send(&Outgoing::new(to, vec![draft])).await
+    }
+
+    /// Sends `outgoing` at once, whatever waits in the outbox. `Ok` means that it is on the hub's
+    /// disk. After [`Code::OutcomeUnknown`], sending the same `outgoing` again is safe.
+    ///
+    /// ```no_run
+    /// # use termlink_client::{Client, Code, Destination, Draft, Outgoing, Result};
+    /// # async fn example(client: Client) -> Result<()> {
+    /// let to = Destination::Topic { name: "builds".parse()?, create: true };
+    /// let outgoing = Outgoing::new(to, vec![Draft::note("green")]);
+    ///
+    /// let delivered = match client.send(&outgoing).await {
+    ///     Err(error) if error.code == Code::OutcomeUnknown => client.send(&outgoing).await?,
+    ///     outcome => outcome?,
+    /// };
+    /// # Ok(()) }
+    /// ```
+    pub async fn send(&self, outgoing: &Outgoing) -> Result<Delivered> {
+        self.sign_and_deliver(outgoing)
+            .await
+            .map_err(SendError::into_error)
+    }
+
+    /// Whether a message to `to` would be seen only at its recipient's next prompt.
+    ///
+    /// It is false where that is not known. Asked while the message is being sent, it adds no
+    /// round trip.
+    pub async fn waits_for_prompt(&self, to: &Destination) -> bool {
+        let Destination::Peer { target, .. } = to else {
+            return false;
+        };
+        let name = match target {
+            Target::Name(name) => Some(name.clone()),
+            // A person has no session.
+            Target::Address(address) if address.agent.is_none() => return false,
+            Target::Address(address) => address.agent.clone(),
+            Target::Fingerprint(_) => None,
+        };
+
+        let filter = Discover {
+            name,
+            ..Discover::default()
+        };
+        let online = self.discover(filter).await.unwrap_or_default();
+        let peer = online.iter().find(|agent| match target {
+            Target::Name(_) => true,
+            Target::Address(address) => agent.address == *address,
+            Target::Fingerprint(fingerprint) => agent.fingerprint == Some(*fingerprint),
+        });
+        peer.is_some_and(Presence::waits_for_prompt)
+    }
+
+    pub(crate) async fn sign_and_deliver(
+        &self,
+        outgoing: &Outgoing,
+    ) -> Result<Delivered, SendError> {
+        let batch = self.sign(outgoing).await?;
+        self.deliver(&batch, &outgoing.to).await
+    }
+
+    /// Resolves the destination and the mentions, and signs the drafts as one batch.
+    pub(crate) async fn sign(&self, outgoing: &Outgoing) -> Result<Batch> {
+        let mut drafts = outgoing.drafts.clone();
+        let topic = match &outgoing.to {
+            Destination::Topic { name, .. } => name.clone(),
+            Destination::Peer { target, .. } => {
+                let peer = self.resolve(target.clone()).await?;
+                Topic::direct(self.identity().fingerprint(), peer.fingerprint())
+            }
+            Destination::Reply(id) => {
+                let parent = self.message(*id).await?;
+                let replies = drafts.into_iter().map(|draft| as_reply(draft, &parent));
+                drafts = replies.collect();
+                parent.topic
+            }
+        };
+
+        for target in &outgoing.mentions {
+            let peer = self.resolve(target.clone()).await?.fingerprint();
+            let mentioning = drafts.into_iter().map(|draft| draft.mention(peer));
+            drafts = mentioning.collect();
+        }
+
+        Batch::sign(
+            &self.inner.key,
+            &self.hub_key(),
+            topic,
+            (outgoing.id, now()),
+            drafts,
+            rand::random,
+        )
+    }
+
+    /// Posts a signed batch. A reply also marks the message that it answers as read.
+    pub(crate) async fn deliver(
+        &self,
+        batch: &Batch,
+        to: &Destination,
+    ) -> Result<Delivered, SendError> {
+        let mut was_resent = false;
+        let delivered = match self.post_with_retry(batch, to, &mut was_resent).await {
+            Ok(delivered) => delivered,
+            Err(error) if was_resent => return Err(self.send_error(batch, in_doubt(error))),
+            Err(error) => return Err(self.send_error(batch, error)),
+        };
+
+        if let Destination::Reply(parent) = to {
+            // If this fails, the message only shows once more in the inbox.
+            let _ = self.mark(&[*parent], Stage::Read).await;
+        }
+        Ok(delivered)
+    }
+
+    /// Posts, and posts once more if the cause of a refusal could be removed.
+    ///
+    /// `was_resent` is set if a broken connection made any post go out twice.
+    async fn post_with_retry(
+        &self,
+        batch: &Batch,
+        to: &Destination,
+        was_resent: &mut bool,
+    ) -> Result<Delivered> {
+        let bytes = batch.to_bytes()?;
+        let if_online = matches!(to, Destination::Peer { allow_offline, .. } if !allow_offline);
+        let post = async || {
+            let pending = self.enqueue(Post { if_online }, &bytes, false).await?;
+            pending.await
+        };
+
+        let first = post().await?;
+        *was_resent |= first.was_resent;
+        let refusal = match first.reply.outcome() {
+            Ok(delivered) => return Ok(delivered),
+            Err(refusal) => refusal,
+        };
+        if !self.remove_obstacle(refusal.code, batch, to).await? {
+            return Err(refusal);
+        }
+
+        let second = post().await?;
+        *was_resent |= second.was_resent;
+        second.reply.outcome()
+    }
+
+    /// Waits for a peer that has just left, or makes a missing topic. Returns whether that worked.
+    async fn remove_obstacle(&self, code: Code, batch: &Batch, to: &Destination) -> Result<bool> {
+        if code == Code::PeerOffline
+            && let Some(peer) = self.peer_of(batch)
+        {
+            return Ok(self.call(AwaitReturn { peer }).await == Ok(true));
+        }
+
+        // A reply cannot be a topic's first message, so it must not leave an empty topic behind.
+        if code == Code::UnknownTopic
+            && let Destination::Topic { name, create: true } = to
+            && batch.parts[0].meta(meta::IN_REPLY_TO).is_none()
+        {
+            self.create_topic(name.clone(), TopicSettings::default())
+                .await?;
+            return Ok(true);
+        }
+
+        Ok(false)
+    }
+
+    fn send_error(&self, batch: &Batch, error: Error) -> SendError {
+        if error.code != Code::OutcomeUnknown {
+            return SendError::Failed(error);
+        }
+
+        let retry = Box::new(Retry {
+            client_msg_id: batch.id,
+            sender: self.identity().address.clone(),
+            peer: self.peer_of(batch),
+        });
+        let error = error.hint(format!(
+            "Send it again as {} with the id {}: it is then stored exactly once.",
+            retry.sender, retry.client_msg_id
+        ));
+        SendError::OutcomeUnknown { error, retry }
+    }
+
+    /// The other side, if the batch goes to a private topic.
+    fn peer_of(&self, batch: &Batch) -> Option<Fingerprint> {
+        batch.topic.other_side(self.identity().fingerprint())
+    }
+}
 
 /// Messages to be stored together, whole or not at all.
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Outgoing {
-    /// Where they go.
+    /// Where the messages go.
     pub to: Destination,
     /// What they say.
     pub drafts: Vec<Draft>,
@@ -43,9 +252,9 @@ impl Outgoing {
 pub enum Destination {
     /// A topic.
     Topic {
-        /// Its name.
+        /// The topic's name.
         name: Topic,
-        /// Whether to make it if it does not exist.
+        /// Whether to make the topic if it does not exist.
         create: bool,
     },
     /// The private topic of the sender and a peer.
@@ -59,8 +268,8 @@ pub enum Destination {
     Reply(MessageId),
 }
 
-impl std::fmt::Display for Destination {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for Destination {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Topic { name, .. } => name.fmt(f),
             Self::Peer { target, .. } => target.fmt(f),
@@ -69,171 +278,88 @@ impl std::fmt::Display for Destination {
     }
 }
 
-impl Client {
-    /// Sends a private message to a peer that is online.
-    pub async fn contact(&self, target: Target, draft: Draft) -> Result<Delivered> {
-        self.send(&Outgoing::new(
-            Destination::Peer {
-                target,
-                allow_offline: false,
-            },
-            vec![draft],
-        ))
-        .await
-    }
+/// Why a message is not known to be delivered.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum SendError {
+    /// The message was refused, or never reached the hub.
+    Failed(Error),
+    /// The message was not sent, because it must not overtake those that wait in the outbox.
+    BehindOutbox(Error),
+    /// The message was sent and no answer came, so the hub may have it.
+    OutcomeUnknown {
+        /// What went wrong.
+        error: Error,
+        /// How to send it again without storing it twice.
+        retry: Box<Retry>,
+    },
+}
 
-    /// Sends anything. `Ok` means that it is on the hub's disk.
-    pub async fn send(&self, outgoing: &Outgoing) -> Result<Delivered> {
-        self.deliver(&self.sign(outgoing).await?, &outgoing.to)
-            .await
-    }
-
-    /// Whether a message to `to` would be seen only at its recipient's next prompt. It is false
-    /// where that is not known. Ask this beside the sending, and it adds no round trip.
-    pub async fn waits_for_prompt(&self, to: &Destination) -> bool {
-        let Destination::Peer { target, .. } = to else {
-            return false;
-        };
-        let name = match target {
-            Target::Name(name)
-            | Target::Address(Address {
-                agent: Some(name), ..
-            }) => Some(name),
-            Target::Address(_) => return false,
-            Target::Fingerprint(_) => None,
-        };
-
-        let filter = Discover {
-            name: name.cloned(),
-            ..Discover::default()
-        };
-        let online = self.discover(filter).await.unwrap_or_default();
-        let peer = online.iter().find(|agent| match target {
-            Target::Name(_) => true,
-            Target::Address(address) => agent.address == *address,
-            Target::Fingerprint(fingerprint) => agent.fingerprint == Some(*fingerprint),
-        });
-        peer.is_some_and(Presence::waits_for_prompt)
-    }
-
-    pub(crate) async fn sign(&self, outgoing: &Outgoing) -> Result<Batch> {
-        let mut drafts = outgoing.drafts.clone();
-        let topic = match &outgoing.to {
-            Destination::Reply(id) => {
-                let parent = self.message(*id).await?;
-                drafts = drafts
-                    .into_iter()
-                    .map(|draft| answering(draft, &parent))
-                    .collect();
-                parent.topic
-            }
-            Destination::Topic { name, .. } => name.clone(),
-            Destination::Peer { target, .. } => {
-                let peer = self.resolve(target.clone()).await?;
-                Topic::direct(self.identity().fingerprint(), peer.fingerprint())
-            }
-        };
-        for target in &outgoing.mentions {
-            let peer = self.resolve(target.clone()).await?.fingerprint();
-            drafts = drafts
-                .into_iter()
-                .map(|draft| draft.mention(peer))
-                .collect();
+impl SendError {
+    /// The failure's code, message and hint.
+    pub fn error(&self) -> &Error {
+        match self {
+            Self::Failed(error) | Self::BehindOutbox(error) => error,
+            Self::OutcomeUnknown { error, .. } => error,
         }
-        Batch::sign(
-            &self.inner.key,
-            &self.hub_key(),
-            topic,
-            (outgoing.id, now()),
-            drafts,
-            rand::random,
-        )
     }
 
-    pub(crate) async fn deliver(&self, batch: &Batch, to: &Destination) -> Result<Delivered> {
-        let mut repeated = false;
-        let outcome = self.post_curing(batch, to, &mut repeated).await;
-        if let (Ok(_), Destination::Reply(parent)) = (&outcome, to) {
-            // If this fails, the message only shows once more in the inbox.
-            let _ = self.mark(&[*parent], Stage::Read).await;
-        }
-        outcome.map_err(|error| if repeated { in_doubt(error) } else { error }).map_err(|error| {
-            if error.code != Code::OutcomeUnknown {
-                return error;
-            }
-            // An id counts for one sender and topic, and a name may mean another by then.
-            let me = self.identity();
-            let peer = batch.topic.other_side(me.fingerprint()).map(|peer| format!(" (to {peer}, if the name has changed hands)"));
-            error.hint(format!(
-                "Repeat the command with `--client-msg-id {} --as {}`{}: it is then stored exactly once.",
-                batch.id,
-                me.address,
-                peer.unwrap_or_default()
-            ))
-        })
+    /// Drops all but the code, message and hint.
+    // A `From` impl would break type inference for `?` in programs that use `Error` today.
+    pub fn into_error(self) -> Error {
+        self.error().clone()
     }
 
-    /// Posts, and once more if the refusal was one that waiting or making the topic cures.
-    async fn post_curing(
-        &self,
-        batch: &Batch,
-        to: &Destination,
-        repeated: &mut bool,
-    ) -> Result<Delivered> {
-        let bytes = batch.to_bytes()?;
-        let if_online = matches!(
-            to,
-            Destination::Peer {
-                allow_offline: false,
-                ..
-            }
-        );
-        let post = async || self.queue(Post { if_online }, &bytes, false).await?.await;
-        let mut outcome = |answer: Answer| {
-            *repeated |= answer.repeated;
-            answer.reply.outcome::<Delivered>()
-        };
-        let refusal = match outcome(post().await?) {
-            Ok(delivered) => return Ok(delivered),
-            Err(refusal) => refusal,
-        };
-        let cured = match (
-            refusal.code,
-            to,
-            batch.topic.other_side(self.identity().fingerprint()),
-        ) {
-            (Code::PeerOffline, _, Some(peer)) => self.call(AwaitReturn { peer }).await == Ok(true),
-            // A reply cannot be a topic's first message, so it must not leave an empty one behind.
-            (Code::UnknownTopic, Destination::Topic { name, create: true }, _)
-                if batch.parts[0]
-                    .meta(termlink_protocol::meta::IN_REPLY_TO)
-                    .is_none() =>
-            {
-                self.create_topic(name.clone(), TopicSettings::default())
-                    .await
-                    .map(|_| true)?
-            }
-            _ => false,
-        };
-        if cured {
-            outcome(post().await?)
-        } else {
-            Err(refusal)
+    /// How to retry safely, if the hub may have the message.
+    pub fn retry(&self) -> Option<&Retry> {
+        match self {
+            Self::OutcomeUnknown { retry, .. } => Some(retry),
+            Self::Failed(_) | Self::BehindOutbox(_) => None,
         }
     }
 }
 
-fn answering(mut draft: Draft, parent: &Message) -> Draft {
+impl fmt::Display for SendError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.error().fmt(f)
+    }
+}
+
+impl std::error::Error for SendError {}
+
+impl From<Error> for SendError {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+/// What a second sending must repeat, so that the hub stores the message exactly once.
+///
+/// The hub knows a duplicate by its id, its sender and its topic.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[non_exhaustive]
+pub struct Retry {
+    /// The value for [`Outgoing::id`].
+    pub client_msg_id: BatchId,
+    /// The identity to send as.
+    pub sender: Address,
+    /// The recipient of a private message. Its name may mean another identity by the time of the
+    /// retry, but its fingerprint cannot.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peer: Option<Fingerprint>,
+}
+
+/// Links `draft` to `parent`, in the same thread.
+fn as_reply(mut draft: Draft, parent: &Message) -> Draft {
     if let Some(thread) = parent.thread() {
-        draft = draft.with(termlink_protocol::meta::THREAD, thread);
+        draft = draft.with(meta::THREAD, thread);
     }
-    // On a channel, only a mention brings it to the sender's inbox.
-    let needs_mention =
-        parent.topic.sides().is_none() && parent.sender != termlink_protocol::Address::hub();
-    if needs_mention {
-        draft.mention(parent.sender_id)
-    } else {
-        draft
+
+    // On a channel, only a mention brings the reply to the sender's inbox.
+    let is_on_channel = parent.topic.sides().is_none();
+    if is_on_channel && parent.sender != Address::hub() {
+        draft = draft.mention(parent.sender_id);
     }
-    .reply_to(parent.offset)
+
+    draft.reply_to(parent.offset)
 }

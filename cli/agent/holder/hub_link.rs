@@ -8,7 +8,7 @@ use futures_util::stream::FuturesUnordered;
 use termlink_client::api::{Activity, Arrivals, CheckIn, GetJob, ListJobs, Register, Stage};
 use termlink_client::job::State as JobState;
 use termlink_client::{
-    Client, Code, Error, Membership, Name, Patience, Result, Session, is_passing,
+    Client, Code, Error, Membership, Name, Patience, Result, Session, is_transient,
 };
 use tokio::sync::watch;
 
@@ -86,7 +86,7 @@ async fn reconnecting<F: Future<Output = Error>>(
         failed();
 
         // A conflict passes too: the hub may still hold a session that died with its network.
-        if !is_passing(&problem) && problem.code != Code::Conflict {
+        if !is_transient(&problem) && problem.code != Code::Conflict {
             return problem;
         }
         tokio::time::sleep(RETRY).await;

@@ -1,6 +1,6 @@
 use termlink_client::{Destination, Draft, Result, Target, ThreadId};
 
-use super::waiting::Delivery;
+use super::delivery::Delivery;
 use crate::context::Context;
 use crate::ui::input::Text;
 
@@ -21,13 +21,14 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let draft = self
-            .thread
-            .iter()
-            .fold(Draft::chat(self.text.read()?), Draft::thread);
+        let mut draft = Draft::chat(self.text.read()?);
+        if let Some(thread) = &self.thread {
+            draft = draft.thread(thread);
+        }
+
         self.peer
             .delivery
-            .send(cx, self.peer.destination(), draft, |_, _| ())
+            .run(cx, self.peer.destination(), draft)
             .await
     }
 }

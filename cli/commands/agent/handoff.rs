@@ -1,15 +1,16 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 
-use termlink_client::{Draft, Result, ThreadId, now};
+use termlink_client::{Draft, Result, Target, ThreadId, now};
 
 use super::contact::Peer;
-use crate::commands::sending::Sent;
+use super::delivery::SentMessage;
 use crate::context::Context;
 use crate::handoff::task_file::TaskFile;
 use crate::ui::input;
 use crate::ui::output::warn;
 use crate::ui::render;
+use crate::ui::views::SentView;
 
 /// Hand a task to a peer, and note that in the task's file
 ///
@@ -31,29 +32,34 @@ impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let text = input::legible(self.message.into_vec())?;
         let file = TaskFile::find(&self.task_id)?;
-        let draft = Draft::chat([format!("[{}] ", self.task_id).into_bytes(), text].concat());
-        let note = |sender, sent: &Sent| {
-            let outcome = match sent {
-                Sent::Delivered { delivered, id, .. } => {
-                    format!("offset {}, id {id}", delivered.offset)
-                }
-                Sent::Queued { queued } => format!("queued as {}, not delivered", queued.id),
-            };
-            let entry = format!(
-                "- {} handoff from {sender} to {}: {outcome}",
-                render::rfc3339(now()),
-                self.peer.target
-            );
-            // Failing now would invite the caller to send it a second time.
-            if let Err(error) = file.add_update(&entry, &outcome) {
-                warn(format_args!(
-                    "the handoff is sent, but not noted in the task's file: {error}"
-                ));
-            }
-        };
-        self.peer
-            .delivery
-            .send(cx, self.peer.destination(), draft, note)
-            .await
+        let mut body = format!("[{}] ", self.task_id).into_bytes();
+        body.extend(text);
+
+        let delivery = &self.peer.delivery;
+        let sent = delivery
+            .send(cx, self.peer.destination(), Draft::chat(body))
+            .await?;
+
+        // Failing now would invite the caller to send the handoff a second time.
+        if let Err(error) = record_handoff(&file, &sent, &self.peer.target) {
+            warn(format_args!(
+                "the handoff is sent, but not noted in the task's file: {error}"
+            ));
+        }
+
+        delivery.wait_and_print(cx, &sent).await
     }
+}
+
+fn record_handoff(file: &TaskFile, sent: &SentMessage, to: &Target) -> Result<()> {
+    let outcome = match &sent.view {
+        SentView::Delivered { delivered, id, .. } => {
+            format!("offset {}, id {id}", delivered.offset)
+        }
+        SentView::Queued { queued } => format!("queued as {}, not delivered", queued.id),
+    };
+
+    let time = render::rfc3339(now());
+    let entry = format!("- {time} handoff from {} to {to}: {outcome}", sent.from);
+    file.add_update(&entry, &outcome)
 }

@@ -2,12 +2,16 @@ use std::time::Duration;
 
 use serde::Serialize;
 use termlink_client::api::Inbox;
-use termlink_client::{Code, Message, Result, millis};
+use termlink_client::{
+    Address, Client, Code, Mail, Message, MessageWithFiles, Patience, Result, millis,
+    read_once_shown,
+};
 
 use crate::agent::exclusions::check_inbox_owner;
 use crate::agent::holder::mark_read;
-use crate::attachments::Opened;
+use crate::attachments;
 use crate::context::Context;
+use crate::ui::observer::Stderr;
 use crate::ui::render::{FAINT, FROM_PEERS, counted, paint};
 
 /// Print unread contacts, replies and mentions, oldest first
@@ -32,126 +36,101 @@ pub(crate) struct Args {
     since: Option<Duration>,
 }
 
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        let client = cx.connect().await?;
+        let me = &client.identity().address;
+
+        // Only a guessed identity could use up another agent's mail by accident.
+        let is_deliberate = self.peek || cx.options.has_identity_flag();
+        if !is_deliberate && let Some(name) = &me.agent {
+            check_inbox_owner(&cx.home, client.membership(), name)?;
+        }
+
+        let mail = self.fetch(&client).await?;
+        let mut read = Vec::new();
+        if !self.peek {
+            read.extend(read_once_shown(&mail.messages));
+        }
+
+        // The wait may have used up `--timeout`.
+        let client = client.with_patience(Patience::default());
+        let read_ids: Vec<_> = read.iter().map(|message| message.id).collect();
+        let unread = client.unread_besides(&read_ids).await?;
+
+        let entries = mail.messages.iter().map(|mail| Entry {
+            mail,
+            reply_with: reply_command(cx, &mail.message),
+        });
+        let report = Report {
+            messages: entries.collect(),
+            unread,
+            more: mail.more,
+            note: FROM_PEERS,
+        };
+        cx.out.result(&report, || report.text(me))?;
+
+        mark_read(&client, read).await;
+        Ok(())
+    }
+
+    async fn fetch(&self, client: &Client) -> Result<Mail> {
+        let request = Inbox {
+            all: self.all,
+            since: self.since.map(millis),
+            after: None,
+            limit: (self.limit > 0).then_some(self.limit),
+            wait: self.wait,
+        };
+
+        match client.fetch_mail(request, &Stderr).await {
+            Err(error) if error.code == Code::TimedOut => Err(error.context("no mail came")),
+            outcome => outcome,
+        }
+    }
+}
+
+/// The command that answers `message` as the identity that has read it.
+fn reply_command(cx: &Context<'_>, message: &Message) -> String {
+    let command = crate::jobs::answer_to(message)
+        .unwrap_or_else(|| format!("termlink agent reply {} --message \"…\"", message.id));
+    command + &cx.options.repeated()
+}
+
 #[derive(Serialize)]
 struct Report<'a> {
     messages: Vec<Entry<'a>>,
-    /// What is unread after this.
+    /// How much mail is unread after this.
     unread: u64,
     more: bool,
     note: &'static str,
 }
 
-#[derive(Serialize)]
-struct Entry<'a> {
-    #[serde(flatten)]
-    message: &'a Opened,
-    reply_with: String,
-}
-
-impl Args {
-    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let client = cx.connect().await?;
-        let is_asked_for = self.peek || cx.options.has_identity_flag();
-        if let Some(name) = client
-            .identity()
-            .address
-            .agent
-            .as_ref()
-            .filter(|_| !is_asked_for)
-        {
-            check_inbox_owner(&cx.home, client.membership(), name)?;
-        }
-
-        let limit = if self.limit == 0 {
-            u64::MAX
-        } else {
-            self.limit
-        };
-        let (mut mail, mut more) = (Vec::<Message>::new(), true);
-        while more && (mail.len() as u64) < limit {
-            let (after, left) = (mail.last().map(|last| last.id), limit - mail.len() as u64);
-            let wait = self.wait && mail.is_empty();
-            let request = Inbox {
-                all: self.all,
-                since: self.since.map(millis),
-                after,
-                limit: Some(left),
-                wait,
-            };
-            let page = client
-                .inbox(request)
-                .await
-                .map_err(|error| match error.code {
-                    Code::TimedOut => error.context("no mail came"),
-                    _ => error,
-                })?;
-            more = page.more;
-            mail.extend(page.messages);
-        }
-        let leaving: Vec<_> = mail
-            .iter()
-            .map(|message| message.id)
-            .filter(|_| !self.peek)
-            .collect();
-        let unread = client
-            .with_patience(Default::default())
-            .unread_besides(&leaving)
-            .await?;
-        // The same command must answer as the same identity.
-        let options = cx.options.repeated();
-        let reply_with = |message: &Message| {
-            let plain = || format!("termlink agent reply {} --message \"…\"", message.id);
-            crate::jobs::answer_to(message).unwrap_or_else(plain) + &options
-        };
-        let opened = Opened::all(&client.with_patience(Default::default()), mail.clone()).await?;
-        let report = Report {
-            messages: opened
-                .iter()
-                .map(|message| Entry {
-                    message,
-                    reply_with: reply_with(&message.message),
-                })
-                .collect(),
-            unread,
-            more,
-            note: FROM_PEERS,
-        };
-        cx.out.result(&report, || {
-            report.text(&client.identity().address.to_string())
-        })?;
-        if !self.peek {
-            mark_read(&client, &mail).await;
-        }
-        Ok(())
-    }
-}
-
 impl Report<'_> {
-    fn text(&self, me: &str) -> String {
+    fn text(&self, me: &Address) -> String {
         if self.messages.is_empty() {
             return match self.unread {
                 0 => format!("No mail for {me}."),
                 unread => format!("No such mail for {me}; {unread} older unread."),
             };
         }
-        let mut lines = vec![paint(FAINT, self.note)];
-        for Entry {
-            message,
-            reply_with,
-        } in &self.messages
-        {
-            lines.push(format!(
-                "\n{}\n  {}",
-                message.text(),
-                paint(FAINT, format_args!("answer: {reply_with}"))
-            ));
+
+        let mut paragraphs = vec![paint(FAINT, self.note)];
+        for entry in &self.messages {
+            let answer = paint(FAINT, format_args!("answer: {}", entry.reply_with));
+            paragraphs.push(format!("{}\n  {answer}", attachments::text(entry.mail)));
         }
         if self.more {
-            lines.push(format!(
-                "\nThere is more; {} unread.",
-                counted(self.unread, "message")
-            ));
+            let unread = counted(self.unread, "message");
+            paragraphs.push(format!("There is more; {unread} unread."));
         }
-        lines.join("\n")
+        paragraphs.join("\n\n")
     }
+}
+
+#[derive(Serialize)]
+struct Entry<'a> {
+    #[serde(flatten)]
+    mail: &'a MessageWithFiles,
+    reply_with: String,
 }

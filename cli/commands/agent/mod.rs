@@ -1,13 +1,13 @@
 //! `termlink agent …`
 
 mod contact;
+mod delivery;
 mod handoff;
 mod inbox;
 mod reply;
 mod retire;
 mod status;
 mod thread;
-mod waiting;
 
 use super::discover;
 

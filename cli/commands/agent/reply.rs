@@ -1,6 +1,6 @@
 use termlink_client::{Destination, Draft, MessageId, Result};
 
-use super::waiting::Delivery;
+use super::delivery::Delivery;
 use crate::context::Context;
 use crate::ui::input::Text;
 
@@ -17,13 +17,9 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        let draft = Draft::chat(self.text.read()?);
         self.delivery
-            .send(
-                cx,
-                Destination::Reply(self.id),
-                Draft::chat(self.text.read()?),
-                |_, _| (),
-            )
+            .run(cx, Destination::Reply(self.id), draft)
             .await
     }
 }

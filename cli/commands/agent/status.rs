@@ -1,14 +1,13 @@
 use serde::Serialize;
 use termlink_client::api::{ListSent, Receipt, Stage};
-use termlink_client::protocol::meta;
-use termlink_client::{MessageId, Millis, Progress, Result};
+use termlink_client::{Client, MessageId, Millis, Progress, Result, Tracking, read_once_shown};
 
 use crate::agent::holder::mark_read;
 use crate::context::Context;
+use crate::ui::hints;
 use crate::ui::input::Until;
+use crate::ui::observer::Stderr;
 use crate::ui::render::{self, joined, table, time};
-
-const LATELY: u64 = 20;
 
 /// Show whether a message is stored, notified, read or answered
 #[derive(Debug, clap::Args)]
@@ -18,6 +17,55 @@ pub(crate) struct Args {
     /// Wait until it is read, or answered
     #[arg(long, value_name = "WHAT", requires = "id")]
     wait: Option<Until>,
+}
+
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        let client = cx.connect().await?;
+        match self.id {
+            Some(id) => self.show_one(cx, &client, id).await,
+            None => list_recent(cx, &client).await,
+        }
+    }
+
+    async fn show_one(&self, cx: &Context<'_>, client: &Client, id: MessageId) -> Result<()> {
+        let tracking = Tracking::until(self.wait.map(Stage::from));
+        let tracked = match client.track(id, tracking, &Stderr).await {
+            Err(error) if self.wait.is_some() => return Err(hints::for_wait(error, id)),
+            outcome => outcome?,
+        };
+
+        let report = Report::new(tracked.progress);
+        cx.out.result(&report, || report.text())?;
+
+        // Only someone who waited for the answer has asked to read it.
+        if matches!(self.wait, Some(Until::Answer)) {
+            mark_read(client, read_once_shown(&tracked.answer)).await;
+        }
+        Ok(())
+    }
+}
+
+async fn list_recent(cx: &Context<'_>, client: &Client) -> Result<()> {
+    let mut recent = Recent { sent: Vec::new() };
+    for id in client.call(ListSent { limit: RECENT }).await? {
+        recent
+            .sent
+            .push(Report::new(client.progress(id, None).await?));
+    }
+
+    cx.out.result(&recent, || {
+        if recent.sent.is_empty() {
+            return format!("{} has sent no mail.", client.identity().address);
+        }
+        let rows = recent.sent.iter().map(Report::row);
+        table(["ID", "SENT", "TO", "STATE", "MESSAGE"], rows)
+    })
+}
+
+#[derive(Serialize)]
+struct Recent {
+    sent: Vec<Report>,
 }
 
 /// With several recipients, a time is when the last of them got so far.
@@ -31,116 +79,65 @@ struct Report {
     answered_at: Option<Millis>,
 }
 
-#[derive(Serialize)]
-struct Lately {
-    sent: Vec<Report>,
-}
-
-impl Args {
-    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let client = cx.connect().await?;
-        if let Some(id) = self.id {
-            let report = Report::new(client.progress(id, self.wait.map(Stage::from)).await?);
-            cx.out.result(&report, || report.text())?;
-            // Only someone who waited for the answer has asked to read it. Its files come by the inbox.
-            if matches!(self.wait, Some(Until::Answer)) {
-                mark_read(
-                    &client,
-                    report
-                        .progress
-                        .answer
-                        .iter()
-                        .filter(|answer| !answer.metadata.contains_key(meta::ATTACHMENTS)),
-                )
-                .await;
-            }
-            return Ok(());
-        }
-        let mut lately = Lately { sent: Vec::new() };
-        for id in client.call(ListSent { limit: LATELY }).await? {
-            lately
-                .sent
-                .push(Report::new(client.progress(id, None).await?));
-        }
-        cx.out.result(&lately, || match lately.sent.is_empty() {
-            true => format!("{} has sent no mail.", client.identity().address),
-            false => table(
-                ["ID", "SENT", "TO", "STATE", "MESSAGE"],
-                lately.sent.iter().map(Report::row),
-            ),
-        })
-    }
-}
-
 impl Report {
     fn new(progress: Progress) -> Self {
-        let last = |at: fn(&Receipt) -> Option<Millis>| {
-            progress
-                .receipts
-                .iter()
-                .map(at)
-                .collect::<Option<Vec<_>>>()?
-                .into_iter()
-                .max()
-        };
+        let receipts = &progress.receipts;
         Self {
             stored_at: progress.message.ts,
-            notified_at: last(|receipt| receipt.notified_at),
-            read_at: last(|receipt| receipt.read_at),
-            answered_at: last(|receipt| receipt.answered_at),
+            notified_at: when_all(receipts, |receipt| receipt.notified_at),
+            read_at: when_all(receipts, |receipt| receipt.read_at),
+            answered_at: when_all(receipts, |receipt| receipt.answered_at),
             progress,
         }
     }
 
     fn text(&self) -> String {
-        let Progress {
-            message,
-            receipts,
-            answer,
-            ..
-        } = &self.progress;
-        let rows = receipts.iter().map(|receipt| {
-            let [notified, read, answered] =
-                [receipt.notified_at, receipt.read_at, receipt.answered_at]
-                    .map(|at| at.map_or("-".to_owned(), time));
-            let held = if receipt.held && receipt.state == Stage::Stored {
-                ", wakes no one"
-            } else {
-                ""
-            };
-            [
-                receipt.recipient.to_string(),
-                format!("{}{held}", receipt.state),
-                notified,
-                read,
-                answered,
-            ]
-        });
-        let parts = [
-            render::placed(message),
+        let rows = self.progress.receipts.iter().map(receipt_row);
+        let mut paragraphs = vec![
+            render::placed(&self.progress.message),
             table(["TO", "STATE", "NOTIFIED", "READ", "ANSWERED"], rows),
         ];
-        parts
-            .into_iter()
-            .chain(answer.iter().map(render::placed))
-            .collect::<Vec<_>>()
-            .join("\n\n")
+        if let Some(answer) = &self.progress.answer {
+            paragraphs.push(render::placed(answer));
+        }
+        paragraphs.join("\n\n")
     }
 
     fn row(&self) -> [String; 5] {
-        let Progress {
-            state,
-            message,
-            receipts,
-            ..
-        } = &self.progress;
-        let to = joined(receipts.iter().map(|receipt| &receipt.recipient));
+        let message = &self.progress.message;
+        let receipts = &self.progress.receipts;
         [
             message.id.to_string(),
             time(message.ts),
-            to,
-            state.to_string(),
-            message.text().chars().take(40).collect(),
+            joined(receipts.iter().map(|receipt| &receipt.recipient)),
+            self.progress.state.to_string(),
+            message.text().chars().take(PREVIEW_CHARS).collect(),
         ]
     }
 }
+
+/// The latest of the receipts' times; none while any receipt lacks one.
+fn when_all(receipts: &[Receipt], time_of: fn(&Receipt) -> Option<Millis>) -> Option<Millis> {
+    let times: Option<Vec<_>> = receipts.iter().map(time_of).collect();
+    times?.into_iter().max()
+}
+
+fn receipt_row(receipt: &Receipt) -> [String; 5] {
+    let mut state = receipt.state.to_string();
+    if receipt.held && receipt.state == Stage::Stored {
+        state.push_str(", wakes no one");
+    }
+
+    let time_or_dash = |at: Option<Millis>| at.map_or("-".to_owned(), time);
+    [
+        receipt.recipient.to_string(),
+        state,
+        time_or_dash(receipt.notified_at),
+        time_or_dash(receipt.read_at),
+        time_or_dash(receipt.answered_at),
+    ]
+}
+
+/// How many messages are listed when no id is given.
+const RECENT: u64 = 20;
+const PREVIEW_CHARS: usize = 40;

@@ -1,4 +1,4 @@
-use termlink_client::{Result, ThreadId};
+use termlink_client::{Messages, Result, ThreadId};
 
 use crate::context::Context;
 
@@ -13,18 +13,12 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.connect().await?;
-        let mut all = client.thread(self.thread.clone(), None).await?;
-        while all.more {
-            let page = client
-                .thread(self.thread.clone(), all.messages.last().map(|last| last.id))
-                .await?;
-            all.messages.extend(page.messages);
-            all.more = page.more;
-        }
-        cx.out.messages(
-            &all,
-            &all.messages,
-            &format!("No message that you may read is in {}.", self.thread),
-        )
+        let thread = Messages {
+            messages: client.whole_thread(self.thread.clone()).await?,
+            more: false,
+        };
+
+        let if_none = format!("No message that you may read is in {}.", self.thread);
+        cx.out.messages(&thread, &thread.messages, &if_none)
     }
 }

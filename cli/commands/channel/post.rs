@@ -1,13 +1,15 @@
 use std::ffi::OsString;
+use std::io::Cursor;
 use std::os::unix::ffi::OsStringExt;
 
 use termlink_client::protocol::meta;
-use termlink_client::{Code, Destination, Draft, Result, Target, Topic};
+use termlink_client::{Code, Destination, Draft, Outgoing, Result, Sender, Target, Topic};
 
 use super::lines;
-use crate::commands::sending::Sending;
+use crate::commands::sending::{self, Sending};
 use crate::context::Context;
 use crate::ui::input;
+use crate::ui::views::SentView;
 
 /// Post a message to a topic
 #[derive(Debug, clap::Args)]
@@ -41,55 +43,76 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let to = Destination::Topic {
+    pub(crate) async fn run(mut self, cx: &Context<'_>) -> Result<()> {
+        let payload = self.payload.take().map(OsString::into_vec);
+        let sent = if self.lines {
+            self.post_lines(cx, payload).await?
+        } else {
+            self.post_one(cx, payload).await?
+        };
+
+        sending::print(cx.out, &sent, &self.destination())
+    }
+
+    async fn post_one(&self, cx: &Context<'_>, payload: Option<Vec<u8>>) -> Result<SentView> {
+        let body = match payload {
+            Some(body) => body,
+            None => input::body("-".as_ref())?,
+        };
+        let outgoing = self.outgoing(body)?;
+
+        let mut sender = self.connect(cx).await?;
+        sending::view(cx.out, sender.send(outgoing, &[]).await)
+    }
+
+    async fn post_lines(&self, cx: &Context<'_>, payload: Option<Vec<u8>>) -> Result<SentView> {
+        let source = match payload {
+            Some(text) => Box::new(Cursor::new(text)),
+            None => input::open("-".as_ref())?,
+        };
+
+        let sender = self.connect(cx).await?;
+        let id = self.sending.client_msg_id;
+        lines::post(cx.out, sender, source, id, |line| self.outgoing(line)).await
+    }
+
+    async fn connect(&self, cx: &Context<'_>) -> Result<Sender<'static>> {
+        let hub = cx.hub()?;
+        let agent = cx.caller(&hub)?.agent;
+        self.sending.connect(hub, agent).await
+    }
+
+    fn outgoing(&self, body: Vec<u8>) -> Result<Outgoing> {
+        let mut outgoing = self
+            .sending
+            .outgoing(self.destination(), self.draft(body)?)?;
+        outgoing.mentions.clone_from(&self.mentions);
+        Ok(outgoing)
+    }
+
+    fn destination(&self) -> Destination {
+        Destination::Topic {
             name: self.name.clone(),
             create: self.ensure_topic,
-        };
-        let payload = self.payload.clone().map(OsString::into_vec);
-        let outgoing = |body: Vec<u8>| {
-            let mut outgoing = self.sending.outgoing(to.clone(), self.draft(body)?)?;
-            outgoing.mentions.clone_from(&self.mentions);
-            Result::Ok(outgoing)
-        };
-        let sender = async || {
-            let hub = cx.hub()?;
-            let agent = cx.caller(&hub)?.agent;
-            self.sending.sender(hub, agent).await
-        };
-        let sent = if self.lines {
-            let source = match payload {
-                Some(text) => Box::new(std::io::Cursor::new(text)),
-                None => input::open("-".as_ref())?,
-            };
-            lines::post(
-                cx.out,
-                sender().await?,
-                source,
-                self.sending.client_msg_id,
-                outgoing,
-            )
-            .await?
-        } else {
-            let outgoing = outgoing(payload.map_or_else(|| input::body("-".as_ref()), Ok)?)?;
-            sender().await?.send(&outgoing).await?
-        };
-        sent.print(cx, &to)
+        }
     }
 
     fn draft(&self, body: Vec<u8>) -> Result<Draft> {
+        let mut labels = self.metadata.clone();
+        if let Some(offset) = self.reply_to {
+            labels.push((meta::IN_REPLY_TO.to_owned(), offset.to_string()));
+        }
+
         let mut draft = Draft::new(&self.msg_type, body);
-        let link = self
-            .reply_to
-            .map(|offset| (meta::IN_REPLY_TO.to_owned(), offset.to_string()));
-        for (key, value) in self.metadata.iter().chain(&link) {
+        for (key, value) in labels {
             if draft
                 .metadata
-                .insert(key.clone(), value.clone())
-                .is_some_and(|other| other != *value)
+                .get(&key)
+                .is_some_and(|earlier| *earlier != value)
             {
                 return Err(Code::Invalid.error(format!("metadata.{key} is given two values")));
             }
+            draft.metadata.insert(key, value);
         }
         Ok(draft)
     }

@@ -4,13 +4,12 @@ use data_encoding::BASE64;
 use futures_util::{FutureExt, TryStreamExt};
 use serde::Serialize;
 use termlink_client::api::Advance;
-use termlink_client::{Message, Result, Subscribe, ThreadId, Topic};
+use termlink_client::protocol::limits::LISTED_MESSAGES;
+use termlink_client::{Client, Message, MessageId, Result, Subscribe, ThreadId, Topic};
 
+use crate::agent::holder::note_seen;
 use crate::context::Context;
-use crate::ui::output::note;
-
-/// How many messages are shown unless more are asked for.
-const DEFAULT_LIMIT: u64 = 100;
+use crate::ui::output::{Output, note};
 
 /// Print a topic's messages, with their signatures checked
 #[derive(Debug, clap::Args)]
@@ -41,85 +40,128 @@ pub(crate) struct Args {
     follow: bool,
 }
 
-#[derive(Serialize)]
-struct Line<'a> {
-    #[serde(flatten)]
-    message: &'a Message,
-    /// For a body that is text; any other has it already.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    payload_b64: Option<String>,
-}
-
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let limit = self
-            .limit
-            .or((!self.follow).then_some(DEFAULT_LIMIT))
-            .filter(|&limit| limit > 0);
-        let mut request = Subscribe::to(self.name.clone());
-        request = self.cursor.into_iter().fold(request, Subscribe::from);
-        request = self.tail.into_iter().fold(request, Subscribe::last);
-        request = self.since.into_iter().fold(request, Subscribe::since);
-        request = self.thread.into_iter().fold(request, Subscribe::thread);
-        // One more than is shown tells whether any remain.
-        let fetched = limit.map(|limit| limit.saturating_add((!self.follow).into()));
-        request = fetched.into_iter().fold(request, Subscribe::limit);
-        if self.follow {
-            request = request.follow();
-        }
-        if self.resume {
-            request = request.resume();
-        }
         let client = cx.connect().await?;
-        let mut messages = client.subscribe(request).await?;
-        let (mut shown, mut unreported) = (0, None);
-        let report = async |last: Option<u64>| match last.filter(|_| self.resume) {
-            Some(up_to) => {
-                client
-                    .wait(Advance {
-                        topic: self.name.clone(),
-                        up_to,
-                    })
-                    .await
-            }
-            None => Ok(()),
-        };
+        let mut messages = client.subscribe(self.request()).await?;
+
+        let mut shown = 0;
+        let mut unrecorded = Vec::new();
         loop {
-            // Progress is noted once for each page, when all of it has been written out.
             let next = match messages.try_next().now_or_never() {
                 Some(ready) => ready,
                 None => {
-                    report(unreported.take()).await?;
+                    // Progress is recorded once for each page, when all of it is written out.
+                    self.record_progress(&client, &mut unrecorded).await?;
                     messages.try_next().await
                 }
             };
             let Some(message) = next? else { break };
-            if Some(shown) == limit {
+
+            if Some(shown) == self.shown_limit() {
                 note(format_args!(
                     "More remain: go on with `--cursor {}`, or use `--limit 0`.",
                     message.offset
                 ));
                 break;
             }
-            if cx.out.json {
-                let text = message
-                    .payload
-                    .0
-                    .as_deref()
-                    .filter(|body| str::from_utf8(body).is_ok());
-                cx.out.json_line(&Line {
-                    message: &message,
-                    payload_b64: text.map(|text| BASE64.encode(text)),
-                })?;
-            } else {
-                cx.out.message(&message)?;
+
+            print(cx.out, &message)?;
+            shown += 1;
+            if self.resume {
+                unrecorded.push(message.id);
             }
-            (shown, unreported) = (shown + 1, Some(message.offset));
         }
-        report(unreported).await?;
+        self.record_progress(&client, &mut unrecorded).await?;
+
         if shown == 0 && !cx.out.json {
             note("No messages.");
         }
         Ok(())
     }
+
+    fn request(&self) -> Subscribe {
+        let mut request = Subscribe::to(self.name.clone());
+        if let Some(offset) = self.cursor {
+            request = request.from(offset);
+        }
+        if let Some(count) = self.tail {
+            request = request.last(count);
+        }
+        if let Some(age) = self.since {
+            request = request.since(age);
+        }
+        if self.resume {
+            request = request.resume();
+        }
+
+        if let Some(thread) = &self.thread {
+            request = request.thread(thread.clone());
+        }
+        if self.follow {
+            request = request.follow();
+        }
+        if let Some(limit) = self.shown_limit() {
+            // One more than is shown tells whether any remain.
+            let extra = if self.follow { 0 } else { 1 };
+            request = request.limit(limit.saturating_add(extra));
+        }
+        request
+    }
+
+    fn shown_limit(&self) -> Option<u64> {
+        match self.limit {
+            Some(0) => None,
+            Some(limit) => Some(limit),
+            None if self.follow => None,
+            None => Some(DEFAULT_LIMIT),
+        }
+    }
+
+    /// Moves the place at which `--resume` goes on past the `shown` messages, and forgets them.
+    /// The hub marks any mail among them as read.
+    async fn record_progress(&self, client: &Client, shown: &mut Vec<MessageId>) -> Result<()> {
+        let Some(last) = shown.last() else {
+            return Ok(());
+        };
+
+        let request = Advance {
+            topic: self.name.clone(),
+            up_to: last.offset,
+        };
+        client.wait(request).await?;
+
+        for ids in shown.chunks(LISTED_MESSAGES) {
+            note_seen(client, ids).await;
+        }
+        shown.clear();
+        Ok(())
+    }
 }
+
+fn print(out: &Output, message: &Message) -> Result<()> {
+    if !out.json {
+        return out.message(message);
+    }
+
+    let payload_b64 = match &message.payload.0 {
+        Some(body) if str::from_utf8(body).is_ok() => Some(BASE64.encode(body)),
+        _ => None,
+    };
+    out.json_line(&Line {
+        message,
+        payload_b64,
+    })
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    #[serde(flatten)]
+    message: &'a Message,
+    /// Set for a body that is text. The message's own JSON has this field for any other body.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    payload_b64: Option<String>,
+}
+
+/// How many messages are shown unless more are asked for.
+const DEFAULT_LIMIT: u64 = 100;

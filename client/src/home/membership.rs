@@ -73,9 +73,8 @@ impl Membership {
             return Err(Code::NotEnrolled
                 .error(format!("this host's key is gone: {}", path.display()))
                 .hint(format!(
-                    "Put it back; or have an admin run `termlink hub revoke {}` and `termlink hub \
-                 invite`, then join again under the same name.",
-                    self.profile.host
+                    "Put it back; or have an admin revoke {} and make a new invite, then join again under the same name.",
+self.profile.host
                 )));
         }
         key_at(&path)

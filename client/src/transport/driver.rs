@@ -64,7 +64,7 @@ pub(crate) struct Answer {
     pub(crate) reply: Reply,
     pub(crate) attached: Bytes,
     /// Whether an earlier sending went unanswered.
-    pub(crate) repeated: bool,
+    pub(crate) was_resent: bool,
 }
 
 impl Driver {
@@ -201,7 +201,7 @@ impl Driver {
                     let _ = to.send(Answer {
                         reply,
                         attached,
-                        repeated: sends > 1,
+                        was_resent: sends > 1,
                     });
                 }
             }

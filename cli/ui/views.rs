@@ -1,0 +1,169 @@
+//! The JSON forms that the commands, the MCP server and the console share.
+
+use serde::Serialize;
+use termlink_client::api::{Activity, Presence};
+use termlink_client::job::capability;
+use termlink_client::protocol::limits::WAKE_HOPS;
+use termlink_client::{
+    Delivery, Destination, Error, Fingerprint, MessageId, Millis, Name, Retry, Topic,
+};
+
+/// What became of a message.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub(crate) enum SentView {
+    Delivered {
+        delivered: Position,
+        id: MessageId,
+        topic: Topic,
+        duplicate: bool,
+        held: bool,
+        /// Whether the peer is idle and cannot be woken.
+        waits_for_prompt: bool,
+    },
+    Queued {
+        queued: OutboxEntry,
+    },
+}
+
+impl SentView {
+    pub(crate) fn delivered(delivery: Delivery) -> Self {
+        let stored = delivery.delivered;
+        Self::Delivered {
+            delivered: Position {
+                offset: stored.offset,
+                ts: stored.ts,
+            },
+            id: stored.id(),
+            topic: stored.topic,
+            duplicate: stored.duplicate,
+            held: stored.held,
+            waits_for_prompt: delivery.waits_for_prompt,
+        }
+    }
+
+    pub(crate) fn queued(id: String, reason: Error) -> Self {
+        Self::Queued {
+            queued: OutboxEntry { id, reason },
+        }
+    }
+
+    /// What the sender must not overlook.
+    pub(crate) fn warning(&self) -> Option<String> {
+        match self {
+            Self::Queued { queued } => Some(format!(
+                "NOT delivered, only queued on this host: {}",
+                queued.reason
+            )),
+            Self::Delivered { held: true, .. } => Some(format!(
+                "the message is kept, but wakes no one: agents have woken each other {WAKE_HOPS} \
+                 times in a row with no person between. Stop here, and tell your user."
+            )),
+            Self::Delivered {
+                waits_for_prompt: true,
+                ..
+            } => Some(
+                "the peer is idle and cannot be woken, so it will see this message only at its \
+                 user's next prompt"
+                    .to_owned(),
+            ),
+            Self::Delivered { .. } => None,
+        }
+    }
+
+    pub(crate) fn text(&self, to: &Destination) -> String {
+        let Self::Delivered {
+            delivered,
+            id,
+            duplicate,
+            ..
+        } = self
+        else {
+            return format!("queued for {to}; `termlink outbox` shows it until it is sent");
+        };
+
+        let already = if *duplicate { "already " } else { "" };
+        let offset = delivered.offset;
+        format!("{already}delivered to {to} as #{offset}, id {id}")
+    }
+}
+
+/// Where in its topic the hub stored a message, and when.
+#[derive(Serialize)]
+pub(crate) struct Position {
+    pub(crate) offset: u64,
+    ts: Millis,
+}
+
+/// A queued message's id in the outbox, and why it could not be sent.
+#[derive(Serialize)]
+pub(crate) struct OutboxEntry {
+    pub(crate) id: String,
+    reason: Error,
+}
+
+/// The field that a failure's document gets when the hub may have the message.
+#[derive(Serialize)]
+pub(crate) struct RetryView<'a> {
+    pub(crate) retry: &'a Retry,
+}
+
+/// A list of agents.
+#[derive(Serialize)]
+pub(crate) struct AgentsView {
+    sessions: Vec<AgentView>,
+}
+
+impl AgentsView {
+    pub(crate) fn new(agents: &[Presence]) -> Self {
+        Self {
+            sessions: agents.iter().map(AgentView::new).collect(),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct AgentView {
+    display_name: String,
+    host: Name,
+    state: &'static str,
+    last_seen: Option<Millis>,
+    activity: Activity,
+    /// Whether new mail starts a turn without a person.
+    wakeable: bool,
+    tags: Vec<Name>,
+    capabilities: Vec<Name>,
+    metadata: AgentMetadata,
+}
+
+impl AgentView {
+    fn new(agent: &Presence) -> Self {
+        Self {
+            display_name: agent.address.display_name(),
+            host: agent.address.host.clone(),
+            state: if agent.online { "online" } else { "offline" },
+            last_seen: agent.last_seen,
+            activity: agent.activity,
+            wakeable: agent.is_wakeable(),
+            tags: agent.tags.clone(),
+            capabilities: work_capabilities(agent),
+            metadata: AgentMetadata {
+                cwd: agent.cwd.clone(),
+                identity_fingerprint: agent.fingerprint,
+            },
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct AgentMetadata {
+    cwd: Option<String>,
+    identity_fingerprint: Option<Fingerprint>,
+}
+
+/// The kinds of work that an agent takes, without the capabilities that say how to reach it.
+pub(crate) fn work_capabilities(agent: &Presence) -> Vec<Name> {
+    let mut names = agent.capabilities.clone();
+    names.retain(|name| !capability::is_about_reach(name));
+    names
+}
