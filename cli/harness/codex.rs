@@ -24,7 +24,7 @@ use super::settings::{
 };
 use super::{Adapter, Role};
 use crate::sys::git;
-use crate::sys::process::Process;
+use crate::sys::process::{Details, Process};
 use crate::variables;
 
 pub(super) struct Codex;
@@ -283,24 +283,29 @@ fn window_has_moved_on(conversation: &Conversation) -> bool {
     ) else {
         return false;
     };
-    if newest_session <= last_active || !window.details().had_input_since(newest_session) {
+    if newest_session <= last_active {
+        return false;
+    }
+    let ours = window.details();
+    if !ours.had_input_since(newest_session) {
         return false;
     }
 
-    // A window that has been opened since accounts for the new session.
-    let is_newer_window = |other: &Process| {
-        let started = || {
-            other
-                .details()
-                .started
-                .map(|started| started + START_TIME_ERROR)
-        };
+    // A window that has been opened since, with the same settings, accounts for the new session.
+    let is_newer = |theirs: Details| {
+        let agrees = |name: &str| theirs.environment.get(name) == ours.environment.get(name);
+        let started = theirs.started.map(|started| started + START_TIME_ERROR);
+        agrees("HOME") && agrees(CONFIG_VARIABLE) && started > Some(last_active)
+    };
+    let is_other_window = |other: &&Process| {
         other.program() == window.program()
             && other.anchor != window.anchor
             && Codex.role(other) == Role::Interactive
-            && started() > Some(last_active)
     };
-    !Process::all().iter().any(is_newer_window)
+    !Process::all()
+        .iter()
+        .filter(is_other_window)
+        .any(|other| is_newer(other.details()))
 }
 
 /// The last record in the transcript that a turn has started or ended.
