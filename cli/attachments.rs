@@ -2,11 +2,8 @@
 
 use std::path::PathBuf;
 
-use serde::Serialize;
-pub(crate) use termlink_client::LocalFile;
-use termlink_client::{Client, Draft, Message, MessageWithFiles, Result};
+use termlink_client::MessageWithFiles;
 
-use crate::ui::observer::Stderr;
 use crate::ui::render::{self, escape_terminal};
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -14,44 +11,6 @@ pub(crate) struct Attach {
     /// A file to send along, of up to 64 MiB; may be repeated
     #[arg(long = "attach", value_name = "FILE")]
     pub(crate) files: Vec<PathBuf>,
-}
-
-impl Attach {
-    /// Uploads the files, once the message itself has passed its checks.
-    pub(crate) async fn onto(&self, client: &Client, draft: Draft) -> Result<Draft> {
-        client.attach_files(draft, &self.files, &Stderr).await
-    }
-}
-
-/// A message, with its files on this host.
-#[derive(Clone, Serialize)]
-pub(crate) struct Opened {
-    #[serde(flatten)]
-    pub(crate) message: Message,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(crate) attachments: Vec<LocalFile>,
-}
-
-impl Opened {
-    pub(crate) async fn all(
-        client: &Client,
-        messages: impl IntoIterator<Item = Message>,
-    ) -> Result<Vec<Self>> {
-        let mut all = Vec::new();
-        for mail in client.with_files(messages, &Stderr).await? {
-            all.push(Self {
-                message: mail.message,
-                attachments: mail.attachments,
-            });
-        }
-        Ok(all)
-    }
-
-    pub(crate) fn text(&self) -> String {
-        let mut mail = MessageWithFiles::new(self.message.clone());
-        mail.attachments = self.attachments.clone();
-        text(&mail)
-    }
 }
 
 /// A message for people, with a line for each of its files.

@@ -1,154 +1,122 @@
-//! What the job commands and the job tools share.
-
-use std::path::Path;
+//! What the front ends add to the client crate's jobs: the working directory, and hints that name
+//! commands.
 
 use serde::Serialize;
-use termlink_client::job::{Brief, Job, JobId, Report, State, Step, capability, meta};
+use termlink_client::job::{Job, JobId, Report, State, Step};
 use termlink_client::{
-    Client, Draft, JobTarget, JobTerms, Message, Result, SESSION_LINK, ThreadId, api,
+    Client, Code, Error, JobOutcome, JobStep, JobTarget, Message, NewJob, Result, SESSION_LINK,
+    StartedJob, parse_job_id,
 };
 
 use crate::agent::sessions;
-use crate::attachments::Attach;
 use crate::sys::git;
-use crate::variables;
+use crate::ui::observer::Stderr;
 
-/// The texts of the steps that need none from their author.
-pub(crate) const ACCEPTED: &str = "Accepted.";
-pub(crate) const CANCELED: &str = "Canceled. Stop working on this job.";
-pub(crate) const NO_REASON: &str = "no reason was given";
-
-/// A job's id, or a link to it.
-pub(crate) fn id(text: &str) -> Result<JobId> {
-    let bare = text
-        .strip_prefix(SESSION_LINK)
-        .or(text.strip_prefix("job:"))
-        .unwrap_or(text);
-    bare.parse()
-        .map_err(|error: termlink_client::Error| error.hint("`termlink job list` shows the ids."))
+/// Parses a job's id, or a link to it.
+pub(crate) fn parse_id(text: &str) -> Result<JobId> {
+    parse_job_id(text).map_err(|error| error.hint("`termlink job list` shows the ids."))
 }
 
-/// A job that is about to be started.
-pub(crate) struct Request<'a> {
-    pub(crate) target: JobTarget,
-    pub(crate) brief: Brief,
-    pub(crate) thread: Option<ThreadId>,
-    pub(crate) cwd: Option<&'a Path>,
-    pub(crate) attach: Attach,
-    pub(crate) terms: JobTerms,
+/// Parses who is to do a job.
+pub(crate) fn parse_target(text: &str) -> Result<JobTarget> {
+    text.parse().map_err(|error: Error| {
+        match text.to_ascii_lowercase().strip_prefix(SESSION_LINK) {
+            Some(id) => error.hint(format!(
+                "Read it with `termlink job get {id}`, or add to it with `termlink job send`."
+            )),
+            None => error,
+        }
+    })
 }
 
+/// Starts a job that comes from the working directory.
+pub(crate) async fn start(client: &Client, mut job: NewJob) -> Result<Started> {
+    let here = sessions::working_directory()?;
+    job.repository = git::repository_id(&here);
+    job.origin = Some(here);
+
+    match client.delegate(&job, &Stderr).await {
+        Ok(started) => Ok(Started::new(&job.target, started)),
+        Err(error) => Err(with_step_hint(job.id, error)),
+    }
+}
+
+pub(crate) async fn take_step(client: &Client, id: JobId, step: JobStep) -> Result<Job> {
+    let taken = client.take_step(id, step, &Stderr).await;
+    taken.map_err(|error| with_step_hint(id, error))
+}
+
+pub(crate) async fn wait_for_outcome(client: &Client, id: JobId) -> Result<JobOutcome> {
+    match client.wait_for_outcome(id).await {
+        Err(error) if error.code == Code::TimedOut => Err(error.hint(format!(
+            "Do not start it again. Wait once more with `termlink job wait {id}`."
+        ))),
+        outcome => outcome,
+    }
+}
+
+/// The command that the reader of a job's message runs next.
+pub(crate) fn answer_to(message: &Message) -> Option<String> {
+    let id = JobId::of(&message.topic)?;
+    let command = match Step::of(&message.msg_type)? {
+        Step::Brief | Step::Offer => format!("termlink job accept {id}"),
+        Step::Send | Step::Respond => {
+            format!("termlink job report {id} --status completed --summary \"…\"")
+        }
+        Step::Report if asks_a_question(message) => {
+            format!("termlink job respond {id} --message \"…\"")
+        }
+        _ => format!("termlink job get {id}"),
+    };
+    Some(command)
+}
+
+fn asks_a_question(message: &Message) -> bool {
+    let report = message.text().parse::<Report>();
+    report.is_ok_and(|report| report.state() == State::InputRequired)
+}
+
+fn with_step_hint(id: JobId, error: Error) -> Error {
+    if error.code != Code::OutcomeUnknown {
+        return error;
+    }
+    error.hint(format!(
+        "Before you repeat it, look at `termlink job get {id}`."
+    ))
+}
+
+/// What the requester is told about a job that has started.
 #[derive(Serialize)]
 pub(crate) struct Started {
     pub(crate) job: Job,
     pub(crate) executor: String,
     pub(crate) task: String,
+    /// How to get the result.
     pub(crate) result: String,
+    /// How to send a follow-up.
     pub(crate) follow_ups: String,
 }
 
-impl Request<'_> {
-    pub(crate) async fn start(self, client: &Client) -> Result<Started> {
-        let here = sessions::working_directory()?;
-        let depth: u32 = std::env::var(variables::JOB_DEPTH)
-            .ok()
-            .and_then(|depth| depth.parse().ok())
-            .unwrap_or(0);
-        // The task's own prefix is checked against the thread as any message's would be.
-        let threaded = self
-            .thread
-            .iter()
-            .fold(Draft::note(self.brief.task.clone()), Draft::thread)
-            .ready()?;
-        let mut draft = Draft {
-            body: self.brief.to_string().into(),
-            ..threaded
-        }
-        .with(meta::ORIGIN, here.display())
-        .with(meta::DEPTH, depth);
-        draft
-            .metadata
-            .extend(git::repository_id(&here).map(|id| (meta::REPOSITORY.to_owned(), id)));
-        draft.metadata.extend(
-            self.cwd
-                .map(|dir| (meta::CWD.to_owned(), dir.display().to_string())),
-        );
-        let job = client
-            .start_job(
-                &self.target,
-                self.attach.onto(client, draft).await?,
-                &self.terms,
-            )
-            .await?;
+impl Started {
+    fn new(target: &JobTarget, started: StartedJob) -> Self {
+        let job = started.job;
+        let id = job.id;
 
-        let agents = client
-            .discover(api::Discover {
-                all: true,
-                ..Default::default()
-            })
-            .await
-            .unwrap_or_default();
-        let named = agents.iter().find(|agent| {
-            agent.address.to_string() == job.target && !agent.capabilities.is_empty()
-        });
-        let start_only = named.is_some_and(|agent| !agent.can(capability::FOLLOW_UP));
-        Ok(Started {
-            executor: match &self.target {
-                JobTarget::Tag(tag) => format!("the first agent with the tag {tag} to accept"),
-                JobTarget::Agent(_) => job.target.clone(),
-            },
+        let executor = match target {
+            JobTarget::Tag(tag) => format!("the first agent with the tag {tag} to accept"),
+            JobTarget::Agent(_) => job.target.clone(),
+        };
+        let follow_ups = if started.start_only {
+            format!("none: {} is start-only", job.target)
+        } else {
+            format!("`termlink job send {id} --message TEXT` goes to the same owner")
+        };
+        Self {
+            executor,
             task: job.task.clone(),
-            result: format!(
-                "`termlink job wait {}` returns it, and it comes to your inbox",
-                job.id
-            ),
-            follow_ups: match start_only {
-                true => format!("none: {} is start-only", job.target),
-                false => {
-                    format!(
-                        "`termlink job send {} --message TEXT` goes to the same owner",
-                        job.id
-                    )
-                }
-            },
+            result: format!("`termlink job wait {id}` returns it, and it comes to your inbox"),
+            follow_ups,
             job,
-        })
-    }
-}
-
-/// A report as its message. Inside a worker's command, it names the turn that it answers.
-pub(crate) fn report(id: JobId, report: &Report) -> Draft {
-    let mut draft = Draft::note(report.to_string());
-    if std::env::var(variables::JOB) == Ok(id.to_string()) {
-        let stamps = [
-            (meta::FENCE, variables::JOB_FENCE),
-            (meta::TURN, variables::JOB_TURN),
-        ];
-        draft.metadata.extend(
-            stamps.into_iter().filter_map(|(key, variable)| {
-                Some((key.to_owned(), std::env::var(variable).ok()?))
-            }),
-        );
-    }
-    draft
-}
-
-/// The command with which the reader of a job's message goes on.
-pub(crate) fn answer_to(message: &Message) -> Option<String> {
-    let id = JobId::of(&message.topic)?;
-    Some(match Step::of(&message.msg_type)? {
-        Step::Brief | Step::Offer => format!("termlink job accept {id}"),
-        Step::Send | Step::Respond => {
-            format!("termlink job report {id} --status completed --summary \"…\"")
         }
-        Step::Report
-            if message
-                .text()
-                .parse()
-                .is_ok_and(|report: Report| report.state() == State::InputRequired) =>
-        {
-            format!("termlink job respond {id} --message \"…\"")
-        }
-        _ => format!("termlink job get {id}"),
-    })
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use termlink_client::Membership;
+use termlink_client::{Membership, worker_env};
 
 pub(crate) const HOME: &str = "TERMLINK_HOME";
 pub(crate) const HUB: &str = "TERMLINK_HUB";
@@ -10,12 +10,8 @@ pub(crate) const AGENT: &str = "TERMLINK_AGENT_ID";
 pub(crate) const TIMEOUT: &str = "TERMLINK_TIMEOUT";
 /// Names the jump's directory in a wormhole's new window.
 pub(crate) const WORMHOLE: &str = "TERMLINK_WORMHOLE";
-
-// A worker sets these for the program that it runs.
-pub(crate) const JOB: &str = "TERMLINK_JOB";
-pub(crate) const JOB_FENCE: &str = "TERMLINK_JOB_FENCE";
-pub(crate) const JOB_TURN: &str = "TERMLINK_JOB_TURN";
-pub(crate) const JOB_DEPTH: &str = "TERMLINK_JOB_DEPTH";
+/// A worker sets this for the program that it runs.
+pub(crate) const JOB: &str = worker_env::JOB;
 
 /// What must reach termlink through a harness that filters the environment of its children.
 pub(crate) const PASSED_THROUGH: [&str; 11] = [
@@ -24,9 +20,9 @@ pub(crate) const PASSED_THROUGH: [&str; 11] = [
     AGENT,
     "XDG_DATA_HOME",
     JOB,
-    JOB_FENCE,
-    JOB_TURN,
-    JOB_DEPTH,
+    worker_env::FENCE,
+    worker_env::TURN,
+    worker_env::DEPTH,
     WORMHOLE,
     "TMUX",
     "TMUX_PANE",

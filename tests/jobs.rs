@@ -56,7 +56,7 @@ fn a_job_goes_through_a_question_to_completion_and_rework() {
         &team
             .desk
             .fails(&format!("job wait {id} --timeout 2"), 10, "timed_out"),
-        "goes on",
+        "it is still running",
     );
 
     bob("report ID --status blocked --summary stuck --blocker 'CLARIFICATION_NEEDED: which?'");

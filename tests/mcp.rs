@@ -264,6 +264,9 @@ fn both_sides_of_a_job_have_tools() {
         b"content"
     );
 
+    // The outcome makes the acceptance read too.
+    assert_eq!(bob.call("inbox", json!({}))["messages"], json!([]));
+
     let mine = team.desk.json("job start bob --task build --as alice")["job"]["id"].clone();
     assert_has(
         &text(&bob.call("job", json!({"action": "get", "id": mine}))["messages"][0]["payload"]),

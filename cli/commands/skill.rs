@@ -1,6 +1,6 @@
 use serde::Serialize;
 use termlink_client::api::{Discover, ListJobs, Presence};
-use termlink_client::job::capability;
+use termlink_client::job::{Job, capability};
 use termlink_client::{Code, Result};
 
 use crate::context::Context;
@@ -19,6 +19,110 @@ pub(crate) enum Args {
     },
 }
 
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        match self {
+            Self::List => list(cx),
+            Self::Show { name } => show(cx, &name).await,
+        }
+    }
+}
+
+fn list(cx: &Context<'_>) -> Result<()> {
+    let mut skills = Vec::new();
+    for skill in SKILLS.iter() {
+        skills.push(Entry {
+            name: skill.name,
+            description: skill.description(),
+        });
+    }
+
+    let listing = Listing { skills };
+    let row = |skill: &Entry| [skill.name.to_owned(), skill.description.to_owned()];
+    cx.out.result(&listing, || {
+        table(["SKILL", "USE"], listing.skills.iter().map(row))
+    })
+}
+
+async fn show(cx: &Context<'_>, name: &str) -> Result<()> {
+    let skill = find(name)?;
+
+    let mut offers = Offers::default();
+    if skill.depends_on_hub() {
+        match current_offers(cx).await {
+            Ok(current) => offers = current,
+            Err(error) => warn(format_args!(
+                "printed without what the hub offers now: {error}"
+            )),
+        }
+    }
+
+    let view = SkillView {
+        name: skill.name,
+        content: skill.text(&offers),
+    };
+    cx.out.result(&view, || view.content.trim_end().to_owned())
+}
+
+fn find(name: &str) -> Result<&'static Skill> {
+    let found = SKILLS
+        .iter()
+        .find(|skill| skill.name.eq_ignore_ascii_case(name));
+
+    found.ok_or_else(|| {
+        let names = joined(SKILLS.iter().map(|skill| skill.name));
+        Code::NotFound
+            .error(format!("there is no skill {name}"))
+            .hint(format!("Use one of: {names}."))
+    })
+}
+
+/// Asks the hub who can take a job from the caller, and which jobs wait for the caller.
+async fn current_offers(cx: &Context<'_>) -> Result<Offers> {
+    let client = cx.connect().await?;
+    let me = &client.identity().address;
+
+    let mut agents = client.discover(Discover::default()).await?;
+    agents.retain(|agent| agent.can(capability::JOB) && agent.address != *me);
+
+    let active = ListJobs {
+        active: true,
+        known: None,
+    };
+    let mut jobs = client.call(active).await?;
+    jobs.retain(|job| job.requester != *me);
+
+    Ok(Offers {
+        agents: describe_agents(&agents),
+        jobs: describe_jobs(&jobs),
+        follow_ups: agents.iter().any(|agent| agent.can(capability::FOLLOW_UP)),
+    })
+}
+
+fn describe_agents(agents: &[Presence]) -> String {
+    if agents.is_empty() {
+        return "**No agent can take a job now.** Tell the user so.".to_owned();
+    }
+
+    let names = agents.iter().map(|agent| {
+        if agent.can(capability::FOLLOW_UP) {
+            agent.address.to_string()
+        } else {
+            format!("{} (start-only)", agent.address)
+        }
+    });
+    format!("These can take a job now: {}.", joined(names))
+}
+
+fn describe_jobs(jobs: &[Job]) -> String {
+    if jobs.is_empty() {
+        return "No job is yours or offered to you now.".to_owned();
+    }
+
+    let states = jobs.iter().map(|job| format!("{} ({})", job.id, job.state));
+    format!("Yours, or offered to you, now: {}.", joined(states))
+}
+
 #[derive(Serialize)]
 struct Listing {
     skills: Vec<Entry>,
@@ -31,93 +135,7 @@ struct Entry {
 }
 
 #[derive(Serialize)]
-struct Shown {
+struct SkillView {
     name: &'static str,
     content: String,
-}
-
-impl Args {
-    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let Self::Show { name } = self else {
-            let entry = |skill: &Skill| Entry {
-                name: skill.name,
-                description: skill.description(),
-            };
-            let listing = Listing {
-                skills: SKILLS.iter().map(entry).collect(),
-            };
-            let rows = listing
-                .skills
-                .iter()
-                .map(|skill| [skill.name, skill.description].map(String::from));
-            return cx.out.result(&listing, || table(["SKILL", "USE"], rows));
-        };
-        let skill = SKILLS
-            .iter()
-            .find(|skill| skill.name.eq_ignore_ascii_case(&name))
-            .ok_or_else(|| {
-                let names = joined(SKILLS.iter().map(|skill| skill.name));
-                Code::NotFound
-                    .error(format!("there is no skill {name}"))
-                    .hint(format!("Use one of: {names}."))
-            })?;
-        let offers = match skill.depends_on_hub() {
-            true => offers(cx)
-                .await
-                .inspect_err(|error| {
-                    warn(format_args!(
-                        "printed without what the hub offers now: {error}"
-                    ))
-                })
-                .unwrap_or_default(),
-            false => Offers::default(),
-        };
-        let shown = Shown {
-            name: skill.name,
-            content: skill.text(&offers),
-        };
-        cx.out
-            .result(&shown, || shown.content.trim_end().to_owned())
-    }
-}
-
-async fn offers(cx: &Context<'_>) -> Result<Offers> {
-    let client = cx.connect().await?;
-    let mut agents = client.discover(Discover::default()).await?;
-    agents.retain(|agent| agent.can(capability::JOB) && agent.address != client.identity().address);
-    let describe = |agent: &Presence| {
-        format!(
-            "{}{}",
-            agent.address,
-            if agent.can(capability::FOLLOW_UP) {
-                ""
-            } else {
-                " (start-only)"
-            }
-        )
-    };
-    let mut jobs = client
-        .call(ListJobs {
-            active: true,
-            known: None,
-        })
-        .await?;
-    jobs.retain(|job| job.requester != client.identity().address);
-    Ok(Offers {
-        agents: match agents.is_empty() {
-            true => "**No agent can take a job now.** Tell the user so.".to_owned(),
-            false => format!(
-                "These can take a job now: {}.",
-                joined(agents.iter().map(describe))
-            ),
-        },
-        jobs: match jobs.is_empty() {
-            true => "No job is yours or offered to you now.".to_owned(),
-            false => format!(
-                "Yours, or offered to you, now: {}.",
-                joined(jobs.iter().map(|job| format!("{} ({})", job.id, job.state)))
-            ),
-        },
-        follow_ups: agents.iter().any(|agent| agent.can(capability::FOLLOW_UP)),
-    })
 }

@@ -13,6 +13,7 @@ use crate::context::Context;
 use crate::harness::Harness;
 use crate::sys::process::Process;
 use crate::sys::signals::Stop;
+use crate::ui::input::duration;
 use crate::worker::{Limits, Policy, Program, Worker};
 
 /// Let those you name start agents on this host: run a command for each of their jobs
@@ -43,7 +44,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u16).range(1..))]
     max_jobs: u16,
     /// How long one turn may run
-    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = crate::ui::input::duration)]
+    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = duration)]
     max_time: Duration,
     /// How much one turn may print
     #[arg(long, value_name = "BYTES", default_value_t = 64 << 20)]
@@ -58,12 +59,15 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let (hub, mut stop) = (cx.hub()?, Stop::new()?);
-        let local = LocalSession {
-            owns_cwd: false,
-            ..LocalSession::here(self.name.clone(), Process::anchor_of(std::process::id())?)?
-        };
+        let hub = cx.hub()?;
+        let mut stop = Stop::new()?;
+
+        // Commands that run in the worker's directory must not act as the worker.
+        let anchor = Process::anchor_of(std::process::id())?;
+        let mut local = LocalSession::here(self.name.clone(), anchor)?;
+        local.owns_cwd = false;
         let _claim = local.claim(&hub)?;
+
         let client = hub.connect_as(self.name.clone()).await?;
         let dir = hub.dir().join("workers").join(self.name.as_str());
         let policy = Policy::new(
@@ -77,45 +81,43 @@ impl Args {
         .await?;
         let program = Program {
             harness: self.harness,
-            words: self.command,
+            arguments: self.command,
             resume: self.resume,
         };
-        let offers = [
-            Some(capability::JOB),
-            program.can_resume().then_some(capability::FOLLOW_UP),
-        ];
-        let capabilities = offers
-            .into_iter()
-            .flatten()
-            .map(str::parse)
-            .collect::<Result<_>>()?;
-        let mut session = client
-            .register(Register {
-                anchor: local.anchor.clone(),
-                tags: self.tags,
-                capabilities,
-                cwd: local.cwd,
-                take_over: false,
-            })
-            .await?;
-        Online::new(&client, self.name, &local.anchor).announce(cx)?;
-        tokio::spawn(keep_flushing(client.clone()));
-
         let limits = Limits {
             jobs: self.max_jobs.into(),
             time: self.max_time,
-            output: self.max_output,
+            output_bytes: self.max_output,
         };
-        let worker = Worker::new(
-            client.with_patience(Patience::default()),
-            dir,
-            policy,
-            program,
-            limits,
-        );
+
+        let registration = Register {
+            anchor: local.anchor.clone(),
+            tags: self.tags,
+            capabilities: capabilities(&program)?,
+            cwd: local.cwd,
+            take_over: false,
+        };
+        let mut session = client.register(registration).await?;
+        Online::new(&client, self.name, &local.anchor).announce(cx)?;
+        tokio::spawn(keep_flushing(client.clone()));
+
+        // `--timeout` limits only the worker's start.
+        let client = client.with_patience(Patience::default());
+        let worker = Worker::new(client, dir, policy, program, limits);
         let ended = async {
-            tokio::select! { () = stop.requested() => Ok(()), lost = session.lost() => Err(lost) }
+            tokio::select! {
+                () = stop.requested() => Ok(()),
+                error = session.lost() => Err(error),
+            }
         };
         worker.serve(ended).await
     }
+}
+
+fn capabilities(program: &Program) -> Result<Vec<Name>> {
+    let mut capabilities = vec![capability::JOB.parse()?];
+    if program.can_resume() {
+        capabilities.push(capability::FOLLOW_UP.parse()?);
+    }
+    Ok(capabilities)
 }

@@ -7,14 +7,15 @@ use futures_util::future::try_join_all;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use termlink_client::api::{self, Discover, Inbox, Search, Stage};
-use termlink_client::job::{JobId, Step};
+use termlink_client::job::JobId;
 use termlink_client::protocol::invariant::Invariant;
 use termlink_client::{
-    Address, BatchId, Client, Code, Destination, Draft, Message, MessageId, MessageWithFiles,
-    Outgoing, Result, SendError, Subscribe, Target, ThreadId, Topic,
+    Address, BatchId, Client, Code, Destination, Draft, JobStep, Message, MessageId,
+    MessageWithFiles, Outgoing, Result, SendError, Subscribe, Target, ThreadId, Topic,
 };
 
 use crate::agent::holder::note_seen;
+use crate::jobs;
 use crate::ui::hints;
 use crate::ui::observer::Stderr;
 
@@ -141,30 +142,7 @@ impl Request {
             Self::Reply { id, text, key } => {
                 send(client, Destination::Reply(id), Draft::chat(text), &key).await?
             }
-            Self::Respond { job, text } => {
-                // Only its requester may answer, and a person has the keys of their own agents.
-                let me = client.identity();
-                let requester = client.job(job).await?.requester;
-                let asker = match requester
-                    .agent
-                    .filter(|_| me.address.agent.is_none() && requester.host == me.address.host)
-                {
-                    Some(agent) => {
-                        client
-                            .membership()
-                            .clone()
-                            .with_patience(Default::default())
-                            .connect_as(agent)
-                            .await?
-                    }
-                    None => client.clone(),
-                };
-                json!(
-                    asker
-                        .step_job(job, Step::Respond, Draft::note(text))
-                        .await?
-                )
-            }
+            Self::Respond { job, text } => respond(client, job, text).await?,
         })
     }
 }
@@ -277,6 +255,25 @@ async fn mark_read(client: &Client, id: MessageId) -> Result<Value> {
     client.mark(&[id], Stage::Read).await?;
     note_seen(client, &[id]).await;
     Ok(Value::Null)
+}
+
+/// Answers a job's question. Only its requester may, and a person has their own agents' keys.
+async fn respond(client: &Client, id: JobId, text: String) -> Result<Value> {
+    let me = &client.identity().address;
+    let requester = client.job(id).await?.requester;
+
+    let responder = match requester.agent {
+        Some(agent) if me.agent.is_none() && requester.host == me.host => {
+            let hub = client
+                .membership()
+                .clone()
+                .with_patience(Default::default());
+            hub.connect_as(agent).await?
+        }
+        _ => client.clone(),
+    };
+    let job = jobs::take_step(&responder, id, JobStep::respond(text)).await?;
+    Ok(json!(job))
 }
 
 /// The page keeps `key` for as long as a draft is the same, so that sending it again is safe.

@@ -54,9 +54,7 @@ impl Checkout {
     pub(crate) fn repository(&self) -> Result<Repository> {
         let Some(id) = git::repository_id(&self.dir) else {
             return Err(Code::Invalid
-                .error(
-                    "this repository has no remote and no commit, so nothing tells it from others",
-                )
+                .error("cannot identify this repository: it has no remote and no commit")
                 .hint("Make a first commit."));
         };
 

@@ -4,18 +4,13 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use termlink_client::api::StepJob;
-use termlink_client::job::{Brief, Job, Report, Status, Step};
-use termlink_client::{Client, Code, Draft, JobTerms, Result};
+use termlink_client::job::{Brief, Job, JobId, Report, Status};
+use termlink_client::{Client, Code, JobStep, Message, NewJob, Result};
 
 use super::call::{Done, done, parsed, waiting};
 use super::page::{MESSAGES, Page};
-use crate::attachments::Attach;
 use crate::jobs;
 use crate::ui::input;
-
-/// Of a report in a result; the whole of it is among the job's turns.
-const SHOWN_CHARS: usize = 4000;
 
 /// Delegate work to an agent. It shares none of your context, so the brief must stand alone.
 #[derive(Deserialize, JsonSchema)]
@@ -39,29 +34,22 @@ pub(super) struct JobStart {
 impl JobStart {
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
         input::legible(self.task.clone().into_bytes())?;
-        let [context, constraints, success] =
-            [self.context, self.constraints, self.success].map(Option::unwrap_or_default);
-        let mut terms = JobTerms::default();
-        terms.waive = StepJob {
-            force: self.force.unwrap_or(false),
-            allow_offline: self.allow_offline.unwrap_or(false),
+        let brief = Brief {
+            task: self.task,
+            context: self.context.unwrap_or_default(),
+            constraints: self.constraints.unwrap_or_default(),
+            success: self.success.unwrap_or_default(),
         };
-        let request = jobs::Request {
-            target: self.target.parse()?,
-            brief: Brief {
-                task: self.task,
-                context,
-                constraints,
-                success,
-            },
-            thread: parsed(self.thread)?,
-            cwd: self.cwd.as_deref().filter(|dir| *dir != ""),
-            attach: Attach {
-                files: self.attach.unwrap_or_default(),
-            },
-            terms,
-        };
-        done(&request.start(client).await?, Vec::new())
+
+        let mut job = NewJob::new(jobs::parse_target(&self.target)?, brief);
+        job.thread = parsed(self.thread)?;
+        job.cwd = self.cwd.filter(|dir| !dir.as_os_str().is_empty());
+        job.files = self.attach.unwrap_or_default();
+        job.terms.waive.force = self.force.unwrap_or(false);
+        job.terms.waive.allow_offline = self.allow_offline.unwrap_or(false);
+
+        let started = jobs::start(client, job).await?;
+        done(&started, Vec::new())
     }
 }
 
@@ -77,6 +65,35 @@ pub(super) struct JobAction {
     cursor: Option<usize>,
 }
 
+impl JobAction {
+    pub(super) async fn run(self, client: &Client) -> Result<Done> {
+        let mut step = match self.action {
+            Action::List => return list(client).await,
+            Action::Get => return get(client, self.id()?, self.cursor.unwrap_or(0)).await,
+            Action::Wait => return wait(client, self.id()?).await,
+            // These two have no usual text, so without a message they are refused as empty.
+            Action::Respond => JobStep::respond(""),
+            Action::Send => JobStep::send(""),
+            Action::Cancel => JobStep::cancel(),
+            Action::Accept => JobStep::accept(),
+            Action::Reject => JobStep::reject(),
+        };
+        let id = self.id()?;
+
+        if let Some(text) = self.message
+            && !text.is_empty()
+        {
+            step = step.with_text(text);
+        }
+        let step = step.with_files(self.attach.unwrap_or_default());
+        show(jobs::take_step(client, id, step).await?, None)
+    }
+
+    fn id(&self) -> Result<JobId> {
+        jobs::parse_id(self.id.as_deref().unwrap_or_default())
+    }
+}
+
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Action {
@@ -88,73 +105,6 @@ enum Action {
     Cancel,
     Accept,
     Reject,
-}
-
-#[derive(Serialize)]
-struct Shown {
-    job: Job,
-    #[serde(flatten)]
-    turns: Option<Page>,
-}
-
-impl JobAction {
-    pub(super) async fn run(self, client: &Client) -> Result<Done> {
-        #[derive(Serialize)]
-        struct Listing {
-            jobs: Vec<Job>,
-            more: bool,
-        }
-        let id = || jobs::id(self.id.as_deref().unwrap_or_default());
-        let (step, usual) = match self.action {
-            Action::List => {
-                let all = client.jobs().await?;
-                let shown = all.iter().take(MESSAGES as usize).map(|job| Job {
-                    report: None,
-                    ..job.clone()
-                });
-                return done(
-                    &Listing {
-                        jobs: shown.collect(),
-                        more: all.len() > MESSAGES as usize,
-                    },
-                    Vec::new(),
-                );
-            }
-            Action::Get => {
-                return with_turns(client, client.job(id()?).await?, |_| {
-                    self.cursor.unwrap_or(0)
-                })
-                .await;
-            }
-            Action::Wait => {
-                return match waiting(client)
-                    .wait_for_job(id()?, |job| job.state.is_stop_point())
-                    .await
-                {
-                    Err(error) if error.code == Code::TimedOut => {
-                        show(client.job(id()?).await?, None)
-                    }
-                    stopped => with_turns(client, stopped?, |count| count.saturating_sub(1)).await,
-                };
-            }
-            Action::Respond => (Step::Respond, ""),
-            Action::Send => (Step::Send, ""),
-            Action::Cancel => (Step::Cancel, jobs::CANCELED),
-            Action::Accept => (Step::Accept, jobs::ACCEPTED),
-            Action::Reject => (Step::Reject, jobs::NO_REASON),
-        };
-        let text = self
-            .message
-            .clone()
-            .filter(|text| !text.is_empty())
-            .unwrap_or_else(|| usual.to_owned());
-        let draft = Attach {
-            files: self.attach.clone().unwrap_or_default(),
-        }
-        .onto(client, Draft::note(text))
-        .await?;
-        show(client.step_job(id()?, step, draft).await?, None)
-    }
 }
 
 /// End your turn on a job that you own. To ask, give a blocker that starts with CLARIFICATION_NEEDED:
@@ -171,51 +121,91 @@ pub(super) struct JobReport {
 
 impl JobReport {
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
-        let (id, status) = (jobs::id(&self.id)?, self.status.parse::<Status>()?);
+        let id = jobs::parse_id(&self.id)?;
+        let status = self.status.parse::<Status>()?;
         let report = Report::new(status, &self.summary, self.blockers.unwrap_or_default(), "")?;
-        let draft = Attach {
-            files: self.attach.unwrap_or_default(),
-        }
-        .onto(client, jobs::report(id, &report))
-        .await?;
-        show(client.step_job(id, Step::Report, draft).await?, None)
+
+        let step = JobStep::report(&report).with_files(self.attach.unwrap_or_default());
+        show(jobs::take_step(client, id, step).await?, None)
     }
 }
 
-/// A job with a page of its turns, from the one that `first` picks given their number.
-async fn with_turns(client: &Client, job: Job, first: impl FnOnce(usize) -> usize) -> Result<Done> {
-    let turns = client.turns(job.id).await?;
-    let skipped = first(turns.len());
-    let page = Page::new(
-        turns
-            .into_iter()
-            .skip(skipped)
-            .map(|turn| turn.message)
-            .collect(),
-        false,
-    );
-    show(job, Some(page.with_files(client).await?))
+async fn list(client: &Client) -> Result<Done> {
+    let mut jobs = client.jobs().await?;
+    let more = jobs.len() > MESSAGES as usize;
+
+    jobs.truncate(MESSAGES as usize);
+    for job in &mut jobs {
+        job.report = None;
+    }
+    done(&Listing { jobs, more }, Vec::new())
+}
+
+async fn get(client: &Client, id: JobId, cursor: usize) -> Result<Done> {
+    let history = client.job_history(id).await?;
+    let turns = history.turns.into_iter().skip(cursor);
+    let page = page_of(client, turns.map(|turn| turn.message).collect()).await?;
+    show(history.job, Some(page))
+}
+
+async fn wait(client: &Client, id: JobId) -> Result<Done> {
+    let outcome = match waiting(client).wait_for_outcome(id).await {
+        Ok(outcome) => outcome,
+        // A tool call must end in time, so the model sees the job's state and can wait again.
+        Err(error) if error.code == Code::TimedOut => return show(client.job(id).await?, None),
+        Err(error) => return Err(error),
+    };
+
+    let page = page_of(client, outcome.message.into_iter().collect()).await?;
+    let mut done = show(outcome.job, Some(page))?;
+    done.read
+        .extend(outcome.acceptances.iter().map(|message| message.id));
+    Ok(done)
+}
+
+async fn page_of(client: &Client, messages: Vec<Message>) -> Result<Page> {
+    Page::new(messages, false).with_files(client).await
 }
 
 fn show(mut job: Job, turns: Option<Page>) -> Result<Done> {
-    if let Some(report) = job
-        .report
-        .as_mut()
-        .filter(|report| report.to_string().len() > SHOWN_CHARS)
-    {
-        let start = |text: &str| text.chars().take(SHOWN_CHARS / 4).chain(['…']).collect();
-        *report = Report {
-            summary: start(&report.summary),
-            blockers: report
-                .blockers
-                .iter()
-                .take(3)
-                .map(|text| start(text))
-                .collect(),
-            details: String::new(),
-            ..*report
-        };
+    if let Some(report) = &mut job.report {
+        shorten(report);
     }
     let read = turns.as_ref().map(Page::whole).unwrap_or_default();
-    done(&Shown { job, turns }, read)
+    done(&JobView { job, turns }, read)
 }
+
+/// Cuts a long report to what a model's context can take. The job's turns hold all of it.
+fn shorten(report: &mut Report) {
+    if report.to_string().len() <= REPORT_BYTES {
+        return;
+    }
+
+    let start_of = |text: &str| text.chars().take(PART_CHARS).chain(['…']).collect();
+    report.summary = start_of(&report.summary);
+    report.blockers.truncate(SHOWN_BLOCKERS);
+    for blocker in &mut report.blockers {
+        *blocker = start_of(blocker);
+    }
+    report.details.clear();
+}
+
+#[derive(Serialize)]
+struct Listing {
+    jobs: Vec<Job>,
+    more: bool,
+}
+
+#[derive(Serialize)]
+struct JobView {
+    job: Job,
+    #[serde(flatten)]
+    turns: Option<Page>,
+}
+
+/// The longest report that a result shows whole.
+const REPORT_BYTES: usize = 4000;
+/// How much of its summary and of each blocker a longer report keeps.
+const PART_CHARS: usize = 1000;
+/// How many of its blockers a longer report keeps.
+const SHOWN_BLOCKERS: usize = 3;

@@ -1,13 +1,17 @@
 //! A worker's own record of one job, by which it refuses a repeat and survives a restart.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 use termlink_client::api::Anchor;
 use termlink_client::job::{Job, JobId, Report, State};
 use termlink_client::{BatchId, Result, Turn, files};
 
 use super::policy::Permit;
+use super::run::signal_group;
+use crate::sys::process;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Ledger {
@@ -24,68 +28,88 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
-    pub(super) fn open(dir: &Path, id: JobId) -> Result<Self> {
-        let path = dir.join(format!("jobs/{id}.json"));
-        Ok(Self {
-            path: path.clone(),
-            ..files::read_json(&path)?.unwrap_or_default()
-        })
+    pub(super) fn open(worker_dir: &Path, id: JobId) -> Result<Self> {
+        let path = worker_dir.join(format!("jobs/{id}.json"));
+        let mut ledger: Self = files::read_json(&path)?.unwrap_or_default();
+        ledger.path = path;
+        Ok(ledger)
     }
 
-    /// Ends the programs that a killed worker left running.
-    pub(super) fn end_orphans(dir: &Path) -> Result<()> {
-        let ledgers = files::list(&dir.join("jobs"))?
-            .into_iter()
-            .filter_map(|path| files::read_json::<Self>(&path).ok()?);
-        for orphan in ledgers
-            .filter_map(|ledger| ledger.running)
-            .filter(crate::sys::process::is_alive)
-        {
-            super::run::signal_group(orphan.pid, rustix::process::Signal::KILL);
+    /// Kills the programs that a killed worker left running.
+    pub(super) fn kill_orphans(worker_dir: &Path) -> Result<()> {
+        for path in files::list(&worker_dir.join("jobs"))? {
+            let Ok(Some(ledger)) = files::read_json::<Self>(&path) else {
+                continue;
+            };
+            if let Some(orphan) = ledger.running
+                && process::is_alive(&orphan)
+            {
+                signal_group(orphan.pid, Signal::KILL);
+            }
         }
         Ok(())
     }
 
-    /// Refuses an offer of what has run before, unless its requester asked that a run which never
-    /// finished be done again.
-    pub(super) fn admit(&mut self, job: &Job, permit: Permit) -> Result<Permit, String> {
-        if job.state == State::Submitted && !self.begun.is_empty() {
-            if !permit.reoffer || self.report.is_some() {
-                return Err("this worker has run that job before".to_owned());
-            }
-            (self.begun, self.session) = Default::default();
+    /// Refuses an offer of a job that has run here before.
+    ///
+    /// The exception is a run that never finished, if the requester asked for it to be offered again.
+    pub(super) fn admit(&mut self, job: &Job, permit: &Permit) -> Result<(), String> {
+        let is_repeat = job.state == State::Submitted && !self.begun.is_empty();
+        if !is_repeat {
+            return Ok(());
         }
-        Ok(permit)
+        if !permit.reoffer || self.report.is_some() {
+            return Err("this worker has run that job before".to_owned());
+        }
+
+        self.begun.clear();
+        self.session = None;
+        Ok(())
     }
 
-    /// The inputs that no program has been given, each once.
-    pub(super) fn fresh(&self, mut inputs: Vec<Turn>) -> Vec<Turn> {
-        let mut seen: std::collections::HashSet<_> = self.begun.iter().copied().collect();
+    /// Keeps the inputs that no program has been given, and only one copy of each.
+    pub(super) fn new_inputs(&self, mut inputs: Vec<Turn>) -> Vec<Turn> {
+        let mut seen: HashSet<_> = self.begun.iter().copied().collect();
         inputs.retain(|input| seen.insert(input.batch));
         inputs
     }
 
-    pub(super) fn begin(&mut self, inputs: &[Turn], process: Option<Anchor>) -> Result<()> {
+    /// Records that a turn begins with these inputs.
+    pub(super) fn begin(&mut self, inputs: &[Turn]) -> Result<()> {
         self.begun.extend(inputs.iter().map(|input| input.batch));
-        (self.running, self.report) = (process, None);
-        files::write_json(&self.path, self)
+        self.running = None;
+        self.report = None;
+        self.save()
     }
 
-    pub(super) fn finish(&mut self, report: Report) -> Result<Report> {
-        (self.running, self.report) = (None, Some(report.clone()));
-        files::write_json(&self.path, self).map(|()| report)
+    /// Records the process that runs the current turn.
+    pub(super) fn set_process(&mut self, process: Anchor) -> Result<()> {
+        self.running = Some(process);
+        self.save()
     }
 
-    /// The outcome of a turn that finished, for when the hub may not have heard of it.
-    pub(super) fn unreported(&self) -> Option<Report> {
-        self.report.clone()
+    /// Records the outcome of the current turn.
+    pub(super) fn finish(&mut self, report: &Report) -> Result<()> {
+        self.running = None;
+        self.report = Some(report.clone());
+        self.save()
+    }
+
+    /// The outcome of the last turn, if it finished. The hub may not have heard of it.
+    pub(super) fn last_report(&self) -> Option<&Report> {
+        self.report.as_ref()
     }
 
     pub(super) fn session(&self) -> Option<&str> {
         self.session.as_deref()
     }
 
-    pub(super) fn keep_session(&mut self, session: Option<String>) {
-        self.session = session.or(self.session.take());
+    /// Sets the harness's session. It is saved when the turn finishes.
+    pub(super) fn set_session(&mut self, session: String) {
+        self.session = Some(session);
+    }
+
+    fn save(&self) -> Result<()> {
+        files::write_json(&self.path, self)
     }
 }

@@ -1,5 +1,7 @@
-//! What a worker will do, and where. It goes only by signatures and by keys on its own disk, so
-//! that not even the hub can start anything.
+//! Which jobs a worker will run, and where.
+//!
+//! It goes only by signatures and by keys on the worker's own disk, so that not even the hub can
+//! start anything.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -13,159 +15,106 @@ use crate::sys::git;
 use crate::ui::render::joined;
 
 pub(crate) struct Policy {
+    /// The keys of the agents and hosts that may start jobs.
     allowed: Vec<PublicKey>,
+    /// The canonical directories under which jobs may run.
     roots: Vec<PathBuf>,
     tags: Vec<Name>,
     max_depth: u32,
 }
 
-/// A job that passed.
-pub(super) struct Permit {
-    requester: PublicKey,
-    pub(super) dir: PathBuf,
-    pub(super) depth: u32,
-    /// Whether its requester has signed that it may be run again if its owner is gone.
-    pub(super) reoffer: bool,
-}
-
-impl Permit {
-    pub(super) fn cancels(&self, turn: &Turn) -> bool {
-        turn.author.key == self.requester && Step::of(&turn.message.msg_type) == Some(Step::Cancel)
-    }
-
-    /// Whether `turn` is an input that the requester signed.
-    pub(super) fn covers(&self, turn: &Turn) -> bool {
-        turn.author.key == self.requester
-            && Step::of(&turn.message.msg_type).is_some_and(Step::is_input)
-    }
-}
-
 impl Policy {
-    /// A name is looked up only the first time that it is given, and means that key from then on.
     pub(crate) async fn new(
         client: &Client,
-        dir: &Path,
+        worker_dir: &Path,
         allow: &[Target],
         roots: &[PathBuf],
         tags: Vec<Name>,
         max_depth: u32,
     ) -> Result<Self> {
-        let here = [sessions::working_directory()?];
-        let roots = if roots.is_empty() { &here } else { roots }
-            .iter()
-            .map(|root| {
-                let real = root.canonicalize().ok().filter(|real| real.is_dir());
-                real.ok_or_else(|| {
-                    Code::Invalid.error(format!("--root {} is not a directory", root.display()))
-                })
-            });
-        let roots = roots.collect::<Result<_>>()?;
-        let path = dir.join("allowed.json");
-        let (before, mut pinned): (BTreeMap<String, PublicKey>, BTreeMap<_, _>) = (
-            files::read_json(&path)?.unwrap_or_default(),
-            BTreeMap::new(),
-        );
-        for target in allow {
-            let key = match before.get(&target.to_string()) {
-                Some(key) => *key,
-                None => client.resolve(target.clone()).await?.key,
-            };
-            pinned.insert(target.to_string(), key);
-        }
-        files::write_json(&path, &pinned)?;
+        let roots = canonical_roots(roots)?;
+        let allowed = pin_keys(client, worker_dir, allow).await?;
         Ok(Self {
-            allowed: pinned.into_values().collect(),
+            allowed,
             roots,
             tags,
             max_depth,
         })
     }
 
-    /// Checks a job by its first message; an error is the reason to give its requester.
+    /// Checks a job by its brief. An error is the reason to give the requester.
     pub(super) fn permit(&self, me: &Identity, turns: &[Turn]) -> Result<Permit, String> {
-        let first = turns
+        let brief = turns
             .first()
-            .filter(|first| Step::of(&first.message.msg_type) == Some(Step::Brief));
-        let Turn {
-            message, author, ..
-        } = first.ok_or("it does not begin with a signed brief")?;
-        let host_key = author.certificate.as_ref().map(|by| by.host_key);
-        if !self
-            .allowed
-            .iter()
-            .any(|&key| key == author.key || Some(key) == host_key)
-        {
-            let (who, id) = (&author.address, author.fingerprint());
-            return Err(format!(
-                "{who} ({id}) may not use {}; its owner can add `--allow {id}`",
-                me.address
-            ));
-        }
-        let signed = |key: &str| message.metadata.get(key).map(String::as_str);
-        match signed(meta::TARGET).map(str::parse) {
-            Some(Ok(Assignee::Key(key))) if key == me.key => {}
-            Some(Ok(Assignee::Tag(tag))) if self.tags.contains(&tag) => {}
-            _ => return Err(format!("its requester did not sign it for {}", me.address)),
-        }
-        let depth = signed(meta::DEPTH)
-            .map_or(Ok(0), str::parse)
-            .unwrap_or(u32::MAX);
-        if depth >= self.max_depth {
-            return Err(format!(
-                "it has been delegated too deep: the limit is {} workers in a chain",
-                self.max_depth
-            ));
-        }
-        let origin = signed(meta::ORIGIN).filter(|_| {
-            host_key.unwrap_or(author.key)
-                == me.certificate.as_ref().map_or(me.key, |by| by.host_key)
-        });
-        let dir = self.directory(signed(meta::CWD), origin, signed(meta::REPOSITORY))?;
+            .filter(|first| step_of(first) == Some(Step::Brief))
+            .ok_or("it does not begin with a signed brief")?;
+
+        self.check_requester(me, &brief.author)?;
+        self.check_assignee(me, brief)?;
+        let depth = self.check_depth(brief)?;
+        let dir = self.choose_directory(me, brief)?;
+
         Ok(Permit {
-            requester: author.key,
+            requester: brief.author.key,
             dir,
             depth,
-            reoffer: signed(meta::REOFFER) == Some("true"),
+            reoffer: signed(brief, meta::REOFFER) == Some("true"),
         })
     }
 
-    fn directory(
-        &self,
-        asked: Option<&str>,
-        origin: Option<&str>,
-        repository: Option<&str>,
-    ) -> Result<PathBuf, String> {
-        let inside = |dir: PathBuf| {
-            dir.canonicalize().ok().filter(|real| {
-                real.is_dir() && self.roots.iter().any(|root| real.starts_with(root))
-            })
-        };
-        let roots = joined(self.roots.iter().map(|root| root.display()));
-        if let Some(dir) = origin
-            .filter(|_| asked.is_none())
-            .and_then(|dir| inside(dir.into()))
+    fn check_requester(&self, me: &Identity, requester: &Identity) -> Result<(), String> {
+        if self.allowed.contains(&requester.key) || self.allowed.contains(&host_key(requester)) {
+            return Ok(());
+        }
+
+        let id = requester.fingerprint();
+        Err(format!(
+            "{} ({id}) may not use {}; its owner can add `--allow {id}`",
+            requester.address, me.address
+        ))
+    }
+
+    fn check_assignee(&self, me: &Identity, brief: &Turn) -> Result<(), String> {
+        match signed(brief, meta::TARGET).map(str::parse) {
+            Some(Ok(Assignee::Key(key))) if key == me.key => Ok(()),
+            Some(Ok(Assignee::Tag(tag))) if self.tags.contains(&tag) => Ok(()),
+            _ => Err(format!("its requester did not sign it for {}", me.address)),
+        }
+    }
+
+    /// Returns the brief's depth if it is under the limit. A depth that is no number is too deep.
+    fn check_depth(&self, brief: &Turn) -> Result<u32, String> {
+        match signed(brief, meta::DEPTH).unwrap_or("0").parse() {
+            Ok(depth) if depth < self.max_depth => Ok(depth),
+            _ => Err(format!(
+                "it has been delegated too deep: the limit is {} workers in a chain",
+                self.max_depth
+            )),
+        }
+    }
+
+    /// Takes the directory that the brief asks for, or else the requester's own, or else a root.
+    fn choose_directory(&self, me: &Identity, brief: &Turn) -> Result<PathBuf, String> {
+        let asked = signed(brief, meta::CWD);
+        let is_from_this_host = host_key(&brief.author) == host_key(me);
+        if asked.is_none()
+            && is_from_this_host
+            && let Some(origin) = signed(brief, meta::ORIGIN)
+            && let Some(dir) = self.within_roots(Path::new(origin))
         {
             return Ok(dir);
         }
-        let mut fits: Vec<_> = match (asked, self.roots.as_slice()) {
-            // A relative directory is under a root; joining an absolute one gives just that.
-            (Some(dir), all) => all
-                .iter()
-                .filter_map(|root| inside(root.join(dir)))
-                .collect(),
-            (None, [only]) => vec![only.clone()],
-            (None, all) => all
-                .iter()
-                .filter(|root| {
-                    repository.is_some() && git::repository_id(root).as_deref() == repository
-                })
-                .cloned()
-                .collect(),
+
+        let mut candidates = match asked {
+            Some(dir) => self.resolve_under_roots(dir),
+            None => self.roots_for(signed(brief, meta::REPOSITORY)),
         };
-        fits.dedup();
-        match (fits.as_slice(), asked) {
-            ([dir], _) => Ok(dir.clone()),
-            ([], Some(_)) => Err(format!(
+        candidates.dedup();
+
+        let roots = joined(self.roots.iter().map(|root| root.display()));
+        match candidates.as_slice() {
+            [dir] => Ok(dir.clone()),
+            [] if asked.is_some() => Err(format!(
                 "`--cwd` must be a directory under one of the worker's roots: {roots}"
             )),
             _ => Err(format!(
@@ -173,4 +122,125 @@ impl Policy {
             )),
         }
     }
+
+    /// The directories that `dir` can mean. An absolute path gives the same one for every root.
+    fn resolve_under_roots(&self, dir: &str) -> Vec<PathBuf> {
+        self.roots
+            .iter()
+            .filter_map(|root| self.within_roots(&root.join(dir)))
+            .collect()
+    }
+
+    /// The only root, or else the roots that are clones of the requester's repository.
+    fn roots_for(&self, repository: Option<&str>) -> Vec<PathBuf> {
+        if self.roots.len() == 1 {
+            return self.roots.clone();
+        }
+        let Some(repository) = repository else {
+            return Vec::new();
+        };
+
+        let mut clones = self.roots.clone();
+        clones.retain(|root| git::repository_id(root).as_deref() == Some(repository));
+        clones
+    }
+
+    /// The canonical form of `dir`, if that is a directory under one of the roots.
+    fn within_roots(&self, dir: &Path) -> Option<PathBuf> {
+        let dir = dir.canonicalize().ok()?;
+        let is_within = self.roots.iter().any(|root| dir.starts_with(root));
+        (is_within && dir.is_dir()).then_some(dir)
+    }
+}
+
+/// What the policy has found out about a job that may run.
+pub(super) struct Permit {
+    requester: PublicKey,
+    pub(super) dir: PathBuf,
+    /// How many workers came before this one in the chain of delegation.
+    pub(super) depth: u32,
+    /// Whether the requester has signed that the job may run again if its owner is gone.
+    pub(super) reoffer: bool,
+}
+
+impl Permit {
+    /// How many inputs the requester has signed, which is the number of the current turn.
+    pub(super) fn count_inputs(&self, turns: &[Turn]) -> u32 {
+        turns.iter().filter(|turn| self.is_input(turn)).count() as u32
+    }
+
+    /// The requester's inputs since its last cancellation, which covers even those that never ran.
+    pub(super) fn uncanceled_inputs(&self, turns: Vec<Turn>) -> Vec<Turn> {
+        let mut inputs = Vec::new();
+        for turn in turns {
+            if self.is_cancellation(&turn) {
+                inputs.clear();
+            } else if self.is_input(&turn) {
+                inputs.push(turn);
+            }
+        }
+        inputs
+    }
+
+    fn is_input(&self, turn: &Turn) -> bool {
+        turn.author.key == self.requester && step_of(turn).is_some_and(Step::is_input)
+    }
+
+    fn is_cancellation(&self, turn: &Turn) -> bool {
+        turn.author.key == self.requester && step_of(turn) == Some(Step::Cancel)
+    }
+}
+
+/// The canonical form of each root. With none given, the working directory is the root.
+fn canonical_roots(given: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let here = [sessions::working_directory()?];
+    let given = if given.is_empty() { &here } else { given };
+
+    let mut roots = Vec::new();
+    for root in given {
+        match root.canonicalize() {
+            Ok(canonical) if canonical.is_dir() => roots.push(canonical),
+            _ => {
+                let root = root.display();
+                return Err(Code::Invalid.error(format!("--root {root} is not a directory")));
+            }
+        }
+    }
+    Ok(roots)
+}
+
+/// The key of each allowed name. The hub is asked only the first time that a name is given.
+async fn pin_keys(client: &Client, worker_dir: &Path, allow: &[Target]) -> Result<Vec<PublicKey>> {
+    let path = worker_dir.join("allowed.json");
+    let earlier: BTreeMap<String, PublicKey> = files::read_json(&path)?.unwrap_or_default();
+
+    let mut pinned = BTreeMap::new();
+    for target in allow {
+        let name = target.to_string();
+        let key = match earlier.get(&name) {
+            Some(key) => *key,
+            None => client.resolve(target.clone()).await?.key,
+        };
+        pinned.insert(name, key);
+    }
+
+    files::write_json(&path, &pinned)?;
+    Ok(pinned.into_values().collect())
+}
+
+/// The key of an agent's host, or a host's own key.
+fn host_key(identity: &Identity) -> PublicKey {
+    match &identity.certificate {
+        Some(certificate) => certificate.host_key,
+        None => identity.key,
+    }
+}
+
+fn step_of(turn: &Turn) -> Option<Step> {
+    Step::of(&turn.message.msg_type)
+}
+
+/// A value in the brief's metadata, all of which its author has signed.
+fn signed<'a>(brief: &'a Turn, key: &str) -> Option<&'a str> {
+    brief.message.metadata.get(key).map(String::as_str)
 }

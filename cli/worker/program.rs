@@ -1,31 +1,26 @@
-//! The command line and prompt for one turn, and what its output says. A peer's text goes to
-//! stdin only: no argument holds any of it, not even a file's name.
+//! The command and the prompt for one turn, and what the program's output says.
+//!
+//! A peer's text goes to stdin only. No argument holds any of it, not even a file's name.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use termlink_client::Address;
 use termlink_client::job::{Job, Report, Step};
+use termlink_client::{Address, MessageWithFiles};
 use tokio::process::Command;
 
 use super::policy::Permit;
-use crate::attachments::Opened;
 use crate::harness::Harness;
 use crate::harness::headless::{Answer, Output, Turn};
 use crate::variables;
 
-const IMAGES: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
-
-const HOW_TO_REPORT: &str = "\
-This brief is approval to work to the end without asking whether to go on. No one can answer while you work: \
-if you must ask, stop, and give the question as a blocker that starts with CLARIFICATION_NEEDED:. \
-End your last message with three labelled lines: `Status:` with the one word completed or blocked, \
-`Summary:` with what you did, and `Blockers:` with none or a list.";
-
+/// What a worker runs for its jobs.
 pub(crate) struct Program {
     pub(crate) harness: Option<Harness>,
-    /// The command, or with a harness its further arguments.
-    pub(crate) words: Vec<OsString>,
+    /// The command and its arguments. With a harness, these are the harness's extra arguments.
+    pub(crate) arguments: Vec<OsString>,
+    /// The shell command for a follow-up.
     pub(crate) resume: Option<String>,
 }
 
@@ -34,64 +29,52 @@ impl Program {
         self.harness.is_some() || self.resume.is_some()
     }
 
-    /// The command and its stdin. `files` is the folder of the job's attachments.
+    /// Builds the command for one turn. An error is the reason to give the requester.
     pub(super) fn prepare(
         &self,
         job: &Job,
-        inputs: &[Opened],
+        inputs: &[MessageWithFiles],
         session: Option<&str>,
         permit: &Permit,
-        files: &Path,
-    ) -> Result<(Command, String), String> {
-        let first = inputs
+        files_dir: &Path,
+    ) -> Result<Invocation, String> {
+        let is_first_turn = inputs
             .first()
             .is_some_and(|input| Step::of(&input.message.msg_type) == Some(Step::Brief));
         let prompt = prompt(inputs)?;
 
-        let (mut command, stdin) = match (self.harness, &self.resume) {
-            (Some(harness), _) => {
-                if !first && session.is_none() {
-                    return Err("its harness left no session to resume".to_owned());
-                }
-                let turn = Turn {
-                    prompt: format!("{}\n\n{prompt}\n{HOW_TO_REPORT}\n", heading(job)),
-                    session: session.filter(|_| !first),
-                    images: &images(inputs, files)?,
-                    files_dir: files,
-                    working_dir: &permit.dir,
-                    extra_arguments: &self.words,
-                };
-                let launch = harness
-                    .adapter()
-                    .headless(&turn)
-                    .map_err(|error| error.message)?;
-
-                let mut command = Command::new(harness.to_string());
-                command.args(launch.arguments).envs(launch.environment);
-                (command, launch.stdin)
+        let mut invocation = if let Some(harness) = self.harness {
+            let session = if is_first_turn {
+                None
+            } else {
+                Some(session.ok_or("its harness left no session to resume")?)
+            };
+            let turn = Turn {
+                prompt: format!("{}\n\n{prompt}\n{HOW_TO_REPORT}\n", heading(job)),
+                session,
+                images: &images(inputs, files_dir)?,
+                files_dir,
+                working_dir: &permit.dir,
+                extra_arguments: &self.arguments,
+            };
+            Invocation::of_harness(harness, &turn)?
+        } else {
+            Invocation {
+                command: self.plain_command(is_first_turn)?,
+                stdin: prompt,
             }
-            _ if first => {
-                let mut command = Command::new(program_path(&self.words[0]));
-                command.args(&self.words[1..]);
-                (command, prompt)
-            }
-            (None, Some(line)) => {
-                let mut command = Command::new("sh");
-                command.args(["-c", line]);
-                (command, prompt)
-            }
-            (None, None) => return Err("it is start-only, and takes no follow-ups".to_owned()),
         };
 
         // The worker may itself have been started from an agent's session.
+        let command = &mut invocation.command;
         for name in Harness::session_variables().chain([variables::WORMHOLE]) {
             command.env_remove(name);
         }
         command.current_dir(&permit.dir).env("PWD", &permit.dir);
-        Ok((command, stdin))
+        Ok(invocation)
     }
 
-    /// What the program's output comes to.
+    /// Reads the program's answer from its output.
     pub(super) fn answer(&self, stdout: &str, exit_code: Option<i32>) -> Answer {
         let Some(harness) = self.harness else {
             return Answer {
@@ -110,7 +93,7 @@ impl Program {
         answer
     }
 
-    /// Whether the program has said all that it has to, even if it still runs.
+    /// Whether the program has printed its whole report, even if it still runs.
     pub(super) fn has_reported(&self, stdout: &str) -> bool {
         let answer = self.answer(stdout, None);
         answer.finished
@@ -118,9 +101,47 @@ impl Program {
                 .text
                 .is_some_and(|text| text.parse::<Report>().is_ok())
     }
+
+    /// The command for a program that is not a harness.
+    fn plain_command(&self, is_first_turn: bool) -> Result<Command, String> {
+        if is_first_turn {
+            let mut command = Command::new(program_path(&self.arguments[0]));
+            command.args(&self.arguments[1..]);
+            return Ok(command);
+        }
+
+        let Some(resume) = &self.resume else {
+            return Err("it is start-only, and takes no follow-ups".to_owned());
+        };
+        let mut command = Command::new("sh");
+        command.args(["-c", resume]);
+        Ok(command)
+    }
 }
 
-/// It has no at sign, which some harnesses read as the start of a file's name.
+/// A command that is ready to run, and what to write to its stdin.
+pub(super) struct Invocation {
+    pub(super) command: Command,
+    pub(super) stdin: String,
+}
+
+impl Invocation {
+    fn of_harness(harness: Harness, turn: &Turn<'_>) -> Result<Self, String> {
+        let launch = harness
+            .adapter()
+            .headless(turn)
+            .map_err(|error| error.message)?;
+
+        let mut command = Command::new(harness.to_string());
+        command.args(launch.arguments).envs(launch.environment);
+        Ok(Self {
+            command,
+            stdin: launch.stdin,
+        })
+    }
+}
+
+/// The prompt's first line. It has no at sign, which some harnesses read as naming a file.
 fn heading(job: &Job) -> String {
     let Address { agent, host } = &job.requester;
     match agent {
@@ -129,9 +150,9 @@ fn heading(job: &Job) -> String {
     }
 }
 
-/// A relative program is the worker's own, whichever directory a job runs in.
-fn program_path(word: &OsString) -> PathBuf {
-    let path = Path::new(word);
+/// Resolves a relative path from the worker's directory, and not from the job's.
+fn program_path(program: &OsStr) -> PathBuf {
+    let path = Path::new(program);
     if path.components().count() > 1 {
         std::path::absolute(path).unwrap_or(path.into())
     } else {
@@ -139,48 +160,65 @@ fn program_path(word: &OsString) -> PathBuf {
     }
 }
 
-fn prompt(inputs: &[Opened]) -> Result<String, String> {
-    let mut parts = Vec::new();
-    for Opened {
-        message,
-        attachments,
-    } in inputs
-    {
-        parts.push(match Step::of(&message.msg_type) {
-            Some(Step::Brief) => format!("{}\n", message.text()),
-            Some(Step::Respond) => format!("## Answer\n{}\n", message.text()),
-            _ => format!("## Follow-up\n{}\n", message.text()),
-        });
-        let paths = attachments
-            .iter()
-            .map(|file| Some(format!("- {}\n", file.path.as_ref()?.display())));
-        let list: String = paths
-            .collect::<Option<_>>()
-            .ok_or("an attachment could not be fetched")?;
-        parts.extend((!list.is_empty()).then(|| format!("## Attachments\n{list}")));
+fn prompt(inputs: &[MessageWithFiles]) -> Result<String, String> {
+    let mut sections = Vec::new();
+    for input in inputs {
+        let heading = match Step::of(&input.message.msg_type) {
+            Some(Step::Brief) => "",
+            Some(Step::Respond) => "## Answer\n",
+            _ => "## Follow-up\n",
+        };
+        sections.push(format!("{heading}{}\n", input.message.text()));
+
+        if !input.attachments.is_empty() {
+            sections.push(attachments_section(input)?);
+        }
     }
-    Ok(parts.join("\n"))
+    Ok(sections.join("\n"))
 }
 
-/// The attached images, under names that owe nothing to the sender.
-fn images(inputs: &[Opened], files: &Path) -> Result<Vec<PathBuf>, String> {
+fn attachments_section(input: &MessageWithFiles) -> Result<String, String> {
+    let mut section = "## Attachments\n".to_owned();
+    for attachment in &input.attachments {
+        let Some(path) = &attachment.path else {
+            return Err("an attachment could not be fetched".to_owned());
+        };
+        section += &format!("- {}\n", path.display());
+    }
+    Ok(section)
+}
+
+/// Gives each attached image a second, random name, because the names become arguments.
+fn images(inputs: &[MessageWithFiles], files_dir: &Path) -> Result<Vec<PathBuf>, String> {
     let mut images = Vec::new();
-    for path in inputs
-        .iter()
-        .flat_map(|input| &input.attachments)
-        .flat_map(|file| &file.path)
-    {
-        let Some(kind) = IMAGES.iter().find(|kind| {
-            path.extension()
-                .is_some_and(|ending| ending.eq_ignore_ascii_case(kind))
-        }) else {
+    for attachment in inputs.iter().flat_map(|input| &input.attachments) {
+        let Some(path) = &attachment.path else {
             continue;
         };
-        let image = files.join(format!("image-{:08x}.{kind}", rand::random::<u32>()));
-        std::fs::hard_link(path, &image)
-            .or_else(|_| std::fs::copy(path, &image).map(drop))
-            .map_err(|error| format!("cannot pass on an image: {error}"))?;
+        let Some(extension) = image_extension(path) else {
+            continue;
+        };
+
+        let image = files_dir.join(format!("image-{:08x}.{extension}", rand::random::<u32>()));
+        if fs::hard_link(path, &image).is_err() {
+            fs::copy(path, &image).map_err(|error| format!("cannot pass on an image: {error}"))?;
+        }
         images.push(image);
     }
     Ok(images)
 }
+
+fn image_extension(path: &Path) -> Option<&'static str> {
+    let extension = path.extension()?;
+    IMAGE_EXTENSIONS
+        .into_iter()
+        .find(|known| extension.eq_ignore_ascii_case(known))
+}
+
+const IMAGE_EXTENSIONS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
+
+const HOW_TO_REPORT: &str = "\
+This brief is approval to work to the end without asking whether to go on. No one can answer while you work: \
+if you must ask, stop, and give the question as a blocker that starts with CLARIFICATION_NEEDED:. \
+End your last message with three labelled lines: `Status:` with the one word completed or blocked, \
+`Summary:` with what you did, and `Blockers:` with none or a list.";

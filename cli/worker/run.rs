@@ -1,6 +1,8 @@
 //! Running one program within limits, in a process group that ends with it.
 
-use std::process::Stdio;
+use std::io;
+use std::pin::pin;
+use std::process::{ExitStatus, Stdio};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
@@ -9,113 +11,79 @@ use termlink_client::api::Anchor;
 use termlink_client::millis;
 use termlink_client::protocol::span;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::process::Command;
+use tokio::process::{Child, ChildStdin};
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
+use super::program::Invocation;
 use crate::sys::process::{self, Process};
 
-/// Of a stream's start, where a harness names its session.
-const HEAD_BYTES: usize = 64 << 10;
-/// Of its end, where the report is.
-const TAIL_BYTES: usize = 4 << 20;
-/// How long a program that has printed its report may be silent before it is ended.
-const LINGER: Duration = Duration::from_secs(5);
-/// Between asking a program to end and killing it.
-const GRACE: Duration = Duration::from_secs(2);
-
 pub(crate) struct Limits {
+    /// How many jobs may run at once.
     pub(crate) jobs: usize,
+    /// How long one turn may run.
     pub(crate) time: Duration,
-    pub(crate) output: u64,
+    /// How much one turn may print, on both streams together.
+    pub(crate) output_bytes: u64,
 }
 
+/// What came of running a program.
 #[derive(Default)]
-pub(super) struct Ran {
-    /// Why it did not run to its own end.
+pub(super) struct Run {
+    /// Why the program did not run to its own end.
     pub(super) cut_short: Option<String>,
     pub(super) succeeded: bool,
     pub(super) exit_code: Option<i32>,
+    /// How the program ended, as the start of a sentence.
     pub(super) ending: String,
     pub(super) stdout: String,
     pub(super) stderr: String,
 }
 
+/// Runs a program until it exits, passes a limit or is `interrupted`.
+///
+/// `has_reported` is given the stdout so far. A program that has reported and then stays silent is
+/// ended too, and counts as a success.
 pub(super) async fn run(
-    mut command: Command,
-    stdin: &str,
+    mut invocation: Invocation,
     limits: &Limits,
-    started: impl FnOnce(Anchor),
+    on_start: impl FnOnce(Anchor),
     has_reported: impl Fn(&str) -> bool,
     interrupted: impl Future<Output = &'static str>,
-) -> Ran {
-    let name = command.as_std().get_program().display().to_string();
-    command
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .process_group(0)
-        .kill_on_drop(true);
-    let mut child = match command.spawn() {
+) -> Run {
+    let program = invocation.command.as_std().get_program();
+    let name = program.display().to_string();
+    let mut child = match spawn(&mut invocation) {
         Ok(child) => child,
         Err(error) => {
-            return Ran {
+            return Run {
                 cut_short: Some(format!("cannot launch {name}: {error}")),
-                ..Ran::default()
+                ..Run::default()
             };
         }
     };
     let group = child.id().unwrap_or(0);
     if let Some(process) = Process::find(group) {
-        started(process.anchor);
+        on_start(process.anchor);
     }
 
-    let meter = Meter {
-        total: AtomicU64::new(0),
-        limit: limits.output,
-        passed: Notify::new(),
-    };
-    let stdout = Captured::default();
-    let stderr = Captured::default();
-    let stdin_pipe = child.stdin.take();
-    let feed = async {
-        if let Some(mut pipe) = stdin_pipe {
-            let _ = pipe.write_all(stdin.as_bytes()).await;
-        }
-    };
-    let keep_stdout = meter.keep(child.stdout.take(), &stdout);
-    let keep_stderr = meter.keep(child.stderr.take(), &stderr);
-    let streams = async { tokio::join!(feed, keep_stdout, keep_stderr) };
+    let capture = Capture::new(limits.output_bytes);
+    let write_stdin = write_and_close(child.stdin.take(), &invocation.stdin);
+    let read_stdout = capture.read(child.stdout.take(), &capture.stdout);
+    let read_stderr = capture.read(child.stderr.take(), &capture.stderr);
+    let mut streams = pin!(async { tokio::join!(write_stdin, read_stdout, read_stderr) });
 
-    let flooded = || {
-        format!(
-            "{name} printed more than the limit of {} bytes",
-            limits.output
-        )
-    };
-    let too_slow = || {
-        format!(
-            "{name} ran longer than the limit of {}",
-            span(millis(limits.time))
-        )
-    };
-    let supervise = async {
-        let ending = tokio::select! {
-            _ = child.wait() => Ending::Exited,
-            () = lingers(&stdout, &meter, has_reported) => Ending::Lingered,
-            () = sleep(limits.time) => Ending::CutShort(too_slow()),
-            () = meter.passed.notified() => Ending::CutShort(flooded()),
-            reason = interrupted => Ending::CutShort(reason.to_owned()),
+    let mut supervise = pin!(async {
+        let cause = tokio::select! {
+            _ = child.wait() => Cause::Exited,
+            () = capture.silence_after_report(has_reported) => Cause::Lingered,
+            () = sleep(limits.time) => Cause::TimeLimit,
+            () = capture.over_limit.notified() => Cause::OutputLimit,
+            reason = interrupted => Cause::Interrupted(reason),
         };
-        signal_group(group, Signal::TERM);
-        let _ = timeout(GRACE, child.wait()).await;
-        signal_group(group, Signal::KILL);
-        (ending, child.wait().await)
-    };
-
-    let mut streams = std::pin::pin!(streams);
-    let mut supervise = std::pin::pin!(supervise);
-    let (ending, status) = tokio::select! {
+        (cause, end_group(&mut child, group).await)
+    });
+    let (cause, status) = tokio::select! {
         _ = &mut streams => supervise.await,
         ended = &mut supervise => {
             // A process that left the group may hold the pipes open for ever.
@@ -124,83 +92,164 @@ pub(super) async fn run(
         }
     };
 
-    let exited_well = status.as_ref().is_ok_and(|status| status.success());
-    Ran {
-        succeeded: exited_well || matches!(ending, Ending::Lingered),
-        cut_short: match ending {
-            Ending::CutShort(reason) => Some(reason),
-            _ => (meter.total.load(Ordering::Relaxed) > limits.output).then(flooded),
-        },
-        exit_code: status.as_ref().ok().and_then(|status| status.code()),
+    let exit_code = status.as_ref().ok().and_then(ExitStatus::code);
+    Run {
+        cut_short: cause.cut_short(&name, limits, capture.total()),
+        succeeded: exit_code == Some(0) || matches!(cause, Cause::Lingered),
+        exit_code,
         ending: match status {
             Ok(status) => format!("{name} ended with {status}"),
             Err(error) => format!("{name} was lost ({error})"),
         },
-        stdout: text(&stdout),
-        stderr: text(&stderr),
+        stdout: text(&capture.stdout),
+        stderr: text(&capture.stderr),
     }
 }
 
-enum Ending {
-    Exited,
-    /// It printed its report, and then neither printed more nor exited.
-    Lingered,
-    CutShort(String),
+fn spawn(invocation: &mut Invocation) -> io::Result<Child> {
+    invocation
+        .command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .process_group(0)
+        .kill_on_drop(true)
+        .spawn()
 }
 
-/// The start and the end of what a stream has carried so far.
-type Captured = watch::Sender<Vec<u8>>;
-
-fn text(captured: &Captured) -> String {
-    String::from_utf8_lossy(&captured.borrow()).into_owned()
-}
-
-/// Returns once the program has printed its report, and has been silent since for a while.
-async fn lingers(stdout: &Captured, meter: &Meter, has_reported: impl Fn(&str) -> bool) {
-    let mut changes = stdout.subscribe();
-    loop {
-        let printed = meter.total.load(Ordering::Relaxed);
-        sleep(LINGER).await;
-        if meter.total.load(Ordering::Relaxed) > printed {
-            continue;
-        }
-
-        changes.mark_unchanged();
-        if has_reported(&text(stdout)) {
-            return;
-        }
-        let _ = changes.changed().await;
+async fn write_and_close(stdin: Option<ChildStdin>, text: &str) {
+    if let Some(mut stdin) = stdin {
+        // A program is free to exit without reading its input.
+        let _ = stdin.write_all(text.as_bytes()).await;
     }
+}
+
+/// Asks the program and its children to end, and then kills those that are left.
+async fn end_group(child: &mut Child, group: u32) -> io::Result<ExitStatus> {
+    signal_group(group, Signal::TERM);
+    let _ = timeout(GRACE, child.wait()).await;
+    signal_group(group, Signal::KILL);
+    child.wait().await
 }
 
 pub(super) fn signal_group(group: u32, signal: Signal) {
-    // It is no error if all of them have ended.
-    let _ = process::pid(group).map(|group| kill_process_group(group, signal));
+    if let Some(group) = process::pid(group) {
+        // It is no error if the whole group has ended.
+        let _ = kill_process_group(group, signal);
+    }
 }
 
-/// Counts the output of both streams.
-struct Meter {
-    total: AtomicU64,
-    limit: u64,
-    passed: Notify,
+/// Why a run came to its end.
+enum Cause {
+    Exited,
+    /// The program printed its report, and then neither printed more nor exited.
+    Lingered,
+    TimeLimit,
+    OutputLimit,
+    Interrupted(&'static str),
 }
 
-impl Meter {
-    /// Reads a stream to its end, and keeps its start and its end.
-    async fn keep(&self, pipe: Option<impl AsyncRead + Unpin>, kept: &Captured) {
-        let (Some(mut pipe), mut buffer) = (pipe, vec![0; 64 << 10]) else {
+impl Cause {
+    /// Why the program did not run to its own end, in words for the requester.
+    fn cut_short(&self, name: &str, limits: &Limits, printed_bytes: u64) -> Option<String> {
+        match self {
+            Self::Interrupted(reason) => Some((*reason).to_owned()),
+            Self::TimeLimit => {
+                let limit = span(millis(limits.time));
+                Some(format!("{name} ran longer than the limit of {limit}"))
+            }
+            // A program may also pass the limit and exit before it can be stopped.
+            _ if printed_bytes > limits.output_bytes => {
+                let limit = limits.output_bytes;
+                Some(format!(
+                    "{name} printed more than the limit of {limit} bytes"
+                ))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// What a program has printed so far.
+struct Capture {
+    stdout: Buffer,
+    stderr: Buffer,
+    total_bytes: AtomicU64,
+    limit_bytes: u64,
+    over_limit: Notify,
+}
+
+impl Capture {
+    fn new(limit_bytes: u64) -> Self {
+        Self {
+            stdout: Buffer::default(),
+            stderr: Buffer::default(),
+            total_bytes: AtomicU64::new(0),
+            limit_bytes,
+            over_limit: Notify::new(),
+        }
+    }
+
+    /// Reads a stream until it closes, and keeps its start and its end in `buffer`.
+    async fn read(&self, pipe: Option<impl AsyncRead + Unpin>, buffer: &Buffer) {
+        let Some(mut pipe) = pipe else {
             return;
         };
-        while let Ok(count @ 1..) = pipe.read(&mut buffer).await {
-            kept.send_modify(|kept| {
-                kept.extend(&buffer[..count]);
+
+        let mut chunk = vec![0; READ_BYTES];
+        while let Ok(count @ 1..) = pipe.read(&mut chunk).await {
+            buffer.send_modify(|kept| {
+                kept.extend(&chunk[..count]);
+                // Waiting for twice the tail makes this copy rare.
                 if kept.len() > HEAD_BYTES + 2 * TAIL_BYTES {
                     kept.splice(HEAD_BYTES..kept.len() - TAIL_BYTES, *b"\n");
                 }
             });
-            if self.total.fetch_add(count as u64, Ordering::Relaxed) + count as u64 > self.limit {
-                self.passed.notify_one();
+
+            self.total_bytes.fetch_add(count as u64, Ordering::Relaxed);
+            if self.total() > self.limit_bytes {
+                self.over_limit.notify_one();
             }
         }
     }
+
+    /// Returns once the program has printed its report, and has been silent for a while since.
+    async fn silence_after_report(&self, has_reported: impl Fn(&str) -> bool) {
+        let mut changes = self.stdout.subscribe();
+        loop {
+            let before = self.total();
+            sleep(LINGER).await;
+            if self.total() > before {
+                continue;
+            }
+
+            changes.mark_unchanged();
+            if has_reported(&text(&self.stdout)) {
+                return;
+            }
+            let _ = changes.changed().await;
+        }
+    }
+
+    fn total(&self) -> u64 {
+        self.total_bytes.load(Ordering::Relaxed)
+    }
 }
+
+/// The start and the end of what one stream has carried so far.
+type Buffer = watch::Sender<Vec<u8>>;
+
+fn text(buffer: &Buffer) -> String {
+    String::from_utf8_lossy(&buffer.borrow()).into_owned()
+}
+
+/// How much of a stream's start is kept. A harness names its session there.
+const HEAD_BYTES: usize = 64 << 10;
+/// How much of a stream's end is kept. The report is there.
+const TAIL_BYTES: usize = 4 << 20;
+/// How much is read at once, which is what a pipe usually holds.
+const READ_BYTES: usize = 64 << 10;
+/// How long a program that has printed its report may be silent before it is ended.
+const LINGER: Duration = Duration::from_secs(5);
+/// How long a program has between being asked to end and being killed.
+const GRACE: Duration = Duration::from_secs(2);

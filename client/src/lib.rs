@@ -56,7 +56,10 @@ pub use home::membership::{Membership, Profile};
 #[expect(deprecated, reason = "released programs use this name")]
 pub use home::outbox::is_passing;
 pub use home::outbox::{Outbox, Queued, is_transient};
-pub use jobs::{JobTarget, JobTerms, SESSION_LINK, Turn};
+pub use jobs::{
+    JobHistory, JobOutcome, JobStep, JobTarget, JobTerms, NewJob, SESSION_LINK, StartedJob, Turn,
+    parse_job_id, worker_env,
+};
 pub use mail::{Mail, Messages, read_once_shown};
 pub use observer::Observer;
 pub use receipts::{Progress, Tracked, Tracking};

@@ -1,79 +1,76 @@
 use serde::Serialize;
-use termlink_client::Result;
 use termlink_client::job::{Brief, Job};
+use termlink_client::{MessageWithFiles, Result, read_once_shown};
 
-use super::{Which, outcome};
+use super::{JobArg, describe};
 use crate::agent::holder::mark_read;
-use crate::attachments::Opened;
+use crate::attachments;
 use crate::context::Context;
+use crate::ui::observer::Stderr;
 
 /// Show a job with all its turns, and fetch their attachments
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    job: Which,
-}
-
-#[derive(Serialize)]
-struct Report {
-    job: Job,
-    brief: Option<Brief>,
-    turns: Vec<Turn>,
-}
-
-#[derive(Serialize)]
-struct Turn {
-    #[serde(flatten)]
-    opened: Opened,
-    /// Whether it is a report that came too late to count.
-    late: bool,
+    job: JobArg,
 }
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.connect().await?;
-        client.job(self.job.id).await?;
-        let turns = Opened::all(
-            &client,
-            client
-                .turns(self.job.id)
-                .await?
-                .into_iter()
-                .map(|turn| turn.message),
-        )
-        .await?;
-        // After the turns, so that it knows of every late one among them.
-        let job = client.job(self.job.id).await?;
-        let brief = turns
-            .first()
-            .and_then(|first| first.message.text().parse().ok());
-        let turns = turns
-            .into_iter()
-            .map(|opened| Turn {
-                late: job.late.contains(&opened.message.offset),
-                opened,
-            })
-            .collect();
-        let report = Report { job, brief, turns };
-        let turns = report.turns.iter().map(|turn| {
-            turn.opened.text()
-                + if turn.late {
-                    "\n  (too late, so it changed nothing)"
-                } else {
-                    ""
-                }
-        });
-        cx.out.result(&report, || {
-            turns
-                .chain([outcome(&report.job)])
-                .collect::<Vec<_>>()
-                .join("\n\n")
-        })?;
-        mark_read(
-            &client,
-            report.turns.iter().map(|turn| &turn.opened.message),
-        )
-        .await;
+        let history = client.job_history(self.job.id).await?;
+        let messages = history.turns.iter().map(|turn| turn.message.clone());
+        let messages = client.with_files(messages, &Stderr).await?;
+
+        let view = HistoryView {
+            job: &history.job,
+            brief: history.brief(),
+            turns: messages
+                .iter()
+                .map(|mail| TurnView::new(&history.job, mail))
+                .collect(),
+        };
+        cx.out.result(&view, || view.text())?;
+
+        mark_read(&client, read_once_shown(&messages)).await;
         Ok(())
+    }
+}
+
+#[derive(Serialize)]
+struct HistoryView<'a> {
+    job: &'a Job,
+    brief: Option<Brief>,
+    turns: Vec<TurnView<'a>>,
+}
+
+impl HistoryView<'_> {
+    fn text(&self) -> String {
+        let mut paragraphs: Vec<_> = self.turns.iter().map(TurnView::text).collect();
+        paragraphs.push(describe(self.job));
+        paragraphs.join("\n\n")
+    }
+}
+
+#[derive(Serialize)]
+struct TurnView<'a> {
+    #[serde(flatten)]
+    mail: &'a MessageWithFiles,
+    /// Whether this is a report that came too late to count.
+    late: bool,
+}
+
+impl<'a> TurnView<'a> {
+    fn new(job: &Job, mail: &'a MessageWithFiles) -> Self {
+        let late = job.late.contains(&mail.message.offset);
+        Self { mail, late }
+    }
+
+    fn text(&self) -> String {
+        let mut text = attachments::text(self.mail);
+        if self.late {
+            text += "\n  (too late, so it changed nothing)";
+        }
+        text
     }
 }

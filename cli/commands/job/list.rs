@@ -14,43 +14,44 @@ pub(crate) struct Args {
     active: bool,
 }
 
-#[derive(Serialize)]
-struct Report {
-    jobs: Vec<Job>,
-}
-
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let report = Report {
-            jobs: cx
-                .connect()
-                .await?
-                .call(ListJobs {
-                    active: self.active,
-                    known: None,
-                })
-                .await?,
+        let client = cx.connect().await?;
+        let request = ListJobs {
+            active: self.active,
+            known: None,
         };
-        let row = |job: &Job| {
-            let owner = job
-                .owner
-                .as_ref()
-                .map_or(job.target.clone(), ToString::to_string);
-            [
-                job.id.to_string(),
-                job.state.to_string(),
-                time(job.created),
-                job.requester.to_string(),
-                owner,
-                job.task.chars().take(40).collect(),
-            ]
-        };
-        cx.out.result(&report, || match report.jobs.is_empty() {
-            true => "No jobs.".to_owned(),
-            false => table(
-                ["JOB", "STATE", "STARTED", "FROM", "FOR", "TASK"],
-                report.jobs.iter().map(row),
-            ),
+        let jobs = client.call(request).await?;
+
+        cx.out.result(&Listing { jobs: &jobs }, || {
+            if jobs.is_empty() {
+                return "No jobs.".to_owned();
+            }
+            let header = ["JOB", "STATE", "STARTED", "FROM", "FOR", "TASK"];
+            table(header, jobs.iter().map(row))
         })
     }
 }
+
+#[derive(Serialize)]
+struct Listing<'a> {
+    jobs: &'a [Job],
+}
+
+fn row(job: &Job) -> [String; 6] {
+    let assignee = match &job.owner {
+        Some(owner) => owner.to_string(),
+        None => job.target.clone(),
+    };
+    [
+        job.id.to_string(),
+        job.state.to_string(),
+        time(job.created),
+        job.requester.to_string(),
+        assignee,
+        job.task.chars().take(TASK_CHARS).collect(),
+    ]
+}
+
+/// How much of a task fits in a row.
+const TASK_CHARS: usize = 40;

@@ -1,20 +1,23 @@
 //! `termlink job …`
 
+mod accept;
+mod cancel;
 mod get;
 mod list;
+mod reject;
 mod report;
+mod respond;
+mod send;
 mod start;
-mod steps;
 mod wait;
 
 use serde::Serialize;
-use termlink_client::job::{Job, JobId, State, Step};
-use termlink_client::{Draft, Result};
+use termlink_client::job::{Job, JobId, State};
+use termlink_client::{JobStep, Result};
 
-use self::steps::{accept, cancel, reject, respond, send};
-use crate::attachments::Attach;
 use crate::context::Context;
-use crate::ui::render::{self, STRONG, paint};
+use crate::jobs;
+use crate::ui::render::{STRONG, paint, quote};
 
 commands! {
     Start => start,
@@ -30,57 +33,40 @@ commands! {
 }
 
 #[derive(Debug, clap::Args)]
-struct Which {
+struct JobArg {
     /// The job's id, or its mention://agent-session/ link
-    #[arg(value_parser = crate::jobs::id)]
+    #[arg(value_parser = jobs::parse_id)]
     id: JobId,
 }
 
-#[derive(Serialize)]
-struct Shown {
-    job: Job,
+/// Takes one step of a job, and prints where the job stands after it.
+async fn take_step(cx: &Context<'_>, id: JobId, step: JobStep) -> Result<()> {
+    let client = cx.connect().await?;
+    let job = jobs::take_step(&client, id, step).await?;
+    cx.out.result(&JobView { job: &job }, || headline(&job))
 }
 
-impl Which {
-    async fn step(
-        &self,
-        cx: &Context<'_>,
-        step: Step,
-        draft: Draft,
-        attach: &Attach,
-    ) -> Result<()> {
-        let client = cx.connect().await?;
-        let shown = Shown {
-            job: client
-                .step_job(self.id, step, attach.onto(&client, draft).await?)
-                .await?,
-        };
-        cx.out.result(&shown, || headline(&shown.job))
+#[derive(Serialize)]
+struct JobView<'a> {
+    job: &'a Job,
+}
+
+/// The headline, the report, and how the requester can answer a question.
+fn describe(job: &Job) -> String {
+    let mut text = headline(job);
+    if let Some(report) = &job.report {
+        text += &quote(&report.to_string());
     }
+    if job.state == State::InputRequired {
+        text += &format!("\nanswer: termlink job respond {} --message \"…\"", job.id);
+    }
+    text
 }
 
 fn headline(job: &Job) -> String {
-    let with = job
-        .owner
-        .as_ref()
-        .map_or(format!("for {}", job.target), |owner| {
-            format!("with {owner}")
-        });
-    format!("job {} is {}, {with}", job.id, paint(STRONG, job.state))
-}
-
-/// The headline, the report, and what the requester can do about a question.
-fn outcome(job: &Job) -> String {
-    let report = job
-        .report
-        .as_ref()
-        .map(|report| render::quote(&report.to_string()))
-        .unwrap_or_default();
-    let asks = job.state == State::InputRequired;
-    let next = if asks {
-        format!("\nanswer: termlink job respond {} --message \"…\"", job.id)
-    } else {
-        String::new()
+    let who = match &job.owner {
+        Some(owner) => format!("with {owner}"),
+        None => format!("for {}", job.target),
     };
-    format!("{}{report}{next}", headline(job))
+    format!("job {} is {}, {who}", job.id, paint(STRONG, job.state))
 }

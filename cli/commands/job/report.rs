@@ -1,16 +1,15 @@
-use termlink_client::Result;
-use termlink_client::job::{Report, Status, Step};
+use termlink_client::job::{Report, Status};
+use termlink_client::{JobStep, Result};
 
-use super::Which;
+use super::{JobArg, take_step};
 use crate::attachments::Attach;
 use crate::context::Context;
-use crate::jobs;
 
 /// End your turn on a job with its outcome, or with a question
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    job: Which,
+    job: JobArg,
     /// completed or blocked
     #[arg(long)]
     status: Status,
@@ -27,13 +26,7 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let report = Report::new(self.status, &self.summary, self.blockers, "")?;
-        self.job
-            .step(
-                cx,
-                Step::Report,
-                jobs::report(self.job.id, &report),
-                &self.attach,
-            )
-            .await
+        let step = JobStep::report(&report).with_files(self.attach.files);
+        take_step(cx, self.job.id, step).await
     }
 }

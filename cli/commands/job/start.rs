@@ -1,14 +1,13 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use termlink_client::api::StepJob;
 use termlink_client::job::Brief;
-use termlink_client::{JobTarget, JobTerms, Result, ThreadId};
+use termlink_client::{JobTarget, NewJob, Result, ThreadId};
 
 use crate::attachments::Attach;
 use crate::connection::connect_to_send;
 use crate::context::Context;
-use crate::jobs::Request;
+use crate::jobs;
 use crate::ui::input::{self, duration};
 use crate::ui::render::fields;
 
@@ -16,6 +15,7 @@ use crate::ui::render::fields;
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// An agent, mention://agent-target/AGENT, or tag:T for the first with that tag to accept
+    #[arg(value_parser = jobs::parse_target)]
     target: JobTarget,
     /// What to do
     #[arg(
@@ -64,57 +64,55 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let brief = match &self.brief {
-            Some(path) => input::text(path)?.parse()?,
-            None => {
-                let [task, context, constraints, success] =
-                    [self.task, self.context, self.constraints, self.success]
-                        .map(Option::unwrap_or_default);
-                input::legible(task.clone().into_bytes())
-                    .map_err(|error| error.context("--task"))?;
-                Brief {
-                    task,
-                    context,
-                    constraints,
-                    success,
-                }
-            }
-        };
-        let mut terms = JobTerms::default();
-        (terms.lease, terms.accept_within) = (
-            self.lease.unwrap_or(terms.lease),
-            self.accept_within.unwrap_or(terms.accept_within),
-        );
-        (terms.reoffer, terms.waive) = (
-            self.reoffer,
-            StepJob {
-                force: self.force,
-                allow_offline: self.allow_offline,
-            },
-        );
-        let request = Request {
-            target: self.target,
-            brief,
-            thread: self.thread,
-            cwd: self.cwd.as_deref(),
-            attach: self.attach,
-            terms,
-        };
+        let job = self.into_job()?;
+
         let hub = cx.hub()?;
-        let started = request
-            .start(&connect_to_send(&hub, cx.sender(&hub)?).await?)
-            .await?;
+        let client = connect_to_send(&hub, cx.sender(&hub)?).await?;
+        let started = jobs::start(&client, job).await?;
+
         cx.out.result(&started, || {
+            let first_line = started.task.lines().next().unwrap_or_default();
             fields([
                 ("job", started.job.id.to_string()),
                 ("executor", started.executor.clone()),
-                (
-                    "task",
-                    started.task.lines().next().unwrap_or_default().to_owned(),
-                ),
+                ("task", first_line.to_owned()),
                 ("result", started.result.clone()),
                 ("follow-ups", started.follow_ups.clone()),
             ])
+        })
+    }
+
+    fn into_job(self) -> Result<NewJob> {
+        let brief = self.read_brief()?;
+        let mut job = NewJob::new(self.target, brief);
+        job.thread = self.thread;
+        job.cwd = self.cwd;
+        job.files = self.attach.files;
+
+        if let Some(lease) = self.lease {
+            job.terms.lease = lease;
+        }
+        if let Some(accept_within) = self.accept_within {
+            job.terms.accept_within = accept_within;
+        }
+        job.terms.reoffer = self.reoffer;
+        job.terms.waive.force = self.force;
+        job.terms.waive.allow_offline = self.allow_offline;
+        Ok(job)
+    }
+
+    fn read_brief(&self) -> Result<Brief> {
+        if let Some(path) = &self.brief {
+            return input::text(path)?.parse();
+        }
+
+        let task = self.task.clone().unwrap_or_default();
+        input::legible(task.clone().into_bytes()).map_err(|error| error.context("--task"))?;
+        Ok(Brief {
+            task,
+            context: self.context.clone().unwrap_or_default(),
+            constraints: self.constraints.clone().unwrap_or_default(),
+            success: self.success.clone().unwrap_or_default(),
         })
     }
 }

@@ -1,83 +1,75 @@
 use serde::Serialize;
-use termlink_client::job::{Job, State, Step};
-use termlink_client::{Code, Message, Result};
+use termlink_client::job::{Job, State};
+use termlink_client::{Code, Error, LocalFile, Patience, Result, read_once_shown};
 
-use super::{Which, outcome};
+use super::{JobArg, describe};
 use crate::agent::holder::mark_read;
-use crate::attachments::{LocalFile, Opened};
 use crate::context::Context;
+use crate::jobs;
+use crate::ui::observer::Stderr;
 
 /// Wait until a job asks a question or ends. A timeout (exit 10) ends only the wait
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    job: Which,
+    job: JobArg,
     /// Exit 1 unless it is completed
     #[arg(long)]
     check: bool,
 }
 
-#[derive(Serialize)]
-struct Report {
-    job: Job,
-    /// Those of the report.
-    attachments: Vec<LocalFile>,
-}
-
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.connect().await?;
-        let job = client
-            .wait_for_job(self.job.id, |job| job.state.is_stop_point())
-            .await?;
-        let client = client.with_patience(Default::default());
-        let mut events: Vec<_> = client
-            .turns(job.id)
-            .await?
-            .into_iter()
-            .map(|turn| turn.message)
-            .collect();
-        events.retain(|event| !job.late.contains(&event.offset));
-        // What came after the stop point is not shown, and so stays unread.
-        let ends = |event: &Message| {
-            Step::of(&event.msg_type).is_some_and(|step| !step.is_input() && step != Step::Accept)
+        let outcome = jobs::wait_for_outcome(&client, self.job.id).await?;
+
+        // `--timeout` limits the wait for the job, and not the download of its files.
+        let client = client.with_patience(Patience::default());
+        let shown = client.with_files(outcome.message, &Stderr).await?;
+
+        let view = OutcomeView {
+            job: &outcome.job,
+            attachments: shown.iter().flat_map(|mail| &mail.attachments).collect(),
         };
-        let shown = |event: &Message| {
-            job.report.as_ref().is_none_or(|report| {
-                Step::of(&event.msg_type) != Some(Step::Report)
-                    || event.text().parse().as_ref() == Ok(report)
-            })
-        };
-        let last = events
-            .iter()
-            .rfind(|event| ends(event) && shown(event))
-            .cloned();
-        // The outcome stands for the acceptance too, but not for an earlier report.
-        events.retain(|event| Step::of(&event.msg_type) == Some(Step::Accept));
-        let attachments = Opened::all(&client, last.clone())
-            .await?
-            .into_iter()
-            .flat_map(|last| last.attachments)
-            .collect();
-        let failure = (self.check && job.state != State::Completed).then(|| {
-            Code::Other
-                .error(format!("job {} is {}", job.id, job.state))
-                .hint(format!("`termlink job get {}` shows it all.", job.id))
-        });
-        let report = Report { job, attachments };
-        let files = report
-            .attachments
-            .iter()
-            .flat_map(|file| &file.path)
-            .map(|path| format!("\nattached: {}", path.display()));
-        let shown = cx.out.verdict(
-            &report,
-            || outcome(&report.job) + &files.collect::<String>(),
-            failure.clone(),
-        );
-        if shown.as_ref().err() == failure.as_ref() {
-            mark_read(&client, events.iter().chain(&last)).await;
+        let failure = self.failure(&outcome.job);
+        let result = cx.out.verdict(&view, || view.text(), failure.clone());
+
+        // Any other error means that the outcome could not be printed.
+        let was_printed = result.as_ref().err() == failure.as_ref();
+        if was_printed {
+            let shown = read_once_shown(&shown);
+            mark_read(&client, outcome.acceptances.iter().chain(shown)).await;
         }
-        shown
+        result
+    }
+
+    /// The error with which `--check` exits.
+    fn failure(&self, job: &Job) -> Option<Error> {
+        if !self.check || job.state == State::Completed {
+            return None;
+        }
+        let error = Code::Other
+            .error(format!("job {} is {}", job.id, job.state))
+            .hint(format!("`termlink job get {}` shows it all.", job.id));
+        Some(error)
+    }
+}
+
+#[derive(Serialize)]
+struct OutcomeView<'a> {
+    job: &'a Job,
+    /// The files of the report.
+    attachments: Vec<&'a LocalFile>,
+}
+
+impl OutcomeView<'_> {
+    fn text(&self) -> String {
+        let mut text = describe(self.job);
+        for attachment in &self.attachments {
+            if let Some(path) = &attachment.path {
+                text += &format!("\nattached: {}", path.display());
+            }
+        }
+        text
     }
 }

@@ -1,0 +1,17 @@
+use termlink_client::{JobStep, Result};
+
+use super::{JobArg, take_step};
+use crate::context::Context;
+
+/// Stop a job's present turn. `job send` can take it up again
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    job: JobArg,
+}
+
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        take_step(cx, self.job.id, JobStep::cancel()).await
+    }
+}

@@ -1,0 +1,250 @@
+//! Reading jobs, and waiting for them.
+
+use termlink_protocol::api::{GetJob, ListJobs, Read};
+use termlink_protocol::job::{Brief, Job, JobId, Report, Step, meta};
+use termlink_protocol::{BatchId, Code, Error, Identity, Message, Record, Result};
+
+use crate::{Client, Patience};
+
+impl Client {
+    /// A job as it stands.
+    pub async fn job(&self, id: JobId) -> Result<Job> {
+        self.call(GetJob {
+            job: id,
+            after: None,
+        })
+        .await
+    }
+
+    /// All active jobs that this identity may read, and then the latest that have ended.
+    ///
+    /// ```no_run
+    /// # async fn example(client: termlink_client::Client) -> termlink_client::Result<()> {
+    /// for job in client.jobs().await? {
+    ///     println!("{} is {}: {}", job.id, job.state, job.task);
+    /// }
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub async fn jobs(&self) -> Result<Vec<Job>> {
+        let list = |active| {
+            self.call(ListJobs {
+                active,
+                known: None,
+            })
+        };
+        let (mut jobs, latest) = tokio::try_join!(list(true), list(false))?;
+
+        jobs.extend(latest.into_iter().filter(|job| !job.state.is_active()));
+        Ok(jobs)
+    }
+
+    /// Waits until a job asks a question or ends, and finds the message that says so.
+    ///
+    /// [`Code::TimedOut`] ends only the wait. Wait again, and do not start the job a second time.
+    ///
+    /// ```no_run
+    /// # use termlink_client::{Client, Result, job::JobId};
+    /// # async fn example(client: Client, id: JobId) -> Result<()> {
+    /// let outcome = client.wait_for_outcome(id).await?;
+    /// if let Some(report) = &outcome.job.report {
+    ///     println!("{}: {}", outcome.job.state, report.summary);
+    /// }
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub async fn wait_for_outcome(&self, id: JobId) -> Result<JobOutcome> {
+        let job = self
+            .wait_for_job(id, |job| job.state.is_stop_point())
+            .await?;
+
+        // The wait may have used up the caller's time, and that must not lose the outcome.
+        let turns = self.with_patience(Patience::default()).turns(id).await?;
+        Ok(JobOutcome::new(job, turns))
+    }
+
+    /// Waits, across restarts of the hub, until `reached` is true of a job.
+    ///
+    /// ```no_run
+    /// # use termlink_client::{Client, Result, job::JobId};
+    /// # async fn example(client: Client, id: JobId) -> Result<()> {
+    /// let accepted = client.wait_for_job(id, |job| job.owner.is_some()).await?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub async fn wait_for_job(&self, id: JobId, reached: impl Fn(&Job) -> bool) -> Result<Job> {
+        let mut after = None;
+        loop {
+            let job = self
+                .wait(GetJob { job: id, after })
+                .await
+                .map_err(|error| explain_ended_wait(id, error))?;
+            if reached(&job) {
+                return Ok(job);
+            }
+            after = Some(job.updated);
+        }
+    }
+
+    /// A job as it stands, with its whole conversation.
+    ///
+    /// ```no_run
+    /// # use termlink_client::{Client, Result, job::JobId};
+    /// # async fn example(client: Client, id: JobId) -> Result<()> {
+    /// for turn in client.job_history(id).await?.turns {
+    ///     println!("{}: {}", turn.message.sender, turn.message.text());
+    /// }
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub async fn job_history(&self, id: JobId) -> Result<JobHistory> {
+        // For an unknown job, this error is clearer than one about its topic.
+        self.job(id).await?;
+        let turns = self.turns(id).await?;
+
+        // The job is read after its turns, so that it lists every late report among them.
+        let job = self.job(id).await?;
+        Ok(JobHistory { job, turns })
+    }
+
+    /// A job's whole conversation, oldest first.
+    pub async fn turns(&self, id: JobId) -> Result<Vec<Turn>> {
+        let mut turns = Vec::new();
+        let mut request = Read {
+            topic: id.topic(),
+            from: 0,
+            limit: None,
+            thread: None,
+            wait: false,
+        };
+
+        loop {
+            let (page, payload) = self.exchange(request.clone(), &[], false).await?;
+            for record in Record::decode_all(payload)? {
+                if record.batch.topic == request.topic {
+                    turns.extend(self.turns_in(record).await?);
+                }
+            }
+
+            if !page.more {
+                return Ok(turns);
+            }
+            request.from = page.next;
+        }
+    }
+
+    async fn turns_in(&self, record: Record) -> Result<Vec<Turn>> {
+        let author = self.author(record.batch.author, false).await?;
+        let batch = record.batch.id;
+
+        let mut turns = Vec::new();
+        for message in self.checked(vec![record], false).await? {
+            turns.push(Turn {
+                message,
+                author: author.clone(),
+                batch,
+            });
+        }
+        Ok(turns)
+    }
+}
+
+/// Makes sure that the end of a wait does not read as the failure of the job.
+fn explain_ended_wait(id: JobId, error: Error) -> Error {
+    let message = match error.code {
+        Code::TimedOut => format!("timed out waiting for job {id}; it is still running"),
+        Code::HubUnreachable => {
+            format!("stopped waiting for job {id}, which may still be running: {error}")
+        }
+        _ => return error,
+    };
+    Code::TimedOut
+        .error(message)
+        .hint("Do not start it again. Wait for it once more.")
+}
+
+/// A job that has asked a question or ended, and the messages that this makes read.
+///
+/// Once the outcome has been shown, its `message` and its `acceptances` count as read. Earlier
+/// reports and later messages were not shown, so they stay unread.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct JobOutcome {
+    /// The job, with its state and its report.
+    pub job: Job,
+    /// The message that stopped the job, such as its report. It names the attached files.
+    pub message: Option<Message>,
+    /// The messages by which the job was accepted. They add nothing to the outcome.
+    pub acceptances: Vec<Message>,
+}
+
+impl JobOutcome {
+    fn new(job: Job, turns: Vec<Turn>) -> Self {
+        let mut last_stop = None;
+        let mut acceptances = Vec::new();
+
+        for Turn { message, .. } in turns {
+            if job.late.contains(&message.offset) {
+                continue;
+            }
+            match Step::of(&message.msg_type) {
+                None => {}
+                Some(Step::Accept) => acceptances.push(message),
+                Some(step) if step.is_input() => {}
+                Some(Step::Report) if is_other_report(&job, &message) => {}
+                Some(_) => last_stop = Some(message),
+            }
+        }
+
+        Self {
+            job,
+            message: last_stop,
+            acceptances,
+        }
+    }
+}
+
+/// Whether a report differs from the one that the job holds, as one from a later turn would.
+fn is_other_report(job: &Job, message: &Message) -> bool {
+    match &job.report {
+        Some(report) => message.text().parse::<Report>().as_ref() != Ok(report),
+        None => false,
+    }
+}
+
+/// A job with its whole conversation. Each message counts as read once it has been shown.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct JobHistory {
+    /// The job as it stands.
+    pub job: Job,
+    /// The job's messages, oldest first.
+    pub turns: Vec<Turn>,
+}
+
+impl JobHistory {
+    /// What the job asks for, unless its first message was redacted or is no brief.
+    pub fn brief(&self) -> Option<Brief> {
+        self.turns.first()?.message.text().parse().ok()
+    }
+}
+
+/// A job's message, with what a worker needs in order to trust it without trusting the hub.
+#[derive(Clone, Debug)]
+pub struct Turn {
+    /// The message. Its signature has been checked.
+    pub message: Message,
+    /// The identity whose key signed the message.
+    pub author: Identity,
+    /// The signed id of the message's batch. A replayed copy has the same one.
+    pub batch: BatchId,
+}
+
+impl Turn {
+    /// Whether the message names this fence and this turn, as the report on that turn does.
+    pub fn reports_on(&self, fence: u32, turn: u32) -> bool {
+        let metadata = &self.message.metadata;
+        metadata.get(meta::FENCE) == Some(&fence.to_string())
+            && metadata.get(meta::TURN) == Some(&turn.to_string())
+    }
+}

@@ -1,0 +1,238 @@
+//! Starting a job.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use termlink_protocol::api::{AwaitReturn, Discover, StepJob};
+use termlink_protocol::job::{Assignee, Brief, Job, JobId, Step, capability, meta};
+use termlink_protocol::{Code, Draft, Error, Name, Result, Target, ThreadId};
+
+use super::{SESSION_LINK, worker_env};
+use crate::{Client, Observer, millis};
+
+impl Client {
+    /// Uploads a job's files and starts the job.
+    ///
+    /// Inside a worker's program, the job counts as one level deeper than the program's own.
+    /// After [`Code::OutcomeUnknown`], look for the job under [`NewJob::id`] before trying again.
+    ///
+    /// ```no_run
+    /// use termlink_client::NewJob;
+    ///
+    /// # async fn example(client: termlink_client::Client) -> termlink_client::Result<()> {
+    /// let mut job = NewJob::new("tag:rust".parse()?, "Fix the failing test".parse()?);
+    /// job.files.push("test.log".into());
+    ///
+    /// let started = client.delegate(&job, &()).await?;
+    /// println!("job {} is {}", started.job.id, started.job.state);
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub async fn delegate(&self, new: &NewJob, observer: &dyn Observer) -> Result<StartedJob> {
+        let brief = self
+            .attach_files(new.draft()?, &new.files, observer)
+            .await?;
+        let job = self
+            .send_brief(new.id, &new.target, brief, &new.terms)
+            .await?;
+
+        let start_only = self.is_start_only(&job.target).await;
+        Ok(StartedJob { job, start_only })
+    }
+
+    /// Starts a job from a draft whose body is a [`Brief`].
+    ///
+    /// [`delegate`](Self::delegate) builds that draft, with its thread, its directory and its files.
+    pub async fn start_job(
+        &self,
+        target: &JobTarget,
+        brief: Draft,
+        terms: &JobTerms,
+    ) -> Result<Job> {
+        self.send_brief(random_id(), target, brief, terms).await
+    }
+
+    async fn send_brief(
+        &self,
+        id: JobId,
+        target: &JobTarget,
+        brief: Draft,
+        terms: &JobTerms,
+    ) -> Result<Job> {
+        let assignee = match target {
+            JobTarget::Tag(tag) => Assignee::Tag(tag.clone()),
+            JobTarget::Agent(target) => Assignee::Key(self.resolve(target.clone()).await?.key),
+        };
+        let brief = worker_env::stamp_brief(brief)
+            .with(meta::TARGET, &assignee)
+            .with(meta::REOFFER, terms.reoffer)
+            .with(meta::LEASE, millis(terms.lease))
+            .with(meta::ACCEPT_WITHIN, millis(terms.accept_within));
+
+        let Assignee::Key(key) = assignee else {
+            return self.send_step(id, Step::Brief, brief, terms.waive).await;
+        };
+        let peer = key.fingerprint();
+        let brief = brief.mention(peer);
+
+        let sent = self
+            .send_step(id, Step::Brief, brief.clone(), terms.waive)
+            .await;
+
+        // A peer that seems offline may only be reconnecting, as after a restart of the hub.
+        let seems_offline = matches!(&sent, Err(error) if error.code == Code::PeerOffline);
+        if seems_offline && self.call(AwaitReturn { peer }).await == Ok(true) {
+            return self.send_step(id, Step::Brief, brief, terms.waive).await;
+        }
+        sent
+    }
+
+    /// Whether the agent at this address is known to take no follow-ups.
+    async fn is_start_only(&self, address: &str) -> bool {
+        let everyone = Discover {
+            all: true,
+            ..Discover::default()
+        };
+        // The job has started, so a failure here must not look like its failure.
+        let agents = self.discover(everyone).await.unwrap_or_default();
+
+        agents
+            .iter()
+            .find(|agent| agent.address.to_string() == address && !agent.capabilities.is_empty())
+            .is_some_and(|agent| !agent.can(capability::FOLLOW_UP))
+    }
+}
+
+/// A job that is about to be started with [`Client::delegate`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct NewJob {
+    /// The id that the job will have. [`new`](Self::new) chooses it at random.
+    pub id: JobId,
+    /// Who is to do the job.
+    pub target: JobTarget,
+    /// What the job asks for.
+    pub brief: Brief,
+    /// The job's thread. Without one, a `[T-…]` prefix of the task names the thread.
+    pub thread: Option<ThreadId>,
+    /// The directory in which a worker is to run the job, on the worker's host.
+    pub cwd: Option<PathBuf>,
+    /// The requester's own directory. Without a `cwd`, a worker on the same host prefers it.
+    pub origin: Option<PathBuf>,
+    /// The id of the requester's repository, by which a worker chooses among its roots.
+    pub repository: Option<String>,
+    /// The files to attach to the brief.
+    pub files: Vec<PathBuf>,
+    /// The job's deadlines, and which of the hub's refusals to waive.
+    pub terms: JobTerms,
+}
+
+impl NewJob {
+    /// A job with a new id and the default terms.
+    pub fn new(target: JobTarget, brief: Brief) -> Self {
+        Self {
+            id: random_id(),
+            target,
+            brief,
+            thread: None,
+            cwd: None,
+            origin: None,
+            repository: None,
+            files: Vec::new(),
+            terms: JobTerms::default(),
+        }
+    }
+
+    fn draft(&self) -> Result<Draft> {
+        // The whole brief starts with a heading, so only the bare task shows a `[T-…]` prefix.
+        let mut draft = Draft::note(self.brief.task.clone());
+        if let Some(thread) = &self.thread {
+            draft = draft.thread(thread);
+        }
+        let mut draft = draft.ready()?;
+        draft.body = self.brief.to_string().into();
+
+        if let Some(cwd) = &self.cwd {
+            draft = draft.with(meta::CWD, cwd.display());
+        }
+        if let Some(origin) = &self.origin {
+            draft = draft.with(meta::ORIGIN, origin.display());
+        }
+        if let Some(repository) = &self.repository {
+            draft = draft.with(meta::REPOSITORY, repository);
+        }
+        Ok(draft)
+    }
+}
+
+/// A job that [`Client::delegate`] has started.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct StartedJob {
+    /// The job as the hub stored it.
+    pub job: Job,
+    /// Whether the job's target is known to take no follow-ups.
+    pub start_only: bool,
+}
+
+/// Who is to do a job.
+#[derive(Clone, Debug)]
+pub enum JobTarget {
+    /// Exactly this agent.
+    Agent(Target),
+    /// The first agent with this tag to accept.
+    Tag(Name),
+}
+
+impl FromStr for JobTarget {
+    type Err = Error;
+
+    /// Takes an agent, `tag:T` or `mention://agent-target/AGENT`.
+    fn from_str(text: &str) -> Result<Self> {
+        let text = text.to_ascii_lowercase().replace("%40", "@");
+        if let Some(job) = text.strip_prefix(SESSION_LINK) {
+            return Err(Code::Invalid
+                .error("an agent-session link refers to a job that exists, not to an agent")
+                .hint(format!("Read job {job}, or send it a follow-up.")));
+        }
+
+        let text = text.strip_prefix(TARGET_LINK).unwrap_or(&text);
+        match text.strip_prefix("tag:") {
+            Some(tag) => Ok(Self::Tag(tag.parse()?)),
+            None => Ok(Self::Agent(text.parse()?)),
+        }
+    }
+}
+
+/// How a job is to be started.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct JobTerms {
+    /// How long the job's owner may be offline before it loses the job.
+    pub lease: Duration,
+    /// How long the job waits to be accepted before it fails.
+    pub accept_within: Duration,
+    /// Whether the job is offered again, instead of failing, when its owner is gone.
+    pub reoffer: bool,
+    /// Which of the hub's refusals to waive.
+    pub waive: StepJob,
+}
+
+impl Default for JobTerms {
+    fn default() -> Self {
+        Self {
+            lease: Duration::from_secs(300),
+            accept_within: Duration::from_secs(600),
+            reoffer: false,
+            waive: StepJob::default(),
+        }
+    }
+}
+
+fn random_id() -> JobId {
+    JobId(rand::random())
+}
+
+/// The start of a link to an agent. The agent's name follows it.
+const TARGET_LINK: &str = "mention://agent-target/";

@@ -1,0 +1,191 @@
+//! The steps that move a job on after its brief.
+
+use std::path::PathBuf;
+
+use bytes::Bytes;
+use termlink_protocol::api::StepJob;
+use termlink_protocol::job::{Assignee, Job, JobId, Report, Step, meta};
+use termlink_protocol::{Batch, BatchId, Code, Draft, Fingerprint, Message, MessageId, Result};
+
+use super::worker_env;
+use crate::{Client, Observer, now};
+
+impl Client {
+    /// Uploads a step's files, takes the step, and puts it in the other side's inbox.
+    ///
+    /// Inside a worker's program, a report on the program's own job names the turn that it answers.
+    /// After [`Code::OutcomeUnknown`], look at the job before taking the step again.
+    ///
+    /// ```no_run
+    /// use termlink_client::job::{JobId, Report, Status};
+    /// use termlink_client::{Client, JobStep, Result};
+    ///
+    /// # async fn example(client: Client, id: JobId) -> Result<()> {
+    /// client.take_step(id, JobStep::accept(), &()).await?;
+    ///
+    /// let report = Report::new(Status::Completed, "The test passes", Vec::new(), "")?;
+    /// let step = JobStep::report(&report).with_files(vec!["fix.patch".into()]);
+    /// client.take_step(id, step, &()).await?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub async fn take_step(
+        &self,
+        id: JobId,
+        step: JobStep,
+        observer: &dyn Observer,
+    ) -> Result<Job> {
+        let draft = self.attach_files(step.draft, &step.files, observer).await?;
+        self.step_job(id, step.kind, draft).await
+    }
+
+    /// Takes any step after the brief with a draft of your own.
+    ///
+    /// [`take_step`](Self::take_step) builds that draft, with its usual text and its files.
+    pub async fn step_job(&self, id: JobId, step: Step, mut draft: Draft) -> Result<Job> {
+        if step == Step::Report {
+            draft = worker_env::stamp_report(id, draft);
+        }
+
+        match self.job(id).await {
+            Ok(job) => draft = self.address_step(&job, step, draft).await,
+            // An agent that lost the job to another may no longer read it. The hub's refusal of
+            // the step says more than this error does.
+            Err(error) if error.code == Code::Forbidden => {}
+            Err(error) => return Err(error),
+        }
+        self.send_step(id, step, draft, StepJob::default()).await
+    }
+
+    /// Mentions the other side of the job, and puts the step in the brief's thread.
+    async fn address_step(&self, job: &Job, step: Step, mut draft: Draft) -> Draft {
+        let brief_id = MessageId::new(&job.id.topic(), 0);
+        let brief = self.message(brief_id).await.ok();
+
+        let is_from_requester = step.is_input() || step == Step::Cancel;
+        let recipient = if is_from_requester {
+            job.owner_id.or(brief.as_ref().and_then(assigned_agent))
+        } else {
+            Some(job.requester_id)
+        };
+        if let Some(recipient) = recipient {
+            draft = draft.mention(recipient);
+        }
+
+        if let Some(thread) = brief.as_ref().and_then(Message::thread) {
+            draft = draft.with(termlink_protocol::meta::THREAD, thread);
+        }
+        draft
+    }
+
+    /// Signs a step, and has the hub store it and change the job's state together.
+    pub(super) async fn send_step(
+        &self,
+        id: JobId,
+        step: Step,
+        mut draft: Draft,
+        request: StepJob,
+    ) -> Result<Job> {
+        draft.msg_type = step.to_string();
+        let signed_at = now();
+        let batch_id = BatchId::new(signed_at, rand::random());
+        let batch = Batch::sign(
+            &self.inner.key,
+            &self.hub_key(),
+            id.topic(),
+            (batch_id, signed_at),
+            vec![draft],
+            rand::random,
+        )?;
+
+        match self.exchange(request, &batch.to_bytes()?, false).await {
+            Ok((job, _)) => Ok(job),
+            Err(error) if error.code == Code::OutcomeUnknown => {
+                Err(error.hint(format!("Before you repeat it, look at job {id}.")))
+            }
+            Err(error) => Err(error),
+        }
+    }
+}
+
+/// The agent that a brief is for, unless it is for a tag.
+fn assigned_agent(brief: &Message) -> Option<Fingerprint> {
+    match brief.metadata.get(meta::TARGET)?.parse() {
+        Ok(Assignee::Key(key)) => Some(key.fingerprint()),
+        _ => None,
+    }
+}
+
+/// A step of a job with its text and its files, for [`Client::take_step`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+#[must_use]
+pub struct JobStep {
+    kind: Step,
+    draft: Draft,
+    files: Vec<PathBuf>,
+}
+
+impl JobStep {
+    /// The text of a rejection that gives no reason of its own.
+    pub const NO_REASON: &str = "no reason was given";
+
+    /// The requester adds to the job or asks for rework. This also reopens a job that has ended.
+    pub fn send(text: impl Into<Bytes>) -> Self {
+        Self::new(Step::Send, text)
+    }
+
+    /// The requester answers the owner's question.
+    pub fn respond(text: impl Into<Bytes>) -> Self {
+        Self::new(Step::Respond, text)
+    }
+
+    /// The requester stops the current turn.
+    pub fn cancel() -> Self {
+        Self::new(Step::Cancel, "Canceled. Stop working on this job.")
+    }
+
+    /// An agent takes a job that is offered to it. If several try, one succeeds.
+    pub fn accept() -> Self {
+        Self::new(Step::Accept, "Accepted.")
+    }
+
+    /// An agent turns down a job. Give the reason with [`with_text`](Self::with_text).
+    pub fn reject() -> Self {
+        Self::new(Step::Reject, Self::NO_REASON)
+    }
+
+    /// The owner ends its turn with an outcome or a question.
+    pub fn report(report: &Report) -> Self {
+        Self::new(Step::Report, report.to_string())
+    }
+
+    /// Like [`report`](Self::report), for a worker that tracks the fence and the turn itself.
+    ///
+    /// The hub does not count the report if the job has another [fence](Job::fence) by then.
+    pub fn report_for_turn(report: &Report, fence: u32, turn: u32) -> Self {
+        let mut step = Self::report(report);
+        step.draft = step.draft.with(meta::FENCE, fence).with(meta::TURN, turn);
+        step
+    }
+
+    /// Replaces the step's text.
+    pub fn with_text(mut self, text: impl Into<Bytes>) -> Self {
+        self.draft.body = text.into();
+        self
+    }
+
+    /// Sets the files to attach to the step.
+    pub fn with_files(mut self, files: Vec<PathBuf>) -> Self {
+        self.files = files;
+        self
+    }
+
+    fn new(kind: Step, text: impl Into<Bytes>) -> Self {
+        Self {
+            kind,
+            draft: Draft::note(text),
+            files: Vec::new(),
+        }
+    }
+}
