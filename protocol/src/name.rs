@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::limits::NAME_BYTES;
+use crate::text::split_bom;
 use crate::{Code, Error, Fingerprint, Result, serde_as_text};
 
 /// The name of an agent or host, or a tag.
@@ -112,16 +113,14 @@ pub struct ThreadId(String);
 impl ThreadId {
     /// The id in a leading `[T-…]`, after any byte order mark and white space.
     pub fn from_prefix(body: &[u8]) -> Option<Self> {
-        let text = body
-            .strip_prefix("\u{feff}".as_bytes())
-            .unwrap_or(body)
-            .trim_ascii_start();
-        let inner = text.strip_prefix(b"[")?;
-        let end = inner
+        let (_bom, text) = split_bom(body);
+        let after_bracket = text.trim_ascii_start().strip_prefix(b"[")?;
+
+        let end = after_bracket
             .iter()
             .take(NAME_BYTES + 1)
             .position(|&byte| byte == b']')?;
-        str::from_utf8(&inner[..end]).ok()?.parse().ok()
+        str::from_utf8(&after_bracket[..end]).ok()?.parse().ok()
     }
 }
 
@@ -323,6 +322,11 @@ mod tests {
         let thread = |body: &str| ThreadId::from_prefix(body.as_bytes()).map(|id| id.0);
         assert_eq!(thread("[t-14] go").as_deref(), Some("T-14"));
         assert_eq!(thread("\u{feff}\r\n [T-14]").as_deref(), Some("T-14"));
+        // Only one mark is passed over, only in UTF-8, and only at the very start.
+        assert_eq!(thread("\u{feff}\u{feff}[T-14]"), None);
+        assert_eq!(thread(" \u{feff}[T-14]"), None);
+        assert_eq!(ThreadId::from_prefix(b"\xFF\xFE[T-14]"), None);
+
         for plain in ["see [T-14]", "[T-shirt sizes]", "[T-]", "[WIP] x", "[T-14"] {
             assert_eq!(thread(plain), None, "{plain}");
         }

@@ -30,3 +30,8 @@ pub fn is_utf16(bytes: &[u8]) -> bool {
     encoding_rs::Encoding::for_bom(bytes)
         .is_some_and(|(encoding, _)| encoding != encoding_rs::UTF_8)
 }
+
+/// Drops every byte order mark. A program's output has one for each file that it has printed.
+pub(crate) fn without_boms(text: &str) -> String {
+    text.replace('\u{feff}', "")
+}
