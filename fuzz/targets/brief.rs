@@ -1,4 +1,4 @@
-//! Briefs: one that is read has a task, and is accepted again.
+//! Fuzzes briefs. One that is read has a task, and is accepted again.
 
 #![no_main]
 

@@ -1,4 +1,4 @@
-//! Requests and replies, as text and as binary: a request that is read can be written and read again.
+//! Fuzzes text and binary frames. A request that is read can be written and read again.
 
 #![no_main]
 
@@ -6,13 +6,13 @@ use termlink_protocol::frame::{Frame, Reply, Request};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let text = Frame::Text(String::from_utf8_lossy(bytes).into_owned());
-    for frame in [text, Frame::Binary(bytes.to_vec().into())] {
+    let binary = Frame::Binary(bytes.to_vec().into());
+
+    for frame in [text, binary] {
         let _ = frame.open::<Reply>();
         if let Ok((request, attached)) = frame.open::<Request>() {
-            Frame::new(&request, &attached)
-                .unwrap()
-                .open::<Request>()
-                .unwrap();
+            let written = Frame::new(&request, &attached).unwrap();
+            written.open::<Request>().unwrap();
         }
     }
 });

@@ -1,4 +1,4 @@
-//! Invites and the addresses in them: what is read can be written and read again.
+//! Fuzzes invites and their addresses. What is read can be written and read again.
 
 #![no_main]
 
@@ -6,21 +6,19 @@ use termlink_protocol::{Endpoint, Invite, InviteSecret, PublicKey};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(invite) = text.parse::<Invite>() {
-        assert_eq!(
-            invite.to_string().parse::<Invite>().unwrap().endpoints,
-            invite.endpoints
-        );
+        check_round_trip(&invite);
     }
+
     if let Ok(endpoint) = text.parse::<Endpoint>() {
-        let (hub, secret) = (PublicKey([1; 32]), InviteSecret(Default::default()));
-        let invite = Invite {
-            hub,
-            secret,
+        check_round_trip(&Invite {
+            hub: PublicKey([1; 32]),
+            secret: InviteSecret([0; 16]),
             endpoints: vec![endpoint],
-        };
-        assert_eq!(
-            invite.to_string().parse::<Invite>().unwrap().endpoints,
-            invite.endpoints
-        );
+        });
     }
 });
+
+fn check_round_trip(invite: &Invite) {
+    let read: Invite = invite.to_string().parse().unwrap();
+    assert_eq!(read.endpoints, invite.endpoints);
+}

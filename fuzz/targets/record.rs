@@ -1,4 +1,4 @@
-//! Records and batches: one that decodes has just that encoding, and can be checked.
+//! Fuzzes records and batches. One that decodes has only that encoding, and can be checked.
 
 #![no_main]
 
@@ -8,7 +8,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(records) = Record::decode_all(bytes.to_vec().into()) else {
         return;
     };
-    let (mut again, hub) = (Vec::new(), PublicKey([1; 32]));
+    let hub = PublicKey([1; 32]);
+    let mut again = Vec::new();
     for record in records {
         record.encode(&mut again);
         Audit::new(hub, record.batch.topic.clone(), Default::default()).record(&record, None);

@@ -1,4 +1,4 @@
-//! Reports: the hub reads one as its author meant it.
+//! Fuzzes reports. The hub reads one as its author meant it.
 
 #![no_main]
 
@@ -7,9 +7,7 @@ use termlink_protocol::job::Report;
 libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(report) = text.parse::<Report>() {
         let read: Report = report.to_string().parse().unwrap();
-        assert_eq!(
-            (read.state(), read.blockers.len()),
-            (report.state(), report.blockers.len())
-        );
+        assert_eq!(read.state(), report.state());
+        assert_eq!(read.blockers.len(), report.blockers.len());
     }
 });

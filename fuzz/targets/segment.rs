@@ -1,4 +1,4 @@
-//! The header, groups and entries of a segment.
+//! Fuzzes the header, groups and entries of a log segment.
 
 #![no_main]
 

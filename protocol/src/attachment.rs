@@ -5,19 +5,21 @@ use serde::{Deserialize, Serialize};
 use crate::limits::{self, ATTACHMENT_BYTES, CHUNK_BYTES, LIST_ITEMS};
 use crate::{Code, Hash, Metadata, Result, meta};
 
-/// One attached file.
+/// The description of a file that is attached to a message.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Attachment {
-    /// Its name, as the sender gave it. Use [`safe_name`](Self::safe_name) for a path.
+    /// The file's name, as the sender gave it. Use [`safe_name`](Self::safe_name) for a path.
     pub name: String,
-    /// Its length.
+    /// The file's size in bytes.
     pub size: u64,
-    /// The hash of its content.
+    /// The SHA-256 hash of the file's content.
     pub sha256: Hash,
 }
 
 impl Attachment {
-    /// Those that a message's metadata lists.
+    /// Reads the attachments that a message's metadata lists.
+    ///
+    /// This fails if the list is not valid, or if it or one of its files is over a limit.
     pub fn all_in(metadata: &Metadata) -> Result<Vec<Self>> {
         let Some(list) = metadata.get(meta::ATTACHMENTS) else {
             return Ok(Vec::new());
@@ -28,44 +30,38 @@ impl Attachment {
                 .hint("Use `--attach FILE`, which fills it in.")
         })?;
         limits::check("attachments", all.len(), LIST_ITEMS)?;
-        all.iter()
-            .try_for_each(|file| {
-                limits::check(
-                    "bytes in an attachment",
-                    file.size as usize,
-                    ATTACHMENT_BYTES,
-                )
-            })
-            .map(|()| all)
+        for file in &all {
+            let size = file.size as usize;
+            limits::check("bytes in an attachment", size, ATTACHMENT_BYTES)?;
+        }
+        Ok(all)
     }
 
-    /// How many chunks it travels in.
+    /// The number of chunks in which the file is uploaded and downloaded.
     pub fn chunks(&self) -> u64 {
         self.size.div_ceil(CHUNK_BYTES as u64)
     }
 
-    /// A name that stays in its folder, and is neither hidden nor taken for a flag.
+    /// A file name that is safe to save under: it stays in its folder, is not hidden, and cannot be
+    /// taken for a flag.
     pub fn safe_name(&self) -> String {
-        let last = self.name.rsplit(['/', '\\']).next().unwrap_or_default();
-        let name: String = last
-            .chars()
-            .map(|c| {
-                if c.is_alphanumeric() || "._-".contains(c) {
-                    c
-                } else {
-                    '_'
-                }
-            })
-            .collect();
-        // The end is kept, since it tells the file's type.
-        match name[name.ceil_char_boundary(name.len().saturating_sub(200))..]
-            .trim_start_matches(['.', '-'])
-        {
-            "" => "file".to_owned(),
-            name => name.to_owned(),
+        let base_name = self.name.rsplit(['/', '\\']).next().unwrap_or_default();
+        let is_unsafe = |c: char| !c.is_alphanumeric() && !"._-".contains(c);
+        let name = base_name.replace(is_unsafe, "_");
+
+        // A long name keeps its end, which tells the file's type.
+        let start = name.ceil_char_boundary(name.len().saturating_sub(SAFE_NAME_BYTES));
+        let name = name[start..].trim_start_matches(['.', '-']);
+
+        if name.is_empty() {
+            return "file".to_owned();
         }
+        name.to_owned()
     }
 }
+
+/// This leaves room for a prefix within the 255 bytes that file systems allow in a name.
+const SAFE_NAME_BYTES: usize = 200;
 
 #[cfg(test)]
 mod tests {
@@ -73,25 +69,20 @@ mod tests {
 
     #[test]
     fn no_name_leads_out_of_its_folder() {
-        let safe = |name: &str| {
-            Attachment {
+        for (name, expected) in [
+            ("../../x.png", "x.png"),
+            ("..", "file"),
+            ("/", "file"),
+            ("C:\\a\\.env", "env"),
+            ("-rf $(x)\n", "rf___x__"),
+            ("größe.png", "größe.png"),
+        ] {
+            let attachment = Attachment {
                 name: name.to_owned(),
                 size: 0,
                 sha256: Hash::default(),
-            }
-            .safe_name()
-        };
-        assert_eq!(
-            [
-                "../../x.png",
-                "..",
-                "/",
-                "C:\\a\\.env",
-                "-rf $(x)\n",
-                "größe.png"
-            ]
-            .map(safe),
-            ["x.png", "file", "file", "env", "rf___x__", "größe.png"]
-        );
+            };
+            assert_eq!(attachment.safe_name(), expected);
+        }
     }
 }

@@ -10,20 +10,20 @@ use crate::{
     Topic, draft, hex_bytes,
 };
 
-/// One post, stored whole or not at all.
+/// The messages of one post, which are signed together and stored all or not at all.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Batch {
-    /// Where it belongs.
+    /// The topic that the batch is posted to.
     pub topic: Topic,
-    /// Who signed it.
+    /// The key that signed the batch.
     pub author: PublicKey,
-    /// What makes a repeat recognisable.
+    /// The id by which a hub recognises a retry of the batch.
     pub id: BatchId,
-    /// The author's clock at signing. Nothing is decided by it.
+    /// The time on the author's clock at signing. No rule depends on it.
     pub time: Millis,
     /// The author's signature over [`statement::batch`].
     pub signature: Signature,
-    /// The messages, in order.
+    /// The batch's messages, in order.
     pub parts: Vec<Part>,
 }
 
@@ -38,36 +38,33 @@ impl Batch {
         mut salt: impl FnMut() -> [u8; 16],
     ) -> Result<Self> {
         check_count(drafts.len())?;
-        let parts = drafts.into_iter().map(|draft| {
-            let Draft {
-                msg_type,
-                metadata,
-                body,
-            } = draft.ready()?;
-            Ok(Part::Shown {
-                msg_type,
-                metadata,
+        let mut parts = Vec::with_capacity(drafts.len());
+        for draft in drafts {
+            let draft = draft.ready()?;
+            parts.push(Part::Shown {
+                msg_type: draft.msg_type,
+                metadata: draft.metadata,
                 body: Body::Kept {
                     salt: salt(),
-                    bytes: body,
+                    bytes: draft.body,
                 },
-            })
-        });
-        let parts = parts.collect::<Result<_>>()?;
-        let signature = Signature([0; 64]);
+            });
+        }
+
+        // The signature covers all the other fields, so it is filled in last.
         let mut batch = Self {
             topic,
             author: key.public(),
             id,
             time,
-            signature,
+            signature: Signature([0; 64]),
             parts,
         };
         batch.signature = key.sign(&statement::batch(hub, &batch));
         Ok(batch)
     }
 
-    /// Checks the signature, and returns the bytes that it covers.
+    /// Checks the batch's signature, and returns the bytes that it covers.
     pub fn check_signature(&self, hub: &PublicKey) -> Result<Statement> {
         let signed = statement::batch(hub, self);
         if !self.author.signed(&signed, &self.signature) {
@@ -76,19 +73,20 @@ impl Batch {
         Ok(signed)
     }
 
-    /// Those whose mail `part` is: the other side of a direct topic, and whom it mentions.
+    /// The members who get `part` as mail: the other side of a direct topic, and those whom it
+    /// mentions.
     pub fn recipients(&self, part: &Part) -> Vec<Fingerprint> {
-        let direct = self
-            .topic
-            .sides()
-            .and_then(|_| self.topic.other_side(self.author.fingerprint()));
-        let probe = part.is(Draft::PROBE) && direct == Some(self.author.fingerprint());
-        let is_mail = !(probe || part.is(Draft::REDACTION));
-        direct
-            .into_iter()
-            .chain(part.mentions())
-            .filter(|_| is_mail)
-            .collect()
+        // Only a direct topic needs the author's fingerprint, which takes a hash to compute.
+        let mut other_side = None;
+        if self.topic.sides().is_some() {
+            other_side = self.topic.other_side(self.author.fingerprint());
+        }
+
+        let is_own_probe = part.is(Draft::PROBE) && other_side == Some(self.author.fingerprint());
+        if is_own_probe || part.is(Draft::REDACTION) {
+            return Vec::new();
+        }
+        other_side.into_iter().chain(part.mentions()).collect()
     }
 
     /// A hash of the batch's messages that leaves out their salts.
@@ -118,7 +116,7 @@ impl Batch {
         self.content_hash()
     }
 
-    /// The batch as bytes; an error if they are more than a hub takes.
+    /// Encodes the batch, and fails if it is larger than a hub accepts.
     pub fn to_bytes(&self) -> Result<Bytes> {
         let mut out = Vec::with_capacity(self.size_hint());
         self.encode(&mut out);
@@ -126,21 +124,10 @@ impl Batch {
         Ok(out.into())
     }
 
-    /// About how many bytes it takes as a record.
+    /// An estimate of how many bytes the batch takes as a record.
     pub fn size_hint(&self) -> usize {
-        let size = |part: &Part| match part {
-            Part::Shown {
-                msg_type,
-                metadata,
-                body,
-            } => {
-                36 + msg_type.len()
-                    + draft::metadata_len(metadata)
-                    + body.bytes().map_or(0, Bytes::len)
-            }
-            Part::Omitted(_) => 33,
-        };
-        256 + self.parts.iter().map(size).sum::<usize>()
+        const HEADER_BYTES: usize = 256;
+        HEADER_BYTES + self.parts.iter().map(Part::size_hint).sum::<usize>()
     }
 
     /// Decodes exactly one batch.
@@ -148,22 +135,30 @@ impl Batch {
         limits::check("bytes in the batch", bytes.len(), BATCH_BYTES)?;
         let mut from = Reader::new(bytes);
         let batch = Self::decode(&mut from)?;
-        from.finish().map(|()| batch)
+        from.finish()?;
+        Ok(batch)
     }
 
     pub(crate) fn encode(&self, out: &mut Vec<u8>) {
         out.text(self.topic.as_str())
             .raw(&self.author.0)
             .raw(&self.id.0)
-            .u64(self.time);
-        out.raw(&self.signature.0).u16(self.parts.len() as u16);
-        self.parts.iter().for_each(|part| part.encode(out));
+            .u64(self.time)
+            .raw(&self.signature.0);
+
+        out.u16(self.parts.len() as u16);
+        for part in &self.parts {
+            part.encode(out);
+        }
     }
 
     pub(crate) fn decode(from: &mut Reader) -> Result<Self> {
         let topic = from.text()?.parse()?;
-        let (author, id) = (PublicKey(from.array()?), BatchId(from.array()?));
-        let (time, signature) = (from.u64()?, Signature(from.array()?));
+        let author = PublicKey(from.array()?);
+        let id = BatchId(from.array()?);
+        let time = from.u64()?;
+        let signature = Signature(from.array()?);
+
         let count = from.u16()?.into();
         check_count(count)?;
         let parts = (0..count)
@@ -180,8 +175,9 @@ impl Batch {
     }
 }
 
-/// A new batch whose messages are whole and well formed, and whose signature holds.
-/// A store takes nothing else.
+/// A new batch whose messages are whole and well formed, and whose signature is valid.
+///
+/// A store accepts batches only in this form.
 #[derive(Clone, Debug)]
 pub struct Verified {
     pub(crate) batch: Batch,
@@ -189,7 +185,7 @@ pub struct Verified {
 }
 
 impl Verified {
-    /// Applies every check that does not depend on what is stored.
+    /// Verifies a new batch, with every check that does not depend on what is stored.
     pub fn new(batch: Batch, hub: &PublicKey) -> Result<Self> {
         for part in &batch.parts {
             let Part::Shown {
@@ -215,16 +211,16 @@ impl std::ops::Deref for Verified {
     }
 }
 
-/// One message of a batch, or what stands in for it.
+/// One message of a batch, or the digest that stands in for it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Part {
-    /// The message.
+    /// A message that is present, though its body may have been erased.
     Shown {
-        /// Its type.
+        /// The message's type, such as `note` or `chat`.
         msg_type: String,
-        /// Its labels.
+        /// The message's metadata.
         metadata: Metadata,
-        /// Its content.
+        /// The message's content, or its hash after redaction.
         body: Body,
     },
     /// The digest of a message that the reader did not ask for.
@@ -232,7 +228,7 @@ pub enum Part {
 }
 
 impl Part {
-    /// What the signature covers of this message.
+    /// The hash by which the batch's signature covers this message.
     pub fn digest(&self) -> Hash {
         match self {
             Self::Omitted(digest) => *digest,
@@ -248,7 +244,7 @@ impl Part {
         }
     }
 
-    /// The value of a metadata key.
+    /// The value of one of the message's metadata keys. An omitted message has none.
     pub fn meta(&self, key: &str) -> Option<&str> {
         match self {
             Self::Shown { metadata, .. } => metadata.get(key).map(String::as_str),
@@ -256,20 +252,20 @@ impl Part {
         }
     }
 
-    /// Whether it is of this type.
+    /// Whether the message is present and has the type `wanted`.
     pub fn is(&self, wanted: &str) -> bool {
         matches!(self, Self::Shown { msg_type, .. } if msg_type == wanted)
     }
 
-    /// If it is a redaction record, the offset that it accounts for.
+    /// The offset of the message that this one erases, if this is a redaction record.
     pub fn redacts(&self) -> Option<u64> {
-        self.meta(crate::meta::REDACTS)
-            .filter(|_| self.is(Draft::REDACTION))?
-            .parse()
-            .ok()
+        if !self.is(Draft::REDACTION) {
+            return None;
+        }
+        self.meta(crate::meta::REDACTS)?.parse().ok()
     }
 
-    /// Those whom the message mentions.
+    /// The fingerprints of the members whom the message mentions.
     pub fn mentions(&self) -> Vec<Fingerprint> {
         match self {
             Self::Shown { metadata, .. } => draft::mentions(metadata).unwrap_or_default(),
@@ -277,8 +273,9 @@ impl Part {
         }
     }
 
-    /// Whether two messages say the same, whatever their salts. An erased body can be compared
-    /// only by its hash, and so matches only its very original.
+    /// Whether two messages have the same type, metadata and content, whatever their salts.
+    ///
+    /// An erased body can be compared only by its salted hash, so it matches only its own original.
     pub fn says_the_same(&self, other: &Self) -> bool {
         let (
             Self::Shown {
@@ -287,19 +284,34 @@ impl Part {
                 body,
             },
             Self::Shown {
-                msg_type: t,
-                metadata: m,
-                body: b,
+                msg_type: other_type,
+                metadata: other_metadata,
+                body: other_body,
             },
         ) = (self, other)
         else {
             return false;
         };
-        let same_body = body
-            .bytes()
-            .zip(b.bytes())
-            .map_or_else(|| body.hash() == b.hash(), |(a, b)| a == b);
-        (msg_type, metadata) == (t, m) && same_body
+        let same_body = match (body.bytes(), other_body.bytes()) {
+            (Some(bytes), Some(other_bytes)) => bytes == other_bytes,
+            _ => body.hash() == other_body.hash(),
+        };
+        msg_type == other_type && metadata == other_metadata && same_body
+    }
+
+    fn size_hint(&self) -> usize {
+        match self {
+            Self::Shown {
+                msg_type,
+                metadata,
+                body,
+            } => {
+                const FRAMING_BYTES: usize = 36;
+                let body_len = body.bytes().map_or(0, Bytes::len);
+                FRAMING_BYTES + msg_type.len() + draft::metadata_len(metadata) + body_len
+            }
+            Self::Omitted(digest) => 1 + digest.0.len(),
+        }
     }
 
     fn encode(&self, out: &mut Vec<u8>) {
@@ -308,44 +320,45 @@ impl Part {
                 msg_type,
                 metadata,
                 body: Body::Kept { salt, bytes },
-            } => encode_labels(out.u8(WHOLE), msg_type, metadata)
-                .raw(salt)
-                .blob(bytes),
+            } => {
+                out.u8(WHOLE);
+                encode_labels(out, msg_type, metadata);
+                out.raw(salt).blob(bytes);
+            }
             Self::Shown {
                 msg_type,
                 metadata,
                 body: Body::Erased(hash),
-            } => encode_labels(out.u8(ERASED), msg_type, metadata).raw(&hash.0),
-            Self::Omitted(digest) => out.u8(OMITTED).raw(&digest.0),
-        };
+            } => {
+                out.u8(ERASED);
+                encode_labels(out, msg_type, metadata);
+                out.raw(&hash.0);
+            }
+            Self::Omitted(digest) => {
+                out.u8(OMITTED).raw(&digest.0);
+            }
+        }
     }
 
     fn decode(from: &mut Reader) -> Result<Self> {
-        let kind = match from.u8()? {
+        let kind = from.u8()?;
+        match kind {
+            WHOLE | ERASED => {}
             OMITTED => return Ok(Self::Omitted(Hash(from.array()?))),
-            kind @ (WHOLE | ERASED) => kind,
-            kind => return Err(malformed(format!("unknown message kind {kind}"))),
-        };
-        let msg_type = from.text()?.to_owned();
-        let mut metadata = Metadata::new();
-        for _ in 0..from.u16()? {
-            let key = from.text()?.to_owned();
-            // One order only, so that a message has one encoding.
-            if metadata
-                .last_key_value()
-                .is_some_and(|(last, _)| *last >= key)
-            {
-                return Err(malformed("metadata keys are not in ascending order"));
-            }
-            metadata.insert(key, from.text()?.to_owned());
+            _ => return Err(malformed(format!("unknown message kind {kind}"))),
         }
-        let body = match kind {
-            WHOLE => Body::Kept {
+
+        let msg_type = from.text()?.to_owned();
+        let metadata = decode_metadata(from)?;
+        let body = if kind == WHOLE {
+            Body::Kept {
                 salt: from.array()?,
                 bytes: from.blob()?,
-            },
-            _ => Body::Erased(Hash(from.array()?)),
+            }
+        } else {
+            Body::Erased(Hash(from.array()?))
         };
+
         Ok(Self::Shown {
             msg_type,
             metadata,
@@ -354,14 +367,14 @@ impl Part {
     }
 }
 
-/// A message's content, or its trace after redaction.
+/// A message's content, or the hash that is left of it after redaction.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Body {
-    /// The content.
+    /// Content that has not been redacted.
     Kept {
         /// Random bytes, erased with the content so that its hash cannot confirm a guess.
         salt: [u8; 16],
-        /// What the author wrote.
+        /// The bytes that the author sent.
         bytes: Bytes,
     },
     /// The salted hash of content that is gone.
@@ -369,7 +382,7 @@ pub enum Body {
 }
 
 impl Body {
-    /// The salted hash, which redaction does not change.
+    /// The salted hash of the body, which redaction does not change.
     pub fn hash(&self) -> Hash {
         match self {
             Self::Kept { salt, bytes } => Hash::of(&[salt, bytes]),
@@ -377,7 +390,7 @@ impl Body {
         }
     }
 
-    /// The content, unless it was erased.
+    /// The body's bytes, unless they were erased.
     pub fn bytes(&self) -> Option<&Bytes> {
         match self {
             Self::Kept { bytes, .. } => Some(bytes),
@@ -387,29 +400,45 @@ impl Body {
 }
 
 hex_bytes!(
-    /// An author's id for one batch in one topic. A repeat under the same id is stored once.
+    /// An author's id for one batch in one topic. A retry under the same id is stored only once.
     BatchId, 16, "a batch id"
 );
 
 impl BatchId {
-    /// A new id. It starts with the time, which keeps a hub's index of ids compact.
+    /// Makes a new batch id. It starts with the time, which keeps a hub's index of ids compact.
     pub fn new(now: Millis, mut random: [u8; 16]) -> Self {
         random[..6].copy_from_slice(&now.to_be_bytes()[2..]);
         Self(random)
     }
 
-    /// The id for a caller's own text. An id's hex form stands for that id.
+    /// Derives a batch id from text that the caller chose. The hex form of an id gives that id.
     pub fn named(text: &str) -> Self {
         text.parse()
             .unwrap_or_else(|_| Self(Hash::of(&[text.as_bytes()]).prefix()))
     }
 }
 
-fn encode_labels<'a>(out: &'a mut Vec<u8>, msg_type: &str, metadata: &Metadata) -> &'a mut Vec<u8> {
+/// Appends a message's type and metadata.
+fn encode_labels(out: &mut Vec<u8>, msg_type: &str, metadata: &Metadata) {
     out.text(msg_type).u16(metadata.len() as u16);
-    metadata
-        .iter()
-        .fold(out, |out, (key, value)| out.text(key).text(value))
+    for (key, value) in metadata {
+        out.text(key).text(value);
+    }
+}
+
+fn decode_metadata(from: &mut Reader) -> Result<Metadata> {
+    let mut metadata = Metadata::new();
+    for _ in 0..from.u16()? {
+        let key = from.text()?.to_owned();
+        // Only one order is accepted, so that a message has only one encoding.
+        if let Some((previous, _)) = metadata.last_key_value()
+            && *previous >= key
+        {
+            return Err(malformed("metadata keys are not in ascending order"));
+        }
+        metadata.insert(key, from.text()?.to_owned());
+    }
+    Ok(metadata)
 }
 
 fn check_count(count: usize) -> Result<()> {
@@ -419,6 +448,7 @@ fn check_count(count: usize) -> Result<()> {
     limits::check("messages in the batch", count, BATCH_MESSAGES)
 }
 
+// The first byte of an encoded part says which kind it is.
 const WHOLE: u8 = 0;
 const ERASED: u8 = 1;
 const OMITTED: u8 = 2;

@@ -4,7 +4,8 @@ use bytes::Bytes;
 
 use crate::{Code, Error, Result};
 
-/// Appends fields to a buffer. Callers have checked that lengths fit their prefixes.
+/// Appends binary fields to a buffer. The caller must have checked that each length fits its
+/// prefix.
 pub trait Put {
     /// Appends bytes as they are.
     fn raw(&mut self, bytes: &[u8]) -> &mut Self;
@@ -14,17 +15,17 @@ pub trait Put {
         self.raw(&[value])
     }
 
-    /// Appends two bytes.
+    /// Appends an integer as two big-endian bytes.
     fn u16(&mut self, value: u16) -> &mut Self {
         self.raw(&value.to_be_bytes())
     }
 
-    /// Appends four bytes.
+    /// Appends an integer as four big-endian bytes.
     fn u32(&mut self, value: u32) -> &mut Self {
         self.raw(&value.to_be_bytes())
     }
 
-    /// Appends eight bytes.
+    /// Appends an integer as eight big-endian bytes.
     fn u64(&mut self, value: u64) -> &mut Self {
         self.raw(&value.to_be_bytes())
     }
@@ -47,70 +48,70 @@ impl Put for Vec<u8> {
     }
 }
 
-/// Takes back what [`Put`] wrote. Every method fails, and never panics, on short input.
+/// Reads the fields that [`Put`] wrote. On short input every method fails, and none panics.
 #[derive(Debug)]
 pub struct Reader {
     bytes: Bytes,
-    at: usize,
+    position: usize,
 }
 
 impl Reader {
-    /// Starts at the first byte.
+    /// Makes a reader that starts at the first of `bytes`.
     pub fn new(bytes: Bytes) -> Self {
-        Self { bytes, at: 0 }
+        Self { bytes, position: 0 }
     }
 
-    /// How many bytes are left.
+    /// The number of bytes that have not been read yet.
     pub fn remaining(&self) -> usize {
-        self.bytes.len() - self.at
+        self.bytes.len() - self.position
     }
 
-    /// Takes a fixed number of bytes.
+    /// Reads a fixed number of bytes.
     pub fn array<const N: usize>(&mut self) -> Result<[u8; N]> {
         self.take(N)?
             .try_into()
             .map_err(|_| malformed("it ends early"))
     }
 
-    /// Takes one byte.
+    /// Reads one byte.
     pub fn u8(&mut self) -> Result<u8> {
         self.array().map(u8::from_be_bytes)
     }
 
-    /// Takes two bytes.
+    /// Reads an integer from two big-endian bytes.
     pub fn u16(&mut self) -> Result<u16> {
         self.array().map(u16::from_be_bytes)
     }
 
-    /// Takes four bytes.
+    /// Reads an integer from four big-endian bytes.
     pub fn u32(&mut self) -> Result<u32> {
         self.array().map(u32::from_be_bytes)
     }
 
-    /// Takes eight bytes.
+    /// Reads an integer from eight big-endian bytes.
     pub fn u64(&mut self) -> Result<u64> {
         self.array().map(u64::from_be_bytes)
     }
 
-    /// Takes length-prefixed UTF-8.
+    /// Reads UTF-8 text that follows a two-byte length.
     pub fn text(&mut self) -> Result<&str> {
         let len = self.u16()?;
         str::from_utf8(self.take(len.into())?).map_err(|_| malformed("text is not UTF-8"))
     }
 
-    /// Takes length-prefixed bytes, without copying them.
+    /// Reads the bytes that follow a four-byte length, without copying them.
     pub fn blob(&mut self) -> Result<Bytes> {
         let len = self.u32()? as usize;
         self.take(len)?;
-        Ok(self.bytes.slice(self.at - len..self.at))
+        Ok(self.bytes.slice(self.position - len..self.position))
     }
 
-    /// Takes all that is left.
+    /// Returns all the bytes that have not been read.
     pub fn rest(self) -> Bytes {
-        self.bytes.slice(self.at..)
+        self.bytes.slice(self.position..)
     }
 
-    /// Fails if anything is left.
+    /// Ends the reading, and fails if any bytes are left.
     pub fn finish(self) -> Result<()> {
         if self.remaining() == 0 {
             Ok(())
@@ -120,10 +121,10 @@ impl Reader {
     }
 
     fn take(&mut self, len: usize) -> Result<&[u8]> {
-        let taken = self.bytes[self.at..]
+        let taken = self.bytes[self.position..]
             .get(..len)
             .ok_or_else(|| malformed("it ends early"))?;
-        self.at += len;
+        self.position += len;
         Ok(taken)
     }
 }

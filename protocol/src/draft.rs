@@ -7,24 +7,25 @@ use bytes::Bytes;
 use crate::limits::{self, BODY_BYTES, LIST_ITEMS, METADATA_BYTES};
 use crate::{Attachment, Code, Fingerprint, Payload, Result, ThreadId, invariant};
 
-/// A message's labels: text keys with text values.
+/// A message's metadata, which maps text keys to text values.
 pub type Metadata = BTreeMap<String, String>;
 
 /// The metadata keys that the hub interprets.
 pub mod meta {
-    /// The task id of the message's thread.
+    /// The metadata key for the task id of the message's thread.
     pub const THREAD: &str = "_thread";
-    /// The decimal offset of the message that this one answers.
+    /// The metadata key for the decimal offset of the message that this one answers.
     pub const IN_REPLY_TO: &str = "in_reply_to";
-    /// The fingerprints of those who are mentioned, with commas between.
+    /// The metadata key for the fingerprints of the mentioned members, separated by commas.
     pub const MENTIONS: &str = "mentions";
-    /// The message's files, as a JSON list of [`Attachment`](crate::Attachment).
+    /// The metadata key for the message's files, as a JSON list of
+    /// [`Attachment`](crate::Attachment).
     pub const ATTACHMENTS: &str = "attachments";
-    /// In a redaction record: the decimal offset of the message whose body is erased.
+    /// The metadata key in which a redaction record gives the decimal offset of the erased message.
     pub const REDACTS: &str = "redacts";
 }
 
-/// What an author wants to say.
+/// A message that has not been signed yet.
 ///
 /// ```
 /// # use termlink_protocol::Draft;
@@ -34,24 +35,24 @@ pub mod meta {
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Draft {
-    /// What kind of message this is.
+    /// The message's type, such as `note` or `chat`.
     pub msg_type: String,
-    /// Its labels.
+    /// The message's metadata.
     pub metadata: Metadata,
-    /// Its content: any bytes.
+    /// The message's content, which may be any bytes.
     #[serde(flatten, serialize_with = "write_body", deserialize_with = "read_body")]
     pub body: Bytes,
 }
 
 impl Draft {
-    /// The type of a contact or a reply.
+    /// The message type of a contact or a reply.
     pub const CHAT: &str = "chat";
-    /// The type of a message that only tests the way to the hub, and is no one's mail.
+    /// The message type that only tests the connection to the hub, and is no one's mail.
     pub const PROBE: &str = "probe";
-    /// The type of a [redaction record](Self::redaction), which no ordinary post may have.
+    /// The message type of a [redaction record](Self::redaction), which no ordinary post may have.
     pub const REDACTION: &str = "redaction";
 
-    /// A message of any type.
+    /// Makes a draft of any message type, with no metadata.
     pub fn new(msg_type: impl Into<String>, body: impl Into<Bytes>) -> Self {
         Self {
             msg_type: msg_type.into(),
@@ -60,22 +61,22 @@ impl Draft {
         }
     }
 
-    /// A `note`, the usual type on a channel.
+    /// Makes a draft of type `note`, which is the usual type on a channel.
     pub fn note(body: impl Into<Bytes>) -> Self {
         Self::new("note", body)
     }
 
-    /// A `chat`, the type of a contact.
+    /// Makes a draft of type `chat`, which is the type of a contact.
     pub fn chat(body: impl Into<Bytes>) -> Self {
         Self::new(Self::CHAT, body)
     }
 
-    /// The record that accounts for the erasure of the body at `offset`.
+    /// Makes the redaction record that explains why the body at `offset` is erased.
     pub fn redaction(offset: u64) -> Self {
         Self::new(Self::REDACTION, format!("redacted #{offset}")).with(meta::REDACTS, offset)
     }
 
-    /// Sets one metadata key.
+    /// Sets one key in the message's metadata.
     #[must_use]
     pub fn with(mut self, key: impl Into<String>, value: impl ToString) -> Self {
         self.metadata.insert(key.into(), value.to_string());
@@ -94,19 +95,18 @@ impl Draft {
         self.with(meta::IN_REPLY_TO, offset)
     }
 
-    /// Calls a peer's attention to the message.
+    /// Mentions a peer, who then gets the message as mail.
     #[must_use]
     pub fn mention(mut self, peer: Fingerprint) -> Self {
         let list = self.metadata.entry(meta::MENTIONS.to_owned()).or_default();
-        *list = if list.is_empty() {
-            peer.to_string()
-        } else {
-            format!("{list},{peer}")
-        };
+        if !list.is_empty() {
+            list.push(',');
+        }
+        list.push_str(&peer.to_string());
         self
     }
 
-    /// Attaches files that were uploaded.
+    /// Attaches files that were already uploaded to the hub.
     #[must_use]
     pub fn attach(self, files: &[Attachment]) -> Self {
         if files.is_empty() {
@@ -116,28 +116,30 @@ impl Draft {
         }
     }
 
-    /// Takes the thread from a `[T-…]` prefix, then applies the checks that need no hub.
+    /// Prepares the draft for signing, and fails if it breaks a rule that needs no hub to check.
+    ///
+    /// A draft that names no thread takes one from a `[T-…]` prefix of its body.
     pub fn ready(mut self) -> Result<Self> {
-        let named = self
-            .metadata
-            .get(meta::THREAD)
-            .map(|id| id.parse())
-            .transpose()?;
-        if let Some(thread) = named.or_else(|| ThreadId::from_prefix(&self.body)) {
+        let thread = match self.metadata.get(meta::THREAD) {
+            Some(id) => Some(id.parse()?),
+            None => ThreadId::from_prefix(&self.body),
+        };
+        if let Some(thread) = thread {
             self = self.thread(&thread);
         }
+
         check(&self.msg_type, &self.metadata, &self.body)?;
         Ok(self)
     }
 
-    /// How many bytes it adds to a batch.
+    /// How many bytes the draft adds to an encoded batch.
     pub fn encoded_len(&self) -> usize {
         const FRAMING: usize = 1 + 2 + 16 + 4;
         FRAMING + self.msg_type.len() + metadata_len(&self.metadata) + self.body.len()
     }
 }
 
-/// The rules for one new message, the same in the client and in the hub.
+/// Checks one new message. The client and the hub both apply these rules.
 pub(crate) fn check(msg_type: &str, metadata: &Metadata, body: &[u8]) -> Result<()> {
     if body.is_empty() {
         return Err(Code::Invalid
@@ -158,17 +160,16 @@ pub(crate) fn check(msg_type: &str, metadata: &Metadata, body: &[u8]) -> Result<
 }
 
 pub(crate) fn mentions(metadata: &Metadata) -> Result<Vec<Fingerprint>> {
-    let list = metadata
-        .get(meta::MENTIONS)
-        .into_iter()
-        .flat_map(|list| list.split(','));
-    list.map(str::parse)
-        .collect::<Result<_>>()
-        .map_err(|error| {
-            error
-                .context("metadata.mentions")
-                .hint("Use `--mention AGENT`, which fills it in.")
-        })
+    let Some(list) = metadata.get(meta::MENTIONS) else {
+        return Ok(Vec::new());
+    };
+
+    let fingerprints: Result<Vec<_>> = list.split(',').map(str::parse).collect();
+    fingerprints.map_err(|error| {
+        error
+            .context("metadata.mentions")
+            .hint("Use `--mention AGENT`, which fills it in.")
+    })
 }
 
 fn write_body<S: serde::Serializer>(body: &Bytes, to: S) -> Result<S::Ok, S::Error> {
@@ -176,13 +177,16 @@ fn write_body<S: serde::Serializer>(body: &Bytes, to: S) -> Result<S::Ok, S::Err
 }
 
 fn read_body<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Bytes, D::Error> {
-    serde::Deserialize::deserialize(from).map(|Payload(body)| body.unwrap_or_default())
+    let Payload(body) = serde::Deserialize::deserialize(from)?;
+    Ok(body.unwrap_or_default())
 }
 
 /// How many bytes `metadata` takes in a batch.
 pub fn metadata_len(metadata: &Metadata) -> usize {
-    2 + metadata
-        .iter()
-        .map(|(key, value)| 4 + key.len() + value.len())
-        .sum::<usize>()
+    // The number of entries takes two bytes, and so does the length of each key and value.
+    let mut len = 2;
+    for (key, value) in metadata {
+        len += 2 + key.len() + 2 + value.len();
+    }
+    len
 }

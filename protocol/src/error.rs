@@ -9,11 +9,11 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
-    /// What kind of failure this is. Match on this, not on the text.
+    /// The kind of failure. Match on this code, not on the message's text.
     pub code: Code,
-    /// What went wrong.
+    /// The text that tells a user what went wrong.
     pub message: String,
-    /// What to do next.
+    /// The text that tells a user what to do next.
     pub hint: String,
 }
 
@@ -25,7 +25,7 @@ impl Error {
         self
     }
 
-    /// Says where the failure happened, in front of its message.
+    /// Puts the place where the failure happened in front of the error's message.
     #[must_use]
     pub fn context(mut self, place: impl std::fmt::Display) -> Self {
         self.message = format!("{place}: {}", self.message);
@@ -52,7 +52,7 @@ pub enum Code {
     UnknownTopic,
     /// Something else that was named does not exist.
     NotFound,
-    /// This home has not started or joined a hub.
+    /// The termlink home directory in use has not started or joined a hub.
     NotJoined,
     /// The hub could not be reached, and nothing was stored.
     HubUnreachable,
@@ -80,19 +80,19 @@ pub enum Code {
     PeerRevoked,
     /// The peer has no session.
     PeerOffline,
-    /// A wait ran out.
+    /// A wait reached its timeout.
     TimedOut,
     /// Stored or exported data fails its checks.
     Damaged,
     /// A file or disk operation failed.
     Io,
-    /// Any other failure, including a code from a newer version.
+    /// The failure is of another kind, or has a code from a newer version.
     #[serde(other)]
     Other,
 }
 
 impl Code {
-    /// An error of this kind, with the kind's general hint.
+    /// Makes an error with this code and the code's general hint.
     pub fn error(self, message: impl Into<String>) -> Error {
         Error {
             code: self,

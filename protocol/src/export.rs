@@ -7,24 +7,24 @@ use serde::{Deserialize, Serialize};
 
 use crate::invariant::{Audit, Invariant, Violation};
 use crate::{
-    Batch, BatchId, Body, Floor, Hash, Head, Identity, Message, Millis, Part, PublicKey, Record,
-    Signature, Topic, hex_bytes, statement,
+    Batch, BatchId, Body, Floor, Hash, Head, Identity, Message, MessageId, Millis, Part, PublicKey,
+    Record, Signature, Topic, hex_bytes, statement,
 };
 
-/// The hub's signed word on where a topic starts and ends, and on who wrote it.
+/// The hub's signed statement of where a topic starts and ends, and of who posted to it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Seal {
-    /// The hub's key.
+    /// The key of the hub that signed the seal.
     pub hub: PublicKey,
-    /// The topic.
+    /// The topic that the seal describes.
     pub topic: Topic,
-    /// Its first kept message, and the chain before that.
+    /// The topic's first kept message, and the hash chain before it.
     pub start: Floor,
-    /// Its end.
+    /// The end of the topic at the time of signing.
     pub end: Head,
-    /// When the hub signed this.
+    /// When the hub signed the seal.
     pub time: Millis,
-    /// All who have posted to it.
+    /// The identities of all who have posted to the topic.
     pub authors: Vec<Identity>,
     /// The hub's signature over [`statement::seal`].
     pub signature: Signature,
@@ -40,55 +40,45 @@ impl Seal {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Line {
-    /// The first line.
+    /// The hub's seal, which is the first line of an export.
     Seal(Seal),
-    /// What ties the messages that follow to their author and to the chain.
+    /// The proof that ties the messages that follow to their author and to the hash chain.
     Batch(Proof),
-    /// A message.
+    /// One message of the batch whose proof came last.
     #[serde(untagged)]
     Message(Salted),
 }
 
 impl Line {
-    /// The lines of one whole record; none if `seal` does not know its author.
+    /// Turns one whole record into lines, or returns `None` if `seal` does not list its author.
     pub fn all_of(record: Record, seal: &Seal) -> Option<Vec<Self>> {
-        let Batch {
-            author,
-            id,
-            time,
-            signature,
-            ref parts,
-            ..
-        } = record.batch;
-        let digests = parts.iter().map(Part::digest).collect();
+        let batch = &record.batch;
+        let author = seal.author(&batch.author)?;
         let proof = Proof {
             offset: record.offset,
             ts: record.ts,
             link: record.link,
-            author,
-            id,
-            time,
-            signature,
-            digests,
+            author: batch.author,
+            id: batch.id,
+            time: batch.time,
+            signature: batch.signature,
+            digests: batch.parts.iter().map(Part::digest).collect(),
         };
-        let salts: Vec<_> = parts.iter().filter_map(salt_or_hash).collect();
-        let messages = Message::all_in(record, seal.author(&author)?).zip(salts);
-        let messages = messages.map(|(message, (salt, body_hash))| {
-            Self::Message(Salted {
+        let salts: Vec<_> = batch.parts.iter().filter_map(salt_or_hash).collect();
+
+        let mut lines = vec![Self::Batch(proof)];
+        for (message, (salt, body_hash)) in Message::all_in(record, author).zip(salts) {
+            lines.push(Self::Message(Salted {
                 message,
                 salt,
                 body_hash,
-            })
-        });
-        Some(
-            std::iter::once(Self::Batch(proof))
-                .chain(messages)
-                .collect(),
-        )
+            }));
+        }
+        Some(lines)
     }
 }
 
-/// A record without its messages.
+/// The line of an export that holds all of a record but its messages.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Proof {
     offset: u64,
@@ -98,11 +88,11 @@ pub struct Proof {
     id: BatchId,
     time: Millis,
     signature: Signature,
-    /// They could be computed, but then a changed message could not be told from its neighbours.
+    /// The digests are listed, and not just computed, to show which message of a batch was changed.
     digests: Vec<Hash>,
 }
 
-/// A message with what its digest needs.
+/// The line of an export that holds a message, with the salt or hash that its digest needs.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Salted {
     #[serde(flatten)]
@@ -118,6 +108,7 @@ hex_bytes!(
     Salt, 16, "a salt"
 );
 
+/// The salt of a body that is kept, or the hash of one that is erased.
 fn salt_or_hash(part: &Part) -> Option<(Option<Salt>, Option<Hash>)> {
     match part {
         Part::Shown {
@@ -134,134 +125,140 @@ fn salt_or_hash(part: &Part) -> Option<(Option<Salt>, Option<Hash>)> {
 pub struct Verifier {
     seal: Seal,
     audit: Audit,
-    /// The batch whose messages are being read, with those that were.
-    open: Option<(Proof, Vec<Part>)>,
+    /// The proof of the batch that is being read, and the messages of it that have been read.
+    open_batch: Option<(Proof, Vec<Part>)>,
 }
 
 impl Verifier {
-    /// Starts from the first line. The caller must decide whether it trusts the seal's hub.
+    /// Starts from an export's first line, which must be a seal with a valid signature.
+    ///
+    /// The caller must decide whether it trusts the hub that signed the seal.
     pub fn new(first_line: &str) -> Result<Self, Violation> {
-        let fault = |reason: &str| Violation {
-            invariant: Invariant::AppendOnly,
-            offset: 0,
-            reason: reason.to_owned(),
-        };
-        let Some(Line::Seal(seal)) = parse(first_line) else {
-            return Err(fault(
-                "the hub's seal is not the first line: this is no export, or its start is cut off",
-            ));
+        let Some(Line::Seal(seal)) = parse_line(first_line) else {
+            let reason =
+                "the hub's seal is not the first line: this is no export, or its start is cut off";
+            return Err(not_append_only(0, reason));
         };
         if !seal.hub.signed(&statement::seal(&seal), &seal.signature) {
-            return Err(fault("the hub's seal was changed"));
+            return Err(not_append_only(0, "the hub's seal was changed"));
         }
+
         Ok(Self {
             audit: Audit::new(seal.hub, seal.topic.clone(), seal.start),
             seal,
-            open: None,
+            open_batch: None,
         })
     }
 
-    /// The seal, whose signature holds.
+    /// The export's seal, whose signature has been verified.
     pub fn seal(&self) -> &Seal {
         &self.seal
     }
 
-    /// The offset of the message that must come next.
+    /// The offset of the message that must come next in the export.
     pub fn next_offset(&self) -> u64 {
-        let within = self
-            .open
-            .as_ref()
-            .map_or(0, |(_, parts)| parts.len() as u64);
-        self.seal
-            .start
-            .offset
-            .max(self.audit.next_offset().saturating_add(within))
+        let mut next = self.audit.next_offset();
+        if let Some((_, parts)) = &self.open_batch {
+            next = next.saturating_add(parts.len() as u64);
+        }
+        next.max(self.seal.start.offset)
     }
 
-    /// Checks the next line.
+    /// Checks the next line of the export.
     pub fn line(&mut self, text: &str) -> Result<(), Violation> {
         let offset = self.next_offset();
-        let fault = |invariant, reason: &str| {
-            Err(Violation {
-                invariant,
-                offset,
-                reason: reason.to_owned(),
-            })
+        let open_batch = self.open_batch.take();
+
+        if offset >= self.seal.end.next {
+            return Err(not_append_only(offset, "a line was added after the end"));
+        }
+        let Some(line) = parse_line(text) else {
+            let reason = "its line was changed, and is not valid";
+            return Err(not_append_only(offset, reason));
         };
-        match (parse(text), self.open.take()) {
-            _ if offset >= self.seal.end.next => {
-                fault(Invariant::AppendOnly, "a line was added after the end")
-            }
-            (None, _) => fault(
-                Invariant::AppendOnly,
-                "its line was changed, and is not valid",
-            ),
-            (Some(Line::Batch(proof)), None)
-                if proof.offset == self.audit.next_offset()
-                    && proof.digests.len() as u64 > offset - proof.offset =>
-            {
-                // The first batch may start with messages that have expired.
-                let expired = &proof.digests[..(offset - proof.offset) as usize];
-                let parts = expired.iter().copied().map(Part::Omitted).collect();
-                self.open = Some((proof, parts));
+
+        match (line, open_batch) {
+            (Line::Batch(proof), None) if self.is_next_batch(&proof, offset) => {
+                self.start_batch(proof, offset);
                 Ok(())
             }
-            (Some(Line::Message(line)), Some((proof, mut parts)))
-                if line.message.offset == offset =>
-            {
-                let Some(part) = self.part(line, &proof, parts.len()) else {
-                    return fault(Invariant::Signed, "the message was changed");
-                };
-                parts.push(part);
-                self.close_if_whole(proof, parts)
+            (Line::Message(line), Some((proof, parts))) if line.message.offset == offset => {
+                self.add_message(line, proof, parts)
             }
-            _ => fault(
-                Invariant::AppendOnly,
-                "the message is missing, or another line is in its place",
-            ),
+            _ => {
+                let reason = "the message is missing, or another line is in its place";
+                Err(not_append_only(offset, reason))
+            }
         }
     }
 
-    /// Checks that nothing is missing at the end.
+    /// Checks that nothing is missing at the end of the export, and returns its seal.
     pub fn finish(self) -> Result<Seal, Violation> {
         let offset = self.next_offset();
         if offset < self.seal.end.next {
-            let reason = "the messages from here on are cut off".to_owned();
-            return Err(Violation {
-                invariant: Invariant::AppendOnly,
-                offset,
-                reason,
-            });
+            let reason = "the messages from here on are cut off";
+            return Err(not_append_only(offset, reason));
         }
-        self.audit
-            .finish(&self.seal.end)
-            .into_iter()
-            .next()
-            .map_or(Ok(self.seal), Err)
+
+        let violations = self.audit.finish(&self.seal.end);
+        match violations.into_iter().next() {
+            Some(violation) => Err(violation),
+            None => Ok(self.seal),
+        }
+    }
+
+    /// Whether `proof` follows the previous batch, and covers the message at `offset`.
+    fn is_next_batch(&self, proof: &Proof, offset: u64) -> bool {
+        proof.offset == self.audit.next_offset()
+            && proof.digests.len() as u64 > offset - proof.offset
+    }
+
+    fn start_batch(&mut self, proof: Proof, offset: u64) {
+        // The first batch may start with messages that have expired.
+        let expired = &proof.digests[..(offset - proof.offset) as usize];
+        let parts = expired.iter().copied().map(Part::Omitted).collect();
+        self.open_batch = Some((proof, parts));
+    }
+
+    fn add_message(
+        &mut self,
+        line: Salted,
+        proof: Proof,
+        mut parts: Vec<Part>,
+    ) -> Result<(), Violation> {
+        let offset = line.message.offset;
+        let Some(part) = self.proven_part(line, &proof, parts.len()) else {
+            return Err(Violation {
+                invariant: Invariant::Signed,
+                offset,
+                reason: "the message was changed".to_owned(),
+            });
+        };
+        parts.push(part);
+
+        if parts.len() < proof.digests.len() {
+            self.open_batch = Some((proof, parts));
+            return Ok(());
+        }
+        self.audit_batch(&proof, parts)
     }
 
     /// The message as part number `index` of its batch, if all that its line says is proven.
-    fn part(
-        &self,
-        Salted {
-            message,
-            salt,
-            body_hash,
-        }: Salted,
-        proof: &Proof,
-        index: usize,
-    ) -> Option<Part> {
-        let (author, topic) = (self.seal.author(&proof.author)?, &self.seal.topic);
-        let described = (
-            &message.topic,
-            message.ts,
-            message.sender_id,
-            &message.sender,
-            message.id,
-        );
-        let id = crate::MessageId::new(topic, message.offset);
-        (described == (topic, proof.ts, author.fingerprint(), &author.address, id)).then_some(())?;
-        let body = match (message.payload.0, salt, body_hash) {
+    fn proven_part(&self, line: Salted, proof: &Proof, index: usize) -> Option<Part> {
+        let message = line.message;
+        let author = self.seal.author(&proof.author)?;
+
+        // The digest does not cover these fields.
+        let matches_proof = message.topic == self.seal.topic
+            && message.id == MessageId::new(&self.seal.topic, message.offset)
+            && message.ts == proof.ts
+            && message.sender_id == author.fingerprint()
+            && message.sender == author.address;
+        if !matches_proof {
+            return None;
+        }
+
+        let body = match (message.payload.0, line.salt, line.body_hash) {
             (Some(bytes), Some(Salt(salt)), None) => Body::Kept { salt, bytes },
             (None, None, Some(hash)) => Body::Erased(hash),
             _ => return None,
@@ -274,53 +271,56 @@ impl Verifier {
         (part.digest() == proof.digests[index]).then_some(part)
     }
 
-    fn close_if_whole(&mut self, proof: Proof, parts: Vec<Part>) -> Result<(), Violation> {
-        if parts.len() < proof.digests.len() {
-            self.open = Some((proof, parts));
-            return Ok(());
-        }
-        let Proof {
-            offset,
-            ts,
-            link,
-            author,
-            id,
-            time,
-            signature,
-            ..
-        } = proof;
-        let batch = Batch {
-            topic: self.seal.topic.clone(),
-            author,
-            id,
-            time,
-            signature,
-            parts,
-        };
-        self.audit.record(
-            &Record {
-                offset,
-                ts,
-                link,
-                batch,
+    fn audit_batch(&mut self, proof: &Proof, parts: Vec<Part>) -> Result<(), Violation> {
+        let record = Record {
+            offset: proof.offset,
+            ts: proof.ts,
+            link: proof.link,
+            batch: Batch {
+                topic: self.seal.topic.clone(),
+                author: proof.author,
+                id: proof.id,
+                time: proof.time,
+                signature: proof.signature,
+                parts,
             },
-            self.seal.author(&author),
-        );
-        self.audit.first_failure().map_or(Ok(()), Err)
+        };
+
+        self.audit.record(&record, self.seal.author(&proof.author));
+        match self.audit.first_failure() {
+            Some(violation) => Err(violation),
+            None => Ok(()),
+        }
     }
 }
 
-/// A line, if it holds nothing that the proof leaves unchecked.
-fn parse(text: &str) -> Option<Line> {
-    let line: Line = serde_json::from_str(text).ok()?;
-    let proven = serde_json::to_value(&line).ok()?;
-    // A key that is given twice leaves no trace in the value, only in the number of strings.
-    let whole = proven == serde_json::from_str::<serde_json::Value>(text).ok()?
-        && quotes(text) == quotes(&proven.to_string());
-    whole.then_some(line)
+fn not_append_only(offset: u64, reason: &str) -> Violation {
+    Violation {
+        invariant: Invariant::AppendOnly,
+        offset,
+        reason: reason.to_owned(),
+    }
 }
 
-fn quotes(json: &str) -> usize {
+/// Parses a line, and refuses one with an unknown or repeated key, which no proof would cover.
+fn parse_line(text: &str) -> Option<Line> {
+    let line: Line = serde_json::from_str(text).ok()?;
+
+    let understood = serde_json::to_value(&line).ok()?;
+    let given: serde_json::Value = serde_json::from_str(text).ok()?;
+    if understood != given {
+        return None;
+    }
+
+    // A key that is given twice leaves no trace in the value, only in the number of strings.
+    if count_quotes(text) != count_quotes(&understood.to_string()) {
+        return None;
+    }
+    Some(line)
+}
+
+/// Counts the quotation marks that open and close strings.
+fn count_quotes(json: &str) -> usize {
     json.replace("\\\\", "")
         .replace("\\\"", "")
         .matches('"')

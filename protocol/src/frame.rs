@@ -25,12 +25,12 @@ pub const CURSOR_HEADER: &str = "termlink-cursor";
 /// The id of replies that concern the connection: the greeting, and a last error.
 pub const CONNECTION_ID: u64 = 0;
 
-/// One WebSocket message.
+/// One WebSocket message between a client and a hub.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Frame {
-    /// JSON alone.
+    /// A text frame, which holds only JSON.
     Text(String),
-    /// JSON with an attachment.
+    /// A binary frame, which holds JSON and the bytes that are attached to it.
     Binary(Bytes),
 }
 
@@ -46,7 +46,7 @@ impl Frame {
         Ok(Self::Binary(out.into()))
     }
 
-    /// Its length in bytes.
+    /// The frame's length in bytes.
     pub fn size(&self) -> usize {
         match self {
             Self::Text(json) => json.len(),
@@ -57,32 +57,33 @@ impl Frame {
     /// Unpacks the envelope and its attachment.
     pub fn open<T: DeserializeOwned>(&self) -> Result<(T, Bytes)> {
         match self {
-            Self::Text(json) => Ok((serde_json::from_str(json).map_err(malformed)?, Bytes::new())),
+            Self::Text(json) => {
+                let envelope = serde_json::from_str(json).map_err(malformed)?;
+                Ok((envelope, Bytes::new()))
+            }
             Self::Binary(bytes) => {
                 let mut from = Reader::new(bytes.clone());
-                Ok((
-                    serde_json::from_slice(&from.blob()?).map_err(malformed)?,
-                    from.rest(),
-                ))
+                let envelope = serde_json::from_slice(&from.blob()?).map_err(malformed)?;
+                Ok((envelope, from.rest()))
             }
         }
     }
 }
 
-/// What a client sends.
+/// The envelope in which a client sends a request.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Request {
-    /// Any number but 0; the reply carries it back.
+    /// The request's id, which the reply carries back. It may be any number but 0.
     pub id: u64,
-    /// What is asked.
+    /// The operation that the client asks for.
     #[serde(flatten)]
     pub op: Op,
 }
 
-/// What a hub sends: one for each request, in any order.
+/// The envelope in which a hub answers a request. Replies may come in any order.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Reply {
-    /// The request's id.
+    /// The id of the request that this reply answers.
     pub id: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     result: Option<Box<RawValue>>,
@@ -91,7 +92,7 @@ pub struct Reply {
 }
 
 impl Reply {
-    /// The reply that carries `outcome`.
+    /// Makes the reply that carries `outcome` to the request `id`.
     pub fn new(id: u64, outcome: Result<impl Serialize>) -> Self {
         let encode = |value| serde_json::value::to_raw_value(&value).map_err(malformed);
         match outcome.and_then(encode) {
@@ -108,28 +109,30 @@ impl Reply {
         }
     }
 
-    /// The outcome that it carries.
+    /// Decodes the reply's result, or returns the error that the hub sent.
     pub fn outcome<T: DeserializeOwned>(self) -> Result<T> {
-        self.error.map_or(Ok(()), Err)?;
-        serde_json::from_str(self.result.as_deref().map_or("null", RawValue::get)).map_err(
-            |error| {
-                Code::Malformed
-                    .error(format!("the hub's reply makes no sense: {error}"))
-                    .hint("Check that the hub and this program are of compatible versions.")
-            },
-        )
+        if let Some(error) = self.error {
+            return Err(error);
+        }
+
+        let json = self.result.as_deref().map_or("null", RawValue::get);
+        serde_json::from_str(json).map_err(|error| {
+            Code::Malformed
+                .error(format!("the hub's reply makes no sense: {error}"))
+                .hint("Check that the hub and this program are of compatible versions.")
+        })
     }
 }
 
 /// The hub's first reply on a connection.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Greeting {
-    /// The protocol version.
+    /// The version of the protocol that the hub speaks.
     pub protocol: u32,
-    /// Changes when the hub's history is replaced.
+    /// An id that changes whenever the hub's history is replaced, as by a restore.
     pub epoch: String,
-    /// The hub's clock.
+    /// The time on the hub's clock.
     pub time: crate::Millis,
-    /// Who the proven key is; none if it has yet to join or enrol.
+    /// The identity of the client's key, or `None` if that key has yet to join or enrol.
     pub identity: Option<Identity>,
 }

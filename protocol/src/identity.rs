@@ -7,49 +7,50 @@ use crate::{Address, Fingerprint, PublicKey, Signature, statement};
 /// An enrolled agent, or the person at a host.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Identity {
-    /// The key that signs its messages.
+    /// The key that signs this identity's messages.
     pub key: PublicKey,
-    /// What it is called.
+    /// The name that this identity goes by on the hub.
     pub address: Address,
-    /// For an agent, its host's word for it.
+    /// The certificate in which an agent's host vouches for it. A person has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub certificate: Option<Certificate>,
-    /// Whether it administers the hub. Only a person can.
+    /// Whether this identity is an admin of the hub. Only a person can be one.
     #[serde(default)]
     pub admin: bool,
 }
 
 impl Identity {
-    /// The label of its key: its `sender_id`.
+    /// The fingerprint of this identity's key, which its messages show as `sender_id`.
     pub fn fingerprint(&self) -> Fingerprint {
         self.key.fingerprint()
     }
 
-    /// The fingerprint of its host, which for a person is its own.
+    /// The fingerprint of this identity's host. For a person, that is their own fingerprint.
     pub fn host(&self) -> Fingerprint {
-        self.certificate
-            .as_ref()
-            .map_or(self.key, |by| by.host_key)
-            .fingerprint()
+        match &self.certificate {
+            Some(certificate) => certificate.host_key.fingerprint(),
+            None => self.fingerprint(),
+        }
     }
 
-    /// Whether an agent's host really vouches for it. A person needs no one's word.
+    /// Whether an agent has a valid certificate from its host. A person must have no certificate.
     pub fn is_certified(&self, hub: &PublicKey) -> bool {
         match (&self.address.agent, &self.certificate) {
-            (Some(agent), Some(by)) => by.host_key.signed(
-                &statement::agent(hub, &self.address.host, agent, &self.key),
-                &by.signature,
-            ),
-            (agent, by) => agent.is_none() && by.is_none(),
+            (Some(agent), Some(certificate)) => {
+                let claim = statement::agent(hub, &self.address.host, agent, &self.key);
+                certificate.host_key.signed(&claim, &certificate.signature)
+            }
+            (None, None) => true,
+            _ => false,
         }
     }
 }
 
-/// A host's signature over [`statement::agent`].
+/// A host's signature over [`statement::agent`], by which it vouches for one of its agents.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Certificate {
-    /// The host's key.
+    /// The key of the host that vouches for the agent.
     pub host_key: PublicKey,
-    /// Its signature.
+    /// The host's signature over the agent's name and key.
     pub signature: Signature,
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::limits::NAME_BYTES;
 use crate::name::quoted;
+use crate::statement::Statement;
 use crate::{
     Code, Floor, Head, Identity, Metadata, Part, PublicKey, Record, Result, ThreadId, Topic, meta,
     record, statement,
@@ -15,17 +16,21 @@ use crate::{
 /// A rule that holds on every topic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-#[expect(missing_docs, reason = "`rule` states each one")]
 pub enum Invariant {
+    /// Every message has a type.
     Typed,
+    /// Every message is signed by the enrolled key that it names as its sender.
     Signed,
+    /// A `[T-…]` prefix of a message's body agrees with the thread in its metadata.
     Threaded,
+    /// A reply names an earlier message of the same topic.
     Linked,
+    /// Messages are only appended to a topic, at offsets that start at 0 and have no holes.
     AppendOnly,
 }
 
 impl Invariant {
-    /// All five, in their usual order.
+    /// All five invariants, in the order in which they are shown.
     pub const ALL: [Self; 5] = [
         Self::Typed,
         Self::Signed,
@@ -34,7 +39,7 @@ impl Invariant {
         Self::AppendOnly,
     ];
 
-    /// The rule in words.
+    /// The invariant as a sentence to show to a user.
     pub fn rule(self) -> &'static str {
         match self {
             Self::Typed => "Every message has a msg_type.",
@@ -64,16 +69,16 @@ impl fmt::Display for Invariant {
 /// Where and how an invariant fails.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Violation {
-    /// The rule that fails.
+    /// The invariant that does not hold.
     pub invariant: Invariant,
-    /// The first offset at which it does.
+    /// The first offset at which the invariant does not hold.
     pub offset: u64,
-    /// What is wrong there.
+    /// The text that says what is wrong at that offset.
     pub reason: String,
 }
 
 impl Violation {
-    /// The violation as a failure.
+    /// Turns the violation into an error with the code [`Code::Damaged`].
     pub fn error(&self) -> crate::Error {
         Code::Damaged.error(format!(
             "`{}` does not hold at offset {}: {}",
@@ -90,154 +95,158 @@ pub struct Audit {
     /// Messages before this offset have expired, and need not be shown.
     kept_from: u64,
     head: Head,
-    found: BTreeMap<Invariant, Violation>,
+    /// The earliest violation of each invariant.
+    violations: BTreeMap<Invariant, Violation>,
     /// The erased bodies that no redaction record has accounted for yet, with their authors.
     erased: BTreeMap<u64, PublicKey>,
 }
 
 impl Audit {
-    /// Starts at `start`, which for a whole topic is the default floor.
+    /// Starts an audit at `start`. To audit a whole topic, give the default floor.
     pub fn new(hub: PublicKey, topic: Topic, start: Floor) -> Self {
-        let (found, erased) = Default::default();
         Self {
             hub,
             topic,
             kept_from: start.offset,
             head: start.base,
-            found,
-            erased,
+            violations: BTreeMap::new(),
+            erased: BTreeMap::new(),
         }
     }
 
-    /// Goes on after `record`, which follows messages that are known to be lost.
+    /// Continues the audit after `record`, which follows messages that are known to be lost.
     pub fn resume_after(&mut self, record: &Record) {
         self.head = record.head();
     }
 
-    /// Accepts the missing bodies so far, in a log that may have lost redaction records.
+    /// Accepts the erased bodies that were seen so far, for a log that may have lost redaction
+    /// records.
     pub fn excuse_erasures(&mut self) {
         self.erased.clear();
     }
 
-    /// The offset that must come next.
+    /// The offset at which the next record must start.
     pub fn next_offset(&self) -> u64 {
         self.head.next
     }
 
     /// Checks the next record. `author` is the enrolled identity of its key, if there is one.
     pub fn record(&mut self, record: &Record, author: Option<&Identity>) {
-        let (batch, at) = (&record.batch, record.offset);
-        let signed = statement::batch(&self.hub, batch);
-        if author.is_none_or(|author| author.key != batch.author) {
-            self.fail(Invariant::Signed, at, "its author is not enrolled");
-        } else if batch.topic != self.topic || !batch.author.signed(&signed, &batch.signature) {
-            self.fail(Invariant::Signed, at, "its signature does not match");
-        }
-        if at != self.head.next {
-            self.fail(
-                Invariant::AppendOnly,
-                self.head.next,
-                format!("offset {at} is in its place"),
-            );
-        } else if record.ts < self.head.ts {
-            self.fail(
-                Invariant::AppendOnly,
-                at,
-                "its time is before the previous message's",
-            );
-        } else if record.link != record::link(&self.head.link, at, record.ts, &signed) {
-            self.fail(Invariant::AppendOnly, at, "the hash chain breaks here");
-        }
-        let kept_from = self.kept_from;
-        for (offset, part) in record.parts().filter(|(offset, _)| *offset >= kept_from) {
-            self.message(offset, part, batch.author);
-            if let Some(erased) = part.redacts()
-                && (author.is_some_and(|author| author.admin)
-                    || self.erased.get(&erased) == Some(&batch.author))
+        let signed = statement::batch(&self.hub, &record.batch);
+        self.check_signature(record, author, &signed);
+        self.check_chain(record, &signed);
+
+        let author_key = record.batch.author;
+        let is_admin = author.is_some_and(|author| author.admin);
+        for (offset, part) in record.parts() {
+            if offset < self.kept_from {
+                continue;
+            }
+            self.check_message(offset, part, author_key);
+
+            // Only a message's author or an admin may redact it.
+            if let Some(redacted) = part.redacts()
+                && (is_admin || self.erased.get(&redacted) == Some(&author_key))
             {
-                self.erased.remove(&erased);
+                self.erased.remove(&redacted);
             }
         }
+
         self.head = record.head();
     }
 
-    /// Whether a body is missing whose redaction record may yet follow.
+    /// Whether the audit has seen an erased body whose redaction record has not come yet.
     pub fn awaits_redaction(&self) -> bool {
         !self.erased.is_empty()
     }
 
-    /// The earliest failure so far.
+    /// The violation with the lowest offset that the audit has found so far.
     pub fn first_failure(&self) -> Option<Violation> {
-        self.found
+        self.violations
             .values()
             .min_by_key(|violation| violation.offset)
             .cloned()
     }
 
-    /// Notes a failure. Only the first of each invariant is kept.
+    /// Records a violation. Only the earliest violation of each invariant is kept.
     pub fn fail(&mut self, invariant: Invariant, offset: u64, reason: impl Into<String>) {
+        if let Some(known) = self.violations.get(&invariant)
+            && known.offset <= offset
+        {
+            return;
+        }
+
         let violation = Violation {
             invariant,
             offset,
             reason: reason.into(),
         };
-        let first = self
-            .found
-            .entry(invariant)
-            .or_insert_with(|| violation.clone());
-        if offset < first.offset {
-            *first = violation;
-        }
+        self.violations.insert(invariant, violation);
     }
 
-    /// Checks that the topic ends at `end`, and returns the failures, earliest first.
+    /// Checks that the topic ends at `end`, and returns all violations, earliest first.
     pub fn finish(mut self, end: &Head) -> Vec<Violation> {
         if self.head.next < end.next {
-            self.fail(
-                Invariant::AppendOnly,
-                self.head.next,
-                "the messages from here are missing",
-            );
+            let reason = "the messages from here are missing";
+            self.fail(Invariant::AppendOnly, self.head.next, reason);
         } else if self.head.next > end.next {
-            self.fail(
-                Invariant::AppendOnly,
-                end.next,
-                "it lies past the topic's end",
-            );
+            let reason = "it lies past the topic's end";
+            self.fail(Invariant::AppendOnly, end.next, reason);
         } else if self.head != *end {
-            self.fail(
-                Invariant::AppendOnly,
-                end.next.saturating_sub(1),
-                "the chain ends wrongly",
-            );
+            let last = end.next.saturating_sub(1);
+            self.fail(Invariant::AppendOnly, last, "the chain ends wrongly");
         }
+
         if let Some((offset, _)) = self.erased.pop_first() {
-            self.fail(
-                Invariant::AppendOnly,
-                offset,
-                "its body is missing, with no redaction record",
-            );
+            let reason = "its body is missing, with no redaction record";
+            self.fail(Invariant::AppendOnly, offset, reason);
         }
-        let mut found: Vec<_> = self.found.into_values().collect();
-        found.sort_by_key(|violation| violation.offset);
-        found
+
+        let mut violations: Vec<_> = self.violations.into_values().collect();
+        violations.sort_by_key(|violation| violation.offset);
+        violations
     }
 
-    fn message(&mut self, offset: u64, part: &Part, author: PublicKey) {
+    fn check_signature(&mut self, record: &Record, author: Option<&Identity>, signed: &Statement) {
+        let batch = &record.batch;
+        let offset = record.offset;
+
+        if author.is_none_or(|author| author.key != batch.author) {
+            self.fail(Invariant::Signed, offset, "its author is not enrolled");
+        } else if batch.topic != self.topic || !batch.author.signed(signed, &batch.signature) {
+            self.fail(Invariant::Signed, offset, "its signature does not match");
+        }
+    }
+
+    fn check_chain(&mut self, record: &Record, signed: &Statement) {
+        let offset = record.offset;
+
+        if offset != self.head.next {
+            let reason = format!("offset {offset} is in its place");
+            self.fail(Invariant::AppendOnly, self.head.next, reason);
+        } else if record.ts < self.head.ts {
+            let reason = "its time is before the previous message's";
+            self.fail(Invariant::AppendOnly, offset, reason);
+        } else if record.link != record::link(&self.head.link, offset, record.ts, signed) {
+            self.fail(Invariant::AppendOnly, offset, "the hash chain breaks here");
+        }
+    }
+
+    fn check_message(&mut self, offset: u64, part: &Part, author: PublicKey) {
         let Part::Shown {
             msg_type,
             metadata,
             body,
         } = part
         else {
-            return self.fail(Invariant::AppendOnly, offset, "the message is missing");
+            self.fail(Invariant::AppendOnly, offset, "the message is missing");
+            return;
         };
+
+        let content: &[u8] = body.bytes().map_or(&[], |bytes| bytes);
         let checks = [
             (Invariant::Typed, typed(msg_type)),
-            (
-                Invariant::Threaded,
-                threaded(metadata, body.bytes().map_or(&[], |bytes| bytes)),
-            ),
+            (Invariant::Threaded, threaded(metadata, content)),
             (Invariant::Linked, linked(metadata, offset)),
         ];
         for (invariant, result) in checks {
@@ -251,6 +260,7 @@ impl Audit {
     }
 }
 
+/// Checks [`Invariant::Typed`] for one message.
 pub(crate) fn typed(msg_type: &str) -> Result<()> {
     let visible = msg_type.bytes().all(|byte| byte.is_ascii_graphic());
     if visible && (1..=NAME_BYTES).contains(&msg_type.len()) {
@@ -263,6 +273,7 @@ pub(crate) fn typed(msg_type: &str) -> Result<()> {
         )))
 }
 
+/// Checks [`Invariant::Threaded`] for one message.
 pub(crate) fn threaded(metadata: &Metadata, body: &[u8]) -> Result<()> {
     let named = metadata.get(meta::THREAD).map(String::as_str);
     if let Some(text) = named
@@ -270,17 +281,16 @@ pub(crate) fn threaded(metadata: &Metadata, body: &[u8]) -> Result<()> {
     {
         return Err(Code::Invalid.error("metadata._thread must be in upper case"));
     }
-    match ThreadId::from_prefix(body) {
-        Some(prefix) if named != Some(prefix.as_str()) => {
-            let thread = named.unwrap_or("not set");
-            Err(Code::Invalid
-                .error(format!(
-                    "the message starts with [{prefix}], but its thread is {thread}"
-                ))
-                .hint("Make the two agree; a prefix alone is enough to set the thread."))
-        }
-        _ => Ok(()),
+    if let Some(prefix) = ThreadId::from_prefix(body)
+        && named != Some(prefix.as_str())
+    {
+        let thread = named.unwrap_or("not set");
+        let message = format!("the message starts with [{prefix}], but its thread is {thread}");
+        return Err(Code::Invalid
+            .error(message)
+            .hint("Make the two agree; a prefix alone is enough to set the thread."));
     }
+    Ok(())
 }
 
 /// Checks that a message at `offset` replies to nothing, or to an earlier offset.

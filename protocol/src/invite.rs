@@ -10,31 +10,36 @@ use crate::codec::{Put, Reader};
 use crate::name::quoted;
 use crate::{Code, Error, Hash, PublicKey, Result, hex_bytes, serde_as_text};
 
-/// An invite. It carries the hub's key, so the first connection is already pinned.
+/// An invite to join a hub. It carries the hub's key, so even the first connection is pinned.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Invite {
     /// The hub's permanent key.
     pub hub: PublicKey,
-    /// What proves that the bearer was invited.
+    /// The secret that proves that its bearer was invited.
     pub secret: InviteSecret,
-    /// Where the hub can be reached.
+    /// The addresses at which the hub can be reached.
     pub endpoints: Vec<Endpoint>,
 }
 
 impl Invite {
     fn decode(text: &str) -> Option<Self> {
-        let bytes = BASE32_DNSSEC
-            .decode(text.strip_prefix(PREFIX)?.as_bytes())
-            .ok()?;
-        let (fields, check) = bytes.split_last_chunk::<4>()?;
+        let encoded = text.strip_prefix(PREFIX)?;
+        let bytes = BASE32_DNSSEC.decode(encoded.as_bytes()).ok()?;
+
+        let (fields, checksum) = bytes.split_last_chunk::<4>()?;
+        if Hash::of(&[fields]).prefix() != *checksum {
+            return None;
+        }
+
         let mut from = Reader::new(fields.to_vec().into());
-        let (hub, secret) = (
-            PublicKey(from.array().ok()?),
-            InviteSecret(from.array().ok()?),
-        );
-        let endpoints = from.text().ok()?.split(',').map(|text| text.parse().ok());
-        let endpoints = endpoints.collect::<Option<_>>()?;
-        (Hash::of(&[fields]).prefix() == *check).then_some(Self {
+        let hub = PublicKey(from.array().ok()?);
+        let secret = InviteSecret(from.array().ok()?);
+        let mut endpoints = Vec::new();
+        for endpoint in from.text().ok()?.split(',') {
+            endpoints.push(endpoint.parse().ok()?);
+        }
+
+        Some(Self {
             hub,
             secret,
             endpoints,
@@ -50,7 +55,9 @@ impl fmt::Display for Invite {
             .raw(&self.hub.0)
             .raw(&self.secret.0)
             .text(&endpoints.join(","));
-        bytes.extend(Hash::of(&[&bytes]).prefix::<4>());
+        let checksum: [u8; 4] = Hash::of(&[&bytes]).prefix();
+        bytes.raw(&checksum);
+
         write!(f, "{PREFIX}{}", BASE32_DNSSEC.encode(&bytes))
     }
 }
@@ -58,7 +65,8 @@ impl fmt::Display for Invite {
 impl FromStr for Invite {
     type Err = Error;
 
-    /// Ignores letter case and white space, which mail and chat programs add.
+    /// Parses an invite. Letter case and white space are ignored, since mail and chat programs
+    /// change them.
     fn from_str(text: &str) -> Result<Self> {
         let word: String = text.split_whitespace().collect();
         Self::decode(&word.to_ascii_lowercase()).ok_or_else(|| {
@@ -75,13 +83,13 @@ hex_bytes!(
 );
 
 impl InviteSecret {
-    /// What the hub knows the invite by.
+    /// The hash of the secret, by which the hub knows the invite.
     pub fn digest(&self) -> Hash {
         Hash::of(&[&self.0])
     }
 }
 
-/// Where a hub listens: `host:port`, also accepted as a `wss://` URL.
+/// The address at which a hub listens, written as `host:port` or as a `wss://` URL.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Endpoint {
     host: String,
@@ -89,12 +97,12 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    /// The host name or IP address, without brackets.
+    /// The endpoint's host name or IP address, without brackets.
     pub fn host(&self) -> &str {
         &self.host
     }
 
-    /// The port.
+    /// The endpoint's TCP port.
     pub fn port(&self) -> u16 {
         self.port
     }
@@ -104,9 +112,23 @@ impl Endpoint {
         format!("wss://{self}")
     }
 
-    /// Whether it can be reached from its own machine only.
+    /// Whether the endpoint can be reached only from its own machine.
     pub fn is_loopback(&self) -> bool {
         self.host == "localhost" || self.host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    }
+
+    /// Parses `host:port`, where the host is a DNS name.
+    fn with_host_name(text: &str) -> Option<Self> {
+        let (host, port) = text.rsplit_once(':')?;
+
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+        if !host.chars().all(is_allowed) || !(1..=HOST_NAME_BYTES).contains(&host.len()) {
+            return None;
+        }
+        Some(Self {
+            host: host.to_ascii_lowercase(),
+            port: port.parse().ok()?,
+        })
     }
 }
 
@@ -134,36 +156,25 @@ impl FromStr for Endpoint {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let bare = text
-            .strip_prefix("wss://")
-            .unwrap_or(text)
-            .trim_end_matches('/');
-        let named = || {
-            let (host, port) = bare.rsplit_once(':')?;
-            let plain = host
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
-            let valid = plain && (1..=253).contains(&host.len());
-            Some(Self {
-                host: valid.then(|| host.to_ascii_lowercase())?,
-                port: port.parse().ok()?,
-            })
-        };
-        bare.parse::<SocketAddr>()
-            .ok()
-            .map(Self::from)
-            .or_else(named)
-            .ok_or_else(|| {
-                Code::Invalid
-                    .error(format!("{} is not an address", quoted(text)))
-                    .hint("Write HOST:PORT, such as hub.example.org:9100 or [::1]:9100.")
-            })
+        let address = text.strip_prefix("wss://").unwrap_or(text);
+        let address = address.trim_end_matches('/');
+
+        if let Ok(socket_address) = address.parse::<SocketAddr>() {
+            return Ok(socket_address.into());
+        }
+        Self::with_host_name(address).ok_or_else(|| {
+            Code::Invalid
+                .error(format!("{} is not an address", quoted(text)))
+                .hint("Write HOST:PORT, such as hub.example.org:9100 or [::1]:9100.")
+        })
     }
 }
 
 serde_as_text!(Invite, Endpoint);
 
 const PREFIX: &str = "tl1";
+/// The length of the longest DNS name.
+const HOST_NAME_BYTES: usize = 253;
 
 #[cfg(test)]
 mod tests {
@@ -186,7 +197,8 @@ mod tests {
         for at in 0..word.len() {
             let other = if &word[at..=at] == "a" { "b" } else { "a" };
             let typo = format!("{}{other}{}", &word[..at], &word[at + 1..]);
-            assert!(typo.parse::<Invite>().is_err() && word[..at].parse::<Invite>().is_err());
+            assert!(typo.parse::<Invite>().is_err());
+            assert!(word[..at].parse::<Invite>().is_err());
         }
     }
 }

@@ -6,17 +6,17 @@ use sha2::{Digest, Sha256};
 use crate::hex_bytes;
 use crate::statement::Statement;
 
-/// The private half of a key pair.
+/// The private half of an Ed25519 key pair.
 #[derive(Clone)]
 pub struct SecretKey(SigningKey);
 
 impl SecretKey {
-    /// The key pair that a 32-byte seed stands for.
+    /// Derives a key pair from a 32-byte seed.
     pub fn from_seed(seed: &[u8; 32]) -> Self {
         Self(SigningKey::from_bytes(seed))
     }
 
-    /// The public half.
+    /// The public key that belongs to this secret key.
     pub fn public(&self) -> PublicKey {
         PublicKey(self.0.verifying_key().to_bytes())
     }
@@ -34,17 +34,17 @@ impl std::fmt::Debug for SecretKey {
 }
 
 hex_bytes!(
-    /// The public key of a hub, host or agent. Trust goes by this.
+    /// The public key of a hub, host or agent. All trust rests on keys, and none on names.
     PublicKey, 32, "a public key"
 );
 
 impl PublicKey {
-    /// The key's short label.
+    /// The key's fingerprint, which is its short label on a hub.
     pub fn fingerprint(&self) -> Fingerprint {
         Fingerprint(Hash::of(&[&self.0]).prefix())
     }
 
-    /// Whether this key made `signature` over `statement`, by the strict rules.
+    /// Whether this key made `signature` over `statement`, by Ed25519's strict verification.
     pub fn signed(&self, statement: &Statement, signature: &Signature) -> bool {
         let signature = ed25519_dalek::Signature::from_bytes(&signature.0);
         VerifyingKey::from_bytes(&self.0)
@@ -68,10 +68,12 @@ hex_bytes!(
 );
 
 impl Hash {
-    /// The hash of `parts`, one after the other.
+    /// Hashes the concatenation of `parts`.
     pub fn of(parts: &[&[u8]]) -> Self {
         let mut hasher = Sha256::new();
-        parts.iter().for_each(|part| hasher.update(part));
+        for part in parts {
+            hasher.update(part);
+        }
         Self(hasher.finalize().into())
     }
 
@@ -81,7 +83,7 @@ impl Hash {
 }
 
 impl Default for Hash {
-    /// All zeros: what a topic's chain starts from.
+    /// Returns the hash of all zeros, from which a topic's hash chain starts.
     fn default() -> Self {
         Self([0; 32])
     }
@@ -92,12 +94,12 @@ impl Default for Hash {
 pub struct Hasher(Sha256);
 
 impl Hasher {
-    /// Takes the next piece.
+    /// Adds the next piece of the content to the hash.
     pub fn update(&mut self, piece: &[u8]) {
         self.0.update(piece);
     }
 
-    /// The hash of all the pieces.
+    /// Returns the hash of all the pieces that were added.
     pub fn finish(self) -> Hash {
         Hash(self.0.finalize().into())
     }

@@ -84,10 +84,12 @@ macro_rules! hex_bytes {
             type Err = $crate::Error;
 
             fn from_str(text: &str) -> $crate::Result<Self> {
-                let bytes = data_encoding::HEXLOWER_PERMISSIVE.decode(text.as_bytes()).ok();
-                bytes.and_then(|bytes| bytes.try_into().ok()).map(Self).ok_or_else(|| {
-                    $crate::Code::Invalid.error(format!("{} is {} hex digits", $what, 2 * $len))
-                })
+                if let Ok(bytes) = data_encoding::HEXLOWER_PERMISSIVE.decode(text.as_bytes())
+                    && let Ok(array) = bytes.try_into()
+                {
+                    return Ok(Self(array));
+                }
+                Err($crate::Code::Invalid.error(format!("{} is {} hex digits", $what, 2 * $len)))
             }
         }
 

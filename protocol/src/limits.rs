@@ -6,13 +6,13 @@ use std::time::Duration;
 pub const NAME_BYTES: usize = 128;
 /// The largest message body.
 pub const BODY_BYTES: usize = 1 << 20;
-/// The most that one message takes as JSON, where a body of control characters grows sixfold.
+/// The most bytes that one message takes as JSON, where a body of control characters grows sixfold.
 pub const JSON_MESSAGE_BYTES: usize = 8 * BODY_BYTES;
 /// The largest metadata of one message, as encoded.
 pub const METADATA_BYTES: usize = 16 << 10;
 /// The largest attached file.
 pub const ATTACHMENT_BYTES: usize = 64 << 20;
-/// The size of the pieces in which a file travels.
+/// The size of the chunks in which an attached file is uploaded and downloaded.
 pub const CHUNK_BYTES: usize = 1 << 20;
 /// The longest report of a job. More belongs in an attachment.
 pub const REPORT_BYTES: usize = 64 << 10;
@@ -24,7 +24,7 @@ pub const BATCH_BYTES: usize = 2 << 20;
 pub const PAGE_BYTES: usize = 512 << 10;
 /// The largest frame that a hub takes from a member: a batch and its request.
 pub const REQUEST_BYTES: usize = BATCH_BYTES + (64 << 10);
-/// The largest frame that a hub takes from anyone else.
+/// The largest frame that a hub takes from a key that is not a member.
 pub const STRANGER_REQUEST_BYTES: usize = 4 << 10;
 /// The longest free text in a request, such as a description or a directory.
 pub const TEXT_BYTES: usize = 4 << 10;
@@ -35,22 +35,23 @@ pub const LISTED_MESSAGES: usize = 256;
 /// The most unanswered requests on one connection.
 pub const OPEN_REQUESTS: usize = 1024;
 
-/// How long a hub knows a repeated batch id, whatever the topic's retention.
+/// How long a hub recognises the retry of a batch id, whatever the topic's retention.
 pub const ID_MEMORY: Duration = Duration::from_secs(30 * 86_400);
 
-/// How often each side pings.
+/// How often the hub and a client each send a heartbeat ping.
 pub const HEARTBEAT: Duration = Duration::from_secs(8);
-/// A link is dead after this many whole heartbeats without a byte, so within 24 s.
+/// A connection is dead after this many whole heartbeats without a byte, so within 24 s.
 pub const MISSED_HEARTBEATS: u32 = 2;
 /// How long a contact waits for a peer that has just left, or whose hub has just started.
 pub const RETURN_GRACE: Duration = Duration::from_secs(10);
 
 /// How many times in a row mail may wake an agent whose mail wakes the next, with no person between.
 pub const WAKE_HOPS: u32 = 16;
-/// For an agent with no hooks: how long after a wake-up its mail counts as caused by it.
+/// How long after a wake-up the mail of an agent with no hooks counts as caused by that wake-up.
 pub const CHAIN_MEMORY: Duration = Duration::from_secs(600);
 
-/// Refuses `size` if it is past `limit`.
+/// Fails with [`Code::OverLimit`](crate::Code::OverLimit) if `size` is over `limit`. The error
+/// calls the quantity `what`.
 pub fn check(what: &str, size: usize, limit: usize) -> crate::Result<()> {
     if size > limit {
         return Err(crate::Code::OverLimit.error(format!("{what}: {size}, the limit is {limit}")));

@@ -14,83 +14,84 @@ use crate::{
     Topic, hex_bytes, meta, serde_as_text,
 };
 
-/// One stored message.
+/// A stored message, as its readers see it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Message {
-    /// What other commands call it.
+    /// The id by which requests and commands refer to the message.
     pub id: MessageId,
-    /// The topic that holds it.
+    /// The topic that holds the message.
     pub topic: Topic,
-    /// Its place there.
+    /// The message's position in its topic, counted from 0.
     pub offset: u64,
-    /// When the hub stored it.
+    /// When the hub stored the message.
     pub ts: Millis,
-    /// The fingerprint of the key that signed it.
+    /// The fingerprint of the key that signed the message.
     pub sender_id: Fingerprint,
-    /// That key's name.
+    /// The address of the message's author.
     pub sender: Address,
-    /// What kind of message it is.
+    /// The message's type, such as `note` or `chat`.
     pub msg_type: String,
-    /// Its labels.
+    /// The message's metadata.
     pub metadata: Metadata,
-    /// Its content.
+    /// The message's content, unless it was redacted.
     #[serde(flatten)]
     pub payload: Payload,
 }
 
 impl Message {
-    /// The messages that `record` shows. `author` must be the identity of its key.
+    /// Yields the messages of `record` that are not omitted. `author` must be the identity of the
+    /// key that signed it.
     pub fn all_in(record: Record, author: &Identity) -> impl Iterator<Item = Self> + use<> {
-        let (sender_id, sender) = (author.fingerprint(), author.address.clone());
+        let sender_id = author.fingerprint();
+        let sender = author.address.clone();
         let topic_id = TopicId::of(&record.batch.topic);
-        record
-            .offsets()
-            .zip(record.batch.parts)
-            .filter_map(move |(offset, part)| {
-                let Part::Shown {
-                    msg_type,
-                    metadata,
-                    body,
-                } = part
-                else {
-                    return None;
-                };
-                Some(Self {
-                    id: MessageId {
-                        topic: topic_id,
-                        offset,
-                    },
-                    topic: record.batch.topic.clone(),
+
+        let parts = record.offsets().zip(record.batch.parts);
+        parts.filter_map(move |(offset, part)| {
+            let Part::Shown {
+                msg_type,
+                metadata,
+                body,
+            } = part
+            else {
+                return None;
+            };
+            Some(Self {
+                id: MessageId {
+                    topic: topic_id,
                     offset,
-                    ts: record.ts,
-                    sender_id,
-                    sender: sender.clone(),
-                    msg_type,
-                    metadata,
-                    payload: Payload(body.bytes().cloned()),
-                })
+                },
+                topic: record.batch.topic.clone(),
+                offset,
+                ts: record.ts,
+                sender_id,
+                sender: sender.clone(),
+                msg_type,
+                metadata,
+                payload: Payload(body.bytes().cloned()),
             })
+        })
     }
 
-    /// The task id of its thread.
+    /// The task id of the message's thread, if it is in one.
     pub fn thread(&self) -> Option<&str> {
         self.metadata.get(meta::THREAD).map(String::as_str)
     }
 
-    /// The content as text, with replacement characters where it is not UTF-8.
+    /// The message's content as text, with replacement characters where it is not UTF-8.
     pub fn text(&self) -> Cow<'_, str> {
         String::from_utf8_lossy(self.payload.bytes())
     }
 }
 
-/// A message's content; none once it is redacted.
+/// A message's content, which is `None` once the message is redacted.
 ///
 /// In JSON it is `payload` if it is UTF-8, else `payload_b64`, or `"redacted": true`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Payload(pub Option<Bytes>);
 
 impl Payload {
-    /// The content, which is empty only after redaction.
+    /// The payload's bytes, which are empty only after redaction.
     pub fn bytes(&self) -> &[u8] {
         self.0.as_deref().unwrap_or_default()
     }
@@ -121,14 +122,14 @@ impl Serialize for Payload {
 impl<'de> Deserialize<'de> for Payload {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         use serde::de::Error;
-        let PayloadFields {
-            payload,
-            payload_b64,
-            redacted,
-        } = PayloadFields::deserialize(from)?;
-        let text = payload.map(|text| text.into_owned().into_bytes());
-        let binary = payload_b64.map(|code| BASE64.decode(code.as_bytes()));
-        match (text, binary.transpose().map_err(Error::custom)?, redacted) {
+        let fields = PayloadFields::deserialize(from)?;
+        let text = fields.payload.map(|text| text.into_owned().into_bytes());
+        let binary = match fields.payload_b64 {
+            Some(encoded) => Some(BASE64.decode(encoded.as_bytes()).map_err(Error::custom)?),
+            None => None,
+        };
+
+        match (text, binary, fields.redacted) {
             (None, None, true) => Ok(Self(None)),
             (Some(bytes), None, false) | (None, Some(bytes), false) => Ok(Self(Some(bytes.into()))),
             (Some(text), Some(bytes), false) if text == bytes => Ok(Self(Some(bytes.into()))),
@@ -142,9 +143,9 @@ impl<'de> Deserialize<'de> for Payload {
 /// A short name for one message, such as `3fa9c2d1e0b4-12`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct MessageId {
-    /// Its topic.
+    /// The id of the topic that holds the message.
     pub topic: TopicId,
-    /// Its offset.
+    /// The message's offset in its topic.
     pub offset: u64,
 }
 
@@ -168,18 +169,15 @@ impl FromStr for MessageId {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let parts = text
-            .split_once('-')
-            .and_then(|(a, b)| a.parse().ok().zip(b.parse().ok()));
-        parts
-            .map(|(topic, offset)| Self { topic, offset })
-            .ok_or_else(|| {
-                Code::Invalid
-                    .error(format!("{} is not a message id", quoted(text)))
-                    .hint(
-                        "Use the `id` that was printed with the message, such as 3fa9c2d1e0b4-12.",
-                    )
-            })
+        if let Some((topic, offset)) = text.split_once('-')
+            && let Ok(topic) = topic.parse()
+            && let Ok(offset) = offset.parse()
+        {
+            return Ok(Self { topic, offset });
+        }
+        Err(Code::Invalid
+            .error(format!("{} is not a message id", quoted(text)))
+            .hint("Use the `id` that was printed with the message, such as 3fa9c2d1e0b4-12."))
     }
 }
 
@@ -191,7 +189,7 @@ hex_bytes!(
 );
 
 impl TopicId {
-    /// The id of `topic`.
+    /// Computes the id of `topic` from its name.
     pub fn of(topic: &Topic) -> Self {
         Self(Hash::of(&[topic.as_str().as_bytes()]).prefix())
     }

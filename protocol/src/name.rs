@@ -19,12 +19,13 @@ impl Name {
             .filter(|word| !word.is_empty())
             .collect::<Vec<_>>()
             .join("-");
-        // Leaves room for a suffix.
+        // Half the limit leaves room for a suffix.
         name.truncate(NAME_BYTES / 2);
         name.trim_start_matches(['.', '_', '-']).parse().ok()
     }
 
-    /// This name, then `name-2`, `name-3` and so on, for where a name may be taken.
+    /// Yields this name, then `name-2`, `name-3` and so on, to try in turn when a name may be
+    /// taken.
     pub fn with_suffixes(&self) -> impl Iterator<Item = Self> + use<> {
         let base = self.0.clone();
         let suffixed = (2..100).filter_map(move |n| format!("{base}-{n}").parse().ok());
@@ -36,7 +37,7 @@ impl FromStr for Name {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let name = checked("name", text, "._-")?;
+        let name = validate("name", text, "._-")?;
         if name.parse::<Fingerprint>().is_ok() {
             let message = format!("{text:?} cannot be a name: it looks like a fingerprint");
             return Err(Code::Invalid
@@ -62,7 +63,7 @@ impl Topic {
         Self("hub:audit".to_owned())
     }
 
-    /// The private topic of two identities.
+    /// The direct topic of two identities, which is private to them.
     pub fn direct(a: Fingerprint, b: Fingerprint) -> Self {
         Self(format!("dm:{}:{}", a.min(b), a.max(b)))
     }
@@ -71,21 +72,30 @@ impl Topic {
         Self(format!("job:{id}"))
     }
 
-    /// The two sides, if this is a [direct](Self::direct) topic.
+    /// The fingerprints of the two members of a [direct](Self::direct) topic, or `None` for any
+    /// other topic.
     pub fn sides(&self) -> Option<[Fingerprint; 2]> {
         let (low, high) = self.0.strip_prefix("dm:")?.split_once(':')?;
-        Some([low.parse().ok()?, high.parse().ok()?]).filter(|[low, high]| low <= high)
+        let low: Fingerprint = low.parse().ok()?;
+        let high: Fingerprint = high.parse().ok()?;
+
+        // Only one order is valid, so that two members have only one direct topic.
+        (low <= high).then_some([low, high])
     }
 
-    /// The side that is not `me`, if this is one of `me`'s direct topics.
+    /// The other member of this topic, if it is a direct topic of `me`.
     pub fn other_side(&self, me: Fingerprint) -> Option<Fingerprint> {
-        match self.sides()? {
-            [side, other] | [other, side] if side == me => Some(other),
-            _ => None,
+        let [low, high] = self.sides()?;
+        if low == me {
+            Some(high)
+        } else if high == me {
+            Some(low)
+        } else {
+            None
         }
     }
 
-    /// Whether it holds a repository's handoff notes.
+    /// Whether this topic holds a repository's handoff notes.
     pub fn holds_notes(&self) -> bool {
         self.0.starts_with("handoff:")
     }
@@ -102,7 +112,7 @@ impl FromStr for Topic {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        checked("topic name", text, "._-:").map(Self)
+        validate("topic name", text, "._-:").map(Self)
     }
 }
 
@@ -111,7 +121,10 @@ impl FromStr for Topic {
 pub struct ThreadId(String);
 
 impl ThreadId {
-    /// The id in a leading `[T-…]`, after any byte order mark and white space.
+    /// Reads the task id from a body that starts with `[T-…]`, after any byte order mark and white
+    /// space.
+    ///
+    /// Stored logs are verified by this rule, so its verdicts must never change.
     pub fn from_prefix(body: &[u8]) -> Option<Self> {
         let (_bom, text) = split_bom(body);
         let after_bracket = text.trim_ascii_start().strip_prefix(b"[")?;
@@ -128,19 +141,21 @@ impl FromStr for ThreadId {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        match checked("task id", text, "._-") {
-            Ok(id) if id.strip_prefix("t-").is_some_and(starts_well) => Ok(Self(id.to_uppercase())),
-            _ => Err(Code::Invalid
-                .error(format!("{} is not a task id", quoted(text)))
-                .hint("A task id is `T-` followed by letters or digits, such as T-1429.")),
+        if let Ok(id) = validate("task id", text, "._-")
+            && id.strip_prefix("t-").is_some_and(starts_alphanumeric)
+        {
+            return Ok(Self(id.to_uppercase()));
         }
+        Err(Code::Invalid
+            .error(format!("{} is not a task id", quoted(text)))
+            .hint("A task id is `T-` followed by letters or digits, such as T-1429."))
     }
 }
 
 /// Who someone is on a hub: `agent@host`, or `@host` for the person at a host.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Address {
-    /// The agent's name; none for the person.
+    /// The agent's name, or `None` for the person at the host.
     pub agent: Option<Name>,
     /// The host's name.
     pub host: Name,
@@ -159,20 +174,17 @@ impl Address {
 
     /// The agent's name, or `@host` for a person.
     pub fn display_name(&self) -> String {
-        self.agent
-            .as_ref()
-            .map_or_else(|| self.to_string(), Name::to_string)
+        match &self.agent {
+            Some(agent) => agent.to_string(),
+            None => self.to_string(),
+        }
     }
 }
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{}@{}",
-            self.agent.as_ref().map_or("", Name::as_str),
-            self.host
-        )
+        let agent = self.agent.as_ref().map_or("", Name::as_str);
+        write!(f, "{agent}@{}", self.host)
     }
 }
 
@@ -195,14 +207,14 @@ impl FromStr for Address {
     }
 }
 
-/// Any way to name a peer.
+/// A reference to a peer, by its name, its address or its fingerprint.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Target {
     /// An agent's bare name, which must fit one identity.
     Name(Name),
-    /// `agent@host` or `@host`.
+    /// A full address, which is `agent@host` or `@host`.
     Address(Address),
-    /// A key's fingerprint.
+    /// The fingerprint of the peer's key.
     Fingerprint(Fingerprint),
 }
 
@@ -220,10 +232,12 @@ impl FromStr for Target {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        match text.parse() {
-            Ok(fingerprint) => Ok(Self::Fingerprint(fingerprint)),
-            Err(_) if text.contains('@') => text.parse().map(Self::Address),
-            Err(_) => text.parse().map(Self::Name),
+        if let Ok(fingerprint) = text.parse() {
+            Ok(Self::Fingerprint(fingerprint))
+        } else if text.contains('@') {
+            text.parse().map(Self::Address)
+        } else {
+            text.parse().map(Self::Name)
         }
     }
 }
@@ -231,7 +245,7 @@ impl FromStr for Target {
 macro_rules! text_accessors {
     ($($type:ty),+) => {$(
         impl $type {
-            /// The text, in its one letter case.
+            /// The name as text, in the letter case that parsing gave it.
             pub fn as_str(&self) -> &str {
                 &self.0
             }
@@ -254,9 +268,10 @@ macro_rules! text_accessors {
 text_accessors!(Name, Topic, ThreadId);
 serde_as_text!(Name, Topic, ThreadId, Address, Target);
 
-fn checked(what: &str, text: &str, marks: &str) -> Result<String> {
+/// Checks a name that may hold letters, digits and `marks`, and returns it in lower case.
+fn validate(what: &str, text: &str, marks: &str) -> Result<String> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || marks.contains(c);
-    if text.len() <= NAME_BYTES && starts_well(text) && text.chars().all(allowed) {
+    if text.len() <= NAME_BYTES && starts_alphanumeric(text) && text.chars().all(allowed) {
         return Ok(text.to_ascii_lowercase());
     }
     Err(Code::Invalid.error(format!("{} is not a valid {what}", quoted(text))).hint(format!(
@@ -264,17 +279,15 @@ fn checked(what: &str, text: &str, marks: &str) -> Result<String> {
     )))
 }
 
-fn starts_well(text: &str) -> bool {
+fn starts_alphanumeric(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_alphanumeric())
 }
 
-/// Bad input as an error shows it: escaped, and cut if long.
+/// Quotes bad input for an error message. The text is escaped, and cut if it is long.
 pub(crate) fn quoted(text: &str) -> String {
     let start: String = text.chars().take(60).collect();
-    format!(
-        "{start:?}{}",
-        if start.len() < text.len() { "…" } else { "" }
-    )
+    let ellipsis = if start.len() < text.len() { "…" } else { "" };
+    format!("{start:?}{ellipsis}")
 }
 
 #[cfg(test)]
@@ -334,7 +347,9 @@ mod tests {
 
     #[test]
     fn a_direct_topic_has_one_spelling() {
-        let (low, high) = (Fingerprint([1; 8]), Fingerprint([2; 8]));
+        let low = Fingerprint([1; 8]);
+        let high = Fingerprint([2; 8]);
+
         assert_eq!(Topic::direct(high, low).sides(), Some([low, high]));
         assert_eq!(Topic::direct(high, low).other_side(high), Some(low));
         assert_eq!(

@@ -43,57 +43,70 @@ fn markdown() -> impl Strategy<Value = String> {
         .prop_map(|pieces| pieces.concat())
 }
 
-fn record(bodies: Vec<Vec<u8>>) -> Vec<u8> {
+fn encoded_record(bodies: Vec<Vec<u8>>) -> Vec<u8> {
     let key = SecretKey::from_seed(&[1; 32]);
     let drafts = bodies
         .into_iter()
         .map(|body| Draft::note(body).with("k", "v"))
         .collect();
-    let batch = Batch::sign(
-        &key,
-        &key.public(),
-        Topic::lobby(),
-        (BatchId([0; 16]), 0),
-        drafts,
-        || [0; 16],
-    )
-    .unwrap();
-    let mut bytes = Vec::new();
-    Record {
+    let stamp = (BatchId([0; 16]), 0);
+    let salt = || [0; 16];
+    let batch = Batch::sign(&key, &key.public(), Topic::lobby(), stamp, drafts, salt).unwrap();
+
+    let record = Record {
         offset: 7,
         ts: 8,
         link: Hash::default(),
         batch,
-    }
-    .encode(&mut bytes);
+    };
+    let mut bytes = Vec::new();
+    record.encode(&mut bytes);
     bytes
 }
 
+fn config() -> Config {
+    Config {
+        cases: 2000,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
+}
+
 proptest! {
-    #![proptest_config(Config { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(config())]
 
     #[test]
     fn a_record_that_decodes_has_that_one_encoding(
         bodies in prop::collection::vec(prop::collection::vec(any::<u8>(), 1..20), 1..4),
         changes in prop::collection::vec((any::<prop::sample::Index>(), any::<u8>()), 0..3),
     ) {
-        let mut bytes = record(bodies);
-        changes.iter().for_each(|(at, byte)| *at.get_mut(&mut bytes) = *byte);
+        let mut bytes = encoded_record(bodies);
+        for (index, byte) in &changes {
+            *index.get_mut(&mut bytes) = *byte;
+        }
+
         let decoded = Record::decode_all(bytes.clone().into());
         prop_assert!(decoded.is_ok() || !changes.is_empty());
         if let Ok(records) = decoded {
             let mut again = Vec::new();
-            records.iter().for_each(|record| record.encode(&mut again));
+            for record in &records {
+                record.encode(&mut again);
+            }
             // A topic's name is folded to lower case.
             prop_assert!(again.eq_ignore_ascii_case(&bytes));
         }
     }
 
     #[test]
-    fn noise_is_no_frame_invite_or_export(bytes in prop::collection::vec(any::<u8>(), 0..200), text in "(tl1)?[0-9a-v{}\":é ]{0,200}") {
+    fn noise_is_no_frame_invite_or_export(
+        bytes in prop::collection::vec(any::<u8>(), 0..200),
+        text in "(tl1)?[0-9a-v{}\":é ]{0,200}",
+    ) {
         prop_assert!(Frame::Binary(bytes.into()).open::<Request>().is_err());
         prop_assert!(Frame::Text(text.clone()).open::<Request>().is_err());
-        prop_assert!(text.parse::<Invite>().is_err() && Verifier::new(&text).is_err());
+        prop_assert!(text.parse::<Invite>().is_err());
+        prop_assert!(Verifier::new(&text).is_err());
     }
 
     #[test]
@@ -106,12 +119,19 @@ proptest! {
 
     #[test]
     fn the_hub_reads_a_report_as_its_author_meant_it(
-        (summary, blockers, details, output) in (markdown(), prop::collection::vec(markdown(), 0..3), markdown(), markdown()),
+        summary in markdown(),
+        blockers in prop::collection::vec(markdown(), 0..3),
+        details in markdown(),
+        output in markdown(),
         status in prop::sample::select(vec![Status::Completed, Status::Blocked]),
     ) {
-        for report in [Report::new(status, &summary, blockers, &details), output.parse()].into_iter().flatten() {
+        let built = Report::new(status, &summary, blockers, &details);
+        let parsed = output.parse();
+
+        for report in [built, parsed].into_iter().flatten() {
             let read: Report = report.to_string().parse().unwrap();
-            prop_assert_eq!((read.state(), read.blockers.len()), (report.state(), report.blockers.len()));
+            prop_assert_eq!(read.state(), report.state());
+            prop_assert_eq!(read.blockers.len(), report.blockers.len());
         }
     }
 }

@@ -9,16 +9,16 @@ use crate::codec::{Put, Reader, malformed};
 use crate::statement::Statement;
 use crate::{Batch, Body, Hash, Millis, Part, Result, Verified};
 
-/// A stored batch.
+/// A batch as a hub stores it, with its offset, its time and its link in the hash chain.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Record {
-    /// The offset of its first message; the others follow.
+    /// The offset of the batch's first message. Its other messages have the offsets that follow.
     pub offset: u64,
-    /// When the hub stored it.
+    /// When the hub stored the batch.
     pub ts: Millis,
-    /// The topic's chain up to and including this record.
+    /// The topic's hash chain up to and including this record.
     pub link: Hash,
-    /// What the author sent.
+    /// The batch that the author signed and sent.
     pub batch: Batch,
 }
 
@@ -35,12 +35,12 @@ impl Record {
         }
     }
 
-    /// The offsets of its messages.
+    /// The offsets of the record's messages.
     pub fn offsets(&self) -> Range<u64> {
         self.offset..self.offset + self.batch.parts.len() as u64
     }
 
-    /// Each message with its offset.
+    /// Yields each of the record's messages with its offset.
     pub fn parts(&self) -> impl Iterator<Item = (u64, &Part)> {
         self.offsets().zip(&self.batch.parts)
     }
@@ -54,15 +54,17 @@ impl Record {
         }
     }
 
-    /// Whether it is the record that ends at `head`, or the one after. `signed` is what
-    /// [`Batch::check_signature`] returned.
+    /// Whether this record ends at `head`, or is the next one in the hash chain.
+    ///
+    /// `signed` is what [`Batch::check_signature`] returned.
     pub fn continues(&self, head: &Head, signed: &Statement) -> bool {
-        self.head() == *head
-            || (self.offset == head.next
-                && self.link == link(&head.link, self.offset, self.ts, signed))
+        if self.head() == *head {
+            return true;
+        }
+        self.offset == head.next && self.link == link(&head.link, self.offset, self.ts, signed)
     }
 
-    /// Replaces with its digest each message whose offset is not wanted.
+    /// Keeps the messages whose offsets are `wanted`, and replaces each other one with its digest.
     #[must_use]
     pub fn only(mut self, wanted: impl Fn(u64) -> bool) -> Self {
         for (offset, part) in self.offsets().zip(&mut self.batch.parts) {
@@ -75,29 +77,31 @@ impl Record {
 
     /// Erases the body and salt at `offset`, and says whether they were still there.
     pub fn erase(&mut self, offset: u64) -> bool {
-        let index = offset
-            .checked_sub(self.offset)
-            .map_or(usize::MAX, |index| index as usize);
-        let Some(Part::Shown {
-            body: body @ Body::Kept { .. },
-            ..
-        }) = self.batch.parts.get_mut(index)
-        else {
+        let Some(index) = offset.checked_sub(self.offset) else {
             return false;
         };
+        let Some(Part::Shown { body, .. }) = self.batch.parts.get_mut(index as usize) else {
+            return false;
+        };
+        if body.bytes().is_none() {
+            return false;
+        }
+
         *body = Body::Erased(body.hash());
         true
     }
 
-    /// Appends the record's bytes.
+    /// Appends the record's binary form to `out`.
     pub fn encode(&self, out: &mut Vec<u8>) {
-        self.batch
-            .encode(out.u64(self.offset).u64(self.ts).raw(&self.link.0));
+        out.u64(self.offset).u64(self.ts).raw(&self.link.0);
+        self.batch.encode(out);
     }
 
-    /// Takes one record.
+    /// Reads one record in its binary form.
     pub fn decode(from: &mut Reader) -> Result<Self> {
-        let (offset, ts, link) = (from.u64()?, from.u64()?, Hash(from.array()?));
+        let offset = from.u64()?;
+        let ts = from.u64()?;
+        let link = Hash(from.array()?);
         if i64::try_from(offset).is_err() {
             return Err(malformed("an offset is out of range"));
         }
@@ -112,7 +116,11 @@ impl Record {
     /// Decodes records that follow one another.
     pub fn decode_all(bytes: Bytes) -> Result<Vec<Self>> {
         let mut from = Reader::new(bytes);
-        std::iter::from_fn(|| (from.remaining() > 0).then(|| Self::decode(&mut from))).collect()
+        let mut records = Vec::new();
+        while from.remaining() > 0 {
+            records.push(Self::decode(&mut from)?);
+        }
+        Ok(records)
     }
 }
 
@@ -121,21 +129,22 @@ impl Record {
 pub struct Head {
     /// The offset that the next message gets.
     pub next: u64,
-    /// The time of the last record.
+    /// When the topic's last record was stored.
     pub ts: Millis,
-    /// The chain up to the last record.
+    /// The topic's hash chain up to and including its last record.
     pub link: Hash,
 }
 
 /// Where a topic starts, once older messages have expired. It only ever rises.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Floor {
-    /// The first offset that is kept.
+    /// The offset of the first message that the topic still keeps.
     pub offset: u64,
-    /// The chain before the record that holds it.
+    /// The topic's head before the record that holds its first kept message.
     pub base: Head,
 }
 
+/// Extends a topic's hash chain by one record.
 pub(crate) fn link(previous: &Hash, offset: u64, ts: Millis, signed: &Statement) -> Hash {
     Hash::of(&[
         &previous.0,

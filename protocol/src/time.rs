@@ -1,9 +1,9 @@
-//! Times as they travel, and spans as people read them.
+//! Times in milliseconds, and lengths of time as people read them.
 
 /// Unix time, or a length of time, in milliseconds.
 pub type Millis = u64;
 
-/// A length of time in its largest whole unit, such as `5m`.
+/// Formats a length of time in one whole unit, such as `5m`. Up to two days are shown in hours.
 pub fn span(length: Millis) -> String {
     match length / 1000 {
         seconds @ ..60 => format!("{seconds}s"),

@@ -12,22 +12,20 @@ fn key(byte: u8) -> SecretKey {
 }
 
 fn record(head: &Head, drafts: Vec<Draft>) -> Record {
-    let (hub, stamp) = (key(1).public(), (BatchId([4; 16]), 1_700_000_000_000));
-    let batch = Batch::sign(
-        &key(3),
-        &hub,
-        "builds".parse().unwrap(),
-        stamp,
-        drafts,
-        || [5; 16],
-    )
-    .unwrap();
+    let hub = key(1).public();
+    let topic = "builds".parse().unwrap();
+    let stamp = (BatchId([4; 16]), 1_700_000_000_000);
+    let batch = Batch::sign(&key(3), &hub, topic, stamp, drafts, || [5; 16]).unwrap();
+
     Record::after(head, Verified::new(batch, &hub).unwrap(), 1_700_000_000_123)
 }
 
 #[test]
 fn the_documented_vectors_hold() {
-    let (hub, host, agent) = (key(1), key(2), key(3));
+    let hub = key(1);
+    let host = key(2);
+    let agent = key(3);
+
     let record = record(&Head::default(), vec![Draft::chat("[T-7] hi")]);
     let batch = record.batch.to_bytes().unwrap();
     let vouched = statement::agent(
@@ -36,53 +34,40 @@ fn the_documented_vectors_hold() {
         &"bob".parse().unwrap(),
         &agent.public(),
     );
-    let Ok(Frame::Binary(frame)) = Frame::new(
-        &Request {
-            id: 1,
-            op: Post::default().into(),
-        },
-        &batch,
-    ) else {
-        panic!()
+    let request = Request {
+        id: 1,
+        op: Post::default().into(),
+    };
+    let Ok(Frame::Binary(frame)) = Frame::new(&request, &batch) else {
+        panic!("a request with a batch must be a binary frame");
     };
     let invite = Invite {
         hub: hub.public(),
         secret: InviteSecret([7; 16]),
         endpoints: vec!["127.0.0.1:9100".parse().unwrap()],
     };
+    let client_proof = agent.sign(&statement::client_proof(&hub.public(), &[6; 32]));
+    let hub_proof = hub.sign(&statement::hub_proof(&hub.public(), &[6; 32]));
+    let signed = statement::batch(&hub.public(), &record.batch);
+    let frame_start = frame.strip_suffix(&batch[..]).unwrap();
+    let message_id = MessageId::new(&record.batch.topic, 0);
+
     let vectors = [
         ("hub key", hub.public().to_string()),
         ("agent key", agent.public().to_string()),
         ("fingerprint", agent.public().fingerprint().to_string()),
-        (
-            "client proof",
-            agent
-                .sign(&statement::client_proof(&hub.public(), &[6; 32]))
-                .to_string(),
-        ),
-        (
-            "hub proof",
-            hub.sign(&statement::hub_proof(&hub.public(), &[6; 32]))
-                .to_string(),
-        ),
+        ("client proof", client_proof.to_string()),
+        ("hub proof", hub_proof.to_string()),
         ("certificate", host.sign(&vouched).to_string()),
         ("digest", record.batch.parts[0].digest().to_string()),
-        (
-            "statement",
-            HEXLOWER.encode(statement::batch(&hub.public(), &record.batch).as_bytes()),
-        ),
+        ("statement", HEXLOWER.encode(signed.as_bytes())),
         ("batch", HEXLOWER.encode(&batch)),
-        (
-            "frame start",
-            HEXLOWER.encode(frame.strip_suffix(&batch[..]).unwrap()),
-        ),
+        ("frame start", HEXLOWER.encode(frame_start)),
         ("link", record.link.to_string()),
-        (
-            "message id",
-            MessageId::new(&record.batch.topic, 0).to_string(),
-        ),
+        ("message id", message_id.to_string()),
         ("invite", invite.to_string()),
     ];
+
     let expected: String = vectors
         .map(|(name, value)| format!("{name:13}{value}\n"))
         .concat();
@@ -112,9 +97,9 @@ fn no_changed_bit_of_a_record_passes_the_audit() {
             record.batch.topic.clone(),
             crate::Floor::default(),
         );
-        records
-            .iter()
-            .for_each(|record| audit.record(record, Some(&author)));
+        for record in records {
+            audit.record(record, Some(&author));
+        }
         audit
             .finish(&record.head())
             .iter()
@@ -131,13 +116,12 @@ fn no_changed_bit_of_a_record_passes_the_audit() {
     for at in 0..bytes.len() {
         let mut changed = bytes.clone();
         changed[at] ^= 1;
-        assert!(
-            Record::decode_all(changed.into())
-                .ok()
-                .is_none_or(|records| !failures(&records).is_empty()),
-            "byte {at}"
-        );
-        assert!(at == 0 || Record::decode_all(bytes[..at].to_vec().into()).is_err());
+        if let Ok(records) = Record::decode_all(changed.into()) {
+            assert!(!failures(&records).is_empty(), "byte {at}");
+        }
+
+        let truncated = bytes[..at].to_vec();
+        assert!(at == 0 || Record::decode_all(truncated.into()).is_err());
     }
 }
 

@@ -5,22 +5,23 @@ use serde::{Deserialize, Serialize};
 use crate::job::JobId;
 use crate::{Attachment, Hash, MessageId, Millis};
 
-/// Stores the attached batch of one [step](crate::job::Step), and moves the job on with it.
+/// Stores the attached batch, which holds one [step](crate::job::Step), and applies that step to
+/// its job.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct StepJob {
-    /// For a brief: start it even if the same one is active.
+    /// Whether a brief starts a job even if the same job is already active.
     pub force: bool,
-    /// For a brief: start it even if no one who could take it is online.
+    /// Whether a brief starts a job even if no agent that could take it is online.
     pub allow_offline: bool,
 }
 
-/// Asks for a job.
+/// Asks for a job's current state.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct GetJob {
-    /// Its id.
+    /// The id of the job to get.
     pub job: JobId,
-    /// Answer only once it has been updated after this.
+    /// If set, the hub replies only once the job has been updated after this time.
     #[serde(default)]
     pub after: Option<Millis>,
 }
@@ -29,9 +30,10 @@ pub struct GetJob {
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ListJobs {
-    /// Only those that have yet to end.
+    /// Whether to list only the jobs that have not ended.
     pub active: bool,
-    /// Wait until one of them has no update in this list.
+    /// The jobs that the caller knows, each with the time of its last update. If set, the hub
+    /// replies only once a listed job has an update that is not among these.
     pub known: Option<Vec<(JobId, Millis)>>,
 }
 
@@ -40,24 +42,25 @@ pub struct ListJobs {
 pub struct PutChunk {
     /// The hash of the whole file.
     pub sha256: Hash,
-    /// Which chunk it is, from 0.
+    /// The chunk's position in the file, counted from 0.
     pub index: u64,
 }
 
-/// Says whether the hub has the caller's whole file. Once it has, the file can be attached.
+/// Asks whether the hub has all of a file that the caller uploaded. Once it has, the file can be
+/// attached.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct SealFile {
-    /// The file.
+    /// The name, size and hash of the uploaded file.
     pub file: Attachment,
 }
 
 /// Asks for a chunk of a message's attachment, which comes attached to the reply.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct GetChunk {
-    /// The message, whose readers may have the file.
+    /// The message that carries the file. Whoever may read the message may have the file.
     pub message: MessageId,
     /// The hash of the whole file.
     pub sha256: Hash,
-    /// Which chunk, from 0.
+    /// The chunk's position in the file, counted from 0.
     pub index: u64,
 }

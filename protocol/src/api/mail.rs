@@ -7,11 +7,13 @@ use serde::{Deserialize, Serialize};
 use super::Activity;
 use crate::{Address, Fingerprint, MessageId, Millis, Target, ThreadId, Topic};
 
-/// Waits for mail, which comes attached to the reply and stays unread. The reply is the `from`
-/// of the next request.
+/// Waits for new mail, which comes attached to the reply and stays unread.
+///
+/// The reply is the cursor to give as `from` in the next request.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Arrivals {
-    /// Where to go on. Without it, the hub answers at once with the present end.
+    /// The cursor from the previous reply. Without one, the hub replies at once with the current
+    /// cursor.
     #[serde(default)]
     pub from: Option<u64>,
 }
@@ -20,57 +22,58 @@ pub struct Arrivals {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Inbox {
-    /// Mail that was read too.
+    /// Whether to include mail that was already read.
     pub all: bool,
-    /// Only mail no older than this.
+    /// If set, mail that is older than this age is left out.
     pub since: Option<Millis>,
-    /// Only mail that came after this message.
+    /// If set, only mail that came after this message is listed.
     pub after: Option<MessageId>,
-    /// The most messages wanted.
+    /// The largest number of messages to return.
     pub limit: Option<u64>,
-    /// If there is none, answer only when there is.
+    /// Whether the hub waits for mail when there is none to return.
     pub wait: bool,
 }
 
 /// The reply to a request for a list of messages.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Listed {
-    /// Whether the list goes on after those that are attached.
+    /// Whether more messages follow those that are attached to this reply.
     pub more: bool,
 }
 
 /// Counts the caller's unread mail.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct CountUnread {
-    /// Messages to leave out.
+    /// The messages to leave out of the count.
     #[serde(default)]
     pub besides: Vec<MessageId>,
 }
 
-/// Counts the unread mail of the caller and its agents; for an admin, of all members.
+/// Counts the unread mail of the caller and of each of its agents. An admin gets the counts of all
+/// members.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ListUnread {}
 
-/// Tells the hub how far mail has come.
+/// Marks some of the caller's mail as notified or read.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Mark {
-    /// The messages. Those that are not the caller's mail are passed over.
+    /// The messages to mark. The hub ignores those that are not the caller's mail.
     pub ids: Vec<MessageId>,
-    /// [`Stage::Notified`] or [`Stage::Read`].
+    /// The stage that the messages have reached, which is [`Stage::Notified`] or [`Stage::Read`].
     pub stage: Stage,
 }
 
-/// How far a message has come. Each stage includes those before it.
+/// How far a message's delivery has come. Each stage includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stage {
-    /// It is on the hub's disk.
+    /// The message is on the hub's disk.
     Stored,
-    /// Its recipient was told that there is mail.
+    /// The recipient was told that there is mail.
     Notified,
-    /// Its recipient fetched it whole.
+    /// The recipient fetched the whole message.
     Read,
-    /// Its recipient replied to it.
+    /// The recipient replied to the message.
     Answered,
 }
 
@@ -80,61 +83,61 @@ impl std::fmt::Display for Stage {
     }
 }
 
-/// Asks what the caller has not been told of, and says what the caller is doing.
+/// Reports the caller's activity, and asks for the mail that the caller has not been notified of.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct CheckIn {
-    /// What it is doing from now on.
+    /// If set, this becomes the caller's activity.
     pub activity: Option<Activity>,
-    /// Whether a person has just addressed it. That ends any chain of wake-ups, and brings up
-    /// the mail that was [held](super::Delivered::held).
+    /// Whether a person has just prompted the caller. A prompt ends any chain of wake-ups, and
+    /// brings up the mail that was [held](super::Delivered::held).
     pub prompted: bool,
 }
 
-/// The reply to [`CheckIn`].
+/// The state of the caller's mailbox, in reply to [`CheckIn`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct News {
     /// The oldest unread mail of which the caller has not been notified.
     pub fresh: Vec<MessageId>,
     /// How much mail is unread in all.
     pub unread: u64,
-    /// What the hub takes the caller to be doing.
+    /// The caller's activity, as the hub now records it.
     pub activity: Activity,
 }
 
-/// Asks for one message.
+/// Asks for one message by its id.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Fetch {
-    /// Its id.
+    /// The id of the message to fetch.
     pub message: MessageId,
 }
 
-/// Asks how far a message has come.
+/// Asks for a message's receipts, which say how far its delivery has come.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Track {
-    /// Its id.
+    /// The id of the message to track.
     pub message: MessageId,
-    /// Answer only once it has come so far.
+    /// If set, the hub replies only once the message has reached this stage.
     #[serde(default)]
     pub until: Option<Stage>,
 }
 
-/// How far a message has come with one recipient.
+/// How far the delivery of a message to one recipient has come.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Receipt {
-    /// The recipient.
+    /// The recipient's address.
     pub recipient: Address,
-    /// Its fingerprint.
+    /// The fingerprint of the recipient's key.
     pub recipient_id: Fingerprint,
-    /// The furthest stage.
+    /// The furthest stage that the message has reached with this recipient.
     pub state: Stage,
-    /// When it was told of the message.
+    /// When the recipient was notified of the message.
     pub notified_at: Option<Millis>,
-    /// When it read it.
+    /// When the recipient read the message.
     pub read_at: Option<Millis>,
-    /// When it first replied.
+    /// When the recipient first replied to the message.
     pub answered_at: Option<Millis>,
-    /// That reply.
+    /// The id of the recipient's first reply.
     pub answer_id: Option<MessageId>,
     /// Whether the message wakes no one; see [`Delivered::held`](super::Delivered::held).
     pub held: bool,
@@ -143,45 +146,46 @@ pub struct Receipt {
 /// Lists the mail that the caller has sent, newest first.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ListSent {
-    /// The most wanted.
+    /// The largest number of message ids to return.
     pub limit: u64,
 }
 
 /// Asks for a thread's messages in every topic that the caller may read, oldest first.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ReadThread {
-    /// The task id.
+    /// The task id that names the thread.
     pub thread: ThreadId,
-    /// Only those after this one.
+    /// If set, only the messages after this one are listed.
     #[serde(default)]
     pub after: Option<MessageId>,
 }
 
-/// Asks for the messages that hold every word, newest first.
+/// Searches for the messages that contain all the given words, newest first.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Search {
-    /// What the body must hold, in any letter case.
+    /// The words that a message's body must contain, in any letter case.
     pub words: Vec<String>,
-    /// Only messages no older than this.
+    /// If set, messages that are older than this age are left out.
     pub since: Option<Millis>,
-    /// Only this author's.
+    /// If set, only this author's messages are searched.
     pub from: Option<Target>,
-    /// Only this topic's.
+    /// If set, only this topic is searched.
     pub topic: Option<Topic>,
-    /// Only this thread's. With this or `from`, there need be no words.
+    /// If set, only this thread is searched. With `thread` or `from`, `words` may be empty.
     pub thread: Option<ThreadId>,
-    /// Only those older than this one.
+    /// If set, only the messages that are older than this one are searched.
     pub before: Option<MessageId>,
-    /// The most wanted.
+    /// The largest number of messages to return.
     pub limit: Option<u64>,
 }
 
-/// Notes that the caller has read a topic up to an offset, which is where
-/// [`Start::Resume`](super::Start::Resume) goes on. It never moves back.
+/// Records that the caller has read a topic up to an offset.
+///
+/// [`Start::Resume`](super::Start::Resume) continues from there. The position never moves back.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Advance {
-    /// The topic.
+    /// The topic that the caller has read.
     pub topic: Topic,
     /// The last offset that was read.
     pub up_to: u64,

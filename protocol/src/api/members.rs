@@ -7,7 +7,7 @@ use crate::{
     Target,
 };
 
-/// Makes the connection's key a host. The hub then closes the connection.
+/// Redeems an invite, which makes the connection's key a host. The hub then closes the connection.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Join {
     /// The invite's secret.
@@ -21,20 +21,20 @@ pub struct Join {
 pub struct Enrol {
     /// The agent's name.
     pub name: Name,
-    /// The host's word for it.
+    /// The certificate in which the host vouches for the agent's key.
     pub certificate: Certificate,
 }
 
-/// Opens an invite. For admins.
+/// Creates an invite. Only an admin may do this.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct CreateInvite {
     /// The hash of a secret that the caller chose.
     pub digest: Hash,
-    /// How long it lasts.
+    /// How long the invite stays valid.
     pub ttl: Millis,
-    /// How many hosts may join with it.
+    /// How many hosts may join with the invite.
     pub uses: u32,
-    /// Whether they become admins.
+    /// Whether the hosts that join with the invite become admins.
     #[serde(default)]
     pub admin: bool,
 }
@@ -42,26 +42,26 @@ pub struct CreateInvite {
 /// An invite as the hub knows it, without its secret.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct OpenInvite {
-    /// What it is listed and withdrawn by.
+    /// The id by which the invite is listed and withdrawn.
     pub id: String,
-    /// When it stops working.
+    /// When the invite expires.
     pub expires: Millis,
-    /// How many more hosts may join with it.
+    /// How many more hosts may join with the invite.
     pub uses: u32,
-    /// Whether they become admins.
+    /// Whether the hosts that join with the invite become admins.
     pub admin: bool,
-    /// Who made it.
+    /// The admin who created the invite.
     pub invited_by: Address,
 }
 
-/// Lists the invites that can still be used. For admins.
+/// Lists the invites that can still be used. Only an admin may do this.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ListInvites {}
 
-/// Ends an invite. For admins.
+/// Withdraws an invite, so that no more hosts can join with it. Only an admin may do this.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct WithdrawInvite {
-    /// Its id.
+    /// The id of the invite to withdraw.
     pub invite: String,
 }
 
@@ -69,24 +69,27 @@ pub struct WithdrawInvite {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ListMembers {}
 
-/// An identity that was enrolled. A hub keeps it for good, so that its messages can be checked.
+/// A host or agent that was enrolled. A hub never forgets one, so that its messages can always be
+/// verified.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Member {
-    /// Who it is.
+    /// The member's key and address.
     pub identity: Identity,
-    /// Whether it still counts.
+    /// Whether the member is active, revoked or retired.
     pub standing: Standing,
-    /// When it was enrolled.
+    /// When the member was enrolled.
     pub joined: Millis,
-    /// For a host, who invited it.
+    /// The admin who invited the member, if the member is a host.
     pub invited_by: Option<Address>,
 }
 
 impl Member {
-    /// Its identity, if it may still act.
+    /// Returns the member's identity, or an error if the member is revoked or retired.
     pub fn active(self) -> Result<Identity> {
-        let (address, id) = (&self.identity.address, self.identity.fingerprint());
+        let address = &self.identity.address;
+        let id = self.identity.fingerprint();
         let revoked = || Code::Revoked.error(format!("{address} ({id}) is revoked"));
+
         match self.standing {
             Standing::Active => Ok(self.identity),
             Standing::Retired => Err(Code::Retired.error(format!("{address} ({id}) is retired"))),
@@ -104,76 +107,79 @@ impl Member {
     /// The hint that tells a user how to bring a revoked or retired member's name back into use.
     pub fn recovery_hint(&self) -> String {
         let rejoin = "an admin runs `termlink hub invite`, and the host `termlink join INVITE`";
-        match (&self.identity.address, self.standing) {
-            (Address { agent: None, .. }, _) => format!("The host must join again: {rejoin}."),
-            (address, Standing::Retired) => {
-                format!("{address} gets a new key when it next registers; then use that name.")
-            }
-            (address, _) => format!(
+        let address = &self.identity.address;
+
+        if address.agent.is_none() {
+            format!("The host must join again: {rejoin}.")
+        } else if self.standing == Standing::Retired {
+            format!("{address} gets a new key when it next registers; then use that name.")
+        } else {
+            format!(
                 "For a new key, an admin runs `termlink agent retire {address}`, and it registers again. \
                  If the whole host is revoked, {rejoin}."
-            ),
+            )
         }
     }
 }
 
-/// Ends an agent's key, or a host's with all its agents, tokens and invites. For admins.
+/// Revokes an agent's key, or a host's key with all its agents, tokens and invites. Only an admin
+/// may do this.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Revoke {
-    /// Whose.
+    /// The agent or host whose key is revoked.
     pub target: Target,
 }
 
-/// Frees the names of agents that are offline. For their host, or an admin.
+/// Retires agents that are offline, which frees their names. Their host or an admin may do this.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Retire {
-    /// Which.
+    /// The agents to retire.
     pub agents: Retirees,
 }
 
-/// The agents to retire.
+/// The choice of agents in a [`Retire`] request.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Retirees {
-    /// This one.
+    /// Selects one agent by its name or fingerprint.
     Named(Target),
-    /// All that the caller may retire and that have had no session for so long.
+    /// Selects every agent that the caller may retire and that has had no session for this long.
     OfflineFor(Millis),
 }
 
 /// An agent that was retired.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Retired {
-    /// The name that it had.
+    /// The address that the retired agent had.
     pub agent: Address,
-    /// Its fingerprint.
+    /// The fingerprint of the retired agent's key.
     pub sender_id: Fingerprint,
-    /// How much of its mail it never read. Its host can still read those topics.
+    /// How many messages the agent never read. Its host can still read those topics.
     pub unread: u64,
 }
 
 /// Asks whose key has a fingerprint, whether or not it is still a member.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Identify {
-    /// The fingerprint.
+    /// The fingerprint to look up.
     pub fingerprint: Fingerprint,
 }
 
-/// Asks which one identity a name means. The hub never guesses.
+/// Asks which identity a name refers to. The hub refuses a name that fits more than one.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Resolve {
-    /// The name.
+    /// The name, address or fingerprint to look up.
     pub target: Target,
 }
 
-/// Whether an identity still counts.
+/// Whether a member is active, revoked or retired.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Standing {
-    /// It is a member.
+    /// The member may use the hub.
     Active,
-    /// It can do nothing, and still holds its name.
+    /// The member may do nothing, and still holds its name.
     Revoked,
-    /// It can do nothing, and its name is free.
+    /// The member may do nothing, and its name is free for another key.
     Retired,
 }

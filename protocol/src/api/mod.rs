@@ -1,6 +1,7 @@
 //! Every request that a client can make, with the type of its reply.
 //!
-//! Each is safe to repeat, so a client sends again whatever a broken link left unanswered.
+//! Every request is safe to repeat, so a client sends again whatever a broken connection left
+//! unanswered.
 
 mod jobs;
 mod mail;
@@ -18,21 +19,25 @@ use serde::{Deserialize, Serialize};
 pub use sessions::*;
 pub use topics::*;
 
-/// A request.
+/// A request to the hub, paired with the type of its reply.
 pub trait Call: Into<Op> {
-    /// What the hub answers with.
+    /// The type of the hub's reply to this request.
     type Reply: Serialize + DeserializeOwned;
-    /// Whether it changes what the hub stores, so that silence leaves its outcome unknown.
+    /// Whether this request changes what the hub stores. If so, a missing reply leaves its outcome
+    /// unknown.
     const STORES: bool;
 }
 
+/// Defines [`Op`] and implements [`Call`], from one line for each request.
+///
+/// A line starts with `stores` or `asks`, which sets [`Call::STORES`].
 macro_rules! calls {
     ($($effect:ident $request:ident -> $reply:ty;)+) => {
-        /// Any request, told apart by its `op` field.
+        /// Any request to the hub. In JSON, the `op` field says which request it is.
         #[derive(Debug, Serialize, Deserialize)]
         #[serde(tag = "op", rename_all = "snake_case")]
         pub enum Op {
-            $(#[doc = concat!("See [`", stringify!($request), "`].")] $request($request),)+
+            $(#[doc = concat!("Holds a [`", stringify!($request), "`] request.")] $request($request),)+
         }
 
         $(impl From<$request> for Op {
@@ -101,31 +106,31 @@ calls! {
     stores StepJob -> crate::job::Job;
     asks GetJob -> crate::job::Job;
     asks ListJobs -> Vec<crate::job::Job>;
-    // No message is stored by these, so silence leaves nothing in doubt.
+    // These requests store no message, so a missing reply leaves nothing in doubt.
     asks PutChunk -> ();
     asks SealFile -> bool;
     asks GetChunk -> ();
 }
 
-/// Drops a request that is still waiting. Neither of the two gets a reply.
+/// Cancels a request that is still waiting. Neither that request nor this one gets a reply.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Cancel {
-    /// The id of the request to drop.
+    /// The id of the request to cancel.
     pub request: u64,
 }
 
-/// Asks how the hub is.
+/// Asks for the hub's version, uptime and addresses.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Status {}
 
-/// The reply to [`Status`].
+/// The hub's version, uptime and addresses, in reply to [`Status`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct HubStatus {
-    /// The hub's release.
+    /// The version of termlink that the hub runs.
     pub version: String,
-    /// How long it has been running.
+    /// How long the hub has been running.
     pub uptime: crate::Millis,
-    /// The addresses that it advertises.
+    /// The addresses that the hub advertises.
     pub endpoints: Vec<crate::Endpoint>,
     /// How many agents are online.
     pub online: usize,

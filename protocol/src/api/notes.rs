@@ -4,23 +4,23 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Part, Topic};
 
-/// Lists every saving and deletion in a repository's topic, oldest first.
+/// Lists every save and deletion of a handoff note in a repository's topic, oldest first.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ListNotes {
-    /// The topic.
+    /// The topic that holds the repository's notes.
     pub topic: Topic,
 }
 
-/// One saving or deletion of a note.
+/// One save or deletion of a handoff note.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NoteEvent {
-    /// Its message's offset.
+    /// The offset of the message that saved or deleted the note.
     pub offset: u64,
-    /// The note's branch.
+    /// The git branch that the note belongs to.
     pub branch: String,
-    /// The note's name there.
+    /// The note's name within its branch.
     pub slug: String,
-    /// Whether it is a deletion.
+    /// Whether the note was deleted, rather than saved.
     pub deleted: bool,
 }
 
@@ -29,21 +29,22 @@ impl NoteEvent {
     pub const SAVE: &str = "handoff.save";
     /// The type of a message that takes a note off the lists.
     pub const DELETE: &str = "handoff.delete";
-    /// The metadata key of the branch.
+    /// The metadata key that holds a note's branch.
     pub const BRANCH: &str = "branch";
-    /// The metadata key of the slug.
+    /// The metadata key that holds a note's slug.
     pub const SLUG: &str = "slug";
 
-    /// The event that a message is, if it is one.
+    /// Reads the message at `offset` as the save or deletion of a note, if it is one.
     pub fn of(offset: u64, part: &Part) -> Option<Self> {
-        let (deleted, field) = (part.is(Self::DELETE), |key| {
-            part.meta(key).map(str::to_owned)
-        });
-        (deleted || part.is(Self::SAVE)).then_some(())?;
+        let deleted = part.is(Self::DELETE);
+        if !deleted && !part.is(Self::SAVE) {
+            return None;
+        }
+
         Some(Self {
             offset,
-            branch: field(Self::BRANCH)?,
-            slug: field(Self::SLUG)?,
+            branch: part.meta(Self::BRANCH)?.to_owned(),
+            slug: part.meta(Self::SLUG)?.to_owned(),
             deleted,
         })
     }

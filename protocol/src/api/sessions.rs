@@ -10,21 +10,21 @@ use crate::{Address, Fingerprint, Millis, Name};
 pub struct Register {
     /// The process that the session belongs to. Another anchor is refused while this one is online.
     pub anchor: Anchor,
-    /// What peers can find it by.
+    /// The tags by which peers can find the agent.
     #[serde(default)]
     pub tags: Vec<Name>,
-    /// What it [can do](crate::job::capability). An empty list restricts nothing.
+    /// The agent's [capabilities](crate::job::capability). An empty list restricts nothing.
     #[serde(default)]
     pub capabilities: Vec<Name>,
-    /// The directory that it works in.
+    /// The directory that the agent works in.
     pub cwd: String,
-    /// Take the session from another anchor, with its tags, as the wormhole does.
+    /// Whether to take the session and its tags from another anchor, as the wormhole does.
     #[serde(default)]
     pub take_over: bool,
 }
 
 impl Register {
-    /// A session with no tags, of an agent that takes contacts, jobs and their follow-ups.
+    /// Makes the request for an agent that has no tags and takes contacts, jobs and follow-ups.
     pub fn new(anchor: Anchor, cwd: impl Into<String>) -> Self {
         let capabilities = [CONTACT, JOB, FOLLOW_UP]
             .iter()
@@ -40,67 +40,71 @@ impl Register {
     }
 }
 
-/// A process, told apart from a later one with the same pid.
+/// The process that a session belongs to. Its start time tells it from a later process with the
+/// same pid.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Anchor {
-    /// Its process id.
+    /// The operating system's id for the process.
     pub pid: u32,
-    /// When it started, in any form that stays the same while it lives.
+    /// When the process started, in any form that stays the same while it lives.
     pub started: String,
 }
 
-/// Gives up this connection's share of the session.
+/// Takes this connection out of the agent's session. The agent stays online while another
+/// connection is registered.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Unregister {}
 
-/// Lists agents.
+/// Lists the hub's agents, by default only those that are online.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Discover {
-    /// Only those of this name.
+    /// If set, only the agents with this name are listed.
     pub name: Option<Name>,
-    /// Only those with this tag.
+    /// If set, only the agents with this tag are listed.
     pub tag: Option<Name>,
-    /// Those that are offline too.
+    /// Whether to list the agents that are offline too.
     pub all: bool,
 }
 
-/// An agent, and whether it is there.
+/// An agent as [`Discover`] lists it, with its latest session.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Presence {
-    /// Its name and host.
+    /// The agent's name and host.
     pub address: Address,
-    /// Its fingerprint; none once its key is revoked.
+    /// The fingerprint of the agent's key, or `None` once that key is revoked.
     pub fingerprint: Option<Fingerprint>,
-    /// Whether it has a session.
+    /// Whether the agent has a session now.
     pub online: bool,
-    /// Now if it is online; else when it left, if it ever had a session.
+    /// When the agent was last online, or `None` if it never had a session.
     pub last_seen: Option<Millis>,
-    /// Whether it is at work.
+    /// Whether the agent is in the middle of a turn.
     pub activity: Activity,
-    /// The tags of its latest session.
+    /// The tags of the agent's latest session.
     pub tags: Vec<Name>,
-    /// The capabilities of its latest session.
+    /// The capabilities of the agent's latest session.
     pub capabilities: Vec<Name>,
-    /// The directory of its latest session.
+    /// The working directory of the agent's latest session.
     pub cwd: Option<String>,
 }
 
 impl Presence {
-    /// Whether it lists a [capability](crate::job::capability).
+    /// Whether the agent lists a [capability](crate::job::capability).
     pub fn can(&self, capability: &str) -> bool {
         self.capabilities
             .iter()
             .any(|name| name.as_str() == capability)
     }
 
-    /// Whether new mail starts a turn without a person. A worker takes only jobs, and each does.
+    /// Whether new mail starts a turn of this agent without a person's prompt.
+    ///
+    /// A worker is wakeable because it takes only jobs, and each job starts a turn.
     pub fn is_wakeable(&self) -> bool {
         let is_worker = self.can(JOB) && !self.can(CONTACT);
         self.online && (self.can(WAKEABLE) || is_worker)
     }
 
-    /// Whether mail that is sent now will be seen only at its user's next prompt.
+    /// Whether the agent will see mail that is sent now only at its user's next prompt.
     pub fn waits_for_prompt(&self) -> bool {
         self.can(NEEDS_PROMPT) && !self.is_wakeable() && self.activity != Activity::Busy
     }
@@ -110,19 +114,20 @@ impl Presence {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Activity {
-    /// It waits for a prompt.
+    /// The agent is waiting for a prompt.
     Idle,
-    /// It is working.
+    /// The agent is working on a turn.
     Busy,
-    /// Nothing reports on it.
+    /// Nothing reports the agent's activity to the hub.
     #[default]
     Unknown,
 }
 
-/// Waits out what is left of a peer's [grace](crate::limits::RETURN_GRACE), and says whether it
-/// is online.
+/// Waits for a peer that has just gone offline to return. The reply says whether it is online.
+///
+/// The wait ends at the latest with the peer's [grace period](crate::limits::RETURN_GRACE).
 #[derive(Debug, Serialize, Deserialize)]
 pub struct AwaitReturn {
-    /// The peer.
+    /// The fingerprint of the peer to wait for.
     pub peer: Fingerprint,
 }

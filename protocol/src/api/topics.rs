@@ -8,39 +8,39 @@ use serde::{Deserialize, Serialize};
 use crate::name::quoted;
 use crate::{Address, Code, Error, Fingerprint, MessageId, Millis, Result, ThreadId, Topic};
 
-/// Makes a topic, and says whether it is new. One that exists is left as it is.
+/// Creates a topic, and replies whether it is new. A topic that exists is left as it is.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CreateTopic {
-    /// Its name.
+    /// The name of the topic to create.
     pub topic: Topic,
-    /// How it is set up.
+    /// The new topic's description, privacy and retention.
     #[serde(flatten)]
     pub settings: TopicSettings,
 }
 
-/// What the maker of a topic chooses.
+/// The settings that a topic's creator chooses.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct TopicSettings {
-    /// What it is for.
+    /// Free text that says what the topic is for.
     pub description: String,
-    /// Whether it is closed to members who were not let in.
+    /// Whether the topic is closed to members who were not given a right in it.
     pub private: bool,
-    /// How much of it must be kept.
+    /// How much of the topic the hub must keep.
     pub retention: Retention,
 }
 
 /// How much of a topic the hub must keep.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Retention {
-    /// All of it.
+    /// The hub keeps every message.
     #[default]
     Forever,
-    /// The messages of the last so many days.
+    /// The hub keeps the messages of this many days.
     Days(u32),
-    /// The last so many messages.
+    /// The hub keeps this many of the newest messages.
     Messages(u64),
-    /// The last message.
+    /// The hub keeps the newest message.
     Latest,
 }
 
@@ -60,13 +60,14 @@ impl FromStr for Retention {
 
     fn from_str(text: &str) -> Result<Self> {
         let lower = text.to_ascii_lowercase();
-        let parsed = match lower.split_once(':').ok_or(lower.as_str()) {
-            Ok(("days", n)) => n.parse().ok().filter(|&n| n > 0).map(Self::Days),
-            Ok(("messages", n)) => n.parse().ok().filter(|&n| n > 0).map(Self::Messages),
-            Err("forever") => Some(Self::Forever),
-            Err("latest") => Some(Self::Latest),
+        let parsed = match lower.split_once(':') {
+            Some(("days", n)) => n.parse().ok().filter(|&n| n > 0).map(Self::Days),
+            Some(("messages", n)) => n.parse().ok().filter(|&n| n > 0).map(Self::Messages),
+            None if lower == "forever" => Some(Self::Forever),
+            None if lower == "latest" => Some(Self::Latest),
             _ => None,
         };
+
         parsed.ok_or_else(|| {
             Code::Invalid
                 .error(format!("{} is not a retention", quoted(text)))
@@ -77,58 +78,60 @@ impl FromStr for Retention {
 
 crate::serde_as_text!(Retention);
 
-/// Changes a topic's settings, and returns it. For its maker, or an admin.
+/// Changes a topic's settings, and replies with its summary. Its creator or an admin may do this.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct SetTopic {
-    /// The topic.
+    /// The topic to change.
     pub topic: Topic,
-    /// What it is for from now on.
+    /// If set, this becomes the topic's description.
     #[serde(default)]
     pub description: Option<String>,
-    /// How much of it is kept from now on.
+    /// If set, this becomes the topic's retention.
     #[serde(default)]
     pub retention: Option<Retention>,
 }
 
-/// Removes a topic with its messages. For its maker, or an admin. A topic that takes its name
-/// goes on from its last offset.
+/// Deletes a topic with its messages. Its creator or an admin may do this.
+///
+/// A later topic with the same name continues from the deleted topic's last offset.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct DeleteTopic {
-    /// The topic.
+    /// The topic to delete.
     pub topic: Topic,
 }
 
-/// Sets what someone may do in a topic. For its maker, and on an open topic for admins.
+/// Sets what a member may do in a topic. Its creator may do this, and so may an admin if the topic
+/// is open.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct SetRight {
-    /// The topic.
+    /// The topic in which the right applies.
     pub topic: Topic,
-    /// Who.
+    /// The member whose right is set.
     pub target: crate::Target,
-    /// What they may do from now on.
+    /// What the member may do in the topic from now on.
     pub right: Right,
 }
 
-/// What someone may do in a topic. Each includes those before it.
+/// What a member may do in a topic. Each right includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Right {
-    /// Nothing.
+    /// The member may neither read the topic nor post to it.
     None,
-    /// Read.
+    /// The member may read the topic.
     Read,
-    /// Post.
+    /// The member may read the topic and post to it.
     Write,
 }
 
-/// Someone whose right in a topic was set.
+/// A member whose right in a topic was set with [`SetRight`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Access {
-    /// Its fingerprint.
+    /// The fingerprint of the member's key.
     pub sender_id: Fingerprint,
-    /// Its name.
+    /// The member's address.
     pub sender: Address,
-    /// What it may do.
+    /// What the member may do in the topic.
     pub right: Right,
 }
 
@@ -136,69 +139,69 @@ pub struct Access {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ListTopics {}
 
-/// A topic in a list.
+/// A topic's name, size and settings, as [`ListTopics`] gives them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TopicSummary {
-    /// Its name.
+    /// The topic's name.
     pub name: Topic,
-    /// How many messages it holds.
+    /// How many messages the topic holds.
     pub count: u64,
-    /// The offset of the first one. Those before it have expired.
+    /// The offset of the topic's first message. Those before it have expired.
     pub first_offset: u64,
-    /// The offset of the last one.
+    /// The offset of the topic's last message, if there is one.
     pub latest_offset: Option<u64>,
-    /// How it is set up.
+    /// The topic's description, privacy and retention.
     #[serde(flatten)]
     pub settings: TopicSettings,
 }
 
-/// Asks about one topic.
+/// Asks for a topic's settings, members, authors and read positions.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Describe {
-    /// The topic.
+    /// The topic to describe.
     pub topic: Topic,
 }
 
-/// The reply to [`Describe`].
+/// The details of one topic, in reply to [`Describe`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TopicInfo {
-    /// Its name, size and settings.
+    /// The topic's name, size and settings.
     #[serde(flatten)]
     pub summary: TopicSummary,
-    /// Those whose rights were set.
+    /// The members whose rights in the topic were set.
     pub access: Vec<Access>,
-    /// Who has posted.
+    /// The members who have posted to the topic.
     pub senders: Vec<Sender>,
-    /// Who has read how far.
+    /// How far each reader has read the topic.
     pub receipts: Vec<ReadMark>,
 }
 
-/// One author's share of a topic.
+/// A member who has posted to a topic.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sender {
-    /// Its fingerprint.
+    /// The fingerprint of the author's key.
     pub sender_id: Fingerprint,
-    /// Its name.
+    /// The author's address.
     pub sender: Address,
-    /// How many messages it has posted, expired ones too.
+    /// How many messages the author has posted to the topic, including expired ones.
     pub posts: u64,
 }
 
 /// How far one reader has come in a topic.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ReadMark {
-    /// Its fingerprint.
+    /// The fingerprint of the reader's key.
     pub sender_id: Fingerprint,
-    /// Its name.
+    /// The reader's address.
     pub sender: Address,
-    /// The last offset that it has read.
+    /// The last offset that the reader has read.
     pub up_to: u64,
 }
 
-/// Has the hub check the invariants on a topic's stored records.
+/// Asks the hub to check the [invariants](crate::invariant) on a topic's stored records.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Verify {
-    /// The topic.
+    /// The topic to verify.
     pub topic: Topic,
 }
 
@@ -206,122 +209,125 @@ pub struct Verify {
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Post {
-    /// On a direct topic: refuse it if the other side is offline.
+    /// Whether the hub refuses a post to a direct topic when the other side is offline.
     pub if_online: bool,
 }
 
-/// The hub's word that a message is on its disk.
+/// The hub's acknowledgement that a message is on its disk.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Delivered {
-    /// Where it is.
+    /// The topic that holds the message.
     pub topic: Topic,
-    /// Its offset; for a batch, that of the last message.
+    /// The message's offset. For a batch, this is the offset of its last message.
     pub offset: u64,
-    /// When it was stored.
+    /// When the hub stored the message.
     pub ts: Millis,
-    /// Whether it had been stored before, under the same batch id.
+    /// Whether the message had already been stored under the same batch id.
     pub duplicate: bool,
-    /// Whether it is kept without waking anyone, because it ends too long a
-    /// [chain of wake-ups](crate::limits::WAKE_HOPS).
+    /// Whether the message was stored without waking anyone, because the [chain of
+    /// wake-ups](crate::limits::WAKE_HOPS) that led to it is too long.
     #[serde(default)]
     pub held: bool,
 }
 
 impl Delivered {
-    /// The message's id.
+    /// The id of the stored message.
     pub fn id(&self) -> MessageId {
         MessageId::new(&self.topic, self.offset)
     }
 }
 
 /// Stores the attached [redaction record](crate::Draft::redaction), and erases the body that it
-/// names from the disk. For that message's author, or an admin.
+/// names from the disk. That message's author or an admin may do this.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Redact {}
 
-/// Asks the hub to sign a topic's present ends.
+/// Asks the hub for a [`Seal`](crate::export::Seal), which signs where a topic now starts and ends.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct SealTopic {
-    /// The topic.
+    /// The topic to seal.
     pub topic: Topic,
 }
 
-/// Asks for the offset at which to start reading.
+/// Asks for the offset at which to start reading a topic.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Locate {
-    /// The topic.
+    /// The topic to be read.
     pub topic: Topic,
-    /// The place.
+    /// The starting point to turn into an offset.
     pub start: Start,
-    /// With [`Start::Last`], count only this thread's messages.
+    /// If set, [`Start::Last`] counts only this thread's messages.
     #[serde(default)]
     pub thread: Option<ThreadId>,
 }
 
-/// A place in a topic.
+/// The point in a topic at which reading starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Start {
-    /// This offset.
+    /// Reading starts at this offset.
     Offset(u64),
-    /// So many messages before the end; 0 is the end itself.
+    /// Reading starts this many messages before the end. With 0, only new messages are read.
     Last(u64),
-    /// The first message no older than this, by the hub's clock.
+    /// Reading starts at the first message that is no older than this age, by the hub's clock.
     Within(Millis),
-    /// Just after what the caller last [said that it has read](super::Advance).
+    /// Reading starts just after the caller's [recorded position](super::Advance).
     Resume,
 }
 
 /// Asks for a page of records, which come attached to the reply.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Read {
-    /// The topic.
+    /// The topic to read.
     pub topic: Topic,
-    /// The first offset wanted.
+    /// The offset of the first message to return.
     pub from: u64,
-    /// The most messages wanted.
+    /// The largest number of messages to return.
     #[serde(default)]
     pub limit: Option<u64>,
-    /// Only this thread's messages.
+    /// If set, only this thread's messages are returned.
     #[serde(default)]
     pub thread: Option<ThreadId>,
-    /// If there are none yet, answer only when there are.
+    /// Whether the hub waits for a message when there is none to return.
     #[serde(default)]
     pub wait: bool,
 }
 
-/// The reply to [`Read`].
+/// The position of a page of records in its topic, in reply to [`Read`].
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Page {
-    /// Where it starts. If that is past the offset asked for, the messages between are gone.
+    /// The offset at which the page starts. If that is past the offset asked for, the messages
+    /// between are gone.
     pub from: u64,
     /// The offset to read from next.
     pub next: u64,
-    /// Whether more messages were already there.
+    /// Whether the topic already had more messages after this page.
     pub more: bool,
+}
+
+impl Page {
+    /// The messages that this reply to `read` skips because the hub no longer has them.
+    pub fn gap(&self, read: &Read) -> Option<Gap> {
+        if self.from <= read.from {
+            return None;
+        }
+        Some(Gap {
+            topic: read.topic.clone(),
+            from: read.from,
+            until: self.from,
+        })
+    }
 }
 
 /// Messages that a reader was due to get, and that the hub no longer has.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Gap {
-    /// Their topic.
+    /// The topic that held the missing messages.
     pub topic: Topic,
-    /// The first of them.
+    /// The offset of the first missing message.
     pub from: u64,
-    /// The offset after the last.
+    /// The offset after the last missing message.
     pub until: u64,
-}
-
-impl Page {
-    /// What this answer to `read` has skipped.
-    pub fn gap(&self, read: &Read) -> Option<Gap> {
-        let gap = || Gap {
-            topic: read.topic.clone(),
-            from: read.from,
-            until: self.from,
-        };
-        (self.from > read.from).then(gap)
-    }
 }
 
 impl fmt::Display for Gap {
@@ -338,19 +344,20 @@ impl fmt::Display for Gap {
 /// Asks for a token with which any program can tail a topic as the caller.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct CreateToken {
-    /// The topic.
+    /// The topic that the token gives access to.
     pub topic: Topic,
-    /// How long it lasts.
+    /// How long the token stays valid.
     pub ttl: Millis,
 }
 
-/// The reply to [`CreateToken`].
+/// A token for tailing one topic, in reply to [`CreateToken`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Token {
-    /// The `token` parameter of the tail route.
+    /// The value for the `token` parameter of the [tail route](crate::frame::TAIL_ROUTE).
     pub token: String,
-    /// When it stops working.
+    /// When the token expires.
     pub expires: Millis,
-    /// The hub's certificate authority as PEM, unless it uses the operator's certificate.
+    /// The hub's certificate authority as PEM, or `None` if the hub uses its operator's
+    /// certificate.
     pub ca: Option<String>,
 }

@@ -10,6 +10,7 @@ use std::str::FromStr;
 
 pub use brief::Brief;
 pub use report::{Report, Status};
+use serde::de::value::StrDeserializer;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -19,16 +20,20 @@ use crate::{
 
 /// The capabilities that a session can list.
 pub mod capability {
-    /// It reads plain messages.
+    /// The capability of an agent that reads plain messages.
     pub const CONTACT: &str = "contact";
-    /// It can take a job.
+    /// The capability of an agent that can take a job.
     pub const JOB: &str = "job";
-    /// It can go on with a job after its first report.
+    /// The capability of an agent that can continue a job after its first report.
     pub const FOLLOW_UP: &str = "follow-up";
-    /// New mail starts a turn without a person. It holds only while the connection that listed it.
+    /// The capability of an agent for which new mail starts a turn without a person's prompt.
+    ///
+    /// It holds only as long as the connection that listed it.
     pub const WAKEABLE: &str = "wakeable";
-    /// Once idle, it sees new mail only at its user's next prompt. It holds only while the
-    /// connection that listed it, and [`WAKEABLE`] from another connection outweighs it.
+    /// The capability of an agent that, once idle, sees new mail only at its user's next prompt.
+    ///
+    /// It holds only as long as the connection that listed it. [`WAKEABLE`] from another connection
+    /// overrides it.
     pub const NEEDS_PROMPT: &str = "needs-prompt";
 
     /// Whether a capability says how mail reaches a session, and not what work it takes.
@@ -39,25 +44,25 @@ pub mod capability {
 
 /// The metadata keys of a job's messages.
 pub mod meta {
-    /// In the brief: the [`Assignee`](super::Assignee).
+    /// The brief's metadata key for the job's [`Assignee`](super::Assignee).
     pub const TARGET: &str = "target";
-    /// In the brief: how long the owner may be gone, in milliseconds.
+    /// The brief's metadata key for how long the job's owner may be offline, in milliseconds.
     pub const LEASE: &str = "lease";
-    /// In the brief: how long the job waits to be taken, in milliseconds.
+    /// The brief's metadata key for how long the job waits to be accepted, in milliseconds.
     pub const ACCEPT_WITHIN: &str = "accept_within";
-    /// In the brief, as `true`: offer the job again if its owner is gone.
+    /// The brief's metadata key that, if `true`, has the job offered again when its owner is gone.
     pub const REOFFER: &str = "reoffer";
-    /// In the brief: the directory to work in, on the owner's host.
+    /// The brief's metadata key for the directory to work in, on the owner's host.
     pub const CWD: &str = "cwd";
-    /// In the brief: the requester's own directory.
+    /// The brief's metadata key for the requester's own directory.
     pub const ORIGIN: &str = "origin";
-    /// In the brief: the id of the requester's repository.
+    /// The brief's metadata key for the id of the requester's repository.
     pub const REPOSITORY: &str = "repository";
-    /// In the brief: how many workers' jobs this one comes from.
+    /// The brief's metadata key for the job's depth, which counts the workers' jobs that led to it.
     pub const DEPTH: &str = "depth";
-    /// In a report: the [fence](super::Job::fence) that its author worked under.
+    /// The report's metadata key for the [fence](super::Job::fence) that its author worked under.
     pub const FENCE: &str = "fence";
-    /// In a report: the last [turn](super::Job::turn) that its author had seen.
+    /// The report's metadata key for the last [turn](super::Job::turn) that its author had seen.
     pub const TURN: &str = "turn";
 }
 
@@ -72,74 +77,78 @@ impl JobId {
         Topic::job(self)
     }
 
-    /// The job whose topic this is.
+    /// The id of the job that `topic` belongs to, if it is a job's topic.
     pub fn of(topic: &Topic) -> Option<Self> {
         topic.as_str().strip_prefix("job:")?.parse().ok()
     }
 }
 
-/// A job as the hub has it now.
+/// A job's current state, as the hub reports it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Job {
-    /// Its id.
+    /// The job's id.
     pub id: JobId,
-    /// Where it stands.
+    /// The state that the job is in.
     pub state: State,
-    /// The start of its task.
+    /// The first part of the task in the job's brief.
     pub task: String,
-    /// Who asked for it.
+    /// The address of the member who started the job.
     pub requester: Address,
-    /// Their fingerprint.
+    /// The fingerprint of the requester's key.
     pub requester_id: Fingerprint,
-    /// Whom it is for: an address, or `tag:T`.
+    /// The address of the agent that the job is for, or `tag:T` for any agent with the tag `T`.
     pub target: String,
-    /// Who accepted it.
+    /// The address of the agent that accepted the job, if one has.
     pub owner: Option<Address>,
-    /// Their fingerprint.
+    /// The fingerprint of the owner's key.
     pub owner_id: Option<Fingerprint>,
-    /// Rises whenever work in hand loses its standing: at each acceptance, lapse and cancellation.
+    /// The job's fencing token, which rises at each acceptance, lapse and cancellation.
+    ///
+    /// The hub refuses a report that was written under an older fence.
     pub fence: u32,
     /// How many inputs the requester has given, the brief included.
     pub turn: u32,
-    /// The outcome, or the question, at a stop point.
+    /// The report with the job's outcome or question, once the job is at a [stop
+    /// point](State::is_stop_point).
     pub report: Option<Report>,
     /// The offsets of reports that came too late to count.
     pub late: Vec<u64>,
-    /// When it was started.
+    /// When the job was started.
     pub created: Millis,
-    /// When it last changed. Each change has a later time than the one before.
+    /// When the job last changed. Each change has a later time than the one before.
     pub updated: Millis,
 }
 
-/// The states of the A2A protocol.
+/// The state of a job. The names are those of the A2A protocol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum State {
-    /// No one has accepted it yet.
+    /// No agent has accepted the job yet.
     Submitted,
-    /// Its owner is at it.
+    /// The job's owner is working on it.
     Working,
-    /// Its owner has asked a question.
+    /// The job's owner has asked a question, and waits for the answer.
     InputRequired,
-    /// It is done.
+    /// The job's owner has reported that the task is done.
     Completed,
-    /// It could not be done.
+    /// The job's task could not be done.
     Failed,
-    /// Its requester stopped it.
+    /// The job's requester stopped it.
     Canceled,
-    /// Those it was offered to turned it down.
+    /// Every agent that the job was offered to turned it down.
     Rejected,
 }
 
 impl State {
-    /// Whether it is the requester's move: a question, or an end.
+    /// Whether the requester must act next, because the job has ended or its owner has asked a
+    /// question.
     pub fn is_stop_point(self) -> bool {
         !matches!(self, Self::Submitted | Self::Working)
     }
 
-    /// Whether it has yet to end.
+    /// Whether a job in this state has not ended yet.
     pub fn is_active(self) -> bool {
-        !self.is_stop_point() || self == Self::InputRequired
+        matches!(self, Self::Submitted | Self::Working | Self::InputRequired)
     }
 }
 
@@ -155,42 +164,40 @@ pub enum Step {
     /// The requester starts the job, with a [`Brief`].
     #[serde(rename = "job.brief")]
     Brief,
-    /// The requester adds to it, or asks for rework.
+    /// The requester adds to the job, or asks for rework.
     #[serde(rename = "job.send")]
     Send,
-    /// The requester answers a question.
+    /// The requester answers the owner's question.
     #[serde(rename = "job.respond")]
     Respond,
-    /// The requester stops the present turn.
+    /// The requester stops the job's current turn.
     #[serde(rename = "job.cancel")]
     Cancel,
-    /// An agent takes it.
+    /// An agent accepts the job, and becomes its owner.
     #[serde(rename = "job.accept")]
     Accept,
-    /// An agent turns it down, with its reason.
+    /// An agent turns the job down, and gives its reason.
     #[serde(rename = "job.reject")]
     Reject,
-    /// The owner gives a [`Report`].
+    /// The job's owner gives a [`Report`].
     #[serde(rename = "job.report")]
     Report,
-    /// The hub offers it to agents.
+    /// The hub offers the job to agents.
     #[serde(rename = "job.offer")]
     Offer,
-    /// The hub ends it, since no one took it or its owner is gone.
+    /// The hub ends the job, because no agent accepted it or its owner is gone.
     #[serde(rename = "job.lapse")]
     Lapse,
 }
 
 impl Step {
-    /// The step that a message of this type is.
+    /// The step that a message of type `msg_type` stands for, if there is one.
     pub fn of(msg_type: &str) -> Option<Self> {
-        Self::deserialize(
-            serde::de::value::StrDeserializer::<serde::de::value::Error>::new(msg_type),
-        )
-        .ok()
+        let deserializer = StrDeserializer::<serde::de::value::Error>::new(msg_type);
+        Self::deserialize(deserializer).ok()
     }
 
-    /// Whether it gives the owner something to do, and so counts as a turn.
+    /// Whether this step gives the job's owner something to do, and so counts as a turn.
     pub fn is_input(self) -> bool {
         matches!(self, Self::Brief | Self::Send | Self::Respond)
     }
@@ -205,9 +212,9 @@ impl fmt::Display for Step {
 /// Whom a job is for, as its requester signs it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Assignee {
-    /// Exactly this key.
+    /// The job is for the agent with exactly this key.
     Key(PublicKey),
-    /// The first agent with this tag to accept.
+    /// The job is for the first agent with this tag that accepts it.
     Tag(Name),
 }
 
@@ -224,10 +231,10 @@ impl FromStr for Assignee {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let parsed = text.strip_prefix("tag:").map_or_else(
-            || text.parse().map(Self::Key),
-            |tag| tag.parse().map(Self::Tag),
-        );
+        let parsed = match text.strip_prefix("tag:") {
+            Some(tag) => tag.parse().map(Self::Tag),
+            None => text.parse().map(Self::Key),
+        };
         parsed.map_err(|_| Code::Invalid.error("a job's target is a public key or tag:T"))
     }
 }
