@@ -115,20 +115,28 @@ fn line_ending(bytes: &[u8]) -> &'static str {
     }
 }
 
-/// A copy of the file for the parser, in which every byte keeps its offset.
+/// A copy of the file for the parser, in which every line starts at the same offset as in the file.
 fn parsable(bytes: &[u8], newline: &str) -> String {
     let mut text = String::new();
     for chunk in bytes.utf8_chunks() {
         text.push_str(chunk.valid());
         text.push_str(&"?".repeat(chunk.invalid().len()));
     }
-    if newline == "\r" {
-        text = text.replace('\r', "\n");
-    }
+    let text = text.replace('\r', if newline == "\r" { "\n" } else { " " });
 
     // Markdown would hide a heading that directly follows a tag such as `</details>`. People mean
     // to hide one only with a comment.
-    text.replace('<', "?").replace("?!--", "<!--")
+    let text = text.replace('<', "?").replace("?!--", "<!--");
+
+    // Markdown would also misread a fence that is indented unlike its code.
+    let lines: Vec<_> = text.split('\n').map(indentation_last).collect();
+    lines.join("\n")
+}
+
+/// Moves a line's indentation to its end, so that the line keeps its length.
+fn indentation_last(line: &str) -> String {
+    let text = line.trim_start();
+    text.to_owned() + &" ".repeat(line.len() - text.len())
 }
 
 /// The range from the heading `## Updates` to the next heading of that level or above.
@@ -141,7 +149,8 @@ fn updates_section(text: &str) -> Option<Range<usize>> {
         // A quoted heading does not count, nor does a line that a rule of dashes happens to follow.
         let line = line_at(text, range.start);
         let source = text[line.clone()].trim();
-        if level > HeadingLevel::H2 || !source.starts_with('#') {
+        let is_underlined = range.end > line.end;
+        if level > HeadingLevel::H2 || is_underlined || !source.starts_with('#') {
             continue;
         }
 
@@ -205,6 +214,10 @@ mod tests {
             (
                 "```\n## Updates\n```\n",
                 "```\n## Updates\n```\n\n## Updates\n\n- x\n",
+            ),
+            (
+                "## Updates\n- a\n  ```\n# code\n  ```\n- b\n## Next\n",
+                "## Updates\n- a\n  ```\n# code\n  ```\n- b\n- x\n## Next\n",
             ),
             (
                 "</details>\n## Updates\nDay\n---\n> ## Quote\n- a\n",

@@ -23,7 +23,7 @@ pub use self::step::JobStep;
 /// let id = parse_job_id("0123456789ab")?;
 /// assert_eq!(parse_job_id("job:0123456789ab")?, id);
 /// assert_eq!(parse_job_id("mention://agent-session/0123456789ab")?, id);
-/// # termlink_client::Result::Ok(())
+/// # Ok::<(), termlink_client::Error>(())
 /// ```
 pub fn parse_job_id(text: &str) -> Result<JobId> {
     let id = text

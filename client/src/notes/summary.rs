@@ -98,9 +98,20 @@ fn sections(note: &str) -> HashMap<Part, Vec<&str>> {
     sections
 }
 
+/// The range of each fenced block. Only the lines that a range touches are exact, not its columns.
 fn fenced_code_blocks(note: &str) -> Vec<Range<usize>> {
+    // Markdown would miss a fence that is indented unlike its code, or that directly follows a tag
+    // such as `<details>`. So the parser gets lines of the same length without indentation or tags.
+    let mut flat = String::new();
+    for line in note.lines() {
+        let text = line.trim_start().replace('<', "?");
+        flat += &text;
+        flat += &" ".repeat(line.len() - text.len());
+        flat.push('\n');
+    }
+
     let mut blocks = Vec::new();
-    for (event, range) in Parser::new(note).into_offset_iter() {
+    for (event, range) in Parser::new(&flat).into_offset_iter() {
         if let Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_))) = event {
             blocks.push(range);
         }
@@ -290,17 +301,41 @@ mod tests {
             session_log: Some("/logs/s-1.jsonl".to_owned()),
             related_files: list(&["src/a.rs"]),
         };
-        for note in [
-            "# Risk model\n## Current focus\nThe parser\n## Done\nx\n```\n## Risks\n```\n## Next steps\n- [x] Lex\n- [ ] Log: errors,\n  all of them\n### Later\n2. Ship\n## Risks / gotchas\n* Slow\n## Source session\n`s-1`\n## Session log\n/logs/s-1.jsonl\n## Related files\n- `src/a.rs`",
-            "\u{feff}**FOCUS:** The parser\r\nmore prose\r\n- Source session ID: s-1\r\n- Source session log: `/logs/s-1.jsonl`\r\n\r\nNext steps:\r\n1. Log: errors, all of them\r\n2. Ship\r\n**Other**\r\nx\r\nRisks: Slow\r\nRelated files: src/a.rs\r\n",
+
+        let with_headings = "# Risk model\n\
+            ## Current focus\nThe parser\n\
+            ## Done\nx\n```\n## Risks\n```\n\
+            ## Next steps\n- [x] Lex\n- [ ] Log: errors,\n  all of them\n### Later\n2. Ship\n\
+            ## Risks / gotchas\n* Slow\n\
+            ## Source session\n`s-1`\n\
+            ## Session log\n/logs/s-1.jsonl\n\
+            ## Related files\n- `src/a.rs`";
+        assert_eq!(Summary::of(with_headings), expected);
+
+        let with_labels = "\u{feff}**FOCUS:** The parser\r\nmore prose\r\n\
+            - Source session ID: s-1\r\n\
+            - Source session log: `/logs/s-1.jsonl`\r\n\r\n\
+            Next steps:\r\n1. Log: errors, all of them\r\n2. Ship\r\n\
+            **Other**\r\nx\r\n\
+            Risks: Slow\r\n\
+            Related files: src/a.rs\r\n";
+        assert_eq!(Summary::of(with_labels), expected);
+    }
+
+    #[test]
+    fn other_sections_give_nothing() {
+        let note = "just prose\n## What not to do\n- x\n## Resolved blockers\n- y\n## Risks\nNone.";
+        assert_eq!(Summary::of(note), Summary::default());
+    }
+
+    #[test]
+    fn a_loosely_written_fence_hides_only_its_own_code() {
+        for code in [
+            "1. Run:\n   ```\n## Risks\n- code\n   ```",
+            "<details>\n```\n## Risks\n- code\n```\n</details>",
         ] {
-            assert_eq!(Summary::of(note), expected, "{note}");
+            let summary = Summary::of(&format!("{code}\n## Risks\n- Slow"));
+            assert_eq!(summary.risks, ["Slow"], "{code}");
         }
-        assert_eq!(
-            Summary::of(
-                "just prose\n## What not to do\n- x\n## Resolved blockers\n- y\n## Risks\nNone."
-            ),
-            Summary::default()
-        );
     }
 }
