@@ -6,74 +6,75 @@ use termlink_protocol::api::{Delivered, Read, Redact, SealTopic};
 use termlink_protocol::export::{Line, Seal, Verifier};
 use termlink_protocol::invariant::{Invariant, Violation};
 use termlink_protocol::limits::JSON_MESSAGE_BYTES;
-use termlink_protocol::{BatchId, Code, Draft, Record, Result, Topic};
+use termlink_protocol::text::split_bom;
+use termlink_protocol::{BatchId, Code, Draft, Error, Record, Result, Topic};
 
-use crate::{Client, Destination, Outgoing, files};
+use crate::{Client, Destination, Outgoing};
 
 impl Client {
     /// Gives `write` each line of an export of `topic`. The lines are checked on the way, so an
     /// export that succeeds also verifies.
+    ///
+    /// ```no_run
+    /// # use termlink_client::{Client, Result, Topic};
+    /// # async fn example(client: Client) -> Result<()> {
+    /// client.export(Topic::lobby(), |line| Ok(println!("{line}"))).await?;
+    /// # Ok(()) }
+    /// ```
     pub async fn export(
         &self,
         topic: Topic,
         mut write: impl FnMut(&str) -> Result<()>,
     ) -> Result<Seal> {
-        let json = |line: &Line| {
-            serde_json::to_string(line).map_err(|error| Code::Other.error(error.to_string()))
+        let request = SealTopic {
+            topic: topic.clone(),
         };
-        let fault = |violation: Violation| {
-            violation
-                .error()
-                .hint("If a message was redacted or has expired just now, export again.")
-        };
-        let seal = self
-            .call(SealTopic {
-                topic: topic.clone(),
-            })
-            .await?;
-        let first = json(&Line::Seal(seal.clone()))?;
-        let mut verifier = Verifier::new(&first).map_err(fault)?;
-        write(&first)?;
-        while let (from, left @ 1..) = (
-            verifier.next_offset(),
-            seal.end.next.saturating_sub(verifier.next_offset()),
-        ) {
-            let read = Read {
+        let seal = self.call(request).await?;
+        let first_line = to_json(&Line::Seal(seal.clone()))?;
+        let mut verifier = Verifier::new(&first_line).map_err(export_failed)?;
+        write(&first_line)?;
+
+        while verifier.next_offset() < seal.end.next {
+            let from = verifier.next_offset();
+            let request = Read {
                 topic: topic.clone(),
                 from,
-                limit: Some(left),
+                limit: Some(seal.end.next - from),
                 thread: None,
                 wait: false,
             };
-            for record in Record::decode_all(self.exchange(read, &[], false).await?.1)? {
+            let payload = self.call_with_payload(request).await?.payload;
+
+            for record in Record::decode_all(payload)? {
                 for line in Line::all_of(record, &seal).unwrap_or_default() {
-                    let text = json(&line)?;
-                    verifier.line(&text).map_err(fault)?;
+                    let text = to_json(&line)?;
+                    verifier.line(&text).map_err(export_failed)?;
                     write(&text)?;
                 }
             }
+
+            // The hub has no more. The verifier says what is missing.
             if verifier.next_offset() == from {
                 break;
             }
         }
-        verifier.finish().map_err(fault)
+
+        verifier.finish().map_err(export_failed)
     }
 
     /// Erases a message's body from the hub's disk, and returns where the signed record of that is.
     pub async fn redact(&self, topic: Topic, offset: u64) -> Result<Delivered> {
-        let mut record = Outgoing::new(
-            Destination::Topic {
-                name: topic,
-                create: false,
-            },
-            vec![Draft::redaction(offset)],
-        );
-        // A fixed id makes doing it again harmless.
+        let to = Destination::Topic {
+            name: topic,
+            create: false,
+        };
+        let mut record = Outgoing::new(to, vec![Draft::redaction(offset)]);
+        // With a fixed id, redacting again stores no second record.
         record.id = BatchId::named(&format!("termlink redaction of {offset}"));
-        Ok(self
-            .exchange(Redact {}, &self.sign(&record).await?.to_bytes()?, false)
-            .await?
-            .0)
+
+        let batch = self.sign(&record).await?.to_bytes()?;
+        let (delivered, _no_payload) = self.exchange(Redact {}, &batch, false).await?;
+        Ok(delivered)
     }
 }
 
@@ -83,33 +84,48 @@ pub fn verify_export(mut export: impl BufRead) -> std::io::Result<Result<Seal, V
     let mut verifier: Option<Verifier> = None;
     loop {
         let mut bytes = Vec::new();
-        if export
-            .by_ref()
-            .take(JSON_MESSAGE_BYTES as u64)
-            .read_until(b'\n', &mut bytes)?
-            == 0
-        {
+        let mut limited = export.by_ref().take(JSON_MESSAGE_BYTES as u64);
+        if limited.read_until(b'\n', &mut bytes)? == 0 {
             break;
         }
-        // What is not UTF-8 must not be mended into something that passes.
-        let checked = match (
-            str::from_utf8(files::without_bom(&bytes))
-                .unwrap_or("?")
-                .trim(),
-            &mut verifier,
-        ) {
-            ("", _) => Ok(()),
-            (line, Some(verifier)) => verifier.line(line),
-            (line, None) => Verifier::new(line).map(|first| verifier = Some(first)),
-        };
-        if let Err(violation) = checked {
+
+        // Bytes that are not UTF-8 must fail the check, and not be mended into something that passes.
+        let (_bom, text) = split_bom(&bytes);
+        let line = str::from_utf8(text).unwrap_or("?").trim();
+        if let Err(violation) = check_line(&mut verifier, line) {
             return Ok(Err(violation));
         }
     }
-    let empty = || Violation {
-        invariant: Invariant::AppendOnly,
-        offset: 0,
-        reason: "the file is empty".to_owned(),
-    };
-    Ok(verifier.ok_or_else(empty).and_then(Verifier::finish))
+
+    Ok(match verifier {
+        Some(verifier) => verifier.finish(),
+        None => Err(Violation {
+            invariant: Invariant::AppendOnly,
+            offset: 0,
+            reason: "the file is empty".to_owned(),
+        }),
+    })
+}
+
+/// The first line that is not blank is the seal, and starts the verifier.
+fn check_line(verifier: &mut Option<Verifier>, line: &str) -> Result<(), Violation> {
+    if line.is_empty() {
+        return Ok(());
+    }
+    if let Some(verifier) = verifier {
+        return verifier.line(line);
+    }
+
+    *verifier = Some(Verifier::new(line)?);
+    Ok(())
+}
+
+fn to_json(line: &Line) -> Result<String> {
+    serde_json::to_string(line).map_err(|error| Code::Other.error(error.to_string()))
+}
+
+fn export_failed(violation: Violation) -> Error {
+    violation
+        .error()
+        .hint("If a message was redacted or has expired just now, export again.")
 }

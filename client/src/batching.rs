@@ -1,141 +1,299 @@
 //! Posts that wait at the same moment share a batch, and so a signature and a round trip.
+//!
+//! A post joins the [`WaitList`] when it is made. A task takes posts from there in order, and only
+//! as fast as the hub answers. A place in the list belongs to the post's future, as a place among
+//! a semaphore's waiters does, so the client itself holds a bounded number of posts.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
 
 use futures_util::{StreamExt, stream};
 use termlink_protocol::api::{Delivered, Post};
 use termlink_protocol::limits::BATCH_MESSAGES;
 use termlink_protocol::{Code, Draft, Result, Topic, meta};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Notify, oneshot};
 
-use crate::{Client, Destination, Outgoing};
+use crate::{Client, Destination, Outgoing, lock};
 
-/// A batch takes no more once it is this large.
-const FULL_BYTES: usize = 256 << 10;
-/// How many batches may be unanswered. Later posts gather meanwhile.
-const IN_FLIGHT: usize = 16;
+impl Client {
+    /// Posts one message to a topic.
+    ///
+    /// Posts are stored in the order of the calls, however their futures are polled. Many that wait
+    /// at once go in few batches, so the way to post fast is not to await each before the next.
+    ///
+    /// The client takes posts only as fast as the hub answers. Until then a post waits in its
+    /// future, and dropping the future frees it. Once it is taken, a dropped post may or may not
+    /// be stored. A caller who never awaits its posts should pace itself with
+    /// [`ready_to_post`](Self::ready_to_post).
+    ///
+    /// ```no_run
+    /// # use termlink_client::{Client, Draft, Result, Topic};
+    /// # async fn example(client: Client) -> Result<()> {
+    /// let posts = ["one", "two"].map(|text| client.post(Topic::lobby(), Draft::note(text)));
+    /// let delivered = futures_util::future::try_join_all(posts).await?;
+    /// assert!(delivered[0].offset < delivered[1].offset);
+    /// # Ok(()) }
+    /// ```
+    pub fn post(
+        &self,
+        topic: Topic,
+        draft: Draft,
+    ) -> impl Future<Output = Result<Delivered>> + Send + use<> {
+        let (reply, outcome) = oneshot::channel();
+        let place = draft.ready().map(|draft| {
+            self.inner.posts.join(WaitingPost {
+                client: self.clone(),
+                topic,
+                draft,
+                reply,
+            })
+        });
+
+        async move {
+            let _place = place?;
+            match outcome.await {
+                Ok(outcome) => outcome,
+                Err(_) => Err(Code::OutcomeUnknown.error("the client has stopped")),
+            }
+        }
+    }
+
+    /// Returns once less than a full batch of posts is waiting to be sent.
+    ///
+    /// ```no_run
+    /// # use termlink_client::{Client, Draft, Topic};
+    /// # async fn example(client: Client, lines: Vec<String>) {
+    /// for line in lines {
+    ///     client.ready_to_post().await;
+    ///     tokio::spawn(client.post(Topic::lobby(), Draft::note(line)));
+    /// }
+    /// # }
+    /// ```
+    pub async fn ready_to_post(&self) {
+        self.inner.posts.wait_for_room().await;
+    }
+}
+
+/// The posts that have been made and not yet taken for sending, in the order of the calls.
+#[derive(Debug, Default)]
+pub(crate) struct WaitList {
+    state: Mutex<WaitListState>,
+    grown: Notify,
+    shrunk: Notify,
+}
+
+#[derive(Debug, Default)]
+struct WaitListState {
+    posts: BTreeMap<u64, WaitingPost>,
+    next_number: u64,
+    /// Whether the sending task has ended, as it does with its runtime.
+    is_closed: bool,
+}
+
+impl WaitList {
+    /// The task that sends the posts. It runs until it is dropped.
+    pub(crate) fn send_all(self: Arc<Self>) -> impl Future<Output = ()> {
+        let groups = stream::unfold(CloseOnDrop(self), |list| async {
+            let posts = list.0.take().await;
+            Some((stream::iter(into_batches(posts)), list))
+        });
+
+        // Batches are submitted one at a time, which keeps their order. Their answers overlap.
+        let submitted = groups.flatten().then(submit);
+        submitted.for_each_concurrent(BATCHES_IN_FLIGHT, |answered| answered)
+    }
+
+    fn join(self: &Arc<Self>, post: WaitingPost) -> Place {
+        let mut state = lock(&self.state);
+        let number = state.next_number;
+        state.next_number += 1;
+        if !state.is_closed {
+            state.posts.insert(number, post);
+        }
+        drop(state);
+
+        self.grown.notify_one();
+        Place {
+            list: self.clone(),
+            number,
+        }
+    }
+
+    /// Waits until there are posts, and takes as many as one batch can hold.
+    async fn take(&self) -> Vec<WaitingPost> {
+        loop {
+            let taken: Vec<_> = {
+                let mut state = lock(&self.state);
+                let oldest_first = std::iter::from_fn(|| state.posts.pop_first());
+                let posts = oldest_first.map(|(_number, post)| post);
+                posts.take(BATCH_MESSAGES).collect()
+            };
+
+            if !taken.is_empty() {
+                self.shrunk.notify_waiters();
+                return taken;
+            }
+            self.grown.notified().await;
+        }
+    }
+
+    async fn wait_for_room(&self) {
+        loop {
+            // Listening starts before the check, so that no change falls between the two.
+            let shrunk = self.shrunk.notified();
+            if lock(&self.state).posts.len() < BATCH_MESSAGES {
+                return;
+            }
+            shrunk.await;
+        }
+    }
+}
+
+/// A post's place in the list. Dropping it withdraws the post, unless that has been taken.
+struct Place {
+    list: Arc<WaitList>,
+    number: u64,
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        let withdrawn = lock(&self.list.state).posts.remove(&self.number);
+        if withdrawn.is_some() {
+            self.list.shrunk.notify_waiters();
+        }
+    }
+}
+
+/// Fails the waiting posts when the sending task ends, so that none waits for ever.
+struct CloseOnDrop(Arc<WaitList>);
+
+impl Drop for CloseOnDrop {
+    fn drop(&mut self) {
+        let mut state = lock(&self.0.state);
+        state.is_closed = true;
+        let abandoned = std::mem::take(&mut state.posts);
+        drop(state);
+
+        drop(abandoned);
+        self.0.shrunk.notify_waiters();
+    }
+}
 
 #[derive(Debug)]
-pub(crate) struct Waiting {
+struct WaitingPost {
     client: Client,
     topic: Topic,
     draft: Draft,
     reply: oneshot::Sender<Result<Delivered>>,
 }
 
-impl Client {
-    /// Posts one message to a topic.
-    ///
-    /// The call queues it, so posts are stored in the order of the calls. Many that wait at once go
-    /// in few batches: the way to post fast is not to await each before making the next. If the
-    /// future is dropped, the message may or may not be stored.
-    pub fn post(
-        &self,
-        topic: Topic,
-        draft: Draft,
-    ) -> impl Future<Output = Result<Delivered>> + Send + use<> {
-        let (reply, answer) = oneshot::channel();
-        match draft.ready() {
-            Ok(draft) => {
-                _ = self.inner.posts.send(Waiting {
-                    client: self.clone(),
-                    topic,
-                    draft,
-                    reply,
-                })
-            }
-            Err(error) => _ = reply.send(Err(error)),
+/// Posts that go to the hub under one signature.
+struct PostBatch {
+    client: Client,
+    topic: Topic,
+    drafts: Vec<Draft>,
+    replies: Vec<oneshot::Sender<Result<Delivered>>>,
+    bytes: usize,
+}
+
+impl PostBatch {
+    fn new(post: WaitingPost) -> Self {
+        Self {
+            bytes: room_for(&post.draft),
+            client: post.client,
+            topic: post.topic,
+            drafts: vec![post.draft],
+            replies: vec![post.reply],
         }
-        async {
-            answer
-                .await
-                .unwrap_or_else(|_| Err(Code::OutcomeUnknown.error("the client has stopped")))
-        }
+    }
+
+    fn accepts(&self, post: &WaitingPost) -> bool {
+        self.bytes + room_for(&post.draft) < FULL_BYTES
+            && self.client.patience == post.client.patience
+    }
+
+    fn push(&mut self, post: WaitingPost) {
+        self.bytes += room_for(&post.draft);
+        self.drafts.push(post.draft);
+        self.replies.push(post.reply);
     }
 }
 
-/// Runs until the last handle of the client is gone.
-pub(crate) async fn run(mut posts: mpsc::UnboundedReceiver<Waiting>) {
-    let rounds = stream::poll_fn(|context| {
-        let mut round = Vec::new();
-        posts
-            .poll_recv_many(context, &mut round, BATCH_MESSAGES)
-            .map(|count| (count > 0).then_some(round))
-    });
-    // One at a time until each is queued, which keeps their order.
-    let queued = rounds
-        .flat_map(|round| stream::iter(batches(round)))
-        .then(queue);
-    queued
-        .for_each_concurrent(IN_FLIGHT, |answered| answered)
-        .await;
-}
-
-fn batches(round: Vec<Waiting>) -> Vec<Vec<Waiting>> {
-    let mut batches: Vec<(usize, Vec<Waiting>)> = Vec::new();
-    for post in round.into_iter().filter(|post| !post.reply.is_closed()) {
-        // What the hub may refuse for reasons of its own must not take others with it.
-        let alone = post.draft.msg_type == Draft::REDACTION
-            || [meta::IN_REPLY_TO, meta::MENTIONS, meta::ATTACHMENTS]
-                .iter()
-                .any(|&key| post.draft.metadata.contains_key(key));
-        let size = if alone {
-            FULL_BYTES
-        } else {
-            post.draft.encoded_len()
-        };
-        match batches
-            .iter_mut()
-            .rfind(|(_, batch)| batch[0].topic == post.topic)
-        {
-            Some((bytes, batch))
-                if *bytes + size < FULL_BYTES
-                    && batch[0].client.patience == post.client.patience =>
-            {
-                *bytes += size;
-                batch.push(post);
-            }
-            _ => batches.push((size, vec![post])),
+fn into_batches(posts: Vec<WaitingPost>) -> Vec<PostBatch> {
+    let mut batches: Vec<PostBatch> = Vec::new();
+    for post in posts {
+        // Only a topic's latest batch may grow, or posts would change their order.
+        match batches.iter_mut().rfind(|batch| batch.topic == post.topic) {
+            Some(batch) if batch.accepts(&post) => batch.push(post),
+            _ => batches.push(PostBatch::new(post)),
         }
     }
-    batches.into_iter().map(|(_, batch)| batch).collect()
+    batches
 }
 
-/// Signs and queues a batch, and returns the rest: telling each post of its outcome.
-async fn queue(batch: Vec<Waiting>) -> impl Future<Output = ()> {
-    let (client, name) = (batch[0].client.clone(), batch[0].topic.clone());
-    let (drafts, replies): (_, Vec<_>) = batch
-        .into_iter()
-        .map(|post| (post.draft, post.reply))
-        .unzip();
-    let outgoing = Outgoing::new(
-        Destination::Topic {
-            name,
-            create: false,
-        },
-        drafts,
-    );
-    let queued = async {
-        client
-            .enqueue(
-                Post::default(),
-                &client.sign(&outgoing).await?.to_bytes()?,
-                false,
-            )
-            .await
+/// How much of a batch a draft takes. One that the hub may refuse for reasons of its own takes all
+/// of it, so that no other post fails with it.
+fn room_for(draft: &Draft) -> usize {
+    let checked_by_hub = [meta::IN_REPLY_TO, meta::MENTIONS, meta::ATTACHMENTS];
+    let may_be_refused = draft.msg_type == Draft::REDACTION
+        || checked_by_hub
+            .iter()
+            .any(|&key| draft.metadata.contains_key(key));
+
+    if may_be_refused {
+        FULL_BYTES
+    } else {
+        draft.encoded_len()
     }
-    .await;
+}
+
+/// Signs a batch and gives it its place among the requests. The future that it returns waits for
+/// the answer, and tells each post its outcome.
+async fn submit(batch: PostBatch) -> impl Future<Output = ()> {
+    let to = Destination::Topic {
+        name: batch.topic,
+        create: false,
+    };
+    let outgoing = Outgoing::new(to, batch.drafts);
+
+    let enqueuing = async {
+        let bytes = batch.client.sign(&outgoing).await?.to_bytes()?;
+        batch.client.enqueue(Post::default(), &bytes, false).await
+    };
+    let pending = enqueuing.await;
+
+    let replies = batch.replies;
     async move {
-        let outcome = async { queued?.await?.outcome::<Post>() }.await;
-        for (before_last, reply) in (0..replies.len() as u64).rev().zip(replies) {
-            let _ = reply.send(match &outcome {
-                Ok((last, _)) => Ok(Delivered {
-                    offset: last.offset.saturating_sub(before_last),
-                    ..last.clone()
-                }),
-                Err(error) if error.code == Code::OutcomeUnknown => Err(error
-                    .clone()
-                    .hint("Read the topic to learn more. `Client::send` can be repeated safely.")),
-                Err(error) => Err(error.clone()),
-            });
-        }
+        let outcome = async {
+            let answer = pending?.await?;
+            let (last, _no_payload) = answer.outcome::<Post>()?;
+            Ok(last)
+        };
+        report(outcome.await, replies);
     }
 }
+
+/// The hub answers with the offset of a batch's last message, from which the others follow.
+fn report(outcome: Result<Delivered>, replies: Vec<oneshot::Sender<Result<Delivered>>>) {
+    let outcome = match outcome {
+        Err(error) if error.code == Code::OutcomeUnknown => {
+            Err(error.hint("Read the topic to learn more. `Client::send` can be repeated safely."))
+        }
+        other => other,
+    };
+
+    let count = replies.len();
+    for (index, reply) in replies.into_iter().enumerate() {
+        let mut own = outcome.clone();
+        if let Ok(delivered) = &mut own {
+            let later_posts = (count - 1 - index) as u64;
+            delivered.offset = delivered.offset.saturating_sub(later_posts);
+        }
+        let _ = reply.send(own);
+    }
+}
+
+/// A batch takes no more once it is this large.
+const FULL_BYTES: usize = 256 << 10;
+/// How many batches may be unanswered. Later posts wait meanwhile.
+const BATCHES_IN_FLIGHT: usize = 16;

@@ -1,4 +1,6 @@
 //! Files in a home: private to their owner, and either whole or absent after a crash.
+//!
+//! Every function here blocks its thread.
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Write};
@@ -8,6 +10,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
+use termlink_protocol::text;
 use termlink_protocol::{Code, Result};
 
 /// Names the path in an I/O error.
@@ -27,7 +30,10 @@ pub fn make_dir(dir: &Path) -> Result<()> {
     if dir.is_dir() {
         return Ok(());
     }
-    dir.parent().map_or(Ok(()), make_dir)?;
+
+    if let Some(parent) = dir.parent() {
+        make_dir(parent)?;
+    }
     DirBuilder::new()
         .recursive(true)
         .mode(0o700)
@@ -36,10 +42,11 @@ pub fn make_dir(dir: &Path) -> Result<()> {
     sync_parent(dir)
 }
 
-/// Waits for this process's turn in a directory, which lasts until the result is dropped.
+/// Waits for an exclusive lock on a directory, which lasts until the result is dropped.
 pub fn lock_dir(dir: &Path) -> Result<File> {
-    let turn = File::open(dir).at(dir)?;
-    turn.lock().map(|()| turn).at(dir)
+    let lock = File::open(dir).at(dir)?;
+    lock.lock().at(dir)?;
+    Ok(lock)
 }
 
 /// The content of a file; none if it does not exist.
@@ -52,22 +59,24 @@ pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
 
 /// The value in a JSON file; none if it does not exist.
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    let parse = |bytes: Vec<u8>| {
-        serde_json::from_slice(without_bom(&bytes)).map_err(|error| {
-            Code::Damaged
-                .error(format!("{}: {error}", path.display()))
-                .hint("Mend or delete that file.")
-        })
+    let Some(bytes) = read(path)? else {
+        return Ok(None);
     };
-    read(path)?.map(parse).transpose()
+
+    // Bytes that are not UTF-8 mean damage, and must not be mended into a value.
+    let (_bom, json) = text::split_bom(&bytes);
+    match serde_json::from_slice(json) {
+        Ok(value) => Ok(Some(value)),
+        Err(error) => Err(Code::Damaged
+            .error(format!("{}: {error}", path.display()))
+            .hint("Mend or delete that file.")),
+    }
 }
 
 /// Replaces a file's content durably.
 pub fn write(path: &Path, content: &[u8]) -> Result<()> {
-    prepared(path, content)?
-        .persist(path)
-        .map_err(io::Error::from)
-        .at(path)?;
+    let file = write_temporary(path, content)?;
+    file.persist(path).map_err(io::Error::from).at(path)?;
     sync_parent(path)
 }
 
@@ -75,38 +84,36 @@ pub fn write(path: &Path, content: &[u8]) -> Result<()> {
 /// to it. A new one gets the usual permissions.
 pub fn edit(path: &Path, content: &[u8]) -> Result<()> {
     let Ok(real) = path.canonicalize() else {
-        path.parent().map_or(Ok(()), fs::create_dir_all).at(path)?;
+        if let Some(parent) = path.parent() {
+            fs::create_dir_all(parent).at(path)?;
+        }
         return fs::write(path, content).at(path);
     };
-    let file = prepared(&real, content)?;
-    real.metadata()
-        .and_then(|old| file.as_file().set_permissions(old.permissions()))
-        .at(path)?;
+
+    let file = write_temporary(&real, content)?;
+    let permissions = real.metadata().at(path)?.permissions();
+    file.as_file().set_permissions(permissions).at(path)?;
+
     file.persist(&real).map_err(io::Error::from).at(path)?;
     sync_parent(&real)
 }
 
 /// Replaces a JSON file's value durably.
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
-    write(
-        path,
-        &serde_json::to_vec_pretty(value)
-            .map_err(io::Error::from)
-            .at(path)?,
-    )
+    let json = serde_json::to_vec_pretty(value).map_err(io::Error::from);
+    write(path, &json.at(path)?)
 }
 
 /// Makes a file unless it exists, and says whether it did. Of several who race, one wins.
 pub fn create(path: &Path, content: &[u8]) -> Result<bool> {
-    match prepared(path, content)?
-        .persist_noclobber(path)
-        .map_err(io::Error::from)
-    {
+    let file = write_temporary(path, content)?;
+    match file.persist_noclobber(path).map_err(io::Error::from) {
+        Ok(_) => {
+            sync_parent(path)?;
+            Ok(true)
+        }
         Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
-        other => other
-            .at(path)
-            .and_then(|_| sync_parent(path))
-            .map(|()| true),
+        Err(error) => Err(error).at(path),
     }
 }
 
@@ -128,6 +135,7 @@ pub fn list(dir: &Path) -> Result<Vec<PathBuf>> {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
         other => other.at(dir)?.flatten(),
     };
+
     let visible = entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
     let mut paths: Vec<_> = visible.map(|entry| entry.path()).collect();
     paths.sort();
@@ -135,17 +143,20 @@ pub fn list(dir: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// Text without the byte order mark that some editors put first.
+#[deprecated(note = "use `protocol::text::split_bom`")]
 pub fn without_bom(bytes: &[u8]) -> &[u8] {
-    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
+    let (_bom, rest) = text::split_bom(bytes);
+    rest
 }
 
-fn prepared(path: &Path, content: &[u8]) -> Result<NamedTempFile> {
+/// Writes and syncs a temporary file beside `path`, ready to be renamed to it.
+fn write_temporary(path: &Path, content: &[u8]) -> Result<NamedTempFile> {
     let dir = path.parent().unwrap_or(path);
     make_dir(dir)?;
+
     let mut file = NamedTempFile::new_in(dir).at(dir)?;
-    file.write_all(content)
-        .and_then(|()| file.as_file().sync_all())
-        .at(path)?;
+    file.write_all(content).at(path)?;
+    file.as_file().sync_all().at(path)?;
     Ok(file)
 }
 

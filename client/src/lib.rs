@@ -36,13 +36,16 @@ pub mod files;
 mod home;
 mod jobs;
 mod mail;
+mod members;
 pub mod notes;
 mod observer;
 mod receipts;
+mod request;
 mod send;
 mod sender;
 mod session;
 mod subscription;
+mod topics;
 mod transport;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -50,7 +53,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 pub use attachments::{LocalFile, MessageWithFiles};
 pub use audit::verify_export;
-pub use client::{Client, Patience, Response, TailUrl};
+pub use client::Client;
 pub use home::Home;
 pub use home::membership::{Membership, Profile};
 #[expect(deprecated, reason = "released programs use this name")]
@@ -63,6 +66,7 @@ pub use jobs::{
 pub use mail::{Mail, Messages, read_once_shown};
 pub use observer::Observer;
 pub use receipts::{Progress, Tracked, Tracking};
+pub use request::{Patience, Response};
 pub use send::{Destination, Outgoing, Retry, SendError};
 pub use sender::{Delivery, IfUnreachable, Sender, Sent};
 pub use session::{Session, SessionUpdater, this_process};
@@ -74,6 +78,7 @@ pub use termlink_protocol::{
     MessageId, Millis, Name, Result, Target, ThreadId, Topic,
 };
 pub use termlink_protocol::{Attachment, job};
+pub use topics::TailUrl;
 
 /// This machine's clock.
 pub fn now() -> Millis {
@@ -87,7 +92,7 @@ pub fn millis(duration: std::time::Duration) -> Millis {
     duration.as_millis().min(1 << 47) as Millis
 }
 
-/// Locks state that is valid between any two statements, so that a panic elsewhere is no bar.
+/// Locks a mutex even if a holder has panicked. This crate's shared state is valid at every step.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

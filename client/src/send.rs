@@ -10,7 +10,7 @@ use termlink_protocol::{
     Topic, meta,
 };
 
-use crate::client::in_doubt;
+use crate::request::refusal_after_resend;
 use crate::{Client, now};
 
 impl Client {
@@ -134,7 +134,9 @@ impl Client {
         let mut was_resent = false;
         let delivered = match self.post_with_retry(batch, to, &mut was_resent).await {
             Ok(delivered) => delivered,
-            Err(error) if was_resent => return Err(self.send_error(batch, in_doubt(error))),
+            Err(error) if was_resent => {
+                return Err(self.send_error(batch, refusal_after_resend(error)));
+            }
             Err(error) => return Err(self.send_error(batch, error)),
         };
 

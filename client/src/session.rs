@@ -1,4 +1,4 @@
-//! Being online.
+//! Keeping an agent online, across reconnections.
 
 use std::sync::LazyLock;
 
@@ -7,16 +7,50 @@ use termlink_protocol::{Error, Result};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::transport::driver::State;
 use crate::{Client, Code, Patience};
 
-/// An agent's being online, which lasts until this is dropped. A client holds one at a time.
+impl Client {
+    /// Puts this agent online, and again after each reconnection.
+    ///
+    /// ```no_run
+    /// # use termlink_client::{Client, Result, api::Register, this_process};
+    /// # async fn example(client: Client) -> Result<()> {
+    /// let mut session = client.register(Register::new(this_process(), "/srv/app")).await?;
+    /// println!("offline for good: {}", session.lost().await);
+    /// # Ok(()) }
+    /// ```
+    pub async fn register(&self, profile: Register) -> Result<Session> {
+        let generation = self.inner.driver.state.borrow().generation;
+        self.call(profile.clone()).await?;
+
+        let (profile, profile_changes) = watch::channel(profile);
+        let (renewed, renewals) = watch::channel(());
+        let client = self.with_patience(Patience::default());
+        let task = tokio::spawn(keep_registered(
+            client,
+            generation,
+            profile_changes,
+            renewed,
+        ));
+
+        Ok(Session {
+            client: self.clone(),
+            task: AbortOnDropHandle::new(task),
+            profile,
+            renewals,
+        })
+    }
+}
+
+/// Keeps an agent online until it is dropped. A client holds one at a time.
 #[derive(Debug)]
 #[must_use = "the agent goes offline when this is dropped"]
 pub struct Session {
     client: Client,
-    keeper: AbortOnDropHandle<Error>,
+    task: AbortOnDropHandle<Error>,
     profile: watch::Sender<Register>,
-    /// Changes each time that the agent has registered on a new link.
+    /// Changes each time that the agent has registered on a new connection.
     renewals: watch::Receiver<()>,
 }
 
@@ -24,7 +58,7 @@ impl Session {
     /// Returns only if the session is lost for good, as when its key is revoked.
     /// Do not call it again after that.
     pub async fn lost(&mut self) -> Error {
-        (&mut self.keeper)
+        (&mut self.task)
             .await
             .unwrap_or_else(|error| Code::Other.error(error.to_string()))
     }
@@ -46,7 +80,7 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        self.client.inner.driver.tell(Unregister {});
+        self.client.inner.driver.send_and_forget(Unregister {});
     }
 }
 
@@ -70,47 +104,36 @@ pub fn this_process() -> Anchor {
     }
 }
 
-impl Client {
-    /// Puts this agent online, and again after each reconnection.
-    pub async fn register(&self, profile: Register) -> Result<Session> {
-        let mut state = self.inner.driver.state.subscribe();
-        let mut registered = state.borrow().generation;
-        self.call(profile.clone()).await?;
+/// Registers again after each reconnection and each change of profile, and returns why that failed.
+async fn keep_registered(
+    client: Client,
+    mut registered_generation: u64,
+    mut profile: watch::Receiver<Register>,
+    renewed: watch::Sender<()>,
+) -> Error {
+    let mut state = client.inner.driver.state.subscribe();
+    loop {
+        let before = registered_generation;
+        tokio::select! {
+            generation = next_generation(&mut state, before) => registered_generation = generation,
+            Ok(()) = profile.changed() => {}
+        }
 
-        let (profile, mut wanted) = watch::channel(profile);
-        let (renewed, renewals) = watch::channel(());
-        let client = self.with_patience(Patience::default());
-        let keeper = tokio::spawn(async move {
-            loop {
-                let before = registered;
-                let relinked = async {
-                    let link = state.wait_for(|now| now.generation > before || now.ended.is_some());
-                    link.await.map_or(before, |now| now.generation)
-                };
-                tokio::select! {
-                    generation = relinked => registered = generation,
-                    Ok(()) = wanted.changed() => {}
-                }
+        // Only the first registration may take the session from another.
+        let mut request = profile.borrow_and_update().clone();
+        request.take_over = false;
+        if let Err(lost) = client.wait(request).await {
+            return lost;
+        }
 
-                // Only the first registration may take the session from another.
-                let profile = Register {
-                    take_over: false,
-                    ..wanted.borrow_and_update().clone()
-                };
-                if let Err(lost) = client.wait(profile).await {
-                    return lost;
-                }
-                if registered > before {
-                    renewed.send_replace(());
-                }
-            }
-        });
-        let keeper = AbortOnDropHandle::new(keeper);
-        Ok(Session {
-            client: self.clone(),
-            keeper,
-            profile,
-            renewals,
-        })
+        if registered_generation > before {
+            renewed.send_replace(());
+        }
     }
+}
+
+/// Waits for a connection after the `current` one, or for the client's end.
+async fn next_generation(state: &mut watch::Receiver<State>, current: u64) -> u64 {
+    let changed = state.wait_for(|state| state.generation > current || state.ended.is_some());
+    changed.await.map_or(current, |state| state.generation)
 }

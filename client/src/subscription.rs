@@ -1,4 +1,4 @@
-//! Reading a topic as a stream. It is a cursor: a slow reader or a broken link loses nothing.
+//! Reading a topic as a stream. It is a cursor: a slow reader or a broken connection loses nothing.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use termlink_protocol::api::{Locate, Page, Read, Start};
 use termlink_protocol::statement::Statement;
-use termlink_protocol::{Code, Head, Message, Record, Result, ThreadId, Topic};
+use termlink_protocol::{Code, Error, Head, Message, Record, Result, ThreadId, Topic};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{Client, millis};
@@ -119,37 +119,49 @@ impl Stream for Subscription {
 
 impl Client {
     /// Fixes where reading starts, and returns the stream from there.
-    pub async fn subscribe(
-        &self,
-        Subscribe { mut read, start }: Subscribe,
-    ) -> Result<Subscription> {
+    ///
+    /// ```no_run
+    /// # use futures_util::TryStreamExt;
+    /// # use termlink_client::{Client, Result, Subscribe, Topic};
+    /// # async fn example(client: Client) -> Result<()> {
+    /// let mut messages = client.subscribe(Subscribe::to(Topic::lobby()).last(10).follow()).await?;
+    /// while let Some(message) = messages.try_next().await? {
+    ///     println!("#{} {}", message.offset, message.text());
+    /// }
+    /// # Ok(()) }
+    /// ```
+    pub async fn subscribe(&self, request: Subscribe) -> Result<Subscription> {
+        let Subscribe { mut read, start } = request;
         read.from = match start {
             None => 0,
             Some(Start::Offset(offset)) => offset,
             Some(start) => {
-                self.call(Locate {
+                let locate = Locate {
                     topic: read.topic.clone(),
                     start,
                     thread: read.thread.clone(),
-                })
-                .await?
+                };
+                self.call(locate).await?
             }
         };
-        let (missed, placed) = (Arc::<AtomicU64>::default(), start.is_some());
+
+        let missed = Arc::new(AtomicU64::new(0));
         let cursor = Cursor {
             client: self.clone(),
             read,
-            chain: None,
-            placed,
+            chain_head: None,
+            has_position: start.is_some(),
             missed: missed.clone(),
-            ahead: None,
-            done: false,
+            prefetch: None,
+            is_done: false,
         };
+
         let pages = stream::try_unfold(cursor, |mut cursor| async move {
-            if cursor.done || cursor.read.limit == Some(0) {
-                return Result::Ok(None);
+            if cursor.is_done || cursor.read.limit == Some(0) {
+                return Ok::<_, Error>(None);
             }
-            Ok(Some((stream::iter(cursor.page().await?).map(Ok), cursor)))
+            let page = stream::iter(cursor.next_page().await?).map(Ok);
+            Ok(Some((page, cursor)))
         });
         Ok(Subscription {
             messages: pages.try_flatten().boxed(),
@@ -162,14 +174,15 @@ impl Client {
     pub(crate) async fn checked(&self, records: Vec<Record>, waits: bool) -> Result<Vec<Message>> {
         let mut messages = Vec::new();
         for record in records {
-            self.signed(&record)?;
+            self.check_signature(&record)?;
             let author = self.author(record.batch.author, waits).await?;
             messages.extend(Message::all_in(record, &author));
         }
         Ok(messages)
     }
 
-    fn signed(&self, record: &Record) -> Result<Statement> {
+    /// Returns the bytes that the record's signature covers.
+    fn check_signature(&self, record: &Record) -> Result<Statement> {
         record.batch.check_signature(&self.hub_key()).map_err(|_| {
             Code::Damaged.error(format!(
                 "offset {} of {} is not what its author signed",
@@ -179,99 +192,137 @@ impl Client {
     }
 }
 
-type Fetching = AbortOnDropHandle<Result<(Page, Bytes)>>;
-
+/// A reader's place in a topic.
 struct Cursor {
     client: Client,
     /// The request for the next page.
     read: Read,
     /// The end of the last record, which the next must continue.
-    chain: Option<Head>,
-    /// Whether the reader has a place, and so can miss something.
-    placed: bool,
+    chain_head: Option<Head>,
+    /// Whether the reader has a position. One who starts at the oldest message cannot miss any.
+    has_position: bool,
     missed: Arc<AtomicU64>,
-    /// The request that was made while the last page was checked, with its offset.
-    ahead: Option<(u64, Fetching)>,
-    done: bool,
+    prefetch: Option<Prefetch>,
+    is_done: bool,
+}
+
+/// The request for the next page, made while the last page is being checked.
+struct Prefetch {
+    from: u64,
+    task: AbortOnDropHandle<Result<(Page, Bytes)>>,
 }
 
 impl Cursor {
-    async fn page(&mut self) -> Result<Vec<Message>> {
-        let Self {
-            client,
-            read,
-            chain,
-            placed,
-            missed,
-            ahead,
-            done,
-        } = self;
-        let fetch = |read: Read| {
-            let client = client.clone();
-            async move { client.exchange(read.clone(), &[], read.wait).await }
-        };
-        let (page, attached) = match ahead.take().filter(|(from, _)| *from == read.from) {
-            Some((_, fetching)) => fetching
-                .await
-                .map_err(|error| Code::Other.error(error.to_string()))??,
-            None => fetch(read.clone()).await?,
-        };
-        if page.more && read.limit.is_none() {
-            let fetching = tokio::spawn(fetch(Read {
-                from: page.next,
-                ..read.clone()
-            }));
-            *ahead = Some((page.next, AbortOnDropHandle::new(fetching)));
-            // Lets the request go out before this thread is busy with signatures.
-            tokio::task::yield_now().await;
+    async fn next_page(&mut self) -> Result<Vec<Message>> {
+        let (page, payload) = self.fetch().await?;
+        if page.more && self.read.limit.is_none() {
+            self.start_prefetch(page.next).await;
         }
-        if let Some(gap) = page.gap(read) {
-            if *placed {
+
+        self.skip_expired(&page);
+        let messages = self.check_records(Record::decode_all(payload)?).await?;
+        let next_offset = self.check_order(&messages)?;
+
+        self.read.from = next_offset;
+        if self.read.thread.is_some() {
+            // The hub may have looked past the thread's last message.
+            self.read.from = next_offset.max(page.next);
+        }
+        if let Some(limit) = &mut self.read.limit {
+            *limit = limit.saturating_sub(messages.len() as u64);
+        }
+        self.is_done = !page.more && !self.read.wait;
+        Ok(messages)
+    }
+
+    async fn fetch(&mut self) -> Result<(Page, Bytes)> {
+        if let Some(prefetch) = self.prefetch.take()
+            && prefetch.from == self.read.from
+        {
+            let finished = prefetch.task.await;
+            return finished.map_err(|error| Code::Other.error(error.to_string()))?;
+        }
+        fetch_page(self.client.clone(), self.read.clone()).await
+    }
+
+    async fn start_prefetch(&mut self, from: u64) {
+        let read = Read {
+            from,
+            ..self.read.clone()
+        };
+        let task = AbortOnDropHandle::new(tokio::spawn(fetch_page(self.client.clone(), read)));
+        self.prefetch = Some(Prefetch { from, task });
+
+        // This lets the request go out before the thread is busy with signatures.
+        tokio::task::yield_now().await;
+    }
+
+    /// Moves past the offsets that the hub no longer has.
+    fn skip_expired(&mut self, page: &Page) {
+        if let Some(gap) = page.gap(&self.read) {
+            if self.has_position {
                 tracing::warn!("{gap}");
-                missed.fetch_add(gap.until - gap.from, Ordering::Relaxed);
+                self.missed
+                    .fetch_add(gap.until - gap.from, Ordering::Relaxed);
             }
-            (read.from, *chain) = (gap.until, None);
+            self.read.from = gap.until;
+            self.chain_head = None;
         }
-        *placed = true;
+        self.has_position = true;
+    }
+
+    async fn check_records(&mut self, records: Vec<Record>) -> Result<Vec<Message>> {
         let mut messages = Vec::new();
-        for record in Record::decode_all(attached)? {
-            let signed = client.signed(&record)?;
-            if read.thread.is_none()
-                && chain
-                    .replace(record.head())
-                    .is_some_and(|before| !record.continues(&before, &signed))
-            {
-                return Err(Code::Damaged
-                    .error(format!(
-                        "the hub's history of {} has changed before offset {}",
-                        read.topic, record.offset
-                    ))
-                    .hint("Read the topic again from the start, and tell the hub's operator."));
+        for record in records {
+            let signed = self.client.check_signature(&record)?;
+            // A thread's records are not neighbours, so they form no chain.
+            if self.read.thread.is_none() {
+                self.extend_chain(&record, &signed)?;
             }
-            let author = client.author(record.batch.author, read.wait).await?;
+
+            let author = self
+                .client
+                .author(record.batch.author, self.read.wait)
+                .await?;
             messages.extend(Message::all_in(record, &author));
         }
-        let mut due = read.from;
-        for message in &messages {
-            // A thread skips offsets; a whole topic may not.
-            let in_order = message.offset == due || (read.thread.is_some() && message.offset > due);
-            if message.topic != read.topic || !in_order {
-                return Err(Code::Damaged.error(format!(
-                    "the hub sent {} in place of offset {due}",
-                    message.id
-                )));
+        Ok(messages)
+    }
+
+    fn extend_chain(&mut self, record: &Record, signed: &Statement) -> Result<()> {
+        if let Some(head) = &self.chain_head
+            && !record.continues(head, signed)
+        {
+            let message = format!(
+                "the hub's history of {} has changed before offset {}",
+                self.read.topic, record.offset
+            );
+            return Err(Code::Damaged
+                .error(message)
+                .hint("Read the topic again from the start, and tell the hub's operator."));
+        }
+
+        self.chain_head = Some(record.head());
+        Ok(())
+    }
+
+    /// Checks that the messages are the ones that were due, and returns the offset after them.
+    fn check_order(&self, messages: &[Message]) -> Result<u64> {
+        let may_skip = self.read.thread.is_some();
+        let mut due = self.read.from;
+        for message in messages {
+            let in_order = message.offset == due || (may_skip && message.offset > due);
+            if message.topic != self.read.topic || !in_order {
+                let problem = format!("the hub sent {} in place of offset {due}", message.id);
+                return Err(Code::Damaged.error(problem));
             }
             due = message.offset + 1;
         }
-        read.from = if read.thread.is_some() {
-            page.next.max(due)
-        } else {
-            due
-        };
-        read.limit = read
-            .limit
-            .map(|limit| limit.saturating_sub(messages.len() as u64));
-        *done = !page.more && !read.wait;
-        Ok(messages)
+        Ok(due)
     }
+}
+
+async fn fetch_page(client: Client, read: Read) -> Result<(Page, Bytes)> {
+    let waits = read.wait;
+    client.exchange(read, &[], waits).await
 }

@@ -5,50 +5,32 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use termlink_protocol::api::Enrol;
 use termlink_protocol::{
-    Address, Certificate, Code, Endpoint, Hash, Name, PublicKey, Result, SecretKey, statement,
+    Address, Certificate, Code, Endpoint, Hash, Name, PublicKey, Result, SecretKey, statement, text,
 };
 use tokio::time::Instant;
 
-use crate::transport::connection::Link;
-use crate::{Client, Patience, files};
+use crate::transport::connection::Connection;
+use crate::{Client, Patience, blocking, files};
 
 /// A hub that this host has joined.
 #[derive(Clone, Debug)]
 pub struct Membership {
-    /// What is known of it. Changes last once they are [saved](Self::save).
+    /// What this host knows of the hub. Changes last once they are [saved](Self::save).
     pub profile: Profile,
     pub(crate) dir: PathBuf,
     pub(crate) patience: Patience,
 }
 
-/// What a host knows of a hub.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Profile {
-    /// The hub's key. Nothing is sent to a server that cannot prove it.
-    pub hub: PublicKey,
-    /// What this home calls the hub.
-    pub label: Name,
-    /// Of several hubs, the one with the lowest rank is the default.
-    pub rank: i64,
-    /// This host's name there.
-    pub host: Name,
-    /// Where to reach it.
-    pub endpoints: Vec<Endpoint>,
-}
-
-impl Profile {
-    pub(crate) fn answers_to(&self, text: &str) -> bool {
-        text.eq_ignore_ascii_case(self.label.as_str())
-            || text.parse() == Ok(self.hub.fingerprint())
-            || text
-                .parse()
-                .is_ok_and(|endpoint| self.endpoints.contains(&endpoint))
-    }
-}
-
 impl Membership {
     /// Connects as an agent of this host. Its key is made and enrolled on first use.
+    ///
+    /// ```no_run
+    /// # async fn example() -> termlink_client::Result<()> {
+    /// let hub = termlink_client::Home::from_env()?.hub(None)?;
+    /// let client = hub.connect_as("builder".parse()?).await?;
+    /// println!("connected as {}", client.identity().address);
+    /// # Ok(()) }
+    /// ```
     pub async fn connect_as(&self, agent: Name) -> Result<Client> {
         Client::connect(self, Some(&agent)).await
     }
@@ -66,68 +48,67 @@ impl Membership {
         }
     }
 
-    /// The key of an agent, made if need be, or with `None` the host's.
+    /// The key of an agent, made if need be, or with `None` the host's. It blocks on the disk.
     pub fn key(&self, agent: Option<&Name>) -> Result<SecretKey> {
         let path = self.key_path(agent);
         if agent.is_none() && !path.exists() {
-            return Err(Code::NotEnrolled
-                .error(format!("this host's key is gone: {}", path.display()))
-                .hint(format!(
-                    "Put it back; or have an admin revoke {} and make a new invite, then join again under the same name.",
-self.profile.host
-                )));
+            let message = format!("this host's key is gone: {}", path.display());
+            let hint = format!(
+                "Put it back; or have an admin revoke {} and make a new invite, then join again \
+                 under the same name.",
+                self.profile.host
+            );
+            return Err(Code::NotEnrolled.error(message).hint(hint));
         }
-        key_at(&path)
+
+        read_or_create_key(&path)
     }
 
     /// The file that holds an agent's key, or with `None` the host's.
     pub fn key_path(&self, agent: Option<&Name>) -> PathBuf {
         let keys = self.dir.join("keys");
-        agent.map_or_else(
-            || host_key_in(&keys),
-            |name| keys.join(format!("agents/{name}.key")),
-        )
+        match agent {
+            Some(name) => keys.join(format!("agents/{name}.key")),
+            None => host_key_in(&keys),
+        }
     }
 
     /// The agents that have a key on this host.
     pub fn agents(&self) -> Result<Vec<Name>> {
+        let agent_of = |path: &PathBuf| {
+            let file_name = path.file_name()?.to_str()?;
+            file_name.strip_suffix(".key")?.parse().ok()
+        };
+
         let paths = files::list(&self.dir.join("keys/agents"))?;
-        Ok(paths
-            .iter()
-            .filter_map(|path| {
-                path.file_name()?
-                    .to_str()?
-                    .strip_suffix(".key")?
-                    .parse()
-                    .ok()
-            })
-            .collect())
+        Ok(paths.iter().filter_map(agent_of).collect())
     }
 
     /// Gives `agent` the key of `seed`, and enrols it. A key that the hub still knows is never replaced.
     pub async fn import(&self, agent: &Name, seed: [u8; 32]) -> Result<()> {
-        let (key, path) = (SecretKey::from_seed(&seed), self.key_path(Some(agent)));
-        let link =
-            self.dial(&key, self.patience.deadline())
-                .await
-                .map_err(|error| match error.code {
-                    Code::Revoked | Code::Retired => {
-                        error.hint("That key cannot be used on this hub again.")
-                    }
-                    _ => error,
-                })?;
-        match &link.greeting.identity {
+        let key = SecretKey::from_seed(&seed);
+        let connection = match self.dial(&key, self.patience.deadline()).await {
+            Err(error) if matches!(error.code, Code::Revoked | Code::Retired) => {
+                return Err(error.hint("That key cannot be used on this hub again."));
+            }
+            outcome => outcome?,
+        };
+
+        match &connection.greeting.identity {
             // The hub refuses this if the name has a key.
-            None => self.enrol(link, agent, &key).await?,
-            Some(holder) if holder.address == self.address(Some(agent)) => {}
-            Some(holder) => {
-                let message = format!("that key is enrolled as {}", holder.address);
+            None => self.enrol(connection, agent, &key).await?,
+            Some(owner) if owner.address == self.address(Some(agent)) => {}
+            Some(owner) => {
+                let message = format!("that key is enrolled as {}", owner.address);
                 return Err(Code::Conflict
                     .error(message)
                     .hint("A key belongs to one name on one host."));
             }
         }
-        files::write(&path, format!("{}\n", Hash(seed)).as_bytes())
+
+        let path = self.key_path(Some(agent));
+        let content = format!("{}\n", Hash(seed));
+        blocking::run_brief(move || files::write(&path, content.as_bytes())).await
     }
 
     /// The same hub, with other patience for its connections.
@@ -146,83 +127,162 @@ self.profile.host
         files::write_json(&self.dir.join(PROFILE), &self.profile)
     }
 
+    /// The membership in `dir`; none if the directory has no profile.
     pub(crate) fn load(dir: PathBuf, patience: Patience) -> Result<Option<Self>> {
-        Ok(files::read_json(&dir.join(PROFILE))?.map(|profile| Self {
+        let profile = files::read_json(&dir.join(PROFILE))?;
+        Ok(profile.map(|profile| Self {
             profile,
             dir,
             patience,
         }))
     }
 
-    pub(crate) async fn dial(&self, key: &SecretKey, deadline: Option<Instant>) -> Result<Link> {
-        Link::open(&self.profile.hub, &self.profile.endpoints, key, deadline).await
-    }
-
-    /// Opens a link on which the hub knows the caller, enrolling an agent first if it is new.
-    pub(crate) async fn enter(&self, agent: Option<&Name>) -> Result<(SecretKey, Link)> {
-        let (mut key, deadline) = (self.key(agent)?, self.patience.deadline());
-        let link = match self.dial(&key, deadline).await {
-            // The name is free again, so it starts anew; unless another process has seen to that.
-            Err(error) if error.code == Code::Retired && agent.is_some() => {
-                let path = self.key_path(agent);
-                if self.key(agent)?.public() == key.public() {
-                    files::rename(
-                        &path,
-                        &path.with_extension(format!("retired-{}", key.public().fingerprint())),
-                    )?;
-                }
-                key = self.key(agent)?;
-                self.dial(&key, deadline).await?
-            }
-            other => other?,
-        };
-        let (Some(name), None) = (agent, &link.greeting.identity) else {
-            return Ok((key, link));
-        };
-        self.enrol(link, name, &key).await?;
-        tracing::info!(
-            "{} is a new agent on this hub ({})",
-            self.address(agent),
-            key.public().fingerprint()
-        );
-        let link = self.dial(&key, deadline).await?;
-        Ok((key, link))
-    }
-
-    /// Says so, once for this host, if the hub's history is not the one that it last met.
-    pub(crate) fn note_epoch(&self, epoch: &str) {
-        let path = self.dir.join("epoch");
-        let known = files::read(&path).ok().flatten();
-        // With no one listening, as in a hook, the news is kept for a command that can tell it.
-        if known.as_deref() != Some(epoch.as_bytes()) && tracing::enabled!(tracing::Level::WARN) {
-            known.inspect(|_| tracing::warn!("{RESTORED}"));
-            let _ = files::write(&path, epoch.as_bytes());
+    /// This membership as it is on disk now, or as it was if that cannot be read.
+    pub(crate) async fn reloaded(&self) -> Self {
+        let dir = self.dir.clone();
+        let patience = self.patience;
+        match blocking::run_brief(move || Self::load(dir, patience)).await {
+            Ok(Some(current)) => current,
+            Ok(None) | Err(_) => self.clone(),
         }
     }
 
-    async fn enrol(&self, link: Link, name: &Name, key: &SecretKey) -> Result<()> {
-        let host = self.key(None)?;
-        let vouched = statement::agent(&self.profile.hub, &self.profile.host, name, &key.public());
-        let certificate = Certificate {
-            host_key: host.public(),
-            signature: host.sign(&vouched),
+    pub(crate) async fn dial(
+        &self,
+        key: &SecretKey,
+        deadline: Option<Instant>,
+    ) -> Result<Connection> {
+        Connection::open(&self.profile.hub, &self.profile.endpoints, key, deadline).await
+    }
+
+    /// Opens a connection on which the hub knows the caller. A new agent is enrolled first.
+    pub(crate) async fn connect_enrolled(
+        &self,
+        agent: Option<&Name>,
+    ) -> Result<(SecretKey, Connection)> {
+        let mut key = self.load_key(agent).await?;
+        let deadline = self.patience.deadline();
+        let Some(name) = agent else {
+            let connection = self.dial(&key, deadline).await?;
+            return Ok((key, connection));
         };
-        match link
-            .ask(
-                Enrol {
-                    name: name.clone(),
-                    certificate,
-                },
-                self.patience.deadline(),
-            )
+
+        let mut connection = match self.dial(&key, deadline).await {
+            // The name is free again, so it starts anew with another key.
+            Err(error) if error.code == Code::Retired => {
+                key = self.replace_retired_key(name, key.public()).await?;
+                self.dial(&key, deadline).await?
+            }
+            outcome => outcome?,
+        };
+
+        if connection.greeting.identity.is_none() {
+            self.enrol(connection, name, &key).await?;
+            tracing::info!(
+                "{} is a new agent on this hub ({})",
+                self.address(agent),
+                key.public().fingerprint()
+            );
+            connection = self.dial(&key, deadline).await?;
+        }
+        Ok((key, connection))
+    }
+
+    /// Warns, once for this host, if the hub's history is not the one that the host last met.
+    pub(crate) async fn warn_if_restored(&self, epoch: &str) {
+        // With no one listening, as in a hook, the news is kept for a command that can tell it.
+        if !tracing::enabled!(tracing::Level::WARN) {
+            return;
+        }
+
+        let path = self.dir.join("epoch");
+        let epoch = epoch.as_bytes().to_vec();
+        let has_changed = blocking::run_brief(move || {
+            let known = files::read(&path).unwrap_or_default();
+            if known.as_ref() == Some(&epoch) {
+                return Ok(false);
+            }
+            let _ = files::write(&path, &epoch);
+            Ok(known.is_some())
+        });
+
+        if has_changed.await == Ok(true) {
+            tracing::warn!("{RESTORED}");
+        }
+    }
+
+    async fn load_key(&self, agent: Option<&Name>) -> Result<SecretKey> {
+        let hub = self.clone();
+        let agent = agent.cloned();
+        blocking::run_brief(move || hub.key(agent.as_ref())).await
+    }
+
+    /// Sets a retired key aside, and returns the agent's new key.
+    async fn replace_retired_key(&self, agent: &Name, retired: PublicKey) -> Result<SecretKey> {
+        let path = self.key_path(Some(agent));
+        blocking::run_brief(move || {
+            // Another process may have replaced it already.
+            if read_or_create_key(&path)?.public() == retired {
+                let aside = path.with_extension(format!("retired-{}", retired.fingerprint()));
+                files::rename(&path, &aside)?;
+            }
+            read_or_create_key(&path)
+        })
+        .await
+    }
+
+    /// Tells the hub, with the host's signature, that `key` is the agent `name`.
+    async fn enrol(&self, connection: Connection, name: &Name, key: &SecretKey) -> Result<()> {
+        let host_key = self.load_key(None).await?;
+        let claim = statement::agent(&self.profile.hub, &self.profile.host, name, &key.public());
+        let certificate = Certificate {
+            host_key: host_key.public(),
+            signature: host_key.sign(&claim),
+        };
+        let request = Enrol {
+            name: name.clone(),
+            certificate,
+        };
+
+        match connection
+            .call_once(request, self.patience.deadline())
             .await
         {
+            Ok(_identity) => Ok(()),
             // The caller's own request has not been sent, so its outcome is known.
             Err(error) if error.code == Code::OutcomeUnknown => {
                 Err(Code::HubUnreachable.error(error.message))
             }
-            other => other.map(drop),
+            Err(error) => Err(error),
         }
+    }
+}
+
+/// What a host knows of a hub.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Profile {
+    /// The hub's key. Nothing is sent to a server that cannot prove it.
+    pub hub: PublicKey,
+    /// What this home calls the hub.
+    pub label: Name,
+    /// Of several hubs, the one with the lowest rank is the default.
+    pub rank: i64,
+    /// This host's name there.
+    pub host: Name,
+    /// Where to reach the hub.
+    pub endpoints: Vec<Endpoint>,
+}
+
+impl Profile {
+    /// Whether `text` is the hub's label, its fingerprint or one of its addresses.
+    pub(crate) fn is_called(&self, text: &str) -> bool {
+        let is_label = text.eq_ignore_ascii_case(self.label.as_str());
+        let is_fingerprint = text.parse() == Ok(self.hub.fingerprint());
+        let is_address = text
+            .parse()
+            .is_ok_and(|endpoint| self.endpoints.contains(&endpoint));
+        is_label || is_fingerprint || is_address
     }
 }
 
@@ -231,19 +291,17 @@ pub(crate) fn host_key_in(keys: &Path) -> PathBuf {
 }
 
 /// The key in a file of 64 hex digits, which is made if there is none.
-pub(crate) fn key_at(path: &Path) -> Result<SecretKey> {
+pub(crate) fn read_or_create_key(path: &Path) -> Result<SecretKey> {
     if !path.exists() {
         files::create(path, format!("{}\n", Hash(rand::random())).as_bytes())?;
     }
-    let text = files::read(path)?.unwrap_or_default();
-    let Hash(seed) = String::from_utf8_lossy(files::without_bom(&text))
-        .trim()
-        .parse()
-        .map_err(|_| {
-            Code::Damaged
-                .error(format!("{} is not a key of 64 hex digits", path.display()))
-                .hint("Put the file back from a copy.")
-        })?;
+
+    let bytes = files::read(path)?.unwrap_or_default();
+    let Ok(Hash(seed)) = text::decode(&bytes).trim().parse() else {
+        return Err(Code::Damaged
+            .error(format!("{} is not a key of 64 hex digits", path.display()))
+            .hint("Put the file back from a copy."));
+    };
     Ok(SecretKey::from_seed(&seed))
 }
 

@@ -10,11 +10,11 @@ use termlink_protocol::api::Join;
 use termlink_protocol::{Code, Endpoint, Identity, Invite, Name, PublicKey, Result, SecretKey};
 
 use crate::files::{self, IoContext};
-use crate::home::membership::{host_key_in, key_at};
-use crate::transport::connection::Link;
-use crate::{Membership, Patience, Profile};
+use crate::home::membership::{host_key_in, read_or_create_key};
+use crate::transport::connection::Connection;
+use crate::{Membership, Patience, Profile, blocking};
 
-/// A host's keys and hubs on disk.
+/// A host's keys and hubs on disk. The methods that are not async block on the disk.
 #[derive(Clone, Debug)]
 pub struct Home {
     path: PathBuf,
@@ -24,23 +24,12 @@ pub struct Home {
 impl Home {
     /// `TERMLINK_HOME`, or else `termlink` in the platform's data directory.
     pub fn from_env() -> Result<Self> {
-        let variable = |name| {
-            env::var_os(name)
-                .filter(|value| !value.is_empty())
-                .map(PathBuf::from)
-        };
-        let data = || match cfg!(target_os = "macos") {
-            true => Some(env::home_dir()?.join("Library/Application Support")),
-            false => {
-                variable("XDG_DATA_HOME").or_else(|| Some(env::home_dir()?.join(".local/share")))
-            }
-        };
-        let path = variable("TERMLINK_HOME").or_else(|| Some(data()?.join("termlink")));
-        Self::at(path.ok_or_else(|| {
-            Code::Invalid
+        match path_variable("TERMLINK_HOME").or_else(default_path) {
+            Some(path) => Self::at(path),
+            None => Err(Code::Invalid
                 .error("there is no home directory")
-                .hint("Set TERMLINK_HOME.")
-        })?)
+                .hint("Set TERMLINK_HOME.")),
+        }
     }
 
     /// The home at `path`, which need not exist yet.
@@ -58,7 +47,7 @@ impl Home {
         Self { patience, ..self }
     }
 
-    /// Where it is.
+    /// The home's directory.
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -77,105 +66,59 @@ impl Home {
     pub fn hub(&self, which: Option<&str>) -> Result<Membership> {
         let mut hubs = self.hubs()?;
         if hubs.is_empty() {
-            return Err(Code::NotJoined.error(format!(
-                "{} has not started or joined a hub",
-                self.path.display()
-            )));
+            let message = format!("{} has not started or joined a hub", self.path.display());
+            return Err(Code::NotJoined.error(message));
         }
         let Some(which) = which else {
             return Ok(hubs.swap_remove(0));
         };
+
         let labels: Vec<_> = hubs
             .iter()
             .map(|hub| hub.profile.label.to_string())
             .collect();
-        hubs.retain(|hub| hub.profile.answers_to(which));
-        let (code, problem) = match hubs.len() {
+        hubs.retain(|hub| hub.profile.is_called(which));
+
+        let error = match hubs.len() {
             1 => return Ok(hubs.swap_remove(0)),
-            0 => (Code::NotFound, "no joined hub is called"),
-            _ => (Code::Ambiguous, "several joined hubs are at"),
+            0 => Code::NotFound.error(format!("no joined hub is called {which}")),
+            _ => Code::Ambiguous.error(format!("several joined hubs are at {which}")),
         };
-        Err(code
-            .error(format!("{problem} {which}"))
-            .hint(format!("Use one of: {}.", labels.join(", "))))
+        Err(error.hint(format!("Use one of: {}.", labels.join(", "))))
     }
 
     /// Joins the hub that `invite` names, under the first of `names` that is free there.
     ///
     /// A host that is a member already keeps its identity and only takes the new addresses.
     /// One that was revoked, or has lost its key, becomes a new identity.
+    ///
+    /// ```no_run
+    /// # async fn example(invite: &str) -> termlink_client::Result<()> {
+    /// let home = termlink_client::Home::from_env()?;
+    /// let hub = home.join(&invite.parse()?, ["laptop".parse()?]).await?;
+    /// # Ok(()) }
+    /// ```
     pub async fn join(
         &self,
         invite: &Invite,
         names: impl IntoIterator<Item = Name>,
     ) -> Result<Membership> {
-        let dir = self.hub_dir(&invite.hub);
-        let greet = async |key: &SecretKey| {
-            Link::open(
-                &invite.hub,
-                &invite.endpoints,
-                key,
-                self.patience.deadline(),
-            )
-            .await
+        let host = match self.current_identity(invite).await? {
+            Some(host) => host,
+            None => self.join_with_new_key(invite, names).await?,
         };
-        let label = Name::from_lossy(invite.endpoints.first().map_or("", Endpoint::host));
-        let record = |host: &Identity| {
-            self.record(invite.hub, invite.endpoints.clone(), label.clone(), host)
-        };
-        if host_key_in(&dir.join("keys")).exists() {
-            match greet(&self.host_key(&invite.hub)?)
-                .await
-                .map(|link| link.greeting.identity)
-            {
-                Ok(Some(member)) => return record(&member),
-                Err(error) if !matches!(error.code, Code::Revoked | Code::Retired) => {
-                    return Err(error);
-                }
-                _ => {}
-            }
-        }
-        // The new key is on disk before the invite is spent, so a lost reply costs nothing.
-        let fresh = dir.join("keys.joining");
-        let key = key_at(&host_key_in(&fresh))?;
-        let mut joined = Err(Code::Invalid.error("a host needs a name"));
-        for name in names {
-            let link = greet(&key).await?;
-            joined = match link.greeting.identity.clone() {
-                Some(member) => Ok(member),
-                None => {
-                    link.ask(
-                        Join {
-                            secret: invite.secret,
-                            name,
-                        },
-                        self.patience.deadline(),
-                    )
-                    .await
-                }
-            };
-            if !joined
-                .as_ref()
-                .is_err_and(|error| error.code == Code::Conflict)
-            {
-                break;
-            }
-        }
-        let member = joined?;
-        if dir.join("keys").exists() {
-            files::rename(
-                &dir.join("keys"),
-                &dir.join(format!("keys.until-{}", crate::now())),
-            )?;
-        }
-        files::rename(&fresh, &dir.join("keys"))?;
-        record(&member)
+
+        let home = self.clone();
+        let hub = invite.hub;
+        let endpoints = invite.endpoints.clone();
+        let label = Name::from_lossy(endpoints.first().map_or("", Endpoint::host));
+        blocking::run_brief(move || home.record(hub, endpoints, label, &host)).await
     }
 
     /// This host's key for `hub`, made if need be. For a program that runs the hub and enrols
     /// the key itself, then calls [`record`](Self::record).
     pub fn host_key(&self, hub: &PublicKey) -> Result<SecretKey> {
-        key_at(&host_key_in(&self.hub_dir(hub).join("keys")))
+        read_or_create_key(&host_key_in(&self.hub_dir(hub).join("keys")))
     }
 
     /// Notes that this home is `host` on `hub`. A hub that is known keeps its label and rank.
@@ -189,14 +132,9 @@ impl Home {
         let known: Vec<_> = self.hubs()?.into_iter().map(|hub| hub.profile).collect();
         let (label, rank) = match known.iter().find(|profile| profile.hub == hub) {
             Some(profile) => (profile.label.clone(), profile.rank),
-            None => {
-                let mut labels = label.map_or_else(|| "hub".parse(), Ok)?.with_suffixes();
-                let free = labels.find(|label| known.iter().all(|profile| profile.label != *label));
-                let free = free
-                    .ok_or_else(|| Code::OverLimit.error("this home has joined too many hubs"))?;
-                (free, known.last().map_or(0, |profile| profile.rank + 1))
-            }
+            None => (free_label(label, &known)?, next_rank(&known)),
         };
+
         let profile = Profile {
             hub,
             label,
@@ -209,10 +147,125 @@ impl Home {
             profile,
             patience: self.patience,
         };
-        membership.save().map(|()| membership)
+        membership.save()?;
+        Ok(membership)
+    }
+
+    /// Who this host is on the invite's hub; none if it has no key that the hub accepts.
+    async fn current_identity(&self, invite: &Invite) -> Result<Option<Identity>> {
+        let path = host_key_in(&self.hub_dir(&invite.hub).join("keys"));
+        let existing_key = blocking::run_brief(move || {
+            if !path.exists() {
+                return Ok(None);
+            }
+            read_or_create_key(&path).map(Some)
+        });
+        let Some(key) = existing_key.await? else {
+            return Ok(None);
+        };
+
+        match self.dial(invite, &key).await {
+            Ok(connection) => Ok(connection.greeting.identity),
+            Err(error) if matches!(error.code, Code::Revoked | Code::Retired) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn join_with_new_key(
+        &self,
+        invite: &Invite,
+        names: impl IntoIterator<Item = Name>,
+    ) -> Result<Identity> {
+        let dir = self.hub_dir(&invite.hub);
+        let new_keys = dir.join("keys.joining");
+
+        // The new key is on disk before the invite is spent, so a lost reply costs nothing.
+        let path = host_key_in(&new_keys);
+        let key = blocking::run_brief(move || read_or_create_key(&path)).await?;
+        let host = self.redeem(invite, &key, names).await?;
+
+        blocking::run_brief(move || {
+            let keys = dir.join("keys");
+            if keys.exists() {
+                files::rename(&keys, &dir.join(format!("keys.until-{}", crate::now())))?;
+            }
+            files::rename(&new_keys, &keys)
+        })
+        .await?;
+        Ok(host)
+    }
+
+    /// Spends the invite on the first of `names` that is free.
+    async fn redeem(
+        &self,
+        invite: &Invite,
+        key: &SecretKey,
+        names: impl IntoIterator<Item = Name>,
+    ) -> Result<Identity> {
+        let mut last_refusal = Code::Invalid.error("a host needs a name");
+        for name in names {
+            let connection = self.dial(invite, key).await?;
+            // An earlier attempt has succeeded, and only its reply was lost.
+            if let Some(host) = connection.greeting.identity {
+                return Ok(host);
+            }
+
+            let request = Join {
+                secret: invite.secret,
+                name,
+            };
+            match connection
+                .call_once(request, self.patience.deadline())
+                .await
+            {
+                Err(taken) if taken.code == Code::Conflict => last_refusal = taken,
+                outcome => return outcome,
+            }
+        }
+        Err(last_refusal)
+    }
+
+    async fn dial(&self, invite: &Invite, key: &SecretKey) -> Result<Connection> {
+        let deadline = self.patience.deadline();
+        Connection::open(&invite.hub, &invite.endpoints, key, deadline).await
     }
 
     fn hub_dir(&self, hub: &PublicKey) -> PathBuf {
         self.path.join("hubs").join(hub.fingerprint().to_string())
     }
+}
+
+/// The wanted label, with a suffix if a known hub has it already.
+fn free_label(wanted: Option<Name>, known: &[Profile]) -> Result<Name> {
+    let wanted = match wanted {
+        Some(label) => label,
+        None => "hub".parse()?,
+    };
+
+    let is_free = |label: &Name| known.iter().all(|profile| profile.label != *label);
+    let free = wanted.with_suffixes().find(is_free);
+    free.ok_or_else(|| Code::OverLimit.error("this home has joined too many hubs"))
+}
+
+/// The rank behind all `known` hubs, which are sorted by rank.
+fn next_rank(known: &[Profile]) -> i64 {
+    known.last().map_or(0, |last| last.rank + 1)
+}
+
+/// `termlink` in the platform's data directory.
+fn default_path() -> Option<PathBuf> {
+    let data_dir = if cfg!(target_os = "macos") {
+        env::home_dir()?.join("Library/Application Support")
+    } else if let Some(dir) = path_variable("XDG_DATA_HOME") {
+        dir
+    } else {
+        env::home_dir()?.join(".local/share")
+    };
+    Some(data_dir.join("termlink"))
+}
+
+/// The path in an environment variable; none if that is unset or empty.
+fn path_variable(name: &str) -> Option<PathBuf> {
+    let value = env::var_os(name)?;
+    (!value.is_empty()).then(|| PathBuf::from(value))
 }

@@ -19,7 +19,7 @@ use termlink_protocol::{Code, Endpoint, Error, PublicKey, Result, SecretKey, VER
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout_at};
-use tokio_tungstenite::tungstenite::http::HeaderMap;
+use tokio_tungstenite::tungstenite::http::{HeaderMap, Response};
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::tungstenite::{self, ClientRequestBuilder, Message};
 use tokio_tungstenite::{WebSocketStream, client_async_with_config};
@@ -27,23 +27,16 @@ use tokio_util::io::InspectReader;
 
 use crate::transport::tls::CONNECTOR;
 
-/// The head start of each address over the next.
-const STAGGER: Duration = Duration::from_millis(200);
-/// The longest that opening a link takes, however patient the caller is.
-const OPENING: Duration = Duration::from_secs(15);
-
-pub(crate) trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
-
-pub(crate) struct Link {
-    pub(crate) socket: WebSocketStream<Box<dyn Io>>,
+/// An open WebSocket to a hub that has proved its key.
+pub(crate) struct Connection {
+    pub(crate) socket: Socket,
     pub(crate) endpoint: Endpoint,
     pub(crate) greeting: Greeting,
     /// Set by every byte that arrives, so that a slow, large frame is not taken for silence.
     pub(crate) heard: Arc<AtomicBool>,
 }
 
-impl Link {
+impl Connection {
     /// Connects to whichever of `endpoints` first proves to be `hub`.
     pub(crate) async fn open(
         hub: &PublicKey,
@@ -51,162 +44,80 @@ impl Link {
         key: &SecretKey,
         deadline: Option<Instant>,
     ) -> Result<Self> {
-        let latest = Instant::now() + OPENING;
+        let latest = Instant::now() + OPEN_TIMEOUT;
         let deadline = deadline.map_or(latest, |deadline| deadline.min(latest));
+
         let mut attempts = FuturesUnordered::new();
-        for (turn, endpoint) in (0..).zip(endpoints) {
+        for (position, endpoint) in (0..).zip(endpoints) {
+            let attempt = async move {
+                if position > 0 {
+                    sleep(STAGGER * position).await;
+                }
+                Self::open_at(hub, endpoint, key, endpoints.len() > 1).await
+            };
             attempts.push(async move {
-                let attempt = async {
-                    if turn > 0 {
-                        sleep(STAGGER * turn).await;
-                    }
-                    Self::open_at(hub, endpoint, key, endpoints.len() > 1).await
-                };
-                let silent = |_| unreachable(endpoint, "it did not answer in time");
-                timeout_at(deadline, attempt).await.map_err(silent)?
+                match timeout_at(deadline, attempt).await {
+                    Ok(outcome) => outcome,
+                    Err(_) => Err(unreachable(endpoint, "it did not answer in time")),
+                }
             });
         }
-        let mut failures = Vec::new();
+
+        let mut code = Code::HubUnreachable;
+        let mut causes = Vec::new();
         while let Some(attempt) = attempts.next().await {
             match attempt {
-                Err(error) if matches!(error.code, Code::HubUnreachable | Code::WrongHub) => {
-                    failures.push(error)
+                Err(error) if error.code == Code::HubUnreachable => causes.push(error.message),
+                Err(error) if error.code == Code::WrongHub => {
+                    code = Code::WrongHub;
+                    causes.push(error.message);
                 }
-                answered => return answered,
+                // Any other outcome would be the same at every address.
+                outcome => return outcome,
             }
         }
-        let wrong = failures.iter().any(|error| error.code == Code::WrongHub);
-        let causes: Vec<_> = failures.into_iter().map(|error| error.message).collect();
-        Err(if wrong {
-            Code::WrongHub
-        } else {
-            Code::HubUnreachable
-        }
-        .error(causes.join("; ")))
+        Err(code.error(causes.join("; ")))
     }
 
     /// Makes the one request that a key may make before it is enrolled.
-    pub(crate) async fn ask<C: Call>(
+    pub(crate) async fn call_once<C: Call>(
         mut self,
         request: C,
         deadline: Option<Instant>,
     ) -> Result<C::Reply> {
+        let request = Request {
+            id: 1,
+            op: request.into(),
+        };
         let exchange = async {
-            let frame = Frame::new(
-                &Request {
-                    id: 1,
-                    op: request.into(),
-                },
-                &[],
-            )?;
-            self.socket.send(message(frame)).await.map_err(cut_off)?;
+            let message = to_message(Frame::new(&request, &[])?);
+            self.socket.send(message).await.map_err(socket_error)?;
             receive(&mut self.socket).await?.open::<Reply>()
         };
-        let reply = timeout_at(
-            deadline.unwrap_or_else(|| Instant::now() + OPENING),
-            exchange,
-        )
-        .await;
-        match reply {
-            Ok(Ok((reply, _))) => reply.outcome(),
-            _ => {
-                Err(Code::OutcomeUnknown
-                    .error(format!("the hub at {} did not answer", self.endpoint)))
-            }
-        }
+
+        let deadline = deadline.unwrap_or_else(|| Instant::now() + OPEN_TIMEOUT);
+        let Ok(Ok((reply, _no_payload))) = timeout_at(deadline, exchange).await else {
+            let message = format!("the hub at {} did not answer", self.endpoint);
+            return Err(Code::OutcomeUnknown.error(message));
+        };
+        reply.outcome()
     }
 
     async fn open_at(
         hub: &PublicKey,
         endpoint: &Endpoint,
         key: &SecretKey,
-        has_others: bool,
+        has_alternatives: bool,
     ) -> Result<Self> {
-        let failed = |error: io::Error| unreachable(endpoint, error);
-        let tcp = TcpStream::connect((endpoint.host(), endpoint.port()))
-            .await
-            .map_err(|error| match is_sandboxed(endpoint, &error) {
-                true => Code::NetworkDenied.error(format!(
-                    "a sandbox denies this process the network: {error}"
-                )),
-                false => failed(error),
-            })?;
-        tcp.set_nodelay(true).map_err(failed)?;
-        if has_others {
-            give_up_early(&tcp).map_err(failed)?;
-        }
-        let name = ServerName::try_from(endpoint.host().to_owned())
-            .or_else(|_| tcp.peer_addr().map(|peer| peer.ip().into()))
-            .map_err(failed)?;
+        let tcp = connect_tcp(endpoint, has_alternatives).await?;
+
         let heard = Arc::new(AtomicBool::new(true));
-        let flag = heard.clone();
-        let tcp = InspectReader::new(tcp, move |_| flag.store(true, Ordering::Relaxed));
-        let tls = CONNECTOR.connect(name, tcp).await.map_err(failed)?;
-        let exporter = tls
-            .get_ref()
-            .1
-            .export_keying_material([0; 32], EXPORTER_LABEL, None);
-        let exporter = exporter.map_err(|error| unreachable(endpoint, error))?;
-
-        let uri = format!("{}{CLIENT_ROUTE}", endpoint.url()).parse();
-        let request = ClientRequestBuilder::new(uri.map_err(|error| unreachable(endpoint, error))?)
-            .with_header(KEY_HEADER, key.public().to_string())
-            .with_header(
-                PROOF_HEADER,
-                key.sign(&statement::client_proof(hub, &exporter))
-                    .to_string(),
-            );
-        let check_proof = |headers: &HeaderMap| {
-            let proof = headers
-                .get(PROOF_HEADER)
-                .and_then(|value| value.to_str().ok()?.parse().ok());
-            match proof {
-                Some(proof) if hub.signed(&statement::hub_proof(hub, &exporter), &proof) => Ok(()),
-                _ => Err(Code::WrongHub.error(format!(
-                    "the server at {endpoint} does not hold the key of hub {}: it is another hub, \
-                     or something in between ends the TLS connection",
-                    hub.fingerprint()
-                ))),
-            }
-        };
-        let config = WebSocketConfig::default().read_buffer_size(16 << 10);
-        let stream: Box<dyn Io> = Box::new(tls);
-        let mut socket = match client_async_with_config(request, stream, Some(config)).await {
-            Ok((socket, response)) => check_proof(response.headers()).map(|()| socket)?,
-            Err(tungstenite::Error::Http(response)) => {
-                check_proof(response.headers())?;
-                let body: serde_json::Value =
-                    serde_json::from_slice(response.body().as_deref().unwrap_or_default())
-                        .unwrap_or_default();
-                let reason = body["error"]["message"].as_str().map_or_else(
-                    || format!("it answered {}", response.status()),
-                    String::from,
-                );
-                return Err(unreachable(endpoint, reason));
-            }
-            Err(error) => return Err(unreachable(endpoint, error)),
-        };
-
-        let first = receive(&mut socket)
+        let (stream, exporter) = start_tls(endpoint, tcp, heard.clone())
             .await
             .map_err(|error| unreachable(endpoint, error))?;
-        let greeting: Greeting = first
-            .open::<Reply>()?
-            .0
-            .outcome()
-            .map_err(|error| match error.code {
-                Code::HubUnreachable => error.context(endpoint),
-                _ => error,
-            })?;
-        if greeting.protocol != VERSION {
-            let message = format!(
-                "the hub speaks protocol {}, and this program {VERSION}",
-                greeting.protocol
-            );
-            return Err(Code::Conflict
-                .error(message)
-                .hint("Upgrade the older of the two."));
-        }
+
+        let mut socket = upgrade(hub, endpoint, key, stream, &exporter).await?;
+        let greeting = read_greeting(&mut socket, endpoint).await?;
         Ok(Self {
             socket,
             endpoint: endpoint.clone(),
@@ -216,27 +127,154 @@ impl Link {
     }
 }
 
-pub(crate) fn message(frame: Frame) -> Message {
+type Socket = WebSocketStream<Box<dyn Io>>;
+
+pub(crate) trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
+
+/// A secret that only the two ends of one TLS session share. Each side signs it to prove its key.
+type Exporter = [u8; 32];
+
+async fn connect_tcp(endpoint: &Endpoint, has_alternatives: bool) -> Result<TcpStream> {
+    let failed = |error: io::Error| unreachable(endpoint, error);
+    let tcp = match TcpStream::connect((endpoint.host(), endpoint.port())).await {
+        Ok(tcp) => tcp,
+        Err(error) if is_sandboxed(endpoint, &error) => {
+            let message = format!("a sandbox denies this process the network: {error}");
+            return Err(Code::NetworkDenied.error(message));
+        }
+        Err(error) => return Err(failed(error)),
+    };
+
+    tcp.set_nodelay(true).map_err(failed)?;
+    if has_alternatives {
+        set_short_keepalive(&tcp).map_err(failed)?;
+    }
+    Ok(tcp)
+}
+
+async fn start_tls(
+    endpoint: &Endpoint,
+    tcp: TcpStream,
+    heard: Arc<AtomicBool>,
+) -> io::Result<(Box<dyn Io>, Exporter)> {
+    let name = match ServerName::try_from(endpoint.host().to_owned()) {
+        Ok(name) => name,
+        Err(_) => tcp.peer_addr()?.ip().into(),
+    };
+    let tcp = InspectReader::new(tcp, move |_| heard.store(true, Ordering::Relaxed));
+    let tls = CONNECTOR.connect(name, tcp).await?;
+
+    let (_tcp, session) = tls.get_ref();
+    let exporter = session
+        .export_keying_material([0; 32], EXPORTER_LABEL, None)
+        .map_err(io::Error::other)?;
+    Ok((Box::new(tls), exporter))
+}
+
+/// Upgrades to a WebSocket. The request proves our key, and the response must prove the hub's.
+async fn upgrade(
+    hub: &PublicKey,
+    endpoint: &Endpoint,
+    key: &SecretKey,
+    stream: Box<dyn Io>,
+    exporter: &Exporter,
+) -> Result<Socket> {
+    let url = format!("{}{CLIENT_ROUTE}", endpoint.url());
+    let uri = url.parse().map_err(|error| unreachable(endpoint, error))?;
+    let proof = key.sign(&statement::client_proof(hub, exporter));
+    let request = ClientRequestBuilder::new(uri)
+        .with_header(KEY_HEADER, key.public().to_string())
+        .with_header(PROOF_HEADER, proof.to_string());
+    let config = WebSocketConfig::default().read_buffer_size(READ_BUFFER_BYTES);
+
+    match client_async_with_config(request, stream, Some(config)).await {
+        Ok((socket, response)) => {
+            check_hub_proof(hub, endpoint, exporter, response.headers())?;
+            Ok(socket)
+        }
+        Err(tungstenite::Error::Http(response)) => {
+            check_hub_proof(hub, endpoint, exporter, response.headers())?;
+            Err(unreachable(endpoint, refusal_reason(&response)))
+        }
+        Err(error) => Err(unreachable(endpoint, error)),
+    }
+}
+
+fn check_hub_proof(
+    hub: &PublicKey,
+    endpoint: &Endpoint,
+    exporter: &Exporter,
+    headers: &HeaderMap,
+) -> Result<()> {
+    let header = headers.get(PROOF_HEADER);
+    let proof = header.and_then(|value| value.to_str().ok()?.parse().ok());
+    if proof.is_some_and(|proof| hub.signed(&statement::hub_proof(hub, exporter), &proof)) {
+        return Ok(());
+    }
+
+    Err(Code::WrongHub.error(format!(
+        "the server at {endpoint} does not hold the key of hub {}: it is another hub, \
+         or something in between ends the TLS connection",
+        hub.fingerprint()
+    )))
+}
+
+fn refusal_reason(response: &Response<Option<Vec<u8>>>) -> String {
+    let body = response.body().as_deref().unwrap_or_default();
+    let document: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
+    match document["error"]["message"].as_str() {
+        Some(message) => message.to_owned(),
+        None => format!("it answered {}", response.status()),
+    }
+}
+
+async fn read_greeting(socket: &mut Socket, endpoint: &Endpoint) -> Result<Greeting> {
+    let frame = receive(socket)
+        .await
+        .map_err(|error| unreachable(endpoint, error))?;
+    let (reply, _no_payload) = frame.open::<Reply>()?;
+    let greeting: Greeting = match reply.outcome() {
+        Err(error) if error.code == Code::HubUnreachable => return Err(error.context(endpoint)),
+        outcome => outcome?,
+    };
+
+    if greeting.protocol != VERSION {
+        let message = format!(
+            "the hub speaks protocol {}, and this program {VERSION}",
+            greeting.protocol
+        );
+        return Err(Code::Conflict
+            .error(message)
+            .hint("Upgrade the older of the two."));
+    }
+    Ok(greeting)
+}
+
+pub(crate) fn to_message(frame: Frame) -> Message {
     match frame {
         Frame::Text(text) => Message::text(text),
         Frame::Binary(bytes) => Message::Binary(bytes),
     }
 }
 
+/// The next frame. Pings and pongs are skipped.
 pub(crate) async fn receive(
     stream: &mut (impl Stream<Item = tungstenite::Result<Message>> + Unpin),
 ) -> Result<Frame> {
-    loop {
-        return match stream.next().await.transpose().map_err(cut_off)? {
-            Some(Message::Text(text)) => Ok(Frame::Text(text.as_str().to_owned())),
-            Some(Message::Binary(bytes)) => Ok(Frame::Binary(bytes)),
-            Some(Message::Close(_)) | None => Err(broken("the hub closed it")),
-            Some(_) => continue,
-        };
+    while let Some(message) = stream.next().await {
+        match message.map_err(socket_error)? {
+            Message::Text(text) => return Ok(Frame::Text(text.as_str().to_owned())),
+            Message::Binary(bytes) => return Ok(Frame::Binary(bytes)),
+            Message::Close(_) => break,
+            _ => {}
+        }
     }
+    Err(broken("the hub closed it"))
 }
 
-pub(crate) fn cut_off(error: tungstenite::Error) -> Error {
+pub(crate) fn socket_error(error: tungstenite::Error) -> Error {
     match error {
         tungstenite::Error::Io(error) => broken(error.kind()),
         other => broken(other),
@@ -249,16 +287,16 @@ pub(crate) fn broken(cause: impl Display) -> Error {
 
 /// Has the system end the connection 3 s after the hub's machine falls silent, so that another
 /// address gets its turn. A hub that is only slow still answers the system's probes.
-fn give_up_early(tcp: &TcpStream) -> io::Result<()> {
-    let (socket, second) = (socket2::SockRef::from(tcp), Duration::from_secs(1));
+fn set_short_keepalive(tcp: &TcpStream) -> io::Result<()> {
+    let socket = socket2::SockRef::from(tcp);
     #[cfg(target_os = "linux")]
-    socket.set_tcp_user_timeout(Some(3 * second))?;
-    socket.set_tcp_keepalive(
-        &socket2::TcpKeepalive::new()
-            .with_time(second)
-            .with_interval(second)
-            .with_retries(2),
-    )
+    socket.set_tcp_user_timeout(Some(Duration::from_secs(3)))?;
+
+    let keepalive = socket2::TcpKeepalive::new()
+        .with_time(Duration::from_secs(1))
+        .with_interval(Duration::from_secs(1))
+        .with_retries(2);
+    socket.set_tcp_keepalive(&keepalive)
 }
 
 /// A sandbox either forbids the call, or gives the process an empty network of its own.
@@ -271,3 +309,9 @@ fn is_sandboxed(endpoint: &Endpoint, error: &io::Error) -> bool {
 fn unreachable(endpoint: &Endpoint, cause: impl Display) -> Error {
     Code::HubUnreachable.error(format!("cannot reach the hub at {endpoint}: {cause}"))
 }
+
+/// The head start of each address over the next.
+const STAGGER: Duration = Duration::from_millis(200);
+/// The longest that opening a connection takes, however patient the caller is.
+const OPEN_TIMEOUT: Duration = Duration::from_secs(15);
+const READ_BUFFER_BYTES: usize = 16 << 10;

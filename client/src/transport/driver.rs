@@ -3,74 +3,37 @@
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::{SinkExt, StreamExt};
+use futures_util::{Sink, SinkExt, Stream, StreamExt};
 use termlink_protocol::api::{Cancel, Op};
 use termlink_protocol::frame::{CONNECTION_ID, Frame, Reply, Request};
 use termlink_protocol::limits::{self, HEARTBEAT, MISSED_HEARTBEATS, REQUEST_BYTES};
 use termlink_protocol::{Code, Endpoint, Error, Result, SecretKey};
 use tokio::sync::{Notify, oneshot, watch};
 use tokio::time::{Instant, interval_at, sleep};
-use tokio_tungstenite::tungstenite::Message;
+use tokio_tungstenite::tungstenite::{self, Message};
 
 use crate::home::membership::RESTORED;
-use crate::transport::connection::{self, Link, broken};
+use crate::transport::connection::{self, Connection, broken, socket_error};
 use crate::{Membership, lock};
 
-const FIRST_RETRY: Duration = Duration::from_millis(50);
-/// Well under the grace that a contact gives a returning peer.
-const LONGEST_RETRY: Duration = Duration::from_secs(3);
-
-/// What the handles and the task share.
+/// What the client's handles and the task share.
 #[derive(Debug)]
 pub(crate) struct Driver {
     requests: Mutex<Requests>,
+    /// Wakes the task when there is a request to send.
     queued: Notify,
     pub(crate) state: watch::Sender<State>,
 }
 
-#[derive(Clone, Debug)]
-pub(crate) struct State {
-    /// The address of the latest link.
-    pub(crate) endpoint: Endpoint,
-    /// How many links came before it.
-    pub(crate) generation: u64,
-    /// Why there is no link now.
-    pub(crate) down: Option<Error>,
-    /// Why there will be none again.
-    pub(crate) ended: Option<Error>,
-}
-
-#[derive(Debug, Default)]
-struct Requests {
-    last_id: u64,
-    open: BTreeMap<u64, Open>,
-}
-
-#[derive(Debug)]
-struct Open {
-    frame: Frame,
-    sends: u32,
-    /// None for a request that is sent once and not waited for.
-    reply: Option<oneshot::Sender<Answer>>,
-}
-
-#[derive(Debug)]
-pub(crate) struct Answer {
-    pub(crate) reply: Reply,
-    pub(crate) attached: Bytes,
-    /// Whether an earlier sending went unanswered.
-    pub(crate) was_resent: bool,
-}
-
 impl Driver {
-    pub(crate) fn new(link: &Link) -> Self {
+    pub(crate) fn new(connection: &Connection) -> Self {
         let state = State {
-            endpoint: link.endpoint.clone(),
+            endpoint: connection.endpoint.clone(),
             generation: 0,
             down: None,
             ended: None,
@@ -83,18 +46,19 @@ impl Driver {
     }
 
     /// Queues a request behind all earlier ones.
-    pub(crate) fn request(self: &Arc<Self>, op: Op, attached: &[u8]) -> Result<Ticket> {
+    pub(crate) fn request(self: &Arc<Self>, op: Op, payload: &[u8]) -> Result<Ticket> {
         let (reply, answer) = oneshot::channel();
+        let id = self.push(op, payload, Some(reply))?;
         Ok(Ticket {
             driver: self.clone(),
-            id: self.queue(op, attached, Some(reply))?,
+            id,
             answer,
         })
     }
 
     /// Queues a request whose reply does not matter.
-    pub(crate) fn tell(&self, op: impl Into<Op>) {
-        let _ = self.queue(op.into(), &[], None);
+    pub(crate) fn send_and_forget(&self, op: impl Into<Op>) {
+        let _ = self.push(op.into(), &[], None);
     }
 
     /// Returns once the hub has turned this client away for good.
@@ -108,60 +72,69 @@ impl Driver {
         }
     }
 
+    /// Serves one connection after another, until the hub turns this client away for good.
     pub(crate) async fn run(
         self: Arc<Self>,
-        mut link: Link,
+        mut connection: Connection,
         membership: Membership,
         key: SecretKey,
     ) {
         let mut delay = FIRST_RETRY;
         let reason = loop {
-            let (epoch, opened) = (link.greeting.epoch.clone(), Instant::now());
-            let Err(lost) = self.serve(link).await;
+            let epoch = connection.greeting.epoch.clone();
+            let opened = Instant::now();
+            let Err(lost) = self.serve(connection).await;
+
+            // A connection that breaks at once must not reset the backoff.
             if opened.elapsed() > LONGEST_RETRY {
                 delay = FIRST_RETRY;
             }
-            link = match self.reconnect(lost, &mut delay, &membership, &key).await {
-                Ok(link) => link,
+            connection = match self.reconnect(lost, &mut delay, &membership, &key).await {
+                Ok(connection) => connection,
                 Err(reason) => break reason,
             };
+
             tracing::info!("connected to the hub again");
-            if link.greeting.epoch != epoch {
+            if connection.greeting.epoch != epoch {
                 tracing::warn!("{RESTORED}");
             }
             self.state.send_modify(|state| {
-                (state.endpoint, state.down) = (link.endpoint.clone(), None);
+                state.endpoint = connection.endpoint.clone();
+                state.down = None;
                 state.generation += 1;
             });
         };
+
         self.state.send_modify(|state| state.ended = Some(reason));
     }
 
+    /// Retries, with backoff, for as long as the problem is one that can go away.
     async fn reconnect(
         &self,
         mut problem: Error,
         delay: &mut Duration,
         membership: &Membership,
         key: &SecretKey,
-    ) -> Result<Link> {
-        let mut told = None;
+    ) -> Result<Connection> {
+        let mut last_logged = None;
         while matches!(
             problem.code,
             Code::HubUnreachable | Code::NetworkDenied | Code::WrongHub | Code::Io
         ) {
-            if told.replace(problem.code) != Some(problem.code) {
+            if last_logged != Some(problem.code) {
                 tracing::warn!("{problem}; reconnecting");
+                last_logged = Some(problem.code);
             }
             self.state.send_modify(|state| state.down = Some(problem));
+
             // Jitter keeps a restarted hub from meeting all its clients at once.
             sleep(delay.mul_f64(rand::random_range(0.5..1.0))).await;
             *delay = LONGEST_RETRY.min(*delay * 2);
+
             // The addresses on disk may have changed.
-            let current = Membership::load(membership.dir.clone(), membership.patience)
-                .ok()
-                .flatten();
-            problem = match current.as_ref().unwrap_or(membership).dial(key, None).await {
-                Ok(link) if link.greeting.identity.is_some() => return Ok(link),
+            let current = membership.reloaded().await;
+            problem = match current.dial(key, None).await {
+                Ok(connection) if connection.greeting.identity.is_some() => return Ok(connection),
                 Ok(_) => Code::NotEnrolled.error("the hub no longer knows this key"),
                 Err(error) => error,
             };
@@ -169,94 +142,115 @@ impl Driver {
         Err(problem)
     }
 
-    async fn serve(&self, link: Link) -> Result<Infallible> {
-        let (mut sink, mut stream) = link.socket.split();
-        let write = async {
-            let mut heartbeat = interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);
-            let mut sent = 0;
-            loop {
-                while let Some(frame) = self.next_to_send(&mut sent) {
-                    sink.feed(connection::message(frame))
-                        .await
-                        .map_err(connection::cut_off)?;
-                }
-                sink.flush().await.map_err(connection::cut_off)?;
-                tokio::select! {
-                    () = self.queued.notified() => {}
-                    _ = heartbeat.tick() => sink.send(Message::Ping(Bytes::new())).await.map_err(broken)?,
-                }
-            }
-        };
-        let read = async {
-            loop {
-                let (reply, attached) = connection::receive(&mut stream).await?.open::<Reply>()?;
-                if reply.id == CONNECTION_ID {
-                    reply.outcome::<serde::de::IgnoredAny>()?;
-                } else if let Some(Open {
-                    reply: Some(to),
-                    sends,
-                    ..
-                }) = self.take(reply.id)
-                {
-                    let _ = to.send(Answer {
-                        reply,
-                        attached,
-                        was_resent: sends > 1,
-                    });
-                }
-            }
-        };
-        let silence = async {
-            let mut missed = 0;
-            while missed < MISSED_HEARTBEATS {
-                sleep(HEARTBEAT).await;
-                missed = if link.heard.swap(false, Ordering::Relaxed) {
-                    0
-                } else {
-                    missed + 1
-                };
-            }
-            Err(broken("the hub has gone silent"))
-        };
-        tokio::select! { biased; lost = read => lost, lost = write => lost, lost = silence => lost }
+    /// Uses a connection until it breaks.
+    async fn serve(&self, connection: Connection) -> Result<Infallible> {
+        let (sink, stream) = connection.socket.split();
+        tokio::select! {
+            biased;
+            lost = self.read_replies(stream) => lost,
+            lost = self.write_requests(sink) => lost,
+            lost = detect_silence(&connection.heard) => lost,
+        }
     }
 
-    fn queue(
+    async fn read_replies(
         &self,
-        op: Op,
-        attached: &[u8],
-        reply: Option<oneshot::Sender<Answer>>,
-    ) -> Result<u64> {
+        mut stream: impl Stream<Item = tungstenite::Result<Message>> + Unpin,
+    ) -> Result<Infallible> {
+        loop {
+            let frame = connection::receive(&mut stream).await?;
+            let (reply, payload) = frame.open::<Reply>()?;
+
+            // A reply to no request is the hub's reason for ending the connection.
+            if reply.id == CONNECTION_ID {
+                reply.outcome::<serde::de::IgnoredAny>()?;
+                continue;
+            }
+
+            if let Some(request) = self.take(reply.id)
+                && let Some(caller) = request.reply
+            {
+                let was_resent = request.sends > 1;
+                let _ = caller.send(Answer {
+                    reply,
+                    payload,
+                    was_resent,
+                });
+            }
+        }
+    }
+
+    /// Sends every unanswered request from the oldest on, and then each new one.
+    async fn write_requests(
+        &self,
+        mut sink: impl Sink<Message, Error = tungstenite::Error> + Unpin,
+    ) -> Result<Infallible> {
+        let mut heartbeat = interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);
+        let mut last_sent = 0;
+        loop {
+            while let Some((id, frame)) = self.next_to_send(last_sent) {
+                last_sent = id;
+                let message = connection::to_message(frame);
+                sink.feed(message).await.map_err(socket_error)?;
+            }
+            sink.flush().await.map_err(socket_error)?;
+
+            tokio::select! {
+                () = self.queued.notified() => {}
+                _ = heartbeat.tick() => {
+                    sink.send(Message::Ping(Bytes::new())).await.map_err(broken)?;
+                }
+            }
+        }
+    }
+
+    fn push(&self, op: Op, payload: &[u8], reply: Option<oneshot::Sender<Answer>>) -> Result<u64> {
         let mut requests = lock(&self.requests);
         let id = requests.last_id + 1;
-        let frame = Frame::new(&Request { id, op }, attached)?;
+        let frame = Frame::new(&Request { id, op }, payload)?;
         limits::check("bytes in the request", frame.size(), REQUEST_BYTES)?;
+
+        let request = OpenRequest {
+            frame,
+            sends: 0,
+            reply,
+        };
         requests.last_id = id;
-        requests.open.insert(
-            id,
-            Open {
-                frame,
-                sends: 0,
-                reply,
-            },
-        );
+        requests.open.insert(id, request);
         self.queued.notify_one();
         Ok(id)
     }
 
-    fn next_to_send(&self, sent: &mut u64) -> Option<Frame> {
+    /// The id and frame of the first request after `last_sent`, which now counts as sent.
+    fn next_to_send(&self, last_sent: u64) -> Option<(u64, Frame)> {
         let mut requests = lock(&self.requests);
-        let (&id, open) = requests.open.range_mut(*sent + 1..).next()?;
-        (*sent, open.sends) = (id, open.sends + 1);
-        match open.reply {
-            Some(_) => Some(open.frame.clone()),
-            None => requests.open.remove(&id).map(|open| open.frame),
+        let (&id, request) = requests.open.range_mut(last_sent + 1..).next()?;
+        request.sends += 1;
+
+        // A request that waits for a reply is kept, in case it must be sent again.
+        if request.reply.is_some() {
+            return Some((id, request.frame.clone()));
         }
+        let request = requests.open.remove(&id)?;
+        Some((id, request.frame))
     }
 
-    fn take(&self, id: u64) -> Option<Open> {
+    fn take(&self, id: u64) -> Option<OpenRequest> {
         lock(&self.requests).open.remove(&id)
     }
+}
+
+/// How the connection is.
+#[derive(Clone, Debug)]
+pub(crate) struct State {
+    /// The address of the latest connection.
+    pub(crate) endpoint: Endpoint,
+    /// How many connections came before it.
+    pub(crate) generation: u64,
+    /// Why there is no connection now.
+    pub(crate) down: Option<Error>,
+    /// Why there will be none again.
+    pub(crate) ended: Option<Error>,
 }
 
 /// A queued request. Dropping it withdraws the request, as far as that is still possible.
@@ -269,13 +263,15 @@ pub(crate) struct Ticket {
 impl Ticket {
     /// Stops the request from being sent, and says whether the hub may already have it.
     pub(crate) fn withdraw(&self) -> bool {
-        let Some(open) = self.driver.take(self.id) else {
+        let Some(request) = self.driver.take(self.id) else {
             return true;
         };
-        if open.sends > 0 {
-            self.driver.tell(Cancel { request: self.id });
+
+        let was_sent = request.sends > 0;
+        if was_sent {
+            self.driver.send_and_forget(Cancel { request: self.id });
         }
-        open.sends > 0
+        was_sent
     }
 }
 
@@ -284,3 +280,44 @@ impl Drop for Ticket {
         self.withdraw();
     }
 }
+
+/// What the hub sent back for a request.
+#[derive(Debug)]
+pub(crate) struct Answer {
+    pub(crate) reply: Reply,
+    pub(crate) payload: Bytes,
+    /// Whether an earlier sending went unanswered.
+    pub(crate) was_resent: bool,
+}
+
+#[derive(Debug, Default)]
+struct Requests {
+    last_id: u64,
+    open: BTreeMap<u64, OpenRequest>,
+}
+
+#[derive(Debug)]
+struct OpenRequest {
+    frame: Frame,
+    sends: u32,
+    /// None for a request that is sent once and not waited for.
+    reply: Option<oneshot::Sender<Answer>>,
+}
+
+/// Fails once nothing has arrived for several heartbeats in a row.
+async fn detect_silence(heard: &AtomicBool) -> Result<Infallible> {
+    let mut missed = 0;
+    while missed < MISSED_HEARTBEATS {
+        sleep(HEARTBEAT).await;
+        if heard.swap(false, Ordering::Relaxed) {
+            missed = 0;
+        } else {
+            missed += 1;
+        }
+    }
+    Err(broken("the hub has gone silent"))
+}
+
+const FIRST_RETRY: Duration = Duration::from_millis(50);
+/// This is well under the time that a contact gives a peer to return.
+const LONGEST_RETRY: Duration = Duration::from_secs(3);

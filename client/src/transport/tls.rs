@@ -16,6 +16,7 @@ pub(crate) static CONNECTOR: LazyLock<TlsConnector> = LazyLock::new(|| {
     let mut provider = rustls::crypto::ring::default_provider();
     // The default starts with P-384, which would take half of a cold command's time.
     provider.kx_groups = vec![rustls::crypto::ring::kx_group::X25519];
+
     let verifier = Arc::new(AnyCertificate(provider.signature_verification_algorithms));
     let config = ClientConfig::builder_with_provider(Arc::new(provider))
         .with_protocol_versions(&[&rustls::version::TLS13])

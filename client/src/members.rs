@@ -1,0 +1,74 @@
+//! Finding the hub's members, and inviting new ones.
+
+use std::time::Duration;
+
+use termlink_protocol::api::{self, Discover, OpenInvite, Presence};
+use termlink_protocol::{Code, Identity, Invite, InviteSecret, PublicKey, Result, Target};
+
+use crate::{Client, lock, millis};
+
+impl Client {
+    /// The agents that fit `filter`; by default, all who are online.
+    ///
+    /// ```no_run
+    /// # use termlink_client::{Client, Result, api::Discover};
+    /// # async fn example(client: Client) -> Result<()> {
+    /// for agent in client.discover(Discover::default()).await? {
+    ///     println!("{} is online", agent.address);
+    /// }
+    /// # Ok(()) }
+    /// ```
+    pub async fn discover(&self, filter: Discover) -> Result<Vec<Presence>> {
+        self.call(filter).await
+    }
+
+    /// The one identity that `target` means.
+    pub async fn resolve(&self, target: Target) -> Result<Identity> {
+        self.call(api::Resolve { target }).await
+    }
+
+    /// Opens an invite for `uses` hosts. Only an admin may.
+    pub async fn invite(
+        &self,
+        ttl: Duration,
+        uses: u32,
+        admin: bool,
+    ) -> Result<(Invite, OpenInvite)> {
+        let endpoints = self.call(api::Status {}).await?.endpoints;
+
+        let secret = InviteSecret(rand::random());
+        let request = api::CreateInvite {
+            digest: secret.digest(),
+            ttl: millis(ttl),
+            uses,
+            admin,
+        };
+        let terms = self.call(request).await?;
+
+        let invite = Invite {
+            hub: self.hub_key(),
+            secret,
+            endpoints,
+        };
+        Ok((invite, terms))
+    }
+
+    /// The identity behind a key that signed something, checked against its host's certificate.
+    /// With `waits`, the look-up outlasts an outage.
+    pub(crate) async fn author(&self, key: PublicKey, waits: bool) -> Result<Identity> {
+        if let Some(known) = lock(&self.inner.authors).get(&key) {
+            return Ok(known.clone());
+        }
+
+        let fingerprint = key.fingerprint();
+        let request = api::Identify { fingerprint };
+        let (author, _no_payload) = self.exchange(request, &[], waits).await?;
+        if author.key != key || !author.is_certified(&self.hub_key()) {
+            let message = format!("the hub's name for key {fingerprint} is not signed by a host");
+            return Err(Code::Damaged.error(message));
+        }
+
+        lock(&self.inner.authors).insert(key, author.clone());
+        Ok(author)
+    }
+}

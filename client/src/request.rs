@@ -1,0 +1,216 @@
+//! Making a request and waiting for its answer, for as long as the caller's patience lasts.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use termlink_protocol::api::Call;
+use termlink_protocol::{Code, Error, Message, Record, Result};
+use tokio::time::{Instant, timeout_at};
+
+use crate::Client;
+use crate::transport::driver::Answer;
+
+impl Client {
+    /// Makes any request of the [`api`](crate::api) whose reply comes with no payload.
+    ///
+    /// Some replies, such as that to [`Read`](crate::api::Read), bring messages or a file's bytes along. Here
+    /// such a payload is an error, so that it is never lost unnoticed; use
+    /// [`call_with_payload`](Self::call_with_payload).
+    ///
+    /// ```no_run
+    /// # use termlink_client::{Client, Result, api};
+    /// # async fn example(client: Client) -> Result<()> {
+    /// let status = client.call(api::Status {}).await?;
+    /// println!("{} agents are online", status.online);
+    /// # Ok(()) }
+    /// ```
+    pub async fn call<C: Call>(&self, request: C) -> Result<C::Reply> {
+        self.call_with_payload(request).await?.expect_no_payload()
+    }
+
+    /// Like [`call`](Self::call), for a request that waits for something to happen. Only
+    /// [`Patience::Until`] limits it.
+    ///
+    /// ```no_run
+    /// # use termlink_client::{Client, MessageId, Result, api};
+    /// # async fn example(client: Client, message: MessageId) -> Result<()> {
+    /// let until = Some(api::Stage::Read);
+    /// let receipts = client.wait(api::Track { message, until }).await?;
+    /// # Ok(()) }
+    /// ```
+    pub async fn wait<C: Call>(&self, request: C) -> Result<C::Reply> {
+        self.wait_with_payload(request).await?.expect_no_payload()
+    }
+
+    /// Makes any request of the [`api`](crate::api), and returns its reply with the payload.
+    ///
+    /// ```no_run
+    /// # use termlink_client::{Client, Result, api};
+    /// # async fn example(client: Client) -> Result<()> {
+    /// let response = client.call_with_payload(api::Inbox::default()).await?;
+    /// let messages = client.messages_in(response.payload).await?;
+    /// # Ok(()) }
+    /// ```
+    pub async fn call_with_payload<C: Call>(&self, request: C) -> Result<Response<C::Reply>> {
+        let (reply, payload) = self.exchange(request, &[], false).await?;
+        Ok(Response { reply, payload })
+    }
+
+    /// Like [`wait`](Self::wait), and returns the reply with its payload.
+    pub async fn wait_with_payload<C: Call>(&self, request: C) -> Result<Response<C::Reply>> {
+        let (reply, payload) = self.exchange(request, &[], true).await?;
+        Ok(Response { reply, payload })
+    }
+
+    /// The messages in a [payload](Response::payload), with their signatures checked.
+    pub async fn messages_in(&self, payload: Bytes) -> Result<Vec<Message>> {
+        self.checked(Record::decode_all(payload)?, false).await
+    }
+
+    /// Sends a request with a payload, and returns the reply with its payload.
+    /// `waits` says that the hub answers only once something has happened.
+    pub(crate) async fn exchange<C: Call>(
+        &self,
+        request: C,
+        payload: &[u8],
+        waits: bool,
+    ) -> Result<(C::Reply, Bytes)> {
+        let pending = self.enqueue(request, payload, waits).await?;
+        pending.await?.outcome::<C>()
+    }
+
+    /// Returns once the request has its place in the order. The result waits for its answer.
+    pub(crate) async fn enqueue<C: Call>(
+        &self,
+        request: C,
+        payload: &[u8],
+        waits: bool,
+    ) -> Result<impl Future<Output = Result<Answer>> + use<C>> {
+        let deadline = match self.patience {
+            Patience::Each(_) if waits => None,
+            patience => patience.deadline(),
+        };
+
+        let permit = tokio::select! {
+            biased;
+            permit = self.inner.open_requests.clone().acquire_owned() => permit,
+            cause = self.give_up(deadline, waits) => return Err(cause),
+        };
+        let mut ticket = self.inner.driver.request(request.into(), payload)?;
+
+        let client = self.clone();
+        Ok(async move {
+            let _permit = permit;
+            let cause = tokio::select! {
+                biased;
+                answer = &mut ticket.answer => {
+                    return answer.map_err(|_| Code::Other.error("the request was dropped"));
+                }
+                cause = client.give_up(deadline, waits) => cause,
+            };
+
+            let hub_may_have_it = ticket.withdraw();
+            if hub_may_have_it && C::STORES {
+                return Err(outcome_unknown(&cause));
+            }
+            Err(cause)
+        })
+    }
+
+    /// Returns, with the reason, when an answer can be waited for no longer.
+    async fn give_up(&self, deadline: Option<Instant>, waits: bool) -> Error {
+        let driver = &self.inner.driver;
+        let Some(deadline) = deadline else {
+            return driver.ended().await;
+        };
+        if let Ok(reason) = timeout_at(deadline, driver.ended()).await {
+            return reason;
+        }
+
+        if let Some(outage) = driver.state.borrow().down.clone() {
+            return outage;
+        }
+        if waits {
+            Code::TimedOut.error("the time ran out")
+        } else {
+            Code::HubUnreachable.error("the hub did not answer in time")
+        }
+    }
+}
+
+/// How long to wait for a hub.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Patience {
+    /// Wait this long for each request, and without limit for one that waits for something to
+    /// happen. The default is 15 seconds.
+    Each(Duration),
+    /// Wait until this moment, for everything.
+    Until(Instant),
+}
+
+impl Patience {
+    /// When a request that starts now must end; none if that is too far off to tell.
+    pub(crate) fn deadline(self) -> Option<Instant> {
+        match self {
+            Self::Each(limit) => Instant::now().checked_add(limit),
+            Self::Until(deadline) => Some(deadline),
+        }
+    }
+}
+
+impl Default for Patience {
+    fn default() -> Self {
+        Self::Each(Duration::from_secs(15))
+    }
+}
+
+/// The hub's reply to a request, with the bytes that came along.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Response<T> {
+    /// The reply itself.
+    pub reply: T,
+    /// Encoded records or a chunk of a file. It is empty for most requests.
+    pub payload: Bytes,
+}
+
+impl<T> Response<T> {
+    fn expect_no_payload(self) -> Result<T> {
+        if !self.payload.is_empty() {
+            return Err(Code::Invalid
+                .error("the hub's reply has a payload, which this call would drop")
+                .hint("Use `Client::call_with_payload` or `Client::wait_with_payload`."));
+        }
+        Ok(self.reply)
+    }
+}
+
+impl Answer {
+    /// The reply to a request of type `C`, and its payload.
+    pub(crate) fn outcome<C: Call>(self) -> Result<(C::Reply, Bytes)> {
+        match self.reply.outcome() {
+            Ok(reply) => Ok((reply, self.payload)),
+            Err(refusal) if self.was_resent && C::STORES => Err(refusal_after_resend(refusal)),
+            Err(refusal) => Err(refusal),
+        }
+    }
+}
+
+/// What a refusal means if the request had been sent before with no answer.
+///
+/// That first sending may still be on its way, or on a disk that the hub cannot use just now. So a
+/// refusal whose cause can come and go does not prove that nothing was stored.
+pub(crate) fn refusal_after_resend(refusal: Error) -> Error {
+    match refusal.code {
+        Code::Io | Code::PeerOffline | Code::UnknownTopic | Code::Forbidden => {
+            outcome_unknown(&refusal)
+        }
+        _ => refusal,
+    }
+}
+
+fn outcome_unknown(cause: &Error) -> Error {
+    Code::OutcomeUnknown.error(format!(
+        "the request was sent, and may or may not be stored: {cause}"
+    ))
+}
