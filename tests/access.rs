@@ -10,11 +10,11 @@ fn can(host: &Host, who: &str, topic: &str) -> String {
         &host.json(&format!("channel list --as {who}"))["topics"],
         "name",
     );
-    let mut letters = String::from(if listed.as_array().unwrap().contains(&json!(topic)) {
-        "l"
-    } else {
-        ""
-    });
+    let mut letters = String::new();
+    if listed.as_array().unwrap().contains(&json!(topic)) {
+        letters.push('l');
+    }
+
     for (letter, operation) in [
         ('i', "info {}"),
         ('v', "info {} --verify"),
@@ -43,7 +43,10 @@ fn can(host: &Host, who: &str, topic: &str) -> String {
 #[test]
 fn the_table_of_roles_by_operations() {
     let team = Team::new();
-    let (a, b, c) = (team.join("a"), team.join("b"), team.join("c"));
+    let a = team.join("a");
+    let b = team.join("b");
+    let c = team.join("c");
+
     for (host, name) in [
         (&b, "writer"),
         (&b, "reader"),
@@ -67,9 +70,14 @@ fn the_table_of_roles_by_operations() {
             ));
         }
     }
+
     let direct =
         text(&a.json("agent contact writer -m '[T-1] secret' --allow-offline --as maker")["topic"]);
-    let (all, write, read, counts) = ("livrtfeupm", "livrtfeup", "livrtfeu", "liv");
+    // The letters are those of `can`.
+    let all = "livrtfeupm";
+    let write = "livrtfeup";
+    let read = "livrtfeu";
+    let counts = "liv";
     for (host, who, expected) in [
         (&a, "maker", [all, all, write, ""]),
         (&a, "@a", [all, "livrtfeum", read, ""]),
@@ -100,6 +108,7 @@ fn a_denial_ends_tails_and_tokens() {
     let team = Team::new();
     let laptop = team.join("laptop");
     laptop.id("bob");
+
     for step in [
         "create plans --private",
         "allow plans bob",
@@ -107,32 +116,30 @@ fn a_denial_ends_tails_and_tokens() {
     ] {
         team.desk.json(&format!("channel {step}"));
     }
+
     let mut tail = laptop.spawn("channel subscribe plans --follow --json --as bob");
     let printed = laptop.json("channel url plans --as bob");
     let mut socket = socket::tail(&printed).unwrap();
     tail.next();
 
     team.desk.json("channel deny plans bob");
-    assert_eq!(
-        (tail.next()["error"]["code"].clone(), tail.status()),
-        (json!("forbidden"), 5)
-    );
+    assert_eq!(tail.next()["error"]["code"], "forbidden");
+    assert_eq!(tail.status(), 5);
     assert_has(&socket::next(&mut socket).unwrap_err(), "may not read");
     assert_eq!(socket::tail(&printed).err(), Some(403));
-    assert_has(
-        &team.desk.fails(
-            "channel post plans --payload x --mention bob",
-            5,
-            "forbidden",
-        ),
-        "cannot mention",
+    let stderr = team.desk.fails(
+        "channel post plans --payload x --mention bob",
+        5,
+        "forbidden",
     );
+    assert_has(&stderr, "cannot mention");
 }
 
 #[test]
 fn a_limit_on_a_host_binds_its_new_agents() {
     let team = Team::new();
     let laptop = team.join("laptop");
+
     team.desk
         .json("channel allow agent-chat-arc @laptop --read-only");
     laptop.fails(
@@ -146,9 +153,11 @@ fn a_limit_on_a_host_binds_its_new_agents() {
 #[test]
 fn a_name_in_use_gives_a_second_host_neither_mail_nor_fingerprint() {
     let team = Team::new();
-    let (a, b) = (team.join("a"), team.join("b"));
+    let a = team.join("a");
+    let b = team.join("b");
     let _first = a.register("bob");
     let topic = text(&team.desk.json("agent contact bob -m secret")["topic"]);
+
     let second = b.register("bob");
     assert_ne!(a.id("bob"), b.id("bob"));
     b.fails(
@@ -158,6 +167,7 @@ fn a_name_in_use_gives_a_second_host_neither_mail_nor_fingerprint() {
     );
     team.desk
         .fails("agent contact bob -m which", 3, "ambiguous");
+
     team.desk.json("agent contact bob@b -m yours");
     assert_eq!(second.next()["payload"], "yours");
 }
@@ -165,8 +175,10 @@ fn a_name_in_use_gives_a_second_host_neither_mail_nor_fingerprint() {
 #[test]
 fn a_hosts_denial_overrides_its_agents_and_an_admin_can_close_an_orphan() {
     let team = Team::new();
-    let (a, b) = (team.join("a"), team.join("b"));
+    let a = team.join("a");
+    let b = team.join("b");
     b.id("bob");
+
     for step in [
         "create p --private",
         "allow p bob",
@@ -180,6 +192,7 @@ fn a_hosts_denial_overrides_its_agents_and_an_admin_can_close_an_orphan() {
     }
     a.fails("channel allow p bob", 7, "conflict");
     team.desk.fails("channel deny p @desk", 5, "forbidden");
+
     team.desk.json("hub revoke a");
     team.desk.json("channel deny p @desk");
     team.desk.fails("channel allow p @desk", 5, "forbidden");

@@ -17,6 +17,7 @@ fn exported(team: &Team) -> Vec<String> {
     team.desk
         .pipe("channel post t --reply-to 0 --json", b"\xff")
         .json();
+
     team.desk
         .run("channel export t")
         .ok()
@@ -30,6 +31,7 @@ fn any_tampering_is_found_at_its_offset() {
     let mut team = Team::new();
     let lines = exported(&team);
     team.hub.kill();
+
     let verify = |lines: &[String]| team.desk.pipe("channel verify - --json", lines.join("\n"));
     assert_eq!(verify(&lines).json()["count"], 6);
 
@@ -66,6 +68,7 @@ fn any_tampering_is_found_at_its_offset() {
         (&|lines| lines.truncate(8), 5),
         (&|lines| set(lines, 0, "/seal/end/next", json!(5)), 0),
     ];
+
     for (number, (change, offset)) in changes.into_iter().enumerate() {
         let mut tampered = lines.clone();
         change(&mut tampered);
@@ -81,19 +84,19 @@ fn any_tampering_is_found_at_its_offset() {
 fn an_export_needs_a_trusted_key_and_survives_an_editor() {
     let team = Team::new();
     let outsider = Host::new();
+
     outsider.write(
         "t.jsonl",
         format!("\u{feff}{}\r\n\r\n", exported(&team).join("\r\n\r\n")),
     );
-    assert_has(
-        &outsider.fails("channel verify t.jsonl", 1, "damaged"),
-        "--hub-key",
-    );
+    let stderr = outsider.fails("channel verify t.jsonl", 1, "damaged");
+    assert_has(&stderr, "--hub-key");
     outsider.fails(
         &format!("channel verify t.jsonl --hub-key {}", "11".repeat(32)),
         1,
         "damaged",
     );
+
     outsider.json(&format!(
         "channel verify t.jsonl --hub-key {}",
         text(&team.desk.json("hub status")["key"])
@@ -111,15 +114,14 @@ fn a_redacted_secret_leaves_the_disk_and_the_rest_verifies() {
             "before\nhunter2-one\nhunter2-two\nafter",
         )
         .json();
+
     let copies = |team: &Team| {
-        let contents = team
-            .desk
-            .files()
-            .into_iter()
-            .map(|file| std::fs::read(file).unwrap());
-        contents
-            .map(|bytes| String::from_utf8_lossy(&bytes).matches("hunter2").count())
-            .sum::<usize>()
+        let mut count = 0;
+        for file in team.desk.files() {
+            let bytes = std::fs::read(file).unwrap();
+            count += String::from_utf8_lossy(&bytes).matches("hunter2").count();
+        }
+        count
     };
     assert_eq!(copies(&team), 2);
 
@@ -130,10 +132,10 @@ fn a_redacted_secret_leaves_the_disk_and_the_rest_verifies() {
         2,
         "invalid",
     );
-    assert_eq!(
-        laptop.json("channel redact t 1 --as bob"),
-        laptop.json("channel redact t 1 --as bob")
-    );
+    let redacted = laptop.json("channel redact t 1 --as bob");
+    let repeated = laptop.json("channel redact t 1 --as bob");
+    assert_eq!(redacted, repeated);
+
     team.desk.json("channel redact t 2");
     team.desk.fails("channel redact t 4", 5, "forbidden");
     assert_eq!(copies(&team), 0);
@@ -150,21 +152,17 @@ fn a_redacted_secret_leaves_the_disk_and_the_rest_verifies() {
         each(&read, "payload"),
         json!(["before", null, null, "after", "redacted #1", "redacted #2"])
     );
-    assert_eq!(
-        (&read[1]["redacted"], &read[5]["sender"]),
-        (&json!(true), &json!("@desk"))
-    );
+    assert_eq!(read[1]["redacted"], true);
+    assert_eq!(read[5]["sender"], "@desk");
+
     team.desk.json("channel info t --verify");
     assert_has(
         &team.desk.run("channel subscribe hub:audit --tail 1").ok(),
         "redacted offset 2 of t",
     );
-    laptop
-        .pipe(
-            "channel verify - --json",
-            laptop.run("channel export t").ok(),
-        )
-        .json();
+
+    let export = laptop.run("channel export t").ok();
+    laptop.pipe("channel verify - --json", export).json();
 }
 
 #[test]
@@ -172,14 +170,9 @@ fn a_body_that_is_gone_without_a_record_is_damage() {
     let team = Team::new();
     let mut lines = exported(&team);
     team.desk.json("channel redact t 2");
-    lines[5] = team
-        .desk
-        .run("channel export t")
-        .ok()
-        .lines()
-        .nth(5)
-        .unwrap()
-        .to_owned();
+    let after_redaction = team.desk.run("channel export t").ok();
+    lines[5] = after_redaction.lines().nth(5).unwrap().to_owned();
+
     let stderr = team
         .desk
         .pipe("channel verify - --json", lines.join("\n"))

@@ -9,8 +9,10 @@ fn a_new_advertised_name_is_certified_by_the_same_authority() {
     let mut team = Team::new();
     let laptop = team.join("laptop");
     let mut printed = laptop.json("channel url agent-chat-arc");
+
     team.restart_with("--advertise hub.example.org:9100");
     laptop.json("discover");
+
     // The test's socket goes to loopback whatever the name, and checks the certificate for the name.
     printed["url"] = json!(text(&printed["url"]).replace("127.0.0.1", "hub.example.org"));
     socket::tail(&printed).unwrap();
@@ -29,20 +31,21 @@ fn an_operators_certificate_is_served_and_renewed_in_place() {
         );
         laptop.write("trusted.pem", made.cert.pem())
     };
+
     let trusted = issue(&team);
     team.restart_with("--tls-cert cert.pem --tls-key key.pem");
     let mut printed = laptop.json("channel url agent-chat-arc");
-    assert_eq!(
-        std::mem::replace(&mut printed["ca_file"], json!(trusted)),
-        json!(null)
-    );
+    assert_eq!(printed["ca_file"], json!(null));
+    printed["ca_file"] = json!(trusted);
     socket::tail(&printed).unwrap();
 
     issue(&team);
     socket::tail(&printed).unwrap();
+
     team.desk.write("key.pem", "half written");
     socket::tail(&printed).unwrap();
     laptop.json("discover");
+
     team.hub.kill();
     let start = "hub start --listen 127.0.0.1:0 --tls-cert cert.pem --tls-key key.pem";
     assert_has(&team.desk.fails(start, 2, "invalid"), "key.pem");

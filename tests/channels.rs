@@ -15,6 +15,7 @@ fn create_post_list_and_describe() {
         true
     );
     assert_eq!(desk.json("channel create builds")["created"], false);
+
     desk.json(
         "channel post builds --payload '[t-7] green' --metadata commit=a=b --msg-type status",
     );
@@ -34,13 +35,13 @@ fn create_post_list_and_describe() {
         each(&read, "payload_b64"),
         json!(["W3QtN10gZ3JlZW4=", "/wA="])
     );
+
     let listed = desk.json("channel list --as bob");
     assert_eq!(each(&listed["topics"], "latest_offset"), json!([null, 1]));
+
     let info = desk.json("channel info builds --verify");
-    assert_eq!(
-        (&info["description"], each(&info["senders"], "posts")),
-        (&json!("CI news"), json!([1, 1]))
-    );
+    assert_eq!(info["description"], "CI news");
+    assert_eq!(each(&info["senders"], "posts"), json!([1, 1]));
     assert_eq!(
         each(&info["invariants"], "holds"),
         json!([true, true, true, true, true])
@@ -51,6 +52,7 @@ fn create_post_list_and_describe() {
 fn bad_posts_store_nothing() {
     let team = Team::new();
     let before = team.desk.json("channel list");
+
     let large = format!("--payload x --metadata k={}", "v".repeat(70_000));
     for (flags, code) in [
         ("--payload ''", "invalid"),
@@ -66,12 +68,11 @@ fn bad_posts_store_nothing() {
         team.desk
             .fails(&format!("channel post agent-chat-arc {flags}"), 2, code);
     }
-    assert_has(
-        &team
-            .desk
-            .fails("channel post nowhere --payload x", 3, "unknown_topic"),
-        "channel create",
-    );
+
+    let stderr = team
+        .desk
+        .fails("channel post nowhere --payload x", 3, "unknown_topic");
+    assert_has(&stderr, "channel create");
     team.desk.fails(
         "channel post agent-chat-arc --payload x --mention nobody",
         3,
@@ -88,14 +89,12 @@ fn bad_posts_store_nothing() {
 fn a_repeated_id_is_stored_once() {
     let team = Team::new();
     let post = "channel post t --ensure-topic --client-msg-id build-1 --payload";
-    let (first, again) = (
-        team.desk.json(&format!("{post} a")),
-        team.desk.json(&format!("{post} a")),
-    );
-    assert_eq!(
-        (&again["delivered"], &again["duplicate"]),
-        (&first["delivered"], &json!(true))
-    );
+
+    let first = team.desk.json(&format!("{post} a"));
+    let again = team.desk.json(&format!("{post} a"));
+    assert_eq!(again["delivered"], first["delivered"]);
+    assert_eq!(again["duplicate"], true);
+
     team.desk.fails(&format!("{post} b"), 7, "conflict");
     assert_eq!(
         team.desk.json(&format!("{post} b --as other"))["delivered"]["offset"],
@@ -116,6 +115,7 @@ fn lines_become_messages_and_reading_can_start_anywhere() {
             599
         );
     }
+
     let offsets = |flags: &str| {
         each(
             &team.desk.stream(&format!("channel subscribe t {flags}")),
@@ -152,19 +152,15 @@ fn lines_become_messages_and_reading_can_start_anywhere() {
 fn the_largest_body_goes_through_and_a_closed_pipe_is_quiet() {
     let team = Team::new();
     let body = "x".repeat(1 << 20);
+
     team.desk
         .pipe(
             "channel post agent-chat-arc --lines --json",
             format!("{body}\n{body}\n{body}"),
         )
         .json();
-    assert_eq!(
-        each(
-            &team.desk.stream("channel subscribe agent-chat-arc"),
-            "payload"
-        ),
-        json!([body, body, body])
-    );
+    let messages = team.desk.stream("channel subscribe agent-chat-arc");
+    assert_eq!(each(&messages, "payload"), json!([body, body, body]));
 
     let mut command = team.desk.command("channel subscribe agent-chat-arc");
     let mut reader = command
@@ -174,25 +170,22 @@ fn the_largest_body_goes_through_and_a_closed_pipe_is_quiet() {
         .unwrap();
     drop(reader.stdout.take());
     let output = reader.wait_with_output().unwrap();
-    assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
+    assert_eq!(output.status.code(), Some(0));
+    assert_eq!(output.stderr, b"");
 }
 
 #[test]
 fn a_bad_line_stops_the_input_just_there() {
     let team = Team::new();
+
     let run = team.desk.pipe(
         "channel post agent-chat-arc --lines --metadata _thread=T-1 --json",
         "a\nb\n[T-2] c\nd",
     );
     assert_has(&run.stdout, r#""sent_lines":2"#);
     assert_has(&run.failed(2, "invalid"), "line 3");
-    assert_eq!(
-        each(
-            &team.desk.stream("channel subscribe agent-chat-arc"),
-            "payload"
-        ),
-        json!(["a", "b"])
-    );
+    let messages = team.desk.stream("channel subscribe agent-chat-arc");
+    assert_eq!(each(&messages, "payload"), json!(["a", "b"]));
 }
 
 #[tokio::test]
@@ -213,57 +206,44 @@ async fn posts_that_wait_together_share_batches_and_keep_their_order_and_own_out
             Draft::note(n.to_string())
         }
     };
+
     let posts: Vec<_> = (0..1000)
         .map(|n| client.post(Topic::lobby(), draft(n)))
         .collect();
     let mut outcomes = futures_util::future::join_all(posts).await;
     assert_eq!(outcomes.remove(300).unwrap_err().code, Code::Invalid);
-    assert!(
-        outcomes
-            .into_iter()
-            .map(|outcome| outcome.unwrap().offset)
-            .eq(0..999)
-    );
+    let offsets = outcomes.into_iter().map(|outcome| outcome.unwrap().offset);
+    assert!(offsets.eq(0..999));
+
     let stored = each(
         &team
             .desk
             .stream("channel subscribe agent-chat-arc --limit 0"),
         "payload",
     );
-    assert_eq!(
-        stored,
-        json!(
-            (0..1000)
-                .filter(|&n| n != 300)
-                .map(|n| n.to_string())
-                .collect::<Vec<_>>()
-        )
-    );
-    assert!(
-        team.desk
-            .run("channel export agent-chat-arc")
-            .ok()
-            .matches(r#"{"batch""#)
-            .count()
-            < 10
-    );
+    let expected: Vec<_> = (0..1000)
+        .filter(|&n| n != 300)
+        .map(|n| n.to_string())
+        .collect();
+    assert_eq!(stored, json!(expected));
+
+    let export = team.desk.run("channel export agent-chat-arc").ok();
+    let batches = export.matches(r#"{"batch""#).count();
+    assert!(batches < 10);
 
     // Each of these needs a batch of its own, so they outnumber the requests that may be open.
     let posts: Vec<_> = (0..1500)
         .map(|_| client.post(Topic::lobby(), Draft::note("re").reply_to(0)))
         .collect();
     let outcomes = futures_util::future::join_all(posts).await;
-    assert!(
-        outcomes
-            .into_iter()
-            .map(|outcome| outcome.unwrap().offset)
-            .eq(999..2499)
-    );
+    let offsets = outcomes.into_iter().map(|outcome| outcome.unwrap().offset);
+    assert!(offsets.eq(999..2499));
 }
 
 #[test]
 fn bench_runs_each_work_and_leaves_nothing_behind() {
     let team = Team::new();
+
     let results = team.desk.json("bench --messages 50 --clients 3")["results"].clone();
     assert_eq!(
         each(&results, "work"),

@@ -10,18 +10,21 @@ fn it_needs_the_secret_and_its_own_host_and_origin_and_shows_only_what_the_user_
     team.desk.json("channel create plans --private");
     team.desk.json("agent contact @desk -m x --as private");
     let laptop = team.join("laptop");
-    let (console, own) = (laptop.spawn("console --json"), laptop.id("@laptop"));
+
+    let console = laptop.spawn("console --json");
+    let own = laptop.id("@laptop");
     let url = text(&console.next()["url"]);
-    let (address, path) =
-        url["http://".len()..].split_at(url["http://".len()..].find('/').unwrap());
-    let (host, origin) = (
-        format!("Host: {address}"),
-        format!("Origin: http://{address}"),
-    );
+    let without_scheme = &url["http://".len()..];
+    let (address, path) = without_scheme.split_at(without_scheme.find('/').unwrap());
+
+    let host = format!("Host: {address}");
+    let origin = format!("Origin: http://{address}");
     let send = |head: &[&str], body| http(TcpStream::connect(address).unwrap(), head, body);
-    let (page, post) = (format!("GET {path}"), format!("POST {path}ask"));
+    let page = format!("GET {path}");
+    let post = format!("POST {path}ask");
 
     assert_has(&send(&[&page, &host], "").1, "default-src 'none'");
+
     let refused: [&[&str]; 6] = [
         &["GET /", &host],
         &["POST /0123/ask", &host, &origin],
@@ -30,15 +33,13 @@ fn it_needs_the_secret_and_its_own_host_and_origin_and_shows_only_what_the_user_
         &[&post, &host, "Origin: http://127.0.0.1:1"],
         &[&post, &host, "Origin: null"],
     ];
-    refused
-        .into_iter()
-        .for_each(|head| assert_eq!(send(head, r#"{"ask":"status"}"#).0, 403, "{head:?}"));
+    for head in refused {
+        assert_eq!(send(head, r#"{"ask":"status"}"#).0, 403, "{head:?}");
+    }
 
     let ask = |body| send(&[&post, &host, &origin], body).1;
-    assert!(
-        ask(r#"{"ask":"topics"}"#).contains("agent-chat-arc")
-            && !ask(r#"{"ask":"topics"}"#).contains("plans")
-    );
+    assert!(ask(r#"{"ask":"topics"}"#).contains("agent-chat-arc"));
+    assert!(!ask(r#"{"ask":"topics"}"#).contains("plans"));
     assert_has(&ask(r#"{"ask":"page","topic":"plans"}"#), "forbidden");
     assert_has(
         &ask(r#"{"ask":"agents"}"#),
@@ -51,17 +52,20 @@ fn it_needs_the_secret_and_its_own_host_and_origin_and_shows_only_what_the_user_
 #[ignore = "needs Chromium, and Python with playwright"]
 fn a_person_sees_the_fleet_and_talks_to_it_in_a_browser() {
     let team = Team::embedded();
-    let (laptop, server) = (team.join("laptop"), team.join("build-server"));
+    let laptop = team.join("laptop");
+    let server = team.join("build-server");
     let agent = |host: &crate::support::Host, flags: &str| {
         let session = Background::of(&mut host.command(&format!("register --json --name {flags}")));
         assert_eq!(session.next()["ok"], true);
         session
     };
+
     let _online = [
         agent(&laptop, "planner"),
         agent(&team.desk, "reviewer --tag review"),
         agent(&server, "coder --tag rust --tag gpu"),
     ];
+
     let mut script = laptop.program("python3");
     script.arg(concat!(
         env!("CARGO_MANIFEST_DIR"),

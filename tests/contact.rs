@@ -15,6 +15,7 @@ fn the_skills_three_commands_work_between_two_homes() {
     let run =
         laptop.run("agent contact framework-agent --message '[T-1429] the parser is yours' --json");
     assert_eq!(run.stderr, "");
+
     let sent = run.json();
     assert_has(
         &laptop.run("channel info agent-chat-arc").ok(),
@@ -38,6 +39,7 @@ fn each_failure_has_its_own_code_and_stores_nothing() {
         team.desk.register("twin"),
     ];
     laptop.id("twin");
+
     drop(laptop.register("away"));
     eventually("it is offline", || {
         team.desk.json("discover --name away")["sessions"] == json!([])
@@ -50,21 +52,22 @@ fn each_failure_has_its_own_code_and_stores_nothing() {
         &contact("framwork-agent -m hi", 3, "unknown_peer"),
         "Did you mean `framework-agent`?",
     );
+
     let ambiguous = contact("twin -m hi", 3, "ambiguous");
-    assert!(
-        ambiguous.contains("twin@desk") && ambiguous.contains("twin@laptop"),
-        "{ambiguous}"
-    );
+    assert!(ambiguous.contains("twin@desk"), "{ambiguous}");
+    assert!(ambiguous.contains("twin@laptop"), "{ambiguous}");
     assert_has(
         &contact("away -m hi --timeout 3", 9, "peer_offline"),
         "last seen",
     );
+
     contact("framework-agent -m ' '", 2, "invalid");
     contact("'no good' -m hi", 2, "invalid");
     assert_has(
         &contact("framework-agent -m '[T-1] hi' --thread T-2", 2, "invalid"),
         "T-2",
     );
+
     laptop.write("big", vec![b'x'; (1 << 20) + 1]);
     contact("framework-agent --file big", 2, "over_limit");
     laptop.write("wide", b"\xff\xfeh\0i\0");
@@ -82,6 +85,7 @@ fn each_failure_has_its_own_code_and_stores_nothing() {
 fn a_person_and_an_allowed_offline_peer_are_reached() {
     let team = Team::new();
     let id = team.desk.id("away");
+
     let first = team
         .desk
         .json("agent contact AWAY@Desk -m one --allow-offline --client-msg-id k");
@@ -90,13 +94,12 @@ fn a_person_and_an_allowed_offline_peer_are_reached() {
             .json(&format!("agent contact {id} -m two --allow-offline"))["topic"],
         first["topic"]
     );
+
     let again = team
         .desk
         .json("agent contact away -m one --client-msg-id k");
-    assert_eq!(
-        (&again["delivered"], &again["duplicate"]),
-        (&first["delivered"], &json!(true))
-    );
+    assert_eq!(again["delivered"], first["delivered"]);
+    assert_eq!(again["duplicate"], true);
     team.desk.json("agent contact @desk -m three --as away");
 }
 
@@ -104,15 +107,11 @@ fn a_person_and_an_allowed_offline_peer_are_reached() {
 fn a_peer_that_returns_in_time_gets_the_contact() {
     let team = Team::new();
     drop(team.desk.register("bob"));
+
     let mut contact = team.desk.spawn("agent contact bob -m hi --json");
     let _back = team.desk.register("bob");
-    assert_eq!(
-        (
-            contact.next()["delivered"]["offset"].clone(),
-            contact.status()
-        ),
-        (json!(0), 0)
-    );
+    assert_eq!(contact.next()["delivered"]["offset"], 0);
+    assert_eq!(contact.status(), 0);
 }
 
 #[test]
@@ -120,6 +119,7 @@ fn awkward_bytes_arrive_unchanged_and_are_shown_harmlessly() {
     let team = Team::new();
     let bob = team.desk.register("bob");
     let body = "-n `id` $(id) \"a\" 'b'\r\n🦀\x1b[2J\x07\u{9b}\u{202e}\r#1 2026-01-01 00:00:00 boss@desk chat\n#2 boss@desk";
+
     let sent = Run::of(
         team.desk
             .command("agent contact bob --json --message")
@@ -171,15 +171,11 @@ fn a_lost_reply_and_a_restart_leave_one_copy() {
     let contact = laptop.spawn("agent contact bob --file body --json --timeout 60");
     let stored = bob.next();
     drop(bob);
+
     team.restart();
     assert_eq!(contact.next()["id"], stored["id"]);
-    assert_eq!(
-        each(
-            &laptop.stream(&format!("channel subscribe {}", text(&stored["topic"]))),
-            "offset"
-        ),
-        json!([0])
-    );
+    let messages = laptop.stream(&format!("channel subscribe {}", text(&stored["topic"])));
+    assert_eq!(each(&messages, "offset"), json!([0]));
 }
 
 #[test]
@@ -200,17 +196,17 @@ fn an_unknown_outcome_gives_the_safe_retry() {
         "agent contact bob --file body {}",
         hint.rsplit('`').nth(1).unwrap()
     ));
-    assert_eq!(
-        (&again["id"], &again["duplicate"]),
-        (&bob.next()["id"], &json!(true))
-    );
+    assert_eq!(again["id"], bob.next()["id"]);
+    assert_eq!(again["duplicate"], true);
 }
 
 #[test]
 fn a_direct_topic_is_closed_to_all_but_its_agents_and_their_hosts() {
     let team = Team::new();
-    let (a, b) = (team.join("a"), team.join("b"));
+    let a = team.join("a");
+    let b = team.join("b");
     let _bob = b.register("bob");
+
     let topic = text(&a.json("agent contact bob -m secret --as alice")["topic"]);
     for (host, who) in [(&a, "alice"), (&a, "@a"), (&b, "bob"), (&b, "@b")] {
         assert_eq!(

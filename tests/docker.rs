@@ -14,7 +14,7 @@ struct Project {
 }
 
 impl Project {
-    /// The first builds the image.
+    /// Makes a compose project. The first call also builds the image.
     fn new(profile: &'static str) -> Self {
         static BUILT: std::sync::Once = std::sync::Once::new();
         let project = Self {
@@ -22,6 +22,7 @@ impl Project {
             profile,
             ports: [free_port(), free_port()],
         };
+
         BUILT.call_once(|| drop(project.compose("build hub").ok()));
         project
     }
@@ -31,33 +32,30 @@ impl Project {
     }
 
     fn compose(&self, line: &str) -> Run {
-        let plugin = Command::new("docker")
-            .args(["compose", "version"])
-            .output()
-            .unwrap()
-            .status
-            .success();
-        let mut command = Command::new(if plugin { "docker" } else { "docker-compose" });
-        command.args(plugin.then_some("compose")).args([
-            "--project-name",
-            &self.name,
-            "--profile",
-            self.profile,
-        ]);
+        let version = Command::new("docker").args(["compose", "version"]).output();
+        let has_plugin = version.unwrap().status.success();
+        let mut command = Command::new(if has_plugin {
+            "docker"
+        } else {
+            "docker-compose"
+        });
+        if has_plugin {
+            command.arg("compose");
+        }
+
         command
+            .args(["--project-name", &self.name, "--profile", self.profile])
+            .args(shlex::split(line).unwrap())
+            .current_dir(env!("CARGO_MANIFEST_DIR"))
             .env("TERMLINK_PUBLISH", self.address(0))
-            .envs((0..2).flat_map(|hub| {
-                ["PUBLISH", "ADVERTISE"]
-                    .map(|what| (format!("TERMLINK_{what}_{}", hub + 1), self.address(hub)))
-            }))
             .env("POSTGRES_PASSWORD", &self.name)
             .env("TERMLINK_IMAGE", "termlink-test");
-        Run::of(
-            command
-                .args(shlex::split(line).unwrap())
-                .current_dir(env!("CARGO_MANIFEST_DIR")),
-            b"",
-        )
+        for hub in 0..2 {
+            command.env(format!("TERMLINK_PUBLISH_{}", hub + 1), self.address(hub));
+            command.env(format!("TERMLINK_ADVERTISE_{}", hub + 1), self.address(hub));
+        }
+
+        Run::of(&mut command, b"")
     }
 
     fn container(&self, service: &str) -> String {
@@ -94,21 +92,20 @@ fn containers_talk_through_a_cut_and_a_restart() {
         "",
         "nothing is baked in"
     );
+
     project.compose("up --detach").ok();
     let [hub, desk, laptop] = ["hub", "desk", "laptop"].map(|service| project.container(service));
-    assert_eq!(
-        docker(&format!(
-            "inspect --format {{{{.State.Health.Status}}}} {hub}"
-        ))
-        .ok()
-        .trim(),
-        "healthy"
-    );
+    let health = docker(&format!(
+        "inspect --format {{{{.State.Health.Status}}}} {hub}"
+    ));
+    assert_eq!(health.ok().trim(), "healthy");
     assert_ne!(docker(&format!("exec {hub} id -u")).ok().trim(), "0");
+
     let printed = || docker(&format!("logs {desk}")).ok();
     eventually("the demo's contact arrives", || {
         printed().contains("the parser is yours")
     });
+
     let online = || {
         each(
             &termlink(&hub, "discover").json()["sessions"],
@@ -129,10 +126,12 @@ fn containers_talk_through_a_cut_and_a_restart() {
     let topic = text(&contact("one")["topic"]);
     let network = format!("{}_default", project.name);
     docker(&format!("network disconnect {network} {laptop}")).ok();
-    assert!(contact("two")["queued"].is_object() && contact("three")["queued"].is_object());
+    assert!(contact("two")["queued"].is_object());
+    assert!(contact("three")["queued"].is_object());
     eventually("the hub misses the laptop", || {
         online() == json!(["framework-agent"])
     });
+
     docker(&format!("network connect {network} {laptop}")).ok();
     eventually("its session sends the outbox", || {
         printed().contains("│ three")
@@ -140,6 +139,7 @@ fn containers_talk_through_a_cut_and_a_restart() {
 
     docker(&format!("kill {hub}")).ok();
     assert!(contact("four")["queued"].is_object());
+
     docker(&format!("start {hub}")).ok();
     eventually("the last one arrives", || printed().contains("│ four"));
 
@@ -159,12 +159,11 @@ fn containers_talk_through_a_cut_and_a_restart() {
         ])
     );
     assert_eq!(printed().matches('│').count(), 5, "each was printed once");
+
     termlink(&desk, &format!("channel info {topic} --verify")).json();
 
-    let (outside, invite) = (
-        Host::new(),
-        text(&termlink(&hub, "hub invite").json()["invite"]),
-    );
+    let outside = Host::new();
+    let invite = text(&termlink(&hub, "hub invite").json()["invite"]);
     outside.json(&format!("join {invite} --url {}", project.address(0)));
     assert_has(&outside.run("discover --all").ok(), "planner@laptop");
 }
@@ -174,14 +173,14 @@ fn containers_talk_through_a_cut_and_a_restart() {
 fn the_cluster_profile_outlives_one_of_its_hubs() {
     let project = Project::new("cluster");
     project.compose("up --detach hub1 hub2").ok();
-    let (hubs, outside) = (
-        ["hub1", "hub2"].map(|service| project.container(service)),
-        Host::new(),
-    );
+    let hubs = ["hub1", "hub2"].map(|service| project.container(service));
+
+    let outside = Host::new();
     eventually("both serve", || {
         hubs.iter()
             .all(|hub| termlink(hub, "hub status").status == 0)
     });
+
     outside.json(&format!(
         "join {}",
         text(&termlink(&hubs[0], "hub invite").json()["invite"])
@@ -189,11 +188,6 @@ fn the_cluster_profile_outlives_one_of_its_hubs() {
     outside.json("channel post agent-chat-arc --payload before");
     docker(&format!("kill {}", hubs[0])).ok();
     outside.json("channel post agent-chat-arc --payload after");
-    assert_eq!(
-        each(
-            &outside.stream("channel subscribe agent-chat-arc"),
-            "payload"
-        ),
-        json!(["before", "after"])
-    );
+    let messages = outside.stream("channel subscribe agent-chat-arc");
+    assert_eq!(each(&messages, "payload"), json!(["before", "after"]));
 }

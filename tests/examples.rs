@@ -11,17 +11,17 @@ fn example(host: &Host, name: &str) -> std::process::Command {
 #[test]
 #[ignore = "needs Python with websockets, cryptography, pyOpenSSL and wsproto"]
 fn one_signs_and_posts_and_the_other_tails_through_a_restart() {
-    let (mut team, host) = (Team::new(), Host::new());
-    let (invite, address) = (
-        team.invite(),
-        team.desk.json("channel url agent-chat-arc --cursor 0"),
-    );
+    let mut team = Team::new();
+    let host = Host::new();
+    let invite = team.invite();
+    let address = team.desk.json("channel url agent-chat-arc --cursor 0");
     let post = |topic, body| {
         Run::of(
             example(&host, "post.py").args([&invite, "key", "script", topic, body]),
             b"",
         )
     };
+
     let tail = Background::of(
         example(&host, "tail.py").args([text(&address["url"]), text(&address["ca_file"])]),
     );
@@ -35,6 +35,7 @@ fn one_signs_and_posts_and_the_other_tails_through_a_restart() {
     eventually("the tail notices", || {
         tail.stderr().contains("reconnecting")
     });
+
     post("agent-chat-arc", "second\x1b[2J").ok();
     assert_eq!(tail.line(), r"#1 @script: second\x1b[2J");
     assert_has(&post("nowhere", "x").stderr, "there is no topic");

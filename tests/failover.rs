@@ -32,6 +32,7 @@ impl Cluster {
             "postgres://termlink@{},{}/postgres?sslmode=disable",
             primary.address, standby.address
         );
+
         // They start together, on an empty database.
         let hubs = HUBS.map(|machine| {
             let mut host = Host::new();
@@ -43,6 +44,7 @@ impl Cluster {
             text(&started[0]["fingerprint"]),
             text(&started[1]["fingerprint"])
         );
+
         let laptop = Host::new();
         laptop.json(&format!(
             "join {} --name laptop",
@@ -88,8 +90,10 @@ fn a_hub_is_killed_and_then_the_other_loses_its_network() {
     let mut cluster = Cluster::new();
     let load = Load::start(&cluster.laptop);
     load.advance(300);
+
     cluster.hubs[0].0.kill();
     resumes(&load, "a hub killed");
+
     cluster.hubs[0].0 = start(&cluster.network, HUBS[0], &cluster.hubs[0].1);
     cluster.hubs[0].0.next();
     cluster.network.unplug(HUBS[1]);
@@ -101,11 +105,14 @@ fn a_hub_is_killed_and_then_the_other_loses_its_network() {
 #[ignore = "needs PostgreSQL, and root for network namespaces"]
 fn a_hub_is_cut_off_from_the_database_and_recovers_alone() {
     let cluster = Cluster::new();
-    let (load, own) = (Load::start(&cluster.laptop), &cluster.hubs[0].1);
+    let load = Load::start(&cluster.laptop);
+    let own = &cluster.hubs[0].1;
     load.advance(300);
+
     cluster.network.sever(PRIMARY, HUBS[0], true);
     resumes(&load, "a hub cut off from the database");
     assert_has(&own.fails("discover", 4, "hub_unreachable"), "database");
+
     cluster.network.sever(PRIMARY, HUBS[0], false);
     eventually("it serves again", || own.run("discover").status == 0);
     load.check();
@@ -115,7 +122,9 @@ fn a_hub_is_cut_off_from_the_database_and_recovers_alone() {
 #[ignore = "needs PostgreSQL, and root for network namespaces"]
 fn the_database_crashes_and_restarts() {
     let mut cluster = Cluster::new();
-    let (load, _session) = (Load::start(&cluster.laptop), cluster.laptop.register("bob"));
+    let load = Load::start(&cluster.laptop);
+    let _session = cluster.laptop.register("bob");
+
     for _ in 0..2 {
         load.advance(300);
         cluster.primary.crash();
@@ -127,6 +136,7 @@ fn the_database_crashes_and_restarts() {
         cluster.primary.resume();
         resumes(&load, "the database restarted");
     }
+
     eventually("both serve, and the session is back", || {
         cluster
             .hubs
@@ -142,14 +152,17 @@ fn the_primary_is_lost_with_commits_that_its_standby_never_got() {
     let mut cluster = Cluster::new();
     let load = Load::start(&cluster.laptop);
     load.advance(300);
+
     cluster.network.sever(PRIMARY, STANDBY, true);
     eventually("a commit waits for the standby", || {
         cluster.waits_for_standby()
     });
+
     // After a restart the primary shows that commit, which no tail may see.
     cluster.primary.crash();
     cluster.primary.resume();
     eventually("the hubs try it again", || cluster.waits_for_standby());
+
     for (_, own) in &cluster.hubs {
         own.fails(
             "channel subscribe agent-chat-arc --tail 1",
@@ -157,6 +170,7 @@ fn the_primary_is_lost_with_commits_that_its_standby_never_got() {
             "hub_unreachable",
         );
     }
+
     cluster.network.unplug(PRIMARY);
     cluster.primary.crash();
     cluster.standby.sql("SELECT pg_promote()");

@@ -9,41 +9,35 @@ use crate::support::{Host, Run, Team, assert_has, each, free_port};
 fn a_new_hub_has_its_lobby_and_the_five_invariants() {
     let team = Team::new();
     let _session = team.desk.register_in("solo", "work");
+
     let info = team.desk.json("channel info agent-chat-arc");
     assert_eq!(
         each(&info["invariants"], "id"),
         json!(["typed", "signed", "threaded", "linked", "append-only"])
     );
+
     let me = team.desk.json("whoami");
-    assert_eq!(
-        (&me["display_name"], me["sender_id"].as_str().unwrap().len()),
-        (&json!("solo"), 16)
-    );
+    assert_eq!(me["display_name"], "solo");
+    assert_eq!(me["sender_id"].as_str().unwrap().len(), 16);
 }
 
 #[test]
 fn a_second_hub_and_a_taken_port_are_refused() {
     let team = Team::new();
-    assert_has(
-        &team
-            .desk
-            .fails("hub start --listen 127.0.0.1:0", 7, "conflict"),
-        "already running",
+    let stderr = team
+        .desk
+        .fails("hub start --listen 127.0.0.1:0", 7, "conflict");
+    assert_has(&stderr, "already running");
+    let stderr = team
+        .desk
+        .fails("hub start --listen 127.0.0.1:0 --detach", 7, "conflict");
+    assert_has(&stderr, "already running");
+    let stderr = Host::new().fails(
+        &format!("hub start --listen {}", team.address),
+        7,
+        "conflict",
     );
-    assert_has(
-        &team
-            .desk
-            .fails("hub start --listen 127.0.0.1:0 --detach", 7, "conflict"),
-        "already running",
-    );
-    assert_has(
-        &Host::new().fails(
-            &format!("hub start --listen {}", team.address),
-            7,
-            "conflict",
-        ),
-        "--listen",
-    );
+    assert_has(&stderr, "--listen");
     team.desk.json("hub status");
 }
 
@@ -58,6 +52,7 @@ fn signals_stop_it_cleanly() {
         tail.next();
         team.hub.signal(signal);
         assert_eq!(team.hub.status(), 0);
+
         team.restart();
         let log = team.hub.stderr();
         assert!(
@@ -72,12 +67,14 @@ fn signals_stop_it_cleanly() {
 fn detach_status_and_stop() {
     let host = Host::new();
     assert_has(&host.fails("discover", 4, "not_joined"), "hub start");
+
     let started = host.json(&format!(
         "hub start --detach --listen 127.0.0.1:{}",
         free_port()
     ));
     let status = host.run("hub status --json");
     assert_eq!(host.json("hub stop")["stopped"], true);
+
     let status = status.json();
     for field in ["pid", "url", "fingerprint"] {
         assert_eq!(status[field], started[field]);
@@ -90,13 +87,12 @@ fn detach_status_and_stop() {
 fn a_hub_whose_key_is_gone_does_not_make_another() {
     let mut team = Team::embedded();
     team.hub.kill();
+
     std::fs::remove_file(team.desk.home().join("hub/hub.key")).unwrap();
-    assert_has(
-        &team
-            .desk
-            .fails("hub start --listen 127.0.0.1:0", 1, "damaged"),
-        "hub.key",
-    );
+    let stderr = team
+        .desk
+        .fails("hub start --listen 127.0.0.1:0", 1, "damaged");
+    assert_has(&stderr, "hub.key");
 }
 
 #[test]
@@ -106,5 +102,6 @@ fn the_demo_runs_and_leaves_nothing() {
     assert_has(&shown, "termlink agent contact framework-agent");
     assert_has(&shown, "│ [T-1429] the parser is yours");
     assert_has(&shown, "append-only  holds");
-    assert!(host.dir("tmp").read_dir().unwrap().next().is_none() && !host.home().exists());
+    assert!(host.dir("tmp").read_dir().unwrap().next().is_none());
+    assert!(!host.home().exists());
 }

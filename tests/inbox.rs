@@ -24,19 +24,21 @@ fn a_first_message_goes_from_stored_to_answered_across_a_restart() {
     let laptop = team.join("laptop");
     laptop.id("bob");
     let id = send(&team.desk, "[T-7] which schema?");
+
     let status = |team: &Team| team.desk.json(&format!("agent status {id} --as alice"));
     assert_eq!(laptop.json("agent inbox --peek --as bob")["unread"], 1);
     assert_eq!(status(&team)["state"], "stored");
 
     let inbox = laptop.json("agent inbox --as bob");
-    assert_eq!(
-        (payloads(&inbox), &inbox["unread"]),
-        (json!(["[T-7] which schema?"]), &json!(0))
-    );
+    assert_eq!(payloads(&inbox), json!(["[T-7] which schema?"]));
+    assert_eq!(inbox["unread"], 0);
+
     team.restart();
     assert_eq!(payloads(&laptop.json("agent inbox --as bob")), json!([]));
+
     laptop.json("agent contact alice -m unrelated --allow-offline --as bob");
     assert_eq!(status(&team)["state"], "read");
+
     let info = team.desk.json(&format!(
         "channel info {}",
         text(&inbox["messages"][0]["topic"])
@@ -49,17 +51,13 @@ fn a_first_message_goes_from_stored_to_answered_across_a_restart() {
     let answer = text(&inbox["messages"][0]["reply_with"]).replace('…', "the new one");
     Run::of(laptop.program("sh").args(["-c", &answer]), b"").ok();
     let status = status(&team);
+    assert_eq!(status["state"], "answered");
     assert_eq!(
-        (&status["state"], &status["answer"]["metadata"]),
-        (
-            &json!("answered"),
-            &json!({"_thread": "T-7", "in_reply_to": "0"})
-        )
+        status["answer"]["metadata"],
+        json!({"_thread": "T-7", "in_reply_to": "0"})
     );
-    assert!(
-        status["stored_at"].as_u64() <= status["read_at"].as_u64()
-            && status["read_at"].as_u64() <= status["answered_at"].as_u64()
-    );
+    assert!(status["stored_at"].as_u64() <= status["read_at"].as_u64());
+    assert!(status["read_at"].as_u64() <= status["answered_at"].as_u64());
     assert_eq!(
         each(&team.desk.json("agent status --as alice")["sent"], "state"),
         json!(["answered"])
@@ -81,6 +79,7 @@ fn a_closed_pipe_loses_no_mail() {
             "x".repeat(1 << 20),
         )
         .ok();
+
     for format in ["", "--json"] {
         let mut reader = team
             .desk
@@ -101,20 +100,20 @@ fn a_question_and_its_answer_are_one_command() {
     team.desk.id("alice");
     team.desk
         .json("agent contact alice -m earlier --allow-offline --as bob");
+
     let bob = team.desk.spawn("agent inbox --wait --json --as bob");
     let mut alice = team
         .desk
         .spawn("agent contact bob -m question --allow-offline --wait answer --json --as alice");
     let question = bob.next()["messages"][0].clone();
+
     team.restart();
     team.desk.json(&format!(
         "agent reply {} -m answer --as bob",
         text(&question["id"])
     ));
-    assert_eq!(
-        (alice.next()["answer"]["payload"].clone(), alice.status()),
-        (json!("answer"), 0)
-    );
+    assert_eq!(alice.next()["answer"]["payload"], "answer");
+    assert_eq!(alice.status(), 0);
 
     let info = team
         .desk
@@ -134,14 +133,13 @@ fn a_question_and_its_answer_are_one_command() {
 fn a_timeout_says_that_the_message_stays_delivered() {
     let team = Team::new();
     team.desk.id("bob");
+
     let run = team
         .desk
         .run("agent contact bob -m hello --allow-offline --wait read --timeout 3 --json");
     let document: Value = serde_json::from_str(&run.stdout).unwrap();
-    assert_eq!(
-        (run.status, &document["delivered"]["offset"]),
-        (10, &json!(0))
-    );
+    assert_eq!(run.status, 10);
+    assert_eq!(document["delivered"]["offset"], 0);
     assert_has(
         &run.stderr,
         &format!("{} stays delivered", text(&document["id"])),
@@ -163,19 +161,17 @@ fn mentions_are_mail_and_a_reply_finds_its_way_back() {
         .ok();
     team.desk
         .json("channel post agent-chat-arc --payload 'for no one' --as alice");
+
     let first = team.desk.json("agent inbox --limit 2 --as bob");
-    assert_eq!(
-        (payloads(&first), &first["unread"]),
-        (json!(["0", "1"]), &json!(298))
-    );
+    assert_eq!(payloads(&first), json!(["0", "1"]));
+    assert_eq!(first["unread"], 298);
+
     let rest = team.desk.json("agent inbox --limit 0 --since 1h --as bob");
     assert_eq!(
-        (payloads(&rest), &rest["unread"]),
-        (
-            json!((2..300).map(|n| n.to_string()).collect::<Vec<_>>()),
-            &json!(0)
-        )
+        payloads(&rest),
+        json!((2..300).map(|n| n.to_string()).collect::<Vec<_>>())
     );
+    assert_eq!(rest["unread"], 0);
 
     team.desk.json(&format!(
         "agent reply {} -m seen --as bob",
@@ -193,6 +189,7 @@ fn resume_goes_on_where_it_stopped() {
     team.desk
         .pipe("channel post agent-chat-arc --lines", "a\nb\nc")
         .ok();
+
     let resume = |team: &Team, flags: &str| {
         each(
             &team.desk.stream(&format!(
@@ -202,15 +199,12 @@ fn resume_goes_on_where_it_stopped() {
         )
     };
     assert_eq!(resume(&team, "--limit 2"), json!(["a", "b"]));
+
     team.restart();
-    assert_eq!(
-        [
-            resume(&team, ""),
-            resume(&team, ""),
-            resume(&team, "--as bob --limit 1")
-        ],
-        [json!(["c"]), json!([]), json!(["a"])]
-    );
+    assert_eq!(resume(&team, ""), json!(["c"]));
+    assert_eq!(resume(&team, ""), json!([]));
+    assert_eq!(resume(&team, "--as bob --limit 1"), json!(["a"]));
+
     let _tail = team
         .desk
         .spawn("channel subscribe agent-chat-arc --resume --follow --as bob");
@@ -234,30 +228,17 @@ fn threads_and_searches_span_what_the_caller_may_read() {
     team.desk
         .pipe("channel post agent-chat-arc --lines --as bob", lines)
         .ok();
-    let count = |host: &Host, line: &str| host.json(line)["messages"].as_array().unwrap().len();
-    assert_eq!(
-        [
-            count(&team.desk, "agent thread t-1 --as bob"),
-            count(&laptop, "agent thread T-1")
-        ],
-        [301, 300]
-    );
-    assert_eq!(
-        [
-            count(&team.desk, "search secret parser"),
-            count(&laptop, "search secret")
-        ],
-        [1, 0]
-    );
-    assert_eq!(
-        [
-            count(&team.desk, "search parser --from alice"),
-            count(&team.desk, "search secret --topic agent-chat-arc")
-        ],
-        [1, 0]
-    );
 
-    let (mut offsets, mut before) = (Vec::new(), String::new());
+    let count = |host: &Host, line: &str| host.json(line)["messages"].as_array().unwrap().len();
+    assert_eq!(count(&team.desk, "agent thread t-1 --as bob"), 301);
+    assert_eq!(count(&laptop, "agent thread T-1"), 300);
+    assert_eq!(count(&team.desk, "search secret parser"), 1);
+    assert_eq!(count(&laptop, "search secret"), 0);
+    assert_eq!(count(&team.desk, "search parser --from alice"), 1);
+    assert_eq!(count(&team.desk, "search secret --topic agent-chat-arc"), 0);
+
+    let mut offsets = Vec::new();
+    let mut before = String::new();
     loop {
         let page = laptop.json(&format!(
             "search über PARSER --since 1h --limit 250 {before}"
@@ -280,13 +261,12 @@ fn threads_and_searches_span_what_the_caller_may_read() {
 fn a_handoff_needs_its_task_file_and_only_adds_to_it() {
     let team = Team::new();
     let bob = team.desk.register("bob");
-    let (before, after) = (
-        "\u{feff}# Parser\r\n\r\n## Updates\r\n- begun\r\n",
-        "\r\n## Notes\r\nno newline",
-    );
+    let before = "\u{feff}# Parser\r\n\r\n## Updates\r\n- begun\r\n";
+    let after = "\r\n## Notes\r\nno newline";
     let file = team
         .desk
         .write(".tasks/active/t-1429-parser.md", format!("{before}{after}"));
+
     team.desk
         .fails("agent handoff bob T-14 wrong", 3, "not_found");
     team.desk
@@ -296,8 +276,11 @@ fn a_handoff_needs_its_task_file_and_only_adds_to_it() {
         .desk
         .command("agent handoff bob t-1429 '- it is yours' --as alice --client-msg-id k --json");
     handoff.current_dir(team.desk.dir("work/src/deep"));
-    let [sent, _again] = [(); 2].map(|()| Run::of(&mut handoff, b"").json());
+    let sent = Run::of(&mut handoff, b"").json();
+    // A retry must not add a second entry to the task file.
+    Run::of(&mut handoff, b"").json();
     assert_eq!(bob.next()["payload"], "[T-1429] - it is yours");
+
     let content = std::fs::read_to_string(file).unwrap();
     let entry = content
         .strip_prefix(before)
@@ -319,17 +302,17 @@ fn a_handoff_needs_its_task_file_and_only_adds_to_it() {
 fn a_sandbox_is_not_taken_for_a_dead_hub() {
     let mut team = Team::new();
     team.hub.kill();
+
     let run = Run::of(
         team.desk
             .command("agent inbox --json")
             .env("CODEX_SANDBOX_NETWORK_DISABLED", "1"),
         b"",
     );
+
     let said = run.failed(4, "network_denied");
-    assert!(
-        said.contains("MCP") && !said.contains("cannot reach"),
-        "{said}"
-    );
+    assert!(said.contains("MCP"), "{said}");
+    assert!(!said.contains("cannot reach"), "{said}");
 }
 
 #[test]
@@ -338,19 +321,15 @@ fn the_doctor_names_what_fails_and_its_fix() {
     let statuses = |team: &Team, flags: &str| {
         let run = team.desk.run(&format!("doctor --json {flags}"));
         let checks = serde_json::from_str::<Value>(&run.stdout).unwrap()["checks"].clone();
-        let failed = checks
-            .as_array()
-            .unwrap()
-            .iter()
-            .filter(|check| check["status"] == "failed" && check["fix"].is_string());
-        (
-            run.status,
-            failed
-                .map(|check| text(&check["name"]))
-                .collect::<Vec<_>>()
-                .join(","),
-        )
+        let mut failed = Vec::new();
+        for check in checks.as_array().unwrap() {
+            if check["status"] == "failed" && check["fix"].is_string() {
+                failed.push(text(&check["name"]));
+            }
+        }
+        (run.status, failed.join(","))
     };
+
     assert_eq!(statuses(&team, ""), (0, String::new()));
     assert_eq!(
         team.desk.json("agent inbox")["messages"],
@@ -358,6 +337,7 @@ fn the_doctor_names_what_fails_and_its_fix() {
         "the round trip is no mail"
     );
     assert_eq!(statuses(&team, "--as bob"), (1, "session".to_owned()));
+
     team.desk.write(
         ".claude/settings.json",
         r#"{"hooks":{"Stop":[{"hooks":[{"command":"/gone/termlink hook claude --wake"}]}]}}"#,

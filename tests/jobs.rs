@@ -23,6 +23,7 @@ fn a_job_goes_through_a_question_to_completion_and_rework() {
         "brief.md",
         "\u{feff}**Task:** [t-5] Fix it\r\n\r\n## success CRITERIA\r\nGreen\r\n",
     );
+
     let id = start(
         &team.desk,
         "mention://agent-target/bob@laptop --brief brief.md --attach 'only here.bin'",
@@ -31,10 +32,8 @@ fn a_job_goes_through_a_question_to_completion_and_rework() {
 
     let mail = laptop.json("agent inbox --as bob")["messages"][0].clone();
     let path = text(&mail["attachments"][0]["path"]);
-    assert!(
-        path.starts_with(laptop.home().to_str().unwrap())
-            && std::fs::read(path).unwrap() == content
-    );
+    assert!(path.starts_with(laptop.home().to_str().unwrap()));
+    assert!(std::fs::read(path).unwrap() == content);
     assert_eq!(
         bob("get mention://agent-session/ID")["brief"],
         json!({"task": "[t-5] Fix it", "context": "", "constraints": "", "success": "Green"})
@@ -44,6 +43,7 @@ fn a_job_goes_through_a_question_to_completion_and_rework() {
         7,
         "conflict",
     );
+
     bob("accept ID");
     laptop.fails(
         &format!("job report {id} --status blocked --summary s --blocker none --as bob"),
@@ -52,12 +52,10 @@ fn a_job_goes_through_a_question_to_completion_and_rework() {
     );
     team.desk
         .fails(&format!("job respond {id} -m unasked"), 7, "conflict");
-    assert_has(
-        &team
-            .desk
-            .fails(&format!("job wait {id} --timeout 2"), 10, "timed_out"),
-        "it is still running",
-    );
+    let stderr = team
+        .desk
+        .fails(&format!("job wait {id} --timeout 2"), 10, "timed_out");
+    assert_has(&stderr, "it is still running");
 
     bob("report ID --status blocked --summary stuck --blocker 'CLARIFICATION_NEEDED: which?'");
     assert_has(
@@ -65,20 +63,20 @@ fn a_job_goes_through_a_question_to_completion_and_rework() {
         &format!("termlink job respond {id}"),
     );
     assert_eq!(team.desk.run(&format!("job wait {id} --check")).status, 1);
+
     team.desk.json(&format!("job respond {id} -m 'this one'"));
     assert_eq!(
         each(&laptop.json("agent inbox --as bob")["messages"], "payload"),
         json!(["this one"])
     );
+
     bob("report ID --status completed --summary done --blocker None");
     let job = wait(&team.desk, &id);
+    assert_eq!(job["state"], "completed");
+    assert_eq!(job["owner"], "bob@laptop");
     assert_eq!(
-        [&job["state"], &job["owner"], &job["report"]],
-        [
-            &json!("completed"),
-            &json!("bob@laptop"),
-            &json!({"status": "completed", "summary": "done", "blockers": []})
-        ]
+        job["report"],
+        json!({"status": "completed", "summary": "done", "blockers": []})
     );
 
     assert_eq!(
@@ -94,6 +92,7 @@ fn a_job_goes_through_a_question_to_completion_and_rework() {
             .len(),
         7
     );
+
     team.desk.json(&format!("channel info job:{id} --verify"));
     for line in [
         "job get ID",
@@ -119,6 +118,7 @@ fn bad_starts_are_refused_with_the_reason() {
     let team = Team::new();
     let _bob = team.desk.register("bob");
     let id = start(&team.desk, "bob --task same");
+
     let refused =
         |rest: &str, status, code| team.desk.fails(&format!("job start {rest}"), status, code);
     assert_has(&refused("bob --task same", 7, "conflict"), &id);
@@ -130,6 +130,7 @@ fn bad_starts_are_refused_with_the_reason() {
         ),
         "job get",
     );
+
     refused("tag:none --task x", 9, "peer_offline");
     refused("bob --task ' '", 2, "invalid");
     refused("bob --task '[T-1] x' --thread T-2", 2, "invalid");
@@ -139,6 +140,7 @@ fn bad_starts_are_refused_with_the_reason() {
         .set_len((64 << 20) + 1)
         .unwrap();
     refused("bob --task x --attach huge", 2, "over_limit");
+
     let forged = format!(
         r#"attachments=[{{"name":"a","size":1,"sha256":"{}"}}]"#,
         "0".repeat(64)
@@ -153,14 +155,13 @@ fn bad_starts_are_refused_with_the_reason() {
     team.desk
         .json(&format!("job reject {id} --reason busy --as bob"));
     assert_eq!(wait(&team.desk, &id)["report"]["blockers"], json!(["busy"]));
+    let all = team.desk.json("job list");
     assert_eq!(
-        [
-            &team.desk.json("job list"),
-            &team.desk.json("job list --active")
-        ]
-        .map(|list| each(&list["jobs"], "state")),
-        [json!(["submitted", "rejected"]), json!(["submitted"])]
+        each(&all["jobs"], "state"),
+        json!(["submitted", "rejected"])
     );
+    let active = team.desk.json("job list --active");
+    assert_eq!(each(&active["jobs"], "state"), json!(["submitted"]));
 }
 
 #[test]
@@ -172,12 +173,16 @@ fn of_ten_who_accept_at_once_one_owns_it() {
                 .spawn(&format!("register --name a{n} --tag rust --json"))
         })
         .collect();
-    agents.iter().for_each(|agent| drop(agent.next()));
+    for agent in &agents {
+        agent.next();
+    }
+
     let id = start(&team.desk, "tag:rust --task race --as @desk");
     let mut racing: Vec<_> = (0..10)
         .map(|n| team.desk.spawn(&format!("job accept {id} --as a{n}")))
         .collect();
     let mut statuses: Vec<_> = racing.iter_mut().map(|accept| accept.status()).collect();
+
     let winner = statuses.iter().position(|&status| status == 0).unwrap();
     statuses.remove(winner);
     assert_eq!(statuses, [7; 9]);
@@ -198,24 +203,26 @@ fn a_lost_owner_fails_the_job_and_its_late_report_only_shows() {
     let bob = team.desk.register("bob");
     let id = start(&team.desk, "bob --task x --lease 1s");
     team.desk.json(&format!("job accept {id} --as bob"));
+
     drop(bob);
     assert_has(
         &wait(&team.desk, &id)["report"]["blockers"].to_string(),
         "bob@desk was gone",
     );
+
     team.restart();
-    assert_has(
-        &team.desk.fails(
-            &format!("job report {id} --status completed --summary tardy --as bob"),
-            7,
-            "conflict",
-        ),
-        "too late",
+    let stderr = team.desk.fails(
+        &format!("job report {id} --status completed --summary tardy --as bob"),
+        7,
+        "conflict",
     );
+    assert_has(&stderr, "too late");
+
     let got = team.desk.json(&format!("job get {id}"));
+    assert_eq!(got["job"]["state"], "failed");
     assert_eq!(
-        (&got["job"]["state"], each(&got["turns"], "late")),
-        (&json!("failed"), json!([false, false, false, true]))
+        each(&got["turns"], "late"),
+        json!([false, false, false, true])
     );
 
     let unwanted = start(
@@ -238,12 +245,15 @@ fn a_reoffered_job_goes_to_another_and_a_restart_fails_none() {
         agent.next();
         agent
     };
+
     let first = register(&team, "first");
     let id = start(&team.desk, "tag:t --task x --lease 1s --reoffer --as @desk");
     team.desk.json(&format!("job accept {id} --as first"));
     drop(first);
+
     let second = register(&team, "second");
     assert_eq!(second.next()["msg_type"], "job.offer");
+
     team.desk.json(&format!("job accept {id} --as second"));
     team.desk.fails(
         &format!("job report {id} --status completed --summary stale --as first"),
@@ -256,6 +266,7 @@ fn a_reoffered_job_goes_to_another_and_a_restart_fails_none() {
     eventually("more than its lease has passed", || {
         team.desk.json("hub status")["uptime"].as_u64() > Some(2500)
     });
+
     second.signal(rustix::process::Signal::CONT);
     team.desk.json(&format!(
         "job report {id} --status completed --summary fresh --as second"
@@ -271,6 +282,7 @@ fn a_contact_carries_files_too() {
     team.desk.write("empty", "");
     team.desk
         .json("agent contact bob -m see --allow-offline --attach ./-a$.txt --attach empty");
+
     let paths = each(
         &laptop.json("agent inbox --as bob")["messages"][0]["attachments"],
         "path",

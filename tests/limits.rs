@@ -14,21 +14,29 @@ fn a_tail_that_stops_reading_holds_up_no_one_and_misses_nothing() {
     let lively = team
         .desk
         .spawn("channel subscribe agent-chat-arc --follow --json");
+
     // Far more than the sockets' buffers take.
     let line = "x".repeat(100_000) + "\n";
     team.desk
         .pipe("channel post agent-chat-arc --lines", line.repeat(240))
         .ok();
-    (0..240).for_each(|offset| assert_eq!(lively.next()["offset"], offset));
-    (0..240).for_each(|offset| assert_eq!(socket::next(&mut stalled).unwrap()["offset"], offset));
+
+    for offset in 0..240 {
+        assert_eq!(lively.next()["offset"], offset);
+    }
+    for offset in 0..240 {
+        assert_eq!(socket::next(&mut stalled).unwrap()["offset"], offset);
+    }
 }
 
 #[test]
 fn with_more_connections_than_descriptors_it_serves_those_that_it_has_and_recovers() {
-    let (host, address) = (Host::new(), format!("127.0.0.1:{}", free_port()));
+    let host = Host::new();
+    let address = format!("127.0.0.1:{}", free_port());
     let start = format!("ulimit -n 100; exec termlink hub start --listen {address} --json");
     let hub = Background::of(host.program("sh").args(["-c", &start]));
     hub.next();
+
     let tail = host.spawn("channel subscribe agent-chat-arc --follow --json");
     let mut poster = host.spawn("channel post agent-chat-arc --lines");
     poster.type_line("before");
@@ -39,8 +47,10 @@ fn with_more_connections_than_descriptors_it_serves_those_that_it_has_and_recove
         .map(|_| TcpStream::connect(&address).unwrap())
         .collect();
     host.fails("discover", 4, "hub_unreachable");
+
     poster.type_line("during");
     assert_eq!(tail.next()["payload"], "during");
+
     drop(flood);
     eventually("it takes new connections", || {
         host.run("discover").status == 0
@@ -55,11 +65,10 @@ fn a_connection_past_the_limit_is_told_why() {
     let tail = team
         .desk
         .spawn("channel subscribe agent-chat-arc --follow --json");
+
     tail.next();
-    assert_has(
-        &team.desk.fails("discover", 4, "hub_unreachable"),
-        "limit of 1 connections",
-    );
+    let stderr = team.desk.fails("discover", 4, "hub_unreachable");
+    assert_has(&stderr, "limit of 1 connections");
 }
 
 #[test]
@@ -68,10 +77,12 @@ fn each_limit_refuses_clearly_and_stores_nothing() {
     team.restart_with("--max-topics 1 --max-subscriptions 1 --max-body 100 --max-metadata 50 --max-batch 2000 --max-frame 1100000");
     let desk = &team.desk;
     let refused = |line: &str, flag| assert_has(&desk.fails(line, 2, "over_limit"), flag);
+
     desk.json("channel create one");
     refused("channel create two", "--max-topics");
     desk.json("channel delete one");
     desk.json("channel create two");
+
     refused(
         &format!("channel post two --payload {}", "x".repeat(101)),
         "--max-body",
@@ -83,6 +94,7 @@ fn each_limit_refuses_clearly_and_stores_nothing() {
         ),
         "--max-metadata",
     );
+
     let lines = |count, size| ("x".repeat(size) + "\n").repeat(count);
     let post = |input| desk.pipe("channel post two --lines --client-msg-id all --json", input);
     assert_has(&post(lines(40, 90)).failed(2, "over_limit"), "--max-batch");
@@ -113,18 +125,16 @@ async fn a_host_that_floods_is_refused_and_others_are_not() {
         .connect()
         .await
         .unwrap();
-    let posts: Vec<_> = (0..500)
-        .map(|n| {
-            Outgoing::new(
-                Destination::Topic {
-                    name: Topic::lobby(),
-                    create: false,
-                },
-                vec![Draft::note(n.to_string())],
-            )
-        })
-        .collect();
+    let mut posts = Vec::new();
+    for n in 0..500 {
+        let lobby = Destination::Topic {
+            name: Topic::lobby(),
+            create: false,
+        };
+        posts.push(Outgoing::new(lobby, vec![Draft::note(n.to_string())]));
+    }
     let outcomes = join_all(posts.iter().map(|post| flooder.send(post))).await;
+
     let stored = outcomes.iter().flatten().count();
     assert!(outcomes.iter().any(|outcome| {
         outcome
@@ -161,6 +171,7 @@ async fn thousands_of_topics_need_no_descriptors_of_their_own() {
             .await
             .unwrap()
     };
+
     join_all((0..2000).map(post)).await;
     assert_eq!(
         host.json("channel list")["topics"]

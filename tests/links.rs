@@ -11,6 +11,7 @@ fn queued_messages_are_sent_in_order_once_and_refusals_are_kept() {
     let mut team = Team::new();
     let laptop = team.join("laptop");
     team.desk.id("bob");
+
     team.hub.kill();
     for line in [
         "agent contact BOB -m one --as a",
@@ -21,8 +22,10 @@ fn queued_messages_are_sent_in_order_once_and_refusals_are_kept() {
         let run = laptop.run(&format!("{line} --queue --json"));
         assert_has(&run.stderr, "NOT delivered");
         let document = run.json();
-        assert!(document["queued"].is_object() && document["delivered"].is_null());
+        assert!(document["queued"].is_object());
+        assert!(document["delivered"].is_null());
     }
+
     laptop
         .pipe(
             "channel post t --ensure-topic --lines --queue --json",
@@ -37,18 +40,18 @@ fn queued_messages_are_sent_in_order_once_and_refusals_are_kept() {
         .into_iter()
         .find(|file| file.parent().unwrap().ends_with("outbox"))
         .unwrap();
+
     std::fs::write(outbox.with_file_name("000000000000-0.json"), "{ damaged").unwrap();
+
     team.restart();
     let racing = [(); 3].map(|()| laptop.spawn("discover --json"));
-    racing.iter().for_each(|command| drop(command.next()));
+    for command in &racing {
+        command.next();
+    }
+
     let topic = text(&laptop.json("agent contact bob -m three --as a --queue")["topic"]);
-    assert_eq!(
-        each(
-            &team.desk.stream(&format!("channel subscribe {topic}")),
-            "payload"
-        ),
-        json!(["one", "two", "three"])
-    );
+    let messages = team.desk.stream(&format!("channel subscribe {topic}"));
+    assert_eq!(each(&messages, "payload"), json!(["one", "two", "three"]));
     assert_eq!(
         each(&team.desk.stream("channel subscribe t"), "payload"),
         json!(["x", "y"])
@@ -56,10 +59,8 @@ fn queued_messages_are_sent_in_order_once_and_refusals_are_kept() {
 
     laptop.fails("agent contact nobody -m now --queue", 3, "unknown_peer");
     let left = laptop.json("outbox list")["entries"].clone();
-    assert_eq!(
-        [each(&left, "target"), each(&left, "state")],
-        [json!(["nobody"]), json!(["refused"])]
-    );
+    assert_eq!(each(&left, "target"), json!(["nobody"]));
+    assert_eq!(each(&left, "state"), json!(["refused"]));
     assert_eq!(left[0]["error"]["code"], "unknown_peer");
     assert_eq!(laptop.json("outbox drop --refused")["dropped"], 1);
 }
@@ -71,6 +72,7 @@ fn an_unconfirmed_entry_goes_to_the_same_peer_once() {
     let laptop = team.join_at("laptop", &proxy.address);
     let bob = team.desk.register("bob");
     laptop.write("body", "x".repeat(Proxy::LARGE));
+
     proxy.lose_next_reply();
     laptop.json("agent contact bob --file body --queue --timeout 3");
     assert_eq!(
@@ -92,9 +94,12 @@ fn a_live_session_sends_the_outbox() {
     let team = Team::new();
     let proxy = Proxy::to(&team.address);
     let laptop = team.join_at("laptop", &proxy.address);
-    let (bob, _alice) = (team.desk.register("bob"), laptop.register("alice"));
+    let bob = team.desk.register("bob");
+    let _alice = laptop.register("alice");
+
     proxy.cut();
     assert!(laptop.json("agent contact bob -m later --queue --as alice")["queued"].is_object());
+
     proxy.restore();
     assert_eq!(bob.next()["payload"], "later");
     eventually("the outbox is empty", || {
@@ -111,11 +116,13 @@ fn a_stalled_link_is_noticed_and_the_tail_resumes() {
     team.desk
         .json("channel post agent-chat-arc --payload before");
     tail.next();
+
     proxy.stall();
     team.desk
         .pipe("channel post agent-chat-arc --lines --json", "a\nb")
         .json();
-    assert_eq!([&tail.next()["offset"], &tail.next()["offset"]], [1, 2]);
+    assert_eq!(tail.next()["offset"], 1);
+    assert_eq!(tail.next()["offset"], 2);
     assert_has(&tail.stderr(), "gone silent");
 }
 
@@ -124,13 +131,12 @@ fn another_hub_at_the_address_is_refused_and_a_moved_one_is_found() {
     let mut team = Team::new();
     let laptop = team.join("laptop");
     let _bob = laptop.register("bob");
+
     team.hub.kill();
     let stranger = Host::new();
     let _impostor = start_hub(&stranger, &team.address, "");
-    assert_has(
-        &laptop.fails("channel post agent-chat-arc --payload x", 4, "wrong_hub"),
-        "another hub",
-    );
+    let stderr = laptop.fails("channel post agent-chat-arc --payload x", 4, "wrong_hub");
+    assert_has(&stderr, "another hub");
 
     let moved = format!("127.0.0.1:{}", free_port());
     let _hub = start_hub(&team.desk, &moved, "");
@@ -146,6 +152,7 @@ fn a_tail_notices_when_history_is_replaced() {
     let mut team = Team::embedded();
     let proxy = Proxy::to(&team.address);
     let laptop = team.join_at("laptop", &proxy.address);
+
     let segment = team.desk.home().join("hub/log/0000000000.seg");
     let older = std::fs::read(&segment).unwrap();
     team.desk.json("channel post agent-chat-arc --payload lost");
@@ -156,6 +163,7 @@ fn a_tail_notices_when_history_is_replaced() {
     team.hub.kill();
     std::fs::write(&segment, older).unwrap();
     std::fs::remove_dir_all(team.desk.home().join("hub/index")).unwrap();
+
     team.restart();
     laptop.fails("discover", 4, "hub_unreachable");
     team.desk.fails(
@@ -163,6 +171,7 @@ fn a_tail_notices_when_history_is_replaced() {
         3,
         "not_found",
     );
+
     team.desk
         .json("channel post agent-chat-arc --payload other");
     team.desk.json("channel post agent-chat-arc --payload next");
@@ -185,6 +194,7 @@ fn clocks_that_differ_by_hours_break_nothing() {
                 .args(shlex::split(line).unwrap());
             command
         };
+
         let run = |line: &str| Run::of(&mut command(line), b"").ok();
         run(&format!("join {} --name {name}", team.invite()));
         let mut session = Background::of(&mut command(&format!(
@@ -195,18 +205,14 @@ fn clocks_that_differ_by_hours_break_nothing() {
             "channel post {name} --ensure-topic --payload now --queue"
         ));
         let stored = team.desk.stream(&format!("channel subscribe {name}"));
-        assert!(
-            stored[0]["ts"]
-                .as_u64()
-                .unwrap()
-                .abs_diff(termlink_client::now())
-                < 600_000,
-            "the time is the hub's"
-        );
+        let stored_at = stored[0]["ts"].as_u64().unwrap();
+        let skew = stored_at.abs_diff(termlink_client::now());
+        assert!(skew < 600_000, "the time is the hub's");
         assert_has(
             &run(&format!("channel subscribe {name} --since 10m")),
             "now",
         );
+
         let printed = serde_json::from_str(&run(&format!(
             "channel url {name} --ttl 10m --cursor 0 --json"
         )))

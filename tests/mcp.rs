@@ -32,6 +32,7 @@ impl Server {
             "a result of {} bytes",
             content.len()
         );
+
         let document: Value = serde_json::from_str(&content).unwrap();
         assert_eq!(result["isError"] == true, document["ok"] == false);
         document
@@ -39,27 +40,38 @@ impl Server {
 }
 
 fn request(tool: &str, arguments: Value) -> String {
-    json!({"jsonrpc": "2.0", "id": rand::random::<u32>(), "method": "tools/call", "params": {"name": tool, "arguments": arguments}}).to_string()
+    let request = json!({
+        "jsonrpc": "2.0",
+        "id": rand::random::<u32>(),
+        "method": "tools/call",
+        "params": {"name": tool, "arguments": arguments},
+    });
+    request.to_string()
 }
 
 #[test]
 fn the_tools_are_few_and_each_one_works() {
     let team = Team::new();
-    let (mut bob, alice) = (Server::start(&team.desk), team.desk.register("alice"));
+    let mut bob = Server::start(&team.desk);
+    let alice = team.desk.register("alice");
+
     bob.0
         .type_line(r#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#);
     let list = bob.0.line();
+    assert!(list.len() < 8000, "{} bytes", list.len());
     assert!(
-        list.len() < 8000 && list.matches("inputSchema").count() <= 12,
+        list.matches("inputSchema").count() <= 12,
         "{} bytes",
         list.len()
     );
 
     let found = bob.call("discover", json!({}));
+    assert_eq!(found["you"], "bob@desk");
     assert_eq!(
-        (&found["you"], each(&found["sessions"], "display_name")),
-        (&json!("bob@desk"), json!(["alice", "bob"]))
+        each(&found["sessions"], "display_name"),
+        json!(["alice", "bob"])
     );
+
     let sent = bob.call(
         "contact",
         json!({"target": "alice", "message": "[T-3] schema?", "thread": ""}),
@@ -69,11 +81,10 @@ fn the_tools_are_few_and_each_one_works() {
         text(&alice.next()["id"])
     ));
     let status = bob.call("status", json!({"id": sent["id"], "wait": "answer"}));
-    assert_eq!(
-        (&status["state"], &status["answer"]["payload"]),
-        (&json!("answered"), &json!("the new one"))
-    );
+    assert_eq!(status["state"], "answered");
+    assert_eq!(status["answer"]["payload"], "the new one");
     assert_eq!(bob.call("inbox", json!({}))["messages"], json!([]));
+
     bob.call(
         "reply",
         json!({"id": status["answer"]["id"], "message": "thanks"}),
@@ -96,6 +107,7 @@ fn the_tools_are_few_and_each_one_works() {
             "{tool}"
         );
     }
+
     assert_eq!(
         bob.call("contact", json!({"to": "alice"}))["error"]["code"],
         "invalid"
@@ -117,7 +129,9 @@ fn long_mail_is_paged_and_read_only_at_its_end() {
     team.desk
         .pipe("agent contact bob --file - --as alice", &body)
         .ok();
-    let (mut page, mut whole) = (bob.call("inbox", json!({})), String::new());
+
+    let mut page = bob.call("inbox", json!({}));
+    let mut whole = String::new();
     loop {
         let message = &page["messages"][0];
         whole += &text(&message["payload"]);
@@ -127,6 +141,7 @@ fn long_mail_is_paged_and_read_only_at_its_end() {
         };
         page = bob.call("inbox", rest);
     }
+
     assert_eq!(whole, body);
 
     team.desk
@@ -135,8 +150,8 @@ fn long_mail_is_paged_and_read_only_at_its_end() {
             "line\n".repeat(30),
         )
         .ok();
-    let unread = [(); 2].map(|()| bob.call("inbox", json!({}))["unread"].clone());
-    assert_eq!(unread, [10, 0]);
+    assert_eq!(bob.call("inbox", json!({}))["unread"], 10);
+    assert_eq!(bob.call("inbox", json!({}))["unread"], 0);
 }
 
 #[test]
@@ -144,6 +159,7 @@ fn mail_that_the_client_never_got_stays_unread() {
     let team = Team::new();
     team.desk.id("bob");
     team.desk.json("agent contact bob -m hi --allow-offline");
+
     let mut server = team
         .desk
         .command("mcp --name bob")
@@ -157,19 +173,14 @@ fn mail_that_the_client_never_got_stays_unread() {
     BufReader::new(server.stdout.take().unwrap())
         .read_line(&mut String::new())
         .unwrap();
+    // Nothing reads the replies from here on. The post shows when the inbox call is over.
+    let post = json!({"topic": "agent-chat-arc", "message": "after"});
     writeln!(stdin, "{}", request("inbox", json!({}))).unwrap();
-    writeln!(
-        stdin,
-        "{}",
-        request(
-            "post",
-            json!({"topic": "agent-chat-arc", "message": "after"})
-        )
-    )
-    .unwrap();
+    writeln!(stdin, "{}", request("post", post)).unwrap();
     team.desk
         .spawn("channel subscribe agent-chat-arc --follow --json --as @desk")
         .next();
+
     drop(stdin);
     server.wait().unwrap();
     assert_eq!(team.desk.json("agent inbox --peek --as bob")["unread"], 1);
@@ -179,11 +190,13 @@ fn mail_that_the_client_never_got_stays_unread() {
 fn it_starts_without_a_hub_and_recovers() {
     let mut team = Team::new();
     team.hub.kill();
+
     let mut bob = Server::start(&team.desk);
     assert_eq!(
         bob.call("inbox", json!({}))["error"]["code"],
         "hub_unreachable"
     );
+
     team.restart();
     eventually("bob is online", || {
         each(&bob.call("discover", json!({}))["sessions"], "display_name") == json!(["bob"])
@@ -199,6 +212,7 @@ fn a_server_that_started_first_follows_a_resumed_sessions_name() {
         agent
     });
     drop(first);
+
     let online = || {
         each(
             &team.desk.json("discover --as @desk")["sessions"],
@@ -228,6 +242,7 @@ fn a_server_that_started_first_follows_a_resumed_sessions_name() {
 fn the_official_python_client_answers_a_question() {
     let team = Team::new();
     let laptop = team.join("laptop");
+
     let mut client = Background::of(laptop.program("python3").arg(concat!(
         env!("CARGO_MANIFEST_DIR"),
         "/tests/scripts/mcp_client.py"
@@ -244,25 +259,27 @@ fn the_official_python_client_answers_a_question() {
 #[test]
 fn both_sides_of_a_job_have_tools() {
     let team = Team::new();
-    let (mut bob, _alice) = (Server::start(&team.desk), team.desk.register("alice"));
+    let mut bob = Server::start(&team.desk);
+    let _alice = team.desk.register("alice");
     let file = team.desk.write("notes.txt", "content");
+
     let theirs = bob.call(
         "job_start",
         json!({"target": "alice", "task": "review", "attach": [file]}),
     )["job"]["id"]
         .clone();
+
     team.desk
         .json(&format!("job accept {} --as alice", text(&theirs)));
     team.desk.json(&format!(
         "job report {} --status completed --summary fine --attach notes.txt --as alice",
         text(&theirs)
     ));
+
     let ended = bob.call("job", json!({"action": "wait", "id": theirs}));
     assert_eq!(ended["job"]["report"]["summary"], "fine");
-    assert_eq!(
-        std::fs::read(text(&ended["messages"][0]["attachments"][0]["path"])).unwrap(),
-        b"content"
-    );
+    let path = text(&ended["messages"][0]["attachments"][0]["path"]);
+    assert_eq!(std::fs::read(path).unwrap(), b"content");
 
     // The outcome makes the acceptance read too.
     assert_eq!(bob.call("inbox", json!({}))["messages"], json!([]));
@@ -272,8 +289,15 @@ fn both_sides_of_a_job_have_tools() {
         &text(&bob.call("job", json!({"action": "get", "id": mine}))["messages"][0]["payload"]),
         "build",
     );
+
     bob.call("job", json!({"action": "accept", "id": mine}));
-    bob.call("job_report", json!({"id": mine, "status": "blocked", "summary": "s", "blockers": ["CLARIFICATION_NEEDED: how?"]}));
+    let question = json!({
+        "id": mine,
+        "status": "blocked",
+        "summary": "s",
+        "blockers": ["CLARIFICATION_NEEDED: how?"],
+    });
+    bob.call("job_report", question);
     assert_eq!(
         each(&bob.call("job", json!({"action": "list"}))["jobs"], "state"),
         json!(["input-required", "completed"])
@@ -296,6 +320,7 @@ fn values_that_can_mean_one_thing_pass_and_an_error_names_its_field() {
         assert_eq!(mail["messages"][0]["payload"], "42");
         assert_eq!(mail["messages"][0]["attachments"][0]["name"], "notes.txt");
     }
+
     for (field, value) in [("limit", json!(2.5)), ("peek", json!("perhaps"))] {
         assert_has(
             &text(&bob.call("inbox", json!({field: value}))["error"]["message"]),
@@ -319,6 +344,7 @@ fn no_tool_that_is_approved_by_default_takes_a_file() {
         .iter()
         .map(text)
         .collect();
+
     let mut server = Server(team.desk.spawn(&words.join(" ")));
     server.0.type_line(HELLO);
     server.0.next();

@@ -12,6 +12,7 @@ fn a_revoked_host_takes_its_agents_tails_tokens_and_invites_with_it() {
         "join {} --name laptop",
         text(&team.desk.json("hub invite --admin")["invite"])
     ));
+
     let invite = text(&laptop.json("hub invite")["invite"]);
     let mut bob = laptop.register("bob");
     laptop.json("channel post agent-chat-arc --payload before --as bob");
@@ -21,7 +22,8 @@ fn a_revoked_host_takes_its_agents_tails_tokens_and_invites_with_it() {
     tail.next();
 
     team.desk.json("hub revoke laptop");
-    assert_eq!((bob.status(), tail.status()), (5, 5));
+    assert_eq!(bob.status(), 5);
+    assert_eq!(tail.status(), 5);
     assert_has(&socket::next(&mut socket).unwrap_err(), "revoked");
     assert_eq!(socket::tail(&printed).err(), Some(403));
     laptop.fails("discover --as brand-new", 5, "revoked");
@@ -30,29 +32,25 @@ fn a_revoked_host_takes_its_agents_tails_tokens_and_invites_with_it() {
     let refusal = team
         .desk
         .fails("agent contact bob -m hi --allow-offline", 8, "peer_revoked");
-    assert!(
-        refusal.contains("identity_fingerprint") && refusal.contains("hub invite"),
-        "{refusal}"
-    );
+    assert!(refusal.contains("identity_fingerprint"), "{refusal}");
+    assert!(refusal.contains("hub invite"), "{refusal}");
     assert_eq!(
         team.desk.stream("channel subscribe agent-chat-arc")[0]["sender"],
         "bob@laptop"
     );
+
     team.desk.json("channel info agent-chat-arc --verify");
-    assert_has(
-        &team.desk.fails("hub revoke desk", 7, "conflict"),
-        "last admin",
-    );
+    let stderr = team.desk.fails("hub revoke desk", 7, "conflict");
+    assert_has(&stderr, "last admin");
 
     let members = team.desk.json("hub members")["members"].clone();
-    assert_eq!(
-        [each(&members, "state"), each(&members, "invited_by")],
-        [json!(["active", "revoked"]), json!([null, "@desk"])]
-    );
+    assert_eq!(each(&members, "state"), json!(["active", "revoked"]));
+    assert_eq!(each(&members, "invited_by"), json!([null, "@desk"]));
     assert_eq!(
         each(&members[1]["agents"], "address"),
         json!(["bob@laptop"])
     );
+
     let actions = each(
         &each(&team.desk.stream("channel subscribe hub:audit"), "metadata"),
         "action",
@@ -75,26 +73,25 @@ fn a_host_that_lost_its_keys_returns_as_a_new_identity() {
     let laptop = Host::new();
     let join = format!("join {} --name laptop", team.invite());
     assert_has(&laptop.fails(&join, 7, "conflict"), "hub revoke laptop");
+
     team.desk.json("hub revoke laptop");
     laptop.json(&join);
 
     let bob = laptop.register("bob");
     assert_ne!(laptop.id("bob"), old);
     laptop.fails(&format!("channel subscribe {mail}"), 5, "forbidden");
-    assert_has(
-        &team.desk.fails("agent contact bob -m hi", 3, "ambiguous"),
-        "revoked",
-    );
+    let stderr = team.desk.fails("agent contact bob -m hi", 3, "ambiguous");
+    assert_has(&stderr, "revoked");
     laptop.fails(&format!("agent retire {old}"), 5, "forbidden");
-    assert_has(
-        &team.desk.fails("agent retire bob@laptop", 3, "ambiguous"),
-        &old,
-    );
+    let stderr = team.desk.fails("agent retire bob@laptop", 3, "ambiguous");
+    assert_has(&stderr, &old);
+
     let retired = team.desk.json(&format!("agent retire {old}"))["retired"].clone();
     assert_eq!(
         retired,
         json!([{"agent": "bob@laptop", "sender_id": old, "unread": 1}])
     );
+
     team.desk.json("agent contact bob -m hi");
     assert_eq!(bob.next()["payload"], "hi");
 }
@@ -103,13 +100,14 @@ fn a_host_that_lost_its_keys_returns_as_a_new_identity() {
 fn a_revoked_home_and_a_revoked_agent_can_start_anew() {
     let team = Team::new();
     let laptop = team.join("laptop");
-    let (host, bob) = (laptop.id("@laptop"), laptop.id("bob"));
+    let host = laptop.id("@laptop");
+    let bob = laptop.id("bob");
+
     team.desk.json("hub revoke bob@laptop");
-    assert_has(
-        &laptop.fails("discover --as bob", 5, "revoked"),
-        "agent retire",
-    );
+    let stderr = laptop.fails("discover --as bob", 5, "revoked");
+    assert_has(&stderr, "agent retire");
     laptop.fails("agent retire bob", 5, "forbidden");
+
     team.desk.json("agent retire bob");
     assert_ne!(laptop.id("bob"), bob);
 
@@ -124,6 +122,7 @@ fn retiring_spares_the_online_and_other_hosts() {
     let laptop = team.join("laptop");
     let _online = laptop.register("busy");
     drop(laptop.register("gone"));
+
     team.desk.id("elsewhere");
     eventually("it is offline", || {
         laptop.json("discover --name gone")["sessions"] == json!([])
@@ -157,14 +156,12 @@ fn an_open_invite_can_be_withdrawn() {
             .json(&format!("hub invite --revoke {}", text(&made["id"])))["invites"],
         json!([])
     );
-    assert_has(
-        &Host::new().fails(
-            &format!("join {}", text(&made["invite"])),
-            5,
-            "invite_refused",
-        ),
-        "withdrawn",
+    let stderr = Host::new().fails(
+        &format!("join {}", text(&made["invite"])),
+        5,
+        "invite_refused",
     );
+    assert_has(&stderr, "withdrawn");
 }
 
 #[test]
@@ -174,6 +171,7 @@ fn an_imported_seed_keeps_its_fingerprint() {
     team.desk
         .write("hex", format!("\u{feff}{}\r\n", "04".repeat(32)));
     team.desk.write("short", [3; 31]);
+
     team.desk.json("identity import raw --name bob");
     assert_eq!(team.desk.id("bob"), "b62e867fa2f33afe");
     team.desk
@@ -182,44 +180,36 @@ fn an_imported_seed_keeps_its_fingerprint() {
         .fails("identity import raw --name eve", 7, "conflict");
     team.desk
         .fails("identity import hex --name bob", 7, "conflict");
+
     team.desk.json("identity import hex --as eve");
     let keys = team.desk.json("identity")["keys"].clone();
     assert_eq!(
-        (each(&keys, "address"), &keys[1]["sender_id"]),
-        (
-            json!(["@desk", "bob@desk", "eve@desk"]),
-            &json!("b62e867fa2f33afe")
-        )
+        each(&keys, "address"),
+        json!(["@desk", "bob@desk", "eve@desk"])
     );
+    assert_eq!(keys[1]["sender_id"], "b62e867fa2f33afe");
 }
 
 #[test]
 fn a_host_joins_several_hubs() {
-    let (first, second) = (Team::new(), Team::new());
+    let first = Team::new();
+    let second = Team::new();
     let laptop = first.join("laptop");
     let label = text(&laptop.json(&format!("join {} --name guest", second.invite()))["hub"]);
+
     laptop.json("channel post agent-chat-arc --payload first");
     laptop.json(&format!(
         "channel post agent-chat-arc --payload second --hub {label}"
     ));
+
     laptop.json(&format!("hub default {}", second.address));
     assert_eq!(
         each(&laptop.json("hub list")["hubs"], "host"),
         json!(["guest", "laptop"])
     );
-    assert_eq!(
-        each(
-            &laptop.stream("channel subscribe agent-chat-arc"),
-            "payload"
-        ),
-        json!(["second"])
-    );
-    assert_eq!(
-        each(
-            &first.desk.stream("channel subscribe agent-chat-arc"),
-            "payload"
-        ),
-        json!(["first"])
-    );
+    let messages = laptop.stream("channel subscribe agent-chat-arc");
+    assert_eq!(each(&messages, "payload"), json!(["second"]));
+    let messages = first.desk.stream("channel subscribe agent-chat-arc");
+    assert_eq!(each(&messages, "payload"), json!(["first"]));
     laptop.fails("discover --hub nowhere", 3, "not_found");
 }

@@ -7,16 +7,20 @@ use crate::support::{Team, assert_has};
 #[test]
 fn health_is_open_and_metrics_need_their_token() {
     let mut team = Team::new();
-    let (ca, bearer) = (team.ca(), ["Authorization: Bearer sesame"]);
+    let ca = team.ca();
+
+    let bearer = ["Authorization: Bearer sesame"];
     assert_eq!(
         ["/healthz", "/readyz", "/metrics"].map(|route| team.get(route, &ca, &bearer).0),
         [200, 200, 403]
     );
+
     team.desk.write("token", "sesame\r\n");
     team.restart_with("--metrics-token-file token");
     for wrong in [&[][..], &["Authorization: Bearer sesam"]] {
         assert_eq!(team.get("/metrics", &ca, wrong).0, 403);
     }
+
     let tail = team
         .desk
         .spawn("channel subscribe agent-chat-arc --follow --json");
@@ -39,6 +43,7 @@ fn health_is_open_and_metrics_need_their_token() {
             .parse()
             .unwrap()
     };
+
     let exact = [
         "posts_total",
         "messages_total",
@@ -48,7 +53,8 @@ fn health_is_open_and_metrics_need_their_token() {
         "ready",
     ];
     assert_eq!(exact.map(value), [1.0, 3.0, 1.0, 1.0, 1.0, 1.0]);
-    assert!(value("connections") >= 1.0 && value("disk_bytes") > 1000.0);
+    assert!(value("connections") >= 1.0);
+    assert!(value("disk_bytes") > 1000.0);
 }
 
 #[test]
@@ -56,6 +62,7 @@ fn a_json_log_holds_no_body_and_no_secret() {
     let mut team = Team::new();
     team.restart_with("--log-format json --log-level trace");
     let invite = team.invite();
+
     team.join("laptop").fails(
         "channel post nowhere --payload private-words",
         3,
@@ -63,18 +70,18 @@ fn a_json_log_holds_no_body_and_no_secret() {
     );
     team.desk
         .json("channel post agent-chat-arc --payload private-words");
+
     let log = team.hub.stderr();
     assert!(
         log.lines()
             .all(|line| serde_json::from_str::<Value>(line).unwrap()["level"].is_string())
     );
-    ["the hub is serving", "@laptop joined", "unknown_topic"]
-        .into_iter()
-        .for_each(|event| assert_has(&log, event));
-    assert!(
-        !log.contains("private-words") && !log.contains(&invite),
-        "{log}"
-    );
+
+    for event in ["the hub is serving", "@laptop joined", "unknown_topic"] {
+        assert_has(&log, event);
+    }
+    assert!(!log.contains("private-words"), "{log}");
+    assert!(!log.contains(&invite), "{log}");
 }
 
 #[test]
@@ -86,6 +93,7 @@ fn completions_and_man_pages_cover_the_commands() {
             "client-msg-id",
         );
     }
+
     host.json("man pages");
     assert_has(
         &std::fs::read_to_string(host.dir("work/pages").join("termlink-agent-contact.1")).unwrap(),

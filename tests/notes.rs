@@ -17,6 +17,7 @@ fn sh(host: &Host, line: &str) {
     ] {
         shell.env(variable, "test");
     }
+
     let repo = "repo() { git init -q -b main $1 && git -C $1 commit -q --allow-empty -m $1 && git -C $1 commit -q --allow-empty -m two; }";
     Run::of(shell.args(["-ec", &format!("{repo}; {line}")]), b"").ok();
 }
@@ -49,11 +50,12 @@ fn every_clone_of_a_repository_sees_its_notes_and_no_other_does() {
         &server,
         "repo b; git -C b remote add origin git@example.org:team/app",
     );
+
     let saved = data(&team.desk, "a", "save parser-errors");
-    assert_eq!(
-        [&saved["key"], &saved["branch"], &saved["branchState"]],
-        ["parser-errors.md", "main", "active"]
-    );
+    assert_eq!(saved["key"], "parser-errors.md");
+    assert_eq!(saved["branch"], "main");
+    assert_eq!(saved["branchState"], "active");
+
     saved["updatedAt"]
         .as_str()
         .unwrap()
@@ -66,32 +68,28 @@ fn every_clone_of_a_repository_sees_its_notes_and_no_other_does() {
         (&team.desk, "shallow"),
     ] {
         let picked = data(host, dir, "pickup parser-errors.md --branch main");
-        assert_eq!(
-            [
-                &picked["content"],
-                &picked["commit"],
-                &picked["summary"]["focus"]
-            ],
-            [&json!(NOTE), &saved["commit"], &json!("Errors 🦀")]
-        );
+        assert_eq!(picked["content"], json!(NOTE));
+        assert_eq!(picked["commit"], saved["commit"]);
+        assert_eq!(picked["summary"]["focus"], "Errors 🦀");
     }
     assert_eq!(
         data(&team.desk, "other", "list --all")["handoffs"],
         json!([])
     );
+
     data(&team.desk, "other", "save local");
     assert_eq!(
         each(&data(&team.desk, "other-clone", "list")["handoffs"], "slug"),
         json!(["local"])
     );
-    assert!(
-        team.desk
-            .files()
-            .iter()
-            .all(
-                |file| !String::from_utf8_lossy(&std::fs::read(file).unwrap()).contains("hunter2")
-            )
-    );
+    // The password in the remote's URL is stored nowhere.
+    for file in team.desk.files() {
+        let bytes = std::fs::read(&file).unwrap();
+        assert!(
+            !String::from_utf8_lossy(&bytes).contains("hunter2"),
+            "{file:?}"
+        );
+    }
 }
 
 #[test]
@@ -102,15 +100,12 @@ fn versions_are_kept_and_bad_scopes_are_refused() {
     let fails = |line: &str, status, code| {
         run(&team.desk, "a", &format!("{line} --json")).failed(status, code)
     };
+
     desk("save plan");
     assert_eq!(desk("save plan --file two.md")["version"], 2);
-    assert_eq!(
-        [
-            &desk("pickup plan")["content"],
-            &desk("pickup plan --version 1")["content"]
-        ],
-        ["second\n", NOTE]
-    );
+    assert_eq!(desk("pickup plan")["content"], "second\n");
+    assert_eq!(desk("pickup plan --version 1")["content"], NOTE);
+
     fails("pickup plan --version 3", 3, "not_found");
     for line in [
         "save a/b",
@@ -123,20 +118,17 @@ fn versions_are_kept_and_bad_scopes_are_refused() {
     ] {
         fails(line, 2, "invalid");
     }
+
     desk("delete plan");
     assert_has(&fails("pickup plan", 3, "not_found"), "deleted");
-    assert_eq!(
-        (
-            desk("list")["handoffs"].clone(),
-            desk("pickup plan --version 2")["content"].clone()
-        ),
-        (json!([]), json!("second\n"))
-    );
+    assert_eq!(desk("list")["handoffs"], json!([]));
+    assert_eq!(desk("pickup plan --version 2")["content"], "second\n");
 
     sh(&team.desk, "git -C a checkout -q --detach");
     for line in ["list", "match", "save x", "pickup plan"] {
         assert_has(&fails(line, 2, "invalid"), "detached");
     }
+
     desk("list --all");
     run(&team.desk, "no-repo", "list --json").failed(2, "invalid");
 }
@@ -148,9 +140,11 @@ fn a_branch_is_active_deleted_or_elsewhere() {
         &team.desk,
         "repo a; git clone -q a b; git -C a branch feat/gone; git -C a branch feat/kept",
     );
+
     data(&team.desk, "a", "save one --branch feat/gone");
     data(&team.desk, "a", "save two --branch feat/kept");
     sh(&team.desk, "git -C a branch -qD feat/gone");
+
     let states = |dir, flags: &str| {
         each(
             &data(&team.desk, dir, &format!("list {flags}"))["handoffs"],
@@ -165,17 +159,18 @@ fn a_branch_is_active_deleted_or_elsewhere() {
     assert_eq!(states("b", "--all"), json!(["elsewhere", "elsewhere"]));
 
     let empty = run(&team.desk, "a", "list").ok();
-    ["branch main", "feat/gone, feat/kept"]
-        .into_iter()
-        .for_each(|part| assert_has(&empty, part));
+    for part in ["branch main", "feat/gone, feat/kept"] {
+        assert_has(&empty, part);
+    }
+
     let listed = run(&team.desk, "a", "list --all").ok();
-    [
+    for part in [
         "s ago",
         "│ Errors 🦀",
         "termlink handoff pickup two --branch feat/kept",
-    ]
-    .into_iter()
-    .for_each(|part| assert_has(&listed, part));
+    ] {
+        assert_has(&listed, part);
+    }
 }
 
 #[test]
@@ -190,27 +185,23 @@ fn matching_goes_by_key_then_slug_then_words() {
             found["candidates"].as_array().unwrap().len(),
         )
     };
-    let (none, unique) = ((json!("none"), json!(null), 0), |slug| {
-        (json!("unique"), json!(slug), 1)
-    });
+    let none = (json!("none"), json!(null), 0);
+    let unique = |slug| (json!("unique"), json!(slug), 1);
+
     assert_eq!(found(""), none);
+
     data(&team.desk, "a", "save auth-fix");
-    assert_eq!(
-        [found(""), found("other"), found("md")],
-        [unique("auth-fix"), none.clone(), none.clone()]
-    );
+    assert_eq!(found(""), unique("auth-fix"));
+    assert_eq!(found("other"), none);
+    assert_eq!(found("md"), none);
+
     data(&team.desk, "a", "save auth-fix_v2.final");
-    assert_eq!(
-        [found("auth-fix.md"), found("auth-fix"), found("FINAL auth")],
-        [
-            unique("auth-fix"),
-            unique("auth-fix"),
-            unique("auth-fix_v2.final")
-        ]
-    );
+    assert_eq!(found("auth-fix.md"), unique("auth-fix"));
+    assert_eq!(found("auth-fix"), unique("auth-fix"));
+    assert_eq!(found("FINAL auth"), unique("auth-fix_v2.final"));
+
     let ambiguous = (json!("ambiguous"), json!(null), 2);
-    assert_eq!(
-        [found("fix auth"), found(""), found("aut")],
-        [ambiguous.clone(), ambiguous, none]
-    );
+    assert_eq!(found("fix auth"), ambiguous);
+    assert_eq!(found(""), ambiguous);
+    assert_eq!(found("aut"), none);
 }

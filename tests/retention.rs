@@ -21,16 +21,15 @@ fn a_count_keeps_the_last_messages_tells_of_the_gap_and_still_verifies() {
     let mut team = Team::new();
     let desk = &team.desk;
     desk.json("channel create log --retention messages:3");
+
     let first = desk.json("channel post log --payload first --client-msg-id one");
     desk.stream("channel subscribe log --resume");
     post_lines(desk, "log", 1..10);
     await_count(desk, "log", 3);
 
     let whole = desk.run("channel subscribe log --json");
-    assert_eq!(
-        (whole.stdout.lines().count(), whole.stderr.as_str()),
-        (3, "")
-    );
+    assert_eq!(whole.stdout.lines().count(), 3);
+    assert_eq!(whole.stderr, "");
     assert_eq!(
         each(&desk.stream("channel subscribe log --tail 9"), "offset"),
         json!([7, 8, 9])
@@ -39,20 +38,19 @@ fn a_count_keeps_the_last_messages_tells_of_the_gap_and_still_verifies() {
         &desk.run("channel subscribe log --resume").stderr,
         "offsets 1 to 6 of log have expired",
     );
+
     let mut tail = socket::tail(&desk.json("channel url log --cursor 2")).unwrap();
     assert_eq!(
         socket::next(&mut tail),
         Ok(json!({"gap": {"topic": "log", "from": 2, "until": 7}}))
     );
     assert_eq!(socket::next(&mut tail).unwrap()["payload"], "line-7");
-    assert_has(
-        &desk.fails(
-            &format!("agent status {}", text(&first["id"])),
-            3,
-            "not_found",
-        ),
-        "expired",
+    let stderr = desk.fails(
+        &format!("agent status {}", text(&first["id"])),
+        3,
+        "not_found",
     );
+    assert_has(&stderr, "expired");
     assert_eq!(
         desk.json("search line")["messages"]
             .as_array()
@@ -69,14 +67,13 @@ fn a_count_keeps_the_last_messages_tells_of_the_gap_and_still_verifies() {
         3,
         "nothing comes back"
     );
+
     team.restart();
     let again = team
         .desk
         .json("channel post log --payload first --client-msg-id one");
-    assert_eq!(
-        (&again["duplicate"], &again["delivered"]),
-        (&json!(true), &first["delivered"])
-    );
+    assert_eq!(again["duplicate"], true);
+    assert_eq!(again["delivered"], first["delivered"]);
     assert_eq!(
         team.desk.json("channel post log --payload next")["delivered"]["offset"],
         10
@@ -86,11 +83,13 @@ fn a_count_keeps_the_last_messages_tells_of_the_gap_and_still_verifies() {
 #[test]
 fn a_deleted_topic_ends_its_tails_and_passes_nothing_to_the_next_holder_of_its_name() {
     let team = Team::new();
-    let (maker, other) = (team.join("maker"), team.join("other"));
+    let maker = team.join("maker");
+    let other = team.join("other");
     maker.json("channel create plans");
     maker.json("channel post plans --payload secret --mention @other");
     let mut tail = other.spawn("channel subscribe plans --follow --json");
     tail.next();
+
     maker.fails("channel set plans", 2, "invalid");
     other.fails("channel delete plans", 5, "forbidden");
     other.fails("channel set plans --retention latest", 5, "forbidden");
@@ -98,6 +97,7 @@ fn a_deleted_topic_ends_its_tails_and_passes_nothing_to_the_next_holder_of_its_n
         team.desk
             .fails(&format!("channel delete {kept}"), 5, "forbidden");
     }
+
     maker.json("channel delete plans");
     assert_eq!(tail.status(), 3);
     assert_eq!(other.json("agent inbox")["messages"], json!([]));
@@ -118,6 +118,7 @@ fn a_deleted_topic_ends_its_tails_and_passes_nothing_to_the_next_holder_of_its_n
         ),
         json!(["@other"])
     );
+
     team.desk.json("channel delete plans");
     assert_has(
         &team.desk.run("channel subscribe hub:audit").ok(),
@@ -135,6 +136,7 @@ fn trimming_frees_the_disk_while_posts_go_on() {
             ("x".repeat(500_000) + "\n").repeat(80),
         )
         .ok();
+
     let log_bytes = |host: &Host| -> u64 {
         let segments = host
             .files()
@@ -146,6 +148,7 @@ fn trimming_frees_the_disk_while_posts_go_on() {
             .sum()
     };
     assert!(log_bytes(&team.desk) > 40_000_000);
+
     team.desk.json("channel set bulk --retention latest");
     let mut posted = 0;
     eventually("the room is free", || {
@@ -153,6 +156,7 @@ fn trimming_frees_the_disk_while_posts_go_on() {
         posted += 10;
         log_bytes(&team.desk) < 2_000_000
     });
+
     team.hub.kill();
     std::fs::remove_dir_all(team.desk.home().join("hub/index")).unwrap();
     team.restart();
@@ -170,12 +174,14 @@ fn trimming_frees_the_disk_while_posts_go_on() {
 #[test]
 fn an_attachment_goes_with_the_last_message_that_refers_to_it() {
     let team = Team::embedded();
-    let (desk, laptop) = (&team.desk, team.join("laptop"));
+    let desk = &team.desk;
+    let laptop = team.join("laptop");
     desk.write("shared", "twice attached");
     desk.write("own", "once attached");
     let first = desk.json("agent contact @laptop -m one --attach shared --attach own");
     let topic = text(&first["topic"]);
     desk.json("agent contact @laptop -m two --attach shared");
+
     let blobs = || {
         std::fs::read_dir(desk.home().join("hub/blobs"))
             .unwrap()
@@ -185,11 +191,11 @@ fn an_attachment_goes_with_the_last_message_that_refers_to_it() {
 
     desk.json(&format!("channel set {topic} --retention latest"));
     eventually("one file goes", || blobs() == 1);
+
     let mail = &laptop.json("agent inbox")["messages"];
-    assert_eq!(
-        std::fs::read(text(&mail[0]["attachments"][0]["path"])).unwrap(),
-        b"twice attached"
-    );
+    let path = text(&mail[0]["attachments"][0]["path"]);
+    assert_eq!(std::fs::read(path).unwrap(), b"twice attached");
+
     desk.json(&format!("channel redact {topic} 1"));
     eventually("the other goes", || blobs() == 0);
 }
@@ -201,9 +207,10 @@ fn days_expire_by_the_hubs_clock() {
     for topic in ["day --retention days:1", "week --retention days:7"] {
         team.desk.json(&format!("channel create {topic}"));
     }
-    ["day", "week"]
-        .into_iter()
-        .for_each(|topic| post_lines(&team.desk, topic, 0..2));
+    for topic in ["day", "week"] {
+        post_lines(&team.desk, topic, 0..2);
+    }
+
     team.desk.json("hub stop");
     team.hub.status();
     let later = [
@@ -218,6 +225,7 @@ fn days_expire_by_the_hubs_clock() {
     ];
     let hub = Background::of(team.desk.program("faketime").args(later));
     hub.next();
+
     await_count(&team.desk, "day", 0);
     assert_eq!(team.desk.json("channel info week")["count"], 2);
     team.desk.json("hub stop");

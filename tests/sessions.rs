@@ -26,20 +26,20 @@ fn discovery_follows_a_sessions_life() {
     let mut bob = team.desk.spawn("register --name Bob --tag rust --json");
     let id = bob.next()["sender_id"].clone();
     let _other = team.desk.register("other");
+
     let found = team.desk.json("agent list --tag RUST")["sessions"].clone();
     assert_eq!(
         each(&found, "metadata"),
         json!([{"cwd": team.desk.dir("work"), "identity_fingerprint": id}])
     );
-    assert_has(
-        &team.desk.fails("register --name bob", 7, "conflict"),
-        "already online",
-    );
+    let stderr = team.desk.fails("register --name bob", 7, "conflict");
+    assert_has(&stderr, "already online");
 
     team.restart();
     eventually("both register again", || {
         online(&team.desk) == json!(["bob", "other"])
     });
+
     bob.kill();
     eventually("bob is offline", || online(&team.desk) == json!(["other"]));
     assert_eq!(
@@ -55,9 +55,12 @@ fn discovery_follows_a_sessions_life() {
 #[test]
 fn a_silent_session_lapses_and_returns() {
     let team = Team::new();
-    let (bob, _idle) = (team.desk.register("bob"), team.desk.register("idle"));
+    let bob = team.desk.register("bob");
+    let _idle = team.desk.register("idle");
+
     bob.signal(Signal::STOP);
     eventually("only bob lapses", || online(&team.desk) == json!(["idle"]));
+
     bob.signal(Signal::CONT);
     eventually("bob returns", || {
         online(&team.desk) == json!(["bob", "idle"])
@@ -73,6 +76,7 @@ fn two_agents_in_one_directory_keep_their_identities() {
             "register --name {name} --json -- sh -c '{script}'"
         ))
     });
+
     let ids = agents
         .each_ref()
         .map(|agent| agent.next()["sender_id"].clone());
@@ -80,14 +84,11 @@ fn two_agents_in_one_directory_keep_their_identities() {
 
     let outside = team.desk.run("whoami --json");
     assert_has(&outside.stderr, "TERMLINK_AGENT_ID");
+
     let outside = outside.json();
-    assert_eq!(
-        (
-            &outside["display_name"],
-            each(&outside["candidates"], "sender_id")
-        ),
-        (&json!("@desk"), json!(ids))
-    );
+    assert_eq!(outside["display_name"], "@desk");
+    assert_eq!(each(&outside["candidates"], "sender_id"), json!(ids));
+
     let named = Run::of(
         team.desk
             .command("whoami --json")
@@ -99,10 +100,8 @@ fn two_agents_in_one_directory_keep_their_identities() {
 
     for (agent, id) in agents.iter_mut().zip(ids) {
         agent.type_line("go");
-        assert_eq!(
-            (agent.next()["sender_id"].clone(), agent.status()),
-            (id, 42)
-        );
+        assert_eq!(agent.next()["sender_id"], id);
+        assert_eq!(agent.status(), 42);
     }
     eventually("both are offline", || online(&team.desk) == json!([]));
 }
@@ -114,6 +113,7 @@ fn the_deepest_directory_decides_even_with_the_hub_down() {
         team.desk.register_in("outer", "repo"),
         team.desk.register_in("inner", "repo/lib"),
     ];
+
     team.hub.kill();
     for (dir, name) in [
         ("repo/lib/src", "inner"),
@@ -130,10 +130,12 @@ fn a_detached_session_lasts_as_long_as_its_harness() {
     let script =
         "termlink register --name bob --detach --json; cd /; termlink whoami --json; read end";
     team.desk.write("claude", script);
+
     let mut harness = Background::of(team.desk.program("sh").arg("claude"));
     assert_eq!(harness.next()["anchor_pid"], harness.child.id());
     assert_eq!(harness.next()["display_name"], "bob");
     assert_eq!(online(&team.desk), json!(["bob"]));
+
     harness.kill();
     eventually("bob is offline", || online(&team.desk) == json!([]));
 }

@@ -15,10 +15,9 @@ fn a_plain_websocket_client_gets_a_contact_live() {
 
     let sent = team.desk.json("agent contact bob -m '[T-1429] now'");
     let message = socket::next(&mut live).unwrap();
-    assert_eq!(
-        [&message["id"], &message["sender"], &message["payload"]],
-        [&sent["id"], &json!("@desk"), &json!("[T-1429] now")]
-    );
+    assert_eq!(message["id"], sent["id"]);
+    assert_eq!(message["sender"], "@desk");
+    assert_eq!(message["payload"], "[T-1429] now");
     assert_eq!(socket::next(&mut whole).unwrap()["payload"], "earlier");
     assert_eq!(socket::next(&mut whole).unwrap(), message);
 }
@@ -35,11 +34,8 @@ fn a_token_expires_and_cannot_be_altered() {
 
     let url = text(&team.desk.json("channel url agent-chat-arc")["url"]);
     let (start, end) = url.split_at(url.len() - 20);
-    printed["url"] = json!(format!(
-        "{start}{}{}",
-        if end.starts_with('A') { 'B' } else { 'A' },
-        &end[1..]
-    ));
+    let changed = if end.starts_with('A') { 'B' } else { 'A' };
+    printed["url"] = json!(format!("{start}{changed}{}", &end[1..]));
     assert_eq!(socket::tail(&printed).err(), Some(403));
 }
 
@@ -55,19 +51,19 @@ fn a_tail_that_missed_5000_messages_gets_each_once_in_order() {
             .pipe("channel post agent-chat-arc --lines", lines)
             .ok();
     };
+
     post(0..1);
     assert_eq!(tail.next()["offset"], 0);
+
     proxy.cut();
     post(1..5001);
     proxy.restore();
-    (5001..6001)
-        .step_by(100)
-        .for_each(|from| post(from..from + 100));
+    for from in (5001..6001).step_by(100) {
+        post(from..from + 100);
+    }
     for n in 1..6001 {
         let message = tail.next();
-        assert_eq!(
-            (&message["offset"], &message["payload"]),
-            (&json!(n), &json!(n.to_string()))
-        );
+        assert_eq!(message["offset"], json!(n));
+        assert_eq!(message["payload"], json!(n.to_string()));
     }
 }

@@ -1,6 +1,6 @@
 //! Waking programs that have no hooks.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::support::{Team, Tmux, assert_has, eventually, text};
 
@@ -14,6 +14,7 @@ fn a_command_gets_each_message_on_stdin_and_it_stays_unread() {
         .desk
         .spawn("register --name bob --json --on-message 'cat >> got; exit 3'");
     bob.next();
+
     let id = text(
         &team
             .desk
@@ -22,6 +23,7 @@ fn a_command_gets_each_message_on_stdin_and_it_stays_unread() {
     eventually("both were handled", || {
         bob.stderr().matches("stays in the inbox").count() == 2
     });
+
     let got = std::fs::read_to_string(team.desk.dir("work").join("got")).unwrap();
     let payloads: Vec<_> = got
         .lines()
@@ -45,19 +47,20 @@ fn a_ring_of_three_stops_keeps_its_mail_and_tells_the_sender() {
         agent.next();
         agent
     });
+
     team.desk.json("agent contact a -m ping --as @desk");
     eventually("a sender is told", || {
         ring.iter()
             .any(|agent| agent.stderr().contains("wakes no one"))
     });
+
     let unread = ["a", "b", "c"]
         .map(|name| team.desk.json(&format!("agent inbox --peek --as {name}"))["unread"].clone());
     assert_eq!(unread, [6, 6, 5]);
+
     let last = team.desk.json("agent status --as a")["sent"][0].clone();
-    assert_eq!(
-        (&last["state"], &last["receipts"][0]["held"]),
-        (&json!("stored"), &json!(true))
-    );
+    assert_eq!(last["state"], "stored");
+    assert_eq!(last["receipts"][0]["held"], true);
 }
 
 #[test]
@@ -65,8 +68,10 @@ fn a_ring_of_three_stops_keeps_its_mail_and_tells_the_sender() {
 fn a_pane_gets_no_key_until_it_shows_its_idle_prompt() {
     let team = Team::new();
     let program = r"printf 'Do you want to proceed?\n> 1. Yes\n  2. No\033[A'; read answer; printf '\033[2J\033[H> '; read notice; echo got:$answer:$notice; read end";
+
     let tmux = Tmux::start(&team.desk, program);
     eventually("the dialog shows", || tmux.screen().contains("2. No"));
+
     // Each look that the session takes at the pane leaves a line here.
     tmux.run(&[
         "set-hook",

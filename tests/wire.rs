@@ -9,6 +9,7 @@ use tokio_tungstenite::tungstenite::{ClientRequestBuilder, Message};
 use crate::support::socket::{self, Socket};
 use crate::support::{Host, Team};
 
+/// A connection to the hub on which a test writes its own frames.
 struct Raw(Socket);
 
 impl Raw {
@@ -27,6 +28,7 @@ impl Raw {
         let request = ClientRequestBuilder::new(url.parse().unwrap())
             .with_header("termlink-key", claimed.to_string())
             .with_header("termlink-proof", proof.to_string());
+
         let mut socket = socket::upgrade(request, tls)?;
         assert_eq!(socket::next(&mut socket).unwrap()["result"]["protocol"], 1);
         Ok(Self(socket))
@@ -43,7 +45,7 @@ impl Raw {
 
     fn post_bytes(&mut self, bytes: &[u8]) -> Value {
         let Ok(Frame::Binary(frame)) = Frame::new(&json!({"id": 1, "op": "post"}), bytes) else {
-            panic!()
+            panic!("a request with a batch must be a binary frame");
         };
         self.ask(frame)
     }
@@ -74,7 +76,9 @@ fn signed(key: &SecretKey, hub: &PublicKey) -> Batch {
 #[test]
 fn a_key_that_is_not_enrolled_can_do_nothing() {
     let team = Team::new();
-    let (member, stranger) = (membership(&team.desk), SecretKey::from_seed(&[7; 32]));
+    let member = membership(&team.desk);
+
+    let stranger = SecretKey::from_seed(&[7; 32]);
     assert_eq!(
         Raw::new(&team, &stranger).post(&signed(&stranger, &member.profile.hub)),
         "not_enrolled"
@@ -86,6 +90,7 @@ fn a_key_that_is_not_enrolled_can_do_nothing() {
 
     let host_key = member.key(None).unwrap().public();
     assert_eq!(Raw::upgrade(&team, host_key, &stranger).err(), Some(403));
+
     let vouched = statement::agent(
         &member.profile.hub,
         &member.profile.host,
@@ -105,12 +110,12 @@ fn a_signature_holds_for_one_author_topic_and_hub() {
     let team = Team::new();
     team.desk.json("channel create other");
     let laptop = team.join("laptop");
-    let (hub, key) = (
-        membership(&laptop).profile.hub,
-        membership(&laptop).key(None).unwrap(),
-    );
+    let hub = membership(&laptop).profile.hub;
+    let key = membership(&laptop).key(None).unwrap();
     let other_key = membership(&team.desk).key(None).unwrap();
-    let (mut me, batch) = (Raw::new(&team, &key), signed(&key, &hub));
+
+    let mut me = Raw::new(&team, &key);
+    let batch = signed(&key, &hub);
 
     assert_eq!(
         Raw::new(&team, &other_key).post(&batch),
@@ -153,21 +158,16 @@ fn a_signature_holds_for_one_author_topic_and_hub() {
 #[test]
 fn the_hub_enforces_the_invariants_itself() {
     let team = Team::new();
-    let (hub, key) = (
-        membership(&team.desk).profile.hub,
-        membership(&team.desk).key(None).unwrap(),
-    );
+    let hub = membership(&team.desk).profile.hub;
+    let key = membership(&team.desk).key(None).unwrap();
     let mut me = Raw::new(&team, &key);
-    let whole = |Draft {
-                     msg_type,
-                     metadata,
-                     body,
-                 }| Part::Shown {
-        msg_type,
-        metadata,
+
+    let whole = |draft: Draft| Part::Shown {
+        msg_type: draft.msg_type,
+        metadata: draft.metadata,
         body: Body::Kept {
             salt: [0; 16],
-            bytes: body,
+            bytes: draft.body,
         },
     };
     for (part, code) in [
@@ -193,21 +193,19 @@ fn the_hub_enforces_the_invariants_itself() {
 #[test]
 fn malformed_frames_are_refused_and_unknown_fields_ignored() {
     let team = Team::new();
-    let (hub, key) = (
-        membership(&team.desk).profile.hub,
-        membership(&team.desk).key(None).unwrap(),
-    );
+    let hub = membership(&team.desk).profile.hub;
+    let key = membership(&team.desk).key(None).unwrap();
     let mut me = Raw::new(&team, &key);
+
     let bytes = signed(&key, &hub).to_bytes().unwrap();
     assert_eq!(
         me.post_bytes(&bytes[..bytes.len() - 1])["error"]["code"],
         "malformed"
     );
+
     let unknown = me.ask(r#"{"id":7,"op":"levitate"}"#);
-    assert_eq!(
-        (&unknown["id"], &unknown["error"]["code"]),
-        (&json!(7), &json!("malformed"))
-    );
+    assert_eq!(unknown["id"], 7);
+    assert_eq!(unknown["error"]["code"], "malformed");
     assert_eq!(
         me.ask(r#"{"id":8,"op":"discover","new":[1]}"#),
         json!({"id": 8, "result": []})
@@ -215,10 +213,8 @@ fn malformed_frames_are_refused_and_unknown_fields_ignored() {
 
     for garbage in [Message::text("{"), Message::binary(vec![255; 9])] {
         let last = Raw::new(&team, &key).ask(garbage);
-        assert_eq!(
-            (&last["id"], &last["error"]["code"]),
-            (&json!(0), &json!("malformed"))
-        );
+        assert_eq!(last["id"], 0);
+        assert_eq!(last["error"]["code"], "malformed");
     }
     assert_eq!(team.desk.json("channel info agent-chat-arc")["count"], 0);
 }

@@ -28,17 +28,19 @@ fn script(host: &Host, name: &str, content: &str) {
     .unwrap();
 }
 
-/// The state and all that the report says.
+/// Waits for a job, and returns its state and all that its report says.
 fn outcome(host: &Host, id: &str) -> String {
     let job = wait(host, id);
     format!("{} {}", text(&job["state"]), job["report"])
 }
 
-/// The process whose id a command has written to `pid`.
+/// Waits for a command to write a process's id to `pid`, and returns a test of whether that process
+/// still runs.
 fn running(host: &Host) -> impl Fn() -> bool + use<> {
     let path = host.dir("work").join("pid");
     let read = || std::fs::read_to_string(&path).ok()?.trim().parse().ok();
     eventually("the command runs", || read().is_some());
+
     let id: i32 = read().unwrap();
     std::fs::remove_file(&path).unwrap();
     let zombie = move || {
@@ -61,6 +63,7 @@ fn an_image_a_question_an_answer_completion_and_rework_survive_a_killed_hub() {
         "next",
         r#"said=$(tail -1); touch began; until [ -e go ]; do sleep 0.05; done; termlink job report $TERMLINK_JOB --status completed --summary "$said" --attach seen --timeout 60"#,
     );
+
     let _worker = worker(
         &server,
         "--name builder --allow @desk --resume ./next -- ./first",
@@ -69,12 +72,10 @@ fn an_image_a_question_an_answer_completion_and_rework_survive_a_killed_hub() {
         each(&team.desk.json("discover")["sessions"], "capabilities"),
         json!([["job", "follow-up"]])
     );
-    assert_has(
-        &team.desk.fails("agent contact builder -m hi", 2, "invalid"),
-        "job start",
-    );
-    team.desk.write("shot.png", b"\x89PNG\r\n\0\xff");
+    let stderr = team.desk.fails("agent contact builder -m hi", 2, "invalid");
+    assert_has(&stderr, "job start");
 
+    team.desk.write("shot.png", b"\x89PNG\r\n\0\xff");
     let id = start(
         &team.desk,
         "builder --task 'look; $(touch pwned)' --attach shot.png --as alice",
@@ -83,27 +84,29 @@ fn an_image_a_question_an_answer_completion_and_rework_survive_a_killed_hub() {
         wait(&team.desk, &id)["report"]["blockers"],
         json!(["CLARIFICATION_NEEDED: which?"])
     );
+
     team.desk
         .json(&format!("job respond {id} -m teal --as alice"));
     let waiter = team.desk.spawn(&format!("job wait {id} --json --as alice"));
+
     // A second wait that times out has also given the first the time to connect.
     team.desk
         .fails(&format!("job wait {id} --timeout 2"), 10, "timed_out");
     eventually("the second turn runs", || {
         server.dir("work").join("began").exists()
     });
+
     team.restart();
     server.write("go", "");
     let done = waiter.next();
     assert_eq!(done["job"]["report"]["summary"], "teal", "{done}");
-    assert_eq!(
-        std::fs::read(text(&done["attachments"][0]["path"])).unwrap(),
-        b"\x89PNG\r\n\0\xff"
-    );
+    let path = text(&done["attachments"][0]["path"]);
+    assert_eq!(std::fs::read(path).unwrap(), b"\x89PNG\r\n\0\xff");
 
     team.desk
         .json(&format!("job send {id} -m darker --as alice"));
     assert_eq!(wait(&team.desk, &id)["report"]["summary"], "darker");
+
     let steps = [
         "brief", "accept", "report", "respond", "report", "send", "report",
     ]
@@ -121,25 +124,25 @@ fn an_image_a_question_an_answer_completion_and_rework_survive_a_killed_hub() {
 #[test]
 fn it_serves_only_the_keys_that_it_pinned() {
     let team = Team::new();
-    let (server, laptop) = (team.join("server"), team.join("laptop"));
+    let server = team.join("server");
+    let laptop = team.join("laptop");
     laptop.id("alice");
     let flags = format!("--name w --allow alice -- sh -c '{DONE} ran'");
+
     let first = worker(&server, &flags);
     assert_has(
         &outcome(&laptop, &start(&laptop, "w --task x --as eve")),
         "rejected",
     );
+
     let id = start(&laptop, "w --task x --as alice");
     assert_has(&outcome(&laptop, &id), "completed");
-    assert_has(
-        &laptop.fails(&format!("job send {id} -m more --as alice"), 7, "conflict"),
-        "start-only",
-    );
+    let stderr = laptop.fails(&format!("job send {id} -m more --as alice"), 7, "conflict");
+    assert_has(&stderr, "start-only");
+
     let skill = laptop.run("skill show termlink-delegate").ok();
-    assert!(
-        skill.contains("w@server (start-only)") && !skill.contains("job send"),
-        "{skill}"
-    );
+    assert!(skill.contains("w@server (start-only)"), "{skill}");
+    assert!(!skill.contains("job send"), "{skill}");
 
     drop(first);
     laptop.json("agent retire alice");
@@ -159,6 +162,7 @@ fn a_job_that_the_hub_offers_again_is_not_run_again() {
     let id = start(&team.desk, "w --task once --allow-offline");
     let segment = team.desk.home().join("hub/log/0000000000.seg");
     let before = std::fs::read(&segment).unwrap();
+
     let _worker = worker(
         &server,
         &format!("--name w --allow @desk -- sh -c 'echo >> runs; {DONE} ran'"),
@@ -195,6 +199,7 @@ fn it_works_only_under_its_roots() {
         )
         .ok();
     }
+
     std::os::unix::fs::symlink(team.desk.dir("outside"), team.desk.dir("a").join("link")).unwrap();
     let _worker = worker(
         &team.desk,
@@ -211,22 +216,21 @@ fn it_works_only_under_its_roots() {
         .json();
         outcome(host, &text(&started["job"]["id"]))
     };
+
     assert_has(&run(&team.desk, "a/sub", ""), "/a/sub\"");
     assert_has(&run(&laptop, "clone", ""), "/b\"");
     assert_has(&run(&laptop, "work", "--cwd sub"), "/a/sub\"");
     for flags in ["", "--cwd link", "--cwd ../outside", "--cwd /"] {
         let rejected = run(&laptop, "work", flags);
-        assert!(
-            rejected.starts_with("rejected") && rejected.contains("--cwd"),
-            "{rejected}"
-        );
+        assert!(rejected.starts_with("rejected"), "{rejected}");
+        assert!(rejected.contains("--cwd"), "{rejected}");
     }
 }
 
 #[test]
 fn every_way_of_not_reporting_fails_the_job_with_the_reason() {
     let team = Team::new();
-    for (number, (flags, reason)) in [
+    let cases = [
         ("-- no-such-program", "cannot launch no-such-program"),
         ("-- sh -c 'echo the cause >&2; exit 3'", "the cause"),
         (
@@ -236,10 +240,9 @@ fn every_way_of_not_reporting_fails_the_job_with_the_reason() {
         ("--max-time 1s -- sleep 60", "longer than the limit of 1s"),
         ("--max-output 100000 -- yes", "more than the limit"),
         ("--max-depth 0 -- true", "too deep"),
-    ]
-    .into_iter()
-    .enumerate()
-    {
+    ];
+
+    for (number, (flags, reason)) in cases.into_iter().enumerate() {
         let _worker = worker(
             &team.desk,
             &format!("--name w{number} --allow @desk {flags}"),
@@ -248,12 +251,9 @@ fn every_way_of_not_reporting_fails_the_job_with_the_reason() {
             &team.desk,
             &start(&team.desk, &format!("w{number} --task x")),
         );
-        assert!(
-            ended.contains(reason)
-                && ended.contains(&format!("w{number}@desk"))
-                && !ended.starts_with("completed"),
-            "{ended}"
-        );
+        assert!(ended.contains(reason), "{ended}");
+        assert!(ended.contains(&format!("w{number}@desk")), "{ended}");
+        assert!(!ended.starts_with("completed"), "{ended}");
     }
 }
 
@@ -263,12 +263,15 @@ fn cancelling_stopping_and_restarting_end_the_whole_group() {
     let server = team.join("server");
     let flags = "--name w --allow @desk --max-jobs 1 -- sh -c 'sleep 120 & echo $! > pid; wait'";
     let mut first = worker(&server, flags);
-    let (one, child) = (start(&team.desk, "w --task one"), running(&server));
+    let one = start(&team.desk, "w --task one");
+    let child = running(&server);
+
     let two = start(&team.desk, "w --task two");
     assert_eq!(
         each(&team.desk.json("job list")["jobs"], "state"),
         json!(["submitted", "working"])
     );
+
     team.desk.json(&format!("job cancel {one}"));
     eventually("its child has ended", || !child());
     assert_eq!(outcome(&team.desk, &one), "canceled null");
@@ -283,12 +286,14 @@ fn cancelling_stopping_and_restarting_end_the_whole_group() {
     eventually("it has noted the program", || {
         std::fs::read_to_string(&ledger).unwrap().contains("pid")
     });
+
     first.kill();
     let mut second = worker(&server, flags);
     assert_has(&outcome(&team.desk, &two), "restarted");
     eventually("the orphan has ended", || !child());
 
-    let (three, child) = (start(&team.desk, "w --task three"), running(&server));
+    let three = start(&team.desk, "w --task three");
+    let child = running(&server);
     second.signal(Signal::TERM);
     assert_has(&outcome(&team.desk, &three), "the worker was stopped");
     eventually("its child has ended", || !child());
@@ -305,9 +310,11 @@ fn an_increment_during_a_turn_gets_a_turn_of_its_own() {
             "--name w --allow @desk --resume '{DONE} $(tail -1)' -- sh -c 'echo $$ > pid; until [ -e go ]; do sleep 0.05; done; {DONE} first'"
         ),
     );
+
     let id = start(&team.desk, "w --task x");
     drop(running(&server));
     team.desk.json(&format!("job send {id} -m increment"));
+
     server.write("go", "");
     assert_eq!(wait(&team.desk, &id)["report"]["summary"], "increment");
 }
@@ -321,6 +328,7 @@ fn the_presets_follow_each_harnesses_documented_command_line() {
             .map(|event| format!("{event}\n"))
             .collect::<String>()
     };
+
     for (harness, output, again) in [
         (
             "claude",
@@ -356,19 +364,21 @@ fn the_presets_follow_each_harnesses_documented_command_line() {
             &server,
             &format!("--name w --allow @desk --harness {harness}"),
         );
+
         let id = start(&team.desk, "w --task x");
         assert_has(&outcome(&team.desk, &id), "completed");
+
         team.desk.write("peers-name.png", "image");
         team.desk.json(&format!(
             "job send {id} -m 'see @/etc/hosts' --attach peers-name.png"
         ));
         assert_has(&outcome(&team.desk, &id), "completed");
+
         let [arguments, prompt] = ["arguments", "prompt"]
             .map(|name| std::fs::read_to_string(server.dir("work").join(name)).unwrap());
-        assert!(
-            arguments.starts_with(again) && !arguments.contains("peers-name"),
-            "{arguments}"
-        );
+        assert!(arguments.starts_with(again), "{arguments}");
+        assert!(!arguments.contains("peers-name"), "{arguments}");
+
         let prompt = match prompt.split_once("\n@") {
             Some((_, included)) => std::fs::read_to_string(included.trim()).unwrap(),
             None => prompt,
@@ -389,6 +399,7 @@ fn a_canceled_follow_up_never_runs_and_an_increment_hides_no_blocker() {
     );
     let canceled = start(&team.desk, "w --task one");
     drop(running(&server));
+
     for step in ["send ID -m dropped", "cancel ID", "send ID -m kept"] {
         team.desk
             .json(&format!("job {}", step.replace("ID", &canceled)));

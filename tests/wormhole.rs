@@ -14,29 +14,30 @@ while printf 'ready> '; read -r line; do
   [ "$line" = /quit ] && exit
 done"#;
 
-struct Stage<'a> {
+struct Scene<'a> {
     host: &'a Host,
     tmux: Tmux<'a>,
 }
 
-impl<'a> Stage<'a> {
+impl<'a> Scene<'a> {
     /// The origin runs in pane `%0`, as the online agent `bob`, while another window is active.
     fn new(host: &'a Host) -> Self {
         host.write("agent", AGENT);
         host.write("note.md", "## Focus\nthe parser");
-        let stage = Self {
+        let scene = Self {
             host,
             tmux: Tmux::start(
                 host,
                 "termlink register --name bob --tag kept -- sh agent old; exec cat > after",
             ),
         };
-        stage.tmux.run(&["new-session", "-d", "-s", "other", "cat"]);
-        stage.tmux.run(&["new-window", "-t", "$0:", "cat"]);
+
+        scene.tmux.run(&["new-session", "-d", "-s", "other", "cat"]);
+        scene.tmux.run(&["new-window", "-t", "$0:", "cat"]);
         eventually("the origin is ready", || {
-            stage.tmux.screen().contains("ready>")
+            scene.tmux.screen().contains("ready>")
         });
-        stage
+        scene
     }
 
     fn tell(&self, pane: &str, line: &str) {
@@ -79,29 +80,27 @@ impl<'a> Stage<'a> {
 #[ignore = "needs tmux"]
 fn the_new_agent_takes_over_and_the_old_one_is_retired_once() {
     let team = Team::new();
-    let stage = Stage::new(&team.desk);
-    let jump = stage.jump();
+    let scene = Scene::new(&team.desk);
+
+    let jump = scene.jump();
     assert_eq!(
-        stage
+        scene
             .tmux
             .run(&["display-message", "-p", "-t", "$0", "#W"])
             .trim(),
         text(&jump["window"])
     );
     eventually("it is instructed", || {
-        stage.read("new.log").ends_with(" and follow it.\n")
+        scene.read("new.log").ends_with(" and follow it.\n")
     });
-    let (bootstrap, note) = (
-        stage.read(stage.read("new.log").split(' ').nth(1).unwrap()),
-        text(&jump["note"]),
-    );
-    [&note, "no new work", "termlink wormhole done"]
-        .into_iter()
-        .for_each(|part| assert_has(&bootstrap, part));
-    assert!(
-        stage.read(&note).starts_with("## Focus\nthe parser")
-            && stage.read(&note).contains("continue the conversation")
-    );
+
+    let bootstrap = scene.read(scene.read("new.log").split(' ').nth(1).unwrap());
+    let note = text(&jump["note"]);
+    for part in [&note, "no new work", "termlink wormhole done"] {
+        assert_has(&bootstrap, part);
+    }
+    assert!(scene.read(&note).starts_with("## Focus\nthe parser"));
+    assert!(scene.read(&note).contains("continue the conversation"));
     assert_eq!(
         std::fs::metadata(&note).unwrap().permissions().mode() & 0o777,
         0o600
@@ -109,41 +108,29 @@ fn the_new_agent_takes_over_and_the_old_one_is_retired_once() {
 
     team.desk
         .json("agent contact bob -m 'in between' --as @desk");
-    stage.tell("%3", "!termlink agent inbox --json > mail");
-    assert_eq!(
-        (
-            stage.result("mail")["messages"][0]["payload"].clone(),
-            stage.read("old.log")
-        ),
-        (json!("in between"), String::new())
-    );
+    scene.tell("%3", "!termlink agent inbox --json > mail");
+    assert_eq!(scene.result("mail")["messages"][0]["payload"], "in between");
+    assert_eq!(scene.read("old.log"), "");
 
-    stage.tell("%3", "!termlink wormhole done --json > a & termlink wormhole done --outcome gate --json > b; wait");
-    let mut calls = ["a", "b"].map(|file| stage.result(file)["data"].clone());
+    scene.tell("%3", "!termlink wormhole done --json > a & termlink wormhole done --outcome gate --json > b; wait");
+    let mut calls = ["a", "b"].map(|file| scene.result(file)["data"].clone());
     calls.sort_by_key(|call| call["acted"] == true);
+    assert_eq!(calls[0]["acted"], false);
+    assert_eq!(calls[1]["origin"], "exited");
+    assert_eq!(calls[1]["session_moved"], true);
     assert_eq!(
-        [
-            &calls[0]["acted"],
-            &calls[1]["origin"],
-            &calls[1]["session_moved"]
-        ],
-        [&json!(false), &json!("exited"), &json!(true)]
-    );
-    assert_eq!(
-        stage.read("old.log"),
+        scene.read("old.log"),
         format!("[PONG worm] jump complete; report: {note}\n/quit\n")
     );
     eventually("the old holder has gone", || {
         team.desk.dir("work").join("after").exists()
     });
-    assert_eq!(
-        (stage.online("tags"), stage.read("after")),
-        (json!([["kept"]]), String::new())
-    );
+    assert_eq!(scene.online("tags"), json!([["kept"]]));
+    assert_eq!(scene.read("after"), "");
 
-    stage.tell("%3", "/quit");
+    scene.tell("%3", "/quit");
     eventually("the session ends with the new agent", || {
-        stage.online("host") == json!([])
+        scene.online("host") == json!([])
     });
 }
 
@@ -151,25 +138,28 @@ fn the_new_agent_takes_over_and_the_old_one_is_retired_once() {
 #[ignore = "needs tmux"]
 fn a_dialog_gets_no_key_at_either_end() {
     let team = Team::new();
-    let stage = Stage::new(&team.desk);
-    stage.begin_jump("-- sh agent new ask");
-    eventually("the user is told", || stage.read("said").contains("dialog"));
-    stage.tell("%3", "the user's answer");
-    assert_eq!(stage.result("jumped")["ok"], true);
+    let scene = Scene::new(&team.desk);
+
+    scene.begin_jump("-- sh agent new ask");
+    eventually("the user is told", || scene.read("said").contains("dialog"));
+
+    scene.tell("%3", "the user's answer");
+    assert_eq!(scene.result("jumped")["ok"], true);
     eventually("it is instructed", || {
-        stage
+        scene
             .read("new.log")
             .starts_with("the user's answer\nRead ")
     });
 
-    stage.tell("%0", r"!printf 'Do you want to proceed?\n 1. Yes\n 2. No\n'; read -r answer; echo $answer >> old.log");
+    scene.tell("%0", r"!printf 'Do you want to proceed?\n 1. Yes\n 2. No\n'; read -r answer; echo $answer >> old.log");
     eventually("the dialog shows", || {
-        stage.tmux.screen().contains("\n 2. No")
+        scene.tmux.screen().contains("\n 2. No")
     });
-    assert_eq!(stage.done()["origin"], "dialog");
-    stage.tell("%0", "mine");
+    assert_eq!(scene.done()["origin"], "dialog");
+
+    scene.tell("%0", "mine");
     eventually("only the user has typed", || {
-        stage.read("old.log") == "mine\n"
+        scene.read("old.log") == "mine\n"
     });
 }
 
@@ -177,52 +167,50 @@ fn a_dialog_gets_no_key_at_either_end() {
 #[ignore = "needs tmux"]
 fn nothing_is_typed_to_what_has_replaced_the_origin() {
     let team = Team::new();
-    let stage = Stage::new(&team.desk);
-    stage.jump();
-    stage.tell("%0", "/quit");
+    let scene = Scene::new(&team.desk);
+    scene.jump();
+
+    scene.tell("%0", "/quit");
     eventually("another program has the pane", || {
         team.desk.dir("work").join("after").exists()
     });
-    assert_eq!(stage.done()["origin"], "gone");
-    stage.tell("%0", "mine");
+    assert_eq!(scene.done()["origin"], "gone");
+
+    scene.tell("%0", "mine");
     eventually("only the user has typed", || {
-        stage.read("after") == "mine\n"
+        scene.read("after") == "mine\n"
     });
-    assert_eq!(stage.online("display_name"), json!(["bob"]));
+    assert_eq!(scene.online("display_name"), json!(["bob"]));
 }
 
 #[test]
 #[ignore = "needs tmux"]
 fn the_origin_lives_on_if_the_new_agent_dies_or_never_gets_ready() {
     let team = Team::new();
-    let stage = Stage::new(&team.desk);
+    let scene = Scene::new(&team.desk);
     for (rest, code) in [
         ("--timeout 1 -- cat", json!("timed_out")),
         ("-- false", json!("other")),
         ("-- no-such-agent", json!("not_found")),
         ("-- sh agent new", json!(null)),
     ] {
-        stage.begin_jump(rest);
-        let result = stage.result("jumped");
+        scene.begin_jump(rest);
+        let result = scene.result("jumped");
+        assert!(result["error"]["code"] == code, "{result}");
         assert!(
-            result["error"]["code"] == code
-                && stage
-                    .read(&text(&result["data"]["note"]))
-                    .contains("the parser"),
+            scene
+                .read(&text(&result["data"]["note"]))
+                .contains("the parser"),
             "{result}"
         );
         std::fs::remove_file(team.desk.dir("work").join("jumped")).unwrap();
     }
-    stage.tmux.run(&["kill-window", "-t", "$0:"]);
-    stage.tell("%0", "!termlink whoami --json > me");
-    assert_eq!(
-        (
-            stage.result("me")["display_name"].clone(),
-            stage.online("display_name")
-        ),
-        (json!("bob"), json!(["bob"]))
-    );
-    assert_eq!(stage.read("old.log"), "");
+
+    scene.tmux.run(&["kill-window", "-t", "$0:"]);
+    scene.tell("%0", "!termlink whoami --json > me");
+    assert_eq!(scene.result("me")["display_name"], "bob");
+    assert_eq!(scene.online("display_name"), json!(["bob"]));
+    assert_eq!(scene.read("old.log"), "");
 }
 
 #[test]
@@ -234,6 +222,7 @@ fn outside_tmux_it_gives_the_notes_path() {
         2,
         "invalid",
     );
+
     let note = host
         .files()
         .into_iter()
@@ -247,16 +236,18 @@ fn outside_tmux_it_gives_the_notes_path() {
 #[ignore = "needs tmux"]
 fn an_abandoned_window_cannot_take_the_session_from_the_successor() {
     let team = Team::new();
-    let stage = Stage::new(&team.desk);
-    stage.jump();
+    let scene = Scene::new(&team.desk);
+    scene.jump();
     std::fs::remove_file(team.desk.dir("work").join("jumped")).unwrap();
-    stage.jump();
+    scene.jump();
     team.desk
         .write("wrapper", "termlink wormhole done --json > second; true");
-    stage.tell("%4", "!sh wrapper");
-    assert_eq!(stage.result("second")["data"]["session_moved"], true);
-    assert_eq!(stage.done()["session_moved"], false);
-    stage.tmux.run(&["kill-pane", "-t", "%3"]);
+
+    scene.tell("%4", "!sh wrapper");
+    assert_eq!(scene.result("second")["data"]["session_moved"], true);
+    assert_eq!(scene.done()["session_moved"], false);
+
+    scene.tmux.run(&["kill-pane", "-t", "%3"]);
     team.desk
         .json("agent contact bob -m 'still there' --as @desk");
 }
@@ -265,39 +256,39 @@ fn an_abandoned_window_cannot_take_the_session_from_the_successor() {
 #[ignore = "needs tmux"]
 fn enter_is_not_pressed_where_the_typed_text_does_not_show() {
     let team = Team::new();
-    let stage = Stage::new(&team.desk);
-    stage.jump();
+    let scene = Scene::new(&team.desk);
+    scene.jump();
 
     // A dialog in words that termlink does not know, which swallows what is typed.
-    stage.tell(
+    scene.tell(
         "%0",
         "!stty -echo; echo Go ahead; read -r answer; echo \"$answer\" >> old.log",
     );
     eventually("the dialog shows", || {
-        stage.tmux.screen().contains("\nGo ahead")
+        scene.tmux.screen().contains("\nGo ahead")
     });
-    assert_eq!(stage.done()["origin"], "dialog");
+    assert_eq!(scene.done()["origin"], "dialog");
 
-    stage.tell("%0", "mine");
+    scene.tell("%0", "mine");
     eventually("only the user has pressed Enter", || {
-        stage.read("old.log").ends_with("mine\n")
+        scene.read("old.log").ends_with("mine\n")
     });
-    assert_eq!(stage.read("old.log").lines().count(), 1);
+    assert_eq!(scene.read("old.log").lines().count(), 1);
 }
 
 #[test]
 #[ignore = "needs tmux"]
 fn a_dialog_that_quitting_opens_is_reported_and_a_final_semicolon_arrives() {
     let team = Team::new();
-    let stage = Stage::new(&team.desk);
+    let scene = Scene::new(&team.desk);
     let quit = "!cat question; read -r answer;";
     team.desk.write(
         "question",
         "Background work is running\n> 1. Exit anyway\n  2. Stay\n",
     );
-    stage.begin_jump(&format!("--quit '{quit}' -- sh agent new"));
-    stage.result("jumped");
+    scene.begin_jump(&format!("--quit '{quit}' -- sh agent new"));
+    scene.result("jumped");
 
-    assert_eq!(stage.done()["origin"], "dialog");
-    assert_has(&stage.tmux.screen(), &format!("ready> {quit}\n"));
+    assert_eq!(scene.done()["origin"], "dialog");
+    assert_has(&scene.tmux.screen(), &format!("ready> {quit}\n"));
 }

@@ -32,8 +32,12 @@ impl<'a> Load<'a> {
             acknowledged: Arc::default(),
             tails,
         };
+
         host.json("channel post agent-chat-arc --payload start");
-        load.tails.iter().for_each(|tail| drop(tail.next()));
+        for tail in &load.tails {
+            tail.next();
+        }
+
         for poster in 0..8 {
             let client = load
                 .posters
@@ -70,16 +74,18 @@ impl<'a> Load<'a> {
         for (body, &offset) in self.acknowledged.lock().unwrap().iter() {
             assert_eq!(stored[offset as usize]["payload"], *body);
         }
+
         let stored = stored.as_array().unwrap();
         let bodies: BTreeSet<_> = stored
             .iter()
             .map(|message| text(&message["payload"]))
             .collect();
         assert_eq!(bodies.len(), stored.len(), "a retry was stored twice");
+
         for tail in &self.tails {
-            stored[1..]
-                .iter()
-                .for_each(|message| assert_eq!(tail.next(), *message));
+            for message in &stored[1..] {
+                assert_eq!(tail.next(), *message);
+            }
         }
         self.host.json("channel info agent-chat-arc --verify");
     }

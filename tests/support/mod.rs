@@ -35,7 +35,8 @@ pub(crate) struct Team {
 }
 
 impl Team {
-    /// On a schema of its own, if `TERMLINK_TEST_STORE` is the URL of a PostgreSQL database.
+    /// Starts a hub. If `TERMLINK_TEST_STORE` is the URL of a PostgreSQL database, the hub gets a
+    /// schema of its own there.
     pub(crate) fn new() -> Self {
         Self::hosted_by(Host::new())
     }
@@ -47,7 +48,7 @@ impl Team {
         Self::start(desk)
     }
 
-    /// For a test that looks at the files of the embedded store.
+    /// Starts a hub on the embedded store, for a test that looks at that store's files.
     pub(crate) fn embedded() -> Self {
         Self::on(None)
     }

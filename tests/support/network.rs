@@ -8,7 +8,7 @@ use rustix::thread::move_into_link_name_space;
 
 use super::Run;
 
-/// The calling thread is on it, with all that it starts, as 10.0.0.1.
+/// A private network. The calling thread is on it as 10.0.0.1, with all that it starts.
 pub(crate) struct Network {
     name: String,
     machines: Vec<u8>,
@@ -37,6 +37,7 @@ impl Network {
         ip("link add name lan type bridge");
         ip("address add 10.0.0.1/24 dev lan");
         ip("link set dev lan up");
+
         for machine in machines {
             let space = format!("{name}-{machine}");
             ip(&format!("netns add {space}"));
@@ -55,25 +56,23 @@ impl Network {
         network
     }
 
-    /// The words that run a program on a machine.
+    /// The command prefix that runs a program on a machine.
     pub(crate) fn on(&self, machine: u8) -> Vec<String> {
         ["ip", "netns", "exec", &format!("{}-{machine}", self.name)]
             .map(String::from)
             .into()
     }
 
-    /// Nothing more gets in or out, and no one is told.
+    /// Cuts a machine off the network silently, as a pulled cable does.
     pub(crate) fn unplug(&self, machine: u8) {
         ip(&format!("link set dev port{machine} nomaster"));
     }
 
     /// With `cut`, all that machine `from` sends to machine `to` vanishes.
     pub(crate) fn sever(&self, from: u8, to: u8, cut: bool) {
-        ip(&format!(
-            "-n {}-{from} route {} blackhole 10.0.0.{to}",
-            self.name,
-            if cut { "add" } else { "delete" }
-        ));
+        let action = if cut { "add" } else { "delete" };
+        let space = format!("{}-{from}", self.name);
+        ip(&format!("-n {space} route {action} blackhole 10.0.0.{to}"));
     }
 }
 

@@ -12,7 +12,7 @@ use super::{Background, Run, eventually, free_port};
 pub(crate) struct Postgres {
     server: Option<Background>,
     dir: TempDir,
-    /// The words that run a program where the server is.
+    /// The command prefix that runs a program on the server's machine.
     place: Vec<String>,
     port: u16,
     pub(crate) address: String,
@@ -23,9 +23,10 @@ impl Postgres {
         Self::start_at(Vec::new(), "127.0.0.1", None)
     }
 
-    /// A new server, or else a standby of `primary`.
+    /// Starts a new server, or a standby of `primary` if that is given.
     pub(crate) fn start_at(place: Vec<String>, ip: &str, primary: Option<&Self>) -> Self {
-        let (dir, port) = (tempfile::tempdir().unwrap(), free_port());
+        let dir = tempfile::tempdir().unwrap();
+        let port = free_port();
         std::fs::set_permissions(dir.path(), PermissionsExt::from_mode(0o777)).unwrap();
         let mut new = Self {
             server: None,
@@ -34,6 +35,7 @@ impl Postgres {
             port,
             address: format!("{ip}:{port}"),
         };
+
         match primary {
             Some(primary) => new.run(
                 "pg_basebackup",
@@ -79,7 +81,7 @@ impl Postgres {
         .ok();
     }
 
-    /// Ends it as a crash would, with no checkpoint.
+    /// Ends the server as a crash would, with no checkpoint.
     pub(crate) fn crash(&mut self) {
         if let Some(mut server) = self.server.take() {
             server.signal(Signal::QUIT);
@@ -93,12 +95,14 @@ impl Postgres {
         server
             .args(["-D", "data", "-h", ip, "-p", port, "-k"])
             .arg(self.dir.path());
+
         self.server = Some(Background::of(&mut server));
         eventually("PostgreSQL serves", || self.try_sql("SELECT 1").status == 0);
     }
 
     fn try_sql(&self, sql: &str) -> Run {
-        let (dir, port) = (self.dir.path().to_str().unwrap(), self.port.to_string());
+        let dir = self.dir.path().to_str().unwrap();
+        let port = self.port.to_string();
         self.attempt(
             "psql",
             &[
@@ -124,6 +128,7 @@ impl Postgres {
             .unwrap();
         let mut command = Command::new("env");
         command.args(&self.place).current_dir(self.dir.path());
+
         if rustix::process::geteuid().is_root() {
             command.args([
                 "setpriv",

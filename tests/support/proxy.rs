@@ -21,13 +21,13 @@ struct State {
 
 struct Link {
     sockets: [TcpStream; 2],
-    /// For each direction, towards the hub first: whether bytes vanish.
+    /// Whether the bytes vanish, for each direction.
     mute: [AtomicBool; 2],
     torn: AtomicBool,
 }
 
 impl Proxy {
-    /// More than a handshake or any small request takes.
+    /// A number of bytes that is more than a handshake or any small request takes.
     pub(crate) const LARGE: usize = 4096;
 
     pub(crate) fn to(hub: &str) -> Self {
@@ -36,25 +36,13 @@ impl Proxy {
             address: listener.local_addr().unwrap().to_string(),
             state: Arc::default(),
         };
-        let (state, hub) = (proxy.state.clone(), hub.to_owned());
+
+        let state = proxy.state.clone();
+        let hub = hub.to_owned();
         std::thread::spawn(move || {
-            for client in listener
-                .incoming()
-                .flatten()
-                .filter(|_| !state.down.load(SeqCst))
-            {
-                let Ok(server) = TcpStream::connect(&hub) else {
-                    continue;
-                };
-                let link = Arc::new(Link {
-                    sockets: [client, server],
-                    mute: Default::default(),
-                    torn: false.into(),
-                });
-                state.links.lock().unwrap().push(link.clone());
-                for from in 0..2 {
-                    let (link, state) = (link.clone(), state.clone());
-                    std::thread::spawn(move || link.relay(from, &state));
+            for client in listener.incoming().flatten() {
+                if !state.down.load(SeqCst) {
+                    Link::start(client, &hub, &state);
                 }
             }
         });
@@ -69,12 +57,9 @@ impl Proxy {
     /// Breaks all links, and refuses new ones until [`restore`](Self::restore).
     pub(crate) fn cut(&self) {
         self.state.down.store(true, SeqCst);
-        self.state
-            .links
-            .lock()
-            .unwrap()
-            .drain(..)
-            .for_each(|link| link.close());
+        for link in self.state.links.lock().unwrap().drain(..) {
+            link.close();
+        }
     }
 
     pub(crate) fn restore(&self) {
@@ -83,23 +68,17 @@ impl Proxy {
 
     /// Each present link breaks halfway through the next bytes that it carries.
     pub(crate) fn tear(&self) {
-        self.state
-            .links
-            .lock()
-            .unwrap()
-            .iter()
-            .for_each(|link| link.torn.store(true, SeqCst));
+        for link in self.state.links.lock().unwrap().iter() {
+            link.torn.store(true, SeqCst);
+        }
     }
 
     /// The present links carry nothing more, and do not end.
     pub(crate) fn stall(&self) {
-        self.state
-            .links
-            .lock()
-            .unwrap()
-            .iter()
-            .flat_map(|link| &link.mute)
-            .for_each(|mute| mute.store(true, SeqCst));
+        for link in self.state.links.lock().unwrap().iter() {
+            link.mute[TO_HUB].store(true, SeqCst);
+            link.mute[TO_HOST].store(true, SeqCst);
+        }
     }
 
     /// The next link that carries a [large](Self::LARGE) request hears nothing from then on.
@@ -109,34 +88,64 @@ impl Proxy {
 }
 
 impl Link {
-    fn relay(&self, from: usize, state: &State) {
-        let (mut source, mut sink) = (&self.sockets[from], &self.sockets[1 - from]);
-        let (mut buffer, mut total) = (vec![0; 64 << 10], 0);
+    /// Connects `client` to the hub, with a thread for each direction.
+    fn start(client: TcpStream, hub: &str, state: &Arc<State>) {
+        let Ok(server) = TcpStream::connect(hub) else {
+            return;
+        };
+        let link = Arc::new(Self {
+            sockets: [client, server],
+            mute: Default::default(),
+            torn: false.into(),
+        });
+        state.links.lock().unwrap().push(link.clone());
+
+        for direction in [TO_HUB, TO_HOST] {
+            let link = link.clone();
+            let state = state.clone();
+            std::thread::spawn(move || link.relay(direction, &state));
+        }
+    }
+
+    fn relay(&self, direction: usize, state: &State) {
+        let mut source = &self.sockets[direction];
+        let mut sink = &self.sockets[1 - direction];
+        let mut buffer = vec![0; 64 << 10];
+        let mut total = 0;
         sink.set_nodelay(true).ok();
+
         while let Ok(count @ 1..) = source.read(&mut buffer) {
             if self.torn.load(SeqCst) {
                 let _ = sink.write_all(&buffer[..count / 2]);
                 break;
             }
+
             let delay = *state.delay.lock().unwrap();
             std::thread::sleep(delay);
+
             total += count;
-            if from == 0 && total > Proxy::LARGE && state.lose_replies.swap(false, SeqCst) {
-                self.mute[1].store(true, SeqCst);
+            if direction == TO_HUB && total > Proxy::LARGE && state.lose_replies.swap(false, SeqCst)
+            {
+                self.mute[TO_HOST].store(true, SeqCst);
             }
-            if !self.mute[from].load(SeqCst) && sink.write_all(&buffer[..count]).is_err() {
+            if !self.mute[direction].load(SeqCst) && sink.write_all(&buffer[..count]).is_err() {
                 break;
             }
         }
+
         // A stalled link does not even carry the news of its end.
-        if !self.mute[0].load(SeqCst) {
+        if !self.mute[TO_HUB].load(SeqCst) {
             self.close();
         }
     }
 
     fn close(&self) {
-        self.sockets
-            .iter()
-            .for_each(|socket| _ = socket.shutdown(Shutdown::Both));
+        for socket in &self.sockets {
+            let _ = socket.shutdown(Shutdown::Both);
+        }
     }
 }
+
+// A direction is also the index of the socket that its bytes are read from.
+const TO_HUB: usize = 0;
+const TO_HOST: usize = 1;

@@ -26,6 +26,7 @@ pub(crate) fn tls(url: &str, ca_file: &Path) -> Tls {
     let config = ClientConfig::builder()
         .with_root_certificates(roots)
         .with_no_client_auth();
+
     let name = uri.host().unwrap().to_owned().try_into().unwrap();
     let mut session = ClientConnection::new(Arc::new(config), name).unwrap();
     let mut tcp = TcpStream::connect(("127.0.0.1", uri.port_u16().unwrap())).unwrap();
