@@ -9,56 +9,37 @@ use termlink_client::{Code, Error, Result};
 use crate::ui::output::Output;
 
 pub(crate) fn report(out: &Output, result: Result<()>) -> ExitCode {
-    match result {
-        // Whoever closed the pipe has all that they wanted.
-        Err(error) if !out.is_closed() => {
-            out.failure(&error);
-            status(error.code).into()
-        }
-        _ => ExitCode::SUCCESS,
+    let Err(error) = result else {
+        return ExitCode::SUCCESS;
+    };
+    // Whoever closed the pipe has all that they wanted.
+    if out.is_closed() {
+        return ExitCode::SUCCESS;
     }
+
+    out.failure(&error);
+    status(error.code).into()
 }
 
 /// Reports a command line that did not parse, or prints the help that it asked for.
 pub(crate) fn usage(problem: &clap::Error) -> ExitCode {
-    if !problem.use_stderr() {
+    let is_help = !problem.use_stderr();
+    if is_help {
         let _ = problem.print();
         return ExitCode::SUCCESS;
     }
-    let words: Vec<_> = std::env::args_os()
-        .take_while(|word| word != "--")
-        .collect();
-    let json = words
-        .iter()
-        .any(|word| word == "--json" || word == "--format=json")
-        || words.windows(2).any(|pair| pair == ["--format", "json"]);
-    let out = Output::new(json);
-    if let Some(ours) = problem
-        .source()
-        .and_then(|cause| cause.downcast_ref::<Error>())
-    {
-        let flag = problem
-            .get(ContextKind::InvalidArg)
-            .map(ToString::to_string)
-            .unwrap_or_default();
-        return report(&out, Err(ours.clone().context(flag)));
+
+    let out = Output::new(asks_for_json());
+    if let Some(error) = value_error(problem) {
+        return report(&out, Err(error));
     }
+
     let _ = problem.print();
-    let text = match problem.kind() {
-        ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => "a command is missing".to_owned(),
-        _ => problem.to_string(),
-    };
-    let cause = text
-        .split("\n\n")
-        .next()
-        .unwrap_or_default()
-        .trim_start_matches("error: ");
-    out.failure_document(
-        &Code::Invalid.error(cause.split_whitespace().collect::<Vec<_>>().join(" ")),
-    );
+    out.failure_document(&Code::Invalid.error(summary(problem)));
     status(Code::Invalid).into()
 }
 
+/// The exit code for a kind of failure.
 pub(crate) fn status(code: Code) -> u8 {
     match code {
         Code::Invalid | Code::OverLimit => 2,
@@ -77,4 +58,37 @@ pub(crate) fn status(code: Code) -> u8 {
         Code::TimedOut => 10,
         _ => 1,
     }
+}
+
+/// Looks for the flag in the raw arguments, since they did not parse.
+fn asks_for_json() -> bool {
+    let words: Vec<_> = std::env::args_os()
+        .take_while(|word| word != "--")
+        .collect();
+    let in_one_word = words
+        .iter()
+        .any(|word| word == "--json" || word == "--format=json");
+    let in_two_words = words.windows(2).any(|pair| pair == ["--format", "json"]);
+    in_one_word || in_two_words
+}
+
+/// The error with which one of termlink's own parsers refused a value, under the name of its flag.
+fn value_error(problem: &clap::Error) -> Option<Error> {
+    let error = problem.source()?.downcast_ref::<Error>()?;
+    let flag = problem
+        .get(ContextKind::InvalidArg)
+        .map(ToString::to_string);
+    Some(error.clone().context(flag.unwrap_or_default()))
+}
+
+/// The first paragraph of clap's message, on one line.
+fn summary(problem: &clap::Error) -> String {
+    if problem.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+        return "a command is missing".to_owned();
+    }
+
+    let text = problem.to_string();
+    let paragraph = text.split("\n\n").next().unwrap_or_default();
+    let cause = paragraph.trim_start_matches("error: ");
+    cause.split_whitespace().collect::<Vec<_>>().join(" ")
 }

@@ -227,3 +227,27 @@ fn a_direct_topic_is_closed_to_all_but_its_agents_and_their_hosts() {
         );
     }
 }
+
+#[test]
+fn an_unknown_outcome_gives_the_retry_as_data() {
+    let team = Team::new();
+    let proxy = Proxy::to(&team.address);
+    let laptop = team.join_at("laptop", &proxy.address);
+    let bob = team.desk.register("bob");
+    laptop.write("body", "x".repeat(Proxy::LARGE));
+
+    proxy.lose_next_reply();
+    let failure = laptop
+        .spawn("agent contact bob --file body --timeout 3 --json")
+        .next();
+    assert_eq!(failure["error"]["code"], "outcome_unknown");
+    let retry = &failure["retry"];
+    assert_eq!(retry["peer"], team.desk.id("bob"));
+
+    let again = laptop.json(&format!(
+        "agent contact bob --file body --client-msg-id {} --as {}",
+        retry["client_msg_id"], retry["sender"]
+    ));
+    assert_eq!(again["duplicate"], true);
+    assert_eq!(again["id"], bob.next()["id"]);
+}

@@ -7,6 +7,7 @@ mod audit;
 mod backup;
 mod certificates;
 mod channels;
+mod client;
 mod cluster;
 mod console;
 mod contact;

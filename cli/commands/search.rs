@@ -33,30 +33,23 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let Self {
-            words,
-            since,
-            from,
-            topic,
-            limit,
-            before,
-        } = self;
         let search = Search {
-            words,
-            since: since.map(millis),
-            from,
-            topic,
+            words: self.words,
+            since: self.since.map(millis),
+            from: self.from,
+            topic: self.topic,
             thread: None,
-            before,
-            limit: Some(limit),
+            before: self.before,
+            limit: Some(self.limit),
         };
-        let found = cx.connect().await?.search(search).await?;
-        cx.out.messages(
-            &found,
-            &found.messages,
-            "No message holds all of those words.",
-        )?;
-        if let Some(last) = found.messages.last().filter(|_| found.more) {
+        let client = cx.connect().await?;
+        let found = client.search(search).await?;
+
+        let if_none = "No message holds all of those words.";
+        cx.out.messages(&found, &found.messages, if_none)?;
+        if found.more
+            && let Some(last) = found.messages.last()
+        {
             note(format_args!("There are more: add `--before {}`.", last.id));
         }
         Ok(())

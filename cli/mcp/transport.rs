@@ -1,7 +1,7 @@
 //! Stdio that marks mail as read only once the result that holds it has been written out.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rmcp::RoleServer;
 use rmcp::model::{JsonRpcMessage, RequestId};
@@ -16,30 +16,42 @@ use tokio::io::{Stdin, Stdout};
 /// The mail in results that are on their way out.
 #[derive(Default)]
 pub(super) struct Marking {
-    due: Mutex<HashMap<RequestId, (Client, Vec<MessageId>)>>,
+    pending: Mutex<HashMap<RequestId, PendingMail>>,
     /// Held from before a result is written until its mail is marked.
     busy: tokio::sync::Mutex<()>,
 }
 
 impl Marking {
+    /// Has the mail marked as read once the result of `request` is written out.
     pub(super) fn after_writing(
         &self,
         request: &RequestContext<RoleServer>,
         client: Client,
         read: Vec<MessageId>,
     ) {
-        if !read.is_empty() && !request.ct.is_cancelled() {
-            self.due
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .insert(request.id.clone(), (client, read));
+        // A cancelled request gets no result, so its mail stays unread.
+        if read.is_empty() || request.ct.is_cancelled() {
+            return;
         }
+
+        let mail = PendingMail { client, ids: read };
+        self.pending().insert(request.id.clone(), mail);
     }
 
     /// Returns once all that the client has been given is marked, so that it is not given again.
     pub(super) async fn settled(&self) {
         drop(self.busy.lock().await);
     }
+
+    fn pending(&self) -> MutexGuard<'_, HashMap<RequestId, PendingMail>> {
+        self.pending.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The mail in one result, and the connection of the agent that reads it.
+struct PendingMail {
+    client: Client,
+    ids: Vec<MessageId>,
 }
 
 pub(super) struct Stdio {
@@ -62,24 +74,22 @@ impl Transport<RoleServer> for Stdio {
         &mut self,
         item: TxJsonRpcMessage<RoleServer>,
     ) -> impl Future<Output = std::io::Result<()>> + Send + 'static {
-        let due = match &item {
-            JsonRpcMessage::Response(response) => self
-                .marking
-                .due
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .remove(&response.id),
+        let mail = match &item {
+            JsonRpcMessage::Response(response) => self.marking.pending().remove(&response.id),
             _ => None,
         };
-        let (write, marking) = (self.inner.send(item), self.marking.clone());
+        let write = self.inner.send(item);
+        let marking = self.marking.clone();
+
         async move {
-            let Some((client, read)) = due else {
+            let Some(mail) = mail else {
                 return write.await;
             };
+
             let _busy = marking.busy.lock().await;
             write.await?;
             // If this fails, the mail only shows once more.
-            let _ = client.mark(&read, Stage::Read).await;
+            let _ = mail.client.mark(&mail.ids, Stage::Read).await;
             Ok(())
         }
     }

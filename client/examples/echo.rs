@@ -8,17 +8,14 @@ use termlink_client::{Draft, Home, Result, Subscribe, Topic};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let client = Home::from_env()?
-        .hub(None)?
-        .connect_as("echo".parse()?)
-        .await?;
-    let _online = client
-        .register(Register::new(termlink_client::this_process(), "/"))
-        .await?;
+    let hub = Home::from_env()?.hub(None)?;
+    let client = hub.connect_as("echo".parse()?).await?;
 
-    let mut lobby = client
-        .subscribe(Subscribe::to(Topic::lobby()).last(0).follow())
-        .await?;
+    let profile = Register::new(termlink_client::this_process(), "/");
+    let _online = client.register(profile).await?;
+
+    let from_now_on = Subscribe::to(Topic::lobby()).last(0).follow();
+    let mut lobby = client.subscribe(from_now_on).await?;
     while let Some(message) = lobby.try_next().await? {
         if message.text().trim() == "ping" {
             client.reply(message.id, Draft::chat("pong")).await?;

@@ -21,35 +21,38 @@ pub(crate) struct Args {
     offline_for: Option<Duration>,
 }
 
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        let agents = match self.agent {
+            Some(target) => Retirees::Named(target),
+            None => Retirees::OfflineFor(millis(self.offline_for.unwrap_or(Duration::MAX))),
+        };
+        let client = cx.connect_to_manage().await?;
+        let retired = client.call(Retire { agents }).await?;
+
+        let report = Report { retired };
+        cx.out.result(&report, || report.text())
+    }
+}
+
 #[derive(Serialize)]
 struct Report {
     retired: Vec<Retired>,
 }
 
-impl Args {
-    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let absent = Retirees::OfflineFor(millis(self.offline_for.unwrap_or(Duration::MAX)));
-        let agents = self.agent.map_or(absent, Retirees::Named);
-        let report = Report {
-            retired: cx
-                .connect_to_manage()
-                .await?
-                .call(Retire { agents })
-                .await?,
-        };
-        let row = |gone: &Retired| {
+impl Report {
+    fn text(&self) -> String {
+        if self.retired.is_empty() {
+            return "No agent has been offline for so long.".to_owned();
+        }
+
+        let rows = self.retired.iter().map(|retired| {
             [
-                gone.agent.to_string(),
-                gone.sender_id.to_string(),
-                counted(gone.unread, "message"),
+                retired.agent.to_string(),
+                retired.sender_id.to_string(),
+                counted(retired.unread, "message"),
             ]
-        };
-        cx.out.result(&report, || match report.retired.is_empty() {
-            true => "No agent has been offline for so long.".to_owned(),
-            false => table(
-                ["RETIRED", "FINGERPRINT", "LEFT UNREAD"],
-                report.retired.iter().map(row),
-            ),
-        })
+        });
+        table(["RETIRED", "FINGERPRINT", "LEFT UNREAD"], rows)
     }
 }

@@ -9,7 +9,7 @@ use crate::context::Context;
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    whom: Whom,
+    member: TopicMember,
     /// They may read, and not post
     #[arg(long)]
     read_only: bool,
@@ -17,21 +17,17 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        self.whom
-            .set(
-                cx,
-                if self.read_only {
-                    Right::Read
-                } else {
-                    Right::Write
-                },
-            )
-            .await
+        let right = if self.read_only {
+            Right::Read
+        } else {
+            Right::Write
+        };
+        self.member.set_right(cx, right).await
     }
 }
 
 #[derive(Debug, clap::Args)]
-pub(super) struct Whom {
+pub(super) struct TopicMember {
     /// The topic's name
     #[arg(value_name = "TOPIC")]
     name: Topic,
@@ -39,29 +35,32 @@ pub(super) struct Whom {
     agent: Target,
 }
 
-impl Whom {
-    pub(super) async fn set(self, cx: &Context<'_>, right: Right) -> Result<()> {
-        let peer = cx
-            .connect()
-            .await?
-            .call(SetRight {
-                topic: self.name.clone(),
-                target: self.agent,
-                right,
-            })
-            .await?;
+impl TopicMember {
+    pub(super) async fn set_right(self, cx: &Context<'_>, right: Right) -> Result<()> {
+        let request = SetRight {
+            topic: self.name.clone(),
+            target: self.agent,
+            right,
+        };
+        let client = cx.connect().await?;
+        let peer = client.call(request).await?;
+
         let access = Access {
             sender_id: peer.fingerprint(),
             sender: peer.address,
             right,
         };
-        cx.out.result(&access, || {
-            format!("in {}, {} {}", self.name, access.sender, in_words(right))
-        })
+        let text = format!(
+            "in {}, {} {}",
+            self.name,
+            access.sender,
+            describe_right(right)
+        );
+        cx.out.result(&access, || text)
     }
 }
 
-pub(super) fn in_words(right: Right) -> &'static str {
+pub(super) fn describe_right(right: Right) -> &'static str {
     match right {
         Right::None => "may neither read nor post",
         Right::Read => "may read",

@@ -21,30 +21,17 @@ pub(crate) struct Args {
     retention: Retention,
 }
 
-#[derive(Serialize)]
-struct Report {
-    name: Topic,
-    created: bool,
-}
-
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let Self {
-            name,
-            description,
-            private,
-            retention,
-        } = self;
+        let name = self.name;
         let settings = TopicSettings {
-            description: description.unwrap_or_default(),
-            private,
-            retention,
+            description: self.description.unwrap_or_default(),
+            private: self.private,
+            retention: self.retention,
         };
-        let created = cx
-            .connect()
-            .await?
-            .create_topic(name.clone(), settings)
-            .await?;
+        let client = cx.connect().await?;
+        let created = client.create_topic(name.clone(), settings).await?;
+
         let text = if created {
             format!("created {name}")
         } else {
@@ -52,4 +39,10 @@ impl Args {
         };
         cx.out.result(&Report { name, created }, || text)
     }
+}
+
+#[derive(Serialize)]
+struct Report {
+    name: Topic,
+    created: bool,
 }

@@ -1,4 +1,4 @@
-use serde_json::json;
+use serde::Serialize;
 use termlink_client::api::DeleteTopic;
 use termlink_client::{Result, Topic};
 
@@ -16,15 +16,21 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        cx.connect()
-            .await?
-            .call(DeleteTopic {
-                topic: self.name.clone(),
-            })
-            .await?;
+        let topic = self.name.clone();
+        let client = cx.connect().await?;
+        client.call(DeleteTopic { topic }).await?;
+
+        let report = Report {
+            name: self.name,
+            deleted: true,
+        };
         cx.out
-            .result(&json!({ "name": self.name, "deleted": true }), || {
-                format!("deleted {}", self.name)
-            })
+            .result(&report, || format!("deleted {}", report.name))
     }
+}
+
+#[derive(Serialize)]
+struct Report {
+    name: Topic,
+    deleted: bool,
 }

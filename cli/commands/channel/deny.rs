@@ -1,7 +1,7 @@
 use termlink_client::Result;
 use termlink_client::api::Right;
 
-use super::allow::Whom;
+use super::allow::TopicMember;
 use crate::context::Context;
 
 /// Shut someone out of a topic, ending their tails
@@ -10,11 +10,11 @@ use crate::context::Context;
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    whom: Whom,
+    member: TopicMember,
 }
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        self.whom.set(cx, Right::None).await
+        self.member.set_right(cx, Right::None).await
     }
 }

@@ -12,10 +12,10 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        cx.connect()
-            .await?
+        let client = cx.connect().await?;
+        client
             .export(self.name, |line| cx.out.raw_line(line))
-            .await
-            .map(drop)
+            .await?;
+        Ok(())
     }
 }

@@ -9,35 +9,31 @@ use crate::ui::render::table;
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {}
 
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        let client = cx.connect().await?;
+        let topics = client.topics().await?;
+
+        let report = Report { topics };
+        cx.out.result(&report, || {
+            let header = ["TOPIC", "MESSAGES", "ACCESS", "DESCRIPTION"];
+            table(header, report.topics.iter().map(row))
+        })
+    }
+}
+
 #[derive(Serialize)]
 struct Report {
     topics: Vec<TopicSummary>,
 }
 
-impl Args {
-    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let report = Report {
-            topics: cx.connect().await?.topics().await?,
-        };
-        let row = |TopicSummary {
-                       name,
-                       count,
-                       settings,
-                       ..
-                   }: &TopicSummary| {
-            let access = if settings.private { "private" } else { "open" };
-            [
-                name.to_string(),
-                count.to_string(),
-                access.to_owned(),
-                settings.description.clone(),
-            ]
-        };
-        cx.out.result(&report, || {
-            table(
-                ["TOPIC", "MESSAGES", "ACCESS", "DESCRIPTION"],
-                report.topics.iter().map(row),
-            )
-        })
-    }
+fn row(topic: &TopicSummary) -> [String; 4] {
+    let settings = &topic.settings;
+    let access = if settings.private { "private" } else { "open" };
+    [
+        topic.name.to_string(),
+        topic.count.to_string(),
+        access.to_owned(),
+        settings.description.clone(),
+    ]
 }

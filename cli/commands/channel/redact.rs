@@ -16,24 +16,25 @@ pub(crate) struct Args {
     offset: u64,
 }
 
-#[derive(Serialize)]
-struct Report {
-    redacted: MessageId,
-    record: MessageId,
-}
-
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let record = cx.connect().await?.redact(self.name, self.offset).await?;
+        let client = cx.connect().await?;
+        let record = client.redact(self.name, self.offset).await?;
+
         let report = Report {
             redacted: MessageId::new(&record.topic, self.offset),
             record: record.id(),
         };
-        cx.out.result(&report, || {
-            format!(
-                "erased the body of #{}; the record of that is #{}",
-                self.offset, record.offset
-            )
-        })
+        let text = format!(
+            "erased the body of #{}; the record of that is #{}",
+            self.offset, record.offset
+        );
+        cx.out.result(&report, || text)
     }
+}
+
+#[derive(Serialize)]
+struct Report {
+    redacted: MessageId,
+    record: MessageId,
 }

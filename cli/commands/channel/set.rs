@@ -23,26 +23,20 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let Self {
-            name: topic,
-            description,
-            retention,
-        } = self;
-        let topic = cx
-            .connect()
-            .await?
-            .call(SetTopic {
-                topic,
-                description,
-                retention,
-            })
-            .await?;
-        cx.out.result(&topic, || {
-            let (name, retention) = (&topic.name, topic.settings.retention);
-            format!(
-                "{name} has the retention {retention}, and holds {}",
-                counted(topic.count, "message")
-            )
-        })
+        let request = SetTopic {
+            topic: self.name,
+            description: self.description,
+            retention: self.retention,
+        };
+        let client = cx.connect().await?;
+        let topic = client.call(request).await?;
+
+        let text = format!(
+            "{} has the retention {}, and holds {}",
+            topic.name,
+            topic.settings.retention,
+            counted(topic.count, "message")
+        );
+        cx.out.result(&topic, || text)
     }
 }

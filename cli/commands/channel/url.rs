@@ -25,21 +25,16 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let tail = cx
-            .connect()
-            .await?
-            .tail_url(self.name, self.cursor, self.ttl)
-            .await?;
+        let client = cx.connect().await?;
+        let tail = client.tail_url(self.name, self.cursor, self.ttl).await?;
         cx.out.result(&tail, || tail.url.clone())?;
+
         if !cx.out.json {
-            let trust = tail
-                .ca_file
-                .map(|file| format!(" Have the client trust {}.", file.display()));
-            note(format_args!(
-                "Good until {}.{}",
-                time(tail.expires),
-                trust.unwrap_or_default()
-            ));
+            let mut advice = format!("Good until {}.", time(tail.expires));
+            if let Some(file) = &tail.ca_file {
+                advice += &format!(" Have the client trust {}.", file.display());
+            }
+            note(advice);
         }
         Ok(())
     }

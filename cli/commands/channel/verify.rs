@@ -23,6 +23,53 @@ pub(crate) struct Args {
     hub_key: Option<PublicKey>,
 }
 
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        let seal = self.check_export(cx)?;
+        if !self.trusts(cx, seal.hub)? {
+            let message = format!(
+                "the export is sealed by hub {}, whose key is not one that you trust",
+                seal.hub.fingerprint()
+            );
+            return Err(Code::Damaged.error(message).hint(
+                "Anyone can seal a file. Pass `--hub-key` with the key that a member's \
+                 `termlink hub status` shows.",
+            ));
+        }
+
+        let report = Report {
+            topic: seal.topic,
+            count: seal.end.next.saturating_sub(seal.start.offset),
+            hub_key: seal.hub,
+            exported_at: seal.time,
+        };
+        cx.out.result(&report, || report.text())
+    }
+
+    fn check_export(&self, cx: &Context<'_>) -> Result<Seal> {
+        let unreadable = |error| input::unreadable(&self.file, &error);
+        let mut export = BufReader::new(input::open(&self.file)?);
+        input::not_utf16(export.fill_buf().map_err(unreadable)?)?;
+
+        match verify_export(export).map_err(unreadable)? {
+            Ok(seal) => Ok(seal),
+            Err(violation) => {
+                cx.out.attach(&violation);
+                Err(violation.error())
+            }
+        }
+    }
+
+    fn trusts(&self, cx: &Context<'_>, hub: PublicKey) -> Result<bool> {
+        if let Some(key) = self.hub_key {
+            return Ok(key == hub);
+        }
+
+        let joined = cx.home.hubs()?;
+        Ok(joined.iter().any(|joined| joined.profile.hub == hub))
+    }
+}
+
 #[derive(Serialize)]
 struct Report {
     topic: Topic,
@@ -31,50 +78,14 @@ struct Report {
     exported_at: Millis,
 }
 
-impl Args {
-    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let unreadable = |error| input::unreadable(&self.file, &error);
-        let mut export = BufReader::new(input::open(&self.file)?);
-        input::not_utf16(export.fill_buf().map_err(unreadable)?)?;
-        let Seal {
-            hub,
-            topic,
-            start,
-            end,
-            time: exported_at,
-            ..
-        } = verify_export(export)
-            .map_err(unreadable)?
-            .map_err(|violation| {
-                cx.out.attach(&violation);
-                violation.error()
-            })?;
-        let trusted = match self.hub_key {
-            Some(key) => key == hub,
-            None => cx
-                .home
-                .hubs()?
-                .iter()
-                .any(|joined| joined.profile.hub == hub),
-        };
-        if !trusted {
-            return Err(Code::Damaged
-                .error(format!("the export is sealed by hub {}, whose key is not one that you trust", hub.fingerprint()))
-                .hint("Anyone can seal a file. Pass `--hub-key` with the key that a member's `termlink hub status` shows."));
-        }
-        let report = Report {
-            topic,
-            count: end.next.saturating_sub(start.offset),
-            hub_key: hub,
-            exported_at,
-        };
-        cx.out.result(&report, || {
-            let (count, hub) = (counted(report.count, "message"), hub.fingerprint());
-            format!(
-                "verified: {count}, all of {} as hub {hub} had it at {}",
-                report.topic,
-                time(exported_at)
-            )
-        })
+impl Report {
+    fn text(&self) -> String {
+        format!(
+            "verified: {}, all of {} as hub {} had it at {}",
+            counted(self.count, "message"),
+            self.topic,
+            self.hub_key.fingerprint(),
+            time(self.exported_at)
+        )
     }
 }
