@@ -18,7 +18,8 @@ pub mod maintenance;
 mod model;
 mod net;
 mod service;
-pub mod store;
+#[path = "store/mod.rs"]
+mod storage;
 mod util;
 
 use std::path::PathBuf;
@@ -41,6 +42,19 @@ use crate::service::cluster::Node;
 use crate::service::quota::Usage;
 use crate::store::Store;
 use crate::util::{files, lock, now};
+
+/// Storage for a hub: topics of records, and small values under ordered keys.
+///
+/// A store decides only offsets, times, the hash chain and duplicates, by calling
+/// [`sequence`](store::sequence) under its own lock. It also keeps the values that
+/// [`totals`](store::totals) and [`pointers`](store::pointers) compute from each record. All other
+/// rules live above it.
+pub mod store {
+    // This module is assembled here, so that it can offer `migrate` although the folder `store/`
+    // does not depend on `maintenance/`.
+    pub use crate::maintenance::migrate;
+    pub use crate::storage::*;
+}
 
 /// The file descriptors that a hub needs besides its connections: for its store, and for refusing.
 pub const SPARE_DESCRIPTORS: usize = 64;

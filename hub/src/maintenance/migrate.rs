@@ -1,100 +1,109 @@
-//! Moving an embedded hub into PostgreSQL, in one transaction.
+//! Moves a hub from the embedded store into PostgreSQL, in one transaction.
+
+use std::path::Path;
 
 use termlink_protocol::{Code, Result};
 use tokio::sync::mpsc;
 
-use super::rows::{Rows, Writes};
-use super::{Database, PUT_BLOB, schema};
+use super::{Contents, check};
 use crate::DataDir;
-use crate::files::IoContext;
-use crate::maintenance::{self, Contents};
-use crate::store::{Found, walk};
+use crate::model::schema;
+use crate::store::{Database, Found, Import, Rows, walk};
+use crate::util::files::IoContext;
 
-/// Checks the hub in `data`, and copies all of it into an empty schema, or nothing. `progress` is
-/// given the messages copied so far, expired ones too. The log stays, but no longer opens.
+/// Checks the hub in `data`, and copies all of it into an empty schema, or nothing.
+///
+/// `progress` is given the number of messages copied so far, expired ones included. The log stays
+/// on the disk, but no hub starts on it any more.
 pub async fn migrate(
     data: &DataDir,
     database: &Database,
-    mut progress: impl FnMut(u64),
+    progress: impl FnMut(u64),
 ) -> Result<Contents> {
-    let (dir, failed) = (data.path().to_owned(), |error| database.failed(&error));
-    let (contents, credentials) = (maintenance::check(&dir)?, data.credentials()?);
-    let session = database.connect(|_| {}).await?;
-    let client = &session.client;
-    client
-        .batch_execute("BEGIN; SET LOCAL idle_in_transaction_session_timeout = 0")
-        .await
-        .map_err(failed)?;
-    schema::update(database, client).await?;
-    let look = "SELECT EXISTS (SELECT FROM termlink_values) FROM termlink_schema FOR UPDATE";
-    if client.query_one(look, &[]).await.map_err(failed)?.get(0) {
-        return Err(Code::Conflict
-            .error(format!("{database} holds a hub already"))
-            .hint(
-                "Name an empty database, or a new schema with `?schema=NAME`. Nothing was changed.",
-            ));
-    }
+    let contents = check(data.path())?;
+    let credentials = data.credentials()?;
+    let import = Import::begin(database).await?;
 
-    let (writes, (parts, mut segments)) = (
-        Writes::prepare(client).await.map_err(failed)?,
-        mpsc::channel(1),
-    );
-    let mut rows = Rows::default();
-    rows.values
-        .extend([crate::model::schema::credentials().set(&credentials)]);
-    let reading = tokio::task::spawn_blocking(move || {
-        let send = |rows| {
-            parts
-                .blocking_send(rows)
-                .map_err(|_| Code::Other.error("the copy has stopped"))
-        };
-        walk(&dir, |found| {
-            match found {
-                Found::Segment(..) => send(std::mem::take(&mut rows))?,
-                Found::Record(record, tally) => rows.append(tally, record.clone()),
-                Found::Trace(trace) => rows.traces.push(trace.clone()),
-                Found::Value(key, value) => _ = rows.values.insert(key.to_owned(), value),
-            }
-            Ok(())
-        })?;
-        send(rows)
-    });
+    // The embedded store keeps the credentials in files. In a database they are a value.
+    let mut first_rows = Rows::default();
+    let (key, value) = schema::credentials().set(&credentials);
+    first_rows.values.insert(key, value);
+
+    copy_log(data.path(), first_rows, &import, progress).await?;
+    copy_blobs(data.path(), &import).await?;
+
+    // The directory is marked first, because a commit that gets no answer may still have happened.
+    data.hand_over(&credentials)?;
+    if let Err(error) = import.commit().await {
+        return Err(Code::OutcomeUnknown
+            .error(error.message)
+            .hint("Try `termlink hub start --store URL`: it starts only if the copy was made."));
+    }
+    Ok(contents)
+}
+
+/// Copies `first_rows` and then the log. One segment is read while the one before it is written.
+async fn copy_log(
+    dir: &Path,
+    first_rows: Rows,
+    import: &Import<'_>,
+    mut progress: impl FnMut(u64),
+) -> Result<()> {
+    let (sender, mut segments) = mpsc::channel(1);
+    let dir = dir.to_owned();
+    let reader = tokio::task::spawn_blocking(move || read_log(&dir, first_rows, &sender));
+
     let mut copied = 0;
     while let Some(rows) = segments.recv().await {
-        rows.write(client, &writes).await.map_err(failed)?;
-        copied += rows
-            .records
-            .iter()
-            .map(|(_, record)| record.batch.parts.len() as u64)
-            .sum::<u64>();
+        import.write(&rows).await?;
+
+        for (_, record) in &rows.records {
+            copied += record.batch.parts.len() as u64;
+        }
         if !rows.records.is_empty() {
             progress(copied);
         }
     }
-    reading
+
+    reader
         .await
-        .map_err(|error| Code::Other.error(error.to_string()))??;
-    let blobs = data.path().join("blobs");
-    for blob in std::fs::read_dir(&blobs).into_iter().flatten() {
-        let blob = blob.at(&blobs)?;
-        let (name, content) = (
-            blob.file_name(),
-            std::fs::read(blob.path()).at(&blob.path())?,
-        );
-        client
-            .execute(PUT_BLOB, &[&name.to_string_lossy(), &content])
-            .await
-            .map_err(failed)?;
+        .map_err(|error| Code::Other.error(error.to_string()))?
+}
+
+/// Sends `rows`, and then the rows of each segment of the log.
+fn read_log(dir: &Path, mut rows: Rows, sender: &mpsc::Sender<Rows>) -> Result<()> {
+    let send = |rows| {
+        sender
+            .blocking_send(rows)
+            .map_err(|_| Code::Other.error("the copy has stopped"))
+    };
+
+    walk(dir, |found| {
+        match found {
+            Found::Segment(..) => send(std::mem::take(&mut rows))?,
+            Found::Record(record, tally) => rows.append(tally, record.clone()),
+            Found::Trace(trace) => rows.traces.push(trace.clone()),
+            Found::Value(key, value) => {
+                rows.values.insert(key.to_owned(), value);
+            }
+        }
+        Ok(())
+    })?;
+    send(rows)
+}
+
+async fn copy_blobs(dir: &Path, import: &Import<'_>) -> Result<()> {
+    let blobs = dir.join("blobs");
+    let Ok(files) = std::fs::read_dir(&blobs) else {
+        return Ok(());
+    };
+
+    for file in files {
+        let file = file.at(&blobs)?;
+        let content = std::fs::read(file.path()).at(&file.path())?;
+        import
+            .put_blob(&file.file_name().to_string_lossy(), &content)
+            .await?;
     }
-    // First, since a commit that gets no answer may still have happened.
-    data.hand_over(&credentials)?;
-    client
-        .batch_execute("COMMIT")
-        .await
-        .map(|()| contents)
-        .map_err(|error| {
-            Code::OutcomeUnknown
-                .error(failed(error).message)
-                .hint("Try `termlink hub start --store URL`: it starts only if the copy was made.")
-        })
+    Ok(())
 }

@@ -1,5 +1,6 @@
 //! Checking, copying and restoring a hub's directory.
 
+mod migrate;
 mod salvage;
 
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ use termlink_protocol::{
     Code, Draft, Fingerprint, Floor, Hash, Hasher, Identity, PublicKey, Result, SecretKey, Topic,
 };
 
+pub use self::migrate::migrate;
 pub use self::salvage::{Salvaged, salvage};
 use crate::data_dir::credentials::read_seed;
 use crate::files;

@@ -1,4 +1,4 @@
-//! The values that follow from a record, which a store can always compute again.
+//! The values that are computed from a record. A store can always compute them again.
 
 use bytes::Bytes;
 use termlink_protocol::api::NoteEvent;
@@ -7,70 +7,73 @@ use termlink_protocol::{Attachment, Draft, MessageId, Part, Record, meta};
 use crate::model::mailbox::MessageRef;
 use crate::model::schema;
 
-/// The counts that stood before a record.
+/// The counters as they stood before a record was appended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tally {
-    /// The serial number of its first message. Serial numbers order messages across topics.
+    /// The serial number of the record's first message. Serial numbers order messages across topics.
     pub serial: u64,
-    /// Its author's messages in the topic.
+    /// How many messages the record's author had posted in the topic.
     pub posts: u64,
 }
 
-/// The values that each record moves on. They outlast it.
+/// The counters as they stand after `record`. They are kept when the record expires.
 pub fn totals(record: &Record, before: Tally) -> [(String, Bytes); 3] {
-    let (topic, count) = (&record.batch.topic, record.batch.parts.len() as u64);
+    let topic = &record.batch.topic;
+    let author = record.batch.author.fingerprint();
+    let count = record.batch.parts.len() as u64;
+
     [
         schema::next_serial().with(&(before.serial + count)),
         schema::head(topic).with(&record.head()),
         schema::posts(topic)
-            .at(record.batch.author.fingerprint())
+            .at(author)
             .with(&(before.posts + count)),
     ]
 }
 
-/// The values that lead to a record's messages. They go when it does.
+/// The values by which a record's messages are found: as mail, notes, replies and so on.
+/// They are deleted when the record expires.
 pub fn pointers(record: &Record, before: Tally) -> Vec<(String, Bytes)> {
-    let (topic, mut values) = (&record.batch.topic, Vec::new());
+    let topic = &record.batch.topic;
+    let mut values = Vec::new();
+
     for (serial, (offset, part)) in (before.serial..).zip(record.parts()) {
         let Part::Shown { metadata, .. } = part else {
             continue;
         };
-        let (letter, id) = (
-            || MessageRef::of(record, offset),
-            |at| MessageId::new(topic, at),
-        );
+        // These are closures because most messages have no pointers and need neither value.
+        let message = || MessageRef::of(record, offset);
+        let id = || MessageId::new(topic, offset);
+
         for recipient in record.batch.recipients(part) {
-            values.push(schema::mail(recipient).number(serial).with(&letter()));
-            values.push(schema::sent(letter().author).number(serial).with(&letter()));
-            values.push(schema::recipients(id(offset)).at(recipient).with(&serial));
+            let message = message();
+            values.push(schema::mail(recipient).number(serial).with(&message));
+            values.push(schema::sent(message.author).number(serial).with(&message));
+            values.push(schema::recipients(id()).at(recipient).with(&serial));
         }
-        if let Some(event) = topic
-            .holds_notes()
-            .then(|| NoteEvent::of(offset, part))
-            .flatten()
+
+        if topic.holds_notes()
+            && let Some(event) = NoteEvent::of(offset, part)
         {
             values.push(schema::notes(topic).number(offset).with(&event));
         }
+
         if let Some(Ok(thread)) = part.meta(meta::THREAD).map(str::parse) {
-            values.push(
-                schema::thread_in(&thread, topic)
-                    .number(offset)
-                    .with(&letter()),
-            );
+            let key = schema::thread_in(&thread, topic).number(offset);
+            values.push(key.with(&message()));
         }
-        if let Some(Ok(parent)) = part
-            .meta(meta::IN_REPLY_TO)
-            .filter(|_| part.is(Draft::CHAT))
-            .map(str::parse)
+
+        if part.is(Draft::CHAT)
+            && let Some(Ok(parent)) = part.meta(meta::IN_REPLY_TO).map(str::parse)
         {
-            values.push(schema::answers(id(parent)).number(offset).with(&letter()));
+            let key = schema::answers(MessageId::new(topic, parent)).number(offset);
+            values.push(key.with(&message()));
         }
+
         for file in Attachment::all_in(metadata).unwrap_or_default() {
-            values.push(
-                schema::uses(letter().author, file.sha256)
-                    .at(id(offset))
-                    .with(&letter()),
-            );
+            let message = message();
+            let key = schema::uses(message.author, file.sha256).at(id());
+            values.push(key.with(&message));
         }
     }
     values

@@ -1,29 +1,30 @@
 //! What a hub needs from storage: topics of records, and small values under ordered keys.
 //!
-//! A store decides nothing but offsets, time, chain and duplicates, by calling [`sequence`] under
-//! its own lock. It also keeps the values that [`totals`] and [`pointers`] compute from each record. All other
-//! rules live above it.
+//! This folder holds the `Store` trait and its two implementations, `embedded` and `postgres`.
+//! The crate root publishes it as `termlink_hub::store`.
 
+mod apply;
 mod derived;
 mod embedded;
 mod postgres;
 mod sequence;
 mod signals;
-mod stage;
 #[cfg(test)]
-mod suite;
+pub(crate) mod suite;
 
 use std::ops::Range;
 
+pub(crate) use apply::{Lookup, OpenGroup};
 use async_trait::async_trait;
 use bytes::Bytes;
 pub use derived::{Tally, pointers, totals};
-pub use embedded::Embedded;
 #[cfg(fuzzing)]
 pub use embedded::exercise;
+pub use embedded::{Embedded, IndexEngine};
 pub(crate) use embedded::{Found, salvage, walk};
 use futures_util::future::BoxFuture;
-pub use postgres::{Database, Postgres, migrate};
+pub use postgres::{Database, Postgres};
+pub(crate) use postgres::{Import, Rows};
 pub use sequence::{Original, Trace, sequence};
 pub use signals::{Signals, Watch};
 use termlink_protocol::api::Delivered;
@@ -33,8 +34,8 @@ pub use crate::model::scan::Scan;
 
 /// Durable storage. Nothing is readable, signalled or confirmed before it is on disk.
 ///
-/// Keys under `live/` need not be durable, and share a commit with no others. A store that is out
-/// of reach fails with `HubUnreachable`, whereupon the hub has its clients connect again.
+/// Keys under `live/` need not be durable, and must not share a commit with other keys. A store
+/// that cannot be reached fails with `HubUnreachable`; the hub then tells its clients to reconnect.
 #[async_trait]
 pub trait Store: Send + Sync {
     /// Applies all of `commit` or none of it.
@@ -43,30 +44,31 @@ pub trait Store: Send + Sync {
     /// the calls, even if a future is dropped.
     fn commit(&self, commit: Commit) -> BoxFuture<'static, Result<Outcome>>;
 
-    /// The records that hold `offsets`, in order, up to about a page's bytes or the first that
-    /// is missing.
+    /// Reads the records that hold `offsets`, in order. The result ends after about a page of
+    /// bytes, or before the first record that is missing.
     async fn read(&self, topic: &Topic, offsets: Range<u64>) -> Result<Vec<Record>>;
 
     /// Removes one message's body and salt from storage for good.
     async fn erase(&self, topic: &Topic, offset: u64) -> Result<()>;
 
-    /// Frees the room of records that lie below their topic's floor, where that is worth the work,
-    /// or with `thorough` everywhere. Each leaves a [`Trace`] for as long as that is due.
+    /// Frees the space of expired records, which are those below their topic's floor. Unless
+    /// `thorough` is set, a store may skip places where little would be freed. Each record leaves a
+    /// [`Trace`], which is kept until [`Trace::until`].
     async fn reclaim(&self, thorough: bool, now: Millis) -> Result<()>;
 
-    /// Keeps up to a chunk's bytes durably, outside the log. `name` is a plain file name.
+    /// Stores one chunk of an attachment durably, outside the log. `name` is a plain file name.
     async fn put_blob(&self, name: &str, content: Bytes) -> Result<()>;
 
-    /// What [`put_blob`](Self::put_blob) kept.
+    /// Reads a blob that [`put_blob`](Self::put_blob) stored.
     async fn get_blob(&self, name: &str) -> Result<Option<Bytes>>;
 
     /// Removes a blob, if it is there.
     async fn delete_blob(&self, name: &str) -> Result<()>;
 
-    /// The value under `key`.
+    /// Reads the value under `key`.
     async fn get(&self, key: &str) -> Result<Option<Bytes>>;
 
-    /// The keys in a range, with their values.
+    /// Lists the keys in a range, with their values.
     async fn scan(&self, scan: Scan) -> Result<Vec<(String, Bytes)>>;
 
     /// Starts to watch keys, or folders such as `mail/x/`, for commits that touch them.
@@ -75,7 +77,7 @@ pub trait Store: Send + Sync {
     /// Fails if the store cannot take commits, as far as it knows.
     fn writable(&self) -> Result<()>;
 
-    /// The bytes that it takes on disk.
+    /// Returns the number of bytes that the store takes on disk.
     async fn size(&self) -> Result<u64>;
 
     /// Finishes the queued commits and refuses further ones.
@@ -98,14 +100,14 @@ pub struct Commit {
 /// What became of a [`Commit`].
 #[derive(Debug, PartialEq, Eq)]
 pub enum Outcome {
-    /// It is on disk; with a batch, there.
+    /// The commit is on disk. If it had a batch, this holds the batch's receipt.
     Stored(Option<Delivered>),
     /// An expected value had changed, and nothing was stored.
     Stale,
 }
 
 impl Outcome {
-    /// Where the batch is, for a commit that had one and expected nothing.
+    /// The batch's receipt, for a commit that had one and expected nothing.
     pub(crate) fn delivered(self) -> Result<Delivered> {
         match self {
             Self::Stored(Some(delivered)) => Ok(delivered),

@@ -1,4 +1,5 @@
-//! The one decision that a store makes, as a pure function.
+//! Gives a batch its offsets, or recognizes it as a duplicate. This is the only decision that a
+//! store makes, and it is a pure function.
 
 use termlink_protocol::api::Delivered;
 use termlink_protocol::limits::ID_MEMORY;
@@ -7,29 +8,34 @@ use termlink_protocol::{
     invariant,
 };
 
-/// What a store has under a batch's topic, author and id.
+/// The earlier batch that a store holds under the same topic, author and id as a new one.
 #[derive(Debug)]
 pub enum Original {
-    /// The record.
+    /// The earlier batch's record is still stored.
     Kept(Record),
-    /// What is left of it.
+    /// The earlier batch's record has expired, and only its trace is left.
     Expired(Trace),
 }
 
-/// All that it takes to know a repeat of a record that has expired.
+/// What is kept of an expired record, so that a late retry is still recognized as a duplicate.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[expect(missing_docs, reason = "they are the record's")]
 pub struct Trace {
+    /// The record's topic.
     pub topic: Topic,
+    /// The record's author.
     pub author: Fingerprint,
+    /// The id that the author gave the batch.
     pub id: BatchId,
+    /// The offset of the record's last message.
     pub last: u64,
+    /// When the record was stored.
     pub ts: Millis,
+    /// The hash of the batch's content, which tells a retry from another batch with the same id.
     pub gist: Hash,
 }
 
 impl Trace {
-    /// What `record` leaves.
+    /// The trace that `record` leaves when it expires.
     pub fn of(record: &Record) -> Self {
         let Record { ts, batch, .. } = record;
         Self {
@@ -42,17 +48,17 @@ impl Trace {
         }
     }
 
-    /// When it may be forgotten.
+    /// The time after which the trace may be deleted.
     pub fn until(&self) -> Millis {
         self.ts.saturating_add(ID_MEMORY.as_millis() as Millis)
     }
 }
 
-/// Places `batch` after `head`. Returns what its author is told once all is on disk, and the
-/// record to append, unless it is a duplicate.
+/// Places `batch` after `head`. Returns the receipt for its author, which holds once the record is
+/// on disk, and the record to append. A duplicate has no record.
 ///
-/// A duplicate comes before `refusal`: a retry must learn that its first try was stored,
-/// whatever has changed since.
+/// The check for a duplicate comes before `refusal`: a retry must learn that its first try was
+/// stored, whatever has changed since.
 pub fn sequence(
     head: &Head,
     original: Option<Original>,
@@ -60,41 +66,57 @@ pub fn sequence(
     refusal: Option<Error>,
     now: Millis,
 ) -> Result<(Delivered, Option<Record>)> {
-    let (topic, duplicate) = (batch.topic.clone(), original.is_some());
-    let delivered = |offset, ts| Delivered {
-        topic,
+    if let Some(original) = original {
+        return Ok((confirm_duplicate(original, &batch)?, None));
+    }
+    if let Some(refusal) = refusal {
+        return Err(refusal);
+    }
+
+    for (offset, part) in (head.next..).zip(&batch.parts) {
+        if let Part::Shown { metadata, .. } = part {
+            invariant::linked(metadata, offset)?;
+        }
+    }
+
+    let record = Record::after(head, batch, now);
+    let delivered = Delivered {
+        topic: record.batch.topic.clone(),
+        offset: record.offsets().end - 1,
+        ts: record.ts,
+        held: false,
+        duplicate: false,
+    };
+    Ok((delivered, Some(record)))
+}
+
+/// Returns the original's receipt. Fails if `batch` reuses the id for other content.
+fn confirm_duplicate(original: Original, batch: &Verified) -> Result<Delivered> {
+    let same_content = match &original {
+        Original::Kept(record) => same_parts(&record.batch.parts, &batch.parts),
+        Original::Expired(trace) => trace.gist == batch.content_hash(),
+    };
+    let (offset, ts) = match &original {
+        Original::Kept(record) => (record.offsets().end - 1, record.ts),
+        Original::Expired(trace) => (trace.last, trace.ts),
+    };
+
+    if !same_content {
+        return Err(Code::Conflict
+            .error(format!(
+                "this id belongs to another or a redacted message, at offset {offset}"
+            ))
+            .hint("Give a new message a new `--client-msg-id`; a retry must be unchanged."));
+    }
+    Ok(Delivered {
+        topic: batch.topic.clone(),
         offset,
         ts,
         held: false,
-        duplicate,
-    };
-    let (same, last, ts) = match original {
-        Some(Original::Kept(record)) => {
-            let (old, new) = (&record.batch.parts, &batch.parts);
-            let same =
-                old.len() == new.len() && old.iter().zip(new).all(|(a, b)| a.says_the_same(b));
-            (same, record.offsets().end - 1, record.ts)
-        }
-        Some(Original::Expired(trace)) => {
-            (trace.gist == batch.content_hash(), trace.last, trace.ts)
-        }
-        None => {
-            refusal.map_or(Ok(()), Err)?;
-            for (offset, part) in (head.next..).zip(&batch.parts) {
-                if let Part::Shown { metadata, .. } = part {
-                    invariant::linked(metadata, offset)?;
-                }
-            }
-            let record = Record::after(head, batch, now);
-            return Ok((delivered(record.offsets().end - 1, record.ts), Some(record)));
-        }
-    };
-    if same {
-        return Ok((delivered(last, ts), None));
-    }
-    Err(Code::Conflict
-        .error(format!(
-            "this id belongs to another or a redacted message, at offset {last}"
-        ))
-        .hint("Give a new message a new `--client-msg-id`; a retry must be unchanged."))
+        duplicate: true,
+    })
+}
+
+fn same_parts(old: &[Part], new: &[Part]) -> bool {
+    old.len() == new.len() && old.iter().zip(new).all(|(old, new)| old.says_the_same(new))
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use futures_util::future::select_all;
 use tokio::sync::watch;
 
-use crate::lock;
+use crate::util::lock;
 
 /// The keys that someone is watching.
 #[derive(Clone, Debug, Default)]
@@ -16,36 +16,38 @@ impl Signals {
     /// Starts to watch. Call this before looking, so that no change falls between the two.
     pub fn watch(&self, keys: &[&str]) -> Watch {
         let mut watched = lock(&self.0);
-        let mut join = |key: &str| watched.entry(key.to_owned()).or_default().subscribe();
-        let receivers = keys
-            .iter()
-            .map(|&key| (key.to_owned(), join(key)))
-            .collect();
+        let mut receivers = Vec::new();
+        for &key in keys {
+            let sender = watched.entry(key.to_owned()).or_default();
+            receivers.push((key.to_owned(), sender.subscribe()));
+        }
         Watch {
             signals: self.clone(),
             receivers,
         }
     }
 
-    /// Wakes all watchers, when it is not known what has changed.
+    /// Wakes all watchers. A store calls this when it does not know what has changed.
     pub fn raise_all(&self) {
-        lock(&self.0)
-            .values()
-            .for_each(|sender| sender.send_replace(()));
+        for sender in lock(&self.0).values() {
+            sender.send_replace(());
+        }
     }
 
     /// Wakes the watchers of each key, and of the folder that holds it.
     pub fn raise<'a>(&self, keys: impl IntoIterator<Item = &'a str>) {
         let watched = lock(&self.0);
-        for key in keys {
-            let folder = key.rfind('/').map(|slash| &key[..=slash]);
-            for sender in folder
-                .into_iter()
-                .chain([key])
-                .filter_map(|key| watched.get(key))
-            {
+        let wake = |key: &str| {
+            if let Some(sender) = watched.get(key) {
                 sender.send_replace(());
             }
+        };
+
+        for key in keys {
+            if let Some(slash) = key.rfind('/') {
+                wake(&key[..=slash]);
+            }
+            wake(key);
         }
     }
 }

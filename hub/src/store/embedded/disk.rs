@@ -5,21 +5,23 @@ use std::io;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use bytes::Bytes;
+use super::index::{IndexEngine, Table};
+use crate::util::files;
 
-use super::index::Changes;
-use super::tree::Tree;
-use crate::store::Scan;
-
-/// The folder of segments, and the index beside it. Nothing lasts before it is synced.
+/// The folder of segments, and the index beside it. No change is durable before it is synced.
 pub(super) trait Disk: Send + Sync {
     fn list(&self) -> io::Result<Vec<String>>;
     fn open(&self, name: &str, mode: Mode) -> io::Result<Box<dyn DiskFile>>;
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
     fn remove(&self, name: &str) -> io::Result<()>;
     fn sync_folder(&self) -> io::Result<()>;
-    /// Opens the index; with `anew`, an empty one in its place.
-    fn table(&self, anew: bool) -> io::Result<Box<dyn Table>>;
+
+    /// Opens the index's table, which is empty if there was none.
+    fn open_table(&self) -> io::Result<Box<dyn Table>>;
+    /// Deletes the index's table, and opens an empty one in its place.
+    fn recreate_table(&self) -> io::Result<Box<dyn Table>>;
+    /// The table's directory, for error messages.
+    fn table_path(&self) -> PathBuf;
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,6 +32,7 @@ pub(super) enum Mode {
     Create,
 }
 
+/// An open file in the folder of segments. `at` counts bytes from the file's start.
 pub(super) trait DiskFile: Send {
     fn size(&self) -> io::Result<u64>;
     fn read(&self, at: u64, into: &mut [u8]) -> io::Result<()>;
@@ -38,46 +41,43 @@ pub(super) trait DiskFile: Send {
     fn sync(&self) -> io::Result<()>;
 }
 
-/// Ordered keys. A crash may undo the latest calls of `apply`, but each only whole.
-pub(super) trait Table: Send + Sync {
-    fn get(&self, key: &str) -> io::Result<Option<Bytes>>;
-    /// The range in the scan's direction, whatever its limit.
-    fn range(&self, scan: &Scan) -> Box<dyn Iterator<Item = io::Result<(String, Bytes)>>>;
-    fn apply(&self, changes: &Changes) -> io::Result<()>;
-}
-
-/// `log/` and `index/` in a real directory.
-pub(super) struct Real {
+/// The log and one engine's index, in a real data directory.
+pub(super) struct RealDisk {
+    data_dir: PathBuf,
     log: PathBuf,
-    index: PathBuf,
+    engine: IndexEngine,
 }
 
-impl Real {
-    pub(super) fn new(dir: &Path) -> termlink_protocol::Result<Self> {
-        let real = Self {
-            log: dir.join("log"),
-            index: dir.join("index"),
-        };
-        crate::files::make_dir(&real.log).map(|()| real)
+impl RealDisk {
+    pub(super) fn new(data_dir: &Path, engine: IndexEngine) -> termlink_protocol::Result<Self> {
+        let log = data_dir.join("log");
+        files::make_dir(&log)?;
+        Ok(Self {
+            data_dir: data_dir.to_owned(),
+            log,
+            engine,
+        })
     }
 }
 
-impl Disk for Real {
+impl Disk for RealDisk {
     fn list(&self) -> io::Result<Vec<String>> {
-        fs::read_dir(&self.log)?
-            .map(|file| Ok(file?.file_name().to_string_lossy().into_owned()))
-            .collect()
+        let mut names = Vec::new();
+        for file in fs::read_dir(&self.log)? {
+            names.push(file?.file_name().to_string_lossy().into_owned());
+        }
+        Ok(names)
     }
 
     fn open(&self, name: &str, mode: Mode) -> io::Result<Box<dyn DiskFile>> {
-        let (mut options, anew) = (File::options(), mode == Mode::Create);
-        options
+        let file = File::options()
             .read(true)
             .write(mode != Mode::Read)
-            .create(anew)
-            .truncate(anew)
-            .mode(0o600);
-        Ok(Box::new(options.open(self.log.join(name))?))
+            .create(mode == Mode::Create)
+            .truncate(mode == Mode::Create)
+            .mode(0o600)
+            .open(self.log.join(name))?;
+        Ok(Box::new(file))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
@@ -92,11 +92,17 @@ impl Disk for Real {
         File::open(&self.log)?.sync_all()
     }
 
-    fn table(&self, anew: bool) -> io::Result<Box<dyn Table>> {
-        if anew && self.index.exists() {
-            fs::remove_dir_all(&self.index)?;
-        }
-        Ok(Box::new(Tree::open(&self.index)?))
+    fn open_table(&self) -> io::Result<Box<dyn Table>> {
+        self.engine.open_table(&self.data_dir)
+    }
+
+    fn recreate_table(&self) -> io::Result<Box<dyn Table>> {
+        self.engine.delete_table(&self.data_dir)?;
+        self.open_table()
+    }
+
+    fn table_path(&self) -> PathBuf {
+        self.engine.table_path(&self.data_dir)
     }
 }
 

@@ -11,16 +11,17 @@ use crate::store::{Tally, Trace};
 /// The version of everything under `log/`.
 pub(super) const FORMAT: u32 = 1;
 
-/// What starts each segment.
+/// The first bytes of each segment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Header {
-    /// Random and the same throughout a log. It seeds group checksums, so that a message's body
-    /// cannot pass for a group, and ties an index to its log.
+    /// A random number that all segments of a log share. It ties an index to its log. It also
+    /// seeds the groups' checksums, so that a message's body cannot pass for a group.
     pub(super) log_id: u64,
     pub(super) first_group: u64,
-    /// How often the segment has been replaced. Its groups are then one, with the last one's number.
+    /// How often the segment has been rewritten. A rewrite merges all of a segment's groups into
+    /// one, which takes the number of the last.
     pub(super) rewrites: u32,
-    /// When the last of its traces may go; 0 if it has none.
+    /// When the last of the segment's traces may be deleted, or 0 if it has none.
     pub(super) traces_until: Millis,
 }
 
@@ -43,8 +44,8 @@ impl Header {
             .u32(FORMAT)
             .u64(self.log_id)
             .u64(self.first_group)
-            .u32(self.rewrites);
-        out.u64(self.traces_until);
+            .u32(self.rewrites)
+            .u64(self.traces_until);
         out.extend(crc32fast::hash(&out).to_be_bytes());
         out
     }
@@ -54,6 +55,7 @@ impl Header {
         if from.array()? != Self::MAGIC {
             return Err(malformed("it is not a termlink segment"));
         }
+
         let format = from.u32()?;
         if format != FORMAT {
             return Err(Code::Conflict
@@ -62,6 +64,7 @@ impl Header {
                 ))
                 .hint("Run the newer termlink that wrote it. Nothing was changed."));
         }
+
         let header = Self {
             log_id: from.u64()?,
             first_group: from.u64()?,
@@ -97,36 +100,53 @@ impl Group {
 
     /// The intact group that starts at `at`, if one does.
     pub(super) fn at(log_id: u64, segment: &Bytes, at: usize) -> Option<Self> {
-        segment.get(at..)?.starts_with(&Self::MAGIC).then_some(())?;
+        if !segment.get(at..)?.starts_with(&Self::MAGIC) {
+            return None;
+        }
+
         let mut from = Reader::new(segment.slice(at + Self::MAGIC.len()..));
-        let (checksum, number, entries) = (from.u32().ok()?, from.u64().ok()?, from.blob().ok()?);
-        (checksum == Self::checksum(log_id, number, &entries)).then_some(Self { number, entries })
+        let checksum = from.u32().ok()?;
+        let number = from.u64().ok()?;
+        let entries = from.blob().ok()?;
+        if checksum != Self::checksum(log_id, number, &entries) {
+            return None;
+        }
+        Some(Self { number, entries })
     }
 
-    /// What can still be read of a broken group: the entries whose own checksums hold, as far as
-    /// their lengths lead. It does not search, since a body could pass for an entry.
-    pub(super) fn remains(broken: &Bytes) -> Vec<Entry> {
+    /// Reads the entries of a broken group whose own checksums still hold.
+    ///
+    /// It follows the entries' lengths and never searches, because a body could pass for an entry.
+    pub(super) fn readable_entries(broken: &Bytes) -> Vec<Entry> {
         let mut from = Reader::new(broken.slice(broken.len().min(Self::HEADER_BYTES)..));
         let mut entries = Vec::new();
+
         while let Ok(checksum) = from.u32() {
             if checksum.to_be_bytes() == Self::MAGIC {
-                // The next group, which is broken too.
+                // The next group starts here and is broken too. Skip the rest of its header.
                 let _ = from.array::<{ Self::HEADER_BYTES - 4 }>();
-            } else if let Ok(content) = from.blob() {
-                entries.extend(Entry::open(checksum, content).ok());
-            } else {
+                continue;
+            }
+            let Ok(content) = from.blob() else {
                 break;
+            };
+            if let Ok(entry) = Entry::decode_content(checksum, content) {
+                entries.push(entry);
             }
         }
         entries
     }
 
-    /// Each entry, with the bytes that it takes, counted from the start of the group.
+    /// Returns each entry with its range of bytes, counted from the start of the group.
     pub(super) fn decode(&self) -> Result<Vec<(Range<usize>, Entry)>> {
-        let (mut from, mut entries) = (Reader::new(self.entries.clone()), Vec::new());
+        let mut from = Reader::new(self.entries.clone());
+        let mut entries = Vec::new();
+
         while from.remaining() > 0 {
-            let (start, entry) = (self.len() - from.remaining(), Entry::decode(&mut from)?);
-            entries.push((start..self.len() - from.remaining(), entry));
+            let start = self.len() - from.remaining();
+            let entry = Entry::decode(&mut from)?;
+            let end = self.len() - from.remaining();
+            entries.push((start..end, entry));
         }
         Ok(entries)
     }
@@ -145,7 +165,7 @@ impl Group {
 
 /// One fact in the log. It has its own checksum, since it is read without its group.
 #[derive(Debug)]
-pub(super) enum Entry {
+pub(crate) enum Entry {
     Record(Tally, Record),
     Trace(Trace),
     Value(String, Option<Bytes>),
@@ -159,45 +179,52 @@ impl Entry {
     const TRACE: u8 = 4;
 
     pub(super) fn encode(&self, out: &mut Vec<u8>) {
+        // The header depends on the content, so it is filled in afterwards.
         let start = out.len();
         out.raw(&[0; Self::HEADER_BYTES]);
-        match self {
-            Self::Record(Tally { serial, posts }, record) => {
-                record.encode(out.u8(Self::RECORD).u64(*serial).u64(*posts))
-            }
-            Self::Trace(Trace {
-                topic,
-                author,
-                id,
-                last,
-                ts,
-                gist,
-            }) => {
-                out.u8(Self::TRACE)
-                    .text(topic.as_str())
-                    .raw(&author.0)
-                    .raw(&id.0);
-                out.u64(*last).u64(*ts).raw(&gist.0);
-            }
-            Self::Value(key, Some(value)) => _ = out.u8(Self::SET).text(key).raw(value),
-            Self::Value(key, None) => _ = out.u8(Self::DELETE).text(key),
-        }
+        self.encode_content(out);
+
         let (header, content) = out[start..].split_at_mut(Self::HEADER_BYTES);
-        header.copy_from_slice(
-            Vec::new()
-                .u32(crc32fast::hash(content))
-                .u32(content.len() as u32),
-        );
+        let (checksum, length) = header.split_at_mut(4);
+        checksum.copy_from_slice(&crc32fast::hash(content).to_be_bytes());
+        length.copy_from_slice(&(content.len() as u32).to_be_bytes());
+    }
+
+    fn encode_content(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Record(tally, record) => {
+                out.u8(Self::RECORD).u64(tally.serial).u64(tally.posts);
+                record.encode(out);
+            }
+            Self::Trace(trace) => {
+                out.u8(Self::TRACE)
+                    .text(trace.topic.as_str())
+                    .raw(&trace.author.0)
+                    .raw(&trace.id.0)
+                    .u64(trace.last)
+                    .u64(trace.ts)
+                    .raw(&trace.gist.0);
+            }
+            Self::Value(key, Some(value)) => {
+                out.u8(Self::SET).text(key).raw(value);
+            }
+            Self::Value(key, None) => {
+                out.u8(Self::DELETE).text(key);
+            }
+        }
     }
 
     pub(super) fn decode(from: &mut Reader) -> Result<Self> {
-        Self::open(from.u32()?, from.blob()?)
+        let checksum = from.u32()?;
+        let content = from.blob()?;
+        Self::decode_content(checksum, content)
     }
 
-    fn open(checksum: u32, content: Bytes) -> Result<Self> {
+    fn decode_content(checksum: u32, content: Bytes) -> Result<Self> {
         if checksum != crc32fast::hash(&content) {
             return Err(malformed("an entry's checksum is wrong"));
         }
+
         let mut from = Reader::new(content);
         let entry = match from.u8()? {
             Self::RECORD => {
@@ -205,7 +232,7 @@ impl Entry {
                     serial: from.u64()?,
                     posts: from.u64()?,
                 };
-                if (tally.serial | tally.posts) > i64::MAX as u64 {
+                if tally.serial.max(tally.posts) > i64::MAX as u64 {
                     return Err(malformed("a count is out of range"));
                 }
                 Self::Record(tally, Record::decode(&mut from)?)
@@ -218,22 +245,24 @@ impl Entry {
                 ts: from.u64()?,
                 gist: Hash(from.array()?),
             }),
-            // Copied, so that a small value does not keep a whole segment in memory.
             Self::SET => {
-                return Ok(Self::Value(
-                    from.text()?.to_owned(),
-                    Some(from.rest().to_vec().into()),
-                ));
+                let key = from.text()?.to_owned();
+                // The value is copied, so that it does not keep a whole segment in memory.
+                let value = Bytes::copy_from_slice(&from.rest());
+                return Ok(Self::Value(key, Some(value)));
             }
             Self::DELETE => Self::Value(from.text()?.to_owned(), None),
             kind => return Err(malformed(format!("unknown entry kind {kind}"))),
         };
-        from.finish().map(|()| entry)
+        from.finish()?;
+        Ok(entry)
     }
 }
 
-/// Reads `bytes` as each piece of a segment, also behind checksums that hold, which no fuzzer would
-/// find. Says whether they are an entry's content, and panics if that does not read back the same.
+/// The fuzzer's entry point: decodes `bytes` as a header, as a group and as an entry's content.
+///
+/// The content is wrapped in correct checksums, which no fuzzer would find by itself. Returns
+/// whether it is a valid entry, and panics if such an entry does not encode to the same bytes.
 #[cfg(any(test, fuzzing))]
 #[cfg_attr(
     test,
@@ -241,17 +270,17 @@ impl Entry {
 )]
 pub fn exercise(bytes: &[u8]) -> bool {
     let raw = Bytes::copy_from_slice(bytes);
-    let _ = (
-        Header::decode(&raw),
-        Group::at(0, &raw, 0),
-        Group::remains(&raw),
-    );
+    let _ = Header::decode(&raw);
+    let _ = Group::at(0, &raw, 0);
+    let _ = Group::readable_entries(&raw);
+
     let mut entry = Vec::new();
     entry.u32(crc32fast::hash(bytes)).blob(bytes);
     let group = Group::at(0, &Group::encode(0, 0, &entry).into(), 0).expect("the checksum holds");
     let Ok(entries) = group.decode() else {
         return false;
     };
+
     let mut again = Vec::new();
     entries[0].1.encode(&mut again);
     // A topic's name is folded to lower case.

@@ -5,40 +5,38 @@ use std::sync::Mutex;
 
 use bytes::Bytes;
 
-use crate::lock;
 use crate::model::schema::LIVE;
 use crate::store::{Commit, Outcome, Scan, Signals};
+use crate::util::lock;
 
+/// The values under `live/`, in memory.
 #[derive(Default)]
 pub(super) struct Live(Mutex<BTreeMap<String, Bytes>>);
 
 impl Live {
-    pub(super) fn takes(commit: &Commit) -> bool {
+    /// Whether `commit` writes live values. Such a commit writes nothing else.
+    pub(super) fn handles(commit: &Commit) -> bool {
         commit
             .writes
             .first()
             .is_some_and(|(key, _)| key.starts_with(LIVE))
     }
 
-    pub(super) fn commit(
-        &self,
-        Commit { expect, writes, .. }: Commit,
-        signals: &Signals,
-    ) -> Outcome {
+    pub(super) fn commit(&self, commit: Commit, signals: &Signals) -> Outcome {
         let mut values = lock(&self.0);
-        if expect
-            .iter()
-            .any(|(key, value)| values.get(key) != value.as_ref())
-        {
-            return Outcome::Stale;
+        for (key, expected) in &commit.expect {
+            if values.get(key) != expected.as_ref() {
+                return Outcome::Stale;
+            }
         }
-        for (key, value) in &writes {
+
+        for (key, value) in &commit.writes {
             match value {
                 Some(value) => values.insert(key.clone(), value.clone()),
                 None => values.remove(key),
             };
         }
-        signals.raise(writes.iter().map(|(key, _)| key.as_str()));
+        signals.raise(commit.writes.iter().map(|(key, _)| key.as_str()));
         Outcome::Stored(None)
     }
 
@@ -46,7 +44,7 @@ impl Live {
         lock(&self.0).get(key).cloned()
     }
 
-    /// They are only ever listed whole.
+    /// Ignores the scan's limit and direction, because live values are only ever listed whole.
     pub(super) fn scan(&self, scan: Scan) -> Vec<(String, Bytes)> {
         lock(&self.0)
             .range(scan.keys)

@@ -1,96 +1,83 @@
-//! Appending to the last segment.
+//! Appends groups to the last segment, and starts a new segment when that one is full.
 
-use std::fmt::Display;
+use std::io;
 
-use termlink_protocol::{Code, Result};
+use termlink_protocol::{Code, Error, Result};
 
 use super::disk::{DiskFile, Mode};
 use super::format::{Group, Header};
 use super::segments::{Position, Segments, Survey};
-use crate::files::IoContext;
+use crate::util::files::IoContext;
 
-/// A segment is sealed once it is this long. It bounds the work of a start and of a rewrite.
+/// A segment is sealed once it is this long. This bounds the work of a start and of a rewrite.
 pub(super) const SEGMENT_BYTES: u32 = 16 << 20;
-/// How far zeros are written ahead of the groups. A full disk shows up there, where nothing is
-/// at stake, and a sync need not also record a new file size.
-const AHEAD_BYTES: usize = 256 << 10;
+/// How far zeros are written ahead of the groups. A full disk then shows up while no message is at
+/// stake, and a sync need not also record a new file size.
+const PREALLOCATED_BYTES: usize = 256 << 10;
 
 /// The end of the log, which one writer owns.
 pub(super) struct Log {
     segments: Segments,
     segment_bytes: u32,
     log_id: u64,
+    /// The last segment.
     file: Box<dyn DiskFile>,
+    /// Where the next group goes.
     end: Position,
-    /// The length of the file: its groups, then zeros.
-    prepared: usize,
+    /// The length of the file, which holds its groups and then zeros.
+    file_bytes: usize,
     next_group: u64,
+    /// Whether the last segment is to be sealed although it is not full.
     must_seal: bool,
-    /// Set by a failed write or sync. A retried sync can report success for pages that are lost.
-    failed: Option<String>,
+    /// The failed write or sync that stopped the log. It is never retried, because a second sync
+    /// can report success for pages that are lost.
+    stopped_by: Option<String>,
 }
 
 impl Log {
-    /// Saves a torn last group aside, and starts the log if there is none.
+    /// Opens the log for appending. It starts a log if there is none, and moves a torn last group aside.
     pub(super) fn resume(segments: Segments, survey: Survey, segment_bytes: u32) -> Result<Self> {
-        let Survey {
-            headers,
-            log_id,
-            next_group,
-            end,
-            torn,
-            ..
-        } = survey;
-        segments.discard_drafts();
-        let last = headers.len().saturating_sub(1) as u32;
+        segments.remove_temporary_files();
+        if survey.headers.is_empty() {
+            let header = Header::new(survey.log_id, 0);
+            segments.replace(&Segments::name(0), &header.encode())?;
+        }
+        if !survey.torn.is_empty() {
+            save_torn_group(&segments, &survey)?;
+        }
+
+        let last = survey.last_segment();
         let path = segments.path(last);
-        if headers.is_empty() {
-            segments.replace(&Segments::name(0), &Header::new(log_id, 0).encode())?;
-        }
-        if !torn.is_empty() {
-            let aside = format!("{last:010}.{end}.{:08x}.torn", crc32fast::hash(&torn));
-            segments.replace(&aside, &torn)?;
-            tracing::warn!(
-                "the log's last group is broken, and its {} bytes are saved in {}. After a crash \
-                 that is a write which was never acknowledged; with no crash, the disk has damaged \
-                 one that was",
-                torn.len(),
-                segments.dir.join(&aside).display()
-            );
-        }
         let file = segments.open(last, Mode::Write)?;
-        file.resize(end as u64)
-            .and_then(|()| file.sync())
-            .at(&path)?;
-        let (prepared, end) = (
-            end,
-            Position {
-                segment: last,
-                byte: end as u32,
-            },
-        );
+        file.resize(survey.end as u64).at(&path)?;
+        file.sync().at(&path)?;
+
         Ok(Self {
             segments,
             segment_bytes,
-            log_id,
+            log_id: survey.log_id,
             file,
-            end,
-            prepared,
-            next_group,
+            end: Position {
+                segment: last,
+                byte: survey.end as u32,
+            },
+            file_bytes: survey.end,
+            next_group: survey.next_group,
             must_seal: false,
-            failed: None,
+            stopped_by: None,
         })
     }
 
-    /// Where the first entry of the next group will be.
-    pub(super) fn begin(&mut self) -> Result<Position> {
-        if let Some(cause) = &self.failed {
+    /// Prepares for the next group, and returns where its first entry will be.
+    pub(super) fn begin_group(&mut self) -> Result<Position> {
+        if let Some(cause) = &self.stopped_by {
             return Err(Code::Io
                 .error(format!(
                     "the hub has stopped writing, and nothing was stored: {cause}"
                 ))
                 .hint("Its operator must check the disk and restart the hub."));
         }
+
         if self.must_seal || self.end.byte >= self.segment_bytes {
             self.seal()?;
         }
@@ -99,62 +86,104 @@ impl Log {
 
     /// Writes and syncs one group, and returns its number.
     pub(super) fn append(&mut self, entries: &[u8]) -> Result<u64> {
-        let group = Group::encode(self.log_id, self.next_group, entries);
-        let needed = self.end.byte as usize + group.len();
-        if needed > self.prepared {
-            let zeros =
-                vec![0; needed + AHEAD_BYTES.min(self.segment_bytes as usize / 4) - self.prepared];
-            self.file
-                .write(self.prepared as u64, &zeros)
-                .map_err(|error| {
-                    Code::Io
-                        .error(format!(
-                            "the hub cannot extend its log, and nothing was stored: {error}"
-                        ))
-                        .hint("Make room on the hub's disk, then try again.")
-                })?;
-            self.prepared += zeros.len();
+        let number = self.next_group;
+        let group = Group::encode(self.log_id, number, entries);
+        self.preallocate(self.end.byte as usize + group.len())?;
+
+        if let Err(error) = self.write_and_sync(&group) {
+            return Err(self.stop(&error));
         }
-        let written = self.file.write(self.end.byte.into(), &group);
-        written.and_then(|()| self.file.sync()).map_err(|error| {
-            Code::OutcomeUnknown.error(format!("the hub's disk failed: {}", self.fail(error)))
-        })?;
+
         self.end = self.end.plus(group.len());
         self.next_group += 1;
-        Ok(self.next_group - 1)
+        Ok(number)
     }
 
-    /// Makes sure that no more is appended to `segment`.
-    pub(super) fn leave(&mut self, segment: u32) -> Result<()> {
-        if self.begin()?.segment == segment {
-            // Marked as full, so that a failure here is made good before the next append.
+    /// Makes sure that nothing more is appended to `segment`.
+    pub(super) fn ensure_sealed(&mut self, segment: u32) -> Result<()> {
+        if self.begin_group()?.segment == segment {
+            // If sealing fails here, the flag stays set and the next group tries again.
             self.must_seal = true;
-            self.begin()?;
+            self.begin_group()?;
         }
         Ok(())
     }
 
+    /// Whether the log refuses all writes until the hub is restarted.
+    pub(super) fn has_stopped(&self) -> bool {
+        self.stopped_by.is_some()
+    }
+
+    /// Extends the file with zeros if it is shorter than `needed` bytes.
+    fn preallocate(&mut self, needed: usize) -> Result<()> {
+        if needed <= self.file_bytes {
+            return Ok(());
+        }
+
+        let spare = PREALLOCATED_BYTES.min(self.segment_bytes as usize / 4);
+        let zeros = vec![0; needed + spare - self.file_bytes];
+        if let Err(error) = self.file.write(self.file_bytes as u64, &zeros) {
+            return Err(Code::Io
+                .error(format!(
+                    "the hub cannot extend its log, and nothing was stored: {error}"
+                ))
+                .hint("Make room on the hub's disk, then try again."));
+        }
+        self.file_bytes += zeros.len();
+        Ok(())
+    }
+
+    fn write_and_sync(&self, group: &[u8]) -> io::Result<()> {
+        self.file.write(self.end.byte.into(), group)?;
+        self.file.sync()
+    }
+
+    /// Ends the last segment and starts the next one.
     fn seal(&mut self) -> Result<()> {
-        let (next, header) = (
-            self.end.segment + 1,
-            Header::new(self.log_id, self.next_group),
-        );
+        let next = self.end.segment + 1;
+        let header = Header::new(self.log_id, self.next_group);
         self.segments
             .replace(&Segments::name(next), &header.encode())?;
-        let sealed = std::mem::replace(&mut self.file, self.segments.open(next, Mode::Write)?);
+
+        let next_file = self.segments.open(next, Mode::Write)?;
+        let sealed_file = std::mem::replace(&mut self.file, next_file);
         self.segments.mark_last(next);
-        // The zeros are harmless if they stay.
-        let _ = sealed.resize(self.end.byte.into());
+        // This only trims the preallocated zeros, which are harmless if they stay.
+        let _ = sealed_file.resize(self.end.byte.into());
+
         self.end = Position {
             segment: next,
             byte: Header::BYTES as u32,
         };
-        (self.prepared, self.must_seal) = (Header::BYTES, false);
+        self.file_bytes = Header::BYTES;
+        self.must_seal = false;
         Ok(())
     }
 
-    fn fail(&mut self, cause: impl Display) -> &str {
+    /// Stops the log, and returns the error for the group that may or may not be on disk.
+    fn stop(&mut self, cause: &io::Error) -> Error {
         tracing::error!("the log cannot be written, so the hub only reads from now on: {cause}");
-        self.failed.insert(cause.to_string())
+        self.stopped_by = Some(cause.to_string());
+        Code::OutcomeUnknown.error(format!("the hub's disk failed: {cause}"))
     }
+}
+
+/// Copies a broken last group into a file of its own, before it is cut from the log.
+fn save_torn_group(segments: &Segments, survey: &Survey) -> Result<()> {
+    let checksum = crc32fast::hash(&survey.torn);
+    let name = format!(
+        "{:010}.{}.{checksum:08x}.torn",
+        survey.last_segment(),
+        survey.end
+    );
+    segments.replace(&name, &survey.torn)?;
+
+    tracing::warn!(
+        "the log's last group is broken, and its {} bytes are saved in {}. After a crash \
+         that is a write which was never acknowledged; with no crash, the disk has damaged \
+         one that was",
+        survey.torn.len(),
+        segments.dir.join(&name).display()
+    );
+    Ok(())
 }

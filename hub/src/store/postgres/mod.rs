@@ -1,12 +1,15 @@
 //! The store that several hubs share: tables in PostgreSQL.
+//!
+//! Commits go to the `supervisor` task, which hands them to the `writer` in groups and reconnects
+//! after a failure. Reads use the pool of connections in `shared`.
 
+mod cleanup;
 mod database;
-mod keeper;
-mod migrate;
+mod import;
 mod rows;
 mod schema;
 mod shared;
-mod tidying;
+mod supervisor;
 mod writer;
 
 use std::collections::HashMap;
@@ -17,215 +20,156 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use termlink_protocol::limits::{BATCH_MESSAGES, PAGE_BYTES};
-use termlink_protocol::{Error, Millis, Record, Result, Topic};
+use termlink_protocol::{Code, Error, Millis, Record, Result, Topic};
 use tokio::sync::{mpsc, oneshot};
-use tokio_postgres::Row;
 use tokio_util::task::TaskTracker;
 
 pub use self::database::Database;
-use self::keeper::Touch;
-pub use self::migrate::migrate;
-use self::shared::{Failure, Reader, Shared};
+pub(crate) use self::import::Import;
+pub(crate) use self::rows::Rows;
+use self::rows::{key_and_value, to_bigint};
+use self::shared::{Failure, PooledConnection, Shared};
+use self::supervisor::{Connections, QueuedCommit};
 use super::{Commit, Outcome, Scan, Store, Watch};
-use crate::lock;
+use crate::util::lock;
 
-const VALUES: &str = "SELECT key, value FROM termlink_values WHERE key = ANY($1)";
+/// The most look-ups that share one query.
+const GETS_PER_QUERY: usize = 1024;
 
 /// A store in PostgreSQL, which any number of hubs may use at once.
 pub struct Postgres {
     shared: Arc<Shared>,
-    /// None once it is closed.
-    commits: Mutex<Option<mpsc::UnboundedSender<writer::Waiting>>>,
-    gets: mpsc::UnboundedSender<Get>,
-    keeper: TaskTracker,
+    /// The supervisor's queue. This is `None` once the store is closed.
+    commits: Mutex<Option<mpsc::UnboundedSender<QueuedCommit>>>,
+    gets: mpsc::UnboundedSender<QueuedGet>,
+    supervisor: TaskTracker,
 }
-
-type Get = (String, oneshot::Sender<Result<Option<Bytes>>>);
 
 impl Postgres {
     /// Connects, and makes or updates the tables. It refuses a newer schema, and a server whose
     /// commits are not durable.
     pub async fn open(database: Database) -> Result<Self> {
         let shared = Arc::new(Shared::new(database)?);
-        let touch = Touch::new(&shared).await.map_err(|Failure(error)| error)?;
-        let ((commits, to_commit), (gets, to_get)) =
-            (mpsc::unbounded_channel(), mpsc::unbounded_channel());
-        let keeper = TaskTracker::new();
-        keeper.spawn(keeper::run(shared.clone(), touch, to_commit));
-        tokio::spawn(answer_gets(shared.clone(), to_get));
+        let connections = Connections::open(&shared)
+            .await
+            .map_err(|Failure(error)| error)?;
+
+        let (commits, commit_queue) = mpsc::unbounded_channel();
+        let supervisor = TaskTracker::new();
+        supervisor.spawn(supervisor::run(shared.clone(), connections, commit_queue));
+
+        let (gets, get_queue) = mpsc::unbounded_channel();
+        tokio::spawn(answer_gets(shared.clone(), get_queue));
+
         Ok(Self {
             shared,
-            commits: Some(commits).into(),
+            commits: Mutex::new(Some(commits)),
             gets,
-            keeper,
+            supervisor,
         })
     }
 
-    /// Runs as a task of its own, so that a client which stalls its request holds no connection.
-    async fn with<T, F>(&self, work: impl FnOnce(Reader) -> F + Send + 'static) -> Result<T>
+    /// Runs `work` on a pooled connection, in a task of its own. A client that stalls its request
+    /// then cannot hold the connection.
+    async fn with_connection<T, F>(
+        &self,
+        work: impl FnOnce(PooledConnection) -> F + Send + 'static,
+    ) -> Result<T>
     where
         T: Send + 'static,
         F: Future<Output = Result<T, Failure>> + Send,
     {
         let shared = self.shared.clone();
-        let task = tokio::spawn(async move { shared.with(work).await });
-        task.await.unwrap_or_else(|_| Err(self.shared.away()))
+        let task = tokio::spawn(async move { shared.with_connection(work).await });
+        task.await.unwrap_or_else(|_| Err(unavailable()))
     }
-}
-
-/// Look-ups that wait together share a query, which begins after the last of them.
-async fn answer_gets(shared: Arc<Shared>, mut queue: mpsc::UnboundedReceiver<Get>) {
-    let mut waiting = Vec::new();
-    while queue.recv_many(&mut waiting, 1024).await > 0 {
-        let mut keys: Vec<_> = waiting.iter().map(|(key, _)| key.as_str()).collect();
-        keys.sort_unstable();
-        keys.dedup();
-        let rows = shared
-            .with(|reader| async move { reader.rows(VALUES, &[&keys]).await })
-            .await;
-        let found = rows.map(|rows| rows.iter().map(pair).collect::<HashMap<_, _>>());
-        for (key, reply) in waiting.drain(..) {
-            let _ = reply.send(
-                found
-                    .as_ref()
-                    .map(|found| found.get(&key).cloned())
-                    .map_err(Error::clone),
-            );
-        }
-    }
-}
-
-fn pair(row: &Row) -> (String, Bytes) {
-    (row.get(0), row.get::<_, Vec<u8>>(1).into())
-}
-
-/// An offset as PostgreSQL holds it.
-fn signed(number: u64) -> i64 {
-    number.try_into().unwrap_or(i64::MAX)
 }
 
 #[async_trait]
 impl Store for Postgres {
     fn commit(&self, commit: Commit) -> BoxFuture<'static, Result<Outcome>> {
-        let ((reply, answer), shared) = (oneshot::channel(), self.shared.clone());
+        let (reply, answer) = oneshot::channel();
         if let Some(queue) = &*lock(&self.commits) {
-            let _ = queue.send((commit, reply));
+            let _ = queue.send(QueuedCommit { commit, reply });
         }
-        Box::pin(async move { answer.await.unwrap_or_else(|_| Err(shared.away())) })
+        Box::pin(async move { answer.await.unwrap_or_else(|_| Err(unavailable())) })
     }
 
     async fn read(&self, topic: &Topic, offsets: Range<u64>) -> Result<Vec<Record>> {
-        const PAGE: &str = "SELECT record FROM (
-                SELECT record, sum(length(record)) OVER (ORDER BY last) - length(record) AS before FROM (
-                    SELECT record, last FROM termlink_records
-                    WHERE topic = $1 AND last >= $2 AND last < $3 AND first < $4 ORDER BY last LIMIT 1024
-                ) AS some_records
-            ) AS page WHERE before < $5 ORDER BY before";
-        let (topic, Range { start, end }) = (topic.to_string(), offsets);
-        let numbers = [
-            start,
-            end.saturating_add(BATCH_MESSAGES as u64),
-            end,
-            PAGE_BYTES as u64,
-        ]
-        .map(signed);
-        self.with(move |reader| async move {
-            let [from, beyond, end, bytes] = &numbers;
-            let (mut records, mut next) = (Vec::new(), start);
-            for row in reader
-                .rows(PAGE, &[&topic, from, beyond, end, bytes])
-                .await?
-            {
-                let record = rows::decode(row.get(0))?;
-                if record.offset > next {
-                    break;
-                }
-                next = record.offsets().end;
-                records.push(record);
-            }
-            Ok(records)
-        })
-        .await
+        let topic = topic.clone();
+        self.with_connection(move |connection| read_page(connection, topic, offsets))
+            .await
     }
 
     async fn erase(&self, topic: &Topic, offset: u64) -> Result<()> {
         let topic = topic.clone();
-        self.with(move |reader| tidying::erase(reader, topic, offset))
+        self.with_connection(move |connection| cleanup::erase(connection, topic, offset))
             .await
     }
 
-    async fn reclaim(&self, _: bool, now: Millis) -> Result<()> {
-        while self
-            .with(move |reader| tidying::reclaim_some(reader, now))
-            .await?
-        {}
-        Ok(())
+    async fn reclaim(&self, _thorough: bool, now: Millis) -> Result<()> {
+        loop {
+            let reclaim_some = move |connection| cleanup::reclaim_some(connection, now);
+            let reclaimed = self.with_connection(reclaim_some).await?;
+            if reclaimed == 0 {
+                return Ok(());
+            }
+        }
     }
 
     async fn put_blob(&self, name: &str, content: Bytes) -> Result<()> {
         let name = name.to_owned();
-        self.with(|reader| async move {
-            reader
-                .rows(PUT_BLOB, &[&name, &&content[..]])
-                .await
-                .map(drop)
+        self.with_connection(|connection| async move {
+            connection.query(PUT_BLOB, &[&name, &&content[..]]).await?;
+            Ok(())
         })
         .await
     }
 
     async fn get_blob(&self, name: &str) -> Result<Option<Bytes>> {
-        let (sql, name) = (
-            "SELECT name, content FROM termlink_blobs WHERE name = $1",
-            name.to_owned(),
-        );
-        self.with(move |reader| async move {
-            Ok(reader
-                .rows(sql, &[&name])
-                .await?
-                .first()
-                .map(|row| pair(row).1))
+        let name = name.to_owned();
+        self.with_connection(|connection| async move {
+            let rows = connection.query(GET_BLOB, &[&name]).await?;
+            Ok(rows.first().map(|row| row.get::<_, Vec<u8>>(0).into()))
         })
         .await
     }
 
     async fn delete_blob(&self, name: &str) -> Result<()> {
-        let (sql, name) = (
-            "DELETE FROM termlink_blobs WHERE name = $1",
-            name.to_owned(),
-        );
-        self.with(move |reader| async move { reader.rows(sql, &[&name]).await.map(drop) })
-            .await
+        let name = name.to_owned();
+        self.with_connection(|connection| async move {
+            connection.query(DELETE_BLOB, &[&name]).await?;
+            Ok(())
+        })
+        .await
     }
 
     async fn get(&self, key: &str) -> Result<Option<Bytes>> {
-        // PostgreSQL's text cannot hold it, so no key does.
+        // PostgreSQL's text cannot hold a zero byte, so no stored key has one.
         if key.contains('\0') {
             return Ok(None);
         }
+
         let (reply, answer) = oneshot::channel();
-        let _ = self.gets.send((key.to_owned(), reply));
-        answer.await.unwrap_or_else(|_| Err(self.shared.away()))
+        let _ = self.gets.send(QueuedGet {
+            key: key.to_owned(),
+            reply,
+        });
+        answer.await.unwrap_or_else(|_| Err(unavailable()))
     }
 
-    async fn scan(
-        &self,
-        Scan {
-            keys,
-            limit,
-            reverse,
-        }: Scan,
-    ) -> Result<Vec<(String, Bytes)>> {
-        let order = if reverse { "DESC" } else { "ASC" };
+    async fn scan(&self, scan: Scan) -> Result<Vec<(String, Bytes)>> {
+        let order = if scan.reverse { "DESC" } else { "ASC" };
         let sql = format!(
-            "SELECT key, value FROM termlink_values WHERE key >= $1 AND key < $2 ORDER BY key {order} LIMIT $3"
+            "SELECT key, value FROM termlink_values WHERE key >= $1 AND key < $2 \
+             ORDER BY key {order} LIMIT $3"
         );
-        self.with(move |reader| async move {
-            Ok(reader
-                .rows(&sql, &[&keys.start, &keys.end, &signed(limit as u64)])
-                .await?
-                .iter()
-                .map(pair)
-                .collect())
+        let limit = to_bigint(scan.limit as u64);
+
+        self.with_connection(move |connection| async move {
+            let Range { start, end } = &scan.keys;
+            let rows = connection.query(&sql, &[start, end, &limit]).await?;
+            Ok(rows.iter().map(key_and_value).collect())
         })
         .await
     }
@@ -235,47 +179,132 @@ impl Store for Postgres {
     }
 
     fn writable(&self) -> Result<()> {
-        self.shared
-            .outage
-            .borrow()
-            .as_ref()
-            .map_or(Ok(()), |_| Err(self.shared.away()))
+        if self.shared.has_outage() {
+            return Err(unavailable());
+        }
+        Ok(())
     }
 
     async fn size(&self) -> Result<u64> {
-        let sql = "SELECT sum(pg_total_relation_size('termlink_' || name))::bigint FROM unnest('{values,records,traces,blobs}'::text[]) AS name";
-        self.with(move |reader| async move {
-            Ok(reader
-                .rows(sql, &[])
-                .await?
-                .first()
-                .map_or(0, |row| row.get::<_, i64>(0) as u64))
+        self.with_connection(|connection| async move {
+            let rows = connection.query(TOTAL_SIZE, &[]).await?;
+            Ok(rows.first().map_or(0, |row| row.get::<_, i64>(0) as u64))
         })
         .await
     }
 
     async fn close(&self) {
+        // Dropping the sender ends the supervisor, once it has worked off its queue.
         lock(&self.commits).take();
-        self.keeper.close();
-        self.keeper.wait().await;
+        self.supervisor.close();
+        self.supervisor.wait().await;
     }
 }
 
-const PUT_BLOB: &str = "INSERT INTO termlink_blobs VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET content = excluded.content";
+async fn read_page(
+    connection: PooledConnection,
+    topic: Topic,
+    offsets: Range<u64>,
+) -> Result<Vec<Record>, Failure> {
+    let start = to_bigint(offsets.start);
+    let end = to_bigint(offsets.end);
+    // A record that starts before `end` ends within one batch of it. This bounds the index scan.
+    let last_before = to_bigint(offsets.end.saturating_add(BATCH_MESSAGES as u64));
+    let max_bytes = to_bigint(PAGE_BYTES as u64);
+    let page = connection
+        .query(
+            READ_PAGE,
+            &[&topic.as_str(), &start, &last_before, &end, &max_bytes],
+        )
+        .await?;
+
+    let mut records = Vec::new();
+    let mut next = offsets.start;
+    for row in page {
+        let record = rows::decode(row.get(0))?;
+        // A page ends where records are missing.
+        if record.offset > next {
+            break;
+        }
+        next = record.offsets().end;
+        records.push(record);
+    }
+    Ok(records)
+}
+
+struct QueuedGet {
+    key: String,
+    reply: oneshot::Sender<Result<Option<Bytes>>>,
+}
+
+/// Answers the look-ups that wait together with one query.
+///
+/// The query starts after the last of them was asked, so none gets a stale value.
+async fn answer_gets(shared: Arc<Shared>, mut queue: mpsc::UnboundedReceiver<QueuedGet>) {
+    let mut waiting = Vec::new();
+    while queue.recv_many(&mut waiting, GETS_PER_QUERY).await > 0 {
+        let mut keys: Vec<_> = waiting.iter().map(|get| get.key.as_str()).collect();
+        keys.sort_unstable();
+        keys.dedup();
+
+        let found: Result<HashMap<_, _>> = shared
+            .with_connection(|connection| async move {
+                let rows = connection.query(GET_VALUES, &[&keys]).await?;
+                Ok(rows.iter().map(key_and_value).collect())
+            })
+            .await;
+
+        for get in waiting.drain(..) {
+            let answer = match &found {
+                Ok(values) => Ok(values.get(&get.key).cloned()),
+                Err(error) => Err(error.clone()),
+            };
+            let _ = get.reply.send(answer);
+        }
+    }
+}
+
+/// The error that clients get during an outage. The cause goes only to the operator's log.
+fn unavailable() -> Error {
+    Code::HubUnreachable
+        .error("the hub cannot use its database")
+        .hint("Try again later. The hub recovers by itself, and its log has the cause.")
+}
+
+const GET_VALUES: &str = "SELECT key, value FROM termlink_values WHERE key = ANY($1)";
+
+/// `before` counts the bytes of the earlier records, so the first record is returned however large it is.
+const READ_PAGE: &str = "
+    SELECT record FROM (
+        SELECT record, sum(length(record)) OVER (ORDER BY last) - length(record) AS before FROM (
+            SELECT record, last FROM termlink_records
+            WHERE topic = $1 AND last >= $2 AND last < $3 AND first < $4 ORDER BY last LIMIT 1024
+        ) AS some_records
+    ) AS page WHERE before < $5 ORDER BY before";
+
+const PUT_BLOB: &str = "
+    INSERT INTO termlink_blobs VALUES ($1, $2)
+    ON CONFLICT (name) DO UPDATE SET content = excluded.content";
+const GET_BLOB: &str = "SELECT content FROM termlink_blobs WHERE name = $1";
+const DELETE_BLOB: &str = "DELETE FROM termlink_blobs WHERE name = $1";
+
+const TOTAL_SIZE: &str = "
+    SELECT sum(pg_total_relation_size('termlink_' || name))::bigint
+    FROM unnest('{values,records,traces,blobs}'::text[]) AS name";
 
 #[cfg(test)]
-#[tokio::test]
-#[ignore = "needs PostgreSQL, at the URL in TERMLINK_TEST_STORE"]
-async fn it_passes_the_store_suite() {
-    let url = format!(
-        "{}?schema=suite_{}",
-        std::env::var("TERMLINK_TEST_STORE").unwrap(),
-        rand::random::<u32>()
-    );
-    super::suite::check(
-        &Postgres::open(Database::new(&url, None).unwrap())
-            .await
-            .unwrap(),
-    )
-    .await;
+mod tests {
+    use super::*;
+    use crate::store::suite;
+
+    #[tokio::test]
+    #[ignore = "needs PostgreSQL, at the URL in TERMLINK_TEST_STORE"]
+    async fn it_passes_the_store_suite() {
+        let server = std::env::var("TERMLINK_TEST_STORE").unwrap();
+        let url = format!("{server}?schema=suite_{}", rand::random::<u32>());
+        let database = Database::new(&url, None).unwrap();
+
+        let store = Postgres::open(database).await.unwrap();
+        suite::check(&store).await;
+    }
 }

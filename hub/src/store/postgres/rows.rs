@@ -1,119 +1,164 @@
-//! Changes on their way into the tables, a statement for each table.
+//! Converts between the store's types and the tables' rows, and writes many rows with few statements.
 
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use termlink_protocol::codec::Reader;
-use termlink_protocol::{BatchId, Fingerprint, Record, Result, Topic};
-use tokio_postgres::{Client, Error, Statement};
+use termlink_protocol::{Batch, BatchId, Fingerprint, Record, Result, Topic};
+use tokio_postgres::{Client, Error, Row, Statement};
 
 use crate::store::{Tally, Trace, pointers, totals};
 
+/// Changes that are yet to be written to the tables.
 #[derive(Default)]
-pub(super) struct Rows {
-    pub(super) values: BTreeMap<String, Option<Bytes>>,
-    pub(super) records: Vec<(Tally, Record)>,
-    pub(super) traces: Vec<Trace>,
-}
-
-/// The statements of [`Rows::write`], prepared on one connection.
-pub(super) struct Writes([Statement; 4]);
-
-impl Writes {
-    pub(super) async fn prepare(client: &Client) -> Result<Self, Error> {
-        let (set, delete, records, traces) = tokio::try_join!(
-            client.prepare("INSERT INTO termlink_values SELECT * FROM unnest($1::text[], $2::bytea[]) ON CONFLICT (key) DO UPDATE SET value = excluded.value"),
-            client.prepare("DELETE FROM termlink_values WHERE key = ANY($1)"),
-            client.prepare("INSERT INTO termlink_records SELECT * FROM unnest($1::text[], $2::bigint[], $3::bigint[], $4::bytea[], $5::bigint[], $6::bytea[])"),
-            client.prepare("INSERT INTO termlink_traces SELECT * FROM unnest($1::bytea[], $2::bigint[], $3::bigint[], $4::bytea[]) ON CONFLICT DO NOTHING"),
-        )?;
-        Ok(Self([set, delete, records, traces]))
-    }
+pub(crate) struct Rows {
+    /// Values to set, or with `None` to delete.
+    pub(crate) values: BTreeMap<String, Option<Bytes>>,
+    pub(crate) records: Vec<(Tally, Record)>,
+    pub(crate) traces: Vec<Trace>,
 }
 
 impl Rows {
-    pub(super) fn append(&mut self, tally: Tally, record: Record) {
-        let values = totals(&record, tally)
-            .into_iter()
-            .chain(pointers(&record, tally));
-        self.values
-            .extend(values.map(|(key, value)| (key, Some(value))));
+    /// Adds a record, with the values that are computed from it.
+    pub(crate) fn append(&mut self, tally: Tally, record: Record) {
+        let totals = totals(&record, tally);
+        let pointers = pointers(&record, tally);
+        for (key, value) in totals.into_iter().chain(pointers) {
+            self.values.insert(key, Some(value));
+        }
         self.records.push((tally, record));
     }
 
-    /// Sends all its statements when it is first polled, without waiting between them.
+    /// Sends all statements when the future is first polled, without waiting between them.
     pub(super) async fn write(
         &self,
         client: &Client,
-        Writes([set, delete, records, traces]): &Writes,
+        statements: &WriteStatements,
     ) -> Result<(), Error> {
-        let (keys, values): (Vec<_>, Vec<_>) = self
-            .values
-            .iter()
-            .filter_map(|(key, value)| Some((key, value.as_deref()?)))
-            .unzip();
-        let deleted: Vec<_> = self
-            .values
-            .iter()
-            .filter(|(_, value)| value.is_none())
-            .map(|(key, _)| key)
-            .collect();
-        let (topics, lasts, firsts, ids, serials, encoded): (
-            Vec<_>,
-            Vec<_>,
-            Vec<_>,
-            Vec<_>,
-            Vec<_>,
-            Vec<_>,
-        ) = self
-            .records
-            .iter()
-            .map(|(tally, record)| {
-                let (batch, offsets) = (&record.batch, record.offsets());
-                let id = id(&batch.topic, batch.author.fingerprint(), batch.id);
-                (
-                    batch.topic.as_str(),
-                    offsets.end as i64 - 1,
-                    offsets.start as i64,
-                    id,
-                    tally.serial as i64,
-                    encode(record),
-                )
-            })
-            .collect();
-        let (trace_ids, trace_lasts, times, gists): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) = self
-            .traces
-            .iter()
-            .map(|trace| {
-                (
-                    id(&trace.topic, trace.author, trace.id),
-                    trace.last as i64,
-                    trace.ts as i64,
-                    &trace.gist.0[..],
-                )
-            })
-            .collect();
-        let run =
-            async |rows: usize,
-                   statement,
-                   parameters: &[&(dyn tokio_postgres::types::ToSql + Sync)]| match rows
-            {
-                0 => Ok(0),
-                _ => client.execute::<Statement>(statement, parameters).await,
-            };
         tokio::try_join!(
             biased;
-            async { run(keys.len(), set, &[&keys, &values]).await },
-            async { run(deleted.len(), delete, &[&deleted]).await },
-            async { run(ids.len(), records, &[&topics, &lasts, &firsts, &ids, &serials, &encoded]).await },
-            async { run(trace_ids.len(), traces, &[&trace_ids, &trace_lasts, &times, &gists]).await },
-        )
-        .map(drop)
+            self.set_values(client, &statements.set_values),
+            self.delete_values(client, &statements.delete_values),
+            self.insert_records(client, &statements.insert_records),
+            self.insert_traces(client, &statements.insert_traces),
+        )?;
+        Ok(())
+    }
+
+    async fn set_values(&self, client: &Client, statement: &Statement) -> Result<(), Error> {
+        let mut keys = Vec::new();
+        let mut values = Vec::new();
+        for (key, value) in &self.values {
+            if let Some(value) = value {
+                keys.push(key);
+                values.push(&value[..]);
+            }
+        }
+
+        if !keys.is_empty() {
+            client.execute(statement, &[&keys, &values]).await?;
+        }
+        Ok(())
+    }
+
+    async fn delete_values(&self, client: &Client, statement: &Statement) -> Result<(), Error> {
+        let mut keys = Vec::new();
+        for (key, value) in &self.values {
+            if value.is_none() {
+                keys.push(key);
+            }
+        }
+
+        if !keys.is_empty() {
+            client.execute(statement, &[&keys]).await?;
+        }
+        Ok(())
+    }
+
+    async fn insert_records(&self, client: &Client, statement: &Statement) -> Result<(), Error> {
+        if self.records.is_empty() {
+            return Ok(());
+        }
+
+        let mut topics = Vec::new();
+        let mut lasts = Vec::new();
+        let mut firsts = Vec::new();
+        let mut ids = Vec::new();
+        let mut serials = Vec::new();
+        let mut encoded = Vec::new();
+        for (tally, record) in &self.records {
+            topics.push(record.batch.topic.as_str());
+            lasts.push(record.offsets().end as i64 - 1);
+            firsts.push(record.offsets().start as i64);
+            ids.push(row_id_of(&record.batch));
+            serials.push(tally.serial as i64);
+            encoded.push(encode(record));
+        }
+
+        client
+            .execute(
+                statement,
+                &[&topics, &lasts, &firsts, &ids, &serials, &encoded],
+            )
+            .await?;
+        Ok(())
+    }
+
+    async fn insert_traces(&self, client: &Client, statement: &Statement) -> Result<(), Error> {
+        if self.traces.is_empty() {
+            return Ok(());
+        }
+
+        let mut ids = Vec::new();
+        let mut lasts = Vec::new();
+        let mut times = Vec::new();
+        let mut content_hashes = Vec::new();
+        for trace in &self.traces {
+            ids.push(row_id(&trace.topic, trace.author, trace.id));
+            lasts.push(trace.last as i64);
+            times.push(trace.ts as i64);
+            content_hashes.push(&trace.gist.0[..]);
+        }
+
+        client
+            .execute(statement, &[&ids, &lasts, &times, &content_hashes])
+            .await?;
+        Ok(())
     }
 }
 
-/// What makes a batch a repeat. The time in its id comes first, so that new rows fall together.
-pub(super) fn id(topic: &Topic, author: Fingerprint, id: BatchId) -> Vec<u8> {
+/// The statements of [`Rows::write`], prepared on one connection. Each takes an array per column.
+pub(super) struct WriteStatements {
+    set_values: Statement,
+    delete_values: Statement,
+    insert_records: Statement,
+    insert_traces: Statement,
+}
+
+impl WriteStatements {
+    pub(super) async fn prepare(client: &Client) -> Result<Self, Error> {
+        let (set_values, delete_values, insert_records, insert_traces) = tokio::try_join!(
+            client.prepare(SET_VALUES),
+            client.prepare(DELETE_VALUES),
+            client.prepare(INSERT_RECORDS),
+            client.prepare(INSERT_TRACES),
+        )?;
+        Ok(Self {
+            set_values,
+            delete_values,
+            insert_records,
+            insert_traces,
+        })
+    }
+}
+
+/// The `id` column for a batch. Two batches with the same row id are duplicates.
+pub(super) fn row_id_of(batch: &Batch) -> Vec<u8> {
+    row_id(&batch.topic, batch.author.fingerprint(), batch.id)
+}
+
+/// The batch's id comes first because it starts with a timestamp, so new rows sort close together.
+fn row_id(topic: &Topic, author: Fingerprint, id: BatchId) -> Vec<u8> {
     [&id.0[..], &author.0, topic.as_str().as_bytes()].concat()
 }
 
@@ -126,3 +171,29 @@ pub(super) fn encode(record: &Record) -> Vec<u8> {
 pub(super) fn decode(bytes: Vec<u8>) -> Result<Record> {
     Record::decode(&mut Reader::new(bytes.into()))
 }
+
+/// Reads a row of `termlink_values`.
+pub(super) fn key_and_value(row: &Row) -> (String, Bytes) {
+    let value: Vec<u8> = row.get(1);
+    (row.get(0), value.into())
+}
+
+/// PostgreSQL has no unsigned integers, so a number that is too large becomes the largest `bigint`.
+pub(super) fn to_bigint(number: u64) -> i64 {
+    number.try_into().unwrap_or(i64::MAX)
+}
+
+const SET_VALUES: &str = "
+    INSERT INTO termlink_values SELECT * FROM unnest($1::text[], $2::bytea[])
+    ON CONFLICT (key) DO UPDATE SET value = excluded.value";
+
+const DELETE_VALUES: &str = "DELETE FROM termlink_values WHERE key = ANY($1)";
+
+const INSERT_RECORDS: &str = "
+    INSERT INTO termlink_records SELECT * FROM
+    unnest($1::text[], $2::bigint[], $3::bigint[], $4::bytea[], $5::bigint[], $6::bytea[])";
+
+const INSERT_TRACES: &str = "
+    INSERT INTO termlink_traces
+    SELECT * FROM unnest($1::bytea[], $2::bigint[], $3::bigint[], $4::bytea[])
+    ON CONFLICT DO NOTHING";

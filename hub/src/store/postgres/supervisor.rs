@@ -1,175 +1,223 @@
-//! The task that keeps a hub in touch with the database: it commits, listens, and after any
-//! failure connects again.
+//! The task that keeps a hub connected to its database. It commits, listens for the commits of
+//! other hubs, and reconnects after any failure.
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use termlink_protocol::Result;
-use tokio::sync::mpsc;
-use tokio::time::{sleep, timeout};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::sleep;
+use tokio_postgres::Client;
 
-use super::database::Session;
-use super::writer::{Waiting, Writer};
-use super::{Failure, Shared, schema};
+use super::database::Connection;
+use super::shared::{Failure, Shared, with_timeout};
+use super::writer::Writer;
+use super::{schema, unavailable};
+use crate::store::{Commit, Outcome};
 
-const POLL: Duration = Duration::from_secs(1);
-const RETRY: Duration = Duration::from_millis(300);
-/// The longest wait for a commit, as when the synchronous standby is gone, or for a connection.
-const PATIENCE: Duration = Duration::from_secs(10);
-/// A group takes no more commits once it has so many, or so many bytes.
-const GROUP: usize = 1024;
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+const RECONNECT_DELAY: Duration = Duration::from_millis(300);
+/// The longest wait for a connection or a commit. A commit hangs when the synchronous standby is gone.
+const TIMEOUT: Duration = Duration::from_secs(10);
+/// A group takes no more commits once it has this many.
+const GROUP_COMMITS: usize = 1024;
+/// A group also takes no more commits once its batches have this many bytes.
 const GROUP_BYTES: usize = 2 << 20;
 
-/// The two connections of a hub that is in touch.
-pub(super) struct Touch {
-    writer: Writer,
-    listener: Session,
+pub(super) struct QueuedCommit {
+    pub(super) commit: Commit,
+    pub(super) reply: oneshot::Sender<Result<Outcome>>,
 }
 
-impl Touch {
-    pub(super) async fn new(shared: &Arc<Shared>) -> Result<Self, Failure> {
-        let connect = async {
-            let session = shared.database.connect(|_| {}).await?;
-            let (client, seen) = (&session.client, shared.seen.load(Ordering::Relaxed));
-            if shared.id.get().is_none() {
-                client.batch_execute("BEGIN").await?;
-                schema::update(&shared.database, client).await?;
-                client.batch_execute("COMMIT").await?;
-            }
-            let found = client
-                .query_one("SELECT id, commits FROM termlink_schema", &[])
-                .await?;
-            if shared.id.get_or_init(|| found.get(0)) != found.get::<_, &str>(0)
-                || found.get::<_, i64>(1) < seen
-            {
-                return Err(Failure::new(
-                    "it is another database, or has lost commits that were acknowledged. Bring back the right one, \
-                     or to accept this one, treat it as a restore (docs/cluster.md) and restart the hub",
-                ));
-            }
-            let hub = shared.clone();
-            let listener = shared
-                .database
-                .connect(move |notice| hub.hear(notice))
-                .await?;
-            let channel: String = listener
-                .client
-                .query_one("SELECT md5(current_schema())", &[])
-                .await?
-                .get(0);
-            listener
-                .client
-                .batch_execute(&format!("LISTEN termlink_{channel}"))
-                .await?;
-            // A restarted primary shows commits that its standby lacks. Once this one is through, it has them.
-            let writer = Writer::new(session).await?;
-            writer
-                .group(shared, Vec::new())
-                .await
-                .map(|_| Self { writer, listener })
-        };
-        within(PATIENCE, connect).await
-    }
-}
+type Queue = mpsc::UnboundedReceiver<QueuedCommit>;
 
-/// Returns when the queue is closed and empty.
-pub(super) async fn run(
-    shared: Arc<Shared>,
-    mut touch: Touch,
-    mut queue: mpsc::UnboundedReceiver<Waiting>,
-) {
+/// Runs until the queue is closed and empty.
+pub(super) async fn run(shared: Arc<Shared>, mut connections: Connections, mut queue: Queue) {
     loop {
         let failure = tokio::select! {
-            written = write(&shared, &mut touch.writer, &mut queue) => match written {
+            written = write_commits(&shared, &mut connections.writer, &mut queue) => match written {
                 Ok(()) => return,
                 Err(failure) => failure,
             },
-            Err(failure) = poll(&shared, &mut touch.listener) => failure,
-            failure = shared.failure() => failure,
+            Err(failure) = poll(&shared, &mut connections.listener) => failure,
+            failure = shared.wait_for_outage() => failure,
         };
-        drop(touch);
-        shared.fail(failure);
-        // Those that wait must not overtake what failed, which their client will send again first.
-        let refuse = async {
-            while let Some((_, reply)) = queue.recv().await {
-                let _ = reply.send(Err(shared.away()));
-            }
+        drop(connections);
+        shared.report_outage(failure);
+
+        connections = tokio::select! {
+            () = refuse_commits(&mut queue) => return,
+            reconnected = reconnect(&shared) => reconnected,
         };
-        tokio::select! { () = refuse => return, again = reconnect(&shared) => touch = again }
-        tracing::info!("the database is back");
-        shared.outage.send_replace(None);
-        shared.signals.raise_all();
+        shared.end_outage();
     }
 }
 
-async fn reconnect(shared: &Arc<Shared>) -> Touch {
+/// The two connections that a hub keeps outside its pool.
+pub(super) struct Connections {
+    writer: Writer,
+    /// Receives the notifications of other hubs.
+    listener: Connection,
+}
+
+impl Connections {
+    pub(super) async fn open(shared: &Arc<Shared>) -> Result<Self, Failure> {
+        with_timeout(TIMEOUT, Self::connect(shared)).await
+    }
+
+    async fn connect(shared: &Arc<Shared>) -> Result<Self, Failure> {
+        let connection = shared.database.connect(|_| {}).await?;
+        let client = &connection.client;
+        let latest_commit = shared.latest_commit();
+
+        let is_first_connection = shared.database_id.get().is_none();
+        if is_first_connection {
+            client.batch_execute("BEGIN").await?;
+            schema::update(&shared.database, client).await?;
+            client.batch_execute("COMMIT").await?;
+        }
+        check_same_history(shared, client, latest_commit).await?;
+
+        let listener = listen(shared).await?;
+
+        // A restarted primary can show commits that its standby lacks. Once an empty commit has
+        // gone through, the standby has them all.
+        let writer = Writer::new(connection).await?;
+        writer.commit_group(shared, Vec::new()).await?;
+        Ok(Self { writer, listener })
+    }
+}
+
+/// Fails unless this is the database that the hub started with, and it still has `latest_commit`.
+async fn check_same_history(
+    shared: &Shared,
+    client: &Client,
+    latest_commit: i64,
+) -> Result<(), Failure> {
+    let row = client
+        .query_one("SELECT id, commits FROM termlink_schema", &[])
+        .await?;
+    let id: String = row.get(0);
+    let commits: i64 = row.get(1);
+
+    let first_id = shared.database_id.get_or_init(|| id.clone());
+    if id != *first_id || commits < latest_commit {
+        return Err(Failure::new(
+            "it is another database, or has lost commits that were acknowledged. \
+             Bring back the right one, or to accept this one, treat it as a restore \
+             (docs/cluster.md) and restart the hub",
+        ));
+    }
+    Ok(())
+}
+
+/// Opens a connection that listens on the channel of this schema.
+async fn listen(shared: &Arc<Shared>) -> Result<Connection, Failure> {
+    let for_handler = shared.clone();
+    let handler = move |text: &str| for_handler.handle_notification(text);
+    let listener = shared.database.connect(handler).await?;
+
+    let client = &listener.client;
+    let row = client
+        .query_one("SELECT md5(current_schema())", &[])
+        .await?;
+    let channel: String = row.get(0);
+    client
+        .batch_execute(&format!("LISTEN termlink_{channel}"))
+        .await?;
+    Ok(listener)
+}
+
+async fn reconnect(shared: &Arc<Shared>) -> Connections {
     loop {
-        sleep(RETRY).await;
+        sleep(RECONNECT_DELAY).await;
+        // The pooled connections may lead to a server that is no longer the primary.
         shared.pool.retain(|_, _| false);
-        match Touch::new(shared).await {
-            Ok(touch) => return touch,
-            Err(failure) => shared.fail(failure),
+
+        match Connections::open(shared).await {
+            Ok(connections) => return connections,
+            Err(failure) => shared.report_outage(failure),
         }
     }
 }
 
-async fn write(
+/// Refuses every commit until the queue is closed.
+///
+/// A commit that waited out an outage would overtake the failed ones, which their client sends again.
+async fn refuse_commits(queue: &mut Queue) {
+    while let Some(queued) = queue.recv().await {
+        let _ = queued.reply.send(Err(unavailable()));
+    }
+}
+
+/// Commits group after group, until the queue is closed and empty.
+async fn write_commits(
     shared: &Shared,
     writer: &mut Writer,
-    queue: &mut mpsc::UnboundedReceiver<Waiting>,
+    queue: &mut Queue,
 ) -> Result<(), Failure> {
     loop {
-        let mut next = tokio::select! {
-            next = queue.recv() => next,
-            _ = &mut writer.session.task => return Err(Failure::new("the connection has ended")),
+        let first = tokio::select! {
+            first = queue.recv() => first,
+            _ = &mut writer.connection.task => return Err(connection_ended()),
         };
-        let (mut commits, mut replies, mut bytes) = (Vec::new(), Vec::new(), 0);
-        while let Some((commit, reply)) = next {
-            bytes += commit.batch.as_ref().map_or(0, |batch| batch.size_hint());
-            commits.push(commit);
-            replies.push(reply);
-            next = (commits.len() < GROUP && bytes < GROUP_BYTES)
-                .then(|| queue.try_recv().ok())
-                .flatten();
-        }
-        if commits.is_empty() {
+        let Some(first) = first else {
             return Ok(());
+        };
+
+        let mut commits = Vec::new();
+        let mut replies = Vec::new();
+        for queued in take_group(first, queue) {
+            commits.push(queued.commit);
+            replies.push(queued.reply);
         }
-        let outcomes = within(PATIENCE, writer.group(shared, commits)).await?;
-        replies
-            .into_iter()
-            .zip(outcomes)
-            .for_each(|(reply, outcome)| _ = reply.send(outcome));
+
+        let outcomes = with_timeout(TIMEOUT, writer.commit_group(shared, commits)).await?;
+        for (reply, outcome) in replies.into_iter().zip(outcomes) {
+            let _ = reply.send(outcome);
+        }
     }
 }
 
-/// Notifications are only hints: this finds out if one was missed, or if the database is gone.
-async fn poll(shared: &Shared, listener: &mut Session) -> Result<Infallible, Failure> {
-    let (ask, mut known) = (format!("SELECT {} FROM termlink_schema", schema::STATE), 0);
+/// Returns `first` with as many of the waiting commits as fit in one group.
+fn take_group(first: QueuedCommit, queue: &mut Queue) -> Vec<QueuedCommit> {
+    let batch_bytes = |commit: &Commit| commit.batch.as_ref().map_or(0, |batch| batch.size_hint());
+    let mut bytes = batch_bytes(&first.commit);
+    let mut group = vec![first];
+
+    while group.len() < GROUP_COMMITS
+        && bytes < GROUP_BYTES
+        && let Ok(next) = queue.try_recv()
+    {
+        bytes += batch_bytes(&next.commit);
+        group.push(next);
+    }
+    group
+}
+
+/// Finds out if a notification was missed, or if the database is gone. It returns only a failure.
+async fn poll(shared: &Shared, listener: &mut Connection) -> Result<Infallible, Failure> {
+    let mut polled_commit = 0;
     loop {
         tokio::select! {
-            () = sleep(POLL) => {}
-            _ = &mut listener.task => return Err(Failure::new("the connection has ended")),
+            () = sleep(POLL_INTERVAL) => {}
+            _ = &mut listener.task => return Err(connection_ended()),
         }
-        if shared.seen.fetch_max(known, Ordering::Relaxed) < known {
+
+        // The commit that the last poll saw has had a whole interval for its notification to arrive.
+        let was_missed = shared.note_commit(polled_commit);
+        if was_missed {
             shared.signals.raise_all();
         }
-        known = schema::check(
-            &within(PATIENCE, async {
-                Ok(listener.client.query_one(&ask, &[]).await?)
-            })
-            .await?,
-        )?;
+
+        let query = async { Ok(schema::read_state(&listener.client).await?) };
+        let state = with_timeout(TIMEOUT, query).await?;
+        state.check()?;
+        polled_commit = state.commits;
     }
 }
 
-pub(super) async fn within<T>(
-    limit: Duration,
-    work: impl Future<Output = Result<T, Failure>>,
-) -> Result<T, Failure> {
-    let late =
-        |_| Failure::new("it does not answer; if it has a synchronous standby, check that too");
-    timeout(limit, work).await.map_err(late)?
+fn connection_ended() -> Failure {
+    Failure::new("the connection has ended")
 }

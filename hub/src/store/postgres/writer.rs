@@ -1,175 +1,191 @@
-//! The one task of a hub that commits. Commits that wait share a transaction, under a lock on the
-//! row in `termlink_schema`, which gives all hubs one order.
+//! Commits a group in one transaction. The transaction locks the row in `termlink_schema`, which
+//! puts the commits of all hubs in one order.
 
 use std::collections::{BTreeSet, HashMap};
 
 use bytes::Bytes;
 use termlink_protocol::{Batch, Hash, Record, Result};
-use tokio::sync::oneshot;
 use tokio_postgres::{Row, Statement};
 
-use super::database::Session;
-use super::rows::{self, Rows, Writes};
-use super::{Failure, Shared, schema};
-use crate::store::stage::{Stage, View};
-use crate::store::{Commit, Original, Outcome, Tally, Trace};
+use super::GET_VALUES;
+use super::database::Connection;
+use super::rows::{self, Rows, WriteStatements, key_and_value, row_id_of};
+use super::schema::{STATE_COLUMNS, State};
+use super::shared::{Failure, Shared};
+use crate::store::{Commit, Lookup, OpenGroup, Original, Outcome, Tally, Trace};
 
-/// A notification's text must stay below 8000 bytes.
-const NOTICE_BYTES: usize = 7000;
+/// PostgreSQL requires a notification's text to stay below 8000 bytes.
+const NOTIFICATION_BYTES: usize = 7000;
 
-pub(super) type Waiting = (Commit, oneshot::Sender<Result<Outcome>>);
-
+/// The connection on which a hub commits, with its prepared statements.
 pub(super) struct Writer {
-    pub(super) session: Session,
-    /// Lock, values, originals and notify.
-    statements: [Statement; 4],
-    writes: Writes,
+    pub(super) connection: Connection,
+    lock: Statement,
+    get_values: Statement,
+    get_originals: Statement,
+    notify: Statement,
+    writes: WriteStatements,
 }
 
 impl Writer {
-    pub(super) async fn new(session: Session) -> Result<Self, Failure> {
-        let client = &session.client;
-        let lock = format!(
-            "UPDATE termlink_schema SET commits = commits + 1 RETURNING {}",
-            schema::STATE
-        );
-        let (lock, values, originals, notify, writes) = tokio::try_join!(
-            client.prepare(&lock),
-            client.prepare(super::VALUES),
-            client.prepare(
-                "SELECT id, record, last, 0::bigint, NULL::bytea FROM termlink_records WHERE id = ANY($1)
-                 UNION ALL SELECT id, NULL, last, ts, gist FROM termlink_traces WHERE id = ANY($1)"
-            ),
-            client.prepare("SELECT pg_notify('termlink_' || md5(current_schema()), text) FROM unnest($1::text[]) AS text"),
-            Writes::prepare(client),
+    pub(super) async fn new(connection: Connection) -> Result<Self, Failure> {
+        let client = &connection.client;
+        let lock_sql =
+            format!("UPDATE termlink_schema SET commits = commits + 1 RETURNING {STATE_COLUMNS}");
+
+        let (lock, get_values, get_originals, notify, writes) = tokio::try_join!(
+            client.prepare(&lock_sql),
+            client.prepare(GET_VALUES),
+            client.prepare(GET_ORIGINALS),
+            client.prepare(NOTIFY),
+            WriteStatements::prepare(client),
         )?;
         Ok(Self {
-            session,
-            statements: [lock, values, originals, notify],
+            connection,
+            lock,
+            get_values,
+            get_originals,
+            notify,
             writes,
         })
     }
 
-    /// Commits in two round trips. Even a duplicate or a refusal is told only after a commit that
-    /// wrote, and so waited for the standby.
-    pub(super) async fn group(
+    /// Commits in two round trips, and returns an outcome for each commit.
+    ///
+    /// Taking the lock is a write, so every transaction waits for the standby. Even a duplicate or
+    /// a refusal is therefore reported only once what it depends on is safe.
+    pub(super) async fn commit_group(
         &self,
         shared: &Shared,
         commits: Vec<Commit>,
     ) -> Result<Vec<Result<Outcome>>, Failure> {
-        let (client, [lock, values, originals, notify]) = (&self.session.client, &self.statements);
-        let keys = Vec::from_iter(
-            commits
-                .iter()
-                .flat_map(Commit::reads)
-                .collect::<BTreeSet<_>>(),
-        );
-        let ids: Vec<_> = commits
-            .iter()
-            .filter_map(|commit| commit.batch.as_deref())
-            .map(id_of)
-            .collect();
-        // In this order on the wire, so that the reads see all that came before the lock.
+        let mut group = self.lock_and_read(&commits).await?;
+
+        let mut outcomes = Vec::new();
+        for commit in commits {
+            outcomes.push(commit.apply(&mut group));
+        }
+
+        self.write_and_commit(shared, &group).await?;
+        shared.note_commit(group.number);
+        shared.signals.raise(group.changed_keys());
+        Ok(outcomes)
+    }
+
+    /// The first round trip. It takes the lock, and fetches all that `commits` will look up.
+    async fn lock_and_read(&self, commits: &[Commit]) -> Result<PendingGroup, Failure> {
+        let mut keys = BTreeSet::new();
+        let mut ids = Vec::new();
+        for commit in commits {
+            keys.extend(commit.keys_read());
+            if let Some(batch) = &commit.batch {
+                ids.push(row_id_of(batch));
+            }
+        }
+        let keys: Vec<_> = keys.into_iter().collect();
+
+        // `biased` sends these in order, so the reads see every commit from before the lock.
+        let client = &self.connection.client;
         let ((), state, values, originals) = tokio::try_join!(
             biased;
             client.batch_execute("BEGIN"),
-            client.query_one(lock, &[]),
-            async { client.query(values, &[&keys]).await },
-            async { client.query(originals, &[&ids]).await },
+            client.query_one(&self.lock, &[]),
+            async { client.query(&self.get_values, &[&keys]).await },
+            async { client.query(&self.get_originals, &[&ids]).await },
         )?;
-        let number = schema::check(&state)?;
-        let mut group = Group {
-            values: values
-                .iter()
-                .map(|row| (row.get(0), row.get::<_, Vec<u8>>(1).into()))
-                .collect(),
-            originals: originals.into_iter().map(|row| (row.get(0), row)).collect(),
+        let state = State::from_row(&state);
+        state.check()?;
+
+        Ok(PendingGroup {
+            number: state.commits,
+            stored_values: values.iter().map(key_and_value).collect(),
+            stored_originals: originals.into_iter().map(|row| (row.get(0), row)).collect(),
             appended: HashMap::new(),
             rows: Rows::default(),
-        };
-        let outcomes = commits
-            .into_iter()
-            .map(|commit| commit.apply(&mut group))
-            .collect();
-        let changed = group.rows.values.keys().map(String::as_str);
-        let notices = notices(&format!("{} {number}", shared.name), changed.clone());
+        })
+    }
+
+    /// The second round trip. It writes the rows, notifies the other hubs, and commits.
+    async fn write_and_commit(&self, shared: &Shared, group: &PendingGroup) -> Result<(), Failure> {
+        let prefix = format!("{} {}", shared.hub_name, group.number);
+        let texts = notification_texts(&prefix, group.changed_keys());
+
         // A COMMIT after a failed statement reports no error, but that statement does.
+        let client = &self.connection.client;
         tokio::try_join!(
             biased;
             group.rows.write(client, &self.writes),
-            async { client.execute(notify, &[&notices]).await },
+            async { client.execute(&self.notify, &[&texts]).await },
             client.batch_execute("COMMIT"),
         )?;
-        shared.saw(number);
-        shared.signals.raise(changed);
-        Ok(outcomes)
+        Ok(())
     }
 }
 
-/// Texts that each start with `sender`, and list some of the keys.
-fn notices<'a>(sender: &str, keys: impl Iterator<Item = &'a str>) -> Vec<String> {
-    let mut notices = vec![sender.to_owned()];
+/// Spreads `keys` over as many texts as it takes. Each text starts with `prefix`.
+fn notification_texts<'a>(prefix: &str, keys: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let mut texts = Vec::new();
+    let mut text = prefix.to_owned();
+
     for key in keys {
-        match notices.last_mut() {
-            Some(last) if last.len() + key.len() < NOTICE_BYTES => last.extend([" ", key]),
-            _ => notices.push(format!("{sender} {key}")),
+        if text.len() + key.len() >= NOTIFICATION_BYTES {
+            texts.push(text);
+            text = prefix.to_owned();
         }
+        text.push(' ');
+        text.push_str(key);
     }
-    notices
+    texts.push(text);
+    texts
 }
 
-fn id_of(batch: &Batch) -> Vec<u8> {
-    rows::id(&batch.topic, batch.author.fingerprint(), batch.id)
-}
-
-struct Group {
-    values: HashMap<String, Bytes>,
-    originals: HashMap<Vec<u8>, Row>,
-    /// By id, where a record is in `rows`.
+/// A group that is being filled, with the stored data that its commits look up.
+struct PendingGroup {
+    /// The transaction's number among the commits of all hubs.
+    number: i64,
+    stored_values: HashMap<String, Bytes>,
+    /// The rows of [`GET_ORIGINALS`], by row id.
+    stored_originals: HashMap<Vec<u8>, Row>,
+    /// The position of each new record in `rows.records`, by row id.
     appended: HashMap<Vec<u8>, usize>,
     rows: Rows,
 }
 
-impl View for Group {
-    fn get(&self, key: &str) -> Result<Option<Bytes>> {
-        Ok(self
-            .rows
-            .values
-            .get(key)
-            .cloned()
-            .unwrap_or_else(|| self.values.get(key).cloned()))
+impl PendingGroup {
+    fn changed_keys(&self) -> impl Iterator<Item = &str> {
+        self.rows.values.keys().map(String::as_str)
     }
 }
 
-impl Stage for Group {
-    fn original(&self, batch: &Batch) -> Result<Option<Original>> {
-        let id = id_of(batch);
-        if let Some(&at) = self.appended.get(&id) {
-            return Ok(Some(Original::Kept(self.rows.records[at].1.clone())));
+impl Lookup for PendingGroup {
+    fn get(&self, key: &str) -> Result<Option<Bytes>> {
+        match self.rows.values.get(key) {
+            Some(changed) => Ok(changed.clone()),
+            None => Ok(self.stored_values.get(key).cloned()),
         }
-        let Some(row) = self.originals.get(&id) else {
+    }
+}
+
+impl OpenGroup for PendingGroup {
+    fn original(&self, batch: &Batch) -> Result<Option<Original>> {
+        let id = row_id_of(batch);
+        if let Some(&position) = self.appended.get(&id) {
+            let (_, record) = &self.rows.records[position];
+            return Ok(Some(Original::Kept(record.clone())));
+        }
+
+        let Some(row) = self.stored_originals.get(&id) else {
             return Ok(None);
         };
-        Ok(Some(match row.get(1) {
-            Some(record) => Original::Kept(rows::decode(record)?),
-            None => Original::Expired(Trace {
-                topic: batch.topic.clone(),
-                author: batch.author.fingerprint(),
-                id: batch.id,
-                last: row.get::<_, i64>(2) as u64,
-                ts: row.get::<_, i64>(3) as u64,
-                gist: row
-                    .get::<_, &[u8]>(4)
-                    .try_into()
-                    .map(Hash)
-                    .unwrap_or_default(),
-            }),
-        }))
+        match row.get(1) {
+            Some(record) => Ok(Some(Original::Kept(rows::decode(record)?))),
+            None => Ok(Some(Original::Expired(trace_of(batch, row)))),
+        }
     }
 
     fn append(&mut self, tally: Tally, record: Record) -> Result<()> {
-        self.appended
-            .insert(id_of(&record.batch), self.rows.records.len());
+        let position = self.rows.records.len();
+        self.appended.insert(row_id_of(&record.batch), position);
         self.rows.append(tally, record);
         Ok(())
     }
@@ -179,3 +195,27 @@ impl Stage for Group {
         Ok(())
     }
 }
+
+/// Reads the trace that [`GET_ORIGINALS`] has found for `batch`.
+fn trace_of(batch: &Batch, row: &Row) -> Trace {
+    let last: i64 = row.get(2);
+    let ts: i64 = row.get(3);
+    let content_hash: &[u8] = row.get(4);
+
+    Trace {
+        topic: batch.topic.clone(),
+        author: batch.author.fingerprint(),
+        id: batch.id,
+        last: last as u64,
+        ts: ts as u64,
+        gist: content_hash.try_into().map(Hash).unwrap_or_default(),
+    }
+}
+
+/// Finds records and traces by row id. A trace has no record in the second column.
+const GET_ORIGINALS: &str = "
+    SELECT id, record, last, 0::bigint, NULL::bytea FROM termlink_records WHERE id = ANY($1)
+    UNION ALL SELECT id, NULL, last, ts, gist FROM termlink_traces WHERE id = ANY($1)";
+
+const NOTIFY: &str = "
+    SELECT pg_notify('termlink_' || md5(current_schema()), text) FROM unnest($1::text[]) AS text";

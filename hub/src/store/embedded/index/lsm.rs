@@ -1,4 +1,5 @@
-//! The index's files: a log-structured merge tree, with the hub's own log as its journal.
+//! The default index engine: a log-structured merge tree. It needs no journal of its own, because
+//! the hub's log is one.
 
 use std::io;
 use std::path::Path;
@@ -10,61 +11,51 @@ use lsm_tree::{
     AbstractTree, AnyTree, Cache, Config, DescriptorTable, Guard, SeqNo, SequenceNumberCounter,
 };
 
-use super::disk::Table;
-use super::index::Changes;
+use super::{Changes, Pairs, Table};
 use crate::store::Scan;
 
 const CACHE_BYTES: u64 = 16 << 20;
 const OPEN_FILES: usize = 16;
 
-pub(super) struct Tree {
+pub(super) struct LsmTable {
     tree: AnyTree,
     sequence: SequenceNumberCounter,
 }
 
-impl Tree {
+impl LsmTable {
     pub(super) fn open(dir: &Path) -> io::Result<Self> {
         let sequence = SequenceNumberCounter::default();
-        let config = Config::new(dir, sequence.clone(), SequenceNumberCounter::default())
+        let tree = Config::new(dir, sequence.clone(), SequenceNumberCounter::default())
             .use_cache(Cache::with_capacity_bytes(CACHE_BYTES).into())
-            .use_descriptor_table(Some(DescriptorTable::new(OPEN_FILES).into()));
-        // Some damage makes it panic, and an index that does not open is just rebuilt.
-        let opened = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| config.open()));
-        let tree = opened
-            .map_err(|_| io::Error::other("it is damaged"))?
+            .use_descriptor_table(Some(DescriptorTable::new(OPEN_FILES).into()))
+            .open()
             .map_err(io::Error::other)?;
-        sequence.set(
-            tree.get_highest_persisted_seqno()
-                .map_or(0, |last| last + 1),
-        );
+
+        if let Some(last) = tree.get_highest_persisted_seqno() {
+            sequence.set(last + 1);
+        }
         Ok(Self { tree, sequence })
     }
 }
 
-impl Table for Tree {
+impl Table for LsmTable {
     fn get(&self, key: &str) -> io::Result<Option<Bytes>> {
-        Ok(self
-            .tree
-            .get(key, SeqNo::MAX)
-            .map_err(io::Error::other)?
-            .map(Bytes::from_owner))
+        let value = self.tree.get(key, SeqNo::MAX).map_err(io::Error::other)?;
+        Ok(value.map(Bytes::from_owner))
     }
 
-    fn range(&self, scan: &Scan) -> Box<dyn Iterator<Item = io::Result<(String, Bytes)>>> {
-        let items = self
-            .tree
-            .range(scan.keys.clone(), SeqNo::MAX, None)
-            .map(|item| {
-                let (key, value) = item.into_inner().map_err(io::Error::other)?;
-                Ok((
-                    String::from_utf8_lossy(&key).into_owned(),
-                    Bytes::from_owner(value),
-                ))
-            });
+    fn range(&self, scan: &Scan) -> io::Result<Pairs> {
+        let items = self.tree.range(scan.keys.clone(), SeqNo::MAX, None);
+        let pairs = items.map(|item| {
+            let (key, value) = item.into_inner().map_err(io::Error::other)?;
+            let key = String::from_utf8_lossy(&key).into_owned();
+            Ok((key, Bytes::from_owner(value)))
+        });
+
         if scan.reverse {
-            Box::new(items.rev())
+            Ok(Box::new(pairs.rev()))
         } else {
-            Box::new(items)
+            Ok(Box::new(pairs))
         }
     }
 
@@ -76,9 +67,11 @@ impl Table for Tree {
                 None => self.tree.remove(key.as_str(), number),
             };
         }
-        // No reader asks for an older value, so all of them may go.
+
+        // No reader asks for an older version of a value, so all older versions may be dropped.
+        let drop_below = self.sequence.get();
         self.tree
-            .flush_active_memtable(self.sequence.get())
+            .flush_active_memtable(drop_below)
             .map_err(io::Error::other)?;
         self.tree
             .compact(Arc::new(Leveled::default()), self.sequence.get())

@@ -1,4 +1,6 @@
-//! What an entry of the log means for the index, and the keys under which records are found.
+//! The index's own keys, which find a record by its offset or by its batch's id.
+//!
+//! They start with `~`, which no key of the hub's schema does.
 
 use bytes::Bytes;
 use data_encoding::BASE32HEX_NOPAD;
@@ -6,90 +8,94 @@ use termlink_protocol::codec::{Put, Reader};
 use termlink_protocol::limits::BATCH_MESSAGES;
 use termlink_protocol::{BatchId, Fingerprint, Hash, Result, Topic};
 
-use super::format::Entry;
-use super::index::{Changes, Index};
-use super::segments::{Extent, Position};
+use super::super::format::Entry;
+use super::super::segments::{Extent, Position};
 use crate::model::schema::Key;
-use crate::store::stage::View;
-use crate::store::{Scan, pointers, totals};
+use crate::store::{Lookup, Scan};
 
-/// Slots share a key in blocks of this many offsets, so that a page takes few look-ups.
+/// The slots of this many offsets share one key, as a block, so that a page takes few look-ups.
 const BLOCK_OFFSETS: u64 = BATCH_MESSAGES as u64;
 
-/// Where the record that ends at offset `last` is, or its trace.
+/// The place in the log of one record, or of its trace.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Slot {
-    pub(super) last: u64,
-    pub(super) extent: Extent,
-    pub(super) is_trace: bool,
+pub(crate) struct Slot {
+    /// The offset of the record's last message.
+    pub(crate) last: u64,
+    pub(crate) extent: Extent,
+    pub(crate) is_trace: bool,
 }
 
 impl Slot {
     const BYTES: usize = 14;
 
-    /// The slot that `entry` fills, with its topic and the key of its id.
-    pub(super) fn of(entry: &Entry, extent: Extent) -> Option<(Self, &Topic, Key<u64>)> {
-        let (topic, author, id, last) = match entry {
+    /// Returns the slot of a record or a trace, with its topic and the key of its batch's id.
+    pub(crate) fn of(entry: &Entry, extent: Extent) -> Option<(Self, &Topic, Key<u64>)> {
+        match entry {
             Entry::Record(_, record) => {
                 let batch = &record.batch;
-                (
-                    &batch.topic,
-                    batch.author.fingerprint(),
-                    batch.id,
-                    record.offsets().end - 1,
-                )
+                let slot = Self {
+                    last: record.offsets().end - 1,
+                    extent,
+                    is_trace: false,
+                };
+                let id_key = batch_id_key(&batch.topic, batch.author.fingerprint(), batch.id);
+                Some((slot, &batch.topic, id_key))
             }
-            Entry::Trace(trace) => (&trace.topic, trace.author, trace.id, trace.last),
-            Entry::Value(..) => return None,
-        };
-        let slot = Self {
-            last,
-            extent,
-            is_trace: matches!(entry, Entry::Trace(_)),
-        };
-        Some((slot, topic, id_key(topic, author, id)))
+            Entry::Trace(trace) => {
+                let slot = Self {
+                    last: trace.last,
+                    extent,
+                    is_trace: true,
+                };
+                let id_key = batch_id_key(&trace.topic, trace.author, trace.id);
+                Some((slot, &trace.topic, id_key))
+            }
+            Entry::Value(..) => None,
+        }
     }
 
-    pub(super) fn block_key(&self, topic: &Topic) -> String {
+    pub(crate) fn block_key(&self, topic: &Topic) -> String {
         block_key(topic, self.last / BLOCK_OFFSETS)
     }
 
-    pub(super) fn encode(&self, block: &mut Vec<u8>) {
-        let Extent { start, size } = self.extent;
+    /// Appends this slot to its block.
+    pub(crate) fn encode(&self, block: &mut Vec<u8>) {
         block
             .u8((self.last % BLOCK_OFFSETS) as u8)
-            .u8(self.is_trace.into());
-        block.u32(start.segment).u32(start.byte).u32(size);
+            .u8(self.is_trace.into())
+            .u32(self.extent.start.segment)
+            .u32(self.extent.start.byte)
+            .u32(self.extent.size);
     }
 
-    /// The slots in the block under `key`, in order.
-    pub(super) fn all_in(key: &str, block: Bytes) -> Result<Vec<Self>> {
-        let number = key
-            .rsplit('/')
-            .next()
-            .and_then(|hex| u64::from_str_radix(hex, 16).ok());
-        let (first, mut from) = (number.unwrap_or(0) * BLOCK_OFFSETS, Reader::new(block));
+    /// Returns the slots of the block that is stored under `key`, in order.
+    pub(crate) fn decode_block(key: &str, block: Bytes) -> Result<Vec<Self>> {
+        let first_offset = block_number(key).unwrap_or(0) * BLOCK_OFFSETS;
+        let mut from = Reader::new(block);
         let mut slots = Vec::with_capacity(from.remaining() / Self::BYTES);
+
         while from.remaining() > 0 {
-            let (last, is_trace) = (first + u64::from(from.u8()?), from.u8()? == 1);
+            let last = first_offset + u64::from(from.u8()?);
+            let is_trace = from.u8()? == 1;
             let start = Position {
                 segment: from.u32()?,
                 byte: from.u32()?,
             };
+            let extent = Extent {
+                start,
+                size: from.u32()?,
+            };
             slots.push(Self {
                 last,
-                extent: Extent {
-                    start,
-                    size: from.u32()?,
-                },
+                extent,
                 is_trace,
             });
         }
         Ok(slots)
     }
 
-    /// The blocks that hold the slots of `topic` before `offset`.
-    pub(super) fn blocks_before(topic: &Topic, offset: u64) -> Scan {
+    /// The scan for the blocks that hold the slots of `topic` before `offset`.
+    pub(crate) fn blocks_before(topic: &Topic, offset: u64) -> Scan {
         let keys = block_key(topic, 0)..block_key(topic, offset.div_ceil(BLOCK_OFFSETS));
         Scan {
             keys,
@@ -99,74 +105,17 @@ impl Slot {
     }
 }
 
-/// The index plus a group that is not yet synced, which only the writer may see.
-pub(super) struct Staged<'a> {
-    index: &'a Index,
-    changes: Changes,
-}
-
-impl<'a> Staged<'a> {
-    pub(super) fn new(index: &'a Index) -> Self {
-        Self {
-            index,
-            changes: Changes::new(),
-        }
-    }
-
-    /// Takes in one entry. Live commits and replay both come through here.
-    pub(super) fn apply(&mut self, extent: Extent, entry: &Entry) -> Result<()> {
-        if let Some((slot, topic, id)) = Slot::of(entry, extent) {
-            self.place(topic, slot)?;
-            self.changes.extend([id.set(&slot.last)]);
-        }
-        match entry {
-            Entry::Value(key, value) => _ = self.changes.insert(key.clone(), value.clone()),
-            Entry::Record(tally, record) => {
-                let values = totals(record, *tally)
-                    .into_iter()
-                    .chain(pointers(record, *tally));
-                self.changes
-                    .extend(values.map(|(key, value)| (key, Some(value))));
-            }
-            Entry::Trace(_) => {}
-        }
-        Ok(())
-    }
-
-    pub(super) fn finish(self) -> Changes {
-        self.changes
-    }
-
-    fn place(&mut self, topic: &Topic, slot: Slot) -> Result<()> {
-        let key = slot.block_key(topic);
-        let mut block = match self.changes.remove(&key) {
-            Some(staged) => Vec::from(staged.unwrap_or_default()),
-            None => self.index.get(&key)?.unwrap_or_default().to_vec(),
-        };
-        slot.encode(&mut block);
-        self.changes.insert(key, Some(block.into()));
-        Ok(())
-    }
-}
-
-impl View for Staged<'_> {
-    fn get(&self, key: &str) -> Result<Option<Bytes>> {
-        self.changes
-            .get(key)
-            .map_or_else(|| self.index.get(key), |value| Ok(value.clone()))
-    }
-}
-
-impl<T: View> Slots for T {}
-
-/// Look-ups that work the same with and without the staged group.
-pub(super) trait Slots: View {
-    /// The first slot that ends at or after `offset`, and some that follow it.
+/// Finds slots, in the index alone or with an unsynced group on top.
+pub(crate) trait SlotLookup: Lookup {
+    /// Returns the first slot that ends at or after `offset`, and the rest of its block.
     fn slots(&self, topic: &Topic, offset: u64) -> Result<Vec<Slot>> {
         // No batch is longer than a block, so it ends in this block or the next.
-        for number in [offset / BLOCK_OFFSETS, offset / BLOCK_OFFSETS + 1] {
+        let first_block = offset / BLOCK_OFFSETS;
+        for number in [first_block, first_block + 1] {
             let key = block_key(topic, number);
-            let mut slots = Slot::all_in(&key, self.get(&key)?.unwrap_or_default())?;
+            let block = self.get(&key)?.unwrap_or_default();
+
+            let mut slots = Slot::decode_block(&key, block)?;
             slots.retain(|slot| slot.last >= offset);
             if !slots.is_empty() {
                 return Ok(slots);
@@ -176,9 +125,13 @@ pub(super) trait Slots: View {
     }
 }
 
-/// The last offset of the batch with this id. The time in an id comes first, so that new keys
-/// fall together, and a hash stands for the rest, so that they are short.
-pub(super) fn id_key(topic: &Topic, author: Fingerprint, id: BatchId) -> Key<u64> {
+impl<T: Lookup> SlotLookup for T {}
+
+/// The key that holds the last offset of the batch with this id.
+///
+/// The key starts with the id's timestamp, so that new keys sort close together. A hash stands for
+/// the rest, so that the key is short.
+pub(crate) fn batch_id_key(topic: &Topic, author: Fingerprint, id: BatchId) -> Key<u64> {
     let mut short = Hash::of(&[&author.0, &id.0, topic.as_str().as_bytes()]).0;
     short[..6].copy_from_slice(&id.0[..6]);
     Key::new(format!("~id/{}", BASE32HEX_NOPAD.encode(&short[..20])))
@@ -186,4 +139,9 @@ pub(super) fn id_key(topic: &Topic, author: Fingerprint, id: BatchId) -> Key<u64
 
 fn block_key(topic: &Topic, number: u64) -> String {
     format!("~at/{topic}/{number:014x}")
+}
+
+fn block_number(key: &str) -> Option<u64> {
+    let (_, hex) = key.rsplit_once('/')?;
+    u64::from_str_radix(hex, 16).ok()
 }

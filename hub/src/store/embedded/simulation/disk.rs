@@ -1,80 +1,41 @@
-//! A disk in memory that fails as real ones do, by a seed.
+//! A disk in memory that fails as real ones do. A seed decides how.
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use bytes::Bytes;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
-use crate::lock;
+use super::super::disk::{Disk, DiskFile, Mode};
+use super::super::index::{Changes, Pairs, Table};
 use crate::store::Scan;
-use crate::store::embedded::disk::{Disk, DiskFile, Mode, Table};
-use crate::store::embedded::index::Changes;
+use crate::util::lock;
 
-/// What a power cut keeps or drops as one. It is far smaller than a real sector, to tear more.
-const SECTOR: usize = 64;
+/// A power cut keeps or drops this many bytes as one. Real sectors are far larger, and tear less.
+const SECTOR_BYTES: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Fault {
-    /// The process gets no further; whether the cache survives is decided afterwards.
+    /// The process gets no further. Whether the system's cache survives is decided afterwards.
     Halt,
     /// One call fails. A write is left half done, and a sync forgets what it should have saved.
     Error,
-    /// No file can grow for so many calls.
+    /// No file can grow for this many calls.
     Full(u32),
 }
 
 #[derive(Clone)]
-pub(super) struct Simulated(Arc<Mutex<State>>);
+pub(super) struct SimulatedDisk(Arc<Mutex<State>>);
 
-pub(super) struct State {
-    pub(super) random: StdRng,
-    /// The fault, and how many changes go through before it.
-    pub(super) fuse: Option<(u32, Fault)>,
-    /// Whether a sync of a file does anything.
-    syncs: bool,
-    halted: bool,
-    full_for: u32,
-    files: Vec<Inode>,
-    names: BTreeMap<String, usize>,
-    durable_names: BTreeMap<String, usize>,
-    /// Each is a change of the folder that happens whole or not at all.
-    unsynced_names: Vec<Vec<(String, Option<usize>)>>,
-    table: BTreeMap<String, Bytes>,
-    earlier_tables: Vec<BTreeMap<String, Bytes>>,
-}
-
-#[derive(Default)]
-struct Inode {
-    cached: Vec<u8>,
-    durable: Vec<u8>,
-    unsynced: Vec<Change>,
-}
-
-enum Change {
-    Write(usize, Vec<u8>),
-    Resize(usize),
-}
-
-impl Change {
-    fn apply(&self, to: &mut Vec<u8>) {
-        match self {
-            Self::Resize(size) => to.resize(*size, 0),
-            Self::Write(at, bytes) => {
-                to.resize(to.len().max(at + bytes.len()), 0);
-                to[*at..at + bytes.len()].copy_from_slice(bytes);
-            }
-        }
-    }
-}
-
-impl Simulated {
+impl SimulatedDisk {
+    /// Unless `syncs` is set, syncing a file does nothing.
     pub(super) fn new(seed: u64, syncs: bool) -> Self {
         Self(Arc::new(Mutex::new(State {
             random: StdRng::seed_from_u64(seed),
-            fuse: None,
+            planned_fault: None,
             syncs,
             halted: false,
             full_for: 0,
@@ -91,237 +52,315 @@ impl Simulated {
         lock(&self.0)
     }
 
-    /// Counts one change towards the fuse, and fails it if its turn has come.
-    fn change(&self) -> io::Result<MutexGuard<'_, State>> {
+    /// Begins a call that changes the disk, and fails it if the planned fault is due.
+    fn begin_change(&self) -> io::Result<MutexGuard<'_, State>> {
         let mut state = self.state();
-        state.tick().map(|()| state)
+        state.count_change()?;
+        Ok(state)
     }
 }
 
-impl State {
-    /// A new process starts, and finds the cache as the last one left it.
-    pub(super) fn restart(&mut self) {
-        (self.fuse, self.halted, self.full_for) = (None, false, 0);
-    }
-
-    /// Keeps any part of what was not synced, and drops the rest.
-    pub(super) fn cut_power(&mut self) {
-        let (random, kept) = (&mut self.random, [0.0, 0.5, 0.9, 1.0]);
-        let share = kept[random.random_range(0..kept.len())];
-        for file in &mut self.files {
-            file.unsynced
-                .drain(..)
-                .filter(|_| random.random_bool(share))
-                .for_each(|change| change.apply(&mut file.durable));
-            file.cached.clone_from(&file.durable);
-        }
-        for (name, file) in self
-            .unsynced_names
-            .drain(..)
-            .filter(|_| random.random_bool(0.5))
-            .flatten()
-        {
-            set(&mut self.durable_names, name, file);
-        }
-        self.names.clone_from(&self.durable_names);
-        if let Some(earlier) = self
-            .earlier_tables
-            .drain(random.random_range(0..=self.earlier_tables.len())..)
-            .next()
-        {
-            self.table = earlier;
-        }
-    }
-
-    pub(super) fn flip_a_bit(&mut self) {
-        let segments: Vec<_> = self
-            .names
-            .iter()
-            .filter(|(name, _)| name.ends_with(".seg"))
-            .map(|(_, &file)| file)
-            .collect();
-        let file = &mut self.files[segments[self.random.random_range(0..segments.len())]].cached;
-        let at = self.random.random_range(0..file.len());
-        file[at] ^= 1 << self.random.random_range(0..8);
-    }
-
-    /// Whether any file whose name ends so holds `text`.
-    pub(super) fn holds(&self, ending: &str, text: &str) -> bool {
-        let mut files = self.names.iter().filter(|(name, _)| name.ends_with(ending));
-        files.any(|(_, &file)| String::from_utf8_lossy(&self.files[file].cached).contains(text))
-    }
-
-    pub(super) fn names(&self) -> usize {
-        self.names.len()
-    }
-
-    fn tick(&mut self) -> io::Result<()> {
-        self.full_for = self.full_for.saturating_sub(1);
-        match self.fuse.take() {
-            Some((0, Fault::Error)) => return Err(io::Error::other("a failing disk")),
-            Some((0, Fault::Halt)) => self.halted = true,
-            Some((0, Fault::Full(calls))) => self.full_for = calls,
-            other => self.fuse = other.map(|(left, fault)| (left - 1, fault)),
-        }
-        if self.halted {
-            Err(io::Error::other("halted"))
-        } else {
-            Ok(())
-        }
-    }
-
-    fn rename(&mut self, changes: Vec<(String, Option<usize>)>) {
-        changes
-            .iter()
-            .for_each(|(name, file)| set(&mut self.names, name.clone(), *file));
-        self.unsynced_names.push(changes);
-    }
-
-    fn edit(&mut self, file: usize, change: Change) {
-        change.apply(&mut self.files[file].cached);
-        self.files[file].unsynced.push(change);
-    }
-}
-
-impl Disk for Simulated {
+impl Disk for SimulatedDisk {
     fn list(&self) -> io::Result<Vec<String>> {
         Ok(self.state().names.keys().cloned().collect())
     }
 
     fn open(&self, name: &str, mode: Mode) -> io::Result<Box<dyn DiskFile>> {
         if mode == Mode::Create {
-            let mut state = self.change()?;
+            let mut state = self.begin_change()?;
             let file = state.files.len();
             state.files.push(Inode::default());
-            state.rename(vec![(name.to_owned(), Some(file))]);
+            state.change_names(vec![(name.to_owned(), Some(file))]);
         }
+
         let file = *self.state().names.get(name).ok_or(ErrorKind::NotFound)?;
-        Ok(Box::new(Handle {
+        Ok(Box::new(OpenFile {
             disk: self.clone(),
             file,
         }))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
-        let mut state = self.change()?;
+        let mut state = self.begin_change()?;
         let file = *state.names.get(from).ok_or(ErrorKind::NotFound)?;
-        state.rename(vec![(from.to_owned(), None), (to.to_owned(), Some(file))]);
+        state.change_names(vec![(from.to_owned(), None), (to.to_owned(), Some(file))]);
         Ok(())
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
-        self.change()
-            .map(|mut state| state.rename(vec![(name.to_owned(), None)]))
-    }
-
-    fn sync_folder(&self) -> io::Result<()> {
-        let mut state = self.change()?;
-        (state.durable_names, state.unsynced_names) = (state.names.clone(), Vec::new());
+        let mut state = self.begin_change()?;
+        state.change_names(vec![(name.to_owned(), None)]);
         Ok(())
     }
 
-    fn table(&self, anew: bool) -> io::Result<Box<dyn Table>> {
-        if anew {
-            let mut state = self.change()?;
-            (state.table, state.earlier_tables) = Default::default();
-        }
+    fn sync_folder(&self) -> io::Result<()> {
+        let mut state = self.begin_change()?;
+        state.durable_names = state.names.clone();
+        state.unsynced_names.clear();
+        Ok(())
+    }
+
+    fn open_table(&self) -> io::Result<Box<dyn Table>> {
         Ok(Box::new(self.clone()))
+    }
+
+    fn recreate_table(&self) -> io::Result<Box<dyn Table>> {
+        let mut state = self.begin_change()?;
+        state.table.clear();
+        state.earlier_tables.clear();
+        self.open_table()
+    }
+
+    fn table_path(&self) -> PathBuf {
+        "index".into()
     }
 }
 
-impl Table for Simulated {
+impl Table for SimulatedDisk {
     fn get(&self, key: &str) -> io::Result<Option<Bytes>> {
         Ok(self.state().table.get(key).cloned())
     }
 
-    fn range(&self, scan: &Scan) -> Box<dyn Iterator<Item = io::Result<(String, Bytes)>>> {
+    fn range(&self, scan: &Scan) -> io::Result<Pairs> {
         assert!(!scan.reverse, "the simulation only scans forwards");
-        let found: Vec<_> = self
-            .state()
-            .table
-            .range(scan.keys.clone())
-            .map(|(k, v)| Ok((k.clone(), v.clone())))
-            .collect();
-        Box::new(found.into_iter())
+
+        let mut pairs = Vec::new();
+        for (key, value) in self.state().table.range(scan.keys.clone()) {
+            pairs.push(Ok((key.clone(), value.clone())));
+        }
+        Ok(Box::new(pairs.into_iter()))
     }
 
     fn apply(&self, changes: &Changes) -> io::Result<()> {
-        let mut state = self.change()?;
+        let mut state = self.begin_change()?;
         let before = state.table.clone();
         state.earlier_tables.push(before);
-        changes
-            .iter()
-            .for_each(|(key, value)| set(&mut state.table, key.clone(), value.clone()));
+
+        for (key, value) in changes {
+            set_or_remove(&mut state.table, key.clone(), value.clone());
+        }
         Ok(())
     }
 }
 
-struct Handle {
-    disk: Simulated,
+/// Changes to the folder that happen together or not at all. Each gives a name a file, or removes it.
+type NameChanges = Vec<(String, Option<usize>)>;
+
+pub(super) struct State {
+    pub(super) random: StdRng,
+    /// How many changes still go through, and the fault that follows them.
+    pub(super) planned_fault: Option<(u32, Fault)>,
+    syncs: bool,
+    halted: bool,
+    /// For how many more calls the disk is full.
+    full_for: u32,
+    files: Vec<Inode>,
+    /// The folder as a process sees it: each name with its position in `files`.
+    names: BTreeMap<String, usize>,
+    durable_names: BTreeMap<String, usize>,
+    unsynced_names: Vec<NameChanges>,
+    table: BTreeMap<String, Bytes>,
+    /// The table as it was before each `apply`. A power cut may go back to any of these.
+    earlier_tables: Vec<BTreeMap<String, Bytes>>,
+}
+
+impl State {
+    /// A new process starts, and finds the system's cache as the last one left it.
+    pub(super) fn restart(&mut self) {
+        self.planned_fault = None;
+        self.halted = false;
+        self.full_for = 0;
+    }
+
+    /// Keeps a random part of what was not synced, and drops the rest.
+    pub(super) fn cut_power(&mut self) {
+        let shares = [0.0, 0.5, 0.9, 1.0];
+        let share_kept = shares[self.random.random_range(0..shares.len())];
+        for file in &mut self.files {
+            for change in file.unsynced.drain(..) {
+                if self.random.random_bool(share_kept) {
+                    change.apply(&mut file.durable);
+                }
+            }
+            file.cached.clone_from(&file.durable);
+        }
+
+        for changes in self.unsynced_names.drain(..) {
+            if self.random.random_bool(0.5) {
+                for (name, file) in changes {
+                    set_or_remove(&mut self.durable_names, name, file);
+                }
+            }
+        }
+        self.names.clone_from(&self.durable_names);
+
+        let saves_kept = self.random.random_range(0..=self.earlier_tables.len());
+        if let Some(earlier) = self.earlier_tables.get(saves_kept) {
+            self.table = earlier.clone();
+        }
+        self.earlier_tables.truncate(saves_kept);
+    }
+
+    /// Flips one random bit of one random segment.
+    pub(super) fn flip_a_bit(&mut self) {
+        let segments = self.files_ending_in(".seg");
+        let segment = segments[self.random.random_range(0..segments.len())];
+
+        let bytes = &mut self.files[segment].cached;
+        let at = self.random.random_range(0..bytes.len());
+        bytes[at] ^= 1 << self.random.random_range(0..8);
+    }
+
+    /// Whether any file whose name ends in `ending` holds `text`.
+    pub(super) fn holds(&self, ending: &str, text: &str) -> bool {
+        self.files_ending_in(ending)
+            .into_iter()
+            .any(|file| String::from_utf8_lossy(&self.files[file].cached).contains(text))
+    }
+
+    pub(super) fn file_count(&self) -> usize {
+        self.names.len()
+    }
+
+    fn files_ending_in(&self, ending: &str) -> Vec<usize> {
+        self.names
+            .iter()
+            .filter(|(name, _)| name.ends_with(ending))
+            .map(|(_, &file)| file)
+            .collect()
+    }
+
+    /// Counts one change towards the planned fault, and says whether that change fails.
+    fn count_change(&mut self) -> io::Result<()> {
+        self.full_for = self.full_for.saturating_sub(1);
+
+        match self.planned_fault.take() {
+            Some((0, Fault::Error)) => return Err(io::Error::other("a failing disk")),
+            Some((0, Fault::Halt)) => self.halted = true,
+            Some((0, Fault::Full(calls))) => self.full_for = calls,
+            Some((left, fault)) => self.planned_fault = Some((left - 1, fault)),
+            None => {}
+        }
+
+        if self.halted {
+            return Err(io::Error::other("halted"));
+        }
+        Ok(())
+    }
+
+    fn change_names(&mut self, changes: NameChanges) {
+        for (name, file) in &changes {
+            set_or_remove(&mut self.names, name.clone(), *file);
+        }
+        self.unsynced_names.push(changes);
+    }
+
+    fn change_file(&mut self, file: usize, change: FileChange) {
+        change.apply(&mut self.files[file].cached);
+        self.files[file].unsynced.push(change);
+    }
+}
+
+#[derive(Default)]
+struct Inode {
+    /// What a process reads.
+    cached: Vec<u8>,
+    /// What is sure to survive a power cut.
+    durable: Vec<u8>,
+    unsynced: Vec<FileChange>,
+}
+
+enum FileChange {
+    Write(usize, Vec<u8>),
+    Resize(usize),
+}
+
+impl FileChange {
+    fn apply(&self, content: &mut Vec<u8>) {
+        match self {
+            Self::Resize(size) => content.resize(*size, 0),
+            Self::Write(at, bytes) => {
+                let end = at + bytes.len();
+                content.resize(content.len().max(end), 0);
+                content[*at..end].copy_from_slice(bytes);
+            }
+        }
+    }
+}
+
+struct OpenFile {
+    disk: SimulatedDisk,
     file: usize,
 }
 
-impl DiskFile for Handle {
+impl DiskFile for OpenFile {
     fn size(&self) -> io::Result<u64> {
         Ok(self.disk.state().files[self.file].cached.len() as u64)
     }
 
     fn read(&self, at: u64, into: &mut [u8]) -> io::Result<()> {
         let state = self.disk.state();
-        let bytes = state.files[self.file]
-            .cached
-            .get(at as usize..at as usize + into.len());
-        bytes
-            .map(|bytes| into.copy_from_slice(bytes))
-            .ok_or(ErrorKind::UnexpectedEof.into())
+        let content = &state.files[self.file].cached;
+        let at = at as usize;
+
+        let bytes = content
+            .get(at..at + into.len())
+            .ok_or(ErrorKind::UnexpectedEof)?;
+        into.copy_from_slice(bytes);
+        Ok(())
     }
 
     fn write(&self, at: u64, bytes: &[u8]) -> io::Result<()> {
-        let (mut state, at) = (self.disk.state(), at as usize);
-        let (was_halted, mut outcome) = (state.halted, state.tick());
-        if state.full_for > 0 && at + bytes.len() > state.files[self.file].cached.len() {
+        let mut state = self.disk.state();
+        let at = at as usize;
+        let was_halted = state.halted;
+
+        let mut outcome = state.count_change();
+        let grows = at + bytes.len() > state.files[self.file].cached.len();
+        if grows && state.full_for > 0 {
             outcome = Err(ErrorKind::StorageFull.into());
         }
-        let done = if outcome.is_ok() {
-            bytes.len()
-        } else {
-            state.random.random_range(0..=bytes.len())
+
+        // A write that fails is done in part, unless the process had halted before it.
+        let written = match outcome {
+            Ok(()) => bytes.len(),
+            Err(_) => state.random.random_range(0..=bytes.len()),
         };
-        for (number, sector) in bytes[..done]
-            .chunks(SECTOR)
-            .enumerate()
-            .filter(|_| !was_halted)
-        {
-            state.edit(
-                self.file,
-                Change::Write(at + number * SECTOR, sector.to_vec()),
-            );
+        if !was_halted {
+            for (number, sector) in bytes[..written].chunks(SECTOR_BYTES).enumerate() {
+                let change = FileChange::Write(at + number * SECTOR_BYTES, sector.to_vec());
+                state.change_file(self.file, change);
+            }
         }
         outcome
     }
 
     fn resize(&self, size: u64) -> io::Result<()> {
-        self.disk
-            .change()
-            .map(|mut state| state.edit(self.file, Change::Resize(size as usize)))
+        let mut state = self.disk.begin_change()?;
+        state.change_file(self.file, FileChange::Resize(size as usize));
+        Ok(())
     }
 
     fn sync(&self) -> io::Result<()> {
         let mut state = self.disk.state();
-        let outcome = state.tick();
-        // As on Linux, a failed sync leaves the pages in the cache, marked as saved.
-        if state.syncs && !state.halted {
-            let file = &mut state.files[self.file];
-            file.unsynced
-                .drain(..)
-                .filter(|_| outcome.is_ok())
-                .for_each(|change| change.apply(&mut file.durable));
+        let outcome = state.count_change();
+        if !state.syncs || state.halted {
+            return outcome;
         }
-        outcome
+
+        // As on Linux, a failed sync leaves the pages in the cache, marked as saved.
+        let file = &mut state.files[self.file];
+        let changes = std::mem::take(&mut file.unsynced);
+        outcome?;
+
+        for change in changes {
+            change.apply(&mut file.durable);
+        }
+        Ok(())
     }
 }
 
-fn set<T>(map: &mut BTreeMap<String, T>, key: String, value: Option<T>) {
+fn set_or_remove<T>(map: &mut BTreeMap<String, T>, key: String, value: Option<T>) {
     match value {
         Some(value) => map.insert(key, value),
         None => map.remove(&key),

@@ -1,7 +1,7 @@
-//! The real log, writer, compaction and recovery over a disk that fails. After each fault, all that was
-//! acknowledged or read must be there once, at its offset, unless it has expired.
+//! Runs the real log, writer, rewrite and recovery on a disk that fails. After each fault, every
+//! batch that was acknowledged or read must be there once, at its offset, unless it has expired.
 //!
-//! `SEEDS=100000` runs more seeds, and `SEEDS=17..18` just one.
+//! `SEEDS=100000` runs more seeds, and `SEEDS=17..18` runs just one.
 
 mod disk;
 
@@ -13,57 +13,71 @@ use rand::Rng;
 use termlink_protocol::{Code, Floor, Part, Result, Topic, Verified};
 use tokio::sync::oneshot;
 
-use self::disk::{Fault, Simulated};
+use self::disk::{Fault, SimulatedDisk};
+use super::recover;
 use super::rewrite::{self, Rewrite};
 use super::segments::Segments;
-use super::writer::{Job, Writer};
-use super::{Shared, recover};
+use super::shared::Shared;
+use super::writer::{Command, Writer};
 use crate::model::schema;
-use crate::store::stage::View;
-use crate::store::{Commit, Outcome, suite};
+use crate::store::{Commit, Lookup, Outcome, suite};
 
 const SEGMENT_BYTES: u32 = 1500;
 const TOPICS: [&str; 2] = ["a", "b"];
-const LIVES: usize = 8;
+/// How often the store is started and then crashes, for each seed.
+const CRASHES: usize = 8;
 
-/// Signed once for all seeds. Batch `n` has the bodies `<n>` and, if it is even, `more`.
-static BATCHES: LazyLock<Vec<Verified>> = LazyLock::new(|| {
-    let batch = |n: usize| {
-        suite::post(
-            TOPICS[n % 3 % 2],
-            n as u64,
-            &[&body(n), "more"][..2 - n % 2],
-        )
-        .batch
-        .unwrap()
-    };
-    (0..48).map(batch).collect()
-});
+/// The batches that a run may post. They are signed once for all seeds, and known by their position.
+static BATCHES: LazyLock<Vec<Verified>> = LazyLock::new(|| (0..48).map(sign_batch).collect());
+
+/// The description of a promise that the store has broken.
+type Violation = String;
 
 #[test]
 fn nothing_acknowledged_is_lost() {
-    let (mut refused, mut checked) = (0, 0);
+    let mut batches = 0;
+    let mut flips_named = 0;
+
     for seed in seeds() {
         let mut run = Run::new(seed, true);
-        refused += u64::from(
-            run.play()
-                .unwrap_or_else(|fault| panic!("seed {seed}: {fault}")),
-        );
-        checked += run.placed.len();
+        match run.play() {
+            Ok(Flip::NamedAsDamage) => flips_named += 1,
+            Ok(Flip::Survived) => {}
+            Err(violation) => panic!("seed {seed}: {violation}"),
+        }
+        batches += run.promised.len();
     }
+
     println!(
-        "{} seeds, {checked} batches acknowledged or read, {refused} flipped bits named as damage",
+        "{} seeds, {batches} batches acknowledged or read, {flips_named} flipped bits named as damage",
         seeds().count()
     );
 }
 
+/// Shows that the simulation can find a loss at all.
 #[test]
-fn without_the_sync_something_is() {
-    let lost = (0..100).filter_map(|seed| Run::new(seed, false).play().err());
-    assert!(
-        lost.into_iter()
-            .any(|fault| fault.contains("is not at offset"))
-    );
+fn without_the_sync_something_is_lost() {
+    let mut violations = (0..100).filter_map(|seed| Run::new(seed, false).play().err());
+    assert!(violations.any(|violation| violation.contains("is not at offset")));
+}
+
+#[test]
+fn a_failed_sync_stays_the_reason_why_the_store_is_unwritable() {
+    let run = Run::new(0, true);
+    let (shared, mut writer) = run.open().unwrap();
+    let mut set_a_value = || {
+        let commit = suite::write(vec![("key".to_owned(), Some("value".into()))]);
+        commit_all(&mut writer, vec![commit]).remove(0)
+    };
+    set_a_value().unwrap();
+
+    // The group's write goes through, and its sync fails.
+    run.disk.state().planned_fault = Some((1, Fault::Error));
+    let failed_sync = set_a_value().unwrap_err();
+    assert_eq!(failed_sync.code, Code::OutcomeUnknown);
+
+    assert_eq!(set_a_value().unwrap_err().code, Code::Io);
+    assert_eq!(shared.writable(), Err(failed_sync));
 }
 
 fn seeds() -> Range<u64> {
@@ -72,17 +86,20 @@ fn seeds() -> Range<u64> {
     from.parse().unwrap()..to.parse().unwrap()
 }
 
-fn body(batch: usize) -> String {
-    format!("<body {batch}>")
+/// What came of the bit that is flipped at the end of a run.
+enum Flip {
+    NamedAsDamage,
+    /// The store opened, and lost at most a last group that it saved aside.
+    Survived,
 }
 
 /// One seed's disk, and what the store has promised on it.
 struct Run {
-    disk: Simulated,
-    /// By batch, its first offset.
-    placed: BTreeMap<usize, u64>,
-    /// The batches that may be stored: all but those for which the store said that it had not.
-    possible: BTreeSet<usize>,
+    disk: SimulatedDisk,
+    /// The first offset of each batch that was acknowledged or read.
+    promised: BTreeMap<usize, u64>,
+    /// The batches that were posted, except where the store said that it had stored nothing.
+    maybe_stored: BTreeSet<usize>,
     erasure_asked: BTreeSet<usize>,
     /// The batches whose first body the store has said is off the disk.
     erased: BTreeSet<usize>,
@@ -92,47 +109,27 @@ struct Run {
 
 impl Run {
     fn new(seed: u64, syncs: bool) -> Self {
-        let [possible, erasure_asked, erased, expired] = Default::default();
         Self {
-            disk: Simulated::new(seed, syncs),
-            placed: BTreeMap::new(),
-            possible,
-            erasure_asked,
-            erased,
-            expired,
+            disk: SimulatedDisk::new(seed, syncs),
+            promised: BTreeMap::new(),
+            maybe_stored: BTreeSet::new(),
+            erasure_asked: BTreeSet::new(),
+            erased: BTreeSet::new(),
+            expired: BTreeSet::new(),
         }
     }
 
-    /// Says whether the flipped bit at the end was named as damage; an error is a broken promise.
-    fn play(&mut self) -> Result<bool, String> {
-        for _ in 0..LIVES {
-            let fault = [
-                Fault::Halt,
-                Fault::Error,
-                Fault::Full(self.below(12) as u32 + 1),
-            ][self.below(3)];
-            self.disk.state().fuse = Some((self.below(40) as u32, fault));
-            match self.open() {
-                Ok((shared, mut writer)) => {
-                    self.check(&shared)?;
-                    (0..self.below(10)).try_for_each(|_| self.work(&shared, &mut writer))?;
-                    self.check(&shared)?;
-                    if self.below(3) == 0 {
-                        let _ = shared.index.save();
-                    }
-                }
-                Err(error) if error.code == Code::Io => {}
-                Err(error) => {
-                    return Err(format!(
-                        "a crash alone keeps the hub from starting: {error}"
-                    ));
-                }
-            }
+    fn play(&mut self) -> Result<Flip, Violation> {
+        for _ in 0..CRASHES {
+            self.plan_a_fault();
+            self.start_and_work()?;
+
             self.disk.state().restart();
-            if self.below(2) == 0 {
+            if self.one_in(2) {
                 self.disk.state().cut_power();
             }
         }
+
         let (shared, _) = self
             .open()
             .map_err(|error| format!("it does not start on a sound disk: {error}"))?;
@@ -140,148 +137,146 @@ impl Run {
         self.flip_a_bit()
     }
 
-    fn flip_a_bit(&mut self) -> Result<bool, String> {
-        self.disk.state().flip_a_bit();
-        let files = self.disk.state().names();
-        let found = match self.open().and_then(|(shared, _)| read_all(&shared)) {
-            Ok(found) => found,
-            Err(error) if error.message.contains(".seg") && error.code != Code::Io => {
-                return Ok(true);
-            }
-            Err(error) => return Err(format!("damage is not named: {error}")),
-        };
-        // Only the last group may go, and then it is saved aside. A flip can hit its body, too.
-        let (state, lost): (_, Vec<_>) = (
-            self.disk.state(),
-            self.placed
-                .keys()
-                .filter(|batch| !found.contains_key(batch) && !self.expired.contains(batch))
-                .collect(),
-        );
-        let unsaved = lost
-            .iter()
-            .filter(|&&&batch| !state.holds(".torn", &body(batch)));
-        let moved = found
-            .iter()
-            .any(|(batch, (offset, _))| self.placed.get(batch) != Some(offset));
-        if moved || unsaved.count() > 1 || (!lost.is_empty() && state.names() == files) {
-            return Err(format!(
-                "a flipped bit silently lost or moved batches: {lost:?}"
-            ));
-        }
-        Ok(false)
+    fn plan_a_fault(&self) {
+        let full_for = self.random_below(12) as u32 + 1;
+        let faults = [Fault::Halt, Fault::Error, Fault::Full(full_for)];
+        let fault = faults[self.random_below(faults.len())];
+        let changes_before = self.random_below(40) as u32;
+        self.disk.state().planned_fault = Some((changes_before, fault));
     }
 
-    fn open(&self) -> Result<(Arc<Shared>, Writer)> {
-        recover(
-            Segments::new("log".into(), Arc::new(self.disk.clone())),
-            SEGMENT_BYTES,
-        )
-    }
-
-    /// An erasure, a trim with its compaction, or else some posts.
-    fn work(&mut self, shared: &Shared, writer: &mut Writer) -> Result<(), String> {
-        let victim = self
-            .placed
-            .iter()
-            .nth(self.below(3 * self.placed.len() + 1));
-        let Some((&batch, &offset)) = victim else {
-            return self.post(writer);
-        };
-        let topic = &BATCHES[batch].topic;
-        let (due, erase) = if self.below(2) == 0 {
-            self.erasure_asked.insert(batch);
-            (
-                rewrite::holding(shared, topic, offset).map(Vec::from_iter),
-                Some((topic.clone(), offset)),
-            )
-        } else if self.trim(shared, writer, topic, offset) {
-            (rewrite::due(shared, true, 0).map(Vec::from_iter), None)
-        } else {
-            return Ok(());
-        };
-        let mut done = due.is_ok();
-        for number in due.unwrap_or_default() {
-            let ready = writer
-                .log
-                .leave(number)
-                .and_then(|()| Rewrite::prepare(shared, number, erase.as_ref(), 0));
-            self.post(writer)?;
-            done &= ready
-                .and_then(|ready| ready.swap(shared, &mut writer.log))
-                .is_ok();
-            if self.below(2) == 0 {
-                let _ = shared.index.save();
+    /// What one process does between its start and its crash.
+    fn start_and_work(&mut self) -> Result<(), Violation> {
+        let (shared, mut writer) = match self.open() {
+            Ok(opened) => opened,
+            // The planned fault has struck during recovery.
+            Err(error) if error.code == Code::Io => return Ok(()),
+            Err(error) => {
+                return Err(format!(
+                    "a crash alone keeps the hub from starting: {error}"
+                ));
             }
+        };
+
+        self.check(&shared)?;
+        for _ in 0..self.random_below(10) {
+            self.work(&shared, &mut writer)?;
         }
-        self.erased.extend(done.then_some(batch));
+        self.check(&shared)?;
+
+        if self.one_in(3) {
+            let _ = shared.index.save();
+        }
         Ok(())
     }
 
-    /// Raises a floor past the record at `offset`, and says whether that was acknowledged.
-    fn trim(&mut self, shared: &Shared, writer: &mut Writer, topic: &Topic, offset: u64) -> bool {
-        let record = shared.read(topic, &(offset..offset + 1)).unwrap().pop();
-        let Some(base) = record
-            .map(|record| record.head())
-            .filter(|_| offset >= floor(shared, topic))
-        else {
-            return false;
-        };
-        let passed = read_all(shared)
-            .unwrap()
-            .into_iter()
-            .filter(|(batch, (at, _))| BATCHES[*batch].topic == *topic && *at <= offset);
-        for (batch, (at, _)) in passed {
-            self.place(batch, at).unwrap();
-            self.expired.insert(batch);
-        }
-        let writes = vec![schema::floor(topic).set(&Floor {
-            offset: base.next,
-            base,
-        })];
-        let (reply, mut answer) = oneshot::channel();
-        writer.serve(
-            Job::Commit(
-                Box::new(Commit {
-                    writes,
-                    ..Commit::default()
-                }),
-                reply,
-            ),
-            &mpsc::channel().1,
-        );
-        answer.try_recv().unwrap().is_ok()
+    fn open(&self) -> Result<(Arc<Shared>, Writer)> {
+        let segments = Segments::new("log".into(), Arc::new(self.disk.clone()));
+        recover(segments, SEGMENT_BYTES)
     }
 
-    /// One group of posts, some of them repeats.
-    fn post(&mut self, writer: &mut Writer) -> Result<(), String> {
-        let (jobs, queue) = mpsc::channel();
-        let post = |batch: usize| {
-            let (reply, answer) = oneshot::channel();
-            let writes = vec![(format!("with/{batch}"), Some("it".into()))];
-            jobs.send(Job::Commit(
-                Box::new(Commit {
-                    batch: Some(BATCHES[batch].clone()),
-                    writes,
-                    ..Commit::default()
-                }),
-                reply,
-            ))
-            .unwrap();
-            (batch, answer)
+    /// Mostly posts. About one time in three, it erases or expires a promised batch instead.
+    fn work(&mut self, shared: &Shared, writer: &mut Writer) -> Result<(), Violation> {
+        let choice = self.random_below(3 * self.promised.len() + 1);
+        let Some((&batch, &offset)) = self.promised.iter().nth(choice) else {
+            return self.post(writer);
         };
-        let answers: Vec<_> = (0..=self.below(3))
-            .map(|_| post(self.below(BATCHES.len())))
-            .collect();
-        while let Ok(job) = queue.try_recv() {
-            writer.serve(job, &queue);
+        let topic = &BATCHES[batch].topic;
+
+        let mut erase = None;
+        let segments = if self.one_in(2) {
+            self.erasure_asked.insert(batch);
+            erase = Some((topic.clone(), offset));
+            rewrite::segments_with_body(shared, topic, offset)
+        } else if self.raise_floor(shared, writer, topic, offset) {
+            rewrite::segments_to_reclaim(shared, true, 0)
+        } else {
+            return Ok(());
+        };
+        let Ok(segments) = segments else {
+            return Ok(());
+        };
+
+        let mut all_rewritten = true;
+        for number in segments {
+            all_rewritten &= self.rewrite(shared, writer, number, erase.as_ref())?;
         }
-        for (batch, mut answer) in answers {
-            match answer.try_recv().unwrap() {
-                Ok(Outcome::Stored(Some(delivered))) => self.place(
-                    batch,
-                    delivered.offset + 1 - BATCHES[batch].parts.len() as u64,
-                )?,
+        if all_rewritten {
+            self.erased.insert(batch);
+        }
+        Ok(())
+    }
+
+    /// Rewrites a segment, with posts between its two halves. Returns whether it succeeded.
+    fn rewrite(
+        &mut self,
+        shared: &Shared,
+        writer: &mut Writer,
+        number: u32,
+        erase: Option<&(Topic, u64)>,
+    ) -> Result<bool, Violation> {
+        let sealed = writer.log.ensure_sealed(number);
+        let prepared = sealed.and_then(|()| Rewrite::prepare(shared, number, erase, 0));
+        self.post(writer)?;
+        let swapped = prepared.and_then(|rewrite| rewrite.swap(shared, &mut writer.log));
+
+        if self.one_in(2) {
+            let _ = shared.index.save();
+        }
+        Ok(swapped.is_ok())
+    }
+
+    /// Raises the topic's floor past the record at `offset`. Returns whether that was acknowledged.
+    fn raise_floor(
+        &mut self,
+        shared: &Shared,
+        writer: &mut Writer,
+        topic: &Topic,
+        offset: u64,
+    ) -> bool {
+        let Some(record) = shared.read(topic, &(offset..offset + 1)).unwrap().pop() else {
+            return false;
+        };
+        if offset < floor(shared, topic) {
+            return false;
+        }
+
+        for (batch, stored) in read_all(shared).unwrap() {
+            if BATCHES[batch].topic == *topic && stored.offset <= offset {
+                self.promise(batch, stored.offset).unwrap();
+                self.expired.insert(batch);
+            }
+        }
+
+        let base = record.head();
+        let new_floor = schema::floor(topic).set(&Floor {
+            offset: base.next,
+            base,
+        });
+        commit_all(writer, vec![suite::write(vec![new_floor])])[0].is_ok()
+    }
+
+    /// Posts one group of random batches, some of which are retries.
+    fn post(&mut self, writer: &mut Writer) -> Result<(), Violation> {
+        let mut batches = Vec::new();
+        let mut commits = Vec::new();
+        for _ in 0..=self.random_below(3) {
+            let batch = self.random_below(BATCHES.len());
+            batches.push(batch);
+            commits.push(Commit {
+                batch: Some(BATCHES[batch].clone()),
+                writes: vec![(companion_key(batch), Some("it".into()))],
+                ..Commit::default()
+            });
+        }
+
+        for (batch, outcome) in batches.into_iter().zip(commit_all(writer, commits)) {
+            match outcome {
+                Ok(Outcome::Stored(Some(delivered))) => {
+                    let first_offset = delivered.offset + 1 - BATCHES[batch].parts.len() as u64;
+                    self.promise(batch, first_offset)?;
+                }
+                // The store has said that it stored nothing.
                 Err(error) if error.code == Code::Io => continue,
                 Err(error) if error.code == Code::OutcomeUnknown => {}
                 // The trace of a redacted batch matches nothing.
@@ -289,103 +284,206 @@ impl Run {
                     if error.code == Code::Conflict && self.erasure_asked.contains(&batch) => {}
                 other => return Err(format!("batch {batch} was answered with {other:?}")),
             }
-            self.possible.insert(batch);
+            self.maybe_stored.insert(batch);
         }
         Ok(())
     }
 
-    fn check(&mut self, shared: &Shared) -> Result<(), String> {
+    /// Compares what the store holds with what it has promised.
+    fn check(&mut self, shared: &Shared) -> Result<(), Violation> {
         let found = read_all(shared).map_err(|error| format!("it cannot be read: {error}"))?;
-        for (batch, &offset) in &self.placed {
-            let topic = &BATCHES[*batch].topic;
-            let end = shared
-                .index
-                .value(&schema::head(topic))
-                .unwrap()
-                .unwrap_or_default()
-                .next;
-            if offset >= end || !(found.contains_key(batch) || offset < floor(shared, topic)) {
-                return Err(format!("batch {batch} is not at offset {offset}"));
-            }
-        }
+
+        self.check_nothing_is_lost(shared, &found)?;
         for batch in 0..BATCHES.len() {
-            let stored = found.contains_key(&batch) || self.placed.contains_key(&batch);
-            if shared
-                .index
-                .get(&format!("with/{batch}"))
-                .unwrap()
-                .is_some()
-                != stored
-            {
+            let is_stored = found.contains_key(&batch) || self.promised.contains_key(&batch);
+            let has_companion = shared.index.get(&companion_key(batch)).unwrap().is_some();
+            if has_companion != is_stored {
                 return Err(format!("the commit of batch {batch} is stored in part"));
             }
+
             if self.erased.contains(&batch) && self.disk.state().holds(".seg", &body(batch)) {
                 return Err(format!("the body of batch {batch} is still on the disk"));
             }
         }
-        for (batch, (offset, kept)) in found {
-            self.place(batch, offset)?;
-            if (kept && self.erased.contains(&batch))
-                || !self.possible.contains(&batch)
-                || !(kept || self.erasure_asked.contains(&batch))
-            {
+        self.check_nothing_is_unexpected(found)
+    }
+
+    fn check_nothing_is_lost(
+        &self,
+        shared: &Shared,
+        found: &BTreeMap<usize, StoredBatch>,
+    ) -> Result<(), Violation> {
+        for (batch, &offset) in &self.promised {
+            let topic = &BATCHES[*batch].topic;
+            let head = shared.index.value(&schema::head(topic)).unwrap();
+
+            let is_before_head = offset < head.unwrap_or_default().next;
+            let is_found_or_expired = found.contains_key(batch) || offset < floor(shared, topic);
+            if !is_before_head || !is_found_or_expired {
+                return Err(format!("batch {batch} is not at offset {offset}"));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_nothing_is_unexpected(
+        &mut self,
+        found: BTreeMap<usize, StoredBatch>,
+    ) -> Result<(), Violation> {
+        for (batch, StoredBatch { offset, has_body }) in found {
+            // What has been read counts as promised from now on.
+            self.promise(batch, offset)?;
+
+            let body_is_right = if has_body {
+                !self.erased.contains(&batch)
+            } else {
+                self.erasure_asked.contains(&batch)
+            };
+            if !body_is_right || !self.maybe_stored.contains(&batch) {
                 return Err(format!(
-                    "batch {batch} is not as the store said (its body is kept: {kept})"
+                    "batch {batch} is not as the store said (its body is kept: {has_body})"
                 ));
             }
         }
         Ok(())
     }
 
-    fn place(&mut self, batch: usize, offset: u64) -> Result<(), String> {
-        match *self.placed.entry(batch).or_insert(offset) {
-            promised if promised == offset => Ok(()),
-            promised => Err(format!(
-                "batch {batch} is not at offset {promised}, but at {offset}"
-            )),
+    /// Damages a segment. The store must name the damage, or else lose nothing silently.
+    fn flip_a_bit(&mut self) -> Result<Flip, Violation> {
+        self.disk.state().flip_a_bit();
+        let files_before = self.disk.state().file_count();
+
+        let found = match self.open().and_then(|(shared, _)| read_all(&shared)) {
+            Ok(found) => found,
+            Err(error) if error.message.contains(".seg") && error.code != Code::Io => {
+                return Ok(Flip::NamedAsDamage);
+            }
+            Err(error) => return Err(format!("damage is not named: {error}")),
+        };
+
+        let mut lost = Vec::new();
+        for &batch in self.promised.keys() {
+            if !found.contains_key(&batch) && !self.expired.contains(&batch) {
+                lost.push(batch);
+            }
         }
+        let moved = found
+            .iter()
+            .any(|(batch, stored)| self.promised.get(batch) != Some(&stored.offset));
+
+        // Only the last group may be lost, and then it is saved aside. The flip may have hit one
+        // of its bodies, which is then not recognized there.
+        let state = self.disk.state();
+        let not_saved = lost
+            .iter()
+            .filter(|&&batch| !state.holds(".torn", &body(batch)))
+            .count();
+        let no_torn_file = state.file_count() == files_before;
+        if moved || not_saved > 1 || (!lost.is_empty() && no_torn_file) {
+            return Err(format!(
+                "a flipped bit silently lost or moved batches: {lost:?}"
+            ));
+        }
+        Ok(Flip::Survived)
     }
 
-    fn below(&self, end: usize) -> usize {
+    /// Notes that the store has shown `batch` at `offset`. It must never show it anywhere else.
+    fn promise(&mut self, batch: usize, offset: u64) -> Result<(), Violation> {
+        let promised = *self.promised.entry(batch).or_insert(offset);
+        if promised != offset {
+            return Err(format!(
+                "batch {batch} is not at offset {promised}, but at {offset}"
+            ));
+        }
+        Ok(())
+    }
+
+    fn random_below(&self, end: usize) -> usize {
         self.disk.state().random.random_range(0..end)
     }
+
+    fn one_in(&self, chances: usize) -> bool {
+        self.random_below(chances) == 0
+    }
 }
 
-fn floor(shared: &Shared, topic: &Topic) -> u64 {
-    shared
-        .index
-        .value(&schema::floor(topic))
-        .unwrap()
-        .unwrap_or_default()
-        .offset
+/// Queues `commits` together, has the writer work them off, and returns their outcomes.
+fn commit_all(writer: &mut Writer, commits: Vec<Commit>) -> Vec<Result<Outcome>> {
+    let (commands, queue) = mpsc::channel();
+    let mut answers = Vec::new();
+    for commit in commits {
+        let (reply, answer) = oneshot::channel();
+        commands
+            .send(Command::Commit(Box::new(commit), reply))
+            .unwrap();
+        answers.push(answer);
+    }
+
+    while let Ok(command) = queue.try_recv() {
+        writer.handle(command, &queue);
+    }
+    answers
+        .into_iter()
+        .map(|mut answer| answer.try_recv().unwrap())
+        .collect()
 }
 
-/// By batch, its offset and whether its first body is kept. It panics on a hole, a double or a change.
-fn read_all(shared: &Shared) -> Result<BTreeMap<usize, (u64, bool)>> {
+struct StoredBatch {
+    offset: u64,
+    /// Whether the batch's first body is still there.
+    has_body: bool,
+}
+
+/// Reads every batch above its topic's floor. It panics on a hole, a duplicate or changed content.
+fn read_all(shared: &Shared) -> Result<BTreeMap<usize, StoredBatch>> {
+    let digests = |parts: &[Part]| parts.iter().map(Part::digest).collect::<Vec<_>>();
     let mut found = BTreeMap::new();
+
     for topic in TOPICS {
         let topic = topic.parse()?;
         let mut next = floor(shared, &topic);
+
         for record in shared.read(&topic, &(next..u64::MAX))? {
             let batch = BATCHES
                 .iter()
                 .position(|batch| batch.id == record.batch.id)
                 .unwrap();
-            let digests = |parts: &[Part]| parts.iter().map(Part::digest).collect::<Vec<_>>();
-            assert_eq!(
-                (record.offset, digests(&record.batch.parts)),
-                (next, digests(&BATCHES[batch].parts))
-            );
-            assert!(
-                found
-                    .insert(
-                        batch,
-                        (next, record.batch.parts[0] == BATCHES[batch].parts[0])
-                    )
-                    .is_none()
-            );
+            let posted = &BATCHES[batch].parts;
+            assert_eq!(record.offset, next);
+            assert_eq!(digests(&record.batch.parts), digests(posted));
+
+            let stored = StoredBatch {
+                offset: next,
+                has_body: record.batch.parts[0] == posted[0],
+            };
+            assert!(found.insert(batch, stored).is_none());
             next = record.offsets().end;
         }
     }
     Ok(found)
+}
+
+fn floor(shared: &Shared, topic: &Topic) -> u64 {
+    let floor = shared.index.value(&schema::floor(topic)).unwrap();
+    floor.unwrap_or_default().offset
+}
+
+/// Two of three batches go to the first topic, and every other batch has a second message.
+fn sign_batch(batch: usize) -> Verified {
+    let topic = if batch % 3 == 1 { TOPICS[1] } else { TOPICS[0] };
+    let first_body = body(batch);
+    let mut bodies = vec![first_body.as_str()];
+    if batch.is_multiple_of(2) {
+        bodies.push("more");
+    }
+    suite::post(topic, batch as u64, &bodies).batch.unwrap()
+}
+
+fn body(batch: usize) -> String {
+    format!("<body {batch}>")
+}
+
+/// The key of a value that is committed with the batch, to show whether commits are atomic.
+fn companion_key(batch: usize) -> String {
+    format!("with/{batch}")
 }
