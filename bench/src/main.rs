@@ -6,6 +6,8 @@
 mod chart;
 mod cluster;
 mod compare;
+mod fill;
+mod index;
 #[path = "../../cli/load/mod.rs"]
 mod load;
 mod nats;
@@ -46,6 +48,12 @@ enum Command {
     },
     /// Measure memory, disk, start-up and look-ups on large hubs (Linux only)
     Scale,
+    /// Compare the index engines lsm and sled (Linux only)
+    Index {
+        /// How often each engine runs each load
+        #[arg(long, default_value = "3")]
+        rounds: usize,
+    },
     /// Compare hubs on PostgreSQL with plain inserts; psql and pgbench must be on the PATH
     Cluster {
         /// A scratch database
@@ -66,22 +74,22 @@ async fn main() -> Result<()> {
         } => compare::run(rounds.max(1), &only, chart).await,
         Command::Cluster { url, rounds } => cluster::run(rounds.max(1), &url).await,
         Command::SlowLink { rounds } => slow_link::run(rounds.max(1)).await,
+        Command::Index { rounds } => index::run(rounds.max(1)).await,
         Command::Scale => scale::run().await,
     }
 }
 
-/// The median, and half the range as a share of it.
+/// Returns the median and the spread, which is half the range as a share of the median.
 fn median(values: impl IntoIterator<Item = f64>) -> Option<(f64, f64)> {
     let mut values: Vec<_> = values.into_iter().collect();
     values.sort_by(f64::total_cmp);
-    let middle = *values.get(values.len() / 2)?;
-    Some((
-        middle,
-        (values[values.len() - 1] - values[0]) / 2.0 / middle,
-    ))
+
+    let median = *values.get(values.len() / 2)?;
+    let range = values.last()? - values.first()?;
+    Some((median, range / 2.0 / median))
 }
 
-/// Another system's failure, in the form that the loads pass on.
+/// Wraps an error of Redis or NATS in the error type that the loads return.
 fn foreign(error: impl std::fmt::Display) -> termlink_client::Error {
     termlink_client::Code::Other.error(error.to_string())
 }

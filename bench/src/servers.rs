@@ -18,10 +18,13 @@ pub(crate) struct Server {
 }
 
 impl Server {
+    /// Redis, set to sync every write before it answers.
     pub(crate) fn redis() -> Result<Self> {
+        // The trailing space gives `--save` an empty value, which turns snapshots off.
         Self::start(
             "redis-server",
-            "--bind 127.0.0.1 --port PORT --dir DIR --appendonly yes --appendfsync always --auto-aof-rewrite-percentage 0 --save ",
+            "--bind 127.0.0.1 --port PORT --dir DIR --appendonly yes --appendfsync always \
+             --auto-aof-rewrite-percentage 0 --save ",
         )
     }
 
@@ -32,26 +35,31 @@ impl Server {
         )
     }
 
-    /// A hub as shipped, but for the rate: all the load comes from one host.
+    /// A hub with its defaults and `flags`. Its rate limit is lifted, since all load comes from one host.
     pub(crate) fn termlink(flags: &[&str]) -> Result<Self> {
-        let (dir, port) = (scratch()?, free_port()?);
-        Ok(Self {
-            child: start_hub(dir.path(), port, flags)?,
-            port,
-            dir,
-        })
+        let dir = scratch_dir()?;
+        let port = free_port()?;
+        let child = start_hub(dir.path(), port, flags)?;
+        Ok(Self { child, port, dir })
     }
 
-    /// Kills a hub, and says how long it then takes to serve again.
+    /// Kills the hub if it runs, starts it without flags, and returns how long it took to serve.
     pub(crate) fn restart(&mut self) -> Result<Duration> {
         let _ = self.child.kill();
         self.child.wait()?;
+
         let start = Instant::now();
         self.child = start_hub(self.dir.path(), self.port, &[])?;
         Ok(start.elapsed())
     }
 
-    /// `termlink` in a hub's own home, with these words.
+    /// Stops the hub cleanly.
+    pub(crate) fn stop(&self) -> Result<()> {
+        self.command("hub stop")?.output()?;
+        Ok(())
+    }
+
+    /// A `termlink` command in the hub's own home. `line` is split at spaces.
     pub(crate) fn command(&self, line: &str) -> Result<Command> {
         let mut command = termlink(self.dir.path())?;
         command.args(line.split(' '));
@@ -59,31 +67,50 @@ impl Server {
     }
 
     pub(crate) fn membership(&self) -> Result<Membership> {
-        Ok(Home::at(self.dir.path())?
-            .with_patience(Patience::Each(Duration::from_secs(120)))
-            .hub(None)?)
+        let patience = Patience::Each(Duration::from_secs(120));
+        let home = Home::at(self.dir.path())?.with_patience(patience);
+        Ok(home.hub(None)?)
     }
 
+    /// Reads a field of the server's `/proc/PID/status`, such as `VmRSS`, in megabytes.
+    pub(crate) fn memory_mb(&self, field: &str) -> Result<f64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
+        let prefix = format!("{field}:");
+        let value = status
+            .lines()
+            .find_map(|line| line.strip_prefix(&prefix))
+            .ok_or("no such field")?;
+
+        let kibibytes: f64 = value.trim_end_matches("kB").trim().parse()?;
+        Ok(kibibytes * 1024.0 / 1e6)
+    }
+
+    /// The size of the hub's data directory.
+    pub(crate) fn disk_bytes(&self) -> Result<u64> {
+        total_size(&self.dir.path().join("hub"))
+    }
+
+    /// Starts `program` and waits until it listens. `PORT` and `DIR` in `flags` are filled in.
     fn start(program: &str, flags: &str) -> Result<Self> {
-        let (dir, port) = (scratch()?, free_port()?);
-        let word = |word: &str| {
+        let dir = scratch_dir()?;
+        let port = free_port()?;
+        let fill_in = |word: &str| {
             word.replace("PORT", &port.to_string())
                 .replace("DIR", &dir.path().to_string_lossy())
         };
-        let mut command = Command::new(program);
-        command
-            .args(flags.split(' ').map(word))
+
+        let child = Command::new(program)
+            .args(flags.split(' ').map(fill_in))
             .stdout(Stdio::null())
-            .stderr(Stdio::null());
-        let child = command
+            .stderr(Stdio::null())
             .spawn()
             .map_err(|error| format!("cannot run {program}: {error}"))?;
         let mut server = Self { child, port, dir };
+
         while TcpStream::connect(("127.0.0.1", port)).is_err() {
-            server
-                .child
-                .try_wait()?
-                .map_or(Ok(()), |status| Err(format!("{program}: {status}")))?;
+            if let Some(status) = server.child.try_wait()? {
+                return Err(format!("{program}: {status}").into());
+            }
             std::thread::sleep(Duration::from_millis(10));
         }
         Ok(server)
@@ -92,7 +119,9 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        let _ = self.child.kill().and_then(|()| self.child.wait());
+        if self.child.kill().is_ok() {
+            let _ = self.child.wait();
+        }
     }
 }
 
@@ -107,39 +136,35 @@ pub(crate) fn time(command: &mut Command, runs: usize) -> Result<f64> {
             return Err(format!("{command:?}: {}", String::from_utf8_lossy(&ended.stderr)).into());
         }
     }
-    Ok(crate::median(times).ok_or("no runs")?.0)
+
+    let (median, _spread) = crate::median(times).ok_or("no runs")?;
+    Ok(median)
 }
 
+/// Starts a hub, and returns once it has said that it serves.
 fn start_hub(home: &Path, port: u16, flags: &[&str]) -> Result<Child> {
-    let mut command = termlink(home)?;
-    command
-        .args([
-            "hub",
-            "start",
-            "--json",
-            "--name",
-            "desk",
-            "--max-rate",
-            "1000000",
-        ])
-        .args(flags);
-    let mut child = command
+    let mut child = termlink(home)?
+        .args(["hub", "start", "--json", "--name", "desk"])
+        .args(["--max-rate", "1000000"])
+        .args(flags)
         .arg(format!("--listen=127.0.0.1:{port}"))
         .stdout(Stdio::piped())
         .stderr(Stdio::null())
         .spawn()?;
-    match BufReader::new(child.stdout.take().ok_or("no pipe")?)
-        .lines()
-        .next()
-        .transpose()?
-    {
-        Some(line) if line.contains(r#""ok":true"#) => Ok(child),
-        other => Err(format!("the hub did not start: {other:?}").into()),
+
+    let stdout = child.stdout.take().ok_or("no pipe")?;
+    let mut first_line = String::new();
+    BufReader::new(stdout).read_line(&mut first_line)?;
+
+    let answer: serde_json::Value = serde_json::from_str(&first_line).unwrap_or_default();
+    if answer["ok"] != true {
+        return Err(format!("the hub did not start: {first_line:?}").into());
     }
+    Ok(child)
 }
 
 fn termlink(home: &Path) -> Result<Command> {
-    let mut command = Command::new(beside_this("termlink")?);
+    let mut command = Command::new(in_build_dir("termlink")?);
     command
         .env_clear()
         .env("HOME", home)
@@ -148,13 +173,26 @@ fn termlink(home: &Path) -> Result<Command> {
     Ok(command)
 }
 
-/// In the build directory, since the temporary one may be in memory, where a sync costs nothing.
-fn scratch() -> Result<TempDir> {
-    Ok(tempfile::tempdir_in(beside_this("")?)?)
+/// Makes a directory in the build directory. The system's temporary directory may be in memory,
+/// where a sync costs nothing.
+fn scratch_dir() -> Result<TempDir> {
+    Ok(tempfile::tempdir_in(in_build_dir("")?)?)
 }
 
-fn beside_this(name: &str) -> Result<PathBuf> {
+fn in_build_dir(name: &str) -> Result<PathBuf> {
     Ok(std::env::current_exe()?.with_file_name(name))
+}
+
+fn total_size(path: &Path) -> Result<u64> {
+    if !path.is_dir() {
+        return Ok(path.metadata()?.len());
+    }
+
+    let mut total = 0;
+    for entry in path.read_dir()? {
+        total += total_size(&entry?.path())?;
+    }
+    Ok(total)
 }
 
 fn free_port() -> Result<u16> {
