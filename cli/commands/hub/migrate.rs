@@ -1,6 +1,6 @@
 use termlink_client::{Code, Result};
 use termlink_hub::DataDir;
-use termlink_hub::store::migrate;
+use termlink_hub::maintenance::migrate;
 
 use super::{check, data_dir, store};
 use crate::context::Context;
@@ -19,28 +19,29 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let database = self.store.database()?.ok_or_else(|| {
-            Code::Invalid
+        let Some(database) = self.store.database()? else {
+            return Err(Code::Invalid
                 .error("no database is named")
-                .hint("Add `--store postgres://USER@HOST/NAME`.")
-        })?;
+                .hint("Add `--store postgres://USER@HOST/NAME`."));
+        };
         let data = DataDir::lock(&data_dir(&cx.home))?;
+
         note(format_args!(
             "Checking the log, then copying it to {database}."
         ));
-        let progress = |copied| {
-            note(format_args!(
-                "{} copied, expired ones too",
-                counted(copied, "message")
-            ))
-        };
-        let contents = migrate(&data, &database, progress).await?;
-        check::damaged_files(&contents).into_iter().for_each(warn);
+        let contents = migrate(&data, &database, show_progress).await?;
+
+        if let Some(warning) = check::damaged_files(&contents) {
+            warn(warning);
+        }
         cx.out.result(&contents, || {
-            format!(
-                "moved {}; now run `termlink hub start --store URL`",
-                check::in_words(&contents)
-            )
+            let moved = check::in_words(&contents);
+            format!("moved {moved}; now run `termlink hub start --store URL`")
         })
     }
+}
+
+fn show_progress(copied: u64) {
+    let messages = counted(copied, "message");
+    note(format_args!("{messages} copied, expired ones too"));
 }

@@ -1,10 +1,11 @@
 use std::io::ErrorKind;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use termlink_client::{Code, Endpoint, Fingerprint, Name, Result, files};
-use termlink_hub::store::{Embedded, Postgres};
+use termlink_hub::store::{Database, Embedded, IndexEngine, Postgres};
 use termlink_hub::{DataDir, Hub, Options};
 use tokio::net::TcpListener;
 
@@ -16,6 +17,9 @@ use crate::sys::signals::Stop;
 use crate::ui::input;
 use crate::ui::logging;
 use crate::ui::output::note;
+
+/// The most interfaces whose addresses are advertised for a wildcard address.
+const MAX_INTERFACES: usize = 4;
 
 /// Start a hub, with this home as an admin host
 ///
@@ -60,6 +64,10 @@ pub(crate) struct Args {
     tls_key: Option<PathBuf>,
     #[command(flatten)]
     store: store::Flags,
+    /// The engine of the embedded store's index: lsm or sled. The hub remembers it, and a change
+    /// rebuilds the index from the log [default: the last one used, at first lsm]
+    #[arg(long, value_name = "ENGINE", env = "TERMLINK_INDEX")]
+    index: Option<IndexEngine>,
     /// Return once the hub serves, and leave it running
     #[arg(long, env = "TERMLINK_DETACH", value_parser = clap::builder::BoolishValueParser::new())]
     detach: bool,
@@ -72,6 +80,7 @@ pub(crate) struct Args {
     limits: limits::Flags,
 }
 
+/// What `hub start` prints once the hub serves.
 #[derive(Serialize, Deserialize)]
 struct Started {
     url: String,
@@ -81,64 +90,32 @@ struct Started {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        match cx.options.detached_for {
-            Some(_) => detach::leave_terminal(),
-            None if self.detach => {
-                let log = data_dir(&cx.home).join("hub.log");
-                return announce(cx, &detach::again(std::process::id(), &log)?);
-            }
-            None => {}
+        if cx.options.detached_for.is_some() {
+            detach::leave_terminal();
+        } else if self.detach {
+            let log = data_dir(&cx.home).join("hub.log");
+            let started = detach::again(std::process::id(), &log)?;
+            return announce(cx, &started);
         }
+
+        let database = self.database()?;
         let mut stop = Stop::new()?;
         let data = DataDir::lock(&data_dir(&cx.home))?;
         let (listener, address) = self.bind().await?;
-        let advertised = if self.advertise.is_empty() {
-            reachable_at(address)
-        } else {
-            self.advertise
-        };
-        let url = advertised[0].url();
-        let mut options = Options::new(advertised);
-        self.limits.apply(&mut options.limits);
-        options.metrics_token = self
-            .metrics_token_file
-            .as_deref()
-            .map(input::secret)
-            .transpose()?;
-        options.certificate = self.tls_cert.zip(self.tls_key);
-        let hub = match self.store.database()? {
-            Some(database) => {
-                let store = Postgres::open(database).await?;
-                Hub::new(&data.credentials_in(&store).await?, store, options).await?
-            }
-            None => Hub::new(&data.credentials()?, Embedded::open(data.path())?, options).await?,
-        };
 
-        let key = hub.key();
-        let name = self.name.map_or_else(machine_name, Ok)?;
-        match hub
-            .enrol_admin(cx.home.host_key(&key)?.public(), &name)
-            .await
-        {
-            Ok(host) => {
-                _ = cx
-                    .home
-                    .record(key, vec![local(address)], "local".parse().ok(), &host)?
-            }
-            Err(error) if error.code == Code::Revoked => {
-                tracing::warn!("this home cannot use its own hub: {error}")
-            }
-            Err(error) => return Err(error),
-        }
-        let (pid, fingerprint) = (std::process::id(), key.fingerprint());
-        files::write_json(
-            &Running::path(&cx.home),
-            &Running {
-                process: Process::anchor_of(pid)?,
-                fingerprint,
-            },
-        )?;
-        // A hub serves whether or not anyone reads this.
+        let options = self.options(address)?;
+        let url = options.advertised[0].url();
+        let hub = self.open_hub(&data, database, options).await?;
+        self.enrol_this_home(cx, &hub, address).await?;
+
+        let pid = std::process::id();
+        let fingerprint = hub.key().fingerprint();
+        let running = Running {
+            process: Process::anchor_of(pid)?,
+            fingerprint,
+        };
+        files::write_json(&Running::path(&cx.home), &running)?;
+        // The hub serves even if nobody reads its output.
         let _ = announce(
             cx,
             &Started {
@@ -147,26 +124,105 @@ impl Args {
                 pid,
             },
         );
+
         tracing::info!(%address, %fingerprint, version = env!("CARGO_PKG_VERSION"), "the hub is serving");
         hub.serve(listener, stop.requested()).await;
+
         let _ = std::fs::remove_file(Running::path(&cx.home));
         tracing::info!("the hub has stopped");
         Ok(())
     }
 
+    /// The database that `--store` names, or `None` for the embedded store.
+    fn database(&self) -> Result<Option<Database>> {
+        let database = self.store.database()?;
+        if database.is_some() && self.index.is_some() {
+            return Err(Code::Invalid
+                .error("--index cannot be used with --store: only the embedded store has an index engine")
+                .hint("Leave out `--index` and TERMLINK_INDEX to use PostgreSQL."));
+        }
+        Ok(database)
+    }
+
     async fn bind(&self) -> Result<(TcpListener, SocketAddr)> {
-        let bound = TcpListener::bind((self.listen.host(), self.listen.port())).await;
-        bound
-            .and_then(|listener| listener.local_addr().map(|address| (listener, address)))
-            .map_err(|error| {
-                let code = if error.kind() == ErrorKind::AddrInUse {
-                    Code::Conflict
-                } else {
-                    Code::Invalid
-                };
-                code.error(format!("cannot listen on {}: {error}", self.listen))
-                    .hint("Choose another address with `--listen`; port 0 picks a free one.")
-            })
+        let cannot_listen = |error: std::io::Error| {
+            let code = match error.kind() {
+                ErrorKind::AddrInUse => Code::Conflict,
+                _ => Code::Invalid,
+            };
+            code.error(format!("cannot listen on {}: {error}", self.listen))
+                .hint("Choose another address with `--listen`; port 0 picks a free one.")
+        };
+
+        let listener = TcpListener::bind((self.listen.host(), self.listen.port()))
+            .await
+            .map_err(cannot_listen)?;
+        let address = listener.local_addr().map_err(cannot_listen)?;
+        Ok((listener, address))
+    }
+
+    /// The options of a hub that listens at `address`.
+    fn options(&self, address: SocketAddr) -> Result<Options> {
+        let advertised = if self.advertise.is_empty() {
+            reachable_at(address)
+        } else {
+            self.advertise.clone()
+        };
+
+        let mut options = Options::new(advertised);
+        self.limits.apply(&mut options.limits);
+        if let Some(path) = &self.metrics_token_file {
+            options.metrics_token = Some(input::secret(path)?);
+        }
+        options.certificate = self.tls_cert.clone().zip(self.tls_key.clone());
+        Ok(options)
+    }
+
+    async fn open_hub(
+        &self,
+        data: &DataDir,
+        database: Option<Database>,
+        options: Options,
+    ) -> Result<Arc<Hub>> {
+        if let Some(database) = database {
+            let store = Postgres::open(database).await?;
+            let credentials = data.credentials_in(&store).await?;
+            return Hub::new(&credentials, store, options).await;
+        }
+
+        let credentials = data.credentials()?;
+        let store = match self.index {
+            Some(engine) => Embedded::open_with_index(data.path(), engine)?,
+            None => Embedded::open(data.path())?,
+        };
+        Hub::new(&credentials, store, options).await
+    }
+
+    /// Makes this home an admin host of the hub, and records the membership in the home.
+    async fn enrol_this_home(
+        &self,
+        cx: &Context<'_>,
+        hub: &Hub,
+        address: SocketAddr,
+    ) -> Result<()> {
+        let name = match &self.name {
+            Some(name) => name.clone(),
+            None => machine_name()?,
+        };
+        let host_key = cx.home.host_key(&hub.key())?.public();
+
+        match hub.enrol_admin(host_key, &name).await {
+            Ok(host) => {
+                let endpoints = vec![local_endpoint(address)];
+                cx.home
+                    .record(hub.key(), endpoints, "local".parse().ok(), &host)?;
+            }
+            Err(error) if error.code == Code::Revoked => {
+                tracing::warn!("this home cannot use its own hub: {error}");
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(())
     }
 }
 
@@ -179,6 +235,7 @@ fn announce(cx: &Context<'_>, started: &Started) -> Result<()> {
     cx.out.result(started, || {
         format!("hub {fingerprint} is serving at {url} (pid {pid})")
     })?;
+
     if !cx.out.json {
         note("Next:\n  termlink register --name NAME    puts an agent online");
         note("  termlink hub invite              lets another host join");
@@ -186,38 +243,34 @@ fn announce(cx: &Context<'_>, started: &Started) -> Result<()> {
     Ok(())
 }
 
-/// The addresses that others can try. For a wildcard, those of the machine's interfaces.
+/// The addresses that other hosts can try. For a wildcard, they are those of the machine's interfaces.
 fn reachable_at(address: SocketAddr) -> Vec<Endpoint> {
-    const MOST: usize = 4;
-    let interfaces = address
-        .ip()
-        .is_unspecified()
-        .then(if_addrs::get_if_addrs)
-        .and_then(Result::ok);
-    let outward = interfaces.into_iter().flatten().filter(|interface| {
-        !interface.is_loopback()
-            && !interface.is_link_local()
-            && (interface.ip().is_ipv4() || address.is_ipv6())
-    });
-    let found: Vec<_> = outward
-        .take(MOST)
-        .map(|interface| SocketAddr::new(interface.ip(), address.port()).into())
-        .collect();
-    if found.is_empty() {
-        vec![local(address)]
-    } else {
-        found
+    let mut endpoints = Vec::new();
+    if address.ip().is_unspecified() {
+        for interface in if_addrs::get_if_addrs().unwrap_or_default() {
+            let leads_outward = !interface.is_loopback() && !interface.is_link_local();
+            // An IPv6 wildcard also accepts IPv4, but not the other way round.
+            let is_listened_on = interface.ip().is_ipv4() || address.is_ipv6();
+            if leads_outward && is_listened_on {
+                endpoints.push(SocketAddr::new(interface.ip(), address.port()).into());
+            }
+        }
+        endpoints.truncate(MAX_INTERFACES);
     }
+
+    if endpoints.is_empty() {
+        endpoints.push(local_endpoint(address));
+    }
+    endpoints
 }
 
 /// The address at which this machine itself reaches the hub.
-fn local(mut address: SocketAddr) -> Endpoint {
+fn local_endpoint(mut address: SocketAddr) -> Endpoint {
     if address.ip().is_unspecified() {
-        address.set_ip(if address.is_ipv4() {
-            Ipv4Addr::LOCALHOST.into()
-        } else {
-            Ipv6Addr::LOCALHOST.into()
-        });
+        match address {
+            SocketAddr::V4(_) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+            SocketAddr::V6(_) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+        }
     }
     address.into()
 }

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use termlink_client::Result;
 use termlink_hub::store::Database;
 
+use crate::ui::input;
+
 #[derive(Debug, clap::Args)]
 #[group(id = "database")]
 pub(super) struct Flags {
@@ -22,12 +24,14 @@ pub(super) struct Flags {
 }
 
 impl Flags {
+    /// The database that the flags name. An empty URL names none, as an unset variable does.
     pub(super) fn database(&self) -> Result<Option<Database>> {
         let Some(url) = self.store.as_deref().filter(|url| !url.is_empty()) else {
             return Ok(None);
         };
+
         let password = match &self.store_password_file {
-            Some(path) => Some(crate::ui::input::secret(path)?),
+            Some(path) => Some(input::secret(path)?),
             None => std::env::var("PGPASSWORD").ok(),
         };
         Database::new(url, password.as_deref()).map(Some)
