@@ -12,6 +12,20 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! # Layers
+//!
+//! Each folder imports only those below it.
+//!
+//! | Folder | Its job |
+//! |---|---|
+//! | `net`, `tasks`, [`maintenance`] | What drives the hub: connections, timers, and an operator. |
+//! | `service`, `data_dir` | What the hub does for each request; its directory, lock and keys. |
+//! | [`store`] | Durable storage, embedded or in PostgreSQL. |
+//! | `model`, `util` | Plain values and rules; small helpers. |
+//!
+//! [`Hub`] is the state that the upper layers share, and `service` gives it its methods. Only this
+//! file connects it to `net` and `tasks`.
 
 mod data_dir;
 pub mod maintenance;
@@ -20,28 +34,26 @@ mod net;
 mod service;
 #[path = "store/mod.rs"]
 mod storage;
+mod tasks;
 mod util;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use data_dir::DataDir;
-pub use model::credentials::Credentials;
-pub use service::quota::Limits;
-use termlink_protocol::api::TopicSettings;
-use termlink_protocol::{
-    Address, Code, Endpoint, Identity, Name, PublicKey, Result, SecretKey, Topic,
-};
+use termlink_protocol::{Code, Endpoint, PublicKey, Result, SecretKey};
+use tokio::net::TcpListener;
 
-use crate::model::access::TopicRecord;
-use crate::model::schema;
-use crate::net::monitoring::Metrics;
-use crate::net::tls::Tls;
-use crate::service::Sweep;
+pub use crate::data_dir::DataDir;
+pub use crate::model::credentials::Credentials;
+use crate::net::server::Server;
+use crate::net::tls::{self, TlsAcceptor};
 use crate::service::cluster::Node;
+use crate::service::metrics::Metrics;
+pub use crate::service::quota::Limits;
 use crate::service::quota::Usage;
+use crate::service::retention::SweepQueue;
 use crate::store::Store;
-use crate::util::{files, lock, now};
+use crate::tasks::Tasks;
 
 /// Storage for a hub: topics of records, and small values under ordered keys.
 ///
@@ -56,21 +68,95 @@ pub mod store {
     pub use crate::storage::*;
 }
 
-/// The file descriptors that a hub needs besides its connections: for its store, and for refusing.
-pub const SPARE_DESCRIPTORS: usize = 64;
-
 /// A hub that is ready to [serve](Self::serve).
 pub struct Hub {
     secret: SecretKey,
     key: PublicKey,
+    /// The id of this history, which a restore changes.
     epoch: String,
     options: Options,
-    tls: Tls,
+    tls: TlsAcceptor,
+    /// The authority behind the hub's certificate, as PEM. There is none for an operator's own.
+    ca: Option<String>,
     store: Box<dyn Store>,
     node: Node,
-    sweep: Sweep,
+    sweeps: SweepQueue,
     usage: Usage,
     metrics: Metrics,
+}
+
+impl Hub {
+    /// Makes the hub's certificate, and gives a new store its first contents.
+    pub async fn new(
+        credentials: &Credentials,
+        store: impl Store + 'static,
+        options: Options,
+    ) -> Result<Arc<Self>> {
+        let secret = credentials.key();
+        let ca = match options.certificate {
+            Some(_) => None,
+            None => Some(credentials.ca.clone()),
+        };
+        let mut hub = Self {
+            key: secret.public(),
+            secret,
+            epoch: String::new(),
+            tls: tls::acceptor(credentials, &options)?,
+            ca,
+            store: Box::new(store),
+            node: Node::new(),
+            sweeps: SweepQueue::default(),
+            usage: Usage::new(&options.limits),
+            metrics: Metrics::new(),
+            options,
+        };
+
+        hub.epoch = hub.initialize_store().await?;
+        if hub.authenticate(hub.key).await?.is_none() {
+            return Err(Code::Damaged
+                .error("the hub's key is not the key of its log")
+                .hint("Put back the hub.key that belongs with this log."));
+        }
+        hub.beat().await?;
+
+        // A full disk must not keep the hub from serving reads.
+        if let Err(error) = hub.finish_erasures().await {
+            tracing::warn!("a redacted body is still on the disk; redact it again: {error}");
+        }
+        Ok(Arc::new(hub))
+    }
+
+    /// The key that hosts pin.
+    pub fn key(&self) -> PublicKey {
+        self.key
+    }
+
+    /// Serves until `stop` is ready, then ends all connections and closes the store.
+    ///
+    /// # Panics
+    ///
+    /// If one of the hub's background tasks panics, the hub stops in the same way, and this call
+    /// then passes the panic on.
+    pub async fn serve(self: Arc<Self>, listener: TcpListener, stop: impl Future<Output = ()>) {
+        let server = Server::new(&self, self.tls.clone());
+        let mut tasks = Tasks::spawn(&self);
+        tokio::select! {
+            () = stop => {}
+            () = server.accept(listener) => {}
+            () = tasks.failed() => {}
+        }
+
+        // All that uses the store ends before the store closes.
+        let panic = tasks.stop().await;
+        server.close().await;
+        // If this fails, the other hubs soon miss this one's heartbeat.
+        let _ = self.leave_cluster().await;
+        self.store.close().await;
+
+        if let Some(panic) = panic {
+            std::panic::resume_unwind(panic);
+        }
+    }
 }
 
 /// What an operator chooses.
@@ -81,9 +167,9 @@ pub struct Options {
     pub advertised: Vec<Endpoint>,
     /// PEM files of the operator's own certificate chain and its key, read again when they change.
     pub certificate: Option<(PathBuf, PathBuf)>,
-    /// What it takes.
+    /// The most that the hub takes.
     pub limits: Limits,
-    /// The bearer token of `/metrics`, which without one is closed.
+    /// The bearer token of `/metrics`. Without one, that route is closed.
     pub metrics_token: Option<String>,
 }
 
@@ -99,115 +185,5 @@ impl Options {
     }
 }
 
-impl Hub {
-    /// Makes the hub's certificate, and gives a new store its first contents.
-    pub async fn new(
-        credentials: &Credentials,
-        store: impl Store + 'static,
-        options: Options,
-    ) -> Result<Arc<Self>> {
-        let secret = credentials.key();
-        let mut hub = Self {
-            key: secret.public(),
-            secret,
-            epoch: String::new(),
-            tls: Tls::new(credentials, &options)?,
-            metrics: Metrics::new(),
-            sweep: Sweep::default(),
-            usage: Usage::new(&options.limits),
-            options,
-            store: Box::new(store),
-            node: Node::new(),
-        };
-        hub.epoch = hub.found().await?;
-        if hub.authenticate(hub.key).await?.is_none() {
-            return Err(Code::Damaged
-                .error("the hub's key is not the key of its log")
-                .hint("Put back the hub.key that belongs with this log."));
-        }
-        hub.beat().await?;
-        // A full disk must not keep the hub from serving reads.
-        if let Err(error) = hub.finish_erasures().await {
-            tracing::warn!("a redacted body is still on the disk; redact it again: {error}");
-        }
-        Ok(Arc::new(hub))
-    }
-
-    /// The key that hosts pin.
-    pub fn key(&self) -> PublicKey {
-        self.key
-    }
-
-    /// Enrols `key` as an admin host under `name`, or a variant that is free. A key that is
-    /// enrolled already keeps what it has.
-    pub async fn enrol_admin(&self, key: PublicKey, name: &Name) -> Result<Identity> {
-        for name in name.with_suffixes() {
-            if let Some(known) = self.authenticate(key).await? {
-                return Ok(known);
-            }
-            let admin = Identity {
-                key,
-                address: Address::person(name),
-                certificate: None,
-                admin: true,
-            };
-            let mut change = self.transaction();
-            change.audit(
-                &admin,
-                "join",
-                "was enrolled as an admin, by starting the hub",
-            )?;
-            match change.enrol(&admin, None).await {
-                Ok(()) if change.commit().await? => return Ok(admin),
-                Err(error) if error.code != Code::Conflict => return Err(error),
-                _ => {}
-            }
-        }
-        Err(Code::Conflict.error(format!("the host name {name} and its variants are taken")))
-    }
-
-    /// Fills an empty store, and returns the store's epoch.
-    async fn found(&self) -> Result<String> {
-        loop {
-            let mut change = self.transaction();
-            if let Some(epoch) = change.get(&schema::epoch()).await? {
-                return Ok(epoch);
-            }
-            change.put(schema::epoch(), &new_epoch());
-            let itself = Identity {
-                key: self.key,
-                address: Address::hub(),
-                certificate: None,
-                admin: false,
-            };
-            match change.enrol(&itself, None).await {
-                // Another hub has just done all this.
-                Err(_) if self.get(&schema::epoch()).await?.is_some() => continue,
-                other => other?,
-            }
-            for (name, description, private) in [
-                (Topic::lobby(), "Where all agents of this hub meet", false),
-                (
-                    Topic::audit(),
-                    "What admins have done, and who has joined",
-                    true,
-                ),
-            ] {
-                let settings = TopicSettings {
-                    description: description.to_owned(),
-                    private,
-                    ..TopicSettings::default()
-                };
-                change.put(
-                    schema::topic(&name),
-                    &TopicRecord::new(name.clone(), settings, None),
-                );
-            }
-            change.commit().await?;
-        }
-    }
-}
-
-fn new_epoch() -> String {
-    format!("{:016x}", rand::random::<u64>())
-}
+/// The file descriptors that a hub needs besides its connections: for its store, and for refusing.
+pub const SPARE_DESCRIPTORS: usize = 64;

@@ -1,76 +1,74 @@
-//! What makes a hub that hub: its permanent key, and its certificate authority.
+//! Loading a hub's credentials, and making them the first time.
+//!
+//! They are files in the data directory, or one value in a store that several hubs share.
 
 use std::path::Path;
 
-use crate::Credentials;
-use termlink_protocol::{Code, Hash, Result, SecretKey};
+use termlink_protocol::{Code, Hash, Result, SecretKey, text};
 
-use crate::files;
+use super::layout::{CA_CERTIFICATE, CA_KEY, HUB_KEY, LOG};
+use crate::model::credentials::Credentials;
 use crate::model::schema;
-use crate::net::tls;
 use crate::store::{Commit, Store};
+use crate::util::{authority, files};
 
-const KEY_FILE: &str = "hub.key";
+/// The credentials in a directory. What is missing is made, except the key of an existing log.
+pub(super) fn load_or_make_in_dir(dir: &Path) -> Result<Credentials> {
+    if !dir.join(LOG).exists() {
+        files::read_or_make(&dir.join(HUB_KEY), || Ok(format!("{}\n", new_seed())))?;
+    }
+    let seed = read_seed(dir)?;
+    let hub = SecretKey::from_seed(&seed.0).public();
 
-impl Credentials {
-    pub(crate) async fn in_store(store: &dyn Store) -> Result<Option<Self>> {
-        let slot = schema::credentials();
-        store
-            .get(slot.as_str())
-            .await?
-            .map(|stored| slot.parse(&stored))
-            .transpose()
+    let ca_key = files::read_or_make(&dir.join(CA_KEY), authority::new_key)?;
+    let ca = files::read_or_make(&dir.join(CA_CERTIFICATE), || {
+        authority::new_certificate(&hub, &ca_key)
+    })?;
+    Ok(Credentials { seed, ca_key, ca })
+}
+
+/// The seed of the hub's key in a directory.
+pub(crate) fn read_seed(dir: &Path) -> Result<Hash> {
+    let path = dir.join(HUB_KEY);
+    if let Ok(bytes) = std::fs::read(&path)
+        && let Ok(seed) = text::decode(&bytes).trim().parse()
+    {
+        return Ok(seed);
     }
 
-    /// Of hubs that do this at once, all get the first one's.
-    pub(crate) async fn make_in(store: &dyn Store) -> Result<Self> {
-        let (seed, ca_key) = (Hash(rand::random()), tls::new_key()?);
-        let own = Self {
-            seed,
-            ca: tls::new_authority(&SecretKey::from_seed(&seed.0), &ca_key)?,
-            ca_key,
-        };
-        let (expect, writes) = (
-            vec![schema::credentials().unset()],
-            vec![schema::credentials().set(&own)],
-        );
-        store
-            .commit(Commit {
-                expect,
-                writes,
-                ..Commit::default()
-            })
-            .await?;
-        Ok(Self::in_store(store).await?.unwrap_or(own))
-    }
+    Err(Code::Damaged
+        .error(format!(
+            "{} is missing, or is not 64 hex digits",
+            path.display()
+        ))
+        .hint("Put it back from a copy: every host has pinned this key."))
+}
 
-    pub(crate) fn in_dir(dir: &Path) -> Result<Self> {
-        // A log's own key must never be replaced by a new one.
-        if !dir.join("log").exists() {
-            files::read_or_make(&dir.join(KEY_FILE), || {
-                Ok(format!("{}\n", Hash(rand::random())))
-            })?;
-        }
-        let seed = read_seed(dir)?;
-        let ca_key = files::read_or_make(&dir.join("ca.key"), tls::new_key)?;
-        let ca = files::read_or_make(&dir.join("ca.pem"), || {
-            tls::new_authority(&SecretKey::from_seed(&seed.0), &ca_key)
-        })?;
-        Ok(Self { seed, ca_key, ca })
+pub(super) async fn load_from_store(store: &dyn Store) -> Result<Option<Credentials>> {
+    let key = schema::credentials();
+    match store.get(key.as_str()).await? {
+        Some(value) => key.parse(&value).map(Some),
+        None => Ok(None),
     }
 }
 
-pub(crate) fn read_seed(dir: &Path) -> Result<Hash> {
-    let path = dir.join(KEY_FILE);
-    std::fs::read_to_string(&path)
-        .ok()
-        .and_then(|text| text.trim().parse().ok())
-        .ok_or_else(|| {
-            Code::Damaged
-                .error(format!(
-                    "{} is missing, or is not 64 hex digits",
-                    path.display()
-                ))
-                .hint("Put it back from a copy: every host has pinned this key.")
-        })
+/// Makes credentials in a store that has none. If several hubs race, all get the first one's.
+pub(super) async fn make_in_store(store: &dyn Store) -> Result<Credentials> {
+    let seed = new_seed();
+    let ca_key = authority::new_key()?;
+    let ca = authority::new_certificate(&SecretKey::from_seed(&seed.0).public(), &ca_key)?;
+    let own = Credentials { seed, ca_key, ca };
+
+    let if_absent = Commit {
+        expect: vec![schema::credentials().unset()],
+        writes: vec![schema::credentials().set(&own)],
+        ..Commit::default()
+    };
+    store.commit(if_absent).await?;
+
+    Ok(load_from_store(store).await?.unwrap_or(own))
+}
+
+fn new_seed() -> Hash {
+    Hash(rand::random())
 }

@@ -12,25 +12,25 @@ use termlink_protocol::{Code, Fingerprint, Identity, Result, Topic};
 pub(crate) struct TopicRecord {
     pub(crate) name: Topic,
     pub(crate) settings: TopicSettings,
-    /// None for the hub's own topics.
+    /// The member who created the topic. The hub's own topics have none.
     pub(crate) maker: Option<Fingerprint>,
     pub(crate) grants: BTreeMap<Fingerprint, Grant>,
 }
 
-/// One identity's place in a topic.
+/// The right that one identity has been given in a topic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Grant {
     pub(crate) right: Right,
-    /// Its host, whose person may read what it may.
+    /// The identity's host. A host's person may read all that its agents may.
     host: Fingerprint,
 }
 
-/// What a caller wants of a topic.
+/// What a member wants to do with a topic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Need {
-    /// Its name, counts and invariants.
+    /// To see its name, counts and invariants.
     See,
-    /// Its messages.
+    /// To read its messages.
     Read,
     /// To post.
     Write,
@@ -48,9 +48,9 @@ impl TopicRecord {
             maker: maker.map(Identity::fingerprint),
             grants: BTreeMap::new(),
         };
-        maker
-            .into_iter()
-            .for_each(|maker| topic.grant(maker, Right::Write));
+        if let Some(maker) = maker {
+            topic.grant(maker, Right::Write);
+        }
         topic
     }
 
@@ -63,51 +63,41 @@ impl TopicRecord {
             private: true,
             ..TopicSettings::default()
         };
+
         let mut topic = Self::new(name, settings, None);
-        sides
-            .into_iter()
-            .for_each(|side| topic.grant(side, Right::Write));
+        for side in sides {
+            topic.grant(side, Right::Write);
+        }
         topic
     }
 
     pub(crate) fn grant(&mut self, to: &Identity, right: Right) {
-        self.grants.insert(
-            to.fingerprint(),
-            Grant {
-                right,
-                host: to.host(),
-            },
-        );
+        let grant = Grant {
+            right,
+            host: to.host(),
+        };
+        self.grants.insert(to.fingerprint(), grant);
     }
 
     pub(crate) fn allows(&self, who: &Identity, need: Need) -> bool {
-        let me = who.fingerprint();
-        let denied = self
-            .grants
-            .get(&me)
-            .is_some_and(|grant| grant.right == Right::None);
         match need {
-            Need::See => who.admin || self.allows(who, Need::Read),
-            Need::Read if denied => false,
-            Need::Read => {
-                self.right(who) >= Right::Read
-                    || self
-                        .grants
-                        .values()
-                        .any(|grant| grant.host == me && grant.right >= Right::Read)
-                    || (who.admin && self.name == Topic::audit())
-            }
+            Need::See => who.admin || self.may_read(who),
+            Need::Read => self.may_read(who),
             Need::Write => self.right(who) == Right::Write,
             // An admin who could manage a private topic could let itself in.
-            Need::Manage => self.belongs_to(me) || (who.admin && !self.settings.private),
-            Need::Own => self.belongs_to(me) || who.admin,
+            Need::Manage => {
+                self.belongs_to(who.fingerprint()) || (who.admin && !self.settings.private)
+            }
+            Need::Own => self.belongs_to(who.fingerprint()) || who.admin,
         }
     }
 
+    /// Like [`allows`](Self::allows), but a refusal is an error that says what to do about it.
     pub(crate) fn require(&self, who: &Identity, need: Need) -> Result<()> {
         if self.allows(who, need) {
             return Ok(());
         }
+
         let verb = match need {
             Need::See => "see",
             Need::Read => "read",
@@ -116,6 +106,7 @@ impl TopicRecord {
             Need::Own => "change or delete",
         };
         let error = Code::Forbidden.error(format!("{} may not {verb} {}", who.address, self.name));
+
         let hint = match need {
             Need::Write if JobId::of(&self.name).is_some() => {
                 "A job takes steps, not posts: see `termlink job --help`.".to_owned()
@@ -131,26 +122,157 @@ impl TopicRecord {
         Err(error.hint(hint))
     }
 
+    /// The right that `who` has in effect, once its host's grant is taken into account.
     pub(crate) fn right(&self, who: &Identity) -> Right {
-        let granted = |id| self.grants.get(&id).map(|grant| grant.right);
-        // A host can make new agents at will, so a limit on it binds them too.
-        match (granted(who.host()), self.settings.private) {
-            (Some(Right::None), _) => Right::None,
-            (_, true) => granted(who.fingerprint()).unwrap_or(Right::None),
-            (host, false) => granted(who.fingerprint())
-                .unwrap_or(Right::Write)
-                .min(host.unwrap_or(Right::Write)),
+        let own = self.granted(who.fingerprint());
+        // A host can make new agents at will, so a limit on the host binds its agents too.
+        let host_limit = self.granted(who.host()).unwrap_or(Right::Write);
+
+        if host_limit == Right::None {
+            Right::None
+        } else if self.settings.private {
+            own.unwrap_or(Right::None)
+        } else {
+            own.unwrap_or(Right::Write).min(host_limit)
         }
     }
 
     /// Whether `id` is the maker or the maker's host.
     pub(crate) fn belongs_to(&self, id: Fingerprint) -> bool {
-        self.maker.is_some_and(|maker| {
-            maker == id
-                || self
-                    .grants
-                    .get(&maker)
-                    .is_some_and(|grant| grant.host == id)
-        })
+        let Some(maker) = self.maker else {
+            return false;
+        };
+        maker == id
+            || self
+                .grants
+                .get(&maker)
+                .is_some_and(|grant| grant.host == id)
     }
+
+    fn may_read(&self, who: &Identity) -> bool {
+        let id = who.fingerprint();
+        if self.granted(id) == Some(Right::None) {
+            return false;
+        }
+
+        let is_own_reader = |grant: &Grant| grant.host == id && grant.right >= Right::Read;
+        self.right(who) >= Right::Read
+            || self.grants.values().any(is_own_reader)
+            || (who.admin && self.name == Topic::audit())
+    }
+
+    fn granted(&self, id: Fingerprint) -> Option<Right> {
+        self.grants.get(&id).map(|grant| grant.right)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Need::{Manage, Own, Read, See, Write};
+    use super::*;
+    use crate::model::fixtures::{admin, agent, host};
+
+    #[test]
+    fn any_member_uses_an_open_topic_but_only_its_maker_or_an_admin_runs_it() {
+        let desk = host("desk");
+        let maker = agent("ann", &desk);
+        let topic = open_topic(&maker);
+
+        assert_eq!(allowed(&topic, &host("laptop")), [See, Read, Write]);
+        assert_eq!(allowed(&topic, &agent("bob", &desk)), [See, Read, Write]);
+        for who in [maker, desk, admin("boss")] {
+            assert_eq!(allowed(&topic, &who), ALL);
+        }
+    }
+
+    #[test]
+    fn an_admin_can_neither_read_a_private_topic_nor_let_itself_in() {
+        let topic = private_topic(&host("desk"));
+
+        assert_eq!(allowed(&topic, &admin("boss")), [See, Own]);
+        assert_eq!(allowed(&topic, &host("laptop")), []);
+    }
+
+    #[test]
+    fn a_person_reads_what_their_agent_may_unless_they_are_denied() {
+        let laptop = host("laptop");
+        let mut topic = private_topic(&host("desk"));
+        topic.grant(&agent("bob", &laptop), Right::Write);
+        assert_eq!(allowed(&topic, &laptop), [See, Read]);
+        assert_eq!(allowed(&topic, &agent("eve", &laptop)), []);
+
+        topic.grant(&laptop, Right::None);
+        assert_eq!(allowed(&topic, &laptop), []);
+        assert_eq!(allowed(&topic, &agent("bob", &laptop)), []);
+    }
+
+    #[test]
+    fn a_limit_on_a_host_binds_its_agents_in_an_open_topic() {
+        let laptop = host("laptop");
+        let bob = agent("bob", &laptop);
+        let mut topic = open_topic(&host("desk"));
+        topic.grant(&laptop, Right::Read);
+        topic.grant(&bob, Right::Write);
+
+        assert_eq!(allowed(&topic, &bob), [See, Read]);
+        assert_eq!(allowed(&topic, &agent("new", &laptop)), [See, Read]);
+    }
+
+    #[test]
+    fn a_direct_topic_is_for_its_two_sides_and_their_people() {
+        let desk = host("desk");
+        let ann = agent("ann", &desk);
+        let laptop = host("laptop");
+        let topic = TopicRecord::direct([&ann, &laptop]);
+
+        assert_eq!(allowed(&topic, &ann), [See, Read, Write]);
+        assert_eq!(allowed(&topic, &laptop), [See, Read, Write]);
+        assert_eq!(allowed(&topic, &desk), [See, Read]);
+        assert_eq!(allowed(&topic, &agent("bob", &laptop)), []);
+    }
+
+    #[test]
+    fn only_admins_read_the_audit_topic_and_no_one_posts_to_it() {
+        let topic = TopicRecord::new(Topic::audit(), private(), None);
+
+        assert!(topic.allows(&admin("boss"), Read));
+        assert!(!topic.allows(&admin("boss"), Write));
+        assert_eq!(allowed(&topic, &host("desk")), []);
+    }
+
+    #[test]
+    fn a_refusal_says_whom_to_ask() {
+        let topic = private_topic(&host("desk"));
+        let error = topic.require(&host("laptop"), Read).unwrap_err();
+
+        assert_eq!(error.code, Code::Forbidden);
+        assert!(error.hint.contains("channel allow plans @laptop"));
+    }
+
+    fn allowed(topic: &TopicRecord, who: &Identity) -> Vec<Need> {
+        ALL.into_iter()
+            .filter(|&need| topic.allows(who, need))
+            .collect()
+    }
+
+    fn open_topic(maker: &Identity) -> TopicRecord {
+        TopicRecord::new(
+            "plans".parse().unwrap(),
+            TopicSettings::default(),
+            Some(maker),
+        )
+    }
+
+    fn private_topic(maker: &Identity) -> TopicRecord {
+        TopicRecord::new("plans".parse().unwrap(), private(), Some(maker))
+    }
+
+    fn private() -> TopicSettings {
+        TopicSettings {
+            private: true,
+            ..TopicSettings::default()
+        }
+    }
+
+    const ALL: [Need; 5] = [See, Read, Write, Manage, Own];
 }

@@ -1,13 +1,21 @@
-//! An invite.
+//! The invites with which new hosts join.
 
 use serde::{Deserialize, Serialize};
 use termlink_protocol::api::OpenInvite;
 use termlink_protocol::{Fingerprint, Hash};
 
+/// What the hub stores about an invite.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct InviteRecord {
+    /// The hash of the invite's secret. The secret itself is never stored.
     pub(crate) digest: Hash,
+    /// The admin who made it. The invite is void once that admin is revoked.
     pub(crate) inviter: Fingerprint,
     pub(crate) terms: OpenInvite,
     pub(crate) withdrawn: bool,
+}
+
+/// The id under which admins see an invite: the start of its secret's hash.
+pub(crate) fn invite_id(digest: &Hash) -> String {
+    format!("{digest:.12}")
 }

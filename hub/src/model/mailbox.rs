@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use termlink_protocol::limits::CHAIN_MEMORY;
 use termlink_protocol::{BatchId, Fingerprint, MessageId, Millis, Record, Topic};
 
-/// Where a message is.
+/// Points to a message in the log, without a copy of its body.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct MessageRef {
     pub(crate) topic: Topic,
@@ -21,13 +21,12 @@ pub(crate) struct MessageRef {
 
 impl MessageRef {
     pub(crate) fn of(record: &Record, offset: u64) -> Self {
-        let Record { ts, batch, .. } = record;
         Self {
-            topic: batch.topic.clone(),
+            topic: record.batch.topic.clone(),
             offset,
-            ts: *ts,
-            author: batch.author.fingerprint(),
-            batch: batch.id,
+            ts: record.ts,
+            author: record.batch.author.fingerprint(),
+            batch: record.batch.id,
         }
     }
 
@@ -36,61 +35,123 @@ impl MessageRef {
     }
 }
 
-/// When one recipient came to a message.
+/// When one recipient was told of a message, and when it read it.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Stamps {
     pub(crate) notified: Option<Millis>,
     pub(crate) read: Option<Millis>,
 }
 
+/// Which of one member's mail is unread, and what last woke that member.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Mailbox {
-    /// Ascending. The last is open-ended.
+    /// The serial numbers that have not been read, ascending. The last range is open-ended.
     pub(crate) unread: Vec<Range<u64>>,
-    /// The mail that last woke the owner, unless a person has spoken to it since.
+    /// The mail that last woke the owner, unless a person has prompted the owner since.
     pub(crate) woken: Option<Wake>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct Wake {
-    /// How many wake-ups in a row led to it, itself included.
-    pub(crate) hops: u32,
-    pub(crate) at: Millis,
-}
-
 impl Mailbox {
-    /// Takes `serial` out of the unread ranges, and says whether it was in one.
-    pub(crate) fn take(&mut self, serial: u64) -> bool {
-        let Some(at) = self.unread.iter().position(|range| range.contains(&serial)) else {
-            return false;
+    /// Takes `serial` out of the unread ranges, if it is in one.
+    pub(crate) fn mark_read(&mut self, serial: u64) {
+        let Some(index) = self.unread.iter().position(|range| range.contains(&serial)) else {
+            return;
         };
-        let Range { start, end } = self.unread[at];
-        self.unread.splice(
-            at..=at,
-            [start..serial, serial + 1..end]
-                .into_iter()
-                .filter(|part| !part.is_empty()),
-        );
-        true
+
+        let Range { start, end } = self.unread[index];
+        let halves = [start..serial, serial + 1..end];
+        let remaining = halves.into_iter().filter(|half| !half.is_empty());
+        self.unread.splice(index..=index, remaining);
     }
 
-    /// The hops of mail that the owner sends now. Unless its harness reports a person's prompts,
-    /// only time can end a chain.
+    /// The place in a chain of wake-ups of the mail that the owner sends now.
+    ///
+    /// Counting these hops keeps two agents from waking each other for ever. A person's prompt
+    /// ends a chain. If the owner's harness does not report prompts, time ends it instead.
     pub(crate) fn next_hops(&self, now: Millis, reports_prompts: bool) -> u32 {
-        let recent =
-            |wake: &Wake| u128::from(now.saturating_sub(wake.at)) < CHAIN_MEMORY.as_millis();
-        self.woken
-            .filter(|wake| reports_prompts || recent(wake))
-            .map_or(0, |wake| wake.hops)
-            + 1
+        let Some(wake) = self.woken else {
+            return 1;
+        };
+
+        let is_recent = u128::from(now.saturating_sub(wake.at)) < CHAIN_MEMORY.as_millis();
+        if reports_prompts || is_recent {
+            wake.hops + 1
+        } else {
+            1
+        }
     }
 }
 
 impl Default for Mailbox {
     fn default() -> Self {
+        let everything = 0..u64::MAX;
         Self {
-            unread: std::iter::once(0..u64::MAX).collect(),
+            unread: vec![everything],
             woken: None,
         }
+    }
+}
+
+/// One time that mail woke an agent.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Wake {
+    /// How many wake-ups in a row led to this one, itself included.
+    pub(crate) hops: u32,
+    pub(crate) at: Millis,
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn exactly_what_was_not_read_stays_unread(reads in prop::collection::vec(0..20u64, 0..40)) {
+            let mut mailbox = Mailbox::default();
+            for &serial in &reads {
+                mailbox.mark_read(serial);
+            }
+
+            let read = BTreeSet::from_iter(reads);
+            for serial in 0..25 {
+                let is_unread = mailbox.unread.iter().any(|range| range.contains(&serial));
+                prop_assert_eq!(is_unread, !read.contains(&serial));
+            }
+            prop_assert!(mailbox.unread.is_sorted_by(|a, b| a.end < b.start));
+        }
+    }
+
+    #[test]
+    fn reading_in_order_keeps_one_range() {
+        let mut mailbox = Mailbox::default();
+        for serial in 0..100 {
+            mailbox.mark_read(serial);
+        }
+
+        assert_eq!(mailbox.unread.len(), 1);
+        assert_eq!(mailbox.unread[0], 100..u64::MAX);
+    }
+
+    #[test]
+    fn mail_from_an_agent_that_was_not_woken_starts_a_chain() {
+        assert_eq!(Mailbox::default().next_hops(0, true), 1);
+    }
+
+    #[test]
+    fn time_ends_a_chain_only_where_prompts_are_not_reported() {
+        let mailbox = Mailbox {
+            woken: Some(Wake { hops: 3, at: 1000 }),
+            ..Mailbox::default()
+        };
+        let forgotten = 1000 + CHAIN_MEMORY.as_millis() as Millis;
+
+        assert_eq!(mailbox.next_hops(forgotten - 1, false), 4);
+        assert_eq!(mailbox.next_hops(forgotten, false), 1);
+        assert_eq!(mailbox.next_hops(forgotten, true), 4);
+        assert_eq!(mailbox.next_hops(0, false), 4, "the clock was set back");
     }
 }

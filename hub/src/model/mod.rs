@@ -2,6 +2,8 @@
 
 pub(crate) mod access;
 pub(crate) mod credentials;
+#[cfg(test)]
+mod fixtures;
 pub(crate) mod heartbeat;
 pub(crate) mod invite;
 pub(crate) mod job;

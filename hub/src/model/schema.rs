@@ -1,4 +1,7 @@
 //! Every key in the store, with the type of its value. Values are JSON.
+//!
+//! A folder's comment starts with what its keys are named by. The store computes the values that
+//! are marked "Derived" from the records, and can always compute them again.
 
 use std::fmt::Display;
 use std::marker::PhantomData;
@@ -24,11 +27,12 @@ use crate::model::scan::Scan;
 use crate::model::session::Session;
 use crate::model::upload::Upload;
 
+/// The id of this history. It changes when a backup is restored.
 pub(crate) fn epoch() -> Key<String> {
     Key::new("epoch".to_owned())
 }
 
-/// Only in a store that hubs share.
+/// The hub's secrets. They are here only if several hubs can share the store.
 pub(crate) fn credentials() -> Key<Credentials> {
     Key::new("credentials".to_owned())
 }
@@ -41,7 +45,7 @@ pub(crate) fn nodes() -> Folder<Heartbeat> {
     Folder::new(format!("{LIVE}node/"))
 }
 
-/// By agent.
+/// By agent: its present or last session.
 pub(crate) fn sessions() -> Folder<Session> {
     Folder::new(format!("{LIVE}session/"))
 }
@@ -51,7 +55,7 @@ pub(crate) fn salvaged() -> Key<bool> {
     Key::new("salvaged".to_owned())
 }
 
-/// By fingerprint.
+/// By fingerprint: every host and agent that was ever enrolled.
 pub(crate) fn members() -> Folder<Member> {
     Folder::new("member/".to_owned())
 }
@@ -65,7 +69,7 @@ pub(crate) fn address(address: &Address) -> Key<Vec<Fingerprint>> {
     addresses().at(address)
 }
 
-/// By the start of the secret's hash.
+/// By id: every invite, used or not.
 pub(crate) fn invites() -> Folder<InviteRecord> {
     Folder::new("invite/".to_owned())
 }
@@ -80,7 +84,7 @@ pub(crate) fn last_seen(agent: Fingerprint) -> Key<Millis> {
     Key::new(format!("seen/{agent}"))
 }
 
-/// By [`TopicId`], so that a message's id leads to its topic.
+/// By [`TopicId`]: each topic's settings and rights. A message's id thus leads to its topic.
 pub(crate) fn topics() -> Folder<TopicRecord> {
     Folder::new("topic/".to_owned())
 }
@@ -103,7 +107,7 @@ pub(crate) fn expiring() -> Folder<Topic> {
     Folder::new("expiring/".to_owned())
 }
 
-/// By `TOPIC/OFFSET`.
+/// By `TOPIC/OFFSET`: the [`losses`] of all topics.
 pub(crate) fn all_losses() -> Folder<u64> {
     Folder::new("lost/".to_owned())
 }
@@ -122,7 +126,7 @@ pub(crate) fn mailbox(owner: Fingerprint) -> Key<Mailbox> {
     Key::new(format!("mailbox/{owner}"))
 }
 
-/// By recipient.
+/// By recipient: when it was told of the message, and when it read it.
 pub(crate) fn stamps(message: MessageId) -> Folder<Stamps> {
     Folder::new(format!("stamp/{message}/"))
 }
@@ -156,12 +160,12 @@ pub(crate) fn jobs_of(who: Fingerprint) -> Folder<JobId> {
     Folder::new(format!("jobs/{who}/"))
 }
 
-/// The latest job with one requester, target and brief.
-pub(crate) fn brief(sameness: Hash) -> Key<JobId> {
-    Key::new(format!("brief/{sameness}"))
+/// The latest job whose requester, target and brief have this hash.
+pub(crate) fn brief(content_hash: Hash) -> Key<JobId> {
+    Key::new(format!("brief/{content_hash}"))
 }
 
-/// By `UPLOADER/HASH`.
+/// By `UPLOADER/HASH`: the attached files.
 pub(crate) fn uploads() -> Folder<Upload> {
     Folder::new("file/".to_owned())
 }
@@ -246,16 +250,13 @@ impl<T> Key<T> {
         &self.0
     }
 
+    /// This key with its encoded value.
     pub(crate) fn with(self, value: &T) -> (String, Bytes)
     where
         T: Serialize,
     {
-        (
-            self.0,
-            serde_json::to_vec(value)
-                .expect("stored values are plain data")
-                .into(),
-        )
+        let json = serde_json::to_vec(value).expect("stored values are plain data");
+        (self.0, json.into())
     }
 
     /// The write that gives this key a value.
@@ -301,6 +302,7 @@ impl<T> Folder<T> {
         &self.prefix
     }
 
+    /// The key with this name in the folder.
     pub(crate) fn at(&self, name: impl Display) -> Key<T> {
         Key::new(format!("{}{name}", self.prefix))
     }
@@ -310,9 +312,10 @@ impl<T> Folder<T> {
     where
         T: DeserializeOwned,
     {
-        key.strip_prefix(&self.prefix)
-            .map(|name| self.at(name).parse(value))
-            .transpose()
+        match key.strip_prefix(&self.prefix) {
+            Some(name) => self.at(name).parse(value).map(Some),
+            None => Ok(None),
+        }
     }
 
     /// The key for a number, written so that keys sort as numbers do.
@@ -332,6 +335,7 @@ impl<T> Folder<T> {
         self
     }
 
+    /// Narrows a listing to the lowest keys.
     pub(crate) fn first(mut self, count: usize) -> Self {
         self.scan.limit = count;
         self

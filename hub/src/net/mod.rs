@@ -1,7 +1,15 @@
 //! The only code that knows TLS, HTTP and frames.
+//!
+//! The [`server`] accepts a connection and takes it through [`tls`] to a route. A member's
+//! [`websocket`] carries [`requests`], and [`dispatch`] hands each one to its service.
 
-pub(crate) mod monitoring;
+mod connection;
+mod dispatch;
+mod frames;
+mod http;
+mod monitoring;
+mod requests;
 pub(crate) mod server;
-pub(crate) mod tail;
+mod tail;
 pub(crate) mod tls;
-pub(crate) mod websocket;
+mod websocket;

@@ -1,182 +1,181 @@
-//! Attached files. Each is kept under its uploader and hash, so knowing a hash gives no one a
-//! file: only a message that they may read does. It goes when no message refers to it.
+//! Attached files.
+//!
+//! Each file is kept under its uploader and its hash. Knowing a hash therefore gives no one a
+//! file: only a message that they may read does. A file goes when no message refers to it.
 
-use crate::model::upload::Upload;
 use bytes::Bytes;
 use termlink_protocol::api::{GetChunk, PutChunk};
 use termlink_protocol::limits::{self, ATTACHMENT_BYTES, CHUNK_BYTES};
 use termlink_protocol::{Attachment, Code, Hasher, Metadata, Millis, Part, Result};
 
-use super::Caller;
+use super::Principal;
+use super::transaction::Transaction;
+use crate::Hub;
 use crate::model::mailbox::MessageRef;
 use crate::model::schema;
-use crate::service::transaction::Transaction;
-use crate::{Hub, now};
+use crate::model::upload::Upload;
+use crate::util::now;
 
-const MOST_CHUNKS: u64 = (ATTACHMENT_BYTES / CHUNK_BYTES) as u64;
-/// How long an upload waits for the message that attaches it.
-const UNATTACHED: Millis = 24 * 3_600_000;
-
-impl Caller {
-    pub(super) async fn put_chunk(
-        &self,
-        PutChunk { sha256, index }: PutChunk,
-        chunk: Bytes,
-    ) -> Result<()> {
+impl Principal {
+    pub(crate) async fn put_chunk(&self, request: PutChunk, chunk: Bytes) -> Result<()> {
+        let PutChunk { sha256, index } = request;
         limits::check("bytes in a chunk", chunk.len(), CHUNK_BYTES)?;
-        limits::check("a chunk's index", index as usize, MOST_CHUNKS as usize - 1)?;
-        let slot = || schema::upload(self.me.fingerprint(), sha256);
-        loop {
-            let mut change = self.hub.transaction();
-            match change.get(&slot()).await? {
-                Some(Upload { size: Some(_), .. }) => return Ok(()),
-                Some(upload) => return self.hub.store.put_blob(&upload.chunk(index), chunk).await,
-                None => change.put(slot(), &new_upload()),
+        limits::check("a chunk's index", index as usize, MAX_CHUNKS as usize - 1)?;
+
+        // The upload's record is stored before any chunk, so that a sweep can find every chunk.
+        let upload = loop {
+            let key = schema::upload(self.identity.fingerprint(), sha256);
+            let mut tx = self.hub.transaction();
+            if let Some(upload) = tx.get(&key).await? {
+                break upload;
             }
-            change.commit().await?;
+            tx.put(key, &new_upload());
+            tx.commit().await?;
+        };
+
+        let is_finished = upload.size.is_some();
+        if is_finished {
+            return Ok(());
         }
+        self.hub.store.put_blob(&upload.chunk(index), chunk).await
     }
 
-    pub(super) async fn seal_file(&self, file: Attachment) -> Result<bool> {
+    /// Makes an upload ready to be attached. Returns false if the hub lacks some of its chunks.
+    pub(crate) async fn finish_upload(&self, file: Attachment) -> Result<bool> {
         limits::check(
             "bytes in an attachment",
             file.size as usize,
             ATTACHMENT_BYTES,
         )?;
-        let slot = || schema::upload(self.me.fingerprint(), file.sha256);
+
         loop {
-            let mut change = self.hub.transaction();
-            let upload = change.get(&slot()).await?.unwrap_or_else(new_upload);
-            let whole = match upload.size {
+            let key = schema::upload(self.identity.fingerprint(), file.sha256);
+            let mut tx = self.hub.transaction();
+            let mut upload = tx.get(&key).await?.unwrap_or_else(new_upload);
+            let is_whole = match upload.size {
                 Some(size) => size == file.size,
-                None => self.hub.holds(&upload, &file).await?,
+                None => self.hub.chunks_match(&upload, &file).await?,
             };
-            if !whole {
+            if !is_whole {
                 return Ok(false);
             }
-            change.put(
-                slot(),
-                &Upload {
-                    size: Some(file.size),
-                    awaited: Some(now()),
-                    ..upload
-                },
-            );
-            if change.commit().await? {
+
+            upload.size = Some(file.size);
+            upload.awaited = Some(now());
+            tx.put(key, &upload);
+            if tx.commit().await? {
                 return Ok(true);
             }
         }
     }
 
-    pub(super) async fn get_chunk(
-        &self,
-        GetChunk {
-            message,
-            sha256,
-            index,
-        }: GetChunk,
-    ) -> Result<Bytes> {
-        let letter = self.letter(message).await?;
+    pub(crate) async fn get_chunk(&self, request: GetChunk) -> Result<Bytes> {
         let missing = || {
             Code::NotFound
-                .error(format!("the hub has no such attachment of {message}"))
+                .error(format!(
+                    "the hub has no such attachment of {}",
+                    request.message
+                ))
                 .hint("Ask its sender to send it again.")
         };
-        let attached = self
+
+        let message = self.message_ref(request.message).await?;
+        let files = self.hub.attachments_of(&message).await?;
+        if !files.iter().any(|file| file.sha256 == request.sha256) {
+            return Err(missing());
+        }
+
+        let key = schema::upload(message.author, request.sha256);
+        let upload = self.hub.get(&key).await?.ok_or_else(missing)?;
+
+        let _permit = self.page_permits.acquire().await;
+        let chunk = self
             .hub
-            .attached_to(&letter)
-            .await?
-            .iter()
-            .any(|file| file.sha256 == sha256);
-        let upload = self.hub.get(&schema::upload(letter.author, sha256)).await?;
-        let chunk = upload
-            .filter(|_| attached)
-            .ok_or_else(missing)?
-            .chunk(index);
-        let _turn = self.pages.acquire().await;
-        self.hub.store.get_blob(&chunk).await?.ok_or_else(missing)
+            .store
+            .get_blob(&upload.chunk(request.index))
+            .await?;
+        chunk.ok_or_else(missing)
     }
 
-    /// Ties a message's files to `change`: it is not delivered unless they are.
-    pub(super) async fn attach(
+    /// Ties a message's files to `tx`, so that the message is stored only if the hub has them.
+    pub(super) async fn attach_uploads(
         &self,
-        change: &mut Transaction<'_>,
+        tx: &mut Transaction<'_>,
         metadata: &Metadata,
     ) -> Result<()> {
         for file in Attachment::all_in(metadata)? {
-            let slot = schema::upload(self.me.fingerprint(), file.sha256);
-            let upload = change
-                .get(&slot)
-                .await?
-                .filter(|upload| upload.size == Some(file.size));
-            let upload = upload.ok_or_else(|| {
-                Code::Invalid
-                    .error(format!(
-                        "the attachment {} was not uploaded",
-                        file.safe_name()
-                    ))
-                    .hint("Use `--attach FILE`.")
-            })?;
-            change.put(
-                slot,
-                &Upload {
-                    awaited: None,
-                    attached: upload.attached + 1,
-                    ..upload
-                },
-            );
+            let key = schema::upload(self.identity.fingerprint(), file.sha256);
+            let mut upload = match tx.get(&key).await? {
+                Some(upload) if upload.size == Some(file.size) => upload,
+                _ => {
+                    let message = format!("the attachment {} was not uploaded", file.safe_name());
+                    return Err(Code::Invalid.error(message).hint("Use `--attach FILE`."));
+                }
+            };
+
+            upload.awaited = None;
+            upload.attached += 1;
+            tx.put(key, &upload);
         }
         Ok(())
     }
 }
 
 impl Hub {
-    /// Deletes the files that no kept message refers to.
-    pub(super) async fn sweep_files(&self, now: Millis) -> Result<()> {
+    /// Deletes the files that no kept message refers to. Each is first listed as discarded, so
+    /// that its chunks are still deleted after a crash.
+    pub(super) async fn delete_unused_uploads(&self, now: Millis) -> Result<()> {
         for (name, _) in self.entries(schema::uploads()).await? {
-            let mut change = self.transaction();
-            let Some(upload) = change.get(&schema::uploads().at(&name)).await? else {
-                continue;
-            };
-            let awaited = upload
-                .awaited
-                .is_some_and(|since| now.saturating_sub(since) < UNATTACHED);
-            if !awaited && !self.is_used(&name).await? {
-                change.delete(schema::uploads().at(&name));
-                change.put(schema::discarded().at(upload.id), &upload);
-                change.commit().await?;
-            }
+            self.discard_if_unused(&name, now).await?;
         }
+
         for upload in self.list(schema::discarded()).await? {
-            for index in 0..MOST_CHUNKS {
+            for index in 0..MAX_CHUNKS {
                 self.store.delete_blob(&upload.chunk(index)).await?;
             }
-            let mut change = self.transaction();
-            change.delete(schema::discarded().at(upload.id));
-            change.commit().await?;
+            let mut tx = self.transaction();
+            tx.delete(schema::discarded().at(upload.id));
+            tx.commit().await?;
         }
         Ok(())
     }
 
-    async fn is_used(&self, upload: &str) -> Result<bool> {
-        let (uploader, hash) = upload.split_once('/').unwrap_or_default();
-        for letter in self
-            .list(schema::uses(uploader.parse()?, hash.parse()?))
-            .await?
-        {
-            if letter.offset >= self.floor(&letter.topic).await?.offset
-                && !self.attached_to(&letter).await?.is_empty()
-            {
+    async fn discard_if_unused(&self, name: &str, now: Millis) -> Result<()> {
+        let key = schema::uploads().at(name);
+        let mut tx = self.transaction();
+        let Some(upload) = tx.get(&key).await? else {
+            return Ok(());
+        };
+        if upload.awaits_message(now) || self.is_attached(name).await? {
+            return Ok(());
+        }
+
+        tx.delete(key);
+        tx.put(schema::discarded().at(upload.id), &upload);
+        tx.commit().await?;
+        Ok(())
+    }
+
+    /// Whether a message that is neither expired nor redacted attaches the upload `UPLOADER/HASH`.
+    async fn is_attached(&self, name: &str) -> Result<bool> {
+        let (uploader, hash) = name.split_once('/').unwrap_or_default();
+        let uses = schema::uses(uploader.parse()?, hash.parse()?);
+
+        for message in self.list(uses).await? {
+            let is_kept = message.offset >= self.floor(&message.topic).await?.offset;
+            if is_kept && !self.attachments_of(&message).await?.is_empty() {
                 return Ok(true);
             }
         }
         Ok(false)
     }
 
-    /// A redacted message has none.
-    async fn attached_to(&self, letter: &MessageRef) -> Result<Vec<Attachment>> {
-        let record = self.record(&letter.topic, letter.offset).await?;
-        match &record.batch.parts[(letter.offset - record.offset) as usize] {
+    /// The files that a message attaches. A redacted message has none.
+    async fn attachments_of(&self, message: &MessageRef) -> Result<Vec<Attachment>> {
+        let record = self.record(&message.topic, message.offset).await?;
+        let index = (message.offset - record.offset) as usize;
+
+        match &record.batch.parts[index] {
             Part::Shown { metadata, body, .. } if body.bytes().is_some() => {
                 Attachment::all_in(metadata)
             }
@@ -184,8 +183,10 @@ impl Hub {
         }
     }
 
-    async fn holds(&self, upload: &Upload, file: &Attachment) -> Result<bool> {
-        let (mut hasher, mut size) = (Hasher::default(), 0);
+    /// Whether the stored chunks add up to the file's size and hash.
+    async fn chunks_match(&self, upload: &Upload, file: &Attachment) -> Result<bool> {
+        let mut hasher = Hasher::default();
+        let mut size = 0;
         for index in 0..file.chunks() {
             let Some(chunk) = self.store.get_blob(&upload.chunk(index)).await? else {
                 return Ok(false);
@@ -193,15 +194,13 @@ impl Hub {
             hasher.update(&chunk);
             size += chunk.len() as u64;
         }
-        Ok((hasher.finish(), size) == (file.sha256, file.size))
+
+        Ok(size == file.size && hasher.finish() == file.sha256)
     }
 }
 
 fn new_upload() -> Upload {
-    Upload {
-        id: rand::random(),
-        size: None,
-        awaited: Some(now()),
-        attached: 0,
-    }
+    Upload::new(rand::random(), now())
 }
+
+const MAX_CHUNKS: u64 = (ATTACHMENT_BYTES / CHUNK_BYTES) as u64;

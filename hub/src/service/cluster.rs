@@ -1,37 +1,232 @@
-//! This hub among those that share its store: it shows that it lives, and clears up after the dead.
+//! This hub among those that share its store. Each hub is a node: it writes a heartbeat, and it
+//! evicts the nodes whose heartbeat has stopped. A hub on the embedded store is a cluster of one.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Mutex;
 use std::time::Duration;
 
-use crate::model::heartbeat::Heartbeat;
+use termlink_protocol::api::HubStatus;
 use termlink_protocol::{Code, Error, Result};
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
+use crate::Hub;
+use crate::model::heartbeat::Heartbeat;
 use crate::model::schema;
-use crate::{Hub, lock};
+use crate::util::lock;
 
-const BEAT: Duration = Duration::from_secs(2);
-/// A hub is dead once another has beaten so often without it. No clocks are compared.
-const MISSED_BEATS: u32 = 4;
+impl Hub {
+    pub(crate) async fn status(&self) -> Result<HubStatus> {
+        let mut endpoints = self.options.advertised.clone();
+        for heartbeat in self.list(schema::nodes()).await? {
+            for endpoint in heartbeat.endpoints {
+                if !endpoints.contains(&endpoint) {
+                    endpoints.push(endpoint);
+                }
+            }
+        }
 
-pub(crate) struct Node {
-    pub(crate) started: Instant,
-    term: watch::Sender<Term>,
-    /// Each other hub's last pulse, and how many beats it has been the same.
-    others: Mutex<HashMap<String, (Heartbeat, u32)>>,
-    /// Seats that are being given up.
-    pub(crate) leaving: TaskTracker,
+        Ok(HubStatus {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            uptime: self.node.started.elapsed().as_millis() as u64,
+            endpoints,
+            online: self.online_agents().await?.len(),
+        })
+    }
+
+    /// Fails while the hub could not serve a client.
+    pub(crate) async fn require_ready(&self) -> Result<()> {
+        if self.node.term().announced {
+            return Ok(());
+        }
+
+        // If the store is still out of reach, its own error names the cause.
+        self.store.get(schema::epoch().as_str()).await?;
+        Err(Code::HubUnreachable.error("the hub is just reconnecting to its database"))
+    }
+
+    /// Fails while the hub could not take a post, always with the code `HubUnreachable`.
+    pub(crate) async fn require_writable(&self) -> Result<()> {
+        let writable = self
+            .require_ready()
+            .await
+            .and_then(|()| self.store.writable());
+        writable.map_err(|error| Error {
+            code: Code::HubUnreachable,
+            ..error
+        })
+    }
+
+    /// Writes one heartbeat, and clears up after the nodes that have died.
+    pub(crate) async fn beat(&self) -> Result<()> {
+        let term = self.node.term();
+        let key = schema::nodes().at(term.id);
+
+        let mut tx = self.transaction();
+        let previous = tx.get(&key).await?;
+        if previous.is_none() && term.announced {
+            tracing::warn!("the other hubs took this one for dead; its clients will connect again");
+            self.node.begin_new_term();
+            return Ok(());
+        }
+
+        let heartbeat = Heartbeat {
+            count: previous.map_or(0, |previous| previous.count + 1),
+            endpoints: self.options.advertised.clone(),
+        };
+        tx.put(key, &heartbeat);
+        tx.commit().await?;
+        self.node.mark_announced(term);
+
+        let a_node_has_gone = self.evict_dead_nodes(term).await?;
+        if a_node_has_gone || !term.announced {
+            self.end_orphaned_registrations().await?;
+        }
+        Ok(())
+    }
+
+    /// Takes this node off the list, once the sessions of its connections have ended.
+    pub(crate) async fn leave_cluster(&self) -> Result<()> {
+        self.node.unregistering.close();
+        self.node.unregistering.wait().await;
+
+        let mut tx = self.transaction();
+        tx.delete(schema::nodes().at(self.node.term().id));
+        tx.commit().await?;
+        Ok(())
+    }
+
+    /// Returns whether a node has gone since the last beat, by eviction or by leaving.
+    async fn evict_dead_nodes(&self, term: Term) -> Result<bool> {
+        let before = lock(&self.node.sightings).clone();
+        let mut sightings = HashMap::new();
+        let mut evicted = false;
+
+        for (id, heartbeat) in self.entries(schema::nodes()).await? {
+            let missed = match before.get(&id) {
+                Some(last) if last.heartbeat == heartbeat => last.missed + 1,
+                _ => 0,
+            };
+            if missed >= MISSED_BEATS && id != term.id.to_string() {
+                evicted |= self.evict(&id, &heartbeat).await?;
+            }
+            sightings.insert(id, Sighting { heartbeat, missed });
+        }
+
+        let vanished = before.keys().any(|id| !sightings.contains_key(id));
+        *lock(&self.node.sightings) = sightings;
+        Ok(evicted || vanished)
+    }
+
+    /// Takes a node off the list. Returns false if it has beaten since `last`, or is gone already.
+    async fn evict(&self, id: &str, last: &Heartbeat) -> Result<bool> {
+        let key = schema::nodes().at(id);
+        let mut tx = self.transaction();
+        if tx.get(&key).await?.as_ref() != Some(last) {
+            return Ok(false);
+        }
+
+        tx.delete(key);
+        tx.commit().await?;
+        Ok(true)
+    }
+
+    /// Ends the registrations that were made on nodes which are no longer listed.
+    async fn end_orphaned_registrations(&self) -> Result<()> {
+        // A node is listed before it registers anyone. Reading the sessions first therefore never
+        // takes a new node's registration for an orphan.
+        let sessions = self.entries(schema::sessions()).await?;
+        let nodes = self.entries(schema::nodes()).await?;
+        let living: BTreeSet<u64> = nodes.iter().filter_map(|(id, _)| id.parse().ok()).collect();
+
+        for (agent, session) in sessions {
+            for registration in session.registrations {
+                let (term_id, _) = registration;
+                if !living.contains(&term_id) {
+                    self.end_registration(agent.parse()?, registration).await?;
+                }
+            }
+        }
+        Ok(())
+    }
 }
 
-/// A stretch of time in which the hub has been in touch with its store. All its connections end with it.
+/// What this hub remembers about its place in the cluster.
+pub(crate) struct Node {
+    started: Instant,
+    term: watch::Sender<Term>,
+    /// What the last beat saw of each listed node, by id.
+    sightings: Mutex<HashMap<String, Sighting>>,
+    /// The tasks that end the registrations of closed connections.
+    pub(super) unregistering: TaskTracker,
+}
+
+impl Node {
+    pub(crate) fn new() -> Self {
+        Self {
+            started: Instant::now(),
+            term: watch::Sender::new(Term::new()),
+            sightings: Mutex::default(),
+            unregistering: TaskTracker::new(),
+        }
+    }
+
+    /// Ends the term, if `error` says that the store is out of reach.
+    pub(crate) fn end_term_on_outage(&self, error: &Error) {
+        if error.code == Code::HubUnreachable {
+            self.begin_new_term();
+        }
+    }
+
+    pub(super) fn term_id(&self) -> u64 {
+        self.term().id
+    }
+
+    /// For how long clients have been able to connect without a break.
+    pub(super) fn term_age(&self) -> Duration {
+        self.term().since.elapsed()
+    }
+
+    /// Returns when the present term is over, with the error for its connections.
+    pub(super) fn term_ended(&self) -> impl Future<Output = Error> + use<> {
+        let mut terms = self.term.subscribe();
+        let id = self.term_id();
+
+        async move {
+            let _ = terms.wait_for(|term| term.id != id).await;
+            Code::HubUnreachable.error("the hub was out of touch with its database")
+        }
+    }
+
+    fn term(&self) -> Term {
+        *self.term.borrow()
+    }
+
+    fn begin_new_term(&self) {
+        self.term.send_replace(Term::new());
+    }
+
+    /// Notes that the store lists `term`, unless a new term has begun meanwhile.
+    fn mark_announced(&self, term: Term) {
+        self.term.send_if_modified(|current| {
+            if current.id != term.id || current.announced {
+                return false;
+            }
+            current.since = Instant::now();
+            current.announced = true;
+            true
+        });
+    }
+}
+
+/// A stretch of time in which the hub has been in touch with its store. All connections end with
+/// the term, and the hub is then listed again under a new id.
 #[derive(Clone, Copy)]
-pub(crate) struct Term {
-    pub(crate) id: u64,
-    pub(crate) since: Instant,
-    /// Whether the store lists it. Until then the hub takes no connection.
+struct Term {
+    id: u64,
+    since: Instant,
+    /// Whether the store lists this term. Until then, the hub takes no connection.
     announced: bool,
 }
 
@@ -45,137 +240,12 @@ impl Term {
     }
 }
 
-impl Node {
-    pub(crate) fn new() -> Self {
-        Self {
-            started: Instant::now(),
-            term: watch::Sender::new(Term::new()),
-            others: Mutex::default(),
-            leaving: TaskTracker::new(),
-        }
-    }
-
-    pub(crate) fn term(&self) -> Term {
-        *self.term.borrow()
-    }
-
-    /// Ends the term, if `error` says that the store is out of reach.
-    pub(crate) fn fail(&self, error: &Error) {
-        if error.code == Code::HubUnreachable {
-            self.term.send_replace(Term::new());
-        }
-    }
-
-    /// Returns when the present term is over.
-    pub(crate) fn interruption(&self) -> impl Future<Output = Error> + use<> {
-        let (mut terms, id) = (self.term.subscribe(), self.term().id);
-        async move {
-            let _ = terms.wait_for(|term| term.id != id).await;
-            Code::HubUnreachable.error("the hub was out of touch with its database")
-        }
-    }
+#[derive(Clone)]
+struct Sighting {
+    heartbeat: Heartbeat,
+    /// For how many of this hub's beats that heartbeat has stayed the same.
+    missed: u32,
 }
 
-impl Hub {
-    /// Never returns.
-    pub(crate) async fn keep_beating(&self) {
-        // The start and the end of an outage raise every signal, and nothing else raises this one.
-        let mut outage = self.store.watch(&[schema::credentials().as_str()]);
-        loop {
-            tokio::select! { () = sleep(BEAT) => {}, () = outage.changed() => {} }
-            if let Err(error) = self.beat().await {
-                tracing::debug!("no heartbeat: {error}");
-                self.node.fail(&error);
-            }
-        }
-    }
-
-    pub(crate) async fn beat(&self) -> Result<()> {
-        let (mut change, term) = (self.transaction(), self.node.term());
-        let before = change.get(&schema::nodes().at(term.id)).await?;
-        if before.is_none() && term.announced {
-            tracing::warn!("the other hubs took this one for dead; its clients will connect again");
-            self.node.term.send_replace(Term::new());
-            return Ok(());
-        }
-        let pulse = Heartbeat {
-            count: before.map_or(0, |pulse| pulse.count + 1),
-            endpoints: self.options.advertised.clone(),
-        };
-        change.put(schema::nodes().at(term.id), &pulse);
-        change.commit().await?;
-        self.node.term.send_if_modified(|now| {
-            let first = now.id == term.id && !now.announced;
-            if first {
-                (now.since, now.announced) = (Instant::now(), true);
-            }
-            first
-        });
-        if self.bury_the_silent(term).await? || !term.announced {
-            self.free_orphaned_seats().await?;
-        }
-        Ok(())
-    }
-
-    /// Fails while the hub could not serve a client.
-    pub(crate) async fn ready(&self) -> Result<()> {
-        if self.node.term().announced {
-            return Ok(());
-        }
-        // The store knows the cause.
-        self.store.get(schema::epoch().as_str()).await?;
-        Err(Code::HubUnreachable.error("the hub is just reconnecting to its database"))
-    }
-
-    pub(crate) async fn leave(&self) -> Result<()> {
-        self.node.leaving.close();
-        self.node.leaving.wait().await;
-        let mut change = self.transaction();
-        change.delete(schema::nodes().at(self.node.term().id));
-        change.commit().await.map(drop)
-    }
-
-    /// Says whether a hub has gone since the last beat.
-    async fn bury_the_silent(&self, term: Term) -> Result<bool> {
-        let (mut earlier, mut present) = (lock(&self.node.others).clone(), HashMap::new());
-        for (id, pulse) in self.entries(schema::nodes()).await? {
-            let missed = earlier
-                .remove(&id)
-                .filter(|(last, _)| *last == pulse)
-                .map_or(0, |(_, missed)| missed + 1);
-            let mut change = self.transaction();
-            if missed >= MISSED_BEATS
-                && id != term.id.to_string()
-                && change.get(&schema::nodes().at(&id)).await?.as_ref() == Some(&pulse)
-            {
-                change.delete(schema::nodes().at(&id));
-                change.commit().await?;
-                earlier.insert(id.clone(), (pulse.clone(), missed));
-            }
-            present.insert(id, (pulse, missed));
-        }
-        *lock(&self.node.others) = present;
-        Ok(!earlier.is_empty())
-    }
-
-    async fn free_orphaned_seats(&self) -> Result<()> {
-        // Sessions first: a hub is listed before it gives out a seat.
-        let sessions = self.entries(schema::sessions()).await?;
-        let living: BTreeSet<_> = self
-            .entries(schema::nodes())
-            .await?
-            .into_iter()
-            .flat_map(|(id, _)| id.parse::<u64>())
-            .collect();
-        for (agent, session) in sessions {
-            for seat in session
-                .seats
-                .into_iter()
-                .filter(|(node, _)| !living.contains(node))
-            {
-                self.vacate(agent.parse()?, seat).await?;
-            }
-        }
-        Ok(())
-    }
-}
+/// A node is dead once this hub has beaten so often without it. No clocks are compared.
+const MISSED_BEATS: u32 = 4;

@@ -5,150 +5,161 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
-use termlink_protocol::api::{Activity, Delivered, Post, Retention, Standing};
+use termlink_protocol::api::{Activity, Delivered, Member, Post, Retention, Standing};
+use termlink_protocol::job::capability;
 use termlink_protocol::limits::WAKE_HOPS;
 use termlink_protocol::{Batch, Code, Draft, Fingerprint, Part, Result, Verified, span};
 
-use super::Caller;
+use super::Principal;
+use super::transaction::Transaction;
+use crate::Hub;
 use crate::model::access::{Need, TopicRecord};
 use crate::model::schema;
-use crate::now;
-use crate::service::transaction::Transaction;
+use crate::util::now;
 
-impl Caller {
-    /// Checks and queues a batch. The future is ready once it is on disk.
-    pub(super) async fn post(
+impl Principal {
+    /// Checks a batch and queues it in the store. The returned future is ready once it is on disk.
+    ///
+    /// Posts are stored in the order in which they are queued. So await this call before the
+    /// next post begins; the returned futures may then finish in any order.
+    pub(crate) async fn queue_post(
         &self,
-        post: Post,
-        attached: Bytes,
+        request: Post,
+        encoded: Bytes,
     ) -> Result<impl Future<Output = Result<Delivered>>> {
-        let size = attached.len();
-        let batch = self.verified(attached)?;
-        let (topic, stored) = self.hub.topic(&batch.topic).await?;
-        let hops = self.hops_of(&batch).await?;
-        let (checked, count) = (Instant::now(), batch.parts.len() as u64);
+        let size = encoded.len();
+        let batch = self.verify_batch(encoded)?;
+        let (topic, topic_is_stored) = self.hub.topic_or_implied(&batch.topic).await?;
+        let hops = self.batch_hops(&batch).await?;
+        let messages = batch.parts.len() as u64;
+        let started = Instant::now();
+
         let outcome = loop {
-            let mut change = self.hub.transaction();
-            let mut refusal = self.check_limits(&batch, size).err();
-            if refusal.is_none() {
-                refusal = self
-                    .check_post(&mut change, &post, &batch, &topic)
-                    .await
-                    .err();
+            let mut tx = self.hub.transaction();
+            let mut checked = self.check_limits(&batch, size);
+            if checked.is_ok() {
+                checked = self.check_post(&mut tx, &request, &batch, &topic).await;
             }
-            // Two first contacts that race write the same record.
-            if !stored {
-                change.put(schema::topic(&topic.name), &topic);
+
+            // If two first contacts race, both write the same record.
+            if !topic_is_stored {
+                tx.put(schema::topic(&topic.name), &topic);
             }
             if hops > 1 {
-                change.put(
-                    schema::hops(&topic.name, self.me.fingerprint(), batch.id),
-                    &hops,
-                );
+                let key = schema::hops(&topic.name, self.identity.fingerprint(), batch.id);
+                tx.put(key, &hops);
             }
-            if !change.may_go_stale() {
-                break change.append(batch, refusal).left_future();
+
+            if !tx.may_go_stale() {
+                break tx.commit_with_batch(batch, checked.err()).left_future();
             }
-            // Awaited here, so that no later post overtakes a second try.
-            if let Some(delivered) = change.append(batch.clone(), refusal).await? {
-                break ready(Ok(Some(delivered))).right_future();
+            // This commit may need a second try, which no later post may overtake. So wait here.
+            let delivered = tx.commit_with_batch(batch.clone(), checked.err()).await?;
+            if delivered.is_some() {
+                break ready(Ok(delivered)).right_future();
             }
         };
+
         Ok(async move {
-            let stale = || Code::Other.error("the store has dropped a post");
-            let delivered = outcome.await?.ok_or_else(stale)?;
+            let Some(mut delivered) = outcome.await? else {
+                return Err(Code::Other.error("the store has dropped a post"));
+            };
+
             if !delivered.duplicate {
-                self.hub.metrics.posts.inc();
-                self.hub.metrics.messages.inc_by(count);
-                self.hub
-                    .metrics
-                    .commits
-                    .observe(checked.elapsed().as_secs_f64());
+                self.hub.metrics.record_post(messages, started.elapsed());
             }
             if topic.settings.retention != Retention::Forever {
-                self.hub.sweep.trim(&topic.name);
+                self.hub.sweeps.request_trim(&topic.name);
             }
-            Ok(Delivered {
-                held: hops > WAKE_HOPS,
-                ..delivered
-            })
+
+            delivered.held = hops > WAKE_HOPS;
+            Ok(delivered)
         })
     }
 
-    /// The batch's place in a chain of wake-ups; 0 if it is no one's mail.
-    async fn hops_of(&self, batch: &Batch) -> Result<u32> {
-        let me = self.me.fingerprint();
-        if batch
-            .parts
-            .iter()
-            .all(|part| batch.recipients(part).is_empty())
-        {
-            return Ok(0);
-        }
-        let hooked = self
-            .hub
-            .activity(me)
-            .await?
-            .is_some_and(|activity| activity != Activity::Unknown);
-        let first_try = self
-            .hub
-            .get(&schema::hops(&batch.topic, me, batch.id))
-            .await?;
-        Ok(first_try.unwrap_or(self.hub.mailbox(me).await?.next_hops(now(), hooked)))
-    }
-
-    pub(super) fn verified(&self, attached: Bytes) -> Result<Verified> {
-        let batch = Batch::from_bytes(attached)?;
-        if batch.author != self.me.key {
-            let (author, me) = (batch.author.fingerprint(), self.me.fingerprint());
+    /// Decodes a batch, and checks that this member signed it.
+    pub(super) fn verify_batch(&self, encoded: Bytes) -> Result<Verified> {
+        let batch = Batch::from_bytes(encoded)?;
+        if batch.author != self.identity.key {
+            let author = batch.author.fingerprint();
+            let me = self.identity.fingerprint();
             let message = format!("the batch names {author} as its sender, but you are {me}");
             return Err(Code::BadSignature.error(message));
         }
+
         Verified::new(batch, &self.hub.key)
+    }
+
+    /// The batch's place in a chain of wake-ups, or 0 if it is no one's mail.
+    async fn batch_hops(&self, batch: &Batch) -> Result<u32> {
+        let is_mail = batch
+            .parts
+            .iter()
+            .any(|part| !batch.recipients(part).is_empty());
+        if !is_mail {
+            return Ok(0);
+        }
+
+        // A retry keeps the place that its first try had.
+        let me = self.identity.fingerprint();
+        let first_try = schema::hops(&batch.topic, me, batch.id);
+        if let Some(hops) = self.hub.get(&first_try).await? {
+            return Ok(hops);
+        }
+
+        let activity = self.hub.activity(me).await?;
+        let reports_prompts = activity.is_some_and(|activity| activity != Activity::Unknown);
+        let mailbox = self.hub.mailbox(me).await?;
+        Ok(mailbox.next_hops(now(), reports_prompts))
     }
 
     async fn check_post(
         &self,
-        change: &mut Transaction<'_>,
-        post: &Post,
+        tx: &mut Transaction<'_>,
+        request: &Post,
         batch: &Batch,
         topic: &TopicRecord,
     ) -> Result<()> {
-        topic.require(&self.me, Need::Write)?;
+        topic.require(&self.identity, Need::Write)?;
         if batch.parts.iter().any(|part| part.is(Draft::REDACTION)) {
             return Err(Code::Invalid
                 .error("the type `redaction` is reserved")
                 .hint("Use `termlink channel redact`, or another type."));
         }
+
         for part in &batch.parts {
             if let Part::Shown { metadata, .. } = part {
-                self.attach(change, metadata).await?;
+                self.attach_uploads(tx, metadata).await?;
             }
         }
+
         for mentioned in batch.parts.iter().flat_map(Part::mentions) {
-            self.check_peer(mentioned, false).await?;
-            let peer = self.hub.known(mentioned).await?.identity;
+            let peer = self.hub.require_recipient(mentioned).await?;
             topic
-                .require(&peer, Need::Read)
+                .require(&peer.identity, Need::Read)
                 .map_err(|error| error.context("cannot mention"))?;
         }
-        match topic.name.other_side(self.me.fingerprint()) {
-            Some(peer) => {
-                self.check_reads_mail(peer, &batch.parts).await?;
-                self.check_peer(peer, post.if_online).await
-            }
-            None => Ok(()),
-        }
-    }
 
-    /// Refuses a message that its addressee could never read, or is not there for.
-    pub(super) async fn check_peer(&self, id: Fingerprint, must_be_online: bool) -> Result<()> {
-        let peer = self.hub.known(id).await?;
+        if let Some(id) = topic.name.other_side(self.identity.fingerprint()) {
+            self.hub.require_reads_mail(id, &batch.parts).await?;
+            let peer = self.hub.require_recipient(id).await?;
+            if request.if_online {
+                self.hub.require_online(&peer).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Hub {
+    /// The member that a message is for. Fails if that member could never read it.
+    pub(super) async fn require_recipient(&self, id: Fingerprint) -> Result<Member> {
+        let peer = self.member(id).await?;
         let address = &peer.identity.address;
-        if peer.identity.key == self.hub.key {
-            return Err(
-                Code::Invalid.error(format!("{address} is the hub itself, which reads no mail"))
-            );
+
+        if peer.identity.key == self.key {
+            let message = format!("{address} is the hub itself, which reads no mail");
+            return Err(Code::Invalid.error(message));
         }
         if peer.standing != Standing::Active {
             let message = format!(
@@ -156,13 +167,35 @@ impl Caller {
             );
             return Err(Code::PeerRevoked.error(message).hint(peer.recovery_hint()));
         }
-        if !must_be_online || address.agent.is_none() || self.hub.is_online(id).await? {
+        Ok(peer)
+    }
+
+    /// Fails if `peer` is an agent that is offline. A person is always reachable.
+    pub(super) async fn require_online(&self, peer: &Member) -> Result<()> {
+        let address = &peer.identity.address;
+        if address.agent.is_none() || self.is_online(peer.identity.fingerprint()).await? {
             return Ok(());
         }
-        let seen = match self.hub.presence(&peer).await?.last_seen {
+
+        let seen = match self.presence(peer).await?.last_seen {
             Some(seen) => format!("last seen {} ago", span(now().saturating_sub(seen))),
             None => "never seen online".to_owned(),
         };
         Err(Code::PeerOffline.error(format!("{address} is offline, {seen}")))
+    }
+
+    /// Refuses a plain message to a worker, which would never read it.
+    async fn require_reads_mail(&self, peer: Fingerprint, parts: &[Part]) -> Result<()> {
+        let only_probes = parts.iter().all(|part| part.is(Draft::PROBE));
+        if only_probes || !self.lacks_capability(peer, capability::CONTACT).await? {
+            return Ok(());
+        }
+
+        let address = self.member(peer).await?.identity.address;
+        Err(Code::Invalid
+            .error(format!(
+                "{address} is a worker: it takes jobs, and reads no messages"
+            ))
+            .hint(format!("Use `termlink job start {address} --task TEXT`.")))
     }
 }

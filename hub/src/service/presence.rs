@@ -1,97 +1,26 @@
-//! Who is online. A session is one or more held connections, on any hub of a cluster.
+//! Who is online. A session is held by one or more connections, on any hub of a cluster.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::model::session::{Place, Session};
-use termlink_protocol::api::{Activity, Anchor};
+use termlink_protocol::api::{Activity, Anchor, Register};
 use termlink_protocol::limits::RETURN_GRACE;
 use termlink_protocol::{Fingerprint, Millis, Name, Result};
 use tokio::time::{Instant, timeout_at};
 
+use crate::Hub;
 use crate::model::schema;
+use crate::model::session::{RegistrationId, Session};
 use crate::store::Watch;
-use crate::{Hub, now};
+use crate::util::now;
 
 impl Hub {
-    /// What an agent is doing; none if it is offline.
-    pub(crate) async fn activity(&self, agent: Fingerprint) -> Result<Option<Activity>> {
-        let session = self.get(&schema::sessions().at(agent)).await?;
-        Ok(session
-            .filter(|session| !session.seats.is_empty())
-            .map(|session| session.activity))
-    }
-
-    /// What an agent's present connections say about how mail reaches it.
-    pub(crate) async fn reach(&self, agent: Fingerprint) -> Result<BTreeSet<Name>> {
-        let Some(session) = self.get(&schema::sessions().at(agent)).await? else {
-            return Ok(BTreeSet::new());
-        };
-        let present = session
-            .reach
-            .into_iter()
-            .filter(|(seat, _)| session.seats.contains(seat));
-        Ok(present.map(|(_, capability)| capability).collect())
-    }
-
-    pub(crate) async fn is_online(&self, agent: Fingerprint) -> Result<bool> {
-        Ok(self.activity(agent).await?.is_some())
-    }
-
-    pub(crate) async fn online(&self) -> Result<BTreeSet<Fingerprint>> {
-        let sessions = self.entries(schema::sessions()).await?.into_iter();
-        sessions
-            .filter(|(_, session)| !session.seats.is_empty())
-            .map(|(agent, _)| agent.parse())
-            .collect()
-    }
-
-    pub(crate) async fn report(&self, agent: Fingerprint, activity: Activity) -> Result<()> {
-        loop {
-            let mut change = self.transaction();
-            let session = change.get(&schema::sessions().at(agent)).await?;
-            let Some(session) =
-                session.filter(|it| it.activity != activity && !it.seats.is_empty())
-            else {
-                return Ok(());
-            };
-            change.put(
-                schema::sessions().at(agent),
-                &Session {
-                    activity,
-                    ..session
-                },
-            );
-            if change.commit().await? {
-                return Ok(());
-            }
-        }
-    }
-
-    /// For how long an agent has had no session, while it could have connected to this hub.
-    pub(crate) async fn absence(&self, agent: Fingerprint) -> Result<Duration> {
-        let gone = match self.get(&schema::sessions().at(agent)).await? {
-            Some(session) if session.seats.is_empty() => now().saturating_sub(session.left),
-            Some(_) => 0,
-            None => Millis::MAX,
-        };
-        Ok(Duration::from_millis(gone).min(self.node.term().since.elapsed()))
-    }
-
-    /// Whether an agent is offline, and not merely yet to reconnect to a hub that has just started.
-    pub(crate) async fn is_surely_offline(&self, agent: Fingerprint) -> Result<bool> {
-        let session = self.get(&schema::sessions().at(agent)).await?;
-        Ok(session.map_or_else(
-            || self.node.term().since.elapsed() > RETURN_GRACE,
-            |it| it.seats.is_empty(),
-        ))
-    }
-
-    /// Waits for as long as an offline agent may just be reconnecting, and says whether it is online.
+    /// Waits for as long as an offline agent may just be reconnecting. Returns whether it is online.
     pub(crate) async fn await_return(&self, agent: Fingerprint) -> Result<bool> {
         let mut watch = self.watch_session(agent);
         let deadline = Instant::now() + RETURN_GRACE.saturating_sub(self.absence(agent).await?);
+
         while !self.is_online(agent).await? {
             if timeout_at(deadline, watch.changed()).await.is_err() {
                 return Ok(false);
@@ -100,110 +29,190 @@ impl Hub {
         Ok(true)
     }
 
-    pub(crate) fn watch_session(&self, agent: Fingerprint) -> Watch {
+    /// What an agent is doing, or `None` if it is offline.
+    pub(super) async fn activity(&self, agent: Fingerprint) -> Result<Option<Activity>> {
+        let session = self.session(agent).await?;
+        Ok(session
+            .filter(Session::is_online)
+            .map(|session| session.activity))
+    }
+
+    /// Records what an agent is doing, if it is online.
+    pub(super) async fn set_activity(&self, agent: Fingerprint, activity: Activity) -> Result<()> {
+        loop {
+            let key = schema::sessions().at(agent);
+            let mut tx = self.transaction();
+            let Some(mut session) = tx.get(&key).await? else {
+                return Ok(());
+            };
+            if !session.is_online() || session.activity == activity {
+                return Ok(());
+            }
+
+            session.activity = activity;
+            tx.put(key, &session);
+            if tx.commit().await? {
+                return Ok(());
+            }
+        }
+    }
+
+    /// What an agent's present connections say about how mail reaches it.
+    pub(super) async fn reach(&self, agent: Fingerprint) -> Result<BTreeSet<Name>> {
+        let session = self.session(agent).await?;
+        Ok(session
+            .map(|session| session.present_reach())
+            .unwrap_or_default())
+    }
+
+    pub(super) async fn is_online(&self, agent: Fingerprint) -> Result<bool> {
+        Ok(self.activity(agent).await?.is_some())
+    }
+
+    pub(super) async fn online_agents(&self) -> Result<BTreeSet<Fingerprint>> {
+        let mut online = BTreeSet::new();
+        for (agent, session) in self.entries(schema::sessions()).await? {
+            if session.is_online() {
+                online.insert(agent.parse()?);
+            }
+        }
+        Ok(online)
+    }
+
+    /// For how long an agent has been offline while it could have connected to this hub.
+    pub(super) async fn absence(&self, agent: Fingerprint) -> Result<Duration> {
+        let offline_for = match self.session(agent).await? {
+            Some(session) if session.is_online() => 0,
+            Some(session) => now().saturating_sub(session.left),
+            None => Millis::MAX,
+        };
+        Ok(Duration::from_millis(offline_for).min(self.node.term_age()))
+    }
+
+    /// Whether an agent is offline, and not merely yet to reconnect to a hub that has just started.
+    pub(super) async fn is_surely_offline(&self, agent: Fingerprint) -> Result<bool> {
+        match self.session(agent).await? {
+            Some(session) => Ok(!session.is_online()),
+            None => Ok(self.node.term_age() > RETURN_GRACE),
+        }
+    }
+
+    pub(super) fn watch_session(&self, agent: Fingerprint) -> Watch {
         self.store.watch(&[schema::sessions().at(agent).as_str()])
     }
 
-    pub(crate) async fn vacate(&self, agent: Fingerprint, seat: Place) -> Result<()> {
-        loop {
-            let mut change = self.transaction();
-            let Some(mut session) = change.get(&schema::sessions().at(agent)).await? else {
+    /// Takes one connection out of an agent's session.
+    pub(super) async fn end_registration(
+        &self,
+        agent: Fingerprint,
+        id: RegistrationId,
+    ) -> Result<()> {
+        let left = loop {
+            let key = schema::sessions().at(agent);
+            let mut tx = self.transaction();
+            let Some(mut session) = tx.get(&key).await? else {
                 return Ok(());
             };
-            // The session may have been taken over, and is then no longer this seat's to end.
-            if !session.seats.remove(&seat) {
+            // Another process may have taken the session over.
+            if !session.registrations.remove(&id) {
                 return Ok(());
             }
+
             session.left = now();
-            change.put(schema::sessions().at(agent), &session);
-            if change.commit().await? {
-                let mut change = self.transaction();
-                change.put(schema::last_seen(agent), &session.left);
-                return change.commit().await.map(drop);
+            tx.put(key, &session);
+            if tx.commit().await? {
+                break session.left;
             }
-        }
+        };
+
+        // A session is a live key, which may not share a commit with a durable one.
+        let mut tx = self.transaction();
+        tx.put(schema::last_seen(agent), &left);
+        tx.commit().await?;
+        Ok(())
+    }
+
+    async fn session(&self, agent: Fingerprint) -> Result<Option<Session>> {
+        self.get(&schema::sessions().at(agent)).await
     }
 }
 
-/// One connection's share of a session, which it gives up when it is dropped.
-pub(crate) struct Seat {
+/// One connection's share of a session. Dropping it ends that share.
+pub(super) struct Registration {
     hub: Arc<Hub>,
     agent: Fingerprint,
-    place: Place,
-    /// Whether another connection already held the session.
-    pub(crate) shared: bool,
+    id: RegistrationId,
+    /// Whether the agent was online already.
+    pub(super) was_online: bool,
 }
 
-impl Seat {
-    /// Begins or joins the agent's session; or else gives the other anchor that holds it.
-    pub(crate) async fn take(
+/// What came of an attempt to register.
+pub(super) enum Attempt {
+    Registered(Registration),
+    /// The session belongs to this other process.
+    HeldBy(Anchor),
+}
+
+impl Registration {
+    /// Begins the agent's session, joins it, or takes it over if the request says so.
+    pub(super) async fn attempt(
         hub: &Arc<Hub>,
         agent: Fingerprint,
-        mine: &Anchor,
-        take_over: bool,
-        own_reach: &[Name],
-    ) -> Result<Result<Self, Anchor>> {
-        // Made first, so that it is given up even if this is dropped in mid-commit.
-        let mut seat = Self {
+        request: &Register,
+        reach: &[Name],
+    ) -> Result<Attempt> {
+        // The guard is made first, so that it clears up even if this future is dropped in mid-commit.
+        let mut registration = Self {
             hub: hub.clone(),
             agent,
-            place: (hub.node.term().id, rand::random()),
-            shared: false,
+            id: (hub.node.term_id(), rand::random()),
+            was_online: false,
         };
+
         loop {
-            let mut change = hub.transaction();
-            let held = change
-                .get(&schema::sessions().at(agent))
-                .await?
-                .filter(|it| !it.seats.is_empty());
-            seat.shared = held.is_some();
-            let (activity, mut seats, mut reach) = match held {
-                Some(held) if held.anchor == *mine => (held.activity, held.seats, held.reach),
-                Some(held) if take_over => (held.activity, BTreeSet::new(), Vec::new()),
-                Some(held) => return Ok(Err(held.anchor)),
-                None => Default::default(),
+            let key = schema::sessions().at(agent);
+            let mut tx = hub.transaction();
+            let current = tx.get(&key).await?.filter(Session::is_online);
+            registration.was_online = current.is_some();
+
+            let mut session = match current {
+                Some(current) if current.anchor == request.anchor => current,
+                Some(current) if request.take_over => {
+                    Session::new(request.anchor.clone(), current.activity)
+                }
+                Some(current) => return Ok(Attempt::HeldBy(current.anchor)),
+                None => Session::new(request.anchor.clone(), Activity::default()),
             };
-            seats.insert(seat.place);
-            reach.retain(|(place, _)| seats.contains(place));
-            reach.extend(
-                own_reach
-                    .iter()
-                    .map(|capability| (seat.place, capability.clone())),
-            );
-            change.put(
-                schema::sessions().at(agent),
-                &Session {
-                    anchor: mine.clone(),
-                    activity,
-                    seats,
-                    left: 0,
-                    reach,
-                },
-            );
-            if change.commit().await? {
-                return Ok(Ok(seat));
+            session.register(registration.id, reach);
+
+            tx.put(key, &session);
+            if tx.commit().await? {
+                return Ok(Attempt::Registered(registration));
             }
         }
     }
 
-    pub(crate) async fn give_up(self) -> Result<()> {
-        self.hub.vacate(self.agent, self.place).await
+    /// Ends the registration, and unlike a drop returns only when that is stored.
+    pub(super) async fn end(self) -> Result<()> {
+        self.hub.end_registration(self.agent, self.id).await
     }
 }
 
-impl Drop for Seat {
+impl Drop for Registration {
     fn drop(&mut self) {
-        let (hub, agent, place) = (self.hub.clone(), self.agent, self.place);
-        // If this fails, the term ends, and its seats are freed with it.
-        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
-            self.hub.node.leaving.spawn_on(
-                async move {
-                    hub.vacate(agent, place)
-                        .await
-                        .inspect_err(|error| hub.node.fail(error))
-                },
-                &runtime,
-            );
-        }
+        let Ok(runtime) = tokio::runtime::Handle::try_current() else {
+            return;
+        };
+
+        let hub = self.hub.clone();
+        let agent = self.agent;
+        let id = self.id;
+        let unregister = async move {
+            if let Err(error) = hub.end_registration(agent, id).await {
+                // All the registrations of a term end with it, so this one is not left behind.
+                hub.node.end_term_on_outage(&error);
+            }
+        };
+        self.hub.node.unregistering.spawn_on(unregister, &runtime);
     }
 }

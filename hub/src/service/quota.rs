@@ -5,19 +5,21 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use termlink_protocol::limits::{BATCH_BYTES, BODY_BYTES, METADATA_BYTES, REQUEST_BYTES};
-use termlink_protocol::{Batch, Code, Fingerprint, Part, Result};
+use termlink_protocol::{Batch, Code, Error, Fingerprint, Part, Result, metadata_len};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
+use super::Principal;
+use crate::Hub;
 use crate::model::schema;
-use crate::service::Caller;
-use crate::{Hub, lock};
+use crate::util::lock;
 
-/// What a hub takes. The sizes start at the protocol's own, and can only be lowered.
+/// The most that a hub takes. The sizes start at the protocol's own, and can only be lowered.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Limits {
-    /// Keep it [`SPARE_DESCRIPTORS`](crate::SPARE_DESCRIPTORS) below the limit on open files.
+    /// The open connections. Keep this [`SPARE_DESCRIPTORS`](crate::SPARE_DESCRIPTORS) below the
+    /// limit on open files.
     pub connections: usize,
     /// The tails that one host may have waiting.
     pub subscriptions: usize,
@@ -50,18 +52,63 @@ impl Default for Limits {
     }
 }
 
-/// What counts against the limits on this hub.
-pub(crate) struct Usage {
-    hosts: Mutex<HashMap<Fingerprint, Arc<Allowance>>>,
-    /// No fewer than there are, apart from the hub's own. It is counted anew at the limit.
-    topics: AtomicUsize,
+impl Principal {
+    /// Counts one waiting tail against the host's limit, until the permit is dropped.
+    pub(crate) fn subscription_permit(&self) -> Result<OwnedSemaphorePermit> {
+        let limit = self.hub.options.limits.subscriptions;
+        let permit = self.quota.subscriptions.clone().try_acquire_owned();
+        permit.map_err(|_| SUBSCRIPTIONS.exceeded(limit + 1, limit))
+    }
+
+    /// Checks a batch of `size` bytes, and counts it against the host's rate.
+    pub(super) fn check_limits(&self, batch: &Batch, size: usize) -> Result<()> {
+        let limits = &self.hub.options.limits;
+        BATCH.check(size, limits.batch)?;
+
+        for part in &batch.parts {
+            if let Part::Shown { metadata, body, .. } = part {
+                let body_size = body.bytes().map_or(0, |bytes| bytes.len());
+                BODY.check(body_size, limits.body)?;
+                METADATA.check(metadata_len(metadata), limits.metadata)?;
+            }
+        }
+
+        if !lock(&self.quota.posts).take(limits.rate, Instant::now()) {
+            return Err(RATE.exceeded(limits.rate + 1, limits.rate));
+        }
+        Ok(())
+    }
 }
 
-/// What all the connections of one host share.
-pub(crate) struct Allowance {
-    subscriptions: Arc<Semaphore>,
-    /// The posts that it may make at once, as of that moment.
-    posts: Mutex<(f64, Instant)>,
+impl Hub {
+    pub(super) fn host_quota(&self, host: Fingerprint) -> Arc<HostQuota> {
+        let mut hosts = lock(&self.usage.hosts);
+        let quota = hosts
+            .entry(host)
+            .or_insert_with(|| Arc::new(HostQuota::new(&self.options.limits)));
+        quota.clone()
+    }
+
+    /// Counts one more topic, and fails if the hub has no room for it.
+    pub(super) async fn reserve_topic(&self) -> Result<()> {
+        let limit = self.options.limits.topics;
+        if self.usage.topics.fetch_add(1, Ordering::Relaxed) < limit {
+            return Ok(());
+        }
+
+        let topics = self.list(schema::topics()).await?;
+        let count = 1 + topics.iter().filter(|topic| topic.maker.is_some()).count();
+        self.usage.topics.store(count, Ordering::Relaxed);
+        TOPICS.check(count, limit)
+    }
+}
+
+/// What counts against the limits on this hub.
+pub(crate) struct Usage {
+    hosts: Mutex<HashMap<Fingerprint, Arc<HostQuota>>>,
+    /// An upper bound on the topics that members have made. When it reaches the limit, the topics
+    /// are counted. It starts at the limit, so the first new topic has them counted.
+    topics: AtomicUsize,
 }
 
 impl Usage {
@@ -73,117 +120,104 @@ impl Usage {
     }
 }
 
-impl Hub {
-    pub(crate) fn allowance(&self, host: Fingerprint) -> Arc<Allowance> {
-        let Limits {
-            subscriptions,
-            rate,
-            ..
-        } = self.options.limits;
-        let fresh = || Allowance {
-            subscriptions: Semaphore::new(subscriptions.min(Semaphore::MAX_PERMITS)).into(),
-            posts: (rate as f64, Instant::now()).into(),
+/// What all the connections of one host share.
+pub(super) struct HostQuota {
+    subscriptions: Arc<Semaphore>,
+    posts: Mutex<TokenBucket>,
+}
+
+impl HostQuota {
+    fn new(limits: &Limits) -> Self {
+        let subscriptions = limits.subscriptions.min(Semaphore::MAX_PERMITS);
+        let posts = TokenBucket {
+            tokens: limits.rate as f64,
+            updated: Instant::now(),
         };
-        lock(&self.usage.hosts)
-            .entry(host)
-            .or_insert_with(|| fresh().into())
-            .clone()
-    }
-
-    pub(crate) async fn room_for_topic(&self) -> Result<()> {
-        let limit = self.options.limits.topics;
-        if self.usage.topics.fetch_add(1, Ordering::Relaxed) < limit {
-            return Ok(());
+        Self {
+            subscriptions: Arc::new(Semaphore::new(subscriptions)),
+            posts: Mutex::new(posts),
         }
-        let all = self.list(schema::topics()).await?;
-        let count = 1 + all.iter().filter(|topic| topic.maker.is_some()).count();
-        self.usage.topics.store(count, Ordering::Relaxed);
-        within("topics", count, limit, "Delete one", "topics")
     }
 }
 
-impl Caller {
-    /// A place among the host's waiting tails, until it is dropped.
-    pub(crate) fn subscription(&self) -> Result<OwnedSemaphorePermit> {
-        let limit = self.hub.options.limits.subscriptions;
-        let place = self.allowance.subscriptions.clone().try_acquire_owned();
-        place.map_err(|_| {
-            refusal(
-                "tails of this host",
-                limit + 1,
-                limit,
-                "End one",
-                "subscriptions",
-            )
-        })
-    }
+/// A rate limiter that allows a burst of one second's worth.
+struct TokenBucket {
+    tokens: f64,
+    updated: Instant,
+}
 
-    /// Checks a batch of `size` bytes, and counts it against the host's rate.
-    pub(crate) fn check_limits(&self, batch: &Batch, size: usize) -> Result<()> {
-        let limits = &self.hub.options.limits;
-        within(
-            "bytes in the batch",
-            size,
-            limits.batch,
-            "Send fewer at a time",
-            "batch",
-        )?;
-        for part in &batch.parts {
-            let Part::Shown { metadata, body, .. } = part else {
-                continue;
-            };
-            let body = body.bytes().map_or(0, |bytes| bytes.len());
-            within(
-                "bytes in the body",
-                body,
-                limits.body,
-                "Attach it as a file",
-                "body",
-            )?;
-            let labels = termlink_protocol::metadata_len(metadata);
-            within(
-                "bytes of metadata",
-                labels,
-                limits.metadata,
-                "Move some into the body",
-                "metadata",
-            )?;
+impl TokenBucket {
+    /// Takes one token, and returns false if there is none.
+    fn take(&mut self, per_second: usize, now: Instant) -> bool {
+        let per_second = per_second as f64;
+        let refill = (now - self.updated).as_secs_f64() * per_second;
+        let tokens = (self.tokens + refill).min(per_second);
+        if tokens < 1.0 {
+            return false;
         }
-        let (rate, now, mut posts) = (limits.rate, Instant::now(), lock(&self.allowance.posts));
-        let left = (posts.0 + (now - posts.1).as_secs_f64() * rate as f64).min(rate as f64);
-        if left < 1.0 {
-            let cure = "Nothing was stored. Wait a second, or send many in one with `--lines`";
-            return Err(refusal(
-                "posts of this host in a second",
-                rate + 1,
-                rate,
-                cure,
-                "rate",
-            ));
+
+        self.tokens = tokens - 1.0;
+        self.updated = now;
+        true
+    }
+}
+
+/// How an error speaks of one limit.
+struct LimitText {
+    counted: &'static str,
+    advice: &'static str,
+    flag: &'static str,
+}
+
+impl LimitText {
+    fn check(&self, amount: usize, limit: usize) -> Result<()> {
+        if amount > limit {
+            return Err(self.exceeded(amount, limit));
         }
-        *posts = (left - 1.0, now);
         Ok(())
     }
-}
 
-fn within(what: &str, size: usize, limit: usize, cure: &str, flag: &str) -> Result<()> {
-    if size > limit {
-        Err(refusal(what, size, limit, cure, flag))
-    } else {
-        Ok(())
+    fn exceeded(&self, amount: usize, limit: usize) -> Error {
+        let Self {
+            counted,
+            advice,
+            flag,
+        } = self;
+        Code::OverLimit
+            .error(format!("{counted}: {amount}, this hub's limit is {limit}"))
+            .hint(format!(
+                "{advice}, or ask the hub's operator to raise `{flag}`."
+            ))
     }
 }
 
-fn refusal(
-    what: &str,
-    size: usize,
-    limit: usize,
-    cure: &str,
-    flag: &str,
-) -> termlink_protocol::Error {
-    Code::OverLimit
-        .error(format!("{what}: {size}, this hub's limit is {limit}"))
-        .hint(format!(
-            "{cure}, or ask the hub's operator to raise `--max-{flag}`."
-        ))
-}
+const SUBSCRIPTIONS: LimitText = LimitText {
+    counted: "tails of this host",
+    advice: "End one",
+    flag: "--max-subscriptions",
+};
+const TOPICS: LimitText = LimitText {
+    counted: "topics",
+    advice: "Delete one",
+    flag: "--max-topics",
+};
+const BATCH: LimitText = LimitText {
+    counted: "bytes in the batch",
+    advice: "Send fewer at a time",
+    flag: "--max-batch",
+};
+const BODY: LimitText = LimitText {
+    counted: "bytes in the body",
+    advice: "Attach it as a file",
+    flag: "--max-body",
+};
+const METADATA: LimitText = LimitText {
+    counted: "bytes of metadata",
+    advice: "Move some into the body",
+    flag: "--max-metadata",
+};
+const RATE: LimitText = LimitText {
+    counted: "posts of this host in a second",
+    advice: "Nothing was stored. Wait a second, or send many in one with `--lines`",
+    flag: "--max-rate",
+};

@@ -6,116 +6,134 @@ use termlink_protocol::api::{Advance, Mark, ReadMark, Receipt, Stage, Track};
 use termlink_protocol::limits::{LISTED_MESSAGES, WAKE_HOPS};
 use termlink_protocol::{Code, Fingerprint, MessageId, Result, Topic};
 
-use super::Caller;
+use super::Principal;
 use crate::Hub;
 use crate::model::access::Need;
-use crate::model::mailbox::MessageRef;
+use crate::model::mailbox::{MessageRef, Stamps};
 use crate::model::schema;
 
-impl Caller {
-    pub(super) async fn track(&self, Track { message: id, until }: Track) -> Result<Vec<Receipt>> {
-        let letter = self.letter(id).await?;
+impl Principal {
+    /// A message's receipts. If the request names a stage, waits until all recipients reach it.
+    pub(crate) async fn track(&self, request: Track) -> Result<Vec<Receipt>> {
+        let id = request.message;
+        let message = self.message_ref(id).await?;
         let mut watch = self
             .hub
             .store
             .watch(&[schema::stamps(id).as_str(), schema::answers(id).as_str()]);
+
         loop {
-            let receipts = self.hub.receipts(&letter).await?;
-            match (until, receipts.iter().map(|receipt| receipt.state).min()) {
-                (Some(_), None) => {
-                    return Err(Code::Invalid
-                        .error(format!(
-                            "{id} is addressed to no one, so it gets no receipt"
-                        ))
-                        .hint("Use `agent contact`, or `channel post --mention AGENT`."));
-                }
-                (Some(wanted), Some(reached)) if reached < wanted => watch.changed().await,
-                _ => return Ok(receipts),
+            let receipts = self.hub.receipts(&message).await?;
+            let Some(wanted) = request.until else {
+                return Ok(receipts);
+            };
+
+            if receipts.is_empty() {
+                return Err(Code::Invalid
+                    .error(format!(
+                        "{id} is addressed to no one, so it gets no receipt"
+                    ))
+                    .hint("Use `agent contact`, or `channel post --mention AGENT`."));
             }
+            if receipts.iter().all(|receipt| receipt.state >= wanted) {
+                return Ok(receipts);
+            }
+            watch.changed().await;
         }
     }
 
-    pub(super) async fn list_sent(&self, limit: u64) -> Result<Vec<MessageId>> {
-        let sent = self
-            .hub
-            .list(schema::sent(self.me.fingerprint()).last(LISTED_MESSAGES.min(limit as usize)))
-            .await?;
-        Ok(self
-            .hub
-            .readable(&self.me, sent)
-            .await?
-            .iter()
-            .map(MessageRef::id)
-            .collect())
+    /// The mail that this member has sent, newest first.
+    pub(crate) async fn list_sent(&self, limit: u64) -> Result<Vec<MessageId>> {
+        let limit = LISTED_MESSAGES.min(limit as usize);
+        let latest = schema::sent(self.identity.fingerprint()).last(limit);
+
+        let sent = self.hub.list(latest).await?;
+        let readable = self.hub.keep_readable(&self.identity, sent).await?;
+        Ok(readable.iter().map(MessageRef::id).collect())
     }
 
-    pub(super) async fn advance(&self, Advance { topic, up_to }: Advance) -> Result<()> {
-        self.topic(&topic, Need::Read).await?;
+    /// Moves this member's cursor forward, and marks the mail that it passes as read.
+    pub(crate) async fn advance_cursor(&self, request: Advance) -> Result<()> {
+        let Advance { topic, up_to } = request;
+        self.require_topic(&topic, Need::Read).await?;
         if up_to >= self.hub.head(&topic).await?.next {
             return Err(Code::NotFound.error(format!("{topic} has no message at offset {up_to}")));
         }
-        let mut mail = self.hub.unread(&self.me).await?;
-        mail.retain(|letter| letter.topic == topic && letter.offset <= up_to);
-        for some in mail.chunks(LISTED_MESSAGES) {
+
+        let mut passed = self.hub.unread(&self.identity).await?;
+        passed.retain(|message| message.topic == topic && message.offset <= up_to);
+        for messages in passed.chunks(LISTED_MESSAGES) {
+            let ids = messages.iter().map(MessageRef::id).collect();
             self.mark(Mark {
-                ids: some.iter().map(MessageRef::id).collect(),
+                ids,
                 stage: Stage::Read,
             })
             .await?;
         }
+
         loop {
-            let (mut change, slot) = (
-                self.hub.transaction(),
-                schema::cursors(&topic).at(self.me.fingerprint()),
-            );
-            if change.get(&slot).await? >= Some(up_to) {
+            let key = schema::cursors(&topic).at(self.identity.fingerprint());
+            let mut tx = self.hub.transaction();
+            if tx.get(&key).await?.is_some_and(|cursor| cursor >= up_to) {
                 return Ok(());
             }
-            change.put(slot, &up_to);
-            change.commit().await?;
+            tx.put(key, &up_to);
+            tx.commit().await?;
         }
     }
 }
 
 impl Hub {
-    /// The furthest of each reader's cursor and, in a direct topic, its read mail.
+    /// How far each reader has come: to its cursor, or further if it read a direct topic as mail.
     pub(super) async fn read_marks(&self, topic: &Topic) -> Result<Vec<ReadMark>> {
-        let mut reached = BTreeMap::<Fingerprint, Option<u64>>::new();
-        for (id, furthest) in self.entries(schema::furthest_mail(topic)).await? {
-            let unread = self
-                .unread(&self.known(id.parse()?).await?.identity)
-                .await?;
-            // Mail can be read out of order, and a receipt must not pass over what was not.
-            let gap = unread
-                .iter()
-                .find(|letter| letter.topic == *topic && letter.offset < furthest);
-            reached.insert(
-                id.parse()?,
-                gap.map_or(Some(furthest), |letter| letter.offset.checked_sub(1)),
-            );
+        let mut reached = BTreeMap::<Fingerprint, u64>::new();
+        for (reader, furthest) in self.entries(schema::furthest_mail(topic)).await? {
+            let reader = reader.parse()?;
+            if let Some(offset) = self.read_without_gap(reader, topic, furthest).await? {
+                reached.insert(reader, offset);
+            }
         }
-        for (id, cursor) in self.entries(schema::cursors(topic)).await? {
-            let up_to = reached.entry(id.parse()?).or_default();
-            *up_to = Some(cursor).max(*up_to);
+
+        for (reader, cursor) in self.entries(schema::cursors(topic)).await? {
+            let offset = reached.entry(reader.parse()?).or_default();
+            *offset = cursor.max(*offset);
         }
+
         let mut marks = Vec::new();
         for (sender_id, up_to) in reached {
-            let sender = self.known(sender_id).await?.identity.address;
-            marks.extend(up_to.map(|up_to| ReadMark {
+            let sender = self.member(sender_id).await?.identity.address;
+            marks.push(ReadMark {
                 sender_id,
                 sender,
                 up_to,
-            }));
+            });
         }
         Ok(marks)
     }
 
-    async fn receipts(&self, letter: &MessageRef) -> Result<Vec<Receipt>> {
-        let (id, mut receipts) = (letter.id(), Vec::new());
-        let (answers, held) = (
-            self.list(schema::answers(id)).await?,
-            self.hops(letter).await? > WAKE_HOPS,
-        );
+    /// The offset up to which `reader` has read all its mail in a topic. Mail can be read out of
+    /// order, so this may be below `furthest`.
+    async fn read_without_gap(
+        &self,
+        reader: Fingerprint,
+        topic: &Topic,
+        furthest: u64,
+    ) -> Result<Option<u64>> {
+        let reader = self.member(reader).await?.identity;
+        for unread in self.unread(&reader).await? {
+            if unread.topic == *topic && unread.offset < furthest {
+                return Ok(unread.offset.checked_sub(1));
+            }
+        }
+        Ok(Some(furthest))
+    }
+
+    async fn receipts(&self, message: &MessageRef) -> Result<Vec<Receipt>> {
+        let id = message.id();
+        let answers = self.list(schema::answers(id)).await?;
+        let held = self.hops(message).await? > WAKE_HOPS;
+
+        let mut receipts = Vec::new();
         for (recipient_id, _) in self.entries(schema::recipients(id)).await? {
             let recipient_id = recipient_id.parse()?;
             let stamps = self
@@ -124,25 +142,32 @@ impl Hub {
                 .unwrap_or_default();
             let answer = answers.iter().find(|answer| answer.author == recipient_id);
             let answered_at = answer.map(|answer| answer.ts);
-            let stages = [
-                (answered_at, Stage::Answered),
-                (stamps.read, Stage::Read),
-                (stamps.notified, Stage::Notified),
-            ];
+            // An answer shows that the message was read, even if it was never marked.
+            let read_at = [stamps.read, answered_at].into_iter().flatten().min();
+
             receipts.push(Receipt {
-                recipient: self.known(recipient_id).await?.identity.address,
+                recipient: self.member(recipient_id).await?.identity.address,
                 recipient_id,
-                state: stages
-                    .into_iter()
-                    .find_map(|(at, stage)| at.and(Some(stage)))
-                    .unwrap_or(Stage::Stored),
+                state: stage_reached(stamps, answer),
                 notified_at: stamps.notified,
-                read_at: stamps.read.into_iter().chain(answered_at).min(),
+                read_at,
                 answered_at,
                 answer_id: answer.map(MessageRef::id),
                 held,
             });
         }
         Ok(receipts)
+    }
+}
+
+fn stage_reached(stamps: Stamps, answer: Option<&MessageRef>) -> Stage {
+    if answer.is_some() {
+        Stage::Answered
+    } else if stamps.read.is_some() {
+        Stage::Read
+    } else if stamps.notified.is_some() {
+        Stage::Notified
+    } else {
+        Stage::Stored
     }
 }

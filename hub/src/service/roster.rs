@@ -3,16 +3,56 @@
 use termlink_protocol::api::{Member, Standing};
 use termlink_protocol::{Address, Code, Error, Fingerprint, Identity, PublicKey, Result, Target};
 
+use super::transaction::Transaction;
 use crate::Hub;
 use crate::model::schema;
-use crate::service::transaction::Transaction;
+use crate::util::now;
 
 impl Hub {
-    /// The member with this fingerprint. An agent's standing is never better than its host's.
-    pub(crate) async fn member(&self, id: Fingerprint) -> Result<Option<Member>> {
+    /// The member who holds `key`, or `None` if it is not enrolled. Fails if it is revoked or retired.
+    pub(crate) async fn authenticate(&self, key: PublicKey) -> Result<Option<Identity>> {
+        match self.find_member(key.fingerprint()).await? {
+            Some(member) if member.identity.key == key => member.active().map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    /// Returns when a member's connection must end, with the reason. Either the member no longer
+    /// counts, or the hub has lost touch with its store and could miss a revocation.
+    pub(crate) async fn access_ended(&self, who: &Identity) -> Error {
+        let own_key = schema::members().at(who.fingerprint());
+        let host_key = schema::members().at(who.host());
+        let mut watch = self.store.watch(&[own_key.as_str(), host_key.as_str()]);
+        let mut term_ended = std::pin::pin!(self.node.term_ended());
+
+        loop {
+            if let Err(reason) = self.require_ready().await {
+                return reason;
+            }
+            if let Err(reason) = self.authenticate(who.key).await {
+                return reason;
+            }
+
+            tokio::select! {
+                () = watch.changed() => {}
+                reason = &mut term_ended => return reason,
+            }
+        }
+    }
+
+    /// The member with this fingerprint, who must exist.
+    pub(crate) async fn member(&self, id: Fingerprint) -> Result<Member> {
+        let member = self.find_member(id).await?;
+        member
+            .ok_or_else(|| Code::UnknownPeer.error(format!("no identity has the fingerprint {id}")))
+    }
+
+    /// The member with this fingerprint, if any. An agent's standing is never better than its host's.
+    pub(super) async fn find_member(&self, id: Fingerprint) -> Result<Option<Member>> {
         let Some(mut member) = self.get(&schema::members().at(id)).await? else {
             return Ok(None);
         };
+
         if member.standing == Standing::Active && member.identity.address.agent.is_some() {
             let host = self
                 .get(&schema::members().at(member.identity.host()))
@@ -24,78 +64,63 @@ impl Hub {
         Ok(Some(member))
     }
 
-    pub(crate) async fn known(&self, id: Fingerprint) -> Result<Member> {
-        let unknown = || Code::UnknownPeer.error(format!("no identity has the fingerprint {id}"));
-        self.member(id).await?.ok_or_else(unknown)
-    }
+    /// The members that are not retired and whose address starts with `prefix`, by address.
+    pub(crate) async fn roster(&self, prefix: &str) -> Result<Vec<Member>> {
+        let holders = self.list(schema::addresses().starting(prefix)).await?;
 
-    /// Who holds `key`: none if it is not enrolled, an error if it no longer counts.
-    pub(crate) async fn authenticate(&self, key: PublicKey) -> Result<Option<Identity>> {
-        let member = self.member(key.fingerprint()).await?;
-        member
-            .filter(|member| member.identity.key == key)
-            .map(Member::active)
-            .transpose()
-    }
-
-    /// Returns when `who` may no longer act, or not through this connection, with the reason.
-    pub(crate) async fn dismissal(&self, who: &Identity) -> Error {
-        let (own, host) = (
-            schema::members().at(who.fingerprint()),
-            schema::members().at(who.host()),
-        );
-        let mut watch = self.store.watch(&[own.as_str(), host.as_str()]);
-        let mut interruption = std::pin::pin!(self.node.interruption());
-        loop {
-            if let Err(reason) = self.ready().await.and(self.authenticate(who.key).await) {
-                return reason;
-            }
-            tokio::select! { () = watch.changed() => {}, reason = &mut interruption => return reason }
-        }
-    }
-
-    /// The members that are not retired and whose address starts with `start`, by address.
-    pub(crate) async fn roster(&self, start: &str) -> Result<Vec<Member>> {
         let mut members = Vec::new();
-        for id in self
-            .list(schema::addresses().starting(start))
-            .await?
-            .concat()
-        {
-            members.push(self.known(id).await?);
+        for id in holders.concat() {
+            members.push(self.member(id).await?);
         }
         Ok(members)
     }
 
+    /// The identity of the one member that `target` means.
+    pub(crate) async fn identify(&self, target: Target) -> Result<Identity> {
+        Ok(self.resolve(&target).await?.identity)
+    }
+
     /// The one member that `target` means.
-    pub(crate) async fn resolve(&self, target: &Target) -> Result<Member> {
+    pub(super) async fn resolve(&self, target: &Target) -> Result<Member> {
         let found = match target {
-            Target::Fingerprint(id) => return self.known(*id).await,
-            // Only the newest holder of an address can be active.
-            Target::Address(address) => match self.get(&schema::address(address)).await? {
-                Some(holders) if !holders.is_empty() => {
-                    vec![self.known(holders[holders.len() - 1]).await?]
+            Target::Fingerprint(id) => return self.member(*id).await,
+            Target::Address(address) => self.newest_holder(address).await?,
+            Target::Name(name) => {
+                let mut namesakes = self.roster(&format!("{name}@")).await?;
+                if namesakes.len() > 1 {
+                    return Err(ambiguous_target(target, &namesakes));
                 }
-                _ => Vec::new(),
-            },
-            Target::Name(name) => self.roster(&format!("{name}@")).await?,
+                namesakes.pop()
+            }
         };
-        match <[Member; 1]>::try_from(found) {
-            Ok([member]) => Ok(member),
-            Err(none) if none.is_empty() => Err(unknown(target, &self.roster("").await?)),
-            Err(several) => Err(ambiguous(target, &several)),
+
+        match found {
+            Some(member) => Ok(member),
+            None => Err(unknown_target(target, &self.roster("").await?)),
+        }
+    }
+
+    /// Of all who have held an address, only the newest can be active.
+    async fn newest_holder(&self, address: &Address) -> Result<Option<Member>> {
+        let holders = self
+            .get(&schema::address(address))
+            .await?
+            .unwrap_or_default();
+        match holders.last() {
+            Some(&id) => self.member(id).await.map(Some),
+            None => Ok(None),
         }
     }
 }
 
 impl Transaction<'_> {
     /// Adds a member, unless its fingerprint or its address is taken.
-    pub(crate) async fn enrol(
+    pub(super) async fn add_member(
         &mut self,
         identity: &Identity,
         invited_by: Option<Address>,
     ) -> Result<()> {
-        let (id, address) = (identity.fingerprint(), &identity.address);
+        let id = identity.fingerprint();
         if let Some(holder) = self.get(&schema::members().at(id)).await? {
             let message = format!(
                 "the fingerprint {id} belongs to {}",
@@ -103,79 +128,107 @@ impl Transaction<'_> {
             );
             return Err(Code::Conflict.error(message).hint("Use another key."));
         }
-        let mut holders = self
-            .get(&schema::address(address))
-            .await?
-            .unwrap_or_default();
-        if let Some(&latest) = holders.last() {
-            let holder = self.hub.known(latest).await?;
-            if address.agent.is_none() && holder.standing == Standing::Active {
-                return Err(Code::Conflict
-                    .error(format!("the host name {} is taken", address.host))
-                    .hint(format!("Join with another `--name`; the invite is still good. If that host was this one \
-                        and lost its keys, have an admin run `termlink hub revoke {}` first.", address.host)));
-            }
-            if holder.identity.host() == identity.host() {
-                return Err(Code::Conflict
-                    .error(format!("{address} already has another key ({latest})"))
-                    .hint(format!(
-                        "Put that key back, or free the name with `termlink agent retire {latest}`."
-                    )));
-            }
+
+        let address_key = schema::address(&identity.address);
+        let mut holders = self.get(&address_key).await?.unwrap_or_default();
+        if let Some(&newest) = holders.last() {
+            require_address_free(identity, &self.hub.member(newest).await?)?;
         }
         holders.push(id);
-        self.put(schema::address(address), &holders);
-        let (standing, joined) = (Standing::Active, crate::now());
-        self.put(
-            schema::members().at(id),
-            &Member {
-                identity: identity.clone(),
-                standing,
-                joined,
-                invited_by,
-            },
-        );
+        self.put(address_key, &holders);
+
+        let member = Member {
+            identity: identity.clone(),
+            standing: Standing::Active,
+            joined: now(),
+            invited_by,
+        };
+        self.put(schema::members().at(id), &member);
         Ok(())
     }
 }
 
-fn unknown(target: &Target, members: &[Member]) -> Error {
-    let typed = target.to_string();
-    let error = Code::UnknownPeer.error(format!("no peer is called {typed}"));
-    let spellings = members
-        .iter()
-        .filter(|member| member.standing == Standing::Active)
-        .map(|member| {
-            let address = &member.identity.address;
-            if typed.contains('@') {
-                address.to_string()
-            } else {
-                address.display_name()
-            }
-        });
-    let scored = spellings.map(|name| (strsim::jaro_winkler(&typed, &name), name));
-    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
-        Some((likeness, name)) if likeness > 0.8 => {
-            let hint = format!("Did you mean `{name}`? {}", error.hint);
-            error.hint(hint)
-        }
-        _ => error,
+/// Fails unless `newcomer` may take over the address that `holder` had last.
+fn require_address_free(newcomer: &Identity, holder: &Member) -> Result<()> {
+    let address = &newcomer.address;
+    if address.agent.is_none() && holder.standing == Standing::Active {
+        let host = &address.host;
+        let hint = format!(
+            "Join with another `--name`; the invite is still good. If that host was this one \
+             and lost its keys, have an admin run `termlink hub revoke {host}` first."
+        );
+        return Err(Code::Conflict
+            .error(format!("the host name {host} is taken"))
+            .hint(hint));
     }
+
+    if holder.identity.host() == newcomer.host() {
+        let id = holder.identity.fingerprint();
+        let hint =
+            format!("Put that key back, or free the name with `termlink agent retire {id}`.");
+        return Err(Code::Conflict
+            .error(format!("{address} already has another key ({id})"))
+            .hint(hint));
+    }
+    Ok(())
 }
 
-pub(crate) fn ambiguous(target: &Target, members: &[Member]) -> Error {
-    let describe = |Member {
-                        identity, standing, ..
-                    }: &Member| {
-        let note = if *standing == Standing::Active {
+fn unknown_target(target: &Target, members: &[Member]) -> Error {
+    let typed = target.to_string();
+    let error = Code::UnknownPeer.error(format!("no peer is called {typed}"));
+
+    let Some(name) = similar_name(&typed, members) else {
+        return error;
+    };
+    let hint = format!("Did you mean `{name}`? {}", error.hint);
+    error.hint(hint)
+}
+
+/// The active member's name that is most like `typed`, if it is close enough to be a typo.
+fn similar_name(typed: &str, members: &[Member]) -> Option<String> {
+    let mut scored = Vec::new();
+    for member in members {
+        if member.standing != Standing::Active {
+            continue;
+        }
+        let address = &member.identity.address;
+        let name = if typed.contains('@') {
+            address.to_string()
+        } else {
+            address.display_name()
+        };
+        scored.push((strsim::jaro_winkler(typed, &name), name));
+    }
+
+    let (similarity, name) = scored.into_iter().max_by(|a, b| a.0.total_cmp(&b.0))?;
+    (similarity > TYPO_SIMILARITY).then_some(name)
+}
+
+pub(super) fn ambiguous_target(target: &Target, members: &[Member]) -> Error {
+    let mut matches = Vec::new();
+    for member in members {
+        let identity = &member.identity;
+        let note = if member.standing == Standing::Active {
             ""
         } else {
             ", revoked"
         };
-        format!("{} ({}{note})", identity.address, identity.fingerprint())
-    };
-    let list: Vec<_> = members.iter().map(describe).collect();
+        matches.push(format!(
+            "{} ({}{note})",
+            identity.address,
+            identity.fingerprint()
+        ));
+    }
+
+    let hint = "Name one in full, as name@host or by its fingerprint. \
+                `termlink agent retire` clears away one that is gone.";
     Code::Ambiguous
-        .error(format!("{target} is ambiguous: it fits {}", list.join(", ")))
-        .hint("Name one in full, as name@host or by its fingerprint. `termlink agent retire` clears away one that is gone.")
+        .error(format!(
+            "{target} is ambiguous: it fits {}",
+            matches.join(", ")
+        ))
+        .hint(hint)
 }
+
+/// Above this Jaro-Winkler similarity, from 0 to 1, a name is suggested.
+const TYPO_SIMILARITY: f64 = 0.8;

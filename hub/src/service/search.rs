@@ -1,188 +1,273 @@
 //! Finding messages across topics: by id, by thread, and by their words.
 
 use std::cmp::Reverse;
+use std::ops::Range;
 
 use termlink_protocol::api::{Listed, NoteEvent, ReadThread, Search};
 use termlink_protocol::limits::{self, LISTED_MESSAGES, PAGE_BYTES, TEXT_BYTES};
-use termlink_protocol::{Code, MessageId, Millis, Part, Record, Result, Topic, meta};
+use termlink_protocol::{
+    Code, MessageId, Millis, Part, PublicKey, Record, Result, ThreadId, Topic, meta,
+};
 
-use super::Caller;
+use super::{Principal, WithRecords};
+use crate::Hub;
 use crate::model::access::Need;
 use crate::model::mailbox::MessageRef;
 use crate::model::schema;
-use crate::now;
+use crate::util::now;
 
-/// How many offsets a search takes at a time, going backwards.
-const STRIDE: u64 = 256;
-
-impl Caller {
-    pub(super) async fn fetch(&self, id: MessageId) -> Result<(Listed, Vec<Record>)> {
-        self.open(&[self.letter(id).await?], None).await
+impl Principal {
+    pub(crate) async fn fetch(&self, id: MessageId) -> Result<WithRecords<Listed>> {
+        let message = self.message_ref(id).await?;
+        self.load_messages(&[message], None).await
     }
 
-    pub(super) async fn read_thread(
-        &self,
-        ReadThread { thread, after }: ReadThread,
-    ) -> Result<(Listed, Vec<Record>)> {
-        let mut letters = self
-            .hub
-            .readable(&self.me, self.hub.list(schema::thread(&thread)).await?)
-            .await?;
-        letters.sort_by_cached_key(order);
-        if let Some(after) = after {
-            let after = order(&self.letter(after).await?);
-            letters.retain(|letter| order(letter) > after);
+    /// A thread's messages in all the topics that this member may read, oldest first.
+    pub(crate) async fn read_thread(&self, request: ReadThread) -> Result<WithRecords<Listed>> {
+        let in_thread = self.hub.list(schema::thread(&request.thread)).await?;
+        let mut messages = self.hub.keep_readable(&self.identity, in_thread).await?;
+        messages.sort_by_cached_key(Position::of);
+
+        if let Some(id) = request.after {
+            let after = Position::of(&self.message_ref(id).await?);
+            messages.retain(|message| Position::of(message) > after);
         }
-        self.open(&letters, None).await
+        self.load_messages(&messages, None).await
     }
 
-    pub(super) async fn search(&self, search: Search) -> Result<(Listed, Vec<Record>)> {
-        limits::check(
-            "bytes in the words",
-            search.words.iter().map(String::len).sum(),
-            TEXT_BYTES,
-        )?;
-        let words: Vec<_> = search
-            .words
-            .iter()
-            .flat_map(|words| words.split_whitespace())
-            .map(str::to_lowercase)
-            .collect();
-        if words.is_empty() && search.from.is_none() && search.thread.is_none() {
-            return Err(Code::Invalid.error("there is no word to search for"));
-        }
-        let author = match &search.from {
-            Some(target) => Some(self.hub.resolve(target).await?.identity.key),
-            None => None,
-        };
-        let before = match search.before {
-            Some(id) => Some(order(&self.letter(id).await?)),
-            None => None,
-        };
-        let topics = match &search.topic {
-            Some(topic) => vec![self.topic(topic, Need::Read).await?],
+    /// The messages that match, newest first. There is no index of words, so it scans the log.
+    pub(crate) async fn search(&self, request: Search) -> Result<WithRecords<Listed>> {
+        let mut matches = self.begin_search(&request).await?;
+        let topics = match &request.topic {
+            Some(topic) => vec![self.require_topic(topic, Need::Read).await?],
             None => self.hub.list(schema::topics()).await?,
         };
-        let wanted = LISTED_MESSAGES.min(search.limit.unwrap_or(u64::MAX) as usize) + 1;
-        // It rises once enough is found, since only newer matches can then count.
-        let mut floor = search.since.map_or(0, |age| now().saturating_sub(age));
-        let mut found = Vec::new();
-        for topic in topics
-            .iter()
-            .filter(|topic| topic.allows(&self.me, Need::Read))
-        {
-            let mut end = self
-                .hub
-                .first_since(
-                    &topic.name,
-                    before.as_ref().map_or(Millis::MAX, |before| before.0 + 1),
-                )
-                .await?;
-            let first = self.hub.floor(&topic.name).await?.offset;
-            while end > first {
-                let (start, mut oldest) = (end.saturating_sub(STRIDE), Millis::MAX);
-                let mut next = start;
-                while next < end {
-                    let (page, records) =
-                        self.hub.page(&topic.name, None, next..end, STRIDE).await?;
-                    for record in records {
-                        let by_author = author.is_none_or(|author| record.batch.author == author);
-                        let hits = record.parts().filter(|(_, part)| {
-                            let in_thread = search.thread.as_ref().is_none_or(|thread| {
-                                part.meta(meta::THREAD) == Some(thread.as_str())
-                            });
-                            by_author && in_thread && record.ts >= floor && holds(part, &words)
-                        });
-                        found.extend(hits.map(|(offset, _)| MessageRef::of(&record, offset)));
-                        oldest = oldest.min(record.ts);
-                    }
-                    next = page.next;
-                }
-                found.retain(|letter| before.as_ref().is_none_or(|before| order(letter) < *before));
-                found.sort_by_cached_key(|letter| Reverse(order(letter)));
-                found.truncate(wanted);
-                floor = found.get(wanted - 1).map_or(floor, |last| last.ts);
-                end = if oldest < floor { 0 } else { start };
+
+        for topic in topics {
+            if topic.allows(&self.identity, Need::Read) {
+                self.hub.search_topic(&topic.name, &mut matches).await?;
             }
         }
-        self.open(&found, search.limit).await
+        self.load_messages(&matches.found, request.limit).await
     }
 
-    pub(super) async fn list_notes(&self, topic: &Topic) -> Result<Vec<NoteEvent>> {
-        self.topic(topic, Need::Read).await?;
-        self.hub.list(schema::notes(topic)).await
+    pub(crate) async fn list_notes(&self, topic: Topic) -> Result<Vec<NoteEvent>> {
+        self.require_topic(&topic, Need::Read).await?;
+        self.hub.list(schema::notes(&topic)).await
     }
 
-    /// Where a message is, if the caller may read it.
-    pub(super) async fn letter(&self, id: MessageId) -> Result<MessageRef> {
-        let topic = self
-            .hub
-            .get(&schema::topics().at(id.topic))
-            .await?
-            .ok_or_else(|| {
-                Code::NotFound
-                    .error(format!("there is no message {id}"))
-                    .hint("Use the `id` that was printed with it.")
-            })?;
-        topic.require(&self.me, Need::Read)?;
-        if id.offset < self.hub.floor(&topic.name).await?.offset {
+    /// Where a message is, if this member may read it.
+    pub(super) async fn message_ref(&self, id: MessageId) -> Result<MessageRef> {
+        let Some(topic) = self.hub.get(&schema::topics().at(id.topic)).await? else {
+            return Err(Code::NotFound
+                .error(format!("there is no message {id}"))
+                .hint("Use the `id` that was printed with it."));
+        };
+        topic.require(&self.identity, Need::Read)?;
+
+        let name = &topic.name;
+        if id.offset < self.hub.floor(name).await?.offset {
             return Err(Code::NotFound
                 .error(format!("message {id} has expired"))
                 .hint(format!(
-                    "`termlink channel info {}` shows what that topic keeps.",
-                    topic.name
+                    "`termlink channel info {name}` shows what that topic keeps."
                 )));
         }
-        Ok(MessageRef::of(
-            &self.hub.record(&topic.name, id.offset).await?,
-            id.offset,
-        ))
+
+        let record = self.hub.record(name, id.offset).await?;
+        Ok(MessageRef::of(&record, id.offset))
     }
 
-    /// A record for each of the first letters, as many as fit a page.
-    pub(super) async fn open(
+    /// Loads a record for each of the first messages, as many as fit a page.
+    pub(super) async fn load_messages(
         &self,
-        letters: &[MessageRef],
+        messages: &[MessageRef],
         limit: Option<u64>,
-    ) -> Result<(Listed, Vec<Record>)> {
-        let _turn = self.pages.acquire().await;
-        let (mut records, mut bytes) = (Vec::new(), 0);
-        for letter in letters
-            .iter()
-            .take(LISTED_MESSAGES.min(limit.unwrap_or(u64::MAX) as usize))
-        {
-            let record = self
-                .hub
-                .record(&letter.topic, letter.offset)
-                .await?
-                .only(|offset| offset == letter.offset);
+    ) -> Result<WithRecords<Listed>> {
+        let _permit = self.page_permits.acquire().await;
+
+        let mut records = Vec::new();
+        let mut bytes = 0;
+        for message in messages.iter().take(page_length(limit)) {
+            let record = self.hub.record(&message.topic, message.offset).await?;
+            let record = record.only(|offset| offset == message.offset);
             bytes += record.batch.size_hint();
             records.push(record);
             if bytes >= PAGE_BYTES {
                 break;
             }
         }
-        Ok((
-            Listed {
-                more: records.len() < letters.len(),
-            },
-            records,
-        ))
+
+        let more = records.len() < messages.len();
+        Ok(WithRecords::new(Listed { more }, records))
+    }
+
+    /// Checks a search, and resolves the names and ids in it.
+    async fn begin_search(&self, request: &Search) -> Result<Matches> {
+        let word_bytes = request.words.iter().map(String::len).sum();
+        limits::check("bytes in the words", word_bytes, TEXT_BYTES)?;
+
+        let words: Vec<_> = request
+            .words
+            .iter()
+            .flat_map(|words| words.split_whitespace())
+            .map(str::to_lowercase)
+            .collect();
+        if words.is_empty() && request.from.is_none() && request.thread.is_none() {
+            return Err(Code::Invalid.error("there is no word to search for"));
+        }
+
+        let author = match &request.from {
+            Some(target) => Some(self.hub.resolve(target).await?.identity.key),
+            None => None,
+        };
+        let before = match request.before {
+            Some(id) => Some(Position::of(&self.message_ref(id).await?)),
+            None => None,
+        };
+
+        Ok(Matches {
+            words,
+            author,
+            thread: request.thread.clone(),
+            before,
+            since: request.since.map_or(0, |age| now().saturating_sub(age)),
+            wanted: page_length(request.limit) + 1,
+            found: Vec::new(),
+        })
     }
 }
 
-/// One order over all topics, by time first.
-fn order(letter: &MessageRef) -> (Millis, Topic, u64) {
-    (letter.ts, letter.topic.clone(), letter.offset)
+impl Hub {
+    /// Scans a topic backwards, a stride at a time, until older messages can no longer count.
+    async fn search_topic(&self, topic: &Topic, matches: &mut Matches) -> Result<()> {
+        let too_new = matches
+            .before
+            .as_ref()
+            .map_or(Millis::MAX, |before| before.ts + 1);
+        let mut end = self.first_since(topic, too_new).await?;
+        let first = self.floor(topic).await?.offset;
+
+        while end > first {
+            let start = end.saturating_sub(STRIDE_MESSAGES);
+            let oldest = self.search_stride(topic, start..end, matches).await?;
+            matches.keep_newest();
+            if oldest < matches.since {
+                break;
+            }
+            end = start;
+        }
+        Ok(())
+    }
+
+    /// Adds the matches in `offsets`, and returns the time of the oldest record there.
+    async fn search_stride(
+        &self,
+        topic: &Topic,
+        offsets: Range<u64>,
+        matches: &mut Matches,
+    ) -> Result<Millis> {
+        let mut oldest = Millis::MAX;
+        let mut next = offsets.start;
+
+        while next < offsets.end {
+            let page = self
+                .page(topic, None, next..offsets.end, STRIDE_MESSAGES)
+                .await?;
+            for record in &page.records {
+                matches.add_from(record);
+                oldest = oldest.min(record.ts);
+            }
+            next = page.response.next;
+        }
+        Ok(oldest)
+    }
 }
 
-fn holds(part: &Part, words: &[String]) -> bool {
-    let Part::Shown { body, .. } = part else {
-        return false;
-    };
-    let text = body
-        .bytes()
-        .map(|bytes| String::from_utf8_lossy(bytes).to_lowercase())
-        .unwrap_or_default();
-    words.iter().all(|word| text.contains(word))
+/// What a search looks for, and the newest messages that it has found so far.
+struct Matches {
+    /// In lower case. A body must hold them all.
+    words: Vec<String>,
+    author: Option<PublicKey>,
+    thread: Option<ThreadId>,
+    before: Option<Position>,
+    /// The earliest time that counts. It rises once enough is found.
+    since: Millis,
+    /// One more than a page, to learn whether there are more.
+    wanted: usize,
+    found: Vec<MessageRef>,
 }
+
+impl Matches {
+    fn add_from(&mut self, record: &Record) {
+        let other_author = self
+            .author
+            .is_some_and(|author| record.batch.author != author);
+        if other_author || record.ts < self.since {
+            return;
+        }
+
+        for (offset, part) in record.parts() {
+            if self.is_match(part) {
+                self.found.push(MessageRef::of(record, offset));
+            }
+        }
+    }
+
+    fn is_match(&self, part: &Part) -> bool {
+        let Part::Shown { body, .. } = part else {
+            return false;
+        };
+        if let Some(thread) = &self.thread
+            && part.meta(meta::THREAD) != Some(thread.as_str())
+        {
+            return false;
+        }
+
+        let text = match body.bytes() {
+            Some(bytes) => String::from_utf8_lossy(bytes).to_lowercase(),
+            None => String::new(),
+        };
+        self.words.iter().all(|word| text.contains(word))
+    }
+
+    /// Sorts what was found, newest first, and drops what cannot be in the answer.
+    fn keep_newest(&mut self) {
+        if let Some(before) = &self.before {
+            self.found.retain(|message| Position::of(message) < *before);
+        }
+        self.found
+            .sort_by_cached_key(|message| Reverse(Position::of(message)));
+        self.found.truncate(self.wanted);
+
+        if let Some(last) = self.found.get(self.wanted - 1) {
+            self.since = last.ts;
+        }
+    }
+}
+
+/// A message's place in one order over all topics, which is by time first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Position {
+    ts: Millis,
+    topic: Topic,
+    offset: u64,
+}
+
+impl Position {
+    fn of(message: &MessageRef) -> Self {
+        Self {
+            ts: message.ts,
+            topic: message.topic.clone(),
+            offset: message.offset,
+        }
+    }
+}
+
+/// How many messages a list may hold, given the limit that its request asks for.
+fn page_length(limit: Option<u64>) -> usize {
+    LISTED_MESSAGES.min(limit.unwrap_or(u64::MAX) as usize)
+}
+
+/// How many offsets a search takes at a time.
+const STRIDE_MESSAGES: u64 = 256;

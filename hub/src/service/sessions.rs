@@ -2,141 +2,150 @@
 
 use std::time::Duration;
 
-use termlink_protocol::api::{Discover, HubStatus, Member, Presence, Register, Standing};
+use termlink_protocol::api::{Discover, Member, Presence, Register, Standing};
 use termlink_protocol::job::capability;
 use termlink_protocol::limits::{self, LIST_ITEMS, NAME_BYTES, TEXT_BYTES};
-use termlink_protocol::{Code, Result};
+use termlink_protocol::{Code, Name, Result};
 use tokio::time::{Instant, timeout_at};
 
-use super::Caller;
+use super::Principal;
+use super::presence::{Attempt, Registration};
+use crate::Hub;
 use crate::model::schema;
-use crate::service::presence::Seat;
-use crate::{Hub, lock, now};
+use crate::util::{lock, now};
 
-/// How long a new anchor waits for the connection of one that has just died to close.
-const HANDOVER: Duration = Duration::from_secs(1);
-
-impl Caller {
-    pub(super) async fn register(&self, mut profile: Register) -> Result<()> {
-        let (hub, me) = (&self.hub, self.me.fingerprint());
-        if self.me.address.agent.is_none() {
+impl Principal {
+    /// Puts the agent online for as long as this connection lasts, and stores its profile.
+    pub(crate) async fn register(&self, mut profile: Register) -> Result<()> {
+        let me = self.identity.fingerprint();
+        if self.identity.address.agent.is_none() {
             return Err(Code::Invalid.error("a person is always reachable, and has no session"));
         }
-        limits::check(
-            "tags",
-            profile.tags.len().max(profile.capabilities.len()),
-            LIST_ITEMS,
-        )?;
-        limits::check("bytes in the directory", profile.cwd.len(), TEXT_BYTES)?;
-        limits::check(
-            "bytes in the anchor",
-            profile.anchor.started.len(),
-            NAME_BYTES,
-        )?;
+        check_sizes(&profile)?;
 
         // How mail reaches the agent is true of this connection alone, so the profile does not keep it.
         let reach: Vec<_> = profile
             .capabilities
             .extract_if(.., |name| capability::is_about_reach(name))
             .collect();
-        let (mut watch, deadline) = (hub.watch_session(me), Instant::now() + HANDOVER);
-        let seat = loop {
-            let holder =
-                match Seat::take(hub, me, &profile.anchor, profile.take_over, &reach).await? {
-                    Ok(seat) => break seat,
-                    Err(holder) => holder,
-                };
-            timeout_at(deadline, watch.changed()).await.map_err(|_| {
-                Code::Conflict
-                    .error(format!(
-                        "{} is already online, in process {}",
-                        self.me.address, holder.pid
-                    ))
-                    .hint("Use another name, or end that process. A lost one lapses within 30 s.")
-            })?;
-        };
-        let mut change = hub.transaction();
-        if seat.shared
-            && let Some(first) = hub.get(&schema::profile(me)).await?
+        let registration = self.join_session(&profile, &reach).await?;
+
+        // A harness that a worker runs shares the worker's session. It must not make the worker
+        // seem able to do more, so the first capabilities stay.
+        if registration.was_online
+            && let Some(first) = self.hub.get(&schema::profile(me)).await?
         {
-            // A harness that a worker runs shares its session, and must not make it seem more than a worker.
             profile.capabilities = first.capabilities;
             profile.tags.extend(first.tags);
             profile.tags.sort();
             profile.tags.dedup();
         }
-        change.put(schema::profile(me), &profile);
-        change.put(schema::last_seen(me), &now());
-        change.commit().await?;
-        *lock(&self.seat) = Some(seat);
+
+        let mut tx = self.hub.transaction();
+        tx.put(schema::profile(me), &profile);
+        tx.put(schema::last_seen(me), &now());
+        tx.commit().await?;
+
+        *lock(&self.registration) = Some(registration);
         Ok(())
     }
 
-    pub(super) async fn unregister(&self) -> Result<()> {
-        let seat = lock(&self.seat).take();
-        match seat {
-            Some(seat) => seat.give_up().await,
+    pub(crate) async fn unregister(&self) -> Result<()> {
+        let registration = lock(&self.registration).take();
+        match registration {
+            Some(registration) => registration.end().await,
             None => Ok(()),
+        }
+    }
+
+    /// Registers this connection. If another process holds the session, waits a moment for it to go.
+    async fn join_session(&self, profile: &Register, reach: &[Name]) -> Result<Registration> {
+        let me = self.identity.fingerprint();
+        let mut watch = self.hub.watch_session(me);
+        let deadline = Instant::now() + HANDOVER_WAIT;
+
+        loop {
+            let holder = match Registration::attempt(&self.hub, me, profile, reach).await? {
+                Attempt::Registered(registration) => return Ok(registration),
+                Attempt::HeldBy(holder) => holder,
+            };
+
+            if timeout_at(deadline, watch.changed()).await.is_err() {
+                let address = &self.identity.address;
+                return Err(Code::Conflict
+                    .error(format!(
+                        "{address} is already online, in process {}",
+                        holder.pid
+                    ))
+                    .hint(
+                        "Use another name, or end that process. A lost one lapses within 30 s.",
+                    ));
+            }
         }
     }
 }
 
 impl Hub {
-    pub(super) async fn status(&self) -> Result<HubStatus> {
-        let (mut endpoints, nodes) = (
-            self.options.advertised.clone(),
-            self.list(schema::nodes()).await?,
-        );
-        for other in nodes.iter().flat_map(|node| &node.endpoints) {
-            endpoints.extend((!endpoints.contains(other)).then(|| other.clone()));
-        }
-        Ok(HubStatus {
-            version: env!("CARGO_PKG_VERSION").to_owned(),
-            uptime: self.node.started.elapsed().as_millis() as u64,
-            endpoints,
-            online: self.online().await?.len(),
-        })
-    }
+    /// The agents that match `request`, by address.
+    pub(crate) async fn discover(&self, request: Discover) -> Result<Vec<Presence>> {
+        let online = self.online_agents().await?;
+        let prefix = match &request.name {
+            Some(name) => format!("{name}@"),
+            None => String::new(),
+        };
 
-    pub(super) async fn discover(
-        &self,
-        Discover { name, tag, all }: Discover,
-    ) -> Result<Vec<Presence>> {
-        let (mut found, online) = (Vec::new(), self.online().await?);
-        for member in self
-            .roster(&name.map(|name| format!("{name}@")).unwrap_or_default())
-            .await?
-        {
-            let wanted = all || online.contains(&member.identity.fingerprint());
-            if wanted && member.identity.address.agent.is_some() {
+        let mut found = Vec::new();
+        for member in self.roster(&prefix).await? {
+            let is_agent = member.identity.address.agent.is_some();
+            if is_agent && (request.all || online.contains(&member.identity.fingerprint())) {
                 found.push(self.presence(&member).await?);
             }
         }
-        found.retain(|agent| tag.as_ref().is_none_or(|tag| agent.tags.contains(tag)));
+
+        if let Some(tag) = &request.tag {
+            found.retain(|agent| agent.tags.contains(tag));
+        }
         Ok(found)
     }
 
     pub(super) async fn presence(&self, member: &Member) -> Result<Presence> {
         let id = member.identity.fingerprint();
         let activity = self.activity(id).await?;
-        let profile = self.get(&schema::profile(id)).await?;
-        let (tags, mut capabilities, cwd) = profile
-            .map(|profile| (profile.tags, profile.capabilities, Some(profile.cwd)))
-            .unwrap_or_default();
-        capabilities.extend(self.reach(id).await?);
-        Ok(Presence {
+        let last_seen = match activity {
+            Some(_) => Some(now()),
+            None => self.get(&schema::last_seen(id)).await?,
+        };
+
+        let mut presence = Presence {
             address: member.identity.address.clone(),
             fingerprint: (member.standing == Standing::Active).then_some(id),
             online: activity.is_some(),
-            last_seen: if activity.is_some() {
-                Some(now())
-            } else {
-                self.get(&schema::last_seen(id)).await?
-            },
+            last_seen,
             activity: activity.unwrap_or_default(),
-            tags,
-            capabilities,
-            cwd,
-        })
+            tags: Vec::new(),
+            capabilities: Vec::new(),
+            cwd: None,
+        };
+        if let Some(profile) = self.get(&schema::profile(id)).await? {
+            presence.tags = profile.tags;
+            presence.capabilities = profile.capabilities;
+            presence.cwd = Some(profile.cwd);
+        }
+        presence.capabilities.extend(self.reach(id).await?);
+        Ok(presence)
     }
 }
+
+fn check_sizes(profile: &Register) -> Result<()> {
+    let longest_list = profile.tags.len().max(profile.capabilities.len());
+    limits::check("tags", longest_list, LIST_ITEMS)?;
+    limits::check("bytes in the directory", profile.cwd.len(), TEXT_BYTES)?;
+    limits::check(
+        "bytes in the anchor",
+        profile.anchor.started.len(),
+        NAME_BYTES,
+    )
+}
+
+/// How long a new process waits for the connection of one that has just died to close.
+const HANDOVER_WAIT: Duration = Duration::from_secs(1);

@@ -1,10 +1,14 @@
 //! Read tokens. They are signed claims, so the hub stores nothing for them.
 
 use data_encoding::BASE64URL_NOPAD;
+use termlink_protocol::api::{CreateToken, Token};
 use termlink_protocol::codec::{Put, Reader};
-use termlink_protocol::{Code, Fingerprint, Millis, Result, Signature, Topic, statement};
+use termlink_protocol::{Code, Error, Fingerprint, Millis, Result, Signature, Topic, statement};
 
+use super::Principal;
 use crate::Hub;
+use crate::model::access::Need;
+use crate::util::now;
 
 /// The right to read one topic as `holder`, for as long as the holder itself may.
 pub(crate) struct Claims {
@@ -13,44 +17,76 @@ pub(crate) struct Claims {
     pub(crate) expires: Millis,
 }
 
-impl Claims {
-    pub(crate) fn seal(&self, hub: &Hub) -> String {
-        let mut bytes = Vec::new();
-        bytes
-            .text(&hub.epoch)
-            .raw(&self.holder.0)
-            .u64(self.expires)
-            .text(self.topic.as_str());
-        bytes.extend(hub.secret.sign(&statement::token(&hub.key, &bytes)).0);
-        BASE64URL_NOPAD.encode(&bytes)
-    }
+impl Principal {
+    pub(crate) async fn create_token(&self, request: CreateToken) -> Result<Token> {
+        self.require_topic(&request.topic, Need::Read).await?;
+        if request.ttl == 0 {
+            return Err(Code::Invalid.error("a token needs some time to live"));
+        }
 
-    pub(crate) fn open(token: &str, hub: &Hub) -> Result<Self> {
-        let refuse = |reason: &str| {
-            Code::Forbidden
-                .error(reason)
-                .hint("Get a new address with `termlink channel url`.")
+        let claims = Claims {
+            holder: self.identity.fingerprint(),
+            topic: request.topic,
+            expires: now().saturating_add(request.ttl),
         };
-        let claims = Self::decode(token, hub).ok_or_else(|| refuse("the token is not valid"))?;
-        if claims.expires <= crate::now() {
-            return Err(refuse("the token has expired"));
+        Ok(Token {
+            token: self.hub.sign_token(&claims),
+            expires: claims.expires,
+            ca: self.hub.ca.clone(),
+        })
+    }
+}
+
+impl Hub {
+    /// The claims of a token that this hub signed in this epoch, and that has not expired.
+    pub(crate) fn verify_token(&self, token: &str) -> Result<Claims> {
+        let Some(claims) = self.decode_token(token) else {
+            return Err(bad_token("the token is not valid"));
+        };
+        if claims.expires <= now() {
+            return Err(bad_token("the token has expired"));
         }
         Ok(claims)
     }
 
-    fn decode(token: &str, hub: &Hub) -> Option<Self> {
+    fn sign_token(&self, claims: &Claims) -> String {
+        let mut bytes = Vec::new();
+        bytes
+            .text(&self.epoch)
+            .raw(&claims.holder.0)
+            .u64(claims.expires)
+            .text(claims.topic.as_str());
+
+        let signature = self.secret.sign(&statement::token(&self.key, &bytes));
+        bytes.extend(signature.0);
+        BASE64URL_NOPAD.encode(&bytes)
+    }
+
+    fn decode_token(&self, token: &str) -> Option<Claims> {
         let bytes = BASE64URL_NOPAD.decode(token.as_bytes()).ok()?;
         let (claims, signature) = bytes.split_last_chunk()?;
-        hub.key
-            .signed(&statement::token(&hub.key, claims), &Signature(*signature))
-            .then_some(())?;
-        let mut from = Reader::new(claims.to_vec().into());
-        (from.text().ok()? == hub.epoch).then_some(())?;
-        let (holder, expires) = (Fingerprint(from.array().ok()?), from.u64().ok()?);
-        Some(Self {
+        let statement = statement::token(&self.key, claims);
+        if !self.key.signed(&statement, &Signature(*signature)) {
+            return None;
+        }
+
+        let mut reader = Reader::new(claims.to_vec().into());
+        if reader.text().ok()? != self.epoch {
+            return None;
+        }
+        let holder = Fingerprint(reader.array().ok()?);
+        let expires = reader.u64().ok()?;
+        let topic = reader.text().ok()?.parse().ok()?;
+        Some(Claims {
             holder,
+            topic,
             expires,
-            topic: from.text().ok()?.parse().ok()?,
         })
     }
+}
+
+fn bad_token(reason: &str) -> Error {
+    Code::Forbidden
+        .error(reason)
+        .hint("Get a new address with `termlink channel url`.")
 }

@@ -1,199 +1,227 @@
 //! Making, changing and deleting topics, and setting who may use them.
 
 use termlink_protocol::api::{
-    CreateTopic, Retention, Right, SetRight, SetTopic, Standing, TopicSummary,
+    CreateTopic, Retention, Right, SetRight, SetTopic, Standing, TopicSettings, TopicSummary,
 };
 use termlink_protocol::limits::{self, TEXT_BYTES};
 use termlink_protocol::{Code, Identity, Result, Topic};
 
-use super::Caller;
-use super::topics::{named, unknown};
+use super::Principal;
+use super::topics::{require_same_name, unknown_topic};
+use super::transaction::Transaction;
+use crate::Hub;
 use crate::model::access::{Need, TopicRecord};
 use crate::model::schema;
-use crate::service::transaction::Transaction;
 
-impl Caller {
-    pub(super) async fn create_topic(
-        &self,
-        CreateTopic { topic, settings }: CreateTopic,
-    ) -> Result<bool> {
-        if topic.is_reserved() {
+impl Principal {
+    /// Makes a topic. Returns false if it exists already.
+    pub(crate) async fn create_topic(&self, request: CreateTopic) -> Result<bool> {
+        let CreateTopic {
+            topic: name,
+            settings,
+        } = request;
+        if name.is_reserved() {
             return Err(Code::Invalid
-                .error(format!("only the hub makes topics such as {topic}"))
+                .error(format!("only the hub makes topics such as {name}"))
                 .hint("Choose a name that does not start with dm:, job:, handoff: or hub:."));
         }
-        limits::check(
-            "bytes in the description",
-            settings.description.len(),
-            TEXT_BYTES,
-        )?;
+        check_description(&settings.description)?;
+
         loop {
-            let mut change = self.hub.transaction();
-            if let Some(existing) = change.get(&schema::topic(&topic)).await? {
-                let existing = named(existing, &topic)?;
-                existing.require(&self.me, Need::See)?;
-                // Someone who asked for privacy must not go on to post in the open.
-                if settings.private && !existing.settings.private {
-                    return Err(Code::Conflict
-                        .error(format!("{topic} exists, and is open to all members"))
-                        .hint("Give the private topic another name."));
-                }
+            let mut tx = self.hub.transaction();
+            if let Some(existing) = tx.get(&schema::topic(&name)).await? {
+                require_same_name(&existing, &name)?;
+                self.check_existing(&existing, &settings)?;
                 return Ok(false);
             }
-            let record = TopicRecord::new(topic.clone(), settings.clone(), Some(&self.me));
-            self.hub.room_for_topic().await?;
-            change.put(schema::topic(&topic), &record);
-            // Nothing of a deleted topic's may pass to the new holder of its name.
-            change.empty(&topic).await?;
+
+            self.hub.reserve_topic().await?;
+            let topic = TopicRecord::new(name.clone(), settings.clone(), Some(&self.identity));
+            tx.put(schema::topic(&name), &topic);
+            // If a deleted topic had this name, none of its messages may pass to the new one.
+            tx.expire_all(&name).await?;
             if settings.retention != Retention::Forever {
-                change.schedule(&topic, settings.retention);
+                tx.schedule_trims(&name, settings.retention);
             }
-            if change.commit().await? {
+
+            if tx.commit().await? {
                 return Ok(true);
             }
         }
     }
 
-    pub(super) async fn set_right(
-        &self,
-        SetRight {
+    /// Sets one member's right in a topic, and returns that member.
+    pub(crate) async fn set_right(&self, request: SetRight) -> Result<Identity> {
+        let SetRight {
             topic: name,
             target,
             right,
-        }: SetRight,
-    ) -> Result<Identity> {
-        let orphaned = match self.hub.topic(&name).await?.0.maker {
-            Some(maker) => self.hub.known(maker).await?.standing != Standing::Active,
-            None => false,
-        };
+        } = request;
+
         // With the maker gone, someone must still be able to shut a reader out.
-        if !(orphaned && self.me.admin && right == Right::None) {
-            self.topic(&name, Need::Manage).await?;
+        let is_orphaned = self.hub.is_orphaned(&name).await?;
+        let admin_may_step_in = is_orphaned && self.identity.admin && right == Right::None;
+        if !admin_may_step_in {
+            self.require_topic(&name, Need::Manage).await?;
         }
-        let peer = self.hub.resolve(&target).await?.identity;
+        let peer = self.hub.identify(target).await?;
+        let address = &peer.address;
+
         loop {
-            let mut change = self.hub.transaction();
-            let mut topic = change
-                .get(&schema::topic(&name))
-                .await?
-                .ok_or_else(|| unknown(&name))?;
-            if topic.belongs_to(peer.fingerprint()) && right != Right::Write && !orphaned {
+            let mut tx = self.hub.transaction();
+            let Some(mut topic) = tx.get(&schema::topic(&name)).await? else {
+                return Err(unknown_topic(&name));
+            };
+            if topic.belongs_to(peer.fingerprint()) && right != Right::Write && !is_orphaned {
                 return Err(Code::Conflict
-                    .error(format!(
-                        "{name} belongs to {}, who keeps its rights",
-                        peer.address
-                    ))
+                    .error(format!("{name} belongs to {address}, who keeps its rights"))
                     .hint("Name someone else."));
             }
+
             topic.grant(&peer, right);
             if topic.right(&peer) != right {
-                let host = &peer.address.host;
+                let host = &address.host;
                 return Err(Code::Conflict
-                    .error(format!("a limit on @{host} binds {}", peer.address))
+                    .error(format!("a limit on @{host} binds {address}"))
                     .hint(format!(
                         "First run `termlink channel allow {name} @{host}`."
                     )));
             }
-            change.put(schema::topic(&name), &topic);
-            if self.me.admin {
-                change.audit(
-                    &self.me,
-                    "access",
-                    format_args!("set the right of {} in {name} to {right:?}", peer.address),
-                )?;
+
+            tx.put(schema::topic(&name), &topic);
+            if self.identity.admin {
+                let details = format!("set the right of {address} in {name} to {right:?}");
+                tx.audit(&self.identity, "access", details)?;
             }
-            if change.commit().await? {
+            if tx.commit().await? {
                 return Ok(peer);
             }
         }
     }
 
-    pub(super) async fn set_topic(
-        &self,
-        SetTopic {
+    pub(crate) async fn set_topic(&self, request: SetTopic) -> Result<TopicSummary> {
+        let SetTopic {
             topic: name,
             description,
             retention,
-        }: SetTopic,
-    ) -> Result<TopicSummary> {
-        limits::check(
-            "bytes in the description",
-            description.as_ref().map_or(0, String::len),
-            TEXT_BYTES,
-        )?;
+        } = request;
+        if let Some(description) = &description {
+            check_description(description)?;
+        }
+
         let topic = loop {
-            let mut change = self.hub.transaction();
-            let mut topic = self.own(&mut change, &name).await?;
-            let settings = &mut topic.settings;
-            settings.description = description
-                .clone()
-                .unwrap_or_else(|| settings.description.clone());
-            settings.retention = retention.unwrap_or(settings.retention);
-            change.schedule(&name, settings.retention);
-            if let Some(retention) = retention.filter(|_| self.me.admin) {
-                change.audit(
-                    &self.me,
-                    "retention",
-                    format_args!("set the retention of {name} to {retention}"),
-                )?;
+            let mut tx = self.hub.transaction();
+            let mut topic = self.require_own_topic(&mut tx, &name).await?;
+
+            if let Some(description) = &description {
+                topic.settings.description = description.clone();
             }
-            change.put(schema::topic(&name), &topic);
-            if change.commit().await? {
+            if let Some(retention) = retention {
+                topic.settings.retention = retention;
+                if self.identity.admin {
+                    let details = format!("set the retention of {name} to {retention}");
+                    tx.audit(&self.identity, "retention", details)?;
+                }
+            }
+
+            tx.schedule_trims(&name, topic.settings.retention);
+            tx.put(schema::topic(&name), &topic);
+            if tx.commit().await? {
                 break topic;
             }
         };
+
         if retention.is_some() {
             self.hub.trim(&name).await?;
-            self.hub.sweep.purge();
+            self.hub.sweeps.request_thorough();
         }
-        self.hub.summary(topic).await
+        self.hub.summarize(topic).await
     }
 
-    pub(super) async fn delete_topic(&self, name: &Topic) -> Result<()> {
-        if *name == Topic::lobby() {
+    pub(crate) async fn delete_topic(&self, name: Topic) -> Result<()> {
+        if name == Topic::lobby() {
             return Err(Code::Forbidden
                 .error(format!("{name} is where all agents meet, and stays"))
                 .hint(format!(
                     "Trim it with `termlink channel set {name} --retention latest`."
                 )));
         }
+
         loop {
-            let mut change = self.hub.transaction();
-            self.own(&mut change, name).await?;
-            change.empty(name).await?;
-            change.delete(schema::topic(name));
-            change.schedule(name, Retention::Latest);
-            for folder in [
-                schema::posts(name),
-                schema::cursors(name),
-                schema::furthest_mail(name),
-            ] {
-                change.clear(folder).await?;
+            let mut tx = self.hub.transaction();
+            self.require_own_topic(&mut tx, &name).await?;
+
+            tx.expire_all(&name).await?;
+            tx.delete(schema::topic(&name));
+            // A post may be under way, so the sweeps go on trimming the topic for a while.
+            tx.schedule_trims(&name, Retention::Latest);
+            tx.clear(schema::posts(&name)).await?;
+            tx.clear(schema::cursors(&name)).await?;
+            tx.clear(schema::furthest_mail(&name)).await?;
+
+            if self.identity.admin {
+                tx.audit(
+                    &self.identity,
+                    "delete",
+                    format!("deleted the topic {name}"),
+                )?;
             }
-            if self.me.admin {
-                change.audit(&self.me, "delete", format_args!("deleted the topic {name}"))?;
-            }
-            if change.commit().await? {
-                self.hub.sweep.purge();
+            if tx.commit().await? {
+                self.hub.sweeps.request_thorough();
                 return Ok(());
             }
         }
     }
 
-    /// A topic, if the caller may change or delete it.
-    async fn own(&self, change: &mut Transaction<'_>, name: &Topic) -> Result<TopicRecord> {
-        let topic = named(
-            change
-                .get(&schema::topic(name))
-                .await?
-                .ok_or_else(|| unknown(name))?,
-            name,
-        )?;
-        if name.is_reserved() && name.sides().is_none() {
+    /// Checks that a topic which exists can stand in for the one that was asked for.
+    fn check_existing(&self, existing: &TopicRecord, wanted: &TopicSettings) -> Result<()> {
+        existing.require(&self.identity, Need::See)?;
+
+        // Someone who asked for privacy must not go on to post in the open.
+        if wanted.private && !existing.settings.private {
+            return Err(Code::Conflict
+                .error(format!(
+                    "{} exists, and is open to all members",
+                    existing.name
+                ))
+                .hint("Give the private topic another name."));
+        }
+        Ok(())
+    }
+
+    /// A topic, if this member may change or delete it.
+    async fn require_own_topic(
+        &self,
+        tx: &mut Transaction<'_>,
+        name: &Topic,
+    ) -> Result<TopicRecord> {
+        let Some(topic) = tx.get(&schema::topic(name)).await? else {
+            return Err(unknown_topic(name));
+        };
+        require_same_name(&topic, name)?;
+
+        let is_direct = name.sides().is_some();
+        if name.is_reserved() && !is_direct {
             return Err(Code::Forbidden
                 .error(format!("the hub keeps {name} whole"))
                 .hint("`termlink channel redact` erases a message's body."));
         }
-        topic.require(&self.me, Need::Own).map(|()| topic)
+
+        topic.require(&self.identity, Need::Own)?;
+        Ok(topic)
     }
+}
+
+impl Hub {
+    /// Whether the topic's maker has been revoked or retired.
+    async fn is_orphaned(&self, name: &Topic) -> Result<bool> {
+        match self.topic(name).await?.maker {
+            Some(maker) => Ok(self.member(maker).await?.standing != Standing::Active),
+            None => Ok(false),
+        }
+    }
+}
+
+fn check_description(description: &str) -> Result<()> {
+    limits::check("bytes in the description", description.len(), TEXT_BYTES)
 }

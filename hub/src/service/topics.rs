@@ -1,142 +1,147 @@
 //! Finding, listing and describing topics.
 
-use termlink_protocol::api::{
-    Access, CreateToken, Sender, Token, TopicInfo, TopicSettings, TopicSummary,
-};
+use termlink_protocol::api::{Access, Sender, TopicInfo, TopicSettings, TopicSummary};
 use termlink_protocol::{Code, Error, Head, Result, Topic};
 
-use super::Caller;
+use super::Principal;
+use crate::Hub;
 use crate::model::access::{Need, TopicRecord};
 use crate::model::schema;
-use crate::service::tokens::Claims;
-use crate::{Hub, now};
 
-impl Caller {
-    /// A topic, if the caller may have of it what it needs.
-    pub(crate) async fn topic(&self, name: &Topic, need: Need) -> Result<TopicRecord> {
-        let (topic, _) = self.hub.topic(name).await?;
-        topic.require(&self.me, need).map(|()| topic)
-    }
-
-    pub(super) async fn list_topics(&self) -> Result<Vec<TopicSummary>> {
+impl Principal {
+    /// The topics that this member may see, by name.
+    pub(crate) async fn list_topics(&self) -> Result<Vec<TopicSummary>> {
         let mut summaries = Vec::new();
         for topic in self.hub.list(schema::topics()).await? {
-            if topic.allows(&self.me, Need::See) {
-                summaries.push(self.hub.summary(topic).await?);
+            if topic.allows(&self.identity, Need::See) {
+                summaries.push(self.hub.summarize(topic).await?);
             }
         }
+
         summaries.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(summaries)
     }
 
-    pub(super) async fn describe(&self, name: &Topic) -> Result<TopicInfo> {
-        let topic = self.topic(name, Need::See).await?;
+    pub(crate) async fn describe(&self, name: Topic) -> Result<TopicInfo> {
+        let hub = &self.hub;
+        let topic = self.require_topic(&name, Need::See).await?;
+
         let mut senders = Vec::new();
-        for (id, posts) in self.hub.entries(schema::posts(name)).await? {
-            let sender = self.hub.known(id.parse()?).await?.identity;
+        for (id, posts) in hub.entries(schema::posts(&name)).await? {
+            let sender_id = id.parse()?;
+            let sender = hub.member(sender_id).await?.identity.address;
             senders.push(Sender {
-                sender_id: sender.fingerprint(),
-                sender: sender.address,
+                sender_id,
+                sender,
                 posts,
             });
         }
+
         let mut access = Vec::new();
         for (&sender_id, grant) in &topic.grants {
+            let sender = hub.member(sender_id).await?.identity.address;
             access.push(Access {
                 sender_id,
-                sender: self.hub.known(sender_id).await?.identity.address,
+                sender,
                 right: grant.right,
             });
         }
+
         Ok(TopicInfo {
-            summary: self.hub.summary(topic).await?,
+            summary: hub.summarize(topic).await?,
             access,
             senders,
-            receipts: self.hub.read_marks(name).await?,
+            receipts: hub.read_marks(&name).await?,
         })
     }
 
-    pub(super) async fn create_token(
-        &self,
-        CreateToken { topic, ttl }: CreateToken,
-    ) -> Result<Token> {
-        self.topic(&topic, Need::Read).await?;
-        if ttl == 0 {
-            return Err(Code::Invalid.error("a token needs some time to live"));
-        }
-        let claims = Claims {
-            holder: self.me.fingerprint(),
-            topic,
-            expires: now().saturating_add(ttl),
-        };
-        Ok(Token {
-            token: claims.seal(&self.hub),
-            expires: claims.expires,
-            ca: self.hub.tls.ca.clone(),
-        })
+    /// A topic, if it allows this member what is needed.
+    pub(crate) async fn require_topic(&self, name: &Topic, need: Need) -> Result<TopicRecord> {
+        let topic = self.hub.topic(name).await?;
+        topic.require(&self.identity, need)?;
+        Ok(topic)
     }
 }
 
 impl Hub {
-    /// A topic, and whether it is stored yet. A direct topic exists before its first message, so
-    /// that its sides can tail it and others cannot tell whether it has one.
-    pub(super) async fn topic(&self, name: &Topic) -> Result<(TopicRecord, bool)> {
+    /// Where a topic ends.
+    pub(crate) async fn head(&self, topic: &Topic) -> Result<Head> {
+        Ok(self.get(&schema::head(topic)).await?.unwrap_or_default())
+    }
+
+    /// A topic, whether it is stored or [implied](Self::implied_topic).
+    pub(super) async fn topic(&self, name: &Topic) -> Result<TopicRecord> {
+        let (topic, _is_stored) = self.topic_or_implied(name).await?;
+        Ok(topic)
+    }
+
+    /// A topic, and whether it is stored yet.
+    pub(super) async fn topic_or_implied(&self, name: &Topic) -> Result<(TopicRecord, bool)> {
         if let Some(stored) = self.get(&schema::topic(name)).await? {
-            return Ok((named(stored, name)?, true));
+            require_same_name(&stored, name)?;
+            return Ok((stored, true));
         }
+
+        match self.implied_topic(name).await? {
+            Some(implied) => Ok((implied, false)),
+            None => Err(unknown_topic(name)),
+        }
+    }
+
+    pub(super) async fn summarize(&self, topic: TopicRecord) -> Result<TopicSummary> {
+        let first_offset = self.floor(&topic.name).await?.offset;
+        let end = self.head(&topic.name).await?.next;
+        let count = end.saturating_sub(first_offset);
+
+        Ok(TopicSummary {
+            name: topic.name,
+            count,
+            first_offset,
+            latest_offset: (count > 0).then(|| end - 1),
+            settings: topic.settings,
+        })
+    }
+
+    /// A topic that exists before its first message, by its name alone: a repository's notes, or a
+    /// direct topic. Its two sides can thus tail it, and others cannot tell whether it is in use.
+    async fn implied_topic(&self, name: &Topic) -> Result<Option<TopicRecord>> {
         if name.holds_notes() {
             let settings = TopicSettings {
                 description: "A repository's handoff notes".to_owned(),
                 ..TopicSettings::default()
             };
-            return Ok((TopicRecord::new(name.clone(), settings, None), false));
+            return Ok(Some(TopicRecord::new(name.clone(), settings, None)));
         }
-        let [low, high] = name.sides().ok_or_else(|| unknown(name))?;
-        let (low, high) = self
-            .member(low)
-            .await?
-            .zip(self.member(high).await?)
-            .ok_or_else(|| unknown(name))?;
-        Ok((TopicRecord::direct([&low.identity, &high.identity]), false))
-    }
 
-    pub(crate) async fn head(&self, topic: &Topic) -> Result<Head> {
-        Ok(self.get(&schema::head(topic)).await?.unwrap_or_default())
-    }
-
-    pub(super) async fn summary(
-        &self,
-        TopicRecord { name, settings, .. }: TopicRecord,
-    ) -> Result<TopicSummary> {
-        let (first_offset, end) = (
-            self.floor(&name).await?.offset,
-            self.head(&name).await?.next,
-        );
-        let count = end.saturating_sub(first_offset);
-        Ok(TopicSummary {
-            name,
-            count,
-            first_offset,
-            latest_offset: (count > 0).then(|| end - 1),
-            settings,
-        })
+        let Some([low, high]) = name.sides() else {
+            return Ok(None);
+        };
+        let Some(low) = self.find_member(low).await? else {
+            return Ok(None);
+        };
+        let Some(high) = self.find_member(high).await? else {
+            return Ok(None);
+        };
+        Ok(Some(TopicRecord::direct([&low.identity, &high.identity])))
     }
 }
 
-pub(super) fn named(stored: TopicRecord, name: &Topic) -> Result<TopicRecord> {
+/// Topics are stored under a short hash of their name, so two names could lead to one record.
+pub(super) fn require_same_name(stored: &TopicRecord, name: &Topic) -> Result<()> {
     if stored.name == *name {
-        return Ok(stored);
+        return Ok(());
     }
     Err(Code::Conflict
         .error(format!("{name} has the same id as another topic"))
         .hint("Use another name."))
 }
 
-pub(super) fn unknown(name: &Topic) -> Error {
+pub(super) fn unknown_topic(name: &Topic) -> Error {
     let error = Code::UnknownTopic.error(format!("there is no topic {name}"));
     if name.is_reserved() {
         return error;
     }
+
     let hint = format!("`termlink channel create {name}` makes it. {}", error.hint);
     error.hint(hint)
 }

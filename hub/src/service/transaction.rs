@@ -10,50 +10,50 @@ use termlink_protocol::{Batch, BatchId, Draft, Error, Identity, Result, Topic, V
 use crate::Hub;
 use crate::model::schema::{Folder, Key};
 use crate::store::{Commit, Outcome};
+use crate::util::now;
 
 impl Hub {
     pub(crate) async fn get<T: DeserializeOwned>(&self, key: &Key<T>) -> Result<Option<T>> {
-        self.store
-            .get(key.as_str())
-            .await?
-            .map(|value| key.parse(&value))
-            .transpose()
+        match self.store.get(key.as_str()).await? {
+            Some(value) => key.parse(&value).map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// The values in a folder, in the order of their keys.
+    pub(crate) async fn list<T: DeserializeOwned>(&self, folder: Folder<T>) -> Result<Vec<T>> {
+        let entries = self.entries(folder).await?;
+        Ok(entries.into_iter().map(|(_, value)| value).collect())
     }
 
     /// The values in a folder, each with its name there.
-    pub(crate) async fn entries<T: DeserializeOwned>(
+    pub(super) async fn entries<T: DeserializeOwned>(
         &self,
         folder: Folder<T>,
     ) -> Result<Vec<(String, T)>> {
-        let found = self.store.scan(folder.scan.clone()).await?;
-        let parsed = found.into_iter().map(|(key, value)| {
+        let mut entries = Vec::new();
+        for (key, value) in self.store.scan(folder.scan.clone()).await? {
             let name = &key[folder.as_str().len()..];
-            Ok((name.to_owned(), folder.at(name).parse(&value)?))
-        });
-        parsed.collect()
+            entries.push((name.to_owned(), folder.at(name).parse(&value)?));
+        }
+        Ok(entries)
     }
 
     /// The values in a folder of [numbered](Folder::number) keys, each with its number.
-    pub(crate) async fn numbered<T: DeserializeOwned>(
+    pub(super) async fn numbered_entries<T: DeserializeOwned>(
         &self,
         folder: Folder<T>,
     ) -> Result<Vec<(u64, T)>> {
-        let entries = self.entries(folder).await?.into_iter();
-        Ok(entries
-            .filter_map(|(name, value)| Some((u64::from_str_radix(&name, 16).ok()?, value)))
-            .collect())
+        let mut numbered = Vec::new();
+        for (name, value) in self.entries(folder).await? {
+            if let Ok(number) = u64::from_str_radix(&name, 16) {
+                numbered.push((number, value));
+            }
+        }
+        Ok(numbered)
     }
 
-    pub(crate) async fn list<T: DeserializeOwned>(&self, folder: Folder<T>) -> Result<Vec<T>> {
-        Ok(self
-            .entries(folder)
-            .await?
-            .into_iter()
-            .map(|(_, value)| value)
-            .collect())
-    }
-
-    pub(crate) fn transaction(&self) -> Transaction<'_> {
+    pub(super) fn transaction(&self) -> Transaction<'_> {
         Transaction {
             hub: self,
             commit: Commit::default(),
@@ -61,41 +61,46 @@ impl Hub {
     }
 }
 
-/// Writes that take effect only if all that was read through it is still the same.
-/// Callers loop until [`commit`](Self::commit) says so.
-pub(crate) struct Transaction<'a> {
-    pub(crate) hub: &'a Hub,
+/// Writes that take effect only if all that was read through the transaction is still the same.
+///
+/// Build one in a loop, and try again until [`commit`](Self::commit) returns true.
+pub(super) struct Transaction<'a> {
+    pub(super) hub: &'a Hub,
     commit: Commit,
 }
 
 impl Transaction<'_> {
-    pub(crate) async fn get<T: DeserializeOwned>(&mut self, key: &Key<T>) -> Result<Option<T>> {
+    /// Reads a value. The commit fails if the value has changed by then.
+    pub(super) async fn get<T: DeserializeOwned>(&mut self, key: &Key<T>) -> Result<Option<T>> {
         let value = self.hub.store.get(key.as_str()).await?;
         self.commit
             .expect
             .push((key.as_str().to_owned(), value.clone()));
-        value.map(|value| key.parse(&value)).transpose()
+
+        match value {
+            Some(value) => key.parse(&value).map(Some),
+            None => Ok(None),
+        }
     }
 
-    pub(crate) fn put<T: Serialize>(&mut self, key: Key<T>, value: &T) {
+    pub(super) fn put<T: Serialize>(&mut self, key: Key<T>, value: &T) {
         self.commit.writes.push(key.set(value));
     }
 
-    pub(crate) fn delete<T>(&mut self, key: Key<T>) {
+    pub(super) fn delete<T>(&mut self, key: Key<T>) {
         self.commit.writes.push(key.unset());
     }
 
     /// Deletes all that a folder holds now.
-    pub(crate) async fn clear<T: DeserializeOwned>(&mut self, folder: Folder<T>) -> Result<()> {
-        let found = self.hub.store.scan(folder.scan).await?;
-        self.commit
-            .writes
-            .extend(found.into_iter().map(|(key, _)| (key, None)));
+    pub(super) async fn clear<T: DeserializeOwned>(&mut self, folder: Folder<T>) -> Result<()> {
+        for (key, _) in self.hub.store.scan(folder.scan).await? {
+            self.commit.writes.push((key, None));
+        }
         Ok(())
     }
 
-    /// Records on the audit topic that `by` did `action`, as part of this change.
-    pub(crate) fn audit(
+    /// Records on the audit topic that `by` did `action`, as part of this transaction.
+    pub(super) fn audit(
         &mut self,
         by: &Identity,
         action: &str,
@@ -108,15 +113,17 @@ impl Transaction<'_> {
         self.announce(Topic::audit(), draft)
     }
 
-    /// Posts in the hub's own name, as part of this change.
-    pub(crate) fn announce(&mut self, topic: Topic, draft: Draft) -> Result<()> {
-        let (hub, now) = (self.hub, crate::now());
-        let stamp = (BatchId::new(now, rand::random()), now);
+    /// Posts in the hub's own name, as part of this transaction.
+    pub(super) fn announce(&mut self, topic: Topic, draft: Draft) -> Result<()> {
+        let hub = self.hub;
+        let now = now();
+        let id = BatchId::new(now, rand::random());
+
         let batch = Batch::sign(
             &hub.secret,
             &hub.key,
             topic,
-            stamp,
+            (id, now),
             vec![draft],
             rand::random,
         )?;
@@ -124,17 +131,27 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    /// Queues the commit with a member's batch; the outcome is none if it must be tried again.
-    pub(crate) fn append(
+    /// Whether another commit could make this one fail.
+    pub(super) fn may_go_stale(&self) -> bool {
+        !self.commit.expect.is_empty()
+    }
+
+    /// Commits together with a member's batch. The outcome is `None` if it must be tried again.
+    ///
+    /// The call itself queues the commit, which fixes the batch's place in the order. A `refusal`
+    /// is left to the store, because a retry of a batch that is already stored must succeed.
+    pub(super) fn commit_with_batch(
         self,
         batch: Verified,
         refusal: Option<Error>,
     ) -> impl Future<Output = Result<Option<Delivered>>> + use<> {
-        let outcome = self.hub.store.commit(Commit {
+        let commit = Commit {
             batch: Some(batch),
             refusal,
             ..self.commit
-        });
+        };
+        let outcome = self.hub.store.commit(commit);
+
         async {
             match outcome.await? {
                 Outcome::Stale => Ok(None),
@@ -143,13 +160,9 @@ impl Transaction<'_> {
         }
     }
 
-    /// Whether another commit could make it fail.
-    pub(crate) fn may_go_stale(&self) -> bool {
-        !self.commit.expect.is_empty()
-    }
-
-    /// Whether it was stored.
-    pub(crate) async fn commit(self) -> Result<bool> {
-        Ok(self.hub.store.commit(self.commit).await? != Outcome::Stale)
+    /// Stores the writes. Returns false, and stores nothing, if a value that was read has changed.
+    pub(super) async fn commit(self) -> Result<bool> {
+        let outcome = self.hub.store.commit(self.commit).await?;
+        Ok(outcome != Outcome::Stale)
     }
 }

@@ -1,5 +1,6 @@
 //! Small helpers that any layer may use. They import nothing else from this crate.
 
+pub(crate) mod authority;
 pub(crate) mod files;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -13,6 +14,11 @@ pub(crate) fn now() -> Millis {
     SystemTime::now()
         .duration_since(UNIX_EPOCH)
         .map_or(0, |since| since.as_millis() as Millis)
+}
+
+/// A random id for a new history of the hub.
+pub(crate) fn new_epoch() -> String {
+    format!("{:016x}", rand::random::<u64>())
 }
 
 /// Locks a mutex even if it is poisoned. Use it only for state that is valid between any two
@@ -29,3 +35,5 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub(crate) fn crypto_provider() -> Arc<CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
 }
+
+pub(crate) const DAY_MILLIS: Millis = 86_400_000;

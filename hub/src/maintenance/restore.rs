@@ -1,0 +1,108 @@
+//! Putting a backup in the place of a hub's directory.
+
+use std::path::{Path, PathBuf};
+
+use termlink_protocol::{Code, Fingerprint, Result};
+
+use super::backup::{HOST, copy};
+use super::check::Contents;
+use crate::data_dir::DataDir;
+use crate::store::Embedded;
+use crate::util::files::{self, IoContext};
+use crate::util::now;
+use crate::{Hub, Options};
+
+/// What a restore has done.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Restored {
+    /// What the hub's directory now holds.
+    pub contents: Contents,
+    /// Where the directory's earlier data is now, if it had any.
+    pub moved_aside: Option<PathBuf>,
+}
+
+/// Makes `dir` the directory of the hub in `backup`, with a [new epoch](begin_new_epoch).
+///
+/// This fails with `Conflict` while a hub holds the lock on `dir`. Nothing is replaced before the
+/// backup has been checked. Data that is already in `dir` is moved aside, not deleted.
+///
+/// `host_dir` is given the hub's fingerprint. It names the directory for the host's files that
+/// are in the [`backup`](super::backup()). If that directory exists, it is left as it is.
+pub async fn restore(
+    backup: &Path,
+    dir: &Path,
+    host_dir: impl FnOnce(Fingerprint) -> PathBuf,
+) -> Result<Restored> {
+    let dir = std::path::absolute(dir).at(dir)?;
+    // The lock is held to the end, so that no hub starts on the data that is about to be moved.
+    let existing = lock_existing(&dir)?;
+
+    // The copy is made beside `dir`, so that a rename puts it in place.
+    let parent = dir.parent().unwrap_or(&dir);
+    if !parent.exists() {
+        files::make_dir(parent)?;
+    }
+    let staging = tempfile::tempdir_in(parent).at(parent)?;
+    let staged = staging.path().join("hub");
+    let contents = copy(backup, &staged)?;
+    begin_new_epoch(&staged).await?;
+
+    let host_dir = host_dir(contents.fingerprint);
+    if !host_dir.exists() {
+        files::copy_tree(&backup.join(HOST), &host_dir)?;
+    }
+
+    let moved_aside = match &existing {
+        Some(existing) => Some(move_aside(existing)?),
+        None => None,
+    };
+    // If a hub has started on a new `dir` meanwhile, this fails, because `dir` is not empty.
+    if let Err(mut error) = files::rename(&staged, &dir) {
+        if let Some(aside) = &moved_aside {
+            error = error.hint(format!("The hub's earlier data is in {}.", aside.display()));
+        }
+        return Err(error);
+    }
+
+    Ok(Restored {
+        contents,
+        moved_aside,
+    })
+}
+
+/// Marks a [`copy`] as a new history. Its epoch changes, which ends all tokens and tells clients.
+/// Its invites are withdrawn, since one may have been used meanwhile.
+pub async fn begin_new_epoch(dir: &Path) -> Result<()> {
+    let data = DataDir::lock(dir)?;
+    let credentials = data.credentials()?;
+    let store = Embedded::open(data.path())?;
+    let hub = Hub::new(&credentials, store, Options::new(Vec::new())).await?;
+
+    let outcome = hub.begin_new_epoch().await;
+    hub.store.close().await;
+    outcome
+}
+
+/// Locks `dir` if it exists. It is not made, so that a failed restore leaves nothing behind.
+fn lock_existing(dir: &Path) -> Result<Option<DataDir>> {
+    if !dir.exists() {
+        return Ok(None);
+    }
+
+    match DataDir::lock(dir) {
+        Ok(data) => Ok(Some(data)),
+        Err(error) if error.code == Code::Conflict => {
+            Err(error.hint("First run `termlink hub stop`."))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+fn move_aside(data: &DataDir) -> Result<PathBuf> {
+    let aside = data
+        .path()
+        .with_added_extension(format!("before-restore-{}", now()));
+    files::rename(data.path(), &aside)?;
+    Ok(aside)
+}

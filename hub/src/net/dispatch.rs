@@ -1,0 +1,125 @@
+//! Hands each request to its service, and encodes the response. A new request gets one line here.
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use serde::Serialize;
+use termlink_protocol::api::Op;
+use termlink_protocol::frame::Frame;
+use termlink_protocol::{Code, Identity, PublicKey, Result, Target};
+
+use super::frames;
+use crate::Hub;
+use crate::service::{Principal, WithRecords};
+
+/// The rest of a request's work, which ends with its reply.
+pub(super) type PendingReply<'a> = BoxFuture<'a, Result<Frame>>;
+
+/// Answers the one request of a key that is not enrolled.
+pub(super) async fn answer_stranger(hub: &Hub, key: PublicKey, op: Op) -> Result<Identity> {
+    match op {
+        Op::Join(request) => hub.join(key, request).await,
+        Op::Enrol(request) => hub.enrol(key, request).await,
+        _ => Err(Code::NotEnrolled.error("this key is not enrolled on the hub")),
+    }
+}
+
+/// Begins a member's request, and returns the rest of its work.
+///
+/// A connection awaits this before it reads its next request. Only a post does any work here: it
+/// is queued in the store, so that posts are stored in the order of their arrival.
+pub(super) async fn begin(
+    member: &Principal,
+    id: u64,
+    op: Op,
+    attached: Bytes,
+) -> PendingReply<'_> {
+    let hub = &member.hub;
+    match op {
+        Op::Post(request) => {
+            let queued = member.queue_post(request, attached).await;
+            plain(id, async { queued?.await })
+        }
+        // The connection handles a cancellation itself.
+        Op::Cancel(_) => plain(id, async { Ok(()) }),
+        Op::Status(_) => plain(id, hub.status()),
+
+        // A member that repeats one of these has lost the first reply.
+        Op::Join(_) | Op::Enrol(_) => plain(id, async { Ok(&member.identity) }),
+        Op::CreateInvite(request) => plain(id, member.create_invite(request)),
+        Op::ListInvites(_) => plain(id, member.list_invites()),
+        Op::WithdrawInvite(request) => plain(id, member.withdraw_invite(request.invite)),
+        Op::ListMembers(_) => plain(id, hub.roster("")),
+        Op::Revoke(request) => plain(id, member.revoke(request.target)),
+        Op::Retire(request) => plain(id, member.retire(request.agents)),
+        Op::Identify(request) => plain(id, hub.identify(Target::Fingerprint(request.fingerprint))),
+        Op::Resolve(request) => plain(id, hub.identify(request.target)),
+
+        Op::Register(request) => plain(id, member.register(request)),
+        Op::Unregister(_) => plain(id, member.unregister()),
+        Op::Discover(request) => plain(id, hub.discover(request)),
+        Op::AwaitReturn(request) => plain(id, hub.await_return(request.peer)),
+
+        Op::CreateTopic(request) => plain(id, member.create_topic(request)),
+        Op::SetTopic(request) => plain(id, member.set_topic(request)),
+        Op::DeleteTopic(request) => plain(id, member.delete_topic(request.topic)),
+        Op::SetRight(request) => plain(id, member.set_right(request)),
+        Op::ListTopics(_) => plain(id, member.list_topics()),
+        Op::Describe(request) => plain(id, member.describe(request.topic)),
+        Op::Verify(request) => plain(id, member.verify(request.topic)),
+        Op::SealTopic(request) => plain(id, member.seal_topic(request.topic)),
+        Op::Redact(_) => plain(id, member.redact(attached)),
+        Op::CreateToken(request) => plain(id, member.create_token(request)),
+        Op::Locate(request) => plain(id, member.locate(request)),
+        Op::Read(request) => with_records(id, member.read(request)),
+
+        Op::Arrivals(request) => with_records(id, member.arrivals(request)),
+        Op::Inbox(request) => with_records(id, member.inbox(request)),
+        Op::CheckIn(request) => plain(id, member.check_in(request)),
+        Op::CountUnread(request) => plain(id, member.count_unread(request.besides)),
+        Op::ListUnread(_) => plain(id, member.list_unread()),
+        Op::Mark(request) => plain(id, member.mark(request)),
+        Op::Advance(request) => plain(id, member.advance_cursor(request)),
+        Op::Track(request) => plain(id, member.track(request)),
+        Op::ListSent(request) => plain(id, member.list_sent(request.limit)),
+        Op::Fetch(request) => with_records(id, member.fetch(request.message)),
+        Op::ReadThread(request) => with_records(id, member.read_thread(request)),
+        Op::Search(request) => with_records(id, member.search(request)),
+        Op::ListNotes(request) => plain(id, member.list_notes(request.topic)),
+
+        Op::StepJob(request) => plain(id, member.step_job(request, attached)),
+        Op::GetJob(request) => plain(id, member.get_job(request)),
+        Op::ListJobs(request) => plain(id, member.list_jobs(request)),
+
+        Op::PutChunk(request) => plain(id, member.put_chunk(request, attached)),
+        Op::SealFile(request) => plain(id, member.finish_upload(request.file)),
+        Op::GetChunk(request) => with_bytes(id, member.get_chunk(request)),
+    }
+}
+
+/// For a response that is only JSON.
+fn plain<'a, T: Serialize>(
+    id: u64,
+    work: impl Future<Output = Result<T>> + Send + 'a,
+) -> PendingReply<'a> {
+    work.map(move |response| frames::reply(id, response?))
+        .boxed()
+}
+
+/// For a response whose records follow its JSON.
+fn with_records<'a, T: Serialize>(
+    id: u64,
+    work: impl Future<Output = Result<WithRecords<T>>> + Send + 'a,
+) -> PendingReply<'a> {
+    work.map(move |found| frames::reply_with_records(id, found?))
+        .boxed()
+}
+
+/// For a response that is only bytes.
+fn with_bytes<'a>(
+    id: u64,
+    work: impl Future<Output = Result<Bytes>> + Send + 'a,
+) -> PendingReply<'a> {
+    work.map(move |bytes| frames::reply_with_bytes(id, (), &bytes?))
+        .boxed()
+}
