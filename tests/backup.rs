@@ -57,6 +57,26 @@ fn a_live_backup_restores_on_another_machine_and_clients_say_so() {
 }
 
 #[test]
+fn a_restore_is_refused_while_a_hub_runs_even_without_its_pid_file() {
+    let team = Team::embedded();
+    team.desk.json("hub backup copy");
+    team.desk
+        .json("channel post agent-chat-arc --payload later");
+    std::fs::remove_file(team.desk.home().join("hub/running.json")).unwrap();
+
+    let refusal = team.desk.fails("hub restore copy", 7, "conflict");
+
+    assert_has(&refusal, "hub stop");
+    assert_eq!(
+        team.desk.json("hub check")["messages"],
+        team.desk.json("hub check copy")["messages"]
+            .as_u64()
+            .unwrap()
+            + 1
+    );
+}
+
+#[test]
 fn a_damaged_or_newer_backup_is_refused_and_nothing_is_touched() {
     let mut team = Team::embedded();
     for body in ["needle", "last"] {

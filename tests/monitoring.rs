@@ -85,6 +85,32 @@ fn a_json_log_holds_no_body_and_no_secret() {
 }
 
 #[test]
+fn a_log_line_names_its_connection_and_its_request() {
+    let mut team = Team::new();
+    team.restart_with("--log-format json --log-level debug");
+    let laptop = team.join("laptop");
+    laptop.fails("channel post nowhere --payload x", 3, "unknown_topic");
+
+    let log = team.hub.stderr();
+    let spans_of = |event: &str| {
+        let line = log.lines().find(|line| line.contains(event)).unwrap();
+        serde_json::from_str::<Value>(line).unwrap()["spans"].clone()
+    };
+
+    let refusal = spans_of("unknown_topic");
+    assert_eq!(refusal[0]["name"], "connection");
+    assert_eq!(refusal[0]["member"], "@laptop");
+    assert_has(refusal[0]["peer"].as_str().unwrap(), "127.0.0.1:");
+    assert_eq!(refusal[1]["name"], "request");
+    assert_eq!(refusal[1]["op"], "post");
+    assert!(refusal[1]["id"].is_u64());
+
+    let join = spans_of("@laptop joined");
+    assert_eq!(join[1]["op"], "join");
+    assert!(join[0]["id"].as_u64().unwrap() < refusal[0]["id"].as_u64().unwrap());
+}
+
+#[test]
 fn completions_and_man_pages_cover_the_commands() {
     let host = crate::support::Host::new();
     for shell in ["bash", "zsh", "fish"] {

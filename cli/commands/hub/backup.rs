@@ -1,15 +1,11 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use termlink_client::files::{self, IoContext};
-use termlink_client::{Code, Result};
-use termlink_hub::maintenance::{self, Contents};
+use termlink_client::{Fingerprint, Home, Result};
+use termlink_hub::maintenance;
 
 use super::{check, data_dir};
 use crate::context::Context;
 use crate::ui::output::warn;
-
-/// In a backup: the keys and profile with which the hub's own home is a member.
-pub(super) const OWN_HOST: &str = "host";
 
 /// Copy this home's hub, running or not, into a new directory
 ///
@@ -23,8 +19,12 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let copy = async |to: &Path| maintenance::copy(&data_dir(&cx.home), to);
-        let contents = make(cx, &self.dir, copy, |contents| contents).await?;
+        let dir = data_dir(&cx.home);
+        let contents = maintenance::backup(&dir, &self.dir, |hub| host_files(&cx.home, hub))?;
+
+        if let Some(damage) = check::damaged_files(&contents) {
+            warn(damage);
+        }
         cx.out.result(&contents, || {
             format!(
                 "backed up {} to {}",
@@ -35,54 +35,12 @@ impl Args {
     }
 }
 
-/// Makes `dir` a backup, with the hub's data from `fill`.
-pub(super) async fn make<T>(
-    cx: &Context<'_>,
-    dir: &Path,
-    fill: impl AsyncFnOnce(&Path) -> Result<T>,
-    contents: fn(&T) -> &Contents,
-) -> Result<T> {
-    let to = std::path::absolute(dir).at(dir)?;
-    if to.exists()
-        && !to
-            .read_dir()
-            .is_ok_and(|mut entries| entries.next().is_none())
-    {
-        return Err(Code::Conflict
-            .error(format!("{} is not an empty directory", to.display()))
-            .hint("Name a new one."));
-    }
-    files::make_dir(&to)?;
-    let partial = tempfile::tempdir_in(&to).at(&to)?;
-    let filled = fill(partial.path()).await?;
-    check::damaged_files(contents(&filled))
-        .into_iter()
-        .for_each(warn);
-    if let Ok(own) = cx
-        .home
-        .hub(Some(&contents(&filled).fingerprint.to_string()))
-    {
-        for name in ["keys", "profile.json"] {
-            copy_tree(
-                &own.dir().join(name),
-                &partial.path().join(OWN_HOST).join(name),
-            )?;
-        }
-    }
-    // The log comes last, so that an interrupted backup cannot be restored.
-    let mut parts = files::list(partial.path())?;
-    parts.sort_by_key(|part| part.ends_with("log"));
-    parts
-        .iter()
-        .try_for_each(|part| files::rename(part, &to.join(part.file_name().unwrap_or_default())))?;
-    Ok(filled)
-}
+/// The keys and the profile with which this home is a member of `hub`, if it is one.
+pub(super) fn host_files(home: &Home, hub: Fingerprint) -> Vec<PathBuf> {
+    let Ok(membership) = home.hub(Some(&hub.to_string())) else {
+        return Vec::new();
+    };
 
-pub(super) fn copy_tree(from: &Path, to: &Path) -> Result<()> {
-    if !from.is_dir() {
-        return files::read(from)?.map_or(Ok(()), |content| files::write(to, &content));
-    }
-    files::list(from)?
-        .iter()
-        .try_for_each(|inner| copy_tree(inner, &to.join(inner.file_name().unwrap_or_default())))
+    let dir = membership.dir();
+    vec![dir.join("keys"), dir.join("profile.json")]
 }

@@ -1,9 +1,10 @@
 use std::path::{Path, PathBuf};
 
 use termlink_client::{Code, Result};
-use termlink_hub::maintenance::{self, Contents};
+use termlink_hub::maintenance::{self, Contents, Salvaged};
 
-use super::{backup, data_dir};
+use super::backup::host_files;
+use super::data_dir;
 use crate::context::Context;
 use crate::ui::output::warn;
 use crate::ui::render::{counted, joined, shell_word};
@@ -21,49 +22,61 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let dir = self.dir.unwrap_or_else(|| data_dir(&cx.home));
-        let Some(to) = self.salvage else {
-            let contents = maintenance::check(&dir)?;
-            let failure = damaged_files(&contents).map(|what| {
-                Code::Damaged
-                    .error(what)
-                    .hint("Copy blobs/ back from a backup. The messages are sound.")
-            });
-            return cx.out.verdict(
-                &contents,
-                || format!("the log is sound: {}", in_words(&contents)),
-                failure,
-            );
-        };
-        let salvage = async |to: &Path| maintenance::salvage(&dir, to).await;
-        let saved = backup::make(cx, &to, salvage, |saved| &saved.contents).await?;
-        saved.damage.iter().for_each(warn);
-        saved.lost.iter().for_each(|gap| {
-            warn(format_args!(
-                "lost offsets {} to {} of {}",
-                gap.from,
-                gap.until - 1,
-                gap.topic
-            ))
-        });
-        if !saved.kept_forever.is_empty() {
-            warn(format_args!(
-                "set the retention of these again: {}",
-                joined(&saved.kept_forever)
-            ));
+        match &self.salvage {
+            Some(to) => salvage(cx, &dir, to).await,
+            None => check(cx, &dir),
         }
-        if !saved.damage.is_empty() {
-            warn("a topic's last messages, a revocation or a denial may be lost with no sign");
-        }
-        cx.out.result(&saved, || {
-            let to = shell_word(&to.to_string_lossy());
-            format!(
-                "salvaged {}; `termlink hub restore {to}` puts them in place",
-                in_words(&saved.contents)
-            )
-        })
     }
 }
 
+fn check(cx: &Context<'_>, dir: &Path) -> Result<()> {
+    let contents = maintenance::check(dir)?;
+
+    let failure = damaged_files(&contents).map(|damage| {
+        Code::Damaged
+            .error(damage)
+            .hint("Copy blobs/ back from a backup. The messages are sound.")
+    });
+    let text = || format!("the log is sound: {}", in_words(&contents));
+    cx.out.verdict(&contents, text, failure)
+}
+
+async fn salvage(cx: &Context<'_>, dir: &Path, to: &Path) -> Result<()> {
+    let salvaged = maintenance::salvage_to_backup(dir, to, |hub| host_files(&cx.home, hub)).await?;
+
+    warn_of_losses(&salvaged);
+    cx.out.result(&salvaged, || {
+        let contents = in_words(&salvaged.contents);
+        let to = shell_word(&to.to_string_lossy());
+        format!("salvaged {contents}; `termlink hub restore {to}` puts them in place")
+    })
+}
+
+fn warn_of_losses(salvaged: &Salvaged) {
+    if let Some(damage) = damaged_files(&salvaged.contents) {
+        warn(damage);
+    }
+    for damage in &salvaged.damage {
+        warn(damage);
+    }
+    for gap in &salvaged.lost {
+        let last = gap.until - 1;
+        warn(format_args!(
+            "lost offsets {} to {last} of {}",
+            gap.from, gap.topic
+        ));
+    }
+
+    if !salvaged.kept_forever.is_empty() {
+        let topics = joined(&salvaged.kept_forever);
+        warn(format_args!("set the retention of these again: {topics}"));
+    }
+    if !salvaged.damage.is_empty() {
+        warn("a topic's last messages, a revocation or a denial may be lost with no sign");
+    }
+}
+
+/// What a directory holds, as in "3 messages in 2 topics of hub FINGERPRINT".
 pub(super) fn in_words(contents: &Contents) -> String {
     format!(
         "{} in {} of hub {}",
@@ -73,12 +86,14 @@ pub(super) fn in_words(contents: &Contents) -> String {
     )
 }
 
+/// A sentence that names the damaged attachments, if there are any.
 pub(super) fn damaged_files(contents: &Contents) -> Option<String> {
-    let hashes = &contents.damaged_files;
-    (!hashes.is_empty()).then(|| {
-        format!(
-            "the attachments with these hashes are not whole: {}",
-            joined(hashes)
-        )
-    })
+    if contents.damaged_files.is_empty() {
+        return None;
+    }
+
+    let hashes = joined(&contents.damaged_files);
+    Some(format!(
+        "the attachments with these hashes are not whole: {hashes}"
+    ))
 }
