@@ -125,6 +125,12 @@ impl History {
             );
         }
 
+        // Each side checks the hub's seal on the other's export.
+        for (exporter, checker) in [(desk, laptop), (laptop, desk)] {
+            checker.write("news.jsonl", exporter.run("channel export news").ok());
+            checker.json("channel verify news.jsonl");
+        }
+
         let job = desk.json(&format!("job get {} --as alice", self.job))["job"].clone();
         assert_eq!(job["state"], "completed");
         assert_eq!(job["report"]["summary"], "built");

@@ -1,4 +1,5 @@
 use termlink_client::api::{Activity, Discover, Presence};
+use termlink_client::job::capability;
 use termlink_client::{Millis, Name, Result};
 
 use crate::context::Context;
@@ -43,12 +44,23 @@ fn text(agents: &[Presence], includes_offline: bool, now: Millis) -> String {
     table(header, agents.iter().map(|agent| row(agent, now)))
 }
 
+fn wakeable(agent: &Presence) -> &'static str {
+    // A harness always says which it is, unless it or the hub runs an older termlink.
+    let has_hooks = agent.activity != Activity::Unknown;
+    if agent.is_wakeable() {
+        "yes"
+    } else if has_hooks && !agent.can(capability::NEEDS_PROMPT) {
+        "unknown"
+    } else {
+        "no"
+    }
+}
+
 fn row(agent: &Presence, now: Millis) -> [String; 6] {
-    let wakeable = if agent.is_wakeable() { "yes" } else { "no" };
     [
         agent.address.to_string(),
         state(agent, now),
-        wakeable.to_owned(),
+        wakeable(agent).to_owned(),
         joined(work_capabilities(agent)),
         joined(&agent.tags),
         agent.cwd.clone().unwrap_or_default(),

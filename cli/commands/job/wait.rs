@@ -7,6 +7,7 @@ use crate::agent::holder::mark_read;
 use crate::context::Context;
 use crate::jobs;
 use crate::ui::observer::Stderr;
+use crate::ui::render::escape_terminal;
 
 /// Wait until a job asks a question or ends. A timeout (exit 10) ends only the wait
 #[derive(Debug, clap::Args)]
@@ -67,7 +68,7 @@ impl OutcomeView<'_> {
         let mut text = describe(self.job);
         for attachment in &self.attachments {
             if let Some(path) = &attachment.path {
-                text += &format!("\nattached: {}", path.display());
+                text += &format!("\nattached: {}", escape_terminal(&path.to_string_lossy()));
             }
         }
         text
