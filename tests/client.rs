@@ -3,19 +3,18 @@
 use futures_util::FutureExt;
 use termlink_client::api::Fetch;
 use termlink_client::protocol::limits::BATCH_MESSAGES;
-use termlink_client::{Client, Code, Draft, Home, Topic};
+use termlink_client::{Client, Draft, Home, Topic};
 
 use crate::support::Team;
 
 #[tokio::test]
-async fn a_payload_is_never_dropped_unnoticed() {
+async fn a_reply_comes_with_its_payload_or_alone() {
     let team = Team::new();
     let client = connect(&team).await;
     let posted = client.post(Topic::lobby(), Draft::note("hello")).await;
     let message = posted.unwrap().id();
 
-    let refusal = client.call(Fetch { message }).await.unwrap_err();
-    assert_eq!(refusal.code, Code::Invalid);
+    client.call(Fetch { message }).await.unwrap();
 
     let response = client.call_with_payload(Fetch { message }).await.unwrap();
     let messages = client.messages_in(response.payload).await.unwrap();

@@ -1,4 +1,4 @@
-//! Hints that name commands and flags. The client crate knows of neither, so they are added here.
+//! Hints for the client's errors that name this program's commands and flags.
 
 use termlink_client::{Code, Error, Membership, MessageId, Retry, SendError};
 

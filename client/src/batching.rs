@@ -2,7 +2,8 @@
 //!
 //! A post joins the [`WaitList`] when it is made. A task takes posts from there in order, and only
 //! as fast as the hub answers. A place in the list belongs to the post's future, as a place among
-//! a semaphore's waiters does, so the client itself holds a bounded number of posts.
+//! a semaphore's waiters does. So the list is as long as the number of futures that the caller
+//! keeps, and a caller who spawns posts without end must wait for [`Client::ready_to_post`].
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};

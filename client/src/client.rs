@@ -51,9 +51,11 @@ impl Client {
             .await;
 
         let driver = Arc::new(Driver::new(&connection));
-        let driving = driver
-            .clone()
-            .run(connection, membership.clone(), key.clone());
+        let redial = {
+            let (membership, key) = (membership.clone(), key.clone());
+            move || membership.clone().redial(key.clone())
+        };
+        let driving = driver.clone().run(connection, redial);
         let posts = Arc::new(WaitList::default());
         let tasks = [
             tokio::spawn(driving),

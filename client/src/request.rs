@@ -13,8 +13,8 @@ use crate::transport::driver::Answer;
 impl Client {
     /// Makes any request of the [`api`](crate::api) whose reply comes with no payload.
     ///
-    /// Some replies, such as that to [`Read`](crate::api::Read), bring messages or a file's bytes along. Here
-    /// such a payload is an error, so that it is never lost unnoticed; use
+    /// Some replies, such as that to [`Read`](crate::api::Read), bring messages or a file's bytes along. This
+    /// method leaves such a payload out, and logs a warning. To get it, use
     /// [`call_with_payload`](Self::call_with_payload).
     ///
     /// ```no_run
@@ -25,7 +25,7 @@ impl Client {
     /// # Ok(()) }
     /// ```
     pub async fn call<C: Call>(&self, request: C) -> Result<C::Reply> {
-        self.call_with_payload(request).await?.expect_no_payload()
+        Ok(self.call_with_payload(request).await?.into_reply())
     }
 
     /// Like [`call`](Self::call), for a request that waits for something to happen. Only
@@ -39,7 +39,7 @@ impl Client {
     /// # Ok(()) }
     /// ```
     pub async fn wait<C: Call>(&self, request: C) -> Result<C::Reply> {
-        self.wait_with_payload(request).await?.expect_no_payload()
+        Ok(self.wait_with_payload(request).await?.into_reply())
     }
 
     /// Makes any request of the [`api`](crate::api), and returns its reply with the payload.
@@ -175,13 +175,14 @@ pub struct Response<T> {
 }
 
 impl<T> Response<T> {
-    fn expect_no_payload(self) -> Result<T> {
+    /// A caller may want the reply alone, such as a page's next offset, so a payload is no error.
+    fn into_reply(self) -> T {
         if !self.payload.is_empty() {
-            return Err(Code::Invalid
-                .error("the hub's reply has a payload, which this call would drop")
-                .hint("Use `Client::call_with_payload` or `Client::wait_with_payload`."));
+            tracing::warn!(
+                "the payload of the hub's reply was dropped; `Client::call_with_payload` returns it"
+            );
         }
-        Ok(self.reply)
+        self.reply
     }
 }
 

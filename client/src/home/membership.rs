@@ -10,6 +10,7 @@ use termlink_protocol::{
 use tokio::time::Instant;
 
 use crate::transport::connection::Connection;
+use crate::transport::driver::RESTORED;
 use crate::{Client, Patience, blocking, files};
 
 /// A hub that this host has joined.
@@ -211,6 +212,11 @@ impl Membership {
         }
     }
 
+    /// Dials after a break. The addresses are read again, since those on disk may have changed.
+    pub(crate) async fn redial(self, key: SecretKey) -> Result<Connection> {
+        self.reloaded().await.dial(&key, None).await
+    }
+
     async fn load_key(&self, agent: Option<&Name>) -> Result<SecretKey> {
         let hub = self.clone();
         let agent = agent.cloned();
@@ -305,5 +311,4 @@ pub(crate) fn read_or_create_key(path: &Path) -> Result<SecretKey> {
     Ok(SecretKey::from_seed(&seed))
 }
 
-pub(crate) const RESTORED: &str = "the hub has been restored from a backup: later messages are gone, and their offsets and ids will be used again";
 const PROFILE: &str = "profile.json";

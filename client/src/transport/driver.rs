@@ -12,14 +12,13 @@ use futures_util::{Sink, SinkExt, Stream, StreamExt};
 use termlink_protocol::api::{Cancel, Op};
 use termlink_protocol::frame::{CONNECTION_ID, Frame, Reply, Request};
 use termlink_protocol::limits::{self, HEARTBEAT, MISSED_HEARTBEATS, REQUEST_BYTES};
-use termlink_protocol::{Code, Endpoint, Error, Result, SecretKey};
+use termlink_protocol::{Code, Endpoint, Error, Result};
 use tokio::sync::{Notify, oneshot, watch};
 use tokio::time::{Instant, interval_at, sleep};
 use tokio_tungstenite::tungstenite::{self, Message};
 
-use crate::home::membership::RESTORED;
+use crate::lock;
 use crate::transport::connection::{self, Connection, broken, socket_error};
-use crate::{Membership, lock};
 
 /// What the client's handles and the task share.
 #[derive(Debug)]
@@ -73,11 +72,11 @@ impl Driver {
     }
 
     /// Serves one connection after another, until the hub turns this client away for good.
-    pub(crate) async fn run(
+    /// `dial` opens each connection after the first.
+    pub(crate) async fn run<F: Future<Output = Result<Connection>>>(
         self: Arc<Self>,
         mut connection: Connection,
-        membership: Membership,
-        key: SecretKey,
+        dial: impl Fn() -> F,
     ) {
         let mut delay = FIRST_RETRY;
         let reason = loop {
@@ -89,7 +88,7 @@ impl Driver {
             if opened.elapsed() > LONGEST_RETRY {
                 delay = FIRST_RETRY;
             }
-            connection = match self.reconnect(lost, &mut delay, &membership, &key).await {
+            connection = match self.reconnect(lost, &mut delay, &dial).await {
                 Ok(connection) => connection,
                 Err(reason) => break reason,
             };
@@ -109,12 +108,11 @@ impl Driver {
     }
 
     /// Retries, with backoff, for as long as the problem is one that can go away.
-    async fn reconnect(
+    async fn reconnect<F: Future<Output = Result<Connection>>>(
         &self,
         mut problem: Error,
         delay: &mut Duration,
-        membership: &Membership,
-        key: &SecretKey,
+        dial: &impl Fn() -> F,
     ) -> Result<Connection> {
         let mut last_logged = None;
         while matches!(
@@ -131,9 +129,7 @@ impl Driver {
             sleep(delay.mul_f64(rand::random_range(0.5..1.0))).await;
             *delay = LONGEST_RETRY.min(*delay * 2);
 
-            // The addresses on disk may have changed.
-            let current = membership.reloaded().await;
-            problem = match current.dial(key, None).await {
+            problem = match dial().await {
                 Ok(connection) if connection.greeting.identity.is_some() => return Ok(connection),
                 Ok(_) => Code::NotEnrolled.error("the hub no longer knows this key"),
                 Err(error) => error,
@@ -318,6 +314,8 @@ async fn detect_silence(heard: &AtomicBool) -> Result<Infallible> {
     Err(broken("the hub has gone silent"))
 }
 
+/// The warning for a hub whose epoch has changed.
+pub(crate) const RESTORED: &str = "the hub has been restored from a backup: later messages are gone, and their offsets and ids will be used again";
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 /// This is well under the time that a contact gives a peer to return.
 const LONGEST_RETRY: Duration = Duration::from_secs(3);
