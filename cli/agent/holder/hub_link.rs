@@ -143,7 +143,7 @@ async fn follow_mail(client: &Client, shared: &Shared) -> Result<Infallible> {
         loop {
             cursor = client.next_arrival(cursor).await?;
             update(shared, |state| {
-                state.mail_is_incoming = true;
+                state.arrivals += 1;
                 state.needs_check_in = true;
             });
         }
@@ -162,7 +162,7 @@ async fn follow_mail(client: &Client, shared: &Shared) -> Result<Infallible> {
 
 /// Reports what the agent does and has been told, and learns what is new.
 async fn check_in(client: &Client, shared: &Shared) -> Result<()> {
-    let (request, notified) = update(shared, |state| {
+    let (request, notified, arrivals) = update(shared, |state| {
         state.needs_check_in = false;
         state.is_checking_in = true;
 
@@ -172,7 +172,7 @@ async fn check_in(client: &Client, shared: &Shared) -> Result<()> {
             activity: is_known.then_some(state.activity),
             prompted: std::mem::take(&mut state.prompted),
         };
-        (request, state.mail.unreported.clone())
+        (request, state.mail.unreported.clone(), state.arrivals)
     });
     let (news, ()) = tokio::try_join!(
         client.wait(request),
@@ -183,7 +183,7 @@ async fn check_in(client: &Client, shared: &Shared) -> Result<()> {
         state.mail.unreported.retain(|id| !notified.contains(id));
         state.mail.update(news, request.prompted, Instant::now());
         state.needs_check_in |= state.has_receipts_to_report();
-        state.mail_is_incoming &= state.needs_check_in;
+        state.arrivals_shown = arrivals;
         state.is_checking_in = false;
         state.has_tried_hub = true;
         state.has_been_online = true;

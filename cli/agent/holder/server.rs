@@ -52,7 +52,7 @@ async fn on_event(
     let _ = timeout(startup_wait, until(shared, |state| state.has_tried_hub)).await;
     let _ = timeout(
         INCOMING_GRACE,
-        until(shared, |state| !state.mail_is_incoming),
+        until(shared, |state| state.arrivals_shown == state.arrivals),
     )
     .await;
 

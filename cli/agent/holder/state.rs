@@ -36,8 +36,10 @@ pub(super) struct State {
     /// Whether there is something to tell the hub or to ask it.
     pub(super) needs_check_in: bool,
     pub(super) is_checking_in: bool,
-    /// Whether mail has arrived that the copy does not show yet.
-    pub(super) mail_is_incoming: bool,
+    /// How often the hub has said that mail arrived.
+    pub(super) arrivals: u64,
+    /// How many of those arrivals the copy of the mail shows.
+    pub(super) arrivals_shown: u64,
     /// Whether a person has prompted the agent since the last check-in.
     pub(super) prompted: bool,
 
@@ -95,7 +97,8 @@ impl State {
             refusal: None,
             needs_check_in: true,
             is_checking_in: false,
-            mail_is_incoming: false,
+            arrivals: 0,
+            arrivals_shown: 0,
             prompted: false,
             unprompted_since: Some(now),
             start_has_settled: false,
