@@ -52,7 +52,8 @@ impl Client {
 
         let driver = Arc::new(Driver::new(&connection));
         let redial = {
-            let (membership, key) = (membership.clone(), key.clone());
+            let membership = membership.clone();
+            let key = key.clone();
             move || membership.clone().redial(key.clone())
         };
         let driving = driver.clone().run(connection, redial);
