@@ -28,6 +28,7 @@ mod links;
 mod mcp;
 mod membership;
 mod monitoring;
+mod names;
 mod notes;
 mod release;
 mod retention;

@@ -1,6 +1,7 @@
 //! Scratch hosts and hubs, and the means to misbehave between them.
 
 mod harness;
+pub(crate) mod hooks;
 mod host;
 mod http;
 mod load;
