@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+use termlink_protocol::frame::HubLimits;
 use termlink_protocol::limits::OPEN_REQUESTS;
 use termlink_protocol::{
     Code, Endpoint, Error, Identity, Millis, Name, PublicKey, Result, SecretKey,
@@ -45,9 +46,9 @@ impl Client {
     pub(crate) async fn connect(membership: &Membership, agent: Option<&Name>) -> Result<Self> {
         let (key, connection) = membership.connect_enrolled(agent).await?;
         let identity = expected_identity(&connection, membership, agent)?;
-        let clock_skew = connection.greeting.time as i64 - now() as i64;
+        let clock_skew = connection.hello.greeting.time as i64 - now() as i64;
         membership
-            .warn_if_restored(&connection.greeting.epoch)
+            .warn_if_restored(&connection.hello.greeting.epoch)
             .await;
 
         let driver = Arc::new(Driver::new(&connection));
@@ -107,6 +108,11 @@ impl Client {
         state.ended.clone().or_else(|| state.down.clone())
     }
 
+    /// The limits that the hub's operator has set, or `None` if the hub is too old to state them.
+    pub fn hub_limits(&self) -> Option<HubLimits> {
+        self.inner.driver.state.borrow().hello.limits
+    }
+
     /// A handle on the same connection with other patience.
     #[must_use]
     pub fn with_patience(&self, patience: Patience) -> Self {
@@ -127,7 +133,7 @@ fn expected_identity(
     membership: &Membership,
     agent: Option<&Name>,
 ) -> Result<Identity> {
-    let Some(identity) = &connection.greeting.identity else {
+    let Some(identity) = &connection.hello.greeting.identity else {
         return Err(Code::NotEnrolled.error("this host's key is not enrolled on the hub"));
     };
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use termlink_protocol::api::Call;
+use termlink_protocol::api::AnyCall;
 use termlink_protocol::{Code, Error, Message, Record, Result};
 use tokio::time::{Instant, timeout_at};
 
@@ -24,7 +24,7 @@ impl Client {
     /// println!("{} agents are online", status.online);
     /// # Ok(()) }
     /// ```
-    pub async fn call<C: Call>(&self, request: C) -> Result<C::Reply> {
+    pub async fn call<C: AnyCall>(&self, request: C) -> Result<C::Answer> {
         Ok(self.call_with_payload(request).await?.into_reply())
     }
 
@@ -38,7 +38,7 @@ impl Client {
     /// let receipts = client.wait(api::Track { message, until }).await?;
     /// # Ok(()) }
     /// ```
-    pub async fn wait<C: Call>(&self, request: C) -> Result<C::Reply> {
+    pub async fn wait<C: AnyCall>(&self, request: C) -> Result<C::Answer> {
         Ok(self.wait_with_payload(request).await?.into_reply())
     }
 
@@ -51,15 +51,22 @@ impl Client {
     /// let messages = client.messages_in(response.payload).await?;
     /// # Ok(()) }
     /// ```
-    pub async fn call_with_payload<C: Call>(&self, request: C) -> Result<Response<C::Reply>> {
+    pub async fn call_with_payload<C: AnyCall>(&self, request: C) -> Result<Response<C::Answer>> {
         let (reply, payload) = self.exchange(request, &[], false).await?;
         Ok(Response { reply, payload })
     }
 
     /// Like [`wait`](Self::wait), and returns the reply with its payload.
-    pub async fn wait_with_payload<C: Call>(&self, request: C) -> Result<Response<C::Reply>> {
+    pub async fn wait_with_payload<C: AnyCall>(&self, request: C) -> Result<Response<C::Answer>> {
         let (reply, payload) = self.exchange(request, &[], true).await?;
         Ok(Response { reply, payload })
+    }
+
+    /// Whether the hub knows requests of this type. An older hub lacks some of
+    /// [`OptionalOp`](crate::api::OptionalOp), and such a request fails with [`Code::HubTooOld`].
+    pub fn hub_knows<C: AnyCall>(&self) -> bool {
+        let state = self.inner.driver.state.borrow();
+        C::FEATURE.is_none_or(|feature| state.hello.has(feature))
     }
 
     /// The messages in a [payload](Response::payload), with their signatures checked.
@@ -69,23 +76,27 @@ impl Client {
 
     /// Sends a request with a payload, and returns the reply with its payload.
     /// `waits` says that the hub answers only once something has happened.
-    pub(crate) async fn exchange<C: Call>(
+    pub(crate) async fn exchange<C: AnyCall>(
         &self,
         request: C,
         payload: &[u8],
         waits: bool,
-    ) -> Result<(C::Reply, Bytes)> {
+    ) -> Result<(C::Answer, Bytes)> {
         let pending = self.enqueue(request, payload, waits).await?;
         pending.await?.outcome::<C>()
     }
 
     /// Returns once the request has its place in the order. The result waits for its answer.
-    pub(crate) async fn enqueue<C: Call>(
+    pub(crate) async fn enqueue<C: AnyCall>(
         &self,
         request: C,
         payload: &[u8],
         waits: bool,
     ) -> Result<impl Future<Output = Result<Answer>> + use<C>> {
+        if !self.hub_knows::<C>() {
+            return Err(hub_too_old(C::FEATURE.unwrap_or_default()));
+        }
+
         let deadline = match self.patience {
             Patience::Each(_) if waits => None,
             patience => patience.deadline(),
@@ -96,7 +107,7 @@ impl Client {
             permit = self.inner.open_requests.clone().acquire_owned() => permit,
             cause = self.give_up(deadline, waits) => return Err(cause),
         };
-        let mut ticket = self.inner.driver.request(request.into(), payload)?;
+        let mut ticket = self.inner.driver.request(request.into_any_op(), payload)?;
 
         let client = self.clone();
         Ok(async move {
@@ -110,7 +121,7 @@ impl Client {
             };
 
             let hub_may_have_it = ticket.withdraw();
-            if hub_may_have_it && C::STORES {
+            if hub_may_have_it && C::CHANGES_STORE {
                 return Err(outcome_unknown(&cause));
             }
             Err(cause)
@@ -188,10 +199,12 @@ impl<T> Response<T> {
 
 impl Answer {
     /// The reply to a request of type `C`, and its payload.
-    pub(crate) fn outcome<C: Call>(self) -> Result<(C::Reply, Bytes)> {
+    pub(crate) fn outcome<C: AnyCall>(self) -> Result<(C::Answer, Bytes)> {
         match self.reply.outcome() {
             Ok(reply) => Ok((reply, self.payload)),
-            Err(refusal) if self.was_resent && C::STORES => Err(refusal_after_resend(refusal)),
+            Err(refusal) if self.was_resent && C::CHANGES_STORE => {
+                Err(refusal_after_resend(refusal))
+            }
             Err(refusal) => Err(refusal),
         }
     }
@@ -208,6 +221,10 @@ pub(crate) fn refusal_after_resend(refusal: Error) -> Error {
         }
         _ => refusal,
     }
+}
+
+fn hub_too_old(feature: &str) -> Error {
+    Code::HubTooOld.error(format!("the hub is too old for this: it lacks `{feature}`"))
 }
 
 fn outcome_unknown(cause: &Error) -> Error {

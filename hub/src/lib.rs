@@ -39,6 +39,7 @@ mod util;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use termlink_protocol::{Code, Endpoint, PublicKey, Result, SecretKey};
 use tokio::net::TcpListener;
@@ -171,6 +172,11 @@ pub struct Options {
     pub limits: Limits,
     /// The bearer token of `/metrics`. Without one, that route is closed.
     pub metrics_token: Option<String>,
+    /// How long a finished job is kept. With `None`, it is kept until someone deletes it.
+    pub keep_jobs: Option<Duration>,
+    /// How long a version of a handoff note is kept once it has been replaced or deleted. With
+    /// `None`, it is kept until someone deletes it.
+    pub keep_note_versions: Option<Duration>,
 }
 
 impl Options {
@@ -181,6 +187,8 @@ impl Options {
             certificate: None,
             limits: Limits::default(),
             metrics_token: None,
+            keep_jobs: None,
+            keep_note_versions: None,
         }
     }
 }

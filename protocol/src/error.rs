@@ -86,6 +86,8 @@ pub enum Code {
     Damaged,
     /// A file or disk operation failed.
     Io,
+    /// The hub runs a version of termlink that cannot do this.
+    HubTooOld,
     /// The failure is of another kind, or has a code from a newer version.
     #[serde(other)]
     Other,
@@ -137,6 +139,7 @@ impl Code {
             Self::TimedOut => "Run it again, or with a longer `--timeout`.",
             Self::Damaged => "Do not trust this data; compare it with another copy.",
             Self::Io => "Check the path, its permissions and the free space, then try again.",
+            Self::HubTooOld => "Ask the hub's operator to upgrade termlink there.",
             Self::Other => "Try again; if it repeats, look at the hub's log.",
         }
     }

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::api::Op;
+use crate::api::{AnyOp, Op, OptionalOp};
 use crate::codec::{Put, Reader, malformed};
 use crate::{Code, Error, Identity, Result};
 
@@ -80,6 +80,44 @@ pub struct Request {
     pub op: Op,
 }
 
+/// Like [`Request`], for a request of either kind.
+#[derive(Debug, Serialize)]
+pub struct AnyRequest {
+    /// The request's id, which the reply carries back. It may be any number but 0.
+    pub id: u64,
+    /// The operation that the client asks for.
+    #[serde(flatten)]
+    pub op: AnyOp,
+}
+
+impl AnyRequest {
+    /// Unpacks a request and its attachment.
+    pub fn open(frame: &Frame) -> Result<(Self, Bytes)> {
+        #[derive(Deserialize)]
+        struct Envelope {
+            id: u64,
+            op: String,
+        }
+
+        let refusal = match frame.open::<Request>() {
+            Ok((Request { id, op }, attached)) => {
+                let op = AnyOp::Core(op);
+                return Ok((Self { id, op }, attached));
+            }
+            Err(refusal) => refusal,
+        };
+
+        match frame.open::<Envelope>() {
+            Ok((Envelope { id, op }, _)) if OptionalOp::NAMES.contains(&op.as_str()) => {
+                let (op, attached) = frame.open()?;
+                let op = AnyOp::Optional(op);
+                Ok((Self { id, op }, attached))
+            }
+            _ => Err(refusal),
+        }
+    }
+}
+
 /// The envelope in which a hub answers a request. Replies may come in any order.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Reply {
@@ -124,7 +162,7 @@ impl Reply {
     }
 }
 
-/// The hub's first reply on a connection.
+/// What every hub says in its first reply on a connection; see [`Hello`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Greeting {
     /// The version of the protocol that the hub speaks.
@@ -135,4 +173,51 @@ pub struct Greeting {
     pub time: crate::Millis,
     /// The identity of the client's key, or `None` if that key has yet to join or enrol.
     pub identity: Option<Identity>,
+}
+
+/// The hub's first reply on a connection: its [`Greeting`], and what it can do.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Hello {
+    /// What every hub says.
+    #[serde(flatten)]
+    pub greeting: Greeting,
+    /// What this hub can do that not every hub can, such as each [`OptionalOp`] that it knows.
+    #[serde(default)]
+    pub features: Vec<String>,
+    /// The limits that this hub's operator has set. An older hub does not state them.
+    #[serde(default)]
+    pub limits: Option<HubLimits>,
+}
+
+impl Hello {
+    /// The first reply of a hub that knows every request of this crate.
+    pub fn new(greeting: Greeting, limits: HubLimits) -> Self {
+        Self {
+            greeting,
+            features: OptionalOp::NAMES.iter().map(|&name| name.into()).collect(),
+            limits: Some(limits),
+        }
+    }
+
+    /// Whether the hub lists `feature`.
+    pub fn has(&self, feature: &str) -> bool {
+        self.features.iter().any(|listed| listed == feature)
+    }
+}
+
+/// The limits of one hub that a client can keep to by itself.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct HubLimits {
+    /// The bytes of a message's body.
+    pub body: usize,
+    /// The bytes of a message's metadata.
+    pub metadata: usize,
+    /// The bytes of a batch.
+    pub batch: usize,
+    /// The bytes of a frame.
+    pub frame: usize,
+    /// The batches that one host may post in a second.
+    pub rate: usize,
 }

@@ -2,6 +2,7 @@ use std::io::ErrorKind;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use termlink_client::{Code, Endpoint, Fingerprint, Name, Result, files};
@@ -14,9 +15,8 @@ use crate::context::{Context, machine_name};
 use crate::sys::detach;
 use crate::sys::process::Process;
 use crate::sys::signals::Stop;
-use crate::ui::input;
-use crate::ui::logging;
 use crate::ui::output::note;
+use crate::ui::{input, logging};
 
 /// The most interfaces whose addresses are advertised for a wildcard address.
 const MAX_INTERFACES: usize = 4;
@@ -74,6 +74,12 @@ pub(crate) struct Args {
     /// A file with the bearer token that opens /metrics
     #[arg(long, value_name = "FILE", env = "TERMLINK_METRICS_TOKEN_FILE")]
     metrics_token_file: Option<PathBuf>,
+    /// Delete a job this long after it has finished, such as 30d [default: never]
+    #[arg(long, value_name = "DURATION", value_parser = input::duration, env = "TERMLINK_KEEP_JOBS")]
+    keep_jobs: Option<Duration>,
+    /// Erase a version of a handoff note this long after it was replaced or deleted [default: never]
+    #[arg(long, value_name = "DURATION", value_parser = input::duration, env = "TERMLINK_KEEP_NOTE_VERSIONS")]
+    keep_note_versions: Option<Duration>,
     #[command(flatten)]
     pub(crate) logging: logging::Flags,
     #[command(flatten)]
@@ -170,6 +176,8 @@ impl Args {
         };
 
         let mut options = Options::new(advertised);
+        options.keep_jobs = self.keep_jobs;
+        options.keep_note_versions = self.keep_note_versions;
         self.limits.apply(&mut options.limits);
         if let Some(path) = &self.metrics_token_file {
             options.metrics_token = Some(input::secret(path)?);

@@ -95,7 +95,7 @@ impl Membership {
             outcome => outcome?,
         };
 
-        match &connection.greeting.identity {
+        match &connection.hello.greeting.identity {
             // The hub refuses this if the name has a key.
             None => self.enrol(connection, agent, &key).await?,
             Some(owner) if owner.address == self.address(Some(agent)) => {}
@@ -177,7 +177,7 @@ impl Membership {
             outcome => outcome?,
         };
 
-        if connection.greeting.identity.is_none() {
+        if connection.hello.greeting.identity.is_none() {
             self.enrol(connection, name, &key).await?;
             tracing::info!(
                 "{} is a new agent on this hub ({})",

@@ -12,7 +12,7 @@ use futures_util::{SinkExt, Stream, StreamExt};
 use rustls::pki_types::ServerName;
 use termlink_protocol::api::Call;
 use termlink_protocol::frame::{
-    CLIENT_ROUTE, Frame, Greeting, KEY_HEADER, PROOF_HEADER, Reply, Request,
+    CLIENT_ROUTE, Frame, Hello, KEY_HEADER, PROOF_HEADER, Reply, Request,
 };
 use termlink_protocol::statement::{self, EXPORTER_LABEL};
 use termlink_protocol::{Code, Endpoint, Error, PublicKey, Result, SecretKey, VERSION};
@@ -31,7 +31,7 @@ use crate::transport::tls::CONNECTOR;
 pub(crate) struct Connection {
     pub(crate) socket: Socket,
     pub(crate) endpoint: Endpoint,
-    pub(crate) greeting: Greeting,
+    pub(crate) hello: Hello,
     /// Set by every byte that arrives, so that a slow, large frame is not taken for silence.
     pub(crate) heard: Arc<AtomicBool>,
 }
@@ -117,11 +117,11 @@ impl Connection {
             .map_err(|error| unreachable(endpoint, error))?;
 
         let mut socket = upgrade(hub, endpoint, key, stream, &exporter).await?;
-        let greeting = read_greeting(&mut socket, endpoint).await?;
+        let hello = read_greeting(&mut socket, endpoint).await?;
         Ok(Self {
             socket,
             endpoint: endpoint.clone(),
-            greeting,
+            hello,
             heard,
         })
     }
@@ -230,26 +230,26 @@ fn refusal_reason(response: &Response<Option<Vec<u8>>>) -> String {
     }
 }
 
-async fn read_greeting(socket: &mut Socket, endpoint: &Endpoint) -> Result<Greeting> {
+async fn read_greeting(socket: &mut Socket, endpoint: &Endpoint) -> Result<Hello> {
     let frame = receive(socket)
         .await
         .map_err(|error| unreachable(endpoint, error))?;
     let (reply, _no_payload) = frame.open::<Reply>()?;
-    let greeting: Greeting = match reply.outcome() {
+    let hello: Hello = match reply.outcome() {
         Err(error) if error.code == Code::HubUnreachable => return Err(error.context(endpoint)),
         outcome => outcome?,
     };
 
-    if greeting.protocol != VERSION {
+    if hello.greeting.protocol != VERSION {
         let message = format!(
             "the hub speaks protocol {}, and this program {VERSION}",
-            greeting.protocol
+            hello.greeting.protocol
         );
         return Err(Code::Conflict
             .error(message)
             .hint("Upgrade the older of the two."));
     }
-    Ok(greeting)
+    Ok(hello)
 }
 
 pub(crate) fn to_message(frame: Frame) -> Message {

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{Sink, SinkExt, Stream, StreamExt};
-use termlink_protocol::api::{Cancel, Op};
-use termlink_protocol::frame::{CONNECTION_ID, Frame, Reply, Request};
+use termlink_protocol::api::{AnyCall, AnyOp, Cancel};
+use termlink_protocol::frame::{AnyRequest, CONNECTION_ID, Frame, Hello, Reply};
 use termlink_protocol::limits::{self, HEARTBEAT, MISSED_HEARTBEATS, REQUEST_BYTES};
 use termlink_protocol::{Code, Endpoint, Error, Result};
 use tokio::sync::{Notify, oneshot, watch};
@@ -33,6 +33,7 @@ impl Driver {
     pub(crate) fn new(connection: &Connection) -> Self {
         let state = State {
             endpoint: connection.endpoint.clone(),
+            hello: connection.hello.clone(),
             generation: 0,
             down: None,
             ended: None,
@@ -45,7 +46,7 @@ impl Driver {
     }
 
     /// Queues a request behind all earlier ones.
-    pub(crate) fn request(self: &Arc<Self>, op: Op, payload: &[u8]) -> Result<Ticket> {
+    pub(crate) fn request(self: &Arc<Self>, op: AnyOp, payload: &[u8]) -> Result<Ticket> {
         let (reply, answer) = oneshot::channel();
         let id = self.push(op, payload, Some(reply))?;
         Ok(Ticket {
@@ -56,8 +57,8 @@ impl Driver {
     }
 
     /// Queues a request whose reply does not matter.
-    pub(crate) fn send_and_forget(&self, op: impl Into<Op>) {
-        let _ = self.push(op.into(), &[], None);
+    pub(crate) fn send_and_forget(&self, request: impl AnyCall) {
+        let _ = self.push(request.into_any_op(), &[], None);
     }
 
     /// Returns once the hub has turned this client away for good.
@@ -80,7 +81,7 @@ impl Driver {
     ) {
         let mut delay = FIRST_RETRY;
         let reason = loop {
-            let epoch = connection.greeting.epoch.clone();
+            let epoch = connection.hello.greeting.epoch.clone();
             let opened = Instant::now();
             let Err(lost) = self.serve(connection).await;
 
@@ -94,11 +95,12 @@ impl Driver {
             };
 
             tracing::info!("connected to the hub again");
-            if connection.greeting.epoch != epoch {
+            if connection.hello.greeting.epoch != epoch {
                 tracing::warn!("{RESTORED}");
             }
             self.state.send_modify(|state| {
                 state.endpoint = connection.endpoint.clone();
+                state.hello = connection.hello.clone();
                 state.down = None;
                 state.generation += 1;
             });
@@ -130,7 +132,9 @@ impl Driver {
             *delay = LONGEST_RETRY.min(*delay * 2);
 
             problem = match dial().await {
-                Ok(connection) if connection.greeting.identity.is_some() => return Ok(connection),
+                Ok(connection) if connection.hello.greeting.identity.is_some() => {
+                    return Ok(connection);
+                }
                 Ok(_) => Code::NotEnrolled.error("the hub no longer knows this key"),
                 Err(error) => error,
             };
@@ -200,10 +204,15 @@ impl Driver {
         }
     }
 
-    fn push(&self, op: Op, payload: &[u8], reply: Option<oneshot::Sender<Answer>>) -> Result<u64> {
+    fn push(
+        &self,
+        op: AnyOp,
+        payload: &[u8],
+        reply: Option<oneshot::Sender<Answer>>,
+    ) -> Result<u64> {
         let mut requests = lock(&self.requests);
         let id = requests.last_id + 1;
-        let frame = Frame::new(&Request { id, op }, payload)?;
+        let frame = Frame::new(&AnyRequest { id, op }, payload)?;
         limits::check("bytes in the request", frame.size(), REQUEST_BYTES)?;
 
         let request = OpenRequest {
@@ -241,6 +250,8 @@ impl Driver {
 pub(crate) struct State {
     /// The address of the latest connection.
     pub(crate) endpoint: Endpoint,
+    /// What the hub said on it.
+    pub(crate) hello: Hello,
     /// How many connections came before it.
     pub(crate) generation: u64,
     /// Why there is no connection now.

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde::Serialize;
-use termlink_protocol::api::Op;
+use termlink_protocol::api::{AnyOp, Op, OptionalOp};
 use termlink_protocol::frame::Frame;
 use termlink_protocol::{Code, Identity, PublicKey, Result, Target};
 
@@ -31,9 +31,16 @@ pub(super) async fn answer_stranger(hub: &Hub, key: PublicKey, op: Op) -> Result
 pub(super) async fn begin(
     member: &Principal,
     id: u64,
-    op: Op,
+    op: AnyOp,
     attached: Bytes,
 ) -> PendingReply<'_> {
+    match op {
+        AnyOp::Core(op) => begin_core(member, id, op, attached).await,
+        AnyOp::Optional(op) => begin_optional(member, id, op),
+    }
+}
+
+async fn begin_core(member: &Principal, id: u64, op: Op, attached: Bytes) -> PendingReply<'_> {
     let hub = &member.hub;
     match op {
         Op::Post(request) => {
@@ -94,6 +101,22 @@ pub(super) async fn begin(
         Op::PutChunk(request) => plain(id, member.put_chunk(request, attached)),
         Op::SealFile(request) => plain(id, member.finish_upload(request.file)),
         Op::GetChunk(request) => with_bytes(id, member.get_chunk(request)),
+    }
+}
+
+fn begin_optional(member: &Principal, id: u64, op: OptionalOp) -> PendingReply<'_> {
+    match op {
+        OptionalOp::PageJobs(request) => plain(id, member.page_jobs(request)),
+        OptionalOp::WatchJobs(request) => plain(id, member.watch_jobs(request)),
+        OptionalOp::HoldJob(request) => plain(id, member.hold_job(request)),
+        OptionalOp::DeleteJob(request) => plain(id, member.delete_job(request)),
+
+        OptionalOp::PageNotes(request) => plain(id, member.page_notes(request)),
+        OptionalOp::PruneNotes(request) => plain(id, member.prune_notes(request)),
+
+        OptionalOp::CheckHistory(request) => plain(id, member.check_history(request)),
+
+        _ => async { Err(Code::Malformed.error("this hub does not know that request")) }.boxed(),
     }
 }
 

@@ -10,8 +10,8 @@ use futures_util::future::{AbortHandle, Aborted, abortable};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, Sink, SinkExt, Stream, StreamExt};
 use serde::Deserialize;
-use termlink_protocol::api::Op;
-use termlink_protocol::frame::{Frame, Request};
+use termlink_protocol::api::{AnyOp, Op};
+use termlink_protocol::frame::{AnyRequest, Frame};
 use termlink_protocol::limits::{self, HEARTBEAT, OPEN_REQUESTS, REQUEST_BYTES};
 use termlink_protocol::{Code, Error, Result};
 use tokio::sync::{Semaphore, mpsc};
@@ -83,11 +83,11 @@ async fn begin<'a>(
     frame: &Frame,
     byte_budget: &'a Semaphore,
 ) -> Result<Begun<'a>> {
-    let (Request { id, op }, attached) = match frame.open() {
+    let (AnyRequest { id, op }, attached) = match AnyRequest::open(frame) {
         Ok(opened) => opened,
         Err(error) => return refuse_unreadable(frame, error),
     };
-    if let Op::Cancel(cancel) = &op {
+    if let AnyOp::Core(Op::Cancel(cancel)) = &op {
         return Ok(Begun::Cancel { id: cancel.request });
     }
 

@@ -12,9 +12,9 @@ use axum::extract::ws::{WebSocket, WebSocketUpgrade};
 use axum::http::HeaderMap;
 use axum::response::{IntoResponse, Response};
 use futures_util::{SinkExt, StreamExt};
-use termlink_protocol::frame::{CONNECTION_ID, Greeting, KEY_HEADER, PROOF_HEADER, Request};
+use termlink_protocol::frame::{CONNECTION_ID, KEY_HEADER, PROOF_HEADER, Request};
 use termlink_protocol::limits::STRANGER_REQUEST_BYTES;
-use termlink_protocol::{Code, Error, Identity, PublicKey, Result, Signature, VERSION, statement};
+use termlink_protocol::{Code, Error, Identity, PublicKey, Result, Signature, statement};
 use tokio::time::timeout;
 use tracing::Instrument;
 
@@ -23,7 +23,6 @@ use super::http::{error_response, with_limits};
 use super::{dispatch, frames, requests};
 use crate::Hub;
 use crate::service::Principal;
-use crate::util::now;
 
 pub(super) async fn upgrade(
     State(hub): State<Arc<Hub>>,
@@ -111,13 +110,8 @@ impl Client {
         identity: Result<Option<Identity>>,
     ) -> Result<()> {
         let identity = identity?;
-        let greeting = Greeting {
-            protocol: VERSION,
-            epoch: self.hub.epoch.clone(),
-            time: now(),
-            identity: identity.clone(),
-        };
-        frames::send(socket, frames::reply(CONNECTION_ID, greeting)?).await;
+        let hello = self.hub.hello(identity.clone());
+        frames::send(socket, frames::reply(CONNECTION_ID, hello)?).await;
 
         let Some(identity) = identity else {
             let served = timeout(HANDSHAKE_TIMEOUT, self.serve_stranger(socket)).await;

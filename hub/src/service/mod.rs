@@ -7,12 +7,14 @@
 mod attachments;
 mod audit;
 pub(crate) mod cluster;
+mod history;
 mod inbox;
 mod invites;
-mod job_offers;
 mod jobs;
+mod mail_cleanup;
 mod members;
 pub(crate) mod metrics;
+mod notes;
 mod post;
 mod presence;
 pub(crate) mod quota;

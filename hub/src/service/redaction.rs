@@ -79,7 +79,7 @@ impl Hub {
         Ok(())
     }
 
-    async fn erase(&self, topic: &Topic, offset: u64) -> Result<()> {
+    pub(super) async fn erase(&self, topic: &Topic, offset: u64) -> Result<()> {
         self.store.erase(topic, offset).await?;
         // The message's attachments go with the next sweep.
         self.sweeps.request_thorough();

@@ -19,7 +19,7 @@ use crate::util::{DAY_MILLIS, lock, now};
 #[derive(Default)]
 pub(crate) struct Sweep {
     /// The topics that have been posted to since the last sweep.
-    topics: BTreeSet<Topic>,
+    pub(super) topics: BTreeSet<Topic>,
     /// Whether to trim all the other topics that have a retention too.
     pub(crate) all_topics: bool,
     /// Whether to take all that has expired off the disk, however little it is.
@@ -59,12 +59,13 @@ impl SweepQueue {
 
 impl Hub {
     pub(crate) async fn sweep(&self, sweep: Sweep) -> Result<()> {
-        let mut topics = sweep.topics;
+        let mut topics = sweep.topics.clone();
         if sweep.all_topics {
             topics.extend(self.list(schema::expiring()).await?);
         }
 
-        let mut any_trimmed = false;
+        let mut any_trimmed = self.expire_jobs(&sweep).await?;
+        any_trimmed |= self.expire_notes(&sweep).await?;
         let mut outcome = Ok(());
         for topic in topics {
             match self.trim(&topic).await {
@@ -73,6 +74,8 @@ impl Hub {
                 Err(error) => outcome = Err(error.context(topic)),
             }
         }
+
+        any_trimmed |= self.forget_expired_mail(&sweep).await?;
 
         if any_trimmed || sweep.thorough {
             self.delete_unused_uploads(now()).await?;

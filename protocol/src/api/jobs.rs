@@ -64,3 +64,33 @@ pub struct GetChunk {
     /// The chunk's position in the file, counted from 0.
     pub index: u64,
 }
+
+/// To be defined.
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PageJobs {}
+
+/// To be defined.
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct JobPage {}
+
+/// To be defined.
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct WatchJobs {}
+
+/// To be defined.
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct JobChanges {}
+
+/// To be defined.
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct HoldJob {}
+
+/// To be defined.
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct DeleteJob {}

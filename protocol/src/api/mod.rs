@@ -3,17 +3,21 @@
 //! Every request is safe to repeat, so a client sends again whatever a broken connection left
 //! unanswered.
 
+mod history;
 mod jobs;
 mod mail;
 mod members;
 mod notes;
+mod optional;
 mod sessions;
 mod topics;
 
+pub use history::*;
 pub use jobs::*;
 pub use mail::*;
 pub use members::*;
 pub use notes::*;
+pub use optional::*;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 pub use sessions::*;
@@ -33,7 +37,7 @@ pub trait Call: Into<Op> {
 /// A line starts with `stores` or `asks`, which sets [`Call::STORES`].
 macro_rules! calls {
     ($($effect:ident $request:ident -> $reply:ty;)+) => {
-        /// Any request to the hub. In JSON, the `op` field says which request it is.
+        /// A request that every hub knows. In JSON, the `op` field says which request it is.
         #[derive(Debug, Serialize, Deserialize)]
         #[serde(tag = "op", rename_all = "snake_case")]
         pub enum Op {

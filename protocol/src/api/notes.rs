@@ -49,3 +49,23 @@ impl NoteEvent {
         })
     }
 }
+
+/// To be defined.
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PageNotes {}
+
+/// To be defined.
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct NotePage {}
+
+/// To be defined.
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PruneNotes {}
+
+/// To be defined.
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PrunedNotes {}

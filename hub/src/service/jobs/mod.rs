@@ -1,5 +1,8 @@
 //! Starting a job, taking its steps, and waiting on it. The rules for each step are in the model.
 
+mod offers;
+mod removal;
+
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 

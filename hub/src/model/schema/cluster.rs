@@ -1,0 +1,18 @@
+//! The keys that the hubs of a cluster share.
+
+use super::{Folder, Key};
+use crate::model::credentials::Credentials;
+use crate::model::heartbeat::Heartbeat;
+
+/// The hub's secrets. They are here only if several hubs can share the store.
+pub(crate) fn credentials() -> Key<Credentials> {
+    Key::new("credentials".to_owned())
+}
+
+/// The start of the keys that need not outlast the hubs that wrote them.
+pub(crate) const LIVE: &str = "live/";
+
+/// By id: the running hubs.
+pub(crate) fn nodes() -> Folder<Heartbeat> {
+    Folder::new(format!("{LIVE}node/"))
+}

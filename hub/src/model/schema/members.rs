@@ -1,0 +1,42 @@
+//! The keys of members, invites and sessions.
+
+use termlink_protocol::api::{Member, Register};
+use termlink_protocol::{Address, Fingerprint, Millis};
+
+use super::{Folder, Key, LIVE};
+use crate::model::invite::InviteRecord;
+use crate::model::session::Session;
+
+/// By agent: its present or last session.
+pub(crate) fn sessions() -> Folder<Session> {
+    Folder::new(format!("{LIVE}session/"))
+}
+
+/// By fingerprint: every host and agent that was ever enrolled.
+pub(crate) fn members() -> Folder<Member> {
+    Folder::new("member/".to_owned())
+}
+
+/// By address: the identities that hold it and are not retired, oldest first.
+pub(crate) fn addresses() -> Folder<Vec<Fingerprint>> {
+    Folder::new("address/".to_owned())
+}
+
+pub(crate) fn address(address: &Address) -> Key<Vec<Fingerprint>> {
+    addresses().at(address)
+}
+
+/// By id: every invite, used or not.
+pub(crate) fn invites() -> Folder<InviteRecord> {
+    Folder::new("invite/".to_owned())
+}
+
+/// What an agent said of itself when it last registered.
+pub(crate) fn profile(agent: Fingerprint) -> Key<Register> {
+    Key::new(format!("profile/{agent}"))
+}
+
+/// When an agent's last session began or ended.
+pub(crate) fn last_seen(agent: Fingerprint) -> Key<Millis> {
+    Key::new(format!("seen/{agent}"))
+}

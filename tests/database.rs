@@ -1,0 +1,1 @@
+//! How a hub connects to PostgreSQL, and what it does when that fails.

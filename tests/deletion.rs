@@ -1,0 +1,1 @@
+//! Deleting topics, and what comes after.

@@ -1,0 +1,1 @@
+//! What redaction, deletion and a long history do to jobs.

@@ -1,0 +1,1 @@
+//! What becomes of a job when its hub or its worker stops.

@@ -1,0 +1,1 @@
+//! What a long history does to mail and notes.

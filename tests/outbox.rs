@@ -1,0 +1,1 @@
+//! Messages that wait on their host.

@@ -1,0 +1,1 @@
+//! Lists that are longer than a page.

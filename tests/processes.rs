@@ -1,0 +1,1 @@
+//! The programs that termlink starts, and how they end.

@@ -1,0 +1,1 @@
+//! What a restore does to queued mail, sessions and tails.

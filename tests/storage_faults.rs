@@ -1,0 +1,1 @@
+//! What a full disk, a failed write and a wrong clock do to a hub.
