@@ -51,6 +51,15 @@ pub trait Store: Send + Sync {
     /// Removes one message's body and salt from storage for good.
     async fn erase(&self, topic: &Topic, offset: u64) -> Result<()>;
 
+    /// Removes from storage, for good, the values that `keys` had before their current ones.
+    ///
+    /// Call it after the commit that replaced or deleted them. It may read all that is stored, so
+    /// pass many keys at once. The default suits a store that keeps no earlier values.
+    async fn purge(&self, keys: &[String]) -> Result<()> {
+        let _ = keys;
+        Ok(())
+    }
+
     /// Frees the space of expired records, which are those below their topic's floor. Unless
     /// `thorough` is set, a store may skip places where little would be freed. Each record leaves a
     /// [`Trace`], which is kept until [`Trace::until`].
