@@ -358,3 +358,7 @@ fn duplicate_job(other: JobId) -> Error {
 
 /// How much of a task the job's record holds, for lists of jobs.
 const TASK_SHOWN_CHARS: usize = 200;
+
+/// What a hub keeps about jobs in memory only.
+#[derive(Default)]
+pub(crate) struct JobCache {}
