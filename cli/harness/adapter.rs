@@ -126,6 +126,12 @@ pub(crate) trait Adapter: Sync {
     /// Lets the agent read `dir`, which is outside its project, without a dialog.
     fn allow_reading(&self, _dir: &Path, _launch: &mut Launch) {}
 
+    /// Like [`allow_reading`](Self::allow_reading), for an agent that runs in a window.
+    fn allow_reading_in_window(&self, dir: &Path, launch: &mut Launch) -> Result<()> {
+        self.allow_reading(dir, launch);
+        Ok(())
+    }
+
     /// How to run one turn headless, with the permission checks that its user has set.
     fn headless(&self, turn: &Turn<'_>) -> Result<Launch>;
 

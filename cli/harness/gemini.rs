@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use serde_json::{Map, Value};
 use termlink_client::{Result, files};
 
 use super::headless::{Answer, Launch, Output, Turn, text};
@@ -180,6 +181,23 @@ impl Adapter for Gemini {
         launch.add(["--include-directories".as_ref(), dir]);
     }
 
+    /// Gemini asks whether to trust each added folder. So this one session gets a copy of the
+    /// user's trusted folders with `dir` among them, and the user's own file stays as it is.
+    fn allow_reading_in_window(&self, dir: &Path, launch: &mut Launch) -> Result<()> {
+        let user_dir = self.config_dir(&std::env::home_dir().unwrap_or_default());
+        let mut rules = trusted_folders(&user_dir);
+        rules.insert(dir.display().to_string(), "TRUST_FOLDER".into());
+
+        // The copy is beside `dir`, since the agent may write to what is inside.
+        let copy = dir.with_extension("trusted-folders.json");
+        files::write_json(&copy, &rules)?;
+        let path = copy.display().to_string();
+        launch.environment.push((TRUST_FILE_VARIABLE, path));
+
+        self.allow_reading(dir, launch);
+        Ok(())
+    }
+
     /// Gemini includes no image from outside the project, so the model reads those with a tool.
     fn headless(&self, turn: &Turn<'_>) -> Result<Launch> {
         let mut launch = Launch::for_turn(turn, &["--output-format", "json"]);
@@ -239,19 +257,23 @@ fn is_trusted(project: &Path, user_dir: &Path) -> bool {
         return true;
     }
 
-    let rules = read_json(&user_dir.join("trustedFolders.json"));
-    rules
-        .as_object()
-        .into_iter()
-        .flatten()
-        .any(|(folder, level)| {
-            let folder = Path::new(folder);
-            match level.as_str() {
-                Some("TRUST_FOLDER") => project.starts_with(folder),
-                Some("TRUST_PARENT") => project.starts_with(folder.parent().unwrap_or(folder)),
-                _ => false,
-            }
-        })
+    trusted_folders(user_dir).iter().any(|(folder, level)| {
+        let folder = Path::new(folder);
+        match level.as_str() {
+            Some("TRUST_FOLDER") => project.starts_with(folder),
+            Some("TRUST_PARENT") => project.starts_with(folder.parent().unwrap_or(folder)),
+            _ => false,
+        }
+    })
+}
+
+/// The user's decisions on which folders to trust, by path.
+fn trusted_folders(user_dir: &Path) -> Map<String, Value> {
+    let file = match variables::get(TRUST_FILE_VARIABLE) {
+        Some(path) => PathBuf::from(path),
+        None => user_dir.join("trustedFolders.json"),
+    };
+    read_json(&file).as_object().cloned().unwrap_or_default()
 }
 
 /// The prompt in a form that reaches the model as it was written.
@@ -286,6 +308,7 @@ fn prompt(turn: &Turn<'_>) -> Result<String> {
 
 /// Stands in for the user's home directory.
 const HOME_VARIABLE: &str = "GEMINI_CLI_HOME";
+const TRUST_FILE_VARIABLE: &str = "GEMINI_CLI_TRUSTED_FOLDERS_PATH";
 const SUBAGENT_TOOL: &str = "invoke_agent";
 const UNTRUSTED_FOLDER_EXIT: i32 = 55;
 const TRUST_FIX: &str = "Start gemini in that folder once, and trust it.";

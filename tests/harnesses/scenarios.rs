@@ -369,6 +369,9 @@ pub(super) fn a_wormhole_moves_the_session(lab: &Lab) {
     );
     let request = lab.request_with("the quince parser");
     origin.await_text("I have jumped.", &[]);
+    // A dialog that comes up late may not have kept the instruction from being typed.
+    let screen = terminal.window("%3").screen();
+    assert!(!screen.contains("Do you trust"), "{screen}");
     terminal
         .window("%3")
         .run_shell(request, "termlink wormhole done");

@@ -122,7 +122,9 @@ impl Args {
         let mut launch = Launch::default();
         let mut command = Vec::new();
         if let Some(harness) = self.harness {
-            harness.adapter().allow_reading(dir, &mut launch);
+            harness
+                .adapter()
+                .allow_reading_in_window(dir, &mut launch)?;
             command.push(harness.to_string());
         }
         command.extend(self.command.clone());
