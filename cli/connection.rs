@@ -3,7 +3,8 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use termlink_client::{Client, Membership, Name, Observer, Patience, Queued, Result};
+use termlink_client::api::Discover;
+use termlink_client::{Client, Code, Membership, Name, Observer, Patience, Queued, Result};
 
 use crate::ui::hints;
 use crate::ui::observer::Stderr;
@@ -25,6 +26,35 @@ pub(crate) async fn connect_to_send(hub: &Membership, agent: Option<Name>) -> Re
         return Err(hints::for_send(&failure));
     }
     Ok(client)
+}
+
+/// Fails if connecting as `name` would enrol a new agent although another host has one of that
+/// name. The bare name would then be ambiguous for everyone.
+pub(crate) async fn require_no_namesake(hub: &Membership, name: &Name) -> Result<()> {
+    if hub.key_path(Some(name)).exists() {
+        return Ok(());
+    }
+
+    let namesakes = Discover {
+        name: Some(name.clone()),
+        tag: None,
+        all: true,
+    };
+    let namesakes = open(hub, None).await?.discover(namesakes).await?;
+    let host = &hub.profile.host;
+    let Some(other) = namesakes.iter().find(|agent| agent.address.host != *host) else {
+        return Ok(());
+    };
+
+    let address = &other.address;
+    Err(Code::UnknownPeer
+        .error(format!(
+            "this host, {host}, has no agent {name}; there is {address}"
+        ))
+        .hint(format!(
+            "Run this on {}. To make a second {name} here, use `termlink register --name {name}`.",
+            address.host
+        )))
 }
 
 /// Sends what is queued whenever the hub can be reached, for as long as a session lasts.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use termlink_client::{Address, Client, Home, Membership, Name, Patience, Result};
 
 use crate::agent::caller::{Caller, Selection};
-use crate::connection::connect;
+use crate::connection::{connect, require_no_namesake};
 use crate::ui::output::{Output, warn};
 use crate::ui::render::joined;
 use crate::variables;
@@ -63,13 +63,20 @@ pub(crate) struct Context<'a> {
     pub(crate) options: Options,
     pub(crate) out: &'a Output,
     pub(crate) home: Home,
+    /// Whether the command [only reads](crate::commands::Args::only_reads).
+    pub(crate) only_reads: bool,
 }
 
 impl<'a> Context<'a> {
     pub(crate) fn new(options: Options, out: &'a Output) -> Result<Self> {
         let until = |limit| Patience::Until(tokio::time::Instant::now() + limit);
         let home = Home::from_env()?.with_patience(options.timeout.map(until).unwrap_or_default());
-        Ok(Self { options, out, home })
+        Ok(Self {
+            options,
+            out,
+            home,
+            only_reads: false,
+        })
     }
 
     pub(crate) fn selection(&self) -> Selection {
@@ -105,7 +112,13 @@ impl<'a> Context<'a> {
 
     pub(crate) async fn connect(&self) -> Result<Client> {
         let hub = self.hub()?;
-        connect(&hub, self.caller(&hub)?.agent).await
+        let agent = self.caller(&hub)?.agent;
+        if self.only_reads
+            && let Some(name) = &agent
+        {
+            require_no_namesake(&hub, name).await?;
+        }
+        connect(&hub, agent).await
     }
 
     /// Like [`caller`](Self::caller), and tells a script if its message will not be an agent's.

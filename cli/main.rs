@@ -96,7 +96,8 @@ fn run(command: Command, options: Options, out: &Output) -> Result<()> {
         .build()
         .map_err(|error| Code::Other.error(error.to_string()))?;
 
-    let cx = Context::new(options, out)?;
+    let mut cx = Context::new(options, out)?;
+    cx.only_reads = command.only_reads();
     agent::windows::adopt_environment(&cx.home)?;
     let result = runtime.block_on(command.run(&cx));
     // A read of stdin or a name look-up may never return.

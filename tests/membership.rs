@@ -213,3 +213,51 @@ fn a_host_joins_several_hubs() {
     assert_eq!(each(&messages, "payload"), json!(["first"]));
     laptop.fails("discover --hub nowhere", 3, "not_found");
 }
+
+#[test]
+fn a_host_stops_reading_through_an_agent_that_is_revoked() {
+    let team = Team::new();
+    let desk = &team.desk;
+    let laptop = team.join("laptop");
+    laptop.id("bob");
+    desk.json("channel create plans --private");
+    desk.json("channel allow plans bob");
+    desk.json("channel post plans --payload before");
+    let mut tail = laptop.spawn("--json channel subscribe plans --follow");
+    assert_eq!(tail.next()["payload"], "before");
+
+    desk.json("hub revoke bob@laptop");
+    let post = desk.json("channel post plans --payload '[T-1] after'");
+    let id = text(&post["id"]);
+    let assert_refused = || {
+        laptop.fails("channel subscribe plans", 5, "forbidden");
+        laptop.fails(&format!("agent status {id}"), 5, "forbidden");
+        for command in ["search after", "agent thread T-1"] {
+            assert!(!laptop.run(&format!("--json {command}")).ok().contains(&id));
+        }
+    };
+    assert_eq!(tail.status(), 5);
+    assert_refused();
+
+    // Retiring it frees its name, and gives its host nothing back.
+    desk.json("agent retire bob@laptop");
+    assert_refused();
+}
+
+#[test]
+fn reading_does_not_take_a_name_that_another_host_uses() {
+    let team = Team::new();
+    let laptop = team.join("laptop");
+    let _bob = laptop.register("bob");
+
+    for command in ["agent inbox", "channel list", "job list"] {
+        let refusal = team
+            .desk
+            .fails(&format!("{command} --as bob"), 3, "unknown_peer");
+        assert_has(&refusal, "there is bob@laptop");
+    }
+    team.desk.json("agent contact bob --message hello");
+
+    // A name that no one has is still made on first use.
+    team.desk.json("agent inbox --as carol");
+}

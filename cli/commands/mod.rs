@@ -92,6 +92,31 @@ commands! {
 }
 
 impl Args {
+    /// Whether the command only reads, and so is no reason to make a second agent of one name.
+    pub(crate) fn only_reads(&self) -> bool {
+        use self::agent::Args as Agent;
+        use self::channel::Args as Channel;
+        use self::handoff::Args as Handoff;
+        use self::job::Args as Job;
+
+        matches!(
+            self,
+            Self::Agent(Agent::Inbox(_) | Agent::Status(_) | Agent::Thread(_))
+                | Self::Channel(
+                    Channel::Export(_)
+                        | Channel::Info(_)
+                        | Channel::List(_)
+                        | Channel::Subscribe(_)
+                        | Channel::Url(_)
+                        | Channel::Verify(_)
+                )
+                | Self::Discover(_)
+                | Self::Handoff(Handoff::List(_) | Handoff::Match(_) | Handoff::Pickup(_))
+                | Self::Job(Job::Get(_) | Job::List(_) | Job::Wait(_))
+                | Self::Search(_)
+        )
+    }
+
     /// For a hub, how it logs.
     pub(crate) fn server(&self) -> Option<&crate::ui::logging::Flags> {
         let Self::Hub(hub::Args::Start(start)) = self else {

@@ -168,7 +168,7 @@ async fn agents(client: &Client) -> Result<Value> {
 }
 
 async fn members(client: &Client) -> Result<Value> {
-    let mut members = client.call(api::ListMembers {}).await?;
+    let mut members = client.members().await?;
     members.retain(|member| member.identity.address != Address::hub());
 
     let entries = members

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
-use termlink_client::api::{DeleteTopic, TopicSettings};
+use termlink_client::api::TopicSettings;
 use termlink_client::{Client, Draft, Membership, Result, Subscribe, Topic};
 
 use super::{Connection, Stamp, System};
@@ -39,13 +39,8 @@ impl System for Hub {
     }
 
     async fn remove(&self, stream: &str) -> Result<()> {
-        self.0
-            .connect()
-            .await?
-            .call(DeleteTopic {
-                topic: stream.parse()?,
-            })
-            .await
+        let client = self.0.connect().await?;
+        client.delete_topic(stream.parse()?).await
     }
 }
 

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use termlink_protocol::api::{self, Discover, OpenInvite, Presence};
+use termlink_protocol::api::{
+    self, Discover, Member, OpenInvite, PageAgents, PageInvites, PageMembers, Presence,
+};
 use termlink_protocol::{Code, Identity, Invite, InviteSecret, PublicKey, Result, Target};
 
 use crate::{Client, lock, millis};
@@ -19,7 +21,47 @@ impl Client {
     /// # Ok(()) }
     /// ```
     pub async fn discover(&self, filter: Discover) -> Result<Vec<Presence>> {
-        self.call(filter).await
+        if !self.hub_knows::<PageAgents>() {
+            return self.call(filter).await;
+        }
+
+        let page = |after| {
+            let mut request = PageAgents::default();
+            request.filter = filter.clone();
+            request.after = after;
+            request
+        };
+        let mut agents = self.all_pages(page).await?;
+        agents.sort_by_cached_key(|agent| agent.address.to_string());
+        Ok(agents)
+    }
+
+    /// The hosts and agents that are not retired, by address.
+    pub async fn members(&self) -> Result<Vec<Member>> {
+        if !self.hub_knows::<PageMembers>() {
+            return self.call(api::ListMembers {}).await;
+        }
+
+        let page = |after| {
+            let mut request = PageMembers::default();
+            request.after = after;
+            request
+        };
+        self.all_pages(page).await
+    }
+
+    /// The invites that can still be used. Only an admin may ask.
+    pub async fn open_invites(&self) -> Result<Vec<OpenInvite>> {
+        if !self.hub_knows::<PageInvites>() {
+            return self.call(api::ListInvites {}).await;
+        }
+
+        let page = |after| {
+            let mut request = PageInvites::default();
+            request.after = after;
+            request
+        };
+        self.all_pages(page).await
     }
 
     /// The one identity that `target` means.

@@ -1,17 +1,19 @@
-//! Making, listing and checking topics.
+//! Making, listing, checking and deleting topics.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use termlink_protocol::api::{self, TopicInfo, TopicSettings, TopicSummary};
+use termlink_protocol::api::{
+    self, DeleteTopicOnce, PageTopics, TopicInfo, TopicSettings, TopicSummary,
+};
 use termlink_protocol::frame::TAIL_ROUTE;
 use termlink_protocol::invariant::Violation;
-use termlink_protocol::{Millis, Result, Topic};
+use termlink_protocol::{BatchId, Millis, Result, Topic};
 
-use crate::{Client, blocking, files, millis};
+use crate::{Client, blocking, files, millis, now};
 
 impl Client {
-    /// Makes a topic, and says whether it is new.
+    /// Makes a topic, and says whether it is new. If a private topic had the name, it is private.
     ///
     /// ```no_run
     /// # use termlink_client::{Client, Result, api::TopicSettings};
@@ -26,7 +28,36 @@ impl Client {
 
     /// The topics that this identity can see.
     pub async fn topics(&self) -> Result<Vec<TopicSummary>> {
-        self.call(api::ListTopics {}).await
+        self.topics_with_prefix("").await
+    }
+
+    /// The topics that this identity can see and whose names start with `prefix`, by name.
+    pub async fn topics_with_prefix(&self, prefix: &str) -> Result<Vec<TopicSummary>> {
+        if !self.hub_knows::<PageTopics>() {
+            let mut topics = self.call(api::ListTopics {}).await?;
+            topics.retain(|topic| topic.name.as_str().starts_with(prefix));
+            return Ok(topics);
+        }
+
+        let page = |after| {
+            let mut request = PageTopics::default();
+            request.prefix = prefix.to_owned();
+            request.after = after;
+            request
+        };
+        let mut topics = self.all_pages(page).await?;
+        topics.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(topics)
+    }
+
+    /// Deletes a topic with its messages and their files. Repeating it is safe.
+    pub async fn delete_topic(&self, topic: Topic) -> Result<()> {
+        if !self.hub_knows::<DeleteTopicOnce>() {
+            return self.call(api::DeleteTopic { topic }).await;
+        }
+
+        let deletion = BatchId::new(now(), rand::random());
+        self.call(DeleteTopicOnce::new(topic, deletion)).await
     }
 
     /// A topic's size, senders and receipts.

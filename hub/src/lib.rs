@@ -49,6 +49,7 @@ pub use crate::model::credentials::Credentials;
 use crate::net::server::Server;
 use crate::net::tls::{self, TlsAcceptor};
 use crate::service::cluster::Node;
+use crate::service::jobs::JobCache;
 use crate::service::metrics::Metrics;
 pub use crate::service::quota::Limits;
 use crate::service::quota::Usage;
@@ -81,6 +82,7 @@ pub struct Hub {
     ca: Option<String>,
     store: Box<dyn Store>,
     node: Node,
+    jobs: JobCache,
     sweeps: SweepQueue,
     usage: Usage,
     metrics: Metrics,
@@ -106,6 +108,7 @@ impl Hub {
             ca,
             store: Box::new(store),
             node: Node::new(),
+            jobs: JobCache::default(),
             sweeps: SweepQueue::default(),
             usage: Usage::new(&options.limits),
             metrics: Metrics::new(),

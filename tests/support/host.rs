@@ -138,7 +138,8 @@ impl Host {
 
     /// The fingerprint of an agent or `@host`, which is enrolled if it was not.
     pub(crate) fn id(&self, who: &str) -> String {
-        self.json(&format!("discover --as {who}"));
+        // The topic exists, so this changes nothing else.
+        self.json(&format!("channel create agent-chat-arc --as {who}"));
         super::text(&self.json(&format!("whoami --as {who}"))["sender_id"])
     }
 

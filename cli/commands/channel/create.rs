@@ -32,7 +32,19 @@ impl Args {
         let client = cx.connect().await?;
         let created = client.create_topic(name.clone(), settings).await?;
 
-        let text = if created {
+        // An open topic is not to be had under a name that was private.
+        let stays_private = created
+            && !self.private
+            && client
+                .describe(name.clone())
+                .await?
+                .summary
+                .settings
+                .private;
+
+        let text = if stays_private {
+            format!("created {name} as a private topic, since a private topic had this name")
+        } else if created {
             format!("created {name}")
         } else {
             format!("{name} exists, and is unchanged")

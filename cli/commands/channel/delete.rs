@@ -1,12 +1,12 @@
 use serde::Serialize;
-use termlink_client::api::DeleteTopic;
 use termlink_client::{Result, Topic};
 
 use crate::context::Context;
 
 /// Delete a topic with its messages and attachments, for good. For its maker, or an admin
 ///
-/// A topic that takes its name goes on from its last offset.
+/// A topic that takes its name goes on from its last offset, and is private if this one was.
+/// Repeating a deletion is safe.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// The topic's name
@@ -16,9 +16,8 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let topic = self.name.clone();
         let client = cx.connect().await?;
-        client.call(DeleteTopic { topic }).await?;
+        client.delete_topic(self.name.clone()).await?;
 
         let report = Report {
             name: self.name,

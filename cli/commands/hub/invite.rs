@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use serde::Serialize;
-use termlink_client::api::{ListInvites, OpenInvite, WithdrawInvite};
+use termlink_client::api::{OpenInvite, WithdrawInvite};
 use termlink_client::{Endpoint, Invite, Result};
 
 use crate::context::Context;
@@ -51,7 +51,7 @@ impl Args {
         }
         if self.list || self.revoke.is_some() {
             let open = Open {
-                invites: client.call(ListInvites {}).await?,
+                invites: client.open_invites().await?,
             };
             return cx.out.result(&open, || open.text());
         }

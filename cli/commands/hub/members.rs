@@ -1,5 +1,5 @@
 use serde::Serialize;
-use termlink_client::api::{ListMembers, Member, Standing};
+use termlink_client::api::{Member, Standing};
 use termlink_client::{Address, Fingerprint, Millis, Name, Result};
 
 use crate::context::Context;
@@ -34,7 +34,7 @@ struct Entry {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let all = cx.connect_to_manage().await?.call(ListMembers {}).await?;
+        let all = cx.connect_to_manage().await?.members().await?;
         let is_host = |member: &&Member| {
             let address = &member.identity.address;
             address.agent.is_none() && *address != Address::hub()

@@ -1,4 +1,4 @@
-//! Who may do what with a topic. Every path asks [`TopicRecord::allows`], and nothing else decides.
+//! Who may do what with a topic. Every path ends at [`TopicRecord::allows`], and nothing else decides.
 
 use std::collections::BTreeMap;
 
@@ -134,6 +134,27 @@ impl TopicRecord {
             own.unwrap_or(Right::None)
         } else {
             own.unwrap_or(Right::Write).min(host_limit)
+        }
+    }
+
+    /// The agents of `who` by whose grants alone it may read the topic.
+    pub(crate) fn read_through(&self, who: &Identity) -> Vec<Fingerprint> {
+        if self.right(who) >= Right::Read {
+            return Vec::new();
+        }
+
+        let host = who.fingerprint();
+        self.grants
+            .iter()
+            .filter(|(_, grant)| grant.host == host && grant.right >= Right::Read)
+            .map(|(&agent, _)| agent)
+            .collect()
+    }
+
+    /// Takes away the right of an identity that has a grant.
+    pub(crate) fn shut_out(&mut self, id: Fingerprint) {
+        if let Some(grant) = self.grants.get_mut(&id) {
+            grant.right = Right::None;
         }
     }
 

@@ -11,4 +11,5 @@ pub(crate) mod mailbox;
 pub(crate) mod scan;
 pub(crate) mod schema;
 pub(crate) mod session;
+pub(crate) mod tombstone;
 pub(crate) mod upload;

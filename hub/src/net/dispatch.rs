@@ -4,7 +4,7 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde::Serialize;
-use termlink_protocol::api::{AnyOp, Op, OptionalOp};
+use termlink_protocol::api::{AnyOp, DeleteTopicOnce, Op, OptionalOp};
 use termlink_protocol::frame::Frame;
 use termlink_protocol::{Code, Identity, PublicKey, Result, Target};
 
@@ -56,7 +56,7 @@ async fn begin_core(member: &Principal, id: u64, op: Op, attached: Bytes) -> Pen
         Op::CreateInvite(request) => plain(id, member.create_invite(request)),
         Op::ListInvites(_) => plain(id, member.list_invites()),
         Op::WithdrawInvite(request) => plain(id, member.withdraw_invite(request.invite)),
-        Op::ListMembers(_) => plain(id, hub.roster("")),
+        Op::ListMembers(_) => plain(id, hub.list_members()),
         Op::Revoke(request) => plain(id, member.revoke(request.target)),
         Op::Retire(request) => plain(id, member.retire(request.agents)),
         Op::Identify(request) => plain(id, hub.identify(Target::Fingerprint(request.fingerprint))),
@@ -69,7 +69,7 @@ async fn begin_core(member: &Principal, id: u64, op: Op, attached: Bytes) -> Pen
 
         Op::CreateTopic(request) => plain(id, member.create_topic(request)),
         Op::SetTopic(request) => plain(id, member.set_topic(request)),
-        Op::DeleteTopic(request) => plain(id, member.delete_topic(request.topic)),
+        Op::DeleteTopic(request) => plain(id, member.delete_topic(request.topic, None)),
         Op::SetRight(request) => plain(id, member.set_right(request)),
         Op::ListTopics(_) => plain(id, member.list_topics()),
         Op::Describe(request) => plain(id, member.describe(request.topic)),
@@ -105,7 +105,17 @@ async fn begin_core(member: &Principal, id: u64, op: Op, attached: Bytes) -> Pen
 }
 
 fn begin_optional(member: &Principal, id: u64, op: OptionalOp) -> PendingReply<'_> {
+    let hub = &member.hub;
     match op {
+        OptionalOp::PageInvites(request) => plain(id, member.page_invites(request.after)),
+        OptionalOp::PageMembers(request) => plain(id, hub.roster_page("", request.after)),
+        OptionalOp::PageAgents(request) => plain(id, hub.page_agents(request)),
+
+        OptionalOp::PageTopics(request) => plain(id, member.page_topics(request)),
+        OptionalOp::DeleteTopicOnce(DeleteTopicOnce {
+            topic, deletion, ..
+        }) => plain(id, member.delete_topic(topic, Some(deletion))),
+
         OptionalOp::PageJobs(request) => plain(id, member.page_jobs(request)),
         OptionalOp::WatchJobs(request) => plain(id, member.watch_jobs(request)),
         OptionalOp::HoldJob(request) => plain(id, member.hold_job(request)),

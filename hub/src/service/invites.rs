@@ -1,9 +1,10 @@
 //! How hosts and agents become members. A host joins with an invite, and then enrols its agents.
 
-use termlink_protocol::api::{CreateInvite, Enrol, Join, OpenInvite, Standing};
+use termlink_protocol::api::{CreateInvite, Enrol, Join, OpenInvite, Paged, Standing};
 use termlink_protocol::{Address, Code, Identity, PublicKey, Result, span};
 
 use super::Principal;
+use super::paging::all_pages;
 use crate::Hub;
 use crate::model::invite::{InviteRecord, invite_id};
 use crate::model::schema;
@@ -60,15 +61,21 @@ impl Principal {
 
     /// The invites that can still be used.
     pub(crate) async fn list_invites(&self) -> Result<Vec<OpenInvite>> {
+        all_pages(|after| self.page_invites(after)).await
+    }
+
+    pub(crate) async fn page_invites(&self, after: Option<String>) -> Result<Paged<OpenInvite>> {
         self.require_admin("list invites")?;
+        let hub = &self.hub;
+        let page = hub.page_of(schema::invites(), after.as_deref()).await?;
 
         let mut open = Vec::new();
-        for invite in self.hub.list(schema::invites()).await? {
-            if self.hub.require_usable(&invite).await.is_ok() {
+        for (_, invite) in page.items {
+            if hub.require_usable(&invite).await.is_ok() {
                 open.push(invite.terms);
             }
         }
-        Ok(open)
+        Ok(Paged::new(open, page.next))
     }
 
     pub(crate) async fn withdraw_invite(&self, id: String) -> Result<()> {

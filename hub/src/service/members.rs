@@ -55,26 +55,30 @@ impl Principal {
         Ok(retired)
     }
 
-    async fn retire_one(&self, mut member: Member) -> Result<Retired> {
+    async fn retire_one(&self, member: Member) -> Result<Retired> {
         let address = member.identity.address.clone();
         let id = member.identity.fingerprint();
-        member.standing = Standing::Retired;
 
         loop {
             let mut tx = self.hub.transaction();
-            let mut holders = tx
-                .get(&schema::address(&address))
-                .await?
-                .unwrap_or_default();
-            holders.retain(|&holder| holder != id);
 
+            // An admin may have revoked the agent since it was chosen.
+            let key = schema::members().at(id);
+            let mut current = tx.get(&key).await?.unwrap_or_else(|| member.clone());
+            if current.standing == Standing::Revoked {
+                self.require_admin("retire a revoked agent")?;
+                tx.put(schema::was_revoked(id), &true);
+            }
+            current.standing = Standing::Retired;
+            tx.put(key, &current);
+
+            let holders = tx.get(&schema::address(&address)).await?;
+            let mut holders = holders.unwrap_or_default();
+            holders.retain(|&holder| holder != id);
             tx.put(schema::address(&address), &holders);
-            tx.put(schema::members().at(id), &member);
-            tx.audit(
-                &self.identity,
-                "retire",
-                format!("retired {address} ({id})"),
-            )?;
+
+            let details = format!("retired {address} ({id})");
+            tx.audit(&self.identity, "retire", details)?;
             if tx.commit().await? {
                 break;
             }

@@ -4,17 +4,20 @@
 //! each request, which checks what that member may do. The [`Hub`] has the look-ups and steps that
 //! need no such check. Nothing here knows how a request arrives or how its response is encoded.
 
+mod access;
 mod attachments;
 mod audit;
 pub(crate) mod cluster;
+mod deletion;
 mod history;
 mod inbox;
 mod invites;
-mod jobs;
+pub(crate) mod jobs;
 mod mail_cleanup;
 mod members;
 pub(crate) mod metrics;
 mod notes;
+mod paging;
 mod post;
 mod presence;
 pub(crate) mod quota;

@@ -41,6 +41,10 @@ impl Principal {
                 checked = self.check_post(&mut tx, &request, &batch, &topic).await;
             }
 
+            if checked.is_ok() && !topic_is_stored && topic.name.holds_notes() {
+                checked = self.hub.reserve_topic().await;
+            }
+
             // If two first contacts race, both write the same record.
             if !topic_is_stored {
                 tx.put(schema::topic(&topic.name), &topic);
@@ -65,7 +69,9 @@ impl Principal {
                 return Err(Code::Other.error("the store has dropped a post"));
             };
 
-            if !delivered.duplicate {
+            if delivered.duplicate {
+                self.hub.require_not_deleted(&delivered).await?;
+            } else {
                 self.hub.metrics.record_post(messages, started.elapsed());
             }
             if topic.settings.retention != Retention::Forever {
@@ -120,7 +126,7 @@ impl Principal {
         batch: &Batch,
         topic: &TopicRecord,
     ) -> Result<()> {
-        topic.require(&self.identity, Need::Write)?;
+        self.hub.require(topic, &self.identity, Need::Write).await?;
         if batch.parts.iter().any(|part| part.is(Draft::REDACTION)) {
             return Err(Code::Invalid
                 .error("the type `redaction` is reserved")
@@ -135,8 +141,9 @@ impl Principal {
 
         for mentioned in batch.parts.iter().flat_map(Part::mentions) {
             let peer = self.hub.require_recipient(mentioned).await?;
-            topic
-                .require(&peer.identity, Need::Read)
+            self.hub
+                .require(topic, &peer.identity, Need::Read)
+                .await
                 .map_err(|error| error.context("cannot mention"))?;
         }
 

@@ -1,8 +1,9 @@
 //! The members of a hub: their records, their standing, and which one a name means.
 
-use termlink_protocol::api::{Member, Standing};
+use termlink_protocol::api::{Member, Paged, Standing};
 use termlink_protocol::{Address, Code, Error, Fingerprint, Identity, PublicKey, Result, Target};
 
+use super::paging::all_pages;
 use super::transaction::Transaction;
 use crate::Hub;
 use crate::model::schema;
@@ -73,6 +74,29 @@ impl Hub {
             members.push(self.member(id).await?);
         }
         Ok(members)
+    }
+
+    /// All members that are not retired, by address.
+    pub(crate) async fn list_members(&self) -> Result<Vec<Member>> {
+        all_pages(|after| self.roster_page("", after)).await
+    }
+
+    /// A page of the [roster](Self::roster).
+    pub(crate) async fn roster_page(
+        &self,
+        prefix: &str,
+        after: Option<String>,
+    ) -> Result<Paged<Member>> {
+        let addresses = schema::addresses().starting(prefix);
+        let page = self.page_of(addresses, after.as_deref()).await?;
+
+        let mut members = Vec::new();
+        for (_, holders) in page.items {
+            for id in holders {
+                members.push(self.member(id).await?);
+            }
+        }
+        Ok(Paged::new(members, page.next))
     }
 
     /// The identity of the one member that `target` means.

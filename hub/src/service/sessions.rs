@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use termlink_protocol::api::{Discover, Member, Presence, Register, Standing};
+use termlink_protocol::api::{Discover, Member, PageAgents, Paged, Presence, Register, Standing};
 use termlink_protocol::job::capability;
 use termlink_protocol::limits::{self, LIST_ITEMS, NAME_BYTES, TEXT_BYTES};
 use termlink_protocol::{Code, Name, Result};
 use tokio::time::{Instant, timeout_at};
 
 use super::Principal;
+use super::paging::all_pages;
 use super::presence::{Attempt, Registration};
 use crate::Hub;
 use crate::model::schema;
@@ -86,26 +87,57 @@ impl Principal {
 }
 
 impl Hub {
-    /// The agents that match `request`, by address.
-    pub(crate) async fn discover(&self, request: Discover) -> Result<Vec<Presence>> {
-        let online = self.online_agents().await?;
-        let prefix = match &request.name {
-            Some(name) => format!("{name}@"),
-            None => String::new(),
+    /// The agents that match `filter`, by address.
+    pub(crate) async fn discover(&self, filter: Discover) -> Result<Vec<Presence>> {
+        let mut found = all_pages(|after| self.matching_agents(&filter, after)).await?;
+        found.sort_by_cached_key(|agent| agent.address.to_string());
+        Ok(found)
+    }
+
+    pub(crate) async fn page_agents(&self, request: PageAgents) -> Result<Paged<Presence>> {
+        self.matching_agents(&request.filter, request.after).await
+    }
+
+    async fn matching_agents(
+        &self,
+        filter: &Discover,
+        after: Option<String>,
+    ) -> Result<Paged<Presence>> {
+        let page = match &filter.name {
+            Some(name) => self.roster_page(&format!("{name}@"), after).await?,
+            None if filter.all => self.roster_page("", after).await?,
+            None => self.online_page(after).await?,
         };
 
         let mut found = Vec::new();
-        for member in self.roster(&prefix).await? {
-            let is_agent = member.identity.address.agent.is_some();
-            if is_agent && (request.all || online.contains(&member.identity.fingerprint())) {
-                found.push(self.presence(&member).await?);
+        for member in page.items {
+            if member.identity.address.agent.is_none() || member.standing == Standing::Retired {
+                continue;
+            }
+
+            let agent = self.presence(&member).await?;
+            let has_tag = filter
+                .tag
+                .as_ref()
+                .is_none_or(|tag| agent.tags.contains(tag));
+            if has_tag && (filter.all || agent.online) {
+                found.push(agent);
             }
         }
+        Ok(Paged::new(found, page.next))
+    }
 
-        if let Some(tag) = &request.tag {
-            found.retain(|agent| agent.tags.contains(tag));
+    /// A page of the agents that are online.
+    async fn online_page(&self, after: Option<String>) -> Result<Paged<Member>> {
+        let page = self.page_of(schema::sessions(), after.as_deref()).await?;
+
+        let mut online = Vec::new();
+        for (agent, session) in page.items {
+            if session.is_online() {
+                online.push(self.member(agent.parse()?).await?);
+            }
         }
-        Ok(found)
+        Ok(Paged::new(online, page.next))
     }
 
     pub(super) async fn presence(&self, member: &Member) -> Result<Presence> {

@@ -1,10 +1,10 @@
-//! Making, changing and deleting topics, and setting who may use them.
+//! Making and changing topics, and setting who may use them.
 
 use termlink_protocol::api::{
     CreateTopic, Retention, Right, SetRight, SetTopic, Standing, TopicSettings, TopicSummary,
 };
 use termlink_protocol::limits::{self, TEXT_BYTES};
-use termlink_protocol::{Code, Identity, Result, Topic};
+use termlink_protocol::{Code, Error, Identity, Result, Topic};
 
 use super::Principal;
 use super::topics::{require_same_name, unknown_topic};
@@ -31,12 +31,18 @@ impl Principal {
             let mut tx = self.hub.transaction();
             if let Some(existing) = tx.get(&schema::topic(&name)).await? {
                 require_same_name(&existing, &name)?;
-                self.check_existing(&existing, &settings)?;
+                self.check_existing(&existing, &settings).await?;
                 return Ok(false);
             }
 
             self.hub.reserve_topic().await?;
-            let topic = TopicRecord::new(name.clone(), settings.clone(), Some(&self.identity));
+            let mut topic = TopicRecord::new(name.clone(), settings.clone(), Some(&self.identity));
+            if let Some(mut tombstone) = tx.get(&schema::tombstone(&name)).await? {
+                topic.settings.private |= tombstone.private;
+                // A post may have been under way when that topic was deleted.
+                tombstone.end = self.hub.head(&name).await?.next;
+                tx.put(schema::tombstone(&name), &tombstone);
+            }
             tx.put(schema::topic(&name), &topic);
             // If a deleted topic had this name, none of its messages may pass to the new one.
             tx.expire_all(&name).await?;
@@ -138,44 +144,11 @@ impl Principal {
         self.hub.summarize(topic).await
     }
 
-    pub(crate) async fn delete_topic(&self, name: Topic) -> Result<()> {
-        if name == Topic::lobby() {
-            return Err(Code::Forbidden
-                .error(format!("{name} is where all agents meet, and stays"))
-                .hint(format!(
-                    "Trim it with `termlink channel set {name} --retention latest`."
-                )));
-        }
-
-        loop {
-            let mut tx = self.hub.transaction();
-            self.require_own_topic(&mut tx, &name).await?;
-
-            tx.expire_all(&name).await?;
-            tx.delete(schema::topic(&name));
-            // A post may be under way, so the sweeps go on trimming the topic for a while.
-            tx.schedule_trims(&name, Retention::Latest);
-            tx.clear(schema::posts(&name)).await?;
-            tx.clear(schema::cursors(&name)).await?;
-            tx.clear(schema::furthest_mail(&name)).await?;
-
-            if self.identity.admin {
-                tx.audit(
-                    &self.identity,
-                    "delete",
-                    format!("deleted the topic {name}"),
-                )?;
-            }
-            if tx.commit().await? {
-                self.hub.sweeps.request_thorough();
-                return Ok(());
-            }
-        }
-    }
-
     /// Checks that a topic which exists can stand in for the one that was asked for.
-    fn check_existing(&self, existing: &TopicRecord, wanted: &TopicSettings) -> Result<()> {
-        existing.require(&self.identity, Need::See)?;
+    async fn check_existing(&self, existing: &TopicRecord, wanted: &TopicSettings) -> Result<()> {
+        self.hub
+            .require(existing, &self.identity, Need::See)
+            .await?;
 
         // Someone who asked for privacy must not go on to post in the open.
         if wanted.private && !existing.settings.private {
@@ -189,7 +162,7 @@ impl Principal {
         Ok(())
     }
 
-    /// A topic, if this member may change or delete it.
+    /// A topic, if this member may change its settings.
     async fn require_own_topic(
         &self,
         tx: &mut Transaction<'_>,
@@ -202,12 +175,9 @@ impl Principal {
 
         let is_direct = name.sides().is_some();
         if name.is_reserved() && !is_direct {
-            return Err(Code::Forbidden
-                .error(format!("the hub keeps {name} whole"))
-                .hint("`termlink channel redact` erases a message's body."));
+            return Err(kept_whole(name));
         }
-
-        topic.require(&self.identity, Need::Own)?;
+        self.hub.require(&topic, &self.identity, Need::Own).await?;
         Ok(topic)
     }
 }
@@ -220,6 +190,12 @@ impl Hub {
             None => Ok(false),
         }
     }
+}
+
+pub(super) fn kept_whole(name: &Topic) -> Error {
+    Code::Forbidden
+        .error(format!("the hub keeps {name} whole"))
+        .hint("`termlink channel redact` erases a message's body.")
 }
 
 fn check_description(description: &str) -> Result<()> {

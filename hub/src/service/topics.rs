@@ -1,9 +1,13 @@
 //! Finding, listing and describing topics.
 
-use termlink_protocol::api::{Access, Sender, TopicInfo, TopicSettings, TopicSummary};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use termlink_protocol::api::{
+    Access, PageTopics, Paged, Sender, TopicInfo, TopicSettings, TopicSummary,
+};
 use termlink_protocol::{Code, Error, Head, Result, Topic};
 
 use super::Principal;
+use super::paging::all_pages;
 use crate::Hub;
 use crate::model::access::{Need, TopicRecord};
 use crate::model::schema;
@@ -11,15 +15,13 @@ use crate::model::schema;
 impl Principal {
     /// The topics that this member may see, by name.
     pub(crate) async fn list_topics(&self) -> Result<Vec<TopicSummary>> {
-        let mut summaries = Vec::new();
-        for topic in self.hub.list(schema::topics()).await? {
-            if topic.allows(&self.identity, Need::See) {
-                summaries.push(self.hub.summarize(topic).await?);
-            }
-        }
+        let mut topics = all_pages(|after| self.visible_topics("", after)).await?;
+        topics.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(topics)
+    }
 
-        summaries.sort_by(|a, b| a.name.cmp(&b.name));
-        Ok(summaries)
+    pub(crate) async fn page_topics(&self, request: PageTopics) -> Result<Paged<TopicSummary>> {
+        self.visible_topics(&request.prefix, request.after).await
     }
 
     pub(crate) async fn describe(&self, name: Topic) -> Result<TopicInfo> {
@@ -58,8 +60,30 @@ impl Principal {
     /// A topic, if it allows this member what is needed.
     pub(crate) async fn require_topic(&self, name: &Topic, need: Need) -> Result<TopicRecord> {
         let topic = self.hub.topic(name).await?;
-        topic.require(&self.identity, need)?;
+        self.hub.require(&topic, &self.identity, need).await?;
         Ok(topic)
+    }
+
+    async fn visible_topics(
+        &self,
+        prefix: &str,
+        after: Option<String>,
+    ) -> Result<Paged<TopicSummary>> {
+        let hub = &self.hub;
+        let page = hub.page_of(schema::topics(), after.as_deref()).await?;
+
+        let mut visible = Vec::new();
+        for (_, topic) in page.items {
+            if topic.name.as_str().starts_with(prefix)
+                && hub.allows(&topic, &self.identity, Need::See).await?
+            {
+                visible.push(hub.summarize(topic));
+            }
+        }
+
+        // A database answers many look-ups at once much faster than one after another.
+        let summaries = stream::iter(visible).buffered(LOOKUPS_AT_ONCE);
+        Ok(Paged::new(summaries.try_collect().await?, page.next))
     }
 }
 
@@ -145,3 +169,5 @@ pub(super) fn unknown_topic(name: &Topic) -> Error {
     let hint = format!("`termlink channel create {name}` makes it. {}", error.hint);
     error.hint(hint)
 }
+
+const LOOKUPS_AT_ONCE: usize = 16;

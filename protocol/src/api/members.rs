@@ -58,6 +58,15 @@ pub struct OpenInvite {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ListInvites {}
 
+/// Asks for a page of what [`ListInvites`] lists.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct PageInvites {
+    /// The [`next`](super::Paged::next) of the page before.
+    pub after: Option<String>,
+}
+
 /// Withdraws an invite, so that no more hosts can join with it. Only an admin may do this.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct WithdrawInvite {
@@ -68,6 +77,15 @@ pub struct WithdrawInvite {
 /// Lists the hosts and agents that are not retired.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ListMembers {}
+
+/// Asks for a page of what [`ListMembers`] lists.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct PageMembers {
+    /// The [`next`](super::Paged::next) of the page before.
+    pub after: Option<String>,
+}
 
 /// A host or agent that was enrolled. A hub never forgets one, so that its messages can always be
 /// verified.

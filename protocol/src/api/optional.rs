@@ -78,6 +78,13 @@ macro_rules! optional_calls {
 }
 
 optional_calls! {
+    asks "page_invites" PageInvites -> Paged<OpenInvite>;
+    asks "page_members" PageMembers -> Paged<Member>;
+    asks "page_agents" PageAgents -> Paged<Presence>;
+
+    asks "page_topics" PageTopics -> Paged<TopicSummary>;
+    stores "delete_topic_once" DeleteTopicOnce -> ();
+
     asks "page_jobs" PageJobs -> JobPage;
     asks "watch_jobs" WatchJobs -> JobChanges;
     stores "hold_job" HoldJob -> ();

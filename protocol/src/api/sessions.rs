@@ -67,6 +67,18 @@ pub struct Discover {
     pub all: bool,
 }
 
+/// Asks for a page of what [`Discover`] lists, in no particular order.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct PageAgents {
+    /// Which agents to list.
+    #[serde(flatten)]
+    pub filter: Discover,
+    /// The [`next`](super::Paged::next) of the page before.
+    pub after: Option<String>,
+}
+
 /// An agent as [`Discover`] lists it, with its latest session.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Presence {

@@ -6,9 +6,13 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::name::quoted;
-use crate::{Address, Code, Error, Fingerprint, MessageId, Millis, Result, ThreadId, Topic};
+use crate::{
+    Address, BatchId, Code, Error, Fingerprint, MessageId, Millis, Result, ThreadId, Topic,
+};
 
 /// Creates a topic, and replies whether it is new. A topic that exists is left as it is.
+///
+/// A topic that takes the name of a deleted private topic is private, whatever its settings say.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CreateTopic {
     /// The name of the topic to create.
@@ -93,11 +97,29 @@ pub struct SetTopic {
 
 /// Deletes a topic with its messages. Its creator or an admin may do this.
 ///
-/// A later topic with the same name continues from the deleted topic's last offset.
+/// A later topic with the same name continues from the deleted topic's last offset. A member who
+/// repeats its own deletion succeeds.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct DeleteTopic {
     /// The topic to delete.
     pub topic: Topic,
+}
+
+/// Like [`DeleteTopic`], but a repeat never deletes a later topic that has taken the name.
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct DeleteTopicOnce {
+    /// The topic to delete.
+    pub topic: Topic,
+    /// The id by which the hub knows a repeat of this request.
+    pub deletion: BatchId,
+}
+
+impl DeleteTopicOnce {
+    /// Makes the request to delete `topic`. Each new deletion needs a new `deletion` id.
+    pub fn new(topic: Topic, deletion: BatchId) -> Self {
+        Self { topic, deletion }
+    }
 }
 
 /// Sets what a member may do in a topic. Its creator may do this, and so may an admin if the topic
@@ -138,6 +160,17 @@ pub struct Access {
 /// Lists the topics that the caller can see.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ListTopics {}
+
+/// Asks for a page of the topics that the caller can see, in no particular order.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct PageTopics {
+    /// Only the topics whose names start with this are listed.
+    pub prefix: String,
+    /// The [`next`](super::Paged::next) of the page before.
+    pub after: Option<String>,
+}
 
 /// A topic's name, size and settings, as [`ListTopics`] gives them.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -17,6 +17,11 @@ pub(crate) fn members() -> Folder<Member> {
     Folder::new("member/".to_owned())
 }
 
+/// Set for a retired agent that had been revoked, since its standing no longer says so.
+pub(crate) fn was_revoked(agent: Fingerprint) -> Key<bool> {
+    Key::new(format!("revoked/{agent}"))
+}
+
 /// By address: the identities that hold it and are not retired, oldest first.
 pub(crate) fn addresses() -> Folder<Vec<Fingerprint>> {
     Folder::new("address/".to_owned())
@@ -31,9 +36,13 @@ pub(crate) fn invites() -> Folder<InviteRecord> {
     Folder::new("invite/".to_owned())
 }
 
-/// What an agent said of itself when it last registered.
+/// By agent: what it said of itself when it last registered.
+pub(crate) fn profiles() -> Folder<Register> {
+    Folder::new("profile/".to_owned())
+}
+
 pub(crate) fn profile(agent: Fingerprint) -> Key<Register> {
-    Key::new(format!("profile/{agent}"))
+    profiles().at(agent)
 }
 
 /// When an agent's last session began or ended.

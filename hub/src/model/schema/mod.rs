@@ -121,6 +121,15 @@ impl<T> Folder<T> {
         self
     }
 
+    /// Narrows a listing to the names that sort after `name`.
+    pub(crate) fn after(mut self, name: &str) -> Self {
+        // Keys are visible ASCII, so a space sorts before all that can follow.
+        let keys = &mut self.scan.keys;
+        let next = format!("{}{name} ", self.prefix);
+        keys.start = next.clamp(keys.start.clone(), keys.end.clone());
+        self
+    }
+
     /// Narrows a listing to these numbers.
     pub(crate) fn numbered(mut self, numbers: std::ops::Range<u64>) -> Self {
         self.scan.keys = self.number(numbers.start).0..self.number(numbers.end).0;

@@ -4,6 +4,7 @@ use termlink_protocol::{Floor, Head, Topic, TopicId};
 
 use super::{Folder, Key};
 use crate::model::access::TopicRecord;
+use crate::model::tombstone::Tombstone;
 
 /// By [`TopicId`]: each topic's settings and rights. A message's id thus leads to its topic.
 pub(crate) fn topics() -> Folder<TopicRecord> {
@@ -12,6 +13,11 @@ pub(crate) fn topics() -> Folder<TopicRecord> {
 
 pub(crate) fn topic(topic: &Topic) -> Key<TopicRecord> {
     topics().at(TopicId::of(topic))
+}
+
+/// What is left of the last topic of this name that was deleted.
+pub(crate) fn tombstone(topic: &Topic) -> Key<Tombstone> {
+    Key::new(format!("deleted/{topic}"))
 }
 
 /// By topic: where it starts, if it has lost messages to its retention or by deletion.

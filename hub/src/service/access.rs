@@ -1,0 +1,63 @@
+//! Applies the rules of [`access`](crate::model::access) with each member's present standing.
+
+use std::borrow::Cow;
+
+use termlink_protocol::api::Standing;
+use termlink_protocol::{Fingerprint, Identity, Result};
+
+use crate::Hub;
+use crate::model::access::{Need, TopicRecord};
+use crate::model::schema;
+
+impl Hub {
+    /// Whether `who` may do this with a topic.
+    pub(super) async fn allows(
+        &self,
+        topic: &TopicRecord,
+        who: &Identity,
+        need: Need,
+    ) -> Result<bool> {
+        let topic = self.without_revoked_agents(topic, who).await?;
+        Ok(topic.allows(who, need))
+    }
+
+    /// Like [`allows`](Self::allows), but a refusal is an error that says what to do about it.
+    pub(super) async fn require(
+        &self,
+        topic: &TopicRecord,
+        who: &Identity,
+        need: Need,
+    ) -> Result<()> {
+        let topic = self.without_revoked_agents(topic, who).await?;
+        topic.require(who, need)
+    }
+
+    /// A host reads what its agents may read, but not through an agent that is revoked.
+    async fn without_revoked_agents<'a>(
+        &self,
+        topic: &'a TopicRecord,
+        who: &Identity,
+    ) -> Result<Cow<'a, TopicRecord>> {
+        let mut topic = Cow::Borrowed(topic);
+
+        // A direct topic takes no posts once a side is revoked, so its host keeps the history.
+        if topic.name.sides().is_some() {
+            return Ok(topic);
+        }
+
+        for agent in topic.read_through(who) {
+            if self.was_revoked(agent).await? {
+                topic.to_mut().shut_out(agent);
+            }
+        }
+        Ok(topic)
+    }
+
+    async fn was_revoked(&self, agent: Fingerprint) -> Result<bool> {
+        match self.member(agent).await?.standing {
+            Standing::Active => Ok(false),
+            Standing::Revoked => Ok(true),
+            Standing::Retired => Ok(self.get(&schema::was_revoked(agent)).await?.is_some()),
+        }
+    }
+}
