@@ -24,6 +24,8 @@ pub const BATCH_BYTES: usize = 2 << 20;
 pub const PAGE_BYTES: usize = 512 << 10;
 /// The largest frame that a hub takes from a member: a batch and its request.
 pub const REQUEST_BYTES: usize = BATCH_BYTES + (64 << 10);
+/// The largest frame that a hub sends, since not every client takes a larger one.
+pub const REPLY_BYTES: usize = 16 << 20;
 /// The largest frame that a hub takes from a key that is not a member.
 pub const STRANGER_REQUEST_BYTES: usize = 4 << 10;
 /// The longest free text in a request, such as a description or a directory.

@@ -128,7 +128,11 @@ impl Hub {
         for (name, _) in self.entries(schema::uploads()).await? {
             self.discard_if_unused(&name, now).await?;
         }
+        self.delete_discarded_uploads().await
+    }
 
+    /// Deletes the chunks of the uploads that are listed as discarded.
+    pub(super) async fn delete_discarded_uploads(&self) -> Result<()> {
         for upload in self.list(schema::discarded()).await? {
             for index in 0..MAX_CHUNKS {
                 self.store.delete_blob(&upload.chunk(index)).await?;
@@ -140,7 +144,7 @@ impl Hub {
         Ok(())
     }
 
-    async fn discard_if_unused(&self, name: &str, now: Millis) -> Result<()> {
+    pub(super) async fn discard_if_unused(&self, name: &str, now: Millis) -> Result<()> {
         let key = schema::uploads().at(name);
         let mut tx = self.transaction();
         let Some(upload) = tx.get(&key).await? else {
