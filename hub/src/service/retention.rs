@@ -4,10 +4,11 @@
 //! sweep trims topics, and then has the store free the room. The retention task decides when.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Mutex;
 
 use termlink_protocol::api::Retention;
-use termlink_protocol::{Code, Floor, Head, Millis, Result, Topic};
+use termlink_protocol::{Attachment, Code, Fingerprint, Floor, Head, Millis, Part, Result, Topic};
 use tokio::sync::Notify;
 
 use super::transaction::Transaction;
@@ -20,6 +21,8 @@ use crate::util::{DAY_MILLIS, lock, now};
 pub(crate) struct Sweep {
     /// The topics that have been posted to since the last sweep.
     pub(super) topics: BTreeSet<Topic>,
+    /// The members who have got mail since the last sweep.
+    pub(super) recipients: BTreeSet<Fingerprint>,
     /// Whether to trim all the other topics that have a retention too.
     pub(crate) all_topics: bool,
     /// Whether to take all that has expired off the disk, however little it is.
@@ -51,6 +54,13 @@ impl SweepQueue {
         }
     }
 
+    pub(super) fn request_indexing(&self, recipient: Fingerprint) {
+        let is_new = lock(&self.next).recipients.insert(recipient);
+        if is_new {
+            self.requested.notify_one();
+        }
+    }
+
     pub(super) fn request_thorough(&self) {
         lock(&self.next).thorough = true;
         self.requested.notify_one();
@@ -68,7 +78,7 @@ impl Hub {
         any_trimmed |= self.expire_notes(&sweep).await?;
         let mut outcome = Ok(());
         for topic in topics {
-            match self.trim(&topic).await {
+            match self.trim_with_uploads(&topic).await {
                 Ok(trimmed) => any_trimmed |= trimmed,
                 // One damaged topic must not keep all others from expiring.
                 Err(error) => outcome = Err(error.context(topic)),
@@ -77,11 +87,58 @@ impl Hub {
 
         any_trimmed |= self.forget_expired_mail(&sweep).await?;
 
+        if sweep.thorough {
+            outcome = outcome.and(self.delete_unused_uploads(now()).await);
+        }
         if any_trimmed || sweep.thorough {
-            self.delete_unused_uploads(now()).await?;
             self.store.reclaim(sweep.thorough, now()).await?;
         }
         outcome
+    }
+
+    /// Deletes the files of the expired or redacted messages at `offsets`, unless a message that is
+    /// kept attaches them too. A thorough sweep finds those of records that are already gone.
+    pub(super) async fn delete_uploads_of(&self, topic: &Topic, offsets: Range<u64>) -> Result<()> {
+        if self.list(schema::uploads().first(1)).await?.is_empty() {
+            return Ok(());
+        }
+
+        for name in self.uploads_named_in(topic, offsets).await? {
+            self.discard_if_unused(&name, now()).await?;
+        }
+        self.delete_discarded_uploads().await
+    }
+
+    /// The names, as `UPLOADER/HASH`, of the files that the records at `offsets` attach.
+    async fn uploads_named_in(
+        &self,
+        topic: &Topic,
+        mut offsets: Range<u64>,
+    ) -> Result<BTreeSet<String>> {
+        let mut names = BTreeSet::new();
+        while !offsets.is_empty() {
+            let records = self.store.read(topic, offsets.clone()).await?;
+            offsets.start = records
+                .last()
+                .map_or(offsets.end, |last| last.offsets().end);
+
+            for record in records {
+                let uploader = record.batch.author.fingerprint();
+                for file in record.batch.parts.iter().flat_map(attachments) {
+                    names.insert(format!("{uploader}/{}", file.sha256));
+                }
+            }
+        }
+        Ok(names)
+    }
+
+    /// Trims a topic, and deletes the files that only its expired messages attached.
+    async fn trim_with_uploads(&self, topic: &Topic) -> Result<bool> {
+        let Some(expired) = self.raise_floor(topic).await? else {
+            return Ok(false);
+        };
+        self.delete_uploads_of(topic, expired).await?;
+        Ok(true)
     }
 
     /// Where a topic starts.
@@ -91,6 +148,11 @@ impl Hub {
 
     /// Raises a topic's floor as its retention asks. Returns whether the floor rose.
     pub(super) async fn trim(&self, topic: &Topic) -> Result<bool> {
+        Ok(self.raise_floor(topic).await?.is_some())
+    }
+
+    /// Returns the offsets that have just expired, if any have.
+    async fn raise_floor(&self, topic: &Topic) -> Result<Option<Range<u64>>> {
         loop {
             let mut tx = self.transaction();
             let stored = tx.get(&schema::topic(topic)).await?;
@@ -111,7 +173,7 @@ impl Hub {
                     tx.delete(schema::expiring().at(topic));
                     tx.commit().await?;
                 }
-                return Ok(false);
+                return Ok(None);
             }
 
             let base = match self.chain_before(topic, offset, floor.base, head).await {
@@ -122,7 +184,7 @@ impl Hub {
             };
             tx.put(schema::floor(topic), &Floor { offset, base });
             if tx.commit().await? {
-                return Ok(true);
+                return Ok(Some(floor.offset..offset));
             }
         }
     }
@@ -185,5 +247,12 @@ impl Transaction<'_> {
         } else {
             self.put(key, topic);
         }
+    }
+}
+
+fn attachments(part: &Part) -> Vec<Attachment> {
+    match part {
+        Part::Shown { metadata, .. } => Attachment::all_in(metadata).unwrap_or_default(),
+        _ => Vec::new(),
     }
 }

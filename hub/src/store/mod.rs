@@ -51,12 +51,21 @@ pub trait Store: Send + Sync {
     /// Removes one message's body and salt from storage for good.
     async fn erase(&self, topic: &Topic, offset: u64) -> Result<()>;
 
-    /// Removes from storage, for good, the values that `keys` had before their current ones.
+    /// Like [`erase`](Self::erase) for several messages of one topic, which a store may do at once.
+    async fn erase_many(&self, topic: &Topic, offsets: &[u64]) -> Result<()> {
+        for &offset in offsets {
+            self.erase(topic, offset).await?;
+        }
+        Ok(())
+    }
+
+    /// Removes from storage, for good, all that is replaced or deleted among the keys that start
+    /// with one of `prefixes`: their earlier values, and the names of the deleted ones.
     ///
-    /// Call it after the commit that replaced or deleted them. It may read all that is stored, so
-    /// pass many keys at once. The default suits a store that keeps no earlier values.
-    async fn purge(&self, keys: &[String]) -> Result<()> {
-        let _ = keys;
+    /// No prefix may cover keys that [`totals`] or [`pointers`] compute. A purge may read all that
+    /// is stored, so pass many prefixes at once. The default suits a store that keeps no history.
+    async fn purge(&self, prefixes: &[String]) -> Result<()> {
+        let _ = prefixes;
         Ok(())
     }
 
@@ -85,6 +94,11 @@ pub trait Store: Send + Sync {
 
     /// Fails if the store cannot take commits, as far as it knows.
     fn writable(&self) -> Result<()>;
+
+    /// Counts the failures of the upkeep that the store does by itself, which no call reports.
+    fn failed_compactions(&self) -> u64 {
+        0
+    }
 
     /// Returns the number of bytes that the store takes on disk.
     async fn size(&self) -> Result<u64>;

@@ -20,6 +20,12 @@ pub(super) trait Disk: Send + Sync {
     fn open_table(&self) -> io::Result<Box<dyn Table>>;
     /// Deletes the index's table, and opens an empty one in its place.
     fn recreate_table(&self) -> io::Result<Box<dyn Table>>;
+    /// Opens an empty table beside the index's, to take its place later.
+    fn create_next_table(&self) -> io::Result<Box<dyn Table>>;
+    /// Deletes the index's table, and opens the next one in its place. Both must be closed.
+    fn install_next_table(&self) -> io::Result<Box<dyn Table>>;
+    /// Deletes the next table, if there is one. It must be closed.
+    fn remove_next_table(&self) -> io::Result<()>;
     /// The table's directory, for error messages.
     fn table_path(&self) -> PathBuf;
 }
@@ -99,6 +105,19 @@ impl Disk for RealDisk {
     fn recreate_table(&self) -> io::Result<Box<dyn Table>> {
         self.engine.delete_table(&self.data_dir)?;
         self.open_table()
+    }
+
+    fn create_next_table(&self) -> io::Result<Box<dyn Table>> {
+        self.engine.create_next_table(&self.data_dir)
+    }
+
+    fn install_next_table(&self) -> io::Result<Box<dyn Table>> {
+        self.engine.install_next_table(&self.data_dir)?;
+        self.open_table()
+    }
+
+    fn remove_next_table(&self) -> io::Result<()> {
+        IndexEngine::remove_next_table(&self.data_dir)
     }
 
     fn table_path(&self) -> PathBuf {

@@ -10,6 +10,9 @@ use crate::store::{Tally, Trace};
 
 /// The version of everything under `log/`.
 pub(super) const FORMAT: u32 = 1;
+/// This bit is added to the format in a merged segment, whose header also has its span. A termlink
+/// that knows no merged segments takes that for a newer format, and changes nothing.
+const MERGED: u32 = 1 << 16;
 
 /// The first bytes of each segment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,10 +26,13 @@ pub(super) struct Header {
     pub(super) rewrites: u32,
     /// When the last of the segment's traces may be deleted, or 0 if it has none.
     pub(super) traces_until: Millis,
+    /// How many segment numbers the segment stands for, from its own on. A merge raises this above 1.
+    pub(super) span: u32,
 }
 
 impl Header {
     pub(super) const BYTES: usize = 44;
+    pub(super) const MERGED_BYTES: usize = Self::BYTES + 4;
     const MAGIC: [u8; 8] = *b"termlink";
 
     pub(super) fn new(log_id: u64, first_group: u64) -> Self {
@@ -35,17 +41,32 @@ impl Header {
             first_group,
             rewrites: 0,
             traces_until: 0,
+            span: 1,
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        if self.span > 1 {
+            Self::MERGED_BYTES
+        } else {
+            Self::BYTES
         }
     }
 
     pub(super) fn encode(&self) -> Vec<u8> {
+        let is_merged = self.span > 1;
+        let format = if is_merged { FORMAT | MERGED } else { FORMAT };
+
         let mut out = Vec::new();
         out.raw(&Self::MAGIC)
-            .u32(FORMAT)
+            .u32(format)
             .u64(self.log_id)
             .u64(self.first_group)
             .u32(self.rewrites)
             .u64(self.traces_until);
+        if is_merged {
+            out.u32(self.span);
+        }
         out.extend(crc32fast::hash(&out).to_be_bytes());
         out
     }
@@ -57,7 +78,7 @@ impl Header {
         }
 
         let format = from.u32()?;
-        if format != FORMAT {
+        if format & !MERGED != FORMAT {
             return Err(Code::Conflict
                 .error(format!(
                     "the data has format {format}, and this termlink reads {FORMAT}"
@@ -70,8 +91,9 @@ impl Header {
             first_group: from.u64()?,
             rewrites: from.u32()?,
             traces_until: from.u64()?,
+            span: if format == FORMAT { 1 } else { from.u32()? },
         };
-        if from.u32()? != crc32fast::hash(&bytes[..Self::BYTES - 4]) {
+        if from.u32()? != crc32fast::hash(&bytes[..header.len() - 4]) || header.span == 0 {
             return Err(malformed("the header's checksum is wrong"));
         }
         Ok(header)

@@ -44,11 +44,18 @@ impl Live {
         lock(&self.0).get(key).cloned()
     }
 
-    /// Ignores the scan's limit and direction, because live values are only ever listed whole.
     pub(super) fn scan(&self, scan: Scan) -> Vec<(String, Bytes)> {
-        lock(&self.0)
-            .range(scan.keys)
-            .map(|(key, value)| (key.clone(), value.clone()))
-            .collect()
+        if scan.keys.is_empty() {
+            return Vec::new();
+        }
+
+        let values = lock(&self.0);
+        let range = values.range(scan.keys);
+        let copy = |(key, value): (&String, &Bytes)| (key.clone(), value.clone());
+        if scan.reverse {
+            range.rev().take(scan.limit).map(copy).collect()
+        } else {
+            range.take(scan.limit).map(copy).collect()
+        }
     }
 }

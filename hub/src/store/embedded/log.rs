@@ -5,8 +5,11 @@ use std::io;
 use termlink_protocol::{Code, Error, Result};
 
 use super::disk::{DiskFile, Mode};
+use super::folder::TORN;
 use super::format::{Group, Header};
-use super::segments::{Position, Segments, Survey};
+use super::position::Position;
+use super::reserve::no_room;
+use super::segments::{Segments, Survey};
 use crate::util::files::IoContext;
 
 /// A segment is sealed once it is this long. This bounds the work of a start and of a rewrite.
@@ -45,6 +48,9 @@ impl Log {
         if !survey.torn.is_empty() {
             save_torn_group(&segments, &survey)?;
         }
+
+        // A crash may have interrupted a merge. If this fails, the next sweep tries again.
+        let _ = segments.remove_merged();
 
         let last = survey.last_segment();
         let path = segments.path(last);
@@ -99,6 +105,12 @@ impl Log {
         Ok(number)
     }
 
+    /// Fails unless a group of usual size could be appended now. It stores nothing.
+    pub(super) fn check_room(&mut self) -> Result<()> {
+        let start = self.begin_group()?;
+        self.preallocate(start.byte as usize + self.spare_bytes())
+    }
+
     /// Makes sure that nothing more is appended to `segment`.
     pub(super) fn ensure_sealed(&mut self, segment: u32) -> Result<()> {
         if self.begin_group()?.segment == segment {
@@ -107,6 +119,10 @@ impl Log {
             self.begin_group()?;
         }
         Ok(())
+    }
+
+    pub(super) fn last_segment(&self) -> u32 {
+        self.end.segment
     }
 
     /// Whether the log refuses all writes until the hub is restarted.
@@ -120,17 +136,16 @@ impl Log {
             return Ok(());
         }
 
-        let spare = PREALLOCATED_BYTES.min(self.segment_bytes as usize / 4);
-        let zeros = vec![0; needed + spare - self.file_bytes];
+        let zeros = vec![0; needed + self.spare_bytes() - self.file_bytes];
         if let Err(error) = self.file.write(self.file_bytes as u64, &zeros) {
-            return Err(Code::Io
-                .error(format!(
-                    "the hub cannot extend its log, and nothing was stored: {error}"
-                ))
-                .hint("Make room on the hub's disk, then try again."));
+            return Err(no_room(&error));
         }
         self.file_bytes += zeros.len();
         Ok(())
+    }
+
+    fn spare_bytes(&self) -> usize {
+        PREALLOCATED_BYTES.min(self.segment_bytes as usize / 4)
     }
 
     fn write_and_sync(&self, group: &[u8]) -> io::Result<()> {
@@ -172,7 +187,7 @@ impl Log {
 fn save_torn_group(segments: &Segments, survey: &Survey) -> Result<()> {
     let checksum = crc32fast::hash(&survey.torn);
     let name = format!(
-        "{:010}.{}.{checksum:08x}.torn",
+        "{:010}.{}.{checksum:08x}{TORN}",
         survey.last_segment(),
         survey.end
     );
@@ -181,7 +196,7 @@ fn save_torn_group(segments: &Segments, survey: &Survey) -> Result<()> {
     tracing::warn!(
         "the log's last group is broken, and its {} bytes are saved in {}. After a crash \
          that is a write which was never acknowledged; with no crash, the disk has damaged \
-         one that was",
+         one that was. The next redaction deletes that file",
         survey.torn.len(),
         segments.dir.join(&name).display()
     );

@@ -2,16 +2,24 @@
 //!
 //! A commit goes to the `writer` thread, which gathers commits into a group, appends the group to
 //! the `log`, syncs it, and only then updates the `index` and replies. Readers look up positions in
-//! the index and fetch the records from the `segments`.
+//! the index and fetch the records from the `segments`. The `compactor` takes data off the disk.
 
+mod compactor;
 mod disk;
+mod expired;
+mod folder;
 mod format;
+mod group;
+mod health;
 mod index;
 mod live;
 mod log;
 mod offline;
+mod position;
+mod reserve;
 mod rewrite;
 mod segments;
+mod selection;
 mod shared;
 #[cfg(test)]
 mod simulation;
@@ -21,6 +29,7 @@ mod writer;
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, mpsc};
 
 use async_trait::async_trait;
@@ -29,6 +38,7 @@ use futures_util::future::BoxFuture;
 use termlink_protocol::{Code, Error, Millis, Record, Result, Topic};
 use tokio::sync::oneshot;
 
+use self::compactor::Compactor;
 #[cfg(fuzzing)]
 pub use self::format::exercise;
 use self::index::Index;
@@ -36,13 +46,13 @@ pub use self::index::IndexEngine;
 use self::live::Live;
 use self::log::Log;
 pub(crate) use self::offline::{Found, salvage, walk};
-use self::rewrite::Rewrite;
+use self::reserve::Reserve;
 use self::segments::Segments;
 use self::shared::Shared;
 use self::writer::{Command, Reply, Writer};
 use super::{Commit, Lookup, Outcome, Scan, Store, Watch};
 use crate::model::schema::LIVE;
-use crate::util::files;
+use crate::util::{files, now};
 
 /// A store in a directory. The caller makes sure that only one process opens it.
 pub struct Embedded {
@@ -71,8 +81,10 @@ impl Embedded {
 
     fn open_with_segment_size(dir: &Path, engine: IndexEngine, segment_bytes: u32) -> Result<Self> {
         engine.check_other_indexes(dir)?;
-        let (shared, writer) = recover(Segments::in_dir(dir, engine)?, segment_bytes)?;
+        let segments = Segments::in_dir(dir, engine)?;
+        let (shared, writer) = recover(segments, Reserve::in_dir(dir), segment_bytes)?;
         engine.take_over(dir, &shared.index)?;
+        shared.resize_reserve();
 
         let (commands, queue) = mpsc::channel();
         std::thread::Builder::new()
@@ -104,28 +116,22 @@ impl Embedded {
         Box::pin(async { answer.await.unwrap_or_else(|_| Err(stopped())) })
     }
 
-    /// Rewrites the segments that `choose` names, on a blocking thread.
-    async fn rewrite(
+    /// Runs `work` on a blocking thread, once no other compaction is under way.
+    async fn compact(
         &self,
-        choose: impl FnOnce(&Shared) -> Result<Vec<u32>> + Send + 'static,
-        erase: Option<(Topic, u64)>,
         now: Millis,
+        work: impl FnOnce(&Compactor) -> Result<()> + Send + 'static,
     ) -> Result<()> {
-        let shared = self.shared.clone();
-        let writer = self.writer.clone();
+        let compactor = Compactor {
+            shared: self.shared.clone(),
+            writer: self.writer.clone(),
+            now,
+        };
         let guard = self.rewrite_lock.clone().lock_owned().await;
 
         blocking(move || {
             let _only_rewrite = guard;
-
-            // A segment that is damaged, or too large for the space left, must not hold up the
-            // others. All are tried, and the first error is returned.
-            let mut outcome = Ok(());
-            for number in choose(&shared)? {
-                let rewritten = rewrite_segment(&shared, &writer, number, erase.as_ref(), now);
-                outcome = outcome.and(rewritten);
-            }
-            outcome
+            work(&compactor)
         })
         .await
     }
@@ -156,20 +162,40 @@ impl Store for Embedded {
     }
 
     async fn erase(&self, topic: &Topic, offset: u64) -> Result<()> {
-        let erase = Some((topic.clone(), offset));
+        self.erase_many(topic, &[offset]).await
+    }
+
+    async fn erase_many(&self, topic: &Topic, offsets: &[u64]) -> Result<()> {
         let topic = topic.clone();
-        let choose = move |shared: &Shared| rewrite::segments_with_body(shared, &topic, offset);
-        self.rewrite(choose, erase, crate::util::now()).await
+        let offsets = offsets.iter().copied().collect();
+        self.compact(now(), move |compactor| compactor.erase(topic, offsets))
+            .await
+    }
+
+    async fn purge(&self, prefixes: &[String]) -> Result<()> {
+        if prefixes.is_empty() {
+            return Ok(());
+        }
+
+        let prefixes = prefixes.to_vec();
+        self.compact(now(), move |compactor| compactor.purge(prefixes))
+            .await
     }
 
     async fn reclaim(&self, thorough: bool, now: Millis) -> Result<()> {
-        let choose = move |shared: &Shared| rewrite::segments_to_reclaim(shared, thorough, now);
-        self.rewrite(choose, None, now).await
+        self.compact(now, move |compactor| compactor.reclaim(thorough))
+            .await
     }
 
     async fn put_blob(&self, name: &str, content: Bytes) -> Result<()> {
         let path = self.blob_path(name);
-        blocking(move || files::replace(&path, &content)).await
+        let shared = self.shared.clone();
+        blocking(move || {
+            // Like a post, a file must not take the room that the reserve has given up.
+            shared.reserve.fill()?;
+            files::replace(&path, &content)
+        })
+        .await
     }
 
     async fn get_blob(&self, name: &str) -> Result<Option<Bytes>> {
@@ -207,6 +233,10 @@ impl Store for Embedded {
         self.shared.writable()
     }
 
+    fn failed_compactions(&self) -> u64 {
+        self.shared.failed_saves.load(Ordering::Relaxed)
+    }
+
     async fn size(&self) -> Result<u64> {
         let dir = self.dir.clone();
         blocking(move || Ok(files::size(&dir))).await
@@ -226,7 +256,11 @@ impl Store for Embedded {
 }
 
 /// Checks the log, repairs what a crash has left, and brings the index up to date.
-fn recover(segments: Segments, segment_bytes: u32) -> Result<(Arc<Shared>, Writer)> {
+fn recover(
+    segments: Segments,
+    reserve: Reserve,
+    segment_bytes: u32,
+) -> Result<(Arc<Shared>, Writer)> {
     let survey = segments.survey()?;
     segments.make_durable(&survey)?;
     let index = Index::open(&segments, &survey)?;
@@ -234,40 +268,9 @@ fn recover(segments: Segments, segment_bytes: u32) -> Result<(Arc<Shared>, Write
     let last_segment = survey.last_segment();
     let log = Log::resume(segments.clone(), survey, segment_bytes)?;
 
-    let shared = Arc::new(Shared::new(segments, index, last_segment));
+    let shared = Arc::new(Shared::new(segments, index, reserve, last_segment));
     let writer = Writer::new(log, shared.clone());
     Ok((shared, writer))
-}
-
-/// Seals a segment, writes its replacement while commits go on, and swaps the two.
-fn rewrite_segment(
-    shared: &Arc<Shared>,
-    writer: &mpsc::Sender<Command>,
-    number: u32,
-    erase: Option<&(Topic, u64)>,
-    now: Millis,
-) -> Result<()> {
-    between_groups(writer, move |log| log.ensure_sealed(number))?;
-
-    let rewrite = Rewrite::prepare(shared, number, erase, now)?;
-    let for_writer = shared.clone();
-    between_groups(writer, move |log| rewrite.swap(&for_writer, log))?;
-
-    shared.index.save()
-}
-
-/// Runs `work` on the writer's thread, between two groups, and waits for its result.
-fn between_groups(
-    writer: &mpsc::Sender<Command>,
-    work: impl FnOnce(&mut Log) -> Result<()> + Send + 'static,
-) -> Result<()> {
-    let (reply, answer) = mpsc::channel();
-    let work_and_reply = move |log: &mut Log| {
-        let _ = reply.send(work(log));
-    };
-
-    let _ = writer.send(Command::WithLog(Box::new(work_and_reply)));
-    answer.recv().unwrap_or_else(|_| Err(stopped()))
 }
 
 async fn blocking<T: Send + 'static>(

@@ -27,6 +27,8 @@ pub(crate) enum Found<'a> {
 /// erased body, it also sees the record of that redaction.
 pub(crate) fn walk(dir: &Path, mut each: impl FnMut(Found<'_>) -> Result<()>) -> Result<()> {
     let segments = segments_in(dir)?;
+    let _no_merge = segments.lock_out_merges();
+
     // A group that is being written can look like damage, but not twice in the same place.
     if let Err(first) = segments.survey()
         && let Err(second) = segments.survey()
@@ -36,11 +38,13 @@ pub(crate) fn walk(dir: &Path, mut each: impl FnMut(Found<'_>) -> Result<()>) ->
     }
 
     let mut number = 0;
-    while number + 1 < segments.count()? {
-        let end_group = segments.header(number + 1)?.first_group;
-        let sealed = segments.load_whole(number, end_group)?;
-        walk_segment(number, &sealed, &mut each)?;
-        number += 1;
+    loop {
+        let next = number + segments.header(number)?.span;
+        if next >= segments.count()? {
+            break;
+        }
+        walk_segment(number, &segments.load_sealed(number)?, &mut each)?;
+        number = next;
     }
     walk_segment(number, &segments.load(number)?, &mut each)
 }
@@ -75,15 +79,16 @@ pub(crate) fn salvage(
     mut keep: impl FnMut(Found<'_>) -> bool,
 ) -> Result<Vec<String>> {
     let segments = segments_in(dir)?;
+    let _no_merge = segments.lock_out_merges();
     let mut new_log = match to {
         Some(to) => Some(start_log(to)?),
         None => None,
     };
     let mut damage = Vec::new();
-    let count = segments.count()?;
-    let log_id = most_common_log_id(&segments, count, &mut damage)?;
+    let numbers = segment_numbers(&segments)?;
+    let log_id = most_common_log_id(&segments, &numbers, &mut damage)?;
 
-    for number in 0..count {
+    for number in numbers {
         let mut kept = Vec::new();
         for entry in readable_entries(&segments, number, log_id, &mut damage)? {
             let wanted = match &entry {
@@ -104,10 +109,28 @@ pub(crate) fn salvage(
     Ok(damage)
 }
 
+/// Returns the numbers of the segments that there should be, even if some headers are broken.
+fn segment_numbers(segments: &Segments) -> Result<Vec<u32>> {
+    let count = segments.count()?;
+    let mut numbers = Vec::new();
+    let mut number = 0;
+
+    while number < count {
+        numbers.push(number);
+        let span = segments.header(number).map_or(1, |header| header.span);
+        number = number.saturating_add(span);
+    }
+    Ok(numbers)
+}
+
 /// Returns the log id that most headers have, and notes the broken headers in `damage`.
-fn most_common_log_id(segments: &Segments, count: u32, damage: &mut Vec<String>) -> Result<u64> {
+fn most_common_log_id(
+    segments: &Segments,
+    numbers: &[u32],
+    damage: &mut Vec<String>,
+) -> Result<u64> {
     let mut votes = HashMap::new();
-    for number in 0..count {
+    for &number in numbers {
         match segments.header(number) {
             Ok(header) => *votes.entry(header.log_id).or_insert(0) += 1,
             Err(newer_format) if newer_format.code == Code::Conflict => return Err(newer_format),
@@ -129,7 +152,9 @@ fn readable_entries(
 ) -> Result<Vec<Entry>> {
     let bytes = segments.bytes(number).unwrap_or_default();
     let mut entries = Vec::new();
-    let mut at = Header::BYTES;
+    let mut at = segments
+        .header(number)
+        .map_or(Header::BYTES, |header| header.len());
 
     while bytes.iter().skip(at).any(|&byte| byte != 0) {
         if let Some(group) = Group::at(log_id, &bytes, at) {

@@ -1,94 +1,30 @@
-//! Rewrites a sealed segment without what has expired, been replaced or been redacted.
+//! Rewrites a sealed segment without what has expired, been replaced or been redacted. Several
+//! neighbors can be rewritten into one, which is a merge.
 //!
 //! The new file is made while the writer goes on. Only the swap runs on the writer's thread.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::{Range, RangeInclusive};
 
 use bytes::Bytes;
 use termlink_protocol::{Millis, Record, Result, Topic};
 
-use super::disk::Mode;
 use super::format::{Entry, Group, Header};
-use super::index::{Changes, Index, Slot, SlotLookup};
+use super::index::{Changes, Index, Slot};
 use super::log::Log;
-use super::segments::{Extent, Position, REWRITTEN, Segments};
+use super::position::{Extent, Position};
+use super::segments::{REWRITTEN, Segments};
 use super::shared::Shared;
 use crate::model::schema;
 use crate::store::{Lookup, Tally, Trace, pointers, totals};
-use crate::util::files::IoContext;
 
-/// The last segment is not sealed early to reclaim less than this.
-const MIN_BYTES_TO_SEAL_FOR: u64 = 1 << 20;
-
-/// Returns the segments of which a quarter or more has expired.
-///
-/// With `thorough`, it returns all that hold an expired record, or whose traces may all be deleted.
-pub(super) fn segments_to_reclaim(
-    shared: &Shared,
-    thorough: bool,
-    now: Millis,
-) -> Result<Vec<u32>> {
-    let segments = &shared.segments;
-    let mut due = BTreeSet::new();
-
-    for (number, expired_bytes) in expired_bytes_by_segment(&shared.index)? {
-        let file = segments.open(number, Mode::Read)?;
-        let size = file.size().at(&segments.path(number))?;
-        let sealed = number < shared.last_segment();
-
-        let worthwhile =
-            4 * expired_bytes >= size && (sealed || expired_bytes >= MIN_BYTES_TO_SEAL_FOR);
-        if thorough || worthwhile {
-            due.insert(number);
-        }
-    }
-
-    if thorough {
-        for number in 0..shared.last_segment() {
-            let traces_until = segments.header(number)?.traces_until;
-            if traces_until != 0 && traces_until <= now {
-                due.insert(number);
-            }
-        }
-    }
-    Ok(due.into_iter().collect())
-}
-
-fn expired_bytes_by_segment(index: &Index) -> Result<BTreeMap<u32, u64>> {
-    let floors = schema::floors();
-    let mut expired = BTreeMap::new();
-
-    for (key, floor) in index.scan(&floors.scan)? {
-        let topic: Topic = key[floors.as_str().len()..].parse()?;
-        let first_kept = schema::floor(&topic).parse(&floor)?.base.next;
-
-        for (key, block) in index.scan(&Slot::blocks_before(&topic, first_kept))? {
-            for slot in Slot::decode_block(&key, block)? {
-                if slot.last < first_kept && !slot.is_trace {
-                    let segment = slot.extent.start.segment;
-                    *expired.entry(segment).or_default() += u64::from(slot.extent.size);
-                }
-            }
-        }
-    }
-    Ok(expired)
-}
-
-/// Returns the one segment that holds the body at `offset`, or none if the body is already gone.
-pub(super) fn segments_with_body(shared: &Shared, topic: &Topic, offset: u64) -> Result<Vec<u32>> {
-    // Erasing the body from a copy in memory tells whether it is still there.
-    let mut copies = shared.read(topic, &(offset..offset + 1))?;
-    let has_body = copies.iter_mut().any(|record| record.erase(offset));
-    if !has_body {
-        // An earlier try may have renamed the new segment and then failed to sync the folder.
-        shared.segments.sync_folder()?;
-        return Ok(Vec::new());
-    }
-
-    match shared.index.slots(topic, offset)?.first() {
-        Some(slot) => Ok(vec![slot.extent.start.segment]),
-        None => Ok(Vec::new()),
-    }
+/// What a rewrite removes, besides what has expired or been replaced.
+pub(super) enum Removal {
+    Nothing,
+    /// The bodies at these offsets.
+    Bodies(Topic, BTreeSet<u64>),
+    /// The deletions of keys with these prefixes. No earlier segment may hold a value that they deleted.
+    Deletions(Vec<String>),
 }
 
 /// A segment's replacement, which is on the disk but not yet in its place.
@@ -102,25 +38,21 @@ pub(super) struct Rewrite {
 }
 
 impl Rewrite {
-    /// Writes the replacement of the sealed segment `number`. It also erases the body at `erase`.
+    /// Writes one replacement for the sealed segments `numbers`.
     pub(super) fn prepare(
         shared: &Shared,
-        number: u32,
-        erase: Option<&(Topic, u64)>,
+        numbers: RangeInclusive<u32>,
+        removal: &Removal,
         now: Millis,
     ) -> Result<Self> {
         let segments = &shared.segments;
-        let old_header = segments.header(number)?;
-        let end_group = segments.header(number + 1)?.first_group;
+        let number = *numbers.start();
+        let (sources, header) = sources_and_header(segments, numbers)?;
+        let end_group = segments.header(number + header.span)?.first_group;
 
-        let header = Header {
-            rewrites: old_header.rewrites + 1,
-            traces_until: 0,
-            ..old_header
-        };
         let mut builder = Builder {
             index: &shared.index,
-            erase,
+            removal,
             now,
             first_kept: HashMap::new(),
             entries: Vec::new(),
@@ -131,9 +63,11 @@ impl Rewrite {
                 removed: Changes::new(),
             },
         };
-        for (start, group) in segments.load_whole(number, end_group)?.groups {
-            for (extent, entry) in segments.entries(start, &group)? {
-                builder.carry_over(extent, entry)?;
+        for source in sources {
+            for (start, group) in segments.load_sealed(source)?.groups {
+                for (extent, entry) in segments.entries(start, &group)? {
+                    builder.carry_over(extent, entry)?;
+                }
             }
         }
 
@@ -159,9 +93,10 @@ impl Rewrite {
         let empty_group = log.append(&[])?;
         index.publish_group(empty_group, Changes::new(), 0);
 
+        let replaced = self.number..self.number + self.header.span;
         let mut changes = self.removed;
         for (key, new_slots) in self.slots {
-            let block = merge_block(index, &key, self.number, new_slots)?;
+            let block = merge_block(index, &key, &replaced, new_slots)?;
             changes.insert(key, block);
         }
 
@@ -170,21 +105,46 @@ impl Rewrite {
         // If only the sync after the rename failed, the records have moved all the same.
         if installed.is_ok() || segments.header(self.number) == Ok(self.header) {
             index.publish_rewrite(changes);
+            shared.expired.note_rewrite(&replaced);
         }
         installed
     }
 }
 
-/// Returns the block under `key` with `slots` in place of its slots in `segment`, unless it is then empty.
+/// Returns the segments that there are among `numbers`, and the header of their replacement.
+fn sources_and_header(
+    segments: &Segments,
+    numbers: RangeInclusive<u32>,
+) -> Result<(Vec<u32>, Header)> {
+    let first = *numbers.start();
+    let mut sources = Vec::new();
+    let mut header = Header {
+        rewrites: 1,
+        traces_until: 0,
+        span: 0,
+        ..segments.header(first)?
+    };
+
+    while numbers.contains(&(first + header.span)) {
+        let number = first + header.span;
+        let source = segments.header(number)?;
+        sources.push(number);
+        header.rewrites += source.rewrites;
+        header.span += source.span;
+    }
+    Ok((sources, header))
+}
+
+/// Returns the block under `key` with `slots` in place of those in `replaced`, unless it is then empty.
 fn merge_block(
     index: &Index,
     key: &str,
-    segment: u32,
+    replaced: &Range<u32>,
     mut slots: Vec<Slot>,
 ) -> Result<Option<Bytes>> {
     let old_block = index.get(key)?.unwrap_or_default();
     for slot in Slot::decode_block(key, old_block)? {
-        if slot.extent.start.segment != segment {
+        if !replaced.contains(&slot.extent.start.segment) {
             slots.push(slot);
         }
     }
@@ -203,7 +163,7 @@ fn merge_block(
 /// Decides, entry by entry, what goes into the new segment.
 struct Builder<'a> {
     index: &'a Index,
-    erase: Option<&'a (Topic, u64)>,
+    removal: &'a Removal,
     now: Millis,
     /// Each topic's floor. It is read once, so that it cannot move during the rewrite.
     first_kept: HashMap<Topic, u64>,
@@ -214,6 +174,13 @@ struct Builder<'a> {
 
 impl Builder<'_> {
     fn carry_over(&mut self, extent: Extent, mut entry: Entry) -> Result<()> {
+        if let Entry::Value(key, None) = &entry
+            && let Removal::Deletions(prefixes) = self.removal
+            && prefixes.iter().any(|prefix| key.starts_with(prefix))
+        {
+            return Ok(());
+        }
+
         let Some((slot, topic, id_key)) = Slot::of(&entry, extent) else {
             return self.keep_if_current(&entry);
         };
@@ -222,10 +189,12 @@ impl Builder<'_> {
         let expired = slot.last < self.first_kept_offset(topic)?;
 
         if let Entry::Record(tally, record) = &mut entry {
-            if let Some((topic, offset)) = self.erase
+            if let Removal::Bodies(topic, offsets) = self.removal
                 && *topic == record.batch.topic
             {
-                record.erase(*offset);
+                for &offset in offsets.range(record.offsets()) {
+                    record.erase(offset);
+                }
             }
             if expired {
                 entry = Entry::Trace(self.expire(record, *tally)?);
@@ -278,7 +247,7 @@ impl Builder<'_> {
     fn keep(&mut self, entry: &Entry) {
         let first_entry = Position {
             segment: self.rewrite.number,
-            byte: (Header::BYTES + Group::HEADER_BYTES) as u32,
+            byte: (self.rewrite.header.len() + Group::HEADER_BYTES) as u32,
         };
         let before = self.entries.len();
         entry.encode(&mut self.entries);

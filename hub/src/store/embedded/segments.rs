@@ -1,8 +1,8 @@
 //! The log's segment files: reading them, replacing them, and checking them after a crash.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::io;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -13,6 +13,7 @@ use termlink_protocol::{Code, Error, Result};
 use super::disk::{Disk, DiskFile, Mode, RealDisk};
 use super::format::{Entry, Group, Header};
 use super::index::IndexEngine;
+use super::position::{Extent, Position};
 use crate::util::files::IoContext;
 
 /// The temporary name of a file that the writer is making.
@@ -23,7 +24,7 @@ pub(super) const REWRITTEN: &str = ".rewritten";
 /// The directory of segments, which are numbered from 0.
 #[derive(Clone)]
 pub(super) struct Segments {
-    /// The directory's path, which is used only in messages.
+    /// The directory's path, for messages and for its lock.
     pub(super) dir: PathBuf,
     pub(super) disk: Arc<dyn Disk>,
 }
@@ -41,18 +42,16 @@ impl Segments {
 
     /// Checks every header and the whole last segment. Only the very last group may be broken.
     pub(super) fn survey(&self) -> Result<Survey> {
-        let mut headers = Vec::new();
-        for number in 0..self.count()? {
-            headers.push(self.header(number)?);
-        }
-        let Some(&Header { log_id, .. }) = headers.last() else {
+        let headers = self.headers()?;
+        let Some((&last, &Header { log_id, .. })) = headers.last_key_value() else {
             return Ok(Survey::of_new_log());
         };
-        if let Some(stranger) = headers.iter().position(|header| header.log_id != log_id) {
-            return Err(self.damage(stranger as u32, 0, "it belongs to another log"));
+        for (&number, header) in &headers {
+            if header.log_id != log_id {
+                return Err(self.damage(number, 0, "it belongs to another log"));
+            }
         }
 
-        let last = headers.len() as u32 - 1;
         let Segment {
             bytes,
             groups,
@@ -104,8 +103,8 @@ impl Segments {
         first_group: u64,
         mut each: impl FnMut(u64, Vec<(Extent, Entry)>) -> Result<()>,
     ) -> Result<()> {
-        for number in 0..survey.headers.len() {
-            let end_group = match survey.headers.get(number + 1) {
+        for (&number, header) in &survey.headers {
+            let end_group = match survey.headers.get(&(number + header.span)) {
                 Some(next_header) => next_header.first_group,
                 None => survey.next_group,
             };
@@ -113,7 +112,7 @@ impl Segments {
                 continue;
             }
 
-            for (start, group) in self.load_whole(number as u32, end_group)?.groups {
+            for (start, group) in self.load_whole(number, end_group)?.groups {
                 if group.number >= first_group {
                     each(group.number, self.entries(start, &group)?)?;
                 }
@@ -172,31 +171,10 @@ impl Segments {
         Ok(())
     }
 
-    /// Returns how many segments there should be, going by the highest number in a file's name.
-    pub(super) fn count(&self) -> Result<u32> {
-        let mut count = 0;
-        for name in self.disk.list().at(&self.dir)? {
-            if let Some((number, "seg" | "last")) = name.rsplit_once('.')
-                && let Ok(number) = number.parse::<u32>()
-            {
-                count = count.max(number.saturating_add(1));
-            }
-        }
-        Ok(count)
-    }
-
-    /// Leaves an empty file that names the last segment, so that the loss of that segment is noticed.
-    /// Failures are ignored, because a marker that lags behind does no harm.
-    pub(super) fn mark_last(&self, number: u32) {
-        let marker = |number: u32| format!("{number:010}.last");
-        if self.disk.open(&marker(number), Mode::Create).is_ok() {
-            let _ = self.disk.remove(&marker(number - 1));
-        }
-    }
-
     pub(super) fn header(&self, number: u32) -> Result<Header> {
         let file = self.open(number, Mode::Read)?;
-        let mut bytes = vec![0; Header::BYTES];
+        let size = file.size().at(&self.path(number))?;
+        let mut bytes = vec![0; Header::MERGED_BYTES.min(size as usize)];
         file.read(0, &mut bytes)
             .map_err(|error| self.damage(number, 0, error))?;
 
@@ -206,8 +184,14 @@ impl Segments {
         })
     }
 
+    /// Loads a sealed segment, and fails unless all its groups are intact.
+    pub(super) fn load_sealed(&self, number: u32) -> Result<Segment> {
+        let next = number + self.header(number)?.span;
+        self.load_whole(number, self.header(next)?.first_group)
+    }
+
     /// Loads a segment, and fails unless it holds every group before `end_group` intact.
-    pub(super) fn load_whole(&self, number: u32, end_group: u64) -> Result<Segment> {
+    fn load_whole(&self, number: u32, end_group: u64) -> Result<Segment> {
         let segment = self.load(number)?;
         if segment.next_group != end_group {
             let reason = format!("group {} is broken", segment.next_group);
@@ -221,7 +205,7 @@ impl Segments {
         let header = self.header(number)?;
         let bytes = self.bytes(number)?;
         let mut groups = Vec::new();
-        let mut end = Header::BYTES;
+        let mut end = header.len();
         let mut next_group = header.first_group;
 
         while let Some(group) = Group::at(header.log_id, &bytes, end) {
@@ -252,9 +236,15 @@ impl Segments {
         let path = self.path(number);
         let file = self.open(number, Mode::Read)?;
 
-        let mut bytes = vec![0; file.size().at(&path)? as usize];
-        file.read(0, &mut bytes).at(&path)?;
-        Ok(bytes.into())
+        loop {
+            let mut bytes = vec![0; file.size().at(&path)? as usize];
+            match file.read(0, &mut bytes) {
+                Ok(()) => return Ok(bytes.into()),
+                // The writer has just sealed the segment, and cut off its zeros.
+                Err(_) if file.size().at(&path)? < bytes.len() as u64 => {}
+                Err(error) => return Err(error).at(&path),
+            }
+        }
     }
 
     pub(super) fn open(&self, number: u32, mode: Mode) -> Result<Box<dyn DiskFile>> {
@@ -331,7 +321,7 @@ impl Segments {
 #[derive(Debug)]
 pub(super) struct Survey {
     /// The header of each segment. A log that is yet to be made has none.
-    pub(super) headers: Vec<Header>,
+    pub(super) headers: BTreeMap<u32, Header>,
     pub(super) log_id: u64,
     pub(super) next_group: u64,
     /// Where the last intact group starts in the last segment.
@@ -345,7 +335,7 @@ pub(super) struct Survey {
 impl Survey {
     fn of_new_log() -> Self {
         Self {
-            headers: Vec::new(),
+            headers: BTreeMap::new(),
             log_id: rand::random(),
             next_group: 0,
             last_group_start: Header::BYTES,
@@ -355,13 +345,13 @@ impl Survey {
     }
 
     pub(super) fn last_segment(&self) -> u32 {
-        self.headers.len().saturating_sub(1) as u32
+        self.headers.keys().next_back().copied().unwrap_or(0)
     }
 
     /// The number of rewrites that the log has had, over all segments.
     pub(super) fn rewrites(&self) -> u64 {
         self.headers
-            .iter()
+            .values()
             .map(|header| u64::from(header.rewrites))
             .sum()
     }
@@ -374,48 +364,5 @@ pub(super) struct Segment {
     pub(super) groups: Vec<(Position, Group)>,
     /// Where the intact groups end.
     pub(super) end: usize,
-    next_group: u64,
-}
-
-/// A place in the log.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Position {
-    pub(super) segment: u32,
-    pub(super) byte: u32,
-}
-
-impl Position {
-    pub(super) fn plus(self, bytes: usize) -> Self {
-        Self {
-            byte: self.byte + bytes as u32,
-            ..self
-        }
-    }
-
-    /// The extent of `bytes`, which are counted from this position.
-    pub(super) fn extent(self, bytes: Range<usize>) -> Extent {
-        Extent {
-            start: self.plus(bytes.start),
-            size: bytes.len() as u32,
-        }
-    }
-}
-
-/// The bytes that one entry takes in the log.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Extent {
-    pub(super) start: Position,
-    pub(super) size: u32,
-}
-
-impl Extent {
-    fn end(&self) -> u32 {
-        self.start.byte.saturating_add(self.size)
-    }
-
-    /// Whether one read of both extents would waste no more bytes than `next` has.
-    fn is_close_before(&self, next: &Self) -> bool {
-        let gap = next.start.byte.checked_sub(self.end());
-        gap.is_some_and(|gap| gap <= next.size)
-    }
+    pub(super) next_group: u64,
 }

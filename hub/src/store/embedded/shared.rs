@@ -1,51 +1,54 @@
 //! The state that the writer, the readers and a rewrite share, and the reading of records.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Mutex, RwLock};
-use std::time::{Duration, Instant};
+use std::sync::RwLock;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use termlink_protocol::limits::PAGE_BYTES;
 use termlink_protocol::{Error, Record, Result, Topic};
 
+use super::expired::ExpiredBytes;
 use super::format::Entry;
+use super::health::Health;
 use super::index::{Index, Slot, SlotLookup};
 use super::log::Log;
+use super::reserve::Reserve;
 use super::segments::Segments;
-use crate::store::Signals;
-use crate::util::lock;
-
-/// How long a hub is unready after it has found its disk full.
-const UNREADY_AFTER_FULL_DISK: Duration = Duration::from_secs(30);
+use crate::model::schema;
+use crate::store::{Lookup, Signals};
 
 pub(super) struct Shared {
     pub(super) segments: Segments,
     pub(super) index: Index,
     pub(super) signals: Signals,
+    pub(super) health: Health,
+    pub(super) reserve: Reserve,
+    pub(super) expired: ExpiredBytes,
+    /// How often a save of the index in the background has failed.
+    pub(super) failed_saves: AtomicU64,
     /// Readers hold this lock. A rewrite holds it exclusively while it replaces a segment and that
     /// segment's slots in the index.
     pub(super) swap_lock: RwLock<()>,
     last_segment: AtomicU32,
-    /// The last write, if it failed.
-    failed_write: Mutex<Option<FailedWrite>>,
-}
-
-struct FailedWrite {
-    error: Error,
-    at: Instant,
-    /// Whether the log has stopped writing until the hub is restarted.
-    permanent: bool,
 }
 
 impl Shared {
-    pub(super) fn new(segments: Segments, index: Index, last_segment: u32) -> Self {
+    pub(super) fn new(
+        segments: Segments,
+        index: Index,
+        reserve: Reserve,
+        last_segment: u32,
+    ) -> Self {
         Self {
             segments,
             index,
             signals: Signals::default(),
+            health: Health::default(),
+            reserve,
+            expired: ExpiredBytes::default(),
+            failed_saves: AtomicU64::new(0),
             swap_lock: RwLock::default(),
             last_segment: AtomicU32::new(last_segment),
-            failed_write: Mutex::default(),
         }
     }
 
@@ -138,32 +141,29 @@ impl Shared {
         self.last_segment.store(number, Ordering::Relaxed);
     }
 
-    /// Fails if the last write failed, unless that may have been a passing lack of space.
+    /// Fails if posts would fail, as far as the store knows.
     pub(super) fn writable(&self) -> Result<()> {
-        // Only the next post would show that a full disk has room again, so that failure expires.
-        if let Some(failed) = &*lock(&self.failed_write)
-            && (failed.permanent || failed.at.elapsed() < UNREADY_AFTER_FULL_DISK)
-        {
-            return Err(failed.error.clone());
-        }
+        self.health.check()?;
+        // Every post reads this value.
+        self.index.value(&schema::next_serial())?;
         Ok(())
     }
 
-    pub(super) fn record_failed_write(&self, error: &Error, log: &Log) {
-        let mut failed_write = lock(&self.failed_write);
-        // The error that stopped the log says more than the refusals that follow from it.
-        if failed_write.as_ref().is_some_and(|failed| failed.permanent) {
-            return;
+    pub(super) fn record_failed_write(&self, log: &Log, error: &Error) {
+        if log.has_stopped() {
+            self.health.record_stop(error);
+        } else {
+            self.health.record_failed_write(error);
         }
-
-        *failed_write = Some(FailedWrite {
-            error: error.clone(),
-            at: Instant::now(),
-            permanent: log.has_stopped(),
-        });
     }
 
-    pub(super) fn record_successful_write(&self) {
-        *lock(&self.failed_write) = None;
+    /// Fits the reserve to the segments as they are now.
+    pub(super) fn resize_reserve(&self) {
+        if let Ok(bytes) = self.segments.largest_size() {
+            self.reserve.set_largest_segment(bytes);
+        }
+        if let Err(error) = self.reserve.fill() {
+            self.health.record_failed_write(&error);
+        }
     }
 }

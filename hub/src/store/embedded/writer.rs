@@ -1,22 +1,20 @@
 //! The one thread that appends to the log. Commits that arrive during a sync share the next sync.
 
+use std::sync::atomic::Ordering;
+use std::sync::mpsc::RecvTimeoutError;
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 
-use bytes::Bytes;
-use termlink_protocol::codec::Reader;
-use termlink_protocol::{Batch, Code, Error, Record, Result};
+use termlink_protocol::Result;
 use tokio::sync::oneshot;
 
-use super::format::Entry;
-use super::index::{IndexUpdate, SlotLookup, batch_id_key};
+use super::group::PendingGroup;
+use super::health::RECHECK_LOG_AFTER;
 use super::log::Log;
-use super::segments::{Extent, Position};
+use super::reserve::Reserve;
 use super::shared::Shared;
-use crate::store::{Commit, Lookup, OpenGroup, Original, Outcome, Tally};
+use crate::store::{Commit, Outcome};
 
-/// A group takes no more commits once it is this large, which bounds their wait.
-const GROUP_BYTES: usize = 2 << 20;
 /// When this many saves of the index are due, the writer waits for one, which bounds memory.
 const MAX_SAVES_DUE: usize = 4;
 
@@ -49,12 +47,32 @@ impl Writer {
 
     /// Handles commands until the store is closed or dropped.
     pub(super) fn run(mut self, queue: &mpsc::Receiver<Command>) {
-        while let Ok(command) = queue.recv() {
-            if let Some(close_reply) = self.handle(command, queue) {
-                self.close(close_reply);
-                return;
+        loop {
+            match queue.recv_timeout(RECHECK_LOG_AFTER) {
+                Ok(command) => {
+                    if let Some(close_reply) = self.handle(command, queue) {
+                        self.close(close_reply);
+                        return;
+                    }
+                    self.save_index_if_due();
+                }
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return,
             }
-            self.save_index_if_due();
+            self.recheck_if_due();
+        }
+    }
+
+    /// Finds out whether a failure has passed. An unready hub may get no post that would show it.
+    fn recheck_if_due(&mut self) {
+        if !self.shared.health.is_recheck_due() {
+            return;
+        }
+
+        let room = self.shared.reserve.fill();
+        match room.and_then(|()| self.log.check_room()) {
+            Ok(()) => self.shared.health.record_recovery(),
+            Err(error) => self.shared.record_failed_write(&self.log, &error),
         }
     }
 
@@ -70,7 +88,15 @@ impl Writer {
         while let Some(command) = next.take() {
             match command {
                 Command::Commit(commit, reply) => next = self.commit_group(*commit, reply, queue),
-                Command::WithLog(work) => work(&mut self.log),
+                Command::WithLog(work) => {
+                    work(&mut self.log);
+                    self.shared.set_last_segment(self.log.last_segment());
+                    if self.log.has_stopped()
+                        && let Err(error) = self.log.begin_group()
+                    {
+                        self.shared.health.record_stop(&error);
+                    }
+                }
                 Command::Close(reply) => return Some(reply),
             }
         }
@@ -86,22 +112,26 @@ impl Writer {
         first_reply: Reply<Outcome>,
         queue: &mpsc::Receiver<Command>,
     ) -> Option<Command> {
-        let mut group = match PendingGroup::begin(&self.shared, &mut self.log) {
+        let mut begun = PendingGroup::begin(&self.shared, &mut self.log);
+        if begun.is_err() && !self.log.has_stopped() && Reserve::is_open_to(&first) {
+            // There may be no room to start the next segment.
+            self.shared.reserve.release(0);
+            begun = PendingGroup::begin(&self.shared, &mut self.log);
+        }
+        let mut group = match begun {
             Ok(group) => group,
             Err(error) => {
-                self.shared.record_failed_write(&error, &self.log);
+                self.shared.record_failed_write(&self.log, &error);
                 let _ = first_reply.send(Err(error));
                 return None;
             }
         };
 
-        let mut outcomes = vec![(first.apply(&mut group), first_reply)];
+        let mut outcomes = vec![(group.apply(first), first_reply)];
         let mut next_command = None;
-        while group.bytes.len() < GROUP_BYTES && next_command.is_none() {
+        while !group.is_full() && next_command.is_none() {
             match queue.try_recv() {
-                Ok(Command::Commit(commit, reply)) => {
-                    outcomes.push((commit.apply(&mut group), reply))
-                }
+                Ok(Command::Commit(commit, reply)) => outcomes.push((group.apply(*commit), reply)),
                 Ok(other) => next_command = Some(other),
                 Err(_) => break,
             }
@@ -132,6 +162,7 @@ impl Writer {
         let shared = self.shared.clone();
         let save = move || {
             if let Err(error) = shared.index.save() {
+                shared.failed_saves.fetch_add(1, Ordering::Relaxed);
                 tracing::warn!("{error}");
             }
         };
@@ -157,119 +188,9 @@ impl Writer {
     }
 }
 
-/// A group that is being filled. Only the writer sees it.
-struct PendingGroup<'a> {
-    shared: &'a Shared,
-    /// Where the group's first entry will be in the log.
-    start: Position,
-    /// The encoded entries.
-    bytes: Vec<u8>,
-    update: IndexUpdate<'a>,
-    /// Set if only a part of some commit was added. The whole group must then fail.
-    error: Option<Error>,
-}
-
-impl<'a> PendingGroup<'a> {
-    fn begin(shared: &'a Shared, log: &mut Log) -> Result<Self> {
-        let start = log.begin_group()?;
-        shared.set_last_segment(start.segment);
-
-        Ok(Self {
-            shared,
-            start,
-            bytes: Vec::new(),
-            update: IndexUpdate::new(&shared.index),
-            error: None,
-        })
-    }
-
-    fn add(&mut self, entry: &Entry) -> Result<()> {
-        let before = self.bytes.len();
-        entry.encode(&mut self.bytes);
-        let extent = self.start.extent(before..self.bytes.len());
-
-        if let Err(error) = self.update.add(extent, entry) {
-            self.error = Some(error.clone());
-            return Err(error);
-        }
-        Ok(())
-    }
-
-    /// Syncs the group, and only then lets readers see it.
-    fn store(self, log: &mut Log) -> Result<()> {
-        if let Some(error) = self.error {
-            return Err(error);
-        }
-        if self.bytes.is_empty() {
-            return Ok(());
-        }
-
-        let number = match log.append(&self.bytes) {
-            Ok(number) => number,
-            Err(error) => {
-                self.shared.record_failed_write(&error, log);
-                return Err(error);
-            }
-        };
-        self.shared.record_successful_write();
-
-        // Nobody watches the index's own keys, which start with `~`.
-        let changes = self.update.into_changes();
-        let watched: Vec<_> = changes
-            .keys()
-            .filter(|key| !key.starts_with('~'))
-            .cloned()
-            .collect();
-        self.shared
-            .index
-            .publish_group(number, changes, self.bytes.len());
-        self.shared
-            .signals
-            .raise(watched.iter().map(String::as_str));
-        Ok(())
-    }
-
-    /// Reads an entry from the log, or from this group if it is not written yet.
-    fn entry_at(&self, extent: Extent) -> Result<Option<Entry>> {
-        if extent.start < self.start {
-            return Ok(self.shared.segments.fetch(&[extent])?.pop());
-        }
-
-        let from = (extent.start.byte - self.start.byte) as usize;
-        let bytes = Bytes::copy_from_slice(&self.bytes[from..from + extent.size as usize]);
-        Ok(Some(Entry::decode(&mut Reader::new(bytes))?))
-    }
-}
-
-impl Lookup for PendingGroup<'_> {
-    fn get(&self, key: &str) -> Result<Option<Bytes>> {
-        self.update.get(key)
-    }
-}
-
-impl OpenGroup for PendingGroup<'_> {
-    fn original(&self, batch: &Batch) -> Result<Option<Original>> {
-        let id_key = batch_id_key(&batch.topic, batch.author.fingerprint(), batch.id);
-        let Some(last) = self.update.value(&id_key)? else {
-            return Ok(None);
-        };
-
-        let lost = || Code::Damaged.error(format!("the index has lost offset {last}"));
-        let slots = self.update.slots(&batch.topic, last)?;
-        let slot = slots.first().ok_or_else(lost)?;
-
-        match self.entry_at(slot.extent)? {
-            Some(Entry::Record(_, record)) => Ok(Some(Original::Kept(record))),
-            Some(Entry::Trace(trace)) => Ok(Some(Original::Expired(trace))),
-            _ => Err(lost()),
-        }
-    }
-
-    fn append(&mut self, tally: Tally, record: Record) -> Result<()> {
-        self.add(&Entry::Record(tally, record))
-    }
-
-    fn set(&mut self, key: String, value: Option<Bytes>) -> Result<()> {
-        self.add(&Entry::Value(key, value))
+impl Drop for Writer {
+    /// The store takes no more commits, whether it was closed or this thread has panicked.
+    fn drop(&mut self) {
+        self.shared.health.record_stop(&super::stopped());
     }
 }

@@ -26,6 +26,8 @@ use crate::util::files::{self, IoContext};
 const ENGINE_FILE: &str = "index-engine";
 /// The name that an index's directory has while it is being deleted.
 const DISCARDED: &str = "index-discarded";
+/// The name that an index's directory has while a purge fills it.
+const NEXT: &str = "index-next";
 
 /// The library that keeps the index of an [`Embedded`](crate::store::Embedded) store on disk.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -80,15 +82,35 @@ impl IndexEngine {
                 .delete_table(data_dir)
                 .at(&other.table_path(data_dir))?;
         }
+        Self::remove_next_table(data_dir).at(&data_dir.join(NEXT))?;
         remove_discarded(data_dir).at(&data_dir.join(DISCARDED))
     }
 
     pub(crate) fn open_table(self, data_dir: &Path) -> io::Result<Box<dyn Table>> {
-        let path = self.table_path(data_dir);
+        self.open_at(&self.table_path(data_dir))
+    }
+
+    pub(crate) fn create_next_table(self, data_dir: &Path) -> io::Result<Box<dyn Table>> {
+        Self::remove_next_table(data_dir)?;
+        self.open_at(&data_dir.join(NEXT))
+    }
+
+    /// A crash in between leaves no index, and the next start builds one from the log.
+    pub(crate) fn install_next_table(self, data_dir: &Path) -> io::Result<()> {
+        self.delete_table(data_dir)?;
+        fs::rename(data_dir.join(NEXT), self.table_path(data_dir))?;
+        File::open(data_dir)?.sync_all()
+    }
+
+    pub(crate) fn remove_next_table(data_dir: &Path) -> io::Result<()> {
+        remove_if_there(&data_dir.join(NEXT))
+    }
+
+    fn open_at(self, path: &Path) -> io::Result<Box<dyn Table>> {
         let open = || -> io::Result<Box<dyn Table>> {
             match self {
-                Self::Lsm => Ok(Box::new(LsmTable::open(&path)?)),
-                Self::Sled => Ok(Box::new(SledTable::open(&path)?)),
+                Self::Lsm => Ok(Box::new(LsmTable::open(path)?)),
+                Self::Sled => Ok(Box::new(SledTable::open(path)?)),
             }
         };
 
@@ -152,9 +174,12 @@ impl FromStr for IndexEngine {
 }
 
 fn remove_discarded(data_dir: &Path) -> io::Result<()> {
-    let path = data_dir.join(DISCARDED);
-    if path.exists() {
-        fs::remove_dir_all(path)?;
+    remove_if_there(&data_dir.join(DISCARDED))
+}
+
+fn remove_if_there(dir: &Path) -> io::Result<()> {
+    if dir.exists() {
+        fs::remove_dir_all(dir)?;
     }
     Ok(())
 }

@@ -3,8 +3,10 @@
 //! Changes gather in memory and are saved in bulk, together with a checkpoint. A start replays the
 //! log from that checkpoint. The saved part is a [`Table`], which `lsm` and `sled` implement.
 
+mod checkpoint;
 mod engine;
 mod lsm;
+mod recent;
 mod sled;
 mod slots;
 mod update;
@@ -14,18 +16,17 @@ use std::io;
 use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
 use termlink_protocol::{Code, Error, Result};
 
+use self::checkpoint::{Checkpoint, SavedIndex};
 pub use self::engine::IndexEngine;
+use self::recent::Recent;
 pub(super) use self::slots::{Slot, SlotLookup, batch_id_key};
 pub(super) use self::update::IndexUpdate;
+use super::disk::Disk;
 use super::segments::{Segments, Survey};
-use crate::model::schema::Key;
 use crate::store::{Lookup, Scan};
 
-/// Raise this whenever keys or derived values change. Every hub then rebuilds its index.
-const LAYOUT: u32 = 3;
 /// A save is due after this many changed keys, which bounds memory and the replay after a crash.
 const UNSAVED_KEYS: usize = 16_384;
 /// A save is also due after this many bytes of the log.
@@ -53,7 +54,8 @@ pub(crate) trait Table: Send + Sync {
 
 /// The index as of the last synced group.
 pub(crate) struct Index {
-    table: Box<dyn Table>,
+    /// This is `None` if a purge has closed the table and could not open the next.
+    table: RwLock<Option<Box<dyn Table>>>,
     recent: RwLock<Recent>,
     /// Held during a save, so that saves do not overlap.
     save_lock: Mutex<()>,
@@ -99,7 +101,7 @@ impl Index {
             checkpoint,
         };
         let index = Self {
-            table,
+            table: RwLock::new(Some(table)),
             recent: RwLock::new(recent),
             save_lock: Mutex::default(),
         };
@@ -130,15 +132,18 @@ impl Index {
 
         // The first `limit` keys of the result are among the table's first `limit` and the recent ones.
         let mut found = BTreeMap::new();
-        let mut older = self.table.range(scan).map_err(index_failed)?;
-        while found.len() < scan.limit
-            && let Some(pair) = older.next()
-        {
-            let (key, value) = pair.map_err(index_failed)?;
-            if !newer.contains_key(&key) {
-                found.insert(key, value);
+        self.with_table(|table| {
+            let mut older = table.range(scan)?;
+            while found.len() < scan.limit
+                && let Some(pair) = older.next()
+            {
+                let (key, value) = pair?;
+                if !newer.contains_key(&key) {
+                    found.insert(key, value);
+                }
             }
-        }
+            Ok(())
+        })?;
         for (key, value) in newer {
             if let Some(value) = value {
                 found.insert(key, value);
@@ -182,14 +187,46 @@ impl Index {
         let _only_save = crate::util::lock(&self.save_lock);
 
         let changes = self.recent_mut().begin_save();
-        self.table.apply(&changes).map_err(index_failed)?;
+        self.with_table(|table| table.apply(&changes))?;
         self.recent_mut().saving = Arc::default();
+        Ok(())
+    }
+
+    /// Replaces the table with a copy of its current values, so that no file holds earlier ones.
+    ///
+    /// Neither engine can be asked for that: both keep what was replaced for as long as they like.
+    pub(super) fn purge(&self, disk: &dyn Disk) -> Result<()> {
+        self.save()?;
+        let _no_save = crate::util::lock(&self.save_lock);
+
+        if let Err(error) = self.with_table(|table| copy_table(table, &*disk.create_next_table()?))
+        {
+            let _ = disk.remove_next_table();
+            return Err(error);
+        }
+
+        // The engines find their files by path, so both tables are closed for the rename.
+        let mut table = self.table.write().unwrap_or_else(PoisonError::into_inner);
+        *table = None;
+        *table = Some(disk.install_next_table().map_err(index_failed)?);
         Ok(())
     }
 
     /// Releases the table, so that this process can open the index again.
     pub(super) fn close(&self) {
-        self.table.close();
+        let _ = self.with_table(|table| {
+            table.close();
+            Ok(())
+        });
+    }
+
+    fn with_table<T>(&self, work: impl FnOnce(&dyn Table) -> io::Result<T>) -> Result<T> {
+        let table = self.table.read().unwrap_or_else(PoisonError::into_inner);
+        let outcome = match &*table {
+            Some(table) => work(&**table),
+            None => Err(io::Error::other("it could not be opened again")),
+        };
+        outcome.map_err(index_failed)
     }
 
     fn recent(&self) -> RwLockReadGuard<'_, Recent> {
@@ -209,129 +246,31 @@ impl Lookup for Index {
         }
         drop(recent);
 
-        self.table.get(key).map_err(index_failed)
+        self.with_table(|table| table.get(key))
     }
 }
 
-/// The changes that are not in the table yet.
-struct Recent {
-    unsaved: Changes,
-    /// How many bytes of the log the unsaved changes come from.
-    unsaved_bytes: usize,
-    /// The changes of the save that is under way, or that failed. They are older than `unsaved`.
-    saving: Arc<Changes>,
-    checkpoint: Checkpoint,
-}
+/// Copies every key, in pieces of the size of a save.
+fn copy_table(from: &dyn Table, to: &dyn Table) -> io::Result<()> {
+    let everything = Scan {
+        keys: String::new()..char::MAX.to_string(),
+        limit: usize::MAX,
+        reverse: false,
+    };
+    let mut piece = Changes::new();
+    let mut piece_bytes = 0;
 
-impl Recent {
-    fn changes_in(&self, scan: &Scan) -> Changes {
-        let older = self.saving.range(scan.keys.clone());
-        let newer = self.unsaved.range(scan.keys.clone());
-        older
-            .chain(newer)
-            .map(|(key, value)| (key.clone(), value.clone()))
-            .collect()
-    }
+    for pair in from.range(&everything)? {
+        let (key, value) = pair?;
+        piece_bytes += value.len();
+        piece.insert(key, Some(value));
 
-    /// Moves the unsaved changes and the checkpoint to `saving`, and returns them.
-    fn begin_save(&mut self) -> Arc<Changes> {
-        let mut changes = std::mem::take(&mut self.unsaved);
-        let (key, value) = Checkpoint::key().set(&self.checkpoint);
-        changes.insert(key, value);
-
-        // A failed save has left its changes in `saving`, and they are tried again.
-        for (key, value) in self.saving.iter() {
-            changes.entry(key.clone()).or_insert_with(|| value.clone());
-        }
-
-        self.saving = Arc::new(changes);
-        self.unsaved_bytes = 0;
-        self.saving.clone()
-    }
-}
-
-/// An index as a start finds it on disk.
-struct SavedIndex {
-    table: Box<dyn Table>,
-    checkpoint: Checkpoint,
-}
-
-impl SavedIndex {
-    /// Returns `None` if the index is missing or unreadable. Fails if it is ahead of the log.
-    fn find(segments: &Segments, log: &Survey) -> Result<Option<Self>> {
-        let table = match segments.disk.open_table() {
-            Ok(table) => table,
-            // An index that is in use is not damaged, and must not be replaced.
-            Err(error) if error.kind() == io::ErrorKind::ResourceBusy => {
-                return Err(Code::Conflict.error(format!("cannot open the hub's index: {error}")));
-            }
-            Err(_) => return Ok(None),
-        };
-        let Some(checkpoint) = Checkpoint::read(&*table) else {
-            return Ok(None);
-        };
-
-        if checkpoint.is_ahead_of(log) {
-            return Err(Code::Damaged
-                .error(format!(
-                    "the log has lost acknowledged data: it holds {} groups, and held {}",
-                    log.next_group, checkpoint.next_group
-                ))
-                .hint(format!(
-                    "Put the missing segments back. To accept the loss, delete {}.",
-                    segments.disk.table_path().display()
-                )));
-        }
-        Ok(Some(Self { table, checkpoint }))
-    }
-}
-
-/// Says which log an index belongs to, and how much of it the index holds.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-struct Checkpoint {
-    layout: u32,
-    log_id: u64,
-    /// A crash between a rewrite and the next save makes this differ from the log's count.
-    rewrites: u64,
-    next_group: u64,
-}
-
-impl Checkpoint {
-    fn start_of(log: &Survey) -> Self {
-        Self {
-            layout: LAYOUT,
-            log_id: log.log_id,
-            rewrites: log.rewrites(),
-            next_group: 0,
+        if piece.len() >= UNSAVED_KEYS || piece_bytes >= UNSAVED_BYTES {
+            to.apply(&std::mem::take(&mut piece))?;
+            piece_bytes = 0;
         }
     }
-
-    fn read(table: &dyn Table) -> Option<Self> {
-        let key = Self::key();
-        let bytes = table.get(key.as_str()).ok()??;
-        key.parse(&bytes).ok()
-    }
-
-    fn key() -> Key<Self> {
-        Key::new("~checkpoint".to_owned())
-    }
-
-    /// Whether replaying the rest of `log` gives a correct index.
-    fn fits(&self, log: &Survey) -> bool {
-        self.layout == LAYOUT
-            && self.log_id == log.log_id
-            && self.rewrites == log.rewrites()
-            && self.next_group <= log.next_group
-    }
-
-    /// Whether the index has seen groups that `log` has lost.
-    fn is_ahead_of(&self, log: &Survey) -> bool {
-        // A log that is gone altogether has no id to compare.
-        let same_log = self.log_id == log.log_id || log.headers.is_empty();
-        // A torn last group is saved aside and reported, so it does not count as lost here.
-        let torn_groups = u64::from(!log.torn.is_empty());
-        same_log && self.next_group > log.next_group + torn_groups
-    }
+    to.apply(&piece)
 }
 
 fn index_failed(cause: io::Error) -> Error {

@@ -2,6 +2,8 @@
 //!
 //! They start with `~`, which no key of the hub's schema does.
 
+use std::ops::Range;
+
 use bytes::Bytes;
 use data_encoding::BASE32HEX_NOPAD;
 use termlink_protocol::codec::{Put, Reader};
@@ -9,7 +11,7 @@ use termlink_protocol::limits::BATCH_MESSAGES;
 use termlink_protocol::{BatchId, Fingerprint, Hash, Result, Topic};
 
 use super::super::format::Entry;
-use super::super::segments::{Extent, Position};
+use super::super::position::{Extent, Position};
 use crate::model::schema::Key;
 use crate::store::{Lookup, Scan};
 
@@ -94,9 +96,11 @@ impl Slot {
         Ok(slots)
     }
 
-    /// The scan for the blocks that hold the slots of `topic` before `offset`.
-    pub(crate) fn blocks_before(topic: &Topic, offset: u64) -> Scan {
-        let keys = block_key(topic, 0)..block_key(topic, offset.div_ceil(BLOCK_OFFSETS));
+    /// The scan for the blocks that hold the slots of `topic` that end in `offsets`.
+    pub(crate) fn blocks(topic: &Topic, offsets: &Range<u64>) -> Scan {
+        let first = offsets.start / BLOCK_OFFSETS;
+        let end = offsets.end.div_ceil(BLOCK_OFFSETS);
+        let keys = block_key(topic, first)..block_key(topic, end);
         Scan {
             keys,
             limit: usize::MAX,

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use termlink_protocol::{Result, Topic};
 
 use super::super::format::Entry;
-use super::super::segments::Extent;
+use super::super::position::Extent;
 use super::{Changes, Index, Slot};
 use crate::store::{Lookup, pointers, totals};
 

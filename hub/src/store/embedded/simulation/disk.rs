@@ -111,6 +111,18 @@ impl Disk for SimulatedDisk {
         self.open_table()
     }
 
+    fn create_next_table(&self) -> io::Result<Box<dyn Table>> {
+        Err(ErrorKind::Unsupported.into())
+    }
+
+    fn install_next_table(&self) -> io::Result<Box<dyn Table>> {
+        Err(ErrorKind::Unsupported.into())
+    }
+
+    fn remove_next_table(&self) -> io::Result<()> {
+        Ok(())
+    }
+
     fn table_path(&self) -> PathBuf {
         "index".into()
     }

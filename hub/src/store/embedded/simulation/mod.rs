@@ -6,7 +6,7 @@
 mod disk;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::{Arc, LazyLock, mpsc};
 
 use rand::Rng;
@@ -14,11 +14,12 @@ use termlink_protocol::{Code, Floor, Part, Result, Topic, Verified};
 use tokio::sync::oneshot;
 
 use self::disk::{Fault, SimulatedDisk};
-use super::recover;
-use super::rewrite::{self, Rewrite};
+use super::reserve::Reserve;
+use super::rewrite::{Removal, Rewrite};
 use super::segments::Segments;
 use super::shared::Shared;
 use super::writer::{Command, Writer};
+use super::{recover, selection};
 use crate::model::schema;
 use crate::store::{Commit, Lookup, Outcome, suite};
 
@@ -37,6 +38,7 @@ type Violation = String;
 fn nothing_acknowledged_is_lost() {
     let mut batches = 0;
     let mut flips_named = 0;
+    let mut merges = 0;
 
     for seed in seeds() {
         let mut run = Run::new(seed, true);
@@ -46,10 +48,12 @@ fn nothing_acknowledged_is_lost() {
             Err(violation) => panic!("seed {seed}: {violation}"),
         }
         batches += run.promised.len();
+        merges += run.merges;
     }
 
     println!(
-        "{} seeds, {batches} batches acknowledged or read, {flips_named} flipped bits named as damage",
+        "{} seeds, {batches} batches acknowledged or read, {merges} merges, \
+         {flips_named} flipped bits named as damage",
         seeds().count()
     );
 }
@@ -105,6 +109,7 @@ struct Run {
     erased: BTreeSet<usize>,
     /// The batches that a floor may have passed.
     expired: BTreeSet<usize>,
+    merges: usize,
 }
 
 impl Run {
@@ -116,6 +121,7 @@ impl Run {
             erasure_asked: BTreeSet::new(),
             erased: BTreeSet::new(),
             expired: BTreeSet::new(),
+            merges: 0,
         }
     }
 
@@ -172,24 +178,29 @@ impl Run {
 
     fn open(&self) -> Result<(Arc<Shared>, Writer)> {
         let segments = Segments::new("log".into(), Arc::new(self.disk.clone()));
-        recover(segments, SEGMENT_BYTES)
+        recover(segments, Reserve::default(), SEGMENT_BYTES)
     }
 
-    /// Mostly posts. About one time in three, it erases or expires a promised batch instead.
+    /// Mostly posts. About one time in three, it erases or expires a promised batch instead, and
+    /// now and then it merges segments.
     fn work(&mut self, shared: &Shared, writer: &mut Writer) -> Result<(), Violation> {
+        if self.one_in(6) {
+            return self.merge(shared, writer);
+        }
+
         let choice = self.random_below(3 * self.promised.len() + 1);
         let Some((&batch, &offset)) = self.promised.iter().nth(choice) else {
             return self.post(writer);
         };
         let topic = &BATCHES[batch].topic;
 
-        let mut erase = None;
+        let mut removal = Removal::Nothing;
         let segments = if self.one_in(2) {
             self.erasure_asked.insert(batch);
-            erase = Some((topic.clone(), offset));
-            rewrite::segments_with_body(shared, topic, offset)
+            removal = Removal::Bodies(topic.clone(), [offset].into());
+            selection::with_bodies(shared, topic, &[offset].into())
         } else if self.raise_floor(shared, writer, topic, offset) {
-            rewrite::segments_to_reclaim(shared, true, 0)
+            selection::to_reclaim(shared, true, 0)
         } else {
             return Ok(());
         };
@@ -199,24 +210,46 @@ impl Run {
 
         let mut all_rewritten = true;
         for number in segments {
-            all_rewritten &= self.rewrite(shared, writer, number, erase.as_ref())?;
+            all_rewritten &= self.rewrite(shared, writer, number..=number, &removal)?;
         }
-        if all_rewritten {
+        if all_rewritten && shared.segments.remove_stray_copies().is_ok() {
             self.erased.insert(batch);
         }
         Ok(())
     }
 
-    /// Rewrites a segment, with posts between its two halves. Returns whether it succeeded.
+    /// Merges two or more neighbors among the sealed segments, whatever their size.
+    fn merge(&mut self, shared: &Shared, writer: &mut Writer) -> Result<(), Violation> {
+        let mut sealed: Vec<_> = shared.segments.headers().unwrap().into_keys().collect();
+        sealed.retain(|&number| number < shared.last_segment());
+        if sealed.len() < 2 {
+            return Ok(());
+        }
+
+        let first = self.random_below(sealed.len() - 1);
+        let last = first + 1 + self.random_below(sealed.len() - first - 1);
+        if self.rewrite(
+            shared,
+            writer,
+            sealed[first]..=sealed[last],
+            &Removal::Nothing,
+        )? {
+            self.merges += 1;
+        }
+        let _ = shared.segments.remove_merged();
+        Ok(())
+    }
+
+    /// Rewrites segments, with posts between the two halves. Returns whether it succeeded.
     fn rewrite(
         &mut self,
         shared: &Shared,
         writer: &mut Writer,
-        number: u32,
-        erase: Option<&(Topic, u64)>,
+        numbers: RangeInclusive<u32>,
+        removal: &Removal,
     ) -> Result<bool, Violation> {
-        let sealed = writer.log.ensure_sealed(number);
-        let prepared = sealed.and_then(|()| Rewrite::prepare(shared, number, erase, 0));
+        let sealed = writer.log.ensure_sealed(*numbers.end());
+        let prepared = sealed.and_then(|()| Rewrite::prepare(shared, numbers, removal, 0));
         self.post(writer)?;
         let swapped = prepared.and_then(|rewrite| rewrite.swap(shared, &mut writer.log));
 

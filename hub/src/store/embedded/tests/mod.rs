@@ -1,5 +1,8 @@
 //! Tests of the embedded store on real files. Those that involve the index run on each engine.
 
+mod compaction;
+mod scans;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
