@@ -5,7 +5,8 @@ use std::process::Command;
 use termlink_client::{Client, Membership, Topic};
 
 use crate::load::{Hub, Load, System, Work};
-use crate::servers::Server;
+use crate::postgres::{Schema, sql};
+use crate::servers::{Server, output};
 use crate::{Result, median};
 
 const POSTERS: usize = 64;
@@ -49,18 +50,8 @@ pub(crate) async fn run(rounds: usize, url: &str) -> Result<()> {
     for _ in 0..rounds {
         rates[0].push(inserts(url)?);
         for (row, hubs) in [(1, 0), (2, 1), (3, 2)] {
-            let schema = format!("bench_{}", rand::random::<u32>());
-            rates[row].push(
-                posts(
-                    &format!(
-                        "{url}{}schema={schema}",
-                        if url.contains('?') { '&' } else { '?' }
-                    ),
-                    hubs,
-                )
-                .await?,
-            );
-            sql(url, &format!("DROP SCHEMA IF EXISTS {schema} CASCADE"))?;
+            let schema = Schema::new(url);
+            rates[row].push(posts(&schema.url(), hubs).await?);
         }
     }
     let rates = rates.map(|rates| median(rates).unwrap_or_default());
@@ -141,16 +132,4 @@ fn inserts(url: &str) -> Result<f64> {
         .and_then(|rest| rest.split(' ').next())
         .ok_or("pgbench gave no rate")?
         .parse()?)
-}
-
-fn sql(url: &str, sql: &str) -> Result<String> {
-    output(Command::new("psql").args(["-X", url, "-c", sql]))
-}
-
-fn output(command: &mut Command) -> Result<String> {
-    let ended = command.output()?;
-    if !ended.status.success() {
-        return Err(String::from_utf8_lossy(&ended.stderr).into());
-    }
-    Ok(String::from_utf8(ended.stdout)?)
 }

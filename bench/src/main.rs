@@ -7,10 +7,14 @@ mod chart;
 mod cluster;
 mod compare;
 mod fill;
+mod growth;
 mod index;
 #[path = "../../cli/load/mod.rs"]
 mod load;
 mod nats;
+#[path = "../../cli/sys/open_files.rs"]
+mod open_files;
+mod postgres;
 mod redis;
 mod scale;
 mod servers;
@@ -48,6 +52,8 @@ enum Command {
     },
     /// Measure memory, disk, start-up and look-ups on large hubs (Linux only)
     Scale,
+    /// Measure how costs grow with what a hub holds, at two sizes ten times apart (Linux only)
+    Growth(growth::Args),
     /// Compare the index engines lsm and sled (Linux only)
     Index {
         /// How often each engine runs each load
@@ -76,6 +82,7 @@ async fn main() -> Result<()> {
         Command::SlowLink { rounds } => slow_link::run(rounds.max(1)).await,
         Command::Index { rounds } => index::run(rounds.max(1)).await,
         Command::Scale => scale::run().await,
+        Command::Growth(args) => growth::run(args).await,
     }
 }
 

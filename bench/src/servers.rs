@@ -85,6 +85,27 @@ impl Server {
         Ok(kibibytes * 1024.0 / 1e6)
     }
 
+    /// The CPU time that the server has used, on all its threads.
+    pub(crate) fn cpu_time(&self) -> Result<Duration> {
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.child.id()))?;
+        let (_name, fields) = stat.rsplit_once(") ").ok_or("no such field")?;
+
+        // The 12th and 13th fields after the name are the ticks in user and in kernel mode.
+        let mut ticks = 0;
+        for field in fields.split(' ').skip(11).take(2) {
+            ticks += field.parse::<u64>()?;
+        }
+        let per_second = rustix::param::clock_ticks_per_second();
+        Ok(Duration::from_millis(ticks * 1000 / per_second))
+    }
+
+    /// How many bytes the server has handed to the system's write calls.
+    pub(crate) fn written_bytes(&self) -> Result<u64> {
+        let counts = std::fs::read_to_string(format!("/proc/{}/io", self.child.id()))?;
+        let count = counts.lines().find_map(|line| line.strip_prefix("wchar: "));
+        Ok(count.ok_or("no such field")?.parse()?)
+    }
+
     /// The size of the hub's data directory.
     pub(crate) fn disk_bytes(&self) -> Result<u64> {
         total_size(&self.dir.path().join("hub"))
@@ -141,6 +162,15 @@ pub(crate) fn time(command: &mut Command, runs: usize) -> Result<f64> {
     Ok(median)
 }
 
+/// The stdout of a command that must succeed.
+pub(crate) fn output(command: &mut Command) -> Result<String> {
+    let ended = command.output()?;
+    if !ended.status.success() {
+        return Err(String::from_utf8_lossy(&ended.stderr).into());
+    }
+    Ok(String::from_utf8(ended.stdout)?)
+}
+
 /// Starts a hub, and returns once it has said that it serves.
 fn start_hub(home: &Path, port: u16, flags: &[&str]) -> Result<Child> {
     let mut child = termlink(home)?
@@ -167,6 +197,7 @@ fn termlink(home: &Path) -> Result<Command> {
     let mut command = Command::new(in_build_dir("termlink")?);
     command
         .env_clear()
+        .env("PATH", std::env::var_os("PATH").unwrap_or_default())
         .env("HOME", home)
         .env("TERMLINK_HOME", home)
         .current_dir(home);
