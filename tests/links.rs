@@ -127,6 +127,27 @@ fn a_stalled_link_is_noticed_and_the_tail_resumes() {
 }
 
 #[test]
+fn a_link_that_breaks_while_it_is_opened_is_retried_until_the_timeout() {
+    let team = Team::new();
+    let proxy = Proxy::to(&team.address);
+    let laptop = team.join_at("laptop", &proxy.address);
+
+    // The breaks fall in the TLS handshake, the upgrade, and a new agent's enrolment.
+    for bytes in (0..1600).step_by(200) {
+        proxy.break_next_links([bytes]);
+        laptop.json(&format!("discover --as agent{bytes}"));
+    }
+
+    proxy.break_next_links([0; 1000]);
+    laptop.fails("discover --timeout 1", 4, "hub_unreachable");
+
+    // This would take an hour if a refused port were retried too.
+    proxy.cut();
+    let mut refused = laptop.spawn("discover --timeout 3600");
+    assert_eq!(refused.status(), 4);
+}
+
+#[test]
 fn another_hub_at_the_address_is_refused_and_a_moved_one_is_found() {
     let mut team = Team::new();
     let laptop = team.join("laptop");

@@ -9,7 +9,7 @@ use crate::ui::render::{counted, table, time};
 /// Show the messages that `--queue` has left on this host. None of them is delivered
 ///
 /// The next command that reaches the hub, or a live session, sends them in order. One that the hub
-/// refuses stays here with the reason, until it is dropped.
+/// refuses stays here with the reason, until it is retried or dropped.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(subcommand)]
@@ -22,6 +22,11 @@ enum Action {
     List,
     /// Send the waiting entries now
     Flush,
+    /// Send refused entries again, in their old order
+    Retry {
+        /// An entry's id [default: all that the hub refused]
+        id: Option<String>,
+    },
     /// Give entries up
     #[group(required = true, multiple = false)]
     Drop {
@@ -41,9 +46,10 @@ impl Args {
         let hub = cx.hub()?;
         match self.action.unwrap_or(Action::List) {
             Action::List => list(cx, &hub),
-            Action::Flush => {
-                hub.connect().await?.flush_outbox(&Stderr).await?;
-                list(cx, &hub)
+            Action::Flush => flush(cx, &hub).await,
+            Action::Retry { id } => {
+                retry_entries(&hub, id.as_deref()).await?;
+                flush(cx, &hub).await
             }
             Action::Drop { id, refused, all } => {
                 let is_chosen = |entry: &Queued| {
@@ -51,9 +57,7 @@ impl Args {
                 };
                 let dropped = drop_entries(&hub, is_chosen).await?;
                 if id.is_some() && dropped == 0 {
-                    return Err(Code::NotFound
-                        .error("the outbox has no such entry; it may have been delivered")
-                        .hint("`termlink outbox` lists the ids."));
+                    return Err(no_such_entry());
                 }
 
                 let text = || format!("dropped {}", counted(dropped, "message"));
@@ -78,6 +82,39 @@ fn list(cx: &Context<'_>, hub: &Membership) -> Result<()> {
         let header = ["ID", "QUEUED", "FROM", "TO", "MESSAGE", "STATE"];
         table(header, listing.entries.iter().map(Entry::row))
     })
+}
+
+async fn flush(cx: &Context<'_>, hub: &Membership) -> Result<()> {
+    hub.connect().await?.flush_outbox(&Stderr).await?;
+    list(cx, hub)
+}
+
+/// Lets the refused entry `id` wait again, or with `None` all of them.
+async fn retry_entries(hub: &Membership, id: Option<&str>) -> Result<()> {
+    let outbox = hub.outbox();
+    let mut is_found = false;
+    for entry in outbox.entries()? {
+        let entry = entry?;
+        if id.is_some_and(|id| id != entry.id) {
+            continue;
+        }
+
+        is_found = true;
+        if entry.refused.is_some() {
+            outbox.retry(&entry).await?;
+        }
+    }
+
+    if id.is_some() && !is_found {
+        return Err(no_such_entry());
+    }
+    Ok(())
+}
+
+fn no_such_entry() -> Error {
+    Code::NotFound
+        .error("the outbox has no such entry; it may have been delivered")
+        .hint("`termlink outbox` lists the ids.")
 }
 
 /// Returns how many entries were dropped.

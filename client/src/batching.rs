@@ -8,12 +8,14 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use futures_util::{StreamExt, stream};
+use futures_util::{FutureExt, StreamExt, future, stream};
 use termlink_protocol::api::{Delivered, Post};
+use termlink_protocol::frame::HubLimits;
 use termlink_protocol::limits::BATCH_MESSAGES;
-use termlink_protocol::{Code, Draft, Result, Topic, meta};
+use termlink_protocol::{Code, Draft, Result, Topic, meta, metadata_len};
 use tokio::sync::{Notify, oneshot};
 
+use crate::home::outbox::is_too_large;
 use crate::{Client, Destination, Outgoing, lock};
 
 impl Client {
@@ -180,12 +182,15 @@ impl Drop for CloseOnDrop {
     }
 }
 
+/// Where a post is told its outcome.
+type ReplyTo = oneshot::Sender<Result<Delivered>>;
+
 #[derive(Debug)]
 struct WaitingPost {
     client: Client,
     topic: Topic,
     draft: Draft,
-    reply: oneshot::Sender<Result<Delivered>>,
+    reply: ReplyTo,
 }
 
 /// Posts that go to the hub under one signature.
@@ -193,14 +198,18 @@ struct PostBatch {
     client: Client,
     topic: Topic,
     drafts: Vec<Draft>,
-    replies: Vec<oneshot::Sender<Result<Delivered>>>,
+    replies: Vec<ReplyTo>,
+    /// None for an older hub, which does not state them.
+    limits: Option<HubLimits>,
     bytes: usize,
 }
 
 impl PostBatch {
     fn new(post: WaitingPost) -> Self {
+        let limits = post.client.hub_limits();
         Self {
-            bytes: room_for(&post.draft),
+            bytes: room_for(&post.draft, limits),
+            limits,
             client: post.client,
             topic: post.topic,
             drafts: vec![post.draft],
@@ -209,12 +218,18 @@ impl PostBatch {
     }
 
     fn accepts(&self, post: &WaitingPost) -> bool {
-        self.bytes + room_for(&post.draft) < FULL_BYTES
+        let mut full = FULL_BYTES;
+        if let Some(limits) = self.limits {
+            let largest = limits.batch.min(limits.frame);
+            full = full.min(largest.saturating_sub(ENVELOPE_BYTES));
+        }
+
+        self.bytes + room_for(&post.draft, self.limits) < full
             && self.client.patience == post.client.patience
     }
 
     fn push(&mut self, post: WaitingPost) {
-        self.bytes += room_for(&post.draft);
+        self.bytes += room_for(&post.draft, self.limits);
         self.drafts.push(post.draft);
         self.replies.push(post.reply);
     }
@@ -234,9 +249,13 @@ fn into_batches(posts: Vec<WaitingPost>) -> Vec<PostBatch> {
 
 /// How much of a batch a draft takes. One that the hub may refuse for reasons of its own takes all
 /// of it, so that no other post fails with it.
-fn room_for(draft: &Draft) -> usize {
+fn room_for(draft: &Draft, limits: Option<HubLimits>) -> usize {
+    let is_too_large = limits.is_some_and(|limits| {
+        draft.body.len() > limits.body || metadata_len(&draft.metadata) > limits.metadata
+    });
     let checked_by_hub = [meta::IN_REPLY_TO, meta::MENTIONS, meta::ATTACHMENTS];
-    let may_be_refused = draft.msg_type == Draft::REDACTION
+    let may_be_refused = is_too_large
+        || draft.msg_type == Draft::REDACTION
         || checked_by_hub
             .iter()
             .any(|&key| draft.metadata.contains_key(key));
@@ -248,34 +267,68 @@ fn room_for(draft: &Draft) -> usize {
     }
 }
 
-/// Signs a batch and gives it its place among the requests. The future that it returns waits for
-/// the answer, and tells each post its outcome.
+/// Gives a batch its place among the requests. The future that it returns waits for the answer,
+/// and tells each post its outcome.
 async fn submit(batch: PostBatch) -> impl Future<Output = ()> {
     let to = Destination::Topic {
         name: batch.topic,
         create: false,
     };
     let outgoing = Outgoing::new(to, batch.drafts);
+    let replies = batch.replies;
 
+    // An older hub's limits show only in its refusals. No later batch may overtake the halves.
+    if batch.limits.is_none() && replies.len() > 1 {
+        send_dividing(&batch.client, outgoing, replies).await;
+        return future::ready(()).left_future();
+    }
+
+    let answer = enqueue(&batch.client, &outgoing).await;
+    answer
+        .map(|outcome| report(outcome, replies))
+        .right_future()
+}
+
+/// Sends a batch, and in its place its halves for as long as the hub finds it too large.
+async fn send_dividing(client: &Client, outgoing: Outgoing, replies: Vec<ReplyTo>) {
+    let mut unsent = vec![(outgoing, replies)];
+    while let Some((outgoing, mut replies)) = unsent.pop() {
+        let answer = enqueue(client, &outgoing).await;
+        let outcome = answer.await;
+
+        if outcome.as_ref().is_err_and(is_too_large)
+            && let Some([first, second]) = outgoing.halves()
+        {
+            unsent.push((second, replies.split_off(first.drafts.len())));
+            unsent.push((first, replies));
+        } else {
+            report(outcome, replies);
+        }
+    }
+}
+
+/// Signs a batch and queues its request. The future that it returns waits for the answer.
+async fn enqueue(
+    client: &Client,
+    outgoing: &Outgoing,
+) -> impl Future<Output = Result<Delivered>> + use<> {
     let enqueuing = async {
-        let bytes = batch.client.sign(&outgoing).await?.to_bytes()?;
-        batch.client.enqueue(Post::default(), &bytes, false).await
+        let bytes = client.sign(outgoing).await?.to_bytes()?;
+        client.enqueue(Post::default(), &bytes, false).await
     };
     let pending = enqueuing.await;
 
-    let replies = batch.replies;
+    let client = client.clone();
     async move {
-        let outcome = async {
-            let answer = pending?.await?;
-            let (last, _no_payload) = answer.outcome::<Post>()?;
-            Ok(last)
-        };
-        report(outcome.await, replies);
+        let answer = pending?.await?;
+        let (last, _no_payload) = answer.outcome::<Post>()?;
+        client.note_sent(&last);
+        Ok(last)
     }
 }
 
 /// The hub answers with the offset of a batch's last message, from which the others follow.
-fn report(outcome: Result<Delivered>, replies: Vec<oneshot::Sender<Result<Delivered>>>) {
+fn report(outcome: Result<Delivered>, replies: Vec<ReplyTo>) {
     let outcome = match outcome {
         Err(error) if error.code == Code::OutcomeUnknown => {
             Err(error.hint("Read the topic to learn more. `Client::send` can be repeated safely."))
@@ -296,5 +349,7 @@ fn report(outcome: Result<Delivered>, replies: Vec<oneshot::Sender<Result<Delive
 
 /// A batch takes no more once it is this large.
 const FULL_BYTES: usize = 256 << 10;
+/// The most that a batch's header and its request add to the drafts.
+const ENVELOPE_BYTES: usize = 384;
 /// How many batches may be unanswered. Later posts wait meanwhile.
 const BATCHES_IN_FLIGHT: usize = 16;

@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+use futures_util::FutureExt;
+use futures_util::future::join;
 use termlink_protocol::frame::HubLimits;
 use termlink_protocol::limits::OPEN_REQUESTS;
 use termlink_protocol::{
@@ -12,9 +14,11 @@ use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::batching::WaitList;
+use crate::home::seen::Seen;
 use crate::transport::connection::Connection;
 use crate::transport::driver::Driver;
-use crate::{Membership, Patience, now};
+use crate::transport::restore::AsOf;
+use crate::{Membership, Patience, blocking, history, now};
 
 /// A connection to a hub as one identity. Clones share it, and it closes with the last of them.
 ///
@@ -23,6 +27,8 @@ use crate::{Membership, Patience, now};
 pub struct Client {
     pub(crate) inner: Arc<Inner>,
     pub(crate) patience: Patience,
+    /// Set in a handle whose requests take their ids and offsets from an earlier point in history.
+    pub(crate) as_of: Option<AsOf>,
 }
 
 /// What the clones of a client share.
@@ -42,27 +48,41 @@ pub(crate) struct Inner {
     _tasks: [AbortOnDropHandle<()>; 2],
 }
 
+impl Drop for Inner {
+    fn drop(&mut self) {
+        self.driver.seen.save();
+    }
+}
+
 impl Client {
     pub(crate) async fn connect(membership: &Membership, agent: Option<&Name>) -> Result<Self> {
         let (key, connection) = membership.connect_enrolled(agent).await?;
         let identity = expected_identity(&connection, membership, agent)?;
         let clock_skew = connection.hello.greeting.time as i64 - now() as i64;
-        membership
-            .warn_if_restored(&connection.hello.greeting.epoch)
-            .await;
 
-        let driver = Arc::new(Driver::new(&connection));
+        let seen = load_seen(membership, agent).await?;
+        let driver = Arc::new(Driver::new(&connection, seen));
+        let epoch = driver.epoch();
+        history::note_epoch(membership, epoch.clone()).await;
+
         let redial = {
             let membership = membership.clone();
+            let agent = agent.cloned();
             let key = key.clone();
-            move || membership.clone().redial(key.clone())
+            move || membership.clone().redial(agent.clone(), key.clone())
         };
         let driving = driver.clone().run(connection, redial);
+        let following = history::follow(membership.clone(), driver.clone());
         let posts = Arc::new(WaitList::default());
         let tasks = [
-            tokio::spawn(driving),
+            tokio::spawn(join(driving, following).map(drop)),
             tokio::spawn(posts.clone().send_all()),
-        ];
+        ]
+        .map(AbortOnDropHandle::new);
+
+        if let Some(earlier) = membership.take_news_of_restore(&epoch).await {
+            history::report_restore(membership, &driver, &earlier).await;
+        }
 
         let inner = Inner {
             driver,
@@ -74,11 +94,12 @@ impl Client {
             membership: membership.clone(),
             identity,
             clock_skew,
-            _tasks: tasks.map(AbortOnDropHandle::new),
+            _tasks: tasks,
         };
         Ok(Self {
             inner: Arc::new(inner),
             patience: membership.patience,
+            as_of: None,
         })
     }
 
@@ -117,14 +138,20 @@ impl Client {
     #[must_use]
     pub fn with_patience(&self, patience: Patience) -> Self {
         Self {
-            inner: self.inner.clone(),
             patience,
+            ..self.clone()
         }
     }
 
     pub(crate) fn hub_key(&self) -> PublicKey {
         self.membership().profile.hub
     }
+}
+
+async fn load_seen(membership: &Membership, agent: Option<&Name>) -> Result<Seen> {
+    let membership = membership.clone();
+    let agent = agent.cloned();
+    blocking::run_brief(move || Ok(membership.seen(agent.as_ref()))).await
 }
 
 /// The identity in the hub's greeting, which must be the one that was asked for.

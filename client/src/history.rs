@@ -1,1 +1,215 @@
-//! What a restore of the hub has done to the messages that this host has seen.
+//! What a client does about restores: it notes what it reads and sends, finds the epoch in which an
+//! id was learnt, and tells its user whether a restore has lost anything.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use termlink_protocol::api::{AnyCall, AnyOp, CheckHistory, Delivered, Op, Stage};
+use termlink_protocol::{Message, MessageId, Millis};
+use tokio::time::{sleep, timeout};
+
+use crate::home::seen::{How, Position, Seen};
+use crate::transport::driver::Driver;
+use crate::transport::knows;
+use crate::transport::restore::{AsOf, messages_named};
+use crate::{Client, Membership, blocking};
+
+impl Client {
+    /// The id of the hub's history as this client last met it. A restore changes it.
+    ///
+    /// After a restore, offsets and message ids are used again. A request that names a message
+    /// which the restore has lost fails with [`Code::Conflict`](crate::Code::Conflict).
+    pub fn epoch(&self) -> String {
+        self.inner.driver.epoch().to_string()
+    }
+
+    /// A handle whose requests mean ids and offsets as they were at `as_of`.
+    pub(crate) fn as_of(&self, as_of: AsOf) -> Self {
+        Self {
+            as_of: Some(as_of),
+            ..self.clone()
+        }
+    }
+
+    /// The point in the hub's history from which a request takes its ids and offsets.
+    pub(crate) async fn origin_of_request(&self, op: &AnyOp, payload: &[u8]) -> AsOf {
+        if let Some(as_of) = &self.as_of {
+            return as_of.clone();
+        }
+
+        let driver = &self.inner.driver;
+        let now = driver.now();
+        if let AnyOp::Core(op) = op
+            && acts_on_what_was_read(op)
+            && driver.seen.has_other_epoch_than(&driver.epoch())
+        {
+            for id in messages_named(op, payload) {
+                if let Some(position) = self.known_only_before_restore(id).await {
+                    return position.into();
+                }
+            }
+        }
+        now
+    }
+
+    /// The point in the hub's history at which this identity learnt `id`.
+    pub(crate) async fn origin_of(&self, id: MessageId) -> AsOf {
+        if let Some(as_of) = &self.as_of {
+            return as_of.clone();
+        }
+
+        let now = self.inner.driver.now();
+        let earlier = self.known_only_before_restore(id).await;
+        earlier.map_or(now, AsOf::from)
+    }
+
+    /// The position by which this identity knows `id`, if that is in an earlier epoch.
+    pub(crate) async fn known_only_before_restore(&self, id: MessageId) -> Option<Position> {
+        let driver = &self.inner.driver;
+        let epoch = driver.epoch();
+        earlier_source(&driver.seen, id, &epoch)?;
+
+        // Another process may have read the message since.
+        on_disk(&driver.seen, Seen::sync).await;
+        earlier_source(&driver.seen, id, &epoch)
+    }
+
+    /// Notes that this identity is being shown `messages`, which came in `epoch`.
+    pub(crate) async fn note_read(&self, messages: &[Message], epoch: &str) {
+        let seen = &self.inner.driver.seen;
+        let mut is_urgent = false;
+        for run in messages.chunk_by(|one, next| one.id.topic == next.id.topic) {
+            let Some(last) = run.iter().max_by_key(|message| message.offset) else {
+                continue;
+            };
+
+            let is_reused = |message: &Message| earlier_source(seen, message.id, epoch).is_some();
+            is_urgent |= seen.has_other_epoch_than(epoch) && run.iter().any(is_reused);
+            seen.note(Position {
+                epoch: epoch.to_owned(),
+                how: How::Read,
+                id: last.id,
+                ts: last.ts,
+            });
+        }
+
+        // Another process may reply at once, and must not take the id for its earlier meaning.
+        if is_urgent {
+            on_disk(seen, Seen::save).await;
+        }
+    }
+
+    /// Notes that the hub has stored a message of this identity.
+    pub(crate) fn note_sent(&self, delivered: &Delivered) {
+        self.note_stored(delivered.id(), delivered.ts);
+    }
+
+    /// Notes that this identity has had a topic grow at least to `id`, at `ts`.
+    pub(crate) fn note_stored(&self, id: MessageId, ts: Millis) {
+        self.inner.driver.seen.note(Position {
+            epoch: self.epoch(),
+            how: How::Sent,
+            id,
+            ts,
+        });
+    }
+}
+
+/// Whether a request changes something on the strength of a message that its maker has read.
+fn acts_on_what_was_read(op: &Op) -> bool {
+    match op {
+        Op::Post(_) | Op::Redact(_) | Op::Advance(_) => true,
+        Op::Mark(mark) => mark.stage == Stage::Read,
+        _ => false,
+    }
+}
+
+fn earlier_source(seen: &Seen, id: MessageId, epoch: &str) -> Option<Position> {
+    let source = seen.source_of(id, epoch);
+    source.filter(|position| position.epoch != epoch)
+}
+
+/// The task that saves a client's positions, and reports each restore that the client lives through.
+pub(crate) async fn follow(hub: Membership, driver: Arc<Driver>) {
+    let mut state = driver.state.subscribe();
+    let mut epoch = driver.epoch();
+
+    let saving = async {
+        loop {
+            driver.seen.changed.notified().await;
+            on_disk(&driver.seen, Seen::save).await;
+            sleep(SAVE_INTERVAL).await;
+        }
+    };
+    let watching = async {
+        while state.changed().await.is_ok() {
+            // A restore begins with a broken link, so other processes have the positions in time.
+            on_disk(&driver.seen, Seen::sync).await;
+
+            let earlier = std::mem::replace(&mut epoch, driver.epoch());
+            if earlier != epoch {
+                note_epoch(&hub, epoch.clone()).await;
+                report_restore(&hub, &driver, &earlier).await;
+            }
+        }
+    };
+    tokio::join!(saving, watching);
+}
+
+/// Tells the user of a restore since the epoch `earlier`. It warns unless nothing is missing.
+pub(crate) async fn report_restore(hub: &Membership, driver: &Driver, earlier: &str) {
+    let check = timeout(CHECK_TIMEOUT, has_kept_all(hub, driver, earlier));
+    match check.await.ok().flatten() {
+        Some(true) => tracing::info!(
+            "the hub has been restored from a backup, which has all that this host sent or read"
+        ),
+        Some(false) => tracing::warn!(
+            "the hub has been restored from a backup: later messages are gone, and their offsets \
+             and ids will be used again"
+        ),
+        None => tracing::warn!(
+            "the hub has been restored from a backup: any later messages are gone, and their \
+             offsets and ids will be used again"
+        ),
+    }
+}
+
+/// Whether the hub has all that this host sent or read in `epoch`; none if that cannot be known.
+async fn has_kept_all(hub: &Membership, driver: &Driver, epoch: &str) -> Option<bool> {
+    if !knows::<CheckHistory>(&driver.state.borrow().hello) {
+        return None;
+    }
+
+    let op = CheckHistory::new(epoch, None).into_any_op();
+    let mut ticket = driver.queue.request(op, &[], None).ok()?;
+    let answer = (&mut ticket.answer).await.ok()?;
+    let (check, _no_payload) = answer.outcome::<CheckHistory>().ok()?;
+
+    let hub = hub.clone();
+    let epoch = epoch.to_owned();
+    let last_seen = blocking::run_brief(move || Ok(hub.last_seen_in(&epoch)));
+    Some(last_seen.await.ok()?? <= check.last_stored?)
+}
+
+pub(crate) async fn note_epoch(hub: &Membership, epoch: Arc<str>) {
+    let hub = hub.clone();
+    let noting = blocking::run_brief(move || {
+        hub.note_epoch(&epoch);
+        Ok(())
+    });
+    let _ = noting.await;
+}
+
+async fn on_disk(seen: &Arc<Seen>, work: fn(&Seen)) {
+    let seen = seen.clone();
+    let working = blocking::run_brief(move || {
+        work(&seen);
+        Ok(())
+    });
+    let _ = working.await;
+}
+
+/// A busy client saves its positions no more often than this.
+const SAVE_INTERVAL: Duration = Duration::from_secs(1);
+/// How long to wait for the hub to say what a restore has kept.
+const CHECK_TIMEOUT: Duration = Duration::from_secs(5);

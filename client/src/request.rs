@@ -8,7 +8,9 @@ use termlink_protocol::{Code, Error, Message, Record, Result};
 use tokio::time::{Instant, timeout_at};
 
 use crate::Client;
-use crate::transport::driver::Answer;
+use crate::transport::knows;
+use crate::transport::queue::Answer;
+use crate::transport::restore::AsOf;
 
 impl Client {
     /// Makes any request of the [`api`](crate::api) whose reply comes with no payload.
@@ -65,8 +67,7 @@ impl Client {
     /// Whether the hub knows requests of this type. An older hub lacks some of
     /// [`OptionalOp`](crate::api::OptionalOp), and such a request fails with [`Code::HubTooOld`].
     pub fn hub_knows<C: AnyCall>(&self) -> bool {
-        let state = self.inner.driver.state.borrow();
-        C::FEATURE.is_none_or(|feature| state.hello.has(feature))
+        knows::<C>(&self.inner.driver.state.borrow().hello)
     }
 
     /// The messages in a [payload](Response::payload), with their signatures checked.
@@ -86,6 +87,22 @@ impl Client {
         pending.await?.outcome::<C>()
     }
 
+    /// Like [`exchange`](Self::exchange), for a reply that holds a cursor.
+    pub(crate) async fn dated_exchange<C: AnyCall>(
+        &self,
+        request: C,
+        waits: bool,
+    ) -> Result<Dated<C::Answer>> {
+        let answer = self.enqueue(request, &[], waits).await?.await?;
+        let as_of = answer.as_of.clone();
+        let (reply, payload) = answer.outcome::<C>()?;
+        Ok(Dated {
+            reply,
+            payload,
+            as_of,
+        })
+    }
+
     /// Returns once the request has its place in the order. The result waits for its answer.
     pub(crate) async fn enqueue<C: AnyCall>(
         &self,
@@ -102,12 +119,15 @@ impl Client {
             patience => patience.deadline(),
         };
 
+        let op = request.into_any_op();
+        let as_of = self.origin_of_request(&op, payload).await;
+
         let permit = tokio::select! {
             biased;
             permit = self.inner.open_requests.clone().acquire_owned() => permit,
             cause = self.give_up(deadline, waits) => return Err(cause),
         };
-        let mut ticket = self.inner.driver.request(request.into_any_op(), payload)?;
+        let mut ticket = self.inner.driver.queue.request(op, payload, Some(as_of))?;
 
         let client = self.clone();
         Ok(async move {
@@ -195,6 +215,13 @@ impl<T> Response<T> {
         }
         self.reply
     }
+}
+
+/// A reply, and the point in the hub's history for which it holds.
+pub(crate) struct Dated<T> {
+    pub(crate) reply: T,
+    pub(crate) payload: Bytes,
+    pub(crate) as_of: AsOf,
 }
 
 impl Answer {

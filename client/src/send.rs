@@ -88,8 +88,14 @@ impl Client {
         &self,
         outgoing: &Outgoing,
     ) -> Result<Delivered, SendError> {
-        let batch = self.sign(outgoing).await?;
-        self.deliver(&batch, &outgoing.to).await
+        // Signing reads the question, so the epoch that its id comes from is fixed before that.
+        let client = match outgoing.to {
+            Destination::Reply(question) => self.as_of(self.origin_of(question).await),
+            _ => self.clone(),
+        };
+
+        let batch = client.sign(outgoing).await?;
+        client.deliver(&batch, &outgoing.to).await
     }
 
     /// Resolves the destination and the mentions, and signs the drafts as one batch.
@@ -140,6 +146,7 @@ impl Client {
             Err(error) => return Err(self.send_error(batch, error)),
         };
 
+        self.note_sent(&delivered);
         if let Destination::Reply(parent) = to {
             // If this fails, the message only shows once more in the inbox.
             let _ = self.mark(&[*parent], Stage::Read).await;
@@ -234,6 +241,10 @@ pub struct Outgoing {
     pub mentions: Vec<Target>,
     /// Sending again under the same id stores nothing more, and returns the first result.
     pub id: BatchId,
+    /// Whether the drafts share a batch only for speed. The outbox then sends them in
+    /// [halves](Self::halves) if the hub finds the batch too large.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub divisible: bool,
 }
 
 impl Outgoing {
@@ -244,6 +255,36 @@ impl Outgoing {
             drafts,
             mentions: Vec::new(),
             id: BatchId::new(now(), rand::random()),
+            divisible: false,
+        }
+    }
+
+    /// The first and the second half of the drafts; none if there is only one.
+    ///
+    /// The halves' ids follow from this one's. The first keeps it, so that the whole cannot be
+    /// stored as well.
+    pub fn halves(&self) -> Option<[Self; 2]> {
+        let middle = self.drafts.len() / 2;
+        if middle == 0 {
+            return None;
+        }
+
+        let mut first = self.clone();
+        let mut second = self.clone();
+        second.drafts = first.drafts.split_off(middle);
+        second.id = BatchId::named(&format!("{}+{middle}", self.id));
+        Some([first, second])
+    }
+
+    /// The message that this answers, where that can be told without the hub.
+    pub(crate) fn question(&self) -> Option<MessageId> {
+        match &self.to {
+            Destination::Reply(id) => Some(*id),
+            Destination::Topic { name, .. } => {
+                let parent = self.drafts.first()?.metadata.get(meta::IN_REPLY_TO)?;
+                Some(MessageId::new(name, parent.parse().ok()?))
+            }
+            Destination::Peer { .. } => None,
         }
     }
 }

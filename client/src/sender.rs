@@ -197,7 +197,10 @@ impl<'a> Sender<'a> {
                 self.observer.outbox_entry_sent(sent, outcome);
             }
         };
-        let flushed = self.hub.outbox().flush(client, report).await;
+        let outbox = self.hub.outbox();
+        let flushed = outbox
+            .flush_keeping_whole(client, Some(entry), report)
+            .await;
 
         if let Some(outcome) = own_outcome {
             return outcome;
@@ -205,7 +208,7 @@ impl<'a> Sender<'a> {
         flushed?;
 
         // Another process has sent the entry. A repeat stores nothing, and learns the outcome.
-        let mut delivered = client.send(&entry.outgoing).await?;
+        let mut delivered = entry.as_queued(client).send(&entry.outgoing).await?;
         delivered.duplicate = false;
         Ok(delivered)
     }

@@ -7,8 +7,9 @@ use termlink_protocol::{Error, Result};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::transport::backoff::Backoff;
 use crate::transport::driver::State;
-use crate::{Client, Code, Patience};
+use crate::{Client, Code, Patience, is_transient};
 
 impl Client {
     /// Puts this agent online, and again after each reconnection.
@@ -80,7 +81,11 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        self.client.inner.driver.send_and_forget(Unregister {});
+        self.client
+            .inner
+            .driver
+            .queue
+            .send_and_forget(Unregister {});
     }
 }
 
@@ -122,13 +127,24 @@ async fn keep_registered(
         // Only the first registration may take the session from another.
         let mut request = profile.borrow_and_update().clone();
         request.take_over = false;
-        if let Err(lost) = client.wait(request).await {
+        if let Err(lost) = register_with_retry(&client, request).await {
             return lost;
         }
 
         if registered_generation > before {
             renewed.send_replace(());
         }
+    }
+}
+
+/// Outlasts a problem of the hub that can pass, such as a full disk.
+async fn register_with_retry(client: &Client, request: Register) -> Result<()> {
+    let mut backoff = Backoff::default();
+    loop {
+        match client.wait(request.clone()).await {
+            Err(error) if is_transient(&error) => backoff.wait(None).await,
+            outcome => return outcome,
+        };
     }
 }
 

@@ -1,19 +1,22 @@
 //! Reading a topic as a stream. It is a cursor: a slow reader or a broken connection loses nothing.
 
+mod arrivals;
+
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use bytes::Bytes;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use termlink_protocol::api::{Locate, Page, Read, Start};
 use termlink_protocol::statement::Statement;
-use termlink_protocol::{Code, Error, Head, Message, Record, Result, ThreadId, Topic};
+use termlink_protocol::{Code, Error, Head, Message, MessageId, Record, Result, ThreadId, Topic};
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::request::Dated;
+use crate::transport::restore::AsOf;
 use crate::{Client, millis};
 
 /// What to read. By default: all that a topic keeps, up to its present end.
@@ -95,7 +98,8 @@ impl Subscribe {
 /// It ends after an error.
 ///
 /// Messages that expire before the stream reaches them are skipped: that is logged as a warning,
-/// and counted in [`missed`](Self::missed).
+/// and counted in [`missed`](Self::missed). If the hub is restored from a backup that lacks part of
+/// what a topic's stream has passed, the stream ends with [`Code::Conflict`].
 #[must_use = "streams do nothing unless polled"]
 pub struct Subscription {
     pub(crate) messages: BoxStream<'static, Result<Message>>,
@@ -132,23 +136,14 @@ impl Client {
     /// ```
     pub async fn subscribe(&self, request: Subscribe) -> Result<Subscription> {
         let Subscribe { mut read, start } = request;
-        read.from = match start {
-            None => 0,
-            Some(Start::Offset(offset)) => offset,
-            Some(start) => {
-                let locate = Locate {
-                    topic: read.topic.clone(),
-                    start,
-                    thread: read.thread.clone(),
-                };
-                self.call(locate).await?
-            }
-        };
+        let (from, as_of) = self.locate(&read, start).await?;
+        read.from = from;
 
         let missed = Arc::new(AtomicU64::new(0));
         let cursor = Cursor {
             client: self.clone(),
             read,
+            as_of,
             chain_head: None,
             has_position: start.is_some(),
             missed: missed.clone(),
@@ -169,15 +164,42 @@ impl Client {
         })
     }
 
+    /// The offset at which `read` starts, and the point in the hub's history that it comes from.
+    async fn locate(&self, read: &Read, start: Option<Start>) -> Result<(u64, AsOf)> {
+        let now = self.inner.driver.now();
+        match start {
+            None | Some(Start::Offset(0)) => Ok((0, now)),
+            Some(Start::Offset(offset)) => {
+                // A reader that goes on from where it had stopped before a restore must not skip.
+                let previous = MessageId::new(&read.topic, offset - 1);
+                let earlier = self.known_only_before_restore(previous).await;
+                let stopped_there = earlier.filter(|position| position.id == previous);
+                Ok((offset, stopped_there.map_or(now, AsOf::from)))
+            }
+            Some(start) => {
+                let locate = Locate {
+                    topic: read.topic.clone(),
+                    start,
+                    thread: read.thread.clone(),
+                };
+                let located = self.dated_exchange(locate, false).await?;
+                Ok((located.reply, located.as_of))
+            }
+        }
+    }
+
     /// The messages in `records`, if their signatures hold. With `waits`, learning an author's
     /// name outlasts an outage.
     pub(crate) async fn checked(&self, records: Vec<Record>, waits: bool) -> Result<Vec<Message>> {
+        let epoch = self.inner.driver.epoch();
         let mut messages = Vec::new();
         for record in records {
             self.check_signature(&record)?;
             let author = self.author(record.batch.author, waits).await?;
             messages.extend(Message::all_in(record, &author));
         }
+
+        self.note_read(&messages, &epoch).await;
         Ok(messages)
     }
 
@@ -197,6 +219,8 @@ struct Cursor {
     client: Client,
     /// The request for the next page.
     read: Read,
+    /// The point in the hub's history that the request's offset comes from.
+    as_of: AsOf,
     /// The end of the last record, which the next must continue.
     chain_head: Option<Head>,
     /// Whether the reader has a position. One who starts at the oldest message cannot miss any.
@@ -209,19 +233,26 @@ struct Cursor {
 /// The request for the next page, made while the last page is being checked.
 struct Prefetch {
     from: u64,
-    task: AbortOnDropHandle<Result<(Page, Bytes)>>,
+    task: AbortOnDropHandle<Result<Dated<Page>>>,
 }
 
 impl Cursor {
     async fn next_page(&mut self) -> Result<Vec<Message>> {
-        let (page, payload) = self.fetch().await?;
+        let fetched = self.fetch().await?;
+        let page = fetched.reply;
+        self.as_of = fetched.as_of;
         if page.more && self.read.limit.is_none() {
             self.start_prefetch(page.next).await;
         }
 
         self.skip_expired(&page);
-        let messages = self.check_records(Record::decode_all(payload)?).await?;
+        let messages = self
+            .check_records(Record::decode_all(fetched.payload)?)
+            .await?;
         let next_offset = self.check_order(&messages)?;
+        if let Some(epoch) = &self.as_of.epoch {
+            self.client.note_read(&messages, epoch).await;
+        }
 
         self.read.from = next_offset;
         if self.read.thread.is_some() {
@@ -235,14 +266,14 @@ impl Cursor {
         Ok(messages)
     }
 
-    async fn fetch(&mut self) -> Result<(Page, Bytes)> {
+    async fn fetch(&mut self) -> Result<Dated<Page>> {
         if let Some(prefetch) = self.prefetch.take()
             && prefetch.from == self.read.from
         {
             let finished = prefetch.task.await;
             return finished.map_err(|error| Code::Other.error(error.to_string()))?;
         }
-        fetch_page(self.client.clone(), self.read.clone()).await
+        self.fetch_page(self.read.clone()).await
     }
 
     async fn start_prefetch(&mut self, from: u64) {
@@ -250,11 +281,17 @@ impl Cursor {
             from,
             ..self.read.clone()
         };
-        let task = AbortOnDropHandle::new(tokio::spawn(fetch_page(self.client.clone(), read)));
+        let task = AbortOnDropHandle::new(tokio::spawn(self.fetch_page(read)));
         self.prefetch = Some(Prefetch { from, task });
 
         // This lets the request go out before the thread is busy with signatures.
         tokio::task::yield_now().await;
+    }
+
+    fn fetch_page(&self, read: Read) -> impl Future<Output = Result<Dated<Page>>> + use<> {
+        let client = self.client.as_of(self.as_of.clone());
+        let waits = read.wait;
+        async move { client.dated_exchange(read, waits).await }
     }
 
     /// Moves past the offsets that the hub no longer has.
@@ -320,9 +357,4 @@ impl Cursor {
         }
         Ok(due)
     }
-}
-
-async fn fetch_page(client: Client, read: Read) -> Result<(Page, Bytes)> {
-    let waits = read.wait;
-    client.exchange(read, &[], waits).await
 }

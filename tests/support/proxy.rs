@@ -4,17 +4,25 @@ use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
 use std::time::Duration;
+
+use super::{eventually, free_port};
 
 pub(crate) struct Proxy {
     pub(crate) address: String,
+    hub: String,
     state: Arc<State>,
+    /// The thread that has the port. There is none while the proxy is cut.
+    listening: Mutex<Option<JoinHandle<()>>>,
 }
 
 #[derive(Default)]
 struct State {
     down: AtomicBool,
     lose_replies: AtomicBool,
+    /// For each of the next links, after how many bytes from the host it breaks.
+    breaks: Mutex<Vec<usize>>,
     delay: Mutex<Duration>,
     links: Mutex<Vec<Arc<Link>>>,
 }
@@ -24,6 +32,8 @@ struct Link {
     /// Whether the bytes vanish, for each direction.
     mute: [AtomicBool; 2],
     torn: AtomicBool,
+    /// How many bytes it takes from the host.
+    allowance: usize,
 }
 
 impl Proxy {
@@ -31,21 +41,13 @@ impl Proxy {
     pub(crate) const LARGE: usize = 4096;
 
     pub(crate) fn to(hub: &str) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let proxy = Self {
-            address: listener.local_addr().unwrap().to_string(),
+            address: format!("127.0.0.1:{}", free_port()),
+            hub: hub.to_owned(),
             state: Arc::default(),
+            listening: Mutex::default(),
         };
-
-        let state = proxy.state.clone();
-        let hub = hub.to_owned();
-        std::thread::spawn(move || {
-            for client in listener.incoming().flatten() {
-                if !state.down.load(SeqCst) {
-                    Link::start(client, &hub, &state);
-                }
-            }
-        });
+        proxy.restore();
         proxy
     }
 
@@ -57,13 +59,47 @@ impl Proxy {
     /// Breaks all links, and refuses new ones until [`restore`](Self::restore).
     pub(crate) fn cut(&self) {
         self.state.down.store(true, SeqCst);
+        if let Some(listening) = self.listening.lock().unwrap().take() {
+            // This wakes the thread, which then closes the port.
+            let _ = TcpStream::connect(&self.address);
+            listening.join().unwrap();
+        }
+
         for link in self.state.links.lock().unwrap().drain(..) {
             link.close();
         }
     }
 
     pub(crate) fn restore(&self) {
+        let mut listening = self.listening.lock().unwrap();
+        if listening.is_some() {
+            return;
+        }
+
         self.state.down.store(false, SeqCst);
+        // A child that is just being started can have the old socket open for a moment.
+        let mut listener = None;
+        eventually("the proxy's port is free", || {
+            listener = TcpListener::bind(&self.address).ok();
+            listener.is_some()
+        });
+        let listener = listener.unwrap();
+
+        let state = self.state.clone();
+        let hub = self.hub.clone();
+        *listening = Some(std::thread::spawn(move || {
+            for client in listener.incoming().flatten() {
+                if state.down.load(SeqCst) {
+                    return;
+                }
+                Link::start(client, &hub, &state);
+            }
+        }));
+    }
+
+    /// Each of the next links breaks when the host has sent more than so many bytes on it.
+    pub(crate) fn break_next_links(&self, after_bytes: impl IntoIterator<Item = usize>) {
+        *self.state.breaks.lock().unwrap() = after_bytes.into_iter().collect();
     }
 
     /// Each present link breaks halfway through the next bytes that it carries.
@@ -93,10 +129,12 @@ impl Link {
         let Ok(server) = TcpStream::connect(hub) else {
             return;
         };
+        let allowance = state.breaks.lock().unwrap().pop();
         let link = Arc::new(Self {
             sockets: [client, server],
             mute: Default::default(),
             torn: false.into(),
+            allowance: allowance.unwrap_or(usize::MAX),
         });
         state.links.lock().unwrap().push(link.clone());
 
@@ -124,6 +162,9 @@ impl Link {
             std::thread::sleep(delay);
 
             total += count;
+            if direction == TO_HUB && total > self.allowance {
+                break;
+            }
             if direction == TO_HUB && total > Proxy::LARGE && state.lose_replies.swap(false, SeqCst)
             {
                 self.mute[TO_HOST].store(true, SeqCst);

@@ -117,12 +117,16 @@ async fn follow_hub(
     let follow = async {
         loop {
             // All starts afresh on a new link, since the hub may have been restarted or restored.
+            let epoch = client.epoch();
             let outcome = tokio::select! {
                 renewed = session.renewed() => renewed,
                 Err(problem) = follow_mail(&client, shared) => Err(problem),
                 Err(problem) = follow_jobs(&client, shared) => Err(problem),
             };
-            if let Err(problem) = outcome {
+            // A cursor that a restore has made void is only a reason to start afresh.
+            if let Err(problem) = outcome
+                && (problem.code != Code::Conflict || client.epoch() == epoch)
+            {
                 return problem;
             }
             update(shared, |state| state.mail.forget_known());
@@ -165,6 +169,7 @@ async fn check_in(client: &Client, shared: &Shared) -> Result<()> {
     let (request, notified, arrivals) = update(shared, |state| {
         state.needs_check_in = false;
         state.is_checking_in = true;
+        state.mail.enter_epoch(client.epoch());
 
         // Until a hook has fired there is nothing to say, and another holder may know more.
         let is_known = state.activity != Activity::Unknown || state.has_hooks;

@@ -10,6 +10,10 @@ use termlink_client::api::News;
 
 #[derive(Debug, Default)]
 pub(super) struct Mail {
+    /// The epoch of the hub that the ids below belong to.
+    epoch: Option<String>,
+    /// How often that has changed.
+    pub(super) restores: u32,
     pub(super) unread: u64,
     /// What the hub last listed as not yet notified.
     fresh: Vec<MessageId>,
@@ -75,7 +79,18 @@ impl Mail {
             .retain(|id, since| self.fresh.contains(id) || now < *since + HUB_LAG);
     }
 
-    /// After a reconnection the hub may have been restored, and may use the same ids again.
+    /// Forgets all if the hub has been restored, since it then uses the same ids again.
+    pub(super) fn enter_epoch(&mut self, epoch: String) {
+        if self.epoch.as_ref().is_some_and(|known| *known != epoch) {
+            *self = Self {
+                restores: self.restores + 1,
+                ..Self::default()
+            };
+        }
+        self.epoch = Some(epoch);
+    }
+
+    /// After a reconnection the hub may have lost what it was last told.
     pub(super) fn forget_known(&mut self) {
         self.known.retain(|id, _| self.unreported.contains(id));
     }
@@ -124,6 +139,20 @@ mod tests {
 
         mail.update(news(&[0, 1], 2), false, start + 2 * HUB_LAG);
         assert_eq!(mail.untold(), ids(&[1]));
+    }
+
+    #[test]
+    fn an_id_that_a_restored_hub_uses_again_is_new_mail() {
+        let now = Instant::now();
+        let mut mail = Mail::default();
+        mail.enter_epoch("first".to_owned());
+        mail.update(news(&[0], 1), false, now);
+        mail.unreported = mail.announce(now);
+
+        mail.enter_epoch("second".to_owned());
+        mail.update(news(&[0], 1), false, now);
+        assert_eq!(mail.untold(), ids(&[0]));
+        assert!(mail.unreported.is_empty() && mail.has_unannounced());
     }
 
     #[test]

@@ -63,8 +63,9 @@ pub(super) struct State {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum WakeReason {
-    /// The agent has not been told of this mail, which is the newest.
-    NewMail(MessageId),
+    /// The agent has not been told of this mail, which is the newest. After a restore, the same
+    /// id is other mail.
+    NewMail { id: MessageId, restores: u32 },
     /// The session that started at this time found mail unread.
     UnreadAtStart(Instant),
 }
@@ -161,7 +162,10 @@ impl State {
             return None;
         }
         match self.mail.untold().pop() {
-            Some(newest) => Some(WakeReason::NewMail(newest)),
+            Some(id) => Some(WakeReason::NewMail {
+                id,
+                restores: self.mail.restores,
+            }),
             None => self
                 .unprompted_since
                 .filter(|_| self.start_has_settled)

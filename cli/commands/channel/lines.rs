@@ -1,10 +1,13 @@
 //! `channel post --lines`: a stream of lines as batches, in order and in bounded memory.
 
 use std::io::{BufRead, BufReader, Read};
+use std::time::Duration;
 
 use termlink_client::protocol::limits::{BATCH_BYTES, BATCH_MESSAGES, BODY_BYTES};
 use termlink_client::protocol::text::split_bom;
-use termlink_client::{BatchId, Code, Error, Outgoing, Result, SendError, Sender};
+use termlink_client::{
+    BatchId, Code, Draft, Error, Outgoing, Result, SendError, Sender, Sent, is_transient,
+};
 use tokio::sync::mpsc;
 
 use crate::commands::sending;
@@ -41,13 +44,20 @@ pub(super) async fn post(
                 batch.outgoing.id = BatchId::named(&format!("{id}/{sent_lines}"));
             }
 
-            // One batch's id is no way to retry the whole input, so it is not reported.
-            let sent = sender
-                .send(batch.outgoing, &[])
-                .await
-                .map_err(SendError::into_error)?;
-            last_sent = Some(sending::view(out, Ok(sent))?);
-            sent_lines = batch.last_line;
+            // The next batch to send is the last here.
+            let mut unsent = vec![batch];
+            while let Some(batch) = unsent.pop() {
+                match send_within_rate(&mut sender, &batch.outgoing).await {
+                    Ok(sent) => {
+                        last_sent = Some(sending::view(out, Ok(sent))?);
+                        sent_lines = batch.last_line();
+                    }
+                    Err(error) => {
+                        let [first, second] = batch.divide_after(error)?;
+                        unsent.extend([second, first]);
+                    }
+                }
+            }
         }
         Ok(())
     };
@@ -61,6 +71,24 @@ pub(super) async fn post(
             .error("the input has no lines")
             .hint("Give it some content.")
     })
+}
+
+/// Waits while the hub's rate limit is reached. Meanwhile, the lines gather into larger batches.
+async fn send_within_rate(sender: &mut Sender<'_>, outgoing: &Outgoing) -> Result<Sent> {
+    let mut waits = 0;
+    loop {
+        // One batch's id is no way to retry the whole input, so it is not reported.
+        let outcome = sender.send(outgoing.clone(), &[]).await;
+        match outcome.map_err(SendError::into_error) {
+            Err(error) if is_rate_limit(&error) && waits < MOST_RATE_WAITS => waits += 1,
+            outcome => return outcome,
+        }
+        tokio::time::sleep(RATE_WAIT).await;
+    }
+}
+
+fn is_rate_limit(error: &Error) -> bool {
+    error.code == Code::OverLimit && is_transient(error)
 }
 
 #[derive(serde::Serialize)]
@@ -109,25 +137,32 @@ impl<F: Fn(Vec<u8>) -> Result<Outgoing>> Batcher<F> {
 
     /// A batch of this one line.
     fn parse(&self, line: Line) -> Result<Batch> {
-        let outgoing = line
+        let mut outgoing = line
             .body
             .and_then(&self.to_message)
             .map_err(|error| error.context(format!("line {}", line.number)))?;
-        Ok(Batch {
-            bytes: outgoing.drafts[0].encoded_len(),
-            last_line: line.number,
-            outgoing,
-        })
+        outgoing.divisible = true;
+
+        Ok(Batch::new(outgoing, vec![line.number]))
     }
 }
 
 struct Batch {
     outgoing: Outgoing,
     bytes: usize,
-    last_line: u64,
+    /// The number of each draft's line.
+    lines: Vec<u64>,
 }
 
 impl Batch {
+    fn new(outgoing: Outgoing, lines: Vec<u64>) -> Self {
+        Self {
+            bytes: outgoing.drafts.iter().map(Draft::encoded_len).sum(),
+            outgoing,
+            lines,
+        }
+    }
+
     fn is_full(&self) -> bool {
         self.outgoing.drafts.len() >= BATCH_MESSAGES || self.bytes >= FULL_BYTES
     }
@@ -135,7 +170,26 @@ impl Batch {
     fn append(&mut self, more: Self) {
         self.outgoing.drafts.extend(more.outgoing.drafts);
         self.bytes += more.bytes;
-        self.last_line = more.last_line;
+        self.lines.extend(more.lines);
+    }
+
+    fn last_line(&self) -> u64 {
+        self.lines.last().copied().unwrap_or_default()
+    }
+
+    /// The halves to send in place of a batch that was refused, or the error if that cannot help.
+    fn divide_after(mut self, error: Error) -> Result<[Self; 2]> {
+        // A conflict can mean that an earlier run has stored the first half under this id.
+        let may_help = matches!(error.code, Code::OverLimit | Code::Conflict);
+        if !may_help || is_rate_limit(&error) {
+            return Err(error);
+        }
+        let Some([first, second]) = self.outgoing.halves() else {
+            return Err(error.context(format!("line {}", self.last_line())));
+        };
+
+        let later_lines = self.lines.split_off(first.drafts.len());
+        Ok([Self::new(first, self.lines), Self::new(second, later_lines)])
     }
 }
 
@@ -200,5 +254,8 @@ fn with_progress(mut error: Error, sent_lines: u64, id: Option<BatchId>) -> Erro
 
 /// A batch is closed at this size, so that one more line of any length still fits.
 const FULL_BYTES: usize = (BATCH_BYTES - BODY_BYTES) / 2;
+const RATE_WAIT: Duration = Duration::from_millis(100);
+/// Other senders of this host may take all of its rate, so the waiting has an end.
+const MOST_RATE_WAITS: u32 = 150;
 /// The longest body, with room for a byte order mark and a line ending.
 const LONGEST_LINE_BYTES: u64 = BODY_BYTES as u64 + 8;

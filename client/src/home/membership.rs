@@ -9,8 +9,8 @@ use termlink_protocol::{
 };
 use tokio::time::Instant;
 
+use crate::transport::backoff::Backoff;
 use crate::transport::connection::Connection;
-use crate::transport::driver::RESTORED;
 use crate::{Client, Patience, blocking, files};
 
 /// A hub that this host has joined.
@@ -177,44 +177,66 @@ impl Membership {
             outcome => outcome?,
         };
 
-        if connection.hello.greeting.identity.is_none() {
-            self.enrol(connection, name, &key).await?;
-            tracing::info!(
-                "{} is a new agent on this hub ({})",
-                self.address(agent),
-                key.public().fingerprint()
-            );
+        let mut backoff = Backoff::default();
+        while connection.hello.greeting.identity.is_none() {
+            match self.enrol(connection, name, &key).await {
+                Ok(()) => {
+                    tracing::info!(
+                        "{} is a new agent on this hub ({})",
+                        self.address(agent),
+                        key.public().fingerprint()
+                    );
+                    let connection = self.dial(&key, deadline).await?;
+                    return Ok((key, connection));
+                }
+                Err(error) if error.code == Code::HubUnreachable => {
+                    if !backoff.wait(deadline).await {
+                        return Err(error);
+                    }
+                }
+                Err(error) => return Err(error),
+            }
             connection = self.dial(&key, deadline).await?;
         }
         Ok((key, connection))
     }
 
-    /// Warns, once for this host, if the hub's history is not the one that the host last met.
-    pub(crate) async fn warn_if_restored(&self, epoch: &str) {
+    /// The epoch of which this host's user was last told, if `epoch` is another.
+    /// Only one caller on the host gets it.
+    pub(crate) async fn take_news_of_restore(&self, epoch: &str) -> Option<String> {
         // With no one listening, as in a hook, the news is kept for a command that can tell it.
         if !tracing::enabled!(tracing::Level::WARN) {
-            return;
+            return None;
         }
 
         let path = self.dir.join("epoch");
         let epoch = epoch.as_bytes().to_vec();
-        let has_changed = blocking::run_brief(move || {
+        let earlier = blocking::run_brief(move || {
             let known = files::read(&path).unwrap_or_default();
             if known.as_ref() == Some(&epoch) {
-                return Ok(false);
+                return Ok(None);
             }
             let _ = files::write(&path, &epoch);
-            Ok(known.is_some())
+            Ok(known)
         });
-
-        if has_changed.await == Ok(true) {
-            tracing::warn!("{RESTORED}");
-        }
+        String::from_utf8(earlier.await.ok()??).ok()
     }
 
     /// Dials after a break. The addresses are read again, since those on disk may have changed.
-    pub(crate) async fn redial(self, key: SecretKey) -> Result<Connection> {
-        self.reloaded().await.dial(&key, None).await
+    pub(crate) async fn redial(self, agent: Option<Name>, key: SecretKey) -> Result<Connection> {
+        let hub = self.reloaded().await;
+        let dial = || Connection::open_once(&hub.profile.hub, &hub.profile.endpoints, &key);
+        let connection = dial().await?;
+
+        // A hub that was restored has forgotten the agents that are newer than its backup.
+        if let Some(name) = agent
+            && connection.hello.greeting.identity.is_none()
+        {
+            let hub = hub.clone().with_patience(Patience::default());
+            hub.enrol(connection, &name, &key).await?;
+            return dial().await;
+        }
+        Ok(connection)
     }
 
     async fn load_key(&self, agent: Option<&Name>) -> Result<SecretKey> {

@@ -2,6 +2,8 @@
 
 pub(crate) mod membership;
 pub(crate) mod outbox;
+mod queued;
+pub(crate) mod seen;
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -11,6 +13,7 @@ use termlink_protocol::{Code, Endpoint, Identity, Invite, Name, PublicKey, Resul
 
 use crate::files::{self, IoContext};
 use crate::home::membership::{host_key_in, read_or_create_key};
+use crate::transport::backoff::Backoff;
 use crate::transport::connection::Connection;
 use crate::{Membership, Patience, Profile, blocking};
 
@@ -204,6 +207,19 @@ impl Home {
     ) -> Result<Identity> {
         let mut last_refusal = Code::Invalid.error("a host needs a name");
         for name in names {
+            match self.redeem_as(invite, key, name).await {
+                Err(taken) if taken.code == Code::Conflict => last_refusal = taken,
+                outcome => return outcome,
+            }
+        }
+        Err(last_refusal)
+    }
+
+    /// Spends the invite on `name`, and tries again if the link breaks.
+    async fn redeem_as(&self, invite: &Invite, key: &SecretKey, name: Name) -> Result<Identity> {
+        let deadline = self.patience.deadline();
+        let mut backoff = Backoff::default();
+        loop {
             let connection = self.dial(invite, key).await?;
             // An earlier attempt has succeeded, and only its reply was lost.
             if let Some(host) = connection.hello.greeting.identity {
@@ -212,17 +228,14 @@ impl Home {
 
             let request = Join {
                 secret: invite.secret,
-                name,
+                name: name.clone(),
             };
-            match connection
-                .call_once(request, self.patience.deadline())
-                .await
-            {
-                Err(taken) if taken.code == Code::Conflict => last_refusal = taken,
-                outcome => return outcome,
+            let outcome = connection.call_once(request, deadline).await;
+            let link_broke = matches!(&outcome, Err(error) if error.code == Code::OutcomeUnknown);
+            if !link_broke || !backoff.wait(deadline).await {
+                return outcome;
             }
         }
-        Err(last_refusal)
     }
 
     async fn dial(&self, invite: &Invite, key: &SecretKey) -> Result<Connection> {

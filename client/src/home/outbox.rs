@@ -1,21 +1,21 @@
 //! Messages that wait on this host's disk for the hub. Being here is not being delivered.
-//!
-//! Each entry is one file, named `NUMBER-ID.json`. One that the hub refuses is renamed to
-//! `.refused`, and one that cannot be read to `.damaged`.
 
+use std::collections::VecDeque;
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use data_encoding::BASE64;
-use serde::{Deserialize, Serialize};
 use termlink_protocol::api::Delivered;
-use termlink_protocol::{Batch, Code, Error, Millis, Name, Result};
+use termlink_protocol::{Batch, Code, Error, Name, Result};
 use tokio::time::{Instant, sleep};
 
+pub use super::queued::Queued;
+use super::queued::{REFUSED, WAITING, has_extension, load};
 use crate::files::{self, IoContext};
-use crate::{Client, Membership, Outgoing, SendError, blocking, now};
+use crate::transport::backoff::Backoff;
+use crate::{Client, Destination, Membership, Outgoing, SendError, blocking};
 
 impl Membership {
     /// This host's outbox for the hub.
@@ -46,22 +46,8 @@ impl Outbox {
         files::make_dir(&self.dir)?;
         let _lock = files::lock_dir(&self.dir)?;
 
-        // Entries are numbered and not timed, since clocks jump.
-        let paths = files::list(&self.dir)?;
-        let last = paths.iter().filter_map(|path| entry_number(path)).max();
-        let number = last.map_or(0, |last| last + 1);
-
-        let id = format!("{:08x}", rand::random::<u32>());
-        let entry = Queued {
-            path: self.dir.join(format!("{number:012}-{id}.{WAITING}")),
-            id,
-            agent,
-            outgoing,
-            queued_at: now(),
-            refused: None,
-            signed: None,
-        };
-        files::write_json(&entry.path, &entry)?;
+        let entry = Queued::new(&self.hub, &self.dir, agent, outgoing)?;
+        entry.save()?;
         Ok(entry)
     }
 
@@ -87,9 +73,28 @@ impl Outbox {
         .await
     }
 
+    /// Lets a refused entry wait again, in its old place. Returns false if it is not refused.
+    ///
+    /// It keeps its meaning, so a reply whose question a restore has lost is refused again.
+    pub async fn retry(&self, entry: &Queued) -> Result<bool> {
+        let path = entry.path.with_extension(REFUSED);
+        let lock = self.lock_for_sending().await?;
+
+        lock.run(move || {
+            let Some(mut current) = load(&path)? else {
+                return Ok(false);
+            };
+            current.refused = None;
+            current.save_as(WAITING)?;
+            Ok(true)
+        })
+        .await
+    }
+
     /// Sends the waiting entries in order, and tells `report` what became of each.
     ///
-    /// It fails, and keeps the rest, as soon as the hub cannot give an answer.
+    /// It keeps to the hub's rate limit. It fails, and keeps the rest, as soon as the hub cannot
+    /// give an answer.
     ///
     /// ```no_run
     /// # use termlink_client::{Client, Result};
@@ -101,6 +106,16 @@ impl Outbox {
     pub async fn flush(
         &self,
         client: &Client,
+        report: impl FnMut(&Queued, Result<Delivered>),
+    ) -> Result<()> {
+        self.flush_keeping_whole(client, None, report).await
+    }
+
+    /// Like [`flush`](Self::flush), and never divides the entry `whole`, whose caller waits for it.
+    pub(crate) async fn flush_keeping_whole(
+        &self,
+        client: &Client,
+        whole: Option<&Queued>,
         mut report: impl FnMut(&Queued, Result<Delivered>),
     ) -> Result<()> {
         if self.waiting_paths().await.unwrap_or_default().is_empty() {
@@ -109,26 +124,41 @@ impl Outbox {
 
         let lock = self.lock_for_sending().await?;
         let mut client = client.clone();
-        for path in self.waiting_paths().await? {
+        let mut paths = VecDeque::from(self.waiting_paths().await?);
+        while let Some(path) = paths.pop_front() {
             let Some(mut entry) = lock.run(move || load(&path)).await? else {
                 continue;
             };
 
             let was_sent_before = entry.was_sent();
             let outcome = self.send(&lock, &mut client, &mut entry).await;
-            match &outcome {
-                Ok(_) => {
-                    let path = entry.path.clone();
-                    lock.run(move || files::remove(&path)).await?;
+            if let Err(error) = &outcome {
+                if is_transient(error) {
+                    return Err(error.clone());
                 }
-                Err(error) if is_transient(error) => return Err(error.clone()),
-                Err(refusal) => {
-                    entry.note_refusal(refusal, was_sent_before);
-                    let refused = entry.clone();
-                    lock.run(move || refused.save_as_refused()).await?;
+
+                let may_divide =
+                    entry.outgoing.divisible && whole.is_none_or(|whole| whole.id != entry.id);
+                if may_divide
+                    && is_too_large(error)
+                    && let Some([first, second]) = entry.halves()
+                {
+                    paths.push_front(second.path.clone());
+                    paths.push_front(first.path.clone());
+                    lock.run(move || replace(&entry, [first, second])).await?;
+                    continue;
                 }
+                entry.note_refusal(error, was_sent_before);
             }
+
+            // The report comes before the next await, at which the caller may drop this future.
+            let is_delivered = outcome.is_ok();
             report(&entry, outcome);
+            if is_delivered {
+                lock.run(move || files::remove(&entry.path)).await?;
+            } else {
+                lock.run(move || entry.save_as(REFUSED)).await?;
+            }
         }
         Ok(())
     }
@@ -144,6 +174,7 @@ impl Outbox {
             *client = Client::connect(&self.hub, entry.agent.as_ref()).await?;
         }
 
+        let client = entry.as_queued(client);
         let batch = if let Some(saved) = &entry.signed {
             let bytes = BASE64.decode(saved.as_bytes()).unwrap_or_default();
             Batch::from_bytes(bytes.into())?
@@ -151,12 +182,11 @@ impl Outbox {
             let batch = client.sign(&entry.outgoing).await?;
             entry.signed = Some(BASE64.encode(&batch.to_bytes()?));
             let signed = entry.clone();
-            lock.run(move || files::write_json(&signed.path, &signed))
-                .await?;
+            lock.run(move || signed.save()).await?;
             batch
         };
 
-        match client.deliver(&batch, &entry.outgoing.to).await {
+        match deliver_within_rate(&client, &batch, &entry.outgoing.to).await {
             Err(failure) if failure.retry().is_some() => Err(failure.into_error().hint(
                 "The message stays in the outbox. Sent from there, it is stored exactly once.",
             )),
@@ -187,63 +217,53 @@ impl Outbox {
     }
 }
 
-/// A message in the outbox.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Queued {
-    /// The entry's id in the outbox.
-    pub id: String,
-    /// The agent that sends it; none for the person.
-    pub agent: Option<Name>,
-    /// The message, with its target as it was typed.
-    pub outgoing: Outgoing,
-    /// When it was queued.
-    pub queued_at: Millis,
-    /// Why the hub refused it. It is then kept, and not tried again.
-    pub refused: Option<Error>,
-    /// The batch in base64. It is saved before the first sending, so that every later sending is
-    /// the same batch to the same topic.
-    signed: Option<String>,
-    #[serde(skip)]
-    path: PathBuf,
+/// Waits for as long as the client's patience lasts while the hub's rate limit is reached.
+async fn deliver_within_rate(
+    client: &Client,
+    batch: &Batch,
+    to: &Destination,
+) -> Result<Delivered, SendError> {
+    let deadline = client.patience.deadline();
+    let mut backoff = Backoff::default();
+    loop {
+        let outcome = client.deliver(batch, to).await;
+        let is_too_fast = matches!(&outcome, Err(failure) if is_rate_limit(failure.error()));
+        if !is_too_fast || !backoff.wait(deadline).await {
+            return outcome;
+        }
+    }
 }
 
-impl Queued {
-    /// Whether it was sent with no answer, so that the hub may have it.
-    pub fn was_sent(&self) -> bool {
-        self.signed.is_some()
+/// After a crash in between, `whole` is refused once more and gives the same halves.
+fn replace(whole: &Queued, halves: [Queued; 2]) -> Result<()> {
+    for half in halves {
+        half.save()?;
     }
-
-    fn note_refusal(&mut self, refusal: &Error, was_sent_before: bool) {
-        // The hub gives these before it looks for a duplicate, so it may still have the message.
-        let settles_nothing = matches!(
-            refusal.code,
-            Code::Revoked | Code::Retired | Code::NotEnrolled | Code::BadSignature
-        );
-        let hub_may_have_it = was_sent_before && settles_nothing;
-
-        if !hub_may_have_it {
-            self.signed = None;
-        }
-        self.refused = Some(refusal.clone());
-    }
-
-    fn save_as_refused(&self) -> Result<()> {
-        files::write_json(&self.path, self)?;
-        files::rename(&self.path, &self.path.with_extension(REFUSED))
-    }
+    files::remove(&whole.path)
 }
 
 /// Whether a failure says nothing about the message, so that it is worth trying again later.
 pub fn is_transient(error: &Error) -> bool {
-    matches!(
-        error.code,
-        Code::HubUnreachable
-            | Code::NetworkDenied
-            | Code::WrongHub
-            | Code::OutcomeUnknown
-            | Code::TimedOut
-            | Code::Io
-    )
+    is_rate_limit(error)
+        || matches!(
+            error.code,
+            Code::HubUnreachable
+                | Code::NetworkDenied
+                | Code::WrongHub
+                | Code::OutcomeUnknown
+                | Code::TimedOut
+                | Code::Io
+        )
+}
+
+/// Whether a batch, or a message in it, is past one of the hub's sizes.
+pub(crate) fn is_too_large(error: &Error) -> bool {
+    error.code == Code::OverLimit && !is_rate_limit(error)
+}
+
+/// All limits share one code. Every version of the hub names the limit's flag in its hint.
+fn is_rate_limit(error: &Error) -> bool {
+    error.code == Code::OverLimit && error.hint.contains("--max-rate")
 }
 
 /// The former name of [`is_transient`].
@@ -280,39 +300,5 @@ impl SendingLock {
     }
 }
 
-/// The entry in a file; none if the file is gone or damaged.
-fn load(path: &Path) -> Result<Option<Queued>> {
-    match files::read_json::<Queued>(path) {
-        Ok(Some(mut entry)) => {
-            entry.path = path.to_owned();
-            Ok(Some(entry))
-        }
-        // One bad file must not hold up the rest.
-        Err(error) if error.code == Code::Damaged => {
-            let aside = path.with_extension(DAMAGED);
-            tracing::warn!(
-                "a queued message cannot be read, and is set aside as {}: {error}",
-                aside.display()
-            );
-            files::rename(path, &aside)?;
-            Ok(None)
-        }
-        other => other,
-    }
-}
-
-fn entry_number(path: &Path) -> Option<u64> {
-    let name = path.file_name()?.to_str()?;
-    let (number, _id) = name.split_once('-')?;
-    number.parse().ok()
-}
-
-fn has_extension(path: &Path, wanted: &str) -> bool {
-    path.extension().is_some_and(|found| found == wanted)
-}
-
-const WAITING: &str = "json";
-const REFUSED: &str = "refused";
-const DAMAGED: &str = "damaged";
 /// How often to try the lock while another process sends.
 const LOCK_POLL: Duration = Duration::from_millis(10);

@@ -19,31 +19,74 @@ use termlink_protocol::{Code, Endpoint, Error, PublicKey, Result, SecretKey, VER
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout_at};
+use tokio_tungstenite::tungstenite::error::ProtocolError;
 use tokio_tungstenite::tungstenite::http::{HeaderMap, Response};
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::tungstenite::{self, ClientRequestBuilder, Message};
 use tokio_tungstenite::{WebSocketStream, client_async_with_config};
 use tokio_util::io::InspectReader;
 
-use crate::transport::tls::CONNECTOR;
+use super::backoff::Backoff;
+use super::tls::CONNECTOR;
+use crate::now;
 
 /// An open WebSocket to a hub that has proved its key.
 pub(crate) struct Connection {
     pub(crate) socket: Socket,
     pub(crate) endpoint: Endpoint,
     pub(crate) hello: Hello,
+    /// The hub's clock is at most this many milliseconds ahead of ours.
+    pub(crate) most_clock_skew: i64,
     /// Set by every byte that arrives, so that a slow, large frame is not taken for silence.
     pub(crate) heard: Arc<AtomicBool>,
 }
 
 impl Connection {
     /// Connects to whichever of `endpoints` first proves to be `hub`.
+    ///
+    /// A link that breaks on the way shows that a hub is there, so it is then tried until
+    /// `deadline`. Any other failure, such as a refused port, is returned at once.
     pub(crate) async fn open(
         hub: &PublicKey,
         endpoints: &[Endpoint],
         key: &SecretKey,
         deadline: Option<Instant>,
     ) -> Result<Self> {
+        let first_break = match Self::race(hub, endpoints, key, deadline).await {
+            Ok(connection) => return Ok(connection),
+            Err(failure) if failure.link_broke => failure.error,
+            Err(failure) => return Err(failure.error),
+        };
+
+        let mut backoff = Backoff::default();
+        while backoff.wait(deadline).await {
+            match Self::race(hub, endpoints, key, deadline).await {
+                Ok(connection) => return Ok(connection),
+                Err(failure) if failure.link_broke => {}
+                Err(failure) if failure.error.code == Code::HubUnreachable => {}
+                Err(failure) => return Err(failure.error),
+            }
+        }
+        Err(first_break)
+    }
+
+    /// Like [`open`](Self::open), for a caller that retries by itself.
+    pub(crate) async fn open_once(
+        hub: &PublicKey,
+        endpoints: &[Endpoint],
+        key: &SecretKey,
+    ) -> Result<Self> {
+        let outcome = Self::race(hub, endpoints, key, None).await;
+        outcome.map_err(|failure| failure.error)
+    }
+
+    /// Tries each address once.
+    async fn race(
+        hub: &PublicKey,
+        endpoints: &[Endpoint],
+        key: &SecretKey,
+        deadline: Option<Instant>,
+    ) -> Result<Self, OpenFailure> {
         let latest = Instant::now() + OPEN_TIMEOUT;
         let deadline = deadline.map_or(latest, |deadline| deadline.min(latest));
 
@@ -58,25 +101,32 @@ impl Connection {
             attempts.push(async move {
                 match timeout_at(deadline, attempt).await {
                     Ok(outcome) => outcome,
-                    Err(_) => Err(unreachable(endpoint, "it did not answer in time")),
+                    Err(_) => Err(unreachable(endpoint, "it did not answer in time").into()),
                 }
             });
         }
 
         let mut code = Code::HubUnreachable;
         let mut causes = Vec::new();
+        let mut link_broke = false;
         while let Some(attempt) = attempts.next().await {
-            match attempt {
-                Err(error) if error.code == Code::HubUnreachable => causes.push(error.message),
-                Err(error) if error.code == Code::WrongHub => {
-                    code = Code::WrongHub;
-                    causes.push(error.message);
-                }
+            let failure = match attempt {
+                Ok(connection) => return Ok(connection),
+                Err(failure) => failure,
+            };
+
+            match failure.error.code {
+                Code::HubUnreachable => {}
+                Code::WrongHub => code = Code::WrongHub,
                 // Any other outcome would be the same at every address.
-                outcome => return outcome,
+                _ => return Err(failure),
             }
+            causes.push(failure.error.message);
+            link_broke |= failure.link_broke;
         }
-        Err(code.error(causes.join("; ")))
+
+        let error = code.error(causes.join("; "));
+        Err(OpenFailure { error, link_broke })
     }
 
     /// Makes the one request that a key may make before it is enrolled.
@@ -108,22 +158,61 @@ impl Connection {
         endpoint: &Endpoint,
         key: &SecretKey,
         has_alternatives: bool,
-    ) -> Result<Self> {
+    ) -> Result<Self, OpenFailure> {
         let tcp = connect_tcp(endpoint, has_alternatives).await?;
 
         let heard = Arc::new(AtomicBool::new(true));
         let (stream, exporter) = start_tls(endpoint, tcp, heard.clone())
             .await
-            .map_err(|error| unreachable(endpoint, error))?;
+            .map_err(|error| OpenFailure::of_io(endpoint, &error))?;
 
+        let asked_at = now();
         let mut socket = upgrade(hub, endpoint, key, stream, &exporter).await?;
-        let hello = read_greeting(&mut socket, endpoint).await?;
+        let frame = receive(&mut socket)
+            .await
+            .map_err(|error| OpenFailure::of_break(endpoint, error))?;
+        let hello = read_greeting(&frame, endpoint)?;
+
         Ok(Self {
+            // The clocks' whole milliseconds can hide one more.
+            most_clock_skew: hello.greeting.time as i64 - asked_at as i64 + 1,
             socket,
             endpoint: endpoint.clone(),
             hello,
             heard,
         })
+    }
+}
+
+struct OpenFailure {
+    error: Error,
+    /// Whether the link had been made, and ended before the hub's greeting.
+    link_broke: bool,
+}
+
+impl OpenFailure {
+    fn of_break(endpoint: &Endpoint, cause: impl Display) -> Self {
+        Self {
+            error: unreachable(endpoint, cause),
+            link_broke: true,
+        }
+    }
+
+    /// Invalid data comes from a server that is no hub, and would only come again.
+    fn of_io(endpoint: &Endpoint, cause: &io::Error) -> Self {
+        Self {
+            error: unreachable(endpoint, cause),
+            link_broke: cause.kind() != io::ErrorKind::InvalidData,
+        }
+    }
+}
+
+impl From<Error> for OpenFailure {
+    fn from(error: Error) -> Self {
+        Self {
+            error,
+            link_broke: false,
+        }
     }
 }
 
@@ -180,14 +269,17 @@ async fn upgrade(
     key: &SecretKey,
     stream: Box<dyn Io>,
     exporter: &Exporter,
-) -> Result<Socket> {
+) -> Result<Socket, OpenFailure> {
     let url = format!("{}{CLIENT_ROUTE}", endpoint.url());
     let uri = url.parse().map_err(|error| unreachable(endpoint, error))?;
     let proof = key.sign(&statement::client_proof(hub, exporter));
     let request = ClientRequestBuilder::new(uri)
         .with_header(KEY_HEADER, key.public().to_string())
         .with_header(PROOF_HEADER, proof.to_string());
-    let config = WebSocketConfig::default().read_buffer_size(READ_BUFFER_BYTES);
+    let config = WebSocketConfig::default()
+        .read_buffer_size(READ_BUFFER_BYTES)
+        .max_frame_size(Some(LARGEST_REPLY_BYTES))
+        .max_message_size(Some(LARGEST_REPLY_BYTES));
 
     match client_async_with_config(request, stream, Some(config)).await {
         Ok((socket, response)) => {
@@ -196,9 +288,13 @@ async fn upgrade(
         }
         Err(tungstenite::Error::Http(response)) => {
             check_hub_proof(hub, endpoint, exporter, response.headers())?;
-            Err(unreachable(endpoint, refusal_reason(&response)))
+            Err(unreachable(endpoint, refusal_reason(&response)).into())
         }
-        Err(error) => Err(unreachable(endpoint, error)),
+        Err(tungstenite::Error::Io(error)) => Err(OpenFailure::of_io(endpoint, &error)),
+        Err(tungstenite::Error::Protocol(error @ ProtocolError::HandshakeIncomplete)) => {
+            Err(OpenFailure::of_break(endpoint, error))
+        }
+        Err(error) => Err(unreachable(endpoint, error).into()),
     }
 }
 
@@ -230,10 +326,7 @@ fn refusal_reason(response: &Response<Option<Vec<u8>>>) -> String {
     }
 }
 
-async fn read_greeting(socket: &mut Socket, endpoint: &Endpoint) -> Result<Hello> {
-    let frame = receive(socket)
-        .await
-        .map_err(|error| unreachable(endpoint, error))?;
+fn read_greeting(frame: &Frame, endpoint: &Endpoint) -> Result<Hello> {
     let (reply, _no_payload) = frame.open::<Reply>()?;
     let hello: Hello = match reply.outcome() {
         Err(error) if error.code == Code::HubUnreachable => return Err(error.context(endpoint)),
@@ -277,6 +370,12 @@ pub(crate) async fn receive(
 pub(crate) fn socket_error(error: tungstenite::Error) -> Error {
     match error {
         tungstenite::Error::Io(error) => broken(error.kind()),
+        // The same request would get the same reply on a new connection, so this error is final.
+        tungstenite::Error::Capacity(cause) => Code::OverLimit
+            .error(format!("the hub's reply is too large: {cause}"))
+            .hint(
+                "Ask the hub's operator to upgrade termlink there; it then sends lists in pages.",
+            ),
         other => broken(other),
     }
 }
@@ -315,3 +414,5 @@ const STAGGER: Duration = Duration::from_millis(200);
 /// The longest that opening a connection takes, however patient the caller is.
 const OPEN_TIMEOUT: Duration = Duration::from_secs(15);
 const READ_BUFFER_BYTES: usize = 16 << 10;
+/// An older hub does not bound its replies, so this is well above what today's hub sends.
+const LARGEST_REPLY_BYTES: usize = 64 << 20;

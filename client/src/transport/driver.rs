@@ -1,64 +1,63 @@
 //! The task that owns a client's connection. It sends requests in order, hands out replies, and
 //! after a break reconnects and sends again all that is unanswered.
 
-use std::collections::BTreeMap;
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{Sink, SinkExt, Stream, StreamExt};
-use termlink_protocol::api::{AnyCall, AnyOp, Cancel};
-use termlink_protocol::frame::{AnyRequest, CONNECTION_ID, Frame, Hello, Reply};
-use termlink_protocol::limits::{self, HEARTBEAT, MISSED_HEARTBEATS, REQUEST_BYTES};
-use termlink_protocol::{Code, Endpoint, Error, Result};
-use tokio::sync::{Notify, oneshot, watch};
+use termlink_protocol::api::AnyCall;
+use termlink_protocol::frame::{CONNECTION_ID, Frame, Hello, Reply};
+use termlink_protocol::limits::{HEARTBEAT, MISSED_HEARTBEATS};
+use termlink_protocol::{Code, Endpoint, Error, Millis, Result};
+use tokio::sync::watch;
 use tokio::time::{Instant, interval_at, sleep};
 use tokio_tungstenite::tungstenite::{self, Message};
 
-use crate::lock;
-use crate::transport::connection::{self, Connection, broken, socket_error};
+use super::backoff::{Backoff, LONGEST_RETRY};
+use super::connection::{self, Connection, broken, socket_error};
+use super::queue::{Queue, Sending};
+use super::restore::{AsOf, Check, Verdict};
+use crate::home::seen::Seen;
+use crate::now;
 
 /// What the client's handles and the task share.
 #[derive(Debug)]
 pub(crate) struct Driver {
-    requests: Mutex<Requests>,
-    /// Wakes the task when there is a request to send.
-    queued: Notify,
+    pub(crate) queue: Arc<Queue>,
     pub(crate) state: watch::Sender<State>,
+    pub(crate) seen: Arc<Seen>,
 }
 
 impl Driver {
-    pub(crate) fn new(connection: &Connection) -> Self {
-        let state = State {
-            endpoint: connection.endpoint.clone(),
-            hello: connection.hello.clone(),
-            generation: 0,
-            down: None,
-            ended: None,
-        };
+    pub(crate) fn new(connection: &Connection, seen: Seen) -> Self {
+        let queue = Queue::default();
+        queue.set_frame_limit(frame_limit(connection));
+
         Self {
-            requests: Mutex::default(),
-            queued: Notify::new(),
-            state: watch::Sender::new(state),
+            queue: Arc::new(queue),
+            state: watch::Sender::new(State::new(connection, 0)),
+            seen: Arc::new(seen),
         }
     }
 
-    /// Queues a request behind all earlier ones.
-    pub(crate) fn request(self: &Arc<Self>, op: AnyOp, payload: &[u8]) -> Result<Ticket> {
-        let (reply, answer) = oneshot::channel();
-        let id = self.push(op, payload, Some(reply))?;
-        Ok(Ticket {
-            driver: self.clone(),
-            id,
-            answer,
-        })
+    /// The epoch of the latest connection.
+    pub(crate) fn epoch(&self) -> Arc<str> {
+        self.state.borrow().epoch.clone()
     }
 
-    /// Queues a request whose reply does not matter.
-    pub(crate) fn send_and_forget(&self, request: impl AnyCall) {
-        let _ = self.push(request.into_any_op(), &[], None);
+    /// The present point in the hub's history, as far as this client knows.
+    pub(crate) fn now(&self) -> AsOf {
+        AsOf {
+            epoch: Some(self.epoch()),
+            time: self.latest_hub_time(now()),
+        }
+    }
+
+    /// The most that the hub's clock can have shown when ours showed `time`.
+    pub(crate) fn latest_hub_time(&self, time: Millis) -> Millis {
+        time.saturating_add_signed(self.state.borrow().most_clock_skew)
     }
 
     /// Returns once the hub has turned this client away for good.
@@ -79,31 +78,24 @@ impl Driver {
         mut connection: Connection,
         dial: impl Fn() -> F,
     ) {
-        let mut delay = FIRST_RETRY;
+        let mut backoff = Backoff::default();
         let reason = loop {
-            let epoch = connection.hello.greeting.epoch.clone();
             let opened = Instant::now();
             let Err(lost) = self.serve(connection).await;
 
             // A connection that breaks at once must not reset the backoff.
             if opened.elapsed() > LONGEST_RETRY {
-                delay = FIRST_RETRY;
+                backoff = Backoff::default();
             }
-            connection = match self.reconnect(lost, &mut delay, &dial).await {
+            connection = match self.reconnect(lost, &mut backoff, &dial).await {
                 Ok(connection) => connection,
                 Err(reason) => break reason,
             };
 
             tracing::info!("connected to the hub again");
-            if connection.hello.greeting.epoch != epoch {
-                tracing::warn!("{RESTORED}");
-            }
-            self.state.send_modify(|state| {
-                state.endpoint = connection.endpoint.clone();
-                state.hello = connection.hello.clone();
-                state.down = None;
-                state.generation += 1;
-            });
+            self.queue.set_frame_limit(frame_limit(&connection));
+            self.state
+                .send_modify(|state| *state = State::new(&connection, state.generation + 1));
         };
 
         self.state.send_modify(|state| state.ended = Some(reason));
@@ -113,7 +105,7 @@ impl Driver {
     async fn reconnect<F: Future<Output = Result<Connection>>>(
         &self,
         mut problem: Error,
-        delay: &mut Duration,
+        backoff: &mut Backoff,
         dial: &impl Fn() -> F,
     ) -> Result<Connection> {
         let mut last_logged = None;
@@ -127,10 +119,7 @@ impl Driver {
             }
             self.state.send_modify(|state| state.down = Some(problem));
 
-            // Jitter keeps a restarted hub from meeting all its clients at once.
-            sleep(delay.mul_f64(rand::random_range(0.5..1.0))).await;
-            *delay = LONGEST_RETRY.min(*delay * 2);
-
+            backoff.wait(None).await;
             problem = match dial().await {
                 Ok(connection) if connection.hello.greeting.identity.is_some() => {
                     return Ok(connection);
@@ -148,7 +137,7 @@ impl Driver {
         tokio::select! {
             biased;
             lost = self.read_replies(stream) => lost,
-            lost = self.write_requests(sink) => lost,
+            lost = self.write_requests(sink, &connection.hello) => lost,
             lost = detect_silence(&connection.heard) => lost,
         }
     }
@@ -167,83 +156,95 @@ impl Driver {
                 continue;
             }
 
-            if let Some(request) = self.take(reply.id)
-                && let Some(caller) = request.reply
-            {
-                let was_resent = request.sends > 1;
-                let _ = caller.send(Answer {
-                    reply,
-                    payload,
-                    was_resent,
-                });
-            }
+            self.queue.answer(reply, payload, self.now());
         }
     }
 
     /// Sends every unanswered request from the oldest on, and then each new one.
-    async fn write_requests(
-        &self,
-        mut sink: impl Sink<Message, Error = tungstenite::Error> + Unpin,
-    ) -> Result<Infallible> {
+    async fn write_requests(&self, sink: impl RequestSink, hello: &Hello) -> Result<Infallible> {
+        let mut outlet = Outlet {
+            sink,
+            queue: &self.queue,
+        };
         let mut heartbeat = interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);
         let mut last_sent = 0;
         loop {
-            while let Some((id, frame)) = self.next_to_send(last_sent) {
-                last_sent = id;
-                let message = connection::to_message(frame);
-                sink.feed(message).await.map_err(socket_error)?;
+            while let Some(request) = self.queue.next_to_send(last_sent) {
+                last_sent = request.id;
+                self.write_request(&mut outlet, hello, request).await?;
             }
-            sink.flush().await.map_err(socket_error)?;
+            outlet.sink.flush().await.map_err(socket_error)?;
 
             tokio::select! {
-                () = self.queued.notified() => {}
+                () = self.queue.grown.notified() => {}
                 _ = heartbeat.tick() => {
-                    sink.send(Message::Ping(Bytes::new())).await.map_err(broken)?;
+                    outlet.sink.send(Message::Ping(Bytes::new())).await.map_err(broken)?;
                 }
             }
         }
     }
 
-    fn push(
+    /// A request of another epoch is checked first. Later ones wait, which keeps their order.
+    async fn write_request(
         &self,
-        op: AnyOp,
-        payload: &[u8],
-        reply: Option<oneshot::Sender<Answer>>,
-    ) -> Result<u64> {
-        let mut requests = lock(&self.requests);
-        let id = requests.last_id + 1;
-        let frame = Frame::new(&AnyRequest { id, op }, payload)?;
-        limits::check("bytes in the request", frame.size(), REQUEST_BYTES)?;
-
-        let request = OpenRequest {
-            frame,
-            sends: 0,
-            reply,
+        outlet: &mut Outlet<'_, impl RequestSink>,
+        hello: &Hello,
+        request: Sending,
+    ) -> Result<()> {
+        let is_of_other_epoch =
+            |as_of: &AsOf| as_of.epoch.as_deref() != Some(hello.greeting.epoch.as_str());
+        let Some(as_of) = request.as_of.filter(is_of_other_epoch) else {
+            return outlet.feed(request.frame).await;
         };
-        requests.last_id = id;
-        requests.open.insert(id, request);
-        self.queued.notify_one();
-        Ok(id)
-    }
 
-    /// The id and frame of the first request after `last_sent`, which now counts as sent.
-    fn next_to_send(&self, last_sent: u64) -> Option<(u64, Frame)> {
-        let mut requests = lock(&self.requests);
-        let (&id, request) = requests.open.range_mut(last_sent + 1..).next()?;
-        request.sends += 1;
-
-        // A request that waits for a reply is kept, in case it must be sent again.
-        if request.reply.is_some() {
-            return Some((id, request.frame.clone()));
+        let mut check = Check {
+            outlet,
+            hello,
+            seen: &self.seen,
+            as_of: &as_of,
+        };
+        match check.judge(request.frame).await? {
+            Verdict::Send(frame) => outlet.feed(frame).await,
+            Verdict::Refuse(error) => {
+                let refusal = Reply::new(request.id, Err::<(), _>(error));
+                self.queue.answer(refusal, Bytes::new(), self.now());
+                Ok(())
+            }
         }
-        let request = requests.open.remove(&id)?;
-        Some((id, request.frame))
-    }
-
-    fn take(&self, id: u64) -> Option<OpenRequest> {
-        lock(&self.requests).open.remove(&id)
     }
 }
+
+/// The half of a connection that requests are written to.
+pub(super) struct Outlet<'a, S> {
+    sink: S,
+    queue: &'a Arc<Queue>,
+}
+
+impl<S: RequestSink> Outlet<'_, S> {
+    /// Makes a request ahead of all that are queued. The outer error is a broken connection.
+    pub(super) async fn ask<C: AnyCall>(
+        &mut self,
+        request: C,
+    ) -> Result<Result<(C::Answer, Bytes)>> {
+        let mut ticket = self.queue.request(request.into_any_op(), &[], None)?;
+        if let Some(sending) = self.queue.next_to_send(ticket.id - 1) {
+            self.feed(sending.frame).await?;
+        }
+        self.sink.flush().await.map_err(socket_error)?;
+
+        let answer = (&mut ticket.answer).await.map_err(broken)?;
+        Ok(answer.outcome::<C>())
+    }
+
+    async fn feed(&mut self, frame: Frame) -> Result<()> {
+        let message = connection::to_message(frame);
+        self.sink.feed(message).await.map_err(socket_error)
+    }
+}
+
+pub(super) trait RequestSink: Sink<Message, Error = tungstenite::Error> + Unpin {}
+
+impl<T: Sink<Message, Error = tungstenite::Error> + Unpin> RequestSink for T {}
 
 /// How the connection is.
 #[derive(Clone, Debug)]
@@ -252,6 +253,8 @@ pub(crate) struct State {
     pub(crate) endpoint: Endpoint,
     /// What the hub said on it.
     pub(crate) hello: Hello,
+    epoch: Arc<str>,
+    most_clock_skew: i64,
     /// How many connections came before it.
     pub(crate) generation: u64,
     /// Why there is no connection now.
@@ -260,55 +263,22 @@ pub(crate) struct State {
     pub(crate) ended: Option<Error>,
 }
 
-/// A queued request. Dropping it withdraws the request, as far as that is still possible.
-pub(crate) struct Ticket {
-    driver: Arc<Driver>,
-    id: u64,
-    pub(crate) answer: oneshot::Receiver<Answer>,
-}
-
-impl Ticket {
-    /// Stops the request from being sent, and says whether the hub may already have it.
-    pub(crate) fn withdraw(&self) -> bool {
-        let Some(request) = self.driver.take(self.id) else {
-            return true;
-        };
-
-        let was_sent = request.sends > 0;
-        if was_sent {
-            self.driver.send_and_forget(Cancel { request: self.id });
+impl State {
+    fn new(connection: &Connection, generation: u64) -> Self {
+        Self {
+            endpoint: connection.endpoint.clone(),
+            hello: connection.hello.clone(),
+            epoch: connection.hello.greeting.epoch.as_str().into(),
+            most_clock_skew: connection.most_clock_skew,
+            generation,
+            down: None,
+            ended: None,
         }
-        was_sent
     }
 }
 
-impl Drop for Ticket {
-    fn drop(&mut self) {
-        self.withdraw();
-    }
-}
-
-/// What the hub sent back for a request.
-#[derive(Debug)]
-pub(crate) struct Answer {
-    pub(crate) reply: Reply,
-    pub(crate) payload: Bytes,
-    /// Whether an earlier sending went unanswered.
-    pub(crate) was_resent: bool,
-}
-
-#[derive(Debug, Default)]
-struct Requests {
-    last_id: u64,
-    open: BTreeMap<u64, OpenRequest>,
-}
-
-#[derive(Debug)]
-struct OpenRequest {
-    frame: Frame,
-    sends: u32,
-    /// None for a request that is sent once and not waited for.
-    reply: Option<oneshot::Sender<Answer>>,
+fn frame_limit(connection: &Connection) -> Option<usize> {
+    connection.hello.limits.map(|limits| limits.frame)
 }
 
 /// Fails once nothing has arrived for several heartbeats in a row.
@@ -324,9 +294,3 @@ async fn detect_silence(heard: &AtomicBool) -> Result<Infallible> {
     }
     Err(broken("the hub has gone silent"))
 }
-
-/// The warning for a hub whose epoch has changed.
-pub(crate) const RESTORED: &str = "the hub has been restored from a backup: later messages are gone, and their offsets and ids will be used again";
-const FIRST_RETRY: Duration = Duration::from_millis(50);
-/// This is well under the time that a contact gives a peer to return.
-const LONGEST_RETRY: Duration = Duration::from_secs(3);

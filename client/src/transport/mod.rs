@@ -1,5 +1,16 @@
 //! The connection to a hub, and the task that keeps it open.
 
+pub(crate) mod backoff;
 pub(crate) mod connection;
 pub(crate) mod driver;
+pub(crate) mod queue;
+pub(crate) mod restore;
 pub(crate) mod tls;
+
+use termlink_protocol::api::AnyCall;
+use termlink_protocol::frame::Hello;
+
+/// Whether the hub that said `hello` knows requests of this type.
+pub(crate) fn knows<C: AnyCall>(hello: &Hello) -> bool {
+    C::FEATURE.is_none_or(|feature| hello.has(feature))
+}

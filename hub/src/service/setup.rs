@@ -56,9 +56,13 @@ impl Hub {
         loop {
             let mut tx = self.transaction();
             if let Some(epoch) = tx.get(&schema::epoch()).await? {
+                self.open_epoch(&epoch).await?;
                 return Ok(epoch);
             }
-            tx.put(schema::epoch(), &new_epoch());
+
+            let epoch = new_epoch();
+            tx.put(schema::epoch(), &epoch);
+            tx.put(schema::opened_epoch(), &epoch);
 
             if let Err(error) = tx.add_member(&itself, None).await {
                 // Another hub of the cluster may have just done all this.
@@ -75,10 +79,14 @@ impl Hub {
 
     /// Marks the store as restored from a backup.
     pub(crate) async fn begin_new_epoch(&self) -> Result<()> {
-        let mut tx = self.transaction();
-        tx.put(schema::epoch(), &new_epoch());
+        if self.get(&schema::opened_epoch()).await?.as_ref() != Some(&self.epoch) {
+            return Err(Code::Io.error("cannot write to the restored log"));
+        }
+        self.record_end_of_epoch(&self.epoch).await?;
+        self.switch_epoch(Some(&self.epoch), &new_epoch()).await?;
 
         // An invite may have been used since the backup was made.
+        let mut tx = self.transaction();
         for mut invite in self.list(schema::invites()).await? {
             invite.withdrawn = true;
             tx.put(schema::invites().at(&invite.terms.id), &invite);

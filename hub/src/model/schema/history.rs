@@ -1,10 +1,27 @@
-//! The keys that say which history this is.
+//! The keys that say which history this is, and which earlier ones it comes from.
 
-use super::Key;
+use termlink_protocol::Millis;
+
+use super::{Folder, Key};
 
 /// The id of this history. It changes when a backup is restored.
 pub(crate) fn epoch() -> Key<String> {
     Key::new("epoch".to_owned())
+}
+
+/// The epoch in which a hub last opened this store. If [`epoch`] differs, an operator has set it.
+pub(crate) fn opened_epoch() -> Key<String> {
+    Key::new("opened-epoch".to_owned())
+}
+
+/// By epoch: the earlier epochs of this history, each with the time of its last message.
+pub(crate) fn ended_epochs() -> Folder<Millis> {
+    Folder::new("ended-epoch/".to_owned())
+}
+
+/// By topic id: where each topic stood when `epoch` ended. Like a topic's head, this outlives it.
+pub(crate) fn kept_offsets(epoch: &str) -> Folder<u64> {
+    Folder::new(format!("kept/{epoch}/"))
 }
 
 /// Set in a log that a salvage has made.
