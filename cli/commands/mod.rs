@@ -42,6 +42,7 @@ mod search;
 pub(crate) mod sending;
 mod setup;
 mod skill;
+mod supervise;
 mod unregister;
 mod whoami;
 mod worker;
@@ -89,6 +90,8 @@ commands! {
     Man => man,
     #[command(hide = true)]
     Hold => hold,
+    #[command(hide = true)]
+    Supervise => supervise,
 }
 
 impl Args {

@@ -2,6 +2,8 @@
 
 pub(crate) mod detach;
 pub(crate) mod git;
+pub(crate) mod open_files;
 pub(crate) mod process;
 pub(crate) mod signals;
+pub(crate) mod supervisor;
 pub(crate) mod tmux;

@@ -3,15 +3,13 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 use termlink_client::api::Anchor;
 use termlink_client::job::{Job, JobId, Report, State};
 use termlink_client::{BatchId, Result, Turn, files};
 
 use super::policy::Permit;
-use super::run::signal_group;
-use crate::sys::process;
+use crate::sys::supervisor::kill_tree;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Ledger {
@@ -35,16 +33,14 @@ impl Ledger {
         Ok(ledger)
     }
 
-    /// Kills the programs that a killed worker left running.
+    /// Kills the programs whose supervisors were killed along with their worker.
     pub(super) fn kill_orphans(worker_dir: &Path) -> Result<()> {
         for path in files::list(&worker_dir.join("jobs"))? {
             let Ok(Some(ledger)) = files::read_json::<Self>(&path) else {
                 continue;
             };
-            if let Some(orphan) = ledger.running
-                && process::is_alive(&orphan)
-            {
-                signal_group(orphan.pid, Signal::KILL);
+            if let Some(orphan) = &ledger.running {
+                kill_tree(orphan);
             }
         }
         Ok(())

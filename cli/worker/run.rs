@@ -1,22 +1,19 @@
-//! Running one program within limits, in a process group that ends with it.
+//! Running one program within limits, and ending every process that it started.
 
-use std::io;
 use std::pin::pin;
-use std::process::{ExitStatus, Stdio};
+use std::process::ExitStatus;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use rustix::process::{Signal, kill_process_group};
 use termlink_client::api::Anchor;
 use termlink_client::millis;
 use termlink_client::protocol::span;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::process::{Child, ChildStdin};
+use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
 use super::program::Invocation;
-use crate::sys::process::{self, Process};
+use crate::sys::supervisor::Supervised;
 
 pub(crate) struct Limits {
     /// How many jobs may run at once.
@@ -45,15 +42,15 @@ pub(super) struct Run {
 /// `has_reported` is given the stdout so far. A program that has reported and then stays silent is
 /// ended too, and counts as a success.
 pub(super) async fn run(
-    mut invocation: Invocation,
+    invocation: Invocation,
     limits: &Limits,
     on_start: impl FnOnce(Anchor),
     has_reported: impl Fn(&str) -> bool,
     interrupted: impl Future<Output = &'static str>,
 ) -> Run {
-    let program = invocation.command.as_std().get_program();
-    let name = program.display().to_string();
-    let mut child = match spawn(&mut invocation) {
+    let command = invocation.command.as_std();
+    let name = command.get_program().display().to_string();
+    let mut child = match Supervised::start(command, &invocation.stdin).await {
         Ok(child) => child,
         Err(error) => {
             return Run {
@@ -62,32 +59,30 @@ pub(super) async fn run(
             };
         }
     };
-    let group = child.id().unwrap_or(0);
-    if let Some(process) = Process::find(group) {
-        on_start(process.anchor);
+    if let Some(process) = child.process.clone() {
+        on_start(process);
     }
 
     let capture = Capture::new(limits.output_bytes);
-    let write_stdin = write_and_close(child.stdin.take(), &invocation.stdin);
     let read_stdout = capture.read(child.stdout.take(), &capture.stdout);
     let read_stderr = capture.read(child.stderr.take(), &capture.stderr);
-    let mut streams = pin!(async { tokio::join!(write_stdin, read_stdout, read_stderr) });
+    let mut streams = pin!(async { tokio::join!(read_stdout, read_stderr) });
 
     let mut supervise = pin!(async {
         let cause = tokio::select! {
-            _ = child.wait() => Cause::Exited,
+            () = child.exited() => Cause::Exited,
             () = capture.silence_after_report(has_reported) => Cause::Lingered,
             () = sleep(limits.time) => Cause::TimeLimit,
             () = capture.over_limit.notified() => Cause::OutputLimit,
             reason = interrupted => Cause::Interrupted(reason),
         };
-        (cause, end_group(&mut child, group).await)
+        (cause, child.end().await)
     });
     let (cause, status) = tokio::select! {
         _ = &mut streams => supervise.await,
         ended = &mut supervise => {
-            // A process that left the group may hold the pipes open for ever.
-            let _ = timeout(GRACE, streams).await;
+            // A process that could not be killed may hold the pipes open for ever.
+            let _ = timeout(LAST_OUTPUT, streams).await;
             ended
         }
     };
@@ -103,39 +98,6 @@ pub(super) async fn run(
         },
         stdout: text(&capture.stdout),
         stderr: text(&capture.stderr),
-    }
-}
-
-fn spawn(invocation: &mut Invocation) -> io::Result<Child> {
-    invocation
-        .command
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .process_group(0)
-        .kill_on_drop(true)
-        .spawn()
-}
-
-async fn write_and_close(stdin: Option<ChildStdin>, text: &str) {
-    if let Some(mut stdin) = stdin {
-        // A program is free to exit without reading its input.
-        let _ = stdin.write_all(text.as_bytes()).await;
-    }
-}
-
-/// Asks the program and its children to end, and then kills those that are left.
-async fn end_group(child: &mut Child, group: u32) -> io::Result<ExitStatus> {
-    signal_group(group, Signal::TERM);
-    let _ = timeout(GRACE, child.wait()).await;
-    signal_group(group, Signal::KILL);
-    child.wait().await
-}
-
-pub(super) fn signal_group(group: u32, signal: Signal) {
-    if let Some(group) = process::pid(group) {
-        // It is no error if the whole group has ended.
-        let _ = kill_process_group(group, signal);
     }
 }
 
@@ -251,5 +213,5 @@ const TAIL_BYTES: usize = 4 << 20;
 const READ_BYTES: usize = 64 << 10;
 /// How long a program that has printed its report may be silent before it is ended.
 const LINGER: Duration = Duration::from_secs(5);
-/// How long a program has between being asked to end and being killed.
-const GRACE: Duration = Duration::from_secs(2);
+/// How long output is still read after the program has ended.
+const LAST_OUTPUT: Duration = Duration::from_secs(2);

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
+use rustix::process::Pid;
 use termlink_client::api::Anchor;
 
 use super::{Details, Process};
@@ -37,6 +38,12 @@ pub(super) fn details(pid: u32) -> Details {
         started: since_epoch(&entry).map(|elapsed| UNIX_EPOCH + elapsed),
         last_input: stdin.and_then(|terminal| terminal.accessed()).ok(),
     }
+}
+
+/// A kernel thread is in group 0, which `rustix::process::getpgid` cannot return.
+pub(super) fn group(pid: u32) -> Option<Pid> {
+    let group = open(pid)?.stat().ok()?.pgrp;
+    super::pid(group.try_into().ok()?)
 }
 
 pub(super) fn is_foreground(pid: u32) -> bool {

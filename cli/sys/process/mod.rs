@@ -95,6 +95,15 @@ impl Process {
         copies.last().unwrap_or(self)
     }
 
+    pub(crate) fn is_child_of(&self, other: &Self) -> bool {
+        self.parent == other.anchor.pid
+    }
+
+    /// The process group that it is in now.
+    pub(crate) fn group(&self) -> Option<Pid> {
+        system::group(self.anchor.pid)
+    }
+
     pub(crate) fn details(&self) -> Details {
         system::details(self.anchor.pid)
     }
@@ -228,6 +237,11 @@ const INTERPRETERS: [&str; 7] = ["node", "bun", "deno", "sh", "bash", "python", 
 
 #[cfg(test)]
 mod tests {
+    use std::io::Read;
+    use std::process::{Command, Stdio};
+
+    use rustix::process::{WaitId, WaitIdOptions, waitid};
+
     use super::*;
 
     #[test]
@@ -252,6 +266,7 @@ mod tests {
         let theirs = portable::find(pid).unwrap();
 
         assert_eq!((theirs.parent, &theirs.words), (ours.parent, &ours.words));
+        assert_eq!(portable::group(pid), ours.group());
         assert_eq!(portable::details(pid).cwd, ours.details().cwd);
         assert_eq!(
             portable::details(pid).environment["PATH"],
@@ -262,6 +277,30 @@ mod tests {
                 .iter()
                 .any(|process| process.anchor.pid == pid)
         );
+    }
+
+    #[test]
+    fn a_word_keeps_its_spaces_and_a_zombie_has_ended() {
+        let words = ["sh", "-c", "echo; read line", "/My Programs/claude"];
+        let mut child = Command::new(words[0])
+            .args(&words[1..])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        child.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
+
+        assert_eq!(Process::find(child.id()).unwrap().words, words);
+        assert_eq!(portable::find(child.id()).unwrap().words, words);
+
+        // This wait leaves the child a zombie.
+        child.kill().unwrap();
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        waitid(WaitId::Pid(Pid::from_child(&child)), options).unwrap();
+
+        assert!(Process::find(child.id()).is_none());
+        assert!(portable::find(child.id()).is_none());
+        child.wait().unwrap();
     }
 
     #[test]

@@ -44,6 +44,10 @@ pub(super) fn details(pid: u32) -> Details {
     }
 }
 
+pub(super) fn group(pid: u32) -> Option<rustix::process::Pid> {
+    rustix::process::getpgid(Some(super::pid(pid)?)).ok()
+}
+
 /// The library does not know a terminal's foreground group. Only typing into tmux needs it.
 pub(super) fn is_foreground(pid: u32) -> bool {
     let output = Command::new("ps")
