@@ -13,17 +13,25 @@ pub(crate) struct Attach {
     pub(crate) files: Vec<PathBuf>,
 }
 
-/// A message for people, with a line for each of its files.
+/// A message for people, with the path or the error of each of its files.
 pub(crate) fn text(mail: &MessageWithFiles) -> String {
-    let mut lines = vec![render::placed(&mail.message)];
+    render::placed(&mail.message) + &file_lines(mail)
+}
+
+/// The lines about a message's files, each after a line break.
+pub(crate) fn file_lines(mail: &MessageWithFiles) -> String {
+    let mut lines = Vec::new();
     for attachment in &mail.attachments {
-        lines.push(match &attachment.path {
-            Some(path) => format!("  attached: {}", escape_terminal(&path.to_string_lossy())),
-            None => format!(
-                "  attached, but not fetched: {}",
-                attachment.file.safe_name()
-            ),
-        });
+        if let Some(path) = &attachment.path {
+            lines.push(format!("attached: {}", path.display()));
+        }
+        if let Some(error) = &attachment.error {
+            let name = attachment.file.safe_name();
+            lines.push(format!("attached, but not fetched: {name}: {error}"));
+            lines.push(error.hint.clone());
+        }
     }
-    lines.join("\n")
+
+    let indented = |line: &String| format!("\n  {}", escape_terminal(line));
+    lines.iter().map(indented).collect()
 }

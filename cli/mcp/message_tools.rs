@@ -121,7 +121,7 @@ impl Inbox {
             Some(id) => self.one_message(client, id).await?,
             None => self.next_page(client).await?,
         };
-        let page = page.with_files(client).await?;
+        let page = page.with_available_files(client).await;
 
         let read = if self.peek == Some(true) {
             Vec::new()

@@ -42,12 +42,19 @@ impl Page {
         }
     }
 
-    /// Fetches the messages' attachments, and adds their paths.
+    /// Fetches the messages' attachments, and adds the path or the error of each.
     pub(super) async fn with_files(mut self, client: &Client) -> Result<Self> {
         for excerpt in &mut self.messages {
             client.fetch_files(&mut excerpt.mail, &Stderr).await?;
         }
         Ok(self)
+    }
+
+    /// Like [`with_files`](Self::with_files), but not even a broken link keeps the page from its reader.
+    pub(super) async fn with_available_files(mut self, client: &Client) -> Self {
+        let mails: Vec<_> = self.messages.iter_mut().map(|one| &mut one.mail).collect();
+        client.fetch_available_files(mails, &Stderr).await;
+        self
     }
 
     /// The messages that this page shows whole, and that are therefore read once it is written out.

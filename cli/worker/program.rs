@@ -180,10 +180,12 @@ fn prompt(inputs: &[MessageWithFiles]) -> Result<String, String> {
 fn attachments_section(input: &MessageWithFiles) -> Result<String, String> {
     let mut section = "## Attachments\n".to_owned();
     for attachment in &input.attachments {
-        let Some(path) = &attachment.path else {
-            return Err("an attachment could not be fetched".to_owned());
-        };
-        section += &format!("- {}\n", path.display());
+        if let Some(error) = &attachment.error {
+            return Err(format!("an attachment could not be fetched: {error}"));
+        }
+        if let Some(path) = &attachment.path {
+            section += &format!("- {}\n", path.display());
+        }
     }
     Ok(section)
 }

@@ -13,7 +13,7 @@ use tempfile::NamedTempFile;
 use termlink_protocol::api::{GetChunk, PutChunk, SealFile};
 use termlink_protocol::limits::{self, ATTACHMENT_BYTES, CHUNK_BYTES};
 use termlink_protocol::{
-    Attachment, Code, Draft, Error, Hash, Hasher, Message, Result, Topic, TopicId, meta,
+    Attachment, Code, Draft, Error, Hash, Hasher, Message, MessageId, Result, Topic, TopicId, meta,
 };
 
 use crate::files::{self, IoContext};
@@ -75,31 +75,53 @@ impl Client {
 
     /// Downloads a message's files, and fills in its `attachments`.
     ///
-    /// One file that is gone must not keep the reader from all other mail, so it only gets no
-    /// path. A failure that [is transient](is_transient) is an error, and leaves `mail` unchanged.
+    /// A file that is gone, or that does not fit this host's disk, gets an
+    /// [`error`](LocalFile::error) in place of its path. The call itself fails only if the link to
+    /// the hub does, and then leaves `mail` unchanged.
     pub async fn fetch_files(
         &self,
         mail: &mut MessageWithFiles,
         observer: &dyn Observer,
     ) -> Result<()> {
         let mut attachments = Vec::new();
-        for file in Attachment::all_in(&mail.message.metadata).unwrap_or_default() {
+        for file in mail.signed_files() {
             let name = file.safe_name();
             let progress = |done, total| observer.file_progress(&name, done, total);
-            let path = match self.download(&mail.message, &file, progress).await {
-                Ok(path) => Some(path),
-                Err(error) if is_transient(&error) => return Err(error),
+            match self.download(&mail.message, &file, progress).await {
+                Ok(path) => attachments.push(LocalFile::fetched(file, path)),
+                Err(error) if is_link_failure(&error) => return Err(error),
                 Err(error) => {
                     observer.file_lost(&error);
-                    None
+                    attachments.push(LocalFile::failed(file, mail.message.id, error));
                 }
-            };
-            attachments.push(LocalFile { file, path });
+            }
         }
 
         mail.attachments = attachments;
         mail.has_unfetched_files = false;
         Ok(())
+    }
+
+    /// Like [`fetch_files`](Self::fetch_files), for mail that is to be shown whatever happens.
+    ///
+    /// Once the link to the hub fails, the remaining files get that error without being tried.
+    /// Their messages do not [count as read](MessageWithFiles::counts_as_read).
+    pub async fn fetch_available_files<'a>(
+        &self,
+        mails: impl IntoIterator<Item = &'a mut MessageWithFiles>,
+        observer: &dyn Observer,
+    ) {
+        let mut link_failure = None;
+        for mail in mails {
+            if link_failure.is_none() {
+                link_failure = self.fetch_files(mail, observer).await.err();
+            }
+
+            if let Some(error) = &link_failure {
+                let failed = |file| LocalFile::failed(file, mail.message.id, error.clone());
+                mail.attachments = mail.signed_files().into_iter().map(failed).collect();
+            }
+        }
     }
 
     /// Puts a file on the hub, so that a [draft can attach it](crate::Draft::attach).
@@ -223,10 +245,14 @@ impl MessageWithFiles {
 
     /// Whether writing this out makes the message read.
     ///
-    /// It does if it shows the end of the body and no files are left to fetch. Any other message
-    /// must stay unread, so that the inbox offers it again.
+    /// It does if it shows the end of the body and each file was fetched, or has failed for a
+    /// reason of its own. Any other message must stay unread, so that the inbox offers it again.
     pub fn counts_as_read(&self) -> bool {
         !self.lacks_end && !self.has_unfetched_files
+    }
+
+    fn signed_files(&self) -> Vec<Attachment> {
+        Attachment::all_in(&self.message.metadata).unwrap_or_default()
     }
 }
 
@@ -239,6 +265,39 @@ pub struct LocalFile {
     pub file: Attachment,
     /// The local copy; none if it could not be fetched.
     pub path: Option<PathBuf>,
+    /// Why there is no local copy. Its hint says how to get one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Error>,
+}
+
+impl LocalFile {
+    fn fetched(file: Attachment, path: PathBuf) -> Self {
+        Self {
+            file,
+            path: Some(path),
+            error: None,
+        }
+    }
+
+    fn failed(file: Attachment, message: MessageId, error: Error) -> Self {
+        let hint = match error.code {
+            Code::NotFound | Code::Damaged => "Ask its sender to send it again.".to_owned(),
+            _ => format!(
+                "To fetch it later, run `termlink agent inbox --id {message}` as the same agent, \
+                 or give that id to the `inbox` tool."
+            ),
+        };
+        Self {
+            file,
+            path: None,
+            error: Some(error.hint(hint)),
+        }
+    }
+}
+
+/// Whether a download failed for want of the hub, and not because of the file or of a disk.
+fn is_link_failure(error: &Error) -> bool {
+    is_transient(error) && error.code != Code::Io
 }
 
 /// A file that is being downloaded. It gets its real name only once its hash is right.

@@ -14,7 +14,8 @@ use crate::{
 impl Client {
     /// Mail with its files, oldest first, from as many pages as `request.limit` needs.
     ///
-    /// It stays unread until it is [marked](Self::mark_shown).
+    /// It stays unread until it is [marked](Self::mark_shown). A file that cannot be fetched
+    /// comes with an [`error`](crate::LocalFile::error), and holds up no mail.
     ///
     /// ```no_run
     /// # use termlink_client::{Client, Result, api::Inbox};
@@ -44,7 +45,8 @@ impl Client {
 
         // The wait may have used up the caller's time.
         let client = self.with_patience(Patience::default());
-        let messages = client.with_files(messages, observer).await?;
+        let mut messages: Vec<_> = messages.into_iter().map(MessageWithFiles::new).collect();
+        client.fetch_available_files(&mut messages, observer).await;
         Ok(Mail { messages, more })
     }
 

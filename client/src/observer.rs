@@ -12,7 +12,7 @@ pub trait Observer: Sync {
     /// `done` of the `total` bytes of a file have been uploaded or downloaded.
     fn file_progress(&self, _name: &str, _done: u64, _total: u64) {}
 
-    /// A message's file cannot be fetched, now or later. The message comes without its path.
+    /// A message's file is gone, or cannot be stored here. The message comes without its path.
     fn file_lost(&self, _error: &Error) {}
 
     /// An answer's files could not be fetched this time, so the answer stays unread.

@@ -3,7 +3,7 @@ use std::time::Duration;
 use serde::Serialize;
 use termlink_client::api::Inbox;
 use termlink_client::{
-    Address, Client, Code, Mail, Message, MessageWithFiles, Patience, Result, millis,
+    Address, Client, Code, Message, MessageId, MessageWithFiles, Patience, Result, millis,
     read_once_shown,
 };
 
@@ -34,6 +34,9 @@ pub(crate) struct Args {
     /// Only mail no older than this
     #[arg(long, value_name = "DURATION", value_parser = crate::ui::input::duration)]
     since: Option<Duration>,
+    /// Only this message, read or not, with another try at any file that is missing
+    #[arg(long, value_name = "ID", conflicts_with_all = ["wait", "limit", "all", "since"])]
+    id: Option<MessageId>,
 }
 
 impl Args {
@@ -47,10 +50,10 @@ impl Args {
             check_inbox_owner(&cx.home, client.membership(), name)?;
         }
 
-        let mail = self.fetch(&client).await?;
+        let (messages, more) = self.fetch(&client).await?;
         let mut read = Vec::new();
         if !self.peek {
-            read.extend(read_once_shown(&mail.messages));
+            read.extend(read_once_shown(&messages));
         }
 
         // The wait may have used up `--timeout`.
@@ -58,14 +61,14 @@ impl Args {
         let read_ids: Vec<_> = read.iter().map(|message| message.id).collect();
         let unread = client.unread_besides(&read_ids).await?;
 
-        let entries = mail.messages.iter().map(|mail| Entry {
+        let entries = messages.iter().map(|mail| Entry {
             mail,
             reply_with: reply_command(cx, &mail.message),
         });
         let report = Report {
             messages: entries.collect(),
             unread,
-            more: mail.more,
+            more,
             note: FROM_PEERS,
         };
         cx.out.result(&report, || report.text(me))?;
@@ -74,7 +77,14 @@ impl Args {
         Ok(())
     }
 
-    async fn fetch(&self, client: &Client) -> Result<Mail> {
+    /// The messages to show, and whether the limit left some out.
+    async fn fetch(&self, client: &Client) -> Result<(Vec<MessageWithFiles>, bool)> {
+        if let Some(id) = self.id {
+            let mut mail = MessageWithFiles::new(client.message(id).await?);
+            client.fetch_available_files([&mut mail], &Stderr).await;
+            return Ok((vec![mail], false));
+        }
+
         let request = Inbox {
             all: self.all,
             since: self.since.map(millis),
@@ -84,8 +94,9 @@ impl Args {
         };
 
         match client.fetch_mail(request, &Stderr).await {
+            Ok(mail) => Ok((mail.messages, mail.more)),
             Err(error) if error.code == Code::TimedOut => Err(error.context("no mail came")),
-            outcome => outcome,
+            Err(error) => Err(error),
         }
     }
 }

@@ -45,9 +45,11 @@ function files({ id, redacted, metadata }) {
   if (!metadata.attachments || redacted) return null;
   /** @type {{name: string, size: number}[]} */
   const all = JSON.parse(metadata.attachments);
-  /** @param {{name: string, path: string | null}[]} fetched */
+  /** @param {{name: string, path: string | null, error?: {message: string}}[]} fetched */
   const list = (fetched) =>
-    row.replaceChildren(...fetched.map(({ name, path }) => el("code", "soft", path ?? `${name} is gone`)));
+    row.replaceChildren(
+      ...fetched.map(({ name, path, error }) => el("code", "soft", path ?? `${name}: ${error?.message}`)),
+    );
   const fetch = button("Fetch to this host", () => ask("fetch", { id }).then(list, complain), "quiet");
   const row = el("div", "row", ...all.map(({ name, size }) => chip(`${name} · ${counted(size, "byte")}`)), fetch);
   return row;
