@@ -7,6 +7,7 @@ pub(crate) mod hook;
 pub(crate) mod instance;
 pub(crate) mod names;
 pub(crate) mod notice;
+mod on_message;
 pub(crate) mod sessions;
 pub(crate) mod waking;
 pub(crate) mod windows;

@@ -1,54 +1,25 @@
 //! Telling a program that has no hooks of its mail.
 
 use std::path::PathBuf;
-use std::process::Stdio;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use termlink_client::api::{CheckIn, News, Stage};
-use termlink_client::{Client, Code, MessageId, Patience, Result, Subscription};
-use tokio::io::AsyncWriteExt;
+use termlink_client::{Client, Code, Error, Patience, Result};
 
-use crate::agent::notice;
+use super::notice;
+use super::on_message::OnMessage;
 use crate::sys::tmux::{Pane, Prompt};
 use crate::ui::output::warn;
-use crate::variables::acting_as;
-
-/// How often a busy pane is looked at while there is mail for it.
-const PANE_POLL: Duration = Duration::from_millis(500);
-
-/// Mail of which the agent has not been told, as it comes.
-pub(crate) struct MailWatcher {
-    client: Client,
-    arrivals: Subscription,
-}
-
-impl MailWatcher {
-    pub(crate) async fn new(client: &Client) -> Result<Self> {
-        let client = client.with_patience(Patience::default());
-        Ok(Self {
-            arrivals: client.arrivals().await?,
-            client,
-        })
-    }
-
-    /// Returns at once for as long as the caller leaves such mail unmarked.
-    pub(crate) async fn next(&mut self) -> Result<News> {
-        loop {
-            let news = self.client.wait(CheckIn::default()).await?;
-            if !news.fresh.is_empty() {
-                return Ok(news);
-            }
-            self.arrivals.try_next().await?;
-        }
-    }
-}
 
 #[derive(Clone, Debug, clap::Args)]
 pub(crate) struct Waking {
     /// Run this shell command once for each piece of mail, with the message as JSON on stdin
     #[arg(long, value_name = "COMMAND", conflicts_with = "idle_prompt")]
     on_message: Option<String>,
+    /// Run a failed --on-message command again up to N times, after 1s, 2s, 4s and so on
+    #[arg(long, value_name = "N", requires = "on_message", conflicts_with = "idle_prompt", value_parser = clap::value_parser!(u32).range(..=MOST_RETRIES))]
+    retries: Option<u32>,
     /// Type a notice of mail into a tmux pane, but only while its cursor's whole line matches this
     #[arg(long, value_name = "REGEX", requires = "tmux_pane")]
     idle_prompt: Option<Prompt>,
@@ -60,104 +31,123 @@ pub(crate) struct Waking {
     tmux_socket: Option<PathBuf>,
 }
 
+impl Waking {
+    /// The way to wake the agent, if one was asked for.
+    pub(crate) async fn waker(self) -> Result<Option<Waker>> {
+        if let Some(line) = self.on_message {
+            let retries = self.retries.unwrap_or(0);
+            return Ok(Some(Waker(Method::Command(OnMessage { line, retries }))));
+        }
+        let Some((prompt, id)) = self.idle_prompt.zip(self.tmux_pane) else {
+            return Ok(None);
+        };
+
+        let pane = Pane {
+            socket: self.tmux_socket,
+            id,
+        };
+        // A pane that is not there is refused now, and not with the first mail.
+        pane.screen().await?;
+        Ok(Some(Waker(Method::Pane(pane, prompt))))
+    }
+}
+
+pub(crate) struct Waker(Method);
+
 enum Method {
-    Command(String),
+    Command(OnMessage),
     Pane(Pane, Prompt),
 }
 
-impl Waking {
-    /// The task that wakes the agent, if a way to was asked for.
-    pub(crate) async fn waker(
-        self,
-        client: &Client,
-    ) -> Result<Option<impl Future<Output = ()> + use<>>> {
-        let method = match (self.on_message, self.idle_prompt.zip(self.tmux_pane)) {
-            (Some(command), _) => Method::Command(command),
-            (None, Some((prompt, id))) => {
-                let pane = Pane {
-                    socket: self.tmux_socket,
-                    id,
-                };
-                // A pane that is not there is refused now, and not with the first mail.
-                pane.screen().await?;
-                Method::Pane(pane, prompt)
+impl Waker {
+    /// Tells the agent of its mail. It returns, with the reason, only once that can work no more.
+    pub(crate) async fn run(&self, client: &Client) -> Error {
+        let client = client.with_patience(Patience::default());
+        loop {
+            match self.tell_of_next_mail(&client).await {
+                Ok(()) => {}
+                Err(error) if is_mail_gone(&error) => tokio::time::sleep(FIRST_PAUSE).await,
+                Err(error) => return error,
             }
-            (None, None) => return Ok(None),
-        };
+        }
+    }
 
-        let mut watcher = MailWatcher::new(client).await?;
-        Ok(Some(async move {
-            loop {
-                let step = async { method.tell(watcher.next().await?, &watcher.client).await };
-                match step.await {
-                    Err(error)
-                        if error.code == Code::Io || !termlink_client::is_transient(&error) =>
-                    {
-                        return warn(format_args!("mail no longer wakes this agent: {error}"));
-                    }
-                    _ => {}
+    async fn tell_of_next_mail(&self, client: &Client) -> Result<()> {
+        let news = persist(|| fresh_mail(client)).await?;
+
+        match &self.0 {
+            Method::Command(command) => {
+                for id in news.fresh {
+                    command.handle(id, client).await?;
                 }
             }
-        }))
-    }
-}
-
-impl Method {
-    async fn tell(&self, news: News, client: &Client) -> Result<()> {
-        match self {
-            Self::Command(command) => run(command, news.fresh[0], client).await,
-            Self::Pane(pane, prompt) => {
+            Method::Pane(pane, prompt) => {
                 let is_idle = pane.screen().await?.is_idle(prompt);
                 if is_idle && pane.type_line(&notice::mail(news.unread)).await? {
-                    return client.mark(&news.fresh, Stage::Notified).await;
+                    persist(|| client.mark(&news.fresh, Stage::Notified)).await?;
+                } else {
+                    tokio::time::sleep(PANE_POLL).await;
                 }
-                tokio::time::sleep(PANE_POLL).await;
-                Ok(())
             }
         }
+        Ok(())
     }
 }
 
-/// Runs the `--on-message` command for one message.
-async fn run(line: &str, id: MessageId, client: &Client) -> Result<()> {
-    let failed = |error: std::io::Error| Code::Io.error(format!("cannot run the command: {error}"));
-    let mut json =
-        serde_json::to_vec(&client.message(id).await?).map_err(|error| failed(error.into()))?;
-    json.push(b'\n');
-
-    // Marked first, so that the hub counts what the command sends as caused by this mail.
-    client
-        .wait(termlink_client::api::Mark {
-            ids: vec![id],
-            stage: Stage::Notified,
-        })
-        .await?;
-
-    let mut command = tokio::process::Command::new("sh");
-    command
-        .args(["-c", line])
-        .stdin(Stdio::piped())
-        .stdout(std::io::stderr())
-        .kill_on_drop(true);
-    command.envs(acting_as(
-        client.membership(),
-        client.identity().address.display_name(),
-    ));
-    let mut child = command.spawn().map_err(failed)?;
-    if let Some(mut stdin) = child.stdin.take() {
-        // The command is free to ignore its input.
-        let _ = stdin.write_all(&json).await;
-    }
-
-    match child.wait().await.map_err(failed)? {
-        status if status.success() => {}
-        // The shell could not run it at all, so the rest of the mail must not be spent on it.
-        status if matches!(status.code(), Some(126 | 127)) => {
-            return Err(Code::Io.error(format!("--on-message cannot be run ({status})")));
+/// Waits until there is mail of which the agent has not been told.
+async fn fresh_mail(client: &Client) -> Result<News> {
+    loop {
+        // Arrivals are followed from now on, so those of a backlog do not each cause a check-in.
+        let mut arrivals = client.arrivals().await?;
+        let news = client.wait(CheckIn::default()).await?;
+        if !news.fresh.is_empty() {
+            return Ok(news);
         }
-        status => warn(format_args!(
-            "--on-message ended with {status} for {id}, which stays in the inbox"
-        )),
+        arrivals.try_next().await?;
     }
-    Ok(())
 }
+
+/// Repeats a step until it works, as it will once a full disk has room again.
+///
+/// It fails only if the step's mail is gone, or the hub no longer accepts the agent.
+pub(super) async fn persist<T, F>(step: impl Fn() -> F) -> Result<T>
+where
+    F: Future<Output = Result<T>>,
+{
+    let mut pause = FIRST_PAUSE;
+    loop {
+        let error = match step().await {
+            Ok(value) => return Ok(value),
+            Err(error) => error,
+        };
+        let is_refused = matches!(
+            error.code,
+            Code::Revoked | Code::Retired | Code::NotEnrolled
+        );
+        if is_refused || is_mail_gone(&error) {
+            return Err(error);
+        }
+
+        if pause == FIRST_PAUSE {
+            warn(format_args!("mail waits until this passes: {error}"));
+        }
+        tokio::time::sleep(pause).await;
+        pause = LONGEST_PAUSE.min(pause * 2);
+    }
+}
+
+/// Whether mail that the hub listed has since expired, been deleted or been lost in a restore.
+fn is_mail_gone(error: &Error) -> bool {
+    matches!(
+        error.code,
+        Code::NotFound | Code::UnknownTopic | Code::Forbidden | Code::Conflict
+    )
+}
+
+/// How often a busy pane is looked at while there is mail for it.
+const PANE_POLL: Duration = Duration::from_millis(500);
+/// The pause after a step's first failure. Each further pause is twice as long.
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// Later mail waits for a message's retries, and this many take over an hour and a half.
+const MOST_RETRIES: i64 = 100;

@@ -5,17 +5,20 @@ use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use termlink_client::api::{Anchor, Register};
 use termlink_client::job::capability;
-use termlink_client::{Client, Code, Fingerprint, Membership, Name, Patience, Result, Session};
+use termlink_client::{
+    Client, Code, Fingerprint, Membership, Name, Patience, Result, Session, SessionUpdater,
+    Subscription,
+};
 
 use crate::agent::sessions::{self, LocalSession};
-use crate::agent::waking::Waking;
+use crate::agent::waking::{Waker, Waking};
 use crate::agent::{caller, windows};
 use crate::connection::keep_flushing;
 use crate::context::Context;
 use crate::sys::detach;
 use crate::sys::process::{self, Process};
 use crate::sys::signals::Stop;
-use crate::ui::output::warn;
+use crate::ui::output::{Output, warn};
 use crate::variables::acting_as;
 
 /// Put an agent online
@@ -76,13 +79,14 @@ impl Args {
 
         let client = hub.connect_as(self.name.clone()).await?;
         // Before the session begins, so that its first contact cannot slip by.
-        let mut arrivals = client.with_patience(Patience::default()).arrivals().await?;
-        let waker = self.waking.clone().waker(&client).await?;
+        let arrivals = client.with_patience(Patience::default()).arrivals().await?;
+        let waker = self.waking.clone().waker().await?;
 
-        let mut profile = Register {
+        let plain_profile = Register {
             tags: self.tags.clone(),
             ..Register::new(anchor.clone(), local.cwd)
         };
+        let mut profile = plain_profile.clone();
         if waker.is_some() {
             profile.capabilities.push(capability::WAKEABLE.parse()?);
         }
@@ -90,8 +94,9 @@ impl Args {
         Online::new(&client, self.name.clone(), &anchor).announce(cx)?;
 
         tokio::spawn(keep_flushing(client.clone()));
+        let wakes = waker.is_some();
         if let Some(waker) = waker {
-            tokio::spawn(waker);
+            tokio::spawn(wake(waker, client, session.updater(), plain_profile));
         }
 
         if !self.command.is_empty() {
@@ -100,12 +105,7 @@ impl Args {
             std::process::exit(status);
         }
 
-        let print = async {
-            while let Some(message) = arrivals.try_next().await? {
-                cx.out.message(&message)?;
-            }
-            Ok(())
-        };
+        let print = print_arrivals(arrivals, cx.out, wakes);
         tokio::select! {
             () = stop.requested() => Ok(()),
             () = process::ended(&anchor), if self.detach => Ok(()),
@@ -150,6 +150,30 @@ impl Args {
                     online = false;
                 }
             }
+        }
+    }
+}
+
+/// Wakes the agent for as long as that works, and then stops telling peers that it can be woken.
+async fn wake(waker: Waker, client: Client, session: SessionUpdater, plain_profile: Register) {
+    let error = waker.run(&client).await;
+    warn(format_args!("mail no longer wakes this agent: {error}"));
+    session.set(plain_profile);
+}
+
+/// Prints mail as it arrives. If the mail also `wakes` the agent, a failure here must not end that.
+async fn print_arrivals(mut arrivals: Subscription, out: &Output, wakes: bool) -> Result<()> {
+    loop {
+        let printed = match arrivals.try_next().await {
+            Ok(Some(message)) => out.message(&message),
+            Ok(None) if wakes => return std::future::pending().await,
+            Ok(None) => return Ok(()),
+            Err(error) => Err(error),
+        };
+
+        match printed {
+            Err(error) if wakes && !out.is_closed() => warn(error.context("mail is not shown")),
+            outcome => outcome?,
         }
     }
 }
