@@ -23,20 +23,6 @@ fn only_an_illegal_line_fails() {
     lines_under_low_limits(Team::new());
 }
 
-#[tokio::test]
-#[ignore = "needs the released binary, named by TERMLINK_TEST_RELEASED"]
-async fn the_released_hubs_limits_fail_no_legal_message() {
-    let team = || {
-        let mut desk = Host::new();
-        desk.binary = std::env::var_os("TERMLINK_TEST_RELEASED").unwrap().into();
-        Team::hosted_by(desk)
-    };
-
-    outbox_at_a_low_rate(team());
-    posts_under_low_limits(team()).await;
-    lines_under_low_limits(team());
-}
-
 fn outbox_at_a_low_rate(mut team: Team) {
     let laptop = team.join("laptop");
     team.restart_with("--max-rate 20");
@@ -135,6 +121,24 @@ async fn a_flush_reports_a_delivery_before_the_entry_is_gone() {
 
     assert_eq!(entries_at_report, Some(1));
     assert_eq!(outbox.entries().unwrap().count(), 0);
+}
+
+mod release {
+    use super::*;
+
+    #[tokio::test]
+    #[ignore = "needs the released binary, named by TERMLINK_TEST_RELEASED"]
+    async fn the_released_hubs_limits_fail_no_legal_message() {
+        let team = || {
+            let mut desk = Host::new();
+            desk.binary = std::env::var_os("TERMLINK_TEST_RELEASED").unwrap().into();
+            Team::hosted_by(desk)
+        };
+
+        outbox_at_a_low_rate(team());
+        posts_under_low_limits(team()).await;
+        lines_under_low_limits(team());
+    }
 }
 
 fn hub_of(host: &Host) -> Membership {

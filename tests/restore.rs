@@ -1,11 +1,15 @@
 //! What a restore does to replies, cursors and live sessions, since it uses ids again.
 
+mod scene;
+
 use futures_util::{FutureExt, TryStreamExt};
 use serde_json::{Value, json};
 use termlink_client::api::{Mark, Stage, Track};
-use termlink_client::{Client, Code, Draft, Home, MessageId, Subscribe, Topic};
+use termlink_client::{Code, Draft, MessageId, Subscribe, Topic};
 
-use crate::support::{Host, Proxy, Team, assert_has, each, eventually, text};
+use self::scene::Scene;
+use crate::support::hooks::context;
+use crate::support::{Harness, Host, assert_has, each, eventually, text};
 
 #[test]
 fn a_queued_reply_goes_only_if_its_question_has_survived() {
@@ -20,9 +24,10 @@ fn a_queued_reply_without_an_epoch_goes_only_if_its_question_has_survived() {
 }
 
 #[test]
-#[ignore = "needs the released binary, named by TERMLINK_TEST_RELEASED"]
-fn a_queued_reply_to_the_released_hub_goes_only_if_its_question_has_survived() {
-    queued_replies_across_a_restore(Scene::with_released_hub(), |_| {});
+#[ignore = "needs PostgreSQL"]
+fn replies_and_sessions_hold_when_an_operator_restores_a_database() {
+    queued_replies_across_a_restore(Scene::on_postgres(), |_| {});
+    session_across_a_restore(Scene::on_postgres());
 }
 
 fn queued_replies_across_a_restore(mut scene: Scene, edit_entry: fn(&mut Value)) {
@@ -157,20 +162,6 @@ fn a_live_session_is_told_of_mail_after_a_restore() {
     session_across_a_restore(Scene::new());
 }
 
-#[test]
-#[ignore = "needs the released binary, named by TERMLINK_TEST_RELEASED"]
-fn a_released_session_is_told_of_mail_after_a_restore() {
-    let mut scene = Scene::new();
-    scene.laptop.binary = released_binary();
-    session_across_a_restore(scene);
-}
-
-#[test]
-#[ignore = "needs the released binary, named by TERMLINK_TEST_RELEASED"]
-fn a_session_is_told_of_mail_after_a_restore_of_the_released_hub() {
-    session_across_a_restore(Scene::with_released_hub());
-}
-
 fn session_across_a_restore(mut scene: Scene) {
     let bob = scene.laptop.register("bob");
     scene.ask("kept");
@@ -186,6 +177,79 @@ fn session_across_a_restore(mut scene: Scene) {
         }
         scene.restore();
     }
+}
+
+#[test]
+fn a_hook_tells_of_new_mail_that_has_the_id_of_lost_mail() {
+    let mut scene = Scene::new();
+    let mut agent = Harness::start(&scene.laptop, "claude", "carol", "s1");
+    agent.event("SessionStart", json!({"source": "startup"}));
+    agent.event("UserPromptSubmit", json!({"prompt": "go"}));
+    eventually("carol is online", || {
+        scene.team.desk.json("discover")["sessions"] != json!([])
+    });
+    scene.back_up();
+
+    let mut ids = Vec::new();
+    for _ in 0..2 {
+        let contact = "agent contact carol -m hello --allow-offline";
+        ids.push(text(&scene.team.desk.json(contact)["id"]));
+        eventually("a hook tells of it", || {
+            let answer = agent.event("PostToolUse", json!({}));
+            !answer.is_null() && context(&answer).contains("1 message")
+        });
+        scene.restore();
+    }
+    assert_eq!(ids[0], ids[1]);
+}
+
+#[test]
+fn a_command_a_waiting_inbox_and_a_worker_go_on_after_a_restore() {
+    let mut scene = Scene::new();
+    let laptop = &scene.laptop;
+    let bob = laptop.spawn("register --name bob --json --on-message 'cat >&2'");
+    let worker = "worker --name builder --allow @desk --json -- sh -c 'echo Status: completed; echo Summary: ok'";
+    let worker = laptop.spawn(worker);
+    bob.next();
+    worker.next();
+    laptop.id("carol");
+    let waiting = laptop.spawn("agent inbox --wait --timeout 60 --as carol --json");
+    scene.back_up();
+
+    for body in ["lost", "after"] {
+        scene.ask(body);
+        eventually("the command has run", || bob.stderr().contains(body));
+        let job = crate::jobs::start(&scene.team.desk, "builder --task build");
+        assert_eq!(
+            crate::jobs::wait(&scene.team.desk, &job)["state"],
+            "completed"
+        );
+        scene.restore();
+    }
+
+    let contact = "agent contact carol -m hello --allow-offline";
+    scene.team.desk.json(contact);
+    assert_eq!(waiting.next()["messages"][0]["payload"], "hello");
+}
+
+#[test]
+fn a_report_on_input_that_was_lost_is_refused() {
+    let mut scene = Scene::new();
+    let _bob = scene.laptop.register("bob");
+    let job = crate::jobs::start(&scene.team.desk, "bob --task build --as alice");
+    scene.laptop.json(&format!("job accept {job} --as bob"));
+    scene.back_up();
+    let more = format!("job send {job} -m 'build another thing' --as alice");
+    scene.team.desk.json(&more);
+    let mail = scene.laptop.json("agent inbox --as bob")["messages"].clone();
+
+    scene.restore();
+    let report = format!("job report {job} --status completed --summary built --as bob");
+    assert_has(&scene.laptop.fails(&report, 7, "conflict"), "restored");
+
+    let read = format!("channel subscribe {} --as bob", text(&mail[0]["topic"]));
+    scene.laptop.stream(&read);
+    scene.laptop.json(&report);
 }
 
 #[test]
@@ -262,72 +326,27 @@ fn only_a_restore_that_lost_messages_warns() {
     assert_has(&first_words(&scene.team.desk), "are gone");
 }
 
-/// Alice at the hub's desk, and bob on a laptop whose link can be cut.
-struct Scene {
-    team: Team,
-    proxy: Proxy,
-    laptop: Host,
-    backups: u32,
-}
+mod release {
+    use super::scene::released_binary;
+    use super::*;
 
-impl Scene {
-    fn new() -> Self {
-        Self::around(Team::embedded())
+    #[test]
+    #[ignore = "needs the released binary, named by TERMLINK_TEST_RELEASED"]
+    fn a_queued_reply_to_the_released_hub_goes_only_if_its_question_has_survived() {
+        queued_replies_across_a_restore(Scene::with_released_hub(), |_| {});
     }
 
-    fn with_released_hub() -> Self {
-        let mut team = Team::embedded();
-        team.hub.kill();
-        std::fs::remove_dir_all(team.desk.home()).unwrap();
-        team.desk.binary = released_binary();
-        team.restart();
-        Self::around(team)
+    #[test]
+    #[ignore = "needs the released binary, named by TERMLINK_TEST_RELEASED"]
+    fn a_released_session_is_told_of_mail_after_a_restore() {
+        let mut scene = Scene::new();
+        scene.laptop.binary = released_binary();
+        session_across_a_restore(scene);
     }
 
-    fn around(team: Team) -> Self {
-        let proxy = Proxy::to(&team.address);
-        let laptop = team.join_at("laptop", &proxy.address);
-        team.desk.id("alice");
-        laptop.id("bob");
-        Self {
-            team,
-            proxy,
-            laptop,
-            backups: 0,
-        }
+    #[test]
+    #[ignore = "needs the released binary, named by TERMLINK_TEST_RELEASED"]
+    fn a_session_is_told_of_mail_after_a_restore_of_the_released_hub() {
+        session_across_a_restore(Scene::with_released_hub());
     }
-
-    /// Returns the id of alice's question to bob.
-    fn ask(&self, question: &str) -> String {
-        let line = format!("agent contact bob -m '{question}' --as alice --allow-offline");
-        text(&self.team.desk.json(&line)["id"])
-    }
-
-    fn post(&self, body: &str) {
-        let line = format!("channel post agent-chat-arc --payload '{body}' --as alice");
-        self.team.desk.json(&line);
-    }
-
-    async fn connect(&self, agent: &str) -> Client {
-        let hub = Home::at(self.laptop.home()).unwrap().hub(None).unwrap();
-        hub.connect_as(agent.parse().unwrap()).await.unwrap()
-    }
-
-    fn back_up(&mut self) {
-        self.backups += 1;
-        let line = format!("hub backup backup-{}", self.backups);
-        self.team.desk.json(&line);
-    }
-
-    /// Goes back to the latest backup.
-    fn restore(&mut self) {
-        self.team.hub.kill();
-        let line = format!("hub restore backup-{}", self.backups);
-        self.team.desk.json(&line);
-        self.team.restart();
-    }
-}
-
-fn released_binary() -> std::path::PathBuf {
-    std::env::var_os("TERMLINK_TEST_RELEASED").unwrap().into()
 }

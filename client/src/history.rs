@@ -4,8 +4,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use termlink_protocol::api::{AnyCall, AnyOp, CheckHistory, Delivered, Op, Stage};
-use termlink_protocol::{Message, MessageId, Millis};
+use termlink_protocol::job::Step;
+use termlink_protocol::{Batch, Message, MessageId, Millis, TopicId};
 use tokio::time::{sleep, timeout};
 
 use crate::home::seen::{How, Position, Seen};
@@ -39,10 +41,18 @@ impl Client {
 
         let driver = &self.inner.driver;
         let now = driver.now();
-        if let AnyOp::Core(op) = op
-            && acts_on_what_was_read(op)
-            && driver.seen.has_other_epoch_than(&driver.epoch())
-        {
+        let AnyOp::Core(op) = op else {
+            return now;
+        };
+        if !driver.seen.has_other_epoch_than(&driver.epoch()) {
+            return now;
+        }
+
+        if matches!(op, Op::StepJob(_)) {
+            let earlier = self.job_known_only_before_restore(payload).await;
+            return earlier.map_or(now, AsOf::from);
+        }
+        if acts_on_what_was_read(op) {
             for id in messages_named(op, payload) {
                 if let Some(position) = self.known_only_before_restore(id).await {
                     return position.into();
@@ -50,6 +60,23 @@ impl Client {
             }
         }
         now
+    }
+
+    /// For a step that answers what was last said in its job: where this identity read that, if
+    /// it was in an earlier epoch. The brief does not count, since every step reads it.
+    async fn job_known_only_before_restore(&self, step: &[u8]) -> Option<Position> {
+        let batch = Batch::from_bytes(Bytes::copy_from_slice(step)).ok()?;
+        let part = batch.parts.first()?;
+        if !part.is(&Step::Report.to_string()) && !part.is(&Step::Respond.to_string()) {
+            return None;
+        }
+
+        let driver = &self.inner.driver;
+        on_disk(&driver.seen, Seen::sync).await;
+        let epoch = driver.epoch();
+        let topic = TopicId::of(&batch.topic);
+        let last_read = driver.seen.last_read_past_start(topic, &epoch);
+        last_read.filter(|position| *position.epoch != *epoch)
     }
 
     /// The point in the hub's history at which this identity learnt `id`.

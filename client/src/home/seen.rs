@@ -122,6 +122,17 @@ impl Seen {
         in_topic.map(|position| position.id).max()
     }
 
+    /// Where this identity last read in a topic, not counting the topic's first message.
+    pub(crate) fn last_read_past_start(&self, topic: TopicId, epoch: &str) -> Option<Position> {
+        let state = lock(&self.state);
+        let in_topic = state.positions.iter().filter(|position| {
+            position.id.topic == topic && position.how == How::Read && position.id.offset > 0
+        });
+        in_topic
+            .max_by_key(|position| (position.epoch == epoch, position.ts))
+            .cloned()
+    }
+
     pub(crate) fn has_other_epoch_than(&self, epoch: &str) -> bool {
         let state = lock(&self.state);
         state.positions.iter().any(|known| known.epoch != epoch)

@@ -3,6 +3,7 @@
 pub(crate) mod backoff;
 pub(crate) mod connection;
 pub(crate) mod driver;
+mod handshake;
 pub(crate) mod queue;
 pub(crate) mod restore;
 pub(crate) mod tls;

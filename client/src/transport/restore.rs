@@ -67,7 +67,10 @@ impl<S: RequestSink> Check<'_, '_, S> {
                 let message = format!("{RESTORED}, so the cursor of its mail is void");
                 return Ok(Verdict::Refuse(Code::Conflict.error(message)));
             }
-            Op::StepJob(_) => self.last_seen_of_job(payload).into_iter().collect(),
+            Op::StepJob(_) => {
+                let objection = self.objection_to_step(payload).await?;
+                return Ok(objection.map_or(Verdict::Send(frame), Verdict::Refuse));
+            }
             _ => messages_named(op, &payload),
         };
 
@@ -137,10 +140,18 @@ impl<S: RequestSink> Check<'_, '_, S> {
     }
 
     /// A step answers the job as its author last saw it.
-    fn last_seen_of_job(&self, step: Bytes) -> Option<MessageId> {
-        let topic = Batch::from_bytes(step).ok()?.topic;
-        let epoch = self.as_of.epoch.as_deref()?;
-        self.seen.furthest(TopicId::of(&topic), epoch)
+    async fn objection_to_step(&mut self, step: Bytes) -> Result<Option<Error>> {
+        let (Ok(batch), Some(epoch)) = (Batch::from_bytes(step), &self.as_of.epoch) else {
+            return Ok(None);
+        };
+        let topic = batch.topic;
+        let Some(last_seen) = self.seen.furthest(TopicId::of(&topic), epoch) else {
+            return Ok(None);
+        };
+
+        let hint = format!("Read the job again with `termlink channel subscribe {topic}`.");
+        let objection = self.objection_to(last_seen).await?;
+        Ok(objection.map(|error| error.hint(hint)))
     }
 
     fn hub_can_check(&self) -> bool {

@@ -1,0 +1,163 @@
+//! The steps that open a connection: TLS, the upgrade in which both sides prove their keys, and the
+//! greeting.
+
+use std::fmt::Display;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rustls::pki_types::ServerName;
+use termlink_protocol::frame::{CLIENT_ROUTE, Frame, Hello, KEY_HEADER, PROOF_HEADER, Reply};
+use termlink_protocol::statement::{self, EXPORTER_LABEL};
+use termlink_protocol::{Code, Endpoint, Error, PublicKey, Result, SecretKey, VERSION};
+use tokio::net::TcpStream;
+use tokio_tungstenite::client_async_with_config;
+use tokio_tungstenite::tungstenite::error::ProtocolError;
+use tokio_tungstenite::tungstenite::http::{HeaderMap, Response};
+use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
+use tokio_tungstenite::tungstenite::{self, ClientRequestBuilder};
+use tokio_util::io::InspectReader;
+
+use super::connection::{Io, Socket, unreachable};
+use super::tls::CONNECTOR;
+
+/// A secret that only the two ends of one TLS session share. Each side signs it to prove its key.
+type Exporter = [u8; 32];
+
+pub(super) async fn start_tls(
+    endpoint: &Endpoint,
+    tcp: TcpStream,
+    heard: Arc<AtomicBool>,
+) -> io::Result<(Box<dyn Io>, Exporter)> {
+    let name = match ServerName::try_from(endpoint.host().to_owned()) {
+        Ok(name) => name,
+        Err(_) => tcp.peer_addr()?.ip().into(),
+    };
+    let tcp = InspectReader::new(tcp, move |_| heard.store(true, Ordering::Relaxed));
+    let tls = CONNECTOR.connect(name, tcp).await?;
+
+    let (_tcp, session) = tls.get_ref();
+    let exporter = session
+        .export_keying_material([0; 32], EXPORTER_LABEL, None)
+        .map_err(io::Error::other)?;
+    Ok((Box::new(tls), exporter))
+}
+
+/// Upgrades to a WebSocket. The request proves our key, and the response must prove the hub's.
+pub(super) async fn upgrade(
+    hub: &PublicKey,
+    endpoint: &Endpoint,
+    key: &SecretKey,
+    stream: Box<dyn Io>,
+    exporter: &Exporter,
+) -> Result<Socket, OpenFailure> {
+    let url = format!("{}{CLIENT_ROUTE}", endpoint.url());
+    let uri = url.parse().map_err(|error| unreachable(endpoint, error))?;
+    let proof = key.sign(&statement::client_proof(hub, exporter));
+    let request = ClientRequestBuilder::new(uri)
+        .with_header(KEY_HEADER, key.public().to_string())
+        .with_header(PROOF_HEADER, proof.to_string());
+    let config = WebSocketConfig::default()
+        .read_buffer_size(READ_BUFFER_BYTES)
+        .max_frame_size(Some(LARGEST_REPLY_BYTES))
+        .max_message_size(Some(LARGEST_REPLY_BYTES));
+
+    match client_async_with_config(request, stream, Some(config)).await {
+        Ok((socket, response)) => {
+            check_hub_proof(hub, endpoint, exporter, response.headers())?;
+            Ok(socket)
+        }
+        Err(tungstenite::Error::Http(response)) => {
+            check_hub_proof(hub, endpoint, exporter, response.headers())?;
+            Err(unreachable(endpoint, refusal_reason(&response)).into())
+        }
+        Err(tungstenite::Error::Io(error)) => Err(OpenFailure::of_io(endpoint, &error)),
+        Err(tungstenite::Error::Protocol(error @ ProtocolError::HandshakeIncomplete)) => {
+            Err(OpenFailure::of_break(endpoint, error))
+        }
+        Err(error) => Err(unreachable(endpoint, error).into()),
+    }
+}
+
+fn check_hub_proof(
+    hub: &PublicKey,
+    endpoint: &Endpoint,
+    exporter: &Exporter,
+    headers: &HeaderMap,
+) -> Result<()> {
+    let header = headers.get(PROOF_HEADER);
+    let proof = header.and_then(|value| value.to_str().ok()?.parse().ok());
+    if proof.is_some_and(|proof| hub.signed(&statement::hub_proof(hub, exporter), &proof)) {
+        return Ok(());
+    }
+
+    Err(Code::WrongHub.error(format!(
+        "the server at {endpoint} does not hold the key of hub {}: it is another hub, \
+         or something in between ends the TLS connection",
+        hub.fingerprint()
+    )))
+}
+
+fn refusal_reason(response: &Response<Option<Vec<u8>>>) -> String {
+    let body = response.body().as_deref().unwrap_or_default();
+    let document: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
+    match document["error"]["message"].as_str() {
+        Some(message) => message.to_owned(),
+        None => format!("it answered {}", response.status()),
+    }
+}
+
+pub(super) fn read_greeting(frame: &Frame, endpoint: &Endpoint) -> Result<Hello> {
+    let (reply, _no_payload) = frame.open::<Reply>()?;
+    let hello: Hello = match reply.outcome() {
+        Err(error) if error.code == Code::HubUnreachable => return Err(error.context(endpoint)),
+        outcome => outcome?,
+    };
+
+    if hello.greeting.protocol != VERSION {
+        let message = format!(
+            "the hub speaks protocol {}, and this program {VERSION}",
+            hello.greeting.protocol
+        );
+        return Err(Code::Conflict
+            .error(message)
+            .hint("Upgrade the older of the two."));
+    }
+    Ok(hello)
+}
+
+pub(super) struct OpenFailure {
+    pub(super) error: Error,
+    /// Whether the link had been made, and ended before the hub's greeting.
+    pub(super) link_broke: bool,
+}
+
+impl OpenFailure {
+    pub(super) fn of_break(endpoint: &Endpoint, cause: impl Display) -> Self {
+        Self {
+            error: unreachable(endpoint, cause),
+            link_broke: true,
+        }
+    }
+
+    /// Invalid data comes from a server that is no hub, and would only come again.
+    pub(super) fn of_io(endpoint: &Endpoint, cause: &io::Error) -> Self {
+        Self {
+            error: unreachable(endpoint, cause),
+            link_broke: cause.kind() != io::ErrorKind::InvalidData,
+        }
+    }
+}
+
+impl From<Error> for OpenFailure {
+    fn from(error: Error) -> Self {
+        Self {
+            error,
+            link_broke: false,
+        }
+    }
+}
+
+const READ_BUFFER_BYTES: usize = 16 << 10;
+/// An older hub does not bound its replies, so this is well above what today's hub sends.
+const LARGEST_REPLY_BYTES: usize = 64 << 20;
