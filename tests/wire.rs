@@ -1,37 +1,64 @@
 //! What the hub does with frames that our own client would never send.
 
+use std::io::Write;
+
 use serde_json::{Value, json};
 use termlink_client::protocol::frame::Frame;
 use termlink_client::protocol::{Batch, BatchId, Body, Part, PublicKey, SecretKey, statement};
 use termlink_client::{Draft, Home, Membership, Topic};
+use tokio_tungstenite::tungstenite::protocol::frame::Frame as Fragment;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::{Data, OpCode};
 use tokio_tungstenite::tungstenite::{ClientRequestBuilder, Message};
 
 use crate::support::socket::{self, Socket};
 use crate::support::{Host, Team};
 
-/// A connection to the hub on which a test writes its own frames.
-struct Raw(Socket);
+/// What it takes to open connections on which a test writes its own frames.
+pub(crate) struct Dialer {
+    url: String,
+    ca_file: String,
+    hub: PublicKey,
+}
 
-impl Raw {
+impl Dialer {
+    pub(crate) fn new(team: &Team) -> Self {
+        Self {
+            url: format!("wss://{}/v1/client", team.address),
+            ca_file: team.ca(),
+            hub: membership(&team.desk).profile.hub,
+        }
+    }
+
+    /// Connects as the person at `host`.
+    pub(crate) fn dial(&self, host: &Host) -> Socket {
+        let key = membership(host).key(None).unwrap();
+        self.upgrade(key.public(), &key).unwrap()
+    }
+
     /// Connects as `claimed`, with a proof by `key`.
-    fn upgrade(team: &Team, claimed: PublicKey, key: &SecretKey) -> Result<Self, u16> {
-        let url = format!("wss://{}/v1/client", team.address);
-        let tls = socket::tls(&url, team.ca().as_ref());
+    fn upgrade(&self, claimed: PublicKey, key: &SecretKey) -> Result<Socket, u16> {
+        let tls = socket::tls(&self.url, self.ca_file.as_ref());
         let exporter = tls
             .conn
             .export_keying_material([0; 32], statement::EXPORTER_LABEL, None)
             .unwrap();
-        let proof = key.sign(&statement::client_proof(
-            &membership(&team.desk).profile.hub,
-            &exporter,
-        ));
-        let request = ClientRequestBuilder::new(url.parse().unwrap())
+        let proof = key.sign(&statement::client_proof(&self.hub, &exporter));
+        let request = ClientRequestBuilder::new(self.url.parse().unwrap())
             .with_header("termlink-key", claimed.to_string())
             .with_header("termlink-proof", proof.to_string());
 
         let mut socket = socket::upgrade(request, tls)?;
         assert_eq!(socket::next(&mut socket).unwrap()["result"]["protocol"], 1);
-        Ok(Self(socket))
+        Ok(socket)
+    }
+}
+
+/// One such connection.
+struct Raw(Socket);
+
+impl Raw {
+    fn upgrade(team: &Team, claimed: PublicKey, key: &SecretKey) -> Result<Self, u16> {
+        Dialer::new(team).upgrade(claimed, key).map(Self)
     }
 
     fn new(team: &Team, key: &SecretKey) -> Self {
@@ -217,4 +244,89 @@ fn malformed_frames_are_refused_and_unknown_fields_ignored() {
         assert_eq!(last["error"]["code"], "malformed");
     }
     assert_eq!(team.desk.json("channel info agent-chat-arc")["count"], 0);
+}
+
+fn fragment(data: Data, payload: impl Into<Vec<u8>>, is_final: bool) -> Message {
+    Message::Frame(Fragment::message(
+        payload.into(),
+        OpCode::Data(data),
+        is_final,
+    ))
+}
+
+#[test]
+fn a_request_may_come_in_fragments_with_a_ping_between_them() {
+    let team = Team::new();
+    let mut socket = Dialer::new(&team).dial(&team.desk);
+
+    // These lengths have the three sizes of header, and none is a multiple of the mask's.
+    let request = json!({"id": 3, "op": "discover", "padding": "é".repeat(40_000)}).to_string();
+    let (first, rest) = request.as_bytes().split_at(5);
+    let (second, third) = rest.split_at(301);
+
+    socket.send(fragment(Data::Text, first, false)).unwrap();
+    socket.send(Message::Ping("there?".into())).unwrap();
+    while socket.read().unwrap() != Message::Pong("there?".into()) {}
+
+    socket
+        .send(fragment(Data::Continue, second, false))
+        .unwrap();
+    socket.send(fragment(Data::Continue, third, true)).unwrap();
+    let reply = socket::next(&mut socket).unwrap();
+    assert_eq!(reply, json!({"id": 3, "result": []}));
+
+    socket.close(None).unwrap();
+    assert_eq!(socket::next(&mut socket), Err(String::new()));
+}
+
+#[test]
+fn fragments_count_together_against_the_largest_frame() {
+    let team = Team::new();
+    let mut socket = Dialer::new(&team).dial(&team.desk);
+
+    let half = vec![b' '; 1_200_000];
+    socket
+        .send(fragment(Data::Text, half.clone(), false))
+        .unwrap();
+    socket
+        .get_mut()
+        .write_all(&frame_header(0x80, half.len()))
+        .unwrap();
+
+    let last = socket::next(&mut socket).unwrap();
+    assert_eq!(last["id"], 0);
+    assert_eq!(last["error"]["code"], "over_limit");
+}
+
+#[test]
+fn a_frame_that_breaks_the_rules_of_websockets_ends_the_connection() {
+    let team = Team::new();
+    let dialer = Dialer::new(&team);
+
+    for (fault, bytes) in [
+        ("no mask", vec![0x81, 0]),
+        ("an extension", frame_header(0xc1, 0)),
+        ("an unknown opcode", frame_header(0x83, 0)),
+        ("a long ping", frame_header(0x89, 126)),
+        ("a fragmented ping", frame_header(0x09, 0)),
+        ("no first fragment", frame_header(0x80, 0)),
+        ("two first fragments", frame_header(0x01, 0).repeat(2)),
+        ("not UTF-8", [frame_header(0x81, 1), vec![0xff]].concat()),
+    ] {
+        let mut socket = dialer.dial(&team.desk);
+        socket.get_mut().write_all(&bytes).unwrap();
+
+        let last = socket::next(&mut socket).unwrap();
+        assert_eq!(last["id"], 0, "{fault}");
+        assert_eq!(last["error"]["code"], "malformed", "{fault}");
+    }
+}
+
+/// A client's header with the flags and opcode in `first_byte`. Its mask changes nothing.
+pub(crate) fn frame_header(first_byte: u8, length: usize) -> Vec<u8> {
+    let masked_with_long_length = 0xff;
+    let mut header = vec![first_byte, masked_with_long_length];
+    header.extend((length as u64).to_be_bytes());
+    header.extend([0; 4]);
+    header
 }

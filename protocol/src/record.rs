@@ -67,9 +67,18 @@ impl Record {
     /// Keeps the messages whose offsets are `wanted`, and replaces each other one with its digest.
     #[must_use]
     pub fn only(mut self, wanted: impl Fn(u64) -> bool) -> Self {
+        if self.offsets().all(&wanted) {
+            return self;
+        }
+
         for (offset, part) in self.offsets().zip(&mut self.batch.parts) {
             if !wanted(offset) {
                 *part = Part::Omitted(part.digest());
+            } else if let Part::Shown { body, .. } = part
+                && let Body::Kept { bytes, .. } = body
+            {
+                // As a slice, a small body would keep the whole batch in memory.
+                *bytes = Bytes::copy_from_slice(bytes);
             }
         }
         self

@@ -52,6 +52,14 @@ impl Connection {
         self.span.record("member", display(&member.address));
     }
 
+    /// Keeps the client from counting as silent. Await this while the hub itself does not read.
+    pub(super) async fn excuse_silence(&self) {
+        loop {
+            self.heard.store(true, Ordering::Relaxed);
+            sleep(HEARTBEAT).await;
+        }
+    }
+
     /// Returns once the client has sent nothing for several heartbeats.
     pub(super) async fn fell_silent(&self) {
         let mut missed = 0;

@@ -10,6 +10,7 @@ use termlink_protocol::{Code, Identity, PublicKey, Result, Target};
 
 use super::frames;
 use crate::Hub;
+use crate::service::memory::{LIST_WORK_BYTES, PAGE_WORK_BYTES};
 use crate::service::{Principal, WithRecords};
 
 /// The rest of a request's work, which ends with its reply.
@@ -21,6 +22,33 @@ pub(super) async fn answer_stranger(hub: &Hub, key: PublicKey, op: Op) -> Result
         Op::Join(request) => hub.join(key, request).await,
         Op::Enrol(request) => hub.enrol(key, request).await,
         _ => Err(Code::NotEnrolled.error("this key is not enrolled on the hub")),
+    }
+}
+
+/// The room that a request's work needs in the memory budget: a page, unless it is listed here.
+pub(super) fn work_bytes(op: &AnyOp) -> Option<usize> {
+    let AnyOp::Core(op) = op else {
+        return Some(PAGE_WORK_BYTES);
+    };
+
+    match op {
+        // These load little, never wait for an event, and are answered with a few fields.
+        Op::Post(_)
+        | Op::PutChunk(_)
+        | Op::CreateTopic(_)
+        | Op::Identify(_)
+        | Op::Mark(_)
+        | Op::Advance(_) => None,
+
+        // These lists have no pages.
+        Op::ListInvites(_)
+        | Op::ListMembers(_)
+        | Op::Discover(_)
+        | Op::ListTopics(_)
+        | Op::ListNotes(_)
+        | Op::ListJobs(_) => Some(LIST_WORK_BYTES),
+
+        _ => Some(PAGE_WORK_BYTES),
     }
 }
 

@@ -1,59 +1,35 @@
-//! Reading and writing the protocol's frames on a WebSocket, and encoding replies as frames.
+//! Encoding replies as frames, none of which is too large for a client.
 
-use axum::extract::ws::Message;
-use futures_util::{Sink, SinkExt, Stream, StreamExt};
+use std::io;
+
 use serde::Serialize;
+use termlink_protocol::codec::Put;
 use termlink_protocol::frame::{Frame, Reply};
+use termlink_protocol::limits::REPLY_BYTES;
 use termlink_protocol::{Code, Error, Result};
 
 use crate::service::WithRecords;
 
-/// The next frame, or `None` once the client has gone.
-pub(super) async fn receive(
-    stream: &mut (impl Stream<Item = Result<Message, axum::Error>> + Unpin),
-) -> Result<Option<Frame>> {
-    while let Some(message) = stream.next().await {
-        match message.map_err(unreadable)? {
-            Message::Text(text) => return Ok(Some(Frame::Text(text.as_str().to_owned()))),
-            Message::Binary(bytes) => return Ok(Some(Frame::Binary(bytes))),
-            Message::Ping(_) | Message::Pong(_) => {}
-            Message::Close(_) => break,
-        }
-    }
-    Ok(None)
-}
-
-/// Sends a frame at once. Returns `None` if the client has gone.
-pub(super) async fn send(sink: &mut (impl Sink<Message> + Unpin), frame: Frame) -> Option<()> {
-    sink.send(to_message(frame)).await.ok()
-}
-
-pub(super) fn to_message(frame: Frame) -> Message {
-    match frame {
-        Frame::Text(text) => Message::Text(text.into()),
-        Frame::Binary(bytes) => Message::Binary(bytes),
-    }
-}
-
 pub(super) fn reply(id: u64, response: impl Serialize) -> Result<Frame> {
-    reply_with_bytes(id, response, &[])
+    let json = String::from_utf8(encode_json(id, response)?).map_err(unencodable)?;
+    Ok(Frame::Text(json))
 }
 
 pub(super) fn reply_with_records(id: u64, found: WithRecords<impl Serialize>) -> Result<Frame> {
-    let size = found
-        .records
-        .iter()
-        .map(|record| record.batch.size_hint())
-        .sum();
-    let mut encoded = Vec::with_capacity(size);
-    for record in &found.records {
-        record.encode(&mut encoded);
-    }
-    reply_with_bytes(id, found.response, &encoded)
+    let records = &found.records;
+    let size = records.iter().map(|record| record.batch.size_hint()).sum();
+
+    reply_with_attachment(id, found.response, size, |frame| {
+        for record in records {
+            record.encode(frame);
+        }
+    })
 }
 
 pub(super) fn reply_with_bytes(id: u64, response: impl Serialize, bytes: &[u8]) -> Result<Frame> {
-    Frame::new(&Reply::new(id, Ok(response)), bytes)
+    reply_with_attachment(id, response, bytes.len(), |frame| {
+        frame.extend_from_slice(bytes);
+    })
 }
 
 pub(super) fn error_reply(id: u64, error: Error) -> Frame {
@@ -61,12 +37,97 @@ pub(super) fn error_reply(id: u64, error: Error) -> Frame {
     Frame::new(&reply, &[]).expect("an error is plain data")
 }
 
-fn unreadable(error: axum::Error) -> Error {
-    // axum hides the type of the error, so only its text tells a frame that is too large.
-    if error.to_string().contains("too long") {
-        return Code::OverLimit
-            .error(format!("the frame is past this hub's limit: {error}"))
-            .hint("Send less at a time, or ask the hub's operator to raise `--max-frame`.");
+/// `attach` appends about `size` bytes to the frame.
+fn reply_with_attachment(
+    id: u64,
+    response: impl Serialize,
+    size: usize,
+    attach: impl FnOnce(&mut Vec<u8>),
+) -> Result<Frame> {
+    if size == 0 {
+        return reply(id, response);
     }
-    Code::Malformed.error(format!("unreadable frame: {error}"))
+
+    let json = encode_json(id, response)?;
+    let mut frame = Vec::with_capacity(size_of::<u32>() + json.len() + size);
+    frame.blob(&json);
+    attach(&mut frame);
+
+    if frame.len() > REPLY_BYTES {
+        return Err(too_large());
+    }
+    Ok(Frame::Binary(frame.into()))
+}
+
+/// Writes the JSON of a [`Reply`] in one pass, and gives up as soon as it is too large.
+fn encode_json(id: u64, result: impl Serialize) -> Result<Vec<u8>> {
+    #[derive(Serialize)]
+    struct Success<T> {
+        id: u64,
+        result: T,
+    }
+
+    let mut json = Bounded(Vec::with_capacity(USUAL_JSON_BYTES));
+    match serde_json::to_writer(&mut json, &Success { id, result }) {
+        Ok(()) => Ok(json.0),
+        Err(error) if error.is_io() => Err(too_large()),
+        Err(error) => Err(unencodable(error)),
+    }
+}
+
+/// A buffer that fails rather than grow past the largest reply.
+struct Bounded(Vec<u8>);
+
+impl io::Write for Bounded {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.0.len() + bytes.len() > REPLY_BYTES {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        self.0.extend_from_slice(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// A client would take a larger reply for a broken connection, and ask again without end.
+fn too_large() -> Error {
+    let mebibytes = REPLY_BYTES >> 20;
+    Code::OverLimit
+        .error(format!(
+            "the reply would be larger than {mebibytes} MiB, the most that a hub sends"
+        ))
+        .hint("Upgrade termlink on this host: later versions read long lists in pages.")
+}
+
+fn unencodable(cause: impl std::fmt::Display) -> Error {
+    Code::Other.error(format!("the hub cannot encode its reply: {cause}"))
+}
+
+const USUAL_JSON_BYTES: usize = 256;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reply_is_encoded_as_the_protocol_crate_does_it() {
+        for attached in [&b""[..], b"bytes"] {
+            let expected = Frame::new(&Reply::new(7, Ok(())), attached);
+            assert_eq!(reply_with_bytes(7, (), attached), expected);
+        }
+    }
+
+    #[test]
+    fn one_byte_past_the_largest_reply_is_refused() {
+        let envelope = reply(1, "").unwrap().size();
+        let fits = "x".repeat(REPLY_BYTES - envelope);
+        assert_eq!(reply(1, &fits).unwrap().size(), REPLY_BYTES);
+
+        assert_eq!(reply(1, fits + "x").err(), Some(too_large()));
+        let bytes = vec![0; REPLY_BYTES];
+        assert_eq!(reply_with_bytes(1, (), &bytes).err(), Some(too_large()));
+    }
 }

@@ -1,17 +1,8 @@
 //! What the HTTP routes share.
 
-use axum::extract::ws::WebSocketUpgrade;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use termlink_protocol::{Code, Error};
-
-/// Limits a WebSocket's incoming messages, and keeps an idle socket's buffers small.
-pub(super) fn with_limits(upgrade: WebSocketUpgrade, message_bytes: usize) -> WebSocketUpgrade {
-    upgrade
-        .max_message_size(message_bytes)
-        .max_frame_size(message_bytes)
-        .read_buffer_size(READ_BUFFER_BYTES)
-}
 
 pub(super) fn error_response(error: &Error) -> Response {
     let status = match error.code {
@@ -27,5 +18,3 @@ pub(super) fn error_response(error: &Error) -> Response {
     let body = serde_json::json!({ "ok": false, "error": error }).to_string();
     (status, [(header::CONTENT_TYPE, "application/json")], body).into_response()
 }
-
-const READ_BUFFER_BYTES: usize = 4 << 10;

@@ -1,7 +1,8 @@
 //! The only code that knows TLS, HTTP and frames.
 //!
 //! The [`server`] accepts a connection and takes it through [`tls`] to a route. A member's
-//! [`websocket`] carries [`requests`], and [`dispatch`] hands each one to its service.
+//! [`websocket`] carries [`requests`], and [`dispatch`] hands each one to its service. That
+//! route and the [`tail`] route both run on a [`socket`].
 
 mod connection;
 mod dispatch;
@@ -10,6 +11,7 @@ mod http;
 mod monitoring;
 mod requests;
 pub(crate) mod server;
+mod socket;
 mod tail;
 pub(crate) mod tls;
 mod websocket;

@@ -1,41 +1,44 @@
 //! A member's requests on one connection. They are begun in order, and answered as they finish.
 //!
-//! Two loops share the connection's task. The reading loop begins each request, and passes the
-//! rest of its work to the writing loop, which drives that work and sends the replies.
+//! Three loops share the connection's task. One reads and begins each request, one drives the rest
+//! of their work, and one writes the replies. Each request carries its part of the
+//! [memory budget](crate::service::memory) from loop to loop, which bounds the queues between them.
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 
-use axum::extract::ws::{Message, WebSocket};
-use futures_util::future::{AbortHandle, Aborted, abortable};
+use futures_util::future::{AbortHandle, abortable};
 use futures_util::stream::FuturesUnordered;
-use futures_util::{FutureExt, Sink, SinkExt, Stream, StreamExt};
+use futures_util::{FutureExt, StreamExt};
 use serde::Deserialize;
 use termlink_protocol::api::{AnyOp, Op};
 use termlink_protocol::frame::{AnyRequest, Frame};
-use termlink_protocol::limits::{self, HEARTBEAT, OPEN_REQUESTS, REQUEST_BYTES};
+use termlink_protocol::limits::{self, OPEN_REQUESTS};
 use termlink_protocol::{Code, Error, Result};
-use tokio::sync::{Semaphore, mpsc};
-use tokio::time::{Instant, interval_at};
+use tokio::sync::mpsc;
 use tracing::{Instrument, Span};
 
+use super::connection::Connection;
 use super::dispatch::{self, PendingReply};
 use super::frames;
-use crate::Hub;
+use super::socket::{Ended, Reader, Socket, Writer};
 use crate::service::Principal;
+use crate::service::memory::{REQUEST_OVERHEAD_BYTES, Reservation};
 
-/// Serves requests until the client goes. An error is the last thing that the client is told.
-pub(super) async fn serve(socket: &mut WebSocket, member: &Principal) -> Result<()> {
-    let byte_budget = Semaphore::new(OPEN_REQUEST_BYTES);
-    let (sink, stream) = socket.split();
-    let (sender, receiver) = mpsc::channel(QUEUED_REQUESTS);
+/// Serves requests until the connection ends.
+pub(super) async fn serve(
+    socket: &mut Socket,
+    connection: &Connection,
+    member: &Principal,
+) -> Result<Infallible, Ended> {
+    let (begun_sender, begun) = mpsc::channel(QUEUED_REQUESTS);
+    let (reply_sender, replies) = mpsc::unbounded_channel();
 
     tokio::select! {
         biased;
-        Err(stop) = write_replies(&member.hub, sink, receiver) => match stop {
-            Stop::ClientGone => Ok(()),
-            Stop::StoreUnreachable(error) => Err(error),
-        },
-        ended = read_requests(member, stream, &byte_budget, sender) => ended,
+        ended = drive_requests(member, begun, &reply_sender) => ended,
+        ended = write_replies(&mut socket.writer, replies) => ended,
+        ended = read_requests(&mut socket.reader, connection, member, &begun_sender) => ended,
     }
 }
 
@@ -51,41 +54,51 @@ pub(super) fn op_name(frame: &Frame) -> Option<String> {
     Some(op)
 }
 
-/// What the reading loop passes to the writing loop.
+/// What the reading loop passes on.
 enum Begun<'a> {
-    Request {
-        id: u64,
-        span: Span,
-        work: PendingReply<'a>,
-    },
-    Cancel {
-        id: u64,
-    },
+    Request(OpenRequest<'a>),
+    Cancel { id: u64 },
+}
+
+struct OpenRequest<'a> {
+    id: u64,
+    span: Span,
+    work: PendingReply<'a>,
+    /// The room that the work needs, unless it is small.
+    work_bytes: Option<usize>,
+    room: Reservation,
+}
+
+/// A reply, with the memory that it holds until it has been sent.
+struct Answer {
+    frame: Frame,
+    request_room: Reservation,
+    reply_room: Option<Reservation>,
 }
 
 async fn read_requests<'a>(
+    reader: &mut Reader,
+    connection: &Connection,
     member: &'a Principal,
-    mut stream: impl Stream<Item = Result<Message, axum::Error>> + Unpin,
-    byte_budget: &'a Semaphore,
-    writer: mpsc::Sender<Begun<'a>>,
-) -> Result<()> {
-    while let Some(frame) = frames::receive(&mut stream).await? {
-        let begun = begin(member, &frame, byte_budget).await?;
-        if writer.send(begun).await.is_err() {
-            break;
-        }
+    begun: &mpsc::Sender<Begun<'a>>,
+) -> Result<Infallible, Ended> {
+    loop {
+        let (header, most_bytes) = reader.next_message().await?;
+        let excuse = connection.excuse_silence();
+        let mut room = member.memory.reserve_frame(most_bytes, excuse).await;
+
+        let frame = reader.read_message(header).await?;
+        room.resize(frame.size() + REQUEST_OVERHEAD_BYTES);
+
+        let next = begin(member, frame, room).await?;
+        begun.send(next).await.map_err(|_| Ended::ClientGone)?;
     }
-    Ok(())
 }
 
-async fn begin<'a>(
-    member: &'a Principal,
-    frame: &Frame,
-    byte_budget: &'a Semaphore,
-) -> Result<Begun<'a>> {
-    let (AnyRequest { id, op }, attached) = match AnyRequest::open(frame) {
+async fn begin(member: &Principal, frame: Frame, mut room: Reservation) -> Result<Begun<'_>> {
+    let (AnyRequest { id, op }, attached) = match AnyRequest::open(&frame) {
         Ok(opened) => opened,
-        Err(error) => return refuse_unreadable(frame, error),
+        Err(error) => return refuse_unreadable(&frame, error, room),
     };
     if let AnyOp::Core(Op::Cancel(cancel)) = &op {
         return Ok(Begun::Cancel { id: cancel.request });
@@ -93,136 +106,168 @@ async fn begin<'a>(
 
     // A member's request logs only at the debug level. At any other level this span is never
     // made and its fields are never computed, so a post pays one comparison for it.
-    let span = tracing::debug_span!("request", id, op = op_name(frame));
+    let span = tracing::debug_span!("request", id, op = op_name(&frame));
 
-    let permit = byte_budget.acquire_many(attached.len() as u32).await;
-    let work = dispatch::begin(member, id, op, attached)
+    let work_bytes = dispatch::work_bytes(&op);
+    let work = dispatch::begin(member, id, op, room.follow(attached))
         .instrument(span.clone())
         .await;
-    let work = work.inspect(|_| drop(permit)).boxed();
-    Ok(Begun::Request { id, span, work })
+    Ok(Begun::Request(OpenRequest {
+        id,
+        span,
+        work,
+        work_bytes,
+        room,
+    }))
 }
 
 /// Refuses a request that does not parse. If it lacks even an id, this ends the connection.
-fn refuse_unreadable<'a>(frame: &Frame, error: Error) -> Result<Begun<'a>> {
+fn refuse_unreadable<'a>(frame: &Frame, error: Error, room: Reservation) -> Result<Begun<'a>> {
     #[derive(Deserialize)]
     struct OnlyId {
         id: u64,
     }
 
     let (OnlyId { id }, _) = frame.open()?;
-    Ok(Begun::Request {
+    Ok(Begun::Request(OpenRequest {
         id,
         span: tracing::debug_span!("request", id),
         work: async { Err(error) }.boxed(),
-    })
+        work_bytes: None,
+        room,
+    }))
 }
 
-/// Why the writing loop has ended.
-enum Stop {
-    ClientGone,
-    /// This ends the connection. The client then sends all that is unanswered again, in order, to
-    /// whichever hub it reaches.
-    StoreUnreachable(Error),
-}
-
-struct Finished {
-    id: u64,
-    span: Span,
-    outcome: Result<Result<Frame>, Aborted>,
-}
-
-/// Drives the open requests, and sends their replies and the heartbeats. Requests make progress
-/// only here, so a client that stops reading stops costing memory.
-async fn write_replies(
-    hub: &Hub,
-    mut sink: impl Sink<Message> + Unpin,
+/// Drives the open requests. This goes on while a reply waits for the client, so that no work
+/// stands still with a lock or a database connection in hand.
+async fn drive_requests(
+    member: &Principal,
     mut begun: mpsc::Receiver<Begun<'_>>,
-) -> Result<(), Stop> {
+    replies: &mpsc::UnboundedSender<Answer>,
+) -> Result<Infallible, Ended> {
     let mut open = FuturesUnordered::new();
     let mut abort_handles = HashMap::<u64, AbortHandle>::new();
-    let mut heartbeat = interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);
 
     loop {
-        tokio::select! {
-            _ = heartbeat.tick() => {
-                let ping = Message::Ping(Default::default());
-                sink.send(ping).await.map_err(client_gone)?;
+        let answer = tokio::select! {
+            biased;
+            Some((id, outcome)) = open.next() => {
+                abort_handles.remove(&id);
+                // A canceled request gets no reply.
+                let Ok(answer) = outcome else { continue };
+                answer?
             }
-            Some(first) = open.next() => {
-                // Replies that are ready together, as those of one disk sync are, share a write.
-                let mut ready: Option<Finished> = Some(first);
-                while let Some(finished) = ready {
-                    abort_handles.remove(&finished.id);
-                    feed_reply(hub, &mut sink, finished).await?;
-                    ready = open.next().now_or_never().flatten();
-                }
-                sink.flush().await.map_err(client_gone)?;
-            }
-            next = begun.recv() => match next.ok_or(Stop::ClientGone)? {
+            next = begun.recv() => match next.ok_or(Ended::ClientGone)? {
                 Begun::Cancel { id } => {
                     if let Some(handle) = abort_handles.get(&id) {
                         handle.abort();
                     }
+                    continue;
                 }
-                Begun::Request { id, span, work } => {
-                    if let Err(error) = limits::check("open requests", open.len(), OPEN_REQUESTS) {
-                        refuse_excess(&mut sink, id, error).await?;
+                Begun::Request(request) => {
+                    let Err(error) = limits::check("open requests", open.len(), OPEN_REQUESTS) else {
+                        let id = request.id;
+                        let (work, handle) = abortable(answer(member, request));
+                        abort_handles.insert(id, handle);
+                        open.push(work.map(move |outcome| (id, outcome)));
                         continue;
-                    }
-                    let (work, handle) = abortable(work.instrument(span.clone()));
-                    abort_handles.insert(id, handle);
-                    open.push(work.map(move |outcome| Finished { id, span, outcome }));
+                    };
+                    refuse_excess(request, error)
                 }
             },
+        };
+        replies.send(answer).map_err(|_| Ended::ClientGone)?;
+    }
+}
+
+/// Does a request's work within the budget.
+///
+/// It fails only if the store is unreachable, which ends the connection. The client then sends all
+/// that is unanswered again, in order, to whichever hub it reaches.
+async fn answer(member: &Principal, mut request: OpenRequest<'_>) -> Result<Answer> {
+    let span = request.span.clone();
+    let outcome = run(member, &mut request).instrument(span).await;
+
+    let (frame, reply_room) = match outcome {
+        Ok(reply) => reply,
+        Err(error) if error.code == Code::HubUnreachable => return Err(error),
+        Err(error) => {
+            let metrics = &member.hub.metrics;
+            request.span.in_scope(|| metrics.record_refusal(&error));
+            (frames::error_reply(request.id, error), None)
+        }
+    };
+
+    let mut answer = Answer {
+        frame,
+        request_room: request.room,
+        reply_room,
+    };
+    answer.fit_room();
+    Ok(answer)
+}
+
+async fn run(
+    member: &Principal,
+    request: &mut OpenRequest<'_>,
+) -> Result<(Frame, Option<Reservation>)> {
+    let work = request.work.as_mut();
+    let Some(bytes) = request.work_bytes else {
+        return Ok((work.await?, None));
+    };
+
+    let memory = &member.memory;
+    let on_wait = || memory.park(&mut request.room);
+    let (frame, room) = memory.run(bytes, work, on_wait).await?;
+    Ok((frame, Some(room)))
+}
+
+impl Answer {
+    /// Gives back all but what the reply takes.
+    fn fit_room(&mut self) {
+        let size = self.frame.size();
+        match &mut self.reply_room {
+            Some(room) => {
+                room.resize(size + REQUEST_OVERHEAD_BYTES);
+                self.request_room.resize(0);
+            }
+            None => self.request_room.resize(size + REQUEST_OVERHEAD_BYTES),
         }
     }
 }
 
-/// Buffers the reply to a finished request. A canceled request gets none.
-async fn feed_reply(
-    hub: &Hub,
-    sink: &mut (impl Sink<Message> + Unpin),
-    finished: Finished,
-) -> Result<(), Stop> {
-    let Ok(outcome) = finished.outcome else {
-        return Ok(());
-    };
-
-    let frame = match outcome {
-        Ok(frame) => frame,
-        Err(error) if error.code == Code::HubUnreachable => {
-            return Err(Stop::StoreUnreachable(error));
-        }
-        Err(error) => {
-            finished
-                .span
-                .in_scope(|| hub.metrics.record_refusal(&error));
-            frames::error_reply(finished.id, error)
-        }
-    };
-    sink.feed(frames::to_message(frame))
-        .await
-        .map_err(client_gone)
-}
-
 /// Answers a request past the limit of open ones. If it is a post, it is queued already and may
 /// yet be stored. So the client is told that the outcome is unknown, never that it was refused.
-async fn refuse_excess(
-    sink: &mut (impl Sink<Message> + Unpin),
-    id: u64,
-    mut error: Error,
-) -> Result<(), Stop> {
+fn refuse_excess(request: OpenRequest<'_>, mut error: Error) -> Answer {
     error.code = Code::OutcomeUnknown;
-    let sent = frames::send(sink, frames::error_reply(id, error)).await;
-    sent.ok_or(Stop::ClientGone)
+    Answer {
+        frame: frames::error_reply(request.id, error),
+        request_room: request.room,
+        reply_room: None,
+    }
 }
 
-fn client_gone<E>(_: E) -> Stop {
-    Stop::ClientGone
+async fn write_replies(
+    writer: &mut Writer,
+    mut replies: mpsc::UnboundedReceiver<Answer>,
+) -> Result<Infallible, Ended> {
+    loop {
+        // Replies that are ready together, as those of one disk sync are, share a write.
+        let mut ready = Vec::new();
+        tokio::select! {
+            1.. = replies.recv_many(&mut ready, REPLIES_PER_WRITE) => {}
+            due = writer.keep_alive_due() => writer.keep_alive(due).await?,
+        }
+
+        let mut rooms = Vec::with_capacity(ready.len());
+        for answer in ready {
+            rooms.push((answer.request_room, answer.reply_room));
+            writer.feed(answer.frame).await?;
+        }
+        writer.flush().await?;
+    }
 }
 
-/// The hub stops reading a connection while its unanswered requests are this large.
-const OPEN_REQUEST_BYTES: usize = 4 * REQUEST_BYTES;
-/// How many begun requests may wait for the writing loop before the hub stops reading.
+/// How many begun requests may wait to be driven before the hub stops reading.
 const QUEUED_REQUESTS: usize = 64;
+const REPLIES_PER_WRITE: usize = 256;

@@ -1,30 +1,31 @@
 //! The route on which any WebSocket client tails a topic. Each text frame is one JSON message.
 
+use std::convert::Infallible;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Extension;
 use axum::extract::rejection::QueryRejection;
-use axum::extract::ws::{self, CloseFrame, WebSocket, WebSocketUpgrade, close_code};
-use axum::extract::{Query, State};
+use axum::extract::{Query, Request, State};
 use axum::response::{IntoResponse, Response};
-use futures_util::stream::{SplitSink, SplitStream};
-use futures_util::{SinkExt, StreamExt};
 use serde::{Deserialize, Serialize};
-use termlink_protocol::api::Read;
-use termlink_protocol::frame::CURSOR_HEADER;
-use termlink_protocol::limits::{HEARTBEAT, STRANGER_REQUEST_BYTES};
-use termlink_protocol::{Code, Error, Message, Record, Result};
+use termlink_protocol::api::{Page, Read};
+use termlink_protocol::frame::{CURSOR_HEADER, Frame};
+use termlink_protocol::limits::{JSON_MESSAGE_BYTES, STRANGER_REQUEST_BYTES};
+use termlink_protocol::{Code, Error, Message, Result};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{sleep, timeout};
 use tracing::Instrument;
 
 use super::connection::{CLOSE_TIMEOUT, Connection};
-use super::http::{error_response, with_limits};
+use super::http::error_response;
+use super::socket::{CloseCode, Ended, Reader, Socket, Upgrade, Writer};
 use crate::Hub;
 use crate::model::access::Need;
-use crate::service::Principal;
+use crate::service::memory::{PAGE_WORK_BYTES, Reservation};
 use crate::service::tokens::Claims;
+use crate::service::{Principal, WithRecords};
 use crate::util::now;
 
 #[derive(Deserialize)]
@@ -38,22 +39,33 @@ pub(super) async fn upgrade(
     State(hub): State<Arc<Hub>>,
     Extension(connection): Extension<Connection>,
     parameters: Result<Query<Parameters>, QueryRejection>,
-    upgrade: WebSocketUpgrade,
+    request: Request,
 ) -> Response {
-    // The start is fixed before the upgrade is answered, so nothing posted after that is missed.
-    let tail = match Tail::open(&hub, &connection, parameters).await {
-        Ok(tail) => tail,
+    match accept(&hub, connection, parameters, request).await {
+        Ok(response) => response,
         Err(error) => {
             hub.metrics.record_refusal(&error);
-            return error_response(&error);
+            error_response(&error)
         }
-    };
+    }
+}
+
+async fn accept(
+    hub: &Arc<Hub>,
+    connection: Connection,
+    parameters: Result<Query<Parameters>, QueryRejection>,
+    request: Request,
+) -> Result<Response> {
+    let upgrade = Upgrade::check(request)?;
+    // The start is fixed before the upgrade is answered, so nothing posted after that is missed.
+    let tail = Tail::open(hub, &connection, parameters).await?;
 
     let start = [(CURSOR_HEADER, tail.from.to_string())];
+    let account = tail.holder.memory.clone();
     let span = connection.span.clone();
-    let upgraded = with_limits(upgrade, STRANGER_REQUEST_BYTES)
-        .on_upgrade(|socket| tail.run(socket, connection).instrument(span));
-    (start, upgraded).into_response()
+    let serve = |socket| tail.run(socket, connection).instrument(span);
+    let upgraded = upgrade.accept(STRANGER_REQUEST_BYTES, Some(account), serve);
+    Ok((start, upgraded).into_response())
 }
 
 struct Tail {
@@ -63,8 +75,6 @@ struct Tail {
     from: u64,
     _subscription: OwnedSemaphorePermit,
 }
-
-type Sink = SplitSink<WebSocket, ws::Message>;
 
 impl Tail {
     async fn open(
@@ -95,30 +105,24 @@ impl Tail {
         })
     }
 
-    async fn run(self, socket: WebSocket, connection: Connection) {
-        let (mut sink, mut stream) = socket.split();
+    async fn run(self, mut socket: Socket, connection: Connection) {
         let lifetime = Duration::from_millis(self.claims.expires.saturating_sub(now()));
         let hub = &self.holder.hub;
 
-        let close = tokio::select! {
+        let (code, reason) = tokio::select! {
             biased;
-            () = connection.stopping.cancelled() => close_frame(close_code::RESTART, "the hub is stopping"),
-            () = sleep(lifetime) => close_frame(close_code::POLICY, "the token has expired"),
-            error = hub.access_ended(&self.holder.identity) => close_frame_for(&error),
-            () = discard_input(&mut stream) => return,
-            Err(error) = self.send_pages(&mut sink) => close_frame_for(&error),
+            () = connection.stopping.cancelled() => (CloseCode::Restart, "the hub is stopping".into()),
+            () = sleep(lifetime) => (CloseCode::Policy, "the token has expired".into()),
+            error = hub.access_ended(&self.holder.identity) => close_for(error.into()),
+            Err(ended) = discard_input(&mut socket.reader) => close_for(ended),
+            Err(ended) = self.send_pages(&mut socket.writer) => close_for(ended),
         };
 
-        let closing = async {
-            let _ = sink.send(ws::Message::Close(Some(close))).await;
-            discard_input(&mut stream).await;
-        };
-        let _ = timeout(CLOSE_TIMEOUT, closing).await;
+        let _ = timeout(CLOSE_TIMEOUT, socket.close(code, &reason)).await;
     }
 
-    /// Sends the topic page by page. A reader that stalls is not dropped: it holds one page, and
-    /// later misses nothing.
-    async fn send_pages(&self, sink: &mut Sink) -> Result<()> {
+    /// Sends the topic page by page. A reader that stalls holds one page, and later misses nothing.
+    async fn send_pages(&self, writer: &mut Writer) -> Result<Infallible, Ended> {
         let mut request = Read {
             topic: self.claims.topic.clone(),
             from: self.from,
@@ -128,68 +132,85 @@ impl Tail {
         };
 
         loop {
-            let Ok(page) = timeout(HEARTBEAT, self.holder.next_page(&request)).await else {
-                let ping = ws::Message::Ping(Default::default());
-                sink.send(ping).await.map_err(broken)?;
-                continue;
-            };
-            let page = page?;
-
+            let (page, room) = self.next_page(&request, writer).await?;
             if let Some(gap) = page.response.gap(&request) {
-                feed_json(sink, &serde_json::json!({ "gap": gap })).await?;
+                let notice = serde_json::json!({ "gap": gap });
+                writer.feed(json_frame(&notice)?).await?;
             }
-            for record in page.records {
-                self.feed_record(sink, record).await?;
-            }
-            sink.flush().await.map_err(broken)?;
 
             request.from = page.response.next;
+            self.send_page(page, room, writer).await?;
         }
     }
 
-    async fn feed_record(&self, sink: &mut Sink, record: Record) -> Result<()> {
-        let author = record.batch.author.fingerprint();
-        let author = self.holder.hub.member(author).await?.identity;
-
-        for message in Message::all_in(record, &author) {
-            feed_json(sink, &message).await?;
+    /// Waits for a page, and keeps the connection alive meanwhile.
+    async fn next_page(
+        &self,
+        request: &Read,
+        writer: &mut Writer,
+    ) -> Result<(WithRecords<Page>, Reservation), Ended> {
+        let work = pin!(self.holder.next_page(request));
+        tokio::select! {
+            // A busy tail never waits, so what is due is looked at first.
+            biased;
+            Err(ended) = keep_alive(writer) => Err(ended),
+            page = self.holder.memory.run(WORK_BYTES, work, || Ok(())) => Ok(page?),
         }
-        Ok(())
+    }
+
+    /// Encodes one message at a time, so that `room` need hold only the page and that message.
+    async fn send_page(
+        &self,
+        page: WithRecords<Page>,
+        mut room: Reservation,
+        writer: &mut Writer,
+    ) -> Result<(), Ended> {
+        let sizes = page.records.iter().map(|record| record.batch.size_hint());
+        let page_bytes: usize = sizes.sum();
+
+        for record in page.records {
+            let author = record.batch.author.fingerprint();
+            let author = self.holder.hub.member(author).await?.identity;
+
+            for message in Message::all_in(record, &author) {
+                let frame = json_frame(&message)?;
+                room.resize(page_bytes + frame.size());
+                writer.feed(frame).await?;
+                writer.make_room().await?;
+            }
+        }
+        writer.flush().await
     }
 }
 
-async fn feed_json(sink: &mut Sink, value: &impl Serialize) -> Result<()> {
-    let json = serde_json::to_string(value).map_err(broken)?;
-    sink.feed(ws::Message::Text(json.into()))
-        .await
-        .map_err(broken)
+fn json_frame(value: &impl Serialize) -> Result<Frame> {
+    Frame::new(value, &[])
 }
 
-/// Reads and ignores what the client sends, and returns when it has gone.
-async fn discard_input(stream: &mut SplitStream<WebSocket>) {
-    while let Some(Ok(_)) = stream.next().await {}
+async fn keep_alive(writer: &mut Writer) -> Result<Infallible, Ended> {
+    loop {
+        let due = writer.keep_alive_due().await;
+        writer.keep_alive(due).await?;
+    }
 }
 
-fn close_frame_for(error: &Error) -> CloseFrame {
-    let code = if error.code == Code::HubUnreachable {
-        close_code::AGAIN
-    } else {
-        close_code::POLICY
+/// Reads and ignores what the client sends.
+async fn discard_input(reader: &mut Reader) -> Result<Infallible, Ended> {
+    loop {
+        reader.receive().await?;
+    }
+}
+
+fn close_for(ended: Ended) -> (CloseCode, String) {
+    let Ended::Refused(Error { code, message, .. }) = ended else {
+        return (CloseCode::Normal, String::new());
     };
-    close_frame(code, &error.message)
-}
 
-fn close_frame(code: u16, reason: &str) -> CloseFrame {
-    let end = reason.floor_char_boundary(CLOSE_REASON_BYTES);
-    CloseFrame {
-        code,
-        reason: reason[..end].into(),
+    if code == Code::HubUnreachable {
+        return (CloseCode::Again, message);
     }
+    (CloseCode::Policy, message)
 }
 
-fn broken<E>(_: E) -> Error {
-    Code::Other.error("the connection broke")
-}
-
-/// The room for a reason in a WebSocket's close frame.
-const CLOSE_REASON_BYTES: usize = 123;
+/// The room for loading a page, and for the first of its messages as JSON.
+const WORK_BYTES: usize = PAGE_WORK_BYTES + JSON_MESSAGE_BYTES;

@@ -7,11 +7,9 @@
 use std::sync::Arc;
 
 use axum::Extension;
-use axum::extract::State;
-use axum::extract::ws::{WebSocket, WebSocketUpgrade};
+use axum::extract::{Request as HttpRequest, State};
 use axum::http::HeaderMap;
 use axum::response::{IntoResponse, Response};
-use futures_util::{SinkExt, StreamExt};
 use termlink_protocol::frame::{CONNECTION_ID, KEY_HEADER, PROOF_HEADER, Request};
 use termlink_protocol::limits::STRANGER_REQUEST_BYTES;
 use termlink_protocol::{Code, Error, Identity, PublicKey, Result, Signature, statement};
@@ -19,7 +17,8 @@ use tokio::time::timeout;
 use tracing::Instrument;
 
 use super::connection::{CLOSE_TIMEOUT, Connection, HANDSHAKE_TIMEOUT};
-use super::http::{error_response, with_limits};
+use super::http::error_response;
+use super::socket::{CloseCode, Ended, Socket, Upgrade};
 use super::{dispatch, frames, requests};
 use crate::Hub;
 use crate::service::Principal;
@@ -27,8 +26,7 @@ use crate::service::Principal;
 pub(super) async fn upgrade(
     State(hub): State<Arc<Hub>>,
     Extension(connection): Extension<Connection>,
-    headers: HeaderMap,
-    upgrade: WebSocketUpgrade,
+    request: HttpRequest,
 ) -> Response {
     // A refusal carries the proof too, so that the client knows that it comes from its hub.
     let proof = hub
@@ -36,8 +34,8 @@ pub(super) async fn upgrade(
         .sign(&statement::hub_proof(&hub.key, &connection.exporter));
     let proof = [(PROOF_HEADER, proof.to_string())];
 
-    let key = match admit(&hub, &connection, &headers) {
-        Ok(key) => key,
+    let (key, upgrade) = match admit(&hub, &connection, request) {
+        Ok(admitted) => admitted,
         Err(error) => {
             hub.metrics.record_refusal(&error);
             return (proof, error_response(&error)).into_response();
@@ -45,10 +43,13 @@ pub(super) async fn upgrade(
     };
 
     let identity = identify(&hub, key).await;
+    let member = identity.map(|found| found.map(|identity| Principal::new(hub.clone(), identity)));
     let mut frame_limit = STRANGER_REQUEST_BYTES;
-    if let Ok(Some(member)) = &identity {
-        connection.log_as(member);
+    let mut account = None;
+    if let Ok(Some(member)) = &member {
+        connection.log_as(&member.identity);
         frame_limit = hub.options.limits.frame;
+        account = Some(member.memory.clone());
     }
 
     let span = connection.span.clone();
@@ -57,22 +58,21 @@ pub(super) async fn upgrade(
         connection,
         key,
     };
-    let upgraded = with_limits(upgrade, frame_limit)
-        .on_upgrade(move |socket| client.run(socket, identity).instrument(span));
-    (proof, upgraded).into_response()
+    let serve = move |socket| client.run(socket, member).instrument(span);
+    (proof, upgrade.accept(frame_limit, account, serve)).into_response()
 }
 
-/// Checks that the hub has room, and returns the key that the client has proved to hold.
-fn admit(hub: &Hub, connection: &Connection, headers: &HeaderMap) -> Result<PublicKey> {
+/// Checks the request and that the hub has room. Returns the key that the client has proved to hold.
+fn admit(hub: &Hub, connection: &Connection, request: HttpRequest) -> Result<(PublicKey, Upgrade)> {
     connection.require_room(hub)?;
 
-    let key: PublicKey = header_text(headers, KEY_HEADER).parse()?;
-    let proof: Signature = header_text(headers, PROOF_HEADER).parse()?;
+    let key: PublicKey = header_text(request.headers(), KEY_HEADER).parse()?;
+    let proof: Signature = header_text(request.headers(), PROOF_HEADER).parse()?;
     let statement = statement::client_proof(&hub.key, &connection.exporter);
     if !key.signed(&statement, &proof) {
         return Err(Code::BadSignature.error("the proof is not for this hub and TLS session"));
     }
-    Ok(key)
+    Ok((key, Upgrade::check(request)?))
 }
 
 fn header_text<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {
@@ -93,46 +93,45 @@ struct Client {
 }
 
 impl Client {
-    async fn run(self, mut socket: WebSocket, identity: Result<Option<Identity>>) {
-        let serving = self.serve(&mut socket, identity);
+    async fn run(self, mut socket: Socket, member: Result<Option<Principal>>) {
+        let serving = self.serve(&mut socket, member);
         let last_error = match self.connection.stopping.run_until_cancelled(serving).await {
-            Some(Err(error)) => Some(error),
-            Some(Ok(())) | None => None,
+            Some(Err(Ended::Refused(error))) => Some(error),
+            Some(Ok(()) | Err(Ended::ClientGone)) | None => None,
         };
 
         let _ = timeout(CLOSE_TIMEOUT, self.close(&mut socket, last_error)).await;
     }
 
-    /// Runs until the connection is over. An error is the last thing that the client is told.
+    /// Runs until the connection is over.
     async fn serve(
         &self,
-        socket: &mut WebSocket,
-        identity: Result<Option<Identity>>,
-    ) -> Result<()> {
-        let identity = identity?;
-        let hello = self.hub.hello(identity.clone());
-        frames::send(socket, frames::reply(CONNECTION_ID, hello)?).await;
+        socket: &mut Socket,
+        member: Result<Option<Principal>>,
+    ) -> Result<(), Ended> {
+        let member = member?;
+        let identity = member.as_ref().map(|member| member.identity.clone());
+        let hello = frames::reply(CONNECTION_ID, self.hub.hello(identity))?;
+        socket.writer.send(hello).await?;
 
-        let Some(identity) = identity else {
-            let served = timeout(HANDSHAKE_TIMEOUT, self.serve_stranger(socket)).await;
-            return served.unwrap_or(Ok(()));
+        let Some(member) = member else {
+            // Boxed, so that the many connections of members do not each carry this future.
+            let serving = Box::pin(self.serve_stranger(socket));
+            return timeout(HANDSHAKE_TIMEOUT, serving).await.unwrap_or(Ok(()));
         };
 
-        let member = Principal::new(self.hub.clone(), identity);
         tokio::select! {
             // A revocation is looked at first, so that no request is served after it.
             biased;
-            reason = self.hub.access_ended(&member.identity) => Err(reason),
+            reason = self.hub.access_ended(&member.identity) => Err(reason.into()),
             () = self.connection.fell_silent() => Ok(()),
-            ended = requests::serve(socket, &member) => ended,
+            Err(ended) = requests::serve(socket, &self.connection, &member) => Err(ended),
         }
     }
 
     /// Serves the one request of a key that is not enrolled.
-    async fn serve_stranger(&self, socket: &mut WebSocket) -> Result<()> {
-        let Some(frame) = frames::receive(socket).await? else {
-            return Ok(());
-        };
+    async fn serve_stranger(&self, socket: &mut Socket) -> Result<(), Ended> {
+        let frame = socket.reader.receive().await?;
         let (Request { id, op }, _) = frame.open()?;
 
         // A join is logged at the default level, so this span is too, unlike a member's.
@@ -146,19 +145,17 @@ impl Client {
             }
         };
 
-        frames::send(socket, reply).await;
-        Ok(())
+        socket.writer.send(reply).await
     }
 
-    async fn close(&self, socket: &mut WebSocket, last_error: Option<Error>) -> Option<()> {
+    async fn close(&self, socket: &mut Socket, last_error: Option<Error>) -> Result<(), Ended> {
         if let Some(error) = last_error {
             self.hub.metrics.record_refusal(&error);
-            frames::send(socket, frames::error_reply(CONNECTION_ID, error)).await?;
+            let reply = frames::error_reply(CONNECTION_ID, error);
+            socket.writer.feed(reply).await?;
         }
-        socket.close().await.ok()?;
 
-        // Closing with input unread would reset the connection and lose those last frames.
-        while let Some(Ok(_)) = socket.next().await {}
-        Some(())
+        socket.close(CloseCode::Normal, "").await;
+        Ok(())
     }
 }

@@ -88,7 +88,6 @@ impl Principal {
         let key = schema::upload(message.author, request.sha256);
         let upload = self.hub.get(&key).await?.ok_or_else(missing)?;
 
-        let _permit = self.page_permits.acquire().await;
         let chunk = self
             .hub
             .store

@@ -15,6 +15,7 @@ mod invites;
 pub(crate) mod jobs;
 mod mail_cleanup;
 mod members;
+pub(crate) mod memory;
 pub(crate) mod metrics;
 mod notes;
 mod paging;
@@ -30,6 +31,7 @@ mod search;
 mod sessions;
 mod setup;
 pub(crate) mod tokens;
+mod topic_count;
 mod topic_settings;
 mod topics;
 mod transaction;
@@ -39,6 +41,7 @@ use std::sync::{Arc, Mutex};
 use termlink_protocol::{Code, Identity, Record, Result};
 use tokio::sync::Semaphore;
 
+use self::memory::Account;
 use self::presence::Registration;
 use self::quota::HostQuota;
 use crate::Hub;
@@ -47,6 +50,8 @@ use crate::Hub;
 pub(crate) struct Principal {
     pub(crate) hub: Arc<Hub>,
     pub(crate) identity: Identity,
+    /// What this connection holds of the memory budget.
+    pub(crate) memory: Account,
     quota: Arc<HostQuota>,
     /// Set while this connection keeps the member online.
     registration: Mutex<Option<Registration>>,
@@ -57,6 +62,7 @@ pub(crate) struct Principal {
 impl Principal {
     pub(crate) fn new(hub: Arc<Hub>, identity: Identity) -> Self {
         Self {
+            memory: hub.open_account(identity.host()),
             quota: hub.host_quota(identity.host()),
             hub,
             identity,

@@ -1,7 +1,6 @@
 //! The limits that an operator sets, and the counts that they apply to.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use termlink_protocol::limits::{BATCH_BYTES, BODY_BYTES, METADATA_BYTES, REQUEST_BYTES};
@@ -10,8 +9,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
 use super::Principal;
+use super::memory::{Account, Budget};
+use super::topic_count::TopicCount;
 use crate::Hub;
-use crate::model::schema;
 use crate::util::lock;
 
 /// The most that a hub takes. The sizes start at the protocol's own, and can only be lowered.
@@ -23,7 +23,7 @@ pub struct Limits {
     pub connections: usize,
     /// The tails that one host may have waiting.
     pub subscriptions: usize,
-    /// A member's new topic is refused when the hub has so many.
+    /// A new topic is refused when the hub has so many. Built-in and direct topics do not count.
     pub topics: usize,
     /// The batches that one host may post in a second.
     pub rate: usize,
@@ -35,6 +35,14 @@ pub struct Limits {
     pub batch: usize,
     /// The bytes of a member's frame.
     pub frame: usize,
+    /// The bytes that all requests and replies may take together. A value below
+    /// [`LEAST_MEMORY`](Self::LEAST_MEMORY) counts as that.
+    pub memory: usize,
+}
+
+impl Limits {
+    /// The smallest [`memory`](Self::memory) in which the largest requests still fit.
+    pub const LEAST_MEMORY: usize = 32 << 20;
 }
 
 impl Default for Limits {
@@ -48,6 +56,7 @@ impl Default for Limits {
             metadata: METADATA_BYTES,
             batch: BATCH_BYTES,
             frame: REQUEST_BYTES,
+            memory: 256 << 20,
         }
     }
 }
@@ -89,33 +98,37 @@ impl Hub {
         quota.clone()
     }
 
+    pub(super) fn open_account(&self, host: Fingerprint) -> Account {
+        self.usage.memory.open_account(host)
+    }
+
+    /// The bytes of the memory budget that requests and replies hold now.
+    pub(crate) fn memory_in_use(&self) -> usize {
+        self.usage.memory.used()
+    }
+
     /// Counts one more topic, and fails if the hub has no room for it.
     pub(super) async fn reserve_topic(&self) -> Result<()> {
         let limit = self.options.limits.topics;
-        if self.usage.topics.fetch_add(1, Ordering::Relaxed) < limit {
-            return Ok(());
-        }
-
-        let topics = self.list(schema::topics()).await?;
-        let count = 1 + topics.iter().filter(|topic| topic.maker.is_some()).count();
-        self.usage.topics.store(count, Ordering::Relaxed);
-        TOPICS.check(count, limit)
+        let mut topics = self.usage.topics.lock().await;
+        TOPICS.check(topics.with_one_more(self, limit).await?, limit)
     }
 }
 
 /// What counts against the limits on this hub.
 pub(crate) struct Usage {
     hosts: Mutex<HashMap<Fingerprint, Arc<HostQuota>>>,
-    /// An upper bound on the topics that members have made. When it reaches the limit, the topics
-    /// are counted. It starts at the limit, so the first new topic has them counted.
-    topics: AtomicUsize,
+    memory: Budget,
+    /// Held while the topics are counted, so that attempts at the same time share one count.
+    topics: tokio::sync::Mutex<TopicCount>,
 }
 
 impl Usage {
     pub(crate) fn new(limits: &Limits) -> Self {
         Self {
             hosts: Mutex::default(),
-            topics: limits.topics.into(),
+            memory: Budget::new(limits.memory),
+            topics: Default::default(),
         }
     }
 }

@@ -84,7 +84,6 @@ impl Principal {
     }
 
     async fn load_page(&self, request: &Read, end: u64) -> Result<WithRecords<Page>> {
-        let _permit = self.page_permits.acquire().await;
         let limit = request.limit.unwrap_or(u64::MAX).max(1);
         let thread = request.thread.as_ref();
         let page = self

@@ -1,8 +1,11 @@
 //! Wakes those who wait for a key to change. A signal is only a hint to look again.
 
+use std::cell::Cell;
 use std::collections::HashMap;
+use std::future::poll_fn;
 use std::sync::{Arc, Mutex};
 
+use futures_util::FutureExt;
 use futures_util::future::select_all;
 use tokio::sync::watch;
 
@@ -66,9 +69,37 @@ impl Watch {
             .receivers
             .iter_mut()
             .map(|(_, receiver)| Box::pin(receiver.changed()));
-        // A sender outlives its receivers, so this cannot fail.
-        let _ = select_all(waits).await;
+        let mut any = select_all(waits);
+
+        poll_fn(|cx| {
+            // A sender outlives its receivers, so no wait can fail.
+            let poll = any.poll_unpin(cx).map(drop);
+            if poll.is_pending() {
+                HAS_WAITED.set(true);
+            }
+            poll
+        })
+        .await;
     }
+
+    /// Whether [`changed`](Self::changed) would return at once.
+    pub(crate) fn has_changed(&self) -> bool {
+        let mut receivers = self.receivers.iter();
+        receivers.any(|(_, receiver)| receiver.has_changed().unwrap_or(true))
+    }
+
+    /// Calls `poll`, which polls a future, and says whether that future now waits for a watch.
+    /// A caller can thus tell a wait for an event, which may last for days, from a wait for a disk.
+    pub(crate) fn notice_wait<T>(poll: impl FnOnce() -> T) -> (T, bool) {
+        HAS_WAITED.set(false);
+        let outcome = poll();
+        (outcome, HAS_WAITED.get())
+    }
+}
+
+thread_local! {
+    /// Set whenever [`Watch::changed`] has to wait.
+    static HAS_WAITED: Cell<bool> = const { Cell::new(false) };
 }
 
 impl Drop for Watch {
