@@ -182,3 +182,24 @@ async fn thousands_of_topics_need_no_descriptors_of_their_own() {
     );
     assert_eq!(host.stream("channel subscribe t1999")[0]["payload"], "x");
 }
+
+#[test]
+fn the_topics_of_jobs_count_against_the_limit_and_direct_ones_do_not() {
+    let mut team = Team::new();
+    let laptop = team.join("laptop");
+    let _bob = laptop.register("bob");
+    team.desk.json("agent contact bob -m hello");
+    team.desk.json("job start bob --task 'Fix it'");
+
+    team.restart_with("--max-topics 2");
+    let desk = &team.desk;
+    desk.json("channel create one");
+    for _ in 0..2 {
+        let stderr = desk.fails("channel create two", 2, "over_limit");
+        assert_has(&stderr, "topics: 3, this hub's limit is 2");
+    }
+    desk.json("agent contact @laptop -m 'A full hub still carries mail.'");
+
+    desk.json("channel delete one");
+    desk.json("channel create two");
+}
