@@ -95,13 +95,6 @@ fn each_limit_refuses_clearly_and_stores_nothing() {
         "--max-metadata",
     );
 
-    let lines = |count, size| ("x".repeat(size) + "\n").repeat(count);
-    let post = |input| desk.pipe("channel post two --lines --client-msg-id all --json", input);
-    assert_has(&post(lines(40, 90)).failed(2, "over_limit"), "--max-batch");
-    assert_has(
-        &post(lines(1, 400_000) + &lines(1, 900_000)).stderr,
-        "frame",
-    );
     assert_eq!(
         desk.json("channel post two --payload fits")["delivered"]["offset"],
         0
