@@ -31,7 +31,6 @@ mod search;
 mod sessions;
 mod setup;
 pub(crate) mod tokens;
-mod topic_count;
 mod topic_settings;
 mod topics;
 mod transaction;

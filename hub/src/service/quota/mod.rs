@@ -1,5 +1,7 @@
 //! The limits that an operator sets, and the counts that they apply to.
 
+mod topic_count;
+
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
@@ -8,9 +10,9 @@ use termlink_protocol::{Batch, Code, Error, Fingerprint, Part, Result, metadata_
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
+use self::topic_count::TopicCount;
 use super::Principal;
 use super::memory::{Account, Budget};
-use super::topic_count::TopicCount;
 use crate::Hub;
 use crate::util::lock;
 
