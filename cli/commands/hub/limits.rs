@@ -1,9 +1,10 @@
 //! The flags of `hub start` that set its limits.
 
 use clap::builder::RangedU64ValueParser;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use termlink_client::protocol::limits::{CHUNK_BYTES, STRANGER_REQUEST_BYTES};
 use termlink_hub::{Limits, SPARE_DESCRIPTORS};
+
+use crate::sys::open_files;
 
 #[derive(Debug, clap::Args)]
 #[group(id = "limits")]
@@ -88,21 +89,7 @@ fn memory(text: &str) -> Result<usize, String> {
 /// Raises the limit on open files for so many connections, and says how many it allows.
 fn room_for(connections: usize) -> usize {
     let wanted = connections.saturating_add(SPARE_DESCRIPTORS) as u64;
-    let limit = getrlimit(Resource::Nofile);
-
-    // No present limit means that there is none.
-    if let Some(present) = limit.current {
-        let possible = wanted.min(limit.maximum.unwrap_or(wanted));
-        let _ = setrlimit(
-            Resource::Nofile,
-            Rlimit {
-                current: Some(present.max(possible)),
-                ..limit
-            },
-        );
-    }
-
-    let allowed = getrlimit(Resource::Nofile).current.unwrap_or(wanted) as usize;
+    let allowed = open_files::raise_limit(wanted) as usize;
     connections.min(allowed.saturating_sub(SPARE_DESCRIPTORS))
 }
 
