@@ -33,6 +33,7 @@ mod mail_history;
 mod mcp;
 mod membership;
 mod memory;
+mod model;
 mod monitoring;
 mod names;
 mod notes;

@@ -145,15 +145,7 @@ impl Host {
 
     /// Every file in the home.
     pub(crate) fn files(&self) -> Vec<PathBuf> {
-        let mut files = Vec::new();
-        let mut todo = vec![self.home()];
-        while let Some(path) = todo.pop() {
-            match std::fs::read_dir(&path) {
-                Ok(entries) => todo.extend(entries.map(|entry| entry.unwrap().path())),
-                Err(_) => files.push(path),
-            }
-        }
-        files
+        super::files_in(&self.home())
     }
 }
 

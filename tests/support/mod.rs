@@ -13,6 +13,7 @@ pub(crate) mod socket;
 mod tmux;
 
 use std::net::TcpListener;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant};
 
@@ -125,6 +126,19 @@ pub(crate) fn free_port() -> u16 {
     ports
         .find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok())
         .unwrap()
+}
+
+/// Every file below `dir`.
+pub(crate) fn files_in(dir: &Path) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    let mut todo = vec![dir.to_owned()];
+    while let Some(path) = todo.pop() {
+        match std::fs::read_dir(&path) {
+            Ok(entries) => todo.extend(entries.flatten().map(|entry| entry.path())),
+            Err(_) => files.push(path),
+        }
+    }
+    files
 }
 
 /// Waits for a state that announces itself by no event.

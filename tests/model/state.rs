@@ -1,0 +1,217 @@
+//! The model: what the hub should hold, and who may see it. A backup is a clone of it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use termlink_client::job::{self, JobId};
+use termlink_client::{MessageId, Topic};
+
+#[derive(Clone, Default)]
+pub(super) struct State {
+    pub(super) topics: BTreeMap<Topic, TopicState>,
+    /// By name: the last topic that was deleted, and who deleted it.
+    pub(super) deleted: BTreeMap<Topic, (TopicState, Actor)>,
+    pub(super) jobs: Vec<JobState>,
+    pub(super) revoked: BTreeSet<Actor>,
+    /// Every message that was acknowledged, even if it has gone since.
+    pub(super) stored: BTreeSet<Marker>,
+    pub(super) redacted: BTreeSet<Marker>,
+}
+
+impl State {
+    pub(super) fn is_active(&self, actor: Actor) -> bool {
+        !self.revoked.contains(&actor)
+    }
+
+    /// A person reads what the host's agent may. Once that is revoked, only its direct topics.
+    pub(super) fn may_read(&self, actor: Actor, name: &Topic) -> bool {
+        let Some(topic) = self.topics.get(name) else {
+            return false;
+        };
+
+        let agent = actor.agent_of_host();
+        let agent_counts = self.is_active(agent) || name.sides().is_some();
+        self.may_post(actor, name)
+            || (agent_counts && topic.members.contains(&agent) && self.is_active(actor))
+    }
+
+    pub(super) fn may_post(&self, actor: Actor, name: &Topic) -> bool {
+        let topic = self.topics.get(name);
+        let is_let_in = topic.is_some_and(|topic| !topic.private || topic.members.contains(&actor));
+        is_let_in && self.is_active(actor)
+    }
+
+    /// Makes a topic. It goes on from a deleted one of that name, and is private if that was.
+    pub(super) fn create(&mut self, name: &Topic, members: &[Actor], private: bool) {
+        let earlier = self.deleted.get(name).map(|(topic, _)| topic);
+        let start = earlier.map_or(0, |topic| topic.next);
+        let topic = TopicState {
+            maker: (!name.is_reserved()).then_some(members[0]),
+            private: private || earlier.is_some_and(|topic| topic.private),
+            members: members.iter().copied().collect(),
+            keep: None,
+            floor: start,
+            next: start,
+            messages: Vec::new(),
+        };
+        self.topics.entry(name.clone()).or_insert(topic);
+    }
+
+    pub(super) fn delete(&mut self, name: &Topic, by: Actor) {
+        if let Some(topic) = self.topics.remove(name) {
+            self.deleted.insert(name.clone(), (topic, by));
+        }
+    }
+
+    /// Adds a message at the end of its topic, and returns it.
+    pub(super) fn append(
+        &mut self,
+        name: &Topic,
+        author: Actor,
+        marker: Option<Marker>,
+    ) -> &mut Stored {
+        if let Some(marker) = marker {
+            assert!(self.stored.insert(marker), "{marker} is stored twice");
+        }
+
+        let topic = self.topics.get_mut(name).unwrap();
+        let id = MessageId::new(name, topic.next);
+        topic.next += 1;
+        topic.trim();
+
+        topic.messages.push_mut(Stored {
+            id,
+            topic: name.clone(),
+            author,
+            marker,
+            unread_by: None,
+            has_file: false,
+        })
+    }
+
+    /// The messages that must still be there.
+    pub(super) fn kept(&self) -> impl Iterator<Item = &Stored> {
+        self.messages().filter(|message| self.is_kept(message))
+    }
+
+    pub(super) fn is_kept(&self, message: &Stored) -> bool {
+        message.id.offset >= self.topics[&message.topic].floor
+    }
+
+    /// The message with this marker, even if it may have expired.
+    pub(super) fn find(&self, marker: Marker) -> Option<&Stored> {
+        self.messages()
+            .find(|message| message.marker == Some(marker))
+    }
+
+    pub(super) fn at(&self, id: MessageId) -> Option<&Stored> {
+        self.messages().find(|message| message.id == id)
+    }
+
+    pub(super) fn mark_read(&mut self, id: MessageId, reader: Actor) {
+        for message in self
+            .topics
+            .values_mut()
+            .flat_map(|topic| &mut topic.messages)
+        {
+            if message.id == id && message.unread_by == Some(reader) {
+                message.unread_by = None;
+            }
+        }
+    }
+
+    fn messages(&self) -> impl Iterator<Item = &Stored> {
+        self.topics.values().flat_map(|topic| &topic.messages)
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct TopicState {
+    pub(super) maker: Option<Actor>,
+    pub(super) private: bool,
+    pub(super) members: BTreeSet<Actor>,
+    /// How many messages its retention keeps.
+    pub(super) keep: Option<u64>,
+    /// The hub trims in the background, so the messages below this may or may not be gone.
+    pub(super) floor: u64,
+    pub(super) next: u64,
+    pub(super) messages: Vec<Stored>,
+}
+
+impl TopicState {
+    pub(super) fn trim(&mut self) {
+        if let Some(keep) = self.keep {
+            self.floor = self.floor.max(self.next.saturating_sub(keep));
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Stored {
+    pub(super) id: MessageId,
+    pub(super) topic: Topic,
+    pub(super) author: Actor,
+    /// `None` for the record of a redaction.
+    pub(super) marker: Option<Marker>,
+    /// Its recipient, until that has read it.
+    pub(super) unread_by: Option<Actor>,
+    pub(super) has_file: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct JobState {
+    pub(super) id: JobId,
+    pub(super) requester: Actor,
+    pub(super) target: Actor,
+    pub(super) state: job::State,
+}
+
+/// A text that is in one message and nowhere else.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Marker(pub(super) u32);
+
+impl Marker {
+    /// The content of the message's attachment.
+    pub(super) fn file_content(self) -> String {
+        format!("attached{:04}", self.0)
+    }
+}
+
+impl fmt::Display for Marker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "marker{:04}", self.0)
+    }
+}
+
+/// Each host has its person and one agent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Actor {
+    Person(usize),
+    Agent(usize),
+}
+
+impl Actor {
+    pub(super) const ADMIN: Self = Self::Person(0);
+    pub(super) const ALL: [Self; 6] = [
+        Self::Person(0),
+        Self::Person(1),
+        Self::Person(2),
+        Self::Agent(0),
+        Self::Agent(1),
+        Self::Agent(2),
+    ];
+
+    pub(super) fn host(self) -> usize {
+        match self {
+            Self::Person(host) | Self::Agent(host) => host,
+        }
+    }
+
+    pub(super) fn agent_of_host(self) -> Self {
+        Self::Agent(self.host())
+    }
+
+    pub(super) fn is_agent(self) -> bool {
+        matches!(self, Self::Agent(_))
+    }
+}

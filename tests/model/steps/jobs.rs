@@ -1,0 +1,123 @@
+//! Starting, advancing and deleting jobs.
+
+use rand::Rng;
+use termlink_client::job::{Report, State, Status};
+use termlink_client::{JobStep, JobTarget, NewJob};
+
+use super::Verdict;
+use crate::model::Trial;
+use crate::model::state::{Actor, JobState, Marker};
+
+impl Trial {
+    pub(super) async fn start_job(&mut self) {
+        let requester = self.actor();
+        let target = self.actor_besides(requester).agent_of_host();
+        if target == requester {
+            return;
+        }
+
+        let marker = self.new_marker();
+        let brief = marker.to_string().parse().unwrap();
+        let mut new = NewJob::new(JobTarget::Agent(self.system.target(target)), brief);
+        new.terms.waive.allow_offline = true;
+        self.note(format!("  {marker} from {requester:?} for {target:?}"));
+
+        let outcome = self.system.client(requester).delegate(&new, &()).await;
+        let both_active = self.state.is_active(requester) && self.state.is_active(target);
+        let verdict = Verdict::accepted_if(both_active);
+        let Some(id) = self.judge(verdict, outcome.map(|started| started.job.id)) else {
+            return;
+        };
+
+        let job = JobState {
+            id,
+            requester,
+            target,
+            state: State::Submitted,
+        };
+        self.state.create(&id.topic(), &[requester, target], true);
+        self.state.jobs.push(job);
+        self.add_step(job, requester, marker).await;
+    }
+
+    /// Accepts, completes or cancels a job.
+    pub(super) async fn advance_job(&mut self) {
+        let Some(index) = self.pick(0..self.state.jobs.len()) else {
+            return;
+        };
+        let job = self.state.jobs[index];
+        let marker = self.new_marker();
+        let cancels = self.random.random_bool(0.25);
+
+        let (author, step, next) = match job.state {
+            State::Submitted if !cancels => {
+                let accept = JobStep::accept().with_text(marker.to_string());
+                (job.target, accept, State::Working)
+            }
+            State::Working if !cancels => {
+                let report = Report::new(Status::Completed, &marker.to_string(), Vec::new(), "");
+                (
+                    job.target,
+                    JobStep::report(&report.unwrap()),
+                    State::Completed,
+                )
+            }
+            _ => {
+                let cancel = JobStep::cancel().with_text(marker.to_string());
+                (job.requester, cancel, State::Canceled)
+            }
+        };
+        self.note(format!("  {marker} makes {job:?} {next}"));
+
+        let outcome = self
+            .system
+            .client(author)
+            .take_step(job.id, step, &())
+            .await;
+        let is_open = job.state != State::Completed;
+        let verdict = Verdict::accepted_if(is_open && self.state.is_active(author));
+        let Some(state) = self.judge(verdict, outcome.map(|job| job.state)) else {
+            return;
+        };
+        assert_eq!(state, next);
+
+        // A second cancellation changes nothing.
+        if job.state != next {
+            self.state.jobs[index].state = next;
+            self.add_step(job, author, marker).await;
+        }
+    }
+
+    pub(super) async fn delete_job(&mut self) {
+        let Some(index) = self.pick(0..self.state.jobs.len()) else {
+            return;
+        };
+        let job = self.state.jobs[index];
+        self.note(format!("  {job:?}"));
+
+        let outcome = termlink_client::Result::Ok(());
+        let may_delete = !job.state.is_active() && self.state.is_active(job.requester);
+        if self
+            .judge(Verdict::accepted_if(may_delete), outcome)
+            .is_some()
+        {
+            self.state.jobs.remove(index);
+            self.state.delete(&job.id.topic(), job.requester);
+        }
+    }
+
+    /// Each step is mail for the other side.
+    async fn add_step(&mut self, job: JobState, author: Actor, marker: Marker) {
+        let recipient = if author == job.requester {
+            job.target
+        } else {
+            job.requester
+        };
+        let stored = self.state.append(&job.id.topic(), author, Some(marker));
+        stored.unread_by = Some(recipient);
+
+        if self.state.is_active(recipient) {
+            self.await_notice(recipient, marker).await;
+        }
+    }
+}
