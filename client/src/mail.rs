@@ -1,7 +1,6 @@
 //! Reading mail, which is the contacts and mentions that are addressed to this identity, and
 //! finding other messages.
 
-use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 use termlink_protocol::api::{self, Arrivals, Call, Inbox, Listed, Mark, Search, Stage};
 use termlink_protocol::limits::LISTED_MESSAGES;
@@ -103,22 +102,7 @@ impl Client {
     /// # Ok(()) }
     /// ```
     pub async fn arrivals(&self) -> Result<Subscription> {
-        let end = self.call(Arrivals { from: None }).await?;
-
-        let pages = stream::try_unfold((self.clone(), end), |(client, cursor)| async move {
-            let request = Arrivals { from: Some(cursor) };
-            let response = client.wait_with_payload(request).await?;
-            let records = Record::decode_all(response.payload)?;
-            let messages = client.checked(records, true).await?;
-
-            let page = stream::iter(messages).map(Ok);
-            Result::Ok(Some((page, (client, response.reply))))
-        });
-
-        Ok(Subscription {
-            messages: pages.try_flatten().boxed(),
-            missed: Default::default(),
-        })
+        self.follow_arrivals().await
     }
 
     /// Waits for the mail at `cursor` without looking at it, and returns the cursor after it.
