@@ -5,7 +5,9 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use crate::support::{Host, Load, Proxy, Run, Team, assert_has, each, free_port, start_hub};
+use crate::support::{
+    Host, Load, Proxy, Run, Team, assert_has, each, eventually, free_port, start_hub,
+};
 
 /// An index engine, and where it keeps its files.
 #[derive(Clone, Copy)]
@@ -182,6 +184,56 @@ fn survives_a_full_disk(engine: Engine) {
     let _hub = start_hub(&host, &address, "");
     let info = host.json("channel info agent-chat-arc --verify");
     assert_eq!(info["count"], stored + 1);
+}
+
+#[test]
+#[ignore = "needs the right to mount a tmpfs"]
+fn a_full_hub_can_free_itself() {
+    let ways_to_free = [
+        "channel delete bulk",
+        "channel set bulk --retention latest",
+        "channel redact bulk 0",
+    ];
+    for engine in [LSM, SLED] {
+        for way in ways_to_free {
+            frees_a_full_disk(engine, way);
+        }
+    }
+}
+
+fn frees_a_full_disk(engine: Engine, way_to_free: &str) {
+    println!("{}: {way_to_free}", engine.name);
+    let desk = Host::new();
+    let address = format!("127.0.0.1:{}", free_port());
+    let disk = SmallDisk::mount(&desk);
+    let mut hub = start_hub(&desk, &address, &engine.flag());
+
+    // One segment holds both topics, so the kept one has to be copied to free the other.
+    let post = |topic: &str, bytes: usize| {
+        let line = format!("channel post {topic} --ensure-topic --json");
+        desk.pipe(&line, "x".repeat(bytes))
+    };
+    for topic in ["bulk", "kept", "bulk", "kept", "kept"] {
+        post(topic, 1_000_000).json();
+    }
+
+    // Not even the smallest commit fits afterwards.
+    fs::write(disk.path.join("ballast"), vec![1; 16 << 20]).unwrap_err();
+    let mut kept = 3;
+    for bytes in [100_000, 10_000, 1000, 1] {
+        while post("kept", bytes).status == 0 {
+            kept += 1;
+        }
+    }
+    assert_has(&post("kept", 1).failed(1, "io"), "nothing was stored");
+
+    desk.json(way_to_free);
+    eventually("posts are stored again", || post("kept", 1).status == 0);
+
+    hub.kill();
+    let _hub = start_hub(&desk, &address, "");
+    assert_eq!(desk.json("channel info kept --verify")["count"], kept + 1);
+    desk.json("hub check");
 }
 
 /// A tmpfs of 16 MiB over a host's data directory. It is unmounted when this is dropped.

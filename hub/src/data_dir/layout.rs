@@ -6,6 +6,8 @@ pub(super) const LOCK: &str = "lock";
 pub(crate) const LOG: &str = "log";
 /// The embedded store's directory for the chunks of attached files.
 pub(crate) const BLOBS: &str = "blobs";
+/// The embedded store's file that holds room back.
+pub(crate) const RESERVE: &str = "reserve";
 /// The seed of the hub's permanent key.
 pub(crate) const HUB_KEY: &str = "hub.key";
 pub(crate) const CA_KEY: &str = "ca.key";

@@ -2,6 +2,7 @@
 
 pub(crate) mod credentials;
 pub(crate) mod layout;
+pub(crate) mod staging;
 
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 use termlink_protocol::{Code, Error, Result};
 
 use self::layout::{IN_DATABASE, LOCK, LOG};
+use self::staging::Staging;
 use crate::model::credentials::Credentials;
 use crate::store::Store;
 use crate::util::files::{self, IoContext};
@@ -24,6 +26,8 @@ impl DataDir {
     /// Locks `path`, making it the first time. Fails with `Conflict` if it is locked already.
     pub fn lock(path: &Path) -> Result<Self> {
         files::make_dir(path)?;
+        Staging::remove_abandoned(&Staging::path_for_restore(path));
+
         let lock_path = path.join(LOCK);
         let lock = File::create(&lock_path).at(&lock_path)?;
 
@@ -46,9 +50,7 @@ impl DataDir {
 
     /// The credentials of the hub whose log is here. They are made if there is no log yet.
     pub fn credentials(&self) -> Result<Credentials> {
-        if self.path.join(IN_DATABASE).exists() {
-            return Err(self.wrong_store("is in PostgreSQL", "Start it with `--store URL`."));
-        }
+        require_embedded(&self.path, "Start it with `--store URL`.")?;
         credentials::load_or_make_in_dir(&self.path)
     }
 
@@ -62,7 +64,11 @@ impl DataDir {
         if let Some(expected) = files::read(&self.path.join(IN_DATABASE))? {
             return match stored {
                 Some(stored) if public_key_text(&stored).as_bytes() == expected => Ok(stored),
-                _ => Err(self.wrong_store("is in another database or schema", "Check the URL.")),
+                _ => Err(wrong_store(
+                    &self.path,
+                    "is in another database or schema",
+                    "Check the URL.",
+                )),
             };
         }
         if self.path.join(LOG).exists() {
@@ -85,16 +91,30 @@ impl DataDir {
         let marker = self.path.join(IN_DATABASE);
         files::replace(&marker, public_key_text(hub).as_bytes())
     }
+}
 
-    fn wrong_store(&self, problem: &str, advice: &str) -> Error {
-        let marker = self.path.join(IN_DATABASE);
-        Code::Conflict
-            .error(format!("the hub of {} {problem}", self.path.display()))
-            .hint(format!(
-                "{advice} To give up that hub, delete {}.",
-                marker.display()
-            ))
+/// Fails with `advice` if the hub of `dir` is in a database.
+pub(crate) fn require_embedded(dir: &Path, advice: &str) -> Result<()> {
+    if !dir.join(IN_DATABASE).exists() {
+        return Ok(());
     }
+
+    let problem = if dir.join(LOG).exists() {
+        "is in PostgreSQL, and the log here is out of date"
+    } else {
+        "is in PostgreSQL"
+    };
+    Err(wrong_store(dir, problem, advice))
+}
+
+fn wrong_store(dir: &Path, problem: &str, advice: &str) -> Error {
+    let marker = dir.join(IN_DATABASE);
+    Code::Conflict
+        .error(format!("the hub of {} {problem}", dir.display()))
+        .hint(format!(
+            "{advice} To give up that hub, delete {}.",
+            marker.display()
+        ))
 }
 
 fn public_key_text(credentials: &Credentials) -> String {

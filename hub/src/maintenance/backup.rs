@@ -5,18 +5,19 @@
 
 use std::path::{Path, PathBuf};
 
-use tempfile::TempDir;
 use termlink_protocol::{Code, Fingerprint, Result};
 
 use super::check::{Contents, check_against};
 use super::log_values::LogValues;
 use crate::data_dir::layout::{BLOBS, CA_CERTIFICATE, CA_KEY, HUB_KEY, LOG};
+use crate::data_dir::staging::{Staging, has_temporary_name};
 use crate::util::files::{self, IoContext};
 
 /// Makes `to` a backup of the hub in `dir`, for [`restore`](super::restore).
 ///
 /// The hub may be running. The backup is checked, and holds all that was acknowledged before the
-/// call. `to` must be empty or not exist. An interrupted backup cannot be restored by mistake.
+/// call. `to` must be empty or not exist. An interrupted backup cannot be restored by mistake,
+/// and the next backup to the same place removes it.
 ///
 /// `host_files` is given the hub's fingerprint. It names the files and directories with which the
 /// hub's own host is a member, so that a restored hub has its admin. It may name none.
@@ -57,7 +58,7 @@ pub(super) fn copy_blobs_and_keys(dir: &Path, to: &Path) -> Result<()> {
 /// removes what was written.
 pub(super) struct PartialBackup {
     destination: PathBuf,
-    staging: TempDir,
+    staging: Staging,
 }
 
 impl PartialBackup {
@@ -65,12 +66,26 @@ impl PartialBackup {
         let destination = std::path::absolute(destination).at(destination)?;
         if !destination.exists() {
             files::make_dir(&destination)?;
-        } else if !is_empty_dir(&destination) {
-            let message = format!("{} is not an empty directory", destination.display());
-            return Err(Code::Conflict.error(message).hint("Name a new one."));
         }
 
-        let staging = tempfile::tempdir_in(&destination).at(&destination)?;
+        let Some(left_over) = remains_of_backup(&destination) else {
+            let message = format!("{} is not an empty directory", destination.display());
+            return Err(Code::Conflict.error(message).hint("Name a new one."));
+        };
+        let staging = Staging::begin(&destination.join(STAGING))?;
+
+        // With the staging directory in hand, no other backup can be at work here.
+        if destination.join(LOG).exists() {
+            let message = format!(
+                "another backup has just been made in {}",
+                destination.display()
+            );
+            return Err(Code::Conflict.error(message).hint("Name a new directory."));
+        }
+        for path in left_over {
+            files::remove_tree(&path)?;
+        }
+
         Ok(Self {
             destination,
             staging,
@@ -99,10 +114,37 @@ impl PartialBackup {
     }
 }
 
-fn is_empty_dir(path: &Path) -> bool {
-    path.read_dir()
-        .is_ok_and(|mut entries| entries.next().is_none())
+/// What an interrupted backup has left in `destination`, besides [`STAGING`].
+///
+/// Returns `None` if `destination` holds anything else, such as a finished backup.
+fn remains_of_backup(destination: &Path) -> Option<Vec<PathBuf>> {
+    let mut paths = files::children(destination).ok()?;
+    let is_staging = |path: &Path| path.ends_with(STAGING) || is_old_staging(path);
+    let was_interrupted = paths.iter().any(|path| is_staging(path));
+
+    for path in &paths {
+        let was_moved_into_place = was_interrupted && is_backed_up(path) && !path.ends_with(LOG);
+        if !is_staging(path) && !was_moved_into_place {
+            return None;
+        }
+    }
+
+    paths.retain(|path| !path.ends_with(STAGING));
+    Some(paths)
 }
 
+/// Whether `path` is a directory in which termlink 0.1 was writing a backup.
+fn is_old_staging(path: &Path) -> bool {
+    has_temporary_name(path)
+        && files::list(path).is_ok_and(|names| names.iter().all(|name| is_backed_up(name.as_ref())))
+}
+
+fn is_backed_up(path: &Path) -> bool {
+    let names = [LOG, BLOBS, HUB_KEY, CA_KEY, CA_CERTIFICATE, HOST];
+    names.iter().any(|name| path.ends_with(name))
+}
+
+/// The directory in its destination in which a backup is written.
+const STAGING: &str = ".partial-backup";
 /// The directory in a backup for the files with which the hub's own host is a member.
 pub(super) const HOST: &str = "host";

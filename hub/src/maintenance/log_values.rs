@@ -8,6 +8,7 @@ use termlink_protocol::{Code, Floor, Identity, PublicKey, Result, SecretKey, Top
 
 use crate::data_dir::credentials::read_seed;
 use crate::data_dir::layout::LOG;
+use crate::data_dir::require_embedded;
 use crate::model::schema;
 use crate::model::upload::Upload;
 use crate::store::{Found, walk};
@@ -43,7 +44,7 @@ impl LogValues {
         Ok(values)
     }
 
-    /// Knows only the hub's key so far. Fails if `dir` is not a hub's directory.
+    /// Knows only the hub's key so far. Fails if `dir` is not a hub's directory, or is out of date.
     pub(super) fn empty(dir: &Path) -> Result<Self> {
         if !dir.join(LOG).is_dir() {
             let hint = "Name a hub's directory or a backup: it has log/ and hub.key. \
@@ -52,6 +53,9 @@ impl LogValues {
                 .error(format!("{} holds no hub's log", dir.display()))
                 .hint(hint));
         }
+        let advice =
+            "Back it up with `pg_dump`, and check it with `termlink channel info --verify`.";
+        require_embedded(dir, advice)?;
 
         Ok(Self {
             hub: SecretKey::from_seed(&read_seed(dir)?.0).public(),

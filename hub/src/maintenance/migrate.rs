@@ -7,6 +7,7 @@ use tokio::sync::mpsc;
 
 use super::{Contents, check};
 use crate::DataDir;
+use crate::data_dir::require_embedded;
 use crate::model::schema;
 use crate::store::{Database, Found, Import, Rows, walk};
 use crate::util::files::IoContext;
@@ -20,6 +21,7 @@ pub async fn migrate(
     database: &Database,
     progress: impl FnMut(u64),
 ) -> Result<Contents> {
+    require_embedded(data.path(), "Start it with `--store URL`.")?;
     let contents = check(data.path())?;
     let credentials = data.credentials()?;
     let import = Import::begin(database).await?;

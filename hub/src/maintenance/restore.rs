@@ -1,12 +1,15 @@
 //! Putting a backup in the place of a hub's directory.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use termlink_protocol::{Code, Fingerprint, Result};
 
 use super::backup::{HOST, copy};
 use super::check::Contents;
-use crate::data_dir::DataDir;
+use crate::data_dir::layout::LOG;
+use crate::data_dir::staging::{Staging, has_temporary_name};
+use crate::data_dir::{DataDir, require_embedded};
 use crate::store::Embedded;
 use crate::util::files::{self, IoContext};
 use crate::util::now;
@@ -24,8 +27,9 @@ pub struct Restored {
 
 /// Makes `dir` the directory of the hub in `backup`, with a [new epoch](begin_new_epoch).
 ///
-/// This fails with `Conflict` while a hub holds the lock on `dir`. Nothing is replaced before the
-/// backup has been checked. Data that is already in `dir` is moved aside, not deleted.
+/// This fails with `Conflict` while a hub holds the lock on `dir`, or if the hub of `dir` is in
+/// PostgreSQL. Nothing is replaced before the backup has been checked. Data that is already in
+/// `dir` is moved aside, not deleted.
 ///
 /// `host_dir` is given the hub's fingerprint. It names the directory for the host's files that
 /// are in the [`backup`](super::backup()). If that directory exists, it is left as it is.
@@ -37,20 +41,17 @@ pub async fn restore(
     let dir = std::path::absolute(dir).at(dir)?;
     // The lock is held to the end, so that no hub starts on the data that is about to be moved.
     let existing = lock_existing(&dir)?;
+    let advice = "Restore its database with `pg_restore`, or use another TERMLINK_HOME.";
+    require_embedded(&dir, advice)?;
 
-    // The copy is made beside `dir`, so that a rename puts it in place.
-    let parent = dir.parent().unwrap_or(&dir);
-    if !parent.exists() {
-        files::make_dir(parent)?;
-    }
-    let staging = tempfile::tempdir_in(parent).at(parent)?;
-    let staged = staging.path().join("hub");
+    let staging = Staging::begin(&Staging::path_for_restore(&dir))?;
+    let staged = staging.path().join(STAGED);
     let contents = copy(backup, &staged)?;
     begin_new_epoch(&staged).await?;
 
     let host_dir = host_dir(contents.fingerprint);
     if !host_dir.exists() {
-        files::copy_tree(&backup.join(HOST), &host_dir)?;
+        install_host_files(backup, &staging, &host_dir)?;
     }
 
     let moved_aside = match &existing {
@@ -65,6 +66,9 @@ pub async fn restore(
         return Err(error);
     }
 
+    if let Err(error) = remove_old_staging(&dir, backup) {
+        tracing::warn!("the copy of an interrupted restore may be left: {error}");
+    }
     Ok(Restored {
         contents,
         moved_aside,
@@ -82,6 +86,49 @@ pub async fn begin_new_epoch(dir: &Path) -> Result<()> {
     let outcome = hub.begin_new_epoch().await;
     hub.store.close().await;
     outcome
+}
+
+/// Copies the host's files so that a rerun does not find half of them and take that for all.
+fn install_host_files(backup: &Path, staging: &Staging, host_dir: &Path) -> Result<()> {
+    let staged = staging.path().join(HOST);
+    files::copy_tree(&backup.join(HOST), &staged)?;
+    if !staged.exists() {
+        return Ok(());
+    }
+
+    if let Some(parent) = host_dir.parent() {
+        files::make_dir(parent)?;
+    }
+    // No rename reaches another file system.
+    files::rename(&staged, host_dir).or_else(|_| files::copy_tree(&staged, host_dir))
+}
+
+/// Removes the copies that interrupted restores of termlink 0.1 have left beside `dir`.
+fn remove_old_staging(dir: &Path, backup: &Path) -> Result<()> {
+    let Some(home) = dir.parent() else {
+        return Ok(());
+    };
+    // Such names are common, so only a directory that is this user's alone is searched.
+    let is_shared = home.metadata().at(home)?.mode() & 0o022 != 0;
+    if is_shared {
+        return Ok(());
+    }
+
+    let backup = backup.canonicalize().at(backup)?;
+    for path in files::children(home)? {
+        let staged = path.join(STAGED);
+        let is_old_staging = has_temporary_name(&path)
+            && staged.join(LOG).is_dir()
+            && files::children(&path)?.len() == 1;
+
+        if is_old_staging
+            && !backup.starts_with(path.canonicalize().at(&path)?)
+            && let Ok(_not_in_use) = DataDir::lock(&staged)
+        {
+            files::remove_tree(&path)?;
+        }
+    }
+    Ok(())
 }
 
 /// Locks `dir` if it exists. It is not made, so that a failed restore leaves nothing behind.
@@ -106,3 +153,6 @@ fn move_aside(data: &DataDir) -> Result<PathBuf> {
     files::rename(data.path(), &aside)?;
     Ok(aside)
 }
+
+/// The name of the restored directory inside the staging directory.
+const STAGED: &str = "hub";

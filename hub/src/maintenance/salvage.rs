@@ -11,9 +11,11 @@ use termlink_protocol::{Address, Fingerprint, Identity, PublicKey, Result, Topic
 use super::backup::{PartialBackup, copy_blobs_and_keys};
 use super::check::{Contents, check};
 use super::log_values::LogValues;
+use crate::data_dir::layout::RESERVE;
 use crate::model::access::TopicRecord;
 use crate::model::schema;
 use crate::store::{self, Commit, Embedded, Found, Store};
+use crate::util::files;
 use crate::util::new_epoch;
 
 /// What a salvage has saved, and what it could not.
@@ -60,6 +62,7 @@ pub async fn salvage(dir: &Path, to: &Path) -> Result<Salvaged> {
     let repaired = remains.repair(&store, !damage.is_empty()).await;
     store.close().await;
     let kept_forever = repaired?;
+    files::remove(&to.join(RESERVE))?;
 
     Ok(Salvaged {
         contents: check(to)?,

@@ -1,5 +1,6 @@
 //! What the hub counts and times, for Prometheus.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
@@ -16,6 +17,9 @@ pub(crate) struct Metrics {
     posts: Counter,
     messages: Counter,
     refusals: Family<[(&'static str, String); 1], Counter>,
+    compaction_failures: Counter,
+    /// How many of the store's own failures `compaction_failures` has counted.
+    store_failures_counted: AtomicU64,
     commit_seconds: Histogram,
     tail_lag: Histogram,
     connections: Gauge,
@@ -48,6 +52,13 @@ impl Metrics {
                 "Requests and connections that got an error",
                 Family::default(),
             ),
+            compaction_failures: register(
+                &mut registry,
+                "compaction_failures",
+                "Failed tries to expire messages, to free their room or to save the index",
+                Counter::default(),
+            ),
+            store_failures_counted: AtomicU64::new(0),
             commit_seconds: register(
                 &mut registry,
                 "commit_seconds",
@@ -94,6 +105,19 @@ impl Metrics {
             .inc();
     }
 
+    pub(crate) fn record_failed_sweep(&self) {
+        self.compaction_failures.inc();
+    }
+
+    /// Takes in the store's own count of its failures.
+    fn record_store_failures(&self, total: u64) {
+        let counted = self
+            .store_failures_counted
+            .fetch_max(total, Ordering::Relaxed);
+        self.compaction_failures
+            .inc_by(total.saturating_sub(counted));
+    }
+
     pub(super) fn record_post(&self, messages: u64, commit_time: Duration) {
         self.posts.inc();
         self.messages.inc_by(messages);
@@ -113,6 +137,7 @@ impl Hub {
         metrics
             .ready
             .set(self.require_writable().await.is_ok().into());
+        metrics.record_store_failures(self.store.failed_compactions());
         if let Ok(bytes) = self.store.size().await {
             metrics.disk_bytes.set(bytes as i64);
         }

@@ -14,7 +14,7 @@ use tokio::sync::Notify;
 use super::transaction::Transaction;
 use crate::Hub;
 use crate::model::schema;
-use crate::util::{DAY_MILLIS, lock, now};
+use crate::util::{DAY_MILLIS, lock, now, older_than};
 
 /// The work of one sweep.
 #[derive(Default)]
@@ -193,7 +193,7 @@ impl Hub {
         match retention {
             Retention::Forever => Ok(0),
             Retention::Days(days) => {
-                let since = now().saturating_sub(Millis::from(days) * DAY_MILLIS);
+                let since = older_than(Millis::from(days) * DAY_MILLIS);
                 self.first_since(topic, since).await
             }
             Retention::Messages(count) => Ok(head.next.saturating_sub(count)),

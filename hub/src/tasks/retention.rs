@@ -61,6 +61,7 @@ impl Schedule {
         let mut outcome = Outcome::Swept;
         if let Err(error) = hub.sweep(sweep).await {
             tracing::warn!("expired messages stay for now: {error}");
+            hub.metrics.record_failed_sweep();
             outcome = if error.code == Code::Damaged {
                 Outcome::Damaged
             } else {

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use termlink_protocol::{Code, Result, text};
 
@@ -85,6 +85,15 @@ pub(crate) fn list(dir: &Path) -> Result<Vec<OsString>> {
     Ok(names)
 }
 
+/// The paths of all that a directory holds, hidden or not.
+pub(crate) fn children(dir: &Path) -> Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for entry in fs::read_dir(dir).at(dir)? {
+        paths.push(entry.at(dir)?.path());
+    }
+    Ok(paths)
+}
+
 /// Renames a file or a directory durably.
 pub(crate) fn rename(from: &Path, to: &Path) -> Result<()> {
     fs::rename(from, to).at(from)?;
@@ -112,6 +121,15 @@ pub(crate) fn remove(path: &Path) -> Result<()> {
     match fs::remove_file(path) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error).at(path),
         _ => Ok(()),
+    }
+}
+
+/// Removes a file, or a directory with all that it holds, if it is there.
+pub(crate) fn remove_tree(path: &Path) -> Result<()> {
+    if path.is_dir() {
+        fs::remove_dir_all(path).at(path)
+    } else {
+        remove(path)
     }
 }
 

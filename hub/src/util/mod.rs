@@ -1,20 +1,15 @@
 //! Small helpers that any layer may use. They import nothing else from this crate.
 
 pub(crate) mod authority;
+mod clock;
 pub(crate) mod files;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use rustls::crypto::CryptoProvider;
 use termlink_protocol::Millis;
 
-/// The wall clock, in milliseconds since 1970.
-pub(crate) fn now() -> Millis {
-    SystemTime::now()
-        .duration_since(UNIX_EPOCH)
-        .map_or(0, |since| since.as_millis() as Millis)
-}
+pub(crate) use self::clock::{now, older_than};
 
 /// A random id for a new history of the hub.
 pub(crate) fn new_epoch() -> String {
