@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use crate::jobs::{start, wait};
 use crate::support::{Background, Host, Run, Team, assert_has, each, eventually, text};
 
-const DONE: &str = "echo Status: completed; echo Summary:";
+pub(crate) const DONE: &str = "echo Status: completed; echo Summary:";
 
-fn worker(host: &Host, flags: &str) -> Background {
+pub(crate) fn worker(host: &Host, flags: &str) -> Background {
     let path = format!("{}:{}", host.dir("work/bin").display(), host.path());
     let worker = Background::of(
         host.command(&format!("worker --json {flags}"))
@@ -29,14 +29,14 @@ fn script(host: &Host, name: &str, content: &str) {
 }
 
 /// Waits for a job, and returns its state and all that its report says.
-fn outcome(host: &Host, id: &str) -> String {
+pub(crate) fn outcome(host: &Host, id: &str) -> String {
     let job = wait(host, id);
     format!("{} {}", text(&job["state"]), job["report"])
 }
 
 /// Waits for a command to write a process's id to `pid`, and returns a test of whether that process
 /// still runs.
-fn running(host: &Host) -> impl Fn() -> bool + use<> {
+pub(crate) fn running(host: &Host) -> impl Fn() -> bool + use<> {
     let path = host.dir("work").join("pid");
     let read = || std::fs::read_to_string(&path).ok()?.trim().parse().ok();
     eventually("the command runs", || read().is_some());

@@ -131,10 +131,14 @@ impl JobReport {
 }
 
 async fn list(client: &Client) -> Result<Done> {
-    let mut jobs = client.jobs().await?;
-    let more = jobs.len() > MESSAGES as usize;
+    // One more than is shown tells whether the list goes on.
+    let shown = MESSAGES as usize;
+    let mut jobs = client.list_jobs(true, shown + 1).await?;
+    let latest = client.list_jobs(false, shown + 1).await?;
+    jobs.extend(latest.into_iter().filter(|job| !job.state.is_active()));
+    let more = jobs.len() > shown;
 
-    jobs.truncate(MESSAGES as usize);
+    jobs.truncate(shown);
     for job in &mut jobs {
         job.report = None;
     }

@@ -1,40 +1,40 @@
 //! A worker takes the jobs that its policy allows, and runs a program for each turn.
 //!
-//! This file decides what to do next for each job. `policy` says whether and where a job may run,
-//! and `ledger` remembers what has run. `program` builds the command, `run` runs it, and `outcome`
-//! turns its output into a report.
+//! This file decides what to do next for each job that `feed` names. `policy` says whether and
+//! where a job may run, and `ledger` remembers what has run. `turn` takes one turn: `program` builds
+//! the command, `run` runs it, `outcome` turns its output into a report, and `reporting` sends that.
 
+mod feed;
 mod ledger;
 mod outcome;
 mod policy;
 mod program;
+mod reporting;
 mod run;
+mod turn;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
+use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use termlink_client::api::ListJobs;
-use termlink_client::job::{Job, JobId, Report, State};
-use termlink_client::{
-    Client, Code, JobStep, Result, Turn, is_transient, read_once_shown, worker_env,
-};
-use tokio::sync::Semaphore;
+use termlink_client::api::HoldJob;
+use termlink_client::job::{Job, JobId, State};
+use termlink_client::{Client, Code, Error, JobStep, Result, Turn};
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use self::ledger::Ledger;
 use self::policy::Permit;
 pub(crate) use self::policy::Policy;
-use self::program::Invocation;
 pub(crate) use self::program::Program;
+use self::reporting::TurnEnd;
 pub(crate) use self::run::Limits;
-use crate::agent::holder::mark_read;
-use crate::ui::observer::Stderr;
 use crate::ui::output::{note, warn};
 use crate::ui::render::escape_terminal;
-use crate::variables::acting_as;
 
 pub(crate) struct Worker {
     client: Client,
@@ -45,6 +45,8 @@ pub(crate) struct Worker {
     limits: Limits,
     /// One for each job that may run at the same time.
     slots: Semaphore,
+    /// Bounds how many jobs are being checked, so that a backlog does not flood the hub.
+    checks: Semaphore,
     stopping: CancellationToken,
 }
 
@@ -62,6 +64,7 @@ impl Worker {
             policy,
             program,
             slots: Semaphore::new(limits.jobs),
+            checks: Semaphore::new(CHECKS_AT_ONCE),
             limits,
             stopping: CancellationToken::new(),
         }
@@ -72,28 +75,31 @@ impl Worker {
         Ledger::kill_orphans(&self.dir)?;
 
         let mut handlers = FuturesUnordered::new();
-        let mut in_progress = HashSet::new();
-        // The hub answers only once some job differs from this list of ids and update times.
-        let mut known = Vec::new();
-
         let dispatch = async {
+            if let Err(error) = self.forget_sent_reports().await {
+                warn(format_args!("copies of old reports stay for now: {error}"));
+            }
+
+            let mut feed = pin!(feed::changed_jobs(&self.client));
+            let mut in_progress = HashSet::new();
+            // The jobs that changed while their handler ran. It may have missed the change.
+            let mut changed_meanwhile = HashSet::new();
+
             loop {
-                let request = ListJobs {
-                    active: true,
-                    known: Some(known.clone()),
-                };
                 tokio::select! {
                     Some(id) = handlers.next() => {
-                        in_progress.remove(&id);
-                        // The job may have changed while its handler ran, so look at it again.
-                        known.retain(|(other, _)| *other != id);
+                        if changed_meanwhile.remove(&id) {
+                            handlers.push(self.handle(id));
+                        } else {
+                            in_progress.remove(&id);
+                        }
                     }
-                    jobs = self.client.wait(request) => {
-                        let jobs = jobs?;
-                        known = jobs.iter().map(|job| (job.id, job.updated)).collect();
-                        for job in &jobs {
-                            if self.is_due(job) && in_progress.insert(job.id) {
-                                handlers.push(self.handle(job.id));
+                    Some(ids) = feed.next() => {
+                        for id in ids? {
+                            if in_progress.insert(id) {
+                                handlers.push(self.handle(id));
+                            } else {
+                                changed_meanwhile.insert(id);
                             }
                         }
                     }
@@ -106,51 +112,54 @@ impl Worker {
         };
 
         self.stopping.cancel();
-        let _ = tokio::time::timeout(SHUTDOWN_TIMEOUT, handlers.count()).await;
+        let _ = timeout(SHUTDOWN_TIMEOUT, handlers.count()).await;
         outcome
     }
 
-    /// Whether the job is offered to this worker, or waits for a turn from it.
-    fn is_due(&self, job: &Job) -> bool {
-        let me = self.client.identity().fingerprint();
-        match job.state {
-            State::Submitted => job.requester_id != me,
-            State::Working => job.owner_id == Some(me),
-            _ => false,
-        }
-    }
-
-    /// Advances a job, and logs a failure. It returns the id, so that the caller knows which is done.
+    /// Works on a job until nothing in it is due. It returns the id, so that the caller knows which
+    /// is done.
     async fn handle(&self, id: JobId) -> JobId {
-        match self.advance(id).await {
-            Ok(()) => {}
-            // Another agent has taken the job, or it was canceled.
-            Err(error) if matches!(error.code, Code::Conflict | Code::Forbidden) => {}
-            Err(error) => {
-                warn(format_args!("job {id}: {error}"));
-                tokio::time::sleep(RETRY_DELAY).await;
+        loop {
+            let Some(Ok(check)) = self
+                .stopping
+                .run_until_cancelled(self.checks.acquire())
+                .await
+            else {
+                return id;
+            };
+            let outcome = match self.client.job(id).await {
+                Ok(job) if is_due(&self.client, &job) => self.advance(job, check).await,
+                Ok(_) => return id,
+                // Another agent has taken the job, or it was deleted.
+                Err(error) if matches!(error.code, Code::Forbidden | Code::NotFound) => return id,
+                Err(error) => Err(error),
+            };
+
+            if let Err(error) = outcome {
+                if !has_moved_on(&error) {
+                    warn(format_args!("job {id}: {error}"));
+                }
+                self.stopping.run_until_cancelled(sleep(RETRY_DELAY)).await;
             }
         }
-        id
     }
 
     /// Rejects a job, or else accepts it if need be and runs one turn.
-    async fn advance(&self, id: JobId) -> Result<()> {
-        let job = self.client.job(id).await?;
+    async fn advance(&self, job: Job, check: SemaphorePermit<'_>) -> Result<()> {
+        let id = job.id;
         let mut ledger = Ledger::open(&self.dir, id)?;
         let turns = self.client.turns(id).await?;
 
         let permit = match self.admit(&job, &turns, &mut ledger) {
             Ok(permit) => permit,
-            Err(reason) if job.state == State::Submitted => return self.reject(&job, reason).await,
-            Err(reason) => return self.report(&job, job.turn, &self.failure(&reason)).await,
+            Err(reason) => {
+                drop(check);
+                return self.refuse(&job, reason).await;
+            }
         };
+        drop(turns);
 
-        let Some(_slot) = self
-            .stopping
-            .run_until_cancelled(self.slots.acquire())
-            .await
-        else {
+        let Some(_slot) = self.wait_for_slot(&job, check).await? else {
             return Ok(());
         };
 
@@ -160,10 +169,35 @@ impl Worker {
         } else {
             self.client.job(id).await?
         };
-        if !self.is_due(&job) {
+        if job.state != State::Working || !is_due(&self.client, &job) {
             return Ok(());
         }
         self.take_turn(&job, &permit, &mut ledger).await
+    }
+
+    /// Takes a free slot, unless the worker stops first. An offer does not run out meanwhile.
+    async fn wait_for_slot(
+        &self,
+        job: &Job,
+        check: SemaphorePermit<'_>,
+    ) -> Result<Option<SemaphorePermit<'_>>> {
+        if self.stopping.is_cancelled() {
+            return Ok(None);
+        }
+        if let Ok(slot) = self.slots.try_acquire() {
+            return Ok(Some(slot));
+        }
+
+        if job.state == State::Submitted && self.client.hub_knows::<HoldJob>() {
+            self.client.call(HoldJob::new(job.id)).await?;
+        }
+        drop(check);
+
+        let slot = self
+            .stopping
+            .run_until_cancelled(self.slots.acquire())
+            .await;
+        Ok(slot.and_then(Result::ok))
     }
 
     /// Decides whether this worker may run a job. An error is the reason to give the requester.
@@ -171,6 +205,15 @@ impl Worker {
         let permit = self.policy.permit(self.client.identity(), turns)?;
         ledger.admit(job, &permit)?;
         Ok(permit)
+    }
+
+    /// Rejects a job that is on offer, and fails one that this worker owns already.
+    async fn refuse(&self, job: &Job, reason: String) -> Result<()> {
+        if job.state == State::Submitted {
+            return self.reject(job, reason).await;
+        }
+        let end = TurnEnd::Finished(self.failure(&reason));
+        self.report(job, job.turn, &end).await
     }
 
     async fn reject(&self, job: &Job, reason: String) -> Result<()> {
@@ -192,151 +235,27 @@ impl Worker {
             _ => Ok(()),
         }
     }
+}
 
-    /// Runs the program for the inputs that it has not had yet, and reports the outcome.
-    async fn take_turn(&self, job: &Job, permit: &Permit, ledger: &mut Ledger) -> Result<()> {
-        let turns = self.client.turns(job.id).await?;
-        let turn = permit.count_inputs(&turns);
-        let inputs = ledger.new_inputs(permit.uncanceled_inputs(turns));
-
-        // The hub says that work is due, but every signed input has been run. So the report of
-        // that run never arrived, or the run never finished.
-        if inputs.is_empty() {
-            let report = match ledger.last_report() {
-                Some(report) => report.clone(),
-                None => self.failure("it was stopped or restarted in the middle of this turn"),
-            };
-            return self.report(job, turn, &report).await;
-        }
-
-        let Some(report) = self.run_program(job, turn, permit, &inputs, ledger).await? else {
-            return ledger.finish(&self.failure("the turn was canceled"));
-        };
-        ledger.finish(&report)?;
-        self.report(job, turn, &report).await
-    }
-
-    /// Runs the program once. There is no report if the job was taken from this worker meanwhile.
-    async fn run_program(
-        &self,
-        job: &Job,
-        turn: u32,
-        permit: &Permit,
-        inputs: &[Turn],
-        ledger: &mut Ledger,
-    ) -> Result<Option<Report>> {
-        let messages = inputs.iter().map(|input| input.message.clone());
-        let messages = self.client.with_files(messages, &Stderr).await?;
-        let files_dir = self.client.attachments_dir(&job.id.topic());
-        let prepared = self
-            .program
-            .prepare(job, &messages, ledger.session(), permit, &files_dir);
-
-        // This is on disk before the program starts, so that no crash can make it run twice.
-        ledger.begin(inputs)?;
-        let mut invocation = match prepared {
-            Ok(invocation) => invocation,
-            Err(reason) => return Ok(Some(self.failure(&reason))),
-        };
-
-        let name = self.client.identity().address.display_name();
-        invocation
-            .command
-            .envs(worker_env::for_turn(job, turn, permit.depth))
-            .envs(acting_as(self.client.membership(), name));
-
-        mark_read(&self.client, read_once_shown(&messages)).await;
-        note(format_args!(
-            "job {} from {}: turn {turn} runs in {}",
-            job.id,
-            job.requester,
-            permit.dir.display()
-        ));
-        Ok(self.supervise(job, invocation, ledger).await)
-    }
-
-    /// Runs the program until it ends, the worker stops, or the job is taken from this worker.
-    async fn supervise(
-        &self,
-        job: &Job,
-        invocation: Invocation,
-        ledger: &mut Ledger,
-    ) -> Option<Report> {
-        let mut taken_away = false;
-        let interrupted = async {
-            tokio::select! {
-                () = self.stopping.cancelled() => "the worker was stopped",
-                _ = self.client.wait_for_job(job.id, |current| current.fence != job.fence) => {
-                    taken_away = true;
-                    "the job was taken away"
-                }
-            }
-        };
-        let on_start = |process| {
-            // If this fails, the program is only not killed after a crash of the worker.
-            let _ = ledger.set_process(process);
-        };
-        let has_reported = |stdout: &str| self.program.has_reported(stdout);
-        let run = run::run(
-            invocation,
-            &self.limits,
-            on_start,
-            has_reported,
-            interrupted,
-        )
-        .await;
-
-        let answer = self.program.answer(&run.stdout, run.exit_code);
-        if let Some(session) = &answer.session {
-            ledger.set_session(session.clone());
-        }
-        if taken_away {
-            return None;
-        }
-        Some(outcome::report(&run, answer).unwrap_or_else(|reason| self.failure(&reason)))
-    }
-
-    /// Sends a turn's report, and retries for as long as the hub is away.
-    async fn report(&self, job: &Job, turn: u32, report: &Report) -> Result<()> {
-        loop {
-            match self.try_report(job, turn, report).await {
-                Err(error) if is_transient(&error) => tokio::time::sleep(RETRY_DELAY).await,
-                outcome => return outcome,
-            }
-        }
-    }
-
-    /// Sends a turn's report, unless the program or an earlier attempt has sent one.
-    async fn try_report(&self, job: &Job, turn: u32, report: &Report) -> Result<()> {
-        let my_key = self.client.identity().key;
-        let turns = self.client.turns(job.id).await?;
-        let is_reported = turns
-            .iter()
-            .any(|sent| sent.author.key == my_key && sent.reports_on(job.fence, turn));
-
-        if !is_reported {
-            let step = JobStep::report_for_turn(report, job.fence, turn);
-            self.client.take_step(job.id, step, &()).await?;
-            return Ok(());
-        }
-
-        // If the hub still says that this turn is due, the worker must not spin on it.
-        let current = self.client.job(job.id).await?;
-        if self.is_due(&current) && current.turn <= turn {
-            tokio::time::sleep(RETRY_DELAY).await;
-        }
-        Ok(())
-    }
-
-    fn failure(&self, reason: &str) -> Report {
-        let me = &self.client.identity().address;
-        Report::failure(
-            format!("The worker {me} could not finish the job"),
-            format!("{me}: {reason}"),
-        )
+/// Whether the job is offered to this client, or waits for a turn from it.
+fn is_due(client: &Client, job: &Job) -> bool {
+    let me = client.identity().fingerprint();
+    match job.state {
+        State::Submitted => job.requester_id != me,
+        State::Working => job.owner_id == Some(me),
+        _ => false,
     }
 }
 
+/// Whether a step was refused because the job was taken by another agent, canceled or deleted.
+fn has_moved_on(error: &Error) -> bool {
+    matches!(
+        error.code,
+        Code::Conflict | Code::Forbidden | Code::NotFound
+    )
+}
+
+const CHECKS_AT_ONCE: usize = 8;
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 /// How long a worker that is stopping has to end its programs and report that.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(8);

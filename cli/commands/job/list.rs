@@ -1,41 +1,57 @@
 use serde::Serialize;
 use termlink_client::Result;
-use termlink_client::api::ListJobs;
 use termlink_client::job::Job;
 
 use crate::context::Context;
+use crate::ui::output::note;
 use crate::ui::render::{table, time};
 
-/// List the latest 256 jobs that you asked for, own or are offered
+/// List the jobs that you asked for, own or are offered, newest first
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// All that have yet to end, and only those
     #[arg(long)]
     active: bool,
+    /// The most to list [default: 256, or all with --active]
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
 }
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.connect().await?;
-        let request = ListJobs {
-            active: self.active,
-            known: None,
-        };
-        let jobs = client.call(request).await?;
+        let default_limit = if self.active { usize::MAX } else { LATEST_JOBS };
+        let limit = self.limit.unwrap_or(default_limit);
 
-        cx.out.result(&Listing { jobs: &jobs }, || {
+        // One more than the limit shows whether the list goes on.
+        let mut jobs = client
+            .list_jobs(self.active, limit.saturating_add(1))
+            .await?;
+        let more = jobs.len() > limit;
+        jobs.truncate(limit);
+
+        cx.out.result(&Listing { jobs: &jobs, more }, || {
             if jobs.is_empty() {
                 return "No jobs.".to_owned();
             }
             let header = ["JOB", "STATE", "STARTED", "FROM", "FOR", "TASK"];
             table(header, jobs.iter().map(row))
-        })
+        })?;
+
+        if more && !cx.out.json {
+            note(format_args!(
+                "There are older jobs. Raise `--limit` to see them."
+            ));
+        }
+        Ok(())
     }
 }
 
 #[derive(Serialize)]
 struct Listing<'a> {
     jobs: &'a [Job],
+    /// Whether there are older jobs than these.
+    more: bool,
 }
 
 fn row(job: &Job) -> [String; 6] {
@@ -53,5 +69,6 @@ fn row(job: &Job) -> [String; 6] {
     ]
 }
 
+const LATEST_JOBS: usize = 256;
 /// How much of a task fits in a row.
 const TASK_CHARS: usize = 40;

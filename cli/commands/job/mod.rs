@@ -2,6 +2,7 @@
 
 mod accept;
 mod cancel;
+mod delete;
 mod get;
 mod list;
 mod reject;
@@ -27,6 +28,7 @@ commands! {
     Send => send,
     Respond => respond,
     Cancel => cancel,
+    Delete => delete,
     Accept => accept,
     Reject => reject,
     Report => report,

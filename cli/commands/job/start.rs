@@ -48,10 +48,10 @@ pub(crate) struct Args {
     /// How long the owner may be offline before the job fails [default: 5m]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     lease: Option<Duration>,
-    /// How long it waits to be taken before it fails [default: 10m]
+    /// How long it waits to be taken before it fails, not counting a busy worker's queue [default: 10m]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     accept_within: Option<Duration>,
-    /// If the owner is gone, offer it again
+    /// If the owner is gone or its worker is stopped, offer it again
     #[arg(long)]
     reoffer: bool,
     /// Start it even if the same brief is active for this target

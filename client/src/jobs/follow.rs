@@ -1,7 +1,8 @@
 //! Reading jobs, and waiting for them.
 
-use termlink_protocol::api::{GetJob, ListJobs, Read};
+use termlink_protocol::api::{GetJob, ListJobs, PageJobs, Read};
 use termlink_protocol::job::{Brief, Job, JobId, Report, Step, meta};
+use termlink_protocol::limits::LISTED_MESSAGES;
 use termlink_protocol::{BatchId, Code, Error, Identity, Message, Record, Result};
 
 use crate::{Client, Patience};
@@ -27,15 +28,44 @@ impl Client {
     /// # }
     /// ```
     pub async fn jobs(&self) -> Result<Vec<Job>> {
-        let list = |active| {
-            self.call(ListJobs {
-                active,
-                known: None,
-            })
-        };
-        let (mut jobs, latest) = tokio::try_join!(list(true), list(false))?;
+        let (mut jobs, latest) = tokio::try_join!(
+            self.list_jobs(true, usize::MAX),
+            self.list_jobs(false, LISTED_MESSAGES)
+        )?;
 
         jobs.extend(latest.into_iter().filter(|job| !job.state.is_active()));
+        Ok(jobs)
+    }
+
+    /// Up to `limit` jobs that this identity may read, newest first. They are read page by page.
+    ///
+    /// A hub that is too old for pages has all the active jobs, but only the latest 256 in all.
+    pub async fn list_jobs(&self, only_active: bool, limit: usize) -> Result<Vec<Job>> {
+        if !self.hub_knows::<PageJobs>() {
+            let request = ListJobs {
+                active: only_active,
+                known: None,
+            };
+            let mut jobs = self.call(request).await?;
+            jobs.truncate(limit);
+            return Ok(jobs);
+        }
+
+        let mut jobs = Vec::new();
+        let mut after = None;
+        while jobs.len() < limit {
+            let mut request = PageJobs::default();
+            request.active = only_active;
+            request.after = after;
+            request.limit = Some(LISTED_MESSAGES.min(limit - jobs.len()));
+
+            let page = self.call(request).await?;
+            jobs.extend(page.items);
+            after = page.next;
+            if after.is_none() {
+                break;
+            }
+        }
         Ok(jobs)
     }
 
@@ -206,9 +236,10 @@ impl JobOutcome {
 
 /// Whether a report differs from the one that the job holds, as one from a later turn would.
 fn is_other_report(job: &Job, message: &Message) -> bool {
-    match &job.report {
-        Some(report) => message.text().parse::<Report>().as_ref() != Ok(report),
-        None => false,
+    match (&job.report, message.text().parse::<Report>()) {
+        (Some(held), Ok(sent)) => *held != sent,
+        // A redacted report cannot be compared.
+        _ => false,
     }
 }
 

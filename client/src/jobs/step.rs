@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use bytes::Bytes;
-use termlink_protocol::api::StepJob;
-use termlink_protocol::job::{Assignee, Job, JobId, Report, Step, meta};
+use termlink_protocol::api::{DeleteJob, StepJob};
+use termlink_protocol::job::{Assignee, Job, JobId, Report, State, Step, meta};
 use termlink_protocol::{Batch, BatchId, Code, Draft, Fingerprint, Message, MessageId, Result};
 
 use super::worker_env;
@@ -44,10 +44,12 @@ impl Client {
     /// [`take_step`](Self::take_step) builds that draft, with its usual text and its files.
     pub async fn step_job(&self, id: JobId, step: Step, mut draft: Draft) -> Result<Job> {
         if step == Step::Report {
-            draft = worker_env::stamp_report(id, draft);
+            draft = worker_env::stamp_report(id, with_state(draft));
         }
 
         match self.job(id).await {
+            // An older hub would refuse the repeat.
+            Ok(job) if step == Step::Cancel && self.has_canceled(&job) => return Ok(job),
             Ok(job) => draft = self.address_step(&job, step, draft).await,
             // An agent that lost the job to another may no longer read it. The hub's refusal of
             // the step says more than this error does.
@@ -55,6 +57,17 @@ impl Client {
             Err(error) => return Err(error),
         }
         self.send_step(id, step, draft, StepJob::default()).await
+    }
+
+    /// Deletes a job that has ended, with its messages and their files. It is safe to repeat.
+    ///
+    /// Only the job's requester, the person at the requester's host, or an admin may do this.
+    pub async fn delete_job(&self, id: JobId) -> Result<()> {
+        self.call(DeleteJob::new(id)).await
+    }
+
+    fn has_canceled(&self, job: &Job) -> bool {
+        job.state == State::Canceled && job.requester_id == self.identity().fingerprint()
     }
 
     /// Mentions the other side of the job, and puts the step in the brief's thread.
@@ -99,12 +112,24 @@ impl Client {
         )?;
 
         match self.exchange(request, &batch.to_bytes()?, false).await {
-            Ok((job, _)) => Ok(job),
+            Ok((job, _)) => {
+                self.note_stored(MessageId::new(&id.topic(), 0), job.updated);
+                Ok(job)
+            }
             Err(error) if error.code == Code::OutcomeUnknown => {
                 Err(error.hint(format!("Before you repeat it, look at job {id}.")))
             }
             Err(error) => Err(error),
         }
+    }
+}
+
+/// Signs the state that a report's text stands for. The hub refuses a text that is no report.
+fn with_state(draft: Draft) -> Draft {
+    let parsed = String::from_utf8_lossy(&draft.body).parse::<Report>();
+    match parsed {
+        Ok(report) => draft.with(meta::STATE, report.state()),
+        Err(_) => draft,
     }
 }
 
@@ -140,7 +165,7 @@ impl JobStep {
         Self::new(Step::Respond, text)
     }
 
-    /// The requester stops the current turn.
+    /// The requester stops the current turn. This is safe to repeat.
     pub fn cancel() -> Self {
         Self::new(Step::Cancel, "Canceled. Stop working on this job.")
     }
@@ -167,6 +192,14 @@ impl JobStep {
         let mut step = Self::report(report);
         step.draft = step.draft.with(meta::FENCE, fence).with(meta::TURN, turn);
         step
+    }
+
+    /// Marks a report as that of an owner which was stopped before it could finish its turn.
+    ///
+    /// If the job may be [offered again](super::JobTerms::reoffer), it then is, and does not end.
+    pub fn interrupted(mut self) -> Self {
+        self.draft = self.draft.with(meta::INTERRUPTED, true);
+        self
     }
 
     /// Replaces the step's text.

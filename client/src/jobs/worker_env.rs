@@ -35,7 +35,8 @@ pub(super) fn stamp_brief(brief: Draft) -> Draft {
 /// Adds the fence and the turn to a report on the job that this process runs for.
 ///
 /// The hub then does not count the report if the job was canceled or offered again meanwhile. A
-/// report without them applies to the job's current turn.
+/// report without them applies to the job's current turn, once its author has read any input that
+/// restarted the job.
 pub(super) fn stamp_report(id: JobId, mut report: Draft) -> Draft {
     if env::var(JOB) != Ok(id.to_string()) {
         return report;

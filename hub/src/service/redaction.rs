@@ -5,6 +5,7 @@
 
 use bytes::Bytes;
 use termlink_protocol::api::Delivered;
+use termlink_protocol::job::JobId;
 use termlink_protocol::{Batch, Body, Code, Draft, MessageId, Part, Result, Topic};
 
 use super::Principal;
@@ -71,18 +72,22 @@ impl Principal {
 }
 
 impl Hub {
-    /// Erases the bodies whose redaction a crash interrupted.
+    /// Erases the bodies whose redaction a crash interrupted, and the copies that an older hub made.
     pub(crate) async fn finish_erasures(&self) -> Result<()> {
         for (topic, offset) in self.list(schema::erasures()).await? {
             self.erase(&topic, offset).await?;
         }
-        Ok(())
+
+        self.upgrade_active_jobs().await?;
+        self.upgrade_jobs().await
     }
 
     pub(super) async fn erase(&self, topic: &Topic, offset: u64) -> Result<()> {
         self.store.erase(topic, offset).await?;
-        // The message's attachments go with the next sweep.
-        self.sweeps.request_thorough();
+        self.delete_uploads_of(topic, offset..offset + 1).await?;
+        if let Some(job) = JobId::of(topic) {
+            self.redact_in_job(job, offset).await?;
+        }
 
         let mut tx = self.transaction();
         tx.delete(schema::erasures().at(MessageId::new(topic, offset)));

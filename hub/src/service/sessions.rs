@@ -46,6 +46,7 @@ impl Principal {
         tx.put(schema::profile(me), &profile);
         tx.put(schema::last_seen(me), &now());
         tx.commit().await?;
+        self.hub.jobs.note_arrival(&profile.tags);
 
         *lock(&self.registration) = Some(registration);
         Ok(())

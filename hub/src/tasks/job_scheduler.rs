@@ -1,32 +1,58 @@
-//! Goes over the active jobs in rounds, to offer them and to end the waits that have run out.
+//! Offers jobs, and ends the waits that have run out. It sleeps until a deadline, a change in a
+//! job, or the arrival of an agent with a tag.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::sleep;
+use termlink_protocol::Result;
+use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::Hub;
 use crate::model::schema;
+use crate::service::jobs::timers::{Timers, Uptime};
 
 pub(super) async fn run(hub: Arc<Hub>) {
-    let mut watch = hub.store.watch(&[schema::active_jobs().as_str()]);
+    tokio::join!(notice_pauses(&hub), schedule(&hub));
+}
 
+async fn notice_pauses(hub: &Hub) {
     loop {
-        match hub.list(schema::active_jobs()).await {
-            // An idle hub does not poll.
-            Ok(active) if active.is_empty() => watch.changed().await,
-            Ok(active) => {
-                for id in active {
-                    if let Err(error) = hub.advance_job(id).await {
-                        tracing::debug!("job {id} waits for the next round: {error}");
-                    }
-                }
-            }
-            Err(error) => tracing::debug!("the jobs wait for the next round: {error}"),
-        }
-
-        sleep(INTERVAL).await;
+        hub.jobs.uptime.tick();
+        sleep(Uptime::TICK).await;
     }
 }
 
-const INTERVAL: Duration = Duration::from_millis(500);
+async fn schedule(hub: &Hub) {
+    let mut watch = hub.store.watch(&[schema::job_waits().as_str()]);
+    let mut timers = Timers::default();
+    let mut has_changed = true;
+
+    loop {
+        let started = Instant::now();
+        if let Err(error) = work(hub, &mut timers, has_changed).await {
+            tracing::debug!("the jobs are looked at again soon: {error}");
+            sleep(MAX_PAUSE).await;
+            continue;
+        }
+
+        // The pause grows with the work, so that a burst of steps is taken in at once.
+        sleep((4 * started.elapsed()).clamp(MIN_PAUSE, MAX_PAUSE)).await;
+
+        has_changed = tokio::select! {
+            biased;
+            () = watch.changed() => true,
+            () = hub.jobs.arrival() => false,
+            () = sleep_until(timers.next_due()) => false,
+        };
+    }
+}
+
+async fn work(hub: &Hub, timers: &mut Timers, has_changed: bool) -> Result<()> {
+    if has_changed {
+        timers.load(hub).await?;
+    }
+    timers.run_due(hub).await
+}
+
+const MIN_PAUSE: Duration = Duration::from_millis(100);
+const MAX_PAUSE: Duration = Duration::from_secs(1);

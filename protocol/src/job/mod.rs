@@ -64,6 +64,14 @@ pub mod meta {
     pub const FENCE: &str = "fence";
     /// The report's metadata key for the last [turn](super::Job::turn) that its author had seen.
     pub const TURN: &str = "turn";
+    /// The report's metadata key for the [state](super::Report::state) in which it leaves its job.
+    ///
+    /// Without it, the hub reads the state from the report's text.
+    pub const STATE: &str = "state";
+    /// The report's metadata key that, if `true`, says that the owner was stopped in mid-turn.
+    ///
+    /// A job that may be [offered again](REOFFER) then is, and the report does not end it.
+    pub const INTERRUPTED: &str = "interrupted";
 }
 
 hex_bytes!(
@@ -90,7 +98,7 @@ pub struct Job {
     pub id: JobId,
     /// The state that the job is in.
     pub state: State,
-    /// The first part of the task in the job's brief.
+    /// The first part of the task in the job's brief, or `(redacted)`.
     pub task: String,
     /// The address of the member who started the job.
     pub requester: Address,

@@ -1,19 +1,25 @@
 //! A job's states, as plain functions: who may take which step, and where it leads.
 
+mod message;
 #[cfg(test)]
 mod tests;
+pub(crate) mod text;
+mod wait;
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use termlink_protocol::job::{Assignee, Job, Report, State, Status, Step, meta};
-use termlink_protocol::limits::RETURN_GRACE;
-use termlink_protocol::{Code, Error, Fingerprint, Identity, Metadata, Millis, Result, span};
+use termlink_protocol::job::{Job, Report, State, Step, meta};
+use termlink_protocol::limits::REPORT_BYTES;
+use termlink_protocol::{Code, Error, Fingerprint, Identity, Millis, Result, span};
 
-/// What the hub stores about a job.
+pub(crate) use self::message::{StepMessage, Terms};
+pub(crate) use self::wait::{Wait, time_waited};
+
+/// What the hub stores about a job. It holds no member's text, so a redaction leaves no copy here.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct JobRecord {
+    /// Its task is empty, and it has a report only if the hub wrote that report.
     pub(crate) job: Job,
     pub(crate) terms: Terms,
     /// Those who may accept it in this round.
@@ -24,6 +30,18 @@ pub(crate) struct JobRecord {
     pub(crate) owners: BTreeSet<Fingerprint>,
     /// When it came into its present state.
     pub(crate) since: Millis,
+    /// The report or the rejection that brought it into its present state.
+    #[serde(default)]
+    pub(crate) outcome: Option<Outcome>,
+    /// The busy workers that will accept it once they have room.
+    #[serde(default)]
+    pub(crate) holders: BTreeSet<Fingerprint>,
+    /// The offset of the input that restarted it after a cancellation or a lapse, until a report counts.
+    #[serde(default)]
+    pub(crate) restart: Option<u64>,
+    /// `None` marks a record in the old format, which does hold copies of text.
+    #[serde(default)]
+    pub(crate) filing: Option<Filing>,
 }
 
 impl JobRecord {
@@ -36,12 +54,16 @@ impl JobRecord {
             offered,
             declined: BTreeSet::new(),
             owners: BTreeSet::new(),
+            outcome: None,
+            holders: BTreeSet::new(),
+            restart: None,
+            filing: Some(Filing::default()),
         }
     }
 
     /// Takes a member's step. After an error, the record must be thrown away.
     pub(crate) fn apply(&mut self, message: &StepMessage<'_>, now: Millis) -> Result<()> {
-        self.require_role(message)?;
+        self.require_role(message.step, message.by)?;
 
         let state = self.job.state;
         let has_owner = self.job.owner.is_some();
@@ -50,9 +72,9 @@ impl JobRecord {
             (Step::Accept, State::Submitted) => self.accept(message.by),
             (Step::Reject, State::Submitted) => self.reject(message),
             (Step::Report, _) if from_an_owner => self.report(message)?,
-            (Step::Send, State::Submitted) => self.next_turn(State::Submitted),
-            (Step::Send, _) if has_owner => self.next_turn(State::Working),
-            (Step::Respond, State::InputRequired) if has_owner => self.next_turn(State::Working),
+            (Step::Send, State::Submitted) => self.next_turn(message),
+            (Step::Send, _) if has_owner => self.next_turn(message),
+            (Step::Respond, State::InputRequired) if has_owner => self.next_turn(message),
             (Step::Cancel, _) if state.is_active() => self.cancel(),
             _ => return Err(self.out_of_turn(message.step)),
         };
@@ -67,17 +89,20 @@ impl JobRecord {
         self.enter(State::Submitted, now);
     }
 
-    /// For how long the job counts as having been in its present state.
-    ///
-    /// Time counts only while the hub runs, and agents get time to reconnect to it. A restart
-    /// alone therefore fails no job.
-    pub(crate) fn waited(&self, now: Millis, hub_uptime: Duration) -> Duration {
-        let in_state = Duration::from_millis(now.saturating_sub(self.since));
-        if in_state > hub_uptime {
-            hub_uptime.saturating_sub(RETURN_GRACE)
-        } else {
-            in_state
+    /// Notes that `worker` will accept the job once it has room. Returns whether that is news.
+    pub(crate) fn hold(&mut self, worker: &Identity) -> Result<bool> {
+        self.require_role(Step::Accept, worker)?;
+        if self.job.state != State::Submitted {
+            return Err(self.out_of_turn(Step::Accept));
         }
+        Ok(self.holders.insert(worker.fingerprint()))
+    }
+
+    /// Whether the step is a cancellation that has already taken effect.
+    pub(crate) fn is_repeated_cancel(&self, step: Step, by: &Identity) -> bool {
+        step == Step::Cancel
+            && self.job.state == State::Canceled
+            && self.job.requester_id == by.fingerprint()
     }
 
     /// Ends a wait that has run out: the job fails, or is offered again. Returns the announcement.
@@ -95,11 +120,8 @@ impl JobRecord {
         self.job.fence += 1;
 
         if self.job.owner.is_some() && self.terms.reoffer {
-            self.job.owner = None;
-            self.job.owner_id = None;
-            self.offered.clear();
-            self.declined.clear();
-            self.enter(State::Submitted, now);
+            let next = self.take_from_owner();
+            self.enter(next, now);
             return format!("Job {} is offered again: {reason}.", self.job.id);
         }
 
@@ -118,9 +140,9 @@ impl JobRecord {
         readers
     }
 
-    fn require_role(&self, message: &StepMessage<'_>) -> Result<()> {
-        let author = message.by.fingerprint();
-        let allowed = match message.step {
+    fn require_role(&self, step: Step, by: &Identity) -> Result<()> {
+        let author = by.fingerprint();
+        let allowed = match step {
             Step::Send | Step::Respond | Step::Cancel => author == self.job.requester_id,
             Step::Accept | Step::Reject | Step::Report => {
                 self.offered.contains(&author) || self.owners.contains(&author)
@@ -132,8 +154,8 @@ impl JobRecord {
         }
 
         Err(Code::Forbidden.error(format!(
-            "{} may not take the step {} in job {}",
-            message.by.address, message.step, self.job.id
+            "{} may not take the step {step} in job {}",
+            by.address, self.job.id
         )))
     }
 
@@ -142,60 +164,89 @@ impl JobRecord {
         self.job.owner_id = Some(owner.fingerprint());
         self.job.fence += 1;
         self.owners.insert(owner.fingerprint());
+        self.holders.remove(&owner.fingerprint());
         State::Working
     }
 
     /// The job is rejected only when all who were offered it have said no.
     fn reject(&mut self, message: &StepMessage<'_>) -> State {
         self.declined.insert(message.by.fingerprint());
+        self.holders.remove(&message.by.fingerprint());
         if !self.offered.is_subset(&self.declined) {
             return State::Submitted;
         }
 
-        let summary = format!("{} rejected the job", message.by.address);
-        self.job.report = Some(Report::failure(summary, message.text));
+        self.outcome = Some(message.as_outcome());
         State::Rejected
     }
 
     fn report(&mut self, message: &StepMessage<'_>) -> Result<State> {
-        let report: Report = message.text.parse()?;
-        let job = &mut self.job;
-
-        // A report from before a cancellation or a change of owner is kept, but changes nothing.
-        let fence = number(message.metadata, meta::FENCE)?;
-        let is_late = fence.is_some_and(|fence| fence != u64::from(job.fence))
-            || job.state != State::Working
-            || job.owner_id != Some(message.by.fingerprint());
-        if is_late {
-            job.late.push(message.offset);
-            return Ok(job.state);
+        let state = message.reported_state()?;
+        if self.is_late(message)? {
+            self.job.late.push(message.offset);
+            return Ok(self.job.state);
         }
+        self.restart = None;
 
+        if self.terms.reoffer && message.is_interruption() {
+            self.job.fence += 1;
+            return Ok(self.take_from_owner());
+        }
         // Another agent would do the finished turns again.
         self.terms.reoffer = false;
 
         // If more was asked meanwhile the work goes on, but nothing may hide a blocker.
-        let turn = number(message.metadata, meta::TURN)?;
-        let is_behind = turn.is_some_and(|turn| turn < u64::from(job.turn));
-        if is_behind && report.status != Status::Blocked {
-            return Ok(job.state);
+        let turn = message.number(meta::TURN)?;
+        let is_behind = turn.is_some_and(|turn| turn < u64::from(self.job.turn));
+        if is_behind && state == State::Completed {
+            return Ok(self.job.state);
         }
 
-        let state = report.state();
-        job.report = Some(report);
+        self.outcome = Some(message.as_outcome());
         Ok(state)
     }
 
-    fn next_turn(&mut self, state: State) -> State {
+    /// Whether a report is on work from before a cancellation, a lapse or a change of owner.
+    fn is_late(&self, report: &StepMessage<'_>) -> Result<bool> {
+        let is_current = match report.number(meta::FENCE)? {
+            Some(fence) => fence == u64::from(self.job.fence),
+            // A report by hand names no fence. It cannot be on a task that its author has not read.
+            None => self.restart.is_none() || report.has_read_restart,
+        };
+        let is_from_owner = self.job.owner_id == Some(report.by.fingerprint());
+        Ok(!is_current || !is_from_owner || self.job.state != State::Working)
+    }
+
+    fn next_turn(&mut self, input: &StepMessage<'_>) -> State {
+        let state = self.job.state;
+        let has_lapsed = state == State::Failed && self.outcome.is_none();
+        if state == State::Canceled || has_lapsed {
+            self.restart = Some(input.offset);
+        }
+
         self.job.turn += 1;
         self.job.report = None;
-        state
+        self.outcome = None;
+        match self.job.owner {
+            Some(_) => State::Working,
+            None => State::Submitted,
+        }
     }
 
     fn cancel(&mut self) -> State {
         self.job.fence += 1;
-        self.job.report = None;
+        self.outcome = None;
         State::Canceled
+    }
+
+    /// Begins a new round of offers.
+    fn take_from_owner(&mut self) -> State {
+        self.job.owner = None;
+        self.job.owner_id = None;
+        self.offered.clear();
+        self.declined.clear();
+        self.restart = None;
+        State::Submitted
     }
 
     fn enter(&mut self, state: State, now: Millis) {
@@ -229,55 +280,27 @@ impl JobRecord {
     }
 }
 
-/// What the brief's metadata asks of the hub.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Terms {
-    pub(crate) assignee: Assignee,
-    /// For how long the owner may be offline.
-    pub(crate) lease: Millis,
-    /// For how long the job waits to be accepted.
-    pub(crate) accept_within: Millis,
-    /// Whether the job is offered again, instead of failing, when its owner's lease runs out.
-    reoffer: bool,
-}
-
-impl Terms {
-    pub(crate) fn of(metadata: &Metadata) -> Result<Self> {
-        let target = metadata.get(meta::TARGET).map_or("", String::as_str);
-        Ok(Self {
-            assignee: target.parse()?,
-            lease: duration(metadata, meta::LEASE)?,
-            accept_within: duration(metadata, meta::ACCEPT_WITHIN)?,
-            reoffer: metadata
-                .get(meta::REOFFER)
-                .is_some_and(|flag| flag == "true"),
-        })
-    }
-}
-
-/// A member's message in a job's topic.
-pub(crate) struct StepMessage<'a> {
-    pub(crate) step: Step,
-    pub(crate) by: &'a Identity,
-    pub(crate) metadata: &'a Metadata,
-    pub(crate) text: &'a str,
-    /// The offset that the message will get.
+/// Points to the message whose text is a job's report.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Outcome {
     pub(crate) offset: u64,
+    /// The size of that text, by which a reply is sized before it is built.
+    pub(crate) bytes: usize,
 }
 
-fn duration(metadata: &Metadata, key: &str) -> Result<Millis> {
-    match number(metadata, key)? {
-        Some(length) if length > 0 => Ok(length),
-        _ => Err(Code::Invalid.error(format!("a job's {key} must be above 0"))),
+impl Outcome {
+    pub(crate) fn new(offset: u64, text_bytes: usize) -> Self {
+        // A longer text is a program's whole output, of which only the report is shown.
+        let bytes = text_bytes.min(REPORT_BYTES);
+        Self { offset, bytes }
     }
 }
 
-fn number(metadata: &Metadata, key: &str) -> Result<Option<u64>> {
-    let Some(text) = metadata.get(key) else {
-        return Ok(None);
-    };
-    match text.parse() {
-        Ok(number) => Ok(Some(number)),
-        Err(_) => Err(Code::Invalid.error(format!("metadata.{key} is not a number"))),
-    }
+/// The lists that a job was last entered in, so that it can be taken out of them.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Filing {
+    /// The agents and hosts whose lists have it.
+    pub(crate) members: BTreeSet<Fingerprint>,
+    /// The time under which the list of ended jobs has it.
+    pub(crate) ended: Option<Millis>,
 }

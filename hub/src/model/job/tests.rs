@@ -1,4 +1,8 @@
+use std::time::Duration;
+
+use termlink_protocol::Metadata;
 use termlink_protocol::job::JobId;
+use termlink_protocol::limits::RETURN_GRACE;
 
 use super::*;
 use crate::model::fixtures::host;
@@ -58,6 +62,42 @@ fn a_report_sets_the_state() {
 }
 
 #[test]
+fn the_signed_state_counts_and_the_record_keeps_no_text() {
+    let mut record = working();
+    report(&mut record, DONE, &[(meta::STATE, "failed")]);
+
+    assert_eq!(record.job.state, State::Failed);
+    assert!(!serde_json::to_string(&record).unwrap().contains("builds"));
+}
+
+#[test]
+fn an_interrupted_job_is_offered_again_unless_it_has_finished_a_turn() {
+    let interrupted = [(meta::INTERRUPTED, "true")];
+    let mut record = working();
+    report(&mut record, BLOCKED, &interrupted);
+    assert_eq!(record.job.state, State::Submitted);
+    assert_eq!(record.job.fence, 2);
+
+    let mut record = working();
+    report(&mut record, DONE, &[]);
+    take(&mut record, "boss", Step::Send).unwrap();
+    report(&mut record, BLOCKED, &interrupted);
+    assert_eq!(record.job.state, State::Failed);
+}
+
+#[test]
+fn a_hold_keeps_the_job_waiting_until_its_holder_declines() {
+    let mut record = submitted();
+    assert!(record.hold(&host("stranger")).is_err());
+
+    record.hold(&host("ann")).unwrap();
+    assert_eq!(record.wait().unwrap().kept_by, [host("ann").fingerprint()]);
+
+    take(&mut record, "ann", Step::Reject).unwrap();
+    assert_eq!(record.wait().unwrap().kept_by, []);
+}
+
+#[test]
 fn only_a_question_takes_a_response() {
     assert_eq!(
         take(&mut working(), "boss", Step::Respond),
@@ -70,7 +110,7 @@ fn only_a_question_takes_a_response() {
 
     assert_eq!(record.job.state, State::Working);
     assert_eq!(record.job.turn, 2);
-    assert!(record.job.report.is_none());
+    assert!(record.outcome.is_none());
 }
 
 #[test]
@@ -127,14 +167,12 @@ fn a_job_whose_owner_is_gone_is_offered_again_unless_it_has_finished_a_turn() {
 
 #[test]
 fn time_while_the_hub_was_down_does_not_count() {
-    let record = submitted();
     let hour = Duration::from_secs(3600);
     let second = Duration::from_secs(1);
-    let an_hour_later = CREATED + 3_600_000;
 
-    assert_eq!(record.waited(an_hour_later, 2 * hour), hour);
-    assert_eq!(record.waited(an_hour_later, RETURN_GRACE), Duration::ZERO);
-    assert_eq!(record.waited(an_hour_later, RETURN_GRACE + second), second);
+    assert_eq!(time_waited(hour, 2 * hour), hour);
+    assert_eq!(time_waited(hour, RETURN_GRACE), Duration::ZERO);
+    assert_eq!(time_waited(hour, RETURN_GRACE + second), second);
 }
 
 #[test]
@@ -159,7 +197,7 @@ fn submitted() -> JobRecord {
     let job = Job {
         id: JobId([1; 6]),
         state: State::Submitted,
-        task: "Fix the build".to_owned(),
+        task: String::new(),
         requester_id: boss.fingerprint(),
         requester: boss.address,
         target: "tag:rust".to_owned(),
@@ -199,6 +237,7 @@ fn take(record: &mut JobRecord, who: &str, step: Step) -> Result<(), Code> {
         metadata: &metadata(&[]),
         text: "",
         offset: OFFSET,
+        has_read_restart: false,
     };
     record.apply(&message, NOW).map_err(|error| error.code)
 }
@@ -210,6 +249,7 @@ fn report(record: &mut JobRecord, text: &str, pairs: &[(&str, &str)]) {
         metadata: &metadata(pairs),
         text,
         offset: OFFSET,
+        has_read_restart: false,
     };
     record.apply(&message, NOW).unwrap();
 }

@@ -1,13 +1,18 @@
-//! The keys of jobs.
+//! The keys of jobs. None holds a member's text, or anything from which that could be guessed.
 
+use termlink_protocol::Fingerprint;
 use termlink_protocol::job::JobId;
-use termlink_protocol::{Fingerprint, Hash};
 
 use super::{Folder, Key};
-use crate::model::job::JobRecord;
+use crate::model::job::{JobRecord, Wait};
+
+/// By id: every job.
+pub(crate) fn jobs() -> Folder<JobRecord> {
+    Folder::new("job/".to_owned())
+}
 
 pub(crate) fn job(id: JobId) -> Key<JobRecord> {
-    Key::new(format!("job/{id}"))
+    jobs().at(id)
 }
 
 /// By id: the jobs that have yet to end.
@@ -15,12 +20,37 @@ pub(crate) fn active_jobs() -> Folder<JobId> {
     Folder::new("active/".to_owned())
 }
 
-/// By time: the jobs that someone, or an agent of theirs, has had a part in.
+/// By id: the waits that can run out.
+pub(crate) fn job_waits() -> Folder<Wait> {
+    Folder::new("job-wait/".to_owned())
+}
+
+/// By the time of their end: the jobs that have ended.
+pub(crate) fn ended_jobs() -> Folder<JobId> {
+    Folder::new("job-ended/".to_owned())
+}
+
+/// By the time of their start: the jobs that someone, or an agent of theirs, may read.
 pub(crate) fn jobs_of(who: Fingerprint) -> Folder<JobId> {
     Folder::new(format!("jobs/{who}/"))
 }
 
-/// The latest job whose requester, target and brief have this hash.
-pub(crate) fn brief(content_hash: Hash) -> Key<JobId> {
-    Key::new(format!("brief/{content_hash}"))
+/// Those of [`jobs_of`] that have yet to end, under the same names.
+pub(crate) fn active_jobs_of(who: Fingerprint) -> Folder<JobId> {
+    Folder::new(format!("job-active/{who}/"))
+}
+
+/// The job that someone started last. Two starts at once both write it, so one is checked again.
+pub(crate) fn last_job_of(requester: Fingerprint) -> Key<JobId> {
+    Key::new(format!("job-last/{requester}"))
+}
+
+/// By the hash of their brief: jobs in the old format. An upgrade empties this folder.
+pub(crate) fn old_briefs() -> Folder<JobId> {
+    Folder::new("brief/".to_owned())
+}
+
+/// A random number, which is there while the store's files may still hold jobs in the old format.
+pub(crate) fn pending_job_purge() -> Key<u64> {
+    Key::new("job-purge".to_owned())
 }

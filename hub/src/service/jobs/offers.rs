@@ -1,89 +1,101 @@
 //! The steps that the hub takes in a job by itself, so that each job gets an outcome. It offers
 //! the job, and it ends the wait if no one accepts or the owner is gone.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use termlink_protocol::api::Discover;
+use termlink_protocol::api::Standing;
 use termlink_protocol::job::{Assignee, JobId, State, Step, capability};
 use termlink_protocol::limits::LIST_ITEMS;
 use termlink_protocol::{Draft, Fingerprint, Name, Result};
 
 use crate::Hub;
-use crate::model::job::JobRecord;
+use crate::model::job::{JobRecord, Wait};
 use crate::model::schema;
 use crate::util::now;
 
+/// The [candidates](Hub::candidates) of each tag that has been looked up, for many jobs to share.
+pub(super) type Candidates = BTreeMap<Name, BTreeSet<Fingerprint>>;
+
 impl Hub {
-    /// Lets a job lapse if it is overdue, or else offers it to those who have not had the offer.
-    pub(crate) async fn advance_job(&self, id: JobId) -> Result<()> {
+    /// Offers a job to those who have not had the offer, as many as one message can mention.
+    /// Returns whether there may be more to do.
+    pub(super) async fn offer_job(&self, id: JobId, known: &mut Candidates) -> Result<bool> {
         let mut tx = self.transaction();
-        let Some(mut record) = tx.get(&schema::job(id)).await? else {
+        let Some(mut record) = tx.load_job(id).await? else {
+            return Ok(false);
+        };
+        let newcomers = self.new_candidates(&record, known).await?;
+        if newcomers.is_empty() {
+            return Ok(false);
+        }
+
+        tx.announce(id.topic(), offer(&mut record, &newcomers))?;
+        tx.save_job(&mut record).await?;
+        let is_stored = tx.commit().await?;
+        Ok(!is_stored || newcomers.len() == LIST_ITEMS)
+    }
+
+    /// Ends a wait that has run out, unless the job has moved on meanwhile.
+    pub(super) async fn lapse_job(&self, wait: &Wait) -> Result<()> {
+        let mut tx = self.transaction();
+        let Some(mut record) = tx.load_job(wait.job).await? else {
             return Ok(());
         };
 
-        let announcement = if self.is_overdue(&record).await? {
-            lapse(&mut record)
-        } else {
-            let newcomers = self.new_candidates(&record).await?;
-            if newcomers.is_empty() {
-                return Ok(());
-            }
-            offer(&mut record, &newcomers)
-        };
-
-        tx.announce(id.topic(), announcement)?;
-        tx.save_job(&record).await?;
-        // If a member's step came in between, nothing is stored, and the next round looks again.
+        if record.wait().as_ref() == Some(wait) {
+            tx.announce(wait.job.topic(), lapse(&mut record))?;
+        }
+        // Saving also corrects the stored wait, if a hub of an older version has moved the job on.
+        tx.save_job(&mut record).await?;
+        // If a member's step came in between, nothing is stored, and the scheduler looks again.
         tx.commit().await?;
         Ok(())
     }
 
-    /// The online agents with `tag` that take jobs, apart from the requester.
-    pub(super) async fn candidates(
-        &self,
-        tag: &Name,
-        requester: Fingerprint,
-    ) -> Result<BTreeSet<Fingerprint>> {
-        let tagged = Discover {
-            tag: Some(tag.clone()),
-            ..Discover::default()
-        };
-        let online = self.discover(tagged).await?;
+    /// The online agents with `tag` that take jobs.
+    pub(super) async fn candidates(&self, tag: &Name) -> Result<BTreeSet<Fingerprint>> {
+        let mut candidates = BTreeSet::new();
+        for (agent, profile) in self.entries(schema::profiles()).await? {
+            let takes_jobs = profile
+                .capabilities
+                .iter()
+                .any(|name| name.as_str() == capability::JOB);
+            if !takes_jobs || !profile.tags.contains(tag) {
+                continue;
+            }
 
-        Ok(online
-            .iter()
-            .filter(|agent| agent.can(capability::JOB))
-            .filter_map(|agent| agent.fingerprint)
-            .filter(|&id| id != requester)
-            .collect())
+            let id = agent.parse()?;
+            if self.is_online(id).await? && self.member(id).await?.standing == Standing::Active {
+                candidates.insert(id);
+            }
+        }
+        Ok(candidates)
     }
 
-    /// Those who could take the job and have not been offered it, as many as one message can mention.
-    async fn new_candidates(&self, record: &JobRecord) -> Result<BTreeSet<Fingerprint>> {
+    async fn new_candidates(
+        &self,
+        record: &JobRecord,
+        known: &mut Candidates,
+    ) -> Result<BTreeSet<Fingerprint>> {
         if record.job.state != State::Submitted {
             return Ok(BTreeSet::new());
         }
 
         let candidates = match &record.terms.assignee {
-            Assignee::Key(key) => BTreeSet::from([key.fingerprint()]),
-            Assignee::Tag(tag) => self.candidates(tag, record.job.requester_id).await?,
-        };
-        let newcomers = candidates.difference(&record.offered);
-        Ok(newcomers.take(LIST_ITEMS).copied().collect())
-    }
-
-    async fn is_overdue(&self, record: &JobRecord) -> Result<bool> {
-        let waited = record.waited(now(), self.node.term_age());
-
-        match (record.job.state, record.job.owner_id) {
-            (State::Submitted, _) => Ok(waited.as_millis() > record.terms.accept_within.into()),
-            (State::Working, Some(owner)) => {
-                // Being online is what renews an owner's lease.
-                let absence = self.absence(owner).await?.min(waited);
-                Ok(absence.as_millis() > record.terms.lease.into())
+            Assignee::Key(key) => &BTreeSet::from([key.fingerprint()]),
+            Assignee::Tag(tag) => {
+                if !known.contains_key(tag) {
+                    known.insert(tag.clone(), self.candidates(tag).await?);
+                }
+                &known[tag]
             }
-            _ => Ok(false),
-        }
+        };
+        Ok(candidates
+            .difference(&record.offered)
+            .filter(|&&id| id != record.job.requester_id)
+            .take(LIST_ITEMS)
+            .copied()
+            .collect())
     }
 }
 

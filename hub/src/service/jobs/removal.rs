@@ -1,32 +1,119 @@
 //! Deleting finished jobs, on request or by their age.
 
-use termlink_protocol::api::{DeleteJob, HoldJob, JobChanges, JobPage, PageJobs, WatchJobs};
-use termlink_protocol::{Code, Result};
+use termlink_protocol::api::DeleteJob;
+use termlink_protocol::job::JobId;
+use termlink_protocol::{Code, Millis, Result};
 
+use super::records::unknown_job;
 use crate::Hub;
+use crate::model::job::JobRecord;
+use crate::model::schema;
 use crate::service::Principal;
 use crate::service::retention::Sweep;
+use crate::util::now;
 
 impl Principal {
-    pub(crate) async fn page_jobs(&self, _: PageJobs) -> Result<JobPage> {
-        Err(Code::Other.error("to be built"))
+    pub(crate) async fn delete_job(&self, request: DeleteJob) -> Result<()> {
+        let hub = &self.hub;
+        let id = request.job;
+
+        loop {
+            let mut tx = hub.transaction();
+            let Some(record) = tx.load_job(id).await? else {
+                // A deleted job leaves the end of its topic, which tells a repeat from a wrong id.
+                let has_existed = hub.head(&id.topic()).await?.next > 0;
+                return if has_existed {
+                    Ok(())
+                } else {
+                    Err(unknown_job(id))
+                };
+            };
+            self.check_deletion(&record).await?;
+
+            tx.remove_job(&record).await?;
+            if self.identity.admin {
+                tx.audit(&self.identity, "delete", format!("deleted job {id}"))?;
+            }
+            if tx.commit().await? {
+                hub.sweeps.request_thorough();
+                return Ok(());
+            }
+        }
     }
 
-    pub(crate) async fn watch_jobs(&self, _: WatchJobs) -> Result<JobChanges> {
-        Err(Code::Other.error("to be built"))
-    }
+    async fn check_deletion(&self, record: &JobRecord) -> Result<()> {
+        let job = &record.job;
+        let id = job.id;
+        let me = self.identity.fingerprint();
+        let requester = self.hub.member(job.requester_id).await?.identity;
 
-    pub(crate) async fn hold_job(&self, _: HoldJob) -> Result<()> {
-        Err(Code::Other.error("to be built"))
-    }
-
-    pub(crate) async fn delete_job(&self, _: DeleteJob) -> Result<()> {
-        Err(Code::Other.error("to be built"))
+        if !self.identity.admin && me != job.requester_id && me != requester.host() {
+            return Err(Code::Forbidden
+                .error(format!("{} may not delete job {id}", self.identity.address))
+                .hint("Only its requester, the person at that host, or an admin may."));
+        }
+        if job.state.is_active() {
+            return Err(Code::Conflict
+                .error(format!("job {id} has not ended: it is {}", job.state))
+                .hint(format!("First stop it with `termlink job cancel {id}`.")));
+        }
+        Ok(())
     }
 }
 
 impl Hub {
-    pub(in crate::service) async fn expire_jobs(&self, _: &Sweep) -> Result<bool> {
-        Ok(false)
+    /// Deletes the jobs that ended longer ago than the operator keeps them. Returns whether any did.
+    pub(in crate::service) async fn expire_jobs(&self, sweep: &Sweep) -> Result<bool> {
+        // An upgrade that has failed is tried again here. That must not hold up the sweep.
+        if sweep.all_topics
+            && let Err(error) = self.upgrade_jobs().await
+        {
+            tracing::warn!("some jobs stay in the old format for now: {error}");
+        }
+
+        let Some(keep) = self.options.keep_jobs else {
+            return Ok(false);
+        };
+        let keep = Millis::try_from(keep.as_millis()).unwrap_or(Millis::MAX);
+        let cutoff = now().saturating_sub(keep);
+
+        let mut any_expired = false;
+        loop {
+            let oldest = schema::ended_jobs().numbered(0..cutoff).first(JOBS_AT_ONCE);
+            let expired = self.entries(oldest).await?;
+            if expired.is_empty() {
+                return Ok(any_expired);
+            }
+            any_expired |= self.expire(expired, cutoff).await?;
+        }
+    }
+
+    /// Takes these entries off the list of ended jobs, and deletes their jobs.
+    async fn expire(&self, entries: Vec<(String, JobId)>, cutoff: Millis) -> Result<bool> {
+        let mut tx = self.transaction();
+        let mut removed = Vec::new();
+        for (name, id) in entries {
+            tx.delete(schema::ended_jobs().at(name));
+            // A follow-up may have taken the job up again.
+            if let Some(record) = tx.load_job(id).await?
+                && !record.job.state.is_active()
+                && record.since < cutoff
+            {
+                tx.remove_job(&record).await?;
+                removed.push(id.topic());
+            }
+        }
+        if !tx.commit().await? {
+            return Ok(false);
+        }
+
+        for topic in &removed {
+            let end = self.head(topic).await?.next;
+            self.delete_uploads_of(topic, 0..end).await?;
+        }
+        Ok(!removed.is_empty())
     }
 }
+
+/// How many jobs expire in one commit.
+const JOBS_AT_ONCE: usize = 64;

@@ -1,0 +1,44 @@
+use serde::Serialize;
+use termlink_client::job::JobId;
+use termlink_client::{Result, is_transient};
+
+use crate::context::Context;
+use crate::jobs;
+use crate::ui::render::joined;
+
+/// Delete jobs that have ended, with their messages and attachments
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// Each job's id, or its mention://agent-session/ link
+    #[arg(value_name = "ID", required = true, value_parser = jobs::parse_id)]
+    ids: Vec<JobId>,
+}
+
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        let client = cx.connect().await?;
+
+        // One job that cannot be deleted does not keep the others.
+        let mut outcome = Ok(());
+        let mut deleted = Vec::new();
+        for id in self.ids {
+            match client.delete_job(id).await {
+                Ok(()) => deleted.push(id),
+                Err(error) if is_transient(&error) => return Err(error),
+                Err(error) => outcome = outcome.and(Err(error)),
+            }
+        }
+        if deleted.is_empty() {
+            return outcome;
+        }
+
+        let text = || format!("deleted {}", joined(&deleted));
+        let view = Deleted { deleted: &deleted };
+        cx.out.verdict(&view, text, outcome.err())
+    }
+}
+
+#[derive(Serialize)]
+struct Deleted<'a> {
+    deleted: &'a [JobId],
+}

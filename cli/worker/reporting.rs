@@ -1,0 +1,191 @@
+//! Telling the requester how a turn ended.
+//!
+//! The ledger has a report's text only until the hub does, so that a redaction leaves no copy here.
+
+use std::collections::HashSet;
+
+use termlink_client::api::HoldJob;
+use termlink_client::job::{Job, JobId, Report, State, Status, Step, meta};
+use termlink_client::{Code, JobStep, Result, Turn, files, is_transient};
+use tokio::time::sleep;
+
+use super::ledger::Ledger;
+use super::policy::Permit;
+use super::{RETRY_DELAY, Worker, is_due};
+
+/// How a turn ended.
+pub(super) enum TurnEnd {
+    Finished(Report),
+    /// The worker was stopped while the program ran.
+    Interrupted {
+        reason: String,
+        /// Whether the requester has asked for the job to be offered again in such a case.
+        reoffer: bool,
+    },
+}
+
+impl TurnEnd {
+    pub(super) fn interrupted(reason: String, permit: &Permit) -> Self {
+        Self::Interrupted {
+            reason,
+            reoffer: permit.reoffer,
+        }
+    }
+}
+
+impl Worker {
+    /// Reports on a turn, and then takes the report's text out of the ledger.
+    pub(super) async fn end_turn(
+        &self,
+        job: &Job,
+        turn: u32,
+        end: &TurnEnd,
+        ledger: &mut Ledger,
+    ) -> Result<()> {
+        let sent = self.report(job, turn, end).await;
+        if sent.is_ok() || self.is_taken_away(job).await {
+            forget_report(ledger)?;
+        }
+        sent
+    }
+
+    /// Whether the job is known to take no more reports under the fence that `job` has.
+    async fn is_taken_away(&self, job: &Job) -> bool {
+        match self.client.job(job.id).await {
+            Ok(current) => current.fence > job.fence || !current.state.is_active(),
+            Err(error) => error.code == Code::NotFound,
+        }
+    }
+
+    /// Sends a turn's report, and retries for as long as the hub is away.
+    pub(super) async fn report(&self, job: &Job, turn: u32, end: &TurnEnd) -> Result<()> {
+        loop {
+            match self.try_report(job, turn, end).await {
+                Err(error) if is_transient(&error) => sleep(RETRY_DELAY).await,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Clears the ledgers that a crash, or an older version, has left with a report's text.
+    pub(super) async fn forget_sent_reports(&self) -> Result<()> {
+        let active = self.client.list_jobs(true, usize::MAX).await?;
+        let due: HashSet<_> = active
+            .iter()
+            .filter(|job| is_due(&self.client, job))
+            .map(|job| job.id)
+            .collect();
+
+        for path in files::list(&self.dir.join("jobs"))? {
+            let name = path.file_stem().unwrap_or_default().to_string_lossy();
+            if let Ok(id) = name.parse::<JobId>()
+                && !due.contains(&id)
+            {
+                forget_report(&mut Ledger::open(&self.dir, id)?)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends a turn's report, unless the program or an earlier attempt has sent one.
+    async fn try_report(&self, job: &Job, turn: u32, end: &TurnEnd) -> Result<()> {
+        let my_key = self.client.identity().key;
+        let turns = self.client.turns(job.id).await?;
+        let is_reported = turns
+            .iter()
+            .any(|sent| sent.author.key == my_key && sent.reports_on(job.fence, turn));
+
+        if !is_reported {
+            let step = self.report_step(job, turn, end, &turns);
+            self.client.take_step(job.id, step, &()).await?;
+            return Ok(());
+        }
+
+        // If the hub still says that this turn is due, the worker must not spin on it.
+        let current = self.client.job(job.id).await?;
+        if is_due(&self.client, &current) && current.turn <= turn {
+            sleep(RETRY_DELAY).await;
+        }
+        Ok(())
+    }
+
+    fn report_step(&self, job: &Job, turn: u32, end: &TurnEnd, turns: &[Turn]) -> JobStep {
+        let report = match end {
+            TurnEnd::Finished(report) => report.clone(),
+            TurnEnd::Interrupted { reason, reoffer }
+                if *reoffer && self.may_reoffer(job, turns) =>
+            {
+                let mut report = self.failure(reason);
+                report.summary += ", so it is offered again";
+                return JobStep::report_for_turn(&report, job.fence, turn).interrupted();
+            }
+            TurnEnd::Interrupted { reason, .. } => self.failure(reason),
+        };
+
+        let inputs = turns.iter().filter(|sent| is_input(sent)).count();
+        let report = name_follow_ups(report, inputs.saturating_sub(turn as usize));
+        JobStep::report_for_turn(&report, job.fence, turn)
+    }
+
+    /// Whether the hub will offer an interrupted job again. It does not once a turn has finished.
+    fn may_reoffer(&self, job: &Job, turns: &[Turn]) -> bool {
+        let has_finished_a_turn = turns.iter().any(|Turn { message, .. }| {
+            Step::of(&message.msg_type) == Some(Step::Report)
+                && !message.metadata.contains_key(meta::INTERRUPTED)
+                && !job.late.contains(&message.offset)
+        });
+        // A hub that takes holds also knows interrupted reports.
+        !has_finished_a_turn && self.client.hub_knows::<HoldJob>()
+    }
+
+    pub(super) fn failure(&self, reason: &str) -> Report {
+        let me = &self.client.identity().address;
+        Report::failure(
+            format!("The worker {me} could not finish the job"),
+            format!("{me}: {reason}"),
+        )
+    }
+}
+
+/// Adds a remark to a report that fails its job while follow-ups wait for their turn.
+fn name_follow_ups(report: Report, waiting: usize) -> Report {
+    if waiting == 0 || report.state() != State::Failed {
+        return report;
+    }
+
+    let details = format!(
+        "{}\n\nFollow-ups that were waiting and have not been run: {waiting}. \
+         They run with the next `termlink job send`.",
+        report.details
+    );
+    // A report that is at the size limit goes without the remark.
+    Report::new(
+        report.status,
+        &report.summary,
+        report.blockers.clone(),
+        &details,
+    )
+    .unwrap_or(report)
+}
+
+/// Keeps only the status of the ledger's report. That is sent again if the hub loses the report.
+fn forget_report(ledger: &mut Ledger) -> Result<()> {
+    let Some(report) = ledger.last_report() else {
+        return Ok(());
+    };
+
+    let stand_in = match report.status {
+        Status::Completed => Report::new(Status::Completed, FORGOTTEN, Vec::new(), "")?,
+        Status::Blocked => Report::failure(FORGOTTEN, "the turn ended with a blocker"),
+    };
+    if *report == stand_in {
+        return Ok(());
+    }
+    ledger.finish(&stand_in)
+}
+
+fn is_input(turn: &Turn) -> bool {
+    Step::of(&turn.message.msg_type).is_some_and(Step::is_input)
+}
+
+const FORGOTTEN: &str = "The hub has lost this turn's report, and the worker keeps no copy of it.";

@@ -1,0 +1,176 @@
+//! One turn of a job that the worker owns.
+
+use termlink_client::job::{Job, Step};
+use termlink_client::{Result, Turn, read_once_shown, worker_env};
+
+use super::ledger::Ledger;
+use super::policy::Permit;
+use super::program::Invocation;
+use super::reporting::TurnEnd;
+use super::{Worker, outcome, run};
+use crate::agent::holder::mark_read;
+use crate::ui::observer::Stderr;
+use crate::ui::output::note;
+use crate::variables::acting_as;
+
+impl Worker {
+    /// Runs the program for the inputs that it has not had yet, and reports the outcome.
+    pub(super) async fn take_turn(
+        &self,
+        job: &Job,
+        permit: &Permit,
+        ledger: &mut Ledger,
+    ) -> Result<()> {
+        let turns = self.client.turns(job.id).await?;
+        let turn = permit.count_inputs(&turns);
+        let inputs = permit.uncanceled_inputs(turns.clone());
+        let new_inputs = ledger.new_inputs(inputs.clone());
+
+        // The last run comes first, if it never finished or its report never arrived.
+        let last_turn = turn - new_inputs.len() as u32;
+        let last_input = inputs[..inputs.len() - new_inputs.len()].last();
+        let owes_report =
+            last_input.is_some_and(|input| !is_settled(job, last_turn, input, &turns));
+        if owes_report || new_inputs.is_empty() {
+            let end = match ledger.last_report() {
+                Some(report) => TurnEnd::Finished(report.clone()),
+                None => TurnEnd::interrupted(RESTARTED.to_owned(), permit),
+            };
+            return self.end_turn(job, last_turn, &end, ledger).await;
+        }
+
+        let end = self
+            .run_program(job, turn, permit, &new_inputs, ledger)
+            .await?;
+        match &end {
+            Some(TurnEnd::Finished(report)) => ledger.finish(report)?,
+            // The ledger keeps no outcome, so that the job can run again if it is offered again.
+            _ => ledger.begin(&[])?,
+        }
+
+        match end {
+            Some(end) => self.end_turn(job, turn, &end, ledger).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Runs the program once. There is nothing to report if the job was taken from this worker meanwhile.
+    async fn run_program(
+        &self,
+        job: &Job,
+        turn: u32,
+        permit: &Permit,
+        inputs: &[Turn],
+        ledger: &mut Ledger,
+    ) -> Result<Option<TurnEnd>> {
+        let messages = inputs
+            .iter()
+            .filter(|input| !is_redacted(input))
+            .map(|input| input.message.clone());
+        let messages = self.client.with_files(messages, &Stderr).await?;
+        let files_dir = self.client.attachments_dir(&job.id.topic());
+        let prepared = if messages.is_empty() || inputs.iter().any(is_redacted_brief) {
+            Err("the request was redacted before it could run".to_owned())
+        } else {
+            self.program
+                .prepare(job, &messages, ledger.session(), permit, &files_dir)
+        };
+
+        // This is on disk before the program starts, so that no crash can make it run twice.
+        ledger.begin(inputs)?;
+        let mut invocation = match prepared {
+            Ok(invocation) => invocation,
+            Err(reason) => return Ok(Some(TurnEnd::Finished(self.failure(&reason)))),
+        };
+
+        let name = self.client.identity().address.display_name();
+        invocation
+            .command
+            .envs(worker_env::for_turn(job, turn, permit.depth))
+            .envs(acting_as(self.client.membership(), name));
+
+        mark_read(&self.client, read_once_shown(&messages)).await;
+        note(format_args!(
+            "job {} from {}: turn {turn} runs in {}",
+            job.id,
+            job.requester,
+            permit.dir.display()
+        ));
+        Ok(self.supervise(job, permit, invocation, ledger).await)
+    }
+
+    /// Runs the program until it ends, the worker stops, or the job is taken from this worker.
+    async fn supervise(
+        &self,
+        job: &Job,
+        permit: &Permit,
+        invocation: Invocation,
+        ledger: &mut Ledger,
+    ) -> Option<TurnEnd> {
+        let mut taken_away = false;
+        let interrupted = async {
+            tokio::select! {
+                () = self.stopping.cancelled() => "the worker was stopped",
+                _ = self.client.wait_for_job(job.id, |current| current.fence != job.fence) => {
+                    taken_away = true;
+                    "the job was taken away"
+                }
+            }
+        };
+        let on_start = |process| {
+            // If this fails, the program is only not killed after a crash of the worker.
+            let _ = ledger.set_process(process);
+        };
+        let has_reported = |stdout: &str| self.program.has_reported(stdout);
+        let run = run::run(
+            invocation,
+            &self.limits,
+            on_start,
+            has_reported,
+            interrupted,
+        )
+        .await;
+
+        let answer = self.program.answer(&run.stdout, run.exit_code);
+        if let Some(session) = &answer.session {
+            ledger.set_session(session.clone());
+        }
+        if taken_away {
+            return None;
+        }
+        Some(match outcome::report(&run, answer) {
+            Ok(report) => TurnEnd::Finished(report),
+            // A service manager may signal the program as well, so it can end before it is told to.
+            Err(reason) if self.stopping.is_cancelled() => TurnEnd::interrupted(reason, permit),
+            Err(reason) => TurnEnd::Finished(self.failure(&reason)),
+        })
+    }
+}
+
+/// Whether the hub needs no more word on `turn`, whose last input was `input`. Either it has the
+/// report, or the job has lapsed since that turn was taken on.
+fn is_settled(job: &Job, turn: u32, input: &Turn, turns: &[Turn]) -> bool {
+    let mut is_settled = false;
+    for later in turns {
+        if later.message.offset <= input.message.offset {
+            continue;
+        }
+        match Step::of(&later.message.msg_type) {
+            Some(Step::Accept) => is_settled = false,
+            Some(Step::Lapse) => is_settled = true,
+            Some(Step::Report) if later.reports_on(job.fence, turn) => is_settled = true,
+            _ => {}
+        }
+    }
+    is_settled
+}
+
+fn is_redacted(input: &Turn) -> bool {
+    input.message.payload.0.is_none()
+}
+
+fn is_redacted_brief(input: &Turn) -> bool {
+    is_redacted(input) && Step::of(&input.message.msg_type) == Some(Step::Brief)
+}
+
+const RESTARTED: &str = "it was stopped or restarted in the middle of this turn";

@@ -1,0 +1,59 @@
+//! The two waits that can run out: for someone to accept a job, and for its owner to come back.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use termlink_protocol::job::{Assignee, JobId, State};
+use termlink_protocol::limits::RETURN_GRACE;
+use termlink_protocol::{Fingerprint, Millis};
+
+use super::JobRecord;
+
+/// All that the scheduler needs to know of a job.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Wait {
+    pub(crate) job: JobId,
+    /// When the wait began. This tells it from the job's other waits, and does not time it.
+    pub(crate) since: Millis,
+    /// For how long it may last.
+    pub(crate) limit: Millis,
+    /// The agents who keep it from running out by being online.
+    pub(crate) kept_by: Vec<Fingerprint>,
+    /// Whom the job is on offer to, until it has an owner.
+    pub(crate) offered_to: Option<Assignee>,
+}
+
+impl JobRecord {
+    /// What the job waits for, unless it is the requester's move.
+    pub(crate) fn wait(&self) -> Option<Wait> {
+        match self.job.state {
+            State::Submitted => Some(Wait {
+                job: self.job.id,
+                since: self.since,
+                limit: self.terms.accept_within,
+                kept_by: self.holders.iter().copied().collect(),
+                offered_to: Some(self.terms.assignee.clone()),
+            }),
+            State::Working => Some(Wait {
+                job: self.job.id,
+                since: self.since,
+                limit: self.terms.lease,
+                kept_by: self.job.owner_id.into_iter().collect(),
+                offered_to: None,
+            }),
+            _ => None,
+        }
+    }
+}
+
+/// How much of a wait of this age counts, on a hub that has served without a break for `uptime`.
+///
+/// A wait begins again after a break, and agents first get time to reconnect. So downtime alone
+/// fails no job.
+pub(crate) fn time_waited(age: Duration, uptime: Duration) -> Duration {
+    if age > uptime {
+        uptime.saturating_sub(RETURN_GRACE)
+    } else {
+        age
+    }
+}
