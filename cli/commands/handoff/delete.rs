@@ -5,7 +5,7 @@ use super::{NoteArgs, open, with_hint};
 use crate::context::Context;
 use crate::handoff::Checkout;
 
-/// Take a note off the lists. Its versions stay in the log, for `pickup --version`
+/// Take a note off the lists. Its versions stay for `pickup --version`, until they are pruned
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
@@ -18,11 +18,11 @@ impl Args {
         let branch = checkout.branch(self.note.branch.as_deref())?;
         let slug = &self.note.slug;
 
-        let (_, mut notes) = open(cx, &checkout).await?;
-        let note = notes
-            .delete(&branch, slug)
-            .await
-            .map_err(|error| with_hint(error, notes.why_missing(&branch, slug, None)))?;
+        let (_, notes) = open(cx, &checkout).await?;
+        let note = match notes.delete(&branch, slug).await {
+            Ok(note) => note,
+            Err(error) => return Err(with_hint(error, &notes, &branch, slug, None).await),
+        };
 
         cx.out
             .data(&NoteView::new(&note), || format!("deleted {}", slug.key()))

@@ -24,7 +24,7 @@ impl Args {
         let (client, notes) = open(cx, &checkout).await?;
         let listed = notes.list(&scope).await?;
 
-        let mut other_branches = notes.branches();
+        let mut other_branches = notes.branches().await?;
         for note in &listed {
             other_branches.remove(note.branch.as_str());
         }
@@ -52,7 +52,7 @@ struct Listing<'a> {
     /// The branch that was searched, or none if all were.
     branch: Option<&'a str>,
     /// The branches that have notes, none of which is listed.
-    other_branches: BTreeSet<&'a str>,
+    other_branches: BTreeSet<String>,
 }
 
 impl Listing<'_> {

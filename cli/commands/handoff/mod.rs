@@ -4,10 +4,11 @@ mod delete;
 mod find;
 mod list;
 mod pickup;
+mod prune;
 mod save;
 mod view;
 
-use termlink_client::notes::{Missing, Notes, Scope, Slug};
+use termlink_client::notes::{Missing, Notebook, Scope, Slug};
 use termlink_client::{Client, Code, Error, Result};
 
 use crate::context::Context;
@@ -20,6 +21,7 @@ commands! {
     Match => find,
     Pickup => pickup,
     Delete => delete,
+    Prune => prune,
     /// Another way to write `handoff match`
     #[command(subcommand, hide = true)]
     Exec => exec,
@@ -76,18 +78,27 @@ impl ScopeArgs {
 }
 
 /// Connects to the hub, and opens the notes of the checkout's repository.
-async fn open(cx: &Context<'_>, checkout: &Checkout) -> Result<(Client, Notes)> {
+async fn open(cx: &Context<'_>, checkout: &Checkout) -> Result<(Client, Notebook)> {
     let repository = checkout.repository()?;
     let client = cx.connect().await?;
-    let notes = Notes::open(&client, repository).await?;
+    let notes = Notebook::new(&client, repository)?;
     Ok((client, notes))
 }
 
 /// Names the flag or the command that helps when a note was not found.
-fn with_hint(error: Error, missing: Option<Missing>) -> Error {
+async fn with_hint(
+    error: Error,
+    notes: &Notebook,
+    branch: &str,
+    slug: &Slug,
+    version: Option<usize>,
+) -> Error {
     if error.code != Code::NotFound {
         return error;
     }
+    let Ok(missing) = notes.why_missing(branch, slug, version).await else {
+        return error;
+    };
 
     let hint = match missing {
         Some(Missing::NeverSaved { other_branch, .. }) => match other_branch {
@@ -100,7 +111,9 @@ fn with_hint(error: Error, missing: Option<Missing>) -> Error {
         Some(Missing::Deleted { latest, .. } | Missing::NoSuchVersion { latest, .. }) => {
             format!("`--version` takes 1 to {latest}.")
         }
-        _ => return error,
+        // The version exists, but its text has been erased.
+        None => "Try another `--version`.".to_owned(),
+        Some(_) => return error,
     };
     error.hint(hint)
 }

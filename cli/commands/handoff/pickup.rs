@@ -1,6 +1,6 @@
 use serde::Serialize;
 use termlink_client::notes::{Note, Summary};
-use termlink_client::{Code, Millis, Result};
+use termlink_client::{Millis, Result};
 
 use super::view::NoteView;
 use super::{NoteArgs, open, with_hint};
@@ -25,16 +25,10 @@ impl Args {
         let slug = &self.note.slug;
 
         let (client, notes) = open(cx, &checkout).await?;
-        let picked_up = notes.pick_up(&branch, slug, self.version).await;
-        let note = picked_up.map_err(|error| {
-            let missing = notes.why_missing(&branch, slug, self.version);
-            let is_redacted = error.code == Code::NotFound && missing.is_none();
-            if is_redacted {
-                error.hint("Try another `--version`.")
-            } else {
-                with_hint(error, missing)
-            }
-        })?;
+        let note = match notes.pick_up(&branch, slug, self.version).await {
+            Ok(note) => note,
+            Err(error) => return Err(with_hint(error, &notes, &branch, slug, self.version).await),
+        };
 
         let pickup = Pickup {
             note: NoteView::new(&note),

@@ -30,7 +30,7 @@ impl Args {
         let content = input::text(&self.file)?;
         let commit = checkout.tip_of(&branch);
 
-        let (_, mut notes) = open(cx, &checkout).await?;
+        let (_, notes) = open(cx, &checkout).await?;
         let note = notes
             .save(&branch, &self.note.slug, content, commit.as_deref())
             .await?;

@@ -2,99 +2,87 @@
 
 use std::collections::BTreeMap;
 
-use termlink_protocol::api::NoteEvent;
-use termlink_protocol::{Code, Error};
+use termlink_protocol::api::{ListNotes, NoteEntry, NoteEvent, PageNotes};
+use termlink_protocol::{Code, Error, Result};
 
 use super::Slug;
+use crate::Client;
 
-#[derive(Debug, Default)]
-pub(super) struct Catalog {
-    /// The history of each note, by branch and slug.
-    notes: BTreeMap<(String, Slug), History>,
-}
-
-impl Catalog {
-    /// Replays the saves and deletions in a topic, oldest first.
-    pub(super) fn new(events: Vec<NoteEvent>) -> Self {
-        let mut catalog = Self::default();
-        for event in events {
-            // Any member can post an event, and a slug goes into commands that people copy.
-            let Some(slug) = Slug::exact(&event.slug) else {
-                continue;
-            };
-
-            let history = catalog.notes.entry((event.branch, slug)).or_default();
-            history.deleted = event.deleted;
-            if !event.deleted {
-                history.offsets.push(event.offset);
+/// The notes that `request` selects, from all pages, ordered by branch and slug.
+pub(super) async fn select(client: &Client, request: PageNotes) -> Result<Vec<NoteEntry>> {
+    if client.hub_knows::<PageNotes>() {
+        let pages = client.all_pages(|after| {
+            let mut request = request.clone();
+            request.after = after;
+            request
+        });
+        match pages.await {
+            Ok(mut notes) => {
+                notes.sort_by(|a, b| (&a.branch, &a.slug).cmp(&(&b.branch, &b.slug)));
+                return Ok(notes);
             }
-        }
-        catalog
-    }
-
-    /// The branch and slug of each note that is not deleted.
-    pub(super) fn listed(&self) -> impl Iterator<Item = (&str, &Slug)> {
-        self.notes
-            .iter()
-            .filter(|(_, history)| !history.deleted)
-            .map(|((branch, slug), _)| (branch.as_str(), slug))
-    }
-
-    /// Finds a version of a note, or else the latest version of a note that is not deleted.
-    pub(super) fn locate(
-        &self,
-        branch: &str,
-        slug: &Slug,
-        version: Option<usize>,
-    ) -> Result<Location, Missing> {
-        let Some(history) = self.history(branch, slug) else {
-            let namesake = self.listed().find(|(_, other)| *other == slug);
-            let other_branch = namesake.map(|(branch, _)| branch.to_owned());
-            return Err(Missing::NeverSaved { other_branch });
-        };
-
-        let latest = history.offsets.len();
-        if version.is_none() && history.deleted {
-            return Err(Missing::Deleted { latest });
-        }
-        let version = version.unwrap_or(latest);
-        if !(1..=latest).contains(&version) {
-            return Err(Missing::NoSuchVersion { latest });
-        }
-        let offset = history.offsets[version - 1];
-        Ok(Location { version, offset })
-    }
-
-    /// The number of the version that was saved at `offset`.
-    pub(super) fn version_at(&self, branch: &str, slug: &Slug, offset: u64) -> usize {
-        match self.history(branch, slug) {
-            Some(history) => history.offsets.partition_point(|&other| other <= offset),
-            None => 0,
+            // A hub that cannot write cannot index new notes, but it can still list their events.
+            Err(error) if matches!(error.code, Code::Io | Code::OutcomeUnknown) => {}
+            Err(error) => return Err(error),
         }
     }
 
-    pub(super) fn mark_deleted(&mut self, branch: &str, slug: &Slug) {
-        if let Some(history) = self.notes.get_mut(&(branch.to_owned(), slug.clone())) {
-            history.deleted = true;
-        }
-    }
-
-    fn history(&self, branch: &str, slug: &Slug) -> Option<&History> {
-        self.notes.get(&(branch.to_owned(), slug.clone()))
-    }
+    let topic = request.topic.clone();
+    let events = client.call(ListNotes { topic }).await?;
+    Ok(replay(&events, &request))
 }
 
-#[derive(Debug, Default)]
-struct History {
-    /// The offset of each version, oldest first.
-    offsets: Vec<u64>,
-    deleted: bool,
+/// Works out the answer to `request` from a topic's saves and deletions, oldest first.
+fn replay(events: &[NoteEvent], request: &PageNotes) -> Vec<NoteEntry> {
+    let mut notes = BTreeMap::new();
+    for event in events {
+        if !NoteEntry::is_slug(&event.slug) {
+            continue;
+        }
+
+        let note = notes
+            .entry((&event.branch, &event.slug))
+            .or_insert_with(|| NoteEntry::new(&event.branch, &event.slug));
+        let offset_before = note.offset;
+        note.apply(event);
+        if request
+            .version
+            .is_some_and(|wanted| wanted != note.versions)
+        {
+            note.offset = offset_before;
+        }
+    }
+
+    notes
+        .into_values()
+        .filter(|note| request.selects(note))
+        .collect()
 }
 
-#[derive(Debug, PartialEq, Eq)]
-pub(super) struct Location {
-    pub(super) version: usize,
-    pub(super) offset: u64,
+/// Finds a branch's note among `notes`, and the number of the version that is meant: the one that
+/// is given, or else the latest of a note that is not deleted.
+pub(super) fn locate<'a>(
+    notes: &'a [NoteEntry],
+    branch: &str,
+    slug: &Slug,
+    version: Option<usize>,
+) -> Result<(&'a NoteEntry, usize), Missing> {
+    let mut namesakes = notes.iter().filter(|note| note.slug == slug.as_str());
+    let Some(note) = namesakes.clone().find(|note| note.branch == branch) else {
+        let listed = namesakes.find(|note| !note.deleted);
+        let other_branch = listed.map(|note| note.branch.clone());
+        return Err(Missing::NeverSaved { other_branch });
+    };
+
+    let latest = note.versions as usize;
+    if version.is_none() && note.deleted {
+        return Err(Missing::Deleted { latest });
+    }
+    let version = version.unwrap_or(latest);
+    if !(1..=latest).contains(&version) {
+        return Err(Missing::NoSuchVersion { latest });
+    }
+    Ok((note, version))
 }
 
 /// Why a note, or a version of it, does not exist.
@@ -154,26 +142,36 @@ mod tests {
         }
     }
 
+    fn request(version: Option<u64>) -> PageNotes {
+        let mut request = PageNotes::new("handoff:1".parse().unwrap());
+        request.include_deleted = true;
+        request.version = version;
+        request
+    }
+
     #[test]
     fn a_deleted_note_is_found_only_by_version() {
-        let events = vec![
+        let events = [
             event(3, "a", false),
             event(5, "a", false),
             event(6, "a", true),
         ];
-        let catalog = Catalog::new(events);
         let slug = "a".parse().unwrap();
-        let locate = |version| catalog.locate("main", &slug, version);
+        let offset = |version: Option<usize>| {
+            let notes = replay(&events, &request(version.map(|number| number as u64)));
+            locate(&notes, "main", &slug, version).map(|(note, _)| note.offset)
+        };
 
-        assert_eq!(locate(Some(2)).unwrap().offset, 5);
-        assert_eq!(locate(None), Err(Missing::Deleted { latest: 2 }));
-        assert_eq!(locate(Some(0)), Err(Missing::NoSuchVersion { latest: 2 }));
-        assert_eq!(locate(Some(3)), Err(Missing::NoSuchVersion { latest: 2 }));
+        assert_eq!(offset(Some(1)), Ok(Some(3)));
+        assert_eq!(offset(Some(2)), Ok(Some(5)));
+        assert_eq!(offset(None), Err(Missing::Deleted { latest: 2 }));
+        assert_eq!(offset(Some(0)), Err(Missing::NoSuchVersion { latest: 2 }));
+        assert_eq!(offset(Some(3)), Err(Missing::NoSuchVersion { latest: 2 }));
     }
 
     #[test]
     fn an_event_with_a_bad_slug_is_ignored() {
-        let catalog = Catalog::new(vec![event(0, "a; b", false), event(1, "a.md", false)]);
-        assert_eq!(catalog.listed().count(), 0);
+        let events = [event(0, "a; b", false), event(1, "a.md", false)];
+        assert_eq!(replay(&events, &request(None)), []);
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use termlink_protocol::limits::NAME_BYTES;
+use termlink_protocol::api::NoteEntry;
 use termlink_protocol::{Code, Error, Result};
 
 /// A note's name: letters, digits and `-_.`. Parsing drops a final `.md`.
@@ -18,17 +18,12 @@ impl Slug {
 
     /// The note's key, which is its slug with `.md`.
     pub fn key(&self) -> String {
-        format!("{}{EXTENSION}", self.0)
+        format!("{}{}", self.0, NoteEntry::EXTENSION)
     }
 
     /// The slug that is written exactly as `text`, if that is a valid one.
     pub(super) fn exact(text: &str) -> Option<Self> {
-        let is_allowed = |c: char| c.is_alphanumeric() || SEPARATORS.contains(c);
-        let is_valid = text.starts_with(char::is_alphanumeric)
-            && text.chars().all(is_allowed)
-            && text.len() <= NAME_BYTES
-            && !text.ends_with(EXTENSION);
-        is_valid.then(|| Self(text.to_owned()))
+        NoteEntry::is_slug(text).then(|| Self(text.to_owned()))
     }
 }
 
@@ -36,7 +31,8 @@ impl FromStr for Slug {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        Self::exact(without_extension(text)).ok_or_else(|| {
+        let stem = text.strip_suffix(NoteEntry::EXTENSION).unwrap_or(text);
+        Self::exact(stem).ok_or_else(|| {
             Code::Invalid
                 .error(format!("{text:?} is not a slug"))
                 .hint("A slug is flat: letters, digits and `-_.`, with no `/`.")
@@ -57,20 +53,16 @@ impl fmt::Display for Slug {
 pub struct Query(String);
 
 impl Query {
-    /// How well a slug matches, if it matches at all.
-    pub(super) fn rank(&self, slug: &Slug) -> Option<Rank> {
-        if self.0 == slug.key() || self.0 == slug.as_str() {
-            return Some(Rank::Exact);
-        }
+    /// The slug that this query names exactly, if it is a slug or a key.
+    pub(super) fn slug(&self) -> Option<Slug> {
+        self.0.parse().ok()
+    }
 
-        let wanted = words(&self.0);
-        let is_only_separators = wanted.is_empty() && !self.0.is_empty();
-        if is_only_separators {
-            return None;
-        }
-        let held = words(slug.as_str());
-        let holds_all = wanted.iter().all(|word| held.contains(word));
-        holds_all.then_some(Rank::EveryWord)
+    /// The words that a slug must hold. A query of only separators has `None`, and matches nothing.
+    pub(super) fn words(&self) -> Option<Vec<String>> {
+        let words = NoteEntry::words_of(&self.0);
+        let is_only_separators = words.is_empty() && !self.0.is_empty();
+        (!is_only_separators).then_some(words)
     }
 }
 
@@ -86,26 +78,3 @@ impl FromStr for Query {
         Ok(Self(text.trim().to_owned()))
     }
 }
-
-/// The ways in which a slug can match a query, best first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Rank {
-    Exact,
-    EveryWord,
-}
-
-fn words(text: &str) -> Vec<String> {
-    without_extension(&text.to_lowercase())
-        .split(|c: char| c.is_whitespace() || SEPARATORS.contains(c))
-        .filter(|word| !word.is_empty())
-        .map(String::from)
-        .collect()
-}
-
-fn without_extension(text: &str) -> &str {
-    text.strip_suffix(EXTENSION).unwrap_or(text)
-}
-
-const EXTENSION: &str = ".md";
-/// The characters that may stand between the words of a slug.
-const SEPARATORS: &str = "-_.";

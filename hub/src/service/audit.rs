@@ -53,7 +53,10 @@ impl Principal {
 
         let mut authors = Vec::new();
         for (id, _) in hub.entries(schema::posts(&topic)).await? {
-            authors.push(hub.member(id.parse()?).await?.identity);
+            let mut author = hub.member(id.parse()?).await?.identity;
+            // The hub redacts pruned notes, and older clients accept that only from an admin.
+            author.admin |= author.key == hub.key && topic.holds_notes();
+            authors.push(author);
         }
 
         let mut seal = Seal {

@@ -7,6 +7,7 @@ use termlink_protocol::limits::{LISTED_MESSAGES, WAKE_HOPS};
 use termlink_protocol::{Code, Fingerprint, MessageId, Result, Topic};
 
 use super::Principal;
+use super::inbox::Selection;
 use crate::Hub;
 use crate::model::access::Need;
 use crate::model::mailbox::{MessageRef, Stamps};
@@ -60,16 +61,7 @@ impl Principal {
             return Err(Code::NotFound.error(format!("{topic} has no message at offset {up_to}")));
         }
 
-        let mut passed = self.hub.unread(&self.identity).await?;
-        passed.retain(|message| message.topic == topic && message.offset <= up_to);
-        for messages in passed.chunks(LISTED_MESSAGES) {
-            let ids = messages.iter().map(MessageRef::id).collect();
-            self.mark(Mark {
-                ids,
-                stage: Stage::Read,
-            })
-            .await?;
-        }
+        self.mark_passed_mail(&topic, up_to).await?;
 
         loop {
             let key = schema::cursors(&topic).at(self.identity.fingerprint());
@@ -79,6 +71,29 @@ impl Principal {
             }
             tx.put(key, &up_to);
             tx.commit().await?;
+        }
+    }
+
+    /// Marks this member's mail in a topic as read, up to an offset.
+    async fn mark_passed_mail(&self, topic: &Topic, up_to: u64) -> Result<()> {
+        let mut selection = Selection {
+            topic: Some(topic),
+            ..Selection::unread(LISTED_MESSAGES)
+        };
+
+        loop {
+            let mut passed = self.hub.oldest_unread(&self.identity, selection).await?;
+            passed.retain(|_, id| id.offset <= up_to);
+            let Some(&last_serial) = passed.keys().next_back() else {
+                return Ok(());
+            };
+            selection.from = last_serial + 1;
+
+            let mark = Mark {
+                ids: passed.into_values().collect(),
+                stage: Stage::Read,
+            };
+            self.mark(mark).await?;
         }
     }
 }
@@ -120,12 +135,15 @@ impl Hub {
         furthest: u64,
     ) -> Result<Option<u64>> {
         let reader = self.member(reader).await?.identity;
-        for unread in self.unread(&reader).await? {
-            if unread.topic == *topic && unread.offset < furthest {
-                return Ok(unread.offset.checked_sub(1));
-            }
+        let first_unread = Selection {
+            topic: Some(topic),
+            ..Selection::unread(1)
+        };
+
+        match self.oldest_unread(&reader, first_unread).await?.pop_first() {
+            Some((_, unread)) if unread.offset < furthest => Ok(unread.offset.checked_sub(1)),
+            _ => Ok(Some(furthest)),
         }
-        Ok(Some(furthest))
     }
 
     async fn receipts(&self, message: &MessageRef) -> Result<Vec<Receipt>> {

@@ -1,7 +1,10 @@
 //! What the hub knows about someone's mail, as plain values.
 //!
-//! The mail itself is only an index over the log. Which of it is unread is kept as ranges of
-//! serial numbers, so that a check costs the same however much has been read.
+//! The mail itself is only an index over the log. Mail is unread until its [`Stamps`] say that it
+//! was read. A few ranges of serial numbers say where such mail can be, and a backlog is also kept
+//! in [queues](queue).
+
+pub(crate) mod queue;
 
 use std::ops::Range;
 
@@ -45,13 +48,47 @@ pub(crate) struct Stamps {
 /// Which of one member's mail is unread, and what last woke that member.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Mailbox {
-    /// The serial numbers that have not been read, ascending. The last range is open-ended.
+    /// The serial numbers that may be unread, ascending. The last range is open-ended.
     pub(crate) unread: Vec<Range<u64>>,
     /// The mail that last woke the owner, unless a person has prompted the owner since.
     pub(crate) woken: Option<Wake>,
+    /// How far the owner's queues reach. A hub that keeps no queues drops this field when it marks
+    /// mail, which has them built again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) indexed: Option<Indexed>,
+    /// Rises with each change to the owner's stamps or queues, so that it guards them all.
+    #[serde(default)]
+    pub(crate) revision: u64,
 }
 
 impl Mailbox {
+    /// The most ranges that a mailbox is stored with.
+    pub(crate) const MAX_RANGES: usize = 32;
+
+    /// The serial number below which all unread mail is in the queues, if they can be trusted.
+    pub(crate) fn indexed_below(&self, epoch: &str) -> Option<u64> {
+        let indexed = self.indexed.as_ref()?;
+        (indexed.epoch == epoch).then_some(indexed.below)
+    }
+
+    /// The parts of the unread ranges from `serial` on.
+    pub(crate) fn unread_from(&self, serial: u64) -> Vec<Range<u64>> {
+        self.unread
+            .iter()
+            .filter(|range| range.end > serial)
+            .map(|range| range.start.max(serial)..range.end)
+            .collect()
+    }
+
+    /// Joins the oldest ranges until few are left. The joined range then holds read mail too.
+    pub(crate) fn limit_ranges(&mut self) {
+        let excess = self.unread.len().saturating_sub(Self::MAX_RANGES);
+        if excess > 0 {
+            self.unread[excess].start = self.unread[0].start;
+            self.unread.drain(..excess);
+        }
+    }
+
     /// Takes `serial` out of the unread ranges, if it is in one.
     pub(crate) fn mark_read(&mut self, serial: u64) {
         let Some(index) = self.unread.iter().position(|range| range.contains(&serial)) else {
@@ -88,8 +125,20 @@ impl Default for Mailbox {
         Self {
             unread: vec![everything],
             woken: None,
+            indexed: None,
+            revision: 0,
         }
     }
+}
+
+/// How far an index that the hub builds on demand has come.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Indexed {
+    /// The epoch in which it was built. A salvage may lose what an index points to, and so an
+    /// index from another epoch is built again.
+    pub(crate) epoch: String,
+    /// The first serial number or offset that the index does not cover.
+    pub(crate) below: u64,
 }
 
 /// One time that mail woke an agent.

@@ -1,9 +1,13 @@
 //! Finding messages across topics: by id, by thread, and by their words.
 
+#[cfg(test)]
+mod tests;
+mod thread;
+
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use termlink_protocol::api::{Listed, NoteEvent, ReadThread, Search};
+use termlink_protocol::api::{Listed, Search};
 use termlink_protocol::limits::{self, LISTED_MESSAGES, PAGE_BYTES, TEXT_BYTES};
 use termlink_protocol::{
     Code, MessageId, Millis, Part, PublicKey, Record, Result, ThreadId, Topic, meta,
@@ -22,38 +26,18 @@ impl Principal {
         self.load_messages(&[message], None).await
     }
 
-    /// A thread's messages in all the topics that this member may read, oldest first.
-    pub(crate) async fn read_thread(&self, request: ReadThread) -> Result<WithRecords<Listed>> {
-        let in_thread = self.hub.list(schema::thread(&request.thread)).await?;
-        let mut messages = self.hub.keep_readable(&self.identity, in_thread).await?;
-        messages.sort_by_cached_key(Position::of);
-
-        if let Some(id) = request.after {
-            let after = Position::of(&self.message_ref(id).await?);
-            messages.retain(|message| Position::of(message) > after);
-        }
-        self.load_messages(&messages, None).await
-    }
-
     /// The messages that match, newest first. There is no index of words, so it scans the log.
     pub(crate) async fn search(&self, request: Search) -> Result<WithRecords<Listed>> {
         let mut matches = self.begin_search(&request).await?;
-        let topics = match &request.topic {
-            Some(topic) => vec![self.require_topic(topic, Need::Read).await?],
-            None => self.hub.list(schema::topics()).await?,
-        };
 
-        for topic in topics {
-            if topic.allows(&self.identity, Need::Read) {
-                self.hub.search_topic(&topic.name, &mut matches).await?;
-            }
+        if let Some(topic) = &request.topic {
+            self.require_topic(topic, Need::Read).await?;
+            self.hub.search_topic(topic, &mut matches).await?;
+        } else {
+            self.search_all_topics(&mut matches).await?;
         }
-        self.load_messages(&matches.found, request.limit).await
-    }
 
-    pub(crate) async fn list_notes(&self, topic: Topic) -> Result<Vec<NoteEvent>> {
-        self.require_topic(&topic, Need::Read).await?;
-        self.hub.list(schema::notes(&topic)).await
+        self.load_messages(&matches.found, request.limit).await
     }
 
     /// Where a message is, if this member may read it.
@@ -63,7 +47,7 @@ impl Principal {
                 .error(format!("there is no message {id}"))
                 .hint("Use the `id` that was printed with it."));
         };
-        topic.require(&self.identity, Need::Read)?;
+        self.hub.require(&topic, &self.identity, Need::Read).await?;
 
         let name = &topic.name;
         if id.offset < self.hub.floor(name).await?.offset {
@@ -84,13 +68,17 @@ impl Principal {
         messages: &[MessageRef],
         limit: Option<u64>,
     ) -> Result<WithRecords<Listed>> {
-        let _permit = self.page_permits.acquire().await;
-
         let mut records = Vec::new();
         let mut bytes = 0;
+        let mut loaded: Option<LoadedRecord> = None;
         for message in messages.iter().take(page_length(limit)) {
-            let record = self.hub.record(&message.topic, message.offset).await?;
-            let record = record.only(|offset| offset == message.offset);
+            let source = match loaded.take() {
+                Some(source) if source.holds(message) => source,
+                _ => LoadedRecord::new(self.hub.record(&message.topic, message.offset).await?),
+            };
+            let record = source.only(message.offset);
+            loaded = Some(source);
+
             bytes += record.batch.size_hint();
             records.push(record);
             if bytes >= PAGE_BYTES {
@@ -100,6 +88,24 @@ impl Principal {
 
         let more = records.len() < messages.len();
         Ok(WithRecords::new(Listed { more }, records))
+    }
+
+    async fn search_all_topics(&self, matches: &mut Matches) -> Result<()> {
+        let mut listing = schema::topics();
+        loop {
+            let topics = self.hub.entries(listing.first(TOPICS_AT_ONCE)).await?;
+            let Some((last, _)) = topics.last() else {
+                return Ok(());
+            };
+            listing = schema::topics().after(last);
+
+            for (_, topic) in topics {
+                if self.hub.allows(&topic, &self.identity, Need::Read).await? {
+                    self.hub.search_topic(&topic.name, matches).await?;
+                }
+            }
+            tokio::task::yield_now().await;
+        }
     }
 
     /// Checks a search, and resolves the names and ids in it.
@@ -179,8 +185,39 @@ impl Hub {
                 oldest = oldest.min(record.ts);
             }
             next = page.response.next;
+            // A store may answer from memory, and then nothing else here gives others a turn.
+            tokio::task::yield_now().await;
         }
         Ok(oldest)
+    }
+}
+
+/// A record from which messages are sent one by one. Its digests are computed only once.
+struct LoadedRecord {
+    whole: Record,
+    /// The record with a digest in place of each message, if it has several.
+    digests: Record,
+}
+
+impl LoadedRecord {
+    fn new(whole: Record) -> Self {
+        let is_alone = whole.batch.parts.len() == 1;
+        Self {
+            digests: whole.clone().only(|_| is_alone),
+            whole,
+        }
+    }
+
+    fn holds(&self, message: &MessageRef) -> bool {
+        self.whole.batch.topic == message.topic && self.whole.offsets().contains(&message.offset)
+    }
+
+    /// The record with only the message at `offset` shown.
+    fn only(&self, offset: u64) -> Record {
+        let index = (offset - self.whole.offset) as usize;
+        let mut record = self.digests.clone();
+        record.batch.parts[index] = self.whole.batch.parts[index].clone();
+        record
     }
 }
 
@@ -265,9 +302,11 @@ impl Position {
 }
 
 /// How many messages a list may hold, given the limit that its request asks for.
-fn page_length(limit: Option<u64>) -> usize {
+pub(super) fn page_length(limit: Option<u64>) -> usize {
     LISTED_MESSAGES.min(limit.unwrap_or(u64::MAX) as usize)
 }
 
+/// How many topics a search lists at a time.
+const TOPICS_AT_ONCE: usize = 64;
 /// How many offsets a search takes at a time.
 const STRIDE_MESSAGES: u64 = 256;
