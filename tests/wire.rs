@@ -330,3 +330,39 @@ pub(crate) fn frame_header(first_byte: u8, length: usize) -> Vec<u8> {
     header.extend([0; 4]);
     header
 }
+
+#[test]
+fn each_fixed_limit_is_enforced_by_the_hub() {
+    let team = Team::new();
+    let key = membership(&team.desk).key(None).unwrap();
+    let code = |key: &SecretKey, request: Value| {
+        let reply = Raw::new(&team, key).ask(request.to_string());
+        reply["error"]["code"].clone()
+    };
+
+    let create = |name: usize, description: usize| {
+        let settings = json!({"description": "d".repeat(description)});
+        json!({"id": 1, "op": "create_topic", "topic": "t".repeat(name), "settings": settings})
+    };
+    assert_eq!(code(&key, create(129, 1)), "malformed");
+    assert_eq!(code(&key, create(1, 4097)), "over_limit");
+    assert_eq!(code(&key, create(128, 4096)), Value::Null);
+
+    let nested = (0..128).fold(json!(0), |inner, _| json!([inner]));
+    let status = |padding: Value| json!({"id": 1, "op": "status", "padding": padding});
+    assert_eq!(code(&key, status(nested)), "malformed");
+
+    let stranger = SecretKey::from_seed(&[7; 32]);
+    let long = status(" ".repeat(4096).into());
+    assert_eq!(code(&stranger, long), "over_limit");
+
+    let mut me = Raw::new(&team, &key);
+    for id in 1..=1100 {
+        let tail =
+            json!({"id": id, "op": "read", "topic": "agent-chat-arc", "from": 0, "wait": true});
+        me.0.send(tail.to_string().into()).unwrap();
+    }
+    let refusal = socket::next(&mut me.0).unwrap();
+    assert!(refusal["id"].as_u64().unwrap() > 1024);
+    assert_eq!(refusal["error"]["code"], "outcome_unknown");
+}

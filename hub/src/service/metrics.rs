@@ -24,6 +24,7 @@ pub(crate) struct Metrics {
     tail_lag: Histogram,
     connections: Gauge,
     disk_bytes: Gauge,
+    memory_bytes: Gauge,
     ready: Gauge,
 }
 
@@ -83,6 +84,12 @@ impl Metrics {
                 "The size of the store",
                 Gauge::default(),
             ),
+            memory_bytes: register(
+                &mut registry,
+                "memory_bytes",
+                "What requests and replies hold of the memory budget",
+                Gauge::default(),
+            ),
             ready: register(
                 &mut registry,
                 "ready",
@@ -134,6 +141,7 @@ impl Hub {
     pub(crate) async fn metrics_text(&self, connections: usize) -> Result<String> {
         let metrics = &self.metrics;
         metrics.connections.set(connections as i64);
+        metrics.memory_bytes.set(self.memory_in_use() as i64);
         metrics
             .ready
             .set(self.require_writable().await.is_ok().into());
