@@ -1,5 +1,6 @@
 //! A scratch PostgreSQL server, from Debian's package. As root, it runs as `postgres`.
 
+use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
@@ -49,6 +50,36 @@ impl Postgres {
         new.write("pg_hba.conf", "host all guarded all scram-sha-256\nhost all,replication all all trust\nlocal all all trust");
         new.resume();
         new
+    }
+
+    /// The directory of its Unix socket.
+    pub(crate) fn socket_directory(&self) -> &str {
+        self.dir.path().to_str().unwrap()
+    }
+
+    pub(crate) fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// Starts a PgBouncer in front of this server. Returns it with the URL that leads through it.
+    pub(crate) fn pooler(&self, settings: &str) -> (Background, String) {
+        let port = free_port();
+        let file = format!("pgbouncer-{port}.ini");
+        let config = format!(
+            "[databases]\npostgres = host=127.0.0.1 port={} user=termlink\n\
+             [pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\n\
+             unix_socket_dir =\nauth_type = any\n{settings}\n",
+            self.port
+        );
+        self.write(&file, &config);
+
+        let mut command = self.command("/usr/sbin/pgbouncer");
+        let pooler = Background::of(command.arg(format!("data/{file}")));
+        eventually("PgBouncer listens", || {
+            TcpStream::connect(("127.0.0.1", port)).is_ok()
+        });
+        let url = format!("postgres://termlink@127.0.0.1:{port}/postgres");
+        (pooler, url)
     }
 
     pub(crate) fn url(&self) -> String {
@@ -101,7 +132,7 @@ impl Postgres {
     }
 
     fn try_sql(&self, sql: &str) -> Run {
-        let dir = self.dir.path().to_str().unwrap();
+        let dir = self.socket_directory();
         let port = self.port.to_string();
         self.attempt(
             "psql",

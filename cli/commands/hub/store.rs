@@ -18,7 +18,7 @@ pub(super) struct Flags {
         hide_env_values = true
     )]
     store: Option<String>,
-    /// A file with the database's password [default: the URL's, or else PGPASSWORD]
+    /// A file with the database's password [default: the URL's, or else PGPASSWORD or ~/.pgpass]
     #[arg(long, value_name = "FILE", env = "TERMLINK_STORE_PASSWORD_FILE")]
     store_password_file: Option<PathBuf>,
 }
@@ -32,8 +32,8 @@ impl Flags {
 
         let password = match &self.store_password_file {
             Some(path) => Some(input::secret(path)?),
-            None => std::env::var("PGPASSWORD").ok(),
+            None => None,
         };
-        Database::new(url, password.as_deref()).map(Some)
+        Database::with_environment(url, password.as_deref()).map(Some)
     }
 }

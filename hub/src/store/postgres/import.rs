@@ -2,7 +2,7 @@
 
 use termlink_protocol::{Code, Result};
 
-use super::database::Connection;
+use super::connection::Connection;
 use super::rows::{Rows, WriteStatements};
 use super::{Database, PUT_BLOB, schema};
 
@@ -17,7 +17,7 @@ impl<'a> Import<'a> {
     /// Makes the tables and locks out other writers. Fails if the schema holds a hub already.
     pub(crate) async fn begin(database: &'a Database) -> Result<Self> {
         let failed = |error| database.failed(&error);
-        let connection = database.connect(|_| {}).await?;
+        let connection = connect(database).await?;
         let client = &connection.client;
 
         client
@@ -59,8 +59,19 @@ impl<'a> Import<'a> {
     /// Commits. If this fails, the commit may still have happened.
     pub(crate) async fn commit(self) -> Result<()> {
         let committed = self.connection.client.batch_execute("COMMIT").await;
-        committed.map_err(|error| self.database.failed(&error))
+        committed.map_err(|error| self.database.failed(&error))?;
+        self.connection.require_replicated()
     }
+}
+
+/// An import would work through a pooler, but would leave a hub that cannot start.
+async fn connect(database: &Database) -> Result<Connection> {
+    let connection = Connection::open(database, |_| {}).await?;
+    let other = Connection::open(database, |_| {}).await?;
+
+    connection.require_own_session(&other, database).await?;
+    connection.configure(database).await?;
+    Ok(connection)
 }
 
 /// The transaction is idle while the caller reads its source, which can take long.

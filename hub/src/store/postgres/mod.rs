@@ -1,18 +1,23 @@
 //! The store that several hubs share: tables in PostgreSQL.
 //!
 //! Commits go to the `supervisor` task, which hands them to the `writer` in groups and reconnects
-//! after a failure. Reads use the pool of connections in `shared`.
+//! after a failure. Everything else uses the connections in `pool`.
 
 mod cleanup;
+mod connection;
 mod database;
+mod failure;
 mod import;
+mod lookups;
+mod pool;
 mod rows;
 mod schema;
 mod shared;
 mod supervisor;
+#[cfg(test)]
+mod tests;
 mod writer;
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
@@ -20,34 +25,36 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use termlink_protocol::limits::{BATCH_MESSAGES, PAGE_BYTES};
-use termlink_protocol::{Code, Error, Millis, Record, Result, Topic};
-use tokio::sync::{mpsc, oneshot};
+use termlink_protocol::{Millis, Record, Result, Topic};
+use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio_util::task::TaskTracker;
 
 pub use self::database::Database;
+use self::failure::{Failure, unavailable};
 pub(crate) use self::import::Import;
+use self::lookups::Lookups;
+use self::pool::POOL_SIZE;
 pub(crate) use self::rows::Rows;
 use self::rows::{key_and_value, to_bigint};
-use self::shared::{Failure, PooledConnection, Shared};
+use self::shared::Shared;
 use self::supervisor::{Connections, QueuedCommit};
 use super::{Commit, Outcome, Scan, Store, Watch};
 use crate::util::lock;
-
-/// The most look-ups that share one query.
-const GETS_PER_QUERY: usize = 1024;
 
 /// A store in PostgreSQL, which any number of hubs may use at once.
 pub struct Postgres {
     shared: Arc<Shared>,
     /// The supervisor's queue. This is `None` once the store is closed.
     commits: Mutex<Option<mpsc::UnboundedSender<QueuedCommit>>>,
-    gets: mpsc::UnboundedSender<QueuedGet>,
+    lookups: Lookups,
+    /// The turns at the pool. One connection is left over, so that look-ups never wait for one.
+    turns: Arc<Semaphore>,
     supervisor: TaskTracker,
 }
 
 impl Postgres {
-    /// Connects, and makes or updates the tables. It refuses a newer schema, and a server whose
-    /// commits are not durable.
+    /// Connects, and makes or updates the tables. It refuses a newer schema, a server whose commits
+    /// are not durable, and a pooler in transaction mode.
     pub async fn open(database: Database) -> Result<Self> {
         let shared = Arc::new(Shared::new(database)?);
         let connections = Connections::open(&shared)
@@ -58,30 +65,34 @@ impl Postgres {
         let supervisor = TaskTracker::new();
         supervisor.spawn(supervisor::run(shared.clone(), connections, commit_queue));
 
-        let (gets, get_queue) = mpsc::unbounded_channel();
-        tokio::spawn(answer_gets(shared.clone(), get_queue));
-
         Ok(Self {
+            lookups: Lookups::start(shared.clone()),
             shared,
             commits: Mutex::new(Some(commits)),
-            gets,
+            turns: Arc::new(Semaphore::new(POOL_SIZE - 1)),
             supervisor,
         })
     }
 
-    /// Runs `work` on a pooled connection, in a task of its own. A client that stalls its request
-    /// then cannot hold the connection.
-    async fn with_connection<T, F>(
-        &self,
-        work: impl FnOnce(PooledConnection) -> F + Send + 'static,
-    ) -> Result<T>
+    /// Runs `work` in a task of its own, so that a client which stalls its request cannot hold a
+    /// connection. Work whose caller has gone before its turn is dropped.
+    async fn spawn<T, F>(&self, work: impl FnOnce(Arc<Shared>) -> F) -> Result<T>
     where
         T: Send + 'static,
-        F: Future<Output = Result<T, Failure>> + Send,
+        F: Future<Output = Result<T>> + Send + 'static,
     {
-        let shared = self.shared.clone();
-        let task = tokio::spawn(async move { shared.with_connection(work).await });
-        task.await.unwrap_or_else(|_| Err(unavailable()))
+        let work = work(self.shared.clone());
+        let turns = self.turns.clone();
+        let (mut reply, answer) = oneshot::channel();
+
+        tokio::spawn(async move {
+            let _turn = tokio::select! {
+                turn = turns.acquire() => turn,
+                () = reply.closed() => return,
+            };
+            let _ = reply.send(work.await);
+        });
+        answer.await.unwrap_or_else(|_| Err(unavailable()))
     }
 }
 
@@ -97,30 +108,33 @@ impl Store for Postgres {
 
     async fn read(&self, topic: &Topic, offsets: Range<u64>) -> Result<Vec<Record>> {
         let topic = topic.clone();
-        self.with_connection(move |connection| read_page(connection, topic, offsets))
+        self.spawn(|shared| async move { read_page(&shared, &topic, offsets).await })
             .await
     }
 
     async fn erase(&self, topic: &Topic, offset: u64) -> Result<()> {
         let topic = topic.clone();
-        self.with_connection(move |connection| cleanup::erase(connection, topic, offset))
+        self.spawn(|shared| async move { cleanup::erase(&shared, &topic, offset).await })
             .await
     }
 
+    async fn purge(&self, _prefixes: &[String]) -> Result<()> {
+        // Earlier values are dead rows. If this fails, the cause is logged and autovacuum gets them.
+        let _ = self
+            .spawn(|shared| async move { shared.query(VACUUM_VALUES, &[]).await })
+            .await;
+        Ok(())
+    }
+
     async fn reclaim(&self, _thorough: bool, now: Millis) -> Result<()> {
-        loop {
-            let reclaim_some = move |connection| cleanup::reclaim_some(connection, now);
-            let reclaimed = self.with_connection(reclaim_some).await?;
-            if reclaimed == 0 {
-                return Ok(());
-            }
-        }
+        self.spawn(|shared| async move { cleanup::reclaim(&shared, now).await })
+            .await
     }
 
     async fn put_blob(&self, name: &str, content: Bytes) -> Result<()> {
         let name = name.to_owned();
-        self.with_connection(|connection| async move {
-            connection.query(PUT_BLOB, &[&name, &&content[..]]).await?;
+        self.spawn(|shared| async move {
+            shared.query(PUT_BLOB, &[&name, &&content[..]]).await?;
             Ok(())
         })
         .await
@@ -128,8 +142,8 @@ impl Store for Postgres {
 
     async fn get_blob(&self, name: &str) -> Result<Option<Bytes>> {
         let name = name.to_owned();
-        self.with_connection(|connection| async move {
-            let rows = connection.query(GET_BLOB, &[&name]).await?;
+        self.spawn(|shared| async move {
+            let rows = shared.query(GET_BLOB, &[&name]).await?;
             Ok(rows.first().map(|row| row.get::<_, Vec<u8>>(0).into()))
         })
         .await
@@ -137,8 +151,8 @@ impl Store for Postgres {
 
     async fn delete_blob(&self, name: &str) -> Result<()> {
         let name = name.to_owned();
-        self.with_connection(|connection| async move {
-            connection.query(DELETE_BLOB, &[&name]).await?;
+        self.spawn(|shared| async move {
+            shared.query(DELETE_BLOB, &[&name]).await?;
             Ok(())
         })
         .await
@@ -150,25 +164,16 @@ impl Store for Postgres {
             return Ok(None);
         }
 
-        let (reply, answer) = oneshot::channel();
-        let _ = self.gets.send(QueuedGet {
-            key: key.to_owned(),
-            reply,
-        });
-        answer.await.unwrap_or_else(|_| Err(unavailable()))
+        self.lookups.get(key).await
     }
 
     async fn scan(&self, scan: Scan) -> Result<Vec<(String, Bytes)>> {
-        let order = if scan.reverse { "DESC" } else { "ASC" };
-        let sql = format!(
-            "SELECT key, value FROM termlink_values WHERE key >= $1 AND key < $2 \
-             ORDER BY key {order} LIMIT $3"
-        );
+        let sql = if scan.reverse { SCAN_DOWN } else { SCAN_UP };
         let limit = to_bigint(scan.limit as u64);
 
-        self.with_connection(move |connection| async move {
+        self.spawn(|shared| async move {
             let Range { start, end } = &scan.keys;
-            let rows = connection.query(&sql, &[start, end, &limit]).await?;
+            let rows = shared.query(sql, &[start, end, &limit]).await?;
             Ok(rows.iter().map(key_and_value).collect())
         })
         .await
@@ -186,8 +191,8 @@ impl Store for Postgres {
     }
 
     async fn size(&self) -> Result<u64> {
-        self.with_connection(|connection| async move {
-            let rows = connection.query(TOTAL_SIZE, &[]).await?;
+        self.spawn(|shared| async move {
+            let rows = shared.query(TOTAL_SIZE, &[]).await?;
             Ok(rows.first().map_or(0, |row| row.get::<_, i64>(0) as u64))
         })
         .await
@@ -201,17 +206,13 @@ impl Store for Postgres {
     }
 }
 
-async fn read_page(
-    connection: PooledConnection,
-    topic: Topic,
-    offsets: Range<u64>,
-) -> Result<Vec<Record>, Failure> {
+async fn read_page(shared: &Shared, topic: &Topic, offsets: Range<u64>) -> Result<Vec<Record>> {
     let start = to_bigint(offsets.start);
     let end = to_bigint(offsets.end);
     // A record that starts before `end` ends within one batch of it. This bounds the index scan.
     let last_before = to_bigint(offsets.end.saturating_add(BATCH_MESSAGES as u64));
     let max_bytes = to_bigint(PAGE_BYTES as u64);
-    let page = connection
+    let page = shared
         .query(
             READ_PAGE,
             &[&topic.as_str(), &start, &last_before, &end, &max_bytes],
@@ -232,55 +233,19 @@ async fn read_page(
     Ok(records)
 }
 
-struct QueuedGet {
-    key: String,
-    reply: oneshot::Sender<Result<Option<Bytes>>>,
-}
-
-/// Answers the look-ups that wait together with one query.
-///
-/// The query starts after the last of them was asked, so none gets a stale value.
-async fn answer_gets(shared: Arc<Shared>, mut queue: mpsc::UnboundedReceiver<QueuedGet>) {
-    let mut waiting = Vec::new();
-    while queue.recv_many(&mut waiting, GETS_PER_QUERY).await > 0 {
-        let mut keys: Vec<_> = waiting.iter().map(|get| get.key.as_str()).collect();
-        keys.sort_unstable();
-        keys.dedup();
-
-        let found: Result<HashMap<_, _>> = shared
-            .with_connection(|connection| async move {
-                let rows = connection.query(GET_VALUES, &[&keys]).await?;
-                Ok(rows.iter().map(key_and_value).collect())
-            })
-            .await;
-
-        for get in waiting.drain(..) {
-            let answer = match &found {
-                Ok(values) => Ok(values.get(&get.key).cloned()),
-                Err(error) => Err(error.clone()),
-            };
-            let _ = get.reply.send(answer);
-        }
-    }
-}
-
-/// The error that clients get during an outage. The cause goes only to the operator's log.
-fn unavailable() -> Error {
-    Code::HubUnreachable
-        .error("the hub cannot use its database")
-        .hint("Try again later. The hub recovers by itself, and its log has the cause.")
-}
-
-const GET_VALUES: &str = "SELECT key, value FROM termlink_values WHERE key = ANY($1)";
+const SCAN_UP: &str = "
+    SELECT key, value FROM termlink_values WHERE key >= $1 AND key < $2 ORDER BY key LIMIT $3";
+const SCAN_DOWN: &str = "
+    SELECT key, value FROM termlink_values WHERE key >= $1 AND key < $2 ORDER BY key DESC LIMIT $3";
 
 /// `before` counts the bytes of the earlier records, so the first record is returned however large it is.
 const READ_PAGE: &str = "
     SELECT record FROM (
-        SELECT record, sum(length(record)) OVER (ORDER BY last) - length(record) AS before FROM (
+        SELECT record, last, sum(length(record)) OVER (ORDER BY last) - length(record) AS before FROM (
             SELECT record, last FROM termlink_records
             WHERE topic = $1 AND last >= $2 AND last < $3 AND first < $4 ORDER BY last LIMIT 1024
         ) AS some_records
-    ) AS page WHERE before < $5 ORDER BY before";
+    ) AS page WHERE before < $5 ORDER BY last";
 
 const PUT_BLOB: &str = "
     INSERT INTO termlink_blobs VALUES ($1, $2)
@@ -288,23 +253,9 @@ const PUT_BLOB: &str = "
 const GET_BLOB: &str = "SELECT content FROM termlink_blobs WHERE name = $1";
 const DELETE_BLOB: &str = "DELETE FROM termlink_blobs WHERE name = $1";
 
+/// Truncating the table would lock out all commits for a moment.
+const VACUUM_VALUES: &str = "VACUUM (SKIP_LOCKED, TRUNCATE false) termlink_values";
+
 const TOTAL_SIZE: &str = "
     SELECT sum(pg_total_relation_size('termlink_' || name))::bigint
     FROM unnest('{values,records,traces,blobs}'::text[]) AS name";
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::store::suite;
-
-    #[tokio::test]
-    #[ignore = "needs PostgreSQL, at the URL in TERMLINK_TEST_STORE"]
-    async fn it_passes_the_store_suite() {
-        let server = std::env::var("TERMLINK_TEST_STORE").unwrap();
-        let url = format!("{server}?schema=suite_{}", rand::random::<u32>());
-        let database = Database::new(&url, None).unwrap();
-
-        let store = Postgres::open(database).await.unwrap();
-        suite::check(&store).await;
-    }
-}

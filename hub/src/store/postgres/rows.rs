@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use termlink_protocol::codec::Reader;
-use termlink_protocol::{Batch, BatchId, Fingerprint, Record, Result, Topic};
+use termlink_protocol::{Batch, BatchId, Code, Fingerprint, Record, Result, Topic};
+use tokio_postgres::types::ToSql;
 use tokio_postgres::{Client, Error, Row, Statement};
 
 use crate::store::{Tally, Trace, pointers, totals};
@@ -109,21 +110,37 @@ impl Rows {
             return Ok(());
         }
 
-        let mut ids = Vec::new();
-        let mut lasts = Vec::new();
-        let mut times = Vec::new();
-        let mut content_hashes = Vec::new();
-        for trace in &self.traces {
-            ids.push(row_id(&trace.topic, trace.author, trace.id));
-            lasts.push(trace.last as i64);
-            times.push(trace.ts as i64);
-            content_hashes.push(&trace.gist.0[..]);
-        }
-
-        client
-            .execute(statement, &[&ids, &lasts, &times, &content_hashes])
-            .await?;
+        let columns = TraceColumns::of(&self.traces);
+        client.execute(statement, &columns.parameters()).await?;
         Ok(())
+    }
+}
+
+/// Rows of `termlink_traces`, as an array for each column.
+#[derive(Default)]
+pub(super) struct TraceColumns {
+    ids: Vec<Vec<u8>>,
+    lasts: Vec<i64>,
+    times: Vec<i64>,
+    content_hashes: Vec<Vec<u8>>,
+}
+
+impl TraceColumns {
+    pub(super) fn of(traces: &[Trace]) -> Self {
+        let mut columns = Self::default();
+        for trace in traces {
+            columns
+                .ids
+                .push(row_id(&trace.topic, trace.author, trace.id));
+            columns.lasts.push(trace.last as i64);
+            columns.times.push(trace.ts as i64);
+            columns.content_hashes.push(trace.gist.0.to_vec());
+        }
+        columns
+    }
+
+    pub(super) fn parameters(&self) -> [&(dyn ToSql + Sync); 4] {
+        [&self.ids, &self.lasts, &self.times, &self.content_hashes]
     }
 }
 
@@ -169,7 +186,10 @@ pub(super) fn encode(record: &Record) -> Vec<u8> {
 }
 
 pub(super) fn decode(bytes: Vec<u8>) -> Result<Record> {
-    Record::decode(&mut Reader::new(bytes.into()))
+    Record::decode(&mut Reader::new(bytes.into())).map_err(|mut error| {
+        error.code = Code::Damaged;
+        error
+    })
 }
 
 /// Reads a row of `termlink_values`.

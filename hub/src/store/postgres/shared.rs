@@ -2,28 +2,22 @@
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI64, Ordering};
-use std::time::Duration;
 
-use deadpool_postgres::{Hook, HookError, Manager, Object, Pool};
-use termlink_protocol::{Code, Error, Result};
+use termlink_protocol::{Error, Result};
 use tokio::sync::watch;
 use tokio_postgres::Row;
-use tokio_postgres::types::ToSql;
 
-use super::database::describe_error;
-use super::{Database, unavailable};
+use super::Database;
+use super::cleanup::RaisedFloors;
+use super::failure::{Failure, query_failed, unavailable};
+use super::pool::{Parameters, Pool, QueryError};
 use crate::store::Signals;
-
-const POOL_SIZE: usize = 8;
-/// The longest that a read or a cleanup may take.
-const QUERY_TIMEOUT: Duration = Duration::from_secs(60);
-/// The pause before asking the pool again, after the server has refused another connection.
-const POOL_RETRY_DELAY: Duration = Duration::from_millis(20);
 
 pub(super) struct Shared {
     pub(super) database: Database,
     pub(super) pool: Pool,
     pub(super) signals: Signals,
+    pub(super) raised_floors: RaisedFloors,
     /// A random name that tells this hub's notifications from those of other hubs.
     pub(super) hub_name: String,
     /// The id that the database had at first. It tells it from any other at the same address.
@@ -37,9 +31,10 @@ pub(super) struct Shared {
 impl Shared {
     pub(super) fn new(database: Database) -> Result<Self> {
         Ok(Self {
-            pool: new_pool(&database)?,
+            pool: Pool::new(&database)?,
             database,
             signals: Signals::default(),
+            raised_floors: RaisedFloors::default(),
             hub_name: format!("{:016x}", rand::random::<u64>()),
             database_id: OnceLock::new(),
             latest_commit: AtomicI64::new(0),
@@ -47,32 +42,29 @@ impl Shared {
         })
     }
 
-    /// Runs `work` on a connection from the pool. An outage ends it, and its failure starts one.
-    pub(super) async fn with_connection<T, F>(
+    /// Runs `sql` on a connection from the pool. It must be safe to run twice.
+    ///
+    /// An outage ends the query. An error in the query fails nothing else.
+    pub(super) async fn query(
         &self,
-        work: impl FnOnce(PooledConnection) -> F,
-    ) -> Result<T>
-    where
-        F: Future<Output = Result<T, Failure>>,
-    {
-        let run = with_timeout(QUERY_TIMEOUT, async {
-            let connection = self.pooled_connection().await?;
-            work(connection).await
-        });
-        let outcome = tokio::select! {
-            biased;
-            failure = self.wait_for_outage() => Err(failure),
-            outcome = run => outcome,
-        };
+        sql: &'static str,
+        parameters: Parameters<'_>,
+    ) -> Result<Vec<Row>> {
+        let mut outcome = self.query_once(sql, parameters).await;
+        if let Err(QueryError::Disconnected(_)) = outcome {
+            // Whatever has ended this connection has probably ended the idle ones too.
+            self.pool.close_idle_connections();
+            outcome = self.query_once(sql, parameters).await;
+        }
 
         match outcome {
-            Ok(result) => Ok(result),
-            // A row that cannot be decoded is damage to the data, not an outage.
-            Err(Failure(error)) if error.code == Code::Malformed => Err(Error {
-                code: Code::Damaged,
-                ..error
-            }),
-            Err(failure) => {
+            Ok(rows) => Ok(rows),
+            Err(QueryError::Failed(cause)) => Err(query_failed(&cause)),
+            Err(QueryError::Disconnected(cause)) => {
+                tracing::warn!("a query has lost its connection to the database twice: {cause}");
+                Err(unavailable())
+            }
+            Err(QueryError::Outage(failure)) => {
                 if !self.has_outage() {
                     self.report_outage(failure);
                 }
@@ -81,14 +73,15 @@ impl Shared {
         }
     }
 
-    async fn pooled_connection(&self) -> Result<PooledConnection, Failure> {
-        loop {
-            match self.pool.get().await {
-                Ok(connection) => return Ok(PooledConnection(connection)),
-                // The server may have no room for another connection, so wait for an open one.
-                Err(_) if self.pool.status().size > 0 => tokio::time::sleep(POOL_RETRY_DELAY).await,
-                Err(error) => return Err(Failure::new(describe_error(&error))),
-            }
+    async fn query_once(
+        &self,
+        sql: &'static str,
+        parameters: Parameters<'_>,
+    ) -> Result<Vec<Row>, QueryError> {
+        tokio::select! {
+            biased;
+            failure = self.wait_for_outage() => Err(QueryError::Outage(failure)),
+            outcome = self.pool.query(sql, parameters) => outcome,
         }
     }
 
@@ -120,6 +113,18 @@ impl Shared {
     pub(super) fn end_outage(&self) {
         tracing::info!("the database is back");
         self.outage.send_replace(None);
+        self.note_unknown_changes();
+    }
+
+    /// Notes that a commit of any hub has changed `keys`.
+    pub(super) fn note_changes<'a>(&self, keys: impl Iterator<Item = &'a str> + Clone) {
+        self.raised_floors.note(keys.clone());
+        self.signals.raise(keys);
+    }
+
+    /// Notes that any key may have changed.
+    pub(super) fn note_unknown_changes(&self) {
+        self.raised_floors.forget();
         self.signals.raise_all();
     }
 
@@ -141,70 +146,7 @@ impl Shared {
             && let Some(Ok(number)) = words.next().map(str::parse)
         {
             self.note_commit(number);
-            self.signals.raise(words);
+            self.note_changes(words);
         }
-    }
-}
-
-fn new_pool(database: &Database) -> Result<Pool> {
-    let for_hook = database.clone();
-    let configure = Hook::async_fn(move |client, _| {
-        let database = for_hook.clone();
-        Box::pin(async move { database.configure(client).await.map_err(HookError::Backend) })
-    });
-
-    let manager = Manager::new(database.config.clone(), database.tls.clone());
-    Pool::builder(manager)
-        .max_size(POOL_SIZE)
-        .post_create(configure)
-        .build()
-        .map_err(|error| database.failed(&error))
-}
-
-/// A connection from the pool.
-pub(super) struct PooledConnection(pub(super) Object);
-
-impl PooledConnection {
-    /// Runs `sql`, which is prepared only once for each connection.
-    pub(super) async fn query(
-        &self,
-        sql: &str,
-        parameters: &[&(dyn ToSql + Sync)],
-    ) -> Result<Vec<Row>, Failure> {
-        let statement = self.0.prepare_cached(sql).await?;
-        Ok(self.0.query(&statement, parameters).await?)
-    }
-}
-
-/// An error from the database, which starts an outage. Clients never see its text.
-pub(super) struct Failure(pub(super) Error);
-
-impl Failure {
-    pub(super) fn new(cause: impl Into<String>) -> Self {
-        Self(Code::HubUnreachable.error(cause))
-    }
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self(error)
-    }
-}
-
-impl From<tokio_postgres::Error> for Failure {
-    fn from(error: tokio_postgres::Error) -> Self {
-        Self::new(describe_error(&error))
-    }
-}
-
-pub(super) async fn with_timeout<T>(
-    limit: Duration,
-    work: impl Future<Output = Result<T, Failure>>,
-) -> Result<T, Failure> {
-    match tokio::time::timeout(limit, work).await {
-        Ok(outcome) => outcome,
-        Err(_) => Err(Failure::new(
-            "it does not answer; if it has a synchronous standby, check that too",
-        )),
     }
 }

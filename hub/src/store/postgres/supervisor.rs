@@ -10,19 +10,20 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::sleep;
 use tokio_postgres::Client;
 
-use super::database::Connection;
-use super::shared::{Failure, Shared, with_timeout};
+use super::connection::Connection;
+use super::failure::{Failure, unavailable, with_timeout};
+use super::schema;
+use super::shared::Shared;
 use super::writer::Writer;
-use super::{schema, unavailable};
 use crate::store::{Commit, Outcome};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const RECONNECT_DELAY: Duration = Duration::from_millis(300);
-/// The longest wait for a connection or a commit. A commit hangs when the synchronous standby is gone.
+/// The longest wait for an open connection's answer. A commit hangs when the synchronous standby is gone.
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// A group takes no more commits once it has this many.
 const GROUP_COMMITS: usize = 1024;
-/// A group also takes no more commits once its batches have this many bytes.
+/// A group also takes no more commits once its batches and values have this many bytes.
 const GROUP_BYTES: usize = 2 << 20;
 
 pub(super) struct QueuedCommit {
@@ -63,28 +64,42 @@ pub(super) struct Connections {
 
 impl Connections {
     pub(super) async fn open(shared: &Arc<Shared>) -> Result<Self, Failure> {
-        with_timeout(TIMEOUT, Self::connect(shared)).await
+        let for_handler = shared.clone();
+        let handler = move |text: &str| for_handler.handle_notification(text);
+
+        // Each server has its own time limit for these, so no limit may cover the whole list.
+        let connection = Connection::open(&shared.database, |_| {}).await?;
+        let listener = Connection::open(&shared.database, handler).await?;
+        with_timeout(TIMEOUT, Self::set_up(shared, connection, listener)).await
     }
 
-    async fn connect(shared: &Arc<Shared>) -> Result<Self, Failure> {
-        let connection = shared.database.connect(|_| {}).await?;
+    async fn set_up(
+        shared: &Shared,
+        connection: Connection,
+        listener: Connection,
+    ) -> Result<Self, Failure> {
+        let database = &shared.database;
+        connection.require_own_session(&listener, database).await?;
+        connection.configure(database).await?;
+        listener.configure(database).await?;
+
         let client = &connection.client;
         let latest_commit = shared.latest_commit();
 
         let is_first_connection = shared.database_id.get().is_none();
         if is_first_connection {
             client.batch_execute("BEGIN").await?;
-            schema::update(&shared.database, client).await?;
+            schema::update(database, client).await?;
             client.batch_execute("COMMIT").await?;
         }
         check_same_history(shared, client, latest_commit).await?;
-
-        let listener = listen(shared).await?;
+        listen(&listener.client).await?;
 
         // A restarted primary can show commits that its standby lacks. Once an empty commit has
         // gone through, the standby has them all.
         let writer = Writer::new(connection).await?;
         writer.commit_group(shared, Vec::new()).await?;
+        shared.pool.follow(&writer.connection.client).await?;
         Ok(Self { writer, listener })
     }
 }
@@ -112,13 +127,8 @@ async fn check_same_history(
     Ok(())
 }
 
-/// Opens a connection that listens on the channel of this schema.
-async fn listen(shared: &Arc<Shared>) -> Result<Connection, Failure> {
-    let for_handler = shared.clone();
-    let handler = move |text: &str| for_handler.handle_notification(text);
-    let listener = shared.database.connect(handler).await?;
-
-    let client = &listener.client;
+/// Listens on the channel of this schema.
+async fn listen(client: &Client) -> Result<(), Failure> {
     let row = client
         .query_one("SELECT md5(current_schema())", &[])
         .await?;
@@ -126,14 +136,13 @@ async fn listen(shared: &Arc<Shared>) -> Result<Connection, Failure> {
     client
         .batch_execute(&format!("LISTEN termlink_{channel}"))
         .await?;
-    Ok(listener)
+    Ok(())
 }
 
 async fn reconnect(shared: &Arc<Shared>) -> Connections {
     loop {
         sleep(RECONNECT_DELAY).await;
-        // The pooled connections may lead to a server that is no longer the primary.
-        shared.pool.retain(|_, _| false);
+        shared.pool.close_idle_connections();
 
         match Connections::open(shared).await {
             Ok(connections) => return connections,
@@ -182,18 +191,25 @@ async fn write_commits(
 
 /// Returns `first` with as many of the waiting commits as fit in one group.
 fn take_group(first: QueuedCommit, queue: &mut Queue) -> Vec<QueuedCommit> {
-    let batch_bytes = |commit: &Commit| commit.batch.as_ref().map_or(0, |batch| batch.size_hint());
-    let mut bytes = batch_bytes(&first.commit);
+    let mut bytes = bytes_in(&first.commit);
     let mut group = vec![first];
 
     while group.len() < GROUP_COMMITS
         && bytes < GROUP_BYTES
         && let Ok(next) = queue.try_recv()
     {
-        bytes += batch_bytes(&next.commit);
+        bytes += bytes_in(&next.commit);
         group.push(next);
     }
     group
+}
+
+fn bytes_in(commit: &Commit) -> usize {
+    let mut bytes = commit.batch.as_ref().map_or(0, |batch| batch.size_hint());
+    for (key, value) in commit.expect.iter().chain(&commit.writes) {
+        bytes += key.len() + value.as_ref().map_or(0, |value| value.len());
+    }
+    bytes
 }
 
 /// Finds out if a notification was missed, or if the database is gone. It returns only a failure.
@@ -208,7 +224,7 @@ async fn poll(shared: &Shared, listener: &mut Connection) -> Result<Infallible, 
         // The commit that the last poll saw has had a whole interval for its notification to arrive.
         let was_missed = shared.note_commit(polled_commit);
         if was_missed {
-            shared.signals.raise_all();
+            shared.note_unknown_changes();
         }
 
         let query = async { Ok(schema::read_state(&listener.client).await?) };

@@ -1,17 +1,18 @@
 //! Commits a group in one transaction. The transaction locks the row in `termlink_schema`, which
 //! puts the commits of all hubs in one order.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use bytes::Bytes;
 use termlink_protocol::{Batch, Hash, Record, Result};
 use tokio_postgres::{Row, Statement};
 
-use super::GET_VALUES;
-use super::database::Connection;
-use super::rows::{self, Rows, WriteStatements, key_and_value, row_id_of};
+use super::connection::Connection;
+use super::failure::Failure;
+use super::lookups::GET_VALUES;
+use super::rows::{self, Rows, WriteStatements, key_and_value, row_id_of, to_bigint};
 use super::schema::{STATE_COLUMNS, State};
-use super::shared::{Failure, Shared};
+use super::shared::Shared;
 use crate::store::{Commit, Lookup, OpenGroup, Original, Outcome, Tally, Trace};
 
 /// PostgreSQL requires a notification's text to stay below 8000 bytes.
@@ -68,21 +69,23 @@ impl Writer {
 
         self.write_and_commit(shared, &group).await?;
         shared.note_commit(group.number);
-        shared.signals.raise(group.changed_keys());
+        shared.note_changes(group.changed_keys());
         Ok(outcomes)
     }
 
     /// The first round trip. It takes the lock, and fetches all that `commits` will look up.
     async fn lock_and_read(&self, commits: &[Commit]) -> Result<PendingGroup, Failure> {
         let mut keys = BTreeSet::new();
-        let mut ids = Vec::new();
+        let mut largest_by_id = BTreeMap::new();
         for commit in commits {
             keys.extend(commit.keys_read());
             if let Some(batch) = &commit.batch {
-                ids.push(row_id_of(batch));
+                let largest = largest_by_id.entry(row_id_of(batch)).or_default();
+                *largest = largest_original(batch).max(*largest);
             }
         }
         let keys: Vec<_> = keys.into_iter().collect();
+        let (ids, sizes): (Vec<_>, Vec<_>) = largest_by_id.into_iter().unzip();
 
         // `biased` sends these in order, so the reads see every commit from before the lock.
         let client = &self.connection.client;
@@ -91,7 +94,7 @@ impl Writer {
             client.batch_execute("BEGIN"),
             client.query_one(&self.lock, &[]),
             async { client.query(&self.get_values, &[&keys]).await },
-            async { client.query(&self.get_originals, &[&ids]).await },
+            async { client.query(&self.get_originals, &[&ids, &sizes]).await },
         )?;
         let state = State::from_row(&state);
         state.check()?;
@@ -118,8 +121,13 @@ impl Writer {
             async { client.execute(&self.notify, &[&texts]).await },
             client.batch_execute("COMMIT"),
         )?;
-        Ok(())
+        Ok(self.connection.require_replicated()?)
     }
+}
+
+/// The size past which a record cannot say the same as `batch`, with room for the estimate's error.
+fn largest_original(batch: &Batch) -> i64 {
+    to_bigint(2 * batch.size_hint() as u64 + 4096)
 }
 
 /// Spreads `keys` over as many texts as it takes. Each text starts with `prefix`.
@@ -152,7 +160,7 @@ struct PendingGroup {
 }
 
 impl PendingGroup {
-    fn changed_keys(&self) -> impl Iterator<Item = &str> {
+    fn changed_keys(&self) -> impl Iterator<Item = &str> + Clone {
         self.rows.values.keys().map(String::as_str)
     }
 }
@@ -213,8 +221,13 @@ fn trace_of(batch: &Batch, row: &Row) -> Trace {
 }
 
 /// Finds records and traces by row id. A trace has no record in the second column.
+///
+/// A record that is larger than its size in `$2` comes as a trace that matches no content. Small
+/// batches that reuse the ids of large ones therefore cannot make the hub read all of those.
 const GET_ORIGINALS: &str = "
-    SELECT id, record, last, 0::bigint, NULL::bytea FROM termlink_records WHERE id = ANY($1)
+    SELECT id, CASE WHEN length(record) <= ($2::bigint[])[array_position($1::bytea[], id)] THEN record END,
+        last, 0::bigint, ''::bytea
+    FROM termlink_records WHERE id = ANY($1::bytea[])
     UNION ALL SELECT id, NULL, last, ts, gist FROM termlink_traces WHERE id = ANY($1)";
 
 const NOTIFY: &str = "
