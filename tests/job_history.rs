@@ -25,9 +25,7 @@ fn a_redacted_step_is_in_no_reply_and_no_file() {
 #[test]
 #[ignore = "needs the released binary, named by TERMLINK_TEST_RELEASED"]
 fn what_the_release_redacted_in_a_job_is_gone_after_the_upgrade() {
-    let mut desk = Host::new();
-    desk.binary = std::env::var_os("TERMLINK_TEST_RELEASED").unwrap().into();
-    let mut team = Team::hosted_by(desk);
+    let mut team = Team::hosted_by(Host::released());
     let jobs = SecretJobs::make(&team);
     jobs.redact(&team.desk);
     let lapsed = start(
@@ -37,7 +35,7 @@ fn what_the_release_redacted_in_a_job_is_gone_after_the_upgrade() {
     let before = wait(&team.desk, &lapsed);
     assert_has(&team.desk.run("job list").ok(), SECRET);
 
-    team.desk.binary = Host::new().binary;
+    team.desk.upgrade();
     team.restart();
 
     jobs.assert_gone(&team.desk);

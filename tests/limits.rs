@@ -46,7 +46,7 @@ fn with_more_connections_than_descriptors_it_serves_those_that_it_has_and_recove
     let flood: Vec<_> = (0..120)
         .map(|_| TcpStream::connect(&address).unwrap())
         .collect();
-    host.fails("discover", 4, "hub_unreachable");
+    host.fails("discover --timeout 1", 4, "hub_unreachable");
 
     poster.type_line("during");
     assert_eq!(tail.next()["payload"], "during");

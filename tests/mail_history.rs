@@ -32,7 +32,7 @@ async fn the_count_of_a_backlog_follows_reads_rights_retention_and_deletion() {
     assert_eq!(each(&page["messages"], "offset"), json!([200]));
     assert_eq!(page["unread"], 99);
 
-    team.desk.json("channel delete busy --yes");
+    team.desk.json("channel delete busy");
     assert_eq!(unread(), 0);
 }
 
@@ -108,9 +108,7 @@ fn a_redacted_version_keeps_its_number_and_shows_no_text() {
 #[ignore = "needs the released binary, named by TERMLINK_TEST_RELEASED"]
 fn the_released_client_lists_picks_up_and_exports_pruned_notes() {
     let team = Team::new();
-    let binary = std::env::var_os("TERMLINK_TEST_RELEASED").expect("run this through .ci/release");
-    let mut laptop = Host::new();
-    laptop.binary = binary.into();
+    let laptop = Host::released();
     laptop.json(&format!("join {} --name laptop", team.invite()));
     clone_repository(&team.desk);
     clone_repository(&laptop);

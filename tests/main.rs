@@ -3,6 +3,7 @@
 #![expect(clippy::unwrap_used, reason = "a test that cannot go on should panic")]
 
 mod access;
+mod attachments;
 mod audit;
 mod backup;
 mod certificates;

@@ -129,11 +129,7 @@ mod release {
     #[tokio::test]
     #[ignore = "needs the released binary, named by TERMLINK_TEST_RELEASED"]
     async fn the_released_hubs_limits_fail_no_legal_message() {
-        let team = || {
-            let mut desk = Host::new();
-            desk.binary = std::env::var_os("TERMLINK_TEST_RELEASED").unwrap().into();
-            Team::hosted_by(desk)
-        };
+        let team = || Team::hosted_by(Host::released());
 
         outbox_at_a_low_rate(team());
         posts_under_low_limits(team()).await;

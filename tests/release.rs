@@ -1,8 +1,6 @@
 //! Today's binary beside the released one, which `.ci/release` builds. With `TERMLINK_TEST_STORE`
 //! set, the hubs run on PostgreSQL.
 
-use std::path::PathBuf;
-
 use serde_json::{Value, json};
 
 use crate::support::{Background, Harness, Host, Run, Team, assert_has, each, eventually, text};
@@ -11,7 +9,7 @@ use crate::support::{Background, Harness, Host, Run, Team, assert_has, each, eve
 #[ignore = "needs the released binary, named by TERMLINK_TEST_RELEASED"]
 fn the_released_client_works_with_todays_hub() {
     let team = Team::new();
-    let laptop = join(&team, released_host());
+    let laptop = join(&team, Host::released());
 
     let history = History::make(&team.desk, &laptop);
     history.check(&team.desk, &laptop);
@@ -21,7 +19,7 @@ fn the_released_client_works_with_todays_hub() {
 #[test]
 #[ignore = "needs the released binary, named by TERMLINK_TEST_RELEASED"]
 fn todays_client_works_with_the_released_hub() {
-    let team = Team::hosted_by(released_host());
+    let team = Team::hosted_by(Host::released());
     let laptop = join(&team, Host::new());
 
     let history = History::make(&team.desk, &laptop);
@@ -32,8 +30,8 @@ fn todays_client_works_with_the_released_hub() {
 #[test]
 #[ignore = "needs the released binary, named by TERMLINK_TEST_RELEASED"]
 fn a_hub_and_a_home_that_the_release_wrote_open_whole() {
-    let mut team = Team::hosted_by(released_host());
-    let mut laptop = join(&team, released_host());
+    let mut team = Team::hosted_by(Host::released());
+    let mut laptop = join(&team, Host::released());
     let history = History::make(&team.desk, &laptop);
     let name = assert_hooks_tell_of_mail(&team.desk, &laptop);
     let before = all_messages(&team.desk);
@@ -41,8 +39,8 @@ fn a_hub_and_a_home_that_the_release_wrote_open_whole() {
     team.hub.kill();
     let queued = laptop.json("channel post late --ensure-topic --payload queued --queue --as bob");
     assert!(queued["queued"].is_object());
-    team.desk.binary = Host::new().binary;
-    laptop.binary = Host::new().binary;
+    team.desk.upgrade();
+    laptop.upgrade();
     team.restart();
 
     assert_eq!(all_messages(&team.desk), before);
@@ -55,6 +53,19 @@ fn a_hub_and_a_home_that_the_release_wrote_open_whole() {
     if team.desk.store.is_none() {
         team.desk.json("hub check");
     }
+}
+
+#[test]
+#[ignore = "needs the released binary, named by TERMLINK_TEST_RELEASED"]
+fn an_id_from_a_topic_that_the_release_deleted_never_reads_as_delivered() {
+    let mut team = Team::hosted_by(Host::released());
+    let post = "channel post builds --ensure-topic --payload green --client-msg-id build-7";
+    team.desk.json(post);
+    team.desk.json("channel delete builds");
+
+    team.desk.upgrade();
+    team.restart();
+    team.desk.fails(post, 7, "conflict");
 }
 
 /// A little of every kind of data, made by `alice` at the desk and `bob` at the laptop.
@@ -172,13 +183,6 @@ fn all_messages(desk: &Host) -> Vec<Value> {
     let messages: Vec<_> = topics.as_array().unwrap().iter().map(read).collect();
     assert!(messages.len() > 4, "{topics}");
     messages
-}
-
-fn released_host() -> Host {
-    let binary = std::env::var_os("TERMLINK_TEST_RELEASED").expect("run this through .ci/release");
-    let mut host = Host::new();
-    host.binary = PathBuf::from(binary);
-    host
 }
 
 fn join(team: &Team, host: Host) -> Host {

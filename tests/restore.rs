@@ -327,8 +327,8 @@ fn only_a_restore_that_lost_messages_warns() {
 }
 
 mod release {
-    use super::scene::released_binary;
     use super::*;
+    use crate::support::released_binary;
 
     #[test]
     #[ignore = "needs the released binary, named by TERMLINK_TEST_RELEASED"]

@@ -341,8 +341,8 @@ fn each_fixed_limit_is_enforced_by_the_hub() {
     };
 
     let create = |name: usize, description: usize| {
-        let settings = json!({"description": "d".repeat(description)});
-        json!({"id": 1, "op": "create_topic", "topic": "t".repeat(name), "settings": settings})
+        let description = "d".repeat(description);
+        json!({"id": 1, "op": "create_topic", "topic": "t".repeat(name), "description": description})
     };
     assert_eq!(code(&key, create(129, 1)), "malformed");
     assert_eq!(code(&key, create(1, 4097)), "over_limit");

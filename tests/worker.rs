@@ -358,7 +358,7 @@ fn the_presets_follow_each_harnesses_documented_command_line() {
         script(
             &server,
             &format!("bin/{harness}"),
-            r#"echo "$@" > arguments; cat > prompt; cat output"#,
+            r#"echo "$@" > arguments; cat > prompt; cat $(sed -n 's/^@//p' prompt) prompt > seen; cat output"#,
         );
         let _worker = worker(
             &server,
@@ -374,15 +374,11 @@ fn the_presets_follow_each_harnesses_documented_command_line() {
         ));
         assert_has(&outcome(&team.desk, &id), "completed");
 
-        let [arguments, prompt] = ["arguments", "prompt"]
+        let [arguments, prompt] = ["arguments", "seen"]
             .map(|name| std::fs::read_to_string(server.dir("work").join(name)).unwrap());
         assert!(arguments.starts_with(again), "{arguments}");
         assert!(!arguments.contains("peers-name"), "{arguments}");
 
-        let prompt = match prompt.split_once("\n@") {
-            Some((_, included)) => std::fs::read_to_string(included.trim()).unwrap(),
-            None => prompt,
-        };
         assert_has(&prompt, "see @/etc/hosts");
         assert_has(&prompt, "peers-name.png");
     }

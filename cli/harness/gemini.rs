@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
+use tempfile::TempPath;
 use termlink_client::{Result, files};
 
 use super::headless::{Answer, Launch, Output, Turn, text};
@@ -201,7 +202,7 @@ impl Adapter for Gemini {
     /// Gemini includes no image from outside the project, so the model reads those with a tool.
     fn headless(&self, turn: &Turn<'_>) -> Result<Launch> {
         let mut launch = Launch::for_turn(turn, &["--output-format", "json"]);
-        launch.stdin = prompt(turn)?;
+        pass_prompt(turn, &mut launch)?;
 
         if let Some(session) = turn.session {
             launch.add(["--resume", session]);
@@ -276,23 +277,22 @@ fn trusted_folders(user_dir: &Path) -> Map<String, Value> {
     read_json(&file).as_object().cloned().unwrap_or_default()
 }
 
-/// The prompt in a form that reaches the model as it was written.
+/// Passes the prompt in a form that reaches the model as it was written.
 ///
 /// Gemini reads `@path` as a file to include, which a peer must not be able to ask for, and it
 /// leaves the backslash in an escaped `\@`. It does neither inside a file that it includes.
-fn prompt(turn: &Turn<'_>) -> Result<String> {
+fn pass_prompt(turn: &Turn<'_>, launch: &mut Launch) -> Result<()> {
     let text = &turn.prompt;
     if !text.contains('@') {
-        return Ok(text.clone());
+        return Ok(());
     }
 
     let fits = text.lines().count() <= INCLUDED_LINES
         && text.lines().all(|line| line.len() <= INCLUDED_LINE_LENGTH);
     if !fits {
         let escaped = text.replace('@', "\\@");
-        return Ok(format!(
-            "A backslash was put before each at sign below.\n\n{escaped}"
-        ));
+        launch.stdin = format!("A backslash was put before each at sign below.\n\n{escaped}");
+        return Ok(());
     }
 
     let file = turn
@@ -301,9 +301,9 @@ fn prompt(turn: &Turn<'_>) -> Result<String> {
     files::write(&file, text.as_bytes())?;
 
     let path = file.display().to_string().replace(' ', "\\ ");
-    Ok(format!(
-        "Your instructions are in this file. Carry them out.\n@{path}\n"
-    ))
+    launch.stdin = format!("Your instructions are in this file. Carry them out.\n@{path}\n");
+    launch.prompt_file = TempPath::try_from_path(file).ok();
+    Ok(())
 }
 
 /// Stands in for the user's home directory.

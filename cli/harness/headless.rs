@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
+use tempfile::TempPath;
 
 /// One turn of a job, for a harness to run.
 pub(crate) struct Turn<'a> {
@@ -24,6 +25,8 @@ pub(crate) struct Launch {
     pub(crate) arguments: Vec<OsString>,
     pub(crate) environment: Vec<(&'static str, String)>,
     pub(crate) stdin: String,
+    /// A file that holds the prompt. It is deleted when this is dropped.
+    pub(crate) prompt_file: Option<TempPath>,
 }
 
 impl Launch {

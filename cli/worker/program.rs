@@ -6,6 +6,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use tempfile::TempPath;
 use termlink_client::job::{Job, Report, Step};
 use termlink_client::{Address, MessageWithFiles};
 use tokio::process::Command;
@@ -62,6 +63,7 @@ impl Program {
             Invocation {
                 command: self.plain_command(is_first_turn)?,
                 stdin: prompt,
+                _prompt_file: None,
             }
         };
 
@@ -123,6 +125,8 @@ impl Program {
 pub(super) struct Invocation {
     pub(super) command: Command,
     pub(super) stdin: String,
+    /// Kept until the program has ended.
+    _prompt_file: Option<TempPath>,
 }
 
 impl Invocation {
@@ -137,6 +141,7 @@ impl Invocation {
         Ok(Self {
             command,
             stdin: launch.stdin,
+            _prompt_file: launch.prompt_file,
         })
     }
 }

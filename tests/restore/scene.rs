@@ -22,7 +22,7 @@ impl Scene {
         let mut team = Team::embedded();
         team.hub.kill();
         std::fs::remove_dir_all(team.desk.home()).unwrap();
-        team.desk.binary = released_binary();
+        team.desk.binary = crate::support::released_binary();
         team.restart();
         Self::around(team)
     }
@@ -86,10 +86,6 @@ impl Scene {
         }
         self.team.restart();
     }
-}
-
-pub(super) fn released_binary() -> std::path::PathBuf {
-    std::env::var_os("TERMLINK_TEST_RELEASED").unwrap().into()
 }
 
 const COPY_TABLES: &str = "

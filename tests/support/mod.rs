@@ -18,7 +18,7 @@ use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant};
 
 pub(crate) use harness::Harness;
-pub(crate) use host::{Background, Host, Run};
+pub(crate) use host::{Background, Host, Run, released_binary};
 pub(crate) use http::http;
 pub(crate) use load::Load;
 pub(crate) use postgres::Postgres;

@@ -6,6 +6,7 @@ mod commands;
 mod idle;
 mod jobs;
 mod mail;
+mod memory;
 mod notes;
 mod store;
 mod table;
@@ -82,6 +83,7 @@ fn all_loads() -> impl Iterator<Item = &'static Load> {
         mail::LOADS,
         jobs::LOADS,
         notes::LOADS,
+        memory::LOADS,
     ];
     groups.into_iter().flatten()
 }

@@ -117,7 +117,11 @@ impl Principal {
             && let Some(topic) = request.topic
         {
             let stored = hub.get(&schema::topics().at(topic)).await?;
-            if stored.is_none_or(|stored| stored.allows(&self.identity, Need::Read)) {
+            let may_read = match stored {
+                Some(stored) => hub.allows(&stored, &self.identity, Need::Read).await?,
+                None => true,
+            };
+            if may_read {
                 let kept = hub.get(&schema::kept_offsets(epoch).at(topic)).await?;
                 check.kept = Some(kept.unwrap_or(0));
             }

@@ -14,8 +14,8 @@ use crate::model::schema::{self, Key};
 
 impl Hub {
     /// Cleans up after the topics whose floors have risen, and indexes new mail so that no hook
-    /// has to. It expires nothing itself, and so returns false.
-    pub(super) async fn forget_expired_mail(&self, sweep: &Sweep) -> Result<bool> {
+    /// has to.
+    pub(super) async fn forget_expired_mail(&self, sweep: &Sweep) -> Result<()> {
         let mut topics = sweep.topics.clone();
         if sweep.all_topics {
             topics.extend(self.list(schema::expiring()).await?);
@@ -31,7 +31,7 @@ impl Hub {
         if sweep.thorough {
             self.clean_all_topics().await?;
         }
-        Ok(false)
+        Ok(())
     }
 
     async fn clean_all_topics(&self) -> Result<()> {

@@ -84,11 +84,10 @@ impl Principal {
             }
         }
 
-        let unread = self.hub.unread(&member.identity).await?;
         Ok(Retired {
             agent: address,
             sender_id: id,
-            unread: unread.len() as u64,
+            unread: self.hub.count_unread(&member.identity).await?,
         })
     }
 

@@ -38,7 +38,6 @@ mod transaction;
 use std::sync::{Arc, Mutex};
 
 use termlink_protocol::{Code, Identity, Record, Result};
-use tokio::sync::Semaphore;
 
 use self::memory::Account;
 use self::presence::Registration;
@@ -54,8 +53,6 @@ pub(crate) struct Principal {
     quota: Arc<HostQuota>,
     /// Set while this connection keeps the member online.
     registration: Mutex<Option<Registration>>,
-    /// Bounds the memory of the pages that are being loaded for this connection.
-    page_permits: Semaphore,
 }
 
 impl Principal {
@@ -66,7 +63,6 @@ impl Principal {
             hub,
             identity,
             registration: Mutex::default(),
-            page_permits: Semaphore::new(PAGES_AT_ONCE),
         }
     }
 
@@ -95,6 +91,3 @@ impl<T> WithRecords<T> {
         Self { response, records }
     }
 }
-
-/// How many pages one connection may be loading at a time.
-const PAGES_AT_ONCE: usize = 4;

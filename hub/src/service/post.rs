@@ -1,5 +1,6 @@
 //! Taking in a batch.
 
+use std::collections::BTreeSet;
 use std::future::ready;
 use std::time::Instant;
 
@@ -30,7 +31,12 @@ impl Principal {
         let size = encoded.len();
         let batch = self.verify_batch(encoded)?;
         let (topic, topic_is_stored) = self.hub.topic_or_implied(&batch.topic).await?;
-        let hops = self.batch_hops(&batch).await?;
+        let recipients = recipients(&batch);
+        let hops = if recipients.is_empty() {
+            0
+        } else {
+            self.batch_hops(&batch).await?
+        };
         let messages = batch.parts.len() as u64;
         let started = Instant::now();
 
@@ -74,8 +80,11 @@ impl Principal {
             } else {
                 self.hub.metrics.record_post(messages, started.elapsed());
             }
-            if topic.settings.retention != Retention::Forever {
+            if topic.settings.retention != Retention::Forever || topic.name.holds_notes() {
                 self.hub.sweeps.request_trim(&topic.name);
+            }
+            for recipient in recipients {
+                self.hub.sweeps.request_indexing(recipient);
             }
 
             delivered.held = hops > WAKE_HOPS;
@@ -96,16 +105,8 @@ impl Principal {
         Verified::new(batch, &self.hub.key)
     }
 
-    /// The batch's place in a chain of wake-ups, or 0 if it is no one's mail.
+    /// The place in a chain of wake-ups of a batch that is someone's mail.
     async fn batch_hops(&self, batch: &Batch) -> Result<u32> {
-        let is_mail = batch
-            .parts
-            .iter()
-            .any(|part| !batch.recipients(part).is_empty());
-        if !is_mail {
-            return Ok(0);
-        }
-
         // A retry keeps the place that its first try had.
         let me = self.identity.fingerprint();
         let first_try = schema::hops(&batch.topic, me, batch.id);
@@ -205,4 +206,10 @@ impl Hub {
             ))
             .hint(format!("Use `termlink job start {address} --task TEXT`.")))
     }
+}
+
+/// All to whom a message of the batch is mail.
+fn recipients(batch: &Batch) -> BTreeSet<Fingerprint> {
+    let parts = batch.parts.iter();
+    parts.flat_map(|part| batch.recipients(part)).collect()
 }

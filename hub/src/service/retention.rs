@@ -75,7 +75,7 @@ impl Hub {
         }
 
         let mut any_trimmed = self.expire_jobs(&sweep).await?;
-        any_trimmed |= self.expire_notes(&sweep).await?;
+        self.expire_notes(&sweep).await?;
         let mut outcome = Ok(());
         for topic in topics {
             match self.trim_with_uploads(&topic).await {
@@ -85,7 +85,7 @@ impl Hub {
             }
         }
 
-        any_trimmed |= self.forget_expired_mail(&sweep).await?;
+        self.forget_expired_mail(&sweep).await?;
 
         if sweep.thorough {
             outcome = outcome.and(self.delete_unused_uploads(now()).await);

@@ -95,7 +95,7 @@ impl Trial {
         let job = self.state.jobs[index];
         self.note(format!("  {job:?}"));
 
-        let outcome = termlink_client::Result::Ok(());
+        let outcome = self.system.client(job.requester).delete_job(job.id).await;
         let may_delete = !job.state.is_active() && self.state.is_active(job.requester);
         if self
             .judge(Verdict::accepted_if(may_delete), outcome)

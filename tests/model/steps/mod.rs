@@ -54,7 +54,7 @@ impl Step {
             &[Post, Post, SetRetention],
             &[Post, Repeat, Repeat, DeleteTopic],
             &[Redact, Redact],
-            &[StartJob, AdvanceJob, AdvanceJob, AdvanceJob],
+            &[StartJob, AdvanceJob, AdvanceJob, AdvanceJob, DeleteJob],
             &[Revoke],
             &[Restart, Flood],
             &[BackUp, Restore, Restore],

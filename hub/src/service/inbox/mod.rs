@@ -219,16 +219,6 @@ impl Hub {
         Ok(self.get(&schema::mailbox(owner)).await?.unwrap_or_default())
     }
 
-    /// The unread mail that its recipient may still read, oldest first.
-    pub(super) async fn unread(&self, recipient: &Identity) -> Result<Vec<MessageId>> {
-        let all = Selection::unread(usize::MAX);
-        Ok(self
-            .oldest_unread(recipient, all)
-            .await?
-            .into_values()
-            .collect())
-    }
-
     /// Keeps the messages that have not expired, in topics that `who` may read.
     pub(super) async fn keep_readable(
         &self,

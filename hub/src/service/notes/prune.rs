@@ -35,15 +35,14 @@ impl Principal {
 
 impl Hub {
     /// Keeps the indexes of notes up to date, and erases the versions that are past their time.
-    /// It raises no floor, and so returns false.
-    pub(crate) async fn expire_notes(&self, sweep: &Sweep) -> Result<bool> {
+    pub(crate) async fn expire_notes(&self, sweep: &Sweep) -> Result<()> {
         for topic in sweep.topics.iter().filter(|topic| topic.holds_notes()) {
             self.try_to_sweep_notes(topic).await;
         }
 
         let may_be_due = sweep.all_topics && self.options.keep_note_versions.is_some();
         if !may_be_due && !sweep.thorough {
-            return Ok(false);
+            return Ok(());
         }
 
         let mut after = None;
@@ -56,7 +55,7 @@ impl Hub {
 
             after = page.next;
             if after.is_none() {
-                return Ok(false);
+                return Ok(());
             }
         }
     }

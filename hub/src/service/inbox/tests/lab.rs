@@ -79,8 +79,8 @@ impl Lab {
             let encoded = Bytes::from(batch.unwrap().to_bytes().unwrap());
 
             let queued = self.alice.queue_post(Post { if_online: false }, encoded);
-            let first = queued.await.unwrap().await.unwrap().offset;
-            let offsets = first..first + drafts.len() as u64;
+            let end = queued.await.unwrap().await.unwrap().offset + 1;
+            let offsets = end - drafts.len() as u64..end;
             ids.extend(offsets.map(|offset| MessageId::new(topic, offset)));
         }
         ids
