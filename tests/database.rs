@@ -128,7 +128,7 @@ fn a_failed_query_fails_only_its_own_request() {
     database.sql(END_THE_FIRST_UPLOAD);
     team.desk.write("file", "attached");
     team.desk
-        .json("channel post log --payload three --attach file");
+        .json("agent contact @desk -m three --attach file --as alice");
     assert_eq!(database.sql("SELECT last_value FROM uploads"), "2");
 
     assert!(!team.hub.stderr().contains("unready"));

@@ -122,7 +122,7 @@ fn urls_variables_and_the_password_file_are_read_as_psql_reads_them() {
 }
 
 #[test]
-#[ignore = "needs PostgreSQL and OpenSSL"]
+#[ignore = "needs PostgreSQL, OpenSSL and faketime"]
 fn the_servers_certificate_is_checked_as_psql_checks_it() {
     let mut lab = Lab::new("hostssl all all all trust");
     lab.host.write("names", "subjectAltName = DNS:db.test");
@@ -131,7 +131,10 @@ fn the_servers_certificate_is_checked_as_psql_checks_it() {
     lab.self_signed("own", "db.test");
     lab.issue("plain", "db.test", "");
     lab.issue("named", "other.test", "-extfile names");
-    lab.issue("expired", "db.test", "-days -1");
+    lab.shell(
+        "openssl req -new -nodes -keyout expired.key -subj /CN=db.test |
+         faketime '1 year ago' openssl x509 -req -CA root.crt -CAkey root.key -out expired.crt",
+    );
 
     // With `hostaddr`, the name is only compared with the certificate, and never looked up.
     let right = "termlink@db.test:PORT_NUMBER/postgres?hostaddr=127.0.0.1";
