@@ -202,7 +202,6 @@ fn a_full_hub_can_free_itself() {
 }
 
 fn frees_a_full_disk(engine: Engine, way_to_free: &str) {
-    println!("{}: {way_to_free}", engine.name);
     let desk = Host::new();
     let address = format!("127.0.0.1:{}", free_port());
     let disk = SmallDisk::mount(&desk);

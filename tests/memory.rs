@@ -268,11 +268,6 @@ mod peak {
     fn assert_peak_below(scene: &Scene, limit: usize) {
         let process = procfs::process::Process::new(scene.team.hub.child.id() as i32).unwrap();
         let peak = process.status().unwrap().vmhwm.unwrap() as usize * 1024;
-        println!(
-            "PEAK {} {}",
-            std::thread::current().name().unwrap(),
-            peak / MB
-        );
         assert!(peak < limit, "the hub's peak was {} MB", peak / MB);
     }
 

@@ -168,14 +168,17 @@ fn session_across_a_restore(mut scene: Scene) {
     assert_eq!(bob.next()["payload"], "kept");
     scene.back_up();
 
-    // Each restore goes back to the same backup.
-    for round in ["first", "second", "third"] {
+    // The later restores all go back to one backup, which was made just after a restore.
+    for round in ["first", "second", "third", "fourth"] {
         for number in 0..3 {
             let body = format!("{round} {number}");
             scene.ask(&body);
             assert_eq!(bob.next()["payload"], body);
         }
         scene.restore();
+        if round == "first" {
+            scene.back_up();
+        }
     }
 }
 

@@ -143,4 +143,4 @@ fn number_in(variable: &str) -> Option<u64> {
 const QUICK_SEEDS: u64 = 16;
 const STEPS: usize = 40;
 /// More than there are cores, since a seed often waits for a reconnection or the rate limit.
-const SEEDS_AT_ONCE: usize = 8;
+const SEEDS_AT_ONCE: usize = 16;

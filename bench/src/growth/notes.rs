@@ -1,13 +1,14 @@
 //! Loads of many handoff notes, and of many versions of one.
 
 use std::process::Command;
+use std::time::Instant;
 
 use serde_json::Value;
 use termlink_client::api::NoteEvent;
 use termlink_client::{Destination, Draft};
 
 use super::commands::{Timed, command};
-use super::{Figure, Load, Store, send_many};
+use super::{Figure, Load, Store, milliseconds_since, send_many};
 use crate::Result;
 use crate::servers::{Server, output};
 
@@ -30,11 +31,19 @@ async fn save_among_versions(store: &Store, versions: usize) -> Result<Vec<Figur
     let server = store.start_hub(&[])?;
     fill_notes(&server, versions, |_| "parser".to_owned()).await?;
 
+    // The hub indexes the versions in the background, and the first save waits for the rest.
+    let start = Instant::now();
+    output(&mut command(&server, SAVE)?)?;
+    let first = milliseconds_since(start);
+
     let save = Timed::run(&server, SAVE)?;
     if save.document["data"]["version"].as_u64() <= Some(versions as u64) {
         return Err("the hub did not count the earlier versions".into());
     }
-    Ok(vec![Figure::new("`handoff save`, ms", save.milliseconds)])
+    Ok(vec![
+        Figure::new("the first `handoff save` after the filling, ms", first),
+        Figure::new("a later one, ms", save.milliseconds),
+    ])
 }
 
 async fn match_among_notes(store: &Store, notes: usize) -> Result<Vec<Figure>> {

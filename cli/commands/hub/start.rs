@@ -132,6 +132,7 @@ impl Args {
         );
 
         tracing::info!(%address, %fingerprint, version = env!("CARGO_PKG_VERSION"), "the hub is serving");
+        tokio::spawn(return_free_memory());
         hub.serve(listener, stop.requested()).await;
 
         let _ = std::fs::remove_file(Running::path(&cx.home));
@@ -281,4 +282,13 @@ fn local_endpoint(mut address: SocketAddr) -> Endpoint {
         }
     }
     address.into()
+}
+
+/// The allocator returns memory to the system only while it is in use, so a hub that fell idle
+/// would stay at its peak.
+async fn return_free_memory() {
+    loop {
+        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+        mimalloc::collect(true);
+    }
 }

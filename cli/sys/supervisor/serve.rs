@@ -74,7 +74,6 @@ impl Children {
     fn start(program: &OsString, arguments: &[OsString], input: String) -> io::Result<Self> {
         let adopts_orphans = adopt_orphans();
 
-        #[expect(clippy::zombie_processes, reason = "`reap` waits for every child")]
         let mut child = Command::new(program)
             .args(arguments)
             .stdin(Stdio::piped())

@@ -114,6 +114,8 @@ impl<S: RequestSink> Check<'_, '_, S> {
             // With no epoch, nothing says that there was a restore. The message may have expired.
             Code::NotFound | Code::UnknownTopic if self.as_of.epoch.is_none() => Ok(None),
             Code::NotFound | Code::UnknownTopic => Ok(Some(lost(id))),
+            // An admin may redact what it cannot read, and so has the id from someone else.
+            Code::Forbidden => Ok(None),
             _ => Ok(Some(error)),
         }
     }

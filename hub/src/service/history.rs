@@ -93,7 +93,12 @@ impl Hub {
         // A client's cursor of mail is a serial number, perhaps one that the restore has lost. So
         // the numbers go on from the clock, which has run faster than any hub can use them up.
         let next = self.get(&schema::next_serial()).await?.unwrap_or(0);
-        let unused = (next + LEAST_SERIAL_GAP).max(now() * SERIALS_PER_MILLISECOND);
+        let by_clock = now() * SERIALS_PER_MILLISECOND;
+        let unused = if by_clock > next {
+            by_clock
+        } else {
+            next + LEAST_SERIAL_GAP
+        };
         tx.put(schema::next_serial(), &unused);
 
         tx.commit().await?;

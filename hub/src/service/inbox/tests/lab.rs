@@ -76,7 +76,7 @@ impl Lab {
                 drafts.to_vec(),
                 rand::random,
             );
-            let encoded = Bytes::from(batch.unwrap().to_bytes().unwrap());
+            let encoded = batch.unwrap().to_bytes().unwrap();
 
             let queued = self.alice.queue_post(Post { if_online: false }, encoded);
             let end = queued.await.unwrap().await.unwrap().offset + 1;
