@@ -15,7 +15,7 @@ pub(crate) struct Attach {
 
 /// A message for people, with the path or the error of each of its files.
 pub(crate) fn text(mail: &MessageWithFiles) -> String {
-    render::placed(&mail.message) + &file_lines(mail)
+    render::placed(&mail.message, None) + &file_lines(mail)
 }
 
 /// The lines about a message's files, each after a line break.

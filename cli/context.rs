@@ -3,7 +3,9 @@
 use std::io::IsTerminal;
 use std::time::Duration;
 
-use termlink_client::{Address, Client, Home, Membership, Name, Patience, Result};
+use clap::parser::ValueSource;
+use termlink_client::{Address, Client, Code, Error, Home, Membership, Name, Patience, Result};
+use tokio::time::{Instant, sleep_until};
 
 use crate::agent::caller::{Caller, Selection};
 use crate::connection::{connect, require_no_namesake};
@@ -32,6 +34,27 @@ pub(crate) struct Options {
     /// Set on the background half of a `--detach`, to the process that it belongs to.
     #[arg(long, hide = true)]
     pub(crate) detached_for: Option<u32>,
+    #[arg(skip)]
+    pub(crate) given: Given,
+}
+
+/// Which options stand on the command line, and do not come from the environment.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Given {
+    pub(crate) identity: bool,
+    pub(crate) hub: bool,
+    pub(crate) timeout: bool,
+}
+
+impl Given {
+    pub(crate) fn of(matches: &clap::ArgMatches) -> Self {
+        let is_given = |id| matches.value_source(id) == Some(ValueSource::CommandLine);
+        Self {
+            identity: is_given("who"),
+            hub: is_given("hub"),
+            timeout: is_given("timeout"),
+        }
+    }
 }
 
 impl Options {
@@ -48,12 +71,6 @@ impl Options {
         given("--as", &self.who, variables::AGENT) + &given("--hub", &self.hub, variables::HUB)
     }
 
-    /// Whether `--as` was given, even if it only repeats the environment.
-    pub(crate) fn has_identity_flag(&self) -> bool {
-        let is_flag = |word: &str| word == "--as" || word.starts_with("--as=");
-        self.who.is_some() && std::env::args_os().any(|word| word.to_str().is_some_and(is_flag))
-    }
-
     pub(crate) fn wants_json(&self) -> bool {
         self.json || self.format.as_deref() == Some("json") || self.detached_for.is_some()
     }
@@ -65,17 +82,21 @@ pub(crate) struct Context<'a> {
     pub(crate) home: Home,
     /// Whether the command [only reads](crate::commands::Args::only_reads).
     pub(crate) only_reads: bool,
+    /// When `--timeout` runs out.
+    deadline: Option<Instant>,
 }
 
 impl<'a> Context<'a> {
     pub(crate) fn new(options: Options, out: &'a Output) -> Result<Self> {
-        let until = |limit| Patience::Until(tokio::time::Instant::now() + limit);
-        let home = Home::from_env()?.with_patience(options.timeout.map(until).unwrap_or_default());
+        let deadline = options.timeout.map(|limit| Instant::now() + limit);
+        let patience = deadline.map(Patience::Until).unwrap_or_default();
+        let home = Home::from_env()?.with_patience(patience);
         Ok(Self {
             options,
             out,
             home,
             only_reads: false,
+            deadline,
         })
     }
 
@@ -94,6 +115,32 @@ impl<'a> Context<'a> {
     /// The identity that `--as` or the environment names, if either does.
     pub(crate) fn named(&self, hub: &Membership) -> Result<Option<Address>> {
         self.selection().named(hub)
+    }
+
+    /// Fails if `--as` names anyone but the agent that this command puts online.
+    pub(crate) fn require_identity(&self, hub: &Membership, name: &Name) -> Result<()> {
+        if self.options.given.identity
+            && let Some(named) = self.named(hub)?
+            && named.agent.as_ref() != Some(name)
+        {
+            return Err(Code::Invalid
+                .error(format!(
+                    "this command acts as {name}, so it cannot act as {named}"
+                ))
+                .hint("Leave out `--as`; `--name` says which agent goes online."));
+        }
+        Ok(())
+    }
+
+    /// Returns when the flag `--timeout` ends a session. The variable is meant for short commands.
+    pub(crate) async fn time_limit(&self) -> Error {
+        match self.deadline.filter(|_| self.options.given.timeout) {
+            Some(deadline) => sleep_until(deadline).await,
+            None => std::future::pending().await,
+        }
+        Code::TimedOut
+            .error("the session has ended, because `--timeout` ran out")
+            .hint("Leave out `--timeout` to stay online.")
     }
 
     /// Who runs this command, with a warning if several sessions fit.
@@ -124,7 +171,8 @@ impl<'a> Context<'a> {
     /// Like [`caller`](Self::caller), and tells a script if its message will not be an agent's.
     pub(crate) fn sender(&self, hub: &Membership) -> Result<Option<Name>> {
         let caller = self.caller(hub)?;
-        if caller.by_default && !std::io::stdin().is_terminal() {
+        let is_at_terminal = std::io::stdin().is_terminal() || std::io::stderr().is_terminal();
+        if caller.by_default && !is_at_terminal {
             warn(format_args!(
                 "no session fits this process or directory, so this is sent as the host, {}; \
                  set {} or use --as to send as an agent",

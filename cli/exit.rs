@@ -30,7 +30,7 @@ pub(crate) fn usage(problem: &clap::Error) -> ExitCode {
     }
 
     let out = Output::new(asks_for_json());
-    if let Some(error) = value_error(problem) {
+    if let Some(error) = value_error(problem).or_else(|| guessed_command(problem)) {
         return report(&out, Err(error));
     }
 
@@ -79,6 +79,21 @@ fn value_error(problem: &clap::Error) -> Option<Error> {
         .get(ContextKind::InvalidArg)
         .map(ToString::to_string);
     Some(error.clone().context(flag.unwrap_or_default()))
+}
+
+/// The error for a command that does not exist, if it is clear what the user was looking for.
+fn guessed_command(problem: &clap::Error) -> Option<Error> {
+    let guess = problem.get(ContextKind::InvalidSubcommand)?.to_string();
+    if problem.kind() != ErrorKind::InvalidSubcommand {
+        return None;
+    }
+
+    let advice = crate::help::meant_by(&guess)?;
+    Some(
+        Code::Invalid
+            .error(format!("there is no command `{guess}` here"))
+            .hint(advice),
+    )
 }
 
 /// The first paragraph of clap's message, on one line.

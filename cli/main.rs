@@ -9,6 +9,7 @@ mod context;
 mod exit;
 mod handoff;
 mod harness;
+mod help;
 mod jobs;
 mod load;
 mod mcp;
@@ -24,11 +25,11 @@ mod wormhole;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
 use termlink_client::{Code, Result};
 
 use crate::commands::Args as Command;
-use crate::context::{Context, Options};
+use crate::context::{Context, Given, Options};
 use crate::ui::logging;
 use crate::ui::output::{self, Output};
 
@@ -48,15 +49,27 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    let Cli { command, options } = match Cli::try_parse() {
-        Ok(cli) => cli,
+    let (
+        Cli {
+            command,
+            mut options,
+        },
+        matches,
+    ) = match parse() {
+        Ok(parsed) => parsed,
         // A harness takes exit 2 from a hook as an order to drop the user's prompt.
         Err(error) if error.use_stderr() && names_hook_command() => {
             let _ = error.print();
             return ExitCode::SUCCESS;
         }
-        Err(error) => return exit::usage(&error),
+        // Only help needs the groups and the examples, so other commands do not pay for them.
+        Err(error) => {
+            return exit::usage(&help::command().try_get_matches().err().unwrap_or(error));
+        }
     };
+
+    options.given = Given::of(&matches);
+    help::warn_of_unused_options(&matches, &options);
 
     let out = Output::new(options.wants_json());
     let is_hook = matches!(command, Command::Hook(_));
@@ -68,6 +81,11 @@ fn main() -> ExitCode {
         return ExitCode::SUCCESS;
     }
     exit::report(&out, result)
+}
+
+fn parse() -> Result<(Cli, ArgMatches), clap::Error> {
+    let matches = Cli::command().try_get_matches()?;
+    Ok((Cli::from_arg_matches(&matches)?, matches))
 }
 
 /// Whether a command line that did not parse was meant for `termlink hook`.

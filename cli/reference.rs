@@ -34,6 +34,11 @@ fn describe(command: &mut clap::Command, root: bool, page: &mut String) {
         let usage = command.render_usage().to_string().replace("Usage: ", "");
         let name = command.get_bin_name().unwrap_or("termlink");
         write!(page, "\n## {name}\n\n{about}\n\n```\n{usage}\n```\n").unwrap();
+
+        let examples = crate::help::examples_of(name).join("\n");
+        if !root && !examples.is_empty() {
+            write!(page, "\nFor example:\n\n```sh\n{examples}\n```\n").unwrap();
+        }
         let own = |arg: &&clap::Arg| {
             !arg.is_hide_set() && arg.get_id() != "help" && (root || !arg.is_global_set())
         };
@@ -72,6 +77,9 @@ fn row(arg: &clap::Arg) -> String {
         if let [default] = arg.get_default_values() {
             write!(meaning, " [default: {}]", default.display()).unwrap();
         }
+    }
+    for alias in arg.get_visible_aliases().unwrap_or_default() {
+        write!(meaning, " [also: `--{alias}`]").unwrap();
     }
     if let Some(variable) = arg.get_env() {
         write!(meaning, " [env: {}]", variable.display()).unwrap();

@@ -292,7 +292,7 @@ fn a_handoff_needs_its_task_file_and_only_adds_to_it() {
     assert_eq!(
         rest,
         format!(
-            "handoff from alice@desk to bob: offset 0, id {}\r\n",
+            "handoff from alice@desk to bob, \"- it is yours\": offset 0, id {}\r\n",
             text(&sent["id"])
         )
     );

@@ -205,3 +205,100 @@ fn matching_goes_by_key_then_slug_then_words() {
     assert_eq!(found(""), ambiguous);
     assert_eq!(found("aut"), none);
 }
+
+#[test]
+fn notes_are_found_under_every_address_of_a_remote_and_during_a_rebase() {
+    let team = Team::new();
+    let desk = &team.desk;
+    sh(
+        desk,
+        "repo a; git -C a remote add origin https://org@dev.azure.com/org/shop/_git/app",
+    );
+    sh(
+        desk,
+        "repo b; git -C b remote add origin git@ssh.dev.azure.com:v3/org/shop/app",
+    );
+    data(desk, "a", "save plan");
+    assert_eq!(data(desk, "b", "pickup plan")["content"], NOTE);
+
+    sh(
+        desk,
+        "git -C a remote set-url --add origin https://example.org/mirror.git",
+    );
+    sh(desk, "git -C a rebase -q --exec false HEAD~1 || true");
+    assert_eq!(data(desk, "a", "save plan")["version"], 2);
+}
+
+#[test]
+#[ignore = "needs the released binary, named by TERMLINK_TEST_RELEASED"]
+fn notes_that_the_release_saved_under_another_address_go_on() {
+    let team = Team::new();
+    let laptop = Host::released();
+    laptop.json(&format!("join {} --name laptop", team.invite()));
+    sh(
+        &laptop,
+        "repo a; git -C a remote add origin https://example.org/scm/shop/app.git",
+    );
+    sh(
+        &team.desk,
+        "repo a; git -C a remote add origin ssh://git@example.org:7999/shop/app.git",
+    );
+    data(&laptop, "a", "save plan");
+
+    assert_eq!(data(&team.desk, "a", "match plan")["resolution"], "unique");
+    assert_eq!(data(&team.desk, "a", "save plan")["version"], 2);
+    assert_eq!(data(&laptop, "a", "pickup plan")["version"], 2);
+
+    data(&team.desk, "a", "delete plan");
+    assert_eq!(data(&team.desk, "a", "list")["handoffs"], json!([]));
+}
+
+#[test]
+fn a_save_and_a_pickup_warn_of_what_does_not_travel() {
+    let team = Team::new();
+    let server = team.join("server");
+    let warnings = |host, line| data(host, "a", line)["warnings"].to_string();
+    sh(&team.desk, "repo source; git clone -q source a");
+    sh(
+        &server,
+        &format!("git clone -q {}/source a", team.desk.dir("work").display()),
+    );
+    assert_eq!(warnings(&team.desk, "save plan"), "[]");
+
+    sh(
+        &team.desk,
+        "git -C a commit -q --allow-empty -m local; touch a/new",
+    );
+    let local_work = warnings(&team.desk, "save plan");
+    assert_has(&local_work, "unpushed commits");
+    assert_has(&local_work, "uncommitted changes in 1 file");
+
+    assert_has(&warnings(&server, "pickup plan"), "lacks commit");
+    assert_eq!(warnings(&server, "save plan"), "[]");
+    assert_has(
+        &warnings(&team.desk, "save plan"),
+        "replaces version 3, which @server saved",
+    );
+}
+
+#[test]
+fn a_search_that_finds_nothing_says_where_notes_are() {
+    let team = Team::new();
+    sh(&team.desk, "repo a");
+    team.desk.write("a/plan.txt", "the plan");
+    let saved = data(
+        &team.desk,
+        "a",
+        "save plan --branch never-here -m 'Just prose.' --attach plan.txt",
+    );
+    assert_eq!(saved["branchState"], "elsewhere");
+
+    let nothing = run(&team.desk, "a", "match plan").ok();
+    assert_has(&nothing, "on branch main");
+    assert_has(&nothing, "notes on never-here");
+
+    let pickup = data(&team.desk, "a", "pickup plan --branch never-here");
+    assert_eq!(pickup["summary"]["recognised"], false);
+    assert_eq!(pickup["summary"]["firstParagraph"], "Just prose.");
+    assert_eq!(pickup["attachments"][0]["name"], "plan.txt");
+}

@@ -1,6 +1,5 @@
 use std::path::PathBuf;
 
-use clap::CommandFactory;
 use termlink_client::Result;
 use termlink_client::files::IoContext;
 
@@ -17,7 +16,7 @@ impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let dir = &self.dir;
         std::fs::create_dir_all(dir).at(dir)?;
-        clap_mangen::generate_to(crate::Cli::command(), dir).at(dir)?;
+        clap_mangen::generate_to(crate::help::command(), dir).at(dir)?;
 
         cx.out
             .result(&serde_json::json!({ "dir": dir.to_string_lossy() }), || {

@@ -8,6 +8,9 @@ use crate::harness::settings::Allow;
 /// Serve termlink's tools over MCP on stdio, and keep the agent online meanwhile
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
+    /// `mcp serve` is the same as `mcp`
+    #[arg(value_parser = ["serve"])]
+    action: Option<String>,
     /// The harness that runs it, whose remembered name for this directory it takes
     #[arg(long)]
     harness: Option<Harness>,

@@ -48,7 +48,12 @@ mod whoami;
 mod worker;
 mod wormhole;
 
+use self::agent::{contact, inbox, reply};
+
 commands! {
+    Inbox => inbox,
+    Send => contact,
+    Reply => reply,
     Demo => demo,
     /// Run a hub, and manage who belongs to it
     #[command(subcommand)]
@@ -110,12 +115,15 @@ impl Args {
                         | Channel::Info(_)
                         | Channel::List(_)
                         | Channel::Subscribe(_)
+                        | Channel::Unread(_)
+                        | Channel::Ack(_)
                         | Channel::Url(_)
                         | Channel::Verify(_)
                 )
                 | Self::Discover(_)
                 | Self::Handoff(Handoff::List(_) | Handoff::Match(_) | Handoff::Pickup(_))
                 | Self::Job(Job::Get(_) | Job::List(_) | Job::Wait(_))
+                | Self::Inbox(_)
                 | Self::Search(_)
         )
     }

@@ -57,6 +57,7 @@ pub(super) struct Online {
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let hub = cx.hub()?;
+        cx.require_identity(&hub, &self.name)?;
         match cx.options.detached_for {
             Some(_) => detach::leave_terminal(),
             None if self.detach => {
@@ -100,7 +101,7 @@ impl Args {
         }
 
         if !self.command.is_empty() {
-            let status = self.supervise(&hub, &mut session, stop).await?;
+            let status = self.supervise(cx, &hub, &mut session, stop).await?;
             drop(claim);
             std::process::exit(status);
         }
@@ -110,6 +111,7 @@ impl Args {
             () = stop.requested() => Ok(()),
             () = process::ended(&anchor), if self.detach => Ok(()),
             () = claim.removed() => Ok(()),
+            timed_out = cx.time_limit(), if !self.detach => Err(timed_out),
             lost = session.lost() => Err(lost),
             failed = print, if !self.detach => failed,
         }
@@ -118,6 +120,7 @@ impl Args {
     /// Runs the command to its end, and returns its status as a shell would.
     async fn supervise(
         &self,
+        cx: &Context<'_>,
         hub: &Membership,
         session: &mut Session,
         mut stop: Stop,
@@ -144,6 +147,12 @@ impl Args {
                     if let Some(process) = &process {
                         process::terminate(&process.anchor)?;
                     }
+                }
+                timed_out = cx.time_limit() => {
+                    if let Some(process) = &process {
+                        process::terminate(&process.anchor)?;
+                    }
+                    return Err(timed_out);
                 }
                 lost = session.lost(), if online => {
                     warn(format_args!("{} is no longer online: {lost}", self.name));

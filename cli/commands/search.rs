@@ -1,10 +1,10 @@
-use std::time::Duration;
-
 use termlink_client::api::Search;
-use termlink_client::{MessageId, Result, Target, Topic, millis};
+use termlink_client::{MessageId, Result, Target, Topic};
 
 use crate::context::Context;
 use crate::ui::output::note;
+use crate::ui::since::Since;
+use crate::ui::views::MessagesView;
 
 /// Find the messages that hold every word, newest first
 ///
@@ -14,9 +14,9 @@ pub(crate) struct Args {
     /// What the body must hold, in any letter case
     #[arg(value_name = "WORD", required = true)]
     words: Vec<String>,
-    /// Only messages no older than this
-    #[arg(long, value_name = "DURATION", value_parser = crate::ui::input::duration)]
-    since: Option<Duration>,
+    /// Only messages since then: a duration, a date or a time
+    #[arg(long, value_name = "WHEN")]
+    since: Option<Since>,
     /// Only this sender's
     #[arg(long, value_name = "AGENT")]
     from: Option<Target>,
@@ -33,24 +33,27 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        let client = cx.connect().await?;
         let search = Search {
             words: self.words,
-            since: self.since.map(millis),
+            since: self.since.map(|since| since.age(&client)),
             from: self.from,
             topic: self.topic,
             thread: None,
             before: self.before,
             limit: Some(self.limit),
         };
-        let client = cx.connect().await?;
-        let found = client.search(search).await?;
+        let found = MessagesView::new(&client, client.search(search).await?).await?;
 
         let if_none = "No message holds all of those words.";
-        cx.out.messages(&found, &found.messages, if_none)?;
+        cx.out.result(&found, || found.text(if_none))?;
         if found.more
             && let Some(last) = found.messages.last()
         {
-            note(format_args!("There are more: add `--before {}`.", last.id));
+            note(format_args!(
+                "There are more: add `--before {}`.",
+                last.message.id
+            ));
         }
         Ok(())
     }

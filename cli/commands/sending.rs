@@ -1,5 +1,8 @@
 //! The flags and the output that the commands which send a message share.
 
+use std::path::PathBuf;
+use std::slice;
+
 use termlink_client::{
     BatchId, Code, Destination, Draft, Error, IfUnreachable, Membership, Name, Outgoing, Result,
     SendError, Sender, Sent,
@@ -30,6 +33,12 @@ impl Sending {
         Ok(outgoing)
     }
 
+    /// Refuses files for a message that may be queued, before anything is connected.
+    pub(crate) fn check_files(&self, files: &[PathBuf]) -> Result<()> {
+        let checked = self.if_unreachable().check_files(files);
+        checked.map_err(|error| error.hint("Leave out `--queue`."))
+    }
+
     pub(crate) async fn connect(
         &self,
         hub: Membership,
@@ -40,13 +49,35 @@ impl Sending {
             .map_err(|failure| hints::for_send(&failure))
     }
 
-    pub(crate) fn if_unreachable(&self) -> IfUnreachable {
+    fn if_unreachable(&self) -> IfUnreachable {
         if self.queue {
             IfUnreachable::Queue
         } else {
             IfUnreachable::Fail
         }
     }
+}
+
+/// Sends one message, and warns if it will not do what its text suggests.
+pub(crate) async fn send(
+    out: &Output,
+    sender: &mut Sender<'_>,
+    outgoing: Outgoing,
+    files: &[PathBuf],
+) -> Result<SentView> {
+    let sent = view(out, sender.send(outgoing.clone(), files).await);
+    let sent = sent.map_err(|error| match &outgoing.to {
+        Destination::Peer { target, .. } => hints::for_at_sign(error, slice::from_ref(target), ""),
+        _ => hints::for_at_sign(error, &outgoing.mentions, "--mention "),
+    })?;
+
+    if let Some(client) = sender.client() {
+        hints::about_text(client, &outgoing)
+            .await
+            .iter()
+            .for_each(warn);
+    }
+    Ok(sent)
 }
 
 /// The view of what became of a message. A failure's JSON document gets the id for a safe retry.

@@ -40,6 +40,9 @@ pub(crate) struct Args {
     /// The shell command for a follow-up; without it, COMMAND is start-only
     #[arg(long, value_name = "COMMAND", conflicts_with = "harness")]
     resume: Option<String>,
+    /// Add to COMMAND's input how to end with a report, as a harness is told
+    #[arg(long, conflicts_with = "harness")]
+    explain_report: bool,
     /// How many jobs run at once
     #[arg(long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u16).range(1..))]
     max_jobs: u16,
@@ -60,6 +63,7 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let hub = cx.hub()?;
+        cx.require_identity(&hub, &self.name)?;
         let mut stop = Stop::new()?;
 
         // Commands that run in the worker's directory must not act as the worker.
@@ -83,6 +87,7 @@ impl Args {
             harness: self.harness,
             arguments: self.command,
             resume: self.resume,
+            explains_report: self.explain_report,
         };
         let limits = Limits {
             jobs: self.max_jobs.into(),

@@ -2,6 +2,7 @@
 //! to, and a task's file. The rules for notes are in `termlink_client::notes`.
 
 pub(crate) mod task_file;
+pub(crate) mod warnings;
 
 use std::path::PathBuf;
 
@@ -21,11 +22,11 @@ pub(crate) struct Checkout {
 impl Checkout {
     pub(crate) fn here() -> Result<Self> {
         let dir = sessions::working_directory()?;
-        let Some(git_dir) = git::common_dir(&dir) else {
-            return Err(Code::Invalid
-                .error("this is not a git repository")
-                .hint("Notes belong to a repository; run this in a clone, with git installed."));
-        };
+        let git_dir = git::common_dir(&dir).map_err(|reason| {
+            Code::Invalid
+                .error(format!("git finds no usable repository here: {reason}"))
+                .hint("Notes belong to a repository; run this in a clone that git can read.")
+        })?;
         Ok(Self { dir, git_dir })
     }
 
@@ -52,7 +53,8 @@ impl Checkout {
 
     /// What the client crate needs to know about this clone.
     pub(crate) fn repository(&self) -> Result<Repository> {
-        let Some(id) = git::repository_id(&self.dir) else {
+        let mut ids = git::repository_ids(&self.dir).into_iter();
+        let Some(id) = ids.next() else {
             return Err(Code::Invalid
                 .error("cannot identify this repository: it has no remote and no commit")
                 .hint("Make a first commit."));
@@ -61,6 +63,9 @@ impl Checkout {
         // Git does not list the current branch until it has a commit.
         let mut branches = git::branches(&self.dir);
         branches.extend(git::current_branch(&self.dir));
-        Ok(Repository::new(id, &self.git_dir, branches))
+
+        let mut repository = Repository::new(id, &self.git_dir, branches);
+        repository.other_ids = ids.collect();
+        Ok(repository)
     }
 }

@@ -1,4 +1,4 @@
-//! A task's Markdown file in `.tasks/active/`, and adding a line to its updates.
+//! A task's Markdown file in `.tasks/active/`, and adding an entry to its updates.
 
 use std::fs;
 use std::ops::Range;
@@ -40,16 +40,19 @@ impl TaskFile {
         }
     }
 
-    /// Adds `entry` at the end of the updates, unless a line already ends in `marker`.
-    pub(crate) fn add_update(&self, entry: &str, marker: &str) -> Result<()> {
+    /// Adds an entry to the updates, unless the file already has its outcome.
+    pub(crate) fn add_update(&self, update: &Update) -> Result<()> {
         let dir = self.path.parent().unwrap_or(&self.path);
         let _lock = files::lock_dir(dir)?;
 
         let old = fs::read(&self.path).at(&self.path)?;
-        if decode(&old).lines().any(|line| line.ends_with(marker)) {
+        if decode(&old)
+            .lines()
+            .any(|line| line.ends_with(&update.outcome))
+        {
             return Ok(());
         }
-        files::edit(&self.path, &with_update(&old, entry))
+        files::edit(&self.path, &with_update(&old, update))
     }
 
     /// Refuses a file in UTF-16, which a line of UTF-8 would corrupt.
@@ -66,6 +69,45 @@ impl TaskFile {
     }
 }
 
+/// A handoff, as the task's file records it. Each field is one line.
+pub(crate) struct Update {
+    pub(crate) time: String,
+    pub(crate) from: String,
+    pub(crate) to: String,
+    pub(crate) message: String,
+    pub(crate) outcome: String,
+}
+
+impl Update {
+    fn as_item(&self, bullet: char) -> String {
+        let Self {
+            time,
+            from,
+            to,
+            message,
+            outcome,
+        } = self;
+        format!("{bullet} {time} handoff from {from} to {to}, \"{message}\": {outcome}\n")
+    }
+
+    fn under_heading(&self, level: HeadingLevel) -> String {
+        let Self {
+            time,
+            from,
+            to,
+            message,
+            outcome,
+        } = self;
+        let marks = "#".repeat(level as usize);
+        format!(
+            "{marks} {time} — handoff [{from}]\n\
+             - **Action:** handed to {to}\n\
+             - **Message:** {message}\n\
+             - **Delivery:** {outcome}\n"
+        )
+    }
+}
+
 /// The nearest directory with tasks or a git repository, or else the working directory.
 fn project_root() -> Result<PathBuf> {
     let here = sessions::working_directory()?;
@@ -78,25 +120,25 @@ fn project_root() -> Result<PathBuf> {
 fn is_file_of(task: &ThreadId, path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default();
     let name = name.to_string_lossy().to_uppercase();
-    name.starts_with(&format!("{task}-")) && name.ends_with(".MD") && path.is_file()
+    let id = task.as_str().trim_start_matches('#').to_uppercase();
+
+    let is_named = name.starts_with(&format!("{id}-")) || name == format!("{id}.MD");
+    is_named && name.ends_with(".MD") && path.is_file()
 }
 
-/// Inserts `entry` as a line at the end of the updates. Every old byte stays, in its order.
-fn with_update(old: &[u8], entry: &str) -> Vec<u8> {
+/// Inserts an entry in the style of those that the file has. Every old byte stays, in its order.
+fn with_update(old: &[u8], update: &Update) -> Vec<u8> {
     let (bom, body) = split_bom(old);
     let newline = line_ending(body);
     let text = parsable(body, newline);
 
-    let (position, lead) = match updates_section(&text) {
-        Some(section) => {
-            let last_line = last_line_with_text(&text, section);
-            let continues_list = text[last_line.clone()].trim().starts_with("- ");
-            (last_line.end, if continues_list { "" } else { "\n" })
-        }
-        None => (text.len(), "\n## Updates\n\n"),
+    let (position, mut addition) = match updates_section(&text) {
+        Some(section) => place_entry(&text, section, update),
+        None => (
+            text.len(),
+            format!("\n## Updates\n\n{}", update.as_item('-')),
+        ),
     };
-
-    let mut addition = format!("{lead}{entry}\n");
     if position > 0 && !text[..position].ends_with('\n') {
         addition.insert(0, '\n');
     }
@@ -104,6 +146,34 @@ fn with_update(old: &[u8], entry: &str) -> Vec<u8> {
 
     let (before, after) = body.split_at(position);
     [bom, before, addition.as_bytes(), after].concat()
+}
+
+/// Where in the section of updates a new entry goes, and its text.
+fn place_entry(text: &str, section: Range<usize>, update: &Update) -> (usize, String) {
+    let last_line = last_line_with_text(text, section.clone());
+    let mut entries = headings(text);
+    entries.retain(|(_, line)| section.start < line.start && line.start < section.end);
+
+    let Some((level, first)) = entries.first().cloned() else {
+        let bullet = ['-', '*', '+']
+            .into_iter()
+            .find(|bullet| text[last_line.clone()].starts_with(&format!("{bullet} ")));
+        return match bullet {
+            Some(bullet) => (last_line.end, update.as_item(bullet)),
+            None => (last_line.end, format!("\n{}", update.as_item('-'))),
+        };
+    };
+
+    // Dates in the form 2026-01-05 sort as text.
+    let date = |line: &Range<usize>| text[line.clone()].trim_start_matches(['#', ' ']).get(..10);
+    let dates: Vec<_> = entries
+        .iter()
+        .filter_map(|(_, line)| date(line).filter(|date| date.starts_with(char::is_numeric)))
+        .collect();
+    if dates.first() > dates.last() {
+        return (first.start, format!("{}\n", update.under_heading(level)));
+    }
+    (last_line.end, format!("\n{}", update.under_heading(level)))
 }
 
 /// The line ending that the file uses, going by its first line.
@@ -141,28 +211,38 @@ fn indentation_last(line: &str) -> String {
 
 /// The range from the heading `## Updates` to the next heading of that level or above.
 fn updates_section(text: &str) -> Option<Range<usize>> {
-    let mut start = None;
+    let mut main_headings = headings(text)
+        .into_iter()
+        .filter(|(level, _)| *level <= HeadingLevel::H2);
+    let (_, updates) = main_headings.find(|(level, line)| {
+        let title = text[line.clone()]
+            .trim()
+            .trim_matches([' ', '\t', '#', ':']);
+        *level == HeadingLevel::H2 && title.eq_ignore_ascii_case("updates")
+    })?;
+
+    let end = main_headings
+        .next()
+        .map_or(text.len(), |(_, line)| line.start);
+    Some(updates.start..end)
+}
+
+/// The level and the line of each heading.
+fn headings(text: &str) -> Vec<(HeadingLevel, Range<usize>)> {
+    let mut headings = Vec::new();
     for (event, range) in Parser::new(text).into_offset_iter() {
         let Event::Start(Tag::Heading { level, .. }) = event else {
             continue;
         };
+
         // A quoted heading does not count, nor does a line that a rule of dashes happens to follow.
         let line = line_at(text, range.start);
-        let source = text[line.clone()].trim();
         let is_underlined = range.end > line.end;
-        if level > HeadingLevel::H2 || is_underlined || !source.starts_with('#') {
-            continue;
-        }
-
-        if let Some(start) = start {
-            return Some(start..line.start);
-        }
-        let title = source.trim_matches([' ', '\t', '#', ':']);
-        if level == HeadingLevel::H2 && title.eq_ignore_ascii_case("updates") {
-            start = Some(line.start);
+        if !is_underlined && text[line.clone()].starts_with('#') {
+            headings.push((level, line));
         }
     }
-    Some(start?..text.len())
+    headings
 }
 
 fn last_line_with_text(text: &str, section: Range<usize>) -> Range<usize> {
@@ -184,10 +264,32 @@ const ACTIVE_TASKS: &str = ".tasks/active";
 
 #[cfg(test)]
 mod tests {
-    use super::with_update;
+    use super::*;
+
+    /// The file with an update, which is shortened to `x`.
+    fn updated(old: &[u8]) -> Vec<u8> {
+        let update = Update {
+            time: "now".to_owned(),
+            from: "a".to_owned(),
+            to: "b".to_owned(),
+            message: "m".to_owned(),
+            outcome: "sent".to_owned(),
+        };
+        let as_text = |bytes: Vec<u8>| bytes.into_iter().map(char::from).collect::<String>();
+
+        as_text(with_update(old, &update))
+            .replace("now handoff from a to b, \"m\": sent", "x")
+            .replace(
+                &as_text(update.under_heading(HeadingLevel::H3).into_bytes()),
+                "### x\n",
+            )
+            .chars()
+            .map(|c| c as u8)
+            .collect()
+    }
 
     #[test]
-    fn an_update_goes_to_the_end_of_its_section() {
+    fn an_update_follows_the_style_and_the_order_of_its_section() {
         for (old, new) in [
             ("# T\n", "# T\n\n## Updates\n\n- x\n"),
             (
@@ -205,8 +307,13 @@ mod tests {
             ),
             (
                 "## Updates\n### Day\n```\n# not a heading\n```\n# End\n",
-                "## Updates\n### Day\n```\n# not a heading\n```\n\n- x\n# End\n",
+                "## Updates\n### Day\n```\n# not a heading\n```\n\n### x\n# End\n",
             ),
+            (
+                "## Updates\n### 2026-02-01\n- b\n### 2026-01-01\n",
+                "## Updates\n### x\n\n### 2026-02-01\n- b\n### 2026-01-01\n",
+            ),
+            ("## Updates\n* a\n", "## Updates\n* a\n* x\n"),
             (
                 "## Updates\n<!--\n## x\n-->\n",
                 "## Updates\n<!--\n## x\n-->\n\n- x\n",
@@ -224,14 +331,13 @@ mod tests {
                 "</details>\n## Updates\nDay\n---\n> ## Quote\n- a\n- x\n",
             ),
         ] {
-            let updated = with_update(old.as_bytes(), "- x");
-            assert_eq!(String::from_utf8(updated).unwrap(), new);
+            assert_eq!(String::from_utf8(updated(old.as_bytes())).unwrap(), new);
         }
     }
 
     #[test]
     fn bytes_that_are_not_utf8_are_kept() {
-        let updated = with_update(b"caf\xE9\n## Updates\n- \xFF\xFF\n## Next\n", "- x");
+        let updated = updated(b"caf\xE9\n## Updates\n- \xFF\xFF\n## Next\n");
         assert_eq!(updated, b"caf\xE9\n## Updates\n- \xFF\xFF\n- x\n## Next\n");
     }
 }

@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 use termlink_client::api::{self, Receipt, Stage};
 use termlink_client::{
     Address, BatchId, Client, Code, Destination, Draft, MessageId, Outgoing, Result, Tracking,
-    millis,
 };
 
 use super::call::{Done, done, given, parsed, send_failed, waiting};
@@ -19,6 +18,7 @@ use crate::ui::hints;
 use crate::ui::input::{self, Until};
 use crate::ui::observer::Stderr;
 use crate::ui::render::FROM_PEERS;
+use crate::ui::since::Since;
 use crate::ui::views::{AgentsView, SentView};
 
 /// List the agents that are online, and who you are.
@@ -226,7 +226,7 @@ impl Thread {
 #[serde(deny_unknown_fields)]
 pub(super) struct Search {
     words: String,
-    /// Such as 2h or 7d.
+    /// Such as 2h or 2026-03-09.
     since: Option<String>,
     from: Option<String>,
     topic: Option<String>,
@@ -236,13 +236,10 @@ pub(super) struct Search {
 
 impl Search {
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
-        let since = match given(self.since) {
-            Some(age) => Some(millis(input::duration(&age)?)),
-            None => None,
-        };
+        let since = parsed::<Since>(self.since)?;
         let search = api::Search {
             words: vec![self.words],
-            since,
+            since: since.map(|since| since.age(client)),
             from: parsed(self.from)?,
             topic: parsed(self.topic)?,
             thread: None,
@@ -328,7 +325,7 @@ async fn send(
 ) -> Result<Done> {
     // The time for sending counts towards the wait.
     let waiting = waiting(client);
-    let delivery = match client.send_message(outgoing, files, &Stderr).await {
+    let delivery = match client.send_message(outgoing.clone(), files, &Stderr).await {
         Ok(delivery) => delivery,
         Err(failure) => return send_failed(&failure),
     };
@@ -344,7 +341,9 @@ async fn send(
     }
 
     let sent = SentView::delivered(delivery);
-    let warning = sent.warning();
+    let mut warnings = Vec::from_iter(sent.warning());
+    warnings.extend(hints::about_text(client, &outgoing).await);
+    let warning = (!warnings.is_empty()).then(|| warnings.join("; "));
     done(
         &SendResult {
             sent,

@@ -1,10 +1,8 @@
-//! What users hand to commands: durations, and message bodies from flags, files and stdin.
+//! What users hand to commands: durations, files and stdin.
 
-use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
-use std::os::unix::ffi::OsStringExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use termlink_client::api::Stage;
@@ -13,28 +11,6 @@ use termlink_client::protocol::text;
 use termlink_client::{Code, Error, Result};
 
 use crate::ui::output::note;
-
-/// The text of a private message.
-#[derive(Debug, clap::Args)]
-#[group(required = true, multiple = false)]
-pub(crate) struct Text {
-    /// The message. A leading `[T-1429]` puts it in that thread
-    #[arg(long, short, value_name = "TEXT", allow_hyphen_values = true)]
-    message: Option<OsString>,
-    /// Read the message from a file, or with `-` from stdin
-    #[arg(long, value_name = "FILE")]
-    file: Option<PathBuf>,
-}
-
-impl Text {
-    pub(crate) fn read(self) -> Result<Vec<u8>> {
-        let bytes = match self.file {
-            Some(path) => body(&path)?,
-            None => self.message.unwrap_or_default().into_vec(),
-        };
-        legible(bytes)
-    }
-}
 
 /// Refuses what no agent could make sense of, and changes nothing else.
 pub(crate) fn legible(body: Vec<u8>) -> Result<Vec<u8>> {
@@ -72,11 +48,10 @@ pub(crate) fn body(path: &Path) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// A whole file of text.
-pub(crate) fn text(path: &Path) -> Result<String> {
-    String::from_utf8(legible(body(path)?)?).map_err(|error| {
+pub(crate) fn utf8(bytes: Vec<u8>) -> Result<String> {
+    String::from_utf8(bytes).map_err(|error| {
         Code::Invalid
-            .error(format!("{} is not UTF-8: {error}", path.display()))
+            .error(format!("the text is not UTF-8: {error}"))
             .hint("Save it as UTF-8.")
     })
 }

@@ -1,9 +1,11 @@
 //! Reading what a user gives, and showing results to people and programs.
 
+pub(crate) mod body;
 pub(crate) mod hints;
 pub(crate) mod input;
 pub(crate) mod logging;
 pub(crate) mod observer;
 pub(crate) mod output;
 pub(crate) mod render;
+pub(crate) mod since;
 pub(crate) mod views;

@@ -79,22 +79,6 @@ impl Output {
         }
     }
 
-    /// Prints a list of messages, in a document with `fields`.
-    pub(crate) fn messages(
-        &self,
-        fields: &impl Serialize,
-        messages: &[Message],
-        if_none: &str,
-    ) -> Result<()> {
-        self.result(fields, || {
-            if messages.is_empty() {
-                return if_none.to_owned();
-            }
-            let rendered: Vec<_> = messages.iter().map(render::placed).collect();
-            rendered.join("\n")
-        })
-    }
-
     /// Prints one message of a stream.
     pub(crate) fn message(&self, message: &Message) -> Result<()> {
         if self.json {

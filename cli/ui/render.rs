@@ -6,7 +6,7 @@ use anstyle::{AnsiColor, Style};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use termlink_client::protocol::{meta, span, text};
-use termlink_client::{Message, Millis};
+use termlink_client::{Address, Message, Millis};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 pub(crate) const STRONG: Style = Style::new().bold();
@@ -37,12 +37,20 @@ pub(crate) fn escape_terminal(text: &str) -> String {
 /// A header, then the body behind a bar. Only headers start at the margin, so a body cannot
 /// pass for another message.
 pub(crate) fn message(message: &Message) -> String {
+    message_to(message, None)
+}
+
+/// Like [`message`], with the recipient of a private message.
+pub(crate) fn message_to(message: &Message, to: Option<&Address>) -> String {
     let mut header = vec![
         format!("#{}", message.offset),
         time(message.ts),
         paint(SENDER, &message.sender),
-        escape_terminal(&message.msg_type),
     ];
+    if let Some(to) = to {
+        header.push(format!("→ {}", paint(SENDER, to)));
+    }
+    header.push(escape_terminal(&message.msg_type));
     if let Some(thread) = message.thread() {
         header.push(paint(STRONG, escape_terminal(thread)));
     }
@@ -62,10 +70,10 @@ pub(crate) fn message(message: &Message) -> String {
     header.join(" ") + &body
 }
 
-/// A message from any topic, with the channel that it is in.
-pub(crate) fn placed(one: &Message) -> String {
+/// A message from any topic, with its recipient or else the channel that it is in.
+pub(crate) fn placed(one: &Message, to: Option<&Address>) -> String {
     if one.topic.sides().is_some() {
-        message(one)
+        message_to(one, to)
     } else {
         format!("{} {}", one.topic, message(one))
     }
@@ -149,6 +157,14 @@ pub(crate) fn joined(items: impl IntoIterator<Item = impl Display>) -> String {
         .map(|item| item.to_string())
         .collect::<Vec<_>>()
         .join(", ")
+}
+
+/// The start of a text, on one line.
+pub(crate) fn preview(text: &str, chars: usize) -> String {
+    let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let start: String = line.chars().take(chars).collect();
+    let ellipsis = if start.len() < line.len() { "…" } else { "" };
+    escape_terminal(&start) + ellipsis
 }
 
 /// A word as it must be typed in a shell.

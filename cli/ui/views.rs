@@ -5,8 +5,11 @@ use termlink_client::api::{Activity, Presence};
 use termlink_client::job::capability;
 use termlink_client::protocol::limits::WAKE_HOPS;
 use termlink_client::{
-    Delivery, Destination, Error, Fingerprint, MessageId, Millis, Name, Retry, Topic,
+    Address, Client, Delivery, Destination, Error, Fingerprint, Message, MessageId, Messages,
+    Millis, Name, Result, Retry, Topic,
 };
+
+use super::render;
 
 /// What became of a message.
 #[derive(Serialize)]
@@ -106,6 +109,54 @@ pub(crate) struct OutboxEntry {
 #[derive(Serialize)]
 pub(crate) struct RetryView<'a> {
     pub(crate) retry: &'a Retry,
+}
+
+/// A message, with its recipient if it is private.
+#[derive(Serialize)]
+pub(crate) struct Addressed {
+    #[serde(flatten)]
+    pub(crate) message: Message,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) to: Option<Address>,
+}
+
+impl Addressed {
+    pub(crate) async fn new(client: &Client, message: Message) -> Result<Self> {
+        let to = client.recipient_of(&message).await?;
+        Ok(Self { message, to })
+    }
+
+    pub(crate) fn text(&self) -> String {
+        render::placed(&self.message, self.to.as_ref())
+    }
+}
+
+/// The start of a list of messages.
+#[derive(Serialize)]
+pub(crate) struct MessagesView {
+    pub(crate) messages: Vec<Addressed>,
+    pub(crate) more: bool,
+}
+
+impl MessagesView {
+    pub(crate) async fn new(client: &Client, list: Messages) -> Result<Self> {
+        let mut messages = Vec::new();
+        for message in list.messages {
+            messages.push(Addressed::new(client, message).await?);
+        }
+        Ok(Self {
+            messages,
+            more: list.more,
+        })
+    }
+
+    pub(crate) fn text(&self, if_none: &str) -> String {
+        if self.messages.is_empty() {
+            return if_none.to_owned();
+        }
+        let rendered: Vec<_> = self.messages.iter().map(Addressed::text).collect();
+        rendered.join("\n")
+    }
 }
 
 /// A list of agents.

@@ -141,7 +141,7 @@ impl Policy {
         };
 
         let mut clones = self.roots.clone();
-        clones.retain(|root| git::repository_id(root).as_deref() == Some(repository));
+        clones.retain(|root| git::repository_ids(root).iter().any(|id| id == repository));
         clones
     }
 

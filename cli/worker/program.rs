@@ -23,6 +23,8 @@ pub(crate) struct Program {
     pub(crate) arguments: Vec<OsString>,
     /// The shell command for a follow-up.
     pub(crate) resume: Option<String>,
+    /// Whether a plain command is told how to report. A harness always is.
+    pub(crate) explains_report: bool,
 }
 
 impl Program {
@@ -42,18 +44,61 @@ impl Program {
         let is_first_turn = inputs
             .first()
             .is_some_and(|input| Step::of(&input.message.msg_type) == Some(Step::Brief));
-        let prompt = prompt(inputs)?;
+        let request = Request {
+            text: prompt(inputs)?,
+            images: match self.harness {
+                Some(_) => images(inputs, files_dir)?,
+                None => Vec::new(),
+            },
+            is_first_turn,
+        };
+        self.invoke(job, request, session, permit, files_dir)
+    }
+
+    /// Builds the command that asks for the report which the last run has left out.
+    pub(super) fn prepare_reminder(
+        &self,
+        job: &Job,
+        session: Option<&str>,
+        permit: &Permit,
+        files_dir: &Path,
+    ) -> Result<Invocation, String> {
+        let mut text = REMINDER.to_owned();
+        if self.harness.is_none() && !self.explains_report {
+            text += &format!("\n{HOW_TO_REPORT}\n");
+        }
+
+        let request = Request {
+            text,
+            images: Vec::new(),
+            is_first_turn: false,
+        };
+        self.invoke(job, request, session, permit, files_dir)
+    }
+
+    fn invoke(
+        &self,
+        job: &Job,
+        request: Request,
+        session: Option<&str>,
+        permit: &Permit,
+        files_dir: &Path,
+    ) -> Result<Invocation, String> {
+        let mut prompt = request.text;
+        if self.harness.is_some() || self.explains_report {
+            prompt += &format!("\n{HOW_TO_REPORT}\n");
+        }
 
         let mut invocation = if let Some(harness) = self.harness {
-            let session = if is_first_turn {
+            let session = if request.is_first_turn {
                 None
             } else {
                 Some(session.ok_or("its harness left no session to resume")?)
             };
             let turn = Turn {
-                prompt: format!("{}\n\n{prompt}\n{HOW_TO_REPORT}\n", heading(job)),
+                prompt: format!("{}\n\n{prompt}", heading(job)),
                 session,
-                images: &images(inputs, files_dir)?,
+                images: &request.images,
                 files_dir,
                 working_dir: &permit.dir,
                 extra_arguments: &self.arguments,
@@ -61,7 +106,7 @@ impl Program {
             Invocation::of_harness(harness, &turn)?
         } else {
             Invocation {
-                command: self.plain_command(is_first_turn)?,
+                command: self.plain_command(request.is_first_turn)?,
                 stdin: prompt,
                 _prompt_file: None,
             }
@@ -98,10 +143,7 @@ impl Program {
     /// Whether the program has printed its whole report, even if it still runs.
     pub(super) fn has_reported(&self, stdout: &str) -> bool {
         let answer = self.answer(stdout, None);
-        answer.finished
-            && answer
-                .text
-                .is_some_and(|text| text.parse::<Report>().is_ok())
+        answer.finished && answer.text.is_some_and(|text| Report::is_whole_in(&text))
     }
 
     /// The command for a program that is not a harness.
@@ -119,6 +161,13 @@ impl Program {
         command.args(["-c", resume]);
         Ok(command)
     }
+}
+
+/// What one run of the program is asked.
+struct Request {
+    text: String,
+    images: Vec<PathBuf>,
+    is_first_turn: bool,
 }
 
 /// A command that is ready to run, and what to write to its stdin.
@@ -223,6 +272,9 @@ fn image_extension(path: &Path) -> Option<&'static str> {
 }
 
 const IMAGE_EXTENSIONS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
+
+const REMINDER: &str =
+    "## Follow-up\nYou ended without a report. Do no more work, and report now on what you did.\n";
 
 const HOW_TO_REPORT: &str = "\
 This brief is approval to work to the end without asking whether to go on. No one can answer while you work: \

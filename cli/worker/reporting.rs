@@ -89,13 +89,8 @@ impl Worker {
 
     /// Sends a turn's report, unless the program or an earlier attempt has sent one.
     async fn try_report(&self, job: &Job, turn: u32, end: &TurnEnd) -> Result<()> {
-        let my_key = self.client.identity().key;
         let turns = self.client.turns(job.id).await?;
-        let is_reported = turns
-            .iter()
-            .any(|sent| sent.author.key == my_key && sent.reports_on(job.fence, turn));
-
-        if !is_reported {
+        if !self.has_reported(job, turn, &turns) {
             let step = self.report_step(job, turn, end, &turns);
             self.client.take_step(job.id, step, &()).await?;
             return Ok(());
@@ -107,6 +102,13 @@ impl Worker {
             sleep(RETRY_DELAY).await;
         }
         Ok(())
+    }
+
+    pub(super) fn has_reported(&self, job: &Job, turn: u32, turns: &[Turn]) -> bool {
+        let my_key = self.client.identity().key;
+        turns
+            .iter()
+            .any(|sent| sent.author.key == my_key && sent.reports_on(job.fence, turn))
     }
 
     fn report_step(&self, job: &Job, turn: u32, end: &TurnEnd, turns: &[Turn]) -> JobStep {

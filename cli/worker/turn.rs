@@ -1,9 +1,10 @@
 //! One turn of a job that the worker owns.
 
-use termlink_client::job::{Job, Step};
+use termlink_client::job::{Job, Report, Step};
 use termlink_client::{Result, Turn, read_once_shown, worker_env};
 
 use super::ledger::Ledger;
+use super::outcome::Failure;
 use super::policy::Permit;
 use super::program::Invocation;
 use super::reporting::TurnEnd;
@@ -78,16 +79,10 @@ impl Worker {
 
         // This is on disk before the program starts, so that no crash can make it run twice.
         ledger.begin(inputs)?;
-        let mut invocation = match prepared {
+        let invocation = match prepared {
             Ok(invocation) => invocation,
             Err(reason) => return Ok(Some(TurnEnd::Finished(self.failure(&reason)))),
         };
-
-        let name = self.client.identity().address.display_name();
-        invocation
-            .command
-            .envs(worker_env::for_turn(job, turn, permit.depth))
-            .envs(acting_as(self.client.membership(), name));
 
         mark_read(&self.client, read_once_shown(&messages)).await;
         note(format_args!(
@@ -96,17 +91,66 @@ impl Worker {
             job.requester,
             permit.dir.display()
         ));
-        Ok(self.supervise(job, permit, invocation, ledger).await)
+        let mut outcome = self.supervise(job, turn, permit, invocation, ledger).await;
+
+        if let Some(Err(failure)) = &outcome
+            && failure.lacks_only_report
+            && let Some(reminder) = self.reminder(job, turn, permit, ledger).await
+        {
+            // If the second run gives no report either, the first one's output says more.
+            match self.supervise(job, turn, permit, reminder, ledger).await {
+                Some(Err(_)) => {}
+                second => outcome = second,
+            }
+        }
+
+        Ok(outcome.map(|outcome| match outcome {
+            Ok(report) => TurnEnd::Finished(report),
+            // A service manager may signal the program as well, so it can end before it is told to.
+            Err(failure) if self.stopping.is_cancelled() => {
+                TurnEnd::interrupted(failure.reason, permit)
+            }
+            Err(failure) => TurnEnd::Finished(self.failure(&failure.reason)),
+        }))
+    }
+
+    /// The run that asks for a missing report, if the program can resume and has sent none itself.
+    async fn reminder(
+        &self,
+        job: &Job,
+        turn: u32,
+        permit: &Permit,
+        ledger: &Ledger,
+    ) -> Option<Invocation> {
+        if !self.program.can_resume() || self.stopping.is_cancelled() {
+            return None;
+        }
+        let turns = self.client.turns(job.id).await.ok()?;
+        if self.has_reported(job, turn, &turns) {
+            return None;
+        }
+
+        let files_dir = self.client.attachments_dir(&job.id.topic());
+        self.program
+            .prepare_reminder(job, ledger.session(), permit, &files_dir)
+            .ok()
     }
 
     /// Runs the program until it ends, the worker stops, or the job is taken from this worker.
     async fn supervise(
         &self,
         job: &Job,
+        turn: u32,
         permit: &Permit,
-        invocation: Invocation,
+        mut invocation: Invocation,
         ledger: &mut Ledger,
-    ) -> Option<TurnEnd> {
+    ) -> Option<Result<Report, Failure>> {
+        let name = self.client.identity().address.display_name();
+        invocation
+            .command
+            .envs(worker_env::for_turn(job, turn, permit.depth))
+            .envs(acting_as(self.client.membership(), name));
+
         let mut taken_away = false;
         let interrupted = async {
             tokio::select! {
@@ -138,12 +182,7 @@ impl Worker {
         if taken_away {
             return None;
         }
-        Some(match outcome::report(&run, answer) {
-            Ok(report) => TurnEnd::Finished(report),
-            // A service manager may signal the program as well, so it can end before it is told to.
-            Err(reason) if self.stopping.is_cancelled() => TurnEnd::interrupted(reason, permit),
-            Err(reason) => TurnEnd::Finished(self.failure(&reason)),
-        })
+        Some(outcome::report(&run, &answer))
     }
 }
 

@@ -8,7 +8,8 @@ use futures_util::future::join;
 use termlink_protocol::frame::HubLimits;
 use termlink_protocol::limits::OPEN_REQUESTS;
 use termlink_protocol::{
-    Code, Endpoint, Error, Identity, Millis, Name, PublicKey, Result, SecretKey,
+    Address, Code, Endpoint, Error, Fingerprint, Identity, Millis, Name, PublicKey, Result,
+    SecretKey,
 };
 use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
@@ -38,6 +39,8 @@ pub(crate) struct Inner {
     pub(crate) key: SecretKey,
     /// The identities whose certificates have been checked.
     pub(crate) authors: Mutex<HashMap<PublicKey, Identity>>,
+    /// The addresses of the recipients that have been looked up.
+    pub(crate) recipients: Mutex<HashMap<Fingerprint, Address>>,
     /// One permit for each request that may be unanswered.
     pub(crate) open_requests: Arc<Semaphore>,
     pub(crate) posts: Arc<WaitList>,
@@ -88,6 +91,7 @@ impl Client {
             driver,
             key,
             authors: Mutex::new(HashMap::from([(identity.key, identity.clone())])),
+            recipients: Mutex::default(),
             // The hub also counts requests that are being withdrawn, so half its limit is used.
             open_requests: Arc::new(Semaphore::new(OPEN_REQUESTS / 2)),
             posts,

@@ -27,6 +27,7 @@
 //! message may have been, so repeat it under the same [`Outgoing::id`].
 //! [`Client::send_message`] returns that id in a [`Retry`].
 
+mod advice;
 mod attachments;
 mod audit;
 mod batching;

@@ -5,7 +5,9 @@ use std::time::Duration;
 use termlink_protocol::api::{
     self, Discover, Member, OpenInvite, PageAgents, PageInvites, PageMembers, Presence,
 };
-use termlink_protocol::{Code, Identity, Invite, InviteSecret, PublicKey, Result, Target};
+use termlink_protocol::{
+    Address, Code, Identity, Invite, InviteSecret, Message, PublicKey, Result, Target,
+};
 
 use crate::{Client, lock, millis};
 
@@ -67,6 +69,20 @@ impl Client {
     /// The one identity that `target` means.
     pub async fn resolve(&self, target: Target) -> Result<Identity> {
         self.call(api::Resolve { target }).await
+    }
+
+    /// Whom a private message is for. A message on a channel has no one recipient.
+    pub async fn recipient_of(&self, message: &Message) -> Result<Option<Address>> {
+        let Some(fingerprint) = message.topic.other_side(message.sender_id) else {
+            return Ok(None);
+        };
+        if let Some(known) = lock(&self.inner.recipients).get(&fingerprint) {
+            return Ok(Some(known.clone()));
+        }
+
+        let address = self.call(api::Identify { fingerprint }).await?.address;
+        lock(&self.inner.recipients).insert(fingerprint, address.clone());
+        Ok(Some(address))
     }
 
     /// Opens an invite for `uses` hosts. Only an admin may.

@@ -86,7 +86,7 @@ impl Draft {
     /// Puts the message in a thread.
     #[must_use]
     pub fn thread(self, thread: &ThreadId) -> Self {
-        self.with(meta::THREAD, thread)
+        self.with(meta::THREAD, thread.signed())
     }
 
     /// Links the message to an earlier one in the same topic.
@@ -118,11 +118,11 @@ impl Draft {
 
     /// Prepares the draft for signing, and fails if it breaks a rule that needs no hub to check.
     ///
-    /// A draft that names no thread takes one from a `[T-…]` prefix of its body.
+    /// A draft that names no thread takes the [one that its body begins with](ThreadId::leading).
     pub fn ready(mut self) -> Result<Self> {
         let thread = match self.metadata.get(meta::THREAD) {
             Some(id) => Some(id.parse()?),
-            None => ThreadId::from_prefix(&self.body),
+            None => ThreadId::leading(&self.body),
         };
         if let Some(thread) = thread {
             self = self.thread(&thread);

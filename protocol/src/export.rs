@@ -67,7 +67,7 @@ impl Line {
         let salts: Vec<_> = batch.parts.iter().filter_map(salt_or_hash).collect();
 
         let mut lines = vec![Self::Batch(proof)];
-        for (message, (salt, body_hash)) in Message::all_in(record, author).zip(salts) {
+        for (message, (salt, body_hash)) in Message::as_signed(record, author).zip(salts) {
             lines.push(Self::Message(Salted {
                 message,
                 salt,

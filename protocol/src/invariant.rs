@@ -278,12 +278,13 @@ pub(crate) fn typed(msg_type: &str) -> Result<()> {
 pub(crate) fn threaded(metadata: &Metadata, body: &[u8]) -> Result<()> {
     let named = metadata.get(meta::THREAD).map(String::as_str);
     if let Some(text) = named
-        && text.parse::<ThreadId>()?.as_str() != text
+        && let signed = text.parse::<ThreadId>()?.signed()
+        && signed != text
     {
-        return Err(Code::Invalid.error("metadata._thread must be in upper case"));
+        return Err(Code::Invalid.error(format!("metadata._thread must be written as {signed}")));
     }
     if let Some(prefix) = ThreadId::from_prefix(body)
-        && named != Some(prefix.as_str())
+        && named != Some(&prefix.signed())
     {
         let thread = named.unwrap_or("not set");
         let message = format!("the message starts with [{prefix}], but its thread is {thread}");

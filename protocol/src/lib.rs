@@ -25,6 +25,7 @@ mod properties;
 mod record;
 pub mod statement;
 pub mod text;
+mod thread;
 mod time;
 #[cfg(test)]
 mod vectors;
@@ -37,8 +38,9 @@ pub use identity::{Certificate, Identity};
 pub use invite::{Endpoint, Invite, InviteSecret};
 pub use key::{Fingerprint, Hash, Hasher, PublicKey, SecretKey, Signature};
 pub use message::{Message, MessageId, Payload, TopicId};
-pub use name::{Address, Name, Target, ThreadId, Topic};
+pub use name::{Address, Name, Target, Topic};
 pub use record::{Floor, Head, Record};
+pub use thread::ThreadId;
 pub use time::{Millis, span};
 
 /// The protocol version, as the greeting states it.

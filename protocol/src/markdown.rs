@@ -70,6 +70,41 @@ pub fn without_bullet(line: &str) -> Option<&str> {
     after_marker.strip_prefix(' ').map(str::trim_start)
 }
 
+/// The words of `text` in lower case, without its punctuation and emoji.
+pub fn words(text: &str) -> Vec<String> {
+    text.split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .map(str::to_lowercase)
+        .collect()
+}
+
+/// The cells of `line`, if it is a row of a table.
+pub fn table_cells(line: &str) -> Option<Vec<&str>> {
+    let inside = line.trim().strip_prefix('|')?;
+    let inside = inside.strip_suffix('|').unwrap_or(inside);
+    Some(inside.split('|').map(str::trim).collect())
+}
+
+/// The name of the XML tag that opens `line`, and what follows it, without the closing tag.
+pub fn opening_tag(line: &str) -> Option<(&str, &str)> {
+    let (name, rest) = line.trim().strip_prefix('<')?.split_once('>')?;
+    let is_name = |c: char| c.is_ascii_alphabetic() || c == '_' || c == '-';
+    if name.is_empty() || !name.chars().all(is_name) {
+        return None;
+    }
+
+    let rest = rest.strip_suffix(&format!("</{name}>")).unwrap_or(rest);
+    Some((name, rest.trim()))
+}
+
+/// Whether `line` is only a closing tag or a rule, and so says nothing.
+pub fn is_divider(line: &str) -> bool {
+    let line = line.trim();
+    let is_closing_tag = line.starts_with("</") && line.ends_with('>') && !line.contains(' ');
+    let is_rule = line.chars().count() >= 3 && line.chars().all(|c| "-=_*─═━".contains(c));
+    is_closing_tag || is_rule
+}
+
 /// Whether `line` starts like a fence, which opens or closes a block of code.
 pub fn is_fence(line: &str) -> bool {
     line.starts_with("```") || line.starts_with("~~~")

@@ -9,9 +9,10 @@ use data_encoding::BASE64;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::name::quoted;
+use crate::thread::FOREIGN_PREFIX;
 use crate::{
     Address, Code, Error, Fingerprint, Hash, Identity, Metadata, Millis, Part, Record, Result,
-    Topic, hex_bytes, meta, serde_as_text,
+    ThreadId, Topic, hex_bytes, meta, serde_as_text,
 };
 
 /// A stored message, as its readers see it.
@@ -31,7 +32,7 @@ pub struct Message {
     pub sender: Address,
     /// The message's type, such as `note` or `chat`.
     pub msg_type: String,
-    /// The message's metadata.
+    /// The message's metadata, with its thread as people write it.
     pub metadata: Metadata,
     /// The message's content, unless it was redacted.
     #[serde(flatten)]
@@ -42,6 +43,14 @@ impl Message {
     /// Yields the messages of `record` that are not omitted. `author` must be the identity of the
     /// key that signed it.
     pub fn all_in(record: Record, author: &Identity) -> impl Iterator<Item = Self> + use<> {
+        Self::as_signed(record, author).map(Self::with_readable_thread)
+    }
+
+    /// Like [`all_in`](Self::all_in), with each thread in its [signed](ThreadId::signed) form.
+    pub(crate) fn as_signed(
+        record: Record,
+        author: &Identity,
+    ) -> impl Iterator<Item = Self> + use<> {
         let sender_id = author.fingerprint();
         let sender = author.address.clone();
         let topic_id = TopicId::of(&record.batch.topic);
@@ -71,6 +80,16 @@ impl Message {
                 payload: Payload(body.bytes().cloned()),
             })
         })
+    }
+
+    fn with_readable_thread(mut self) -> Self {
+        if let Some(text) = self.metadata.get_mut(meta::THREAD)
+            && text.starts_with(FOREIGN_PREFIX)
+            && let Ok(thread) = text.parse::<ThreadId>()
+        {
+            *text = thread.to_string();
+        }
+        self
     }
 
     /// The task id of the message's thread, if it is in one.

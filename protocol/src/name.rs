@@ -4,7 +4,6 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::limits::NAME_BYTES;
-use crate::text::split_bom;
 use crate::{Code, Error, Fingerprint, Result, serde_as_text};
 
 /// The name of an agent or host, or a tag.
@@ -113,42 +112,6 @@ impl FromStr for Topic {
 
     fn from_str(text: &str) -> Result<Self> {
         validate("topic name", text, "._-:").map(Self)
-    }
-}
-
-/// A task id such as `T-1429`, which names a thread.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ThreadId(String);
-
-impl ThreadId {
-    /// Reads the task id from a body that starts with `[T-…]`, after any byte order mark and white
-    /// space.
-    ///
-    /// Stored logs are verified by this rule, so its verdicts must never change.
-    pub fn from_prefix(body: &[u8]) -> Option<Self> {
-        let (_bom, text) = split_bom(body);
-        let after_bracket = text.trim_ascii_start().strip_prefix(b"[")?;
-
-        let end = after_bracket
-            .iter()
-            .take(NAME_BYTES + 1)
-            .position(|&byte| byte == b']')?;
-        str::from_utf8(&after_bracket[..end]).ok()?.parse().ok()
-    }
-}
-
-impl FromStr for ThreadId {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        if let Ok(id) = validate("task id", text, "._-")
-            && id.strip_prefix("t-").is_some_and(starts_alphanumeric)
-        {
-            return Ok(Self(id.to_uppercase()));
-        }
-        Err(Code::Invalid
-            .error(format!("{} is not a task id", quoted(text)))
-            .hint("A task id is `T-` followed by letters or digits, such as T-1429."))
     }
 }
 
@@ -265,11 +228,11 @@ macro_rules! text_accessors {
     )+};
 }
 
-text_accessors!(Name, Topic, ThreadId);
-serde_as_text!(Name, Topic, ThreadId, Address, Target);
+text_accessors!(Name, Topic);
+serde_as_text!(Name, Topic, Address, Target);
 
 /// Checks a name that may hold letters, digits and `marks`, and returns it in lower case.
-fn validate(what: &str, text: &str, marks: &str) -> Result<String> {
+pub(crate) fn validate(what: &str, text: &str, marks: &str) -> Result<String> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || marks.contains(c);
     if text.len() <= NAME_BYTES && starts_alphanumeric(text) && text.chars().all(allowed) {
         return Ok(text.to_ascii_lowercase());
@@ -279,7 +242,7 @@ fn validate(what: &str, text: &str, marks: &str) -> Result<String> {
     )))
 }
 
-fn starts_alphanumeric(text: &str) -> bool {
+pub(crate) fn starts_alphanumeric(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_alphanumeric())
 }
 
@@ -328,21 +291,6 @@ mod tests {
             "my-project-2"
         );
         assert_eq!(Name::from_lossy("日本語"), None);
-    }
-
-    #[test]
-    fn a_prefix_names_the_thread() {
-        let thread = |body: &str| ThreadId::from_prefix(body.as_bytes()).map(|id| id.0);
-        assert_eq!(thread("[t-14] go").as_deref(), Some("T-14"));
-        assert_eq!(thread("\u{feff}\r\n [T-14]").as_deref(), Some("T-14"));
-        // Only one mark is passed over, only in UTF-8, and only at the very start.
-        assert_eq!(thread("\u{feff}\u{feff}[T-14]"), None);
-        assert_eq!(thread(" \u{feff}[T-14]"), None);
-        assert_eq!(ThreadId::from_prefix(b"\xFF\xFE[T-14]"), None);
-
-        for plain in ["see [T-14]", "[T-shirt sizes]", "[T-]", "[WIP] x", "[T-14"] {
-            assert_eq!(thread(plain), None, "{plain}");
-        }
     }
 
     #[test]

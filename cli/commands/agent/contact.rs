@@ -2,7 +2,7 @@ use termlink_client::{Destination, Draft, Result, Target, ThreadId};
 
 use super::delivery::Delivery;
 use crate::context::Context;
-use crate::ui::input::Text;
+use crate::ui::body::Body;
 
 /// Send a private message to an agent or a person
 ///
@@ -13,15 +13,15 @@ pub(crate) struct Args {
     #[command(flatten)]
     peer: Peer,
     #[command(flatten)]
-    text: Text,
-    /// The task's thread, if the message has no prefix
-    #[arg(long, value_name = "T-N")]
+    body: Body,
+    /// The task's thread. A message that starts with [T-1429] or [PROJ-123] needs none
+    #[arg(long, value_name = "TASK")]
     thread: Option<ThreadId>,
 }
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let mut draft = Draft::chat(self.text.read()?);
+        let mut draft = Draft::chat(self.body.legible()?);
         if let Some(thread) = &self.thread {
             draft = draft.thread(thread);
         }

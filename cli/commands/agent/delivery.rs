@@ -42,8 +42,7 @@ impl Delivery {
         draft: Draft,
     ) -> Result<SentMessage> {
         let files = &self.attach.files;
-        let files_allowed = self.sending.if_unreachable().check_files(files);
-        files_allowed.map_err(|error| error.hint("Leave out `--queue`."))?;
+        self.sending.check_files(files)?;
         let outgoing = self.sending.outgoing(to.clone(), draft)?;
 
         let hub = cx.hub()?;
@@ -51,11 +50,11 @@ impl Delivery {
         let from = hub.address(agent.as_ref());
         let mut sender = self.sending.connect(hub, agent).await?;
 
-        let outcome = sender.send(outgoing, files).await;
+        let view = sending::send(cx.out, &mut sender, outgoing, files).await?;
         Ok(SentMessage {
             from,
             to,
-            view: sending::view(cx.out, outcome)?,
+            view,
             client: sender.client().cloned(),
         })
     }

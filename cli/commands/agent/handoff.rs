@@ -1,39 +1,36 @@
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt;
-
+use termlink_client::protocol::text::{decode, split_bom};
 use termlink_client::{Draft, Result, Target, ThreadId, now};
 
 use super::contact::Peer;
 use super::delivery::SentMessage;
 use crate::context::Context;
-use crate::handoff::task_file::TaskFile;
-use crate::ui::input;
+use crate::handoff::task_file::{TaskFile, Update};
+use crate::ui::body::Body;
 use crate::ui::output::warn;
 use crate::ui::render;
 use crate::ui::views::SentView;
 
 /// Hand a task to a peer, and note that in the task's file
 ///
-/// The project must have `.tasks/active/T-N-*.md`. It sends `[T-N] MESSAGE`, then adds a
-/// line under the file's `## Updates` heading.
+/// The project must have `.tasks/active/TASK-*.md`. It sends `[TASK] TEXT`, then adds an
+/// entry under the file's `## Updates` heading.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
     peer: Peer,
     /// The task, such as T-1429
-    #[arg(value_name = "T-N")]
+    #[arg(value_name = "TASK")]
     task_id: ThreadId,
-    /// What the peer needs to know
-    #[arg(allow_hyphen_values = true)]
-    message: OsString,
+    #[command(flatten)]
+    body: Body,
 }
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let text = input::legible(self.message.into_vec())?;
         let file = TaskFile::find(&self.task_id)?;
+        let text = self.body.legible()?;
         let mut body = format!("[{}] ", self.task_id).into_bytes();
-        body.extend(text);
+        body.extend(split_bom(&text).1);
 
         let delivery = &self.peer.delivery;
         let sent = delivery
@@ -41,7 +38,7 @@ impl Args {
             .await?;
 
         // Failing now would invite the caller to send the handoff a second time.
-        if let Err(error) = record_handoff(&file, &sent, &self.peer.target) {
+        if let Err(error) = record_handoff(&file, &sent, &self.peer.target, &decode(&text)) {
             warn(format_args!(
                 "the handoff is sent, but not noted in the task's file: {error}"
             ));
@@ -51,7 +48,7 @@ impl Args {
     }
 }
 
-fn record_handoff(file: &TaskFile, sent: &SentMessage, to: &Target) -> Result<()> {
+fn record_handoff(file: &TaskFile, sent: &SentMessage, to: &Target, message: &str) -> Result<()> {
     let outcome = match &sent.view {
         SentView::Delivered { delivered, id, .. } => {
             format!("offset {}, id {id}", delivered.offset)
@@ -59,7 +56,14 @@ fn record_handoff(file: &TaskFile, sent: &SentMessage, to: &Target) -> Result<()
         SentView::Queued { queued } => format!("queued as {}, not delivered", queued.id),
     };
 
-    let time = render::rfc3339(now());
-    let entry = format!("- {time} handoff from {} to {to}: {outcome}", sent.from);
-    file.add_update(&entry, &outcome)
+    file.add_update(&Update {
+        time: render::rfc3339(now()),
+        from: sent.from.to_string(),
+        to: to.to_string(),
+        message: render::preview(message, MESSAGE_CHARS),
+        outcome,
+    })
 }
+
+/// How much of the message the task's file gets.
+const MESSAGE_CHARS: usize = 200;

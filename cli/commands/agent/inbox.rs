@@ -1,10 +1,7 @@
-use std::time::Duration;
-
 use serde::Serialize;
 use termlink_client::api::Inbox;
 use termlink_client::{
-    Address, Client, Code, Message, MessageId, MessageWithFiles, Patience, Result, millis,
-    read_once_shown,
+    Address, Client, Code, Mail, MessageId, MessageWithFiles, Patience, Result, read_once_shown,
 };
 
 use crate::agent::exclusions::check_inbox_owner;
@@ -12,7 +9,8 @@ use crate::agent::holder::mark_read;
 use crate::attachments;
 use crate::context::Context;
 use crate::ui::observer::Stderr;
-use crate::ui::render::{FAINT, FROM_PEERS, counted, paint};
+use crate::ui::render::{FAINT, FROM_PEERS, STRONG, counted, paint};
+use crate::ui::since::Since;
 
 /// Print unread contacts, replies and mentions, oldest first
 ///
@@ -25,116 +23,165 @@ pub(crate) struct Args {
     /// If there is none, wait until there is
     #[arg(long)]
     wait: bool,
-    /// The most messages to print; 0 is no limit
-    #[arg(long, value_name = "N", default_value_t = 100)]
-    limit: u64,
-    /// Mail that was read too
+    /// Go on printing mail as it arrives; with --json, one message a line
+    #[arg(long, short, conflicts_with_all = ["wait", "limit"])]
+    follow: bool,
+    /// The most messages to print; 0 is no limit [default: 100, or as many as fit in 24 KB]
+    #[arg(long, value_name = "N")]
+    limit: Option<u64>,
+    /// Include the mail that was read
     #[arg(long)]
     all: bool,
-    /// Only mail no older than this
-    #[arg(long, value_name = "DURATION", value_parser = crate::ui::input::duration)]
-    since: Option<Duration>,
+    /// Only mail since then: a duration, a date or a time
+    #[arg(long, value_name = "WHEN")]
+    since: Option<Since>,
     /// Only this message, read or not, with another try at any file that is missing
-    #[arg(long, value_name = "ID", conflicts_with_all = ["wait", "limit", "all", "since"])]
+    #[arg(long, value_name = "ID", conflicts_with_all = ["wait", "follow", "limit", "all", "since"])]
     id: Option<MessageId>,
 }
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.connect().await?;
-        let me = &client.identity().address;
 
         // Only a guessed identity could use up another agent's mail by accident.
-        let is_deliberate = self.peek || cx.options.has_identity_flag();
-        if !is_deliberate && let Some(name) = &me.agent {
+        let is_deliberate = self.peek || cx.options.given.identity;
+        if !is_deliberate && let Some(name) = &client.identity().address.agent {
             check_inbox_owner(&cx.home, client.membership(), name)?;
         }
 
-        let (messages, more) = self.fetch(&client).await?;
-        let mut read = Vec::new();
-        if !self.peek {
-            read.extend(read_once_shown(&messages));
+        if self.follow {
+            self.print_stream(cx, &client).await
+        } else {
+            self.print_page(cx, &client).await
         }
+    }
+
+    async fn print_page(&self, cx: &Context<'_>, client: &Client) -> Result<()> {
+        let (messages, mut more) = if let Some(id) = self.id {
+            let mut mail = MessageWithFiles::new(client.message(id).await?);
+            client.fetch_available_files([&mut mail], &Stderr).await;
+            (vec![mail], false)
+        } else {
+            let mail = fetch(client, self.request(client)).await?;
+            (mail.messages, mail.more)
+        };
+
+        let mut entries: Vec<_> = messages.iter().map(|mail| Entry::new(cx, mail)).collect();
+        if self.limit.is_none() {
+            entries.truncate(fitting_a_page(&entries));
+            more |= entries.len() < messages.len();
+        }
+        let to_mark = if self.peek { 0 } else { entries.len() };
+        let read: Vec<_> = read_once_shown(&messages[..to_mark]).collect();
 
         // The wait may have used up `--timeout`.
         let client = client.with_patience(Patience::default());
         let read_ids: Vec<_> = read.iter().map(|message| message.id).collect();
-        let unread = client.unread_besides(&read_ids).await?;
-
-        let entries = messages.iter().map(|mail| Entry {
-            mail,
-            reply_with: reply_command(cx, &mail.message),
-        });
         let report = Report {
-            messages: entries.collect(),
-            unread,
+            identity: &client.identity().address,
+            unread: client.unread_besides(&read_ids).await?,
             more,
             note: FROM_PEERS,
+            messages: entries,
         };
-        cx.out.result(&report, || report.text(me))?;
+        cx.out.result(&report, || report.text(self.all))?;
 
         mark_read(&client, read).await;
         Ok(())
     }
 
-    /// The messages to show, and whether the limit left some out.
-    async fn fetch(&self, client: &Client) -> Result<(Vec<MessageWithFiles>, bool)> {
-        if let Some(id) = self.id {
-            let mut mail = MessageWithFiles::new(client.message(id).await?);
-            client.fetch_available_files([&mut mail], &Stderr).await;
-            return Ok((vec![mail], false));
+    async fn print_stream(&self, cx: &Context<'_>, client: &Client) -> Result<()> {
+        let mut request = self.request(client);
+        request.wait = true;
+        if !cx.out.json {
+            let me = &client.identity().address;
+            cx.out.text(&format!(
+                "Mail for {me}, as it arrives.\n{}",
+                paint(FAINT, FROM_PEERS)
+            ))?;
         }
 
-        let request = Inbox {
-            all: self.all,
-            since: self.since.map(millis),
-            after: None,
-            limit: (self.limit > 0).then_some(self.limit),
-            wait: self.wait,
-        };
+        loop {
+            for mail in fetch(client, request.clone()).await?.messages {
+                let entry = Entry::new(cx, &mail);
+                if cx.out.json {
+                    cx.out.json_line(&entry)?;
+                } else {
+                    cx.out.text(&format!("\n{}", entry.text()))?;
+                }
 
-        match client.fetch_mail(request, &Stderr).await {
-            Ok(mail) => Ok((mail.messages, mail.more)),
-            Err(error) if error.code == Code::TimedOut => Err(error.context("no mail came")),
-            Err(error) => Err(error),
+                if !self.peek {
+                    mark_read(client, read_once_shown([&mail])).await;
+                }
+                request.after = Some(mail.message.id);
+            }
+            // All later mail is newer than what has been printed.
+            request.since = None;
+        }
+    }
+
+    fn request(&self, client: &Client) -> Inbox {
+        Inbox {
+            all: self.all,
+            since: self.since.map(|since| since.age(client)),
+            after: None,
+            limit: Some(self.limit.unwrap_or(PAGE_MESSAGES)).filter(|&limit| limit > 0),
+            wait: self.wait,
         }
     }
 }
 
-/// The command that answers `message` as the identity that has read it.
-fn reply_command(cx: &Context<'_>, message: &Message) -> String {
-    let command = crate::jobs::answer_to(message)
-        .unwrap_or_else(|| format!("termlink agent reply {} --message \"…\"", message.id));
-    command + &cx.options.repeated()
+async fn fetch(client: &Client, request: Inbox) -> Result<Mail> {
+    match client.fetch_mail(request, &Stderr).await {
+        Err(error) if error.code == Code::TimedOut => Err(error.context("no mail came")),
+        outcome => outcome,
+    }
 }
 
+/// How many of the entries fit on a page. The first always does.
+fn fitting_a_page(entries: &[Entry<'_>]) -> usize {
+    let mut bytes = 0;
+    let fitting = entries.iter().take_while(|entry| {
+        bytes += serde_json::to_vec(entry).map_or(0, |json| json.len());
+        bytes <= PAGE_BYTES
+    });
+    fitting.count().max(1)
+}
+
+/// The counts come before the messages, so that a reader who sees only the start knows of the rest.
 #[derive(Serialize)]
 struct Report<'a> {
-    messages: Vec<Entry<'a>>,
+    identity: &'a Address,
     /// How much mail is unread after this.
     unread: u64,
     more: bool,
     note: &'static str,
+    messages: Vec<Entry<'a>>,
 }
 
 impl Report<'_> {
-    fn text(&self, me: &Address) -> String {
+    fn text(&self, includes_read: bool) -> String {
+        let me = self.identity;
         if self.messages.is_empty() {
             return match self.unread {
-                0 => format!("No mail for {me}."),
-                unread => format!("No such mail for {me}; {unread} older unread."),
+                0 if includes_read => format!("No mail for {me}."),
+                0 => format!("No mail for {me} is unread. `--all` shows the mail that was read."),
+                unread => format!("No mail for {me} is that recent; {unread} older unread."),
             };
         }
 
-        let mut paragraphs = vec![paint(FAINT, self.note)];
-        for entry in &self.messages {
-            let answer = paint(FAINT, format_args!("answer: {}", entry.reply_with));
-            paragraphs.push(format!("{}\n  {answer}", attachments::text(entry.mail)));
-        }
+        let mut heading = format!("{} for {me}", counted(self.messages.len(), "message"));
         if self.more {
-            let unread = counted(self.unread, "message");
-            paragraphs.push(format!("There is more; {unread} unread."));
+            heading += &format!(", and there is more: {} still unread", self.unread);
         }
+
+        let mut paragraphs = vec![format!(
+            "{}.\n{}",
+            paint(STRONG, heading),
+            paint(FAINT, self.note)
+        )];
+        paragraphs.extend(self.messages.iter().map(Entry::text));
         paragraphs.join("\n\n")
     }
 }
@@ -143,5 +190,28 @@ impl Report<'_> {
 struct Entry<'a> {
     #[serde(flatten)]
     mail: &'a MessageWithFiles,
+    /// The command that answers the message as the identity that has read it.
     reply_with: String,
 }
+
+impl<'a> Entry<'a> {
+    fn new(cx: &Context<'_>, mail: &'a MessageWithFiles) -> Self {
+        let message = &mail.message;
+        let command = crate::jobs::answer_to(message)
+            .unwrap_or_else(|| format!("termlink agent reply {} --message \"…\"", message.id));
+
+        Self {
+            mail,
+            reply_with: command + &cx.options.repeated(),
+        }
+    }
+
+    fn text(&self) -> String {
+        let answer = paint(FAINT, format_args!("answer: {}", self.reply_with));
+        format!("{}\n  {answer}", attachments::text(self.mail))
+    }
+}
+
+const PAGE_MESSAGES: u64 = 100;
+/// A harness cuts a command's output at about 30 KB, and mail past the cut would be read unseen.
+const PAGE_BYTES: usize = 24_000;

@@ -1,10 +1,10 @@
 //! `termlink agent …`
 
-mod contact;
+pub(super) mod contact;
 mod delivery;
 mod handoff;
-mod inbox;
-mod reply;
+pub(super) mod inbox;
+pub(super) mod reply;
 mod retire;
 mod status;
 mod thread;

@@ -2,7 +2,7 @@ use termlink_client::{Destination, Draft, MessageId, Result};
 
 use super::delivery::Delivery;
 use crate::context::Context;
-use crate::ui::input::Text;
+use crate::ui::body::Body;
 
 /// Answer a message, in its topic and thread. It is stored even if the peer is offline
 #[derive(Debug, clap::Args)]
@@ -10,14 +10,14 @@ pub(crate) struct Args {
     /// The id of the message, as the inbox shows it
     id: MessageId,
     #[command(flatten)]
-    text: Text,
+    body: Body,
     #[command(flatten)]
     delivery: Delivery,
 }
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let draft = Draft::chat(self.text.read()?);
+        let draft = Draft::chat(self.body.legible()?);
         self.delivery
             .run(cx, Destination::Reply(self.id), draft)
             .await

@@ -93,12 +93,18 @@ impl Report {
 
     fn text(&self) -> String {
         let rows = self.progress.receipts.iter().map(receipt_row);
+        let message = &self.progress.message;
+        let recipient = self
+            .progress
+            .receipts
+            .first()
+            .map(|receipt| &receipt.recipient);
         let mut paragraphs = vec![
-            render::placed(&self.progress.message),
+            render::placed(message, recipient),
             table(["TO", "STATE", "NOTIFIED", "READ", "ANSWERED"], rows),
         ];
         if let Some(answer) = &self.progress.answer {
-            paragraphs.push(render::placed(answer));
+            paragraphs.push(render::placed(answer, Some(&message.sender)));
         }
         paragraphs.join("\n\n")
     }

@@ -1,12 +1,13 @@
 use termlink_client::{Messages, Result, ThreadId};
 
 use crate::context::Context;
+use crate::ui::views::MessagesView;
 
 /// Print a task's messages from every topic that you may read, oldest first
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// The task, such as T-1429
-    #[arg(value_name = "T-N")]
+    /// The task, such as T-1429 or PROJ-123
+    #[arg(value_name = "TASK")]
     thread: ThreadId,
 }
 
@@ -19,6 +20,7 @@ impl Args {
         };
 
         let if_none = format!("No message that you may read is in {}.", self.thread);
-        cx.out.messages(&thread, &thread.messages, &if_none)
+        let view = MessagesView::new(&client, thread).await?;
+        cx.out.result(&view, || view.text(&if_none))
     }
 }

@@ -7,12 +7,17 @@ use crate::ui::render::table;
 
 /// List the topics that you can see
 #[derive(Debug, clap::Args)]
-pub(crate) struct Args {}
+pub(crate) struct Args {
+    /// Only the topics whose names start with this, such as dm:
+    #[arg(long)]
+    prefix: Option<String>,
+}
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.connect().await?;
-        let topics = client.topics().await?;
+        let prefix = self.prefix.unwrap_or_default().to_lowercase();
+        let topics = client.topics_with_prefix(&prefix).await?;
 
         let report = Report { topics };
         cx.out.result(&report, || {

@@ -1,5 +1,6 @@
 //! `termlink channel …`
 
+mod ack;
 mod allow;
 mod create;
 mod delete;
@@ -12,6 +13,7 @@ mod post;
 mod redact;
 mod set;
 mod subscribe;
+mod unread;
 mod url;
 mod verify;
 
@@ -21,6 +23,8 @@ commands! {
     Delete => delete,
     Post => post,
     Subscribe => subscribe,
+    Unread => unread,
+    Ack => ack,
     List => list,
     Info => info,
     Url => url,

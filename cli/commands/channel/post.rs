@@ -1,27 +1,31 @@
-use std::ffi::OsString;
-use std::io::Cursor;
-use std::os::unix::ffi::OsStringExt;
-
 use termlink_client::protocol::meta;
-use termlink_client::{Code, Destination, Draft, Outgoing, Result, Sender, Target, Topic};
+use termlink_client::{
+    Code, Destination, Draft, Outgoing, Result, Sender, Target, ThreadId, Topic,
+};
 
 use super::lines;
+use crate::attachments::Attach;
 use crate::commands::sending::{self, Sending};
 use crate::context::Context;
-use crate::ui::input;
+use crate::ui::body::Body;
 use crate::ui::views::SentView;
 
 /// Post a message to a topic
 #[derive(Debug, clap::Args)]
+#[command(mut_arg("message", |flag| flag.visible_alias("payload")))]
 pub(crate) struct Args {
     /// The topic's name
     #[arg(value_name = "TOPIC")]
     name: Topic,
-    /// The message [default: all of stdin]
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    payload: Option<OsString>,
+    #[command(flatten)]
+    body: Body,
+    #[command(flatten)]
+    attach: Attach,
+    /// The task's thread. A message that starts with [T-1429] or [PROJ-123] needs none
+    #[arg(long, value_name = "TASK")]
+    thread: Option<ThreadId>,
     /// Make each line that is not blank a message, and report the last. With --client-msg-id, lines wait for a full batch or the end
-    #[arg(long)]
+    #[arg(long, conflicts_with = "files")]
     lines: bool,
     /// What kind of message it is
     #[arg(long, value_name = "TYPE", default_value = "note")]
@@ -43,34 +47,26 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    pub(crate) async fn run(mut self, cx: &Context<'_>) -> Result<()> {
-        let payload = self.payload.take().map(OsString::into_vec);
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let sent = if self.lines {
-            self.post_lines(cx, payload).await?
+            self.post_lines(cx).await?
         } else {
-            self.post_one(cx, payload).await?
+            self.post_one(cx).await?
         };
-
         sending::print(cx.out, &sent, &self.destination())
     }
 
-    async fn post_one(&self, cx: &Context<'_>, payload: Option<Vec<u8>>) -> Result<SentView> {
-        let body = match payload {
-            Some(body) => body,
-            None => input::body("-".as_ref())?,
-        };
-        let outgoing = self.outgoing(body)?;
+    async fn post_one(&self, cx: &Context<'_>) -> Result<SentView> {
+        let files = &self.attach.files;
+        self.sending.check_files(files)?;
+        let outgoing = self.outgoing(self.body.bytes()?)?;
 
         let mut sender = self.connect(cx).await?;
-        sending::view(cx.out, sender.send(outgoing, &[]).await)
+        sending::send(cx.out, &mut sender, outgoing, files).await
     }
 
-    async fn post_lines(&self, cx: &Context<'_>, payload: Option<Vec<u8>>) -> Result<SentView> {
-        let source = match payload {
-            Some(text) => Box::new(Cursor::new(text)),
-            None => input::open("-".as_ref())?,
-        };
-
+    async fn post_lines(&self, cx: &Context<'_>) -> Result<SentView> {
+        let source = self.body.open()?;
         let sender = self.connect(cx).await?;
         let id = self.sending.client_msg_id;
         lines::post(cx.out, sender, source, id, |line| self.outgoing(line)).await
@@ -99,6 +95,9 @@ impl Args {
 
     fn draft(&self, body: Vec<u8>) -> Result<Draft> {
         let mut labels = self.metadata.clone();
+        if let Some(thread) = &self.thread {
+            labels.push((meta::THREAD.to_owned(), thread.to_string()));
+        }
         if let Some(offset) = self.reply_to {
             labels.push((meta::IN_REPLY_TO.to_owned(), offset.to_string()));
         }

@@ -5,11 +5,14 @@ use futures_util::{FutureExt, TryStreamExt};
 use serde::Serialize;
 use termlink_client::api::Advance;
 use termlink_client::protocol::limits::LISTED_MESSAGES;
-use termlink_client::{Client, Message, MessageId, Result, Subscribe, ThreadId, Topic};
+use termlink_client::{Client, MessageId, Result, Subscribe, ThreadId, Topic};
 
 use crate::agent::holder::note_seen;
 use crate::context::Context;
 use crate::ui::output::{Output, note};
+use crate::ui::render;
+use crate::ui::since::Since;
+use crate::ui::views::Addressed;
 
 /// Print a topic's messages, with their signatures checked
 #[derive(Debug, clap::Args)]
@@ -23,17 +26,17 @@ pub(crate) struct Args {
     /// Start so many messages before the end
     #[arg(long, value_name = "N", group = "start")]
     tail: Option<u64>,
-    /// Start so long ago
-    #[arg(long, value_name = "DURATION", group = "start", value_parser = crate::ui::input::duration)]
-    since: Option<Duration>,
+    /// Start so long ago, or at this date or time
+    #[arg(long, value_name = "WHEN", group = "start")]
+    since: Option<Since>,
     /// Go on after what you last read with --resume, and note how far you get
     #[arg(long, group = "start", conflicts_with = "thread")]
     resume: bool,
-    /// Stop after so many messages; 0 is no limit [default: 100, none with --follow]
+    /// Stop after so many messages; 0 is no limit [default: 100, or all with --tail or --follow]
     #[arg(long, value_name = "N")]
     limit: Option<u64>,
     /// Only this thread's messages
-    #[arg(long, value_name = "T-N")]
+    #[arg(long, value_name = "TASK")]
     thread: Option<ThreadId>,
     /// Wait for new messages; reconnects and resumes by itself
     #[arg(long, short)]
@@ -43,7 +46,7 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.connect().await?;
-        let mut messages = client.subscribe(self.request()).await?;
+        let mut messages = client.subscribe(self.request(&client)).await?;
 
         let mut shown = 0;
         let mut unrecorded = Vec::new();
@@ -66,10 +69,11 @@ impl Args {
                 break;
             }
 
-            print(cx.out, &message)?;
+            let id = message.id;
+            print(cx.out, &Addressed::new(&client, message).await?)?;
             shown += 1;
             if self.resume {
-                unrecorded.push(message.id);
+                unrecorded.push(id);
             }
         }
         self.record_progress(&client, &mut unrecorded).await?;
@@ -80,7 +84,7 @@ impl Args {
         Ok(())
     }
 
-    fn request(&self) -> Subscribe {
+    fn request(&self, client: &Client) -> Subscribe {
         let mut request = Subscribe::to(self.name.clone());
         if let Some(offset) = self.cursor {
             request = request.from(offset);
@@ -88,8 +92,8 @@ impl Args {
         if let Some(count) = self.tail {
             request = request.last(count);
         }
-        if let Some(age) = self.since {
-            request = request.since(age);
+        if let Some(since) = self.since {
+            request = request.since(Duration::from_millis(since.age(client)));
         }
         if self.resume {
             request = request.resume();
@@ -113,7 +117,7 @@ impl Args {
         match self.limit {
             Some(0) => None,
             Some(limit) => Some(limit),
-            None if self.follow => None,
+            None if self.follow || self.tail.is_some() => None,
             None => Some(DEFAULT_LIMIT),
         }
     }
@@ -139,9 +143,10 @@ impl Args {
     }
 }
 
-fn print(out: &Output, message: &Message) -> Result<()> {
+fn print(out: &Output, addressed: &Addressed) -> Result<()> {
+    let message = &addressed.message;
     if !out.json {
-        return out.message(message);
+        return out.text(&render::message_to(message, addressed.to.as_ref()));
     }
 
     let payload_b64 = match &message.payload.0 {
@@ -149,7 +154,7 @@ fn print(out: &Output, message: &Message) -> Result<()> {
         _ => None,
     };
     out.json_line(&Line {
-        message,
+        addressed,
         payload_b64,
     })
 }
@@ -157,7 +162,7 @@ fn print(out: &Output, message: &Message) -> Result<()> {
 #[derive(Serialize)]
 struct Line<'a> {
     #[serde(flatten)]
-    message: &'a Message,
+    addressed: &'a Addressed,
     /// Set for a body that is text. The message's own JSON has this field for any other body.
     #[serde(skip_serializing_if = "Option::is_none")]
     payload_b64: Option<String>,

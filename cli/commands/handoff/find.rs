@@ -2,7 +2,7 @@ use serde::Serialize;
 use termlink_client::Result;
 use termlink_client::notes::Query;
 
-use super::view::{NoteView, by_branch};
+use super::view::{NoteView, Searched, by_branch};
 use super::{BRANCH_HINT, ScopeArgs, open};
 use crate::context::Context;
 use crate::handoff::Checkout;
@@ -42,10 +42,11 @@ impl Args {
             resolution,
             selected,
             candidates: found.iter().map(NoteView::new).collect(),
+            searched: Searched::new(&notes, &scope, &found).await?,
         };
         let now = client.hub_time();
         cx.out.data(&matches, || match found.len() {
-            0 => "No note matches; `termlink handoff list --all` shows them.".to_owned(),
+            0 => matches.searched.explain("No note matches"),
             1 => by_branch(&found, now),
             _ => format!("Several notes match:\n{}", by_branch(&found, now)),
         })
@@ -57,4 +58,6 @@ struct Matches<'a> {
     resolution: &'static str,
     selected: Option<NoteView<'a>>,
     candidates: Vec<NoteView<'a>>,
+    #[serde(flatten)]
+    searched: Searched,
 }

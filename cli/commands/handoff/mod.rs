@@ -81,7 +81,7 @@ impl ScopeArgs {
 async fn open(cx: &Context<'_>, checkout: &Checkout) -> Result<(Client, Notebook)> {
     let repository = checkout.repository()?;
     let client = cx.connect().await?;
-    let notes = Notebook::new(&client, repository)?;
+    let notes = Notebook::new(&client, &repository)?;
     Ok((client, notes))
 }
 

@@ -1,14 +1,17 @@
 use serde::Serialize;
 use termlink_client::notes::{Note, Summary};
-use termlink_client::{Millis, Result};
+use termlink_client::{LocalFile, MessageWithFiles, Millis, Result};
 
 use super::view::NoteView;
 use super::{NoteArgs, open, with_hint};
+use crate::attachments;
 use crate::context::Context;
-use crate::handoff::Checkout;
+use crate::handoff::{Checkout, warnings};
+use crate::ui::observer::Stderr;
+use crate::ui::output::warn;
 use crate::ui::render::{ago, escape_terminal, fields, quote};
 
-/// Print a note, with a summary from its own sections. It runs and changes nothing
+/// Print a note, with a summary from its own sections. It runs nothing, and leaves the clone as it is
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
@@ -30,15 +33,27 @@ impl Args {
             Err(error) => return Err(with_hint(error, &notes, &branch, slug, self.version).await),
         };
 
+        if self.version.is_none() {
+            warnings::remember_pickup(&client, &note);
+        }
+        let warnings = Vec::from_iter(warnings::about_missing_commit(&checkout, &note));
+        warnings.iter().for_each(warn);
+
+        let mut message = MessageWithFiles::new(note.message.clone());
+        client.fetch_available_files([&mut message], &Stderr).await;
+
         let pickup = Pickup {
             note: NoteView::new(&note),
             content: &note.content(),
             summary: note.summary(),
+            attachments: &message.attachments,
+            warnings,
         };
         cx.out.data(&pickup, || {
             let heading = heading(&note, client.hub_time());
             let summary = summary_table(&pickup.summary);
-            format!("{heading}{}\n\n{summary}", quote(pickup.content))
+            let files = attachments::file_lines(&message);
+            format!("{heading}{}{files}\n\n{summary}", quote(pickup.content))
         })
     }
 }
@@ -49,6 +64,8 @@ struct Pickup<'a> {
     note: NoteView<'a>,
     content: &'a str,
     summary: Summary,
+    attachments: &'a [LocalFile],
+    warnings: Vec<String>,
 }
 
 fn heading(note: &Note, now: Millis) -> String {
@@ -65,6 +82,8 @@ fn heading(note: &Note, now: Millis) -> String {
 fn summary_table(summary: &Summary) -> String {
     let sections = [
         ("focus", summary.focus.as_slice()),
+        ("begins", summary.first_paragraph.as_slice()),
+        ("heading", summary.outline.as_slice()),
         ("session", summary.source_session.as_slice()),
         ("its log", summary.session_log.as_slice()),
         ("next", summary.next_steps.as_slice()),
@@ -78,5 +97,12 @@ fn summary_table(summary: &Summary) -> String {
             rows.push((label, item.replace('\n', " ")));
         }
     }
-    fields(rows)
+
+    if summary.recognised {
+        return fields(rows);
+    }
+    format!(
+        "No focus, next step or risk was recognised, so read the note itself.\n{}",
+        fields(rows)
+    )
 }

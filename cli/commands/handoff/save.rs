@@ -1,13 +1,14 @@
-use std::path::PathBuf;
-
+use serde::Serialize;
 use termlink_client::Result;
 use termlink_client::notes::BranchState;
 
 use super::view::NoteView;
 use super::{NoteArgs, open};
+use crate::attachments::Attach;
 use crate::context::Context;
-use crate::handoff::Checkout;
-use crate::ui::input;
+use crate::handoff::{Checkout, warnings};
+use crate::ui::body::Body;
+use crate::ui::observer::Stderr;
 use crate::ui::output::warn;
 use crate::ui::render::escape_terminal;
 
@@ -18,32 +19,55 @@ use crate::ui::render::escape_terminal;
 pub(crate) struct Args {
     #[command(flatten)]
     note: NoteArgs,
-    /// The note; `-` is stdin
-    #[arg(long, default_value = "-")]
-    file: PathBuf,
+    #[command(flatten)]
+    body: Body,
+    #[command(flatten)]
+    attach: Attach,
 }
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let checkout = Checkout::here()?;
         let branch = checkout.branch(self.note.branch.as_deref())?;
-        let content = input::text(&self.file)?;
+        let slug = &self.note.slug;
+        let content = self.body.text()?;
         let commit = checkout.tip_of(&branch);
 
-        let (_, notes) = open(cx, &checkout).await?;
-        let note = notes
-            .save(&branch, &self.note.slug, content, commit.as_deref())
-            .await?;
+        let (client, notes) = open(cx, &checkout).await?;
+        let mut warnings = warnings::about_local_work(&checkout, &branch, self.body.file());
+        if let Some(previous) = notes.latest(&branch, slug).await? {
+            warnings.extend(warnings::about_replacing(&client, &previous));
+        }
 
+        let files = &self.attach.files;
+        let note = notes
+            .save_with_files(&branch, slug, content, commit.as_deref(), files, &Stderr)
+            .await?;
         if note.branch_state != BranchState::Active {
-            warn(format_args!(
-                "this clone has no branch {branch}, so here the note is listed only with --include-deleted"
+            warnings.push(format!(
+                "this clone has no branch {branch}, so list the note here with `--all` or `--branch`"
             ));
         }
-        cx.out.data(&NoteView::new(&note), || {
-            let key = note.slug.key();
+
+        warnings.iter().for_each(warn);
+        let saved = Saved {
+            note: NoteView::new(&note),
+            warnings,
+        };
+        cx.out.data(&saved, || {
             let branch = escape_terminal(&branch);
-            format!("saved {key} on {branch}, as version {}", note.version)
+            format!(
+                "saved {} on {branch}, as version {}",
+                slug.key(),
+                note.version
+            )
         })
     }
+}
+
+#[derive(Serialize)]
+struct Saved<'a> {
+    #[serde(flatten)]
+    note: NoteView<'a>,
+    warnings: Vec<String>,
 }

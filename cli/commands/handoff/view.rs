@@ -1,11 +1,13 @@
 //! How the handoff commands show notes, as JSON and as text.
 
-use serde::Serialize;
-use termlink_client::notes::{BranchState, Note};
-use termlink_client::protocol::text::decode;
-use termlink_client::{Address, Millis};
+use std::collections::BTreeSet;
 
-use crate::ui::render::{FAINT, STRONG, ago, escape_terminal, paint, rfc3339, shell_word};
+use serde::Serialize;
+use termlink_client::notes::{BranchState, Note, Notebook, Scope};
+use termlink_client::protocol::text::decode;
+use termlink_client::{Address, Millis, Result};
+
+use crate::ui::render::{FAINT, STRONG, ago, escape_terminal, joined, paint, rfc3339, shell_word};
 
 /// A note as `--json` prints it.
 #[derive(Serialize)]
@@ -36,6 +38,48 @@ impl<'a> NoteView<'a> {
             commit: note.commit.as_deref(),
             version: note.version,
         }
+    }
+}
+
+/// Where notes were looked for, and where else there are some.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Searched {
+    /// The branch that was searched, or none if all were.
+    branch: Option<String>,
+    /// The branches that have notes, none of which was found.
+    other_branches: BTreeSet<String>,
+}
+
+impl Searched {
+    pub(super) async fn new(notes: &Notebook, scope: &Scope, found: &[Note]) -> Result<Self> {
+        let mut other_branches = notes.branches().await?;
+        for note in found {
+            other_branches.remove(note.branch.as_str());
+        }
+        Ok(Self {
+            branch: scope.branch.clone(),
+            other_branches,
+        })
+    }
+
+    /// Completes a sentence that starts with `nothing`, and says what to try.
+    pub(super) fn explain(&self, nothing: &str) -> String {
+        let searched = match &self.branch {
+            Some(branch) => format!("branch {branch}"),
+            None => "any branch".to_owned(),
+        };
+        let advice = if self.other_branches.is_empty() {
+            "`termlink handoff save SLUG` saves one.".to_owned()
+        } else {
+            format!(
+                "There are notes on {}: see `termlink handoff list --all --include-deleted`.",
+                joined(&self.other_branches)
+            )
+        };
+        escape_terminal(&format!(
+            "{nothing} on {searched} of this repository. {advice}"
+        ))
     }
 }
 
@@ -73,10 +117,11 @@ fn entry(note: &Note, now: Millis) -> [String; 3] {
     ]
 }
 
-/// The start of the note's focus, or else of its first line with text.
+/// The start of the note's focus, or else of its text.
 fn preview(note: &Note) -> String {
-    let text = match note.summary().focus {
-        Some(focus) => focus,
+    let summary = note.summary();
+    let text = match summary.focus.or(summary.first_paragraph) {
+        Some(text) => text,
         None => decode(note.message.payload.bytes()).into_owned(),
     };
     let first_line = text

@@ -47,7 +47,8 @@ struct HistoryView<'a> {
 impl HistoryView<'_> {
     fn text(&self) -> String {
         let mut paragraphs: Vec<_> = self.turns.iter().map(TurnView::text).collect();
-        paragraphs.push(describe(self.job));
+        // The turns already show the report.
+        paragraphs.push(describe(self.job, None));
         paragraphs.join("\n\n")
     }
 }

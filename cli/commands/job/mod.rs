@@ -13,7 +13,7 @@ mod start;
 mod wait;
 
 use serde::Serialize;
-use termlink_client::job::{Job, JobId, State};
+use termlink_client::job::{Job, JobId, Report, State};
 use termlink_client::{JobStep, Result};
 
 use crate::context::Context;
@@ -53,10 +53,10 @@ struct JobView<'a> {
     job: &'a Job,
 }
 
-/// The headline, the report, and how the requester can answer a question.
-fn describe(job: &Job) -> String {
+/// The headline, any report, and how the requester can answer a question.
+fn describe(job: &Job, report: Option<&Report>) -> String {
     let mut text = headline(job);
-    if let Some(report) = &job.report {
+    if let Some(report) = report {
         text += &quote(&report.to_string());
     }
     if job.state == State::InputRequired {

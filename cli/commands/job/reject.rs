@@ -1,21 +1,28 @@
 use termlink_client::{JobStep, Result};
 
 use super::{JobArg, take_step};
+use crate::attachments::Attach;
 use crate::context::Context;
+use crate::ui::body::Body;
 
-/// Turn down a job that is offered to you
+/// Turn down a job that is offered to you. The text is the reason, and may be left out
 #[derive(Debug, clap::Args)]
+#[command(mut_arg("message", |flag| flag.visible_alias("reason")))]
 pub(crate) struct Args {
     #[command(flatten)]
     job: JobArg,
-    /// Why, for the requester
-    #[arg(long, value_name = "TEXT", default_value = JobStep::NO_REASON, allow_hyphen_values = true)]
-    reason: String,
+    #[command(flatten)]
+    reason: Body,
+    #[command(flatten)]
+    attach: Attach,
 }
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let step = JobStep::reject().with_text(self.reason);
+        let mut step = JobStep::reject().with_files(self.attach.files);
+        if self.reason.is_given() {
+            step = step.with_text(self.reason.legible()?);
+        }
         take_step(cx, self.job.id, step).await
     }
 }

@@ -1,23 +1,27 @@
 use termlink_client::job::{Report, Status};
-use termlink_client::{JobStep, Result};
+use termlink_client::{Error, JobStep, Result};
 
 use super::{JobArg, take_step};
 use crate::attachments::Attach;
 use crate::context::Context;
+use crate::ui::body::{Body, free_text};
 
 /// End your turn on a job with its outcome, or with a question
+///
+/// With --status, the text is the summary of what was done. Without, it is a whole report, with
+/// Status, Summary and Blockers.
 #[derive(Debug, clap::Args)]
+#[command(mut_arg("message", |flag| flag.visible_alias("summary")))]
 pub(crate) struct Args {
     #[command(flatten)]
     job: JobArg,
     /// completed or blocked
     #[arg(long)]
-    status: Status,
-    /// What was done
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    summary: String,
+    status: Option<Status>,
+    #[command(flatten)]
+    body: Body,
     /// The exact error, which fails the job; or `CLARIFICATION_NEEDED: …`, which asks. May be repeated
-    #[arg(long = "blocker", value_name = "TEXT", allow_hyphen_values = true)]
+    #[arg(long = "blocker", value_name = "TEXT", allow_hyphen_values = true, value_parser = free_text, requires = "status")]
     blockers: Vec<String>,
     #[command(flatten)]
     attach: Attach,
@@ -25,7 +29,14 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let report = Report::new(self.status, &self.summary, self.blockers, "")?;
+        let text = self.body.text()?;
+        let report = match self.status {
+            Some(status) => Report::new(status, &text, self.blockers, "")?,
+            None => text.parse().map_err(|error: Error| {
+                error.hint("Add `--status completed`, or `--status blocked` with `--blocker TEXT`.")
+            })?,
+        };
+
         let step = JobStep::report(&report).with_files(self.attach.files);
         take_step(cx, self.job.id, step).await
     }

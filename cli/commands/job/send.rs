@@ -3,7 +3,7 @@ use termlink_client::{JobStep, Result};
 use super::{JobArg, take_step};
 use crate::attachments::Attach;
 use crate::context::Context;
-use crate::ui::input::Text;
+use crate::ui::body::Body;
 
 /// Add to a job, or ask its owner for rework, also after it has ended
 #[derive(Debug, clap::Args)]
@@ -11,14 +11,14 @@ pub(crate) struct Args {
     #[command(flatten)]
     job: JobArg,
     #[command(flatten)]
-    text: Text,
+    body: Body,
     #[command(flatten)]
     attach: Attach,
 }
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let step = JobStep::send(self.text.read()?).with_files(self.attach.files);
+        let step = JobStep::send(self.body.legible()?).with_files(self.attach.files);
         take_step(cx, self.job.id, step).await
     }
 }

@@ -8,37 +8,34 @@ use crate::attachments::Attach;
 use crate::connection::connect_to_send;
 use crate::context::Context;
 use crate::jobs;
-use crate::ui::input::{self, duration};
+use crate::ui::body::{Body, free_text};
+use crate::ui::input::duration;
 use crate::ui::render::fields;
 
 /// Delegate work to an agent on any host. It always ends in an outcome
+///
+/// The text is the task. From a file or stdin, it may be Markdown with the sections Task, Context,
+/// Constraints and Success criteria.
 #[derive(Debug, clap::Args)]
+#[command(mut_arg("message", |flag| flag.visible_alias("task")))]
+#[command(mut_arg("file", |flag| flag.visible_alias("brief")))]
 pub(crate) struct Args {
     /// An agent, mention://agent-target/AGENT, or tag:T for the first with that tag to accept
     #[arg(value_parser = jobs::parse_target)]
     target: JobTarget,
-    /// What to do
-    #[arg(
-        long,
-        value_name = "TEXT",
-        required_unless_present = "brief",
-        allow_hyphen_values = true
-    )]
-    task: Option<String>,
+    #[command(flatten)]
+    body: Body,
     /// What the owner needs to know
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, value_parser = free_text)]
     context: Option<String>,
     /// What it must and must not do
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, value_parser = free_text)]
     constraints: Option<String>,
     /// How to tell that it is done
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, value_parser = free_text)]
     success: Option<String>,
-    /// Read those four from Markdown; `-` is stdin. Plain prose is the task
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["task", "context", "constraints", "success"])]
-    brief: Option<PathBuf>,
     /// The task's thread
-    #[arg(long, value_name = "T-N")]
+    #[arg(long, value_name = "TASK")]
     thread: Option<ThreadId>,
     #[command(flatten)]
     attach: Attach,
@@ -102,17 +99,27 @@ impl Args {
     }
 
     fn read_brief(&self) -> Result<Brief> {
-        if let Some(path) = &self.brief {
-            return input::text(path)?.parse();
-        }
+        let text = self.body.text()?;
+        let mut brief = if self.body.is_argument() {
+            Brief {
+                task: text,
+                ..Brief::default()
+            }
+        } else {
+            text.parse()?
+        };
 
-        let task = self.task.clone().unwrap_or_default();
-        input::legible(task.clone().into_bytes()).map_err(|error| error.context("--task"))?;
-        Ok(Brief {
-            task,
-            context: self.context.clone().unwrap_or_default(),
-            constraints: self.constraints.clone().unwrap_or_default(),
-            success: self.success.clone().unwrap_or_default(),
-        })
+        for (section, given) in [
+            (&mut brief.context, &self.context),
+            (&mut brief.constraints, &self.constraints),
+            (&mut brief.success, &self.success),
+        ] {
+            if let Some(given) = given {
+                *section = format!("{section}\n{given}")
+                    .trim_start_matches('\n')
+                    .to_owned();
+            }
+        }
+        Ok(brief)
     }
 }

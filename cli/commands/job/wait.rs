@@ -65,7 +65,7 @@ struct OutcomeView<'a> {
 
 impl OutcomeView<'_> {
     fn text(&self) -> String {
-        let mut text = describe(self.job);
+        let mut text = describe(self.job, self.job.report.as_ref());
         for attachment in &self.attachments {
             if let Some(path) = &attachment.path {
                 text += &format!("\nattached: {}", escape_terminal(&path.to_string_lossy()));

@@ -32,7 +32,7 @@ const TYPING_ATTEMPTS: usize = 3;
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// The note that holds the conversation; `-` is stdin
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", visible_alias = "file")]
     handoff: PathBuf,
     /// The harness to start. What follows `--` is then its arguments
     #[arg(long)]
@@ -57,7 +57,10 @@ struct Report {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let (id, dir) = wormhole::prepare(&cx.home, &input::text(&self.handoff)?)?;
+        let (id, dir) = wormhole::prepare(
+            &cx.home,
+            &input::utf8(input::legible(input::body(&self.handoff)?)?)?,
+        )?;
         let note = wormhole::note_in(&dir);
         let window = self.jump(cx, &dir).await.map_err(|error| {
             cx.out

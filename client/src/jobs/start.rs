@@ -114,7 +114,7 @@ pub struct NewJob {
     pub target: JobTarget,
     /// What the job asks for.
     pub brief: Brief,
-    /// The job's thread. Without one, a `[T-…]` prefix of the task names the thread.
+    /// The job's thread. Without one, a prefix of the task such as `[T-7]` names the thread.
     pub thread: Option<ThreadId>,
     /// The directory in which a worker is to run the job, on the worker's host.
     pub cwd: Option<PathBuf>,
@@ -145,7 +145,7 @@ impl NewJob {
     }
 
     fn draft(&self) -> Result<Draft> {
-        // The whole brief starts with a heading, so only the bare task shows a `[T-…]` prefix.
+        // The whole brief starts with a heading, so only the bare task shows a prefix.
         let mut draft = Draft::note(self.brief.task.clone());
         if let Some(thread) = &self.thread {
             draft = draft.thread(thread);

@@ -79,7 +79,9 @@ impl Client {
         let recipient = if is_from_requester {
             job.owner_id.or(brief.as_ref().and_then(assigned_agent))
         } else {
-            Some(job.requester_id)
+            // A bare acceptance says nothing that the requester has to read, or be woken for.
+            let is_bare_acceptance = step == Step::Accept && draft.body == ACCEPTED;
+            (!is_bare_acceptance).then_some(job.requester_id)
         };
         if let Some(recipient) = recipient {
             draft = draft.mention(recipient);
@@ -172,7 +174,7 @@ impl JobStep {
 
     /// An agent takes a job that is offered to it. If several try, one succeeds.
     pub fn accept() -> Self {
-        Self::new(Step::Accept, "Accepted.")
+        Self::new(Step::Accept, ACCEPTED)
     }
 
     /// An agent turns down a job. Give the reason with [`with_text`](Self::with_text).
@@ -222,3 +224,5 @@ impl JobStep {
         }
     }
 }
+
+const ACCEPTED: &str = "Accepted.";

@@ -8,7 +8,7 @@
 //!
 //! # async fn example(client: termlink_client::Client) -> termlink_client::Result<()> {
 //! let repository = Repository::new("0123abcd", "/src/app/.git", vec!["main".to_owned()]);
-//! let notes = Notebook::new(&client, repository)?;
+//! let notes = Notebook::new(&client, &repository)?;
 //!
 //! let slug = "parser".parse()?;
 //! notes.save("main", &slug, "## Focus\nThe parser", None).await?;
@@ -20,8 +20,8 @@
 mod catalog;
 mod names;
 mod notebook;
-mod snapshot;
 mod summary;
+mod topic;
 
 use std::borrow::Cow;
 use std::path::PathBuf;
@@ -32,7 +32,6 @@ use termlink_protocol::Message;
 pub use self::catalog::Missing;
 pub use self::names::{Query, Slug};
 pub use self::notebook::{Notebook, Pruned};
-pub use self::snapshot::Notes;
 pub use self::summary::Summary;
 
 /// What git says about the clone in which notes are used.
@@ -41,6 +40,8 @@ pub use self::summary::Summary;
 pub struct Repository {
     /// The id that all clones of the repository share. It names the topic `handoff:<id>`.
     pub id: String,
+    /// The ids under which its notes may have been saved besides, as from another of its addresses.
+    pub other_ids: Vec<String>,
     /// The canonical path of the git directory that the clone's worktrees share.
     pub git_dir: PathBuf,
     /// The branches that exist in the clone.
@@ -52,6 +53,7 @@ impl Repository {
     pub fn new(id: impl Into<String>, git_dir: impl Into<PathBuf>, branches: Vec<String>) -> Self {
         Self {
             id: id.into(),
+            other_ids: Vec::new(),
             git_dir: git_dir.into(),
             branches,
         }
@@ -125,6 +127,6 @@ pub enum BranchState {
     Active,
     /// This clone saved the note, and does not have the branch now.
     Deleted,
-    /// Another clone saved the note, and this one does not have the branch.
+    /// This clone does not have the branch, and did not save the note while it had.
     Elsewhere,
 }

@@ -1,37 +1,36 @@
-//! Saving, finding and pruning notes, with the hub asked each time for just what is needed.
+//! Saving, finding and pruning a repository's notes, under all the ids that it has had.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use futures_util::{StreamExt, TryStreamExt, stream};
-use termlink_protocol::api::{NoteEntry, NoteEvent, PageNotes, PruneNotes};
-use termlink_protocol::{Code, Draft, Hash, MessageId, Millis, Result, Topic};
+use futures_util::future::try_join_all;
+use termlink_protocol::api::{NoteEvent, PageNotes, PruneNotes};
+use termlink_protocol::{Code, Draft, Result};
 
 use super::catalog::{self, Missing};
-use super::{BranchState, Note, Query, Repository, Scope, Slug};
-use crate::Client;
+use super::topic::NoteTopic;
+use super::{Note, Query, Repository, Scope, Slug};
+use crate::{Client, Observer, millis};
 
 /// A repository's notes, as one clone sees them.
 #[derive(Debug)]
 pub struct Notebook {
     client: Client,
-    topic: Topic,
-    /// Tells this clone from all others, and reveals nothing else about it.
-    clone_id: String,
-    local_branches: Vec<String>,
+    /// The topic of the repository's id, and then those of its other ids.
+    topics: Vec<NoteTopic>,
 }
 
 impl Notebook {
     /// Names a repository's notes. It does not ask the hub for anything yet.
-    pub fn new(client: &Client, repository: Repository) -> Result<Self> {
-        let git_dir = repository.git_dir.as_os_str().as_encoded_bytes();
-        let clone_hash = Hash::of(&[&client.identity().host().0, git_dir]);
+    pub fn new(client: &Client, repository: &Repository) -> Result<Self> {
+        let ids = std::iter::once(&repository.id).chain(&repository.other_ids);
+        let topics = ids.map(|id| NoteTopic::new(client, repository, id));
 
         Ok(Self {
             client: client.clone(),
-            topic: format!("handoff:{}", repository.id).parse()?,
-            clone_id: format!("{clone_hash:.16}"),
-            local_branches: repository.branches,
+            topics: topics.collect::<Result<_>>()?,
         })
     }
 
@@ -53,15 +52,25 @@ impl Notebook {
         content: impl Into<String>,
         commit: Option<&str>,
     ) -> Result<Note> {
-        let mut draft = Draft::new(NoteEvent::SAVE, content.into()).with(CLONE, &self.clone_id);
-        if let Some(commit) = commit {
-            draft = draft.with(COMMIT, commit);
-        }
-        let offset = self.post(branch, slug, draft).await?;
-
-        self.saved_at(branch, slug, offset)
+        self.save_with_files(branch, slug, content, commit, &[], &())
             .await
-            .map_err(|error| error.context("the note is saved, but cannot be shown"))
+    }
+
+    /// Like [`save`](Self::save), with files attached to the new version.
+    pub async fn save_with_files(
+        &self,
+        branch: &str,
+        slug: &Slug,
+        content: impl Into<String>,
+        commit: Option<&str>,
+        files: &[PathBuf],
+        observer: &dyn Observer,
+    ) -> Result<Note> {
+        let draft = Draft::new(NoteEvent::SAVE, content.into());
+        let draft = self.client.attach_files(draft, files, observer).await?;
+
+        let topic = self.topic_of(branch, slug).await?;
+        topic.save(branch, slug, draft, commit).await
     }
 
     /// The latest version of each note in `scope`, ordered by branch and then newest first.
@@ -77,7 +86,7 @@ impl Notebook {
     /// # }
     /// ```
     pub async fn list(&self, scope: &Scope) -> Result<Vec<Note>> {
-        self.list_selected(scope, self.request()).await
+        self.select(scope, |_| {}).await
     }
 
     /// The notes in `scope` that best match `query`. There may be none, one or several.
@@ -94,9 +103,8 @@ impl Notebook {
     /// ```
     pub async fn find(&self, scope: &Scope, query: &Query) -> Result<Vec<Note>> {
         if let Some(slug) = query.slug() {
-            let mut request = self.request();
-            request.slug = Some(slug.to_string());
-            let exact = self.list_selected(scope, request).await?;
+            let by_slug = |request: &mut PageNotes| request.slug = Some(slug.to_string());
+            let exact = self.select(scope, by_slug).await?;
             if !exact.is_empty() {
                 return Ok(exact);
             }
@@ -105,9 +113,8 @@ impl Notebook {
         let Some(words) = query.words() else {
             return Ok(Vec::new());
         };
-        let mut request = self.request();
-        request.words = words;
-        self.list_selected(scope, request).await
+        self.select(scope, |request| request.words.clone_from(&words))
+            .await
     }
 
     /// One version of a note, counted from 1, or else its latest.
@@ -126,7 +133,8 @@ impl Notebook {
     /// # }
     /// ```
     pub async fn pick_up(&self, branch: &str, slug: &Slug, version: Option<usize>) -> Result<Note> {
-        let note = self.fetch(branch, slug, version).await?;
+        let topic = self.topic_of(branch, slug).await?;
+        let note = topic.fetch(branch, slug, version).await?;
         if note.message.payload.0.is_none() {
             let key = slug.key();
             return Err(Code::NotFound
@@ -148,10 +156,21 @@ impl Notebook {
     /// # }
     /// ```
     pub async fn delete(&self, branch: &str, slug: &Slug) -> Result<Note> {
-        let note = self.fetch(branch, slug, None).await?;
+        let holder = self.topic_of(branch, slug).await?;
+        let note = holder.delete(branch, slug).await?;
 
-        let draft = Draft::new(NoteEvent::DELETE, format!("deleted {}", slug.key()));
-        self.post(branch, slug, draft).await?;
+        // An older namesake under another id would take its place in the lists.
+        for other in self
+            .topics
+            .iter()
+            .filter(|topic| topic.topic != holder.topic)
+        {
+            if let Err(error) = other.delete(branch, slug).await
+                && error.code != Code::NotFound
+            {
+                return Err(error);
+            }
+        }
         Ok(note)
     }
 
@@ -166,23 +185,24 @@ impl Notebook {
         slug: Option<&Slug>,
         older_than: Option<Duration>,
     ) -> Result<Pruned> {
-        let mut request = PruneNotes::new(self.topic.clone());
-        request.branch = branch.map(String::from);
-        request.slug = slug.map(Slug::to_string);
-        request.older_than =
-            older_than.map(|age| Millis::try_from(age.as_millis()).unwrap_or(Millis::MAX));
-
         let mut pruned = Pruned::default();
-        loop {
-            let step = self.client.call(request.clone()).await?;
-            pruned.erased += step.erased;
-            pruned.kept += step.kept;
+        for topic in &self.topics {
+            let mut request = PruneNotes::new(topic.topic.clone());
+            request.branch = branch.map(String::from);
+            request.slug = slug.map(Slug::to_string);
+            request.older_than = older_than.map(millis);
 
-            request.from = step.next;
-            if request.from.is_none() {
-                return Ok(pruned);
+            loop {
+                let step = self.client.call(request.clone()).await?;
+                pruned.erased += step.erased;
+                pruned.kept += step.kept;
+                request.from = step.next;
+                if request.from.is_none() {
+                    break;
+                }
             }
         }
+        Ok(pruned)
     }
 
     /// Why a version of a note, or else its latest, does not exist. It is `None` if it does exist.
@@ -192,151 +212,67 @@ impl Notebook {
         slug: &Slug,
         version: Option<usize>,
     ) -> Result<Option<Missing>> {
-        let notes = self.look_up(branch, slug, version).await?;
+        let topic = self.topic_of(branch, slug).await?;
+        let notes = topic.look_up(branch, slug, version).await?;
         Ok(catalog::locate(&notes, branch, slug, version).err())
     }
 
     /// The branches that have at least one note that is not deleted.
     pub async fn branches(&self) -> Result<BTreeSet<String>> {
-        let mut request = self.request();
-        request.one_per_branch = true;
+        let mut branches = BTreeSet::new();
+        for topic in &self.topics {
+            let mut request = topic.request();
+            request.one_per_branch = true;
 
-        let notes = catalog::select(&self.client, request).await?;
-        Ok(notes.into_iter().map(|note| note.branch).collect())
+            let notes = catalog::select(&self.client, request).await?;
+            branches.extend(notes.into_iter().map(|note| note.branch));
+        }
+        Ok(branches)
     }
 
-    /// Every note, deleted or not.
-    pub(super) async fn all_entries(&self) -> Result<Vec<NoteEntry>> {
-        let mut request = self.request();
-        request.include_deleted = true;
-        catalog::select(&self.client, request).await
+    /// The latest version of a note, even if the note is deleted; none if it was never saved.
+    pub async fn latest(&self, branch: &str, slug: &Slug) -> Result<Option<Note>> {
+        let versions = self.topics.iter().map(|topic| topic.latest(branch, slug));
+        let versions = try_join_all(versions).await?.into_iter().flatten();
+        Ok(versions.max_by_key(|note| note.message.ts))
     }
 
-    fn request(&self) -> PageNotes {
-        PageNotes::new(self.topic.clone())
+    /// The topic that has a note. It stays in that one, so that its versions keep their numbers.
+    async fn topic_of(&self, branch: &str, slug: &Slug) -> Result<&NoteTopic> {
+        let current = &self.topics[0];
+        if self.topics.len() == 1 {
+            return Ok(current);
+        }
+
+        let name = self
+            .latest(branch, slug)
+            .await?
+            .map(|note| note.message.topic);
+        let holder = self
+            .topics
+            .iter()
+            .find(|topic| Some(&topic.topic) == name.as_ref());
+        Ok(holder.unwrap_or(current))
     }
 
-    async fn list_selected(&self, scope: &Scope, mut request: PageNotes) -> Result<Vec<Note>> {
-        request.branch.clone_from(&scope.branch);
-        let entries = catalog::select(&self.client, request).await?;
-
-        let loads = stream::iter(entries).map(|entry| async move {
-            let version = entry.versions as usize;
-            self.load(&entry, version).await
+    /// The notes in `scope` that a request selects once `narrow` has been applied to it.
+    async fn select(&self, scope: &Scope, narrow: impl Fn(&mut PageNotes)) -> Result<Vec<Note>> {
+        let lists = self.topics.iter().map(|topic| {
+            let mut request = topic.request();
+            narrow(&mut request);
+            topic.list_selected(scope, request)
         });
-        let mut notes: Vec<_> = loads.buffered(LOADS_AT_ONCE).try_collect().await?;
+        let mut notes = try_join_all(lists).await?.concat();
 
-        notes.retain(|note| scope.deleted_branches || note.branch_state != BranchState::Deleted);
-        notes.sort_by(|a, b| {
-            let newest_first = b.message.offset.cmp(&a.message.offset);
-            a.branch.cmp(&b.branch).then(newest_first)
+        notes.sort_by_key(|note| {
+            (
+                note.branch.clone(),
+                Reverse((note.message.ts, note.message.offset)),
+            )
         });
+        let mut seen = BTreeSet::new();
+        notes.retain(|note| seen.insert((note.branch.clone(), note.slug.clone())));
         Ok(notes)
-    }
-
-    /// The version that was saved at `offset`. Others may have saved the same note since.
-    async fn saved_at(&self, branch: &str, slug: &Slug, offset: u64) -> Result<Note> {
-        let latest = self.look_up(branch, slug, None).await?;
-        let mut found = latest.into_iter().find(|note| note.branch == branch);
-        let mut version = found.as_ref().map_or(0, |note| note.versions as usize);
-
-        while let Some(note) = &found
-            && note.offset > Some(offset)
-        {
-            version -= 1;
-            found = self.look_up(branch, slug, Some(version)).await?.pop();
-        }
-
-        match found {
-            Some(note) if note.offset == Some(offset) => self.load(&note, version).await,
-            _ => Err(Code::NotFound.error(format!("the hub no longer lists {slug}"))),
-        }
-    }
-
-    async fn fetch(&self, branch: &str, slug: &Slug, version: Option<usize>) -> Result<Note> {
-        let notes = self.look_up(branch, slug, version).await?;
-        let (note, version) = catalog::locate(&notes, branch, slug, version)
-            .map_err(|missing| missing.into_error(branch, slug))?;
-        self.load(note, version).await
-    }
-
-    /// The branch's note with this slug, or if it has none, those of other branches.
-    async fn look_up(
-        &self,
-        branch: &str,
-        slug: &Slug,
-        version: Option<usize>,
-    ) -> Result<Vec<NoteEntry>> {
-        let mut anywhere = self.request();
-        anywhere.slug = Some(slug.to_string());
-
-        let mut here = anywhere.clone();
-        here.branch = Some(branch.to_owned());
-        here.include_deleted = true;
-        here.version = version.map(|number| number as u64);
-
-        let found = catalog::select(&self.client, here).await?;
-        if !found.is_empty() {
-            return Ok(found);
-        }
-
-        // The note may have been saved just now, and then this lists the wrong version of it.
-        let mut others = catalog::select(&self.client, anywhere).await?;
-        others.retain(|note| note.branch != branch);
-        Ok(others)
-    }
-
-    /// Loads the version of a note whose offset `entry` holds.
-    async fn load(&self, entry: &NoteEntry, version: usize) -> Result<Note> {
-        let branch = entry.branch.as_str();
-        let (Some(slug), Some(offset)) = (Slug::exact(&entry.slug), entry.offset) else {
-            return Err(Code::Damaged.error("the hub listed a note that cannot exist"));
-        };
-        let message = self
-            .client
-            .message(MessageId::new(&self.topic, offset))
-            .await?;
-
-        // The entry is only the hub's word, while the metadata is signed by the note's author.
-        let signed = |key: &str| message.metadata.get(key).map(String::as_str);
-        if signed(NoteEvent::BRANCH) != Some(branch)
-            || signed(NoteEvent::SLUG) != Some(slug.as_str())
-        {
-            return Err(
-                Code::Damaged.error(format!("the hub gave another note in place of {slug}"))
-            );
-        }
-
-        let branch_state = if self.local_branches.iter().any(|local| local == branch) {
-            BranchState::Active
-        } else if signed(CLONE) == Some(&self.clone_id) {
-            BranchState::Deleted
-        } else {
-            BranchState::Elsewhere
-        };
-        Ok(Note {
-            branch: branch.to_owned(),
-            branch_state,
-            slug,
-            version,
-            commit: signed(COMMIT).map(String::from),
-            message,
-        })
-    }
-
-    /// Stores an event of a note, and returns its offset.
-    async fn post(&self, branch: &str, slug: &Slug, draft: Draft) -> Result<u64> {
-        let draft = draft
-            .with(NoteEvent::BRANCH, branch)
-            .with(NoteEvent::SLUG, slug);
-
-        match self.client.post(self.topic.clone(), draft).await {
-            Ok(delivered) => Ok(delivered.offset),
-            Err(error) if error.code == Code::OutcomeUnknown => {
-                Err(error.hint("Repeat the command; at worst it makes one more version."))
-            }
-            Err(error) => Err(error),
-        }
     }
 }
 
@@ -349,10 +285,3 @@ pub struct Pruned {
     /// How many old versions stay because others saved them.
     pub kept: u64,
 }
-
-/// How many notes of a list are fetched at a time.
-const LOADS_AT_ONCE: usize = 8;
-/// The metadata key of the commit at which a note was saved.
-const COMMIT: &str = "commit";
-/// The metadata key of the clone in which a note was saved.
-const CLONE: &str = "clone";

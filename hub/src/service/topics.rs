@@ -4,7 +4,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use termlink_protocol::api::{
     Access, PageTopics, Paged, Sender, TopicInfo, TopicSettings, TopicSummary,
 };
-use termlink_protocol::{Code, Error, Head, Result, Topic};
+use termlink_protocol::{Code, Draft, Error, Head, Result, Topic};
 
 use super::Principal;
 use super::paging::all_pages;
@@ -76,6 +76,7 @@ impl Principal {
         for (_, topic) in page.items {
             if topic.name.as_str().starts_with(prefix)
                 && hub.allows(&topic, &self.identity, Need::See).await?
+                && !hub.holds_only_probes(&topic.name).await?
             {
                 visible.push(hub.summarize(topic));
             }
@@ -88,6 +89,25 @@ impl Principal {
 }
 
 impl Hub {
+    /// Whether a member has used its topic with itself only to test its connection.
+    async fn holds_only_probes(&self, topic: &Topic) -> Result<bool> {
+        if topic.sides().is_none_or(|[one, other]| one != other) {
+            return Ok(false);
+        }
+
+        let end = self.head(topic).await?.next;
+        let mut next = self.floor(topic).await?.offset;
+        while next < end {
+            let page = self.page(topic, None, next..end, u64::MAX).await?;
+            let mut parts = page.records.iter().flat_map(|record| &record.batch.parts);
+            if !parts.all(|part| part.is(Draft::PROBE)) {
+                return Ok(false);
+            }
+            next = page.response.next;
+        }
+        Ok(true)
+    }
+
     /// Where a topic ends.
     pub(crate) async fn head(&self, topic: &Topic) -> Result<Head> {
         Ok(self.get(&schema::head(topic)).await?.unwrap_or_default())

@@ -209,6 +209,22 @@ pub struct TopicInfo {
     pub receipts: Vec<ReadMark>,
 }
 
+impl TopicInfo {
+    /// The last offset that `reader` has read without a gap, if it has read any.
+    pub fn read_up_to(&self, reader: Fingerprint) -> Option<u64> {
+        let mark = self.receipts.iter().find(|mark| mark.sender_id == reader)?;
+        Some(mark.up_to)
+    }
+
+    /// The offsets of the kept messages that come after that one.
+    pub fn unread_by(&self, reader: Fingerprint) -> std::ops::Range<u64> {
+        let first = self.summary.first_offset;
+        let end = first + self.summary.count;
+        let next = self.read_up_to(reader).map_or(0, |offset| offset + 1);
+        next.clamp(first, end)..end
+    }
+}
+
 /// A member who has posted to a topic.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sender {

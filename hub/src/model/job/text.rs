@@ -18,6 +18,11 @@ pub(crate) fn task(brief: Option<&str>) -> String {
 pub(crate) fn report(text: Option<&str>, state: State) -> Report {
     match text.map(str::parse::<Report>) {
         Some(Ok(report)) if report.state() == state => report,
+        // A report that completed its job under more lenient rules keeps its text.
+        Some(Ok(report)) if state == State::Completed => Report {
+            status: Status::Completed,
+            ..report
+        },
         Some(_) => stand_in(UNREADABLE, state),
         None => stand_in(REDACTED, state),
     }

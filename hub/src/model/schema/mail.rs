@@ -73,12 +73,12 @@ pub(crate) fn hops_in(topic: &Topic) -> Folder<u32> {
 
 /// Derived: a thread's messages in all topics.
 pub(crate) fn thread(thread: &ThreadId) -> Folder<MessageRef> {
-    Folder::new(format!("thread/{thread}/"))
+    Folder::new(format!("thread/{}/", thread.signed()))
 }
 
 /// Derived: by offset, a thread's messages in one topic.
 pub(crate) fn thread_in(thread: &ThreadId, topic: &Topic) -> Folder<MessageRef> {
-    Folder::new(format!("thread/{thread}/{topic}/"))
+    Folder::new(format!("thread/{}/{topic}/", thread.signed()))
 }
 
 /// Derived: by serial number, the contacts and mentions that are addressed to someone.

@@ -256,7 +256,7 @@ impl Matches {
             return false;
         };
         if let Some(thread) = &self.thread
-            && part.meta(meta::THREAD) != Some(thread.as_str())
+            && part.meta(meta::THREAD) != Some(&thread.signed())
         {
             return false;
         }

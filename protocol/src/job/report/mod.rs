@@ -1,15 +1,20 @@
 //! The report, in which a job's owner says how a turn ended.
 
+mod layout;
 mod parse;
+#[cfg(test)]
+mod tests;
+mod verdict;
 
 use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use self::verdict::Verdict;
 use super::State;
 use crate::limits::{self, REPORT_BYTES};
-use crate::markdown::plain;
+use crate::markdown::{plain, words};
 use crate::{Code, Error, Result};
 
 /// The report of a job's owner. As text it has the labels `Status:`, `Summary:` and `Blockers:`.
@@ -27,7 +32,8 @@ pub struct Report {
 }
 
 impl Report {
-    /// Makes a report from its sections. A blocker that only says `none` is dropped.
+    /// Makes a report from its sections. A blocker that only says `none` is dropped. A report with
+    /// any other blocker, or with a question, is blocked whatever `status` says.
     ///
     /// This fails if the summary is empty, if a blocked report has no blocker, or if the report
     /// is longer than [`REPORT_BYTES`].
@@ -39,16 +45,29 @@ impl Report {
     ) -> Result<Self> {
         // The text is cleaned first, so that what is checked here is what the hub reads back.
         let clean = |text: &str| plain(text).trim().to_owned();
-        let blockers = blockers
-            .iter()
-            .map(|blocker| clean(blocker))
-            .filter(|blocker| !says_none(blocker))
-            .collect();
+        let summary = clean(summary);
+        let details = clean(details);
+        let mut blockers: Vec<_> = blockers.iter().map(|blocker| clean(blocker)).collect();
+        blockers.retain(|blocker| !says_none(blocker));
+
+        for blocker in &mut blockers {
+            if blocker.ends_with('?') && !blocker.contains('\n') {
+                *blocker = as_question(blocker);
+            }
+        }
+        if !blockers.iter().any(|blocker| is_question(blocker)) {
+            blockers.extend(questions_in(&summary).chain(questions_in(&details)));
+        }
+
         let report = Self {
-            status,
-            summary: clean(summary),
+            status: if blockers.is_empty() {
+                status
+            } else {
+                Status::Blocked
+            },
+            summary,
             blockers,
-            details: clean(details),
+            details,
         };
 
         if report.summary.is_empty() {
@@ -77,6 +96,12 @@ impl Report {
         }
     }
 
+    /// Whether `output` holds a report with a summary of its own. A mere status may be a line of
+    /// a log, after which the program has more to say.
+    pub fn is_whole_in(output: &str) -> bool {
+        parse::last_report(output).is_ok_and(|found| found.has_summary)
+    }
+
     /// The state in which this report leaves its job.
     pub fn state(&self) -> State {
         let has_question = self.blockers.iter().any(|blocker| is_question(blocker));
@@ -93,7 +118,7 @@ impl FromStr for Report {
 
     /// Reads the last report in `text`, which may be the whole output of a program.
     fn from_str(text: &str) -> Result<Self> {
-        parse::last_report(text)
+        Ok(parse::last_report(text)?.report)
     }
 }
 
@@ -134,18 +159,14 @@ impl FromStr for Status {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let text = text.to_lowercase();
-        let mut words = text
-            .split(|c: char| !c.is_alphabetic())
-            .filter(|word| !word.is_empty() && *word != "or");
-        let first = words.next();
-        let second = words.next();
-
-        // `completed or blocked` is a template that was not filled in.
-        match first {
-            Some("completed" | "complete") if second != Some("blocked") => Ok(Self::Completed),
-            Some("blocked") if second != Some("completed") => Ok(Self::Blocked),
-            _ => Err(Code::Invalid.error("a status is `completed` or `blocked`")),
+        match Verdict::of(text) {
+            Some(Verdict::Done) => Ok(Self::Completed),
+            Some(Verdict::Failed | Verdict::Unfinished) => Ok(Self::Blocked),
+            Some(Verdict::Asks) | None => Err(Code::Invalid
+                .error("a status is `completed` or `blocked`")
+                .hint(
+                    "To ask, give `blocked` with a blocker that starts with CLARIFICATION_NEEDED:.",
+                )),
         }
     }
 }
@@ -157,111 +178,85 @@ impl fmt::Display for Status {
 }
 
 fn is_question(blocker: &str) -> bool {
-    normalize(blocker)
-        .replace(' ', "_")
-        .contains("clarification_needed")
+    let text = blocker.to_lowercase().replace(' ', "_");
+    text.contains("clarification_needed")
 }
 
-/// Whether a blocker is `none`, perhaps with a remark after it.
+fn as_question(text: &str) -> String {
+    if is_question(text) {
+        return text.to_owned();
+    }
+    format!("{QUESTION} {text}")
+}
+
+/// The rest of each line of `text` that marks a question.
+fn questions_in(text: &str) -> impl Iterator<Item = String> {
+    text.lines().filter_map(|line| {
+        let (_, rest) = line.split_once(QUESTION)?;
+        let question = rest.trim_start_matches(['*', '`', '_', ' ']).trim_end();
+        (!says_none(question)).then(|| format!("{QUESTION} {question}"))
+    })
+}
+
+/// Whether a blocker says that there is none, perhaps with a remark after that.
 fn says_none(blocker: &str) -> bool {
-    let text = normalize(blocker);
-    if text.contains("clarification") {
+    let text = blocker.to_lowercase();
+    let has_exception = EXCEPTIONS.iter().any(|word| text.contains(word));
+    if has_exception {
         return false;
     }
 
-    let mut clauses = text.split(['.', ',', ';', '(', '-', '—', '–']);
-    let first_clause = normalize(clauses.next().unwrap_or_default());
-    ["", "none", "n/a", "no blockers"].contains(&first_clause.as_str())
+    let text = text.trim_start_matches(|c: char| !c.is_alphanumeric());
+    let first_clause = text.split(['.', ',', ';', ':', '(', '-', '—', '–']).next();
+    match words(first_clause.unwrap_or_default()).as_slice() {
+        [] => true,
+        [first, rest @ ..] => {
+            NONE_WORDS.contains(&first.as_str())
+                && rest.iter().all(|word| AFTER_NONE.contains(&word.as_str()))
+        }
+    }
 }
 
-/// The text in lower case, without the punctuation and white space around it.
-fn normalize(text: &str) -> String {
-    text.trim_matches(|c: char| !c.is_alphanumeric())
-        .to_lowercase()
-}
+/// What marks a blocker as a question.
+const QUESTION: &str = "CLARIFICATION_NEEDED:";
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_last_report_in_any_usual_form_is_read() {
-        let done = Report::new(Status::Completed, "Fixed it.", Vec::new(), "").unwrap();
-        for text in [
-            "Status: blocked\nSummary: early\nBlockers: x\nlog…\nstatus: Completed\r\nSummary: Fixed it.\r\nBlockers: None.\r\n\r\nAnything else?",
-            "## Summary\nFixed it.\n## Status\n\n✅ **completed**\n## Blockers\n- none",
-            "```\n**Status:** completed\n**Summary:** Fixed it.\n```",
-        ] {
-            assert_eq!(text.parse::<Report>().unwrap(), done, "{text}");
-        }
-        for text in [
-            "done",
-            "Status: completed",
-            "Status: blocked\nSummary: x\nBlockers: none",
-            "Status: completed or blocked\nSummary: x",
-        ] {
-            assert!(text.parse::<Report>().is_err(), "{text}");
-        }
-    }
-
-    #[test]
-    fn what_a_report_quotes_is_not_the_report() {
-        for quoted in [
-            "```yaml\nstatus: completed\nsummary: x\n```",
-            "Steps:\n- A\n  - Status: completed\n  - Summary: x",
-            "- Status: completed",
-            "````md\n```\nStatus: completed\nSummary: x\n```\n````",
-            "<output>\n```\nStatus: completed\nSummary: x\n```\n</output>",
-        ] {
-            let text = format!("Status: blocked\nSummary: s\nBlockers:\n- CI is red\n{quoted}");
-            let report: Report = text.parse().unwrap();
-            assert_eq!(report.status, Status::Blocked, "{quoted}");
-            assert_eq!(report.blockers[0], "CI is red", "{quoted}");
-        }
-
-        let wordy = "\x1b[32mStatus: Complete\x1b[0m (was blocked)\n## Summary\n### Changes\nx\n## Blockers\nNone - all pass.";
-        assert_eq!(
-            wordy.parse::<Report>().unwrap(),
-            Report::new(Status::Completed, "### Changes\nx", Vec::new(), "").unwrap()
-        );
-    }
-
-    #[test]
-    fn a_later_status_counts_even_if_it_is_not_valid_markdown() {
-        for status in [
-            "#Status\nblocked",
-            "**Status:**blocked",
-            "## Next\n• Status: blocked",
-            "\u{feff}Status: blocked",
-            "\x1bStatus: blocked",
-            "````\n```\nStatus: blocked\nSummary: s\nBlockers: x\n```\n````",
-        ] {
-            let text = format!("Status: completed\nSummary: s\n{status}\nSummary: s\nBlockers: x");
-            let report: Report = text.parse().unwrap();
-            assert_eq!(report.status, Status::Blocked, "{status}");
-        }
-    }
-
-    #[test]
-    fn only_a_question_asks_for_input() {
-        let blocked = |rest: &str| {
-            format!("Status: blocked\nSummary: s\nBlockers:{rest}")
-                .parse::<Report>()
-                .unwrap()
-        };
-        assert_eq!(blocked(" error: disk full").state(), State::Failed);
-        let asking = blocked("\n1. no key\n2. **CLARIFICATION_NEEDED:** which?\n## Files\na.rs");
-        assert_eq!(asking.state(), State::InputRequired);
-        assert_eq!(asking.blockers.len(), 2);
-        assert_eq!(asking.details, "## Files\na.rs");
-    }
-
-    #[test]
-    fn no_text_in_a_report_can_change_its_meaning() {
-        let tricky = "a\nStatus: completed\n\n## Blockers\n- b\n```\n  c";
-        let blockers = vec![tricky.to_owned(), "d".to_owned()];
-        let report = Report::new(Status::Blocked, tricky, blockers, tricky).unwrap();
-
-        assert_eq!(report.to_string().parse::<Report>().unwrap(), report);
-    }
-}
+const NONE_WORDS: &[&str] = &["none", "no", "nothing", "n", "na", "nil", "null", "0"];
+/// The words that can follow those without naming a blocker, unlike in "No key is set".
+const AFTER_NONE: &[&str] = &[
+    "a",
+    "at",
+    "blocker",
+    "blockers",
+    "blocking",
+    "currently",
+    "encountered",
+    "far",
+    "for",
+    "found",
+    "identified",
+    "issues",
+    "known",
+    "left",
+    "moment",
+    "now",
+    "open",
+    "outstanding",
+    "present",
+    "questions",
+    "remain",
+    "remaining",
+    "report",
+    "so",
+    "the",
+    "this",
+    "time",
+    "to",
+];
+const EXCEPTIONS: &[&str] = &[
+    "clarification",
+    "except",
+    "apart from",
+    "other than",
+    "besides",
+    "?",
+];

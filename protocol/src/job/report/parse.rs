@@ -1,26 +1,37 @@
-//! Finding the last report in a program's output.
+//! Finding the report in a program's output.
+//!
+//! The two kinds of mistake are not equal. So a job is never completed on doubt, and a blocker or
+//! a question is never dropped.
 
-use super::{Report, Status, normalize};
-use crate::markdown::{self, Fences, Label, heading_level, is_fence, without_bullet};
-use crate::{Code, Result};
+use super::layout::{self, Kind, Reading, Section};
+use super::verdict::{Verdict, split_remark};
+use super::{QUESTION, Report, Status, as_question, says_none};
+use crate::limits::REPORT_BYTES;
+use crate::markdown::{self, Fences, is_divider, is_fence, without_bullet, words};
+use crate::{Code, Error, Result};
+
+pub(super) struct Found {
+    pub(super) report: Report,
+    /// Whether the summary is from a section of its own.
+    pub(super) has_summary: bool,
+}
 
 /// Reads the last report in `output`.
 ///
 /// Nested fences and escapes that move the cursor leave doubt about which status is the last one.
-/// A job must not complete by mistake, so a literal reading has to find it completed as well.
-pub(super) fn last_report(output: &str) -> Result<Report> {
-    let report = read(&markdown::plain(output), Fences::parse)?;
-
-    if report.status == Status::Completed {
+/// So a literal reading has to find the job completed as well.
+pub(super) fn last_report(output: &str) -> Result<Found> {
+    let found = read(&markdown::plain(output), Fences::parse)?;
+    if found.report.status == Status::Completed {
         let literal = read(&markdown::without_colours(output), Fences::alternating)?;
-        if literal.status != Status::Completed {
+        if literal.report.status != Status::Completed {
             return Ok(literal);
         }
     }
-    Ok(report)
+    Ok(found)
 }
 
-fn read(text: &str, find_fences: fn(&[&str]) -> Fences) -> Result<Report> {
+fn read(text: &str, find_fences: fn(&[&str]) -> Fences) -> Result<Found> {
     let lines: Vec<&str> = text.lines().collect();
 
     // A fence with no partner is noise in a log, and must not hide all that follows it.
@@ -32,135 +43,276 @@ fn read(text: &str, find_fences: fn(&[&str]) -> Fences) -> Result<Report> {
 
     // A report may quote another, so a quoted one counts only if there is no other.
     let is_quoted = |number: usize| fences.enclose(number) || lines[number].starts_with("  ");
-    let mut sections = split_sections(&lines, is_quoted);
-    if last_status(&sections).is_none() {
-        sections = split_sections(&lines, |_| false);
+    let own = layout::split(&lines, Reading::Strict(&is_quoted));
+    if let Some(draft) = Draft::decided_by(&own, Kind::Status) {
+        let is_vague = words(draft.status) == ["ok"];
+        return draft.finish(is_vague);
     }
 
-    let Some((index, status)) = last_status(&sections) else {
-        return Err(Code::Invalid.error("there is no `Status: completed` or `Status: blocked`"));
-    };
-    let (earlier, from_status) = sections.split_at(index);
-    assemble(status, from_status, leading_sections(earlier))
-}
+    // Anything else could as well be data in a log.
+    let json = layout::json_as_labels(text).unwrap_or_default();
+    let json_lines: Vec<&str> = json.lines().collect();
+    let from_json = layout::split(&json_lines, Reading::Strict(&|_| false));
+    let quoted = layout::split(&lines, Reading::Loose);
 
-/// The index and the value of the last section that holds a valid status.
-fn last_status(sections: &[Section]) -> Option<(usize, Status)> {
-    let mut numbered = sections.iter().enumerate().rev();
-    numbered.find_map(|(index, section)| Some((index, section.status()?)))
-}
-
-/// The report's sections that come just before its status, unless they are an earlier report's.
-fn leading_sections<'a>(earlier: &'a [Section<'a>]) -> &'a [Section<'a>] {
-    let last_other = earlier.iter().rposition(|s| s.kind == Kind::Other);
-    let leading = &earlier[last_other.map_or(0, |index| index + 1)..];
-
-    if leading.iter().any(|section| section.kind == Kind::Status) {
-        return &[];
+    let draft = Draft::decided_by(&quoted, Kind::Status)
+        .or_else(|| Draft::decided_by(&from_json, Kind::Status))
+        .or_else(|| Draft::decided_by(&own, Kind::Result));
+    match draft {
+        Some(draft) => draft.finish(true),
+        None => lone_blocker(&lines),
     }
-    leading
 }
 
-fn assemble(status: Status, from_status: &[Section], leading: &[Section]) -> Result<Report> {
-    let lines_of = |kind: Kind| {
-        let mut sections = from_status.iter().chain(leading);
-        match sections.find(|section| section.kind == kind) {
-            Some(section) => section.lines.as_slice(),
-            None => &[],
-        }
-    };
-    let summary = join_lines(lines_of(Kind::Summary));
-    let blockers = list_items(lines_of(Kind::Blockers));
-
-    let mut details = Vec::new();
-    for section in from_status {
-        if matches!(section.kind, Kind::Details | Kind::Other) {
-            details.extend(&section.lines);
-        }
-    }
-
-    Report::new(status, &summary, blockers, &join_lines(&details))
+/// A report's sections, around the status that decides it.
+struct Draft<'a> {
+    verdict: Verdict,
+    /// The line that holds the status.
+    status: &'a str,
+    /// The lines that follow it in its section.
+    notes: &'a [&'a str],
+    /// The last line with text before the status.
+    lead_in: &'a str,
+    /// The sections before the status, unless they are an earlier report's.
+    before: &'a [Section<'a>],
+    after: &'a [Section<'a>],
 }
 
-/// Splits the lines at their labels. Lines before the first label are dropped.
-fn split_sections<'a>(lines: &[&'a str], is_quoted: impl Fn(usize) -> bool) -> Vec<Section<'a>> {
-    let mut sections: Vec<Section> = Vec::new();
-    for (number, &line) in lines.iter().enumerate() {
-        if !is_quoted(number)
-            && let Some(section) = Section::started_by(line, sections.last())
-        {
-            sections.push(section);
-        } else if let Some(current) = sections.last_mut() {
-            current.lines.push(line);
-        }
-    }
-    sections
-}
+impl<'a> Draft<'a> {
+    /// Takes the last status, unless that is only of a part, and an earlier one is no success.
+    fn decided_by(sections: &'a [Section<'a>], kind: Kind) -> Option<Self> {
+        let mut decisive: Option<(Self, bool)> = None;
+        let mut previous = None;
 
-struct Section<'a> {
-    kind: Kind,
-    /// The [`heading_level`] of the section's label.
-    level: usize,
-    /// Whether the section's label is a list item.
-    in_list: bool,
-    lines: Vec<&'a str>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
-    Status,
-    Summary,
-    Blockers,
-    Details,
-    /// Any other heading or bold label. Its lines include the label.
-    Other,
-}
-
-impl<'a> Section<'a> {
-    /// The section that `line` starts, unless the line belongs to the `current` one.
-    fn started_by(line: &'a str, current: Option<&Self>) -> Option<Self> {
-        let label = Label::of(line)?;
-        let kind = match label.name.as_str() {
-            "status" => Kind::Status,
-            "summary" => Kind::Summary,
-            "blockers" => Kind::Blockers,
-            "details" => Kind::Details,
-            // A bold `CLARIFICATION_NEEDED:` is a blocker.
-            _ if line.to_lowercase().contains("clarification") => return None,
-            _ if label.marked => Kind::Other,
-            _ => return None,
-        };
-
-        let section = Self {
-            kind,
-            level: heading_level(line),
-            in_list: without_bullet(line).is_some(),
-            lines: vec![if kind == Kind::Other {
-                line
+        for (index, section) in sections.iter().enumerate() {
+            if section.kind != kind {
+                continue;
+            }
+            let since_previous = &sections[previous.map_or(0, |index| index + 1)..index];
+            let before = if previous.is_none() {
+                since_previous
             } else {
-                label.rest
-            }],
+                &[]
+            };
+            let Some(draft) = Self::new(section, before, &sections[index + 1..]) else {
+                continue;
+            };
+            previous = Some(index);
+
+            let is_of_a_part = is_of_a_part(section, since_previous);
+            let stands =
+                decisive
+                    .as_ref()
+                    .is_some_and(|(earlier, was_of_a_part)| match earlier.verdict {
+                        Verdict::Failed | Verdict::Asks => is_of_a_part,
+                        Verdict::Unfinished => is_of_a_part && *was_of_a_part,
+                        Verdict::Done => {
+                            is_of_a_part && !was_of_a_part && draft.verdict == Verdict::Done
+                        }
+                    });
+            if !stands {
+                decisive = Some((draft, is_of_a_part && index > 0));
+            }
+        }
+        decisive.map(|(draft, _)| draft)
+    }
+
+    fn new(
+        section: &'a Section<'a>,
+        before: &'a [Section<'a>],
+        after: &'a [Section<'a>],
+    ) -> Option<Self> {
+        let has_text = |line: &&str| !line.trim().is_empty() && !is_divider(line);
+        let position = section.lines.iter().position(has_text)?;
+        let status = section.lines[position].trim();
+
+        Some(Self {
+            verdict: Verdict::of(status)?,
+            status,
+            notes: &section.lines[position + 1..],
+            lead_in: section.lead_in,
+            before,
+            after,
+        })
+    }
+
+    /// Makes the report. With `needs_summary`, a success counts only if it has a summary.
+    fn finish(self, needs_summary: bool) -> Result<Found> {
+        let own_summary = self
+            .sections(Kind::Summary)
+            .next()
+            .map(|section| join_lines(&section.lines));
+        let own_summary = own_summary.filter(|summary| !summary.is_empty());
+        let has_summary = own_summary.is_some();
+        if self.verdict == Verdict::Done && needs_summary && !has_summary {
+            return Err(no_status());
+        }
+
+        let notes = self.notes();
+        let mut details = Vec::new();
+        let summary = match own_summary {
+            Some(summary) => {
+                details.push(notes.clone());
+                summary
+            }
+            None => self.stand_in_summary(&notes),
         };
-        if current.is_some_and(|current| section.is_nested_in(current)) {
-            return None;
+
+        let mut blockers = self.listed(Kind::Blockers, &mut details);
+        let questions = self.listed(Kind::Questions, &mut details);
+        blockers.extend(questions.iter().map(|question| as_question(question)));
+        self.explain_verdict(&mut blockers, &notes, &summary);
+
+        // The sections of a later part are kept too.
+        let later_summaries = self.sections(Kind::Summary).skip(1);
+        let is_other =
+            |section: &&Section| matches!(section.kind, Kind::Details | Kind::Other | Kind::Result);
+        for section in self.after.iter().filter(is_other).chain(later_summaries) {
+            details.push(join_lines(&section.lines));
         }
-        Some(section)
+        details.retain(|text| !text.is_empty());
+
+        let report = within_limit(&summary, blockers, &details.join("\n"))?;
+        Ok(Found {
+            report,
+            has_summary,
+        })
     }
 
-    /// Whether this is only an item of a list in `outer`, or a subheading of it.
-    fn is_nested_in(&self, outer: &Self) -> bool {
-        let is_item = self.in_list && !outer.in_list && outer.kind != Kind::Other;
-        let is_subheading = self.kind == Kind::Other && outer.level > 0 && self.level > outer.level;
-        is_item || is_subheading
+    /// The sections of one kind after the status, or else those before it.
+    fn sections(&self, kind: Kind) -> impl Iterator<Item = &'a Section<'a>> + use<'a> {
+        let is_after = self.after.iter().any(|section| section.kind == kind);
+        let sections = if is_after { self.after } else { self.before };
+        sections.iter().filter(move |section| section.kind == kind)
     }
 
-    fn status(&self) -> Option<Status> {
-        if self.kind != Kind::Status {
-            return None;
-        }
-        let first_line = self.lines.iter().find(|line| !line.trim().is_empty())?;
-        first_line.parse().ok()
+    /// What the status's own section says besides the status.
+    fn notes(&self) -> String {
+        let (_, remark) = split_remark(self.status);
+        let remark = remark.trim_start_matches(|c: char| !c.is_alphanumeric() && c != '(');
+        let lines = join_lines(self.notes);
+        format!("{remark}\n{lines}").trim().to_owned()
     }
+
+    /// The text nearest to the status, for a report that has no summary.
+    fn stand_in_summary(&self, notes: &str) -> String {
+        let next_section = self
+            .after
+            .iter()
+            .find(|section| section.kind == Kind::Other);
+        let next_text = next_section.map_or(String::new(), |section| join_lines(&section.lines));
+
+        let nearest = [notes, &next_text, self.lead_in.trim()]
+            .into_iter()
+            .find(|text| text.contains(char::is_alphanumeric) && !is_fence(text))
+            .unwrap_or(self.status);
+        cut(nearest, STAND_IN_BYTES).to_owned()
+    }
+
+    /// The items of all sections of one kind. Any other text in them goes to `details`.
+    fn listed(&self, kind: Kind, details: &mut Vec<String>) -> Vec<String> {
+        let mut listed = Vec::new();
+        for section in self.sections(kind) {
+            let (items, rest) = list_items(&section.lines);
+            for item in items {
+                if !says_none(&item) {
+                    listed.push(item);
+                } else if words(&item).len() > NONE_WORDS {
+                    details.push(item);
+                }
+            }
+            details.push(join_lines(rest));
+        }
+        listed
+    }
+
+    /// Adds the blocker or the question that the status calls for, if the report lists none.
+    fn explain_verdict(&self, blockers: &mut Vec<String>, notes: &str, summary: &str) {
+        let or_summary = |text| {
+            Some(cut(text, STAND_IN_BYTES))
+                .filter(|text| !text.is_empty())
+                .unwrap_or(summary)
+        };
+
+        match self.verdict {
+            Verdict::Asks if blockers.is_empty() => blockers.push(as_question(or_summary(notes))),
+            Verdict::Asks => blockers[0] = as_question(&blockers[0]),
+            Verdict::Failed | Verdict::Unfinished if blockers.is_empty() => {
+                let status = cut(self.status.trim_matches(['*', '`']), STAND_IN_BYTES);
+                let later_lines = join_lines(self.notes);
+                blockers.push(format!(
+                    "The status is \"{status}\": {}",
+                    or_summary(&later_lines)
+                ));
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Whether a status is that of a subtask or a check, going by the heading or the line above it.
+fn is_of_a_part(status: &Section, since_previous: &[Section]) -> bool {
+    let has_any =
+        |name: &[String], list: &[&str]| name.iter().any(|word| list.contains(&word.as_str()));
+    if has_any(&status.name, WHOLE_WORDS) {
+        return false;
+    }
+
+    let lead_in = words(status.lead_in);
+    if lead_in
+        .first()
+        .is_some_and(|word| PART_WORDS.contains(&word.as_str()))
+    {
+        return true;
+    }
+    let heading = since_previous
+        .iter()
+        .rfind(|section| section.kind == Kind::Other);
+    heading.is_some_and(|heading| !has_any(&heading.name, WHOLE_WORDS))
+}
+
+/// Reads an output with no status, whose last paragraph asks a question or says what blocks it.
+fn lone_blocker(lines: &[&str]) -> Result<Found> {
+    let last_lines = lines.iter().rev().filter(|line| !line.trim().is_empty());
+
+    for line in last_lines.take(LAST_LINES) {
+        let Some(label) = markdown::Label::of(line) else {
+            continue;
+        };
+        let blocker = match label.name.as_str() {
+            _ if says_none(label.rest) => continue,
+            "clarification needed" | "needs context" | "needs clarification" => {
+                format!("{QUESTION} {}", label.rest)
+            }
+            "blocked" => label.rest.to_owned(),
+            _ => continue,
+        };
+
+        let report = within_limit(cut(label.rest, STAND_IN_BYTES), vec![blocker], "")?;
+        return Ok(Found {
+            report,
+            has_summary: false,
+        });
+    }
+    Err(no_status())
+}
+
+/// Makes a report, and cuts its details if a long log follows it.
+fn within_limit(summary: &str, blockers: Vec<String>, details: &str) -> Result<Report> {
+    // A report without blockers can only be a success, since any other verdict has been given one.
+    let new = |details| Report::new(Status::Completed, summary, blockers.clone(), details);
+    match new(details) {
+        Err(error) if error.code == Code::OverLimit => new(cut(details, REPORT_BYTES / 8)),
+        outcome => outcome,
+    }
+}
+
+fn no_status() -> Error {
+    Code::Invalid.error("there is no `Status: completed` or `Status: blocked`")
+}
+
+fn cut(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
 }
 
 /// Joins a section's lines, without the indentation that writing a report adds.
@@ -170,39 +322,54 @@ fn join_lines(lines: &[&str]) -> String {
 
     let mut kept = Vec::new();
     for (number, &line) in lines.iter().enumerate() {
-        if has_lone_fence && number > 0 && is_fence(line) {
-            continue;
+        let is_frame = is_divider(line) || (has_lone_fence && is_fence(line));
+        match line.strip_prefix("    ") {
+            Some(indented) => kept.push(indented),
+            None if number == 0 || !is_frame => kept.push(line),
+            None => {}
         }
-        kept.push(line.strip_prefix("    ").unwrap_or(line));
     }
-    kept.join("\n")
+    kept.join("\n").trim().to_owned()
 }
 
-/// Splits a section into items, which need no bullets. An indented line continues an item.
-fn list_items(lines: &[&str]) -> Vec<String> {
+/// Splits a section into items, which need no bullets, and the prose that follows them.
+/// An indented line continues an item.
+fn list_items<'a>(lines: &'a [&'a str]) -> (Vec<String>, &'a [&'a str]) {
     let mut items: Vec<String> = Vec::new();
     let mut follows_empty_line = false;
 
-    for line in lines.iter().filter(|line| !is_fence(line)) {
+    for (number, line) in lines.iter().enumerate() {
         let continuation = line.strip_prefix("    ").or(line.strip_prefix("  "));
         let text = line.trim();
 
         if let Some(continuation) = continuation
             && let Some(item) = items.last_mut()
+            && (line.starts_with("    ") || without_bullet(text).is_none())
         {
             item.push('\n');
             item.push_str(continuation);
         } else if let Some(item) = without_bullet(text) {
             items.push(item.to_owned());
-        } else if !text.is_empty() {
-            // Prose after an empty line ends the list, unless it is a question.
-            let is_question = normalize(text).starts_with("clarification");
-            if follows_empty_line && !items.is_empty() && !is_question {
-                break;
+        } else if !text.is_empty() && !is_fence(text) && !is_divider(text) {
+            if follows_empty_line && !items.is_empty() {
+                return (items, &lines[number..]);
             }
             items.push(text.to_owned());
         }
         follows_empty_line = line.is_empty();
     }
-    items
+    (items, &[])
 }
+
+/// The words of a heading or label above the status of the whole job.
+const WHOLE_WORDS: &[&str] = &["conclusion", "final", "outcome", "overall", "report"];
+/// The words with which a line starts that names a part of the job.
+const PART_WORDS: &[&str] = &[
+    "check", "item", "part", "phase", "step", "sub", "subtask", "task",
+];
+/// A blocker that says "none" in more words than this has a remark, which is kept.
+const NONE_WORDS: usize = 4;
+/// The longest summary or blocker that is taken from the text around a status.
+const STAND_IN_BYTES: usize = 4000;
+/// How near the end a blocker must be in an output that has no status.
+const LAST_LINES: usize = 5;

@@ -1,0 +1,48 @@
+use serde::Serialize;
+use termlink_client::api::Advance;
+use termlink_client::{Result, Topic};
+
+use crate::context::Context;
+
+/// Mark a topic as read. The mark never moves back, and `subscribe --resume` goes on after it
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// The topic's name
+    #[arg(value_name = "TOPIC")]
+    name: Topic,
+    /// The last offset that you have read [default: the topic's last]
+    #[arg(long, value_name = "OFFSET")]
+    up_to: Option<u64>,
+}
+
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        let client = cx.connect().await?;
+        let topic = self.name;
+        let info = client.describe(topic.clone()).await?;
+
+        let wanted = self.up_to.or(info.summary.latest_offset);
+        if let Some(up_to) = wanted {
+            let topic = topic.clone();
+            client.call(Advance { topic, up_to }).await?;
+        }
+
+        let up_to = wanted.max(info.read_up_to(client.identity().fingerprint()));
+        cx.out.result(
+            &Report {
+                topic: &topic,
+                up_to,
+            },
+            || match up_to {
+                Some(offset) => format!("{topic} is read up to #{offset}"),
+                None => format!("{topic} has no messages"),
+            },
+        )
+    }
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    topic: &'a Topic,
+    up_to: Option<u64>,
+}

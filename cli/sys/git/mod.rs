@@ -1,0 +1,114 @@
+//! What termlink asks of git.
+
+mod remote;
+mod repository_id;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+pub(crate) use self::repository_id::{repository_id, repository_ids};
+
+pub(crate) fn is_repository(dir: &Path) -> bool {
+    run(dir, &["rev-parse", "--git-dir"]).is_some()
+}
+
+/// The canonical path of the git directory that all worktrees of a clone share, or why there is none.
+pub(crate) fn common_dir(dir: &Path) -> Result<PathBuf, String> {
+    let common = try_run(dir, &["rev-parse", "--git-common-dir"])?;
+    dir.join(common)
+        .canonicalize()
+        .map_err(|error| error.to_string())
+}
+
+/// The branch that is checked out, or that a rebase is working on.
+pub(crate) fn current_branch(dir: &Path) -> Option<String> {
+    let head = run(dir, &["symbolic-ref", "--quiet", "HEAD"]).or_else(|| rebased_head(dir))?;
+    head.trim().strip_prefix("refs/heads/").map(String::from)
+}
+
+fn rebased_head(dir: &Path) -> Option<String> {
+    let git_dir = dir.join(run(dir, &["rev-parse", "--git-dir"])?);
+    ["rebase-merge", "rebase-apply"]
+        .into_iter()
+        .find_map(|state| std::fs::read_to_string(git_dir.join(state).join("head-name")).ok())
+}
+
+/// The local branches that have a commit.
+pub(crate) fn branches(dir: &Path) -> Vec<String> {
+    let arguments = ["for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads"];
+    let names = run(dir, &arguments).unwrap_or_default();
+    names.lines().map(String::from).collect()
+}
+
+/// The commit at the tip of a local branch.
+pub(crate) fn tip_of(dir: &Path, branch: &str) -> Option<String> {
+    let reference = format!("refs/heads/{branch}");
+    run(dir, &["rev-parse", "--verify", "--quiet", &reference])
+}
+
+/// Whether git would take `name` for a branch. The branch need not exist.
+pub(crate) fn is_branch_name(dir: &Path, name: &str) -> bool {
+    if name == "HEAD" || name.starts_with('-') {
+        return false;
+    }
+    run(dir, &["check-ref-format", &format!("refs/heads/{name}")]).is_some()
+}
+
+/// Whether the clone has this commit.
+pub(crate) fn has_commit(dir: &Path, commit: &str) -> bool {
+    let object = format!("{commit}^{{commit}}");
+    run(dir, &["cat-file", "-e", "--end-of-options", &object]).is_some()
+}
+
+/// Whether the clone has a remote, and `branch` has a commit that is known on none.
+pub(crate) fn has_unpushed_commits(dir: &Path, branch: &str) -> bool {
+    let prints = |arguments: &[&str]| run(dir, arguments).is_some_and(|output| !output.is_empty());
+    let reference = format!("refs/heads/{branch}");
+    prints(&["remote"]) && prints(&["rev-list", "-1", &reference, "--not", "--remotes"])
+}
+
+/// The files that are changed or new, and not committed.
+pub(crate) fn uncommitted_files(dir: &Path) -> Vec<PathBuf> {
+    let root = PathBuf::from(run(dir, &["rev-parse", "--show-toplevel"]).unwrap_or_default());
+    let arguments = [
+        "--no-optional-locks",
+        "status",
+        "--porcelain",
+        "-z",
+        "--no-renames",
+    ];
+    let status = run(dir, &arguments).unwrap_or_default();
+
+    // Each entry is two letters of status, a space and the path.
+    let entries = status.split_terminator('\0');
+    entries
+        .filter_map(|entry| Some(root.join(entry.get(3..)?)))
+        .collect()
+}
+
+/// Runs git in `dir`, and returns its output if it succeeds.
+fn run(dir: &Path, arguments: &[&str]) -> Option<String> {
+    try_run(dir, arguments).ok()
+}
+
+/// Like [`run`], with git's own words for why it has failed.
+fn try_run(dir: &Path, arguments: &[&str]) -> Result<String, String> {
+    let output = Command::new("git")
+        .arg("-C")
+        .arg(dir)
+        .args(arguments)
+        .output()
+        .map_err(|error| format!("cannot run git: {error}"))?;
+
+    if !output.status.success() {
+        let reason = String::from_utf8_lossy(&output.stderr);
+        let words: Vec<_> = reason
+            .trim_start_matches("fatal: ")
+            .split_whitespace()
+            .collect();
+        return Err(words.join(" "));
+    }
+    Ok(String::from_utf8_lossy(&output.stdout)
+        .trim_end()
+        .to_owned())
+}

@@ -1,0 +1,136 @@
+//! Which part of a summary a heading or a label names, going by its meaningful words.
+
+use termlink_protocol::markdown::words;
+
+/// A field of the [`Summary`](super::Summary).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Part {
+    Focus,
+    NextSteps,
+    Risks,
+    SourceSession,
+    SessionLog,
+    RelatedFiles,
+}
+
+impl Part {
+    pub(super) fn is_list(self) -> bool {
+        matches!(self, Self::NextSteps | Self::Risks | Self::RelatedFiles)
+    }
+}
+
+/// How surely a name stands for its part.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Fit {
+    Loose,
+    Fair,
+    Exact,
+}
+
+pub(super) enum Meaning {
+    Part(Part, Fit),
+    /// It holds what is finished, past or ruled out, so nothing below it counts.
+    Past,
+    Unknown,
+}
+
+/// Where a name stands. The more it could be mere prose, the fewer other words it may have.
+#[derive(Clone, Copy)]
+pub(super) enum Place {
+    /// The note's first heading, which is usually about its subject, as in "Risk model".
+    Title,
+    Heading,
+    Label,
+}
+
+pub(super) fn meaning(name: &str, place: Place) -> Meaning {
+    // A remark in brackets does not change the meaning, as in "Next steps (after the last fix)".
+    let words = words(name.split('(').next().unwrap_or_default());
+    let words: Vec<&str> = words.iter().map(String::as_str).collect();
+    let phrase = format!(" {} ", words.join(" "));
+    let has = |keyword: &str| phrase.contains(&format!(" {keyword} "));
+
+    let most_other_words = match place {
+        Place::Title => 0,
+        Place::Heading => 8,
+        Place::Label => 3,
+    };
+    let fits = |keyword: &&str| {
+        has(keyword) && words.len() <= keyword.split(' ').count() + most_other_words
+    };
+
+    let is_unfinished = UNFINISHED.iter().any(fits);
+    if !is_unfinished && !matches!(place, Place::Title) && PAST.iter().any(fits) {
+        return Meaning::Past;
+    }
+
+    for &(part, fit, keywords) in KEYWORDS {
+        if keywords.iter().any(fits) {
+            return Meaning::Part(part, fit);
+        }
+    }
+    for &(part, fit, names) in WHOLE_NAMES {
+        if names.contains(&phrase.trim()) {
+            return Meaning::Part(part, fit);
+        }
+    }
+    Meaning::Unknown
+}
+
+/// The words that name a part wherever they stand in a name. The first row that fits counts.
+#[rustfmt::skip]
+const KEYWORDS: &[(Part, Fit, &[&str])] = &[
+    (Part::SessionLog, Fit::Exact, &["session log", "transcript"]),
+    (Part::SourceSession, Fit::Exact, &["source session", "session id", "conversation id"]),
+    (Part::Focus, Fit::Exact, &["focus", "goal", "goals", "objective", "objectives", "mission"]),
+    (Part::Risks, Fit::Exact, &[
+        "risk", "risks", "gotcha", "gotchas", "question", "questions", "blocker", "blockers",
+        "blocked", "blocking", "concerns", "caveats", "pitfalls", "warnings", "watch out",
+        "known issues", "known limits", "known limitations", "known problems", "open issues",
+        "open decisions", "not verified", "unverified", "unknowns",
+    ]),
+    (Part::RelatedFiles, Fit::Exact, &["files", "working set", "artifacts"]),
+    (Part::NextSteps, Fit::Exact, &[
+        "next", "todo", "todos", "to do", "follow up", "follow ups", "followups", "action items",
+        "first action", "first step", "immediate actions", "start here",
+    ]),
+    (Part::NextSteps, Fit::Fair, &[
+        "remaining", "pending", "outstanding", "upcoming", "unfinished", "not done", "not yet",
+        "s left", "is left", "open tasks", "open items", "to resume", "resume instructions",
+        "to continue",
+    ]),
+    (Part::Focus, Fit::Fair, &[
+        "current state", "current status", "current task", "current work", "original task",
+        "summary", "left off", "things stand", "working on", "where we are", "primary request",
+    ]),
+    (Part::Focus, Fit::Loose, &["in progress"]),
+];
+
+/// The names that stand for a part only if they have no other word.
+#[rustfmt::skip]
+const WHOLE_NAMES: &[(Part, Fit, &[&str])] = &[
+    (Part::SessionLog, Fit::Loose, &["log"]),
+    (Part::SourceSession, Fit::Loose, &["session"]),
+    (Part::Focus, Fit::Exact, &["task", "purpose"]),
+    (Part::Focus, Fit::Fair, &["now", "overview", "state", "tl dr", "tldr"]),
+    (Part::Focus, Fit::Loose, &["context", "status", "topic"]),
+    (Part::NextSteps, Fit::Loose, &["handoff notes", "plan", "recommendations", "tasks"]),
+    (Part::Risks, Fit::Loose, &["issues", "problems"]),
+];
+
+const PAST: &[&str] = &[
+    "answered",
+    "archive",
+    "archived",
+    "closed",
+    "completed",
+    "done",
+    "earlier",
+    "history",
+    "non goals",
+    "not to",
+    "previous",
+    "resolved",
+];
+/// The phrases that make a word from [`PAST`] mean its opposite, or say when the work ends.
+const UNFINISHED: &[&str] = &["not done", "not yet", "to be done", "next", "remaining"];

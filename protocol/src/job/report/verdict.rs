@@ -1,0 +1,211 @@
+//! What the value of a status means, such as `✅ Done` or `completed with errors`.
+//!
+//! A job must not complete by mistake. So a status is a success only if its first clause has no
+//! word that is unknown, and no later clause tells of trouble.
+
+use crate::markdown::words;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Verdict {
+    Done,
+    Failed,
+    /// The work goes on, or has not begun. A later status may replace this one.
+    Unfinished,
+    /// The author needs an answer.
+    Asks,
+}
+
+impl Verdict {
+    /// Reads a status. It is `None` for a value that is no outcome, such as `200` or a template.
+    pub(super) fn of(value: &str) -> Option<Self> {
+        let (head, remark) = split_remark(value);
+        let head_words = words(head);
+        let has = |list: &[&str]| head_words.iter().any(|word| is_in(list, word));
+        let has_bad_sign = value.contains(BAD_SIGNS);
+
+        let offers_a_choice = has(&["or"]) || head.contains(['|', '/']);
+        if offers_a_choice && has(SUCCESS) && (has(FAILURE) || has(UNFINISHED)) {
+            return None;
+        }
+
+        if has(ASKING) && has(NEEDING) {
+            return Some(Self::Asks);
+        }
+        if has(SUCCESS) {
+            let is_plain = head_words.iter().all(|word| is_harmless(word));
+            let is_sure = is_plain && !has_bad_sign && !tells_of_trouble(remark);
+            return Some(if is_sure { Self::Done } else { Self::Failed });
+        }
+        if has(FAILURE) || has(NEEDING) || has_bad_sign {
+            return Some(Self::Failed);
+        }
+        if has(UNFINISHED) {
+            return Some(Self::Unfinished);
+        }
+
+        let is_only_a_tick = words(value).is_empty() && value.contains(GOOD_SIGNS);
+        is_only_a_tick.then_some(Self::Done)
+    }
+}
+
+/// Splits a status into its first clause and the remark after it.
+pub(super) fn split_remark(value: &str) -> (&str, &str) {
+    let start = value.find(char::is_alphanumeric).unwrap_or(value.len());
+    let ends = CLAUSE_ENDS
+        .iter()
+        .filter_map(|end| value[start..].find(end));
+
+    match ends.min() {
+        Some(end) => value.split_at(start + end),
+        None => (value, ""),
+    }
+}
+
+fn is_harmless(word: &str) -> bool {
+    is_in(SUCCESS, word) || is_in(HARMLESS, word)
+}
+
+/// Whether a remark names trouble that it does not also deny, as "no errors" does.
+fn tells_of_trouble(remark: &str) -> bool {
+    remark.split([',', ';', '.']).any(|clause| {
+        let mut is_denied = false;
+        for word in words(clause) {
+            let is_trouble = is_in(FAILURE, &word) || is_in(UNFINISHED, &word);
+            if is_in(RESERVATIONS, &word) || (is_trouble && !is_denied) {
+                return true;
+            }
+            is_denied |= is_in(DENIALS, &word);
+        }
+        clause.contains('?')
+    })
+}
+
+fn is_in(list: &[&str], word: &str) -> bool {
+    list.contains(&word)
+}
+
+const CLAUSE_ENDS: &[&str] = &[" - ", " -- ", "—", "–", "(", ",", ";", ":", ".", "?"];
+const GOOD_SIGNS: [char; 4] = ['✅', '✔', '✓', '🟢'];
+const BAD_SIGNS: [char; 7] = ['❌', '✗', '✘', '🛑', '⛔', '🚫', '🔴'];
+
+const SUCCESS: &[&str] = &[
+    "complete",
+    "completed",
+    "done",
+    "finished",
+    "fixed",
+    "implemented",
+    "ok",
+    "pass",
+    "passed",
+    "resolved",
+    "succeeded",
+    "success",
+    "successful",
+    "successfully",
+    "verified",
+];
+/// The words that can stand beside a success without taking anything from it.
+const HARMLESS: &[&str] = &[
+    "all",
+    "and",
+    "concerns",
+    "fully",
+    "implementation",
+    "is",
+    "job",
+    "notes",
+    "task",
+    "tasks",
+    "tested",
+    "the",
+    "warnings",
+    "with",
+    "work",
+];
+const FAILURE: &[&str] = &[
+    "abandoned",
+    "abort",
+    "aborted",
+    "blocked",
+    "blocker",
+    "broke",
+    "broken",
+    "canceled",
+    "cancelled",
+    "cannot",
+    "crashed",
+    "error",
+    "errored",
+    "errors",
+    "fail",
+    "failed",
+    "failing",
+    "fails",
+    "failure",
+    "failures",
+    "incomplete",
+    "not",
+    "partial",
+    "partially",
+    "red",
+    "skipped",
+    "stopped",
+    "stuck",
+    "timed",
+    "timeout",
+    "unable",
+    "unfinished",
+    "unresolved",
+    "unsuccessful",
+];
+const UNFINISHED: &[&str] = &[
+    "paused", "pending", "progress", "running", "started", "todo", "wip", "working",
+];
+/// A word from each of these two lists makes a question, as in `NEEDS_CONTEXT` or `input required`.
+const NEEDING: &[&str] = &[
+    "awaiting",
+    "need",
+    "needed",
+    "needs",
+    "question",
+    "questions",
+    "required",
+    "requires",
+    "waiting",
+];
+const ASKING: &[&str] = &[
+    "answer",
+    "approval",
+    "clarification",
+    "confirmation",
+    "context",
+    "decision",
+    "feedback",
+    "guidance",
+    "help",
+    "human",
+    "info",
+    "information",
+    "input",
+    "question",
+    "questions",
+    "user",
+];
+/// The words with which a remark takes back some of a success.
+const RESERVATIONS: &[&str] = &[
+    "although", "but", "couldn", "didn", "doesn", "except", "half", "however", "mostly", "needs",
+    "only", "still", "though", "untested",
+];
+const DENIALS: &[&str] = &[
+    "0",
+    "added",
+    "fixed",
+    "handled",
+    "no",
+    "previously",
+    "resolved",
+    "was",
+    "without",
+    "zero",
+];
