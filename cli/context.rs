@@ -148,7 +148,7 @@ impl<'a> Context<'a> {
         let caller = self.selection().caller(hub)?;
         if !caller.tied.is_empty() {
             warn(format_args!(
-                "the sessions {} fit equally well, so this acts as {}; set {} to one of them",
+                "cannot tell which of the sessions {} runs this command, so it acts as {}; set {} to one of them",
                 joined(caller.tied.iter().map(|session| &session.name)),
                 hub.address(None),
                 variables::AGENT

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use clap::error::{ContextKind, ErrorKind};
 use termlink_client::{Code, Error, Result};
 
+use crate::help;
 use crate::ui::output::Output;
 
 pub(crate) fn report(out: &Output, result: Result<()>) -> ExitCode {
@@ -88,7 +89,10 @@ fn guessed_command(problem: &clap::Error) -> Option<Error> {
         return None;
     }
 
-    let advice = crate::help::meant_by(&guess)?;
+    let words: Vec<_> = std::env::args_os().collect();
+    let [group, _] = words.array_windows().find(|[_, word]| *word == *guess)?;
+    let in_group = format!("{} {guess}", group.display());
+    let advice = help::meant_by(&in_group).or_else(|| help::meant_by(&guess))?;
     Some(
         Code::Invalid
             .error(format!("there is no command `{guess}` here"))

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use futures_util::StreamExt;
 use serde_json::{Value, json};
 use termlink_client::api::ListJobs;
 use termlink_client::job::{Report, Status};
@@ -158,8 +159,9 @@ async fn a_long_list_comes_in_pages_and_is_refused_in_one_piece() {
     let alice = hub.connect_as("alice".parse().unwrap()).await.unwrap();
     let bob = hub.connect_as("bob".parse().unwrap()).await.unwrap();
 
-    let asking = (0..300).map(|number| ask_at_length(&alice, &bob, number));
-    futures_util::future::join_all(asking).await;
+    futures_util::stream::iter(0..300)
+        .for_each_concurrent(8, |number| ask_at_length(&alice, &bob, number))
+        .await;
 
     let whole = ListJobs {
         active: true,

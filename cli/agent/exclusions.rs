@@ -57,7 +57,7 @@ pub(crate) fn check_inbox_owner(home: &Home, hub: &Membership, name: &Name) -> R
                     holder.anchor.pid
                 ))
                 .hint(format!(
-                    "Leave its mail to it. `--peek` only looks, and `--as {name}` takes it anyway."
+                    "Use `--peek` to look without marking its mail read, or `--as {name}` to read it anyway."
                 )));
         }
     }

@@ -241,7 +241,7 @@ async fn versions(installed: &Installations) -> Option<Result<Finding>> {
     }
     if outdated.is_empty() {
         return Some(Ok((
-            "no harness here is older than termlink supports".to_owned(),
+            "every installed harness has a supported version".to_owned(),
             None,
         )));
     }

@@ -52,7 +52,7 @@ async fn show(cx: &Context<'_>, name: &str) -> Result<()> {
         match current_offers(cx).await {
             Ok(current) => offers = current,
             Err(error) => warn(format_args!(
-                "printed without what the hub offers now: {error}"
+                "could not get the current agents and jobs, so they are left out: {error}"
             )),
         }
     }
@@ -116,7 +116,7 @@ fn describe_agents(agents: &[Presence]) -> String {
 
 fn describe_jobs(jobs: &[Job]) -> String {
     if jobs.is_empty() {
-        return "No job is yours or offered to you now.".to_owned();
+        return "You have no jobs or offers.".to_owned();
     }
 
     let states = jobs.iter().map(|job| format!("{} ({})", job.id, job.state));

@@ -61,7 +61,7 @@ impl Args {
 
         cx.out.result(&report, || {
             let session = match (me, &session) {
-                (None, _) => "none needed: this is the person at the host".to_owned(),
+                (None, _) => "not needed, because you act as the person at this host".to_owned(),
                 (Some(_), Some(session)) => format!("in {}", session.cwd),
                 (Some(name), None) => format!("none; `termlink register --name {name}` begins one"),
             };

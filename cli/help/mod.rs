@@ -110,6 +110,8 @@ const GUESSES: &[(&[&str], &str)] = &[
     (&["login", "connect"], "`termlink join INVITE` joins a hub."),
     (&["install", "vendor"], "`termlink setup HARNESS` sets a harness up."),
     (&["pickup", "save", "notes"], "`termlink handoff` saves and picks up notes."),
+    (&["job status", "job show", "job info"], "`termlink job get ID` shows a job, and `termlink job list` all."),
+    (&["handoff show", "handoff get", "handoff read"], "`termlink handoff pickup SLUG` prints a note."),
     (&["version"], "`termlink --version` prints the version."),
 ];
 

@@ -73,3 +73,21 @@ const NO_WAIT: &[&str] = &[
     "whoami",
 ];
 const LONG_RUNNING: &[&str] = &["console", "hub start", "mcp", "worker"];
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn every_listed_command_exists() {
+        let root = crate::Cli::command();
+        for path in [LOCAL, AS_THE_HOST, OWN_HUB, NO_WAIT, LONG_RUNNING].concat() {
+            let found = path
+                .split(' ')
+                .try_fold(&root, |command, name| command.find_subcommand(name));
+            assert!(found.is_some(), "{path}");
+        }
+    }
+}

@@ -26,7 +26,7 @@ pub(crate) async fn about_text(client: &Client, outgoing: &Outgoing) -> Vec<Stri
     }
     for name in client.named_but_not_mentioned(outgoing).await {
         warnings.push(format!(
-            "@{name} in the text tells no one; `--mention {name}` sends it as mail"
+            "writing @{name} does not notify them; add `--mention {name}`"
         ));
     }
     warnings

@@ -3,8 +3,10 @@
 use std::fmt;
 
 use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
+use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 
 #[derive(Debug, clap::Args)]
@@ -33,7 +35,11 @@ pub(crate) fn start(server: Option<&Flags>) {
         log_level,
     }) = server
     else {
-        return log.event_format(Plain).init();
+        // Other libraries note their own workings, which tell the user nothing.
+        let levels = Targets::new()
+            .with_default(Level::WARN)
+            .with_target("termlink", Level::INFO);
+        return log.event_format(Plain).finish().with(levels).init();
     };
     // Libraries trace what they carry, so nothing below debug is ever let through.
     let log = log

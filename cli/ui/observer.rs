@@ -40,7 +40,7 @@ impl Observer for Stderr {
                 delivered.id()
             )),
             Err(error) if entry.was_sent() => warn(format_args!(
-                "the hub may have a queued message to {to}, but cannot be asked: {error}"
+                "cannot check whether the queued message to {to} was delivered: {error}"
             )),
             Err(error) => warn(format_args!(
                 "a queued message to {to} was refused, and stays in `termlink outbox`: {error}"

@@ -188,7 +188,7 @@ pub(crate) async fn report_restore(hub: &Membership, driver: &Driver, earlier: &
     let check = timeout(CHECK_TIMEOUT, has_kept_all(hub, driver, earlier));
     match check.await.ok().flatten() {
         Some(true) => tracing::info!(
-            "the hub has been restored from a backup, which has all that this host sent or read"
+            "the hub has been restored from a backup; nothing that this host sent or read was lost"
         ),
         Some(false) => tracing::warn!(
             "the hub has been restored from a backup: later messages are gone, and their offsets \

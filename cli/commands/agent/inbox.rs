@@ -166,8 +166,10 @@ impl Report<'_> {
         if self.messages.is_empty() {
             return match self.unread {
                 0 if includes_read => format!("No mail for {me}."),
-                0 => format!("No mail for {me} is unread. `--all` shows the mail that was read."),
-                unread => format!("No mail for {me} is that recent; {unread} older unread."),
+                0 => format!("{me} has no unread mail. `--all` shows the mail that was read."),
+                unread => {
+                    format!("{me} has no mail since then, but has older unread mail ({unread}).")
+                }
             };
         }
 

@@ -16,7 +16,7 @@ use crate::ui::render::{counted, table};
 pub(crate) struct Args {
     /// A name, name@host or a fingerprint
     agent: Option<Target>,
-    /// All that have had no session for so long
+    /// Retire every agent that has been offline this long
     #[arg(long, value_name = "DURATION", value_parser = crate::ui::input::duration)]
     offline_for: Option<Duration>,
 }
@@ -43,7 +43,7 @@ struct Report {
 impl Report {
     fn text(&self) -> String {
         if self.retired.is_empty() {
-            return "No agent has been offline for so long.".to_owned();
+            return "No agent has been offline that long.".to_owned();
         }
 
         let rows = self.retired.iter().map(|retired| {

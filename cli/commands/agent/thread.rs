@@ -19,7 +19,7 @@ impl Args {
             more: false,
         };
 
-        let if_none = format!("No message that you may read is in {}.", self.thread);
+        let if_none = format!("Thread {} has no messages that you can read.", self.thread);
         let view = MessagesView::new(&client, thread).await?;
         cx.out.result(&view, || view.text(&if_none))
     }

@@ -45,7 +45,7 @@ impl Args {
             .await?;
         if note.branch_state != BranchState::Active {
             warnings.push(format!(
-                "this clone has no branch {branch}, so list the note here with `--all` or `--branch`"
+                "branch {branch} is not in this clone; to see the note, run `termlink handoff list --branch {branch}`"
             ));
         }
 

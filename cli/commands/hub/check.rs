@@ -72,7 +72,9 @@ fn warn_of_losses(salvaged: &Salvaged) {
         warn(format_args!("set the retention of these again: {topics}"));
     }
     if !salvaged.damage.is_empty() {
-        warn("a topic's last messages, a revocation or a denial may be lost with no sign");
+        warn(
+            "a topic's last messages, a revocation or a denial may also be missing; this check cannot tell",
+        );
     }
 }
 

@@ -67,8 +67,8 @@ fn describe(job: &Job, report: Option<&Report>) -> String {
 
 fn headline(job: &Job) -> String {
     let who = match &job.owner {
-        Some(owner) => format!("with {owner}"),
-        None => format!("for {}", job.target),
+        Some(owner) => format!("owner: {owner}"),
+        None => format!("for: {}", job.target),
     };
-    format!("job {} is {}, {who}", job.id, paint(STRONG, job.state))
+    format!("job {} is {} ({who})", job.id, paint(STRONG, job.state))
 }

@@ -10,17 +10,22 @@ use super::{is_repository, run};
 /// A hash of the remote's address, without any credential. With no remote, it is a hash of the
 /// first commit.
 pub(crate) fn repository_id(dir: &Path) -> Option<String> {
-    repository_ids(dir).into_iter().next()
+    if !is_repository(dir) {
+        return None;
+    }
+    ids_of_clone(dir, MAX_CLONE_DEPTH).into_iter().next()
 }
 
-/// The [id](repository_id), followed by the hashes of the repository's other addresses.
+/// The [id](repository_id), followed by the hashes of the repository's other addresses, and by the
+/// id that it had before it had a remote.
 pub(crate) fn repository_ids(dir: &Path) -> Vec<String> {
     if !is_repository(dir) {
         return Vec::new();
     }
 
     let mut ids = Vec::new();
-    for id in ids_of_clone(dir, MAX_CLONE_DEPTH) {
+    let with_remotes = ids_of_clone(dir, MAX_CLONE_DEPTH);
+    for id in with_remotes.into_iter().chain(id_without_remote(dir)) {
         if !ids.contains(&id) {
             ids.push(id);
         }

@@ -64,7 +64,8 @@ impl<S: RequestSink> Check<'_, '_, S> {
             }
             // A hub that knows this request never uses a cursor of mail twice.
             Op::Arrivals(arrivals) if arrivals.from.is_some() && !self.hub_can_check() => {
-                let message = format!("{RESTORED}, so the cursor of its mail is void");
+                let message =
+                    format!("{RESTORED}, so the saved position in the inbox is no longer valid");
                 return Ok(Verdict::Refuse(Code::Conflict.error(message)));
             }
             Op::StepJob(_) => {
@@ -136,7 +137,9 @@ impl<S: RequestSink> Check<'_, '_, S> {
 
     async fn hint_for_reader(&mut self, last_read: MessageId) -> Result<String> {
         Ok(match self.kept(last_read.topic).await? {
-            Some(kept) => format!("Read again from offset {kept}, where the histories part."),
+            Some(kept) => {
+                format!("Read again from offset {kept}; the later messages may have changed.")
+            }
             None => "Read the topic again from the start.".to_owned(),
         })
     }

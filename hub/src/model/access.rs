@@ -111,9 +111,11 @@ impl TopicRecord {
             Need::Write if JobId::of(&self.name).is_some() => {
                 "A job takes steps, not posts: see `termlink job --help`.".to_owned()
             }
-            Need::Own => "Only its maker or an admin may.".to_owned(),
+            Need::Own => "Only the topic's creator or an admin can do this.".to_owned(),
             _ if self.name.is_reserved() => return Err(error),
-            Need::Manage => "Only its maker may, and on an open topic an admin.".to_owned(),
+            Need::Manage => {
+                "Only the topic's creator can do this, or an admin if the topic is open.".to_owned()
+            }
             _ => format!(
                 "Ask its maker to run `termlink channel allow {} {}`.",
                 self.name, who.address

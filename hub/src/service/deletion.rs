@@ -107,7 +107,9 @@ impl Transaction<'_> {
 fn require_deletable(name: &Topic) -> Result<()> {
     if *name == Topic::lobby() {
         return Err(Code::Forbidden
-            .error(format!("{name} is where all agents meet, and stays"))
+            .error(format!(
+                "{name} is the hub's shared topic and cannot be deleted"
+            ))
             .hint(format!(
                 "Trim it with `termlink channel set {name} --retention latest`."
             )));

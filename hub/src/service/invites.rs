@@ -20,7 +20,9 @@ impl Principal {
             admin,
         } = request;
         if ttl == 0 || uses == 0 {
-            return Err(Code::Invalid.error("an invite needs some time and at least one use"));
+            return Err(
+                Code::Invalid.error("an invite's lifetime and number of uses must be above 0")
+            );
         }
 
         let id = invite_id(&digest);

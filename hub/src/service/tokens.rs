@@ -21,7 +21,7 @@ impl Principal {
     pub(crate) async fn create_token(&self, request: CreateToken) -> Result<Token> {
         self.require_topic(&request.topic, Need::Read).await?;
         if request.ttl == 0 {
-            return Err(Code::Invalid.error("a token needs some time to live"));
+            return Err(Code::Invalid.error("a token's lifetime must be above 0"));
         }
 
         let claims = Claims {

@@ -80,7 +80,9 @@ impl Principal {
             };
             if topic.belongs_to(peer.fingerprint()) && right != Right::Write && !is_orphaned {
                 return Err(Code::Conflict
-                    .error(format!("{name} belongs to {address}, who keeps its rights"))
+                    .error(format!(
+                        "{address} owns {name}, so their access cannot be changed"
+                    ))
                     .hint("Name someone else."));
             }
 

@@ -104,7 +104,7 @@ fn confirm_duplicate(original: Original, batch: &Verified) -> Result<Delivered> 
     if !same_content {
         return Err(Code::Conflict
             .error(format!(
-                "this id belongs to another or a redacted message, at offset {offset}"
+                "this id was already used at offset {offset}, for a different message or for one since redacted"
             ))
             .hint("Give a new message a new `--client-msg-id`; a retry must be unchanged."));
     }

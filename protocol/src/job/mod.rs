@@ -9,7 +9,7 @@ use std::fmt;
 use std::str::FromStr;
 
 pub use brief::Brief;
-pub use report::{Report, Status};
+pub use report::{Report, Status, says_none};
 use serde::de::value::StrDeserializer;
 use serde::{Deserialize, Serialize};
 

@@ -3,6 +3,7 @@
 use termlink_protocol::markdown::words;
 
 use super::lines::Line;
+use super::parts::{Meaning, Part, Place, meaning};
 
 /// The lines that lie in the newest entry, or in none.
 pub(super) fn without_old_entries<'a>(lines: &[Line<'a>]) -> Vec<Line<'a>> {
@@ -62,12 +63,17 @@ struct Recency {
     is_called_newest: bool,
     /// The year, the month and the day. Each is 0 if the heading lacks it.
     date: [u32; 3],
-    /// All numbers in the heading, such as a session's number or the time of day.
-    numbers: Vec<u32>,
+    minute_of_day: Option<u32>,
+    session_number: Option<u32>,
 }
 
 impl Recency {
     fn of(title: &str) -> Option<Self> {
+        // The date in "Next steps (due 2026-03-12)" does not make an entry.
+        if let Meaning::Part(Part::NextSteps | Part::Risks, _) = meaning(title, Place::Label) {
+            return None;
+        }
+
         let words = words(title);
         let has = |list: &[&str]| words.iter().any(|word| list.contains(&word.as_str()));
         let numbers: Vec<u32> = title
@@ -76,17 +82,40 @@ impl Recency {
             .collect();
 
         let date = date_in(&words, &numbers);
-        let is_session =
-            has(ENTRY_WORDS) && (!numbers.is_empty() || has(NEWEST_WORDS) || has(OLD_WORDS));
-        (date.is_some() || is_session).then(|| Self {
+        let session_number = words
+            .iter()
+            .skip_while(|word| !ENTRY_WORDS.contains(&word.as_str()))
+            .find_map(|word| word.parse().ok());
+        let is_named_session = has(ENTRY_WORDS) && (has(NEWEST_WORDS) || has(OLD_WORDS));
+
+        (date.is_some() || session_number.is_some() || is_named_session).then(|| Self {
             is_called_newest: has(NEWEST_WORDS),
             date: date.unwrap_or_default(),
-            numbers,
+            minute_of_day: minute_in(title),
+            session_number,
         })
     }
 }
 
-/// Reads `2026-03-09`, `9 March 2026` and `Mar 9`.
+/// Reads `14:30` and `2:30 PM`.
+fn minute_in(title: &str) -> Option<u32> {
+    title.match_indices(':').find_map(|(colon, _)| {
+        let hour = title[..colon]
+            .rsplit(|c: char| !c.is_ascii_digit())
+            .next()?;
+        let hour = u32::from(hour.parse::<u8>().ok()?);
+        let minute: u32 = title.get(colon + 1..colon + 3)?.parse().ok()?;
+
+        let hour = match words(&title[colon + 3..]).first().map(String::as_str) {
+            Some("am") => hour % 12,
+            Some("pm") => hour % 12 + 12,
+            _ => hour,
+        };
+        Some(hour * 60 + minute)
+    })
+}
+
+/// Reads `2026-03-09`, `03/09/2026`, `9 March 2026` and `Mar 9`.
 fn date_in(words: &[String], numbers: &[u32]) -> Option<[u32; 3]> {
     let is_year = |number: &u32| (1990..2200).contains(number);
     let is_day = |number: &u32| (1..=31).contains(number);
@@ -102,8 +131,13 @@ fn date_in(words: &[String], numbers: &[u32]) -> Option<[u32; 3]> {
         return Some([year, month as u32 + 1, day]);
     }
 
-    let mut dates = numbers.array_windows::<3>().copied();
-    dates.find(|[year, month, day]| is_year(year) && (1..=12).contains(month) && is_day(day))
+    let is_month = |number: &u32| (1..=12).contains(number);
+    numbers.array_windows::<3>().find_map(|&[a, b, c]| {
+        let orders = [[a, b, c], [c, a, b], [c, b, a]];
+        orders
+            .into_iter()
+            .find(|[year, month, day]| is_year(year) && is_month(month) && is_day(day))
+    })
 }
 
 const ENTRY_WORDS: &[&str] = &[

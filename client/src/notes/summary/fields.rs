@@ -1,5 +1,6 @@
 //! Reading a section as prose, a list, a path or an id.
 
+use termlink_protocol::job::says_none;
 use termlink_protocol::markdown::words;
 
 use super::lines::Line;
@@ -106,7 +107,15 @@ fn all_items(section: &Section) -> Vec<Item> {
 
     for line in &section.lines {
         match *line {
-            Line::Text { text: "", .. } | Line::Blank | Line::Code(_) => {
+            // The first line of a command completes an item such as "Run this:".
+            Line::Code(code) => {
+                if let Some(last) = items.last_mut().filter(|last| introduces(&last.text)) {
+                    last.text = format!("{} `{code}`", last.text);
+                }
+                follows_text = false;
+                continue;
+            }
+            Line::Text { text: "", .. } | Line::Blank => {
                 follows_text = false;
                 continue;
             }
@@ -191,10 +200,10 @@ fn ends_sentence(text: &str) -> bool {
 fn is_placeholder(text: &str) -> bool {
     let is_gap = (text.starts_with('<') && text.ends_with('>'))
         || (text.starts_with('{') && text.ends_with('}'));
-    let first_clause = text.split(['(', '—', ',']).next().unwrap_or_default();
+    let first_clause = text.split(['(', '—']).next().unwrap_or_default();
     let says_nothing = PLACEHOLDERS.contains(&words(first_clause).join(" ").as_str());
 
-    is_gap || says_nothing || !text.contains(char::is_alphanumeric)
+    is_gap || says_nothing || says_none(text)
 }
 
 fn has_path(text: &str) -> bool {
@@ -241,22 +250,6 @@ const FINISHED_ENDS: &[&str] = &[
     "- done",
     "(completed)",
 ];
-const PLACEHOLDERS: &[&str] = &[
-    "n a",
-    "no blockers",
-    "none",
-    "none at this time",
-    "none currently",
-    "none currently identified",
-    "none identified",
-    "none known",
-    "none so far",
-    "none yet",
-    "not available",
-    "not known",
-    "nothing",
-    "tbd",
-    "unavailable",
-    "unknown",
-];
+const PLACEHOLDERS: &[&str] = &["not available", "tbd", "unavailable", "unknown"];
+
 const PARAGRAPH_BYTES: usize = 1000;

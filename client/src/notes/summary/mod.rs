@@ -57,7 +57,7 @@ impl Summary {
     /// ```
     pub fn of(note: &str) -> Self {
         let note = plain(note);
-        let all_lines = lines::parse(&note);
+        let all_lines = lines::parse(without_outer_fence(&note));
         let lines = entries::without_old_entries(&all_lines);
         let sections = sections::split(&lines);
         let of = |part| sections.iter().filter(move |section| section.part == part);
@@ -84,6 +84,16 @@ impl Summary {
         }
         summary
     }
+}
+
+/// Models often put a whole note in a block of Markdown code.
+fn without_outer_fence(note: &str) -> &str {
+    let inner = note.trim().split_once('\n').and_then(|(fence, rest)| {
+        let language = fence.strip_prefix("```")?.trim_matches(['`', ' ']);
+        let is_markdown = ["markdown", "md"].contains(&language.to_lowercase().as_str());
+        rest.strip_suffix("```").filter(|_| is_markdown)
+    });
+    inner.map_or(note, |inner| inner.trim_end_matches('`'))
 }
 
 /// The content of those sections that have any, and whose names fit their part best.

@@ -40,12 +40,17 @@ pub(super) enum Place {
     /// The note's first heading, which is usually about its subject, as in "Risk model".
     Title,
     Heading,
+    /// A heading inside a list, which is usually about some of its items, as in "History page".
+    Subheading,
     Label,
 }
 
 pub(super) fn meaning(name: &str, place: Place) -> Meaning {
     // A remark in brackets does not change the meaning, as in "Next steps (after the last fix)".
-    let words = words(name.split('(').next().unwrap_or_default());
+    // Nor does an origin, as in "Risks from the previous session".
+    let name = name.to_lowercase().replace("next.js", "nextjs");
+    let before_remark = name.split('(').next().unwrap_or_default();
+    let words = words(before_remark.split(" from ").next().unwrap_or_default());
     let words: Vec<&str> = words.iter().map(String::as_str).collect();
     let phrase = format!(" {} ", words.join(" "));
     let has = |keyword: &str| phrase.contains(&format!(" {keyword} "));
@@ -53,6 +58,7 @@ pub(super) fn meaning(name: &str, place: Place) -> Meaning {
     let most_other_words = match place {
         Place::Title => 0,
         Place::Heading => 8,
+        Place::Subheading => 1,
         Place::Label => 3,
     };
     let fits = |keyword: &&str| {
@@ -88,16 +94,18 @@ const KEYWORDS: &[(Part, Fit, &[&str])] = &[
         "blocked", "blocking", "concerns", "caveats", "pitfalls", "warnings", "watch out",
         "known issues", "known limits", "known limitations", "known problems", "open issues",
         "open decisions", "not verified", "unverified", "unknowns",
+        "to be resolved",
     ]),
     (Part::RelatedFiles, Fit::Exact, &["files", "working set", "artifacts"]),
     (Part::NextSteps, Fit::Exact, &[
-        "next", "todo", "todos", "to do", "follow up", "follow ups", "followups", "action items",
+        "next", "next steps", "todo", "todos", "to do", "follow up", "follow ups", "followups", "action items",
         "first action", "first step", "immediate actions", "start here",
     ]),
     (Part::NextSteps, Fit::Fair, &[
         "remaining", "pending", "outstanding", "upcoming", "unfinished", "not done", "not yet",
         "s left", "is left", "open tasks", "open items", "to resume", "resume instructions",
         "to continue",
+        "to pick up",
     ]),
     (Part::Focus, Fit::Fair, &[
         "current state", "current status", "current task", "current work", "original task",
@@ -133,4 +141,11 @@ const PAST: &[&str] = &[
     "resolved",
 ];
 /// The phrases that make a word from [`PAST`] mean its opposite, or say when the work ends.
-const UNFINISHED: &[&str] = &["not done", "not yet", "to be done", "next", "remaining"];
+const UNFINISHED: &[&str] = &[
+    "not done",
+    "not yet",
+    "to be done",
+    "to be resolved",
+    "next",
+    "remaining",
+];

@@ -64,11 +64,10 @@ impl<'a> Splitter<'a> {
         let is_title = level == 1 && !self.has_seen_heading;
         self.has_seen_heading = true;
 
-        // The steps themselves may be numbered subheadings.
+        // The steps or the risks themselves may be numbered subheadings.
         let outer = self.target();
-        if self.part_of(outer) == Some(Part::NextSteps)
-            && let Some(text) = without_bullet(title)
-        {
+        let in_list = matches!(self.part_of(outer), Some(Part::NextSteps | Part::Risks));
+        if in_list && let Some(text) = without_bullet(title) {
             self.add(outer, Line::Item { indent: 0, text });
             self.headings.push((level, Target::Ignored));
             return;
@@ -77,6 +76,8 @@ impl<'a> Splitter<'a> {
         let (name, rest) = title.split_once(':').unwrap_or((title, ""));
         let place = if is_title {
             Place::Title
+        } else if in_list {
+            Place::Subheading
         } else {
             Place::Heading
         };
@@ -108,7 +109,8 @@ impl<'a> Splitter<'a> {
             .last()
             .is_some_and(|&(_, target)| target == Target::Ignored);
         let is_content = is_ignored || (is_item && in_list);
-        let Some(label) = Label::of(text).filter(|_| !is_content) else {
+        let label = Label::of(text).or_else(|| bare_label(line));
+        let Some(label) = label.filter(|_| !is_content) else {
             return self.add(self.target(), line.clone());
         };
 
@@ -166,4 +168,19 @@ impl<'a> Splitter<'a> {
             Target::Unsorted | Target::Ignored => None,
         }
     }
+}
+
+/// Reads a line of plain text that is nothing but the name of a part, such as `NEXT STEPS`.
+fn bare_label<'a>(line: &Line<'a>) -> Option<Label<'a>> {
+    let Line::Text { indent: 0, text } = *line else {
+        return None;
+    };
+
+    let is_only_words = text.chars().all(|c| c.is_alphabetic() || c == ' ');
+    let names_a_part = matches!(meaning(text, Place::Title), Meaning::Part(_, Fit::Exact));
+    (is_only_words && names_a_part).then(|| Label {
+        name: text.to_owned(),
+        rest: "",
+        marked: true,
+    })
 }

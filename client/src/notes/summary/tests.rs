@@ -50,6 +50,8 @@ fn only_the_newest_entry_of_a_running_log_counts() {
     for (new, old) in [
         ("# Handoff, 1 April", "# Handoff, 28 March"),
         ("## 2026-03-09T10:00Z", "## 2026-03-09T09:00Z"),
+        ("## 2026-03-09 2:00 PM", "## 2026-03-09 9:00 AM"),
+        ("## 03/02/2027", "## 12/01/2026 - fix 3 bugs"),
         ("### Session #10", "### Session #9"),
         ("## Current session", "## Previous session"),
     ] {
@@ -123,6 +125,27 @@ fn a_loosely_written_fence_hides_only_its_own_code() {
         let summary = Summary::of(&format!("{code}\n## Risks\n- Slow"));
         assert_eq!(summary.risks, ["Slow"], "{code}");
     }
+}
+
+#[test]
+fn a_step_or_a_risk_is_found_among_words_that_could_mislead() {
+    for note in [
+        "## Next.js changes\n- Done it\n## What's left\n- Ship\n## Blockers\n### 1. No key",
+        "## Next steps (due 2026-03-12)\n### Purchase history page\n- Ship\n\
+         ## Risks from the previous session\n- No key\n## Decisions (2026-03-14)\n- x",
+        "## Where to pick up\nShip\n## Still to be resolved\nNo key",
+        "```markdown\n## Next\n- Ship\n## Risks\n- No key\n```",
+        "NEXT STEPS\n- Ship\n\nBLOCKERS\n- No key",
+    ] {
+        let summary = Summary::of(note);
+        assert_eq!(summary.next_steps, ["Ship"], "{note}");
+        assert_eq!(summary.risks, ["No key"], "{note}");
+    }
+
+    let summary =
+        Summary::of("## Next\n1. Run:\n```\nmake\n```\n## Blockers\n- None, except the key");
+    assert_eq!(summary.next_steps, ["Run: `make`"]);
+    assert_eq!(summary.risks, ["None, except the key"]);
 }
 
 fn list(items: &[&str]) -> Vec<String> {

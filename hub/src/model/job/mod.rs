@@ -262,8 +262,8 @@ impl JobRecord {
     fn out_of_turn(&self, step: Step) -> Error {
         let job = &self.job;
         let owner = match &job.owner {
-            Some(owner) => format!("the owner {owner}"),
-            None => "no owner".to_owned(),
+            Some(owner) => owner.to_string(),
+            None => "none".to_owned(),
         };
         let hint = match step {
             Step::Respond => "It has asked nothing. Use `termlink job send` to add to it.",
@@ -275,7 +275,7 @@ impl JobRecord {
         };
 
         Code::Conflict
-            .error(format!("job {} is {}, with {owner}", job.id, job.state))
+            .error(format!("job {} is {} (owner: {owner})", job.id, job.state))
             .hint(hint)
     }
 }

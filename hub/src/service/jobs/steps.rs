@@ -183,7 +183,7 @@ impl Principal {
                 ),
             )
         };
-        let message = format!("the report is too late, and changes nothing: job {id} {reason}");
+        let message = format!("the report came too late and was not accepted: job {id} {reason}");
         Code::Conflict.error(message).hint(hint)
     }
 }

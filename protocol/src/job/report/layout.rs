@@ -16,6 +16,7 @@ pub(super) struct Section<'a> {
     level: usize,
     /// Whether the section's label is a list item.
     in_list: bool,
+    is_indented: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,7 +35,8 @@ pub(super) enum Kind {
 /// Which lines may start a section.
 #[derive(Clone, Copy)]
 pub(super) enum Reading<'a> {
-    /// Only the report's own: none that this function calls quoted, and no item of a section's list.
+    /// Only the report's own: none that is indented or that this function calls fenced, and no item
+    /// of a section's list.
     Strict(&'a dyn Fn(usize) -> bool),
     Loose,
 }
@@ -46,11 +48,12 @@ pub(super) fn split<'a>(lines: &[&'a str], reading: Reading<'_>) -> Vec<Section<
 
     for (number, &line) in lines.iter().enumerate() {
         let started = Section::started_by(line, lead_in).filter(|section| match reading {
-            Reading::Strict(is_quoted) => {
+            Reading::Strict(is_fenced) => {
                 let is_nested = sections
                     .last()
                     .is_some_and(|outer| section.is_nested_in(outer));
-                !is_quoted(number) && !is_nested
+                let is_quoted = section.is_indented && section.kind != Kind::Blockers;
+                !is_fenced(number) && !is_nested && !is_quoted
             }
             Reading::Loose => true,
         });
@@ -128,11 +131,24 @@ impl<'a> Section<'a> {
             lines: vec![if keeps_label { line } else { label.rest }],
             level: heading_level(line),
             in_list: without_bullet(line).is_some(),
+            is_indented: line.starts_with("  "),
         })
     }
 
-    /// Whether this is only an item of a list in `outer`, or a subheading of it.
+    /// Whether this is only the first line of `outer`, an item of a list in it, or a subheading.
     fn is_nested_in(&self, outer: &Self) -> bool {
+        let awaits_text = outer.lines.iter().all(|line| line.trim().is_empty());
+        let could_be_text = self.kind == Kind::Other || self.name == ["blocked"];
+        if awaits_text && could_be_text && self.level == 0 {
+            return true;
+        }
+
+        // Blockers count wherever they stand.
+        if self.kind == Kind::Blockers {
+            return outer.kind == Kind::Blockers
+                && (self.is_indented || (self.in_list && !outer.in_list));
+        }
+
         let is_item = self.in_list && !outer.in_list && outer.kind != Kind::Other;
         let is_subheading = self.kind == Kind::Other
             && outer.kind != Kind::Other
@@ -157,11 +173,12 @@ impl Kind {
             ["result" | "outcome" | "verdict"] => Self::Result,
             ["summary"] | ["summary", "of", ..] | [_, "summary"] => Self::Summary,
             ["what", "i", "did" | "implemented"] | ["what", "was", "done"] => Self::Summary,
-            ["blocker" | "blockers"]
-            | [
-                "blocker" | "blockers",
-                "s" | "risks" | "issues" | "concerns",
-            ] => Self::Blockers,
+            [] | ["no" | "resolved" | "fixed" | "previous", ..] | [.., "resolved" | "fixed"] => {
+                return None;
+            }
+            ["blocked"] | ["blocker"] | ["blocker", "s"] => Self::Blockers,
+            short if short.len() <= 3 && short.contains(&"blockers") => Self::Blockers,
+            ["decision" | "decisions" | "input", "needed" | "required"] => Self::Questions,
             ["blocked", "by" | "on"] | ["blocking", "issue" | "issues"] => Self::Blockers,
             ["question" | "questions" | "clarification"] | ["questions", "for", ..] => {
                 Self::Questions
@@ -230,7 +247,9 @@ fn split_without_colon(line: &str) -> Option<(&str, &str)> {
         Kind::named(&words(name)),
         Some(Kind::Status | Kind::Summary | Kind::Blockers)
     );
-    let is_one_word = words(name).len() == 1 && !name.contains(':');
+    // A lone `blocked` is the value of a status.
+    let is_one_word =
+        matches!(words(name).as_slice(), [word] if word != "blocked") && !name.contains(':');
     (is_main_label && is_one_word).then_some((name, rest.trim_start_matches(['-', '—', '–', ' '])))
 }
 

@@ -1,6 +1,7 @@
 //! The report, in which a job's owner says how a turn ended.
 
 mod layout;
+mod none;
 mod parse;
 #[cfg(test)]
 mod tests;
@@ -11,10 +12,11 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::none::says_none;
 use self::verdict::Verdict;
 use super::State;
 use crate::limits::{self, REPORT_BYTES};
-use crate::markdown::{plain, words};
+use crate::markdown::plain;
 use crate::{Code, Error, Result};
 
 /// The report of a job's owner. As text it has the labels `Status:`, `Summary:` and `Blockers:`.
@@ -51,7 +53,7 @@ impl Report {
         blockers.retain(|blocker| !says_none(blocker));
 
         for blocker in &mut blockers {
-            if blocker.ends_with('?') && !blocker.contains('\n') {
+            if asks(blocker) {
                 *blocker = as_question(blocker);
             }
         }
@@ -198,65 +200,14 @@ fn questions_in(text: &str) -> impl Iterator<Item = String> {
     })
 }
 
-/// Whether a blocker says that there is none, perhaps with a remark after that.
-fn says_none(blocker: &str) -> bool {
-    let text = blocker.to_lowercase();
-    let has_exception = EXCEPTIONS.iter().any(|word| text.contains(word));
-    if has_exception {
-        return false;
-    }
-
-    let text = text.trim_start_matches(|c: char| !c.is_alphanumeric());
-    let first_clause = text.split(['.', ',', ';', ':', '(', '-', '—', '–']).next();
-    match words(first_clause.unwrap_or_default()).as_slice() {
-        [] => true,
-        [first, rest @ ..] => {
-            NONE_WORDS.contains(&first.as_str())
-                && rest.iter().all(|word| AFTER_NONE.contains(&word.as_str()))
-        }
-    }
+/// Whether a blocker's first sentence, or all of it, is a question.
+fn asks(blocker: &str) -> bool {
+    let first_line = blocker.lines().next().unwrap_or_default();
+    let starts_with_question = first_line
+        .split_once("? ")
+        .is_some_and(|(sentence, _)| !sentence.contains(['.', ':']));
+    starts_with_question || (first_line == blocker && blocker.ends_with('?'))
 }
 
 /// What marks a blocker as a question.
 const QUESTION: &str = "CLARIFICATION_NEEDED:";
-
-const NONE_WORDS: &[&str] = &["none", "no", "nothing", "n", "na", "nil", "null", "0"];
-/// The words that can follow those without naming a blocker, unlike in "No key is set".
-const AFTER_NONE: &[&str] = &[
-    "a",
-    "at",
-    "blocker",
-    "blockers",
-    "blocking",
-    "currently",
-    "encountered",
-    "far",
-    "for",
-    "found",
-    "identified",
-    "issues",
-    "known",
-    "left",
-    "moment",
-    "now",
-    "open",
-    "outstanding",
-    "present",
-    "questions",
-    "remain",
-    "remaining",
-    "report",
-    "so",
-    "the",
-    "this",
-    "time",
-    "to",
-];
-const EXCEPTIONS: &[&str] = &[
-    "clarification",
-    "except",
-    "apart from",
-    "other than",
-    "besides",
-    "?",
-];

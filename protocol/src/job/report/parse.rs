@@ -4,7 +4,7 @@
 //! a question is never dropped.
 
 use super::layout::{self, Kind, Reading, Section};
-use super::verdict::{Verdict, split_remark};
+use super::verdict::{Verdict, is_bad_news, split_remark};
 use super::{QUESTION, Report, Status, as_question, says_none};
 use crate::limits::REPORT_BYTES;
 use crate::markdown::{self, Fences, is_divider, is_fence, without_bullet, words};
@@ -42,8 +42,8 @@ fn read(text: &str, find_fences: fn(&[&str]) -> Fences) -> Result<Found> {
     };
 
     // A report may quote another, so a quoted one counts only if there is no other.
-    let is_quoted = |number: usize| fences.enclose(number) || lines[number].starts_with("  ");
-    let own = layout::split(&lines, Reading::Strict(&is_quoted));
+    let is_fenced = |number: usize| fences.enclose(number);
+    let own = layout::split(&lines, Reading::Strict(&is_fenced));
     if let Some(draft) = Draft::decided_by(&own, Kind::Status) {
         let is_vague = words(draft.status) == ["ok"];
         return draft.finish(is_vague);
@@ -79,7 +79,8 @@ struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    /// Takes the last status, unless that is only of a part, and an earlier one is no success.
+    /// Takes the last status. But a failure or a question stands against the status of a part, and
+    /// against a success that has no report of its own.
     fn decided_by(sections: &'a [Section<'a>], kind: Kind) -> Option<Self> {
         let mut decisive: Option<(Self, bool)> = None;
         let mut previous = None;
@@ -104,7 +105,9 @@ impl<'a> Draft<'a> {
                 decisive
                     .as_ref()
                     .is_some_and(|(earlier, was_of_a_part)| match earlier.verdict {
-                        Verdict::Failed | Verdict::Asks => is_of_a_part,
+                        Verdict::Failed | Verdict::Asks => {
+                            is_of_a_part || draft.is_bare_success(section)
+                        }
                         Verdict::Unfinished => is_of_a_part && *was_of_a_part,
                         Verdict::Done => {
                             is_of_a_part && !was_of_a_part && draft.verdict == Verdict::Done
@@ -122,18 +125,34 @@ impl<'a> Draft<'a> {
         before: &'a [Section<'a>],
         after: &'a [Section<'a>],
     ) -> Option<Self> {
-        let has_text = |line: &&str| !line.trim().is_empty() && !is_divider(line);
+        // An unticked box is a choice that the author did not make.
+        let has_text =
+            |line: &&str| !line.trim().is_empty() && !is_divider(line) && !line.contains("[ ]");
         let position = section.lines.iter().position(has_text)?;
         let status = section.lines[position].trim();
 
+        let notes = &section.lines[position + 1..];
+
+        let mut verdict = Verdict::of(status)?;
+        if verdict == Verdict::Done && notes.iter().any(|line| is_bad_news(line)) {
+            verdict = Verdict::Failed;
+        }
+
         Some(Self {
-            verdict: Verdict::of(status)?,
+            verdict,
             status,
-            notes: &section.lines[position + 1..],
+            notes,
             lead_in: section.lead_in,
             before,
             after,
         })
+    }
+
+    /// Whether this is a success that is not called final, and that no summary follows.
+    fn is_bare_success(&self, section: &Section) -> bool {
+        let has_summary = self.after.iter().any(|later| later.kind == Kind::Summary);
+        let is_final = names_the_whole(&section.name) || names_the_whole(&words(self.lead_in));
+        self.verdict == Verdict::Done && !has_summary && !is_final
     }
 
     /// Makes the report. With `needs_summary`, a success counts only if it has a summary.
@@ -212,7 +231,8 @@ impl<'a> Draft<'a> {
     /// The items of all sections of one kind. Any other text in them goes to `details`.
     fn listed(&self, kind: Kind, details: &mut Vec<String>) -> Vec<String> {
         let mut listed = Vec::new();
-        for section in self.sections(kind) {
+        let sections = self.before.iter().chain(self.after);
+        for section in sections.filter(|section| section.kind == kind) {
             let (items, rest) = list_items(&section.lines);
             for item in items {
                 if !says_none(&item) {
@@ -252,23 +272,33 @@ impl<'a> Draft<'a> {
 
 /// Whether a status is that of a subtask or a check, going by the heading or the line above it.
 fn is_of_a_part(status: &Section, since_previous: &[Section]) -> bool {
-    let has_any =
-        |name: &[String], list: &[&str]| name.iter().any(|word| list.contains(&word.as_str()));
-    if has_any(&status.name, WHOLE_WORDS) {
+    let lead_in = words(status.lead_in);
+    if names_the_whole(&status.name) {
         return false;
     }
 
-    let lead_in = words(status.lead_in);
-    if lead_in
+    let names_a_part = lead_in
         .first()
-        .is_some_and(|word| PART_WORDS.contains(&word.as_str()))
-    {
+        .is_some_and(|word| PART_WORDS.contains(&word.as_str()));
+    let is_a_short_label = status.lead_in.trim_end().ends_with(':') && lead_in.len() <= 3;
+    if names_a_part || (is_a_short_label && !names_the_whole(&lead_in)) {
         return true;
     }
+
     let heading = since_previous
         .iter()
         .rfind(|section| section.kind == Kind::Other);
-    heading.is_some_and(|heading| !has_any(&heading.name, WHOLE_WORDS))
+    heading.is_some_and(|heading| !names_the_whole(&heading.name))
+}
+
+/// Whether a heading or a label is about the whole job, as "Job report" is and "Test report" is not.
+fn names_the_whole(name: &[String]) -> bool {
+    let name: Vec<_> = name.iter().map(String::as_str).collect();
+    let is_the_report = matches!(
+        name.as_slice(),
+        ["report"] | ["completion" | "job" | "my" | "status" | "task", "report"]
+    );
+    is_the_report || name.iter().any(|word| WHOLE_WORDS.contains(word))
 }
 
 /// Reads an output with no status, whose last paragraph asks a question or says what blocks it.
@@ -351,7 +381,8 @@ fn list_items<'a>(lines: &'a [&'a str]) -> (Vec<String>, &'a [&'a str]) {
         } else if let Some(item) = without_bullet(text) {
             items.push(item.to_owned());
         } else if !text.is_empty() && !is_fence(text) && !is_divider(text) {
-            if follows_empty_line && !items.is_empty() {
+            let follows_none = matches!(items.as_slice(), [only] if says_none(only));
+            if follows_none || (follows_empty_line && !items.is_empty()) {
                 return (items, &lines[number..]);
             }
             items.push(text.to_owned());
@@ -362,7 +393,7 @@ fn list_items<'a>(lines: &'a [&'a str]) -> (Vec<String>, &'a [&'a str]) {
 }
 
 /// The words of a heading or label above the status of the whole job.
-const WHOLE_WORDS: &[&str] = &["conclusion", "final", "outcome", "overall", "report"];
+const WHOLE_WORDS: &[&str] = &["conclusion", "final", "outcome", "overall"];
 /// The words with which a line starts that names a part of the job.
 const PART_WORDS: &[&str] = &[
     "check", "item", "part", "phase", "step", "sub", "subtask", "task",

@@ -17,6 +17,10 @@ fn a_success_is_read_in_every_usual_layout() {
         "<status>done</status>\n<summary>\nFixed it.\n</summary>",
         "```json\n{\n  \"status\": \"success\",\n  \"summary\": \"Fixed it.\",\n  \"blockers\": []\n}\n```",
         "Result: PASS\nSummary: Fixed it.",
+        "## Status\n**Completed without errors**\n## Summary\nFixed it.\n## Blockers\nThere are no blockers.",
+        "## Status\n- [ ] Blocked\n- [x] Complete and ready for review\n## Summary\nFixed it.",
+        "Status: Done (42 passed, 0 failed, 2 skipped)\nSummary: Fixed it.\nBlockers: None\ntokens used: 12",
+        "Status: ✅ All tests passing\nSummary: Fixed it.\nBlockers: None; the exception is now handled.",
         "Status: DONE — Fixed it.",
         "- **Status:** DONE_WITH_CONCERNS\nFixed it.",
         "Fixed it.\n\n<promise>COMPLETE</promise>",
@@ -45,6 +49,11 @@ fn a_doubtful_status_fails_the_job_and_keeps_the_reason() {
         "complete (2 tests failing)",
         "Completed the first half",
         "done?",
+        "Completed: 2 of 5 tasks",
+        "Completed without tests",
+        "Completed, no deploy because it failed",
+        "Done (build was failing and is broken again)",
+        "~~completed~~",
         "⚠️ PARTIAL",
         "in progress",
     ] {
@@ -78,6 +87,20 @@ fn no_later_or_earlier_success_hides_a_blocker() {
         "Status: done\nSummary: s\n### Deploy\nStatus: failed\nno key",
         "{\"status\": \"done\", \"summary\": \"s\", \"errors\": [\"no key\"]}",
         "Tried twice.\nBLOCKED: no key",
+        "Status: blocked\nSummary: s\nBlockers: no key\n\nUnit tests:\nStatus: passed\nSummary: 4 ran",
+        "Status: failed\nSummary: s\nBlockers: no key\n## Test report\nStatus: passed",
+        "Status: failed\nSummary: s\nBlockers: no key\nlog\nStatus: passed",
+        "Status: done\nSummary: s\n**Blockers:**\n\n**No key**: it is not set",
+        "Status: done\nSummary: s\n## Blockers encountered\n- no key",
+        "Status: done\nSummary: s\n**Blocked:** no key",
+        "Status: done\nSummary: s\n- Blockers: no key",
+        "Status: done\nSummary: s\n  Blockers: no key",
+        "Status: done\nSummary: s\nBlockers: None, but the tests fail with no key.",
+        "Status: done\nSummary: s\nBlockers:\n- No-op deploy: no key",
+        "## Blockers\n- no key\n## Status\nCompleted\n## Summary\ns\nBlockers: none",
+        "## Status\n**Blocked**\nno key",
+        "## Status\n✅ Completed\n❌ Deploy failed: no key",
+        "Status: SUCCESS\nNow editing files...\nError: no key",
     ] {
         let report = read(text);
         assert_eq!(report.state(), State::Failed, "{text}");
@@ -100,6 +123,9 @@ fn a_question_asks_for_input_wherever_it_stands() {
         "Status: completed\nSummary: s\nBlockers: none\n\nCLARIFICATION_NEEDED: Which region?",
         "## STATUS: BLOCKED\n## Done\n- x\n## Open questions\n- Which region?",
         "{\"status\": \"needs_clarification\", \"question\": \"Which region?\"}",
+        "Status: blocked\nSummary: s\nBlockers: Which region? Both work.",
+        "Status: Done (waiting for your approval)\nWhich region?",
+        "Status: done\nSummary: s\n## Decision needed\nWhich region?",
         "I stopped here.\n\nCLARIFICATION_NEEDED: Which region?",
     ] {
         let report = read(text);

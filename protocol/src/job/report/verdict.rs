@@ -28,11 +28,16 @@ impl Verdict {
             return None;
         }
 
-        if has(ASKING) && has(NEEDING) {
+        if asks_for_something(head) {
             return Some(Self::Asks);
         }
         if has(SUCCESS) {
-            let is_plain = head_words.iter().all(|word| is_harmless(word));
+            if asks_for_something(remark) {
+                return Some(Self::Asks);
+            }
+
+            let claim = without_denied_trouble(&head_words);
+            let is_plain = claim.iter().all(|word| is_harmless(word)) && !value.contains("~~");
             let is_sure = is_plain && !has_bad_sign && !tells_of_trouble(remark);
             return Some(if is_sure { Self::Done } else { Self::Failed });
         }
@@ -65,18 +70,66 @@ fn is_harmless(word: &str) -> bool {
     is_in(SUCCESS, word) || is_in(HARMLESS, word)
 }
 
-/// Whether a remark names trouble that it does not also deny, as "no errors" does.
-fn tells_of_trouble(remark: &str) -> bool {
-    remark.split([',', ';', '.']).any(|clause| {
-        let mut is_denied = false;
+/// Whether a line that follows a success takes it back, as `❌ Deploy failed` does.
+pub(super) fn is_bad_news(line: &str) -> bool {
+    let text = line.trim().to_lowercase();
+    line.contains(BAD_SIGNS) || ERROR_LABELS.iter().any(|label| text.starts_with(label))
+}
+
+/// Whether `text` names a failure that it does not also deny, as "no errors" does.
+pub(super) fn names_failure(text: &str) -> bool {
+    let counts_tests = words(text).iter().any(|word| word == "passed");
+
+    for clause in text.split([',', ';', '.']) {
+        // A denial covers the next two words, and goes on through "no errors or failures".
+        let mut denied_words = 0_u8;
         for word in words(clause) {
             let is_trouble = is_in(FAILURE, &word) || is_in(UNFINISHED, &word);
-            if is_in(RESERVATIONS, &word) || (is_trouble && !is_denied) {
+            if is_trouble && denied_words == 0 && !(counts_tests && word == "skipped") {
                 return true;
             }
-            is_denied |= is_in(DENIALS, &word);
+
+            if is_trouble || is_in(DENIALS, &word) {
+                denied_words = 2;
+            } else {
+                denied_words = denied_words.saturating_sub(1);
+            }
         }
-        clause.contains('?')
+    }
+    false
+}
+
+fn asks_for_something(text: &str) -> bool {
+    let words = words(text);
+    let has = |list: &[&str]| words.iter().any(|word| is_in(list, word));
+    has(ASKING) && has(NEEDING) && !has(&["no"])
+}
+
+/// Drops an ending such as "without errors".
+fn without_denied_trouble(words: &[String]) -> &[String] {
+    match words {
+        [claim @ .., denial, trouble]
+            if is_in(&["no", "without"], denial) && is_in(TROUBLE_NOUNS, trouble) =>
+        {
+            claim
+        }
+        _ => words,
+    }
+}
+
+/// Whether the remark after a success takes some of it back.
+fn tells_of_trouble(remark: &str) -> bool {
+    let has_reservation = words(remark).iter().any(|word| is_in(RESERVATIONS, word));
+    has_reservation || remark.contains('?') || names_failure(remark) || counts_only_some(remark)
+}
+
+/// Whether a remark has a count such as "2 of 5" or "2/5".
+fn counts_only_some(remark: &str) -> bool {
+    let words = words(&remark.replace(" out of ", " of ").replace('/', " of "));
+    words.array_windows::<3>().any(|[some, of, all]| {
+        let is_fewer =
+            matches!((some.parse::<u64>(), all.parse()), (Ok(some), Ok(all)) if some < all);
+        of == "of" && is_fewer
     })
 }
 
@@ -88,6 +141,11 @@ const CLAUSE_ENDS: &[&str] = &[" - ", " -- ", "—", "–", "(", ",", ";", ":", 
 const GOOD_SIGNS: [char; 4] = ['✅', '✔', '✓', '🟢'];
 const BAD_SIGNS: [char; 7] = ['❌', '✗', '✘', '🛑', '⛔', '🚫', '🔴'];
 
+const ERROR_LABELS: &[&str] = &["error:", "fatal:", "api error"];
+const TROUBLE_NOUNS: &[&str] = &[
+    "blockers", "error", "errors", "failures", "issues", "problems",
+];
+
 const SUCCESS: &[&str] = &[
     "complete",
     "completed",
@@ -98,6 +156,7 @@ const SUCCESS: &[&str] = &[
     "ok",
     "pass",
     "passed",
+    "passing",
     "resolved",
     "succeeded",
     "success",
@@ -109,6 +168,13 @@ const SUCCESS: &[&str] = &[
 const HARMLESS: &[&str] = &[
     "all",
     "and",
+    "as",
+    "for",
+    "ready",
+    "requested",
+    "review",
+    "tests",
+    "x",
     "concerns",
     "fully",
     "implementation",
