@@ -2,19 +2,28 @@
 //! commands.
 
 use serde::Serialize;
-use termlink_client::job::{Job, JobId, Report, State, Step};
+use termlink_client::job::{Brief, Job, JobId, Report, State, Step, capability};
 use termlink_client::{
-    Client, Code, Error, JobOutcome, JobStep, JobTarget, Message, NewJob, Result, SESSION_LINK,
-    StartedJob, parse_job_id,
+    Address, Client, Code, Error, Group, JobOutcome, JobRef, JobStep, JobTarget, Message, NewJob,
+    Recipient, Result, SESSION_LINK, StartedJob,
 };
 
 use crate::agent::sessions;
+use crate::groups;
 use crate::sys::git;
+use crate::sys::git::worktree::JobWorktree;
 use crate::ui::observer::Stderr;
 
-/// Parses a job's id, or a link to it.
-pub(crate) fn parse_id(text: &str) -> Result<JobId> {
-    parse_job_id(text).map_err(|error| error.hint("`termlink job list` shows the ids."))
+/// Parses a job's id, the start of one, or a link to it.
+pub(crate) fn parse_id(text: &str) -> Result<JobRef> {
+    text.parse().map_err(|error: Error| error.hint(LIST_HINT))
+}
+
+pub(crate) async fn find(client: &Client, job: &JobRef) -> Result<JobId> {
+    match client.find_job(job).await {
+        Err(error) if error.code == Code::NotFound => Err(error.hint(LIST_HINT)),
+        found => found,
+    }
 }
 
 /// Parses who is to do a job.
@@ -29,12 +38,65 @@ pub(crate) fn parse_target(text: &str) -> Result<JobTarget> {
     })
 }
 
-/// Starts a job that comes from the working directory.
-pub(crate) async fn start(client: &Client, mut job: NewJob) -> Result<Started> {
+/// A job that comes from the working directory.
+pub(crate) fn new_job(target: JobTarget, brief: Brief) -> Result<NewJob> {
     let here = sessions::working_directory()?;
+
+    let mut job = NewJob::new(target, brief);
     job.repository = git::repository_id(&here);
     job.origin = Some(here);
+    Ok(job)
+}
 
+/// The group in which each agent gets a job of its own, if `target` means one.
+pub(crate) async fn group_for(
+    client: &Client,
+    target: &JobTarget,
+    all: bool,
+) -> Result<Option<Group>> {
+    let recipient = match target {
+        JobTarget::Tag(tag) => return Ok(all.then(|| Group::Tag(tag.clone()))),
+        JobTarget::Agent(target) => target.to_string().parse()?,
+    };
+
+    match groups::settle(client, recipient).await? {
+        Recipient::Group(group) => Ok(Some(group)),
+        Recipient::One(agent) if all => Err(Code::Invalid
+            .error(format!("`--all` needs a tag, and {agent} is one agent"))
+            .hint("Write tag:T, or leave out `--all`.")),
+        Recipient::One(_) => Ok(None),
+    }
+}
+
+/// Starts a copy of `job` for each agent of `group` that takes jobs.
+pub(crate) async fn start_for_each(
+    client: &Client,
+    group: &Group,
+    job: &NewJob,
+) -> Result<FannedOut> {
+    let allow_offline = job.terms.waive.allow_offline;
+    let audience = client
+        .audience(group, capability::JOB, allow_offline)
+        .await?;
+
+    let mut fanned = FannedOut {
+        jobs: Vec::new(),
+        failed: Vec::new(),
+        offline: audience.offline,
+    };
+    for agent in audience.members {
+        match start(client, job.copy_for(&agent)).await {
+            Ok(started) => fanned.jobs.push(started.job),
+            Err(error) => fanned.failed.push(NotStarted {
+                target: agent.address,
+                error,
+            }),
+        }
+    }
+    Ok(fanned)
+}
+
+pub(crate) async fn start(client: &Client, job: NewJob) -> Result<Started> {
     match client.delegate(&job, &Stderr).await {
         Ok(started) => Ok(Started::new(&job.target, started)),
         Err(error) => Err(with_step_hint(job.id, error)),
@@ -44,6 +106,15 @@ pub(crate) async fn start(client: &Client, mut job: NewJob) -> Result<Started> {
 pub(crate) async fn take_step(client: &Client, id: JobId, step: JobStep) -> Result<Job> {
     let taken = client.take_step(id, step, &Stderr).await;
     taken.map_err(|error| with_step_hint(id, error))
+}
+
+/// The step for a report, which names the branch and the commit if it comes from the job's worktree.
+pub(crate) fn report_step(id: JobId, report: Report) -> JobStep {
+    let here = sessions::working_directory().ok();
+    match here.and_then(|dir| JobWorktree::around(&dir, id)) {
+        Some(worktree) => JobStep::report(&worktree.name_in(report)),
+        None => JobStep::report(&report),
+    }
 }
 
 pub(crate) async fn wait_for_outcome(client: &Client, id: JobId) -> Result<JobOutcome> {
@@ -85,6 +156,35 @@ fn with_step_hint(id: JobId, error: Error) -> Error {
     ))
 }
 
+/// The jobs that were started for a group.
+#[derive(Serialize)]
+pub(crate) struct FannedOut {
+    pub(crate) jobs: Vec<Job>,
+    pub(crate) failed: Vec<NotStarted>,
+    /// How many of the group got no job because they are offline.
+    pub(crate) offline: usize,
+}
+
+impl FannedOut {
+    /// The error for the first agent that got no job.
+    pub(crate) fn failure(&self) -> Option<Error> {
+        let first = self.failed.first()?;
+        let all = self.jobs.len() + self.failed.len();
+        let place = format!(
+            "{} of {all} jobs did not start; {}",
+            self.failed.len(),
+            first.target
+        );
+        Some(first.error.clone().context(place))
+    }
+}
+
+#[derive(Serialize)]
+pub(crate) struct NotStarted {
+    pub(crate) target: Address,
+    pub(crate) error: Error,
+}
+
 /// What the requester is told about a job that has started.
 #[derive(Serialize)]
 pub(crate) struct Started {
@@ -120,3 +220,5 @@ impl Started {
         }
     }
 }
+
+const LIST_HINT: &str = "`termlink job list` shows the ids.";

@@ -2,11 +2,13 @@
 
 mod agent;
 mod attachments;
+mod claims;
 mod commands;
 mod connection;
 mod console;
 mod context;
 mod exit;
+mod groups;
 mod handoff;
 mod harness;
 mod help;

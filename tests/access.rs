@@ -37,6 +37,13 @@ fn can(host: &Host, who: &str, topic: &str) -> String {
             run.failed(5, "forbidden");
         }
     }
+    let logged = each(&host.stream(&format!("log --limit 0 --as {who}")), "topic");
+    let is_logged = logged.as_array().unwrap().contains(&json!(topic));
+    assert_eq!(
+        is_logged,
+        letters.contains('r'),
+        "the log of {who} and {topic}"
+    );
     letters
 }
 
@@ -46,6 +53,11 @@ fn the_table_of_roles_by_operations() {
     let a = team.join("a");
     let b = team.join("b");
     let c = team.join("c");
+    let boss = team.join("boss");
+    let former = team.join("former");
+    b.json("owner set @former");
+    b.json("owner set @boss");
+    boss.json("owner set @c");
 
     for (host, name) in [
         (&b, "writer"),
@@ -84,8 +96,12 @@ fn the_table_of_roles_by_operations() {
         (&b, "writer", [write, write, write, ""]),
         (&b, "reader", [read, read, "", ""]),
         (&b, "@b", [write, read, read, ""]),
+        (&boss, "@boss", [write, read, read, ""]),
+        (&boss, "on-owner-host", [write, "", "", ""]),
+        (&former, "@former", [write, "", "", ""]),
         (&c, "denied", ["", "", "", ""]),
         (&c, "member", [write, "", "", ""]),
+        // It owns the host that owns b, which gives it nothing of b.
         (&c, "@c", [write, "", "", ""]),
         (&team.desk, "@desk", [all, counts, counts, read]),
         (&team.desk, "on-admin-host", [write, "", "", ""]),

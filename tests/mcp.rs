@@ -60,7 +60,7 @@ fn the_tools_are_few_and_each_one_works() {
     let list = bob.0.line();
     assert!(list.len() < 8000, "{} bytes", list.len());
     assert!(
-        list.matches("inputSchema").count() <= 12,
+        list.matches("inputSchema").count() <= 14,
         "{} bytes",
         list.len()
     );
@@ -370,5 +370,79 @@ fn no_tool_that_is_approved_by_default_takes_a_file() {
     assert_eq!(
         server.call("inbox", json!({"wait_for_previous": true}))["ok"],
         true
+    );
+}
+
+#[test]
+fn an_agent_runs_a_fleet_through_its_tools() {
+    let team = Team::new();
+    team.desk.clone_project("work");
+    let mut bob = Server::start(&team.desk);
+    let _agents = ["alice", "carol"].map(|name| team.desk.register_tagged(name, "rust"));
+
+    let sent = bob.call(
+        "contact",
+        json!({"target": "tag:rust", "message": "[T-1] hi", "no_wake": true}),
+    );
+    assert_eq!(
+        each(&sent["sent"], "target"),
+        json!(["alice@desk", "carol@desk"])
+    );
+    bob.call(
+        "post",
+        json!({"topic": "agent-chat-arc", "message": "news", "mentions": ["all"]}),
+    );
+    assert_eq!(team.desk.json("inbox --peek --as carol")["unread"], 2);
+    assert_eq!(bob.call("thread", json!({}))["threads"][0]["count"], 2);
+
+    let log = bob.call("log", json!({}));
+    assert_eq!(
+        each(&log["messages"], "payload"),
+        json!(["[T-1] hi", "[T-1] hi", "news"])
+    );
+    assert_eq!(
+        bob.call("log", json!({"cursor": log["cursor"]}))["messages"],
+        json!([])
+    );
+
+    team.desk.json("claim take docs --as alice");
+    let take = |path| json!({"action": "take", "paths": path});
+    assert_eq!(
+        bob.call("claim", take("docs/a.md"))["error"]["code"],
+        "conflict"
+    );
+    assert_eq!(
+        bob.call("claim", take("src"))["claims"][0]["holder"],
+        "bob@desk"
+    );
+    bob.call("claim", json!({"action": "release"}));
+    assert_eq!(
+        each(
+            &bob.call("claim", json!({"action": "list"}))["claims"],
+            "path"
+        ),
+        json!(["docs"])
+    );
+
+    let started = bob.call(
+        "job_start",
+        json!({"target": "tag:rust", "task": "review", "all": true}),
+    );
+    let ids = [0, 1].map(|index| text(&started["jobs"][index]["id"]));
+    for id in &ids {
+        bob.call("job", json!({"action": "cancel", "id": id[..6]}));
+    }
+    let waited = bob.call("job", json!({"action": "wait", "id": ids.join(", ")}));
+    assert_eq!(
+        each(&waited["jobs"], "state"),
+        json!(["canceled", "canceled"])
+    );
+    assert_eq!(
+        bob.call("job", json!({"action": "logs", "id": ids[0]}))["text"],
+        ""
+    );
+    assert_eq!(
+        bob.call("job", json!({"action": "retry", "id": ids[0]}))["job"]["target"],
+        "alice@desk"
     );
 }

@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Background, Harness, Host, Run, Team, assert_has, each, eventually, text};
+use crate::support::{Background, Harness, Host, Team, assert_has, each, eventually, text};
 
 #[test]
 #[ignore = "needs the released binary, named by TERMLINK_TEST_RELEASED"]
@@ -25,6 +25,31 @@ fn todays_client_works_with_the_released_hub() {
     let history = History::make(&team.desk, &laptop);
     history.check(&team.desk, &laptop);
     assert_hooks_tell_of_mail(&team.desk, &laptop);
+
+    for newer in [
+        "log",
+        "claim list",
+        "owner set @desk",
+        "send @desk hi --no-wake",
+    ] {
+        laptop.fails(newer, 1, "hub_too_old");
+    }
+    let short = &history.job[..6];
+    assert_eq!(
+        laptop.json(&format!("job get {short}"))["job"]["id"],
+        *history.job
+    );
+}
+
+#[test]
+#[ignore = "needs the released binary, named by TERMLINK_TEST_RELEASED"]
+fn the_released_client_joins_with_an_invite_that_asks_for_an_owner() {
+    let team = Team::new();
+    let invite = text(&team.desk.json("hub invite --mine")["invite"]);
+
+    Host::released().json(&format!("join {invite} --name laptop"));
+    let members = team.desk.json("hub members");
+    assert_eq!(each(&members["members"], "owner"), json!([null, null]));
 }
 
 #[test]
@@ -45,6 +70,9 @@ fn a_hub_and_a_home_that_the_release_wrote_open_whole() {
 
     assert_eq!(all_messages(&team.desk), before);
     history.check(&team.desk, &laptop);
+    // PostgreSQL indexes the release's messages when today's hub first opens it.
+    let log = each(&laptop.stream("log --from bob"), "payload");
+    assert_eq!(log[0], "seen", "{log}");
     assert_eq!(
         each(&laptop.stream("channel subscribe late"), "payload"),
         json!(["queued"])
@@ -98,14 +126,8 @@ impl History {
         let job = text(&desk.json("job start builder --task build --as alice")["job"]["id"]);
         desk.json(&format!("job wait {job} --timeout 60 --as alice"));
 
-        for host in [desk, laptop] {
-            git(host, "init -q -b main");
-            git(host, "remote add origin https://example.org/team/app.git");
-            git(
-                host,
-                "-c user.name=test -c user.email=test@example.org commit -q --allow-empty -m start",
-            );
-        }
+        desk.clone_project("work");
+        laptop.clone_project("work");
         laptop.write("note.md", NOTE);
         laptop.json("handoff save parser --file note.md --as bob");
         Self { answered, job }
@@ -178,7 +200,14 @@ fn assert_hooks_tell_of_mail(desk: &Host, laptop: &Host) -> String {
 /// What alice can read, by topic.
 fn all_messages(desk: &Host) -> Vec<Value> {
     let topics = each(&desk.json("channel list --as alice")["topics"], "name");
-    let read = |topic| desk.stream(&format!("channel subscribe {} --as alice", text(topic)));
+    let read = |topic| {
+        let mut messages = desk.stream(&format!("channel subscribe {} --as alice", text(topic)));
+        // The release does not print a message's recipient.
+        for message in messages.as_array_mut().unwrap() {
+            message.as_object_mut().unwrap().remove("to");
+        }
+        messages
+    };
 
     let messages: Vec<_> = topics.as_array().unwrap().iter().map(read).collect();
     assert!(messages.len() > 4, "{topics}");
@@ -192,10 +221,6 @@ fn join(team: &Team, host: Host) -> Host {
 
 fn assert_ready(process: &Background) {
     assert_eq!(process.next()["ok"], true, "{}", process.stderr());
-}
-
-fn git(host: &Host, line: &str) {
-    Run::of(host.program("git").args(line.split(' ')), b"").ok();
 }
 
 const NOTE: &str = "## Focus\nFinish the parser.\n";

@@ -20,7 +20,7 @@ pub(crate) fn worker(host: &Host, flags: &str) -> Background {
     worker
 }
 
-fn script(host: &Host, name: &str, content: &str) {
+pub(crate) fn script(host: &Host, name: &str, content: &str) {
     std::fs::set_permissions(
         host.write(name, format!("#!/bin/sh\n{content}\n")),
         PermissionsExt::from_mode(0o755),
@@ -333,7 +333,7 @@ fn the_presets_follow_each_harnesses_documented_command_line() {
         (
             "claude",
             lines(&[json!({"session_id": "s-1", "result": report})]),
-            "-p --output-format json --resume s-1 --add-dir /",
+            "-p --output-format stream-json --verbose --resume s-1 --add-dir /",
         ),
         (
             "gemini",
@@ -341,7 +341,7 @@ fn the_presets_follow_each_harnesses_documented_command_line() {
                 "Loaded.\n{:#}",
                 json!({"session_id": "s-1", "response": report})
             ),
-            "--output-format json --resume s-1 --include-directories /",
+            "--output-format stream-json --resume s-1 --include-directories /",
         ),
         (
             "pi",

@@ -2,6 +2,7 @@
 //!
 //! A hook never talks to the hub, so it takes the same time on any link.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -71,6 +72,7 @@ impl<'a> HookCall<'a> {
             moment: self.moment,
             contact,
             startup_wait,
+            edited: self.edited_files(),
         };
         if self.moment == Moment::End {
             return self.end(&request).await;
@@ -118,6 +120,13 @@ impl<'a> HookCall<'a> {
                 }
             }
         }
+    }
+
+    /// The full paths of the files that the event's tool call has changed.
+    fn edited_files(&self) -> Vec<PathBuf> {
+        let dir = self.event.cwd.as_ref().unwrap_or(&self.instance.dir);
+        let files = self.harness.adapter().edited_files(&self.event);
+        files.iter().map(|file| dir.join(file)).collect()
     }
 
     /// Tells each holder of this process that a session is over. It ends if the session is its own.

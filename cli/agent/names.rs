@@ -21,12 +21,16 @@ pub(crate) struct Naming {
     /// The agent's name; it gets a number where that is taken [default: the directory's name]
     #[arg(long)]
     pub(crate) name: Option<Name>,
+    /// Something that peers can find the agent by, and address as tag:TAG; may be repeated
+    #[arg(long = "tag", value_name = "TAG")]
+    pub(crate) tags: Vec<Name>,
 }
 
 /// The agent that a harness is.
 pub(crate) struct Assignment {
     pub(crate) hub: Membership,
     pub(crate) name: Name,
+    pub(crate) tags: Vec<Name>,
     /// What the session belongs to: the harness, or the `register` or worker that runs it.
     pub(crate) anchor: Anchor,
     /// All of this host's sessions on the hub.
@@ -77,6 +81,7 @@ pub(crate) fn assign(
     Ok(Assignment {
         hub,
         name,
+        tags: naming.tags.clone(),
         anchor,
         live,
         _lock: lock,

@@ -2,8 +2,10 @@
 //!
 //! Each is worded as facts, since a harness may take an order for prompt injection.
 
+use termlink_client::api::Claim;
 use termlink_client::job::JobId;
-use termlink_client::{Address, Error};
+use termlink_client::protocol::span;
+use termlink_client::{Address, ClaimPath, Error, Millis};
 
 use crate::harness::hooks::NOTICE_MARK;
 use crate::ui::render::{counted, joined};
@@ -31,6 +33,17 @@ pub(super) fn report_owed(jobs: impl IntoIterator<Item = JobId>) -> String {
         "{NOTICE_MARK} A requester is still waiting for the report on job {}. It can be given \
          with the termlink job_report tool, or the command: termlink job report",
         joined(jobs)
+    )
+}
+
+/// The claim's note is left out. Its path is safe, since it is the start of the agent's own.
+pub(super) fn claimed(file: &ClaimPath, claim: &Claim, now: Millis) -> String {
+    let Claim { path, holder, .. } = claim;
+    format!(
+        "{NOTICE_MARK} This session has edited {file}, and {holder} has claimed {path} for up to {} \
+         more. The edit stands, but the two may conflict. {holder} can be contacted, and the claims \
+         are listed by the termlink claim tool, or the command: termlink claim list",
+        span(claim.expires.saturating_sub(now))
     )
 }
 

@@ -1,5 +1,7 @@
 use serde::Serialize;
-use termlink_client::{Endpoint, Fingerprint, Invite, Name, Result};
+use termlink_client::{
+    Address, Endpoint, Fingerprint, Invitation, Membership, Name, Result, Target,
+};
 
 use crate::context::{Context, machine_name};
 use crate::ui::output::{note, warn};
@@ -8,7 +10,8 @@ use crate::ui::output::{note, warn};
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// The word that `termlink hub invite` printed
-    invite: Invite,
+    #[arg(value_name = "INVITE")]
+    invitation: Invitation,
     /// This host's name on the hub [default: the machine's name, with a number if that is taken]
     #[arg(long, value_name = "HOST")]
     name: Option<Name>,
@@ -24,25 +27,33 @@ struct Joined {
     hub: Name,
     fingerprint: Fingerprint,
     url: String,
+    /// The owner that this host has named because the invite asked for it.
+    owner: Option<Address>,
 }
 
 impl Args {
-    pub(crate) async fn run(mut self, cx: &Context<'_>) -> Result<()> {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        let mut invite = self.invitation.invite;
         if !self.url.is_empty() {
-            self.invite.endpoints = self.url;
+            invite.endpoints = self.url;
         }
         let names = match &self.name {
             Some(name) => vec![name.clone()],
             None => machine_name()?.with_suffixes().collect(),
         };
 
-        let hub = cx.home.join(&self.invite, names).await?;
+        let hub = cx.home.join(&invite, names).await?;
+        let owner = match self.invitation.owner {
+            Some(inviter) => name_owner(&hub, inviter).await?,
+            None => None,
+        };
         let joined = Joined {
             host: hub.profile.host.clone(),
             sender_id: hub.key(None)?.public().fingerprint(),
             hub: hub.profile.label.clone(),
             fingerprint: hub.profile.hub.fingerprint(),
-            url: self.invite.endpoints[0].url(),
+            url: invite.endpoints[0].url(),
+            owner,
         };
         let host = &joined.host;
 
@@ -52,7 +63,11 @@ impl Args {
             ));
         }
         cx.out.result(&joined, || {
-            format!("joined hub {} as host {host}", joined.fingerprint)
+            let headline = format!("joined hub {} as host {host}", joined.fingerprint);
+            match &joined.owner {
+                Some(owner) => format!("{headline}\n{}", super::owner::describe(owner)),
+                None => headline,
+            }
         })?;
 
         if cx.home.hub(None)?.profile.hub != hub.profile.hub {
@@ -64,5 +79,25 @@ impl Args {
             note("Next: `termlink register --name NAME` puts an agent online.");
         }
         Ok(())
+    }
+}
+
+/// Names the inviter as this host's owner, unless it is this host.
+async fn name_owner(hub: &Membership, inviter: Fingerprint) -> Result<Option<Address>> {
+    if hub.key(None)?.public().fingerprint() == inviter {
+        return Ok(None);
+    }
+
+    let naming = async {
+        hub.connect()
+            .await?
+            .set_owner(Target::Fingerprint(inviter))
+            .await
+    };
+    match naming.await {
+        Ok(owner) => Ok(Some(owner.address)),
+        Err(error) => Err(error
+            .context("this host has joined, but could not name its owner")
+            .hint(format!("Run `termlink owner set {inviter}`."))),
     }
 }

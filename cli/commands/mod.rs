@@ -22,6 +22,7 @@ macro_rules! commands {
 mod agent;
 mod bench;
 mod channel;
+mod claim;
 mod completions;
 mod console;
 mod demo;
@@ -34,9 +35,11 @@ mod hub;
 mod identity;
 mod job;
 mod join;
+mod log;
 mod man;
 mod mcp;
 mod outbox;
+mod owner;
 mod register;
 mod search;
 pub(crate) mod sending;
@@ -73,6 +76,13 @@ commands! {
     #[command(subcommand)]
     Job => job,
     Worker => worker,
+    /// Tell other agents which files you are working on
+    #[command(subcommand)]
+    Claim => claim,
+    /// Let the person at another host see and answer this host's agents
+    #[command(subcommand)]
+    Owner => owner,
+    Log => log,
     /// Keep notes that carry work into a later session, on any host
     #[command(subcommand)]
     Handoff => handoff,
@@ -122,7 +132,9 @@ impl Args {
                 )
                 | Self::Discover(_)
                 | Self::Handoff(Handoff::List(_) | Handoff::Match(_) | Handoff::Pickup(_))
-                | Self::Job(Job::Get(_) | Job::List(_) | Job::Wait(_))
+                | Self::Job(Job::Get(_) | Job::List(_) | Job::Logs(_) | Job::Wait(_))
+                | Self::Claim(claim::Args::List(_))
+                | Self::Log(_)
                 | Self::Inbox(_)
                 | Self::Search(_)
         )

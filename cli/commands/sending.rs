@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::slice;
 
 use termlink_client::{
-    BatchId, Code, Destination, Draft, Error, IfUnreachable, Membership, Name, Outgoing, Result,
-    SendError, Sender, Sent,
+    BatchId, Client, Code, Destination, Draft, Error, IfUnreachable, Membership, Name, Outgoing,
+    Result, SendError, Sender, Sent,
 };
 
 use crate::ui::hints;
@@ -21,11 +21,18 @@ pub(crate) struct Sending {
     /// If the hub cannot be reached, keep the message in this host's outbox, undelivered
     #[arg(long)]
     pub(crate) queue: bool,
+    /// Deliver it without starting a turn; the recipient learns of it at its next prompt
+    #[arg(long)]
+    no_wake: bool,
 }
 
 impl Sending {
     /// Checks a message before anything is connected or stored.
-    pub(crate) fn outgoing(&self, to: Destination, draft: Draft) -> Result<Outgoing> {
+    pub(crate) fn outgoing(&self, to: Destination, mut draft: Draft) -> Result<Outgoing> {
+        if self.no_wake {
+            draft = draft.no_wake();
+        }
+
         let mut outgoing = Outgoing::new(to, vec![draft.ready()?]);
         if let Some(id) = self.client_msg_id {
             outgoing.id = id;
@@ -56,6 +63,15 @@ impl Sending {
             IfUnreachable::Fail
         }
     }
+}
+
+/// The connection with which to look up a group's members. They cannot be looked up later.
+pub(crate) fn client_for_group(sender: &Sender<'_>) -> Result<Client> {
+    sender.client().cloned().ok_or_else(|| {
+        Code::HubUnreachable
+            .error("the hub cannot be reached, and a message for a group cannot be queued")
+            .hint("Nothing was sent. Try again later, or queue it for each agent by name.")
+    })
 }
 
 /// Sends one message, and warns if it will not do what its text suggests.

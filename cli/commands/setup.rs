@@ -113,6 +113,7 @@ impl Args {
         };
         Ok(Wishes {
             name: self.naming.name.clone(),
+            tags: self.naming.tags.clone(),
             hub,
             allow: self.allow,
         })

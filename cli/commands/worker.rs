@@ -2,7 +2,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use termlink_client::api::Register;
+use termlink_client::api::{DescribeWorker, Register};
 use termlink_client::job::capability;
 use termlink_client::{Name, Patience, Result, Target};
 
@@ -43,6 +43,9 @@ pub(crate) struct Args {
     /// Add to COMMAND's input how to end with a report, as a harness is told
     #[arg(long, conflicts_with = "harness")]
     explain_report: bool,
+    /// Run each job in a git worktree and on a branch of its own, which its report names
+    #[arg(long)]
+    worktree: bool,
     /// How many jobs run at once
     #[arg(long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u16).range(1..))]
     max_jobs: u16,
@@ -74,7 +77,7 @@ impl Args {
 
         let client = hub.connect_as(self.name.clone()).await?;
         let dir = hub.dir().join("workers").join(self.name.as_str());
-        let policy = Policy::new(
+        let mut policy = Policy::new(
             &client,
             &dir,
             &self.allow,
@@ -83,6 +86,8 @@ impl Args {
             self.max_depth,
         )
         .await?;
+        policy.uses_worktrees = self.worktree;
+
         let program = Program {
             harness: self.harness,
             arguments: self.command,
@@ -95,6 +100,13 @@ impl Args {
             output_bytes: self.max_output,
         };
 
+        if client.hub_knows::<DescribeWorker>() {
+            let roots = policy.roots.iter().map(|root| root.display().to_string());
+            let description =
+                DescribeWorker::new(local.anchor.clone(), roots.collect(), self.max_jobs.into());
+            client.call(description).await?;
+        }
+
         let registration = Register {
             anchor: local.anchor.clone(),
             tags: self.tags,
@@ -103,12 +115,12 @@ impl Args {
             take_over: false,
         };
         let mut session = client.register(registration).await?;
-        Online::new(&client, self.name, &local.anchor).announce(cx)?;
+        Online::new(&client, self.name.clone(), &local.anchor).announce(cx)?;
         tokio::spawn(keep_flushing(client.clone()));
 
         // `--timeout` limits only the worker's start.
         let client = client.with_patience(Patience::default());
-        let worker = Worker::new(client, dir, policy, program, limits);
+        let worker = Worker::new(self.name, client, dir, policy, program, limits);
         let ended = async {
             tokio::select! {
                 () = stop.requested() => Ok(()),

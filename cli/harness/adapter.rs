@@ -77,6 +77,9 @@ pub(crate) trait Adapter: Sync {
     /// What an event means; none for one that termlink passes over.
     fn moment(&self, event: &HookEvent) -> Option<Moment>;
 
+    /// The files that a tool call has changed, as the call names them.
+    fn edited_files(&self, event: &HookEvent) -> Vec<PathBuf>;
+
     /// How a hook gives `text` to the model.
     fn hook_output(&self, event: &HookEvent, moment: Moment, text: String) -> HookOutput {
         if moment == Moment::Stop {
@@ -134,6 +137,9 @@ pub(crate) trait Adapter: Sync {
 
     /// How to run one turn headless, with the permission checks that its user has set.
     fn headless(&self, turn: &Turn<'_>) -> Result<Launch>;
+
+    /// What one event of a headless run tells a person who watches: text, or a tool call.
+    fn progress(&self, event: &Value) -> Option<String>;
 
     /// What a headless run has answered so far.
     fn answer(&self, output: &Output) -> Answer;

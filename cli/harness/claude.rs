@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::json;
+use serde_json::{Value, json};
 use termlink_client::Result;
 
-use super::headless::{Answer, Launch, Output, Turn, text};
+use super::headless::{Answer, Launch, Output, Turn, called, said, text};
 use super::hooks::{Conversation, HookEvent, HookOutput, Moment};
 use super::settings::{
     Allow, Content, HOOK_SECONDS, Hook, JsonEntries, ListItem, Problem, Scope, Setup, read_json,
@@ -152,6 +152,12 @@ impl Adapter for Claude {
         })
     }
 
+    fn edited_files(&self, event: &HookEvent) -> Vec<PathBuf> {
+        let mut files = event.file_in(&["Edit", "MultiEdit", "Write"], "file_path");
+        files.extend(event.file_in(&["NotebookEdit"], "notebook_path"));
+        files
+    }
+
     fn moment(&self, event: &HookEvent) -> Option<Moment> {
         // Wake-ups and finished background tasks come as prompts too.
         let prompt = event.prompt.as_deref().unwrap_or_default();
@@ -194,7 +200,8 @@ impl Adapter for Claude {
     }
 
     fn headless(&self, turn: &Turn<'_>) -> Result<Launch> {
-        let mut launch = Launch::for_turn(turn, &["-p", "--output-format", "json"]);
+        let mut launch =
+            Launch::for_turn(turn, &["-p", "--output-format", "stream-json", "--verbose"]);
         if let Some(session) = turn.session {
             launch.add(["--resume", session]);
         }
@@ -210,10 +217,18 @@ impl Adapter for Claude {
         Ok(launch)
     }
 
+    fn progress(&self, event: &Value) -> Option<String> {
+        if event["type"] != "assistant" {
+            return None;
+        }
+
+        let parts = event["message"]["content"].as_array()?.iter();
+        let line = |part: &Value| said(&part["text"]).or(called(&part["name"], &part["input"]));
+        Some(parts.filter_map(line).collect())
+    }
+
     fn answer(&self, output: &Output) -> Answer {
-        // With the verbose setting, the result is the last of many events.
-        let is_result =
-            |event: &&serde_json::Value| event["type"] == "result" || event.get("result").is_some();
+        let is_result = |event: &&Value| event["type"] == "result" || event.get("result").is_some();
         let session = output.first_text("session_id");
         let Some(result) = output.events.iter().rfind(is_result) else {
             return Answer {

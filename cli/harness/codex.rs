@@ -17,7 +17,7 @@ use tokio::process::Command;
 use tokio_tungstenite::tungstenite::Message;
 use toml_edit::DocumentMut;
 
-use super::headless::{Answer, Launch, Output, Turn, text};
+use super::headless::{Answer, Launch, Output, Turn, called, said, text};
 use super::hooks::{Conversation, HookEvent, Moment};
 use super::settings::{
     Content, HOOK_SECONDS, JsonEntries, Problem, Scope, Setup, read_json, read_text,
@@ -134,6 +134,11 @@ impl Adapter for Codex {
         })
     }
 
+    fn edited_files(&self, event: &HookEvent) -> Vec<PathBuf> {
+        // A model may also run `apply_patch` in the shell.
+        event.files_in_patch(&["apply_patch", "Bash"], "command")
+    }
+
     fn moment(&self, event: &HookEvent) -> Option<Moment> {
         match event.hook_event_name.as_str() {
             "SessionStart" => Some(event.session_start()),
@@ -197,6 +202,17 @@ impl Adapter for Codex {
         }
         launch.add(["--", "-"]);
         Ok(launch)
+    }
+
+    fn progress(&self, event: &Value) -> Option<String> {
+        let item = &event["item"];
+        match (event["type"].as_str()?, item["type"].as_str()?) {
+            ("item.completed", "agent_message") => said(&item["text"]),
+            ("item.started", "command_execution") => called(&item["type"], &item["command"]),
+            ("item.completed", "file_change") => called(&item["type"], &item["changes"]),
+            ("item.started", "mcp_tool_call") => called(&item["tool"], &item["arguments"]),
+            _ => None,
+        }
     }
 
     fn answer(&self, output: &Output) -> Answer {

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use tempfile::TempPath;
 use termlink_client::{Result, files};
 
-use super::headless::{Answer, Launch, Output, Turn, text};
+use super::headless::{Answer, Launch, Output, Turn, called, text};
 use super::hooks::{Conversation, HookEvent, Moment};
 use super::settings::{
     Content, HOOK_SECONDS, Hook, JsonEntries, ListItem, Problem, Scope, Setup, read_json,
@@ -142,6 +142,10 @@ impl Adapter for Gemini {
         })
     }
 
+    fn edited_files(&self, event: &HookEvent) -> Vec<PathBuf> {
+        event.file_in(&["write_file", "replace"], "file_path")
+    }
+
     fn moment(&self, event: &HookEvent) -> Option<Moment> {
         // A subagent's events carry no mark, so the call that runs it is watched.
         let runs_subagent = event.tool_name.as_deref() == Some(SUBAGENT_TOOL);
@@ -201,7 +205,7 @@ impl Adapter for Gemini {
 
     /// Gemini includes no image from outside the project, so the model reads those with a tool.
     fn headless(&self, turn: &Turn<'_>) -> Result<Launch> {
-        let mut launch = Launch::for_turn(turn, &["--output-format", "json"]);
+        let mut launch = Launch::for_turn(turn, &["--output-format", "stream-json"]);
         pass_prompt(turn, &mut launch)?;
 
         if let Some(session) = turn.session {
@@ -211,6 +215,18 @@ impl Adapter for Gemini {
             self.allow_reading(turn.files_dir, &mut launch);
         }
         Ok(launch)
+    }
+
+    fn progress(&self, event: &Value) -> Option<String> {
+        match event["type"].as_str()? {
+            // The model's text comes in pieces.
+            "message" if event["role"] == "assistant" => text(&event["content"]),
+            "tool_use" => Some(format!(
+                "\n{}",
+                called(&event["tool_name"], &event["parameters"])?
+            )),
+            _ => None,
+        }
     }
 
     fn answer(&self, output: &Output) -> Answer {
@@ -225,7 +241,9 @@ impl Adapter for Gemini {
                 .find_map(|event| text(&event["error"]["message"]))
         };
 
-        let response = output.first_text("response");
+        let response = output
+            .first_text("response")
+            .or_else(|| last_message(output));
         Answer {
             finished: response.is_some(),
             text: response,
@@ -234,6 +252,16 @@ impl Adapter for Gemini {
             denied_tools: Vec::new(),
         }
     }
+}
+
+/// The text since the last tool call, once a stream of events has ended.
+fn last_message(output: &Output) -> Option<String> {
+    output.last_of_type("result")?;
+
+    let is_tool = |event: &Value| event["type"] == "tool_use" || event["type"] == "tool_result";
+    let events = output.events.rsplit(is_tool).next()?.iter();
+    let pieces = events.filter(|event| event["role"] == "assistant");
+    Some(pieces.filter_map(|piece| text(&piece["content"])).collect())
 }
 
 /// The approvals for all projects. The priority is low, so that the user's own rules win.

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use tempfile::TempPath;
 
+use crate::ui::render::preview;
+
 /// One turn of a job, for a harness to run.
 pub(crate) struct Turn<'a> {
     pub(crate) prompt: String,
@@ -99,3 +101,20 @@ pub(crate) struct Answer {
 pub(super) fn text(value: &Value) -> Option<String> {
     value.as_str().map(str::to_owned)
 }
+
+/// A model's text, as a line of progress.
+pub(super) fn said(value: &Value) -> Option<String> {
+    Some(format!("{}\n", value.as_str()?.trim_end()))
+}
+
+/// A tool call with the start of its arguments, as a line of progress.
+pub(super) fn called(tool: &Value, arguments: &Value) -> Option<String> {
+    let arguments = text(arguments).unwrap_or_else(|| arguments.to_string());
+    Some(format!(
+        "> {} {}\n",
+        tool.as_str()?,
+        preview(&arguments, ARGUMENT_CHARS)
+    ))
+}
+
+const ARGUMENT_CHARS: usize = 200;

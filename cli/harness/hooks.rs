@@ -51,9 +51,33 @@ pub(crate) struct HookEvent {
     pub(crate) reason: Option<String>,
     pub(crate) prompt: Option<String>,
     pub(crate) tool_name: Option<String>,
+    pub(crate) tool_input: Value,
 }
 
 impl HookEvent {
+    /// The file in the `argument` of a call to one of `tools`.
+    pub(super) fn file_in(&self, tools: &[&str], argument: &str) -> Vec<PathBuf> {
+        Vec::from_iter(self.text_in(tools, argument).map(PathBuf::from))
+    }
+
+    /// The files that the patch in the `argument` of a call to one of `tools` names.
+    pub(super) fn files_in_patch(&self, tools: &[&str], argument: &str) -> Vec<PathBuf> {
+        let lines = self.text_in(tools, argument).unwrap_or_default().lines();
+        lines
+            .filter_map(|line| {
+                PATCH_HEADERS
+                    .iter()
+                    .find_map(|header| line.strip_prefix(header))
+            })
+            .map(|file| PathBuf::from(file.trim()))
+            .collect()
+    }
+
+    fn text_in(&self, tools: &[&str], argument: &str) -> Option<&str> {
+        let is_of_tool = tools.contains(&self.tool_name.as_deref()?);
+        self.tool_input[argument].as_str().filter(|_| is_of_tool)
+    }
+
     /// The meaning of an event that starts a session.
     pub(super) fn session_start(&self) -> Moment {
         if self.source.as_deref() == Some("compact") {
@@ -166,5 +190,12 @@ impl Conversation {
 
 /// Starts every notice, so that a hook can tell one from a person's prompt.
 pub(crate) const NOTICE_MARK: &str = "[termlink]";
+/// How the `apply_patch` format, which several harnesses use, names a file.
+const PATCH_HEADERS: [&str; 4] = [
+    "*** Add File:",
+    "*** Update File:",
+    "*** Delete File:",
+    "*** Move to:",
+];
 /// Enough for the few records with which a turn ends.
 const TRANSCRIPT_TAIL_BYTES: u64 = 32 << 10;

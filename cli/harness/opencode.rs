@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 use termlink_client::Result;
 
-use super::headless::{Answer, Launch, Output, Turn, text};
+use super::headless::{Answer, Launch, Output, Turn, called, said, text};
 use super::hooks::{HookEvent, Moment};
 use super::settings::{Content, Setup};
 use super::{Adapter, Role};
@@ -55,6 +55,12 @@ impl Adapter for OpenCode {
         "Next: start opencode."
     }
 
+    fn edited_files(&self, event: &HookEvent) -> Vec<PathBuf> {
+        let mut files = event.file_in(&["edit", "multiedit", "write"], "filePath");
+        files.extend(event.files_in_patch(&["apply_patch", "patch"], "patchText"));
+        files
+    }
+
     fn moment(&self, event: &HookEvent) -> Option<Moment> {
         match event.hook_event_name.as_str() {
             "session.created" => Some(Moment::NewContext),
@@ -98,6 +104,15 @@ impl Adapter for OpenCode {
         }
         self.allow_reading(turn.files_dir, &mut launch);
         Ok(launch)
+    }
+
+    fn progress(&self, event: &Value) -> Option<String> {
+        let part = &event["part"];
+        match event["type"].as_str()? {
+            "text" => said(&part["text"]),
+            "tool_use" => called(&part["tool"], &part["state"]["input"]),
+            _ => None,
+        }
     }
 
     fn answer(&self, output: &Output) -> Answer {

@@ -114,11 +114,11 @@ export const Termlink = async ({ client, directory }: { client: Client; director
     },
 
     async "tool.execute.after"(
-      call: { sessionID: string },
+      call: { sessionID: string; tool?: string; args?: unknown },
       result: { output?: string; content?: TextPart[] },
     ): Promise<void> {
       if (call.sessionID !== current) return;
-      const text = await hook(input("tool.execute.after"));
+      const text = await hook({ ...input("tool.execute.after"), tool_name: call.tool, tool_input: call.args });
       if (!text) return;
 
       // An MCP tool's result is a list of parts, and any other tool's is one text.

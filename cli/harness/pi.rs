@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use serde_json::Value;
 use termlink_client::Result;
 
-use super::headless::{Answer, Launch, Output, Turn, text};
+use super::headless::{Answer, Launch, Output, Turn, called, said, text};
 use super::hooks::{HookEvent, Moment};
 use super::settings::{Content, Setup};
 use super::{Adapter, Role};
@@ -51,6 +52,10 @@ impl Adapter for Pi {
         "Next: start pi, and trust this project if it asks."
     }
 
+    fn edited_files(&self, event: &HookEvent) -> Vec<PathBuf> {
+        event.file_in(&["edit", "write"], "path")
+    }
+
     fn moment(&self, event: &HookEvent) -> Option<Moment> {
         match event.hook_event_name.as_str() {
             "session_start" => Some(Moment::Start),
@@ -80,6 +85,16 @@ impl Adapter for Pi {
                 .map(|image| format!("@{}", image.display())),
         );
         Ok(launch)
+    }
+
+    fn progress(&self, event: &Value) -> Option<String> {
+        if event["type"] != "message_end" || event["message"]["role"] != "assistant" {
+            return None;
+        }
+
+        let parts = event["message"]["content"].as_array()?.iter();
+        let line = |part: &Value| said(&part["text"]).or(called(&part["name"], &part["arguments"]));
+        Some(parts.filter_map(line).collect())
     }
 
     fn answer(&self, output: &Output) -> Answer {

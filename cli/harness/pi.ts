@@ -12,6 +12,8 @@ interface Event {
   prompt?: string;
   reason?: string;
   messageType?: string;
+  toolName?: string;
+  input?: unknown;
   content?: unknown[];
   messages?: { stopReason?: string }[];
 }
@@ -66,7 +68,8 @@ export default function (pi: Pi): void {
   });
 
   pi.on("tool_result", async (event, context) => {
-    const text = await hook(input("tool_result", event, context));
+    const call = { tool_name: event.toolName, tool_input: event.input };
+    const text = await hook({ ...input("tool_result", event, context), ...call });
     return text ? { content: [...event.content ?? [], { type: "text", text }] } : undefined;
   });
 

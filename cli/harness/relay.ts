@@ -14,6 +14,8 @@ interface HookInput {
   session_id?: string;
   prompt?: string;
   reason?: string;
+  tool_name?: string;
+  tool_input?: unknown;
 }
 
 interface HookOutput {

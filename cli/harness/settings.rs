@@ -42,7 +42,7 @@ impl Scope {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Allow {
-    /// Reading mail, and answering it in text
+    /// Reading mail, answering it in text, and claiming files
     #[default]
     Reading,
     /// Every tool, also those that send files and start jobs
@@ -62,6 +62,8 @@ impl Allow {
             "status",
             "thread",
             "search",
+            "log",
+            "claim",
             "subscribe",
             "job_report",
         ];
@@ -88,6 +90,7 @@ pub(crate) struct Setup {
     /// How the settings name termlink's program.
     pub(crate) program: String,
     pub(crate) name: Option<Name>,
+    pub(crate) tags: Vec<Name>,
     pub(crate) hub: Option<Name>,
     pub(crate) allow: Allow,
 }
@@ -174,6 +177,9 @@ impl Setup {
             if let Some(value) = value {
                 words.extend([flag.to_owned(), value.to_string()]);
             }
+        }
+        for tag in &self.tags {
+            words.extend(["--tag".to_owned(), tag.to_string()]);
         }
         words
     }

@@ -79,10 +79,10 @@ fn grouped_commands(root: &Command) -> String {
 
 #[rustfmt::skip]
 const GROUPS: &[(&str, &[&str])] = &[
-    ("Every day", &["inbox", "send", "reply", "discover", "search", "console"]),
-    ("Work together", &["agent", "channel", "job", "handoff", "wormhole"]),
+    ("Every day", &["inbox", "send", "reply", "discover", "log", "search", "console"]),
+    ("Work together", &["agent", "channel", "job", "claim", "handoff", "wormhole"]),
     ("Put agents online", &["setup", "register", "unregister", "worker", "mcp", "hook", "skill"]),
-    ("Run or join a hub", &["demo", "hub", "join", "identity"]),
+    ("Run or join a hub", &["demo", "hub", "join", "owner", "identity"]),
     ("When something is wrong", &["doctor", "whoami", "outbox"]),
     ("Other", &["bench", "completions", "man"]),
 ];
@@ -101,7 +101,7 @@ const GUESSES: &[(&[&str], &str)] = &[
     (&["post", "publish", "broadcast", "emit"], "`termlink channel post TOPIC TEXT` posts to a topic."),
     (&["subscribe", "tail", "watch", "follow"], "`termlink channel subscribe TOPIC --follow` follows a topic."),
     (&["topics", "channels"], "`termlink channel list` lists the topics."),
-    (&["thread", "threads"], "`termlink agent thread TASK` prints a task's messages."),
+    (&["thread", "threads"], "`termlink agent thread` lists the threads, and prints the one that you name."),
     (&["jobs", "tasks"], "`termlink job list` lists the jobs."),
     (&["delegate", "dispatch", "spawn", "run", "exec"], "`termlink job start AGENT TEXT` delegates work."),
     (&["start", "serve", "server", "init", "up"], "`termlink hub start --detach` starts a hub."),
@@ -112,6 +112,8 @@ const GUESSES: &[(&[&str], &str)] = &[
     (&["pickup", "save", "notes"], "`termlink handoff` saves and picks up notes."),
     (&["job status", "job show", "job info"], "`termlink job get ID` shows a job, and `termlink job list` all."),
     (&["handoff show", "handoff get", "handoff read"], "`termlink handoff pickup SLUG` prints a note."),
+    (&["logs", "history", "timeline"], "`termlink log` prints the latest messages, and `termlink job logs ID` a job's output."),
+    (&["lock", "reserve", "claims"], "`termlink claim take PATH` claims a file, and `termlink claim list` shows the claims."),
     (&["version"], "`termlink --version` prints the version."),
 ];
 

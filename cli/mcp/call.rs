@@ -8,6 +8,7 @@ use serde_json::json;
 use termlink_client::{Client, Error, MessageId, Patience, Result, SendError};
 use tokio::time::Instant;
 
+use crate::ui::views::RetryView;
 use crate::ui::{hints, output};
 
 /// A tool's result.
@@ -28,6 +29,22 @@ pub(super) fn done(fields: &impl Serialize, read: Vec<MessageId>) -> Result<Done
     })
 }
 
+/// The result of a call that may have succeeded only in part.
+pub(super) fn partly_done(fields: &impl Serialize, failure: Option<Error>) -> Result<Done> {
+    let Some(error) = failure else {
+        return done(fields, Vec::new());
+    };
+
+    let mut document = json!(fields);
+    document["ok"] = json!(false);
+    document["error"] = json!(error);
+    Ok(Done {
+        json: document.to_string(),
+        read: Vec::new(),
+        is_error: true,
+    })
+}
+
 /// The result of a send that has failed. If the hub may have the message, it says how to retry.
 pub(super) fn send_failed(failure: &SendError) -> Result<Done> {
     let error = hints::for_send(failure);
@@ -35,11 +52,7 @@ pub(super) fn send_failed(failure: &SendError) -> Result<Done> {
         return Err(error);
     };
 
-    Ok(Done {
-        json: json!({ "ok": false, "error": error, "retry": retry }).to_string(),
-        read: Vec::new(),
-        is_error: true,
-    })
+    partly_done(&RetryView { retry }, Some(error))
 }
 
 /// A handle whose waits end before a harness gives up on the call.

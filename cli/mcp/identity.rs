@@ -175,10 +175,14 @@ impl Online {
         let hub = hub.clone();
         let local = LocalSession::here(name.clone(), anchor.clone())?;
         let claim = local.claim(&hub)?;
+        let tags = assignment.tags.clone();
         drop(assignment);
 
         let (tried, mut attempts) = watch::channel(());
-        let profile = Register::new(local.anchor.clone(), local.cwd);
+        let profile = Register {
+            tags,
+            ..Register::new(local.anchor.clone(), local.cwd)
+        };
         let task = tokio::spawn(holder::keep_online(hub, local.name.clone(), profile, tried));
         self.own = Some(OwnSession {
             name: local.name,

@@ -5,12 +5,14 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use termlink_client::job::{Brief, Job, JobId, Report, Status};
-use termlink_client::{Client, Code, JobStep, Message, NewJob, Result};
+use termlink_client::{Client, Code, JobStep, Message, Result};
 
-use super::call::{Done, done, parsed, waiting};
+use super::call::{Done, done, parsed, partly_done, waiting};
 use super::page::{MESSAGES, Page};
 use crate::jobs;
 use crate::ui::input;
+use crate::ui::observer::Stderr;
+use crate::ui::render::FROM_PEERS;
 
 /// Delegate work to an agent. It shares none of your context, so the brief must stand alone.
 #[derive(Deserialize, JsonSchema)]
@@ -27,6 +29,8 @@ pub(super) struct JobStart {
     attach: Option<Vec<PathBuf>>,
     /// On the worker's host.
     cwd: Option<PathBuf>,
+    /// A job for each agent with the tag.
+    all: Option<bool>,
     force: Option<bool>,
     allow_offline: Option<bool>,
 }
@@ -41,23 +45,27 @@ impl JobStart {
             success: self.success.unwrap_or_default(),
         };
 
-        let mut job = NewJob::new(jobs::parse_target(&self.target)?, brief);
+        let mut job = jobs::new_job(jobs::parse_target(&self.target)?, brief)?;
         job.thread = parsed(self.thread)?;
         job.cwd = self.cwd.filter(|dir| !dir.as_os_str().is_empty());
         job.files = self.attach.unwrap_or_default();
         job.terms.waive.force = self.force.unwrap_or(false);
         job.terms.waive.allow_offline = self.allow_offline.unwrap_or(false);
 
-        let started = jobs::start(client, job).await?;
-        done(&started, Vec::new())
+        if let Some(group) = jobs::group_for(client, &job.target, self.all == Some(true)).await? {
+            let fanned = jobs::start_for_each(client, &group, &job).await?;
+            return partly_done(&fanned, fanned.failure());
+        }
+        done(&jobs::start(client, job).await?, Vec::new())
     }
 }
 
-/// Follow a job: list, get its turns, wait up to 45 s for a question or an end, respond to a question, send a follow-up, or cancel. Or accept or reject one that is offered to you.
+/// Follow a job: list, get its turns or logs, wait up to 45 s for a question or an end, respond to a question, send a follow-up, cancel or retry. Or accept or reject one that is offered to you.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct JobAction {
     action: Action,
+    /// For wait: or several, with commas.
     id: Option<String>,
     message: Option<String>,
     attach: Option<Vec<PathBuf>>,
@@ -69,8 +77,12 @@ impl JobAction {
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
         let mut step = match self.action {
             Action::List => return list(client).await,
-            Action::Get => return get(client, self.id()?, self.cursor.unwrap_or(0)).await,
-            Action::Wait => return wait(client, self.id()?).await,
+            Action::Get => {
+                return get(client, self.id(client).await?, self.cursor.unwrap_or(0)).await;
+            }
+            Action::Wait => return wait(client, &self.ids(client).await?).await,
+            Action::Logs => return logs(client, self.id(client).await?).await,
+            Action::Retry => return retry(client, self.id(client).await?).await,
             // These two have no usual text, so without a message they are refused as empty.
             Action::Respond => JobStep::respond(""),
             Action::Send => JobStep::send(""),
@@ -78,7 +90,7 @@ impl JobAction {
             Action::Accept => JobStep::accept(),
             Action::Reject => JobStep::reject(),
         };
-        let id = self.id()?;
+        let id = self.id(client).await?;
 
         if let Some(text) = self.message
             && !text.is_empty()
@@ -89,8 +101,16 @@ impl JobAction {
         show(jobs::take_step(client, id, step).await?, None)
     }
 
-    fn id(&self) -> Result<JobId> {
-        jobs::parse_id(self.id.as_deref().unwrap_or_default())
+    async fn id(&self, client: &Client) -> Result<JobId> {
+        find(client, self.id.as_deref().unwrap_or_default()).await
+    }
+
+    async fn ids(&self, client: &Client) -> Result<Vec<JobId>> {
+        let mut ids = Vec::new();
+        for text in self.id.as_deref().unwrap_or_default().split(',') {
+            ids.push(find(client, text.trim()).await?);
+        }
+        Ok(ids)
     }
 }
 
@@ -99,10 +119,12 @@ impl JobAction {
 enum Action {
     List,
     Get,
+    Logs,
     Wait,
     Respond,
     Send,
     Cancel,
+    Retry,
     Accept,
     Reject,
 }
@@ -121,13 +143,17 @@ pub(super) struct JobReport {
 
 impl JobReport {
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
-        let id = jobs::parse_id(&self.id)?;
+        let id = find(client, &self.id).await?;
         let status = self.status.parse::<Status>()?;
         let report = Report::new(status, &self.summary, self.blockers.unwrap_or_default(), "")?;
 
-        let step = JobStep::report(&report).with_files(self.attach.unwrap_or_default());
+        let step = jobs::report_step(id, report).with_files(self.attach.unwrap_or_default());
         show(jobs::take_step(client, id, step).await?, None)
     }
+}
+
+async fn find(client: &Client, text: &str) -> Result<JobId> {
+    jobs::find(client, &jobs::parse_id(text)?).await
 }
 
 async fn list(client: &Client) -> Result<Done> {
@@ -152,7 +178,52 @@ async fn get(client: &Client, id: JobId, cursor: usize) -> Result<Done> {
     show(history.job, Some(page))
 }
 
-async fn wait(client: &Client, id: JobId) -> Result<Done> {
+async fn logs(client: &Client, id: JobId) -> Result<Done> {
+    let chunk = client
+        .job_output(id, false)
+        .next()
+        .await?
+        .unwrap_or_default();
+    let start = chunk.text.len().saturating_sub(LOG_BYTES);
+    let result = LogsResult {
+        note: FROM_PEERS,
+        text: &chunk.text[chunk.text.ceil_char_boundary(start)..],
+    };
+    done(&result, Vec::new())
+}
+
+async fn retry(client: &Client, id: JobId) -> Result<Done> {
+    let job = client.job_again(id, &Stderr).await?;
+    done(&jobs::start(client, job).await?, Vec::new())
+}
+
+/// Of several jobs, it waits for all, and leaves their reports' messages unread.
+async fn wait(client: &Client, ids: &[JobId]) -> Result<Done> {
+    if let [id] = ids {
+        return wait_for_one(client, *id).await;
+    }
+
+    let waiting = waiting(client);
+    let mut jobs = Vec::new();
+    for &id in ids.iter().take(MESSAGES as usize) {
+        let mut job = match waiting
+            .wait_for_job(id, |job| job.state.is_stop_point())
+            .await
+        {
+            Err(error) if error.code == Code::TimedOut => client.job(id).await?,
+            outcome => outcome?,
+        };
+        if let Some(report) = &mut job.report {
+            shorten(report);
+        }
+        jobs.push(job);
+    }
+
+    let more = jobs.len() < ids.len();
+    done(&Listing { jobs, more }, Vec::new())
+}
+
+async fn wait_for_one(client: &Client, id: JobId) -> Result<Done> {
     let outcome = match waiting(client).wait_for_outcome(id).await {
         Ok(outcome) => outcome,
         // A tool call must end in time, so the model sees the job's state and can wait again.
@@ -201,12 +272,20 @@ struct Listing {
 }
 
 #[derive(Serialize)]
+struct LogsResult<'a> {
+    note: &'static str,
+    text: &'a str,
+}
+
+#[derive(Serialize)]
 struct JobView {
     job: Job,
     #[serde(flatten)]
     turns: Option<Page>,
 }
 
+/// How much of the end of a job's output a result shows.
+const LOG_BYTES: usize = 4000;
 /// The longest report that a result shows whole.
 const REPORT_BYTES: usize = 4000;
 /// How much of its summary and of each blocker a longer report keeps.

@@ -9,17 +9,20 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use termlink_client::api::{self, Receipt, Stage};
 use termlink_client::{
-    Address, BatchId, Client, Code, Destination, Draft, MessageId, Outgoing, Result, Tracking,
+    Address, BatchId, Client, Code, Destination, Draft, MessageId, Outgoing, Recipient, Result,
+    Target, Tracking,
 };
 
-use super::call::{Done, done, given, parsed, send_failed, waiting};
+use super::call::{Done, done, given, parsed, partly_done, send_failed, waiting};
 use super::page::{Excerpt, MESSAGES, Page, read_ids};
+use crate::groups::GroupSent;
+use crate::ui::agents::AgentsView;
 use crate::ui::hints;
 use crate::ui::input::{self, Until};
 use crate::ui::observer::Stderr;
 use crate::ui::render::FROM_PEERS;
 use crate::ui::since::Since;
-use crate::ui::views::{AgentsView, SentView};
+use crate::ui::views::{SentView, ThreadsView};
 
 /// List the agents that are online, and who you are.
 #[derive(Deserialize, JsonSchema)]
@@ -46,7 +49,7 @@ impl Discover {
         let shown = &rest[..rest.len().min(AGENTS)];
         let result = DiscoverResult {
             you: &client.identity().address,
-            agents: AgentsView::new(shown),
+            agents: AgentsView::new(client, shown).await?,
             more: shown.len() < rest.len(),
         };
         done(&result, Vec::new())
@@ -65,7 +68,7 @@ struct DiscoverResult<'a> {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Contact {
-    /// name, name@host, or @host for a person.
+    /// name, name@host, @host for a person, tag:T or all.
     target: String,
     /// A leading [T-123] sets the thread.
     message: String,
@@ -75,26 +78,60 @@ pub(super) struct Contact {
     attach: Option<Vec<PathBuf>>,
     /// Then wait up to 45 s for this.
     wait: Option<Until>,
+    /// Start no turn.
+    no_wake: Option<bool>,
     /// Makes a retry safe.
     client_msg_id: Option<String>,
 }
 
 impl Contact {
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
-        let to = Destination::Peer {
-            target: self.target.parse()?,
-            allow_offline: self.allow_offline.unwrap_or(false),
-        };
-        let thread = parsed(self.thread)?;
-        let mut draft = chat(self.message)?;
-        if let Some(thread) = &thread {
+        let recipient: Recipient = self.target.parse()?;
+        let mut draft = with_waking(chat(self.message)?, self.no_wake);
+        if let Some(thread) = &parsed(self.thread)? {
             draft = draft.thread(thread);
         }
 
-        let outgoing = outgoing(to, draft, self.client_msg_id)?;
         let files = self.attach.unwrap_or_default();
-        send(client, outgoing, &files, self.wait).await
+        let allow_offline = self.allow_offline.unwrap_or(false);
+        let to_peer = |target| {
+            let to = Destination::Peer {
+                target,
+                allow_offline,
+            };
+            outgoing(to, draft, self.client_msg_id)
+        };
+
+        let group = match client.settle(recipient).await? {
+            Recipient::One(target) => {
+                return send(client, to_peer(target)?, &files, self.wait).await;
+            }
+            Recipient::Group(group) => group,
+        };
+
+        let waiting = waiting(client);
+        let outgoing = to_peer(Target::Address(client.identity().address.clone()))?;
+        if let Err(failure) = client.flush_before_sending(&Stderr).await {
+            return send_failed(&failure);
+        }
+        let mut sent = GroupSent::send(client, &group, outgoing, &files, allow_offline).await?;
+        if let Some(until) = self.wait {
+            sent.track(&waiting, until.into()).await;
+            // Many answers could flood the model's context, so they stay in its inbox.
+            sent.drop_answers();
+        }
+
+        let warnings = sent.warnings();
+        let failure = sent.failure();
+        partly_done(&GroupResult { sent, warnings }, failure)
     }
+}
+
+#[derive(Serialize)]
+struct GroupResult {
+    #[serde(flatten)]
+    sent: GroupSent,
+    warnings: Vec<String>,
 }
 
 /// Read your unread mail, oldest first. What is returned whole is marked read.
@@ -202,21 +239,25 @@ impl Status {
     }
 }
 
-/// Read a task's messages from all topics, oldest first.
+/// Read a task's messages from all topics, oldest first; or list the threads.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Thread {
     /// Such as T-123.
-    thread: String,
+    thread: Option<String>,
     /// For the next page: the last id.
     after: Option<String>,
 }
 
 impl Thread {
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
-        let found = client
-            .thread(self.thread.parse()?, parsed(self.after)?)
-            .await?;
+        let Some(thread) = parsed(self.thread)? else {
+            let mut latest = client.threads().await?;
+            latest.truncate(THREADS);
+            return done(&ThreadsView::new(latest), Vec::new());
+        };
+
+        let found = client.thread(thread, parsed(self.after)?).await?;
         done(&Page::new(found.messages, found.more), Vec::new())
     }
 }
@@ -258,23 +299,28 @@ impl Search {
 pub(super) struct Post {
     topic: String,
     message: String,
-    /// Agents who also get it as mail.
+    /// Who also gets it as mail.
     mentions: Option<Vec<String>>,
+    no_wake: Option<bool>,
     client_msg_id: Option<String>,
 }
 
 impl Post {
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
+        let topic = self.topic.parse()?;
+        let mut recipients = Vec::new();
+        for peer in self.mentions.unwrap_or_default() {
+            recipients.push(peer.parse()?);
+        }
+        let mentions = client.mentioned(&topic, &recipients).await?;
+
         let to = Destination::Topic {
-            name: self.topic.parse()?,
+            name: topic,
             create: false,
         };
         let draft = Draft::note(input::legible(self.message.into_bytes())?);
-        let mut outgoing = outgoing(to, draft, self.client_msg_id)?;
-        for peer in self.mentions.unwrap_or_default() {
-            outgoing.mentions.push(peer.parse()?);
-        }
-
+        let mut outgoing = outgoing(to, with_waking(draft, self.no_wake), self.client_msg_id)?;
+        outgoing.mentions = mentions;
         send(client, outgoing, &[], None).await
     }
 }
@@ -406,10 +452,20 @@ fn outgoing(to: Destination, draft: Draft, client_msg_id: Option<String>) -> Res
     Ok(outgoing)
 }
 
+fn with_waking(draft: Draft, no_wake: Option<bool>) -> Draft {
+    if no_wake == Some(true) {
+        draft.no_wake()
+    } else {
+        draft
+    }
+}
+
 fn chat(message: String) -> Result<Draft> {
     Ok(Draft::chat(input::legible(message.into_bytes())?))
 }
 
 /// The most agents in one result.
 const AGENTS: usize = 50;
+/// How many of the latest threads are listed.
+const THREADS: usize = 100;
 const WAIT_RAN_OUT: &str = "The wait ran out. The message stays delivered, so do not send it again; an answer comes as mail.";

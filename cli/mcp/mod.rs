@@ -2,6 +2,7 @@
 
 mod arguments;
 mod call;
+mod fleet_tools;
 mod identity;
 mod job_tools;
 mod message_tools;

@@ -7,6 +7,7 @@ use termlink_client::{Client, Code, Result};
 
 use super::arguments;
 use super::call::Done;
+use super::fleet_tools::{Claim, Log};
 use super::job_tools::{JobAction, JobReport, JobStart};
 use super::message_tools::{
     Contact, Discover, Inbox, Post, Reply, Search, Status, Subscribe, Thread,
@@ -114,6 +115,8 @@ tools! {
     "status" => Status, Effect::Changes;
     "thread" => Thread, Effect::None;
     "search" => Search, Effect::None;
+    "log" => Log, Effect::None;
+    "claim" => Claim, Effect::Changes;
     "post" => Post, Effect::Changes;
     "subscribe" => Subscribe, Effect::None;
     "job_start" => JobStart, Effect::Changes;

@@ -15,6 +15,7 @@ pub(super) struct Installed {
     /// The program that the hooks run; none if there are no hooks.
     pub(super) program: Option<String>,
     pub(super) name: Option<Name>,
+    pub(super) tags: Vec<Name>,
     pub(super) hub: Option<Name>,
     /// None also for an installation from before `setup` approved anything.
     pub(super) allow: Option<Allow>,
@@ -54,6 +55,7 @@ impl Installed {
         Ok(Self {
             program: hook.first().cloned(),
             name: flag(&hook, "--name").and_then(|name| name.parse().ok()),
+            tags: values(&hook, "--tag").flat_map(str::parse).collect(),
             hub: flag(&hook, "--hub").and_then(|hub| hub.parse().ok()),
             allow: server.as_deref().and_then(allow_in),
             has_own_server: server
@@ -74,11 +76,13 @@ pub(super) fn allow_in(arguments: &[String]) -> Option<Allow> {
 }
 
 fn flag<'a>(words: &'a [String], name: &str) -> Option<&'a str> {
-    words
-        .iter()
-        .skip_while(|word| *word != name)
-        .nth(1)
-        .map(String::as_str)
+    values(words, name).next()
+}
+
+/// The word after each use of a flag.
+fn values<'a>(words: &'a [String], name: &str) -> impl Iterator<Item = &'a str> {
+    let pairs = words.array_windows().filter(move |[flag, _]| flag == name);
+    pairs.map(|[_, value]| value.as_str())
 }
 
 /// The words in one of an extension's constants.

@@ -33,6 +33,7 @@ pub(crate) struct Installer {
 #[derive(Default)]
 pub(crate) struct Wishes {
     pub(crate) name: Option<Name>,
+    pub(crate) tags: Vec<Name>,
     pub(crate) hub: Option<Name>,
     pub(crate) allow: Option<Allow>,
 }
@@ -70,6 +71,11 @@ impl Installer {
         Ok(Setup {
             program: program()?,
             name: wishes.name.or(installed.name),
+            tags: if wishes.tags.is_empty() {
+                installed.tags
+            } else {
+                wishes.tags
+            },
             hub: wishes.hub.or(installed.hub),
             ..self.plain_setup(allow)
         })
@@ -135,6 +141,7 @@ impl Installer {
             scope: self.scope.clone(),
             program: PROGRAM.to_owned(),
             name: None,
+            tags: Vec::new(),
             hub: None,
             allow,
         }

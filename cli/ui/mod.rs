@@ -1,5 +1,6 @@
 //! Reading what a user gives, and showing results to people and programs.
 
+pub(crate) mod agents;
 pub(crate) mod body;
 pub(crate) mod hints;
 pub(crate) mod input;

@@ -1,12 +1,12 @@
 //! The JSON forms that the commands, the MCP server and the console share.
 
+use std::fmt::Display;
+
 use serde::Serialize;
-use termlink_client::api::{Activity, Presence};
-use termlink_client::job::capability;
+use termlink_client::api::ThreadSummary;
 use termlink_client::protocol::limits::WAKE_HOPS;
 use termlink_client::{
-    Address, Client, Delivery, Destination, Error, Fingerprint, Message, MessageId, Messages,
-    Millis, Name, Result, Retry, Topic,
+    Address, Client, Delivery, Error, Message, MessageId, Messages, Millis, Result, Retry, Topic,
 };
 
 use super::render;
@@ -74,7 +74,7 @@ impl SentView {
         }
     }
 
-    pub(crate) fn text(&self, to: &Destination) -> String {
+    pub(crate) fn text(&self, to: &impl Display) -> String {
         let Self::Delivered {
             delivered,
             id,
@@ -159,62 +159,47 @@ impl MessagesView {
     }
 }
 
-/// A list of agents.
+/// A list of threads.
 #[derive(Serialize)]
-pub(crate) struct AgentsView {
-    sessions: Vec<AgentView>,
+pub(crate) struct ThreadsView {
+    threads: Vec<ThreadView>,
 }
 
-impl AgentsView {
-    pub(crate) fn new(agents: &[Presence]) -> Self {
+impl ThreadsView {
+    pub(crate) fn new(threads: Vec<ThreadSummary>) -> Self {
+        let view = |summary: ThreadSummary| ThreadView {
+            thread: summary.thread.to_string(),
+            count: summary.count,
+            last_ts: summary.last_ts,
+        };
         Self {
-            sessions: agents.iter().map(AgentView::new).collect(),
+            threads: threads.into_iter().map(view).collect(),
         }
+    }
+
+    pub(crate) fn text(&self) -> String {
+        if self.threads.is_empty() {
+            return "No threads. A message that starts with [T-1] begins one.".to_owned();
+        }
+
+        let row = |one: &ThreadView| {
+            [
+                one.thread.clone(),
+                one.count.to_string(),
+                render::time(one.last_ts),
+            ]
+        };
+        render::table(
+            ["THREAD", "MESSAGES", "LATEST"],
+            self.threads.iter().map(row),
+        )
     }
 }
 
 #[derive(Serialize)]
-struct AgentView {
-    display_name: String,
-    host: Name,
-    state: &'static str,
-    last_seen: Option<Millis>,
-    activity: Activity,
-    /// Whether new mail starts a turn without a person.
-    wakeable: bool,
-    tags: Vec<Name>,
-    capabilities: Vec<Name>,
-    metadata: AgentMetadata,
-}
-
-impl AgentView {
-    fn new(agent: &Presence) -> Self {
-        Self {
-            display_name: agent.address.display_name(),
-            host: agent.address.host.clone(),
-            state: if agent.online { "online" } else { "offline" },
-            last_seen: agent.last_seen,
-            activity: agent.activity,
-            wakeable: agent.is_wakeable(),
-            tags: agent.tags.clone(),
-            capabilities: work_capabilities(agent),
-            metadata: AgentMetadata {
-                cwd: agent.cwd.clone(),
-                identity_fingerprint: agent.fingerprint,
-            },
-        }
-    }
-}
-
-#[derive(Serialize)]
-struct AgentMetadata {
-    cwd: Option<String>,
-    identity_fingerprint: Option<Fingerprint>,
-}
-
-/// The kinds of work that an agent takes, without the capabilities that say how to reach it.
-pub(crate) fn work_capabilities(agent: &Presence) -> Vec<Name> {
-    let mut names = agent.capabilities.clone();
-    names.retain(|name| !capability::is_about_reach(name));
-    names
+struct ThreadView {
+    /// The task id as people write it.
+    thread: String,
+    count: u64,
+    last_ts: Millis,
 }

@@ -3,12 +3,14 @@
 //! This file decides what to do next for each job that `feed` names. `policy` says whether and
 //! where a job may run, and `ledger` remembers what has run. `turn` takes one turn: `program` builds
 //! the command, `run` runs it, `outcome` turns its output into a report, and `reporting` sends that.
+//! `progress` passes on what the program prints meanwhile.
 
 mod feed;
 mod ledger;
 mod outcome;
 mod policy;
 mod program;
+mod progress;
 mod reporting;
 mod run;
 mod turn;
@@ -22,7 +24,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use termlink_client::api::HoldJob;
 use termlink_client::job::{Job, JobId, State};
-use termlink_client::{Client, Code, Error, JobStep, Result, Turn};
+use termlink_client::{Client, Code, Error, JobStep, Name, Result, Turn};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -33,10 +35,12 @@ pub(crate) use self::policy::Policy;
 pub(crate) use self::program::Program;
 use self::reporting::TurnEnd;
 pub(crate) use self::run::Limits;
+use crate::sys::git::worktree::JobWorktree;
 use crate::ui::output::{note, warn};
 use crate::ui::render::escape_terminal;
 
 pub(crate) struct Worker {
+    name: Name,
     client: Client,
     /// Where the worker keeps its ledgers.
     dir: PathBuf,
@@ -52,6 +56,7 @@ pub(crate) struct Worker {
 
 impl Worker {
     pub(crate) fn new(
+        name: Name,
         client: Client,
         dir: PathBuf,
         policy: Policy,
@@ -59,6 +64,7 @@ impl Worker {
         limits: Limits,
     ) -> Self {
         Self {
+            name,
             client,
             dir,
             policy,
@@ -76,8 +82,10 @@ impl Worker {
 
         let mut handlers = FuturesUnordered::new();
         let dispatch = async {
-            if let Err(error) = self.forget_sent_reports().await {
-                warn(format_args!("copies of old reports stay for now: {error}"));
+            if let Err(error) = self.tidy_up().await {
+                warn(format_args!(
+                    "what old jobs have left stays for now: {error}"
+                ));
             }
 
             let mut feed = pin!(feed::changed_jobs(&self.client));
@@ -114,6 +122,19 @@ impl Worker {
         self.stopping.cancel();
         let _ = timeout(SHUTDOWN_TIMEOUT, handlers.count()).await;
         outcome
+    }
+
+    /// Removes what earlier runs of this worker have left behind.
+    async fn tidy_up(&self) -> Result<()> {
+        let active = self.client.list_jobs(true, usize::MAX).await?;
+
+        if self.policy.uses_worktrees {
+            let has_ended = |id| active.iter().all(|job| job.id != id);
+            for root in &self.policy.roots {
+                JobWorktree::remove_merged(root, &self.name, has_ended);
+            }
+        }
+        self.forget_sent_reports(&active)
     }
 
     /// Works on a job until nothing in it is due. It returns the id, so that the caller knows which

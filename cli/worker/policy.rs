@@ -8,19 +8,24 @@ use std::path::{Path, PathBuf};
 
 use termlink_client::job::{Assignee, Step, meta};
 use termlink_client::protocol::PublicKey;
+use termlink_client::protocol::ownership::answering_host;
 use termlink_client::{Client, Code, Identity, Name, Result, Target, Turn, files};
 
 use crate::agent::sessions;
 use crate::sys::git;
+use crate::sys::git::worktree::JobWorktree;
 use crate::ui::render::joined;
 
 pub(crate) struct Policy {
     /// The keys of the agents and hosts that may start jobs.
     allowed: Vec<PublicKey>,
     /// The canonical directories under which jobs may run.
-    roots: Vec<PathBuf>,
+    pub(crate) roots: Vec<PathBuf>,
+    /// Whether each job runs in a git worktree of its own.
+    pub(crate) uses_worktrees: bool,
     tags: Vec<Name>,
     max_depth: u32,
+    hub: PublicKey,
 }
 
 impl Policy {
@@ -37,8 +42,10 @@ impl Policy {
         Ok(Self {
             allowed,
             roots,
+            uses_worktrees: false,
             tags,
             max_depth,
+            hub: client.membership().profile.hub,
         })
     }
 
@@ -53,9 +60,14 @@ impl Policy {
         self.check_assignee(me, brief)?;
         let depth = self.check_depth(brief)?;
         let dir = self.choose_directory(me, brief)?;
+        if self.uses_worktrees {
+            JobWorktree::check(&dir)?;
+        }
 
         Ok(Permit {
             requester: brief.author.key,
+            hosts: [brief.author.host_key(), me.host_key()],
+            hub: self.hub,
             dir,
             depth,
             reoffer: signed(brief, meta::REOFFER) == Some("true"),
@@ -63,7 +75,7 @@ impl Policy {
     }
 
     fn check_requester(&self, me: &Identity, requester: &Identity) -> Result<(), String> {
-        if self.allowed.contains(&requester.key) || self.allowed.contains(&host_key(requester)) {
+        if self.allowed.contains(&requester.key) || self.allowed.contains(&requester.host_key()) {
             return Ok(());
         }
 
@@ -96,7 +108,7 @@ impl Policy {
     /// Takes the directory that the brief asks for, or else the requester's own, or else a root.
     fn choose_directory(&self, me: &Identity, brief: &Turn) -> Result<PathBuf, String> {
         let asked = signed(brief, meta::CWD);
-        let is_from_this_host = host_key(&brief.author) == host_key(me);
+        let is_from_this_host = brief.author.host_key() == me.host_key();
         if asked.is_none()
             && is_from_this_host
             && let Some(origin) = signed(brief, meta::ORIGIN)
@@ -154,8 +166,12 @@ impl Policy {
 }
 
 /// What the policy has found out about a job that may run.
+#[derive(Clone)]
 pub(super) struct Permit {
     requester: PublicKey,
+    /// The hosts of both sides. Their people, and their owners, may answer a question.
+    hosts: [PublicKey; 2],
+    hub: PublicKey,
     pub(super) dir: PathBuf,
     /// How many workers came before this one in the chain of delegation.
     pub(super) depth: u32,
@@ -164,7 +180,7 @@ pub(super) struct Permit {
 }
 
 impl Permit {
-    /// How many inputs the requester has signed, which is the number of the current turn.
+    /// How many inputs the job has had, which is the number of the current turn.
     pub(super) fn count_inputs(&self, turns: &[Turn]) -> u32 {
         turns.iter().filter(|turn| self.is_input(turn)).count() as u32
     }
@@ -183,7 +199,13 @@ impl Permit {
     }
 
     fn is_input(&self, turn: &Turn) -> bool {
-        turn.author.key == self.requester && step_of(turn).is_some_and(Step::is_input)
+        let author = turn.author.key;
+        if author == self.requester {
+            return step_of(turn).is_some_and(Step::is_input);
+        }
+
+        let host = answering_host(&self.hub, author, &turn.message.metadata);
+        step_of(turn) == Some(Step::Respond) && self.hosts.contains(&host)
     }
 
     fn is_cancellation(&self, turn: &Turn) -> bool {
@@ -226,14 +248,6 @@ async fn pin_keys(client: &Client, worker_dir: &Path, allow: &[Target]) -> Resul
 
     files::write_json(&path, &pinned)?;
     Ok(pinned.into_values().collect())
-}
-
-/// The key of an agent's host, or a host's own key.
-fn host_key(identity: &Identity) -> PublicKey {
-    match &identity.certificate {
-        Some(certificate) => certificate.host_key,
-        None => identity.key,
-    }
 }
 
 fn step_of(turn: &Turn) -> Option<Step> {

@@ -68,8 +68,7 @@ impl Worker {
     }
 
     /// Clears the ledgers that a crash, or an older version, has left with a report's text.
-    pub(super) async fn forget_sent_reports(&self) -> Result<()> {
-        let active = self.client.list_jobs(true, usize::MAX).await?;
+    pub(super) fn forget_sent_reports(&self, active: &[Job]) -> Result<()> {
         let due: HashSet<_> = active
             .iter()
             .filter(|job| is_due(&self.client, job))

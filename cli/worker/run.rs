@@ -13,6 +13,7 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
 use super::program::Invocation;
+use super::progress::{Lines, Progress};
 use crate::sys::supervisor::Supervised;
 
 pub(crate) struct Limits {
@@ -44,6 +45,7 @@ pub(super) struct Run {
 pub(super) async fn run(
     invocation: Invocation,
     limits: &Limits,
+    progress: &Progress,
     on_start: impl FnOnce(Anchor),
     has_reported: impl Fn(&str) -> bool,
     interrupted: impl Future<Output = &'static str>,
@@ -64,8 +66,8 @@ pub(super) async fn run(
     }
 
     let capture = Capture::new(limits.output_bytes);
-    let read_stdout = capture.read(child.stdout.take(), &capture.stdout);
-    let read_stderr = capture.read(child.stderr.take(), &capture.stderr);
+    let read_stdout = capture.read(child.stdout.take(), &capture.stdout, progress.stdout());
+    let read_stderr = capture.read(child.stderr.take(), &capture.stderr, progress.stderr());
     let mut streams = pin!(async { tokio::join!(read_stdout, read_stderr) });
 
     let mut supervise = pin!(async {
@@ -153,13 +155,19 @@ impl Capture {
     }
 
     /// Reads a stream until it closes, and keeps its start and its end in `buffer`.
-    async fn read(&self, pipe: Option<impl AsyncRead + Unpin>, buffer: &Buffer) {
+    async fn read(
+        &self,
+        pipe: Option<impl AsyncRead + Unpin>,
+        buffer: &Buffer,
+        mut lines: Lines<'_>,
+    ) {
         let Some(mut pipe) = pipe else {
             return;
         };
 
         let mut chunk = vec![0; READ_BYTES];
         while let Ok(count @ 1..) = pipe.read(&mut chunk).await {
+            lines.push(&chunk[..count]);
             buffer.send_modify(|kept| {
                 kept.extend(&chunk[..count]);
                 // Waiting for twice the tail makes this copy rare.

@@ -2,14 +2,17 @@
 
 use termlink_client::job::{Job, Report, Step};
 use termlink_client::{Result, Turn, read_once_shown, worker_env};
+use tokio::task::spawn_blocking;
 
 use super::ledger::Ledger;
 use super::outcome::Failure;
 use super::policy::Permit;
 use super::program::Invocation;
+use super::progress::Progress;
 use super::reporting::TurnEnd;
 use super::{Worker, outcome, run};
 use crate::agent::holder::mark_read;
+use crate::sys::git::worktree::JobWorktree;
 use crate::ui::observer::Stderr;
 use crate::ui::output::note;
 use crate::variables::acting_as;
@@ -40,9 +43,13 @@ impl Worker {
             return self.end_turn(job, last_turn, &end, ledger).await;
         }
 
-        let end = self
-            .run_program(job, turn, permit, &new_inputs, ledger)
-            .await?;
+        let end = if self.policy.uses_worktrees {
+            self.run_in_worktree(job, turn, permit, &new_inputs, ledger)
+                .await?
+        } else {
+            self.run_program(job, turn, permit, &new_inputs, ledger)
+                .await?
+        };
         match &end {
             Some(TurnEnd::Finished(report)) => ledger.finish(report)?,
             // The ledger keeps no outcome, so that the job can run again if it is offered again.
@@ -53,6 +60,43 @@ impl Worker {
             Some(end) => self.end_turn(job, turn, &end, ledger).await,
             None => Ok(()),
         }
+    }
+
+    /// Like [`run_program`](Self::run_program), in the job's own worktree, which the report names.
+    async fn run_in_worktree(
+        &self,
+        job: &Job,
+        turn: u32,
+        permit: &Permit,
+        inputs: &[Turn],
+        ledger: &mut Ledger,
+    ) -> Result<Option<TurnEnd>> {
+        let mut permit = permit.clone();
+        let source = permit.dir.clone();
+        let name = self.name.clone();
+        let id = job.id;
+
+        // Checking out a large repository takes long, and other jobs must go on meanwhile.
+        let opened = spawn_blocking(move || JobWorktree::open(&source, &name, id)).await;
+        let worktree = match opened.unwrap_or_else(|error| Err(error.to_string())) {
+            Ok((worktree, dir)) => {
+                permit.dir = dir;
+                worktree
+            }
+            Err(reason) => {
+                ledger.begin(inputs)?;
+                return Ok(Some(TurnEnd::Finished(self.failure(&reason))));
+            }
+        };
+
+        Ok(
+            match self.run_program(job, turn, &permit, inputs, ledger).await? {
+                Some(TurnEnd::Finished(report)) => {
+                    Some(TurnEnd::Finished(worktree.name_in(report)))
+                }
+                other => other,
+            },
+        )
     }
 
     /// Runs the program once. There is nothing to report if the job was taken from this worker meanwhile.
@@ -145,11 +189,10 @@ impl Worker {
         mut invocation: Invocation,
         ledger: &mut Ledger,
     ) -> Option<Result<Report, Failure>> {
-        let name = self.client.identity().address.display_name();
         invocation
             .command
             .envs(worker_env::for_turn(job, turn, permit.depth))
-            .envs(acting_as(self.client.membership(), name));
+            .envs(acting_as(self.client.membership(), &self.name));
 
         let mut taken_away = false;
         let interrupted = async {
@@ -166,14 +209,20 @@ impl Worker {
             let _ = ledger.set_process(process);
         };
         let has_reported = |stdout: &str| self.program.has_reported(stdout);
-        let run = run::run(
+        let progress = Progress::new(self.program.harness);
+        let running = run::run(
             invocation,
             &self.limits,
+            &progress,
             on_start,
             has_reported,
             interrupted,
-        )
-        .await;
+        );
+        let run = tokio::select! {
+            run = running => run,
+            never = progress.keep_sending(&self.client, job.id) => match never {},
+        };
+        progress.send(&self.client, job.id).await;
 
         let answer = self.program.answer(&run.stdout, run.exit_code);
         if let Some(session) = &answer.session {

@@ -27,7 +27,12 @@ impl Client {
                 }
                 Target::Fingerprint(_) => false,
             });
-            if !is_mentioned && self.resolve(Target::Name(name.clone())).await.is_ok() {
+            if !is_mentioned
+                && let Ok(peer) = self.resolve(Target::Name(name.clone())).await
+                && !outgoing
+                    .mentions
+                    .contains(&Target::Fingerprint(peer.fingerprint()))
+            {
                 forgotten.push(name);
             }
         }

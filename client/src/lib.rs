@@ -32,15 +32,19 @@ mod attachments;
 mod audit;
 mod batching;
 mod blocking;
+mod claims;
 mod client;
 pub mod files;
+mod groups;
 mod history;
 mod home;
 mod jobs;
+mod log;
 mod mail;
 mod members;
 pub mod notes;
 mod observer;
+mod owners;
 mod paging;
 mod receipts;
 mod request;
@@ -57,15 +61,17 @@ use std::time::{SystemTime, UNIX_EPOCH};
 pub use attachments::{LocalFile, MessageWithFiles};
 pub use audit::verify_export;
 pub use client::Client;
+pub use groups::{Audience, Group, GroupReceipt, Recipient};
 pub use home::Home;
 pub use home::membership::{Membership, Profile};
 #[expect(deprecated, reason = "released programs use this name")]
 pub use home::outbox::is_passing;
 pub use home::outbox::{Outbox, Queued, is_transient};
 pub use jobs::{
-    JobHistory, JobOutcome, JobStep, JobTarget, JobTerms, NewJob, SESSION_LINK, StartedJob, Turn,
-    parse_job_id, worker_env,
+    JobHistory, JobOutcome, JobOutput, JobRef, JobStep, JobTarget, JobTerms, NewJob, OutputChunk,
+    SESSION_LINK, StartedJob, Turn, parse_job_id, worker_env,
 };
+pub use log::{LogLine, LogQuery, LogReader};
 pub use mail::{Mail, Messages, read_once_shown};
 pub use observer::Observer;
 pub use receipts::{Progress, Tracked, Tracking};
@@ -80,7 +86,7 @@ pub use termlink_protocol::{
     Address, BatchId, Code, Draft, Endpoint, Error, Fingerprint, Identity, Invite, Message,
     MessageId, Millis, Name, Result, Target, ThreadId, Topic,
 };
-pub use termlink_protocol::{Attachment, job};
+pub use termlink_protocol::{Attachment, ClaimPath, Invitation, job};
 pub use topics::TailUrl;
 
 /// This machine's clock.

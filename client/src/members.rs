@@ -1,12 +1,15 @@
 //! Finding the hub's members, and inviting new ones.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use termlink_protocol::api::{
-    self, Discover, Member, OpenInvite, PageAgents, PageInvites, PageMembers, Presence,
+    self, Discover, GetWorkers, Member, OpenInvite, PageAgents, PageInvites, PageMembers, Presence,
+    WorkerStatus,
 };
+use termlink_protocol::limits::LIST_ITEMS;
 use termlink_protocol::{
-    Address, Code, Identity, Invite, InviteSecret, Message, PublicKey, Result, Target,
+    Address, Code, Fingerprint, Identity, Invite, InviteSecret, Message, PublicKey, Result, Target,
 };
 
 use crate::{Client, lock, millis};
@@ -36,6 +39,30 @@ impl Client {
         let mut agents = self.all_pages(page).await?;
         agents.sort_by_cached_key(|agent| agent.address.to_string());
         Ok(agents)
+    }
+
+    /// What those of `agents` that are workers offer, and how busy they are. An older hub, or an
+    /// older worker, does not say.
+    pub async fn workers(
+        &self,
+        agents: &[Presence],
+    ) -> Result<BTreeMap<Fingerprint, WorkerStatus>> {
+        let mut workers = BTreeMap::new();
+        if !self.hub_knows::<GetWorkers>() {
+            return Ok(workers);
+        }
+
+        let ids: Vec<_> = agents
+            .iter()
+            .filter(|agent| agent.is_worker())
+            .filter_map(|agent| agent.fingerprint)
+            .collect();
+        for some in ids.chunks(LIST_ITEMS) {
+            let mut request = GetWorkers::default();
+            request.agents = some.to_vec();
+            workers.extend(self.call(request).await?);
+        }
+        Ok(workers)
     }
 
     /// The hosts and agents that are not retired, by address.

@@ -70,6 +70,16 @@ impl Client {
         knows::<C>(&self.inner.driver.state.borrow().hello)
     }
 
+    /// Fails with [`Code::HubTooOld`] unless the hub's greeting lists `feature`.
+    pub(crate) fn require_feature(&self, feature: &str) -> Result<()> {
+        let state = self.inner.driver.state.borrow();
+        if state.hello.features.iter().any(|known| known == feature) {
+            Ok(())
+        } else {
+            Err(hub_too_old(feature))
+        }
+    }
+
     /// The messages in a [payload](Response::payload), with their signatures checked.
     pub async fn messages_in(&self, payload: Bytes) -> Result<Vec<Message>> {
         self.checked(Record::decode_all(payload)?, false).await

@@ -23,6 +23,9 @@ pub mod meta {
     pub const ATTACHMENTS: &str = "attachments";
     /// The metadata key in which a redaction record gives the decimal offset of the erased message.
     pub const REDACTS: &str = "redacts";
+    /// The metadata key that, if `true`, delivers mail without waking its recipient. It is also the
+    /// name of the [feature](crate::frame::Hello::features) of a hub that knows this key.
+    pub const NO_WAKE: &str = "_no_wake";
 }
 
 /// A message that has not been signed yet.
@@ -104,6 +107,12 @@ impl Draft {
         }
         list.push_str(&peer.to_string());
         self
+    }
+
+    /// Delivers the message without starting a turn of its recipient.
+    #[must_use]
+    pub fn no_wake(self) -> Self {
+        self.with(meta::NO_WAKE, true)
     }
 
     /// Attaches files that were already uploaded to the hub.

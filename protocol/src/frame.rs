@@ -193,9 +193,10 @@ pub struct Hello {
 impl Hello {
     /// The first reply of a hub that knows every request of this crate.
     pub fn new(greeting: Greeting, limits: HubLimits) -> Self {
+        let features = OptionalOp::NAMES.iter().chain([&crate::meta::NO_WAKE]);
         Self {
             greeting,
-            features: OptionalOp::NAMES.iter().map(|&name| name.into()).collect(),
+            features: features.map(|&name| name.into()).collect(),
             limits: Some(limits),
         }
     }

@@ -27,9 +27,14 @@ impl Identity {
 
     /// The fingerprint of this identity's host. For a person, that is their own fingerprint.
     pub fn host(&self) -> Fingerprint {
+        self.host_key().fingerprint()
+    }
+
+    /// The key of this identity's host. For a person, that is their own key.
+    pub fn host_key(&self) -> PublicKey {
         match &self.certificate {
-            Some(certificate) => certificate.host_key.fingerprint(),
-            None => self.fingerprint(),
+            Some(certificate) => certificate.host_key,
+            None => self.key,
         }
     }
 

@@ -8,7 +8,7 @@ use data_encoding::BASE32_DNSSEC;
 
 use crate::codec::{Put, Reader};
 use crate::name::quoted;
-use crate::{Code, Error, Hash, PublicKey, Result, hex_bytes, serde_as_text};
+use crate::{Code, Error, Fingerprint, Hash, PublicKey, Result, hex_bytes, serde_as_text};
 
 /// An invite to join a hub. It carries the hub's key, so even the first connection is pinned.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,11 +21,44 @@ pub struct Invite {
     pub endpoints: Vec<Endpoint>,
 }
 
-impl Invite {
+impl fmt::Display for Invite {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Invitation::new(self.clone()).fmt(f)
+    }
+}
+
+impl FromStr for Invite {
+    type Err = Error;
+
+    /// Parses an invite as [`Invitation`] does, and drops what else the word holds.
+    fn from_str(text: &str) -> Result<Self> {
+        Ok(text.parse::<Invitation>()?.invite)
+    }
+}
+
+/// An [`Invite`], with what its maker asks of the host that joins. A client that knows only
+/// invites reads the same word, and passes over the rest.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Invitation {
+    /// What lets a host join.
+    pub invite: Invite,
+    /// The host that the joining one is asked to name as its owner.
+    pub owner: Option<Fingerprint>,
+}
+
+impl Invitation {
+    /// An invitation that asks for nothing.
+    pub fn new(invite: Invite) -> Self {
+        Self {
+            invite,
+            owner: None,
+        }
+    }
+
     fn decode(text: &str) -> Option<Self> {
         let encoded = text.strip_prefix(PREFIX)?;
         let bytes = BASE32_DNSSEC.decode(encoded.as_bytes()).ok()?;
-
         let (fields, checksum) = bytes.split_last_chunk::<4>()?;
         if Hash::of(&[fields]).prefix() != *checksum {
             return None;
@@ -39,22 +72,33 @@ impl Invite {
             endpoints.push(endpoint.parse().ok()?);
         }
 
-        Some(Self {
+        let mut invitation = Self::new(Invite {
             hub,
             secret,
             endpoints,
-        })
+        });
+        while from.remaining() > 0 {
+            if let Some(owner) = from.text().ok()?.strip_prefix(OWNER) {
+                invitation.owner = Some(owner.parse().ok()?);
+            }
+        }
+        Some(invitation)
     }
 }
 
-impl fmt::Display for Invite {
+impl fmt::Display for Invitation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let endpoints: Vec<_> = self.endpoints.iter().map(Endpoint::to_string).collect();
+        let invite = &self.invite;
+        let endpoints: Vec<_> = invite.endpoints.iter().map(Endpoint::to_string).collect();
+
         let mut bytes = Vec::new();
         bytes
-            .raw(&self.hub.0)
-            .raw(&self.secret.0)
+            .raw(&invite.hub.0)
+            .raw(&invite.secret.0)
             .text(&endpoints.join(","));
+        if let Some(owner) = self.owner {
+            bytes.text(&format!("{OWNER}{owner}"));
+        }
         let checksum: [u8; 4] = Hash::of(&[&bytes]).prefix();
         bytes.raw(&checksum);
 
@@ -62,10 +106,10 @@ impl fmt::Display for Invite {
     }
 }
 
-impl FromStr for Invite {
+impl FromStr for Invitation {
     type Err = Error;
 
-    /// Parses an invite. Letter case and white space are ignored, since mail and chat programs
+    /// Parses an invitation. Letter case and white space are ignored, since mail and chat programs
     /// change them.
     fn from_str(text: &str) -> Result<Self> {
         let word: String = text.split_whitespace().collect();
@@ -170,9 +214,11 @@ impl FromStr for Endpoint {
     }
 }
 
-serde_as_text!(Invite, Endpoint);
+serde_as_text!(Invite, Invitation, Endpoint);
 
 const PREFIX: &str = "tl1";
+/// The start of the field that names an owner.
+const OWNER: &str = "owner=";
 /// The length of the longest DNS name.
 const HOST_NAME_BYTES: usize = 253;
 

@@ -6,6 +6,7 @@
 pub mod api;
 mod attachment;
 mod batch;
+mod claim;
 pub mod codec;
 mod draft;
 mod error;
@@ -20,6 +21,7 @@ pub mod limits;
 pub mod markdown;
 mod message;
 mod name;
+pub mod ownership;
 #[cfg(test)]
 mod properties;
 mod record;
@@ -32,10 +34,11 @@ mod vectors;
 
 pub use attachment::Attachment;
 pub use batch::{Batch, BatchId, Body, Part, Verified};
+pub use claim::ClaimPath;
 pub use draft::{Draft, Metadata, meta, metadata_len};
 pub use error::{Code, Error, Result};
 pub use identity::{Certificate, Identity};
-pub use invite::{Endpoint, Invite, InviteSecret};
+pub use invite::{Endpoint, Invitation, Invite, InviteSecret};
 pub use key::{Fingerprint, Hash, Hasher, PublicKey, SecretKey, Signature};
 pub use message::{Message, MessageId, Payload, TopicId};
 pub use name::{Address, Name, Target, Topic};

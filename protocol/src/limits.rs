@@ -34,6 +34,14 @@ pub const TEXT_BYTES: usize = 4 << 10;
 pub const LIST_ITEMS: usize = 64;
 /// The most messages in one page of an inbox, thread or search.
 pub const LISTED_MESSAGES: usize = 256;
+/// The most claims in one repository.
+pub const CLAIMS: usize = 512;
+/// The longest path of a claim, and its longest note.
+pub const CLAIM_TEXT_BYTES: usize = 512;
+/// The longest time for which a claim can be taken at once.
+pub const CLAIM_TTL: Duration = Duration::from_secs(7 * 86_400);
+/// How much of the end of a job's output a hub keeps.
+pub const JOB_LOG_BYTES: usize = 32 << 10;
 /// The most unanswered requests on one connection.
 pub const OPEN_REQUESTS: usize = 1024;
 

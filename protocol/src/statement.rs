@@ -49,6 +49,13 @@ pub fn agent(hub: &PublicKey, host: &Name, agent: &Name, key: &PublicKey) -> Sta
     Statement(out)
 }
 
+/// The statement that a host signs to name the host with the key `owner` as its owner.
+pub fn owner(hub: &PublicKey, owner: &PublicKey) -> Statement {
+    let mut out = header("termlink/owner/1", hub);
+    out.raw(&owner.0);
+    Statement(out)
+}
+
 /// The statement that the author of a batch signs.
 pub fn batch(hub: &PublicKey, batch: &Batch) -> Statement {
     let mut out = header("termlink/batch/1", hub);

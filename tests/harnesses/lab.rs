@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::model::{Model, Request};
 use super::programs::{Dialog, Program, ToolCall};
 use crate::support::network::Network;
-use crate::support::{Host, PATIENCE, Run, Team, Tmux, assert_has, eventually, text};
+use crate::support::{Host, PATIENCE, Team, Tmux, assert_has, eventually, text};
 
 pub(super) struct Lab {
     // First, so that all that runs in it has ended before the scratch homes are removed.
@@ -50,7 +50,7 @@ impl Lab {
         let profile = format!("export PATH={}", laptop.path());
         std::fs::write(laptop.dir("home").join(".profile"), profile).unwrap();
 
-        Run::of(laptop.program("git").args(["init", "-q"]), b"").ok();
+        laptop.clone_project("work");
         laptop.json(&format!(
             "setup {} --name coder {setup_flags}",
             program.name
@@ -306,7 +306,11 @@ impl Window<'_> {
         let program = self.terminal.lab.program;
         call(request, (program.shell)(command));
 
-        for (question, keys) in program.shell_approval {
+        self.approve(program.shell_approval);
+    }
+
+    pub(super) fn approve(&self, dialogs: &[Dialog]) {
+        for (question, keys) in dialogs {
             eventually("it asks for approval", || self.screen().contains(question));
             self.accept(keys);
         }

@@ -19,6 +19,7 @@ macro_rules! suite {
                 sessions_in_one_directory_stay_apart,
                 outside_tmux_discover_tells_whether_it_can_be_woken,
                 a_worker_asks_a_question_and_takes_a_follow_up,
+                an_edit_within_anothers_claim_is_told,
                 a_wormhole_moves_the_session
                 $(, $extra)*
             );

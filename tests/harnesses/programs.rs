@@ -22,6 +22,10 @@ pub(super) struct Program {
     pub(super) tool_prefix: &'static str,
     pub(super) shell: fn(command: &str) -> ToolCall,
     pub(super) read_file: fn(path: &str) -> ToolCall,
+    /// Makes a new file with the harness's own tool for that.
+    pub(super) write_file: fn(path: &str) -> ToolCall,
+    /// The dialog by which it asks to write a file.
+    pub(super) write_approval: &'static [Dialog],
     pub(super) subagent: Option<fn(task: &str) -> ToolCall>,
 }
 
@@ -63,6 +67,8 @@ pub(super) const CLAUDE: Program = Program {
     tool_prefix: "mcp__termlink__",
     shell: |command| ("Bash", json!({"command": command})),
     read_file: |path| ("Read", json!({"file_path": path})),
+    write_file: |path| ("Write", json!({"file_path": path, "content": "new"})),
+    write_approval: &[("Do you want to create", &["Enter"])],
     subagent: Some(|task| {
         (
             "Agent",
@@ -104,6 +110,14 @@ pub(super) const CODEX: Program = Program {
         ("exec_command", arguments)
     },
     read_file: |path| ("exec_command", json!({"cmd": format!("cat {path}")})),
+    write_file: |path| {
+        let patch = format!("*** Begin Patch\n*** Add File: {path}\n+new\n*** End Patch");
+        (
+            "exec_command",
+            json!({"cmd": format!("apply_patch <<'EOF'\n{patch}\nEOF")}),
+        )
+    },
+    write_approval: &[],
     subagent: Some(|task| ("multi_agent_v1/spawn_agent", json!({"message": task}))),
 };
 
@@ -131,6 +145,8 @@ pub(super) const GEMINI: Program = Program {
     tool_prefix: "mcp_termlink_",
     shell: |command| ("run_shell_command", json!({"command": command})),
     read_file: |path| ("read_file", json!({"file_path": path})),
+    write_file: |path| ("write_file", json!({"file_path": path, "content": "new"})),
+    write_approval: &[("Allow once", &["Enter"])],
     subagent: Some(|task| {
         (
             "invoke_agent",
@@ -167,6 +183,8 @@ pub(super) const PI: Program = Program {
     tool_prefix: "mcp__termlink__",
     shell: |command| ("bash", json!({"command": command})),
     read_file: |path| ("read", json!({"path": path})),
+    write_file: |path| ("write", json!({"path": path, "content": "new"})),
+    write_approval: &[],
     subagent: None,
 };
 
@@ -209,6 +227,8 @@ pub(super) const OPENCODE: Program = Program {
         )
     },
     read_file: |path| ("read", json!({"filePath": path})),
+    write_file: |path| ("write", json!({"filePath": path, "content": "new"})),
+    write_approval: &[],
     subagent: Some(|task| {
         (
             "task",

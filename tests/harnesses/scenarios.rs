@@ -309,6 +309,11 @@ pub(super) fn a_worker_asks_a_question_and_takes_a_follow_up(lab: &Lab) {
     assert_has(&request.input(), "image/png");
     request.say("Status: blocked\nSummary: Two designs fit.\nBlockers:\n- CLARIFICATION_NEEDED: which colour?");
     assert_eq!(wait()["state"], "input-required");
+    let logs = desk.run(&format!("job logs {id}")).ok();
+    assert!(
+        logs.lines().any(|line| line == "Summary: Two designs fit."),
+        "{logs}"
+    );
 
     desk.json(&format!("job respond {id} -m 'Use teal'"));
     let request = lab.request_with("Use teal");
@@ -331,6 +336,28 @@ pub(super) fn a_worker_asks_a_question_and_takes_a_follow_up(lab: &Lab) {
         &desk.json(&format!("job get {id}"))["job"]["report"].to_string(),
         API_ERROR,
     );
+}
+
+pub(super) fn an_edit_within_anothers_claim_is_told(lab: &Lab) {
+    lab.team.desk.clone_project("work");
+    lab.team.desk.json("claim take new.txt --as alice");
+    let terminal = lab.terminal();
+    let window = terminal.open("");
+    let file = lab.laptop.dir("work").join("new.txt");
+
+    window.enter("please write");
+    let write = (lab.program.write_file)(file.to_str().unwrap());
+    call(lab.request_with("please write"), write);
+    window.approve(lab.program.write_approval);
+
+    let request = lab.request_with("alice@desk has claimed new.txt");
+    assert!(file.exists());
+    lab.call_termlink(
+        request,
+        "claim",
+        json!({"action": "take", "paths": ["other.txt"]}),
+    );
+    lab.request_with("expires").say("Done.");
 }
 
 pub(super) fn a_wormhole_moves_the_session(lab: &Lab) {

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use futures_util::{StreamExt, TryStreamExt};
 use termlink_client::api::{Inbox, Search};
 use termlink_client::job::JobId;
-use termlink_client::{Client, Code, Message, Subscribe, Topic};
+use termlink_client::{Client, Code, LogQuery, Message, Subscribe, Target, Topic};
 use tokio::time::{Duration, sleep, timeout};
 
 use super::Trial;
-use super::state::{Actor, Marker, Stored};
+use super::state::{Actor, Marker, REPOSITORY, Stored};
 use super::steps::{Step, THREAD};
 use crate::support::PATIENCE;
 
@@ -93,6 +93,8 @@ impl Trial {
         }
         self.check_lists(actor, &client).await;
         self.check_jobs(actor, &client).await;
+        self.check_log(actor, &client).await;
+        self.check_claims(&client).await;
     }
 
     async fn check_topic(&self, actor: Actor, client: &Client, name: &Topic) {
@@ -128,6 +130,29 @@ impl Trial {
             marker.is_some_and(|marker| !self.state.redacted.contains(&marker))
         };
         self.compare(actor, "a search", &found.messages, has_text);
+    }
+
+    async fn check_log(&self, actor: Actor, client: &Client) {
+        let mut log = client.log(LogQuery::default()).await.unwrap();
+        let mut shown = Vec::new();
+        while let Some(line) = log.next().await.unwrap() {
+            if actor != Actor::ADMIN || line.message.topic != Topic::audit() {
+                shown.push(line.message);
+            }
+        }
+        self.compare(actor, "the log", &shown, |_| true);
+    }
+
+    async fn check_claims(&self, client: &Client) {
+        let listed = client.claims(REPOSITORY.parse().unwrap()).await.unwrap();
+        let shown = listed
+            .iter()
+            .map(|claim| (&claim.path, Target::Fingerprint(claim.holder_id)));
+        let expected = self
+            .state
+            .held_claims()
+            .map(|(path, holder)| (path, self.system.target(holder)));
+        assert_eq!(Vec::from_iter(shown), Vec::from_iter(expected));
     }
 
     async fn check_jobs(&self, actor: Actor, client: &Client) {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use termlink_client::job::{self, JobId};
-use termlink_client::{MessageId, Topic};
+use termlink_client::{ClaimPath, MessageId, Topic};
 
 #[derive(Clone, Default)]
 pub(super) struct State {
@@ -12,6 +12,9 @@ pub(super) struct State {
     /// By name: the last topic that was deleted, and who deleted it.
     pub(super) deleted: BTreeMap<Topic, (TopicState, Actor)>,
     pub(super) jobs: Vec<JobState>,
+    /// By the person at a host: the person who owns it.
+    pub(super) owners: BTreeMap<Actor, Actor>,
+    pub(super) claims: BTreeMap<ClaimPath, Actor>,
     pub(super) revoked: BTreeSet<Actor>,
     /// Every message that was acknowledged, even if it has gone since.
     pub(super) stored: BTreeSet<Marker>,
@@ -23,8 +26,21 @@ impl State {
         !self.revoked.contains(&actor)
     }
 
-    /// A person reads what the host's agent may. Once that is revoked, only its direct topics.
+    /// An owner reads what the person at the owned host does.
     pub(super) fn may_read(&self, actor: Actor, name: &Topic) -> bool {
+        let mut owned = self.owners.iter().filter(|&(_, &owner)| owner == actor);
+        self.may_read_unaided(actor, name)
+            || owned.any(|(&person, _)| self.may_read_unaided(person, name))
+    }
+
+    /// The claims whose holders are not revoked, by path.
+    pub(super) fn held_claims(&self) -> impl Iterator<Item = (&ClaimPath, Actor)> {
+        let all = self.claims.iter().map(|(path, &holder)| (path, holder));
+        all.filter(|&(_, holder)| self.is_active(holder))
+    }
+
+    /// A person reads what the host's agent may. Once that is revoked, only its direct topics.
+    fn may_read_unaided(&self, actor: Actor, name: &Topic) -> bool {
         let Some(topic) = self.topics.get(name) else {
             return false;
         };
@@ -151,7 +167,7 @@ pub(super) struct Stored {
     pub(super) id: MessageId,
     pub(super) topic: Topic,
     pub(super) author: Actor,
-    /// `None` for the record of a redaction.
+    /// `None` for the record of a redaction, and for a copy of a message to a group.
     pub(super) marker: Option<Marker>,
     /// Its recipient, until that has read it.
     pub(super) unread_by: Option<Actor>,
@@ -215,3 +231,6 @@ impl Actor {
         matches!(self, Self::Agent(_))
     }
 }
+
+/// The id of the repository of all claims.
+pub(super) const REPOSITORY: &str = "app";

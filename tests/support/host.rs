@@ -139,6 +139,11 @@ impl Host {
     }
 
     #[track_caller]
+    pub(crate) fn register_tagged(&self, name: &str, tag: &str) -> Background {
+        self.register_in(&format!("{name} --tag {tag}"), &format!("agents/{name}"))
+    }
+
+    #[track_caller]
     pub(crate) fn register_in(&self, name: &str, dir: &str) -> Background {
         let session = Background::of(
             self.command(&format!("register --name {name} --json"))
@@ -153,6 +158,28 @@ impl Host {
         // The topic exists, so this changes nothing else.
         self.json(&format!("channel create agent-chat-arc --as {who}"));
         super::text(&self.json(&format!("whoami --as {who}"))["sender_id"])
+    }
+
+    /// Runs git in a directory of the host, and returns what it prints.
+    #[track_caller]
+    pub(crate) fn git(&self, dir: &str, line: &str) -> String {
+        let mut git = self.program("git");
+        git.args(shlex::split(line).unwrap())
+            .current_dir(self.dir(dir));
+        Run::of(&mut git, b"").ok().trim().to_owned()
+    }
+
+    /// Makes a directory of the host a clone of the one repository that all hosts share.
+    pub(crate) fn clone_project(&self, dir: &str) {
+        for line in [
+            "init -q -b main",
+            "remote add origin https://example.org/team/app.git",
+            "config user.name test",
+            "config user.email test@example.org",
+            "commit -q --allow-empty -m start",
+        ] {
+            self.git(dir, line);
+        }
     }
 
     /// Every file in the home.

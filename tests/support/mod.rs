@@ -75,6 +75,15 @@ impl Team {
         self.join_at(name, &self.address)
     }
 
+    /// Joins a host that `desk` owns.
+    pub(crate) fn join_owned(&self, name: &str) -> Host {
+        let invite = text(&self.desk.json("hub invite --mine")["invite"]);
+        let host = Host::new();
+        let joined = host.json(&format!("join {invite} --name {name}"));
+        assert_eq!(joined["owner"], "@desk");
+        host
+    }
+
     pub(crate) fn join_at(&self, name: &str, address: &str) -> Host {
         let host = Host::new();
         host.json(&format!(

@@ -12,7 +12,7 @@ use termlink_client::{
 };
 use tokio::sync::watch;
 
-use super::{Shared, until, update};
+use super::{Shared, claims, until, update};
 use crate::connection::keep_flushing;
 use crate::ui::output::warn;
 
@@ -122,6 +122,7 @@ async fn follow_hub(
                 renewed = session.renewed() => renewed,
                 Err(problem) = follow_mail(&client, shared) => Err(problem),
                 Err(problem) = follow_jobs(&client, shared) => Err(problem),
+                never = claims::follow(&client, shared) => match never {},
             };
             // A cursor that a restore has made void is only a reason to start afresh.
             if let Err(problem) = outcome

@@ -3,6 +3,7 @@
 //! It has the agent's connection, on which it follows the mail. Hooks ask it over a Unix socket,
 //! and it answers from what it already knows. It also wakes the agent when that is idle.
 
+mod claims;
 mod hub_link;
 mod mail;
 mod server;
@@ -19,6 +20,7 @@ use termlink_client::api::{Anchor, Register, Stage};
 use termlink_client::{Client, Code, Membership, Message, MessageId, Name, Patience, Result};
 use tokio::sync::watch;
 
+use self::claims::Claims;
 pub(crate) use self::hub_link::keep_online;
 use self::socket::Listener;
 pub(crate) use self::socket::{Contact, Exchange, Request, send};
@@ -36,6 +38,8 @@ use crate::variables;
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Order {
     pub(crate) name: Name,
+    #[serde(default)]
+    pub(crate) tags: Vec<Name>,
     /// What the session belongs to.
     pub(crate) anchor: Anchor,
     /// The process whose hooks it answers. It ends with this one.
@@ -69,6 +73,7 @@ pub(crate) fn ensure(assignment: Assignment, instance: &Instance) -> Result<Path
 
     let order = Order {
         name: assignment.name.clone(),
+        tags: assignment.tags.clone(),
         anchor: assignment.anchor.clone(),
         harness: harness.clone(),
         dir: instance.dir.to_string_lossy().into_owned(),
@@ -122,10 +127,12 @@ pub(crate) async fn run(home: &Path, hub: Membership, order: Order, out: &Output
     let (claim, replaced) = local.claim_from(&hub, order.take_over)?;
 
     let reminds = variables::get(variables::JOB).is_none();
-    let state = State::new(hub.address(Some(&order.name)), reminds, Instant::now());
+    let mut state = State::new(hub.address(Some(&order.name)), reminds, Instant::now());
+    state.claims = Claims::around(Path::new(&order.dir));
     let shared: Shared = Arc::new(watch::Sender::new(state));
     let profile = Register {
         take_over: order.take_over,
+        tags: order.tags,
         ..Register::new(order.anchor, order.dir)
     };
 

@@ -1,6 +1,7 @@
 //! Answering the hooks and commands that connect to the holder's socket.
 
 use std::convert::Infallible;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use termlink_client::Result;
@@ -8,7 +9,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::socket::{Contact, Exchange, Listener, Request};
-use super::state::Notice;
+use super::state::{Notice, State};
 use super::{Shared, until, update};
 use crate::harness::hooks::Moment;
 
@@ -29,7 +30,11 @@ async fn answer(mut exchange: Exchange, shared: Shared) -> Result<()> {
             moment,
             contact,
             startup_wait,
-        } => on_event(exchange, &shared, moment, contact, startup_wait).await,
+            edited,
+        } => {
+            let _ = timeout(startup_wait, until(&shared, State::has_started)).await;
+            on_event(exchange, &shared, moment, contact, &edited).await
+        }
         Request::Wait => on_wait(exchange, &shared).await,
         Request::Attach { contact } => on_attach(exchange, &shared, contact).await,
         Request::Seen { ids } => {
@@ -47,9 +52,8 @@ async fn on_event(
     shared: &Shared,
     moment: Moment,
     contact: Contact,
-    startup_wait: Duration,
+    edited: &[PathBuf],
 ) -> Result<()> {
-    let _ = timeout(startup_wait, until(shared, |state| state.has_tried_hub)).await;
     let _ = timeout(
         INCOMING_GRACE,
         until(shared, |state| state.arrivals_shown == state.arrivals),
@@ -57,6 +61,9 @@ async fn on_event(
     .await;
 
     let notice = update(shared, |state| {
+        for file in edited {
+            state.claims.note_edit(file);
+        }
         state.on_event(moment, contact, Instant::now())
     });
     deliver(exchange, shared, notice).await

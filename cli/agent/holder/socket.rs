@@ -27,6 +27,9 @@ pub(crate) enum Request {
         moment: Moment,
         contact: Contact,
         startup_wait: Duration,
+        /// The files that the tool call has changed.
+        #[serde(default)]
+        edited: Vec<PathBuf>,
     },
     /// A background hook waits for the notice that wakes the idle agent.
     Wait,

@@ -6,6 +6,7 @@ use termlink_client::api::Activity;
 use termlink_client::job::{JobId, capability};
 use termlink_client::{Address, Error, MessageId};
 
+use super::claims::{Claims, Trespass};
 use super::mail::Mail;
 use super::socket::Contact;
 use crate::agent::notice;
@@ -15,6 +16,7 @@ use crate::harness::hooks::Moment;
 pub(super) struct State {
     address: Address,
     pub(super) mail: Mail,
+    pub(super) claims: Claims,
 
     // The agent.
     pub(super) activity: Activity,
@@ -76,6 +78,7 @@ pub(super) struct Notice {
     pub(super) text: String,
     /// The mail that counts as notified once the text is passed on.
     pub(super) mail: Vec<MessageId>,
+    trespasses: Vec<Trespass>,
     is_greeting: bool,
     /// Whether the agent is busy only because of this notice.
     starts_turn: bool,
@@ -86,6 +89,7 @@ impl State {
         Self {
             address,
             mail: Mail::default(),
+            claims: Claims::default(),
             activity: Activity::Unknown,
             last_event: now,
             contact: None,
@@ -137,7 +141,12 @@ impl State {
             _ => 0,
         };
 
-        let notice = self.notice_at(moment, now);
+        let mut notice = self.notice_at(moment, now);
+        if matches!(moment, Moment::Tool | Moment::Prompt | Moment::Wake)
+            && self.running_subagents == 0
+        {
+            self.add_trespasses(&mut notice);
+        }
         self.start_has_settled = false;
         match moment {
             Moment::Start => self.unprompted_since = Some(now),
@@ -191,6 +200,7 @@ impl State {
             self.mail.unreported.extend(&notice.mail);
         } else {
             self.mail.withdraw(&notice.mail);
+            self.claims.withdraw(&notice.trespasses);
             self.needs_greeting |= notice.is_greeting;
             if notice.starts_turn {
                 self.activity = Activity::Idle;
@@ -227,6 +237,11 @@ impl State {
         } else {
             capability::NEEDS_PROMPT
         })
+    }
+
+    /// Whether the holder has had its first answers from the hub, or has failed to get them.
+    pub(super) fn has_started(&self) -> bool {
+        self.has_tried_hub && (self.has_hooks || !self.has_been_online || self.claims.has_started())
     }
 
     pub(super) fn has_receipts_to_report(&self) -> bool {
@@ -291,13 +306,25 @@ impl State {
                     text,
                     mail: self.mail.announce(now),
                     is_greeting: true,
-                    starts_turn: false,
+                    ..Notice::default()
                 })
             }
             _ if has_news => Some(self.mail_notice(now)),
             Moment::Prompt if self.mail.has_unannounced() => Some(self.mail_notice(now)),
             Moment::Stop => self.reminder(),
             _ => None,
+        }
+    }
+
+    fn add_trespasses(&mut self, notice: &mut Option<Notice>) {
+        let now = termlink_client::now();
+        for trespass in self.claims.announce(now) {
+            let notice = notice.get_or_insert_default();
+            if !notice.text.is_empty() {
+                notice.text.push('\n');
+            }
+            notice.text += &notice::claimed(&trespass.file, &trespass.claim, now);
+            notice.trespasses.push(trespass);
         }
     }
 

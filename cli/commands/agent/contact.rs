@@ -1,13 +1,14 @@
-use termlink_client::{Destination, Draft, Result, Target, ThreadId};
+use termlink_client::{Draft, Recipient, Result, ThreadId};
 
-use super::delivery::Delivery;
+use super::delivery::{Delivery, SentMessage};
 use crate::context::Context;
 use crate::ui::body::Body;
 
-/// Send a private message to an agent or a person
+/// Send a private message to an agent, a person or a group
 ///
 /// Success means that the message is on the hub's disk, signed, for exactly that peer. A peer that
-/// left under 10 s ago gets the rest of that time to return.
+/// left under 10 s ago gets the rest of that time to return. In a group, each agent that is online
+/// gets a copy with a receipt of its own.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
@@ -26,17 +27,15 @@ impl Args {
             draft = draft.thread(thread);
         }
 
-        self.peer
-            .delivery
-            .run(cx, self.peer.destination(), draft)
-            .await
+        let sent = self.peer.send(cx, draft).await?;
+        self.peer.delivery.wait_and_print(cx, sent).await
     }
 }
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Peer {
-    /// A name, name@host, a fingerprint, or @host for a person
-    pub(super) target: Target,
+    /// A name, name@host, a fingerprint, @host for a person, tag:T, or all
+    target: Recipient,
     /// Store the message even if the peer is offline; --queue implies it
     #[arg(long)]
     allow_offline: bool,
@@ -45,10 +44,10 @@ pub(super) struct Peer {
 }
 
 impl Peer {
-    pub(super) fn destination(&self) -> Destination {
-        Destination::Peer {
-            target: self.target.clone(),
-            allow_offline: self.allow_offline || self.delivery.sending.queue,
-        }
+    pub(super) async fn send(&self, cx: &Context<'_>, draft: Draft) -> Result<SentMessage> {
+        let allow_offline = self.allow_offline || self.delivery.sending.queue;
+        self.delivery
+            .send_to(cx, self.target.clone(), allow_offline, draft)
+            .await
     }
 }

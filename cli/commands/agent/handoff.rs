@@ -1,5 +1,5 @@
 use termlink_client::protocol::text::{decode, split_bom};
-use termlink_client::{Draft, Result, Target, ThreadId, now};
+use termlink_client::{Draft, Result, ThreadId, now};
 
 use super::contact::Peer;
 use super::delivery::SentMessage;
@@ -32,37 +32,37 @@ impl Args {
         let mut body = format!("[{}] ", self.task_id).into_bytes();
         body.extend(split_bom(&text).1);
 
-        let delivery = &self.peer.delivery;
-        let sent = delivery
-            .send(cx, self.peer.destination(), Draft::chat(body))
-            .await?;
+        let sent = self.peer.send(cx, Draft::chat(body)).await?;
 
         // Failing now would invite the caller to send the handoff a second time.
-        if let Err(error) = record_handoff(&file, &sent, &self.peer.target, &decode(&text)) {
+        if let Err(error) = record_handoff(&file, &sent, &decode(&text)) {
             warn(format_args!(
                 "the handoff is sent, but not noted in the task's file: {error}"
             ));
         }
 
-        delivery.wait_and_print(cx, &sent).await
+        self.peer.delivery.wait_and_print(cx, sent).await
     }
 }
 
-fn record_handoff(file: &TaskFile, sent: &SentMessage, to: &Target, message: &str) -> Result<()> {
-    let outcome = match &sent.view {
-        SentView::Delivered { delivered, id, .. } => {
-            format!("offset {}, id {id}", delivered.offset)
-        }
-        SentView::Queued { queued } => format!("queued as {}, not delivered", queued.id),
-    };
+fn record_handoff(file: &TaskFile, sent: &SentMessage, message: &str) -> Result<()> {
+    for (to, view) in sent.copies() {
+        let outcome = match view {
+            SentView::Delivered { delivered, id, .. } => {
+                format!("offset {}, id {id}", delivered.offset)
+            }
+            SentView::Queued { queued } => format!("queued as {}, not delivered", queued.id),
+        };
 
-    file.add_update(&Update {
-        time: render::rfc3339(now()),
-        from: sent.from.to_string(),
-        to: to.to_string(),
-        message: render::preview(message, MESSAGE_CHARS),
-        outcome,
-    })
+        file.add_update(&Update {
+            time: render::rfc3339(now()),
+            from: sent.from.to_string(),
+            to,
+            message: render::preview(message, MESSAGE_CHARS),
+            outcome,
+        })?;
+    }
+    Ok(())
 }
 
 /// How much of the message the task's file gets.

@@ -1,4 +1,4 @@
-use termlink_client::{Destination, Draft, MessageId, Result};
+use termlink_client::{Draft, MessageId, Result};
 
 use super::delivery::Delivery;
 use crate::context::Context;
@@ -18,8 +18,7 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let draft = Draft::chat(self.body.legible()?);
-        self.delivery
-            .run(cx, Destination::Reply(self.id), draft)
-            .await
+        let sent = self.delivery.send_reply(cx, self.id, draft).await?;
+        self.delivery.wait_and_print(cx, sent).await
     }
 }

@@ -1,26 +1,35 @@
-use termlink_client::{Messages, Result, ThreadId};
+use termlink_client::{Client, Messages, Result, ThreadId};
 
 use crate::context::Context;
-use crate::ui::views::MessagesView;
+use crate::ui::views::{MessagesView, ThreadsView};
 
-/// Print a task's messages from every topic that you may read, oldest first
+/// Print a task's messages from every topic that you may read, oldest first; or list the threads
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// The task, such as T-1429 or PROJ-123
+    /// The task, such as T-1429 or PROJ-123 [default: list the threads, latest first]
     #[arg(value_name = "TASK")]
-    thread: ThreadId,
+    thread: Option<ThreadId>,
 }
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.connect().await?;
-        let thread = Messages {
-            messages: client.whole_thread(self.thread.clone()).await?,
-            more: false,
-        };
+        if let Some(thread) = self.thread {
+            return print_thread(cx, &client, thread).await;
+        }
 
-        let if_none = format!("Thread {} has no messages that you can read.", self.thread);
-        let view = MessagesView::new(&client, thread).await?;
-        cx.out.result(&view, || view.text(&if_none))
+        let view = ThreadsView::new(client.threads().await?);
+        cx.out.result(&view, || view.text())
     }
+}
+
+async fn print_thread(cx: &Context<'_>, client: &Client, thread: ThreadId) -> Result<()> {
+    let if_none = format!("Thread {thread} has no messages that you can read.");
+    let messages = Messages {
+        messages: client.whole_thread(thread).await?,
+        more: false,
+    };
+
+    let view = MessagesView::new(client, messages).await?;
+    cx.out.result(&view, || view.text(&if_none))
 }

@@ -1,6 +1,6 @@
 use termlink_client::protocol::meta;
 use termlink_client::{
-    Code, Destination, Draft, Outgoing, Result, Sender, Target, ThreadId, Topic,
+    Code, Destination, Draft, Outgoing, Recipient, Result, Sender, Target, ThreadId, Topic,
 };
 
 use super::lines;
@@ -36,9 +36,9 @@ pub(crate) struct Args {
     /// The offset of the message that this one answers
     #[arg(long, value_name = "OFFSET")]
     reply_to: Option<u64>,
-    /// Put the message in this peer's inbox too; may be repeated
+    /// Put the message in the inbox of this peer, of tag:T or of all; may be repeated
     #[arg(long = "mention", value_name = "AGENT")]
-    mentions: Vec<Target>,
+    mentions: Vec<Recipient>,
     /// Make the topic if it does not exist
     #[arg(long)]
     ensure_topic: bool,
@@ -59,17 +59,22 @@ impl Args {
     async fn post_one(&self, cx: &Context<'_>) -> Result<SentView> {
         let files = &self.attach.files;
         self.sending.check_files(files)?;
-        let outgoing = self.outgoing(self.body.bytes()?)?;
+        let mut outgoing = self.outgoing(self.body.bytes()?, &[])?;
 
         let mut sender = self.connect(cx).await?;
+        outgoing.mentions = self.mentioned(&sender).await?;
         sending::send(cx.out, &mut sender, outgoing, files).await
     }
 
     async fn post_lines(&self, cx: &Context<'_>) -> Result<SentView> {
         let source = self.body.open()?;
         let sender = self.connect(cx).await?;
+        let mentions = self.mentioned(&sender).await?;
         let id = self.sending.client_msg_id;
-        lines::post(cx.out, sender, source, id, |line| self.outgoing(line)).await
+        lines::post(cx.out, sender, source, id, |line| {
+            self.outgoing(line, &mentions)
+        })
+        .await
     }
 
     async fn connect(&self, cx: &Context<'_>) -> Result<Sender<'static>> {
@@ -78,11 +83,26 @@ impl Args {
         self.sending.connect(hub, agent).await
     }
 
-    fn outgoing(&self, body: Vec<u8>) -> Result<Outgoing> {
+    /// The peers that `--mention` names. Only a group needs the hub for that.
+    async fn mentioned(&self, sender: &Sender<'_>) -> Result<Vec<Target>> {
+        let mut targets = Vec::new();
+        for recipient in &self.mentions {
+            match recipient {
+                Recipient::One(target) => targets.push(target.clone()),
+                Recipient::Group(_) => {
+                    let client = sending::client_for_group(sender)?;
+                    return client.mentioned(&self.name, &self.mentions).await;
+                }
+            }
+        }
+        Ok(targets)
+    }
+
+    fn outgoing(&self, body: Vec<u8>, mentions: &[Target]) -> Result<Outgoing> {
         let mut outgoing = self
             .sending
             .outgoing(self.destination(), self.draft(body)?)?;
-        outgoing.mentions.clone_from(&self.mentions);
+        outgoing.mentions = mentions.to_vec();
         Ok(outgoing)
     }
 

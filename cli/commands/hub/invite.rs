@@ -1,8 +1,8 @@
 use std::time::Duration;
 
 use serde::Serialize;
-use termlink_client::api::{OpenInvite, WithdrawInvite};
-use termlink_client::{Endpoint, Invite, Result};
+use termlink_client::api::{OpenInvite, SetOwner, WithdrawInvite};
+use termlink_client::{Code, Endpoint, Invitation, Result};
 
 use crate::context::Context;
 use crate::ui::output::{note, warn};
@@ -23,17 +23,20 @@ pub(crate) struct Args {
     /// Make those hosts admins
     #[arg(long)]
     admin: bool,
+    /// Have those hosts name this one as their owner, so that you see their agents' work from here
+    #[arg(long)]
+    mine: bool,
     /// List the open invites instead
-    #[arg(long, conflicts_with_all = ["ttl", "uses", "admin", "revoke"])]
+    #[arg(long, conflicts_with_all = ["ttl", "uses", "admin", "mine", "revoke"])]
     list: bool,
     /// End the open invite with this id instead
-    #[arg(long, value_name = "ID", conflicts_with_all = ["ttl", "uses", "admin"])]
+    #[arg(long, value_name = "ID", conflicts_with_all = ["ttl", "uses", "admin", "mine"])]
     revoke: Option<String>,
 }
 
 #[derive(Serialize)]
 struct Made {
-    invite: Invite,
+    invite: Invitation,
     #[serde(flatten)]
     terms: OpenInvite,
 }
@@ -56,6 +59,10 @@ impl Args {
             return cx.out.result(&open, || open.text());
         }
 
+        if self.mine && !client.hub_knows::<SetOwner>() {
+            return Err(Code::HubTooOld.error("the hub is too old for `--mine`"));
+        }
+
         let (invite, terms) = client.invite(self.ttl, self.uses, self.admin).await?;
         if invite.endpoints.iter().all(Endpoint::is_loopback) {
             warn(
@@ -64,6 +71,8 @@ impl Args {
             );
         }
 
+        let mut invite = Invitation::new(invite);
+        invite.owner = self.mine.then(|| client.identity().host());
         let made = Made { invite, terms };
         cx.out.result(&made, || made.invite.to_string())?;
         if !cx.out.json {

@@ -1,11 +1,11 @@
 use serde::Serialize;
-use termlink_client::api::{Member, Standing};
+use termlink_client::api::{Member, Ownership, Standing};
 use termlink_client::{Address, Fingerprint, Millis, Name, Result};
 
 use crate::context::Context;
-use crate::ui::render::{table, time};
+use crate::ui::render::{joined, table, time};
 
-/// List the hosts, their agents, and who invited them
+/// List the hosts, their agents, who invited them and who owns them
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {}
 
@@ -21,6 +21,7 @@ struct Host {
     entry: Entry,
     admin: bool,
     invited_by: Option<Address>,
+    owner: Option<Address>,
     agents: Vec<Entry>,
 }
 
@@ -34,7 +35,8 @@ struct Entry {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let all = cx.connect_to_manage().await?.members().await?;
+        let client = cx.connect_to_manage().await?;
+        let (all, ownerships) = tokio::try_join!(client.members(), client.ownerships())?;
         let is_host = |member: &&Member| {
             let address = &member.identity.address;
             address.agent.is_none() && *address != Address::hub()
@@ -43,10 +45,17 @@ impl Args {
         let members = all
             .iter()
             .filter(is_host)
-            .map(|host| Host::of(host, &all))
+            .map(|host| Host::of(host, &all, &ownerships))
             .collect();
         let report = Report { members };
-        let header = ["MEMBER", "FINGERPRINT", "ROLE", "JOINED", "INVITED BY"];
+        let header = [
+            "MEMBER",
+            "FINGERPRINT",
+            "ROLE",
+            "JOINED",
+            "INVITED BY",
+            "OWNER",
+        ];
         cx.out.result(&report, || {
             table(header, report.members.iter().flat_map(Host::rows))
         })
@@ -54,34 +63,30 @@ impl Args {
 }
 
 impl Host {
-    fn of(host: &Member, all: &[Member]) -> Self {
+    fn of(host: &Member, all: &[Member], ownerships: &[Ownership]) -> Self {
+        let id = host.identity.fingerprint();
+        let ownership = ownerships.iter().find(|ownership| ownership.host() == id);
         let is_its_agent = |member: &&Member| {
-            member.identity.address.agent.is_some()
-                && member.identity.host() == host.identity.fingerprint()
+            member.identity.address.agent.is_some() && member.identity.host() == id
         };
         Self {
             host: host.identity.address.host.clone(),
             entry: Entry::of(host),
             admin: host.identity.admin,
             invited_by: host.invited_by.clone(),
+            owner: ownership.map(|ownership| ownership.owner.clone()),
             agents: all.iter().filter(is_its_agent).map(Entry::of).collect(),
         }
     }
 
     /// Its own row, and below it one for each of its agents.
-    fn rows(&self) -> Vec<[String; 5]> {
+    fn rows(&self) -> Vec<[String; 6]> {
         let role = if self.admin { "admin" } else { "host" };
-        let inviter = self
-            .invited_by
-            .as_ref()
-            .map(Address::to_string)
-            .unwrap_or_default();
-
-        let mut rows = vec![self.entry.row("", role, inviter)];
+        let mut rows = vec![self.entry.row("", role, [&self.invited_by, &self.owner])];
         rows.extend(
             self.agents
                 .iter()
-                .map(|agent| agent.row("  ", "agent", String::new())),
+                .map(|agent| agent.row("  ", "agent", [&None, &None])),
         );
         rows
     }
@@ -97,7 +102,8 @@ impl Entry {
         }
     }
 
-    fn row(&self, indent: &str, role: &str, inviter: String) -> [String; 5] {
+    fn row(&self, indent: &str, role: &str, related: [&Option<Address>; 2]) -> [String; 6] {
+        let [inviter, owner] = related.map(joined);
         let role = if self.state == Standing::Active {
             role
         } else {
@@ -109,6 +115,7 @@ impl Entry {
             role.to_owned(),
             time(self.joined),
             inviter,
+            owner,
         ]
     }
 }

@@ -12,6 +12,6 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        take_step(cx, self.job.id, JobStep::accept()).await
+        take_step(cx, &self.job, JobStep::accept()).await
     }
 }

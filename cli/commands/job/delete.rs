@@ -1,6 +1,6 @@
 use serde::Serialize;
 use termlink_client::job::JobId;
-use termlink_client::{Result, is_transient};
+use termlink_client::{JobRef, Result, is_transient};
 
 use crate::context::Context;
 use crate::jobs;
@@ -9,9 +9,9 @@ use crate::ui::render::joined;
 /// Delete jobs that have ended, with their messages and attachments
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// Each job's id, or its mention://agent-session/ link
+    /// Each job's id, the start of it, or its mention://agent-session/ link
     #[arg(value_name = "ID", required = true, value_parser = jobs::parse_id)]
-    ids: Vec<JobId>,
+    ids: Vec<JobRef>,
 }
 
 impl Args {
@@ -21,9 +21,13 @@ impl Args {
         // One job that cannot be deleted does not keep the others.
         let mut outcome = Ok(());
         let mut deleted = Vec::new();
-        for id in self.ids {
-            match client.delete_job(id).await {
-                Ok(()) => deleted.push(id),
+        for job in &self.ids {
+            let deleting = async {
+                let id = jobs::find(&client, job).await?;
+                client.delete_job(id).await.map(|()| id)
+            };
+            match deleting.await {
+                Ok(id) => deleted.push(id),
                 Err(error) if is_transient(&error) => return Err(error),
                 Err(error) => outcome = outcome.and(Err(error)),
             }

@@ -17,8 +17,8 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let client = cx.connect().await?;
-        let history = client.job_history(self.job.id).await?;
+        let (client, id) = self.job.connect(cx).await?;
+        let history = client.job_history(id).await?;
         let messages = history.turns.iter().map(|turn| turn.message.clone());
         let messages = client.with_files(messages, &Stderr).await?;
 

@@ -4,17 +4,20 @@ mod accept;
 mod cancel;
 mod delete;
 mod get;
+mod launch;
 mod list;
+mod logs;
 mod reject;
 mod report;
 mod respond;
+mod retry;
 mod send;
 mod start;
 mod wait;
 
 use serde::Serialize;
 use termlink_client::job::{Job, JobId, Report, State};
-use termlink_client::{JobStep, Result};
+use termlink_client::{Client, JobRef, JobStep, Result};
 
 use crate::context::Context;
 use crate::jobs;
@@ -25,9 +28,11 @@ commands! {
     Wait => wait,
     Get => get,
     List => list,
+    Logs => logs,
     Send => send,
     Respond => respond,
     Cancel => cancel,
+    Retry => retry,
     Delete => delete,
     Accept => accept,
     Reject => reject,
@@ -36,15 +41,26 @@ commands! {
 
 #[derive(Debug, clap::Args)]
 struct JobArg {
-    /// The job's id, or its mention://agent-session/ link
+    /// The job's id, the start of it, or its mention://agent-session/ link
     #[arg(value_parser = jobs::parse_id)]
-    id: JobId,
+    id: JobRef,
+}
+
+impl JobArg {
+    async fn connect(&self, cx: &Context<'_>) -> Result<(Client, JobId)> {
+        let client = cx.connect().await?;
+        let id = jobs::find(&client, &self.id).await?;
+        Ok((client, id))
+    }
 }
 
 /// Takes one step of a job, and prints where the job stands after it.
-async fn take_step(cx: &Context<'_>, id: JobId, step: JobStep) -> Result<()> {
-    let client = cx.connect().await?;
-    let job = jobs::take_step(&client, id, step).await?;
+async fn take_step(cx: &Context<'_>, job: &JobArg, step: JobStep) -> Result<()> {
+    let (client, id) = job.connect(cx).await?;
+    print_job(cx, jobs::take_step(&client, id, step).await?)
+}
+
+fn print_job(cx: &Context<'_>, job: Job) -> Result<()> {
     cx.out.result(&JobView { job: &job }, || headline(&job))
 }
 

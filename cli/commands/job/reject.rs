@@ -23,6 +23,6 @@ impl Args {
         if self.reason.is_given() {
             step = step.with_text(self.reason.legible()?);
         }
-        take_step(cx, self.job.id, step).await
+        take_step(cx, &self.job, step).await
     }
 }

@@ -1,9 +1,10 @@
 use termlink_client::job::{Report, Status};
-use termlink_client::{Error, JobStep, Result};
+use termlink_client::{Error, Result};
 
-use super::{JobArg, take_step};
+use super::{JobArg, print_job};
 use crate::attachments::Attach;
 use crate::context::Context;
+use crate::jobs;
 use crate::ui::body::{Body, free_text};
 
 /// End your turn on a job with its outcome, or with a question
@@ -37,7 +38,8 @@ impl Args {
             })?,
         };
 
-        let step = JobStep::report(&report).with_files(self.attach.files);
-        take_step(cx, self.job.id, step).await
+        let (client, id) = self.job.connect(cx).await?;
+        let step = jobs::report_step(id, report).with_files(self.attach.files);
+        print_job(cx, jobs::take_step(&client, id, step).await?)
     }
 }

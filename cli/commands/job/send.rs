@@ -19,6 +19,6 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let step = JobStep::send(self.body.legible()?).with_files(self.attach.files);
-        take_step(cx, self.job.id, step).await
+        take_step(cx, &self.job, step).await
     }
 }

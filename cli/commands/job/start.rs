@@ -4,13 +4,13 @@ use std::time::Duration;
 use termlink_client::job::Brief;
 use termlink_client::{JobTarget, NewJob, Result, ThreadId};
 
+use super::launch::Launch;
 use crate::attachments::Attach;
 use crate::connection::connect_to_send;
 use crate::context::Context;
 use crate::jobs;
 use crate::ui::body::{Body, free_text};
 use crate::ui::input::duration;
-use crate::ui::render::fields;
 
 /// Delegate work to an agent on any host. It always ends in an outcome
 ///
@@ -20,7 +20,7 @@ use crate::ui::render::fields;
 #[command(mut_arg("message", |flag| flag.visible_alias("task")))]
 #[command(mut_arg("file", |flag| flag.visible_alias("brief")))]
 pub(crate) struct Args {
-    /// An agent, mention://agent-target/AGENT, or tag:T for the first with that tag to accept
+    /// An agent, mention://agent-target/AGENT, tag:T for the first with that tag to accept, or all
     #[arg(value_parser = jobs::parse_target)]
     target: JobTarget,
     #[command(flatten)]
@@ -51,50 +51,28 @@ pub(crate) struct Args {
     /// If the owner is gone or its worker is stopped, offer it again
     #[arg(long)]
     reoffer: bool,
-    /// Start it even if the same brief is active for this target
-    #[arg(long)]
-    force: bool,
-    /// Start it even if no one who could take it is online
-    #[arg(long)]
-    allow_offline: bool,
+    #[command(flatten)]
+    launch: Launch,
 }
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let job = self.into_job()?;
-
+        let job = self.new_job()?;
         let hub = cx.hub()?;
         let client = connect_to_send(&hub, cx.sender(&hub)?).await?;
-        let started = jobs::start(&client, job).await?;
-
-        cx.out.result(&started, || {
-            let first_line = started.task.lines().next().unwrap_or_default();
-            fields([
-                ("job", started.job.id.to_string()),
-                ("executor", started.executor.clone()),
-                ("task", first_line.to_owned()),
-                ("result", started.result.clone()),
-                ("follow-ups", started.follow_ups.clone()),
-            ])
-        })
+        self.launch.run(cx, &client, job).await
     }
 
-    fn into_job(self) -> Result<NewJob> {
-        let brief = self.read_brief()?;
-        let mut job = NewJob::new(self.target, brief);
-        job.thread = self.thread;
-        job.cwd = self.cwd;
-        job.files = self.attach.files;
+    fn new_job(&self) -> Result<NewJob> {
+        let mut job = jobs::new_job(self.target.clone(), self.read_brief()?)?;
+        job.thread.clone_from(&self.thread);
+        job.cwd.clone_from(&self.cwd);
+        job.files.clone_from(&self.attach.files);
 
-        if let Some(lease) = self.lease {
-            job.terms.lease = lease;
-        }
-        if let Some(accept_within) = self.accept_within {
-            job.terms.accept_within = accept_within;
-        }
-        job.terms.reoffer = self.reoffer;
-        job.terms.waive.force = self.force;
-        job.terms.waive.allow_offline = self.allow_offline;
+        let terms = &mut job.terms;
+        terms.lease = self.lease.unwrap_or(terms.lease);
+        terms.accept_within = self.accept_within.unwrap_or(terms.accept_within);
+        terms.reoffer = self.reoffer;
         Ok(job)
     }
 

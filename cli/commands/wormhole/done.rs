@@ -117,6 +117,7 @@ fn move_session(cx: &Context<'_>, jump: &Jump, dir: &Path) -> Result<bool> {
     Exclusion::Departed.record(&hub, &jump.process.anchor)?;
     let order = Order {
         name,
+        tags: Vec::new(),
         anchor: harness.clone(),
         harness,
         dir: jump.cwd.to_string_lossy().into_owned(),

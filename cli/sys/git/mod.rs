@@ -2,6 +2,7 @@
 
 mod remote;
 mod repository_id;
+pub(crate) mod worktree;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -10,6 +11,12 @@ pub(crate) use self::repository_id::{repository_id, repository_ids};
 
 pub(crate) fn is_repository(dir: &Path) -> bool {
     run(dir, &["rev-parse", "--git-dir"]).is_some()
+}
+
+/// The top of the clone or worktree that holds `path`. This starts no process.
+pub(crate) fn root_of(path: &Path) -> Option<PathBuf> {
+    let root = path.ancestors().find(|dir| dir.join(".git").exists())?;
+    Some(root.to_owned())
 }
 
 /// The canonical path of the git directory that all worktrees of a clone share, or why there is none.

@@ -1,8 +1,10 @@
 //! Reading jobs, and waiting for them.
 
+use futures_util::TryStreamExt;
+use futures_util::stream::FuturesUnordered;
 use termlink_protocol::api::{GetJob, ListJobs, PageJobs, Read};
 use termlink_protocol::job::{Brief, Job, JobId, Report, Step, meta};
-use termlink_protocol::limits::LISTED_MESSAGES;
+use termlink_protocol::limits::{self, LISTED_MESSAGES};
 use termlink_protocol::{BatchId, Code, Error, Identity, Message, Record, Result};
 
 use crate::{Client, Patience};
@@ -91,6 +93,29 @@ impl Client {
         // The wait may have used up the caller's time, and that must not lose the outcome.
         let turns = self.with_patience(Patience::default()).turns(id).await?;
         Ok(JobOutcome::new(job, turns))
+    }
+
+    /// Waits until any of the jobs asks a question or ends, and returns all that have by then.
+    pub async fn wait_for_any(&self, ids: &[JobId]) -> Result<Vec<JobId>> {
+        limits::check("jobs to wait for", ids.len(), LISTED_MESSAGES)?;
+        let mut waits: FuturesUnordered<_> = ids
+            .iter()
+            .map(|&id| self.wait_for_job(id, |job| job.state.is_stop_point()))
+            .collect();
+        let Some(first) = waits.try_next().await? else {
+            return Ok(Vec::new());
+        };
+        drop(waits);
+
+        // The wait may have used up the caller's time.
+        let client = self.with_patience(Patience::default());
+        let mut stopped = Vec::new();
+        for &id in ids {
+            if id == first.id || client.job(id).await?.state.is_stop_point() {
+                stopped.push(id);
+            }
+        }
+        Ok(stopped)
     }
 
     /// Waits, across restarts of the hub, until `reached` is true of a job.

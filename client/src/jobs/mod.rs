@@ -1,9 +1,12 @@
 //! Jobs, for both the requester and the owner.
 //!
-//! `start` starts a job, `step` moves it on, and `follow` reads it and waits for it.
+//! `start` starts a job, `step` moves it on, and `follow` reads it and waits for it. `find`
+//! completes the start of an id, and `output` reads what a job's program prints.
 //! [`worker_env`] is how a worker tells its program which job and turn it runs for.
 
+mod find;
 mod follow;
+mod output;
 mod start;
 mod step;
 pub mod worker_env;
@@ -11,7 +14,9 @@ pub mod worker_env;
 use termlink_protocol::Result;
 use termlink_protocol::job::JobId;
 
+pub use self::find::JobRef;
 pub use self::follow::{JobHistory, JobOutcome, Turn};
+pub use self::output::{JobOutput, OutputChunk};
 pub use self::start::{JobTarget, JobTerms, NewJob, StartedJob};
 pub use self::step::JobStep;
 
@@ -26,12 +31,15 @@ pub use self::step::JobStep;
 /// # Ok::<(), termlink_client::Error>(())
 /// ```
 pub fn parse_job_id(text: &str) -> Result<JobId> {
-    let id = text
-        .strip_prefix(SESSION_LINK)
-        .or(text.strip_prefix("job:"))
-        .unwrap_or(text);
+    let id = without_link(text);
     id.parse::<JobId>()
         .map_err(|error| error.hint("List the jobs to see their ids."))
+}
+
+fn without_link(text: &str) -> &str {
+    text.strip_prefix(SESSION_LINK)
+        .or(text.strip_prefix("job:"))
+        .unwrap_or(text)
 }
 
 /// The start of a link to a job. The job's id follows it.

@@ -4,12 +4,13 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use termlink_protocol::api::{AwaitReturn, Discover, StepJob};
+use termlink_protocol::api::{AwaitReturn, Discover, Presence, StepJob};
 use termlink_protocol::job::{Assignee, Brief, Job, JobId, Step, capability, meta};
-use termlink_protocol::{Code, Draft, Error, Name, Result, Target, ThreadId};
+use termlink_protocol::{Code, Draft, Error, Message, Name, Result, Target, ThreadId};
 
 use super::{SESSION_LINK, worker_env};
-use crate::{Client, Observer, millis};
+use crate::groups::exact_target;
+use crate::{Client, MessageWithFiles, Observer, millis};
 
 impl Client {
     /// Uploads a job's files and starts the job.
@@ -39,6 +40,37 @@ impl Client {
 
         let start_only = self.is_start_only(&job.target).await;
         Ok(StartedJob { job, start_only })
+    }
+
+    /// The same job again, for the same agent or tag, with its files fetched to this host.
+    ///
+    /// It gets a new id, and starts only when it is [delegated](Self::delegate).
+    pub async fn job_again(&self, id: JobId, observer: &dyn Observer) -> Result<NewJob> {
+        let history = self.job_history(id).await?;
+        if history.job.state.is_active() {
+            return Err(Code::Conflict
+                .error(format!(
+                    "job {id} is {}, and has not ended",
+                    history.job.state
+                ))
+                .hint("Wait for it or cancel it, and then retry it."));
+        }
+        let (Some(brief), Some(first)) = (history.brief(), history.turns.first()) else {
+            return Err(Code::NotFound
+                .error(format!("the brief of job {id} was redacted"))
+                .hint("Start a new job."));
+        };
+
+        let mut job = NewJob::like(&first.message, brief)?;
+        let mut message = MessageWithFiles::new(first.message.clone());
+        self.fetch_files(&mut message, observer).await?;
+        for attachment in message.attachments {
+            if let Some(error) = attachment.error {
+                return Err(error.context(format!("a file of job {id}")));
+            }
+            job.files.extend(attachment.path);
+        }
+        Ok(job)
     }
 
     /// Starts a job from a draft whose body is a [`Brief`].
@@ -142,6 +174,39 @@ impl NewJob {
             files: Vec::new(),
             terms: JobTerms::default(),
         }
+    }
+
+    /// A copy of this job for one agent, with an id of its own.
+    #[must_use]
+    pub fn copy_for(&self, agent: &Presence) -> Self {
+        Self {
+            id: random_id(),
+            target: JobTarget::Agent(exact_target(agent)),
+            ..self.clone()
+        }
+    }
+
+    /// A job with the target, the place and the terms that are signed in an earlier brief.
+    fn like(earlier: &Message, brief: Brief) -> Result<Self> {
+        let signed = |key| earlier.metadata.get(key);
+        let duration = |key| Some(Duration::from_millis(signed(key)?.parse().ok()?));
+
+        let target = match signed(meta::TARGET).map_or("", String::as_str).parse()? {
+            Assignee::Key(key) => JobTarget::Agent(Target::Fingerprint(key.fingerprint())),
+            Assignee::Tag(tag) => JobTarget::Tag(tag),
+        };
+
+        let mut job = Self::new(target, brief);
+        job.thread = earlier.thread().map(str::parse).transpose()?;
+        job.cwd = signed(meta::CWD).map(PathBuf::from);
+        job.origin = signed(meta::ORIGIN).map(PathBuf::from);
+        job.repository = signed(meta::REPOSITORY).cloned();
+
+        let terms = &mut job.terms;
+        terms.lease = duration(meta::LEASE).unwrap_or(terms.lease);
+        terms.accept_within = duration(meta::ACCEPT_WITHIN).unwrap_or(terms.accept_within);
+        terms.reoffer = signed(meta::REOFFER).is_some_and(|value| value == "true");
+        Ok(job)
     }
 
     fn draft(&self) -> Result<Draft> {

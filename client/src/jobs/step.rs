@@ -50,7 +50,14 @@ impl Client {
         match self.job(id).await {
             // An older hub would refuse the repeat.
             Ok(job) if step == Step::Cancel && self.has_canceled(&job) => return Ok(job),
-            Ok(job) => draft = self.address_step(&job, step, draft).await,
+            Ok(job) => {
+                if step == Step::Respond
+                    && let Some(grant) = self.grant_for(&job).await?
+                {
+                    draft = draft.with(meta::OWNER_GRANT, grant);
+                }
+                draft = self.address_step(&job, step, draft).await;
+            }
             // An agent that lost the job to another may no longer read it. The hub's refusal of
             // the step says more than this error does.
             Err(error) if error.code == Code::Forbidden => {}
@@ -162,7 +169,8 @@ impl JobStep {
         Self::new(Step::Send, text)
     }
 
-    /// The requester answers the owner's question.
+    /// The requester answers the job's question. So can the person at either side's host, or the
+    /// one whom that host has named as [its owner](Client::set_owner).
     pub fn respond(text: impl Into<Bytes>) -> Self {
         Self::new(Step::Respond, text)
     }

@@ -172,9 +172,14 @@ impl TopicRecord {
                 .is_some_and(|grant| grant.host == id)
     }
 
+    /// Whether `id` has been shut out by name.
+    pub(crate) fn denies(&self, id: Fingerprint) -> bool {
+        self.granted(id) == Some(Right::None)
+    }
+
     fn may_read(&self, who: &Identity) -> bool {
         let id = who.fingerprint();
-        if self.granted(id) == Some(Right::None) {
+        if self.denies(id) {
             return false;
         }
 

@@ -1,12 +1,14 @@
 //! Plain values and rules, with no I/O and no clock. Nothing here imports another layer.
 
 pub(crate) mod access;
+pub(crate) mod claim;
 pub(crate) mod credentials;
 #[cfg(test)]
 mod fixtures;
 pub(crate) mod heartbeat;
 pub(crate) mod invite;
 pub(crate) mod job;
+pub(crate) mod log_entry;
 pub(crate) mod mailbox;
 pub(crate) mod scan;
 pub(crate) mod schema;

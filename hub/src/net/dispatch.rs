@@ -154,6 +154,24 @@ fn begin_optional(member: &Principal, id: u64, op: OptionalOp) -> PendingReply<'
 
         OptionalOp::CheckHistory(request) => plain(id, member.check_history(request)),
 
+        OptionalOp::SetOwner(request) => plain(id, member.set_owner(request)),
+        OptionalOp::PageOwners(request) => plain(id, hub.page_owners(request.after)),
+
+        OptionalOp::LocateLog(request) => plain(id, member.locate_log(request)),
+        OptionalOp::ReadLog(request) => with_records(id, member.read_log(request)),
+        OptionalOp::PageThreads(request) => plain(id, member.page_threads(request.after)),
+        OptionalOp::FilterReaders(request) => plain(id, member.filter_readers(request)),
+
+        OptionalOp::TakeClaims(request) => plain(id, member.take_claims(request)),
+        OptionalOp::ReleaseClaims(request) => plain(id, member.release_claims(request)),
+        OptionalOp::ListClaims(request) => plain(id, hub.list_claims(request)),
+
+        OptionalOp::FindJobs(request) => plain(id, member.find_jobs(request.prefix)),
+        OptionalOp::DescribeWorker(request) => plain(id, member.describe_worker(request)),
+        OptionalOp::GetWorkers(request) => plain(id, hub.get_workers(request.agents)),
+        OptionalOp::PutJobLog(request) => plain(id, member.put_job_log(request)),
+        OptionalOp::GetJobLog(request) => plain(id, member.get_job_log(request)),
+
         _ => async { Err(Code::Malformed.error("this hub does not know that request")) }.boxed(),
     }
 }

@@ -17,8 +17,8 @@ impl Hub {
         who: &Identity,
         need: Need,
     ) -> Result<bool> {
-        let topic = self.without_revoked_agents(topic, who).await?;
-        Ok(topic.allows(who, need))
+        let own_view = self.without_revoked_agents(topic, who).await?;
+        Ok(own_view.allows(who, need) || self.allows_as_owner(topic, who, need).await?)
     }
 
     /// Like [`allows`](Self::allows), but a refusal is an error that says what to do about it.
@@ -28,8 +28,34 @@ impl Hub {
         who: &Identity,
         need: Need,
     ) -> Result<()> {
-        let topic = self.without_revoked_agents(topic, who).await?;
-        topic.require(who, need)
+        let own_view = self.without_revoked_agents(topic, who).await?;
+        match own_view.require(who, need) {
+            Err(_) if self.allows_as_owner(topic, who, need).await? => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    /// An owner reads what the people at its hosts read, unless the topic denies the owner by name.
+    async fn allows_as_owner(
+        &self,
+        topic: &TopicRecord,
+        who: &Identity,
+        need: Need,
+    ) -> Result<bool> {
+        if !matches!(need, Need::See | Need::Read) || topic.denies(who.fingerprint()) {
+            return Ok(false);
+        }
+
+        for host in self.owned_hosts(who).await? {
+            if self
+                .without_revoked_agents(topic, &host)
+                .await?
+                .allows(&host, need)
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// A host reads what its agents may read, but not through an agent that is revoked.

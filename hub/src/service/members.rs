@@ -31,6 +31,7 @@ impl Principal {
                 tx.require_another_admin(&who).await?;
             }
 
+            tx.end_ownership(who.fingerprint()).await?;
             member.standing = Standing::Revoked;
             tx.put(key, &member);
             let details = format!("revoked {} ({})", who.address, who.fingerprint());

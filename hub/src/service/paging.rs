@@ -13,8 +13,18 @@ impl Hub {
     /// The next page of a folder's values, each with its name there.
     pub(super) async fn page_of<T: DeserializeOwned>(
         &self,
+        folder: Folder<T>,
+        after: Option<&str>,
+    ) -> Result<Paged<(String, T)>> {
+        self.page_of_size(folder, after, PAGE_ENTRIES).await
+    }
+
+    /// Like [`page_of`](Self::page_of), for a reply that sums up many entries.
+    pub(super) async fn page_of_size<T: DeserializeOwned>(
+        &self,
         mut folder: Folder<T>,
         after: Option<&str>,
+        size: usize,
     ) -> Result<Paged<(String, T)>> {
         if let Some(after) = after {
             if !after.bytes().all(|byte| byte.is_ascii_graphic()) {
@@ -25,8 +35,8 @@ impl Hub {
             folder = folder.after(after);
         }
 
-        let entries = self.entries(folder.first(PAGE_ENTRIES)).await?;
-        let last_of_full_page = entries.get(PAGE_ENTRIES - 1);
+        let entries = self.entries(folder.first(size)).await?;
+        let last_of_full_page = entries.get(size - 1);
         let next = last_of_full_page.map(|(name, _)| name.clone());
         Ok(Paged::new(entries, next))
     }

@@ -9,7 +9,7 @@ use futures_util::FutureExt;
 use termlink_protocol::api::{Activity, Delivered, Member, Post, Retention, Standing};
 use termlink_protocol::job::capability;
 use termlink_protocol::limits::WAKE_HOPS;
-use termlink_protocol::{Batch, Code, Draft, Fingerprint, Part, Result, Verified, span};
+use termlink_protocol::{Batch, Code, Draft, Fingerprint, Part, Result, Verified, meta, span};
 
 use super::Principal;
 use super::transaction::Transaction;
@@ -32,8 +32,14 @@ impl Principal {
         let batch = self.verify_batch(encoded)?;
         let (topic, topic_is_stored) = self.hub.topic_or_implied(&batch.topic).await?;
         let recipients = recipients(&batch);
+        let wakes_no_one = batch
+            .parts
+            .iter()
+            .all(|part| part.meta(meta::NO_WAKE) == Some("true"));
         let hops = if recipients.is_empty() {
             0
+        } else if wakes_no_one {
+            NO_WAKE_HOPS
         } else {
             self.batch_hops(&batch).await?
         };
@@ -87,7 +93,7 @@ impl Principal {
                 self.hub.sweeps.request_indexing(recipient);
             }
 
-            delivered.held = hops > WAKE_HOPS;
+            delivered.held = hops > WAKE_HOPS && !wakes_no_one;
             Ok(delivered)
         })
     }
@@ -213,3 +219,6 @@ fn recipients(batch: &Batch) -> BTreeSet<Fingerprint> {
     let parts = batch.parts.iter();
     parts.flat_map(|part| batch.recipients(part)).collect()
 }
+
+/// Mail that is to wake no one is held, like mail at the end of too long a chain.
+const NO_WAKE_HOPS: u32 = u32::MAX;

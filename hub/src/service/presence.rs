@@ -132,7 +132,7 @@ impl Hub {
         Ok(())
     }
 
-    async fn session(&self, agent: Fingerprint) -> Result<Option<Session>> {
+    pub(super) async fn session(&self, agent: Fingerprint) -> Result<Option<Session>> {
         self.get(&schema::sessions().at(agent)).await
     }
 }

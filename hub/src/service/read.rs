@@ -26,11 +26,12 @@ impl Principal {
     /// Like [`read`](Self::read), for a tail that holds its subscription permit across pages.
     pub(crate) async fn next_page(&self, request: &Read) -> Result<WithRecords<Page>> {
         let topic = &request.topic;
-        // The topic's record is watched too, so that a reader who loses its right stops waiting.
-        let mut watch = self
-            .hub
-            .store
-            .watch(&[schema::head(topic).as_str(), schema::topic(topic).as_str()]);
+        // What gives the right to read is watched too, so that a reader who loses it stops waiting.
+        let mut watch = self.hub.store.watch(&[
+            schema::head(topic).as_str(),
+            schema::topic(topic).as_str(),
+            schema::owned_by(self.identity.fingerprint()).as_str(),
+        ]);
 
         loop {
             self.require_topic(topic, Need::Read).await?;

@@ -2,9 +2,10 @@
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use termlink_protocol::api::{
-    Access, PageTopics, Paged, Sender, TopicInfo, TopicSettings, TopicSummary,
+    Access, FilterReaders, PageTopics, Paged, Sender, TopicInfo, TopicSettings, TopicSummary,
 };
-use termlink_protocol::{Code, Draft, Error, Head, Result, Topic};
+use termlink_protocol::limits::{self, LIST_ITEMS};
+use termlink_protocol::{Code, Draft, Error, Fingerprint, Head, Result, Topic};
 
 use super::Principal;
 use super::paging::all_pages;
@@ -55,6 +56,24 @@ impl Principal {
             senders,
             receipts: hub.read_marks(&name).await?,
         })
+    }
+
+    pub(crate) async fn filter_readers(&self, request: FilterReaders) -> Result<Vec<Fingerprint>> {
+        limits::check("members", request.members.len(), LIST_ITEMS)?;
+        let topic = self.require_topic(&request.topic, Need::Write).await?;
+
+        let mut readers = Vec::new();
+        for id in request.members {
+            let member = self.hub.member(id).await?;
+            if self
+                .hub
+                .allows(&topic, &member.identity, Need::Read)
+                .await?
+            {
+                readers.push(id);
+            }
+        }
+        Ok(readers)
     }
 
     /// A topic, if it allows this member what is needed.

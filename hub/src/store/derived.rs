@@ -4,6 +4,7 @@ use bytes::Bytes;
 use termlink_protocol::api::NoteEvent;
 use termlink_protocol::{Attachment, Draft, MessageId, Part, Record, meta};
 
+use crate::model::log_entry::LogEntry;
 use crate::model::mailbox::MessageRef;
 use crate::model::schema;
 
@@ -35,7 +36,7 @@ pub fn totals(record: &Record, before: Tally) -> [(String, Bytes); 3] {
 /// They are deleted when the record expires.
 pub fn pointers(record: &Record, before: Tally) -> Vec<(String, Bytes)> {
     let topic = &record.batch.topic;
-    let mut values = Vec::new();
+    let mut values = Vec::from_iter(log_pointer(record, before.serial));
 
     for (serial, (offset, part)) in (before.serial..).zip(record.parts()) {
         let Part::Shown { metadata, .. } = part else {
@@ -77,4 +78,18 @@ pub fn pointers(record: &Record, before: Tally) -> Vec<(String, Bytes)> {
         }
     }
     values
+}
+
+/// A record's entry in the log of all topics. A test of the connection gets none.
+pub fn log_pointer(record: &Record, first_serial: u64) -> Option<(String, Bytes)> {
+    if record.batch.parts.iter().all(|part| part.is(Draft::PROBE)) {
+        return None;
+    }
+
+    let entry = LogEntry::of(record);
+    Some(
+        schema::log()
+            .number(first_serial + entry.count - 1)
+            .with(&entry),
+    )
 }

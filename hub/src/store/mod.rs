@@ -17,7 +17,7 @@ use std::ops::Range;
 pub(crate) use apply::{Lookup, OpenGroup};
 use async_trait::async_trait;
 use bytes::Bytes;
-pub use derived::{Tally, pointers, totals};
+pub use derived::{Tally, log_pointer, pointers, totals};
 #[cfg(fuzzing)]
 pub use embedded::exercise;
 pub use embedded::{Embedded, IndexEngine};

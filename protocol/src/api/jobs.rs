@@ -143,3 +143,12 @@ pub struct GetChunk {
     /// The chunk's position in the file, counted from 0.
     pub index: u64,
 }
+
+/// Asks which of the jobs that the caller can see have an id that starts with `prefix`. The reply
+/// names the first few.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct FindJobs {
+    /// Hex digits in lower case.
+    pub prefix: String,
+}

@@ -3,25 +3,33 @@
 //! Every request is safe to repeat, so a client sends again whatever a broken connection left
 //! unanswered.
 
+mod claims;
 mod history;
 mod jobs;
+mod log;
 mod mail;
 mod members;
 mod notes;
 mod optional;
+mod owners;
 mod sessions;
 mod topics;
+mod workers;
 
+pub use claims::*;
 pub use history::*;
 pub use jobs::*;
+pub use log::*;
 pub use mail::*;
 pub use members::*;
 pub use notes::*;
 pub use optional::*;
+pub use owners::*;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 pub use sessions::*;
 pub use topics::*;
+pub use workers::*;
 
 /// A request to the hub, paired with the type of its reply.
 pub trait Call: Into<Op> {

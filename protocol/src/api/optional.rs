@@ -94,6 +94,24 @@ optional_calls! {
     stores "prune_notes" PruneNotes -> PrunedNotes;
 
     asks "check_history" CheckHistory -> HistoryCheck;
+
+    stores "set_owner" SetOwner -> ();
+    asks "page_owners" PageOwners -> Paged<Ownership>;
+
+    asks "locate_log" LocateLog -> u64;
+    asks "read_log" ReadLog -> LogPage;
+    asks "page_threads" PageThreads -> Paged<ThreadSummary>;
+    asks "filter_readers" FilterReaders -> Vec<crate::Fingerprint>;
+
+    stores "take_claims" TakeClaims -> Vec<Claim>;
+    stores "release_claims" ReleaseClaims -> Vec<Claim>;
+    asks "list_claims" ListClaims -> ClaimList;
+
+    asks "find_jobs" FindJobs -> Vec<crate::job::JobId>;
+    asks "describe_worker" DescribeWorker -> ();
+    asks "get_workers" GetWorkers -> std::collections::BTreeMap<crate::Fingerprint, WorkerStatus>;
+    asks "put_job_log" PutJobLog -> ();
+    asks "get_job_log" GetJobLog -> JobLogReply;
 }
 
 /// One page of a list.

@@ -108,12 +108,16 @@ impl Presence {
             .any(|name| name.as_str() == capability)
     }
 
+    /// Whether the agent is a worker, which takes jobs and no other mail.
+    pub fn is_worker(&self) -> bool {
+        self.can(JOB) && !self.can(CONTACT)
+    }
+
     /// Whether new mail starts a turn of this agent without a person's prompt.
     ///
     /// A worker is wakeable because it takes only jobs, and each job starts a turn.
     pub fn is_wakeable(&self) -> bool {
-        let is_worker = self.can(JOB) && !self.can(CONTACT);
-        self.online && (self.can(WAKEABLE) || is_worker)
+        self.online && (self.can(WAKEABLE) || self.is_worker())
     }
 
     /// Whether the agent will see mail that is sent now only at its user's next prompt.

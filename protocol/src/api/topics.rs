@@ -410,3 +410,20 @@ pub struct Token {
     /// certificate.
     pub ca: Option<String>,
 }
+
+/// Asks which of `members` may read a topic that the caller may post to.
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct FilterReaders {
+    /// The topic.
+    pub topic: Topic,
+    /// At most [`LIST_ITEMS`](crate::limits::LIST_ITEMS) members.
+    pub members: Vec<Fingerprint>,
+}
+
+impl FilterReaders {
+    /// Asks which of `members` may read `topic`.
+    pub fn new(topic: Topic, members: Vec<Fingerprint>) -> Self {
+        Self { topic, members }
+    }
+}

@@ -72,6 +72,9 @@ pub mod meta {
     ///
     /// A job that may be [offered again](REOFFER) then is, and the report does not end it.
     pub const INTERRUPTED: &str = "interrupted";
+    /// The answer's metadata key for the [grant](crate::ownership::OwnerGrant) by which its author
+    /// answers as the owner of a host.
+    pub const OWNER_GRANT: &str = "owner_grant";
 }
 
 hex_bytes!(

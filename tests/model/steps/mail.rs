@@ -102,8 +102,10 @@ impl Trial {
 
         for entry in mail.messages {
             let stored = self.state.at(entry.message.id).unwrap();
-            let marker = stored.marker.unwrap();
-            if stored.has_file && !self.state.redacted.contains(&marker) {
+            if let Some(marker) = stored.marker
+                && stored.has_file
+                && !self.state.redacted.contains(&marker)
+            {
                 let path = entry.attachments[0].path.as_ref().unwrap();
                 assert_eq!(
                     std::fs::read_to_string(path).unwrap(),

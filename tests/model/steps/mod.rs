@@ -1,5 +1,6 @@
 //! The steps. Each acts on the system, checks the outcome against the model, and updates it.
 
+mod fleet;
 mod hub;
 mod jobs;
 mod mail;
@@ -35,6 +36,11 @@ pub(super) enum Step {
     StartJob,
     AdvanceJob,
     DeleteJob,
+    Broadcast,
+    SetOwner,
+    ClearOwner,
+    TakeClaim,
+    ReleaseClaim,
     Revoke,
     Restart,
     BackUp,
@@ -46,7 +52,7 @@ impl Step {
     pub(super) fn random_mix(random: &mut StdRng) -> Vec<Self> {
         use Step::*;
 
-        let features: [&[Self]; 11] = [
+        let features: [&[Self]; 14] = [
             &[Reply, Reply, ReadMail],
             &[Attach, ReadMail],
             &[Queue, QueueReply, QueueReply, Flush],
@@ -55,6 +61,9 @@ impl Step {
             &[Post, Repeat, Repeat, DeleteTopic],
             &[Redact, Redact],
             &[StartJob, AdvanceJob, AdvanceJob, AdvanceJob, DeleteJob],
+            &[Broadcast, ReadMail],
+            &[SetOwner, SetOwner, SetOwner, ClearOwner],
+            &[TakeClaim, TakeClaim, ReleaseClaim],
             &[Revoke],
             &[Restart, Flood],
             &[BackUp, Restore, Restore],
@@ -70,7 +79,10 @@ impl Step {
     }
 
     pub(super) fn concerns_all(self) -> bool {
-        matches!(self, Self::Restart | Self::Restore)
+        matches!(
+            self,
+            Self::Restart | Self::Restore | Self::SetOwner | Self::ClearOwner
+        )
     }
 }
 
@@ -123,6 +135,11 @@ impl Trial {
             Step::StartJob => self.start_job().await,
             Step::AdvanceJob => self.advance_job().await,
             Step::DeleteJob => self.delete_job().await,
+            Step::Broadcast => self.broadcast().await,
+            Step::SetOwner => self.set_owner().await,
+            Step::ClearOwner => self.clear_owner().await,
+            Step::TakeClaim => self.take_claim().await,
+            Step::ReleaseClaim => self.release_claim().await,
             Step::Revoke => self.revoke().await,
             Step::Restart => self.restart().await,
             Step::BackUp => self.back_up().await,

@@ -40,6 +40,8 @@ pub(crate) struct StepMessage<'a> {
     pub(crate) offset: u64,
     /// Whether its author has read the input that [restarted](super::JobRecord::restart) the job.
     pub(crate) has_read_restart: bool,
+    /// Whether it is an answer by a person who may give it in the requester's place.
+    pub(crate) answers_for_requester: bool,
 }
 
 impl StepMessage<'_> {

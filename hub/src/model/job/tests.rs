@@ -238,6 +238,7 @@ fn take(record: &mut JobRecord, who: &str, step: Step) -> Result<(), Code> {
         text: "",
         offset: OFFSET,
         has_read_restart: false,
+        answers_for_requester: false,
     };
     record.apply(&message, NOW).map_err(|error| error.code)
 }
@@ -250,6 +251,7 @@ fn report(record: &mut JobRecord, text: &str, pairs: &[(&str, &str)]) {
         text,
         offset: OFFSET,
         has_read_restart: false,
+        answers_for_requester: false,
     };
     record.apply(&message, NOW).unwrap();
 }

@@ -1,9 +1,10 @@
-//! The keys of jobs. None holds a member's text, or anything from which that could be guessed.
+//! The keys of jobs. No durable one holds a member's text, or anything from which that could be guessed.
 
 use termlink_protocol::Fingerprint;
+use termlink_protocol::api::JobLog;
 use termlink_protocol::job::JobId;
 
-use super::{Folder, Key};
+use super::{Folder, Key, LIVE};
 use crate::model::job::{JobRecord, Wait};
 
 /// By id: every job.
@@ -53,4 +54,14 @@ pub(crate) fn old_briefs() -> Folder<JobId> {
 /// A random number, which is there while the store's files may still hold jobs in the old format.
 pub(crate) fn pending_job_purge() -> Key<u64> {
     Key::new("job-purge".to_owned())
+}
+
+/// The end of the output of a job's program.
+pub(crate) fn job_log(id: JobId) -> Key<JobLog> {
+    Key::new(format!("{LIVE}job-log/{id}"))
+}
+
+/// The jobs that have a log, oldest first.
+pub(crate) fn logged_jobs() -> Key<Vec<JobId>> {
+    Key::new(format!("{LIVE}job-logs"))
 }

@@ -71,6 +71,11 @@ pub(crate) fn hops_in(topic: &Topic) -> Folder<u32> {
     Folder::new(format!("hops/{topic}/"))
 }
 
+/// Derived: by `THREAD/TOPIC/OFFSET`, the messages of all threads.
+pub(crate) fn threads() -> Folder<MessageRef> {
+    Folder::new("thread/".to_owned())
+}
+
 /// Derived: a thread's messages in all topics.
 pub(crate) fn thread(thread: &ThreadId) -> Folder<MessageRef> {
     Folder::new(format!("thread/{}/", thread.signed()))

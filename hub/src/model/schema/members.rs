@@ -1,9 +1,10 @@
-//! The keys of members, invites and sessions.
+//! The keys of members, and of their owners, invites, sessions and claims.
 
-use termlink_protocol::api::{Member, Register};
-use termlink_protocol::{Address, Fingerprint, Millis};
+use termlink_protocol::api::{DescribeWorker, Member, Ownership, Register};
+use termlink_protocol::{Address, Fingerprint, Millis, Name};
 
 use super::{Folder, Key, LIVE};
+use crate::model::claim::ClaimRecord;
 use crate::model::invite::InviteRecord;
 use crate::model::session::Session;
 
@@ -48,4 +49,24 @@ pub(crate) fn profile(agent: Fingerprint) -> Key<Register> {
 /// When an agent's last session began or ended.
 pub(crate) fn last_seen(agent: Fingerprint) -> Key<Millis> {
     Key::new(format!("seen/{agent}"))
+}
+
+/// What an agent said of itself when it last ran as a worker.
+pub(crate) fn worker(agent: Fingerprint) -> Key<DescribeWorker> {
+    Key::new(format!("worker/{agent}"))
+}
+
+/// By host: its owner.
+pub(crate) fn owners() -> Folder<Ownership> {
+    Folder::new("owner/".to_owned())
+}
+
+/// By fingerprint: the hosts that have named `owner` as theirs.
+pub(crate) fn owned_by(owner: Fingerprint) -> Folder<Fingerprint> {
+    Folder::new(format!("owned/{owner}/"))
+}
+
+/// All claims in a repository. They are one value, so that of two takers only one can commit.
+pub(crate) fn claims(repository: &Name) -> Key<Vec<ClaimRecord>> {
+    Key::new(format!("claims/{repository}"))
 }

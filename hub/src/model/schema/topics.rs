@@ -4,6 +4,7 @@ use termlink_protocol::{Floor, Head, Topic, TopicId};
 
 use super::{Folder, Key};
 use crate::model::access::TopicRecord;
+use crate::model::log_entry::LogEntry;
 use crate::model::tombstone::Tombstone;
 
 /// By [`TopicId`]: each topic's settings and rights. A message's id thus leads to its topic.
@@ -66,4 +67,14 @@ pub(crate) fn posts(topic: &Topic) -> Folder<u64> {
 /// Derived: the serial number of the next message in any topic.
 pub(crate) fn next_serial() -> Key<u64> {
     Key::new("serial".to_owned())
+}
+
+/// Derived: by the serial number of its last message, each record in any topic.
+pub(crate) fn log() -> Folder<LogEntry> {
+    Folder::new("log/".to_owned())
+}
+
+/// In a database that older hubs may write to: the serial number below which the [`log`] is whole.
+pub(crate) fn log_whole_below() -> Key<u64> {
+    Key::new("log-whole".to_owned())
 }

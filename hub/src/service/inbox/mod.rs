@@ -117,13 +117,15 @@ impl Principal {
         Ok(count)
     }
 
-    /// How much unread mail this member and its agents have. An admin gets the counts of all.
+    /// How much unread mail this member has, with its agents and the hosts that it owns. An admin
+    /// gets the counts of all.
     pub(crate) async fn list_unread(&self) -> Result<BTreeMap<Fingerprint, u64>> {
         let me = &self.identity;
 
+        let hosts = self.hub.self_and_owned(me).await?;
         let mut counts = BTreeMap::new();
         for Member { identity, .. } in self.hub.roster("").await? {
-            if me.admin || identity.host() == me.fingerprint() || identity == *me {
+            if me.admin || hosts.contains(&identity.host()) || identity == *me {
                 let unread = self.hub.count_unread(&identity).await?;
                 counts.insert(identity.fingerprint(), unread);
                 tokio::task::consume_budget().await;

@@ -4,7 +4,9 @@
 //! take a member's steps, `offers` and `timers` take the hub's own, and `reading` answers
 //! questions. `records` keeps the keys in step, `upgrade` converts old ones, and `removal` deletes them.
 
+mod answers;
 mod duplicates;
+mod logs;
 mod offers;
 mod reading;
 mod records;
@@ -13,6 +15,7 @@ mod start;
 mod steps;
 pub(crate) mod timers;
 mod upgrade;
+mod workers;
 
 use std::collections::BTreeSet;
 use std::sync::Mutex;

@@ -1,6 +1,6 @@
 //! Getting, listing and watching jobs. Each costs only what the caller's own jobs do.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use termlink_protocol::api::{GetJob, JobChanges, JobPage, ListJobs, PageJobs, WatchJobs};
 use termlink_protocol::job::{Job, JobId, State};
@@ -37,12 +37,9 @@ impl Principal {
             .limit
             .unwrap_or(usize::MAX)
             .clamp(1, LISTED_MESSAGES);
-        let mut list = self.job_list(request.active).last(limit + 1);
-        if let Some(after) = &request.after {
-            check_place(after)?;
-            list.scan.keys.end = list.at(after).as_str().to_owned();
-        }
-        let entries = self.hub.entries(list).await?;
+        let entries = self
+            .job_entries(request.active, request.after.as_deref(), limit + 1)
+            .await?;
 
         let mut jobs = Vec::new();
         let mut bytes = 0;
@@ -64,8 +61,11 @@ impl Principal {
     /// The member's jobs. If the request lists those that it knows, waits for one that differs.
     pub(crate) async fn list_jobs(&self, request: ListJobs) -> Result<Vec<Job>> {
         let known = request.known.map(HashSet::<_>::from_iter);
-        let list = self.job_list(request.active);
-        let mut watch = self.hub.store.watch(&[list.as_str()]);
+        let lists = self.job_lists(request.active).await?;
+        let mut watch = self
+            .hub
+            .store
+            .watch(&Vec::from_iter(lists.iter().map(Folder::as_str)));
 
         loop {
             let mut records = self.whole_list(request.active).await?;
@@ -122,13 +122,59 @@ impl Principal {
         }
     }
 
-    fn job_list(&self, only_active: bool) -> Folder<JobId> {
-        let me = self.identity.fingerprint();
-        if only_active {
-            schema::active_jobs_of(me)
-        } else {
-            schema::jobs_of(me)
+    pub(crate) async fn find_jobs(&self, prefix: String) -> Result<Vec<JobId>> {
+        if !prefix.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return Err(Code::Invalid.error("a job's id is hex digits"));
         }
+
+        let mut found = Vec::new();
+        let mut after = None;
+        loop {
+            let page = self
+                .hub
+                .page_of(schema::jobs().starting(&prefix), after.as_deref())
+                .await?;
+            for (_, record) in page.items {
+                let topic = self.require_topic(&record.job.id.topic(), Need::See).await;
+                found.extend(topic.ok().map(|_| record.job.id));
+            }
+
+            after = page.next;
+            if after.is_none() || found.len() >= FOUND_JOBS {
+                found.truncate(FOUND_JOBS);
+                return Ok(found);
+            }
+        }
+    }
+
+    /// This member's own list of jobs, and those of the hosts that it owns.
+    async fn job_lists(&self, only_active: bool) -> Result<Vec<Folder<JobId>>> {
+        let list_of = if only_active {
+            schema::active_jobs_of
+        } else {
+            schema::jobs_of
+        };
+        let members = self.hub.self_and_owned(&self.identity).await?;
+        Ok(members.into_iter().map(list_of).collect())
+    }
+
+    /// The newest entries of those lists that come before the place `after`, newest first.
+    async fn job_entries(
+        &self,
+        only_active: bool,
+        after: Option<&str>,
+        limit: usize,
+    ) -> Result<Vec<(String, JobId)>> {
+        let mut merged = BTreeMap::new();
+        for list in self.job_lists(only_active).await? {
+            let mut list = list.last(limit);
+            if let Some(after) = after {
+                check_place(after)?;
+                list.scan.keys.end = list.at(after).as_str().to_owned();
+            }
+            merged.extend(self.hub.entries(list).await?);
+        }
+        Ok(merged.into_iter().rev().take(limit).collect())
     }
 
     /// All the active jobs of this member, or its latest jobs, newest first.
@@ -138,16 +184,13 @@ impl Principal {
         } else {
             LISTED_MESSAGES
         };
-        let ids = self
-            .hub
-            .list(self.job_list(only_active).last(limit))
-            .await?;
+        let ids = self.job_entries(only_active, None, limit).await?;
         if ids.len() > LIST_JOBS {
             return Err(list_too_large());
         }
 
         let mut records = Vec::new();
-        for id in ids {
+        for (_, id) in ids {
             records.extend(self.listed_job(id, only_active).await?);
         }
         Ok(records)
@@ -237,3 +280,5 @@ fn list_too_large() -> Error {
 
 /// More jobs than this cannot fit in one reply, since each takes over 256 bytes.
 const LIST_JOBS: usize = REPLY_BYTES / 256;
+/// How many jobs a prefix finds at most, which is enough to show that it is ambiguous.
+const FOUND_JOBS: usize = 4;

@@ -36,7 +36,7 @@ impl Principal {
             }
             if tx.commit().await? {
                 hub.sweeps.request_thorough();
-                return Ok(());
+                return hub.delete_job_log(id).await;
             }
         }
     }
@@ -100,16 +100,17 @@ impl Hub {
                 && record.since < cutoff
             {
                 tx.remove_job(&record).await?;
-                removed.push(id.topic());
+                removed.push(id);
             }
         }
         if !tx.commit().await? {
             return Ok(false);
         }
 
-        for topic in &removed {
-            let end = self.head(topic).await?.next;
-            self.delete_uploads_of(topic, 0..end).await?;
+        for &id in &removed {
+            let end = self.head(&id.topic()).await?.next;
+            self.delete_uploads_of(&id.topic(), 0..end).await?;
+            self.delete_job_log(id).await?;
         }
         Ok(!removed.is_empty())
     }

@@ -108,7 +108,14 @@ impl Principal {
 
         let stored = tx.load_job(id).await?;
         let head = tx.get(&schema::head(&batch.topic)).await?;
+        let answers_for_requester = match &stored {
+            Some(record) if step == Step::Respond => {
+                self.may_stand_in(tx, &record.job, metadata).await?
+            }
+            _ => false,
+        };
         let message = StepMessage {
+            answers_for_requester,
             step,
             by: &self.identity,
             metadata,

@@ -45,12 +45,15 @@ impl Hub {
             {
                 outcome.bytes = 0;
             }
+            record.has_redaction = true;
 
             tx.save_job(&mut record).await?;
             if tx.commit().await? {
                 break;
             }
         }
+
+        self.delete_job_log(id).await?;
         self.upgrade_jobs().await
     }
 

@@ -193,14 +193,14 @@ impl Hub {
 }
 
 /// A record from which messages are sent one by one. Its digests are computed only once.
-struct LoadedRecord {
+pub(super) struct LoadedRecord {
     whole: Record,
     /// The record with a digest in place of each message, if it has several.
     digests: Record,
 }
 
 impl LoadedRecord {
-    fn new(whole: Record) -> Self {
+    pub(super) fn new(whole: Record) -> Self {
         let is_alone = whole.batch.parts.len() == 1;
         Self {
             digests: whole.clone().only(|_| is_alone),
@@ -213,7 +213,7 @@ impl LoadedRecord {
     }
 
     /// The record with only the message at `offset` shown.
-    fn only(&self, offset: u64) -> Record {
+    pub(super) fn only(&self, offset: u64) -> Record {
         let index = (offset - self.whole.offset) as usize;
         let mut record = self.digests.clone();
         record.batch.parts[index] = self.whole.batch.parts[index].clone();

@@ -139,7 +139,7 @@ async fn reclaim_below(shared: &Shared, floors: &[Row]) -> Result<()> {
         let mut start = oldest.unwrap_or(end);
         while start < end {
             let expired = shared
-                .query(FIND_EXPIRED, &[&topic, &start, &end, &max_bytes])
+                .query(READ_RECORDS, &[&topic, &start, &end, &max_bytes])
                 .await?;
             let Some(newest) = expired.last() else {
                 break;
@@ -151,7 +151,7 @@ async fn reclaim_below(shared: &Shared, floors: &[Row]) -> Result<()> {
     Ok(())
 }
 
-/// Deletes the records in rows of [`FIND_EXPIRED`] with their pointers, and leaves their traces.
+/// Deletes the records in rows of [`READ_RECORDS`] with their pointers, and leaves their traces.
 async fn replace_with_traces(shared: &Shared, expired: &[Row]) -> Result<()> {
     let mut traces = Vec::new();
     let mut pointer_keys = Vec::new();
@@ -194,7 +194,7 @@ pub(super) const FIND_FLOORS: &str = "
     ) AS floors ORDER BY key";
 
 /// Returns at least one record, and ends with the one that takes the page past `$4` bytes.
-pub(super) const FIND_EXPIRED: &str = "
+pub(super) const READ_RECORDS: &str = "
     SELECT record, serial, last FROM (
         SELECT *, sum(length(record)) OVER (ORDER BY last) - length(record) AS before FROM (
             SELECT record, serial, last FROM termlink_records

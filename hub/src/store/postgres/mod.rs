@@ -3,6 +3,7 @@
 //! Commits go to the `supervisor` task, which hands them to the `writer` in groups and reconnects
 //! after a failure. Everything else uses the connections in `pool`.
 
+mod backfill;
 mod cleanup;
 mod connection;
 mod database;
@@ -65,13 +66,20 @@ impl Postgres {
         let supervisor = TaskTracker::new();
         supervisor.spawn(supervisor::run(shared.clone(), connections, commit_queue));
 
-        Ok(Self {
+        let store = Self {
             lookups: Lookups::start(shared.clone()),
             shared,
             commits: Mutex::new(Some(commits)),
             turns: Arc::new(Semaphore::new(POOL_SIZE - 1)),
             supervisor,
-        })
+        };
+
+        if let Err(error) = backfill::complete_log(&store).await {
+            tracing::warn!(
+                "`termlink log` lacks some older messages until the next start: {error}"
+            );
+        }
+        Ok(store)
     }
 
     /// Runs `work` in a task of its own, so that a client which stalls its request cannot hold a

@@ -203,7 +203,7 @@ pub(super) fn to_bigint(number: u64) -> i64 {
     number.try_into().unwrap_or(i64::MAX)
 }
 
-const SET_VALUES: &str = "
+pub(super) const SET_VALUES: &str = "
     INSERT INTO termlink_values SELECT * FROM unnest($1::text[], $2::bytea[])
     ON CONFLICT (key) DO UPDATE SET value = excluded.value";
 

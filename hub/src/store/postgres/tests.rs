@@ -1,4 +1,4 @@
-use super::cleanup::{DELETE_OLD_TRACES, FIND_EXPIRED, FIND_FLOORS, REPLACE_WITH_TRACES};
+use super::cleanup::{DELETE_OLD_TRACES, FIND_FLOORS, READ_RECORDS, REPLACE_WITH_TRACES};
 use super::connection::Connection;
 use super::lookups::GET_VALUES;
 use super::*;
@@ -53,7 +53,7 @@ async fn a_query_of_100_000_rows_reads_only_the_pages_that_it_needs() {
             (SCAN_DOWN, "'floor/', 'floor0', 10"),
             (READ_PAGE, "'log', 500, 766, 510, 100000"),
             (FIND_FLOORS, "'floor/', 'floor0', 10"),
-            (FIND_EXPIRED, "'log', 0, 90000, 100000"),
+            (READ_RECORDS, "'log', 0, 90000, 100000"),
             (REPLACE_WITH_TRACES, "'{x}', '{1}', '{1}', '{x}', '{a/1}'"),
             (DELETE_OLD_TRACES, "90000, 10"),
         ] {

@@ -10,7 +10,7 @@ use super::Table;
 use crate::model::schema::Key;
 
 /// Raise this whenever keys or derived values change. Every hub then rebuilds its index.
-const LAYOUT: u32 = 3;
+const LAYOUT: u32 = 4;
 
 /// An index as a start finds it on disk.
 pub(super) struct SavedIndex {

@@ -1,0 +1,20 @@
+use termlink_client::Result;
+
+use crate::claims::{Checkout, ClaimsView};
+use crate::context::Context;
+
+/// List who has claimed what in this repository
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {}
+
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        let checkout = Checkout::here()?;
+        let claims = cx.connect().await?.claims(checkout.repository).await?;
+
+        let view = ClaimsView { claims };
+        cx.out.result(&view, || {
+            view.text("Nothing is claimed in this repository.")
+        })
+    }
+}

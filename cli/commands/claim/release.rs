@@ -1,0 +1,35 @@
+use std::path::PathBuf;
+
+use termlink_client::Result;
+
+use crate::claims::{Checkout, ClaimsView};
+use crate::context::Context;
+use crate::ui::render::{escape_terminal, joined};
+
+/// End your claims on these paths and below them
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// A file or folder [default: all your claims in this repository]
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+}
+
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        let checkout = Checkout::here()?;
+        let paths = checkout.paths(&self.paths)?;
+
+        let client = cx.connect().await?;
+        let claims = client.release_claims(checkout.repository, paths).await?;
+
+        let view = ClaimsView { claims };
+        cx.out.result(&view, || {
+            if view.claims.is_empty() {
+                let me = &client.identity().address;
+                return format!("{me} has no such claim; `termlink claim list` shows them all.");
+            }
+            let paths = joined(view.claims.iter().map(|claim| &claim.path));
+            format!("released {}", escape_terminal(&paths))
+        })
+    }
+}

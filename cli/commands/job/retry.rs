@@ -1,0 +1,31 @@
+use termlink_client::{JobTarget, Result};
+
+use super::JobArg;
+use super::launch::Launch;
+use crate::context::Context;
+use crate::jobs;
+use crate::ui::observer::Stderr;
+
+/// Start a job that has ended once more, as a new job with the same brief, files and terms
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    job: JobArg,
+    /// Give it to this agent or tag:T instead
+    #[arg(long, value_name = "TARGET", value_parser = jobs::parse_target)]
+    to: Option<JobTarget>,
+    #[command(flatten)]
+    launch: Launch,
+}
+
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        let (client, id) = self.job.connect(cx).await?;
+
+        let mut job = client.job_again(id, &Stderr).await?;
+        if let Some(target) = self.to {
+            job.target = target;
+        }
+        self.launch.run(cx, &client, job).await
+    }
+}

@@ -1,0 +1,18 @@
+use termlink_client::Result;
+
+use crate::context::Context;
+
+/// Show who owns this host
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {}
+
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        let client = cx.connect_to_manage().await?;
+        let host = client.identity().host();
+
+        let all = client.ownerships().await?;
+        let ownership = all.into_iter().find(|ownership| ownership.host() == host);
+        super::print(cx, &client, ownership.map(|ownership| ownership.owner))
+    }
+}

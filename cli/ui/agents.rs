@@ -1,0 +1,164 @@
+//! A list of agents, as JSON and as a table.
+
+use serde::Serialize;
+use termlink_client::api::{Activity, ListUnread, Presence, WorkerStatus};
+use termlink_client::job::capability;
+use termlink_client::{Client, Fingerprint, Millis, Name, Result};
+
+use super::render::{ago, joined, table};
+
+#[derive(Serialize)]
+pub(crate) struct AgentsView {
+    sessions: Vec<AgentView>,
+}
+
+impl AgentsView {
+    /// Adds to each agent what it offers as a worker, and for a person how much mail it has unread.
+    pub(crate) async fn new(client: &Client, agents: &[Presence]) -> Result<Self> {
+        let counts = async {
+            match client.identity().address.agent {
+                None => client.call(ListUnread {}).await,
+                Some(_) => Ok(Default::default()),
+            }
+        };
+        let (mut workers, unread) = tokio::try_join!(client.workers(agents), counts)?;
+
+        let mut sessions = Vec::new();
+        for agent in agents {
+            let mut view = AgentView::new(agent);
+            if let Some(id) = &agent.fingerprint {
+                view.worker = workers.remove(id);
+                view.unread = unread.get(id).copied();
+            }
+            sessions.push(view);
+        }
+        Ok(Self { sessions })
+    }
+
+    pub(crate) fn table(&self, now: Millis) -> String {
+        let header = [
+            "AGENT",
+            "STATE",
+            "WAKEABLE",
+            "UNREAD",
+            "TAKES",
+            "TAGS",
+            "DIRECTORY",
+        ];
+        table(header, self.sessions.iter().map(|agent| agent.row(now)))
+    }
+}
+
+#[derive(Serialize)]
+struct AgentView {
+    display_name: String,
+    host: Name,
+    /// `worker` or `agent`.
+    kind: &'static str,
+    state: &'static str,
+    last_seen: Option<Millis>,
+    activity: Activity,
+    /// Whether new mail starts a turn without a person.
+    wakeable: bool,
+    tags: Vec<Name>,
+    capabilities: Vec<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    worker: Option<WorkerStatus>,
+    /// Only the agent's person, that host's owner and an admin are told.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unread: Option<u64>,
+    metadata: AgentMetadata,
+    #[serde(skip)]
+    presence: Presence,
+}
+
+impl AgentView {
+    fn new(agent: &Presence) -> Self {
+        Self {
+            display_name: agent.address.display_name(),
+            host: agent.address.host.clone(),
+            kind: if agent.is_worker() { "worker" } else { "agent" },
+            state: if agent.online { "online" } else { "offline" },
+            last_seen: agent.last_seen,
+            activity: agent.activity,
+            wakeable: agent.is_wakeable(),
+            tags: agent.tags.clone(),
+            capabilities: work_capabilities(agent),
+            worker: None,
+            unread: None,
+            metadata: AgentMetadata {
+                cwd: agent.cwd.clone(),
+                identity_fingerprint: agent.fingerprint,
+            },
+            presence: agent.clone(),
+        }
+    }
+
+    fn row(&self, now: Millis) -> [String; 7] {
+        let directories = match &self.worker {
+            Some(worker) => joined(&worker.roots),
+            None => joined(&self.metadata.cwd),
+        };
+        [
+            self.presence.address.to_string(),
+            self.state_text(now),
+            self.wakeable_text().to_owned(),
+            self.unread
+                .map_or("-".to_owned(), |count| count.to_string()),
+            joined(&self.capabilities),
+            joined(&self.tags),
+            directories,
+        ]
+    }
+
+    fn state_text(&self, now: Millis) -> String {
+        let agent = &self.presence;
+        if agent.fingerprint.is_none() {
+            return "revoked".to_owned();
+        }
+        if !agent.online {
+            return match agent.last_seen {
+                Some(seen) => format!("offline, seen {}", ago(seen, now)),
+                None => "offline".to_owned(),
+            };
+        }
+
+        match (&self.worker, agent.activity) {
+            (Some(worker), _) => {
+                format!(
+                    "online, worker, {} of {} busy",
+                    worker.running, worker.max_jobs
+                )
+            }
+            _ if agent.is_worker() => "online, worker".to_owned(),
+            (_, Activity::Idle) => "online, idle".to_owned(),
+            (_, Activity::Busy) => "online, busy".to_owned(),
+            (_, Activity::Unknown) => "online".to_owned(),
+        }
+    }
+
+    fn wakeable_text(&self) -> &'static str {
+        // A harness always says which it is, unless it or the hub runs an older termlink.
+        let has_hooks = self.activity != Activity::Unknown;
+        if self.wakeable {
+            "yes"
+        } else if has_hooks && !self.presence.can(capability::NEEDS_PROMPT) {
+            "unknown"
+        } else {
+            "no"
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct AgentMetadata {
+    cwd: Option<String>,
+    identity_fingerprint: Option<Fingerprint>,
+}
+
+/// The kinds of work that an agent takes, without the capabilities that say how to reach it.
+pub(crate) fn work_capabilities(agent: &Presence) -> Vec<Name> {
+    let mut names = agent.capabilities.clone();
+    names.retain(|name| !capability::is_about_reach(name));
+    names
+}

@@ -1,0 +1,66 @@
+//! Claims, by which agents tell each other which files they are working on.
+
+use termlink_protocol::api::{Claim, ListClaims, ReleaseClaims, TakeClaims};
+use termlink_protocol::{ClaimPath, Code, Name, Result};
+
+use crate::Client;
+
+impl Client {
+    /// Claims all of the request's paths, or fails with [`Code::Conflict`] and claims none.
+    ///
+    /// A claim is advice, and blocks no edit. It ends on release, at its time limit, or with the
+    /// session in which it was taken.
+    ///
+    /// ```no_run
+    /// # use termlink_client::{Client, Result, api::TakeClaims};
+    /// # async fn example(client: Client) -> Result<()> {
+    /// let request = TakeClaims::new("my-project".parse()?, vec!["src/parser".parse()?]);
+    /// client.take_claims(request).await?;
+    /// # Ok(()) }
+    /// ```
+    pub async fn take_claims(&self, request: TakeClaims) -> Result<Vec<Claim>> {
+        self.call(request).await
+    }
+
+    /// Like [`take_claims`](Self::take_claims), and waits until no other claim is in the way.
+    pub async fn take_claims_when_free(&self, request: TakeClaims) -> Result<Vec<Claim>> {
+        let list = |known| ListClaims::new(request.repository.clone(), known);
+        loop {
+            // The version comes first, so that a release just after the attempt is not missed.
+            let version = self.call(list(None)).await?.version;
+            let conflict = match self.call(request.clone()).await {
+                Err(error) if error.code == Code::Conflict => error,
+                outcome => return outcome,
+            };
+
+            // The claim that is in the way may have come and gone between the two.
+            let retry = tokio::time::timeout(RETRY_AFTER, self.wait(list(Some(version))));
+            match retry.await {
+                Ok(Err(error)) if error.code == Code::TimedOut => {
+                    return Err(Code::TimedOut
+                        .error(format!("the time ran out: {conflict}"))
+                        .hint(conflict.hint));
+                }
+                Ok(Err(error)) => return Err(error),
+                _ => {}
+            }
+        }
+    }
+
+    /// Ends this identity's claims on `paths` and below them, or with no paths all of them.
+    pub async fn release_claims(
+        &self,
+        repository: Name,
+        paths: Vec<ClaimPath>,
+    ) -> Result<Vec<Claim>> {
+        self.call(ReleaseClaims::new(repository, paths)).await
+    }
+
+    /// The claims that hold in a repository, by path.
+    pub async fn claims(&self, repository: Name) -> Result<Vec<Claim>> {
+        Ok(self.call(ListClaims::new(repository, None)).await?.claims)
+    }
+}
+
+/// How long a waiting taker goes without trying again, if it hears of no change.
+const RETRY_AFTER: std::time::Duration = std::time::Duration::from_secs(10);

@@ -1,0 +1,73 @@
+//! A host's owner: another host, whose person reads and answers what this host's person does.
+
+use termlink_protocol::api::{Identify, Ownership, PageOwners, SetOwner};
+use termlink_protocol::job::Job;
+use termlink_protocol::ownership::OwnerGrant;
+use termlink_protocol::{Address, Code, Identity, Result, Target};
+
+use crate::Client;
+
+impl Client {
+    /// Names the owner of this host, in place of any earlier one. Only the host's person may.
+    ///
+    /// ```no_run
+    /// # async fn example(client: termlink_client::Client) -> termlink_client::Result<()> {
+    /// client.set_owner("@desk".parse()?).await?;
+    /// # Ok(()) }
+    /// ```
+    pub async fn set_owner(&self, owner: Target) -> Result<Identity> {
+        // An owner is always a host, so a bare name means one.
+        let target = match owner {
+            Target::Name(host) => Target::Address(Address::person(host)),
+            other => other,
+        };
+        let owner = self.resolve(target.clone()).await?;
+        if matches!(target, Target::Fingerprint(wanted) if wanted != owner.fingerprint()) {
+            return Err(Code::Damaged.error(format!("the hub gave another key for {target}")));
+        }
+
+        let grant = OwnerGrant::sign(&self.inner.key, &self.hub_key(), &owner.key);
+        self.call(SetOwner::new(Some((owner.fingerprint(), grant))))
+            .await?;
+        Ok(owner)
+    }
+
+    /// Leaves this host without an owner, at once. It is safe to repeat.
+    pub async fn clear_owner(&self) -> Result<()> {
+        self.call(SetOwner::new(None)).await
+    }
+
+    /// Every host that has an owner. An older hub has none.
+    pub async fn ownerships(&self) -> Result<Vec<Ownership>> {
+        if !self.hub_knows::<PageOwners>() {
+            return Ok(Vec::new());
+        }
+
+        let page = |after| {
+            let mut request = PageOwners::default();
+            request.after = after;
+            request
+        };
+        self.all_pages(page).await
+    }
+
+    /// The grant by which this person answers a job's question as the owner of either side's host.
+    pub(crate) async fn grant_for(&self, job: &Job) -> Result<Option<OwnerGrant>> {
+        let me = self.identity().fingerprint();
+        if me == job.requester_id || self.identity().address.agent.is_some() {
+            return Ok(None);
+        }
+
+        let mut hosts = Vec::new();
+        for fingerprint in [job.requester_id].into_iter().chain(job.owner_id) {
+            hosts.push(self.call(Identify { fingerprint }).await?.host());
+        }
+        if hosts.contains(&me) {
+            return Ok(None);
+        }
+
+        let mut all = self.ownerships().await?.into_iter();
+        let mine = all.find(|one| one.owner_id == me && hosts.contains(&one.host()));
+        Ok(mine.map(|ownership| ownership.grant))
+    }
+}

@@ -1,0 +1,79 @@
+//! What workers offer, and how busy they are.
+
+use std::collections::BTreeMap;
+
+use termlink_protocol::api::{DescribeWorker, WorkerStatus};
+use termlink_protocol::job::State;
+use termlink_protocol::limits::{self, LIST_ITEMS, NAME_BYTES, TEXT_BYTES};
+use termlink_protocol::{Fingerprint, Result};
+
+use crate::Hub;
+use crate::model::schema;
+use crate::service::Principal;
+
+impl Principal {
+    pub(crate) async fn describe_worker(&self, request: DescribeWorker) -> Result<()> {
+        limits::check("roots", request.roots.len(), LIST_ITEMS)?;
+        limits::check(
+            "bytes in the roots",
+            request.roots.iter().map(String::len).sum(),
+            2 * TEXT_BYTES,
+        )?;
+        limits::check(
+            "bytes in the anchor",
+            request.anchor.started.len(),
+            NAME_BYTES,
+        )?;
+
+        let mut tx = self.hub.transaction();
+        tx.put(schema::worker(self.identity.fingerprint()), &request);
+        tx.commit().await?;
+        Ok(())
+    }
+}
+
+impl Hub {
+    pub(crate) async fn get_workers(
+        &self,
+        agents: Vec<Fingerprint>,
+    ) -> Result<BTreeMap<Fingerprint, WorkerStatus>> {
+        limits::check("agents", agents.len(), LIST_ITEMS)?;
+
+        let mut workers = BTreeMap::new();
+        for agent in agents {
+            if let Some(description) = self.worker_description(agent).await? {
+                let mut status = WorkerStatus::default();
+                status.roots = description.roots;
+                status.max_jobs = description.max_jobs;
+                status.running = self.count_running_jobs(agent).await?;
+                workers.insert(agent, status);
+            }
+        }
+        Ok(workers)
+    }
+
+    /// What an agent has said of itself as a worker, if that is about its latest session.
+    pub(super) async fn worker_description(
+        &self,
+        agent: Fingerprint,
+    ) -> Result<Option<DescribeWorker>> {
+        let Some(profile) = self.get(&schema::profile(agent)).await? else {
+            return Ok(None);
+        };
+        let description = self.get(&schema::worker(agent)).await?;
+        Ok(description.filter(|description| description.anchor == profile.anchor))
+    }
+
+    async fn count_running_jobs(&self, worker: Fingerprint) -> Result<u64> {
+        let mut running = 0;
+        for id in self.list(schema::active_jobs_of(worker)).await? {
+            if let Some(record) = self.find_job(id).await?
+                && record.job.state == State::Working
+                && record.job.owner_id == Some(worker)
+            {
+                running += 1;
+            }
+        }
+        Ok(running)
+    }
+}
