@@ -128,7 +128,7 @@ pub(super) fn only_its_own_inbox_is_approved(lab: &Lab) {
     );
 
     let anothers = (lab.program.shell)("termlink agent inbox --as @laptop");
-    call(lab.request_with("No mail for coder"), anothers);
+    call(lab.request_with("has no unread mail"), anothers);
     window.await_text(lab.program.shell_approval[0].0, &[]);
 }
 
