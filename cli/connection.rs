@@ -4,7 +4,10 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use termlink_client::api::Discover;
-use termlink_client::{Client, Code, Membership, Name, Observer, Patience, Queued, Result};
+use termlink_client::{
+    Client, Code, Membership, Name, Observer, Patience, Queued, Result, is_transient,
+};
+use tokio::time::Instant;
 
 use crate::ui::hints;
 use crate::ui::observer::Stderr;
@@ -26,6 +29,31 @@ pub(crate) async fn connect_to_send(hub: &Membership, agent: Option<Name>) -> Re
         return Err(hints::for_send(&failure));
     }
     Ok(client)
+}
+
+/// Connects for a command that stays up, which may start before the hub or the network does.
+/// Only `--timeout` limits the wait.
+pub(crate) async fn wait_for_hub(hub: &Membership, agent: Option<Name>) -> Result<Client> {
+    let deadline = match hub.patience() {
+        Patience::Until(deadline) => Some(deadline),
+        Patience::Each(_) => None,
+    };
+
+    let mut last_warning = None;
+    loop {
+        let error = match open(hub, agent.clone()).await {
+            Err(error) if is_transient(&error) => error,
+            outcome => return outcome,
+        };
+        if deadline.is_some_and(|deadline| Instant::now() + CONNECT_INTERVAL >= deadline) {
+            return Err(error);
+        }
+
+        if last_warning.replace(error.code) != Some(error.code) {
+            warn(format_args!("{error}; waiting for the hub"));
+        }
+        tokio::time::sleep(CONNECT_INTERVAL).await;
+    }
 }
 
 /// Fails if connecting as `name` would enrol a new agent although another host has one of that
@@ -82,4 +110,5 @@ async fn open(hub: &Membership, agent: Option<Name>) -> Result<Client> {
     connected.map_err(|error| hints::for_lost_host_key(error, hub))
 }
 
+const CONNECT_INTERVAL: Duration = Duration::from_secs(1);
 const FLUSH_INTERVAL: Duration = Duration::from_secs(1);

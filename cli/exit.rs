@@ -101,7 +101,7 @@ fn guessed_command(problem: &clap::Error) -> Option<Error> {
 }
 
 /// The first paragraph of clap's message, on one line.
-fn summary(problem: &clap::Error) -> String {
+pub(crate) fn summary(problem: &clap::Error) -> String {
     if problem.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
         return "a command is missing".to_owned();
     }

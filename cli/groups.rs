@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use futures_util::future::join_all;
+use schemars::JsonSchema;
 use serde::Serialize;
 use termlink_client::api::Stage;
 use termlink_client::job::capability;
@@ -26,7 +27,7 @@ pub(crate) async fn settle(client: &Client, recipient: Recipient) -> Result<Reci
 }
 
 /// What became of a message to a group.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub(crate) struct GroupSent {
     sent: Vec<MemberSent>,
     /// The id under which a retry reaches only those who lack the message.
@@ -148,7 +149,7 @@ impl GroupSent {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct MemberSent {
     target: Address,
     #[serde(flatten)]
@@ -158,6 +159,7 @@ struct MemberSent {
     #[serde(skip_serializing_if = "Option::is_none")]
     state: Option<Stage>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
     answer: Option<MessageWithFiles>,
 }
 

@@ -8,6 +8,7 @@ mod connection;
 mod console;
 mod context;
 mod exit;
+mod gateway;
 mod groups;
 mod handoff;
 mod harness;

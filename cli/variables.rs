@@ -10,11 +10,17 @@ pub(crate) const AGENT: &str = "TERMLINK_AGENT_ID";
 pub(crate) const TIMEOUT: &str = "TERMLINK_TIMEOUT";
 /// Names the jump's directory in a wormhole's new window.
 pub(crate) const WORMHOLE: &str = "TERMLINK_WORMHOLE";
+/// Set in a service to the name of its unit.
+pub(crate) const SERVICE: &str = "TERMLINK_SERVICE";
 /// A worker sets this for the program that it runs.
 pub(crate) const JOB: &str = worker_env::JOB;
 
 /// What must reach termlink through a harness that filters the environment of its children.
-pub(crate) const PASSED_THROUGH: [&str; 11] = [
+pub(crate) fn passed_through() -> Vec<&'static str> {
+    [&CONTEXT[..], &PROXY].concat()
+}
+
+const CONTEXT: [&str; 11] = [
     HOME,
     HUB,
     AGENT,
@@ -26,6 +32,17 @@ pub(crate) const PASSED_THROUGH: [&str; 11] = [
     WORMHOLE,
     "TMUX",
     "TMUX_PANE",
+];
+
+/// The variables that name a forward proxy.
+pub(crate) const PROXY: [&str; 7] = [
+    "https_proxy",
+    "HTTPS_PROXY",
+    "http_proxy",
+    "all_proxy",
+    "ALL_PROXY",
+    "no_proxy",
+    "NO_PROXY",
 ];
 
 /// A variable's value, unless it is unset or empty.

@@ -12,7 +12,6 @@ fn it_needs_the_secret_and_its_own_host_and_origin_and_shows_only_what_the_user_
     let laptop = team.join("laptop");
 
     let console = laptop.spawn("console --json");
-    let own = laptop.id("@laptop");
     let url = text(&console.next()["url"]);
     let without_scheme = &url["http://".len()..];
     let (address, path) = without_scheme.split_at(without_scheme.find('/').unwrap());
@@ -21,30 +20,30 @@ fn it_needs_the_secret_and_its_own_host_and_origin_and_shows_only_what_the_user_
     let origin = format!("Origin: http://{address}");
     let send = |head: &[&str], body| http(TcpStream::connect(address).unwrap(), head, body);
     let page = format!("GET {path}");
-    let post = format!("POST {path}ask");
+    let post = format!("POST {path}v1/topics/agent-chat-arc/messages");
 
     assert_has(&send(&[&page, &host], "").1, "default-src 'none'");
 
     let refused: [&[&str]; 6] = [
         &["GET /", &host],
-        &["POST /0123/ask", &host, &origin],
+        &["GET /0123/v1/topics", &host, &origin],
         &[&page, "Host: example.org"],
         &[&page, "Host: localhost.example.org"],
         &[&post, &host, "Origin: http://127.0.0.1:1"],
         &[&post, &host, "Origin: null"],
     ];
     for head in refused {
-        assert_eq!(send(head, r#"{"ask":"status"}"#).0, 403, "{head:?}");
+        assert_eq!(send(head, "hello").0, 403, "{head:?}");
     }
 
-    let ask = |body| send(&[&post, &host, &origin], body).1;
-    assert!(ask(r#"{"ask":"topics"}"#).contains("agent-chat-arc"));
-    assert!(!ask(r#"{"ask":"topics"}"#).contains("plans"));
-    assert_has(&ask(r#"{"ask":"page","topic":"plans"}"#), "forbidden");
-    assert_has(
-        &ask(r#"{"ask":"agents"}"#),
-        &format!(r#""unread":{{"{own}":0}}"#),
-    );
+    assert_eq!(send(&[&post, &host, &origin], "hello").0, 200);
+
+    let get = |route: &str| send(&[&format!("GET {path}{route}"), &host], "").1;
+    assert_has(&get("v1/topics"), "agent-chat-arc");
+    assert!(!get("v1/topics").contains("plans"));
+    assert_has(&get("v1/topics/plans/messages"), "forbidden");
+    assert_has(&get("v1/agents?all=true"), "private");
+    assert!(!get("v1/agents?all=true").contains("unread"));
 }
 
 /// `SCREENSHOTS=DIR` keeps a picture of each view, and `MESSAGES=1000000` makes the long topic longer.

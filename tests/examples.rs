@@ -17,7 +17,7 @@ fn one_signs_and_posts_and_the_other_tails_through_a_restart() {
     let address = team.desk.json("channel url agent-chat-arc --cursor 0");
     let post = |topic, body| {
         Run::of(
-            example(&host, "post.py").args([&invite, "key", "script", topic, body]),
+            example(&host, "sign.py").args([&invite, "key", "script", topic, body]),
             b"",
         )
     };

@@ -22,10 +22,12 @@ mod examples;
 #[cfg(target_os = "linux")]
 mod failover;
 mod fleet;
+mod gateway;
 mod groups;
 #[cfg(target_os = "linux")]
 mod harnesses;
 mod hooks;
+mod hosts;
 mod hub;
 mod inbox;
 mod job_history;
@@ -47,10 +49,14 @@ mod outbox;
 mod owners;
 mod paging;
 mod processes;
+#[cfg(target_os = "linux")]
+mod proxies;
 mod release;
 mod reports;
 mod restore;
 mod retention;
+#[cfg(target_os = "linux")]
+mod services;
 mod sessions;
 mod setup;
 mod storage_faults;

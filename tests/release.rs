@@ -224,3 +224,17 @@ fn assert_ready(process: &Background) {
 }
 
 const NOTE: &str = "## Focus\nFinish the parser.\n";
+
+#[test]
+#[ignore = "needs the released binary, named by TERMLINK_TEST_RELEASED"]
+fn discover_and_doctor_show_a_host_that_runs_the_release() {
+    let team = Team::new();
+    let laptop = join(&team, Host::released());
+    let _online = [laptop.register("old"), team.desk.register("new")];
+
+    let outdated =
+        |name| team.desk.json(&format!("discover --name {name}"))["sessions"][0]["outdated"].take();
+    assert_eq!(outdated("old"), true);
+    assert_eq!(outdated("new"), Value::Null);
+    assert_has(&team.desk.run("doctor").stdout, "laptop");
+}

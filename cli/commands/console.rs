@@ -47,7 +47,7 @@ impl Args {
 
         tokio::select! {
             () = stop.requested() => Ok(()),
-            ended = console.serve(listener) => ended,
+            never = console.serve(listener) => match never {},
         }
     }
 }

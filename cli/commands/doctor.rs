@@ -2,10 +2,10 @@ use std::os::unix::fs::PermissionsExt;
 
 use futures_util::future::OptionFuture;
 use serde::Serialize;
-use termlink_client::api::Discover;
+use termlink_client::api::{Discover, Standing, Status};
 use termlink_client::files::IoContext;
 use termlink_client::{
-    Client, Code, Destination, Draft, Error, Membership, Name, Outgoing, Result,
+    Client, Code, Destination, Draft, Error, Membership, Name, Outgoing, Result, is_older,
 };
 
 use crate::connection::connect;
@@ -53,6 +53,10 @@ impl Args {
         let installed = installed_harnesses(cx);
         report.add("hooks", Some(hooks(&installed)));
         report.add("versions", versions(&installed).await);
+        report.add(
+            "hosts",
+            OptionFuture::from(client.as_ref().map(host_versions)).await,
+        );
         report.add("outbox", caller.as_ref().ok().map(|(_, hub)| outbox(hub)));
         report.add(
             "round trip",
@@ -91,7 +95,11 @@ impl Report {
                 let fingerprint = membership.profile.hub.fingerprint();
                 let agent = client.identity().address.agent.as_ref();
                 (
-                    passed(format!("answers at {}", client.endpoint())),
+                    passed(format!(
+                        "answers at {}, {}",
+                        client.endpoint(),
+                        route(client)
+                    )),
                     passed(format!("it holds the key of hub {fingerprint}")),
                     Some(identity(membership, agent)),
                 )
@@ -143,6 +151,15 @@ impl Check {
             self.detail.clone(),
         ])
         .chain(fix)
+    }
+}
+
+fn route(client: &Client) -> String {
+    match (client.endpoint().is_reverse_proxy(), client.proxy()) {
+        (false, None) => "directly".to_owned(),
+        (true, None) => "through a tunnel".to_owned(),
+        (false, Some(proxy)) => format!("through the proxy {proxy}"),
+        (true, Some(proxy)) => format!("through a tunnel and the proxy {proxy}"),
     }
 }
 
@@ -247,6 +264,37 @@ async fn versions(installed: &Installations) -> Option<Result<Finding>> {
     }
     let advice = "Upgrade it. termlink is not tested with that version, and mail may not reach it.";
     Some(Ok((joined(outdated), Some(advice))))
+}
+
+/// Names the hub and the hosts that run an older termlink than the hub or this program does.
+async fn host_versions(client: &Client) -> Result<Finding> {
+    let (status, mut hosts) = tokio::try_join!(client.call(Status {}), client.members())?;
+    hosts.retain(|host| host.identity.address.agent.is_none() && host.standing == Standing::Active);
+    let ids: Vec<_> = hosts
+        .iter()
+        .map(|host| host.identity.fingerprint())
+        .collect();
+    let versions = client.versions(&ids).await?;
+
+    let mut outdated = Vec::new();
+    if is_older(&status.version, env!("CARGO_PKG_VERSION")) {
+        outdated.push(format!("the hub runs {}", status.version));
+    }
+    for (host, id) in hosts.iter().zip(&ids) {
+        if let Some(found) = versions.get(id).filter(|found| found.is_outdated) {
+            outdated.push(format!("{} runs {}", host.identity.address, found.version));
+        }
+    }
+
+    if outdated.is_empty() {
+        return Ok((
+            format!("none runs a termlink older than {}", status.version),
+            None,
+        ));
+    }
+    let advice =
+        "Upgrade termlink there, the hub first. An older version lacks the newer features.";
+    Ok((joined(outdated), Some(advice)))
 }
 
 fn outbox(hub: &Membership) -> Result<Finding> {

@@ -15,8 +15,8 @@ pub(crate) struct Args {
     /// This host's name on the hub [default: the machine's name, with a number if that is taken]
     #[arg(long, value_name = "HOST")]
     name: Option<Name>,
-    /// Reach the hub here and not at the invite's addresses, as through a tunnel
-    #[arg(long, value_name = "HOST:PORT")]
+    /// Reach the hub here and not at the invite's addresses: HOST:PORT, or a reverse proxy's URL
+    #[arg(long, value_name = "ADDRESS")]
     url: Vec<Endpoint>,
 }
 
@@ -42,6 +42,7 @@ impl Args {
             None => machine_name()?.with_suffixes().collect(),
         };
 
+        let earlier_hubs = cx.home.hubs()?;
         let hub = cx.home.join(&invite, names).await?;
         let owner = match self.invitation.owner {
             Some(inviter) => name_owner(&hub, inviter).await?,
@@ -57,7 +58,10 @@ impl Args {
         };
         let host = &joined.host;
 
-        if self.name.is_some_and(|name| name != *host) {
+        let was_member = earlier_hubs
+            .iter()
+            .any(|earlier| earlier.profile.hub == hub.profile.hub && earlier.profile.host == *host);
+        if was_member && self.name.is_some_and(|name| name != *host) {
             warn(format_args!(
                 "this home was already a member, and keeps its name {host}"
             ));

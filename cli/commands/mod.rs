@@ -28,6 +28,7 @@ mod console;
 mod demo;
 pub(crate) mod discover;
 mod doctor;
+mod gateway;
 mod handoff;
 mod hold;
 mod hook;
@@ -35,6 +36,7 @@ mod hub;
 mod identity;
 mod job;
 mod join;
+mod leave;
 mod log;
 mod man;
 mod mcp;
@@ -43,6 +45,7 @@ mod owner;
 mod register;
 mod search;
 pub(crate) mod sending;
+mod service;
 mod setup;
 mod skill;
 mod supervise;
@@ -62,6 +65,7 @@ commands! {
     #[command(subcommand)]
     Hub => hub,
     Join => join,
+    Leave => leave,
     Register => register,
     Unregister => unregister,
     Whoami => whoami,
@@ -91,9 +95,15 @@ commands! {
     Wormhole => wormhole,
     Search => search,
     Console => console,
+    /// Let programs and agents without termlink use the hub over HTTP
+    #[command(subcommand)]
+    Gateway => gateway,
     Outbox => outbox,
     Identity => identity,
     Setup => setup,
+    /// Keep a worker, a gateway or a hub running, also after a reboot
+    #[command(subcommand)]
+    Service => service,
     Hook => hook,
     Mcp => mcp,
     /// List and print the skills that `setup` installs

@@ -8,7 +8,7 @@ use termlink_client::{Name, Patience, Result, Target};
 
 use super::register::Online;
 use crate::agent::sessions::LocalSession;
-use crate::connection::keep_flushing;
+use crate::connection::{keep_flushing, wait_for_hub};
 use crate::context::Context;
 use crate::harness::Harness;
 use crate::sys::process::Process;
@@ -75,7 +75,10 @@ impl Args {
         local.owns_cwd = false;
         let _claim = local.claim(&hub)?;
 
-        let client = hub.connect_as(self.name.clone()).await?;
+        let client = tokio::select! {
+            connected = wait_for_hub(&hub, Some(self.name.clone())) => connected?,
+            () = stop.requested() => return Ok(()),
+        };
         let dir = hub.dir().join("workers").join(self.name.as_str());
         let mut policy = Policy::new(
             &client,

@@ -1,20 +1,23 @@
-//! The console's web server: a fixed set of files and one route for requests, behind a secret.
+//! The console: a fixed set of files and the gateway's API, behind a secret.
 
-mod api;
-
+use std::convert::Infallible;
 use std::sync::Arc;
 
-use axum::body::Bytes;
-use axum::extract::{DefaultBodyLimit, State};
-use axum::http::{HeaderMap, Method, StatusCode, Uri, header};
+use axum::Router;
+use axum::extract::{Path, Request, State};
+use axum::http::{StatusCode, header};
+use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use termlink_client::Client;
 use termlink_client::protocol::Hash;
-use termlink_client::protocol::limits::JSON_MESSAGE_BYTES;
-use termlink_client::{Client, Code, Result};
 use tokio::net::TcpListener;
 
+use crate::gateway::caller::Caller;
+use crate::gateway::{api, server};
+
 pub(crate) struct Console {
-    client: Client,
+    caller: Caller,
     /// The secret goes in the path. A browser would send a cookie to every port of this machine.
     secret: String,
 }
@@ -22,7 +25,7 @@ pub(crate) struct Console {
 impl Console {
     pub(crate) fn new(client: Client) -> Self {
         Self {
-            client,
+            caller: Caller::at_console(client),
             secret: format!("{:032x}", rand::random::<u128>()),
         }
     }
@@ -31,52 +34,42 @@ impl Console {
         format!("/{}/", self.secret)
     }
 
-    pub(crate) async fn serve(self, listener: TcpListener) -> Result<()> {
-        let routes = axum::Router::new()
-            .fallback(respond)
-            .layer(DefaultBodyLimit::max(JSON_MESSAGE_BYTES))
-            .with_state(Arc::new(self));
-
-        let served = axum::serve(listener, routes).await;
-        served.map_err(|error| Code::Io.error(format!("the console has stopped: {error}")))
+    pub(crate) async fn serve(self, listener: TcpListener) -> Infallible {
+        let page = api::console_routes()
+            .route("/", get(async || file("index.html")))
+            .route("/{name}", get(async |Path(name): Path<String>| file(&name)));
+        let routes = Router::new()
+            .fallback_service(page)
+            .layer(from_fn_with_state(Arc::new(self), admit));
+        server::serve(listener, routes).await
     }
 
-    /// The file that a request names, if it has the secret and comes from the console's own page.
-    fn admit<'a>(&self, uri: &'a Uri, headers: &HeaderMap) -> Option<&'a str> {
-        let host = headers.get(header::HOST)?.to_str().ok()?;
-        // Any port will do, since the console may be reached through a tunnel.
-        let is_local = ["127.0.0.1", "localhost"].contains(&host.split(':').next()?);
-        let origin = headers.get(header::ORIGIN);
-        let is_same_origin = origin.is_none_or(|origin| *origin == format!("http://{host}"));
+    /// What follows the secret in a request's address, if it comes from the console's own page.
+    fn path_after_secret(&self, request: &Request) -> Option<String> {
+        let headers = request.headers();
+        let address = request.uri().path_and_query()?.as_str();
+        let (secret, rest) = address.strip_prefix('/')?.split_once('/')?;
 
-        let (secret, name) = uri.path().strip_prefix('/')?.split_once('/')?;
         // Hashes are compared, so that the time taken says nothing of the secret.
         let has_secret = Hash::of(&[secret.as_bytes()]) == Hash::of(&[self.secret.as_bytes()]);
-
-        if !(is_local && is_same_origin && has_secret) {
-            return None;
-        }
-        Some(if name.is_empty() { "index.html" } else { name })
+        let is_own_page = server::names_loopback(headers) && !server::is_cross_origin(headers);
+        (has_secret && is_own_page).then(|| format!("/{rest}"))
     }
 }
 
-async fn respond(
-    State(console): State<Arc<Console>>,
-    method: Method,
-    uri: Uri,
-    headers: HeaderMap,
-    body: Bytes,
-) -> Response {
-    let Some(name) = console.admit(&uri, &headers) else {
+async fn admit(State(console): State<Arc<Console>>, mut request: Request, next: Next) -> Response {
+    let path = console.path_after_secret(&request);
+    let Some(uri) = path.and_then(|path| path.parse().ok()) else {
         let advice = "Open the whole link that `termlink console` printed.";
         return response(StatusCode::FORBIDDEN, "text/plain", advice);
     };
 
-    if name == "ask" && method == Method::POST {
-        let document = api::answer(&console.client, &body).await;
-        return response(StatusCode::OK, "application/json", document);
-    }
+    *request.uri_mut() = uri;
+    request.extensions_mut().insert(console.caller.clone());
+    next.run(request).await
+}
 
+fn file(name: &str) -> Response {
     match FILES.iter().find(|(known, _)| *known == name) {
         Some((_, content)) => response(StatusCode::OK, content_type(name), *content),
         None => response(

@@ -94,7 +94,7 @@ impl Adapter for Codex {
 
         // Codex passes on only the variables that are named.
         let mut server = setup.server();
-        server["env_vars"] = json!([&variables::PASSED_THROUGH[..], &[CONFIG_VARIABLE]].concat());
+        server["env_vars"] = json!([&variables::passed_through()[..], &[CONFIG_VARIABLE]].concat());
         server["tool_timeout_sec"] = json!(TOOL_SECONDS);
 
         let dir = settings_dir(&setup.scope);

@@ -74,7 +74,7 @@ impl Adapter for Gemini {
         }
 
         // Where `GITHUB_SHA` is set, Gemini passes on only the variables that are listed.
-        for name in variables::PASSED_THROUGH {
+        for name in variables::passed_through() {
             let path = &["security", "environmentVariableRedaction", "allowed"];
             list_items.push(ListItem::new(path, name));
         }

@@ -81,8 +81,8 @@ fn grouped_commands(root: &Command) -> String {
 const GROUPS: &[(&str, &[&str])] = &[
     ("Every day", &["inbox", "send", "reply", "discover", "log", "search", "console"]),
     ("Work together", &["agent", "channel", "job", "claim", "handoff", "wormhole"]),
-    ("Put agents online", &["setup", "register", "unregister", "worker", "mcp", "hook", "skill"]),
-    ("Run or join a hub", &["demo", "hub", "join", "owner", "identity"]),
+    ("Put agents online", &["setup", "register", "unregister", "worker", "gateway", "service", "mcp", "hook", "skill"]),
+    ("Run or join a hub", &["demo", "hub", "join", "leave", "owner", "identity"]),
     ("When something is wrong", &["doctor", "whoami", "outbox"]),
     ("Other", &["bench", "completions", "man"]),
 ];
@@ -106,6 +106,7 @@ const GUESSES: &[(&[&str], &str)] = &[
     (&["delegate", "dispatch", "spawn", "run", "exec"], "`termlink job start AGENT TEXT` delegates work."),
     (&["start", "serve", "server", "init", "up"], "`termlink hub start --detach` starts a hub."),
     (&["stop", "down"], "`termlink hub stop` stops the hub."),
+    (&["restart"], "`termlink hub restart` restarts the hub."),
     (&["invite"], "`termlink hub invite` makes an invite."),
     (&["login", "connect"], "`termlink join INVITE` joins a hub."),
     (&["install", "vendor"], "`termlink setup HARNESS` sets a harness up."),

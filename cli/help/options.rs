@@ -41,6 +41,8 @@ const LOCAL: &[&str] = &[
     "hub migrate",
     "hub restore",
     "man",
+    "service list",
+    "service remove",
     "skill list",
 ];
 /// The commands that act for the whole host.
@@ -48,11 +50,15 @@ const AS_THE_HOST: &[&str] = &[
     "bench",
     "channel verify",
     "demo",
+    "gateway start",
+    "gateway token",
+    "hub restart",
     "hub set-url",
     "hub start",
     "hub status",
     "hub stop",
     "join",
+    "leave",
     "outbox",
     "outbox drop",
     "outbox flush",
@@ -62,7 +68,14 @@ const AS_THE_HOST: &[&str] = &[
     "unregister",
 ];
 /// The commands that have their hub from elsewhere.
-const OWN_HUB: &[&str] = &["channel verify", "demo", "hub start", "hub stop", "join"];
+const OWN_HUB: &[&str] = &[
+    "channel verify",
+    "demo",
+    "hub restart",
+    "hub start",
+    "hub stop",
+    "join",
+];
 const NO_WAIT: &[&str] = &[
     "channel verify",
     "demo",
@@ -72,7 +85,7 @@ const NO_WAIT: &[&str] = &[
     "setup",
     "whoami",
 ];
-const LONG_RUNNING: &[&str] = &["console", "hub start", "mcp", "worker"];
+const LONG_RUNNING: &[&str] = &["console", "gateway start", "hub start", "mcp", "worker"];
 
 #[cfg(test)]
 mod tests {

@@ -1,6 +1,5 @@
 //! What every tool needs for a call: its arguments, its patience and its result.
 
-use std::str::FromStr;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -12,10 +11,10 @@ use crate::ui::views::RetryView;
 use crate::ui::{hints, output};
 
 /// A tool's result.
-pub(super) struct Done {
+pub(crate) struct Done {
     pub(super) json: String,
     /// The mail that is read once the result has been written out.
-    pub(super) read: Vec<MessageId>,
+    pub(crate) read: Vec<MessageId>,
     /// Whether the result reports a failure.
     pub(super) is_error: bool,
 }
@@ -58,19 +57,6 @@ pub(super) fn send_failed(failure: &SendError) -> Result<Done> {
 /// A handle whose waits end before a harness gives up on the call.
 pub(super) fn waiting(client: &Client) -> Client {
     client.with_patience(Patience::Until(Instant::now() + LONGEST_WAIT))
-}
-
-/// Parses an optional argument.
-pub(super) fn parsed<T: FromStr<Err = Error>>(text: Option<String>) -> Result<Option<T>> {
-    match given(text) {
-        Some(text) => Ok(Some(text.parse()?)),
-        None => Ok(None),
-    }
-}
-
-/// Models often give an empty text for an argument that they mean to leave out.
-pub(super) fn given(text: Option<String>) -> Option<String> {
-    text.filter(|text| !text.is_empty())
 }
 
 /// This is under the shortest default tool timeout of a harness, which is 60 s.

@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 use termlink_client::api::{self, TakeClaims};
 use termlink_client::{Client, Code, LogQuery, Result, millis};
 
-use super::call::{Done, done, given, parsed, waiting};
+use super::call::{Done, done, waiting};
 use super::page::{MESSAGES, Page};
 use crate::claims::Checkout;
 use crate::ui::input::duration;
+use crate::ui::input::{given, parsed};
 use crate::ui::render::FROM_PEERS;
 use crate::ui::since::Since;
 

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use termlink_client::job::{Brief, Job, JobId, Report, Status};
 use termlink_client::{Client, Code, JobStep, Message, Result};
 
-use super::call::{Done, done, parsed, partly_done, waiting};
+use super::call::{Done, done, partly_done, waiting};
 use super::page::{MESSAGES, Page};
 use crate::jobs;
-use crate::ui::input;
+use crate::ui::input::{self, parsed};
 use crate::ui::observer::Stderr;
 use crate::ui::render::FROM_PEERS;
 

@@ -13,12 +13,12 @@ use termlink_client::{
     Target, Tracking,
 };
 
-use super::call::{Done, done, given, parsed, partly_done, send_failed, waiting};
+use super::call::{Done, done, partly_done, send_failed, waiting};
 use super::page::{Excerpt, MESSAGES, Page, read_ids};
 use crate::groups::GroupSent;
 use crate::ui::agents::AgentsView;
 use crate::ui::hints;
-use crate::ui::input::{self, Until};
+use crate::ui::input::{self, Until, given, parsed};
 use crate::ui::observer::Stderr;
 use crate::ui::render::FROM_PEERS;
 use crate::ui::since::Since;

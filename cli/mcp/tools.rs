@@ -1,9 +1,10 @@
 //! The list of tools, and their schemas.
 
+use rmcp::ErrorData;
 use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use schemars::JsonSchema;
 use serde_json::Value;
-use termlink_client::{Client, Code, Result};
+use termlink_client::{Client, Code, Error, Result};
 
 use super::arguments;
 use super::call::Done;
@@ -16,12 +17,14 @@ use crate::harness::Harness;
 use crate::harness::settings::Allow;
 
 /// The tools as one server offers them.
-pub(super) struct Toolbox {
+pub(crate) struct Toolbox {
     tools: Vec<Tool>,
     /// What the harness adds to calls for its own use.
     foreign_arguments: &'static [&'static str],
-    /// The tools that run without asking the user, and so must send no file.
+    /// The tools that must send no file of this host.
     text_only: Vec<&'static str>,
+    /// Why they must not.
+    refusal_of_files: Error,
 }
 
 impl Toolbox {
@@ -31,7 +34,26 @@ impl Toolbox {
         } else {
             Vec::new()
         };
+        let refusal = Code::Forbidden
+            .error("this tool runs without asking your user, so it sends no files")
+            .hint("Use the termlink command with `--attach`, or leave the files out.");
 
+        let mut toolbox = Self::without_files_in(text_only, refusal);
+        if let Some(harness) = harness {
+            toolbox.foreign_arguments = harness.adapter().own_tool_arguments();
+        }
+        toolbox
+    }
+
+    /// The tools for callers on other machines, whose paths would name this host's files.
+    pub(crate) fn for_remote_callers() -> Self {
+        let refusal = Code::Forbidden
+            .error("the gateway sends no files")
+            .hint("Put the text in the message.");
+        Self::without_files_in(NAMES.to_vec(), refusal)
+    }
+
+    fn without_files_in(text_only: Vec<&'static str>, refusal_of_files: Error) -> Self {
         let mut tools = describe_all();
         for tool in tools
             .iter_mut()
@@ -43,30 +65,28 @@ impl Toolbox {
             }
         }
 
-        let foreign_arguments = harness
-            .map(|harness| harness.adapter().own_tool_arguments())
-            .unwrap_or_default();
         Self {
             tools,
-            foreign_arguments,
+            foreign_arguments: &[],
             text_only,
+            refusal_of_files,
         }
     }
 
-    pub(super) fn list(&self) -> Vec<Tool> {
+    pub(crate) fn list(&self) -> Vec<Tool> {
         self.tools.clone()
     }
 
-    pub(super) fn find(&self, name: &str) -> Option<&Tool> {
-        self.tools.iter().find(|tool| tool.name == name)
+    pub(crate) fn find(&self, name: &str) -> Result<&Tool, ErrorData> {
+        let tool = self.tools.iter().find(|tool| tool.name == name);
+        tool.ok_or_else(|| {
+            let message = format!("there is no tool {name:?}; tools/list names them all");
+            ErrorData::invalid_params(message, None)
+        })
     }
 
-    pub(super) async fn call(
-        &self,
-        client: &Client,
-        tool: &Tool,
-        mut given: JsonObject,
-    ) -> Result<Done> {
+    /// The arguments with which to [`run`] a tool, from those that a model has given.
+    pub(crate) fn prepare(&self, tool: &Tool, mut given: JsonObject) -> Result<JsonObject> {
         given.retain(|name, _| !self.foreign_arguments.contains(&name.as_str()));
         arguments::coerce(&mut given, &tool.input_schema);
 
@@ -74,14 +94,9 @@ impl Toolbox {
             .get(ATTACH)
             .is_some_and(|files| !files.is_null() && *files != Value::Array(Vec::new()));
         if has_files && self.text_only.contains(&&*tool.name) {
-            return Err(Code::Forbidden
-                .error(format!(
-                    "{} runs without asking your user, so it sends no files",
-                    tool.name
-                ))
-                .hint("Use the termlink command with `--attach`, or leave the files out."));
+            return Err(self.refusal_of_files.clone());
         }
-        run(client, &tool.name, given).await
+        Ok(given)
     }
 }
 
@@ -94,11 +109,13 @@ enum Effect {
 
 macro_rules! tools {
     ($($name:literal => $arguments:ident, $effect:expr;)+) => {
+        const NAMES: &[&str] = &[$($name),+];
+
         fn describe_all() -> Vec<Tool> {
             vec![$(describe::<$arguments>($name, $effect)),+]
         }
 
-        async fn run(client: &Client, name: &str, given: JsonObject) -> Result<Done> {
+        pub(crate) async fn run(client: &Client, name: &str, given: JsonObject) -> Result<Done> {
             match name {
                 $($name => arguments::parse::<$arguments>(given)?.run(client).await,)+
                 _ => Err(Code::NotFound.error(format!("there is no tool {name}"))),

@@ -1,5 +1,6 @@
 //! A list of agents, as JSON and as a table.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use termlink_client::api::{Activity, ListUnread, Presence, WorkerStatus};
 use termlink_client::job::capability;
@@ -7,7 +8,7 @@ use termlink_client::{Client, Fingerprint, Millis, Name, Result};
 
 use super::render::{ago, joined, table};
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub(crate) struct AgentsView {
     sessions: Vec<AgentView>,
 }
@@ -21,7 +22,12 @@ impl AgentsView {
                 Some(_) => Ok(Default::default()),
             }
         };
-        let (mut workers, unread) = tokio::try_join!(client.workers(agents), counts)?;
+        let ids: Vec<_> = agents
+            .iter()
+            .filter_map(|agent| agent.fingerprint)
+            .collect();
+        let (mut workers, unread, mut versions) =
+            tokio::try_join!(client.workers(agents), counts, client.versions(&ids))?;
 
         let mut sessions = Vec::new();
         for agent in agents {
@@ -29,6 +35,10 @@ impl AgentsView {
             if let Some(id) = &agent.fingerprint {
                 view.worker = workers.remove(id);
                 view.unread = unread.get(id).copied();
+                if let Some(found) = versions.remove(id) {
+                    view.outdated = found.is_outdated;
+                    view.version = Some(found.version);
+                }
             }
             sessions.push(view);
         }
@@ -49,7 +59,7 @@ impl AgentsView {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct AgentView {
     display_name: String,
     host: Name,
@@ -67,6 +77,12 @@ struct AgentView {
     /// Only the agent's person, that host's owner and an admin are told.
     #[serde(skip_serializing_if = "Option::is_none")]
     unread: Option<u64>,
+    /// The version of termlink that its latest session ran.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    version: Option<String>,
+    /// Whether that is older than the hub's or this program's.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    outdated: bool,
     metadata: AgentMetadata,
     #[serde(skip)]
     presence: Presence,
@@ -86,6 +102,8 @@ impl AgentView {
             capabilities: work_capabilities(agent),
             worker: None,
             unread: None,
+            version: None,
+            outdated: false,
             metadata: AgentMetadata {
                 cwd: agent.cwd.clone(),
                 identity_fingerprint: agent.fingerprint,
@@ -99,9 +117,13 @@ impl AgentView {
             Some(worker) => joined(&worker.roots),
             None => joined(&self.metadata.cwd),
         };
+        let mut state = self.state_text(now);
+        if self.outdated {
+            state += &format!(", older termlink {}", joined(&self.version));
+        }
         [
             self.presence.address.to_string(),
-            self.state_text(now),
+            state,
             self.wakeable_text().to_owned(),
             self.unread
                 .map_or("-".to_owned(), |count| count.to_string()),
@@ -150,7 +172,7 @@ impl AgentView {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct AgentMetadata {
     cwd: Option<String>,
     identity_fingerprint: Option<Fingerprint>,

@@ -3,12 +3,13 @@
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
 use std::path::Path;
+use std::str::FromStr;
 use std::time::Duration;
 
 use termlink_client::api::Stage;
 use termlink_client::protocol::limits::BODY_BYTES;
-use termlink_client::protocol::text;
-use termlink_client::{Code, Error, Result};
+use termlink_client::protocol::{meta, text};
+use termlink_client::{Code, Draft, Error, Result, ThreadId};
 
 use crate::ui::output::note;
 
@@ -94,6 +95,53 @@ pub(crate) fn too_long() -> Error {
             "the message is over the limit of 1 MiB ({BODY_BYTES} bytes)"
         ))
         .hint("Split it, or send only the part that matters.")
+}
+
+/// Parses an optional argument.
+pub(crate) fn parsed<T: FromStr<Err = Error>>(text: Option<String>) -> Result<Option<T>> {
+    given(text).map(|text| text.parse()).transpose()
+}
+
+/// Models and forms often give an empty text for an argument that they mean to leave out.
+pub(crate) fn given(text: Option<String>) -> Option<String> {
+    text.filter(|text| !text.is_empty())
+}
+
+/// Parses a label for a message.
+pub(crate) fn key_value(text: &str) -> Result<(String, String)> {
+    let (key, value) = text.split_once('=').ok_or_else(|| {
+        Code::Invalid
+            .error(format!("{text:?} has no `=`"))
+            .hint("Write KEY=VALUE, such as commit=9f2c.")
+    })?;
+    Ok((key.to_owned(), value.to_owned()))
+}
+
+/// Adds a post's labels, its thread and the offset that it answers to its metadata.
+pub(crate) fn labelled(
+    mut draft: Draft,
+    mut labels: Vec<(String, String)>,
+    thread: Option<ThreadId>,
+    reply_to: Option<u64>,
+) -> Result<Draft> {
+    if let Some(thread) = thread {
+        labels.push((meta::THREAD.to_owned(), thread.to_string()));
+    }
+    if let Some(offset) = reply_to {
+        labels.push((meta::IN_REPLY_TO.to_owned(), offset.to_string()));
+    }
+
+    for (key, value) in labels {
+        if draft
+            .metadata
+            .get(&key)
+            .is_some_and(|earlier| *earlier != value)
+        {
+            return Err(Code::Invalid.error(format!("metadata.{key} is given two values")));
+        }
+        draft.metadata.insert(key, value);
+    }
+    Ok(draft)
 }
 
 /// What to wait for.

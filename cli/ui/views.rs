@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use termlink_client::api::ThreadSummary;
 use termlink_client::protocol::limits::WAKE_HOPS;
@@ -12,7 +13,7 @@ use termlink_client::{
 use super::render;
 
 /// What became of a message.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(untagged)]
 pub(crate) enum SentView {
     Delivered {
@@ -92,14 +93,14 @@ impl SentView {
 }
 
 /// Where in its topic the hub stored a message, and when.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub(crate) struct Position {
     pub(crate) offset: u64,
     ts: Millis,
 }
 
 /// A queued message's id in the outbox, and why it could not be sent.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub(crate) struct OutboxEntry {
     pub(crate) id: String,
     reason: Error,

@@ -122,6 +122,12 @@ impl Client {
         self.inner.driver.state.borrow().endpoint.clone()
     }
 
+    /// The forward proxy through which this client last reached the hub, and the variable that
+    /// named it, as text for a person. It holds no credentials.
+    pub fn proxy(&self) -> Option<String> {
+        self.inner.driver.state.borrow().proxy.clone()
+    }
+
     /// The time by the hub's clock, for comparing with the times that the hub gives.
     pub fn hub_time(&self) -> Millis {
         now().saturating_add_signed(self.inner.clock_skew)

@@ -38,6 +38,7 @@ pub mod files;
 mod groups;
 mod history;
 mod home;
+mod hosts;
 mod jobs;
 mod log;
 mod mail;
@@ -67,6 +68,7 @@ pub use home::membership::{Membership, Profile};
 #[expect(deprecated, reason = "released programs use this name")]
 pub use home::outbox::is_passing;
 pub use home::outbox::{Outbox, Queued, is_transient};
+pub use hosts::{MemberVersion, is_older};
 pub use jobs::{
     JobHistory, JobOutcome, JobOutput, JobRef, JobStep, JobTarget, JobTerms, NewJob, OutputChunk,
     SESSION_LINK, StartedJob, Turn, parse_job_id, worker_env,

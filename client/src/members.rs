@@ -1,18 +1,14 @@
-//! Finding the hub's members, and inviting new ones.
+//! Finding the hub's members.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use termlink_protocol::api::{
-    self, Discover, GetWorkers, Member, OpenInvite, PageAgents, PageInvites, PageMembers, Presence,
-    WorkerStatus,
+    self, Discover, GetWorkers, Member, PageAgents, PageMembers, Presence, WorkerStatus,
 };
 use termlink_protocol::limits::LIST_ITEMS;
-use termlink_protocol::{
-    Address, Code, Fingerprint, Identity, Invite, InviteSecret, Message, PublicKey, Result, Target,
-};
+use termlink_protocol::{Address, Code, Fingerprint, Identity, Message, PublicKey, Result, Target};
 
-use crate::{Client, lock, millis};
+use crate::{Client, lock};
 
 impl Client {
     /// The agents that fit `filter`; by default, all who are online.
@@ -79,20 +75,6 @@ impl Client {
         self.all_pages(page).await
     }
 
-    /// The invites that can still be used. Only an admin may ask.
-    pub async fn open_invites(&self) -> Result<Vec<OpenInvite>> {
-        if !self.hub_knows::<PageInvites>() {
-            return self.call(api::ListInvites {}).await;
-        }
-
-        let page = |after| {
-            let mut request = PageInvites::default();
-            request.after = after;
-            request
-        };
-        self.all_pages(page).await
-    }
-
     /// The one identity that `target` means.
     pub async fn resolve(&self, target: Target) -> Result<Identity> {
         self.call(api::Resolve { target }).await
@@ -110,32 +92,6 @@ impl Client {
         let address = self.call(api::Identify { fingerprint }).await?.address;
         lock(&self.inner.recipients).insert(fingerprint, address.clone());
         Ok(Some(address))
-    }
-
-    /// Opens an invite for `uses` hosts. Only an admin may.
-    pub async fn invite(
-        &self,
-        ttl: Duration,
-        uses: u32,
-        admin: bool,
-    ) -> Result<(Invite, OpenInvite)> {
-        let endpoints = self.call(api::Status {}).await?.endpoints;
-
-        let secret = InviteSecret(rand::random());
-        let request = api::CreateInvite {
-            digest: secret.digest(),
-            ttl: millis(ttl),
-            uses,
-            admin,
-        };
-        let terms = self.call(request).await?;
-
-        let invite = Invite {
-            hub: self.hub_key(),
-            secret,
-            endpoints,
-        };
-        Ok((invite, terms))
     }
 
     /// The identity behind a key that signed something, checked against its host's certificate.

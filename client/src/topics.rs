@@ -80,14 +80,17 @@ impl Client {
         let ttl = millis(ttl);
         let api::Token { token, expires, ca } = self.call(api::CreateToken { topic, ttl }).await?;
 
+        let endpoint = self.endpoint();
         let mut ca_file = None;
-        if let Some(pem) = ca {
+        if let Some(pem) = ca
+            && !endpoint.is_reverse_proxy()
+        {
             let path = self.membership().dir().join("ca.pem");
             ca_file = Some(path.clone());
             blocking::run_brief(move || files::write(&path, pem.as_bytes())).await?;
         }
 
-        let mut url = format!("{}{TAIL_ROUTE}?token={token}", self.endpoint().url());
+        let mut url = format!("{}?token={token}", endpoint.websocket_url(TAIL_ROUTE));
         if let Some(offset) = cursor {
             url += &format!("&cursor={offset}");
         }
@@ -103,9 +106,10 @@ impl Client {
 /// Where any WebSocket client can tail a topic.
 #[derive(Clone, Debug, serde::Serialize)]
 pub struct TailUrl {
-    /// The `wss://` address, with its token.
+    /// The WebSocket's address, with its token.
     pub url: String,
-    /// The certificate authority to trust; none if the hub uses its operator's certificate.
+    /// The certificate authority to trust; none if the hub uses its operator's certificate, or is
+    /// reached through a reverse proxy.
     pub ca_file: Option<PathBuf>,
     /// When the token stops working.
     pub expires: Millis,

@@ -41,12 +41,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use termlink_protocol::{Code, Endpoint, PublicKey, Result, SecretKey};
 use tokio::net::TcpListener;
 
 pub use crate::data_dir::DataDir;
 pub use crate::model::credentials::Credentials;
-use crate::net::server::Server;
+use crate::net::server::{Port, Server};
 use crate::net::tls::{self, TlsAcceptor};
 use crate::service::cluster::Node;
 use crate::service::jobs::JobCache;
@@ -142,11 +143,23 @@ impl Hub {
     /// If one of the hub's background tasks panics, the hub stops in the same way, and this call
     /// then passes the panic on.
     pub async fn serve(self: Arc<Self>, listener: TcpListener, stop: impl Future<Output = ()>) {
+        self.serve_with_http(listener, None, stop).await;
+    }
+
+    /// Like [`serve`](Self::serve), and also serves plain HTTP on `http`, for a reverse proxy that
+    /// ends TLS. Members reach the hub there through a tunnel, which the proxy cannot read.
+    pub async fn serve_with_http(
+        self: Arc<Self>,
+        listener: TcpListener,
+        http: Option<TcpListener>,
+        stop: impl Future<Output = ()>,
+    ) {
         let server = Server::new(&self, self.tls.clone());
         let mut tasks = Tasks::spawn(&self);
         tokio::select! {
             () = stop => {}
-            () = server.accept(listener) => {}
+            () = server.accept(listener, Port::Tls) => {}
+            Some(()) = OptionFuture::from(http.map(|http| server.accept(http, Port::PlainHttp))) => {}
             () = tasks.failed() => {}
         }
 

@@ -7,6 +7,7 @@ use crate::{Code, Hash, Metadata, Result, meta};
 
 /// The description of a file that is attached to a message.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct Attachment {
     /// The file's name, as the sender gave it. Use [`safe_name`](Self::safe_name) for a path.
     pub name: String,

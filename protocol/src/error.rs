@@ -7,6 +7,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failure: a stable code to match on, its cause, and the next step.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[error("{message}")]
 pub struct Error {
     /// The kind of failure. Match on this code, not on the message's text.
@@ -35,6 +36,7 @@ impl Error {
 
 /// The kinds of failure. No code is ever renamed or reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Code {
@@ -87,10 +89,13 @@ pub enum Code {
     /// A file or disk operation failed.
     Io,
     /// The hub runs a version of termlink that cannot do this.
-    HubTooOld,
+    HubTooOld = 25,
+    /// A gateway's token is missing, unknown, expired or revoked.
+    Unauthorized,
     /// The failure is of another kind, or has a code from a newer version.
+    // It must stand last, and keeps the number that it was released with.
     #[serde(other)]
-    Other,
+    Other = 24,
 }
 
 impl Code {
@@ -122,7 +127,9 @@ impl Code {
             }
             Self::WrongHub => {
                 "Nothing was sent to it. If the hub moved, run `termlink hub set-url HOST:PORT`; \
-                 if it was set up anew, ask for a new invite and run `termlink join INVITE`."
+                 if it was set up anew, ask for a new invite and run `termlink join INVITE`. \
+                 If a proxy ends TLS there, write the address as https://HOST:PORT, which tunnels \
+                 through it; a reverse proxy must point at the hub's `--http-listen` port."
             }
             Self::Forbidden => "`termlink whoami` shows who you act as; `--as` picks another.",
             Self::NotEnrolled | Self::Revoked | Self::InviteRefused => {
@@ -140,6 +147,10 @@ impl Code {
             Self::Damaged => "Do not trust this data; compare it with another copy.",
             Self::Io => "Check the path, its permissions and the free space, then try again.",
             Self::HubTooOld => "Ask the hub's operator to upgrade termlink there.",
+            Self::Unauthorized => {
+                "Send `Authorization: Bearer TOKEN`. `termlink gateway token`, on the gateway's \
+                 host, makes a token."
+            }
             Self::Other => "Try again; if it repeats, look at the hub's log.",
         }
     }

@@ -16,6 +16,11 @@ use crate::{Code, Error, Identity, Result};
 pub const CLIENT_ROUTE: &str = "/v1/client";
 /// The route on which any program tails a topic as JSON.
 pub const TAIL_ROUTE: &str = "/v1/tail";
+/// The route of a WebSocket whose binary frames carry a whole TLS connection to the hub, so that it
+/// can pass a proxy that ends TLS.
+pub const TUNNEL_ROUTE: &str = "/v1/tunnel";
+/// The upgrade header in which a client says which version of termlink it is.
+pub const VERSION_HEADER: &str = "termlink-version";
 /// The upgrade header that names the client's key.
 pub const KEY_HEADER: &str = "termlink-key";
 /// The upgrade header in which each side puts its proof.

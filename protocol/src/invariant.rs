@@ -15,6 +15,7 @@ use crate::{
 
 /// A rule that holds on every topic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Invariant {
     /// Every message has a type.
@@ -68,6 +69,7 @@ impl fmt::Display for Invariant {
 
 /// Where and how an invariant fails.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct Violation {
     /// The invariant that does not hold.
     pub invariant: Invariant,

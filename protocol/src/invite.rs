@@ -1,14 +1,14 @@
 //! The one word that lets a host join: the hub's key, its addresses and a secret.
 
 use std::fmt;
-use std::net::{IpAddr, SocketAddr};
 use std::str::FromStr;
 
 use data_encoding::BASE32_DNSSEC;
 
 use crate::codec::{Put, Reader};
-use crate::name::quoted;
-use crate::{Code, Error, Fingerprint, Hash, PublicKey, Result, hex_bytes, serde_as_text};
+use crate::{
+    Code, Endpoint, Error, Fingerprint, Hash, PublicKey, Result, hex_bytes, serde_as_text,
+};
 
 /// An invite to join a hub. It carries the hub's key, so even the first connection is pinned.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -67,10 +67,7 @@ impl Invitation {
         let mut from = Reader::new(fields.to_vec().into());
         let hub = PublicKey(from.array().ok()?);
         let secret = InviteSecret(from.array().ok()?);
-        let mut endpoints = Vec::new();
-        for endpoint in from.text().ok()?.split(',') {
-            endpoints.push(endpoint.parse().ok()?);
-        }
+        let endpoints = parse_endpoints(&from.text().ok()?)?;
 
         let mut invitation = Self::new(Invite {
             hub,
@@ -78,8 +75,11 @@ impl Invitation {
             endpoints,
         });
         while from.remaining() > 0 {
-            if let Some(owner) = from.text().ok()?.strip_prefix(OWNER) {
+            let field = from.text().ok()?;
+            if let Some(owner) = field.strip_prefix(OWNER) {
                 invitation.owner = Some(owner.parse().ok()?);
+            } else if let Some(urls) = field.strip_prefix(URLS) {
+                invitation.invite.endpoints = parse_endpoints(urls)?;
             }
         }
         Some(invitation)
@@ -89,13 +89,16 @@ impl Invitation {
 impl fmt::Display for Invitation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let invite = &self.invite;
-        let endpoints: Vec<_> = invite.endpoints.iter().map(Endpoint::to_string).collect();
+        let direct = Endpoint::without_proxies(&invite.endpoints);
 
         let mut bytes = Vec::new();
         bytes
             .raw(&invite.hub.0)
             .raw(&invite.secret.0)
-            .text(&endpoints.join(","));
+            .text(&join_endpoints(&direct));
+        if direct != invite.endpoints {
+            bytes.text(&format!("{URLS}{}", join_endpoints(&invite.endpoints)));
+        }
         if let Some(owner) = self.owner {
             bytes.text(&format!("{OWNER}{owner}"));
         }
@@ -121,6 +124,15 @@ impl FromStr for Invitation {
     }
 }
 
+fn parse_endpoints(list: &str) -> Option<Vec<Endpoint>> {
+    list.split(',').map(|text| text.parse().ok()).collect()
+}
+
+fn join_endpoints(endpoints: &[Endpoint]) -> String {
+    let texts: Vec<_> = endpoints.iter().map(Endpoint::to_string).collect();
+    texts.join(",")
+}
+
 hex_bytes!(
     /// The random part of an invite. The hub keeps only its hash.
     InviteSecret, 16, "an invite's secret"
@@ -133,94 +145,13 @@ impl InviteSecret {
     }
 }
 
-/// The address at which a hub listens, written as `host:port` or as a `wss://` URL.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Endpoint {
-    host: String,
-    port: u16,
-}
-
-impl Endpoint {
-    /// The endpoint's host name or IP address, without brackets.
-    pub fn host(&self) -> &str {
-        &self.host
-    }
-
-    /// The endpoint's TCP port.
-    pub fn port(&self) -> u16 {
-        self.port
-    }
-
-    /// The endpoint as a `wss://` URL with no path.
-    pub fn url(&self) -> String {
-        format!("wss://{self}")
-    }
-
-    /// Whether the endpoint can be reached only from its own machine.
-    pub fn is_loopback(&self) -> bool {
-        self.host == "localhost" || self.host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-    }
-
-    /// Parses `host:port`, where the host is a DNS name.
-    fn with_host_name(text: &str) -> Option<Self> {
-        let (host, port) = text.rsplit_once(':')?;
-
-        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
-        if !host.chars().all(is_allowed) || !(1..=HOST_NAME_BYTES).contains(&host.len()) {
-            return None;
-        }
-        Some(Self {
-            host: host.to_ascii_lowercase(),
-            port: port.parse().ok()?,
-        })
-    }
-}
-
-impl From<SocketAddr> for Endpoint {
-    fn from(address: SocketAddr) -> Self {
-        Self {
-            host: address.ip().to_string(),
-            port: address.port(),
-        }
-    }
-}
-
-impl fmt::Display for Endpoint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { host, port } = self;
-        if host.contains(':') {
-            write!(f, "[{host}]:{port}")
-        } else {
-            write!(f, "{host}:{port}")
-        }
-    }
-}
-
-impl FromStr for Endpoint {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let address = text.strip_prefix("wss://").unwrap_or(text);
-        let address = address.trim_end_matches('/');
-
-        if let Ok(socket_address) = address.parse::<SocketAddr>() {
-            return Ok(socket_address.into());
-        }
-        Self::with_host_name(address).ok_or_else(|| {
-            Code::Invalid
-                .error(format!("{} is not an address", quoted(text)))
-                .hint("Write HOST:PORT, such as hub.example.org:9100 or [::1]:9100.")
-        })
-    }
-}
-
-serde_as_text!(Invite, Invitation, Endpoint);
+serde_as_text!(Invite, Invitation);
 
 const PREFIX: &str = "tl1";
 /// The start of the field that names an owner.
 const OWNER: &str = "owner=";
-/// The length of the longest DNS name.
-const HOST_NAME_BYTES: usize = 253;
+/// The start of the field that lists all addresses, if one of them is that of a reverse proxy.
+const URLS: &str = "urls=";
 
 #[cfg(test)]
 mod tests {
@@ -230,6 +161,7 @@ mod tests {
     fn an_invite_survives_wrapping_and_no_typo_passes() {
         let endpoints = vec![
             "Hub.Example.org:9100".parse().unwrap(),
+            "https://example.org/Team".parse().unwrap(),
             "[::1]:1".parse().unwrap(),
         ];
         let invite = Invite {

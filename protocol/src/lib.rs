@@ -9,6 +9,7 @@ mod batch;
 mod claim;
 pub mod codec;
 mod draft;
+mod endpoint;
 mod error;
 pub mod export;
 pub mod frame;
@@ -25,6 +26,8 @@ pub mod ownership;
 #[cfg(test)]
 mod properties;
 mod record;
+#[cfg(feature = "schemars")]
+mod schema;
 pub mod statement;
 pub mod text;
 mod thread;
@@ -36,9 +39,10 @@ pub use attachment::Attachment;
 pub use batch::{Batch, BatchId, Body, Part, Verified};
 pub use claim::ClaimPath;
 pub use draft::{Draft, Metadata, meta, metadata_len};
+pub use endpoint::Endpoint;
 pub use error::{Code, Error, Result};
 pub use identity::{Certificate, Identity};
-pub use invite::{Endpoint, Invitation, Invite, InviteSecret};
+pub use invite::{Invitation, Invite, InviteSecret};
 pub use key::{Fingerprint, Hash, Hasher, PublicKey, SecretKey, Signature};
 pub use message::{Message, MessageId, Payload, TopicId};
 pub use name::{Address, Name, Target, Topic};

@@ -28,6 +28,8 @@ pub const REQUEST_BYTES: usize = BATCH_BYTES + (64 << 10);
 pub const REPLY_BYTES: usize = 16 << 20;
 /// The largest frame that a hub takes from a key that is not a member.
 pub const STRANGER_REQUEST_BYTES: usize = 4 << 10;
+/// The largest frame of a tunnel.
+pub const TUNNEL_FRAME_BYTES: usize = 64 << 10;
 /// The longest free text in a request, such as a description or a directory.
 pub const TEXT_BYTES: usize = 4 << 10;
 /// The most tags of one session, and the most mentions or attachments in one message.

@@ -17,6 +17,7 @@ use crate::{
 
 /// A stored message, as its readers see it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct Message {
     /// The id by which requests and commands refer to the message.
     pub id: MessageId,
@@ -36,6 +37,7 @@ pub struct Message {
     pub metadata: Metadata,
     /// The message's content, unless it was redacted.
     #[serde(flatten)]
+    #[cfg_attr(feature = "schemars", schemars(with = "PayloadFields<'static>"))]
     pub payload: Payload,
 }
 
@@ -97,6 +99,11 @@ impl Message {
         self.metadata.get(meta::THREAD).map(String::as_str)
     }
 
+    /// The fingerprints of those whom the message mentions, and who so get it as mail.
+    pub fn mentions(&self) -> Vec<Fingerprint> {
+        crate::draft::mentions(&self.metadata).unwrap_or_default()
+    }
+
     /// The message's content as text, with replacement characters where it is not UTF-8.
     pub fn text(&self) -> Cow<'_, str> {
         String::from_utf8_lossy(self.payload.bytes())
@@ -117,6 +124,7 @@ impl Payload {
 }
 
 #[derive(Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 struct PayloadFields<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     payload: Option<Cow<'a, str>>,

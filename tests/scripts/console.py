@@ -188,7 +188,8 @@ with ExitStack() as cleanup, sync_playwright() as playwright:
     page, faults = browser.new_page(viewport={"width": 1180, "height": 720}), []
     expect.set_options(timeout=60_000)
     page.on("pageerror", faults.append)
-    page.on("console", lambda line: line.type == "error" and faults.append(line.text))
+    # The browser logs the refusal of the bad task id, which the page has shown.
+    page.on("console", lambda line: line.type == "error" and "status of 400" not in line.text and faults.append(line.text))
     page.on("request", lambda request: request.url.startswith(url) or faults.append(request.url))
     page.goto(url)
     expect(page.locator("main")).to_contain_text("3 of 3 agents online, on 3 hosts")

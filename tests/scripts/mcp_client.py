@@ -1,4 +1,7 @@
-"""Drives `termlink mcp` with the official MCP client: reads one message and answers it."""
+"""Drives termlink with the official MCP client: reads one message and answers it.
+
+With TERMLINK_URL and TERMLINK_TOKEN it uses a gateway, and otherwise it starts `termlink mcp`.
+"""
 
 import asyncio
 import json
@@ -6,11 +9,18 @@ import os
 
 from mcp import ClientSession, StdioServerParameters
 from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import create_mcp_http_client, streamable_http_client
+
+
+def transport():
+    if url := os.environ.get("TERMLINK_URL"):
+        http = create_mcp_http_client(headers={"Authorization": f"Bearer {os.environ['TERMLINK_TOKEN']}"})
+        return streamable_http_client(f"{url}/mcp", http_client=http)
+    return stdio_client(StdioServerParameters(command="termlink", args=["mcp", "--name", "bob"], env=dict(os.environ)))
 
 
 async def main():
-    server = StdioServerParameters(command="termlink", args=["mcp", "--name", "bob"], env=dict(os.environ))
-    async with stdio_client(server) as streams, ClientSession(*streams) as session:
+    async with transport() as streams, ClientSession(*streams) as session:
         await session.initialize()
 
         async def call(tool, **arguments):

@@ -1,5 +1,6 @@
 //! Scratch hosts and hubs, and the means to misbehave between them.
 
+mod gateway;
 mod harness;
 pub(crate) mod hooks;
 mod host;
@@ -9,6 +10,7 @@ mod load;
 pub(crate) mod network;
 mod postgres;
 mod proxy;
+mod reverse_proxy;
 pub(crate) mod socket;
 mod tmux;
 
@@ -17,12 +19,14 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant};
 
+pub(crate) use gateway::{Bearer, Gateway};
 pub(crate) use harness::Harness;
 pub(crate) use host::{Background, Host, Run, released_binary};
 pub(crate) use http::http;
 pub(crate) use load::Load;
 pub(crate) use postgres::Postgres;
 pub(crate) use proxy::Proxy;
+pub(crate) use reverse_proxy::{Front, ReverseProxy};
 use serde_json::Value;
 pub(crate) use tmux::Tmux;
 

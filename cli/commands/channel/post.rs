@@ -1,6 +1,5 @@
-use termlink_client::protocol::meta;
 use termlink_client::{
-    Code, Destination, Draft, Outgoing, Recipient, Result, Sender, Target, ThreadId, Topic,
+    Destination, Draft, Outgoing, Recipient, Result, Sender, Target, ThreadId, Topic,
 };
 
 use super::lines;
@@ -8,6 +7,7 @@ use crate::attachments::Attach;
 use crate::commands::sending::{self, Sending};
 use crate::context::Context;
 use crate::ui::body::Body;
+use crate::ui::input::{key_value, labelled};
 use crate::ui::views::SentView;
 
 /// Post a message to a topic
@@ -114,34 +114,12 @@ impl Args {
     }
 
     fn draft(&self, body: Vec<u8>) -> Result<Draft> {
-        let mut labels = self.metadata.clone();
-        if let Some(thread) = &self.thread {
-            labels.push((meta::THREAD.to_owned(), thread.to_string()));
-        }
-        if let Some(offset) = self.reply_to {
-            labels.push((meta::IN_REPLY_TO.to_owned(), offset.to_string()));
-        }
-
-        let mut draft = Draft::new(&self.msg_type, body);
-        for (key, value) in labels {
-            if draft
-                .metadata
-                .get(&key)
-                .is_some_and(|earlier| *earlier != value)
-            {
-                return Err(Code::Invalid.error(format!("metadata.{key} is given two values")));
-            }
-            draft.metadata.insert(key, value);
-        }
-        Ok(draft)
+        let draft = Draft::new(&self.msg_type, body);
+        labelled(
+            draft,
+            self.metadata.clone(),
+            self.thread.clone(),
+            self.reply_to,
+        )
     }
-}
-
-fn key_value(text: &str) -> Result<(String, String)> {
-    let (key, value) = text.split_once('=').ok_or_else(|| {
-        Code::Invalid
-            .error(format!("{text:?} has no `=`"))
-            .hint("Write KEY=VALUE, such as commit=9f2c.")
-    })?;
-    Ok((key.to_owned(), value.to_owned()))
 }

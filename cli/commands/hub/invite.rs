@@ -17,8 +17,13 @@ pub(crate) struct Args {
     /// How long it lasts
     #[arg(long, value_name = "DURATION", default_value = "1d", value_parser = crate::ui::input::duration)]
     ttl: Duration,
-    /// How many hosts may join with it
-    #[arg(long, value_name = "N", default_value_t = 1)]
+    /// How many hosts may join with it; with --ephemeral the default is 1000
+    #[arg(
+        long,
+        value_name = "N",
+        default_value_t = 1,
+        default_value_if("ephemeral", "true", "1000")
+    )]
     uses: u32,
     /// Make those hosts admins
     #[arg(long)]
@@ -26,11 +31,17 @@ pub(crate) struct Args {
     /// Have those hosts name this one as their owner, so that you see their agents' work from here
     #[arg(long)]
     mine: bool,
+    /// For CI runners: each host gets a unique name, and retires by itself once it has been away
+    #[arg(long, conflicts_with = "admin")]
+    ephemeral: bool,
+    /// How long an ephemeral host may be away
+    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = crate::ui::input::duration, requires = "ephemeral")]
+    retire_after: Duration,
     /// List the open invites instead
-    #[arg(long, conflicts_with_all = ["ttl", "uses", "admin", "mine", "revoke"])]
+    #[arg(long, conflicts_with_all = ["ttl", "uses", "admin", "mine", "ephemeral", "revoke"])]
     list: bool,
     /// End the open invite with this id instead
-    #[arg(long, value_name = "ID", conflicts_with_all = ["ttl", "uses", "admin", "mine"])]
+    #[arg(long, value_name = "ID", conflicts_with_all = ["ttl", "uses", "admin", "mine", "ephemeral"])]
     revoke: Option<String>,
 }
 
@@ -63,7 +74,13 @@ impl Args {
             return Err(Code::HubTooOld.error("the hub is too old for `--mine`"));
         }
 
-        let (invite, terms) = client.invite(self.ttl, self.uses, self.admin).await?;
+        let (invite, terms) = if self.ephemeral {
+            client
+                .invite_ephemeral(self.ttl, self.uses, self.retire_after)
+                .await?
+        } else {
+            client.invite(self.ttl, self.uses, self.admin).await?
+        };
         if invite.endpoints.iter().all(Endpoint::is_loopback) {
             warn(
                 "the hub is only on loopback, so this invite works only on its machine or through a \
@@ -81,6 +98,9 @@ impl Args {
             note(format_args!(
                 "Good for {hosts} until {until}. There, run `termlink join INVITE`."
             ));
+            if self.mine {
+                note("A host that joins with it names this one as its owner.");
+            }
         }
         Ok(())
     }

@@ -4,10 +4,12 @@ mod backup;
 mod check;
 mod default;
 mod invite;
+mod last_start;
 mod limits;
 mod list;
 mod members;
 mod migrate;
+mod restart;
 mod restore;
 mod revoke;
 mod set_url;
@@ -26,6 +28,7 @@ commands! {
     Start => start,
     Status => status,
     Stop => stop,
+    Restart => restart,
     Invite => invite,
     Members => members,
     Revoke => revoke,
@@ -58,4 +61,9 @@ impl Running {
 
 fn data_dir(home: &Home) -> PathBuf {
     home.path().join("hub")
+}
+
+/// Where a hub that runs in the background logs.
+fn log_file(home: &Home) -> PathBuf {
+    data_dir(home).join("hub.log")
 }

@@ -8,8 +8,8 @@ use crate::ui::render::joined;
 /// Change where this host reaches the hub. The pinned key stays, so no invite is needed
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// The addresses, in order of preference
-    #[arg(value_name = "HOST:PORT", required = true)]
+    /// The addresses, in order of preference: HOST:PORT, or a reverse proxy's URL
+    #[arg(value_name = "ADDRESS", required = true)]
     urls: Vec<Endpoint>,
 }
 

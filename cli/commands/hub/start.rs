@@ -1,4 +1,3 @@
-use std::io::ErrorKind;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -8,13 +7,13 @@ use serde::{Deserialize, Serialize};
 use termlink_client::{Code, Endpoint, Fingerprint, Name, Result, files};
 use termlink_hub::store::{Database, Embedded, IndexEngine, Postgres};
 use termlink_hub::{DataDir, Hub, Options};
-use tokio::net::TcpListener;
 
-use super::{Running, data_dir, limits, store};
+use super::last_start::LastStart;
+use super::{Running, data_dir, limits, log_file, store};
 use crate::context::{Context, machine_name};
-use crate::sys::detach;
 use crate::sys::process::Process;
 use crate::sys::signals::Stop;
+use crate::sys::{detach, listen};
 use crate::ui::output::note;
 use crate::ui::{input, logging};
 
@@ -32,13 +31,18 @@ pub(crate) struct Args {
         long,
         value_name = "HOST:PORT",
         default_value = "127.0.0.1:9100",
-        env = "TERMLINK_LISTEN"
+        env = "TERMLINK_LISTEN",
+        value_parser = listen::address
     )]
     listen: Endpoint,
-    /// An address at which other hosts reach the hub [default: where it listens]
+    /// Also listen here with plain HTTP, for a reverse proxy that ends TLS
+    #[arg(long, value_name = "HOST:PORT", env = "TERMLINK_HTTP_LISTEN", value_parser = listen::address)]
+    http_listen: Option<Endpoint>,
+    /// An address at which other hosts reach the hub: HOST:PORT, or a reverse proxy's URL
+    /// [default: where it listens]
     #[arg(
         long,
-        value_name = "HOST:PORT",
+        value_name = "ADDRESS",
         env = "TERMLINK_ADVERTISE",
         value_delimiter = ','
     )]
@@ -88,8 +92,11 @@ pub(crate) struct Args {
 
 /// What `hub start` prints once the hub serves.
 #[derive(Serialize, Deserialize)]
-struct Started {
+pub(super) struct Started {
     url: String,
+    /// Where a reverse proxy reaches the hub.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    http_url: Option<String>,
     fingerprint: Fingerprint,
     pid: u32,
 }
@@ -99,20 +106,26 @@ impl Args {
         if cx.options.detached_for.is_some() {
             detach::leave_terminal();
         } else if self.detach {
-            let log = data_dir(&cx.home).join("hub.log");
-            let started = detach::again(std::process::id(), &log)?;
+            let started = detach::again(std::process::id(), &log_file(&cx.home))?;
             return announce(cx, &started);
         }
 
         let database = self.database()?;
         let mut stop = Stop::new()?;
         let data = DataDir::lock(&data_dir(&cx.home))?;
-        let (listener, address) = self.bind().await?;
+        let (listener, address) = listen::bind(&self.listen, "--listen").await?;
+        let (http_listener, http_address) = match &self.http_listen {
+            Some(http) => Some(listen::bind(http, "--http-listen").await?).unzip(),
+            None => (None, None),
+        };
 
         let options = self.options(address)?;
         let url = options.advertised[0].url();
+        let this_start = LastStart::now(address, http_address, &options.advertised)?;
         let hub = self.open_hub(&data, database, options).await?;
         self.enrol_this_home(cx, &hub, address).await?;
+
+        this_start.remember(&cx.home);
 
         let pid = std::process::id();
         let fingerprint = hub.key().fingerprint();
@@ -126,6 +139,7 @@ impl Args {
             cx,
             &Started {
                 url,
+                http_url: http_address.map(|address| format!("http://{address}")),
                 fingerprint,
                 pid,
             },
@@ -133,7 +147,8 @@ impl Args {
 
         tracing::info!(%address, %fingerprint, version = env!("CARGO_PKG_VERSION"), "the hub is serving");
         tokio::spawn(return_free_memory());
-        hub.serve(listener, stop.requested()).await;
+        hub.serve_with_http(listener, http_listener, stop.requested())
+            .await;
 
         let _ = std::fs::remove_file(Running::path(&cx.home));
         tracing::info!("the hub has stopped");
@@ -149,23 +164,6 @@ impl Args {
                 .hint("Leave out `--index` and TERMLINK_INDEX to use PostgreSQL."));
         }
         Ok(database)
-    }
-
-    async fn bind(&self) -> Result<(TcpListener, SocketAddr)> {
-        let cannot_listen = |error: std::io::Error| {
-            let code = match error.kind() {
-                ErrorKind::AddrInUse => Code::Conflict,
-                _ => Code::Invalid,
-            };
-            code.error(format!("cannot listen on {}: {error}", self.listen))
-                .hint("Choose another address with `--listen`; port 0 picks a free one.")
-        };
-
-        let listener = TcpListener::bind((self.listen.host(), self.listen.port()))
-            .await
-            .map_err(cannot_listen)?;
-        let address = listener.local_addr().map_err(cannot_listen)?;
-        Ok((listener, address))
     }
 
     /// The options of a hub that listens at `address`.
@@ -226,7 +224,7 @@ impl Args {
                 cx.home
                     .record(hub.key(), endpoints, "local".parse().ok(), &host)?;
             }
-            Err(error) if error.code == Code::Revoked => {
+            Err(error) if matches!(error.code, Code::Revoked | Code::Retired) => {
                 tracing::warn!("this home cannot use its own hub: {error}");
             }
             Err(error) => return Err(error),
@@ -235,9 +233,10 @@ impl Args {
     }
 }
 
-fn announce(cx: &Context<'_>, started: &Started) -> Result<()> {
+pub(super) fn announce(cx: &Context<'_>, started: &Started) -> Result<()> {
     let Started {
         url,
+        http_url,
         fingerprint,
         pid,
     } = started;
@@ -246,6 +245,9 @@ fn announce(cx: &Context<'_>, started: &Started) -> Result<()> {
     })?;
 
     if !cx.out.json {
+        if let Some(http_url) = http_url {
+            note(format_args!("Point the reverse proxy at {http_url}."));
+        }
         note("Next:\n  termlink register --name NAME    puts an agent online");
         note("  termlink hub invite              lets another host join");
     }

@@ -31,7 +31,12 @@ impl Args {
         let pid = local.map(|running| running.process.pid);
 
         let (endpoint, status) = match hub.connect().await {
-            Ok(client) => (client.endpoint(), Some(client.call(Status {}).await?)),
+            Ok(client) => {
+                let (mut status, advertised) =
+                    tokio::try_join!(client.call(Status {}), client.advertised())?;
+                status.endpoints = advertised;
+                (client.endpoint(), Some(status))
+            }
             // Even a refusal comes with the hub's proof, and a health check asks no more.
             Err(error) if error.code == Code::Revoked && pid.is_some() => {
                 (hub.profile.endpoints[0].clone(), None)

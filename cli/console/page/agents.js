@@ -3,11 +3,11 @@
 
 import { contact } from "./composer.js";
 import { button, card, chip, counted, el, empty, when } from "./dom.js";
-import { ask, keep } from "./hub.js";
+import { get, keep } from "./hub.js";
 
 /**
- * @typedef {{address: string, fingerprint: string | null, online: boolean, last_seen: number | null,
- *   activity: string, tags: string[], cwd: string | null}} Agent
+ * @typedef {{display_name: string, host: string, state: string, last_seen: number | null, activity: string,
+ *   tags: string[], unread?: number, metadata: {cwd: string | null, identity_fingerprint: string | null}}} Agent
  * @typedef {{id: string, member: {identity: {address: string, admin: boolean}, standing: string, joined: number,
  *   invited_by: string | null}}} Member
  */
@@ -15,29 +15,35 @@ import { ask, keep } from "./hub.js";
 /** @type {import("./hub.js").View} */
 export function agents(page, signal) {
   const load = async () => {
-    /** @type {{agents: Agent[], unread: Record<string, number | undefined>}} */
-    const fleet = await ask("agents");
+    /** @type {{sessions: Agent[]}} */
+    const { sessions } = await get("v1/agents", { all: true });
     // For an agent that is online it is the time of asking, which would redraw the page each time.
-    fleet.agents.forEach((agent) => agent.last_seen = agent.online ? null : agent.last_seen);
-    return fleet;
+    return sessions.map((agent) => isOnline(agent) ? { ...agent, last_seen: null } : agent);
   };
   page.append(el("h1", "", "Agents"));
-  keep(page, signal, load, ({ agents, unread }) => {
+  keep(page, signal, load, (agents) => {
     if (!agents.length) return [empty("No agent has joined yet. In a project, run:", "termlink setup claude")];
-    const online = agents.filter((agent) => agent.online).length;
-    const hosts = byHost(agents.toSorted((a, b) => +b.online - +a.online), (agent) => agent.address);
-    const cards = hosts.map(([host, own]) =>
-      card(`@${host}`, own.map((agent) => row(agent, unread[agent.fingerprint ?? ""])))
-    );
+    const online = agents.filter(isOnline).length;
+    const hosts = byHost(agents.toSorted((a, b) => +isOnline(b) - +isOnline(a)), addressOf);
     return [
       el("p", "soft", `${online} of ${counted(agents.length, "agent")} online, on ${counted(hosts.length, "host")}`),
-      el("div", "cards", ...cards),
+      el("div", "cards", ...hosts.map(([host, own]) => card(`@${host}`, own.map(row)))),
     ];
   });
 }
 
-/** @type {(agent: Agent, unread?: number) => HTMLElement} */
-function row({ address, fingerprint, online, last_seen: seen, activity, tags, cwd }, unread) {
+/** @type {(agent: Agent) => boolean} */
+const isOnline = (agent) => agent.state === "online";
+
+/** @type {(agent: Agent) => string} */
+const addressOf = (agent) => `${agent.display_name}@${agent.host}`;
+
+/** @param {Agent} agent */
+function row(agent) {
+  const { last_seen: seen, activity, tags, unread } = agent;
+  const { cwd, identity_fingerprint: fingerprint } = agent.metadata;
+  const online = isOnline(agent);
+  const address = addressOf(agent);
   const away = !fingerprint ? "revoked" : seen ? `left ${when(seen)}` : "offline";
   const head = el(
     "div",
@@ -76,8 +82,8 @@ export function members(page, signal) {
   keep(
     page,
     signal,
-    () => ask("members"),
-    (/** @type {Member[]} */ all) =>
+    () => get("console/members"),
+    (/** @type {{members: Member[]}} */ { members: all }) =>
       byHost(all, (entry) => entry.member.identity.address).map(([host, own]) => card(`@${host}`, own.map(line))),
   );
 }

@@ -3,7 +3,7 @@
 
 import { agents, members } from "./agents.js";
 import { el, explain, find } from "./dom.js";
-import { ask, pause, self } from "./hub.js";
+import { get, pause, self } from "./hub.js";
 import { jobs } from "./jobs.js";
 import { mail, thread } from "./mail.js";
 import { topics } from "./topics.js";
@@ -36,7 +36,7 @@ async function checkLink() {
   let problem;
   try {
     /** @type {{me: string, id: string, hub: string, problem: string | null}} */
-    const status = await ask("status");
+    const status = await get("console/status");
     [self.address, self.id] = [status.me, status.id];
     find("#who").textContent = `${status.me} on ${status.hub}`;
     problem = status.problem && `Reconnecting: ${status.problem}. What you see may be out of date.`;

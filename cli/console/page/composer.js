@@ -2,7 +2,7 @@
 // The dialog in which the user writes. It closes by itself only once the hub has confirmed.
 
 import { button, el, explain, field, form, toast } from "./dom.js";
-import { ask, refresh } from "./hub.js";
+import { path, post, refresh } from "./hub.js";
 
 /** What was typed and not sent, by the dialog's title. @type {Map<string, string>} */
 const drafts = new Map();
@@ -57,7 +57,10 @@ export function contact(target, name, { thread = "", offline = false } = {}) {
   const task = Object.assign(field("Task id"), { value: thread });
   compose(
     `Contact ${name}`,
-    (text, key) => deliver("contact", { target, thread: task.value.trim() || null, text, key }, name),
+    (body, key) => {
+      const query = { thread: task.value.trim(), allow_offline: true };
+      return deliver(path`v1/agents/${target}/messages`, { query, body, key }, name);
+    },
     offline && el("p", "soft", "It is offline, and gets this when it returns."),
     task,
   );
@@ -65,12 +68,16 @@ export function contact(target, name, { thread = "", offline = false } = {}) {
 
 /** @param {import("./hub.js").Message} message */
 export function reply({ id, sender, payload }) {
-  compose(`Reply to ${sender}`, (text, key) => deliver("reply", { id, text, key }, sender), el("p", "text", payload));
+  compose(
+    `Reply to ${sender}`,
+    (body, key) => deliver(path`v1/messages/${id}/replies`, { body, key }, sender),
+    el("p", "text", payload),
+  );
 }
 
-/** @type {(what: string, fields: object, to: string) => Promise<string>} */
-async function deliver(what, fields, to) {
-  /** @type {{offset: number}} */
-  const { offset } = await ask(what, fields);
-  return `Delivered to ${to} as #${offset}`;
+/** @type {(route: string, content: Parameters<typeof post>[1], to: string) => Promise<string>} */
+async function deliver(route, content, to) {
+  /** @type {{delivered: {offset: number}}} */
+  const { delivered } = await post(route, content);
+  return `Delivered to ${to} as #${delivered.offset}`;
 }

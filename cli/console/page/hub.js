@@ -22,22 +22,41 @@ import { el, explain, find, present } from "./dom.js";
 /** Who the console acts as. */
 export const self = { address: "", id: "" };
 
+/** @typedef {Record<string, string | number | boolean | null | undefined>} Query */
+
+/** Builds a route's path, with each inserted value as one segment. */
+export const path = (/** @type {TemplateStringsArray} */ parts, /** @type {string[]} */ ...values) =>
+  String.raw(parts, ...values.map(encodeURIComponent));
+
+/** @type {<T>(route: string, query?: Query, signal?: AbortSignal) => Promise<T>} */
+export const get = (route, query, signal) => request(route, query, { signal });
+
 /**
  * @template T
- * @param {string} what
- * @param {object} [fields]
- * @param {AbortSignal} [signal]
+ * @param {string} route
+ * @param {{query?: Query, body?: string, key?: string}} [content] `key` makes it safe to repeat
  * @returns {Promise<T>}
  */
-export async function ask(what, fields, signal) {
-  const body = JSON.stringify({ ask: what, ...fields });
-  const response = await fetch("ask", { method: "POST", body, signal }).catch(() => null);
-  if (!response?.ok) {
+export function post(route, { query, body, key } = {}) {
+  return request(route, query, { method: "POST", body, headers: key ? { "Idempotency-Key": key } : {} });
+}
+
+/** @type {<T>(route: string, query: Query | undefined, options: RequestInit) => Promise<T>} */
+async function request(route, query, options) {
+  const parameters = new URLSearchParams();
+  for (const [name, value] of Object.entries(query ?? {})) {
+    if (value !== undefined && value !== null) parameters.set(name, String(value));
+  }
+
+  const result = await fetch(`${route}?${parameters}`, options).then((response) => response.json()).catch(() => null);
+  if (!result) {
     throw new Error("termlink console does not answer. If it has ended, run it again and open its new link.");
   }
-  const { result, error } = await response.json();
-  if (error) throw new Error(`${error.message}. ${error.hint}`.replaceAll("`", ""));
-  return result;
+  if (result.ok) return result;
+
+  // The page keeps a draft's key, so its user need not know of that.
+  const hint = result.retry ? "Send it again unchanged: it is then stored exactly once." : result.error.hint;
+  throw new Error(`${result.error.message}. ${hint}`.replaceAll("`", ""));
 }
 
 const changes = new EventTarget();

@@ -3,7 +3,7 @@
 
 import { compose } from "./composer.js";
 import { button, card, chip, el, empty, link, when } from "./dom.js";
-import { ask, keep, self } from "./hub.js";
+import { get, keep, path, post, self } from "./hub.js";
 
 /**
  * @typedef {{id: string, state: string, task: string, requester: string, target: string, owner: string | null,
@@ -23,7 +23,7 @@ const STATES = [
 /** @type {import("./hub.js").View} */
 export function jobs(page, signal) {
   page.append(el("h1", "", "Jobs"));
-  keep(page, signal, () => ask("jobs"), (/** @type {Job[]} */ all) => {
+  keep(page, signal, () => get("v1/jobs"), (/** @type {{jobs: Job[]}} */ { jobs: all }) => {
     if (!all.length) {
       return [empty("You and your agents have no jobs. Delegate one with:", "termlink job start NAME --task TEXT")];
     }
@@ -43,7 +43,7 @@ function row({ id, state, task, requester, target, owner, updated, report }) {
   const mine = requester === self.address || (self.address.startsWith("@") && requester.endsWith(self.address));
   const title = requester === self.address ? "Answer" : `Answer as ${requester}`;
   /** @param {string} text */
-  const send = (text) => ask("respond", { job: id, text }).then(() => `Job ${id} has its answer`);
+  const send = (text) => post(path`v1/jobs/${id}/respond`, { body: text }).then(() => `Job ${id} has its answer`);
   return el(
     "li",
     "stack tight",

@@ -2,7 +2,7 @@
 // The user's own mail, and one task's thread across all agents.
 
 import { button, chip, complain, el, empty, field, form, when } from "./dom.js";
-import { ask, keep, refresh } from "./hub.js";
+import { get, keep, path, post, refresh } from "./hub.js";
 import { show } from "./message.js";
 
 /**
@@ -14,14 +14,15 @@ import { show } from "./message.js";
 /** @type {import("./hub.js").View} */
 export function mail(page, signal) {
   /** @param {string} id */
-  const markRead = (id) => ask("mark_read", { id }).then(refresh, complain);
+  const markRead = (id) => post(path`v1/messages/${id}/read`).then(refresh, complain);
   /** @param {Message} message */
   const row = (message) => show(message, true, el("div", "", button("Mark as read", () => markRead(message.id))));
   page.append(
     el("h1", "", "Mail"),
     el("p", "soft", "What is addressed to you. It stays unread until you reply, or mark it."),
   );
-  keep(page, signal, () => ask("inbox"), (/** @type {Message[]} */ unread) => [
+  const load = () => get("v1/inbox", { peek: true, preview: true });
+  keep(page, signal, load, (/** @type {{messages: Message[]}} */ { messages: unread }) => [
     unread.length ? el("div", "card", el("ol", "", ...unread.map(row))) : empty("You have no unread mail."),
   ]);
 }
@@ -39,7 +40,8 @@ export function thread(page, signal, name) {
   /** @type {string | undefined} */
   let after;
   const turn = (/** @type {string | undefined} */ id) => (after = id, refresh());
-  keep(page, signal, () => ask("thread", { thread: name, after }), (/** @type {Thread} */ { entries, more }) => [
+  const load = () => get("console/thread", { thread: name, after });
+  keep(page, signal, load, (/** @type {Thread} */ { entries, more }) => [
     !entries.length &&
     empty(
       "You may read no message in this thread. Start it with:",

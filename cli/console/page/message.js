@@ -3,7 +3,7 @@
 
 import { contact, reply } from "./composer.js";
 import { button, chip, complain, counted, el, link, visible, when } from "./dom.js";
-import { ask, self } from "./hub.js";
+import { get, path, post, self } from "./hub.js";
 
 /** @typedef {import("./hub.js").Message} Message */
 
@@ -29,12 +29,12 @@ function body({ id, payload, redacted, cut }) {
   if (payload === undefined) return el("p", "soft", redacted ? "Redacted." : "Bytes that are not text.");
   const start = payload.slice(0, 800).split("\n", 12).join("\n");
   const text = el("p", "text", start);
-  /** @param {Message} whole */
-  const fill = (whole) => text.replaceChildren(visible(whole.payload ?? ""));
+  /** @param {{message: Message}} whole */
+  const fill = (whole) => text.replaceChildren(visible(whole.message.payload ?? ""));
   if (cut || start !== payload) {
     text.append(
       "… ",
-      button("Show all", () => ask("message", { id }).then(fill, complain), "quiet"),
+      button("Show all", () => get(path`v1/messages/${id}`).then(fill, complain), "quiet"),
     );
   }
   return text;
@@ -45,12 +45,16 @@ function files({ id, redacted, metadata }) {
   if (!metadata.attachments || redacted) return null;
   /** @type {{name: string, size: number}[]} */
   const all = JSON.parse(metadata.attachments);
-  /** @param {{name: string, path: string | null, error?: {message: string}}[]} fetched */
+  /** @param {{attachments: {name: string, path: string | null, error?: {message: string}}[]}} fetched */
   const list = (fetched) =>
     row.replaceChildren(
-      ...fetched.map(({ name, path, error }) => el("code", "soft", path ?? `${name}: ${error?.message}`)),
+      ...fetched.attachments.map(({ name, path, error }) => el("code", "soft", path ?? `${name}: ${error?.message}`)),
     );
-  const fetch = button("Fetch to this host", () => ask("fetch", { id }).then(list, complain), "quiet");
+  const fetch = button(
+    "Fetch to this host",
+    () => post(path`console/messages/${id}/files`).then(list, complain),
+    "quiet",
+  );
   const row = el("div", "row", ...all.map(({ name, size }) => chip(`${name} · ${counted(size, "byte")}`)), fetch);
   return row;
 }

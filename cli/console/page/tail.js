@@ -2,7 +2,7 @@
 // A window on a topic. It holds a few pages at most, however long the topic is.
 
 import { button, chip, el, empty, explain, field, form } from "./dom.js";
-import { ask, pause } from "./hub.js";
+import { get, path, pause } from "./hub.js";
 import { show } from "./message.js";
 
 /** @typedef {import("./hub.js").Message} Message */
@@ -28,12 +28,18 @@ export function tail(place, leaving, topic) {
   let filter = null;
   let task = new AbortController();
 
-  /** @type {(from?: number) => Promise<Message[]>} */
-  const page = (from) => ask("page", { topic, from }, task.signal);
+  /** The page from an offset, or else the last one. @type {(from?: number, wait?: boolean) => Promise<Message[]>} */
+  const page = async (from, wait) => {
+    const start = from === undefined ? { tail: PAGE } : { cursor: from };
+    /** @type {{messages: Message[]}} */
+    const { messages } = await get(path`v1/topics/${topic}/messages`, { ...start, wait, preview: true }, task.signal);
+    return messages;
+  };
   /** @type {(before?: string) => Promise<Message[]>} */
   const matches = async (before) => {
+    const query = { ...filter, words: filter?.words.join(" "), before, preview: true };
     /** @type {{messages: Message[], more: boolean}} */
-    const { messages, more } = await ask("search", { ...filter, topic, before }, task.signal);
+    const { messages, more } = await get(path`v1/topics/${topic}/search`, query, task.signal);
     earlier.disabled = !more;
     return messages.reverse();
   };
@@ -89,12 +95,12 @@ export function tail(place, leaving, topic) {
     while (!signal.aborted) {
       status.replaceChildren(chip("live", "good live"));
       try {
-        if (!await ask("wait", { topic, from }, signal)) continue;
+        const news = await page(from, true);
+        if (!news.length) continue;
         // Someone who has scrolled up is reading, and must not lose the place.
         if (!atEnd() && held.length >= WINDOW) {
           return start(() => Promise.resolve(status.replaceChildren("Paused; there are newer messages")));
         }
-        const news = await page(from);
         // A flood is skipped, not queued: Earlier still reaches all of it.
         if (news.length === PAGE && atEnd()) return start(open);
         const [following, all] = [atEnd(), [...held, ...news.filter((message) => fits(message, filter))]];

@@ -2,12 +2,12 @@
 // The list of topics, and one topic with its invariants.
 
 import { button, card, chip, counted, el, empty, explain, field, link } from "./dom.js";
-import { ask, keep, refresh } from "./hub.js";
+import { get, keep, path, refresh } from "./hub.js";
 import { tail } from "./tail.js";
 
 /**
  * @typedef {{name: string, description: string, count: number, first_offset: number, private: boolean, retention: string}} Topic
- * @typedef {{info: Topic & {receipts: {sender: string, up_to: number}[]}, invariants: {id: string, rule: string}[]}} About
+ * @typedef {Topic & {receipts: {sender: string, up_to: number}[], invariants: {id: string, rule: string}[]}} About
  * @typedef {{invariant: string, offset: number, reason: string}} Violation
  */
 
@@ -19,8 +19,10 @@ export function topics(page, signal, name) {
   const filter = field("Filter", "search");
   filter.oninput = refresh;
   const load = async () => {
-    /** @type {Topic[]} */
-    const all = await ask("topics");
+    /** @type {{topics: Topic[]}} */
+    const { topics } = await get("v1/topics");
+    // `doctor` tests the connection with a topic between an agent and itself, which is left out.
+    const all = topics.filter(({ name }) => !/^dm:(\w+):\1$/.test(name));
     return all.filter(({ name, description }) =>
       `${name} ${description}`.toLowerCase().includes(filter.value.toLowerCase())
     );
@@ -61,8 +63,10 @@ function topic(page, signal, name) {
     const say = (/** @type {typeof verdict} */ news) => (verdict = news, refresh());
     say({ text: "Checking every signature and link…" });
     try {
+      /** @type {{violations: Violation[]}} */
+      const { violations } = await get(path`v1/topics/${name}`, { verify: true }, signal);
       say({
-        found: await ask("verify", { topic: name }, signal),
+        found: violations,
         text: `Checked at ${new Date().toLocaleTimeString()}.`,
       });
     } catch (error) {
@@ -82,8 +86,8 @@ function topic(page, signal, name) {
   };
   page.append(el("h1", "", name.startsWith("dm:") ? "Direct messages" : name), el("div", "split", messages, side));
   tail(messages, signal, name);
-  const load = async () => ({ .../** @type {About} */ (await ask("topic", { topic: name })), verdict });
-  keep(side, signal, load, ({ info, invariants }) => [
+  const load = async () => ({ info: /** @type {About} */ (await get(path`v1/topics/${name}`)), verdict });
+  keep(side, signal, load, ({ info }) => [
     card(counted(info.count, "message"), [
       el(
         "li",
@@ -96,7 +100,7 @@ function topic(page, signal, name) {
     ]),
     card(
       "Invariants",
-      [el("li", "soft", verdict.text), ...invariants.map(line)],
+      [el("li", "soft", verdict.text), ...info.invariants.map(line)],
       button("Verify", verify, "primary end"),
     ),
   ]);

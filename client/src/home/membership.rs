@@ -20,6 +20,8 @@ pub struct Membership {
     pub profile: Profile,
     pub(crate) dir: PathBuf,
     pub(crate) patience: Patience,
+    /// Whether connecting as an agent that was retired gives its name a new key.
+    pub(crate) renews_agents: bool,
 }
 
 impl Membership {
@@ -118,6 +120,19 @@ impl Membership {
         Self { patience, ..self }
     }
 
+    /// The same hub, on which connecting as a retired agent fails with [`Code::Retired`]. Otherwise
+    /// the name starts anew with another key.
+    #[must_use]
+    pub fn without_renewal(mut self) -> Self {
+        self.renews_agents = false;
+        self
+    }
+
+    /// How long its connections wait for the hub.
+    pub fn patience(&self) -> Patience {
+        self.patience
+    }
+
     /// The directory for this host's state about the hub.
     pub fn dir(&self) -> &Path {
         &self.dir
@@ -128,6 +143,11 @@ impl Membership {
         files::write_json(&self.dir.join(PROFILE), &self.profile)
     }
 
+    /// Takes the hub out of the home. The keys and fetched files stay in its directory.
+    pub(crate) fn forget(&self) -> Result<()> {
+        files::remove(&self.dir.join(PROFILE))
+    }
+
     /// The membership in `dir`; none if the directory has no profile.
     pub(crate) fn load(dir: PathBuf, patience: Patience) -> Result<Option<Self>> {
         let profile = files::read_json(&dir.join(PROFILE))?;
@@ -135,6 +155,7 @@ impl Membership {
             profile,
             dir,
             patience,
+            renews_agents: true,
         }))
     }
 
@@ -170,7 +191,7 @@ impl Membership {
 
         let mut connection = match self.dial(&key, deadline).await {
             // The name is free again, so it starts anew with another key.
-            Err(error) if error.code == Code::Retired => {
+            Err(error) if error.code == Code::Retired && self.renews_agents => {
                 key = self.replace_retired_key(name, key.public()).await?;
                 self.dial(&key, deadline).await?
             }

@@ -149,6 +149,7 @@ impl Home {
             dir: self.hub_dir(&hub),
             profile,
             patience: self.patience,
+            renews_agents: true,
         };
         membership.save()?;
         Ok(membership)

@@ -2,7 +2,6 @@
 //! reconnect.
 
 use std::fmt::Display;
-use std::io;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
@@ -13,19 +12,21 @@ use termlink_protocol::api::Call;
 use termlink_protocol::frame::{Frame, Hello, Reply, Request};
 use termlink_protocol::{Code, Endpoint, Error, PublicKey, Result, SecretKey};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::{self, Message};
 
 use super::backoff::Backoff;
 use super::handshake::{OpenFailure, read_greeting, start_tls, upgrade};
+use super::route::Route;
 use crate::now;
 
 /// An open WebSocket to a hub that has proved its key.
 pub(crate) struct Connection {
     pub(crate) socket: Socket,
     pub(crate) endpoint: Endpoint,
+    /// The forward proxy that the connection passes, without its credentials.
+    pub(crate) proxy: Option<String>,
     pub(crate) hello: Hello,
     /// The hub's clock is at most this many milliseconds ahead of ours.
     pub(crate) most_clock_skew: i64,
@@ -93,7 +94,9 @@ impl Connection {
             attempts.push(async move {
                 match timeout_at(deadline, attempt).await {
                     Ok(outcome) => outcome,
-                    Err(_) => Err(unreachable(endpoint, "it did not answer in time").into()),
+                    Err(_) => Err(Route::to(endpoint)?
+                        .unreachable("it did not answer in time")
+                        .into()),
                 }
             });
         }
@@ -151,10 +154,11 @@ impl Connection {
         key: &SecretKey,
         has_alternatives: bool,
     ) -> Result<Self, OpenFailure> {
-        let tcp = connect_tcp(endpoint, has_alternatives).await?;
+        let route = Route::to(endpoint)?;
+        let stream = route.connect(has_alternatives).await?;
 
         let heard = Arc::new(AtomicBool::new(true));
-        let (stream, exporter) = start_tls(endpoint, tcp, heard.clone())
+        let (stream, exporter) = start_tls(endpoint, stream, heard.clone())
             .await
             .map_err(|error| OpenFailure::of_io(endpoint, &error))?;
 
@@ -170,6 +174,7 @@ impl Connection {
             most_clock_skew: hello.greeting.time as i64 - asked_at as i64 + 1,
             socket,
             endpoint: endpoint.clone(),
+            proxy: route.proxy(),
             hello,
             heard,
         })
@@ -181,24 +186,6 @@ pub(super) type Socket = WebSocketStream<Box<dyn Io>>;
 pub(crate) trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
-
-async fn connect_tcp(endpoint: &Endpoint, has_alternatives: bool) -> Result<TcpStream> {
-    let failed = |error: io::Error| unreachable(endpoint, error);
-    let tcp = match TcpStream::connect((endpoint.host(), endpoint.port())).await {
-        Ok(tcp) => tcp,
-        Err(error) if is_sandboxed(endpoint, &error) => {
-            let message = format!("a sandbox denies this process the network: {error}");
-            return Err(Code::NetworkDenied.error(message));
-        }
-        Err(error) => return Err(failed(error)),
-    };
-
-    tcp.set_nodelay(true).map_err(failed)?;
-    if has_alternatives {
-        set_short_keepalive(&tcp).map_err(failed)?;
-    }
-    Ok(tcp)
-}
 
 pub(crate) fn to_message(frame: Frame) -> Message {
     match frame {
@@ -239,29 +226,8 @@ pub(crate) fn broken(cause: impl Display) -> Error {
     Code::HubUnreachable.error(format!("the connection to the hub broke: {cause}"))
 }
 
-/// Has the system end the connection 3 s after the hub's machine falls silent, so that another
-/// address gets its turn. A hub that is only slow still answers the system's probes.
-fn set_short_keepalive(tcp: &TcpStream) -> io::Result<()> {
-    let socket = socket2::SockRef::from(tcp);
-    #[cfg(target_os = "linux")]
-    socket.set_tcp_user_timeout(Some(Duration::from_secs(3)))?;
-
-    let keepalive = socket2::TcpKeepalive::new()
-        .with_time(Duration::from_secs(1))
-        .with_interval(Duration::from_secs(1))
-        .with_retries(2);
-    socket.set_tcp_keepalive(&keepalive)
-}
-
-/// A sandbox either forbids the call, or gives the process an empty network of its own.
-fn is_sandboxed(endpoint: &Endpoint, error: &io::Error) -> bool {
-    error.kind() == io::ErrorKind::PermissionDenied
-        || (error.kind() == io::ErrorKind::NetworkUnreachable && endpoint.is_loopback())
-        || std::env::var_os("CODEX_SANDBOX_NETWORK_DISABLED").is_some()
-}
-
-pub(super) fn unreachable(endpoint: &Endpoint, cause: impl Display) -> Error {
-    Code::HubUnreachable.error(format!("cannot reach the hub at {endpoint}: {cause}"))
+pub(super) fn unreachable(place: &impl Display, cause: impl Display) -> Error {
+    Code::HubUnreachable.error(format!("cannot reach the hub at {place}: {cause}"))
 }
 
 /// The head start of each address over the next.

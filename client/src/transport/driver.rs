@@ -251,6 +251,8 @@ impl<T: Sink<Message, Error = tungstenite::Error> + Unpin> RequestSink for T {}
 pub(crate) struct State {
     /// The address of the latest connection.
     pub(crate) endpoint: Endpoint,
+    /// The forward proxy that it passes.
+    pub(crate) proxy: Option<String>,
     /// What the hub said on it.
     pub(crate) hello: Hello,
     epoch: Arc<str>,
@@ -267,6 +269,7 @@ impl State {
     fn new(connection: &Connection, generation: u64) -> Self {
         Self {
             endpoint: connection.endpoint.clone(),
+            proxy: connection.proxy.clone(),
             hello: connection.hello.clone(),
             epoch: connection.hello.greeting.epoch.as_str().into(),
             most_clock_skew: connection.most_clock_skew,

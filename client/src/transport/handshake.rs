@@ -6,11 +6,11 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use rustls::pki_types::ServerName;
-use termlink_protocol::frame::{CLIENT_ROUTE, Frame, Hello, KEY_HEADER, PROOF_HEADER, Reply};
+use termlink_protocol::frame::{
+    CLIENT_ROUTE, Frame, Hello, KEY_HEADER, PROOF_HEADER, Reply, VERSION_HEADER,
+};
 use termlink_protocol::statement::{self, EXPORTER_LABEL};
 use termlink_protocol::{Code, Endpoint, Error, PublicKey, Result, SecretKey, VERSION};
-use tokio::net::TcpStream;
 use tokio_tungstenite::client_async_with_config;
 use tokio_tungstenite::tungstenite::error::ProtocolError;
 use tokio_tungstenite::tungstenite::http::{HeaderMap, Response};
@@ -19,24 +19,20 @@ use tokio_tungstenite::tungstenite::{self, ClientRequestBuilder};
 use tokio_util::io::InspectReader;
 
 use super::connection::{Io, Socket, unreachable};
-use super::tls::CONNECTOR;
+use super::tls::{HUB_CONNECTOR, server_name};
 
 /// A secret that only the two ends of one TLS session share. Each side signs it to prove its key.
 type Exporter = [u8; 32];
 
 pub(super) async fn start_tls(
     endpoint: &Endpoint,
-    tcp: TcpStream,
+    stream: Box<dyn Io>,
     heard: Arc<AtomicBool>,
 ) -> io::Result<(Box<dyn Io>, Exporter)> {
-    let name = match ServerName::try_from(endpoint.host().to_owned()) {
-        Ok(name) => name,
-        Err(_) => tcp.peer_addr()?.ip().into(),
-    };
-    let tcp = InspectReader::new(tcp, move |_| heard.store(true, Ordering::Relaxed));
-    let tls = CONNECTOR.connect(name, tcp).await?;
+    let stream = InspectReader::new(stream, move |_| heard.store(true, Ordering::Relaxed));
+    let tls = HUB_CONNECTOR.connect(server_name(endpoint), stream).await?;
 
-    let (_tcp, session) = tls.get_ref();
+    let (_stream, session) = tls.get_ref();
     let exporter = session
         .export_keying_material([0; 32], EXPORTER_LABEL, None)
         .map_err(io::Error::other)?;
@@ -51,10 +47,11 @@ pub(super) async fn upgrade(
     stream: Box<dyn Io>,
     exporter: &Exporter,
 ) -> Result<Socket, OpenFailure> {
-    let url = format!("{}{CLIENT_ROUTE}", endpoint.url());
+    let url = format!("wss://{}{CLIENT_ROUTE}", endpoint.authority());
     let uri = url.parse().map_err(|error| unreachable(endpoint, error))?;
     let proof = key.sign(&statement::client_proof(hub, exporter));
     let request = ClientRequestBuilder::new(uri)
+        .with_header(VERSION_HEADER, env!("CARGO_PKG_VERSION"))
         .with_header(KEY_HEADER, key.public().to_string())
         .with_header(PROOF_HEADER, proof.to_string());
     let config = WebSocketConfig::default()
@@ -98,7 +95,7 @@ fn check_hub_proof(
     )))
 }
 
-fn refusal_reason(response: &Response<Option<Vec<u8>>>) -> String {
+pub(super) fn refusal_reason(response: &Response<Option<Vec<u8>>>) -> String {
     let body = response.body().as_deref().unwrap_or_default();
     let document: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
     match document["error"]["message"].as_str() {
@@ -133,19 +130,24 @@ pub(super) struct OpenFailure {
 }
 
 impl OpenFailure {
-    pub(super) fn of_break(endpoint: &Endpoint, cause: impl Display) -> Self {
+    pub(super) fn of_break(place: &impl Display, cause: impl Display) -> Self {
         Self {
-            error: unreachable(endpoint, cause),
+            error: unreachable(place, cause),
             link_broke: true,
         }
     }
 
     /// Invalid data comes from a server that is no hub, and would only come again.
-    pub(super) fn of_io(endpoint: &Endpoint, cause: &io::Error) -> Self {
-        Self {
-            error: unreachable(endpoint, cause),
-            link_broke: cause.kind() != io::ErrorKind::InvalidData,
+    pub(super) fn of_io(place: &impl Display, cause: &io::Error) -> Self {
+        if cause.kind() != io::ErrorKind::InvalidData {
+            return Self::of_break(place, cause);
         }
+
+        let cause = format!(
+            "{cause} (write a reverse proxy's address as https://HOST:PORT, and a plain HTTP \
+             port as http://HOST:PORT)"
+        );
+        unreachable(place, cause).into()
     }
 }
 
@@ -158,6 +160,6 @@ impl From<Error> for OpenFailure {
     }
 }
 
-const READ_BUFFER_BYTES: usize = 16 << 10;
+pub(super) const READ_BUFFER_BYTES: usize = 16 << 10;
 /// An older hub does not bound its replies, so this is well above what today's hub sends.
 const LARGEST_REPLY_BYTES: usize = 64 << 20;

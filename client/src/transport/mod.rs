@@ -4,9 +4,12 @@ pub(crate) mod backoff;
 pub(crate) mod connection;
 pub(crate) mod driver;
 mod handshake;
+mod proxy;
 pub(crate) mod queue;
 pub(crate) mod restore;
+mod route;
 pub(crate) mod tls;
+mod tunnel;
 
 use termlink_protocol::api::AnyCall;
 use termlink_protocol::frame::Hello;

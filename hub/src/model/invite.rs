@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use termlink_protocol::api::OpenInvite;
-use termlink_protocol::{Fingerprint, Hash};
+use termlink_protocol::{Fingerprint, Hash, Millis};
 
 /// What the hub stores about an invite.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -13,6 +13,9 @@ pub(crate) struct InviteRecord {
     pub(crate) inviter: Fingerprint,
     pub(crate) terms: OpenInvite,
     pub(crate) withdrawn: bool,
+    /// Set if its hosts are ephemeral: how long one may be away before it is retired.
+    #[serde(default)]
+    pub(crate) retire_after: Option<Millis>,
 }
 
 /// The id under which admins see an invite: the start of its secret's hash.

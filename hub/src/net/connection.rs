@@ -18,14 +18,16 @@ use crate::Hub;
 /// What a route knows about the connection under it.
 #[derive(Clone)]
 pub(super) struct Connection {
-    /// The TLS exporter value, which both ends know and no other session has.
-    pub(super) exporter: [u8; 32],
+    /// The TLS exporter value, which both ends know and no other session has. A plain HTTP
+    /// connection has none.
+    pub(super) exporter: Option<[u8; 32]>,
+    pub(super) is_in_tunnel: bool,
     /// Set by every byte that arrives, so that a slow, large frame is not taken for silence.
     pub(super) heard: Arc<AtomicBool>,
     /// Canceled when the hub stops.
     pub(super) stopping: CancellationToken,
     /// Counts the connection as open, for the limit and so that a stopping hub waits for it.
-    pub(super) open: TaskTrackerToken,
+    pub(super) open: Arc<TaskTrackerToken>,
     pub(super) span: Span,
 }
 

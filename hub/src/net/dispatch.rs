@@ -81,7 +81,7 @@ async fn begin_core(member: &Principal, id: u64, op: Op, attached: Bytes) -> Pen
 
         // A member that repeats one of these has lost the first reply.
         Op::Join(_) | Op::Enrol(_) => plain(id, async { Ok(&member.identity) }),
-        Op::CreateInvite(request) => plain(id, member.create_invite(request)),
+        Op::CreateInvite(request) => plain(id, member.create_invite(request, None)),
         Op::ListInvites(_) => plain(id, member.list_invites()),
         Op::WithdrawInvite(request) => plain(id, member.withdraw_invite(request.invite)),
         Op::ListMembers(_) => plain(id, hub.list_members()),
@@ -171,6 +171,14 @@ fn begin_optional(member: &Principal, id: u64, op: OptionalOp) -> PendingReply<'
         OptionalOp::GetWorkers(request) => plain(id, hub.get_workers(request.agents)),
         OptionalOp::PutJobLog(request) => plain(id, member.put_job_log(request)),
         OptionalOp::GetJobLog(request) => plain(id, member.get_job_log(request)),
+
+        OptionalOp::GetAddresses(_) => plain(id, hub.addresses()),
+        OptionalOp::GetVersions(request) => plain(id, hub.versions(request.members)),
+        OptionalOp::CreateEphemeralInvite(request) => plain(
+            id,
+            member.create_invite(request.invite, Some(request.retire_after)),
+        ),
+        OptionalOp::Leave(_) => plain(id, member.leave()),
 
         _ => async { Err(Code::Malformed.error("this hub does not know that request")) }.boxed(),
     }

@@ -2,7 +2,8 @@
 //!
 //! The [`server`] accepts a connection and takes it through [`tls`] to a route. A member's
 //! [`websocket`] carries [`requests`], and [`dispatch`] hands each one to its service. That
-//! route and the [`tail`] route both run on a [`socket`].
+//! route and the [`tail`] route both run on a [`socket`]. So does the [`tunnel`], which hands
+//! the bytes that it carries back to the server as a new connection.
 
 mod connection;
 mod dispatch;
@@ -14,4 +15,5 @@ pub(crate) mod server;
 mod socket;
 mod tail;
 pub(crate) mod tls;
+mod tunnel;
 mod websocket;

@@ -15,8 +15,8 @@ use crate::Hub;
 
 pub(super) fn routes() -> Router<Arc<Hub>> {
     Router::new()
-        .route("/healthz", get(health))
-        .route("/readyz", get(readiness))
+        .route(HEALTH_ROUTE, get(health))
+        .route(READINESS_ROUTE, get(readiness))
         .route("/metrics", get(metrics))
 }
 
@@ -68,4 +68,6 @@ fn respond<T: IntoResponse>(outcome: Result<T>) -> Response {
     ([(header::CONNECTION, "close")], response).into_response()
 }
 
+pub(super) const HEALTH_ROUTE: &str = "/healthz";
+pub(super) const READINESS_ROUTE: &str = "/readyz";
 const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";

@@ -10,7 +10,8 @@ use axum::Extension;
 use axum::extract::{Request as HttpRequest, State};
 use axum::http::HeaderMap;
 use axum::response::{IntoResponse, Response};
-use termlink_protocol::frame::{CONNECTION_ID, KEY_HEADER, PROOF_HEADER, Request};
+use semver::Version;
+use termlink_protocol::frame::{CONNECTION_ID, KEY_HEADER, PROOF_HEADER, Request, VERSION_HEADER};
 use termlink_protocol::limits::STRANGER_REQUEST_BYTES;
 use termlink_protocol::{Code, Error, Identity, PublicKey, Result, Signature, statement};
 use tokio::time::timeout;
@@ -28,13 +29,18 @@ pub(super) async fn upgrade(
     Extension(connection): Extension<Connection>,
     request: HttpRequest,
 ) -> Response {
+    let Some(exporter) = connection.exporter else {
+        let error =
+            Code::Invalid.error("this route needs the hub's own TLS, and this port is plain HTTP");
+        return error_response(&error.hint("Write the hub's address as https://… or http://…."));
+    };
+    let version = client_version(request.headers());
+
     // A refusal carries the proof too, so that the client knows that it comes from its hub.
-    let proof = hub
-        .secret
-        .sign(&statement::hub_proof(&hub.key, &connection.exporter));
+    let proof = hub.secret.sign(&statement::hub_proof(&hub.key, &exporter));
     let proof = [(PROOF_HEADER, proof.to_string())];
 
-    let (key, upgrade) = match admit(&hub, &connection, request) {
+    let (key, upgrade) = match admit(&hub, &connection, &exporter, request) {
         Ok(admitted) => admitted,
         Err(error) => {
             hub.metrics.record_refusal(&error);
@@ -48,6 +54,7 @@ pub(super) async fn upgrade(
     let mut account = None;
     if let Ok(Some(member)) = &member {
         connection.log_as(&member.identity);
+        member.note_version(version).await;
         frame_limit = hub.options.limits.frame;
         account = Some(member.memory.clone());
     }
@@ -63,16 +70,29 @@ pub(super) async fn upgrade(
 }
 
 /// Checks the request and that the hub has room. Returns the key that the client has proved to hold.
-fn admit(hub: &Hub, connection: &Connection, request: HttpRequest) -> Result<(PublicKey, Upgrade)> {
+fn admit(
+    hub: &Hub,
+    connection: &Connection,
+    exporter: &[u8; 32],
+    request: HttpRequest,
+) -> Result<(PublicKey, Upgrade)> {
     connection.require_room(hub)?;
 
     let key: PublicKey = header_text(request.headers(), KEY_HEADER).parse()?;
     let proof: Signature = header_text(request.headers(), PROOF_HEADER).parse()?;
-    let statement = statement::client_proof(&hub.key, &connection.exporter);
+    let statement = statement::client_proof(&hub.key, exporter);
     if !key.signed(&statement, &proof) {
         return Err(Code::BadSignature.error("the proof is not for this hub and TLS session"));
     }
     Ok((key, Upgrade::check(request)?))
+}
+
+/// The first release sent no version.
+fn client_version(headers: &HeaderMap) -> Version {
+    match Version::parse(header_text(headers, VERSION_HEADER)) {
+        Ok(version) => Version::new(version.major, version.minor, version.patch),
+        Err(_) => Version::new(0, 1, 0),
+    }
 }
 
 fn header_text<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use termlink_protocol::api::HubStatus;
-use termlink_protocol::{Code, Error, Result};
+use termlink_protocol::{Code, Endpoint, Error, Result};
 use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
@@ -18,21 +18,25 @@ use crate::util::lock;
 
 impl Hub {
     pub(crate) async fn status(&self) -> Result<HubStatus> {
-        let mut endpoints = self.options.advertised.clone();
-        for heartbeat in self.list(schema::nodes()).await? {
-            for endpoint in heartbeat.endpoints {
-                if !endpoints.contains(&endpoint) {
-                    endpoints.push(endpoint);
-                }
-            }
-        }
-
         Ok(HubStatus {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             uptime: self.node.started.elapsed().as_millis() as u64,
-            endpoints,
+            endpoints: Endpoint::without_proxies(&self.addresses().await?),
             online: self.online_agents().await?.len(),
         })
+    }
+
+    /// The addresses that the hubs of the cluster advertise, with this hub's first.
+    pub(crate) async fn addresses(&self) -> Result<Vec<Endpoint>> {
+        let mut addresses = self.options.advertised.clone();
+        for heartbeat in self.list(schema::nodes()).await? {
+            for address in [heartbeat.endpoints, heartbeat.proxies].concat() {
+                if !addresses.contains(&address) {
+                    addresses.push(address);
+                }
+            }
+        }
+        Ok(addresses)
     }
 
     /// Fails while the hub could not serve a client.
@@ -71,9 +75,12 @@ impl Hub {
             return Ok(());
         }
 
+        let advertised = self.options.advertised.iter().cloned();
+        let (proxies, endpoints) = advertised.partition(Endpoint::is_reverse_proxy);
         let heartbeat = Heartbeat {
             count: previous.map_or(0, |previous| previous.count + 1),
-            endpoints: self.options.advertised.clone(),
+            endpoints,
+            proxies,
         };
         tx.put(key, &heartbeat);
         tx.commit().await?;

@@ -1,9 +1,10 @@
 //! How hosts and agents become members. A host joins with an invite, and then enrols its agents.
 
 use termlink_protocol::api::{CreateInvite, Enrol, Join, OpenInvite, Paged, Standing};
-use termlink_protocol::{Address, Code, Identity, PublicKey, Result, span};
+use termlink_protocol::{Address, Code, Identity, Millis, PublicKey, Result, span};
 
 use super::Principal;
+use super::ephemeral::{check_ephemeral_terms, unique_name};
 use super::paging::all_pages;
 use crate::Hub;
 use crate::model::invite::{InviteRecord, invite_id};
@@ -11,7 +12,12 @@ use crate::model::schema;
 use crate::util::now;
 
 impl Principal {
-    pub(crate) async fn create_invite(&self, request: CreateInvite) -> Result<OpenInvite> {
+    /// With `retire_after`, the hosts that join are ephemeral.
+    pub(crate) async fn create_invite(
+        &self,
+        request: CreateInvite,
+        retire_after: Option<Millis>,
+    ) -> Result<OpenInvite> {
         self.require_admin("invite")?;
         let CreateInvite {
             digest,
@@ -23,6 +29,10 @@ impl Principal {
             return Err(
                 Code::Invalid.error("an invite's lifetime and number of uses must be above 0")
             );
+        }
+
+        if let Some(length) = retire_after {
+            check_ephemeral_terms(length, admin)?;
         }
 
         let id = invite_id(&digest);
@@ -38,8 +48,15 @@ impl Principal {
             inviter: self.identity.fingerprint(),
             terms,
             withdrawn: false,
+            retire_after,
         };
-        let role = if admin { "admin" } else { "member" };
+        let role = if admin {
+            "admin"
+        } else if retire_after.is_some() {
+            "ephemeral"
+        } else {
+            "member"
+        };
         let details = format!(
             "opened {role} invite {id} (uses: {uses}, for {})",
             span(ttl)
@@ -110,7 +127,6 @@ impl Hub {
     /// Makes the holder of `key` a host, which takes one use of its invite.
     pub(crate) async fn join(&self, key: PublicKey, request: Join) -> Result<Identity> {
         let digest = request.secret.digest();
-        let address = Address::person(request.name);
 
         loop {
             let invite_key = schema::invites().at(invite_id(&digest));
@@ -127,9 +143,15 @@ impl Hub {
                 admin,
                 ..
             } = &invite.terms;
+            let mut name = request.name.clone();
+            if let Some(length) = invite.retire_after {
+                name = unique_name(&name, &key)?;
+                tx.put(schema::ephemeral_hosts().at(key.fingerprint()), &length);
+                tx.put(schema::last_seen(key.fingerprint()), &now());
+            }
             let host = Identity {
                 key,
-                address: address.clone(),
+                address: Address::person(name),
                 certificate: None,
                 admin: *admin,
             };
@@ -191,7 +213,7 @@ impl Hub {
         } else if let Some(late) = now().checked_sub(invite.terms.expires) {
             format!("expired {} ago", span(late))
         } else if self.member(invite.inviter).await?.standing != Standing::Active {
-            "was made by a host that is now revoked".to_owned()
+            "was made by a host that has left or is now revoked".to_owned()
         } else {
             return Ok(());
         };

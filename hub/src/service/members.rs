@@ -7,6 +7,7 @@ use termlink_protocol::{Code, Identity, Millis, Result, Target};
 use super::Principal;
 use super::roster::ambiguous_target;
 use super::transaction::Transaction;
+use crate::Hub;
 use crate::model::schema;
 use crate::util::now;
 
@@ -56,6 +57,20 @@ impl Principal {
         Ok(retired)
     }
 
+    /// Retires the caller's own host.
+    pub(crate) async fn leave(&self) -> Result<()> {
+        let me = &self.identity;
+        if me.address.agent.is_some() {
+            return Err(Code::Forbidden
+                .error(format!(
+                    "{} is an agent, and only a host's person may leave",
+                    me.address
+                ))
+                .hint(format!("Run this with `--as @{}`.", me.address.host)));
+        }
+        self.hub.retire_host(me, me, "left the hub").await
+    }
+
     async fn retire_one(&self, member: Member) -> Result<Retired> {
         let address = member.identity.address.clone();
         let id = member.identity.fingerprint();
@@ -64,19 +79,9 @@ impl Principal {
             let mut tx = self.hub.transaction();
 
             // An admin may have revoked the agent since it was chosen.
-            let key = schema::members().at(id);
-            let mut current = tx.get(&key).await?.unwrap_or_else(|| member.clone());
-            if current.standing == Standing::Revoked {
+            if tx.retire_member(&member.identity).await? == Standing::Revoked {
                 self.require_admin("retire a revoked agent")?;
-                tx.put(schema::was_revoked(id), &true);
             }
-            current.standing = Standing::Retired;
-            tx.put(key, &current);
-
-            let holders = tx.get(&schema::address(&address)).await?;
-            let mut holders = holders.unwrap_or_default();
-            holders.retain(|&holder| holder != id);
-            tx.put(schema::address(&address), &holders);
 
             let details = format!("retired {address} ({id})");
             tx.audit(&self.identity, "retire", details)?;
@@ -149,7 +154,67 @@ impl Principal {
     }
 }
 
+impl Hub {
+    /// Retires a host with all its agents, which frees their names. `by` is named in the audit topic.
+    pub(super) async fn retire_host(
+        &self,
+        host: &Identity,
+        by: &Identity,
+        details: &str,
+    ) -> Result<()> {
+        let id = host.fingerprint();
+        loop {
+            let mut tx = self.transaction();
+            // Another hub of the cluster may have been first.
+            if tx.retire_member(host).await? == Standing::Retired {
+                return Ok(());
+            }
+            if host.admin {
+                tx.require_another_admin(host).await?;
+            }
+
+            for Member { identity, .. } in self.roster("").await? {
+                if identity.address.agent.is_some() && identity.host() == id {
+                    tx.retire_member(&identity).await?;
+                }
+            }
+            tx.end_ownership(id).await?;
+            tx.delete(schema::ephemeral_hosts().at(id));
+            tx.audit(by, "retire", details)?;
+
+            if tx.commit().await? {
+                self.forget_host(id);
+                return Ok(());
+            }
+        }
+    }
+}
+
 impl Transaction<'_> {
+    /// Retires a member and frees its address. Returns the standing that it had.
+    async fn retire_member(&mut self, who: &Identity) -> Result<Standing> {
+        let id = who.fingerprint();
+        let Some(mut member) = self.get(&schema::members().at(id)).await? else {
+            return Ok(Standing::Retired);
+        };
+
+        let earlier = std::mem::replace(&mut member.standing, Standing::Retired);
+        self.put(schema::members().at(id), &member);
+        if earlier == Standing::Revoked {
+            self.put(schema::was_revoked(id), &true);
+        }
+
+        let address = schema::address(&who.address);
+        let mut holders = self.get(&address).await?.unwrap_or_default();
+        holders.retain(|&holder| holder != id);
+        if holders.is_empty() {
+            self.delete(address);
+        } else {
+            self.put(address, &holders);
+        }
+        Ok(earlier)
+    }
+
     /// Fails if `leaving` is the last admin. The other admin is read through the transaction, so
     /// two admins cannot revoke each other at once.
     async fn require_another_admin(&mut self, leaving: &Identity) -> Result<()> {

@@ -10,6 +10,7 @@ mod audit;
 mod claims;
 pub(crate) mod cluster;
 mod deletion;
+mod ephemeral;
 mod history;
 mod inbox;
 mod invites;
@@ -37,8 +38,9 @@ pub(crate) mod tokens;
 mod topic_settings;
 mod topics;
 mod transaction;
+mod versions;
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use termlink_protocol::{Code, Identity, Record, Result};
 
@@ -56,6 +58,8 @@ pub(crate) struct Principal {
     quota: Arc<HostQuota>,
     /// Set while this connection keeps the member online.
     registration: Mutex<Option<Registration>>,
+    /// The version of termlink that the client runs.
+    version: OnceLock<String>,
 }
 
 impl Principal {
@@ -66,6 +70,7 @@ impl Principal {
             hub,
             identity,
             registration: Mutex::default(),
+            version: OnceLock::new(),
         }
     }
 
@@ -80,6 +85,12 @@ impl Principal {
                 "only an admin may {action}, and {address} is not one"
             ))
             .hint("Run this on an admin's host, as its person (`--as @HOST`)."))
+    }
+}
+
+impl Drop for Principal {
+    fn drop(&mut self) {
+        self.quota.note_disconnect();
     }
 }
 

@@ -58,9 +58,7 @@ impl Hub {
             let host = self
                 .get(&schema::members().at(member.identity.host()))
                 .await?;
-            if host.is_none_or(|host| host.standing != Standing::Active) {
-                member.standing = Standing::Revoked;
-            }
+            member.standing = host.map_or(Standing::Revoked, |host| host.standing);
         }
         Ok(Some(member))
     }
@@ -69,11 +67,7 @@ impl Hub {
     pub(crate) async fn roster(&self, prefix: &str) -> Result<Vec<Member>> {
         let holders = self.list(schema::addresses().starting(prefix)).await?;
 
-        let mut members = Vec::new();
-        for id in holders.concat() {
-            members.push(self.member(id).await?);
-        }
-        Ok(members)
+        self.unretired(holders.concat()).await
     }
 
     /// All members that are not retired, by address.
@@ -90,13 +84,21 @@ impl Hub {
         let addresses = schema::addresses().starting(prefix);
         let page = self.page_of(addresses, after.as_deref()).await?;
 
+        let holders = page.items.into_iter().flat_map(|(_, holders)| holders);
+        let members = self.unretired(holders.collect()).await?;
+        Ok(Paged::new(members, page.next))
+    }
+
+    /// An agent that enrolled just as its host left still holds an address, and is left out here.
+    async fn unretired(&self, ids: Vec<Fingerprint>) -> Result<Vec<Member>> {
         let mut members = Vec::new();
-        for (_, holders) in page.items {
-            for id in holders {
-                members.push(self.member(id).await?);
+        for id in ids {
+            let member = self.member(id).await?;
+            if member.standing != Standing::Retired {
+                members.push(member);
             }
         }
-        Ok(Paged::new(members, page.next))
+        Ok(members)
     }
 
     /// The identity of the one member that `target` means.
@@ -111,6 +113,9 @@ impl Hub {
             Target::Address(address) => self.newest_holder(address).await?,
             Target::Name(name) => {
                 let mut namesakes = self.roster(&format!("{name}@")).await?;
+                if namesakes.len() > 1 {
+                    namesakes = self.without_departed(namesakes).await?;
+                }
                 if namesakes.len() > 1 {
                     return Err(ambiguous_target(target, &namesakes));
                 }

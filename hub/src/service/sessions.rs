@@ -45,6 +45,9 @@ impl Principal {
         let mut tx = self.hub.transaction();
         tx.put(schema::profile(me), &profile);
         tx.put(schema::last_seen(me), &now());
+        if let Some(version) = self.version.get() {
+            tx.put(schema::version(me), version);
+        }
         tx.commit().await?;
         self.hub.jobs.note_arrival(&profile.tags);
 

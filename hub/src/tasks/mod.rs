@@ -3,6 +3,7 @@
 //! A loop decides only when something is due; a service then does it. Each loop may be stopped at
 //! any `await`, so each step that it takes must be safe to interrupt.
 
+mod ephemeral_hosts;
 mod heartbeat;
 mod job_scheduler;
 mod retention;
@@ -27,6 +28,7 @@ pub(crate) type Panic = Box<dyn Any + Send>;
 impl Tasks {
     pub(crate) fn spawn(hub: &Arc<Hub>) -> Self {
         let mut tasks = Self::default();
+        tasks.running.spawn(ephemeral_hosts::run(hub.clone()));
         tasks.running.spawn(heartbeat::run(hub.clone()));
         tasks.running.spawn(job_scheduler::run(hub.clone()));
         tasks.running.spawn(retention::run(hub.clone()));

@@ -65,6 +65,7 @@ pub struct Mark {
 
 /// How far a message's delivery has come. Each stage includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Stage {
     /// The message is on the hub's disk.
@@ -124,6 +125,7 @@ pub struct Track {
 
 /// How far the delivery of a message to one recipient has come.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct Receipt {
     /// The recipient's address.
     pub recipient: Address,

@@ -106,11 +106,15 @@ impl Member {
     pub fn active(self) -> Result<Identity> {
         let address = &self.identity.address;
         let id = self.identity.fingerprint();
+        let retired = || Code::Retired.error(format!("{address} ({id}) is retired"));
         let revoked = || Code::Revoked.error(format!("{address} ({id}) is revoked"));
 
         match self.standing {
             Standing::Active => Ok(self.identity),
-            Standing::Retired => Err(Code::Retired.error(format!("{address} ({id}) is retired"))),
+            Standing::Retired if address.agent.is_none() => {
+                Err(retired().hint(self.recovery_hint()))
+            }
+            Standing::Retired => Err(retired()),
             Standing::Revoked if address.agent.is_none() => Err(revoked()),
             Standing::Revoked => Err(revoked().hint(self.recovery_hint())),
         }

@@ -5,6 +5,7 @@
 
 mod claims;
 mod history;
+mod hosts;
 mod jobs;
 mod log;
 mod mail;
@@ -18,6 +19,7 @@ mod workers;
 
 pub use claims::*;
 pub use history::*;
+pub use hosts::*;
 pub use jobs::*;
 pub use log::*;
 pub use mail::*;
@@ -142,7 +144,8 @@ pub struct HubStatus {
     pub version: String,
     /// How long the hub has been running.
     pub uptime: crate::Millis,
-    /// The addresses that the hub advertises.
+    /// The addresses that the hub advertises, [without](crate::Endpoint::without_proxies) those of
+    /// reverse proxies. [`GetAddresses`] lists them all.
     pub endpoints: Vec<crate::Endpoint>,
     /// How many agents are online.
     pub online: usize,

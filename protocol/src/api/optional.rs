@@ -112,6 +112,11 @@ optional_calls! {
     asks "get_workers" GetWorkers -> std::collections::BTreeMap<crate::Fingerprint, WorkerStatus>;
     asks "put_job_log" PutJobLog -> ();
     asks "get_job_log" GetJobLog -> JobLogReply;
+
+    asks "get_addresses" GetAddresses -> Vec<crate::Endpoint>;
+    asks "get_versions" GetVersions -> Versions;
+    stores "create_ephemeral_invite" CreateEphemeralInvite -> OpenInvite;
+    stores "leave" Leave -> ();
 }
 
 /// One page of a list.

@@ -128,6 +128,7 @@ impl Presence {
 
 /// Whether an agent is in the middle of a turn.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Activity {
     /// The agent is waiting for a prompt.

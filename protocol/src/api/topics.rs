@@ -24,6 +24,7 @@ pub struct CreateTopic {
 
 /// The settings that a topic's creator chooses.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct TopicSettings {
     /// Free text that says what the topic is for.
@@ -136,6 +137,7 @@ pub struct SetRight {
 
 /// What a member may do in a topic. Each right includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Right {
     /// The member may neither read the topic nor post to it.
@@ -148,6 +150,7 @@ pub enum Right {
 
 /// A member whose right in a topic was set with [`SetRight`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct Access {
     /// The fingerprint of the member's key.
     pub sender_id: Fingerprint,
@@ -174,6 +177,7 @@ pub struct PageTopics {
 
 /// A topic's name, size and settings, as [`ListTopics`] gives them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct TopicSummary {
     /// The topic's name.
     pub name: Topic,
@@ -197,6 +201,7 @@ pub struct Describe {
 
 /// The details of one topic, in reply to [`Describe`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct TopicInfo {
     /// The topic's name, size and settings.
     #[serde(flatten)]
@@ -227,6 +232,7 @@ impl TopicInfo {
 
 /// A member who has posted to a topic.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct Sender {
     /// The fingerprint of the author's key.
     pub sender_id: Fingerprint,
@@ -238,6 +244,7 @@ pub struct Sender {
 
 /// How far one reader has come in a topic.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct ReadMark {
     /// The fingerprint of the reader's key.
     pub sender_id: Fingerprint,

@@ -39,6 +39,7 @@ pub struct GetWorkers {
 
 /// What a worker offers, and how busy it is.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct WorkerStatus {
     /// The directories under which it runs jobs.

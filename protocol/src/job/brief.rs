@@ -10,6 +10,7 @@ use crate::{Code, Error, Result};
 
 /// What a job asks its owner to do. As text it is Markdown, with a heading for each section.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct Brief {
     /// The work to be done.
     pub task: String,

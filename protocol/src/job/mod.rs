@@ -96,6 +96,7 @@ impl JobId {
 
 /// A job's current state, as the hub reports it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct Job {
     /// The job's id.
     pub id: JobId,
@@ -132,6 +133,7 @@ pub struct Job {
 
 /// The state of a job. The names are those of the A2A protocol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum State {
     /// No agent has accepted the job yet.

@@ -46,7 +46,7 @@ pub(crate) fn profile(agent: Fingerprint) -> Key<Register> {
     profiles().at(agent)
 }
 
-/// When an agent's last session began or ended.
+/// When an agent's last session began or ended, or when an ephemeral host was last connected.
 pub(crate) fn last_seen(agent: Fingerprint) -> Key<Millis> {
     Key::new(format!("seen/{agent}"))
 }
@@ -54,6 +54,16 @@ pub(crate) fn last_seen(agent: Fingerprint) -> Key<Millis> {
 /// What an agent said of itself when it last ran as a worker.
 pub(crate) fn worker(agent: Fingerprint) -> Key<DescribeWorker> {
     Key::new(format!("worker/{agent}"))
+}
+
+/// The version of termlink of a host's latest connection, or of an agent's latest session.
+pub(crate) fn version(member: Fingerprint) -> Key<String> {
+    Key::new(format!("version/{member}"))
+}
+
+/// By host: how long an ephemeral host may be away before it is retired.
+pub(crate) fn ephemeral_hosts() -> Folder<Millis> {
+    Folder::new("ephemeral/".to_owned())
 }
 
 /// By host: its owner.

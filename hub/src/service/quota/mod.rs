@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use termlink_protocol::limits::{BATCH_BYTES, BODY_BYTES, METADATA_BYTES, REQUEST_BYTES};
-use termlink_protocol::{Batch, Code, Error, Fingerprint, Part, Result, metadata_len};
+use termlink_protocol::{Batch, Code, Error, Fingerprint, Millis, Part, Result, metadata_len};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
@@ -14,7 +14,7 @@ use self::topic_count::TopicCount;
 use super::Principal;
 use super::memory::{Account, Budget};
 use crate::Hub;
-use crate::util::lock;
+use crate::util::{lock, now};
 
 /// The most that a hub takes. The sizes start at the protocol's own, and can only be lowered.
 #[derive(Clone, Debug)]
@@ -100,6 +100,22 @@ impl Hub {
         quota.clone()
     }
 
+    /// When `host` last had a connection to this hub, if it has had one since the hub started.
+    pub(super) fn last_connected(&self, host: Fingerprint) -> Option<Millis> {
+        let hosts = lock(&self.usage.hosts);
+        let quota = hosts.get(&host)?;
+        // Besides the map, only connections hold the quota.
+        if Arc::strong_count(quota) > 1 {
+            return Some(now());
+        }
+        *lock(&quota.last_disconnect)
+    }
+
+    /// Frees what is counted for a host that will not connect again.
+    pub(super) fn forget_host(&self, host: Fingerprint) {
+        lock(&self.usage.hosts).remove(&host);
+    }
+
     pub(super) fn open_account(&self, host: Fingerprint) -> Account {
         self.usage.memory.open_account(host)
     }
@@ -139,6 +155,9 @@ impl Usage {
 pub(super) struct HostQuota {
     subscriptions: Arc<Semaphore>,
     posts: Mutex<TokenBucket>,
+    last_disconnect: Mutex<Option<Millis>>,
+    /// The version that the store has for this host, which saves each connection a look-up.
+    pub(super) version: Mutex<Option<String>>,
 }
 
 impl HostQuota {
@@ -151,7 +170,13 @@ impl HostQuota {
         Self {
             subscriptions: Arc::new(Semaphore::new(subscriptions)),
             posts: Mutex::new(posts),
+            last_disconnect: Mutex::default(),
+            version: Mutex::default(),
         }
+    }
+
+    pub(super) fn note_disconnect(&self) {
+        *lock(&self.last_disconnect) = Some(now());
     }
 }
 

@@ -21,6 +21,7 @@ use crate::{Code, Error, Result};
 
 /// The report of a job's owner. As text it has the labels `Status:`, `Summary:` and `Blockers:`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct Report {
     /// Whether the task is done.
     pub status: Status,
@@ -149,6 +150,7 @@ impl fmt::Display for Report {
 
 /// Whether a report says that its task is done.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     /// The task is done.

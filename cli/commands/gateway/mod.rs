@@ -1,0 +1,9 @@
+//! `termlink gateway …`
+
+mod start;
+mod token;
+
+commands! {
+    Start => start,
+    Token => token,
+}

@@ -1,0 +1,42 @@
+use termlink_client::{Code, Result};
+
+use super::last_start::LastStart;
+use super::{Running, log_file, start};
+use crate::context::Context;
+use crate::sys::{detach, process};
+
+/// Stop the hub of this home if it runs, and start it in the background with the flags of its last
+/// start
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {}
+
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        let Some(last) = LastStart::load(&cx.home)? else {
+            return Err(Code::NotFound
+                .error(format!(
+                    "no start of a hub is on record in {}",
+                    cx.home.path().display()
+                ))
+                .hint(
+                    "Stop the hub if it runs, and start it once with `termlink hub start` and its \
+                     flags.",
+                ));
+        };
+
+        if let Some(running) = Running::find(&cx.home)? {
+            if let Some(service) = &last.service {
+                return Err(Code::Conflict
+                    .error(format!("the hub runs as the service {service}"))
+                    .hint("Restart that service with `systemctl` or `launchctl`."));
+            }
+            process::stop(&running.process, cx.options.timeout).await?;
+        }
+
+        let log = log_file(&cx.home);
+        let mut command = detach::background(std::process::id(), &log)?;
+        last.apply_to(&mut command);
+        command.env(crate::variables::HOME, cx.home.path());
+        start::announce(cx, &detach::start(&mut command, &log)?)
+    }
+}

@@ -1,0 +1,32 @@
+use serde::Serialize;
+use termlink_client::{Fingerprint, Name, Result};
+
+use crate::context::Context;
+
+/// Leave the hub for good: retire this host and its agents, and free their names
+///
+/// Their messages stay on the hub, and their unread mail is never read. Coming back takes a new
+/// invite.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {}
+
+#[derive(Serialize)]
+struct Left {
+    host: Name,
+    fingerprint: Fingerprint,
+}
+
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        let hub = cx.hub()?;
+        let left = Left {
+            host: hub.profile.host.clone(),
+            fingerprint: hub.profile.hub.fingerprint(),
+        };
+
+        hub.leave().await?;
+        cx.out.result(&left, || {
+            format!("host {} has left hub {}", left.host, left.fingerprint)
+        })
+    }
+}

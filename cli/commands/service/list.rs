@@ -1,0 +1,62 @@
+use serde::Serialize;
+use termlink_client::{Result, files};
+
+use super::{Installed, services_dir};
+use crate::context::Context;
+use crate::sys::service::manager;
+use crate::ui::render::table;
+
+/// List the services that were installed from this home
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {}
+
+#[derive(Serialize)]
+struct Report {
+    services: Vec<Service>,
+}
+
+#[derive(Serialize)]
+struct Service {
+    #[serde(flatten)]
+    installed: Installed,
+    /// The service manager's word, such as `running`, or `unknown` if it does not answer.
+    state: String,
+}
+
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        let mut services = Vec::new();
+        for path in files::list(&services_dir(&cx.home))? {
+            if path.extension() == Some("json".as_ref())
+                && let Some(installed) = files::read_json::<Installed>(&path)?
+            {
+                let state = manager().state(&installed.name);
+                let state = state.unwrap_or_else(|| "unknown".to_owned());
+                services.push(Service { installed, state });
+            }
+        }
+
+        let report = Report { services };
+        cx.out.result(&report, || {
+            if report.services.is_empty() {
+                return "No service is installed; `termlink service install` adds one.".to_owned();
+            }
+            table(
+                ["SERVICE", "STATE", "COMMAND"],
+                report.services.iter().map(Service::row),
+            )
+        })
+    }
+}
+
+impl Service {
+    fn row(&self) -> [String; 3] {
+        let arguments = self.installed.arguments.iter().map(String::as_str);
+        let command = shlex::try_join(arguments).unwrap_or_default();
+        [
+            self.installed.name.to_string(),
+            self.state.clone(),
+            format!("termlink {command}"),
+        ]
+    }
+}

@@ -1,0 +1,34 @@
+use termlink_client::{Code, Name, Result, files};
+
+use super::{Installed, record_path};
+use crate::context::Context;
+use crate::sys::service::manager;
+use crate::ui::output::warn;
+
+/// Stop a service, and delete its file
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// The service's name
+    name: Name,
+}
+
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        let record = record_path(&cx.home, &self.name);
+        let Some(installed) = files::read_json::<Installed>(&record)? else {
+            return Err(Code::NotFound
+                .error(format!("no service is called {}", self.name))
+                .hint("`termlink service list` shows the services."));
+        };
+
+        if let Err(error) = manager().stop(&self.name) {
+            warn(format_args!("it may still be running: {error}"));
+        }
+        if installed.path.exists() {
+            files::remove(&installed.path)?;
+        }
+        files::remove(&record)?;
+        cx.out
+            .result(&installed, || format!("removed {}", installed.unit))
+    }
+}

@@ -1,0 +1,274 @@
+//! Jobs, from the requester's side.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use termlink_client::job::{Brief, Job, JobId};
+use termlink_client::protocol::Hash;
+use termlink_client::{BatchId, Client, Code, Error, JobStep, NewJob, Patience, Result};
+
+use super::views::MessageView;
+use crate::gateway::operation::{Call, Operation, Outcome, Route};
+use crate::gateway::reply::{Reply, ShownMail};
+use crate::gateway::scope::Permission;
+use crate::ui::input::parsed;
+use crate::ui::observer::Stderr;
+
+/// List all active jobs, and then the latest that have ended.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ListJobs {}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct JobList {
+    jobs: Vec<Job>,
+}
+
+impl Operation for ListJobs {
+    const ROUTE: Route = Route::GET.at("/v1/jobs").needs(JOBS);
+    type Output = JobList;
+
+    async fn run(self, call: Call) -> Outcome<JobList> {
+        let jobs = call.client().await?.jobs().await?;
+        Ok(Reply::Fields(JobList { jobs }))
+    }
+}
+
+/// Delegate work to an agent.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct StartJob {
+    /// An agent, or `tag:T` for the first with that tag to accept.
+    target: String,
+    /// The task's thread.
+    thread: Option<String>,
+    /// Where a worker is to run it, on the worker's host.
+    cwd: Option<String>,
+    /// Start it even if the agent is offline.
+    #[serde(default)]
+    allow_offline: bool,
+    /// Start it even if the agent is already working on the same brief.
+    #[serde(default)]
+    force: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct OneJob {
+    job: Job,
+}
+
+impl Operation for StartJob {
+    const ROUTE: Route = Route::POST
+        .at("/v1/jobs")
+        .needs(JOBS)
+        .body(
+            "The task, as text. It may be Markdown with the sections Task, Context, Constraints \
+             and Success criteria.",
+        )
+        .repeatable();
+    type Output = OneJob;
+
+    async fn run(self, call: Call) -> Outcome<OneJob> {
+        let mut new = NewJob::new(self.target.parse()?, call.text()?.parse()?);
+        new.thread = parsed(self.thread)?;
+        new.cwd = self.cwd.map(Into::into);
+        new.terms.waive.allow_offline = self.allow_offline;
+        new.terms.waive.force = self.force;
+
+        let given_key = call.idempotency_key()?;
+        let key = given_key.unwrap_or_else(|| BatchId(rand::random()));
+        let client = call.client().await?;
+        new.id = job_id_for(&client, key)?;
+        if given_key.is_some()
+            && let Some(job) = started_before(&client, &new).await?
+        {
+            return Ok(Reply::Fields(OneJob { job }));
+        }
+
+        client.flush_before_sending(&Stderr).await?;
+        let job = match client.delegate(&new, &Stderr).await {
+            Ok(started) => started.job,
+            // A repeat may have overtaken this request.
+            Err(error) if error.code == Code::Conflict => {
+                started_before(&client, &new).await?.ok_or(error)?
+            }
+            Err(error) => return Err(with_retry_hint(error, key).into()),
+        };
+        Ok(Reply::Fields(OneJob { job }))
+    }
+}
+
+/// The id follows from the key, so that a repeat finds the job that the first request started.
+fn job_id_for(client: &Client, key: BatchId) -> Result<JobId> {
+    let requester = client.identity().fingerprint().to_string();
+    let hash = Hash::of(&[requester.as_bytes(), &key.0]);
+    let digits = 2 * size_of::<JobId>();
+    format!("{hash:.digits$}").parse()
+}
+
+async fn started_before(client: &Client, new: &NewJob) -> Result<Option<Job>> {
+    let history = match client.job_history(new.id).await {
+        Err(error) if error.code == Code::NotFound => return Ok(None),
+        outcome => outcome?,
+    };
+
+    // A brief that was redacted cannot be compared.
+    if history.brief().is_some_and(|brief| brief != new.brief) {
+        return Err(Code::Conflict
+            .error(format!(
+                "this key has started job {}, with another task",
+                new.id
+            ))
+            .hint("Give each job a key of its own."));
+    }
+    Ok(Some(history.job))
+}
+
+fn with_retry_hint(error: Error, key: BatchId) -> Error {
+    if error.code != Code::OutcomeUnknown {
+        return error;
+    }
+    error.hint(format!(
+        "Repeat it with `Idempotency-Key: {key}`: the job then starts exactly once."
+    ))
+}
+
+/// Get a job with all its turns.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct GetJob {
+    /// The job's id, or the start of it.
+    id: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct JobWithTurns {
+    job: Job,
+    brief: Option<Brief>,
+    turns: Vec<MessageView>,
+}
+
+impl Operation for GetJob {
+    const ROUTE: Route = Route::GET.at("/v1/jobs/{id}").needs(JOBS);
+    type Output = JobWithTurns;
+
+    async fn run(self, call: Call) -> Outcome<JobWithTurns> {
+        let client = call.client().await?;
+        let history = client.job_history(find(&client, &self.id).await?).await?;
+
+        let brief = history.brief();
+        let ids = history.turns.iter().map(|turn| turn.message.id).collect();
+        let turns = history.turns.into_iter();
+        let result = JobWithTurns {
+            job: history.job,
+            brief,
+            turns: turns.map(|turn| MessageView::whole(turn.message)).collect(),
+        };
+        Ok(Reply::WithMail(result, ShownMail { client, ids }))
+    }
+}
+
+/// Wait until a job asks a question or ends. A timeout (408) ends only the wait.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct WaitForJob {
+    /// The job's id, or the start of it.
+    id: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct StoppedJob {
+    job: Job,
+    /// The message that stopped the job, such as its report, with any files.
+    message: Option<MessageView>,
+}
+
+impl Operation for WaitForJob {
+    const ROUTE: Route = Route::GET.at("/v1/jobs/{id}/wait").needs(JOBS);
+    type Output = StoppedJob;
+
+    async fn run(self, call: Call) -> Outcome<StoppedJob> {
+        let client = call.client().await?;
+        let id = find(&client, &self.id).await?;
+        let outcome = call.waiting(&client).wait_for_outcome(id).await?;
+
+        let shown = outcome.acceptances.iter().chain(&outcome.message);
+        let ids = shown.map(|message| message.id).collect();
+        let result = StoppedJob {
+            job: outcome.job,
+            message: outcome.message.map(MessageView::whole),
+        };
+        Ok(Reply::WithMail(result, ShownMail { client, ids }))
+    }
+}
+
+/// Answer a job's question.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Respond {
+    /// The job's id, or the start of it.
+    id: String,
+}
+
+impl Operation for Respond {
+    const ROUTE: Route = Route::POST
+        .at("/v1/jobs/{id}/respond")
+        .needs(JOBS)
+        .body("The answer, as text.");
+    type Output = OneJob;
+
+    async fn run(self, call: Call) -> Outcome<OneJob> {
+        let step = JobStep::respond(call.text()?);
+        let client = call.client().await?;
+        let id = find(&client, &self.id).await?;
+
+        let responder = responder(client, id).await?;
+        let job = responder.take_step(id, step, &Stderr).await?;
+        Ok(Reply::Fields(OneJob { job }))
+    }
+}
+
+/// The person at the console answers their own agent's job in that agent's name, which a hub of
+/// any version allows. A token is never a person's.
+async fn responder(client: Client, id: JobId) -> Result<Client> {
+    let me = &client.identity().address;
+    if me.agent.is_some() {
+        return Ok(client);
+    }
+
+    let requester = client.job(id).await?.requester;
+    match requester.agent {
+        Some(agent) if requester.host == me.host => {
+            let hub = client.membership().clone();
+            let hub = hub.with_patience(Patience::default());
+            hub.connect_as(agent).await
+        }
+        _ => Ok(client),
+    }
+}
+
+/// Cancel a job. This is safe to repeat.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct CancelJob {
+    /// The job's id, or the start of it.
+    id: String,
+}
+
+impl Operation for CancelJob {
+    const ROUTE: Route = Route::POST.at("/v1/jobs/{id}/cancel").needs(JOBS);
+    type Output = OneJob;
+
+    async fn run(self, call: Call) -> Outcome<OneJob> {
+        let client = call.client().await?;
+        let id = find(&client, &self.id).await?;
+
+        let job = client.take_step(id, JobStep::cancel(), &Stderr).await?;
+        Ok(Reply::Fields(OneJob { job }))
+    }
+}
+
+async fn find(client: &Client, id: &str) -> Result<JobId> {
+    client.find_job(&id.parse()?).await
+}
+
+const JOBS: &[Permission] = &[Permission::Jobs];

@@ -1,0 +1,71 @@
+//! The routes of the HTTP API.
+
+mod agents;
+mod console;
+mod events;
+mod jobs;
+mod mail;
+mod messages;
+mod sending;
+mod topics;
+mod views;
+
+use axum::Router;
+use axum::routing::{MethodFilter, on};
+
+pub(super) use self::messages::{readable_message, require_replying};
+use super::failure;
+use super::operation::{self, Operation};
+
+/// The routes for tokens. Each request must have a [`Caller`](super::caller::Caller).
+pub(super) fn routes() -> Router {
+    let mut router = Router::new();
+    add_public(&mut router);
+    router.method_not_allowed_fallback(failure::no_such_method)
+}
+
+/// The same routes, and those that only the person at this host may use.
+pub(crate) fn console_routes() -> Router {
+    let mut router = routes();
+    router.add::<console::GetStatus>();
+    router.add::<console::ListMembers>();
+    router.add::<console::GetThread>();
+    router.add::<console::FetchFiles>();
+    router
+}
+
+pub(super) fn add_public(registry: &mut impl Registry) {
+    registry.add::<topics::ListTopics>();
+    registry.add::<topics::GetTopic>();
+    registry.add::<topics::ReadMessages>();
+    registry.add::<sending::PostMessage>();
+    registry.add::<topics::SearchTopic>();
+    registry.add::<topics::CreateTicket>();
+    registry.add::<agents::Discover>();
+    registry.add::<sending::Contact>();
+    registry.add::<mail::ReadInbox>();
+    registry.add::<mail::MarkRead>();
+    registry.add::<messages::GetMessage>();
+    registry.add::<messages::GetStatus>();
+    registry.add::<messages::GetFile>();
+    registry.add::<sending::ReplyTo>();
+    registry.add::<jobs::ListJobs>();
+    registry.add::<jobs::StartJob>();
+    registry.add::<jobs::GetJob>();
+    registry.add::<jobs::WaitForJob>();
+    registry.add::<jobs::Respond>();
+    registry.add::<jobs::CancelJob>();
+}
+
+/// What is built from the list of operations.
+pub(super) trait Registry {
+    fn add<O: Operation>(&mut self);
+}
+
+impl Registry for Router {
+    fn add<O: Operation>(&mut self) {
+        let route = O::ROUTE;
+        let method = MethodFilter::try_from(route.method).expect("a route is GET or POST");
+        *self = std::mem::take(self).route(route.path, on(method, operation::respond::<O>));
+    }
+}

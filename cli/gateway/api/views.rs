@@ -1,0 +1,73 @@
+//! Messages in a response.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use termlink_client::{Attachment, Message};
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct MessageView {
+    #[serde(flatten)]
+    pub(super) message: Message,
+    /// Its files, which `/v1/messages/{id}/files/{index}` gives.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    attachments: Vec<Attachment>,
+    /// Whether `preview` has left out part of the body.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) cut: bool,
+}
+
+impl MessageView {
+    pub(super) fn whole(message: Message) -> Self {
+        let is_redacted = message.payload.0.is_none();
+        let mut attachments = Attachment::all_in(&message.metadata).unwrap_or_default();
+        if is_redacted {
+            attachments.clear();
+        }
+
+        Self {
+            message,
+            attachments,
+            cut: false,
+        }
+    }
+
+    /// With `preview`, only the start of the body.
+    pub(super) fn new(message: Message, preview: bool) -> Self {
+        let mut view = Self::whole(message);
+        if preview && let Some(body) = &mut view.message.payload.0 {
+            let end = match str::from_utf8(body) {
+                Ok(text) => text.floor_char_boundary(PREVIEW_BYTES),
+                Err(_) => PREVIEW_BYTES,
+            };
+            view.cut = end < body.len();
+            // A copy, so that the rest of the body is freed.
+            *body = body[..end.min(body.len())].to_vec().into();
+        }
+        view
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct MessageList {
+    pub(super) messages: Vec<MessageView>,
+    /// Whether the list goes on.
+    pub(super) more: bool,
+}
+
+impl MessageList {
+    pub(super) fn new(list: termlink_client::Messages, preview: bool) -> Self {
+        let view = |message| MessageView::new(message, preview);
+        Self {
+            messages: list.messages.into_iter().map(view).collect(),
+            more: list.more,
+        }
+    }
+}
+
+/// A result with nothing to say but `ok`.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Empty {}
+
+/// How many messages a list has unless another `limit` is given.
+pub(super) const PAGE_MESSAGES: u64 = 100;
+const PREVIEW_BYTES: usize = 2000;

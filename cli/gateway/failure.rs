@@ -1,0 +1,145 @@
+//! An error as an HTTP response: the JSON that a command prints, with a fitting status.
+
+use axum::http::{HeaderValue, Method, StatusCode, Uri, header};
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+use serde_json::{Value, json};
+use termlink_client::{Code, Error, SendError, is_transient};
+
+use super::reply;
+use crate::ui::views::RetryView;
+
+pub(super) struct Failure {
+    status: StatusCode,
+    pub(super) error: Error,
+    /// What the caller must know besides, such as who did get a message.
+    fields: Value,
+}
+
+impl Failure {
+    pub(super) fn too_many(error: Error) -> Self {
+        Self {
+            status: StatusCode::TOO_MANY_REQUESTS,
+            ..error.into()
+        }
+    }
+
+    pub(super) fn with_fields(error: Error, fields: &impl Serialize) -> Self {
+        Self {
+            fields: json!(fields),
+            ..error.into()
+        }
+    }
+
+    pub(super) fn document(&self) -> String {
+        let mut document = self.fields.clone();
+        document["ok"] = json!(false);
+        document["error"] = json!(self.error);
+        document.to_string()
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self {
+            status: status_of(&error),
+            error: with_http_hint(error),
+            fields: json!({}),
+        }
+    }
+}
+
+impl From<SendError> for Failure {
+    fn from(failure: SendError) -> Self {
+        let error = failure.error().clone();
+        let Some(retry) = failure.retry() else {
+            return error.into();
+        };
+
+        let hint = format!(
+            "Send it again unchanged, with `Idempotency-Key: {}`: it is then stored exactly once.",
+            retry.client_msg_id
+        );
+        Self::with_fields(error.hint(hint), &RetryView { retry })
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        let mut response = reply::json(self.document());
+        *response.status_mut() = self.status;
+
+        let advice = match self.status {
+            StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+                Some((header::RETRY_AFTER, "1"))
+            }
+            _ => None,
+        };
+        if let Some((name, value)) = advice {
+            let value = HeaderValue::from_static(value);
+            response.headers_mut().insert(name, value);
+        }
+        response
+    }
+}
+
+pub(super) async fn no_such_route(uri: Uri) -> Failure {
+    let error = Code::NotFound.error(format!("there is no route {}", uri.path()));
+    error.hint(SEE_DESCRIPTION).into()
+}
+
+pub(super) async fn no_such_method(method: Method) -> Failure {
+    let error = Code::Invalid.error(format!("this route does not take {method}"));
+    Failure {
+        status: StatusCode::METHOD_NOT_ALLOWED,
+        ..error.into()
+    }
+}
+
+fn status_of(error: &Error) -> StatusCode {
+    match error.code {
+        Code::Invalid | Code::Malformed => StatusCode::BAD_REQUEST,
+        Code::Unauthorized | Code::NotEnrolled | Code::Revoked | Code::Retired => {
+            StatusCode::UNAUTHORIZED
+        }
+        Code::Forbidden => StatusCode::FORBIDDEN,
+        Code::UnknownPeer | Code::UnknownTopic | Code::NotFound => StatusCode::NOT_FOUND,
+        Code::TimedOut => StatusCode::REQUEST_TIMEOUT,
+        Code::Conflict | Code::Ambiguous | Code::PeerOffline => StatusCode::CONFLICT,
+        Code::PeerRevoked => StatusCode::GONE,
+        Code::OverLimit if is_transient(error) => StatusCode::TOO_MANY_REQUESTS,
+        Code::OverLimit => StatusCode::PAYLOAD_TOO_LARGE,
+        Code::HubTooOld => StatusCode::NOT_IMPLEMENTED,
+        Code::HubUnreachable | Code::NetworkDenied | Code::WrongHub => {
+            StatusCode::SERVICE_UNAVAILABLE
+        }
+        Code::OutcomeUnknown => StatusCode::GATEWAY_TIMEOUT,
+        _ => StatusCode::INTERNAL_SERVER_ERROR,
+    }
+}
+
+/// Replaces a general hint that names a command, since the caller may not have the program.
+fn with_http_hint(error: Error) -> Error {
+    let is_general = error.hint == error.code.error("").hint;
+    let hint = match error.code {
+        Code::PeerOffline => {
+            "Nothing was stored. Add `allow_offline=true` to leave it for the agent's return."
+        }
+        Code::UnknownPeer => "`GET /v1/agents?all=true` lists the agents.",
+        Code::UnknownTopic => {
+            "Check the name. A post with `ensure_topic=true` makes a topic that is missing."
+        }
+        Code::NotEnrolled | Code::Revoked | Code::Retired => {
+            "The token's agent has left the hub. Ask for a new token."
+        }
+        Code::Invalid if is_general => SEE_DESCRIPTION,
+        Code::TimedOut if is_general => "Ask again, or with a longer `timeout`.",
+        Code::HubUnreachable if is_general => "Nothing was stored. Try again later.",
+        Code::Forbidden if is_general => "Ask whoever made the topic or the job for access.",
+        _ => return error,
+    };
+    error.hint(hint)
+}
+
+const SEE_DESCRIPTION: &str = "`GET /openapi.json` describes the routes and what they take.";

@@ -1,0 +1,147 @@
+//! MCP over Streamable HTTP: the tools of `termlink mcp` that a token allows. It keeps no sessions.
+
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use axum::Extension;
+use axum::body::Body;
+use axum::extract::Request;
+use axum::response::Response;
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, JsonObject, ListToolsResult, PaginatedRequestParams,
+    ServerConfig, Tool,
+};
+use rmcp::service::RequestContext;
+use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
+use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+use termlink_client::protocol::limits::JSON_MESSAGE_BYTES;
+use termlink_client::{Client, Result};
+
+use super::api::{readable_message, require_replying};
+use super::caller::Caller;
+use super::failure::Failure;
+use super::operation::{ANSWER_TIME, read_body};
+use super::reply::ShownMail;
+use super::scope::{Permission, Scope, out_of_scope};
+use crate::mcp::{self, Done, Toolbox};
+
+pub(super) async fn respond(
+    Extension(caller): Extension<Caller>,
+    request: Request,
+) -> Result<Response, Failure> {
+    let (head, body) = request.into_parts();
+    let body = read_body(&head.headers, body, JSON_MESSAGE_BYTES).await?;
+
+    // The gateway's guard has checked the host and the origin.
+    let config = StreamableHttpServerConfig::default()
+        .disable_allowed_hosts()
+        .with_legacy_session_mode(false)
+        .with_json_response(true)
+        .with_max_request_body_bytes(JSON_MESSAGE_BYTES);
+    let server = Server {
+        caller,
+        shown: Arc::default(),
+    };
+    let shown = server.shown.clone();
+    let service = StreamableHttpService::new(
+        move || Ok(server.clone()),
+        Arc::new(NeverSessionManager::default()),
+        config,
+    );
+
+    let request = Request::from_parts(head, Body::from(body));
+    let response = service.handle(request).await.map(Body::new);
+    Ok(match shown.get() {
+        Some(mail) => mail.clone().mark_after(response),
+        None => response,
+    })
+}
+
+/// Serves one request.
+#[derive(Clone)]
+struct Server {
+    caller: Caller,
+    shown: Arc<OnceLock<ShownMail>>,
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        mcp::server_info()
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let mut tools = TOOLS.list();
+        tools.retain(|tool| require_tool(&self.caller.scope, &tool.name).is_ok());
+        Ok(ListToolsResult::with_all_items(tools))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let tool = TOOLS.find(&request.name)?;
+        let work = self.call(tool, request.arguments.unwrap_or_default());
+        Ok(mcp::respond(&context, work).await)
+    }
+}
+
+impl Server {
+    async fn call(&self, tool: &Tool, arguments: JsonObject) -> Result<Done> {
+        let scope = &self.caller.scope;
+        require_tool(scope, &tool.name)?;
+        let client = self.caller.client(ANSWER_TIME).await?;
+
+        let arguments = TOOLS.prepare(tool, arguments)?;
+        require_arguments(scope, &client, &tool.name, &arguments).await?;
+        let done = mcp::run_tool(&client, &tool.name, arguments).await?;
+
+        // A wait may have outlasted the token.
+        if !done.read.is_empty() {
+            self.caller.recheck()?;
+        }
+        let ids = done.read.clone();
+        let _ = self.shown.set(ShownMail { client, ids });
+        Ok(done)
+    }
+}
+
+/// A tool that is not named here is not offered, as claims are not: they need a checkout.
+fn require_tool(scope: &Scope, tool: &str) -> Result<()> {
+    match tool {
+        "discover" => scope.require_any(&[Permission::Contact, Permission::Jobs]),
+        "contact" | "inbox" | "reply" | "status" => scope.require_any(&[Permission::Contact]),
+        "post" => scope.require_any(&[Permission::Post]),
+        "subscribe" => scope.require_any(&[Permission::Read]),
+        "thread" | "search" | "log" => scope.require_reading_all(),
+        "job_start" | "job" | "job_report" => scope.require_any(&[Permission::Jobs]),
+        _ => Err(out_of_scope(format!("the gateway does not offer {tool}"))),
+    }
+}
+
+/// Checks the topic or the message that a call names.
+async fn require_arguments(
+    scope: &Scope,
+    client: &Client,
+    tool: &str,
+    arguments: &JsonObject,
+) -> Result<()> {
+    let text = |name: &str| {
+        let given = arguments.get(name).and_then(|value| value.as_str());
+        given.filter(|text| !text.is_empty())
+    };
+
+    match (tool, text("topic"), text("id")) {
+        ("post", Some(topic), _) => scope.require_posting(&topic.parse()?),
+        ("subscribe", Some(topic), _) => scope.require_reading(&topic.parse()?),
+        ("inbox" | "status", _, Some(id)) => readable_message(scope, client, id).await.map(drop),
+        ("reply", _, Some(id)) => require_replying(scope, client, id).await.map(drop),
+        _ => Ok(()),
+    }
+}
+
+static TOOLS: LazyLock<Toolbox> = LazyLock::new(Toolbox::for_remote_callers);

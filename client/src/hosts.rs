@@ -1,0 +1,157 @@
+//! Inviting hosts, leaving a hub, and seeing which hosts run an older version.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use semver::Version;
+use termlink_protocol::api::{
+    self, CreateEphemeralInvite, CreateInvite, GetAddresses, GetVersions, Leave, OpenInvite,
+    PageInvites,
+};
+use termlink_protocol::limits::LIST_ITEMS;
+use termlink_protocol::{Code, Endpoint, Fingerprint, Invite, InviteSecret, Result};
+
+use crate::{Client, Membership, blocking, millis};
+
+impl Client {
+    /// Opens an invite for `uses` hosts. Only an admin may.
+    pub async fn invite(
+        &self,
+        ttl: Duration,
+        uses: u32,
+        admin: bool,
+    ) -> Result<(Invite, OpenInvite)> {
+        let (invite, mut request) = self.draft_invite(ttl, uses).await?;
+        request.admin = admin;
+        Ok((invite, self.call(request).await?))
+    }
+
+    /// Opens an invite for `uses` short-lived hosts, such as CI runners. Each gets a unique name,
+    /// and is retired once it has had no connection for `retire_after`. Only an admin may.
+    pub async fn invite_ephemeral(
+        &self,
+        ttl: Duration,
+        uses: u32,
+        retire_after: Duration,
+    ) -> Result<(Invite, OpenInvite)> {
+        let (invite, request) = self.draft_invite(ttl, uses).await?;
+        let request = CreateEphemeralInvite::new(request, millis(retire_after));
+        Ok((invite, self.call(request).await?))
+    }
+
+    /// The invites that can still be used. Only an admin may ask.
+    pub async fn open_invites(&self) -> Result<Vec<OpenInvite>> {
+        if !self.hub_knows::<PageInvites>() {
+            return self.call(api::ListInvites {}).await;
+        }
+
+        let page = |after| {
+            let mut request = PageInvites::default();
+            request.after = after;
+            request
+        };
+        self.all_pages(page).await
+    }
+
+    /// The addresses that the hub advertises, including those of reverse proxies.
+    pub async fn advertised(&self) -> Result<Vec<Endpoint>> {
+        if self.hub_knows::<GetAddresses>() {
+            self.call(GetAddresses::default()).await
+        } else {
+            Ok(self.call(api::Status {}).await?.endpoints)
+        }
+    }
+
+    /// The versions of termlink that these hosts and agents run, as far as the hub knows them.
+    pub async fn versions(
+        &self,
+        members: &[Fingerprint],
+    ) -> Result<BTreeMap<Fingerprint, MemberVersion>> {
+        let mut found = BTreeMap::new();
+        if !self.hub_knows::<GetVersions>() {
+            return Ok(found);
+        }
+
+        for some in members.chunks(LIST_ITEMS) {
+            let mut request = GetVersions::default();
+            request.members = some.to_vec();
+            let versions = self.call(request).await?;
+
+            for (member, version) in versions.members {
+                let is_outdated = is_older(&version, &versions.hub) || is_older(&version, VERSION);
+                found.insert(
+                    member,
+                    MemberVersion {
+                        version,
+                        is_outdated,
+                    },
+                );
+            }
+        }
+        Ok(found)
+    }
+
+    async fn draft_invite(&self, ttl: Duration, uses: u32) -> Result<(Invite, CreateInvite)> {
+        let invite = Invite {
+            hub: self.hub_key(),
+            secret: InviteSecret(rand::random()),
+            endpoints: self.advertised().await?,
+        };
+        let request = CreateInvite {
+            digest: invite.secret.digest(),
+            ttl: millis(ttl),
+            uses,
+            admin: false,
+        };
+        Ok((invite, request))
+    }
+}
+
+impl Membership {
+    /// Retires this host with all its agents, and takes the hub out of the home. Its messages stay
+    /// on the hub. It fails, and changes nothing, while the outbox holds a message.
+    pub async fn leave(self) -> Result<()> {
+        let outbox = self.outbox();
+        let waiting = blocking::run_brief(move || Ok(outbox.entries()?.count())).await?;
+        if waiting > 0 {
+            return Err(Code::Conflict
+                .error("the outbox holds messages that the hub has not confirmed")
+                .hint(
+                    "Send them with `termlink outbox flush`, or give them up with `outbox drop`.",
+                ));
+        }
+
+        let leave = async || self.connect().await?.call(Leave::default()).await;
+        let outcome = match leave().await {
+            // The hub ends a retired host's connections, which may come before its reply.
+            Err(error) if error.code == Code::OutcomeUnknown => leave().await,
+            outcome => outcome,
+        };
+        match outcome {
+            Ok(()) => {}
+            Err(error) if matches!(error.code, Code::Retired | Code::Revoked) => {}
+            Err(error) => return Err(error),
+        }
+        blocking::run_brief(move || self.forget()).await
+    }
+}
+
+/// The version of termlink that a host or an agent runs.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct MemberVersion {
+    /// The version, such as `0.1.0`.
+    pub version: String,
+    /// Whether it is older than the hub's or than this program's.
+    pub is_outdated: bool,
+}
+
+/// Whether `version` is an earlier version of termlink than `other`.
+pub fn is_older(version: &str, other: &str) -> bool {
+    match (Version::parse(version), Version::parse(other)) {
+        (Ok(version), Ok(other)) => version < other,
+        _ => false,
+    }
+}
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
