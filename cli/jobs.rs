@@ -2,10 +2,11 @@
 //! commands.
 
 use serde::Serialize;
+use termlink_client::job::approval::{self, ApprovalId};
 use termlink_client::job::{Brief, Job, JobId, Report, State, Step, capability};
 use termlink_client::{
-    Address, Client, Code, Error, Group, JobOutcome, JobRef, JobStep, JobTarget, Message, NewJob,
-    Recipient, Result, SESSION_LINK, StartedJob,
+    Address, Approval, Client, Code, Error, Group, JobOutcome, JobRef, JobStep, JobTarget, Message,
+    NewJob, Recipient, Result, SESSION_LINK, StartedJob,
 };
 
 use crate::agent::sessions;
@@ -108,6 +109,25 @@ pub(crate) async fn take_step(client: &Client, id: JobId, step: JobStep) -> Resu
     taken.map_err(|error| with_step_hint(id, error))
 }
 
+/// The request that a job waits on. With `expected`, any other request is refused.
+pub(crate) async fn open_approval(
+    client: &Client,
+    id: JobId,
+    expected: Option<ApprovalId>,
+) -> Result<Approval> {
+    let job = client.job(id).await?;
+    let problem = match client.approval(&job).await? {
+        Some(open) if expected.is_none_or(|expected| expected == open.request.id) => {
+            return Ok(open);
+        }
+        Some(_) => format!("job {id} now waits for another request"),
+        None => format!("job {id} waits for no approval: it is {}", job.state),
+    };
+    Err(Code::Conflict.error(problem).hint(format!(
+        "Nothing was answered. `termlink job get {id}` shows where it stands."
+    )))
+}
+
 /// The step for a report, which names the branch and the commit if it comes from the job's worktree.
 pub(crate) fn report_step(id: JobId, report: Report) -> JobStep {
     let here = sessions::working_directory().ok();
@@ -129,6 +149,11 @@ pub(crate) async fn wait_for_outcome(client: &Client, id: JobId) -> Result<JobOu
 /// The command that the reader of a job's message runs next.
 pub(crate) fn answer_to(message: &Message) -> Option<String> {
     let id = JobId::of(&message.topic)?;
+    if message.msg_type == approval::REQUEST {
+        let request = ApprovalId::of(&message.metadata).ok()?;
+        return Some(format!("termlink job approve {id} --request {request}"));
+    }
+
     let command = match Step::of(&message.msg_type)? {
         Step::Brief | Step::Offer => format!("termlink job accept {id}"),
         Step::Send | Step::Respond => {
@@ -142,7 +167,7 @@ pub(crate) fn answer_to(message: &Message) -> Option<String> {
     Some(command)
 }
 
-fn asks_a_question(message: &Message) -> bool {
+pub(crate) fn asks_a_question(message: &Message) -> bool {
     let report = message.text().parse::<Report>();
     report.is_ok_and(|report| report.state() == State::InputRequired)
 }

@@ -2,6 +2,7 @@
 
 mod agent;
 mod attachments;
+mod attention;
 mod claims;
 mod commands;
 mod connection;
@@ -16,6 +17,7 @@ mod help;
 mod jobs;
 mod load;
 mod mcp;
+mod notify;
 #[cfg(test)]
 mod reference;
 mod setup;

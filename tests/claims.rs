@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::hooks::context;
-use crate::support::{Harness, Host, Run, Team, assert_has, each, eventually};
+use crate::support::{Harness, Host, Run, Team, assert_has, each, eventually, text};
 
 fn team_with_clones() -> (Team, Host) {
     let team = Team::new();
@@ -143,4 +143,28 @@ fn a_hook_tells_once_of_anothers_claim_without_asking_the_hub() {
     eventually("a new claim is told", || {
         !call("Edit", "tests/one.rs").is_null()
     });
+}
+
+#[test]
+fn a_workers_jobs_keep_out_of_each_others_way_and_their_claims_end_with_them() {
+    let team = Team::new();
+    let mut server = team.join("server");
+    server.clone_project("work");
+    let _builder = server.register("builder");
+    let start = |task| text(&team.desk.json(&format!("job start builder -m {task}"))["job"]["id"]);
+    let first = start("one");
+    let second = start("two");
+
+    server.environment = vec![("TERMLINK_JOB", first.clone())];
+    server.json("claim take src --note mine --as builder");
+    assert_eq!(
+        server.json("claim take src --as builder")["claims"][0]["note"],
+        "mine"
+    );
+
+    server.environment = vec![("TERMLINK_JOB", second)];
+    server.json("claim release --as builder");
+    server.fails("claim take src/lib.rs --as builder", 7, "conflict");
+    team.desk.json(&format!("job cancel {first}"));
+    server.json("claim take src/lib.rs --as builder");
 }

@@ -2,7 +2,7 @@
 
 use std::net::TcpStream;
 
-use crate::support::{Background, Run, Team, assert_has, http, text};
+use crate::support::{Background, Run, Team, assert_has, free_port, http, text};
 
 #[test]
 fn it_needs_the_secret_and_its_own_host_and_origin_and_shows_only_what_the_user_may_see() {
@@ -46,6 +46,64 @@ fn it_needs_the_secret_and_its_own_host_and_origin_and_shows_only_what_the_user_
     assert!(!get("v1/agents?all=true").contains("unread"));
 }
 
+#[test]
+fn a_device_signs_in_once_by_its_link_and_is_shut_out_when_revoked() {
+    let team = Team::new();
+    team.desk.fails("console --pair phone", 3, "not_found");
+    let port = free_port();
+    let console = team.desk.spawn(&format!(
+        "console --port {port} --url https://example.org/console"
+    ));
+    console.line();
+    let send = |head: &[&str]| {
+        let stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
+        http(stream, &[head, &["Host: example.org"]].concat(), "hello")
+    };
+
+    assert_eq!(send(&["GET /"]).0, 200);
+    assert_eq!(send(&["GET /console/needs"]).0, 401);
+
+    let link = text(&team.desk.json("console --pair phone")["url"]);
+    let code = link
+        .strip_prefix("https://example.org/console/#pair/")
+        .unwrap();
+    let origin = "Origin: https://example.org";
+    let sign_in = [
+        "POST /console/sign-in",
+        origin,
+        &format!("termlink-pairing: {code}"),
+    ];
+    let response = send(&sign_in).1;
+    assert_has(&response, "Secure; HttpOnly; SameSite=Strict");
+    assert_eq!(send(&sign_in).0, 401);
+
+    let set = response
+        .lines()
+        .find_map(|line| line.strip_prefix("set-cookie: "));
+    let cookie = format!(
+        "Cookie: other=1; {}",
+        set.unwrap().split(';').next().unwrap()
+    );
+    // A proxy may take the prefix off, or leave it on.
+    assert_eq!(send(&["GET /console/needs", &cookie]).0, 200);
+    assert_eq!(send(&["GET /console/console/needs", &cookie]).0, 200);
+
+    let post = "POST /v1/topics/agent-chat-arc/messages";
+    assert_eq!(send(&[post, &cookie]).0, 403);
+    assert_eq!(
+        send(&[post, &cookie, "Origin: https://other.example.org"]).0,
+        403
+    );
+    assert_eq!(send(&[post, &cookie, origin]).0, 200);
+
+    assert_eq!(
+        team.desk.json("console --devices")["devices"][0]["name"],
+        "phone"
+    );
+    team.desk.json("console --revoke phone");
+    assert_eq!(send(&["GET /console/needs", &cookie]).0, 401);
+}
+
 /// `SCREENSHOTS=DIR` keeps a picture of each view, and `MESSAGES=1000000` makes the long topic longer.
 #[test]
 #[ignore = "needs Chromium, and Python with playwright"]
@@ -65,6 +123,7 @@ fn a_person_sees_the_fleet_and_talks_to_it_in_a_browser() {
         agent(&server, "coder --tag rust --tag gpu"),
     ];
 
+    laptop.clone_project("work");
     let mut script = laptop.program("python3");
     script.arg(concat!(
         env!("CARGO_MANIFEST_DIR"),

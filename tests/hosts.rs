@@ -10,14 +10,8 @@ fn runner(invite: &str) -> (Host, String) {
     (host, text(&joined["host"]))
 }
 
-fn state_of(team: &Team, host: &str) -> String {
-    let members = team.desk.json("hub members")["members"].take();
-    let found = members
-        .as_array()
-        .unwrap()
-        .iter()
-        .find(|it| it["host"] == host);
-    text(&found.unwrap()["state"])
+fn hosts(team: &Team) -> String {
+    each(&team.desk.json("hub members")["members"], "host").to_string()
 }
 
 #[test]
@@ -43,10 +37,8 @@ fn a_runner_retires_once_it_has_been_away_and_its_messages_stay() {
     let (gone, gone_name) = runner(&invite);
     gone.json("channel post agent-chat-arc -m done --as builder");
 
-    eventually("the runner retires", || {
-        state_of(&team, &gone_name) == "retired"
-    });
-    assert_eq!(state_of(&team, &staying_name), "active");
+    eventually("the runner retires", || !hosts(&team).contains(&gone_name));
+    assert_has(&hosts(&team), &staying_name);
     let agents = team.desk.json("discover --all")["sessions"].take();
     assert_eq!(each(&agents, "display_name"), json!(["watcher"]));
 

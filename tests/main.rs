@@ -3,6 +3,7 @@
 #![expect(clippy::unwrap_used, reason = "a test that cannot go on should panic")]
 
 mod access;
+mod approvals;
 mod attachments;
 mod audit;
 mod backup;
@@ -45,6 +46,7 @@ mod model;
 mod monitoring;
 mod names;
 mod notes;
+mod notify;
 mod outbox;
 mod owners;
 mod paging;

@@ -156,7 +156,11 @@ fn a_host_whose_only_way_out_is_a_proxy_works_and_never_prints_its_password() {
         0
     );
 
-    run(&format!("join {invite} --name laptop"), &[("HTTPS_PROXY", proxy)]).json();
+    run(
+        &format!("join {invite} --name laptop"),
+        &[("HTTPS_PROXY", proxy)],
+    )
+    .json();
     run("send @desk hello", &[("all_proxy", proxy)]).json();
     assert_eq!(desk.json("inbox")["messages"][0]["payload"], "hello");
     let report = run("doctor", &[("HTTPS_PROXY", proxy)]).stdout;

@@ -41,7 +41,7 @@ pub(super) fn claimed(file: &ClaimPath, claim: &Claim, now: Millis) -> String {
     let Claim { path, holder, .. } = claim;
     format!(
         "{NOTICE_MARK} This session has edited {file}, and {holder} has claimed {path} for up to {} \
-         more. The edit stands, but the two may conflict. {holder} can be contacted, and the claims \
+         more. The edit stands, but the two may conflict. The claims and their notes \
          are listed by the termlink claim tool, or the command: termlink claim list",
         span(claim.expires.saturating_sub(now))
     )

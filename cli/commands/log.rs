@@ -24,7 +24,7 @@ pub(crate) struct Args {
     /// Only what this agent or @HOST wrote
     #[arg(long, value_name = "AGENT")]
     from: Option<Target>,
-    /// Stop after so many messages, which without --since or --cursor are the latest; 0 is no limit
+    /// Stop after so many messages, which without --since or --cursor are the latest; 0 is no limit. With --follow, start with so many
     #[arg(long, short = 'n', value_name = "N")]
     limit: Option<u64>,
     /// Wait for new messages; reconnects and resumes by itself
@@ -42,7 +42,7 @@ impl Args {
         query.since = self.since.map(|since| since.age(&client));
         query.thread = self.thread;
         query.from = self.from;
-        query.limit = self.limit.filter(|&limit| limit > 0);
+        query.limit = self.limit.filter(|&limit| limit > 0 && !self.follow);
         query.follow = self.follow;
 
         let mut log = client.log(query).await?;

@@ -40,6 +40,7 @@ mod leave;
 mod log;
 mod man;
 mod mcp;
+mod notify;
 mod outbox;
 mod owner;
 mod register;
@@ -95,6 +96,7 @@ commands! {
     Wormhole => wormhole,
     Search => search,
     Console => console,
+    Notify => notify,
     /// Let programs and agents without termlink use the hub over HTTP
     #[command(subcommand)]
     Gateway => gateway,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use termlink_client::api::{DescribeWorker, Register};
 use termlink_client::job::capability;
-use termlink_client::{Name, Patience, Result, Target};
+use termlink_client::{Code, Name, Patience, Result, Target};
 
 use super::register::Online;
 use crate::agent::sessions::LocalSession;
@@ -37,6 +37,15 @@ pub(crate) struct Args {
     /// Run this harness headless. What follows `--` is then added to its arguments
     #[arg(long, required_unless_present = "command")]
     harness: Option<Harness>,
+    /// COMMAND is an agent that speaks the Agent Client Protocol, such as `opencode acp`
+    #[arg(long, conflicts_with_all = ["harness", "resume", "explain_report"])]
+    acp: bool,
+    /// Who may approve what such an agent asks to do; may be repeated [default: no one, so all is denied]
+    #[arg(long = "approver", value_name = "@HOST", requires = "acp")]
+    approvers: Vec<Target>,
+    /// How long a request waits for approval before it is denied
+    #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = duration, requires = "approvers")]
+    approval_timeout: Duration,
     /// The shell command for a follow-up; without it, COMMAND is start-only
     #[arg(long, value_name = "COMMAND", conflicts_with = "harness")]
     resume: Option<String>,
@@ -90,9 +99,16 @@ impl Args {
         )
         .await?;
         policy.uses_worktrees = self.worktree;
+        if !self.approvers.is_empty() && !client.hub_takes_approvals() {
+            return Err(Code::HubTooOld.error("the hub is too old for `--approver`"));
+        }
+        policy
+            .set_approvers(&client, &dir, &self.approvers, self.approval_timeout)
+            .await?;
 
         let program = Program {
             harness: self.harness,
+            speaks_acp: self.acp,
             arguments: self.command,
             resume: self.resume,
             explains_report: self.explain_report,

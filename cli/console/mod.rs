@@ -1,32 +1,48 @@
-//! The console: a fixed set of files and the gateway's API, behind a secret.
+//! The console: a web page on the gateway's API, which acts as the person who runs it.
+//!
+//! A browser on this machine shows a secret in the address. A paired device, which comes through a
+//! reverse proxy, shows a cookie.
+
+mod api;
+pub(crate) mod devices;
+mod files;
+mod public_url;
 
 use std::convert::Infallible;
 use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{Path, Request, State};
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use termlink_client::Client;
-use termlink_client::protocol::Hash;
+use termlink_client::{Client, Code};
 use tokio::net::TcpListener;
 
+use self::devices::{Devices, SIGN_IN_TIME};
+pub(crate) use self::public_url::PublicUrl;
 use crate::gateway::caller::Caller;
-use crate::gateway::{api, server};
+use crate::gateway::failure::Failure;
+use crate::gateway::secrets::digest;
+use crate::gateway::{reply, server};
 
 pub(crate) struct Console {
-    caller: Caller,
+    client: Client,
     /// The secret goes in the path. A browser would send a cookie to every port of this machine.
     secret: String,
+    /// Where paired devices reach the console, if they may.
+    public_url: Option<PublicUrl>,
+    devices: Devices,
 }
 
 impl Console {
-    pub(crate) fn new(client: Client) -> Self {
+    pub(crate) fn new(client: Client, public_url: Option<PublicUrl>) -> Self {
         Self {
-            caller: Caller::at_console(client),
+            devices: Devices::of(client.membership()),
+            client,
             secret: format!("{:032x}", rand::random::<u128>()),
+            public_url,
         }
     }
 
@@ -35,9 +51,12 @@ impl Console {
     }
 
     pub(crate) async fn serve(self, listener: TcpListener) -> Infallible {
-        let page = api::console_routes()
-            .route("/", get(async || file("index.html")))
-            .route("/{name}", get(async |Path(name): Path<String>| file(&name)));
+        let page = api::routes()
+            .route("/", get(async || files::file("index.html")))
+            .route(
+                "/{name}",
+                get(async |Path(name): Path<String>| files::file(&name)),
+            );
         let routes = Router::new()
             .fallback_service(page)
             .layer(from_fn_with_state(Arc::new(self), admit));
@@ -50,78 +69,109 @@ impl Console {
         let address = request.uri().path_and_query()?.as_str();
         let (secret, rest) = address.strip_prefix('/')?.split_once('/')?;
 
-        // Hashes are compared, so that the time taken says nothing of the secret.
-        let has_secret = Hash::of(&[secret.as_bytes()]) == Hash::of(&[self.secret.as_bytes()]);
         let is_own_page = server::names_loopback(headers) && !server::is_cross_origin(headers);
-        (has_secret && is_own_page).then(|| format!("/{rest}"))
+        (digest(secret) == digest(&self.secret) && is_own_page).then(|| format!("/{rest}"))
+    }
+
+    async fn serve_device(
+        &self,
+        url: &PublicUrl,
+        request: Request,
+        next: Next,
+    ) -> Result<Response, Failure> {
+        require_own_origin(url, &request)?;
+        let address = request.uri().path_and_query().map_or("/", |it| it.as_str());
+        let path = url.route_in(address).to_owned();
+
+        if path.trim_end_matches('?') == SIGN_IN_ROUTE && request.method() == Method::POST {
+            return self.sign_in(url, request.headers());
+        }
+
+        // The page's own files hold nothing private.
+        let name = path
+            .trim_start_matches('/')
+            .split('?')
+            .next()
+            .unwrap_or_default();
+        if name.is_empty() || files::exists(name) {
+            return Ok(pass_on(request, &path, None, next).await);
+        }
+
+        let secret = cookie(request.headers()).unwrap_or_default().to_owned();
+        let devices = self.devices.clone();
+        devices.check(&secret)?;
+        let caller = Caller::at_console(self.client.clone(), move || devices.check(&secret));
+        Ok(pass_on(request, &path, Some(caller), next).await)
+    }
+
+    /// The pairing code comes in a header, so that no proxy's log has it.
+    fn sign_in(&self, url: &PublicUrl, headers: &HeaderMap) -> Result<Response, Failure> {
+        let code = headers.get(PAIRING_HEADER).and_then(|it| it.to_str().ok());
+        let secret = self.devices.sign_in(code.unwrap_or_default())?;
+
+        let cookie = format!(
+            "{COOKIE}={secret}; Path={}; Max-Age={}; Secure; HttpOnly; SameSite=Strict",
+            url.prefix,
+            SIGN_IN_TIME.as_secs()
+        );
+        let done = reply::json(r#"{"ok":true}"#.to_owned());
+        Ok(([(header::SET_COOKIE, cookie)], done).into_response())
     }
 }
 
-async fn admit(State(console): State<Arc<Console>>, mut request: Request, next: Next) -> Response {
-    let path = console.path_after_secret(&request);
-    let Some(uri) = path.and_then(|path| path.parse().ok()) else {
+async fn admit(State(console): State<Arc<Console>>, request: Request, next: Next) -> Response {
+    if let Some(path) = console.path_after_secret(&request) {
+        let caller = Caller::at_console(console.client.clone(), || Ok(()));
+        return pass_on(request, &path, Some(caller), next).await;
+    }
+
+    let Some(url) = &console.public_url else {
         let advice = "Open the whole link that `termlink console` printed.";
-        return response(StatusCode::FORBIDDEN, "text/plain", advice);
+        return files::response(StatusCode::FORBIDDEN, "text/plain", advice);
+    };
+    console
+        .serve_device(url, request, next)
+        .await
+        .into_response()
+}
+
+async fn pass_on(mut request: Request, path: &str, caller: Option<Caller>, next: Next) -> Response {
+    let Ok(uri) = path.parse() else {
+        return StatusCode::BAD_REQUEST.into_response();
     };
 
     *request.uri_mut() = uri;
-    request.extensions_mut().insert(console.caller.clone());
+    if let Some(caller) = caller {
+        request.extensions_mut().insert(caller);
+    }
     next.run(request).await
 }
 
-fn file(name: &str) -> Response {
-    match FILES.iter().find(|(known, _)| *known == name) {
-        Some((_, content)) => response(StatusCode::OK, content_type(name), *content),
-        None => response(
-            StatusCode::NOT_FOUND,
-            "text/plain",
-            "There is no such page.",
-        ),
+/// A browser adds the cookie by itself, so only the console's own page may change anything.
+fn require_own_origin(url: &PublicUrl, request: &Request) -> Result<(), Failure> {
+    let is_own = match request.headers().get(header::ORIGIN) {
+        Some(origin) => *origin == url.origin,
+        None => request.method().is_safe(),
+    };
+    if is_own {
+        return Ok(());
     }
+
+    let error = Code::Forbidden.error(format!("the request does not come from {url}"));
+    Err(error
+        .hint("Open the console at that address, which is its `--url`.")
+        .into())
 }
 
-fn response(status: StatusCode, content_type: &str, content: impl IntoResponse) -> Response {
-    let headers = [
-        (header::CONTENT_TYPE, content_type),
-        (header::CONTENT_SECURITY_POLICY, POLICY),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (header::REFERRER_POLICY, "same-origin"),
-        (header::CACHE_CONTROL, "no-store"),
-    ];
-    (status, headers, content).into_response()
+fn cookie(headers: &HeaderMap) -> Option<&str> {
+    let lines = headers.get_all(header::COOKIE).iter();
+    let mut pairs = lines
+        .filter_map(|line| line.to_str().ok())
+        .flat_map(|line| line.split(';'));
+    pairs.find_map(|pair| pair.trim().strip_prefix(COOKIE)?.strip_prefix('='))
 }
 
-fn content_type(file_name: &str) -> &'static str {
-    match file_name.rsplit('.').next() {
-        Some("html") => "text/html; charset=utf-8",
-        Some("css") => "text/css",
-        Some("js") => "text/javascript",
-        Some("svg") => "image/svg+xml",
-        _ => "text/plain",
-    }
-}
-
-/// Lists the page's files, each with its content.
-macro_rules! files {
-    ($($name:literal),+) => { [$(($name, include_str!(concat!("page/", $name)))),+] };
-}
-
-const FILES: [(&str, &str); 13] = files!(
-    "index.html",
-    "style.css",
-    "icon.svg",
-    "app.js",
-    "hub.js",
-    "dom.js",
-    "composer.js",
-    "message.js",
-    "agents.js",
-    "topics.js",
-    "tail.js",
-    "mail.js",
-    "jobs.js"
-);
-
-/// No markup or script can come from anywhere but these files.
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
-    base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
+const SIGN_IN_ROUTE: &str = "/console/sign-in";
+const PAIRING_HEADER: &str = "termlink-pairing";
+/// With this prefix, a browser takes the cookie only over HTTPS.
+const COOKIE: &str = "__Secure-termlink";

@@ -20,7 +20,11 @@ pub(crate) struct Caller {
 #[derive(Clone)]
 enum Source {
     Bearer(Arc<Bearer>),
-    Console(Client),
+    Console {
+        client: Client,
+        /// Fails once a device's sign-in has ended.
+        recheck: Arc<dyn Fn() -> Result<()> + Send + Sync>,
+    },
 }
 
 /// One admitted request. It counts against its token's limits until this is dropped.
@@ -32,10 +36,16 @@ pub(super) struct Bearer {
 }
 
 impl Caller {
-    pub(crate) fn at_console(client: Client) -> Self {
+    pub(crate) fn at_console(
+        client: Client,
+        recheck: impl Fn() -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
         Self {
             scope: Scope::everything(),
-            source: Source::Console(client),
+            source: Source::Console {
+                client,
+                recheck: Arc::new(recheck),
+            },
         }
     }
 
@@ -50,7 +60,7 @@ impl Caller {
     pub(super) async fn client(&self, patience: Duration) -> Result<Client> {
         let client = match &self.source {
             Source::Bearer(bearer) => bearer.account.client(Instant::now() + patience).await?,
-            Source::Console(client) => client.clone(),
+            Source::Console { client, .. } => client.clone(),
         };
         Ok(client.with_patience(Patience::Each(patience)))
     }
@@ -59,7 +69,7 @@ impl Caller {
     pub(super) fn recheck(&self) -> Result<()> {
         match &self.source {
             Source::Bearer(bearer) => bearer.tokens.recheck(&bearer.token),
-            Source::Console(_) => Ok(()),
+            Source::Console { recheck, .. } => recheck(),
         }
     }
 

@@ -9,7 +9,7 @@ use termlink_client::{Code, Error, SendError, is_transient};
 use super::reply;
 use crate::ui::views::RetryView;
 
-pub(super) struct Failure {
+pub(crate) struct Failure {
     status: StatusCode,
     pub(super) error: Error,
     /// What the caller must know besides, such as who did get a message.
@@ -132,6 +132,9 @@ fn with_http_hint(error: Error) -> Error {
         }
         Code::NotEnrolled | Code::Revoked | Code::Retired => {
             "The token's agent has left the hub. Ask for a new token."
+        }
+        Code::Conflict if error.hint.contains("--client-msg-id") => {
+            "Give each message an `Idempotency-Key` of its own."
         }
         Code::Invalid if is_general => SEE_DESCRIPTION,
         Code::TimedOut if is_general => "Ask again, or with a longer `timeout`.",

@@ -14,6 +14,7 @@ use rmcp::service::RequestContext;
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
+use serde_json::Value;
 use termlink_client::protocol::limits::JSON_MESSAGE_BYTES;
 use termlink_client::{Client, Result};
 
@@ -98,12 +99,21 @@ impl Server {
 
         let arguments = TOOLS.prepare(tool, arguments)?;
         require_arguments(scope, &client, &tool.name, &arguments).await?;
-        let done = mcp::run_tool(&client, &tool.name, arguments).await?;
+        let is_change = changes_something(&tool.name, &arguments);
+        let mut done = mcp::run_tool(&client, &tool.name, arguments).await?;
+        let mut result: Value = serde_json::from_str(&done.json).unwrap_or_default();
+        point_to_downloads(&mut result);
 
-        // A wait may have outlasted the token.
-        if !done.read.is_empty() {
-            self.caller.recheck()?;
+        // A wait may have outlasted the token. What was sent stays sent, and the caller must know.
+        if let Err(ended) = self.caller.recheck() {
+            let Some(fields) = result.as_object_mut().filter(|_| is_change) else {
+                return Err(ended);
+            };
+            fields.remove("answer");
+            done.read.clear();
         }
+
+        done.json = result.to_string();
         let ids = done.read.clone();
         let _ = self.shown.set(ShownMail { client, ids });
         Ok(done)
@@ -113,8 +123,8 @@ impl Server {
 /// A tool that is not named here is not offered, as claims are not: they need a checkout.
 fn require_tool(scope: &Scope, tool: &str) -> Result<()> {
     match tool {
-        "discover" => scope.require_any(&[Permission::Contact, Permission::Jobs]),
-        "contact" | "inbox" | "reply" | "status" => scope.require_any(&[Permission::Contact]),
+        "discover" | "inbox" => scope.require_any(&[Permission::Contact, Permission::Jobs]),
+        "contact" | "reply" | "status" => scope.require_any(&[Permission::Contact]),
         "post" => scope.require_any(&[Permission::Post]),
         "subscribe" => scope.require_any(&[Permission::Read]),
         "thread" | "search" | "log" => scope.require_reading_all(),
@@ -140,7 +150,36 @@ async fn require_arguments(
         ("subscribe", Some(topic), _) => scope.require_reading(&topic.parse()?),
         ("inbox" | "status", _, Some(id)) => readable_message(scope, client, id).await.map(drop),
         ("reply", _, Some(id)) => require_replying(scope, client, id).await.map(drop),
+        // With an id, `inbox` also gives the rest of a job's long report.
+        ("inbox", _, None) => scope.require_any(&[Permission::Contact]),
         _ => Ok(()),
+    }
+}
+
+fn changes_something(tool: &str, arguments: &JsonObject) -> bool {
+    let action = arguments.get("action").and_then(Value::as_str);
+    match tool {
+        "contact" | "reply" | "post" | "job_start" | "job_report" => true,
+        "job" => !matches!(action, Some("list" | "get" | "logs" | "wait")),
+        _ => false,
+    }
+}
+
+/// Replaces each attachment's path on this host with the route that downloads it.
+fn point_to_downloads(result: &mut Value) {
+    for field in ["messages", "answer"] {
+        let messages = match result.get_mut(field) {
+            Some(Value::Array(list)) => list.iter_mut().collect(),
+            one => Vec::from_iter(one),
+        };
+        for message in messages {
+            let id = message["id"].as_str().unwrap_or_default().to_owned();
+            let files = message.get_mut("attachments").and_then(Value::as_array_mut);
+            for (index, file) in files.into_iter().flatten().enumerate() {
+                file["path"] = Value::Null;
+                file["download"] = format!("/v1/messages/{id}/files/{index}").into();
+            }
+        }
     }
 }
 

@@ -7,13 +7,14 @@
 mod account;
 pub(crate) mod api;
 pub(crate) mod caller;
-mod failure;
+pub(crate) mod failure;
 mod guard;
 mod mcp;
 mod openapi;
-mod operation;
-mod reply;
+pub(crate) mod operation;
+pub(crate) mod reply;
 pub(crate) mod scope;
+pub(crate) mod secrets;
 pub(crate) mod server;
 pub(crate) mod tokens;
 

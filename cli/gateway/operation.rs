@@ -26,16 +26,16 @@ use crate::ui::input;
 
 /// One route. The type's fields are the parameters of its path and its query, and its doc comments
 /// are its description.
-pub(super) trait Operation: DeserializeOwned + JsonSchema + Send + 'static {
+pub(crate) trait Operation: DeserializeOwned + JsonSchema + Send + 'static {
     const ROUTE: Route;
     type Output: Serialize + JsonSchema + Send;
 
     fn run(self, call: Call) -> impl Future<Output = Outcome<Self::Output>> + Send;
 }
 
-pub(super) type Outcome<T> = Result<Reply<T>, Failure>;
+pub(crate) type Outcome<T> = Result<Reply<T>, Failure>;
 
-pub(super) struct Route {
+pub(crate) struct Route {
     pub(super) method: Method,
     pub(super) path: &'static str,
     /// A token needs one of these, if there are any. The operation checks the topics it touches.
@@ -49,8 +49,8 @@ pub(super) struct Route {
 }
 
 impl Route {
-    pub(super) const GET: Self = Self::new(Method::GET);
-    pub(super) const POST: Self = Self::new(Method::POST);
+    pub(crate) const GET: Self = Self::new(Method::GET);
+    pub(crate) const POST: Self = Self::new(Method::POST);
 
     const fn new(method: Method) -> Self {
         Self {
@@ -63,7 +63,7 @@ impl Route {
         }
     }
 
-    pub(super) const fn at(mut self, path: &'static str) -> Self {
+    pub(crate) const fn at(mut self, path: &'static str) -> Self {
         self.path = path;
         self
     }
@@ -73,7 +73,7 @@ impl Route {
         self
     }
 
-    pub(super) const fn body(mut self, description: &'static str) -> Self {
+    pub(crate) const fn body(mut self, description: &'static str) -> Self {
         self.body = Some(description);
         self
     }
@@ -90,10 +90,10 @@ impl Route {
 }
 
 /// A request, besides its parameters.
-pub(super) struct Call {
+pub(crate) struct Call {
     pub(super) caller: Caller,
     pub(super) headers: HeaderMap,
-    pub(super) body: Bytes,
+    pub(crate) body: Bytes,
     timeout: Option<Duration>,
     began: Instant,
 }
@@ -103,13 +103,13 @@ impl Call {
         &self.caller.scope
     }
 
-    pub(super) async fn client(&self) -> Result<Client> {
+    pub(crate) async fn client(&self) -> Result<Client> {
         let patience = self.timeout.map_or(ANSWER_TIME, |it| it.min(ANSWER_TIME));
         self.caller.client(patience).await
     }
 
     /// `client` with the patience for a wait.
-    pub(super) fn waiting(&self, client: &Client) -> Client {
+    pub(crate) fn waiting(&self, client: &Client) -> Client {
         let deadline = self.began + self.timeout.unwrap_or(WAIT_TIME);
         client.with_patience(Patience::Until(deadline))
     }
@@ -169,6 +169,13 @@ pub(super) async fn read_body(headers: &HeaderMap, body: Body, limit: usize) -> 
             .error(format!("the body is over the limit of {limit} bytes"))
             .hint("Split it, or send only the part that matters.")
     };
+    let media_type = headers.get(header::CONTENT_TYPE);
+    if media_type.is_some_and(|it| it.as_bytes().starts_with(b"multipart/form-data")) {
+        return Err(Code::Invalid
+            .error("the body is a form, whose wrapping would become the message")
+            .hint("Send the text itself, as `curl --data-binary @FILE` does."));
+    }
+
     let length = headers.get(header::CONTENT_LENGTH);
     let length = length.and_then(|it| it.to_str().ok()?.parse::<usize>().ok());
     if length.is_some_and(|length| length > limit) {
@@ -192,7 +199,7 @@ fn parse<O: Operation>(path: &RawPathParams, query: &str) -> Result<(O, Option<D
     let mut timeout = None;
     for (name, value) in form_urlencoded::parse(query.as_bytes()) {
         if name == TIMEOUT {
-            timeout = Some(input::duration(&value)?.min(LONGEST_WAIT));
+            timeout = Some(input::duration(&value)?.clamp(SHORTEST_WAIT, LONGEST_WAIT));
         } else if name != TICKET {
             own.append_pair(&name, &value);
         }
@@ -212,4 +219,6 @@ pub(super) const TIMEOUT: &str = "timeout";
 pub(super) const ANSWER_TIME: Duration = Duration::from_secs(15);
 /// This is under the 60 s after which nginx gives up on a response.
 const WAIT_TIME: Duration = Duration::from_secs(45);
+/// With less, even a healthy hub would seem to be away.
+const SHORTEST_WAIT: Duration = Duration::from_millis(500);
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);

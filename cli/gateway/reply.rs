@@ -11,7 +11,7 @@ use termlink_client::{Client, MessageId, Result};
 use crate::agent::holder::note_seen;
 use crate::ui::output;
 
-pub(super) enum Reply<T> {
+pub(crate) enum Reply<T> {
     /// The fields of a JSON document.
     Fields(T),
     /// The same, with the mail that is read once it has been sent.
@@ -30,7 +30,7 @@ impl<T: Serialize> Reply<T> {
     }
 }
 
-pub(super) fn json(document: String) -> Response {
+pub(crate) fn json(document: String) -> Response {
     let headers = [
         (header::CONTENT_TYPE, "application/json"),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
@@ -41,7 +41,7 @@ pub(super) fn json(document: String) -> Response {
 
 /// The mail in a response, and the connection of the agent that reads it.
 #[derive(Clone)]
-pub(super) struct ShownMail {
+pub(crate) struct ShownMail {
     pub(super) client: Client,
     pub(super) ids: Vec<MessageId>,
 }

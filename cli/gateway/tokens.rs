@@ -1,16 +1,11 @@
-//! The gateway's tokens. Each is a file that holds the hash of its secret.
-//!
-//! The file is read for each request, so revoking a token needs no word to a running gateway.
-
-use std::path::PathBuf;
+//! The gateway's tokens, and the tickets that are made from them.
 
 use serde::{Deserialize, Serialize};
 use termlink_client::protocol::Hash;
-use termlink_client::{
-    Code, Error, Fingerprint, Membership, Millis, Name, Result, Topic, files, now,
-};
+use termlink_client::{Code, Error, Fingerprint, Membership, Millis, Name, Result, Topic, now};
 
 use super::scope::{Permission, Scope};
+use super::secrets::{Secrets, Stored, digest, new_id};
 
 /// A token without its secret.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -34,7 +29,7 @@ impl Token {
     ) -> Self {
         let created = now();
         Self {
-            id: format!("{:.ID_DIGITS$}", Hash(rand::random())),
+            id: new_id(),
             agent,
             sender_id,
             scope,
@@ -48,65 +43,38 @@ impl Token {
     }
 }
 
-#[derive(Serialize, Deserialize)]
-struct Stored {
-    #[serde(flatten)]
-    token: Token,
-    digest: Hash,
-}
-
 #[derive(Clone)]
-pub(crate) struct Tokens {
-    dir: PathBuf,
-}
+pub(crate) struct Tokens(Secrets<Token>);
 
 impl Tokens {
     pub(crate) fn of(hub: &Membership) -> Self {
-        Self {
-            dir: hub.dir().join("gateway/tokens"),
-        }
+        Self(Secrets::new(hub.dir().join("gateway/tokens"), "tlg"))
     }
 
     /// Stores `token`, and returns the text that a caller presents.
-    pub(crate) fn issue(&self, token: Token) -> Result<String> {
-        let text = format!("{PREFIX}{}_{}", token.id, Hash(rand::random()));
-        let path = self.path(&token.id).ok_or_else(unknown)?;
-        let digest = digest(&text);
-
-        files::write_json(&path, &Stored { token, digest })?;
-        Ok(text)
+    pub(crate) fn issue(&self, token: &Token) -> Result<String> {
+        self.0.issue(&token.id, token.clone())
     }
 
     /// All tokens, oldest first.
     pub(crate) fn list(&self) -> Result<Vec<Token>> {
-        let mut tokens = Vec::new();
-        for path in files::list(&self.dir)? {
-            tokens.extend(files::read_json::<Token>(&path)?);
-        }
+        let mut tokens = self.0.list()?;
         tokens.sort_by_key(|token| token.created);
         Ok(tokens)
     }
 
     /// Revokes the token with this id. The whole token will do as well.
     pub(crate) fn revoke(&self, id_or_token: &str) -> Result<String> {
-        let id = id_in(id_or_token).unwrap_or(id_or_token).to_lowercase();
-        let Some(path) = self.path(&id).filter(|path| path.exists()) else {
-            return Err(Code::NotFound
+        self.0.revoke(id_or_token)?.ok_or_else(|| {
+            Code::NotFound
                 .error("this host has no token with that id")
-                .hint("`termlink gateway token --list` shows the ids."));
-        };
-
-        files::remove(&path)?;
-        Ok(id)
+                .hint("`termlink gateway token --list` shows the ids.")
+        })
     }
 
     /// The token that a caller presents as `text`.
     pub(super) fn check(&self, text: &str) -> Result<Token> {
-        let stored = self.load(id_in(text).ok_or_else(unknown)?)?;
-        if stored.digest != digest(text) {
-            return Err(unknown());
-        }
-        unexpired(stored.token)
+        unexpired(self.0.check(text)?.ok_or_else(unknown)?)
     }
 
     /// Fails if a token that was accepted earlier has since expired or been revoked.
@@ -117,7 +85,7 @@ impl Tokens {
 
     /// The token as it was issued.
     pub(super) fn whole(&self, token: &Token) -> Result<Token> {
-        Ok(self.load(&token.id)?.token)
+        Ok(self.load(&token.id)?.record)
     }
 
     /// A text that reads one topic until `expires`, for a client that can set no header. Nothing
@@ -136,12 +104,11 @@ impl Tokens {
         };
 
         let stored = self.load(id)?;
-        // Hashes are compared, so that the time taken says nothing of the seal.
         if digest(given_seal) != digest(&seal(claim, &stored)) {
             return Err(unknown());
         }
 
-        let mut token = stored.token;
+        let mut token = stored.record;
         token.expires = Some(expires.parse().map_err(|_| unknown())?);
         token.scope = Scope {
             can: vec![Permission::Read],
@@ -150,28 +117,12 @@ impl Tokens {
         unexpired(token)
     }
 
-    fn load(&self, id: &str) -> Result<Stored> {
-        let path = self.path(id).ok_or_else(unknown)?;
-        files::read_json(&path)?.ok_or_else(unknown)
-    }
-
-    /// None if `id` is no id, and so could name some other file.
-    fn path(&self, id: &str) -> Option<PathBuf> {
-        let is_id = id.len() == ID_DIGITS && id.chars().all(|digit| digit.is_ascii_hexdigit());
-        is_id.then(|| self.dir.join(format!("{id}.json")))
+    fn load(&self, id: &str) -> Result<Stored<Token>> {
+        self.0.load(id)?.ok_or_else(unknown)
     }
 }
 
-fn id_in(token: &str) -> Option<&str> {
-    let (id, _secret) = token.strip_prefix(PREFIX)?.split_once('_')?;
-    Some(id)
-}
-
-fn digest(text: &str) -> Hash {
-    Hash::of(&[text.as_bytes()])
-}
-
-fn seal(claim: &str, stored: &Stored) -> String {
+fn seal(claim: &str, stored: &Stored<Token>) -> String {
     Hash::of(&[claim.as_bytes(), &stored.digest.0]).to_string()
 }
 
@@ -189,7 +140,3 @@ fn unknown() -> Error {
 pub(super) fn unauthorized(message: &str) -> Error {
     Code::Unauthorized.error(message)
 }
-
-/// Lets people and secret scanners tell a token from other text.
-const PREFIX: &str = "tlg_";
-const ID_DIGITS: usize = 12;

@@ -85,7 +85,14 @@ const NO_WAIT: &[&str] = &[
     "setup",
     "whoami",
 ];
-const LONG_RUNNING: &[&str] = &["console", "gateway start", "hub start", "mcp", "worker"];
+const LONG_RUNNING: &[&str] = &[
+    "console",
+    "gateway start",
+    "hub start",
+    "mcp",
+    "notify",
+    "worker",
+];
 
 #[cfg(test)]
 mod tests {

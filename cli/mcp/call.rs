@@ -12,7 +12,7 @@ use crate::ui::{hints, output};
 
 /// A tool's result.
 pub(crate) struct Done {
-    pub(super) json: String,
+    pub(crate) json: String,
     /// The mail that is read once the result has been written out.
     pub(crate) read: Vec<MessageId>,
     /// Whether the result reports a failure.

@@ -11,6 +11,7 @@ use super::call::{Done, done, partly_done, waiting};
 use super::page::{MESSAGES, Page};
 use crate::jobs;
 use crate::ui::input::{self, parsed};
+use crate::ui::jobs::JobView;
 use crate::ui::observer::Stderr;
 use crate::ui::render::FROM_PEERS;
 
@@ -98,7 +99,7 @@ impl JobAction {
             step = step.with_text(text);
         }
         let step = step.with_files(self.attach.unwrap_or_default());
-        show(jobs::take_step(client, id, step).await?, None)
+        show(client, jobs::take_step(client, id, step).await?, None).await
     }
 
     async fn id(&self, client: &Client) -> Result<JobId> {
@@ -148,7 +149,7 @@ impl JobReport {
         let report = Report::new(status, &self.summary, self.blockers.unwrap_or_default(), "")?;
 
         let step = jobs::report_step(id, report).with_files(self.attach.unwrap_or_default());
-        show(jobs::take_step(client, id, step).await?, None)
+        show(client, jobs::take_step(client, id, step).await?, None).await
     }
 }
 
@@ -175,7 +176,7 @@ async fn get(client: &Client, id: JobId, cursor: usize) -> Result<Done> {
     let history = client.job_history(id).await?;
     let turns = history.turns.into_iter().skip(cursor);
     let page = page_of(client, turns.map(|turn| turn.message).collect()).await?;
-    show(history.job, Some(page))
+    show(client, history.job, Some(page)).await
 }
 
 async fn logs(client: &Client, id: JobId) -> Result<Done> {
@@ -227,12 +228,14 @@ async fn wait_for_one(client: &Client, id: JobId) -> Result<Done> {
     let outcome = match waiting(client).wait_for_outcome(id).await {
         Ok(outcome) => outcome,
         // A tool call must end in time, so the model sees the job's state and can wait again.
-        Err(error) if error.code == Code::TimedOut => return show(client.job(id).await?, None),
+        Err(error) if error.code == Code::TimedOut => {
+            return show(client, client.job(id).await?, None).await;
+        }
         Err(error) => return Err(error),
     };
 
     let page = page_of(client, outcome.message.into_iter().collect()).await?;
-    let mut done = show(outcome.job, Some(page))?;
+    let mut done = show(client, outcome.job, Some(page)).await?;
     done.read
         .extend(outcome.acceptances.iter().map(|message| message.id));
     Ok(done)
@@ -242,12 +245,13 @@ async fn page_of(client: &Client, messages: Vec<Message>) -> Result<Page> {
     Page::new(messages, false).with_files(client).await
 }
 
-fn show(mut job: Job, turns: Option<Page>) -> Result<Done> {
+async fn show(client: &Client, mut job: Job, turns: Option<Page>) -> Result<Done> {
     if let Some(report) = &mut job.report {
         shorten(report);
     }
     let read = turns.as_ref().map(Page::whole).unwrap_or_default();
-    done(&JobView { job, turns }, read)
+    let job = JobView::new(client, job).await?;
+    done(&JobResult { job, turns }, read)
 }
 
 /// Cuts a long report to what a model's context can take. The job's turns hold all of it.
@@ -278,8 +282,8 @@ struct LogsResult<'a> {
 }
 
 #[derive(Serialize)]
-struct JobView {
-    job: Job,
+struct JobResult {
+    job: JobView,
     #[serde(flatten)]
     turns: Option<Page>,
 }

@@ -4,6 +4,7 @@ pub(crate) mod agents;
 pub(crate) mod body;
 pub(crate) mod hints;
 pub(crate) mod input;
+pub(crate) mod jobs;
 pub(crate) mod logging;
 pub(crate) mod observer;
 pub(crate) mod output;

@@ -161,7 +161,7 @@ impl MessagesView {
 }
 
 /// A list of threads.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub(crate) struct ThreadsView {
     threads: Vec<ThreadView>,
 }
@@ -197,7 +197,7 @@ impl ThreadsView {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 struct ThreadView {
     /// The task id as people write it.
     thread: String,

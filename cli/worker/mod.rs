@@ -3,8 +3,11 @@
 //! This file decides what to do next for each job that `feed` names. `policy` says whether and
 //! where a job may run, and `ledger` remembers what has run. `turn` takes one turn: `program` builds
 //! the command, `run` runs it, `outcome` turns its output into a report, and `reporting` sends that.
-//! `progress` passes on what the program prints meanwhile.
+//! `progress` passes on what the program prints meanwhile. For an agent that speaks the Agent Client
+//! Protocol, `acp` takes the place of `run`, and `approvals` asks a person what that agent may do.
 
+mod acp;
+mod approvals;
 mod feed;
 mod ledger;
 mod outcome;
@@ -134,7 +137,8 @@ impl Worker {
                 JobWorktree::remove_merged(root, &self.name, has_ended);
             }
         }
-        self.forget_sent_reports(&active)
+        self.forget_sent_reports(&active)?;
+        self.withdraw_old_requests(&active).await
     }
 
     /// Works on a job until nothing in it is due. It returns the id, so that the caller knows which

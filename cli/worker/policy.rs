@@ -5,12 +5,14 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use termlink_client::job::{Assignee, Step, meta};
 use termlink_client::protocol::PublicKey;
 use termlink_client::protocol::ownership::answering_host;
 use termlink_client::{Client, Code, Identity, Name, Result, Target, Turn, files};
 
+use super::approvals::Approvers;
 use crate::agent::sessions;
 use crate::sys::git;
 use crate::sys::git::worktree::JobWorktree;
@@ -23,6 +25,7 @@ pub(crate) struct Policy {
     pub(crate) roots: Vec<PathBuf>,
     /// Whether each job runs in a git worktree of its own.
     pub(crate) uses_worktrees: bool,
+    pub(super) approvers: Approvers,
     tags: Vec<Name>,
     max_depth: u32,
     hub: PublicKey,
@@ -38,15 +41,29 @@ impl Policy {
         max_depth: u32,
     ) -> Result<Self> {
         let roots = canonical_roots(roots)?;
-        let allowed = pin_keys(client, worker_dir, allow).await?;
+        let allowed = pin_keys(client, &worker_dir.join("allowed.json"), allow).await?;
         Ok(Self {
             allowed,
             roots,
             uses_worktrees: false,
+            approvers: Approvers::default(),
             tags,
             max_depth,
             hub: client.membership().profile.hub,
         })
+    }
+
+    /// Lets exactly these members approve what a job's program asks to do.
+    pub(crate) async fn set_approvers(
+        &mut self,
+        client: &Client,
+        worker_dir: &Path,
+        approvers: &[Target],
+        timeout: Duration,
+    ) -> Result<()> {
+        let keys = pin_keys(client, &worker_dir.join("approvers.json"), approvers).await?;
+        self.approvers = Approvers { keys, timeout };
+        Ok(())
     }
 
     /// Checks a job by its brief. An error is the reason to give the requester.
@@ -231,10 +248,9 @@ fn canonical_roots(given: &[PathBuf]) -> Result<Vec<PathBuf>> {
     Ok(roots)
 }
 
-/// The key of each allowed name. The hub is asked only the first time that a name is given.
-async fn pin_keys(client: &Client, worker_dir: &Path, allow: &[Target]) -> Result<Vec<PublicKey>> {
-    let path = worker_dir.join("allowed.json");
-    let earlier: BTreeMap<String, PublicKey> = files::read_json(&path)?.unwrap_or_default();
+/// The key of each name, as the file at `path` keeps it. The hub is asked only the first time that a name is given.
+async fn pin_keys(client: &Client, path: &Path, allow: &[Target]) -> Result<Vec<PublicKey>> {
+    let earlier: BTreeMap<String, PublicKey> = files::read_json(path)?.unwrap_or_default();
 
     let mut pinned = BTreeMap::new();
     for target in allow {
@@ -246,7 +262,7 @@ async fn pin_keys(client: &Client, worker_dir: &Path, allow: &[Target]) -> Resul
         pinned.insert(name, key);
     }
 
-    files::write_json(&path, &pinned)?;
+    files::write_json(path, &pinned)?;
     Ok(pinned.into_values().collect())
 }
 

@@ -11,6 +11,7 @@ use termlink_client::job::{Job, Report, Step};
 use termlink_client::{Address, MessageWithFiles};
 use tokio::process::Command;
 
+use super::acp;
 use super::policy::Permit;
 use crate::harness::Harness;
 use crate::harness::headless::{Answer, Output, Turn};
@@ -19,6 +20,8 @@ use crate::variables;
 /// What a worker runs for its jobs.
 pub(crate) struct Program {
     pub(crate) harness: Option<Harness>,
+    /// Whether the command speaks the Agent Client Protocol.
+    pub(crate) speaks_acp: bool,
     /// The command and its arguments. With a harness, these are the harness's extra arguments.
     pub(crate) arguments: Vec<OsString>,
     /// The shell command for a follow-up.
@@ -29,7 +32,12 @@ pub(crate) struct Program {
 
 impl Program {
     pub(crate) fn can_resume(&self) -> bool {
-        self.harness.is_some() || self.resume.is_some()
+        self.is_agent() || self.resume.is_some()
+    }
+
+    /// Whether it is a model with sessions, and not a plain command.
+    fn is_agent(&self) -> bool {
+        self.harness.is_some() || self.speaks_acp
     }
 
     /// Builds the command for one turn. An error is the reason to give the requester.
@@ -46,9 +54,10 @@ impl Program {
             .is_some_and(|input| Step::of(&input.message.msg_type) == Some(Step::Brief));
         let request = Request {
             text: prompt(inputs)?,
-            images: match self.harness {
-                Some(_) => images(inputs, files_dir)?,
-                None => Vec::new(),
+            images: if self.is_agent() {
+                images(inputs, files_dir)?
+            } else {
+                Vec::new()
             },
             is_first_turn,
         };
@@ -64,7 +73,7 @@ impl Program {
         files_dir: &Path,
     ) -> Result<Invocation, String> {
         let mut text = REMINDER.to_owned();
-        if self.harness.is_none() && !self.explains_report {
+        if !self.is_agent() && !self.explains_report {
             text += &format!("\n{HOW_TO_REPORT}\n");
         }
 
@@ -85,18 +94,22 @@ impl Program {
         files_dir: &Path,
     ) -> Result<Invocation, String> {
         let mut prompt = request.text;
-        if self.harness.is_some() || self.explains_report {
+        if self.is_agent() || self.explains_report {
             prompt += &format!("\n{HOW_TO_REPORT}\n");
         }
 
+        let session = if request.is_first_turn || !self.is_agent() {
+            None
+        } else {
+            Some(session.ok_or("its harness left no session to resume")?)
+        };
+        if self.is_agent() {
+            prompt = format!("{}\n\n{prompt}", heading(job));
+        }
+
         let mut invocation = if let Some(harness) = self.harness {
-            let session = if request.is_first_turn {
-                None
-            } else {
-                Some(session.ok_or("its harness left no session to resume")?)
-            };
             let turn = Turn {
-                prompt: format!("{}\n\n{prompt}", heading(job)),
+                prompt,
                 session,
                 images: &request.images,
                 files_dir,
@@ -108,6 +121,11 @@ impl Program {
             Invocation {
                 command: self.plain_command(request.is_first_turn)?,
                 stdin: prompt,
+                acp: self.speaks_acp.then(|| acp::Turn {
+                    session: session.map(String::from),
+                    images: request.images,
+                    working_dir: permit.dir.clone(),
+                }),
                 _prompt_file: None,
             }
         };
@@ -148,7 +166,7 @@ impl Program {
 
     /// The command for a program that is not a harness.
     fn plain_command(&self, is_first_turn: bool) -> Result<Command, String> {
-        if is_first_turn {
+        if is_first_turn || self.speaks_acp {
             let mut command = Command::new(program_path(&self.arguments[0]));
             command.args(&self.arguments[1..]);
             return Ok(command);
@@ -174,6 +192,8 @@ struct Request {
 pub(super) struct Invocation {
     pub(super) command: Command,
     pub(super) stdin: String,
+    /// For an agent that speaks the Agent Client Protocol, which gets `stdin` as its prompt.
+    pub(super) acp: Option<acp::Turn>,
     /// Kept until the program has ended.
     _prompt_file: Option<TempPath>,
 }
@@ -190,6 +210,7 @@ impl Invocation {
         Ok(Self {
             command,
             stdin: launch.stdin,
+            acp: None,
             _prompt_file: launch.prompt_file,
         })
     }

@@ -54,8 +54,14 @@ impl Progress {
         let _ = timeout(SEND_TIMEOUT, client.call(request)).await;
     }
 
+    /// Adds text on a line of its own.
+    pub(super) fn append_line(&self, line: &str) {
+        let is_mid_line = self.log.borrow().text.ends_with(|last| last != '\n');
+        self.append(&format!("{}{line}\n", if is_mid_line { "\n" } else { "" }));
+    }
+
     /// Adds text without its colours and control characters, and drops the oldest that is too much.
-    fn append(&self, text: &str) {
+    pub(super) fn append(&self, text: &str) {
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let text = anstream::adapter::strip_str(&text).to_string();
 

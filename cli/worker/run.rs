@@ -1,5 +1,6 @@
 //! Running one program within limits, and ending every process that it started.
 
+use std::io;
 use std::pin::pin;
 use std::process::ExitStatus;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -38,6 +39,15 @@ pub(super) struct Run {
     pub(super) stderr: String,
 }
 
+impl Run {
+    pub(super) fn not_launched(name: &str, error: &io::Error) -> Self {
+        Self {
+            cut_short: Some(format!("cannot launch {name}: {error}")),
+            ..Self::default()
+        }
+    }
+}
+
 /// Runs a program until it exits, passes a limit or is `interrupted`.
 ///
 /// `has_reported` is given the stdout so far. A program that has reported and then stays silent is
@@ -54,12 +64,7 @@ pub(super) async fn run(
     let name = command.get_program().display().to_string();
     let mut child = match Supervised::start(command, &invocation.stdin).await {
         Ok(child) => child,
-        Err(error) => {
-            return Run {
-                cut_short: Some(format!("cannot launch {name}: {error}")),
-                ..Run::default()
-            };
-        }
+        Err(error) => return Run::not_launched(&name, &error),
     };
     if let Some(process) = child.process.clone() {
         on_start(process);
@@ -67,15 +72,15 @@ pub(super) async fn run(
 
     let capture = Capture::new(limits.output_bytes);
     let read_stdout = capture.read(child.stdout.take(), &capture.stdout, progress.stdout());
-    let read_stderr = capture.read(child.stderr.take(), &capture.stderr, progress.stderr());
+    let read_stderr = capture.read_stderr(child.stderr.take(), progress);
     let mut streams = pin!(async { tokio::join!(read_stdout, read_stderr) });
 
     let mut supervise = pin!(async {
         let cause = tokio::select! {
             () = child.exited() => Cause::Exited,
-            () = capture.silence_after_report(has_reported) => Cause::Lingered,
+            () = capture.silence_after_report(has_reported) => Cause::Finished,
             () = sleep(limits.time) => Cause::TimeLimit,
-            () = capture.over_limit.notified() => Cause::OutputLimit,
+            () = capture.passed_limit() => Cause::OutputLimit,
             reason = interrupted => Cause::Interrupted(reason),
         };
         (cause, child.end().await)
@@ -89,25 +94,14 @@ pub(super) async fn run(
         }
     };
 
-    let exit_code = status.as_ref().ok().and_then(ExitStatus::code);
-    Run {
-        cut_short: cause.cut_short(&name, limits, capture.total()),
-        succeeded: exit_code == Some(0) || matches!(cause, Cause::Lingered),
-        exit_code,
-        ending: match status {
-            Ok(status) => format!("{name} ended with {status}"),
-            Err(error) => format!("{name} was lost ({error})"),
-        },
-        stdout: text(&capture.stdout),
-        stderr: text(&capture.stderr),
-    }
+    capture.outcome(&name, limits, &cause, status)
 }
 
 /// Why a run came to its end.
-enum Cause {
+pub(super) enum Cause {
     Exited,
-    /// The program printed its report, and then neither printed more nor exited.
-    Lingered,
+    /// The program has said all that it will, but has not exited.
+    Finished,
     TimeLimit,
     OutputLimit,
     Interrupted(&'static str),
@@ -135,7 +129,7 @@ impl Cause {
 }
 
 /// What a program has printed so far.
-struct Capture {
+pub(super) struct Capture {
     stdout: Buffer,
     stderr: Buffer,
     total_bytes: AtomicU64,
@@ -144,13 +138,54 @@ struct Capture {
 }
 
 impl Capture {
-    fn new(limit_bytes: u64) -> Self {
+    pub(super) fn new(limit_bytes: u64) -> Self {
         Self {
             stdout: Buffer::default(),
             stderr: Buffer::default(),
             total_bytes: AtomicU64::new(0),
             limit_bytes,
             over_limit: Notify::new(),
+        }
+    }
+
+    pub(super) async fn read_stderr(
+        &self,
+        pipe: Option<impl AsyncRead + Unpin>,
+        progress: &Progress,
+    ) {
+        self.read(pipe, &self.stderr, progress.stderr()).await;
+    }
+
+    /// Counts bytes towards the limit.
+    pub(super) fn count(&self, bytes: usize) {
+        self.total_bytes.fetch_add(bytes as u64, Ordering::Relaxed);
+        if self.total() > self.limit_bytes {
+            self.over_limit.notify_one();
+        }
+    }
+
+    pub(super) async fn passed_limit(&self) {
+        self.over_limit.notified().await;
+    }
+
+    pub(super) fn outcome(
+        &self,
+        name: &str,
+        limits: &Limits,
+        cause: &Cause,
+        status: io::Result<ExitStatus>,
+    ) -> Run {
+        let exit_code = status.as_ref().ok().and_then(ExitStatus::code);
+        Run {
+            cut_short: cause.cut_short(name, limits, self.total()),
+            succeeded: exit_code == Some(0) || matches!(cause, Cause::Finished),
+            exit_code,
+            ending: match status {
+                Ok(status) => format!("{name} ended with {status}"),
+                Err(error) => format!("{name} was lost ({error})"),
+            },
+            stdout: text(&self.stdout),
+            stderr: text(&self.stderr),
         }
     }
 
@@ -176,10 +211,7 @@ impl Capture {
                 }
             });
 
-            self.total_bytes.fetch_add(count as u64, Ordering::Relaxed);
-            if self.total() > self.limit_bytes {
-                self.over_limit.notify_one();
-            }
+            self.count(count);
         }
     }
 
@@ -222,4 +254,4 @@ const READ_BYTES: usize = 64 << 10;
 /// How long a program that has printed its report may be silent before it is ended.
 const LINGER: Duration = Duration::from_secs(5);
 /// How long output is still read after the program has ended.
-const LAST_OUTPUT: Duration = Duration::from_secs(2);
+pub(super) const LAST_OUTPUT: Duration = Duration::from_secs(2);

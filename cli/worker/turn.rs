@@ -1,17 +1,21 @@
 //! One turn of a job that the worker owns.
 
+use termlink_client::api::Anchor;
 use termlink_client::job::{Job, Report, Step};
 use termlink_client::{Result, Turn, read_once_shown, worker_env};
 use tokio::task::spawn_blocking;
 
+use super::approvals::Approver;
 use super::ledger::Ledger;
 use super::outcome::Failure;
 use super::policy::Permit;
 use super::program::Invocation;
 use super::progress::Progress;
 use super::reporting::TurnEnd;
-use super::{Worker, outcome, run};
+use super::run::Run;
+use super::{Worker, acp, outcome, run};
 use crate::agent::holder::mark_read;
+use crate::harness::headless::Answer;
 use crate::sys::git::worktree::JobWorktree;
 use crate::ui::observer::Stderr;
 use crate::ui::output::note;
@@ -208,23 +212,20 @@ impl Worker {
             // If this fails, the program is only not killed after a crash of the worker.
             let _ = ledger.set_process(process);
         };
-        let has_reported = |stdout: &str| self.program.has_reported(stdout);
         let progress = Progress::new(self.program.harness);
-        let running = run::run(
-            invocation,
-            &self.limits,
-            &progress,
-            on_start,
-            has_reported,
-            interrupted,
-        );
-        let run = tokio::select! {
-            run = running => run,
+        let approver = Approver {
+            client: &self.client,
+            approvers: &self.policy.approvers,
+            job,
+            turn,
+        };
+        let running = self.run_to_answer(invocation, &progress, &approver, on_start, interrupted);
+        let (run, answer) = tokio::select! {
+            ran = running => ran,
             never = progress.keep_sending(&self.client, job.id) => match never {},
         };
         progress.send(&self.client, job.id).await;
 
-        let answer = self.program.answer(&run.stdout, run.exit_code);
         if let Some(session) = &answer.session {
             ledger.set_session(session.clone());
         }
@@ -232,6 +233,42 @@ impl Worker {
             return None;
         }
         Some(outcome::report(&run, &answer))
+    }
+
+    async fn run_to_answer(
+        &self,
+        invocation: Invocation,
+        progress: &Progress,
+        approver: &Approver<'_>,
+        on_start: impl FnOnce(Anchor),
+        interrupted: impl Future<Output = &'static str>,
+    ) -> (Run, Answer) {
+        let limits = &self.limits;
+        if let Some(turn) = &invocation.acp {
+            return acp::run(
+                &invocation,
+                turn,
+                limits,
+                progress,
+                approver,
+                on_start,
+                interrupted,
+            )
+            .await;
+        }
+
+        let has_reported = |stdout: &str| self.program.has_reported(stdout);
+        let run = run::run(
+            invocation,
+            limits,
+            progress,
+            on_start,
+            has_reported,
+            interrupted,
+        )
+        .await;
+        let answer = self.program.answer(&run.stdout, run.exit_code);
+        (run, answer)
     }
 }
 

@@ -1,15 +1,15 @@
 //! Claims, by which agents tell each other which files they are working on.
 
-use termlink_protocol::api::{Claim, ListClaims, ReleaseClaims, TakeClaims};
+use termlink_protocol::api::{Claim, ListClaims, PageClaimed, ReleaseClaims, TakeClaims};
 use termlink_protocol::{ClaimPath, Code, Name, Result};
 
-use crate::Client;
+use crate::{Client, worker_env};
 
 impl Client {
     /// Claims all of the request's paths, or fails with [`Code::Conflict`] and claims none.
     ///
     /// A claim is advice, and blocks no edit. It ends on release, at its time limit, or with the
-    /// session in which it was taken.
+    /// session in which it was taken. In a worker's program, it belongs to the program's job.
     ///
     /// ```no_run
     /// # use termlink_client::{Client, Result, api::TakeClaims};
@@ -18,7 +18,8 @@ impl Client {
     /// client.take_claims(request).await?;
     /// # Ok(()) }
     /// ```
-    pub async fn take_claims(&self, request: TakeClaims) -> Result<Vec<Claim>> {
+    pub async fn take_claims(&self, mut request: TakeClaims) -> Result<Vec<Claim>> {
+        request.job = request.job.or_else(worker_env::current_job);
         self.call(request).await
     }
 
@@ -28,7 +29,7 @@ impl Client {
         loop {
             // The version comes first, so that a release just after the attempt is not missed.
             let version = self.call(list(None)).await?.version;
-            let conflict = match self.call(request.clone()).await {
+            let conflict = match self.take_claims(request.clone()).await {
                 Err(error) if error.code == Code::Conflict => error,
                 outcome => return outcome,
             };
@@ -53,7 +54,19 @@ impl Client {
         repository: Name,
         paths: Vec<ClaimPath>,
     ) -> Result<Vec<Claim>> {
-        self.call(ReleaseClaims::new(repository, paths)).await
+        let mut request = ReleaseClaims::new(repository, paths);
+        request.job = worker_env::current_job();
+        self.call(request).await
+    }
+
+    /// The ids of the repositories that have claims, and perhaps of some whose claims have ended.
+    pub async fn claimed_repositories(&self) -> Result<Vec<Name>> {
+        let page = |after| {
+            let mut request = PageClaimed::default();
+            request.after = after;
+            request
+        };
+        self.all_pages(page).await
     }
 
     /// The claims that hold in a repository, by path.

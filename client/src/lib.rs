@@ -70,8 +70,8 @@ pub use home::outbox::is_passing;
 pub use home::outbox::{Outbox, Queued, is_transient};
 pub use hosts::{MemberVersion, is_older};
 pub use jobs::{
-    JobHistory, JobOutcome, JobOutput, JobRef, JobStep, JobTarget, JobTerms, NewJob, OutputChunk,
-    SESSION_LINK, StartedJob, Turn, parse_job_id, worker_env,
+    Approval, Decision, JobHistory, JobOutcome, JobOutput, JobRef, JobStep, JobTarget, JobTerms,
+    NewJob, OutputChunk, SESSION_LINK, StartedJob, Turn, parse_job_id, worker_env,
 };
 pub use log::{LogLine, LogQuery, LogReader};
 pub use mail::{Mail, Messages, read_once_shown};

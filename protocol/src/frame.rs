@@ -198,7 +198,9 @@ pub struct Hello {
 impl Hello {
     /// The first reply of a hub that knows every request of this crate.
     pub fn new(greeting: Greeting, limits: HubLimits) -> Self {
-        let features = OptionalOp::NAMES.iter().chain([&crate::meta::NO_WAKE]);
+        let features = OptionalOp::NAMES
+            .iter()
+            .chain([&crate::meta::NO_WAKE, &crate::job::approval::FEATURE]);
         Self {
             greeting,
             features: features.map(|&name| name.into()).collect(),

@@ -67,7 +67,7 @@ impl Invitation {
         let mut from = Reader::new(fields.to_vec().into());
         let hub = PublicKey(from.array().ok()?);
         let secret = InviteSecret(from.array().ok()?);
-        let endpoints = parse_endpoints(&from.text().ok()?)?;
+        let endpoints = parse_endpoints(from.text().ok()?)?;
 
         let mut invitation = Self::new(Invite {
             hub,

@@ -6,6 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 
 use crate::api::Retention;
 use crate::job::JobId;
+use crate::job::approval::ApprovalId;
 use crate::{Address, BatchId, Fingerprint, Hash, MessageId, Name, Topic};
 
 macro_rules! written_as_text {
@@ -28,6 +29,7 @@ macro_rules! written_as_text {
 
 written_as_text!(
     Address,
+    ApprovalId,
     BatchId,
     Fingerprint,
     Hash,

@@ -16,6 +16,8 @@ fn a_job_is_started_once_asks_a_question_and_ends() {
     let id = text(&start(task).1["job"]["id"]);
     assert_eq!(start(task).1["job"]["id"], *id);
     assert_eq!(start("Something else").0, 409);
+    let for_other = "POST /v1/jobs?target=tag:rust&allow_offline=true";
+    assert_eq!(ci.call(for_other, &key, task).0, 409);
     let wait = format!("GET /v1/jobs/{id}/wait");
     ci.fails(&format!("{wait}?timeout=1s"), "", 408, "timed_out");
 

@@ -181,3 +181,29 @@ fn a_token_does_not_bring_a_retired_agent_back_nor_act_as_its_successor() {
     team.desk.id("ci");
     assert_eq!(ci.call(post, &[], "x").0, 401);
 }
+
+#[test]
+fn a_token_that_ends_during_an_mcp_wait_learns_of_its_delivery_and_of_nothing_new() {
+    let team = Team::new();
+    let coder = team.desk.register("coder");
+    let gateway = Gateway::start(&team.desk, "");
+    let bot = gateway.bearer(&team.desk, "bot --can contact");
+
+    std::thread::scope(|scope| {
+        let peeking = scope.spawn(|| bot.tool("inbox", json!({ "peek": true, "wait": true })));
+        eventually("the wait has begun", || {
+            team.desk.json("discover --name bot")["sessions"] != json!([])
+        });
+        let question = json!({ "target": "coder", "message": "well?", "wait": "answer" });
+        let asking = scope.spawn(|| bot.tool("contact", question));
+
+        let id = text(&coder.next()["id"]);
+        team.desk
+            .json(&format!("gateway token --revoke {}", bot.id));
+        team.desk.json(&format!("reply {id} secret --as coder"));
+
+        let asked = asking.join().unwrap();
+        assert_eq!((&asked["id"], &asked["answer"]), (&json!(id), &json!(null)));
+        assert_eq!(peeking.join().unwrap()["error"]["code"], "unauthorized");
+    });
+}

@@ -2,6 +2,7 @@
 //!
 //! Each harness is started as its users start it. `.ci/harnesses` installs the pinned versions.
 
+mod acp;
 mod lab;
 mod model;
 mod programs;

@@ -33,6 +33,8 @@ pub(super) type Environment = Vec<(&'static str, String)>;
 pub(super) type Dialog = (&'static str, &'static [&'static str]);
 pub(super) type ToolCall = (&'static str, Value);
 
+/// A PNG image, in base64.
+pub(super) const PIXEL: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
 const KEY: &str = "made-up-key-0123456789";
 
 pub(super) const CLAUDE: Program = Program {

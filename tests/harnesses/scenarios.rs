@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::lab::{API_ERROR, Lab, NOTICE, call};
+use super::programs::PIXEL;
 use crate::support::{Background, assert_has, each, eventually, text};
 
 pub(super) fn after_setup_it_comes_online_and_a_headless_run_answers(lab: &Lab) {
@@ -271,7 +272,6 @@ pub(super) fn a_subagent_takes_no_notice(lab: &Lab) {
 }
 
 pub(super) fn a_worker_asks_a_question_and_takes_a_follow_up(lab: &Lab) {
-    const PIXEL: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
     let desk = &lab.team.desk;
     lab.trust_project();
     lab.laptop.write("secret.txt", "not for the peer");

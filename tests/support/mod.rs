@@ -1,5 +1,6 @@
 //! Scratch hosts and hubs, and the means to misbehave between them.
 
+mod acp;
 mod gateway;
 mod harness;
 pub(crate) mod hooks;
@@ -19,6 +20,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant};
 
+pub(crate) use acp::{AcpAgent, AcpWorker};
 pub(crate) use gateway::{Bearer, Gateway};
 pub(crate) use harness::Harness;
 pub(crate) use host::{Background, Host, Run, released_binary};

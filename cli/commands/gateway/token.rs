@@ -9,7 +9,7 @@ use crate::context::Context;
 use crate::gateway::scope::{Permission, Scope};
 use crate::gateway::tokens::{Token, Tokens};
 use crate::ui::input::duration;
-use crate::ui::output::note;
+use crate::ui::output::{note, warn};
 use crate::ui::render::{joined, table, time};
 
 /// Make, list or revoke the gateway's tokens
@@ -71,10 +71,16 @@ impl Args {
         }
 
         let client = connect(&cx.hub()?, Some(name.clone())).await?;
+        for topic in &scope.topics {
+            if let Err(error) = client.describe(topic.clone()).await {
+                warn(error);
+            }
+        }
+
         let agent = client.identity();
         let token = Token::new(name, agent.fingerprint(), scope, self.ttl.map(millis));
         let issued = Issued {
-            token: tokens.issue(token.clone())?,
+            token: tokens.issue(&token)?,
             details: &token,
         };
 

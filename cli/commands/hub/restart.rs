@@ -37,6 +37,12 @@ impl Args {
         let mut command = detach::background(std::process::id(), &log)?;
         last.apply_to(&mut command);
         command.env(crate::variables::HOME, cx.home.path());
-        start::announce(cx, &detach::start(&mut command, &log)?)
+        let started = detach::start(&mut command, &log).map_err(|error| {
+            let hint = format!("{} Then run `termlink hub restart` again.", error.hint);
+            error
+                .context("the hub is stopped, and did not start")
+                .hint(hint)
+        })?;
+        start::announce(cx, &started)
     }
 }

@@ -2,10 +2,11 @@ use serde::Serialize;
 use termlink_client::job::{Brief, Job};
 use termlink_client::{MessageWithFiles, Result, read_once_shown};
 
-use super::{JobArg, describe};
+use super::JobArg;
 use crate::agent::holder::mark_read;
 use crate::attachments;
 use crate::context::Context;
+use crate::ui::jobs::JobView;
 use crate::ui::observer::Stderr;
 
 /// Show a job with all its turns, and fetch their attachments
@@ -23,7 +24,7 @@ impl Args {
         let messages = client.with_files(messages, &Stderr).await?;
 
         let view = HistoryView {
-            job: &history.job,
+            job: JobView::new(&client, history.job.clone()).await?,
             brief: history.brief(),
             turns: messages
                 .iter()
@@ -39,7 +40,7 @@ impl Args {
 
 #[derive(Serialize)]
 struct HistoryView<'a> {
-    job: &'a Job,
+    job: JobView,
     brief: Option<Brief>,
     turns: Vec<TurnView<'a>>,
 }
@@ -48,7 +49,7 @@ impl HistoryView<'_> {
     fn text(&self) -> String {
         let mut paragraphs: Vec<_> = self.turns.iter().map(TurnView::text).collect();
         // The turns already show the report.
-        paragraphs.push(describe(self.job, None));
+        paragraphs.push(self.job.text(false));
         paragraphs.join("\n\n")
     }
 }

@@ -3,6 +3,7 @@ use termlink_client::Result;
 use termlink_client::job::Job;
 
 use crate::context::Context;
+use crate::ui::jobs::JobView;
 use crate::ui::output::note;
 use crate::ui::render::{table, time};
 
@@ -30,12 +31,13 @@ impl Args {
         let more = jobs.len() > limit;
         jobs.truncate(limit);
 
+        let jobs = JobView::all(&client, jobs).await?;
         cx.out.result(&Listing { jobs: &jobs, more }, || {
             if jobs.is_empty() {
                 return "No jobs.".to_owned();
             }
             let header = ["JOB", "STATE", "STARTED", "FROM", "FOR", "TASK"];
-            table(header, jobs.iter().map(row))
+            table(header, jobs.iter().map(|view| row(&view.job)))
         })?;
 
         if more && !cx.out.json {
@@ -49,7 +51,7 @@ impl Args {
 
 #[derive(Serialize)]
 struct Listing<'a> {
-    jobs: &'a [Job],
+    jobs: &'a [JobView],
     /// Whether there are older jobs than these.
     more: bool,
 }

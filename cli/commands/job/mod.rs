@@ -1,8 +1,10 @@
 //! `termlink job …`
 
 mod accept;
+mod approve;
 mod cancel;
 mod delete;
+mod deny;
 mod get;
 mod launch;
 mod list;
@@ -16,12 +18,12 @@ mod start;
 mod wait;
 
 use serde::Serialize;
-use termlink_client::job::{Job, JobId, Report, State};
+use termlink_client::job::{Job, JobId};
 use termlink_client::{Client, JobRef, JobStep, Result};
 
 use crate::context::Context;
 use crate::jobs;
-use crate::ui::render::{STRONG, paint, quote};
+use crate::ui::jobs::headline;
 
 commands! {
     Start => start,
@@ -31,6 +33,8 @@ commands! {
     Logs => logs,
     Send => send,
     Respond => respond,
+    Approve => approve,
+    Deny => deny,
     Cancel => cancel,
     Retry => retry,
     Delete => delete,
@@ -61,30 +65,10 @@ async fn take_step(cx: &Context<'_>, job: &JobArg, step: JobStep) -> Result<()> 
 }
 
 fn print_job(cx: &Context<'_>, job: Job) -> Result<()> {
-    cx.out.result(&JobView { job: &job }, || headline(&job))
+    cx.out.result(&OneJob { job: &job }, || headline(&job))
 }
 
 #[derive(Serialize)]
-struct JobView<'a> {
+struct OneJob<'a> {
     job: &'a Job,
-}
-
-/// The headline, any report, and how the requester can answer a question.
-fn describe(job: &Job, report: Option<&Report>) -> String {
-    let mut text = headline(job);
-    if let Some(report) = report {
-        text += &quote(&report.to_string());
-    }
-    if job.state == State::InputRequired {
-        text += &format!("\nanswer: termlink job respond {} --message \"…\"", job.id);
-    }
-    text
-}
-
-fn headline(job: &Job) -> String {
-    let who = match &job.owner {
-        Some(owner) => format!("owner: {owner}"),
-        None => format!("for: {}", job.target),
-    };
-    format!("job {} is {} ({who})", job.id, paint(STRONG, job.state))
 }

@@ -5,10 +5,10 @@ use termlink_client::{
     read_once_shown,
 };
 
-use super::describe;
 use crate::agent::holder::mark_read;
 use crate::context::Context;
 use crate::jobs;
+use crate::ui::jobs::JobView;
 use crate::ui::observer::Stderr;
 use crate::ui::render::escape_terminal;
 
@@ -54,7 +54,7 @@ pub(super) async fn wait_for_one(
 ) -> Result<()> {
     let stopped = [Stopped::wait(client, id).await?];
     let view = OneView {
-        job: &stopped[0].job,
+        job: &stopped[0].view,
         attachments: stopped[0].attachments(),
     };
     print(cx, client, &view, &stopped, check).await
@@ -87,9 +87,9 @@ pub(super) async fn wait_for_several(
     let stopped = waiting.await.map_err(|error| with_wait_hint(error, ids))?;
 
     let mut pending = ids.to_vec();
-    pending.retain(|&id| stopped.iter().all(|one| one.job.id != id));
+    pending.retain(|&id| stopped.iter().all(|one| one.view.job.id != id));
     let view = SeveralView {
-        jobs: stopped.iter().map(Stopped::view).collect(),
+        jobs: stopped.iter().map(Stopped::with_files).collect(),
         pending,
     };
     print(cx, client, &view, &stopped, check).await
@@ -133,7 +133,7 @@ fn with_wait_hint(error: Error, ids: &[JobId]) -> Error {
 
 /// A job that has asked a question or ended.
 struct Stopped {
-    job: Job,
+    view: JobView,
     /// The message that stopped it, if there is one.
     shown: Vec<MessageWithFiles>,
     acceptances: Vec<Message>,
@@ -147,7 +147,7 @@ impl Stopped {
         let client = client.with_patience(Patience::default());
         Ok(Self {
             shown: client.with_files(outcome.message, &Stderr).await?,
-            job: outcome.job,
+            view: JobView::new(&client, outcome.job).await?,
             acceptances: outcome.acceptances,
         })
     }
@@ -166,7 +166,7 @@ impl Stopped {
 
     /// The error with which `--check` exits.
     fn failure(&self) -> Option<Error> {
-        let Job { id, state, .. } = self.job;
+        let Job { id, state, .. } = self.view.job;
         (state != State::Completed).then(|| {
             Code::Other
                 .error(format!("job {id} is {state}"))
@@ -174,15 +174,15 @@ impl Stopped {
         })
     }
 
-    fn view(&self) -> JobWithFiles<'_> {
+    fn with_files(&self) -> JobWithFiles<'_> {
         JobWithFiles {
-            job: &self.job,
+            job: &self.view,
             attachments: self.attachments(),
         }
     }
 
     fn text(&self) -> String {
-        let mut text = describe(&self.job, self.job.report.as_ref());
+        let mut text = self.view.text(true);
         for attachment in self.attachments() {
             if let Some(path) = &attachment.path {
                 text += &format!("\nattached: {}", escape_terminal(&path.to_string_lossy()));
@@ -194,7 +194,7 @@ impl Stopped {
 
 #[derive(Serialize)]
 struct OneView<'a> {
-    job: &'a Job,
+    job: &'a JobView,
     attachments: Vec<&'a LocalFile>,
 }
 
@@ -208,6 +208,6 @@ struct SeveralView<'a> {
 #[derive(Serialize)]
 struct JobWithFiles<'a> {
     #[serde(flatten)]
-    job: &'a Job,
+    job: &'a JobView,
     attachments: Vec<&'a LocalFile>,
 }

@@ -8,8 +8,7 @@ import { get, keep } from "./hub.js";
 /**
  * @typedef {{display_name: string, host: string, state: string, last_seen: number | null, activity: string,
  *   tags: string[], unread?: number, metadata: {cwd: string | null, identity_fingerprint: string | null}}} Agent
- * @typedef {{id: string, member: {identity: {address: string, admin: boolean}, standing: string, joined: number,
- *   invited_by: string | null}}} Member
+ * @typedef {{id: string, address: string, admin: boolean, revoked: boolean, joined: number, invited_by: string | null}} Member
  */
 
 /** @type {import("./hub.js").View} */
@@ -65,13 +64,13 @@ function row(agent) {
 /** @type {import("./hub.js").View} */
 export function members(page, signal) {
   /** @param {Member} entry */
-  const line = ({ id, member: { identity, standing, joined, invited_by: inviter } }) =>
+  const line = ({ id, address, admin, revoked, joined, invited_by: inviter }) =>
     el(
       "li",
       "row",
-      el("strong", "", identity.address),
-      identity.admin && chip("admin", "good"),
-      standing !== "active" && chip(standing, "bad"),
+      el("strong", "", address),
+      admin && chip("admin", "good"),
+      revoked && chip("revoked", "bad"),
       el("code", "soft", id),
       el("span", "soft end", `joined ${when(joined)}${inviter ? `, invited by ${inviter}` : ""}`),
     );
@@ -84,7 +83,7 @@ export function members(page, signal) {
     signal,
     () => get("console/members"),
     (/** @type {{members: Member[]}} */ { members: all }) =>
-      byHost(all, (entry) => entry.member.identity.address).map(([host, own]) => card(`@${host}`, own.map(line))),
+      byHost(all, (entry) => entry.address).map(([host, own]) => card(`@${host}`, own.map(line))),
   );
 }
 

@@ -81,3 +81,8 @@ async function deliver(route, content, to) {
   const { delivered } = await post(route, content);
   return `Delivered to ${to} as #${delivered.offset}`;
 }
+
+/** @param {string} topic */
+export function postTo(topic) {
+  compose(`Post to ${topic}`, (body, key) => deliver(path`v1/topics/${topic}/messages`, { body, key }, topic));
+}

@@ -2,6 +2,7 @@
 // Asking the console's process, which asks the hub.
 
 import { el, explain, find, present } from "./dom.js";
+import { prepare } from "./markdown.js";
 
 /**
  * @typedef {object} Message
@@ -16,11 +17,15 @@ import { el, explain, find, present } from "./dom.js";
  * @property {string} [payload]
  * @property {boolean} [redacted]
  * @property {boolean} [cut]
+ * @property {{name: string, size: number}[]} [attachments]
  */
 /** @typedef {(page: HTMLElement, signal: AbortSignal, name: string) => void} View */
 
 /** Who the console acts as. */
 export const self = { address: "", id: "" };
+
+/** The error for a browser that is not signed in. */
+export class SignedOut extends Error {}
 
 /** @typedef {Record<string, string | number | boolean | null | undefined>} Query */
 
@@ -29,7 +34,26 @@ export const path = (/** @type {TemplateStringsArray} */ parts, /** @type {strin
   String.raw(parts, ...values.map(encodeURIComponent));
 
 /** @type {<T>(route: string, query?: Query, signal?: AbortSignal) => Promise<T>} */
-export const get = (route, query, signal) => request(route, query, { signal });
+export async function get(route, query, signal) {
+  const result = await request(route, query, { signal });
+  await prepare(prose(result), async (texts) => {
+    const { documents } = await post("console/markdown", { body: JSON.stringify(texts) });
+    return documents;
+  });
+  return result;
+}
+
+/** The texts in a result that are shown as Markdown. @type {(value: unknown) => string[]} */
+function prose(value) {
+  if (!value || typeof value !== "object") return [];
+  return Object.entries(value).flatMap(([name, inner]) =>
+    typeof inner === "string" && ["payload", "summary"].includes(name) ? [inner] : prose(inner)
+  );
+}
+
+/** @param {string} code from a pairing link */
+export const signIn = (code) =>
+  request("console/sign-in", {}, { method: "POST", headers: { "termlink-pairing": code } });
 
 /**
  * @template T
@@ -56,7 +80,10 @@ async function request(route, query, options) {
 
   // The page keeps a draft's key, so its user need not know of that.
   const hint = result.retry ? "Send it again unchanged: it is then stored exactly once." : result.error.hint;
-  throw new Error(`${result.error.message}. ${hint}`.replaceAll("`", ""));
+  const explanation = `${result.error.message}. ${hint}`.replaceAll("`", "");
+  throw result.error.code === "unauthorized"
+    ? new SignedOut(explanation)
+    : new Error(explanation, { cause: result.error.code });
 }
 
 const changes = new EventTarget();
@@ -81,10 +108,8 @@ export function pause() {
  * @param {(data: T) => import("./dom.js").Child[]} draw
  */
 export async function keep(place, signal, load, draw) {
-  const [problem, body] = [
-    el("p", { className: "error", hidden: true }),
-    el("div", "stack", el("p", "soft", "Waiting for the hub…")),
-  ];
+  const problem = el("p", { className: "error", hidden: true });
+  const body = el("div", "stack", el("p", "soft", "Waiting for the hub…"));
   const controls = () => [...body.querySelectorAll("a"), ...body.querySelectorAll("button")];
   place.append(problem, body);
   for (let shown = ""; !signal.aborted; await pause()) {
@@ -92,12 +117,16 @@ export async function keep(place, signal, load, draw) {
     try {
       const data = await load();
       problem.hidden = true;
-      if (shown === (shown = JSON.stringify(data))) continue;
+      const loaded = JSON.stringify(data);
+      if (loaded === shown) continue;
+      shown = loaded;
+
       const focused = controls().findIndex((control) => control === document.activeElement);
       body.replaceChildren(...present(draw(data)));
       if (focused >= 0) (controls()[focused] ?? controls().at(-1) ?? find("main")).focus({ preventScroll: true });
     } catch (error) {
-      [problem.textContent, problem.hidden] = [explain(error), false];
+      problem.textContent = explain(error);
+      problem.hidden = false;
       if (!shown) body.replaceChildren();
     }
   }

@@ -1,53 +1,46 @@
 // @ts-check
 // The list of topics, and one topic with its invariants.
 
+import { postTo } from "./composer.js";
 import { button, card, chip, counted, el, empty, explain, field, link } from "./dom.js";
 import { get, keep, path, refresh } from "./hub.js";
 import { tail } from "./tail.js";
 
 /**
- * @typedef {{name: string, description: string, count: number, first_offset: number, private: boolean, retention: string}} Topic
+ * @typedef {{name: string, description: string, count: number, first_offset: number, private: boolean, retention: string, locked?: boolean}} Topic
  * @typedef {Topic & {receipts: {sender: string, up_to: number}[], invariants: {id: string, rule: string}[]}} About
  * @typedef {{invariant: string, offset: number, reason: string}} Violation
  */
 
-const LISTED = 100;
-
 /** @type {import("./hub.js").View} */
 export function topics(page, signal, name) {
   if (name) return topic(page, signal, name);
+
   const filter = field("Filter", "search");
   filter.oninput = refresh;
-  const load = async () => {
-    /** @type {{topics: Topic[]}} */
-    const { topics } = await get("v1/topics");
-    // `doctor` tests the connection with a topic between an agent and itself, which is left out.
-    const all = topics.filter(({ name }) => !/^dm:(\w+):\1$/.test(name));
-    return all.filter(({ name, description }) =>
-      `${name} ${description}`.toLowerCase().includes(filter.value.toLowerCase())
-    );
-  };
   page.append(el("div", "row", el("h1", "", "Topics"), el("span", "end", filter)));
-  keep(page, signal, load, (found) => {
-    if (!found.length) return [empty("No topic that you may see fits. Make one with:", "termlink channel create NAME")];
-    const kind = (/** @type {Topic} */ { name }) =>
-      name.startsWith("dm:") ? 1 : /^(job|handoff|hub):/.test(name) ? 2 : 0;
-    return ["Channels", "Direct", "Jobs, notes and audit"].map((title, wanted) => {
-      const own = found.filter((topic) => kind(topic) === wanted);
-      const rest = own.length > LISTED && el("li", "soft", `${own.length - LISTED} more; narrow them with the filter.`);
-      return own.length > 0 && card(title, [...own.slice(0, LISTED).map(row), rest]);
-    });
+
+  const load = () => get("console/topics", { filter: filter.value });
+  keep(page, signal, load, (/** @type {{topics: Topic[], more: number}} */ { topics, more }) => {
+    if (!topics.length) {
+      return [empty("No topic that you may see fits. Make one with:", "termlink channel create NAME")];
+    }
+    const groups = Map.groupBy(topics, ({ name }) => name.startsWith("dm:") ? "Direct" : "Channels");
+    return [
+      ...[...groups].map(([title, own]) => card(title, own.map(row))),
+      more > 0 && el("p", "soft", `There are ${more} more. Narrow them with the filter.`),
+    ];
   });
 }
 
 /** @param {Topic} topic */
-function row({ name, description, count, retention, private: closed }) {
+function row({ name, description, count, retention, private: closed, locked }) {
   const direct = name.startsWith("dm:");
   return el(
     "li",
     "row",
     link(direct ? description : name, "topics", name),
-    !direct && closed && chip("private"),
+    locked ? chip("locked", "bad") : !direct && closed && chip("private"),
     retention !== "forever" && chip(retention),
     !direct && el("span", "soft", description),
     el("span", "soft end", counted(count, "message")),
@@ -56,7 +49,8 @@ function row({ name, description, count, retention, private: closed }) {
 
 /** @type {import("./hub.js").View} */
 function topic(page, signal, name) {
-  const [messages, side] = [el("div", "stack"), el("aside", "stack")];
+  const messages = el("div", "stack");
+  const side = el("aside", "stack");
   /** @type {{text: string, found?: Violation[]}} */
   let verdict = { text: "The hub enforces them on each post. Verify checks all that is stored." };
   const verify = async () => {
@@ -84,8 +78,22 @@ function topic(page, signal, name) {
       el("p", fault ? "error" : "soft", fault?.reason ?? rule),
     );
   };
-  page.append(el("h1", "", name.startsWith("dm:") ? "Direct messages" : name), el("div", "split", messages, side));
-  tail(messages, signal, name);
+  const isChannel = !/^(dm|job|hub|handoff):/.test(name);
+  const newPost = button("New post", () => postTo(name), "primary end");
+  const heading = el("h1", "", name.startsWith("dm:") ? "Direct messages" : name);
+  page.append(
+    el("div", "row", heading, isChannel && newPost),
+    messages,
+    el("details", "", el("summary", "", "Readers and invariants"), side),
+  );
+
+  /** @param {Error} error */
+  const showLock = (error) => {
+    if (error.cause !== "forbidden") return tail(messages, signal, name);
+    newPost.remove();
+    messages.append(empty("This topic is locked: you may not read its messages."));
+  };
+  get(path`v1/topics/${name}/messages`, { tail: 0 }, signal).then(() => tail(messages, signal, name), showLock);
   const load = async () => ({ info: /** @type {About} */ (await get(path`v1/topics/${name}`)), verdict });
   keep(side, signal, load, ({ info }) => [
     card(counted(info.count, "message"), [

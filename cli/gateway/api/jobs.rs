@@ -2,15 +2,16 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use termlink_client::job::{Brief, Job, JobId};
+use termlink_client::job::{Assignee, Brief, Job, JobId, meta};
 use termlink_client::protocol::Hash;
-use termlink_client::{BatchId, Client, Code, Error, JobStep, NewJob, Patience, Result};
+use termlink_client::{BatchId, Client, Code, Error, JobStep, JobTarget, NewJob, Patience, Result};
 
 use super::views::MessageView;
 use crate::gateway::operation::{Call, Operation, Outcome, Route};
 use crate::gateway::reply::{Reply, ShownMail};
 use crate::gateway::scope::Permission;
 use crate::ui::input::parsed;
+use crate::ui::jobs::JobView;
 use crate::ui::observer::Stderr;
 
 /// List all active jobs, and then the latest that have ended.
@@ -20,7 +21,7 @@ pub(super) struct ListJobs {}
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct JobList {
-    jobs: Vec<Job>,
+    jobs: Vec<JobView>,
 }
 
 impl Operation for ListJobs {
@@ -28,7 +29,8 @@ impl Operation for ListJobs {
     type Output = JobList;
 
     async fn run(self, call: Call) -> Outcome<JobList> {
-        let jobs = call.client().await?.jobs().await?;
+        let client = call.client().await?;
+        let jobs = JobView::all(&client, client.jobs().await?).await?;
         Ok(Reply::Fields(JobList { jobs }))
     }
 }
@@ -111,11 +113,19 @@ async fn started_before(client: &Client, new: &NewJob) -> Result<Option<Job>> {
         outcome => outcome?,
     };
 
+    let assignee = match &new.target {
+        JobTarget::Tag(tag) => Assignee::Tag(tag.clone()),
+        JobTarget::Agent(target) => Assignee::Key(client.resolve(target.clone()).await?.key),
+    };
+    let first = history.turns.first();
+    let signed_target = first.and_then(|turn| turn.message.metadata.get(meta::TARGET));
+
     // A brief that was redacted cannot be compared.
-    if history.brief().is_some_and(|brief| brief != new.brief) {
+    let has_other_task = history.brief().is_some_and(|brief| brief != new.brief);
+    if has_other_task || signed_target != Some(&assignee.to_string()) {
         return Err(Code::Conflict
             .error(format!(
-                "this key has started job {}, with another task",
+                "this key has started job {}, with another task or target",
                 new.id
             ))
             .hint("Give each job a key of its own."));
@@ -138,11 +148,14 @@ fn with_retry_hint(error: Error, key: BatchId) -> Error {
 pub(super) struct GetJob {
     /// The job's id, or the start of it.
     id: String,
+    /// Leave its messages unread.
+    #[serde(default)]
+    peek: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct JobWithTurns {
-    job: Job,
+    job: JobView,
     brief: Option<Brief>,
     turns: Vec<MessageView>,
 }
@@ -156,10 +169,11 @@ impl Operation for GetJob {
         let history = client.job_history(find(&client, &self.id).await?).await?;
 
         let brief = history.brief();
-        let ids = history.turns.iter().map(|turn| turn.message.id).collect();
+        let read = history.turns.iter().filter(|_| !self.peek);
+        let ids = read.map(|turn| turn.message.id).collect();
         let turns = history.turns.into_iter();
         let result = JobWithTurns {
-            job: history.job,
+            job: JobView::new(&client, history.job).await?,
             brief,
             turns: turns.map(|turn| MessageView::whole(turn.message)).collect(),
         };
@@ -177,7 +191,7 @@ pub(super) struct WaitForJob {
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct StoppedJob {
-    job: Job,
+    job: JobView,
     /// The message that stopped the job, such as its report, with any files.
     message: Option<MessageView>,
 }
@@ -194,7 +208,7 @@ impl Operation for WaitForJob {
         let shown = outcome.acceptances.iter().chain(&outcome.message);
         let ids = shown.map(|message| message.id).collect();
         let result = StoppedJob {
-            job: outcome.job,
+            job: JobView::new(&client, outcome.job).await?,
             message: outcome.message.map(MessageView::whole),
         };
         Ok(Reply::WithMail(result, ShownMail { client, ids }))
@@ -221,15 +235,42 @@ impl Operation for Respond {
         let client = call.client().await?;
         let id = find(&client, &self.id).await?;
 
-        let responder = responder(client, id).await?;
-        let job = responder.take_step(id, step, &Stderr).await?;
-        Ok(Reply::Fields(OneJob { job }))
+        take_step(client, id, step).await
     }
 }
 
-/// The person at the console answers their own agent's job in that agent's name, which a hub of
-/// any version allows. A token is never a person's.
-async fn responder(client: Client, id: JobId) -> Result<Client> {
+/// Add to a job, or ask for rework. This also reopens a job that has ended.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct FollowUp {
+    /// The job's id, or the start of it.
+    id: String,
+}
+
+impl Operation for FollowUp {
+    const ROUTE: Route = Route::POST
+        .at("/v1/jobs/{id}/send")
+        .needs(JOBS)
+        .body("The follow-up, as text.");
+    type Output = OneJob;
+
+    async fn run(self, call: Call) -> Outcome<OneJob> {
+        let step = JobStep::send(call.text()?);
+        let client = call.client().await?;
+        let id = find(&client, &self.id).await?;
+        take_step(client, id, step).await
+    }
+}
+
+async fn take_step(client: Client, id: JobId, step: JobStep) -> Outcome<OneJob> {
+    let requester = as_requester(client, id).await?;
+    let job = requester.take_step(id, step, &Stderr).await?;
+    Ok(Reply::Fields(OneJob { job }))
+}
+
+/// The person at the console acts in their own agent's job in that agent's name. A token is never
+/// a person's.
+async fn as_requester(client: Client, id: JobId) -> Result<Client> {
     let me = &client.identity().address;
     if me.agent.is_some() {
         return Ok(client);
@@ -261,9 +302,7 @@ impl Operation for CancelJob {
     async fn run(self, call: Call) -> Outcome<OneJob> {
         let client = call.client().await?;
         let id = find(&client, &self.id).await?;
-
-        let job = client.take_step(id, JobStep::cancel(), &Stderr).await?;
-        Ok(Reply::Fields(OneJob { job }))
+        take_step(client, id, JobStep::cancel()).await
     }
 }
 

@@ -1,14 +1,13 @@
 //! The routes of the HTTP API.
 
 mod agents;
-mod console;
 mod events;
 mod jobs;
 mod mail;
 mod messages;
 mod sending;
 mod topics;
-mod views;
+pub(crate) mod views;
 
 use axum::Router;
 use axum::routing::{MethodFilter, on};
@@ -18,20 +17,10 @@ use super::failure;
 use super::operation::{self, Operation};
 
 /// The routes for tokens. Each request must have a [`Caller`](super::caller::Caller).
-pub(super) fn routes() -> Router {
+pub(crate) fn routes() -> Router {
     let mut router = Router::new();
     add_public(&mut router);
     router.method_not_allowed_fallback(failure::no_such_method)
-}
-
-/// The same routes, and those that only the person at this host may use.
-pub(crate) fn console_routes() -> Router {
-    let mut router = routes();
-    router.add::<console::GetStatus>();
-    router.add::<console::ListMembers>();
-    router.add::<console::GetThread>();
-    router.add::<console::FetchFiles>();
-    router
 }
 
 pub(super) fn add_public(registry: &mut impl Registry) {
@@ -54,11 +43,12 @@ pub(super) fn add_public(registry: &mut impl Registry) {
     registry.add::<jobs::GetJob>();
     registry.add::<jobs::WaitForJob>();
     registry.add::<jobs::Respond>();
+    registry.add::<jobs::FollowUp>();
     registry.add::<jobs::CancelJob>();
 }
 
 /// What is built from the list of operations.
-pub(super) trait Registry {
+pub(crate) trait Registry {
     fn add<O: Operation>(&mut self);
 }
 

@@ -5,19 +5,19 @@ use serde::Serialize;
 use termlink_client::{Attachment, Message};
 
 #[derive(Serialize, JsonSchema)]
-pub(super) struct MessageView {
+pub(crate) struct MessageView {
     #[serde(flatten)]
-    pub(super) message: Message,
+    pub(crate) message: Message,
     /// Its files, which `/v1/messages/{id}/files/{index}` gives.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     attachments: Vec<Attachment>,
     /// Whether `preview` has left out part of the body.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(super) cut: bool,
+    pub(crate) cut: bool,
 }
 
 impl MessageView {
-    pub(super) fn whole(message: Message) -> Self {
+    pub(crate) fn whole(message: Message) -> Self {
         let is_redacted = message.payload.0.is_none();
         let mut attachments = Attachment::all_in(&message.metadata).unwrap_or_default();
         if is_redacted {
@@ -32,7 +32,7 @@ impl MessageView {
     }
 
     /// With `preview`, only the start of the body.
-    pub(super) fn new(message: Message, preview: bool) -> Self {
+    pub(crate) fn new(message: Message, preview: bool) -> Self {
         let mut view = Self::whole(message);
         if preview && let Some(body) = &mut view.message.payload.0 {
             let end = match str::from_utf8(body) {
@@ -48,14 +48,14 @@ impl MessageView {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub(super) struct MessageList {
-    pub(super) messages: Vec<MessageView>,
+pub(crate) struct MessageList {
+    pub(crate) messages: Vec<MessageView>,
     /// Whether the list goes on.
-    pub(super) more: bool,
+    pub(crate) more: bool,
 }
 
 impl MessageList {
-    pub(super) fn new(list: termlink_client::Messages, preview: bool) -> Self {
+    pub(crate) fn new(list: termlink_client::Messages, preview: bool) -> Self {
         let view = |message| MessageView::new(message, preview);
         Self {
             messages: list.messages.into_iter().map(view).collect(),
@@ -66,8 +66,8 @@ impl MessageList {
 
 /// A result with nothing to say but `ok`.
 #[derive(Serialize, JsonSchema)]
-pub(super) struct Empty {}
+pub(crate) struct Empty {}
 
 /// How many messages a list has unless another `limit` is given.
-pub(super) const PAGE_MESSAGES: u64 = 100;
+pub(crate) const PAGE_MESSAGES: u64 = 100;
 const PREVIEW_BYTES: usize = 2000;

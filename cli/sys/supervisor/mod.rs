@@ -3,7 +3,8 @@
 //! A small process, the supervisor, stands between the starter and the program. Its stdin is a
 //! socket to the starter, which carries lines of JSON:
 //!
-//! 1. The starter sends the program's input. Until that has come whole, nothing runs.
+//! 1. The starter sends the program's input. Until that has come whole, nothing runs. If it sends
+//!    null, the input follows in pieces while the program runs, and another null ends it.
 //! 2. The supervisor starts the program, and sends an [`Event`] that says so.
 //! 3. The program exits, or the socket closes. The system closes it however the starter ends.
 //! 4. The supervisor ends every process that is left, and sends the program's exit status.
@@ -42,6 +43,27 @@ impl Supervised {
     /// Starts `program` with its arguments, variables and directory, and with `input` on its stdin.
     pub(crate) async fn start(program: &std::process::Command, input: &str) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
+        Self::launch(program, Some(input), ours, theirs).await
+    }
+
+    /// Like [`start`](Self::start), for a program that is given its input while it runs.
+    pub(crate) async fn start_dialogue(
+        program: &std::process::Command,
+    ) -> io::Result<(Self, Input)> {
+        let (ours, theirs) = UnixStream::pair()?;
+        let ours = ours.into_std()?;
+        let input = Input(UnixStream::from_std(ours.try_clone()?)?);
+
+        let child = Self::launch(program, None, UnixStream::from_std(ours)?, theirs).await?;
+        Ok((child, input))
+    }
+
+    async fn launch(
+        program: &std::process::Command,
+        input: Option<&str>,
+        ours: UnixStream,
+        theirs: UnixStream,
+    ) -> io::Result<Self> {
         let mut supervisor = supervisor_for(program)?
             .stdin(OwnedFd::from(theirs.into_std()?))
             .stdout(Stdio::piped())
@@ -88,6 +110,19 @@ impl Supervised {
                 Err(io::Error::other("its supervisor was killed"))
             }
         }
+    }
+}
+
+/// The stdin of a program that is running.
+pub(crate) struct Input(UnixStream);
+
+impl Input {
+    pub(crate) async fn write(&mut self, text: &str) -> io::Result<()> {
+        send(&mut self.0, &text).await
+    }
+
+    pub(crate) async fn close(mut self) -> io::Result<()> {
+        send(&mut self.0, &None::<&str>).await
     }
 }
 

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
+use std::sync::mpsc;
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, WaitOptions};
@@ -25,8 +26,8 @@ pub(crate) async fn serve(program: &OsString, arguments: &[OsString]) -> io::Res
     let mut hangup = signal(SignalKind::hangup())?;
 
     let mut socket = BufReader::new(stdin_socket()?);
-    let input = receive(&mut socket).await?;
-    let mut children = match Children::start(program, arguments, input) {
+    let whole_input: Option<String> = receive(&mut socket).await?;
+    let mut children = match Children::start(program, arguments) {
         Ok(children) => children,
         Err(error) => return send(socket.get_mut(), &Event::Failed(error.to_string())).await,
     };
@@ -36,10 +37,19 @@ pub(crate) async fn serve(program: &OsString, arguments: &[OsString]) -> io::Res
     let started = Event::Started(process.map(|process| process.anchor));
     let _ = send(socket.get_mut(), &started).await;
 
+    if whole_input.is_some() {
+        children.pass_on(whole_input);
+        children.pass_on(None);
+    }
+
+    let mut lines = socket.lines();
     while children.status.is_none() {
         tokio::select! {
             _ = child_signals.recv() => children.reap(),
-            _ = socket.fill_buf() => break,
+            line = lines.next_line() => match line.ok().flatten().map(|line| serde_json::from_str(&line)) {
+                Some(Ok(piece)) => children.pass_on(piece),
+                _ => break,
+            },
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
             _ = hangup.recv() => break,
@@ -51,7 +61,7 @@ pub(crate) async fn serve(program: &OsString, arguments: &[OsString]) -> io::Res
         Some(status) => Event::Ended(status),
         None => Event::Failed("it could not be killed".to_owned()),
     };
-    send(socket.get_mut(), &outcome).await
+    send(lines.get_mut().get_mut(), &outcome).await
 }
 
 fn stdin_socket() -> io::Result<UnixStream> {
@@ -63,6 +73,8 @@ fn stdin_socket() -> io::Result<UnixStream> {
 /// The program, and the orphans among its descendants that this process has adopted.
 struct Children {
     program: Pid,
+    /// Leads to the program's stdin, until that is closed.
+    stdin: Option<mpsc::Sender<String>>,
     /// The program's raw exit status, once it has ended.
     status: Option<i32>,
     adopts_orphans: bool,
@@ -71,7 +83,7 @@ struct Children {
 }
 
 impl Children {
-    fn start(program: &OsString, arguments: &[OsString], input: String) -> io::Result<Self> {
+    fn start(program: &OsString, arguments: &[OsString]) -> io::Result<Self> {
         let adopts_orphans = adopt_orphans();
 
         let mut child = Command::new(program)
@@ -79,17 +91,31 @@ impl Children {
             .stdin(Stdio::piped())
             .process_group(0)
             .spawn()?;
+        let (sender, pieces) = mpsc::channel::<String>();
         if let Some(mut stdin) = child.stdin.take() {
             // A program is free to read its input late, or never.
-            std::thread::spawn(move || stdin.write_all(input.as_bytes()));
+            std::thread::spawn(move || {
+                pieces
+                    .iter()
+                    .try_for_each(|piece| stdin.write_all(piece.as_bytes()))
+            });
         }
 
         Ok(Self {
             program: Pid::from_child(&child),
+            stdin: Some(sender),
             status: None,
             adopts_orphans,
             are_gone: false,
         })
+    }
+
+    /// Writes a piece to the program's stdin, or with `None` closes that.
+    fn pass_on(&mut self, piece: Option<String>) {
+        match (&self.stdin, piece) {
+            (Some(stdin), Some(piece)) => drop(stdin.send(piece)),
+            _ => self.stdin = None,
+        }
     }
 
     /// Collects every child that has ended, so that none stays a zombie.

@@ -297,10 +297,11 @@ pub struct Turn {
 }
 
 impl Turn {
-    /// Whether the message names this fence and this turn, as the report on that turn does.
+    /// Whether the message is a report that names this fence and this turn.
     pub fn reports_on(&self, fence: u32, turn: u32) -> bool {
         let metadata = &self.message.metadata;
-        metadata.get(meta::FENCE) == Some(&fence.to_string())
+        Step::of(&self.message.msg_type) == Some(Step::Report)
+            && metadata.get(meta::FENCE) == Some(&fence.to_string())
             && metadata.get(meta::TURN) == Some(&turn.to_string())
     }
 }

@@ -2,8 +2,10 @@
 //!
 //! `start` starts a job, `step` moves it on, and `follow` reads it and waits for it. `find`
 //! completes the start of an id, and `output` reads what a job's program prints.
+//! `approval` asks a person for consent in the middle of a turn.
 //! [`worker_env`] is how a worker tells its program which job and turn it runs for.
 
+mod approval;
 mod find;
 mod follow;
 mod output;
@@ -14,6 +16,7 @@ pub mod worker_env;
 use termlink_protocol::Result;
 use termlink_protocol::job::JobId;
 
+pub use self::approval::{Approval, Decision};
 pub use self::find::JobRef;
 pub use self::follow::{JobHistory, JobOutcome, Turn};
 pub use self::output::{JobOutput, OutputChunk};

@@ -109,6 +109,16 @@ impl Client {
         request: StepJob,
     ) -> Result<Job> {
         draft.msg_type = step.to_string();
+        self.send_to_job(id, draft, request).await
+    }
+
+    /// Like [`send_step`](Self::send_step), for a draft that has its type.
+    pub(super) async fn send_to_job(
+        &self,
+        id: JobId,
+        draft: Draft,
+        request: StepJob,
+    ) -> Result<Job> {
         let signed_at = now();
         let batch_id = BatchId::new(signed_at, rand::random());
         let batch = Batch::sign(

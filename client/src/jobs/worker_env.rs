@@ -22,6 +22,11 @@ pub fn for_turn(job: &Job, turn: u32, brief_depth: u32) -> Vec<(&'static str, St
     ]
 }
 
+/// The job that this process runs for, if a worker has started it.
+pub(crate) fn current_job() -> Option<JobId> {
+    env::var(JOB).ok()?.parse().ok()
+}
+
 /// Adds the depth to a brief that has none, so that a chain of workers cannot grow without end.
 pub(super) fn stamp_brief(brief: Draft) -> Draft {
     if brief.metadata.contains_key(meta::DEPTH) {
@@ -38,7 +43,7 @@ pub(super) fn stamp_brief(brief: Draft) -> Draft {
 /// report without them applies to the job's current turn, once its author has read any input that
 /// restarted the job.
 pub(super) fn stamp_report(id: JobId, mut report: Draft) -> Draft {
-    if env::var(JOB) != Ok(id.to_string()) {
+    if current_job() != Some(id) {
         return report;
     }
 

@@ -3,10 +3,17 @@
 use std::collections::BTreeMap;
 
 use termlink_protocol::api::{ListNotes, NoteEntry, NoteEvent, PageNotes};
-use termlink_protocol::{Code, Error, Result};
+use termlink_protocol::{Code, Error, Result, Topic};
 
 use super::Slug;
 use crate::Client;
+
+impl Client {
+    /// The notes in a repository's topic that are not deleted, for a reader who has no clone.
+    pub async fn notes_in(&self, topic: Topic) -> Result<Vec<NoteEntry>> {
+        select(self, PageNotes::new(topic)).await
+    }
+}
 
 /// The notes that `request` selects, from all pages, ordered by branch and slug.
 pub(super) async fn select(client: &Client, request: PageNotes) -> Result<Vec<NoteEntry>> {

@@ -19,7 +19,7 @@ use crate::util::files::{self, IoContext};
 #[derive(Debug)]
 pub struct DataDir {
     path: PathBuf,
-    _lock: File,
+    lock: File,
 }
 
 impl DataDir {
@@ -34,7 +34,7 @@ impl DataDir {
         match lock.try_lock() {
             Ok(()) => Ok(Self {
                 path: path.to_owned(),
-                _lock: lock,
+                lock,
             }),
             Err(TryLockError::Error(error)) => Err(error).at(&lock_path),
             Err(TryLockError::WouldBlock) => Err(Code::Conflict
@@ -90,6 +90,13 @@ impl DataDir {
     pub(crate) fn hand_over(&self, hub: &Credentials) -> Result<()> {
         let marker = self.path.join(IN_DATABASE);
         files::replace(&marker, public_key_text(hub).as_bytes())
+    }
+}
+
+impl Drop for DataDir {
+    fn drop(&mut self) {
+        // Closing is not enough: a child that another thread is starting holds the file until its exec.
+        let _ = self.lock.unlock();
     }
 }
 

@@ -164,6 +164,7 @@ fn begin_optional(member: &Principal, id: u64, op: OptionalOp) -> PendingReply<'
 
         OptionalOp::TakeClaims(request) => plain(id, member.take_claims(request)),
         OptionalOp::ReleaseClaims(request) => plain(id, member.release_claims(request)),
+        OptionalOp::PageClaimed(request) => plain(id, hub.page_claimed(request.after)),
         OptionalOp::ListClaims(request) => plain(id, hub.list_claims(request)),
 
         OptionalOp::FindJobs(request) => plain(id, member.find_jobs(request.prefix)),

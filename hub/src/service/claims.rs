@@ -6,7 +6,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use termlink_protocol::api::{Claim, ClaimList, ListClaims, ReleaseClaims, Standing, TakeClaims};
+use termlink_protocol::api::{
+    Claim, ClaimList, ListClaims, Paged, ReleaseClaims, Standing, TakeClaims,
+};
 use termlink_protocol::limits::{self, CLAIM_TEXT_BYTES, CLAIM_TTL, CLAIMS, RETURN_GRACE};
 use termlink_protocol::{ClaimPath, Code, Error, Hash, Millis, Name, Result, span};
 use tokio::time::timeout;
@@ -25,7 +27,8 @@ impl Principal {
         let me = self.identity.fingerprint();
         let paths = BTreeSet::from_iter(&request.paths);
         let is_in_the_way = |claim: &Claim| {
-            claim.holder_id != me && paths.iter().any(|path| path.overlaps(&claim.path))
+            let is_own = claim.holder_id == me && claim.job == request.job;
+            !is_own && paths.iter().any(|path| path.overlaps(&claim.path))
         };
 
         let session = self.hub.session(me).await?;
@@ -56,7 +59,9 @@ impl Principal {
             let mut taken = Vec::new();
             for &path in &paths {
                 let mut claim = Claim::new(path.clone(), &self.identity, now() + request.ttl);
-                claim.note.clone_from(&request.note);
+                let renewed = held.iter().find(|earlier| earlier.path == *path);
+                claim.note = request.note.clone().or_else(|| renewed?.note.clone());
+                claim.job = request.job;
                 taken.push(claim.clone());
                 records.push(ClaimRecord {
                     claim,
@@ -82,7 +87,9 @@ impl Principal {
             let records = tx.load_claims(&request.repository).await?;
             let (released, kept): (Vec<_>, _) =
                 records.into_iter().partition(|ClaimRecord { claim, .. }| {
-                    claim.holder_id == self.identity.fingerprint() && is_named(&claim.path)
+                    claim.holder_id == self.identity.fingerprint()
+                        && is_named(&claim.path)
+                        && request.job.is_none_or(|job| claim.job == Some(job))
                 });
             if released.is_empty() {
                 return Ok(Vec::new());
@@ -122,7 +129,15 @@ impl Hub {
         }
     }
 
-    /// The claims that have neither expired, nor lost their session or their holder.
+    pub(crate) async fn page_claimed(&self, after: Option<String>) -> Result<Paged<Name>> {
+        let page = self
+            .page_of_size(schema::all_claims(), after.as_deref(), REPOSITORIES_AT_ONCE)
+            .await?;
+        let ids = page.items.iter().map(|(id, _)| id.parse());
+        Ok(Paged::new(ids.collect::<Result<_>>()?, page.next))
+    }
+
+    /// The claims that have neither expired, nor lost their session, their job or their holder.
     async fn held_claims(&self, records: &[ClaimRecord]) -> Result<Vec<Claim>> {
         let term_age = self.node.term_age();
         let restart = (term_age < RETURN_GRACE)
@@ -137,7 +152,10 @@ impl Hub {
 
             let session = self.session(holder).await?;
             for record in of_one {
-                if record.claim.expires > now() && record.has_session(session.as_ref(), restart) {
+                if record.claim.expires > now()
+                    && record.has_session(session.as_ref(), restart)
+                    && self.is_job_going_on(&record.claim).await?
+                {
                     held.push(record.claim.clone());
                 }
             }
@@ -147,11 +165,19 @@ impl Hub {
         Ok(held)
     }
 
+    async fn is_job_going_on(&self, claim: &Claim) -> Result<bool> {
+        let Some(id) = claim.job else {
+            return Ok(true);
+        };
+        Ok(self.get(&schema::active_jobs().at(id)).await?.is_some())
+    }
+
     /// Watches all that can end a claim, other than time and its release.
     fn watch_holders(&self, records: &[ClaimRecord]) -> Watch {
         let mut keys = BTreeSet::from([schema::members().as_str().to_owned()]);
         for ClaimRecord { claim, .. } in records {
             keys.insert(schema::sessions().at(claim.holder_id).as_str().to_owned());
+            keys.extend(claim.job.map(|id| schema::job(id).as_str().to_owned()));
         }
         self.store
             .watch(&Vec::from_iter(keys.iter().map(String::as_str)))
@@ -225,5 +251,7 @@ fn conflict(other: &Claim) -> Error {
         .hint(format!("Nothing was claimed. Work on something else, ask {holder}, or wait for the claim to end."))
 }
 
+/// Each may have half a megabyte of claims.
+const REPOSITORIES_AT_ONCE: usize = 8;
 /// The start of a term is worked out from two clocks, which round differently.
 const CLOCK_SLACK: Millis = 2;

@@ -4,11 +4,12 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::job::JobId;
 use crate::{Address, ClaimPath, Fingerprint, Millis, Name};
 
 /// Claims all of `paths` for the caller, or fails with `conflict` and claims none.
 ///
-/// A path that the caller holds already gets the new note and time limit.
+/// A path that the caller holds already gets the new time limit, and the new note if there is one.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct TakeClaims {
@@ -21,6 +22,10 @@ pub struct TakeClaims {
     /// What the caller is doing there.
     #[serde(default)]
     pub note: Option<String>,
+    /// The job that the claims are for. A worker's jobs then keep out of each other's way too, and
+    /// the claims end with the job.
+    #[serde(default)]
+    pub job: Option<JobId>,
 }
 
 impl TakeClaims {
@@ -31,6 +36,7 @@ impl TakeClaims {
             paths,
             ttl: 3_600_000,
             note: None,
+            job: None,
         }
     }
 }
@@ -43,12 +49,19 @@ pub struct ReleaseClaims {
     pub repository: Name,
     /// The files and folders to release. With none, all of the caller's claims end.
     pub paths: Vec<ClaimPath>,
+    /// If set, only this job's claims end.
+    #[serde(default)]
+    pub job: Option<JobId>,
 }
 
 impl ReleaseClaims {
     /// A request to release `paths`.
     pub fn new(repository: Name, paths: Vec<ClaimPath>) -> Self {
-        Self { repository, paths }
+        Self {
+            repository,
+            paths,
+            job: None,
+        }
     }
 }
 
@@ -68,6 +81,15 @@ impl ListClaims {
     pub fn new(repository: Name, known: Option<String>) -> Self {
         Self { repository, known }
     }
+}
+
+/// Asks for a page of the ids of the repositories that may have claims.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct PageClaimed {
+    /// The [`next`](super::Paged::next) of the page before.
+    pub after: Option<String>,
 }
 
 /// The claims in a repository, in reply to [`ListClaims`].
@@ -94,6 +116,9 @@ pub struct Claim {
     pub note: Option<String>,
     /// When the claim ends at the latest.
     pub expires: Millis,
+    /// The job that the claim is for, if a worker's program took it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<JobId>,
 }
 
 impl Claim {
@@ -105,6 +130,7 @@ impl Claim {
             holder_id: holder.fingerprint(),
             note: None,
             expires,
+            job: None,
         }
     }
 }

@@ -106,6 +106,7 @@ optional_calls! {
     stores "take_claims" TakeClaims -> Vec<Claim>;
     stores "release_claims" ReleaseClaims -> Vec<Claim>;
     asks "list_claims" ListClaims -> ClaimList;
+    asks "page_claimed" PageClaimed -> Paged<crate::Name>;
 
     asks "find_jobs" FindJobs -> Vec<crate::job::JobId>;
     asks "describe_worker" DescribeWorker -> ();

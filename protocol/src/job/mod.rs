@@ -2,6 +2,7 @@
 //!
 //! Every change of state is a signed message of one [`Step`] in the topic `job:<id>`.
 
+pub mod approval;
 mod brief;
 mod report;
 

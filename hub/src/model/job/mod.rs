@@ -1,5 +1,6 @@
 //! A job's states, as plain functions: who may take which step, and where it leads.
 
+mod approval;
 mod message;
 #[cfg(test)]
 mod tests;
@@ -13,6 +14,7 @@ use termlink_protocol::job::{Job, Report, State, Step, meta};
 use termlink_protocol::limits::REPORT_BYTES;
 use termlink_protocol::{Code, Error, Fingerprint, Identity, Millis, Result, span};
 
+use self::approval::OpenRequest;
 pub(crate) use self::message::{StepMessage, Terms};
 pub(crate) use self::wait::{Wait, time_waited};
 
@@ -42,6 +44,12 @@ pub(crate) struct JobRecord {
     /// Whether a message was redacted. The program's output may repeat it, so the job has no log.
     #[serde(default)]
     pub(crate) has_redaction: bool,
+    /// The request for approval that it waits on, in the middle of a turn.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) approval: Option<OpenRequest>,
+    /// All who have been asked to approve something in it.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    approvers: BTreeSet<Fingerprint>,
     /// `None` marks a record in the old format, which does hold copies of text.
     #[serde(default)]
     pub(crate) filing: Option<Filing>,
@@ -61,6 +69,8 @@ impl JobRecord {
             holders: BTreeSet::new(),
             restart: None,
             has_redaction: false,
+            approval: None,
+            approvers: BTreeSet::new(),
             filing: Some(Filing::default()),
         }
     }
@@ -78,6 +88,12 @@ impl JobRecord {
             (Step::Accept, State::Submitted) => self.accept(message.by),
             (Step::Reject, State::Submitted) => self.reject(message),
             (Step::Report, _) if from_an_owner => self.report(message)?,
+            // The follow-up runs after the turn that waits for approval.
+            (Step::Send, _) if self.approval.is_some() => {
+                self.job.turn += 1;
+                state
+            }
+            (Step::Respond, _) if self.approval.is_some() => return Err(self.wants_approval()),
             (Step::Send, State::Submitted) => self.next_turn(message),
             (Step::Send, _) if has_owner => self.next_turn(message),
             (Step::Respond, State::InputRequired) if has_owner => self.next_turn(message),
@@ -124,6 +140,7 @@ impl JobRecord {
             ),
         };
         self.job.fence += 1;
+        self.end_approval();
 
         if self.job.owner.is_some() && self.terms.reoffer {
             let next = self.take_from_owner();
@@ -140,6 +157,7 @@ impl JobRecord {
     pub(crate) fn readers(&self) -> BTreeSet<Fingerprint> {
         let mut readers = self.owners.clone();
         readers.insert(self.job.requester_id);
+        readers.extend(&self.approvers);
         if self.job.owner.is_none() {
             readers.extend(&self.offered);
         }
@@ -193,6 +211,7 @@ impl JobRecord {
             return Ok(self.job.state);
         }
         self.restart = None;
+        self.end_approval();
 
         if self.terms.reoffer && message.is_interruption() {
             self.job.fence += 1;
@@ -205,7 +224,7 @@ impl JobRecord {
         let turn = message.number(meta::TURN)?;
         let is_behind = turn.is_some_and(|turn| turn < u64::from(self.job.turn));
         if is_behind && state == State::Completed {
-            return Ok(self.job.state);
+            return Ok(State::Working);
         }
 
         self.outcome = Some(message.as_outcome());
@@ -220,7 +239,8 @@ impl JobRecord {
             None => self.restart.is_none() || report.has_read_restart,
         };
         let is_from_owner = self.job.owner_id == Some(report.by.fingerprint());
-        Ok(!is_current || !is_from_owner || self.job.state != State::Working)
+        let is_in_turn = self.job.state == State::Working || self.approval.is_some();
+        Ok(!is_current || !is_from_owner || !is_in_turn)
     }
 
     fn next_turn(&mut self, input: &StepMessage<'_>) -> State {
@@ -241,6 +261,7 @@ impl JobRecord {
 
     fn cancel(&mut self) -> State {
         self.job.fence += 1;
+        self.approval = None;
         self.outcome = None;
         State::Canceled
     }
@@ -263,6 +284,17 @@ impl JobRecord {
 
         // Clients wait for `updated` to rise, so it must rise even within one millisecond.
         self.job.updated = now.max(self.job.updated + 1);
+    }
+
+    fn wants_approval(&self) -> Error {
+        let id = self.job.id;
+        Code::Conflict
+            .error(format!(
+                "job {id} waits for approval, and has asked no question"
+            ))
+            .hint(format!(
+                "One of its approvers runs `termlink job approve {id}` or `termlink job deny {id}`."
+            ))
     }
 
     fn out_of_turn(&self, step: Step) -> Error {

@@ -28,6 +28,16 @@ pub(crate) fn report(text: Option<&str>, state: State) -> Report {
     }
 }
 
+/// The report of a job that waits for approval. It is all that an older client sees of that.
+pub(crate) fn approval(request: Option<&str>) -> Report {
+    let title = request.and_then(|text| text.lines().next());
+    let title: String = title.unwrap_or(REDACTED).chars().take(TASK_CHARS).collect();
+    Report::failure(
+        "The job waits for a person's approval",
+        format!("CLARIFICATION_NEEDED: approve or deny: {title}"),
+    )
+}
+
 /// The report of a job that `by` was the last to reject.
 pub(crate) fn rejection(reason: &str, by: &Address) -> Report {
     Report::failure(format!("{by} rejected the job"), reason)

@@ -26,7 +26,12 @@ pub(crate) struct Wait {
 impl JobRecord {
     /// What the job waits for, unless it is the requester's move.
     pub(crate) fn wait(&self) -> Option<Wait> {
-        match self.job.state {
+        // A program that waits for approval is still running, so its owner's lease goes on.
+        let state = match self.approval {
+            Some(_) => State::Working,
+            None => self.job.state,
+        };
+        match state {
             State::Submitted => Some(Wait {
                 job: self.job.id,
                 since: self.since,

@@ -78,5 +78,10 @@ pub(crate) fn owned_by(owner: Fingerprint) -> Folder<Fingerprint> {
 
 /// All claims in a repository. They are one value, so that of two takers only one can commit.
 pub(crate) fn claims(repository: &Name) -> Key<Vec<ClaimRecord>> {
-    Key::new(format!("claims/{repository}"))
+    all_claims().at(repository)
+}
+
+/// By repository: its claims.
+pub(crate) fn all_claims() -> Folder<Vec<ClaimRecord>> {
+    Folder::new("claims/".to_owned())
 }

@@ -5,6 +5,7 @@
 //! questions. `records` keeps the keys in step, `upgrade` converts old ones, and `removal` deletes them.
 
 mod answers;
+mod approvals;
 mod duplicates;
 mod logs;
 mod offers;

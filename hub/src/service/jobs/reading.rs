@@ -222,6 +222,9 @@ impl Hub {
         };
         let message = self.step_text(job.id, outcome.offset).await?;
         job.report = Some(match message {
+            request if record.approval.is_some() => {
+                text::approval(request.as_ref().map(|request| request.text.as_str()))
+            }
             Some(reason) if job.state == State::Rejected => {
                 let by = self.member(reason.author).await?.identity.address;
                 text::rejection(&reason.text, &by)

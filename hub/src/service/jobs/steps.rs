@@ -101,10 +101,11 @@ impl Principal {
         else {
             return Err(Code::Invalid.error("a job's step is one message"));
         };
-        let Some(step) = Step::of(msg_type) else {
-            return Err(Code::Invalid.error("that type is no step of a job"));
-        };
         self.attach_uploads(tx, metadata).await?;
+        let Some(step) = Step::of(msg_type) else {
+            self.plan_approval_step(tx, id, part).await?;
+            return Ok(Plan::Store);
+        };
 
         let stored = tx.load_job(id).await?;
         let head = tx.get(&schema::head(&batch.topic)).await?;

@@ -1,42 +1,23 @@
 // @ts-check
-// The user's own mail, and one task's thread across all agents.
+// The list of threads, and one task's thread across all agents.
 
-import { button, chip, complain, el, empty, field, form, when } from "./dom.js";
-import { get, keep, path, post, refresh } from "./hub.js";
+import { button, card, chip, counted, el, empty, field, form, link, when } from "./dom.js";
+import { get, keep, refresh } from "./hub.js";
 import { show } from "./message.js";
 
 /**
  * @typedef {import("./hub.js").Message} Message
  * @typedef {{recipient: string, state: string, notified_at: number | null, read_at: number | null, answered_at: number | null}} Receipt
- * @typedef {{entries: {message: Message, receipts: Receipt[]}[], more: boolean}} Thread
+ * @typedef {{entries: {message: Message, to: string | null, receipts: Receipt[]}[], more: boolean}} Thread
  */
 
 /** @type {import("./hub.js").View} */
-export function mail(page, signal) {
-  /** @param {string} id */
-  const markRead = (id) => post(path`v1/messages/${id}/read`).then(refresh, complain);
-  /** @param {Message} message */
-  const row = (message) => show(message, true, el("div", "", button("Mark as read", () => markRead(message.id))));
-  page.append(
-    el("h1", "", "Mail"),
-    el("p", "soft", "What is addressed to you. It stays unread until you reply, or mark it."),
-  );
-  const load = () => get("v1/inbox", { peek: true, preview: true });
-  keep(page, signal, load, (/** @type {{messages: Message[]}} */ { messages: unread }) => [
-    unread.length ? el("div", "card", el("ol", "", ...unread.map(row))) : empty("You have no unread mail."),
-  ]);
-}
-
-/** @type {import("./hub.js").View} */
-export function thread(page, signal, name) {
+export function threads(page, signal, name) {
   const task = Object.assign(field("Task id"), { value: name, required: true });
   const open = () => location.hash = `thread/${encodeURIComponent(task.value.trim().toUpperCase())}`;
-  page.append(el("div", "row", el("h1", "", name || "Thread"), form(open, "row end", task, el("button", "", "Open"))));
-  if (!name) {
-    return page.append(
-      empty("Enter a task id, such as T-1429, to see all that was said of it, by whom, and who has read it."),
-    );
-  }
+  page.append(el("div", "row", el("h1", "", name || "Threads"), form(open, "row end", task, el("button", "", "Open"))));
+  if (!name) return listThreads(page, signal);
+
   /** @type {string | undefined} */
   let after;
   const turn = (/** @type {string | undefined} */ id) => (after = id, refresh());
@@ -50,8 +31,8 @@ export function thread(page, signal, name) {
     el(
       "ol",
       "timeline",
-      ...entries.map(({ message, receipts }) =>
-        show(message, true, receipts.length > 0 && el("div", "row", ...receipts.map(receipt)))
+      ...entries.map(({ message, to, receipts }) =>
+        show(message, to ?? true, receipts.length > 0 && el("div", "row", ...receipts.map(receipt)))
       ),
     ),
     el(
@@ -60,6 +41,25 @@ export function thread(page, signal, name) {
       after && button("From the start", () => turn(undefined)),
       more && button("Later", () => turn(entries.at(-1)?.message.id)),
     ),
+  ]);
+}
+
+/** @type {(page: HTMLElement, signal: AbortSignal) => void} */
+function listThreads(page, signal) {
+  /** @param {{thread: string, count: number, last_ts: number}} summary */
+  const row = ({ thread, count, last_ts: last }) =>
+    el(
+      "li",
+      "row",
+      link(thread, "thread", thread),
+      el("span", "soft", counted(count, "message")),
+      el("span", "soft end", when(last)),
+    );
+
+  keep(page, signal, () => get("console/threads"), ({ threads }) => [
+    threads.length
+      ? card("Latest", threads.map(row))
+      : empty("A message that starts with a task id, such as [T-1429], begins a thread."),
   ]);
 }
 

@@ -1,0 +1,120 @@
+use serde_json::json;
+use termlink_client::{Code, Patience, Result};
+
+use crate::connection::wait_for_hub;
+use crate::context::Context;
+use crate::notify::{Content, Notifier, Target, Url};
+use crate::sys::signals::Stop;
+
+/// Tell your phone, Slack or a program when an agent needs you
+///
+/// That is your mail, and the questions, approvals and failures in the jobs that you may read. It
+/// begins with what comes after its first start, and later goes on from where it stopped.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    target: TargetFlags,
+    /// Also send each message's text, which then leaves the hub
+    #[arg(long)]
+    with_text: bool,
+    /// The console's address, which each notification links to
+    #[arg(long, value_name = "URL")]
+    link: Option<String>,
+}
+
+#[derive(Debug, clap::Args)]
+#[group(required = true, multiple = false)]
+struct TargetFlags {
+    /// The address of an ntfy topic; https://:TOKEN@HOST/TOPIC logs in
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "TERMLINK_NTFY",
+        hide_env_values = true
+    )]
+    ntfy: Option<String>,
+    /// The address of one of Slack's incoming webhooks
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "TERMLINK_SLACK",
+        hide_env_values = true
+    )]
+    slack: Option<String>,
+    /// An address that gets each notification as JSON
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "TERMLINK_WEBHOOK",
+        hide_env_values = true
+    )]
+    webhook: Option<String>,
+    /// A shell command that gets each notification as JSON on stdin
+    #[arg(long, value_name = "COMMAND")]
+    exec: Option<String>,
+}
+
+impl Args {
+    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        let target = self.target.parse()?;
+        let kind = target.kind();
+        let content = Content {
+            with_text: self.with_text,
+            console: self.link.map(checked_link).transpose()?,
+        };
+
+        let hub = cx.hub()?;
+        let agent = cx.named(&hub)?.and_then(|address| address.agent);
+        let mut stop = Stop::new()?;
+        let watch = async {
+            let client = wait_for_hub(&hub, agent)
+                .await?
+                .with_patience(Patience::default());
+            let me = client.identity().address.clone();
+            let notifier = Notifier::new(client, target, content).await?;
+
+            let started = json!({ "identity": me, "target": kind });
+            cx.out.result(&started, || {
+                format!("watching for {me}; notifications go by {kind}")
+            })?;
+            notifier.run().await
+        };
+        tokio::select! {
+            () = stop.requested() => Ok(()),
+            Err(error) = watch => Err(error),
+        }
+    }
+}
+
+impl TargetFlags {
+    fn parse(self) -> Result<Target> {
+        if let Some(text) = self.ntfy {
+            let url = Url::parse(&text, "--ntfy")?;
+            if !url.has_path() {
+                return Err(Code::Invalid
+                    .error("--ntfy names no topic")
+                    .hint("Write https://HOST/TOPIC, with a topic that no one can guess."));
+            }
+            return Ok(Target::Ntfy(url));
+        }
+        if let Some(text) = self.slack {
+            return Ok(Target::Slack(Url::parse(&text, "--slack")?));
+        }
+        if let Some(text) = self.webhook {
+            return Ok(Target::Webhook(Url::parse(&text, "--webhook")?));
+        }
+        Ok(Target::Exec(self.exec.unwrap_or_default()))
+    }
+}
+
+/// Refuses the console's local link and a pairing link, since each holds a secret.
+fn checked_link(link: String) -> Result<String> {
+    Url::parse(&link, "--link")?;
+    let is_secret = |part: &str| part.len() == 32 && part.chars().all(|c| c.is_ascii_hexdigit());
+    if link.contains(['#', '?', '@']) || link.split('/').any(is_secret) {
+        return Err(Code::Invalid
+            .error("--link may hold a secret, which every notification would give away")
+            .hint("Give the address that the console has as `--url`."));
+    }
+    Ok(link.trim().to_owned())
+}

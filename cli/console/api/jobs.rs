@@ -1,0 +1,92 @@
+//! What only a person does in a job.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use termlink_client::job::Job;
+use termlink_client::job::approval::ApprovalId;
+
+use super::needs::dismiss;
+use crate::gateway::operation::{Call, Operation, Outcome, Route};
+use crate::gateway::reply::Reply;
+use crate::jobs;
+use crate::ui::observer::Stderr;
+
+/// Answer one request for approval.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct AnswerApproval {
+    id: String,
+    request: ApprovalId,
+    allow: bool,
+    option: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct OneJob {
+    job: Job,
+}
+
+impl Operation for AnswerApproval {
+    const ROUTE: Route = Route::POST.at("/console/jobs/{id}/approvals/{request}");
+    type Output = OneJob;
+
+    async fn run(self, call: Call) -> Outcome<OneJob> {
+        let id = self.id.parse()?;
+        let client = call.client().await?;
+        let open = jobs::open_approval(&client, id, Some(self.request)).await?;
+
+        let option = self.option.as_deref();
+        let job = if self.allow {
+            client.approve(id, &open, option).await?
+        } else {
+            client.deny(id, &open, option).await?
+        };
+        Ok(Reply::Fields(OneJob { job }))
+    }
+}
+
+/// The end of what a job's program has printed.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct GetOutput {
+    id: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct JobOutput {
+    text: String,
+}
+
+impl Operation for GetOutput {
+    const ROUTE: Route = Route::GET.at("/console/jobs/{id}/output");
+    type Output = JobOutput;
+
+    async fn run(self, call: Call) -> Outcome<JobOutput> {
+        let mut output = call.client().await?.job_output(self.id.parse()?, false);
+        let text = output.next().await?.unwrap_or_default().text;
+        Ok(Reply::Fields(JobOutput { text }))
+    }
+}
+
+/// Start a job that has ended once more, as the person's own.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Retry {
+    id: String,
+}
+
+impl Operation for Retry {
+    const ROUTE: Route = Route::POST.at("/console/jobs/{id}/retry");
+    type Output = OneJob;
+
+    async fn run(self, call: Call) -> Outcome<OneJob> {
+        let id = self.id.parse()?;
+        let client = call.client().await?;
+        let again = client.job_again(id, &Stderr).await?;
+        let job = jobs::start(&client, again).await?.job;
+
+        // The new job has started, whatever becomes of this.
+        let _ = dismiss(&client, id).await;
+        Ok(Reply::Fields(OneJob { job }))
+    }
+}

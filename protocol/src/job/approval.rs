@@ -1,0 +1,196 @@
+//! Asking a person for consent in the middle of a job's turn.
+//!
+//! The job's owner signs a [`Request`] that mentions those who may answer, and the job waits as
+//! `input-required`. An [`Answer`] or a withdrawal ends the wait. An answer names all of its
+//! request by a hash, so it is good for that request and no other.
+
+use serde::{Deserialize, Serialize};
+
+use super::meta::{FENCE, TURN};
+use crate::{Code, Draft, Hash, Metadata, Millis, Result, hex_bytes};
+
+/// The feature that a hub lists if it takes these messages as steps of a job.
+pub const FEATURE: &str = "job_approvals";
+/// The type of a [`Request`]'s message.
+pub const REQUEST: &str = "job.approval.request";
+/// The type of an [`Answer`]'s message.
+pub const ANSWER: &str = "job.approval.answer";
+/// The type of the message by which a job's owner stops waiting for an answer.
+pub const WITHDRAWAL: &str = "job.approval.withdrawal";
+
+hex_bytes!(
+    /// The id of a request for approval, which the job's owner chooses at random.
+    ApprovalId,
+    8,
+    "the id of a request for approval"
+);
+
+impl ApprovalId {
+    /// The request that a message with this metadata makes, answers or withdraws.
+    pub fn of(metadata: &Metadata) -> Result<Self> {
+        field(metadata, ID)
+    }
+
+    /// The message that withdraws this request.
+    pub fn withdrawal(self, reason: &str) -> Draft {
+        Draft::new(WITHDRAWAL, reason.to_owned()).with(ID, self)
+    }
+}
+
+/// What a job's program asks to do.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Request {
+    /// The request's id.
+    pub id: ApprovalId,
+    /// One line that says what is asked.
+    pub title: String,
+    /// All else that the program has said of it, such as a command's arguments or a diff.
+    pub details: String,
+    /// The answers that the program offers.
+    pub options: Vec<Choice>,
+    /// The job's [fence](super::Job::fence) when it was asked.
+    pub fence: u32,
+    /// The [turn](super::Job::turn) in which it was asked.
+    pub turn: u32,
+    /// How long the request waits before it counts as denied.
+    pub timeout: Millis,
+}
+
+impl Request {
+    /// A request with no details and no options yet, for the job's first turn.
+    pub fn new(id: ApprovalId, title: &str, timeout: Millis) -> Self {
+        Self {
+            id,
+            title: title.split_whitespace().collect::<Vec<_>>().join(" "),
+            details: String::new(),
+            options: Vec::new(),
+            fence: 1,
+            turn: 1,
+            timeout,
+        }
+    }
+
+    /// Reads the request in a message's text and metadata.
+    pub fn parse(text: &str, metadata: &Metadata) -> Result<Self> {
+        let (title, details) = text.split_once("\n\n").unwrap_or((text, ""));
+        let options = serde_json::from_str(&field::<String>(metadata, OPTIONS)?)
+            .map_err(|error| Code::Invalid.error(format!("metadata.{OPTIONS}: {error}")))?;
+
+        Ok(Self {
+            id: ApprovalId::of(metadata)?,
+            title: title.to_owned(),
+            details: details.to_owned(),
+            options,
+            fence: field(metadata, FENCE)?,
+            turn: field(metadata, TURN)?,
+            timeout: field(metadata, TIMEOUT)?,
+        })
+    }
+
+    /// The request as a message. What is asked is in the body, which a redaction can erase.
+    pub fn draft(&self) -> Draft {
+        Draft::new(REQUEST, self.text())
+            .with(ID, self.id)
+            .with(OPTIONS, self.options_json())
+            .with(FENCE, self.fence)
+            .with(TURN, self.turn)
+            .with(TIMEOUT, self.timeout)
+    }
+
+    /// The answer that picks one of the options, or with `None` denies without picking.
+    pub fn answer(&self, option: Option<&Choice>) -> Answer {
+        let head = format!(
+            "{} {} {} {}\n",
+            self.id,
+            self.fence,
+            self.turn,
+            self.options_json()
+        );
+        Answer {
+            request: self.id,
+            digest: Hash::of(&[head.as_bytes(), self.text().as_bytes()]),
+            option: option.map(|option| option.id.clone()),
+        }
+    }
+
+    fn text(&self) -> String {
+        format!("{}\n\n{}", self.title, self.details)
+    }
+
+    fn options_json(&self) -> String {
+        serde_json::json!(self.options).to_string()
+    }
+}
+
+/// One of the answers that a program offers.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Choice {
+    /// The program's id for it.
+    #[serde(alias = "optionId")]
+    pub id: String,
+    /// The program's words for it.
+    pub name: String,
+    /// `allow_once`, `allow_always`, `reject_once` or `reject_always`, as in the Agent Client Protocol.
+    pub kind: String,
+}
+
+impl Choice {
+    /// The kind that allows this one request.
+    pub const ALLOW_ONCE: &str = "allow_once";
+    /// The kind that rejects this one request.
+    pub const REJECT_ONCE: &str = "reject_once";
+
+    /// Whether it lets the program go ahead.
+    pub fn allows(&self) -> bool {
+        self.kind.starts_with("allow")
+    }
+}
+
+/// A person's answer to one request. The topic that it is signed for names the job.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Answer {
+    /// The request's id.
+    pub request: ApprovalId,
+    /// The hash of the request as its approver saw it, with its fence and its turn.
+    pub digest: Hash,
+    /// The id of the option that was picked. An answer with none denies.
+    pub option: Option<String>,
+}
+
+impl Answer {
+    /// Reads the answer in a message's metadata.
+    pub fn parse(metadata: &Metadata) -> Result<Self> {
+        Ok(Self {
+            request: ApprovalId::of(metadata)?,
+            digest: field(metadata, DIGEST)?,
+            option: metadata.get(OPTION).cloned(),
+        })
+    }
+
+    /// The answer as a message, with `text` for people to read.
+    pub fn draft(&self, text: &str) -> Draft {
+        let draft = Draft::new(ANSWER, text.to_owned())
+            .with(ID, self.request)
+            .with(DIGEST, self.digest);
+        match &self.option {
+            Some(option) => draft.with(OPTION, option),
+            None => draft,
+        }
+    }
+}
+
+fn field<T: std::str::FromStr>(metadata: &Metadata, key: &str) -> Result<T> {
+    let value = metadata.get(key).and_then(|text| text.parse().ok());
+    value.ok_or_else(|| Code::Invalid.error(format!("metadata.{key} is missing or malformed")))
+}
+
+const ID: &str = "approval";
+const OPTIONS: &str = "options";
+const TIMEOUT: &str = "timeout";
+const DIGEST: &str = "digest";
+const OPTION: &str = "option";

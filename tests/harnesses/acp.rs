@@ -1,0 +1,143 @@
+//! Real agents under `worker --acp`, and a person who approves from a phone.
+
+use serde_json::Value;
+
+use super::lab::{Lab, call};
+use super::programs::{GEMINI, OPENCODE, PIXEL};
+use crate::support::{Background, Front, ReverseProxy, assert_has, eventually, free_port, text};
+
+const DONE: &str = "Status: completed\nSummary: The file is made.\nBlockers: none";
+
+/// OpenCode asks before a command only if its user has said so.
+fn opencode() -> Lab {
+    let lab = Lab::new(&OPENCODE);
+    lab.laptop
+        .write("opencode.json", r#"{"permission": {"bash": "ask"}}"#);
+    lab
+}
+
+fn start_worker(lab: &Lab, command: &str) -> Background {
+    let worker = lab.laptop.spawn(&format!(
+        "worker --json --name builder --allow @desk --approver @desk --acp -- {command}"
+    ));
+    worker.next();
+    worker
+}
+
+fn wait(lab: &Lab, id: &str) -> Value {
+    lab.team.desk.json(&format!("job wait {id} --timeout 60"))["job"].take()
+}
+
+#[test]
+#[ignore = "needs the real harness, and root for a network namespace"]
+fn opencode_asks_is_answered_and_takes_a_follow_up() {
+    asks_is_answered_and_takes_a_follow_up(&opencode(), "opencode acp");
+}
+
+#[test]
+#[ignore = "needs the real harness, tmux, and root for a network namespace"]
+fn gemini_asks_is_answered_and_takes_a_follow_up() {
+    let lab = Lab::new(&GEMINI);
+    lab.trust_project();
+    asks_is_answered_and_takes_a_follow_up(&lab, "gemini --acp");
+}
+
+fn asks_is_answered_and_takes_a_follow_up(lab: &Lab, command: &str) {
+    let desk = &lab.team.desk;
+    let _worker = start_worker(lab, command);
+    desk.write(
+        "shot.png",
+        data_encoding::BASE64.decode(PIXEL.as_bytes()).unwrap(),
+    );
+    let started = desk.json("job start builder -m 'Make a file' --attach shot.png");
+    let id = text(&started["job"]["id"]);
+
+    let mut request = lab.request_with("Make a file");
+    assert_has(&request.input(), "image/png");
+    for (file, answer) in [("refused.txt", "deny"), ("allowed.txt", "approve")] {
+        call(request, (lab.program.shell)(&format!("touch {file}")));
+        assert_has(
+            &wait(lab, &id)["approval"].to_string(),
+            &format!("touch {file}"),
+        );
+        assert!(!lab.laptop.dir("work").join(file).exists());
+
+        desk.json(&format!("job {answer} {id}"));
+        request = lab.request();
+        assert_eq!(
+            lab.laptop.dir("work").join(file).exists(),
+            answer == "approve"
+        );
+    }
+    request.say(DONE);
+    assert_eq!(wait(lab, &id)["state"], "completed");
+    assert_has(
+        &desk.run(&format!("job logs {id}")).ok(),
+        "approved by @desk",
+    );
+
+    desk.json(&format!("job send {id} -m 'Now another'"));
+    let request = lab.request_with("Now another");
+    assert_has(&request.input(), "The file is made.");
+    request.say("Status: completed\nSummary: There are two.\nBlockers: none");
+    assert_eq!(wait(lab, &id)["report"]["summary"], "There are two.");
+
+    desk.json(&format!("job send {id} -m 'And a third'"));
+    let _unanswered = lab.request_with("And a third");
+    desk.json(&format!("job cancel {id}"));
+    desk.json(&format!("job send {id} -m 'Only report'"));
+    lab.request_with("Only report").say(DONE);
+    assert_eq!(wait(lab, &id)["state"], "completed");
+}
+
+/// `SCREENSHOTS=DIR` keeps pictures of the phone.
+#[test]
+#[ignore = "needs OpenCode, nginx, Chromium, Python with playwright, and root"]
+fn a_notification_leads_to_the_request_and_one_tap_on_a_phone_approves_it() {
+    let lab = opencode();
+    let desk = &lab.team.desk;
+    let _worker = start_worker(&lab, "opencode acp");
+
+    let port = free_port();
+    let proxy = ReverseProxy::start(Front::Nginx, &format!("127.0.0.1:{port}"));
+    let console = desk.spawn(&format!("console --port {port} --url {}", proxy.url()));
+    console.line();
+    let pushed = desk.write("pushed.json", "");
+    let notifier = desk.spawn(&format!(
+        "notify --exec 'cat > pushed.json' --link {}",
+        proxy.url()
+    ));
+    notifier.line();
+
+    let mut script = desk.program("python3");
+    script
+        .arg(concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/tests/scripts/phone.py"
+        ))
+        .arg(text(&desk.json("console --pair phone")["url"]))
+        .envs(std::env::vars().filter(|(name, _)| name == "SCREENSHOTS"));
+    let mut phone = Background::of(&mut script);
+    assert_eq!(phone.line(), "paired");
+
+    let id = text(&desk.json("job start builder -m 'Make a file'")["job"]["id"]);
+    call(
+        lab.request_with("Make a file"),
+        (lab.program.shell)("touch made.txt"),
+    );
+    eventually("the notification arrives", || {
+        std::fs::read(&pushed).unwrap().ends_with(b"\n")
+    });
+    let notification: Value = serde_json::from_slice(&std::fs::read(&pushed).unwrap()).unwrap();
+    phone.type_line(&text(&notification["link"]));
+    assert_eq!(phone.line(), "opened");
+    assert_eq!(wait(&lab, &id)["state"], "input-required");
+
+    phone.type_line("tap");
+    lab.request().say(DONE);
+    assert!(lab.laptop.dir("work").join("made.txt").exists());
+    assert_eq!(phone.line(), "completed");
+
+    desk.json("console --revoke phone");
+    assert_eq!(phone.status(), 0, "{}", phone.stderr());
+}

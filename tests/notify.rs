@@ -1,0 +1,188 @@
+//! `termlink notify`, with a stand-in for each service on loopback.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use crate::support::{AcpWorker, Background, Host, PATIENCE, Team, assert_has, eventually, text};
+
+struct Service {
+    url: String,
+    connections: mpsc::Receiver<TcpStream>,
+}
+
+impl Service {
+    fn start() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}/s3cret", listener.local_addr().unwrap());
+        let (sender, connections) = mpsc::channel();
+        std::thread::spawn(move || {
+            listener
+                .incoming()
+                .flatten()
+                .try_for_each(|it| sender.send(it))
+        });
+        Self { url, connections }
+    }
+
+    /// Answers the next request with `response`, and returns its head in lower case and its body.
+    fn answer(&self, response: &str) -> (String, String) {
+        let mut stream = BufReader::new(self.connections.recv_timeout(PATIENCE).unwrap());
+        let mut head = String::new();
+        while !head.ends_with("\r\n\r\n") {
+            assert_ne!(stream.read_line(&mut head).unwrap(), 0);
+        }
+        let head = head.to_lowercase();
+
+        let length = head
+            .lines()
+            .find_map(|line| line.strip_prefix("content-length: "));
+        let mut body = vec![0; length.unwrap().parse().unwrap()];
+        stream.read_exact(&mut body).unwrap();
+        let end = "Connection: close\r\nContent-Length: 0\r\n\r\n";
+        write!(stream.get_mut(), "HTTP/1.1 {response}\r\n{end}").unwrap();
+        (head, String::from_utf8(body).unwrap())
+    }
+
+    fn accept(&self) -> Value {
+        serde_json::from_str(&self.answer("200 OK").1).unwrap()
+    }
+}
+
+fn notify(host: &Host, flags: &str) -> Background {
+    let notifier = host.spawn(&format!("notify --json {flags}"));
+    assert_eq!(notifier.next()["ok"], true);
+    notifier
+}
+
+#[test]
+fn an_owner_hears_of_mail_questions_approvals_and_failures_and_of_no_text() {
+    let team = Team::new();
+    let laptop = team.join_owned("laptop");
+    let _coder = laptop.register("coder");
+    let service = Service::start();
+    let flags = format!(
+        "--webhook {} --link https://example.org/console",
+        service.url
+    );
+    let _notifier = notify(&team.desk, &flags);
+    let as_coder = |line: &str| laptop.json(&format!("{line} --as coder"));
+
+    laptop.json("send coder 'between agents' --as planner");
+    as_coder("channel post agent-chat-arc -m chatter");
+    let id = text(&as_coder("send @desk hello")["id"]);
+    let mail = json!({
+        "id": id, "kind": "mail", "from": "coder@laptop", "title": "coder@laptop sent you a message",
+        "link": format!("https://example.org/console/#message/{id}"),
+    });
+    assert_eq!(service.accept(), mail);
+
+    let job = text(&laptop.json("job start coder -m work --as planner")["job"]["id"]);
+    as_coder(&format!("job accept {job}"));
+    let report = format!("job report {job} --status blocked --summary Stuck --blocker");
+    as_coder(&format!("{report} 'CLARIFICATION_NEEDED: Which?'"));
+    let question = service.accept();
+    assert_eq!(question["kind"], "question");
+    assert_eq!(
+        question["link"],
+        format!("https://example.org/console/#jobs/{job}")
+    );
+
+    team.desk.json(&format!("job respond {job} -m 'The first'"));
+    as_coder(&format!("{report} 'No compiler'"));
+    assert_eq!(service.accept()["kind"], "failure");
+
+    let worker = AcpWorker::start(&laptop, "--approver @desk");
+    team.desk.json("job start builder -m work");
+    let mut agent = worker.prompted_agent();
+    agent.ask("rm -r build");
+    let approval = service.accept();
+    assert_eq!(approval["kind"], "approval");
+    assert!(!approval.to_string().contains("command"));
+}
+
+#[test]
+fn a_peers_text_sets_no_header_and_pings_no_one() {
+    let team = Team::new();
+    let ntfy = Service::start();
+    let slack = Service::start();
+    let log = team.desk.write("log.json", "");
+    let _notifiers = [
+        notify(
+            &team.desk,
+            &format!("--with-text --ntfy {}", ntfy.url.replace("//", "//:tk_1@")),
+        ),
+        notify(&team.desk, &format!("--with-text --slack {}", slack.url)),
+        notify(
+            &team.desk,
+            &format!("--with-text --exec 'cat >> {}'", log.display()),
+        ),
+    ];
+
+    let body = "hi\r\nEmail: a@example.org\r\n\r\n<!channel> & $(touch x)";
+    team.desk.pipe("send @desk --as coder", body).ok();
+
+    let (head, sent) = ntfy.answer("200 OK");
+    assert!(
+        head.starts_with("post /s3cret ") && !head.contains("email"),
+        "{head}"
+    );
+    assert_has(&head, "title: coder@desk sent you a message");
+    assert_has(&head, "authorization: basic onrrxze=");
+    assert_eq!(sent, body);
+
+    let message = slack.accept();
+    assert_has(&text(&message["text"]), "&lt;!channel&gt; &amp; $(touch x)");
+    assert_eq!(message["mrkdwn"], false);
+
+    eventually("the command has run", || {
+        std::fs::read(&log).unwrap().ends_with(b"\n")
+    });
+    let line: Value = serde_json::from_slice(&std::fs::read(&log).unwrap()).unwrap();
+    assert_eq!(line["text"], body);
+}
+
+#[test]
+fn nothing_is_lost_to_a_refusal_or_a_restart_and_a_flood_is_one_summary() {
+    let mut team = Team::new();
+    let service = Service::start();
+    let flags = format!("--webhook {}", service.url);
+    let mut notifier = notify(&team.desk, &flags);
+    team.desk.fails(&format!("notify {flags}"), 7, "conflict");
+
+    let first = team.desk.json("send @desk one --as coder")["id"].take();
+    let refused_at = Instant::now();
+    service.answer("429 Too Many Requests\r\nRetry-After: 3");
+    service.answer("500 Internal Server Error");
+    assert!(refused_at.elapsed() >= Duration::from_secs(3));
+    assert_has(&notifier.stderr(), "429");
+    assert!(!notifier.stderr().contains("s3cret"));
+
+    notifier.kill();
+    team.restart();
+    let _notifier = notify(&team.desk, &flags);
+    assert_eq!(service.accept()["id"], first);
+
+    let flood = "news\n".repeat(200);
+    let post = "channel post agent-chat-arc --lines --mention @desk --as coder";
+    team.desk.pipe(post, flood).ok();
+    let mut told = 0;
+    let mut notifications = 0;
+    while told < 200 {
+        told += service.accept()["count"].as_u64().unwrap_or(1);
+        notifications += 1;
+    }
+    assert_eq!(told, 200);
+    assert!(notifications < 20, "{notifications}");
+}
+
+#[test]
+fn a_link_with_the_consoles_secret_is_refused() {
+    let team = Team::new();
+    let console = team.desk.spawn("console");
+    let line = format!("notify --exec cat --link {}", console.line());
+    assert_has(&team.desk.fails(&line, 2, "invalid"), "secret");
+}
