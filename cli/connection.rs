@@ -85,10 +85,18 @@ pub(crate) async fn require_no_namesake(hub: &Membership, name: &Name) -> Result
         )))
 }
 
-/// Sends what is queued whenever the hub can be reached, for as long as a session lasts.
-pub(crate) async fn keep_flushing(client: Client) -> Infallible {
+/// What a session does for its host's commands: it lends them its connection, and sends what they
+/// have queued.
+pub(crate) async fn serve_commands(client: Client) -> Infallible {
     // A session outlives the `--timeout` of the command that started it.
     let client = client.with_patience(Patience::default());
+    tokio::select! {
+        never = client.share_connection() => never,
+        never = keep_flushing(&client) => never,
+    }
+}
+
+async fn keep_flushing(client: &Client) -> Infallible {
     let hub = client.membership().clone();
     let outbox = hub.with_patience(Patience::default()).outbox();
 
@@ -96,7 +104,7 @@ pub(crate) async fn keep_flushing(client: Client) -> Infallible {
         if client.problem().is_none() {
             let report = |entry: &Queued, outcome| Stderr.outbox_entry_sent(entry, outcome);
             // What fails is still queued, and is tried again.
-            let _ = outbox.flush(&client, report).await;
+            let _ = outbox.flush(client, report).await;
         }
         tokio::time::sleep(FLUSH_INTERVAL).await;
     }

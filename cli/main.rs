@@ -30,7 +30,7 @@ mod wormhole;
 
 use std::process::ExitCode;
 
-use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
+use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser};
 use termlink_client::{Code, Result};
 
 use crate::commands::Args as Command;
@@ -89,7 +89,18 @@ fn main() -> ExitCode {
 }
 
 fn parse() -> Result<(Cli, ArgMatches), clap::Error> {
-    let matches = Cli::command().try_get_matches()?;
+    // A hook runs after every tool call, and must not pay for describing all other commands.
+    let command = if std::env::args_os()
+        .nth(1)
+        .is_some_and(|word| word == "hook")
+    {
+        let hook = commands::hook::Args::augment_args(clap::Command::new("hook"));
+        Options::augment_args(clap::Command::new("termlink").subcommand(hook))
+    } else {
+        Cli::command()
+    };
+
+    let matches = command.try_get_matches()?;
     Ok((Cli::from_arg_matches(&matches)?, matches))
 }
 

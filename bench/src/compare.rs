@@ -43,63 +43,75 @@ const ROWS: [(&str, Work, usize, usize, usize); 9] = [
     ("post to arrival at a tail", Work::Latency, 1, 5000, 256),
 ];
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Contender {
+    Termlink,
+    Redis,
+    RedisWithTls,
+    Nats,
+    /// NATS with a sync after every write.
+    SyncedNats,
+}
+
+const CONTENDERS: [Contender; 5] = [
+    Contender::Termlink,
+    Contender::Redis,
+    Contender::RedisWithTls,
+    Contender::Nats,
+    Contender::SyncedNats,
+];
+const COLUMNS: &str = "termlink | Redis | Redis, TLS | NATS | NATS, synced | ÷ Redis | ÷ Redis, TLS \
+                       | ÷ NATS | ÷ NATS, synced |\n|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|";
+
+/// A median and its spread for each contender that has run.
+type Cells = [Option<(f64, f64)>; CONTENDERS.len()];
+
 pub(crate) async fn run(rounds: usize, only: &str, chart: Option<PathBuf>) -> Result<()> {
-    println!(
-        "| work, a second | termlink | Redis | NATS | ÷ Redis | ÷ NATS |\n|---|--:|--:|--:|--:|--:|"
-    );
+    println!("| work, a second | {COLUMNS}");
     let mut bars = Vec::new();
     let mut latencies = String::new();
     let mut notes = String::new();
 
-    for (name, work, clients, messages, bytes) in
-        ROWS.into_iter().filter(|row| row.0.contains(only))
-    {
+    for (name, work, clients, messages, bytes) in ROWS {
+        if !name.contains(only) {
+            continue;
+        }
         let load = Load {
             work,
             clients,
             messages,
             bytes,
         };
-        let mut runs: [Vec<Measure>; 3] = Default::default();
-        let mut caps = Vec::new();
-        for round in 0..rounds {
-            // Each takes its turn at going first.
-            for system in (0..3).map(|turn| (turn + round) % 3) {
-                runs[system].push(
-                    once(system, load)
-                        .await
-                        .map_err(|error| format!("{name}, system {system}: {error}"))?,
-                );
-            }
-            if work == Work::Post && clients > 1 {
-                caps.push(signing_cap(load));
-            }
-        }
+        let runs = run_row(load, rounds)
+            .await
+            .map_err(|error| format!("{name}: {error}"))?;
 
-        let of = |field: fn(&Measure) -> Option<f64>| {
+        let of = |field: fn(&Measure) -> Option<f64>| -> Cells {
             runs.each_ref()
                 .map(|runs| median(runs.iter().filter_map(field)))
         };
-        let rates = of(|run| Some(run.per_second)).map(Option::unwrap_or_default);
+        let rates = of(|run| Some(run.per_second));
+        let [ours, redis, _, nats, _] = rates.map(|cell| cell.unwrap_or_default().0);
         if work != Work::Latency {
-            println!("{}", row(name, rates, 0));
-            bars.push((name, rates.map(|(rate, _)| rate)));
+            println!("{}", row(name, rates));
+            bars.push((name, [ours, redis, nats]));
         }
         for (rank, times) in [("p50", of(|run| run.p50_us)), ("p99", of(|run| run.p99_us))] {
-            if let [Some(ours), Some(redis), Some(nats)] = times {
-                latencies += &(row(&format!("{name}, {rank}"), [ours, redis, nats], 0) + "\n");
+            if times[0].is_some() {
+                latencies += &(row(&format!("{name}, {rank}"), times) + "\n");
             }
         }
-        if let Some((cap, _)) = median(caps) {
-            let share = rates[0].0 / cap;
+
+        if work == Work::Post && clients > 1 {
+            let (cap, _) = median((0..rounds).map(|_| signing_cap(load))).unwrap_or_default();
+            let share = ours / cap;
             notes = format!(
                 "Signing plus checking alone, on all cores: {cap:.0} a second. {name}: {share:.2} of that.\n"
             );
         }
     }
-    println!(
-        "\n| wait, µs | termlink | Redis | NATS | ÷ Redis | ÷ NATS |\n|---|--:|--:|--:|--:|--:|\n{latencies}\n{notes}"
-    );
+
+    println!("\n| wait, µs | {COLUMNS}\n{latencies}\n{notes}");
     if "cold commands".contains(only) {
         cold_commands(rounds)?;
     }
@@ -109,25 +121,75 @@ pub(crate) async fn run(rounds: usize, only: &str, chart: Option<PathBuf>) -> Re
     Ok(())
 }
 
-async fn once(system: usize, load: Load) -> Result<Measure> {
-    let server = [|| Server::termlink(&[]), Server::redis, Server::nats][system]()?;
-    Ok(match system {
-        0 => load.run(&Hub(server.membership()?)).await?,
-        1 => load.run(&Redis(server.port)).await?,
-        _ => load.run(&Nats(server.port)).await?,
-    })
+async fn run_row(load: Load, rounds: usize) -> Result<[Vec<Measure>; CONTENDERS.len()]> {
+    let nats_can_sync = Server::nats_can_sync()?;
+    let mut runs: [Vec<Measure>; CONTENDERS.len()] = Default::default();
+
+    for round in 0..rounds {
+        // Each takes its turn at going first.
+        for place in (0..CONTENDERS.len()).map(|turn| (turn + round) % CONTENDERS.len()) {
+            let contender = CONTENDERS[place];
+            let mut load = load;
+            if contender == Contender::SyncedNats {
+                // A sync does not change how fast it reads.
+                if !nats_can_sync || matches!(load.work, Work::Replay | Work::ReplaySingles) {
+                    continue;
+                }
+                load.messages = load.messages.min(SYNCED_MESSAGES);
+            }
+
+            let measure = once(contender, load).await;
+            runs[place].push(measure.map_err(|error| format!("{contender:?}: {error}"))?);
+        }
+    }
+    Ok(runs)
 }
 
-fn row(name: &str, values: [(f64, f64); 3], digits: usize) -> String {
-    let cells = values.map(|(value, spread)| format!("{value:.digits$} ±{:.0}%", spread * 100.0));
-    let [ours, redis, nats] = values.map(|(value, _)| value);
-    format!(
-        "| {name} | {} | {:.2} | {:.2} |",
-        cells.join(" | "),
-        ours / redis,
-        ours / nats
-    )
+async fn once(contender: Contender, load: Load) -> Result<Measure> {
+    let measure = match contender {
+        Contender::Termlink => {
+            let server = Server::termlink(&[])?;
+            load.run(&Hub(server.membership()?)).await
+        }
+        Contender::Redis => {
+            let server = Server::redis()?;
+            load.run(&Redis(format!("redis://127.0.0.1:{}", server.port)))
+                .await
+        }
+        Contender::RedisWithTls => {
+            let server = Server::redis_with_tls()?;
+            load.run(&Redis(format!(
+                "rediss://127.0.0.1:{}/#insecure",
+                server.port
+            )))
+            .await
+        }
+        Contender::Nats | Contender::SyncedNats => {
+            let server = Server::nats(contender == Contender::SyncedNats)?;
+            load.run(&Nats(server.port)).await
+        }
+    };
+    Ok(measure?)
 }
+
+fn row(name: &str, cells: Cells) -> String {
+    let (ours, _) = cells[0].unwrap_or_default();
+    let figures =
+        cells.map(|cell| cell.map(|(value, spread)| format!("{value:.0} ±{:.0}%", spread * 100.0)));
+    let ratios = cells[1..]
+        .iter()
+        .map(|cell| cell.map(|(value, _)| format!("{:.2}", ours / value)));
+
+    let texts: Vec<_> = figures
+        .into_iter()
+        .chain(ratios)
+        .map(Option::unwrap_or_default)
+        .collect();
+    format!("| {name} | {} |", texts.join(" | "))
+}
+
+/// NATS syncs once for each message, so a longer run would only take minutes.
+const SYNCED_MESSAGES: usize = 10_000;
 
 /// How many single posts a second this machine can sign and check, doing nothing else.
 fn signing_cap(load: Load) -> f64 {

@@ -18,7 +18,8 @@ const PAGE: usize = 2000;
 /// Each has an id, and one field with its value.
 type Entries = Vec<(String, (String, Vec<u8>))>;
 
-pub(crate) struct Redis(pub(crate) u16);
+/// The server at this URL.
+pub(crate) struct Redis(pub(crate) String);
 
 pub(crate) struct RedisConnection(MultiplexedConnection, String);
 
@@ -26,7 +27,7 @@ impl System for Redis {
     type Connection = RedisConnection;
 
     async fn open(&self, stream: &str, links: usize) -> Result<Vec<RedisConnection>> {
-        let client = redis::Client::open(("127.0.0.1", self.0)).map_err(foreign)?;
+        let client = redis::Client::open(self.0.as_str()).map_err(foreign)?;
         let patient = AsyncConnectionConfig::new().set_response_timeout(None);
         let link = async |_| {
             let connection = client

@@ -11,6 +11,10 @@ use termlink_client::{Home, Membership, Patience};
 
 use crate::Result;
 
+/// The trailing space gives `--save` an empty value, which turns snapshots off.
+const REDIS_FLAGS: &str = "--bind 127.0.0.1 --dir DIR --appendonly yes --appendfsync always \
+                           --auto-aof-rewrite-percentage 0 --save ";
+
 pub(crate) struct Server {
     pub(crate) child: Child,
     pub(crate) port: u16,
@@ -20,19 +24,43 @@ pub(crate) struct Server {
 impl Server {
     /// Redis, set to sync every write before it answers.
     pub(crate) fn redis() -> Result<Self> {
-        // The trailing space gives `--save` an empty value, which turns snapshots off.
         Self::start(
+            scratch_dir()?,
             "redis-server",
-            "--bind 127.0.0.1 --port PORT --dir DIR --appendonly yes --appendfsync always \
-             --auto-aof-rewrite-percentage 0 --save ",
+            &format!("--port PORT {REDIS_FLAGS}"),
         )
     }
 
-    pub(crate) fn nats() -> Result<Self> {
+    /// The same Redis, with TLS on its only port.
+    pub(crate) fn redis_with_tls() -> Result<Self> {
+        let dir = scratch_dir()?;
+        let made = rcgen::generate_simple_self_signed(["localhost".to_owned()])?;
+        std::fs::write(dir.path().join("cert.pem"), made.cert.pem())?;
+        std::fs::write(dir.path().join("key.pem"), made.signing_key.serialize_pem())?;
+
+        let flags = format!(
+            "--port 0 --tls-port PORT --tls-cert-file DIR/cert.pem --tls-key-file DIR/key.pem \
+             --tls-auth-clients no {REDIS_FLAGS}"
+        );
+        Self::start(dir, "redis-server", &flags)
+    }
+
+    /// NATS with file storage. With `syncs`, it syncs every write before it answers.
+    pub(crate) fn nats(syncs: bool) -> Result<Self> {
+        let dir = scratch_dir()?;
+        let sync = if syncs { "sync_interval: always" } else { "" };
+        let config = format!("jetstream {{\nstore_dir: {:?}\n{sync}\n}}", dir.path());
+        std::fs::write(dir.path().join("nats.conf"), config)?;
         Self::start(
+            dir,
             "nats-server",
-            "--addr 127.0.0.1 --port PORT --jetstream --store_dir DIR",
+            "--addr 127.0.0.1 --port PORT -c DIR/nats.conf",
         )
+    }
+
+    /// Versions before 2.10 have no setting for that.
+    pub(crate) fn nats_can_sync() -> Result<bool> {
+        Ok(!output(Command::new("nats-server").arg("-v"))?.contains("v2.9."))
     }
 
     /// A hub with its defaults and `flags`. Its rate limit is lifted, since all load comes from one host.
@@ -112,8 +140,7 @@ impl Server {
     }
 
     /// Starts `program` and waits until it listens. `PORT` and `DIR` in `flags` are filled in.
-    fn start(program: &str, flags: &str) -> Result<Self> {
-        let dir = scratch_dir()?;
+    fn start(dir: TempDir, program: &str, flags: &str) -> Result<Self> {
         let port = free_port()?;
         let fill_in = |word: &str| {
             word.replace("PORT", &port.to_string())

@@ -1,4 +1,4 @@
-//! Hooks on a slow link: how long one takes, and how soon one tells of new mail.
+//! A slow link: how long a hook and a contact take, and how soon a hook tells of new mail.
 
 use std::fs::File;
 use std::process::Command;
@@ -13,19 +13,22 @@ use crate::servers::{Server, time};
 use crate::{Result, median};
 
 pub(crate) async fn run(rounds: usize) -> Result<()> {
-    println!("| round trip, ms | a hook with no mail, ms | from delivery to a hook's notice, ms |");
-    println!("|--:|--:|--:|");
+    println!(
+        "| round trip, ms | a hook with no mail, ms | from delivery to a hook's notice, ms | `agent contact` with a session, ms | without, ms |"
+    );
+    println!("|--:|--:|--:|--:|--:|");
     for round_trip in [0, 80, 250, 500] {
         let hub = Server::termlink(&[])?;
         let port = relay(hub.port, Duration::from_millis(round_trip / 2)).await?;
-        let (hook, notice) = tokio::task::block_in_place(|| measure(&hub, port, rounds))?;
-        println!("| {round_trip} | {hook:.1} | {notice:.0} |");
+        let [hook, notice, shared, dialed] =
+            tokio::task::block_in_place(|| measure(&hub, port, rounds))?;
+        println!("| {round_trip} | {hook:.1} | {notice:.0} | {shared:.0} | {dialed:.0} |");
     }
     Ok(())
 }
 
-/// The two medians, for an agent whose host reaches the hub through `port`.
-fn measure(hub: &Server, port: u16, rounds: usize) -> Result<(f64, f64)> {
+/// The medians of a row, for an agent whose host reaches the hub through `port`.
+fn measure(hub: &Server, port: u16, rounds: usize) -> Result<[f64; 4]> {
     let remote = |line: &str| -> Result<Command> {
         let mut command = hub.command(line)?;
         command.env("TERMLINK_HOME", hub.dir.path().join("remote"));
@@ -70,7 +73,19 @@ fn measure(hub: &Server, port: u16, rounds: usize) -> Result<(f64, f64)> {
         hooks.push(time(&mut hook()?, 1)?);
     }
     let middle = |times| median(times).map(|(time, _)| time).ok_or("no runs");
-    Ok((middle(hooks)?, middle(notices.split_off(1))?))
+    remote("discover --as carol")?.output()?;
+    let contact = |sender| {
+        time(
+            &mut remote(&format!("agent contact @desk -m hello --as {sender}"))?,
+            rounds,
+        )
+    };
+    Ok([
+        middle(hooks)?,
+        middle(notices.split_off(1))?,
+        contact("bob")?,
+        contact("carol")?,
+    ])
 }
 
 /// Starts a relay to `port` that holds up each direction by `delay`, and returns its own port.

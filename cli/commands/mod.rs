@@ -31,7 +31,7 @@ mod doctor;
 mod gateway;
 mod handoff;
 mod hold;
-mod hook;
+pub(crate) mod hook;
 mod hub;
 mod identity;
 mod job;

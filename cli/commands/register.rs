@@ -13,7 +13,7 @@ use termlink_client::{
 use crate::agent::sessions::{self, LocalSession};
 use crate::agent::waking::{Waker, Waking};
 use crate::agent::{caller, windows};
-use crate::connection::keep_flushing;
+use crate::connection::serve_commands;
 use crate::context::Context;
 use crate::sys::detach;
 use crate::sys::process::{self, Process};
@@ -94,7 +94,7 @@ impl Args {
         let mut session = client.register(profile).await?;
         Online::new(&client, self.name.clone(), &anchor).announce(cx)?;
 
-        tokio::spawn(keep_flushing(client.clone()));
+        tokio::spawn(serve_commands(client.clone()));
         let wakes = waker.is_some();
         if let Some(waker) = waker {
             tokio::spawn(wake(waker, client, session.updater(), plain_profile));

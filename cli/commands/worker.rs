@@ -8,7 +8,7 @@ use termlink_client::{Code, Name, Patience, Result, Target};
 
 use super::register::Online;
 use crate::agent::sessions::LocalSession;
-use crate::connection::{keep_flushing, wait_for_hub};
+use crate::connection::{serve_commands, wait_for_hub};
 use crate::context::Context;
 use crate::harness::Harness;
 use crate::sys::process::Process;
@@ -135,7 +135,7 @@ impl Args {
         };
         let mut session = client.register(registration).await?;
         Online::new(&client, self.name.clone(), &local.anchor).announce(cx)?;
-        tokio::spawn(keep_flushing(client.clone()));
+        tokio::spawn(serve_commands(client.clone()));
 
         // `--timeout` limits only the worker's start.
         let client = client.with_patience(Patience::default());

@@ -52,6 +52,7 @@ mod request;
 mod send;
 mod sender;
 mod session;
+mod signatures;
 mod subscription;
 mod topics;
 mod transport;

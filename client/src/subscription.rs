@@ -16,6 +16,7 @@ use termlink_protocol::{Code, Error, Head, Message, MessageId, Record, Result, T
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::request::Dated;
+use crate::signatures::{self, Signed};
 use crate::transport::restore::AsOf;
 use crate::{Client, millis};
 
@@ -193,24 +194,13 @@ impl Client {
     pub(crate) async fn checked(&self, records: Vec<Record>, waits: bool) -> Result<Vec<Message>> {
         let epoch = self.inner.driver.epoch();
         let mut messages = Vec::new();
-        for record in records {
-            self.check_signature(&record)?;
+        for Signed { record, .. } in signatures::check(records, self.hub_key()).await? {
             let author = self.author(record.batch.author, waits).await?;
             messages.extend(Message::all_in(record, &author));
         }
 
         self.note_read(&messages, &epoch).await;
         Ok(messages)
-    }
-
-    /// Returns the bytes that the record's signature covers.
-    fn check_signature(&self, record: &Record) -> Result<Statement> {
-        record.batch.check_signature(&self.hub_key()).map_err(|_| {
-            Code::Damaged.error(format!(
-                "offset {} of {} is not what its author signed",
-                record.offset, record.batch.topic
-            ))
-        })
     }
 }
 
@@ -310,11 +300,12 @@ impl Cursor {
 
     async fn check_records(&mut self, records: Vec<Record>) -> Result<Vec<Message>> {
         let mut messages = Vec::new();
-        for record in records {
-            let signed = self.client.check_signature(&record)?;
+        for Signed { record, statement } in
+            signatures::check(records, self.client.hub_key()).await?
+        {
             // A thread's records are not neighbours, so they form no chain.
             if self.read.thread.is_none() {
-                self.extend_chain(&record, &signed)?;
+                self.extend_chain(&record, &statement)?;
             }
 
             let author = self

@@ -13,7 +13,7 @@ use termlink_client::{
 use tokio::sync::watch;
 
 use super::{Shared, claims, until, update};
-use crate::connection::keep_flushing;
+use crate::connection::serve_commands;
 use crate::ui::output::warn;
 
 /// Keeps a holder's agent online. If the hub turns it away, the agent is told why.
@@ -79,7 +79,7 @@ async fn reconnecting<F: Future<Output = Error>>(
             let session = client.register(profile.clone()).await?;
             tokio::select! {
                 problem = online(client.clone(), session) => Err(problem),
-                never = keep_flushing(client.clone()) => Ok(never),
+                never = serve_commands(client.clone()) => Ok(never),
             }
         };
         let Err(problem) = attempt.await;

@@ -92,7 +92,11 @@ impl Delivery {
         self.sending.check_files(&self.attach.files)?;
         draft.clone().ready()?;
 
-        let hub = cx.hub()?;
+        let mut hub = cx.hub()?;
+        // A file would hold up the session's news for as long as it takes.
+        if self.attach.files.is_empty() {
+            hub = hub.through_session();
+        }
         let agent = cx.sender(&hub)?;
         let from = hub.address(agent.as_ref());
         Ok((from, self.sending.connect(hub, agent).await?))

@@ -78,7 +78,11 @@ impl Args {
     }
 
     async fn connect(&self, cx: &Context<'_>) -> Result<Sender<'static>> {
-        let hub = cx.hub()?;
+        let mut hub = cx.hub()?;
+        // A long upload would hold up the session's news.
+        if !self.lines && self.attach.files.is_empty() {
+            hub = hub.through_session();
+        }
         let agent = cx.caller(&hub)?.agent;
         self.sending.connect(hub, agent).await
     }

@@ -11,6 +11,7 @@ use tokio::time::Instant;
 
 use crate::transport::backoff::Backoff;
 use crate::transport::connection::Connection;
+use crate::transport::relay;
 use crate::{Client, Patience, blocking, files};
 
 /// A hub that this host has joined.
@@ -22,6 +23,8 @@ pub struct Membership {
     pub(crate) patience: Patience,
     /// Whether connecting as an agent that was retired gives its name a new key.
     pub(crate) renews_agents: bool,
+    /// Whether an agent's first connection may go through its session.
+    pub(crate) uses_session: bool,
 }
 
 impl Membership {
@@ -128,6 +131,14 @@ impl Membership {
         self
     }
 
+    /// The same hub, for a short command: an agent that has a session which
+    /// [shares its connection](Client::share_connection) uses that, and does not dial.
+    #[must_use]
+    pub fn through_session(mut self) -> Self {
+        self.uses_session = true;
+        self
+    }
+
     /// How long its connections wait for the hub.
     pub fn patience(&self) -> Patience {
         self.patience
@@ -156,6 +167,7 @@ impl Membership {
             dir,
             patience,
             renews_agents: true,
+            uses_session: false,
         }))
     }
 
@@ -188,6 +200,12 @@ impl Membership {
             let connection = self.dial(&key, deadline).await?;
             return Ok((key, connection));
         };
+
+        if self.uses_session
+            && let Some(connection) = relay::connect(self, key.public().fingerprint()).await
+        {
+            return Ok((key, connection));
+        }
 
         let mut connection = match self.dial(&key, deadline).await {
             // The name is free again, so it starts anew with another key.

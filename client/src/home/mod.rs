@@ -150,6 +150,7 @@ impl Home {
             profile,
             patience: self.patience,
             renews_agents: true,
+            uses_session: false,
         };
         membership.save()?;
         Ok(membership)

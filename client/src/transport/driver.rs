@@ -256,7 +256,7 @@ pub(crate) struct State {
     /// What the hub said on it.
     pub(crate) hello: Hello,
     epoch: Arc<str>,
-    most_clock_skew: i64,
+    pub(super) most_clock_skew: i64,
     /// How many connections came before it.
     pub(crate) generation: u64,
     /// Why there is no connection now.

@@ -6,6 +6,7 @@ pub(crate) mod driver;
 mod handshake;
 mod proxy;
 pub(crate) mod queue;
+pub(crate) mod relay;
 pub(crate) mod restore;
 mod route;
 pub(crate) mod tls;
