@@ -239,3 +239,11 @@ fn a_program_that_does_not_speak_the_protocol_fails_its_job_with_the_cause() {
     assert_has(&job["report"].to_string(), "Agent Client Protocol");
     assert_has(&job["report"].to_string(), "usage");
 }
+
+#[test]
+fn an_agents_error_that_ends_in_a_question_mark_fails_its_job() {
+    let (scene, mut agent) = Scene::new("", "");
+    agent.fail("Are you logged in?");
+    drop(agent);
+    assert_eq!(scene.wait()["state"], "failed");
+}

@@ -1,56 +1,10 @@
 //! `termlink notify`, with a stand-in for each service on loopback.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::support::{AcpWorker, Background, Host, PATIENCE, Team, assert_has, eventually, text};
-
-struct Service {
-    url: String,
-    connections: mpsc::Receiver<TcpStream>,
-}
-
-impl Service {
-    fn start() -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = format!("http://{}/s3cret", listener.local_addr().unwrap());
-        let (sender, connections) = mpsc::channel();
-        std::thread::spawn(move || {
-            listener
-                .incoming()
-                .flatten()
-                .try_for_each(|it| sender.send(it))
-        });
-        Self { url, connections }
-    }
-
-    /// Answers the next request with `response`, and returns its head in lower case and its body.
-    fn answer(&self, response: &str) -> (String, String) {
-        let mut stream = BufReader::new(self.connections.recv_timeout(PATIENCE).unwrap());
-        let mut head = String::new();
-        while !head.ends_with("\r\n\r\n") {
-            assert_ne!(stream.read_line(&mut head).unwrap(), 0);
-        }
-        let head = head.to_lowercase();
-
-        let length = head
-            .lines()
-            .find_map(|line| line.strip_prefix("content-length: "));
-        let mut body = vec![0; length.unwrap().parse().unwrap()];
-        stream.read_exact(&mut body).unwrap();
-        let end = "Connection: close\r\nContent-Length: 0\r\n\r\n";
-        write!(stream.get_mut(), "HTTP/1.1 {response}\r\n{end}").unwrap();
-        (head, String::from_utf8(body).unwrap())
-    }
-
-    fn accept(&self) -> Value {
-        serde_json::from_str(&self.answer("200 OK").1).unwrap()
-    }
-}
+use crate::support::{AcpWorker, Background, Host, Team, Webhook, assert_has, eventually, text};
 
 fn notify(host: &Host, flags: &str) -> Background {
     let notifier = host.spawn(&format!("notify --json {flags}"));
@@ -63,7 +17,7 @@ fn an_owner_hears_of_mail_questions_approvals_and_failures_and_of_no_text() {
     let team = Team::new();
     let laptop = team.join_owned("laptop");
     let _coder = laptop.register("coder");
-    let service = Service::start();
+    let service = Webhook::start();
     let flags = format!(
         "--webhook {} --link https://example.org/console",
         service.url
@@ -107,8 +61,8 @@ fn an_owner_hears_of_mail_questions_approvals_and_failures_and_of_no_text() {
 #[test]
 fn a_peers_text_sets_no_header_and_pings_no_one() {
     let team = Team::new();
-    let ntfy = Service::start();
-    let slack = Service::start();
+    let ntfy = Webhook::start();
+    let slack = Webhook::start();
     let log = team.desk.write("log.json", "");
     let _notifiers = [
         notify(
@@ -148,7 +102,7 @@ fn a_peers_text_sets_no_header_and_pings_no_one() {
 #[test]
 fn nothing_is_lost_to_a_refusal_or_a_restart_and_a_flood_is_one_summary() {
     let mut team = Team::new();
-    let service = Service::start();
+    let service = Webhook::start();
     let flags = format!("--webhook {}", service.url);
     let mut notifier = notify(&team.desk, &flags);
     team.desk.fails(&format!("notify {flags}"), 7, "conflict");
@@ -185,4 +139,25 @@ fn a_link_with_the_consoles_secret_is_refused() {
     let console = team.desk.spawn("console");
     let line = format!("notify --exec cat --link {}", console.line());
     assert_has(&team.desk.fails(&line, 2, "invalid"), "secret");
+}
+
+#[test]
+fn a_wrong_address_shows_in_a_test_and_its_correction_gets_what_was_missed() {
+    let team = Team::new();
+    let wrong = Webhook::start();
+    let flags = format!("--webhook {}", wrong.url);
+    let mut test = team.desk.spawn(&format!("notify --test {flags}"));
+    wrong.answer("404 Not Found");
+    assert_eq!(test.status(), 1);
+    assert_has(&test.stderr(), "404");
+    team.desk.fails("notify --exec ''", 2, "invalid");
+
+    let mut notifier = notify(&team.desk, &flags);
+    let missed = team.desk.json("send @desk one --as coder")["id"].take();
+    wrong.answer("404 Not Found");
+    notifier.kill();
+
+    let right = Webhook::start();
+    let _notifier = notify(&team.desk, &format!("--webhook {}", right.url));
+    assert_eq!(right.accept()["id"], missed);
 }

@@ -434,7 +434,7 @@ fn a_list_of_events_is_read_and_denied_tools_are_passed_on() {
     let id = start(&team.desk, "w --task x --as @desk");
     let job = wait(&team.desk, &id);
     assert_eq!(job["state"], "completed");
-    assert_has(&job["report"].to_string(), "denied these tool calls: Bash");
+    assert_has(&job["report"].to_string(), "tool calls were denied: Bash");
 
     team.desk.json(&format!("job send {id} -m more --as @desk"));
     wait(&team.desk, &id);

@@ -80,7 +80,10 @@ impl Args {
                 joined.hub
             ));
         } else if !cx.out.json {
-            note("Next: `termlink register --name NAME` puts an agent online.");
+            note(
+                "Next: in a project, `termlink setup claude` connects that harness; or codex, gemini, \
+                 pi, opencode. `termlink register --name NAME` puts any other agent online.",
+            );
         }
         Ok(())
     }

@@ -3,7 +3,7 @@ use termlink_client::{Code, Patience, Result};
 
 use crate::connection::wait_for_hub;
 use crate::context::Context;
-use crate::notify::{Content, Notifier, Target, Url};
+use crate::notify::{self, Content, Notifier, Target, Url};
 use crate::sys::signals::Stop;
 
 /// Tell your phone, Slack or a program when an agent needs you
@@ -20,6 +20,9 @@ pub(crate) struct Args {
     /// The console's address, which each notification links to
     #[arg(long, value_name = "URL")]
     link: Option<String>,
+    /// Send one notification now, say whether it was taken, and stop
+    #[arg(long)]
+    test: bool,
 }
 
 #[derive(Debug, clap::Args)]
@@ -65,6 +68,13 @@ impl Args {
 
         let hub = cx.hub()?;
         let agent = cx.named(&hub)?.and_then(|address| address.agent);
+        if self.test {
+            notify::send_test(&target, &content, hub.address(agent.as_ref())).await?;
+            return cx.out.result(&json!({ "target": kind }), || {
+                format!("a test notification has gone by {kind}")
+            });
+        }
+
         let mut stop = Stop::new()?;
         let watch = async {
             let client = wait_for_hub(&hub, agent)
@@ -103,7 +113,16 @@ impl TargetFlags {
         if let Some(text) = self.webhook {
             return Ok(Target::Webhook(Url::parse(&text, "--webhook")?));
         }
-        Ok(Target::Exec(self.exec.unwrap_or_default()))
+
+        let command = self.exec.unwrap_or_default();
+        if command.trim().is_empty() {
+            return Err(Code::Invalid
+                .error("--exec is empty, so every notification would be lost")
+                .hint(
+                    "Give a shell command. If it comes from a variable, check that this is set.",
+                ));
+        }
+        Ok(Target::Exec(command))
     }
 }
 

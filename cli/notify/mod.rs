@@ -14,7 +14,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use termlink_client::api::LocateLog;
-use termlink_client::{Client, Code, LogLine, LogQuery, LogReader, Result, is_transient};
+use termlink_client::{Address, Client, Code, LogLine, LogQuery, LogReader, Result, is_transient};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use self::batch::{Batch, Pace};
@@ -26,6 +26,18 @@ pub(crate) use self::target::Target;
 use crate::attention::Kind;
 use crate::ui::output::warn;
 
+/// Sends one notification, with no retry, so that a wrong address shows at once.
+pub(crate) async fn send_test(target: &Target, content: &Content, from: Address) -> Result<()> {
+    target.send(&content.test(from)?).await.map_err(|refusal| {
+        Code::Other
+            .error(format!(
+                "the notification was not taken: {}",
+                refusal.reason
+            ))
+            .hint("Check the address or the command.")
+    })
+}
+
 pub(crate) struct Notifier {
     client: Client,
     target: Target,
@@ -35,7 +47,7 @@ pub(crate) struct Notifier {
 }
 
 impl Notifier {
-    /// The first start for a target begins at the end of the log.
+    /// The very first start begins at the end of the log.
     pub(crate) async fn new(client: Client, target: Target, content: Content) -> Result<Self> {
         let mut place = Place::open(&client, &target)?;
         if place.cursor.is_none() {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use termlink_client::job::JobId;
-use termlink_client::{Address, Message, MessageId};
+use termlink_client::{Address, Message, MessageId, Result};
 
 use crate::attention::Kind;
 use crate::ui::render::{counted, joined};
@@ -77,6 +77,18 @@ impl Content {
             text: None,
             count: Some(counts.values().sum()),
         }
+    }
+
+    pub(super) fn test(&self, from: Address) -> Result<Notification> {
+        Ok(Notification {
+            id: "000000000000-0".parse()?,
+            kind: Kind::Mail,
+            title: format!("A test of the notifications for {from}"),
+            from,
+            link: self.link("needs"),
+            text: None,
+            count: None,
+        })
     }
 
     fn link(&self, place: &str) -> Option<String> {

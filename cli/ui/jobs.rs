@@ -87,7 +87,7 @@ impl ApprovalView {
         let options = options.iter().map(|it| format!("{} ({})", it.id, it.name));
         format!(
             "\nIt waits until {} for {} to approve:{}\noptions: {}\n\
-             answer: termlink job approve {} --request {id}, or termlink job deny {}",
+             answer: termlink job approve {} --request {id}, or termlink job deny {} --request {id}",
             time(self.expires),
             joined(&self.approvers),
             quote(&format!("{title}\n\n{details}")),

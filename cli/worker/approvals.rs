@@ -52,7 +52,7 @@ impl Approver<'_> {
                 let text = format!("{verb} by {by}");
                 Verdict { option, text }
             }
-            Ok(_) => denied("denied, since no one answered in time".to_owned()),
+            Ok(_) => denied("denied, since no answer reached the worker in time".to_owned()),
             Err(error) => denied(format!("denied, since no one could be asked: {error}")),
         }
     }

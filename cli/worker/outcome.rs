@@ -21,7 +21,7 @@ pub(super) fn report(run: &Run, answer: &Answer) -> Result<Report, Failure> {
     }
 
     let tools = joined(&answer.denied_tools);
-    let denials = format!("The harness denied these tool calls: {tools}.");
+    let denials = format!("These tool calls were denied: {tools}.");
     match &mut outcome {
         Ok(report) => report.details = format!("{}\n\n{denials}", report.details).trim().to_owned(),
         Err(failure) => failure.reason += &format!("\n{denials}"),

@@ -52,7 +52,7 @@ fn asks_is_answered_and_takes_a_follow_up(lab: &Lab, command: &str) {
     let started = desk.json("job start builder -m 'Make a file' --attach shot.png");
     let id = text(&started["job"]["id"]);
 
-    let mut request = lab.request_with("Make a file");
+    let mut request = lab.harness.request_with("Make a file");
     assert_has(&request.input(), "image/png");
     for (file, answer) in [("refused.txt", "deny"), ("allowed.txt", "approve")] {
         call(request, (lab.program.shell)(&format!("touch {file}")));
@@ -63,7 +63,7 @@ fn asks_is_answered_and_takes_a_follow_up(lab: &Lab, command: &str) {
         assert!(!lab.laptop.dir("work").join(file).exists());
 
         desk.json(&format!("job {answer} {id}"));
-        request = lab.request();
+        request = lab.harness.request();
         assert_eq!(
             lab.laptop.dir("work").join(file).exists(),
             answer == "approve"
@@ -77,16 +77,16 @@ fn asks_is_answered_and_takes_a_follow_up(lab: &Lab, command: &str) {
     );
 
     desk.json(&format!("job send {id} -m 'Now another'"));
-    let request = lab.request_with("Now another");
+    let request = lab.harness.request_with("Now another");
     assert_has(&request.input(), "The file is made.");
     request.say("Status: completed\nSummary: There are two.\nBlockers: none");
     assert_eq!(wait(lab, &id)["report"]["summary"], "There are two.");
 
     desk.json(&format!("job send {id} -m 'And a third'"));
-    let _unanswered = lab.request_with("And a third");
+    let _unanswered = lab.harness.request_with("And a third");
     desk.json(&format!("job cancel {id}"));
     desk.json(&format!("job send {id} -m 'Only report'"));
-    lab.request_with("Only report").say(DONE);
+    lab.harness.request_with("Only report").say(DONE);
     assert_eq!(wait(lab, &id)["state"], "completed");
 }
 
@@ -122,7 +122,7 @@ fn a_notification_leads_to_the_request_and_one_tap_on_a_phone_approves_it() {
 
     let id = text(&desk.json("job start builder -m 'Make a file'")["job"]["id"]);
     call(
-        lab.request_with("Make a file"),
+        lab.harness.request_with("Make a file"),
         (lab.program.shell)("touch made.txt"),
     );
     eventually("the notification arrives", || {
@@ -134,7 +134,7 @@ fn a_notification_leads_to_the_request_and_one_tap_on_a_phone_approves_it() {
     assert_eq!(wait(&lab, &id)["state"], "input-required");
 
     phone.type_line("tap");
-    lab.request().say(DONE);
+    lab.harness.request().say(DONE);
     assert!(lab.laptop.dir("work").join("made.txt").exists());
     assert_eq!(phone.line(), "completed");
 

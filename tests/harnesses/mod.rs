@@ -3,10 +3,13 @@
 //! Each harness is started as its users start it. `.ci/harnesses` installs the pinned versions.
 
 mod acp;
+mod installed;
 mod lab;
+mod manual;
 mod model;
 mod programs;
 mod scenarios;
+mod terminal;
 
 /// Declares a test for each scenario, in a module for the harness.
 macro_rules! suite {

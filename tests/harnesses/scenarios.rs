@@ -20,14 +20,14 @@ pub(super) fn after_setup_it_comes_online_and_a_headless_run_answers(lab: &Lab) 
 
     let id = lab.contact("coder", "what is the codeword?");
     let mut run = start_headless(lab, &[]);
-    let request = lab.request_with(NOTICE);
+    let request = lab.harness.request_with(NOTICE);
     assert_has(&request.input(), "reach this session as coder@laptop");
     let request = lab.read_and_reply(request, "coder", &id);
 
     // The report tool is approved too: the error here is the hub's, and not a denial.
     let report = json!({"id": "0123456789ab", "status": "completed", "summary": "Done."});
-    lab.call_termlink(request, "job_report", report);
-    lab.request_with("there is no job").say("Replied.");
+    lab.harness.call_termlink(request, "job_report", report);
+    lab.harness.request_with("there is no job").say("Replied.");
 
     assert_eq!(run.status(), 0, "{}", run.stderr());
     lab.await_agent("coder", |agent| agent["state"] == "offline");
@@ -45,15 +45,15 @@ pub(super) fn mail_reaches_the_model_at_every_moment(lab: &Lab) {
     lab.await_idle("coder");
 
     window.enter("please work");
-    let request = lab.request_with("please work");
+    let request = lab.harness.request_with("please work");
     lab.await_agent("coder", |agent| agent["activity"] == "busy");
     let between_tools = lab.contact("coder", "sent between tools");
-    lab.call_termlink(request, "discover", json!({}));
-    let request = lab.read_and_reply(lab.request_with(NOTICE), "coder", &between_tools);
+    lab.harness.call_termlink(request, "discover", json!({}));
+    let request = lab.read_and_reply(lab.harness.request_with(NOTICE), "coder", &between_tools);
 
     let at_end = lab.contact("coder", "sent as the turn ends");
     request.say("I am done.");
-    lab.read_and_reply(lab.request_with(NOTICE), "coder", &at_end)
+    lab.read_and_reply(lab.harness.request_with(NOTICE), "coder", &at_end)
         .say("Now I am done.");
     lab.await_idle("coder");
 
@@ -72,20 +72,22 @@ pub(super) fn waking_outlasts_esc_and_an_api_error(lab: &Lab) {
     let terminal = lab.terminal();
     let window = terminal.open("");
     window.enter("please work");
-    lab.request_with("please work").say("Done.");
+    lab.harness.request_with("please work").say("Done.");
     lab.await_idle("coder");
 
     // In turns that mail has started, so that the waiter of the turn before is used up.
     lab.contact("coder", "the first");
-    lab.call_termlink(lab.request_with(NOTICE), "inbox", json!({}));
-    let unanswered = lab.request_with("the first");
+    lab.harness
+        .call_termlink(lab.harness.request_with(NOTICE), "inbox", json!({}));
+    let unanswered = lab.harness.request_with("the first");
     lab.await_agent("coder", |agent| agent["activity"] == "busy");
     window.press(lab.program.interrupt);
     lab.await_idle("coder");
     drop(unanswered);
 
     lab.contact("coder", "sent after Esc");
-    lab.call_termlink(lab.request_with(NOTICE), "inbox", json!({}));
+    lab.harness
+        .call_termlink(lab.harness.request_with(NOTICE), "inbox", json!({}));
     lab.fail_requests(|| lab.agent("coder")["activity"] == "idle");
     lab.assert_wakes("coder", "sent after an API error");
 }
@@ -94,7 +96,9 @@ pub(super) fn after_a_new_conversation_a_woken_turn_shows(lab: &Lab) {
     let terminal = lab.terminal();
     let window = terminal.open("");
     window.enter("please work");
-    lab.request_with("please work").say("The first answer.");
+    lab.harness
+        .request_with("please work")
+        .say("The first answer.");
     window.await_text("The first answer.", &[]);
 
     window.enter(lab.program.new_session);
@@ -111,9 +115,9 @@ pub(super) fn a_background_shell_does_not_keep_it_busy(lab: &Lab) {
     let window = terminal.open("");
     window.enter("please serve");
     let shell = json!({"command": "sleep 300", "run_in_background": true});
-    lab.request_with("please serve").call("Bash", shell);
+    lab.harness.request_with("please serve").call("Bash", shell);
 
-    let _unanswered = lab.request();
+    let _unanswered = lab.harness.request();
     window.press(lab.program.interrupt);
     lab.await_idle("coder");
     lab.assert_wakes("coder", "sent while a shell runs");
@@ -124,12 +128,12 @@ pub(super) fn only_its_own_inbox_is_approved(lab: &Lab) {
     let window = terminal.open("");
     window.enter("please read");
     call(
-        lab.request_with("please read"),
+        lab.harness.request_with("please read"),
         (lab.program.shell)("termlink agent inbox"),
     );
 
     let anothers = (lab.program.shell)("termlink agent inbox --as @laptop");
-    call(lab.request_with("has no unread mail"), anothers);
+    call(lab.harness.request_with("has no unread mail"), anothers);
     window.await_text(lab.program.shell_approval[0].0, &[]);
 }
 
@@ -143,7 +147,7 @@ pub(super) fn a_draft_is_never_typed_over(lab: &Lab) {
     let sent = lab.team.desk.json("agent contact coder -m hello");
     assert_eq!(sent["waits_for_prompt"], true);
     window.press(&["C-u"]);
-    assert!(!lab.request_with(NOTICE).input().contains("draft["));
+    assert!(!lab.harness.request_with(NOTICE).input().contains("draft["));
 }
 
 pub(super) fn sessions_in_one_directory_stay_apart(lab: &Lab) {
@@ -161,20 +165,21 @@ pub(super) fn sessions_in_one_directory_stay_apart(lab: &Lab) {
     // Not in the order of starting, so that no window is known by being the newest.
     for (name, window) in [&windows[1], &windows[0], &windows[2]] {
         window.enter("who are you");
-        let request = lab.request_with("who are you");
+        let request = lab.harness.request_with("who are you");
         assert_has(
             &request.input(),
             &format!("reach this session as {name}@laptop"),
         );
 
         window.run_shell(request, "termlink whoami | tee whoami.txt");
-        lab.request_with(&format!("{name}@laptop"))
+        lab.harness
+            .request_with(&format!("{name}@laptop"))
             .say(&format!("I am {name}."));
         lab.await_idle(name);
     }
 
     let id = lab.contact("coder-2", "for the second only");
-    let request = lab.request_with(NOTICE);
+    let request = lab.harness.request_with(NOTICE);
     assert_has(&request.input(), "I am coder-2.");
     lab.read_and_reply(request, "coder-2", &id).say("Replied.");
 
@@ -204,10 +209,10 @@ pub(super) fn outside_tmux_discover_tells_whether_it_can_be_woken(lab: &Lab) {
         assert_waits_for_prompt("before any prompt");
     }
     window.enter("please work");
-    let request = lab.request_with("please work");
+    let request = lab.harness.request_with("please work");
     assert_eq!(request.input().contains(NOTICE), needs_prompt);
-    lab.call_termlink(request, "inbox", json!({}));
-    lab.request().say("Done.");
+    lab.harness.call_termlink(request, "inbox", json!({}));
+    lab.harness.request().say("Done.");
     lab.await_idle("coder");
 
     if lab.program.name == "gemini" {
@@ -228,27 +233,27 @@ pub(super) fn a_subagent_takes_no_notice(lab: &Lab) {
         .to_string();
     window.enter("please delegate");
     call(
-        lab.request_with("please delegate"),
+        lab.harness.request_with("please delegate"),
         lab.program.subagent.unwrap()("look at the fruit"),
     );
 
     // Where a subagent runs in the background, the main agent's request waits meanwhile.
     let mut main = None;
-    let mut subagent = lab.request();
+    let mut subagent = lab.harness.request();
     if subagent.input().contains("please delegate") {
-        main = Some(std::mem::replace(&mut subagent, lab.request()));
+        main = Some(std::mem::replace(&mut subagent, lab.harness.request()));
     }
     let id = lab.contact("coder", "for the main agent");
     call(subagent, (lab.program.read_file)(&file));
 
-    let mut request = lab.request();
+    let mut request = lab.harness.request();
     if request.input().contains("please delegate") {
-        main = Some(std::mem::replace(&mut request, lab.request()));
+        main = Some(std::mem::replace(&mut request, lab.harness.request()));
     }
     assert_has(&request.news(), "a quince");
     assert_eq!(lab.status(&id)["state"], "stored");
     if let Some(main) = main {
-        lab.call_termlink(main, "discover", json!({}));
+        lab.harness.call_termlink(main, "discover", json!({}));
     } else {
         // A subagent may be asked again for its result.
         while !request.input().contains("please delegate") {
@@ -258,7 +263,7 @@ pub(super) fn a_subagent_takes_no_notice(lab: &Lab) {
                 request.input()
             );
             request.say("It is a quince.");
-            request = lab.request();
+            request = lab.harness.request();
         }
         return assert_has(&request.news(), NOTICE);
     }
@@ -268,7 +273,7 @@ pub(super) fn a_subagent_takes_no_notice(lab: &Lab) {
         "{}",
         request.input()
     );
-    assert_has(&lab.request_with(NOTICE).input(), "please delegate");
+    assert_has(&lab.harness.request_with(NOTICE).input(), "please delegate");
 }
 
 pub(super) fn a_worker_asks_a_question_and_takes_a_follow_up(lab: &Lab) {
@@ -293,7 +298,7 @@ pub(super) fn a_worker_asks_a_question_and_takes_a_follow_up(lab: &Lab) {
     );
     let wait = || desk.json(&format!("job wait {id} --timeout 60"))["job"].clone();
 
-    let mut request = lab.request_with(task);
+    let mut request = lab.harness.request_with(task);
     assert!(!request.input().contains("not for the peer"));
     if ["claude", "gemini"].contains(&harness) {
         // These cannot be given an image, and must be able to read it without a dialog.
@@ -304,7 +309,7 @@ pub(super) fn a_worker_asks_a_question_and_takes_a_follow_up(lab: &Lab) {
             .find(|file| file.ends_with("shot.png"))
             .unwrap();
         call(request, (lab.program.read_file)(shot.to_str().unwrap()));
-        request = lab.request();
+        request = lab.harness.request();
     }
     assert_has(&request.input(), "image/png");
     request.say("Status: blocked\nSummary: Two designs fit.\nBlockers:\n- CLARIFICATION_NEEDED: which colour?");
@@ -316,7 +321,7 @@ pub(super) fn a_worker_asks_a_question_and_takes_a_follow_up(lab: &Lab) {
     );
 
     desk.json(&format!("job respond {id} -m 'Use teal'"));
-    let request = lab.request_with("Use teal");
+    let request = lab.harness.request_with("Use teal");
     assert_has(&request.input(), "Two designs fit");
     request.say("**Status:** completed\n**Summary:** It is teal.\n**Blockers:** none");
     assert_eq!(
@@ -325,7 +330,7 @@ pub(super) fn a_worker_asks_a_question_and_takes_a_follow_up(lab: &Lab) {
     );
 
     desk.json(&format!("job send {id} -m 'Now make it darker'"));
-    let request = lab.request_with("Now make it darker");
+    let request = lab.harness.request_with("Now make it darker");
     assert_has(&request.input(), "It is teal.");
     request.say("Status: completed\nSummary: It is darker.\nBlockers: none");
     assert_eq!(wait()["report"]["summary"], "It is darker.");
@@ -347,17 +352,17 @@ pub(super) fn an_edit_within_anothers_claim_is_told(lab: &Lab) {
 
     window.enter("please write");
     let write = (lab.program.write_file)(file.to_str().unwrap());
-    call(lab.request_with("please write"), write);
+    call(lab.harness.request_with("please write"), write);
     window.approve(lab.program.write_approval);
 
-    let request = lab.request_with("alice@desk has claimed new.txt");
+    let request = lab.harness.request_with("alice@desk has claimed new.txt");
     assert!(file.exists());
-    lab.call_termlink(
+    lab.harness.call_termlink(
         request,
         "claim",
         json!({"action": "take", "paths": ["other.txt"]}),
     );
-    lab.request_with("expires").say("Done.");
+    lab.harness.request_with("expires").say("Done.");
 }
 
 pub(super) fn a_wormhole_moves_the_session(lab: &Lab) {
@@ -371,9 +376,9 @@ pub(super) fn a_wormhole_moves_the_session(lab: &Lab) {
         "termlink wormhole jump --handoff note.md --harness {}",
         lab.program.name
     );
-    origin.run_shell(lab.request_with("please jump"), &jump);
+    origin.run_shell(lab.harness.request_with("please jump"), &jump);
 
-    let mut requests = [lab.request(), lab.request()];
+    let mut requests = [lab.harness.request(), lab.harness.request()];
     requests.sort_by_key(|request| request.input().contains("please jump"));
     let [new, old] = requests;
     assert_has(&old.news(), "the conversation goes on");
@@ -391,10 +396,10 @@ pub(super) fn a_wormhole_moves_the_session(lab: &Lab) {
     };
     call(new, (lab.program.read_file)(&file("bootstrap.md")));
     call(
-        lab.request_with("You continue a conversation"),
+        lab.harness.request_with("You continue a conversation"),
         (lab.program.read_file)(&file("note.md")),
     );
-    let request = lab.request_with("the quince parser");
+    let request = lab.harness.request_with("the quince parser");
     origin.await_text("I have jumped.", &[]);
     // A dialog that comes up late may not have kept the instruction from being typed.
     let screen = terminal.window("%3").screen();
@@ -403,11 +408,11 @@ pub(super) fn a_wormhole_moves_the_session(lab: &Lab) {
         .window("%3")
         .run_shell(request, "termlink wormhole done");
 
-    let mut request = lab.request();
+    let mut request = lab.harness.request();
     while request.input().contains("please jump") {
         assert_has(&request.news(), "[PONG worm]");
         request.say("Goodbye.");
-        request = lab.request();
+        request = lab.harness.request();
     }
     assert_has(&request.news(), "the old agent has quit");
     request.say("I have arrived.");
@@ -415,7 +420,7 @@ pub(super) fn a_wormhole_moves_the_session(lab: &Lab) {
     lab.await_idle("coder");
 
     let id = lab.contact("coder", "for the new agent");
-    let request = lab.request_with(NOTICE);
+    let request = lab.harness.request_with(NOTICE);
     assert_has(&request.input(), "I have arrived.");
     lab.read_and_reply(request, "coder", &id).say("Replied.");
     assert_eq!(lab.agent("coder-2"), Value::Null);
@@ -428,7 +433,9 @@ pub(super) fn the_released_hooks_do_not_hang_a_headless_run(lab: &Lab) {
     );
 
     let mut run = start_headless(lab, &[]);
-    lab.request_with("reach this session as").say("Done.");
+    lab.harness
+        .request_with("reach this session as")
+        .say("Done.");
     assert_eq!(run.status(), 0, "{}", run.stderr());
 }
 
@@ -436,12 +443,12 @@ pub(super) fn notices_outlast_the_working_directory(lab: &Lab) {
     let terminal = lab.terminal();
     let window = terminal.open("");
     window.enter("please work");
-    let request = lab.request_with("please work");
+    let request = lab.harness.request_with("please work");
 
     std::fs::remove_dir_all(lab.laptop.dir("work")).unwrap();
     let id = lab.contact("coder", "sent after the deletion");
-    lab.call_termlink(request, "discover", json!({}));
-    lab.read_and_reply(lab.request_with(NOTICE), "coder", &id);
+    lab.harness.call_termlink(request, "discover", json!({}));
+    lab.read_and_reply(lab.harness.request_with(NOTICE), "coder", &id);
 }
 
 pub(super) fn a_filtered_environment_still_works(lab: &Lab) {
@@ -449,7 +456,7 @@ pub(super) fn a_filtered_environment_still_works(lab: &Lab) {
     let id = lab.contact("coder", "sent to a CI run");
 
     let mut run = start_headless(lab, &[("GITHUB_SHA", "0123abc")]);
-    lab.read_and_reply(lab.request_with(NOTICE), "coder", &id)
+    lab.read_and_reply(lab.harness.request_with(NOTICE), "coder", &id)
         .say("Replied.");
     assert_eq!(run.status(), 0, "{}", run.stderr());
 }

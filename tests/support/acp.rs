@@ -130,6 +130,12 @@ impl AcpAgent {
         self.next()["result"]["outcome"]["optionId"].take()
     }
 
+    /// Answers the prompt with an error.
+    pub(crate) fn fail(&mut self, message: &str) {
+        let error = json!({ "code": -32603, "message": message });
+        self.send(json!({ "id": self.prompt["id"], "error": error }));
+    }
+
     /// Ends the turn, and waits until the worker has closed the agent's stdin.
     pub(crate) fn finish(mut self, text: &str, stop_reason: &str) {
         self.say(text);

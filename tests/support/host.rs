@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
@@ -13,8 +13,9 @@ use super::{PATIENCE, eventually};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_termlink");
 
+#[derive(Clone)]
 pub(crate) struct Host {
-    _scratch: TempDir,
+    _scratch: Arc<TempDir>,
     root: PathBuf,
     /// The `termlink` that it has installed.
     pub(crate) binary: PathBuf,
@@ -30,7 +31,7 @@ impl Host {
         let root = scratch.path().canonicalize().unwrap();
         Self {
             root,
-            _scratch: scratch,
+            _scratch: Arc::new(scratch),
             binary: BINARY.into(),
             store: None,
             environment: Vec::new(),
@@ -184,7 +185,9 @@ impl Host {
 
     /// Every file in the home.
     pub(crate) fn files(&self) -> Vec<PathBuf> {
-        super::files_in(&self.home())
+        let mut files = super::files_in(&self.home());
+        files.retain(|path| path.is_file());
+        files
     }
 }
 

@@ -9,11 +9,13 @@ mod http;
 mod load;
 #[cfg(target_os = "linux")]
 pub(crate) mod network;
+mod page;
 mod postgres;
 mod proxy;
 mod reverse_proxy;
 pub(crate) mod socket;
 mod tmux;
+mod webhook;
 
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
@@ -26,11 +28,13 @@ pub(crate) use harness::Harness;
 pub(crate) use host::{Background, Host, Run, released_binary};
 pub(crate) use http::http;
 pub(crate) use load::Load;
+pub(crate) use page::Page;
 pub(crate) use postgres::Postgres;
 pub(crate) use proxy::Proxy;
 pub(crate) use reverse_proxy::{Front, ReverseProxy};
 use serde_json::Value;
 pub(crate) use tmux::Tmux;
+pub(crate) use webhook::Webhook;
 
 /// How long a test waits for an event before it fails. No test depends on being quick.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);

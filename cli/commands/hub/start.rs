@@ -248,7 +248,10 @@ pub(super) fn announce(cx: &Context<'_>, started: &Started) -> Result<()> {
         if let Some(http_url) = http_url {
             note(format_args!("Point the reverse proxy at {http_url}."));
         }
-        note("Next:\n  termlink register --name NAME    puts an agent online");
+        note(
+            "Next:\n  termlink setup claude            in a project, connects that harness; or codex, gemini, pi, opencode",
+        );
+        note("  termlink register --name NAME    puts any other agent online");
         note("  termlink hub invite              lets another host join");
     }
     Ok(())

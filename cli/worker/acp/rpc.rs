@@ -74,6 +74,6 @@ impl<'a> Rpc<'a> {
 }
 
 pub(super) const CLOSED: &str =
-    "it stopped before it had answered; does it speak the Agent Client Protocol?";
+    "it stopped before it had answered, and may not speak the Agent Client Protocol";
 /// A loaded session's images come back in one line each.
 const LINE_BYTES: usize = 32 << 20;

@@ -213,8 +213,10 @@ impl<'a> Session<'a> {
     /// The option to pick. With none, the request is answered as cancelled.
     async fn ask_person(&mut self, params: &Value) -> Option<Choice> {
         self.is_between_messages = true;
-        let options: Vec<Choice> =
-            serde_json::from_value(params["options"].clone()).unwrap_or_default();
+        let offered = params["options"].as_array().into_iter().flatten();
+        let options: Vec<Choice> = offered
+            .filter_map(|option| serde_json::from_value(option.clone()).ok())
+            .collect();
         let rejection = options
             .iter()
             .find(|it| it.kind == Choice::REJECT_ONCE)

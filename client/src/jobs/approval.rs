@@ -194,7 +194,7 @@ impl Approval {
                 "the request has no option {name:?} for that answer"
             ))
             .hint(format!(
-                "Nothing was answered. It offers: {}.",
+                "Nothing was answered. For `--option`, it offers: {}.",
                 ids.join(", ")
             )))
     }
@@ -239,7 +239,7 @@ fn decision_in(turns: &[Turn], request: &Request, approvers: &[PublicKey]) -> Op
     )
 }
 
-const NO_ANSWER: &str = "Denied, since no one answered in time.";
+const NO_ANSWER: &str = "Denied, since no answer reached the worker in time.";
 /// How long the hub gets to say whether an answer came just before the timeout.
 const LAST_LOOK: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_secs(1);

@@ -103,7 +103,7 @@ impl JobRecord {
                 "job {id} no longer waits for that request: it was answered, or its time ran out"
             ))
             .hint(format!(
-                "Nothing was approved. `termlink job get {id}` shows what happened."
+                "Your answer did not count. `termlink job get {id}` shows what happened."
             ))
     }
 

@@ -91,10 +91,16 @@ impl Report {
 
     /// Makes the report of a job that failed for `reason` before any agent reported on it.
     pub fn failure(summary: impl Into<String>, reason: impl Into<String>) -> Self {
+        let mut reason = reason.into();
+        // An error that ends in a question mark must not be read back as a question.
+        if asks(&reason) {
+            reason = format!("Error: \"{reason}\"");
+        }
+
         Self {
             status: Status::Blocked,
             summary: summary.into(),
-            blockers: vec![reason.into()],
+            blockers: vec![reason],
             details: String::new(),
         }
     }
