@@ -10,6 +10,8 @@ FROM ${RUNTIME_IMAGE}
 # A new volume takes its owner from the directory that it covers.
 RUN useradd --system --uid 10001 --user-group termlink \
  && install -d -o termlink -g termlink -m 700 /data /invite
+# For a database, a webhook or a proxy that has a public certificate.
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /src/target/release/termlink /usr/local/bin/termlink
 USER termlink
 ENV TERMLINK_HOME=/data

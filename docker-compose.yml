@@ -3,13 +3,16 @@
 # docker compose --profile demo up       also two agents that join and talk
 # docker compose --profile cluster up -d hub1 hub2     two hubs on PostgreSQL; set POSTGRES_PASSWORD
 
+# One service builds each image, since builds that share a tag can race.
+x-build: &build
+  context: .
+  args:
+    BUILD_IMAGE: ${BUILD_IMAGE:-rust:1.95-bookworm}
+    RUNTIME_IMAGE: ${RUNTIME_IMAGE:-debian:bookworm-slim}
+
 x-termlink: &termlink
   image: ${TERMLINK_IMAGE:-termlink}
-  build:
-    context: .
-    args:
-      BUILD_IMAGE: ${BUILD_IMAGE:-rust:1.95-bookworm}
-      RUNTIME_IMAGE: ${RUNTIME_IMAGE:-debian:bookworm-slim}
+  pull_policy: never
   init: true
 
 x-demo-agent: &demo-agent
@@ -21,11 +24,9 @@ x-demo-agent: &demo-agent
 
 x-cluster-hub: &cluster-hub
   <<: *termlink
+  image: ${TERMLINK_IMAGE:-termlink-cluster}
   profiles: [cluster]
   restart: unless-stopped
-  depends_on:
-    postgres:
-      condition: service_healthy
 
 x-cluster-store: &cluster-store
   # The database has no published port, so its traffic stays on this machine.
@@ -35,6 +36,7 @@ x-cluster-store: &cluster-store
 services:
   hub:
     <<: *termlink
+    build: *build
     restart: unless-stopped
     environment:
       # What invites carry. Put the name by which other machines reach this one first.
@@ -90,8 +92,10 @@ services:
     environment:
       POSTGRES_USER: termlink
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-}
+      # The image's own path changed with PostgreSQL 18. This one suits every version.
+      PGDATA: /data
     volumes:
-      - postgres:/var/lib/postgresql/data
+      - postgres:/data
     healthcheck:
       test: [CMD, pg_isready, --host=127.0.0.1, --username=termlink]
       interval: 2s
@@ -99,6 +103,10 @@ services:
 
   hub1:
     <<: *cluster-hub
+    build: *build
+    depends_on:
+      postgres:
+        condition: service_healthy
     environment:
       <<: *cluster-store
       TERMLINK_ADVERTISE: ${TERMLINK_ADVERTISE_1:-localhost:9101}
@@ -109,6 +117,9 @@ services:
 
   hub2:
     <<: *cluster-hub
+    depends_on:
+      hub1:
+        condition: service_started
     environment:
       <<: *cluster-store
       TERMLINK_ADVERTISE: ${TERMLINK_ADVERTISE_2:-localhost:9102}

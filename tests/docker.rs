@@ -93,6 +93,8 @@ fn containers_talk_through_a_cut_and_a_restart() {
         "nothing is baked in"
     );
 
+    docker("run --rm termlink-test test -s /etc/ssl/certs/ca-certificates.crt").ok();
+
     project.compose("up --detach").ok();
     let [hub, desk, laptop] = ["hub", "desk", "laptop"].map(|service| project.container(service));
     let health = docker(&format!(
