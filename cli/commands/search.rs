@@ -24,7 +24,7 @@ pub(crate) struct Args {
     #[arg(long)]
     topic: Option<Topic>,
     /// The most messages on a page
-    #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u64).range(1..=256))]
+    #[arg(long, short = 'n', value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u64).range(1..=256))]
     limit: u64,
     /// The next page: only messages older than this one
     #[arg(long, value_name = "ID")]

@@ -19,7 +19,7 @@ use super::tokens::{Token, Tokens, unauthorized};
 pub(crate) struct Limits {
     /// How many requests one token may make in a second
     #[arg(long, value_name = "N", default_value = "100")]
-    rate: NonZeroU32,
+    max_rate: NonZeroU32,
     /// How many streams and other requests one token may have open
     #[arg(long, value_name = "N", default_value = "32")]
     max_streams: NonZeroU32,
@@ -60,7 +60,7 @@ impl Accounts {
             // The request may have come with a ticket, which has less of the token's scope.
             token: Tokens::of(&self.hub).whole(token)?,
             limits: self.limits,
-            rate: RateLimiter::direct(Quota::per_second(self.limits.rate)),
+            rate: RateLimiter::direct(Quota::per_second(self.limits.max_rate)),
             places: Arc::new(Semaphore::new(self.limits.max_streams.get() as usize)),
             connection: OnceCell::new(),
         });
@@ -113,7 +113,10 @@ impl Account {
     /// Counts a request, and returns its place among those that are open.
     pub(super) fn admit(&self) -> Result<OwnedSemaphorePermit, Failure> {
         if self.rate.check().is_err() {
-            let message = format!("a token may make {} requests a second", self.limits.rate);
+            let message = format!(
+                "a token may make {} requests a second",
+                self.limits.max_rate
+            );
             let error = Code::OverLimit.error(message);
             return Err(Failure::too_many(
                 error.hint("Nothing was done. Try again in a second."),

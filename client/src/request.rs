@@ -8,6 +8,7 @@ use termlink_protocol::{Code, Error, Message, Record, Result};
 use tokio::time::{Instant, timeout_at};
 
 use crate::Client;
+use crate::home::outbox::is_rate_limit;
 use crate::transport::knows;
 use crate::transport::queue::Answer;
 use crate::transport::restore::AsOf;
@@ -252,12 +253,21 @@ impl Answer {
 /// That first sending may still be on its way, or on a disk that the hub cannot use just now. So a
 /// refusal whose cause can come and go does not prove that nothing was stored.
 pub(crate) fn refusal_after_resend(refusal: Error) -> Error {
-    match refusal.code {
-        Code::Io | Code::PeerOffline | Code::UnknownTopic | Code::Forbidden => {
-            outcome_unknown(&refusal)
-        }
-        _ => refusal,
+    let comes_and_goes = is_rate_limit(&refusal)
+        || matches!(
+            refusal.code,
+            Code::Io
+                | Code::PeerOffline
+                | Code::UnknownTopic
+                | Code::Forbidden
+                | Code::HubUnreachable
+                | Code::NetworkDenied
+                | Code::WrongHub
+        );
+    if comes_and_goes {
+        return outcome_unknown(&refusal);
     }
+    refusal
 }
 
 fn hub_too_old(feature: &str) -> Error {
@@ -268,4 +278,22 @@ fn outcome_unknown(cause: &Error) -> Error {
     Code::OutcomeUnknown.error(format!(
         "the request was sent, and may or may not be stored: {cause}"
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn after_a_resend_only_a_lasting_refusal_means_that_nothing_was_stored() {
+        let too_fast = Code::OverLimit
+            .error("too fast")
+            .hint("Raise `--max-rate`.");
+        for passing in [too_fast, Code::HubUnreachable.error("no hub")] {
+            assert_eq!(refusal_after_resend(passing).code, Code::OutcomeUnknown);
+        }
+
+        let too_large = Code::OverLimit.error("too large");
+        assert_eq!(refusal_after_resend(too_large).code, Code::OverLimit);
+    }
 }

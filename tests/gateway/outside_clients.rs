@@ -53,7 +53,7 @@ fn the_examples_post_and_fail_when_the_post_does() {
 #[ignore = "needs schemathesis"]
 fn responses_fit_the_openapi_description_whatever_is_sent() {
     let team = Team::new();
-    let gateway = Gateway::start(&team.desk, "--rate 100000");
+    let gateway = Gateway::start(&team.desk, "--max-rate 100000");
     let bot = gateway.bearer(&team.desk, "bot --can post,read,contact,jobs");
     let _coder = team.desk.register("coder");
     let job = text(&bot.ok("POST /v1/jobs?target=coder", "work")["job"]["id"]);

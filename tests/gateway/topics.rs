@@ -151,7 +151,7 @@ fn a_reader_is_told_of_what_has_expired_and_never_sees_what_was_redacted() {
 
 #[test]
 fn a_tokens_streams_and_rate_are_limited_and_other_tokens_are_served() {
-    let (team, gateway, ci) = scene("--max-streams 2 --rate 5");
+    let (team, gateway, ci) = scene("--max-streams 2 --max-rate 5");
     let other = gateway.bearer(&team.desk, "other --can read");
 
     let streams = [ci.events(BUILDS, None), ci.events(BUILDS, None)];

@@ -27,7 +27,7 @@ pub(crate) struct Args {
     #[arg(long, short, conflicts_with_all = ["wait", "limit"])]
     follow: bool,
     /// The most messages to print; 0 is no limit [default: 100, or as many as fit in 24 KB]
-    #[arg(long, value_name = "N")]
+    #[arg(long, short = 'n', value_name = "N")]
     limit: Option<u64>,
     /// Include the mail that was read
     #[arg(long)]

@@ -33,7 +33,7 @@ pub(crate) struct Args {
     #[arg(long, group = "start", conflicts_with = "thread")]
     resume: bool,
     /// Stop after so many messages; 0 is no limit [default: 100, or all with --tail or --follow]
-    #[arg(long, value_name = "N")]
+    #[arg(long, short = 'n', value_name = "N")]
     limit: Option<u64>,
     /// Only this thread's messages
     #[arg(long, value_name = "TASK")]

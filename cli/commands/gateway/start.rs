@@ -17,7 +17,7 @@ use crate::ui::output::note;
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// Where to listen; port 0 picks a free one
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9180", value_parser = listen::address)]
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:9180", value_parser = listen::address)]
     listen: Endpoint,
     /// A reverse proxy in front ends TLS, so serve plain HTTP at any address and for any host name
     #[arg(long)]

@@ -107,7 +107,7 @@ impl Args {
             detach::leave_terminal();
         } else if self.detach {
             let started = detach::again(std::process::id(), &log_file(&cx.home))?;
-            return announce(cx, &started);
+            return announce_with_next_steps(cx, &started);
         }
 
         let database = self.database()?;
@@ -135,7 +135,7 @@ impl Args {
         };
         files::write_json(&Running::path(&cx.home), &running)?;
         // The hub serves even if nobody reads its output.
-        let _ = announce(
+        let _ = announce_with_next_steps(
             cx,
             &Started {
                 url,
@@ -244,18 +244,27 @@ pub(super) fn announce(cx: &Context<'_>, started: &Started) -> Result<()> {
         format!("hub {fingerprint} is serving at {url} (pid {pid})")
     })?;
 
-    if !cx.out.json {
-        if let Some(http_url) = http_url {
-            note(format_args!("Point the reverse proxy at {http_url}."));
-        }
-        note(
-            "Next:\n  termlink setup claude            in a project, connects that harness; or codex, gemini, pi, opencode",
-        );
-        note("  termlink register --name NAME    puts any other agent online");
-        note("  termlink hub invite              lets another host join");
+    if let Some(http_url) = http_url
+        && !cx.out.json
+    {
+        note(format_args!("Point the reverse proxy at {http_url}."));
     }
     Ok(())
 }
+
+fn announce_with_next_steps(cx: &Context<'_>, started: &Started) -> Result<()> {
+    announce(cx, started)?;
+    if !cx.out.json {
+        note(NEXT_STEPS);
+    }
+    Ok(())
+}
+
+const NEXT_STEPS: &str = "\
+Next:
+  termlink setup HARNESS           in a project, connects claude, codex, gemini, pi or opencode
+  termlink register --name NAME    puts any other agent online
+  termlink hub invite              lets another host join";
 
 /// The addresses that other hosts can try. For a wildcard, they are those of the machine's interfaces.
 fn reachable_at(address: SocketAddr) -> Vec<Endpoint> {

@@ -13,16 +13,20 @@ pub(crate) struct Args {
     /// All that have yet to end, and only those
     #[arg(long)]
     active: bool,
-    /// The most to list [default: 256, or all with --active]
-    #[arg(long, value_name = "N")]
+    /// The most to list; 0 is no limit [default: 256, or all with --active]
+    #[arg(long, short = 'n', value_name = "N")]
     limit: Option<usize>,
 }
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.connect().await?;
-        let default_limit = if self.active { usize::MAX } else { LATEST_JOBS };
-        let limit = self.limit.unwrap_or(default_limit);
+        let limit = match self.limit {
+            Some(0) => usize::MAX,
+            Some(limit) => limit,
+            None if self.active => usize::MAX,
+            None => LATEST_JOBS,
+        };
 
         // One more than the limit shows whether the list goes on.
         let mut jobs = client

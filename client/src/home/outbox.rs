@@ -262,7 +262,7 @@ pub(crate) fn is_too_large(error: &Error) -> bool {
 }
 
 /// All limits share one code. Every version of the hub names the limit's flag in its hint.
-fn is_rate_limit(error: &Error) -> bool {
+pub(crate) fn is_rate_limit(error: &Error) -> bool {
     error.code == Code::OverLimit && error.hint.contains("--max-rate")
 }
 
