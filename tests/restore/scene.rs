@@ -89,6 +89,7 @@ impl Scene {
 }
 
 const COPY_TABLES: &str = "
+    DROP TABLE IF EXISTS saved_values, saved_records;
     CREATE TABLE saved_values AS TABLE termlink_values;
     CREATE TABLE saved_records AS TABLE termlink_records";
 
