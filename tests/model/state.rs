@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use termlink_client::job::approval::ApprovalId;
 use termlink_client::job::{self, JobId};
 use termlink_client::{ClaimPath, MessageId, Topic};
 
@@ -71,6 +72,10 @@ impl State {
             messages: Vec::new(),
         };
         self.topics.entry(name.clone()).or_insert(topic);
+    }
+
+    pub(super) fn add_member(&mut self, name: &Topic, member: Actor) {
+        self.topics.get_mut(name).unwrap().members.insert(member);
     }
 
     pub(super) fn delete(&mut self, name: &Topic, by: Actor) {
@@ -167,7 +172,7 @@ pub(super) struct Stored {
     pub(super) id: MessageId,
     pub(super) topic: Topic,
     pub(super) author: Actor,
-    /// `None` for the record of a redaction, and for a copy of a message to a group.
+    /// `None` for the record of a redaction, an approver's answer, and a group message's copy.
     pub(super) marker: Option<Marker>,
     /// Its recipient, until that has read it.
     pub(super) unread_by: Option<Actor>,
@@ -180,6 +185,8 @@ pub(super) struct JobState {
     pub(super) requester: Actor,
     pub(super) target: Actor,
     pub(super) state: job::State,
+    /// Its latest request for approval, which is open while the job requires input.
+    pub(super) last_request: Option<ApprovalId>,
 }
 
 /// A text that is in one message and nowhere else.

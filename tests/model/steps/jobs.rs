@@ -34,6 +34,7 @@ impl Trial {
             requester,
             target,
             state: State::Submitted,
+            last_request: None,
         };
         self.state.create(&id.topic(), &[requester, target], true);
         self.state.jobs.push(job);

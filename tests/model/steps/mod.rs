@@ -1,5 +1,6 @@
 //! The steps. Each acts on the system, checks the outcome against the model, and updates it.
 
+mod approvals;
 mod fleet;
 mod hub;
 mod jobs;
@@ -12,6 +13,7 @@ use rand::Rng;
 use rand::rngs::StdRng;
 use termlink_client::{Code, Result};
 
+use self::approvals::SeenRequest;
 use self::mail::{Question, Sending};
 use super::Trial;
 use super::state::State;
@@ -36,6 +38,8 @@ pub(super) enum Step {
     StartJob,
     AdvanceJob,
     DeleteJob,
+    AskApproval,
+    AnswerApproval,
     Broadcast,
     SetOwner,
     ClearOwner,
@@ -52,7 +56,7 @@ impl Step {
     pub(super) fn random_mix(random: &mut StdRng) -> Vec<Self> {
         use Step::*;
 
-        let features: [&[Self]; 14] = [
+        let features: [&[Self]; 15] = [
             &[Reply, Reply, ReadMail],
             &[Attach, ReadMail],
             &[Queue, QueueReply, QueueReply, Flush],
@@ -61,6 +65,14 @@ impl Step {
             &[Post, Repeat, Repeat, DeleteTopic],
             &[Redact, Redact],
             &[StartJob, AdvanceJob, AdvanceJob, AdvanceJob, DeleteJob],
+            &[
+                StartJob,
+                AdvanceJob,
+                AskApproval,
+                AskApproval,
+                AnswerApproval,
+                AnswerApproval,
+            ],
             &[Broadcast, ReadMail],
             &[SetOwner, SetOwner, SetOwner, ClearOwner],
             &[TakeClaim, TakeClaim, ReleaseClaim],
@@ -93,6 +105,7 @@ pub(super) struct Notebook {
     acknowledged: Vec<Sending>,
     queued: Vec<Sending>,
     questions: Vec<Question>,
+    requests: Vec<SeenRequest>,
     backup: Option<State>,
 }
 
@@ -135,6 +148,8 @@ impl Trial {
             Step::StartJob => self.start_job().await,
             Step::AdvanceJob => self.advance_job().await,
             Step::DeleteJob => self.delete_job().await,
+            Step::AskApproval => self.ask_approval().await,
+            Step::AnswerApproval => self.answer_approval().await,
             Step::Broadcast => self.broadcast().await,
             Step::SetOwner => self.set_owner().await,
             Step::ClearOwner => self.clear_owner().await,

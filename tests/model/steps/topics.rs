@@ -130,6 +130,11 @@ impl Trial {
         self.note(format!("  {marker} by {actor:?}"));
 
         let client = self.system.client(actor);
+        // After a restore, an id may be acted on only once it has been read again.
+        if self.state.may_read(actor, &stored.topic) {
+            client.message(stored.id).await.unwrap();
+        }
+
         let outcome = client.redact(stored.topic.clone(), stored.id.offset).await;
         let may_redact = actor == stored.author || actor == Actor::ADMIN;
         let verdict = Verdict::accepted_if(may_redact && self.state.is_active(actor));
