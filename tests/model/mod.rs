@@ -140,7 +140,7 @@ fn number_in(variable: &str) -> Option<u64> {
     Some(std::env::var(variable).ok()?.parse().unwrap())
 }
 
-const QUICK_SEEDS: u64 = 16;
+const QUICK_SEEDS: u64 = 32;
 const STEPS: usize = 40;
 /// More than there are cores, since a seed often waits for a reconnection or the rate limit.
 const SEEDS_AT_ONCE: usize = 16;
