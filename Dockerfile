@@ -4,7 +4,8 @@ ARG RUNTIME_IMAGE=debian:bookworm-slim
 FROM ${BUILD_IMAGE} AS build
 WORKDIR /src
 COPY . .
-RUN cargo build --release --locked --bin termlink
+ARG BUILD_PROFILE=release
+RUN cargo install --locked --path . --profile "$BUILD_PROFILE" --root /out
 
 FROM ${RUNTIME_IMAGE}
 # A new volume takes its owner from the directory that it covers.
@@ -12,7 +13,7 @@ RUN useradd --system --uid 10001 --user-group termlink \
  && install -d -o termlink -g termlink -m 700 /data /invite
 # For a database, a webhook or a proxy that has a public certificate.
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
-COPY --from=build /src/target/release/termlink /usr/local/bin/termlink
+COPY --from=build /out/bin/termlink /usr/local/bin/termlink
 USER termlink
 ENV TERMLINK_HOME=/data
 VOLUME /data

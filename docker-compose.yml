@@ -8,6 +8,7 @@ x-build: &build
   context: .
   args:
     BUILD_IMAGE: ${BUILD_IMAGE:-rust:1.95-bookworm}
+    BUILD_PROFILE: ${BUILD_PROFILE:-release}
     RUNTIME_IMAGE: ${RUNTIME_IMAGE:-debian:bookworm-slim}
 
 x-termlink: &termlink
