@@ -31,6 +31,8 @@ pub(super) async fn serve(
     connection: &Connection,
     member: &Principal,
 ) -> Result<Infallible, Ended> {
+    // A queue makes room for 32 entries at once. The entries are boxed, so that an idle connection
+    // stays small.
     let (begun_sender, begun) = mpsc::channel(QUEUED_REQUESTS);
     let (reply_sender, replies) = mpsc::unbounded_channel();
 
@@ -56,7 +58,7 @@ pub(super) fn op_name(frame: &Frame) -> Option<String> {
 
 /// What the reading loop passes on.
 enum Begun<'a> {
-    Request(OpenRequest<'a>),
+    Request(Box<OpenRequest<'a>>),
     Cancel { id: u64 },
 }
 
@@ -112,13 +114,13 @@ async fn begin(member: &Principal, frame: Frame, mut room: Reservation) -> Resul
     let work = dispatch::begin(member, id, op, room.follow(attached))
         .instrument(span.clone())
         .await;
-    Ok(Begun::Request(OpenRequest {
+    Ok(Begun::Request(Box::new(OpenRequest {
         id,
         span,
         work,
         work_bytes,
         room,
-    }))
+    })))
 }
 
 /// Refuses a request that does not parse. If it lacks even an id, this ends the connection.
@@ -129,13 +131,13 @@ fn refuse_unreadable<'a>(frame: &Frame, error: Error, room: Reservation) -> Resu
     }
 
     let (OnlyId { id }, _) = frame.open()?;
-    Ok(Begun::Request(OpenRequest {
+    Ok(Begun::Request(Box::new(OpenRequest {
         id,
         span: tracing::debug_span!("request", id),
         work: async { Err(error) }.boxed(),
         work_bytes: None,
         room,
-    }))
+    })))
 }
 
 /// Drives the open requests. This goes on while a reply waits for the client, so that no work
@@ -143,7 +145,7 @@ fn refuse_unreadable<'a>(frame: &Frame, error: Error, room: Reservation) -> Resu
 async fn drive_requests(
     member: &Principal,
     mut begun: mpsc::Receiver<Begun<'_>>,
-    replies: &mpsc::UnboundedSender<Answer>,
+    replies: &mpsc::UnboundedSender<Box<Answer>>,
 ) -> Result<Infallible, Ended> {
     let mut open = FuturesUnordered::new();
     let mut abort_handles = HashMap::<u64, AbortHandle>::new();
@@ -172,11 +174,13 @@ async fn drive_requests(
                         open.push(work.map(move |outcome| (id, outcome)));
                         continue;
                     };
-                    refuse_excess(request, error)
+                    refuse_excess(*request, error)
                 }
             },
         };
-        replies.send(answer).map_err(|_| Ended::ClientGone)?;
+        replies
+            .send(Box::new(answer))
+            .map_err(|_| Ended::ClientGone)?;
     }
 }
 
@@ -184,7 +188,7 @@ async fn drive_requests(
 ///
 /// It fails only if the store is unreachable, which ends the connection. The client then sends all
 /// that is unanswered again, in order, to whichever hub it reaches.
-async fn answer(member: &Principal, mut request: OpenRequest<'_>) -> Result<Answer> {
+async fn answer(member: &Principal, mut request: Box<OpenRequest<'_>>) -> Result<Answer> {
     let span = request.span.clone();
     let outcome = run(member, &mut request).instrument(span).await;
 
@@ -249,7 +253,7 @@ fn refuse_excess(request: OpenRequest<'_>, mut error: Error) -> Answer {
 
 async fn write_replies(
     writer: &mut Writer,
-    mut replies: mpsc::UnboundedReceiver<Answer>,
+    mut replies: mpsc::UnboundedReceiver<Box<Answer>>,
 ) -> Result<Infallible, Ended> {
     loop {
         // Replies that are ready together, as those of one disk sync are, share a write.
