@@ -191,7 +191,9 @@ pub(crate) fn time(command: &mut Command, runs: usize) -> Result<f64> {
 
 /// The stdout of a command that must succeed.
 pub(crate) fn output(command: &mut Command) -> Result<String> {
-    let ended = command.output()?;
+    let ended = command
+        .output()
+        .map_err(|error| format!("cannot run {}: {error}", command.get_program().display()))?;
     if !ended.status.success() {
         return Err(String::from_utf8_lossy(&ended.stderr).into());
     }
