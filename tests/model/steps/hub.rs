@@ -53,6 +53,9 @@ impl Trial {
             self.system.connect(agent).await;
         }
 
+        let restored_jobs = self.state.jobs.iter().map(|job| job.id);
+        self.notebook.set_back.extend(restored_jobs);
+
         // The checks read each id anew, so only a reply that is already queued can be stale.
         let stored = &self.state.stored;
         let questions = &mut self.notebook.questions;

@@ -1,8 +1,9 @@
 //! Starting, advancing and deleting jobs.
 
+use futures_util::TryStreamExt;
 use rand::Rng;
 use termlink_client::job::{Report, State, Status};
-use termlink_client::{JobStep, JobTarget, NewJob};
+use termlink_client::{Code, JobStep, JobTarget, NewJob, Subscribe};
 
 use super::Verdict;
 use crate::model::Trial;
@@ -70,11 +71,18 @@ impl Trial {
         };
         self.note(format!("  {marker} makes {job:?} {next}"));
 
-        let outcome = self
-            .system
-            .client(author)
-            .take_step(job.id, step, &())
-            .await;
+        let client = self.system.client(author);
+        let mut outcome = client.take_step(job.id, step.clone(), &()).await;
+
+        // A report is refused if a restore has lost what its author last read in the job.
+        // Reading the job again must cure that.
+        let may_be_stale = next == State::Completed && self.notebook.set_back.contains(&job.id);
+        if may_be_stale && matches!(&outcome, Err(error) if error.code == Code::Conflict) {
+            let messages = client.subscribe(Subscribe::to(job.id.topic())).await;
+            let _: Vec<_> = messages.unwrap().try_collect().await.unwrap();
+            outcome = client.take_step(job.id, step, &()).await;
+        }
+
         let is_open = job.state != State::Completed;
         let verdict = Verdict::accepted_if(is_open && self.state.is_active(author));
         let Some(state) = self.judge(verdict, outcome.map(|job| job.state)) else {

@@ -11,6 +11,7 @@ use std::fmt::Debug;
 
 use rand::Rng;
 use rand::rngs::StdRng;
+use termlink_client::job::JobId;
 use termlink_client::{Code, Result};
 
 use self::approvals::SeenRequest;
@@ -107,6 +108,8 @@ pub(super) struct Notebook {
     questions: Vec<Question>,
     requests: Vec<SeenRequest>,
     backup: Option<State>,
+    /// The jobs that a restore has set back to the backup.
+    set_back: Vec<JobId>,
 }
 
 /// What the model says of a request.
