@@ -47,8 +47,8 @@ impl Principal {
             from = serial + 1;
 
             let readable = hub.keep_readable(&self.identity, vec![message]).await?;
-            if !readable.is_empty() {
-                let loaded = self.load_messages(&readable, None).await?;
+            let loaded = self.load_messages(&readable, None).await?;
+            if !loaded.records.is_empty() {
                 return Ok(WithRecords::new(from, loaded.records));
             }
         }
@@ -69,8 +69,10 @@ impl Principal {
 
         loop {
             let found = self.collect_mail(request.all, from, since, wanted).await?;
-            if !found.is_empty() || !request.wait {
-                return self.load_messages(&found, request.limit).await;
+            // The page can be empty although mail was found, if that has just expired.
+            let page = self.load_messages(&found, request.limit).await?;
+            if !page.records.is_empty() || page.response.more || !request.wait {
+                return Ok(page);
             }
             watch.changed().await;
         }

@@ -23,7 +23,9 @@ use crate::util::now;
 impl Principal {
     pub(crate) async fn fetch(&self, id: MessageId) -> Result<WithRecords<Listed>> {
         let message = self.message_ref(id).await?;
-        self.load_messages(&[message], None).await
+        let record = self.hub.record(&message.topic, id.offset).await?;
+        let shown = LoadedRecord::new(record).only(id.offset);
+        Ok(WithRecords::new(Listed { more: false }, vec![shown]))
     }
 
     /// The messages that match, newest first. There is no index of words, so it scans the log.
@@ -62,7 +64,8 @@ impl Principal {
         Ok(MessageRef::of(&record, id.offset))
     }
 
-    /// Loads a record for each of the first messages, as many as fit a page.
+    /// Loads a record for each of the first messages, as many as fit a page. It leaves out those
+    /// that have expired since they were listed.
     pub(super) async fn load_messages(
         &self,
         messages: &[MessageRef],
@@ -71,10 +74,15 @@ impl Principal {
         let mut records = Vec::new();
         let mut bytes = 0;
         let mut loaded: Option<LoadedRecord> = None;
+        let mut passed = 0;
         for message in messages.iter().take(page_length(limit)) {
+            passed += 1;
             let source = match loaded.take() {
                 Some(source) if source.holds(message) => source,
-                _ => LoadedRecord::new(self.hub.record(&message.topic, message.offset).await?),
+                _ => match self.hub.record_unless_expired(message).await? {
+                    Some(record) => LoadedRecord::new(record),
+                    None => continue,
+                },
             };
             let record = source.only(message.offset);
             loaded = Some(source);
@@ -86,7 +94,7 @@ impl Principal {
             }
         }
 
-        let more = records.len() < messages.len();
+        let more = passed < messages.len();
         Ok(WithRecords::new(Listed { more }, records))
     }
 
@@ -145,6 +153,15 @@ impl Principal {
 }
 
 impl Hub {
+    /// The record that holds a listed message. One that is missing but has not expired is an error.
+    async fn record_unless_expired(&self, message: &MessageRef) -> Result<Option<Record>> {
+        match self.record(&message.topic, message.offset).await {
+            Ok(record) => Ok(Some(record)),
+            Err(_) if message.offset < self.floor(&message.topic).await?.offset => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
     /// Scans a topic backwards, a stride at a time, until older messages can no longer count.
     async fn search_topic(&self, topic: &Topic, matches: &mut Matches) -> Result<()> {
         let too_new = matches

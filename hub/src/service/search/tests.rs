@@ -82,6 +82,24 @@ async fn a_search_covers_more_topics_than_it_lists_at_once() {
     assert_eq!(found.records.len(), TOPICS_AT_ONCE + 10);
 }
 
+#[tokio::test]
+async fn a_message_that_expires_after_it_was_listed_is_left_out_of_the_page() {
+    let lab = Lab::new().await;
+    let topic = lab.topic("a").await;
+    let mut ids = Vec::new();
+    for _ in 0..3 {
+        ids.extend(lab.post(&topic, drafts(1)).await);
+    }
+    let listed = lab.hub.list(schema::thread(&thread())).await.unwrap();
+
+    lab.keep_newest(&topic, 1).await;
+    lab.sweep().await;
+
+    let page = lab.bob.load_messages(&listed, None).await.unwrap();
+    assert_eq!(shown(&page.records), ids[2..]);
+    assert!(!page.response.more);
+}
+
 fn drafts(count: usize) -> Vec<Draft> {
     vec![Draft::note("text").thread(&thread()); count]
 }
