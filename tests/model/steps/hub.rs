@@ -55,11 +55,7 @@ impl Trial {
 
         let restored_jobs = self.state.jobs.iter().map(|job| job.id);
         self.notebook.set_back.extend(restored_jobs);
-
-        // The checks read each id anew, so only a reply that is already queued can be stale.
-        let stored = &self.state.stored;
-        let questions = &mut self.notebook.questions;
-        questions.retain(|question| stored.contains(&question.marker));
+        self.note_lost_questions();
     }
 }
 

@@ -28,9 +28,11 @@ pub(super) struct Sending {
 pub(super) struct Question {
     id: MessageId,
     topic: Topic,
-    pub(super) marker: Marker,
+    marker: Marker,
     asker: Actor,
     reader: Actor,
+    /// Whether a restore has lost it since it was seen. It may have been sent again since then.
+    was_lost: bool,
 }
 
 impl Trial {
@@ -169,6 +171,20 @@ impl Trial {
         }
     }
 
+    /// Notes which questions a restore has lost.
+    pub(super) fn note_lost_questions(&mut self) {
+        let is_lost = |question: &Question| !self.state.stored.contains(&question.marker);
+
+        // The checks read each id anew, so only a reply that is already queued can be stale.
+        self.notebook
+            .questions
+            .retain(|question| !is_lost(question));
+        let queued = self.notebook.queued.iter_mut();
+        for question in queued.filter_map(|sending| sending.answers.as_mut()) {
+            question.was_lost |= is_lost(question);
+        }
+    }
+
     async fn send(&mut self, sending: Sending) {
         let client = self.system.client(sending.author);
         let outcome = client.send(&sending.outgoing).await;
@@ -260,7 +276,7 @@ impl Trial {
         };
         match state.find(question.marker) {
             Some(stored) if stored.id != question.id => Verdict::Refused,
-            Some(stored) if state.is_kept(stored) => Verdict::Accepted,
+            Some(stored) if state.is_kept(stored) && !question.was_lost => Verdict::Accepted,
             Some(_) => Verdict::Either,
             None => Verdict::Refused,
         }
@@ -309,6 +325,7 @@ impl Trial {
             marker: newest.marker?,
             asker: newest.author,
             reader: newest.unread_by?,
+            was_lost: false,
         };
 
         if self.state.may_read(question.reader, &question.topic) {
