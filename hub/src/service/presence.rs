@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use termlink_protocol::api::{Activity, Anchor, Register};
 use termlink_protocol::limits::RETURN_GRACE;
-use termlink_protocol::{Fingerprint, Millis, Name, Result};
+use termlink_protocol::{Code, Fingerprint, Millis, Name, Result};
 use tokio::time::{Instant, timeout_at};
 
 use crate::Hub;
@@ -161,19 +161,26 @@ impl Registration {
         request: &Register,
         reach: &[Name],
     ) -> Result<Attempt> {
-        // The guard is made first, so that it clears up even if this future is dropped in mid-commit.
-        let mut registration = Self {
+        let registration = Self {
             hub: hub.clone(),
             agent,
             id: (hub.node.term_id(), rand::random()),
             was_online: false,
         };
 
+        // A queued commit is stored even if the connection ends meanwhile. A task of its own keeps
+        // the registration until then, so that dropping it finds what it has to clear up.
+        tokio::spawn(registration.store(request.clone(), reach.to_vec()))
+            .await
+            .map_err(|error| Code::Other.error(error.to_string()))?
+    }
+
+    async fn store(mut self, request: Register, reach: Vec<Name>) -> Result<Attempt> {
         loop {
-            let key = schema::sessions().at(agent);
-            let mut tx = hub.transaction();
+            let key = schema::sessions().at(self.agent);
+            let mut tx = self.hub.transaction();
             let current = tx.get(&key).await?.filter(Session::is_online);
-            registration.was_online = current.is_some();
+            self.was_online = current.is_some();
 
             let mut session = match current {
                 Some(current) if current.anchor == request.anchor => current,
@@ -183,11 +190,11 @@ impl Registration {
                 Some(current) => return Ok(Attempt::HeldBy(current.anchor)),
                 None => Session::new(request.anchor.clone(), Activity::default()),
             };
-            session.register(registration.id, reach);
+            session.register(self.id, &reach);
 
             tx.put(key, &session);
             if tx.commit().await? {
-                return Ok(Attempt::Registered(registration));
+                return Ok(Attempt::Registered(self));
             }
         }
     }
@@ -214,5 +221,42 @@ impl Drop for Registration {
             }
         };
         self.hub.node.unregistering.spawn_on(unregister, &runtime);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::service::inbox::tests::lab::Lab;
+
+    #[tokio::test]
+    async fn an_agent_that_is_cut_off_while_it_registers_does_not_stay_online() {
+        let lab = Lab::new().await;
+        let agent = lab.bob.identity.fingerprint();
+        let anchor = Anchor {
+            pid: 1,
+            started: "now".to_owned(),
+        };
+        let request = Register::new(anchor, "/");
+
+        let delayed = lab.delay_next_commit();
+        let commit = tokio::select! {
+            _ = Registration::attempt(&lab.hub, agent, &request, &[]) => panic!("it did not wait"),
+            commit = delayed => commit.unwrap(),
+        };
+
+        // Any clearing up that has begun is over before the commit is stored.
+        lab.hub.node.unregistering.close();
+        lab.hub.node.unregistering.wait().await;
+        commit.await;
+
+        let mut watch = lab.hub.watch_session(agent);
+        let offline = async {
+            while lab.hub.is_online(agent).await.unwrap() {
+                watch.changed().await;
+            }
+        };
+        let outcome = tokio::time::timeout(Duration::from_secs(30), offline).await;
+        assert!(outcome.is_ok(), "the agent stays online");
     }
 }

@@ -1,8 +1,8 @@
 //! A hub without a network, on a store that counts what is read from it and written to it.
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -13,12 +13,13 @@ use termlink_protocol::limits::BATCH_MESSAGES;
 use termlink_protocol::{
     Batch, BatchId, Code, Draft, MessageId, Millis, Part, Record, Result, SecretKey, Topic,
 };
+use tokio::sync::oneshot;
 
 use crate::model::scan::Scan;
 use crate::service::Principal;
 use crate::service::retention::Sweep;
 use crate::store::{Commit, Embedded, Outcome, Store, Watch};
-use crate::util::now;
+use crate::util::{lock, now};
 use crate::{DataDir, Hub, Options};
 
 pub(crate) struct Lab {
@@ -37,7 +38,7 @@ impl Lab {
         let credentials = data.credentials().unwrap();
         let meter = Arc::new(Meter::default());
         let store = MeteredStore {
-            inner: Embedded::open(data.path()).unwrap(),
+            inner: Arc::new(Embedded::open(data.path()).unwrap()),
             meter: meter.clone(),
         };
         let hub = Hub::new(&credentials, store, Options::new(Vec::new()));
@@ -128,6 +129,13 @@ impl Lab {
         }
     }
 
+    /// Keeps the next commit waiting, as a database's queue would. This gives a future that stores it.
+    pub(crate) fn delay_next_commit(&self) -> oneshot::Receiver<BoxFuture<'static, ()>> {
+        let (sender, receiver) = oneshot::channel();
+        *lock(&self.meter.delay) = Some(sender);
+        receiver
+    }
+
     pub(crate) fn fill_disk(&self) {
         self.meter.is_full.store(true, Ordering::Relaxed);
     }
@@ -164,10 +172,11 @@ struct Meter {
     reads: AtomicUsize,
     written_bytes: AtomicUsize,
     is_full: AtomicBool,
+    delay: Mutex<Option<oneshot::Sender<BoxFuture<'static, ()>>>>,
 }
 
 struct MeteredStore {
-    inner: Embedded,
+    inner: Arc<Embedded>,
     meter: Arc<Meter>,
 }
 
@@ -182,6 +191,15 @@ impl Store for MeteredStore {
     fn commit(&self, commit: Commit) -> BoxFuture<'static, Result<Outcome>> {
         if self.meter.is_full.load(Ordering::Relaxed) {
             return Box::pin(async { Err(Code::Io.error("the disk is full")) });
+        }
+
+        if let Some(delay) = lock(&self.meter.delay).take() {
+            let inner = self.inner.clone();
+            let (reply, outcome) = oneshot::channel();
+            let _ = delay.send(Box::pin(async move {
+                let _ = reply.send(inner.commit(commit).await);
+            }));
+            return Box::pin(async { outcome.await.unwrap() });
         }
 
         for (key, value) in &commit.writes {
