@@ -14,6 +14,10 @@ fn a_planner_fans_out_to_three_worktrees_and_the_owner_reads_the_whole_story() {
     one.clone_project("work");
     two.clone_project("work");
 
+    // A claim ends with its job, so no job may end before all three have tried to claim.
+    let tried = team.desk.dir("tried");
+    let tried = tried.display();
+
     let mut workers = Vec::new();
     for (host, name, file) in [
         (&one, "a", "shared"),
@@ -25,7 +29,9 @@ fn a_planner_fans_out_to_three_worktrees_and_the_owner_reads_the_whole_story() {
                echo {name} > {file}; git add {file}; git commit -qm {name}; {DONE} wrote {file}
              else
                echo Status: blocked; echo Summary: gave way; echo Blockers: $refusal
-             fi"
+             fi
+             touch {tried}/{name}
+             until [ $(ls {tried} | wc -l) = 3 ]; do sleep 0.05; done"
         );
         script(host, &format!("bin/{name}"), &program);
         workers.push(worker(
