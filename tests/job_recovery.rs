@@ -61,6 +61,14 @@ fn a_paused_hub_fails_no_job() {
     });
     team.hub.signal(Signal::CONT);
 
+    // On PostgreSQL, a hub that was paused may first have to connect to its database again.
+    eventually("the hub takes posts", || {
+        team.desk
+            .run("channel post awake -m yes --ensure-topic")
+            .status
+            == 0
+    });
+
     // The hub has looked at its jobs since the pause once a later one has lapsed.
     let_a_job_lapse(&team.desk, "bob");
     assert_eq!(state(&team.desk, &offered), "submitted");
