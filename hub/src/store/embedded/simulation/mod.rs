@@ -3,16 +3,20 @@
 //!
 //! `SEEDS=100000` runs more seeds, and `SEEDS=17..18` runs just one.
 
+mod batches;
+mod check;
 mod disk;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Range, RangeInclusive};
-use std::sync::{Arc, LazyLock, mpsc};
+use std::sync::{Arc, mpsc};
 
 use rand::Rng;
-use termlink_protocol::{Code, Floor, Part, Result, Topic, Verified};
+use termlink_protocol::{Code, Floor, Result, Topic};
 use tokio::sync::oneshot;
 
+use self::batches::{BATCHES, companion_key, floor, read_all};
+use self::check::{Flip, Violation};
 use self::disk::{Fault, SimulatedDisk};
 use super::reserve::Reserve;
 use super::rewrite::{Removal, Rewrite};
@@ -21,18 +25,11 @@ use super::shared::Shared;
 use super::writer::{Command, Writer};
 use super::{recover, selection};
 use crate::model::schema;
-use crate::store::{Commit, Lookup, Outcome, suite};
+use crate::store::{Commit, Outcome, suite};
 
 const SEGMENT_BYTES: u32 = 1500;
-const TOPICS: [&str; 2] = ["a", "b"];
 /// How often the store is started and then crashes, for each seed.
 const CRASHES: usize = 8;
-
-/// The batches that a run may post. They are signed once for all seeds, and known by their position.
-static BATCHES: LazyLock<Vec<Verified>> = LazyLock::new(|| (0..48).map(sign_batch).collect());
-
-/// The description of a promise that the store has broken.
-type Violation = String;
 
 #[test]
 fn nothing_acknowledged_is_lost() {
@@ -88,13 +85,6 @@ fn seeds() -> Range<u64> {
     let asked = std::env::var("SEEDS").unwrap_or("400".to_owned());
     let (from, to) = asked.split_once("..").unwrap_or(("0", &asked));
     from.parse().unwrap()..to.parse().unwrap()
-}
-
-/// What came of the bit that is flipped at the end of a run.
-enum Flip {
-    NamedAsDamage,
-    /// The store opened, and lost at most a last group that it saved aside.
-    Survived,
 }
 
 /// One seed's disk, and what the store has promised on it.
@@ -322,115 +312,6 @@ impl Run {
         Ok(())
     }
 
-    /// Compares what the store holds with what it has promised.
-    fn check(&mut self, shared: &Shared) -> Result<(), Violation> {
-        let found = read_all(shared).map_err(|error| format!("it cannot be read: {error}"))?;
-
-        self.check_nothing_is_lost(shared, &found)?;
-        for batch in 0..BATCHES.len() {
-            let is_stored = found.contains_key(&batch) || self.promised.contains_key(&batch);
-            let has_companion = shared.index.get(&companion_key(batch)).unwrap().is_some();
-            if has_companion != is_stored {
-                return Err(format!("the commit of batch {batch} is stored in part"));
-            }
-
-            if self.erased.contains(&batch) && self.disk.state().holds(".seg", &body(batch)) {
-                return Err(format!("the body of batch {batch} is still on the disk"));
-            }
-        }
-        self.check_nothing_is_unexpected(found)
-    }
-
-    fn check_nothing_is_lost(
-        &self,
-        shared: &Shared,
-        found: &BTreeMap<usize, StoredBatch>,
-    ) -> Result<(), Violation> {
-        for (batch, &offset) in &self.promised {
-            let topic = &BATCHES[*batch].topic;
-            let head = shared.index.value(&schema::head(topic)).unwrap();
-
-            let is_before_head = offset < head.unwrap_or_default().next;
-            let is_found_or_expired = found.contains_key(batch) || offset < floor(shared, topic);
-            if !is_before_head || !is_found_or_expired {
-                return Err(format!("batch {batch} is not at offset {offset}"));
-            }
-        }
-        Ok(())
-    }
-
-    fn check_nothing_is_unexpected(
-        &mut self,
-        found: BTreeMap<usize, StoredBatch>,
-    ) -> Result<(), Violation> {
-        for (batch, StoredBatch { offset, has_body }) in found {
-            // What has been read counts as promised from now on.
-            self.promise(batch, offset)?;
-
-            let body_is_right = if has_body {
-                !self.erased.contains(&batch)
-            } else {
-                self.erasure_asked.contains(&batch)
-            };
-            if !body_is_right || !self.maybe_stored.contains(&batch) {
-                return Err(format!(
-                    "batch {batch} is not as the store said (its body is kept: {has_body})"
-                ));
-            }
-        }
-        Ok(())
-    }
-
-    /// Damages a segment. The store must name the damage, or else lose nothing silently.
-    fn flip_a_bit(&mut self) -> Result<Flip, Violation> {
-        self.disk.state().flip_a_bit();
-        let files_before = self.disk.state().file_count();
-
-        let found = match self.open().and_then(|(shared, _)| read_all(&shared)) {
-            Ok(found) => found,
-            Err(error) if error.message.contains(".seg") && error.code != Code::Io => {
-                return Ok(Flip::NamedAsDamage);
-            }
-            Err(error) => return Err(format!("damage is not named: {error}")),
-        };
-
-        let mut lost = Vec::new();
-        for &batch in self.promised.keys() {
-            if !found.contains_key(&batch) && !self.expired.contains(&batch) {
-                lost.push(batch);
-            }
-        }
-        let moved = found
-            .iter()
-            .any(|(batch, stored)| self.promised.get(batch) != Some(&stored.offset));
-
-        // Only the last group may be lost, and then it is saved aside. The flip may have hit one
-        // of its bodies, which is then not recognized there.
-        let state = self.disk.state();
-        let not_saved = lost
-            .iter()
-            .filter(|&&batch| !state.holds(".torn", &body(batch)))
-            .count();
-        let no_torn_file = state.file_count() == files_before;
-        if moved || not_saved > 1 || (!lost.is_empty() && no_torn_file) {
-            return Err(format!(
-                "a flipped bit silently lost or moved batches: {lost:?}"
-            ));
-        }
-        Ok(Flip::Survived)
-    }
-
-    /// Notes that the store has shown `batch` at `offset`. It must never show it anywhere else.
-    fn promise(&mut self, batch: usize, offset: u64) -> Result<(), Violation> {
-        let promised = *self.promised.entry(batch).or_insert(offset);
-        if promised != offset {
-            return Err(format!(
-                "batch {batch} is not at offset {promised}, but at {offset}"
-            ));
-        }
-        Ok(())
-    }
-
     fn random_below(&self, end: usize) -> usize {
         self.disk.state().random.random_range(0..end)
     }
@@ -459,64 +340,4 @@ fn commit_all(writer: &mut Writer, commits: Vec<Commit>) -> Vec<Result<Outcome>>
         .into_iter()
         .map(|mut answer| answer.try_recv().unwrap())
         .collect()
-}
-
-struct StoredBatch {
-    offset: u64,
-    /// Whether the batch's first body is still there.
-    has_body: bool,
-}
-
-/// Reads every batch above its topic's floor. It panics on a hole, a duplicate or changed content.
-fn read_all(shared: &Shared) -> Result<BTreeMap<usize, StoredBatch>> {
-    let digests = |parts: &[Part]| parts.iter().map(Part::digest).collect::<Vec<_>>();
-    let mut found = BTreeMap::new();
-
-    for topic in TOPICS {
-        let topic = topic.parse()?;
-        let mut next = floor(shared, &topic);
-
-        for record in shared.read(&topic, &(next..u64::MAX))? {
-            let batch = BATCHES
-                .iter()
-                .position(|batch| batch.id == record.batch.id)
-                .unwrap();
-            let posted = &BATCHES[batch].parts;
-            assert_eq!(record.offset, next);
-            assert_eq!(digests(&record.batch.parts), digests(posted));
-
-            let stored = StoredBatch {
-                offset: next,
-                has_body: record.batch.parts[0] == posted[0],
-            };
-            assert!(found.insert(batch, stored).is_none());
-            next = record.offsets().end;
-        }
-    }
-    Ok(found)
-}
-
-fn floor(shared: &Shared, topic: &Topic) -> u64 {
-    let floor = shared.index.value(&schema::floor(topic)).unwrap();
-    floor.unwrap_or_default().offset
-}
-
-/// Two of three batches go to the first topic, and every other batch has a second message.
-fn sign_batch(batch: usize) -> Verified {
-    let topic = if batch % 3 == 1 { TOPICS[1] } else { TOPICS[0] };
-    let first_body = body(batch);
-    let mut bodies = vec![first_body.as_str()];
-    if batch.is_multiple_of(2) {
-        bodies.push("more");
-    }
-    suite::post(topic, batch as u64, &bodies).batch.unwrap()
-}
-
-fn body(batch: usize) -> String {
-    format!("<body {batch}>")
-}
-
-/// The key of a value that is committed with the batch, to show whether commits are atomic.
-fn companion_key(batch: usize) -> String {
-    format!("with/{batch}")
 }
