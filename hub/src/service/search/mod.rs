@@ -22,8 +22,7 @@ use crate::util::now;
 
 impl Principal {
     pub(crate) async fn fetch(&self, id: MessageId) -> Result<WithRecords<Listed>> {
-        let message = self.message_ref(id).await?;
-        let record = self.hub.record(&message.topic, id.offset).await?;
+        let record = self.readable_record(id).await?;
         let shown = LoadedRecord::new(record).only(id.offset);
         Ok(WithRecords::new(Listed { more: false }, vec![shown]))
     }
@@ -44,6 +43,12 @@ impl Principal {
 
     /// Where a message is, if this member may read it.
     pub(super) async fn message_ref(&self, id: MessageId) -> Result<MessageRef> {
+        let record = self.readable_record(id).await?;
+        Ok(MessageRef::of(&record, id.offset))
+    }
+
+    /// The record that holds a message, if this member may read it.
+    async fn readable_record(&self, id: MessageId) -> Result<Record> {
         let Some(topic) = self.hub.get(&schema::topics().at(id.topic)).await? else {
             return Err(Code::NotFound
                 .error(format!("there is no message {id}"))
@@ -60,8 +65,7 @@ impl Principal {
                 )));
         }
 
-        let record = self.hub.record(name, id.offset).await?;
-        Ok(MessageRef::of(&record, id.offset))
+        self.hub.record(name, id.offset).await
     }
 
     /// Loads a record for each of the first messages, as many as fit a page. It leaves out those
