@@ -97,7 +97,7 @@ impl Trial {
         self.check_claims(&client).await;
     }
 
-    async fn check_topic(&self, actor: Actor, client: &Client, name: &Topic) {
+    pub(super) async fn check_topic(&self, actor: Actor, client: &Client, name: &Topic) {
         let subscription = client.subscribe(Subscribe::to(name.clone())).await;
         let shown: Result<Vec<_>, _> = subscription.unwrap().try_collect().await;
 

@@ -1,9 +1,8 @@
 //! Starting, advancing and deleting jobs.
 
-use futures_util::TryStreamExt;
 use rand::Rng;
 use termlink_client::job::{Report, State, Status};
-use termlink_client::{Code, JobStep, JobTarget, NewJob, Subscribe};
+use termlink_client::{Code, JobStep, JobTarget, NewJob};
 
 use super::Verdict;
 use crate::model::Trial;
@@ -78,8 +77,7 @@ impl Trial {
         // Reading the job again must cure that.
         let may_be_stale = next == State::Completed && self.notebook.set_back.contains(&job.id);
         if may_be_stale && matches!(&outcome, Err(error) if error.code == Code::Conflict) {
-            let messages = client.subscribe(Subscribe::to(job.id.topic())).await;
-            let _: Vec<_> = messages.unwrap().try_collect().await.unwrap();
+            self.check_topic(author, &client, &job.id.topic()).await;
             outcome = client.take_step(job.id, step, &()).await;
         }
 
