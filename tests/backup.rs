@@ -42,7 +42,7 @@ fn a_live_backup_restores_on_another_machine_and_clients_say_so() {
     eventually("the session returns", || {
         each(&spare.json("discover")["sessions"], "display_name") == json!(["bob"])
     });
-    assert_has(&bob.stderr(), "restored");
+    eventually("the session says so", || bob.stderr().contains("restored"));
 
     let mail = laptop.json("agent inbox --as bob")["messages"].clone();
     assert_eq!(each(&mail, "payload"), json!(["kept"]));
