@@ -17,7 +17,8 @@ const BINARY: &str = env!("CARGO_BIN_EXE_termlink");
 pub(crate) struct Host {
     _scratch: Arc<TempDir>,
     root: PathBuf,
-    /// The `termlink` that it has installed.
+    /// The `termlink` that it has installed. `TERMLINK_TEST_BINARY` names another build, to show
+    /// that a new test fails without its fix.
     pub(crate) binary: PathBuf,
     /// The database that its hub uses.
     pub(crate) store: Option<String>,
@@ -32,7 +33,7 @@ impl Host {
         Self {
             root,
             _scratch: Arc::new(scratch),
-            binary: BINARY.into(),
+            binary: std::env::var_os("TERMLINK_TEST_BINARY").map_or(BINARY.into(), PathBuf::from),
             store: None,
             environment: Vec::new(),
         }
