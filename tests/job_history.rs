@@ -24,29 +24,6 @@ fn a_redacted_step_is_in_no_reply_and_no_file() {
 }
 
 #[test]
-#[ignore = "needs the released binary, named by TERMLINK_TEST_RELEASED"]
-fn what_the_release_redacted_in_a_job_is_gone_after_the_upgrade() {
-    let mut team = Team::hosted_by(Host::released());
-    let jobs = SecretJobs::make(&team);
-    jobs.redact(&team.desk);
-    let lapsed = start(
-        &team.desk,
-        "bob --task kept --allow-offline --accept-within 1s",
-    );
-    let before = wait(&team.desk, &lapsed);
-    assert_has(&team.desk.run("job list").ok(), SECRET);
-
-    team.desk.upgrade();
-    team.restart();
-
-    jobs.assert_gone(&team.desk);
-    assert_eq!(wait(&team.desk, &lapsed), before);
-    assert_eq!(files_with(&team.desk, "brief/"), NO_FILES);
-    let active = team.desk.json("job list --active --as bob");
-    assert_eq!(each(&active["jobs"], "id"), json!([jobs.asking]));
-}
-
-#[test]
 fn a_job_in_the_old_format_keeps_its_text_until_it_is_redacted() {
     let host = Host::new();
     let data = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/format-1");

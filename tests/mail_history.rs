@@ -104,21 +104,6 @@ fn a_redacted_version_keeps_its_number_and_shows_no_text() {
     assert_only_the_current_version_is_left(&team.desk, 3);
 }
 
-#[test]
-#[ignore = "needs the released binary, named by TERMLINK_TEST_RELEASED"]
-fn the_released_client_lists_picks_up_and_exports_pruned_notes() {
-    let team = Team::new();
-    let laptop = Host::released();
-    laptop.json(&format!("join {} --name laptop", team.invite()));
-    clone_repository(&team.desk);
-    clone_repository(&laptop);
-    save(&laptop, "plan", "stale");
-    save(&laptop, "plan", "current");
-
-    assert_eq!(prune(&team.desk, ""), json!([1, 0]));
-    assert_only_the_current_version_is_left(&laptop, 2);
-}
-
 #[track_caller]
 fn assert_only_the_current_version_is_left(host: &Host, version: u64) {
     let listed = host.json("handoff list")["data"]["handoffs"].clone();

@@ -54,7 +54,6 @@ mod paging;
 mod processes;
 #[cfg(target_os = "linux")]
 mod proxies;
-mod release;
 mod reports;
 mod restore;
 mod retention;

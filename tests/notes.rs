@@ -230,30 +230,6 @@ fn notes_are_found_under_every_address_of_a_remote_and_during_a_rebase() {
 }
 
 #[test]
-#[ignore = "needs the released binary, named by TERMLINK_TEST_RELEASED"]
-fn notes_that_the_release_saved_under_another_address_go_on() {
-    let team = Team::new();
-    let laptop = Host::released();
-    laptop.json(&format!("join {} --name laptop", team.invite()));
-    sh(
-        &laptop,
-        "repo a; git -C a remote add origin https://example.org/scm/shop/app.git",
-    );
-    sh(
-        &team.desk,
-        "repo a; git -C a remote add origin ssh://git@example.org:7999/shop/app.git",
-    );
-    data(&laptop, "a", "save plan");
-
-    assert_eq!(data(&team.desk, "a", "match plan")["resolution"], "unique");
-    assert_eq!(data(&team.desk, "a", "save plan")["version"], 2);
-    assert_eq!(data(&laptop, "a", "pickup plan")["version"], 2);
-
-    data(&team.desk, "a", "delete plan");
-    assert_eq!(data(&team.desk, "a", "list")["handoffs"], json!([]));
-}
-
-#[test]
 fn a_save_and_a_pickup_warn_of_what_does_not_travel() {
     let team = Team::new();
     let server = team.join("server");

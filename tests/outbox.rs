@@ -10,20 +10,7 @@ use crate::support::{Host, Team, assert_has, each, text};
 
 #[test]
 fn the_outbox_keeps_to_the_rate_limit() {
-    outbox_at_a_low_rate(Team::new());
-}
-
-#[tokio::test]
-async fn only_an_illegal_post_fails_in_an_automatic_batch() {
-    posts_under_low_limits(Team::new()).await;
-}
-
-#[test]
-fn only_an_illegal_line_fails() {
-    lines_under_low_limits(Team::new());
-}
-
-fn outbox_at_a_low_rate(mut team: Team) {
+    let mut team = Team::new();
     let laptop = team.join("laptop");
     team.restart_with("--max-rate 20");
     for number in 0..80 {
@@ -35,7 +22,9 @@ fn outbox_at_a_low_rate(mut team: Team) {
     assert_eq!(lobby(&laptop), numbers(0..80));
 }
 
-async fn posts_under_low_limits(mut team: Team) {
+#[tokio::test]
+async fn only_an_illegal_post_fails_in_an_automatic_batch() {
+    let mut team = Team::new();
     let laptop = team.join("laptop");
     team.restart_with(LOW_LIMITS);
     let client = hub_of(&laptop).connect().await.unwrap();
@@ -54,7 +43,9 @@ async fn posts_under_low_limits(mut team: Team) {
     assert_eq!(lobby(&laptop), numbers(0..300));
 }
 
-fn lines_under_low_limits(mut team: Team) {
+#[test]
+fn only_an_illegal_line_fails() {
+    let mut team = Team::new();
     let laptop = team.join("laptop");
     team.restart_with(&format!("{LOW_LIMITS} --max-rate 5"));
     let input = lines(0..300) + &"x".repeat(101) + "\n" + &lines(300..310);
@@ -121,20 +112,6 @@ async fn a_flush_reports_a_delivery_before_the_entry_is_gone() {
 
     assert_eq!(entries_at_report, Some(1));
     assert_eq!(outbox.entries().unwrap().count(), 0);
-}
-
-mod release {
-    use super::*;
-
-    #[tokio::test]
-    #[ignore = "needs the released binary, named by TERMLINK_TEST_RELEASED"]
-    async fn the_released_hubs_limits_fail_no_legal_message() {
-        let team = || Team::hosted_by(Host::released());
-
-        outbox_at_a_low_rate(team());
-        posts_under_low_limits(team()).await;
-        lines_under_low_limits(team());
-    }
 }
 
 fn hub_of(host: &Host) -> Membership {

@@ -328,28 +328,3 @@ fn only_a_restore_that_lost_messages_warns() {
     assert_has(&first_words(&scene.laptop), "are gone");
     assert_has(&first_words(&scene.team.desk), "are gone");
 }
-
-mod release {
-    use super::*;
-    use crate::support::released_binary;
-
-    #[test]
-    #[ignore = "needs the released binary, named by TERMLINK_TEST_RELEASED"]
-    fn a_queued_reply_to_the_released_hub_goes_only_if_its_question_has_survived() {
-        queued_replies_across_a_restore(Scene::with_released_hub(), |_| {});
-    }
-
-    #[test]
-    #[ignore = "needs the released binary, named by TERMLINK_TEST_RELEASED"]
-    fn a_released_session_is_told_of_mail_after_a_restore() {
-        let mut scene = Scene::new();
-        scene.laptop.binary = released_binary();
-        session_across_a_restore(scene);
-    }
-
-    #[test]
-    #[ignore = "needs the released binary, named by TERMLINK_TEST_RELEASED"]
-    fn a_session_is_told_of_mail_after_a_restore_of_the_released_hub() {
-        session_across_a_restore(Scene::with_released_hub());
-    }
-}

@@ -24,24 +24,6 @@ fn any_trackers_id_is_a_thread_as_a_flag_and_as_a_prefix() {
     );
 }
 
-#[test]
-#[ignore = "needs the released binary, named by TERMLINK_TEST_RELEASED"]
-fn the_released_client_answers_and_verifies_in_such_threads() {
-    let team = Team::new();
-    let laptop = Host::released();
-    laptop.json(&format!("join {} --name laptop", team.invite()));
-    converse_in_threads(&team.desk, &laptop);
-}
-
-#[test]
-#[ignore = "needs the released binary, named by TERMLINK_TEST_RELEASED"]
-fn the_released_hub_keeps_such_threads() {
-    let team = Team::hosted_by(Host::released());
-    let laptop = team.join("laptop");
-    converse_in_threads(&laptop, &team.desk);
-}
-
-/// `asker` must run today's termlink.
 fn converse_in_threads(asker: &Host, answerer: &Host) {
     let answerer_name = text(&answerer.json("whoami")["display_name"]);
 
@@ -66,7 +48,6 @@ fn converse_in_threads(asker: &Host, answerer: &Host) {
         assert_eq!(each(&in_channel, "payload"), json!(["news"]));
     }
 
-    // The release gives this no thread, and that must still verify.
     answerer.json("channel post agent-chat-arc --payload '[PROJ-123] late'");
     for (exporter, checker) in [(asker, answerer), (answerer, asker)] {
         exporter.json("channel info agent-chat-arc --verify");

@@ -18,15 +18,6 @@ impl Scene {
         Self::around(Team::embedded())
     }
 
-    pub(super) fn with_released_hub() -> Self {
-        let mut team = Team::embedded();
-        team.hub.kill();
-        std::fs::remove_dir_all(team.desk.home()).unwrap();
-        team.desk.binary = crate::support::released_binary();
-        team.restart();
-        Self::around(team)
-    }
-
     pub(super) fn on_postgres() -> Self {
         let database = Postgres::start();
         let mut scene = Self::around(Team::on(Some(database.url())));

@@ -39,18 +39,6 @@ impl Host {
         }
     }
 
-    /// A host that has the released `termlink` installed.
-    pub(crate) fn released() -> Self {
-        let mut host = Self::new();
-        host.binary = released_binary();
-        host
-    }
-
-    /// Installs today's `termlink` in place of the released one.
-    pub(crate) fn upgrade(&mut self) {
-        self.binary = BINARY.into();
-    }
-
     /// Its `TERMLINK_HOME`.
     pub(crate) fn home(&self) -> PathBuf {
         self.root.join("termlink")
@@ -190,11 +178,6 @@ impl Host {
         files.retain(|path| path.is_file());
         files
     }
-}
-
-pub(crate) fn released_binary() -> PathBuf {
-    let binary = std::env::var_os("TERMLINK_TEST_RELEASED");
-    binary.expect("run this through .ci/release").into()
 }
 
 /// A command that has ended.

@@ -25,7 +25,7 @@ use std::time::{Duration, Instant};
 pub(crate) use acp::{AcpAgent, AcpWorker};
 pub(crate) use gateway::{Bearer, Gateway};
 pub(crate) use harness::Harness;
-pub(crate) use host::{Background, Host, Run, released_binary};
+pub(crate) use host::{Background, Host, Run};
 pub(crate) use http::http;
 pub(crate) use load::Load;
 pub(crate) use page::Page;
@@ -50,14 +50,8 @@ impl Team {
     /// Starts a hub. If `TERMLINK_TEST_STORE` is the URL of a PostgreSQL database, the hub gets a
     /// schema of its own there.
     pub(crate) fn new() -> Self {
-        Self::hosted_by(Host::new())
-    }
-
-    /// Like [`new`](Self::new), with `desk` as the hub's host.
-    pub(crate) fn hosted_by(mut desk: Host) -> Self {
         let database = std::env::var("TERMLINK_TEST_STORE").ok();
-        desk.store = database.map(|url| format!("{url}?schema=test_{}", rand::random::<u64>()));
-        Self::start(desk)
+        Self::on(database.map(|url| format!("{url}?schema=test_{}", rand::random::<u64>())))
     }
 
     /// Starts a hub on the embedded store, for a test that looks at that store's files.
@@ -68,10 +62,6 @@ impl Team {
     pub(crate) fn on(store: Option<String>) -> Self {
         let mut desk = Host::new();
         desk.store = store;
-        Self::start(desk)
-    }
-
-    fn start(desk: Host) -> Self {
         let address = format!("127.0.0.1:{}", free_port());
         let hub = start_hub(&desk, &address, "");
         Self { hub, desk, address }
