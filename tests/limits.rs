@@ -106,6 +106,25 @@ fn each_limit_refuses_clearly_and_stores_nothing() {
     assert_eq!(socket::tail(&url).err(), Some(503));
 }
 
+#[test]
+fn at_the_limit_of_topics_the_outbox_keeps_a_refused_batch_whole() {
+    let mut team = Team::new();
+    team.desk.json("channel create one");
+    team.hub.kill();
+    let post = "channel post two --ensure-topic --lines --queue --client-msg-id run-1";
+    team.desk.pipe(post, "a\nb\nc\nd\n");
+
+    team.restart_with("--max-topics 1");
+    team.desk.run("outbox flush");
+
+    let entries = team.desk.json("outbox")["entries"].take();
+    assert_eq!(entries.as_array().unwrap().len(), 1, "{entries}");
+    assert_eq!(
+        entries[0]["error"]["detail"]["limit"], "topics",
+        "{entries}"
+    );
+}
+
 #[tokio::test]
 async fn a_host_that_floods_is_refused_and_others_are_not() {
     let mut team = Team::new();

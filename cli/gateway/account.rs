@@ -8,10 +8,9 @@ use std::time::{Duration, Instant};
 
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use termlink_client::api::Register;
-use termlink_client::{Client, Code, Membership, Patience, Result, Session, this_process};
+use termlink_client::{Client, Code, Limit, Membership, Patience, Result, Session, this_process};
 use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 
-use super::failure::Failure;
 use super::scope::Permission;
 use super::tokens::{Token, Tokens, unauthorized};
 
@@ -111,25 +110,17 @@ struct Connection {
 
 impl Account {
     /// Counts a request, and returns its place among those that are open.
-    pub(super) fn admit(&self) -> Result<OwnedSemaphorePermit, Failure> {
+    pub(super) fn admit(&self) -> Result<OwnedSemaphorePermit> {
         if self.rate.check().is_err() {
-            let message = format!(
-                "a token may make {} requests a second",
-                self.limits.max_rate
-            );
-            let error = Code::OverLimit.error(message);
-            return Err(Failure::too_many(
-                error.hint("Nothing was done. Try again in a second."),
-            ));
+            let max = self.limits.max_rate.get() as usize;
+            return Err(Limit::Rate.error(max, format!("a token may make {max} requests a second")));
         }
 
         self.places.clone().try_acquire_owned().map_err(|_| {
-            let message = format!(
-                "a token may have {} streams and requests open",
-                self.limits.max_streams
-            );
-            let error = Code::OverLimit.error(message);
-            Failure::too_many(error.hint("Nothing was done. Close one, and try again."))
+            let max = self.limits.max_streams.get() as usize;
+            let message = format!("a token may have {max} streams and requests open");
+            let error = Limit::OpenRequests.error(max, message);
+            error.hint("Nothing was done. Close one, and try again.")
         })
     }
 

@@ -4,7 +4,7 @@ use axum::http::{HeaderValue, Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use serde_json::{Value, json};
-use termlink_client::{Code, Error, SendError, is_transient};
+use termlink_client::{Code, Detail, Error, Limit, SendError};
 
 use super::reply;
 use crate::ui::views::RetryView;
@@ -17,13 +17,6 @@ pub(crate) struct Failure {
 }
 
 impl Failure {
-    pub(super) fn too_many(error: Error) -> Self {
-        Self {
-            status: StatusCode::TOO_MANY_REQUESTS,
-            ..error.into()
-        }
-    }
-
     pub(super) fn with_fields(error: Error, fields: &impl Serialize) -> Self {
         Self {
             fields: json!(fields),
@@ -71,6 +64,8 @@ impl IntoResponse for Failure {
 
         let advice = match self.status {
             StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),
+            // A topic is freed only when someone deletes it, or when a job expires.
+            _ if self.error.limit() == Some(Limit::Topics) => Some((header::RETRY_AFTER, "60")),
             StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
                 Some((header::RETRY_AFTER, "1"))
             }
@@ -108,8 +103,10 @@ fn status_of(error: &Error) -> StatusCode {
         Code::TimedOut => StatusCode::REQUEST_TIMEOUT,
         Code::Conflict | Code::Ambiguous | Code::PeerOffline => StatusCode::CONFLICT,
         Code::PeerRevoked => StatusCode::GONE,
-        Code::OverLimit if is_transient(error) => StatusCode::TOO_MANY_REQUESTS,
-        Code::OverLimit => StatusCode::PAYLOAD_TOO_LARGE,
+        Code::OverLimit if error.limit().is_some_and(Limit::is_size) => {
+            StatusCode::PAYLOAD_TOO_LARGE
+        }
+        Code::OverLimit => StatusCode::TOO_MANY_REQUESTS,
         Code::HubTooOld => StatusCode::NOT_IMPLEMENTED,
         Code::HubUnreachable | Code::NetworkDenied | Code::WrongHub => {
             StatusCode::SERVICE_UNAVAILABLE
@@ -119,30 +116,32 @@ fn status_of(error: &Error) -> StatusCode {
     }
 }
 
-/// Replaces a general hint that names a command, since the caller may not have the program.
+/// Replaces a hint that names a command or its flags, since the caller may not have the program.
 fn with_http_hint(error: Error) -> Error {
-    let is_general = error.hint == error.code.error("").hint;
-    let hint = match error.code {
-        Code::PeerOffline => {
-            "Nothing was stored. Add `allow_offline=true` to leave it for the agent's return."
-        }
-        Code::UnknownPeer => "`GET /v1/agents?all=true` lists the agents.",
-        Code::UnknownTopic => {
-            "Check the name. A post with `ensure_topic=true` makes a topic that is missing."
-        }
+    match error.code {
+        Code::PeerOffline => error.hint(
+            "Nothing was stored. Add `allow_offline=true` to leave it for the agent's return.",
+        ),
+        Code::UnknownPeer => error.hint("`GET /v1/agents?all=true` lists the agents."),
+        Code::UnknownTopic => error
+            .hint("Check the name. A post with `ensure_topic=true` makes a topic that is missing."),
         Code::NotEnrolled | Code::Revoked | Code::Retired => {
-            "The token's agent has left the hub. Ask for a new token."
+            error.hint("The token's agent has left the hub. Ask for a new token.")
         }
-        Code::Conflict if error.hint.contains("--client-msg-id") => {
-            "Give each message an `Idempotency-Key` of its own."
+        Code::Conflict if error.detail == Some(Detail::IdReused) => {
+            error.hint("Give each message an `Idempotency-Key` of its own.")
         }
-        Code::Invalid if is_general => SEE_DESCRIPTION,
-        Code::TimedOut if is_general => "Ask again, or with a longer `timeout`.",
-        Code::HubUnreachable if is_general => "Nothing was stored. Try again later.",
-        Code::Forbidden if is_general => "Ask whoever made the topic or the job for access.",
-        _ => return error,
-    };
-    error.hint(hint)
+        Code::OverLimit => match error.limit() {
+            Some(Limit::Rate) => error.hint("Nothing was done. Try again in a second."),
+            Some(Limit::Body) => error.hint("Split it, or send only the part that matters."),
+            _ => error,
+        },
+        Code::Invalid => error.or_hint(SEE_DESCRIPTION),
+        Code::TimedOut => error.or_hint("Ask again, or with a longer `timeout`."),
+        Code::HubUnreachable => error.or_hint("Nothing was stored. Try again later."),
+        Code::Forbidden => error.or_hint("Ask whoever made the topic or the job for access."),
+        _ => error,
+    }
 }
 
 const SEE_DESCRIPTION: &str = "`GET /openapi.json` describes the routes and what they take.";

@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use termlink_client::protocol::limits::BODY_BYTES;
-use termlink_client::{BatchId, Client, Code, Patience, Result};
+use termlink_client::{BatchId, Client, Code, Limit, Patience, Result};
 use tokio::time::Instant;
 
 use super::caller::Caller;
@@ -165,8 +165,11 @@ pub(super) async fn respond<O: Operation>(
 
 pub(super) async fn read_body(headers: &HeaderMap, body: Body, limit: usize) -> Result<Bytes> {
     let too_large = || {
-        Code::OverLimit
-            .error(format!("the body is over the limit of {limit} bytes"))
+        Limit::Body
+            .error(
+                limit,
+                format!("the body is over the limit of {limit} bytes"),
+            )
             .hint("Split it, or send only the part that matters.")
     };
     let media_type = headers.get(header::CONTENT_TYPE);

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use termlink_client::api::Stage;
-use termlink_client::protocol::limits::BODY_BYTES;
+use termlink_client::protocol::limits::{BODY_BYTES, Limit};
 use termlink_client::protocol::{meta, text};
 use termlink_client::{Code, Draft, Error, Result, ThreadId};
 
@@ -90,10 +90,11 @@ pub(crate) fn secret(path: &Path) -> Result<String> {
 }
 
 pub(crate) fn too_long() -> Error {
-    Code::OverLimit
-        .error(format!(
-            "the message is over the limit of 1 MiB ({BODY_BYTES} bytes)"
-        ))
+    Limit::Body
+        .error(
+            BODY_BYTES,
+            format!("the message is over the limit of 1 MiB ({BODY_BYTES} bytes)"),
+        )
         .hint("Split it, or send only the part that matters.")
 }
 

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use serde::Serialize;
 use tempfile::NamedTempFile;
 use termlink_protocol::api::{GetChunk, PutChunk, SealFile};
-use termlink_protocol::limits::{self, ATTACHMENT_BYTES, CHUNK_BYTES};
+use termlink_protocol::limits::{ATTACHMENT_BYTES, CHUNK_BYTES, Limit};
 use termlink_protocol::{
     Attachment, Code, Draft, Error, Hash, Hasher, Message, MessageId, Result, Topic, TopicId, meta,
 };
@@ -344,7 +344,8 @@ fn open_and_hash(path: &Path) -> Result<(File, Attachment)> {
     }
 
     let size = metadata.len();
-    limits::check("bytes in an attachment", size as usize, ATTACHMENT_BYTES)
+    Limit::Attachment
+        .check("bytes in an attachment", size as usize, ATTACHMENT_BYTES)
         .map_err(|error| error.context(path.display()))?;
 
     let mut source = File::open(path).map_err(|error| cannot_attach(path, error))?;

@@ -86,8 +86,8 @@ pub use subscription::{Subscribe, Subscription};
 pub use termlink_protocol as protocol;
 pub use termlink_protocol::api::{self, Delivered};
 pub use termlink_protocol::{
-    Address, BatchId, Code, Draft, Endpoint, Error, Fingerprint, Identity, Invite, Message,
-    MessageId, Millis, Name, Result, Target, ThreadId, Topic,
+    Address, BatchId, Code, Detail, Draft, Endpoint, Error, Fingerprint, Identity, Invite, Limit,
+    Message, MessageId, Millis, Name, Result, Target, ThreadId, Topic,
 };
 pub use termlink_protocol::{Attachment, ClaimPath, Invitation, job};
 pub use topics::TailUrl;

@@ -282,18 +282,18 @@ fn outcome_unknown(cause: &Error) -> Error {
 
 #[cfg(test)]
 mod tests {
+    use termlink_protocol::Limit;
+
     use super::*;
 
     #[test]
     fn after_a_resend_only_a_lasting_refusal_means_that_nothing_was_stored() {
-        let too_fast = Code::OverLimit
-            .error("too fast")
-            .hint("Raise `--max-rate`.");
+        let too_fast = Limit::Rate.error(1, "too fast");
         for passing in [too_fast, Code::HubUnreachable.error("no hub")] {
             assert_eq!(refusal_after_resend(passing).code, Code::OutcomeUnknown);
         }
 
-        let too_large = Code::OverLimit.error("too large");
+        let too_large = Limit::Body.error(1, "too large");
         assert_eq!(refusal_after_resend(too_large).code, Code::OverLimit);
     }
 }

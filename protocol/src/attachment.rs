@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::limits::{self, ATTACHMENT_BYTES, CHUNK_BYTES, LIST_ITEMS};
+use crate::limits::{self, ATTACHMENT_BYTES, CHUNK_BYTES, LIST_ITEMS, Limit};
 use crate::{Code, Hash, Metadata, Result, meta};
 
 /// The description of a file that is attached to a message.
@@ -33,7 +33,7 @@ impl Attachment {
         limits::check("attachments", all.len(), LIST_ITEMS)?;
         for file in &all {
             let size = file.size as usize;
-            limits::check("bytes in an attachment", size, ATTACHMENT_BYTES)?;
+            Limit::Attachment.check("bytes in an attachment", size, ATTACHMENT_BYTES)?;
         }
         Ok(all)
     }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use crate::codec::{Put, Reader, malformed};
-use crate::limits::{self, BATCH_BYTES, BATCH_MESSAGES};
+use crate::limits::{BATCH_BYTES, BATCH_MESSAGES, Limit};
 use crate::statement::{self, Statement};
 use crate::{
     Code, Draft, Fingerprint, Hash, Metadata, Millis, PublicKey, Result, SecretKey, Signature,
@@ -120,7 +120,7 @@ impl Batch {
     pub fn to_bytes(&self) -> Result<Bytes> {
         let mut out = Vec::with_capacity(self.size_hint());
         self.encode(&mut out);
-        limits::check("bytes in the batch", out.len(), BATCH_BYTES)?;
+        Limit::Batch.check("bytes in the batch", out.len(), BATCH_BYTES)?;
         Ok(out.into())
     }
 
@@ -132,7 +132,7 @@ impl Batch {
 
     /// Decodes exactly one batch.
     pub fn from_bytes(bytes: Bytes) -> Result<Self> {
-        limits::check("bytes in the batch", bytes.len(), BATCH_BYTES)?;
+        Limit::Batch.check("bytes in the batch", bytes.len(), BATCH_BYTES)?;
         let mut from = Reader::new(bytes);
         let batch = Self::decode(&mut from)?;
         from.finish()?;
@@ -445,7 +445,7 @@ fn check_count(count: usize) -> Result<()> {
     if count == 0 {
         return Err(Code::Invalid.error("a batch holds no message"));
     }
-    limits::check("messages in the batch", count, BATCH_MESSAGES)
+    Limit::BatchMessages.check("messages in the batch", count, BATCH_MESSAGES)
 }
 
 // The first byte of an encoded part says which kind it is.

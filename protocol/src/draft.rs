@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 
-use crate::limits::{self, BODY_BYTES, LIST_ITEMS, METADATA_BYTES};
+use crate::limits::{self, BODY_BYTES, LIST_ITEMS, Limit, METADATA_BYTES};
 use crate::{Attachment, Code, Fingerprint, Payload, Result, ThreadId, invariant};
 
 /// A message's metadata, which maps text keys to text values.
@@ -155,8 +155,8 @@ pub(crate) fn check(msg_type: &str, metadata: &Metadata, body: &[u8]) -> Result<
             .error("the message is empty")
             .hint("Give it some content."));
     }
-    limits::check("bytes in the body", body.len(), BODY_BYTES)?;
-    limits::check("bytes of metadata", metadata_len(metadata), METADATA_BYTES)?;
+    Limit::Body.check("bytes in the body", body.len(), BODY_BYTES)?;
+    Limit::Metadata.check("bytes of metadata", metadata_len(metadata), METADATA_BYTES)?;
     if metadata.contains_key("") {
         return Err(Code::Invalid.error("a metadata key is empty"));
     }

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Limit;
+
 /// A result whose error is a termlink [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -16,6 +18,9 @@ pub struct Error {
     pub message: String,
     /// The text that tells a user what to do next.
     pub hint: String,
+    /// What a program needs to tell this failure from others that have its code.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<Detail>,
 }
 
 impl Error {
@@ -26,12 +31,56 @@ impl Error {
         self
     }
 
+    /// Like [`hint`](Self::hint), but keeps a hint that was written for this failure.
+    #[must_use]
+    pub fn or_hint(self, hint: impl Into<String>) -> Self {
+        if self.hint == self.code.general_hint() {
+            return self.hint(hint);
+        }
+        self
+    }
+
+    /// Adds what a program needs to tell this failure from others.
+    #[must_use]
+    pub fn detail(mut self, detail: Detail) -> Self {
+        self.detail = Some(detail);
+        self
+    }
+
+    /// The limit that was passed, if that is the cause.
+    pub fn limit(&self) -> Option<Limit> {
+        match self.detail {
+            Some(Detail::Limit { limit, .. }) => Some(limit),
+            _ => None,
+        }
+    }
+
     /// Puts the place where the failure happened in front of the error's message.
     #[must_use]
     pub fn context(mut self, place: impl std::fmt::Display) -> Self {
         self.message = format!("{place}: {}", self.message);
         self
     }
+}
+
+/// The cause of a failure, as data.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[serde(tag = "kind", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Detail {
+    /// A limit was passed.
+    Limit {
+        /// Which limit it is.
+        limit: Limit,
+        /// The most that it allows.
+        max: u64,
+    },
+    /// The id that makes a post safe to repeat belongs to another message.
+    IdReused,
+    /// The detail is of a kind from a newer version.
+    #[serde(other)]
+    Other,
 }
 
 /// The kinds of failure. No code is ever renamed or reused.
@@ -105,6 +154,7 @@ impl Code {
             code: self,
             message: message.into(),
             hint: self.general_hint().to_owned(),
+            detail: None,
         }
     }
 
@@ -153,5 +203,26 @@ impl Code {
             }
             Self::Other => "Try again; if it repeats, look at the hub's log.",
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn read(detail: &serde_json::Value) -> Error {
+        let error = json!({ "code": "over_limit", "message": "", "hint": "", "detail": detail });
+        serde_json::from_value(error).unwrap()
+    }
+
+    #[test]
+    fn a_detail_from_a_newer_version_does_not_hide_the_error() {
+        let new_kind = read(&json!({ "kind": "weather", "wind": 12 }));
+        assert_eq!(new_kind.detail, Some(Detail::Other));
+
+        let new_limit = read(&json!({ "kind": "limit", "limit": "patience", "max": 1 }));
+        assert_eq!(new_limit.limit(), Some(Limit::Other));
     }
 }

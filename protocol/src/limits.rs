@@ -2,6 +2,106 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
+use crate::{Code, Detail, Error, Result};
+
+/// The limits that an error can name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Limit {
+    /// The bytes of a message's body, or of an HTTP request's.
+    Body,
+    /// The bytes of a message's metadata.
+    Metadata,
+    /// The bytes of a batch.
+    Batch,
+    /// The messages in a batch.
+    BatchMessages,
+    /// The bytes of a frame to the hub.
+    Frame,
+    /// The bytes of a frame from the hub.
+    Reply,
+    /// The bytes of an attached file.
+    Attachment,
+    /// The bytes of a job's report.
+    Report,
+    /// The length of one text or list in a request, such as a description or the mentions.
+    Field,
+    /// The bytes of one JSON document.
+    JsonBytes,
+    /// The values in one JSON document.
+    JsonValues,
+    /// The posts of a host, or the requests of a gateway's token, in a second.
+    Rate,
+    /// The requests that a connection to the hub, or a gateway's token, has open.
+    OpenRequests,
+    /// The tails that a host has waiting.
+    Subscriptions,
+    /// The connections to a hub.
+    Connections,
+    /// The bytes of memory that requests may hold.
+    Memory,
+    /// The topics on a hub.
+    Topics,
+    /// The claims in a repository.
+    Claims,
+    /// The limit is of another kind, or is from a newer version.
+    #[serde(other)]
+    Other,
+}
+
+impl Limit {
+    /// Fails with [`Code::OverLimit`] if `amount` is over `max`. The error calls the amount `what`.
+    pub fn check(self, what: &str, amount: usize, max: usize) -> Result<()> {
+        if amount > max {
+            return Err(self.error(max, format!("{what}: {amount}, the limit is {max}")));
+        }
+        Ok(())
+    }
+
+    /// Makes the error for passing this limit, whose value is `max`.
+    pub fn error(self, max: usize, message: impl Into<String>) -> Error {
+        Code::OverLimit.error(message).detail(Detail::Limit {
+            limit: self,
+            max: max as u64,
+        })
+    }
+
+    /// Whether it bounds the size of one request, so that only a smaller one can pass. The other
+    /// limits count what many requests share, and the same request may pass later.
+    pub fn is_size(self) -> bool {
+        match self {
+            Self::Body
+            | Self::Metadata
+            | Self::Batch
+            | Self::BatchMessages
+            | Self::Frame
+            | Self::Reply
+            | Self::Attachment
+            | Self::Report
+            | Self::Field
+            | Self::JsonBytes
+            | Self::JsonValues => true,
+            Self::Rate
+            | Self::OpenRequests
+            | Self::Subscriptions
+            | Self::Connections
+            | Self::Memory
+            | Self::Topics
+            | Self::Claims
+            | Self::Other => false,
+        }
+    }
+}
+
+/// Checks the length of one text or list in a request, as [`Limit::check`] does.
+pub fn check(what: &str, length: usize, max: usize) -> Result<()> {
+    Limit::Field.check(what, length, max)
+}
+
 /// The longest name, topic, thread id, tag or message type.
 pub const NAME_BYTES: usize = 128;
 /// The largest message body.
@@ -61,12 +161,3 @@ pub const RETURN_GRACE: Duration = Duration::from_secs(10);
 pub const WAKE_HOPS: u32 = 16;
 /// How long after a wake-up the mail of an agent with no hooks counts as caused by that wake-up.
 pub const CHAIN_MEMORY: Duration = Duration::from_secs(600);
-
-/// Fails with [`Code::OverLimit`](crate::Code::OverLimit) if `size` is over `limit`. The error
-/// calls the quantity `what`.
-pub fn check(what: &str, size: usize, limit: usize) -> crate::Result<()> {
-    if size > limit {
-        return Err(crate::Code::OverLimit.error(format!("{what}: {size}, the limit is {limit}")));
-    }
-    Ok(())
-}

@@ -6,7 +6,7 @@ use std::time::Duration;
 use termlink_client::protocol::limits::{BATCH_BYTES, BATCH_MESSAGES, BODY_BYTES};
 use termlink_client::protocol::text::split_bom;
 use termlink_client::{
-    BatchId, Code, Draft, Error, Outgoing, Result, SendError, Sender, Sent, is_transient,
+    BatchId, Code, Draft, Error, Limit, Outgoing, Result, SendError, Sender, Sent,
 };
 use tokio::sync::mpsc;
 
@@ -88,7 +88,7 @@ async fn send_within_rate(sender: &mut Sender<'_>, outgoing: &Outgoing) -> Resul
 }
 
 fn is_rate_limit(error: &Error) -> bool {
-    error.code == Code::OverLimit && is_transient(error)
+    error.limit() == Some(Limit::Rate)
 }
 
 #[derive(serde::Serialize)]
@@ -180,8 +180,8 @@ impl Batch {
     /// The halves to send in place of a batch that was refused, or the error if that cannot help.
     fn divide_after(mut self, error: Error) -> Result<[Self; 2]> {
         // A conflict can mean that an earlier run has stored the first half under this id.
-        let may_help = matches!(error.code, Code::OverLimit | Code::Conflict);
-        if !may_help || is_rate_limit(&error) {
+        let may_help = error.code == Code::Conflict || error.limit().is_some_and(Limit::is_size);
+        if !may_help {
             return Err(error);
         }
         let Some([first, second]) = self.outgoing.halves() else {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use data_encoding::BASE64;
 use termlink_protocol::api::Delivered;
-use termlink_protocol::{Batch, Code, Error, Name, Result};
+use termlink_protocol::{Batch, Code, Error, Limit, Name, Result};
 use tokio::time::{Instant, sleep};
 
 pub use super::queued::Queued;
@@ -258,12 +258,11 @@ pub fn is_transient(error: &Error) -> bool {
 
 /// Whether a batch, or a message in it, is past one of the hub's sizes.
 pub(crate) fn is_too_large(error: &Error) -> bool {
-    error.code == Code::OverLimit && !is_rate_limit(error)
+    error.limit().is_some_and(Limit::is_size)
 }
 
-/// All limits share one code. Every version of the hub names the limit's flag in its hint.
 pub(crate) fn is_rate_limit(error: &Error) -> bool {
-    error.code == Code::OverLimit && error.hint.contains("--max-rate")
+    error.limit() == Some(Limit::Rate)
 }
 
 /// The former name of [`is_transient`].

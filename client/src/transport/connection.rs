@@ -10,6 +10,7 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{SinkExt, Stream, StreamExt};
 use termlink_protocol::api::Call;
 use termlink_protocol::frame::{Frame, Hello, Reply, Request};
+use termlink_protocol::limits::{Limit, REPLY_BYTES};
 use termlink_protocol::{Code, Endpoint, Error, PublicKey, Result, SecretKey};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::{Instant, sleep, timeout_at};
@@ -213,8 +214,11 @@ pub(crate) fn socket_error(error: tungstenite::Error) -> Error {
     match error {
         tungstenite::Error::Io(error) => broken(error.kind()),
         // The same request would get the same reply on a new connection, so this error is final.
-        tungstenite::Error::Capacity(cause) => Code::OverLimit
-            .error(format!("the hub's reply is too large: {cause}"))
+        tungstenite::Error::Capacity(cause) => Limit::Reply
+            .error(
+                REPLY_BYTES,
+                format!("the hub's reply is too large: {cause}"),
+            )
             .hint(
                 "Ask the hub's operator to upgrade termlink there; it then sends lists in pages.",
             ),

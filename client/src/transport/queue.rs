@@ -7,7 +7,7 @@ use bytes::Bytes;
 use termlink_protocol::Result;
 use termlink_protocol::api::{AnyCall, AnyOp, Cancel};
 use termlink_protocol::frame::{AnyRequest, Frame, Reply};
-use termlink_protocol::limits::{self, REQUEST_BYTES};
+use termlink_protocol::limits::{Limit, REQUEST_BYTES};
 use tokio::sync::{Notify, oneshot};
 
 use super::restore::AsOf;
@@ -89,10 +89,11 @@ impl Queue {
         let mut requests = lock(&self.requests);
         let id = requests.last_id + 1;
         let frame = Frame::new(&AnyRequest { id, op }, payload)?;
-        limits::check("bytes in the request", frame.size(), REQUEST_BYTES)?;
+        Limit::Frame.check("bytes in the request", frame.size(), REQUEST_BYTES)?;
         if let Some(limit) = requests.frame_limit {
             let hint = "Send less at a time, or ask the hub's operator to raise `--max-frame`.";
-            limits::check("bytes in the frame", frame.size(), limit)
+            Limit::Frame
+                .check("bytes in the frame", frame.size(), limit)
                 .map_err(|error| error.hint(hint))?;
         }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use termlink_protocol::limits::{HEARTBEAT, MISSED_HEARTBEATS};
-use termlink_protocol::{Code, Identity, Result};
+use termlink_protocol::limits::{HEARTBEAT, Limit, MISSED_HEARTBEATS};
+use termlink_protocol::{Identity, Result};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::task_tracker::TaskTrackerToken;
@@ -44,8 +44,8 @@ impl Connection {
             return Ok(());
         }
 
-        Err(Code::OverLimit
-            .error(format!("it has its limit of {limit} connections"))
+        Err(Limit::Connections
+            .error(limit, format!("it has its limit of {limit} connections"))
             .hint("Try again later; its operator can raise `--max-connections`."))
     }
 

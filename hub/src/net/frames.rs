@@ -5,7 +5,7 @@ use std::io;
 use serde::Serialize;
 use termlink_protocol::codec::Put;
 use termlink_protocol::frame::{Frame, Reply};
-use termlink_protocol::limits::REPLY_BYTES;
+use termlink_protocol::limits::{Limit, REPLY_BYTES};
 use termlink_protocol::{Code, Error, Result};
 
 use crate::service::WithRecords;
@@ -95,10 +95,11 @@ impl io::Write for Bounded {
 /// A client would take a larger reply for a broken connection, and ask again without end.
 fn too_large() -> Error {
     let mebibytes = REPLY_BYTES >> 20;
-    Code::OverLimit
-        .error(format!(
-            "the reply would be larger than {mebibytes} MiB, the most that a hub sends"
-        ))
+    Limit::Reply
+        .error(
+            REPLY_BYTES,
+            format!("the reply would be larger than {mebibytes} MiB, the most that a hub sends"),
+        )
         .hint("Upgrade termlink on this host: later versions read long lists in pages.")
 }
 

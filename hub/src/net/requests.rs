@@ -13,7 +13,7 @@ use futures_util::{FutureExt, StreamExt};
 use serde::Deserialize;
 use termlink_protocol::api::{AnyOp, Op};
 use termlink_protocol::frame::{AnyRequest, Frame};
-use termlink_protocol::limits::{self, OPEN_REQUESTS};
+use termlink_protocol::limits::{Limit, OPEN_REQUESTS};
 use termlink_protocol::{Code, Error, Result};
 use tokio::sync::mpsc;
 use tracing::{Instrument, Span};
@@ -167,7 +167,7 @@ async fn drive_requests(
                     continue;
                 }
                 Begun::Request(request) => {
-                    let Err(error) = limits::check("open requests", open.len(), OPEN_REQUESTS) else {
+                    let Err(error) = Limit::OpenRequests.check("open requests", open.len(), OPEN_REQUESTS) else {
                         let id = request.id;
                         let (work, handle) = abortable(answer(member, request));
                         abort_handles.insert(id, handle);

@@ -9,7 +9,7 @@ use std::time::Duration;
 use termlink_protocol::api::{
     Claim, ClaimList, ListClaims, Paged, ReleaseClaims, Standing, TakeClaims,
 };
-use termlink_protocol::limits::{self, CLAIM_TEXT_BYTES, CLAIM_TTL, CLAIMS, RETURN_GRACE};
+use termlink_protocol::limits::{self, CLAIM_TEXT_BYTES, CLAIM_TTL, CLAIMS, Limit, RETURN_GRACE};
 use termlink_protocol::{ClaimPath, Code, Error, Hash, Millis, Name, Result, span};
 use tokio::time::timeout;
 
@@ -50,7 +50,7 @@ impl Principal {
             if records.len() + paths.len() > CLAIMS {
                 records.retain(|record| held.contains(&record.claim));
             }
-            limits::check(
+            Limit::Claims.check(
                 "claims in the repository",
                 records.len() + paths.len(),
                 CLAIMS,

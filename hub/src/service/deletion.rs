@@ -2,7 +2,7 @@
 
 use termlink_protocol::api::{Delivered, Retention};
 use termlink_protocol::job::JobId;
-use termlink_protocol::{BatchId, Code, Result, Topic};
+use termlink_protocol::{BatchId, Code, Detail, Result, Topic};
 
 use super::Principal;
 use super::topic_settings::kept_whole;
@@ -77,6 +77,7 @@ impl Hub {
                 "this id belongs to offset {} of {name}, which has been deleted",
                 original.offset
             ))
+            .detail(Detail::IdReused)
             .hint("To post the message again, give it a new `--client-msg-id`."))
     }
 

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use termlink_protocol::api::Paged;
-use termlink_protocol::limits::REPLY_BYTES;
+use termlink_protocol::limits::{Limit, REPLY_BYTES};
 use termlink_protocol::{Code, Error, Result};
 
 use crate::Hub;
@@ -71,8 +71,8 @@ where
 }
 
 fn too_large() -> Error {
-    Code::OverLimit
-        .error("the list is too large for one reply")
+    Limit::Reply
+        .error(REPLY_BYTES, "the list is too large for one reply")
         .hint("Upgrade termlink on this host: newer versions read lists a page at a time.")
 }
 

@@ -4,8 +4,8 @@
 use termlink_protocol::api::Delivered;
 use termlink_protocol::limits::ID_MEMORY;
 use termlink_protocol::{
-    BatchId, Code, Error, Fingerprint, Hash, Head, Millis, Part, Record, Result, Topic, Verified,
-    invariant,
+    BatchId, Code, Detail, Error, Fingerprint, Hash, Head, Millis, Part, Record, Result, Topic,
+    Verified, invariant,
 };
 
 /// The earlier batch that a store holds under the same topic, author and id as a new one.
@@ -106,6 +106,7 @@ fn confirm_duplicate(original: Original, batch: &Verified) -> Result<Delivered> 
             .error(format!(
                 "this id was already used at offset {offset}, for a different message or for one since redacted"
             ))
+            .detail(Detail::IdReused)
             .hint("Give a new message a new `--client-msg-id`; a retry must be unchanged."));
     }
     Ok(Delivered {

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::Cursor;
 
 use termlink_protocol::frame::Frame;
-use termlink_protocol::{Code, Error};
+use termlink_protocol::{Code, Error, Limit};
 use tokio::io::{AsyncReadExt, ReadHalf};
 use tokio::sync::watch;
 use tokio_tungstenite::tungstenite::protocol::frame::FrameHeader;
@@ -176,10 +176,11 @@ impl Reader {
             return Ok(());
         }
 
-        Err(Code::OverLimit
-            .error(format!(
-                "bytes in the frame: {length}, this hub's limit is {limit}"
-            ))
+        Err(Limit::Frame
+            .error(
+                limit,
+                format!("bytes in the frame: {length}, this hub's limit is {limit}"),
+            )
             .hint("Send less at a time, or ask the hub's operator to raise `--max-frame`."))
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use termlink_protocol::api::{GetJob, JobChanges, JobPage, ListJobs, PageJobs, WatchJobs};
 use termlink_protocol::job::{Job, JobId, State};
-use termlink_protocol::limits::{LISTED_MESSAGES, PAGE_BYTES, REPLY_BYTES};
+use termlink_protocol::limits::{LISTED_MESSAGES, Limit, PAGE_BYTES, REPLY_BYTES};
 use termlink_protocol::{Code, Error, Result};
 use tokio::task::yield_now;
 
@@ -276,8 +276,8 @@ fn json_bytes(job: &Job) -> usize {
 }
 
 fn list_too_large() -> Error {
-    Code::OverLimit
-        .error("the list of jobs is too large for one reply")
+    Limit::Reply
+        .error(REPLY_BYTES, "the list of jobs is too large for one reply")
         .hint("Upgrade termlink on this host, so that it gets the list page by page.")
 }
 

@@ -19,7 +19,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use termlink_protocol::limits::{BATCH_BYTES, PAGE_BYTES, REPLY_BYTES, REQUEST_BYTES};
-use termlink_protocol::{Code, Error, Fingerprint, Result};
+use termlink_protocol::{Code, Error, Fingerprint, Limit, Result};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::sleep;
 
@@ -138,8 +138,9 @@ impl Account {
         if bytes <= ALLOWANCE_BYTES {
             request.portion.resize(0);
         } else {
-            let portion = self.budget.large_waits.try_take(self.host, bytes);
-            request.portion = portion.ok_or_else(too_many_large_waits)?;
+            let pool = &self.budget.large_waits;
+            let portion = pool.try_take(self.host, bytes);
+            request.portion = portion.ok_or_else(|| too_many_large_waits(pool.size()))?;
         }
         request.permit = None;
         Ok(())
@@ -243,9 +244,9 @@ fn stalled_error() -> Error {
         .hint("Send and read without long pauses, or ask the operator to raise `--max-memory`.")
 }
 
-fn too_many_large_waits() -> Error {
-    Code::OverLimit
-        .error("this host has too many large requests that wait")
+fn too_many_large_waits(max_bytes: usize) -> Error {
+    Limit::Memory
+        .error(max_bytes, "this host has too many large requests that wait")
         .hint("End some, or ask the hub's operator to raise `--max-memory`.")
 }
 

@@ -24,6 +24,10 @@ impl Pool {
         })
     }
 
+    pub(super) fn size(&self) -> usize {
+        self.size
+    }
+
     pub(super) fn used(&self) -> usize {
         lock(&self.ledger).used
     }

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use termlink_protocol::limits::{BATCH_BYTES, BODY_BYTES, METADATA_BYTES, REQUEST_BYTES};
-use termlink_protocol::{Batch, Code, Error, Fingerprint, Millis, Part, Result, metadata_len};
+use termlink_protocol::{Batch, Error, Fingerprint, Limit, Millis, Part, Result, metadata_len};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
@@ -204,6 +204,7 @@ impl TokenBucket {
 
 /// How an error speaks of one limit.
 struct LimitText {
+    kind: Limit,
     counted: &'static str,
     advice: &'static str,
     flag: &'static str,
@@ -219,44 +220,53 @@ impl LimitText {
 
     fn exceeded(&self, amount: usize, limit: usize) -> Error {
         let Self {
+            kind,
             counted,
             advice,
             flag,
         } = self;
-        Code::OverLimit
-            .error(format!("{counted}: {amount}, this hub's limit is {limit}"))
-            .hint(format!(
-                "{advice}, or ask the hub's operator to raise `{flag}`."
-            ))
+        kind.error(
+            limit,
+            format!("{counted}: {amount}, this hub's limit is {limit}"),
+        )
+        .hint(format!(
+            "{advice}, or ask the hub's operator to raise `{flag}`."
+        ))
     }
 }
 
 const SUBSCRIPTIONS: LimitText = LimitText {
+    kind: Limit::Subscriptions,
     counted: "tails of this host",
     advice: "End one",
     flag: "--max-subscriptions",
 };
 const TOPICS: LimitText = LimitText {
+    kind: Limit::Topics,
     counted: "topics",
     advice: "Delete one",
     flag: "--max-topics",
 };
 const BATCH: LimitText = LimitText {
+    kind: Limit::Batch,
     counted: "bytes in the batch",
     advice: "Send fewer at a time",
     flag: "--max-batch",
 };
 const BODY: LimitText = LimitText {
+    kind: Limit::Body,
     counted: "bytes in the body",
     advice: "Attach it as a file",
     flag: "--max-body",
 };
 const METADATA: LimitText = LimitText {
+    kind: Limit::Metadata,
     counted: "bytes of metadata",
     advice: "Move some into the body",
     flag: "--max-metadata",
 };
 const RATE: LimitText = LimitText {
+    kind: Limit::Rate,
     counted: "posts of this host in a second",
     advice: "Nothing was stored. Wait a second, or send many in one with `--lines`",
     flag: "--max-rate",

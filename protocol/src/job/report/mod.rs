@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 pub use self::none::says_none;
 use self::verdict::Verdict;
 use super::State;
-use crate::limits::{self, REPORT_BYTES};
+use crate::limits::{Limit, REPORT_BYTES};
 use crate::markdown::plain;
 use crate::{Code, Error, Result};
 
@@ -84,7 +84,7 @@ impl Report {
                 .hint("Give the exact error, or a question as `CLARIFICATION_NEEDED: …`."));
         }
         let size = report.to_string().len();
-        limits::check("bytes in the report", size, REPORT_BYTES)?;
+        Limit::Report.check("bytes in the report", size, REPORT_BYTES)?;
 
         Ok(report)
     }
