@@ -1,5 +1,7 @@
 //! One client's excess does not hurt the others.
 
+mod inputs;
+
 use std::net::TcpStream;
 
 use futures_util::future::join_all;

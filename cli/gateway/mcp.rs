@@ -15,7 +15,8 @@ use rmcp::transport::streamable_http_server::session::never::NeverSessionManager
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::Value;
-use termlink_client::protocol::limits::JSON_MESSAGE_BYTES;
+use termlink_client::protocol::json;
+use termlink_client::protocol::limits::{JSON_MESSAGE_BYTES, JSON_VALUES};
 use termlink_client::{Client, Result};
 
 use super::api::{readable_message, require_replying};
@@ -32,6 +33,7 @@ pub(super) async fn respond(
 ) -> Result<Response, Failure> {
     let (head, body) = request.into_parts();
     let body = read_body(&head.headers, body, JSON_MESSAGE_BYTES).await?;
+    json::check(&body, JSON_VALUES)?;
 
     // The gateway's guard has checked the host and the origin.
     let config = StreamableHttpServerConfig::default()

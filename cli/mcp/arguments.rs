@@ -3,7 +3,9 @@
 use rmcp::model::JsonObject;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use termlink_client::{Code, Result};
+use termlink_client::protocol::json;
+use termlink_client::protocol::limits::{BODY_BYTES, JSON_VALUES};
+use termlink_client::{Code, Limit, Result};
 
 /// Gives each argument the type that `schema` wants, where its value can mean only one thing.
 pub(super) fn coerce(arguments: &mut JsonObject, schema: &JsonObject) {
@@ -19,6 +21,12 @@ pub(super) fn coerce(arguments: &mut JsonObject, schema: &JsonObject) {
 
 /// An error names the argument that is wrong.
 pub(super) fn parse<T: DeserializeOwned>(arguments: JsonObject) -> Result<T> {
+    // A tool may split a text into many, so none goes further than the largest that can be sent.
+    for (name, value) in &arguments {
+        let bytes = value.as_str().map_or(0, str::len);
+        Limit::Body.check(&format!("bytes in `{name}`"), bytes, BODY_BYTES)?;
+    }
+
     serde_path_to_error::deserialize(Value::Object(arguments)).map_err(|error| {
         Code::Invalid
             .error(format!("bad arguments: {error}"))
@@ -39,6 +47,7 @@ fn convert(value: &Value, wanted: &str) -> Option<Value> {
         ("string", Value::Number(number)) if !number.is_f64() => Some(json!(number.to_string())),
         ("array", Value::String(text)) => {
             // Some models write a list as JSON inside a string.
+            json::check(text.as_bytes(), JSON_VALUES).ok()?;
             let list = serde_json::from_str::<Vec<String>>(text);
             Some(json!(list.unwrap_or_else(|_| vec![text.clone()])))
         }

@@ -1,5 +1,7 @@
 //! Stdio that marks mail as read only once the result that holds it has been written out.
 
+mod requests;
+
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -9,9 +11,12 @@ use rmcp::service::{RequestContext, RxJsonRpcMessage, TxJsonRpcMessage};
 use rmcp::transport::Transport;
 use rmcp::transport::async_rw::AsyncRwTransport;
 use termlink_client::api::Stage;
-use termlink_client::protocol::limits::JSON_MESSAGE_BYTES;
 use termlink_client::{Client, MessageId};
-use tokio::io::{Stdin, Stdout};
+use tokio::io::{Empty, Stdout};
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+
+use self::requests::Incoming;
 
 /// The mail in results that are on their way out.
 #[derive(Default)]
@@ -55,15 +60,22 @@ struct PendingMail {
 }
 
 pub(super) struct Stdio {
-    inner: AsyncRwTransport<RoleServer, Stdin, Stdout>,
+    /// This only writes. Its reader would drop in silence a request that it cannot parse.
+    inner: AsyncRwTransport<RoleServer, Empty, Stdout>,
+    incoming: mpsc::Receiver<Box<Incoming>>,
+    /// The writing of a refusal, which must go on if `receive` is cancelled.
+    refusing: Option<JoinHandle<std::io::Result<()>>>,
     marking: Arc<Marking>,
 }
 
 impl Stdio {
     pub(super) fn new(marking: Arc<Marking>) -> Self {
-        let inner = AsyncRwTransport::new(tokio::io::stdin(), tokio::io::stdout())
-            .with_max_line_length(JSON_MESSAGE_BYTES);
-        Self { inner, marking }
+        Self {
+            inner: AsyncRwTransport::new(tokio::io::empty(), tokio::io::stdout()),
+            incoming: requests::from_stdin(),
+            refusing: None,
+            marking,
+        }
     }
 }
 
@@ -95,7 +107,19 @@ impl Transport<RoleServer> for Stdio {
     }
 
     async fn receive(&mut self) -> Option<RxJsonRpcMessage<RoleServer>> {
-        self.inner.receive().await
+        loop {
+            if let Some(refusing) = &mut self.refusing {
+                let _ = refusing.await;
+                self.refusing = None;
+            }
+
+            match *self.incoming.recv().await? {
+                Incoming::Message(message) => return Some(message),
+                Incoming::Refused(response) => {
+                    self.refusing = Some(tokio::spawn(self.inner.send(response)));
+                }
+            }
+        }
     }
 
     async fn close(&mut self) -> std::io::Result<()> {

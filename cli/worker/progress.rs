@@ -6,6 +6,7 @@ use std::time::Duration;
 use termlink_client::Client;
 use termlink_client::api::{JobLog, PutJobLog};
 use termlink_client::job::JobId;
+use termlink_client::protocol::json;
 use termlink_client::protocol::limits::JOB_LOG_BYTES;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
@@ -110,7 +111,11 @@ impl<'a> Lines<'a> {
             return self.progress.append(&text);
         };
 
-        for event in text.lines().flat_map(serde_json::from_str) {
+        for event in text
+            .lines()
+            .map(str::as_bytes)
+            .filter_map(json::parse_folded)
+        {
             if let Some(said) = harness.adapter().progress(&event) {
                 self.progress.append(&said);
             }

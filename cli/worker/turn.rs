@@ -19,6 +19,7 @@ use crate::harness::headless::Answer;
 use crate::sys::git::worktree::JobWorktree;
 use crate::ui::observer::Stderr;
 use crate::ui::output::note;
+use crate::ui::render::escape_terminal;
 use crate::variables::acting_as;
 
 impl Worker {
@@ -137,7 +138,7 @@ impl Worker {
             "job {} from {}: turn {turn} runs in {}",
             job.id,
             job.requester,
-            permit.dir.display()
+            escape_terminal(&permit.dir.to_string_lossy())
         ));
         let mut outcome = self.supervise(job, turn, permit, invocation, ledger).await;
 

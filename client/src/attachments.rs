@@ -11,7 +11,7 @@ use bytes::Bytes;
 use serde::Serialize;
 use tempfile::NamedTempFile;
 use termlink_protocol::api::{GetChunk, PutChunk, SealFile};
-use termlink_protocol::limits::{ATTACHMENT_BYTES, CHUNK_BYTES, Limit};
+use termlink_protocol::limits::{self, ATTACHMENT_BYTES, CHUNK_BYTES, LIST_ITEMS, Limit};
 use termlink_protocol::{
     Attachment, Code, Draft, Error, Hash, Hasher, Message, MessageId, Result, Topic, TopicId, meta,
 };
@@ -22,7 +22,7 @@ use crate::{Client, Observer, blocking, is_transient};
 impl Client {
     /// Uploads files and attaches them to `draft`.
     ///
-    /// The draft is checked first, so nothing is uploaded for a message that cannot be sent.
+    /// The draft and all the files are checked first, so nothing is uploaded for a message that cannot be sent.
     ///
     /// ```no_run
     /// # use termlink_client::{Client, Draft, Result};
@@ -37,16 +37,26 @@ impl Client {
         paths: &[PathBuf],
         observer: &dyn Observer,
     ) -> Result<Draft> {
+        limits::check("attachments", paths.len(), LIST_ITEMS)?;
         let draft = draft.ready()?;
 
+        let mut sources = Vec::new();
         let mut attachments = Vec::new();
         for path in paths {
+            let owned_path = path.to_owned();
+            let (source, file) = blocking::run(move || open_and_hash(&owned_path)).await?;
+            sources.push((path, source));
+            attachments.push(file);
+        }
+        // The list of files counts towards the metadata's limit.
+        let draft = draft.attach(&attachments).ready()?;
+
+        for ((path, source), file) in sources.into_iter().zip(attachments) {
             let name = path.to_string_lossy();
             let progress = |done, total| observer.file_progress(&name, done, total);
-            attachments.push(self.upload(path, progress).await?);
+            self.upload_opened(path, source, file, progress).await?;
         }
-
-        Ok(draft.attach(&attachments))
+        Ok(draft)
     }
 
     /// Returns the messages with their files on this host. See [`fetch_files`](Self::fetch_files).
@@ -126,14 +136,19 @@ impl Client {
 
     /// Puts a file on the hub, so that a [draft can attach it](crate::Draft::attach).
     /// `progress` is given the bytes done and the total.
-    pub async fn upload(
-        &self,
-        path: &Path,
-        mut progress: impl FnMut(u64, u64),
-    ) -> Result<Attachment> {
+    pub async fn upload(&self, path: &Path, progress: impl FnMut(u64, u64)) -> Result<Attachment> {
         let owned_path = path.to_owned();
         let (source, file) = blocking::run(move || open_and_hash(&owned_path)).await?;
+        self.upload_opened(path, source, file, progress).await
+    }
 
+    async fn upload_opened(
+        &self,
+        path: &Path,
+        source: File,
+        file: Attachment,
+        mut progress: impl FnMut(u64, u64),
+    ) -> Result<Attachment> {
         let hub_has_it = self.call(SealFile { file: file.clone() }).await?;
         if hub_has_it {
             return Ok(file);

@@ -6,9 +6,10 @@
 use serde::{Deserialize, Serialize};
 
 use crate::invariant::{Audit, Invariant, Violation};
+use crate::limits::JSON_VALUES;
 use crate::{
     Batch, BatchId, Body, Floor, Hash, Head, Identity, Message, MessageId, Millis, Part, PublicKey,
-    Record, Signature, Topic, hex_bytes, statement,
+    Record, Signature, Topic, hex_bytes, json, statement,
 };
 
 /// The hub's signed statement of where a topic starts and ends, and of who posted to it.
@@ -134,7 +135,7 @@ impl Verifier {
     ///
     /// The caller must decide whether it trusts the hub that signed the seal.
     pub fn new(first_line: &str) -> Result<Self, Violation> {
-        let Some(Line::Seal(seal)) = parse_line(first_line) else {
+        let Some(Line::Seal(seal)) = parse_line(first_line, SEAL_VALUES) else {
             let reason =
                 "the hub's seal is not the first line: this is no export, or its start is cut off";
             return Err(not_append_only(0, reason));
@@ -172,7 +173,7 @@ impl Verifier {
         if offset >= self.seal.end.next {
             return Err(not_append_only(offset, "a line was added after the end"));
         }
-        let Some(line) = parse_line(text) else {
+        let Some(line) = parse_line(text, JSON_VALUES) else {
             let reason = "its line was changed, and is not valid";
             return Err(not_append_only(offset, reason));
         };
@@ -303,20 +304,18 @@ fn not_append_only(offset: u64, reason: &str) -> Violation {
 }
 
 /// Parses a line, and refuses one with an unknown or repeated key, which no proof would cover.
-fn parse_line(text: &str) -> Option<Line> {
+fn parse_line(text: &str, max_values: usize) -> Option<Line> {
+    json::check(text.as_bytes(), max_values).ok()?;
     let line: Line = serde_json::from_str(text).ok()?;
-
     let understood = serde_json::to_value(&line).ok()?;
-    let given: serde_json::Value = serde_json::from_str(text).ok()?;
-    if understood != given {
-        return None;
-    }
 
     // A key that is given twice leaves no trace in the value, only in the number of strings.
     if count_quotes(text) != count_quotes(&understood.to_string()) {
         return None;
     }
-    Some(line)
+
+    let given: serde_json::Value = serde_json::from_str(text).ok()?;
+    (understood == given).then_some(line)
 }
 
 /// Counts the quotation marks that open and close strings.
@@ -326,3 +325,6 @@ fn count_quotes(json: &str) -> usize {
         .matches('"')
         .count()
 }
+
+/// Enough for as many authors as fit in the seal's line.
+const SEAL_VALUES: usize = 250_000;

@@ -17,6 +17,7 @@ mod identity;
 pub mod invariant;
 mod invite;
 pub mod job;
+pub mod json;
 mod key;
 pub mod limits;
 pub mod markdown;

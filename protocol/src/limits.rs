@@ -108,6 +108,14 @@ pub const NAME_BYTES: usize = 128;
 pub const BODY_BYTES: usize = 1 << 20;
 /// The most bytes that one message takes as JSON, where a body of control characters grows sixfold.
 pub const JSON_MESSAGE_BYTES: usize = 8 * BODY_BYTES;
+/// The longest piece of JSON that is read from another program, such as a hook's input.
+pub const JSON_LINE_BYTES: usize = 32 << 20;
+/// The most values that are [built from one piece of JSON](crate::json), besides the hub's frames.
+pub const JSON_VALUES: usize = 10_000;
+/// The most values in the JSON of a request to the hub.
+pub const REQUEST_VALUES: usize = 65_536;
+/// The most values in the JSON of a hub's reply, which may be a whole list.
+pub const REPLY_VALUES: usize = 1 << 20;
 /// The largest metadata of one message, as encoded.
 pub const METADATA_BYTES: usize = 16 << 10;
 /// The largest attached file.

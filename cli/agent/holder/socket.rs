@@ -12,8 +12,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 use termlink_client::files::{self, IoContext};
+use termlink_client::protocol::json;
+use termlink_client::protocol::limits::{JSON_MESSAGE_BYTES, JSON_VALUES};
 use termlink_client::{Code, Error, MessageId, Result};
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 
 use crate::harness::hooks::{Conversation, Moment};
@@ -78,11 +80,14 @@ impl Exchange {
     }
 
     pub(super) async fn read<T: DeserializeOwned>(&mut self) -> Result<T> {
-        let mut line = String::new();
-        if self.0.read_line(&mut line).await.map_err(broken)? == 0 {
+        let mut line = Vec::new();
+        let mut limited = (&mut self.0).take(JSON_MESSAGE_BYTES as u64);
+        if limited.read_until(b'\n', &mut line).await.map_err(broken)? == 0 {
             return Err(broken("it has ended"));
         }
-        serde_json::from_str(&line).map_err(broken)
+
+        json::check(&line, JSON_VALUES)?;
+        serde_json::from_slice(&line).map_err(broken)
     }
 
     pub(super) async fn write(&mut self, value: &impl Serialize) -> Result<()> {

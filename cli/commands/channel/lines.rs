@@ -1,6 +1,7 @@
 //! `channel post --lines`: a stream of lines as batches, in order and in bounded memory.
 
 use std::io::{BufRead, BufReader, Read};
+use std::sync::Arc;
 use std::time::Duration;
 
 use termlink_client::protocol::limits::{BATCH_BYTES, BATCH_MESSAGES, BODY_BYTES};
@@ -8,7 +9,8 @@ use termlink_client::protocol::text::split_bom;
 use termlink_client::{
     BatchId, Code, Draft, Error, Limit, Outgoing, Result, SendError, Sender, Sent,
 };
-use tokio::sync::mpsc;
+use tokio::runtime::Handle;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use crate::commands::sending;
 use crate::ui::input;
@@ -25,7 +27,8 @@ pub(super) async fn post(
     to_message: impl Fn(Vec<u8>) -> Result<Outgoing>,
 ) -> Result<SentView> {
     let (queue, lines) = mpsc::channel(BATCH_MESSAGES);
-    std::thread::spawn(move || read_lines(source, &queue));
+    let runtime = Handle::current();
+    std::thread::spawn(move || runtime.block_on(read_lines(source, &queue)));
     let mut batcher = Batcher {
         lines,
         to_message,
@@ -196,10 +199,14 @@ impl Batch {
 struct Line {
     number: u64,
     body: Result<Vec<u8>>,
+    /// Its share of the bytes that may wait in the queue.
+    _room: OwnedSemaphorePermit,
 }
 
-/// Queues the lines that are not blank, until the input ends or no one takes them.
-fn read_lines(source: Box<dyn Read + Send>, queue: &mpsc::Sender<Line>) {
+/// Queues the lines that are not blank, until the input ends or no one takes them. It blocks its
+/// thread.
+async fn read_lines(source: Box<dyn Read + Send>, queue: &mpsc::Sender<Line>) {
+    let room = Arc::new(Semaphore::new(QUEUED_BYTES));
     let mut source = BufReader::new(source);
     for number in 1.. {
         let mut raw = Vec::new();
@@ -215,7 +222,18 @@ fn read_lines(source: Box<dyn Read + Send>, queue: &mpsc::Sender<Line>) {
             Err(error) => Err(input::unreadable("stdin".as_ref(), &error)),
         };
 
-        if queue.blocking_send(Line { number, body }).is_err() {
+        let Ok(_room) = room.clone().acquire_many_owned(raw.len() as u32).await else {
+            return;
+        };
+        if queue
+            .send(Line {
+                number,
+                body,
+                _room,
+            })
+            .await
+            .is_err()
+        {
             return;
         }
     }
@@ -254,6 +272,8 @@ fn with_progress(mut error: Error, sent_lines: u64, id: Option<BatchId>) -> Erro
 
 /// A batch is closed at this size, so that one more line of any length still fits.
 const FULL_BYTES: usize = (BATCH_BYTES - BODY_BYTES) / 2;
+/// How far reading may run ahead of sending.
+const QUEUED_BYTES: usize = 2 * BATCH_BYTES;
 const RATE_WAIT: Duration = Duration::from_millis(100);
 /// Other senders of this host may take all of its rate, so the waiting has an end.
 const MOST_RATE_WAITS: u32 = 150;

@@ -6,6 +6,8 @@ use pulldown_cmark::{Event, Options, Parser, Tag};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use termlink_client::Code;
+use termlink_client::protocol::json;
+use termlink_client::protocol::limits::JSON_VALUES;
 
 use crate::gateway::operation::{Call, Operation, Outcome, Route};
 use crate::gateway::reply::Reply;
@@ -38,16 +40,24 @@ impl Operation for Parse {
     type Output = Documents;
 
     async fn run(self, call: Call) -> Outcome<Documents> {
+        json::check(&call.body, JSON_VALUES)?;
         let texts: Vec<String> = serde_json::from_slice(&call.body).map_err(|error| {
             Code::Invalid.error(format!("the body is no list of texts: {error}"))
         })?;
 
-        let documents = texts.iter().map(|text| steps(text)).collect();
+        let mut room = MOST_STEPS;
+        let mut documents = Vec::new();
+        for text in &texts {
+            let steps = steps(text, room);
+            room = room.saturating_sub(steps.len());
+            documents.push(steps);
+        }
         Ok(Reply::Fields(Documents { documents }))
     }
 }
 
-fn steps(text: &str) -> Vec<Step> {
+/// A text that takes more than `most_steps` stays as it is written.
+fn steps(text: &str, most_steps: usize) -> Vec<Step> {
     let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH;
     let mut steps = Vec::new();
     let mut depth = 0;
@@ -78,8 +88,8 @@ fn steps(text: &str) -> Vec<Step> {
             _ => {}
         }
 
-        // Such nesting is no document, and could bring a browser down.
-        if depth > DEEPEST {
+        // Such a text is no document, and could bring a browser down.
+        if depth > DEEPEST || steps.len() > most_steps {
             return vec![Step::Text(text.to_owned())];
         }
     }
@@ -116,6 +126,8 @@ fn is_web_address(url: &str) -> bool {
 }
 
 const DEEPEST: usize = 32;
+/// The most steps for all the texts of one request.
+const MOST_STEPS: usize = 200_000;
 
 #[cfg(test)]
 mod tests {
@@ -123,7 +135,10 @@ mod tests {
 
     #[test]
     fn html_stays_text_and_only_web_addresses_become_links() {
-        let steps = steps("<b>hi</b> [a](javascript:x) ![b](https://example.org/b.png)");
+        let steps = steps(
+            "<b>hi</b> [a](javascript:x) ![b](https://example.org/b.png)",
+            MOST_STEPS,
+        );
 
         assert!(steps.contains(&Step::Text("<b>".to_owned())));
         let links: Vec<_> = steps

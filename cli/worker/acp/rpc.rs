@@ -3,6 +3,8 @@
 use futures_util::StreamExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use termlink_client::protocol::json;
+use termlink_client::protocol::limits::JSON_LINE_BYTES;
 use tokio::process::ChildStdout;
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
@@ -30,7 +32,8 @@ pub(super) struct Incoming {
 
 impl<'a> Rpc<'a> {
     pub(super) fn new(stdin: Input, stdout: ChildStdout, capture: &'a Capture) -> Self {
-        let codec = AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), LINE_BYTES);
+        let codec =
+            AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), JSON_LINE_BYTES);
         Self {
             stdin,
             lines: FramedRead::new(stdout, codec),
@@ -61,7 +64,7 @@ impl<'a> Rpc<'a> {
             self.capture.count(line.len() + 1);
 
             // Some agents print a banner or a warning on stdout.
-            if let Ok(message) = serde_json::from_slice(&line) {
+            if let Some(Ok(message)) = json::parse_folded(&line).map(serde_json::from_value) {
                 return Ok(message);
             }
         }
@@ -75,5 +78,3 @@ impl<'a> Rpc<'a> {
 
 pub(super) const CLOSED: &str =
     "it stopped before it had answered, and may not speak the Agent Client Protocol";
-/// A loaded session's images come back in one line each.
-const LINE_BYTES: usize = 32 << 20;

@@ -1,9 +1,11 @@
 //! What an agent has said of its tool calls. A request for permission may name a call only by its id.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use serde_json::{Map, Value};
 use similar::TextDiff;
+use termlink_client::protocol::json;
 
 #[derive(Default)]
 pub(super) struct ToolCalls(HashMap<String, ToolCall>);
@@ -13,12 +15,10 @@ impl ToolCalls {
     pub(super) fn note(&mut self, update: &Value) -> ToolCall {
         let id = update["toolCallId"].to_string();
         let mut call = self.0.remove(&id).unwrap_or_default();
-        for (field, value) in update.as_object().into_iter().flatten() {
-            let is_blank = value.is_null() || value.as_object().is_some_and(Map::is_empty);
-            if !is_blank {
-                call.0[field] = value.clone();
-            }
-        }
+        call.title.update(&update["title"]);
+        call.input.update(&update["rawInput"]);
+        call.locations.update(&update["locations"]);
+        call.content.update(&update["content"]);
 
         if update["status"] != "completed" && update["status"] != "failed" {
             self.0.insert(id, call.clone());
@@ -28,44 +28,81 @@ impl ToolCalls {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct ToolCall(Value);
+pub(super) struct ToolCall {
+    title: Field,
+    input: Field,
+    locations: Field,
+    content: Field,
+}
 
 impl ToolCall {
     pub(super) fn title(&self) -> String {
-        let title = self.0["title"].as_str().filter(|it| !it.trim().is_empty());
-        title.unwrap_or("A tool call with no title").to_owned()
+        match self.title.value() {
+            Value::String(title) if !title.trim().is_empty() => title,
+            _ => "A tool call with no title".to_owned(),
+        }
     }
 
     /// All that a person needs in order to decide, with nothing cut.
     pub(super) fn details(&self) -> String {
-        let call = &self.0;
         let mut paragraphs = Vec::new();
 
         // A request's title is one line, and in a command each line break matters.
         let title = self.title();
-        if title.split_whitespace().collect::<Vec<_>>().join(" ") != title {
+        if !title.split(' ').eq(title.split_whitespace()) {
             paragraphs.push(title);
         }
-        if !call["rawInput"].is_null() {
-            paragraphs.push(format!("{:#}", call["rawInput"]));
+        let input = self.input.value();
+        if !input.is_null() {
+            paragraphs.push(format!("{input:#}"));
         }
-        for location in call["locations"].as_array().into_iter().flatten() {
-            paragraphs.extend(
-                location["path"]
-                    .as_str()
-                    .map(|path| format!("File: {path}")),
-            );
+        for location in self.locations.items() {
+            paragraphs.push(match location["path"].as_str() {
+                Some(path) => format!("File: {path}"),
+                None => location.to_string(),
+            });
         }
-        for content in call["content"].as_array().into_iter().flatten() {
-            paragraphs.push(describe(content));
+        for content in self.content.items() {
+            paragraphs.push(describe(&content));
         }
         paragraphs.join("\n\n")
     }
 }
 
+/// One field of a call, as JSON. Parsed, the open calls could take many times what the agent printed.
+#[derive(Clone, Default)]
+struct Field(Option<Arc<String>>);
+
+impl Field {
+    /// A blank value leaves the field as it was.
+    fn update(&mut self, value: &Value) {
+        let is_blank = value.is_null() || value.as_object().is_some_and(Map::is_empty);
+        if !is_blank {
+            self.0 = Some(Arc::new(value.to_string()));
+        }
+    }
+
+    fn value(&self) -> Value {
+        let text = self.0.as_ref();
+        text.and_then(|text| json::parse_folded(text.as_bytes()))
+            .unwrap_or_default()
+    }
+
+    /// A list that was [folded](json::fold) is its own only item, so that it is still shown.
+    fn items(&self) -> Vec<Value> {
+        match self.value() {
+            Value::Null => Vec::new(),
+            Value::Array(items) => items,
+            other => vec![other],
+        }
+    }
+}
+
 fn describe(content: &Value) -> String {
-    if content["type"] == "diff" {
-        let text = |field: &str| content[field].as_str().unwrap_or_default();
+    let text = |field: &str| content[field].as_str().unwrap_or_default();
+    let lines = |field: &str| text(field).matches(['\n', '\r']).count();
+
+    if content["type"] == "diff" && lines("oldText") + lines("newText") <= DIFF_LINES {
         let diff = TextDiff::configure()
             .timeout(std::time::Duration::from_secs(1))
             .diff_lines(text("oldText"), text("newText"));
@@ -80,3 +117,6 @@ fn describe(content: &Value) -> String {
         None => content.to_string(),
     }
 }
+
+/// Comparing takes memory for each line. Longer texts are shown whole instead.
+const DIFF_LINES: usize = 500_000;

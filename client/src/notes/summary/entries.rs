@@ -69,11 +69,6 @@ struct Recency {
 
 impl Recency {
     fn of(title: &str) -> Option<Self> {
-        // The date in "Next steps (due 2026-03-12)" does not make an entry.
-        if let Meaning::Part(Part::NextSteps | Part::Risks, _) = meaning(title, Place::Label) {
-            return None;
-        }
-
         let words = words(title);
         let has = |list: &[&str]| words.iter().any(|word| list.contains(&word.as_str()));
         let numbers: Vec<u32> = title
@@ -88,7 +83,15 @@ impl Recency {
             .find_map(|word| word.parse().ok());
         let is_named_session = has(ENTRY_WORDS) && (has(NEWEST_WORDS) || has(OLD_WORDS));
 
-        (date.is_some() || session_number.is_some() || is_named_session).then(|| Self {
+        if date.is_none() && session_number.is_none() && !is_named_session {
+            return None;
+        }
+        // The date in "Next steps (due 2026-03-12)" does not make an entry.
+        if let Meaning::Part(Part::NextSteps | Part::Risks, _) = meaning(title, Place::Label) {
+            return None;
+        }
+
+        Some(Self {
             is_called_newest: has(NEWEST_WORDS),
             date: date.unwrap_or_default(),
             minute_of_day: minute_in(title),

@@ -21,20 +21,23 @@ pub(super) fn focus(section: &Section) -> Option<String> {
 /// or only introduces them.
 pub(super) fn items(section: &Section) -> Vec<String> {
     let mut open = Vec::new();
-    let mut parent: Option<Item> = None;
+    let mut parent: Option<Parent> = None;
 
     for item in all_items(section) {
         match parent.as_ref().filter(|parent| parent.indent < item.indent) {
-            Some(parent) if is_finished(&parent.text) => {
+            Some(parent) if parent.is_finished => {
                 open.extend(item.text.starts_with(UNTICKED).then_some(item.text));
             }
-            Some(parent) if introduces(&parent.text) && !is_finished(&item.text) => {
-                open.push(format!("{} {}", parent.text, item.text));
+            Some(parent) => {
+                if let Some(introduction) = &parent.introduction
+                    && !is_finished(&item.text)
+                {
+                    open.push(format!("{introduction} {}", item.text));
+                }
             }
-            Some(_) => {}
             None => {
-                open.push(item.text.clone());
-                parent = Some(item);
+                parent = Some(Parent::new(&item));
+                open.push(item.text);
             }
         }
     }
@@ -99,6 +102,28 @@ struct Item {
     text: String,
 }
 
+/// What an item means for those that are nested in it.
+struct Parent {
+    indent: usize,
+    is_finished: bool,
+    /// The text to put before each of them, if it only introduces them.
+    introduction: Option<String>,
+}
+
+impl Parent {
+    fn new(item: &Item) -> Self {
+        let text = &item.text;
+        let end = text.floor_char_boundary(INTRODUCTION_BYTES);
+        let ellipsis = if end < text.len() { "…" } else { "" };
+
+        Self {
+            indent: item.indent,
+            is_finished: is_finished(text),
+            introduction: introduces(text).then(|| format!("{}{ellipsis}", &text[..end])),
+        }
+    }
+}
+
 /// Every item with its continuation lines. A row, and a line without a bullet, are items too.
 fn all_items(section: &Section) -> Vec<Item> {
     let mut items: Vec<Item> = Vec::new();
@@ -110,7 +135,7 @@ fn all_items(section: &Section) -> Vec<Item> {
             // The first line of a command completes an item such as "Run this:".
             Line::Code(code) => {
                 if let Some(last) = items.last_mut().filter(|last| introduces(&last.text)) {
-                    last.text = format!("{} `{code}`", last.text);
+                    last.text += &format!(" `{code}`");
                 }
                 follows_text = false;
                 continue;
@@ -134,7 +159,7 @@ fn all_items(section: &Section) -> Vec<Item> {
                             && !ends_sentence(&last.text)
                             && text.starts_with(char::is_lowercase)) =>
                 {
-                    last.text = format!("{} {text}", last.text);
+                    last.text += &format!(" {text}");
                 }
                 _ => items.push(Item {
                     indent,
@@ -253,3 +278,5 @@ const FINISHED_ENDS: &[&str] = &[
 const PLACEHOLDERS: &[&str] = &["not available", "tbd", "unavailable", "unknown"];
 
 const PARAGRAPH_BYTES: usize = 1000;
+/// An introduction is repeated for each of its items, so a long one is cut.
+const INTRODUCTION_BYTES: usize = 200;

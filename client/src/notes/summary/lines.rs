@@ -99,8 +99,8 @@ fn push_row<'a>(lines: &mut Vec<Line<'a>>, cells: Vec<&'a str>) {
     let is_dashes = |cell: &&str| cell.contains('-') && cell.chars().all(|c| "-: ".contains(c));
     if !cells.iter().all(is_dashes) {
         lines.push(Line::Row(cells));
-    } else if let Some(header) = lines.iter().rposition(|line| matches!(line, Line::Row(_))) {
-        lines.truncate(header);
+    } else {
+        lines.pop_if(|line| matches!(line, Line::Row(_)));
     }
 }
 

@@ -1,5 +1,8 @@
 //! Which part of a summary a heading or a label names, going by its meaningful words.
 
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
 use termlink_protocol::markdown::words;
 
 /// A field of the [`Summary`](super::Summary).
@@ -51,9 +54,6 @@ pub(super) fn meaning(name: &str, place: Place) -> Meaning {
     let name = name.to_lowercase().replace("next.js", "nextjs");
     let before_remark = name.split('(').next().unwrap_or_default();
     let words = words(before_remark.split(" from ").next().unwrap_or_default());
-    let words: Vec<&str> = words.iter().map(String::as_str).collect();
-    let phrase = format!(" {} ", words.join(" "));
-    let has = |keyword: &str| phrase.contains(&format!(" {keyword} "));
 
     let most_other_words = match place {
         Place::Title => 0,
@@ -61,9 +61,15 @@ pub(super) fn meaning(name: &str, place: Place) -> Meaning {
         Place::Subheading => 1,
         Place::Label => 3,
     };
-    let fits = |keyword: &&str| {
-        has(keyword) && words.len() <= keyword.split(' ').count() + most_other_words
-    };
+    if words.len() > LONGEST_KEYWORD + most_other_words {
+        return Meaning::Unknown;
+    }
+
+    let found = keywords_in(&words, most_other_words);
+    if found.is_empty() {
+        return meaning_as_a_whole(&words.join(" "));
+    }
+    let fits = |keyword: &&str| found.contains(keyword);
 
     let is_unfinished = UNFINISHED.iter().any(fits);
     if !is_unfinished && !matches!(place, Place::Title) && PAST.iter().any(fits) {
@@ -75,13 +81,37 @@ pub(super) fn meaning(name: &str, place: Place) -> Meaning {
             return Meaning::Part(part, fit);
         }
     }
+    meaning_as_a_whole(&words.join(" "))
+}
+
+fn meaning_as_a_whole(name: &str) -> Meaning {
     for &(part, fit, names) in WHOLE_NAMES {
-        if names.contains(&phrase.trim()) {
+        if names.contains(&name) {
             return Meaning::Part(part, fit);
         }
     }
     Meaning::Unknown
 }
+
+/// The keywords among `words` that leave no more than `most_other_words`.
+fn keywords_in(words: &[String], most_other_words: usize) -> Vec<&'static str> {
+    let shortest = words.len().saturating_sub(most_other_words).max(1);
+
+    let mut found = Vec::new();
+    for length in shortest..=LONGEST_KEYWORD {
+        for run in words.windows(length) {
+            found.extend(ALL_KEYWORDS.get(run.join(" ").as_str()));
+        }
+    }
+    found
+}
+
+static ALL_KEYWORDS: LazyLock<HashSet<&str>> = LazyLock::new(|| {
+    let of_parts = KEYWORDS.iter().flat_map(|&(_, _, keywords)| keywords);
+    of_parts.chain(PAST).chain(UNFINISHED).copied().collect()
+});
+/// The most words in one keyword.
+const LONGEST_KEYWORD: usize = 3;
 
 /// The words that name a part wherever they stand in a name. The first row that fits counts.
 #[rustfmt::skip]

@@ -1,8 +1,9 @@
 //! Splitting a program's output into a report's sections, in the layouts that models use:
 //! headings, labels, tables, XML tags and JSON.
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
+use crate::json;
 use crate::markdown::{Label, heading_level, opening_tag, table_cells, without_bullet, words};
 
 pub(super) struct Section<'a> {
@@ -79,7 +80,9 @@ pub(super) fn json_as_labels(text: &str) -> Option<String> {
 
     at_line_starts.find_map(|start| {
         let mut values = serde_json::Deserializer::from_str(&text[start..]).into_iter();
-        let object: Map<String, Value> = values.next()?.ok()?;
+        let Value::Object(object) = json::fold(values.next()?.ok()?) else {
+            return None;
+        };
         let status = object.get("status")?.as_str()?;
 
         let mut labelled = format!("Status: {}\n", status.replace('\n', " "));

@@ -21,6 +21,7 @@ pub(super) struct Found {
 /// Nested fences and escapes that move the cursor leave doubt about which status is the last one.
 /// So a literal reading has to find the job completed as well.
 pub(super) fn last_report(output: &str) -> Result<Found> {
+    let output = end_of(output);
     let found = read(&markdown::plain(output), Fences::parse)?;
     if found.report.status == Status::Completed {
         let literal = read(&markdown::without_colours(output), Fences::alternating)?;
@@ -29,6 +30,15 @@ pub(super) fn last_report(output: &str) -> Result<Found> {
         }
     }
     Ok(found)
+}
+
+/// The part of `output` in which a report is looked for. Reading takes memory for each line.
+fn end_of(output: &str) -> &str {
+    let output = &output[output.ceil_char_boundary(output.len().saturating_sub(READ_BYTES))..];
+    match output.rmatch_indices(['\n', '\r']).nth(READ_LINES) {
+        Some((line_end, _)) => &output[line_end..],
+        None => output,
+    }
 }
 
 fn read(text: &str, find_fences: fn(&[&str]) -> Fences) -> Result<Found> {
@@ -404,3 +414,6 @@ const NONE_WORDS: usize = 4;
 const STAND_IN_BYTES: usize = 4000;
 /// How near the end a blocker must be in an output that has no status.
 const LAST_LINES: usize = 5;
+/// How much of the end of a program's output is read at most.
+const READ_BYTES: usize = 9 << 20;
+const READ_LINES: usize = 200_000;
