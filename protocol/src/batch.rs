@@ -101,7 +101,7 @@ impl Batch {
                 body: Body::Kept { bytes, .. },
             } = part
             {
-                encode_labels(&mut content, msg_type, metadata);
+                encode_labels(&mut content, msg_type, &what_it_says(metadata));
                 content.blob(bytes);
             } else {
                 content.raw(&part.digest().0);
@@ -296,7 +296,8 @@ impl Part {
             (Some(bytes), Some(other_bytes)) => bytes == other_bytes,
             _ => body.hash() == other_body.hash(),
         };
-        msg_type == other_type && metadata == other_metadata && same_body
+        let same_metadata = what_it_says(metadata) == what_it_says(other_metadata);
+        msg_type == other_type && same_metadata && same_body
     }
 
     fn size_hint(&self) -> usize {
@@ -416,6 +417,13 @@ impl BatchId {
         text.parse()
             .unwrap_or_else(|_| Self(Hash::of(&[text.as_bytes()]).prefix()))
     }
+}
+
+/// The metadata that a retry must repeat. Its author may have been shown more since the first try.
+fn what_it_says(metadata: &Metadata) -> Metadata {
+    let mut said = metadata.clone();
+    said.remove(crate::meta::SHOWN);
+    said
 }
 
 /// Appends a message's type and metadata.

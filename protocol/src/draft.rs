@@ -16,6 +16,9 @@ pub mod meta {
     pub const THREAD: &str = "_thread";
     /// The metadata key for the decimal offset of the message that this one answers.
     pub const IN_REPLY_TO: &str = "in_reply_to";
+    /// The metadata key for the [`Reference`](crate::Reference) of the message that this one's
+    /// author was shown and acts on. The hub refuses the post if the topic has another there.
+    pub const SHOWN: &str = "_shown";
     /// The metadata key for the fingerprints of the mentioned members, separated by commas.
     pub const MENTIONS: &str = "mentions";
     /// The metadata key for the message's files, as a JSON list of
@@ -96,6 +99,12 @@ impl Draft {
     #[must_use]
     pub fn reply_to(self, offset: u64) -> Self {
         self.with(meta::IN_REPLY_TO, offset)
+    }
+
+    /// Has the hub store the message only if its topic still holds the one that its author saw.
+    #[must_use]
+    pub fn based_on(self, shown: crate::Reference) -> Self {
+        self.with(meta::SHOWN, shown)
     }
 
     /// Mentions a peer, who then gets the message as mail.

@@ -27,6 +27,7 @@ pub mod ownership;
 #[cfg(test)]
 mod properties;
 mod record;
+mod reference;
 #[cfg(feature = "schemars")]
 mod schema;
 pub mod statement;
@@ -49,6 +50,7 @@ pub use limits::Limit;
 pub use message::{Message, MessageId, Payload, TopicId};
 pub use name::{Address, Name, Target, Topic};
 pub use record::{Floor, Head, Record};
+pub use reference::{MessageHash, Reference};
 pub use thread::ThreadId;
 pub use time::{Millis, span};
 

@@ -9,6 +9,7 @@ use data_encoding::BASE64;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::name::quoted;
+use crate::reference::PlaceInBatch;
 use crate::thread::FOREIGN_PREFIX;
 use crate::{
     Address, Code, Error, Fingerprint, Hash, Identity, Metadata, Millis, Part, Record, Result,
@@ -39,6 +40,8 @@ pub struct Message {
     #[serde(flatten)]
     #[cfg_attr(feature = "schemars", schemars(with = "PayloadFields<'static>"))]
     pub payload: Payload,
+    #[serde(skip)]
+    pub(crate) place: PlaceInBatch,
 }
 
 impl Message {
@@ -80,6 +83,10 @@ impl Message {
                 msg_type,
                 metadata,
                 payload: Payload(body.bytes().cloned()),
+                place: PlaceInBatch {
+                    signature: record.batch.signature,
+                    index: (offset - record.offset) as u16,
+                },
             })
         })
     }

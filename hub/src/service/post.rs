@@ -9,7 +9,10 @@ use futures_util::FutureExt;
 use termlink_protocol::api::{Activity, Delivered, Member, Post, Retention, Standing};
 use termlink_protocol::job::capability;
 use termlink_protocol::limits::WAKE_HOPS;
-use termlink_protocol::{Batch, Code, Draft, Fingerprint, Part, Result, Verified, meta, span};
+use termlink_protocol::{
+    Batch, Code, Draft, Fingerprint, MessageHash, MessageId, Part, Reference, Result, Topic,
+    Verified, meta, span,
+};
 
 use super::Principal;
 use super::transaction::Transaction;
@@ -141,6 +144,7 @@ impl Principal {
         }
 
         for part in &batch.parts {
+            self.hub.require_as_shown(&topic.name, part).await?;
             if let Part::Shown { metadata, .. } = part {
                 self.attach_uploads(tx, metadata).await?;
             }
@@ -166,6 +170,39 @@ impl Principal {
 }
 
 impl Hub {
+    /// Fails if `part` names a message that its author was shown, and `topic` does not hold that.
+    ///
+    /// Call it only once the author is known to have a right in the topic.
+    pub(super) async fn require_as_shown(&self, topic: &Topic, part: &Part) -> Result<()> {
+        let Some(text) = part.meta(meta::SHOWN) else {
+            return Ok(());
+        };
+        let shown: Reference = text.parse()?;
+
+        let is_as_shown = match self.message_hash(topic, shown.offset).await? {
+            Some(hash) => hash == shown.hash,
+            // No one can take an answer for that of a message which has expired.
+            None => shown.offset < self.floor(topic).await?.offset,
+        };
+        if is_as_shown {
+            return Ok(());
+        }
+        Err(MessageId::new(topic, shown.offset).not_as_shown())
+    }
+
+    /// The hash of the message at `offset`, if the topic has one there.
+    pub(super) async fn message_hash(
+        &self,
+        topic: &Topic,
+        offset: u64,
+    ) -> Result<Option<MessageHash>> {
+        match self.record(topic, offset).await {
+            Ok(record) => Ok(record.message_hash(offset)),
+            Err(error) if error.code == Code::NotFound => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
     /// The member that a message is for. Fails if that member could never read it.
     pub(super) async fn require_recipient(&self, id: Fingerprint) -> Result<Member> {
         let peer = self.member(id).await?;

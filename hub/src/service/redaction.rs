@@ -6,7 +6,9 @@
 use bytes::Bytes;
 use termlink_protocol::api::Delivered;
 use termlink_protocol::job::JobId;
-use termlink_protocol::{Batch, Body, Code, Draft, MessageId, Part, Result, Topic};
+use termlink_protocol::{
+    Batch, Body, Code, Draft, MessageId, Part, Reference, Result, Topic, meta,
+};
 
 use super::Principal;
 use crate::Hub;
@@ -20,6 +22,7 @@ impl Principal {
         let topic = batch.topic.clone();
         let offset = redacted_offset(&batch)?;
         self.check_redaction(&topic, offset).await?;
+        self.hub.require_as_shown(&topic, &batch.parts[0]).await?;
 
         let pending = schema::erasures().at(MessageId::new(&topic, offset));
         let commit = Commit {
@@ -110,8 +113,15 @@ fn redacted_offset(batch: &Batch) -> Result<u64> {
         },
     };
 
+    let names_only_that = |part: &Part| match part.meta(meta::SHOWN) {
+        Some(text) => text
+            .parse()
+            .is_ok_and(|shown: Reference| shown.offset == offset),
+        None => true,
+    };
+
     match batch.parts.as_slice() {
-        [only] if only.says_the_same(&fixed_form) => Ok(offset),
+        [only] if only.says_the_same(&fixed_form) && names_only_that(only) => Ok(offset),
         _ => Err(Code::Invalid.error("the batch is not one redaction record")),
     }
 }

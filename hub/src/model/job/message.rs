@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use termlink_protocol::job::{Assignee, Report, State, Step, meta};
-use termlink_protocol::{Code, Identity, Metadata, Millis, Result};
+use termlink_protocol::{Code, Identity, Metadata, Millis, Reference, Result};
 
 use super::Outcome;
 
@@ -57,6 +57,14 @@ impl StepMessage<'_> {
             .ok_or_else(|| {
                 Code::Invalid.error("a report's state is completed, input-required or failed")
             })
+    }
+
+    /// The offset of the message that its author was shown, if it names one.
+    pub(super) fn shown_offset(&self) -> Result<Option<u64>> {
+        match self.metadata.get(termlink_protocol::meta::SHOWN) {
+            Some(text) => Ok(Some(text.parse::<Reference>()?.offset)),
+            None => Ok(None),
+        }
     }
 
     pub(super) fn is_interruption(&self) -> bool {

@@ -96,7 +96,7 @@ impl JobRecord {
             (Step::Respond, _) if self.approval.is_some() => return Err(self.wants_approval()),
             (Step::Send, State::Submitted) => self.next_turn(message),
             (Step::Send, _) if has_owner => self.next_turn(message),
-            (Step::Respond, State::InputRequired) if has_owner => self.next_turn(message),
+            (Step::Respond, State::InputRequired) if has_owner => self.respond(message)?,
             (Step::Cancel, _) if state.is_active() => self.cancel(),
             _ => return Err(self.out_of_turn(message.step)),
         };
@@ -241,6 +241,18 @@ impl JobRecord {
         let is_from_owner = self.job.owner_id == Some(report.by.fingerprint());
         let is_in_turn = self.job.state == State::Working || self.approval.is_some();
         Ok(!is_current || !is_from_owner || !is_in_turn)
+    }
+
+    fn respond(&mut self, answer: &StepMessage<'_>) -> Result<State> {
+        let question = self.outcome.map(|outcome| outcome.offset);
+        let shown = answer.shown_offset()?;
+        if shown.is_some() && shown != question {
+            let id = self.job.id;
+            return Err(Code::Conflict
+                .error(format!("job {id} has asked another question meanwhile"))
+                .hint("Your answer did not count. Read the job again."));
+        }
+        Ok(self.next_turn(answer))
     }
 
     fn next_turn(&mut self, input: &StepMessage<'_>) -> State {

@@ -134,6 +134,7 @@ impl Principal {
             Some(record) => self.apply_step(record, &message).await?,
         };
 
+        self.hub.require_as_shown(&batch.topic, part).await?;
         check_mentions(&record, step, &part.mentions())?;
         tx.save_job(&mut record).await?;
         Ok(Plan::Store)
