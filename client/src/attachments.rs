@@ -266,6 +266,16 @@ impl MessageWithFiles {
         !self.lacks_end && !self.has_unfetched_files
     }
 
+    /// What a reader has been shown once this is written out. One who takes a long body in parts
+    /// has all of it with the last.
+    pub fn shown(&self) -> crate::Shown {
+        if self.lacks_end {
+            crate::Shown::part(&self.message)
+        } else {
+            crate::Shown::whole(&self.message)
+        }
+    }
+
     fn signed_files(&self) -> Vec<Attachment> {
         Attachment::all_in(&self.message.metadata).unwrap_or_default()
     }

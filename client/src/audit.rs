@@ -7,7 +7,7 @@ use termlink_protocol::export::{Line, Seal, Verifier};
 use termlink_protocol::invariant::{Invariant, Violation};
 use termlink_protocol::limits::JSON_MESSAGE_BYTES;
 use termlink_protocol::text::split_bom;
-use termlink_protocol::{BatchId, Code, Draft, Error, Record, Result, Topic};
+use termlink_protocol::{BatchId, Code, Draft, Error, MessageId, Record, Result, Topic};
 
 use crate::{Client, Destination, Outgoing};
 
@@ -64,11 +64,22 @@ impl Client {
 
     /// Erases a message's body from the hub's disk, and returns where the signed record of that is.
     pub async fn redact(&self, topic: Topic, offset: u64) -> Result<Delivered> {
+        let id = MessageId::new(&topic, offset);
+        let mut draft = Draft::redaction(offset);
+        if let Some(shown) = self.last_shown_as(id).await? {
+            // One who may not read the message has its offset from someone else.
+            let is_hidden =
+                matches!(self.message(id).await, Err(error) if error.code == Code::Forbidden);
+            if !is_hidden {
+                draft = draft.based_on(shown.reference());
+            }
+        }
+
         let to = Destination::Topic {
             name: topic,
             create: false,
         };
-        let mut record = Outgoing::new(to, vec![Draft::redaction(offset)]);
+        let mut record = Outgoing::new(to, vec![draft]);
         // With a fixed id, redacting again stores no second record.
         record.id = BatchId::named(&format!("termlink redaction of {offset}"));
 

@@ -63,12 +63,16 @@ impl Client {
         self.list_messages(request, waits).await
     }
 
-    /// Marks as read those of the messages that [count as read](MessageWithFiles::counts_as_read).
-    /// Call it only after they have been written out.
+    /// Marks as read those of the messages that [count as read](MessageWithFiles::counts_as_read),
+    /// and [remembers](Self::note_shown) them all. Call it only after they have been written out.
     pub async fn mark_shown<'a>(
         &self,
         shown: impl IntoIterator<Item = &'a MessageWithFiles>,
     ) -> Result<()> {
+        let shown: Vec<_> = shown.into_iter().collect();
+        let remembered: Vec<_> = shown.iter().map(|mail| mail.shown()).collect();
+        self.note_shown(remembered).await;
+
         let ids: Vec<_> = read_once_shown(shown).map(|message| message.id).collect();
         self.mark(&ids, Stage::Read).await
     }

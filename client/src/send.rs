@@ -14,7 +14,7 @@ use termlink_protocol::{
 
 pub use self::error::{Retry, SendError};
 use crate::request::refusal_after_resend;
-use crate::{Client, now};
+use crate::{Client, Shown, now};
 
 impl Client {
     /// Sends a private message to a peer that is online.
@@ -91,19 +91,13 @@ impl Client {
         &self,
         outgoing: &Outgoing,
     ) -> Result<Delivered, SendError> {
-        // Signing reads the question, so the epoch that its id comes from is fixed before that.
-        let client = match outgoing.to {
-            Destination::Reply(question) => self.as_of(self.origin_of(question).await),
-            _ => self.clone(),
-        };
-
-        let batch = client.sign(outgoing).await?;
-        client.deliver(&batch, &outgoing.to).await
+        let batch = self.sign(outgoing).await?;
+        self.deliver(&batch, &outgoing.to).await
     }
 
     /// Resolves the destination and the mentions, and signs the drafts as one batch.
     pub(crate) async fn sign(&self, outgoing: &Outgoing) -> Result<Batch> {
-        let mut drafts = outgoing.drafts.clone();
+        let mut drafts = self.bind_to_shown(outgoing.clone()).await?.drafts;
         let topic = match &outgoing.to {
             Destination::Topic { name, .. } => name.clone(),
             Destination::Peer { target, .. } => {
@@ -156,6 +150,15 @@ impl Client {
         };
 
         self.note_sent(&delivered);
+        // Its author may later redact it by its offset. A duplicate may have another signature.
+        if !delivered.duplicate {
+            let own = Shown {
+                id: delivered.id(),
+                hash: batch.message_hash(batch.parts.len() - 1),
+                is_whole: true,
+            };
+            self.note_shown([own]).await;
+        }
         if let Destination::Reply(parent) = to {
             // If this fails, the message only shows once more in the inbox.
             let _ = self.mark(&[*parent], Stage::Read).await;
@@ -283,18 +286,6 @@ impl Outgoing {
         second.drafts = first.drafts.split_off(middle);
         second.id = BatchId::named(&format!("{}+{middle}", self.id));
         Some([first, second])
-    }
-
-    /// The message that this answers, where that can be told without the hub.
-    pub(crate) fn question(&self) -> Option<MessageId> {
-        match &self.to {
-            Destination::Reply(id) => Some(*id),
-            Destination::Topic { name, .. } => {
-                let parent = self.drafts.first()?.metadata.get(meta::IN_REPLY_TO)?;
-                Some(MessageId::new(name, parent.parse().ok()?))
-            }
-            Destination::Peer { .. } => None,
-        }
     }
 }
 

@@ -41,8 +41,11 @@ impl Queued {
         hub: &Membership,
         dir: &Path,
         agent: Option<Name>,
-        outgoing: Outgoing,
+        mut outgoing: Outgoing,
     ) -> Result<Self> {
+        // Its author may be shown something else under the same id before it is sent.
+        hub.shown_to(agent.as_ref()).bind(&mut outgoing);
+
         // Entries are numbered and not timed, since clocks jump.
         let paths = files::list(dir)?;
         let last = paths.iter().filter_map(|path| entry_number(path)).max();
@@ -51,7 +54,7 @@ impl Queued {
         let id = format!("{:08x}", rand::random::<u32>());
         Ok(Self {
             path: dir.join(format!("{number:012}-{id}.{WAITING}")),
-            origin: Origin::of(hub, agent.as_ref(), &outgoing),
+            origin: Origin::now(hub),
             id,
             agent,
             outgoing,
@@ -127,20 +130,9 @@ struct Origin {
 }
 
 impl Origin {
-    /// Where `agent` has learnt the id that `outgoing` answers, or else the host's latest epoch.
-    fn of(hub: &Membership, agent: Option<&Name>, outgoing: &Outgoing) -> Option<Self> {
-        let epoch = hub.epochs_met().pop()?;
-        if let Some(question) = outgoing.question()
-            && let Some(position) = hub.seen(agent).source_of(question, &epoch)
-        {
-            return Some(Self {
-                epoch: position.epoch,
-                stored_by: Some(position.ts),
-            });
-        }
-
+    fn now(hub: &Membership) -> Option<Self> {
         Some(Self {
-            epoch,
+            epoch: hub.epochs_met().pop()?,
             stored_by: None,
         })
     }
