@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::Serialize;
+use termlink_client::job::approval::RequestId;
 use termlink_client::job::{Job, JobId, State, Step, approval};
 use termlink_client::{Client, Code, Draft, Message, Result};
 
@@ -42,15 +43,14 @@ impl Kind {
             }
             found => found?,
         };
+        let is_open = job.request.is_some() && job.request == RequestId::asked_in(message);
         if is_approval {
-            let open = client.approval(&job).await?;
-            let is_open = open.is_some_and(|open| open.message.id == message.id);
             return Ok(is_open.then_some(Self::Approval));
         }
 
         let has_stopped_it = is_last_word(client, &job, message).await?;
         Ok(match job.state {
-            State::InputRequired if has_stopped_it => Some(Self::Question),
+            State::InputRequired if is_open => Some(Self::Question),
             State::Failed | State::Rejected if has_stopped_it => Some(Self::Failure),
             _ if is_for_me && !asks_a_question(message) => Some(Self::Mail),
             _ => None,
@@ -69,7 +69,7 @@ impl Kind {
 
 /// Whether `message` is the step that has brought `job` into its present state.
 async fn is_last_word(client: &Client, job: &Job, message: &Message) -> Result<bool> {
-    if !job.state.is_stop_point() || job.state == State::Completed {
+    if !matches!(job.state, State::Failed | State::Rejected) {
         return Ok(false);
     }
 
@@ -77,7 +77,7 @@ async fn is_last_word(client: &Client, job: &Job, message: &Message) -> Result<b
     let mut counted = turns
         .iter()
         .map(|turn| &turn.message)
-        .filter(|step| step.msg_type != Draft::REDACTION && !job.late.contains(&step.offset));
+        .filter(|step| Step::of(&step.msg_type).is_some() && !job.late.contains(&step.offset));
     Ok(counted
         .next_back()
         .is_some_and(|last| last.id == message.id))

@@ -1,12 +1,14 @@
 //! What the front ends add to the client crate's jobs: the working directory, and hints that name
 //! commands.
 
+pub(crate) mod answering;
+
 use serde::Serialize;
-use termlink_client::job::approval::{self, ApprovalId};
+use termlink_client::job::approval::{self, RequestId};
 use termlink_client::job::{Brief, Job, JobId, Report, State, Step, capability};
 use termlink_client::{
-    Address, Approval, Client, Code, Error, Group, JobOutcome, JobRef, JobStep, JobTarget, Message,
-    NewJob, Recipient, Result, SESSION_LINK, StartedJob,
+    Address, Client, Code, Error, Group, JobOutcome, JobRef, JobStep, JobTarget, Message, NewJob,
+    Recipient, Result, SESSION_LINK, StartedJob,
 };
 
 use crate::agent::sessions;
@@ -109,25 +111,6 @@ pub(crate) async fn take_step(client: &Client, id: JobId, step: JobStep) -> Resu
     taken.map_err(|error| with_step_hint(id, error))
 }
 
-/// The request that a job waits on. With `expected`, any other request is refused.
-pub(crate) async fn open_approval(
-    client: &Client,
-    id: JobId,
-    expected: Option<ApprovalId>,
-) -> Result<Approval> {
-    let job = client.job(id).await?;
-    let problem = match client.approval(&job).await? {
-        Some(open) if expected.is_none_or(|expected| expected == open.request.id) => {
-            return Ok(open);
-        }
-        Some(_) => format!("job {id} now waits for another request"),
-        None => format!("job {id} waits for no approval: it is {}", job.state),
-    };
-    Err(Code::Conflict.error(problem).hint(format!(
-        "Nothing was answered. `termlink job get {id}` shows where it stands."
-    )))
-}
-
 /// The step for a report, which names the branch and the commit if it comes from the job's worktree.
 pub(crate) fn report_step(id: JobId, report: Report) -> JobStep {
     let here = sessions::working_directory().ok();
@@ -150,7 +133,7 @@ pub(crate) async fn wait_for_outcome(client: &Client, id: JobId) -> Result<JobOu
 pub(crate) fn answer_to(message: &Message) -> Option<String> {
     let id = JobId::of(&message.topic)?;
     if message.msg_type == approval::REQUEST {
-        let request = ApprovalId::of(&message.metadata).ok()?;
+        let request = RequestId::of(&message.metadata).ok()?;
         return Some(format!("termlink job approve {id} --request {request}"));
     }
 
@@ -160,7 +143,8 @@ pub(crate) fn answer_to(message: &Message) -> Option<String> {
             format!("termlink job report {id} --status completed --summary \"…\"")
         }
         Step::Report if asks_a_question(message) => {
-            format!("termlink job respond {id} --message \"…\"")
+            let request = RequestId::asked_in(message)?;
+            format!("termlink job respond {id} --request {request} --message \"…\"")
         }
         _ => format!("termlink job get {id}"),
     };

@@ -1,5 +1,7 @@
 //! Workers that run an agent by the Agent Client Protocol, and people who approve what it asks.
 
+mod consent;
+
 use serde_json::{Value, json};
 
 use crate::support::{AcpAgent, AcpWorker, Host, Team, assert_has, each, eventually, text};
@@ -133,11 +135,13 @@ fn only_a_named_approver_answers_and_only_that_one_request() {
     scene
         .phone
         .fails(&scene.job("approve", &first), 7, "conflict");
+    scene.phone.json(&scene.job("get", ""));
     scene.phone.json(&scene.job("deny", ""));
     assert_eq!(agent.picked(), "no");
 
     agent.ask("make");
     scene.wait();
+    scene.phone.json(&scene.job("get", ""));
     scene.phone.json(&scene.job("approve", "--option always"));
     assert_eq!(agent.picked(), "always");
     agent.finish(DONE, "end_turn");

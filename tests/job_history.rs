@@ -205,6 +205,7 @@ impl SecretJobs {
         }
 
         let id = &jobs.completed;
+        desk.json(&format!("job get {id}"));
         desk.json(&format!("job respond {id} -m {SECRET}"));
         desk.json(&format!(
             "job report {id} --status completed --summary {SECRET} --as bob"

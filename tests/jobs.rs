@@ -1,5 +1,7 @@
 //! Jobs between agents that take them by hand.
 
+mod answers;
+
 use serde_json::{Value, json};
 
 use crate::support::{Host, Team, assert_has, each, eventually, text};

@@ -13,17 +13,17 @@ const HELLO: &str = concat!(
     r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#
 );
 
-struct Server(Background);
+pub(crate) struct Server(Background);
 
 impl Server {
-    fn start(host: &Host) -> Self {
+    pub(crate) fn start(host: &Host) -> Self {
         let mut process = host.spawn("mcp --name bob");
         process.type_line(HELLO);
         assert_eq!(process.next()["result"]["serverInfo"]["name"], "termlink");
         Self(process)
     }
 
-    fn call(&mut self, tool: &str, arguments: Value) -> Value {
+    pub(crate) fn call(&mut self, tool: &str, arguments: Value) -> Value {
         self.0.type_line(&request(tool, arguments));
         let result = self.0.next()["result"].clone();
         let content = text(&result["content"][0]["text"]);

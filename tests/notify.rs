@@ -45,7 +45,10 @@ fn an_owner_hears_of_mail_questions_approvals_and_failures_and_of_no_text() {
         format!("https://example.org/console/#jobs/{job}")
     );
 
-    team.desk.json(&format!("job respond {job} -m 'The first'"));
+    let request = text(&question["request"]);
+    team.desk.json(&format!(
+        "job respond {job} -m 'The first' --request {request}"
+    ));
     as_coder(&format!("{report} 'No compiler'"));
     assert_eq!(service.accept()["kind"], "failure");
 

@@ -71,6 +71,7 @@ impl OnMessage {
 
         // Marked first, so that the hub counts what the command sends as caused by this mail.
         mark_notified(id, client).await?;
+        client.note_shown([mail.shown()]).await;
         self.run(&mail, client).await.map(Some)
     }
 

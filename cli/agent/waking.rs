@@ -27,7 +27,12 @@ pub(crate) struct Waking {
     #[arg(long, value_name = "PANE", env = "TMUX_PANE", hide_env = true)]
     tmux_pane: Option<String>,
     /// The socket of that pane's server, if it is not this one's
-    #[arg(long, value_name = "PATH", requires = "idle_prompt")]
+    #[arg(
+        long,
+        value_name = "PATH",
+        requires = "idle_prompt",
+        conflicts_with = "on_message"
+    )]
     tmux_socket: Option<PathBuf>,
 }
 

@@ -1,5 +1,5 @@
 use serde::Serialize;
-use termlink_client::{LogQuery, Result, Target, ThreadId};
+use termlink_client::{LogQuery, Result, Shown, Target, ThreadId};
 
 use crate::context::Context;
 use crate::ui::output::note;
@@ -48,6 +48,7 @@ impl Args {
         let mut log = client.log(query).await?;
         let mut is_empty = true;
         while let Some(entry) = log.next().await? {
+            let shown = Shown::whole(&entry.message);
             let addressed = Addressed::new(&client, entry.message).await?;
             if cx.out.json {
                 let cursor = entry.cursor;
@@ -55,6 +56,7 @@ impl Args {
             } else {
                 cx.out.text(&addressed.text())?;
             }
+            client.note_shown([shown]).await;
             is_empty = false;
         }
 

@@ -97,7 +97,12 @@ impl Args {
         tokio::spawn(serve_commands(client.clone()));
         let wakes = waker.is_some();
         if let Some(waker) = waker {
-            tokio::spawn(wake(waker, client, session.updater(), plain_profile));
+            tokio::spawn(wake(
+                waker,
+                client.clone(),
+                session.updater(),
+                plain_profile,
+            ));
         }
 
         if !self.command.is_empty() {
@@ -106,7 +111,7 @@ impl Args {
             std::process::exit(status);
         }
 
-        let print = print_arrivals(arrivals, cx.out, wakes);
+        let print = print_arrivals(&client, arrivals, cx.out, wakes);
         tokio::select! {
             () = stop.requested() => Ok(()),
             () = process::ended(&anchor), if self.detach => Ok(()),
@@ -171,10 +176,21 @@ async fn wake(waker: Waker, client: Client, session: SessionUpdater, plain_profi
 }
 
 /// Prints mail as it arrives. If the mail also `wakes` the agent, a failure here must not end that.
-async fn print_arrivals(mut arrivals: Subscription, out: &Output, wakes: bool) -> Result<()> {
+async fn print_arrivals(
+    client: &Client,
+    mut arrivals: Subscription,
+    out: &Output,
+    wakes: bool,
+) -> Result<()> {
     loop {
         let printed = match arrivals.try_next().await {
-            Ok(Some(message)) => out.message(&message),
+            Ok(Some(message)) => {
+                // Whoever reads the line may answer it at once.
+                client
+                    .note_shown([termlink_client::Shown::whole(&message)])
+                    .await;
+                out.message(&message)
+            }
             Ok(None) if wakes => return std::future::pending().await,
             Ok(None) => return Ok(()),
             Err(error) => Err(error),

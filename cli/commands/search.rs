@@ -47,6 +47,7 @@ impl Args {
 
         let if_none = "No message holds all of those words.";
         cx.out.result(&found, || found.text(if_none))?;
+        client.note_shown(found.shown()).await;
         if found.more
             && let Some(last) = found.messages.last()
         {

@@ -41,7 +41,7 @@ pub(crate) struct Args {
     #[arg(long, conflicts_with_all = ["harness", "resume", "explain_report"])]
     acp: bool,
     /// Who may approve what such an agent asks to do; may be repeated [default: no one, so all is denied]
-    #[arg(long = "approver", value_name = "@HOST", requires = "acp")]
+    #[arg(long = "approver", value_name = "@HOST")]
     approvers: Vec<Target>,
     /// How long a request waits for approval before it is denied
     #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = duration, requires = "approvers")]
@@ -74,6 +74,12 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        if !self.approvers.is_empty() && !self.acp {
+            return Err(Code::Invalid
+                .error("`--approver` needs `--acp`: no other program can ask for approval")
+                .hint("Run the agent by its ACP command, such as `--acp -- opencode acp`."));
+        }
+
         let hub = cx.hub()?;
         cx.require_identity(&hub, &self.name)?;
         let mut stop = Stop::new()?;

@@ -65,6 +65,14 @@ impl Caller {
         Ok(client.with_patience(Patience::Each(patience)))
     }
 
+    /// Remembers what a token's bearer is shown. The console also loads what no one looks at, so
+    /// its page names each message that it answers.
+    pub(super) async fn note_shown(&self, client: &Client, shown: Vec<termlink_client::Shown>) {
+        if matches!(self.source, Source::Bearer(_)) {
+            client.note_shown(shown).await;
+        }
+    }
+
     /// Fails if the caller's token has expired or been revoked since the request began.
     pub(super) fn recheck(&self) -> Result<()> {
         match &self.source {

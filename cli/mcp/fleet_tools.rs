@@ -44,6 +44,7 @@ impl Log {
         }
 
         let page = Page::new(messages, false);
+        page.note_shown(client).await;
         cursors.truncate(page.messages.len());
         let cursor = cursors.pop().or(self.cursor);
         done(&LogResult { page, cursor }, Vec::new())

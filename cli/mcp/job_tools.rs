@@ -10,6 +10,7 @@ use termlink_client::{Client, Code, JobStep, Message, Result};
 use super::call::{Done, done, partly_done, waiting};
 use super::page::{MESSAGES, Page};
 use crate::jobs;
+use crate::jobs::answering::{self, Open};
 use crate::ui::input::{self, parsed};
 use crate::ui::jobs::JobView;
 use crate::ui::observer::Stderr;
@@ -70,6 +71,8 @@ pub(super) struct JobAction {
     id: Option<String>,
     message: Option<String>,
     attach: Option<Vec<PathBuf>>,
+    /// For respond: the job's `request`.
+    request: Option<String>,
     /// For get: the offset of the first turn.
     cursor: Option<usize>,
 }
@@ -85,7 +88,13 @@ impl JobAction {
             Action::Logs => return logs(client, self.id(client).await?).await,
             Action::Retry => return retry(client, self.id(client).await?).await,
             // These two have no usual text, so without a message they are refused as empty.
-            Action::Respond => JobStep::respond(""),
+            Action::Respond => {
+                let named = parsed(self.request.clone())?;
+                match answering::question(client, self.id(client).await?, named).await? {
+                    Open::Known(question) => JobStep::respond(&question, ""),
+                    Open::Unseen(_, unseen) => return refuse_answer(*unseen),
+                }
+            }
             Action::Send => JobStep::send(""),
             Action::Cancel => JobStep::cancel(),
             Action::Accept => JobStep::accept(),
@@ -157,6 +166,17 @@ async fn find(client: &Client, text: &str) -> Result<JobId> {
     jobs::find(client, &jobs::parse_id(text)?).await
 }
 
+fn refuse_answer(mut unseen: answering::Unseen) -> Result<Done> {
+    if let Some(report) = &mut unseen.job.job.report {
+        shorten(report);
+    }
+    let error = unseen.error(&format!(
+        "respond again with `request` set to {}",
+        unseen.request
+    ));
+    partly_done(&unseen, Some(error))
+}
+
 async fn list(client: &Client) -> Result<Done> {
     // One more than is shown tells whether the list goes on.
     let shown = MESSAGES as usize;
@@ -214,9 +234,7 @@ async fn wait(client: &Client, ids: &[JobId]) -> Result<Done> {
             Err(error) if error.code == Code::TimedOut => client.job(id).await?,
             outcome => outcome?,
         };
-        if let Some(report) = &mut job.report {
-            shorten(report);
-        }
+        job = shortened_view(client, job).await?.job;
         jobs.push(job);
     }
 
@@ -245,13 +263,28 @@ async fn page_of(client: &Client, messages: Vec<Message>) -> Result<Page> {
     Page::new(messages, false).with_files(client).await
 }
 
-async fn show(client: &Client, mut job: Job, turns: Option<Page>) -> Result<Done> {
-    if let Some(report) = &mut job.report {
+async fn show(client: &Client, job: Job, turns: Option<Page>) -> Result<Done> {
+    let job = shortened_view(client, job).await?;
+    let mut read = Vec::new();
+    if let Some(page) = &turns {
+        page.note_shown(client).await;
+        read = page.whole();
+    }
+    done(&JobResult { job, turns }, read)
+}
+
+/// The job for a result. Its question counts as shown unless that had to be cut.
+async fn shortened_view(client: &Client, job: Job) -> Result<JobView> {
+    let mut view = JobView::new(client, job).await?;
+    let whole_report = view.job.report.clone();
+    if let Some(report) = &mut view.job.report {
         shorten(report);
     }
-    let read = turns.as_ref().map(Page::whole).unwrap_or_default();
-    let job = JobView::new(client, job).await?;
-    done(&JobResult { job, turns }, read)
+
+    if view.approval.is_none() && view.job.report == whole_report {
+        client.note_shown(view.shown).await;
+    }
+    Ok(view)
 }
 
 /// Cuts a long report to what a model's context can take. The job's turns hold all of it.

@@ -166,6 +166,7 @@ impl Inbox {
             page.whole()
         };
         let unread = client.unread_besides(&read).await?;
+        page.note_shown(client).await;
         done(&InboxResult { page, unread }, read)
     }
 
@@ -235,6 +236,7 @@ pub(super) struct Status {
 impl Status {
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
         let status = track(&waiting(client), self.id.parse()?, self.wait).await?;
+        super::page::note_shown(client, &status.answer).await;
         done(&status, read_ids(&status.answer))
     }
 }
@@ -258,7 +260,7 @@ impl Thread {
         };
 
         let found = client.thread(thread, parsed(self.after)?).await?;
-        done(&Page::new(found.messages, found.more), Vec::new())
+        show(client, found).await
     }
 }
 
@@ -289,7 +291,7 @@ impl Search {
         };
 
         let found = client.search(search).await?;
-        done(&Page::new(found.messages, found.more), Vec::new())
+        show(client, found).await
     }
 }
 
@@ -350,6 +352,7 @@ impl Subscribe {
             page: Page::new(messages, false),
             expired: (missed > 0).then_some(missed),
         };
+        result.page.note_shown(client).await;
         done(&result, Vec::new())
     }
 }
@@ -361,6 +364,12 @@ struct SubscribeResult {
     /// How many messages from the cursor on are gone.
     #[serde(skip_serializing_if = "Option::is_none")]
     expired: Option<u64>,
+}
+
+async fn show(client: &Client, found: termlink_client::Messages) -> Result<Done> {
+    let page = Page::new(found.messages, found.more);
+    page.note_shown(client).await;
+    done(&page, Vec::new())
 }
 
 async fn send(
@@ -382,6 +391,7 @@ async fn send(
     if wait.is_some()
         && let Ok(found) = track(&waiting, delivery.delivered.id(), wait).await
     {
+        super::page::note_shown(client, &found.answer).await;
         read = read_ids(&found.answer);
         status = Some(found);
     }

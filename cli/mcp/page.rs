@@ -57,6 +57,11 @@ impl Page {
         self
     }
 
+    /// Remembers what the agent is shown, so that its replies name these very messages.
+    pub(super) async fn note_shown(&self, client: &Client) {
+        note_shown(client, &self.messages).await;
+    }
+
     /// The messages that this page shows whole, and that are therefore read once it is written out.
     pub(super) fn whole(&self) -> Vec<MessageId> {
         read_ids(&self.messages)
@@ -100,6 +105,15 @@ struct Rest {
 pub(super) fn read_ids<'a>(excerpts: impl IntoIterator<Item = &'a Excerpt>) -> Vec<MessageId> {
     let shown = excerpts.into_iter().map(|excerpt| &excerpt.mail);
     read_once_shown(shown).map(|message| message.id).collect()
+}
+
+/// Like [`Page::note_shown`], for excerpts that are on no page.
+pub(super) async fn note_shown<'a>(
+    client: &Client,
+    excerpts: impl IntoIterator<Item = &'a Excerpt>,
+) {
+    let shown: Vec<_> = excerpts.into_iter().map(|it| it.mail.shown()).collect();
+    client.note_shown(shown).await;
 }
 
 /// The bytes of `body` to show from `from` on. Text is cut between characters.

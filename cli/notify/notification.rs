@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use termlink_client::job::JobId;
+use termlink_client::job::approval::RequestId;
 use termlink_client::{Address, Message, MessageId, Result};
 
 use crate::attention::Kind;
@@ -17,6 +18,12 @@ pub(super) struct Notification {
     pub(super) from: Address,
     pub(super) title: String,
     pub(super) link: Option<String>,
+    /// The job that it is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    job: Option<JobId>,
+    /// The id by which an answer names the question or the request for approval.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    request: Option<RequestId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) text: Option<String>,
     /// How many things a summary stands for.
@@ -53,6 +60,8 @@ impl Content {
             from: from.clone(),
             title,
             link: self.link(&place),
+            job,
+            request: RequestId::asked_in(message).filter(|_| kind >= Kind::Question),
             text: self.with_text.then(|| message.text().into_owned()),
             count: None,
         }
@@ -74,6 +83,8 @@ impl Content {
             from: first.from.clone(),
             title: format!("Waiting for you: {}", joined(parts)),
             link: self.link("needs"),
+            job: None,
+            request: None,
             text: None,
             count: Some(counts.values().sum()),
         }
@@ -86,6 +97,8 @@ impl Content {
             title: format!("A test of the notifications for {from}"),
             from,
             link: self.link("needs"),
+            job: None,
+            request: None,
             text: None,
             count: None,
         })

@@ -3,9 +3,9 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 use termlink_client::api::Identify;
+use termlink_client::job::Job;
 use termlink_client::job::approval::Request;
-use termlink_client::job::{Job, State};
-use termlink_client::{Address, Client, Millis, Result};
+use termlink_client::{Address, Approval, Client, Millis, Result, Shown};
 
 use super::render::{STRONG, escape_terminal, joined, paint, quote, time};
 
@@ -16,6 +16,9 @@ pub(crate) struct JobView {
     /// What the job's program asks to do, while the job waits for a person's answer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) approval: Option<ApprovalView>,
+    /// The question or the request for approval that one has been shown with all of this view.
+    #[serde(skip)]
+    pub(crate) shown: Option<Shown>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -30,23 +33,20 @@ pub(crate) struct ApprovalView {
 
 impl JobView {
     pub(crate) async fn new(client: &Client, job: Job) -> Result<Self> {
-        let Some(open) = client.approval(&job).await? else {
-            return Ok(Self {
-                job,
-                approval: None,
-            });
+        let mut view = Self {
+            job,
+            approval: None,
+            shown: None,
+        };
+        let Some(message) = client.open_request(&view.job).await? else {
+            return Ok(view);
         };
 
-        let mut approvers = Vec::new();
-        for fingerprint in open.message.mentions() {
-            approvers.push(client.call(Identify { fingerprint }).await?.address);
+        view.shown = Some(Shown::whole(&message));
+        if let Some(open) = Approval::asked_in(message)? {
+            view.approval = Some(ApprovalView::new(client, open).await?);
         }
-        let approval = Some(ApprovalView {
-            expires: open.message.ts.saturating_add(open.request.timeout),
-            request: open.request,
-            approvers,
-        });
-        Ok(Self { job, approval })
+        Ok(view)
     }
 
     pub(crate) async fn all(client: &Client, jobs: Vec<Job>) -> Result<Vec<Self>> {
@@ -68,14 +68,28 @@ impl JobView {
         if with_report && let Some(report) = &job.report {
             text += &quote(&report.to_string());
         }
-        if job.state == State::InputRequired {
-            text += &format!("\nanswer: termlink job respond {} --message \"…\"", job.id);
+        if let Some(request) = job.request {
+            let id = job.id;
+            text +=
+                &format!("\nanswer: termlink job respond {id} --request {request} --message \"…\"");
         }
         text
     }
 }
 
 impl ApprovalView {
+    async fn new(client: &Client, open: Approval) -> Result<Self> {
+        let mut approvers = Vec::new();
+        for fingerprint in open.message.mentions() {
+            approvers.push(client.call(Identify { fingerprint }).await?.address);
+        }
+        Ok(Self {
+            expires: open.expires(),
+            request: open.request,
+            approvers,
+        })
+    }
+
     fn text(&self, job: &Job) -> String {
         let Request {
             id,

@@ -140,6 +140,11 @@ pub(crate) struct MessagesView {
 }
 
 impl MessagesView {
+    pub(crate) fn shown(&self) -> Vec<termlink_client::Shown> {
+        let messages = self.messages.iter().map(|addressed| &addressed.message);
+        messages.map(termlink_client::Shown::whole).collect()
+    }
+
     pub(crate) async fn new(client: &Client, list: Messages) -> Result<Self> {
         let mut messages = Vec::new();
         for message in list.messages {

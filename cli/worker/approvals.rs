@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use termlink_client::job::Job;
-use termlink_client::job::approval::{ApprovalId, Choice, Request};
+use termlink_client::job::approval::{Choice, Request, RequestId};
+use termlink_client::job::{Job, JobId};
 use termlink_client::protocol::PublicKey;
-use termlink_client::{Client, Decision, Result, millis};
+use termlink_client::{Client, Patience, Result, millis};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Worker;
 
@@ -24,38 +25,111 @@ pub(super) struct Approver<'a> {
     pub(super) turn: u32,
 }
 
-pub(super) struct Verdict {
-    /// The option that a person has picked. With none, the request is denied.
-    pub(super) option: Option<Choice>,
+/// A request that the hub has stored. It must be [closed](Approver::close).
+#[derive(Clone)]
+pub(super) struct Asked {
+    request: Request,
+    deadline: Instant,
+}
+
+pub(super) enum Verdict {
+    Answered(termlink_client::Decision),
+    /// The request counts as denied, for this reason.
+    Unanswered(String),
+}
+
+impl Verdict {
+    /// The option that a person has picked.
+    pub(super) fn option(&self) -> Option<&Choice> {
+        match self {
+            Self::Answered(decision) => decision.option.as_ref(),
+            Self::Unanswered(_) => None,
+        }
+    }
+
+    pub(super) fn allows(&self) -> bool {
+        self.option().is_some_and(Choice::allows)
+    }
+
     /// How it was decided, for the job's log and its report.
-    pub(super) text: String,
+    pub(super) fn text(&self) -> String {
+        match self {
+            Self::Answered(decision) if self.allows() => format!("approved by {}", decision.by),
+            Self::Answered(decision) => format!("denied by {}", decision.by),
+            Self::Unanswered(reason) => format!("denied, since {reason}"),
+        }
+    }
 }
 
 impl Approver<'_> {
-    pub(super) async fn ask(&self, title: &str, details: String, options: Vec<Choice>) -> Verdict {
-        let denied = |text: String| Verdict { option: None, text };
+    /// Puts a request before the approvers. If no one can be asked, the error is its verdict.
+    pub(super) async fn ask(
+        &self,
+        title: &str,
+        details: String,
+        options: Vec<Choice>,
+    ) -> Result<Asked, Verdict> {
         let Approvers { keys, timeout } = self.approvers;
         if keys.is_empty() {
-            return denied("denied, since the worker has no --approver".to_owned());
+            let reason = "the worker has no --approver".to_owned();
+            return Err(Verdict::Unanswered(reason));
         }
 
-        let mut request = Request::new(ApprovalId(rand::random()), title, millis(*timeout));
+        let mut request = Request::new(RequestId(rand::random()), title, millis(*timeout));
         request.details = details;
         request.options = options;
         request.fence = self.job.fence;
         request.turn = self.turn;
 
-        match self.client.ask_approval(self.job.id, &request, keys).await {
-            Ok(Decision::Answered { by, option, .. }) => {
-                let allows = option.as_ref().is_some_and(Choice::allows);
-                let verb = if allows { "approved" } else { "denied" };
-                let text = format!("{verb} by {by}");
-                Verdict { option, text }
-            }
-            Ok(_) => denied("denied, since no answer reached the worker in time".to_owned()),
-            Err(error) => denied(format!("denied, since no one could be asked: {error}")),
+        let deadline = Instant::now() + Duration::from_millis(request.timeout);
+        let patient = self.client.with_patience(Patience::Until(deadline));
+        match patient.request_approval(self.job.id, &request, keys).await {
+            Ok(_) => Ok(Asked { request, deadline }),
+            Err(error) => Err(Verdict::Unanswered(format!(
+                "no one could be asked: {error}"
+            ))),
         }
     }
+
+    /// Waits for the first answer, or until the request's time has run out.
+    pub(super) async fn verdict(&self, asked: Asked) -> Verdict {
+        let keys = &self.approvers.keys;
+        let decision = self
+            .client
+            .wait_for_decision(self.job.id, &asked.request, keys);
+        match timeout_at(asked.deadline, decision).await {
+            Ok(Ok(decision)) => Verdict::Answered(decision),
+            Ok(Err(error)) => Verdict::Unanswered(format!("no answer could be read: {error}")),
+            Err(_) => Verdict::Unanswered("no answer reached the worker in time".to_owned()),
+        }
+    }
+
+    /// Tells the approvers whether the program has got their answer.
+    ///
+    /// If the hub is away, the program goes on, and the hub is told when it returns.
+    pub(super) async fn close(&self, asked: Asked, verdict: &Verdict) {
+        let client = self.client.with_patience(Patience::Each(LONGEST_OUTAGE));
+        let withdrawal = match verdict {
+            Verdict::Answered(_) => None,
+            Verdict::Unanswered(reason) => Some(format!("Withdrawn, since {reason}.")),
+        };
+
+        let sending = tokio::spawn(send_closing(
+            client,
+            self.job.id,
+            asked.request.id,
+            withdrawal,
+        ));
+        let _ = timeout(CLOSING_TIME, sending).await;
+    }
+}
+
+async fn send_closing(client: Client, job: JobId, request: RequestId, withdrawal: Option<String>) {
+    // If this fails, the approver hears that the outcome is unknown, and the job's report says it.
+    let _ = match withdrawal {
+        Some(reason) => client.withdraw_approval(job, request, &reason).await,
+        None => client.confirm_answer(job, request).await,
+    };
 }
 
 impl Worker {
@@ -73,3 +147,8 @@ impl Worker {
         Ok(())
     }
 }
+
+/// How long a program waits for the hub to store a receipt or a withdrawal.
+const CLOSING_TIME: Duration = Duration::from_secs(1);
+/// How long a receipt or a withdrawal is kept for a hub that is away.
+const LONGEST_OUTAGE: Duration = Duration::from_secs(24 * 3600);

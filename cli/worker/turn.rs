@@ -41,6 +41,12 @@ impl Worker {
         let owes_report =
             last_input.is_some_and(|input| !is_settled(job, last_turn, input, &turns));
         if owes_report || new_inputs.is_empty() {
+            // What this worker was shown of the job earlier may be lost in a restore.
+            let latest = turns
+                .last()
+                .map(|turn| termlink_client::Shown::whole(&turn.message));
+            self.client.note_shown(latest).await;
+
             let end = match ledger.last_report() {
                 Some(report) => TurnEnd::Finished(report.clone()),
                 None => TurnEnd::interrupted(RESTARTED.to_owned(), permit),

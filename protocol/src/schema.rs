@@ -6,8 +6,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 
 use crate::api::Retention;
 use crate::job::JobId;
-use crate::job::approval::ApprovalId;
-use crate::{Address, BatchId, Fingerprint, Hash, MessageId, Name, Topic};
+use crate::job::approval::RequestId;
+use crate::{Address, BatchId, Fingerprint, Hash, MessageHash, MessageId, Name, Topic};
 
 macro_rules! written_as_text {
     ($($type:ident),+) => {$(
@@ -29,13 +29,14 @@ macro_rules! written_as_text {
 
 written_as_text!(
     Address,
-    ApprovalId,
     BatchId,
     Fingerprint,
     Hash,
     JobId,
+    MessageHash,
     MessageId,
     Name,
+    RequestId,
     Retention,
     Topic
 );

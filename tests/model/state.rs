@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use termlink_client::job::approval::ApprovalId;
+use termlink_client::job::approval::RequestId;
 use termlink_client::job::{self, JobId};
 use termlink_client::{ClaimPath, MessageId, Topic};
 
@@ -186,7 +186,7 @@ pub(super) struct JobState {
     pub(super) target: Actor,
     pub(super) state: job::State,
     /// Its latest request for approval, which is open while the job requires input.
-    pub(super) last_request: Option<ApprovalId>,
+    pub(super) last_request: Option<RequestId>,
 }
 
 /// A text that is in one message and nowhere else.

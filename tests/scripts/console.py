@@ -127,6 +127,18 @@ def jobs(page):
     expect(page).to_have_title("(1) Needs you · termlink")
     expect(page.locator("nav .count:not(:empty)")).to_have_text(["1", "2"])
     page.get_by_role("button", name="Answer").click()
+
+    # Someone else answers while the dialog is open, and the job asks again.
+    request = run(LAPTOP, f"job get {ids[0]} --as planner")["job"]["request"]
+    run(LAPTOP, f"job respond {ids[0]} Blue --request {request} --as planner")
+    run(SERVER, f"job report {ids[0]} --as coder --status blocked --summary 'Blue is taken.' --blocker 'CLARIFICATION_NEEDED: Which other?'")
+    page.get_by_label("Message", exact=True).fill("Red.")
+    page.keyboard.press("Control+Enter")
+    expect(page.get_by_role("dialog")).to_contain_text("Which other?")
+    page.get_by_role("button", name="Cancel", exact=True).click()
+
+    expect(page.locator("main")).to_contain_text("Which other?")
+    page.get_by_role("button", name="Answer").click()
     write(page, "Teal.")
     expect(page).to_have_title("Needs you · termlink")
     page.keyboard.press("3")

@@ -171,7 +171,14 @@ pub(crate) async fn run(home: &Path, hub: Membership, order: Order, out: &Output
 
 /// Marks mail as read once it has been written out. The command has done its job even if this fails.
 pub(crate) async fn mark_read(client: &Client, messages: impl IntoIterator<Item = &Message>) {
-    let ids: Vec<_> = messages.into_iter().map(|message| message.id).collect();
+    let shown: Vec<_> = messages.into_iter().collect();
+    let ids: Vec<_> = shown.iter().map(|message| message.id).collect();
+    let shown: Vec<_> = shown
+        .into_iter()
+        .map(termlink_client::Shown::whole)
+        .collect();
+    client.note_shown(shown).await;
+
     if let Err(error) = client
         .with_patience(Patience::default())
         .mark(&ids, Stage::Read)

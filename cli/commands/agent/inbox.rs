@@ -87,6 +87,10 @@ impl Args {
         };
         cx.out.result(&report, || report.text(self.all))?;
 
+        let printed = &messages[..report.messages.len()];
+        client
+            .note_shown(printed.iter().map(MessageWithFiles::shown))
+            .await;
         mark_read(&client, read).await;
         Ok(())
     }
@@ -111,6 +115,7 @@ impl Args {
                     cx.out.text(&format!("\n{}", entry.text()))?;
                 }
 
+                client.note_shown([mail.shown()]).await;
                 if !self.peek {
                     mark_read(client, read_once_shown([&mail])).await;
                 }

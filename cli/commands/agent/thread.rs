@@ -31,5 +31,7 @@ async fn print_thread(cx: &Context<'_>, client: &Client, thread: ThreadId) -> Re
     };
 
     let view = MessagesView::new(client, messages).await?;
-    cx.out.result(&view, || view.text(&if_none))
+    cx.out.result(&view, || view.text(&if_none))?;
+    client.note_shown(view.shown()).await;
+    Ok(())
 }

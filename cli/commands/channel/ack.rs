@@ -1,6 +1,6 @@
 use serde::Serialize;
 use termlink_client::api::Advance;
-use termlink_client::{Result, Topic};
+use termlink_client::{MessageId, Result, Topic};
 
 use crate::context::Context;
 
@@ -20,6 +20,12 @@ impl Args {
         let client = cx.connect().await?;
         let topic = self.name;
         let info = client.describe(topic.clone()).await?;
+
+        if let Some(offset) = self.up_to {
+            client
+                .require_as_shown(MessageId::new(&topic, offset))
+                .await?;
+        }
 
         let wanted = self.up_to.or(info.summary.latest_offset);
         if let Some(up_to) = wanted {

@@ -36,10 +36,10 @@ pub(crate) struct Args {
     #[arg(long, value_name = "DURATION", value_parser = duration, requires = "name")]
     ttl: Option<Duration>,
     /// List the tokens
-    #[arg(long, conflicts_with_all = ["name", "revoke"])]
+    #[arg(long, conflicts_with_all = ["name", "can", "topics", "ttl", "revoke"])]
     list: bool,
     /// End this token at once, with its streams and tickets
-    #[arg(long, value_name = "ID", conflicts_with = "name")]
+    #[arg(long, value_name = "ID", conflicts_with_all = ["name", "can", "topics", "ttl"])]
     revoke: Option<String>,
 }
 

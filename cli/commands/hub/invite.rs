@@ -35,7 +35,7 @@ pub(crate) struct Args {
     #[arg(long, conflicts_with = "admin")]
     ephemeral: bool,
     /// How long an ephemeral host may be away
-    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = crate::ui::input::duration, requires = "ephemeral")]
+    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = crate::ui::input::duration, requires = "ephemeral", conflicts_with_all = ["admin", "list", "revoke"])]
     retire_after: Duration,
     /// List the open invites instead
     #[arg(long, conflicts_with_all = ["ttl", "uses", "admin", "mine", "ephemeral", "revoke"])]

@@ -1,18 +1,20 @@
 use serde::Serialize;
 use termlink_client::Result;
 use termlink_client::job::Job;
-use termlink_client::job::approval::{ApprovalId, Request};
+use termlink_client::job::approval::{Request, RequestId};
 
 use super::JobArg;
+use super::confirm::confirm;
 use crate::context::Context;
-use crate::jobs;
+use crate::jobs::answering;
 use crate::ui::jobs::headline;
 use crate::ui::render::escape_terminal;
 
 /// Allow the one thing that a job's agent is asking to do
 ///
-/// `termlink job get` shows what is asked. Only those whom the worker names with --approver may
-/// answer.
+/// It answers only a request that you were shown, as by `termlink job get`, or that --request
+/// names. It says "approved" once the agent has the answer. Only those whom the worker names with
+/// --approver may answer.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
@@ -33,15 +35,17 @@ pub(super) struct Answer {
     /// One of the agent's own options, by its id or its kind [default: only this once]
     #[arg(long)]
     option: Option<String>,
-    /// Answer only if this is still the open request, and not a later one
+    /// The request's id, which the job's JSON has as `request` [default: one that you were shown]
     #[arg(long, value_name = "REQUEST")]
-    request: Option<ApprovalId>,
+    request: Option<RequestId>,
 }
 
 impl Answer {
     pub(super) async fn give(&self, cx: &Context<'_>, allows: bool) -> Result<()> {
         let (client, id) = self.job.connect(cx).await?;
-        let open = jobs::open_approval(&client, id, self.request).await?;
+        let open = answering::approval(&client, id, self.request).await?;
+        let prompt = if allows { "Approve it?" } else { "Deny it?" };
+        let open = confirm(cx, &client, open, prompt)?;
 
         let option = self.option.as_deref();
         let (job, verb) = if allows {

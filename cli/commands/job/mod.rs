@@ -3,6 +3,7 @@
 mod accept;
 mod approve;
 mod cancel;
+mod confirm;
 mod delete;
 mod deny;
 mod get;

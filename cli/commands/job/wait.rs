@@ -115,6 +115,9 @@ async fn print(
     if was_printed {
         let read: Vec<_> = stopped.iter().flat_map(Stopped::read_once_shown).collect();
         mark_read(client, read).await;
+        client
+            .note_shown(stopped.iter().filter_map(|one| one.view.shown))
+            .await;
     }
     result
 }

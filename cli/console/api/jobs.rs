@@ -3,12 +3,13 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use termlink_client::job::Job;
-use termlink_client::job::approval::ApprovalId;
+use termlink_client::job::approval::RequestId;
 
 use super::needs::dismiss;
 use crate::gateway::operation::{Call, Operation, Outcome, Route};
 use crate::gateway::reply::Reply;
 use crate::jobs;
+use crate::jobs::answering::{self, Open};
 use crate::ui::observer::Stderr;
 
 /// Answer one request for approval.
@@ -16,7 +17,7 @@ use crate::ui::observer::Stderr;
 #[serde(deny_unknown_fields)]
 pub(super) struct AnswerApproval {
     id: String,
-    request: ApprovalId,
+    request: RequestId,
     allow: bool,
     option: Option<String>,
 }
@@ -33,7 +34,10 @@ impl Operation for AnswerApproval {
     async fn run(self, call: Call) -> Outcome<OneJob> {
         let id = self.id.parse()?;
         let client = call.client().await?;
-        let open = jobs::open_approval(&client, id, Some(self.request)).await?;
+        let open = match answering::approval(&client, id, Some(self.request)).await? {
+            Open::Known(approval) => approval,
+            Open::Unseen(_, unseen) => return Err(unseen.error("give it again").into()),
+        };
 
         let option = self.option.as_deref();
         let job = if self.allow {

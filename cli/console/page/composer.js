@@ -67,10 +67,10 @@ export function contact(target, name, { thread = "", offline = false } = {}) {
 }
 
 /** @param {import("./hub.js").Message} message */
-export function reply({ id, sender, payload }) {
+export function reply({ id, hash, sender, payload }) {
   compose(
     `Reply to ${sender}`,
-    (body, key) => deliver(path`v1/messages/${id}/replies`, { body, key }, sender),
+    (body, key) => deliver(path`v1/messages/${id}/replies`, { query: { hash }, body, key }, sender),
     el("p", "text", payload),
   );
 }

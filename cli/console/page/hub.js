@@ -7,6 +7,7 @@ import { prepare } from "./markdown.js";
 /**
  * @typedef {object} Message
  * @property {string} id
+ * @property {string} hash
  * @property {string} topic
  * @property {number} offset
  * @property {number} ts
@@ -78,8 +79,10 @@ async function request(route, query, options) {
   }
   if (result.ok) return result;
 
-  // The page keeps a draft's key, so its user need not know of that.
-  const hint = result.retry ? "Send it again unchanged: it is then stored exactly once." : result.error.hint;
+  // The page keeps a draft's key and a request's id, so its user need not know of those.
+  let hint = result.error.hint;
+  if (result.retry) hint = "Send it again unchanged: it is then stored exactly once.";
+  if (result.job?.request) hint = "Nothing was answered. Close this, and answer the new question.";
   const explanation = `${result.error.message}. ${hint}`.replaceAll("`", "");
   throw result.error.code === "unauthorized"
     ? new SignedOut(explanation)

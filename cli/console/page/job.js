@@ -11,7 +11,8 @@ import { show } from "./message.js";
  * @typedef {{id: string, name: string, kind: string}} Option
  * @typedef {{id: string, title: string, details: string, options: Option[], approvers: string[], expires: number}} Approval
  * @typedef {{id: string, state: string, task: string, requester: string, target: string, owner: string | null,
- *   created: number, updated: number, report: {summary: string, blockers: string[]} | null, approval?: Approval}} Job
+ *   created: number, updated: number, report: {summary: string, blockers: string[]} | null, request: string | null,
+ *   approval?: Approval}} Job
  */
 
 /** Each state with its heading and its tone, in the order of the list of jobs. */
@@ -155,7 +156,9 @@ function answer(job, question) {
     ? `Answer job ${job.id} as ${job.requester}`
     : `Answer job ${job.id}`;
   /** @param {string} body */
-  const send = (body) => post(path`v1/jobs/${job.id}/respond`, { body }).then(() => `Job ${job.id} has its answer`);
+  const send = (body) =>
+    post(path`v1/jobs/${job.id}/respond`, { query: { request: job.request }, body })
+      .then(() => `Job ${job.id} has its answer`);
   compose(title, send, el("p", "text", question));
 }
 

@@ -7,9 +7,11 @@ use termlink_client::protocol::Hash;
 use termlink_client::{BatchId, Client, Code, Error, JobStep, JobTarget, NewJob, Patience, Result};
 
 use super::views::MessageView;
+use crate::gateway::failure::Failure;
 use crate::gateway::operation::{Call, Operation, Outcome, Route};
 use crate::gateway::reply::{Reply, ShownMail};
 use crate::gateway::scope::Permission;
+use crate::jobs::answering::{self, Open};
 use crate::ui::input::parsed;
 use crate::ui::jobs::JobView;
 use crate::ui::observer::Stderr;
@@ -31,6 +33,8 @@ impl Operation for ListJobs {
     async fn run(self, call: Call) -> Outcome<JobList> {
         let client = call.client().await?;
         let jobs = JobView::all(&client, client.jobs().await?).await?;
+        let shown = jobs.iter().filter_map(|view| view.shown).collect();
+        call.caller.note_shown(&client, shown).await;
         Ok(Reply::Fields(JobList { jobs }))
     }
 }
@@ -177,6 +181,10 @@ impl Operation for GetJob {
             brief,
             turns: turns.map(|turn| MessageView::whole(turn.message)).collect(),
         };
+
+        let shown = result.turns.iter().map(MessageView::shown);
+        let shown = shown.chain(result.job.shown).collect();
+        call.caller.note_shown(&client, shown).await;
         Ok(Reply::WithMail(result, ShownMail { client, ids }))
     }
 }
@@ -211,16 +219,21 @@ impl Operation for WaitForJob {
             job: JobView::new(&client, outcome.job).await?,
             message: outcome.message.map(MessageView::whole),
         };
+
+        let shown = Vec::from_iter(result.job.shown);
+        call.caller.note_shown(&client, shown).await;
         Ok(Reply::WithMail(result, ShownMail { client, ids }))
     }
 }
 
-/// Answer a job's question.
+/// Answer a job's question. Any but the one that you name, or were shown, is refused (409).
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Respond {
     /// The job's id, or the start of it.
     id: String,
+    /// The job's `request`, as it was when you read the question.
+    request: Option<String>,
 }
 
 impl Operation for Respond {
@@ -231,11 +244,20 @@ impl Operation for Respond {
     type Output = OneJob;
 
     async fn run(self, call: Call) -> Outcome<OneJob> {
-        let step = JobStep::respond(call.text()?);
+        let answer = call.text()?;
         let client = call.client().await?;
         let id = find(&client, &self.id).await?;
 
-        take_step(client, id, step).await
+        match answering::question(&client, id, parsed(self.request)?).await? {
+            Open::Known(question) => {
+                take_step(client, id, JobStep::respond(&question, answer)).await
+            }
+            Open::Unseen(_, unseen) => {
+                let error =
+                    unseen.error(&format!("send it again with `request={}`", unseen.request));
+                Err(Failure::with_fields(error, &unseen))
+            }
+        }
     }
 }
 

@@ -76,6 +76,7 @@ impl Operation for ReadInbox {
         };
 
         let list = MessageList::new(mail, self.preview);
+        call.caller.note_shown(&client, list.shown()).await;
         let read = list.messages.iter().filter(|it| !self.peek && !it.cut);
         let ids: Vec<_> = read.map(|it| it.message.id).collect();
         let page = InboxPage {
@@ -106,6 +107,7 @@ impl Operation for MarkRead {
         let ids = [self.id.parse()?];
         let client = call.client().await?;
 
+        client.require_as_shown(ids[0]).await?;
         client.mark(&ids, Stage::Read).await?;
         note_seen(&client, &ids).await;
         Ok(Reply::Fields(Empty {}))

@@ -39,6 +39,7 @@ impl Operation for GetMessage {
         let message = readable_message(call.scope(), &client, &self.id).await?;
 
         let message = MessageView::whole(message);
+        call.caller.note_shown(&client, vec![message.shown()]).await;
         Ok(Reply::Fields(OneMessage { message }))
     }
 }
@@ -76,10 +77,14 @@ impl Operation for GetStatus {
         let tracking = Tracking::until(self.wait.map(Stage::from)).allow_timeout();
         let waiting = call.waiting(&client);
         let progress = waiting.track(message.id, tracking, &Stderr).await?.progress;
+        let answer = progress.answer.map(MessageView::whole);
+        let shown = answer.iter().map(MessageView::shown).collect();
+        call.caller.note_shown(&client, shown).await;
+
         Ok(Reply::Fields(MessageStatus {
             state: progress.state,
             receipts: progress.receipts,
-            answer: progress.answer.map(MessageView::whole),
+            answer,
         }))
     }
 }

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use termlink_client::api::Stage;
+use termlink_client::protocol::Reference;
 use termlink_client::{
     Client, Destination, Draft, Outgoing, Recipient, Result, Target, Topic, Tracking,
 };
@@ -151,6 +152,8 @@ impl Operation for Contact {
 pub(super) struct ReplyTo {
     /// The message's id.
     id: String,
+    /// The message's `hash` [default: that of the message which this agent was shown].
+    hash: Option<String>,
     /// Then wait until the reply is read, or answered.
     wait: Option<Until>,
 }
@@ -164,9 +167,13 @@ impl Operation for ReplyTo {
     type Output = Sent;
 
     async fn run(self, call: Call) -> Outcome<Sent> {
-        let draft = Draft::chat(body(&call)?);
+        let mut draft = Draft::chat(body(&call)?);
         let client = call.client().await?;
         let question = require_replying(call.scope(), &client, &self.id).await?;
+        if let Some(hash) = parsed(self.hash)? {
+            let offset = question.offset;
+            draft = draft.based_on(Reference { offset, hash });
+        }
 
         let outgoing = outgoing(&call, Destination::Reply(question), draft, false)?;
         send(&call, client, outgoing, self.wait).await
@@ -219,6 +226,8 @@ async fn send(
         }
     }
 
+    let shown = result.answer.iter().map(MessageView::shown).collect();
+    call.caller.note_shown(&client, shown).await;
     let ids = result.answer.iter().map(|it| it.message.id).collect();
     let sent = Sent::One(Box::new(result));
     Ok(Reply::WithMail(sent, ShownMail { client, ids }))

@@ -154,7 +154,9 @@ impl Operation for ReadMessages {
         if self.wait {
             wait_for_message(&call.waiting(&client), place.request()).await?;
         }
-        Ok(Reply::Fields(self.page(&client, place.request()).await?))
+        let page = self.page(&client, place.request()).await?;
+        call.caller.note_shown(&client, page.list.shown()).await;
+        Ok(Reply::Fields(page))
     }
 }
 
@@ -229,8 +231,10 @@ impl Operation for SearchTopic {
             limit: Some(PAGE_MESSAGES),
         };
 
-        let found = call.client().await?.search(search).await?;
-        Ok(Reply::Fields(MessageList::new(found, self.preview)))
+        let client = call.client().await?;
+        let found = MessageList::new(client.search(search).await?, self.preview);
+        call.caller.note_shown(&client, found.shown()).await;
+        Ok(Reply::Fields(found))
     }
 }
 

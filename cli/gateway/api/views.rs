@@ -2,12 +2,15 @@
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use termlink_client::{Attachment, Message};
+use termlink_client::protocol::MessageHash;
+use termlink_client::{Attachment, Message, Shown};
 
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct MessageView {
     #[serde(flatten)]
     pub(crate) message: Message,
+    /// What tells it from any other message that has had its id. A reply can name it.
+    hash: MessageHash,
     /// Its files, which `/v1/messages/{id}/files/{index}` gives.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     attachments: Vec<Attachment>,
@@ -25,9 +28,18 @@ impl MessageView {
         }
 
         Self {
+            hash: message.hash(),
             message,
             attachments,
             cut: false,
+        }
+    }
+
+    pub(crate) fn shown(&self) -> Shown {
+        if self.cut {
+            Shown::part(&self.message)
+        } else {
+            Shown::whole(&self.message)
         }
     }
 
@@ -55,6 +67,10 @@ pub(crate) struct MessageList {
 }
 
 impl MessageList {
+    pub(crate) fn shown(&self) -> Vec<Shown> {
+        self.messages.iter().map(MessageView::shown).collect()
+    }
+
     pub(crate) fn new(list: termlink_client::Messages, preview: bool) -> Self {
         let view = |message| MessageView::new(message, preview);
         Self {

@@ -1,11 +1,13 @@
 //! Running one turn on an agent that speaks the Agent Client Protocol, version 1.
 //!
 //! Each turn starts the agent anew, and a later turn loads the session of the first. `session`
-//! holds the conversation, `rpc` carries its lines, and `tool_calls` words a request for permission.
+//! holds the conversation, and `rpc` carries its lines. `tool_calls` words a request for permission,
+//! and `permissions` sees it through.
 //!
 //! The protocol's own crate is not used: it makes all JSON in the process keep its keys' order,
 //! which would slow the hub down.
 
+mod permissions;
 mod rpc;
 mod session;
 mod tool_calls;

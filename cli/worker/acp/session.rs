@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use data_encoding::BASE64;
 use serde_json::{Value, json};
-use termlink_client::job::approval::Choice;
 use tokio::time::timeout;
 
 use super::Turn;
+use super::permissions::{Permission, Permissions, TITLE_CHARS, send_outcome};
 use super::rpc::{Incoming, Rpc};
 use super::tool_calls::ToolCalls;
 use crate::harness::headless::Answer;
@@ -19,12 +19,10 @@ use crate::worker::progress::Progress;
 pub(super) struct Session<'a> {
     rpc: Rpc<'a>,
     progress: &'a Progress,
-    approver: &'a Approver<'a>,
+    permissions: Permissions<'a>,
     answer: Answer,
     /// The id of the prompt's request while that is open. Any update before it is only history.
     prompt: Option<u64>,
-    /// The id of the agent's request for permission, while a person is being asked.
-    permission: Option<Value>,
     /// Whether the next text begins a new message, as it does after a tool call.
     is_between_messages: bool,
     tool_calls: ToolCalls,
@@ -35,10 +33,9 @@ impl<'a> Session<'a> {
         Self {
             rpc,
             progress,
-            approver,
+            permissions: Permissions::new(approver, progress),
             answer: Answer::default(),
             prompt: None,
-            permission: None,
             is_between_messages: false,
             tool_calls: ToolCalls::default(),
         }
@@ -61,13 +58,14 @@ impl<'a> Session<'a> {
         let params = json!({ "sessionId": self.answer.session });
         let cancel = json!({ "method": "session/cancel", "params": params });
         self.rpc.send(cancel).await?;
-        if let Some(id) = self.permission.take() {
-            self.send_permission(id, None).await?;
-        }
+        self.permissions.cancel_all(&mut self.rpc).await?;
+        self.permissions.withdraw(TURN_IS_OVER).await;
         self.response(prompt).await.map(drop)
     }
 
-    pub(super) async fn close(self) -> Answer {
+    pub(super) async fn close(mut self) -> Answer {
+        self.permissions.withdraw(TURN_IS_OVER).await;
+        self.answer.denied_tools = self.permissions.denied;
         self.rpc.close().await;
         self.answer
     }
@@ -149,7 +147,17 @@ impl<'a> Session<'a> {
     /// Serves the agent until it responds to the request `id`.
     async fn response(&mut self, id: u64) -> Result<Value, String> {
         loop {
-            let message = self.rpc.receive().await?;
+            self.permissions.ask_next(&mut self.rpc).await?;
+            // The agent's lines come first, so that no answer goes to a request it has withdrawn.
+            let message = tokio::select! {
+                biased;
+                message = self.rpc.receive() => message?,
+                verdict = self.permissions.verdict() => {
+                    self.permissions.respond(&mut self.rpc, verdict).await?;
+                    continue;
+                }
+            };
+
             if message.method.is_some() || message.id != id {
                 self.handle(message).await?;
             } else if message.error.is_null() {
@@ -167,12 +175,17 @@ impl<'a> Session<'a> {
                 Ok(())
             }
             Some("session/request_permission") if self.prompt.is_some() => {
-                self.permission = Some(message.id.clone());
-                let choice = self.ask_person(&message.params).await;
-                self.permission = None;
-                self.send_permission(message.id, choice).await
+                let permission = self.permission(message.id, &message.params);
+                self.permissions.add(permission);
+                Ok(())
             }
-            Some("session/request_permission") => self.send_permission(message.id, None).await,
+            Some("session/request_permission") => {
+                send_outcome(&mut self.rpc, message.id, None).await
+            }
+            Some("$/cancel_request") => {
+                let id = &message.params["requestId"];
+                self.permissions.cancel(&mut self.rpc, id).await
+            }
             Some(_) if !message.id.is_null() => {
                 let error = json!({ "code": METHOD_NOT_FOUND, "message": "Method not found" });
                 self.rpc
@@ -210,43 +223,18 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// The option to pick. With none, the request is answered as cancelled.
-    async fn ask_person(&mut self, params: &Value) -> Option<Choice> {
+    fn permission(&mut self, id: Value, params: &Value) -> Permission {
         self.is_between_messages = true;
         let offered = params["options"].as_array().into_iter().flatten();
-        let options: Vec<Choice> = offered
-            .filter_map(|option| serde_json::from_value(option.clone()).ok())
-            .collect();
-        let rejection = options
-            .iter()
-            .find(|it| it.kind == Choice::REJECT_ONCE)
-            .cloned();
+        let options = offered.filter_map(|option| serde_json::from_value(option.clone()).ok());
 
         let call = self.tool_calls.note(&params["toolCall"]);
-        let title = preview(&call.title(), TITLE_CHARS);
-        self.progress.append_line(&format!("? {title}"));
-        let verdict = self
-            .approver
-            .ask(&call.title(), call.details(), options)
-            .await;
-        self.progress.append_line(&format!("  {}", verdict.text));
-
-        if !verdict.option.as_ref().is_some_and(Choice::allows) {
-            self.answer
-                .denied_tools
-                .push(format!("{title} ({})", verdict.text));
+        Permission {
+            id,
+            title: call.title(),
+            details: call.details(),
+            options: options.collect(),
         }
-        verdict.option.or(rejection)
-    }
-
-    async fn send_permission(&mut self, id: Value, choice: Option<Choice>) -> Result<(), String> {
-        let outcome = match choice {
-            Some(choice) => json!({ "outcome": "selected", "optionId": choice.id }),
-            None => json!({ "outcome": "cancelled" }),
-        };
-        self.rpc
-            .send(json!({ "id": id, "result": { "outcome": outcome } }))
-            .await
     }
 }
 
@@ -279,4 +267,4 @@ const START_TIME: Duration = Duration::from_secs(120);
 const REPLAY_PAUSE: Duration = Duration::from_millis(300);
 /// Models take no larger images. The agent still gets the path of such a file.
 const IMAGE_BYTES: u64 = 10 << 20;
-const TITLE_CHARS: usize = 200;
+const TURN_IS_OVER: &str = "the agent's turn is over";

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use termlink_protocol::api::{Stage, StepJob};
-use termlink_protocol::job::approval::{self, Answer, ApprovalId, Choice, Request};
-use termlink_protocol::job::{Job, JobId, State, Step};
-use termlink_protocol::{Address, Code, Draft, Message, PublicKey, Result};
+use termlink_protocol::job::approval::{self, Answer, Choice, Request, RequestId};
+use termlink_protocol::job::{Job, JobId};
+use termlink_protocol::{Address, Code, Error, Message, PublicKey, Result, span};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Turn;
@@ -17,26 +17,29 @@ impl Client {
         self.require_feature(approval::FEATURE).is_ok()
     }
 
-    /// The request for approval that `job` waits on, if it does.
-    pub async fn approval(&self, job: &Job) -> Result<Option<Approval>> {
-        if job.state != State::InputRequired {
+    /// The message that `job` waits on, if it does: a question, or a request for approval.
+    pub async fn open_request(&self, job: &Job) -> Result<Option<Message>> {
+        if job.request.is_none() {
             return Ok(None);
         }
 
-        // Only follow-ups, redactions and late reports can come after a request while it is open.
         let turns = self.turns(job.id).await?;
-        let mut latest = turns.into_iter().map(|turn| turn.message).rev();
-        let last = latest.find(|message| {
-            Step::of(&message.msg_type) != Some(Step::Send)
-                && message.msg_type != Draft::REDACTION
-                && !job.late.contains(&message.offset)
-        });
-        last.filter(|message| message.msg_type == approval::REQUEST)
-            .map(Approval::new)
-            .transpose()
+        let mut messages = turns.into_iter().map(|turn| turn.message);
+        Ok(messages.rfind(|message| RequestId::asked_in(message) == job.request))
+    }
+
+    /// The request for approval that `job` waits on, if it does.
+    pub async fn approval(&self, job: &Job) -> Result<Option<Approval>> {
+        match self.open_request(job).await? {
+            Some(message) => Approval::asked_in(message),
+            None => Ok(None),
+        }
     }
 
     /// Allows what a job's program has asked, with the option of that id or kind, or else once.
+    ///
+    /// `Ok` means that the program has the answer. After [`Code::OutcomeUnknown`] the job's owner
+    /// has not said so in time, and the answer may still reach it until the request expires.
     ///
     /// ```no_run
     /// # use termlink_client::{Client, Result, job::JobId};
@@ -48,6 +51,27 @@ impl Client {
     /// # Ok(()) }
     /// ```
     pub async fn approve(
+        &self,
+        id: JobId,
+        approval: &Approval,
+        option: Option<&str>,
+    ) -> Result<Job> {
+        let job = self.send_approval(id, approval, option).await?;
+
+        let deadline = self.patience.deadline();
+        let deadline = deadline.unwrap_or_else(|| Instant::now() + LONGEST_WAIT);
+        let closing = self.watch_turns(id, |turns| closing_of(turns, approval));
+        match timeout_at(deadline, closing).await {
+            Ok(Ok(closing)) if closing.msg_type == approval::RECEIPT => Ok(job),
+            Ok(Ok(withdrawal)) => Err(Code::Conflict
+                .error(format!("your answer came too late: {}", withdrawal.text()))
+                .hint("Nothing was approved.")),
+            _ => Err(self.unconfirmed(approval)),
+        }
+    }
+
+    /// Like [`approve`](Self::approve), but `Ok` means only that the hub has stored the answer.
+    pub async fn send_approval(
         &self,
         id: JobId,
         approval: &Approval,
@@ -71,73 +95,70 @@ impl Client {
         self.answer(id, approval, option).await
     }
 
-    /// Asks those with the keys `approvers`, and waits for the first answer or the request's timeout.
+    /// Makes the job wait for one of those with the keys `approvers`.
     ///
-    /// Only an answer that one of those keys has signed for exactly this request counts, whatever
-    /// the hub says.
-    pub async fn ask_approval(
+    /// Whatever comes of it, end with [`confirm_answer`](Self::confirm_answer) or
+    /// [`withdraw_approval`](Self::withdraw_approval).
+    pub async fn request_approval(
         &self,
         id: JobId,
         request: &Request,
         approvers: &[PublicKey],
-    ) -> Result<Decision> {
+    ) -> Result<Job> {
         self.require_feature(approval::FEATURE)?;
-        let deadline = Instant::now() + Duration::from_millis(request.timeout);
 
         let mut draft = request.draft();
         for key in approvers {
             draft = draft.mention(key.fingerprint());
         }
-        let patient = self.with_patience(Patience::Until(deadline));
-        patient.send_to_job(id, draft, StepJob::default()).await?;
-
-        if let Ok(decision) = timeout_at(deadline, self.next_decision(id, request, approvers)).await
-        {
-            return decision;
-        }
-
-        // An answer that the hub has confirmed just now must count, so the hub settles the race.
-        let brief = self.with_patience(Patience::Until(Instant::now() + LAST_LOOK));
-        if brief
-            .withdraw_approval(id, request.id, NO_ANSWER)
-            .await
-            .is_err()
-            && let Ok(turns) = brief.turns(id).await
-            && let Some(decision) = decision_in(&turns, request, approvers)
-        {
-            return Ok(decision);
-        }
-        Ok(Decision::TimedOut)
+        self.send_to_job(id, draft, StepJob::default()).await
     }
 
-    /// Stops the job's wait for a request of its owner's.
+    /// Waits, without a limit, for the first answer to a request of this job's owner.
+    ///
+    /// Only an answer that one of `approvers` has signed for exactly this request counts, whatever
+    /// the hub says.
+    pub async fn wait_for_decision(
+        &self,
+        id: JobId,
+        request: &Request,
+        approvers: &[PublicKey],
+    ) -> Result<Decision> {
+        self.watch_turns(id, |turns| decision_in(turns, request, approvers))
+            .await
+    }
+
+    /// Tells the approver that the job's program has the answer to `request`.
+    pub async fn confirm_answer(&self, id: JobId, request: RequestId) -> Result<Job> {
+        self.send_to_job(id, request.receipt(), StepJob::default())
+            .await
+    }
+
+    /// Stops the job's wait for `request`, and tells its approvers that no answer was taken.
     pub async fn withdraw_approval(
         &self,
         id: JobId,
-        request: ApprovalId,
+        request: RequestId,
         reason: &str,
     ) -> Result<Job> {
         let draft = request.withdrawal(reason);
         self.send_to_job(id, draft, StepJob::default()).await
     }
 
-    async fn next_decision(
-        &self,
-        id: JobId,
-        request: &Request,
-        approvers: &[PublicKey],
-    ) -> Result<Decision> {
+    /// Waits until `find` finds something in the job's conversation. It outlasts an outage.
+    async fn watch_turns<T>(&self, id: JobId, find: impl Fn(&[Turn]) -> Option<T>) -> Result<T> {
+        let client = self.with_patience(Patience::default());
         loop {
             let attempt = async {
-                let updated = self.job(id).await?.updated;
-                if let Some(decision) = decision_in(&self.turns(id).await?, request, approvers) {
-                    return Ok(Some(decision));
+                let updated = client.job(id).await?.updated;
+                if let Some(found) = find(&client.turns(id).await?) {
+                    return Ok(Some(found));
                 }
-                self.wait_for_job(id, |job| job.updated > updated).await?;
+                client.wait_for_job(id, |job| job.updated > updated).await?;
                 Ok(None)
             };
             match attempt.await {
-                Ok(Some(decision)) => return Ok(decision),
+                Ok(Some(found)) => return Ok(found),
                 Ok(None) => {}
                 Err(error) if is_transient(&error) => sleep(RETRY).await,
                 Err(error) => return Err(error),
@@ -145,9 +166,21 @@ impl Client {
         }
     }
 
+    fn unconfirmed(&self, approval: &Approval) -> Error {
+        let worker = &approval.message.sender;
+        let time_left = span(approval.expires().saturating_sub(self.hub_time()));
+        Code::OutcomeUnknown
+            .error(format!(
+                "your answer is stored, but {worker} has not confirmed it, and may be cut off or \
+                 stopped. Unless it gets the answer within {time_left}, the request is denied"
+            ))
+            .hint("Do not answer again. The job shows what becomes of it, and can be canceled.")
+    }
+
     async fn answer(&self, id: JobId, approval: &Approval, option: Option<&Choice>) -> Result<Job> {
         let text = match option {
-            Some(option) if option.allows() => format!("Approved ({}).", option.kind),
+            // Only the owner's receipt says that it has taken effect.
+            Some(option) if option.allows() => format!("Yes ({}).", option.kind),
             _ => "Denied.".to_owned(),
         };
         let draft = approval.request.answer(option).draft(&text);
@@ -170,13 +203,23 @@ pub struct Approval {
 }
 
 impl Approval {
-    fn new(message: Message) -> Result<Self> {
+    /// The request that `message` makes, if it is one for approval.
+    pub fn asked_in(message: Message) -> Result<Option<Self>> {
+        if message.msg_type != approval::REQUEST {
+            return Ok(None);
+        }
+
         let text = match message.payload.0 {
             Some(_) => message.text(),
             None => "(redacted)".into(),
         };
         let request = Request::parse(&text, &message.metadata)?;
-        Ok(Self { request, message })
+        Ok(Some(Self { request, message }))
+    }
+
+    /// When it is denied if no one has answered, by the hub's clock.
+    pub fn expires(&self) -> termlink_protocol::Millis {
+        self.message.ts.saturating_add(self.request.timeout)
     }
 
     /// The option with this id, or else of this kind, among those that allow or those that do not.
@@ -200,20 +243,25 @@ impl Approval {
     }
 }
 
-/// What became of a request for approval.
+/// An approver's answer to a request.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Decision {
-    /// An approver has answered.
-    #[non_exhaustive]
-    Answered {
-        /// The approver.
-        by: Address,
-        /// The option that was picked. An answer with none denies.
-        option: Option<Choice>,
-    },
-    /// No one answered in time, which means no.
-    TimedOut,
+pub struct Decision {
+    /// The approver.
+    pub by: Address,
+    /// The option that was picked. An answer with none denies.
+    pub option: Option<Choice>,
+}
+
+/// The receipt or the withdrawal with which the asker has closed `approval`.
+fn closing_of(turns: &[Turn], approval: &Approval) -> Option<Message> {
+    let mut messages = turns.iter().map(|turn| &turn.message);
+    let closing = messages.find(|message| {
+        [approval::RECEIPT, approval::WITHDRAWAL].contains(&message.msg_type.as_str())
+            && message.sender_id == approval.message.sender_id
+            && RequestId::of(&message.metadata) == Ok(approval.request.id)
+    });
+    closing.cloned()
 }
 
 /// The first answer to `request` that one of `approvers` has signed.
@@ -231,7 +279,7 @@ fn decision_in(turns: &[Turn], request: &Request, approvers: &[PublicKey]) -> Op
             let option = options.find(|option| Some(&option.id) == answer.option.as_ref());
             // The approver of a request that was redacted has not seen its text, and can only deny.
             let is_denial = answer.request == request.id && !option.is_some_and(Choice::allows);
-            (is_denial || answer == request.answer(option)).then(|| Decision::Answered {
+            (is_denial || answer == request.answer(option)).then(|| Decision {
                 by: author.address.clone(),
                 option: option.cloned(),
             })
@@ -239,9 +287,8 @@ fn decision_in(turns: &[Turn], request: &Request, approvers: &[PublicKey]) -> Op
     )
 }
 
-const NO_ANSWER: &str = "Denied, since no answer reached the worker in time.";
-/// How long the hub gets to say whether an answer came just before the timeout.
-const LAST_LOOK: Duration = Duration::from_secs(2);
+/// How long to wait for a receipt if the client's patience has no end.
+const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
 const RETRY: Duration = Duration::from_secs(1);
 
 #[cfg(test)]
@@ -266,7 +313,7 @@ mod tests {
         );
 
         let changes: [fn(&mut Request); 5] = [
-            |seen| seen.id = ApprovalId([9; 8]),
+            |seen| seen.id = RequestId([9; 8]),
             |seen| seen.fence += 1,
             |seen| seen.turn += 1,
             |seen| seen.details = "ls".to_owned(),
@@ -280,7 +327,7 @@ mod tests {
     }
 
     fn request() -> Request {
-        let mut request = Request::new(ApprovalId([1; 8]), "Run a command", 1000);
+        let mut request = Request::new(RequestId([1; 8]), "Run a command", 1000);
         request.details = "rm -r build".to_owned();
         let options = json!([{ "id": "yes", "name": "Allow", "kind": "allow_once" }]);
         request.options = serde_json::from_value(options).unwrap();

@@ -45,6 +45,7 @@ impl Client {
     pub async fn step_job(&self, id: JobId, step: Step, mut draft: Draft) -> Result<Job> {
         if step == Step::Report {
             draft = worker_env::stamp_report(id, with_state(draft));
+            draft = self.bind_to_last_shown(draft, &id.topic()).await?;
         }
 
         match self.job(id).await {
@@ -179,10 +180,12 @@ impl JobStep {
         Self::new(Step::Send, text)
     }
 
-    /// The requester answers the job's question. So can the person at either side's host, or the
-    /// one whom that host has named as [its owner](Client::set_owner).
-    pub fn respond(text: impl Into<Bytes>) -> Self {
-        Self::new(Step::Respond, text)
+    /// The requester answers the job's [question](Client::open_request). So can the person at
+    /// either side's host, or the one whom that host has named as [its owner](Client::set_owner).
+    ///
+    /// The hub refuses the answer if the job waits on another question by then.
+    pub fn respond(question: &Message, text: impl Into<Bytes>) -> Self {
+        Self::new(Step::Respond, text).based_on(question)
     }
 
     /// The requester stops the current turn. This is safe to repeat.
@@ -219,6 +222,13 @@ impl JobStep {
     /// If the job may be [offered again](super::JobTerms::reoffer), it then is, and does not end.
     pub fn interrupted(mut self) -> Self {
         self.draft = self.draft.with(meta::INTERRUPTED, true);
+        self
+    }
+
+    /// Has the hub take the step only if the job still holds this message. Without that, a report
+    /// names the job's message that its author was [shown](Client::note_shown) last.
+    pub fn based_on(mut self, message: &Message) -> Self {
+        self.draft = self.draft.based_on(message.reference());
         self
     }
 

@@ -2,12 +2,14 @@
 //!
 //! The job's owner signs a [`Request`] that mentions those who may answer, and the job waits as
 //! `input-required`. An [`Answer`] or a withdrawal ends the wait. An answer names all of its
-//! request by a hash, so it is good for that request and no other.
+//! request by a hash, so it is good for that request and no other. The owner then says whether the
+//! answer reached its program, with a receipt or a withdrawal.
 
 use serde::{Deserialize, Serialize};
 
+use super::Step;
 use super::meta::{FENCE, TURN};
-use crate::{Code, Draft, Hash, Metadata, Millis, Result, hex_bytes};
+use crate::{Code, Draft, Hash, Message, MessageHash, Metadata, Millis, Result, hex_bytes};
 
 /// The feature that a hub lists if it takes these messages as steps of a job.
 pub const FEATURE: &str = "job_approvals";
@@ -15,20 +17,42 @@ pub const FEATURE: &str = "job_approvals";
 pub const REQUEST: &str = "job.approval.request";
 /// The type of an [`Answer`]'s message.
 pub const ANSWER: &str = "job.approval.answer";
-/// The type of the message by which a job's owner stops waiting for an answer.
+/// The type of the message by which a job's owner says that its program has the answer.
+pub const RECEIPT: &str = "job.approval.receipt";
+/// The type of the message by which a job's owner stops waiting, and says that it took no answer.
 pub const WITHDRAWAL: &str = "job.approval.withdrawal";
 
 hex_bytes!(
-    /// The id of a request for approval, which the job's owner chooses at random.
-    ApprovalId,
+    /// The id of what a job waits on. A job's owner chooses that of a request for approval at
+    /// random, and that of a question is the start of its message's hash.
+    RequestId,
     8,
-    "the id of a request for approval"
+    "the id of a request"
 );
 
-impl ApprovalId {
+impl RequestId {
     /// The request that a message with this metadata makes, answers or withdraws.
     pub fn of(metadata: &Metadata) -> Result<Self> {
         field(metadata, ID)
+    }
+
+    /// The id that a report with this hash has if it asks a question.
+    pub fn of_question(report: MessageHash) -> Self {
+        Self(std::array::from_fn(|index| report.0[index]))
+    }
+
+    /// The id under which a job waits on `message`, if that is a request for approval or a report.
+    pub fn asked_in(message: &Message) -> Option<Self> {
+        if message.msg_type == REQUEST {
+            return Self::of(&message.metadata).ok();
+        }
+        let is_report = Step::of(&message.msg_type) == Some(Step::Report);
+        is_report.then(|| Self::of_question(message.hash()))
+    }
+
+    /// The message that says that the program has the answer to this request.
+    pub fn receipt(self) -> Draft {
+        Draft::new(RECEIPT, "The agent has the answer.").with(ID, self)
     }
 
     /// The message that withdraws this request.
@@ -43,7 +67,7 @@ impl ApprovalId {
 #[non_exhaustive]
 pub struct Request {
     /// The request's id.
-    pub id: ApprovalId,
+    pub id: RequestId,
     /// One line that says what is asked.
     pub title: String,
     /// All else that the program has said of it, such as a command's arguments or a diff.
@@ -60,7 +84,7 @@ pub struct Request {
 
 impl Request {
     /// A request with no details and no options yet, for the job's first turn.
-    pub fn new(id: ApprovalId, title: &str, timeout: Millis) -> Self {
+    pub fn new(id: RequestId, title: &str, timeout: Millis) -> Self {
         Self {
             id,
             title: title.split_whitespace().collect::<Vec<_>>().join(" "),
@@ -79,7 +103,7 @@ impl Request {
             .map_err(|error| Code::Invalid.error(format!("metadata.{OPTIONS}: {error}")))?;
 
         Ok(Self {
-            id: ApprovalId::of(metadata)?,
+            id: RequestId::of(metadata)?,
             title: title.to_owned(),
             details: details.to_owned(),
             options,
@@ -155,7 +179,7 @@ impl Choice {
 #[non_exhaustive]
 pub struct Answer {
     /// The request's id.
-    pub request: ApprovalId,
+    pub request: RequestId,
     /// The hash of the request as its approver saw it, with its fence and its turn.
     pub digest: Hash,
     /// The id of the option that was picked. An answer with none denies.
@@ -166,7 +190,7 @@ impl Answer {
     /// Reads the answer in a message's metadata.
     pub fn parse(metadata: &Metadata) -> Result<Self> {
         Ok(Self {
-            request: ApprovalId::of(metadata)?,
+            request: RequestId::of(metadata)?,
             digest: field(metadata, DIGEST)?,
             option: metadata.get(OPTION).cloned(),
         })

@@ -124,6 +124,10 @@ pub struct Job {
     /// The report with the job's outcome or question, once the job is at a [stop
     /// point](State::is_stop_point).
     pub report: Option<Report>,
+    /// The id of the question, or of the request for approval, that the job waits on. An answer
+    /// can name it.
+    #[serde(default)]
+    pub request: Option<approval::RequestId>,
     /// The offsets of reports that came too late to count.
     pub late: Vec<u64>,
     /// When the job was started.

@@ -3,7 +3,7 @@
 use rand::Rng;
 use serde_json::json;
 use termlink_client::Approval;
-use termlink_client::job::approval::{ApprovalId, Request};
+use termlink_client::job::approval::{Request, RequestId};
 use termlink_client::job::{JobId, State};
 
 use super::Verdict;
@@ -30,24 +30,21 @@ impl Trial {
         let marker = self.new_marker();
         self.note(format!("  {marker} to {approver:?} in {job:?}"));
 
-        let id = ApprovalId(self.random.random());
+        let id = RequestId(self.random.random());
         let mut request = Request::new(id, &marker.to_string(), AN_HOUR);
         let options = json!([{ "id": "yes", "name": "Allow", "kind": "allow_once" }]);
         request.options = serde_json::from_value(options).unwrap();
 
-        // The request stays open on the hub when its asker stops waiting for the answer.
         let asker = self.system.client(job.target);
         let reader = self.system.client(approver);
         let keys = [reader.identity().key];
-        let outcome = tokio::select! {
-            decided = asker.ask_approval(job.id, &request, &keys) => Err(decided.unwrap_err()),
-            () = self.await_notice(approver, marker) => Ok(()),
-        };
+        let outcome = asker.request_approval(job.id, &request, &keys).await;
         let verdict = Verdict::accepted_if(self.state.is_active(job.target));
         if self.judge(verdict, outcome).is_none() {
             return;
         }
 
+        self.await_notice(approver, marker).await;
         let topic = job.id.topic();
         self.state.jobs[index].state = State::InputRequired;
         self.state.jobs[index].last_request = Some(id);
@@ -78,7 +75,7 @@ impl Trial {
 
         let client = self.system.client(author);
         let outcome = if self.random.random_bool(0.5) {
-            client.approve(seen.job, &seen.approval, None).await
+            client.send_approval(seen.job, &seen.approval, None).await
         } else {
             client.deny(seen.job, &seen.approval, None).await
         };

@@ -2,7 +2,7 @@
 
 use rand::Rng;
 use termlink_client::job::{Report, State, Status};
-use termlink_client::{Code, JobStep, JobTarget, NewJob};
+use termlink_client::{Code, JobStep, JobTarget, NewJob, Shown};
 
 use super::Verdict;
 use crate::model::Trial;
@@ -77,7 +77,10 @@ impl Trial {
         // Reading the job again must cure that.
         let may_be_stale = next == State::Completed && self.notebook.set_back.contains(&job.id);
         if may_be_stale && matches!(&outcome, Err(error) if error.code == Code::Conflict) {
-            self.check_topic(author, &client, &job.id.topic()).await;
+            let turns = client.turns(job.id).await.unwrap_or_default();
+            client
+                .note_shown(turns.iter().map(|turn| Shown::whole(&turn.message)))
+                .await;
             outcome = client.take_step(job.id, step, &()).await;
         }
 

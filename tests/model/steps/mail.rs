@@ -4,7 +4,8 @@ use rand::Rng;
 use termlink_client::api::Inbox;
 use termlink_client::job::JobId;
 use termlink_client::{
-    Code, Delivered, Destination, Draft, MessageId, Outgoing, Queued, Result, Topic, is_transient,
+    Code, Delivered, Destination, Draft, MessageId, Outgoing, Queued, Result, Shown, Topic,
+    is_transient,
 };
 
 use super::{THREAD, Verdict};
@@ -31,6 +32,7 @@ pub(super) struct Question {
     marker: Marker,
     asker: Actor,
     reader: Actor,
+    shown: Shown,
     /// Whether a restore has lost it since it was seen. It may have been sent again since then.
     was_lost: bool,
 }
@@ -175,12 +177,9 @@ impl Trial {
     pub(super) fn note_lost_questions(&mut self) {
         let is_lost = |question: &Question| !self.state.stored.contains(&question.marker);
 
-        // The checks read each id anew, so only a reply that is already queued can be stale.
-        self.notebook
-            .questions
-            .retain(|question| !is_lost(question));
         let queued = self.notebook.queued.iter_mut();
-        for question in queued.filter_map(|sending| sending.answers.as_mut()) {
+        let being_answered = queued.filter_map(|sending| sending.answers.as_mut());
+        for question in being_answered.chain(&mut self.notebook.questions) {
             question.was_lost |= is_lost(question);
         }
     }
@@ -306,6 +305,10 @@ impl Trial {
         let question = self.pick(questions.into_iter().rev().take(2))?;
         self.note(format!("  answers {}", question.marker));
 
+        // Its reader has seen nothing else under that id since.
+        let reader = self.system.client(question.reader);
+        reader.note_shown([question.shown]).await;
+
         let to = Destination::Reply(question.id);
         let mut sending = self.new_sending(question.reader, question.topic.clone(), to);
         sending.recipient = Some(question.asker);
@@ -319,20 +322,23 @@ impl Trial {
             .kept()
             .filter(|stored| JobId::of(&stored.topic).is_none());
         let newest = mail.max_by_key(|stored| stored.marker)?;
+        let reader = newest.unread_by?;
+        let marker = newest.marker?;
+        if !self.state.may_read(reader, &newest.topic) {
+            return None;
+        }
+
+        let message = self.system.client(reader).message(newest.id).await.unwrap();
         let question = Question {
             id: newest.id,
             topic: newest.topic.clone(),
-            marker: newest.marker?,
+            marker,
             asker: newest.author,
-            reader: newest.unread_by?,
+            reader,
+            shown: Shown::whole(&message),
             was_lost: false,
         };
-
-        if self.state.may_read(question.reader, &question.topic) {
-            let reader = self.system.client(question.reader);
-            reader.message(question.id).await.unwrap();
-            self.notebook.questions.push(question);
-        }
+        self.notebook.questions.push(question);
         Some(())
     }
 

@@ -132,7 +132,10 @@ impl Trial {
         let client = self.system.client(actor);
         // After a restore, an id may be acted on only once it has been read again.
         if self.state.may_read(actor, &stored.topic) {
-            client.message(stored.id).await.unwrap();
+            let message = client.message(stored.id).await.unwrap();
+            client
+                .note_shown([termlink_client::Shown::whole(&message)])
+                .await;
         }
 
         let outcome = client.redact(stored.topic.clone(), stored.id.offset).await;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use termlink_protocol::job::State;
-use termlink_protocol::job::approval::{Answer, ApprovalId, Request};
+use termlink_protocol::job::approval::{Answer, Request, RequestId};
 use termlink_protocol::{Code, Error, Fingerprint, Identity, Millis, Result};
 
 use super::{JobRecord, Outcome};
@@ -12,7 +12,7 @@ use super::{JobRecord, Outcome};
 /// The request that a job waits on. The job's outcome points to its message.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct OpenRequest {
-    id: ApprovalId,
+    pub(crate) id: RequestId,
     approvers: BTreeSet<Fingerprint>,
     expires: Millis,
 }
@@ -70,17 +70,25 @@ impl JobRecord {
         Ok(())
     }
 
-    pub(crate) fn withdraw_approval(
+    /// Takes an owner's receipt or withdrawal. Either may come after the job has moved on, since
+    /// the approver still wants to know what became of the answer.
+    pub(crate) fn close_approval(
         &mut self,
         by: &Identity,
-        id: ApprovalId,
+        id: RequestId,
         now: Millis,
     ) -> Result<()> {
-        self.require_owner(by)?;
-        self.open_request(id)?;
+        if !self.owners.contains(&by.fingerprint()) {
+            return Err(self.not_the_owner(by));
+        }
 
-        self.end_approval();
-        self.enter(State::Working, now);
+        let mut state = self.job.state;
+        if self.open_request(id).is_ok() {
+            self.require_owner(by)?;
+            self.end_approval();
+            state = State::Working;
+        }
+        self.enter(state, now);
         Ok(())
     }
 
@@ -91,7 +99,7 @@ impl JobRecord {
         }
     }
 
-    fn open_request(&self, id: ApprovalId) -> Result<&OpenRequest> {
+    fn open_request(&self, id: RequestId) -> Result<&OpenRequest> {
         let open = self.approval.as_ref().filter(|open| open.id == id);
         open.ok_or_else(|| self.no_such_request())
     }
@@ -100,7 +108,8 @@ impl JobRecord {
         let id = self.job.id;
         Code::Conflict
             .error(format!(
-                "job {id} no longer waits for that request: it was answered, or its time ran out"
+                "job {id} no longer waits for that request: it was answered or withdrawn, or its \
+                 time ran out"
             ))
             .hint(format!(
                 "Your answer did not count. `termlink job get {id}` shows what happened."
@@ -111,7 +120,11 @@ impl JobRecord {
         if self.job.owner_id == Some(by.fingerprint()) {
             return Ok(());
         }
+        Err(self.not_the_owner(by))
+    }
+
+    fn not_the_owner(&self, by: &Identity) -> Error {
         let message = format!("{} is not working on job {}", by.address, self.job.id);
-        Err(Code::Forbidden.error(message))
+        Code::Forbidden.error(message)
     }
 }

@@ -206,6 +206,7 @@ fn submitted() -> JobRecord {
         fence: 0,
         turn: 1,
         report: None,
+        request: None,
         late: Vec::new(),
         created: CREATED,
         updated: CREATED,

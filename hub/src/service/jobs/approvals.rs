@@ -1,7 +1,7 @@
 //! The steps by which a job's owner asks for approval, and a person answers.
 
 use termlink_protocol::job::JobId;
-use termlink_protocol::job::approval::{self, Answer, ApprovalId, Request};
+use termlink_protocol::job::approval::{self, Answer, Request, RequestId};
 use termlink_protocol::{Code, Part, Result};
 
 use super::records::unknown_job;
@@ -41,12 +41,14 @@ impl Principal {
                 let approvers = part.mentions().into_iter().collect();
                 record.request_approval(me, &request, message, approvers, now())?;
             }
-            approval::ANSWER | approval::WITHDRAWAL if !part.mentions().is_empty() => {
+            approval::ANSWER | approval::RECEIPT | approval::WITHDRAWAL
+                if !part.mentions().is_empty() =>
+            {
                 return Err(Code::Invalid.error("only a request for approval mentions anyone"));
             }
             approval::ANSWER => record.answer_approval(me, &Answer::parse(metadata)?, now())?,
-            approval::WITHDRAWAL => {
-                record.withdraw_approval(me, ApprovalId::of(metadata)?, now())?;
+            approval::RECEIPT | approval::WITHDRAWAL => {
+                record.close_approval(me, RequestId::of(metadata)?, now())?;
             }
             _ => return Err(not_a_step()),
         }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use termlink_protocol::api::{GetJob, JobChanges, JobPage, ListJobs, PageJobs, WatchJobs};
+use termlink_protocol::job::approval::RequestId;
 use termlink_protocol::job::{Job, JobId, State};
 use termlink_protocol::limits::{LISTED_MESSAGES, Limit, PAGE_BYTES, REPLY_BYTES};
 use termlink_protocol::{Code, Error, Result};
@@ -220,6 +221,13 @@ impl Hub {
         let Some(outcome) = record.outcome else {
             return Ok(job);
         };
+        if let Some(open) = &record.approval {
+            job.request = Some(open.id);
+        } else if job.state == State::InputRequired {
+            let hash = self.message_hash(&job.id.topic(), outcome.offset).await?;
+            job.request = hash.map(RequestId::of_question);
+        }
+
         let message = self.step_text(job.id, outcome.offset).await?;
         job.report = Some(match message {
             request if record.approval.is_some() => {

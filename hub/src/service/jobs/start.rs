@@ -51,6 +51,7 @@ impl Principal {
             fence: 0,
             turn: 1,
             report: None,
+            request: None,
             late: Vec::new(),
             created: now,
             updated: now,
