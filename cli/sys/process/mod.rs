@@ -304,6 +304,30 @@ mod tests {
     }
 
     #[test]
+    #[cfg(target_os = "linux")]
+    #[ignore = "needs ps and script"]
+    fn ps_agrees_about_a_terminals_last_input() {
+        use std::io::{BufRead, BufReader};
+
+        let mut terminal = Command::new("script")
+            .args(["-qc", "echo $$; read line", "/dev/null"])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut output = BufReader::new(terminal.stdout.take().unwrap()).lines();
+        let pid = output.next().unwrap().unwrap().trim().parse().unwrap();
+
+        let ours = system::details(pid).last_input;
+        let theirs = portable::details(pid).last_input;
+        terminal.kill().unwrap();
+        terminal.wait().unwrap();
+
+        assert!(theirs.is_some());
+        assert_eq!(theirs, ours);
+    }
+
+    #[test]
     #[ignore = "needs ps"]
     fn ps_agrees_about_the_foreground() {
         let pid = std::process::id();

@@ -1,7 +1,8 @@
 //! Processes on systems that have no `/proc`, such as macOS.
 
+use std::path::Path;
 use std::process::Command;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 use termlink_client::api::Anchor;
@@ -40,7 +41,7 @@ pub(super) fn details(pid: u32) -> Details {
             .map(|(name, value)| (name.to_owned(), value.to_owned()))
             .collect(),
         started: Some(UNIX_EPOCH + Duration::from_secs(entry.start_time())),
-        last_input: None,
+        last_input: last_input(pid.as_u32()),
     }
 }
 
@@ -50,10 +51,24 @@ pub(super) fn group(pid: u32) -> Option<rustix::process::Pid> {
 
 /// The library does not know a terminal's foreground group. Only typing into tmux needs it.
 pub(super) fn is_foreground(pid: u32) -> bool {
+    ask_ps(pid, "stat").is_some_and(|state| state.contains('+') && !state.contains('T'))
+}
+
+/// When its terminal was last read from, which is also how `w` knows who is idle.
+fn last_input(pid: u32) -> Option<SystemTime> {
+    // For a process with no terminal this is `??`, which is no device.
+    let terminal = Path::new("/dev").join(ask_ps(pid, "tty")?);
+    terminal.metadata().ok()?.accessed().ok()
+}
+
+/// One column of what `ps` says about a process.
+fn ask_ps(pid: u32, column: &str) -> Option<String> {
     let output = Command::new("ps")
-        .args(["-o", "stat=", "-p", &pid.to_string()])
-        .output();
-    output.is_ok_and(|output| output.stdout.contains(&b'+') && !output.stdout.contains(&b'T'))
+        .args(["-o", &format!("{column}="), "-p", &pid.to_string()])
+        .output()
+        .ok()?;
+    let value = String::from_utf8(output.stdout).ok()?.trim().to_owned();
+    (!value.is_empty()).then_some(value)
 }
 
 fn command_line() -> ProcessRefreshKind {
