@@ -5,6 +5,18 @@ use serde_json::json;
 use crate::support::{Host, Team, assert_has, each, text};
 
 #[test]
+fn the_name_of_a_standard_is_a_thread_only_when_a_flag_says_so() {
+    let team = Team::new();
+    let desk = &team.desk;
+    desk.json("channel post agent-chat-arc '[UTF-8] is broken'");
+    desk.json("channel post agent-chat-arc 'as 0.1.0 stored it' --thread UTF-8");
+
+    let thread = desk.json("agent thread UTF-8")["messages"].take();
+    assert_eq!(each(&thread, "payload"), json!(["as 0.1.0 stored it"]));
+    desk.json("channel info agent-chat-arc --verify");
+}
+
+#[test]
 fn any_trackers_id_is_a_thread_as_a_flag_and_as_a_prefix() {
     let team = Team::new();
     let laptop = team.join("laptop");

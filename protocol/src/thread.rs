@@ -4,6 +4,8 @@
 //! is verified by that rule. So an id from another tracker is signed inside that form: `PROJ-123`
 //! as `T-EXT.PROJ-123`, and `#123` as `T-EXT.123`.
 
+mod standards;
+
 use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
@@ -69,7 +71,7 @@ impl ThreadId {
                 continue;
             }
             let (inside, rest) = split_bracket(text)?;
-            if let Some(id) = Self::known(inside) {
+            if let Some(id) = Self::guess(inside) {
                 return Some(id);
             }
             text = rest;
@@ -81,8 +83,18 @@ impl ThreadId {
     pub fn first_in(text: &str) -> Option<Self> {
         text.match_indices('[').find_map(|(start, _)| {
             let (inside, _rest) = split_bracket(&text.as_bytes()[start..])?;
-            Self::known(inside)
+            Self::guess(inside)
         })
+    }
+
+    /// Reads what stands in brackets in a text, where `[UTF-8]` is a subject and not a task.
+    ///
+    /// Such a name still parses, since stored messages have it as their thread.
+    fn guess(text: &str) -> Option<Self> {
+        if standards::is_name(text) {
+            return None;
+        }
+        Self::known(text)
     }
 
     fn known(text: &str) -> Option<Self> {
@@ -242,12 +254,44 @@ mod tests {
     }
 
     #[test]
+    fn the_name_of_a_standard_is_no_task_id() {
+        for name in [
+            "UTF-8",
+            "utf-16le",
+            "SHA-256",
+            "SHA3-512",
+            "ISO-8859-1",
+            "RFC-9110",
+            "TLS-1.3",
+            "x86-64",
+            "Apache-2.0",
+            "HMAC-SHA256",
+        ] {
+            let body = format!("[{name}] is broken");
+            assert_eq!(ThreadId::leading(body.as_bytes()), None, "{name}");
+            assert_eq!(ThreadId::first_in(&body), None, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_task_id_may_follow_or_resemble_the_name_of_a_standard() {
+        for (body, id) in [
+            ("[UTF-8] [PROJ-7] x", "PROJ-7"),
+            ("[SHA-2567] x", "SHA-2567"),
+            ("[ISOLATE-1] x", "ISOLATE-1"),
+        ] {
+            assert_eq!(ThreadId::leading(body.as_bytes()).unwrap().as_str(), id);
+        }
+    }
+
+    #[test]
     fn each_id_has_one_signed_form_that_reads_back() {
         for (text, signed) in [
             ("T-7", "T-7"),
             ("PROJ-123", "T-EXT.PROJ-123"),
             ("bd-a1b2", "T-EXT.BD-A1B2"),
             ("#123", "T-EXT.123"),
+            ("UTF-8", "T-EXT.UTF-8"),
             ("T-EXT.OTHER", "T-EXT.OTHER"),
             ("T-EXT.T-1", "T-EXT.T-1"),
         ] {
