@@ -235,6 +235,49 @@ fn frees_a_full_disk(engine: Engine, way_to_free: &str) {
     desk.json("hub check");
 }
 
+#[test]
+fn a_hub_without_room_can_cancel_a_job() {
+    let mut team = Team::embedded();
+    team.desk.id("bob");
+    let id = crate::jobs::start(&team.desk, "bob --task long --allow-offline");
+
+    // A folder in its place keeps the reserve from being filled, as a full disk would.
+    team.hub.kill();
+    let reserve = team.desk.home().join("hub/reserve");
+    fs::remove_file(&reserve).unwrap();
+    fs::create_dir(&reserve).unwrap();
+    team.restart();
+    team.desk.fails("channel post agent-chat-arc -m x", 1, "io");
+
+    let canceled = team.desk.json(&format!("job cancel {id}"));
+    assert_eq!(canceled["job"]["state"], "canceled");
+}
+
+#[test]
+#[ignore = "needs the right to mount a tmpfs"]
+fn a_hub_with_a_full_disk_can_cancel_a_job_and_its_program_ends() {
+    let desk = Host::new();
+    let disk = SmallDisk::mount(&desk);
+    let _hub = start_hub(&desk, &format!("127.0.0.1:{}", free_port()), "");
+    let program = "trap 'touch ended; exit' TERM; touch started; sleep 600 & wait";
+    let worker = desk.spawn(&format!(
+        "worker --json --name bob --allow @desk -- sh -c \"{program}\""
+    ));
+    worker.next();
+    let id = crate::jobs::start(&desk, "bob --task long --as @desk");
+    eventually("it runs", || desk.dir("work").join("started").exists());
+
+    fs::write(disk.path.join("ballast"), vec![1; 16 << 20]).unwrap_err();
+    let post = |bytes| desk.pipe("channel post agent-chat-arc --as @desk", "x".repeat(bytes));
+    for bytes in [100_000, 10_000, 1000, 1] {
+        while post(bytes).status == 0 {}
+    }
+
+    let canceled = desk.json(&format!("job cancel {id} --as @desk"));
+    assert_eq!(canceled["job"]["state"], "canceled");
+    eventually("it ends", || desk.dir("work").join("ended").exists());
+}
+
 /// A tmpfs of 16 MiB over a host's data directory. It is unmounted when this is dropped.
 struct SmallDisk<'a> {
     host: &'a Host,

@@ -1,7 +1,7 @@
 //! A file of zeros that holds room back, so that a hub whose disk is full can still free it.
 //!
 //! Freeing room takes room: a deletion is a commit, and a rewrite copies a segment. Both may use
-//! the reserve. Posts are refused until it is whole again.
+//! the reserve, and so may the cancellation of a job. Posts are refused until it is whole.
 
 use std::fs::File;
 use std::io;
@@ -9,7 +9,8 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use termlink_protocol::{Code, Error, Result, Topic};
+use termlink_protocol::job::{JobId, Step};
+use termlink_protocol::{Batch, Code, Error, Result, Topic};
 
 use crate::model::schema;
 use crate::store::Commit;
@@ -19,6 +20,8 @@ use crate::util::lock;
 const MARGIN_BYTES: u64 = 1 << 20;
 /// The reserve grows by this much at a time.
 const STEP_BYTES: u64 = 256 << 10;
+/// A cancellation has one line of text. A larger one may not use the reserve.
+const CANCEL_BYTES: usize = 4 << 10;
 
 /// The default has no file, and so holds nothing back.
 #[derive(Default)]
@@ -59,7 +62,9 @@ impl Reserve {
         let erasures = schema::erasures();
         let frees_room =
             |key: &str| key.starts_with(floors.as_str()) || key.starts_with(erasures.as_str());
-        batch.topic == Topic::audit() || commit.writes.iter().any(|(key, _)| frees_room(key))
+        batch.topic == Topic::audit()
+            || commit.writes.iter().any(|(key, _)| frees_room(key))
+            || cancels_job(commit, batch)
     }
 
     pub(super) fn set_largest_segment(&self, bytes: u64) {
@@ -146,6 +151,18 @@ impl State {
     fn proper_bytes(&self) -> u64 {
         MARGIN_BYTES + self.largest_segment / STEP_BYTES * STEP_BYTES
     }
+}
+
+/// A job's program may be what fills the disk. A plain post of that type changes no job.
+fn cancels_job(commit: &Commit, batch: &Batch) -> bool {
+    let Some(id) = JobId::of(&batch.topic) else {
+        return false;
+    };
+
+    let record = schema::job(id);
+    batch.parts[0].is(&Step::Cancel.to_string())
+        && batch.size_hint() <= CANCEL_BYTES
+        && commit.writes.iter().any(|(key, _)| key == record.as_str())
 }
 
 /// The error for a write that the disk has no room for.
