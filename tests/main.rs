@@ -11,6 +11,7 @@ mod certificates;
 mod channels;
 mod claims;
 mod client;
+mod clock;
 mod cluster;
 mod console;
 mod contact;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Background, Host, Team, assert_has, each, eventually, socket, text};
+use crate::support::{Host, Team, assert_has, each, eventually, socket, text};
 
 fn post_lines(host: &Host, topic: &str, numbers: std::ops::Range<u32>) {
     let lines: String = numbers.map(|n| format!("line-{n}\n")).collect();
@@ -198,35 +198,4 @@ fn an_attachment_goes_with_the_last_message_that_refers_to_it() {
 
     desk.json(&format!("channel redact {topic} 1"));
     eventually("the other goes", || blobs() == 0);
-}
-
-#[test]
-#[ignore = "needs faketime"]
-fn days_expire_by_the_hubs_clock() {
-    let mut team = Team::new();
-    for topic in ["day --retention days:1", "week --retention days:7"] {
-        team.desk.json(&format!("channel create {topic}"));
-    }
-    for topic in ["day", "week"] {
-        post_lines(&team.desk, topic, 0..2);
-    }
-
-    team.desk.json("hub stop");
-    team.hub.status();
-    let later = [
-        "-f",
-        "+2d",
-        "termlink",
-        "hub",
-        "start",
-        "--json",
-        "--listen",
-        &team.address,
-    ];
-    let hub = Background::of(team.desk.program("faketime").args(later));
-    hub.next();
-
-    await_count(&team.desk, "day", 0);
-    assert_eq!(team.desk.json("channel info week")["count"], 2);
-    team.desk.json("hub stop");
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use crate::support::{Background, Host, Postgres, Run, Team, assert_has, each, eventually, text};
+use crate::support::{Host, Postgres, Run, Team, assert_has, each, eventually, text};
 
 #[test]
 #[ignore = "needs PostgreSQL"]
@@ -242,95 +242,6 @@ fn an_attachment_goes_when_a_later_post_displaces_its_message() {
 
     desk.json("agent contact @laptop -m third");
     eventually("the file goes", || names_in(&blobs).is_empty());
-}
-
-#[test]
-#[ignore = "needs faketime"]
-fn a_clock_that_jumps_ahead_for_a_moment_expires_nothing() {
-    let mut team = Team::new();
-    let clock = FakeClock::start_hub(&mut team);
-    let desk = &team.desk;
-    let post_time = |topic: &str| {
-        let posted = desk.json(&format!("channel post {topic} --payload x"));
-        posted["delivered"]["ts"].as_u64().unwrap()
-    };
-
-    desk.json("channel create week --retention days:7");
-    desk.json("channel create last --retention latest");
-    let once = "channel post last --payload once --client-msg-id one";
-    desk.json(once);
-    let before = post_time("week");
-
-    clock.set("+365d");
-    let during = post_time("week");
-    // Setting a retention trims at once, and asks for a thorough sweep.
-    desk.json("channel set week --retention days:7");
-    post_time("last");
-    eventually("the hub has swept", || {
-        desk.json("channel info last")["count"] == 1
-    });
-    clock.set("+0");
-
-    let after = post_time("week");
-    assert!(before <= during && during <= after && after - before < 3_600_000);
-    assert_eq!(desk.json("channel info week --verify")["count"], 3);
-    assert_eq!(desk.json(once)["duplicate"], true);
-}
-
-#[test]
-#[ignore = "needs faketime, and takes a minute"]
-fn a_clock_that_stays_corrected_is_believed() {
-    let mut team = Team::new();
-    let clock = FakeClock::start_hub(&mut team);
-    let desk = &team.desk;
-    desk.json("channel create day --retention days:1");
-    desk.json("channel post day --payload old");
-
-    clock.set("+2d");
-    let time_of = |line: &str| desk.json(line)["delivered"]["ts"].as_u64().unwrap();
-    let jumped = time_of("channel post day --payload new");
-
-    // The hub doubts the clock for a minute, which is too long for one wait.
-    eventually("half a minute has passed", || {
-        time_of("channel post agent-chat-arc --payload tick") > jumped + 30_000
-    });
-    eventually("the old message expires", || {
-        desk.json("channel set day --retention days:1")["count"] != 2
-    });
-
-    let kept = desk.stream("channel subscribe day");
-    assert_eq!(each(&kept, "payload"), json!(["new"]));
-}
-
-/// A file from which a hub reads how far its system's clock is off.
-struct FakeClock(PathBuf);
-
-impl FakeClock {
-    fn start_hub(team: &mut Team) -> Self {
-        let clock = Self(team.desk.write("clock", "+0"));
-        team.hub.kill();
-
-        // The library is loaded directly, since the `faketime` program would fix the offset.
-        let mut ask = team.desk.program("faketime");
-        ask.args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"]);
-        let library = Run::of(&mut ask, b"").ok();
-
-        let line = format!("hub start --json --listen {}", team.address);
-        let mut hub = team.desk.command(&line);
-        hub.env("LD_PRELOAD", library.trim())
-            .env("FAKETIME_TIMESTAMP_FILE", &clock.0)
-            .env("FAKETIME_NO_CACHE", "1")
-            .env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
-        team.hub = Background::of(&mut hub);
-        assert_eq!(team.hub.next()["ok"], true);
-        clock
-    }
-
-    fn set(&self, offset: &str) {
-        let next = self.0.with_extension("next");
-        fs::write(&next, offset).unwrap();
-        fs::rename(next, &self.0).unwrap();
-    }
 }
 
 fn names_in(dir: &Path) -> Vec<String> {

@@ -49,6 +49,7 @@ pub use crate::data_dir::DataDir;
 pub use crate::model::credentials::Credentials;
 use crate::net::server::{Port, Server};
 use crate::net::tls::{self, TlsAcceptor};
+use crate::service::aging::Stopwatch;
 use crate::service::cluster::Node;
 use crate::service::jobs::JobCache;
 use crate::service::metrics::Metrics;
@@ -83,6 +84,7 @@ pub struct Hub {
     ca: Option<String>,
     store: Box<dyn Store>,
     node: Node,
+    stopwatch: Stopwatch,
     jobs: JobCache,
     sweeps: SweepQueue,
     usage: Usage,
@@ -109,6 +111,7 @@ impl Hub {
             ca,
             store: Box::new(store),
             node: Node::new(),
+            stopwatch: Stopwatch::default(),
             jobs: JobCache::default(),
             sweeps: SweepQueue::default(),
             usage: Usage::new(&options.limits),
@@ -125,6 +128,9 @@ impl Hub {
         hub.beat().await?;
 
         // A full disk must not keep the hub from serving reads.
+        if let Err(error) = hub.save_running_time().await {
+            tracing::warn!("cannot record the hub's start: {error}");
+        }
         if let Err(error) = hub.finish_erasures().await {
             tracing::warn!("a redacted body is still on the disk; redact it again: {error}");
         }
@@ -166,6 +172,8 @@ impl Hub {
         // All that uses the store ends before the store closes.
         let panic = tasks.stop().await;
         server.close().await;
+        // If this fails, things only expire a few minutes later.
+        let _ = self.save_running_time().await;
         // If this fails, the other hubs soon miss this one's heartbeat.
         let _ = self.leave_cluster().await;
         self.store.close().await;

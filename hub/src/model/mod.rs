@@ -10,6 +10,7 @@ pub(crate) mod invite;
 pub(crate) mod job;
 pub(crate) mod log_entry;
 pub(crate) mod mailbox;
+pub(crate) mod running_time;
 pub(crate) mod scan;
 pub(crate) mod schema;
 pub(crate) mod session;

@@ -31,13 +31,4 @@ impl Upload {
     pub(crate) fn chunk(&self, index: u64) -> String {
         format!("{:016x}-{index}", self.id)
     }
-
-    /// Whether the message that attaches this upload may still come.
-    pub(crate) fn awaits_message(&self, now: Millis) -> bool {
-        self.awaited
-            .is_some_and(|since| now.saturating_sub(since) < UNATTACHED_MILLIS)
-    }
 }
-
-/// How long an upload waits for the message that attaches it.
-const UNATTACHED_MILLIS: Millis = 24 * 3_600_000;

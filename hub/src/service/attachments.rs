@@ -123,9 +123,9 @@ impl Principal {
 impl Hub {
     /// Deletes the files that no kept message refers to. Each is first listed as discarded, so
     /// that its chunks are still deleted after a crash.
-    pub(super) async fn delete_unused_uploads(&self, now: Millis) -> Result<()> {
+    pub(super) async fn delete_unused_uploads(&self) -> Result<()> {
         for (name, _) in self.entries(schema::uploads()).await? {
-            self.discard_if_unused(&name, now).await?;
+            self.discard_if_unused(&name).await?;
         }
         self.delete_discarded_uploads().await
     }
@@ -143,13 +143,18 @@ impl Hub {
         Ok(())
     }
 
-    pub(super) async fn discard_if_unused(&self, name: &str, now: Millis) -> Result<()> {
+    pub(super) async fn discard_if_unused(&self, name: &str) -> Result<()> {
         let key = schema::uploads().at(name);
         let mut tx = self.transaction();
         let Some(upload) = tx.get(&key).await? else {
             return Ok(());
         };
-        if upload.awaits_message(now) || self.is_attached(name).await? {
+        if let Some(since) = upload.awaited
+            && since >= self.older_than(UNATTACHED_MILLIS).await?
+        {
+            return Ok(());
+        }
+        if self.is_attached(name).await? {
             return Ok(());
         }
 
@@ -206,4 +211,6 @@ fn new_upload() -> Upload {
     Upload::new(rand::random(), now())
 }
 
+/// How long an upload waits for the message that attaches it.
+const UNATTACHED_MILLIS: Millis = 24 * 3_600_000;
 const MAX_CHUNKS: u64 = (ATTACHMENT_BYTES / CHUNK_BYTES) as u64;

@@ -186,6 +186,11 @@ impl Node {
         }
     }
 
+    /// Whether the last beat saw another hub on the same store.
+    pub(super) fn has_peers(&self) -> bool {
+        lock(&self.sightings).len() > 1
+    }
+
     pub(super) fn term_id(&self) -> u64 {
         self.term().id
     }

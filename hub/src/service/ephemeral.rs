@@ -8,7 +8,6 @@ use termlink_protocol::{Code, Fingerprint, Millis, Name, PublicKey, Result, span
 
 use crate::Hub;
 use crate::model::schema;
-use crate::util::now;
 
 impl Hub {
     /// Notes which ephemeral hosts have been connected, and retires those that have been away for
@@ -59,9 +58,8 @@ impl Hub {
         }
 
         // While the hub was down, the host could not have connected.
-        let absence =
-            Duration::from_millis(now().saturating_sub(last_seen)).min(self.node.term_age());
-        if absence < Duration::from_millis(retire_after) {
+        let could_connect = self.node.term_age() >= Duration::from_millis(retire_after);
+        if !could_connect || last_seen > self.older_than(retire_after).await? {
             return Ok(());
         }
 

@@ -9,7 +9,6 @@ use super::roster::ambiguous_target;
 use super::transaction::Transaction;
 use crate::Hub;
 use crate::model::schema;
-use crate::util::now;
 
 impl Principal {
     pub(crate) async fn revoke(&self, target: Target) -> Result<Identity> {
@@ -129,6 +128,7 @@ impl Principal {
 
     /// The agents that this member may retire, and that have been offline for at least `length`.
     async fn agents_offline_for(&self, length: Millis) -> Result<Vec<Member>> {
+        let cutoff = self.hub.older_than(length).await?;
         let mut agents = Vec::new();
         for member in self.hub.roster("").await? {
             let is_agent = member.identity.address.agent.is_some();
@@ -140,8 +140,7 @@ impl Principal {
             let id = member.identity.fingerprint();
             let last_seen = self.hub.get(&schema::last_seen(id)).await?;
             let is_offline = last_seen.is_none() || self.hub.is_surely_offline(id).await?;
-            let offline_for = now().saturating_sub(last_seen.unwrap_or(member.joined));
-            if is_offline && offline_for >= length {
+            if is_offline && last_seen.unwrap_or(member.joined) <= cutoff {
                 agents.push(member);
             }
         }

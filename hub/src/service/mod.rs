@@ -5,6 +5,7 @@
 //! need no such check. Nothing here knows how a request arrives or how its response is encoded.
 
 mod access;
+pub(crate) mod aging;
 mod attachments;
 mod audit;
 mod claims;

@@ -8,13 +8,14 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use termlink_protocol::api::Retention;
+use termlink_protocol::limits::ID_MEMORY;
 use termlink_protocol::{Attachment, Code, Fingerprint, Floor, Head, Millis, Part, Result, Topic};
 use tokio::sync::Notify;
 
 use super::transaction::Transaction;
 use crate::Hub;
 use crate::model::schema;
-use crate::util::{DAY_MILLIS, lock, now, older_than};
+use crate::util::{DAY_MILLIS, lock, now};
 
 /// The work of one sweep.
 #[derive(Default)]
@@ -88,10 +89,13 @@ impl Hub {
         self.forget_expired_mail(&sweep).await?;
 
         if sweep.thorough {
-            outcome = outcome.and(self.delete_unused_uploads(now()).await);
+            outcome = outcome.and(self.delete_unused_uploads().await);
         }
         if any_trimmed || sweep.thorough {
-            self.store.reclaim(sweep.thorough, now()).await?;
+            // The store drops the traces that are `ID_MEMORY` old by the time that it is given.
+            let memory = ID_MEMORY.as_millis() as Millis;
+            let safe_now = self.older_than(memory).await? + memory;
+            self.store.reclaim(sweep.thorough, safe_now).await?;
         }
         outcome
     }
@@ -104,7 +108,7 @@ impl Hub {
         }
 
         for name in self.uploads_named_in(topic, offsets).await? {
-            self.discard_if_unused(&name, now()).await?;
+            self.discard_if_unused(&name).await?;
         }
         self.delete_discarded_uploads().await
     }
@@ -193,7 +197,7 @@ impl Hub {
         match retention {
             Retention::Forever => Ok(0),
             Retention::Days(days) => {
-                let since = older_than(Millis::from(days) * DAY_MILLIS);
+                let since = self.older_than(Millis::from(days) * DAY_MILLIS).await?;
                 self.first_since(topic, since).await
             }
             Retention::Messages(count) => Ok(head.next.saturating_sub(count)),

@@ -7,6 +7,7 @@ mod ephemeral_hosts;
 mod heartbeat;
 mod job_scheduler;
 mod retention;
+mod running_time;
 
 use std::any::Any;
 use std::sync::Arc;
@@ -32,6 +33,7 @@ impl Tasks {
         tasks.running.spawn(heartbeat::run(hub.clone()));
         tasks.running.spawn(job_scheduler::run(hub.clone()));
         tasks.running.spawn(retention::run(hub.clone()));
+        tasks.running.spawn(running_time::run(hub.clone()));
         tasks
     }
 

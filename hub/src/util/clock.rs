@@ -1,10 +1,9 @@
 //! The hub's time: the system's clock, without its brief jumps.
 //!
-//! A clock that is a year ahead for a moment would expire messages for good, and would leave its
-//! time in each topic that got a post. So after a jump the hub goes on by the time that has really
-//! passed, and believes the system's clock only once the jump has lasted.
+//! A clock that is a year ahead for a moment would leave its time in each topic that got a post.
+//! So after a jump the hub goes on by the time that has really passed, and believes the system's
+//! clock only once the jump has lasted.
 
-use std::ops::Range;
 use std::sync::{LazyLock, Mutex};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -32,10 +31,11 @@ pub(crate) fn now() -> Millis {
     clock.time_at(Reading::take())
 }
 
-/// The time before which whatever the hub has stamped is surely older than `age`.
-pub(crate) fn older_than(age: Millis) -> Millis {
+/// The hub's time, and that of a clock which no one can set, at the same moment.
+pub(crate) fn now_and_uptime() -> (Millis, Millis) {
     let mut clock = lock(&CLOCK);
-    clock.older_than(age, Reading::take())
+    let reading = Reading::take();
+    (clock.time_at(reading), reading.uptime)
 }
 
 /// The system's two clocks at one moment.
@@ -61,9 +61,6 @@ struct Clock {
     believed: Reading,
     /// The hub's time when the system's clock jumped, while that jump is in doubt.
     doubted_since: Option<Millis>,
-    /// From the start of the last doubt that was wrong, to the time that was then believed.
-    /// What was stamped during that doubt is younger than its stamp says.
-    skipped: Range<Millis>,
 }
 
 impl Clock {
@@ -71,7 +68,6 @@ impl Clock {
         Self {
             believed: first,
             doubted_since: None,
-            skipped: 0..0,
         }
     }
 
@@ -83,20 +79,11 @@ impl Clock {
             if expected - since < DOUBT_MILLIS {
                 return expected;
             }
-            self.skipped = since..reading.wall;
         }
 
         self.believed = reading;
         self.doubted_since = None;
         reading.wall
-    }
-
-    fn older_than(&mut self, age: Millis, reading: Reading) -> Millis {
-        let time = self.time_at(reading).saturating_sub(age);
-        if self.skipped.contains(&time) {
-            return self.skipped.start;
-        }
-        time
     }
 }
 
@@ -141,18 +128,5 @@ mod tests {
                 assert_eq!(clock.time_at(corrected), corrected.wall);
             }
         }
-    }
-
-    #[test]
-    fn what_was_stamped_during_a_doubt_gets_its_whole_retention() {
-        let mut clock = Clock::new(reading(0, 0));
-        let before = clock.time_at(reading(1, 0));
-        let during = clock.time_at(reading(2, YEAR));
-
-        let soon = clock.older_than(DAY_MILLIS, reading(2 * DOUBT_MILLIS, YEAR));
-        assert!(before < soon && soon <= during);
-
-        let later = clock.older_than(DAY_MILLIS, reading(2 * DAY_MILLIS, YEAR));
-        assert!(during < later);
     }
 }

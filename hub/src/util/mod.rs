@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use rustls::crypto::CryptoProvider;
 use termlink_protocol::Millis;
 
-pub(crate) use self::clock::{now, older_than};
+pub(crate) use self::clock::{now, now_and_uptime};
 
 /// A random id for a new history of the hub.
 pub(crate) fn new_epoch() -> String {

@@ -3,10 +3,16 @@
 use super::{Folder, Key};
 use crate::model::credentials::Credentials;
 use crate::model::heartbeat::Heartbeat;
+use crate::model::running_time::RunningTime;
 
 /// The hub's secrets. They are here only if several hubs can share the store.
 pub(crate) fn credentials() -> Key<Credentials> {
     Key::new("credentials".to_owned())
+}
+
+/// For how long hubs have run on this store.
+pub(crate) fn running_time() -> Key<RunningTime> {
+    Key::new("running-time".to_owned())
 }
 
 /// The start of the keys that need not outlast the hubs that wrote them.

@@ -10,7 +10,6 @@ use crate::model::job::JobRecord;
 use crate::model::schema;
 use crate::service::Principal;
 use crate::service::retention::Sweep;
-use crate::util::now;
 
 impl Principal {
     pub(crate) async fn delete_job(&self, request: DeleteJob) -> Result<()> {
@@ -75,7 +74,7 @@ impl Hub {
             return Ok(false);
         };
         let keep = Millis::try_from(keep.as_millis()).unwrap_or(Millis::MAX);
-        let cutoff = now().saturating_sub(keep);
+        let cutoff = self.older_than(keep).await?;
 
         let mut any_expired = false;
         loop {

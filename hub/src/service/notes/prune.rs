@@ -128,7 +128,7 @@ impl Hub {
         let topic = &request.topic;
         let from = request.from.unwrap_or(0);
         let end = match request.older_than {
-            Some(age) => self.first_since(topic, now().saturating_sub(age)).await?,
+            Some(age) => self.first_since(topic, self.older_than(age).await?).await?,
             None => u64::MAX,
         };
 

@@ -52,7 +52,7 @@ use self::shared::Shared;
 use self::writer::{Command, Reply, Writer};
 use super::{Commit, Lookup, Outcome, Scan, Store, Watch};
 use crate::model::schema::LIVE;
-use crate::util::{files, now};
+use crate::util::files;
 
 /// A store in a directory. The caller makes sure that only one process opens it.
 pub struct Embedded {
@@ -168,8 +168,10 @@ impl Store for Embedded {
     async fn erase_many(&self, topic: &Topic, offsets: &[u64]) -> Result<()> {
         let topic = topic.clone();
         let offsets = offsets.iter().copied().collect();
-        self.compact(now(), move |compactor| compactor.erase(topic, offsets))
-            .await
+        self.compact(KEEP_TRACES, move |compactor| {
+            compactor.erase(topic, offsets)
+        })
+        .await
     }
 
     async fn purge(&self, prefixes: &[String]) -> Result<()> {
@@ -178,7 +180,7 @@ impl Store for Embedded {
         }
 
         let prefixes = prefixes.to_vec();
-        self.compact(now(), move |compactor| compactor.purge(prefixes))
+        self.compact(KEEP_TRACES, move |compactor| compactor.purge(prefixes))
             .await
     }
 
@@ -287,3 +289,5 @@ fn stopped() -> Error {
 
 /// The folder that holds the chunks of attachments.
 const BLOBS: &str = "blobs";
+/// The time for a rewrite that is to drop no trace. Only a sweep knows which are old enough.
+const KEEP_TRACES: Millis = 0;

@@ -1,0 +1,121 @@
+//! How long hubs have run on a store, and what their clocks showed meanwhile.
+//!
+//! A hub that starts cannot tell a long stop from a wrong clock. So whatever is deleted by its age
+//! ages only by the time that a running hub has measured, which no one can set.
+
+use serde::{Deserialize, Serialize};
+use termlink_protocol::Millis;
+
+/// The spans of running time, oldest first. Each has a greater offset than the one before.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct RunningTime {
+    spans: Vec<Span>,
+}
+
+impl RunningTime {
+    /// For a store that has no such record yet, and whose latest message is from `last_stamp`.
+    pub(crate) fn up_to(last_stamp: Millis) -> Self {
+        let first = Span {
+            until: last_stamp,
+            offset: 0,
+        };
+        Self { spans: vec![first] }
+    }
+
+    pub(crate) fn total(&self) -> Millis {
+        self.spans.last().map_or(0, |last| last.until)
+    }
+
+    /// Notes that the clock was `offset` ahead of the running time, until that reached `until`.
+    pub(crate) fn extend(&mut self, until: Millis, offset: i64) {
+        let until = until.max(self.total());
+
+        // The least offset is the one that counts, so a later, lesser one takes a span's place.
+        self.spans.retain(|span| span.offset < offset);
+        self.spans.push(Span { until, offset });
+
+        if self.spans.len() > MAX_SPANS {
+            self.merge_closest_spans();
+        }
+    }
+
+    /// The time before which whatever was stamped is surely older than `age`.
+    pub(crate) fn older_than(&self, age: Millis) -> Millis {
+        let then = self.total().saturating_sub(age);
+        match self.spans.iter().find(|span| span.until >= then) {
+            Some(span) => then.saturating_add_signed(span.offset),
+            None => 0,
+        }
+    }
+
+    /// The merged span keeps the lesser offset, so things can only expire later for it.
+    fn merge_closest_spans(&mut self) {
+        let distance = |&index: &usize| self.spans[index].offset - self.spans[index - 1].offset;
+        if let Some(index) = (1..self.spans.len()).min_by_key(distance) {
+            self.spans[index - 1].until = self.spans.remove(index).until;
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct Span {
+    /// The running time at its end.
+    until: Millis,
+    /// The clock's time less the running time. Each stop of the hub adds to it.
+    offset: i64,
+}
+
+const MAX_SPANS: usize = 64;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const DAY: Millis = 86_400_000;
+    const START: Millis = 20_000 * DAY;
+    const YEAR: i64 = 365 * DAY as i64;
+
+    #[test]
+    fn with_a_right_clock_age_goes_by_the_clock() {
+        let mut time = RunningTime::up_to(START);
+        time.extend(START + 40 * DAY, 0);
+
+        assert_eq!(time.older_than(30 * DAY), START + 10 * DAY);
+    }
+
+    #[test]
+    fn a_stop_delays_expiry_only_for_what_is_older_than_it() {
+        let mut time = RunningTime::up_to(START);
+        time.extend(START + DAY, YEAR);
+        assert_eq!(time.older_than(30 * DAY), START - 29 * DAY);
+
+        time.extend(START + 31 * DAY, YEAR);
+        assert_eq!(time.older_than(30 * DAY), START + DAY + YEAR as Millis);
+    }
+
+    #[test]
+    fn what_a_slow_clock_has_stamped_gets_its_whole_age() {
+        let stamp = START - YEAR as Millis;
+        let mut time = RunningTime::up_to(START);
+        time.extend(START + DAY, -YEAR);
+
+        time.extend(START + 30 * DAY, 0);
+        assert!(time.older_than(30 * DAY) <= stamp);
+
+        time.extend(START + 32 * DAY, 0);
+        assert_eq!(time.older_than(30 * DAY), START + 2 * DAY);
+    }
+
+    #[test]
+    fn many_stops_take_bounded_room_and_hasten_nothing() {
+        let mut time = RunningTime::up_to(0);
+        for day in 1..=1000 {
+            time.extend(day * DAY, (day * day) as i64);
+        }
+
+        assert_eq!(time.spans.len(), MAX_SPANS);
+        for day in 1..=1000 {
+            assert!(time.older_than((1000 - day) * DAY) <= day * DAY + day * day);
+        }
+    }
+}
