@@ -81,7 +81,7 @@ fn a_worker_waits_for_a_hub_that_is_away() {
 }
 
 #[test]
-fn a_restart_keeps_the_flags_and_a_plain_start_says_what_it_drops() {
+fn a_restart_keeps_the_flags_and_a_start_with_others_says_what_it_drops() {
     let desk = Host::new();
     let http = format!("127.0.0.1:{}", free_port());
     let listen = format!("--listen 127.0.0.1:{}", free_port());
@@ -95,5 +95,5 @@ fn a_restart_keeps_the_flags_and_a_plain_start_says_what_it_drops() {
 
     let plain = desk.run(&format!("hub start --detach {listen}"));
     desk.json("hub stop");
-    assert_has(&plain.stderr, &format!("drops {http}"));
+    assert_has(&plain.stderr, &format!("--http-listen was {http}"));
 }

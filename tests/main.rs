@@ -61,6 +61,7 @@ mod retention;
 #[cfg(target_os = "linux")]
 mod services;
 mod sessions;
+mod settings;
 mod setup;
 mod shared_link;
 mod storage_faults;

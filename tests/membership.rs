@@ -134,7 +134,7 @@ fn retiring_spares_the_online_and_other_hosts() {
     );
     assert_eq!(
         each(
-            &laptop.json("agent retire --offline-for 0")["retired"],
+            &laptop.json("agent retire --offline-for 0s")["retired"],
             "agent"
         ),
         json!(["gone@laptop"])

@@ -6,6 +6,8 @@ use std::path::Path;
 use std::str::FromStr;
 use std::time::Duration;
 
+use jiff::SpanRelativeTo;
+use jiff::fmt::friendly::SpanParser;
 use termlink_client::api::Stage;
 use termlink_client::protocol::limits::{BODY_BYTES, Limit};
 use termlink_client::protocol::{meta, text};
@@ -162,29 +164,54 @@ impl From<Until> for Stage {
     }
 }
 
-/// Parses `30` (seconds), `500ms`, `5m`, `2h` or `7d`.
+/// Parses `30` (seconds), or whatever [`duration_with_unit`] does.
 pub(crate) fn duration(text: &str) -> Result<Duration> {
-    let invalid = || {
-        Code::Invalid
-            .error(format!("{text:?} is not a duration"))
-            .hint("Write 30 (seconds), 500ms, 5m, 2h or 7d.")
-    };
-
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let number: f64 = number.parse().map_err(|_| invalid())?;
-    let unit_seconds = match unit.to_ascii_lowercase().as_str() {
-        "ms" => 0.001,
-        "" | "s" => 1.0,
-        "m" => 60.0,
-        "h" => 3600.0,
-        "d" => 86_400.0,
-        _ => return Err(invalid()),
-    };
-
-    match Duration::try_from_secs_f64(number * unit_seconds) {
-        Ok(length) if length.as_secs() <= u32::MAX.into() => Ok(length),
-        _ => Err(invalid()),
+    if text.contains(char::is_alphabetic) {
+        return duration_with_unit(text);
     }
+    friendly_duration(&format!("{text}s")).ok_or_else(|| not_a_duration(text))
+}
+
+/// Parses `500ms`, `30s`, `5m`, `1h30m`, `7d`, `2w`, `6mo` or `1y`. A flag that deletes takes only
+/// these, since its `30` may well be meant as days.
+pub(crate) fn duration_with_unit(text: &str) -> Result<Duration> {
+    if text.parse::<u64>().is_ok() {
+        return Err(Code::Invalid
+            .error(format!("{text:?} has no unit"))
+            .hint(format!("Write {text}d for days, or {text}s for seconds.")));
+    }
+
+    let mut units = text.split(|c: char| !c.is_alphabetic());
+    if units.any(|unit| unit == "M") {
+        return Err(Code::Invalid
+            .error(format!("{text:?} could be months or minutes"))
+            .hint("Write `mo` for months, or `m` for minutes."));
+    }
+    friendly_duration(&text.to_lowercase()).ok_or_else(|| not_a_duration(text))
+}
+
+fn friendly_duration(text: &str) -> Option<Duration> {
+    // The library takes no fraction of a day, so a lone number scales one of its unit.
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic)?);
+    let (times, text) = match number.parse::<f64>() {
+        Ok(times) if unit.chars().all(char::is_alphabetic) => (times, format!("1{unit}")),
+        _ => (1.0, text.to_owned()),
+    };
+    let span = SpanParser::new().parse_span(text).ok()?;
+
+    let calendar_days = i32::from(span.get_years()) * 365 + span.get_months() * 30;
+    let rest = span.years(0).months(0);
+    let rest = rest.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
+    let seconds = f64::from(calendar_days) * 86_400.0 + rest.as_secs_f64();
+
+    let length = Duration::try_from_secs_f64(times * seconds).ok()?;
+    (length.as_secs() <= u32::MAX.into()).then_some(length)
+}
+
+fn not_a_duration(text: &str) -> Error {
+    Code::Invalid
+        .error(format!("{text:?} is not a duration"))
+        .hint("Write 500ms, 30s, 5m, 2h, 7d, 2w, 6mo or 1y.")
 }
 
 #[cfg(test)]
@@ -193,14 +220,32 @@ mod tests {
 
     #[test]
     fn durations() {
-        let millis = |text| duration(text).ok().map(|length| length.as_millis());
-        assert_eq!(
-            ["30", "500ms", "1.5M", "7d"].map(millis),
-            [30_000, 500, 90_000, 604_800_000].map(Some)
-        );
-        assert_eq!(
-            ["", "-1", "5x", "m", "inf", "99999999999d"].map(millis),
-            [None; 6]
-        );
+        const DAY: u128 = 86_400_000;
+        for (text, millis) in [
+            ("30", 30_000),
+            ("0.5", 500),
+            ("500ms", 500),
+            ("1.5m", 90_000),
+            ("1h30m", 5_400_000),
+            ("7D", 7 * DAY),
+            ("0.5d", DAY / 2),
+            ("2 weeks", 14 * DAY),
+            ("6Mo", 180 * DAY),
+            ("1y", 365 * DAY),
+        ] {
+            assert_eq!(duration(text).unwrap().as_millis(), millis, "{text}");
+        }
+    }
+
+    #[test]
+    fn what_is_no_clear_duration_is_refused() {
+        let malformed = ["", "-1", "5x", "m", "inf", "5m ago", "99999999999d"];
+        let unclear = ["6M", "1.5M", "6 M", "1h30M", "PT6M", "14:00:00"];
+        for text in malformed.into_iter().chain(unclear) {
+            assert!(duration(text).is_err(), "{text}");
+        }
+        for text in ["30", "0", "1.5"] {
+            assert!(duration_with_unit(text).is_err(), "{text}");
+        }
     }
 }

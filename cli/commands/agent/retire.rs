@@ -16,8 +16,8 @@ use crate::ui::render::{counted, table};
 pub(crate) struct Args {
     /// A name, name@host or a fingerprint
     agent: Option<Target>,
-    /// Retire every agent that has been offline this long
-    #[arg(long, value_name = "DURATION", value_parser = crate::ui::input::duration)]
+    /// Retire every agent that has been offline this long, such as 30d
+    #[arg(long, value_name = "DURATION", value_parser = crate::ui::input::duration_with_unit)]
     offline_for: Option<Duration>,
 }
 

@@ -26,7 +26,7 @@ pub(crate) struct Args {
     #[arg(long)]
     all: bool,
     /// Only versions that were replaced or deleted longer ago than this, such as 30d
-    #[arg(long, value_name = "DURATION", value_parser = input::duration)]
+    #[arg(long, value_name = "DURATION", value_parser = input::duration_with_unit)]
     older_than: Option<Duration>,
 }
 

@@ -13,6 +13,7 @@ mod restart;
 mod restore;
 mod revoke;
 mod set_url;
+mod settings;
 mod start;
 mod status;
 mod stop;

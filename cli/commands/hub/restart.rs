@@ -35,8 +35,7 @@ impl Args {
 
         let log = log_file(&cx.home);
         let mut command = detach::background(std::process::id(), &log)?;
-        last.apply_to(&mut command);
-        command.env(crate::variables::HOME, cx.home.path());
+        last.apply_to(command.args(["hub", "start"]), &cx.home);
         let started = detach::start(&mut command, &log).map_err(|error| {
             let hint = format!("{} Then run `termlink hub restart` again.", error.hint);
             error

@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use termlink_client::{Fingerprint, Result};
 use termlink_hub::maintenance;
 
+use super::last_start::LastStart;
 use super::{check, data_dir};
 use crate::context::Context;
 use crate::ui::output::warn;
@@ -20,7 +21,13 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let membership_dir = |hub: Fingerprint| cx.home.path().join("hubs").join(hub.to_string());
+        let last_start = LastStart::load(&cx.home);
         let restored = maintenance::restore(&self.dir, &data_dir(&cx.home), membership_dir).await?;
+
+        // The settings are this machine's, and so outlast the data that they were moved aside with.
+        if let Ok(Some(last_start)) = last_start {
+            last_start.save(&cx.home);
+        }
 
         if let Some(aside) = &restored.moved_aside {
             warn(format_args!(

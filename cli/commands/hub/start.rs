@@ -1,14 +1,18 @@
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::path::PathBuf;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use termlink_client::files::IoContext;
 use termlink_client::{Code, Endpoint, Fingerprint, Name, Result, files};
 use termlink_hub::store::{Database, Embedded, IndexEngine, Postgres};
 use termlink_hub::{DataDir, Hub, Options};
 
 use super::last_start::LastStart;
+use super::settings::{self, Change, Settings};
 use super::{Running, data_dir, limits, log_file, store};
 use crate::context::{Context, machine_name};
 use crate::sys::process::Process;
@@ -24,6 +28,10 @@ const MAX_INTERFACES: usize = 4;
 ///
 /// The first start makes the hub's key, its certificate and the topic agent-chat-arc. The data is
 /// in hub/ under the home, or with --store in PostgreSQL.
+///
+/// Given no setting, as a flag or a variable, it uses those of the last start. Given any, it uses
+/// just those, and names each that changes. --detach, --name, --index and the --log flags do not
+/// count as settings.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// Where to listen. Use 0.0.0.0:9100 to let other machines in; port 0 picks a free one
@@ -78,11 +86,11 @@ pub(crate) struct Args {
     /// A file with the bearer token that opens /metrics
     #[arg(long, value_name = "FILE", env = "TERMLINK_METRICS_TOKEN_FILE")]
     metrics_token_file: Option<PathBuf>,
-    /// Delete a job this long after it has finished, such as 30d [default: never]
-    #[arg(long, value_name = "DURATION", value_parser = input::duration, env = "TERMLINK_KEEP_JOBS")]
+    /// Delete a job this long after it has finished, such as 30d, 6mo or 1y [default: never]
+    #[arg(long, value_name = "DURATION", value_parser = input::duration_with_unit, env = "TERMLINK_KEEP_JOBS")]
     keep_jobs: Option<Duration>,
     /// Erase a version of a handoff note this long after it was replaced or deleted [default: never]
-    #[arg(long, value_name = "DURATION", value_parser = input::duration, env = "TERMLINK_KEEP_NOTE_VERSIONS")]
+    #[arg(long, value_name = "DURATION", value_parser = input::duration_with_unit, env = "TERMLINK_KEEP_NOTE_VERSIONS")]
     keep_note_versions: Option<Duration>,
     #[command(flatten)]
     pub(crate) logging: logging::Flags,
@@ -99,10 +107,19 @@ pub(super) struct Started {
     http_url: Option<String>,
     fingerprint: Fingerprint,
     pid: u32,
+    settings: Settings,
+    /// The settings that differ from the last start's.
+    changed: Vec<Change>,
 }
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        if !settings::has_any(&settings::given())
+            && let Some(last) = LastStart::load(&cx.home)?
+        {
+            return self.run_again_with(&last, cx);
+        }
+
         if cx.options.detached_for.is_some() {
             detach::leave_terminal();
         } else if self.detach {
@@ -121,11 +138,19 @@ impl Args {
 
         let options = self.options(address)?;
         let url = options.advertised[0].url();
-        let this_start = LastStart::now(address, http_address, &options.advertised)?;
+        let this_start = LastStart::now(address, http_address)?;
         let hub = self.open_hub(&data, database, options).await?;
         self.enrol_this_home(cx, &hub, address).await?;
 
-        this_start.remember(&cx.home);
+        let settings = this_start.settings();
+        let changed = match LastStart::load(&cx.home) {
+            Ok(Some(last)) => settings.changes_from(&last.settings()),
+            _ => Vec::new(),
+        };
+        for change in &changed {
+            tracing::warn!("{change}");
+        }
+        this_start.save(&cx.home);
 
         let pid = std::process::id();
         let fingerprint = hub.key().fingerprint();
@@ -134,18 +159,19 @@ impl Args {
             fingerprint,
         };
         files::write_json(&Running::path(&cx.home), &running)?;
+        let started = Started {
+            url,
+            http_url: http_address.map(|address| format!("http://{address}")),
+            fingerprint,
+            pid,
+            settings,
+            changed,
+        };
         // The hub serves even if nobody reads its output.
-        let _ = announce_with_next_steps(
-            cx,
-            &Started {
-                url,
-                http_url: http_address.map(|address| format!("http://{address}")),
-                fingerprint,
-                pid,
-            },
-        );
+        let _ = announce_with_next_steps(cx, &started);
 
-        tracing::info!(%address, %fingerprint, version = env!("CARGO_PKG_VERSION"), "the hub is serving");
+        let version = env!("CARGO_PKG_VERSION");
+        tracing::info!(%address, %fingerprint, version, settings = %started.settings, "the hub is serving");
         tokio::spawn(return_free_memory());
         hub.serve_with_http(listener, http_listener, stop.requested())
             .await;
@@ -153,6 +179,19 @@ impl Args {
         let _ = std::fs::remove_file(Running::path(&cx.home));
         tracing::info!("the hub has stopped");
         Ok(())
+    }
+
+    /// Replaces this process by the same command with the settings of `last`. Those always have an
+    /// address, so it happens only once.
+    fn run_again_with(&self, last: &LastStart, cx: &Context<'_>) -> Result<()> {
+        let mut command = Command::new(detach::this_program()?);
+        last.apply_to(&mut command, &cx.home);
+        command
+            .args(std::env::args_os().skip(1))
+            .envs(settings::given())
+            .env("TERMLINK_DETACH", self.detach.to_string());
+
+        Err(command.exec()).at(Path::new("this program"))
     }
 
     /// The database that `--store` names, or `None` for the embedded store.
@@ -239,14 +278,18 @@ pub(super) fn announce(cx: &Context<'_>, started: &Started) -> Result<()> {
         http_url,
         fingerprint,
         pid,
+        settings,
+        ..
     } = started;
     cx.out.result(started, || {
         format!("hub {fingerprint} is serving at {url} (pid {pid})")
     })?;
 
-    if let Some(http_url) = http_url
-        && !cx.out.json
-    {
+    if cx.out.json {
+        return Ok(());
+    }
+    note(format_args!("Settings: {settings}"));
+    if let Some(http_url) = http_url {
         note(format_args!("Point the reverse proxy at {http_url}."));
     }
     Ok(())
