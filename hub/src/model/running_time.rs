@@ -1,7 +1,7 @@
 //! How long hubs have run on a store, and what their clocks showed meanwhile.
 //!
-//! A hub that starts cannot tell a long stop from a wrong clock. So whatever is deleted by its age
-//! ages only by the time that a running hub has measured, which no one can set.
+//! After a boot, a hub cannot tell a long stop from a wrong clock. So whatever is deleted by its
+//! age goes by the machine's uptime, which no one can set.
 
 use serde::{Deserialize, Serialize};
 use termlink_protocol::Millis;
@@ -10,6 +10,8 @@ use termlink_protocol::Millis;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct RunningTime {
     spans: Vec<Span>,
+    /// What the clocks of a hub's machine showed at the end of the last span.
+    pub(crate) last_clocks: Option<Clocks>,
 }
 
 impl RunningTime {
@@ -19,11 +21,26 @@ impl RunningTime {
             until: last_stamp,
             offset: 0,
         };
-        Self { spans: vec![first] }
+        Self {
+            spans: vec![first],
+            last_clocks: None,
+        }
     }
 
     pub(crate) fn total(&self) -> Millis {
         self.spans.last().map_or(0, |last| last.until)
+    }
+
+    /// Counts the time since the last span, if the machine's two clocks agree on it. They do unless
+    /// it has booted, or its clock has been set, or it is another machine.
+    pub(crate) fn catch_up(&mut self, clocks: Clocks) {
+        if let Some(last) = self.last_clocks
+            && let Some(elapsed) = clocks.agreed_time_since(last)
+            && let Some(span) = self.spans.last_mut()
+        {
+            span.until += elapsed;
+            self.last_clocks = Some(clocks);
+        }
     }
 
     /// Notes that the clock was `offset` ahead of the running time, until that reached `until`.
@@ -57,15 +74,32 @@ impl RunningTime {
     }
 }
 
+/// The hub's time and its machine's uptime, at one moment.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Clocks {
+    pub(crate) now: Millis,
+    pub(crate) uptime: Millis,
+}
+
+impl Clocks {
+    /// The time since `earlier`, if both clocks show the same.
+    pub(crate) fn agreed_time_since(self, earlier: Self) -> Option<Millis> {
+        let elapsed = self.uptime.checked_sub(earlier.uptime)?;
+        (self.now.abs_diff(earlier.now + elapsed) < STEP_MILLIS).then_some(elapsed)
+    }
+}
+
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Span {
     /// The running time at its end.
     until: Millis,
-    /// The clock's time less the running time. Each stop of the hub adds to it.
+    /// The clock's time less the running time. Each boot adds to it.
     offset: i64,
 }
 
 const MAX_SPANS: usize = 64;
+/// A clock that is off by this much has been set.
+const STEP_MILLIS: Millis = 1000;
 
 #[cfg(test)]
 mod tests {
@@ -104,6 +138,21 @@ mod tests {
 
         time.extend(START + 32 * DAY, 0);
         assert_eq!(time.older_than(30 * DAY), START + 2 * DAY);
+    }
+
+    #[test]
+    fn a_stop_counts_only_if_the_uptime_bears_the_clock_out() {
+        let clocks = |now, uptime| Clocks { now, uptime };
+        for (later, counted) in [
+            (clocks(START + DAY, 3 * DAY), DAY),
+            (clocks(START + 400 * DAY, 3 * DAY), 0),
+            (clocks(START + DAY, 1000), 0),
+        ] {
+            let mut time = RunningTime::up_to(START);
+            time.last_clocks = Some(clocks(START, 2 * DAY));
+            time.catch_up(later);
+            assert_eq!(time.total(), START + counted);
+        }
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use termlink_protocol::{Millis, Result};
 
 use crate::Hub;
-use crate::model::running_time::RunningTime;
+use crate::model::running_time::{Clocks, RunningTime};
 use crate::model::schema;
 use crate::util::{lock, now_and_uptime};
 
@@ -67,25 +67,23 @@ impl Stopwatch {
     /// Brings `time` up to the present.
     fn extend(&self, time: &mut RunningTime) -> Reading {
         let mut state = lock(&self.0);
-        let (now, uptime) = now_and_uptime();
+        let clocks = read_clocks();
+        time.catch_up(clocks);
 
         // Hubs that run side by side go on from the furthest, so their time counts only once.
-        let own = state
-            .last
-            .map_or(0, |last| last.running + (uptime - last.uptime));
+        let own = state.last.map_or(0, |last| {
+            last.running + (clocks.uptime - last.clocks.uptime)
+        });
         let running = own.max(time.total());
-        let reading = Reading {
-            uptime,
-            running,
-            offset: now as i64 - running as i64,
-        };
+        let reading = Reading { clocks, running };
         state.last = Some(reading);
 
         // If the clock has been set since the last save, that may have been a moment ago.
         if let Some(saved) = state.saved {
-            time.extend(running, saved.offset);
+            time.extend(running, saved.offset());
         }
-        time.extend(running, reading.offset);
+        time.extend(running, reading.offset());
+        time.last_clocks = Some(clocks);
         reading
     }
 
@@ -95,10 +93,8 @@ impl Stopwatch {
             return true;
         };
 
-        let (now, uptime) = now_and_uptime();
-        let elapsed = uptime - saved.uptime;
-        let expected = (saved.running + elapsed).saturating_add_signed(saved.offset);
-        elapsed >= interval || now.abs_diff(expected) >= STEP_MILLIS
+        let elapsed = read_clocks().agreed_time_since(saved.clocks);
+        elapsed.is_none_or(|elapsed| elapsed >= interval)
     }
 }
 
@@ -111,15 +107,22 @@ struct State {
 
 #[derive(Clone, Copy)]
 struct Reading {
-    uptime: Millis,
+    clocks: Clocks,
     running: Millis,
-    /// The clock's time less the running time.
-    offset: i64,
 }
 
-/// A crash forgets at most this much running time, which only delays expiry.
+impl Reading {
+    fn offset(self) -> i64 {
+        self.clocks.now as i64 - self.running as i64
+    }
+}
+
+fn read_clocks() -> Clocks {
+    let (now, uptime) = now_and_uptime();
+    Clocks { now, uptime }
+}
+
+/// A power cut forgets at most this much running time, which only delays expiry.
 const SAVE_MILLIS: Millis = 600_000;
 /// Each hub of a cluster must know for how long the others' clocks have been stamping.
 const CLUSTER_SAVE_MILLIS: Millis = 10_000;
-/// A clock that has moved by this much has been set.
-const STEP_MILLIS: Millis = 1000;
