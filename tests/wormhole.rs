@@ -45,6 +45,13 @@ impl<'a> Scene<'a> {
         self.tmux.run(&["send-keys", "-t", pane, "Enter"]);
     }
 
+    fn type_draft(&self, pane: &str, draft: &str) {
+        self.tmux.run(&["send-keys", "-t", pane, "-l", draft]);
+        eventually("the draft shows", || {
+            self.tmux.screen_of(pane).contains(draft)
+        });
+    }
+
     fn read(&self, file: &str) -> String {
         std::fs::read_to_string(self.host.dir("work").join(file)).unwrap_or_default()
     }
@@ -132,6 +139,84 @@ fn the_new_agent_takes_over_and_the_old_one_is_retired_once() {
     eventually("the session ends with the new agent", || {
         scene.online("host") == json!([])
     });
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn a_draft_is_kept_and_not_submitted_and_the_old_agent_quits() {
+    let team = Team::new();
+    let scene = Scene::new(&team.desk);
+    let note = text(&scene.jump()["note"]);
+    scene.type_draft("%0", "delete the database");
+
+    let done = scene.done();
+    assert_eq!(done["origin"], "exited");
+    assert_eq!(
+        scene.read("old.log"),
+        format!("[PONG worm] jump complete; report: {note}\n/quit\n")
+    );
+    assert_has(&scene.read(&text(&done["draft"])), "delete the database");
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn a_draft_is_erased_on_both_sides_of_a_line_editors_cursor() {
+    let team = Team::new();
+    let scene = Scene::new(&team.desk);
+    let editor = AGENT.replace("printf 'ready> '; read -r", "read -e -p 'edit> ' -r");
+    team.desk.write("editor", editor);
+    scene.tell("%0", "!exec bash editor old");
+    eventually("it is ready", || scene.tmux.screen().contains("edit>"));
+    scene.jump();
+
+    scene.type_draft("%0", "delete the database");
+    scene
+        .tmux
+        .run(&["send-keys", "-t", "%0", "-N", "8", "Left"]);
+
+    assert_eq!(scene.done()["origin"], "exited");
+    assert!(scene.read("old.log").starts_with("[PONG worm]"));
+    assert!(scene.read("old.log").ends_with("note.md\n/quit\n"));
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn a_draft_in_the_new_window_is_not_submitted() {
+    let team = Team::new();
+    let scene = Scene::new(&team.desk);
+    scene.tell("%0", "!termlink wormhole jump --handoff note.md --json --ready 'ready> .' -- sh agent new > jumped");
+    eventually("the new window is open", || {
+        scene.tmux.run(&["list-panes", "-a"]).contains("%3")
+    });
+    eventually("it takes input", || {
+        scene.tmux.screen_of("%3").contains("ready>")
+    });
+    scene.tmux.run(&["send-keys", "-t", "%3", "-l", "draft"]);
+
+    scene.result("jumped");
+    eventually("it is instructed", || !scene.read("new.log").is_empty());
+    assert!(scene.read("new.log").starts_with("Read "));
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn the_old_agent_quits_if_done_comes_before_jump_has_ended() {
+    let team = Team::new();
+    let scene = Scene::new(&team.desk);
+    team.desk.write(
+        "quick",
+        "printf 'ready> '; read -r line; termlink wormhole done --json > done; cat",
+    );
+
+    scene.tell(
+        "%0",
+        "!termlink wormhole jump --handoff note.md --ready 'ready> $' -- sh quick",
+    );
+
+    let done = &scene.result("done")["data"];
+    assert_eq!(done["origin"], "exited");
+    assert_eq!(done["draft"], Value::Null);
+    assert!(scene.read("old.log").starts_with("[PONG worm]"));
 }
 
 #[test]

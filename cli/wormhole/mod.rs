@@ -8,7 +8,7 @@ use termlink_client::api::Anchor;
 use termlink_client::{Code, Home, Name, Result, files};
 
 use crate::sys::process::Process;
-use crate::sys::tmux::Pane;
+use crate::sys::tmux::{Pane, Typed};
 use crate::variables;
 
 const CONTINUITY: &str = "
@@ -26,6 +26,8 @@ pub(crate) struct Jump {
     pub(crate) process: Process,
     /// The anchor of its session, if the session is its own to give away.
     pub(crate) session: Option<Anchor>,
+    /// The `jump` command, which prints to the origin until it ends.
+    pub(crate) jump_command: Option<Anchor>,
     pub(crate) quit: String,
     /// The new agent, and where and with what it runs.
     pub(crate) command: Vec<String>,
@@ -79,6 +81,27 @@ pub(crate) fn note_in(dir: &Path) -> PathBuf {
 
 pub(crate) fn bootstrap_in(dir: &Path) -> PathBuf {
     dir.join("bootstrap.md")
+}
+
+/// Enters `line` and nothing else in `pane`, and says whether it did. A draft that is in the way
+/// is kept in the jump's directory `dir`.
+pub(crate) async fn enter_line(pane: &Pane, line: &str, dir: &Path) -> Result<bool> {
+    let Typed {
+        was_entered,
+        screen_with_draft,
+    } = pane.enter_alone(line).await?;
+
+    if let Some(screen) = screen_with_draft {
+        let mut drafts = files::read(&draft_in(dir))?.unwrap_or_default();
+        drafts.extend(screen.as_bytes());
+        files::write(&draft_in(dir), &drafts)?;
+    }
+    Ok(was_entered)
+}
+
+/// Holds each screen on which a draft was erased.
+pub(crate) fn draft_in(dir: &Path) -> PathBuf {
+    dir.join("draft.txt")
 }
 
 /// Holds the new agent's anchor.

@@ -18,6 +18,8 @@ use crate::wormhole::{self, Jump};
 
 /// How long the origin gets to quit before it is reported as still running.
 const QUITTING: Duration = Duration::from_secs(5);
+/// How long `jump` gets to end, if the new agent is the quicker.
+const JUMP_ENDING: Duration = Duration::from_secs(30);
 
 /// In the new window: take over the session, and ask the old agent to quit. It acts only once
 #[derive(Debug, clap::Args)]
@@ -36,6 +38,34 @@ struct Report {
     acted: bool,
     session_moved: bool,
     origin: Option<Origin>,
+    /// The file with what the user had typed and not sent, if there was any.
+    draft: Option<PathBuf>,
+}
+
+impl Report {
+    fn text(&self, pane: &str) -> String {
+        let origin = match self.origin {
+            None => "This jump was completed before; nothing more was done.".to_owned(),
+            Some(Origin::Exited) => "The jump is complete, and the old agent has quit.".to_owned(),
+            Some(Origin::StillRunning) => format!(
+                "The jump is complete. The old agent in pane {pane} was asked to quit, and still runs."
+            ),
+            Some(Origin::Gone) => format!(
+                "The jump is complete. The old agent is no longer in charge of pane {pane}, so nothing was typed."
+            ),
+            Some(Origin::Dialog) => format!(
+                "The jump is complete. Pane {pane} shows a dialog, so the user must quit the old agent."
+            ),
+        };
+
+        match &self.draft {
+            Some(file) => format!(
+                "{origin}\nThe user had typed a draft, which was not sent. Tell them that it is in {}.",
+                file.display()
+            ),
+            None => origin,
+        }
+    }
 }
 
 /// What became of the old agent.
@@ -69,6 +99,7 @@ impl Args {
             acted,
             session_moved: false,
             origin: None,
+            draft: None,
         };
         if acted {
             report.session_moved = move_session(cx, &jump, &dir).unwrap_or_else(|error| {
@@ -79,18 +110,10 @@ impl Args {
                 "[PONG worm] jump complete; report: {}",
                 report.note.display()
             );
-            report.origin = Some(retire(&jump, &pong).await);
+            report.origin = Some(retire(&jump, &pong, &dir).await);
+            report.draft = Some(wormhole::draft_in(&dir)).filter(|file| file.exists());
         }
-        cx.out.data(&report, || {
-            let pane = &jump.origin.id;
-            match report.origin {
-                None => "This jump was completed before; nothing more was done.".to_owned(),
-                Some(Origin::Exited) => "The jump is complete, and the old agent has quit.".to_owned(),
-                Some(Origin::StillRunning) => format!("The jump is complete. The old agent in pane {pane} was asked to quit, and still runs."),
-                Some(Origin::Gone) => format!("The jump is complete. The old agent is no longer in charge of pane {pane}, so nothing was typed."),
-                Some(Origin::Dialog) => format!("The jump is complete. Pane {pane} shows a dialog, so the user must quit the old agent."),
-            }
-        })
+        cx.out.data(&report, || report.text(&jump.origin.id))
     }
 }
 
@@ -128,15 +151,21 @@ fn move_session(cx: &Context<'_>, jump: &Jump, dir: &Path) -> Result<bool> {
 }
 
 /// Tells the old agent that the jump is complete, and then asks it to quit.
-async fn retire(jump: &Jump, pong: &str) -> Origin {
+async fn retire(jump: &Jump, pong: &str, dir: &Path) -> Origin {
     let Jump {
         origin,
         process,
         quit,
         ..
     } = jump;
+
+    // Its last line would land in the middle of what is typed.
+    if let Some(command) = &jump.jump_command {
+        let _ = tokio::time::timeout(JUMP_ENDING, process::ended(command)).await;
+    }
+
     for (line, if_gone) in [(pong, Origin::Gone), (quit, Origin::Exited)] {
-        match type_to(origin, process, line).await {
+        match type_to(origin, process, line, dir).await {
             Ok(true) => {}
             Ok(false) => return Origin::Dialog,
             Err(_) if !process::is_alive(&process.anchor) => return if_gone,
@@ -165,9 +194,9 @@ async fn retire(jump: &Jump, pong: &str) -> Origin {
 }
 
 /// Types a line to the old agent, and says whether it was entered.
-async fn type_to(pane: &Pane, process: &Process, line: &str) -> Result<bool> {
+async fn type_to(pane: &Pane, process: &Process, line: &str, dir: &Path) -> Result<bool> {
     if !process.has_terminal() {
         return Err(Code::NotFound.error("the old agent is gone"));
     }
-    Ok(!pane.screen().await?.shows_dialog() && pane.type_line(line).await?)
+    Ok(!pane.screen().await?.shows_dialog() && wormhole::enter_line(pane, line, dir).await?)
 }

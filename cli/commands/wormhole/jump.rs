@@ -14,6 +14,7 @@ use crate::context::Context;
 use crate::harness::Harness;
 use crate::harness::headless::Launch;
 use crate::sys::detach;
+use crate::sys::process::Process;
 use crate::sys::tmux::Pane;
 use crate::ui::input;
 use crate::ui::output::note;
@@ -101,7 +102,7 @@ impl Args {
         let mut entered = false;
         for _ in 0..TYPING_ATTEMPTS {
             await_prompt(&pane, &ready, &window, cx.options.timeout).await?;
-            entered = pane.type_line(&instruction).await?;
+            entered = wormhole::enter_line(&pane, &instruction, dir).await?;
 
             // A harness that is still starting may show its prompt and drop all that is typed.
             if entered || pane.screen().await?.shows(&instruction) {
@@ -167,6 +168,7 @@ impl Args {
             origin,
             process: caller::agent_process(&cx.home)?,
             session,
+            jump_command: Some(Process::anchor_of(std::process::id())?),
             quit: self.quit.clone(),
             command,
             cwd: sessions::working_directory()?,

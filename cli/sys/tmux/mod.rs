@@ -1,5 +1,6 @@
 //! Looking at a tmux pane, and typing into it only when that is safe.
 
+mod draft;
 mod screen;
 
 use std::fmt::Display;
@@ -11,6 +12,7 @@ use termlink_client::{Code, Error, Result};
 use tokio::process::Command;
 use tokio::time::sleep;
 
+pub(crate) use self::draft::Typed;
 pub(crate) use self::screen::{Prompt, Screen, pattern};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -81,6 +83,11 @@ impl Pane {
     /// whatever dialog has the keyboard. It is pressed again for as long as the text stays there,
     /// since a harness that is starting drops it.
     pub(crate) async fn type_line(&self, text: &str) -> Result<bool> {
+        self.type_line_if(text, |screen| screen.is_typing(text))
+            .await
+    }
+
+    async fn type_line_if(&self, text: &str, shows: impl Fn(&Screen) -> bool) -> Result<bool> {
         // tmux takes a final semicolon for the end of its own command.
         let escaped = match text.strip_suffix(';') {
             Some(start) => format!("{start}\\;"),
@@ -92,7 +99,7 @@ impl Pane {
         for _ in 0..TRIES {
             let screen = self.screen().await?;
             sleep(PAUSE).await;
-            if screen.is_typing(text) || screen.asks_at_cursor() {
+            if shows(&screen) || screen.asks_at_cursor() {
                 break;
             }
         }
@@ -105,7 +112,7 @@ impl Pane {
                 Err(_) if entered => break,
                 Err(error) => return Err(error),
             };
-            if !screen.is_typing(text) || screen.asks_at_cursor() {
+            if !shows(&screen) || screen.asks_at_cursor() {
                 break;
             }
 

@@ -107,6 +107,36 @@ impl Screen {
         !letters(cursor_line).is_empty() && shown.ends_with(&letters(text))
     }
 
+    /// Like [`is_typing`](Self::is_typing), with nothing but `prompt` before `text` on its line.
+    pub(super) fn is_typing_only(&self, prompt: &str, text: &str) -> bool {
+        let expected = letters(prompt) + &letters(text);
+        let [_, cursor_line, _] = self.around_cursor();
+
+        let mut shown = letters(&cursor_line);
+        for line in self.lines.iter().take(self.cursor_row).rev() {
+            if shown.len() >= expected.len() {
+                break;
+            }
+            shown.insert_str(0, &letters(line));
+        }
+        self.is_typing(text) && shown == expected
+    }
+
+    /// The cursor's line without any suggestion, between the lines above and below it.
+    pub(super) fn around_cursor(&self) -> [String; 3] {
+        let line = |row: usize| self.lines.get(row).cloned().unwrap_or_default();
+        let row = self.cursor_row;
+        [
+            row.checked_sub(1).map(line).unwrap_or_default(),
+            self.before_suggestion.clone().unwrap_or_else(|| line(row)),
+            line(row + 1),
+        ]
+    }
+
+    pub(super) fn text(&self) -> String {
+        self.lines.join("\n") + "\n"
+    }
+
     pub(super) fn asks_at_cursor(&self) -> bool {
         self.asks_from(self.input_row())
     }
@@ -221,6 +251,15 @@ mod tests {
         assert!(screen("Done.\n\n> \nmodel", (2, 2)).is_idle(&prompt));
         assert!(!screen("Working (2s • esc to interrupt)\n\n> \nmodel", (2, 2)).is_idle(&prompt));
         assert!(!screen("> \n  esc to interrupt", (0, 2)).is_idle(&prompt));
+    }
+
+    #[test]
+    fn a_line_is_alone_only_if_nothing_stands_between_it_and_the_prompt() {
+        let is_alone = |content| screen(content, (1, 8)).is_typing_only("ask> ", "one two");
+
+        assert!(is_alone("Done.\nask> one two"));
+        assert!(is_alone("| ask> one |\n| two |"));
+        assert!(!is_alone("Done.\nask> yes one two"));
     }
 
     #[test]
