@@ -136,6 +136,34 @@ fn a_failed_query_fails_only_its_own_request() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL"]
+fn a_command_that_follows_or_waits_outlasts_failed_queries() {
+    let database = Postgres::start();
+    let team = Team::on(Some(database.url()));
+    let desk = &team.desk;
+    desk.json("channel post log --ensure-topic -m one");
+    desk.id("alice");
+    let tails = ["channel subscribe log", "log"].map(|command| {
+        let tail = desk.spawn(&format!("{command} --follow --json"));
+        while tail.next()["payload"] != "one" {}
+        tail
+    });
+    let inbox = desk.spawn("inbox --wait --json --as alice");
+
+    database.sql("ALTER TABLE termlink_records RENAME first TO other");
+    desk.json("channel post log -m two --mention alice");
+    for command in tails.iter().chain([&inbox]) {
+        eventually("its query has failed", || !command.stderr().is_empty());
+    }
+    database.sql("ALTER TABLE termlink_records RENAME other TO first");
+
+    for tail in tails {
+        assert_eq!(tail.next()["payload"], "two");
+    }
+    assert_eq!(inbox.next()["messages"][0]["payload"], "two");
+}
+
+#[test]
 #[ignore = "needs PostgreSQL and PgBouncer"]
 fn a_pooler_is_refused_in_transaction_mode_and_works_in_session_mode() {
     let database = Postgres::start();

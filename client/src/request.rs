@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use termlink_protocol::api::AnyCall;
-use termlink_protocol::{Code, Error, Message, Record, Result};
+use termlink_protocol::api::{AnyCall, AnyOp};
+use termlink_protocol::{Code, Detail, Error, Message, Record, Result};
 use tokio::time::{Instant, timeout_at};
 
 use crate::Client;
 use crate::home::outbox::is_rate_limit;
+use crate::transport::backoff::Backoff;
 use crate::transport::knows;
 use crate::transport::queue::Answer;
 use crate::transport::restore::AsOf;
@@ -32,7 +33,7 @@ impl Client {
     }
 
     /// Like [`call`](Self::call), for a request that waits for something to happen. Only
-    /// [`Patience::Until`] limits it.
+    /// [`Patience::Until`] limits it, so it outlasts a broken link and a failing database.
     ///
     /// ```no_run
     /// # use termlink_client::{Client, MessageId, Result, api};
@@ -94,8 +95,8 @@ impl Client {
         payload: &[u8],
         waits: bool,
     ) -> Result<(C::Answer, Bytes)> {
-        let pending = self.enqueue(request, payload, waits).await?;
-        pending.await?.outcome::<C>()
+        let answer = self.ask(request, payload, waits).await?;
+        Ok((answer.reply, answer.payload))
     }
 
     /// Like [`exchange`](Self::exchange), for a reply that holds a cursor.
@@ -104,14 +105,45 @@ impl Client {
         request: C,
         waits: bool,
     ) -> Result<Dated<C::Answer>> {
-        let answer = self.enqueue(request, &[], waits).await?.await?;
-        let as_of = answer.as_of.clone();
-        let (reply, payload) = answer.outcome::<C>()?;
-        Ok(Dated {
-            reply,
-            payload,
-            as_of,
-        })
+        self.ask(request, &[], waits).await
+    }
+
+    /// Makes a request, and makes it again for as long as the caller's patience lasts while the
+    /// hub's queries fail. Every request is safe to repeat.
+    async fn ask<C: AnyCall>(
+        &self,
+        request: C,
+        payload: &[u8],
+        waits: bool,
+    ) -> Result<Dated<C::Answer>> {
+        let op = request.into_any_op();
+        let deadline = self.deadline(waits);
+        let mut backoff = Backoff::default();
+        let mut has_warned = false;
+
+        loop {
+            let answer = self.enqueue_op::<C>(&op, payload, waits).await?.await?;
+            let as_of = answer.as_of.clone();
+            let failure = match answer.outcome::<C>() {
+                Ok((reply, payload)) => {
+                    return Ok(Dated {
+                        reply,
+                        payload,
+                        as_of,
+                    });
+                }
+                Err(error) if error.detail == Some(Detail::QueryFailed) => error,
+                Err(error) => return Err(error),
+            };
+
+            if !has_warned {
+                tracing::warn!("{failure}; trying again");
+                has_warned = true;
+            }
+            if !backoff.wait(deadline).await {
+                return Err(failure);
+            }
+        }
     }
 
     /// Returns once the request has its place in the order. The result waits for its answer.
@@ -121,17 +153,22 @@ impl Client {
         payload: &[u8],
         waits: bool,
     ) -> Result<impl Future<Output = Result<Answer>> + use<C>> {
+        self.enqueue_op::<C>(&request.into_any_op(), payload, waits)
+            .await
+    }
+
+    async fn enqueue_op<C: AnyCall>(
+        &self,
+        op: &AnyOp,
+        payload: &[u8],
+        waits: bool,
+    ) -> Result<impl Future<Output = Result<Answer>> + use<C>> {
         if !self.hub_knows::<C>() {
             return Err(hub_too_old(C::FEATURE.unwrap_or_default()));
         }
 
-        let deadline = match self.patience {
-            Patience::Each(_) if waits => None,
-            patience => patience.deadline(),
-        };
-
-        let op = request.into_any_op();
-        let as_of = self.origin_of_request(&op, payload).await;
+        let deadline = self.deadline(waits);
+        let as_of = self.origin_of_request(op, payload).await;
 
         let permit = tokio::select! {
             biased;
@@ -157,6 +194,13 @@ impl Client {
             }
             Err(cause)
         })
+    }
+
+    fn deadline(&self, waits: bool) -> Option<Instant> {
+        match self.patience {
+            Patience::Each(_) if waits => None,
+            patience => patience.deadline(),
+        }
     }
 
     /// Returns, with the reason, when an answer can be waited for no longer.

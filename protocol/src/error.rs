@@ -78,6 +78,8 @@ pub enum Detail {
     },
     /// The id that makes a post safe to repeat belongs to another message.
     IdReused,
+    /// A query of the hub's database failed. The same request may work a moment later.
+    QueryFailed,
     /// The detail is of a kind from a newer version.
     #[serde(other)]
     Other,

@@ -1,12 +1,14 @@
 //! The requests that a hub has yet to answer, in the order in which they were made.
 
+use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
+use serde::Serialize;
 use termlink_protocol::Result;
 use termlink_protocol::api::{AnyCall, AnyOp, Cancel};
-use termlink_protocol::frame::{AnyRequest, Frame, Reply};
+use termlink_protocol::frame::{Frame, Reply};
 use termlink_protocol::limits::{Limit, REQUEST_BYTES};
 use tokio::sync::{Notify, oneshot};
 
@@ -24,12 +26,12 @@ impl Queue {
     /// Queues a request behind all earlier ones. With no `as_of`, it holds in any epoch.
     pub(crate) fn request(
         self: &Arc<Self>,
-        op: AnyOp,
+        op: impl Borrow<AnyOp>,
         payload: &[u8],
         as_of: Option<AsOf>,
     ) -> Result<Ticket> {
         let (reply, answer) = oneshot::channel();
-        let id = self.push(op, payload, as_of, Some(reply))?;
+        let id = self.push(op.borrow(), payload, as_of, Some(reply))?;
         Ok(Ticket {
             queue: self.clone(),
             id,
@@ -44,7 +46,7 @@ impl Queue {
 
     /// Queues a request whose reply does not matter.
     pub(crate) fn send_and_forget(&self, request: impl AnyCall) {
-        let _ = self.push(request.into_any_op(), &[], None, None);
+        let _ = self.push(&request.into_any_op(), &[], None, None);
     }
 
     /// The first request after `last_sent`, which now counts as sent.
@@ -81,14 +83,14 @@ impl Queue {
 
     fn push(
         &self,
-        op: AnyOp,
+        op: &AnyOp,
         payload: &[u8],
         as_of: Option<AsOf>,
         reply: Option<oneshot::Sender<Answer>>,
     ) -> Result<u64> {
         let mut requests = lock(&self.requests);
         let id = requests.last_id + 1;
-        let frame = Frame::new(&AnyRequest { id, op }, payload)?;
+        let frame = Frame::new(&Numbered { id, op }, payload)?;
         Limit::Frame.check("bytes in the request", frame.size(), REQUEST_BYTES)?;
         if let Some(limit) = requests.frame_limit {
             let hint = "Send less at a time, or ask the hub's operator to raise `--max-frame`.";
@@ -158,6 +160,14 @@ pub(crate) struct Answer {
     pub(crate) was_resent: bool,
     /// The point in the hub's history at which the answer came.
     pub(crate) as_of: AsOf,
+}
+
+/// A request as it goes into its frame. The operation is borrowed, since it may be asked again.
+#[derive(Serialize)]
+struct Numbered<'a> {
+    id: u64,
+    #[serde(flatten)]
+    op: &'a AnyOp,
 }
 
 #[derive(Debug, Default)]

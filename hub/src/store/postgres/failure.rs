@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use termlink_protocol::{Code, Error};
+use termlink_protocol::{Code, Detail, Error};
 
 /// An error from the database, which starts an outage. Clients never see its text.
 pub(super) struct Failure(pub(super) Error);
@@ -50,6 +50,7 @@ pub(super) fn query_failed(cause: &str) -> Error {
     Code::Io
         .error("the hub's database could not answer this request")
         .hint("Try again. If it repeats, the hub's log has the cause.")
+        .detail(Detail::QueryFailed)
 }
 
 /// Describes an error with all its sources, on one line.
