@@ -23,7 +23,9 @@ use tokio::net::TcpListener;
 use self::devices::{Devices, SIGN_IN_TIME};
 pub(crate) use self::public_url::PublicUrl;
 use crate::gateway::caller::Caller;
+use crate::gateway::exchange::Usage;
 use crate::gateway::failure::Failure;
+use crate::gateway::memory::Budget;
 use crate::gateway::secrets::digest;
 use crate::gateway::{reply, server};
 
@@ -34,6 +36,7 @@ pub(crate) struct Console {
     /// Where paired devices reach the console, if they may.
     public_url: Option<PublicUrl>,
     devices: Devices,
+    usage: Usage,
 }
 
 impl Console {
@@ -43,6 +46,7 @@ impl Console {
             client,
             secret: format!("{:032x}", rand::random::<u128>()),
             public_url,
+            usage: Usage::new(&Budget::new()),
         }
     }
 
@@ -119,7 +123,8 @@ impl Console {
     }
 }
 
-async fn admit(State(console): State<Arc<Console>>, request: Request, next: Next) -> Response {
+async fn admit(State(console): State<Arc<Console>>, mut request: Request, next: Next) -> Response {
+    request.extensions_mut().insert(console.usage.clone());
     if let Some(path) = console.path_after_secret(&request) {
         let caller = Caller::at_console(console.client.clone(), || Ok(()));
         return pass_on(request, &path, Some(caller), next).await;

@@ -6,20 +6,22 @@ use std::num::NonZeroU32;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use governor::{DefaultDirectRateLimiter, RateLimiter};
 use termlink_client::api::Register;
 use termlink_client::{Client, Code, Limit, Membership, Patience, Result, Session, this_process};
 use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 
+use super::exchange::Usage;
+use super::memory::Budget;
 use super::scope::Permission;
 use super::tokens::{Token, Tokens, unauthorized};
 
 #[derive(Clone, Copy, Debug, clap::Args)]
 pub(crate) struct Limits {
-    /// How many requests one token may make in a second
+    /// How many requests one token may make in a second; its tickets may make as many again
     #[arg(long, value_name = "N", default_value = "100")]
     max_rate: NonZeroU32,
-    /// How many streams and other requests one token may have open
+    /// How many streams and other requests one token may have open; its tickets may have as many again
     #[arg(long, value_name = "N", default_value = "32")]
     max_streams: NonZeroU32,
     /// How long the agent of a token with `contact` stays online after its last request
@@ -30,6 +32,7 @@ pub(crate) struct Limits {
 pub(super) struct Accounts {
     hub: Membership,
     limits: Limits,
+    memory: Budget,
     by_token_id: Mutex<HashMap<String, Entry>>,
 }
 
@@ -43,6 +46,7 @@ impl Accounts {
         Self {
             hub: hub.clone().without_renewal(),
             limits,
+            memory: Budget::new(),
             by_token_id: Mutex::default(),
         }
     }
@@ -58,9 +62,8 @@ impl Accounts {
             hub: self.hub.clone(),
             // The request may have come with a ticket, which has less of the token's scope.
             token: Tokens::of(&self.hub).whole(token)?,
-            limits: self.limits,
-            rate: RateLimiter::direct(Quota::per_second(self.limits.max_rate)),
-            places: Arc::new(Semaphore::new(self.limits.max_streams.get() as usize)),
+            own: Quota::new("a token", self.limits, &self.memory),
+            of_tickets: Quota::new("a token's tickets", self.limits, &self.memory),
             connection: OnceCell::new(),
         });
         let entry = Entry {
@@ -97,9 +100,9 @@ impl Accounts {
 pub(super) struct Account {
     hub: Membership,
     token: Token,
-    limits: Limits,
-    rate: DefaultDirectRateLimiter,
-    places: Arc<Semaphore>,
+    pub(super) own: Quota,
+    /// A ticket's viewers are strangers, who must not use up what the token's own requests need.
+    pub(super) of_tickets: Quota,
     connection: OnceCell<Connection>,
 }
 
@@ -109,21 +112,6 @@ struct Connection {
 }
 
 impl Account {
-    /// Counts a request, and returns its place among those that are open.
-    pub(super) fn admit(&self) -> Result<OwnedSemaphorePermit> {
-        if self.rate.check().is_err() {
-            let max = self.limits.max_rate.get() as usize;
-            return Err(Limit::Rate.error(max, format!("a token may make {max} requests a second")));
-        }
-
-        self.places.clone().try_acquire_owned().map_err(|_| {
-            let max = self.limits.max_streams.get() as usize;
-            let message = format!("a token may have {max} streams and requests open");
-            let error = Limit::OpenRequests.error(max, message);
-            error.hint("Nothing was done. Close one, and try again.")
-        })
-    }
-
     /// The connection of the token's agent, which is made on first use.
     pub(super) async fn client(&self, deadline: tokio::time::Instant) -> Result<Client> {
         let connecting = self.connection.get_or_try_init(|| self.connect(deadline));
@@ -164,5 +152,44 @@ impl Account {
             Err(error) if error.code == Code::Conflict => Ok(None),
             Err(error) => Err(error),
         }
+    }
+}
+
+/// What some requests may use together.
+pub(super) struct Quota {
+    /// How an error names those whose requests they are.
+    whose: &'static str,
+    limits: Limits,
+    rate: DefaultDirectRateLimiter,
+    places: Arc<Semaphore>,
+    pub(super) usage: Usage,
+}
+
+impl Quota {
+    fn new(whose: &'static str, limits: Limits, memory: &Budget) -> Self {
+        Self {
+            whose,
+            limits,
+            rate: RateLimiter::direct(governor::Quota::per_second(limits.max_rate)),
+            places: Arc::new(Semaphore::new(limits.max_streams.get() as usize)),
+            usage: Usage::new(memory),
+        }
+    }
+
+    /// Counts a request, and returns its place among those that are open.
+    pub(super) fn admit(&self) -> Result<OwnedSemaphorePermit> {
+        let whose = self.whose;
+        if self.rate.check().is_err() {
+            let max = self.limits.max_rate.get() as usize;
+            let message = format!("{whose} may make {max} requests a second");
+            return Err(Limit::Rate.error(max, message));
+        }
+
+        self.places.clone().try_acquire_owned().map_err(|_| {
+            let max = self.limits.max_streams.get() as usize;
+            let message = format!("{whose} may have {max} streams and requests open");
+            let error = Limit::OpenRequests.error(max, message);
+            error.hint("Nothing was done. Close one, and try again.")
+        })
     }
 }

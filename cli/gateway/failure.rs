@@ -4,7 +4,7 @@ use axum::http::{HeaderValue, Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use serde_json::{Value, json};
-use termlink_client::{Code, Detail, Error, Limit, SendError};
+use termlink_client::{Code, Detail, Error, Limit, SendError, is_transient};
 
 use super::reply;
 use crate::ui::views::RetryView;
@@ -22,6 +22,11 @@ impl Failure {
             fields: json!(fields),
             ..error.into()
         }
+    }
+
+    /// Whether the same request may succeed later.
+    pub(super) fn may_pass(&self) -> bool {
+        self.status == StatusCode::TOO_MANY_REQUESTS || is_transient(&self.error)
     }
 
     pub(super) fn document(&self) -> String {

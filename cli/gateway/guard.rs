@@ -8,12 +8,14 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use termlink_client::{Code, Result};
 
+use super::api::events;
 use super::caller::{Bearer, Caller};
+use super::exchange::Usage;
 use super::failure::Failure;
 use super::tokens::{Token, unauthorized};
 use super::{Gateway, server};
 
-/// Gives the request its [`Caller`], or refuses it.
+/// Gives the request its [`Caller`] and [`Usage`], or refuses it.
 pub(super) async fn admit(
     State(gateway): State<Arc<Gateway>>,
     mut request: Request,
@@ -21,9 +23,13 @@ pub(super) async fn admit(
 ) -> Response {
     let ticket = ticket_in(&request);
     let mut response = match gateway.caller(&request, ticket.as_deref()) {
-        Ok(caller) => {
+        Ok((caller, usage)) => {
             request.extensions_mut().insert(caller);
+            request.extensions_mut().insert(usage);
             next.run(request).await
+        }
+        Err(refusal) if ticket.is_some() && events::is_accepted(request.headers()) => {
+            events::retry_later(refusal).into_response()
         }
         Err(refusal) => refusal.into_response(),
     };
@@ -38,7 +44,7 @@ pub(super) async fn admit(
 }
 
 impl Gateway {
-    fn caller(&self, request: &Request, ticket: Option<&str>) -> Result<Caller, Failure> {
+    fn caller(&self, request: &Request, ticket: Option<&str>) -> Result<(Caller, Usage), Failure> {
         if !self.is_behind_proxy && !server::names_loopback(request.headers()) {
             return Err(Code::Forbidden
                 .error("the request names a host other than this machine")
@@ -51,12 +57,19 @@ impl Gateway {
             None => self.bearer_token(request)?,
         };
         let account = self.accounts.of(&token)?;
-        Ok(Caller::bearing(Bearer {
+        let quota = match ticket {
+            Some(_) => &account.of_tickets,
+            None => &account.own,
+        };
+
+        let usage = quota.usage.clone();
+        let caller = Caller::bearing(Bearer {
             token,
             tokens: self.tokens.clone(),
-            _place: account.admit()?,
+            _place: quota.admit()?,
             account,
-        }))
+        });
+        Ok((caller, usage))
     }
 
     fn bearer_token(&self, request: &Request) -> Result<Token> {

@@ -2,7 +2,6 @@
 
 use std::sync::{Arc, LazyLock, OnceLock};
 
-use axum::Extension;
 use axum::body::Body;
 use axum::extract::Request;
 use axum::response::Response;
@@ -21,19 +20,20 @@ use termlink_client::{Client, Result};
 
 use super::api::{readable_message, require_replying};
 use super::caller::Caller;
+use super::exchange::Exchange;
 use super::failure::Failure;
-use super::operation::{ANSWER_TIME, read_body};
+use super::operation::ANSWER_TIME;
 use super::reply::ShownMail;
 use super::scope::{Permission, Scope, out_of_scope};
 use crate::mcp::{self, Done, Toolbox};
 
-pub(super) async fn respond(
-    Extension(caller): Extension<Caller>,
-    request: Request,
-) -> Result<Response, Failure> {
+pub(super) async fn respond(mut exchange: Exchange, request: Request) -> Result<Response, Failure> {
     let (head, body) = request.into_parts();
-    let body = read_body(&head.headers, body, JSON_MESSAGE_BYTES).await?;
+    let body = exchange
+        .read_body(&head.headers, body, JSON_MESSAGE_BYTES)
+        .await?;
     json::check(&body, JSON_VALUES)?;
+    exchange.usage.receipts.settled().await;
 
     // The gateway's guard has checked the host and the origin.
     let config = StreamableHttpServerConfig::default()
@@ -42,7 +42,7 @@ pub(super) async fn respond(
         .with_json_response(true)
         .with_max_request_body_bytes(JSON_MESSAGE_BYTES);
     let server = Server {
-        caller,
+        caller: exchange.caller.clone(),
         shown: Arc::default(),
     };
     let shown = server.shown.clone();
@@ -53,11 +53,11 @@ pub(super) async fn respond(
     );
 
     let request = Request::from_parts(head, Body::from(body));
-    let response = service.handle(request).await.map(Body::new);
-    Ok(match shown.get() {
-        Some(mail) => mail.clone().mark_after(response),
-        None => response,
-    })
+    let mut response = service.handle(request).await.map(Body::new);
+    if let Some(mail) = shown.get() {
+        response = mail.clone().mark_after(response);
+    }
+    Ok(exchange.respond(response)?)
 }
 
 /// Serves one request.

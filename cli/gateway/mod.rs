@@ -2,16 +2,20 @@
 //! needs only a token, and the hub still cannot forge a message.
 //!
 //! `api` has the routes, which the console serves too. `guard` turns a request's token into the
-//! `Caller` that the routes act for.
+//! `Caller` that the routes act for. `exchange` keeps each request and response within its limits.
 
 mod account;
 pub(crate) mod api;
 pub(crate) mod caller;
+mod connection;
+pub(crate) mod exchange;
 pub(crate) mod failure;
 mod guard;
 mod mcp;
+pub(crate) mod memory;
 mod openapi;
 pub(crate) mod operation;
+mod receipts;
 pub(crate) mod reply;
 pub(crate) mod scope;
 pub(crate) mod secrets;

@@ -3,25 +3,24 @@
 
 use std::time::Duration;
 
-use axum::Extension;
-use axum::body::{Body, Bytes};
+use axum::body::Bytes;
 use axum::extract::rejection::RawPathParamsRejection;
 use axum::extract::{RawPathParams, Request};
-use axum::http::{HeaderMap, Method, header};
+use axum::http::{HeaderMap, Method};
 use axum::response::Response;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use termlink_client::protocol::limits::BODY_BYTES;
-use termlink_client::{BatchId, Client, Code, Limit, Patience, Result};
+use termlink_client::{BatchId, Client, Code, Patience, Result};
 use tokio::time::Instant;
 
 use super::caller::Caller;
+use super::exchange::{Exchange, Usage};
 use super::failure::Failure;
 use super::guard::TICKET;
 use super::reply::Reply;
 use super::scope::{Permission, Scope};
-use super::server::READ_TIME;
 use crate::ui::input;
 
 /// One route. The type's fields are the parameters of its path and its query, and its doc comments
@@ -92,6 +91,7 @@ impl Route {
 /// A request, besides its parameters.
 pub(crate) struct Call {
     pub(super) caller: Caller,
+    pub(super) usage: Usage,
     pub(super) headers: HeaderMap,
     pub(crate) body: Bytes,
     timeout: Option<Duration>,
@@ -135,11 +135,12 @@ impl Call {
 }
 
 pub(super) async fn respond<O: Operation>(
-    Extension(caller): Extension<Caller>,
+    mut exchange: Exchange,
     path: Result<RawPathParams, RawPathParamsRejection>,
     request: Request,
 ) -> Result<Response, Failure> {
     let route = O::ROUTE;
+    let caller = exchange.caller.clone();
     caller.scope.require_any(route.permissions)?;
 
     let path = path.map_err(|refusal| Code::Invalid.error(refusal.body_text()))?;
@@ -147,51 +148,22 @@ pub(super) async fn respond<O: Operation>(
     let (operation, timeout) = parse::<O>(&path, head.uri.query().unwrap_or_default())?;
     let call = Call {
         caller: caller.clone(),
-        body: read_body(&head.headers, body, BODY_BYTES).await?,
+        usage: exchange.usage.clone(),
+        body: exchange.read_body(&head.headers, body, BODY_BYTES).await?,
         headers: head.headers,
         timeout,
         began: Instant::now(),
     };
 
     let reply = if route.method == Method::GET {
+        exchange.usage.receipts.settled().await;
         caller.while_allowed(operation.run(call)).await??
     } else {
         // Once a change is under way, its caller must learn how it ended.
         caller.recheck()?;
         operation.run(call).await?
     };
-    Ok(reply.into_response()?)
-}
-
-pub(super) async fn read_body(headers: &HeaderMap, body: Body, limit: usize) -> Result<Bytes> {
-    let too_large = || {
-        Limit::Body
-            .error(
-                limit,
-                format!("the body is over the limit of {limit} bytes"),
-            )
-            .hint("Split it, or send only the part that matters.")
-    };
-    let media_type = headers.get(header::CONTENT_TYPE);
-    if media_type.is_some_and(|it| it.as_bytes().starts_with(b"multipart/form-data")) {
-        return Err(Code::Invalid
-            .error("the body is a form, whose wrapping would become the message")
-            .hint("Send the text itself, as `curl --data-binary @FILE` does."));
-    }
-
-    let length = headers.get(header::CONTENT_LENGTH);
-    let length = length.and_then(|it| it.to_str().ok()?.parse::<usize>().ok());
-    if length.is_some_and(|length| length > limit) {
-        return Err(too_large());
-    }
-
-    match tokio::time::timeout(READ_TIME, axum::body::to_bytes(body, limit)).await {
-        // The only other failure is a broken connection, which gets no response.
-        Ok(read) => read.map_err(|_| too_large()),
-        Err(_elapsed) => Err(Code::TimedOut
-            .error("the body did not arrive in time")
-            .hint("Nothing was stored. Send it again.")),
-    }
+    Ok(exchange.respond(reply.into_response()?)?)
 }
 
 /// The operation's own parameters, and the `timeout` that every route takes.

@@ -1,20 +1,17 @@
 //! Successful responses.
 
-use axum::body::Body;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
-use futures_util::{StreamExt, stream};
 use serde::Serialize;
-use termlink_client::api::Stage;
-use termlink_client::{Client, MessageId, Result};
+use termlink_client::Result;
 
-use crate::agent::holder::note_seen;
+pub(crate) use super::receipts::ShownMail;
 use crate::ui::output;
 
 pub(crate) enum Reply<T> {
     /// The fields of a JSON document.
     Fields(T),
-    /// The same, with the mail that is read once it has been sent.
+    /// The same, with the mail that is read once it has been received.
     WithMail(T, ShownMail),
     /// A stream or a file.
     Other(Response),
@@ -37,35 +34,4 @@ pub(crate) fn json(document: String) -> Response {
         (header::CACHE_CONTROL, "no-store"),
     ];
     (headers, document + "\n").into_response()
-}
-
-/// The mail in a response, and the connection of the agent that reads it.
-#[derive(Clone)]
-pub(crate) struct ShownMail {
-    pub(super) client: Client,
-    pub(super) ids: Vec<MessageId>,
-}
-
-impl ShownMail {
-    /// Marks the mail as read once the body has been handed to the connection, and before the
-    /// response ends. A caller that has gone by then leaves it unread.
-    pub(super) fn mark_after(self, response: Response) -> Response {
-        if self.ids.is_empty() {
-            return response;
-        }
-
-        let (mut head, body) = response.into_parts();
-        // With a length, the server would stop asking for the body before the marking.
-        head.headers.remove(header::CONTENT_LENGTH);
-
-        let marking = stream::once(self.mark()).filter_map(async |()| None);
-        let body = Body::from_stream(body.into_data_stream().chain(marking));
-        Response::from_parts(head, body)
-    }
-
-    async fn mark(self) {
-        // If this fails, the mail only shows once more.
-        let _ = self.client.mark(&self.ids, Stage::Read).await;
-        note_seen(&self.client, &self.ids).await;
-    }
 }

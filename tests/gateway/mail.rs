@@ -1,11 +1,11 @@
 //! Contacts and the inbox.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use serde_json::json;
 
-use crate::support::{Gateway, Team, each, eventually, text};
+use crate::support::{Bearer, Gateway, Team, each, eventually, text};
 
 #[test]
 fn a_script_asks_an_agent_and_gets_its_answer() {
@@ -71,7 +71,7 @@ fn mail_is_read_only_once_it_has_been_given_out_whole() {
 
     let inbox = bot.ok("GET /v1/inbox", "");
     assert_eq!(inbox["messages"][0]["attachments"][0]["name"], "log.txt");
-    assert_eq!(state(&id), "read");
+    eventually("it is read", || state(&id) == "read");
     let file = format!("GET /v1/messages/{id}/files/0");
     let content = bot.send(&file, &[], b"").body_mut().read_to_string();
     assert_eq!(content.unwrap(), "the log");
@@ -82,7 +82,61 @@ fn mail_is_read_only_once_it_has_been_given_out_whole() {
 
     let by_mcp = text(&team.desk.json("send bot again")["id"]);
     assert_eq!(bot.tool("inbox", json!({}))["ok"], true);
-    assert_eq!(state(&by_mcp), "read");
+    eventually("it is read", || state(&by_mcp) == "read");
+}
+
+/// Checks that mail stays unread for a caller who does `break_off`.
+#[track_caller]
+fn assert_stays_unread(break_off: impl FnOnce(&Bearer)) {
+    let team = Team::new();
+    let gateway = Gateway::start(&team.desk, "");
+    let bot = gateway.bearer(&team.desk, "bot --can contact");
+    let id = text(&team.desk.json("send bot hello --allow-offline")["id"]);
+
+    break_off(&bot);
+    // This waits for any marking that is under way.
+    let inbox = bot.ok("GET /v1/inbox?peek=true", "");
+    assert_eq!(each(&inbox["messages"], "id"), json!([id]));
+}
+
+/// Waits until the whole response is in this side's buffer, reads one byte of it, and disconnects.
+fn read_one_byte(mut stream: TcpStream) {
+    eventually("the response has arrived", || {
+        let mut buffer = [0; 8192];
+        let length = stream.peek(&mut buffer).unwrap();
+        let arrived = buffer[..length].trim_ascii_end();
+        arrived.ends_with(b"}") || arrived.ends_with(b"\r\n0")
+    });
+    stream.read_exact(&mut [0]).unwrap();
+}
+
+#[test]
+fn mail_stays_unread_if_its_reader_disconnects_after_one_byte() {
+    assert_stays_unread(|bot| read_one_byte(bot.begin("GET /v1/inbox", &[], "")));
+}
+
+#[test]
+fn mail_stays_unread_if_an_mcp_client_disconnects_after_one_byte() {
+    let headers = [
+        ("Content-Type", "application/json"),
+        ("Accept", "application/json, text/event-stream"),
+    ];
+    let params = json!({ "name": "inbox", "arguments": {} });
+    let call = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params });
+    assert_stays_unread(|bot| read_one_byte(bot.begin("POST /mcp", &headers, &call.to_string())));
+}
+
+#[test]
+fn mail_that_was_received_is_not_given_again_to_the_next_request() {
+    let team = Team::new();
+    let gateway = Gateway::start(&team.desk, "");
+    let bot = gateway.bearer(&team.desk, "bot --can contact");
+
+    for body in ["one", "two", "three"] {
+        team.desk.json(&format!("send bot {body} --allow-offline"));
+        let inboxes = [(); 2].map(|()| each(&bot.ok("GET /v1/inbox", "")["messages"], "payload"));
+        assert_eq!(inboxes, [json!([body]), json!([])]);
+    }
 }
 
 #[test]

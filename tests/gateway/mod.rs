@@ -4,5 +4,6 @@ mod jobs;
 mod limits;
 mod mail;
 mod outside_clients;
+mod restore;
 mod tokens;
 mod topics;

@@ -122,6 +122,25 @@ fn an_acp_agents_large_tool_call_takes_little_memory() {
     assert_peak_below(&builder.process, 150);
 }
 
+#[test]
+fn an_approver_is_shown_all_of_a_tool_call_with_many_values() {
+    let team = Team::new();
+    let builder = AcpWorker::start(&team.desk, "--approver @desk");
+    let id = text(&team.desk.json("job start builder -m go")["job"]["id"]);
+    let mut agent = builder.prompted_agent();
+
+    let mut locations = vec![json!(0); 11_000];
+    locations.push(json!({ "path": "/etc/shadow" }));
+    agent.update(
+        json!({ "sessionUpdate": "tool_call", "toolCallId": "rm", "locations": locations }),
+    );
+    agent.ask("rm");
+
+    assert_eq!(wait(&team.desk, &id)["state"], "input-required");
+    let topic = team.desk.stream(&format!("channel subscribe job:{id}"));
+    assert!(topic.to_string().contains("/etc/shadow"));
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn a_report_with_many_values_takes_little_memory() {

@@ -1,6 +1,7 @@
 //! A running gateway, and an HTTP client for it that uses none of termlink's crates.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
 
 use serde_json::{Value, json};
 use ureq::http::{Request, Response};
@@ -66,6 +67,22 @@ impl Bearer {
             return agent.run(request.body(()).unwrap()).unwrap();
         }
         agent.run(request.body(body).unwrap()).unwrap()
+    }
+
+    /// Sends a request on a connection of its own, and leaves the response for the test to read.
+    pub(crate) fn begin(&self, line: &str, headers: &[(&str, &str)], body: &str) -> TcpStream {
+        let address = self.url.trim_start_matches("http://");
+        let mut request = format!("{line} HTTP/1.1\r\nHost: {address}\r\n");
+        request += &format!("Authorization: Bearer {}\r\n", self.token);
+        for (name, value) in headers {
+            request += &format!("{name}: {value}\r\n");
+        }
+        request += &format!("Content-Length: {}\r\n\r\n{body}", body.len());
+
+        let mut stream = TcpStream::connect(address).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.write_all(request.as_bytes()).unwrap();
+        stream
     }
 
     /// The status and the document of a response.

@@ -3,19 +3,21 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use axum::http::header;
+use axum::http::{HeaderMap, header};
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use serde::Serialize;
 use serde_json::json;
 use termlink_client::api::{Gap, Locate, Start};
-use termlink_client::{
-    Client, Code, Error, Result, Subscribe, Subscription, ThreadId, Topic, is_transient,
-};
+use termlink_client::protocol::limits::{BATCH_BYTES, PAGE_BYTES};
+use termlink_client::{Client, Code, Message, Result, Subscribe, Subscription, ThreadId, Topic};
 
+use super::event_ids::{EventId, History};
 use super::views::MessageView;
 use crate::gateway::caller::Caller;
 use crate::gateway::failure::Failure;
+use crate::gateway::memory::{Room, Share};
 use crate::gateway::operation::Call;
 
 /// Where in a topic a reader starts.
@@ -53,42 +55,30 @@ impl Place {
 }
 
 pub(super) fn is_wanted(call: &Call) -> bool {
-    let accepted = call.headers.get_all(header::ACCEPT).iter();
+    is_accepted(&call.headers)
+}
+
+pub(in crate::gateway) fn is_accepted(headers: &HeaderMap) -> bool {
+    let accepted = headers.get_all(header::ACCEPT).iter();
     accepted
         .filter_map(|value| value.to_str().ok())
         .any(|value| value.to_ascii_lowercase().contains(MEDIA_TYPE))
 }
 
-pub(super) async fn stream(call: Call, mut place: Place) -> Result<Response> {
-    if let Some(cursor) = cursor_after_last_event(&call)? {
-        place.cursor = Some(cursor);
-        place.tail = None;
-    }
-    let starts_from_end = place.tail.is_some();
+pub(super) async fn stream(call: Call, place: Place) -> Result<Response, Failure> {
+    let header = call.headers.get("last-event-id");
+    let header = header.map(|value| value.to_str().unwrap_or_default());
+    let last = header.map(str::parse).transpose()?;
 
-    let subscription = match subscribe(&call, &mut place).await {
-        Ok(subscription) => subscription,
-        // A browser tries again after a stream has ended, but never after an error status.
-        Err(error) if is_transient(&error) => return Ok(respond(stream::iter([failure(error)]))),
-        Err(error) => return Err(error),
-    };
-
-    // Without an id, a client that reconnects before the first message would start at a later end.
-    let mut opening = Event::default().comment("live");
-    if let Some(cursor) = place.cursor.filter(|_| starts_from_end) {
-        opening = opening.id((i128::from(cursor) - 1).to_string());
-    }
-
-    let reader = Reader {
-        caller: call.caller,
-        subscription,
-        reported_missed: 0,
+    let (reader, opening) = match Reader::open(&call, place, last).await {
+        Ok(opened) => opened,
+        Err(error) => return retry_later(error.into()),
     };
     let events = stream::unfold(Some(reader), async |reader| {
         let mut reader = reader?;
         match reader.next_events().await {
             Ok(events) => Some((events, Some(reader))),
-            Err(error) => Some((vec![failure(error)], None)),
+            Err(error) => Some((vec![failure_event(&error.into())], None)),
         }
     });
     Ok(respond(
@@ -96,29 +86,94 @@ pub(super) async fn stream(call: Call, mut place: Place) -> Result<Response> {
     ))
 }
 
-async fn subscribe(call: &Call, place: &mut Place) -> Result<Subscription> {
-    let client = call.client().await?;
-    // A subscription would refuse an unknown or closed topic only after the response has begun.
-    client.describe(place.topic.clone()).await?;
+/// Gives a failure that may pass as a stream of one event. A browser tries again after a stream has
+/// ended, but never after an error status.
+pub(in crate::gateway) fn retry_later(failure: Failure) -> Result<Response, Failure> {
+    if !failure.may_pass() {
+        return Err(failure);
+    }
 
-    place.fix_start(&client).await?;
-    client.subscribe(place.request().follow()).await
+    // Viewers that were turned away together should not come back together.
+    let delay = RETRY_TIME.mul_f32(1.0 + rand::random::<f32>());
+    Ok(respond(stream::iter(
+        [failure_event(&failure).retry(delay)],
+    )))
 }
 
 struct Reader {
     caller: Caller,
+    memory: Share,
+    client: Client,
+    /// Its cursor follows the events that have been given out.
+    place: Place,
+    history: History,
     subscription: Subscription,
     reported_missed: u64,
+    /// For the last event and the rest of its page, until the connection takes another event.
+    room: Room,
 }
 
 impl Reader {
-    /// The next message, after word of any that have expired before it.
-    async fn next_events(&mut self) -> Result<Vec<Event>> {
-        let next = self.caller.while_allowed(self.subscription.try_next());
-        let Some(message) = next.await?? else {
-            return Err(Code::Other.error("the topic's stream has ended"));
-        };
+    /// Returns the reader, and the stream's first event.
+    async fn open(call: &Call, mut place: Place, last: Option<EventId>) -> Result<(Self, Event)> {
+        let client = call.client().await?;
+        // This also refuses an unknown or closed topic before the response has begun.
+        let history = History::of(&client, &place.topic).await?;
 
+        let mut opening = Event::default().comment("live");
+        if let Some(last) = last {
+            opening = resume(&client, &history, &mut place, last)
+                .await?
+                .unwrap_or(opening);
+        } else if place.tail.is_some() {
+            place.fix_start(&client).await?;
+            // Without an id, a client that reconnects before the first message would start at a later end.
+            opening = opening.id(history.id_before(place.cursor.unwrap_or(0)).to_string());
+        }
+
+        let reader = Self {
+            caller: call.caller.clone(),
+            memory: call.usage.memory.clone(),
+            subscription: follow(&client, &place).await?,
+            client,
+            place,
+            history,
+            reported_missed: 0,
+            room: Room::default(),
+        };
+        Ok((reader, opening))
+    }
+
+    /// The next message, after word of any that are missing before it.
+    async fn next_events(&mut self) -> Result<Vec<Event>> {
+        self.room = Room::default();
+        let next = self.caller.while_allowed(self.subscription.try_next());
+        let next = next.await?;
+        if self.history.has_ended(&self.client) {
+            return self.follow_new_history().await;
+        }
+
+        match next? {
+            Some(message) => self.events_for(message),
+            None => Err(Code::Other.error("the topic's stream has ended")),
+        }
+    }
+
+    /// Goes on as a client would that resumes after the restore.
+    async fn follow_new_history(&mut self) -> Result<Vec<Event>> {
+        let last = self.place.cursor.map(|it| self.history.id_before(it));
+        self.history = History::of(&self.client, &self.place.topic).await?;
+
+        let mut events = Vec::new();
+        if let Some(last) = last {
+            events.extend(resume(&self.client, &self.history, &mut self.place, last).await?);
+        }
+        self.subscription = follow(&self.client, &self.place).await?;
+        self.reported_missed = 0;
+        Ok(events)
+    }
+
+    fn events_for(&mut self, message: Message) -> Result<Vec<Event>> {
         let mut events = Vec::new();
         let missed = self.subscription.missed() - self.reported_missed;
         if missed > 0 {
@@ -131,30 +186,61 @@ impl Reader {
             events.push(Event::default().event("gap").data(json!(gap).to_string()));
         }
 
-        let event = Event::default().id(message.offset.to_string());
-        events.push(event.data(json!(MessageView::whole(message)).to_string()));
+        let cursor = message.offset + 1;
+        let data = json!(MessageView::whole(message)).to_string();
+        self.room = self.memory.reserve_response(data.len() + HUB_PAGE_BYTES)?;
+        self.place.cursor = Some(cursor);
+
+        let id = self.history.id_before(cursor).to_string();
+        events.push(Event::default().id(id).data(data));
         Ok(events)
     }
 }
 
-/// The id before the first offset is -1.
-fn cursor_after_last_event(call: &Call) -> Result<Option<u64>> {
-    let Some(value) = call.headers.get("last-event-id") else {
-        return Ok(None);
-    };
-
-    let last = value.to_str().ok().and_then(|id| id.parse::<i64>().ok());
-    match last.and_then(|last| u64::try_from(i128::from(last) + 1).ok()) {
-        Some(cursor) => Ok(Some(cursor)),
-        None => Err(Code::Invalid
-            .error("Last-Event-ID is not an offset")
-            .hint("Give the id of the last event that you got.")),
+/// Moves `place` to just after `last`. If the topic has lost that event, `place` goes back to the
+/// first offset that was lost, and the result is the event that says so.
+async fn resume(
+    client: &Client,
+    history: &History,
+    place: &mut Place,
+    last: EventId,
+) -> Result<Option<Event>> {
+    #[derive(Serialize)]
+    struct Rewind {
+        #[serde(flatten)]
+        lost: Gap,
+        rewound: bool,
     }
+
+    let cursor = history.cursor_after(client, &place.topic, &last).await?;
+    place.cursor = Some(cursor);
+    place.tail = None;
+    if cursor == last.cursor {
+        return Ok(None);
+    }
+
+    let lost = Gap {
+        topic: place.topic.clone(),
+        from: cursor,
+        until: last.cursor,
+    };
+    let data = json!(Rewind {
+        lost,
+        rewound: true
+    })
+    .to_string();
+    let id = history.id_before(cursor).to_string();
+    Ok(Some(Event::default().event("gap").id(id).data(data)))
 }
 
-fn failure(error: Error) -> Event {
-    let document = Failure::from(error).document();
-    Event::default().event("failure").data(document)
+async fn follow(client: &Client, place: &Place) -> Result<Subscription> {
+    // With a limit, a subscription does not read ahead, and so holds one page at most.
+    let request = place.request().limit(i64::MAX as u64).follow();
+    client.subscribe(request).await
+}
+
+fn failure_event(failure: &Failure) -> Event {
+    Event::default().event("failure").data(failure.document())
 }
 
 fn respond(events: impl Stream<Item = Event> + Send + 'static) -> Response {
@@ -165,5 +251,9 @@ fn respond(events: impl Stream<Item = Event> + Send + 'static) -> Response {
 }
 
 pub(super) const MEDIA_TYPE: &str = "text/event-stream";
+/// The largest page of messages that a hub sends.
+pub(super) const HUB_PAGE_BYTES: usize = PAGE_BYTES + BATCH_BYTES;
 /// How often an idle stream gets a comment, so that no proxy closes it.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
+/// The least time after which a browser tries a refused stream again.
+const RETRY_TIME: Duration = Duration::from_secs(1);

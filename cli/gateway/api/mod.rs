@@ -1,7 +1,8 @@
 //! The routes of the HTTP API.
 
 mod agents;
-mod events;
+mod event_ids;
+pub(super) mod events;
 mod jobs;
 mod mail;
 mod messages;

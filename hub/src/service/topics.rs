@@ -5,7 +5,7 @@ use termlink_protocol::api::{
     Access, FilterReaders, PageTopics, Paged, Sender, TopicInfo, TopicSettings, TopicSummary,
 };
 use termlink_protocol::limits::{self, LIST_ITEMS};
-use termlink_protocol::{Code, Draft, Error, Fingerprint, Head, Result, Topic};
+use termlink_protocol::{Code, Draft, Error, Fingerprint, Head, Result, Topic, TopicId};
 
 use super::Principal;
 use super::paging::all_pages;
@@ -55,6 +55,7 @@ impl Principal {
             access,
             senders,
             receipts: hub.read_marks(&name).await?,
+            reused_from: hub.first_reused_offset(&name).await?,
         })
     }
 
@@ -108,6 +109,21 @@ impl Principal {
 }
 
 impl Hub {
+    /// The least that was kept of `topic` when any earlier epoch ended.
+    async fn first_reused_offset(&self, topic: &Topic) -> Result<Option<u64>> {
+        // A salvage does not know what it has lost.
+        if self.get(&schema::salvaged()).await?.is_some() {
+            return Ok(Some(0));
+        }
+
+        let mut kept = Vec::new();
+        for (epoch, _) in self.entries(schema::ended_epochs()).await? {
+            let offset = schema::kept_offsets(&epoch).at(TopicId::of(topic));
+            kept.push(self.get(&offset).await?.unwrap_or(0));
+        }
+        Ok(kept.into_iter().min())
+    }
+
     /// Whether a member has used its topic with itself only to test its connection.
     async fn holds_only_probes(&self, topic: &Topic) -> Result<bool> {
         if topic.sides().is_none_or(|[one, other]| one != other) {

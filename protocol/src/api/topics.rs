@@ -212,6 +212,9 @@ pub struct TopicInfo {
     pub senders: Vec<Sender>,
     /// How far each reader has read the topic.
     pub receipts: Vec<ReadMark>,
+    /// After a restore or a rollback, the lowest offset that may have named another message before.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reused_from: Option<u64>,
 }
 
 impl TopicInfo {
