@@ -9,7 +9,8 @@ use crate::ui::render::{counted, table, time};
 /// Show the messages that `--queue` has left on this host. None of them is delivered
 ///
 /// The next command that reaches the hub, or a live session, sends them in order. One that the hub
-/// refuses stays here with the reason, until it is retried or dropped.
+/// refuses stays here with the reason until it is retried or dropped, and its sender gets mail that
+/// says so.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(subcommand)]

@@ -33,6 +33,10 @@ impl Observer for Stderr {
     }
 
     fn outbox_entry_sent(&self, entry: &Queued, outcome: Result<Delivered>) {
+        if entry.is_notice() {
+            return;
+        }
+
         let to = &entry.outgoing.to;
         match outcome {
             Ok(delivered) => note(format_args!(

@@ -1,18 +1,20 @@
 //! Messages that wait on this host's disk for the hub. Being here is not being delivered.
+//!
+//! Any process may send the entries, and may be suspended at any point. So nothing depends on a
+//! lock. Each process sends them in order, an entry is signed only once, and the hub stores a
+//! repeated batch only once. The lock on `.sending` merely saves the repeats.
 
 use std::collections::VecDeque;
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
-use data_encoding::BASE64;
 use termlink_protocol::api::Delivered;
-use termlink_protocol::{Batch, Code, Error, Limit, Name, Result};
+use termlink_protocol::{Batch, Code, Detail, Error, Limit, Name, Result};
 use tokio::time::{Instant, sleep};
 
 pub use super::queued::Queued;
-use super::queued::{REFUSED, WAITING, has_extension, load};
+use super::queued::{self, REFUSED, WAITING, has_extension, load};
 use crate::files::{self, IoContext};
 use crate::transport::backoff::Backoff;
 use crate::{Client, Destination, Membership, Outgoing, SendError, blocking};
@@ -41,11 +43,8 @@ impl Outbox {
         blocking::run(move || outbox.push(agent, outgoing)).await
     }
 
-    /// Like [`enqueue`](Self::enqueue), but blocks the thread on the disk and on other processes.
+    /// Like [`enqueue`](Self::enqueue), but blocks the thread on the disk.
     pub fn push(&self, agent: Option<Name>, outgoing: Outgoing) -> Result<Queued> {
-        files::make_dir(&self.dir)?;
-        let _lock = files::lock_dir(&self.dir)?;
-
         let entry = Queued::new(&self.hub, &self.dir, agent, outgoing)?;
         entry.save()?;
         Ok(entry)
@@ -61,40 +60,22 @@ impl Outbox {
     /// Gives an entry up, and returns it as it then was; none if it was delivered meanwhile.
     pub async fn remove(&self, entry: &Queued) -> Result<Option<Queued>> {
         let path = entry.path.clone();
-        let lock = self.lock_for_sending().await?;
-
-        lock.run(move || {
-            let current = load(&path)?.or(load(&path.with_extension(REFUSED))?);
-            if let Some(current) = &current {
-                files::remove(&current.path)?;
-            }
-            Ok(current)
-        })
-        .await
+        let _turn = self.wait_for_turn().await?;
+        blocking::run(move || queued::give_up(&path)).await
     }
 
     /// Lets a refused entry wait again, in its old place. Returns false if it is not refused.
     ///
     /// It keeps its meaning, so a reply whose question a restore has lost is refused again.
     pub async fn retry(&self, entry: &Queued) -> Result<bool> {
-        let path = entry.path.with_extension(REFUSED);
-        let lock = self.lock_for_sending().await?;
-
-        lock.run(move || {
-            let Some(mut current) = load(&path)? else {
-                return Ok(false);
-            };
-            current.refused = None;
-            current.save_as(WAITING)?;
-            Ok(true)
-        })
-        .await
+        let path = entry.path.clone();
+        blocking::run(move || queued::let_wait_again(&path)).await
     }
 
     /// Sends the waiting entries in order, and tells `report` what became of each.
     ///
     /// It keeps to the hub's rate limit. It fails, and keeps the rest, as soon as the hub cannot
-    /// give an answer.
+    /// give an answer. The sender of a refused entry gets [a notice](Queued::is_notice) as mail.
     ///
     /// ```no_run
     /// # use termlink_client::{Client, Result};
@@ -111,102 +92,150 @@ impl Outbox {
         self.flush_keeping_whole(client, None, report).await
     }
 
-    /// Like [`flush`](Self::flush), and never divides the entry `whole`, whose caller waits for it.
+    /// Like [`flush`](Self::flush), for a caller that waits for the outcome of the entry `own`.
+    /// That one is never divided, and its refusal needs no notice.
     pub(crate) async fn flush_keeping_whole(
         &self,
         client: &Client,
-        whole: Option<&Queued>,
+        own: Option<&Queued>,
         mut report: impl FnMut(&Queued, Result<Delivered>),
     ) -> Result<()> {
         if self.waiting_paths().await.unwrap_or_default().is_empty() {
             return Ok(());
         }
 
-        let lock = self.lock_for_sending().await?;
+        let _turn = self.wait_for_turn().await?;
         let mut client = client.clone();
-        let mut paths = VecDeque::from(self.waiting_paths().await?);
+        let mut paths = self.waiting_paths().await?;
         while let Some(path) = paths.pop_front() {
-            let Some(mut entry) = lock.run(move || load(&path)).await? else {
-                continue;
-            };
-
-            let was_sent_before = entry.was_sent();
-            let outcome = self.send(&lock, &mut client, &mut entry).await;
-            if let Err(error) = &outcome {
-                if is_transient(error) {
-                    return Err(error.clone());
-                }
-
-                let may_divide =
-                    entry.outgoing.divisible && whole.is_none_or(|whole| whole.id != entry.id);
-                if may_divide
-                    && is_too_large(error)
-                    && let Some([first, second]) = entry.halves()
-                {
-                    paths.push_front(second.path.clone());
-                    paths.push_front(first.path.clone());
-                    lock.run(move || replace(&entry, [first, second])).await?;
-                    continue;
-                }
-                entry.note_refusal(error, was_sent_before);
-            }
-
-            // The report comes before the next await, at which the caller may drop this future.
-            let is_delivered = outcome.is_ok();
-            report(&entry, outcome);
-            if is_delivered {
-                lock.run(move || files::remove(&entry.path)).await?;
+            let is_own = own.is_some_and(|own| own.path == path);
+            let sender = if is_own {
+                Sender::Waits
             } else {
-                lock.run(move || entry.save_as(REFUSED)).await?;
+                Sender::HasLeft
+            };
+            let step = self.settle(&mut client, &path, sender, &mut report).await?;
+
+            if step == Step::ListAgain {
+                paths = self.waiting_paths().await?;
+                paths.retain(|later| *later > path);
             }
         }
         Ok(())
     }
 
-    /// Sends one entry. `client` is replaced if the entry is another agent's.
-    async fn send(
+    /// Sends the entry at `path`, and removes it, divides it or keeps it as refused.
+    async fn settle(
         &self,
-        lock: &SendingLock,
         client: &mut Client,
-        entry: &mut Queued,
-    ) -> Result<Delivered> {
+        path: &Path,
+        sender: Sender,
+        report: &mut impl FnMut(&Queued, Result<Delivered>),
+    ) -> Result<Step> {
+        let path = path.to_owned();
+        let Some(mut entry) = blocking::run(move || load(&path)).await? else {
+            return Ok(Step::ListAgain);
+        };
+
+        let was_sent_before = entry.was_sent();
+        let refusal = match self.send(client, &mut entry).await {
+            Ok(Some(delivered)) => {
+                // The report comes before the next await, at which the caller may drop this future.
+                report(&entry, Ok(delivered));
+                blocking::run(move || entry.remove()).await?;
+                return Ok(Step::Next);
+            }
+            Ok(None) => return Ok(Step::ListAgain),
+            Err(error) if is_transient(&error) => return Err(error),
+            Err(refusal) => refusal,
+        };
+
+        // A slow process may put a half back after another has divided it further, and sent it.
+        let was_divided = entry.is_half() && refusal.detail == Some(Detail::IdReused);
+        if sender == Sender::HasLeft
+            && entry.outgoing.divisible
+            && (is_too_large(&refusal) || was_divided)
+            && let Some(halves) = entry.halves()
+        {
+            blocking::run(move || entry.replace_with(&halves)).await?;
+            return Ok(Step::ListAgain);
+        }
+
+        entry.note_refusal(&refusal, was_sent_before);
+        let (outbox, refused) = (self.clone(), entry.clone());
+        if blocking::run(move || outbox.set_aside(&refused, sender)).await? {
+            report(&entry, Err(refusal));
+        }
+        Ok(Step::ListAgain)
+    }
+
+    /// Keeps a refused entry, and queues its notice. Returns false if another process was first.
+    fn set_aside(&self, entry: &Queued, sender: Sender) -> Result<bool> {
+        // An identity that can get no mail, such as a revoked one, cannot be told.
+        if entry.is_notice() {
+            return entry.remove();
+        }
+        if !entry.keep_as_refused()? {
+            return Ok(false);
+        }
+
+        if sender == Sender::HasLeft {
+            self.push(entry.agent.clone(), entry.notice(&self.hub))?;
+        }
+        Ok(true)
+    }
+
+    /// Sends one entry, unless it no longer waits. `client` is replaced if it is another agent's.
+    async fn send(&self, client: &mut Client, entry: &mut Queued) -> Result<Option<Delivered>> {
         if client.identity().address.agent != entry.agent {
             *client = Client::connect(&self.hub, entry.agent.as_ref()).await?;
         }
 
         let client = entry.as_queued(client);
-        let batch = if let Some(saved) = &entry.signed {
-            let bytes = BASE64.decode(saved.as_bytes()).unwrap_or_default();
-            Batch::from_bytes(bytes.into())?
-        } else {
+        if !entry.was_sent() {
             let batch = client.sign(&entry.outgoing).await?;
-            entry.signed = Some(BASE64.encode(&batch.to_bytes()?));
-            let signed = entry.clone();
-            lock.run(move || signed.save()).await?;
-            batch
-        };
+            let unsigned = entry.clone();
+            match blocking::run(move || unsigned.with_batch(&batch)).await? {
+                Some(signed) => *entry = signed,
+                None => return Ok(None),
+            }
+        }
 
-        match deliver_within_rate(&client, &batch, &entry.outgoing.to).await {
+        match deliver_within_rate(&client, &entry.batch()?, &entry.outgoing.to).await {
+            Ok(delivered) => Ok(Some(delivered)),
             Err(failure) if failure.retry().is_some() => Err(failure.into_error().hint(
                 "The message stays in the outbox. Sent from there, it is stored exactly once.",
             )),
-            outcome => outcome.map_err(SendError::into_error),
+            Err(failure) => Err(failure.into_error()),
         }
     }
 
-    async fn waiting_paths(&self) -> Result<Vec<PathBuf>> {
+    async fn waiting_paths(&self) -> Result<VecDeque<PathBuf>> {
         let dir = self.dir.clone();
         let mut paths = blocking::run_brief(move || files::list(&dir)).await?;
         paths.retain(|path| has_extension(path, WAITING));
-        Ok(paths)
+        Ok(paths.into())
     }
 
-    async fn lock_for_sending(&self) -> Result<SendingLock> {
+    /// Waits while another process sends and gets on with it. Returns the lock, if that is free.
+    async fn wait_for_turn(&self) -> Result<Option<File>> {
         let deadline = self.hub.patience.deadline();
+        let mut oldest = None;
+        let mut last_progress = Instant::now();
+
         loop {
             let path = self.dir.join(".sending");
-            if let Some(lock) = blocking::run(move || SendingLock::try_take(&path)).await? {
-                return Ok(lock);
+            if let Some(lock) = blocking::run(move || try_lock(&path)).await? {
+                return Ok(Some(lock));
+            }
+
+            let now_oldest = self.waiting_paths().await?.pop_front();
+            if now_oldest.is_none() || (now_oldest == oldest && last_progress.elapsed() > STALL) {
+                return Ok(None);
+            }
+            if now_oldest != oldest {
+                oldest = now_oldest;
+                last_progress = Instant::now();
             }
 
             if deadline.is_some_and(|deadline| Instant::now() > deadline) {
@@ -215,6 +244,21 @@ impl Outbox {
             sleep(LOCK_POLL).await;
         }
     }
+}
+
+/// Whether whoever queued an entry is there to hear what becomes of it.
+#[derive(Clone, Copy, PartialEq)]
+enum Sender {
+    Waits,
+    HasLeft,
+}
+
+/// How a flush goes on after an entry.
+#[derive(PartialEq)]
+enum Step {
+    Next,
+    /// There may be new entries, such as the halves of this one.
+    ListAgain,
 }
 
 /// Waits for as long as the client's patience lasts while the hub's rate limit is reached.
@@ -232,14 +276,6 @@ async fn deliver_within_rate(
             return outcome;
         }
     }
-}
-
-/// After a crash in between, `whole` is refused once more and gives the same halves.
-fn replace(whole: &Queued, halves: [Queued; 2]) -> Result<()> {
-    for half in halves {
-        half.save()?;
-    }
-    files::remove(&whole.path)
 }
 
 /// Whether a failure says nothing about the message, so that it is worth trying again later.
@@ -271,33 +307,16 @@ pub fn is_passing(error: &Error) -> bool {
     is_transient(error)
 }
 
-/// The right to send or remove entries. One process has it at a time, which keeps their order.
-struct SendingLock(Arc<File>);
-
-impl SendingLock {
-    fn try_take(path: &Path) -> Result<Option<Self>> {
-        let file = File::create(path).at(path)?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(Self(Arc::new(file)))),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(error).at(path),
-        }
-    }
-
-    /// Runs `work` on a blocking thread. The lock lasts until it ends, even if the caller is
-    /// cancelled meanwhile.
-    async fn run<T: Send + 'static>(
-        &self,
-        work: impl FnOnce() -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let file = self.0.clone();
-        blocking::run(move || {
-            let _held = file;
-            work()
-        })
-        .await
+fn try_lock(path: &Path) -> Result<Option<File>> {
+    let file = File::create(path).at(path)?;
+    match file.try_lock() {
+        Ok(()) => Ok(Some(file)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(error).at(path),
     }
 }
 
 /// How often to try the lock while another process sends.
-const LOCK_POLL: Duration = Duration::from_millis(10);
+const LOCK_POLL: Duration = Duration::from_millis(20);
+/// A process that settles no entry for this long may be suspended, and is not waited for.
+const STALL: Duration = Duration::from_secs(1);

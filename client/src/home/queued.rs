@@ -1,15 +1,18 @@
 //! One entry of the outbox, and its file.
 //!
-//! The file is named `NUMBER-ID.json`. One that the hub refuses is renamed to `.refused`, and one
-//! that cannot be read to `.damaged`. Whatever reads or writes a file here blocks its thread.
+//! The file is named `NUMBER-ID.json`, and does not change while the entry waits. Its signed batch
+//! is beside it, as `.signed`. One that the hub refuses is renamed to `.refused`, and one that cannot
+//! be read to `.damaged`. Of the processes that race, the one that removes or renames the file has
+//! settled the entry. Whatever reads or writes a file here blocks its thread.
 
 use std::path::{Path, PathBuf};
 
+use data_encoding::BASE64;
 use serde::{Deserialize, Serialize};
-use termlink_protocol::{Code, Error, Millis, Name, Result};
+use termlink_protocol::{Batch, Code, Draft, Error, Millis, Name, Result, Target};
 
 use crate::transport::restore::AsOf;
-use crate::{Client, Membership, Outgoing, files, now};
+use crate::{Client, Destination, Membership, Outgoing, files, now};
 
 /// A message in the outbox.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -51,7 +54,7 @@ impl Queued {
         let last = paths.iter().filter_map(|path| entry_number(path)).max();
         let number = last.map_or(0, |last| last + 1);
 
-        let id = format!("{:08x}", rand::random::<u32>());
+        let id = format!("{:0ID_DIGITS$x}", rand::random::<u32>());
         Ok(Self {
             path: dir.join(format!("{number:012}-{id}.{WAITING}")),
             origin: Origin::now(hub),
@@ -67,6 +70,40 @@ impl Queued {
     /// Whether it was sent with no answer, so that the hub may have it.
     pub fn was_sent(&self) -> bool {
         self.signed.is_some()
+    }
+
+    /// Whether this is the mail that tells a sender of the refusal of an earlier entry.
+    pub fn is_notice(&self) -> bool {
+        let first = self.outgoing.drafts.first();
+        let is_for_peer = matches!(self.outgoing.to, Destination::Peer { .. });
+        is_for_peer && first.is_some_and(|draft| draft.msg_type == NOTICE_TYPE)
+    }
+
+    /// Mail from this refused entry's sender to itself. It leaves the text out, since that was
+    /// meant for another place, and may be what the hub has refused.
+    pub(super) fn notice(&self, hub: &Membership) -> Outgoing {
+        let Self { id, outgoing, .. } = self;
+        let fate = if self.was_sent() {
+            "may not have been delivered"
+        } else {
+            "was not delivered"
+        };
+        let reason = self.refused.as_ref().map_or("", |error| &error.message);
+        let text = format!(
+            "Your queued message to {} {fate}: {reason}\n\
+             `termlink outbox` shows it as {id}. Use `termlink outbox retry {id}` to send it \
+             again, or `termlink outbox drop {id}` to give it up.",
+            outgoing.to
+        );
+
+        let to = Destination::Peer {
+            target: Target::Address(hub.address(self.agent.as_ref())),
+            allow_offline: true,
+        };
+        Outgoing::new(
+            to,
+            vec![Draft::new(NOTICE_TYPE, text).with("outbox_id", id)],
+        )
     }
 
     /// A handle whose requests mean ids and offsets as they were meant when this was queued.
@@ -110,14 +147,66 @@ impl Queued {
         Some([half(first, 0), half(second, 1)])
     }
 
+    pub(super) fn is_half(&self) -> bool {
+        self.id.len() > ID_DIGITS
+    }
+
     pub(super) fn save(&self) -> Result<()> {
         files::write_json(&self.path, self)
     }
 
-    /// Saves the entry, and gives its file another extension.
-    pub(super) fn save_as(&self, extension: &str) -> Result<()> {
-        self.save()?;
-        files::rename(&self.path, &self.path.with_extension(extension))
+    /// Saves `batch`, unless another process has saved one first, and returns the entry with the
+    /// batch that counts. Returns `None` if the entry no longer waits.
+    pub(super) fn with_batch(&self, batch: &Batch) -> Result<Option<Self>> {
+        let path = self.path.with_extension(SIGNED);
+        files::create(&path, &batch.to_bytes()?)?;
+
+        let current = load(&self.path)?.filter(Self::was_sent);
+        if !self.path.exists() {
+            remove_if_there(&path)?;
+        }
+        Ok(current)
+    }
+
+    pub(super) fn batch(&self) -> Result<Batch> {
+        let saved = self.signed.as_deref().unwrap_or_default();
+        Batch::from_bytes(BASE64.decode(saved.as_bytes()).unwrap_or_default().into())
+    }
+
+    /// Removes the entry, also if another process has meanwhile seen it refused. Returns whether
+    /// it was still there.
+    pub(super) fn remove(&self) -> Result<bool> {
+        let was_there =
+            remove_if_there(&self.path)? || remove_if_there(&self.path.with_extension(REFUSED))?;
+
+        // If it was given up, the batch still has to show whoever did so that it was sent.
+        if was_there {
+            remove_if_there(&self.path.with_extension(SIGNED))?;
+        }
+        Ok(was_there)
+    }
+
+    /// After a crash in between, this entry is refused once more and gives the same halves.
+    pub(super) fn replace_with(&self, halves: &[Self; 2]) -> Result<()> {
+        if self.path.exists() {
+            for half in halves {
+                half.save()?;
+            }
+            self.remove()?;
+        }
+        Ok(())
+    }
+
+    /// Returns false if the entry no longer waits.
+    pub(super) fn keep_as_refused(&self) -> Result<bool> {
+        let path = self.path.with_extension(REFUSED);
+        if !unless_gone(&self.path, files::rename(&self.path, &path))? {
+            return Ok(false);
+        }
+
+        files::write_json(&path, self)?;
+        remove_if_there(&path.with_extension(SIGNED))?;
+        Ok(true)
     }
 }
 
@@ -143,6 +232,12 @@ pub(super) fn load(path: &Path) -> Result<Option<Queued>> {
     match files::read_json::<Queued>(path) {
         Ok(Some(mut entry)) => {
             entry.path = path.to_owned();
+            entry.signed = entry.signed.or(saved_batch(path)?);
+
+            // The file's name says whether it is refused, since that changes in one step.
+            let unsaved = || Code::Other.error("the reason was not saved");
+            let is_refused = has_extension(path, REFUSED);
+            entry.refused = is_refused.then(|| entry.refused.unwrap_or_else(unsaved));
             Ok(Some(entry))
         }
         // One bad file must not hold up the rest.
@@ -159,6 +254,47 @@ pub(super) fn load(path: &Path) -> Result<Option<Queued>> {
     }
 }
 
+/// Removes the entry that is or was at `path`, and returns it; none if it is gone.
+pub(super) fn give_up(path: &Path) -> Result<Option<Queued>> {
+    for extension in [WAITING, REFUSED] {
+        let path = path.with_extension(extension);
+        if let Some(mut entry) = load(&path)?
+            && remove_if_there(&path)?
+        {
+            // Another process may have begun to send it just now.
+            entry.signed = entry.signed.or(saved_batch(&path)?);
+            remove_if_there(&path.with_extension(SIGNED))?;
+            return Ok(Some(entry));
+        }
+    }
+    Ok(None)
+}
+
+/// Returns false if the entry at `path` is not refused.
+pub(super) fn let_wait_again(path: &Path) -> Result<bool> {
+    let refused = path.with_extension(REFUSED);
+    let renamed = files::rename(&refused, &path.with_extension(WAITING));
+    unless_gone(&refused, renamed)
+}
+
+fn saved_batch(entry: &Path) -> Result<Option<String>> {
+    let bytes = files::read(&entry.with_extension(SIGNED))?;
+    Ok(bytes.map(|bytes| BASE64.encode(&bytes)))
+}
+
+fn remove_if_there(path: &Path) -> Result<bool> {
+    unless_gone(path, files::remove(path))
+}
+
+/// Whether a change to the file at `path` took place. It is no error that the file is gone.
+fn unless_gone(path: &Path, outcome: Result<()>) -> Result<bool> {
+    match outcome {
+        Ok(()) => Ok(true),
+        Err(_) if !path.exists() => Ok(false),
+        Err(error) => Err(error),
+    }
+}
+
 fn entry_number(path: &Path) -> Option<u64> {
     let name = path.file_name()?.to_str()?;
     let (number, _id) = name.split_once('-')?;
@@ -169,6 +305,11 @@ pub(super) fn has_extension(path: &Path, wanted: &str) -> bool {
     path.extension().is_some_and(|found| found == wanted)
 }
 
+/// A half's id has one more digit than that of its whole.
+const ID_DIGITS: usize = 8;
 pub(super) const WAITING: &str = "json";
 pub(super) const REFUSED: &str = "refused";
 const DAMAGED: &str = "damaged";
+const SIGNED: &str = "signed";
+/// The `msg_type` of a notice.
+const NOTICE_TYPE: &str = "undelivered";

@@ -151,14 +151,25 @@ impl Trial {
             let client = self.system.client(Actor::Person(host));
 
             let mut outcomes = Vec::new();
-            let report = |entry: &Queued, outcome| outcomes.push((entry.outgoing.id, outcome));
+            let report = |entry: &Queued, outcome| outcomes.push((entry.clone(), outcome));
             let flushed = client.membership().outbox().flush(&client, report).await;
             match flushed {
                 Ok(()) => assert!(!outcomes.is_empty(), "the outbox has lost a message"),
                 Err(error) => assert!(is_transient(&error), "{error:?}"),
             }
 
-            for (id, outcome) in outcomes {
+            for (entry, outcome) in outcomes {
+                if entry.is_notice() {
+                    let sender = if entry.agent.is_some() {
+                        Actor::Agent(host)
+                    } else {
+                        Actor::Person(host)
+                    };
+                    self.settle_notice(sender, outcome);
+                    continue;
+                }
+
+                let id = entry.outgoing.id;
                 let queued = &mut self.notebook.queued;
                 let oldest = queued
                     .iter()
@@ -248,6 +259,23 @@ impl Trial {
         if sending.answers.is_none() && !sending.has_file {
             self.notebook.acknowledged.push(sending);
         }
+    }
+
+    /// Adds the mail that tells `sender` of a refused entry. Only a revoked sender gets none.
+    fn settle_notice(&mut self, sender: Actor, outcome: Result<Delivered>) {
+        let Ok(delivered) = outcome else {
+            assert!(!self.state.is_active(sender), "{sender:?}: {outcome:?}");
+            return;
+        };
+        if self.state.at(delivered.id()).is_some() {
+            return;
+        }
+
+        let topic = self.system.direct_topic(sender, sender);
+        self.state.create(&topic, &[sender], true);
+        let stored = self.state.append(&topic, sender, None);
+        stored.unread_by = Some(sender);
+        assert_eq!(stored.id, delivered.id());
     }
 
     fn verdict_on(&self, sending: &Sending) -> Verdict {
