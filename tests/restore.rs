@@ -1,6 +1,9 @@
 //! What a restore does to replies, cursors and live sessions, since it uses ids again.
 
+mod rollback;
 mod scene;
+mod two_hubs;
+mod undone;
 
 use futures_util::{FutureExt, TryStreamExt};
 use serde_json::{Value, json};

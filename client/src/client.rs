@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use futures_util::FutureExt;
-use futures_util::future::join;
+use futures_util::future::join3;
 use termlink_protocol::frame::HubLimits;
 use termlink_protocol::limits::OPEN_REQUESTS;
 use termlink_protocol::{
@@ -18,6 +18,7 @@ use crate::batching::WaitList;
 use crate::home::seen::Seen;
 use crate::transport::connection::Connection;
 use crate::transport::driver::Driver;
+use crate::transport::marks;
 use crate::transport::restore::AsOf;
 use crate::{Membership, Patience, blocking, history, now};
 
@@ -54,6 +55,7 @@ pub(crate) struct Inner {
 impl Drop for Inner {
     fn drop(&mut self) {
         self.driver.seen.save();
+        marks::save(&self.membership, &self.driver);
     }
 }
 
@@ -67,25 +69,28 @@ impl Client {
         let driver = Arc::new(Driver::new(&connection, seen));
         let epoch = driver.epoch();
         history::note_epoch(membership, epoch.clone()).await;
+        membership.report_news().await;
+        membership.repeat_revocations(&epoch).await;
 
         let redial = {
             let membership = membership.clone();
             let agent = agent.cloned();
             let key = key.clone();
-            move || membership.clone().redial(agent.clone(), key.clone())
+            let driver = driver.clone();
+            move || {
+                let mark = driver.latest_mark();
+                membership.clone().redial(agent.clone(), key.clone(), mark)
+            }
         };
         let driving = driver.clone().run(connection, redial);
         let following = history::follow(membership.clone(), driver.clone());
+        let marking = marks::follow(membership.clone(), driver.clone());
         let posts = Arc::new(WaitList::default());
         let tasks = [
-            tokio::spawn(join(driving, following).map(drop)),
+            tokio::spawn(join3(driving, following, marking).map(drop)),
             tokio::spawn(posts.clone().send_all()),
         ]
         .map(AbortOnDropHandle::new);
-
-        if let Some(earlier) = membership.take_news_of_restore(&epoch).await {
-            history::report_restore(membership, &driver, &earlier).await;
-        }
 
         let inner = Inner {
             driver,

@@ -1,18 +1,17 @@
-//! What a client does about restores: it notes what it reads and sends, finds the epoch in which an
-//! id was learnt, and tells its user whether a restore has lost anything.
+//! What a client does about restores: it notes what it reads and sends, and finds the epoch in which
+//! an id was learnt.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use termlink_protocol::api::{AnyCall, AnyOp, CheckHistory, Delivered, Op, Stage};
+use termlink_protocol::api::{AnyOp, Delivered, Op, Stage};
 use termlink_protocol::job::Step;
 use termlink_protocol::{Batch, Message, MessageId, Millis, TopicId};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use crate::home::seen::{How, Position, Seen};
 use crate::transport::driver::Driver;
-use crate::transport::knows;
 use crate::transport::restore::{AsOf, messages_named};
 use crate::{Client, Membership, blocking};
 
@@ -156,7 +155,7 @@ fn earlier_source(seen: &Seen, id: MessageId, epoch: &str) -> Option<Position> {
     source.filter(|position| position.epoch != epoch)
 }
 
-/// The task that saves a client's positions, and reports each restore that the client lives through.
+/// The task that saves a client's positions.
 pub(crate) async fn follow(hub: Membership, driver: Arc<Driver>) {
     let mut state = driver.state.subscribe();
     let mut epoch = driver.epoch();
@@ -176,46 +175,10 @@ pub(crate) async fn follow(hub: Membership, driver: Arc<Driver>) {
             let earlier = std::mem::replace(&mut epoch, driver.epoch());
             if earlier != epoch {
                 note_epoch(&hub, epoch.clone()).await;
-                report_restore(&hub, &driver, &earlier).await;
             }
         }
     };
     tokio::join!(saving, watching);
-}
-
-/// Tells the user of a restore since the epoch `earlier`. It warns unless nothing is missing.
-pub(crate) async fn report_restore(hub: &Membership, driver: &Driver, earlier: &str) {
-    let check = timeout(CHECK_TIMEOUT, has_kept_all(hub, driver, earlier));
-    match check.await.ok().flatten() {
-        Some(true) => tracing::info!(
-            "the hub has been restored from a backup; nothing that this host sent or read was lost"
-        ),
-        Some(false) => tracing::warn!(
-            "the hub has been restored from a backup: later messages are gone, and their offsets \
-             and ids will be used again"
-        ),
-        None => tracing::warn!(
-            "the hub has been restored from a backup: any later messages are gone, and their \
-             offsets and ids will be used again"
-        ),
-    }
-}
-
-/// Whether the hub has all that this host sent or read in `epoch`; none if that cannot be known.
-async fn has_kept_all(hub: &Membership, driver: &Driver, epoch: &str) -> Option<bool> {
-    if !knows::<CheckHistory>(&driver.state.borrow().hello) {
-        return None;
-    }
-
-    let op = CheckHistory::new(epoch, None).into_any_op();
-    let mut ticket = driver.queue.request(op, &[], None).ok()?;
-    let answer = (&mut ticket.answer).await.ok()?;
-    let (check, _no_payload) = answer.outcome::<CheckHistory>().ok()?;
-
-    let hub = hub.clone();
-    let epoch = epoch.to_owned();
-    let last_seen = blocking::run_brief(move || Ok(hub.last_seen_in(&epoch)));
-    Some(last_seen.await.ok()?? <= check.last_stored?)
 }
 
 pub(crate) async fn note_epoch(hub: &Membership, epoch: Arc<str>) {
@@ -238,5 +201,3 @@ async fn on_disk(seen: &Arc<Seen>, work: fn(&Seen)) {
 
 /// A busy client saves its positions no more often than this.
 const SAVE_INTERVAL: Duration = Duration::from_secs(1);
-/// How long to wait for the hub to say what a restore has kept.
-const CHECK_TIMEOUT: Duration = Duration::from_secs(5);

@@ -51,6 +51,7 @@ use crate::net::server::{Port, Server};
 use crate::net::tls::{self, TlsAcceptor};
 use crate::service::aging::Stopwatch;
 use crate::service::cluster::Node;
+use crate::service::history::History;
 use crate::service::jobs::JobCache;
 use crate::service::metrics::Metrics;
 pub use crate::service::quota::Limits;
@@ -76,8 +77,7 @@ pub mod store {
 pub struct Hub {
     secret: SecretKey,
     key: PublicKey,
-    /// The id of this history, which a restore changes.
-    epoch: String,
+    history: History,
     options: Options,
     tls: TlsAcceptor,
     /// The authority behind the hub's certificate, as PEM. There is none for an operator's own.
@@ -93,20 +93,42 @@ pub struct Hub {
 
 impl Hub {
     /// Makes the hub's certificate, and gives a new store its first contents.
+    ///
+    /// This fails with `WrongHub` if the hub has learnt that another has replaced it.
     pub async fn new(
         credentials: &Credentials,
         store: impl Store + 'static,
         options: Options,
     ) -> Result<Arc<Self>> {
+        let hub = Self::open(credentials, store, options).await?;
+        hub.start_history().await?;
+        hub.beat().await?;
+
+        // A full disk must not keep the hub from serving reads.
+        if let Err(error) = hub.save_running_time().await {
+            tracing::warn!("cannot record the hub's start: {error}");
+        }
+        if let Err(error) = hub.finish_erasures().await {
+            tracing::warn!("a redacted body is still on the disk; redact it again: {error}");
+        }
+        Ok(Arc::new(hub))
+    }
+
+    /// Like [`new`](Self::new), for work on a store that is not going to be served.
+    async fn open(
+        credentials: &Credentials,
+        store: impl Store + 'static,
+        options: Options,
+    ) -> Result<Self> {
         let secret = credentials.key();
         let ca = match options.certificate {
             Some(_) => None,
             None => Some(credentials.ca.clone()),
         };
-        let mut hub = Self {
+        let hub = Self {
             key: secret.public(),
             secret,
-            epoch: String::new(),
+            history: History::default(),
             tls: tls::acceptor(credentials, &options)?,
             ca,
             store: Box::new(store),
@@ -119,22 +141,14 @@ impl Hub {
             options,
         };
 
-        hub.epoch = hub.initialize_store().await?;
+        let epoch = hub.initialize_store().await?;
+        hub.load_lineage(epoch).await?;
         if hub.authenticate(hub.key).await?.is_none() {
             return Err(Code::Damaged
                 .error("the hub's key is not the key of its log")
                 .hint("Put back the hub.key that belongs with this log."));
         }
-        hub.beat().await?;
-
-        // A full disk must not keep the hub from serving reads.
-        if let Err(error) = hub.save_running_time().await {
-            tracing::warn!("cannot record the hub's start: {error}");
-        }
-        if let Err(error) = hub.finish_erasures().await {
-            tracing::warn!("a redacted body is still on the disk; redact it again: {error}");
-        }
-        Ok(Arc::new(hub))
+        Ok(hub)
     }
 
     /// The key that hosts pin.

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::api::{AnyOp, Op, OptionalOp};
+use crate::api::{AnyOp, HistoryStatus, Op, OptionalOp};
 use crate::codec::{Put, Reader, malformed};
 use crate::{Code, Error, Identity, Result};
 
@@ -25,9 +25,11 @@ pub const VERSION_HEADER: &str = "termlink-version";
 pub const KEY_HEADER: &str = "termlink-key";
 /// The upgrade header in which each side puts its proof.
 pub const PROOF_HEADER: &str = "termlink-proof";
+/// The upgrade header in which a client presents its [marks](crate::api::HistoryMark), as a JSON list.
+pub const HISTORY_HEADER: &str = "termlink-history";
 /// The header in which the tail route says at which offset it starts.
 pub const CURSOR_HEADER: &str = "termlink-cursor";
-/// The id of replies that concern the connection: the greeting, and a last error.
+/// The id of replies that concern the connection: the greeting, a later mark, and a last error.
 pub const CONNECTION_ID: u64 = 0;
 
 /// One WebSocket message between a client and a hub.
@@ -193,6 +195,9 @@ pub struct Hello {
     /// The limits that this hub's operator has set. An older hub does not state them.
     #[serde(default)]
     pub limits: Option<HubLimits>,
+    /// Set if the client has sent [`HISTORY_HEADER`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub history: Option<HistoryStatus>,
 }
 
 impl Hello {
@@ -205,6 +210,7 @@ impl Hello {
             greeting,
             features: features.map(|&name| name.into()).collect(),
             limits: Some(limits),
+            history: None,
         }
     }
 

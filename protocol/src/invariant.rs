@@ -140,16 +140,17 @@ impl Audit {
 
         let author_key = record.batch.author;
         let is_admin = author.is_some_and(|author| author.admin);
-        let is_pruning = author_key == self.hub && self.topic.holds_notes();
+        let is_hub = author_key == self.hub;
         for (offset, part) in record.parts() {
             if offset < self.kept_from {
                 continue;
             }
             self.check_message(offset, part, author_key);
 
-            // Only a message's author or an admin may redact it, and the hub may prune a note.
+            // Only a message's author or an admin may redact it. The hub does so when it prunes a
+            // note, and when it repeats a redaction after a restore.
             if let Some(redacted) = part.redacts()
-                && (is_admin || is_pruning || self.erased.get(&redacted) == Some(&author_key))
+                && (is_admin || is_hub || self.erased.get(&redacted) == Some(&author_key))
             {
                 self.erased.remove(&redacted);
             }

@@ -5,7 +5,7 @@
 
 use crate::codec::Put;
 use crate::export::Seal;
-use crate::{Batch, Hash, Name, PublicKey};
+use crate::{Batch, Hash, Millis, Name, PublicKey};
 
 /// The label under which both sides export 32 bytes from their TLS session.
 pub const EXPORTER_LABEL: &[u8] = b"EXPORTER-termlink-v1";
@@ -96,5 +96,17 @@ pub fn seal(seal: &Seal) -> Statement {
 pub fn token(hub: &PublicKey, claims: &[u8]) -> Statement {
     let mut out = header("termlink/token/1", hub);
     out.raw(claims);
+    Statement(out)
+}
+
+/// The statement that a hub signs in a [`HistoryMark`](crate::api::HistoryMark).
+pub fn history_mark(
+    hub: &PublicKey,
+    restored_at: Millis,
+    started_at: Millis,
+    serial: u64,
+) -> Statement {
+    let mut out = header("termlink/history-mark/1", hub);
+    out.u64(restored_at).u64(started_at).u64(serial);
     Statement(out)
 }

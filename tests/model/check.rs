@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use futures_util::{StreamExt, TryStreamExt};
 use termlink_client::api::{Inbox, Search};
 use termlink_client::job::JobId;
-use termlink_client::{Client, Code, LogQuery, Message, Subscribe, Target, Topic};
+use termlink_client::{Address, Client, Code, LogQuery, Message, Subscribe, Target, Topic};
 use tokio::time::{Duration, sleep, timeout};
 
 use super::Trial;
@@ -198,7 +198,11 @@ impl Trial {
 
     fn check_message(&self, shown: &Message, stored: &Stored) {
         let author = self.system.client(stored.author);
-        assert_eq!(shown.sender, author.identity().address);
+        if stored.is_from_hub {
+            assert_eq!(shown.sender, Address::hub());
+        } else {
+            assert_eq!(shown.sender, author.identity().address);
+        }
         self.check_no_redacted_text(&shown.text());
 
         if let Some(marker) = stored.marker

@@ -12,6 +12,8 @@ pub(super) struct State {
     pub(super) topics: BTreeMap<Topic, TopicState>,
     /// By name: the last topic that was deleted, and who deleted it.
     pub(super) deleted: BTreeMap<Topic, (TopicState, Actor)>,
+    /// By name: how often a topic has been deleted.
+    pub(super) deletions: BTreeMap<Topic, u32>,
     pub(super) jobs: Vec<JobState>,
     /// By the person at a host: the person who owns it.
     pub(super) owners: BTreeMap<Actor, Actor>,
@@ -81,6 +83,7 @@ impl State {
     pub(super) fn delete(&mut self, name: &Topic, by: Actor) {
         if let Some(topic) = self.topics.remove(name) {
             self.deleted.insert(name.clone(), (topic, by));
+            *self.deletions.entry(name.clone()).or_default() += 1;
         }
     }
 
@@ -107,6 +110,7 @@ impl State {
             marker,
             unread_by: None,
             has_file: false,
+            is_from_hub: false,
         })
     }
 
@@ -177,6 +181,8 @@ pub(super) struct Stored {
     /// Its recipient, until that has read it.
     pub(super) unread_by: Option<Actor>,
     pub(super) has_file: bool,
+    /// Whether the hub wrote it after a restore. Its `author` then means nothing.
+    pub(super) is_from_hub: bool,
 }
 
 #[derive(Clone, Copy, Debug)]

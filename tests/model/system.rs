@@ -6,7 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tempfile::TempDir;
-use termlink_client::{Client, Home, Membership, Name, Patience, Subscription, Target, Topic};
+use termlink_client::{
+    Client, Home, Membership, Name, Patience, Result, Subscription, Target, Topic,
+};
 use termlink_hub::store::{Database, Embedded, IndexEngine, Postgres};
 use termlink_hub::{DataDir, Hub, Options, maintenance};
 use tokio::net::TcpListener;
@@ -122,6 +124,46 @@ impl System {
         self.start_hub().await;
     }
 
+    /// Puts a copy of the backup in the place of the hub's directory, and tells no one.
+    pub(super) async fn roll_back(&mut self) {
+        self.stop_hub().await;
+        std::fs::remove_dir_all(self.hub_dir()).unwrap();
+        maintenance::copy(&self.backup_dir(), &self.hub_dir()).unwrap();
+        self.start_hub().await;
+    }
+
+    /// Restores the backup as on a new machine, which takes over the hub's address. Returns the
+    /// directory of the old hub.
+    pub(super) async fn restore_elsewhere(&mut self) -> PathBuf {
+        self.stop_hub().await;
+        let old = self.scratch.path().join("old-hub");
+        let _ = std::fs::remove_dir_all(&old);
+        std::fs::rename(self.hub_dir(), &old).unwrap();
+
+        let admin_dir = |_| self.hosts[0].dir().to_owned();
+        let restored = maintenance::restore(&self.backup_dir(), &self.hub_dir(), admin_dir).await;
+        restored.unwrap();
+
+        self.start_hub().await;
+        old
+    }
+
+    /// Starts the embedded hub in `dir` beside the real one, and has the host of `actor` connect to it.
+    pub(super) async fn visit_second_hub(&self, dir: &Path, actor: Actor) -> Result<Client> {
+        let data = DataDir::lock(dir).unwrap();
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let mut host = self.hosts[actor.host()].clone();
+        host.profile.endpoints = vec![listener.local_addr().unwrap().into()];
+
+        let hub = open_embedded(&data).await.unwrap();
+        let (stop, stopped) = oneshot::channel::<()>();
+        let serving = tokio::spawn(hub.serve(listener, async { drop(stopped.await) }));
+        let outcome = host.connect().await;
+        drop(stop);
+        serving.await.unwrap();
+        outcome
+    }
+
     /// One of the hub's files that holds `text`, if any does.
     pub(super) fn file_with(&self, text: &str) -> Option<PathBuf> {
         let holds = |path: &Path| {
@@ -204,6 +246,11 @@ impl System {
     fn backup_dir(&self) -> PathBuf {
         self.scratch.path().join("backup")
     }
+}
+
+pub(super) async fn open_embedded(data: &DataDir) -> Result<Arc<Hub>> {
+    let store = Embedded::open(data.path())?;
+    Hub::new(&data.credentials()?, store, Options::new(Vec::new())).await
 }
 
 fn name(kind: &str, number: usize) -> Name {

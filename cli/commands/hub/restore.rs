@@ -1,21 +1,33 @@
 use std::path::PathBuf;
 
+use serde::Serialize;
+use termlink_client::job::JobId;
 use termlink_client::{Fingerprint, Result};
-use termlink_hub::maintenance;
+use termlink_hub::maintenance::{self, Contents, KeptUndone};
 
 use super::last_start::LastStart;
 use super::{check, data_dir};
 use crate::context::Context;
-use crate::ui::output::warn;
+use crate::ui::output::{note, warn};
+use crate::ui::render::{counted, joined};
 
 /// Make a backup this home's hub. Hosts connect to it as before
 ///
-/// Its epoch changes, so that clients say so, and its invites and tokens are void. A hub's data that
-/// is already here is moved aside, not deleted.
+/// It supersedes the hub that was backed up, whose invites and tokens are void. A hub's data that is
+/// already here is moved aside, and what was revoked, redacted, deleted or canceled in it stays so.
+/// No job of the backup starts unasked.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// What `hub backup` made
     dir: PathBuf,
+}
+
+#[derive(Serialize)]
+struct RestoreSummary {
+    #[serde(flatten)]
+    contents: Contents,
+    kept_undone: Option<KeptUndone>,
+    stopped_jobs: Vec<JobId>,
 }
 
 impl Args {
@@ -35,14 +47,48 @@ impl Args {
                 aside.display()
             ));
         }
-        warn(
-            "all that happened after the backup is undone: repeat every later revocation, \
-             denial and redaction, and invite later hosts again",
-        );
+        match restored.kept_undone {
+            Some(kept) => tell_what_stays_undone(kept),
+            None => warn(
+                "no earlier data of this hub is here. Each admin's host repeats its revocations \
+                 when it connects; repeat any later denials, redactions and deletions yourself",
+            ),
+        }
+        for job in &restored.stopped_jobs {
+            warn(format_args!(
+                "job {job} was waiting to start, and has failed; `termlink job retry` starts it anew"
+            ));
+        }
 
-        cx.out.result(&restored.contents, || {
-            let contents = check::in_words(&restored.contents);
+        let summary = RestoreSummary {
+            contents: restored.contents,
+            kept_undone: restored.kept_undone,
+            stopped_jobs: restored.stopped_jobs,
+        };
+        cx.out.result(&summary, || {
+            let contents = check::in_words(&summary.contents);
             format!("restored {contents}; now run `termlink hub start`")
         })
+    }
+}
+
+fn tell_what_stays_undone(kept: KeptUndone) {
+    let kinds = [
+        (kept.revocations, "revocation"),
+        (kept.denials, "denial"),
+        (kept.dropped_owners, "dropped owner"),
+        (kept.redactions, "redaction"),
+        (kept.deletions, "deletion"),
+        (kept.cancellations, "cancellation"),
+    ];
+    let repeated = kinds.into_iter().filter(|&(count, _)| count > 0);
+    let repeated: Vec<_> = repeated.map(|(count, kind)| counted(count, kind)).collect();
+
+    if !repeated.is_empty() {
+        note(format_args!(
+            "Repeated from the earlier data: {}. To get a deleted thing back, move hub/ out of the \
+             home and restore again.",
+            joined(repeated)
+        ));
     }
 }

@@ -1,5 +1,4 @@
 use serde::Serialize;
-use termlink_client::api::Revoke;
 use termlink_client::{Address, Code, Fingerprint, Result, Target};
 
 use crate::context::Context;
@@ -29,7 +28,7 @@ impl Args {
 
         let client = cx.connect_to_manage().await?;
         let revoked = client
-            .call(Revoke { target })
+            .revoke(target)
             .await
             .map_err(|error| match error.code {
                 Code::UnknownPeer => error.hint(

@@ -21,7 +21,12 @@ struct Report {
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let mut hub = cx.hub()?;
-        hub.profile.endpoints = self.urls;
+
+        // If the hub has moved and its old self still runs, this is how that learns of it.
+        let mut addresses = std::mem::replace(&mut hub.profile.endpoints, self.urls.clone());
+        addresses.retain(|old| !self.urls.contains(old));
+        addresses.extend(self.urls);
+        hub.compare_addresses(&addresses).await?;
 
         match hub.connect().await {
             Err(error) if error.code == Code::WrongHub => {

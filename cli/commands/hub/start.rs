@@ -140,6 +140,7 @@ impl Args {
         let url = options.advertised[0].url();
         let this_start = LastStart::now(address, http_address)?;
         let hub = self.open_hub(&data, database, options).await?;
+        tell_what_this_home_knows(cx, &hub).await?;
         self.enrol_this_home(cx, &hub, address).await?;
 
         let settings = this_start.settings();
@@ -270,6 +271,20 @@ impl Args {
         }
         Ok(())
     }
+}
+
+/// The hub's data may be older than this home. It learns of that before any other host connects.
+async fn tell_what_this_home_knows(cx: &Context<'_>, hub: &Hub) -> Result<()> {
+    let Ok(membership) = cx.home.hub(Some(&hub.key().fingerprint().to_string())) else {
+        return Ok(());
+    };
+
+    hub.check_marks(membership.history_mark().as_slice())
+        .await?;
+    for member in hub.revoke_again(&membership.revoked_members()?).await? {
+        tracing::warn!("a restore had brought back {member}, who is now revoked again");
+    }
+    Ok(())
 }
 
 pub(super) fn announce(cx: &Context<'_>, started: &Started) -> Result<()> {

@@ -3,14 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use termlink_protocol::api::Enrol;
+use termlink_protocol::api::{Enrol, HistoryMark};
+use termlink_protocol::frame::Hello;
 use termlink_protocol::{
     Address, Certificate, Code, Endpoint, Hash, Name, PublicKey, Result, SecretKey, statement, text,
 };
 use tokio::time::Instant;
 
 use crate::transport::backoff::Backoff;
-use crate::transport::connection::Connection;
+use crate::transport::connection::{Caller, Connection};
 use crate::transport::relay;
 use crate::{Client, Patience, blocking, files};
 
@@ -186,7 +187,13 @@ impl Membership {
         key: &SecretKey,
         deadline: Option<Instant>,
     ) -> Result<Connection> {
-        Connection::open(&self.profile.hub, &self.profile.endpoints, key, deadline).await
+        let marks = &self.marks_with(None).await?;
+        let caller = Caller { key, marks };
+        let profile = &self.profile;
+        let connection =
+            Connection::open(&profile.hub, &profile.endpoints, caller, deadline).await?;
+        self.remember_greeting(&connection.hello).await?;
+        Ok(connection)
     }
 
     /// Opens a connection on which the hub knows the caller. A new agent is enrolled first.
@@ -240,45 +247,44 @@ impl Membership {
         Ok((key, connection))
     }
 
-    /// The epoch of which this host's user was last told, if `epoch` is another.
-    /// Only one caller on the host gets it.
-    pub(crate) async fn take_news_of_restore(&self, epoch: &str) -> Option<String> {
-        // With no one listening, as in a hook, the news is kept for a command that can tell it.
-        if !tracing::enabled!(tracing::Level::WARN) {
-            return None;
-        }
-
-        let path = self.dir.join("epoch");
-        let epoch = epoch.as_bytes().to_vec();
-        let earlier = blocking::run_brief(move || {
-            let known = files::read(&path).unwrap_or_default();
-            if known.as_ref() == Some(&epoch) {
-                return Ok(None);
-            }
-            let _ = files::write(&path, &epoch);
-            Ok(known)
-        });
-        String::from_utf8(earlier.await.ok()??).ok()
-    }
-
     /// Dials after a break. The addresses are read again, since those on disk may have changed.
-    pub(crate) async fn redial(self, agent: Option<Name>, key: SecretKey) -> Result<Connection> {
-        let hub = self.reloaded().await;
-        let dial = || Connection::open_once(&hub.profile.hub, &hub.profile.endpoints, &key);
+    pub(crate) async fn redial(
+        self,
+        agent: Option<Name>,
+        key: SecretKey,
+        own_mark: Option<HistoryMark>,
+    ) -> Result<Connection> {
+        let hub = self.reloaded().await.with_patience(Patience::default());
+        let marks = &hub.marks_with(own_mark).await?;
+        let caller = Caller { key: &key, marks };
+        let dial = || Connection::open_once(&hub.profile.hub, &hub.profile.endpoints, caller);
+
         let connection = dial().await?;
+        hub.remember_greeting(&connection.hello).await?;
+        hub.repeat_revocations(&connection.hello.greeting.epoch)
+            .await;
 
         // A hub that was restored has forgotten the agents that are newer than its backup.
         if let Some(name) = agent
             && connection.hello.greeting.identity.is_none()
         {
-            let hub = hub.clone().with_patience(Patience::default());
             hub.enrol(connection, &name, &key).await?;
             return dial().await;
         }
         Ok(connection)
     }
 
-    async fn load_key(&self, agent: Option<&Name>) -> Result<SecretKey> {
+    async fn remember_greeting(&self, hello: &Hello) -> Result<()> {
+        let hub = self.clone();
+        let hello = hello.clone();
+        blocking::run_brief(move || {
+            hub.note_greeting(&hello);
+            Ok(())
+        })
+        .await
+    }
+
+    pub(crate) async fn load_key(&self, agent: Option<&Name>) -> Result<SecretKey> {
         let hub = self.clone();
         let agent = agent.cloned();
         blocking::run_brief(move || hub.key(agent.as_ref())).await

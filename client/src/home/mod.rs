@@ -1,8 +1,10 @@
 //! The directory that holds all of a host's state, and how hubs come to be in it.
 
+pub(crate) mod history;
 pub(crate) mod membership;
 pub(crate) mod outbox;
 mod queued;
+mod revocations;
 pub(crate) mod seen;
 
 use std::env;
@@ -14,7 +16,7 @@ use termlink_protocol::{Code, Endpoint, Identity, Invite, Name, PublicKey, Resul
 use crate::files::{self, IoContext};
 use crate::home::membership::{host_key_in, read_or_create_key};
 use crate::transport::backoff::Backoff;
-use crate::transport::connection::Connection;
+use crate::transport::connection::{Caller, Connection};
 use crate::{Membership, Patience, Profile, blocking};
 
 /// A host's keys and hubs on disk. The methods that are not async block on the disk.
@@ -242,7 +244,18 @@ impl Home {
 
     async fn dial(&self, invite: &Invite, key: &SecretKey) -> Result<Connection> {
         let deadline = self.patience.deadline();
-        Connection::open(&invite.hub, &invite.endpoints, key, deadline).await
+        let dir = self.hub_dir(&invite.hub);
+        let patience = self.patience;
+
+        // A host that joins again must not be led back to a hub that was replaced.
+        let known = blocking::run_brief(move || Membership::load(dir, patience)).await;
+        if let Ok(Some(mut hub)) = known {
+            hub.profile.endpoints.clone_from(&invite.endpoints);
+            return hub.dial(key, deadline).await;
+        }
+
+        let caller = Caller { key, marks: &[] };
+        Connection::open(&invite.hub, &invite.endpoints, caller, deadline).await
     }
 
     fn hub_dir(&self, hub: &PublicKey) -> PathBuf {

@@ -42,21 +42,6 @@ impl Membership {
         let _ = write_list(&self.seen_dir().join(EPOCHS), &epochs);
     }
 
-    /// When the latest message was stored that any identity of this host has read or sent in
-    /// `epoch`. It is 0 if there was none, and `None` if no positions were kept then.
-    pub(crate) fn last_seen_in(&self, epoch: &str) -> Option<Millis> {
-        if !self.epochs_met().iter().any(|met| met == epoch) {
-            return None;
-        }
-
-        let mut paths = files::list(&self.seen_dir()).ok()?;
-        paths.retain(|path| path.extension().is_some_and(|found| found == POSITIONS));
-
-        let positions = paths.iter().flat_map(|path| read_list::<Position>(path));
-        let in_epoch = positions.filter(|position| position.epoch == epoch);
-        Some(in_epoch.map(|position| position.ts).max().unwrap_or(0))
-    }
-
     fn seen_dir(&self) -> PathBuf {
         self.dir.join("seen")
     }

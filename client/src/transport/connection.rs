@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use futures_util::stream::FuturesUnordered;
 use futures_util::{SinkExt, Stream, StreamExt};
-use termlink_protocol::api::Call;
-use termlink_protocol::frame::{Frame, Hello, Reply, Request};
+use termlink_protocol::api::{AnyCall, HistoryMark};
+use termlink_protocol::frame::{AnyRequest, Frame, Hello, Reply};
 use termlink_protocol::limits::{Limit, REPLY_BYTES};
 use termlink_protocol::{Code, Endpoint, Error, PublicKey, Result, SecretKey};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -18,7 +18,7 @@ use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::{self, Message};
 
 use super::backoff::Backoff;
-use super::handshake::{OpenFailure, read_greeting, start_tls, upgrade};
+use super::handshake::{OpenFailure, read_greeting, require_not_superseded, start_tls, upgrade};
 use super::route::Route;
 use crate::now;
 
@@ -43,10 +43,10 @@ impl Connection {
     pub(crate) async fn open(
         hub: &PublicKey,
         endpoints: &[Endpoint],
-        key: &SecretKey,
+        caller: Caller<'_>,
         deadline: Option<Instant>,
     ) -> Result<Self> {
-        let first_break = match Self::race(hub, endpoints, key, deadline).await {
+        let first_break = match Self::race(hub, endpoints, caller, deadline).await {
             Ok(connection) => return Ok(connection),
             Err(failure) if failure.link_broke => failure.error,
             Err(failure) => return Err(failure.error),
@@ -54,7 +54,7 @@ impl Connection {
 
         let mut backoff = Backoff::default();
         while backoff.wait(deadline).await {
-            match Self::race(hub, endpoints, key, deadline).await {
+            match Self::race(hub, endpoints, caller, deadline).await {
                 Ok(connection) => return Ok(connection),
                 Err(failure) if failure.link_broke => {}
                 Err(failure) if failure.error.code == Code::HubUnreachable => {}
@@ -68,9 +68,9 @@ impl Connection {
     pub(crate) async fn open_once(
         hub: &PublicKey,
         endpoints: &[Endpoint],
-        key: &SecretKey,
+        caller: Caller<'_>,
     ) -> Result<Self> {
-        let outcome = Self::race(hub, endpoints, key, None).await;
+        let outcome = Self::race(hub, endpoints, caller, None).await;
         outcome.map_err(|failure| failure.error)
     }
 
@@ -78,7 +78,7 @@ impl Connection {
     async fn race(
         hub: &PublicKey,
         endpoints: &[Endpoint],
-        key: &SecretKey,
+        caller: Caller<'_>,
         deadline: Option<Instant>,
     ) -> Result<Self, OpenFailure> {
         let latest = Instant::now() + OPEN_TIMEOUT;
@@ -90,7 +90,7 @@ impl Connection {
                 if position > 0 {
                     sleep(STAGGER * position).await;
                 }
-                Self::open_at(hub, endpoint, key, endpoints.len() > 1).await
+                Self::open_at(hub, endpoint, caller, endpoints.len() > 1).await
             };
             attempts.push(async move {
                 match timeout_at(deadline, attempt).await {
@@ -102,7 +102,7 @@ impl Connection {
             });
         }
 
-        let mut code = Code::HubUnreachable;
+        let mut error = Code::HubUnreachable.error("");
         let mut causes = Vec::new();
         let mut link_broke = false;
         while let Some(attempt) = attempts.next().await {
@@ -113,7 +113,7 @@ impl Connection {
 
             match failure.error.code {
                 Code::HubUnreachable => {}
-                Code::WrongHub => code = Code::WrongHub,
+                Code::WrongHub => error = failure.error.clone(),
                 // Any other outcome would be the same at every address.
                 _ => return Err(failure),
             }
@@ -121,38 +121,47 @@ impl Connection {
             link_broke |= failure.link_broke;
         }
 
-        let error = code.error(causes.join("; "));
+        error.message = causes.join("; ");
         Err(OpenFailure { error, link_broke })
     }
 
-    /// Makes the one request that a key may make before it is enrolled.
-    pub(crate) async fn call_once<C: Call>(
+    /// Makes one request and hangs up, as a key must that is not enrolled.
+    pub(crate) async fn call_once<C: AnyCall>(
         mut self,
         request: C,
         deadline: Option<Instant>,
-    ) -> Result<C::Reply> {
-        let request = Request {
+    ) -> Result<C::Answer> {
+        let request = AnyRequest {
             id: 1,
-            op: request.into(),
+            op: request.into_any_op(),
         };
         let exchange = async {
             let message = to_message(Frame::new(&request, &[])?);
             self.socket.send(message).await.map_err(socket_error)?;
-            receive(&mut self.socket).await?.open::<Reply>()
+            loop {
+                let (reply, _no_payload) = receive(&mut self.socket).await?.open::<Reply>()?;
+                if reply.id == request.id {
+                    return Ok::<_, Error>(reply.outcome());
+                }
+                // The hub may first give a mark, or its reason for ending the connection.
+                if let Err(reason) = reply.outcome::<HistoryMark>() {
+                    return Ok(Err(reason));
+                }
+            }
         };
 
         let deadline = deadline.unwrap_or_else(|| Instant::now() + OPEN_TIMEOUT);
-        let Ok(Ok((reply, _no_payload))) = timeout_at(deadline, exchange).await else {
+        let Ok(Ok(outcome)) = timeout_at(deadline, exchange).await else {
             let message = format!("the hub at {} did not answer", self.endpoint);
             return Err(Code::OutcomeUnknown.error(message));
         };
-        reply.outcome()
+        outcome
     }
 
     async fn open_at(
         hub: &PublicKey,
         endpoint: &Endpoint,
-        key: &SecretKey,
+        caller: Caller<'_>,
         has_alternatives: bool,
     ) -> Result<Self, OpenFailure> {
         let route = Route::to(endpoint)?;
@@ -164,11 +173,12 @@ impl Connection {
             .map_err(|error| OpenFailure::of_io(endpoint, &error))?;
 
         let asked_at = now();
-        let mut socket = upgrade(hub, endpoint, key, stream, &exporter).await?;
+        let mut socket = upgrade(hub, endpoint, caller, stream, &exporter).await?;
         let frame = receive(&mut socket)
             .await
             .map_err(|error| OpenFailure::of_break(endpoint, error))?;
         let hello = read_greeting(&frame, endpoint)?;
+        require_not_superseded(hub, &hello, caller.marks, endpoint)?;
 
         Ok(Self {
             // The clocks' whole milliseconds can hide one more.
@@ -180,6 +190,13 @@ impl Connection {
             heard,
         })
     }
+}
+
+/// Who opens a connection, and how far it knows the hub's history to have come.
+#[derive(Clone, Copy)]
+pub(crate) struct Caller<'a> {
+    pub(crate) key: &'a SecretKey,
+    pub(crate) marks: &'a [HistoryMark],
 }
 
 pub(super) type Socket = WebSocketStream<Box<dyn Io>>;

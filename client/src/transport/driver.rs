@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
 use futures_util::{Sink, SinkExt, Stream, StreamExt};
-use termlink_protocol::api::AnyCall;
+use termlink_protocol::api::{AnyCall, HistoryMark};
 use termlink_protocol::frame::{CONNECTION_ID, Frame, Hello, Reply};
 use termlink_protocol::limits::{HEARTBEAT, MISSED_HEARTBEATS};
 use termlink_protocol::{Code, Endpoint, Error, Millis, Result};
@@ -27,6 +27,8 @@ use crate::now;
 pub(crate) struct Driver {
     pub(crate) queue: Arc<Queue>,
     pub(crate) state: watch::Sender<State>,
+    /// The latest mark that the hub has given this client.
+    pub(super) mark: watch::Sender<Option<HistoryMark>>,
     pub(crate) seen: Arc<Seen>,
 }
 
@@ -38,8 +40,13 @@ impl Driver {
         Self {
             queue: Arc::new(queue),
             state: watch::Sender::new(State::new(connection, 0)),
+            mark: watch::Sender::new(mark_in(&connection.hello)),
             seen: Arc::new(seen),
         }
+    }
+
+    pub(crate) fn latest_mark(&self) -> Option<HistoryMark> {
+        *self.mark.borrow()
     }
 
     /// The epoch of the latest connection.
@@ -94,6 +101,7 @@ impl Driver {
 
             tracing::info!("connected to the hub again");
             self.queue.set_frame_limit(frame_limit(&connection));
+            self.mark.send_replace(mark_in(&connection.hello));
             self.state
                 .send_modify(|state| *state = State::new(&connection, state.generation + 1));
         };
@@ -150,9 +158,9 @@ impl Driver {
             let frame = connection::receive(&mut stream).await?;
             let (reply, payload) = frame.open::<Reply>()?;
 
-            // A reply to no request is the hub's reason for ending the connection.
+            // A reply to no request is a later mark, or the hub's reason for ending the connection.
             if reply.id == CONNECTION_ID {
-                reply.outcome::<serde::de::IgnoredAny>()?;
+                self.mark.send_replace(Some(reply.outcome()?));
                 continue;
             }
 
@@ -278,6 +286,10 @@ impl State {
             ended: None,
         }
     }
+}
+
+fn mark_in(hello: &Hello) -> Option<HistoryMark> {
+    hello.history.map(|status| status.mark)
 }
 
 fn frame_limit(connection: &Connection) -> Option<usize> {

@@ -6,11 +6,12 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use termlink_protocol::api::HistoryMark;
 use termlink_protocol::frame::{
-    CLIENT_ROUTE, Frame, Hello, KEY_HEADER, PROOF_HEADER, Reply, VERSION_HEADER,
+    CLIENT_ROUTE, Frame, HISTORY_HEADER, Hello, KEY_HEADER, PROOF_HEADER, Reply, VERSION_HEADER,
 };
 use termlink_protocol::statement::{self, EXPORTER_LABEL};
-use termlink_protocol::{Code, Endpoint, Error, PublicKey, Result, SecretKey, VERSION};
+use termlink_protocol::{Code, Endpoint, Error, PublicKey, Result, VERSION};
 use tokio_tungstenite::client_async_with_config;
 use tokio_tungstenite::tungstenite::error::ProtocolError;
 use tokio_tungstenite::tungstenite::http::{HeaderMap, Response};
@@ -18,7 +19,7 @@ use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::tungstenite::{self, ClientRequestBuilder};
 use tokio_util::io::InspectReader;
 
-use super::connection::{Io, Socket, unreachable};
+use super::connection::{Caller, Io, Socket, unreachable};
 use super::tls::{HUB_CONNECTOR, server_name};
 
 /// A secret that only the two ends of one TLS session share. Each side signs it to prove its key.
@@ -43,14 +44,16 @@ pub(super) async fn start_tls(
 pub(super) async fn upgrade(
     hub: &PublicKey,
     endpoint: &Endpoint,
-    key: &SecretKey,
+    Caller { key, marks }: Caller<'_>,
     stream: Box<dyn Io>,
     exporter: &Exporter,
 ) -> Result<Socket, OpenFailure> {
     let url = format!("wss://{}{CLIENT_ROUTE}", endpoint.authority());
     let uri = url.parse().map_err(|error| unreachable(endpoint, error))?;
     let proof = key.sign(&statement::client_proof(hub, exporter));
+    let marks = serde_json::to_string(marks).map_err(|error| unreachable(endpoint, error))?;
     let request = ClientRequestBuilder::new(uri)
+        .with_header(HISTORY_HEADER, marks)
         .with_header(VERSION_HEADER, env!("CARGO_PKG_VERSION"))
         .with_header(KEY_HEADER, key.public().to_string())
         .with_header(PROOF_HEADER, proof.to_string());
@@ -107,7 +110,9 @@ pub(super) fn refusal_reason(response: &Response<Option<Vec<u8>>>) -> String {
 pub(super) fn read_greeting(frame: &Frame, endpoint: &Endpoint) -> Result<Hello> {
     let (reply, _no_payload) = frame.open::<Reply>()?;
     let hello: Hello = match reply.outcome() {
-        Err(error) if error.code == Code::HubUnreachable => return Err(error.context(endpoint)),
+        Err(error) if matches!(error.code, Code::HubUnreachable | Code::WrongHub) => {
+            return Err(error.context(endpoint));
+        }
         outcome => outcome?,
     };
 
@@ -121,6 +126,23 @@ pub(super) fn read_greeting(frame: &Frame, endpoint: &Endpoint) -> Result<Hello>
             .hint("Upgrade the older of the two."));
     }
     Ok(hello)
+}
+
+/// A hub that was replaced refuses the connection by itself, unless it has never been upgraded.
+pub(super) fn require_not_superseded(
+    hub: &PublicKey,
+    hello: &Hello,
+    marks: &[HistoryMark],
+    endpoint: &Endpoint,
+) -> Result<()> {
+    let restored_at = hello.history.map_or(0, |status| status.mark.restored_at);
+    let supersedes = |mark: &HistoryMark| mark.restored_at > restored_at && mark.is_signed_by(hub);
+    if !marks.iter().any(supersedes) {
+        return Ok(());
+    }
+
+    let message = format!("the hub at {endpoint} has been replaced by a later copy of itself");
+    Err(Code::WrongHub.error(message))
 }
 
 pub(super) struct OpenFailure {

@@ -4,6 +4,7 @@ pub(crate) mod backoff;
 pub(crate) mod connection;
 pub(crate) mod driver;
 mod handshake;
+pub(crate) mod marks;
 mod proxy;
 pub(crate) mod queue;
 pub(crate) mod relay;

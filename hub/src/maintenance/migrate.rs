@@ -9,8 +9,10 @@ use super::{Contents, check};
 use crate::DataDir;
 use crate::data_dir::require_embedded;
 use crate::model::schema;
+use crate::service::history::EarlierData;
 use crate::store::{Database, Found, Import, Rows, walk};
 use crate::util::files::IoContext;
+use crate::util::now;
 
 /// Checks the hub in `data`, and copies all of it into an empty schema, or nothing.
 ///
@@ -32,6 +34,7 @@ pub async fn migrate(
     first_rows.values.insert(key, value);
 
     copy_log(data.path(), first_rows, &import, progress).await?;
+    import.write(&succession(data.path())?).await?;
     copy_blobs(data.path(), &import).await?;
 
     // The directory is marked first, because a commit that gets no answer may still have happened.
@@ -92,6 +95,23 @@ fn read_log(dir: &Path, mut rows: Rows, sender: &mpsc::Sender<Rows>) -> Result<(
         Ok(())
     })?;
     send(rows)
+}
+
+/// The rows by which the hub in the database supersedes the log in `dir`, and every copy of that.
+fn succession(dir: &Path) -> Result<Rows> {
+    let mut log = EarlierData::default();
+    walk(dir, |found| {
+        log.take_in(found);
+        Ok(())
+    })?;
+
+    let mut lineage = log.lineage();
+    lineage.restored_at = now().max(lineage.restored_at + 1);
+
+    let mut rows = Rows::default();
+    let (key, value) = schema::lineage().set(&lineage);
+    rows.values.insert(key, value);
+    Ok(rows)
 }
 
 async fn copy_blobs(dir: &Path, import: &Import<'_>) -> Result<()> {

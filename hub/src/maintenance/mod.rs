@@ -13,5 +13,6 @@ mod salvage;
 pub use self::backup::{backup, copy};
 pub use self::check::{Contents, check};
 pub use self::migrate::migrate;
-pub use self::restore::{Restored, begin_new_epoch, restore};
+pub use self::restore::{Restored, restore};
 pub use self::salvage::{Salvaged, salvage, salvage_to_backup};
+pub use crate::service::history::KeptUndone;

@@ -3,14 +3,17 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use termlink_protocol::{Code, Fingerprint, Result};
+use termlink_protocol::job::JobId;
+use termlink_protocol::{Code, Fingerprint, Result, SecretKey};
 
 use super::backup::{HOST, copy};
 use super::check::Contents;
+use crate::data_dir::credentials::read_seed;
 use crate::data_dir::layout::LOG;
 use crate::data_dir::staging::{Staging, has_temporary_name};
 use crate::data_dir::{DataDir, require_embedded};
-use crate::store::Embedded;
+use crate::service::history::{EarlierData, KeptUndone};
+use crate::store::{self, Embedded};
 use crate::util::files::{self, IoContext};
 use crate::util::now;
 use crate::{Hub, Options};
@@ -23,13 +26,18 @@ pub struct Restored {
     pub contents: Contents,
     /// Where the directory's earlier data is now, if it had any.
     pub moved_aside: Option<PathBuf>,
+    /// What stays undone although the backup has it. `None` if no earlier data of this hub was there.
+    pub kept_undone: Option<KeptUndone>,
+    /// The jobs that were waiting to start in the backup, and have been failed instead.
+    pub stopped_jobs: Vec<JobId>,
 }
 
-/// Makes `dir` the directory of the hub in `backup`, with a [new epoch](begin_new_epoch).
+/// Makes `dir` the directory of the hub in `backup`, with a new epoch that supersedes the old one.
 ///
 /// This fails with `Conflict` while a hub holds the lock on `dir`, or if the hub of `dir` is in
 /// PostgreSQL. Nothing is replaced before the backup has been checked. Data that is already in
-/// `dir` is moved aside, not deleted.
+/// `dir` is moved aside, not deleted, and what was revoked, redacted, deleted or canceled in it
+/// stays so.
 ///
 /// `host_dir` is given the hub's fingerprint. It names the directory for the host's files that
 /// are in the [`backup`](super::backup()). If that directory exists, it is left as it is.
@@ -47,7 +55,8 @@ pub async fn restore(
     let staging = Staging::begin(&Staging::path_for_restore(&dir))?;
     let staged = staging.path().join(STAGED);
     let contents = copy(backup, &staged)?;
-    begin_new_epoch(&staged).await?;
+    let earlier = read_earlier_data(&dir, contents.fingerprint);
+    let (kept_undone, stopped_jobs) = begin_new_epoch(&staged, earlier.as_ref()).await?;
 
     let host_dir = host_dir(contents.fingerprint);
     if !host_dir.exists() {
@@ -72,18 +81,41 @@ pub async fn restore(
     Ok(Restored {
         contents,
         moved_aside,
+        kept_undone,
+        stopped_jobs,
     })
 }
 
-/// Marks a [`copy`] as a new history. Its epoch changes, which ends all tokens and tells clients.
-/// Its invites are withdrawn, since one may have been used meanwhile.
-pub async fn begin_new_epoch(dir: &Path) -> Result<()> {
+/// All that can be read in `dir`, if that holds data of `hub`. It may well be damaged, since that is
+/// the usual reason for a restore.
+fn read_earlier_data(dir: &Path, hub: Fingerprint) -> Option<EarlierData> {
+    if !dir.join(LOG).is_dir() {
+        return None;
+    }
+
+    let mut earlier = EarlierData::default();
+    let damage = store::salvage(dir, None, |found| {
+        earlier.take_in(found);
+        false
+    });
+    earlier.is_whole = damage.is_ok_and(|damage| damage.is_empty());
+
+    let key = read_seed(dir).map(|seed| SecretKey::from_seed(&seed.0).public());
+    let has_key = key.is_ok_and(|key| key.fingerprint() == hub);
+    (has_key || earlier.member(hub).is_some()).then_some(earlier)
+}
+
+/// Makes a [`copy`] a history of its own.
+async fn begin_new_epoch(
+    dir: &Path,
+    earlier: Option<&EarlierData>,
+) -> Result<(Option<KeptUndone>, Vec<JobId>)> {
     let data = DataDir::lock(dir)?;
     let credentials = data.credentials()?;
     let store = Embedded::open(data.path())?;
-    let hub = Hub::new(&credentials, store, Options::new(Vec::new())).await?;
+    let hub = Hub::open(&credentials, store, Options::new(Vec::new())).await?;
 
-    let outcome = hub.begin_new_epoch().await;
+    let outcome = hub.begin_after_restore(earlier).await;
     hub.store.close().await;
     outcome
 }

@@ -79,6 +79,20 @@ impl TopicRecord {
         self.grants.insert(to.fingerprint(), grant);
     }
 
+    /// The grants in `later`, a later record of this topic, that take a right away.
+    pub(crate) fn denials_in(&self, later: &Self) -> Vec<(Fingerprint, Grant)> {
+        let takes_away = |id, right| match self.granted(id) {
+            Some(granted) => right < granted,
+            None if self.settings.private => right == Right::None,
+            None => right < Right::Write,
+        };
+
+        let grants = later.grants.iter().map(|(&id, &grant)| (id, grant));
+        grants
+            .filter(|&(id, grant)| takes_away(id, grant.right))
+            .collect()
+    }
+
     pub(crate) fn allows(&self, who: &Identity, need: Need) -> bool {
         match need {
             Need::See => who.admin || self.may_read(who),

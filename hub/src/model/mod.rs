@@ -6,6 +6,7 @@ pub(crate) mod credentials;
 #[cfg(test)]
 mod fixtures;
 pub(crate) mod heartbeat;
+pub(crate) mod history;
 pub(crate) mod invite;
 pub(crate) mod job;
 pub(crate) mod log_entry;

@@ -153,6 +153,7 @@ fn begin_optional(member: &Principal, id: u64, op: OptionalOp) -> PendingReply<'
         OptionalOp::PruneNotes(request) => plain(id, member.prune_notes(request)),
 
         OptionalOp::CheckHistory(request) => plain(id, member.check_history(request)),
+        OptionalOp::RepeatRevocations(request) => plain(id, member.repeat_revocations(request)),
 
         OptionalOp::SetOwner(request) => plain(id, member.set_owner(request)),
         OptionalOp::PageOwners(request) => plain(id, hub.page_owners(request.after)),

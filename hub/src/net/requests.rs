@@ -12,7 +12,7 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use serde::Deserialize;
 use termlink_protocol::api::{AnyOp, Op};
-use termlink_protocol::frame::{AnyRequest, Frame};
+use termlink_protocol::frame::{AnyRequest, CONNECTION_ID, Frame};
 use termlink_protocol::limits::{Limit, OPEN_REQUESTS};
 use termlink_protocol::{Code, Error, Result};
 use tokio::sync::mpsc;
@@ -22,14 +22,17 @@ use super::connection::Connection;
 use super::dispatch::{self, PendingReply};
 use super::frames;
 use super::socket::{Ended, Reader, Socket, Writer};
+use crate::Hub;
 use crate::service::Principal;
 use crate::service::memory::{REQUEST_OVERHEAD_BYTES, Reservation};
 
-/// Serves requests until the connection ends.
+/// Serves requests until the connection ends. `told_serial` is that of the greeting's mark, if the
+/// client takes marks.
 pub(super) async fn serve(
     socket: &mut Socket,
     connection: &Connection,
     member: &Principal,
+    told_serial: Option<u64>,
 ) -> Result<Infallible, Ended> {
     // A queue makes room for 32 entries at once. The entries are boxed, so that an idle connection
     // stays small.
@@ -39,7 +42,7 @@ pub(super) async fn serve(
     tokio::select! {
         biased;
         ended = drive_requests(member, begun, &reply_sender) => ended,
-        ended = write_replies(&mut socket.writer, replies) => ended,
+        ended = write_replies(&mut socket.writer, replies, &member.hub, told_serial) => ended,
         ended = read_requests(&mut socket.reader, connection, member, &begun_sender) => ended,
     }
 }
@@ -254,6 +257,8 @@ fn refuse_excess(request: OpenRequest<'_>, mut error: Error) -> Answer {
 async fn write_replies(
     writer: &mut Writer,
     mut replies: mpsc::UnboundedReceiver<Box<Answer>>,
+    hub: &Hub,
+    mut told_serial: Option<u64>,
 ) -> Result<Infallible, Ended> {
     loop {
         // Replies that are ready together, as those of one disk sync are, share a write.
@@ -261,6 +266,16 @@ async fn write_replies(
         tokio::select! {
             1.. = replies.recv_many(&mut ready, REPLIES_PER_WRITE) => {}
             due = writer.keep_alive_due() => writer.keep_alive(due).await?,
+        }
+
+        // The mark goes first, so that it covers all that the client has learnt.
+        if let Some(told) = &mut told_serial
+            && !ready.is_empty()
+            && let Ok(mark) = hub.history_mark().await
+            && mark.serial > *told
+        {
+            *told = mark.serial;
+            writer.feed(frames::reply(CONNECTION_ID, mark)?).await?;
         }
 
         let mut rooms = Vec::with_capacity(ready.len());

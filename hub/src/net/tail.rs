@@ -113,6 +113,7 @@ impl Tail {
             biased;
             () = connection.stopping.cancelled() => (CloseCode::Restart, "the hub is stopping".into()),
             () = sleep(lifetime) => (CloseCode::Policy, "the token has expired".into()),
+            error = hub.epoch_ended(hub.epoch()) => close_for(error.into()),
             error = hub.access_ended(&self.holder.identity) => close_for(error.into()),
             Err(ended) = discard_input(&mut socket.reader) => close_for(ended),
             Err(ended) = self.send_pages(&mut socket.writer) => close_for(ended),

@@ -1,7 +1,8 @@
 //! The life of a client's WebSocket.
 //!
 //! 1. In the upgrade, each side signs the TLS exporter value.
-//! 2. The hub greets. A key that it does not know may only join or enrol, and is then closed.
+//! 2. The hub checks the client's marks against its history, and greets. A key that it does not
+//!    know may only join or enrol, and is then closed.
 //! 3. A member makes [`requests`] until either side ends the connection.
 
 use std::sync::Arc;
@@ -11,9 +12,12 @@ use axum::extract::{Request as HttpRequest, State};
 use axum::http::HeaderMap;
 use axum::response::{IntoResponse, Response};
 use semver::Version;
-use termlink_protocol::frame::{CONNECTION_ID, KEY_HEADER, PROOF_HEADER, Request, VERSION_HEADER};
+use termlink_protocol::api::HistoryMark;
+use termlink_protocol::frame::{
+    CONNECTION_ID, HISTORY_HEADER, Hello, KEY_HEADER, PROOF_HEADER, Request, VERSION_HEADER,
+};
 use termlink_protocol::limits::STRANGER_REQUEST_BYTES;
-use termlink_protocol::{Code, Error, Identity, PublicKey, Result, Signature, statement};
+use termlink_protocol::{Code, Error, PublicKey, Result, Signature, statement};
 use tokio::time::timeout;
 use tracing::Instrument;
 
@@ -35,6 +39,7 @@ pub(super) async fn upgrade(
         return error_response(&error.hint("Write the hub's address as https://… or http://…."));
     };
     let version = client_version(request.headers());
+    let marks = client_marks(request.headers());
 
     // A refusal carries the proof too, so that the client knows that it comes from its hub.
     let proof = hub.secret.sign(&statement::hub_proof(&hub.key, &exporter));
@@ -48,11 +53,15 @@ pub(super) async fn upgrade(
         }
     };
 
-    let identity = identify(&hub, key).await;
-    let member = identity.map(|found| found.map(|identity| Principal::new(hub.clone(), identity)));
+    let hello = hub.hello(key, marks.as_deref()).await;
+    let identity = hello
+        .as_ref()
+        .ok()
+        .and_then(|hello| hello.greeting.identity.clone());
+    let member = identity.map(|identity| Principal::new(hub.clone(), identity));
     let mut frame_limit = STRANGER_REQUEST_BYTES;
     let mut account = None;
-    if let Ok(Some(member)) = &member {
+    if let Some(member) = &member {
         connection.log_as(&member.identity);
         member.note_version(version).await;
         frame_limit = hub.options.limits.frame;
@@ -65,7 +74,7 @@ pub(super) async fn upgrade(
         connection,
         key,
     };
-    let serve = move |socket| client.run(socket, member).instrument(span);
+    let serve = move |socket| client.run(socket, hello, member).instrument(span);
     (proof, upgrade.accept(frame_limit, account, serve)).into_response()
 }
 
@@ -95,14 +104,16 @@ fn client_version(headers: &HeaderMap) -> Version {
     }
 }
 
+/// `None` for a client that takes no part in keeping the hub's history.
+fn client_marks(headers: &HeaderMap) -> Option<Vec<HistoryMark>> {
+    let mut marks: Vec<_> = serde_json::from_str(header_text(headers, HISTORY_HEADER)).ok()?;
+    marks.truncate(MOST_MARKS);
+    Some(marks)
+}
+
 fn header_text<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {
     let value = headers.get(name).and_then(|value| value.to_str().ok());
     value.unwrap_or_default()
-}
-
-async fn identify(hub: &Hub, key: PublicKey) -> Result<Option<Identity>> {
-    hub.require_ready().await?;
-    hub.authenticate(key).await
 }
 
 /// A client that has proved to hold `key`. It may or may not be a member.
@@ -113,8 +124,8 @@ struct Client {
 }
 
 impl Client {
-    async fn run(self, mut socket: Socket, member: Result<Option<Principal>>) {
-        let serving = self.serve(&mut socket, member);
+    async fn run(self, mut socket: Socket, hello: Result<Hello>, member: Option<Principal>) {
+        let serving = self.serve(&mut socket, hello, member);
         let last_error = match self.connection.stopping.run_until_cancelled(serving).await {
             Some(Err(Ended::Refused(error))) => Some(error),
             Some(Ok(()) | Err(Ended::ClientGone)) | None => None,
@@ -127,12 +138,13 @@ impl Client {
     async fn serve(
         &self,
         socket: &mut Socket,
-        member: Result<Option<Principal>>,
+        hello: Result<Hello>,
+        member: Option<Principal>,
     ) -> Result<(), Ended> {
-        let member = member?;
-        let identity = member.as_ref().map(|member| member.identity.clone());
-        let hello = frames::reply(CONNECTION_ID, self.hub.hello(identity))?;
-        socket.writer.send(hello).await?;
+        let hello = hello?;
+        let greeting = frames::reply(CONNECTION_ID, &hello)?;
+        socket.writer.send(greeting).await?;
+        let told_serial = hello.history.map(|history| history.mark.serial);
 
         let Some(member) = member else {
             // Boxed, so that the many connections of members do not each carry this future.
@@ -144,8 +156,9 @@ impl Client {
             // A revocation is looked at first, so that no request is served after it.
             biased;
             reason = self.hub.access_ended(&member.identity) => Err(reason.into()),
+            reason = self.hub.epoch_ended(hello.greeting.epoch) => Err(reason.into()),
             () = self.connection.fell_silent() => Ok(()),
-            Err(ended) = requests::serve(socket, &self.connection, &member) => Err(ended),
+            Err(ended) = requests::serve(socket, &self.connection, &member, told_serial) => Err(ended),
         }
     }
 
@@ -179,3 +192,6 @@ impl Client {
         Ok(())
     }
 }
+
+/// A client presents its host's mark, and after a break also the last one that it was given itself.
+const MOST_MARKS: usize = 2;

@@ -41,6 +41,7 @@ impl Hub {
 
     /// Fails while the hub could not serve a client.
     pub(crate) async fn require_ready(&self) -> Result<()> {
+        self.require_not_replaced()?;
         if self.node.term().announced {
             return Ok(());
         }

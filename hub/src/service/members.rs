@@ -191,7 +191,7 @@ impl Hub {
 
 impl Transaction<'_> {
     /// Retires a member and frees its address. Returns the standing that it had.
-    async fn retire_member(&mut self, who: &Identity) -> Result<Standing> {
+    pub(super) async fn retire_member(&mut self, who: &Identity) -> Result<Standing> {
         let id = who.fingerprint();
         let Some(mut member) = self.get(&schema::members().at(id)).await? else {
             return Ok(Standing::Retired);

@@ -12,7 +12,7 @@ mod claims;
 pub(crate) mod cluster;
 mod deletion;
 mod ephemeral;
-mod history;
+pub(crate) mod history;
 mod inbox;
 mod invites;
 pub(crate) mod jobs;

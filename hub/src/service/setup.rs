@@ -1,7 +1,7 @@
-//! The start of a hub's history: its first contents, its first admin, and a new epoch.
+//! The start of a hub's history: its first contents and its first admin.
 
 use termlink_protocol::api::TopicSettings;
-use termlink_protocol::{Address, Code, Draft, Identity, Name, PublicKey, Result, Topic};
+use termlink_protocol::{Address, Code, Identity, Name, PublicKey, Result, Topic};
 
 use super::transaction::Transaction;
 use crate::Hub;
@@ -56,13 +56,11 @@ impl Hub {
         loop {
             let mut tx = self.transaction();
             if let Some(epoch) = tx.get(&schema::epoch()).await? {
-                self.open_epoch(&epoch).await?;
                 return Ok(epoch);
             }
 
             let epoch = new_epoch();
             tx.put(schema::epoch(), &epoch);
-            tx.put(schema::opened_epoch(), &epoch);
 
             if let Err(error) = tx.add_member(&itself, None).await {
                 // Another hub of the cluster may have just done all this.
@@ -75,28 +73,6 @@ impl Hub {
             tx.put_builtin_topics();
             tx.commit().await?;
         }
-    }
-
-    /// Marks the store as restored from a backup.
-    pub(crate) async fn begin_new_epoch(&self) -> Result<()> {
-        if self.get(&schema::opened_epoch()).await?.as_ref() != Some(&self.epoch) {
-            return Err(Code::Io.error("cannot write to the restored log"));
-        }
-        self.record_end_of_epoch(&self.epoch).await?;
-        self.switch_epoch(Some(&self.epoch), &new_epoch()).await?;
-
-        // An invite may have been used since the backup was made.
-        let mut tx = self.transaction();
-        for mut invite in self.list(schema::invites()).await? {
-            invite.withdrawn = true;
-            tx.put(schema::invites().at(&invite.terms.id), &invite);
-        }
-
-        let notice =
-            Draft::new("admin", "the hub was restored from a backup").with("action", "restore");
-        tx.announce(Topic::audit(), notice)?;
-        tx.commit().await?;
-        Ok(())
     }
 }
 

@@ -52,7 +52,7 @@ impl Hub {
     fn sign_token(&self, claims: &Claims) -> String {
         let mut bytes = Vec::new();
         bytes
-            .text(&self.epoch)
+            .text(&self.epoch())
             .raw(&claims.holder.0)
             .u64(claims.expires)
             .text(claims.topic.as_str());
@@ -71,7 +71,7 @@ impl Hub {
         }
 
         let mut reader = Reader::new(claims.to_vec().into());
-        if reader.text().ok()? != self.epoch {
+        if reader.text().ok()? != self.epoch() {
             return None;
         }
         let holder = Fingerprint(reader.array().ok()?);

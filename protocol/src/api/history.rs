@@ -1,8 +1,67 @@
-//! Requests about the hub's history, which a restore replaces.
+//! The hub's history, which a restore or a rollback replaces.
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Millis, TopicId};
+use crate::{Identity, Millis, PublicKey, SecretKey, Signature, TopicId, statement};
+
+/// A hub's signed word of how far its history has come.
+///
+/// A host keeps the latest mark that it was given, and presents it whenever it connects. That is how
+/// a hub learns that its data was rolled back, or that another hub has taken its place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HistoryMark {
+    /// When this history was last restored or migrated, or 0 if it never was. A history supersedes
+    /// all those in which this is earlier.
+    pub restored_at: Millis,
+    /// When the hub was last started.
+    pub started_at: Millis,
+    /// The serial number of the hub's next message, in any topic.
+    pub serial: u64,
+    /// The hub's signature over the other fields.
+    pub signature: Signature,
+}
+
+impl HistoryMark {
+    /// Makes a mark with the hub's key.
+    pub fn sign(hub: &SecretKey, restored_at: Millis, started_at: Millis, serial: u64) -> Self {
+        let statement = statement::history_mark(&hub.public(), restored_at, started_at, serial);
+        Self {
+            restored_at,
+            started_at,
+            serial,
+            signature: hub.sign(&statement),
+        }
+    }
+
+    /// Whether `hub` made this mark.
+    pub fn is_signed_by(&self, hub: &PublicKey) -> bool {
+        let statement =
+            statement::history_mark(hub, self.restored_at, self.started_at, self.serial);
+        hub.signed(&statement, &self.signature)
+    }
+
+    /// Whether this mark is of a later history than `other`, or further on in the same.
+    pub fn is_after(&self, other: &Self) -> bool {
+        (self.restored_at, self.serial) > (other.restored_at, other.serial)
+    }
+}
+
+/// What a hub's greeting tells a client that has presented its marks.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct HistoryStatus {
+    /// Where the hub's history stands.
+    pub mark: HistoryMark,
+    /// Whether the client presented a mark, and the hub has all that it had at each such mark.
+    pub has_kept_all: bool,
+}
+
+/// Revokes members again after a restore, including any that the backup does not know. The reply
+/// lists those for whom that was needed. Only an admin may ask.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RepeatRevocations {
+    /// The members who were revoked.
+    pub members: Vec<Identity>,
+}
 
 /// Asks how much of an earlier [epoch](crate::frame::Greeting::epoch) the hub still has.
 #[derive(Debug, Serialize, Deserialize)]

@@ -94,6 +94,7 @@ optional_calls! {
     stores "prune_notes" PruneNotes -> PrunedNotes;
 
     asks "check_history" CheckHistory -> HistoryCheck;
+    stores "repeat_revocations" RepeatRevocations -> Vec<crate::Address>;
 
     stores "set_owner" SetOwner -> ();
     asks "page_owners" PageOwners -> Paged<Ownership>;

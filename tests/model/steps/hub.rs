@@ -1,6 +1,5 @@
-//! What an operator does: revoking, restarting, backing up and restoring.
+//! What an operator does: revoking and restarting.
 
-use termlink_client::api::Revoke;
 use termlink_hub::store::IndexEngine;
 
 use crate::model::Trial;
@@ -18,7 +17,7 @@ impl Trial {
 
         let target = self.system.target(actor);
         let admin = self.system.client(Actor::ADMIN);
-        admin.call(Revoke { target }).await.unwrap();
+        admin.revoke(target).await.unwrap();
         self.state.revoked.insert(actor);
     }
 
@@ -32,30 +31,6 @@ impl Trial {
 
         self.system.settings = settings;
         self.system.restart().await;
-    }
-
-    /// A database has its own tools for this, so only the embedded store is backed up.
-    pub(super) async fn back_up(&mut self) {
-        if self.system.is_embedded() {
-            self.system.back_up().await;
-            self.notebook.backup = Some(self.state.clone());
-        }
-    }
-
-    pub(super) async fn restore(&mut self) {
-        let Some(backup) = self.notebook.backup.clone() else {
-            return;
-        };
-        self.system.restore().await;
-        let before = std::mem::replace(&mut self.state, backup);
-
-        for &agent in before.revoked.difference(&self.state.revoked) {
-            self.system.connect(agent).await;
-        }
-
-        let restored_jobs = self.state.jobs.iter().map(|job| job.id);
-        self.notebook.set_back.extend(restored_jobs);
-        self.note_lost_questions();
     }
 }
 

@@ -84,7 +84,7 @@ impl Trial {
             outcome = client.take_step(job.id, step, &()).await;
         }
 
-        let is_open = job.state != State::Completed;
+        let is_open = !matches!(job.state, State::Completed | State::Failed);
         let verdict = Verdict::accepted_if(is_open && self.state.is_active(author));
         let Some(state) = self.judge(verdict, outcome.map(|job| job.state)) else {
             return;

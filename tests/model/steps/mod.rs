@@ -2,6 +2,7 @@
 
 mod approvals;
 mod fleet;
+mod history;
 mod hub;
 mod jobs;
 mod mail;
@@ -50,6 +51,8 @@ pub(super) enum Step {
     Restart,
     BackUp,
     Restore,
+    RestoreElsewhere,
+    RollBack,
 }
 
 impl Step {
@@ -79,7 +82,15 @@ impl Step {
             &[TakeClaim, TakeClaim, ReleaseClaim],
             &[Revoke],
             &[Restart, Flood],
-            &[BackUp, Restore, Restore],
+            &[
+                BackUp,
+                BackUp,
+                Restore,
+                Restore,
+                RestoreElsewhere,
+                RollBack,
+                RollBack,
+            ],
         ];
 
         let mut mix = vec![Contact; 3];
@@ -94,7 +105,12 @@ impl Step {
     pub(super) fn concerns_all(self) -> bool {
         matches!(
             self,
-            Self::Restart | Self::Restore | Self::SetOwner | Self::ClearOwner
+            Self::Restart
+                | Self::Restore
+                | Self::RestoreElsewhere
+                | Self::RollBack
+                | Self::SetOwner
+                | Self::ClearOwner
         )
     }
 }
@@ -108,6 +124,8 @@ pub(super) struct Notebook {
     questions: Vec<Question>,
     requests: Vec<SeenRequest>,
     backup: Option<State>,
+    /// Whether a restore has superseded the history that the backup belongs to.
+    backup_is_superseded: bool,
     /// The jobs that a restore has set back to the backup.
     set_back: Vec<JobId>,
 }
@@ -162,6 +180,8 @@ impl Trial {
             Step::Restart => self.restart().await,
             Step::BackUp => self.back_up().await,
             Step::Restore => self.restore().await,
+            Step::RestoreElsewhere => self.restore_elsewhere().await,
+            Step::RollBack => self.roll_back().await,
         }
     }
 

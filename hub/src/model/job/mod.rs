@@ -2,6 +2,7 @@
 
 mod approval;
 mod message;
+mod restore;
 #[cfg(test)]
 mod tests;
 pub(crate) mod text;

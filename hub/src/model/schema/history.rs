@@ -3,13 +3,24 @@
 use termlink_protocol::Millis;
 
 use super::{Folder, Key};
+use crate::model::history::{Gap, Lineage};
 
-/// The id of this history. It changes when a backup is restored.
+/// The id of this history. It changes with a restore or a rollback.
 pub(crate) fn epoch() -> Key<String> {
     Key::new("epoch".to_owned())
 }
 
-/// The epoch in which a hub last opened this store. If [`epoch`] differs, an operator has set it.
+/// This history as a hub last left it. If [`epoch`] differs from its own, an operator has set that.
+pub(crate) fn lineage() -> Key<Lineage> {
+    Key::new("lineage".to_owned())
+}
+
+/// By their end: the ranges of serial numbers that this history has skipped.
+pub(crate) fn gaps() -> Folder<Gap> {
+    Folder::new("gap/".to_owned())
+}
+
+/// The epoch in which termlink 0.1 last opened this store. The [`lineage`] takes its place.
 pub(crate) fn opened_epoch() -> Key<String> {
     Key::new("opened-epoch".to_owned())
 }

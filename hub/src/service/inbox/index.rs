@@ -28,7 +28,7 @@ impl Hub {
         loop {
             let mut tx = self.transaction();
             let mut mailbox = tx.get(&schema::mailbox(owner)).await?.unwrap_or_default();
-            let indexed_below = mailbox.indexed_below(&self.epoch);
+            let indexed_below = mailbox.indexed_below(&self.epoch());
             let from = indexed_below.unwrap_or(0);
             if !self.has_backlog(owner, &mailbox, from).await? {
                 return Ok(());
@@ -43,7 +43,7 @@ impl Hub {
                 0
             };
             mailbox.indexed = Some(Indexed {
-                epoch: self.epoch.clone(),
+                epoch: self.epoch(),
                 below,
             });
 

@@ -92,7 +92,7 @@ impl Transaction<'_> {
         mail: &[Mail],
         mailbox: &mut Mailbox,
     ) -> Result<()> {
-        let indexed_below = mailbox.indexed_below(&self.hub.epoch).unwrap_or(0);
+        let indexed_below = mailbox.indexed_below(&self.hub.epoch()).unwrap_or(0);
         let mut by_topic = BTreeMap::<_, BTreeSet<u64>>::new();
         for Mail { serial, message } in mail {
             if *serial < indexed_below {

@@ -47,7 +47,7 @@ impl Hub {
 
         let mut found = BTreeMap::new();
         let mut from = selection.from;
-        if let Some(indexed_below) = mailbox.indexed_below(&self.epoch) {
+        if let Some(indexed_below) = mailbox.indexed_below(&self.epoch()) {
             for &kind in selection.kinds {
                 self.add_queued(recipient, kind, selection, &mut found)
                     .await?;
@@ -144,7 +144,7 @@ impl Hub {
         let mut count = 0;
         let mut from = 0;
 
-        if let Some(indexed_below) = mailbox.indexed_below(&self.epoch) {
+        if let Some(indexed_below) = mailbox.indexed_below(&self.epoch()) {
             let queues = self.list(schema::queues(owner, QueueKind::Unread)).await?;
             for queues in queues.chunks(LISTED_MESSAGES) {
                 let mut counts = Vec::new();

@@ -3,6 +3,7 @@
 //! A job's record holds its state, and points to its messages for all text. `steps` and `start`
 //! take a member's steps, `offers` and `timers` take the hub's own, and `reading` answers
 //! questions. `records` keeps the keys in step, `upgrade` converts old ones, and `removal` deletes them.
+//! `restore` keeps those of a backup from starting unasked.
 
 mod answers;
 mod approvals;
@@ -12,6 +13,7 @@ mod offers;
 mod reading;
 mod records;
 mod removal;
+mod restore;
 mod start;
 mod steps;
 pub(crate) mod timers;

@@ -12,7 +12,7 @@ use crate::service::transaction::Transaction;
 
 impl Hub {
     /// Brings the index up to date. Each step is stored, so none is done twice.
-    pub(super) async fn index_notes(&self, topic: &Topic) -> Result<()> {
+    pub(in crate::service) async fn index_notes(&self, topic: &Topic) -> Result<()> {
         loop {
             let mut tx = self.transaction();
             let floor = tx
@@ -22,7 +22,7 @@ impl Hub {
                 .offset;
             let from = match tx.get(&schema::note_index_state(topic)).await? {
                 None => floor,
-                Some(state) if state.floor == floor && state.indexed.epoch == self.epoch => {
+                Some(state) if state.floor == floor && state.indexed.epoch == self.epoch() => {
                     state.indexed.below
                 }
                 Some(_) => {
@@ -39,7 +39,7 @@ impl Hub {
             };
 
             let indexed = Indexed {
-                epoch: self.epoch.clone(),
+                epoch: self.epoch(),
                 below: last.offset + 1,
             };
             tx.put(

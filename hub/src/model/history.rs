@@ -1,0 +1,149 @@
+//! Which history a hub has, and what a host's mark says about it.
+//!
+//! Every message has a serial number. At each start the numbers skip ahead to the clock, and the hub
+//! records that gap. So no two runs of a hub use the same numbers, and a mark that lies in a gap, or
+//! past the end, comes from a run that this data knows nothing of.
+
+use serde::{Deserialize, Serialize};
+use termlink_protocol::Millis;
+use termlink_protocol::api::HistoryMark;
+
+/// What sets this history apart from others that have the same key.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Lineage {
+    pub(crate) epoch: String,
+    /// See [`HistoryMark::restored_at`].
+    pub(crate) restored_at: Millis,
+    /// When a hub last started on this data.
+    pub(crate) started_at: Millis,
+    /// The mark that showed that another hub has taken this one's place.
+    pub(crate) replaced_by: Option<HistoryMark>,
+    /// Rises with each change, so that a slow read is not taken for a later value.
+    pub(crate) revision: u64,
+}
+
+impl Lineage {
+    /// The least time at which a restore supersedes this history, and any that has replaced it.
+    pub(crate) fn superseded_from(&self) -> Millis {
+        let successor = self.replaced_by.map_or(0, |mark| mark.restored_at);
+        self.restored_at.max(successor) + 1
+    }
+
+    /// What follows from a mark, if `place` is where its serial number lies in this history.
+    pub(crate) fn judge(&self, mark: &HistoryMark, place: Place, now: Millis) -> Verdict {
+        if mark.restored_at > self.restored_at {
+            return Verdict::Replaced;
+        }
+
+        let is_explained = match place {
+            Place::Stored => return Verdict::Kept,
+            Place::InGap(gap) => gap.is_explained,
+            Place::PastEnd => false,
+        };
+        if is_explained || mark.restored_at < self.restored_at {
+            return Verdict::Lost;
+        }
+
+        // Of two copies made by hand, the one that started last is taken for the rollback of the
+        // other. A start in the future only shows a wrong clock.
+        if self.started_at < mark.started_at && mark.started_at <= now {
+            Verdict::Replaced
+        } else {
+            Verdict::RolledBack
+        }
+    }
+}
+
+/// The serial numbers above `from` and below `until`, at which this history never stood.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Gap {
+    pub(crate) from: u64,
+    pub(crate) until: u64,
+    /// The hub's time. All that was stored before the gap is older.
+    pub(crate) at: Millis,
+    /// Whether a new epoch has begun for what was lost here.
+    pub(crate) is_explained: bool,
+}
+
+/// Where a serial number lies in a history.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Place {
+    Stored,
+    InGap(Gap),
+    PastEnd,
+}
+
+/// What a hub learns from a mark.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    /// The hub has all that it had then.
+    Kept,
+    /// It does not, as it knows already.
+    Lost,
+    /// It does not, and that is news.
+    RolledBack,
+    /// Another hub has taken its place.
+    Replaced,
+}
+
+/// A serial number above `used` that no other run of the hub can have reached.
+pub(crate) fn unused_serial(used: u64, now: Millis, random: u32) -> u64 {
+    // The clock runs faster than any hub can use numbers up.
+    let by_clock = now * SERIALS_PER_MILLISECOND;
+    if by_clock > used {
+        by_clock
+    } else {
+        used + LEAST_SERIAL_GAP + u64::from(random)
+    }
+}
+
+/// This keeps serial numbers within what any JSON reader holds exactly.
+const SERIALS_PER_MILLISECOND: u64 = 1000;
+/// How far the serial numbers move on if the clock is behind them.
+const LEAST_SERIAL_GAP: u64 = 1 << 32;
+
+#[cfg(test)]
+mod tests {
+    use termlink_protocol::Signature;
+
+    use super::*;
+
+    const NOW: Millis = 100;
+
+    fn verdict(restored_at: Millis, started_at: Millis, place: Place) -> Verdict {
+        let own = Lineage {
+            restored_at: 10,
+            started_at: 50,
+            ..Lineage::default()
+        };
+        let mark = HistoryMark {
+            restored_at,
+            started_at,
+            serial: 0,
+            signature: Signature([0; 64]),
+        };
+        own.judge(&mark, place, NOW)
+    }
+
+    #[test]
+    fn only_a_later_restore_replaces_a_hub_that_has_all_of_a_mark() {
+        assert_eq!(verdict(11, 20, Place::Stored), Verdict::Replaced);
+        assert_eq!(verdict(10, 60, Place::Stored), Verdict::Kept);
+    }
+
+    #[test]
+    fn a_mark_of_a_superseded_history_changes_nothing() {
+        assert_eq!(verdict(9, 60, Place::PastEnd), Verdict::Lost);
+    }
+
+    #[test]
+    fn of_two_copies_the_one_that_started_last_goes_on() {
+        assert_eq!(verdict(10, 40, Place::PastEnd), Verdict::RolledBack);
+        assert_eq!(verdict(10, 60, Place::PastEnd), Verdict::Replaced);
+    }
+
+    #[test]
+    fn a_lost_run_whose_clock_was_ahead_does_not_stop_the_hub() {
+        assert_eq!(verdict(10, NOW + 1, Place::PastEnd), Verdict::RolledBack);
+    }
+}

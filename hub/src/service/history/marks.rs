@@ -1,0 +1,125 @@
+//! Giving hosts marks of how far the history has come, and learning from those that they present.
+
+use termlink_protocol::Result;
+use termlink_protocol::api::{HistoryMark, HistoryStatus};
+
+use crate::Hub;
+use crate::model::history::{Place, Verdict};
+use crate::model::schema;
+use crate::util::{lock, now};
+
+impl Hub {
+    /// Where the history stands now.
+    pub(crate) async fn history_mark(&self) -> Result<HistoryMark> {
+        Ok(self.sign_mark(self.stored_serial().await?))
+    }
+
+    /// Acts on what a host's marks show: that the hub's data was rolled back, or that another hub has
+    /// replaced this one. It fails in the second case.
+    pub async fn check_marks(&self, marks: &[HistoryMark]) -> Result<HistoryStatus> {
+        let ((), mut serial) = tokio::try_join!(self.reload_lineage(), self.stored_serial())?;
+
+        let mut has_kept_all = !marks.is_empty();
+        for mark in marks {
+            // No member may stop the hub, or begin an epoch, on its own word.
+            if !mark.is_signed_by(&self.key) {
+                has_kept_all = false;
+                continue;
+            }
+
+            let place = self.place_of(mark, serial).await?;
+            let verdict = self.lineage().judge(mark, place, now());
+            match verdict {
+                Verdict::Kept | Verdict::Lost => {}
+                Verdict::Replaced => self.stop_as_replaced(mark).await,
+                Verdict::RolledBack => {
+                    // Boxed, so that a usual handshake does not carry this large future.
+                    Box::pin(self.begin_after_rollback(mark)).await?;
+                    serial = self.stored_serial().await?;
+                }
+            }
+            has_kept_all &= verdict == Verdict::Kept && !self.was_salvaged_since(mark).await?;
+        }
+
+        self.require_not_replaced()?;
+        Ok(HistoryStatus {
+            mark: self.sign_mark(serial),
+            has_kept_all,
+        })
+    }
+
+    /// Where `mark` lies in this history, which stands at `serial`.
+    pub(super) async fn place_of(&self, mark: &HistoryMark, serial: u64) -> Result<Place> {
+        if mark.serial > serial {
+            return Ok(Place::PastEnd);
+        }
+        if mark.serial == serial {
+            return Ok(Place::Stored);
+        }
+
+        let later_gaps = schema::gaps().numbered(mark.serial + 1..u64::MAX);
+        Ok(match self.list(later_gaps.first(1)).await?.pop() {
+            Some(gap) if gap.from < mark.serial => Place::InGap(gap),
+            _ => Place::Stored,
+        })
+    }
+
+    pub(super) async fn stored_serial(&self) -> Result<u64> {
+        Ok(self.get(&schema::next_serial()).await?.unwrap_or(0))
+    }
+
+    fn sign_mark(&self, serial: u64) -> HistoryMark {
+        let (restored_at, started_at) = {
+            let lineage = self.history.lineage.borrow();
+            (lineage.restored_at, lineage.started_at)
+        };
+
+        let mut last_mark = lock(&self.history.last_mark);
+        match *last_mark {
+            Some(mark)
+                if (mark.restored_at, mark.started_at, mark.serial)
+                    == (restored_at, started_at, serial) =>
+            {
+                mark
+            }
+            _ => *last_mark.insert(HistoryMark::sign(
+                &self.secret,
+                restored_at,
+                started_at,
+                serial,
+            )),
+        }
+    }
+
+    /// A salvage loses messages from the middle, which no serial number shows.
+    async fn was_salvaged_since(&self, mark: &HistoryMark) -> Result<bool> {
+        let was_restored_since = mark.restored_at < self.lineage().restored_at;
+        Ok(was_restored_since && self.get(&schema::salvaged()).await?.is_some())
+    }
+
+    /// Ends all connections, and refuses new ones until a restore.
+    async fn stop_as_replaced(&self, mark: &HistoryMark) {
+        // This comes first, so that even a hub with a full disk stops.
+        self.history
+            .lineage
+            .send_modify(|lineage| lineage.replaced_by = Some(*mark));
+        if let Err(replaced) = self.require_not_replaced() {
+            tracing::error!("{replaced}. {}", replaced.hint);
+        }
+
+        if let Err(error) = self.record_replacement(mark).await {
+            tracing::error!("the hub will forget at its next start that it was replaced: {error}");
+        }
+    }
+
+    async fn record_replacement(&self, mark: &HistoryMark) -> Result<()> {
+        loop {
+            let mut tx = self.transaction();
+            let mut lineage = tx.lineage().await?;
+            lineage.replaced_by = Some(*mark);
+            if tx.commit_with_lineage(lineage).await? {
+                return Ok(());
+            }
+        }
+    }
+}
