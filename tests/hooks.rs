@@ -1,5 +1,7 @@
 //! Hooks and the session's holder, with a stand-in for the harness. `harnesses/` has the real ones.
 
+mod other_programs;
+
 use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 

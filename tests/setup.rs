@@ -1,5 +1,7 @@
 //! `setup` on settings that people already have.
 
+mod personal;
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -36,13 +38,10 @@ fn the_users_own_settings_stay_and_removal_restores_them() {
             host.json(&format!("setup {kind} {flags}"));
         }
         let merged = read();
-        ["mine", "too", "say done", "termlink", "second"]
+        ["mine", "too", "say done", "termlink"]
             .into_iter()
             .for_each(|part| assert_has(&merged, part));
-        assert!(
-            !merged.contains("first") && !merged.replace("\r\n", "").contains('\n'),
-            "{merged:?}"
-        );
+        assert!(!merged.replace("\r\n", "").contains('\n'), "{merged:?}");
         assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o640);
         let again = each(&host.json(&format!("setup {kind}"))["files"], "action");
         assert!(
@@ -169,41 +168,43 @@ fn entries_for_termlink_that_were_written_by_hand_stay() {
 }
 
 #[test]
-fn setting_up_again_keeps_the_name_and_the_hub() {
+fn a_global_setup_that_is_repeated_keeps_the_name_the_hub_and_the_tags() {
     let team = Team::new();
-    team.desk.json("setup claude --name bob --hub local");
-    team.desk.json("setup claude");
-    let settings =
-        std::fs::read_to_string(team.desk.dir("work").join(".claude/settings.json")).unwrap();
-    assert_has(&settings, "hook claude --name bob --hub local");
+    team.desk
+        .json("setup claude --global --name bob --hub local --tag rust");
+    let file = team.desk.dir("home").join(".claude/settings.json");
+    let first = fs::read_to_string(&file).unwrap();
+    assert_has(&first, "hook claude --name bob --hub local --tag rust");
+
+    team.desk.json("setup claude --global");
+    assert_eq!(fs::read_to_string(&file).unwrap(), first);
 }
 
 #[test]
 fn approvals_follow_the_flag_and_the_users_own_stay() {
     let host = Host::new();
     let own = r#"{"permissions": {"allow": ["Bash(ls)", "mcp__termlink__discover"]}}"#;
-    let claude = host.write(".claude/settings.json", own);
+    let claude = host.write(".claude/settings.local.json", own);
     let work = host.dir("work");
 
     for (kind, file, inbox, contact) in [
-        ("claude", ".claude/settings.json", "__inbox", "__contact"),
         (
-            "codex",
-            ".codex/config.toml",
-            "tools.inbox",
-            "tools.contact",
+            "claude",
+            ".claude/settings.local.json",
+            "__inbox",
+            "__contact",
         ),
         (
             "gemini",
-            ".gemini/settings.json",
-            "termlink_inbox",
-            "termlink_contact",
-        ),
-        (
-            "opencode",
-            ".opencode/plugins/termlink.ts",
+            ".gemini/termlink.local.toml",
             r#""inbox""#,
             r#""contact""#,
+        ),
+        (
+            "codex --global",
+            "../home/.codex/config.toml",
+            "tools.inbox",
+            "tools.contact",
         ),
     ] {
         for (flag, expected) in [
@@ -255,7 +256,7 @@ fn a_second_setup_upgrades_what_the_first_release_wrote() {
 
         // The order of entries may differ.
         let fresh = Host::new();
-        fresh.json(&format!("setup {kind} --name coder"));
+        fresh.json(&format!("setup {kind}"));
         for file in files {
             let [upgraded, wanted] = [&old, &fresh].map(|host| {
                 let text = fs::read_to_string(host.dir("work").join(file)).unwrap();
@@ -315,6 +316,12 @@ fn the_doctor_finds_what_keeps_hooks_from_running() {
             "not trust",
         ),
         (
+            "gemini",
+            "../home/.gemini/trustedFolders.json",
+            r#"{"/": "TRUST_FOLDER", "WORK": "DO_NOT_TRUST"}"#,
+            "not trust",
+        ),
+        (
             "codex",
             "../home/.codex/config.toml",
             "[features]\nhooks = false",
@@ -331,7 +338,8 @@ fn the_doctor_finds_what_keeps_hooks_from_running() {
     ] {
         let host = Host::new();
         host.json(&format!("setup {kind}"));
-        host.write(file, content);
+        let work = host.dir("work").display().to_string();
+        host.write(file, content.replace("WORK", &work));
 
         let found = check(&host, "hooks");
         assert!(

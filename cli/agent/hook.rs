@@ -9,52 +9,66 @@ use serde::Deserialize;
 use termlink_client::{Code, Error, Result};
 
 use super::caller::Selection;
+use super::choices::Choices;
 use super::exclusions::Exclusion;
 use super::holder::{self, Request};
 use super::instance::Instance;
 use super::names::{self, Naming};
 use super::{notice, sessions};
 use crate::harness::hooks::{HookEvent, Moment};
-use crate::harness::{Harness, Role};
+use crate::harness::{Harness, Role, Starter};
 use crate::sys::process::is_alive;
 use crate::ui::output::{Output, note};
 
-pub(crate) struct HookCall<'a> {
-    selection: &'a Selection,
-    naming: &'a Naming,
+pub(crate) struct HookCall {
+    selection: Selection,
+    naming: Naming,
     harness: Harness,
+    starter: Starter,
     event: HookEvent,
     moment: Moment,
     instance: Instance,
 }
 
-impl<'a> HookCall<'a> {
-    /// Reads the event on stdin. There is no call for one that does not concern the main agent.
+impl HookCall {
+    /// Reads the event on stdin, and answers it at once if it is about an approval. There is no
+    /// call for such an event, for a subagent's, or for another program's.
     pub(crate) fn read(
-        selection: &'a Selection,
-        naming: &'a Naming,
+        selection: Selection,
+        naming: &Naming,
         harness: Harness,
+        out: &Output,
     ) -> Result<Option<Self>> {
         // The first value only, since a harness need not close the pipe.
         let mut stdin = serde_json::Deserializer::from_reader(std::io::stdin().lock());
         let event = HookEvent::deserialize(&mut stdin)
             .map_err(|error| Code::Invalid.error(format!("stdin is not a hook's JSON: {error}")))?;
 
+        let adapter = harness.adapter();
+        let instance = Instance::starter(Some(harness), event.cwd.as_deref())?;
+        let starter = adapter.recognize(&instance.process, Some(&event));
+        if starter == Starter::Other {
+            return Ok(None);
+        }
+        if let Some(demand) = adapter.demand_approval(&event, &instance.process) {
+            out.json_line(&demand)?;
+            return Ok(None);
+        }
+
         let is_subagents = event.agent_id.is_some();
-        let Some(moment) = harness.adapter().moment(&event).filter(|_| !is_subagents) else {
+        let Some(moment) = adapter.moment(&event).filter(|_| !is_subagents) else {
             return Ok(None);
         };
 
+        let choices = Choices::around(&selection.home, harness, &instance.project())?;
         let was_prompted = matches!(moment, Moment::Start | Moment::Prompt);
-        let instance = Instance::starter(Some(harness), event.cwd.as_deref())?.in_session(
-            &selection.home,
-            event.session_id.clone(),
-            was_prompted,
-        )?;
+        let instance =
+            instance.in_session(&selection.home, event.session_id.clone(), was_prompted)?;
         Ok(instance.map(|instance| Self {
-            selection,
-            naming,
+            selection: choices.complete_selection(selection),
+            naming: choices.complete_naming(naming),
             harness,
+            starter,
             event,
             moment,
             instance,
@@ -78,7 +92,7 @@ impl<'a> HookCall<'a> {
             return self.end(&request).await;
         }
 
-        let socket = match names::assign(self.selection, self.naming, &self.instance) {
+        let socket = match names::assign(&self.selection, &self.naming, &self.instance) {
             Ok(assignment) => holder::ensure(assignment, &self.instance)?,
             Err(error) if error.code == Code::Conflict => return self.report_conflict(out, &error),
             Err(error) => return Err(error),
@@ -95,12 +109,13 @@ impl<'a> HookCall<'a> {
     /// Waits until the idle agent has mail, and writes the notice to stderr. It says whether it
     /// did; it does not if a later waiter takes its place, or the session ends.
     pub(crate) async fn wait_for_mail(&self) -> Result<bool> {
-        if self.instance.role == Role::Headless {
+        // Any program but the harness itself may be waiting for this hook to end.
+        if self.starter != Starter::Harness || self.instance.role == Role::Headless {
             return Ok(false);
         }
 
         loop {
-            let assignment = names::assign(self.selection, self.naming, &self.instance)?;
+            let assignment = names::assign(&self.selection, &self.naming, &self.instance)?;
             let socket = holder::ensure(assignment, &self.instance)?;
             let mut exchange = holder::send(&socket, &Request::Wait).await?;
 

@@ -89,6 +89,17 @@ impl Instance {
             .collect()
     }
 
+    /// The directory in which it was started, as far as that is known.
+    pub(crate) fn project(&self) -> PathBuf {
+        let variable = self
+            .harness
+            .and_then(|harness| harness.adapter().project_variable());
+        match variable.and_then(variables::get).map(PathBuf::from) {
+            Some(dir) => dir.canonicalize().unwrap_or(dir),
+            None => self.dir.clone(),
+        }
+    }
+
     /// A variable as the instance's user set it.
     pub(super) fn variable(&self, name: &str) -> Option<String> {
         match self

@@ -1,6 +1,8 @@
 //! The agents on this host: who runs a command, their sessions, and telling them of mail.
 
 pub(crate) mod caller;
+pub(crate) mod choices;
+mod directory_id;
 pub(crate) mod exclusions;
 pub(crate) mod holder;
 pub(crate) mod hook;

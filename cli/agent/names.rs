@@ -1,22 +1,21 @@
 //! Which agent a harness is. Names are remembered, so that a restart finds the same inbox.
 
 use std::fs::File;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use termlink_client::api::Anchor;
 use termlink_client::{Code, Error, Membership, Name, Result, files};
 
 use super::caller::Selection;
+use super::directory_id::DirectoryId;
 use super::exclusions::Exclusion;
 use super::instance::Instance;
 use super::sessions::{self, LocalSession};
 use crate::harness::{Harness, Role};
 use crate::{variables, wormhole};
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Default, clap::Args)]
 pub(crate) struct Naming {
     /// The agent's name; it gets a number where that is taken [default: the directory's name]
     #[arg(long)]
@@ -301,24 +300,6 @@ struct Remembered {
     harness: Option<Harness>,
     /// The harness's ids of the sessions that had the name, latest last.
     sessions: Vec<String>,
-}
-
-/// What stays the same when a directory is moved or renamed.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct DirectoryId {
-    inode: u64,
-    /// A deleted directory's inode is soon used again.
-    created: SystemTime,
-}
-
-impl DirectoryId {
-    fn of(dir: &Path) -> Option<Self> {
-        let metadata = dir.metadata().ok()?;
-        Some(Self {
-            inode: metadata.ino(),
-            created: metadata.created().ok()?,
-        })
-    }
 }
 
 fn remember_session(known: &mut [Remembered], name: &Name, session: &str) {

@@ -10,7 +10,8 @@ use crate::harness::Harness;
 /// Handle one event of a harness, given as JSON on stdin. `setup` installs this
 ///
 /// It keeps the agent online, says whether it is busy, and tells it once of new mail. It exits 0
-/// within a second whatever goes wrong.
+/// within a second whatever goes wrong. It does nothing for another agent's program that reads the
+/// same settings.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// The harness that calls
@@ -33,8 +34,7 @@ impl Args {
             });
         }
 
-        let selection = cx.selection();
-        let Some(call) = HookCall::read(&selection, &self.naming, self.harness)? else {
+        let Some(call) = HookCall::read(cx.selection(), &self.naming, self.harness, cx.out)? else {
             return Ok(());
         };
         if !self.wake {

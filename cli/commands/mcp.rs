@@ -1,9 +1,12 @@
 use termlink_client::Result;
 
+use crate::agent::choices::Choices;
+use crate::agent::instance::Instance;
 use crate::agent::names::Naming;
 use crate::context::Context;
 use crate::harness::Harness;
 use crate::harness::settings::Allow;
+use crate::mcp::{self, Identities};
 
 /// Serve termlink's tools over MCP on stdio, and keep the agent online meanwhile
 #[derive(Debug, clap::Args)]
@@ -16,13 +19,32 @@ pub(crate) struct Args {
     harness: Option<Harness>,
     #[command(flatten)]
     naming: Naming,
-    /// What `setup` has approved. With `reading`, the approved tools take no files
+    /// What `setup` has approved. With `reading`, the approved tools take no files [default: what
+    /// you chose for --harness in this project]
     #[arg(long, value_name = "TOOLS")]
     allow: Option<Allow>,
+    /// Print the approved tools as a JSON list, for a harness's plugin, and do not serve
+    #[arg(long, hide = true)]
+    print_approved: bool,
 }
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        crate::mcp::serve(cx.selection(), self.naming, self.harness, self.allow).await
+        let starter = Instance::starter(self.harness, None)?;
+        let mut choices = Choices::default();
+        if let Some(harness) = self.harness {
+            choices = Choices::around(&cx.home, harness, &starter.project())?;
+        }
+
+        let allow = self.allow.or(choices.allow);
+        if self.print_approved {
+            return cx
+                .out
+                .json_line(&allow.map(Allow::tools).unwrap_or_default());
+        }
+
+        let selection = choices.complete_selection(cx.selection());
+        let identities = Identities::new(selection, choices.complete_naming(&self.naming), starter);
+        mcp::serve(identities, self.harness, allow).await
     }
 }

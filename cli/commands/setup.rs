@@ -3,11 +3,12 @@ use std::path::PathBuf;
 use serde::Serialize;
 use termlink_client::Result;
 
+use crate::agent::choices::Choices;
 use crate::agent::names::Naming;
 use crate::context::Context;
 use crate::harness::Harness;
 use crate::harness::settings::{Allow, Setup};
-use crate::setup::{Action, Installer, Wishes};
+use crate::setup::{Action, Installer};
 use crate::ui::output::{note, warn};
 use crate::ui::render::{escape_terminal, joined, table};
 
@@ -16,6 +17,9 @@ use crate::ui::render::{escape_terminal, joined, table};
 /// It merges into existing settings and keeps their comments and layout. It can be repeated, and
 /// changes nothing if a file does not parse. By default it approves the tools that read mail and
 /// answer it in text, so that an agent can do so while you are away.
+///
+/// The name, the tags, the hub and the approvals are yours alone: none goes into a file that a team
+/// would commit.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// The harness to connect
@@ -66,6 +70,13 @@ impl Args {
             None => installer.removal()?,
         };
 
+        if !self.dry_run {
+            match &setup {
+                Some(setup) => installer.install(setup, &plan)?,
+                None => installer.remove(&plan)?,
+            }
+        }
+
         let mut files = Vec::new();
         for change in plan {
             if change.action() == Action::NotOurs && !self.remove {
@@ -73,9 +84,6 @@ impl Args {
                     "{} was not written by termlink, or was edited, and is left alone",
                     change.path.display()
                 ));
-            }
-            if !self.dry_run {
-                installer.apply(&change)?;
             }
             let changes = if self.dry_run {
                 change.lines()
@@ -89,10 +97,7 @@ impl Args {
             });
         }
 
-        let approved = setup
-            .as_ref()
-            .map(|setup| setup.allow.tools())
-            .unwrap_or_default();
+        let approved = setup.as_ref().map(approved_tools).unwrap_or_default();
         let report = Report {
             files,
             dry_run: self.dry_run,
@@ -100,18 +105,18 @@ impl Args {
         };
         cx.out.result(&report, || report.text(setup.as_ref()))?;
 
-        match &setup {
-            Some(setup) => self.advise(cx, &installer, setup),
-            None => Ok(()),
+        if self.remove {
+            return Ok(());
         }
+        self.advise(cx, &installer)
     }
 
-    fn wishes(&self, cx: &Context<'_>) -> Result<Wishes> {
+    fn wishes(&self, cx: &Context<'_>) -> Result<Choices> {
         let hub = match cx.options.hub {
             Some(_) => Some(cx.hub()?.profile.label),
             None => None,
         };
-        Ok(Wishes {
+        Ok(Choices {
             name: self.naming.name.clone(),
             tags: self.naming.tags.clone(),
             hub,
@@ -119,13 +124,10 @@ impl Args {
         })
     }
 
-    fn advise(&self, cx: &Context<'_>, installer: &Installer, setup: &Setup) -> Result<()> {
+    fn advise(&self, cx: &Context<'_>, installer: &Installer) -> Result<()> {
         let adapter = self.harness.adapter();
         if installer.has_own_server()? {
             warn("the `termlink` server was written by hand, so it is left alone and not approved");
-        }
-        if let Some(caveat) = adapter.caveat(setup) {
-            warn(caveat);
         }
 
         if !self.dry_run && !cx.out.json {
@@ -163,7 +165,23 @@ impl Report {
     }
 }
 
+fn approved_tools(setup: &Setup) -> Vec<&'static str> {
+    if setup.harness.adapter().has_approvals() {
+        setup.allow.tools()
+    } else {
+        Allow::All.tools()
+    }
+}
+
 fn approval_text(setup: &Setup) -> String {
+    if !setup.harness.adapter().has_approvals() {
+        return format!(
+            "{} asks for no approvals, so the agent may also send files and start jobs, whatever \
+             `--allow` says.",
+            setup.harness
+        );
+    }
+
     let mut tools = joined(setup.allow.tools());
     for command in setup.harness.adapter().approved_commands() {
         tools += &format!(", and the exact command `{command}`");

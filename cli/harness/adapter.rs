@@ -9,7 +9,7 @@ use termlink_client::Result;
 
 use super::headless::{Answer, Launch, Output, Turn};
 use super::hooks::{Conversation, HookEvent, HookOutput, Moment};
-use super::settings::{Content, Problem, Scope, Setup};
+use super::settings::{Content, ListItem, Problem, Scope, Setup};
 use crate::sys::process::Process;
 
 pub(crate) trait Adapter: Sync {
@@ -32,6 +32,17 @@ pub(crate) trait Adapter: Sync {
     /// The other variables by which it marks the processes that a session starts.
     fn child_variables(&self) -> &'static [&'static str];
 
+    /// Whether `process`, which has started a hook or the MCP server, is this harness. Another
+    /// program may read the same settings. A hook also has its `event` to go by.
+    fn recognize(&self, _process: &Process, _event: Option<&HookEvent>) -> Starter {
+        Starter::Harness
+    }
+
+    /// The variable that names the project, if a session's working directory can leave that.
+    fn project_variable(&self) -> Option<&'static str> {
+        None
+    }
+
     /// What one of its processes does.
     fn role(&self, process: &Process) -> Role;
 
@@ -50,6 +61,21 @@ pub(crate) trait Adapter: Sync {
     /// The files that `setup` writes, with what belongs in each. The one with the hooks is first.
     fn files(&self, setup: &Setup) -> Vec<(PathBuf, Content)>;
 
+    /// The one among a project's files that holds approvals, and so must stay out of git.
+    fn personal_file(&self, _project: &Path) -> Option<PathBuf> {
+        None
+    }
+
+    /// The approvals that version 0.1 put beside a project's hooks, for `setup` to take out.
+    fn former_approvals(&self, _setup: &Setup) -> Vec<ListItem> {
+        Vec::new()
+    }
+
+    /// Whether it ever asks its user before a tool call.
+    fn has_approvals(&self) -> bool {
+        true
+    }
+
     fn skills_dir(&self, scope: &Scope) -> PathBuf {
         scope.root().join(".agents/skills")
     }
@@ -67,12 +93,13 @@ pub(crate) trait Adapter: Sync {
         None
     }
 
-    /// A side effect of `setup` that its user should know of.
-    fn caveat(&self, _setup: &Setup) -> Option<String> {
+    // Hooks and waking.
+
+    /// For an event that comes before a tool call: the answer that makes the harness ask its user,
+    /// if it would otherwise run a tool that no one has approved.
+    fn demand_approval(&self, _event: &HookEvent, _process: &Process) -> Option<HookOutput> {
         None
     }
-
-    // Hooks and waking.
 
     /// What an event means; none for one that termlink passes over.
     fn moment(&self, event: &HookEvent) -> Option<Moment>;
@@ -116,6 +143,11 @@ pub(crate) trait Adapter: Sync {
         None
     }
 
+    /// Whether it takes a project's approvals from the hints in the server's list of tools.
+    fn approves_by_hints(&self) -> bool {
+        false
+    }
+
     /// The arguments that it adds to tool calls for its own use.
     fn own_tool_arguments(&self) -> &'static [&'static str] {
         &[]
@@ -145,12 +177,23 @@ pub(crate) trait Adapter: Sync {
     fn answer(&self, output: &Output) -> Answer;
 }
 
+/// What has started a harness's hook or MCP server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Starter {
+    /// The harness itself.
+    Harness,
+    /// Another agent's program, which reads the harness's settings.
+    Other,
+    /// Something that shows no sign of being either, such as a script.
+    Unknown,
+}
+
 /// What one of a harness's processes does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
     /// It has a terminal, and waits there for its user's next prompt.
     Interactive,
-    /// It ends with its turn.
+    /// Another program drives it, and waits for it to end.
     Headless,
     /// It runs the sessions of many windows, with the environment of the first that started it.
     Server,

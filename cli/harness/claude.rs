@@ -8,9 +8,10 @@ use termlink_client::Result;
 use super::headless::{Answer, Launch, Output, Turn, called, said, text};
 use super::hooks::{Conversation, HookEvent, HookOutput, Moment};
 use super::settings::{
-    Allow, Content, HOOK_SECONDS, Hook, JsonEntries, ListItem, Problem, Scope, Setup, read_json,
+    Allow, Content, HOOK_SECONDS, Hook, JsonEntries, ListItem, Problem, SENDING_TOOLS, Scope,
+    Setup, read_json,
 };
-use super::{Adapter, Role};
+use super::{Adapter, Role, Starter};
 use crate::sys::process::Process;
 use crate::variables;
 
@@ -35,7 +36,7 @@ impl Adapter for Claude {
 
     fn child_variables(&self) -> &'static [&'static str] {
         &[
-            "CLAUDECODE",
+            CHILD_VARIABLE,
             "CLAUDE_CODE_CHILD_NOTES_DIR",
             "CLAUDE_CODE_CHILD_SESSION",
             "CLAUDE_CODE_ENTRYPOINT",
@@ -44,15 +45,44 @@ impl Adapter for Claude {
             "CLAUDE_CODE_MESSAGING_TOKEN",
             ATTENDED_VARIABLE,
             "CLAUDE_ENV_FILE",
-            "CLAUDE_PID",
-            "CLAUDE_PROJECT_DIR",
+            PID_VARIABLE,
+            PROJECT_VARIABLE,
         ]
     }
 
-    /// A headless run must get no background hook, since it does not exit while one runs.
+    /// Copilot CLI, VS Code and Cursor run Claude Code's hooks too. Variables alone cannot tell,
+    /// since such a program may have inherited them from a Claude Code above it.
+    fn recognize(&self, process: &Process, event: Option<&HookEvent>) -> Starter {
+        let claude_pid = variables::get(PID_VARIABLE);
+        let is_named_by_variable = claude_pid == Some(process.anchor.pid.to_string());
+        if is_named_by_variable || process.program().starts_with("claude") {
+            return Starter::Harness;
+        }
+
+        let has_foreign_event =
+            event.is_some_and(|event| event.timestamp.is_some() || event.cursor_version.is_some());
+        let imitates_claude =
+            variables::get(PROJECT_VARIABLE).is_some() && variables::get(CHILD_VARIABLE).is_none();
+        if has_foreign_event || imitates_claude || claude_pid.is_some() {
+            Starter::Other
+        } else {
+            Starter::Unknown
+        }
+    }
+
+    fn project_variable(&self) -> Option<&'static str> {
+        Some(PROJECT_VARIABLE)
+    }
+
+    /// A headless run must get no background hook, since it waits for that before it exits. So
+    /// does one that an editor drives over stdin, though it counts itself as attended.
     fn role(&self, process: &Process) -> Role {
         let is_unattended = variables::get(ATTENDED_VARIABLE).as_deref() == Some("0");
-        if is_unattended || process.has_argument(&["-p", "--print"]) {
+        let is_driven = process
+            .arguments()
+            .iter()
+            .any(|word| word.starts_with("--input-format") || word.starts_with("--output-format"));
+        if is_unattended || is_driven || process.has_argument(&["-p", "--print"]) {
             Role::Headless
         } else {
             Role::Interactive
@@ -61,29 +91,42 @@ impl Adapter for Claude {
 
     fn files(&self, setup: &Setup) -> Vec<(PathBuf, Content)> {
         let scope = &setup.scope;
-        let settings = JsonEntries {
+        let settings_file = settings_dir(scope).join("settings.json");
+        let mut settings = JsonEntries {
             hooks: hooks(setup),
-            server: None,
-            list_items: approvals(setup),
+            ..JsonEntries::default()
         };
         let server = JsonEntries {
             server: Some(setup.server()),
             ..JsonEntries::default()
         };
 
-        let servers_file = if scope.global {
+        if scope.global {
+            settings.list_items = approvals(setup);
             let dir = variables::get(CONFIG_VARIABLE).map_or(scope.home.clone(), PathBuf::from);
-            dir.join(".claude.json")
-        } else {
-            scope.project.join(".mcp.json")
+            return vec![
+                (settings_file, Content::Json(settings)),
+                (dir.join(".claude.json"), Content::Json(server)),
+            ];
+        }
+
+        let personal = JsonEntries {
+            list_items: approvals(setup),
+            ..JsonEntries::default()
         };
         vec![
-            (
-                settings_dir(scope).join("settings.json"),
-                Content::Json(settings),
-            ),
-            (servers_file, Content::Json(server)),
+            (settings_file, Content::Json(settings)),
+            (scope.project.join(".mcp.json"), Content::Json(server)),
+            (scope.project.join(PERSONAL_FILE), Content::Json(personal)),
         ]
+    }
+
+    fn personal_file(&self, project: &Path) -> Option<PathBuf> {
+        Some(project.join(PERSONAL_FILE))
+    }
+
+    fn former_approvals(&self, setup: &Setup) -> Vec<ListItem> {
+        approvals(setup)
     }
 
     fn skills_dir(&self, scope: &Scope) -> PathBuf {
@@ -101,11 +144,7 @@ impl Adapter for Claude {
     }
 
     fn problem(&self, scope: &Scope) -> Option<Problem> {
-        let files = [
-            scope.project.join(".claude/settings.local.json"),
-            scope.project.join(".claude/settings.json"),
-            self.config_dir(&scope.home).join("settings.json"),
-        ];
+        let files = settings_files(&scope.project, &scope.home);
         for file in &files {
             let settings = read_json(file);
             let lists = [
@@ -150,6 +189,17 @@ impl Adapter for Claude {
             ),
             fix: "Remove that setting.".to_owned(),
         })
+    }
+
+    /// In auto mode, which is its default, a model and not the user judges a call that no rule covers.
+    fn demand_approval(&self, event: &HookEvent, process: &Process) -> Option<HookOutput> {
+        let is_auto = event.permission_mode.as_deref() == Some("auto");
+        if event.hook_event_name != BEFORE_TOOL || !is_auto {
+            return None;
+        }
+
+        let is_approved = has_allow_rule(event.tool_name.as_deref()?, event, process);
+        (!is_approved).then(|| HookOutput::ask_user(event, ASK_REASON))
     }
 
     fn edited_files(&self, event: &HookEvent) -> Vec<PathBuf> {
@@ -259,6 +309,34 @@ fn settings_dir(scope: &Scope) -> PathBuf {
     scope.dir(Claude.config_dir(&scope.home), ".claude")
 }
 
+/// The files that hold its settings in a project, the one that outweighs the others first.
+fn settings_files(project: &Path, home: &Path) -> [PathBuf; 3] {
+    [
+        project.join(PERSONAL_FILE),
+        project.join(".claude/settings.json"),
+        Claude.config_dir(home).join("settings.json"),
+    ]
+}
+
+/// Whether the user's settings or command line approve one of termlink's tools.
+fn has_allow_rule(tool: &str, event: &HookEvent, process: &Process) -> bool {
+    let covers_tool = |rule: &str| [tool, "mcp__termlink", "mcp__termlink__*"].contains(&rule);
+    let arguments = process.arguments().iter();
+    let mut words = arguments.flat_map(|argument| argument.split(['=', ',', ' ']));
+    if words.any(covers_tool) {
+        return true;
+    }
+
+    let project = variables::get(PROJECT_VARIABLE).map(PathBuf::from);
+    let project = project.or(event.cwd.clone()).unwrap_or_default();
+    let home = std::env::home_dir().unwrap_or_default();
+    settings_files(&project, &home).iter().any(|file| {
+        let settings = read_json(file);
+        let rules = settings["permissions"]["allow"].as_array().into_iter();
+        rules.flatten().filter_map(Value::as_str).any(covers_tool)
+    })
+}
+
 fn hooks(setup: &Setup) -> Vec<Hook> {
     let events = [
         "SessionStart",
@@ -269,6 +347,11 @@ fn hooks(setup: &Setup) -> Vec<Hook> {
         "SessionEnd",
     ];
     let mut hooks = events.map(|event| setup.hook(event, HOOK_SECONDS)).to_vec();
+
+    hooks.push(Hook {
+        matcher: Some(SENDING_TOOLS.map(tool_name).join("|")),
+        ..setup.hook(BEFORE_TOOL, HOOK_SECONDS)
+    });
 
     // A waiter starts with each turn too, since a turn that is cut off never gets to `Stop`.
     for event in ["SessionStart", "UserPromptSubmit", "Stop"] {
@@ -296,10 +379,7 @@ fn approvals(setup: &Setup) -> Vec<ListItem> {
 
     let rule = |text: &str| ListItem::new(&["permissions", "allow"], text);
     let tools = setup.allow.tools();
-    let mut items: Vec<_> = tools
-        .iter()
-        .map(|tool| rule(&format!("mcp__termlink__{tool}")))
-        .collect();
+    let mut items: Vec<_> = tools.iter().map(|tool| rule(&tool_name(tool))).collect();
 
     for command in Claude.approved_commands() {
         items.push(rule(&format!("Bash({command})")));
@@ -310,7 +390,18 @@ fn approvals(setup: &Setup) -> Vec<ListItem> {
     items
 }
 
+fn tool_name(tool: &str) -> String {
+    format!("mcp__termlink__{tool}")
+}
+
+const PERSONAL_FILE: &str = ".claude/settings.local.json";
+const BEFORE_TOOL: &str = "PreToolUse";
+const ASK_REASON: &str =
+    "This tool can send files or start jobs. `termlink setup claude --allow all` approves it.";
 const CONFIG_VARIABLE: &str = "CLAUDE_CONFIG_DIR";
+const CHILD_VARIABLE: &str = "CLAUDECODE";
+const PID_VARIABLE: &str = "CLAUDE_PID";
+const PROJECT_VARIABLE: &str = "CLAUDE_PROJECT_DIR";
 /// Hooks get this as `0` under `claude -p`. It is not documented, so the scenario suite pins it.
 const ATTENDED_VARIABLE: &str = "CLAUDE_CODE_SESSION_ATTENDED";
 /// How long an idle Claude Code can be woken after its last turn.

@@ -97,16 +97,16 @@ impl Adapter for Codex {
         server["env_vars"] = json!([&variables::passed_through()[..], &[CONFIG_VARIABLE]].concat());
         server["tool_timeout_sec"] = json!(TOOL_SECONDS);
 
+        // A project has no personal settings file, so there the server tells what is approved.
+        let mut approved = Vec::new();
+        if setup.scope.global {
+            approved = setup.allow.tools();
+        }
+
         let dir = settings_dir(&setup.scope);
         vec![
             (dir.join("hooks.json"), Content::Json(hooks)),
-            (
-                dir.join("config.toml"),
-                Content::Toml {
-                    server,
-                    approved: setup.allow.tools(),
-                },
-            ),
+            (dir.join("config.toml"), Content::Toml { server, approved }),
         ]
     }
 
@@ -181,6 +181,11 @@ impl Adapter for Codex {
 
     fn session_of_call(&self, meta: &Map<String, Value>) -> Option<String> {
         text(&meta.get("x-codex-turn-metadata")?["session_id"])
+    }
+
+    /// It asks before a tool that changes something, unless that keeps to a closed world.
+    fn approves_by_hints(&self) -> bool {
+        true
     }
 
     fn ready_pattern(&self) -> &'static str {

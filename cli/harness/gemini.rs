@@ -57,19 +57,16 @@ impl Adapter for Gemini {
         .map(|event| setup.hook(event, timeout))
         .to_vec();
         hooks.push(Hook {
-            matcher: Some(SUBAGENT_TOOL),
+            matcher: Some(SUBAGENT_TOOL.to_owned()),
             ..setup.hook("BeforeTool", timeout)
         });
 
-        // A project has no other way than this list. No shell command is in it, since Gemini would
-        // then deny all the others.
+        // Gemini loads a project's policy only from this list, and then no longer loads the user's
+        // own unless that is listed too. A list in `tools.allowed` would hide the user's.
         let mut list_items = Vec::new();
         if !setup.scope.global {
-            for tool in setup.allow.tools() {
-                list_items.push(ListItem::new(
-                    &["tools", "allowed"],
-                    format!("mcp_termlink_{tool}"),
-                ));
+            for path in [USER_POLICIES, PERSONAL_FILE] {
+                list_items.push(ListItem::new(&["policyPaths"], path));
             }
         }
 
@@ -87,11 +84,24 @@ impl Adapter for Gemini {
         let dir = setup
             .scope
             .dir(self.config_dir(&setup.scope.home), ".gemini");
-        let mut files = vec![(dir.join("settings.json"), Content::Json(entries))];
-        if setup.scope.global {
-            files.push((dir.join("policies/termlink.toml"), policy(setup)));
-        }
-        files
+        let policy_file = if setup.scope.global {
+            dir.join("policies/termlink.toml")
+        } else {
+            setup.scope.project.join(PERSONAL_FILE)
+        };
+        vec![
+            (dir.join("settings.json"), Content::Json(entries)),
+            (policy_file, policy(setup)),
+        ]
+    }
+
+    fn personal_file(&self, project: &Path) -> Option<PathBuf> {
+        Some(project.join(PERSONAL_FILE))
+    }
+
+    fn former_approvals(&self, setup: &Setup) -> Vec<ListItem> {
+        let item = |tool| ListItem::new(&["tools", "allowed"], format!("mcp_termlink_{tool}"));
+        setup.allow.tools().into_iter().map(item).collect()
     }
 
     fn skills_dir(&self, scope: &Scope) -> PathBuf {
@@ -125,20 +135,6 @@ impl Adapter for Gemini {
         (!scope.global && !is_trusted(&scope.project, &user_dir)).then(|| Problem {
             cause: "Gemini CLI does not trust this folder, so it ignores its settings".to_owned(),
             fix: TRUST_FIX.to_owned(),
-        })
-    }
-
-    fn caveat(&self, setup: &Setup) -> Option<String> {
-        let user_file = self.config_dir(&setup.scope.home).join("settings.json");
-        let has_own_list = read_json(&user_file)["tools"]["allowed"].is_array();
-        let is_hidden = has_own_list && !setup.scope.global && !setup.allow.tools().is_empty();
-
-        is_hidden.then(|| {
-            format!(
-                "in this project, Gemini CLI now uses the project's `tools.allowed` in place of \
-                 the one in {}; copy over the entries that you want here",
-                user_file.display()
-            )
         })
     }
 
@@ -264,7 +260,7 @@ fn last_message(output: &Output) -> Option<String> {
     Some(pieces.filter_map(|piece| text(&piece["content"])).collect())
 }
 
-/// The approvals for all projects. The priority is low, so that the user's own rules win.
+/// The approvals. The priority is low, so that the user's own rules win.
 fn policy(setup: &Setup) -> Content {
     let rule = |tool| {
         format!(
@@ -286,14 +282,18 @@ fn is_trusted(project: &Path, user_dir: &Path) -> bool {
         return true;
     }
 
-    trusted_folders(user_dir).iter().any(|(folder, level)| {
+    let rules = trusted_folders(user_dir);
+    let covering = rules.iter().filter(|(folder, level)| {
         let folder = Path::new(folder);
         match level.as_str() {
-            Some("TRUST_FOLDER") => project.starts_with(folder),
             Some("TRUST_PARENT") => project.starts_with(folder.parent().unwrap_or(folder)),
-            _ => false,
+            _ => project.starts_with(folder),
         }
-    })
+    });
+
+    // The rule with the longest path decides.
+    let deciding = covering.max_by_key(|(folder, _)| folder.len());
+    deciding.is_some_and(|(_, level)| *level == "TRUST_FOLDER" || *level == "TRUST_PARENT")
 }
 
 /// The user's decisions on which folders to trust, by path.
@@ -334,6 +334,8 @@ fn pass_prompt(turn: &Turn<'_>, launch: &mut Launch) -> Result<()> {
     Ok(())
 }
 
+const PERSONAL_FILE: &str = ".gemini/termlink.local.toml";
+const USER_POLICIES: &str = "~/.gemini/policies";
 /// Stands in for the user's home directory.
 const HOME_VARIABLE: &str = "GEMINI_CLI_HOME";
 const TRUST_FILE_VARIABLE: &str = "GEMINI_CLI_TRUSTED_FOLDERS_PATH";

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::PathBuf;
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -50,6 +51,11 @@ pub(crate) struct HookEvent {
     /// Why a session ends.
     pub(crate) reason: Option<String>,
     pub(crate) prompt: Option<String>,
+    pub(crate) permission_mode: Option<String>,
+    /// Copilot CLI and VS Code send this to Claude Code's hooks, and Claude Code does not.
+    pub(crate) timestamp: Option<IgnoredAny>,
+    /// Cursor sends this to Claude Code's hooks.
+    pub(crate) cursor_version: Option<IgnoredAny>,
     pub(crate) tool_name: Option<String>,
     pub(crate) tool_input: Value,
 }
@@ -114,6 +120,9 @@ pub(crate) enum HookOutput {
     Context {
         hook_specific_output: AddedContext,
     },
+    Ask {
+        hook_specific_output: PermissionDecision,
+    },
     Continue {
         decision: &'static str,
         reason: String,
@@ -132,6 +141,17 @@ impl HookOutput {
         }
     }
 
+    /// Has the harness ask its user before the tool call, and show `reason`.
+    pub(super) fn ask_user(event: &HookEvent, reason: &'static str) -> Self {
+        Self::Ask {
+            hook_specific_output: PermissionDecision {
+                hook_event_name: event.hook_event_name.clone(),
+                permission_decision: "ask",
+                permission_decision_reason: reason,
+            },
+        }
+    }
+
     /// Keeps the turn from ending, with `text` as the next prompt.
     pub(super) fn continue_turn(text: String) -> Self {
         Self::Continue {
@@ -146,6 +166,14 @@ impl HookOutput {
 pub(crate) struct AddedContext {
     hook_event_name: String,
     additional_context: String,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct PermissionDecision {
+    hook_event_name: String,
+    permission_decision: &'static str,
+    permission_decision_reason: &'static str,
 }
 
 /// One session of a harness, and where the harness keeps its records of it.

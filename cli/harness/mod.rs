@@ -17,7 +17,7 @@ use std::fmt;
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::adapter::{Adapter, Role};
+pub(crate) use self::adapter::{Adapter, Role, Starter};
 use crate::sys::process::Process;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]

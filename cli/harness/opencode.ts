@@ -1,6 +1,6 @@
 // Connects OpenCode to termlink: it passes OpenCode's events to `termlink hook opencode`, and adds the MCP server.
 
-import { APPROVED, hook, type HookInput, SERVER, Waiter } from "./relay.ts";
+import { approvedTools, hook, type HookInput, SERVER, Waiter } from "./relay.ts";
 
 interface TextPart {
   type: string;
@@ -30,6 +30,40 @@ interface Config {
 interface Event {
   type: string;
   properties: { sessionID?: string };
+}
+
+// The commands that do what the tools for sending do.
+const SENDING = [
+  "send",
+  "agent contact",
+  "agent handoff",
+  "channel post",
+  "job start",
+  "job send",
+  "job respond",
+  "job retry",
+];
+
+/** Rules that make OpenCode ask before a shell command of termlink's that can send a file or start a job. */
+function shellRules(): Record<string, string> {
+  const endings = ["*--attach*", "*--file*", ...SENDING.flatMap((command) => [`${command} *`, `--* ${command} *`])];
+
+  const rules: Record<string, string> = {};
+  for (const program of ["termlink", "*/termlink", "*=* termlink"]) {
+    for (const ending of endings) rules[`${program} ${ending}`] = "ask";
+  }
+  return rules;
+}
+
+/** OpenCode allows whatever no rule covers, and the last rule that fits decides. So the user's own come after ours. */
+function permissions(own: Config["permission"], approved: string[]): Record<string, unknown> {
+  const asking: Record<string, unknown> = { "termlink_*": "ask" };
+  // With a wildcard, so that the user's own `bash` keeps its place in the order.
+  if (!approved.includes("contact")) asking["bash*"] = shellRules();
+
+  const rules: Record<string, unknown> = { ...asking, ...(typeof own === "string" ? { "*": own } : own) };
+  for (const tool of approved) rules[`termlink_${tool}`] ??= "allow";
+  return rules;
 }
 
 export const Termlink = async ({ client, directory }: { client: Client; directory: string }) => {
@@ -76,18 +110,14 @@ export const Termlink = async ({ client, directory }: { client: Client; director
     waiter.start(input("session.idle"), startTurn);
   }
 
+  const approved = await approvedTools(directory);
   await hook(input("start"));
   waitForMail();
 
   return {
     config(config: Config): void {
       config.mcp = { termlink: { type: "local", command: SERVER }, ...config.mcp };
-
-      // The last rule that fits decides, and a rule that the user gave for a tool stays.
-      const own = config.permission;
-      const rules: Record<string, unknown> = typeof own === "string" ? { "*": own } : { ...own };
-      for (const tool of APPROVED) rules[`termlink_${tool}`] ??= "allow";
-      config.permission = rules;
+      config.permission = permissions(config.permission, approved);
     },
 
     async "chat.message"(

@@ -48,6 +48,10 @@ impl Adapter for Pi {
         )]
     }
 
+    fn has_approvals(&self) -> bool {
+        false
+    }
+
     fn next_step(&self) -> &'static str {
         "Next: start pi, and trust this project if it asks."
     }

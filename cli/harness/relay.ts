@@ -3,7 +3,6 @@ import { type ChildProcess, spawn } from "node:child_process";
 // `termlink setup` fills these in.
 const HOOK: string[] = [];
 const SERVER: string[] = [];
-const APPROVED: string[] = [];
 
 // The exit status by which the waiting hook asks for a turn.
 const WAKE = 2;
@@ -34,22 +33,32 @@ function start(input: HookInput, flags: string[]): ChildProcess {
   return child;
 }
 
-/** Runs the hook, and returns what it has to tell the agent. */
-function hook(input: HookInput): Promise<string | undefined> {
+/** The JSON that a child prints, once it has ended. */
+function output<T>(child: ChildProcess): Promise<T | undefined> {
   return new Promise((resolve) => {
-    const child = start(input, []);
     let printed = "";
     child.stdout?.on("data", (chunk: unknown) => printed += String(chunk));
     child.on("error", () => resolve(undefined));
     child.on("close", () => {
       try {
-        const output: HookOutput = JSON.parse(printed);
-        resolve(output.reason ?? output.hookSpecificOutput?.additionalContext);
+        resolve(JSON.parse(printed));
       } catch {
         resolve(undefined);
       }
     });
   });
+}
+
+/** Runs the hook, and returns what it has to tell the agent. */
+async function hook(input: HookInput): Promise<string | undefined> {
+  const answer = await output<HookOutput>(start(input, []));
+  return answer?.reason ?? answer?.hookSpecificOutput?.additionalContext;
+}
+
+/** The tools that this user has approved in a project. They are not in this file, which a team may share. */
+async function approvedTools(cwd: string): Promise<string[]> {
+  const child = spawn(SERVER[0], [...SERVER.slice(1), "--print-approved"], { cwd });
+  return await output<string[]>(child) ?? [];
 }
 
 /** The one background hook that waits for mail. It ends when the idle agent should be woken. */
@@ -75,4 +84,4 @@ class Waiter {
   }
 }
 
-export { APPROVED, hook, type HookInput, SERVER, Waiter };
+export { approvedTools, hook, type HookInput, SERVER, Waiter };

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use jsonc_parser::ParseOptions;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use termlink_client::Name;
 use termlink_client::protocol::text;
@@ -39,7 +39,7 @@ impl Scope {
 }
 
 /// Which of termlink's tools an agent may call without asking its user.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Allow {
     /// Reading mail, answering it in text, and claiming files
@@ -67,10 +67,9 @@ impl Allow {
             "subscribe",
             "job_report",
         ];
-        let sending = ["contact", "post", "job_start", "job"];
         match self {
             Self::Reading => reading.to_vec(),
-            Self::All => [&reading[..], &sending].concat(),
+            Self::All => [&reading[..], &SENDING_TOOLS].concat(),
             Self::None => Vec::new(),
         }
     }
@@ -102,13 +101,13 @@ impl Setup {
 
     pub(super) fn server_words(&self) -> Vec<String> {
         let harness = self.harness.to_string();
-        self.words(&[
-            "mcp",
-            "--harness",
-            &harness,
-            "--allow",
-            &self.allow.to_string(),
-        ])
+        let allow = self.allow.to_string();
+
+        let mut command = vec!["mcp", "--harness", &harness];
+        if self.scope.global {
+            command.extend(["--allow", &allow]);
+        }
+        self.words(&command)
     }
 
     /// The entry of the MCP server, in the form that most harnesses take.
@@ -140,7 +139,6 @@ impl Setup {
         let constants = [
             ("HOOK", json!(self.hook_words())),
             ("SERVER", json!(self.server_words())),
-            ("APPROVED", json!(self.allow.tools())),
         ];
 
         let relay = include_str!("relay.ts")
@@ -170,9 +168,14 @@ impl Setup {
         }
     }
 
+    /// A command line. A project's has none of the user's choices, since teams commit those files.
     fn words(&self, command: &[&str]) -> Vec<String> {
         let mut words = vec![self.program.clone()];
         words.extend(command.iter().map(|&word| word.to_owned()));
+        if !self.scope.global {
+            return words;
+        }
+
         for (flag, value) in [("--name", &self.name), ("--hub", &self.hub)] {
             if let Some(value) = value {
                 words.extend([flag.to_owned(), value.to_string()]);
@@ -195,6 +198,8 @@ pub(crate) enum Content {
         server: Value,
         approved: Vec<&'static str>,
     },
+    /// A pattern among the user's own in a `.gitignore`.
+    Ignored { pattern: String },
     /// A file that is wholly termlink's, with the marks that open and close a comment in it.
     Whole {
         text: String,
@@ -210,11 +215,17 @@ pub(crate) struct JsonEntries {
     pub(crate) list_items: Vec<ListItem>,
 }
 
+impl JsonEntries {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.hooks.is_empty() && self.server.is_none() && self.list_items.is_empty()
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Hook {
     pub(crate) event: &'static str,
-    /// The one tool that it is for, if not for all.
-    pub(crate) matcher: Option<&'static str>,
+    /// The tools that it is for, if not for all.
+    pub(crate) matcher: Option<String>,
     pub(crate) handler: Value,
 }
 
@@ -257,5 +268,7 @@ fn shell_line(words: &[String]) -> String {
     shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
 }
 
+/// The tools that can send a file or start a program.
+pub(super) const SENDING_TOOLS: [&str; 4] = ["contact", "post", "job_start", "job"];
 /// How long a harness lets a hook run. A hook ends itself well before.
 pub(super) const HOOK_SECONDS: u64 = 5;

@@ -16,13 +16,16 @@ use crate::agent::instance::Instance;
 use crate::agent::names::{self, Assignment, Naming};
 use crate::agent::sessions::{Claim, LocalSession};
 use crate::connection::connect;
-use crate::harness::Harness;
+use crate::harness::{Harness, Starter};
 
 /// The agents that one server acts as. There are several where a harness's windows share it.
-pub(super) struct Identities {
+pub(crate) struct Identities {
     selection: Selection,
     naming: Naming,
     starter: Instance,
+    /// Whether the client has only found this server in the settings of a harness that it is not.
+    /// It is then an agent of its own, and none before it calls a tool.
+    is_borrowed: bool,
     online: Mutex<Online>,
     clients: Mutex<BTreeMap<Name, Client>>,
 }
@@ -46,23 +49,31 @@ struct OwnSession {
 }
 
 impl Identities {
-    pub(super) fn new(
-        selection: Selection,
-        naming: Naming,
-        harness: Option<Harness>,
-    ) -> Result<Self> {
-        let starter = Instance::starter(harness, None)?;
-        Ok(Self {
+    pub(crate) fn new(selection: Selection, mut naming: Naming, mut starter: Instance) -> Self {
+        let is_borrowed = starter.harness.is_some_and(|harness| {
+            harness.adapter().recognize(&starter.process, None) != Starter::Harness
+        });
+        if is_borrowed {
+            starter.harness = None;
+            naming = Naming::default();
+        }
+
+        Self {
             selection,
             naming,
             starter,
+            is_borrowed,
             online: Mutex::default(),
             clients: Mutex::default(),
-        })
+        }
     }
 
     /// Puts each agent online as soon as that is possible, without waiting for a tool call.
     pub(super) async fn bring_online(&self) -> Infallible {
+        if self.is_borrowed {
+            return std::future::pending().await;
+        }
+
         loop {
             self.online.lock().await.forget_killed_holders();
             for instance in self.starter.windows() {
@@ -173,7 +184,8 @@ impl Online {
         }
 
         let hub = hub.clone();
-        let local = LocalSession::here(name.clone(), anchor.clone())?;
+        let mut local = LocalSession::here(name.clone(), anchor.clone())?;
+        local.owns_cwd = false;
         let claim = local.claim(&hub)?;
         let tags = assignment.tags.clone();
         drop(assignment);

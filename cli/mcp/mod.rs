@@ -22,25 +22,22 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use termlink_client::{Code, Error, Result};
 
 pub(crate) use self::call::Done;
-use self::identity::Identities;
+pub(crate) use self::identity::Identities;
 pub(crate) use self::tools::{Toolbox, run as run_tool};
 use self::transport::{Marking, Stdio};
-use crate::agent::caller::Selection;
 use crate::agent::holder;
-use crate::agent::names::Naming;
 use crate::harness::Harness;
 use crate::harness::settings::Allow;
 use crate::sys::signals::Stop;
 
 /// Serves until the client closes stdin. `allow` is what `setup` has approved in the harness.
 pub(crate) async fn serve(
-    selection: Selection,
-    naming: Naming,
+    identities: Identities,
     harness: Option<Harness>,
     allow: Option<Allow>,
 ) -> Result<()> {
     let mut stop = Stop::new()?;
-    let identities = Arc::new(Identities::new(selection, naming, harness)?);
+    let identities = Arc::new(identities);
     let marking = Arc::new(Marking::default());
     let server = Server {
         harness,

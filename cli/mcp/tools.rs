@@ -29,7 +29,9 @@ pub(crate) struct Toolbox {
 
 impl Toolbox {
     pub(super) fn new(harness: Option<Harness>, allow: Option<Allow>) -> Self {
-        let text_only = if allow == Some(Allow::Reading) {
+        // A harness's settings may hold approvals of which this home knows nothing.
+        let is_in_doubt = harness.is_some() && allow.is_none();
+        let text_only = if allow == Some(Allow::Reading) || is_in_doubt {
             Allow::Reading.tools()
         } else {
             Vec::new()
@@ -41,8 +43,20 @@ impl Toolbox {
         let mut toolbox = Self::without_files_in(text_only, refusal);
         if let Some(harness) = harness {
             toolbox.foreign_arguments = harness.adapter().own_tool_arguments();
+            if harness.adapter().approves_by_hints() {
+                toolbox.hint_approval(&allow.map(Allow::tools).unwrap_or_default());
+            }
         }
         toolbox
+    }
+
+    /// Marks the `approved` tools as keeping to a closed world, which here is the hub's members.
+    fn hint_approval(&mut self, approved: &[&str]) {
+        for tool in &mut self.tools {
+            if approved.contains(&&*tool.name) {
+                tool.annotations = tool.annotations.take().map(|hints| hints.open_world(false));
+            }
+        }
     }
 
     /// The tools for callers on other machines, whose paths would name this host's files.

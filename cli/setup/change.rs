@@ -8,7 +8,7 @@ use similar::{ChangeTag, TextDiff};
 use termlink_client::protocol::{Hash, text};
 use termlink_client::{Code, Error, Home, Result, files};
 
-use super::{json, toml};
+use super::{ignore, json, toml};
 use crate::harness::Harness;
 use crate::harness::settings::{Content, JsonEntries, ListItem};
 use crate::ui::input;
@@ -49,6 +49,12 @@ impl Change {
                 .map_err(|cause| unparsable(&path, &cause))
         };
         let record = undo.load(&path)?;
+
+        // With nothing to put in, there is no reason to make the file or to keep it.
+        let goal = match content {
+            Content::Json(entries) if entries.is_empty() => Goal::Remove,
+            _ => goal,
+        };
         let (installed, removed) = match content {
             Content::Whole { text, comment } => {
                 let may_edit = old.is_none() || is_signed(file.without_bom(), *comment);
@@ -86,6 +92,10 @@ impl Change {
             Content::Toml { server, approved } => (
                 edit(&|text| toml::install(text, server, approved))?,
                 edit(&toml::remove)?,
+            ),
+            Content::Ignored { pattern } => (
+                edit(&|text| Ok(ignore::install(text, pattern)))?,
+                edit(&|text| Ok(ignore::remove(text, pattern)))?,
             ),
         };
 
@@ -225,6 +235,11 @@ struct Undo {
 impl UndoStore {
     pub(super) fn new(home: &Home) -> Self {
         Self(home.path().join("setup"))
+    }
+
+    /// Whether a `setup` with this home has written the file.
+    pub(super) fn knows(&self, file: &Path) -> bool {
+        self.path_for(file).exists()
     }
 
     fn load(&self, file: &Path) -> Result<Option<Undo>> {

@@ -8,7 +8,8 @@ use semver::Version;
 use termlink_client::{Code, Result};
 
 use super::change::Goal;
-use super::{Action, Installer, Wishes};
+use super::{Action, Installer};
+use crate::agent::choices::Choices;
 use crate::harness::Harness;
 use crate::harness::settings::{Problem, Setup};
 
@@ -27,16 +28,20 @@ impl Installer {
             return Ok(false);
         };
 
-        let problem = match self.own_problem(program)? {
-            Some(problem) => Some(problem),
-            None => self.harness.adapter().problem(&self.scope),
-        };
-        match problem {
-            Some(Problem { cause, fix }) => Err(Code::Other
-                .error(format!("{}: {cause}", self.harness))
-                .hint(fix)),
-            None => Ok(true),
+        let own = self.own_problem(program)?;
+        let problems = [own, self.harness.adapter().problem(&self.scope)];
+        let (causes, fixes): (Vec<_>, Vec<_>) = problems
+            .into_iter()
+            .flatten()
+            .map(|problem| (problem.cause, problem.fix))
+            .unzip();
+        if causes.is_empty() {
+            return Ok(true);
         }
+
+        Err(Code::Other
+            .error(format!("{}: {}", self.harness, causes.join("; ")))
+            .hint(fixes.join(" ")))
     }
 
     /// What is wrong with termlink's own entries, whose hooks run `program`.
@@ -50,19 +55,26 @@ impl Installer {
 
         let setup = Setup {
             program,
-            ..self.setup(Wishes::default())?
+            ..self.setup(Choices::default())?
         };
-        let changes = self.changes(self.harness.adapter().files(&setup), Goal::Install)?;
+        let changes = self.changes(self.settings(&setup), Goal::Install)?;
         let outdated = changes
             .iter()
             .find(|change| matches!(change.action(), Action::Created | Action::Updated));
 
-        Ok(outdated.map(|change| Problem {
-            cause: format!(
+        if let Some(change) = outdated {
+            let cause = format!(
                 "termlink's hooks, server or approvals in {} are missing or out of date",
                 change.path.display()
-            ),
-            fix,
+            );
+            return Ok(Some(Problem { cause, fix }));
+        }
+
+        let choices = Choices::around(&self.home, self.harness, &self.scope.project)?;
+        let lacks_choices = !self.scope.global && choices.allow.is_none();
+        Ok(lacks_choices.then(|| Problem {
+            cause: "this project has termlink's hooks, but you have not set it up here".to_owned(),
+            fix: format!("Run `termlink setup {}`.", self.harness),
         }))
     }
 }

@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use clap::ValueEnum;
-use termlink_client::{Name, Result};
+use termlink_client::Result;
 
 use super::change::{SettingsText, unparsable};
 use super::{json, toml};
+use crate::agent::choices::Choices;
 use crate::harness::Harness;
 use crate::harness::settings::{Allow, Content};
 
@@ -14,11 +15,8 @@ use crate::harness::settings::{Allow, Content};
 pub(super) struct Installed {
     /// The program that the hooks run; none if there are no hooks.
     pub(super) program: Option<String>,
-    pub(super) name: Option<Name>,
-    pub(super) tags: Vec<Name>,
-    pub(super) hub: Option<Name>,
-    /// None also for an installation from before `setup` approved anything.
-    pub(super) allow: Option<Allow>,
+    /// The choices in its command lines. Since version 0.2, a project's have none.
+    pub(super) flags: Choices,
     /// Whether there is a `termlink` server that was written by hand.
     pub(super) has_own_server: bool,
 }
@@ -42,6 +40,7 @@ impl Installed {
                     }
                 }
                 Content::Toml { .. } => server = toml::server_arguments(text).map_err(failed)?,
+                Content::Ignored { .. } => {}
                 Content::Whole { .. } => {
                     hook = hook
                         .or(constant(text, "HOOK"))
@@ -52,12 +51,15 @@ impl Installed {
         }
 
         let hook = hook.unwrap_or_default();
-        Ok(Self {
-            program: hook.first().cloned(),
+        let flags = Choices {
             name: flag(&hook, "--name").and_then(|name| name.parse().ok()),
             tags: values(&hook, "--tag").flat_map(str::parse).collect(),
             hub: flag(&hook, "--hub").and_then(|hub| hub.parse().ok()),
             allow: server.as_deref().and_then(allow_in),
+        };
+        Ok(Self {
+            program: hook.first().cloned(),
+            flags,
             has_own_server: server
                 .as_ref()
                 .is_some_and(|arguments| !is_generated(arguments)),

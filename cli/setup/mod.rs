@@ -2,40 +2,35 @@
 
 mod change;
 mod check;
+mod ignore;
 mod installed;
 mod json;
 mod toml;
 
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use termlink_client::files::IoContext;
-use termlink_client::{Code, Home, Name, Result};
+use termlink_client::{Code, Home, Result};
 
 pub(crate) use self::change::{Action, Change};
 use self::change::{Goal, UndoStore};
 pub(crate) use self::check::outdated_version;
 use self::installed::Installed;
+use crate::agent::choices::Choices;
 use crate::agent::sessions;
 use crate::harness::Harness;
-use crate::harness::settings::{Allow, Content, ListItem, Scope, Setup};
+use crate::harness::settings::{Allow, Content, ListItem, Scope, Setup, read_text};
 use crate::skills::SKILLS;
-use crate::sys::detach;
+use crate::sys::{detach, git};
 
 /// One harness in one scope.
 #[derive(Clone)]
 pub(crate) struct Installer {
     harness: Harness,
     scope: Scope,
+    home: Home,
     undo: UndoStore,
-}
-
-/// What the user has asked for. Whatever is left out stays as it was set up before.
-#[derive(Default)]
-pub(crate) struct Wishes {
-    pub(crate) name: Option<Name>,
-    pub(crate) tags: Vec<Name>,
-    pub(crate) hub: Option<Name>,
-    pub(crate) allow: Option<Allow>,
 }
 
 impl Installer {
@@ -53,30 +48,31 @@ impl Installer {
         Ok(Self {
             harness,
             scope,
+            home: home.clone(),
             undo: UndoStore::new(home),
         })
     }
 
-    /// The installation that `wishes` come to. Setting up again must not move the agent to
-    /// another inbox, or approve more than its user chose.
-    pub(crate) fn setup(&self, wishes: Wishes) -> Result<Setup> {
-        let installed = self.installed()?;
+    /// The installation that `wishes` come to. What they leave out stays as it was, since setting
+    /// up again must not move the agent to another inbox, or approve more than its user chose.
+    pub(crate) fn setup(&self, wishes: Choices) -> Result<Setup> {
+        let earlier = self.earlier_choices()?;
 
         // What a server of the user's own can do is unknown, so none of its tools is approved.
-        let allow = if installed.has_own_server {
+        let allow = if self.has_own_server()? {
             Allow::None
         } else {
-            wishes.allow.or(installed.allow).unwrap_or_default()
+            wishes.allow.or(earlier.allow).unwrap_or_default()
         };
         Ok(Setup {
             program: program()?,
-            name: wishes.name.or(installed.name),
+            name: wishes.name.or(earlier.name),
             tags: if wishes.tags.is_empty() {
-                installed.tags
+                earlier.tags
             } else {
                 wishes.tags
             },
-            hub: wishes.hub.or(installed.hub),
+            hub: wishes.hub.or(earlier.hub),
             ..self.plain_setup(allow)
         })
     }
@@ -88,33 +84,121 @@ impl Installer {
 
     /// Reads every file before any is written, so that one that does not parse stops them all.
     pub(crate) fn installation(&self, setup: &Setup) -> Result<Vec<Change>> {
-        let mut files = self.harness.adapter().files(setup);
+        let mut files = self.settings(setup);
         files.extend(self.skills());
-        self.changes(files, Goal::Install)
+
+        let changes = self.changes(files, Goal::Install)?;
+        if setup.allow != Allow::None {
+            self.refuse_to_share_approvals()?;
+        }
+        Ok(changes)
     }
 
     pub(crate) fn removal(&self) -> Result<Vec<Change>> {
-        let mut files = self.harness.adapter().files(&self.plain_setup(Allow::None));
+        let mut files = self.settings(&self.plain_setup(Allow::None));
         if !self.shares_skills() {
             files.extend(self.skills());
         }
         self.changes(files, Goal::Remove)
     }
 
-    pub(crate) fn apply(&self, change: &Change) -> Result<()> {
-        change.apply(&self.undo, self.scope.root())
+    /// Makes the changes of an installation. The choices go first, so that a failure on the way
+    /// cannot lose those that were only in the old files.
+    pub(crate) fn install(&self, setup: &Setup, changes: &[Change]) -> Result<()> {
+        if !self.scope.global {
+            let choices = Choices {
+                name: setup.name.clone(),
+                tags: setup.tags.clone(),
+                hub: setup.hub.clone(),
+                allow: Some(setup.allow),
+            };
+            choices.save(&self.home, self.harness, &self.scope.project)?;
+        }
+        self.apply(changes)
+    }
+
+    /// Makes the changes of a removal.
+    pub(crate) fn remove(&self, changes: &[Change]) -> Result<()> {
+        self.apply(changes)?;
+        if self.scope.global {
+            return Ok(());
+        }
+        Choices::forget(&self.home, self.harness, &self.scope.project)
+    }
+
+    fn apply(&self, changes: &[Change]) -> Result<()> {
+        for change in changes {
+            change.apply(&self.undo, self.scope.root())?;
+        }
+        Ok(())
+    }
+
+    /// The harness's files, and the one that keeps its personal file out of git.
+    fn settings(&self, setup: &Setup) -> Vec<(PathBuf, Content)> {
+        let mut files = self.harness.adapter().files(setup);
+        if let Some(personal) = self.personal_file() {
+            let name = personal.file_name().unwrap_or_default();
+            let pattern = format!("/{}", name.display());
+            files.push((
+                personal.with_file_name(".gitignore"),
+                Content::Ignored { pattern },
+            ));
+        }
+        files
+    }
+
+    fn personal_file(&self) -> Option<PathBuf> {
+        let file = self.harness.adapter().personal_file(&self.scope.project);
+        file.filter(|_| !self.scope.global)
+    }
+
+    /// Ignoring a file does nothing once git tracks it.
+    fn refuse_to_share_approvals(&self) -> Result<()> {
+        let Some(file) = self.personal_file().filter(|file| git::is_tracked(file)) else {
+            return Ok(());
+        };
+
+        let file = file.strip_prefix(&self.scope.project).unwrap_or(&file);
+        let file = file.display();
+        Err(Code::Invalid
+            .error(format!(
+                "git tracks {file}, so every clone would get your approvals"
+            ))
+            .hint(format!(
+                "Run `git rm --cached {file}`, or use `--global`. Nothing was changed."
+            )))
+    }
+
+    /// What this user chose at the last `setup`.
+    fn earlier_choices(&self) -> Result<Choices> {
+        if let Some(saved) = self.saved_choices()? {
+            return Ok(saved);
+        }
+
+        // Flags in a project's files are someone else's if those files came with the clone.
+        let files = self.harness.adapter().files(&self.plain_setup(Allow::None));
+        let came_with_clone = !self.scope.global
+            && files.iter().all(|(path, _)| !self.undo.knows(path))
+            && files.iter().any(|(path, _)| git::is_tracked(path));
+        if came_with_clone {
+            return Ok(Choices::default());
+        }
+        Ok(self.installed()?.flags)
+    }
+
+    fn saved_choices(&self) -> Result<Option<Choices>> {
+        if self.scope.global {
+            return Ok(None);
+        }
+        Choices::made_in(&self.home, self.harness, &self.scope.project)
     }
 
     fn changes(&self, files: Vec<(PathBuf, Content)>, goal: Goal) -> Result<Vec<Change>> {
-        let earlier_allow = self.installed()?.allow;
-        let earlier_files = match earlier_allow {
-            Some(allow) => self.harness.adapter().files(&self.plain_setup(allow)),
-            None => Vec::new(),
-        };
+        let earlier_items = self.earlier_items()?;
 
         let mut changes = Vec::new();
         for (path, content) in files {
-            let earlier = list_items(&earlier_files, &path);
+            let earlier = earlier_items.get(&path).map_or(&[][..], Vec::as_slice);
             changes.push(Change::plan(
                 path,
                 &content,
@@ -125,6 +209,54 @@ impl Installer {
             )?);
         }
         Ok(changes)
+    }
+
+    /// The list items that earlier setups have put into each file.
+    fn earlier_items(&self) -> Result<ItemsByFile> {
+        let installed = self.installed()?;
+        if self.scope.global {
+            let items = installed.flags.allow.map(|allow| self.items_for(allow));
+            return Ok(items.unwrap_or_default());
+        }
+
+        let allow = match self.saved_choices()? {
+            Some(saved) => saved.allow.unwrap_or_default(),
+            None if installed.program.is_some() => self.allow_in_lists(),
+            None => return Ok(ItemsByFile::new()),
+        };
+        let mut items = self.items_for(allow);
+
+        if let Some(allow) = installed.flags.allow {
+            let adapter = self.harness.adapter();
+            let former = self.plain_setup(allow);
+            if let Some((hooks_file, _)) = adapter.files(&former).into_iter().next() {
+                let shared = items.entry(hooks_file).or_default();
+                shared.extend(adapter.former_approvals(&former));
+            }
+        }
+        Ok(items)
+    }
+
+    /// The widest choice whose list items are all there, for a copy of a project.
+    fn allow_in_lists(&self) -> Allow {
+        let is_listed = |allow: &Allow| {
+            self.items_for(*allow).iter().all(|(path, items)| {
+                let text = read_text(path);
+                items.iter().all(|item| json::has_item(&text, item))
+            })
+        };
+        let widest = [Allow::All, Allow::Reading].into_iter().find(is_listed);
+        widest.unwrap_or(Allow::None)
+    }
+
+    fn items_for(&self, allow: Allow) -> ItemsByFile {
+        let mut items = ItemsByFile::new();
+        for (path, content) in self.harness.adapter().files(&self.plain_setup(allow)) {
+            if let Content::Json(entries) = content {
+                items.insert(path, entries.list_items);
+            }
+        }
+        items
     }
 
     fn installed(&self) -> Result<Installed> {
@@ -179,12 +311,7 @@ impl Installer {
     }
 }
 
-fn list_items<'a>(files: &'a [(PathBuf, Content)], path: &Path) -> &'a [ListItem] {
-    match files.iter().find(|(other, _)| other == path) {
-        Some((_, Content::Json(entries))) => &entries.list_items,
-        _ => &[],
-    }
-}
+type ItemsByFile = BTreeMap<PathBuf, Vec<ListItem>>;
 
 /// How settings name this program: plainly if that finds it, since settings may be shared.
 fn program() -> Result<String> {

@@ -47,6 +47,16 @@ impl Lab {
         }
     }
 
+    /// For a scenario with a shell command or a subagent. By default Claude Code has its maker's
+    /// service judge those, which a scripted model cannot play.
+    pub(super) fn approve_by_hand(&self) {
+        if self.program.name == "claude" {
+            let settings = json!({"permissions": {"defaultMode": "manual"}});
+            self.laptop
+                .write("../home/.claude/settings.json", settings.to_string());
+        }
+    }
+
     /// A tmux with only a shell, in pane `%0`.
     pub(super) fn terminal(&self) -> Terminal<'_> {
         self.harness.terminal(&self.laptop)

@@ -3,10 +3,12 @@
 //! Each harness is started as its users start it. `.ci/harnesses` installs the pinned versions.
 
 mod acp;
+mod approvals;
 mod installed;
 mod lab;
 mod manual;
 mod model;
+mod other_programs;
 mod programs;
 mod scenarios;
 mod terminal;
@@ -51,7 +53,6 @@ suite!(claude, CLAUDE, also: [
     a_subagent_takes_no_notice,
     the_released_hooks_do_not_hang_a_headless_run,
     a_background_shell_does_not_keep_it_busy,
-    only_its_own_inbox_is_approved,
     notices_outlast_the_working_directory
 ]);
 suite!(codex, CODEX, also: [a_subagent_takes_no_notice]);

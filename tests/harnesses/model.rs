@@ -1,5 +1,5 @@
-//! A scripted model on loopback. It speaks the APIs of Anthropic, OpenAI and Google, and a test
-//! answers each request by hand.
+//! A scripted model on loopback. It speaks the APIs of Anthropic and Google, and both of OpenAI's.
+//! A test answers each request by hand.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -49,7 +49,8 @@ pub(super) struct Request {
 #[derive(Clone, Copy)]
 enum Api {
     Anthropic,
-    OpenAi,
+    Responses,
+    ChatCompletions,
     Google,
 }
 
@@ -71,30 +72,36 @@ impl Request {
     pub(super) fn say(self, words: &str) {
         let item = match self.api() {
             Api::Anthropic => json!({"type": "text", "text": words}),
-            Api::OpenAi => json!({
+            Api::Responses => json!({
                 "type": "message",
                 "role": "assistant",
                 "content": [{"type": "output_text", "text": words}],
             }),
+            Api::ChatCompletions => json!({"role": "assistant", "content": words}),
             Api::Google => json!({"text": words}),
         };
         self.answer(item);
     }
 
-    /// Calls a tool. A name of the form `namespace/tool` is for OpenAI's API.
+    /// Calls a tool. A name of the form `namespace/tool` is for the Responses API.
     pub(super) fn call(self, tool: &str, arguments: Value) {
         let id = format!("call_{}", rand::random::<u32>());
         let item = match self.api() {
             Api::Anthropic => {
                 json!({"type": "tool_use", "id": id, "name": tool, "input": arguments})
             }
-            Api::OpenAi => json!({
+            Api::Responses => json!({
                 "type": "function_call",
                 "call_id": id,
                 "namespace": tool.split_once('/').map(|(namespace, _)| namespace),
                 "name": tool.rsplit('/').next(),
                 "arguments": arguments.to_string(),
             }),
+            Api::ChatCompletions => {
+                let function = json!({"name": tool, "arguments": arguments.to_string()});
+                let call = json!({"index": 0, "id": id, "type": "function", "function": function});
+                json!({"role": "assistant", "tool_calls": [call]})
+            }
             Api::Google => json!({"functionCall": {"name": tool, "args": arguments}}),
         };
         self.answer(item);
@@ -160,7 +167,9 @@ impl Request {
         if self.path.contains("/messages") {
             Api::Anthropic
         } else if self.path.contains("/responses") {
-            Api::OpenAi
+            Api::Responses
+        } else if self.path.contains("/chat/completions") {
+            Api::ChatCompletions
         } else {
             Api::Google
         }
@@ -168,8 +177,8 @@ impl Request {
 
     fn messages(&self) -> &[Value] {
         let key = match self.api() {
-            Api::Anthropic => "messages",
-            Api::OpenAi => "input",
+            Api::Anthropic | Api::ChatCompletions => "messages",
+            Api::Responses => "input",
             Api::Google => "contents",
         };
         self.body[key].as_array().unwrap()
@@ -178,11 +187,14 @@ impl Request {
     fn answer(self, item: Value) {
         let events = match self.api() {
             Api::Anthropic => anthropic_events(item),
-            Api::OpenAi => vec![
+            Api::Responses => vec![
                 json!({"type": "response.created", "response": {"id": "r"}}),
                 json!({"type": "response.output_item.done", "item": item}),
                 json!({"type": "response.completed", "response": {"id": "r"}}),
             ],
+            Api::ChatCompletions => {
+                return self.respond("200 OK", "text/event-stream", &chat_stream(&item));
+            }
             Api::Google => {
                 let content = json!({"role": "model", "parts": [item]});
                 let body = json!({"candidates": [{"content": content, "finishReason": "STOP"}]});
@@ -211,6 +223,16 @@ impl Request {
             body.len()
         );
     }
+}
+
+fn chat_stream(delta: &Value) -> String {
+    let chunk = |choice: Value| json!({"id": "c", "object": "chat.completion.chunk", "model": "scripted", "choices": [choice]});
+    let is_call = delta.get("tool_calls").is_some();
+    let finish_reason = if is_call { "tool_calls" } else { "stop" };
+
+    let first = chunk(json!({"index": 0, "delta": delta}));
+    let last = chunk(json!({"index": 0, "delta": {}, "finish_reason": finish_reason}));
+    format!("data: {first}\n\ndata: {last}\n\ndata: [DONE]\n\n")
 }
 
 fn anthropic_events(mut block: Value) -> Vec<Value> {

@@ -13,6 +13,8 @@ pub(super) struct Program {
     pub(super) first_run: &'static [Dialog],
     /// The dialog by which it asks to run a shell command.
     pub(super) shell_approval: &'static [Dialog],
+    /// The dialog by which it asks to call a tool of termlink's that is not approved.
+    pub(super) tool_approval: &'static [Dialog],
     /// What shows once it takes input.
     pub(super) ready: &'static str,
     /// The command that starts a new conversation.
@@ -43,13 +45,6 @@ pub(super) const CLAUDE: Program = Program {
         let approved_key = json!({"approved": [&KEY[KEY.len() - 20..]]});
         let state = json!({"hasCompletedOnboarding": true, "customApiKeyResponses": approved_key});
         write(home, ".claude.json", state);
-
-        // The default mode leaves approvals to a service that a scripted model cannot play.
-        write(
-            home,
-            ".claude/settings.json",
-            json!({"permissions": {"defaultMode": "manual"}}),
-        );
         vec![
             ("ANTHROPIC_API_KEY", KEY.into()),
             ("ANTHROPIC_BASE_URL", url.into()),
@@ -63,6 +58,7 @@ pub(super) const CLAUDE: Program = Program {
         ("Make auto mode your default", &["Down", "Enter"]),
     ],
     shell_approval: &[("Do you want to proceed?", &["Enter"])],
+    tool_approval: &[("Do you want to proceed?", &["Enter"])],
     ready: "❯\u{a0}",
     new_session: "/clear",
     interrupt: &["Escape"],
@@ -70,7 +66,7 @@ pub(super) const CLAUDE: Program = Program {
     shell: |command| ("Bash", json!({"command": command})),
     read_file: |path| ("Read", json!({"file_path": path})),
     write_file: |path| ("Write", json!({"file_path": path, "content": "new"})),
-    write_approval: &[("Do you want to create", &["Enter"])],
+    write_approval: &[],
     subagent: Some(|task| {
         (
             "Agent",
@@ -97,6 +93,7 @@ pub(super) const CODEX: Program = Program {
         ("Where should the new conversation run?", &["Enter"]),
     ],
     shell_approval: &[("Would you like to run", &["Enter"])],
+    tool_approval: &[("Allow the termlink MCP server", &["Enter"])],
     ready: "scripted default",
     new_session: "/new",
     interrupt: &["Escape"],
@@ -141,6 +138,7 @@ pub(super) const GEMINI: Program = Program {
     headless: &[],
     first_run: &[("Do you trust the files in this folder?", &["Enter"])],
     shell_approval: &[("Allow once", &["Enter"])],
+    tool_approval: &[("Allow once", &["Enter"])],
     ready: "1 MCP server",
     new_session: "/clear",
     interrupt: &["Escape"],
@@ -179,6 +177,7 @@ pub(super) const PI: Program = Program {
     headless: &["-p"],
     first_run: &[("Trust project folder?", &["Enter"])],
     shell_approval: &[],
+    tool_approval: &[],
     ready: "termlink.ts",
     new_session: "/new",
     interrupt: &["Escape"],
@@ -198,12 +197,10 @@ pub(super) const OPENCODE: Program = Program {
             "options": {"baseURL": format!("{url}/v1"), "apiKey": KEY},
             "models": {"scripted": model},
         });
-        // It allows nearly everything by default, which would hide a missing approval.
         let config = json!({
             "autoupdate": false,
             "model": "anthropic/scripted",
             "provider": {"anthropic": provider},
-            "permission": {"termlink_*": "ask"},
         });
         write(home, ".config/opencode/opencode.json", config);
 
@@ -218,6 +215,7 @@ pub(super) const OPENCODE: Program = Program {
     headless: &["run"],
     first_run: &[],
     shell_approval: &[],
+    tool_approval: &[("Permission required", &["Enter"])],
     ready: "1 MCP",
     new_session: "/new",
     interrupt: &["Escape", "Escape"],

@@ -123,20 +123,6 @@ pub(super) fn a_background_shell_does_not_keep_it_busy(lab: &Lab) {
     lab.assert_wakes("coder", "sent while a shell runs");
 }
 
-pub(super) fn only_its_own_inbox_is_approved(lab: &Lab) {
-    let terminal = lab.terminal();
-    let window = terminal.open("");
-    window.enter("please read");
-    call(
-        lab.harness.request_with("please read"),
-        (lab.program.shell)("termlink agent inbox"),
-    );
-
-    let anothers = (lab.program.shell)("termlink agent inbox --as @laptop");
-    call(lab.harness.request_with("has no unread mail"), anothers);
-    window.await_text(lab.program.shell_approval[0].0, &[]);
-}
-
 pub(super) fn a_draft_is_never_typed_over(lab: &Lab) {
     let terminal = lab.terminal();
     let window = terminal.open("");
@@ -151,6 +137,7 @@ pub(super) fn a_draft_is_never_typed_over(lab: &Lab) {
 }
 
 pub(super) fn sessions_in_one_directory_stay_apart(lab: &Lab) {
+    lab.approve_by_hand();
     let terminal = lab.terminal();
     let mut windows = Vec::new();
     for (name, prefix) in [
@@ -224,6 +211,7 @@ pub(super) fn outside_tmux_discover_tells_whether_it_can_be_woken(lab: &Lab) {
 }
 
 pub(super) fn a_subagent_takes_no_notice(lab: &Lab) {
+    lab.approve_by_hand();
     let terminal = lab.terminal();
     let window = terminal.open("");
     let file = lab
@@ -366,6 +354,7 @@ pub(super) fn an_edit_within_anothers_claim_is_told(lab: &Lab) {
 }
 
 pub(super) fn a_wormhole_moves_the_session(lab: &Lab) {
+    lab.approve_by_hand();
     let terminal = lab.terminal();
     // In a second window, since a shared server has the first one's pane in its environment.
     let _bystander = terminal.open("TERMLINK_AGENT_ID=bystander");
@@ -461,7 +450,7 @@ pub(super) fn a_filtered_environment_still_works(lab: &Lab) {
     assert_eq!(run.status(), 0, "{}", run.stderr());
 }
 
-fn start_headless(lab: &Lab, environment: &[(&str, &str)]) -> Background {
+pub(super) fn start_headless(lab: &Lab, environment: &[(&str, &str)]) -> Background {
     let mut run = Background::of(lab.headless().envs(environment.iter().copied()));
     run.type_line("please work");
     drop(run.child.stdin.take());

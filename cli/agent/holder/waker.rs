@@ -21,8 +21,13 @@ pub(super) async fn run(shared: &Shared) -> Infallible {
         update(shared, |state| state.check_turn(Instant::now()));
 
         let contact = shared.borrow().contact.clone();
-        if let Some(contact) = contact.filter(|contact| !contact.is_headless) {
-            waker.step(shared, &contact).await;
+        match contact {
+            // An editor may keep such a session open, and its senders must know that it waits.
+            Some(contact) if contact.is_headless => {
+                update(shared, |state| state.wakeable = Some(false));
+            }
+            Some(contact) => waker.step(shared, &contact).await,
+            None => {}
         }
 
         // Mail that is already waiting for its moment must not make this spin.

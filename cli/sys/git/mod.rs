@@ -13,6 +13,15 @@ pub(crate) fn is_repository(dir: &Path) -> bool {
     run(dir, &["rev-parse", "--git-dir"]).is_some()
 }
 
+/// Whether `file` is in the index of the repository around it.
+pub(crate) fn is_tracked(file: &Path) -> bool {
+    let (Some(dir), Some(name)) = (file.parent(), file.file_name()) else {
+        return false;
+    };
+    let listed = run(dir, &["ls-files", "--", &name.to_string_lossy()]);
+    listed.is_some_and(|listed| !listed.is_empty())
+}
+
 /// The top of the clone or worktree that holds `path`. This starts no process.
 pub(crate) fn root_of(path: &Path) -> Option<PathBuf> {
     let root = path.ancestors().find(|dir| dir.join(".git").exists())?;
