@@ -3,10 +3,7 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use termlink_client::api::Discover;
-use termlink_client::{
-    Client, Code, Membership, Name, Observer, Patience, Queued, Result, is_transient,
-};
+use termlink_client::{Client, Membership, Name, Observer, Patience, Queued, Result, is_transient};
 use tokio::time::Instant;
 
 use crate::ui::hints;
@@ -54,35 +51,6 @@ pub(crate) async fn wait_for_hub(hub: &Membership, agent: Option<Name>) -> Resul
         }
         tokio::time::sleep(CONNECT_INTERVAL).await;
     }
-}
-
-/// Fails if connecting as `name` would enrol a new agent although another host has one of that
-/// name. The bare name would then be ambiguous for everyone.
-pub(crate) async fn require_no_namesake(hub: &Membership, name: &Name) -> Result<()> {
-    if hub.key_path(Some(name)).exists() {
-        return Ok(());
-    }
-
-    let namesakes = Discover {
-        name: Some(name.clone()),
-        tag: None,
-        all: true,
-    };
-    let namesakes = open(hub, None).await?.discover(namesakes).await?;
-    let host = &hub.profile.host;
-    let Some(other) = namesakes.iter().find(|agent| agent.address.host != *host) else {
-        return Ok(());
-    };
-
-    let address = &other.address;
-    Err(Code::UnknownPeer
-        .error(format!(
-            "this host, {host}, has no agent {name}; there is {address}"
-        ))
-        .hint(format!(
-            "Run this on {}. To make a second {name} here, use `termlink register --name {name}`.",
-            address.host
-        )))
 }
 
 /// What a session does for its host's commands: it lends them its connection, and sends what they

@@ -8,7 +8,8 @@ use termlink_client::{Address, Client, Code, Error, Home, Membership, Name, Pati
 use tokio::time::{Instant, sleep_until};
 
 use crate::agent::caller::{Caller, Selection};
-use crate::connection::{connect, require_no_namesake};
+use crate::connection::connect;
+use crate::reader::Reader;
 use crate::ui::output::{Output, warn};
 use crate::ui::render::joined;
 use crate::variables;
@@ -160,12 +161,13 @@ impl<'a> Context<'a> {
     pub(crate) async fn connect(&self) -> Result<Client> {
         let hub = self.hub()?;
         let agent = self.caller(&hub)?.agent;
-        if self.only_reads
-            && let Some(name) = &agent
-        {
-            require_no_namesake(&hub, name).await?;
-        }
-        connect(&hub, agent).await
+        self.connect_as(&hub, agent).await
+    }
+
+    /// Connects for reading something that need not be the caller's own.
+    pub(crate) async fn reader(&self) -> Result<Reader> {
+        let hub = self.hub()?;
+        Reader::connect(&hub, self.caller(&hub)?.agent).await
     }
 
     /// Like [`caller`](Self::caller), and tells a script if its message will not be an agent's.
@@ -186,7 +188,17 @@ impl<'a> Context<'a> {
     /// Connects for managing the hub: as the person, unless an identity is named.
     pub(crate) async fn connect_to_manage(&self) -> Result<Client> {
         let hub = self.hub()?;
-        connect(&hub, self.named(&hub)?.and_then(|address| address.agent)).await
+        let agent = self.named(&hub)?.and_then(|address| address.agent);
+        self.connect_as(&hub, agent).await
+    }
+
+    /// Connects as `agent`. A new one is enrolled, unless the command only reads.
+    pub(crate) async fn connect_as(&self, hub: &Membership, agent: Option<Name>) -> Result<Client> {
+        if self.only_reads {
+            Reader::connect(hub, agent).await?.of_own_data()
+        } else {
+            connect(hub, agent).await
+        }
     }
 }
 

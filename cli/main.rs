@@ -18,6 +18,7 @@ mod jobs;
 mod load;
 mod mcp;
 mod notify;
+mod reader;
 #[cfg(test)]
 mod reference;
 mod setup;

@@ -6,6 +6,8 @@ use crate::support::{Host, Team, assert_has, each, socket, text};
 
 /// What `who` can do in `topic`, a letter for each operation that is allowed.
 fn can(host: &Host, who: &str, topic: &str) -> String {
+    // Reading would not make an agent of a new name.
+    host.id(who);
     let listed = each(
         &host.json(&format!("channel list --as {who}"))["topics"],
         "name",

@@ -112,6 +112,7 @@ fn a_channel_is_counted_acknowledged_and_tailed() {
         json!(["builds"])
     );
 
+    desk.id("bob");
     let unread = || desk.json("channel unread builds --as bob")["unread"].clone();
     assert_eq!(unread(), 130);
     desk.json("channel ack builds --up-to 9 --as bob");

@@ -66,6 +66,7 @@ fn a_first_message_goes_from_stored_to_answered_across_a_restart() {
         payloads(&laptop.json("agent inbox --all --as bob")),
         json!(["[T-7] which schema?"])
     );
+    laptop.id("eve");
     laptop.fails(&format!("agent status {id} --as eve"), 5, "forbidden");
 }
 
@@ -186,6 +187,7 @@ fn mentions_are_mail_and_a_reply_finds_its_way_back() {
 #[test]
 fn resume_goes_on_where_it_stopped() {
     let mut team = Team::new();
+    team.desk.id("bob");
     team.desk
         .pipe("channel post agent-chat-arc --lines", "a\nb\nc")
         .ok();
@@ -336,6 +338,7 @@ fn the_doctor_names_what_fails_and_its_fix() {
         json!([]),
         "the round trip is no mail"
     );
+    team.desk.id("bob");
     assert_eq!(statuses(&team, "--as bob"), (1, "session".to_owned()));
 
     team.desk.write(

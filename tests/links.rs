@@ -135,7 +135,7 @@ fn a_link_that_breaks_while_it_is_opened_is_retried_until_the_timeout() {
     // The breaks fall in the TLS handshake, the upgrade, and a new agent's enrolment.
     for bytes in (0..1600).step_by(200) {
         proxy.break_next_links([bytes]);
-        laptop.json(&format!("discover --as agent{bytes}"));
+        laptop.id(&format!("agent{bytes}"));
     }
 
     proxy.break_next_links([0; 1000]);

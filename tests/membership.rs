@@ -257,7 +257,4 @@ fn reading_does_not_take_a_name_that_another_host_uses() {
         assert_has(&refusal, "there is bob@laptop");
     }
     team.desk.json("agent contact bob --message hello");
-
-    // A name that no one has is still made on first use.
-    team.desk.json("agent inbox --as carol");
 }

@@ -1,9 +1,11 @@
 //! Being online, and who a command acts as.
 
+mod readers;
+
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{Background, Host, Run, Team, assert_has, each, eventually};
+use crate::support::{Background, Harness, Host, Run, Team, Tmux, assert_has, each, eventually};
 
 fn online(host: &Host) -> Value {
     each(
@@ -121,6 +123,53 @@ fn the_deepest_directory_decides_even_with_the_hub_down() {
         ("elsewhere", "@desk"),
     ] {
         assert_eq!(whoami_in(&team.desk, dir)["display_name"], name);
+    }
+}
+
+#[test]
+fn a_script_in_a_harnesss_directory_is_the_person_and_takes_none_of_its_mail() {
+    let team = Team::new();
+    let mut agent = Harness::start(&team.desk, "claude", "work", "s1");
+    agent.event("SessionStart", json!({}));
+    team.desk.json("send work hello --allow-offline --as @desk");
+
+    assert_eq!(whoami_in(&team.desk, "work")["display_name"], "@desk");
+    assert_eq!(team.desk.json("inbox")["messages"], json!([]));
+    assert_has(&agent.shell("termlink inbox"), "hello");
+}
+
+#[test]
+fn a_script_in_an_mcp_clients_directory_is_the_person() {
+    let team = Team::new();
+    let script = team
+        .desk
+        .write("editor", "termlink mcp --name editor; exit");
+    let _editor = Background::of(team.desk.program("sh").arg(script));
+    eventually("it is online", || online(&team.desk) == json!(["editor"]));
+
+    assert_eq!(whoami_in(&team.desk, "work")["display_name"], "@desk");
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn a_pipe_never_changes_who_a_command_is() {
+    let team = Team::new();
+    let mut agent = Harness::start(&team.desk, "claude", "harness", "s1");
+    agent.event("SessionStart", json!({}));
+    let _bot = team.desk.register_in("bot", "registered");
+
+    let line = "for dir in harness registered; do cd ../$dir; \
+                termlink whoami --json >typed; echo | termlink whoami --json >piped; \
+                done; echo finished; read end";
+    let tmux = Tmux::start(&team.desk, line);
+    eventually("all have run", || tmux.screen().contains("finished"));
+
+    for (dir, name) in [("harness", "@desk"), ("registered", "bot")] {
+        for how in ["typed", "piped"] {
+            let printed = std::fs::read(team.desk.dir(dir).join(how)).unwrap();
+            let me: Value = serde_json::from_slice(&printed).unwrap();
+            assert_eq!(me["display_name"], name, "{how} in {dir}");
+        }
     }
 }
 

@@ -55,7 +55,7 @@ fn measure(hub: &Server, port: u16, rounds: usize) -> Result<[f64; 4]> {
 
     // The first round also brings the session online, and does not count.
     let mut notices = Vec::new();
-    remote("discover --as bob")?.output()?;
+    remote("register --name bob -- true")?.output()?;
     for _ in 0..=rounds {
         hub.command("agent contact bob --message hello --allow-offline --as @desk")?
             .output()?;
@@ -73,7 +73,7 @@ fn measure(hub: &Server, port: u16, rounds: usize) -> Result<[f64; 4]> {
         hooks.push(time(&mut hook()?, 1)?);
     }
     let middle = |times| median(times).map(|(time, _)| time).ok_or("no runs");
-    remote("discover --as carol")?.output()?;
+    remote("register --name carol -- true")?.output()?;
     let contact = |sender| {
         time(
             &mut remote(&format!("agent contact @desk -m hello --as {sender}"))?,

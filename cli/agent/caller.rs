@@ -1,7 +1,5 @@
 //! Which hub a command uses, and who it acts as there.
 
-use std::io::IsTerminal;
-
 use termlink_client::{Address, Code, Home, Membership, Name, Result};
 
 use super::instance::Instance;
@@ -65,10 +63,7 @@ impl Selection {
             });
         }
 
-        // Someone typing in an agent's directory is not that agent.
-        let cwd = sessions::working_directory()
-            .ok()
-            .filter(|_| !std::io::stdin().is_terminal());
+        let cwd = sessions::working_directory().ok();
         let lineage: Vec<_> = windows::lineage(&self.home)
             .into_iter()
             .map(|process| process.anchor)

@@ -23,7 +23,7 @@ pub(crate) struct LocalSession {
     pub(crate) cwd: String,
     /// Whether a hook began it, so that a hook may end it.
     pub(crate) hooked: bool,
-    /// Whether a command in its directory is taken for its own. A worker's are told by name.
+    /// Whether its directory says anything about who runs a command. A worker's does not.
     pub(crate) owns_cwd: bool,
     /// The process whose hooks it answers.
     #[serde(default)]
@@ -149,7 +149,9 @@ pub(crate) fn live(hub: &Membership) -> Result<Vec<LocalSession>> {
 }
 
 /// The sessions that best fit a caller, one for each name: those of its nearest anchored
-/// ancestor, and among those, or else among all, the ones deepest above `cwd`.
+/// ancestor, or else those that `register` has made, and among them the ones deepest above `cwd`.
+///
+/// A harness's agent is never found by its directory alone, since its person works there too.
 pub(crate) fn best_fit(
     mut sessions: Vec<LocalSession>,
     ancestors: &[Anchor],
@@ -157,8 +159,9 @@ pub(crate) fn best_fit(
 ) -> Vec<LocalSession> {
     let has_session = |above: &&Anchor| sessions.iter().any(|session| session.anchor == **above);
     let nearest = ancestors.iter().find(has_session);
-    if let Some(nearest) = nearest {
-        sessions.retain(|session| session.anchor == *nearest);
+    match nearest {
+        Some(nearest) => sessions.retain(|session| session.anchor == *nearest),
+        None => sessions.retain(|session| !session.hooked),
     }
 
     let depth = |session: &LocalSession| {

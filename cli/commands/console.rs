@@ -10,6 +10,7 @@ use crate::connection::wait_for_hub;
 use crate::console::devices::{Device, Devices};
 use crate::console::{Console, PublicUrl};
 use crate::context::Context;
+use crate::reader;
 use crate::sys::signals::Stop;
 use crate::ui::output::note;
 use crate::ui::render::{joined, table, time};
@@ -65,8 +66,10 @@ impl Args {
             // Such a console stays up, and may start before the hub does.
             Some(url) => {
                 let hub = cx.hub()?;
+                let agent = cx.named(&hub)?.and_then(|address| address.agent);
+                reader::require_existing(&hub, agent.as_ref())?;
                 devices.remember(url)?;
-                wait_for_hub(&hub, cx.named(&hub)?.and_then(|address| address.agent)).await?
+                wait_for_hub(&hub.without_renewal(), agent).await?
             }
             None => cx.connect_to_manage().await?,
         };

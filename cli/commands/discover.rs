@@ -21,7 +21,7 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let Self { name, tag, all } = self;
-        let client = cx.connect().await?;
+        let client = cx.reader().await?.of_shared_data();
         let agents = client.discover(Discover { name, tag, all }).await?;
 
         let view = AgentsView::new(&client, &agents).await?;

@@ -8,7 +8,6 @@ use termlink_client::{
     Client, Code, Destination, Draft, Error, Membership, Name, Outgoing, Result, is_older,
 };
 
-use crate::connection::connect;
 use crate::context::Context;
 use crate::harness::Harness;
 use crate::setup::{Installer, outdated_version};
@@ -40,7 +39,7 @@ impl Args {
         let mut report = Report::default();
         let caller = cx.hub().and_then(|hub| Ok((cx.caller(&hub)?.agent, hub)));
         let client = match &caller {
-            Ok((agent, hub)) => connect(hub, agent.clone()).await,
+            Ok((agent, hub)) => cx.connect_as(hub, agent.clone()).await,
             Err(error) => Err(error.clone()),
         };
         report.connection(&client);

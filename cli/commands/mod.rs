@@ -122,7 +122,7 @@ commands! {
 }
 
 impl Args {
-    /// Whether the command only reads, and so is no reason to make a second agent of one name.
+    /// Whether the command only reads, and so must not enrol a new agent.
     pub(crate) fn only_reads(&self) -> bool {
         use self::agent::Args as Agent;
         use self::channel::Args as Channel;
@@ -149,6 +149,10 @@ impl Args {
                 | Self::Log(_)
                 | Self::Inbox(_)
                 | Self::Search(_)
+                | Self::Console(_)
+                | Self::Doctor(_)
+                | Self::Hub(hub::Args::Members(_))
+                | Self::Owner(owner::Args::Show(_))
         )
     }
 

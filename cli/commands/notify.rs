@@ -4,6 +4,7 @@ use termlink_client::{Code, Patience, Result};
 use crate::connection::wait_for_hub;
 use crate::context::Context;
 use crate::notify::{self, Content, Notifier, Target, Url};
+use crate::reader;
 use crate::sys::signals::Stop;
 
 /// Tell your phone, Slack or a program when an agent needs you
@@ -75,6 +76,8 @@ impl Args {
             });
         }
 
+        reader::require_existing(&hub, agent.as_ref())?;
+        let hub = hub.without_renewal();
         let mut stop = Stop::new()?;
         let watch = async {
             let client = wait_for_hub(&hub, agent)

@@ -79,7 +79,7 @@ fn find(name: &str) -> Result<&'static Skill> {
 
 /// Asks the hub who can take a job from the caller, and which jobs wait for the caller.
 async fn current_offers(cx: &Context<'_>) -> Result<Offers> {
-    let client = cx.connect().await?;
+    let client = cx.reader().await?.of_shared_data();
     let me = &client.identity().address;
 
     let mut agents = client.discover(Discover::default()).await?;

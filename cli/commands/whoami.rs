@@ -3,13 +3,14 @@ use termlink_client::{Fingerprint, Name, Result};
 
 use crate::agent::sessions;
 use crate::context::Context;
+use crate::reader;
 use crate::ui::render::fields;
 
 /// Show who commands from here act as. It needs no running hub
 ///
 /// The first of these decides: --as; TERMLINK_AGENT_ID; the session of the nearest ancestor
-/// process; unless stdin is a terminal, the session with the deepest directory that holds this
-/// one; the session that a harness's own variable names. Otherwise it is the person at this host.
+/// process; the session that a harness's own variable names; the session from `register` with the
+/// deepest directory that holds this one. Otherwise it is the person at this host.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {}
 
@@ -33,7 +34,7 @@ impl Args {
         let hub = cx.hub()?;
         let caller = cx.caller(&hub)?;
         let describe = |agent: Option<&Name>, cwd: &str| {
-            let sender_id = hub.key(agent)?.public().fingerprint();
+            let sender_id = reader::key_to_show(&hub, agent)?.fingerprint();
             Ok(Candidate {
                 sender_id,
                 display_name: hub.address(agent).display_name(),

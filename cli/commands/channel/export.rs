@@ -12,7 +12,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let client = cx.connect().await?;
+        let client = cx.reader().await?.of_topic(&self.name).await?;
         client
             .export(self.name, |line| cx.out.raw_line(line))
             .await?;

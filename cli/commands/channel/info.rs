@@ -20,7 +20,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let client = cx.connect().await?;
+        let client = cx.reader().await?.of_topic(&self.name).await?;
         let info = client.describe(self.name.clone()).await?;
         let mut violations = Vec::new();
         if self.verify {

@@ -15,9 +15,13 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let client = cx.connect().await?;
+        let reader = cx.reader().await?;
+        let sees_private = reader.is_known();
+        let client = reader.of_shared_data();
+
         let prefix = self.prefix.unwrap_or_default().to_lowercase();
-        let topics = client.topics_with_prefix(&prefix).await?;
+        let mut topics = client.topics_with_prefix(&prefix).await?;
+        topics.retain(|topic| sees_private || !topic.settings.private);
 
         let report = Report { topics };
         cx.out.result(&report, || {

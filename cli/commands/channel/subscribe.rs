@@ -45,7 +45,12 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let client = cx.connect().await?;
+        let reader = cx.reader().await?;
+        let client = if self.resume {
+            reader.of_own_data()?
+        } else {
+            reader.of_topic(&self.name).await?
+        };
         let mut messages = client.subscribe(self.request(&client)).await?;
 
         let mut shown = 0;

@@ -10,7 +10,8 @@ pub(crate) struct Args {}
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let checkout = Checkout::here()?;
-        let claims = cx.connect().await?.claims(checkout.repository).await?;
+        let client = cx.reader().await?.of_shared_data();
+        let claims = client.claims(checkout.repository).await?;
 
         let view = ClaimsView { claims };
         cx.out.result(&view, || {

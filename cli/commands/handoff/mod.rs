@@ -80,7 +80,11 @@ impl ScopeArgs {
 /// Connects to the hub, and opens the notes of the checkout's repository.
 async fn open(cx: &Context<'_>, checkout: &Checkout) -> Result<(Client, Notebook)> {
     let repository = checkout.repository()?;
-    let client = cx.connect().await?;
+    let client = if cx.only_reads {
+        cx.reader().await?.of_shared_data()
+    } else {
+        cx.connect().await?
+    };
     let notes = Notebook::new(&client, &repository)?;
     Ok((client, notes))
 }
