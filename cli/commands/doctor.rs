@@ -38,11 +38,19 @@ impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let mut report = Report::default();
         let caller = cx.hub().and_then(|hub| Ok((cx.caller(&hub)?.agent, hub)));
+        // This comes first, so that the other checks are of the hub that is to go on.
+        let addresses = match &caller {
+            Ok((_, hub)) if hub.profile.endpoints.len() > 1 => Some(addresses(hub).await),
+            _ => None,
+        };
         let client = match &caller {
             Ok((agent, hub)) => cx.connect_as(hub, agent.clone()).await,
             Err(error) => Err(error.clone()),
         };
         report.connection(&client);
+        if addresses.is_some() {
+            report.add("addresses", addresses);
+        }
         let client = client.ok();
 
         report.add(
@@ -159,6 +167,13 @@ fn route(client: &Client) -> String {
         (true, None) => "through a tunnel".to_owned(),
         (false, Some(proxy)) => format!("through the proxy {proxy}"),
         (true, Some(proxy)) => format!("through a tunnel and the proxy {proxy}"),
+    }
+}
+
+async fn addresses(hub: &Membership) -> Result<Finding> {
+    match hub.compare_addresses(&hub.profile.endpoints).await?.pop() {
+        Some(wrong_hub) => Err(wrong_hub),
+        None => Ok(("all that answer are of one hub".to_owned(), None)),
     }
 }
 

@@ -124,6 +124,28 @@ fn of_two_restores_of_one_backup_the_later_goes_on() {
 }
 
 #[test]
+fn doctor_finds_a_second_hub_among_a_hosts_addresses() {
+    let team = Team::embedded();
+    let laptop = team.join("laptop");
+    let server = Server::restored_from(&back_up(&team));
+    set_addresses(&laptop, &[&team.address, &server.address]);
+
+    let doctor = laptop.run("doctor --json");
+
+    let report: Value = serde_json::from_str(&doctor.stdout).unwrap();
+    let checks = report["checks"].as_array().unwrap().iter();
+    let failed: Value = checks
+        .filter(|check| check["status"] == "failed")
+        .cloned()
+        .collect();
+    assert_eq!(
+        (doctor.status, each(&failed, "name")),
+        (1, json!(["addresses"]))
+    );
+    team.desk.fails(POST, 4, "wrong_hub");
+}
+
+#[test]
 fn a_trial_restore_that_no_other_host_meets_leaves_the_hub_alone() {
     let team = Team::embedded();
     let trial = Server::restored_from(&back_up(&team));

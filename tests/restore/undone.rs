@@ -1,10 +1,11 @@
 //! What was revoked, redacted, deleted or canceled after a backup stays so when it is restored.
 
+use rustix::process::{Pid, test_kill_process};
 use serde_json::{Value, json};
 
-use super::scene::Scene;
+use super::scene::{Scene, copy_dir};
 use crate::jobs;
-use crate::support::{Host, each, files_in, start_hub, text};
+use crate::support::{Host, each, eventually, files_in, start_hub, text};
 
 /// Has an admin other than the hub's host revoke, so that only the earlier data knows of it.
 fn join_admin(scene: &Scene) -> Host {
@@ -74,6 +75,23 @@ fn a_denial_stays() {
     scene
         .laptop
         .fails("channel subscribe plans", 5, "forbidden");
+}
+
+#[test]
+fn a_denial_in_data_that_is_older_than_the_backup_does_not_count() {
+    let mut scene = Scene::new();
+    let desk = scene.team.desk.clone();
+    desk.json("channel create open");
+    desk.json("channel deny open @laptop");
+    desk.json("hub backup older");
+    desk.json("channel allow open @laptop");
+    scene.back_up();
+    scene.team.hub.kill();
+    copy_dir(&desk.dir("work/older"), &desk.home().join("hub"));
+
+    scene.restore();
+
+    scene.laptop.stream("channel subscribe open");
 }
 
 #[test]
@@ -254,6 +272,31 @@ fn without_earlier_data_a_running_job_goes_on_but_a_follow_up_does_not_start() {
 
     assert_eq!(state(&scene, &running), "working");
     assert_eq!(state(&scene, &followed_up), "failed");
+}
+
+#[test]
+fn without_earlier_data_a_worker_does_not_start_a_canceled_program_again() {
+    let mut scene = Scene::new();
+    let desk = scene.team.desk.clone();
+    let starts = scene.laptop.dir("work").join("starts");
+    let program = format!("sh -c 'echo $$ >> {}; exec sleep 600'", starts.display());
+    let worker = format!("worker --name builder --allow @desk --json -- {program}");
+    let worker = scene.laptop.spawn(&worker);
+    worker.next();
+    let job = jobs::start(&desk, "builder --task deploy");
+    let pids = || std::fs::read_to_string(&starts).unwrap_or_default();
+    eventually("the program runs", || pids().ends_with('\n'));
+    let program = Pid::from_raw(pids().trim().parse().unwrap()).unwrap();
+    scene.back_up();
+    desk.json(&format!("job cancel {job}"));
+    eventually("the worker stops it", || {
+        test_kill_process(program).is_err()
+    });
+
+    scene.restore_without_earlier_data();
+
+    eventually("the job ends", || state(&scene, &job) == "failed");
+    assert_eq!(pids().lines().count(), 1);
 }
 
 #[test]
