@@ -58,7 +58,12 @@ fn another_mcp_client_does_not_become_claudes_agent() {
     let team = Team::new();
     team.desk.json("setup claude --name coder");
 
-    let mut server = team.desk.spawn("mcp --harness claude");
+    let file = std::fs::read(team.desk.dir("work").join(".mcp.json")).unwrap();
+    let settings: Value = serde_json::from_slice(&file).unwrap();
+    let arguments = settings["mcpServers"]["termlink"]["args"].clone();
+    let arguments: Vec<String> = serde_json::from_value(arguments).unwrap();
+
+    let mut server = team.desk.spawn(&arguments.join(" "));
     let client = json!({"name": "editor", "version": "1"});
     let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client});
     server.type_line(&request("initialize", hello));
