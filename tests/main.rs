@@ -68,6 +68,7 @@ mod storage_faults;
 mod support;
 mod tail;
 mod threads;
+mod upgrade;
 mod waking;
 mod wire;
 mod worker;
