@@ -6,6 +6,7 @@ use std::time::Duration;
 use termlink_client::{Client, Membership, Name, Observer, Patience, Queued, Result, is_transient};
 use tokio::time::Instant;
 
+use crate::sys::service::startup;
 use crate::ui::hints;
 use crate::ui::observer::Stderr;
 use crate::ui::output::warn;
@@ -16,6 +17,9 @@ pub(crate) async fn connect(hub: &Membership, agent: Option<Name>) -> Result<Cli
     if let Err(error) = client.flush_outbox(&Stderr).await {
         warn(format_args!("the outbox is still waiting: {error}"));
     }
+
+    // A tail prints no result, and may print nothing at all for a long time.
+    startup::report_serving();
     Ok(client)
 }
 

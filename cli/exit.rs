@@ -7,9 +7,11 @@ use clap::error::{ContextKind, ErrorKind};
 use termlink_client::{Code, Error, Result};
 
 use crate::help;
+use crate::sys::service::{manager, startup};
 use crate::ui::output::Output;
 
 pub(crate) fn report(out: &Output, result: Result<()>) -> ExitCode {
+    startup::report_end(&result);
     let Err(error) = result else {
         return ExitCode::SUCCESS;
     };
@@ -19,7 +21,7 @@ pub(crate) fn report(out: &Output, result: Result<()>) -> ExitCode {
     }
 
     out.failure(&error);
-    status(error.code).into()
+    exit_code(error.code)
 }
 
 /// Reports a command line that did not parse, or prints the help that it asked for.
@@ -36,8 +38,10 @@ pub(crate) fn usage(problem: &clap::Error) -> ExitCode {
     }
 
     let _ = problem.print();
-    out.failure_document(&Code::Invalid.error(summary(problem)));
-    status(Code::Invalid).into()
+    let error = Code::Invalid.error(summary(problem));
+    out.failure_document(&error);
+    startup::report_end(&Err(error));
+    exit_code(Code::Invalid)
 }
 
 /// The exit code for a kind of failure.
@@ -59,6 +63,14 @@ pub(crate) fn status(code: Code) -> u8 {
         Code::TimedOut => 10,
         _ => 1,
     }
+}
+
+/// The [`status`], except that a service with a wrong setting must not be restarted for ever.
+fn exit_code(code: Code) -> ExitCode {
+    if status(code) == status(Code::Invalid) && startup::is_service() {
+        return manager().status_for_no_restart().into();
+    }
+    status(code).into()
 }
 
 /// Looks for the flag in the raw arguments, since they did not parse.

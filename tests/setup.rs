@@ -382,3 +382,19 @@ fn check(host: &Host, name: &str) -> String {
         text(&found.unwrap()["detail"])
     )
 }
+
+#[test]
+fn settings_name_a_link_to_the_program_since_an_upgrade_removes_its_target() {
+    let host = Host::new();
+    let link = host.dir("bin").join("termlink");
+    std::os::unix::fs::symlink(&host.binary, &link).unwrap();
+
+    let mut setup = host.program(&link);
+    setup
+        .args(["setup", "codex"])
+        .env("PATH", host.dir("empty"));
+    crate::support::Run::of(&mut setup, b"").ok();
+
+    let hooks = fs::read_to_string(host.dir("work").join(".codex/hooks.json")).unwrap();
+    assert_has(&hooks, link.to_str().unwrap());
+}

@@ -24,6 +24,9 @@ pub(crate) trait Adapter: Sync {
     /// The variables that move the [`config_dir`](Self::config_dir).
     fn config_variables(&self) -> &'static [&'static str];
 
+    /// How the variables begin that choose its account, its provider and its model.
+    fn setting_prefixes(&self) -> &'static [&'static str];
+
     /// The variable in which its shell commands get their session's id.
     fn session_id_variable(&self) -> Option<&'static str> {
         None

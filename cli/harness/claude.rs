@@ -30,6 +30,10 @@ impl Adapter for Claude {
         &[CONFIG_VARIABLE]
     }
 
+    fn setting_prefixes(&self) -> &'static [&'static str] {
+        &["ANTHROPIC_", "CLAUDE_"]
+    }
+
     fn session_id_variable(&self) -> Option<&'static str> {
         Some("CLAUDE_CODE_SESSION_ID")
     }

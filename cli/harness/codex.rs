@@ -42,6 +42,10 @@ impl Adapter for Codex {
         &[CONFIG_VARIABLE]
     }
 
+    fn setting_prefixes(&self) -> &'static [&'static str] {
+        &["CODEX_", "OPENAI_"]
+    }
+
     fn session_id_variable(&self) -> Option<&'static str> {
         Some("CODEX_THREAD_ID")
     }

@@ -32,6 +32,10 @@ impl Adapter for Gemini {
         &[HOME_VARIABLE]
     }
 
+    fn setting_prefixes(&self) -> &'static [&'static str] {
+        &["GEMINI_", "GOOGLE_"]
+    }
+
     fn child_variables(&self) -> &'static [&'static str] {
         &["GEMINI_CLI", "GEMINI_CLI_NO_RELAUNCH", "GEMINI_SESSION_ID"]
     }

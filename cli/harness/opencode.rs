@@ -29,6 +29,17 @@ impl Adapter for OpenCode {
         &[CONFIG_VARIABLE, "OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR"]
     }
 
+    fn setting_prefixes(&self) -> &'static [&'static str] {
+        &[
+            "OPENCODE_",
+            "ANTHROPIC_",
+            "GEMINI_",
+            "GOOGLE_",
+            "OPENAI_",
+            "OPENROUTER_",
+        ]
+    }
+
     fn child_variables(&self) -> &'static [&'static str] {
         &["OPENCODE", "OPENCODE_PID"]
     }

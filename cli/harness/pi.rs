@@ -27,6 +27,10 @@ impl Adapter for Pi {
         &[CONFIG_VARIABLE]
     }
 
+    fn setting_prefixes(&self) -> &'static [&'static str] {
+        &["PI_", "ANTHROPIC_", "GEMINI_", "OPENAI_", "OPENROUTER_"]
+    }
+
     fn session_id_variable(&self) -> Option<&'static str> {
         Some("PI_SESSION_ID")
     }

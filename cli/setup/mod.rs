@@ -315,7 +315,7 @@ type ItemsByFile = BTreeMap<PathBuf, Vec<ListItem>>;
 
 /// How settings name this program: plainly if that finds it, since settings may be shared.
 fn program() -> Result<String> {
-    let this = detach::this_program()?;
+    let this = detach::lasting_program()?;
     let on_path = which::which(PROGRAM)
         .ok()
         .and_then(|found| found.canonicalize().ok());

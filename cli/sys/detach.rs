@@ -46,6 +46,26 @@ pub(crate) fn this_program() -> Result<PathBuf> {
     std::env::current_exe().at(Path::new("this program"))
 }
 
+/// The path of this program for a file that must outlive an upgrade.
+///
+/// A package manager may keep each version in a directory of its own, and move a symbolic link. So
+/// this is the link by which the program was started, or one on `PATH`, if there is one.
+pub(crate) fn lasting_program() -> Result<PathBuf> {
+    let this = this_program()?;
+    let real = this.canonicalize().at(&this)?;
+
+    let started_as = std::env::args_os()
+        .next()
+        .and_then(|word| which::which(word).ok());
+    let on_path = which::which_all("termlink").into_iter().flatten();
+    let link = started_as
+        .into_iter()
+        .chain(on_path)
+        .filter_map(|path| std::path::absolute(path).ok())
+        .find(|path| *path != real && path.canonicalize().is_ok_and(|target| target == real));
+    Ok(link.unwrap_or(real))
+}
+
 /// Starts a [`background`] command, and returns its first result.
 pub(crate) fn start<T: DeserializeOwned>(command: &mut Command, log: &Path) -> Result<T> {
     #[derive(Deserialize)]

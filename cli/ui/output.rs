@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde::Serialize;
 use termlink_client::{Code, Error, Message, Result};
 
+use crate::sys::service::startup;
 use crate::ui::render::{self, ERROR, GOOD, WARNING, escape_terminal, paint};
 
 #[derive(Debug)]
@@ -42,6 +43,8 @@ impl Output {
         fields: &impl Serialize,
         text: impl FnOnce() -> String,
     ) -> Result<()> {
+        // A command that stays up prints its result once it serves.
+        startup::report_serving();
         if self.json {
             self.raw_line(&success(fields)?)
         } else {

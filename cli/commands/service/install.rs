@@ -1,26 +1,29 @@
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use clap::CommandFactory;
+use clap::{ArgMatches, CommandFactory};
 use termlink_client::files::{self, IoContext};
-use termlink_client::{Code, Name, Result};
+use termlink_client::{Code, Error, Name, Result};
 
-use super::{Installed, record_path, services_dir};
+use super::{Installed, environment, record_path, services_dir};
 use crate::context::Context;
-use crate::sys::detach::this_program;
+use crate::sys::detach::lasting_program;
+use crate::sys::service::startup::{self, Outcome, Watch};
 use crate::sys::service::{Definition, manager};
-use crate::ui::output::note;
+use crate::ui::output::{note, warn};
+use crate::ui::render::joined;
 use crate::variables;
 
-/// Run `termlink ARG…` as a systemd user unit, or on macOS as a launchd agent, and start it
+/// Run `termlink ARG…` as a systemd user unit, or on macOS as a launchd agent, and wait until it serves
 ///
-/// It runs in this directory, with this home, PATH and proxy settings, and is restarted when it
-/// fails. Installing a name again replaces that service.
+/// It runs in this directory, with this home and with the variables that the command reads, and is
+/// restarted when it fails. Installing a name again replaces that service. If the command fails as
+/// it starts, nothing is changed.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// What to call the service
     name: Name,
-    /// Another variable to copy into the service's file, such as an API key; may be repeated
+    /// Another variable to copy into the service's file, which only you can read; may be repeated
     #[arg(long = "env", value_name = "NAME")]
     variables: Vec<String>,
     /// What follows `termlink`
@@ -30,7 +33,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        check_command(&self.arguments)?;
+        let matches = check_command(&self.arguments)?;
         let manager = manager();
         let name = &self.name;
         let installed = Installed {
@@ -50,7 +53,14 @@ impl Args {
                 .hint("Choose another name."));
         }
 
-        let definition = self.definition(cx, &installed.unit)?;
+        let watch = Watch::new(&services_dir(&cx.home), &self.arguments)?;
+        let definition = self.definition(cx, &matches, &installed.unit, &watch)?;
+        let earlier = Earlier {
+            unit: Saved::of(&installed.path)?,
+            record: Saved::of(&record)?,
+        };
+
+        // `files::write` lets only the owner read a file, and this one may hold secrets.
         files::write_json(&record, &installed)?;
         files::write(
             &installed.path,
@@ -61,17 +71,25 @@ impl Args {
                 .context("the service is written, but not started")
                 .hint(format!(
                     "Run this in a login session of your own, or remove it with `termlink service \
-                 remove {name}`."
+                     remove {name}`."
                 ))
         })?;
+
+        let log_command = manager.log_command(name, &definition);
+        let limit = cx.options.timeout.unwrap_or(START_LIMIT);
+        match watch.outcome(limit).await? {
+            Outcome::Serving => {}
+            Outcome::NotYet(failure) => return Err(not_yet(failure, &log_command)),
+            Outcome::Failed(error) => return Err(earlier.put_back(name, error)),
+            Outcome::Ended => return Err(earlier.put_back(name, ended_at_once())),
+        }
 
         cx.out
             .result(&installed, || format!("started {}", installed.unit))?;
         if !cx.out.json {
-            note(format_args!(
-                "`{}` shows its output.",
-                manager.log_command(name, &definition)
-            ));
+            let kept = joined(definition.environment.keys());
+            note(format_args!("It has these variables: {kept}."));
+            note(format_args!("`{log_command}` shows its output."));
         }
         if let Some(advice) = manager.advice_for_boot() {
             note(advice);
@@ -79,27 +97,27 @@ impl Args {
         Ok(())
     }
 
-    fn definition(&self, cx: &Context<'_>, unit: &str) -> Result<Definition> {
-        let mut environment = BTreeMap::new();
-        for variable in variables::PROXY.into_iter().chain(["PATH"]) {
-            environment.extend(variables::get(variable).map(|value| (variable.to_owned(), value)));
-        }
-        for variable in &self.variables {
-            let value = variables::get(variable).ok_or_else(|| {
-                Code::Invalid
-                    .error("`--env` names a variable that is not set")
-                    .hint("Export it, and give only its name, so that its value stays out of `ps`.")
-            })?;
-            environment.insert(variable.clone(), value);
-        }
-
+    fn definition(
+        &self,
+        cx: &Context<'_>,
+        matches: &ArgMatches,
+        unit: &str,
+        watch: &Watch,
+    ) -> Result<Definition> {
+        let mut environment = environment::of_service(matches, &self.variables)?;
         environment.insert(variables::HOME.to_owned(), text_of(cx.home.path())?);
         environment.insert(variables::SERVICE.to_owned(), unit.to_owned());
-        if let Some(hub) = &cx.options.hub {
-            environment.insert(variables::HUB.to_owned(), hub.clone());
+        environment.insert(startup::VARIABLE.to_owned(), text_of(watch.path())?);
+
+        let selection = cx.selection();
+        if let Some(hub) = selection.hub {
+            environment.insert(variables::HUB.to_owned(), hub);
+        }
+        if let Some(identity) = selection.identity {
+            environment.insert(variables::AGENT.to_owned(), identity);
         }
 
-        let mut command = vec![text_of(&this_program()?)?];
+        let mut command = vec![text_of(&lasting_program()?)?];
         command.extend(self.arguments.iter().cloned());
         Ok(Definition {
             command,
@@ -110,17 +128,72 @@ impl Args {
     }
 }
 
-/// Refuses now what would otherwise fail unseen in the service's log.
-fn check_command(arguments: &[String]) -> Result<()> {
-    let words = std::iter::once("termlink").chain(arguments.iter().map(String::as_str));
-    if let Err(problem) = crate::Cli::command().try_get_matches_from(words) {
-        return Err(Code::Invalid
-            .error(format!(
-                "the service could not run: {}",
-                crate::exit::summary(&problem)
-            ))
-            .hint("After `--`, give what follows `termlink`, such as `worker --name …`."));
+/// The service of the same name that an install replaces, if there is one.
+struct Earlier {
+    unit: Saved,
+    record: Saved,
+}
+
+impl Earlier {
+    /// Undoes an install that has failed with `error`, and returns what to tell the user.
+    fn put_back(&self, name: &Name, error: Error) -> Error {
+        if let Err(failure) = self.try_to_put_back(name) {
+            warn(format_args!("the install could not be undone: {failure}"));
+            return error.context("the service did not start");
+        }
+
+        match self.unit.content {
+            Some(_) => error.context("the service did not start, so the earlier one is back"),
+            None => error.context("the service did not start, and is not installed"),
+        }
     }
+
+    fn try_to_put_back(&self, name: &Name) -> Result<()> {
+        manager().stop(name)?;
+        self.unit.put_back()?;
+        self.record.put_back()?;
+        if self.unit.content.is_some() {
+            manager().start(name)?;
+        }
+        Ok(())
+    }
+}
+
+/// A file as it was before the install.
+struct Saved {
+    path: PathBuf,
+    content: Option<Vec<u8>>,
+}
+
+impl Saved {
+    fn of(path: &Path) -> Result<Self> {
+        Ok(Self {
+            path: path.to_owned(),
+            content: files::read(path)?,
+        })
+    }
+
+    fn put_back(&self) -> Result<()> {
+        match &self.content {
+            Some(content) => files::write(&self.path, content),
+            None => files::remove(&self.path),
+        }
+    }
+}
+
+/// Refuses a wrong command line before a service that runs is stopped for it.
+fn check_command(arguments: &[String]) -> Result<ArgMatches> {
+    let words = std::iter::once("termlink").chain(arguments.iter().map(String::as_str));
+    let matches = crate::Cli::command()
+        .try_get_matches_from(words)
+        .map_err(|problem| {
+            Code::Invalid
+                .error(format!(
+                    "the service could not run: {}",
+                    crate::exit::summary(&problem)
+                ))
+                .hint("After `--`, give what follows `termlink`, such as `worker --name …`.")
+        })?;
 
     let mut own_arguments = arguments.iter().take_while(|word| *word != "--");
     if own_arguments.any(|word| word == "--detach") {
@@ -128,7 +201,23 @@ fn check_command(arguments: &[String]) -> Result<()> {
             .error("a service must stay in the foreground")
             .hint("Leave out `--detach`."));
     }
-    Ok(())
+    Ok(matches)
+}
+
+fn not_yet(failure: Option<Error>, log_command: &str) -> Error {
+    let mut message = "the service is installed, but does not serve yet".to_owned();
+    if let Some(failure) = failure {
+        message += &format!(": {failure}");
+    }
+    Code::TimedOut.error(message).hint(format!(
+        "It goes on trying, as when the hub is away. `{log_command}` shows what it waits for."
+    ))
+}
+
+fn ended_at_once() -> Error {
+    Code::Invalid
+        .error("its command ended at once")
+        .hint("Give a command that stays up, such as `worker`, `notify` or `hub start`.")
 }
 
 fn text_of(path: &Path) -> Result<String> {
@@ -139,3 +228,6 @@ fn text_of(path: &Path) -> Result<String> {
             .hint("Use a directory with a plainer name.")),
     }
 }
+
+/// How long an install waits for the service to serve, unless `--timeout` says.
+const START_LIMIT: Duration = Duration::from_secs(30);

@@ -1,5 +1,6 @@
 //! `termlink service …`
 
+mod environment;
 mod install;
 mod list;
 mod remove;

@@ -1,6 +1,7 @@
 //! Running a command as a service of the user, under systemd or launchd.
 
 mod launchd;
+pub(crate) mod startup;
 mod systemd;
 
 use std::collections::BTreeMap;
@@ -38,6 +39,9 @@ pub(crate) trait Manager {
 
     /// The manager's word for how the service is, if it answers.
     fn state(&self, name: &Name) -> Option<String>;
+
+    /// The exit status with which a service that has a wrong setting is not started again.
+    fn status_for_no_restart(&self) -> u8;
 
     /// The command that shows the service's output.
     fn log_command(&self, name: &Name, definition: &Definition) -> String;

@@ -23,8 +23,7 @@ impl Manager for Systemd {
     }
 
     fn render(&self, name: &Name, definition: &Definition) -> String {
-        let words: Vec<_> = definition.command.iter().map(|word| quoted(word)).collect();
-        let command = words.join(" ");
+        let command = command_line(&definition.command);
         // This setting takes no quotes. The slash keeps a last space or backslash in the path.
         let directory = format!("{}/", definition.directory.replace('%', "%%"));
         let mut environment = String::new();
@@ -32,8 +31,8 @@ impl Manager for Systemd {
             environment += &format!("Environment={}\n", quoted(&format!("{variable}={value}")));
         }
 
-        // The colon keeps systemd from expanding variables in the arguments. Exit status 2 means a
-        // wrong flag, which no restart mends.
+        // The colon keeps systemd from expanding variables in the arguments. Without `OOMPolicy`,
+        // it stops a whole worker when the kernel kills one job's program for its memory.
         format!(
             "[Unit]\n\
              Description=termlink {name}\n\
@@ -46,8 +45,10 @@ impl Manager for Systemd {
              {environment}\
              Restart=on-failure\n\
              RestartSec=5\n\
-             RestartPreventExitStatus=2\n\
+             RestartPreventExitStatus={WRONG_SETTING}\n\
              KillMode=mixed\n\
+             OOMPolicy=continue\n\
+             SyslogIdentifier=termlink\n\
              \n\
              [Install]\n\
              WantedBy=default.target\n"
@@ -66,6 +67,10 @@ impl Manager for Systemd {
 
     fn state(&self, name: &Name) -> Option<String> {
         systemctl(&["show", "--value", "--property=SubState", &self.unit(name)]).ok()
+    }
+
+    fn status_for_no_restart(&self) -> u8 {
+        WRONG_SETTING
     }
 
     fn log_command(&self, name: &Name, _: &Definition) -> String {
@@ -88,6 +93,19 @@ fn systemctl(arguments: &[&str]) -> Result<String> {
     run("systemctl", &[&["--user"], arguments].concat())
 }
 
+/// The value of `ExecStart`.
+fn command_line(command: &[String]) -> String {
+    // systemd refuses a program whose path has one of these, however it is quoted. An argument may
+    // have them, so a shell then takes the path as one, and replaces itself with the program.
+    let mut words = Vec::new();
+    if command[0].contains(['"', '\'', '\\', '*', '?', '[']) {
+        words.extend(["/bin/sh", "-c", r#"exec "$0" "$@""#].map(quoted));
+    }
+
+    words.extend(command.iter().map(|word| quoted(word)));
+    words.join(" ")
+}
+
 /// One word of a unit's setting, with no character left that systemd would interpret.
 fn quoted(text: &str) -> String {
     let mut word = String::from('"');
@@ -101,3 +119,6 @@ fn quoted(text: &str) -> String {
     }
     word + "\""
 }
+
+/// termlink's exit status for a wrong flag, which no restart mends.
+const WRONG_SETTING: u8 = 2;
