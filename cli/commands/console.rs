@@ -25,7 +25,7 @@ pub(crate) struct Args {
     #[arg(long)]
     port: Option<u16>,
     /// Also serve paired devices, through a reverse proxy that passes this HTTPS address to the port
-    #[arg(long, requires = "port")]
+    #[arg(long, requires = "port", conflicts_with = "action")]
     url: Option<PublicUrl>,
     /// Print a link and a QR code that sign one device in, such as `phone`
     #[arg(long, value_name = "NAME", group = "action", conflicts_with = "port")]

@@ -189,6 +189,7 @@ fn a_flag_is_refused_beside_one_that_would_leave_it_unused() {
         "gateway token --list --ttl 1h",
         "gateway token --revoke abc --can read",
         "hub invite --admin --retire-after 1h",
+        "console --devices --url https://example.org",
         "register --name a --on-message true --tmux-socket s",
     ] {
         Host::new().fails(line, 2, "invalid");

@@ -5,7 +5,7 @@ use futures_util::{FutureExt, TryStreamExt};
 use serde::Serialize;
 use termlink_client::api::Advance;
 use termlink_client::protocol::limits::LISTED_MESSAGES;
-use termlink_client::{Client, MessageId, Result, Subscribe, ThreadId, Topic};
+use termlink_client::{Client, Result, Shown, Subscribe, ThreadId, Topic};
 
 use crate::agent::holder::note_seen;
 use crate::context::Context;
@@ -54,7 +54,7 @@ impl Args {
         let mut messages = client.subscribe(self.request(&client)).await?;
 
         let mut shown = 0;
-        let mut unrecorded = Vec::new();
+        let mut unrecorded: Vec<Shown> = Vec::new();
         loop {
             let next = match messages.try_next().now_or_never() {
                 Some(ready) => ready,
@@ -74,12 +74,13 @@ impl Args {
                 break;
             }
 
-            let id = message.id;
-            print(cx.out, &Addressed::new(&client, message).await?)?;
-            shown += 1;
-            if self.resume {
-                unrecorded.push(id);
+            let printed = Shown::whole(&message);
+            if let Err(error) = print(cx.out, &Addressed::new(&client, message).await?) {
+                client.note_shown(unrecorded).await;
+                return Err(error);
             }
+            shown += 1;
+            unrecorded.push(printed);
         }
         self.record_progress(&client, &mut unrecorded).await?;
 
@@ -127,10 +128,12 @@ impl Args {
         }
     }
 
-    /// Moves the place at which `--resume` goes on past the `shown` messages, and forgets them.
-    /// The hub marks any mail among them as read.
-    async fn record_progress(&self, client: &Client, shown: &mut Vec<MessageId>) -> Result<()> {
-        let Some(last) = shown.last() else {
+    /// Remembers the messages that were `printed`, and empties the list. With `--resume`, it also
+    /// moves the reader's place past them, and the hub marks any mail among them as read.
+    async fn record_progress(&self, client: &Client, printed: &mut Vec<Shown>) -> Result<()> {
+        let shown: Vec<_> = printed.iter().map(Shown::id).collect();
+        client.note_shown(std::mem::take(printed)).await;
+        let Some(last) = shown.last().filter(|_| self.resume) else {
             return Ok(());
         };
 
@@ -143,7 +146,6 @@ impl Args {
         for ids in shown.chunks(LISTED_MESSAGES) {
             note_seen(client, ids).await;
         }
-        shown.clear();
         Ok(())
     }
 }
