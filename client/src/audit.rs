@@ -85,7 +85,6 @@ impl Client {
 
         let batch = self.sign(&record).await?.to_bytes()?;
         let (delivered, _no_payload) = self.exchange(Redact {}, &batch, false).await?;
-        self.note_sent(&delivered);
         Ok(delivered)
     }
 }

@@ -318,11 +318,9 @@ async fn enqueue(
     };
     let pending = enqueuing.await;
 
-    let client = client.clone();
     async move {
         let answer = pending?.await?;
         let (last, _no_payload) = answer.outcome::<Post>()?;
-        client.note_sent(&last);
         Ok(last)
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use futures_util::FutureExt;
-use futures_util::future::join3;
+use futures_util::future::join;
 use termlink_protocol::frame::HubLimits;
 use termlink_protocol::limits::OPEN_REQUESTS;
 use termlink_protocol::{
@@ -15,12 +15,11 @@ use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::batching::WaitList;
-use crate::home::seen::Seen;
 use crate::transport::connection::Connection;
 use crate::transport::driver::Driver;
 use crate::transport::marks;
 use crate::transport::restore::AsOf;
-use crate::{Membership, Patience, blocking, history, now};
+use crate::{Membership, Patience, now};
 
 /// A connection to a hub as one identity. Clones share it, and it closes with the last of them.
 ///
@@ -54,7 +53,6 @@ pub(crate) struct Inner {
 
 impl Drop for Inner {
     fn drop(&mut self) {
-        self.driver.seen.save();
         marks::save(&self.membership, &self.driver);
     }
 }
@@ -65,10 +63,8 @@ impl Client {
         let identity = expected_identity(&connection, membership, agent)?;
         let clock_skew = connection.hello.greeting.time as i64 - now() as i64;
 
-        let seen = load_seen(membership, agent).await?;
-        let driver = Arc::new(Driver::new(&connection, seen));
+        let driver = Arc::new(Driver::new(&connection));
         let epoch = driver.epoch();
-        history::note_epoch(membership, epoch.clone()).await;
         membership.report_news().await;
         membership.repeat_revocations(&epoch).await;
 
@@ -83,11 +79,10 @@ impl Client {
             }
         };
         let driving = driver.clone().run(connection, redial);
-        let following = history::follow(membership.clone(), driver.clone());
         let marking = marks::follow(membership.clone(), driver.clone());
         let posts = Arc::new(WaitList::default());
         let tasks = [
-            tokio::spawn(join3(driving, following, marking).map(drop)),
+            tokio::spawn(join(driving, marking).map(drop)),
             tokio::spawn(posts.clone().send_all()),
         ]
         .map(AbortOnDropHandle::new);
@@ -161,12 +156,6 @@ impl Client {
     pub(crate) fn hub_key(&self) -> PublicKey {
         self.membership().profile.hub
     }
-}
-
-async fn load_seen(membership: &Membership, agent: Option<&Name>) -> Result<Seen> {
-    let membership = membership.clone();
-    let agent = agent.cloned();
-    blocking::run_brief(move || Ok(membership.seen(agent.as_ref()))).await
 }
 
 /// The identity in the hub's greeting, which must be the one that was asked for.

@@ -168,7 +168,7 @@ impl Client {
         }
 
         let deadline = self.deadline(waits);
-        let as_of = self.origin_of_request(op, payload).await;
+        let as_of = self.origin_of_request();
 
         let permit = tokio::select! {
             biased;

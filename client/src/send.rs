@@ -149,7 +149,6 @@ impl Client {
             Err(error) => return Err(self.send_error(batch, error)),
         };
 
-        self.note_sent(&delivered);
         // Its author may later redact it by its offset. A duplicate may have another signature.
         if !delivered.duplicate {
             let own = Shown {

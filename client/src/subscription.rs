@@ -173,9 +173,8 @@ impl Client {
             Some(Start::Offset(offset)) => {
                 // A reader that goes on from where it had stopped before a restore must not skip.
                 let previous = MessageId::new(&read.topic, offset - 1);
-                let earlier = self.known_only_before_restore(previous).await;
-                let stopped_there = earlier.filter(|position| position.id == previous);
-                Ok((offset, stopped_there.map_or(now, AsOf::from)))
+                self.require_as_shown(previous).await?;
+                Ok((offset, now))
             }
             Some(start) => {
                 let locate = Locate {
@@ -192,14 +191,12 @@ impl Client {
     /// The messages in `records`, if their signatures hold. With `waits`, learning an author's
     /// name outlasts an outage.
     pub(crate) async fn checked(&self, records: Vec<Record>, waits: bool) -> Result<Vec<Message>> {
-        let epoch = self.inner.driver.epoch();
         let mut messages = Vec::new();
         for Signed { record, .. } in signatures::check(records, self.hub_key()).await? {
             let author = self.author(record.batch.author, waits).await?;
             messages.extend(Message::all_in(record, &author));
         }
 
-        self.note_read(&messages, &epoch).await;
         Ok(messages)
     }
 }
@@ -240,9 +237,6 @@ impl Cursor {
             .check_records(Record::decode_all(fetched.payload)?)
             .await?;
         let next_offset = self.check_order(&messages)?;
-        if let Some(epoch) = &self.as_of.epoch {
-            self.client.note_read(&messages, epoch).await;
-        }
 
         self.read.from = next_offset;
         if self.read.thread.is_some() {

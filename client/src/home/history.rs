@@ -73,6 +73,12 @@ impl Membership {
         Some(news)
     }
 
+    /// The epoch in which this host last met the hub.
+    pub(super) fn last_epoch(&self) -> Option<String> {
+        let known = self.known_history().map(|known| known.epoch);
+        known.or_else(|| self.old_epoch())
+    }
+
     fn known_history(&self) -> Option<KnownHistory> {
         files::read_json(&self.dir.join(KNOWN_HISTORY))
             .ok()

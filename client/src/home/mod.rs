@@ -5,7 +5,6 @@ pub(crate) mod membership;
 pub(crate) mod outbox;
 mod queued;
 mod revocations;
-pub(crate) mod seen;
 
 use std::env;
 use std::path::{Path, PathBuf};

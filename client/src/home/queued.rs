@@ -221,7 +221,7 @@ struct Origin {
 impl Origin {
     fn now(hub: &Membership) -> Option<Self> {
         Some(Self {
-            epoch: hub.epochs_met().pop()?,
+            epoch: hub.last_epoch()?,
             stored_by: None,
         })
     }

@@ -132,10 +132,7 @@ impl Client {
         )?;
 
         match self.exchange(request, &batch.to_bytes()?, false).await {
-            Ok((job, _)) => {
-                self.note_stored(MessageId::new(&id.topic(), 0), job.updated);
-                Ok(job)
-            }
+            Ok((job, _)) => Ok(job),
             Err(error) if error.code == Code::OutcomeUnknown => {
                 Err(error.hint(format!("Before you repeat it, look at job {id}.")))
             }

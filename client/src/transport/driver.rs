@@ -19,7 +19,6 @@ use super::backoff::{Backoff, LONGEST_RETRY};
 use super::connection::{self, Connection, broken, socket_error};
 use super::queue::{Queue, Sending};
 use super::restore::{AsOf, Check, Verdict};
-use crate::home::seen::Seen;
 use crate::now;
 
 /// What the client's handles and the task share.
@@ -29,11 +28,10 @@ pub(crate) struct Driver {
     pub(crate) state: watch::Sender<State>,
     /// The latest mark that the hub has given this client.
     pub(super) mark: watch::Sender<Option<HistoryMark>>,
-    pub(crate) seen: Arc<Seen>,
 }
 
 impl Driver {
-    pub(crate) fn new(connection: &Connection, seen: Seen) -> Self {
+    pub(crate) fn new(connection: &Connection) -> Self {
         let queue = Queue::default();
         queue.set_frame_limit(frame_limit(connection));
 
@@ -41,7 +39,6 @@ impl Driver {
             queue: Arc::new(queue),
             state: watch::Sender::new(State::new(connection, 0)),
             mark: watch::Sender::new(mark_in(&connection.hello)),
-            seen: Arc::new(seen),
         }
     }
 
@@ -208,7 +205,6 @@ impl Driver {
         let mut check = Check {
             outlet,
             hello,
-            seen: &self.seen,
             as_of: &as_of,
         };
         match check.judge(request.frame).await? {

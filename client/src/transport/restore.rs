@@ -11,7 +11,6 @@ use termlink_protocol::frame::{AnyRequest, Frame, Hello};
 use termlink_protocol::{Batch, Code, Error, MessageId, Millis, Record, Result, TopicId, meta};
 
 use super::driver::{Outlet, RequestSink};
-use crate::home::seen::{Position, Seen};
 
 /// The point in the hub's history at which a request's ids and offsets were learnt.
 #[derive(Clone, Debug)]
@@ -23,20 +22,10 @@ pub(crate) struct AsOf {
     pub(crate) time: Millis,
 }
 
-impl From<Position> for AsOf {
-    fn from(position: Position) -> Self {
-        Self {
-            epoch: Some(position.epoch.into()),
-            time: position.ts,
-        }
-    }
-}
-
 /// Checks one request of another epoch, on the connection that is about to carry it.
 pub(super) struct Check<'a, 'b, S> {
     pub(super) outlet: &'a mut Outlet<'b, S>,
     pub(super) hello: &'a Hello,
-    pub(super) seen: &'a Seen,
     pub(super) as_of: &'a AsOf,
 }
 
@@ -67,10 +56,6 @@ impl<S: RequestSink> Check<'_, '_, S> {
                 let message =
                     format!("{RESTORED}, so the saved position in the inbox is no longer valid");
                 return Ok(Verdict::Refuse(Code::Conflict.error(message)));
-            }
-            Op::StepJob(_) => {
-                let objection = self.objection_to_step(payload).await?;
-                return Ok(objection.map_or(Verdict::Send(frame), Verdict::Refuse));
             }
             _ => messages_named(op, &payload),
         };
@@ -144,28 +129,13 @@ impl<S: RequestSink> Check<'_, '_, S> {
         })
     }
 
-    /// A step answers the job as its author last saw it.
-    async fn objection_to_step(&mut self, step: Bytes) -> Result<Option<Error>> {
-        let (Ok(batch), Some(epoch)) = (Batch::from_bytes(step), &self.as_of.epoch) else {
-            return Ok(None);
-        };
-        let topic = batch.topic;
-        let Some(last_seen) = self.seen.furthest(TopicId::of(&topic), epoch) else {
-            return Ok(None);
-        };
-
-        let hint = format!("Read the job again with `termlink channel subscribe {topic}`.");
-        let objection = self.objection_to(last_seen).await?;
-        Ok(objection.map(|error| error.hint(hint)))
-    }
-
     fn hub_can_check(&self) -> bool {
         super::knows::<CheckHistory>(self.hello)
     }
 }
 
 /// The earlier messages that a request names by id or offset.
-pub(crate) fn messages_named(op: &Op, payload: &[u8]) -> Vec<MessageId> {
+fn messages_named(op: &Op, payload: &[u8]) -> Vec<MessageId> {
     match op {
         Op::Post(_) | Op::Redact(_) => named_in_batch(payload),
         Op::Mark(mark) => mark.ids.clone(),
