@@ -4,7 +4,9 @@ mod libpq;
 
 use std::net::TcpListener;
 
-use crate::support::{Background, Host, Postgres, Team, assert_has, each, eventually};
+use tokio_tungstenite::tungstenite::Message;
+
+use crate::support::{Background, Host, Postgres, Team, assert_has, each, eventually, socket};
 
 /// Lets commits skip the standby until the topic `log` has a record. The first commit that waits
 /// is then the post's, and not a heartbeat's.
@@ -161,6 +163,24 @@ fn a_command_that_follows_or_waits_outlasts_failed_queries() {
         assert_eq!(tail.next()["payload"], "two");
     }
     assert_eq!(inbox.next()["messages"][0]["payload"], "two");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_websocket_tail_is_told_to_connect_again_after_a_failed_query() {
+    let database = Postgres::start();
+    let team = Team::on(Some(database.url()));
+    let mut tail = socket::tail(&team.desk.json("channel url agent-chat-arc")).unwrap();
+
+    database.sql("ALTER TABLE termlink_records RENAME first TO other");
+    team.desk.json("channel post agent-chat-arc -m one");
+
+    let code = loop {
+        if let Message::Close(frame) = tail.read().unwrap() {
+            break frame.unwrap().code;
+        }
+    };
+    assert_eq!(u16::from(code), 1013);
 }
 
 #[test]

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use termlink_protocol::api::{Page, Read};
 use termlink_protocol::frame::{CURSOR_HEADER, Frame};
 use termlink_protocol::limits::{JSON_MESSAGE_BYTES, STRANGER_REQUEST_BYTES};
-use termlink_protocol::{Code, Error, Message, Result};
+use termlink_protocol::{Code, Detail, Message, Result};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{sleep, timeout};
 use tracing::Instrument;
@@ -203,14 +203,14 @@ async fn discard_input(reader: &mut Reader) -> Result<Infallible, Ended> {
 }
 
 fn close_for(ended: Ended) -> (CloseCode, String) {
-    let Ended::Refused(Error { code, message, .. }) = ended else {
+    let Ended::Refused(error) = ended else {
         return (CloseCode::Normal, String::new());
     };
 
-    if code == Code::HubUnreachable {
-        return (CloseCode::Again, message);
+    if error.code == Code::HubUnreachable || error.detail == Some(Detail::QueryFailed) {
+        return (CloseCode::Again, error.message);
     }
-    (CloseCode::Policy, message)
+    (CloseCode::Policy, error.message)
 }
 
 /// The room for loading a page, and for the first of its messages as JSON.
