@@ -393,6 +393,7 @@ pub(super) fn a_wormhole_moves_the_session(lab: &Lab) {
     // A dialog that comes up late may not have kept the instruction from being typed.
     let screen = terminal.window("%3").screen();
     assert!(!screen.contains("Do you trust"), "{screen}");
+    origin.press(&["an unsent thought", "C-j", "and its end", "Left", "Up"]);
     terminal
         .window("%3")
         .run_shell(request, "termlink wormhole done");
@@ -400,10 +401,12 @@ pub(super) fn a_wormhole_moves_the_session(lab: &Lab) {
     let mut request = lab.harness.request();
     while request.input().contains("please jump") {
         assert_has(&request.news(), "[PONG worm]");
+        assert!(!request.news().contains("unsent") && !request.news().contains("its en"));
         request.say("Goodbye.");
         request = lab.harness.request();
     }
     assert_has(&request.news(), "the old agent has quit");
+    assert_has(&request.news(), "draft.txt");
     request.say("I have arrived.");
     origin.await_text("it has quit", &[]);
     lab.await_idle("coder");

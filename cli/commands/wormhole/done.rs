@@ -16,8 +16,10 @@ use crate::sys::tmux::Pane;
 use crate::ui::output::warn;
 use crate::wormhole::{self, Jump};
 
-/// How long the origin gets to quit before it is reported as still running.
+/// How long the origin gets to quit before its pane is looked at.
 const QUITTING: Duration = Duration::from_secs(5);
+/// After so many looks, it is reported as still running. A busy machine needs more than one.
+const LOOKS: usize = 3;
 /// How long `jump` gets to end, if the new agent is the quicker.
 const JUMP_ENDING: Duration = Duration::from_secs(30);
 
@@ -175,22 +177,19 @@ async fn retire(jump: &Jump, pong: &str, dir: &Path) -> Origin {
         tokio::time::sleep(Duration::from_millis(200)).await;
     }
 
-    if tokio::time::timeout(QUITTING, process::ended(&process.anchor))
-        .await
-        .is_ok()
-    {
-        return Origin::Exited;
+    for _ in 0..LOOKS {
+        let quitting = tokio::time::timeout(QUITTING, process::ended(&process.anchor));
+        if quitting.await.is_ok() {
+            return Origin::Exited;
+        }
+
+        // Quitting may itself need an answer, as when a background shell runs.
+        let screen = origin.screen().await;
+        if screen.is_ok_and(|screen| screen.shows_dialog()) {
+            return Origin::Dialog;
+        }
     }
-    // Quitting may itself need an answer, as when a background shell runs.
-    let asks = origin
-        .screen()
-        .await
-        .is_ok_and(|screen| screen.shows_dialog());
-    if asks {
-        Origin::Dialog
-    } else {
-        Origin::StillRunning
-    }
+    Origin::StillRunning
 }
 
 /// Types a line to the old agent, and says whether it was entered.
