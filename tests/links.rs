@@ -188,7 +188,7 @@ fn a_tail_notices_when_history_is_replaced() {
     team.restart();
     laptop.fails("discover", 4, "hub_unreachable");
     team.desk.fails(
-        "channel subscribe agent-chat-arc --follow --cursor 1",
+        "channel subscribe agent-chat-arc --follow --cursor 2",
         3,
         "not_found",
     );
@@ -197,8 +197,8 @@ fn a_tail_notices_when_history_is_replaced() {
         .json("channel post agent-chat-arc --payload other");
     team.desk.json("channel post agent-chat-arc --payload next");
     proxy.restore();
-    assert_eq!(tail.status(), 1);
-    assert_has(&tail.stderr(), "history of agent-chat-arc has changed");
+    assert_eq!(tail.status(), 7);
+    assert_has(&tail.stderr(), "Read again from offset 0");
 }
 
 #[test]
