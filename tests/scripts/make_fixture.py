@@ -64,7 +64,7 @@ class Host:
         self.environment = {**os.environ, **CLOCK, "HOME": str(self.root / "home"), "TERMLINK_HOME": str(self.home)}
 
     def shell(self, line, stdin="", check=True):
-        done = subprocess.run(line, shell=True, input=stdin, text=True, capture_output=True, cwd=self.work, env=self.environment, timeout=120)
+        done = subprocess.run(line, check=False, shell=True, input=stdin, text=True, capture_output=True, cwd=self.work, env=self.environment, timeout=120)
         assert done.returncode == 0 or not check, f"{self.name}$ {line}\n{done.stdout}{done.stderr}"
         return done.stdout
 
