@@ -162,6 +162,7 @@ async fn a_long_list_comes_in_pages_and_is_refused_in_one_piece() {
     let latest = team.desk.json("job list --limit 2 --as alice");
     assert_eq!(latest["jobs"], json!(jobs[..2]));
     assert_eq!(latest["more"], true);
+    team.desk.id("eve");
     assert_eq!(listed(&team.desk, "--active --as eve"), json!([]));
 }
 

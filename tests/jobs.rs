@@ -96,6 +96,7 @@ fn a_job_goes_through_a_question_to_completion_and_rework() {
     );
 
     team.desk.json(&format!("channel info job:{id} --verify"));
+    laptop.id("eve");
     for line in [
         "job get ID",
         "job accept ID",
