@@ -26,6 +26,7 @@ use crate::gateway::caller::Caller;
 use crate::gateway::exchange::Usage;
 use crate::gateway::failure::Failure;
 use crate::gateway::memory::Budget;
+use crate::gateway::receipts::Peer;
 use crate::gateway::secrets::digest;
 use crate::gateway::{reply, server};
 
@@ -41,12 +42,16 @@ pub(crate) struct Console {
 
 impl Console {
     pub(crate) fn new(client: Client, public_url: Option<PublicUrl>) -> Self {
+        let peer = match public_url {
+            Some(_) => Peer::Proxy,
+            None => Peer::Client,
+        };
         Self {
             devices: Devices::of(client.membership()),
             client,
             secret: format!("{:032x}", rand::random::<u128>()),
             public_url,
-            usage: Usage::new(&Budget::new()),
+            usage: Usage::new(&Budget::new(), peer),
         }
     }
 

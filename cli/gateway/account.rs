@@ -13,6 +13,7 @@ use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 
 use super::exchange::Usage;
 use super::memory::Budget;
+use super::receipts::Peer;
 use super::scope::Permission;
 use super::tokens::{Token, Tokens, unauthorized};
 
@@ -33,6 +34,7 @@ pub(super) struct Accounts {
     hub: Membership,
     limits: Limits,
     memory: Budget,
+    peer: Peer,
     by_token_id: Mutex<HashMap<String, Entry>>,
 }
 
@@ -42,11 +44,12 @@ struct Entry {
 }
 
 impl Accounts {
-    pub(super) fn new(hub: &Membership, limits: Limits) -> Self {
+    pub(super) fn new(hub: &Membership, limits: Limits, peer: Peer) -> Self {
         Self {
             hub: hub.clone().without_renewal(),
             limits,
             memory: Budget::new(),
+            peer,
             by_token_id: Mutex::default(),
         }
     }
@@ -58,12 +61,13 @@ impl Accounts {
             return Ok(entry.account.clone());
         }
 
+        let usage = || Usage::new(&self.memory, self.peer);
         let account = Arc::new(Account {
             hub: self.hub.clone(),
             // The request may have come with a ticket, which has less of the token's scope.
             token: Tokens::of(&self.hub).whole(token)?,
-            own: Quota::new("a token", self.limits, &self.memory),
-            of_tickets: Quota::new("a token's tickets", self.limits, &self.memory),
+            own: Quota::new("a token", self.limits, usage()),
+            of_tickets: Quota::new("a token's tickets", self.limits, usage()),
             connection: OnceCell::new(),
         });
         let entry = Entry {
@@ -166,13 +170,13 @@ pub(super) struct Quota {
 }
 
 impl Quota {
-    fn new(whose: &'static str, limits: Limits, memory: &Budget) -> Self {
+    fn new(whose: &'static str, limits: Limits, usage: Usage) -> Self {
         Self {
             whose,
             limits,
             rate: RateLimiter::direct(governor::Quota::per_second(limits.max_rate)),
             places: Arc::new(Semaphore::new(limits.max_streams.get() as usize)),
-            usage: Usage::new(memory),
+            usage,
         }
     }
 

@@ -20,7 +20,7 @@ use super::caller::Caller;
 use super::connection::Connection;
 use super::failure::Failure;
 use super::memory::{Budget, FREE_BYTES, Room, Share};
-use super::receipts::{Receipts, ShownMail};
+use super::receipts::{Peer, Receipts, ShownMail};
 use super::server::READ_TIME;
 
 /// What all the requests of one caller have in common. A guard adds it to each, with the [`Caller`].
@@ -31,10 +31,10 @@ pub(crate) struct Usage {
 }
 
 impl Usage {
-    pub(crate) fn new(budget: &Budget) -> Self {
+    pub(crate) fn new(budget: &Budget, peer: Peer) -> Self {
         Self {
             memory: budget.new_share(),
-            receipts: Receipts::default(),
+            receipts: Receipts::new(peer),
         }
     }
 }
@@ -173,8 +173,7 @@ impl Sending {
             length -= HELD_BYTES;
         } else if let Some(mail) = self.mail.take_if(|_| self.body.is_end_stream()) {
             sleep(HOLD_TIME).await;
-            let received = self.connection.closed_in_good_order();
-            self.receipts.mark_when(received, mail);
+            self.receipts.mark_once_received(&self.connection, mail);
         }
 
         // A slice would keep the whole body in memory.

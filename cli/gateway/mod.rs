@@ -15,7 +15,7 @@ mod mcp;
 pub(crate) mod memory;
 mod openapi;
 pub(crate) mod operation;
-mod receipts;
+pub(crate) mod receipts;
 pub(crate) mod reply;
 pub(crate) mod scope;
 pub(crate) mod secrets;
@@ -33,6 +33,7 @@ use tokio::net::TcpListener;
 
 use self::account::Accounts;
 pub(crate) use self::account::Limits;
+use self::receipts::Peer;
 use self::tokens::Tokens;
 
 pub(crate) struct Gateway {
@@ -44,9 +45,14 @@ pub(crate) struct Gateway {
 
 impl Gateway {
     pub(crate) fn new(hub: &Membership, limits: Limits, is_behind_proxy: bool) -> Self {
+        let peer = if is_behind_proxy {
+            Peer::Proxy
+        } else {
+            Peer::Client
+        };
         Self {
             tokens: Tokens::of(hub),
-            accounts: Accounts::new(hub, limits),
+            accounts: Accounts::new(hub, limits, peer),
             is_behind_proxy,
         }
     }

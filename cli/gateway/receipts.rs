@@ -9,10 +9,19 @@ use std::time::Duration;
 use axum::response::Response;
 use termlink_client::api::Stage;
 use termlink_client::{Client, MessageId};
-use tokio::sync::{oneshot, watch};
+use tokio::sync::watch;
 use tokio::time::timeout;
 
+use super::connection::Connection;
 use crate::agent::holder::note_seen;
+
+/// Who is at the other end of a server's connections.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Peer {
+    Client,
+    /// How it closes says nothing about its client. HAProxy resets a connection that it has read whole.
+    Proxy,
+}
 
 /// The mail in a response, and the connection of the agent that reads it.
 #[derive(Clone)]
@@ -38,19 +47,31 @@ impl ShownMail {
 }
 
 /// One caller's responses whose mail is not marked yet. Each holds a receiver of one of the channels.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(crate) struct Receipts {
+    peer: Peer,
     awaited: watch::Sender<()>,
     marking: watch::Sender<()>,
 }
 
 impl Receipts {
-    pub(super) fn mark_when(&self, received: oneshot::Receiver<()>, mail: ShownMail) {
+    pub(super) fn new(peer: Peer) -> Self {
+        Self {
+            peer,
+            awaited: watch::Sender::default(),
+            marking: watch::Sender::default(),
+        }
+    }
+
+    /// Call this as the end of the response that holds `mail` goes out.
+    pub(super) fn mark_once_received(&self, connection: &Connection, mail: ShownMail) {
+        let is_proxy = self.peer == Peer::Proxy;
+        let closed = connection.closed_in_good_order();
         let awaited = self.awaited.subscribe();
         let marking = self.marking.clone();
 
         tokio::spawn(async move {
-            if received.await.is_ok() {
+            if is_proxy || closed.await.is_ok() {
                 let _marking = marking.subscribe();
                 drop(awaited);
                 mail.mark().await;

@@ -140,6 +140,18 @@ fn mail_that_was_received_is_not_given_again_to_the_next_request() {
 }
 
 #[test]
+fn behind_a_proxy_mail_is_read_even_if_the_proxy_resets_its_connection() {
+    let team = Team::new();
+    let gateway = Gateway::start(&team.desk, "--behind-proxy");
+    let bot = gateway.bearer(&team.desk, "bot --can contact");
+    team.desk.json("send bot hello --allow-offline");
+
+    // Closing with bytes unread sends the reset that HAProxy sends after a whole response.
+    read_one_byte(bot.begin("GET /v1/inbox", &[], ""));
+    assert_eq!(bot.ok("GET /v1/inbox", "")["messages"], json!([]));
+}
+
+#[test]
 fn an_agent_is_online_for_a_lease_after_its_last_request_if_it_can_read_mail() {
     let team = Team::new();
     let gateway = Gateway::start(&team.desk, "--lease 1s");

@@ -120,6 +120,42 @@ fn a_browsers_event_source_misses_nothing_across_a_restart_of_the_gateway() {
 }
 
 #[test]
+#[ignore = "needs nginx, Chromium, and Python with playwright"]
+fn the_example_page_misses_nothing_across_a_proxys_error() {
+    let team = Team::new();
+    let mut gateway = Gateway::start(&team.desk, "");
+    let page = gateway.bearer(&team.desk, "page --can read");
+    let proxy = ReverseProxy::adding_token(&page.url, "none");
+
+    let ticket = text(&page.ok("POST /v1/topics/agent-chat-arc/tickets", "")["ticket"]);
+    let route = format!("/v1/topics/agent-chat-arc/messages?tail=0&ticket={ticket}");
+    let mut script = team.desk.program("python3");
+    script.args([
+        in_checkout("tests/scripts/follow.py"),
+        in_checkout("examples/follow.js"),
+        format!("http://127.0.0.1:{}{route}", proxy.port),
+    ]);
+    let browser = Background::of(&mut script);
+
+    assert_eq!(browser.line(), "open");
+
+    // In the first round the page has had no message yet.
+    for body in ["one", "two"] {
+        gateway.process.kill();
+        assert_eq!(browser.line(), "failed");
+        team.desk
+            .json(&format!("channel post agent-chat-arc -m {body}"));
+
+        let address = gateway.url.trim_start_matches("http://");
+        gateway.process = team
+            .desk
+            .spawn(&format!("gateway start --listen {address}"));
+        while browser.line() != "open" {}
+        assert_eq!(browser.line(), body);
+    }
+}
+
+#[test]
 #[ignore = "needs Python with mcp"]
 fn the_official_mcp_client_answers_a_contact() {
     let team = Team::new();

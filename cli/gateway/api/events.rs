@@ -54,10 +54,6 @@ impl Place {
     }
 }
 
-pub(super) fn is_wanted(call: &Call) -> bool {
-    is_accepted(&call.headers)
-}
-
 pub(in crate::gateway) fn is_accepted(headers: &HeaderMap) -> bool {
     let accepted = headers.get_all(header::ACCEPT).iter();
     accepted
@@ -65,10 +61,15 @@ pub(in crate::gateway) fn is_accepted(headers: &HeaderMap) -> bool {
         .any(|value| value.to_ascii_lowercase().contains(MEDIA_TYPE))
 }
 
-pub(super) async fn stream(call: Call, place: Place) -> Result<Response, Failure> {
+/// `last_event_id` is from the query. The header counts first, since a browser keeps that up to date.
+pub(super) async fn stream(
+    call: Call,
+    place: Place,
+    last_event_id: Option<&str>,
+) -> Result<Response, Failure> {
     let header = call.headers.get("last-event-id");
     let header = header.map(|value| value.to_str().unwrap_or_default());
-    let last = header.map(str::parse).transpose()?;
+    let last = header.or(last_event_id).map(str::parse).transpose()?;
 
     let (reader, opening) = match Reader::open(&call, place, last).await {
         Ok(opened) => opened,
@@ -128,7 +129,8 @@ impl Reader {
         } else if place.tail.is_some() {
             place.fix_start(&client).await?;
             // Without an id, a client that reconnects before the first message would start at a later end.
-            opening = opening.id(history.id_before(place.cursor.unwrap_or(0)).to_string());
+            let id = history.id_before(place.cursor.unwrap_or(0));
+            opening = opening.id(id.to_string());
         }
 
         let reader = Self {

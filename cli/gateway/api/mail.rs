@@ -15,8 +15,8 @@ use crate::ui::render::FROM_PEERS;
 
 /// Read unread contacts, replies and mentions, oldest first.
 ///
-/// Mail that is given whole is marked read as the response is sent. To lose none if the response
-/// does not arrive, use `peek`, and mark each message once you have dealt with it.
+/// Mail that is given whole is marked read once you have read the response and closed its connection.
+/// To mark each message only once you have dealt with it, use `peek`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct ReadInbox {

@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use termlink_client::api::{Search, TopicInfo, TopicSummary};
 use termlink_client::protocol::invariant::{Invariant, Violation};
+use termlink_client::protocol::metadata_len;
 use termlink_client::{Client, Code, Millis, Result, Subscribe, Topic, millis};
 
 use super::events;
@@ -97,8 +98,9 @@ impl Operation for GetTopic {
 /// Read a topic's messages, oldest first, with their signatures checked.
 ///
 /// With `Accept: text/event-stream` the response is a live stream. Each event's data is a message
-/// and its id is the offset, so a client resumes by `Last-Event-ID`. An event named `gap` stands for
-/// messages that have expired, and one named `failure` says why the stream ends.
+/// and a client resumes by giving the last id as `Last-Event-ID`. An event named `gap` stands for
+/// messages that have expired or that a restore has lost, and one named `failure` says why the
+/// stream ends.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct ReadMessages {
@@ -107,6 +109,8 @@ pub(super) struct ReadMessages {
     cursor: Option<u64>,
     /// Start so many messages before the end.
     tail: Option<u64>,
+    /// Resume a stream after this event, as with the header `Last-Event-ID`.
+    last_event_id: Option<String>,
     /// Only this thread's messages.
     thread: Option<String>,
     /// The most messages in a page: 100 by default, and at most 1000. A stream has no limit.
@@ -145,8 +149,11 @@ impl Operation for ReadMessages {
             cursor: self.cursor,
             tail: self.tail,
         };
-        if events::is_wanted(&call) {
-            return Ok(Reply::Other(events::stream(call, place).await?));
+        if events::is_accepted(&call.headers) {
+            let last_event_id = self.last_event_id.as_deref();
+            return Ok(Reply::Other(
+                events::stream(call, place, last_event_id).await?,
+            ));
         }
 
         let client = call.client().await?;
@@ -154,6 +161,9 @@ impl Operation for ReadMessages {
         if self.wait {
             wait_for_message(&call.waiting(&client), place.request()).await?;
         }
+
+        let most_bytes = PAGE_BYTES + events::HUB_PAGE_BYTES;
+        let _room = call.usage.memory.reserve_work(most_bytes).await?;
         let page = self.page(&client, place.request()).await?;
         call.caller.note_shown(&client, page.list.shown()).await;
         Ok(Reply::Fields(page))
@@ -177,7 +187,7 @@ impl ReadMessages {
                 break;
             }
             let view = MessageView::new(message, self.preview);
-            bytes += view.message.payload.bytes().len();
+            bytes += view.message.payload.bytes().len() + metadata_len(&view.message.metadata);
             list.messages.push(view);
         }
 
@@ -282,5 +292,5 @@ fn readable_topic(call: &Call, name: &str) -> Result<Topic> {
 }
 
 const LONGEST_PAGE: u64 = 1000;
-/// A page ends once its bodies have reached this size.
+/// A page ends once its bodies and metadata have reached this size.
 const PAGE_BYTES: usize = 2 << 20;
