@@ -2,11 +2,13 @@
 //!
 //! A hook never talks to the hub, so it takes the same time on any link.
 
+use std::io::Read;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Deserialize;
-use termlink_client::{Code, Error, Result};
+use termlink_client::protocol::limits::JSON_LINE_BYTES;
+use termlink_client::{Code, Error, Limit, Result};
 
 use super::caller::Selection;
 use super::choices::Choices;
@@ -39,10 +41,7 @@ impl HookCall {
         harness: Harness,
         out: &Output,
     ) -> Result<Option<Self>> {
-        // The first value only, since a harness need not close the pipe.
-        let mut stdin = serde_json::Deserializer::from_reader(std::io::stdin().lock());
-        let event = HookEvent::deserialize(&mut stdin)
-            .map_err(|error| Code::Invalid.error(format!("stdin is not a hook's JSON: {error}")))?;
+        let event = read_event()?;
 
         let adapter = harness.adapter();
         let instance = Instance::starter(Some(harness), event.cwd.as_deref())?;
@@ -180,6 +179,20 @@ impl HookCall {
                 .hook_output(&self.event, self.moment, text),
         )
     }
+}
+
+/// Reads the first value only, since a harness need not close the pipe.
+fn read_event() -> Result<HookEvent> {
+    let mut stdin = std::io::stdin().lock().take(JSON_LINE_BYTES as u64);
+    let read = HookEvent::deserialize(&mut serde_json::Deserializer::from_reader(&mut stdin));
+
+    read.map_err(|error| {
+        if stdin.limit() > 0 {
+            return Code::Invalid.error(format!("stdin is not a hook's JSON: {error}"));
+        }
+        let message = format!("the hook's input is over the limit of {JSON_LINE_BYTES} bytes");
+        Limit::JsonBytes.error(JSON_LINE_BYTES, message)
+    })
 }
 
 /// Keeps a holder that is killed again and again from being restarted without pause.

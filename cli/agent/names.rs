@@ -87,6 +87,12 @@ pub(crate) fn assign(
     })
 }
 
+/// The directory of the harness that has been given `name`, if one has.
+pub(crate) fn directory_of(hub: &Membership, name: &Name) -> Result<Option<PathBuf>> {
+    let entry = load(hub)?.into_iter().find(|entry| entry.name == *name);
+    Ok(entry.map(|entry| entry.dir).filter(|dir| dir.exists()))
+}
+
 /// The live agent whose harness session this shell command says it is in. A sandbox can hide
 /// the ancestors that would tell.
 pub(super) fn from_environment(hub: &Membership) -> Result<Option<Name>> {

@@ -10,7 +10,7 @@ use futures_util::future::BoxFuture;
 use futures_util::{SinkExt, StreamExt};
 use serde_json::{Map, Value, json};
 use termlink_client::files::IoContext;
-use termlink_client::protocol::Hash;
+use termlink_client::protocol::{Hash, json};
 use termlink_client::{Code, Error, Result};
 use tokio::net::UnixStream;
 use tokio::process::Command;
@@ -395,7 +395,7 @@ async fn start_in_server(conversation: &Conversation, thread: &str, text: &str) 
                 .await
                 .ok_or_else(|| refused("it hung up"))?
                 .map_err(refused)?;
-            let message: Value = serde_json::from_slice(&frame.into_data()).unwrap_or_default();
+            let message = json::parse_folded(&frame.into_data()).unwrap_or_default();
             if message["id"] == request["id"] && message.get("method").is_none() {
                 break message;
             }

@@ -1,10 +1,14 @@
 //! Starting a harness, and reading what a headless run prints.
 
+use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
+use serde_json::value::RawValue;
 use tempfile::TempPath;
+use termlink_client::protocol::json;
+use termlink_client::protocol::limits::JSON_VALUES;
 
 use crate::ui::render::preview;
 
@@ -50,7 +54,7 @@ impl Launch {
 
 /// What a headless run has printed, and how it ended.
 pub(crate) struct Output {
-    /// The JSON values on its stdout, in order.
+    /// The JSON objects on its stdout, in order. Of very many, only the first and the last are kept.
     pub(super) events: Vec<Value>,
     pub(super) exit_code: Option<i32>,
 }
@@ -58,19 +62,19 @@ pub(crate) struct Output {
 impl Output {
     /// Reads one JSON document, a list of them, or one on each line, among lines of other text.
     pub(crate) fn new(stdout: &str, exit_code: Option<i32>) -> Self {
-        let mut events = Vec::new();
-        let mut rest = stdout;
-        while !rest.is_empty() {
-            let mut values = serde_json::Deserializer::from_str(rest).into_iter();
-            match values.next() {
-                Some(Ok(Value::Array(list))) => events.extend(list),
-                Some(Ok(value)) => events.push(value),
-                _ => {}
+        let mut kept = KeptEvents::default();
+        for document in documents(stdout) {
+            match serde_json::from_str::<Vec<&RawValue>>(document.get()) {
+                Ok(list) => list.into_iter().for_each(|event| kept.push(event)),
+                Err(_) => kept.push(document),
             }
-            let unread = rest[values.byte_offset()..].split_once('\n');
-            rest = unread.map_or("", |(_, next_lines)| next_lines);
         }
-        Self { events, exit_code }
+
+        let events = kept.first.into_iter().chain(kept.last);
+        Self {
+            events: events.map(json::fold).collect(),
+            exit_code,
+        }
     }
 
     pub(super) fn last_of_type(&self, kind: &str) -> Option<&Value> {
@@ -80,6 +84,65 @@ impl Output {
     /// The first text that any event has under `key`.
     pub(super) fn first_text(&self, key: &str) -> Option<String> {
         self.events.iter().find_map(|event| text(&event[key]))
+    }
+}
+
+/// The JSON documents that start a line of `text`.
+fn documents(mut text: &str) -> impl Iterator<Item = &RawValue> {
+    let mut broken_documents = 0;
+
+    std::iter::from_fn(move || {
+        while !text.is_empty() {
+            text = text.trim_start();
+
+            // Each broken document may cost a pass over all that follows it.
+            let mut candidate = text;
+            if broken_documents > BROKEN_DOCUMENTS {
+                candidate = text.lines().next()?;
+            }
+
+            let mut values = serde_json::Deserializer::from_str(candidate).into_iter();
+            let value = values.next();
+            let unread = text[values.byte_offset()..].split_once('\n');
+            text = unread.map_or("", |(_, next_lines)| next_lines);
+
+            match value {
+                Some(Ok(document)) => return Some(document),
+                Some(Err(error)) if error.line() > 2 => broken_documents += 1,
+                _ => {}
+            }
+        }
+        None
+    })
+}
+
+/// The events that are worth their memory. The first name the session, and the last hold the answer.
+#[derive(Default)]
+struct KeptEvents<'a> {
+    first: Vec<&'a RawValue>,
+    last: VecDeque<&'a RawValue>,
+    values_in_first: usize,
+    values_in_last: usize,
+}
+
+impl<'a> KeptEvents<'a> {
+    fn push(&mut self, event: &'a RawValue) {
+        let values_in = |event: &RawValue| json::count(event.get().as_bytes()).min(JSON_VALUES);
+        if !event.get().starts_with('{') {
+            return;
+        }
+        if self.values_in_first < JSON_VALUES {
+            self.values_in_first += values_in(event);
+            return self.first.push(event);
+        }
+
+        self.values_in_last += values_in(event);
+        self.last.push_back(event);
+        while self.values_in_last > LAST_VALUES
+            && let Some(oldest) = self.last.pop_front()
+        {
+            self.values_in_last -= values_in(oldest);
+        }
     }
 }
 
@@ -118,3 +181,7 @@ pub(super) fn called(tool: &Value, arguments: &Value) -> Option<String> {
 }
 
 const ARGUMENT_CHARS: usize = 200;
+/// How many values of a run's last events are kept.
+const LAST_VALUES: usize = 100_000;
+/// After so many documents that go wrong on a later line, only single lines are read.
+const BROKEN_DOCUMENTS: usize = 16;

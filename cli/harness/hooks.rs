@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use termlink_client::protocol::json;
 
 use super::Harness;
 
@@ -57,6 +58,7 @@ pub(crate) struct HookEvent {
     /// Cursor sends this to Claude Code's hooks.
     pub(crate) cursor_version: Option<IgnoredAny>,
     pub(crate) tool_name: Option<String>,
+    #[serde(deserialize_with = "json::deserialize_folded")]
     pub(crate) tool_input: Value,
 }
 
@@ -75,6 +77,7 @@ impl HookEvent {
                     .iter()
                     .find_map(|header| line.strip_prefix(header))
             })
+            .take(PATCH_FILES)
             .map(|file| PathBuf::from(file.trim()))
             .collect()
     }
@@ -225,5 +228,7 @@ const PATCH_HEADERS: [&str; 4] = [
     "*** Delete File:",
     "*** Move to:",
 ];
+/// The most files of one patch that are noted as edited.
+const PATCH_FILES: usize = 1024;
 /// Enough for the few records with which a turn ends.
 const TRANSCRIPT_TAIL_BYTES: u64 = 32 << 10;

@@ -1,13 +1,16 @@
 //! What `setup` is asked to install, and the terms in which a harness says where it goes.
 
 use std::fmt;
+use std::fs::File;
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use jsonc_parser::ParseOptions;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use termlink_client::Name;
-use termlink_client::protocol::text;
+use termlink_client::files::IoContext;
+use termlink_client::protocol::{json, text};
+use termlink_client::{Limit, Name};
 
 use super::Harness;
 
@@ -255,13 +258,48 @@ pub(crate) struct Problem {
 /// The value in a settings file, which may have comments; null if there is none to be read.
 pub(crate) fn read_json(path: &Path) -> Value {
     let text = read_text(path);
-    jsonc_parser::parse_to_serde_value(&text, &ParseOptions::default()).unwrap_or_default()
+    jsonc_parser::parse_to_serde_value(&text, &parse_options()).unwrap_or_default()
+}
+
+/// JSON with comments and trailing commas, and nothing looser.
+pub(crate) fn parse_options() -> ParseOptions {
+    ParseOptions {
+        allow_loose_object_property_names: false,
+        allow_missing_commas: false,
+        allow_single_quoted_strings: false,
+        ..ParseOptions::default()
+    }
 }
 
 /// The text of a settings file; empty if there is none to be read.
 pub(crate) fn read_text(path: &Path) -> String {
-    let bytes = std::fs::read(path).unwrap_or_default();
+    let bytes = read_bytes(path).ok().flatten().unwrap_or_default();
     text::decode(&bytes).into_owned()
+}
+
+/// The content of a settings file, if it exists. It is refused if it is too large to parse.
+pub(crate) fn read_bytes(path: &Path) -> termlink_client::Result<Option<Vec<u8>>> {
+    let file = match File::open(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        opened => opened.at(path)?,
+    };
+    let mut bytes = Vec::new();
+    let mut limited = file.take(SETTINGS_BYTES as u64 + 1);
+    limited.read_to_end(&mut bytes).at(path)?;
+
+    check_size(&bytes).map_err(|error| {
+        let hint = "Make that file smaller, then try again. Nothing was changed.";
+        error.context(path.display()).hint(hint)
+    })?;
+    Ok(Some(bytes))
+}
+
+/// A parser that keeps a file's layout takes memory for each value and each line.
+fn check_size(bytes: &[u8]) -> termlink_client::Result<()> {
+    Limit::JsonBytes.check("bytes", bytes.len(), SETTINGS_BYTES)?;
+    let lines = bytes.iter().filter(|&&byte| byte == b'\n').count();
+    Limit::JsonValues.check("lines", lines, 2 * SETTINGS_VALUES)?;
+    json::check(bytes, SETTINGS_VALUES)
 }
 
 fn shell_line(words: &[String]) -> String {
@@ -270,5 +308,8 @@ fn shell_line(words: &[String]) -> String {
 
 /// The tools that can send a file or start a program.
 pub(super) const SENDING_TOOLS: [&str; 4] = ["contact", "post", "job_start", "job"];
+/// Claude Code keeps its history beside its settings, so such a file can be large.
+const SETTINGS_BYTES: usize = 32 << 20;
+const SETTINGS_VALUES: usize = 200_000;
 /// How long a harness lets a hook run. A hook ends itself well before.
 pub(super) const HOOK_SECONDS: u64 = 5;

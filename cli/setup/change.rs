@@ -10,7 +10,7 @@ use termlink_client::{Code, Error, Home, Result, files};
 
 use super::{ignore, json, toml};
 use crate::harness::Harness;
-use crate::harness::settings::{Content, JsonEntries, ListItem};
+use crate::harness::settings::{Content, JsonEntries, ListItem, read_bytes};
 use crate::ui::input;
 
 /// What is to become of one file. Each text is none where the file is absent.
@@ -200,7 +200,7 @@ pub(super) struct SettingsText(String);
 
 impl SettingsText {
     pub(super) fn read(path: &Path) -> Result<Option<Self>> {
-        let Some(bytes) = files::read(path)? else {
+        let Some(bytes) = read_bytes(path)? else {
             return Ok(None);
         };
 

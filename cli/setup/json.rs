@@ -2,14 +2,13 @@
 //!
 //! An error says why the file cannot be edited.
 
-use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstInputValue, CstNode, CstObject, CstRootNode};
 use regex_lite::Regex;
 use serde_json::{Value, json};
 
 use super::installed::is_generated;
 use crate::harness::Harness;
-use crate::harness::settings::{Hook, JsonEntries, ListItem};
+use crate::harness::settings::{Hook, JsonEntries, ListItem, parse_options};
 
 /// The text with exactly `wanted` as termlink's entries. `ours` are the list items that an earlier
 /// `setup` added, and only those are ever taken out.
@@ -186,15 +185,8 @@ fn find_item(top: &CstObject, item: &ListItem) -> Option<CstNode> {
     })
 }
 
-/// JSON with comments and trailing commas, and nothing looser.
 fn parse(text: &str) -> Result<CstRootNode, String> {
-    let options = ParseOptions {
-        allow_loose_object_property_names: false,
-        allow_missing_commas: false,
-        allow_single_quoted_strings: false,
-        ..ParseOptions::default()
-    };
-    CstRootNode::parse(text, &options).map_err(|error| error.to_string())
+    CstRootNode::parse(text, &parse_options()).map_err(|error| error.to_string())
 }
 
 /// termlink's hook handlers, each with its event.

@@ -10,7 +10,8 @@ use serde_json::value::RawValue;
 
 use crate::api::{AnyOp, HistoryStatus, Op, OptionalOp};
 use crate::codec::{Put, Reader, malformed};
-use crate::{Code, Error, Identity, Result};
+use crate::limits::{REPLY_VALUES, REQUEST_VALUES};
+use crate::{Code, Identity, Result, json};
 
 /// The route of a client's WebSocket.
 pub const CLIENT_ROUTE: &str = "/v1/client";
@@ -61,6 +62,14 @@ impl Frame {
         }
     }
 
+    /// Fails if the envelope has more than `max` values. Unpacking may build them all.
+    fn check_values(&self, max: usize) -> Result<()> {
+        match self {
+            Self::Text(text) => json::check(text.as_bytes(), max),
+            Self::Binary(bytes) => json::check(&Reader::new(bytes.clone()).blob()?, max),
+        }
+    }
+
     /// Unpacks the envelope and its attachment.
     pub fn open<T: DeserializeOwned>(&self) -> Result<(T, Bytes)> {
         match self {
@@ -106,6 +115,7 @@ impl AnyRequest {
             op: String,
         }
 
+        frame.check_values(REQUEST_VALUES)?;
         let refusal = match frame.open::<Request>() {
             Ok((Request { id, op }, attached)) => {
                 let op = AnyOp::Core(op);
@@ -133,7 +143,7 @@ pub struct Reply {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     result: Option<Box<RawValue>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    error: Option<Error>,
+    error: Option<Box<RawValue>>,
 }
 
 impl Reply {
@@ -149,24 +159,27 @@ impl Reply {
             Err(error) => Self {
                 id,
                 result: None,
-                error: Some(error),
+                error: serde_json::value::to_raw_value(&error).ok(),
             },
         }
     }
 
     /// Decodes the reply's result, or returns the error that the hub sent.
     pub fn outcome<T: DeserializeOwned>(self) -> Result<T> {
-        if let Some(error) = self.error {
-            return Err(error);
+        match self.error {
+            Some(error) => Err(decode_reply(error.get())?),
+            None => decode_reply(self.result.as_deref().map_or("null", RawValue::get)),
         }
-
-        let json = self.result.as_deref().map_or("null", RawValue::get);
-        serde_json::from_str(json).map_err(|error| {
-            Code::Malformed
-                .error(format!("the hub's reply makes no sense: {error}"))
-                .hint("Check that the hub and this program are of compatible versions.")
-        })
     }
+}
+
+fn decode_reply<T: DeserializeOwned>(text: &str) -> Result<T> {
+    json::check(text.as_bytes(), REPLY_VALUES)?;
+    serde_json::from_str(text).map_err(|error| {
+        Code::Malformed
+            .error(format!("the hub's reply makes no sense: {error}"))
+            .hint("Check that the hub and this program are of compatible versions.")
+    })
 }
 
 /// What every hub says in its first reply on a connection; see [`Hello`].

@@ -19,7 +19,12 @@ pub fn check(json: &[u8], max: usize) -> Result<()> {
     if json.len() <= max {
         return Ok(());
     }
-    Limit::JsonValues.check("values in the JSON", Count::of(json).values, max)
+    Limit::JsonValues.check("values in the JSON", count(json), max)
+}
+
+/// How many values `json` holds inside its lists and objects.
+pub fn count(json: &[u8]) -> usize {
+    Count::of(json).values
 }
 
 /// Parses `json` into at most [`JSON_VALUES`] values.

@@ -1,8 +1,11 @@
 //! Streams across a restore or a rollback, after which offsets are used again.
 
+use std::path::Path;
+use std::process::Command;
+
 use serde_json::{Value, json};
 
-use crate::support::{Bearer, Gateway, Team, text};
+use crate::support::{Bearer, Gateway, Run, Team, text};
 
 const BUILDS: &str = "/v1/topics/builds/messages";
 
@@ -109,4 +112,30 @@ fn an_open_stream_goes_on_across_a_restore() {
     scene.restore("first");
     scene.post(&["new-1"]);
     assert_rewinds(events, 1, 2, "new-1");
+}
+
+#[test]
+fn a_stream_that_resumes_after_a_rollback_by_hand_is_told_and_misses_nothing() {
+    let mut scene = Scene::new();
+    let data = scene.team.desk.home().join("hub");
+    let snapshot = scene.team.desk.dir("snapshot");
+    scene.team.hub.kill();
+    copy_dir(&data, &snapshot);
+    scene.team.restart();
+    scene.post(&["lost", "lost"]);
+    let last_id = scene.view_up_to(2);
+
+    scene.team.hub.kill();
+    copy_dir(&snapshot, &data);
+    scene.team.restart();
+    scene.post(&["new-1", "new-2", "new-3"]);
+    scene.view_up_to(3);
+
+    assert_rewinds(scene.ci.events(BUILDS, Some(&last_id)), 1, 3, "new-1");
+}
+
+/// Replaces `to` with a copy of `from`.
+fn copy_dir(from: &Path, to: &Path) {
+    std::fs::remove_dir_all(to).unwrap();
+    Run::of(Command::new("cp").arg("-Rp").args([from, to]), b"").ok();
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Bearer, Gateway, Team, each, eventually, text};
+use crate::support::{Bearer, Gateway, Harness, Team, each, eventually, text};
 
 #[test]
 fn each_permission_opens_its_own_routes_and_no_others() {
@@ -206,4 +206,15 @@ fn a_token_that_ends_during_an_mcp_wait_learns_of_its_delivery_and_of_nothing_ne
         assert_eq!((&asked["id"], &asked["answer"]), (&json!(id), &json!(null)));
         assert_eq!(peeking.join().unwrap()["error"]["code"], "unauthorized");
     });
+}
+
+#[test]
+fn no_token_is_made_that_would_take_the_mail_of_a_harnesss_agent() {
+    let team = Team::new();
+    let mut harness = Harness::start(&team.desk, "claude", "api", "session-1");
+    harness.event("SessionStart", json!({}));
+
+    team.desk
+        .fails("gateway token api --can contact", 7, "conflict");
+    team.desk.json("gateway token api --can post");
 }

@@ -3,10 +3,12 @@
 use std::process::Command;
 
 use serde_json::{Value, json};
+use termlink_client::job::Report;
 
 use crate::jobs::{start, wait};
-use crate::support::{AcpWorker, Background, Gateway, Host, Run, Team, files_in, text};
-use crate::worker::{DONE, worker};
+use crate::support::{AcpWorker, Background, Gateway, Host, Run, Team, files_in, socket, text};
+use crate::wire::Dialer;
+use crate::worker::{DONE, script, worker};
 
 /// A list that takes about `bytes` as text, and 80 times as much as values.
 fn tiny_objects(bytes: usize) -> String {
@@ -147,27 +149,69 @@ fn a_report_with_many_values_takes_little_memory() {
     let team = Team::new();
     let report = format!(
         r#"{{"status":"completed","summary":"Done.","rows":{}}}"#,
-        tiny_objects(3 * MB)
+        tiny_objects(MB)
     );
     team.desk.write("report", report);
     let builder = worker(&team.desk, "--name builder --allow @desk -- cat report");
 
     let id = start(&team.desk, "builder -m go");
     assert_eq!(wait(&team.desk, &id)["state"], "completed");
-    assert_peak_below(&builder, 150);
+    assert_peak_below(&builder, 100);
+}
+
+#[test]
+fn a_report_is_looked_for_only_in_the_last_lines_of_an_output() {
+    let report = "Status: completed\nSummary: Done.\n";
+    let lines = "\n".repeat(200_000);
+
+    assert!(format!("{lines}{report}").parse::<Report>().is_ok());
+    assert!(format!("{report}{lines}").parse::<Report>().is_err());
 }
 
 #[cfg(target_os = "linux")]
 #[test]
-fn a_report_after_a_million_headings_takes_little_memory() {
+fn a_harnesss_many_events_take_little_memory() {
     let team = Team::new();
-    let report = "Status: completed\nSummary: Done.\n";
-    team.desk.write("report", "#a\n".repeat(MB) + report);
-    let builder = worker(&team.desk, "--name builder --allow @desk -- cat report");
+    let event = r#"{"a":"#.repeat(8) + "0}}}}}}}}\n";
+    let result = json!({ "type": "result", "result": "Status: completed\nSummary: Done." });
+    team.desk
+        .write("events", event.repeat(40_000) + &result.to_string());
+    script(&team.desk, "bin/claude", "cat events");
+    let builder = worker(&team.desk, "--name builder --allow @desk --harness claude");
 
     let id = start(&team.desk, "builder -m go");
     assert_eq!(wait(&team.desk, &id)["state"], "completed");
-    assert_peak_below(&builder, 250);
+    assert_peak_below(&builder, 200);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_hooks_large_input_takes_little_memory() {
+    let host = Host::new();
+    let event = format!(r#"{{"tool_input":{{"rows":{}}}}}"#, tiny_objects(7 * MB));
+    let mut hook = capped(&host, 512, "hook claude --timeout 60");
+    Run::of(&mut hook, event.as_bytes()).ok();
+}
+
+#[test]
+fn a_settings_file_with_too_many_values_is_refused_and_left_as_it_is() {
+    let host = Host::new();
+    let settings = format!(r#"{{"rows":{}}}"#, tiny_objects(MB));
+    let path = host.write(".claude/settings.json", &settings);
+
+    host.fails("setup claude", 2, "over_limit");
+    assert_eq!(std::fs::read_to_string(path).unwrap(), settings);
+}
+
+#[test]
+fn the_hub_refuses_a_request_with_too_many_values() {
+    let team = Team::new();
+    let mut link = Dialer::new(&team).dial(&team.desk);
+    let request = format!(r#"{{"id":1,"op":"status","rows":{}}}"#, tiny_objects(MB));
+    link.send(request.into()).unwrap();
+
+    let reply = socket::next(&mut link).unwrap();
+    assert_eq!(reply["error"]["detail"]["limit"], "json_values");
 }
 
 #[test]

@@ -4,6 +4,7 @@ use serde::Serialize;
 use serde_json::json;
 use termlink_client::{Code, Name, Result, Topic, millis};
 
+use crate::agent::names;
 use crate::connection::connect;
 use crate::context::Context;
 use crate::gateway::scope::{Permission, Scope};
@@ -68,6 +69,18 @@ impl Args {
             return Err(Code::Invalid
                 .error("`--topic` limits only `post` and `read`, and the token has neither")
                 .hint("Add one of them to `--can`, or leave out `--topic`."));
+        }
+
+        // Its bearer would take that agent's mail, and keep it from coming online.
+        if scope.allows(Permission::Contact)
+            && let Some(dir) = names::directory_of(&cx.hub()?, &name)?
+        {
+            return Err(Code::Conflict
+                .error(format!(
+                    "{name} is the agent of a harness in {}",
+                    dir.display()
+                ))
+                .hint("Give the token another name, or leave `contact` out of `--can`."));
         }
 
         let client = connect(&cx.hub()?, Some(name.clone())).await?;

@@ -10,6 +10,7 @@ use termlink_protocol::api::HistoryMark;
 use termlink_protocol::frame::{
     CLIENT_ROUTE, Frame, HISTORY_HEADER, Hello, KEY_HEADER, PROOF_HEADER, Reply, VERSION_HEADER,
 };
+use termlink_protocol::limits::REPLY_BYTES;
 use termlink_protocol::statement::{self, EXPORTER_LABEL};
 use termlink_protocol::{Code, Endpoint, Error, PublicKey, Result, VERSION};
 use tokio_tungstenite::client_async_with_config;
@@ -59,8 +60,8 @@ pub(super) async fn upgrade(
         .with_header(PROOF_HEADER, proof.to_string());
     let config = WebSocketConfig::default()
         .read_buffer_size(READ_BUFFER_BYTES)
-        .max_frame_size(Some(LARGEST_REPLY_BYTES))
-        .max_message_size(Some(LARGEST_REPLY_BYTES));
+        .max_frame_size(Some(REPLY_BYTES))
+        .max_message_size(Some(REPLY_BYTES));
 
     match client_async_with_config(request, stream, Some(config)).await {
         Ok((socket, response)) => {
@@ -183,5 +184,3 @@ impl From<Error> for OpenFailure {
 }
 
 pub(super) const READ_BUFFER_BYTES: usize = 16 << 10;
-/// An older hub does not bound its replies, so this is well above what today's hub sends.
-const LARGEST_REPLY_BYTES: usize = 64 << 20;
