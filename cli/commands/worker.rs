@@ -105,9 +105,6 @@ impl Args {
         )
         .await?;
         policy.uses_worktrees = self.worktree;
-        if !self.approvers.is_empty() && !client.hub_takes_approvals() {
-            return Err(Code::HubTooOld.error("the hub is too old for `--approver`"));
-        }
         policy
             .set_approvers(&client, &dir, &self.approvers, self.approval_timeout)
             .await?;
@@ -125,12 +122,10 @@ impl Args {
             output_bytes: self.max_output,
         };
 
-        if client.hub_knows::<DescribeWorker>() {
-            let roots = policy.roots.iter().map(|root| root.display().to_string());
-            let description =
-                DescribeWorker::new(local.anchor.clone(), roots.collect(), self.max_jobs.into());
-            client.call(description).await?;
-        }
+        let roots = policy.roots.iter().map(|root| root.display().to_string());
+        let description =
+            DescribeWorker::new(local.anchor.clone(), roots.collect(), self.max_jobs.into());
+        client.call(description).await?;
 
         let registration = Register {
             anchor: local.anchor.clone(),

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use futures_util::{Stream, stream};
-use termlink_client::api::{ListJobs, WatchJobs};
+use termlink_client::api::WatchJobs;
 use termlink_client::job::{Job, JobId};
-use termlink_client::{Client, Code, Error, Millis, Result, is_transient};
+use termlink_client::{Client, Result, is_transient};
 use tokio::time::{sleep, timeout};
 
 use super::{RETRY_DELAY, is_due};
@@ -15,14 +15,12 @@ pub(super) fn changed_jobs(client: &Client) -> impl Stream<Item = Result<Vec<Job
     let feed = Feed {
         client,
         position: None,
-        known: Vec::new(),
     };
     stream::try_unfold(feed, |mut feed| async {
         loop {
             match feed.next().await {
                 Ok(ids) => return Ok(Some((ids, feed))),
-                // The hub is away, or a hub of another version has taken its place.
-                Err(error) if is_transient(&error) || is_unknown_request(&error) => {
+                Err(error) if is_transient(&error) => {
                     feed.position = None;
                     sleep(RETRY_DELAY).await;
                 }
@@ -36,16 +34,10 @@ struct Feed<'a> {
     client: &'a Client,
     /// How far the hub has told of changes.
     position: Option<String>,
-    /// For a hub that cannot tell of changes: the jobs that it last listed, with their update times.
-    known: Vec<(JobId, Millis)>,
 }
 
 impl Feed<'_> {
     async fn next(&mut self) -> Result<Vec<JobId>> {
-        if !self.client.hub_knows::<WatchJobs>() {
-            return self.next_whole_list().await;
-        }
-
         let mut request = WatchJobs::default();
         request.after = self.position.take();
         let Ok(changes) = timeout(LIST_AGAIN_AFTER, self.client.wait(request)).await else {
@@ -60,16 +52,6 @@ impl Feed<'_> {
         }
     }
 
-    async fn next_whole_list(&mut self) -> Result<Vec<JobId>> {
-        let request = ListJobs {
-            active: true,
-            known: Some(std::mem::take(&mut self.known)),
-        };
-        let jobs = self.client.wait(request).await?;
-        self.known = jobs.iter().map(|job| (job.id, job.updated)).collect();
-        Ok(self.due(&jobs))
-    }
-
     /// The jobs in a list that have work for this client, oldest first.
     fn due(&self, newest_first: &[Job]) -> Vec<JobId> {
         let jobs = newest_first.iter().rev();
@@ -77,10 +59,6 @@ impl Feed<'_> {
             .map(|job| job.id)
             .collect()
     }
-}
-
-fn is_unknown_request(error: &Error) -> bool {
-    matches!(error.code, Code::Malformed | Code::HubTooOld)
 }
 
 /// The hub tells only of steps that mention the worker, and a client may leave the mention out.

@@ -213,7 +213,7 @@ impl Worker {
             return Ok(Some(slot));
         }
 
-        if job.state == State::Submitted && self.client.hub_knows::<HoldJob>() {
+        if job.state == State::Submitted {
             self.client.call(HoldJob::new(job.id)).await?;
         }
         drop(check);

@@ -4,7 +4,6 @@
 
 use std::collections::HashSet;
 
-use termlink_client::api::HoldJob;
 use termlink_client::job::{Job, JobId, Report, State, Status, Step, meta};
 use termlink_client::{Code, JobStep, Result, Turn, files, is_transient};
 use tokio::time::sleep;
@@ -135,8 +134,7 @@ impl Worker {
                 && !message.metadata.contains_key(meta::INTERRUPTED)
                 && !job.late.contains(&message.offset)
         });
-        // A hub that takes holds also knows interrupted reports.
-        !has_finished_a_turn && self.client.hub_knows::<HoldJob>()
+        !has_finished_a_turn
     }
 
     pub(super) fn failure(&self, reason: &str) -> Report {

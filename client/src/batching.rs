@@ -8,14 +8,13 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use futures_util::{FutureExt, StreamExt, future, stream};
+use futures_util::{FutureExt, StreamExt, stream};
 use termlink_protocol::api::{Delivered, Post};
 use termlink_protocol::frame::HubLimits;
 use termlink_protocol::limits::BATCH_MESSAGES;
 use termlink_protocol::{Code, Draft, Result, Topic, meta, metadata_len};
 use tokio::sync::{Notify, oneshot};
 
-use crate::home::outbox::is_too_large;
 use crate::{Client, Destination, Outgoing, lock};
 
 impl Client {
@@ -199,8 +198,7 @@ struct PostBatch {
     topic: Topic,
     drafts: Vec<Draft>,
     replies: Vec<ReplyTo>,
-    /// None for an older hub, which does not state them.
-    limits: Option<HubLimits>,
+    limits: HubLimits,
     bytes: usize,
 }
 
@@ -218,11 +216,8 @@ impl PostBatch {
     }
 
     fn accepts(&self, post: &WaitingPost) -> bool {
-        let mut full = FULL_BYTES;
-        if let Some(limits) = self.limits {
-            let largest = limits.batch.min(limits.frame);
-            full = full.min(largest.saturating_sub(ENVELOPE_BYTES));
-        }
+        let largest = self.limits.batch.min(self.limits.frame);
+        let full = FULL_BYTES.min(largest.saturating_sub(ENVELOPE_BYTES));
 
         self.bytes + room_for(&post.draft, self.limits) < full
             && self.client.patience == post.client.patience
@@ -249,10 +244,9 @@ fn into_batches(posts: Vec<WaitingPost>) -> Vec<PostBatch> {
 
 /// How much of a batch a draft takes. One that the hub may refuse for reasons of its own takes all
 /// of it, so that no other post fails with it.
-fn room_for(draft: &Draft, limits: Option<HubLimits>) -> usize {
-    let is_too_large = limits.is_some_and(|limits| {
-        draft.body.len() > limits.body || metadata_len(&draft.metadata) > limits.metadata
-    });
+fn room_for(draft: &Draft, limits: HubLimits) -> usize {
+    let is_too_large =
+        draft.body.len() > limits.body || metadata_len(&draft.metadata) > limits.metadata;
     let checked_by_hub = [meta::IN_REPLY_TO, meta::MENTIONS, meta::ATTACHMENTS];
     let may_be_refused = is_too_large
         || draft.msg_type == Draft::REDACTION
@@ -277,34 +271,8 @@ async fn submit(batch: PostBatch) -> impl Future<Output = ()> {
     let outgoing = Outgoing::new(to, batch.drafts);
     let replies = batch.replies;
 
-    // An older hub's limits show only in its refusals. No later batch may overtake the halves.
-    if batch.limits.is_none() && replies.len() > 1 {
-        send_dividing(&batch.client, outgoing, replies).await;
-        return future::ready(()).left_future();
-    }
-
     let answer = enqueue(&batch.client, &outgoing).await;
-    answer
-        .map(|outcome| report(outcome, replies))
-        .right_future()
-}
-
-/// Sends a batch, and in its place its halves for as long as the hub finds it too large.
-async fn send_dividing(client: &Client, outgoing: Outgoing, replies: Vec<ReplyTo>) {
-    let mut unsent = vec![(outgoing, replies)];
-    while let Some((outgoing, mut replies)) = unsent.pop() {
-        let answer = enqueue(client, &outgoing).await;
-        let outcome = answer.await;
-
-        if outcome.as_ref().is_err_and(is_too_large)
-            && let Some([first, second]) = outgoing.halves()
-        {
-            unsent.push((second, replies.split_off(first.drafts.len())));
-            unsent.push((first, replies));
-        } else {
-            report(outcome, replies);
-        }
-    }
+    answer.map(|outcome| report(outcome, replies))
 }
 
 /// Signs a batch and queues its request. The future that it returns waits for the answer.

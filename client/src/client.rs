@@ -61,7 +61,7 @@ impl Client {
     pub(crate) async fn connect(membership: &Membership, agent: Option<&Name>) -> Result<Self> {
         let (key, connection) = membership.connect_enrolled(agent).await?;
         let identity = expected_identity(&connection, membership, agent)?;
-        let clock_skew = connection.hello.greeting.time as i64 - now() as i64;
+        let clock_skew = connection.greeting.time as i64 - now() as i64;
 
         let driver = Arc::new(Driver::new(&connection));
         let epoch = driver.epoch();
@@ -139,9 +139,9 @@ impl Client {
         state.ended.clone().or_else(|| state.down.clone())
     }
 
-    /// The limits that the hub's operator has set, or `None` if the hub is too old to state them.
-    pub fn hub_limits(&self) -> Option<HubLimits> {
-        self.inner.driver.state.borrow().hello.limits
+    /// The limits that the hub's operator has set.
+    pub fn hub_limits(&self) -> HubLimits {
+        self.inner.driver.state.borrow().greeting.limits
     }
 
     /// A handle on the same connection with other patience.
@@ -164,7 +164,7 @@ fn expected_identity(
     membership: &Membership,
     agent: Option<&Name>,
 ) -> Result<Identity> {
-    let Some(identity) = &connection.hello.greeting.identity else {
+    let Some(identity) = &connection.greeting.identity else {
         return Err(Code::NotEnrolled.error("this host's key is not enrolled on the hub"));
     };
 

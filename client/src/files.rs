@@ -142,13 +142,6 @@ pub fn list(dir: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-/// Text without the byte order mark that some editors put first.
-#[deprecated(note = "use `protocol::text::split_bom`")]
-pub fn without_bom(bytes: &[u8]) -> &[u8] {
-    let (_bom, rest) = text::split_bom(bytes);
-    rest
-}
-
 /// Writes and syncs a temporary file beside `path`, ready to be renamed to it.
 fn write_temporary(path: &Path, content: &[u8]) -> Result<NamedTempFile> {
     let dir = path.parent().unwrap_or(path);

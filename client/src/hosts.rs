@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use semver::Version;
 use termlink_protocol::api::{
-    self, CreateEphemeralInvite, CreateInvite, GetAddresses, GetVersions, Leave, OpenInvite,
-    PageInvites,
+    CreateEphemeralInvite, CreateInvite, GetAddresses, GetVersions, Leave, OpenInvite, PageInvites,
 };
 use termlink_protocol::limits::LIST_ITEMS;
 use termlink_protocol::{Code, Endpoint, Fingerprint, Invite, InviteSecret, Result};
@@ -41,10 +40,6 @@ impl Client {
 
     /// The invites that can still be used. Only an admin may ask.
     pub async fn open_invites(&self) -> Result<Vec<OpenInvite>> {
-        if !self.hub_knows::<PageInvites>() {
-            return self.call(api::ListInvites {}).await;
-        }
-
         let page = |after| {
             let mut request = PageInvites::default();
             request.after = after;
@@ -55,11 +50,7 @@ impl Client {
 
     /// The addresses that the hub advertises, including those of reverse proxies.
     pub async fn advertised(&self) -> Result<Vec<Endpoint>> {
-        if self.hub_knows::<GetAddresses>() {
-            self.call(GetAddresses::default()).await
-        } else {
-            Ok(self.call(api::Status {}).await?.endpoints)
-        }
+        self.call(GetAddresses::default()).await
     }
 
     /// The versions of termlink that these hosts and agents run, as far as the hub knows them.
@@ -68,9 +59,6 @@ impl Client {
         members: &[Fingerprint],
     ) -> Result<BTreeMap<Fingerprint, MemberVersion>> {
         let mut found = BTreeMap::new();
-        if !self.hub_knows::<GetVersions>() {
-            return Ok(found);
-        }
 
         for some in members.chunks(LIST_ITEMS) {
             let mut request = GetVersions::default();

@@ -67,8 +67,6 @@ pub use client::Client;
 pub use groups::{Audience, Group, GroupReceipt, Recipient};
 pub use home::Home;
 pub use home::membership::{Membership, Profile};
-#[expect(deprecated, reason = "released programs use this name")]
-pub use home::outbox::is_passing;
 pub use home::outbox::{Outbox, Queued, is_transient};
 pub use hosts::{MemberVersion, is_older};
 pub use jobs::{

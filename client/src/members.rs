@@ -22,10 +22,6 @@ impl Client {
     /// # Ok(()) }
     /// ```
     pub async fn discover(&self, filter: Discover) -> Result<Vec<Presence>> {
-        if !self.hub_knows::<PageAgents>() {
-            return self.call(filter).await;
-        }
-
         let page = |after| {
             let mut request = PageAgents::default();
             request.filter = filter.clone();
@@ -37,16 +33,12 @@ impl Client {
         Ok(agents)
     }
 
-    /// What those of `agents` that are workers offer, and how busy they are. An older hub, or an
-    /// older worker, does not say.
+    /// What those of `agents` that are workers offer, and how busy they are.
     pub async fn workers(
         &self,
         agents: &[Presence],
     ) -> Result<BTreeMap<Fingerprint, WorkerStatus>> {
         let mut workers = BTreeMap::new();
-        if !self.hub_knows::<GetWorkers>() {
-            return Ok(workers);
-        }
 
         let ids: Vec<_> = agents
             .iter()
@@ -63,10 +55,6 @@ impl Client {
 
     /// The hosts and agents that are not retired, by address.
     pub async fn members(&self) -> Result<Vec<Member>> {
-        if !self.hub_knows::<PageMembers>() {
-            return self.call(api::ListMembers {}).await;
-        }
-
         let page = |after| {
             let mut request = PageMembers::default();
             request.after = after;

@@ -37,12 +37,8 @@ impl Client {
         self.call(SetOwner::new(None)).await
     }
 
-    /// Every host that has an owner. An older hub has none.
+    /// Every host that has an owner.
     pub async fn ownerships(&self) -> Result<Vec<Ownership>> {
-        if !self.hub_knows::<PageOwners>() {
-            return Ok(Vec::new());
-        }
-
         let page = |after| {
             let mut request = PageOwners::default();
             request.after = after;

@@ -1,7 +1,7 @@
 //! Reading a whole list from the hub, a page at a time.
 
 use termlink_protocol::Result;
-use termlink_protocol::api::{AnyCall, Paged};
+use termlink_protocol::api::{Call, Paged};
 
 use crate::Client;
 
@@ -12,7 +12,7 @@ impl Client {
         request: impl Fn(Option<String>) -> C,
     ) -> Result<Vec<T>>
     where
-        C: AnyCall<Answer = Paged<T>>,
+        C: Call<Reply = Paged<T>>,
     {
         let mut items = Vec::new();
         let mut after = None;

@@ -3,14 +3,13 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use termlink_protocol::api::{AnyCall, AnyOp};
+use termlink_protocol::api::{Call, Op};
 use termlink_protocol::{Code, Detail, Error, Message, Record, Result};
 use tokio::time::{Instant, timeout_at};
 
 use crate::Client;
 use crate::home::outbox::is_rate_limit;
 use crate::transport::backoff::Backoff;
-use crate::transport::knows;
 use crate::transport::queue::Answer;
 use crate::transport::restore::AsOf;
 
@@ -28,7 +27,7 @@ impl Client {
     /// println!("{} agents are online", status.online);
     /// # Ok(()) }
     /// ```
-    pub async fn call<C: AnyCall>(&self, request: C) -> Result<C::Answer> {
+    pub async fn call<C: Call>(&self, request: C) -> Result<C::Reply> {
         Ok(self.call_with_payload(request).await?.into_reply())
     }
 
@@ -42,7 +41,7 @@ impl Client {
     /// let receipts = client.wait(api::Track { message, until }).await?;
     /// # Ok(()) }
     /// ```
-    pub async fn wait<C: AnyCall>(&self, request: C) -> Result<C::Answer> {
+    pub async fn wait<C: Call>(&self, request: C) -> Result<C::Reply> {
         Ok(self.wait_with_payload(request).await?.into_reply())
     }
 
@@ -55,31 +54,15 @@ impl Client {
     /// let messages = client.messages_in(response.payload).await?;
     /// # Ok(()) }
     /// ```
-    pub async fn call_with_payload<C: AnyCall>(&self, request: C) -> Result<Response<C::Answer>> {
+    pub async fn call_with_payload<C: Call>(&self, request: C) -> Result<Response<C::Reply>> {
         let (reply, payload) = self.exchange(request, &[], false).await?;
         Ok(Response { reply, payload })
     }
 
     /// Like [`wait`](Self::wait), and returns the reply with its payload.
-    pub async fn wait_with_payload<C: AnyCall>(&self, request: C) -> Result<Response<C::Answer>> {
+    pub async fn wait_with_payload<C: Call>(&self, request: C) -> Result<Response<C::Reply>> {
         let (reply, payload) = self.exchange(request, &[], true).await?;
         Ok(Response { reply, payload })
-    }
-
-    /// Whether the hub knows requests of this type. An older hub lacks some of
-    /// [`OptionalOp`](crate::api::OptionalOp), and such a request fails with [`Code::HubTooOld`].
-    pub fn hub_knows<C: AnyCall>(&self) -> bool {
-        knows::<C>(&self.inner.driver.state.borrow().hello)
-    }
-
-    /// Fails with [`Code::HubTooOld`] unless the hub's greeting lists `feature`.
-    pub(crate) fn require_feature(&self, feature: &str) -> Result<()> {
-        let state = self.inner.driver.state.borrow();
-        if state.hello.features.iter().any(|known| known == feature) {
-            Ok(())
-        } else {
-            Err(hub_too_old(feature))
-        }
     }
 
     /// The messages in a [payload](Response::payload), with their signatures checked.
@@ -89,34 +72,34 @@ impl Client {
 
     /// Sends a request with a payload, and returns the reply with its payload.
     /// `waits` says that the hub answers only once something has happened.
-    pub(crate) async fn exchange<C: AnyCall>(
+    pub(crate) async fn exchange<C: Call>(
         &self,
         request: C,
         payload: &[u8],
         waits: bool,
-    ) -> Result<(C::Answer, Bytes)> {
+    ) -> Result<(C::Reply, Bytes)> {
         let answer = self.ask(request, payload, waits).await?;
         Ok((answer.reply, answer.payload))
     }
 
     /// Like [`exchange`](Self::exchange), for a reply that holds a cursor.
-    pub(crate) async fn dated_exchange<C: AnyCall>(
+    pub(crate) async fn dated_exchange<C: Call>(
         &self,
         request: C,
         waits: bool,
-    ) -> Result<Dated<C::Answer>> {
+    ) -> Result<Dated<C::Reply>> {
         self.ask(request, &[], waits).await
     }
 
     /// Makes a request, and makes it again for as long as the caller's patience lasts while the
     /// hub's queries fail. Every request is safe to repeat.
-    async fn ask<C: AnyCall>(
+    async fn ask<C: Call>(
         &self,
         request: C,
         payload: &[u8],
         waits: bool,
-    ) -> Result<Dated<C::Answer>> {
-        let op = request.into_any_op();
+    ) -> Result<Dated<C::Reply>> {
+        let op = request.into();
         let deadline = self.deadline(waits);
         let mut backoff = Backoff::default();
         let mut has_warned = false;
@@ -147,26 +130,21 @@ impl Client {
     }
 
     /// Returns once the request has its place in the order. The result waits for its answer.
-    pub(crate) async fn enqueue<C: AnyCall>(
+    pub(crate) async fn enqueue<C: Call>(
         &self,
         request: C,
         payload: &[u8],
         waits: bool,
     ) -> Result<impl Future<Output = Result<Answer>> + use<C>> {
-        self.enqueue_op::<C>(&request.into_any_op(), payload, waits)
-            .await
+        self.enqueue_op::<C>(&request.into(), payload, waits).await
     }
 
-    async fn enqueue_op<C: AnyCall>(
+    async fn enqueue_op<C: Call>(
         &self,
-        op: &AnyOp,
+        op: &Op,
         payload: &[u8],
         waits: bool,
     ) -> Result<impl Future<Output = Result<Answer>> + use<C>> {
-        if !self.hub_knows::<C>() {
-            return Err(hub_too_old(C::FEATURE.unwrap_or_default()));
-        }
-
         let deadline = self.deadline(waits);
         let as_of = self.origin_of_request();
 
@@ -189,7 +167,7 @@ impl Client {
             };
 
             let hub_may_have_it = ticket.withdraw();
-            if hub_may_have_it && C::CHANGES_STORE {
+            if hub_may_have_it && C::STORES {
                 return Err(outcome_unknown(&cause));
             }
             Err(cause)
@@ -281,12 +259,10 @@ pub(crate) struct Dated<T> {
 
 impl Answer {
     /// The reply to a request of type `C`, and its payload.
-    pub(crate) fn outcome<C: AnyCall>(self) -> Result<(C::Answer, Bytes)> {
+    pub(crate) fn outcome<C: Call>(self) -> Result<(C::Reply, Bytes)> {
         match self.reply.outcome() {
             Ok(reply) => Ok((reply, self.payload)),
-            Err(refusal) if self.was_resent && C::CHANGES_STORE => {
-                Err(refusal_after_resend(refusal))
-            }
+            Err(refusal) if self.was_resent && C::STORES => Err(refusal_after_resend(refusal)),
             Err(refusal) => Err(refusal),
         }
     }
@@ -312,10 +288,6 @@ pub(crate) fn refusal_after_resend(refusal: Error) -> Error {
         return outcome_unknown(&refusal);
     }
     refusal
-}
-
-fn hub_too_old(feature: &str) -> Error {
-    Code::HubTooOld.error(format!("the hub is too old for this: it lacks `{feature}`"))
 }
 
 fn outcome_unknown(cause: &Error) -> Error {

@@ -112,12 +112,6 @@ impl Client {
             }
         };
 
-        // An older hub would store the message, and wake its recipient all the same.
-        let is_quiet = |draft: &Draft| draft.metadata.contains_key(meta::NO_WAKE);
-        if drafts.iter().any(is_quiet) {
-            self.require_feature(meta::NO_WAKE)?;
-        }
-
         for target in &outgoing.mentions {
             let peer = self.resolve(target.clone()).await?.fingerprint();
             let mentioning = drafts.into_iter().map(|draft| draft.mention(peer));

@@ -33,12 +33,6 @@ impl Client {
 
     /// The topics that this identity can see and whose names start with `prefix`, by name.
     pub async fn topics_with_prefix(&self, prefix: &str) -> Result<Vec<TopicSummary>> {
-        if !self.hub_knows::<PageTopics>() {
-            let mut topics = self.call(api::ListTopics {}).await?;
-            topics.retain(|topic| topic.name.as_str().starts_with(prefix));
-            return Ok(topics);
-        }
-
         let page = |after| {
             let mut request = PageTopics::default();
             request.prefix = prefix.to_owned();
@@ -52,10 +46,6 @@ impl Client {
 
     /// Deletes a topic with its messages and their files. Repeating it is safe.
     pub async fn delete_topic(&self, topic: Topic) -> Result<()> {
-        if !self.hub_knows::<DeleteTopicOnce>() {
-            return self.call(api::DeleteTopic { topic }).await;
-        }
-
         let deletion = BatchId::new(now(), rand::random());
         self.call(DeleteTopicOnce::new(topic, deletion)).await
     }

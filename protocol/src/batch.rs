@@ -110,12 +110,6 @@ impl Batch {
         Hash::of(&[&content])
     }
 
-    /// This is an alias of [`Batch::content_hash`].
-    #[deprecated(note = "use `content_hash`")]
-    pub fn gist(&self) -> Hash {
-        self.content_hash()
-    }
-
     /// Encodes the batch, and fails if it is larger than a hub accepts.
     pub fn to_bytes(&self) -> Result<Bytes> {
         let mut out = Vec::with_capacity(self.size_hint());

@@ -26,8 +26,7 @@ pub mod meta {
     pub const ATTACHMENTS: &str = "attachments";
     /// The metadata key in which a redaction record gives the decimal offset of the erased message.
     pub const REDACTS: &str = "redacts";
-    /// The metadata key that, if `true`, delivers mail without waking its recipient. It is also the
-    /// name of the [feature](crate::frame::Hello::features) of a hub that knows this key.
+    /// The metadata key that, if `true`, delivers mail without waking its recipient.
     pub const NO_WAKE: &str = "_no_wake";
 }
 

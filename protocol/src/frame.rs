@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::api::{AnyOp, HistoryStatus, Op, OptionalOp};
+use crate::api::{HistoryStatus, Op};
 use crate::codec::{Put, Reader, malformed};
 use crate::limits::{REPLY_VALUES, REQUEST_VALUES};
 use crate::{Code, Identity, Result, json};
@@ -96,42 +96,11 @@ pub struct Request {
     pub op: Op,
 }
 
-/// Like [`Request`], for a request of either kind.
-#[derive(Debug, Serialize)]
-pub struct AnyRequest {
-    /// The request's id, which the reply carries back. It may be any number but 0.
-    pub id: u64,
-    /// The operation that the client asks for.
-    #[serde(flatten)]
-    pub op: AnyOp,
-}
-
-impl AnyRequest {
+impl Request {
     /// Unpacks a request and its attachment.
     pub fn open(frame: &Frame) -> Result<(Self, Bytes)> {
-        #[derive(Deserialize)]
-        struct Envelope {
-            id: u64,
-            op: String,
-        }
-
         frame.check_values(REQUEST_VALUES)?;
-        let refusal = match frame.open::<Request>() {
-            Ok((Request { id, op }, attached)) => {
-                let op = AnyOp::Core(op);
-                return Ok((Self { id, op }, attached));
-            }
-            Err(refusal) => refusal,
-        };
-
-        match frame.open::<Envelope>() {
-            Ok((Envelope { id, op }, _)) if OptionalOp::NAMES.contains(&op.as_str()) => {
-                let (op, attached) = frame.open()?;
-                let op = AnyOp::Optional(op);
-                Ok((Self { id, op }, attached))
-            }
-            _ => Err(refusal),
-        }
+        frame.open()
     }
 }
 
@@ -182,60 +151,68 @@ fn decode_reply<T: DeserializeOwned>(text: &str) -> Result<T> {
     })
 }
 
-/// What every hub says in its first reply on a connection; see [`Hello`].
+/// The hub's first reply on a connection.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Greeting {
     /// The version of the protocol that the hub speaks.
     pub protocol: u32,
+    /// The version of termlink that the hub runs.
+    pub version: String,
     /// An id that changes whenever the hub's history is replaced, as by a restore.
     pub epoch: String,
     /// The time on the hub's clock.
     pub time: crate::Millis,
     /// The identity of the client's key, or `None` if that key has yet to join or enrol.
     pub identity: Option<Identity>,
-}
-
-/// The hub's first reply on a connection: its [`Greeting`], and what it can do.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Hello {
-    /// What every hub says.
-    #[serde(flatten)]
-    pub greeting: Greeting,
-    /// What this hub can do that not every hub can, such as each [`OptionalOp`] that it knows.
-    #[serde(default)]
+    /// The hub's [`FEATURES`].
     pub features: Vec<String>,
-    /// The limits that this hub's operator has set. An older hub does not state them.
-    #[serde(default)]
-    pub limits: Option<HubLimits>,
+    /// The limits that this hub's operator has set.
+    pub limits: HubLimits,
     /// Set if the client has sent [`HISTORY_HEADER`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub history: Option<HistoryStatus>,
 }
 
-impl Hello {
-    /// The first reply of a hub that knows every request of this crate.
-    pub fn new(greeting: Greeting, limits: HubLimits) -> Self {
-        let features = OptionalOp::NAMES
-            .iter()
-            .chain([&crate::meta::NO_WAKE, &crate::job::approval::FEATURE]);
-        Self {
-            greeting,
-            features: features.map(|&name| name.into()).collect(),
-            limits: Some(limits),
-            history: None,
-        }
-    }
-
-    /// Whether the hub lists `feature`.
-    pub fn has(&self, feature: &str) -> bool {
-        self.features.iter().any(|listed| listed == feature)
-    }
-}
+/// The names that `docs/protocol.md` promises in a greeting. A client goes by the hub's version,
+/// so this list does not grow.
+pub const FEATURES: &[&str] = &[
+    "page_invites",
+    "page_members",
+    "page_agents",
+    "page_topics",
+    "delete_topic_once",
+    "page_jobs",
+    "watch_jobs",
+    "hold_job",
+    "delete_job",
+    "page_notes",
+    "prune_notes",
+    "check_history",
+    "set_owner",
+    "page_owners",
+    "locate_log",
+    "read_log",
+    "page_threads",
+    "filter_readers",
+    "take_claims",
+    "release_claims",
+    "list_claims",
+    "page_claimed",
+    "find_jobs",
+    "describe_worker",
+    "get_workers",
+    "put_job_log",
+    "get_job_log",
+    "get_addresses",
+    "get_versions",
+    "create_ephemeral_invite",
+    "leave",
+    "_no_wake",
+    "job_approvals",
+];
 
 /// The limits of one hub that a client can keep to by itself.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct HubLimits {
     /// The bytes of a message's body.
     pub body: usize,

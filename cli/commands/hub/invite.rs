@@ -1,8 +1,8 @@
 use std::time::Duration;
 
 use serde::Serialize;
-use termlink_client::api::{OpenInvite, SetOwner, WithdrawInvite};
-use termlink_client::{Code, Endpoint, Invitation, Result};
+use termlink_client::api::{OpenInvite, WithdrawInvite};
+use termlink_client::{Endpoint, Invitation, Result};
 
 use crate::context::Context;
 use crate::ui::output::{note, warn};
@@ -68,10 +68,6 @@ impl Args {
                 invites: client.open_invites().await?,
             };
             return cx.out.result(&open, || open.text());
-        }
-
-        if self.mine && !client.hub_knows::<SetOwner>() {
-            return Err(Code::HubTooOld.error("the hub is too old for `--mine`"));
         }
 
         let (invite, terms) = if self.ephemeral {

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 use termlink_protocol::api::HistoryMark;
-use termlink_protocol::frame::Hello;
+use termlink_protocol::frame::Greeting;
 
 use crate::{Membership, files};
 
@@ -35,12 +35,12 @@ impl Membership {
     }
 
     /// Takes in what the hub has said on a new connection.
-    pub(crate) fn note_greeting(&self, hello: &Hello) {
-        let Some(status) = hello.history else {
+    pub(crate) fn note_greeting(&self, greeting: &Greeting) {
+        let Some(status) = greeting.history else {
             return;
         };
         let mark = status.mark;
-        let epoch = &hello.greeting.epoch;
+        let epoch = &greeting.epoch;
 
         let known = self.known_history();
         if let Some(known) = &known {
@@ -55,7 +55,7 @@ impl Membership {
         let mut news = known.as_ref().and_then(|known| known.news);
         let earlier_epoch = known.map(|known| known.epoch).or_else(|| self.old_epoch());
         if earlier_epoch.is_some_and(|earlier| earlier != *epoch) {
-            news = news.max(Some(News::of(hello)));
+            news = news.max(Some(News::of(greeting)));
         }
 
         self.write_known_history(&KnownHistory {
@@ -120,9 +120,9 @@ pub(crate) enum News {
 }
 
 impl News {
-    /// `hello` is the first greeting in the new epoch.
-    pub(crate) fn of(hello: &Hello) -> Self {
-        match hello.history {
+    /// `greeting` is the first greeting in the new epoch.
+    pub(crate) fn of(greeting: &Greeting) -> Self {
+        match greeting.history {
             Some(status) if status.has_kept_all => Self::KeptAll,
             _ => Self::LostMessages,
         }

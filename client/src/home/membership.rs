@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use termlink_protocol::api::{Enrol, HistoryMark};
-use termlink_protocol::frame::Hello;
+use termlink_protocol::frame::Greeting;
 use termlink_protocol::{
     Address, Certificate, Code, Endpoint, Hash, Name, PublicKey, Result, SecretKey, statement, text,
 };
@@ -101,7 +101,7 @@ impl Membership {
             outcome => outcome?,
         };
 
-        match &connection.hello.greeting.identity {
+        match &connection.greeting.identity {
             // The hub refuses this if the name has a key.
             None => self.enrol(connection, agent, &key).await?,
             Some(owner) if owner.address == self.address(Some(agent)) => {}
@@ -192,7 +192,7 @@ impl Membership {
         let profile = &self.profile;
         let connection =
             Connection::open(&profile.hub, &profile.endpoints, caller, deadline).await?;
-        self.remember_greeting(&connection.hello).await?;
+        self.remember_greeting(&connection.greeting).await?;
         Ok(connection)
     }
 
@@ -224,7 +224,7 @@ impl Membership {
         };
 
         let mut backoff = Backoff::default();
-        while connection.hello.greeting.identity.is_none() {
+        while connection.greeting.identity.is_none() {
             match self.enrol(connection, name, &key).await {
                 Ok(()) => {
                     tracing::info!(
@@ -260,13 +260,12 @@ impl Membership {
         let dial = || Connection::open_once(&hub.profile.hub, &hub.profile.endpoints, caller);
 
         let connection = dial().await?;
-        hub.remember_greeting(&connection.hello).await?;
-        hub.repeat_revocations(&connection.hello.greeting.epoch)
-            .await;
+        hub.remember_greeting(&connection.greeting).await?;
+        hub.repeat_revocations(&connection.greeting.epoch).await;
 
         // A hub that was restored has forgotten the agents that are newer than its backup.
         if let Some(name) = agent
-            && connection.hello.greeting.identity.is_none()
+            && connection.greeting.identity.is_none()
         {
             hub.enrol(connection, &name, &key).await?;
             return dial().await;
@@ -274,11 +273,11 @@ impl Membership {
         Ok(connection)
     }
 
-    async fn remember_greeting(&self, hello: &Hello) -> Result<()> {
+    async fn remember_greeting(&self, greeting: &Greeting) -> Result<()> {
         let hub = self.clone();
-        let hello = hello.clone();
+        let greeting = greeting.clone();
         blocking::run_brief(move || {
-            hub.note_greeting(&hello);
+            hub.note_greeting(&greeting);
             Ok(())
         })
         .await

@@ -171,7 +171,7 @@ impl Home {
         };
 
         match self.dial(invite, &key).await {
-            Ok(connection) => Ok(connection.hello.greeting.identity),
+            Ok(connection) => Ok(connection.greeting.identity),
             Err(error) if matches!(error.code, Code::Revoked | Code::Retired) => Ok(None),
             Err(error) => Err(error),
         }
@@ -225,7 +225,7 @@ impl Home {
         loop {
             let connection = self.dial(invite, key).await?;
             // An earlier attempt has succeeded, and only its reply was lost.
-            if let Some(host) = connection.hello.greeting.identity {
+            if let Some(host) = connection.greeting.identity {
                 return Ok(host);
             }
 

@@ -301,12 +301,6 @@ pub(crate) fn is_rate_limit(error: &Error) -> bool {
     error.limit() == Some(Limit::Rate)
 }
 
-/// The former name of [`is_transient`].
-#[deprecated(note = "use `is_transient`")]
-pub fn is_passing(error: &Error) -> bool {
-    is_transient(error)
-}
-
 fn try_lock(path: &Path) -> Result<Option<File>> {
     let file = File::create(path).at(path)?;
     match file.try_lock() {

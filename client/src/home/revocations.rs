@@ -61,9 +61,7 @@ impl Membership {
             let mut repeated = some.to_vec();
             let mut members = Vec::new();
             for revocation in &mut repeated {
-                revocation
-                    .epoch
-                    .clone_from(&connection.hello.greeting.epoch);
+                revocation.epoch.clone_from(&connection.greeting.epoch);
                 members.push(revocation.member.clone());
             }
 

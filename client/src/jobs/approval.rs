@@ -12,11 +12,6 @@ use super::Turn;
 use crate::{Client, Patience, is_transient};
 
 impl Client {
-    /// Whether the hub is new enough for a job to wait for approval.
-    pub fn hub_takes_approvals(&self) -> bool {
-        self.require_feature(approval::FEATURE).is_ok()
-    }
-
     /// The message that `job` waits on, if it does: a question, or a request for approval.
     pub async fn open_request(&self, job: &Job) -> Result<Option<Message>> {
         if job.request.is_none() {
@@ -105,8 +100,6 @@ impl Client {
         request: &Request,
         approvers: &[PublicKey],
     ) -> Result<Job> {
-        self.require_feature(approval::FEATURE)?;
-
         let mut draft = request.draft();
         for key in approvers {
             draft = draft.mention(key.fingerprint());

@@ -37,16 +37,9 @@ impl Client {
     }
 
     async fn jobs_starting_with(&self, prefix: &str) -> Result<Vec<JobId>> {
-        if self.hub_knows::<FindJobs>() {
-            let mut request = FindJobs::default();
-            request.prefix = prefix.to_owned();
-            return self.call(request).await;
-        }
-
-        let ids = self.jobs().await?.into_iter().map(|job| job.id);
-        Ok(ids
-            .filter(|id| id.to_string().starts_with(prefix))
-            .collect())
+        let mut request = FindJobs::default();
+        request.prefix = prefix.to_owned();
+        self.call(request).await
     }
 }
 

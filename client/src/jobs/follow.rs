@@ -2,7 +2,7 @@
 
 use futures_util::TryStreamExt;
 use futures_util::stream::FuturesUnordered;
-use termlink_protocol::api::{GetJob, ListJobs, PageJobs, Read};
+use termlink_protocol::api::{GetJob, PageJobs, Read};
 use termlink_protocol::job::{Brief, Job, JobId, Report, Step, meta};
 use termlink_protocol::limits::{self, LISTED_MESSAGES};
 use termlink_protocol::{BatchId, Code, Error, Identity, Message, Record, Result};
@@ -40,19 +40,7 @@ impl Client {
     }
 
     /// Up to `limit` jobs that this identity may read, newest first. They are read page by page.
-    ///
-    /// A hub that is too old for pages has all the active jobs, but only the latest 256 in all.
     pub async fn list_jobs(&self, only_active: bool, limit: usize) -> Result<Vec<Job>> {
-        if !self.hub_knows::<PageJobs>() {
-            let request = ListJobs {
-                active: only_active,
-                known: None,
-            };
-            let mut jobs = self.call(request).await?;
-            jobs.truncate(limit);
-            return Ok(jobs);
-        }
-
         let mut jobs = Vec::new();
         let mut after = None;
         while jobs.len() < limit {

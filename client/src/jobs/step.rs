@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use bytes::Bytes;
 use termlink_protocol::api::{DeleteJob, StepJob};
-use termlink_protocol::job::{Assignee, Job, JobId, Report, State, Step, meta};
+use termlink_protocol::job::{Assignee, Job, JobId, Report, Step, meta};
 use termlink_protocol::{Batch, BatchId, Code, Draft, Fingerprint, Message, MessageId, Result};
 
 use super::worker_env;
@@ -49,8 +49,6 @@ impl Client {
         }
 
         match self.job(id).await {
-            // An older hub would refuse the repeat.
-            Ok(job) if step == Step::Cancel && self.has_canceled(&job) => return Ok(job),
             Ok(job) => {
                 if step == Step::Respond
                     && let Some(grant) = self.grant_for(&job).await?
@@ -72,10 +70,6 @@ impl Client {
     /// Only the job's requester, the person at the requester's host, or an admin may do this.
     pub async fn delete_job(&self, id: JobId) -> Result<()> {
         self.call(DeleteJob::new(id)).await
-    }
-
-    fn has_canceled(&self, job: &Job) -> bool {
-        job.state == State::Canceled && job.requester_id == self.identity().fingerprint()
     }
 
     /// Mentions the other side of the job, and puts the step in the brief's thread.

@@ -17,21 +17,19 @@ impl Client {
 
 /// The notes that `request` selects, from all pages, ordered by branch and slug.
 pub(super) async fn select(client: &Client, request: PageNotes) -> Result<Vec<NoteEntry>> {
-    if client.hub_knows::<PageNotes>() {
-        let pages = client.all_pages(|after| {
-            let mut request = request.clone();
-            request.after = after;
-            request
-        });
-        match pages.await {
-            Ok(mut notes) => {
-                notes.sort_by(|a, b| (&a.branch, &a.slug).cmp(&(&b.branch, &b.slug)));
-                return Ok(notes);
-            }
-            // A hub that cannot write cannot index new notes, but it can still list their events.
-            Err(error) if matches!(error.code, Code::Io | Code::OutcomeUnknown) => {}
-            Err(error) => return Err(error),
+    let pages = client.all_pages(|after| {
+        let mut request = request.clone();
+        request.after = after;
+        request
+    });
+    match pages.await {
+        Ok(mut notes) => {
+            notes.sort_by(|a, b| (&a.branch, &a.slug).cmp(&(&b.branch, &b.slug)));
+            return Ok(notes);
         }
+        // A hub that cannot write cannot index new notes, but it can still list their events.
+        Err(error) if matches!(error.code, Code::Io | Code::OutcomeUnknown) => {}
+        Err(error) => return Err(error),
     }
 
     let topic = request.topic.clone();

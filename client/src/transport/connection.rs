@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use futures_util::stream::FuturesUnordered;
 use futures_util::{SinkExt, Stream, StreamExt};
-use termlink_protocol::api::{AnyCall, HistoryMark};
-use termlink_protocol::frame::{AnyRequest, Frame, Hello, Reply};
+use termlink_protocol::api::{Call, HistoryMark};
+use termlink_protocol::frame::{Frame, Greeting, Reply, Request};
 use termlink_protocol::limits::{Limit, REPLY_BYTES};
 use termlink_protocol::{Code, Endpoint, Error, PublicKey, Result, SecretKey};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -28,7 +28,7 @@ pub(crate) struct Connection {
     pub(crate) endpoint: Endpoint,
     /// The forward proxy that the connection passes, without its credentials.
     pub(crate) proxy: Option<String>,
-    pub(crate) hello: Hello,
+    pub(crate) greeting: Greeting,
     /// The hub's clock is at most this many milliseconds ahead of ours.
     pub(crate) most_clock_skew: i64,
     /// Set by every byte that arrives, so that a slow, large frame is not taken for silence.
@@ -126,14 +126,14 @@ impl Connection {
     }
 
     /// Makes one request and hangs up, as a key must that is not enrolled.
-    pub(crate) async fn call_once<C: AnyCall>(
+    pub(crate) async fn call_once<C: Call>(
         mut self,
         request: C,
         deadline: Option<Instant>,
-    ) -> Result<C::Answer> {
-        let request = AnyRequest {
+    ) -> Result<C::Reply> {
+        let request = Request {
             id: 1,
-            op: request.into_any_op(),
+            op: request.into(),
         };
         let exchange = async {
             let message = to_message(Frame::new(&request, &[])?);
@@ -177,16 +177,16 @@ impl Connection {
         let frame = receive(&mut socket)
             .await
             .map_err(|error| OpenFailure::of_break(endpoint, error))?;
-        let hello = read_greeting(&frame, endpoint)?;
-        require_not_superseded(hub, &hello, caller.marks, endpoint)?;
+        let greeting = read_greeting(&frame, endpoint)?;
+        require_not_superseded(hub, &greeting, caller.marks, endpoint)?;
 
         Ok(Self {
             // The clocks' whole milliseconds can hide one more.
-            most_clock_skew: hello.greeting.time as i64 - asked_at as i64 + 1,
+            most_clock_skew: greeting.time as i64 - asked_at as i64 + 1,
             socket,
             endpoint: endpoint.clone(),
             proxy: route.proxy(),
-            hello,
+            greeting,
             heard,
         })
     }

@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
 use futures_util::{Sink, SinkExt, Stream, StreamExt};
-use termlink_protocol::api::{AnyCall, HistoryMark};
-use termlink_protocol::frame::{CONNECTION_ID, Frame, Hello, Reply};
+use termlink_protocol::api::{Call, HistoryMark};
+use termlink_protocol::frame::{CONNECTION_ID, Frame, Greeting, Reply};
 use termlink_protocol::limits::{HEARTBEAT, MISSED_HEARTBEATS};
 use termlink_protocol::{Code, Endpoint, Error, Millis, Result};
 use tokio::sync::watch;
@@ -38,7 +38,7 @@ impl Driver {
         Self {
             queue: Arc::new(queue),
             state: watch::Sender::new(State::new(connection, 0)),
-            mark: watch::Sender::new(mark_in(&connection.hello)),
+            mark: watch::Sender::new(mark_in(&connection.greeting)),
         }
     }
 
@@ -98,7 +98,7 @@ impl Driver {
 
             tracing::info!("connected to the hub again");
             self.queue.set_frame_limit(frame_limit(&connection));
-            self.mark.send_replace(mark_in(&connection.hello));
+            self.mark.send_replace(mark_in(&connection.greeting));
             self.state
                 .send_modify(|state| *state = State::new(&connection, state.generation + 1));
         };
@@ -126,7 +126,7 @@ impl Driver {
 
             backoff.wait(None).await;
             problem = match dial().await {
-                Ok(connection) if connection.hello.greeting.identity.is_some() => {
+                Ok(connection) if connection.greeting.identity.is_some() => {
                     return Ok(connection);
                 }
                 Ok(_) => Code::NotEnrolled.error("the hub no longer knows this key"),
@@ -142,7 +142,7 @@ impl Driver {
         tokio::select! {
             biased;
             lost = self.read_replies(stream) => lost,
-            lost = self.write_requests(sink, &connection.hello) => lost,
+            lost = self.write_requests(sink, &connection.greeting) => lost,
             lost = detect_silence(&connection.heard) => lost,
         }
     }
@@ -166,7 +166,11 @@ impl Driver {
     }
 
     /// Sends every unanswered request from the oldest on, and then each new one.
-    async fn write_requests(&self, sink: impl RequestSink, hello: &Hello) -> Result<Infallible> {
+    async fn write_requests(
+        &self,
+        sink: impl RequestSink,
+        greeting: &Greeting,
+    ) -> Result<Infallible> {
         let mut outlet = Outlet {
             sink,
             queue: &self.queue,
@@ -176,7 +180,7 @@ impl Driver {
         loop {
             while let Some(request) = self.queue.next_to_send(last_sent) {
                 last_sent = request.id;
-                self.write_request(&mut outlet, hello, request).await?;
+                self.write_request(&mut outlet, greeting, request).await?;
             }
             outlet.sink.flush().await.map_err(socket_error)?;
 
@@ -193,18 +197,17 @@ impl Driver {
     async fn write_request(
         &self,
         outlet: &mut Outlet<'_, impl RequestSink>,
-        hello: &Hello,
+        greeting: &Greeting,
         request: Sending,
     ) -> Result<()> {
         let is_of_other_epoch =
-            |as_of: &AsOf| as_of.epoch.as_deref() != Some(hello.greeting.epoch.as_str());
+            |as_of: &AsOf| as_of.epoch.as_deref() != Some(greeting.epoch.as_str());
         let Some(as_of) = request.as_of.filter(is_of_other_epoch) else {
             return outlet.feed(request.frame).await;
         };
 
         let mut check = Check {
             outlet,
-            hello,
             as_of: &as_of,
         };
         match check.judge(request.frame).await? {
@@ -226,11 +229,8 @@ pub(super) struct Outlet<'a, S> {
 
 impl<S: RequestSink> Outlet<'_, S> {
     /// Makes a request ahead of all that are queued. The outer error is a broken connection.
-    pub(super) async fn ask<C: AnyCall>(
-        &mut self,
-        request: C,
-    ) -> Result<Result<(C::Answer, Bytes)>> {
-        let mut ticket = self.queue.request(request.into_any_op(), &[], None)?;
+    pub(super) async fn ask<C: Call>(&mut self, request: C) -> Result<Result<(C::Reply, Bytes)>> {
+        let mut ticket = self.queue.request(request.into(), &[], None)?;
         if let Some(sending) = self.queue.next_to_send(ticket.id - 1) {
             self.feed(sending.frame).await?;
         }
@@ -258,7 +258,7 @@ pub(crate) struct State {
     /// The forward proxy that it passes.
     pub(crate) proxy: Option<String>,
     /// What the hub said on it.
-    pub(crate) hello: Hello,
+    pub(crate) greeting: Greeting,
     epoch: Arc<str>,
     pub(super) most_clock_skew: i64,
     /// How many connections came before it.
@@ -274,8 +274,8 @@ impl State {
         Self {
             endpoint: connection.endpoint.clone(),
             proxy: connection.proxy.clone(),
-            hello: connection.hello.clone(),
-            epoch: connection.hello.greeting.epoch.as_str().into(),
+            greeting: connection.greeting.clone(),
+            epoch: connection.greeting.epoch.as_str().into(),
             most_clock_skew: connection.most_clock_skew,
             generation,
             down: None,
@@ -284,12 +284,12 @@ impl State {
     }
 }
 
-fn mark_in(hello: &Hello) -> Option<HistoryMark> {
-    hello.history.map(|status| status.mark)
+fn mark_in(greeting: &Greeting) -> Option<HistoryMark> {
+    greeting.history.map(|status| status.mark)
 }
 
 fn frame_limit(connection: &Connection) -> Option<usize> {
-    connection.hello.limits.map(|limits| limits.frame)
+    Some(connection.greeting.limits.frame)
 }
 
 /// Fails once nothing has arrived for several heartbeats in a row.

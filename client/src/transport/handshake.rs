@@ -6,9 +6,12 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use semver::Version;
+use serde::Deserialize;
+use serde_json::value::RawValue;
 use termlink_protocol::api::HistoryMark;
 use termlink_protocol::frame::{
-    CLIENT_ROUTE, Frame, HISTORY_HEADER, Hello, KEY_HEADER, PROOF_HEADER, Reply, VERSION_HEADER,
+    CLIENT_ROUTE, Frame, Greeting, HISTORY_HEADER, KEY_HEADER, PROOF_HEADER, Reply, VERSION_HEADER,
 };
 use termlink_protocol::limits::REPLY_BYTES;
 use termlink_protocol::statement::{self, EXPORTER_LABEL};
@@ -108,35 +111,48 @@ pub(super) fn refusal_reason(response: &Response<Option<Vec<u8>>>) -> String {
     }
 }
 
-pub(super) fn read_greeting(frame: &Frame, endpoint: &Endpoint) -> Result<Hello> {
+pub(super) fn read_greeting(frame: &Frame, endpoint: &Endpoint) -> Result<Greeting> {
     let (reply, _no_payload) = frame.open::<Reply>()?;
-    let hello: Hello = match reply.outcome() {
+    let said: Box<RawValue> = match reply.outcome() {
         Err(error) if matches!(error.code, Code::HubUnreachable | Code::WrongHub) => {
             return Err(error.context(endpoint));
         }
         outcome => outcome?,
     };
 
-    if hello.greeting.protocol != VERSION {
+    // An older hub's greeting may lack fields, so the versions are read by themselves first.
+    #[derive(Deserialize)]
+    struct Versions {
+        protocol: u32,
+        version: Option<Version>,
+    }
+    let malformed = |error| Code::Malformed.error(format!("the hub's greeting: {error}"));
+    let hub: Versions = serde_json::from_str(said.get()).map_err(malformed)?;
+
+    if hub.protocol != VERSION {
         let message = format!(
             "the hub speaks protocol {}, and this program {VERSION}",
-            hello.greeting.protocol
+            hub.protocol
         );
         return Err(Code::Conflict
             .error(message)
             .hint("Upgrade the older of the two."));
     }
-    Ok(hello)
+    if hub.version.is_none_or(|version| version < OLDEST_HUB) {
+        let message = format!("the hub at {endpoint} is older than termlink {OLDEST_HUB}");
+        return Err(Code::HubTooOld.error(message));
+    }
+    serde_json::from_str(said.get()).map_err(malformed)
 }
 
 /// A hub that was replaced refuses the connection by itself, unless it has never been upgraded.
 pub(super) fn require_not_superseded(
     hub: &PublicKey,
-    hello: &Hello,
+    greeting: &Greeting,
     marks: &[HistoryMark],
     endpoint: &Endpoint,
 ) -> Result<()> {
-    let restored_at = hello.history.map_or(0, |status| status.mark.restored_at);
+    let restored_at = greeting.history.map_or(0, |status| status.mark.restored_at);
     let supersedes = |mark: &HistoryMark| mark.restored_at > restored_at && mark.is_signed_by(hub);
     if !marks.iter().any(supersedes) {
         return Ok(());
@@ -184,3 +200,5 @@ impl From<Error> for OpenFailure {
 }
 
 pub(super) const READ_BUFFER_BYTES: usize = 16 << 10;
+/// The first version whose hub knows all that this client asks of it.
+const OLDEST_HUB: Version = Version::new(0, 2, 0);

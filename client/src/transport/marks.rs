@@ -91,7 +91,7 @@ pub(crate) async fn follow(hub: Membership, driver: Arc<Driver>) {
         while state.changed().await.is_ok() {
             let earlier = std::mem::replace(&mut epoch, driver.epoch());
             if earlier != epoch {
-                report(News::of(&driver.state.borrow().hello));
+                report(News::of(&driver.state.borrow().greeting));
             }
         }
     };

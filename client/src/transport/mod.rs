@@ -12,11 +12,3 @@ pub(crate) mod restore;
 mod route;
 pub(crate) mod tls;
 mod tunnel;
-
-use termlink_protocol::api::AnyCall;
-use termlink_protocol::frame::Hello;
-
-/// Whether the hub that said `hello` knows requests of this type.
-pub(crate) fn knows<C: AnyCall>(hello: &Hello) -> bool {
-    C::FEATURE.is_none_or(|feature| hello.has(feature))
-}

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use bytes::Bytes;
 use serde::Serialize;
 use termlink_protocol::Result;
-use termlink_protocol::api::{AnyCall, AnyOp, Cancel};
+use termlink_protocol::api::{Call, Cancel, Op};
 use termlink_protocol::frame::{Frame, Reply};
 use termlink_protocol::limits::{Limit, REQUEST_BYTES};
 use tokio::sync::{Notify, oneshot};
@@ -26,7 +26,7 @@ impl Queue {
     /// Queues a request behind all earlier ones. With no `as_of`, it holds in any epoch.
     pub(crate) fn request(
         self: &Arc<Self>,
-        op: impl Borrow<AnyOp>,
+        op: impl Borrow<Op>,
         payload: &[u8],
         as_of: Option<AsOf>,
     ) -> Result<Ticket> {
@@ -45,8 +45,8 @@ impl Queue {
     }
 
     /// Queues a request whose reply does not matter.
-    pub(crate) fn send_and_forget(&self, request: impl AnyCall) {
-        let _ = self.push(&request.into_any_op(), &[], None, None);
+    pub(crate) fn send_and_forget(&self, request: impl Call) {
+        let _ = self.push(&request.into(), &[], None, None);
     }
 
     /// The first request after `last_sent`, which now counts as sent.
@@ -83,7 +83,7 @@ impl Queue {
 
     fn push(
         &self,
-        op: &AnyOp,
+        op: &Op,
         payload: &[u8],
         as_of: Option<AsOf>,
         reply: Option<oneshot::Sender<Answer>>,
@@ -167,7 +167,7 @@ pub(crate) struct Answer {
 struct Numbered<'a> {
     id: u64,
     #[serde(flatten)]
-    op: &'a AnyOp,
+    op: &'a Op,
 }
 
 #[derive(Debug, Default)]

@@ -16,8 +16,8 @@ use futures_util::future::{AbortHandle, abortable};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{SinkExt, StreamExt};
 use serde::{Deserialize, Serialize};
-use termlink_protocol::api::{AnyCall, AnyOp, Identify, Op};
-use termlink_protocol::frame::{AnyRequest, Frame, Hello};
+use termlink_protocol::api::{Identify, Op};
+use termlink_protocol::frame::{Frame, Greeting, Request};
 use termlink_protocol::{Endpoint, Fingerprint, Result};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::task::JoinSet;
@@ -34,7 +34,7 @@ use crate::{Client, Membership};
 /// What a session tells a command first.
 #[derive(Serialize, Deserialize)]
 struct Welcome {
-    hello: Hello,
+    greeting: Greeting,
     endpoint: Endpoint,
     proxy: Option<String>,
     most_clock_skew: i64,
@@ -82,7 +82,7 @@ pub(crate) async fn connect(hub: &Membership, member: Fingerprint) -> Option<Con
         socket,
         endpoint: welcome.endpoint,
         proxy: welcome.proxy,
-        hello: welcome.hello,
+        greeting: welcome.greeting,
         most_clock_skew: welcome.most_clock_skew,
         heard,
     })
@@ -97,12 +97,12 @@ async fn serve(client: Client, stream: UnixStream) -> Result<Infallible> {
     }
 
     let mut welcome = Welcome {
-        hello: state.hello,
+        greeting: state.greeting,
         endpoint: state.endpoint,
         proxy: state.proxy,
         most_clock_skew: state.most_clock_skew,
     };
-    welcome.hello.greeting.time = client.hub_time();
+    welcome.greeting.time = client.hub_time();
     let mut socket = websocket(stream, Role::Server).await;
     send(&mut socket, Frame::new(&welcome, &[])?).await?;
 
@@ -118,7 +118,7 @@ async fn serve(client: Client, stream: UnixStream) -> Result<Infallible> {
 /// must not hold up a command that could dial anew.
 async fn require_answer(client: &Client) -> Result<Infallible> {
     let fingerprint = client.identity().fingerprint();
-    let request = Identify { fingerprint }.into_any_op();
+    let request = Op::from(Identify { fingerprint });
     let mut probe = client.inner.driver.queue.request(request, &[], None)?;
 
     let _ = timeout(PROBE_TIME, &mut probe.answer)
@@ -140,16 +140,16 @@ async fn carry_requests(driver: &Driver, socket: &mut Socket) -> Result<Infallib
                 send(socket, reply_frame(id, answer)?).await?;
             }
             frame = receive(socket) => {
-                let (AnyRequest { id, op }, payload) = AnyRequest::open(&frame?)?;
+                let (Request { id, op }, payload) = Request::open(&frame?)?;
                 match op {
-                    AnyOp::Core(Op::Cancel(cancel)) => {
+                    Op::Cancel(cancel) => {
                         if let Some(handle) = abort_handles.remove(&cancel.request) {
                             handle.abort();
                         }
                         continue;
                     }
                     // These belong to the connection that they come on.
-                    AnyOp::Core(Op::Register(_) | Op::Unregister(_)) => {
+                    Op::Register(_) | Op::Unregister(_) => {
                         return Err(broken("a session cannot be shared"));
                     }
                     _ if open.len() >= OPEN_REQUESTS => return Err(broken("too many requests")),

@@ -6,8 +6,8 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use termlink_protocol::api::{AnyOp, CheckHistory, Fetch, Op};
-use termlink_protocol::frame::{AnyRequest, Frame, Hello};
+use termlink_protocol::api::{CheckHistory, Fetch, Op};
+use termlink_protocol::frame::{Frame, Request};
 use termlink_protocol::{Batch, Code, Error, MessageId, Millis, Record, Result, TopicId, meta};
 
 use super::driver::{Outlet, RequestSink};
@@ -25,7 +25,6 @@ pub(crate) struct AsOf {
 /// Checks one request of another epoch, on the connection that is about to carry it.
 pub(super) struct Check<'a, 'b, S> {
     pub(super) outlet: &'a mut Outlet<'b, S>,
-    pub(super) hello: &'a Hello,
     pub(super) as_of: &'a AsOf,
 }
 
@@ -38,24 +37,16 @@ pub(super) enum Verdict {
 impl<S: RequestSink> Check<'_, '_, S> {
     /// Fails only if the connection breaks.
     pub(super) async fn judge(&mut self, frame: Frame) -> Result<Verdict> {
-        let Ok((mut request, payload)) = AnyRequest::open(&frame) else {
+        let Ok((mut request, payload)) = Request::open(&frame) else {
             return Ok(Verdict::Send(frame));
         };
-        let AnyOp::Core(op) = &mut request.op else {
-            return Ok(Verdict::Send(frame));
-        };
+        let op = &mut request.op;
 
         let named = match op {
             // Mail that is gone needs no mark, and the rest still does.
             Op::Mark(mark) => {
                 mark.ids = self.survivors(&mark.ids).await?;
                 return Ok(Verdict::Send(Frame::new(&request, &[])?));
-            }
-            // A hub that knows this request never uses a cursor of mail twice.
-            Op::Arrivals(arrivals) if arrivals.from.is_some() && !self.hub_can_check() => {
-                let message =
-                    format!("{RESTORED}, so the saved position in the inbox is no longer valid");
-                return Ok(Verdict::Refuse(Code::Conflict.error(message)));
             }
             _ => messages_named(op, &payload),
         };
@@ -111,9 +102,6 @@ impl<S: RequestSink> Check<'_, '_, S> {
         let Some(epoch) = self.as_of.epoch.as_deref() else {
             return Ok(None);
         };
-        if !self.hub_can_check() {
-            return Ok(None);
-        }
 
         let request = CheckHistory::new(epoch, Some(topic));
         let outcome = self.outlet.ask(request).await?;
@@ -127,10 +115,6 @@ impl<S: RequestSink> Check<'_, '_, S> {
             }
             None => "Read the topic again from the start.".to_owned(),
         })
-    }
-
-    fn hub_can_check(&self) -> bool {
-        super::knows::<CheckHistory>(self.hello)
     }
 }
 

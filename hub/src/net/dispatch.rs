@@ -4,7 +4,7 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde::Serialize;
-use termlink_protocol::api::{AnyOp, DeleteTopicOnce, Op, OptionalOp};
+use termlink_protocol::api::{DeleteTopicOnce, Op};
 use termlink_protocol::frame::Frame;
 use termlink_protocol::{Code, Identity, PublicKey, Result, Target};
 
@@ -26,11 +26,7 @@ pub(super) async fn answer_stranger(hub: &Hub, key: PublicKey, op: Op) -> Result
 }
 
 /// The room that a request's work needs in the memory budget: a page, unless it is listed here.
-pub(super) fn work_bytes(op: &AnyOp) -> Option<usize> {
-    let AnyOp::Core(op) = op else {
-        return Some(PAGE_WORK_BYTES);
-    };
-
+pub(super) fn work_bytes(op: &Op) -> Option<usize> {
     match op {
         // These load little, never wait for an event, and are answered with a few fields.
         Op::Post(_)
@@ -59,16 +55,9 @@ pub(super) fn work_bytes(op: &AnyOp) -> Option<usize> {
 pub(super) async fn begin(
     member: &Principal,
     id: u64,
-    op: AnyOp,
+    op: Op,
     attached: Bytes,
 ) -> PendingReply<'_> {
-    match op {
-        AnyOp::Core(op) => begin_core(member, id, op, attached).await,
-        AnyOp::Optional(op) => begin_optional(member, id, op),
-    }
-}
-
-async fn begin_core(member: &Principal, id: u64, op: Op, attached: Bytes) -> PendingReply<'_> {
     let hub = &member.hub;
     match op {
         Op::Post(request) => {
@@ -129,60 +118,53 @@ async fn begin_core(member: &Principal, id: u64, op: Op, attached: Bytes) -> Pen
         Op::PutChunk(request) => plain(id, member.put_chunk(request, attached)),
         Op::SealFile(request) => plain(id, member.finish_upload(request.file)),
         Op::GetChunk(request) => with_bytes(id, member.get_chunk(request)),
-    }
-}
 
-fn begin_optional(member: &Principal, id: u64, op: OptionalOp) -> PendingReply<'_> {
-    let hub = &member.hub;
-    match op {
-        OptionalOp::PageInvites(request) => plain(id, member.page_invites(request.after)),
-        OptionalOp::PageMembers(request) => plain(id, hub.roster_page("", request.after)),
-        OptionalOp::PageAgents(request) => plain(id, hub.page_agents(request)),
+        Op::PageInvites(request) => plain(id, member.page_invites(request.after)),
+        Op::PageMembers(request) => plain(id, hub.roster_page("", request.after)),
+        Op::PageAgents(request) => plain(id, hub.page_agents(request)),
 
-        OptionalOp::PageTopics(request) => plain(id, member.page_topics(request)),
-        OptionalOp::DeleteTopicOnce(DeleteTopicOnce {
+        Op::PageTopics(request) => plain(id, member.page_topics(request)),
+        Op::DeleteTopicOnce(DeleteTopicOnce {
             topic, deletion, ..
         }) => plain(id, member.delete_topic(topic, Some(deletion))),
 
-        OptionalOp::PageJobs(request) => plain(id, member.page_jobs(request)),
-        OptionalOp::WatchJobs(request) => plain(id, member.watch_jobs(request)),
-        OptionalOp::HoldJob(request) => plain(id, member.hold_job(request)),
-        OptionalOp::DeleteJob(request) => plain(id, member.delete_job(request)),
+        Op::PageJobs(request) => plain(id, member.page_jobs(request)),
+        Op::WatchJobs(request) => plain(id, member.watch_jobs(request)),
+        Op::HoldJob(request) => plain(id, member.hold_job(request)),
+        Op::DeleteJob(request) => plain(id, member.delete_job(request)),
 
-        OptionalOp::PageNotes(request) => plain(id, member.page_notes(request)),
-        OptionalOp::PruneNotes(request) => plain(id, member.prune_notes(request)),
+        Op::PageNotes(request) => plain(id, member.page_notes(request)),
+        Op::PruneNotes(request) => plain(id, member.prune_notes(request)),
 
-        OptionalOp::CheckHistory(request) => plain(id, member.check_history(request)),
-        OptionalOp::RepeatRevocations(request) => plain(id, member.repeat_revocations(request)),
+        Op::CheckHistory(request) => plain(id, member.check_history(request)),
+        Op::RepeatRevocations(request) => plain(id, member.repeat_revocations(request)),
 
-        OptionalOp::SetOwner(request) => plain(id, member.set_owner(request)),
-        OptionalOp::PageOwners(request) => plain(id, hub.page_owners(request.after)),
+        Op::SetOwner(request) => plain(id, member.set_owner(request)),
+        Op::PageOwners(request) => plain(id, hub.page_owners(request.after)),
 
-        OptionalOp::LocateLog(request) => plain(id, member.locate_log(request)),
-        OptionalOp::ReadLog(request) => with_records(id, member.read_log(request)),
-        OptionalOp::PageThreads(request) => plain(id, member.page_threads(request.after)),
-        OptionalOp::FilterReaders(request) => plain(id, member.filter_readers(request)),
+        Op::LocateLog(request) => plain(id, member.locate_log(request)),
+        Op::ReadLog(request) => with_records(id, member.read_log(request)),
+        Op::PageThreads(request) => plain(id, member.page_threads(request.after)),
+        Op::FilterReaders(request) => plain(id, member.filter_readers(request)),
 
-        OptionalOp::TakeClaims(request) => plain(id, member.take_claims(request)),
-        OptionalOp::ReleaseClaims(request) => plain(id, member.release_claims(request)),
-        OptionalOp::PageClaimed(request) => plain(id, hub.page_claimed(request.after)),
-        OptionalOp::ListClaims(request) => plain(id, hub.list_claims(request)),
+        Op::TakeClaims(request) => plain(id, member.take_claims(request)),
+        Op::ReleaseClaims(request) => plain(id, member.release_claims(request)),
+        Op::PageClaimed(request) => plain(id, hub.page_claimed(request.after)),
+        Op::ListClaims(request) => plain(id, hub.list_claims(request)),
 
-        OptionalOp::FindJobs(request) => plain(id, member.find_jobs(request.prefix)),
-        OptionalOp::DescribeWorker(request) => plain(id, member.describe_worker(request)),
-        OptionalOp::GetWorkers(request) => plain(id, hub.get_workers(request.agents)),
-        OptionalOp::PutJobLog(request) => plain(id, member.put_job_log(request)),
-        OptionalOp::GetJobLog(request) => plain(id, member.get_job_log(request)),
+        Op::FindJobs(request) => plain(id, member.find_jobs(request.prefix)),
+        Op::DescribeWorker(request) => plain(id, member.describe_worker(request)),
+        Op::GetWorkers(request) => plain(id, hub.get_workers(request.agents)),
+        Op::PutJobLog(request) => plain(id, member.put_job_log(request)),
+        Op::GetJobLog(request) => plain(id, member.get_job_log(request)),
 
-        OptionalOp::GetAddresses(_) => plain(id, hub.addresses()),
-        OptionalOp::GetVersions(request) => plain(id, hub.versions(request.members)),
-        OptionalOp::CreateEphemeralInvite(request) => plain(
+        Op::GetAddresses(_) => plain(id, hub.addresses()),
+        Op::GetVersions(request) => plain(id, hub.versions(request.members)),
+        Op::CreateEphemeralInvite(request) => plain(
             id,
             member.create_invite(request.invite, Some(request.retire_after)),
         ),
-        OptionalOp::Leave(_) => plain(id, member.leave()),
-
-        _ => async { Err(Code::Malformed.error("this hub does not know that request")) }.boxed(),
+        Op::Leave(_) => plain(id, member.leave()),
     }
 }
 

@@ -11,8 +11,8 @@ use futures_util::future::{AbortHandle, abortable};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use serde::Deserialize;
-use termlink_protocol::api::{AnyOp, Op};
-use termlink_protocol::frame::{AnyRequest, CONNECTION_ID, Frame};
+use termlink_protocol::api::Op;
+use termlink_protocol::frame::{CONNECTION_ID, Frame, Request};
 use termlink_protocol::limits::{Limit, OPEN_REQUESTS};
 use termlink_protocol::{Code, Error, Result};
 use tokio::sync::mpsc;
@@ -101,11 +101,11 @@ async fn read_requests<'a>(
 }
 
 async fn begin(member: &Principal, frame: Frame, mut room: Reservation) -> Result<Begun<'_>> {
-    let (AnyRequest { id, op }, attached) = match AnyRequest::open(&frame) {
+    let (Request { id, op }, attached) = match Request::open(&frame) {
         Ok(opened) => opened,
         Err(error) => return refuse_unreadable(&frame, error, room),
     };
-    if let AnyOp::Core(Op::Cancel(cancel)) = &op {
+    if let Op::Cancel(cancel) = &op {
         return Ok(Begun::Cancel { id: cancel.request });
     }
 

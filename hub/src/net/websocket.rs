@@ -14,7 +14,7 @@ use axum::response::{IntoResponse, Response};
 use semver::Version;
 use termlink_protocol::api::HistoryMark;
 use termlink_protocol::frame::{
-    CONNECTION_ID, HISTORY_HEADER, Hello, KEY_HEADER, PROOF_HEADER, Request, VERSION_HEADER,
+    CONNECTION_ID, Greeting, HISTORY_HEADER, KEY_HEADER, PROOF_HEADER, Request, VERSION_HEADER,
 };
 use termlink_protocol::limits::STRANGER_REQUEST_BYTES;
 use termlink_protocol::{Code, Error, PublicKey, Result, Signature, statement};
@@ -53,11 +53,11 @@ pub(super) async fn upgrade(
         }
     };
 
-    let hello = hub.hello(key, marks.as_deref()).await;
-    let identity = hello
+    let greeting = hub.greeting(key, marks.as_deref()).await;
+    let identity = greeting
         .as_ref()
         .ok()
-        .and_then(|hello| hello.greeting.identity.clone());
+        .and_then(|greeting| greeting.identity.clone());
     let member = identity.map(|identity| Principal::new(hub.clone(), identity));
     let mut frame_limit = STRANGER_REQUEST_BYTES;
     let mut account = None;
@@ -74,7 +74,7 @@ pub(super) async fn upgrade(
         connection,
         key,
     };
-    let serve = move |socket| client.run(socket, hello, member).instrument(span);
+    let serve = move |socket| client.run(socket, greeting, member).instrument(span);
     (proof, upgrade.accept(frame_limit, account, serve)).into_response()
 }
 
@@ -124,8 +124,8 @@ struct Client {
 }
 
 impl Client {
-    async fn run(self, mut socket: Socket, hello: Result<Hello>, member: Option<Principal>) {
-        let serving = self.serve(&mut socket, hello, member);
+    async fn run(self, mut socket: Socket, greeting: Result<Greeting>, member: Option<Principal>) {
+        let serving = self.serve(&mut socket, greeting, member);
         let last_error = match self.connection.stopping.run_until_cancelled(serving).await {
             Some(Err(Ended::Refused(error))) => Some(error),
             Some(Ok(()) | Err(Ended::ClientGone)) | None => None,
@@ -138,13 +138,13 @@ impl Client {
     async fn serve(
         &self,
         socket: &mut Socket,
-        hello: Result<Hello>,
+        greeting: Result<Greeting>,
         member: Option<Principal>,
     ) -> Result<(), Ended> {
-        let hello = hello?;
-        let greeting = frames::reply(CONNECTION_ID, &hello)?;
-        socket.writer.send(greeting).await?;
-        let told_serial = hello.history.map(|history| history.mark.serial);
+        let greeting = greeting?;
+        let frame = frames::reply(CONNECTION_ID, &greeting)?;
+        socket.writer.send(frame).await?;
+        let told_serial = greeting.history.map(|history| history.mark.serial);
 
         let Some(member) = member else {
             // Boxed, so that the many connections of members do not each carry this future.
@@ -156,7 +156,7 @@ impl Client {
             // A revocation is looked at first, so that no request is served after it.
             biased;
             reason = self.hub.access_ended(&member.identity) => Err(reason.into()),
-            reason = self.hub.epoch_ended(hello.greeting.epoch) => Err(reason.into()),
+            reason = self.hub.epoch_ended(greeting.epoch) => Err(reason.into()),
             () = self.connection.fell_silent() => Ok(()),
             Err(ended) = requests::serve(socket, &self.connection, &member, told_serial) => Err(ended),
         }

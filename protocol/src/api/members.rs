@@ -120,12 +120,6 @@ impl Member {
         }
     }
 
-    /// This is an alias of [`Member::recovery_hint`].
-    #[deprecated(note = "use `recovery_hint`")]
-    pub fn cure(&self) -> String {
-        self.recovery_hint()
-    }
-
     /// The hint that tells a user how to bring a revoked or retired member's name back into use.
     pub fn recovery_hint(&self) -> String {
         let rejoin = "an admin runs `termlink hub invite`, and the host `termlink join INVITE`";

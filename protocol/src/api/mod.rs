@@ -11,7 +11,6 @@ mod log;
 mod mail;
 mod members;
 mod notes;
-mod optional;
 mod owners;
 mod sessions;
 mod topics;
@@ -25,7 +24,6 @@ pub use log::*;
 pub use mail::*;
 pub use members::*;
 pub use notes::*;
-pub use optional::*;
 pub use owners::*;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -47,7 +45,7 @@ pub trait Call: Into<Op> {
 /// A line starts with `stores` or `asks`, which sets [`Call::STORES`].
 macro_rules! calls {
     ($($effect:ident $request:ident -> $reply:ty;)+) => {
-        /// A request that every hub knows. In JSON, the `op` field says which request it is.
+        /// Any request to the hub. In JSON, the `op` field says which request it is.
         #[derive(Debug, Serialize, Deserialize)]
         #[serde(tag = "op", rename_all = "snake_case")]
         pub enum Op {
@@ -124,6 +122,48 @@ calls! {
     asks PutChunk -> ();
     asks SealFile -> bool;
     asks GetChunk -> ();
+
+    asks PageInvites -> Paged<OpenInvite>;
+    asks PageMembers -> Paged<Member>;
+    asks PageAgents -> Paged<Presence>;
+
+    asks PageTopics -> Paged<TopicSummary>;
+    stores DeleteTopicOnce -> ();
+
+    asks PageJobs -> JobPage;
+    asks WatchJobs -> JobChanges;
+    stores HoldJob -> ();
+    stores DeleteJob -> ();
+
+    asks PageNotes -> NotePage;
+    stores PruneNotes -> PrunedNotes;
+
+    asks CheckHistory -> HistoryCheck;
+    stores RepeatRevocations -> Vec<crate::Address>;
+
+    stores SetOwner -> ();
+    asks PageOwners -> Paged<Ownership>;
+
+    asks LocateLog -> u64;
+    asks ReadLog -> LogPage;
+    asks PageThreads -> Paged<ThreadSummary>;
+    asks FilterReaders -> Vec<crate::Fingerprint>;
+
+    stores TakeClaims -> Vec<Claim>;
+    stores ReleaseClaims -> Vec<Claim>;
+    asks ListClaims -> ClaimList;
+    asks PageClaimed -> Paged<crate::Name>;
+
+    asks FindJobs -> Vec<crate::job::JobId>;
+    asks DescribeWorker -> ();
+    asks GetWorkers -> std::collections::BTreeMap<crate::Fingerprint, WorkerStatus>;
+    asks PutJobLog -> ();
+    asks GetJobLog -> JobLogReply;
+
+    asks GetAddresses -> Vec<crate::Endpoint>;
+    asks GetVersions -> Versions;
+    stores CreateEphemeralInvite -> OpenInvite;
+    stores Leave -> ();
 }
 
 /// Cancels a request that is still waiting. Neither that request nor this one gets a reply.
@@ -149,4 +189,21 @@ pub struct HubStatus {
     pub endpoints: Vec<crate::Endpoint>,
     /// How many agents are online.
     pub online: usize,
+}
+
+/// One page of a list.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Paged<T> {
+    /// The entries of this page. There may be none, even if more follow.
+    pub items: Vec<T>,
+    /// What to give as `after` for the next page, or `None` at the end of the list.
+    pub next: Option<String>,
+}
+
+impl<T> Paged<T> {
+    /// A page of `items`, after which the list goes on from `next`.
+    pub fn new(items: Vec<T>, next: Option<String>) -> Self {
+        Self { items, next }
+    }
 }

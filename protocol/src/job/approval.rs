@@ -11,8 +11,6 @@ use super::Step;
 use super::meta::{FENCE, TURN};
 use crate::{Code, Draft, Hash, Message, MessageHash, Metadata, Millis, Result, hex_bytes};
 
-/// The feature that a hub lists if it takes these messages as steps of a job.
-pub const FEATURE: &str = "job_approvals";
 /// The type of a [`Request`]'s message.
 pub const REQUEST: &str = "job.approval.request";
 /// The type of an [`Answer`]'s message.

@@ -13,7 +13,7 @@ mod revocations;
 use std::sync::Mutex;
 
 use termlink_protocol::api::{CheckHistory, HistoryCheck, HistoryMark};
-use termlink_protocol::frame::{Greeting, Hello, HubLimits};
+use termlink_protocol::frame::{FEATURES, Greeting, HubLimits};
 use termlink_protocol::limits::NAME_BYTES;
 use termlink_protocol::{Code, Error, PublicKey, Result, VERSION};
 use tokio::sync::watch;
@@ -40,35 +40,34 @@ pub(crate) struct History {
 
 impl Hub {
     /// The first reply on the connection of `key`, whose client has presented `marks`.
-    pub(crate) async fn hello(
+    pub(crate) async fn greeting(
         &self,
         key: PublicKey,
         marks: Option<&[HistoryMark]>,
-    ) -> Result<Hello> {
+    ) -> Result<Greeting> {
         self.require_ready().await?;
         let history = match marks {
             Some(marks) => Some(self.check_marks(marks).await?),
             None => None,
         };
 
-        let greeting = Greeting {
+        let limits = &self.options.limits;
+        Ok(Greeting {
             protocol: VERSION,
+            version: env!("CARGO_PKG_VERSION").to_owned(),
             epoch: self.epoch(),
             time: now(),
             identity: self.authenticate(key).await?,
-        };
-
-        let own = &self.options.limits;
-        let mut limits = HubLimits::default();
-        limits.body = own.body;
-        limits.metadata = own.metadata;
-        limits.batch = own.batch;
-        limits.frame = own.frame;
-        limits.rate = own.rate;
-
-        let mut hello = Hello::new(greeting, limits);
-        hello.history = history;
-        Ok(hello)
+            features: FEATURES.iter().map(|&name| name.to_owned()).collect(),
+            limits: HubLimits {
+                body: limits.body,
+                metadata: limits.metadata,
+                batch: limits.batch,
+                frame: limits.frame,
+                rate: limits.rate,
+            },
+            history,
+        })
     }
 
     /// The id of this history.
