@@ -28,7 +28,7 @@ pub(crate) fn file_lines(mail: &MessageWithFiles) -> String {
         if let Some(error) = &attachment.error {
             let name = attachment.file.safe_name();
             lines.push(format!("attached, but not fetched: {name}: {error}"));
-            lines.push(error.hint.clone());
+            lines.push(error.clone().worded(crate::ui::next_step::hint_for).hint);
         }
     }
 

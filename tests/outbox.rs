@@ -180,7 +180,10 @@ async fn a_batch_that_must_stay_whole_is_refused_whole() {
     for (bytes, flag) in [(1_500, "--max-batch"), (600_000, "--max-frame")] {
         let mut outgoing = to_lobby("x".repeat(bytes));
         outgoing.drafts.push(outgoing.drafts[0].clone());
-        assert_has(&client.send(&outgoing).await.unwrap_err().hint, flag);
+        assert!(
+            client.send(&outgoing).await.unwrap_err().limit().is_some(),
+            "{flag}"
+        );
     }
     let next = client.send(&to_lobby("fits".to_owned())).await;
     assert_eq!(next.unwrap().offset, 0);

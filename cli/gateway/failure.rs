@@ -41,7 +41,7 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         Self {
             status: status_of(&error),
-            error: with_http_hint(error),
+            error: error.worded(hint_for),
             fields: json!({}),
         }
     }
@@ -121,32 +121,44 @@ fn status_of(error: &Error) -> StatusCode {
     }
 }
 
-/// Replaces a hint that names a command or its flags, since the caller may not have the program.
-fn with_http_hint(error: Error) -> Error {
-    match error.code {
-        Code::PeerOffline => error.hint(
-            "Nothing was stored. Add `allow_offline=true` to leave it for the agent's return.",
-        ),
-        Code::UnknownPeer => error.hint("`GET /v1/agents?all=true` lists the agents."),
-        Code::UnknownTopic => error
-            .hint("Check the name. A post with `ensure_topic=true` makes a topic that is missing."),
-        Code::NotEnrolled | Code::Revoked | Code::Retired => {
-            error.hint("The token's agent has left the hub. Ask for a new token.")
+/// The next step for a caller that speaks HTTP, and may not have the program.
+fn hint_for(code: Code, detail: Option<&Detail>) -> Option<String> {
+    let hint = match (code, detail) {
+        (_, Some(Detail::IdReused)) => "Give each message an `Idempotency-Key` of its own.",
+        (_, Some(Detail::DuplicateJob { .. })) => "Wait for that job, or add `force=true`.",
+        (
+            _,
+            Some(Detail::Limit {
+                limit: Limit::Rate, ..
+            }),
+        ) => "Nothing was done. Try again in a second.",
+        (
+            _,
+            Some(Detail::Limit {
+                limit: Limit::Body, ..
+            }),
+        ) => "Split it, or send only the part that matters.",
+        (Code::PeerOffline, _) => {
+            "Nothing was stored. Add `allow_offline=true` to leave it for the agent's return."
         }
-        Code::Conflict if error.detail == Some(Detail::IdReused) => {
-            error.hint("Give each message an `Idempotency-Key` of its own.")
+        (Code::UnknownPeer, _) => "`GET /v1/agents?all=true` lists the agents.",
+        (Code::UnknownTopic, _) => {
+            "Check the name. A post with `ensure_topic=true` makes a topic that is missing."
         }
-        Code::OverLimit => match error.limit() {
-            Some(Limit::Rate) => error.hint("Nothing was done. Try again in a second."),
-            Some(Limit::Body) => error.hint("Split it, or send only the part that matters."),
-            _ => error,
-        },
-        Code::Invalid => error.or_hint(SEE_DESCRIPTION),
-        Code::TimedOut => error.or_hint("Ask again, or with a longer `timeout`."),
-        Code::HubUnreachable => error.or_hint("Nothing was stored. Try again later."),
-        Code::Forbidden => error.or_hint("Ask whoever made the topic or the job for access."),
-        _ => error,
-    }
+        (Code::NotEnrolled | Code::Revoked | Code::Retired, _) => {
+            "The token's agent has left the hub. Ask for a new token."
+        }
+        (Code::Unauthorized, None) => {
+            "Send `Authorization: Bearer TOKEN`. `termlink gateway token`, on the gateway's host, \
+             makes a token."
+        }
+        (Code::Invalid, None) => SEE_DESCRIPTION,
+        (Code::TimedOut, None) => "Ask again, or with a longer `timeout`.",
+        (Code::HubUnreachable, None) => "Nothing was stored. Try again later.",
+        (Code::Forbidden, None) => "Ask whoever made the topic or the job for access.",
+        _ => return None,
+    };
+    Some(hint.to_owned())
 }
 
 const SEE_DESCRIPTION: &str = "`GET /openapi.json` describes the routes and what they take.";

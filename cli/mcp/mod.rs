@@ -138,6 +138,7 @@ pub(crate) async fn respond(
         Ok(done) if done.is_error => CallToolResult::error(vec![ContentBlock::text(done.json)]),
         Ok(done) => CallToolResult::success(vec![ContentBlock::text(done.json)]),
         Err(error) => {
+            let error = error.worded(crate::ui::next_step::hint_for);
             let document = serde_json::json!({ "ok": false, "error": error });
             CallToolResult::error(vec![ContentBlock::text(document.to_string())])
         }

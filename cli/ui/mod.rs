@@ -6,6 +6,7 @@ pub(crate) mod hints;
 pub(crate) mod input;
 pub(crate) mod jobs;
 pub(crate) mod logging;
+pub(crate) mod next_step;
 pub(crate) mod observer;
 pub(crate) mod output;
 pub(crate) mod render;

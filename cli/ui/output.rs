@@ -9,6 +9,7 @@ use serde::Serialize;
 use termlink_client::{Code, Error, Message, Result};
 
 use crate::sys::service::startup;
+use crate::ui::next_step;
 use crate::ui::render::{self, ERROR, GOOD, WARNING, escape_terminal, paint};
 
 #[derive(Debug)]
@@ -106,6 +107,7 @@ impl Output {
     }
 
     pub(crate) fn failure(&self, error: &Error) {
+        let error = &error.clone().worded(next_step::hint_for);
         note(format_args!(
             "{} {}",
             paint(ERROR, "error:"),
@@ -120,6 +122,7 @@ impl Output {
     }
 
     pub(crate) fn failure_document(&self, error: &Error) {
+        let error = &error.clone().worded(next_step::hint_for);
         if self.json {
             let _ = self.json_line(&Document {
                 ok: false,

@@ -305,17 +305,14 @@ impl LocalFile {
     }
 
     fn failed(file: Attachment, message: MessageId, error: Error) -> Self {
-        let hint = match error.code {
-            Code::NotFound | Code::Damaged => "Ask its sender to send it again.".to_owned(),
-            _ => format!(
-                "To fetch it later, run `termlink agent inbox --id {message}` as the same agent, \
-                 or give that id to the `inbox` tool."
-            ),
+        let error = match error.code {
+            Code::NotFound | Code::Damaged => error.hint("Ask its sender to send it again."),
+            _ => error.detail(termlink_protocol::Detail::FileNotFetched { message }),
         };
         Self {
             file,
             path: None,
-            error: Some(error.hint(hint)),
+            error: Some(error),
         }
     }
 }

@@ -38,9 +38,9 @@ impl Client {
             let retry = tokio::time::timeout(RETRY_AFTER, self.wait(list(Some(version))));
             match retry.await {
                 Ok(Err(error)) if error.code == Code::TimedOut => {
-                    return Err(Code::TimedOut
-                        .error(format!("the time ran out: {conflict}"))
-                        .hint(conflict.hint));
+                    let mut error = conflict.context("the time ran out");
+                    error.code = Code::TimedOut;
+                    return Err(error);
                 }
                 Ok(Err(error)) => return Err(error),
                 _ => {}

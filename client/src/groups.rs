@@ -11,7 +11,7 @@ use futures_util::{StreamExt, stream};
 use termlink_protocol::api::{Discover, FilterReaders, Presence};
 use termlink_protocol::job::capability;
 use termlink_protocol::limits::{self, LIST_ITEMS};
-use termlink_protocol::{Address, Code, Error, Name, Result, Target, Topic};
+use termlink_protocol::{Address, Code, Detail, Error, Name, Result, Target, Topic};
 
 use crate::{Client, Delivery, Destination, Observer, Outgoing, SendError};
 
@@ -255,9 +255,7 @@ impl Audience {
             Some(tag) => format!("no other agent has the tag {tag}"),
             None => "there is no other agent".to_owned(),
         };
-        Code::UnknownPeer
-            .error(cause)
-            .hint("Nothing was sent. `termlink discover --all` lists the agents and their tags.")
+        Code::UnknownPeer.error(cause).detail(Detail::EmptyGroup)
     }
 }
 

@@ -8,7 +8,7 @@ use termlink_protocol::api::{
     CreateEphemeralInvite, CreateInvite, GetAddresses, GetVersions, Leave, OpenInvite, PageInvites,
 };
 use termlink_protocol::limits::LIST_ITEMS;
-use termlink_protocol::{Code, Endpoint, Fingerprint, Invite, InviteSecret, Result};
+use termlink_protocol::{Code, Detail, Endpoint, Fingerprint, Invite, InviteSecret, Result};
 
 use crate::{Client, Membership, blocking, millis};
 
@@ -104,9 +104,7 @@ impl Membership {
         if waiting > 0 {
             return Err(Code::Conflict
                 .error("the outbox holds messages that the hub has not confirmed")
-                .hint(
-                    "Send them with `termlink outbox flush`, or give them up with `outbox drop`.",
-                ));
+                .detail(Detail::OutboxNotEmpty));
         }
 
         let leave = async || self.connect().await?.call(Leave::default()).await;

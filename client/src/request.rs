@@ -115,7 +115,7 @@ impl Client {
                         as_of,
                     });
                 }
-                Err(error) if error.detail == Some(Detail::QueryFailed) => error,
+                Err(error) if error.cause() == Some(&Detail::QueryFailed) => error,
                 Err(error) => return Err(error),
             };
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::limits::{self, ATTACHMENT_BYTES, CHUNK_BYTES, LIST_ITEMS, Limit};
-use crate::{Code, Hash, Metadata, Result, meta};
+use crate::{Code, Detail, Hash, Metadata, Result, meta};
 
 /// The description of a file that is attached to a message.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,7 +28,7 @@ impl Attachment {
         let all: Vec<Self> = serde_json::from_str(list).map_err(|error| {
             Code::Invalid
                 .error(format!("metadata.attachments: {error}"))
-                .hint("Use `--attach FILE`, which fills it in.")
+                .detail(Detail::BadAttachments)
         })?;
         limits::check("attachments", all.len(), LIST_ITEMS)?;
         for file in &all {

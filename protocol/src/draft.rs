@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 
 use crate::limits::{self, BODY_BYTES, LIST_ITEMS, Limit, METADATA_BYTES};
-use crate::{Attachment, Code, Fingerprint, Payload, Result, ThreadId, invariant};
+use crate::{Attachment, Code, Detail, Fingerprint, Payload, Result, ThreadId, invariant};
 
 /// A message's metadata, which maps text keys to text values.
 pub type Metadata = BTreeMap<String, String>;
@@ -185,7 +185,7 @@ pub(crate) fn mentions(metadata: &Metadata) -> Result<Vec<Fingerprint>> {
     fingerprints.map_err(|error| {
         error
             .context("metadata.mentions")
-            .hint("Use `--mention AGENT`, which fills it in.")
+            .detail(Detail::BadMentions)
     })
 }
 

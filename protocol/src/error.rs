@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Limit;
+use crate::{Detail, Limit};
 
 /// A result whose error is a termlink [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -20,37 +20,57 @@ pub struct Error {
     pub hint: String,
     /// What a program needs to tell this failure from others that have its code.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub detail: Option<Detail>,
+    pub detail: Option<Box<Detail>>,
+    /// Whether the hint follows from the code and the detail alone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[cfg_attr(feature = "schemars", schemars(skip))]
+    has_default_hint: bool,
 }
 
 impl Error {
-    /// Replaces the code's general hint with one that fits this failure.
+    /// Replaces the hint with one that was written for this failure.
     #[must_use]
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
         self.hint = hint.into();
+        self.has_default_hint = false;
         self
     }
 
-    /// Like [`hint`](Self::hint), but keeps a hint that was written for this failure.
-    #[must_use]
-    pub fn or_hint(self, hint: impl Into<String>) -> Self {
-        if self.hint == self.code.general_hint() {
-            return self.hint(hint);
-        }
-        self
-    }
-
-    /// Adds what a program needs to tell this failure from others.
+    /// Says what the cause is, and takes the hint that goes with it.
     #[must_use]
     pub fn detail(mut self, detail: Detail) -> Self {
-        self.detail = Some(detail);
+        if let Some(hint) = detail.hint() {
+            self.hint = hint;
+            self.has_default_hint = true;
+        }
+        self.detail = Some(Box::new(detail));
         self
+    }
+
+    /// Words the hint for a reader, unless it was written for this failure.
+    ///
+    /// A default hint names no command or flag, since it cannot know who reads it. `hint_for` gives
+    /// a front end's own words for a code and a detail, or `None` if the default will do.
+    #[must_use]
+    pub fn worded(mut self, hint_for: fn(Code, Option<&Detail>) -> Option<String>) -> Self {
+        if self.has_default_hint
+            && let Some(hint) = hint_for(self.code, self.cause())
+        {
+            self.hint = hint;
+        }
+        self.has_default_hint = false;
+        self
+    }
+
+    /// The detail, if there is one.
+    pub fn cause(&self) -> Option<&Detail> {
+        self.detail.as_deref()
     }
 
     /// The limit that was passed, if that is the cause.
     pub fn limit(&self) -> Option<Limit> {
-        match self.detail {
-            Some(Detail::Limit { limit, .. }) => Some(limit),
+        match self.cause() {
+            Some(Detail::Limit { limit, .. }) => Some(*limit),
             _ => None,
         }
     }
@@ -61,28 +81,6 @@ impl Error {
         self.message = format!("{place}: {}", self.message);
         self
     }
-}
-
-/// The cause of a failure, as data.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
-#[serde(tag = "kind", rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Detail {
-    /// A limit was passed.
-    Limit {
-        /// Which limit it is.
-        limit: Limit,
-        /// The most that it allows.
-        max: u64,
-    },
-    /// The id that makes a post safe to repeat belongs to another message.
-    IdReused,
-    /// A query of the hub's database failed. The same request may work a moment later.
-    QueryFailed,
-    /// The detail is of a kind from a newer version.
-    #[serde(other)]
-    Other,
 }
 
 /// The kinds of failure. No code is ever renamed or reused.
@@ -140,13 +138,12 @@ pub enum Code {
     /// A file or disk operation failed.
     Io,
     /// The hub runs a version of termlink that cannot do this.
-    HubTooOld = 25,
+    HubTooOld,
     /// A gateway's token is missing, unknown, expired or revoked.
     Unauthorized,
     /// The failure is of another kind, or has a code from a newer version.
-    // It must stand last, and keeps the number that it was released with.
     #[serde(other)]
-    Other = 24,
+    Other,
 }
 
 impl Code {
@@ -157,52 +154,38 @@ impl Code {
             message: message.into(),
             hint: self.general_hint().to_owned(),
             detail: None,
+            has_default_hint: true,
         }
     }
 
     fn general_hint(self) -> &'static str {
         match self {
-            Self::Invalid => "Correct it and try again; `--help` shows what is accepted.",
+            Self::Invalid => "Correct it and try again.",
             Self::OverLimit => "Send less at a time; docs/limits.md lists the limits.",
             Self::Malformed => "Check what was sent against docs/protocol.md.",
-            Self::UnknownPeer | Self::Ambiguous => "`termlink discover --all` lists the agents.",
-            Self::UnknownTopic => "`termlink channel list` shows the topics that you can see.",
+            Self::UnknownPeer => "List the agents to see their names.",
+            Self::Ambiguous => "Name one in full, as name@host or by its fingerprint.",
+            Self::UnknownTopic => "List the topics to see their names.",
             Self::NotFound => "Check the spelling and try again.",
-            Self::NotJoined => {
-                "Run `termlink hub start --detach`, or `termlink join INVITE` with an invite from \
-                 `termlink hub invite` on an admin's host."
-            }
-            Self::HubUnreachable => "Check the hub with `termlink hub status`, then try again.",
-            Self::NetworkDenied => {
-                "This says nothing about the hub. Use termlink's MCP tools, which run outside the \
-                 sandbox (`termlink setup HARNESS` adds them), or allow the network."
-            }
-            Self::WrongHub => {
-                "Nothing was sent to it. If the hub moved, run `termlink hub set-url HOST:PORT`; \
-                 if it was set up anew, ask for a new invite and run `termlink join INVITE`. \
-                 If a proxy ends TLS there, write the address as https://HOST:PORT, which tunnels \
-                 through it; a reverse proxy must point at the hub's `--http-listen` port."
-            }
-            Self::Forbidden => "`termlink whoami` shows who you act as; `--as` picks another.",
+            Self::NotJoined => "Start a hub, or join one with an invite from its admin.",
+            Self::HubUnreachable => "Check that the hub runs, then try again.",
+            Self::NetworkDenied => "This says nothing about the hub. Allow the network.",
+            Self::WrongHub => "Nothing was sent to it. Check the hub's address.",
+            Self::Forbidden => "Check who you act as, or ask for access.",
             Self::NotEnrolled | Self::Revoked | Self::InviteRefused => {
-                "Ask an admin to run `termlink hub invite`, then run `termlink join INVITE`."
+                "Join with a new invite from an admin."
             }
-            Self::Retired => "Run the command again; the name then gets a new identity.",
+            Self::Retired => "Try again; the name then gets a new identity.",
             Self::BadSignature => "Sign with the key that this connection proved, for this hub.",
-            Self::OutcomeUnknown => "Repeating this command is safe.",
+            Self::OutcomeUnknown => "Repeating this is safe.",
             Self::Conflict => "Look at what exists, then try again.",
-            Self::PeerRevoked => "Its host must be invited again: `termlink hub invite`.",
-            Self::PeerOffline => {
-                "Nothing was stored. Add `--allow-offline` to leave the message for its return."
-            }
-            Self::TimedOut => "Run it again, or with a longer `--timeout`.",
+            Self::PeerRevoked => "Its host must be invited again.",
+            Self::PeerOffline => "Nothing was stored. You can leave the message for its return.",
+            Self::TimedOut => "Try again, or wait for longer.",
             Self::Damaged => "Do not trust this data; compare it with another copy.",
             Self::Io => "Check the path, its permissions and the free space, then try again.",
             Self::HubTooOld => "Ask the hub's operator to upgrade termlink there.",
-            Self::Unauthorized => {
-                "Send `Authorization: Bearer TOKEN`. `termlink gateway token`, on the gateway's \
-                 host, makes a token."
-            }
+            Self::Unauthorized => "Send a token, as `Authorization: Bearer TOKEN`.",
             Self::Other => "Try again; if it repeats, look at the hub's log.",
         }
     }
@@ -222,7 +205,7 @@ mod tests {
     #[test]
     fn a_detail_from_a_newer_version_does_not_hide_the_error() {
         let new_kind = read(&json!({ "kind": "weather", "wind": 12 }));
-        assert_eq!(new_kind.detail, Some(Detail::Other));
+        assert_eq!(new_kind.cause(), Some(&Detail::Other));
 
         let new_limit = read(&json!({ "kind": "limit", "limit": "patience", "max": 1 }));
         assert_eq!(new_limit.limit(), Some(Limit::Other));

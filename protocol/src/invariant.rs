@@ -9,8 +9,8 @@ use crate::limits::NAME_BYTES;
 use crate::name::quoted;
 use crate::statement::Statement;
 use crate::{
-    Code, Floor, Head, Identity, Metadata, Part, PublicKey, Record, Result, ThreadId, Topic, meta,
-    record, statement,
+    Code, Detail, Floor, Head, Identity, Metadata, Part, PublicKey, Record, Result, ThreadId,
+    Topic, meta, record, statement,
 };
 
 /// A rule that holds on every topic.
@@ -311,5 +311,5 @@ pub fn linked(metadata: &Metadata, offset: u64) -> Result<()> {
     };
     Err(Code::Invalid
         .error(format!("cannot reply: {problem}"))
-        .hint("Reply to an offset that `termlink channel subscribe` shows in this topic."))
+        .detail(Detail::BadReplyTo))
 }

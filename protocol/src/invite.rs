@@ -7,7 +7,7 @@ use data_encoding::BASE32_DNSSEC;
 
 use crate::codec::{Put, Reader};
 use crate::{
-    Code, Endpoint, Error, Fingerprint, Hash, PublicKey, Result, hex_bytes, serde_as_text,
+    Code, Detail, Endpoint, Error, Fingerprint, Hash, PublicKey, Result, hex_bytes, serde_as_text,
 };
 
 /// An invite to join a hub. It carries the hub's key, so even the first connection is pinned.
@@ -117,9 +117,9 @@ impl FromStr for Invitation {
     fn from_str(text: &str) -> Result<Self> {
         let word: String = text.split_whitespace().collect();
         Self::decode(&word.to_ascii_lowercase()).ok_or_else(|| {
-            Code::Invalid.error("this invite is mistyped or cut short").hint(format!(
-                "Copy the whole word that `termlink hub invite` printed; it starts with {PREFIX}."
-            ))
+            Code::Invalid
+                .error("this invite is mistyped or cut short")
+                .detail(Detail::MistypedInvite)
         })
     }
 }

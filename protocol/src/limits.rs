@@ -70,6 +70,21 @@ impl Limit {
         })
     }
 
+    /// What a sender can do about it.
+    pub fn advice(self) -> &'static str {
+        match self {
+            Self::Body | Self::Report => "Attach the long part as a file.",
+            Self::Metadata => "Move some of it into the body.",
+            Self::Rate => "Nothing was stored. Wait a second, or send many messages in one batch.",
+            Self::OpenRequests | Self::Subscriptions | Self::Memory => "End some that wait.",
+            Self::Connections => "Try again later.",
+            Self::Topics => "Delete a topic.",
+            Self::Claims => "Release some claims, or claim a folder in place of its files.",
+            Self::Reply => "Ask for the list page by page.",
+            _ => "Send less at a time; docs/limits.md lists the limits.",
+        }
+    }
+
     /// Whether it bounds the size of one request, so that only a smaller one can pass. The other
     /// limits count what many requests share, and the same request may pass later.
     pub fn is_size(self) -> bool {

@@ -265,7 +265,9 @@ fn with_progress(mut error: Error, sent_lines: u64, id: Option<BatchId>) -> Erro
     if error.code == Code::HubUnreachable {
         let next_line = sent_lines + 1;
         error.code = Code::OutcomeUnknown;
-        error.hint = format!("Once the hub is back, send the lines from {next_line} on.");
+        error = error.hint(format!(
+            "Once the hub is back, send the lines from {next_line} on."
+        ));
     }
     error
 }

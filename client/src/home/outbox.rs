@@ -151,7 +151,7 @@ impl Outbox {
         };
 
         // A slow process may put a half back after another has divided it further, and sent it.
-        let was_divided = entry.is_half() && refusal.detail == Some(Detail::IdReused);
+        let was_divided = entry.is_half() && refusal.cause() == Some(&Detail::IdReused);
         if sender == Sender::HasLeft
             && entry.outgoing.divisible
             && (is_too_large(&refusal) || was_divided)

@@ -5,7 +5,7 @@ use std::time::Duration;
 use termlink_protocol::api::{Stage, StepJob};
 use termlink_protocol::job::approval::{self, Answer, Choice, Request, RequestId};
 use termlink_protocol::job::{Job, JobId};
-use termlink_protocol::{Address, Code, Error, Message, PublicKey, Result, span};
+use termlink_protocol::{Address, Code, Detail, Error, Message, PublicKey, Result, span};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Turn;
@@ -224,15 +224,13 @@ impl Approval {
             return Ok(option);
         }
 
-        let ids: Vec<_> = fitting.iter().map(|option| option.id.as_str()).collect();
         Err(Code::Invalid
             .error(format!(
                 "the request has no option {name:?} for that answer"
             ))
-            .hint(format!(
-                "Nothing was answered. For `--option`, it offers: {}.",
-                ids.join(", ")
-            )))
+            .detail(Detail::NoSuchOption {
+                offered: fitting.iter().map(|option| option.id.clone()).collect(),
+            }))
     }
 }
 

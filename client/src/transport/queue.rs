@@ -93,10 +93,7 @@ impl Queue {
         let frame = Frame::new(&Numbered { id, op }, payload)?;
         Limit::Frame.check("bytes in the request", frame.size(), REQUEST_BYTES)?;
         if let Some(limit) = requests.frame_limit {
-            let hint = "Send less at a time, or ask the hub's operator to raise `--max-frame`.";
-            Limit::Frame
-                .check("bytes in the frame", frame.size(), limit)
-                .map_err(|error| error.hint(hint))?;
+            Limit::Frame.check("bytes in the frame", frame.size(), limit)?;
         }
 
         let request = OpenRequest {

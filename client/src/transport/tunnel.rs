@@ -55,7 +55,7 @@ fn explain(refusal: &Response<Option<Vec<u8>>>) -> String {
         "the hub behind the proxy may be down".to_owned()
     } else {
         format!(
-            "the proxy must pass WebSocket upgrades of {TUNNEL_ROUTE} to the hub's `--http-listen` port"
+            "the proxy must pass WebSocket upgrades of {TUNNEL_ROUTE} to the hub's plain HTTP port"
         )
     };
     format!("{}; {advice}", refusal_reason(refusal))

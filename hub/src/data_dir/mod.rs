@@ -7,7 +7,7 @@ pub(crate) mod staging;
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 
-use termlink_protocol::{Code, Error, Result};
+use termlink_protocol::{Code, Detail, Error, Result};
 
 use self::layout::{IN_DATABASE, LOCK, LOG};
 use self::staging::Staging;
@@ -39,7 +39,7 @@ impl DataDir {
             Err(TryLockError::Error(error)) => Err(error).at(&lock_path),
             Err(TryLockError::WouldBlock) => Err(Code::Conflict
                 .error(format!("a hub is already running on {}", path.display()))
-                .hint("See it with `termlink hub status`, or end it with `termlink hub stop`.")),
+                .detail(Detail::HubRunning)),
         }
     }
 
@@ -50,7 +50,7 @@ impl DataDir {
 
     /// The credentials of the hub whose log is here. They are made if there is no log yet.
     pub fn credentials(&self) -> Result<Credentials> {
-        require_embedded(&self.path, "Start it with `--store URL`.")?;
+        require_embedded(&self.path)?;
         credentials::load_or_make_in_dir(&self.path)
     }
 
@@ -64,18 +64,14 @@ impl DataDir {
         if let Some(expected) = files::read(&self.path.join(IN_DATABASE))? {
             return match stored {
                 Some(stored) if public_key_text(&stored).as_bytes() == expected => Ok(stored),
-                _ => Err(wrong_store(
-                    &self.path,
-                    "is in another database or schema",
-                    "Check the URL.",
-                )),
+                _ => Err(other_database(&self.path)),
             };
         }
         if self.path.join(LOG).exists() {
             let message = format!("{} holds a hub on the embedded store", self.path.display());
-            let hint =
-                "Move it with `termlink hub migrate --store URL`, or use another TERMLINK_HOME.";
-            return Err(Code::Conflict.error(message).hint(hint));
+            return Err(Code::Conflict
+                .error(message)
+                .detail(Detail::UsesEmbeddedStore));
         }
 
         let credentials = match stored {
@@ -101,7 +97,7 @@ impl Drop for DataDir {
 }
 
 /// Fails with `advice` if the hub of `dir` is in a database.
-pub(crate) fn require_embedded(dir: &Path, advice: &str) -> Result<()> {
+pub(crate) fn require_embedded(dir: &Path) -> Result<()> {
     if !dir.join(IN_DATABASE).exists() {
         return Ok(());
     }
@@ -111,15 +107,21 @@ pub(crate) fn require_embedded(dir: &Path, advice: &str) -> Result<()> {
     } else {
         "is in PostgreSQL"
     };
-    Err(wrong_store(dir, problem, advice))
+    let marker = dir.join(IN_DATABASE).display().to_string();
+    Err(Code::Conflict
+        .error(format!("the hub of {} {problem}", dir.display()))
+        .detail(Detail::UsesDatabase { marker }))
 }
 
-fn wrong_store(dir: &Path, problem: &str, advice: &str) -> Error {
+fn other_database(dir: &Path) -> Error {
     let marker = dir.join(IN_DATABASE);
     Code::Conflict
-        .error(format!("the hub of {} {problem}", dir.display()))
+        .error(format!(
+            "the hub of {} is in another database or schema",
+            dir.display()
+        ))
         .hint(format!(
-            "{advice} To give up that hub, delete {}.",
+            "Check the URL. To give up that hub, delete {}.",
             marker.display()
         ))
 }

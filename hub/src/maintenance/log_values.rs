@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use bytes::Bytes;
-use termlink_protocol::{Code, Floor, Identity, PublicKey, Result, SecretKey, Topic};
+use termlink_protocol::{Code, Detail, Floor, Identity, PublicKey, Result, SecretKey, Topic};
 
 use crate::data_dir::credentials::read_seed;
 use crate::data_dir::layout::LOG;
@@ -47,15 +47,11 @@ impl LogValues {
     /// Knows only the hub's key so far. Fails if `dir` is not a hub's directory, or is out of date.
     pub(super) fn empty(dir: &Path) -> Result<Self> {
         if !dir.join(LOG).is_dir() {
-            let hint = "Name a hub's directory or a backup: it has log/ and hub.key. \
-                        For a hub on PostgreSQL, use `pg_dump` and `channel info --verify`.";
             return Err(Code::NotFound
                 .error(format!("{} holds no hub's log", dir.display()))
-                .hint(hint));
+                .detail(Detail::NoHubLog));
         }
-        let advice =
-            "Back it up with `pg_dump`, and check it with `termlink channel info --verify`.";
-        require_embedded(dir, advice)?;
+        require_embedded(dir)?;
 
         Ok(Self {
             hub: SecretKey::from_seed(&read_seed(dir)?.0).public(),

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use termlink_protocol::{Code, Result};
+use termlink_protocol::{Code, Detail, Result};
 use tokio::sync::mpsc;
 
 use super::{Contents, check};
@@ -23,7 +23,7 @@ pub async fn migrate(
     database: &Database,
     progress: impl FnMut(u64),
 ) -> Result<Contents> {
-    require_embedded(data.path(), "Start it with `--store URL`.")?;
+    require_embedded(data.path())?;
     let contents = check(data.path())?;
     let credentials = data.credentials()?;
     let import = Import::begin(database).await?;
@@ -42,7 +42,7 @@ pub async fn migrate(
     if let Err(error) = import.commit().await {
         return Err(Code::OutcomeUnknown
             .error(error.message)
-            .hint("Try `termlink hub start --store URL`: it starts only if the copy was made."));
+            .detail(Detail::MigrationUnconfirmed));
     }
     Ok(contents)
 }

@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use termlink_protocol::job::JobId;
-use termlink_protocol::{Code, Fingerprint, Result, SecretKey};
+use termlink_protocol::{ Fingerprint, Result, SecretKey};
 
 use super::backup::{HOST, copy};
 use super::check::Contents;
@@ -49,8 +49,7 @@ pub async fn restore(
     let dir = std::path::absolute(dir).at(dir)?;
     // The lock is held to the end, so that no hub starts on the data that is about to be moved.
     let existing = lock_existing(&dir)?;
-    let advice = "Restore its database with `pg_restore`, or use another TERMLINK_HOME.";
-    require_embedded(&dir, advice)?;
+    require_embedded(&dir)?;
 
     let staging = Staging::begin(&Staging::path_for_restore(&dir))?;
     let staged = staging.path().join(STAGED);
@@ -169,13 +168,7 @@ fn lock_existing(dir: &Path) -> Result<Option<DataDir>> {
         return Ok(None);
     }
 
-    match DataDir::lock(dir) {
-        Ok(data) => Ok(Some(data)),
-        Err(error) if error.code == Code::Conflict => {
-            Err(error.hint("First run `termlink hub stop`."))
-        }
-        Err(error) => Err(error),
-    }
+    DataDir::lock(dir).map(Some)
 }
 
 fn move_aside(data: &DataDir) -> Result<PathBuf> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use termlink_protocol::api::{Right, TopicSettings};
 use termlink_protocol::job::JobId;
-use termlink_protocol::{Code, Fingerprint, Identity, Result, Topic};
+use termlink_protocol::{Code, Detail, Fingerprint, Identity, Result, Topic};
 
 /// What the hub stores about a topic.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -121,21 +121,17 @@ impl TopicRecord {
         };
         let error = Code::Forbidden.error(format!("{} may not {verb} {}", who.address, self.name));
 
-        let hint = match need {
-            Need::Write if JobId::of(&self.name).is_some() => {
-                "A job takes steps, not posts: see `termlink job --help`.".to_owned()
-            }
-            Need::Own => "Only the topic's creator or an admin can do this.".to_owned(),
-            _ if self.name.is_reserved() => return Err(error),
-            Need::Manage => {
-                "Only the topic's creator can do this, or an admin if the topic is open.".to_owned()
-            }
-            _ => format!(
-                "Ask its maker to run `termlink channel allow {} {}`.",
-                self.name, who.address
-            ),
-        };
-        Err(error.hint(hint))
+        Err(match (need, JobId::of(&self.name)) {
+            (Need::Write, Some(job)) => error.detail(Detail::JobTopic { job }),
+            (Need::Own, _) => error.hint("Only the topic's creator or an admin can do this."),
+            _ if self.name.is_reserved() => error,
+            (Need::Manage, _) => error
+                .hint("Only the topic's creator can do this, or an admin if the topic is open."),
+            _ => error.detail(Detail::NoRight {
+                topic: self.name.clone(),
+                member: who.address.clone(),
+            }),
+        })
     }
 
     /// The right that `who` has in effect, once its host's grant is taken into account.
@@ -288,7 +284,7 @@ mod tests {
         let error = topic.require(&host("laptop"), Read).unwrap_err();
 
         assert_eq!(error.code, Code::Forbidden);
-        assert!(error.hint.contains("channel allow plans @laptop"));
+        assert!(matches!(error.cause(), Some(Detail::NoRight { .. })));
     }
 
     fn allowed(topic: &TopicRecord, who: &Identity) -> Vec<Need> {

@@ -44,9 +44,7 @@ impl Connection {
             return Ok(());
         }
 
-        Err(Limit::Connections
-            .error(limit, format!("it has its limit of {limit} connections"))
-            .hint("Try again later; its operator can raise `--max-connections`."))
+        Err(Limit::Connections.error(limit, format!("it has its limit of {limit} connections")))
     }
 
     /// Names the member in all later log lines of this connection.

@@ -35,8 +35,7 @@ async fn metrics(
     headers: HeaderMap,
 ) -> Response {
     if !has_metrics_token(&hub, &headers) {
-        let hint =
-            "Start the hub with `--metrics-token-file`, and send `Authorization: Bearer TOKEN`.";
+        let hint = "Give the hub a token for its metrics, and send `Authorization: Bearer TOKEN`.";
         let error = Code::Forbidden
             .error("the metrics need their token")
             .hint(hint);

@@ -86,7 +86,7 @@ impl Tail {
         let Query(parameters) = parameters.map_err(|problem| {
             Code::Invalid
                 .error(problem.body_text())
-                .hint("Use the address from `termlink channel url`.")
+                .detail(Detail::BadTailUrl)
         })?;
 
         let claims = hub.verify_token(&parameters.token)?;
@@ -207,7 +207,7 @@ fn close_for(ended: Ended) -> (CloseCode, String) {
         return (CloseCode::Normal, String::new());
     };
 
-    if error.code == Code::HubUnreachable || error.detail == Some(Detail::QueryFailed) {
+    if error.code == Code::HubUnreachable || error.cause() == Some(&Detail::QueryFailed) {
         return (CloseCode::Again, error.message);
     }
     (CloseCode::Policy, error.message)

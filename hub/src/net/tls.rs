@@ -10,7 +10,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
-use termlink_protocol::{Code, Error, Result, text};
+use termlink_protocol::{Code, Detail, Error, Result, text};
 pub(crate) use tokio_rustls::TlsAcceptor;
 
 use crate::Options;
@@ -131,7 +131,5 @@ fn read_pem(path: &Path) -> Result<String> {
 fn unusable(path: &Path, cause: impl Display) -> Error {
     Code::Invalid
         .error(format!("cannot use {}: {cause}", path.display()))
-        .hint(
-            "`--tls-cert` takes a PEM chain, leaf first, and `--tls-key` its unencrypted PEM key.",
-        )
+        .detail(Detail::BadTlsFiles)
 }

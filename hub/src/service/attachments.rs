@@ -6,7 +6,7 @@
 use bytes::Bytes;
 use termlink_protocol::api::{GetChunk, PutChunk};
 use termlink_protocol::limits::{self, ATTACHMENT_BYTES, CHUNK_BYTES};
-use termlink_protocol::{Attachment, Code, Hasher, Metadata, Millis, Part, Result};
+use termlink_protocol::{Attachment, Code, Detail, Hasher, Metadata, Millis, Part, Result};
 
 use super::Principal;
 use super::transaction::Transaction;
@@ -108,7 +108,7 @@ impl Principal {
                 Some(upload) if upload.size == Some(file.size) => upload,
                 _ => {
                     let message = format!("the attachment {} was not uploaded", file.safe_name());
-                    return Err(Code::Invalid.error(message).hint("Use `--attach FILE`."));
+                    return Err(Code::Invalid.error(message).detail(Detail::BadAttachments));
                 }
             };
 

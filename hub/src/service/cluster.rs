@@ -57,9 +57,9 @@ impl Hub {
             .require_ready()
             .await
             .and_then(|()| self.store.writable());
-        writable.map_err(|error| Error {
-            code: Code::HubUnreachable,
-            ..error
+        writable.map_err(|mut error| {
+            error.code = Code::HubUnreachable;
+            error
         })
     }
 

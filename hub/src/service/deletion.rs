@@ -77,8 +77,7 @@ impl Hub {
                 "this id belongs to offset {} of {name}, which has been deleted",
                 original.offset
             ))
-            .detail(Detail::IdReused)
-            .hint("To post the message again, give it a new `--client-msg-id`."))
+            .detail(Detail::IdReused))
     }
 
     /// Where the present topic of this name began, for data from a hub that left no tombstones.
@@ -111,13 +110,12 @@ fn require_deletable(name: &Topic) -> Result<()> {
             .error(format!(
                 "{name} is the hub's shared topic and cannot be deleted"
             ))
-            .hint(format!(
-                "Trim it with `termlink channel set {name} --retention latest`."
-            )));
+            .detail(Detail::SharedTopic {
+                topic: name.clone(),
+            }));
     }
     if let Some(job) = JobId::of(name) {
-        let hint = format!("`termlink job delete {job}` deletes the job with its messages.");
-        return Err(kept_whole(name).hint(hint));
+        return Err(kept_whole(name).detail(Detail::JobTopic { job }));
     }
     if name.is_reserved() && name.sides().is_none() && !name.holds_notes() {
         return Err(kept_whole(name));

@@ -1,7 +1,7 @@
 //! How hosts and agents become members. A host joins with an invite, and then enrols its agents.
 
 use termlink_protocol::api::{CreateInvite, Enrol, Join, OpenInvite, Paged, Standing};
-use termlink_protocol::{Address, Code, Identity, Millis, PublicKey, Result, span};
+use termlink_protocol::{Address, Code, Detail, Identity, Millis, PublicKey, Result, span};
 
 use super::Principal;
 use super::ephemeral::{check_ephemeral_terms, unique_name};
@@ -106,7 +106,7 @@ impl Principal {
             let Some(mut invite) = tx.get(&key).await? else {
                 return Err(Code::NotFound
                     .error("no invite has that id")
-                    .hint("`termlink hub invite --list` shows the ids."));
+                    .detail(Detail::UnknownInvite));
             };
             if invite.withdrawn {
                 return Ok(());

@@ -2,7 +2,7 @@
 //! ends its connections, agents, tokens and invites.
 
 use termlink_protocol::api::{Member, Retired, Retirees, Standing};
-use termlink_protocol::{Code, Identity, Millis, Result, Target};
+use termlink_protocol::{Code, Detail, Identity, Millis, Result, Target};
 
 use super::Principal;
 use super::roster::ambiguous_target;
@@ -17,7 +17,7 @@ impl Principal {
         if who.key == self.hub.key {
             return Err(Code::Invalid
                 .error("the hub cannot be revoked")
-                .hint("`termlink hub members` lists the hosts."));
+                .detail(Detail::NeedsHost));
         }
 
         loop {
@@ -65,7 +65,9 @@ impl Principal {
                     "{} is an agent, and only a host's person may leave",
                     me.address
                 ))
-                .hint(format!("Run this with `--as @{}`.", me.address.host)));
+                .detail(Detail::NeedsPerson {
+                    host: me.address.host.clone(),
+                }));
         }
         self.hub.retire_host(me, me, "left the hub").await
     }
@@ -113,7 +115,7 @@ impl Principal {
         if who.address.agent.is_none() {
             return Err(Code::Invalid
                 .error(format!("{} is a host", who.address))
-                .hint("Use `termlink hub revoke` for a host."));
+                .detail(Detail::NeedsAgent));
         }
         if !self.may_retire_as_host(&member) {
             self.require_admin("retire a revoked agent, or another host's")?;
@@ -231,6 +233,6 @@ impl Transaction<'_> {
 
         Err(Code::Conflict
             .error(format!("{} is the last admin", leaving.address))
-            .hint("First add another with `termlink hub invite --admin`."))
+            .detail(Detail::LastAdmin))
     }
 }

@@ -43,7 +43,7 @@ mod versions;
 
 use std::sync::{Arc, Mutex, OnceLock};
 
-use termlink_protocol::{Code, Identity, Record, Result};
+use termlink_protocol::{Code, Detail, Identity, Record, Result};
 
 use self::memory::Account;
 use self::presence::Registration;
@@ -85,7 +85,7 @@ impl Principal {
             .error(format!(
                 "only an admin may {action}, and {address} is not one"
             ))
-            .hint("Run this on an admin's host, as its person (`--as @HOST`)."))
+            .detail(Detail::NeedsAdmin))
     }
 }
 

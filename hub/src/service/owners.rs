@@ -2,7 +2,7 @@
 
 use termlink_protocol::api::{Ownership, Paged, SetOwner, Standing};
 use termlink_protocol::ownership::OwnerGrant;
-use termlink_protocol::{Code, Fingerprint, Identity, Result};
+use termlink_protocol::{Code, Detail, Fingerprint, Identity, Result};
 
 use super::Principal;
 use super::transaction::Transaction;
@@ -18,7 +18,9 @@ impl Principal {
                     "{} is an agent, and only a host's person may name its owner",
                     me.address
                 ))
-                .hint(format!("Run this with `--as @{}`.", me.address.host)));
+                .detail(Detail::NeedsPerson {
+                    host: me.address.host.clone(),
+                }));
         }
 
         let wanted = match request.owner {
@@ -56,7 +58,7 @@ impl Principal {
                     "{} cannot be the owner, which must be another host",
                     owner.address
                 ))
-                .hint("Write @HOST; `termlink hub members` lists the hosts."));
+                .detail(Detail::NeedsHost));
         }
         if grant.host() != self.identity.key || !grant.names(&self.hub.key, &owner.key) {
             return Err(Code::BadSignature.error("this host has not signed that grant"));

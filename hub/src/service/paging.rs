@@ -71,9 +71,7 @@ where
 }
 
 fn too_large() -> Error {
-    Limit::Reply
-        .error(REPLY_BYTES, "the list is too large for one reply")
-        .hint("Upgrade termlink on this host: newer versions read lists a page at a time.")
+    Limit::Reply.error(REPLY_BYTES, "the list is too large for one reply")
 }
 
 /// How many entries of a folder one page looks at.

@@ -10,8 +10,8 @@ use termlink_protocol::api::{Activity, Delivered, Member, Post, Retention, Stand
 use termlink_protocol::job::capability;
 use termlink_protocol::limits::WAKE_HOPS;
 use termlink_protocol::{
-    Batch, Code, Draft, Fingerprint, MessageHash, MessageId, Part, Reference, Result, Topic,
-    Verified, meta, span,
+    Batch, Code, Detail, Draft, Fingerprint, MessageHash, MessageId, Part, Reference, Result,
+    Topic, Verified, meta, span,
 };
 
 use super::Principal;
@@ -140,7 +140,7 @@ impl Principal {
         if batch.parts.iter().any(|part| part.is(Draft::REDACTION)) {
             return Err(Code::Invalid
                 .error("the type `redaction` is reserved")
-                .hint("Use `termlink channel redact`, or another type."));
+                .detail(Detail::ReservedType));
         }
 
         for part in &batch.parts {
@@ -216,7 +216,7 @@ impl Hub {
             let message = format!(
                 "{address} has no valid identity_fingerprint: its key {id} is no longer enrolled"
             );
-            return Err(Code::PeerRevoked.error(message).hint(peer.recovery_hint()));
+            return Err(peer.explain_absence(Code::PeerRevoked.error(message)));
         }
         Ok(peer)
     }
@@ -247,7 +247,7 @@ impl Hub {
             .error(format!(
                 "{address} is a worker: it takes jobs, and reads no messages"
             ))
-            .hint(format!("Use `termlink job start {address} --task TEXT`.")))
+            .detail(Detail::PeerIsWorker { worker: address }))
     }
 }
 

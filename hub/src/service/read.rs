@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use termlink_protocol::api::{Locate, Page, Read, Start};
 use termlink_protocol::limits::PAGE_BYTES;
-use termlink_protocol::{Code, Error, Millis, Record, Result, ThreadId, Topic};
+use termlink_protocol::{Code, Detail, Error, Millis, Record, Result, ThreadId, Topic};
 
 use super::{Principal, WithRecords};
 use crate::Hub;
@@ -134,9 +134,9 @@ impl Hub {
             Some(record) => Ok(record),
             None => Err(Code::NotFound
                 .error(format!("{topic} has no message at offset {offset}"))
-                .hint(format!(
-                    "`termlink channel subscribe {topic}` shows its messages."
-                ))),
+                .detail(Detail::NoSuchOffset {
+                    topic: topic.clone(),
+                })),
         }
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use termlink_protocol::api::{Advance, Mark, ReadMark, Receipt, Stage, Track};
 use termlink_protocol::limits::{LISTED_MESSAGES, WAKE_HOPS};
-use termlink_protocol::{Code, Fingerprint, MessageId, Result, Topic};
+use termlink_protocol::{Code, Detail, Fingerprint, MessageId, Result, Topic};
 
 use super::Principal;
 use super::inbox::Selection;
@@ -34,7 +34,7 @@ impl Principal {
                     .error(format!(
                         "{id} is addressed to no one, so it gets no receipt"
                     ))
-                    .hint("Use `agent contact`, or `channel post --mention AGENT`."));
+                    .detail(Detail::NoRecipient));
             }
             if receipts.iter().all(|receipt| receipt.state >= wanted) {
                 return Ok(receipts);

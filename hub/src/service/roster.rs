@@ -1,7 +1,9 @@
 //! The members of a hub: their records, their standing, and which one a name means.
 
 use termlink_protocol::api::{Member, Paged, Standing};
-use termlink_protocol::{Address, Code, Error, Fingerprint, Identity, PublicKey, Result, Target};
+use termlink_protocol::{
+    Address, Code, Detail, Error, Fingerprint, Identity, PublicKey, Result, Target,
+};
 
 use super::paging::all_pages;
 use super::transaction::Transaction;
@@ -182,22 +184,16 @@ fn require_address_free(newcomer: &Identity, holder: &Member) -> Result<()> {
     let address = &newcomer.address;
     if address.agent.is_none() && holder.standing == Standing::Active {
         let host = &address.host;
-        let hint = format!(
-            "Join with another `--name`; the invite is still good. If that host was this one \
-             and lost its keys, have an admin run `termlink hub revoke {host}` first."
-        );
         return Err(Code::Conflict
             .error(format!("the host name {host} is taken"))
-            .hint(hint));
+            .detail(Detail::HostNameTaken { host: host.clone() }));
     }
 
     if holder.identity.host() == newcomer.host() {
         let id = holder.identity.fingerprint();
-        let hint =
-            format!("Put that key back, or free the name with `termlink agent retire {id}`.");
         return Err(Code::Conflict
             .error(format!("{address} already has another key ({id})"))
-            .hint(hint));
+            .detail(Detail::AgentHasOtherKey { fingerprint: id }));
     }
     Ok(())
 }
@@ -209,8 +205,9 @@ fn unknown_target(target: &Target, members: &[Member]) -> Error {
     let Some(name) = similar_name(&typed, members) else {
         return error;
     };
-    let hint = format!("Did you mean `{name}`? {}", error.hint);
-    error.hint(hint)
+    error.detail(Detail::MisspelledPeer {
+        similar: name.to_string(),
+    })
 }
 
 /// The active member's name that is most like `typed`, if it is close enough to be a typo.
@@ -249,14 +246,10 @@ pub(super) fn ambiguous_target(target: &Target, members: &[Member]) -> Error {
         ));
     }
 
-    let hint = "Name one in full, as name@host or by its fingerprint. \
-                `termlink agent retire` clears away one that is gone.";
-    Code::Ambiguous
-        .error(format!(
-            "{target} is ambiguous: it fits {}",
-            matches.join(", ")
-        ))
-        .hint(hint)
+    Code::Ambiguous.error(format!(
+        "{target} is ambiguous: it fits {}",
+        matches.join(", ")
+    ))
 }
 
 /// Above this Jaro-Winkler similarity, from 0 to 1, a name is suggested.

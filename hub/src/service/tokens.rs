@@ -3,7 +3,9 @@
 use data_encoding::BASE64URL_NOPAD;
 use termlink_protocol::api::{CreateToken, Token};
 use termlink_protocol::codec::{Put, Reader};
-use termlink_protocol::{Code, Error, Fingerprint, Millis, Result, Signature, Topic, statement};
+use termlink_protocol::{
+    Code, Detail, Error, Fingerprint, Millis, Result, Signature, Topic, statement,
+};
 
 use super::Principal;
 use crate::Hub;
@@ -86,7 +88,5 @@ impl Hub {
 }
 
 fn bad_token(reason: &str) -> Error {
-    Code::Forbidden
-        .error(reason)
-        .hint("Get a new address with `termlink channel url`.")
+    Code::Forbidden.error(reason).detail(Detail::BadTailUrl)
 }

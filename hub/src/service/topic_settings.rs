@@ -4,7 +4,7 @@ use termlink_protocol::api::{
     CreateTopic, Retention, Right, SetRight, SetTopic, Standing, TopicSettings, TopicSummary,
 };
 use termlink_protocol::limits::{self, TEXT_BYTES};
-use termlink_protocol::{Code, Error, Identity, Result, Topic};
+use termlink_protocol::{Code, Detail, Error, Identity, Result, Topic};
 
 use super::Principal;
 use super::topics::{require_same_name, unknown_topic};
@@ -91,9 +91,10 @@ impl Principal {
                 let host = &address.host;
                 return Err(Code::Conflict
                     .error(format!("a limit on @{host} binds {address}"))
-                    .hint(format!(
-                        "First run `termlink channel allow {name} @{host}`."
-                    )));
+                    .detail(Detail::HostIsLimited {
+                        topic: name.clone(),
+                        host: host.clone(),
+                    }));
             }
 
             tx.put(schema::topic(&name), &topic);
@@ -197,7 +198,7 @@ impl Hub {
 pub(super) fn kept_whole(name: &Topic) -> Error {
     Code::Forbidden
         .error(format!("the hub keeps {name} whole"))
-        .hint("`termlink channel redact` erases a message's body.")
+        .detail(Detail::KeptWhole)
 }
 
 fn check_description(description: &str) -> Result<()> {

@@ -5,7 +5,7 @@ use termlink_protocol::api::{
     Access, FilterReaders, PageTopics, Paged, Sender, TopicInfo, TopicSettings, TopicSummary,
 };
 use termlink_protocol::limits::{self, LIST_ITEMS};
-use termlink_protocol::{Code, Draft, Error, Fingerprint, Head, Result, Topic, TopicId};
+use termlink_protocol::{Code, Detail, Draft, Error, Fingerprint, Head, Result, Topic, TopicId};
 
 use super::Principal;
 use super::paging::all_pages;
@@ -221,8 +221,9 @@ pub(super) fn unknown_topic(name: &Topic) -> Error {
         return error;
     }
 
-    let hint = format!("`termlink channel create {name}` makes it. {}", error.hint);
-    error.hint(hint)
+    error.detail(Detail::MissingTopic {
+        topic: name.clone(),
+    })
 }
 
 const LOOKUPS_AT_ONCE: usize = 16;

@@ -106,8 +106,7 @@ fn confirm_duplicate(original: Original, batch: &Verified) -> Result<Delivered> 
             .error(format!(
                 "this id was already used at offset {offset}, for a different message or for one since redacted"
             ))
-            .detail(Detail::IdReused)
-            .hint("Give a new message a new `--client-msg-id`; a retry must be unchanged."));
+            .detail(Detail::IdReused));
     }
     Ok(Delivered {
         topic: batch.topic.clone(),

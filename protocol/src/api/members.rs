@@ -111,29 +111,25 @@ impl Member {
 
         match self.standing {
             Standing::Active => Ok(self.identity),
-            Standing::Retired if address.agent.is_none() => {
-                Err(retired().hint(self.recovery_hint()))
-            }
+            Standing::Retired if address.agent.is_none() => Err(self.explain_absence(retired())),
             Standing::Retired => Err(retired()),
             Standing::Revoked if address.agent.is_none() => Err(revoked()),
-            Standing::Revoked => Err(revoked().hint(self.recovery_hint())),
+            Standing::Revoked => Err(self.explain_absence(revoked())),
         }
     }
 
-    /// The hint that tells a user how to bring a revoked or retired member's name back into use.
-    pub fn recovery_hint(&self) -> String {
-        let rejoin = "an admin runs `termlink hub invite`, and the host `termlink join INVITE`";
+    /// Adds to `error` how this revoked or retired member's name can come back into use.
+    pub fn explain_absence(&self, error: crate::Error) -> crate::Error {
         let address = &self.identity.address;
-
         if address.agent.is_none() {
-            format!("The host must join again: {rejoin}.")
+            error.detail(crate::Detail::HostHasLeft)
         } else if self.standing == Standing::Retired {
-            format!("{address} gets a new key when it next registers; then use that name.")
+            error.hint(format!(
+                "{address} gets a new key when it next registers; then use that name."
+            ))
         } else {
-            format!(
-                "For a new key, an admin runs `termlink agent retire {address}`, and it registers again. \
-                 If the whole host is revoked, {rejoin}."
-            )
+            let agent = address.clone();
+            error.detail(crate::Detail::AgentRevoked { agent })
         }
     }
 }

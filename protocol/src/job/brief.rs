@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::markdown::{Fences, Label, plain};
-use crate::{Code, Error, Result};
+use crate::{Code, Detail, Error, Result};
 
 /// What a job asks its owner to do. As text it is Markdown, with a heading for each section.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,7 +41,7 @@ impl FromStr for Brief {
         if brief.task.trim().is_empty() {
             return Err(Code::Invalid
                 .error("the brief has no task")
-                .hint("Say what to do, under `## Task` or with `--task`."));
+                .detail(Detail::NoTask));
         }
         Ok(brief)
     }

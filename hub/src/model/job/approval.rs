@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use termlink_protocol::job::State;
 use termlink_protocol::job::approval::{Answer, Request, RequestId};
-use termlink_protocol::{Code, Error, Fingerprint, Identity, Millis, Result};
+use termlink_protocol::{Code, Detail, Error, Fingerprint, Identity, Millis, Result};
 
 use super::{JobRecord, Outcome};
 
@@ -56,10 +56,7 @@ impl JobRecord {
         if !open.approvers.contains(&by.fingerprint()) {
             return Err(Code::Forbidden
                 .error(format!("{} may not answer this request", by.address))
-                .hint(
-                    "Only those whom the worker names with `--approver` may. If you are one, add \
-                     `--as @HOST`.",
-                ));
+                .detail(Detail::NotAnApprover));
         }
         if now >= open.expires {
             return Err(self.no_such_request());
@@ -111,9 +108,7 @@ impl JobRecord {
                 "job {id} no longer waits for that request: it was answered or withdrawn, or its \
                  time ran out"
             ))
-            .hint(format!(
-                "Your answer did not count. `termlink job get {id}` shows what happened."
-            ))
+            .detail(Detail::RequestClosed { job: id })
     }
 
     fn require_owner(&self, by: &Identity) -> Result<()> {

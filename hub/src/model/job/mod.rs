@@ -13,7 +13,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use termlink_protocol::job::{Job, Report, State, Step, meta};
 use termlink_protocol::limits::REPORT_BYTES;
-use termlink_protocol::{Code, Error, Fingerprint, Identity, Millis, Result, span};
+use termlink_protocol::{Code, Detail, Error, Fingerprint, Identity, Millis, Result, span};
 
 use self::approval::OpenRequest;
 pub(crate) use self::message::{StepMessage, Terms};
@@ -305,9 +305,7 @@ impl JobRecord {
             .error(format!(
                 "job {id} waits for approval, and has asked no question"
             ))
-            .hint(format!(
-                "One of its approvers runs `termlink job approve {id}` or `termlink job deny {id}`."
-            ))
+            .detail(Detail::WaitsForApproval { job: id })
     }
 
     fn out_of_turn(&self, step: Step) -> Error {
@@ -316,18 +314,16 @@ impl JobRecord {
             Some(owner) => owner.to_string(),
             None => "none".to_owned(),
         };
-        let hint = match step {
-            Step::Respond => "It has asked nothing. Use `termlink job send` to add to it.",
-            Step::Send => "Start a new job.",
+        let error =
+            Code::Conflict.error(format!("job {} is {} (owner: {owner})", job.id, job.state));
+        match step {
+            Step::Respond => error.detail(Detail::NothingAsked { job: job.id }),
+            Step::Send => error.hint("Start a new job."),
             Step::Report if job.state == State::Submitted => {
-                "First take it with `termlink job accept`."
+                error.detail(Detail::NotAccepted { job: job.id })
             }
-            _ => "There is nothing for you to do in it.",
-        };
-
-        Code::Conflict
-            .error(format!("job {} is {} (owner: {owner})", job.id, job.state))
-            .hint(hint)
+            _ => error.hint("There is nothing for you to do in it."),
+        }
     }
 }
 

@@ -22,7 +22,7 @@ impl JobRecord {
         self.enter(State::Failed, now);
 
         let id = self.job.id;
-        format!("Job {id} has failed: {reason}. `termlink job retry {id}` starts it anew.")
+        format!("Job {id} has failed: {reason}. Retry it to start it anew.")
     }
 
     /// Cancels a job again. Returns the announcement.

@@ -176,12 +176,10 @@ impl Reader {
             return Ok(());
         }
 
-        Err(Limit::Frame
-            .error(
-                limit,
-                format!("bytes in the frame: {length}, this hub's limit is {limit}"),
-            )
-            .hint("Send less at a time, or ask the hub's operator to raise `--max-frame`."))
+        Err(Limit::Frame.error(
+            limit,
+            format!("bytes in the frame: {length}, this hub's limit is {limit}"),
+        ))
     }
 }
 

@@ -15,7 +15,7 @@ use std::sync::Mutex;
 use termlink_protocol::api::{CheckHistory, HistoryCheck, HistoryMark};
 use termlink_protocol::frame::{FEATURES, Greeting, HubLimits};
 use termlink_protocol::limits::NAME_BYTES;
-use termlink_protocol::{Code, Error, PublicKey, Result, VERSION};
+use termlink_protocol::{Code, Detail, Error, PublicKey, Result, VERSION};
 use tokio::sync::watch;
 
 pub use self::carry_over::KeptUndone;
@@ -93,12 +93,7 @@ impl Hub {
         }
 
         let message = "this hub has been replaced by a later copy of itself, and takes no messages";
-        Err(Code::WrongHub.error(message).hint(
-            "Run `termlink hub set-url HOST:PORT` with the address of the hub that replaced it, \
-             and stop this one. If this one is to go on instead, stop the other, and run \
-             `termlink hub backup DIR` and `termlink hub restore DIR` on this one's host \
-             (for PostgreSQL, see docs/cluster.md).",
-        ))
+        Err(Code::WrongHub.error(message).detail(Detail::HubReplaced))
     }
 
     /// Reads which history the store holds. `epoch` is the stored one.

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use termlink_protocol::job::{JobId, meta};
-use termlink_protocol::{Code, Error, Fingerprint, Hash, Metadata, Result};
+use termlink_protocol::{Code, Detail, Error, Fingerprint, Hash, Metadata, Result};
 use tokio::sync::OwnedMutexGuard;
 
 use crate::Hub;
@@ -94,7 +94,7 @@ fn brief_hash(requester: Fingerprint, metadata: &Metadata, text: &str) -> Hash {
 
 fn duplicate_job(other: JobId) -> Error {
     let message = format!("the same brief is already active for that target, as job {other}");
-    let hint =
-        format!("Wait for it with `termlink job wait {other}`, or add `--force` for a second one.");
-    Code::Conflict.error(message).hint(hint)
+    Code::Conflict
+        .error(message)
+        .detail(Detail::DuplicateJob { job: other })
 }

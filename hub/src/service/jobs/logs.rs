@@ -3,7 +3,7 @@
 use termlink_protocol::api::{GetJobLog, JobLog, JobLogReply, PutJobLog};
 use termlink_protocol::job::JobId;
 use termlink_protocol::limits::{self, JOB_LOG_BYTES};
-use termlink_protocol::{Code, Result};
+use termlink_protocol::{Code, Detail, Result};
 
 use crate::Hub;
 use crate::model::access::Need;
@@ -56,7 +56,7 @@ impl Principal {
                     .error(format!(
                         "job {id} has no log, because one of its messages was redacted"
                     ))
-                    .hint(format!("`termlink job get {id}` shows the rest.")));
+                    .detail(Detail::NoLog { job: id }));
             }
 
             let mut reply = JobLogReply::default();

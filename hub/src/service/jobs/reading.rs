@@ -284,9 +284,7 @@ fn json_bytes(job: &Job) -> usize {
 }
 
 fn list_too_large() -> Error {
-    Limit::Reply
-        .error(REPLY_BYTES, "the list of jobs is too large for one reply")
-        .hint("Upgrade termlink on this host, so that it gets the list page by page.")
+    Limit::Reply.error(REPLY_BYTES, "the list of jobs is too large for one reply")
 }
 
 /// More jobs than this cannot fit in one reply, since each takes over 256 bytes.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use termlink_protocol::api::{Right, TopicSettings};
 use termlink_protocol::job::{Job, JobId};
-use termlink_protocol::{Code, Error, Fingerprint, Metadata, Millis, Part, Result};
+use termlink_protocol::{Code, Detail, Error, Fingerprint, Metadata, Millis, Part, Result};
 
 use crate::Hub;
 use crate::model::access::TopicRecord;
@@ -165,5 +165,5 @@ fn name_in_list(time: Millis, id: JobId) -> String {
 pub(super) fn unknown_job(id: JobId) -> Error {
     Code::NotFound
         .error(format!("there is no job {id}"))
-        .hint("`termlink job list` shows yours.")
+        .detail(Detail::UnknownJob)
 }

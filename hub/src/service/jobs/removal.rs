@@ -2,7 +2,7 @@
 
 use termlink_protocol::api::DeleteJob;
 use termlink_protocol::job::JobId;
-use termlink_protocol::{Code, Millis, Result};
+use termlink_protocol::{Code, Detail, Millis, Result};
 
 use super::records::unknown_job;
 use crate::Hub;
@@ -54,7 +54,7 @@ impl Principal {
         if job.state.is_active() {
             return Err(Code::Conflict
                 .error(format!("job {id} has not ended: it is {}", job.state))
-                .hint(format!("First stop it with `termlink job cancel {id}`.")));
+                .detail(Detail::JobIsActive { job: id }));
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use termlink_protocol::api::StepJob;
 use termlink_protocol::job::{Assignee, Brief, Job, JobId, State};
-use termlink_protocol::{Code, Fingerprint, Result};
+use termlink_protocol::{Code, Detail, Fingerprint, Result};
 
 use crate::model::job::{JobRecord, StepMessage, Terms};
 use crate::model::schema;
@@ -72,7 +72,7 @@ impl Principal {
                     "{} cannot delegate to itself",
                     self.identity.address
                 ))
-                .hint("`termlink whoami` shows who you act as; `--as` picks another.")),
+                .detail(Detail::OwnJob)),
             Assignee::Key(key) => {
                 let peer = self.hub.require_recipient(key.fingerprint()).await?;
                 if !request.allow_offline {

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use termlink_protocol::api::{HoldJob, StepJob};
 use termlink_protocol::job::{Assignee, Job, JobId, State, Step, capability};
 use termlink_protocol::limits::{self, TEXT_BYTES};
-use termlink_protocol::{Code, Error, Fingerprint, MessageId, Part, Result, Verified};
+use termlink_protocol::{Code, Detail, Error, Fingerprint, MessageId, Part, Result, Verified};
 
 use super::offers::Candidates;
 use super::records::unknown_job;
@@ -179,21 +179,16 @@ impl Principal {
         let is_still_mine =
             job.state == State::Working && job.owner_id == Some(self.identity.fingerprint());
 
-        let (reason, hint) = if is_still_mine && record.restart.is_some() {
+        let (reason, detail) = if is_still_mine && record.restart.is_some() {
             (
                 "was stopped, and has a new task".to_owned(),
-                format!("Read the new task with `termlink job get {id}`, and report on that."),
+                Detail::NewTask { job: id },
             )
         } else {
-            (
-                format!("is {}", job.state),
-                format!(
-                    "Stop working on it. The requester can see the report in `termlink job get {id}`."
-                ),
-            )
+            (format!("is {}", job.state), Detail::LateReport { job: id })
         };
         let message = format!("the report came too late and was not accepted: job {id} {reason}");
-        Code::Conflict.error(message).hint(hint)
+        Code::Conflict.error(message).detail(detail)
     }
 }
 

@@ -241,13 +241,11 @@ async fn until_woken() {
 fn stalled_error() -> Error {
     Code::HubUnreachable
         .error("the hub is short of memory, and this connection has stalled")
-        .hint("Send and read without long pauses, or ask the operator to raise `--max-memory`.")
+        .hint("Send and read without long pauses, or ask the operator to give the hub more memory.")
 }
 
 fn too_many_large_waits(max_bytes: usize) -> Error {
-    Limit::Memory
-        .error(max_bytes, "this host has too many large requests that wait")
-        .hint("End some, or ask the hub's operator to raise `--max-memory`.")
+    Limit::Memory.error(max_bytes, "this host has too many large requests that wait")
 }
 
 /// The most that one connection may hold in frames.

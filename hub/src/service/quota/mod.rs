@@ -206,8 +206,6 @@ impl TokenBucket {
 struct LimitText {
     kind: Limit,
     counted: &'static str,
-    advice: &'static str,
-    flag: &'static str,
 }
 
 impl LimitText {
@@ -219,55 +217,35 @@ impl LimitText {
     }
 
     fn exceeded(&self, amount: usize, limit: usize) -> Error {
-        let Self {
-            kind,
-            counted,
-            advice,
-            flag,
-        } = self;
+        let Self { kind, counted } = self;
         kind.error(
             limit,
             format!("{counted}: {amount}, this hub's limit is {limit}"),
         )
-        .hint(format!(
-            "{advice}, or ask the hub's operator to raise `{flag}`."
-        ))
     }
 }
 
 const SUBSCRIPTIONS: LimitText = LimitText {
     kind: Limit::Subscriptions,
     counted: "tails of this host",
-    advice: "End one",
-    flag: "--max-subscriptions",
 };
 const TOPICS: LimitText = LimitText {
     kind: Limit::Topics,
     counted: "topics",
-    advice: "Delete one",
-    flag: "--max-topics",
 };
 const BATCH: LimitText = LimitText {
     kind: Limit::Batch,
     counted: "bytes in the batch",
-    advice: "Send fewer at a time",
-    flag: "--max-batch",
 };
 const BODY: LimitText = LimitText {
     kind: Limit::Body,
     counted: "bytes in the body",
-    advice: "Attach it as a file",
-    flag: "--max-body",
 };
 const METADATA: LimitText = LimitText {
     kind: Limit::Metadata,
     counted: "bytes of metadata",
-    advice: "Move some into the body",
-    flag: "--max-metadata",
 };
 const RATE: LimitText = LimitText {
     kind: Limit::Rate,
     counted: "posts of this host in a second",
-    advice: "Nothing was stored. Wait a second, or send many in one with `--lines`",
-    flag: "--max-rate",
 };

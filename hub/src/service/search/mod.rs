@@ -10,7 +10,7 @@ use std::ops::Range;
 use termlink_protocol::api::{Listed, Search};
 use termlink_protocol::limits::{self, LISTED_MESSAGES, PAGE_BYTES, TEXT_BYTES};
 use termlink_protocol::{
-    Code, MessageId, Millis, Part, PublicKey, Record, Result, ThreadId, Topic, meta,
+    Code, Detail, MessageId, Millis, Part, PublicKey, Record, Result, ThreadId, Topic, meta,
 };
 
 use super::{Principal, WithRecords};
@@ -60,9 +60,9 @@ impl Principal {
         if id.offset < self.hub.floor(name).await?.offset {
             return Err(Code::NotFound
                 .error(format!("message {id} has expired"))
-                .hint(format!(
-                    "`termlink channel info {name}` shows what that topic keeps."
-                )));
+                .detail(Detail::Expired {
+                    topic: name.clone(),
+                }));
         }
 
         self.hub.record(name, id.offset).await

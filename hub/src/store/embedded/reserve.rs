@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use termlink_protocol::job::{JobId, Step};
-use termlink_protocol::{Batch, Code, Error, Result, Topic};
+use termlink_protocol::{Batch, Code, Detail, Error, Result, Topic};
 
 use crate::model::schema;
 use crate::store::Commit;
@@ -171,5 +171,5 @@ pub(super) fn no_room(cause: &io::Error) -> Error {
         .error(format!(
             "the hub cannot extend its log, and nothing was stored: {cause}"
         ))
-        .hint("Make room on the hub's disk, as with `termlink channel delete`, then try again.")
+        .detail(Detail::DiskFull)
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use termlink_protocol::codec::Reader;
-use termlink_protocol::{Code, Error, Result};
+use termlink_protocol::{Code, Detail, Error, Result};
 
 use super::disk::{Disk, DiskFile, Mode, RealDisk};
 use super::format::{Entry, Group, Header};
@@ -309,11 +309,11 @@ impl Segments {
     pub(super) fn damage(&self, segment: u32, byte: impl Display, reason: impl Display) -> Error {
         let path = self.path(segment);
         Code::Damaged
-            .error(format!("{} is damaged at byte {byte}: {reason}", path.display()))
-            .hint(
-                "Nothing was changed. `termlink hub restore` puts a backup in its place; with none, \
-                 `termlink hub check --salvage DIR` saves what is readable.",
-            )
+            .error(format!(
+                "{} is damaged at byte {byte}: {reason}",
+                path.display()
+            ))
+            .detail(Detail::DamagedLog)
     }
 }
 

@@ -76,7 +76,7 @@ impl Postgres {
 
         if let Err(error) = backfill::complete_log(&store).await {
             tracing::warn!(
-                "`termlink log` lacks some older messages until the next start: {error}"
+                "the log of all topics lacks some older messages until the next start: {error}"
             );
         }
         Ok(store)
