@@ -48,7 +48,7 @@ impl Args {
         let mut log = client.log(query).await?;
         let mut is_empty = true;
         while let Some(entry) = log.next().await? {
-            let shown = Shown::whole(&entry.message);
+            let shown = Shown::in_passing(&entry.message);
             let addressed = Addressed::new(&client, entry.message).await?;
             if cx.out.json {
                 let cursor = entry.cursor;

@@ -187,7 +187,7 @@ async fn print_arrivals(
             Ok(Some(message)) => {
                 // Whoever reads the line may answer it at once.
                 client
-                    .note_shown([termlink_client::Shown::whole(&message)])
+                    .note_shown([termlink_client::Shown::in_passing(&message)])
                     .await;
                 out.message(&message)
             }

@@ -142,7 +142,7 @@ pub(crate) struct MessagesView {
 impl MessagesView {
     pub(crate) fn shown(&self) -> Vec<termlink_client::Shown> {
         let messages = self.messages.iter().map(|addressed| &addressed.message);
-        messages.map(termlink_client::Shown::whole).collect()
+        messages.map(termlink_client::Shown::in_passing).collect()
     }
 
     pub(crate) async fn new(client: &Client, list: Messages) -> Result<Self> {

@@ -270,7 +270,7 @@ impl MessageWithFiles {
     /// has all of it with the last.
     pub fn shown(&self) -> crate::Shown {
         if self.lacks_end {
-            crate::Shown::part(&self.message)
+            crate::Shown::in_passing(&self.message)
         } else {
             crate::Shown::whole(&self.message)
         }

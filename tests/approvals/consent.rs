@@ -66,11 +66,16 @@ fn the_refusal_shows_the_request_and_a_plain_retry_is_refused_too() {
 }
 
 #[test]
-fn a_table_of_jobs_does_not_count_as_showing_a_request() {
+fn a_list_or_a_stream_does_not_count_as_showing_a_request() {
     let (scene, _agent) = with_a_request_that_was_not_shown();
     let desk = &scene.team.desk;
 
-    desk.run("job list").ok();
+    for command in ["job list", "job list --json", "log", "search push"] {
+        desk.run(command).ok();
+    }
+    let mail = desk.spawn("inbox --follow --json");
+    while !mail.line().contains("--force") {}
+
     desk.fails(&scene.job("approve", ""), 7, "conflict");
 }
 

@@ -175,7 +175,7 @@ pub(crate) async fn mark_read(client: &Client, messages: impl IntoIterator<Item 
     let ids: Vec<_> = shown.iter().map(|message| message.id).collect();
     let shown: Vec<_> = shown
         .into_iter()
-        .map(termlink_client::Shown::whole)
+        .map(termlink_client::Shown::in_passing)
         .collect();
     client.note_shown(shown).await;
 

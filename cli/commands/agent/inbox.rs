@@ -115,7 +115,8 @@ impl Args {
                     cx.out.text(&format!("\n{}", entry.text()))?;
                 }
 
-                client.note_shown([mail.shown()]).await;
+                let shown = termlink_client::Shown::in_passing(&mail.message);
+                client.note_shown([shown]).await;
                 if !self.peek {
                     mark_read(client, read_once_shown([&mail])).await;
                 }

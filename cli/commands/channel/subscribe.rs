@@ -74,7 +74,7 @@ impl Args {
                 break;
             }
 
-            let printed = Shown::whole(&message);
+            let printed = Shown::in_passing(&message);
             if let Err(error) = print(cx.out, &Addressed::new(&client, message).await?) {
                 client.note_shown(unrecorded).await;
                 return Err(error);

@@ -34,6 +34,9 @@ impl Args {
         cx.out.result(&view, || view.text())?;
 
         mark_read(&client, read_once_shown(&messages)).await;
+        client
+            .note_shown(messages.iter().map(MessageWithFiles::shown))
+            .await;
         // The request may be newer than the turns. One for approval is printed all the same.
         if view.job.approval.is_some() {
             client.note_shown(view.job.shown).await;

@@ -44,12 +44,7 @@ impl Args {
             table(header, jobs.iter().map(|view| row(&view.job)))
         })?;
 
-        if cx.out.json {
-            // Only the JSON has what each job asks.
-            client
-                .note_shown(jobs.iter().filter_map(|view| view.shown))
-                .await;
-        } else if more {
+        if more && !cx.out.json {
             note(format_args!(
                 "There are older jobs. Raise `--limit` to see them."
             ));

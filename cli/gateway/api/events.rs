@@ -156,7 +156,11 @@ impl Reader {
         }
 
         match next? {
-            Some(message) => self.events_for(message),
+            Some(message) => {
+                let shown = termlink_client::Shown::in_passing(&message);
+                self.caller.note_shown(&self.client, vec![shown]).await;
+                self.events_for(message)
+            }
             None => Err(Code::Other.error("the topic's stream has ended")),
         }
     }

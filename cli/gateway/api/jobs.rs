@@ -33,8 +33,6 @@ impl Operation for ListJobs {
     async fn run(self, call: Call) -> Outcome<JobList> {
         let client = call.client().await?;
         let jobs = JobView::all(&client, client.jobs().await?).await?;
-        let shown = jobs.iter().filter_map(|view| view.shown).collect();
-        call.caller.note_shown(&client, shown).await;
         Ok(Reply::Fields(JobList { jobs }))
     }
 }

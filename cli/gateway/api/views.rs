@@ -37,7 +37,7 @@ impl MessageView {
 
     pub(crate) fn shown(&self) -> Shown {
         if self.cut {
-            Shown::part(&self.message)
+            Shown::in_passing(&self.message)
         } else {
             Shown::whole(&self.message)
         }

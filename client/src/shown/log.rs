@@ -24,7 +24,7 @@ pub struct Shown {
 }
 
 impl Shown {
-    /// The reader has all of the message.
+    /// The reader has asked for the message, and has all of it.
     pub fn whole(message: &Message) -> Self {
         Self {
             id: message.id,
@@ -33,8 +33,9 @@ impl Shown {
         }
     }
 
-    /// The reader has only some of the message. That binds a reply, and is too little for consent.
-    pub fn part(message: &Message) -> Self {
+    /// The reader has only some of the message, or has it in a stream or a list that no one may be
+    /// looking at. That binds a reply, and is too little for consent.
+    pub fn in_passing(message: &Message) -> Self {
         Self {
             is_whole: false,
             ..Self::whole(message)
