@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use termlink_protocol::job::JobId;
-use termlink_protocol::{ Fingerprint, Result, SecretKey};
+use termlink_protocol::{Fingerprint, Result, SecretKey};
 
 use super::backup::{HOST, copy};
 use super::check::Contents;
