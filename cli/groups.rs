@@ -8,23 +8,14 @@ use serde::Serialize;
 use termlink_client::api::Stage;
 use termlink_client::job::capability;
 use termlink_client::{
-    Address, BatchId, Client, Error, Group, MessageWithFiles, Outgoing, Recipient, Result, Tracking,
+    Address, BatchId, Client, Error, Group, MessageWithFiles, Outgoing, Result, Tracking,
 };
 
 use crate::attachments;
+use crate::ui::front_end::{Failure, FrontEnd};
 use crate::ui::observer::Stderr;
-use crate::ui::output::warn;
 use crate::ui::render::{counted, escape_terminal};
 use crate::ui::views::SentView;
-
-/// Whom a recipient means, with a warning if an agent's name hides the group `all`.
-pub(crate) async fn settle(client: &Client, recipient: Recipient) -> Result<Recipient> {
-    let settled = client.settle(recipient.clone()).await?;
-    if settled != recipient {
-        warn("an agent or host is named all, so this goes to it alone; '*' means every agent");
-    }
-    Ok(settled)
-}
 
 /// What became of a message to a group.
 #[derive(Serialize, JsonSchema)]
@@ -36,6 +27,8 @@ pub(crate) struct GroupSent {
     offline: usize,
     /// How many got nothing because they take only jobs.
     workers: usize,
+    /// What the sender must not overlook.
+    pub(crate) warnings: Vec<String>,
 }
 
 impl GroupSent {
@@ -44,8 +37,18 @@ impl GroupSent {
         group: &Group,
         outgoing: Outgoing,
         files: &[PathBuf],
-        allow_offline: bool,
-    ) -> Result<Self> {
+        front_end: &FrontEnd,
+    ) -> Result<Self, Failure> {
+        let flushed = client.flush_before_sending(&Stderr).await;
+        flushed.map_err(|failure| front_end.send_failure(failure))?;
+
+        let allow_offline = matches!(
+            outgoing.to,
+            termlink_client::Destination::Peer {
+                allow_offline: true,
+                ..
+            }
+        );
         let client_msg_id = outgoing.id;
         let audience = client
             .audience(group, capability::CONTACT, allow_offline)
@@ -59,27 +62,30 @@ impl GroupSent {
             let mut member = MemberSent::new(receipt.target);
             match receipt.outcome {
                 Ok(delivery) => member.delivery = Some(SentView::delivered(delivery)),
-                Err(failure) => member.error = Some(failure.into_error()),
+                Err(failure) => member.error = Some(front_end.word(failure.into_error())),
             }
             sent.push(member);
         }
 
-        Ok(Self {
+        let mut sent = Self {
             sent,
             client_msg_id,
             offline: audience.offline,
             workers: audience.unable,
-        })
+            warnings: Vec::new(),
+        };
+        sent.warnings = sent.find_warnings(front_end);
+        Ok(sent)
     }
 
-    /// Waits until each delivered copy has reached `stage`, or the client's time has run out.
-    pub(crate) async fn track(&mut self, client: &Client, stage: Stage) {
+    /// Waits until each delivered copy has come far enough, or the client's time has run out.
+    pub(crate) async fn track(&mut self, client: &Client, tracking: Tracking) {
         let members = self.sent.iter_mut();
-        join_all(members.map(|member| member.track(client, stage))).await;
+        join_all(members.map(|member| member.track(client, tracking))).await;
     }
 
     /// The error for the first member who is not known to have the message.
-    pub(crate) fn failure(&self) -> Option<Error> {
+    pub(crate) fn failure(&self, front_end: &FrontEnd) -> Option<Error> {
         let mut failures = self.sent.iter().filter_map(|member| member.error.as_ref());
         let mut error = failures.next()?.clone();
 
@@ -89,8 +95,8 @@ impl GroupSent {
             counted(self.sent.len(), "agent")
         );
         Some(error.hint(format!(
-            "Repeat the command with `--client-msg-id {}`: no one then gets it twice.",
-            self.client_msg_id
+            "Repeat it with {}: no one then gets it twice.",
+            (front_end.repeat_as)(self.client_msg_id)
         )))
     }
 
@@ -119,8 +125,7 @@ impl GroupSent {
         }
     }
 
-    /// What the sender must not overlook.
-    pub(crate) fn warnings(&self) -> Vec<String> {
+    fn find_warnings(&self, front_end: &FrontEnd) -> Vec<String> {
         let mut warnings = Vec::new();
         for member in &self.sent {
             if let Some(warning) = member.delivery.as_ref().and_then(SentView::warning) {
@@ -130,14 +135,13 @@ impl GroupSent {
 
         if self.offline > 0 {
             let agents = counted(self.offline, "offline agent");
-            warnings.push(format!(
-                "{agents} got nothing; `--allow-offline` includes them"
-            ));
+            let flag = front_end.allow_offline;
+            warnings.push(format!("{agents} got nothing; {flag} includes them"));
         }
         if self.workers > 0 {
             let workers = counted(self.workers, "worker");
             warnings.push(format!(
-                "{workers} got nothing, since workers take only jobs; `termlink job cancel` stops one"
+                "{workers} got nothing, since workers take only jobs; canceling its job stops one"
             ));
         }
         warnings
@@ -174,14 +178,13 @@ impl MemberSent {
         }
     }
 
-    async fn track(&mut self, client: &Client, stage: Stage) {
+    async fn track(&mut self, client: &Client, tracking: Tracking) {
         let Some(SentView::Delivered { id, .. }) = self.delivery else {
             return;
         };
 
         // The copy stays delivered, whatever becomes of the wait.
-        let tracking = Tracking::until(Some(stage)).fetch_files().allow_timeout();
-        if let Ok(tracked) = client.track(id, tracking, &Stderr).await {
+        if let Ok(tracked) = client.track(id, tracking.allow_timeout(), &Stderr).await {
             self.state = Some(tracked.progress.state);
             self.answer = tracked.answer;
         }

@@ -187,7 +187,9 @@ impl Entry {
             target: queued.outgoing.to.to_string(),
             queued_at: queued.queued_at,
             state,
-            error: queued.refused,
+            error: queued
+                .refused
+                .map(|error| crate::ui::next_step::COMMANDS.word(error)),
             payload,
             count: drafts.len(),
         }

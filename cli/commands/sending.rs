@@ -1,22 +1,30 @@
 //! The flags and the output that the commands which send a message share.
 
 use std::path::PathBuf;
-use std::slice;
 
+use serde::Serialize;
+use termlink_client::api::Stage;
 use termlink_client::{
-    BatchId, Client, Code, Destination, Draft, Error, IfUnreachable, Membership, Name, Outgoing,
-    Result, SendError, Sender, Sent,
+    BatchId, Client, Code, IfUnreachable, Membership, MessageWithFiles, Name, Result, Sender,
+    Tracking, read_once_shown,
 };
 
+use crate::agent::holder::mark_read;
+use crate::attachments;
+use crate::context::Context;
 use crate::ui::hints;
+use crate::ui::input::client_msg_id;
+use crate::ui::next_step::COMMANDS;
 use crate::ui::observer::Stderr;
-use crate::ui::output::{Output, warn};
-use crate::ui::views::{RetryView, SentView};
+use crate::ui::output::warn;
+use crate::ui::render::joined;
+use crate::ui::send::{NewMessage, SendOptions, Sent, Via};
+use crate::ui::views::SentView;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Sending {
     /// Your own id for the message. Sending it again stores nothing, and returns the first result
-    #[arg(long, value_name = "ID", value_parser = parse_id, allow_hyphen_values = true)]
+    #[arg(long, value_name = "ID", value_parser = client_msg_id, allow_hyphen_values = true)]
     pub(crate) client_msg_id: Option<BatchId>,
     /// If the hub cannot be reached, keep the message in this host's outbox, undelivered
     #[arg(long)]
@@ -27,23 +35,29 @@ pub(crate) struct Sending {
 }
 
 impl Sending {
-    /// Checks a message before anything is connected or stored.
-    pub(crate) fn outgoing(&self, to: Destination, mut draft: Draft) -> Result<Outgoing> {
-        if self.no_wake {
-            draft = draft.no_wake();
+    pub(crate) fn options(&self, files: &[PathBuf]) -> SendOptions {
+        SendOptions {
+            thread: None,
+            no_wake: self.no_wake,
+            id: self.client_msg_id,
+            files: files.to_vec(),
         }
-
-        let mut outgoing = Outgoing::new(to, vec![draft.ready()?]);
-        if let Some(id) = self.client_msg_id {
-            outgoing.id = id;
-        }
-        Ok(outgoing)
     }
 
-    /// Refuses files for a message that may be queued, before anything is connected.
-    pub(crate) fn check_files(&self, files: &[PathBuf]) -> Result<()> {
+    /// Checks a message before anything is connected, and returns the hub to send it to.
+    pub(crate) fn hub_for(&self, cx: &Context<'_>, message: &NewMessage) -> Result<Membership> {
+        let files = &message.options.files;
         let checked = self.if_unreachable().check_files(files);
-        checked.map_err(|error| error.hint("Leave out `--queue`."))
+        checked.map_err(|error| error.hint("Leave out `--queue`."))?;
+        message.check()?;
+
+        // A file would hold up the session's news for as long as it takes.
+        let hub = cx.hub()?;
+        Ok(if files.is_empty() {
+            hub.through_session()
+        } else {
+            hub
+        })
     }
 
     pub(crate) async fn connect(
@@ -65,67 +79,99 @@ impl Sending {
     }
 }
 
-/// The connection with which to look up a group's members. They cannot be looked up later.
-pub(crate) fn client_for_group(sender: &Sender<'_>) -> Result<Client> {
-    sender.client().cloned().ok_or_else(|| {
-        Code::HubUnreachable
-            .error("the hub cannot be reached, and a message for a group cannot be queued")
-            .hint("Nothing was sent. Try again later, or queue it for each agent by name.")
-    })
-}
-
-/// Sends one message, and warns if it will not do what its text suggests.
 pub(crate) async fn send(
-    out: &Output,
-    sender: &mut Sender<'_>,
-    outgoing: Outgoing,
-    files: &[PathBuf],
-) -> Result<SentView> {
-    let sent = view(out, sender.send(outgoing.clone(), files).await);
-    let sent = sent.map_err(|error| match &outgoing.to {
-        Destination::Peer { target, .. } => hints::for_at_sign(error, slice::from_ref(target), ""),
-        _ => hints::for_at_sign(error, &outgoing.mentions, "--mention "),
-    })?;
-
-    if let Some(client) = sender.client() {
-        hints::about_text(client, &outgoing)
-            .await
-            .iter()
-            .for_each(warn);
-    }
-    Ok(sent)
+    cx: &Context<'_>,
+    sender: &mut Sender<'static>,
+    message: NewMessage,
+) -> Result<Sent> {
+    let outcome = message.send(Via::Sender(sender), &COMMANDS).await;
+    outcome.map_err(|failure| cx.out.fail_with(failure))
 }
 
-/// The view of what became of a message. A failure's JSON document gets the id for a safe retry.
-pub(crate) fn view(out: &Output, outcome: Result<Sent, SendError>) -> Result<SentView> {
-    match outcome {
-        Ok(Sent::Delivered(delivery)) => Ok(SentView::delivered(delivery)),
-        Ok(Sent::Queued { id, reason }) => Ok(SentView::queued(id, reason)),
-        Ok(other) => Err(Code::Other.error(format!("the message is not delivered: {other:?}"))),
-        Err(failure) => Err(report_failure(out, &failure)),
+/// Prints what became of a message, after waiting for a stage if one is given.
+pub(crate) async fn print(
+    cx: &Context<'_>,
+    mut sent: Sent,
+    wait: Option<(&Client, Stage)>,
+) -> Result<()> {
+    sent.warnings().iter().for_each(warn);
+
+    let mut answer = None;
+    let mut timeout = None;
+    if let Some((client, stage)) = wait {
+        let tracking = Tracking::until(Some(stage)).fetch_files();
+        match sent.wait(client, tracking).await {
+            Ok(found) => answer = found,
+            Err(error) => return Err(failed_wait(cx, &sent, error)),
+        }
+        timeout = timeout_of_group(&sent, stage);
     }
+
+    let view = SentWithAnswer { sent, answer };
+    let failure = view.sent.failure(&COMMANDS).or(timeout);
+    cx.out.verdict(&view, || view.text(), failure)?;
+
+    if let Some((client, _)) = wait {
+        mark_read(client, read_once_shown(view.answers())).await;
+    }
+    Ok(())
 }
 
-pub(crate) fn print(out: &Output, sent: &SentView, to: &Destination) -> Result<()> {
-    if let Some(warning) = sent.warning() {
-        warn(warning);
+/// The failure's document must still say that the message is delivered.
+fn failed_wait(
+    cx: &Context<'_>,
+    sent: &Sent,
+    error: termlink_client::Error,
+) -> termlink_client::Error {
+    if let Sent::One(one) = sent
+        && let SentView::Delivered { id, .. } = one.view
+    {
+        cx.out.attach(&one.view);
+        return hints::for_wait(error, id);
     }
-    out.result(sent, || sent.text(to))
+    error
 }
 
-fn report_failure(out: &Output, failure: &SendError) -> Error {
-    if let Some(retry) = failure.retry() {
-        out.attach(&RetryView { retry });
-    }
-    hints::for_send(failure)
+fn timeout_of_group(sent: &Sent, stage: Stage) -> Option<termlink_client::Error> {
+    let Sent::Group(group) = sent else {
+        return None;
+    };
+
+    let behind = joined(group.behind(stage));
+    let message = format!("the message stays delivered, but is not yet {stage} by {behind}");
+    let hint = "Do not send it again. `termlink agent status` shows how far each copy is.";
+    (!behind.is_empty()).then(|| Code::TimedOut.error(message).hint(hint))
 }
 
-fn parse_id(text: &str) -> Result<BatchId> {
-    // An unset shell variable would otherwise give all messages one id.
-    if text.is_empty() {
-        return Err(Code::Invalid
-            .error("the id is empty")
-            .hint("Give each message an id of its own."));
+#[derive(Serialize)]
+struct SentWithAnswer {
+    #[serde(flatten)]
+    sent: Sent,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    answer: Option<MessageWithFiles>,
+}
+
+impl SentWithAnswer {
+    fn answers(&self) -> Vec<&MessageWithFiles> {
+        match &self.sent {
+            Sent::One(_) => self.answer.iter().collect(),
+            Sent::Group(group) => group.answers().collect(),
+        }
     }
-    Ok(BatchId::named(text))
+
+    fn text(&self) -> String {
+        let one = match &self.sent {
+            Sent::One(one) => one,
+            Sent::Group(group) => return group.text(),
+        };
+
+        let mut text = one.view.text(&one.to);
+        if let Some(state) = one.state {
+            text += &format!(", and {state}");
+        }
+        if let Some(answer) = &self.answer {
+            text += &format!("\n{}", attachments::text(answer));
+        }
+        text
+    }
 }

@@ -14,8 +14,8 @@ use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 use super::exchange::Usage;
 use super::memory::Budget;
 use super::receipts::Peer;
-use super::scope::Permission;
 use super::tokens::{Token, Tokens, unauthorized};
+use crate::ui::scope::Permission;
 
 #[derive(Clone, Copy, Debug, clap::Args)]
 pub(crate) struct Limits {

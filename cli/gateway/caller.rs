@@ -8,8 +8,8 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
 
 use super::account::Account;
-use super::scope::{Scope, out_of_scope};
 use super::tokens::{Token, Tokens};
+use crate::ui::scope::{Scope, out_of_scope};
 
 #[derive(Clone)]
 pub(crate) struct Caller {

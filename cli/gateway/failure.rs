@@ -4,10 +4,22 @@ use axum::http::{HeaderValue, Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use serde_json::{Value, json};
-use termlink_client::{Code, Detail, Error, Limit, SendError, is_transient};
+use termlink_client::{Code, Detail, Error, Limit, is_transient};
 
 use super::reply;
-use crate::ui::views::RetryView;
+use crate::ui::front_end::{self, FrontEnd};
+
+pub(crate) const HTTP: FrontEnd = FrontEnd {
+    hint_for,
+    allow_offline: "`allow_offline=true`",
+    mention: |name| format!("`mention={name}`"),
+    repeat_as: |id| format!("`Idempotency-Key: {id}`"),
+    job_action: |action, id| match action {
+        "get" => format!("`GET /v1/jobs/{id}`"),
+        "wait" => format!("`GET /v1/jobs/{id}/wait`"),
+        _ => format!("`POST /v1/jobs/{id}/{action}`"),
+    },
+};
 
 pub(crate) struct Failure {
     status: StatusCode,
@@ -47,18 +59,9 @@ impl From<Error> for Failure {
     }
 }
 
-impl From<SendError> for Failure {
-    fn from(failure: SendError) -> Self {
-        let error = failure.error().clone();
-        let Some(retry) = failure.retry() else {
-            return error.into();
-        };
-
-        let hint = format!(
-            "Send it again unchanged, with `Idempotency-Key: {}`: it is then stored exactly once.",
-            retry.client_msg_id
-        );
-        Self::with_fields(error.hint(hint), &RetryView { retry })
+impl From<front_end::Failure> for Failure {
+    fn from(failure: front_end::Failure) -> Self {
+        Self::with_fields(failure.error, &failure.fields)
     }
 }
 
@@ -125,6 +128,8 @@ fn status_of(error: &Error) -> StatusCode {
 fn hint_for(code: Code, detail: Option<&Detail>) -> Option<String> {
     let hint = match (code, detail) {
         (_, Some(Detail::IdReused)) => "Give each message an `Idempotency-Key` of its own.",
+        (_, Some(Detail::UnknownJob)) => "`GET /v1/jobs` lists the jobs.",
+        (_, Some(Detail::PeerIsWorker { .. })) => "Start a job for it with `POST /v1/jobs`.",
         (_, Some(Detail::DuplicateJob { .. })) => "Wait for that job, or add `force=true`.",
         (
             _,

@@ -24,8 +24,9 @@ use super::exchange::Exchange;
 use super::failure::Failure;
 use super::operation::ANSWER_TIME;
 use super::reply::ShownMail;
-use super::scope::{Permission, Scope, out_of_scope};
+use crate::mcp::spec::{Needs, Subject};
 use crate::mcp::{self, Done, Toolbox};
+use crate::ui::scope::{Permission, Scope, out_of_scope};
 
 pub(super) async fn respond(mut exchange: Exchange, request: Request) -> Result<Response, Failure> {
     let (head, body) = request.into_parts();
@@ -78,7 +79,7 @@ impl ServerHandler for Server {
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         let mut tools = TOOLS.list();
-        tools.retain(|tool| require_tool(&self.caller.scope, &tool.name).is_ok());
+        tools.retain(|tool| require_tool(&self.caller.scope, tool).is_ok());
         Ok(ListToolsResult::with_all_items(tools))
     }
 
@@ -96,12 +97,13 @@ impl ServerHandler for Server {
 impl Server {
     async fn call(&self, tool: &Tool, arguments: JsonObject) -> Result<Done> {
         let scope = &self.caller.scope;
-        require_tool(scope, &tool.name)?;
+        let spec = Toolbox::spec(tool);
+        require_tool(scope, tool)?;
         let client = self.caller.client(ANSWER_TIME).await?;
 
         let arguments = TOOLS.prepare(tool, arguments)?;
-        require_arguments(scope, &client, &tool.name, &arguments).await?;
-        let is_change = changes_something(&tool.name, &arguments);
+        require_subject(scope, &client, spec.subject, &arguments).await?;
+        let is_change = spec.sends(&arguments);
         let mut done = mcp::run_tool(&client, &tool.name, arguments).await?;
         let mut result: Value = serde_json::from_str(&done.json).unwrap_or_default();
         point_to_downloads(&mut result);
@@ -122,24 +124,22 @@ impl Server {
     }
 }
 
-/// A tool that is not named here is not offered, as claims are not: they need a checkout.
-fn require_tool(scope: &Scope, tool: &str) -> Result<()> {
-    match tool {
-        "discover" | "inbox" => scope.require_any(&[Permission::Contact, Permission::Jobs]),
-        "contact" | "reply" | "status" => scope.require_any(&[Permission::Contact]),
-        "post" => scope.require_any(&[Permission::Post]),
-        "subscribe" => scope.require_any(&[Permission::Read]),
-        "thread" | "search" | "log" => scope.require_reading_all(),
-        "job_start" | "job" | "job_report" => scope.require_any(&[Permission::Jobs]),
-        _ => Err(out_of_scope(format!("the gateway does not offer {tool}"))),
+fn require_tool(scope: &Scope, tool: &Tool) -> Result<()> {
+    match Toolbox::spec(tool).needs {
+        Needs::AnyOf(permissions) => scope.require_any(permissions),
+        Needs::ReadingAll => scope.require_reading_all(),
+        Needs::ThisHost => Err(out_of_scope(format!(
+            "the gateway does not offer {}",
+            tool.name
+        ))),
     }
 }
 
 /// Checks the topic or the message that a call names.
-async fn require_arguments(
+async fn require_subject(
     scope: &Scope,
     client: &Client,
-    tool: &str,
+    subject: Subject,
     arguments: &JsonObject,
 ) -> Result<()> {
     let text = |name: &str| {
@@ -147,23 +147,17 @@ async fn require_arguments(
         given.filter(|text| !text.is_empty())
     };
 
-    match (tool, text("topic"), text("id")) {
-        ("post", Some(topic), _) => scope.require_posting(&topic.parse()?),
-        ("subscribe", Some(topic), _) => scope.require_reading(&topic.parse()?),
-        ("inbox" | "status", _, Some(id)) => readable_message(scope, client, id).await.map(drop),
-        ("reply", _, Some(id)) => require_replying(scope, client, id).await.map(drop),
-        // With an id, `inbox` also gives the rest of a job's long report.
-        ("inbox", _, None) => scope.require_any(&[Permission::Contact]),
+    match (subject, text("topic"), text("id")) {
+        (Subject::TopicToPost, Some(topic), _) => scope.require_posting(&topic.parse()?),
+        (Subject::TopicToRead, Some(topic), _) => scope.require_reading(&topic.parse()?),
+        (Subject::Message | Subject::MessageOrInbox, _, Some(id)) => {
+            readable_message(scope, client, id).await.map(drop)
+        }
+        (Subject::MessageToAnswer, _, Some(id)) => {
+            require_replying(scope, client, id).await.map(drop)
+        }
+        (Subject::MessageOrInbox, _, None) => scope.require_any(&[Permission::Contact]),
         _ => Ok(()),
-    }
-}
-
-fn changes_something(tool: &str, arguments: &JsonObject) -> bool {
-    let action = arguments.get("action").and_then(Value::as_str);
-    match tool {
-        "contact" | "reply" | "post" | "job_start" | "job_report" => true,
-        "job" => !matches!(action, Some("list" | "get" | "logs" | "wait")),
-        _ => false,
     }
 }
 

@@ -17,7 +17,6 @@ mod openapi;
 pub(crate) mod operation;
 pub(crate) mod receipts;
 pub(crate) mod reply;
-pub(crate) mod scope;
 pub(crate) mod secrets;
 pub(crate) mod server;
 pub(crate) mod tokens;

@@ -20,8 +20,8 @@ use super::exchange::{Exchange, Usage};
 use super::failure::Failure;
 use super::guard::TICKET;
 use super::reply::Reply;
-use super::scope::{Permission, Scope};
 use crate::ui::input;
+use crate::ui::scope::{Permission, Scope};
 
 /// One route. The type's fields are the parameters of its path and its query, and its doc comments
 /// are its description.
@@ -114,7 +114,7 @@ impl Call {
         client.with_patience(Patience::Until(deadline))
     }
 
-    pub(super) fn idempotency_key(&self) -> Result<Option<BatchId>> {
+    pub(crate) fn idempotency_key(&self) -> Result<Option<BatchId>> {
         let Some(value) = self.headers.get(IDEMPOTENCY_KEY) else {
             return Ok(None);
         };

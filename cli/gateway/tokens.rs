@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use termlink_client::protocol::Hash;
 use termlink_client::{Code, Error, Fingerprint, Membership, Millis, Name, Result, Topic, now};
 
-use super::scope::{Permission, Scope};
 use super::secrets::{Secrets, Stored, digest, new_id};
+use crate::ui::scope::{Permission, Scope};
 
 /// A token without its secret.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -6,6 +6,7 @@
 use serde::Serialize;
 use termlink_client::job::approval::RequestId;
 use termlink_client::job::{Job, JobId};
+use termlink_client::protocol::Detail;
 use termlink_client::{Approval, Client, Code, Error, Message, Result};
 
 use crate::ui::jobs::JobView;
@@ -46,19 +47,16 @@ pub(crate) async fn approval(
     let job = client.job(id).await?;
     let Some(approval) = client.approval(&job).await? else {
         let problem = format!("job {id} waits for no approval: it is {}", job.state);
-        return Err(Code::Conflict.error(problem).hint(format!(
-            "Nothing was answered. `termlink job get {id}` shows where it stands."
-        )));
+        return Err(Code::Conflict
+            .error(problem)
+            .detail(Detail::RequestClosed { job: id }));
     };
 
     let me = client.identity();
     if !approval.message.mentions().contains(&me.fingerprint()) {
         return Err(Code::Forbidden
             .error(format!("{} may not answer this request", me.address))
-            .hint(
-                "Only those whom the worker names with `--approver` may. If you are one, add \
-                 `--as @HOST`.",
-            ));
+            .detail(Detail::NotAnApprover));
     }
 
     Ok(match unseen(client, job, &approval.message, named).await? {
@@ -87,16 +85,14 @@ pub(crate) async fn question(
     let Some(question) = client.open_request(&job).await? else {
         return Err(Code::Conflict
             .error(format!("job {id} waits for no answer: it is {}", job.state))
-            .hint("Nothing was answered. Use `termlink job send` to add to it."));
+            .detail(Detail::NothingAsked { job: id }));
     };
     if Approval::asked_in(question.clone())?.is_some() {
         return Err(Code::Conflict
             .error(format!(
                 "job {id} waits for approval, and has asked no question"
             ))
-            .hint(format!(
-                "One of its approvers runs `termlink job approve {id}` or `termlink job deny {id}`."
-            )));
+            .detail(Detail::WaitsForApproval { job: id }));
     }
 
     Ok(match unseen(client, job, &question, named).await? {

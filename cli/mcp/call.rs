@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use serde::Serialize;
-use serde_json::json;
-use termlink_client::{Client, Error, MessageId, Patience, Result, SendError};
+use termlink_client::{Client, Error, MessageId, Patience, Result};
 use tokio::time::Instant;
 
-use crate::ui::views::RetryView;
-use crate::ui::{hints, output};
+use crate::ui::front_end::Failure;
+use crate::ui::output;
 
 /// A tool's result.
 pub(crate) struct Done {
@@ -34,24 +33,16 @@ pub(super) fn partly_done(fields: &impl Serialize, failure: Option<Error>) -> Re
         return done(fields, Vec::new());
     };
 
-    let mut document = json!(fields);
-    document["ok"] = json!(false);
-    document["error"] = json!(error);
+    failed(&Failure::new(error, fields))
+}
+
+/// The result of a call that has failed, and has more to say than its error.
+pub(super) fn failed(failure: &Failure) -> Result<Done> {
     Ok(Done {
-        json: document.to_string(),
+        json: failure.document(&super::hints::TOOLS),
         read: Vec::new(),
         is_error: true,
     })
-}
-
-/// The result of a send that has failed. If the hub may have the message, it says how to retry.
-pub(super) fn send_failed(failure: &SendError) -> Result<Done> {
-    let error = hints::for_send(failure);
-    let Some(retry) = failure.retry() else {
-        return Err(error);
-    };
-
-    partly_done(&RetryView { retry }, Some(error))
 }
 
 /// A handle whose waits end before a harness gives up on the call.

@@ -9,6 +9,7 @@ use termlink_client::{Client, Code, LogQuery, Result, millis};
 
 use super::call::{Done, done, waiting};
 use super::page::{MESSAGES, Page};
+use super::spec::{Effect, Needs, Spec};
 use crate::claims::Checkout;
 use crate::ui::input::duration;
 use crate::ui::input::{given, parsed};
@@ -26,6 +27,8 @@ pub(super) struct Log {
 }
 
 impl Log {
+    pub(super) const SPEC: Spec = Spec::new("log", Effect::None, Needs::ReadingAll);
+
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
         let mut query = LogQuery::default();
         query.cursor = self.cursor;
@@ -72,6 +75,8 @@ pub(super) struct Claim {
 }
 
 impl Claim {
+    pub(super) const SPEC: Spec = Spec::new("claim", Effect::Sends, Needs::ThisHost);
+
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
         let checkout = self.checkout()?;
         let paths = checkout.paths(self.paths.as_deref().unwrap_or_default())?;

@@ -7,14 +7,18 @@ use serde::{Deserialize, Serialize};
 use termlink_client::job::{Brief, Job, JobId, Report, Status};
 use termlink_client::{Client, Code, JobStep, Message, Result};
 
-use super::call::{Done, done, partly_done, waiting};
+use super::call::{Done, done, failed, partly_done, waiting};
+use super::hints::TOOLS;
 use super::page::{MESSAGES, Page};
+use super::spec::{Effect, Needs, Spec};
 use crate::jobs;
 use crate::jobs::answering::{self, Open};
+use crate::jobs::starting::JobOrder;
 use crate::ui::input::{self, parsed};
 use crate::ui::jobs::JobView;
 use crate::ui::observer::Stderr;
 use crate::ui::render::FROM_PEERS;
+use crate::ui::scope::Permission;
 
 /// Delegate work to an agent. It shares none of your context, so the brief must stand alone.
 #[derive(Deserialize, JsonSchema)]
@@ -35,9 +39,16 @@ pub(super) struct JobStart {
     all: Option<bool>,
     force: Option<bool>,
     allow_offline: Option<bool>,
+    client_msg_id: Option<String>,
 }
 
 impl JobStart {
+    pub(super) const SPEC: Spec = Spec::new(
+        "job_start",
+        Effect::Sends,
+        Needs::AnyOf(&[Permission::Jobs]),
+    );
+
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
         input::legible(self.task.clone().into_bytes())?;
         let brief = Brief {
@@ -54,11 +65,12 @@ impl JobStart {
         job.terms.waive.force = self.force.unwrap_or(false);
         job.terms.waive.allow_offline = self.allow_offline.unwrap_or(false);
 
-        if let Some(group) = jobs::group_for(client, &job.target, self.all == Some(true)).await? {
-            let fanned = jobs::start_for_each(client, &group, &job).await?;
-            return partly_done(&fanned, fanned.failure());
-        }
-        done(&jobs::start(client, job).await?, Vec::new())
+        let order = JobOrder {
+            job,
+            for_all: self.all.unwrap_or(false),
+            id: input::given_id(self.client_msg_id),
+        };
+        start(client, order).await
     }
 }
 
@@ -75,9 +87,17 @@ pub(super) struct JobAction {
     request: Option<String>,
     /// For get: the offset of the first turn.
     cursor: Option<usize>,
+    /// For retry.
+    client_msg_id: Option<String>,
 }
 
 impl JobAction {
+    pub(super) const SPEC: Spec = Spec::new(
+        "job",
+        Effect::SendsUnless(&["list", "get", "logs", "wait"]),
+        Needs::AnyOf(&[Permission::Jobs]),
+    );
+
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
         let mut step = match self.action {
             Action::List => return list(client).await,
@@ -86,7 +106,14 @@ impl JobAction {
             }
             Action::Wait => return wait(client, &self.ids(client).await?).await,
             Action::Logs => return logs(client, self.id(client).await?).await,
-            Action::Retry => return retry(client, self.id(client).await?).await,
+            Action::Retry => {
+                let order = JobOrder {
+                    job: client.job_again(self.id(client).await?, &Stderr).await?,
+                    for_all: false,
+                    id: input::given_id(self.client_msg_id),
+                };
+                return start(client, order).await;
+            }
             // These two have no usual text, so without a message they are refused as empty.
             Action::Respond => {
                 let named = parsed(self.request.clone())?;
@@ -108,7 +135,12 @@ impl JobAction {
             step = step.with_text(text);
         }
         let step = step.with_files(self.attach.unwrap_or_default());
-        show(client, jobs::take_step(client, id, step).await?, None).await
+        show(
+            client,
+            jobs::take_step(client, id, step, &TOOLS).await?,
+            None,
+        )
+        .await
     }
 
     async fn id(&self, client: &Client) -> Result<JobId> {
@@ -152,13 +184,24 @@ pub(super) struct JobReport {
 }
 
 impl JobReport {
+    pub(super) const SPEC: Spec = Spec::new(
+        "job_report",
+        Effect::Sends,
+        Needs::AnyOf(&[Permission::Jobs]),
+    );
+
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
         let id = find(client, &self.id).await?;
         let status = self.status.parse::<Status>()?;
         let report = Report::new(status, &self.summary, self.blockers.unwrap_or_default(), "")?;
 
         let step = jobs::report_step(id, report).with_files(self.attach.unwrap_or_default());
-        show(client, jobs::take_step(client, id, step).await?, None).await
+        show(
+            client,
+            jobs::take_step(client, id, step, &TOOLS).await?,
+            None,
+        )
+        .await
     }
 }
 
@@ -213,9 +256,11 @@ async fn logs(client: &Client, id: JobId) -> Result<Done> {
     done(&result, Vec::new())
 }
 
-async fn retry(client: &Client, id: JobId) -> Result<Done> {
-    let job = client.job_again(id, &Stderr).await?;
-    done(&jobs::start(client, job).await?, Vec::new())
+async fn start(client: &Client, order: JobOrder) -> Result<Done> {
+    match order.start(client, &TOOLS).await {
+        Ok(launched) => partly_done(&launched, launched.failure()),
+        Err(failure) => failed(&failure),
+    }
 }
 
 /// Of several jobs, it waits for all, and leaves their reports' messages unread.

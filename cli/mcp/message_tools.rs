@@ -8,21 +8,20 @@ use futures_util::TryStreamExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use termlink_client::api::{self, Receipt, Stage};
-use termlink_client::{
-    Address, BatchId, Client, Code, Destination, Draft, MessageId, Outgoing, Recipient, Result,
-    Target, Tracking,
-};
+use termlink_client::{Address, Client, Code, Draft, MessageId, Result, Tracking};
 
-use super::call::{Done, done, partly_done, send_failed, waiting};
+use super::call::{Done, done, failed, partly_done, waiting};
+use super::hints::TOOLS;
 use super::page::{Excerpt, MESSAGES, Page, read_ids};
-use crate::groups::GroupSent;
+use super::spec::{Effect, Needs, Spec, Subject};
 use crate::ui::agents::AgentsView;
-use crate::ui::hints;
-use crate::ui::input::{self, Until, given, parsed};
+use crate::ui::input::{self, Until, parsed};
 use crate::ui::observer::Stderr;
 use crate::ui::render::FROM_PEERS;
+use crate::ui::scope::Permission;
+use crate::ui::send::{NewMessage, SendOptions, Sent, To, Via};
 use crate::ui::since::Since;
-use crate::ui::views::{SentView, ThreadsView};
+use crate::ui::views::ThreadsView;
 
 /// List the agents that are online, and who you are.
 #[derive(Deserialize, JsonSchema)]
@@ -37,6 +36,12 @@ pub(super) struct Discover {
 }
 
 impl Discover {
+    pub(super) const SPEC: Spec = Spec::new(
+        "discover",
+        Effect::None,
+        Needs::AnyOf(&[Permission::Contact, Permission::Jobs]),
+    );
+
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
         let filter = api::Discover {
             name: parsed(self.name)?,
@@ -85,53 +90,28 @@ pub(super) struct Contact {
 }
 
 impl Contact {
+    pub(super) const SPEC: Spec = Spec::new(
+        "contact",
+        Effect::Sends,
+        Needs::AnyOf(&[Permission::Contact]),
+    );
+
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
-        let recipient: Recipient = self.target.parse()?;
-        let mut draft = with_waking(chat(self.message)?, self.no_wake);
-        if let Some(thread) = &parsed(self.thread)? {
-            draft = draft.thread(thread);
-        }
-
-        let files = self.attach.unwrap_or_default();
-        let allow_offline = self.allow_offline.unwrap_or(false);
-        let to_peer = |target| {
-            let to = Destination::Peer {
-                target,
-                allow_offline,
-            };
-            outgoing(to, draft, self.client_msg_id)
+        let message = NewMessage {
+            to: To::Peer {
+                recipient: self.target.parse()?,
+                allow_offline: self.allow_offline.unwrap_or(false),
+            },
+            draft: chat(self.message)?,
+            options: SendOptions {
+                thread: parsed(self.thread)?,
+                no_wake: self.no_wake.unwrap_or(false),
+                id: input::given_id(self.client_msg_id),
+                files: self.attach.unwrap_or_default(),
+            },
         };
-
-        let group = match client.settle(recipient).await? {
-            Recipient::One(target) => {
-                return send(client, to_peer(target)?, &files, self.wait).await;
-            }
-            Recipient::Group(group) => group,
-        };
-
-        let waiting = waiting(client);
-        let outgoing = to_peer(Target::Address(client.identity().address.clone()))?;
-        if let Err(failure) = client.flush_before_sending(&Stderr).await {
-            return send_failed(&failure);
-        }
-        let mut sent = GroupSent::send(client, &group, outgoing, &files, allow_offline).await?;
-        if let Some(until) = self.wait {
-            sent.track(&waiting, until.into()).await;
-            // Many answers could flood the model's context, so they stay in its inbox.
-            sent.drop_answers();
-        }
-
-        let warnings = sent.warnings();
-        let failure = sent.failure();
-        partly_done(&GroupResult { sent, warnings }, failure)
+        send(client, message, self.wait).await
     }
-}
-
-#[derive(Serialize)]
-struct GroupResult {
-    #[serde(flatten)]
-    sent: GroupSent,
-    warnings: Vec<String>,
 }
 
 /// Read your unread mail, oldest first. What is returned whole is marked read.
@@ -153,6 +133,13 @@ pub(super) struct Inbox {
 }
 
 impl Inbox {
+    pub(super) const SPEC: Spec = Spec::new(
+        "inbox",
+        Effect::MarksRead,
+        Needs::AnyOf(&[Permission::Contact, Permission::Jobs]),
+    )
+    .about(Subject::MessageOrInbox);
+
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
         let page = match parsed(self.id.clone())? {
             Some(id) => self.one_message(client, id).await?,
@@ -217,10 +204,20 @@ pub(super) struct Reply {
 }
 
 impl Reply {
+    pub(super) const SPEC: Spec =
+        Spec::new("reply", Effect::Sends, Needs::AnyOf(&[Permission::Contact]))
+            .about(Subject::MessageToAnswer);
+
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
-        let to = Destination::Reply(self.id.parse()?);
-        let outgoing = outgoing(to, chat(self.message)?, self.client_msg_id)?;
-        send(client, outgoing, &[], self.wait).await
+        let message = NewMessage {
+            to: To::Reply(self.id.parse()?),
+            draft: chat(self.message)?,
+            options: SendOptions {
+                id: input::given_id(self.client_msg_id),
+                ..SendOptions::default()
+            },
+        };
+        send(client, message, self.wait).await
     }
 }
 
@@ -234,6 +231,13 @@ pub(super) struct Status {
 }
 
 impl Status {
+    pub(super) const SPEC: Spec = Spec::new(
+        "status",
+        Effect::MarksRead,
+        Needs::AnyOf(&[Permission::Contact]),
+    )
+    .about(Subject::Message);
+
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
         let status = track(&waiting(client), self.id.parse()?, self.wait).await?;
         super::page::note_shown(client, &status.answer).await;
@@ -252,6 +256,8 @@ pub(super) struct Thread {
 }
 
 impl Thread {
+    pub(super) const SPEC: Spec = Spec::new("thread", Effect::None, Needs::ReadingAll);
+
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
         let Some(thread) = parsed(self.thread)? else {
             let mut latest = client.threads().await?;
@@ -278,6 +284,8 @@ pub(super) struct Search {
 }
 
 impl Search {
+    pub(super) const SPEC: Spec = Spec::new("search", Effect::None, Needs::ReadingAll);
+
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
         let since = parsed::<Since>(self.since)?;
         let search = api::Search {
@@ -308,22 +316,26 @@ pub(super) struct Post {
 }
 
 impl Post {
-    pub(super) async fn run(self, client: &Client) -> Result<Done> {
-        let topic = self.topic.parse()?;
-        let mut recipients = Vec::new();
-        for peer in self.mentions.unwrap_or_default() {
-            recipients.push(peer.parse()?);
-        }
-        let mentions = client.mentioned(&topic, &recipients).await?;
+    pub(super) const SPEC: Spec =
+        Spec::new("post", Effect::Sends, Needs::AnyOf(&[Permission::Post]))
+            .about(Subject::TopicToPost);
 
-        let to = Destination::Topic {
-            name: topic,
-            create: false,
+    pub(super) async fn run(self, client: &Client) -> Result<Done> {
+        let mentions = self.mentions.iter().flatten().map(|peer| peer.parse());
+        let message = NewMessage {
+            to: To::Topic {
+                name: self.topic.parse()?,
+                create: false,
+                mentions: mentions.collect::<Result<_>>()?,
+            },
+            draft: Draft::note(input::legible(self.message.into_bytes())?),
+            options: SendOptions {
+                no_wake: self.no_wake.unwrap_or(false),
+                id: input::given_id(self.client_msg_id),
+                ..SendOptions::default()
+            },
         };
-        let draft = Draft::note(input::legible(self.message.into_bytes())?);
-        let mut outgoing = outgoing(to, with_waking(draft, self.no_wake), self.client_msg_id)?;
-        outgoing.mentions = mentions;
-        send(client, outgoing, &[], None).await
+        send(client, message, None).await
     }
 }
 
@@ -336,6 +348,10 @@ pub(super) struct Subscribe {
 }
 
 impl Subscribe {
+    pub(super) const SPEC: Spec =
+        Spec::new("subscribe", Effect::None, Needs::AnyOf(&[Permission::Read]))
+            .about(Subject::TopicToRead);
+
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
         // One more than fits on a page tells whether any remain.
         let topic = termlink_client::Subscribe::to(self.topic.parse()?).limit(MESSAGES + 1);
@@ -372,69 +388,61 @@ async fn show(client: &Client, found: termlink_client::Messages) -> Result<Done>
     done(&page, Vec::new())
 }
 
-async fn send(
-    client: &Client,
-    outgoing: Outgoing,
-    files: &[PathBuf],
-    wait: Option<Until>,
-) -> Result<Done> {
+async fn send(client: &Client, message: NewMessage, wait: Option<Until>) -> Result<Done> {
     // The time for sending counts towards the wait.
     let waiting = waiting(client);
-    let delivery = match client.send_message(outgoing.clone(), files, &Stderr).await {
-        Ok(delivery) => delivery,
-        Err(failure) => return send_failed(&failure),
+    let mut sent = match message.send(Via::Connection(client), &TOOLS).await {
+        Ok(sent) => sent,
+        Err(failure) => return failed(&failure),
     };
 
-    let mut status = None;
-    let mut read = Vec::new();
-    // The message is delivered, whatever becomes of the wait.
-    if wait.is_some()
-        && let Ok(found) = track(&waiting, delivery.delivered.id(), wait).await
-    {
-        super::page::note_shown(client, &found.answer).await;
-        read = read_ids(&found.answer);
-        status = Some(found);
+    let mut answer = None;
+    let mut note = None;
+    if let Some(stage) = wait.map(Stage::from) {
+        let tracking = Tracking::until(Some(stage)).allow_timeout();
+        let found = sent.wait(&waiting, tracking).await.ok().flatten();
+        sent.drop_answers();
+
+        let has_run_out = matches!(&sent, Sent::One(one) if one.state < Some(stage));
+        note = note_for(found.as_ref(), has_run_out);
+        answer = found.map(|answer| Excerpt::new(answer, 0));
+        super::page::note_shown(client, &answer).await;
     }
 
-    let sent = SentView::delivered(delivery);
-    let mut warnings = Vec::from_iter(sent.warning());
-    warnings.extend(hints::about_text(client, &outgoing).await);
-    let warning = (!warnings.is_empty()).then(|| warnings.join("; "));
-    done(
-        &SendResult {
-            sent,
-            warning,
-            status,
-        },
-        read,
-    )
+    let read = read_ids(&answer);
+    let result = SendResult { sent, answer, note };
+    match result.sent.failure(&TOOLS) {
+        Some(error) => partly_done(&result, Some(error)),
+        None => done(&result, read),
+    }
 }
 
 #[derive(Serialize)]
 struct SendResult {
     #[serde(flatten)]
-    sent: SentView,
+    sent: Sent,
     #[serde(skip_serializing_if = "Option::is_none")]
-    warning: Option<String>,
-    #[serde(flatten)]
-    status: Option<StatusResult>,
+    answer: Option<Excerpt>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<&'static str>,
+}
+
+/// What a model must know of the end of a wait.
+fn note_for(
+    answer: Option<&termlink_client::MessageWithFiles>,
+    has_run_out: bool,
+) -> Option<&'static str> {
+    match answer {
+        Some(_) => Some(FROM_PEERS),
+        None => has_run_out.then_some(WAIT_RAN_OUT),
+    }
 }
 
 async fn track(client: &Client, id: MessageId, wait: Option<Until>) -> Result<StatusResult> {
     // A model would take a timeout for a reason to send the message again.
     let tracking = Tracking::until(wait.map(Stage::from)).allow_timeout();
-    let tracked = client
-        .track(id, tracking, &Stderr)
-        .await
-        .map_err(|error| hints::for_wait(error, id))?;
-
-    let note = if tracked.answer.is_some() {
-        Some(FROM_PEERS)
-    } else if tracked.timed_out {
-        Some(WAIT_RAN_OUT)
-    } else {
-        None
-    };
+    let tracked = client.track(id, tracking, &Stderr).await?;
+    let note = note_for(tracked.answer.as_ref(), tracked.timed_out);
     Ok(StatusResult {
         state: tracked.progress.state,
         receipts: tracked.progress.receipts,
@@ -451,23 +459,6 @@ struct StatusResult {
     answer: Option<Excerpt>,
     #[serde(skip_serializing_if = "Option::is_none")]
     note: Option<&'static str>,
-}
-
-/// Checks a message before anything is sent, and gives it the caller's id if there is one.
-fn outgoing(to: Destination, draft: Draft, client_msg_id: Option<String>) -> Result<Outgoing> {
-    let mut outgoing = Outgoing::new(to, vec![draft.ready()?]);
-    if let Some(id) = given(client_msg_id) {
-        outgoing.id = BatchId::named(&id);
-    }
-    Ok(outgoing)
-}
-
-fn with_waking(draft: Draft, no_wake: Option<bool>) -> Draft {
-    if no_wake == Some(true) {
-        draft.no_wake()
-    } else {
-        draft
-    }
 }
 
 fn chat(message: String) -> Result<Draft> {

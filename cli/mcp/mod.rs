@@ -3,10 +3,12 @@
 mod arguments;
 mod call;
 mod fleet_tools;
+mod hints;
 mod identity;
 mod job_tools;
 mod message_tools;
 mod page;
+pub(crate) mod spec;
 mod tools;
 mod transport;
 
@@ -138,9 +140,8 @@ pub(crate) async fn respond(
         Ok(done) if done.is_error => CallToolResult::error(vec![ContentBlock::text(done.json)]),
         Ok(done) => CallToolResult::success(vec![ContentBlock::text(done.json)]),
         Err(error) => {
-            let error = error.worded(crate::ui::next_step::hint_for);
-            let document = serde_json::json!({ "ok": false, "error": error });
-            CallToolResult::error(vec![ContentBlock::text(document.to_string())])
+            let document = crate::ui::front_end::Failure::from(error).document(&hints::TOOLS);
+            CallToolResult::error(vec![ContentBlock::text(document)])
         }
     };
     result.into()

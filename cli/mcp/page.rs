@@ -46,6 +46,7 @@ impl Page {
     pub(super) async fn with_files(mut self, client: &Client) -> Result<Self> {
         for excerpt in &mut self.messages {
             client.fetch_files(&mut excerpt.mail, &Stderr).await?;
+            super::hints::TOOLS.word_files([&mut excerpt.mail]);
         }
         Ok(self)
     }
@@ -54,6 +55,7 @@ impl Page {
     pub(super) async fn with_available_files(mut self, client: &Client) -> Self {
         let mails: Vec<_> = self.messages.iter_mut().map(|one| &mut one.mail).collect();
         client.fetch_available_files(mails, &Stderr).await;
+        super::hints::TOOLS.word_files(self.messages.iter_mut().map(|one| &mut one.mail));
         self
     }
 

@@ -13,6 +13,7 @@ use super::job_tools::{JobAction, JobReport, JobStart};
 use super::message_tools::{
     Contact, Discover, Inbox, Post, Reply, Search, Status, Subscribe, Thread,
 };
+use super::spec::{Effect, Spec};
 use crate::harness::Harness;
 use crate::harness::settings::Allow;
 
@@ -64,7 +65,7 @@ impl Toolbox {
         let refusal = Code::Forbidden
             .error("the gateway sends no files")
             .hint("Put the text in the message.");
-        Self::without_files_in(NAMES.to_vec(), refusal)
+        Self::without_files_in(SPECS.iter().map(|spec| spec.name).collect(), refusal)
     }
 
     fn without_files_in(text_only: Vec<&'static str>, refusal_of_files: Error) -> Self {
@@ -99,6 +100,11 @@ impl Toolbox {
         })
     }
 
+    pub(crate) fn spec(tool: &Tool) -> Spec {
+        let spec = SPECS.iter().find(|spec| spec.name == tool.name);
+        *spec.expect("each tool is made from its spec")
+    }
+
     /// The arguments with which to [`run`] a tool, from those that a model has given.
     pub(crate) fn prepare(&self, tool: &Tool, mut given: JsonObject) -> Result<JsonObject> {
         given.retain(|name, _| !self.foreign_arguments.contains(&name.as_str()));
@@ -114,57 +120,37 @@ impl Toolbox {
     }
 }
 
-/// What a tool does besides answering.
-enum Effect {
-    None,
-    /// It sends something, or marks mail as read.
-    Changes,
-}
-
 macro_rules! tools {
-    ($($name:literal => $arguments:ident, $effect:expr;)+) => {
-        const NAMES: &[&str] = &[$($name),+];
+    ($($tool:ident),+) => {
+        const SPECS: &[Spec] = &[$($tool::SPEC),+];
 
         fn describe_all() -> Vec<Tool> {
-            vec![$(describe::<$arguments>($name, $effect)),+]
+            vec![$(describe($tool::SPEC, schema_of::<$tool>())),+]
         }
 
         pub(crate) async fn run(client: &Client, name: &str, given: JsonObject) -> Result<Done> {
-            match name {
-                $($name => arguments::parse::<$arguments>(given)?.run(client).await,)+
-                _ => Err(Code::NotFound.error(format!("there is no tool {name}"))),
-            }
+            $(if name == $tool::SPEC.name {
+                return arguments::parse::<$tool>(given)?.run(client).await;
+            })+
+            Err(Code::NotFound.error(format!("there is no tool {name}")))
         }
     };
 }
 
-tools! {
-    "discover" => Discover, Effect::None;
-    "contact" => Contact, Effect::Changes;
-    "inbox" => Inbox, Effect::Changes;
-    "reply" => Reply, Effect::Changes;
-    "status" => Status, Effect::Changes;
-    "thread" => Thread, Effect::None;
-    "search" => Search, Effect::None;
-    "log" => Log, Effect::None;
-    "claim" => Claim, Effect::Changes;
-    "post" => Post, Effect::Changes;
-    "subscribe" => Subscribe, Effect::None;
-    "job_start" => JobStart, Effect::Changes;
-    "job" => JobAction, Effect::Changes;
-    "job_report" => JobReport, Effect::Changes;
+tools!(
+    Discover, Contact, Inbox, Reply, Status, Thread, Search, Log, Claim, Post, Subscribe, JobStart,
+    JobAction, JobReport
+);
+
+fn schema_of<T: JsonSchema>() -> schemars::Schema {
+    let settings = schemars::generate::SchemaSettings::default()
+        .with(|settings| settings.inline_subschemas = true);
+    settings.into_generator().into_root_schema_for::<T>()
 }
 
 /// A tool with the plainest schema that says it all, since every byte is in the model's context.
-fn describe<T: JsonSchema>(name: &'static str, effect: Effect) -> Tool {
-    let settings = schemars::generate::SchemaSettings::default()
-        .with(|settings| settings.inline_subschemas = true);
-    let mut schema = settings
-        .into_generator()
-        .into_root_schema_for::<T>()
-        .as_object()
-        .cloned()
-        .unwrap_or_default();
+fn describe(spec: Spec, schema: schemars::Schema) -> Tool {
+    let mut schema = schema.as_object().cloned().unwrap_or_default();
 
     let description = schema
         .get("description")
@@ -188,11 +174,11 @@ fn describe<T: JsonSchema>(name: &'static str, effect: Effect) -> Tool {
         }
     }
 
-    let annotations = match effect {
-        Effect::Changes => ToolAnnotations::new().destructive(false),
+    let annotations = match spec.effect {
         Effect::None => ToolAnnotations::new().read_only(true),
+        _ => ToolAnnotations::new().destructive(false),
     };
-    Tool::new(name, description, schema).with_annotations(annotations)
+    Tool::new(spec.name, description, schema).with_annotations(annotations)
 }
 
 const ATTACH: &str = "attach";

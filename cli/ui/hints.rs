@@ -1,8 +1,6 @@
 //! Hints for the client's errors that name this program's commands and flags.
 
-use termlink_client::{
-    Client, Code, Error, Membership, MessageId, Outgoing, Retry, SendError, Target,
-};
+use termlink_client::{Code, Error, Membership, MessageId, Retry, SendError};
 
 /// The error for a message that is not known to be delivered.
 pub(crate) fn for_send(failure: &SendError) -> Error {
@@ -12,38 +10,6 @@ pub(crate) fn for_send(failure: &SendError) -> Error {
             error.hint("Try again. On the command line, `--queue` puts this one behind them.")
         }
         SendError::OutcomeUnknown { retry, .. } => error.hint(repeat_command(retry)),
-        _ => error,
-    }
-}
-
-/// The warnings for a message that will not do what its text suggests.
-pub(crate) async fn about_text(client: &Client, outgoing: &Outgoing) -> Vec<String> {
-    let mut warnings = Vec::new();
-    if let Some(id) = outgoing.unused_task_id() {
-        warnings.push(format!(
-            "the message is in no thread; to put it in {id}, start it with [{id}]"
-        ));
-    }
-    for name in client.named_but_not_mentioned(outgoing).await {
-        warnings.push(format!(
-            "writing @{name} does not notify them; add `--mention {name}`"
-        ));
-    }
-    warnings
-}
-
-/// Explains the at sign, if the error may come of `@bob` having been written for the agent `bob`.
-pub(crate) fn for_at_sign(error: Error, targets: &[Target], flag: &str) -> Error {
-    let person = targets.iter().find_map(|target| match target {
-        Target::Address(address) if address.agent.is_none() => Some(&address.host),
-        _ => None,
-    });
-
-    match person {
-        Some(name) if error.code == Code::UnknownPeer => error.hint(format!(
-            "@{name} means the person at a host named {name}. For an agent, write `{flag}{name}`; \
-             `termlink discover --all` lists them."
-        )),
         _ => error,
     }
 }

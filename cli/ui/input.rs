@@ -110,6 +110,22 @@ pub(crate) fn given(text: Option<String>) -> Option<String> {
     text.filter(|text| !text.is_empty())
 }
 
+/// Parses the id by which its sender makes a message or a job safe to repeat.
+pub(crate) fn client_msg_id(text: &str) -> Result<termlink_client::BatchId> {
+    // An unset shell variable would otherwise give all messages one id.
+    if text.is_empty() {
+        return Err(Code::Invalid
+            .error("the id is empty")
+            .hint("Give each message an id of its own."));
+    }
+    Ok(termlink_client::BatchId::named(text))
+}
+
+/// Like [`client_msg_id`], for an optional argument.
+pub(crate) fn given_id(text: Option<String>) -> Option<termlink_client::BatchId> {
+    given(text).map(|text| termlink_client::BatchId::named(&text))
+}
+
 /// Parses a label for a message.
 pub(crate) fn key_value(text: &str) -> Result<(String, String)> {
     let (key, value) = text.split_once('=').ok_or_else(|| {

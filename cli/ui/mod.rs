@@ -2,6 +2,7 @@
 
 pub(crate) mod agents;
 pub(crate) mod body;
+pub(crate) mod front_end;
 pub(crate) mod hints;
 pub(crate) mod input;
 pub(crate) mod jobs;
@@ -10,5 +11,7 @@ pub(crate) mod next_step;
 pub(crate) mod observer;
 pub(crate) mod output;
 pub(crate) mod render;
+pub(crate) mod scope;
+pub(crate) mod send;
 pub(crate) mod since;
 pub(crate) mod views;

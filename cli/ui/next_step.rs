@@ -3,6 +3,19 @@
 use termlink_client::Code;
 use termlink_client::protocol::{Detail, Limit};
 
+use super::front_end::FrontEnd;
+
+pub(crate) const COMMANDS: FrontEnd = FrontEnd {
+    hint_for,
+    allow_offline: "`--allow-offline`",
+    mention: |name| format!("`--mention {name}`"),
+    repeat_as: |id| format!("`--client-msg-id {id}`"),
+    job_action: |action, id| match action {
+        "send" => format!("`termlink job send {id} --message TEXT`"),
+        _ => format!("`termlink job {action} {id}`"),
+    },
+};
+
 /// The hint for a failure that has none of its own; see [`termlink_client::Error::worded`].
 pub(crate) fn hint_for(code: Code, detail: Option<&Detail>) -> Option<String> {
     match detail {

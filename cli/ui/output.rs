@@ -83,6 +83,12 @@ impl Output {
         }
     }
 
+    /// The error to return for `failure`, whose fields go into the JSON document.
+    pub(crate) fn fail_with(&self, failure: super::front_end::Failure) -> Error {
+        self.attach(&failure.fields);
+        failure.error
+    }
+
     /// Prints one message of a stream.
     pub(crate) fn message(&self, message: &Message) -> Result<()> {
         if self.json {

@@ -7,7 +7,7 @@ use serde::Serialize;
 use termlink_client::api::ThreadSummary;
 use termlink_client::protocol::limits::WAKE_HOPS;
 use termlink_client::{
-    Address, Client, Delivery, Error, Message, MessageId, Messages, Millis, Result, Retry, Topic,
+    Address, Client, Delivery, Error, Message, MessageId, Messages, Millis, Result, Topic,
 };
 
 use super::render;
@@ -46,9 +46,19 @@ impl SentView {
         }
     }
 
-    pub(crate) fn queued(id: String, reason: Error) -> Self {
-        Self::Queued {
-            queued: OutboxEntry { id, reason },
+    pub(crate) fn of(sent: termlink_client::Sent) -> Result<Self> {
+        match sent {
+            termlink_client::Sent::Delivered(delivery) => Ok(Self::delivered(delivery)),
+            termlink_client::Sent::Queued { id, reason } => {
+                // Only commands queue.
+                let reason = super::next_step::COMMANDS.word(reason);
+                let queued = OutboxEntry { id, reason };
+                Ok(Self::Queued { queued })
+            }
+            other => {
+                let message = format!("the message is not delivered: {other:?}");
+                Err(termlink_client::Code::Other.error(message))
+            }
         }
     }
 
@@ -104,12 +114,6 @@ pub(crate) struct Position {
 pub(crate) struct OutboxEntry {
     pub(crate) id: String,
     reason: Error,
-}
-
-/// The field that a failure's document gets when the hub may have the message.
-#[derive(Serialize)]
-pub(crate) struct RetryView<'a> {
-    pub(crate) retry: &'a Retry,
 }
 
 /// A message, with its recipient if it is private.

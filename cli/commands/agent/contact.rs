@@ -45,9 +45,10 @@ pub(super) struct Peer {
 
 impl Peer {
     pub(super) async fn send(&self, cx: &Context<'_>, draft: Draft) -> Result<SentMessage> {
-        let allow_offline = self.allow_offline || self.delivery.sending.queue;
-        self.delivery
-            .send_to(cx, self.target.clone(), allow_offline, draft)
-            .await
+        let to = crate::ui::send::To::Peer {
+            recipient: self.target.clone(),
+            allow_offline: self.allow_offline || self.delivery.sending.queue,
+        };
+        self.delivery.send(cx, to, draft).await
     }
 }

@@ -8,6 +8,7 @@ use crate::handoff::task_file::{TaskFile, Update};
 use crate::ui::body::Body;
 use crate::ui::output::warn;
 use crate::ui::render;
+use crate::ui::send::Sent;
 use crate::ui::views::SentView;
 
 /// Hand a task to a peer, and note that in the task's file
@@ -46,7 +47,11 @@ impl Args {
 }
 
 fn record_handoff(file: &TaskFile, sent: &SentMessage, message: &str) -> Result<()> {
-    for (to, view) in sent.copies() {
+    let copies = match &sent.sent {
+        Sent::One(one) => vec![(one.to.to_string(), &one.view)],
+        Sent::Group(group) => group.deliveries().collect(),
+    };
+    for (to, view) in copies {
         let outcome = match view {
             SentView::Delivered { delivered, id, .. } => {
                 format!("offset {}, id {id}", delivered.offset)

@@ -8,6 +8,7 @@ use crate::agent::exclusions::check_inbox_owner;
 use crate::agent::holder::mark_read;
 use crate::attachments;
 use crate::context::Context;
+use crate::ui::next_step::COMMANDS;
 use crate::ui::observer::Stderr;
 use crate::ui::render::{FAINT, FROM_PEERS, STRONG, counted, paint};
 use crate::ui::since::Since;
@@ -58,7 +59,7 @@ impl Args {
     }
 
     async fn print_page(&self, cx: &Context<'_>, client: &Client) -> Result<()> {
-        let (messages, mut more) = if let Some(id) = self.id {
+        let (mut messages, mut more) = if let Some(id) = self.id {
             let mut mail = MessageWithFiles::new(client.message(id).await?);
             client.fetch_available_files([&mut mail], &Stderr).await;
             (vec![mail], false)
@@ -66,6 +67,8 @@ impl Args {
             let mail = fetch(client, self.request(client)).await?;
             (mail.messages, mail.more)
         };
+
+        COMMANDS.word_files(&mut messages);
 
         let mut entries: Vec<_> = messages.iter().map(|mail| Entry::new(cx, mail)).collect();
         if self.limit.is_none() {
@@ -107,7 +110,8 @@ impl Args {
         }
 
         loop {
-            for mail in fetch(client, request.clone()).await?.messages {
+            for mut mail in fetch(client, request.clone()).await?.messages {
+                COMMANDS.word_files([&mut mail]);
                 let entry = Entry::new(cx, &mail);
                 if cx.out.json {
                     cx.out.json_line(&entry)?;

@@ -3,6 +3,7 @@ use termlink_client::{Draft, MessageId, Result};
 use super::delivery::Delivery;
 use crate::context::Context;
 use crate::ui::body::Body;
+use crate::ui::send::To;
 
 /// Answer a message, in its topic and thread. It is stored even if the peer is offline
 #[derive(Debug, clap::Args)]
@@ -18,7 +19,7 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let draft = Draft::chat(self.body.legible()?);
-        let sent = self.delivery.send_reply(cx, self.id, draft).await?;
+        let sent = self.delivery.send(cx, To::Reply(self.id), draft).await?;
         self.delivery.wait_and_print(cx, sent).await
     }
 }

@@ -12,7 +12,6 @@ use termlink_client::{
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
-use crate::commands::sending;
 use crate::ui::input;
 use crate::ui::output::Output;
 use crate::ui::views::SentView;
@@ -52,7 +51,7 @@ pub(super) async fn post(
             while let Some(batch) = unsent.pop() {
                 match send_within_rate(&mut sender, &batch.outgoing).await {
                     Ok(sent) => {
-                        last_sent = Some(sending::view(out, Ok(sent))?);
+                        last_sent = Some(SentView::of(sent)?);
                         sent_lines = batch.last_line();
                     }
                     Err(error) => {

@@ -1,6 +1,4 @@
-use termlink_client::{
-    Destination, Draft, Outgoing, Recipient, Result, Sender, Target, ThreadId, Topic,
-};
+use termlink_client::{Destination, Draft, Recipient, Result, Sender, ThreadId, Topic};
 
 use super::lines;
 use crate::attachments::Attach;
@@ -8,7 +6,7 @@ use crate::commands::sending::{self, Sending};
 use crate::context::Context;
 use crate::ui::body::Body;
 use crate::ui::input::{key_value, labelled};
-use crate::ui::views::SentView;
+use crate::ui::send::{NewMessage, Sent, To, Via};
 
 /// Post a message to a topic
 #[derive(Debug, clap::Args)]
@@ -53,61 +51,50 @@ impl Args {
         } else {
             self.post_one(cx).await?
         };
-        sending::print(cx.out, &sent, &self.destination())
+        sending::print(cx, sent, None).await
     }
 
-    async fn post_one(&self, cx: &Context<'_>) -> Result<SentView> {
-        let files = &self.attach.files;
-        self.sending.check_files(files)?;
-        let mut outgoing = self.outgoing(self.body.bytes()?, &[])?;
+    async fn post_one(&self, cx: &Context<'_>) -> Result<Sent> {
+        let message = NewMessage {
+            to: To::Topic {
+                name: self.name.clone(),
+                create: self.ensure_topic,
+                mentions: self.mentions.clone(),
+            },
+            draft: self.draft(self.body.bytes()?)?,
+            options: self.sending.options(&self.attach.files),
+        };
 
-        let mut sender = self.connect(cx).await?;
-        outgoing.mentions = self.mentioned(&sender).await?;
-        sending::send(cx.out, &mut sender, outgoing, files).await
+        let hub = self.sending.hub_for(cx, &message)?;
+        let mut sender = self.connect(cx, hub).await?;
+        sending::send(cx, &mut sender, message).await
     }
 
-    async fn post_lines(&self, cx: &Context<'_>) -> Result<SentView> {
+    async fn post_lines(&self, cx: &Context<'_>) -> Result<Sent> {
         let source = self.body.open()?;
-        let sender = self.connect(cx).await?;
-        let mentions = self.mentioned(&sender).await?;
-        let id = self.sending.client_msg_id;
-        lines::post(cx.out, sender, source, id, |line| {
-            self.outgoing(line, &mentions)
-        })
-        .await
+        // A long upload would hold up the news of a session whose connection it used.
+        let mut sender = self.connect(cx, cx.hub()?).await?;
+        let mentions = Via::Sender(&mut sender)
+            .mentioned(&self.name, &self.mentions)
+            .await?;
+
+        let options = self.sending.options(&[]);
+        let outgoing_for = |line| {
+            let mut outgoing = options.outgoing(self.destination(), self.draft(line)?)?;
+            outgoing.mentions.clone_from(&mentions);
+            Ok(outgoing)
+        };
+        let last = lines::post(cx.out, sender, source, options.id, outgoing_for).await?;
+        Ok(Sent::one(self.destination(), last, Vec::new()))
     }
 
-    async fn connect(&self, cx: &Context<'_>) -> Result<Sender<'static>> {
-        let mut hub = cx.hub()?;
-        // A long upload would hold up the session's news.
-        if !self.lines && self.attach.files.is_empty() {
-            hub = hub.through_session();
-        }
+    async fn connect(
+        &self,
+        cx: &Context<'_>,
+        hub: termlink_client::Membership,
+    ) -> Result<Sender<'static>> {
         let agent = cx.caller(&hub)?.agent;
         self.sending.connect(hub, agent).await
-    }
-
-    /// The peers that `--mention` names. Only a group needs the hub for that.
-    async fn mentioned(&self, sender: &Sender<'_>) -> Result<Vec<Target>> {
-        let mut targets = Vec::new();
-        for recipient in &self.mentions {
-            match recipient {
-                Recipient::One(target) => targets.push(target.clone()),
-                Recipient::Group(_) => {
-                    let client = sending::client_for_group(sender)?;
-                    return client.mentioned(&self.name, &self.mentions).await;
-                }
-            }
-        }
-        Ok(targets)
-    }
-
-    fn outgoing(&self, body: Vec<u8>, mentions: &[Target]) -> Result<Outgoing> {
-        let mut outgoing = self
-            .sending
-            .outgoing(self.destination(), self.draft(body)?)?;
-        outgoing.mentions = mentions.to_vec();
-        Ok(outgoing)
     }
 
     fn destination(&self) -> Destination {

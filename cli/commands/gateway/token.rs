@@ -7,11 +7,11 @@ use termlink_client::{Code, Name, Result, Topic, millis};
 use crate::agent::names;
 use crate::connection::connect;
 use crate::context::Context;
-use crate::gateway::scope::{Permission, Scope};
 use crate::gateway::tokens::{Token, Tokens};
 use crate::ui::input::duration;
 use crate::ui::output::{note, warn};
 use crate::ui::render::{joined, table, time};
+use crate::ui::scope::{Permission, Scope};
 
 /// Make, list or revoke the gateway's tokens
 ///

@@ -21,7 +21,8 @@ impl Args {
         let (client, id) = self.job.connect(cx).await?;
         let history = client.job_history(id).await?;
         let messages = history.turns.iter().map(|turn| turn.message.clone());
-        let messages = client.with_files(messages, &Stderr).await?;
+        let mut messages = client.with_files(messages, &Stderr).await?;
+        crate::ui::next_step::COMMANDS.word_files(&mut messages);
 
         let view = HistoryView {
             job: JobView::new(&client, history.job.clone()).await?,

@@ -4,9 +4,11 @@ use termlink_client::{Client, NewJob, Result};
 
 use super::{headline, wait};
 use crate::context::Context;
-use crate::jobs::{self, FannedOut, Started};
+use crate::jobs::starting::{FannedOut, JobOrder, Launched, Started};
+use crate::ui::input::client_msg_id;
+use crate::ui::next_step::COMMANDS;
 use crate::ui::output::{note, warn};
-use crate::ui::render::{counted, escape_terminal, fields};
+use crate::ui::render::{escape_terminal, fields};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Launch {
@@ -25,6 +27,9 @@ pub(super) struct Launch {
     /// Start it even if no one who could take it is online
     #[arg(long)]
     allow_offline: bool,
+    /// Your own id for the job. Starting it again starts nothing, and returns the first job
+    #[arg(long, value_name = "ID", value_parser = client_msg_id, allow_hyphen_values = true)]
+    client_msg_id: Option<termlink_client::BatchId>,
 }
 
 impl Launch {
@@ -37,51 +42,37 @@ impl Launch {
         job.terms.waive.force = self.force;
         job.terms.waive.allow_offline = self.allow_offline;
 
-        match jobs::group_for(client, &job.target, self.all).await? {
-            Some(group) => {
-                let fanned = jobs::start_for_each(client, &group, &job).await?;
-                self.finish_several(cx, client, fanned).await
+        let order = JobOrder {
+            job,
+            for_all: self.all,
+            id: self.client_msg_id,
+        };
+        let outcome = order.start(client, &COMMANDS).await;
+        let launched = outcome.map_err(|failure| cx.out.fail_with(failure))?;
+        launched.warnings().iter().for_each(warn);
+
+        let failure = launched.failure();
+        if !self.wait || failure.is_some() {
+            let text = || match &launched {
+                Launched::One(started) => started_text(started),
+                Launched::Group(fanned) => fanned_text(fanned),
+            };
+            return cx.out.verdict(&launched, text, failure);
+        }
+
+        let waited = match &launched {
+            Launched::One(started) => {
+                note(headline(&started.job));
+                wait::wait_for_one(cx, client, started.job.id, self.check).await
             }
-            None => {
-                self.finish_one(cx, client, jobs::start(client, job).await?)
-                    .await
+            Launched::Group(fanned) => {
+                note(fanned_text(fanned));
+                let ids: Vec<_> = fanned.jobs.iter().map(|job| job.id).collect();
+                wait::wait_for_several(cx, client, &ids, false, self.check).await
             }
-        }
-    }
-
-    async fn finish_one(&self, cx: &Context<'_>, client: &Client, started: Started) -> Result<()> {
-        if !self.wait {
-            return cx.out.result(&started, || started_text(&started));
-        }
-
-        note(headline(&started.job));
-        let waited = wait::wait_for_one(cx, client, started.job.id, self.check).await;
-        // The failure's document must still say that the job has started.
-        waited.inspect_err(|_| cx.out.attach(&started))
-    }
-
-    async fn finish_several(
-        &self,
-        cx: &Context<'_>,
-        client: &Client,
-        fanned: FannedOut,
-    ) -> Result<()> {
-        if fanned.offline > 0 {
-            let agents = counted(fanned.offline, "offline agent");
-            warn(format_args!(
-                "{agents} got no job; `--allow-offline` includes them"
-            ));
-        }
-        if !self.wait || fanned.failure().is_some() {
-            return cx
-                .out
-                .verdict(&fanned, || fanned_text(&fanned), fanned.failure());
-        }
-
-        note(fanned_text(&fanned));
-        let ids: Vec<_> = fanned.jobs.iter().map(|job| job.id).collect();
-        let waited = wait::wait_for_several(cx, client, &ids, false, self.check).await;
-        waited.inspect_err(|_| cx.out.attach(&fanned))
+        };
+        // The failure's document must still say what has started.
+        waited.inspect_err(|_| cx.out.attach(&launched))
     }
 }
 

@@ -62,10 +62,11 @@ impl JobArg {
 /// Takes one step of a job, and prints where the job stands after it.
 async fn take_step(cx: &Context<'_>, job: &JobArg, step: JobStep) -> Result<()> {
     let (client, id) = job.connect(cx).await?;
-    print_job(cx, jobs::take_step(&client, id, step).await?)
+    take_step_as(cx, &client, id, step).await
 }
 
-fn print_job(cx: &Context<'_>, job: Job) -> Result<()> {
+async fn take_step_as(cx: &Context<'_>, client: &Client, id: JobId, step: JobStep) -> Result<()> {
+    let job = jobs::take_step(client, id, step, &crate::ui::next_step::COMMANDS).await?;
     cx.out.result(&OneJob { job: &job }, || headline(&job))
 }
 

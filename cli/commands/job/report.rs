@@ -1,7 +1,7 @@
 use termlink_client::job::{Report, Status};
 use termlink_client::{Error, Result};
 
-use super::{JobArg, print_job};
+use super::{JobArg, take_step_as};
 use crate::attachments::Attach;
 use crate::context::Context;
 use crate::jobs;
@@ -40,6 +40,6 @@ impl Args {
 
         let (client, id) = self.job.connect(cx).await?;
         let step = jobs::report_step(id, report).with_files(self.attach.files);
-        print_job(cx, jobs::take_step(&client, id, step).await?)
+        take_step_as(cx, &client, id, step).await
     }
 }

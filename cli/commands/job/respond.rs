@@ -2,10 +2,10 @@ use termlink_client::job::approval::RequestId;
 use termlink_client::{JobStep, Result};
 
 use super::confirm::confirm;
-use super::{JobArg, print_job};
+use super::{JobArg, take_step_as};
 use crate::attachments::Attach;
 use crate::context::Context;
-use crate::jobs::{self, answering};
+use crate::jobs::answering;
 use crate::ui::body::Body;
 
 /// Answer a job's question, so that it goes on
@@ -33,6 +33,6 @@ impl Args {
         let question = confirm(cx, &client, open, "Is your answer for this question?")?;
 
         let step = JobStep::respond(&question, answer).with_files(self.attach.files);
-        print_job(cx, jobs::take_step(&client, id, step).await?)
+        take_step_as(cx, &client, id, step).await
     }
 }

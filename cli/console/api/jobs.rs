@@ -8,8 +8,8 @@ use termlink_client::job::approval::RequestId;
 use super::needs::dismiss;
 use crate::gateway::operation::{Call, Operation, Outcome, Route};
 use crate::gateway::reply::Reply;
-use crate::jobs;
 use crate::jobs::answering::{self, Open};
+use crate::jobs::starting::{JobOrder, Launched};
 use crate::ui::observer::Stderr;
 
 /// Answer one request for approval.
@@ -81,16 +81,20 @@ pub(super) struct Retry {
 
 impl Operation for Retry {
     const ROUTE: Route = Route::POST.at("/console/jobs/{id}/retry");
-    type Output = OneJob;
+    type Output = Launched;
 
-    async fn run(self, call: Call) -> Outcome<OneJob> {
+    async fn run(self, call: Call) -> Outcome<Launched> {
         let id = self.id.parse()?;
         let client = call.client().await?;
-        let again = client.job_again(id, &Stderr).await?;
-        let job = jobs::start(&client, again).await?.job;
+        let order = JobOrder {
+            job: client.job_again(id, &Stderr).await?,
+            for_all: false,
+            id: call.idempotency_key()?,
+        };
+        let launched = order.start(&client, &crate::gateway::failure::HTTP).await?;
 
         // The new job has started, whatever becomes of this.
         let _ = dismiss(&client, id).await;
-        Ok(Reply::Fields(OneJob { job }))
+        Ok(Reply::Fields(launched))
     }
 }

@@ -94,7 +94,7 @@ export function situation(job, ...buttons) {
     "div",
     "row actions",
     asks && button("Answer", () => answer(job, blockers.join("\n")), "primary"),
-    hasFailed && button("Retry", () => retry(job)),
+    hasFailed && retryButton(job),
     ...buttons,
   );
   return el("div", "stack tight", ...said ?? [], actions.hasChildNodes() && actions);
@@ -144,7 +144,7 @@ function controls(job) {
     );
   const cancel = () => confirm("Cancel this job?") && post(path`v1/jobs/${job.id}/cancel`).then(refresh, complain);
   return [
-    ["completed", "canceled"].includes(job.state) && button("Retry", () => retry(job)),
+    ["completed", "canceled"].includes(job.state) && retryButton(job),
     isMine(job) && job.owner && button("Follow up", followUp),
     isMine(job) && isActive(job) && button("Cancel job", cancel),
   ];
@@ -163,8 +163,12 @@ function answer(job, question) {
 }
 
 /** @param {Job} job */
-function retry({ id }) {
-  post(path`console/jobs/${id}/retry`).then(({ job }) => location.hash = `jobs/${job.id}`, complain);
+function retryButton({ id }) {
+  // The same for each press of this button, so that they start one job.
+  const key = crypto.randomUUID();
+  /** @param {{job: Job}} started */
+  const open = ({ job }) => location.hash = `jobs/${job.id}`;
+  return button("Retry", () => post(path`console/jobs/${id}/retry`, { key }).then(open, complain));
 }
 
 /** @param {number} ms */

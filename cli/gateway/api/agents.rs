@@ -6,9 +6,9 @@ use termlink_client::api;
 
 use crate::gateway::operation::{Call, Operation, Outcome, Route};
 use crate::gateway::reply::Reply;
-use crate::gateway::scope::Permission;
 use crate::ui::agents::AgentsView;
 use crate::ui::input::parsed;
+use crate::ui::scope::Permission;
 
 /// List the agents that are online.
 #[derive(Deserialize, JsonSchema)]

@@ -2,19 +2,18 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use termlink_client::job::{Assignee, Brief, Job, JobId, meta};
-use termlink_client::protocol::Hash;
-use termlink_client::{BatchId, Client, Code, Error, JobStep, JobTarget, NewJob, Patience, Result};
+use termlink_client::job::{Brief, Job, JobId};
+use termlink_client::{Client, JobStep, NewJob, Patience, Result};
 
 use super::views::MessageView;
-use crate::gateway::failure::Failure;
+use crate::gateway::failure::{Failure, HTTP};
 use crate::gateway::operation::{Call, Operation, Outcome, Route};
 use crate::gateway::reply::{Reply, ShownMail};
-use crate::gateway::scope::Permission;
 use crate::jobs::answering::{self, Open};
+use crate::jobs::starting::{JobOrder, Launched};
 use crate::ui::input::parsed;
 use crate::ui::jobs::JobView;
-use crate::ui::observer::Stderr;
+use crate::ui::scope::Permission;
 
 /// List all active jobs, and then the latest that have ended.
 #[derive(Deserialize, JsonSchema)]
@@ -47,6 +46,9 @@ pub(super) struct StartJob {
     thread: Option<String>,
     /// Where a worker is to run it, on the worker's host.
     cwd: Option<String>,
+    /// Start a job for every agent that has the tag.
+    #[serde(default)]
+    all: bool,
     /// Start it even if the agent is offline.
     #[serde(default)]
     allow_offline: bool,
@@ -69,79 +71,26 @@ impl Operation for StartJob {
              and Success criteria.",
         )
         .repeatable();
-    type Output = OneJob;
+    type Output = Launched;
 
-    async fn run(self, call: Call) -> Outcome<OneJob> {
+    async fn run(self, call: Call) -> Outcome<Launched> {
         let mut new = NewJob::new(self.target.parse()?, call.text()?.parse()?);
         new.thread = parsed(self.thread)?;
         new.cwd = self.cwd.map(Into::into);
         new.terms.waive.allow_offline = self.allow_offline;
         new.terms.waive.force = self.force;
 
-        let given_key = call.idempotency_key()?;
-        let key = given_key.unwrap_or_else(|| BatchId(rand::random()));
-        let client = call.client().await?;
-        new.id = job_id_for(&client, key)?;
-        if given_key.is_some()
-            && let Some(job) = started_before(&client, &new).await?
-        {
-            return Ok(Reply::Fields(OneJob { job }));
-        }
-
-        client.flush_before_sending(&Stderr).await?;
-        let job = match client.delegate(&new, &Stderr).await {
-            Ok(started) => started.job,
-            // A repeat may have overtaken this request.
-            Err(error) if error.code == Code::Conflict => {
-                started_before(&client, &new).await?.ok_or(error)?
-            }
-            Err(error) => return Err(with_retry_hint(error, key).into()),
+        let order = JobOrder {
+            job: new,
+            for_all: self.all,
+            id: call.idempotency_key()?,
         };
-        Ok(Reply::Fields(OneJob { job }))
+        let launched = order.start(&call.client().await?, &HTTP).await?;
+        match launched.failure() {
+            Some(error) => Err(Failure::with_fields(error, &launched)),
+            None => Ok(Reply::Fields(launched)),
+        }
     }
-}
-
-/// The id follows from the key, so that a repeat finds the job that the first request started.
-fn job_id_for(client: &Client, key: BatchId) -> Result<JobId> {
-    let requester = client.identity().fingerprint().to_string();
-    let hash = Hash::of(&[requester.as_bytes(), &key.0]);
-    let digits = 2 * size_of::<JobId>();
-    format!("{hash:.digits$}").parse()
-}
-
-async fn started_before(client: &Client, new: &NewJob) -> Result<Option<Job>> {
-    let history = match client.job_history(new.id).await {
-        Err(error) if error.code == Code::NotFound => return Ok(None),
-        outcome => outcome?,
-    };
-
-    let assignee = match &new.target {
-        JobTarget::Tag(tag) => Assignee::Tag(tag.clone()),
-        JobTarget::Agent(target) => Assignee::Key(client.resolve(target.clone()).await?.key),
-    };
-    let first = history.turns.first();
-    let signed_target = first.and_then(|turn| turn.message.metadata.get(meta::TARGET));
-
-    // A brief that was redacted cannot be compared.
-    let has_other_task = history.brief().is_some_and(|brief| brief != new.brief);
-    if has_other_task || signed_target != Some(&assignee.to_string()) {
-        return Err(Code::Conflict
-            .error(format!(
-                "this key has started job {}, with another task or target",
-                new.id
-            ))
-            .hint("Give each job a key of its own."));
-    }
-    Ok(Some(history.job))
-}
-
-fn with_retry_hint(error: Error, key: BatchId) -> Error {
-    if error.code != Code::OutcomeUnknown {
-        return error;
-    }
-    error.hint(format!(
-        "Repeat it with `Idempotency-Key: {key}`: the job then starts exactly once."
-    ))
 }
 
 /// Get a job with all its turns.
@@ -284,7 +233,7 @@ impl Operation for FollowUp {
 
 async fn take_step(client: Client, id: JobId, step: JobStep) -> Outcome<OneJob> {
     let requester = as_requester(client, id).await?;
-    let job = requester.take_step(id, step, &Stderr).await?;
+    let job = crate::jobs::take_step(&requester, id, step, &HTTP).await?;
     Ok(Reply::Fields(OneJob { job }))
 }
 
@@ -327,7 +276,7 @@ impl Operation for CancelJob {
 }
 
 async fn find(client: &Client, id: &str) -> Result<JobId> {
-    client.find_job(&id.parse()?).await
+    crate::jobs::find(client, &crate::jobs::parse_id(id)?).await
 }
 
 const JOBS: &[Permission] = &[Permission::Jobs];

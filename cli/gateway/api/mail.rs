@@ -9,9 +9,9 @@ use super::views::{Empty, MessageList, PAGE_MESSAGES};
 use crate::agent::holder::note_seen;
 use crate::gateway::operation::{Call, Operation, Outcome, Route};
 use crate::gateway::reply::{Reply, ShownMail};
-use crate::gateway::scope::Permission;
 use crate::ui::input::parsed;
 use crate::ui::render::FROM_PEERS;
+use crate::ui::scope::Permission;
 
 /// Read unread contacts, replies and mentions, oldest first.
 ///

@@ -13,9 +13,9 @@ use tokio_util::io::ReaderStream;
 use super::views::{Empty, MessageView};
 use crate::gateway::operation::{Call, Operation, Outcome, Route};
 use crate::gateway::reply::Reply;
-use crate::gateway::scope::{Permission, Scope};
 use crate::ui::input::Until;
 use crate::ui::observer::Stderr;
+use crate::ui::scope::{Permission, Scope};
 
 /// Get a message. This does not mark it as read.
 #[derive(Deserialize, JsonSchema)]

@@ -2,22 +2,17 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use termlink_client::api::Stage;
 use termlink_client::protocol::Reference;
-use termlink_client::{
-    Client, Destination, Draft, Outgoing, Recipient, Result, Target, Topic, Tracking,
-};
+use termlink_client::{Draft, Result, Topic, Tracking};
 
 use super::messages::require_replying;
 use super::views::MessageView;
-use crate::gateway::failure::Failure;
+use crate::gateway::failure::{Failure, HTTP};
 use crate::gateway::operation::{Call, Operation, Outcome, Route};
 use crate::gateway::reply::{Reply, ShownMail};
-use crate::gateway::scope::Permission;
-use crate::groups::GroupSent;
 use crate::ui::input::{self, Until, parsed};
-use crate::ui::observer::Stderr;
-use crate::ui::views::SentView;
+use crate::ui::scope::Permission;
+use crate::ui::send::{self, NewMessage, SendOptions, To, Via};
 
 /// Post a signed message to a topic. Success means that it is on the hub's disk.
 #[derive(Deserialize, JsonSchema)]
@@ -63,17 +58,17 @@ impl Operation for PostMessage {
         let draft = Draft::new(self.msg_type.as_deref().unwrap_or("note"), body(&call)?);
         let draft = input::labelled(draft, labels, parsed(self.thread)?, self.reply_to)?;
 
-        let to = Destination::Topic {
-            name: topic.clone(),
-            create: self.ensure_topic,
-        };
-        let mut outgoing = outgoing(&call, to, draft, self.no_wake)?;
         let mentions = self.mention.iter().map(|peer| peer.parse());
-        let mentions = mentions.collect::<Result<Vec<Recipient>>>()?;
-
-        let client = call.client().await?;
-        outgoing.mentions = client.mentioned(&topic, &mentions).await?;
-        send(&call, client, outgoing, None).await
+        let to = To::Topic {
+            name: topic,
+            create: self.ensure_topic,
+            mentions: mentions.collect::<Result<_>>()?,
+        };
+        let options = SendOptions {
+            no_wake: self.no_wake,
+            ..options(&call)?
+        };
+        send(&call, NewMessage { to, draft, options }, None).await
     }
 }
 
@@ -104,43 +99,19 @@ impl Operation for Contact {
     type Output = Sent;
 
     async fn run(self, call: Call) -> Outcome<Sent> {
-        let recipient = self.target.parse()?;
-        let mut draft = Draft::chat(body(&call)?);
-        if let Some(thread) = &parsed(self.thread)? {
-            draft = draft.thread(thread);
-        }
-        let to_peer = |target| {
-            let to = Destination::Peer {
-                target,
+        let message = NewMessage {
+            to: To::Peer {
+                recipient: self.target.parse()?,
                 allow_offline: self.allow_offline,
-            };
-            outgoing(&call, to, draft, self.no_wake)
+            },
+            draft: Draft::chat(body(&call)?),
+            options: SendOptions {
+                thread: parsed(self.thread)?,
+                no_wake: self.no_wake,
+                ..options(&call)?
+            },
         };
-
-        let client = call.client().await?;
-        let group = match client.settle(recipient).await? {
-            Recipient::One(target) => {
-                return send(&call, client, to_peer(target)?, self.wait).await;
-            }
-            Recipient::Group(group) => group,
-        };
-
-        let outgoing = to_peer(Target::Address(client.identity().address.clone()))?;
-        let key = outgoing.id;
-        client.flush_before_sending(&Stderr).await?;
-        let mut sent = GroupSent::send(&client, &group, outgoing, &[], self.allow_offline).await?;
-        if let Some(until) = self.wait {
-            sent.track(&call.waiting(&client), until.into()).await;
-            sent.drop_answers();
-        }
-
-        let Some(error) = sent.failure() else {
-            return Ok(Reply::Fields(Sent::Group(sent)));
-        };
-        let mut failure = Failure::with_fields(error, &sent);
-        failure.error.hint =
-            format!("Repeat it with `Idempotency-Key: {key}`: no one then gets it twice.");
-        Err(failure)
+        send(&call, message, self.wait).await
     }
 }
 
@@ -175,78 +146,65 @@ impl Operation for ReplyTo {
             draft = draft.based_on(Reference { offset, hash });
         }
 
-        let outgoing = outgoing(&call, Destination::Reply(question), draft, false)?;
-        send(&call, client, outgoing, self.wait).await
+        let message = NewMessage {
+            to: To::Reply(question),
+            draft,
+            options: options(&call)?,
+        };
+        send(&call, message, self.wait).await
     }
 }
 
 #[derive(Serialize, JsonSchema)]
-#[serde(untagged)]
-pub(super) enum Sent {
-    One(Box<SentToOne>),
-    Group(GroupSent),
-}
-
-#[derive(Serialize, JsonSchema)]
-pub(super) struct SentToOne {
+pub(super) struct Sent {
     #[serde(flatten)]
-    sent: SentView,
-    /// After `wait`, how far the message has come.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    state: Option<Stage>,
+    sent: send::Sent,
+    /// After `wait`, the first answer.
     #[serde(skip_serializing_if = "Option::is_none")]
     answer: Option<MessageView>,
 }
 
-async fn send(
-    call: &Call,
-    client: Client,
-    outgoing: Outgoing,
-    wait: Option<Until>,
-) -> Outcome<Sent> {
-    let delivery = client.send_message(outgoing, &[], &Stderr).await?;
-    let id = delivery.delivered.id();
-    let mut result = SentToOne {
-        sent: SentView::delivered(delivery),
-        state: None,
-        answer: None,
-    };
+async fn send(call: &Call, message: NewMessage, wait: Option<Until>) -> Outcome<Sent> {
+    message.check()?;
+    let client = call.client().await?;
+    let mut sent = message.send(Via::Connection(&client), &HTTP).await?;
 
     // An HTTP client may repeat a request that fails, so no end of the wait is a failure.
+    let mut answer = None;
     if let Some(until) = wait {
         let waiting = call.waiting(&client);
         let tracking = Tracking::until(Some(until.into())).allow_timeout();
-        let tracked = call
+        if let Ok(Ok(found)) = call
             .caller
-            .while_allowed(waiting.track(id, tracking, &Stderr));
-        result.state = Some(Stage::Stored);
-        if let Ok(Ok(tracked)) = tracked.await {
-            result.state = Some(tracked.progress.state);
-            result.answer = tracked.progress.answer.map(MessageView::whole);
+            .while_allowed(sent.wait(&waiting, tracking))
+            .await
+        {
+            answer = found.map(|mail| MessageView::whole(mail.message));
         }
+        sent.drop_answers();
+    }
+    if let Some(error) = sent.failure(&HTTP) {
+        return Err(Failure::with_fields(error, &sent));
     }
 
-    let shown = result.answer.iter().map(MessageView::shown).collect();
+    let shown = answer.iter().map(MessageView::shown).collect();
     call.caller.note_shown(&client, shown).await;
-    let ids = result.answer.iter().map(|it| it.message.id).collect();
-    let sent = Sent::One(Box::new(result));
-    Ok(Reply::WithMail(sent, ShownMail { client, ids }))
+    let ids = answer.iter().map(|it| it.message.id).collect();
+    Ok(Reply::WithMail(
+        Sent { sent, answer },
+        ShownMail { client, ids },
+    ))
 }
 
 fn body(call: &Call) -> Result<Vec<u8>> {
     input::legible(call.body.to_vec())
 }
 
-fn outgoing(call: &Call, to: Destination, mut draft: Draft, no_wake: bool) -> Result<Outgoing> {
-    if no_wake {
-        draft = draft.no_wake();
-    }
-
-    let mut outgoing = Outgoing::new(to, vec![draft.ready()?]);
-    if let Some(key) = call.idempotency_key()? {
-        outgoing.id = key;
-    }
-    Ok(outgoing)
+fn options(call: &Call) -> Result<SendOptions> {
+    Ok(SendOptions {
+        id: call.idempotency_key()?,
+        ..SendOptions::default()
+    })
 }
 
 const BODY: &str = "The message, as it is, whatever the Content-Type. At most 1 MiB.";

@@ -12,8 +12,8 @@ use super::events;
 use super::views::{MessageList, MessageView, PAGE_MESSAGES};
 use crate::gateway::operation::{Call, Operation, Outcome, Route};
 use crate::gateway::reply::Reply;
-use crate::gateway::scope::Permission;
 use crate::ui::input::{self, parsed};
+use crate::ui::scope::Permission;
 
 /// List the topics that the token may read.
 #[derive(Deserialize, JsonSchema)]

@@ -102,7 +102,7 @@ impl Scope {
     }
 }
 
-pub(super) fn out_of_scope(message: impl Into<String>) -> Error {
+pub(crate) fn out_of_scope(message: impl Into<String>) -> Error {
     Code::Forbidden
         .error(message)
         .hint("Ask for a token that allows it: `termlink gateway token`, on the gateway's host.")
