@@ -24,6 +24,7 @@ mod examples;
 #[cfg(target_os = "linux")]
 mod failover;
 mod fleet;
+mod front_ends;
 mod gateway;
 mod groups;
 #[cfg(target_os = "linux")]

@@ -85,6 +85,7 @@ fn an_image_a_question_an_answer_completion_and_rework_survive_a_killed_hub() {
         json!(["CLARIFICATION_NEEDED: which?"])
     );
 
+    team.desk.json(&format!("job wait {id} --as alice"));
     team.desk
         .json(&format!("job respond {id} -m teal --as alice"));
     let waiter = team.desk.spawn(&format!("job wait {id} --json --as alice"));
