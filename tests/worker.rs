@@ -164,16 +164,22 @@ fn a_job_that_the_hub_offers_again_is_not_run_again() {
     let segment = team.desk.home().join("hub/log/0000000000.seg");
     let before = std::fs::read(&segment).unwrap();
 
-    let _worker = worker(
-        &server,
-        &format!("--name w --allow @desk -- sh -c 'echo >> runs; {DONE} ran'"),
-    );
+    let line = format!("--name w --allow @desk -- sh -c 'echo >> runs; {DONE} ran'");
+    let first = worker(&server, &line);
     assert_has(&outcome(&team.desk, &id), "completed");
+    drop(first);
 
     team.hub.kill();
     std::fs::write(&segment, before).unwrap();
     std::fs::remove_dir_all(team.desk.home().join("hub/index")).unwrap();
+    // A hub that a mark tells of the rollback fails the job by itself, and does not offer it.
+    for file in [team.desk.files(), server.files()].concat() {
+        if file.ends_with("history.json") || file.ends_with("latest-mark.json") {
+            std::fs::remove_file(file).unwrap();
+        }
+    }
     team.restart();
+    let _worker = worker(&server, &line);
     assert_has(&outcome(&team.desk, &id), "has run that job before");
     assert_eq!(
         std::fs::read(server.dir("work").join("runs"))

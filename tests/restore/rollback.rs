@@ -6,7 +6,7 @@ use termlink_client::protocol::SecretKey;
 
 use super::scene::Scene;
 use crate::jobs;
-use crate::support::{Host, assert_has, each, eventually};
+use crate::support::{Host, assert_has, each, eventually, text};
 
 #[test]
 fn a_host_that_knew_of_lost_messages_says_so_once() {
@@ -83,6 +83,30 @@ fn session_hears_of_mail(mut scene: Scene) {
         scene.roll_back();
     }
     eventually("the session warns", || bob.stderr().contains("rolled back"));
+}
+
+#[test]
+fn a_home_that_went_back_with_the_hub_replies_only_to_what_it_has_read_since() {
+    let mut scene = Scene::new();
+    let ask = |laptop: &Host, question: &str| {
+        let line = format!("agent contact alice -m '{question}' --allow-offline");
+        text(&laptop.json(&line)["id"])
+    };
+    let desk = scene.team.desk.clone();
+    let kept = ask(&scene.laptop, "Lunch?");
+    scene.take_snapshot();
+    let lost = ask(&scene.laptop, "Run the tests?");
+    desk.json("agent inbox --as alice");
+
+    scene.roll_back();
+    assert_eq!(ask(&scene.laptop, "Drop prod?"), lost);
+
+    assert_has(&desk.run("discover").stderr, "this home with it");
+    let reply = format!("agent reply {lost} -m yes --as alice");
+    desk.fails(&reply, 7, "conflict");
+    desk.json(&format!("agent reply {kept} -m yes --as alice"));
+    desk.json("agent inbox --as alice");
+    desk.json(&reply);
 }
 
 #[test]

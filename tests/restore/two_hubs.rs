@@ -176,20 +176,75 @@ fn a_replaced_hub_goes_on_once_it_is_restored_from_its_own_data() {
 }
 
 #[test]
-fn of_two_copies_made_by_hand_the_one_that_started_last_goes_on() {
+fn a_trial_restore_on_the_hubs_own_port_leaves_the_hub_alone() {
     let mut team = Team::embedded();
-    let laptop = team.join("laptop");
+    let backup = back_up(&team);
+    team.hub.kill();
+    let scratch = Host::new();
+    scratch.json(&format!("hub restore {backup}"));
+    let mut trial = start_hub(&scratch, &team.address, "");
+    scratch.json(POST);
+    trial.kill();
+    team.restart();
+
+    scratch.fails(POST, 4, "wrong_hub");
+
+    assert_eq!(team.desk.run(POST).stderr, "");
+    assert_eq!(lobby(&team.desk), json!(["hello"]));
+}
+
+#[test]
+fn a_restored_home_does_not_reach_the_hub_that_was_backed_up() {
+    let team = Team::embedded();
+    let scratch = Host::new();
+    scratch.json(&format!("hub restore {}", back_up(&team)));
+
+    scratch.fails(POST, 4, "hub_unreachable");
+
+    assert_eq!(lobby(&team.desk), json!([]));
+}
+
+/// Moves the hub by copying its home, has `laptop` post there, and then starts the old one again.
+fn copy_and_restart(team: &mut Team, laptop: &Host) -> Server {
     team.hub.kill();
     let copy = Host::new();
     copy_dir(&team.desk.home(), &copy.home());
-    team.restart();
     let server = Server::start(copy);
 
-    laptop.json(&format!("hub set-url {} {}", team.address, server.address));
+    laptop.json(&format!("hub set-url {} {}", server.address, team.address));
     laptop.json(POST);
+    team.restart();
+    server
+}
 
-    assert_eq!(lobby(&server.host), json!(["hello"]));
+#[test]
+fn a_stale_copy_that_starts_last_is_the_one_that_stops() {
+    let mut team = Team::embedded();
+    let laptop = team.join("laptop");
+    let server = copy_and_restart(&mut team, &laptop);
+
+    assert_eq!(laptop.run("doctor").status, 1);
+
+    laptop.json(POST);
+    assert_eq!(lobby(&server.host), json!(["hello", "hello"]));
     team.desk.fails(POST, 4, "wrong_hub");
+}
+
+#[test]
+fn of_two_copies_that_have_both_taken_posts_each_keeps_its_hosts() {
+    let mut team = Team::embedded();
+    let laptop = team.join("laptop");
+    let mut server = copy_and_restart(&mut team, &laptop);
+    team.desk.json("channel post agent-chat-arc --payload old");
+    set_addresses(&laptop, &[&team.address, &server.address]);
+
+    assert_eq!(laptop.run("doctor").status, 1);
+
+    laptop.json(POST);
+    assert_eq!(lobby(&server.host), json!(["hello", "hello"]));
+    server.hub.kill();
+    laptop.fails(POST, 4, "hub_unreachable");
+    assert_eq!(lobby(&team.desk), json!(["old"]));
 }
 
 #[test]

@@ -59,6 +59,26 @@ fn an_admin_who_has_revoked_all_admins_of_the_backup_stays() {
 }
 
 #[test]
+fn what_was_undone_stays_so_after_a_restore_of_an_older_backup_in_between() {
+    let mut scene = Scene::new();
+    let desk = scene.team.desk.clone();
+    desk.json("hub backup older");
+    scene.post("SECRET");
+    desk.json("channel create doomed");
+    scene.back_up();
+    desk.json("channel redact agent-chat-arc 0");
+    desk.json("channel delete doomed");
+
+    scene.team.hub.kill();
+    desk.json("hub restore older");
+    scene.restore();
+
+    let lobby = desk.stream("channel subscribe agent-chat-arc");
+    assert!(!lobby.to_string().contains("SECRET"), "{lobby}");
+    assert!(!desk.json("channel list").to_string().contains("doomed"));
+}
+
+#[test]
 fn a_denial_stays() {
     let mut scene = Scene::new();
     let desk = scene.team.desk.clone();

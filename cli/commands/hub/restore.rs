@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 use termlink_client::job::JobId;
-use termlink_client::{Fingerprint, Result};
+use termlink_client::{Fingerprint, Membership, Result};
 use termlink_hub::maintenance::{self, Contents, KeptUndone};
 
 use super::last_start::LastStart;
@@ -34,7 +34,16 @@ impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let membership_dir = |hub: Fingerprint| cx.home.path().join("hubs").join(hub.to_string());
         let last_start = LastStart::load(&cx.home);
-        let restored = maintenance::restore(&self.dir, &data_dir(&cx.home), membership_dir).await?;
+        let mut had_joined = false;
+        let host_dir = |hub| {
+            had_joined = Membership::has_joined(&membership_dir(hub));
+            membership_dir(hub)
+        };
+        let restored = maintenance::restore(&self.dir, &data_dir(&cx.home), host_dir).await?;
+        if !had_joined {
+            let dir = membership_dir(restored.contents.fingerprint);
+            Membership::note_own_restore(&dir, restored.mark)?;
+        }
 
         // The settings are this machine's, and so outlast the data that they were moved aside with.
         if let Ok(Some(last_start)) = last_start {

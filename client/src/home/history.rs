@@ -5,14 +5,15 @@
 //! counts as empty.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 use termlink_protocol::api::HistoryMark;
 use termlink_protocol::frame::Greeting;
+use termlink_protocol::{Endpoint, Millis, Result};
 
-use crate::{Membership, files};
+use crate::{Membership, Patience, files, now};
 
 /// Every method here blocks its thread.
 impl Membership {
@@ -20,7 +21,53 @@ impl Membership {
     pub fn history_mark(&self) -> Option<HistoryMark> {
         let synced = self.known_history().map(|known| known.mark);
         let hinted = files::read_json(&self.hint_path()).ok().flatten();
-        synced.into_iter().chain(hinted).reduce(later_mark)
+        let marks = [self.own_restore(), synced, hinted];
+        marks.into_iter().flatten().reduce(later_mark)
+    }
+
+    /// Whether `dir` is that of a member which did not come out of a backup.
+    pub fn has_joined(dir: &Path) -> bool {
+        dir.exists() && !dir.join(OWN_RESTORE).exists()
+    }
+
+    /// Notes that the member in `dir` has come out of a backup, with a hub that stands at `mark`.
+    ///
+    /// The hub that was backed up may still be the real one. So the member has no address until its
+    /// own hub starts, and never tells another that it was replaced by this restore.
+    pub fn note_own_restore(dir: &Path, mark: HistoryMark) -> Result<()> {
+        files::make_dir(dir)?;
+        files::write_json(&dir.join(OWN_RESTORE), &mark)?;
+
+        if let Some(mut hub) = Self::load(dir.to_owned(), Patience::default())? {
+            hub.profile.endpoints.clear();
+            hub.save()?;
+        }
+        Ok(())
+    }
+
+    /// `mark` as this host shows it to a hub.
+    pub(crate) fn to_present(&self, mark: HistoryMark) -> HistoryMark {
+        let own = self.own_restore();
+        HistoryMark {
+            is_own_restore: own.is_some_and(|own| own.restored_at == mark.restored_at),
+            ..mark
+        }
+    }
+
+    /// Where this host last met the hub, if `greeting` tells of a rollback that has lost some of
+    /// what it knew there.
+    pub(crate) fn address_before_loss(&self, greeting: &Greeting) -> Option<Endpoint> {
+        let status = greeting.history.filter(|status| !status.has_kept_all)?;
+        let known = self.known_history()?;
+        let is_rollback =
+            known.epoch != greeting.epoch && known.mark.restored_at == status.mark.restored_at;
+        known.address.filter(|_| is_rollback)
+    }
+
+    /// From when on a message may have the id of one that this host has shown and then forgotten.
+    pub(crate) fn forgotten_since(&self) -> Option<Millis> {
+        let forgotten = self.known_history()?.forgotten?;
+        (now() < forgotten.noticed_at + FORGOTTEN_MATTERS_FOR).then_some(forgotten.since)
     }
 
     /// Saves a mark, unless a later one is saved.
@@ -34,8 +81,8 @@ impl Membership {
         }
     }
 
-    /// Takes in what the hub has said on a new connection.
-    pub(crate) fn note_greeting(&self, greeting: &Greeting) {
+    /// Takes in what the hub has said on a new connection to `address`.
+    pub(crate) fn note_greeting(&self, greeting: &Greeting, address: Endpoint) {
         let Some(status) = greeting.history else {
             return;
         };
@@ -47,21 +94,40 @@ impl Membership {
             let is_same_run = known.epoch == *epoch
                 && (known.mark.restored_at, known.mark.started_at)
                     == (mark.restored_at, mark.started_at);
-            if is_same_run || known.mark.is_after(&mark) {
+            let is_same_address = known.address.as_ref() == Some(&address);
+            if (is_same_run && is_same_address) || known.mark.is_after(&mark) {
                 return self.save_mark(mark);
             }
         }
 
         let mut news = known.as_ref().and_then(|known| known.news);
+        let mut forgotten = known.as_ref().and_then(|known| known.forgotten);
+        let has_no_past = known.is_none();
         let earlier_epoch = known.map(|known| known.epoch).or_else(|| self.old_epoch());
-        if earlier_epoch.is_some_and(|earlier| earlier != *epoch) {
-            news = news.max(Some(News::of(greeting)));
+
+        if earlier_epoch.as_ref() != Some(epoch) {
+            if earlier_epoch.is_some() {
+                news = news.max(Some(News::of(greeting)));
+            }
+            // The hub's own host knows of no loss, though there was one. So it has gone back too.
+            if let Some(since) = status.rolled_back_at
+                && (status.has_kept_all || has_no_past)
+                && self.home_has_hub()
+            {
+                news = Some(News::HomeRolledBack);
+                forgotten = Some(Forgotten {
+                    since,
+                    noticed_at: now(),
+                });
+            }
         }
 
         self.write_known_history(&KnownHistory {
             epoch: epoch.clone(),
             mark,
             news,
+            address: Some(address),
+            forgotten,
         });
     }
 
@@ -77,6 +143,15 @@ impl Membership {
     pub(super) fn last_epoch(&self) -> Option<String> {
         let known = self.known_history().map(|known| known.epoch);
         known.or_else(|| self.old_epoch())
+    }
+
+    fn own_restore(&self) -> Option<HistoryMark> {
+        files::read_json(&self.dir.join(OWN_RESTORE)).ok().flatten()
+    }
+
+    fn home_has_hub(&self) -> bool {
+        let home = self.dir.ancestors().nth(2);
+        home.is_some_and(|home| home.join("hub").is_dir())
     }
 
     fn known_history(&self) -> Option<KnownHistory> {
@@ -117,13 +192,15 @@ impl Membership {
 pub(crate) enum News {
     KeptAll,
     LostMessages,
+    HomeRolledBack,
 }
 
 impl News {
     /// `greeting` is the first greeting in the new epoch.
     pub(crate) fn of(greeting: &Greeting) -> Self {
         match greeting.history {
-            Some(status) if status.has_kept_all => Self::KeptAll,
+            // After a rollback by hand, this host's marks may have gone back too.
+            Some(status) if status.has_kept_all && status.rolled_back_at.is_none() => Self::KeptAll,
             _ => Self::LostMessages,
         }
     }
@@ -139,6 +216,19 @@ struct KnownHistory {
     /// The first mark of the hub's present run.
     mark: HistoryMark,
     news: Option<News>,
+    /// Where that run was last reached.
+    address: Option<Endpoint>,
+    forgotten: Option<Forgotten>,
+}
+
+/// A rollback that took this host's record of what it had shown along.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Forgotten {
+    /// By the hub's clock.
+    since: Millis,
+    noticed_at: Millis,
 }
 
 const KNOWN_HISTORY: &str = "history.json";
+const OWN_RESTORE: &str = "own-restore.json";
+const FORGOTTEN_MATTERS_FOR: Millis = 7 * 24 * 60 * 60 * 1000;

@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use termlink_protocol::api::{Enrol, HistoryMark};
-use termlink_protocol::frame::Greeting;
 use termlink_protocol::{
     Address, Certificate, Code, Endpoint, Hash, Name, PublicKey, Result, SecretKey, statement, text,
 };
@@ -189,11 +188,9 @@ impl Membership {
     ) -> Result<Connection> {
         let marks = &self.marks_with(None).await?;
         let caller = Caller { key, marks };
-        let profile = &self.profile;
-        let connection =
-            Connection::open(&profile.hub, &profile.endpoints, caller, deadline).await?;
-        self.remember_greeting(&connection.greeting).await?;
-        Ok(connection)
+        let hub = &self.profile.hub;
+        let connection = Connection::open(hub, self.addresses()?, caller, deadline).await?;
+        self.keep_to_history(connection, caller).await
     }
 
     /// Opens a connection on which the hub knows the caller. A new agent is enrolled first.
@@ -257,10 +254,13 @@ impl Membership {
         let hub = self.reloaded().await.with_patience(Patience::default());
         let marks = &hub.marks_with(own_mark).await?;
         let caller = Caller { key: &key, marks };
-        let dial = || Connection::open_once(&hub.profile.hub, &hub.profile.endpoints, caller);
+        let addresses = hub.addresses()?;
+        let dial = || async {
+            let connection = Connection::open_once(&hub.profile.hub, addresses, caller).await?;
+            hub.keep_to_history(connection, caller).await
+        };
 
         let connection = dial().await?;
-        hub.remember_greeting(&connection.greeting).await?;
         hub.repeat_revocations(&connection.greeting.epoch).await;
 
         // A hub that was restored has forgotten the agents that are newer than its backup.
@@ -273,14 +273,12 @@ impl Membership {
         Ok(connection)
     }
 
-    async fn remember_greeting(&self, greeting: &Greeting) -> Result<()> {
-        let hub = self.clone();
-        let greeting = greeting.clone();
-        blocking::run_brief(move || {
-            hub.note_greeting(&greeting);
-            Ok(())
-        })
-        .await
+    fn addresses(&self) -> Result<&[Endpoint]> {
+        if self.profile.endpoints.is_empty() {
+            let message = "the hub that was restored into this home has not been started";
+            return Err(Code::HubUnreachable.error(message));
+        }
+        Ok(&self.profile.endpoints)
     }
 
     pub(crate) async fn load_key(&self, agent: Option<&Name>) -> Result<SecretKey> {

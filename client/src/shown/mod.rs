@@ -2,7 +2,9 @@
 
 mod log;
 
-use termlink_protocol::{Code, Draft, Message, MessageId, Result, Topic, TopicId, meta};
+use std::collections::{BTreeMap, BTreeSet};
+
+use termlink_protocol::{Code, Draft, Message, MessageId, Millis, Result, Topic, TopicId, meta};
 
 pub use self::log::Shown;
 use self::log::ShownLog;
@@ -61,11 +63,21 @@ impl Client {
         }
 
         let log = self.shown_log();
-        blocking::run_brief(move || {
+        let hub = self.membership().clone();
+        let (outgoing, forgotten_since) = blocking::run_brief(move || {
             log.bind(&mut outgoing);
-            Ok(outgoing)
+            Ok((outgoing, hub.forgotten_since()))
         })
-        .await
+        .await?;
+
+        if let Some(since) = forgotten_since {
+            let drafts = outgoing.drafts.iter();
+            let unbound = drafts.filter_map(|draft| unbound_target(draft, &outgoing.to));
+            for id in BTreeSet::from_iter(unbound) {
+                self.require_stored_before(id, since).await?;
+            }
+        }
+        Ok(outgoing)
     }
 
     /// Has `draft` name the message of `topic` that this identity was shown last, if there is one.
@@ -78,6 +90,20 @@ impl Client {
             Some(last) => draft.based_on(last.reference()),
             None => draft,
         })
+    }
+
+    /// A message from after this home's `rollback` may have the id of another that was shown here.
+    async fn require_stored_before(&self, id: MessageId, rollback: Millis) -> Result<()> {
+        match self.message(id).await {
+            Ok(message) if message.ts >= rollback => Err(Code::Conflict
+                .error(format!(
+                    "this home was rolled back with the hub, so {id} may name another message \
+                     than you were shown"
+                ))
+                .hint("Nothing was sent. Read the message first, in the inbox or its topic.")),
+            Err(error) if error.code != Code::NotFound => Err(error),
+            _ => Ok(()),
+        }
     }
 
     async fn shown_in(&self, topic: TopicId) -> Result<Vec<Shown>> {
@@ -95,7 +121,7 @@ impl ShownLog {
     /// Like [`Client::bind_to_shown`], and blocks the thread.
     pub(crate) fn bind(&self, outgoing: &mut Outgoing) {
         // The drafts of one batch often answer the same message, which is then looked up once.
-        let mut looked_up = std::collections::BTreeMap::new();
+        let mut looked_up = BTreeMap::new();
         for draft in &mut outgoing.drafts {
             if let Some(id) = unbound_target(draft, &outgoing.to)
                 && let Some(shown) = looked_up.entry(id).or_insert_with(|| self.latest(id))

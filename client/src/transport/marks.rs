@@ -6,53 +6,94 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use termlink_protocol::api::HistoryMark;
-use termlink_protocol::{Code, Endpoint, Error, Result};
+use termlink_protocol::{Code, Endpoint, Error, Result, SecretKey};
 use tokio::time::{Instant, sleep};
 
+use super::connection::{Caller, Connection};
 use super::driver::Driver;
 use crate::home::history::News;
 use crate::{Membership, blocking};
 
 impl Membership {
-    /// Connects to each of `addresses` by itself, so that this host learns of the latest history
-    /// among them, and any hub that was replaced learns of that.
+    /// Connects to each of `addresses` by itself, and has the hubs there learn of each other. One
+    /// that was superseded stops, and so does a stale copy that has stored nothing.
     ///
     /// Returns why addresses answered as the wrong hub. One that does not answer is no error.
     pub async fn compare_addresses(&self, addresses: &[Endpoint]) -> Result<Vec<Error>> {
         let key = &self.load_key(None).await?;
-        let visit = |address: &Endpoint| {
-            let mut hub = self.clone();
-            hub.profile.endpoints = vec![address.clone()];
-            async move {
-                let deadline = Instant::now() + VISIT_TIMEOUT;
-                hub.dial(key, Some(deadline)).await.err()
+        let run = |mark: &HistoryMark| (mark.restored_at, mark.started_at);
+
+        let visits = addresses.iter().map(|at| self.visit(at, key, None));
+        let mut hubs = Vec::new();
+        let mut failures = Vec::new();
+        for (address, outcome) in addresses.iter().zip(join_all(visits).await) {
+            match outcome {
+                Ok(mark) => hubs.extend(mark.map(|mark| (address, mark))),
+                Err(error) => failures.push(error),
             }
-        };
+        }
 
-        // The first round finds the latest mark, and the second shows it to all that answered.
-        let failures = join_all(addresses.iter().map(visit)).await;
-        let answered = addresses.iter().zip(failures).filter(|(_, failure)| {
-            failure
-                .as_ref()
-                .is_none_or(|error| error.code != Code::HubUnreachable)
-        });
-        let failures = join_all(answered.map(|(address, _)| visit(address))).await;
+        // Only the last run's mark is passed on, since a hub would take an earlier one for its past.
+        if let Some(&(last_address, last)) = hubs.iter().max_by_key(|(_, mark)| run(mark)) {
+            for (address, _) in hubs.iter().filter(|(_, mark)| run(mark) != run(&last)) {
+                let outcome = match self.visit(address, key, Some(last)).await {
+                    Ok(answer) => self.visit(last_address, key, answer).await,
+                    refusal => refusal,
+                };
+                failures.extend(outcome.err());
+            }
+        }
 
-        let failures = failures.into_iter().flatten();
-        Ok(failures
-            .filter(|error| error.code == Code::WrongHub)
-            .collect())
+        failures.retain(|error| error.code == Code::WrongHub);
+        Ok(failures)
+    }
+
+    /// Takes in the greeting of a new connection, and returns the connection to use.
+    ///
+    /// A hub that lacks what this host knows was either rolled back, or is a stale copy. Only the
+    /// address at which the host last met the hub can tell which.
+    pub(crate) async fn keep_to_history(
+        &self,
+        mut connection: Connection,
+        caller: Caller<'_>,
+    ) -> Result<Connection> {
+        let (hub, greeting) = (self.clone(), connection.greeting.clone());
+        let last = blocking::run_brief(move || Ok(hub.address_before_loss(&greeting))).await?;
+
+        if let Some(last) = last
+            && last != connection.endpoint
+            && self.profile.endpoints.contains(&last)
+        {
+            let stale = format!(
+                "the hub at {} lacks messages that this host knows from {last}",
+                connection.endpoint
+            );
+            connection = Connection::open_once(&self.profile.hub, &[last], caller)
+                .await
+                .map_err(|error| error.context(stale))?;
+        }
+
+        let (hub, greeting) = (self.clone(), connection.greeting.clone());
+        let address = connection.endpoint.clone();
+        blocking::run_brief(move || {
+            hub.note_greeting(&greeting, address);
+            Ok(())
+        })
+        .await?;
+        Ok(connection)
     }
 
     /// The marks to present on a new connection: the host's, and a client's own if that differs.
     /// Another process may have replaced the host's with one from after a rollback.
     pub(crate) async fn marks_with(&self, own: Option<HistoryMark>) -> Result<Vec<HistoryMark>> {
         let hub = self.clone();
-        let saved = blocking::run_brief(move || Ok(hub.history_mark())).await?;
-
-        let mut marks: Vec<_> = saved.into_iter().chain(own).collect();
-        marks.dedup();
-        Ok(marks)
+        blocking::run_brief(move || {
+            let marks = hub.history_mark().into_iter().chain(own);
+            let mut marks: Vec<_> = marks.map(|mark| hub.to_present(mark)).collect();
+            marks.dedup();
+            Ok(marks)
+        })
+        .await
     }
 
     /// Tells the user of a restore that no command on this host has told of yet.
@@ -66,6 +107,26 @@ impl Membership {
         if let Ok(Some(news)) = blocking::run_brief(move || Ok(hub.take_news())).await {
             report(news);
         }
+    }
+
+    /// Presents only `mark` at `address`, and returns the hub's own without saving it.
+    async fn visit(
+        &self,
+        address: &Endpoint,
+        key: &SecretKey,
+        mark: Option<HistoryMark>,
+    ) -> Result<Option<HistoryMark>> {
+        let hub = self.clone();
+        let mark = blocking::run_brief(move || Ok(mark.map(|mark| hub.to_present(mark)))).await?;
+
+        let caller = Caller {
+            key,
+            marks: mark.as_slice(),
+        };
+        let address = std::slice::from_ref(address);
+        let deadline = Some(Instant::now() + VISIT_TIMEOUT);
+        let connection = Connection::open(&self.profile.hub, address, caller, deadline).await?;
+        Ok(connection.greeting.history.map(|status| status.mark))
     }
 }
 
@@ -113,6 +174,10 @@ fn report(news: News) {
         News::LostMessages => tracing::warn!(
             "the hub has been restored from a backup, or rolled back: any later messages are \
              gone, and their offsets and ids will be used again"
+        ),
+        News::HomeRolledBack => tracing::warn!(
+            "the hub has been rolled back, and this home with it: later messages are gone, and \
+             their ids will be used again. Read a message again before you reply to it"
         ),
     }
 }

@@ -3,6 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use termlink_protocol::api::HistoryMark;
 use termlink_protocol::job::JobId;
 use termlink_protocol::{Fingerprint, Result, SecretKey};
 
@@ -30,14 +31,16 @@ pub struct Restored {
     pub kept_undone: Option<KeptUndone>,
     /// The jobs that were waiting to start in the backup, and have been failed instead.
     pub stopped_jobs: Vec<JobId>,
+    /// Where the new history stands.
+    pub mark: HistoryMark,
 }
 
 /// Makes `dir` the directory of the hub in `backup`, with a new epoch that supersedes the old one.
 ///
 /// This fails with `Conflict` while a hub holds the lock on `dir`, or if the hub of `dir` is in
 /// PostgreSQL. Nothing is replaced before the backup has been checked. Data that is already in
-/// `dir` is moved aside, not deleted, and what was revoked, redacted, deleted or canceled in it
-/// stays so.
+/// `dir` is moved aside, not deleted, and what was revoked, redacted, deleted or canceled in it,
+/// or in what other restores have moved aside, stays so.
 ///
 /// `host_dir` is given the hub's fingerprint. It names the directory for the host's files that
 /// are in the [`backup`](super::backup()). If that directory exists, it is left as it is.
@@ -55,20 +58,18 @@ pub async fn restore(
     let staged = staging.path().join(STAGED);
     let contents = copy(backup, &staged)?;
     let earlier = read_earlier_data(&dir, contents.fingerprint);
-    let (kept_undone, stopped_jobs) = begin_new_epoch(&staged, earlier.as_ref()).await?;
+    let set_aside = read_data_set_aside(&dir, contents.fingerprint)?;
+    let mut restored = begin_new_epoch(&staged, contents, earlier.as_ref(), &set_aside).await?;
 
-    let host_dir = host_dir(contents.fingerprint);
+    let host_dir = host_dir(restored.contents.fingerprint);
     if !host_dir.exists() {
         install_host_files(backup, &staging, &host_dir)?;
     }
 
-    let moved_aside = match &existing {
-        Some(existing) => Some(move_aside(existing)?),
-        None => None,
-    };
+    restored.moved_aside = existing.as_ref().map(move_aside).transpose()?;
     // If a hub has started on a new `dir` meanwhile, this fails, because `dir` is not empty.
     if let Err(mut error) = files::rename(&staged, &dir) {
-        if let Some(aside) = &moved_aside {
+        if let Some(aside) = &restored.moved_aside {
             error = error.hint(format!("The hub's earlier data is in {}.", aside.display()));
         }
         return Err(error);
@@ -77,12 +78,22 @@ pub async fn restore(
     if let Err(error) = remove_old_staging(&dir, backup) {
         tracing::warn!("the copy of an interrupted restore may be left: {error}");
     }
-    Ok(Restored {
-        contents,
-        moved_aside,
-        kept_undone,
-        stopped_jobs,
-    })
+    Ok(restored)
+}
+
+/// The data of `hub` that restores have [moved aside](move_aside) from `dir`, oldest first.
+fn read_data_set_aside(dir: &Path, hub: Fingerprint) -> Result<Vec<EarlierData>> {
+    let Some(home) = dir.parent() else {
+        return Ok(Vec::new());
+    };
+    let prefix = dir.with_added_extension(ASIDE);
+    let prefix = prefix.as_os_str().as_encoded_bytes();
+
+    let mut paths = files::children(home)?;
+    paths.retain(|path| path.as_os_str().as_encoded_bytes().starts_with(prefix));
+    paths.sort();
+    let read = |path: &PathBuf| read_earlier_data(path, hub);
+    Ok(paths.iter().filter_map(read).collect())
 }
 
 /// All that can be read in `dir`, if that holds data of `hub`. It may well be damaged, since that is
@@ -107,16 +118,27 @@ fn read_earlier_data(dir: &Path, hub: Fingerprint) -> Option<EarlierData> {
 /// Makes a [`copy`] a history of its own.
 async fn begin_new_epoch(
     dir: &Path,
+    contents: Contents,
     earlier: Option<&EarlierData>,
-) -> Result<(Option<KeptUndone>, Vec<JobId>)> {
+    set_aside: &[EarlierData],
+) -> Result<Restored> {
     let data = DataDir::lock(dir)?;
     let credentials = data.credentials()?;
     let store = Embedded::open(data.path())?;
     let hub = Hub::open(&credentials, store, Options::new(Vec::new())).await?;
 
-    let outcome = hub.begin_after_restore(earlier).await;
+    let outcome = hub.begin_after_restore(earlier, set_aside).await;
+    let mark = hub.history_mark().await;
     hub.store.close().await;
-    outcome
+
+    let (kept_undone, stopped_jobs) = outcome?;
+    Ok(Restored {
+        contents,
+        moved_aside: None,
+        kept_undone,
+        stopped_jobs,
+        mark: mark?,
+    })
 }
 
 /// Copies the host's files so that a rerun does not find half of them and take that for all.
@@ -174,10 +196,11 @@ fn lock_existing(dir: &Path) -> Result<Option<DataDir>> {
 fn move_aside(data: &DataDir) -> Result<PathBuf> {
     let aside = data
         .path()
-        .with_added_extension(format!("before-restore-{}", now()));
+        .with_added_extension(format!("{ASIDE}{}", now()));
     files::rename(data.path(), &aside)?;
     Ok(aside)
 }
 
 /// The name of the restored directory inside the staging directory.
 const STAGED: &str = "hub";
+const ASIDE: &str = "before-restore-";

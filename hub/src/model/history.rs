@@ -4,6 +4,8 @@
 //! records that gap. So no two runs of a hub use the same numbers, and a mark that lies in a gap, or
 //! past the end, comes from a run that this data knows nothing of.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 use termlink_protocol::Millis;
 use termlink_protocol::api::HistoryMark;
@@ -16,6 +18,13 @@ pub(crate) struct Lineage {
     pub(crate) restored_at: Millis,
     /// When a hub last started on this data.
     pub(crate) started_at: Millis,
+    /// The serial numbers that were skipped by the last start, and by those just before it that
+    /// stored nothing.
+    #[serde(default)]
+    pub(crate) skipped: Range<u64>,
+    /// See [`HistoryStatus::rolled_back_at`](termlink_protocol::api::HistoryStatus::rolled_back_at).
+    #[serde(default)]
+    pub(crate) rolled_back_at: Option<Millis>,
     /// The mark that showed that another hub has taken this one's place.
     pub(crate) replaced_by: Option<HistoryMark>,
     /// Rises with each change, so that a slow read is not taken for a later value.
@@ -29,10 +38,31 @@ impl Lineage {
         self.restored_at.max(successor) + 1
     }
 
+    /// The serial number for a mark of this history, which stands at `serial`. A start alone does
+    /// not move it, so a stale copy gains nothing by starting last.
+    pub(crate) fn reached(&self, serial: u64) -> u64 {
+        if serial == self.skipped.end {
+            self.skipped.start
+        } else {
+            serial
+        }
+    }
+
+    /// Whether another hub has all of this history, which stands at `serial`, and more, and was
+    /// still running after this one started. Only such a hub signs this start with a skipped number.
+    pub(crate) fn is_outrun_by(&self, mark: &HistoryMark, serial: u64) -> bool {
+        (mark.restored_at, mark.started_at) == (self.restored_at, self.started_at)
+            && (self.reached(serial) + 1..serial).contains(&mark.serial)
+    }
+
     /// What follows from a mark, if `place` is where its serial number lies in this history.
     pub(crate) fn judge(&self, mark: &HistoryMark, place: Place, now: Millis) -> Verdict {
         if mark.restored_at > self.restored_at {
-            return Verdict::Replaced;
+            return if mark.is_own_restore {
+                Verdict::OtherCopy
+            } else {
+                Verdict::Replaced
+            };
         }
 
         let is_explained = match place {
@@ -44,10 +74,10 @@ impl Lineage {
             return Verdict::Lost;
         }
 
-        // Of two copies made by hand, the one that started last is taken for the rollback of the
-        // other. A start in the future only shows a wrong clock.
+        // A run that began during this one is not its past. A start in the future only shows a
+        // wrong clock.
         if self.started_at < mark.started_at && mark.started_at <= now {
-            Verdict::Replaced
+            Verdict::OtherCopy
         } else {
             Verdict::RolledBack
         }
@@ -82,6 +112,8 @@ pub(crate) enum Verdict {
     Lost,
     /// It does not, and that is news.
     RolledBack,
+    /// The host belongs with another copy of the hub, which has no better claim than this one.
+    OtherCopy,
     /// Another hub has taken its place.
     Replaced,
 }
@@ -121,6 +153,7 @@ mod tests {
             started_at,
             serial: 0,
             signature: Signature([0; 64]),
+            is_own_restore: false,
         };
         own.judge(&mark, place, NOW)
     }
@@ -137,9 +170,9 @@ mod tests {
     }
 
     #[test]
-    fn of_two_copies_the_one_that_started_last_goes_on() {
+    fn a_copy_that_started_later_does_not_replace_the_hub() {
         assert_eq!(verdict(10, 40, Place::PastEnd), Verdict::RolledBack);
-        assert_eq!(verdict(10, 60, Place::PastEnd), Verdict::Replaced);
+        assert_eq!(verdict(10, 60, Place::PastEnd), Verdict::OtherCopy);
     }
 
     #[test]

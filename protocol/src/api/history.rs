@@ -13,12 +13,16 @@ pub struct HistoryMark {
     /// When this history was last restored or migrated, or 0 if it never was. A history supersedes
     /// all those in which this is earlier.
     pub restored_at: Millis,
-    /// When the hub was last started.
+    /// When the hub was last started, or a copy of it whose data it holds, if that was later.
     pub started_at: Millis,
-    /// The serial number of the hub's next message, in any topic.
+    /// The serial number after the hub's last message, in any topic.
     pub serial: u64,
-    /// The hub's signature over the other fields.
+    /// The hub's signature over the fields above.
     pub signature: Signature,
+    /// Set by the home that a backup was restored into. That may be only a trial, so its word
+    /// stops no hub.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_own_restore: bool,
 }
 
 impl HistoryMark {
@@ -30,6 +34,7 @@ impl HistoryMark {
             started_at,
             serial,
             signature: hub.sign(&statement),
+            is_own_restore: false,
         }
     }
 
@@ -53,6 +58,9 @@ pub struct HistoryStatus {
     pub mark: HistoryMark,
     /// Whether the client presented a mark, and the hub has all that it had at each such mark.
     pub has_kept_all: bool,
+    /// If this epoch began with a rollback by hand: when the hub first ran on the older data.
+    #[serde(default)]
+    pub rolled_back_at: Option<Millis>,
 }
 
 /// Revokes members again after a restore, including any that the backup does not know. The reply

@@ -41,17 +41,15 @@ impl Hub {
         &self,
         earlier: &EarlierData,
         later: Option<&EarlierData>,
-    ) -> Result<KeptUndone> {
-        let mut kept = KeptUndone {
-            revocations: self.carry_standings(earlier).await?,
-            ..KeptUndone::default()
-        };
+        kept: &mut KeptUndone,
+    ) -> Result<()> {
+        kept.revocations += self.carry_standings(earlier).await?;
         self.keep_an_admin(earlier).await?;
 
         if let Some(later) = later {
-            kept.dropped_owners = self.carry_dropped_owners(later).await?;
-            self.carry_jobs(later, &mut kept).await?;
-            self.carry_topics(later, &mut kept).await?;
+            kept.dropped_owners += self.carry_dropped_owners(later).await?;
+            self.carry_jobs(later, kept).await?;
+            self.carry_topics(later, kept).await?;
             kept.deletions += self.carry_deleted_notes(later).await?;
         }
 
@@ -63,7 +61,7 @@ impl Hub {
 
         // What is deleted or has expired may have been redacted first.
         self.store.reclaim(true, now()).await?;
-        Ok(kept)
+        Ok(())
     }
 
     async fn carry_standings(&self, earlier: &EarlierData) -> Result<u64> {

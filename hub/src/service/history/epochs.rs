@@ -18,7 +18,7 @@ impl Hub {
     /// Begins a run of the hub. Fails if the hub has been replaced.
     pub(crate) async fn start_history(&self) -> Result<()> {
         if self.has_operator_set_epoch().await? {
-            self.begin_after_restore(None).await?;
+            self.begin_after_restore(None, &[]).await?;
         }
         self.require_not_replaced()?;
 
@@ -31,9 +31,13 @@ impl Hub {
 
     /// Makes the data of a backup a history that supersedes all earlier ones. Returns what it has
     /// carried over from `earlier`, and the jobs that it has stopped.
+    ///
+    /// `set_aside` is what other restores have replaced. It may know of messages that `earlier`, as
+    /// the restore of an older backup, never had.
     pub(crate) async fn begin_after_restore(
         &self,
         earlier: Option<&EarlierData>,
+        set_aside: &[EarlierData],
     ) -> Result<(Option<KeptUndone>, Vec<JobId>)> {
         let backup = self.lineage();
         let backup_serial = self.stored_serial().await?;
@@ -51,10 +55,14 @@ impl Hub {
         tx.skip_serials(used, now()).await?;
         tx.commit().await?;
 
-        let kept_undone = match earlier {
-            Some(earlier) => Some(self.carry_over(earlier, later).await?),
-            None => None,
-        };
+        let mut kept = KeptUndone::default();
+        for data in set_aside.iter().chain(earlier) {
+            // Taking the hub's directory away is how an operator gets a deleted thing back.
+            let is_later = earlier.is_some() && data.reaches(&backup, backup_serial);
+            self.carry_over(data, is_later.then_some(data), &mut kept)
+                .await?;
+        }
+        let kept_undone = earlier.map(|_| kept);
         let stopped_jobs = self
             .stop_waiting_jobs(|job| !later.is_some_and(|later| later.has_unchanged(job)))
             .await?;
@@ -67,6 +75,7 @@ impl Hub {
         if lineage.epoch == backup.epoch {
             lineage.restored_at = now().max(superseded).max(lineage.superseded_from());
             lineage.replaced_by = None;
+            lineage.rolled_back_at = None;
             tx.switch_epoch(
                 &mut lineage,
                 "restore",
@@ -103,6 +112,7 @@ impl Hub {
             self.stop_waiting_jobs(|job| job.since < gap.at).await?;
             self.withdraw_all_invites().await?;
 
+            lineage.rolled_back_at = Some(gap.at);
             gap.is_explained = true;
             tx.put(schema::gaps().number(gap.until), &gap);
             tx.switch_epoch(&mut lineage, "rollback", ROLLED_BACK)?;
@@ -124,7 +134,8 @@ impl Hub {
         lineage.started_at = now();
 
         if self.stored_serial().await? > 0 {
-            tx.skip_serials(0, now()).await?;
+            let gap = tx.skip_serials(0, now()).await?;
+            lineage.skipped = lineage.reached(gap.from)..gap.until;
         }
         // If this is stale, another hub of the cluster is at work, and has recorded its own start.
         tx.commit_with_lineage(lineage).await?;
@@ -178,7 +189,7 @@ impl Hub {
 impl Transaction<'_> {
     /// Moves the serial numbers past `used`, and past all that a lost run can have given out. So a
     /// client's cursor of mail, which is such a number, never skips new mail.
-    async fn skip_serials(&mut self, used: u64, at: Millis) -> Result<()> {
+    async fn skip_serials(&mut self, used: u64, at: Millis) -> Result<Gap> {
         let from = self.get(&schema::next_serial()).await?.unwrap_or(0);
         let gap = Gap {
             from,
@@ -189,7 +200,7 @@ impl Transaction<'_> {
 
         self.put(schema::gaps().number(gap.until), &gap);
         self.put(schema::next_serial(), &gap.until);
-        Ok(())
+        Ok(gap)
     }
 
     /// Gives `lineage` a new epoch, and says why in the audit topic.

@@ -1,7 +1,7 @@
 //! Giving hosts marks of how far the history has come, and learning from those that they present.
 
-use termlink_protocol::Result;
 use termlink_protocol::api::{HistoryMark, HistoryStatus};
+use termlink_protocol::{Code, Error, Millis, Result};
 
 use crate::Hub;
 use crate::model::history::{Place, Verdict};
@@ -11,15 +11,16 @@ use crate::util::{lock, now};
 impl Hub {
     /// Where the history stands now.
     pub(crate) async fn history_mark(&self) -> Result<HistoryMark> {
-        Ok(self.sign_mark(self.stored_serial().await?))
+        Ok(self.sign_mark(self.stored_serial().await?, 0))
     }
 
     /// Acts on what a host's marks show: that the hub's data was rolled back, or that another hub has
-    /// replaced this one. It fails in the second case.
+    /// replaced this one. It fails in the second case, and for a host of another copy of the hub.
     pub async fn check_marks(&self, marks: &[HistoryMark]) -> Result<HistoryStatus> {
         let ((), mut serial) = tokio::try_join!(self.reload_lineage(), self.stored_serial())?;
 
         let mut has_kept_all = !marks.is_empty();
+        let mut latest_start = 0;
         for mark in marks {
             // No member may stop the hub, or begin an epoch, on its own word.
             if !mark.is_signed_by(&self.key) {
@@ -28,9 +29,18 @@ impl Hub {
             }
 
             let place = self.place_of(mark, serial).await?;
-            let verdict = self.lineage().judge(mark, place, now());
+            let lineage = self.lineage();
+            let verdict = if lineage.is_outrun_by(mark, serial) {
+                Verdict::Replaced
+            } else {
+                lineage.judge(mark, place, now())
+            };
             match verdict {
+                Verdict::Kept if mark.restored_at == lineage.restored_at => {
+                    latest_start = latest_start.max(mark.started_at);
+                }
                 Verdict::Kept | Verdict::Lost => {}
+                Verdict::OtherCopy => return Err(of_other_copy()),
                 Verdict::Replaced => self.stop_as_replaced(mark).await,
                 Verdict::RolledBack => {
                     // Boxed, so that a usual handshake does not carry this large future.
@@ -43,8 +53,9 @@ impl Hub {
 
         self.require_not_replaced()?;
         Ok(HistoryStatus {
-            mark: self.sign_mark(serial),
+            mark: self.sign_mark(serial, latest_start),
             has_kept_all,
+            rolled_back_at: self.lineage().rolled_back_at,
         })
     }
 
@@ -68,10 +79,13 @@ impl Hub {
         Ok(self.get(&schema::next_serial()).await?.unwrap_or(0))
     }
 
-    fn sign_mark(&self, serial: u64) -> HistoryMark {
-        let (restored_at, started_at) = {
+    /// `other_start` is that of a run whose data this hub holds. If it is later than the hub's own, it
+    /// is a copy's, and the mark tells that copy that this hub is still there.
+    fn sign_mark(&self, serial: u64, other_start: Millis) -> HistoryMark {
+        let (restored_at, started_at, serial) = {
             let lineage = self.history.lineage.borrow();
-            (lineage.restored_at, lineage.started_at)
+            let started_at = lineage.started_at.max(other_start);
+            (lineage.restored_at, started_at, lineage.reached(serial))
         };
 
         let mut last_mark = lock(&self.history.last_mark);
@@ -122,4 +136,15 @@ impl Hub {
             }
         }
     }
+}
+
+fn of_other_copy() -> Error {
+    Code::WrongHub
+        .error(
+            "this host has used another copy of the hub, and this one lacks what that has stored",
+        )
+        .hint(
+            "Use that copy's address. If this one is to go on instead, back it up and restore it. \
+             A home that was made to test a backup can be deleted.",
+        )
 }
