@@ -49,14 +49,14 @@ pub use crate::data_dir::DataDir;
 pub use crate::model::credentials::Credentials;
 use crate::net::server::{Port, Server};
 use crate::net::tls::{self, TlsAcceptor};
-use crate::service::aging::Stopwatch;
+use crate::service::expiry::aging::Stopwatch;
 use crate::service::cluster::Node;
 use crate::service::history::History;
 use crate::service::jobs::JobCache;
 use crate::service::metrics::Metrics;
-pub use crate::service::quota::Limits;
-use crate::service::quota::Usage;
-use crate::service::retention::SweepQueue;
+pub use crate::service::limits::quota::Limits;
+use crate::service::limits::quota::Usage;
+use crate::service::expiry::retention::SweepQueue;
 use crate::store::Store;
 use crate::tasks::Tasks;
 

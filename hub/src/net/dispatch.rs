@@ -10,7 +10,7 @@ use termlink_protocol::{Code, Identity, PublicKey, Result, Target};
 
 use super::frames;
 use crate::Hub;
-use crate::service::memory::{LIST_WORK_BYTES, PAGE_WORK_BYTES};
+use crate::service::limits::memory::{LIST_WORK_BYTES, PAGE_WORK_BYTES};
 use crate::service::{Principal, WithRecords};
 
 /// The rest of a request's work, which ends with its reply.

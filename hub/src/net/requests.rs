@@ -2,7 +2,7 @@
 //!
 //! Three loops share the connection's task. One reads and begins each request, one drives the rest
 //! of their work, and one writes the replies. Each request carries its part of the
-//! [memory budget](crate::service::memory) from loop to loop, which bounds the queues between them.
+//! [memory budget](crate::service::limits::memory) from loop to loop, which bounds the queues between them.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -24,7 +24,7 @@ use super::frames;
 use super::socket::{Ended, Reader, Socket, Writer};
 use crate::Hub;
 use crate::service::Principal;
-use crate::service::memory::{REQUEST_OVERHEAD_BYTES, Reservation};
+use crate::service::limits::memory::{REQUEST_OVERHEAD_BYTES, Reservation};
 
 /// Serves requests until the connection ends. `told_serial` is that of the greeting's mark, if the
 /// client takes marks.

@@ -23,8 +23,8 @@ use super::http::error_response;
 use super::socket::{CloseCode, Ended, Reader, Socket, Upgrade, Writer};
 use crate::Hub;
 use crate::model::access::Need;
-use crate::service::memory::{PAGE_WORK_BYTES, Reservation};
-use crate::service::tokens::Claims;
+use crate::service::limits::memory::{PAGE_WORK_BYTES, Reservation};
+use crate::service::topics::tokens::Claims;
 use crate::service::{Principal, WithRecords};
 use crate::util::now;
 

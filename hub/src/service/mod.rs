@@ -1,53 +1,32 @@
 //! What the hub does for each request: a request goes in, and a typed response comes out.
 //!
-//! Each file extends two types with the methods for one noun. A [`Principal`] has one method for
+//! Each folder extends two types with the methods for one noun. A [`Principal`] has one method for
 //! each request, which checks what that member may do. The [`Hub`] has the look-ups and steps that
 //! need no such check. Nothing here knows how a request arrives or how its response is encoded.
 
-mod access;
-pub(crate) mod aging;
-mod attachments;
-mod audit;
-mod claims;
 pub(crate) mod cluster;
-mod deletion;
-mod ephemeral;
+pub(crate) mod expiry;
 pub(crate) mod history;
-mod inbox;
-mod invites;
 pub(crate) mod jobs;
-mod log;
-mod mail_cleanup;
+pub(crate) mod limits;
+mod mail;
 mod members;
-pub(crate) mod memory;
 pub(crate) mod metrics;
 mod notes;
-mod owners;
 mod paging;
-mod post;
 mod presence;
-pub(crate) mod quota;
-mod read;
-mod receipts;
-mod redaction;
-pub(crate) mod retention;
-mod roster;
 mod search;
-mod sessions;
 mod setup;
-pub(crate) mod tokens;
-mod topic_settings;
-mod topics;
-mod transaction;
-mod versions;
+pub(crate) mod topics;
+pub(crate) mod transaction;
 
 use std::sync::{Arc, Mutex, OnceLock};
 
 use termlink_protocol::{Code, Detail, Identity, Record, Result};
 
-use self::memory::Account;
-use self::presence::Registration;
-use self::quota::HostQuota;
+use self::limits::memory::Account;
+use self::presence::registrations::Registration;
+use self::limits::quota::HostQuota;
 use crate::Hub;
 
 /// The authenticated member who makes the requests of one connection.

@@ -27,7 +27,7 @@ impl Hub {
     }
 
     /// The values in a folder, each with its name there.
-    pub(super) async fn entries<T: DeserializeOwned>(
+    pub(crate) async fn entries<T: DeserializeOwned>(
         &self,
         folder: Folder<T>,
     ) -> Result<Vec<(String, T)>> {
@@ -40,7 +40,7 @@ impl Hub {
     }
 
     /// The values in a folder of [numbered](Folder::number) keys, each with its number.
-    pub(super) async fn numbered_entries<T: DeserializeOwned>(
+    pub(crate) async fn numbered_entries<T: DeserializeOwned>(
         &self,
         folder: Folder<T>,
     ) -> Result<Vec<(u64, T)>> {
@@ -53,7 +53,7 @@ impl Hub {
         Ok(numbered)
     }
 
-    pub(super) fn transaction(&self) -> Transaction<'_> {
+    pub(crate) fn transaction(&self) -> Transaction<'_> {
         Transaction {
             hub: self,
             commit: Commit::default(),
@@ -64,14 +64,14 @@ impl Hub {
 /// Writes that take effect only if all that was read through the transaction is still the same.
 ///
 /// Build one in a loop, and try again until [`commit`](Self::commit) returns true.
-pub(super) struct Transaction<'a> {
-    pub(super) hub: &'a Hub,
+pub(crate) struct Transaction<'a> {
+    pub(crate) hub: &'a Hub,
     commit: Commit,
 }
 
 impl Transaction<'_> {
     /// Reads a value. The commit fails if the value has changed by then.
-    pub(super) async fn get<T: DeserializeOwned>(&mut self, key: &Key<T>) -> Result<Option<T>> {
+    pub(crate) async fn get<T: DeserializeOwned>(&mut self, key: &Key<T>) -> Result<Option<T>> {
         let value = self.hub.store.get(key.as_str()).await?;
         self.commit
             .expect
@@ -83,16 +83,16 @@ impl Transaction<'_> {
         }
     }
 
-    pub(super) fn put<T: Serialize>(&mut self, key: Key<T>, value: &T) {
+    pub(crate) fn put<T: Serialize>(&mut self, key: Key<T>, value: &T) {
         self.commit.writes.push(key.set(value));
     }
 
-    pub(super) fn delete<T>(&mut self, key: Key<T>) {
+    pub(crate) fn delete<T>(&mut self, key: Key<T>) {
         self.commit.writes.push(key.unset());
     }
 
     /// Deletes all that a folder holds now.
-    pub(super) async fn clear<T: DeserializeOwned>(&mut self, folder: Folder<T>) -> Result<()> {
+    pub(crate) async fn clear<T: DeserializeOwned>(&mut self, folder: Folder<T>) -> Result<()> {
         for (key, _) in self.hub.store.scan(folder.scan).await? {
             self.commit.writes.push((key, None));
         }
@@ -100,7 +100,7 @@ impl Transaction<'_> {
     }
 
     /// Records on the audit topic that `by` did `action`, as part of this transaction.
-    pub(super) fn audit(
+    pub(crate) fn audit(
         &mut self,
         by: &Identity,
         action: &str,
@@ -114,7 +114,7 @@ impl Transaction<'_> {
     }
 
     /// Posts in the hub's own name, as part of this transaction.
-    pub(super) fn announce(&mut self, topic: Topic, draft: Draft) -> Result<()> {
+    pub(crate) fn announce(&mut self, topic: Topic, draft: Draft) -> Result<()> {
         let hub = self.hub;
         let now = now();
         let id = BatchId::new(now, rand::random());
@@ -132,7 +132,7 @@ impl Transaction<'_> {
     }
 
     /// Whether another commit could make this one fail.
-    pub(super) fn may_go_stale(&self) -> bool {
+    pub(crate) fn may_go_stale(&self) -> bool {
         !self.commit.expect.is_empty()
     }
 
@@ -140,7 +140,7 @@ impl Transaction<'_> {
     ///
     /// The call itself queues the commit, which fixes the batch's place in the order. A `refusal`
     /// is left to the store, because a retry of a batch that is already stored must succeed.
-    pub(super) fn commit_with_batch(
+    pub(crate) fn commit_with_batch(
         self,
         batch: Verified,
         refusal: Option<Error>,
@@ -161,7 +161,7 @@ impl Transaction<'_> {
     }
 
     /// Stores the writes. Returns false, and stores nothing, if a value that was read has changed.
-    pub(super) async fn commit(self) -> Result<bool> {
+    pub(crate) async fn commit(self) -> Result<bool> {
         let outcome = self.hub.store.commit(self.commit).await?;
         Ok(outcome != Outcome::Stale)
     }

@@ -19,7 +19,7 @@ pub(super) use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCod
 
 pub(super) use self::reader::Reader;
 pub(super) use self::writer::Writer;
-use crate::service::memory::Account;
+use crate::service::limits::memory::Account;
 
 /// A request for a WebSocket that is in order.
 pub(super) struct Upgrade {

@@ -11,7 +11,7 @@ use tokio_tungstenite::tungstenite::protocol::frame::FrameHeader;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::{Control, Data, OpCode};
 
 use super::{Ended, Stream, stalled, transfer};
-use crate::service::memory::Account;
+use crate::service::limits::memory::Account;
 
 /// After an error, or if a call is dropped before it returns, only [`skip_rest`](Self::skip_rest)
 /// may follow.

@@ -10,7 +10,7 @@ use tokio_tungstenite::tungstenite::protocol::frame::FrameHeader;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::{Control, Data, OpCode};
 
 use super::{CloseCode, Ended, Stream, transfer};
-use crate::service::memory::Account;
+use crate::service::limits::memory::Account;
 
 /// Any call may be dropped before it returns. The next call first finishes a frame that was begun.
 pub(in crate::net) struct Writer {

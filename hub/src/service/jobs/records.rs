@@ -10,7 +10,7 @@ use crate::Hub;
 use crate::model::access::TopicRecord;
 use crate::model::job::{Filing, JobRecord};
 use crate::model::schema;
-use crate::service::topics::require_same_name;
+use crate::service::topics::listing::require_same_name;
 use crate::service::transaction::Transaction;
 
 impl Hub {

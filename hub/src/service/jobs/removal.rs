@@ -9,7 +9,7 @@ use crate::Hub;
 use crate::model::job::JobRecord;
 use crate::model::schema;
 use crate::service::Principal;
-use crate::service::retention::Sweep;
+use crate::service::expiry::retention::Sweep;
 
 impl Principal {
     pub(crate) async fn delete_job(&self, request: DeleteJob) -> Result<()> {
@@ -62,7 +62,7 @@ impl Principal {
 
 impl Hub {
     /// Deletes the jobs that ended longer ago than the operator keeps them. Returns whether any did.
-    pub(in crate::service) async fn expire_jobs(&self, sweep: &Sweep) -> Result<bool> {
+    pub(crate) async fn expire_jobs(&self, sweep: &Sweep) -> Result<bool> {
         // An upgrade that has failed is tried again here. That must not hold up the sweep.
         if sweep.all_topics
             && let Err(error) = self.upgrade_jobs().await

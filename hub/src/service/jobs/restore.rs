@@ -11,7 +11,7 @@ use crate::util::now;
 impl Hub {
     /// Of the active jobs that may have lost steps, fails those that an agent could start, and
     /// returns them. The others go on with their owners.
-    pub(in crate::service) async fn stop_waiting_jobs(
+    pub(crate) async fn stop_waiting_jobs(
         &self,
         may_have_lost_steps: impl Fn(&JobRecord) -> bool,
     ) -> Result<Vec<JobId>> {
@@ -25,7 +25,7 @@ impl Hub {
     }
 
     /// Cancels a job in a hub that does not serve yet. Returns whether it was active.
-    pub(in crate::service) async fn cancel_job_again(&self, id: JobId) -> Result<bool> {
+    pub(crate) async fn cancel_job_again(&self, id: JobId) -> Result<bool> {
         let mut tx = self.transaction();
         let record = tx.load_job(id).await?;
         let Some(mut record) = record.filter(|record| record.job.state.is_active()) else {
@@ -39,7 +39,7 @@ impl Hub {
     }
 
     /// Deletes a job in a hub that does not serve yet. Returns whether it was there.
-    pub(in crate::service) async fn delete_job_again(&self, id: JobId) -> Result<bool> {
+    pub(crate) async fn delete_job_again(&self, id: JobId) -> Result<bool> {
         let mut tx = self.transaction();
         let Some(record) = tx.load_job(id).await? else {
             return Ok(false);

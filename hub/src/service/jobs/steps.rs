@@ -194,7 +194,7 @@ impl Principal {
 
 impl Hub {
     /// Whether an agent's latest session listed its capabilities, and this one was not among them.
-    pub(in crate::service) async fn lacks_capability(
+    pub(crate) async fn lacks_capability(
         &self,
         agent: Fingerprint,
         capability: &str,

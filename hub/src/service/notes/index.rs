@@ -12,7 +12,7 @@ use crate::service::transaction::Transaction;
 
 impl Hub {
     /// Brings the index up to date. Each step is stored, so none is done twice.
-    pub(in crate::service) async fn index_notes(&self, topic: &Topic) -> Result<()> {
+    pub(crate) async fn index_notes(&self, topic: &Topic) -> Result<()> {
         loop {
             let mut tx = self.transaction();
             let floor = tx

@@ -13,7 +13,7 @@ use crate::Hub;
 use crate::model::access::Need;
 use crate::model::schema::{self, OldVersion};
 use crate::service::Principal;
-use crate::service::retention::Sweep;
+use crate::service::expiry::retention::Sweep;
 use crate::util::now;
 
 impl Principal {

@@ -2,7 +2,7 @@ use termlink_protocol::Draft;
 use termlink_protocol::api::PruneNotes;
 
 use super::*;
-use crate::service::inbox::tests::lab::Lab;
+use crate::service::mail::tests::lab::Lab;
 
 #[tokio::test]
 async fn a_save_and_a_match_cost_no_more_among_ten_times_the_notes_and_versions() {

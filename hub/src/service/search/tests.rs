@@ -2,7 +2,7 @@ use termlink_protocol::Draft;
 use termlink_protocol::api::ReadThread;
 
 use super::*;
-use crate::service::inbox::tests::lab::{Lab, shown};
+use crate::service::mail::tests::lab::{Lab, shown};
 
 #[tokio::test]
 async fn a_page_of_a_thread_costs_about_the_same_however_long_the_thread_is() {

@@ -1,0 +1,308 @@
+//! The recipient's side of mail: fetching it, counting it, and marking it as notified or read.
+
+mod index;
+mod marks;
+mod queues;
+mod receipts;
+#[cfg(test)]
+pub(super) mod tests;
+mod unread;
+
+use std::collections::BTreeMap;
+
+use futures_util::future::try_join_all;
+use serde::de::DeserializeOwned;
+use termlink_protocol::api::{Arrivals, CheckIn, Inbox, Listed, Member, News};
+use termlink_protocol::limits::LISTED_MESSAGES;
+use termlink_protocol::{Code, Fingerprint, Identity, MessageId, Millis, Result, Topic};
+
+use self::unread::Selection;
+use super::search::page_length;
+use super::{Principal, WithRecords};
+use crate::Hub;
+use crate::model::access::Need;
+use crate::model::mailbox::queue::QueueKind;
+use crate::model::mailbox::{Mailbox, MessageRef};
+use crate::model::schema::{self, Key};
+use crate::util::now;
+
+impl Principal {
+    /// Waits for the next mail from a serial number on. The response is the number to go on from.
+    /// A request without a number gets just the present end of the mail.
+    pub(crate) async fn arrivals(&self, request: Arrivals) -> Result<WithRecords<u64>> {
+        let hub = &self.hub;
+        let me = self.identity.fingerprint();
+        let Some(mut from) = request.from else {
+            let last = hub.numbered_entries(schema::mail(me).last(1)).await?.pop();
+            let end = last.map_or(0, |(serial, _)| serial + 1);
+            return Ok(WithRecords::new(end, Vec::new()));
+        };
+
+        let mut watch = hub.store.watch(&[schema::mail(me).as_str()]);
+        loop {
+            let next = schema::mail(me).numbered(from..u64::MAX).first(1);
+            let Some((serial, message)) = hub.numbered_entries(next).await?.pop() else {
+                watch.changed().await;
+                continue;
+            };
+            from = serial + 1;
+
+            let readable = hub.keep_readable(&self.identity, vec![message]).await?;
+            let loaded = self.load_messages(&readable, None).await?;
+            if !loaded.records.is_empty() {
+                return Ok(WithRecords::new(from, loaded.records));
+            }
+        }
+    }
+
+    /// A page of this member's mail, oldest first. Fetching it does not mark it as read.
+    pub(crate) async fn inbox(&self, request: Inbox) -> Result<WithRecords<Listed>> {
+        let me = self.identity.fingerprint();
+        let from = match request.after {
+            Some(id) => self.serial_in_inbox(id).await? + 1,
+            None => 0,
+        };
+        let since = request.since.map_or(0, |age| now().saturating_sub(age));
+        let mut watch = self.hub.store.watch(&[schema::mail(me).as_str()]);
+
+        // One more than a page is looked for, to learn whether there are more.
+        let wanted = page_length(request.limit) + 1;
+
+        loop {
+            let found = self.collect_mail(request.all, from, since, wanted).await?;
+            // The page can be empty although mail was found, if that has just expired.
+            let page = self.load_messages(&found, request.limit).await?;
+            if !page.records.is_empty() || page.response.more || !request.wait {
+                return Ok(page);
+            }
+            watch.changed().await;
+        }
+    }
+
+    /// Records what an agent is doing, and returns the mail that it has not been told of.
+    pub(crate) async fn check_in(&self, request: CheckIn) -> Result<News> {
+        let hub = &self.hub;
+        let me = self.identity.fingerprint();
+        if let Some(activity) = request.activity {
+            hub.set_activity(me, activity).await?;
+        }
+        if request.prompted {
+            hub.end_wake_chain(me).await?;
+        }
+
+        // Mail at the end of too long a chain is held until a person prompts the agent.
+        let kinds = if request.prompted {
+            QueueKind::UNTOLD
+        } else {
+            &[QueueKind::Fresh]
+        };
+        let untold = Selection {
+            kinds,
+            ..Selection::unread(LISTED_MESSAGES)
+        };
+
+        let fresh = hub.oldest_unread(&self.identity, untold).await?;
+        Ok(News {
+            fresh: fresh.into_values().collect(),
+            unread: hub.count_unread(&self.identity).await?,
+            activity: hub.activity(me).await?.unwrap_or_default(),
+        })
+    }
+
+    pub(crate) async fn count_unread(&self, mut besides: Vec<MessageId>) -> Result<u64> {
+        besides.sort();
+        besides.dedup();
+
+        let mut count = self.hub.count_unread(&self.identity).await?;
+        for ids in besides.chunks(LISTED_MESSAGES) {
+            count = count.saturating_sub(self.count_unread_among(ids).await?);
+        }
+        Ok(count)
+    }
+
+    /// How much unread mail this member has, with its agents and the hosts that it owns. An admin
+    /// gets the counts of all.
+    pub(crate) async fn list_unread(&self) -> Result<BTreeMap<Fingerprint, u64>> {
+        let me = &self.identity;
+
+        let hosts = self.hub.self_and_owned(me).await?;
+        let mut counts = BTreeMap::new();
+        for Member { identity, .. } in self.hub.roster("").await? {
+            if me.admin || hosts.contains(&identity.host()) || identity == *me {
+                let unread = self.hub.count_unread(&identity).await?;
+                counts.insert(identity.fingerprint(), unread);
+                tokio::task::consume_budget().await;
+            }
+        }
+        Ok(counts)
+    }
+
+    async fn count_unread_among(&self, ids: &[MessageId]) -> Result<u64> {
+        let me = self.identity.fingerprint();
+        let mail = self.hub.find_mail(me, ids).await?;
+        let messages = mail.into_iter().map(|mail| mail.message).collect();
+        let readable = self.hub.keep_readable(&self.identity, messages).await?;
+
+        let keys = readable
+            .iter()
+            .map(|message| schema::stamps(message.id()).at(me));
+        let stamps = self.hub.get_each(keys).await?;
+        let read = stamps.iter().flatten().filter(|stamp| stamp.read.is_some());
+        Ok((readable.len() - read.count()) as u64)
+    }
+
+    async fn serial_in_inbox(&self, id: MessageId) -> Result<u64> {
+        let key = schema::recipients(id).at(self.identity.fingerprint());
+        let address = &self.identity.address;
+
+        let serial = self.hub.get(&key).await?;
+        serial.ok_or_else(|| Code::NotFound.error(format!("{id} is not in the inbox of {address}")))
+    }
+
+    /// Readable mail from the serial number `from` on, until `wanted` messages or more are found.
+    async fn collect_mail(
+        &self,
+        include_read: bool,
+        mut from: u64,
+        since: Millis,
+        wanted: usize,
+    ) -> Result<Vec<MessageRef>> {
+        let mut found = Vec::new();
+        let mut stride = wanted;
+
+        while found.len() < wanted {
+            let mail = self.next_mail(include_read, from, stride).await?;
+            let Some(&last_serial) = mail.keys().next_back() else {
+                break;
+            };
+            let is_last_stride = mail.len() < stride;
+
+            let recent = mail
+                .into_values()
+                .flatten()
+                .filter(|message| message.ts >= since)
+                .collect();
+            found.extend(self.hub.keep_readable(&self.identity, recent).await?);
+            if is_last_stride {
+                break;
+            }
+
+            from = last_serial + 1;
+            stride = LISTED_MESSAGES;
+            tokio::task::yield_now().await;
+        }
+        Ok(found)
+    }
+
+    /// The next messages by serial number. One that has expired just now may be `None`.
+    async fn next_mail(
+        &self,
+        include_read: bool,
+        from: u64,
+        count: usize,
+    ) -> Result<BTreeMap<u64, Option<MessageRef>>> {
+        let mail = schema::mail(self.identity.fingerprint());
+        if include_read {
+            let listing = mail.numbered(from..u64::MAX).first(count);
+            let entries = self.hub.numbered_entries(listing).await?.into_iter();
+            return Ok(entries.map(|(serial, to)| (serial, Some(to))).collect());
+        }
+
+        let selection = Selection {
+            from,
+            ..Selection::unread(count)
+        };
+        let unread = self.hub.oldest_unread(&self.identity, selection).await?;
+        let keys = unread.keys().map(|&serial| mail.number(serial));
+        let messages = self.hub.get_each(keys).await?;
+        Ok(unread.into_keys().zip(messages).collect())
+    }
+}
+
+impl Hub {
+    pub(super) async fn mailbox(&self, owner: Fingerprint) -> Result<Mailbox> {
+        Ok(self.get(&schema::mailbox(owner)).await?.unwrap_or_default())
+    }
+
+    /// Keeps the messages that have not expired, in topics that `who` may read.
+    pub(super) async fn keep_readable(
+        &self,
+        who: &Identity,
+        mut messages: Vec<MessageRef>,
+    ) -> Result<Vec<MessageRef>> {
+        let mut first_readable = BTreeMap::new();
+        for MessageRef { topic, .. } in &messages {
+            if !first_readable.contains_key(topic) {
+                first_readable.insert(topic.clone(), self.first_readable(who, topic).await?);
+            }
+        }
+
+        messages.retain(|message| message.offset >= first_readable[&message.topic]);
+        Ok(messages)
+    }
+
+    /// How many wake-ups in a row a message would make, if it woke its recipient.
+    pub(super) async fn hops(&self, message: &MessageRef) -> Result<u32> {
+        let key = schema::hops(&message.topic, message.author, message.batch);
+        Ok(self.get(&key).await?.unwrap_or(1))
+    }
+
+    /// Reads several values at once, which on PostgreSQL takes one query.
+    pub(super) async fn get_each<T: DeserializeOwned>(
+        &self,
+        keys: impl IntoIterator<Item = Key<T>>,
+    ) -> Result<Vec<Option<T>>> {
+        let mut reads = Vec::new();
+        for key in keys {
+            reads.push(async move { self.get(&key).await });
+        }
+        try_join_all(reads).await
+    }
+
+    /// The first offset of a topic that `who` may read, or `u64::MAX` if it may read none.
+    pub(super) async fn first_readable(&self, who: &Identity, topic: &Topic) -> Result<u64> {
+        if let Some(stored) = self.get(&schema::topic(topic)).await?
+            && self.allows(&stored, who, Need::Read).await?
+        {
+            return Ok(self.floor(topic).await?.offset);
+        }
+        Ok(u64::MAX)
+    }
+
+    /// Those of `ids` that are addressed to `owner`.
+    async fn find_mail(&self, owner: Fingerprint, ids: &[MessageId]) -> Result<Vec<Mail>> {
+        let keys = ids.iter().map(|&id| schema::recipients(id).at(owner));
+        let serials: Vec<_> = self.get_each(keys).await?.into_iter().flatten().collect();
+
+        let keys = serials
+            .iter()
+            .map(|&serial| schema::mail(owner).number(serial));
+        let messages = self.get_each(keys).await?;
+
+        let mut mail = Vec::new();
+        for (serial, message) in serials.into_iter().zip(messages) {
+            if let Some(message) = message {
+                mail.push(Mail { serial, message });
+            }
+        }
+        Ok(mail)
+    }
+
+    async fn end_wake_chain(&self, owner: Fingerprint) -> Result<()> {
+        while self.mailbox(owner).await?.woken.is_some() {
+            let mut tx = self.transaction();
+            let mut mailbox = tx.get(&schema::mailbox(owner)).await?.unwrap_or_default();
+            mailbox.woken = None;
+            tx.put(schema::mailbox(owner), &mailbox);
+            tx.commit().await?;
+        }
+        Ok(())
+    }
+}
+
+/// A message in someone's mail, with its serial number.
+#[derive(Clone)]
+struct Mail {
+    serial: u64,
+    message: MessageRef,
+}

@@ -1,0 +1,8 @@
+//! The hosts and agents of a hub: how they join, who owns them, and how they leave.
+
+mod ephemeral;
+mod invites;
+mod owners;
+mod removal;
+mod roster;
+mod versions;
