@@ -20,6 +20,7 @@
 //! | Folder | Its job |
 //! |---|---|
 //! | `net`, `tasks`, [`maintenance`] | What drives the hub: connections, timers, and an operator. |
+//! | `migrations` | Converts what an earlier termlink has stored, before the hub serves. |
 //! | `service`, `data_dir` | What the hub does for each request; its directory, lock and keys. |
 //! | [`store`] | Durable storage, embedded or in PostgreSQL. |
 //! | `model`, `util` | Plain values and rules; small helpers. |
@@ -29,6 +30,7 @@
 
 mod data_dir;
 pub mod maintenance;
+mod migrations;
 mod model;
 mod net;
 mod service;
@@ -49,14 +51,14 @@ pub use crate::data_dir::DataDir;
 pub use crate::model::credentials::Credentials;
 use crate::net::server::{Port, Server};
 use crate::net::tls::{self, TlsAcceptor};
-use crate::service::expiry::aging::Stopwatch;
 use crate::service::cluster::Node;
+use crate::service::expiry::aging::Stopwatch;
+use crate::service::expiry::retention::SweepQueue;
 use crate::service::history::History;
 use crate::service::jobs::JobCache;
-use crate::service::metrics::Metrics;
 pub use crate::service::limits::quota::Limits;
 use crate::service::limits::quota::Usage;
-use crate::service::expiry::retention::SweepQueue;
+use crate::service::metrics::Metrics;
 use crate::store::Store;
 use crate::tasks::Tasks;
 
@@ -92,9 +94,10 @@ pub struct Hub {
 }
 
 impl Hub {
-    /// Makes the hub's certificate, and gives a new store its first contents.
+    /// Makes the hub's certificate, and gives a new store its first contents or converts old ones.
     ///
-    /// This fails with `WrongHub` if the hub has learnt that another has replaced it.
+    /// This fails with `WrongHub` if the hub has learnt that another has replaced it, and with
+    /// `Conflict` if a newer termlink has written the data.
     pub async fn new(
         credentials: &Credentials,
         store: impl Store + 'static,
@@ -141,13 +144,17 @@ impl Hub {
             options,
         };
 
-        let epoch = hub.initialize_store().await?;
-        hub.load_lineage(epoch).await?;
+        // Nothing else is read or written before the format is known to be one of ours.
+        migrations::stored_format(&hub).await?;
+        let epoch = hub.initialize_store(migrations::FORMAT).await?;
         if hub.authenticate(hub.key).await?.is_none() {
             return Err(Code::Damaged
                 .error("the hub's key is not the key of its log")
                 .hint("Put back the hub.key that belongs with this log."));
         }
+
+        migrations::run(&hub).await?;
+        hub.load_lineage(epoch).await?;
         Ok(hub)
     }
 

@@ -6,13 +6,13 @@ use termlink_protocol::{Code, Detail, Result};
 use tokio::sync::mpsc;
 
 use super::{Contents, check};
-use crate::DataDir;
 use crate::data_dir::require_embedded;
 use crate::model::schema;
 use crate::service::history::EarlierData;
 use crate::store::{Database, Found, Import, Rows, walk};
 use crate::util::files::IoContext;
 use crate::util::now;
+use crate::{DataDir, migrations};
 
 /// Checks the hub in `data`, and copies all of it into an empty schema, or nothing.
 ///
@@ -89,6 +89,11 @@ fn read_log(dir: &Path, mut rows: Rows, sender: &mpsc::Sender<Rows>) -> Result<(
             Found::Record(record, tally) => rows.append(tally, record.clone()),
             Found::Trace(trace) => rows.traces.push(trace.clone()),
             Found::Value(key, value) => {
+                if key == schema::format().as_str()
+                    && let Some(value) = &value
+                {
+                    migrations::require_known(schema::format().parse(value)?)?;
+                }
                 rows.values.insert(key.to_owned(), value);
             }
         }

@@ -1,165 +1,100 @@
-//! Converting jobs from the old format, and what a redaction does to a job.
+//! Converts the jobs of termlink 0.1.0.
 //!
-//! In the old format a record copies its job's task and report, and a key names the hash of its
-//! brief. The commit that replaces one of these also asks for a purge, which takes the replaced
-//! values out of the store's files. So a crash leaves no copy behind unnoticed.
+//! There a record copies its job's task and report, and a key names the hash of its brief. Today a
+//! record only points to its messages, so that a redaction has one place to erase.
 
 use termlink_protocol::job::{JobId, State, Step};
-use termlink_protocol::{Part, Result};
+use termlink_protocol::{Code, Part, Result};
 
 use crate::Hub;
 use crate::model::job::{Filing, JobRecord, Outcome};
 use crate::model::schema;
 use crate::service::transaction::Transaction;
 
-impl Hub {
-    /// Converts all jobs, if an older hub has started any, and purges what they leave behind.
-    pub(crate) async fn upgrade_jobs(&self) -> Result<()> {
-        // An older hub adds to this folder with each job. It is emptied last.
-        if !self.list(schema::old_briefs().first(1)).await?.is_empty() {
-            tracing::info!("converting the stored jobs to the new format; this happens once");
-            self.convert_all_jobs().await?;
-            self.delete_old_briefs().await?;
-        }
-        self.purge_old_jobs().await
+/// Converts all jobs, and takes the replaced values out of the store's files.
+pub(super) async fn convert_all(hub: &Hub) -> Result<()> {
+    let mut rest = schema::jobs();
+    loop {
+        let records = hub.list(rest.first(JOBS_AT_ONCE)).await?;
+        let Some(last) = records.last() else {
+            break;
+        };
+        rest = schema::jobs().after(&last.job.id.to_string());
+
+        let ids: Vec<_> = records.iter().map(|record| record.job.id).collect();
+        hub.transact(async |tx| convert_stored(tx, &ids).await)
+            .await?;
     }
 
-    /// Converts the jobs in which an older hub has only taken steps, and that must still be timed.
-    pub(crate) async fn upgrade_active_jobs(&self) -> Result<()> {
-        let active = self.list(schema::active_jobs()).await?;
-        for ids in active.chunks(JOBS_AT_ONCE) {
-            self.convert_jobs(ids).await?;
-        }
-        Ok(())
-    }
-
-    /// Removes all that a job's keys, past and present, say about the message at `offset`.
-    pub(crate) async fn redact_in_job(&self, id: JobId, offset: u64) -> Result<()> {
-        loop {
-            let mut tx = self.transaction();
-            let Some(mut record) = tx.load_job(id).await? else {
-                break;
-            };
-            if let Some(outcome) = &mut record.outcome
-                && outcome.offset == offset
-            {
-                outcome.bytes = 0;
-            }
-            record.has_redaction = true;
-
-            tx.save_job(&mut record).await?;
-            if tx.commit().await? {
-                break;
-            }
-        }
-
-        self.delete_job_log(id).await?;
-        self.upgrade_jobs().await
-    }
-
-    /// Replaces a record's copies with pointers, which it finds in the job's messages.
-    pub(super) async fn convert_job(&self, mut record: JobRecord) -> Result<JobRecord> {
-        let topic = record.job.id.topic();
-        let end = self.head(&topic).await?.next;
-        let mut found = Findings::default();
-        let mut ever_offered = record.readers();
-
-        let mut from = 0;
-        while from < end {
-            let page = self.page(&topic, None, from..end, u64::MAX).await?;
-            for (offset, part) in page.records.iter().flat_map(|stored| stored.parts()) {
-                ever_offered.extend(part.mentions());
-                if !record.job.late.contains(&offset) {
-                    found.note(offset, part);
-                }
-            }
-            from = page.response.next;
-        }
-
-        let mut filing = Filing::default();
-        for &agent in ever_offered.union(&record.offered) {
-            let host = self.member(agent).await?.identity.host();
-            filing.members.extend([agent, host]);
-        }
-
-        let job = &mut record.job;
-        let is_hubs_report = job.state == State::Failed && found.has_lapsed;
-        if !is_hubs_report && job.report.take().is_some() {
-            record.outcome = found.outcome;
-        }
-        job.task.clear();
-        record.restart = found.restart;
-        record.filing = Some(filing);
-        Ok(record)
-    }
-
-    async fn convert_all_jobs(&self) -> Result<()> {
-        let mut rest = schema::jobs();
-        loop {
-            let records = self.list(rest.first(JOBS_AT_ONCE)).await?;
-            let ids: Vec<_> = records.iter().map(|record| record.job.id).collect();
-            let Some(&last) = ids.last() else {
-                return Ok(());
-            };
-
-            self.convert_jobs(&ids).await?;
-            rest = schema::jobs().after(&last.to_string());
-        }
-    }
-
-    async fn convert_jobs(&self, ids: &[JobId]) -> Result<()> {
-        loop {
-            let mut tx = self.transaction();
-            for &id in ids {
-                let stored = self.get(&schema::job(id)).await?;
-                if stored.is_some_and(|stored| stored.filing.is_none())
-                    && let Some(mut record) = tx.load_job(id).await?
-                {
-                    tx.save_job(&mut record).await?;
-                }
-            }
-
-            let is_empty = !tx.may_go_stale();
-            if is_empty || tx.commit().await? {
-                return Ok(());
-            }
-        }
-    }
-
-    async fn delete_old_briefs(&self) -> Result<()> {
-        let next = || schema::old_briefs().first(JOBS_AT_ONCE);
-        while !self.list(next()).await?.is_empty() {
-            let mut tx = self.transaction();
-            tx.clear(next()).await?;
-            tx.request_job_purge();
-            tx.commit().await?;
-        }
-        Ok(())
-    }
-
-    async fn purge_old_jobs(&self) -> Result<()> {
-        let mut tx = self.transaction();
-        if tx.get(&schema::pending_job_purge()).await?.is_none() {
-            return Ok(());
-        }
-
-        let folders = [
-            schema::jobs().as_str().to_owned(),
-            schema::old_briefs().as_str().to_owned(),
-        ];
-        self.store.purge(&folders).await?;
-
-        // If another purge was asked for meanwhile, this fails, and that request stays.
-        tx.delete(schema::pending_job_purge());
+    let next_briefs = || schema::old_briefs().first(JOBS_AT_ONCE);
+    while !hub.list(next_briefs()).await?.is_empty() {
+        let mut tx = hub.transaction();
+        tx.clear(next_briefs()).await?;
         tx.commit().await?;
-        Ok(())
     }
+
+    let folders = [
+        schema::jobs().as_str().to_owned(),
+        schema::old_briefs().as_str().to_owned(),
+    ];
+    hub.store.purge(&folders).await
 }
 
-impl Transaction<'_> {
-    pub(super) fn request_job_purge(&mut self) {
-        self.put(schema::pending_job_purge(), &rand::random());
+async fn convert_stored(tx: &mut Transaction<'_>, ids: &[JobId]) -> Result<()> {
+    for &id in ids {
+        // Today's records are all filed under their requester.
+        let stored = tx.get(&schema::job(id)).await?;
+        let Some(old) = stored.filter(|record| record.filing.members.is_empty()) else {
+            continue;
+        };
+
+        let mut record = convert(tx.hub, old).await?;
+        match tx.save_job(&mut record).await {
+            // A salvage may have lost a member. One such job must not keep the hub from starting.
+            Err(error) if error.code == Code::UnknownPeer => {
+                tracing::warn!("job {id} cannot be converted: {error}");
+            }
+            saved => saved?,
+        }
     }
+    Ok(())
+}
+
+/// Replaces a record's copies with pointers, which it finds in the job's messages.
+async fn convert(hub: &Hub, mut record: JobRecord) -> Result<JobRecord> {
+    let topic = record.job.id.topic();
+    let end = hub.head(&topic).await?.next;
+    let mut found = Findings::default();
+    let mut ever_offered = record.readers();
+
+    let mut from = 0;
+    while from < end {
+        let page = hub.page(&topic, None, from..end, u64::MAX).await?;
+        for (offset, part) in page.records.iter().flat_map(|stored| stored.parts()) {
+            ever_offered.extend(part.mentions());
+            if !record.job.late.contains(&offset) {
+                found.note(offset, part);
+            }
+        }
+        from = page.response.next;
+    }
+
+    let mut filing = Filing::default();
+    for &agent in ever_offered.union(&record.offered) {
+        if let Some(member) = hub.find_member(agent).await? {
+            filing.members.extend([agent, member.identity.host()]);
+        }
+    }
+
+    let job = &mut record.job;
+    let is_hubs_report = job.state == State::Failed && found.has_lapsed;
+    if !is_hubs_report && job.report.take().is_some() {
+        record.outcome = found.outcome;
+    }
+    job.task.clear();
+    record.restart = found.restart;
+    record.filing = filing;
+    Ok(record)
 }
 
 /// What the steps of a job show, when they are noted in order.

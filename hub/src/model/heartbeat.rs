@@ -8,9 +8,6 @@ use termlink_protocol::Endpoint;
 pub(crate) struct Heartbeat {
     /// Rises with each beat. The others watch it change, so no two clocks are ever compared.
     pub(crate) count: u64,
-    /// Where clients reach that hub directly.
+    /// Where clients reach that hub.
     pub(crate) endpoints: Vec<Endpoint>,
-    /// Its reverse proxies. They stand apart, because a hub of version 0.1.0 could not read them.
-    #[serde(default)]
-    pub(crate) proxies: Vec<Endpoint>,
 }

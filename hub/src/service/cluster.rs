@@ -30,7 +30,7 @@ impl Hub {
     pub(crate) async fn addresses(&self) -> Result<Vec<Endpoint>> {
         let mut addresses = self.options.advertised.clone();
         for heartbeat in self.list(schema::nodes()).await? {
-            for address in [heartbeat.endpoints, heartbeat.proxies].concat() {
+            for address in heartbeat.endpoints {
                 if !addresses.contains(&address) {
                     addresses.push(address);
                 }
@@ -76,12 +76,9 @@ impl Hub {
             return Ok(());
         }
 
-        let advertised = self.options.advertised.iter().cloned();
-        let (proxies, endpoints) = advertised.partition(Endpoint::is_reverse_proxy);
         let heartbeat = Heartbeat {
             count: previous.map_or(0, |previous| previous.count + 1),
-            endpoints,
-            proxies,
+            endpoints: self.options.advertised.clone(),
         };
         tx.put(key, &heartbeat);
         tx.commit().await?;

@@ -25,8 +25,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 use termlink_protocol::{Code, Detail, Identity, Record, Result};
 
 use self::limits::memory::Account;
-use self::presence::registrations::Registration;
 use self::limits::quota::HostQuota;
+use self::presence::registrations::Registration;
 use crate::Hub;
 
 /// The authenticated member who makes the requests of one connection.

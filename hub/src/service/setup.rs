@@ -44,8 +44,8 @@ impl Hub {
         Err(Code::Conflict.error(format!("the host name {name} and its variants are taken")))
     }
 
-    /// Gives an empty store its first contents, and returns the store's epoch.
-    pub(crate) async fn initialize_store(&self) -> Result<String> {
+    /// Gives an empty store its first contents in `format`, and returns the store's epoch.
+    pub(crate) async fn initialize_store(&self, format: usize) -> Result<String> {
         let itself = Identity {
             key: self.key,
             address: Address::hub(),
@@ -61,6 +61,7 @@ impl Hub {
 
             let epoch = new_epoch();
             tx.put(schema::epoch(), &epoch);
+            tx.put(schema::format(), &format);
 
             if let Err(error) = tx.add_member(&itself, None).await {
                 // Another hub of the cluster may have just done all this.

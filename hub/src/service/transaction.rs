@@ -53,6 +53,23 @@ impl Hub {
         Ok(numbered)
     }
 
+    /// Runs `attempt` in a transaction, and commits what it has written. If a value that it read
+    /// has changed by then, it runs again. An attempt that fails or writes nothing commits nothing.
+    // With `AsyncFn`, the compiler cannot tell that the future is `Send`.
+    pub(crate) async fn transact<'a, T>(
+        &'a self,
+        attempt: impl AsyncFnOnce(&mut Transaction<'a>) -> Result<T> + Clone,
+    ) -> Result<T> {
+        loop {
+            let mut tx = self.transaction();
+            let outcome = attempt.clone()(&mut tx).await?;
+            if tx.is_empty() || tx.commit().await? {
+                return Ok(outcome);
+            }
+        }
+    }
+
+    /// A transaction for one attempt. Use [`transact`](Self::transact) for one that is retried.
     pub(crate) fn transaction(&self) -> Transaction<'_> {
         Transaction {
             hub: self,
@@ -62,8 +79,6 @@ impl Hub {
 }
 
 /// Writes that take effect only if all that was read through the transaction is still the same.
-///
-/// Build one in a loop, and try again until [`commit`](Self::commit) returns true.
 pub(crate) struct Transaction<'a> {
     pub(crate) hub: &'a Hub,
     commit: Commit,
@@ -129,6 +144,16 @@ impl Transaction<'_> {
         )?;
         self.commit.batch = Some(Verified::new(batch, &hub.key)?);
         Ok(())
+    }
+
+    /// Forgets all that was written so far.
+    pub(crate) fn roll_back(&mut self) {
+        self.commit.writes.clear();
+        self.commit.batch = None;
+    }
+
+    fn is_empty(&self) -> bool {
+        self.commit.writes.is_empty() && self.commit.batch.is_none()
     }
 
     /// Whether another commit could make this one fail.

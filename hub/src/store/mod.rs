@@ -74,6 +74,18 @@ pub trait Store: Send + Sync {
     /// [`Trace`], which is kept until [`Trace::until`].
     async fn reclaim(&self, thorough: bool, now: Millis) -> Result<()>;
 
+    /// Waits until no other hub is migrating this store, and keeps them out until the result is
+    /// dropped. The default suits a store that only one hub can open.
+    async fn lock_for_migration(&self) -> Result<Box<dyn Send>> {
+        Ok(Box::new(()))
+    }
+
+    /// Adds the [`log_pointer`] of each record that lacks one. The default suits a store that
+    /// computes its pointers again by itself.
+    async fn complete_log(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Stores one chunk of an attachment durably, outside the log. `name` is a plain file name.
     async fn put_blob(&self, name: &str, content: Bytes) -> Result<()>;
 

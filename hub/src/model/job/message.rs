@@ -45,7 +45,7 @@ pub(crate) struct StepMessage<'a> {
 }
 
 impl StepMessage<'_> {
-    /// The state in which a report leaves its job. An older client says so only in the text.
+    /// The state in which a report leaves its job. Without `state`, its text says so.
     pub(super) fn reported_state(&self) -> Result<State> {
         let Some(signed) = self.metadata.get(meta::STATE) else {
             return Ok(self.text.parse::<Report>()?.state());

@@ -51,9 +51,9 @@ pub(crate) struct JobRecord {
     /// All who have been asked to approve something in it.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     approvers: BTreeSet<Fingerprint>,
-    /// `None` marks a record in the old format, which does hold copies of text.
+    /// The lists that it is in.
     #[serde(default)]
-    pub(crate) filing: Option<Filing>,
+    pub(crate) filing: Filing,
 }
 
 impl JobRecord {
@@ -72,7 +72,7 @@ impl JobRecord {
             has_redaction: false,
             approval: None,
             approvers: BTreeSet::new(),
-            filing: Some(Filing::default()),
+            filing: Filing::default(),
         }
     }
 

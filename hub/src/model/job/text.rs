@@ -28,7 +28,7 @@ pub(crate) fn report(text: Option<&str>, state: State) -> Report {
     }
 }
 
-/// The report of a job that waits for approval. It is all that an older client sees of that.
+/// The report of a job that waits for approval.
 pub(crate) fn approval(request: Option<&str>) -> Report {
     let title = request.and_then(|text| text.lines().next());
     let title: String = title.unwrap_or(REDACTED).chars().take(TASK_CHARS).collect();

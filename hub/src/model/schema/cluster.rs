@@ -10,6 +10,11 @@ pub(crate) fn credentials() -> Key<Credentials> {
     Key::new("credentials".to_owned())
 }
 
+/// How many migration steps the data has been through. Data without this key has had none.
+pub(crate) fn format() -> Key<usize> {
+    Key::new("format".to_owned())
+}
+
 /// For how long hubs have run on this store.
 pub(crate) fn running_time() -> Key<RunningTime> {
     Key::new("running-time".to_owned())

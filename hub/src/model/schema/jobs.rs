@@ -46,14 +46,9 @@ pub(crate) fn last_job_of(requester: Fingerprint) -> Key<JobId> {
     Key::new(format!("job-last/{requester}"))
 }
 
-/// By the hash of their brief: jobs in the old format. An upgrade empties this folder.
+/// By the hash of their brief: the jobs of termlink 0.1.0. A migration empties this folder.
 pub(crate) fn old_briefs() -> Folder<JobId> {
     Folder::new("brief/".to_owned())
-}
-
-/// A random number, which is there while the store's files may still hold jobs in the old format.
-pub(crate) fn pending_job_purge() -> Key<u64> {
-    Key::new("job-purge".to_owned())
 }
 
 /// The end of the output of a job's program.

@@ -73,8 +73,3 @@ pub(crate) fn next_serial() -> Key<u64> {
 pub(crate) fn log() -> Folder<LogEntry> {
     Folder::new("log/".to_owned())
 }
-
-/// In a database that older hubs may write to: the serial number below which the [`log`] is whole.
-pub(crate) fn log_whole_below() -> Key<u64> {
-    Key::new("log-whole".to_owned())
-}

@@ -12,9 +12,9 @@ use termlink_protocol::limits::ID_MEMORY;
 use termlink_protocol::{Attachment, Code, Fingerprint, Floor, Head, Millis, Part, Result, Topic};
 use tokio::sync::Notify;
 
-use crate::service::transaction::Transaction;
 use crate::Hub;
 use crate::model::schema;
+use crate::service::transaction::Transaction;
 use crate::util::{DAY_MILLIS, lock, now};
 
 /// The work of one sweep.
@@ -75,7 +75,7 @@ impl Hub {
             topics.extend(self.list(schema::expiring()).await?);
         }
 
-        let mut any_trimmed = self.expire_jobs(&sweep).await?;
+        let mut any_trimmed = self.expire_jobs().await?;
         self.expire_notes(&sweep).await?;
         let mut outcome = Ok(());
         for topic in topics {

@@ -1,9 +1,9 @@
 //! Who may answer a job's question besides its requester: the person at the host of either side,
 //! and the owner of that host.
 
-use termlink_protocol::job::{Job, capability};
+use termlink_protocol::job::Job;
 use termlink_protocol::ownership::answering_host;
-use termlink_protocol::{Code, Metadata, Result};
+use termlink_protocol::{Metadata, Result};
 
 use crate::model::schema;
 use crate::service::Principal;
@@ -36,26 +36,6 @@ impl Principal {
             if ownership.is_none_or(|ownership| ownership.owner_id != me) {
                 return Ok(false);
             }
-        }
-
-        let is_worker = hub
-            .lacks_capability(worker.fingerprint(), capability::CONTACT)
-            .await?;
-        if is_worker
-            && hub
-                .worker_description(worker.fingerprint())
-                .await?
-                .is_none()
-        {
-            return Err(Code::Conflict
-                .error(format!(
-                    "{} runs an older termlink, which takes answers only from the requester",
-                    worker.address
-                ))
-                .hint(format!(
-                    "Upgrade termlink there, or have {} answer.",
-                    job.requester
-                )));
         }
         Ok(true)
     }

@@ -28,7 +28,10 @@ impl Principal {
         else {
             return Err(not_a_step());
         };
-        let mut record = tx.load_job(id).await?.ok_or_else(|| unknown_job(id))?;
+        let mut record = tx
+            .get(&schema::job(id))
+            .await?
+            .ok_or_else(|| unknown_job(id))?;
         let me = &self.identity;
 
         match msg_type.as_str() {

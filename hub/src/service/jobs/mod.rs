@@ -2,7 +2,7 @@
 //!
 //! A job's record holds its state, and points to its messages for all text. `steps` and `start`
 //! take a member's steps, `offers` and `timers` take the hub's own, and `reading` answers
-//! questions. `records` keeps the keys in step, `upgrade` converts old ones, and `removal` deletes them.
+//! questions. `records` keeps the keys in step, and `removal` deletes them.
 //! `restore` keeps those of a backup from starting unasked.
 
 mod answers;
@@ -17,7 +17,6 @@ mod restore;
 mod start;
 mod steps;
 pub(crate) mod timers;
-mod upgrade;
 mod workers;
 
 use std::collections::BTreeSet;

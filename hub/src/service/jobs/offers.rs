@@ -21,7 +21,7 @@ impl Hub {
     /// Returns whether there may be more to do.
     pub(super) async fn offer_job(&self, id: JobId, known: &mut Candidates) -> Result<bool> {
         let mut tx = self.transaction();
-        let Some(mut record) = tx.load_job(id).await? else {
+        let Some(mut record) = tx.get(&schema::job(id)).await? else {
             return Ok(false);
         };
         let newcomers = self.new_candidates(&record, known).await?;
@@ -38,14 +38,13 @@ impl Hub {
     /// Ends a wait that has run out, unless the job has moved on meanwhile.
     pub(super) async fn lapse_job(&self, wait: &Wait) -> Result<()> {
         let mut tx = self.transaction();
-        let Some(mut record) = tx.load_job(wait.job).await? else {
+        let Some(mut record) = tx.get(&schema::job(wait.job)).await? else {
             return Ok(());
         };
 
         if record.wait().as_ref() == Some(wait) {
             tx.announce(wait.job.topic(), lapse(&mut record))?;
         }
-        // Saving also corrects the stored wait, if a hub of an older version has moved the job on.
         tx.save_job(&mut record).await?;
         // If a member's step came in between, nothing is stored, and the scheduler looks again.
         tx.commit().await?;

@@ -19,10 +19,26 @@ impl Hub {
     }
 
     pub(super) async fn find_job(&self, id: JobId) -> Result<Option<JobRecord>> {
-        match self.get(&schema::job(id)).await? {
-            Some(old) if old.filing.is_none() => self.convert_job(old).await.map(Some),
-            record => Ok(record),
-        }
+        self.get(&schema::job(id)).await
+    }
+
+    /// Removes all that a job's keys say about the message at `offset`.
+    pub(crate) async fn redact_in_job(&self, id: JobId, offset: u64) -> Result<()> {
+        self.transact(async |tx| {
+            let Some(mut record) = tx.get(&schema::job(id)).await? else {
+                return Ok(());
+            };
+            if let Some(outcome) = &mut record.outcome
+                && outcome.offset == offset
+            {
+                outcome.bytes = 0;
+            }
+            record.has_redaction = true;
+            tx.save_job(&mut record).await
+        })
+        .await?;
+
+        self.delete_job_log(id).await
     }
 
     /// One of a job's messages, unless it is redacted or lost.
@@ -53,19 +69,8 @@ pub(super) struct StepText {
 }
 
 impl Transaction<'_> {
-    /// Reads a job, in today's format whichever it is stored in.
-    pub(super) async fn load_job(&mut self, id: JobId) -> Result<Option<JobRecord>> {
-        match self.get(&schema::job(id)).await? {
-            Some(old) if old.filing.is_none() => {
-                self.request_job_purge();
-                self.hub.convert_job(old).await.map(Some)
-            }
-            record => Ok(record),
-        }
-    }
-
     /// Writes a job with all that follows from it: who may read it, and the lists that it is in.
-    pub(super) async fn save_job(&mut self, record: &mut JobRecord) -> Result<()> {
+    pub(crate) async fn save_job(&mut self, record: &mut JobRecord) -> Result<()> {
         let id = record.job.id;
         let filing = Filing {
             members: self.save_job_topic(record).await?,
@@ -83,7 +88,7 @@ impl Transaction<'_> {
             self.delete(schema::active_jobs().at(id));
         }
 
-        record.filing = Some(filing);
+        record.filing = filing;
         self.put(schema::job(id), record);
         Ok(())
     }
@@ -131,7 +136,7 @@ impl Transaction<'_> {
     /// Moves a job from the lists that it is in to those of `new`.
     fn refile(&mut self, record: &JobRecord, new: &Filing) {
         let Job { id, created, .. } = record.job;
-        let old = record.filing.clone().unwrap_or_default();
+        let old = &record.filing;
         let name = name_in_list(created, id);
 
         for &member in old.members.difference(&new.members) {

@@ -9,7 +9,6 @@ use crate::Hub;
 use crate::model::job::JobRecord;
 use crate::model::schema;
 use crate::service::Principal;
-use crate::service::expiry::retention::Sweep;
 
 impl Principal {
     pub(crate) async fn delete_job(&self, request: DeleteJob) -> Result<()> {
@@ -18,7 +17,7 @@ impl Principal {
 
         loop {
             let mut tx = hub.transaction();
-            let Some(record) = tx.load_job(id).await? else {
+            let Some(record) = tx.get(&schema::job(id)).await? else {
                 // A deleted job leaves the end of its topic, which tells a repeat from a wrong id.
                 let has_existed = hub.head(&id.topic()).await?.next > 0;
                 return if has_existed {
@@ -62,14 +61,7 @@ impl Principal {
 
 impl Hub {
     /// Deletes the jobs that ended longer ago than the operator keeps them. Returns whether any did.
-    pub(crate) async fn expire_jobs(&self, sweep: &Sweep) -> Result<bool> {
-        // An upgrade that has failed is tried again here. That must not hold up the sweep.
-        if sweep.all_topics
-            && let Err(error) = self.upgrade_jobs().await
-        {
-            tracing::warn!("some jobs stay in the old format for now: {error}");
-        }
-
+    pub(crate) async fn expire_jobs(&self) -> Result<bool> {
         let Some(keep) = self.options.keep_jobs else {
             return Ok(false);
         };
@@ -94,7 +86,7 @@ impl Hub {
         for (name, id) in entries {
             tx.delete(schema::ended_jobs().at(name));
             // A follow-up may have taken the job up again.
-            if let Some(record) = tx.load_job(id).await?
+            if let Some(record) = tx.get(&schema::job(id)).await?
                 && !record.job.state.is_active()
                 && record.since < cutoff
             {

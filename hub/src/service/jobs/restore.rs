@@ -27,7 +27,7 @@ impl Hub {
     /// Cancels a job in a hub that does not serve yet. Returns whether it was active.
     pub(crate) async fn cancel_job_again(&self, id: JobId) -> Result<bool> {
         let mut tx = self.transaction();
-        let record = tx.load_job(id).await?;
+        let record = tx.get(&schema::job(id)).await?;
         let Some(mut record) = record.filter(|record| record.job.state.is_active()) else {
             return Ok(false);
         };
@@ -41,7 +41,7 @@ impl Hub {
     /// Deletes a job in a hub that does not serve yet. Returns whether it was there.
     pub(crate) async fn delete_job_again(&self, id: JobId) -> Result<bool> {
         let mut tx = self.transaction();
-        let Some(record) = tx.load_job(id).await? else {
+        let Some(record) = tx.get(&schema::job(id)).await? else {
             return Ok(false);
         };
 
@@ -57,7 +57,8 @@ impl Hub {
     ) -> Result<bool> {
         loop {
             let mut tx = self.transaction();
-            let Some(mut record) = tx.load_job(id).await?.filter(&may_have_lost_steps) else {
+            let Some(mut record) = tx.get(&schema::job(id)).await?.filter(&may_have_lost_steps)
+            else {
                 return Ok(false);
             };
 

@@ -41,7 +41,10 @@ impl Principal {
         let id = request.job;
         loop {
             let mut tx = self.hub.transaction();
-            let mut record = tx.load_job(id).await?.ok_or_else(|| unknown_job(id))?;
+            let mut record = tx
+                .get(&schema::job(id))
+                .await?
+                .ok_or_else(|| unknown_job(id))?;
             if !record.hold(&self.identity)? {
                 return Ok(());
             }
@@ -107,7 +110,7 @@ impl Principal {
             return Ok(Plan::Store);
         };
 
-        let stored = tx.load_job(id).await?;
+        let stored = tx.get(&schema::job(id)).await?;
         let head = tx.get(&schema::head(&batch.topic)).await?;
         let answers_for_requester = match &stored {
             Some(record) if step == Step::Respond => {

@@ -53,10 +53,7 @@ impl Hub {
     }
 
     /// What an agent has said of itself as a worker, if that is about its latest session.
-    pub(super) async fn worker_description(
-        &self,
-        agent: Fingerprint,
-    ) -> Result<Option<DescribeWorker>> {
+    async fn worker_description(&self, agent: Fingerprint) -> Result<Option<DescribeWorker>> {
         let Some(profile) = self.get(&schema::profile(agent)).await? else {
             return Ok(None);
         };

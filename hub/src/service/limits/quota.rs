@@ -8,10 +8,10 @@ use termlink_protocol::{Batch, Error, Fingerprint, Limit, Millis, Part, Result, 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
-use super::topic_count::TopicCount;
-use crate::service::Principal;
 use super::memory::{Account, Budget};
+use super::topic_count::TopicCount;
 use crate::Hub;
+use crate::service::Principal;
 use crate::util::{lock, now};
 
 /// The most that a hub takes. The sizes start at the protocol's own, and can only be lowered.

@@ -6,12 +6,12 @@ use termlink_protocol::api::{Advance, Mark, ReadMark, Receipt, Stage, Track};
 use termlink_protocol::limits::{LISTED_MESSAGES, WAKE_HOPS};
 use termlink_protocol::{Code, Detail, Fingerprint, MessageId, Result, Topic};
 
-use crate::service::Principal;
 use super::Selection;
 use crate::Hub;
 use crate::model::access::Need;
 use crate::model::mailbox::{MessageRef, Stamps};
 use crate::model::schema;
+use crate::service::Principal;
 
 impl Principal {
     /// A message's receipts. If the request names a stage, waits until all recipients reach it.

@@ -3,12 +3,12 @@
 use termlink_protocol::api::{CreateInvite, Enrol, Join, OpenInvite, Paged, Standing};
 use termlink_protocol::{Address, Code, Detail, Identity, Millis, PublicKey, Result, span};
 
-use crate::service::Principal;
 use super::ephemeral::{check_ephemeral_terms, unique_name};
-use crate::service::paging::all_pages;
 use crate::Hub;
 use crate::model::invite::{InviteRecord, invite_id};
 use crate::model::schema;
+use crate::service::Principal;
+use crate::service::paging::all_pages;
 use crate::util::now;
 
 impl Principal {

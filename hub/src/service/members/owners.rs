@@ -4,10 +4,10 @@ use termlink_protocol::api::{Ownership, Paged, SetOwner, Standing};
 use termlink_protocol::ownership::OwnerGrant;
 use termlink_protocol::{Code, Detail, Fingerprint, Identity, Result};
 
-use crate::service::Principal;
-use crate::service::transaction::Transaction;
 use crate::Hub;
 use crate::model::schema;
+use crate::service::Principal;
+use crate::service::transaction::Transaction;
 
 impl Principal {
     pub(crate) async fn set_owner(&self, request: SetOwner) -> Result<()> {

@@ -4,11 +4,11 @@
 use termlink_protocol::api::{Member, Retired, Retirees, Standing};
 use termlink_protocol::{Code, Detail, Identity, Millis, Result, Target};
 
-use crate::service::Principal;
 use super::roster::ambiguous_target;
-use crate::service::transaction::Transaction;
 use crate::Hub;
 use crate::model::schema;
+use crate::service::Principal;
+use crate::service::transaction::Transaction;
 
 impl Principal {
     pub(crate) async fn revoke(&self, target: Target) -> Result<Identity> {

@@ -5,10 +5,10 @@ use termlink_protocol::{
     Address, Code, Detail, Error, Fingerprint, Identity, PublicKey, Result, Target,
 };
 
-use crate::service::paging::all_pages;
-use crate::service::transaction::Transaction;
 use crate::Hub;
 use crate::model::schema;
+use crate::service::paging::all_pages;
+use crate::service::transaction::Transaction;
 use crate::util::now;
 
 impl Hub {

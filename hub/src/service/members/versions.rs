@@ -5,9 +5,9 @@ use termlink_protocol::api::Versions;
 use termlink_protocol::limits::{self, LIST_ITEMS};
 use termlink_protocol::{Fingerprint, Result};
 
-use crate::service::Principal;
 use crate::Hub;
 use crate::model::schema;
+use crate::service::Principal;
 use crate::util::lock;
 
 impl Principal {

@@ -13,11 +13,11 @@ use termlink_protocol::limits::{self, CLAIM_TEXT_BYTES, CLAIM_TTL, CLAIMS, Limit
 use termlink_protocol::{ClaimPath, Code, Error, Hash, Millis, Name, Result, span};
 use tokio::time::timeout;
 
-use crate::service::Principal;
-use crate::service::transaction::Transaction;
 use crate::Hub;
 use crate::model::claim::ClaimRecord;
 use crate::model::schema;
+use crate::service::Principal;
+use crate::service::transaction::Transaction;
 use crate::store::Watch;
 use crate::util::now;
 

@@ -8,11 +8,11 @@ use termlink_protocol::limits::{self, LIST_ITEMS, NAME_BYTES, TEXT_BYTES};
 use termlink_protocol::{Code, Name, Result};
 use tokio::time::{Instant, timeout_at};
 
-use crate::service::Principal;
-use crate::service::paging::all_pages;
 use super::registrations::{Attempt, Registration};
 use crate::Hub;
 use crate::model::schema;
+use crate::service::Principal;
+use crate::service::paging::all_pages;
 use crate::util::{lock, now};
 
 impl Principal {

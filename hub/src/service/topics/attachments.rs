@@ -8,12 +8,12 @@ use termlink_protocol::api::{GetChunk, PutChunk};
 use termlink_protocol::limits::{self, ATTACHMENT_BYTES, CHUNK_BYTES};
 use termlink_protocol::{Attachment, Code, Detail, Hasher, Metadata, Millis, Part, Result};
 
-use crate::service::Principal;
-use crate::service::transaction::Transaction;
 use crate::Hub;
 use crate::model::mailbox::MessageRef;
 use crate::model::schema;
 use crate::model::upload::Upload;
+use crate::service::Principal;
+use crate::service::transaction::Transaction;
 use crate::util::now;
 
 impl Principal {

@@ -4,10 +4,10 @@ use termlink_protocol::export::Seal;
 use termlink_protocol::invariant::{Audit, Invariant, Violation};
 use termlink_protocol::{Code, Record, Result, Signature, Topic, statement};
 
-use crate::service::Principal;
 use crate::Hub;
 use crate::model::access::Need;
 use crate::model::schema;
+use crate::service::Principal;
 use crate::util::now;
 
 impl Principal {

@@ -4,14 +4,14 @@ use termlink_protocol::api::{Delivered, Retention};
 use termlink_protocol::job::JobId;
 use termlink_protocol::{BatchId, Code, Detail, Result, Topic};
 
-use crate::service::Principal;
-use super::settings::kept_whole;
 use super::listing::{require_same_name, unknown_topic};
-use crate::service::transaction::Transaction;
+use super::settings::kept_whole;
 use crate::Hub;
 use crate::model::access::Need;
 use crate::model::schema;
 use crate::model::tombstone::Tombstone;
+use crate::service::Principal;
+use crate::service::transaction::Transaction;
 
 impl Principal {
     /// Deletes a topic. With a `deletion` id, a repeat leaves a later topic of that name alone.

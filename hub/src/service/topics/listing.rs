@@ -7,11 +7,11 @@ use termlink_protocol::api::{
 use termlink_protocol::limits::{self, LIST_ITEMS};
 use termlink_protocol::{Code, Detail, Draft, Error, Fingerprint, Head, Result, Topic, TopicId};
 
-use crate::service::Principal;
-use crate::service::paging::all_pages;
 use crate::Hub;
 use crate::model::access::{Need, TopicRecord};
 use crate::model::schema;
+use crate::service::Principal;
+use crate::service::paging::all_pages;
 
 impl Principal {
     /// The topics that this member may see, by name.

@@ -10,11 +10,11 @@ use termlink_protocol::limits::PAGE_BYTES;
 use termlink_protocol::{Code, Fingerprint, Millis, Result, ThreadId, Topic};
 use tokio::task::yield_now;
 
-use crate::service::search::{LoadedRecord, page_length};
-use crate::service::{Principal, WithRecords};
 use crate::Hub;
 use crate::model::log_entry::LogEntry;
 use crate::model::schema;
+use crate::service::search::{LoadedRecord, page_length};
+use crate::service::{Principal, WithRecords};
 use crate::util::now;
 
 impl Principal {

@@ -14,11 +14,11 @@ use termlink_protocol::{
     Topic, Verified, meta, span,
 };
 
-use crate::service::Principal;
-use crate::service::transaction::Transaction;
 use crate::Hub;
 use crate::model::access::{Need, TopicRecord};
 use crate::model::schema;
+use crate::service::Principal;
+use crate::service::transaction::Transaction;
 use crate::util::now;
 
 impl Principal {

@@ -6,10 +6,10 @@ use termlink_protocol::api::{Locate, Page, Read, Start};
 use termlink_protocol::limits::PAGE_BYTES;
 use termlink_protocol::{Code, Detail, Error, Millis, Record, Result, ThreadId, Topic};
 
-use crate::service::{Principal, WithRecords};
 use crate::Hub;
 use crate::model::access::Need;
 use crate::model::schema;
+use crate::service::{Principal, WithRecords};
 use crate::util::now;
 
 impl Principal {

@@ -10,10 +10,10 @@ use termlink_protocol::{
     Batch, Body, Code, Draft, MessageId, Part, Reference, Result, Topic, meta,
 };
 
-use crate::service::Principal;
 use crate::Hub;
 use crate::model::access::Need;
 use crate::model::schema;
+use crate::service::Principal;
 use crate::store::Commit;
 
 impl Principal {
@@ -75,14 +75,12 @@ impl Principal {
 }
 
 impl Hub {
-    /// Erases the bodies whose redaction a crash interrupted, and the copies that an older hub made.
+    /// Erases the bodies whose redaction a crash interrupted.
     pub(crate) async fn finish_erasures(&self) -> Result<()> {
         for (topic, offset) in self.list(schema::erasures()).await? {
             self.erase(&topic, offset).await?;
         }
-
-        self.upgrade_active_jobs().await?;
-        self.upgrade_jobs().await
+        Ok(())
     }
 
     pub(crate) async fn erase(&self, topic: &Topic, offset: u64) -> Result<()> {

@@ -6,12 +6,12 @@ use termlink_protocol::api::{
 use termlink_protocol::limits::{self, TEXT_BYTES};
 use termlink_protocol::{Code, Detail, Error, Identity, Result, Topic};
 
-use crate::service::Principal;
 use super::listing::{require_same_name, unknown_topic};
-use crate::service::transaction::Transaction;
 use crate::Hub;
 use crate::model::access::{Need, TopicRecord};
 use crate::model::schema;
+use crate::service::Principal;
+use crate::service::transaction::Transaction;
 
 impl Principal {
     /// Makes a topic. Returns false if it exists already.

@@ -7,9 +7,9 @@ use termlink_protocol::{
     Code, Detail, Error, Fingerprint, Millis, Result, Signature, Topic, statement,
 };
 
-use crate::service::Principal;
 use crate::Hub;
 use crate::model::access::Need;
+use crate::service::Principal;
 use crate::util::now;
 
 /// The right to read one topic as `holder`, for as long as the holder itself may.

@@ -30,6 +30,7 @@ use termlink_protocol::{Millis, Record, Result, Topic};
 use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio_util::task::TaskTracker;
 
+use self::connection::Connection;
 pub use self::database::Database;
 use self::failure::{Failure, unavailable};
 pub(crate) use self::import::Import;
@@ -66,20 +67,13 @@ impl Postgres {
         let supervisor = TaskTracker::new();
         supervisor.spawn(supervisor::run(shared.clone(), connections, commit_queue));
 
-        let store = Self {
+        Ok(Self {
             lookups: Lookups::start(shared.clone()),
             shared,
             commits: Mutex::new(Some(commits)),
             turns: Arc::new(Semaphore::new(POOL_SIZE - 1)),
             supervisor,
-        };
-
-        if let Err(error) = backfill::complete_log(&store).await {
-            tracing::warn!(
-                "the log of all topics lacks some older messages until the next start: {error}"
-            );
-        }
-        Ok(store)
+        })
     }
 
     /// Runs `work` in a task of its own, so that a client which stalls its request cannot hold a
@@ -137,6 +131,19 @@ impl Store for Postgres {
     async fn reclaim(&self, _thorough: bool, now: Millis) -> Result<()> {
         self.spawn(|shared| async move { cleanup::reclaim(&shared, now).await })
             .await
+    }
+
+    async fn lock_for_migration(&self) -> Result<Box<dyn Send>> {
+        // The lock lasts as long as this connection, so a hub that crashes lets go of it.
+        let database = &self.shared.database;
+        let connection = Connection::open(database, |_| {}).await?;
+        let locked = connection.client.batch_execute(LOCK_FOR_MIGRATION).await;
+        locked.map_err(|error| database.failed(&error))?;
+        Ok(Box::new(connection))
+    }
+
+    async fn complete_log(&self) -> Result<()> {
+        backfill::complete_log(&self.shared).await
     }
 
     async fn put_blob(&self, name: &str, content: Bytes) -> Result<()> {
@@ -260,6 +267,11 @@ const PUT_BLOB: &str = "
     ON CONFLICT (name) DO UPDATE SET content = excluded.content";
 const GET_BLOB: &str = "SELECT content FROM termlink_blobs WHERE name = $1";
 const DELETE_BLOB: &str = "DELETE FROM termlink_blobs WHERE name = $1";
+
+/// Another hub's migration may take long. The table's id tells the schemas of one database apart.
+const LOCK_FOR_MIGRATION: &str = "
+    SET statement_timeout = 0; SET lock_timeout = 0;
+    SELECT pg_advisory_lock(hashtext('termlink migration'), 'termlink_values'::regclass::oid::int)";
 
 /// Truncating the table would lock out all commits for a moment.
 const VACUUM_VALUES: &str = "VACUUM (SKIP_LOCKED, TRUNCATE false) termlink_values";
