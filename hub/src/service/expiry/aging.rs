@@ -34,18 +34,19 @@ impl Hub {
     }
 
     pub(crate) async fn save_running_time(&self) -> Result<()> {
-        loop {
-            let mut tx = self.transaction();
-            let stored = tx.get(&schema::running_time()).await?;
-            let mut time = self.running_time_or_first(stored).await?;
-            let reading = self.stopwatch.extend(&mut time);
+        let reading = self
+            .transact(async |tx| {
+                let stored = tx.get(&schema::running_time()).await?;
+                let mut time = self.running_time_or_first(stored).await?;
+                let reading = self.stopwatch.extend(&mut time);
 
-            tx.put(schema::running_time(), &time);
-            if tx.commit().await? {
-                lock(&self.stopwatch.0).saved = Some(reading);
-                return Ok(());
-            }
-        }
+                tx.put(schema::running_time(), &time);
+                Ok(reading)
+            })
+            .await?;
+
+        lock(&self.stopwatch.0).saved = Some(reading);
+        Ok(())
     }
 
     async fn running_time_or_first(&self, stored: Option<RunningTime>) -> Result<RunningTime> {

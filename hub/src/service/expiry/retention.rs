@@ -157,8 +157,7 @@ impl Hub {
 
     /// Returns the offsets that have just expired, if any have.
     async fn raise_floor(&self, topic: &Topic) -> Result<Option<Range<u64>>> {
-        loop {
-            let mut tx = self.transaction();
+        self.transact(async |tx| {
             let stored = tx.get(&schema::topic(topic)).await?;
             let floor = tx.get(&schema::floor(topic)).await?.unwrap_or_default();
             let head = self.head(topic).await?;
@@ -175,7 +174,6 @@ impl Hub {
                 // After a day, no such post can still come.
                 if stored.is_none() && now().saturating_sub(head.ts) > DAY_MILLIS {
                     tx.delete(schema::expiring().at(topic));
-                    tx.commit().await?;
                 }
                 return Ok(None);
             }
@@ -187,10 +185,9 @@ impl Hub {
                 Err(error) => return Err(error),
             };
             tx.put(schema::floor(topic), &Floor { offset, base });
-            if tx.commit().await? {
-                return Ok(Some(floor.offset..offset));
-            }
-        }
+            Ok(Some(floor.offset..offset))
+        })
+        .await
     }
 
     async fn first_to_keep(&self, topic: &Topic, retention: Retention, head: Head) -> Result<u64> {

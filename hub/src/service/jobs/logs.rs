@@ -88,8 +88,7 @@ impl Hub {
 
     /// Saves a log. A job's first may take the place of the oldest.
     async fn save_job_log(&self, id: JobId, log: &JobLog) -> Result<()> {
-        loop {
-            let mut tx = self.transaction();
+        self.transact(async |tx| {
             if tx.get(&schema::job_log(id)).await?.is_none() {
                 let mut logged = tx.get(&schema::logged_jobs()).await?.unwrap_or_default();
                 logged.retain(|&other| other != id);
@@ -101,10 +100,9 @@ impl Hub {
             }
 
             tx.put(schema::job_log(id), log);
-            if tx.commit().await? {
-                return Ok(());
-            }
-        }
+            Ok(())
+        })
+        .await
     }
 }
 

@@ -15,28 +15,32 @@ impl Principal {
         let hub = &self.hub;
         let id = request.job;
 
-        loop {
-            let mut tx = hub.transaction();
-            let Some(record) = tx.get(&schema::job(id)).await? else {
-                // A deleted job leaves the end of its topic, which tells a repeat from a wrong id.
-                let has_existed = hub.head(&id.topic()).await?.next > 0;
-                return if has_existed {
-                    Ok(())
-                } else {
-                    Err(unknown_job(id))
+        let is_deleted = hub
+            .transact(async |tx| {
+                let Some(record) = tx.get(&schema::job(id)).await? else {
+                    // A deleted job leaves the end of its topic, which tells a repeat from a wrong id.
+                    let has_existed = hub.head(&id.topic()).await?.next > 0;
+                    return if has_existed {
+                        Ok(false)
+                    } else {
+                        Err(unknown_job(id))
+                    };
                 };
-            };
-            self.check_deletion(&record).await?;
+                self.check_deletion(&record).await?;
 
-            tx.remove_job(&record).await?;
-            if self.identity.admin {
-                tx.audit(&self.identity, "delete", format!("deleted job {id}"))?;
-            }
-            if tx.commit().await? {
-                hub.sweeps.request_thorough();
-                return hub.delete_job_log(id).await;
-            }
+                tx.remove_job(&record).await?;
+                if self.identity.admin {
+                    tx.audit(&self.identity, "delete", format!("deleted job {id}"))?;
+                }
+                Ok(true)
+            })
+            .await?;
+
+        if is_deleted {
+            hub.sweeps.request_thorough();
+            hub.delete_job_log(id).await?;
         }
+        Ok(())
     }
 
     async fn check_deletion(&self, record: &JobRecord) -> Result<()> {

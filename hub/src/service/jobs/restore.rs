@@ -55,8 +55,7 @@ impl Hub {
         id: JobId,
         may_have_lost_steps: impl Fn(&JobRecord) -> bool,
     ) -> Result<bool> {
-        loop {
-            let mut tx = self.transaction();
+        self.transact(async |tx| {
             let Some(mut record) = tx.get(&schema::job(id)).await?.filter(&may_have_lost_steps)
             else {
                 return Ok(false);
@@ -72,10 +71,9 @@ impl Hub {
             }
 
             tx.save_job(&mut record).await?;
-            if tx.commit().await? {
-                return Ok(is_waiting);
-            }
-        }
+            Ok(is_waiting)
+        })
+        .await
     }
 }
 

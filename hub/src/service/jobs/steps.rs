@@ -39,21 +39,19 @@ impl Principal {
 
     pub(crate) async fn hold_job(&self, request: HoldJob) -> Result<()> {
         let id = request.job;
-        loop {
-            let mut tx = self.hub.transaction();
-            let mut record = tx
-                .get(&schema::job(id))
-                .await?
-                .ok_or_else(|| unknown_job(id))?;
-            if !record.hold(&self.identity)? {
-                return Ok(());
-            }
+        self.hub
+            .transact(async |tx| {
+                let mut record = tx
+                    .get(&schema::job(id))
+                    .await?
+                    .ok_or_else(|| unknown_job(id))?;
+                if !record.hold(&self.identity)? {
+                    return Ok(());
+                }
 
-            tx.save_job(&mut record).await?;
-            if tx.commit().await? {
-                return Ok(());
-            }
-        }
+                tx.save_job(&mut record).await
+            })
+            .await
     }
 
     /// Returns the step's offset, or `None` if there was nothing to store.

@@ -63,8 +63,7 @@ impl Hub {
         topic: &Topic,
         floor: u64,
     ) -> Result<()> {
-        loop {
-            let mut tx = self.transaction();
+        self.transact(async |tx| {
             let mailbox = tx.get(&schema::mailbox(owner)).await?.unwrap_or_default();
 
             let mut has_queues = false;
@@ -85,15 +84,12 @@ impl Hub {
 
             if has_expired {
                 tx.put_mailbox(owner, mailbox);
-            } else if has_queues {
-                return Ok(());
-            } else {
+            } else if !has_queues {
                 tx.delete(schema::queue_owners(topic).at(owner));
             }
-            if tx.commit().await? {
-                return Ok(());
-            }
-        }
+            Ok(())
+        })
+        .await
     }
 
     /// The next stretch of unread mail from the serial number `from` on, without the queues.

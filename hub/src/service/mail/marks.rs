@@ -34,27 +34,26 @@ impl Principal {
             self.hub.index_mail(me).await?;
         }
 
-        loop {
-            let mut tx = self.hub.transaction();
-            let mut mailbox = tx.get(&schema::mailbox(me)).await?.unwrap_or_default();
-            let mail = tx.keep_unexpired(&mail).await?;
+        self.hub
+            .transact(async |tx| {
+                let mut mailbox = tx.get(&schema::mailbox(me)).await?.unwrap_or_default();
+                let mail = tx.keep_unexpired(&mail).await?;
 
-            if request.stage == Stage::Read {
-                tx.mark_read(me, &mail).await?;
-                self.hub.shrink_ranges(me, &mail, &mut mailbox).await?;
-                tx.dequeue(me, QueueKind::ALL, &mail, &mut mailbox).await?;
-            } else {
-                tx.mark_notified(me, &mail, &mut mailbox).await?;
-                tx.dequeue(me, QueueKind::UNTOLD, &mail, &mut mailbox)
-                    .await?;
-            }
+                if request.stage == Stage::Read {
+                    tx.mark_read(me, &mail).await?;
+                    self.hub.shrink_ranges(me, &mail, &mut mailbox).await?;
+                    tx.dequeue(me, QueueKind::ALL, &mail, &mut mailbox).await?;
+                } else {
+                    tx.mark_notified(me, &mail, &mut mailbox).await?;
+                    tx.dequeue(me, QueueKind::UNTOLD, &mail, &mut mailbox)
+                        .await?;
+                }
 
-            mailbox.limit_ranges();
-            tx.put_mailbox(me, mailbox);
-            if tx.commit().await? {
-                return Ok(());
-            }
-        }
+                mailbox.limit_ranges();
+                tx.put_mailbox(me, mailbox);
+                Ok(())
+            })
+            .await
     }
 }
 

@@ -63,15 +63,16 @@ impl Principal {
 
         self.mark_passed_mail(&topic, up_to).await?;
 
-        loop {
-            let key = schema::cursors(&topic).at(self.identity.fingerprint());
-            let mut tx = self.hub.transaction();
-            if tx.get(&key).await?.is_some_and(|cursor| cursor >= up_to) {
-                return Ok(());
-            }
-            tx.put(key, &up_to);
-            tx.commit().await?;
-        }
+        self.hub
+            .transact(async |tx| {
+                let key = schema::cursors(&topic).at(self.identity.fingerprint());
+                if tx.get(&key).await?.is_some_and(|cursor| cursor >= up_to) {
+                    return Ok(());
+                }
+                tx.put(key, &up_to);
+                Ok(())
+            })
+            .await
     }
 
     /// Marks this member's mail in a topic as read, up to an offset.

@@ -62,20 +62,19 @@ impl Principal {
             span(ttl)
         );
 
-        loop {
-            let key = schema::invites().at(&id);
-            let mut tx = self.hub.transaction();
-            // A retry gets the invite that its first try made.
-            if let Some(existing) = tx.get(&key).await? {
-                return Ok(existing.terms);
-            }
+        self.hub
+            .transact(async |tx| {
+                let key = schema::invites().at(&id);
+                // A retry gets the invite that its first try made.
+                if let Some(existing) = tx.get(&key).await? {
+                    return Ok(existing.terms);
+                }
 
-            tx.put(key, &invite);
-            tx.audit(&self.identity, "invite", &details)?;
-            if tx.commit().await? {
-                return Ok(invite.terms);
-            }
-        }
+                tx.put(key, &invite);
+                tx.audit(&self.identity, "invite", &details)?;
+                Ok(invite.terms.clone())
+            })
+            .await
     }
 
     /// The invites that can still be used.
@@ -100,26 +99,24 @@ impl Principal {
     pub(crate) async fn withdraw_invite(&self, id: String) -> Result<()> {
         self.require_admin("withdraw an invite")?;
 
-        loop {
-            let key = schema::invites().at(id.to_ascii_lowercase());
-            let mut tx = self.hub.transaction();
-            let Some(mut invite) = tx.get(&key).await? else {
-                return Err(Code::NotFound
-                    .error("no invite has that id")
-                    .detail(Detail::UnknownInvite));
-            };
-            if invite.withdrawn {
-                return Ok(());
-            }
+        self.hub
+            .transact(async |tx| {
+                let key = schema::invites().at(id.to_ascii_lowercase());
+                let Some(mut invite) = tx.get(&key).await? else {
+                    return Err(Code::NotFound
+                        .error("no invite has that id")
+                        .detail(Detail::UnknownInvite));
+                };
+                if invite.withdrawn {
+                    return Ok(());
+                }
 
-            invite.withdrawn = true;
-            tx.put(key, &invite);
-            let details = format!("withdrew invite {}", invite.terms.id);
-            tx.audit(&self.identity, "withdraw", details)?;
-            if tx.commit().await? {
-                return Ok(());
-            }
-        }
+                invite.withdrawn = true;
+                tx.put(key, &invite);
+                let details = format!("withdrew invite {}", invite.terms.id);
+                tx.audit(&self.identity, "withdraw", details)
+            })
+            .await
     }
 }
 
@@ -128,47 +125,48 @@ impl Hub {
     pub(crate) async fn join(&self, key: PublicKey, request: Join) -> Result<Identity> {
         let digest = request.secret.digest();
 
-        loop {
-            let invite_key = schema::invites().at(invite_id(&digest));
-            let mut tx = self.transaction();
-            let mut invite = match tx.get(&invite_key).await? {
-                Some(invite) if invite.digest == digest => invite,
-                _ => return Err(Code::InviteRefused.error("the hub does not know this invite")),
-            };
-            self.require_usable(&invite).await?;
+        let host = self
+            .transact(async |tx| {
+                let invite_key = schema::invites().at(invite_id(&digest));
+                let mut invite = match tx.get(&invite_key).await? {
+                    Some(invite) if invite.digest == digest => invite,
+                    _ => return Err(Code::InviteRefused.error("the hub does not know this invite")),
+                };
+                self.require_usable(&invite).await?;
 
-            let OpenInvite {
-                id,
-                invited_by,
-                admin,
-                ..
-            } = &invite.terms;
-            let mut name = request.name.clone();
-            if let Some(length) = invite.retire_after {
-                name = unique_name(&name, &key)?;
-                tx.put(schema::ephemeral_hosts().at(key.fingerprint()), &length);
-                tx.put(schema::last_seen(key.fingerprint()), &now());
-            }
-            let host = Identity {
-                key,
-                address: Address::person(name),
-                certificate: None,
-                admin: *admin,
-            };
-            tx.add_member(&host, Some(invited_by.clone())).await?;
-            tx.audit(
-                &host,
-                "join",
-                format!("joined with invite {id} from {invited_by}"),
-            )?;
+                let OpenInvite {
+                    id,
+                    invited_by,
+                    admin,
+                    ..
+                } = &invite.terms;
+                let mut name = request.name.clone();
+                if let Some(length) = invite.retire_after {
+                    name = unique_name(&name, &key)?;
+                    tx.put(schema::ephemeral_hosts().at(key.fingerprint()), &length);
+                    tx.put(schema::last_seen(key.fingerprint()), &now());
+                }
+                let host = Identity {
+                    key,
+                    address: Address::person(name),
+                    certificate: None,
+                    admin: *admin,
+                };
+                tx.add_member(&host, Some(invited_by.clone())).await?;
+                tx.audit(
+                    &host,
+                    "join",
+                    format!("joined with invite {id} from {invited_by}"),
+                )?;
 
-            invite.terms.uses -= 1;
-            tx.put(invite_key, &invite);
-            if tx.commit().await? {
-                tracing::info!("host {} joined", host.address);
-                return Ok(host);
-            }
-        }
+                invite.terms.uses -= 1;
+                tx.put(invite_key, &invite);
+                Ok(host)
+            })
+            .await?;
+
+        tracing::info!("host {} joined", host.address);
+        Ok(host)
     }
 
     /// Makes the holder of `key` an agent of the host that signed its certificate.

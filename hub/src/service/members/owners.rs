@@ -28,26 +28,27 @@ impl Principal {
             None => None,
         };
 
-        loop {
-            let mut tx = self.hub.transaction();
-            let earlier = tx.end_ownership(me.fingerprint()).await?;
-            let details = match (&earlier, &wanted) {
-                (earlier, Some(new)) if *earlier != wanted => {
-                    tx.put(schema::owners().at(new.host()), new);
-                    tx.put(schema::owned_by(new.owner_id).at(new.host()), &new.host());
-                    format!("named {} ({}) as its owner", new.owner, new.owner_id)
-                }
-                (Some(old), None) => {
-                    format!("is no longer owned by {} ({})", old.owner, old.owner_id)
-                }
-                _ => return Ok(()),
-            };
+        self.hub
+            .transact(async |tx| {
+                let earlier = tx.end_ownership(me.fingerprint()).await?;
+                let details = match (&earlier, &wanted) {
+                    (earlier, Some(new)) if *earlier != wanted => {
+                        tx.put(schema::owners().at(new.host()), new);
+                        tx.put(schema::owned_by(new.owner_id).at(new.host()), &new.host());
+                        format!("named {} ({}) as its owner", new.owner, new.owner_id)
+                    }
+                    (Some(old), None) => {
+                        format!("is no longer owned by {} ({})", old.owner, old.owner_id)
+                    }
+                    _ => {
+                        tx.roll_back();
+                        return Ok(());
+                    }
+                };
 
-            tx.audit(me, "owner", details)?;
-            if tx.commit().await? {
-                return Ok(());
-            }
-        }
+                tx.audit(me, "owner", details)
+            })
+            .await
     }
 
     async fn check_grant(&self, owner: Fingerprint, grant: OwnerGrant) -> Result<Ownership> {

@@ -20,26 +20,25 @@ impl Principal {
                 .detail(Detail::NeedsHost));
         }
 
-        loop {
-            let key = schema::members().at(who.fingerprint());
-            let mut tx = self.hub.transaction();
-            let mut member = match tx.get(&key).await? {
-                Some(member) if member.standing == Standing::Active => member,
-                _ => return Ok(who),
-            };
-            if who.admin {
-                tx.require_another_admin(&who).await?;
-            }
+        self.hub
+            .transact(async |tx| {
+                let key = schema::members().at(who.fingerprint());
+                let mut member = match tx.get(&key).await? {
+                    Some(member) if member.standing == Standing::Active => member,
+                    _ => return Ok(()),
+                };
+                if who.admin {
+                    tx.require_another_admin(&who).await?;
+                }
 
-            tx.end_ownership(who.fingerprint()).await?;
-            member.standing = Standing::Revoked;
-            tx.put(key, &member);
-            let details = format!("revoked {} ({})", who.address, who.fingerprint());
-            tx.audit(&self.identity, "revoke", details)?;
-            if tx.commit().await? {
-                return Ok(who);
-            }
-        }
+                tx.end_ownership(who.fingerprint()).await?;
+                member.standing = Standing::Revoked;
+                tx.put(key, &member);
+                let details = format!("revoked {} ({})", who.address, who.fingerprint());
+                tx.audit(&self.identity, "revoke", details)
+            })
+            .await?;
+        Ok(who)
     }
 
     /// Retires agents, which frees their names.
@@ -76,20 +75,17 @@ impl Principal {
         let address = member.identity.address.clone();
         let id = member.identity.fingerprint();
 
-        loop {
-            let mut tx = self.hub.transaction();
+        self.hub
+            .transact(async |tx| {
+                // An admin may have revoked the agent since it was chosen.
+                if tx.retire_member(&member.identity).await? == Standing::Revoked {
+                    self.require_admin("retire a revoked agent")?;
+                }
 
-            // An admin may have revoked the agent since it was chosen.
-            if tx.retire_member(&member.identity).await? == Standing::Revoked {
-                self.require_admin("retire a revoked agent")?;
-            }
-
-            let details = format!("retired {address} ({id})");
-            tx.audit(&self.identity, "retire", details)?;
-            if tx.commit().await? {
-                break;
-            }
-        }
+                let details = format!("retired {address} ({id})");
+                tx.audit(&self.identity, "retire", details)
+            })
+            .await?;
 
         Ok(Retired {
             agent: address,
@@ -164,30 +160,34 @@ impl Hub {
         details: &str,
     ) -> Result<()> {
         let id = host.fingerprint();
-        loop {
-            let mut tx = self.transaction();
-            // Another hub of the cluster may have been first.
-            if tx.retire_member(host).await? == Standing::Retired {
-                return Ok(());
-            }
-            if host.admin {
-                tx.require_another_admin(host).await?;
-            }
-
-            for Member { identity, .. } in self.roster("").await? {
-                if identity.address.agent.is_some() && identity.host() == id {
-                    tx.retire_member(&identity).await?;
+        let is_retired = self
+            .transact(async |tx| {
+                // Another hub of the cluster may have been first.
+                if tx.retire_member(host).await? == Standing::Retired {
+                    tx.roll_back();
+                    return Ok(false);
                 }
-            }
-            tx.end_ownership(id).await?;
-            tx.delete(schema::ephemeral_hosts().at(id));
-            tx.audit(by, "retire", details)?;
+                if host.admin {
+                    tx.require_another_admin(host).await?;
+                }
 
-            if tx.commit().await? {
-                self.forget_host(id);
-                return Ok(());
-            }
+                for Member { identity, .. } in self.roster("").await? {
+                    if identity.address.agent.is_some() && identity.host() == id {
+                        tx.retire_member(&identity).await?;
+                    }
+                }
+                tx.end_ownership(id).await?;
+                tx.delete(schema::ephemeral_hosts().at(id));
+                tx.audit(by, "retire", details)?;
+
+                Ok(true)
+            })
+            .await?;
+
+        if is_retired {
+            self.forget_host(id);
         }
+        Ok(())
     }
 }
 

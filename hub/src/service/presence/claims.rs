@@ -36,44 +36,43 @@ impl Principal {
             .filter(|session| session.is_online())
             .map(|session| session.anchor);
 
-        loop {
-            let mut tx = self.hub.transaction();
-            let mut records = tx.load_claims(&request.repository).await?;
-            let held = self.hub.held_claims(&records).await?;
-            if let Some(other) = held.iter().find(|claim| is_in_the_way(claim)) {
-                return Err(conflict(other));
-            }
+        self.hub
+            .transact(async |tx| {
+                let mut records = tx.load_claims(&request.repository).await?;
+                let held = self.hub.held_claims(&records).await?;
+                if let Some(other) = held.iter().find(|claim| is_in_the_way(claim)) {
+                    return Err(conflict(other));
+                }
 
-            records.retain(|ClaimRecord { claim, .. }| {
-                !is_in_the_way(claim) && !paths.contains(&claim.path)
-            });
-            if records.len() + paths.len() > CLAIMS {
-                records.retain(|record| held.contains(&record.claim));
-            }
-            Limit::Claims.check(
-                "claims in the repository",
-                records.len() + paths.len(),
-                CLAIMS,
-            )?;
-
-            let mut taken = Vec::new();
-            for &path in &paths {
-                let mut claim = Claim::new(path.clone(), &self.identity, now() + request.ttl);
-                let renewed = held.iter().find(|earlier| earlier.path == *path);
-                claim.note = request.note.clone().or_else(|| renewed?.note.clone());
-                claim.job = request.job;
-                taken.push(claim.clone());
-                records.push(ClaimRecord {
-                    claim,
-                    anchor: anchor.clone(),
+                records.retain(|ClaimRecord { claim, .. }| {
+                    !is_in_the_way(claim) && !paths.contains(&claim.path)
                 });
-            }
+                if records.len() + paths.len() > CLAIMS {
+                    records.retain(|record| held.contains(&record.claim));
+                }
+                Limit::Claims.check(
+                    "claims in the repository",
+                    records.len() + paths.len(),
+                    CLAIMS,
+                )?;
 
-            tx.save_claims(&request.repository, records);
-            if tx.commit().await? {
-                return Ok(taken);
-            }
-        }
+                let mut taken = Vec::new();
+                for &path in &paths {
+                    let mut claim = Claim::new(path.clone(), &self.identity, now() + request.ttl);
+                    let renewed = held.iter().find(|earlier| earlier.path == *path);
+                    claim.note = request.note.clone().or_else(|| renewed?.note.clone());
+                    claim.job = request.job;
+                    taken.push(claim.clone());
+                    records.push(ClaimRecord {
+                        claim,
+                        anchor: anchor.clone(),
+                    });
+                }
+
+                tx.save_claims(&request.repository, records);
+                Ok(taken)
+            })
+            .await
     }
 
     pub(crate) async fn release_claims(&self, request: ReleaseClaims) -> Result<Vec<Claim>> {
@@ -82,24 +81,26 @@ impl Principal {
             request.paths.is_empty() || request.paths.iter().any(|named| named.contains(path))
         };
 
-        loop {
-            let mut tx = self.hub.transaction();
-            let records = tx.load_claims(&request.repository).await?;
-            let (released, kept): (Vec<_>, _) =
-                records.into_iter().partition(|ClaimRecord { claim, .. }| {
-                    claim.holder_id == self.identity.fingerprint()
-                        && is_named(&claim.path)
-                        && request.job.is_none_or(|job| claim.job == Some(job))
-                });
-            if released.is_empty() {
-                return Ok(Vec::new());
-            }
+        let released = self
+            .hub
+            .transact(async |tx| {
+                let records = tx.load_claims(&request.repository).await?;
+                let (released, kept): (Vec<_>, _) =
+                    records.into_iter().partition(|ClaimRecord { claim, .. }| {
+                        claim.holder_id == self.identity.fingerprint()
+                            && is_named(&claim.path)
+                            && request.job.is_none_or(|job| claim.job == Some(job))
+                    });
+                if released.is_empty() {
+                    return Ok(Vec::new());
+                }
 
-            tx.save_claims(&request.repository, kept);
-            if tx.commit().await? {
-                return self.hub.held_claims(&released).await;
-            }
-        }
+                tx.save_claims(&request.repository, kept);
+                Ok(released)
+            })
+            .await?;
+
+        self.hub.held_claims(&released).await
     }
 }
 

@@ -39,9 +39,8 @@ impl Hub {
 
     /// Records what an agent is doing, if it is online.
     pub(crate) async fn set_activity(&self, agent: Fingerprint, activity: Activity) -> Result<()> {
-        loop {
+        self.transact(async |tx| {
             let key = schema::sessions().at(agent);
-            let mut tx = self.transaction();
             let Some(mut session) = tx.get(&key).await? else {
                 return Ok(());
             };
@@ -51,10 +50,9 @@ impl Hub {
 
             session.activity = activity;
             tx.put(key, &session);
-            if tx.commit().await? {
-                return Ok(());
-            }
-        }
+            Ok(())
+        })
+        .await
     }
 
     /// What an agent's present connections say about how mail reaches it.

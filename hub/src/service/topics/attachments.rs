@@ -48,25 +48,24 @@ impl Principal {
             ATTACHMENT_BYTES,
         )?;
 
-        loop {
-            let key = schema::upload(self.identity.fingerprint(), file.sha256);
-            let mut tx = self.hub.transaction();
-            let mut upload = tx.get(&key).await?.unwrap_or_else(new_upload);
-            let is_whole = match upload.size {
-                Some(size) => size == file.size,
-                None => self.hub.chunks_match(&upload, &file).await?,
-            };
-            if !is_whole {
-                return Ok(false);
-            }
+        self.hub
+            .transact(async |tx| {
+                let key = schema::upload(self.identity.fingerprint(), file.sha256);
+                let mut upload = tx.get(&key).await?.unwrap_or_else(new_upload);
+                let is_whole = match upload.size {
+                    Some(size) => size == file.size,
+                    None => self.hub.chunks_match(&upload, &file).await?,
+                };
+                if !is_whole {
+                    return Ok(false);
+                }
 
-            upload.size = Some(file.size);
-            upload.awaited = Some(now());
-            tx.put(key, &upload);
-            if tx.commit().await? {
-                return Ok(true);
-            }
-        }
+                upload.size = Some(file.size);
+                upload.awaited = Some(now());
+                tx.put(key, &upload);
+                Ok(true)
+            })
+            .await
     }
 
     pub(crate) async fn get_chunk(&self, request: GetChunk) -> Result<Bytes> {

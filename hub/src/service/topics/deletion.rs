@@ -19,40 +19,44 @@ impl Principal {
         let me = &self.identity;
         require_deletable(&name)?;
 
-        loop {
-            let mut tx = self.hub.transaction();
-            let stored = tx.get(&schema::topic(&name)).await?;
+        let is_deleted = self
+            .hub
+            .transact(async |tx| {
+                let stored = tx.get(&schema::topic(&name)).await?;
 
-            if let Some(last) = tx.get(&schema::tombstone(&name)).await?
-                && last.deleted_by == me.fingerprint()
-            {
-                let is_same_request = deletion.is_some() && deletion == last.deletion;
-                if is_same_request || stored.is_none() {
-                    return Ok(());
+                if let Some(last) = tx.get(&schema::tombstone(&name)).await?
+                    && last.deleted_by == me.fingerprint()
+                {
+                    let is_same_request = deletion.is_some() && deletion == last.deletion;
+                    if is_same_request || stored.is_none() {
+                        return Ok(false);
+                    }
                 }
-            }
 
-            let topic = stored.ok_or_else(|| unknown_topic(&name))?;
-            require_same_name(&topic, &name)?;
-            self.hub.require(&topic, me, Need::Own).await?;
+                let topic = stored.ok_or_else(|| unknown_topic(&name))?;
+                require_same_name(&topic, &name)?;
+                self.hub.require(&topic, me, Need::Own).await?;
 
-            tx.remove_topic(&name).await?;
-            let tombstone = Tombstone {
-                end: self.hub.head(&name).await?.next,
-                private: topic.settings.private,
-                deleted_by: me.fingerprint(),
-                deletion,
-            };
-            tx.put(schema::tombstone(&name), &tombstone);
-            if me.admin {
-                tx.audit(me, "delete", format!("deleted the topic {name}"))?;
-            }
+                tx.remove_topic(&name).await?;
+                let tombstone = Tombstone {
+                    end: self.hub.head(&name).await?.next,
+                    private: topic.settings.private,
+                    deleted_by: me.fingerprint(),
+                    deletion,
+                };
+                tx.put(schema::tombstone(&name), &tombstone);
+                if me.admin {
+                    tx.audit(me, "delete", format!("deleted the topic {name}"))?;
+                }
 
-            if tx.commit().await? {
-                self.hub.sweeps.request_thorough();
-                return Ok(());
-            }
+                Ok(true)
+            })
+            .await?;
+
+        if is_deleted {
+            self.hub.sweeps.request_thorough();
         }
+        Ok(())
     }
 }
 

@@ -27,33 +27,33 @@ impl Principal {
         }
         check_description(&settings.description)?;
 
-        loop {
-            let mut tx = self.hub.transaction();
-            if let Some(existing) = tx.get(&schema::topic(&name)).await? {
-                require_same_name(&existing, &name)?;
-                self.check_existing(&existing, &settings).await?;
-                return Ok(false);
-            }
+        self.hub
+            .transact(async |tx| {
+                if let Some(existing) = tx.get(&schema::topic(&name)).await? {
+                    require_same_name(&existing, &name)?;
+                    self.check_existing(&existing, &settings).await?;
+                    return Ok(false);
+                }
 
-            self.hub.reserve_topic().await?;
-            let mut topic = TopicRecord::new(name.clone(), settings.clone(), Some(&self.identity));
-            if let Some(mut tombstone) = tx.get(&schema::tombstone(&name)).await? {
-                topic.settings.private |= tombstone.private;
-                // A post may have been under way when that topic was deleted.
-                tombstone.end = self.hub.head(&name).await?.next;
-                tx.put(schema::tombstone(&name), &tombstone);
-            }
-            tx.put(schema::topic(&name), &topic);
-            // If a deleted topic had this name, none of its messages may pass to the new one.
-            tx.expire_all(&name).await?;
-            if settings.retention != Retention::Forever {
-                tx.schedule_trims(&name, settings.retention);
-            }
+                self.hub.reserve_topic().await?;
+                let mut topic =
+                    TopicRecord::new(name.clone(), settings.clone(), Some(&self.identity));
+                if let Some(mut tombstone) = tx.get(&schema::tombstone(&name)).await? {
+                    topic.settings.private |= tombstone.private;
+                    // A post may have been under way when that topic was deleted.
+                    tombstone.end = self.hub.head(&name).await?.next;
+                    tx.put(schema::tombstone(&name), &tombstone);
+                }
+                tx.put(schema::topic(&name), &topic);
+                // If a deleted topic had this name, none of its messages may pass to the new one.
+                tx.expire_all(&name).await?;
+                if settings.retention != Retention::Forever {
+                    tx.schedule_trims(&name, settings.retention);
+                }
 
-            if tx.commit().await? {
-                return Ok(true);
-            }
-        }
+                Ok(true)
+            })
+            .await
     }
 
     /// Sets one member's right in a topic, and returns that member.
@@ -73,39 +73,39 @@ impl Principal {
         let peer = self.hub.identify(target).await?;
         let address = &peer.address;
 
-        loop {
-            let mut tx = self.hub.transaction();
-            let Some(mut topic) = tx.get(&schema::topic(&name)).await? else {
-                return Err(unknown_topic(&name));
-            };
-            if topic.belongs_to(peer.fingerprint()) && right != Right::Write && !is_orphaned {
-                return Err(Code::Conflict
-                    .error(format!(
-                        "{address} owns {name}, so their access cannot be changed"
-                    ))
-                    .hint("Name someone else."));
-            }
+        self.hub
+            .transact(async |tx| {
+                let Some(mut topic) = tx.get(&schema::topic(&name)).await? else {
+                    return Err(unknown_topic(&name));
+                };
+                if topic.belongs_to(peer.fingerprint()) && right != Right::Write && !is_orphaned {
+                    return Err(Code::Conflict
+                        .error(format!(
+                            "{address} owns {name}, so their access cannot be changed"
+                        ))
+                        .hint("Name someone else."));
+                }
 
-            topic.grant(&peer, right);
-            if topic.right(&peer) != right {
-                let host = &address.host;
-                return Err(Code::Conflict
-                    .error(format!("a limit on @{host} binds {address}"))
-                    .detail(Detail::HostIsLimited {
-                        topic: name.clone(),
-                        host: host.clone(),
-                    }));
-            }
+                topic.grant(&peer, right);
+                if topic.right(&peer) != right {
+                    let host = &address.host;
+                    return Err(Code::Conflict
+                        .error(format!("a limit on @{host} binds {address}"))
+                        .detail(Detail::HostIsLimited {
+                            topic: name.clone(),
+                            host: host.clone(),
+                        }));
+                }
 
-            tx.put(schema::topic(&name), &topic);
-            if self.identity.admin {
-                let details = format!("set the right of {address} in {name} to {right:?}");
-                tx.audit(&self.identity, "access", details)?;
-            }
-            if tx.commit().await? {
-                return Ok(peer);
-            }
-        }
+                tx.put(schema::topic(&name), &topic);
+                if self.identity.admin {
+                    let details = format!("set the right of {address} in {name} to {right:?}");
+                    tx.audit(&self.identity, "access", details)?;
+                }
+                Ok(())
+            })
+            .await?;
+        Ok(peer)
     }
 
     pub(crate) async fn set_topic(&self, request: SetTopic) -> Result<TopicSummary> {
