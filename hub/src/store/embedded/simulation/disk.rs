@@ -14,6 +14,14 @@ use super::super::index::{Changes, Pairs, Table};
 use crate::store::Scan;
 use crate::util::lock;
 
+/// Whether syncing a file makes it durable.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Syncs {
+    #[default]
+    Honored,
+    Ignored,
+}
+
 /// A power cut keeps or drops this many bytes as one. Real sectors are far larger, and tear less.
 const SECTOR_BYTES: usize = 64;
 
@@ -31,8 +39,7 @@ pub(super) enum Fault {
 pub(super) struct SimulatedDisk(Arc<Mutex<State>>);
 
 impl SimulatedDisk {
-    /// Unless `syncs` is set, syncing a file does nothing.
-    pub(super) fn new(seed: u64, syncs: bool) -> Self {
+    pub(super) fn new(seed: u64, syncs: Syncs) -> Self {
         Self(Arc::new(Mutex::new(State {
             random: StdRng::seed_from_u64(seed),
             planned_fault: None,
@@ -162,7 +169,7 @@ pub(super) struct State {
     pub(super) random: StdRng,
     /// How many changes still go through, and the fault that follows them.
     pub(super) planned_fault: Option<(u32, Fault)>,
-    syncs: bool,
+    syncs: Syncs,
     halted: bool,
     /// For how many more calls the disk is full.
     full_for: u32,
@@ -356,7 +363,7 @@ impl DiskFile for OpenFile {
     fn sync(&self) -> io::Result<()> {
         let mut state = self.disk.state();
         let outcome = state.count_change();
-        if !state.syncs || state.halted {
+        if state.syncs == Syncs::Ignored || state.halted {
             return outcome;
         }
 

@@ -17,6 +17,7 @@ use tokio::sync::oneshot;
 
 use self::batches::{BATCHES, companion_key, floor, read_all};
 use self::check::{Flip, Violation};
+use self::disk::Syncs;
 use self::disk::{Fault, SimulatedDisk};
 use super::reserve::Reserve;
 use super::rewrite::{Removal, Rewrite};
@@ -38,7 +39,7 @@ fn nothing_acknowledged_is_lost() {
     let mut merges = 0;
 
     for seed in seeds() {
-        let mut run = Run::new(seed, true);
+        let mut run = Run::new(seed, Syncs::Honored);
         match run.play() {
             Ok(Flip::NamedAsDamage) => flips_named += 1,
             Ok(Flip::Survived) => {}
@@ -58,13 +59,13 @@ fn nothing_acknowledged_is_lost() {
 /// Shows that the simulation can find a loss at all.
 #[test]
 fn without_the_sync_something_is_lost() {
-    let mut violations = (0..100).filter_map(|seed| Run::new(seed, false).play().err());
+    let mut violations = (0..100).filter_map(|seed| Run::new(seed, Syncs::Ignored).play().err());
     assert!(violations.any(|violation| violation.contains("is not at offset")));
 }
 
 #[test]
 fn a_failed_sync_stays_the_reason_why_the_store_is_unwritable() {
-    let run = Run::new(0, true);
+    let run = Run::new(0, Syncs::Honored);
     let (shared, mut writer) = run.open().unwrap();
     let mut set_a_value = || {
         let commit = suite::write(vec![("key".to_owned(), Some("value".into()))]);
@@ -103,7 +104,7 @@ struct Run {
 }
 
 impl Run {
-    fn new(seed: u64, syncs: bool) -> Self {
+    fn new(seed: u64, syncs: Syncs) -> Self {
         Self {
             disk: SimulatedDisk::new(seed, syncs),
             promised: BTreeMap::new(),
