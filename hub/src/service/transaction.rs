@@ -56,9 +56,9 @@ impl Hub {
     /// Runs `attempt` in a transaction, and commits what it has written. If a value that it read
     /// has changed by then, it runs again. An attempt that fails or writes nothing commits nothing.
     // With `AsyncFn`, the compiler cannot tell that the future is `Send`.
-    pub(crate) async fn transact<'a, T>(
-        &'a self,
-        attempt: impl AsyncFnOnce(&mut Transaction<'a>) -> Result<T> + Clone,
+    pub(crate) async fn transact<T>(
+        &self,
+        attempt: impl AsyncFnOnce(&mut Transaction<'_>) -> Result<T> + Clone,
     ) -> Result<T> {
         loop {
             let mut tx = self.transaction();

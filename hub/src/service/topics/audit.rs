@@ -53,10 +53,7 @@ impl Principal {
 
         let mut authors = Vec::new();
         for (id, _) in hub.entries(schema::posts(&topic)).await? {
-            let mut author = hub.member(id.parse()?).await?.identity;
-            // The hub redacts pruned notes, and older clients accept that only from an admin.
-            author.admin |= author.key == hub.key && topic.holds_notes();
-            authors.push(author);
+            authors.push(hub.member(id.parse()?).await?.identity);
         }
 
         let mut seal = Seal {
