@@ -137,6 +137,8 @@ impl Store for Postgres {
         // The lock lasts as long as this connection, so a hub that crashes lets go of it.
         let database = &self.shared.database;
         let connection = Connection::open(database, |_| {}).await?;
+        connection.configure(database).await?;
+
         let locked = connection.client.batch_execute(LOCK_FOR_MIGRATION).await;
         locked.map_err(|error| database.failed(&error))?;
         Ok(Box::new(connection))
@@ -270,7 +272,7 @@ const DELETE_BLOB: &str = "DELETE FROM termlink_blobs WHERE name = $1";
 
 /// Another hub's migration may take long. The table's id tells the schemas of one database apart.
 const LOCK_FOR_MIGRATION: &str = "
-    SET statement_timeout = 0; SET lock_timeout = 0;
+    SET lock_timeout = 0;
     SELECT pg_advisory_lock(hashtext('termlink migration'), 'termlink_values'::regclass::oid::int)";
 
 /// Truncating the table would lock out all commits for a moment.
