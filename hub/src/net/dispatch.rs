@@ -13,9 +13,6 @@ use crate::Hub;
 use crate::service::limits::memory::{LIST_WORK_BYTES, PAGE_WORK_BYTES};
 use crate::service::{Principal, WithRecords};
 
-/// The rest of a request's work, which ends with its reply.
-pub(super) type PendingReply<'a> = BoxFuture<'a, Result<Frame>>;
-
 /// Answers the one request of a key that is not enrolled.
 pub(super) async fn answer_stranger(hub: &Hub, key: PublicKey, op: Op) -> Result<Identity> {
     match op {
@@ -25,44 +22,16 @@ pub(super) async fn answer_stranger(hub: &Hub, key: PublicKey, op: Op) -> Result
     }
 }
 
-/// The room that a request's work needs in the memory budget: a page, unless it is listed here.
-pub(super) fn work_bytes(op: &Op) -> Option<usize> {
-    match op {
-        // These load little, never wait for an event, and are answered with a few fields.
-        Op::Post(_)
-        | Op::PutChunk(_)
-        | Op::CreateTopic(_)
-        | Op::Identify(_)
-        | Op::Mark(_)
-        | Op::Advance(_) => None,
-
-        // These lists have no pages.
-        Op::ListInvites(_)
-        | Op::ListMembers(_)
-        | Op::Discover(_)
-        | Op::ListTopics(_)
-        | Op::ListNotes(_)
-        | Op::ListJobs(_) => Some(LIST_WORK_BYTES),
-
-        _ => Some(PAGE_WORK_BYTES),
-    }
-}
-
 /// Begins a member's request, and returns the rest of its work.
 ///
 /// A connection awaits this before it reads its next request. Only a post does any work here: it
 /// is queued in the store, so that posts are stored in the order of their arrival.
-pub(super) async fn begin(
-    member: &Principal,
-    id: u64,
-    op: Op,
-    attached: Bytes,
-) -> PendingReply<'_> {
+pub(super) async fn begin(member: &Principal, id: u64, op: Op, attached: Bytes) -> Work<'_> {
     let hub = &member.hub;
     match op {
         Op::Post(request) => {
             let queued = member.queue_post(request, attached).await;
-            plain(id, async { queued?.await })
+            plain(id, async { queued?.await }).small()
         }
         // The connection handles a cancellation itself.
         Op::Cancel(_) => plain(id, async { Ok(()) }),
@@ -71,24 +40,26 @@ pub(super) async fn begin(
         // A member that repeats one of these has lost the first reply.
         Op::Join(_) | Op::Enrol(_) => plain(id, async { Ok(&member.identity) }),
         Op::CreateInvite(request) => plain(id, member.create_invite(request, None)),
-        Op::ListInvites(_) => plain(id, member.list_invites()),
+        Op::ListInvites(_) => plain(id, member.list_invites()).whole_list(),
         Op::WithdrawInvite(request) => plain(id, member.withdraw_invite(request.invite)),
-        Op::ListMembers(_) => plain(id, hub.list_members()),
+        Op::ListMembers(_) => plain(id, hub.list_members()).whole_list(),
         Op::Revoke(request) => plain(id, member.revoke(request.target)),
         Op::Retire(request) => plain(id, member.retire(request.agents)),
-        Op::Identify(request) => plain(id, hub.identify(Target::Fingerprint(request.fingerprint))),
+        Op::Identify(request) => {
+            plain(id, hub.identify(Target::Fingerprint(request.fingerprint))).small()
+        }
         Op::Resolve(request) => plain(id, hub.identify(request.target)),
 
         Op::Register(request) => plain(id, member.register(request)),
         Op::Unregister(_) => plain(id, member.unregister()),
-        Op::Discover(request) => plain(id, hub.discover(request)),
+        Op::Discover(request) => plain(id, hub.discover(request)).whole_list(),
         Op::AwaitReturn(request) => plain(id, hub.await_return(request.peer)),
 
-        Op::CreateTopic(request) => plain(id, member.create_topic(request)),
+        Op::CreateTopic(request) => plain(id, member.create_topic(request)).small(),
         Op::SetTopic(request) => plain(id, member.set_topic(request)),
         Op::DeleteTopic(request) => plain(id, member.delete_topic(request.topic, None)),
         Op::SetRight(request) => plain(id, member.set_right(request)),
-        Op::ListTopics(_) => plain(id, member.list_topics()),
+        Op::ListTopics(_) => plain(id, member.list_topics()).whole_list(),
         Op::Describe(request) => plain(id, member.describe(request.topic)),
         Op::Verify(request) => plain(id, member.verify(request.topic)),
         Op::SealTopic(request) => plain(id, member.seal_topic(request.topic)),
@@ -102,20 +73,20 @@ pub(super) async fn begin(
         Op::CheckIn(request) => plain(id, member.check_in(request)),
         Op::CountUnread(request) => plain(id, member.count_unread(request.besides)),
         Op::ListUnread(_) => plain(id, member.list_unread()),
-        Op::Mark(request) => plain(id, member.mark(request)),
-        Op::Advance(request) => plain(id, member.advance_cursor(request)),
+        Op::Mark(request) => plain(id, member.mark(request)).small(),
+        Op::Advance(request) => plain(id, member.advance_cursor(request)).small(),
         Op::Track(request) => plain(id, member.track(request)),
         Op::ListSent(request) => plain(id, member.list_sent(request.limit)),
         Op::Fetch(request) => with_records(id, member.fetch(request.message)),
         Op::ReadThread(request) => with_records(id, member.read_thread(request)),
         Op::Search(request) => with_records(id, member.search(request)),
-        Op::ListNotes(request) => plain(id, member.list_notes(request.topic)),
+        Op::ListNotes(request) => plain(id, member.list_notes(request.topic)).whole_list(),
 
         Op::StepJob(request) => plain(id, member.step_job(request, attached)),
         Op::GetJob(request) => plain(id, member.get_job(request)),
-        Op::ListJobs(request) => plain(id, member.list_jobs(request)),
+        Op::ListJobs(request) => plain(id, member.list_jobs(request)).whole_list(),
 
-        Op::PutChunk(request) => plain(id, member.put_chunk(request, attached)),
+        Op::PutChunk(request) => plain(id, member.put_chunk(request, attached)).small(),
         Op::SealFile(request) => plain(id, member.finish_upload(request.file)),
         Op::GetChunk(request) => with_bytes(id, member.get_chunk(request)),
 
@@ -168,29 +139,56 @@ pub(super) async fn begin(
     }
 }
 
+/// The rest of a request's work.
+pub(super) struct Work<'a> {
+    pub(super) reply: BoxFuture<'a, Result<Frame>>,
+    /// The room that it needs in the memory budget, unless it is small.
+    pub(super) bytes: Option<usize>,
+}
+
+impl<'a> Work<'a> {
+    /// Work with room for a page.
+    pub(super) fn new(reply: BoxFuture<'a, Result<Frame>>) -> Self {
+        let bytes = Some(PAGE_WORK_BYTES);
+        Self { reply, bytes }
+    }
+
+    /// For work that loads little, never waits for an event, and is answered with a few fields.
+    pub(super) fn small(mut self) -> Self {
+        self.bytes = None;
+        self
+    }
+
+    /// For a list that has no pages.
+    fn whole_list(mut self) -> Self {
+        self.bytes = Some(LIST_WORK_BYTES);
+        self
+    }
+}
+
 /// For a response that is only JSON.
-fn plain<'a, T: Serialize>(
-    id: u64,
-    work: impl Future<Output = Result<T>> + Send + 'a,
-) -> PendingReply<'a> {
-    work.map(move |response| frames::reply(id, response?))
-        .boxed()
+fn plain<'a, T: Serialize>(id: u64, work: impl Future<Output = Result<T>> + Send + 'a) -> Work<'a> {
+    Work::new(
+        work.map(move |response| frames::reply(id, response?))
+            .boxed(),
+    )
 }
 
 /// For a response whose records follow its JSON.
 fn with_records<'a, T: Serialize>(
     id: u64,
     work: impl Future<Output = Result<WithRecords<T>>> + Send + 'a,
-) -> PendingReply<'a> {
-    work.map(move |found| frames::reply_with_records(id, found?))
-        .boxed()
+) -> Work<'a> {
+    Work::new(
+        work.map(move |found| frames::reply_with_records(id, found?))
+            .boxed(),
+    )
 }
 
 /// For a response that is only bytes.
-fn with_bytes<'a>(
-    id: u64,
-    work: impl Future<Output = Result<Bytes>> + Send + 'a,
-) -> PendingReply<'a> {
-    work.map(move |bytes| frames::reply_with_bytes(id, (), &bytes?))
-        .boxed()
+fn with_bytes<'a>(id: u64, work: impl Future<Output = Result<Bytes>> + Send + 'a) -> Work<'a> {
+    Work::new(
+        work.map(move |bytes| frames::reply_with_bytes(id, (), &bytes?))
+            .boxed(),
+    )
 }

@@ -19,7 +19,7 @@ use tokio::sync::mpsc;
 use tracing::{Instrument, Span};
 
 use super::connection::Connection;
-use super::dispatch::{self, PendingReply};
+use super::dispatch::{self, Work};
 use super::frames;
 use super::socket::{Ended, Reader, Socket, Writer};
 use crate::Hub;
@@ -68,9 +68,7 @@ enum Begun<'a> {
 struct OpenRequest<'a> {
     id: u64,
     span: Span,
-    work: PendingReply<'a>,
-    /// The room that the work needs, unless it is small.
-    work_bytes: Option<usize>,
+    work: Work<'a>,
     room: Reservation,
 }
 
@@ -113,7 +111,6 @@ async fn begin(member: &Principal, frame: Frame, mut room: Reservation) -> Resul
     // made and its fields are never computed, so a post pays one comparison for it.
     let span = tracing::debug_span!("request", id, op = op_name(&frame));
 
-    let work_bytes = dispatch::work_bytes(&op);
     let work = dispatch::begin(member, id, op, room.follow(attached))
         .instrument(span.clone())
         .await;
@@ -121,7 +118,6 @@ async fn begin(member: &Principal, frame: Frame, mut room: Reservation) -> Resul
         id,
         span,
         work,
-        work_bytes,
         room,
     })))
 }
@@ -137,8 +133,7 @@ fn refuse_unreadable<'a>(frame: &Frame, error: Error, room: Reservation) -> Resu
     Ok(Begun::Request(Box::new(OpenRequest {
         id,
         span: tracing::debug_span!("request", id),
-        work: async { Err(error) }.boxed(),
-        work_bytes: None,
+        work: Work::new(async { Err(error) }.boxed()).small(),
         room,
     })))
 }
@@ -218,8 +213,8 @@ async fn run(
     member: &Principal,
     request: &mut OpenRequest<'_>,
 ) -> Result<(Frame, Option<Reservation>)> {
-    let work = request.work.as_mut();
-    let Some(bytes) = request.work_bytes else {
+    let work = request.work.reply.as_mut();
+    let Some(bytes) = request.work.bytes else {
         return Ok((work.await?, None));
     };
 
