@@ -10,8 +10,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 
     for frame in [text, binary] {
         let _ = frame.open::<Reply>();
-        if let Ok((request, attached)) = frame.open::<Request>() {
+        if let Ok((request, attached)) = Request::open(&frame) {
             let written = Frame::new(&request, &attached).unwrap();
+            // The written form spells out defaults, so it may pass the limit on values.
             written.open::<Request>().unwrap();
         }
     }

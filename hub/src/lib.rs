@@ -49,6 +49,8 @@ use tokio::net::TcpListener;
 
 pub use crate::data_dir::DataDir;
 pub use crate::model::credentials::Credentials;
+#[cfg(fuzzing)]
+pub use crate::net::read_messages;
 use crate::net::server::{Port, Server};
 use crate::net::tls::{self, TlsAcceptor};
 use crate::service::cluster::Node;

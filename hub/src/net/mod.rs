@@ -17,3 +17,6 @@ mod tail;
 pub(crate) mod tls;
 mod tunnel;
 mod websocket;
+
+#[cfg(fuzzing)]
+pub use self::socket::fuzzing::read_messages;

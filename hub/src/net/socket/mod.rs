@@ -4,6 +4,8 @@
 //! not used: that allocates a frame before anyone can ask the memory budget, and its buffers never
 //! shrink.
 
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzzing;
 mod reader;
 mod writer;
 

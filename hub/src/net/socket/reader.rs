@@ -5,7 +5,7 @@ use std::io::Cursor;
 
 use termlink_protocol::frame::Frame;
 use termlink_protocol::{Code, Error, Limit};
-use tokio::io::{AsyncReadExt, ReadHalf};
+use tokio::io::{AsyncRead, AsyncReadExt, ReadHalf};
 use tokio::sync::watch;
 use tokio_tungstenite::tungstenite::protocol::frame::FrameHeader;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::{Control, Data, OpCode};
@@ -15,8 +15,8 @@ use crate::service::limits::memory::Account;
 
 /// After an error, or if a call is dropped before it returns, only [`skip_rest`](Self::skip_rest)
 /// may follow.
-pub(in crate::net) struct Reader {
-    input: ReadHalf<Stream>,
+pub(in crate::net) struct Reader<R = ReadHalf<Stream>> {
+    input: R,
     message_bytes: usize,
     /// The payload of the latest ping, for the writer to answer.
     ping: watch::Sender<Vec<u8>>,
@@ -31,9 +31,9 @@ pub(in crate::net) struct Header {
     length: usize,
 }
 
-impl Reader {
+impl<R: AsyncRead + Unpin> Reader<R> {
     pub(super) fn new(
-        input: ReadHalf<Stream>,
+        input: R,
         message_bytes: usize,
         ping: watch::Sender<Vec<u8>>,
         account: Option<Account>,
