@@ -53,7 +53,7 @@ pub(super) async fn begin(member: &Principal, id: u64, op: Op, attached: Bytes) 
         Op::Register(request) => plain(id, member.register(request)),
         Op::Unregister(_) => plain(id, member.unregister()),
         Op::Discover(request) => plain(id, hub.discover(request)).whole_list(),
-        Op::AwaitReturn(request) => plain(id, hub.await_return(request.peer)),
+        Op::AwaitReturn(request) => plain(id, hub.await_return(request.peer, &member.memory)),
 
         Op::CreateTopic(request) => plain(id, member.create_topic(request)).small(),
         Op::SetTopic(request) => plain(id, member.set_topic(request)),
@@ -121,7 +121,7 @@ pub(super) async fn begin(member: &Principal, id: u64, op: Op, attached: Bytes) 
         Op::TakeClaims(request) => plain(id, member.take_claims(request)),
         Op::ReleaseClaims(request) => plain(id, member.release_claims(request)),
         Op::PageClaimed(request) => plain(id, hub.page_claimed(request.after)),
-        Op::ListClaims(request) => plain(id, hub.list_claims(request)),
+        Op::ListClaims(request) => plain(id, hub.list_claims(request, &member.memory)),
 
         Op::FindJobs(request) => plain(id, member.find_jobs(request.prefix)),
         Op::DescribeWorker(request) => plain(id, member.describe_worker(request)),

@@ -1,11 +1,8 @@
 //! Wakes those who wait for a key to change. A signal is only a hint to look again.
 
-use std::cell::Cell;
 use std::collections::HashMap;
-use std::future::poll_fn;
 use std::sync::{Arc, Mutex};
 
-use futures_util::FutureExt;
 use futures_util::future::select_all;
 use tokio::sync::watch;
 
@@ -69,17 +66,8 @@ impl Watch {
             .receivers
             .iter_mut()
             .map(|(_, receiver)| Box::pin(receiver.changed()));
-        let mut any = select_all(waits);
-
-        poll_fn(|cx| {
-            // A sender outlives its receivers, so no wait can fail.
-            let poll = any.poll_unpin(cx).map(drop);
-            if poll.is_pending() {
-                HAS_WAITED.set(true);
-            }
-            poll
-        })
-        .await;
+        // A sender outlives its receivers, so no wait can fail.
+        let _ = select_all(waits).await;
     }
 
     /// Whether [`changed`](Self::changed) would return at once.
@@ -87,19 +75,6 @@ impl Watch {
         let mut receivers = self.receivers.iter();
         receivers.any(|(_, receiver)| receiver.has_changed().unwrap_or(true))
     }
-
-    /// Calls `poll`, which polls a future, and says whether that future now waits for a watch.
-    /// A caller can thus tell a wait for an event, which may last for days, from a wait for a disk.
-    pub(crate) fn notice_wait<T>(poll: impl FnOnce() -> T) -> (T, bool) {
-        HAS_WAITED.set(false);
-        let outcome = poll();
-        (outcome, HAS_WAITED.get())
-    }
-}
-
-thread_local! {
-    /// Set whenever [`Watch::changed`] has to wait.
-    static HAS_WAITED: Cell<bool> = const { Cell::new(false) };
 }
 
 impl Drop for Watch {

@@ -71,7 +71,7 @@ impl Principal {
             }
 
             drop((record, reply));
-            watch.changed().await;
+            self.memory.wait_for(&mut watch).await;
         }
     }
 }

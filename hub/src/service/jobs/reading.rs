@@ -29,7 +29,7 @@ impl Principal {
             }
 
             drop(record);
-            watch.changed().await;
+            self.memory.wait_for(&mut watch).await;
         }
     }
 
@@ -87,7 +87,7 @@ impl Principal {
             }
 
             drop(records);
-            watch.changed().await;
+            self.memory.wait_for(&mut watch).await;
         }
     }
 
@@ -119,7 +119,7 @@ impl Principal {
                 let next = format!("{term}{}", last + 1);
                 return Ok(JobChanges::new(Some(jobs.collect()), next));
             }
-            watch.changed().await;
+            self.memory.wait_for(&mut watch).await;
         }
     }
 

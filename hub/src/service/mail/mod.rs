@@ -42,7 +42,7 @@ impl Principal {
         loop {
             let next = schema::mail(me).numbered(from..u64::MAX).first(1);
             let Some((serial, message)) = hub.numbered_entries(next).await?.pop() else {
-                watch.changed().await;
+                self.memory.wait_for(&mut watch).await;
                 continue;
             };
             from = serial + 1;
@@ -75,7 +75,7 @@ impl Principal {
             if !page.records.is_empty() || page.response.more || !request.wait {
                 return Ok(page);
             }
-            watch.changed().await;
+            self.memory.wait_for(&mut watch).await;
         }
     }
 

@@ -39,7 +39,7 @@ impl Principal {
             if receipts.iter().all(|receipt| receipt.state >= wanted) {
                 return Ok(receipts);
             }
-            watch.changed().await;
+            self.memory.wait_for(&mut watch).await;
         }
     }
 

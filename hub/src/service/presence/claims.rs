@@ -17,6 +17,7 @@ use crate::Hub;
 use crate::model::claim::ClaimRecord;
 use crate::model::schema;
 use crate::service::Principal;
+use crate::service::limits::memory::Account;
 use crate::service::transaction::Transaction;
 use crate::store::Watch;
 use crate::util::now;
@@ -105,7 +106,11 @@ impl Principal {
 }
 
 impl Hub {
-    pub(crate) async fn list_claims(&self, request: ListClaims) -> Result<ClaimList> {
+    pub(crate) async fn list_claims(
+        &self,
+        request: ListClaims,
+        memory: &Account,
+    ) -> Result<ClaimList> {
         let key = schema::claims(&request.repository);
         let mut changes = self.store.watch(&[key.as_str()]);
 
@@ -124,8 +129,8 @@ impl Hub {
             let pause = self.time_to_next_end(&list.claims);
             drop((records, list));
             tokio::select! {
-                () = changes.changed() => {}
-                _ = timeout(pause, holders.changed()) => {}
+                () = memory.wait_for(&mut changes) => {}
+                _ = timeout(pause, memory.wait_for(&mut holders)) => {}
             }
         }
     }

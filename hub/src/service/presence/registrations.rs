@@ -12,17 +12,21 @@ use tokio::time::{Instant, timeout_at};
 use crate::Hub;
 use crate::model::schema;
 use crate::model::session::{RegistrationId, Session};
+use crate::service::limits::memory::Account;
 use crate::store::Watch;
 use crate::util::now;
 
 impl Hub {
     /// Waits for as long as an offline agent may just be reconnecting. Returns whether it is online.
-    pub(crate) async fn await_return(&self, agent: Fingerprint) -> Result<bool> {
+    pub(crate) async fn await_return(&self, agent: Fingerprint, memory: &Account) -> Result<bool> {
         let mut watch = self.watch_session(agent);
         let deadline = Instant::now() + RETURN_GRACE.saturating_sub(self.absence(agent).await?);
 
         while !self.is_online(agent).await? {
-            if timeout_at(deadline, watch.changed()).await.is_err() {
+            if timeout_at(deadline, memory.wait_for(&mut watch))
+                .await
+                .is_err()
+            {
                 return Ok(false);
             }
         }

@@ -75,7 +75,10 @@ impl Principal {
                 Attempt::HeldBy(holder) => holder,
             };
 
-            if timeout_at(deadline, watch.changed()).await.is_err() {
+            if timeout_at(deadline, self.memory.wait_for(&mut watch))
+                .await
+                .is_err()
+            {
                 let address = &self.identity.address;
                 return Err(Code::Conflict
                     .error(format!(

@@ -79,7 +79,7 @@ impl Principal {
             if page.response.more {
                 yield_now().await;
             } else {
-                watch.changed().await;
+                self.memory.wait_for(&mut watch).await;
             }
         }
     }

@@ -50,7 +50,7 @@ impl Principal {
                 return Err(past_the_end(request, end));
             }
 
-            watch.changed().await;
+            self.memory.wait_for(&mut watch).await;
         }
     }
 

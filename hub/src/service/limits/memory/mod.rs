@@ -12,8 +12,9 @@
 mod pool;
 
 use std::future::poll_fn;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Poll;
 use std::time::Duration;
 
@@ -63,6 +64,7 @@ impl Budget {
             host,
             frame_share: Arc::new(Semaphore::new(CONNECTION_FRAME_BYTES)),
             work_share: Arc::new(Semaphore::new(CONNECTION_WORK_BYTES)),
+            is_waiting: Arc::default(),
         }
     }
 }
@@ -74,6 +76,9 @@ pub(crate) struct Account {
     host: Fingerprint,
     frame_share: Arc<Semaphore>,
     work_share: Arc<Semaphore>,
+    /// Whether the request that was polled last waits for a change. One task polls all the
+    /// requests of a connection, one at a time.
+    is_waiting: Arc<AtomicBool>,
 }
 
 impl Account {
@@ -107,7 +112,8 @@ impl Account {
 
     /// Runs `work` with `bytes` of room, and returns that room with its result.
     ///
-    /// While the work waits for a [`Watch`] it has no room. Each such wait begins with `on_wait`.
+    /// The work has no room while it is in [`wait_for`](Self::wait_for).
+    /// Each such wait begins with `on_wait`.
     pub(crate) async fn run<T>(
         &self,
         bytes: usize,
@@ -116,7 +122,7 @@ impl Account {
     ) -> Result<(T, Reservation)> {
         loop {
             let room = self.reserve_work(bytes).await;
-            if let Some(outcome) = until_it_waits(work.as_mut()).await {
+            if let Some(outcome) = self.until_it_waits(work.as_mut()).await {
                 return Ok((outcome?, room));
             }
 
@@ -124,6 +130,19 @@ impl Account {
             on_wait()?;
             until_woken().await;
         }
+    }
+
+    /// Waits for a change, which may take days. So [`run`](Self::run) takes back the work's room.
+    pub(crate) async fn wait_for(&self, watch: &mut Watch) {
+        let mut changed = pin!(watch.changed());
+        poll_fn(|cx| {
+            let poll = changed.as_mut().poll(cx);
+            if poll.is_pending() {
+                self.is_waiting.store(true, Ordering::Relaxed);
+            }
+            poll
+        })
+        .await;
     }
 
     /// Gives back the room of a request that has begun to wait. A large one is refused if its host
@@ -156,6 +175,22 @@ impl Account {
                 return stalled_error();
             }
         }
+    }
+
+    /// Drives `work` to its result, or returns `None` as soon as it waits for a change.
+    async fn until_it_waits<T>(
+        &self,
+        mut work: Pin<&mut (impl Future<Output = T> + ?Sized)>,
+    ) -> Option<T> {
+        poll_fn(|cx| {
+            self.is_waiting.store(false, Ordering::Relaxed);
+            match work.as_mut().poll(cx) {
+                Poll::Ready(outcome) => Poll::Ready(Some(outcome)),
+                Poll::Pending if self.is_waiting.load(Ordering::Relaxed) => Poll::Ready(None),
+                Poll::Pending => Poll::Pending,
+            }
+        })
+        .await
     }
 
     async fn reserve_work(&self, bytes: usize) -> Reservation {
@@ -213,16 +248,6 @@ impl AsRef<[u8]> for CountedBytes {
 /// A share is never closed, so this always gives a permit.
 async fn acquire(share: &Arc<Semaphore>, bytes: usize) -> Option<OwnedSemaphorePermit> {
     share.clone().acquire_many_owned(bytes as u32).await.ok()
-}
-
-/// Drives `work` to its result, or returns `None` as soon as it waits for a [`Watch`].
-async fn until_it_waits<T>(mut work: Pin<&mut (impl Future<Output = T> + ?Sized)>) -> Option<T> {
-    poll_fn(|cx| match Watch::notice_wait(|| work.as_mut().poll(cx)) {
-        (Poll::Ready(outcome), _) => Poll::Ready(Some(outcome)),
-        (Poll::Pending, true) => Poll::Ready(None),
-        (Poll::Pending, false) => Poll::Pending,
-    })
-    .await
 }
 
 /// Returns at the next wake-up. The work that was just polled has arranged for one.
