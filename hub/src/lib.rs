@@ -34,8 +34,7 @@ mod migrations;
 mod model;
 mod net;
 mod service;
-#[path = "store/mod.rs"]
-mod storage;
+pub mod store;
 mod tasks;
 mod util;
 
@@ -63,19 +62,6 @@ use crate::service::limits::quota::Usage;
 use crate::service::metrics::Metrics;
 use crate::store::Store;
 use crate::tasks::Tasks;
-
-/// Storage for a hub: topics of records, and small values under ordered keys.
-///
-/// A store decides only offsets, times, the hash chain and duplicates, by calling
-/// [`sequence`](store::sequence) under its own lock. It also keeps the values that
-/// [`totals`](store::totals) and [`pointers`](store::pointers) compute from each record. All other
-/// rules live above it.
-pub mod store {
-    // This module is assembled here, so that it can offer `migrate` although the folder `store/`
-    // does not depend on `maintenance/`.
-    pub use crate::maintenance::migrate;
-    pub use crate::storage::*;
-}
 
 /// A hub that is ready to [serve](Self::serve).
 pub struct Hub {

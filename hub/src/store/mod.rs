@@ -1,7 +1,8 @@
 //! What a hub needs from storage: topics of records, and small values under ordered keys.
 //!
-//! This folder holds the `Store` trait and its two implementations, `embedded` and `postgres`.
-//! The crate root publishes it as `termlink_hub::store`.
+//! A store decides only offsets, times, the hash chain and duplicates, by calling [`sequence`] under
+//! its own lock. It also keeps the values that [`totals`] and [`pointers`] compute from each record.
+//! All other rules live above it.
 
 mod apply;
 mod derived;

@@ -143,7 +143,7 @@ impl Usage {
     pub(crate) fn new(limits: &Limits) -> Self {
         Self {
             hosts: Mutex::default(),
-            memory: Budget::new(limits.memory),
+            memory: Budget::new(limits.memory.max(Limits::LEAST_MEMORY)),
             topics: Default::default(),
         }
     }

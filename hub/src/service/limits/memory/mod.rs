@@ -25,7 +25,6 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::sleep;
 
 use self::pool::{Pool, Portion};
-use super::quota::Limits;
 use crate::store::Watch;
 
 /// The room for the work of a request that loads a page, which may end with a whole batch.
@@ -46,7 +45,7 @@ pub(crate) struct Budget {
 
 impl Budget {
     pub(crate) fn new(bytes: usize) -> Self {
-        let eighth = bytes.max(Limits::LEAST_MEMORY) / 8;
+        let eighth = bytes / 8;
         Self {
             frames: Pool::new(2 * eighth),
             work: Pool::new(5 * eighth),
