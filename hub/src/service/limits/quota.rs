@@ -1,12 +1,13 @@
 //! The limits that an operator sets, and the counts that they apply to.
 
 use std::collections::HashMap;
+use std::num::NonZeroU32;
 use std::sync::{Arc, Mutex};
 
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use termlink_protocol::limits::{BATCH_BYTES, BODY_BYTES, METADATA_BYTES, REQUEST_BYTES};
 use termlink_protocol::{Batch, Error, Fingerprint, Limit, Millis, Part, Result, metadata_len};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::Instant;
 
 use super::memory::{Account, Budget};
 use super::topic_count::TopicCount;
@@ -82,7 +83,8 @@ impl Principal {
             }
         }
 
-        if !lock(&self.quota.posts).take(limits.rate, Instant::now()) {
+        let posts = self.quota.posts.as_ref();
+        if posts.is_none_or(|posts| posts.check().is_err()) {
             return Err(RATE.exceeded(limits.rate + 1, limits.rate));
         }
         Ok(())
@@ -152,7 +154,8 @@ impl Usage {
 /// What all the connections of one host share.
 pub(crate) struct HostQuota {
     subscriptions: Arc<Semaphore>,
-    posts: Mutex<TokenBucket>,
+    /// Allows a burst of one second's worth. With a rate of zero there is none.
+    posts: Option<DefaultDirectRateLimiter>,
     last_disconnect: Mutex<Option<Millis>>,
     /// The version that the store has for this host, which saves each connection a look-up.
     pub(crate) version: Mutex<Option<String>>,
@@ -161,13 +164,10 @@ pub(crate) struct HostQuota {
 impl HostQuota {
     fn new(limits: &Limits) -> Self {
         let subscriptions = limits.subscriptions.min(Semaphore::MAX_PERMITS);
-        let posts = TokenBucket {
-            tokens: limits.rate as f64,
-            updated: Instant::now(),
-        };
+        let rate = NonZeroU32::new(u32::try_from(limits.rate).unwrap_or(u32::MAX));
         Self {
             subscriptions: Arc::new(Semaphore::new(subscriptions)),
-            posts: Mutex::new(posts),
+            posts: rate.map(|rate| RateLimiter::direct(Quota::per_second(rate))),
             last_disconnect: Mutex::default(),
             version: Mutex::default(),
         }
@@ -175,28 +175,6 @@ impl HostQuota {
 
     pub(crate) fn note_disconnect(&self) {
         *lock(&self.last_disconnect) = Some(now());
-    }
-}
-
-/// A rate limiter that allows a burst of one second's worth.
-struct TokenBucket {
-    tokens: f64,
-    updated: Instant,
-}
-
-impl TokenBucket {
-    /// Takes one token, and returns false if there is none.
-    fn take(&mut self, per_second: usize, now: Instant) -> bool {
-        let per_second = per_second as f64;
-        let refill = (now - self.updated).as_secs_f64() * per_second;
-        let tokens = (self.tokens + refill).min(per_second);
-        if tokens < 1.0 {
-            return false;
-        }
-
-        self.tokens = tokens - 1.0;
-        self.updated = now;
-        true
     }
 }
 
