@@ -70,10 +70,9 @@ pub trait Store: Send + Sync {
         Ok(())
     }
 
-    /// Frees the space of expired records, which are those below their topic's floor. Unless
-    /// `thorough` is set, a store may skip places where little would be freed. Each record leaves a
-    /// [`Trace`], which is kept until [`Trace::until`].
-    async fn reclaim(&self, thorough: bool, now: Millis) -> Result<()>;
+    /// Frees the space of expired records, which are those below their topic's floor. Each record
+    /// leaves a [`Trace`], which is kept until [`Trace::until`].
+    async fn reclaim(&self, effort: Reclaim, now: Millis) -> Result<()>;
 
     /// Waits until no other hub is migrating this store, and keeps them out until the result is
     /// dropped. The default suits a store that only one hub can open.
@@ -118,6 +117,15 @@ pub trait Store: Send + Sync {
 
     /// Finishes the queued commits and refuses further ones.
     async fn close(&self);
+}
+
+/// How hard [`Store::reclaim`] tries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reclaim {
+    /// The store may skip places where little would be freed.
+    Worthwhile,
+    /// No expired record stays.
+    Thorough,
 }
 
 /// One atomic change.

@@ -13,6 +13,7 @@ use termlink_protocol::{
 
 use super::{Commit, Outcome, Scan, Store};
 use crate::model::schema;
+use crate::store::Reclaim;
 
 /// Runs the whole suite on an empty store. The later tests use what the first one has posted.
 pub(crate) async fn check(store: &dyn Store) {
@@ -227,7 +228,7 @@ async fn what_has_expired_goes_but_its_id_stays_for_a_time(store: &dyn Store) {
     let base = store.read(&topic, 1..2).await.unwrap()[0].head();
     let floor = schema::floor(&topic).set(&Floor { offset: 2, base });
     store.commit(write(vec![floor])).await.unwrap();
-    store.reclaim(true, base.ts).await.unwrap();
+    store.reclaim(Reclaim::Thorough, base.ts).await.unwrap();
     assert_eq!(store.read(&topic, 0..2).await.unwrap(), Vec::new());
     assert_eq!(in_thread().await, 0);
 
@@ -241,7 +242,7 @@ async fn what_has_expired_goes_but_its_id_stays_for_a_time(store: &dyn Store) {
 
     // Once the traces are gone too, the same id makes a new message.
     let much_later = base.ts + ID_MEMORY.as_millis() as u64;
-    store.reclaim(true, much_later).await.unwrap();
+    store.reclaim(Reclaim::Thorough, much_later).await.unwrap();
     assert_eq!(delivered(say(1, "b").await).offset, 3);
     assert_eq!(bodies(store, "order").await, other_topic);
 }

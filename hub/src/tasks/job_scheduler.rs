@@ -4,7 +4,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use termlink_protocol::Result;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::Hub;
@@ -29,7 +28,13 @@ async fn schedule(hub: &Hub) {
 
     loop {
         let started = Instant::now();
-        if let Err(error) = work(hub, &mut timers, has_changed).await {
+        let work = async {
+            if has_changed {
+                timers.load(hub).await?;
+            }
+            timers.run_due(hub).await
+        };
+        if let Err(error) = work.await {
             tracing::debug!("the jobs are looked at again soon: {error}");
             sleep(MAX_PAUSE).await;
             continue;
@@ -45,13 +50,6 @@ async fn schedule(hub: &Hub) {
             () = sleep_until(timers.next_due()) => false,
         };
     }
-}
-
-async fn work(hub: &Hub, timers: &mut Timers, has_changed: bool) -> Result<()> {
-    if has_changed {
-        timers.load(hub).await?;
-    }
-    timers.run_due(hub).await
 }
 
 const MIN_PAUSE: Duration = Duration::from_millis(100);

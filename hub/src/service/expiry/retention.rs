@@ -15,6 +15,7 @@ use tokio::sync::Notify;
 use crate::Hub;
 use crate::model::schema;
 use crate::service::transaction::Transaction;
+use crate::store::Reclaim;
 use crate::util::{DAY_MILLIS, lock, now};
 
 /// The work of one sweep.
@@ -95,7 +96,12 @@ impl Hub {
             // The store drops the traces that are `ID_MEMORY` old by the time that it is given.
             let memory = ID_MEMORY.as_millis() as Millis;
             let safe_now = self.older_than(memory).await? + memory;
-            self.store.reclaim(sweep.thorough, safe_now).await?;
+            let effort = if sweep.thorough {
+                Reclaim::Thorough
+            } else {
+                Reclaim::Worthwhile
+            };
+            self.store.reclaim(effort, safe_now).await?;
         }
         outcome
     }

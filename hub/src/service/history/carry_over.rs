@@ -14,6 +14,7 @@ use crate::Hub;
 use crate::model::access::TopicRecord;
 use crate::model::schema;
 use crate::model::tombstone::Tombstone;
+use crate::store::Reclaim;
 use crate::util::now;
 
 /// How much a restore has kept undone that the backup would have brought back.
@@ -60,7 +61,7 @@ impl Hub {
         }
 
         // What is deleted or has expired may have been redacted first.
-        self.store.reclaim(true, now()).await?;
+        self.store.reclaim(Reclaim::Thorough, now()).await?;
         Ok(())
     }
 

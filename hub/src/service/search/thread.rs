@@ -76,7 +76,10 @@ impl Merge<'_> {
     async fn add_whole_topics(&mut self, mut messages: Vec<MessageRef>) -> Result<()> {
         messages.retain(|message| self.may_be_in_page(message));
         for message in self.hub.keep_readable(self.reader, messages).await? {
-            self.add(message, false);
+            self.add(Candidate {
+                message,
+                continues: false,
+            });
         }
         Ok(())
     }
@@ -109,7 +112,10 @@ impl Merge<'_> {
         }
 
         if let Some(message) = first {
-            self.add(message, true);
+            self.add(Candidate {
+                message,
+                continues: true,
+            });
         }
         Ok(())
     }
@@ -132,10 +138,9 @@ impl Merge<'_> {
         Ok(page)
     }
 
-    fn add(&mut self, message: MessageRef, continues: bool) {
-        let position = Position::of(&message);
-        self.candidates
-            .insert(position, Candidate { message, continues });
+    fn add(&mut self, candidate: Candidate) {
+        let position = Position::of(&candidate.message);
+        self.candidates.insert(position, candidate);
         if self.candidates.len() > WANTED {
             self.candidates.pop_last();
         }

@@ -13,6 +13,7 @@ use super::rewrite::{Removal, Rewrite};
 use super::shared::Shared;
 use super::writer::Command;
 use super::{selection, stopped};
+use crate::store::Reclaim;
 
 /// Its methods block, and only one may run at a time.
 pub(super) struct Compactor {
@@ -59,9 +60,9 @@ impl Compactor {
         shared.reserve.lend_if_needed(purge)
     }
 
-    pub(super) fn reclaim(&self, thorough: bool) -> Result<()> {
-        let numbers = selection::to_reclaim(&self.shared, thorough, self.now)?;
-        if numbers.is_empty() && !thorough {
+    pub(super) fn reclaim(&self, effort: Reclaim) -> Result<()> {
+        let numbers = selection::to_reclaim(&self.shared, effort, self.now)?;
+        if numbers.is_empty() && effort != Reclaim::Thorough {
             return Ok(());
         }
 

@@ -52,6 +52,7 @@ use self::shared::Shared;
 use self::writer::{Command, Reply, Writer};
 use super::{Commit, Lookup, Outcome, Scan, Store, Watch};
 use crate::model::schema::LIVE;
+use crate::store::Reclaim;
 use crate::util::files;
 
 /// A store in a directory. The caller makes sure that only one process opens it.
@@ -184,8 +185,8 @@ impl Store for Embedded {
             .await
     }
 
-    async fn reclaim(&self, thorough: bool, now: Millis) -> Result<()> {
-        self.compact(now, move |compactor| compactor.reclaim(thorough))
+    async fn reclaim(&self, effort: Reclaim, now: Millis) -> Result<()> {
+        self.compact(now, move |compactor| compactor.reclaim(effort))
             .await
     }
 

@@ -8,7 +8,7 @@ use termlink_protocol::{Millis, Result, Topic};
 use super::format::Entry;
 use super::index::SlotLookup;
 use super::shared::Shared;
-use crate::store::Lookup;
+use crate::store::{Lookup, Reclaim};
 
 /// The last segment is not sealed early to reclaim less than this.
 const MIN_BYTES_TO_SEAL_FOR: u64 = 1 << 20;
@@ -21,8 +21,8 @@ const MERGED_BYTES: u64 = 4 << 20;
 
 /// Returns the segments of which a quarter or more has expired.
 ///
-/// With `thorough`, it returns all that hold an expired record, or whose traces may all be deleted.
-pub(super) fn to_reclaim(shared: &Shared, thorough: bool, now: Millis) -> Result<Vec<u32>> {
+/// If it is thorough, it returns all that hold an expired record, or whose traces may all be deleted.
+pub(super) fn to_reclaim(shared: &Shared, effort: Reclaim, now: Millis) -> Result<Vec<u32>> {
     let mut due = BTreeSet::new();
 
     for (number, expired_bytes) in shared.expired.by_segment(&shared.index)? {
@@ -31,12 +31,12 @@ pub(super) fn to_reclaim(shared: &Shared, thorough: bool, now: Millis) -> Result
 
         let worthwhile =
             4 * expired_bytes >= size && (sealed || expired_bytes >= MIN_BYTES_TO_SEAL_FOR);
-        if thorough || worthwhile {
+        if effort == Reclaim::Thorough || worthwhile {
             due.insert(number);
         }
     }
 
-    if thorough {
+    if effort == Reclaim::Thorough {
         for (number, header) in shared.segments.headers()? {
             if header.traces_until != 0 && header.traces_until <= now {
                 due.insert(number);

@@ -40,7 +40,7 @@ pub(crate) use self::rows::Rows;
 use self::rows::{key_and_value, to_bigint};
 use self::shared::Shared;
 use self::supervisor::{Connections, QueuedCommit};
-use super::{Commit, Outcome, Scan, Store, Watch};
+use super::{Commit, Outcome, Reclaim, Scan, Store, Watch};
 use crate::util::lock;
 
 /// A store in PostgreSQL, which any number of hubs may use at once.
@@ -128,7 +128,7 @@ impl Store for Postgres {
         Ok(())
     }
 
-    async fn reclaim(&self, _thorough: bool, now: Millis) -> Result<()> {
+    async fn reclaim(&self, _effort: Reclaim, now: Millis) -> Result<()> {
         self.spawn(|shared| async move { cleanup::reclaim(&shared, now).await })
             .await
     }

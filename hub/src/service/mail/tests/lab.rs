@@ -18,7 +18,7 @@ use tokio::sync::oneshot;
 use crate::model::scan::Scan;
 use crate::service::Principal;
 use crate::service::expiry::retention::Sweep;
-use crate::store::{Commit, Embedded, Outcome, Store, Watch};
+use crate::store::{Commit, Embedded, Outcome, Reclaim, Store, Watch};
 use crate::util::{lock, now};
 use crate::{DataDir, Hub, Options};
 
@@ -234,8 +234,8 @@ impl Store for MeteredStore {
         self.inner.erase_many(topic, offsets).await
     }
 
-    async fn reclaim(&self, thorough: bool, now: Millis) -> Result<()> {
-        self.inner.reclaim(thorough, now).await
+    async fn reclaim(&self, effort: Reclaim, now: Millis) -> Result<()> {
+        self.inner.reclaim(effort, now).await
     }
 
     async fn put_blob(&self, name: &str, content: Bytes) -> Result<()> {

@@ -10,6 +10,7 @@ use termlink_protocol::{MessageId, Target, Topic};
 use self::lab::{Lab, shown};
 use crate::model::mailbox::{Mailbox, Stamps, Wake};
 use crate::model::schema;
+use crate::store::Reclaim;
 use crate::util::now;
 
 #[tokio::test]
@@ -121,7 +122,11 @@ async fn stamps_hops_and_queues_go_with_their_messages() {
 
     // An older hub frees the records, and leaves their keys behind.
     lab.keep_newest(&topic, 15).await;
-    lab.hub.store.reclaim(true, now()).await.unwrap();
+    lab.hub
+        .store
+        .reclaim(Reclaim::Thorough, now())
+        .await
+        .unwrap();
     lab.sweep().await;
     assert_eq!(stamps_and_hops(&lab).await, (15, 2));
     assert_eq!(lab.bob.count_unread(Vec::new()).await.unwrap(), 15);

@@ -26,7 +26,7 @@ use super::shared::Shared;
 use super::writer::{Command, Writer};
 use super::{recover, selection};
 use crate::model::schema;
-use crate::store::{Commit, Outcome, suite};
+use crate::store::{Commit, Outcome, Reclaim, suite};
 
 const SEGMENT_BYTES: u32 = 1500;
 /// How often the store is started and then crashes, for each seed.
@@ -191,7 +191,7 @@ impl Run {
             removal = Removal::Bodies(topic.clone(), [offset].into());
             selection::with_bodies(shared, topic, &[offset].into())
         } else if self.raise_floor(shared, writer, topic, offset) {
-            selection::to_reclaim(shared, true, 0)
+            selection::to_reclaim(shared, Reclaim::Thorough, 0)
         } else {
             return Ok(());
         };

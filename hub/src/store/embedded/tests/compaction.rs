@@ -8,8 +8,8 @@ use termlink_protocol::{Code, Floor};
 use super::super::{Embedded, IndexEngine, salvage, walk};
 use super::{COUNT, Data, SEGMENT_BYTES, assert_whole, first_bodies, flip_a_bit};
 use crate::model::schema;
-use crate::store::Store;
 use crate::store::suite::{bodies, post, write};
+use crate::store::{Reclaim, Store};
 
 #[tokio::test]
 async fn a_purge_leaves_earlier_values_in_no_file() {
@@ -114,11 +114,11 @@ async fn no_segment_is_merged_away_under_a_walk() {
     let store = data.open().unwrap();
 
     let walking = store.shared.segments.lock_out_merges();
-    store.reclaim(true, 0).await.unwrap();
+    store.reclaim(Reclaim::Thorough, 0).await.unwrap();
     assert_eq!(data.segments(), before);
 
     drop(walking);
-    store.reclaim(true, 0).await.unwrap();
+    store.reclaim(Reclaim::Thorough, 0).await.unwrap();
     assert_eq!(data.segments().len(), 2);
 }
 
@@ -133,7 +133,7 @@ async fn each_reclaim_takes_what_has_expired_since_the_last() {
         let base = store.read(&topic, offset - 1..offset).await.unwrap()[0].head();
         let floor = schema::floor(&topic).set(&Floor { offset, base });
         store.commit(write(vec![floor])).await.unwrap();
-        store.reclaim(true, 0).await.unwrap();
+        store.reclaim(Reclaim::Thorough, 0).await.unwrap();
 
         for (at, body) in (0..).zip(&all) {
             assert_eq!(holds(data.path(), body), at >= offset, "{body}");
@@ -179,7 +179,7 @@ async fn with_many_segments(engine: IndexEngine) -> Data {
 
 async fn merge(data: &Data) {
     let store = data.open().unwrap();
-    store.reclaim(true, 0).await.unwrap();
+    store.reclaim(Reclaim::Thorough, 0).await.unwrap();
     store.close().await;
 }
 

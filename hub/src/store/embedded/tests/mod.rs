@@ -16,7 +16,7 @@ use super::format::{self, Entry};
 use super::{Embedded, IndexEngine, walk};
 use crate::model::schema;
 use crate::store::suite::{self, bodies, post, write};
-use crate::store::{Scan, Store, Tally, Trace};
+use crate::store::{Reclaim, Scan, Store, Tally, Trace};
 
 /// The number of messages in a filled store.
 const COUNT: u64 = 20;
@@ -275,7 +275,7 @@ async fn a_log_of_which_all_has_expired_rebuilds_to_the_same_values() {
             base,
         });
         store.commit(write(vec![floor])).await.unwrap();
-        store.reclaim(true, u64::MAX).await.unwrap();
+        store.reclaim(Reclaim::Thorough, u64::MAX).await.unwrap();
         let before = values_then_close(store).await;
 
         fs::remove_dir_all(data.index()).unwrap();
