@@ -6,30 +6,21 @@ use serde::Serialize;
 use termlink_protocol::codec::Put;
 use termlink_protocol::frame::{Frame, Reply};
 use termlink_protocol::limits::{Limit, REPLY_BYTES};
-use termlink_protocol::{Code, Error, Result};
+use termlink_protocol::{Code, Error, Record, Result};
 
 use crate::service::WithRecords;
 
 pub(super) fn reply(id: u64, response: impl Serialize) -> Result<Frame> {
-    let json = String::from_utf8(encode_json(id, response)?).map_err(unencodable)?;
-    Ok(Frame::Text(json))
+    text_frame(encode_json(id, response)?)
 }
 
 pub(super) fn reply_with_records(id: u64, found: WithRecords<impl Serialize>) -> Result<Frame> {
-    let records = &found.records;
-    let size = records.iter().map(|record| record.batch.size_hint()).sum();
-
-    reply_with_attachment(id, found.response, size, |frame| {
-        for record in records {
-            record.encode(frame);
-        }
-    })
+    attach_records(encode_json(id, found.response)?, &found.records)
 }
 
 pub(super) fn reply_with_bytes(id: u64, response: impl Serialize, bytes: &[u8]) -> Result<Frame> {
-    reply_with_attachment(id, response, bytes.len(), |frame| {
-        frame.extend_from_slice(bytes);
-    })
+    let json = encode_json(id, response)?;
+    frame_with_attachment(json, bytes.len(), |frame| frame.extend_from_slice(bytes))
 }
 
 pub(super) fn error_reply(id: u64, error: Error) -> Frame {
@@ -37,18 +28,31 @@ pub(super) fn error_reply(id: u64, error: Error) -> Frame {
     Frame::new(&reply, &[]).expect("an error is plain data")
 }
 
+fn text_frame(json: Vec<u8>) -> Result<Frame> {
+    String::from_utf8(json)
+        .map(Frame::Text)
+        .map_err(unencodable)
+}
+
+fn attach_records(json: Vec<u8>, records: &[Record]) -> Result<Frame> {
+    let size = records.iter().map(|record| record.batch.size_hint()).sum();
+    frame_with_attachment(json, size, |frame| {
+        for record in records {
+            record.encode(frame);
+        }
+    })
+}
+
 /// `attach` appends about `size` bytes to the frame.
-fn reply_with_attachment(
-    id: u64,
-    response: impl Serialize,
+fn frame_with_attachment(
+    json: Vec<u8>,
     size: usize,
     attach: impl FnOnce(&mut Vec<u8>),
 ) -> Result<Frame> {
     if size == 0 {
-        return reply(id, response);
+        return text_frame(json);
     }
 
-    let json = encode_json(id, response)?;
     let mut frame = Vec::with_capacity(size_of::<u32>() + json.len() + size);
     frame.blob(&json);
     attach(&mut frame);
@@ -68,15 +72,22 @@ fn encode_json(id: u64, result: impl Serialize) -> Result<Vec<u8>> {
     }
 
     let mut json = Bounded(Vec::with_capacity(USUAL_JSON_BYTES));
-    match serde_json::to_writer(&mut json, &Success { id, result }) {
-        Ok(()) => Ok(json.0),
-        Err(error) if error.is_io() => Err(too_large()),
-        Err(error) => Err(unencodable(error)),
-    }
+    let written = serde_json::to_writer(&mut json, &Success { id, result });
+    json.finish(written)
 }
 
 /// A buffer that fails rather than grow past the largest reply.
 struct Bounded(Vec<u8>);
+
+impl Bounded {
+    fn finish(self, written: serde_json::Result<()>) -> Result<Vec<u8>> {
+        match written {
+            Ok(()) => Ok(self.0),
+            Err(error) if error.is_io() => Err(too_large()),
+            Err(error) => Err(unencodable(error)),
+        }
+    }
+}
 
 impl io::Write for Bounded {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {

@@ -27,11 +27,7 @@ impl Hub {
         size: usize,
     ) -> Result<Paged<(String, T)>> {
         if let Some(after) = after {
-            if !after.bytes().all(|byte| byte.is_ascii_graphic()) {
-                return Err(Code::Invalid
-                    .error("`after` is not a place in this list")
-                    .hint("Give the `next` of the page before."));
-            }
+            check_place(after)?;
             folder = folder.after(after);
         }
 
@@ -68,6 +64,16 @@ where
         after = page.next;
         tokio::task::yield_now().await;
     }
+}
+
+fn check_place(after: &str) -> Result<()> {
+    if after.bytes().all(|byte| byte.is_ascii_graphic()) {
+        return Ok(());
+    }
+
+    Err(Code::Invalid
+        .error("`after` is not a place in this list")
+        .hint("Give the `next` of the page before."))
 }
 
 fn too_large() -> Error {

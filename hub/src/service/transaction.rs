@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use termlink_protocol::api::Delivered;
@@ -22,8 +23,11 @@ impl Hub {
 
     /// The values in a folder, in the order of their keys.
     pub(crate) async fn list<T: DeserializeOwned>(&self, folder: Folder<T>) -> Result<Vec<T>> {
-        let entries = self.entries(folder).await?;
-        Ok(entries.into_iter().map(|(_, value)| value).collect())
+        let mut values = Vec::new();
+        for (key, value) in self.store.scan(folder.scan).await? {
+            values.push(Key::new(key).parse(&value)?);
+        }
+        Ok(values)
     }
 
     /// The values in a folder, each with its name there.
@@ -87,15 +91,16 @@ pub(crate) struct Transaction<'a> {
 impl Transaction<'_> {
     /// Reads a value. The commit fails if the value has changed by then.
     pub(crate) async fn get<T: DeserializeOwned>(&mut self, key: &Key<T>) -> Result<Option<T>> {
-        let value = self.hub.store.get(key.as_str()).await?;
-        self.commit
-            .expect
-            .push((key.as_str().to_owned(), value.clone()));
-
-        match value {
+        match self.get_encoded(key.as_str()).await? {
             Some(value) => key.parse(&value).map(Some),
             None => Ok(None),
         }
+    }
+
+    async fn get_encoded(&mut self, key: &str) -> Result<Option<Bytes>> {
+        let value = self.hub.store.get(key).await?;
+        self.commit.expect.push((key.to_owned(), value.clone()));
+        Ok(value)
     }
 
     pub(crate) fn put<T: Serialize>(&mut self, key: Key<T>, value: &T) {

@@ -18,7 +18,7 @@ use std::marker::PhantomData;
 use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use termlink_protocol::{Code, Result};
+use termlink_protocol::{Code, Error, Result};
 
 pub(crate) use self::cluster::*;
 pub(crate) use self::files::*;
@@ -69,9 +69,12 @@ impl<T> Key<T> {
     where
         T: DeserializeOwned,
     {
-        serde_json::from_slice(value)
-            .map_err(|error| Code::Damaged.error(format!("the value of {}: {error}", self.0)))
+        serde_json::from_slice(value).map_err(|error| damaged(&self.0, &error))
     }
+}
+
+fn damaged(key: &str, cause: &serde_json::Error) -> Error {
+    Code::Damaged.error(format!("the value of {key}: {cause}"))
 }
 
 /// The keys under one prefix, whose values are all a `T`.
