@@ -130,7 +130,10 @@ impl Merge<'_> {
                     .numbered(message.offset + 1..u64::MAX)
                     .first(STRIDE);
                 for (index, next) in self.hub.list(listing).await?.into_iter().enumerate() {
-                    self.add(next, index == STRIDE - 1);
+                    self.add(Candidate {
+                        message: next,
+                        continues: index == STRIDE - 1,
+                    });
                 }
             }
             page.push(message);

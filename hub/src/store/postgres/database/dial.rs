@@ -15,7 +15,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::Database;
 use super::server::Server;
-use crate::storage::postgres::failure::describe_error;
+use crate::store::postgres::failure::describe_error;
 
 /// How long an address has to accept a TCP connection, unless `connect_timeout` is set.
 const ACCEPT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -31,7 +31,7 @@ type Halves = (
 
 impl Database {
     /// Logs in at the first server that takes writes. The error says why each one failed.
-    pub(in crate::storage::postgres) async fn dial(&self) -> Result<Halves> {
+    pub(in crate::store::postgres) async fn dial(&self) -> Result<Halves> {
         let mut causes = Vec::new();
         for position in self.order_of_servers() {
             let server = &self.servers[position];
