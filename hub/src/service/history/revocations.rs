@@ -43,8 +43,7 @@ impl Hub {
 
     async fn revoke_one_again(&self, by: &Identity, who: &Identity) -> Result<bool> {
         let id = who.fingerprint();
-        loop {
-            let mut tx = self.transaction();
+        self.transact(async |tx| {
             // Two admins who repeat each other's revocation must not both succeed.
             if let Some(revoker) = tx.get(&schema::members().at(by.fingerprint())).await? {
                 revoker.active()?;
@@ -60,10 +59,9 @@ impl Hub {
 
             let details = format!("revoked {} ({id}) again", member.identity.address);
             tx.audit(by, "revoke", details)?;
-            if tx.commit().await? {
-                return Ok(true);
-            }
-        }
+            Ok(true)
+        })
+        .await
     }
 }
 

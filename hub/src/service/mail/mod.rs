@@ -289,14 +289,14 @@ impl Hub {
     }
 
     async fn end_wake_chain(&self, owner: Fingerprint) -> Result<()> {
-        while self.mailbox(owner).await?.woken.is_some() {
-            let mut tx = self.transaction();
+        self.transact(async |tx| {
             let mut mailbox = tx.get(&schema::mailbox(owner)).await?.unwrap_or_default();
-            mailbox.woken = None;
-            tx.put(schema::mailbox(owner), &mailbox);
-            tx.commit().await?;
-        }
-        Ok(())
+            if mailbox.woken.take().is_some() {
+                tx.put(schema::mailbox(owner), &mailbox);
+            }
+            Ok(())
+        })
+        .await
     }
 }
 

@@ -109,22 +109,24 @@ impl Hub {
         agent: Fingerprint,
         id: RegistrationId,
     ) -> Result<()> {
-        let left = loop {
-            let key = schema::sessions().at(agent);
-            let mut tx = self.transaction();
-            let Some(mut session) = tx.get(&key).await? else {
-                return Ok(());
-            };
-            // Another process may have taken the session over.
-            if !session.registrations.remove(&id) {
-                return Ok(());
-            }
+        let left = self
+            .transact(async |tx| {
+                let key = schema::sessions().at(agent);
+                let Some(mut session) = tx.get(&key).await? else {
+                    return Ok(None);
+                };
+                // Another process may have taken the session over.
+                if !session.registrations.remove(&id) {
+                    return Ok(None);
+                }
 
-            session.left = now();
-            tx.put(key, &session);
-            if tx.commit().await? {
-                break session.left;
-            }
+                session.left = now();
+                tx.put(key, &session);
+                Ok(Some(session.left))
+            })
+            .await?;
+        let Some(left) = left else {
+            return Ok(());
         };
 
         // A session is a live key, which may not share a commit with a durable one.

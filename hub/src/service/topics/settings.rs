@@ -118,27 +118,27 @@ impl Principal {
             check_description(description)?;
         }
 
-        let topic = loop {
-            let mut tx = self.hub.transaction();
-            let mut topic = self.require_own_topic(&mut tx, &name).await?;
+        let topic = self
+            .hub
+            .transact(async |tx| {
+                let mut topic = self.require_own_topic(tx, &name).await?;
 
-            if let Some(description) = &description {
-                topic.settings.description = description.clone();
-            }
-            if let Some(retention) = retention {
-                topic.settings.retention = retention;
-                if self.identity.admin {
-                    let details = format!("set the retention of {name} to {retention}");
-                    tx.audit(&self.identity, "retention", details)?;
+                if let Some(description) = &description {
+                    topic.settings.description = description.clone();
                 }
-            }
+                if let Some(retention) = retention {
+                    topic.settings.retention = retention;
+                    if self.identity.admin {
+                        let details = format!("set the retention of {name} to {retention}");
+                        tx.audit(&self.identity, "retention", details)?;
+                    }
+                }
 
-            tx.schedule_trims(&name, topic.settings.retention);
-            tx.put(schema::topic(&name), &topic);
-            if tx.commit().await? {
-                break topic;
-            }
-        };
+                tx.schedule_trims(&name, topic.settings.retention);
+                tx.put(schema::topic(&name), &topic);
+                Ok(topic)
+            })
+            .await?;
 
         if retention.is_some() {
             self.hub.trim(&name).await?;
