@@ -52,8 +52,7 @@ pub(crate) struct Mailbox {
     pub(crate) unread: Vec<Range<u64>>,
     /// The mail that last woke the owner, unless a person has prompted the owner since.
     pub(crate) woken: Option<Wake>,
-    /// How far the owner's queues reach. A hub that keeps no queues drops this field when it marks
-    /// mail, which has them built again.
+    /// How far the owner's queues reach. Without this, they are built again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) indexed: Option<Indexed>,
     /// Rises with each change to the owner's stamps or queues, so that it guards them all.

@@ -20,7 +20,7 @@ pub(crate) fn gaps() -> Folder<Gap> {
     Folder::new("gap/".to_owned())
 }
 
-/// The epoch in which termlink 0.1 last opened this store. The [`lineage`] takes its place.
+/// The epoch in which termlink 0.1.0 last opened this store. A migration makes it the [`lineage`].
 pub(crate) fn opened_epoch() -> Key<String> {
     Key::new("opened-epoch".to_owned())
 }

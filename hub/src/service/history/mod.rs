@@ -101,7 +101,7 @@ impl Hub {
         let lineage = match self.get(&schema::lineage()).await? {
             Some(lineage) => lineage,
             None => Lineage {
-                epoch: self.get(&schema::opened_epoch()).await?.unwrap_or(epoch),
+                epoch,
                 ..Lineage::default()
             },
         };
