@@ -34,18 +34,23 @@ impl Principal {
     }
 
     pub(crate) async fn page_jobs(&self, request: PageJobs) -> Result<JobPage> {
+        let scope = if request.active {
+            Scope::Active
+        } else {
+            Scope::All
+        };
         let limit = request
             .limit
             .unwrap_or(usize::MAX)
             .clamp(1, LISTED_MESSAGES);
         let entries = self
-            .job_entries(request.active, request.after.as_deref(), limit + 1)
+            .job_entries(scope, request.after.as_deref(), limit + 1)
             .await?;
 
         let mut jobs = Vec::new();
         let mut bytes = 0;
         for (index, (name, id)) in entries.iter().enumerate() {
-            if let Some(record) = self.listed_job(*id, request.active).await? {
+            if let Some(record) = self.listed_job(*id, scope).await? {
                 let job = self.hub.show_job(record).await?;
                 bytes += json_bytes(&job);
                 jobs.push(job);
@@ -61,15 +66,20 @@ impl Principal {
 
     /// The member's jobs. If the request lists those that it knows, waits for one that differs.
     pub(crate) async fn list_jobs(&self, request: ListJobs) -> Result<Vec<Job>> {
+        let scope = if request.active {
+            Scope::Active
+        } else {
+            Scope::All
+        };
         let known = request.known.map(HashSet::<_>::from_iter);
-        let lists = self.job_lists(request.active).await?;
+        let lists = self.job_lists(scope).await?;
         let mut watch = self
             .hub
             .store
             .watch(&Vec::from_iter(lists.iter().map(Folder::as_str)));
 
         loop {
-            let mut records = self.whole_list(request.active).await?;
+            let mut records = self.whole_list(scope).await?;
             let Some(known) = &known else {
                 return self.hub.show_jobs(records).await;
             };
@@ -149,8 +159,8 @@ impl Principal {
     }
 
     /// This member's own list of jobs, and those of the hosts that it owns.
-    async fn job_lists(&self, only_active: bool) -> Result<Vec<Folder<JobId>>> {
-        let list_of = if only_active {
+    async fn job_lists(&self, scope: Scope) -> Result<Vec<Folder<JobId>>> {
+        let list_of = if scope == Scope::Active {
             schema::active_jobs_of
         } else {
             schema::jobs_of
@@ -162,12 +172,12 @@ impl Principal {
     /// The newest entries of those lists that come before the place `after`, newest first.
     async fn job_entries(
         &self,
-        only_active: bool,
+        scope: Scope,
         after: Option<&str>,
         limit: usize,
     ) -> Result<Vec<(String, JobId)>> {
         let mut merged = BTreeMap::new();
-        for list in self.job_lists(only_active).await? {
+        for list in self.job_lists(scope).await? {
             let mut list = list.last(limit);
             if let Some(after) = after {
                 check_place(after)?;
@@ -179,26 +189,26 @@ impl Principal {
     }
 
     /// All the active jobs of this member, or its latest jobs, newest first.
-    async fn whole_list(&self, only_active: bool) -> Result<Vec<JobRecord>> {
-        let limit = if only_active {
+    async fn whole_list(&self, scope: Scope) -> Result<Vec<JobRecord>> {
+        let limit = if scope == Scope::Active {
             LIST_JOBS + 1
         } else {
             LISTED_MESSAGES
         };
-        let ids = self.job_entries(only_active, None, limit).await?;
+        let ids = self.job_entries(scope, None, limit).await?;
         if ids.len() > LIST_JOBS {
             return Err(list_too_large());
         }
 
         let mut records = Vec::new();
         for (_, id) in ids {
-            records.extend(self.listed_job(id, only_active).await?);
+            records.extend(self.listed_job(id, scope).await?);
         }
         Ok(records)
     }
 
     /// A job from one of this member's lists, unless it has left that list meanwhile.
-    async fn listed_job(&self, id: JobId, only_active: bool) -> Result<Option<JobRecord>> {
+    async fn listed_job(&self, id: JobId, scope: Scope) -> Result<Option<JobRecord>> {
         let Some(topic) = self.hub.get(&schema::topic(&id.topic())).await? else {
             return Ok(None);
         };
@@ -207,8 +217,15 @@ impl Principal {
         }
 
         let record = self.hub.find_job(id).await?;
-        Ok(record.filter(|record| !only_active || record.job.state.is_active()))
+        Ok(record.filter(|record| scope == Scope::All || record.job.state.is_active()))
     }
+}
+
+/// Which of a member's jobs a list holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Scope {
+    Active,
+    All,
 }
 
 impl Hub {

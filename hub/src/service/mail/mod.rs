@@ -69,7 +69,7 @@ impl Principal {
         let wanted = page_length(request.limit) + 1;
 
         loop {
-            let found = self.collect_mail(request.all, from, since, wanted).await?;
+            let found = self.collect_mail(&request, from, since, wanted).await?;
             // The page can be empty although mail was found, if that has just expired.
             let page = self.load_messages(&found, request.limit).await?;
             if !page.records.is_empty() || page.response.more || !request.wait {
@@ -162,7 +162,7 @@ impl Principal {
     /// Readable mail from the serial number `from` on, until `wanted` messages or more are found.
     async fn collect_mail(
         &self,
-        include_read: bool,
+        request: &Inbox,
         mut from: u64,
         since: Millis,
         wanted: usize,
@@ -171,7 +171,7 @@ impl Principal {
         let mut stride = wanted;
 
         while found.len() < wanted {
-            let mail = self.next_mail(include_read, from, stride).await?;
+            let mail = self.next_mail(request, from, stride).await?;
             let Some(&last_serial) = mail.keys().next_back() else {
                 break;
             };
@@ -197,12 +197,12 @@ impl Principal {
     /// The next messages by serial number. One that has expired just now may be `None`.
     async fn next_mail(
         &self,
-        include_read: bool,
+        request: &Inbox,
         from: u64,
         count: usize,
     ) -> Result<BTreeMap<u64, Option<MessageRef>>> {
         let mail = schema::mail(self.identity.fingerprint());
-        if include_read {
+        if request.all {
             let listing = mail.numbered(from..u64::MAX).first(count);
             let entries = self.hub.numbered_entries(listing).await?.into_iter();
             return Ok(entries.map(|(serial, to)| (serial, Some(to))).collect());
