@@ -12,7 +12,7 @@ mod index;
 #[path = "../../cli/load/mod.rs"]
 mod load;
 mod nats;
-#[path = "../../cli/sys/open_files.rs"]
+#[path = "../../host/src/sys/open_files.rs"]
 mod open_files;
 mod postgres;
 mod redis;
