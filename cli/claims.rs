@@ -1,101 +1,10 @@
-//! What the front ends add to the client crate's claims: the repository, and paths within it.
-
-use std::path::{Component, Path, PathBuf};
+//! A list of claims, as the front ends show it.
 
 use serde::Serialize;
 use termlink_client::api::Claim;
-use termlink_client::{ClaimPath, Code, Name, Result};
+pub(crate) use termlink_host::agent::checkout::Checkout;
 
-use crate::agent::sessions;
-use crate::sys::git;
 use crate::ui::render::{table, time};
-
-/// One clone or worktree of a repository.
-#[derive(Clone, Debug)]
-pub(crate) struct Checkout {
-    root: PathBuf,
-    /// The id that all clones of the repository share.
-    pub(crate) repository: Name,
-}
-
-impl Checkout {
-    /// The checkout that holds the working directory.
-    pub(crate) fn here() -> Result<Self> {
-        Self::around(&sessions::working_directory()?)
-    }
-
-    pub(crate) fn around(dir: &Path) -> Result<Self> {
-        let Some(root) = git::root_of(&resolve(dir)) else {
-            return Err(Code::Invalid
-                .error(format!("{} is not in a git repository", dir.display()))
-                .hint("Claims are on a repository's files. Run this inside one."));
-        };
-        let Some(id) = git::repository_id(&root) else {
-            return Err(Code::Invalid
-                .error("this repository has neither a remote nor a commit to know it by")
-                .hint("Make the first commit, and try again."));
-        };
-
-        Ok(Self {
-            root,
-            repository: id.parse()?,
-        })
-    }
-
-    /// The paths from the root for files and folders, which need not exist yet.
-    pub(crate) fn paths(&self, given: &[PathBuf]) -> Result<Vec<ClaimPath>> {
-        let here = sessions::working_directory()?;
-
-        let mut paths = Vec::new();
-        for path in given {
-            let text = path.to_string_lossy();
-            if text.is_empty() || text.contains('*') && !path.exists() {
-                return Err(Code::Invalid
-                    .error(format!("{text:?} is not a file or a folder"))
-                    .hint(
-                        "A claim takes no pattern. Name the folder, which covers all below it.",
-                    ));
-            }
-            paths.push(path_from(&self.root, &resolve(&here.join(path)))?);
-        }
-        Ok(paths)
-    }
-}
-
-/// The path that leads from a repository's `root` to `file`. Both are [resolved](resolve).
-pub(crate) fn path_from(root: &Path, file: &Path) -> Result<ClaimPath> {
-    let Ok(below) = file.strip_prefix(root) else {
-        return Err(Code::Invalid
-            .error(format!(
-                "{} is outside this repository, {}",
-                file.display(),
-                root.display()
-            ))
-            .hint("Nothing has changed. Run this in the repository that holds it."));
-    };
-
-    match &*below.to_string_lossy() {
-        "" => ".".parse(),
-        text => text.parse(),
-    }
-}
-
-/// An absolute path without links or dots. Its last parts need not exist.
-pub(crate) fn resolve(path: &Path) -> PathBuf {
-    let mut resolved = PathBuf::new();
-    for part in path.components() {
-        if part == Component::ParentDir {
-            resolved.pop();
-        } else {
-            resolved.push(part);
-        }
-
-        if let Ok(real) = resolved.canonicalize() {
-            resolved = real;
-        }
-    }
-    resolved
-}
 
 #[derive(Serialize)]
 pub(crate) struct ClaimsView {

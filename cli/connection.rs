@@ -1,9 +1,8 @@
 //! Reaching the hub, with the outbox sent on the way.
 
-use std::convert::Infallible;
 use std::time::Duration;
 
-use termlink_client::{Client, Membership, Name, Observer, Patience, Queued, Result, is_transient};
+use termlink_client::{Client, Membership, Name, Patience, Result, is_transient};
 use tokio::time::Instant;
 
 use crate::sys::service::startup;
@@ -57,31 +56,6 @@ pub(crate) async fn wait_for_hub(hub: &Membership, agent: Option<Name>) -> Resul
     }
 }
 
-/// What a session does for its host's commands: it lends them its connection, and sends what they
-/// have queued.
-pub(crate) async fn serve_commands(client: Client) -> Infallible {
-    // A session outlives the `--timeout` of the command that started it.
-    let client = client.with_patience(Patience::default());
-    tokio::select! {
-        never = client.share_connection() => never,
-        never = keep_flushing(&client) => never,
-    }
-}
-
-async fn keep_flushing(client: &Client) -> Infallible {
-    let hub = client.membership().clone();
-    let outbox = hub.with_patience(Patience::default()).outbox();
-
-    loop {
-        if client.problem().is_none() {
-            let report = |entry: &Queued, outcome| Stderr.outbox_entry_sent(entry, outcome);
-            // What fails is still queued, and is tried again.
-            let _ = outbox.flush(client, report).await;
-        }
-        tokio::time::sleep(FLUSH_INTERVAL).await;
-    }
-}
-
 async fn open(hub: &Membership, agent: Option<Name>) -> Result<Client> {
     let connected = match agent {
         Some(name) => hub.connect_as(name).await,
@@ -91,4 +65,3 @@ async fn open(hub: &Membership, agent: Option<Name>) -> Result<Client> {
 }
 
 const CONNECT_INTERVAL: Duration = Duration::from_secs(1);
-const FLUSH_INTERVAL: Duration = Duration::from_secs(1);

@@ -1,6 +1,5 @@
 //! The `termlink` command.
 
-mod agent;
 mod attachments;
 mod attention;
 mod claims;
@@ -12,7 +11,6 @@ mod exit;
 mod gateway;
 mod groups;
 mod handoff;
-mod harness;
 mod help;
 mod jobs;
 mod load;
@@ -21,18 +19,13 @@ mod notify;
 mod reader;
 #[cfg(test)]
 mod reference;
-mod setup;
-mod skills;
-mod sys;
 mod ui;
-mod variables;
-mod worker;
-mod wormhole;
 
 use std::process::ExitCode;
 
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser};
 use termlink_client::{Code, Result};
+use termlink_host::{agent, harness, setup, skills, sys, variables, worker, wormhole};
 
 use crate::commands::Args as Command;
 use crate::context::{Context, Given, Options};

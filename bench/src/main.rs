@@ -12,8 +12,6 @@ mod index;
 #[path = "../../cli/load/mod.rs"]
 mod load;
 mod nats;
-#[path = "../../host/src/sys/open_files.rs"]
-mod open_files;
 mod postgres;
 mod redis;
 mod scale;
@@ -23,6 +21,7 @@ mod slow_link;
 use std::path::PathBuf;
 
 use clap::Parser;
+use termlink_host::sys::open_files;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

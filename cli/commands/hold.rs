@@ -17,6 +17,10 @@ impl Args {
         let order = serde_json::from_str(&self.order).map_err(|error| {
             Code::Invalid.error(format!("this is not a holder's order: {error}"))
         })?;
-        holder::run(cx.home.path(), cx.hub()?, order, cx.out).await
+        let announce = |started| {
+            // The hook that waits for this line may have run out of time and gone.
+            let _ = cx.out.json_line(&started);
+        };
+        holder::run(cx.home.path(), cx.hub()?, order, announce).await
     }
 }

@@ -2,10 +2,11 @@ use std::time::Duration;
 
 use termlink_client::Result;
 
-use crate::agent::hook::HookCall;
-use crate::agent::names::Naming;
+use super::harness_flags::{NamingFlags, harness_parser};
+use crate::agent::hook::{HookCall, HookInput};
 use crate::context::Context;
 use crate::harness::Harness;
+use crate::ui::output::note;
 
 /// Handle one event of a harness, given as JSON on stdin. `setup` installs this
 ///
@@ -15,9 +16,10 @@ use crate::harness::Harness;
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// The harness that calls
+    #[arg(value_parser = harness_parser())]
     harness: Harness,
     #[command(flatten)]
-    naming: Naming,
+    naming: NamingFlags,
     /// Wait in the background for mail, and wake the idle agent: exit 2 with a notice on stderr
     #[arg(long)]
     wake: bool,
@@ -34,14 +36,18 @@ impl Args {
             });
         }
 
-        let Some(call) = HookCall::read(cx.selection(), &self.naming, self.harness, cx.out)? else {
-            return Ok(());
+        let call = match HookCall::read(cx.selection(), &self.naming.into(), self.harness)? {
+            HookInput::Call(call) => call,
+            HookInput::Answered(output) => return cx.out.json_line(&output),
+            HookInput::Ignored => return Ok(()),
         };
         if !self.wake {
-            return call.handle(cx.out, budget / 2).await;
+            return call
+                .handle(budget / 2, |output| cx.out.json_line(&output))
+                .await;
         }
 
-        if call.wait_for_mail().await? {
+        if call.wait_for_mail(note).await? {
             std::process::exit(WAKE_STATUS);
         }
         Ok(())

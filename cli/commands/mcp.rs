@@ -1,8 +1,8 @@
 use termlink_client::Result;
 
+use super::harness_flags::{NamingFlags, allow_parser, harness_parser};
 use crate::agent::choices::Choices;
 use crate::agent::instance::Instance;
-use crate::agent::names::Naming;
 use crate::context::Context;
 use crate::harness::Harness;
 use crate::harness::settings::Allow;
@@ -15,13 +15,13 @@ pub(crate) struct Args {
     #[arg(value_parser = ["serve"])]
     action: Option<String>,
     /// The harness that runs it, whose remembered name for this directory it takes
-    #[arg(long)]
+    #[arg(long, value_parser = harness_parser())]
     harness: Option<Harness>,
     #[command(flatten)]
-    naming: Naming,
+    naming: NamingFlags,
     /// What `setup` has approved. With `reading`, the approved tools take no files [default: what
     /// you chose for --harness in this project]
-    #[arg(long, value_name = "TOOLS")]
+    #[arg(long, value_name = "TOOLS", value_parser = allow_parser())]
     allow: Option<Allow>,
     /// Print the approved tools as a JSON list, for a harness's plugin, and do not serve
     #[arg(long, hide = true)]
@@ -44,7 +44,11 @@ impl Args {
         }
 
         let selection = choices.complete_selection(cx.selection());
-        let identities = Identities::new(selection, choices.complete_naming(&self.naming), starter);
+        let identities = Identities::new(
+            selection,
+            choices.complete_naming(&self.naming.into()),
+            starter,
+        );
         mcp::serve(identities, self.harness, allow).await
     }
 }

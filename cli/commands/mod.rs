@@ -30,6 +30,7 @@ pub(crate) mod discover;
 mod doctor;
 mod gateway;
 mod handoff;
+mod harness_flags;
 mod hold;
 pub(crate) mod hook;
 mod hub;

@@ -1,5 +1,6 @@
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
 
 use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
@@ -10,14 +11,15 @@ use termlink_client::{
     Subscription,
 };
 
+use crate::agent::serving::serve_commands;
 use crate::agent::sessions::{self, LocalSession};
-use crate::agent::waking::{Waker, Waking};
+use crate::agent::waking::Waker;
 use crate::agent::{caller, windows};
-use crate::connection::serve_commands;
 use crate::context::Context;
 use crate::sys::detach;
 use crate::sys::process::{self, Process};
 use crate::sys::signals::Stop;
+use crate::sys::tmux::{Pane, Prompt};
 use crate::ui::output::{Output, warn};
 use crate::variables::acting_as;
 
@@ -41,6 +43,30 @@ pub(crate) struct Args {
     /// Run this as the agent, stay online until it ends, and exit with its status
     #[arg(last = true)]
     command: Vec<OsString>,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+struct Waking {
+    /// Run this shell command once for each piece of mail, with the message as JSON on stdin
+    #[arg(long, value_name = "COMMAND", conflicts_with = "idle_prompt")]
+    on_message: Option<String>,
+    /// Run a failed --on-message command again up to N times, after 1s, 2s, 4s and so on
+    #[arg(long, value_name = "N", requires = "on_message", conflicts_with = "idle_prompt", value_parser = clap::value_parser!(u32).range(..=MOST_RETRIES))]
+    retries: Option<u32>,
+    /// Type a notice of mail into a tmux pane, but only while its cursor's whole line matches this
+    #[arg(long, value_name = "REGEX", requires = "tmux_pane")]
+    idle_prompt: Option<Prompt>,
+    /// The pane for --idle-prompt [default: this one]
+    #[arg(long, value_name = "PANE", env = "TMUX_PANE", hide_env = true)]
+    tmux_pane: Option<String>,
+    /// The socket of that pane's server, if it is not this one's
+    #[arg(
+        long,
+        value_name = "PATH",
+        requires = "idle_prompt",
+        conflicts_with = "on_message"
+    )]
+    tmux_socket: Option<PathBuf>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -168,6 +194,21 @@ impl Args {
     }
 }
 
+impl Waking {
+    /// The way to wake the agent, if one was asked for.
+    async fn waker(self) -> Result<Option<Waker>> {
+        if let Some(line) = self.on_message {
+            return Ok(Some(Waker::command(line, self.retries.unwrap_or(0))));
+        }
+        let Some((prompt, id)) = self.idle_prompt.zip(self.tmux_pane) else {
+            return Ok(None);
+        };
+
+        let socket = self.tmux_socket;
+        Waker::pane(Pane { socket, id }, prompt).await.map(Some)
+    }
+}
+
 /// Wakes the agent for as long as that works, and then stops telling peers that it can be woken.
 async fn wake(waker: Waker, client: Client, session: SessionUpdater, plain_profile: Register) {
     let error = waker.run(&client).await;
@@ -228,3 +269,6 @@ impl Online {
         })
     }
 }
+
+/// Later mail waits for a message's retries, and this many take over an hour and a half.
+const MOST_RETRIES: i64 = 100;

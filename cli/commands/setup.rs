@@ -3,8 +3,8 @@ use std::path::PathBuf;
 use serde::Serialize;
 use termlink_client::Result;
 
+use super::harness_flags::{NamingFlags, allow_parser, harness_parser};
 use crate::agent::choices::Choices;
-use crate::agent::names::Naming;
 use crate::context::Context;
 use crate::harness::Harness;
 use crate::harness::settings::{Allow, Setup};
@@ -23,11 +23,12 @@ use crate::ui::render::{escape_terminal, joined, table};
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// The harness to connect
+    #[arg(value_parser = harness_parser())]
     harness: Harness,
     #[command(flatten)]
-    naming: Naming,
+    naming: NamingFlags,
     /// The tools that the agent may call without asking you [default: as before, or else reading]
-    #[arg(long, value_name = "TOOLS", conflicts_with = "remove")]
+    #[arg(long, value_name = "TOOLS", conflicts_with = "remove", value_parser = allow_parser())]
     allow: Option<Allow>,
     /// For all of your projects, and not only this directory
     #[arg(long)]

@@ -139,3 +139,26 @@ struct SkillView {
     name: &'static str,
     content: String,
 }
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    #[test]
+    fn every_command_in_a_skill_parses() {
+        for skill in termlink_host::skills::SKILLS {
+            let text = skill.text(&Default::default());
+            assert!(text.starts_with(&format!("---\nname: {}\ndescription: ", skill.name)));
+            let shown = text
+                .split(['`', '\n'])
+                .map(str::trim_start)
+                .filter(|piece| piece.starts_with("termlink "));
+            let commands: Vec<_> = shown.map(|line| shlex::split(line).unwrap()).collect();
+            assert!(!commands.is_empty());
+            for words in commands {
+                crate::Cli::try_parse_from(&words)
+                    .unwrap_or_else(|error| panic!("{words:?}: {error}"));
+            }
+        }
+    }
+}

@@ -6,9 +6,11 @@ use termlink_client::api::{DescribeWorker, Register};
 use termlink_client::job::capability;
 use termlink_client::{Code, Name, Patience, Result, Target};
 
+use super::harness_flags::harness_parser;
 use super::register::Online;
+use crate::agent::serving::serve_commands;
 use crate::agent::sessions::LocalSession;
-use crate::connection::{serve_commands, wait_for_hub};
+use crate::connection::wait_for_hub;
 use crate::context::Context;
 use crate::harness::Harness;
 use crate::sys::process::Process;
@@ -35,7 +37,7 @@ pub(crate) struct Args {
     #[arg(long = "tag", value_name = "TAG")]
     tags: Vec<Name>,
     /// Run this harness headless. What follows `--` is then added to its arguments
-    #[arg(long, required_unless_present = "command")]
+    #[arg(long, required_unless_present = "command", value_parser = harness_parser())]
     harness: Option<Harness>,
     /// COMMAND is an agent that speaks the Agent Client Protocol, such as `opencode acp`
     #[arg(long, conflicts_with_all = ["harness", "resume", "explain_report"])]

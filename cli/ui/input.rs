@@ -12,6 +12,7 @@ use termlink_client::api::Stage;
 use termlink_client::protocol::limits::{BODY_BYTES, Limit};
 use termlink_client::protocol::{meta, text};
 use termlink_client::{Code, Draft, Error, Result, ThreadId};
+pub(crate) use termlink_host::text::not_utf16;
 
 use crate::ui::output::note;
 
@@ -26,16 +27,6 @@ pub(crate) fn legible(body: Vec<u8>) -> Result<Vec<u8>> {
             .hint("Give it some content."));
     }
     Ok(body)
-}
-
-/// Refuses UTF-16 in bytes that must be kept as they are.
-pub(crate) fn not_utf16(start: &[u8]) -> Result<()> {
-    if text::is_utf16(start) {
-        return Err(Code::Invalid
-            .error("the text is saved as UTF-16")
-            .hint("Save it as UTF-8."));
-    }
-    Ok(())
 }
 
 /// A whole file, or stdin for `-`. It stops reading as soon as the limit is passed.

@@ -1,13 +1,15 @@
 //! Where the libraries' log lines go: always stderr.
 
-use std::fmt;
+use std::fmt::Debug;
 
+use tracing::field::Field;
 use tracing::{Event, Level, Subscriber};
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::fmt::format::Writer;
-use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::prelude::*;
-use tracing_subscriber::registry::LookupSpan;
+
+use crate::ui::output::{note, warn};
+use crate::ui::render::escape_terminal;
 
 #[derive(Debug, clap::Args)]
 #[group(id = "logging")]
@@ -27,47 +29,55 @@ pub(crate) struct Flags {
 
 /// A server's lines carry the time; a command's look like its other warnings.
 pub(crate) fn start(server: Option<&Flags>) {
-    let log = tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .log_internal_errors(false);
-    let Some(Flags {
-        log_format,
-        log_level,
-    }) = server
-    else {
+    let registry = tracing_subscriber::registry();
+    let Some(flags) = server else {
         // Other libraries note their own workings, which tell the user nothing.
         let levels = Targets::new()
             .with_default(Level::WARN)
             .with_target("termlink", Level::INFO);
-        return log.event_format(Plain).finish().with(levels).init();
+        return registry.with(Plain).with(levels).init();
     };
+
+    // The host crate speaks to whoever typed the command, as it does for `hub start --detach`.
+    let for_user = Targets::new().with_target(HOST_CRATE, Level::INFO);
+    let registry = registry.with(Plain.with_filter(for_user));
+
     // Libraries trace what they carry, so nothing below debug is ever let through.
-    let log = log
-        .with_target(false)
-        .with_max_level(Level::DEBUG.min(*log_level));
-    if log_format == "json" {
-        log.json().flatten_event(true).init()
+    let for_log = Targets::new()
+        .with_default(Level::DEBUG.min(flags.log_level))
+        .with_target(HOST_CRATE, LevelFilter::OFF);
+    let log = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .log_internal_errors(false)
+        .with_target(false);
+    if flags.log_format == "json" {
+        let log = log.json().flatten_event(true);
+        registry.with(log.with_filter(for_log)).init()
     } else {
-        log.init()
+        registry.with(log.with_filter(for_log)).init()
     }
 }
 
+/// Prints each event as a warning or a note. It is escaped, since it may quote a peer.
 struct Plain;
 
-impl<S, N> FormatEvent<S, N> for Plain
-where
-    S: Subscriber + for<'a> LookupSpan<'a>,
-    N: for<'a> FormatFields<'a> + 'static,
-{
-    fn format_event(
-        &self,
-        context: &FmtContext<'_, S, N>,
-        mut out: Writer<'_>,
-        event: &Event<'_>,
-    ) -> fmt::Result {
-        let is_warning = *event.metadata().level() <= Level::WARN;
-        out.write_str(if is_warning { "warning: " } else { "note: " })?;
-        context.format_fields(out.by_ref(), event)?;
-        writeln!(out)
+impl<S: Subscriber> Layer<S> for Plain {
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        let mut parts = Vec::new();
+        event.record(&mut |field: &Field, value: &dyn Debug| {
+            parts.push(match field.name() {
+                "message" => format!("{value:?}"),
+                name => format!("{name}={value:?}"),
+            });
+        });
+
+        let text = parts.join(" ");
+        if *event.metadata().level() <= Level::WARN {
+            warn(text);
+        } else {
+            note(format_args!("note: {}", escape_terminal(&text)));
+        }
     }
 }
+
+const HOST_CRATE: &str = "termlink_host";

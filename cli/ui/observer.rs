@@ -3,11 +3,11 @@
 use std::io::{self, IsTerminal, Write};
 
 use termlink_client::{Delivered, Error, Observer, Queued, Result};
+use termlink_host::observer::Logged;
 
-use crate::ui::output::{note, warn};
 use crate::ui::render::escape_terminal;
 
-/// Writes the client's events to stderr.
+/// Logs the client's events, and shows a file's progress on a terminal.
 pub(crate) struct Stderr;
 
 impl Observer for Stderr {
@@ -23,32 +23,14 @@ impl Observer for Stderr {
     }
 
     fn file_lost(&self, error: &Error) {
-        warn(error);
+        Logged.file_lost(error);
     }
 
     fn files_postponed(&self, error: &Error) {
-        warn(format_args!(
-            "the answer's files wait in the inbox: {error}"
-        ));
+        Logged.files_postponed(error);
     }
 
     fn outbox_entry_sent(&self, entry: &Queued, outcome: Result<Delivered>) {
-        if entry.is_notice() {
-            return;
-        }
-
-        let to = &entry.outgoing.to;
-        match outcome {
-            Ok(delivered) => note(format_args!(
-                "A queued message is now delivered to {to}, id {}.",
-                delivered.id()
-            )),
-            Err(error) if entry.was_sent() => warn(format_args!(
-                "cannot check whether the queued message to {to} was delivered: {error}"
-            )),
-            Err(error) => warn(format_args!(
-                "a queued message to {to} was refused, and stays in `termlink outbox`: {error}"
-            )),
-        }
+        Logged.outbox_entry_sent(entry, outcome);
     }
 }

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use termlink_client::protocol::{meta, span, text};
 use termlink_client::{Address, Message, Millis};
+pub(crate) use termlink_host::text::{counted, escape_terminal, joined, preview};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 pub(crate) const STRONG: Style = Style::new().bold();
@@ -18,20 +19,6 @@ const SENDER: Style = AnsiColor::Cyan.on_default().bold();
 
 pub(crate) fn paint(style: Style, text: impl Display) -> String {
     format!("{style}{text}{style:#}")
-}
-
-/// One line in which nothing can move the cursor, start a line or reorder the text.
-pub(crate) fn escape_terminal(text: &str) -> String {
-    let mut out = String::with_capacity(text.len());
-    for c in text.chars() {
-        let reorders = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if c.is_control() || reorders {
-            out.extend(c.escape_default())
-        } else {
-            out.push(c)
-        }
-    }
-    out
 }
 
 /// A header, then the body behind a bar. Only headers start at the margin, so a body cannot
@@ -151,33 +138,9 @@ pub(crate) fn fields<'a>(rows: impl IntoIterator<Item = (&'a str, String)>) -> S
     )
 }
 
-pub(crate) fn joined(items: impl IntoIterator<Item = impl Display>) -> String {
-    items
-        .into_iter()
-        .map(|item| item.to_string())
-        .collect::<Vec<_>>()
-        .join(", ")
-}
-
-/// The start of a text, on one line.
-pub(crate) fn preview(text: &str, chars: usize) -> String {
-    let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    let start: String = line.chars().take(chars).collect();
-    let ellipsis = if start.len() < line.len() { "…" } else { "" };
-    escape_terminal(&start) + ellipsis
-}
-
 /// A word as it must be typed in a shell.
 pub(crate) fn shell_word(word: &str) -> String {
     shlex::try_quote(word).map(Into::into).unwrap_or_default()
-}
-
-/// A count with its noun, such as `1 message`.
-pub(crate) fn counted(count: impl TryInto<u64>, noun: &str) -> String {
-    match count.try_into().unwrap_or(u64::MAX) {
-        1 => format!("1 {noun}"),
-        count => format!("{count} {noun}s"),
-    }
 }
 
 /// A time in the local zone.

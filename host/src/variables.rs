@@ -4,14 +4,18 @@ use std::ffi::OsString;
 
 use termlink_client::{Membership, worker_env};
 
-pub(crate) const HOME: &str = "TERMLINK_HOME";
-pub(crate) const HUB: &str = "TERMLINK_HUB";
-pub(crate) const AGENT: &str = "TERMLINK_AGENT_ID";
-pub(crate) const TIMEOUT: &str = "TERMLINK_TIMEOUT";
+/// Names the directory of this host's keys and state.
+pub const HOME: &str = "TERMLINK_HOME";
+/// Names one of several joined hubs.
+pub const HUB: &str = "TERMLINK_HUB";
+/// Names the agent that commands act as.
+pub const AGENT: &str = "TERMLINK_AGENT_ID";
+/// Limits how long a command may take.
+pub const TIMEOUT: &str = "TERMLINK_TIMEOUT";
 /// Names the jump's directory in a wormhole's new window.
-pub(crate) const WORMHOLE: &str = "TERMLINK_WORMHOLE";
+pub const WORMHOLE: &str = "TERMLINK_WORMHOLE";
 /// Set in a service to the name of its unit.
-pub(crate) const SERVICE: &str = "TERMLINK_SERVICE";
+pub const SERVICE: &str = "TERMLINK_SERVICE";
 /// A worker sets this for the program that it runs.
 pub(crate) const JOB: &str = worker_env::JOB;
 
@@ -35,7 +39,7 @@ const CONTEXT: [&str; 11] = [
 ];
 
 /// The variables that name a forward proxy.
-pub(crate) const PROXY: [&str; 7] = [
+pub const PROXY: [&str; 7] = [
     "https_proxy",
     "HTTPS_PROXY",
     "http_proxy",
@@ -46,18 +50,18 @@ pub(crate) const PROXY: [&str; 7] = [
 ];
 
 /// A variable's value, unless it is unset or empty.
-pub(crate) fn get(name: &str) -> Option<String> {
+pub fn get(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 /// The names of all of termlink's variables that this process has.
-pub(crate) fn all_set() -> impl Iterator<Item = OsString> {
+pub fn all_set() -> impl Iterator<Item = OsString> {
     let names = std::env::vars_os().map(|(name, _)| name);
     names.filter(|name| name.as_encoded_bytes().starts_with(b"TERMLINK_"))
 }
 
 /// The variables with which a child's termlink commands act as `agent` on `hub`.
-pub(crate) fn acting_as(hub: &Membership, agent: impl ToString) -> [(&'static str, String); 2] {
+pub fn acting_as(hub: &Membership, agent: impl ToString) -> [(&'static str, String); 2] {
     [
         (AGENT, agent.to_string()),
         (HUB, hub.profile.label.to_string()),

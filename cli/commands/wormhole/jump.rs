@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::agent::sessions;
 use crate::agent::{caller, windows};
+use crate::commands::harness_flags::harness_parser;
 use crate::context::Context;
 use crate::harness::Harness;
 use crate::harness::headless::Launch;
@@ -36,7 +37,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE", visible_alias = "file")]
     handoff: PathBuf,
     /// The harness to start. What follows `--` is then its arguments
-    #[arg(long)]
+    #[arg(long, value_parser = harness_parser())]
     harness: Option<Harness>,
     /// What a line of the new window matches once the agent takes input [default: the harness's prompt]
     #[arg(long, value_name = "REGEX", value_parser = crate::sys::tmux::pattern)]

@@ -11,20 +11,24 @@ use crate::variables;
 
 /// The hub and the identity that the flags or the environment name.
 #[derive(Clone, Debug)]
-pub(crate) struct Selection {
-    pub(crate) home: Home,
-    pub(crate) hub: Option<String>,
-    pub(crate) identity: Option<String>,
+pub struct Selection {
+    /// The directory of this host's keys and state.
+    pub home: Home,
+    /// A joined hub's label, fingerprint or address.
+    pub hub: Option<String>,
+    /// The agent to act as, or `@HOST` for the person.
+    pub identity: Option<String>,
 }
 
 impl Selection {
-    pub(crate) fn hub(&self) -> Result<Membership> {
+    /// The hub that was named, or else the default one.
+    pub fn hub(&self) -> Result<Membership> {
         self.home
             .hub(self.hub.as_deref().filter(|which| !which.is_empty()))
     }
 
     /// The identity that `--as` or the environment names, if either does.
-    pub(crate) fn named(&self, hub: &Membership) -> Result<Option<Address>> {
+    pub fn named(&self, hub: &Membership) -> Result<Option<Address>> {
         let Some(text) = self.identity.as_deref().filter(|text| !text.is_empty()) else {
             return Ok(None);
         };
@@ -49,7 +53,7 @@ impl Selection {
     }
 
     /// Works out who runs this command. It never guesses an agent.
-    pub(crate) fn caller(&self, hub: &Membership) -> Result<Caller> {
+    pub fn caller(&self, hub: &Membership) -> Result<Caller> {
         if let Some(address) = self.named(hub)? {
             return Ok(Caller::known(address.agent));
         }
@@ -103,13 +107,13 @@ impl Selection {
 }
 
 /// Who runs a command.
-pub(crate) struct Caller {
+pub struct Caller {
     /// None for the person at the host.
-    pub(crate) agent: Option<Name>,
+    pub agent: Option<Name>,
     /// Whether it is the person only because nothing else fitted.
-    pub(crate) by_default: bool,
+    pub by_default: bool,
     /// The sessions that fitted equally well, if several did.
-    pub(crate) tied: Vec<LocalSession>,
+    pub tied: Vec<LocalSession>,
 }
 
 impl Caller {
@@ -123,7 +127,7 @@ impl Caller {
 }
 
 /// What a detached session belongs to: the nearest harness, or else the calling shell.
-pub(crate) fn owner(lineage: &[Process]) -> Option<&Process> {
+pub fn owner(lineage: &[Process]) -> Option<&Process> {
     let harness = lineage
         .iter()
         .find(|process| Harness::of(process).is_some());
@@ -132,7 +136,7 @@ pub(crate) fn owner(lineage: &[Process]) -> Option<&Process> {
 
 /// The agent that runs this command: the nearest harness in its pane, or else the program that
 /// started the command.
-pub(crate) fn agent_process(home: &Home) -> Result<Process> {
+pub fn agent_process(home: &Home) -> Result<Process> {
     let harness = windows::lineage(home)
         .into_iter()
         .take_while(|process| !process.program().starts_with("tmux"))

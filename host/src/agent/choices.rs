@@ -15,12 +15,17 @@ use crate::harness::Harness;
 use crate::harness::settings::Allow;
 use crate::variables;
 
+/// What a user has chosen for one harness in one project. It is kept in the home.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Choices {
-    pub(crate) name: Option<Name>,
-    pub(crate) tags: Vec<Name>,
-    pub(crate) hub: Option<Name>,
-    pub(crate) allow: Option<Allow>,
+pub struct Choices {
+    /// The name that the agent asks for.
+    pub name: Option<Name>,
+    /// What peers can find the agent by.
+    pub tags: Vec<Name>,
+    /// The label of the hub that the agent uses.
+    pub hub: Option<Name>,
+    /// Which tools the agent may call without asking.
+    pub allow: Option<Allow>,
 }
 
 impl Choices {
@@ -30,7 +35,7 @@ impl Choices {
     }
 
     /// The choices for a harness that works in `dir`: those of the nearest project around it.
-    pub(crate) fn around(home: &Home, harness: Harness, dir: &Path) -> Result<Self> {
+    pub fn around(home: &Home, harness: Harness, dir: &Path) -> Result<Self> {
         let entries = load(home)?;
         for dir in dir.ancestors() {
             if let Some(choices) = find(&entries, harness, dir) {
@@ -75,7 +80,7 @@ impl Choices {
     }
 
     /// Fills in the name and the tags, unless flags have given them.
-    pub(crate) fn complete_naming(&self, given: &Naming) -> Naming {
+    pub fn complete_naming(&self, given: &Naming) -> Naming {
         let tags = if given.tags.is_empty() {
             &self.tags
         } else {
@@ -88,7 +93,7 @@ impl Choices {
     }
 
     /// Fills in the hub, unless a flag has given it. The choice outweighs the environment.
-    pub(crate) fn complete_selection(&self, mut given: Selection) -> Selection {
+    pub fn complete_selection(&self, mut given: Selection) -> Selection {
         let is_from_flag = given.hub != std::env::var(variables::HUB).ok();
         if !is_from_flag && let Some(hub) = &self.hub {
             given.hub = Some(hub.to_string());

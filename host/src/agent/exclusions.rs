@@ -8,8 +8,9 @@ use termlink_client::{Code, Home, Membership, Name, Result, files};
 
 use super::{sessions, windows};
 
+/// Why a process may not act as the agent whose name it has.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Exclusion {
+pub enum Exclusion {
     /// It has given its name to a successor through a wormhole, and has yet to quit.
     Departed,
     /// It was given a name that another session already had.
@@ -18,7 +19,7 @@ pub(crate) enum Exclusion {
 
 impl Exclusion {
     /// Excludes a process, and says whether that is news.
-    pub(crate) fn record(self, hub: &Membership, process: &Anchor) -> Result<bool> {
+    pub fn record(self, hub: &Membership, process: &Anchor) -> Result<bool> {
         files::create(&self.marker(hub, process), b"")
     }
 
@@ -38,7 +39,7 @@ impl Exclusion {
 }
 
 /// Fails if this command runs in an excluded harness, and another session has the inbox of `name`.
-pub(crate) fn check_inbox_owner(home: &Home, hub: &Membership, name: &Name) -> Result<()> {
+pub fn check_inbox_owner(home: &Home, hub: &Membership, name: &Name) -> Result<()> {
     let mut holders = sessions::live(hub)?;
     holders.retain(|session| session.name == *name);
     let Some(holder) = holders.first() else {

@@ -17,12 +17,22 @@ use super::holder::{self, Request};
 use super::instance::Instance;
 use super::names::{self, Naming};
 use super::{notice, sessions};
-use crate::harness::hooks::{HookEvent, Moment};
+use crate::harness::hooks::{HookEvent, HookOutput, Moment};
 use crate::harness::{Harness, Role, Starter};
 use crate::sys::process::is_alive;
-use crate::ui::output::{Output, note};
 
-pub(crate) struct HookCall {
+/// What the event on a hook's stdin calls for.
+pub enum HookInput {
+    /// The session's holder must hear of it.
+    Call(Box<HookCall>),
+    /// It is about an approval, and this is the whole answer.
+    Answered(HookOutput),
+    /// It is a subagent's or another program's, or means nothing to termlink.
+    Ignored,
+}
+
+/// An event of a harness, with the agent that it is about.
+pub struct HookCall {
     selection: Selection,
     naming: Naming,
     harness: Harness,
@@ -33,37 +43,33 @@ pub(crate) struct HookCall {
 }
 
 impl HookCall {
-    /// Reads the event on stdin, and answers it at once if it is about an approval. There is no
-    /// call for such an event, for a subagent's, or for another program's.
-    pub(crate) fn read(
-        selection: Selection,
-        naming: &Naming,
-        harness: Harness,
-        out: &Output,
-    ) -> Result<Option<Self>> {
+    /// Reads the event on stdin, and works out whose it is.
+    pub fn read(selection: Selection, naming: &Naming, harness: Harness) -> Result<HookInput> {
         let event = read_event()?;
 
         let adapter = harness.adapter();
         let instance = Instance::starter(Some(harness), event.cwd.as_deref())?;
         let starter = adapter.recognize(&instance.process, Some(&event));
         if starter == Starter::Other {
-            return Ok(None);
+            return Ok(HookInput::Ignored);
         }
         if let Some(demand) = adapter.demand_approval(&event, &instance.process) {
-            out.json_line(&demand)?;
-            return Ok(None);
+            return Ok(HookInput::Answered(demand));
         }
 
         let is_subagents = event.agent_id.is_some();
         let Some(moment) = adapter.moment(&event).filter(|_| !is_subagents) else {
-            return Ok(None);
+            return Ok(HookInput::Ignored);
         };
 
         let choices = Choices::around(&selection.home, harness, &instance.project())?;
         let was_prompted = matches!(moment, Moment::Start | Moment::Prompt);
         let instance =
             instance.in_session(&selection.home, event.session_id.clone(), was_prompted)?;
-        Ok(instance.map(|instance| Self {
+        let Some(instance) = instance else {
+            return Ok(HookInput::Ignored);
+        };
+        Ok(HookInput::Call(Box::new(Self {
             selection: choices.complete_selection(selection),
             naming: choices.complete_naming(naming),
             harness,
@@ -71,13 +77,18 @@ impl HookCall {
             event,
             moment,
             instance,
-        }))
+        })))
     }
 
     /// Keeps the agent online, reports what it is doing, and tells it once of new mail.
     ///
-    /// A session that is only now starting gets up to `startup_wait` to hear from the hub.
-    pub(crate) async fn handle(&self, out: &Output, startup_wait: Duration) -> Result<()> {
+    /// A session that is only now starting gets up to `startup_wait` to hear from the hub. Mail counts
+    /// as notified only once `print` has succeeded.
+    pub async fn handle(
+        &self,
+        startup_wait: Duration,
+        print: impl FnOnce(HookOutput) -> Result<()>,
+    ) -> Result<()> {
         let contact = self
             .instance
             .contact(self.harness, self.event.transcript_path.clone());
@@ -93,21 +104,23 @@ impl HookCall {
 
         let socket = match names::assign(&self.selection, &self.naming, &self.instance) {
             Ok(assignment) => holder::ensure(assignment, &self.instance)?,
-            Err(error) if error.code == Code::Conflict => return self.report_conflict(out, &error),
+            Err(error) if error.code == Code::Conflict => {
+                return self.conflict_notice(&error)?.map_or(Ok(()), print);
+            }
             Err(error) => return Err(error),
         };
 
         let mut exchange = holder::send(&socket, &request).await?;
         if let Some(text) = exchange.notice().await? {
-            self.print(out, text)?;
+            print(self.output(text))?;
             exchange.confirm().await?;
         }
         Ok(())
     }
 
-    /// Waits until the idle agent has mail, and writes the notice to stderr. It says whether it
+    /// Waits until the idle agent has mail, and gives the notice to `print`. It says whether it
     /// did; it does not if a later waiter takes its place, or the session ends.
-    pub(crate) async fn wait_for_mail(&self) -> Result<bool> {
+    pub async fn wait_for_mail(&self, print: impl FnOnce(String)) -> Result<bool> {
         // Any program but the harness itself may be waiting for this hook to end.
         if self.starter != Starter::Harness || self.instance.role == Role::Headless {
             return Ok(false);
@@ -120,7 +133,7 @@ impl HookCall {
 
             match exchange.notice().await {
                 Ok(Some(text)) => {
-                    note(text);
+                    print(text);
                     let _ = exchange.confirm().await;
                     return Ok(true);
                 }
@@ -154,30 +167,25 @@ impl HookCall {
         Ok(())
     }
 
-    /// Tells a harness, once, that another session has its name.
-    fn report_conflict(&self, out: &Output, conflict: &Error) -> Result<()> {
+    /// The answer that tells a harness, once, that another session has its name.
+    fn conflict_notice(&self, conflict: &Error) -> Result<Option<HookOutput>> {
         if !matches!(
             self.moment,
             Moment::Start | Moment::NewContext | Moment::Tool
         ) {
-            return Ok(());
+            return Ok(None);
         }
 
         let hub = self.selection.for_instance(&self.instance).hub()?;
         let is_news = Exclusion::Refused.record(&hub, &self.instance.process.anchor)?;
-        if is_news || self.moment != Moment::Tool {
-            self.print(out, notice::name_taken(conflict))?;
-        }
-        Ok(())
+        let is_due = is_news || self.moment != Moment::Tool;
+        Ok(is_due.then(|| self.output(notice::name_taken(conflict))))
     }
 
-    fn print(&self, out: &Output, text: String) -> Result<()> {
-        out.json_line(
-            &self
-                .harness
-                .adapter()
-                .hook_output(&self.event, self.moment, text),
-        )
+    fn output(&self, text: String) -> HookOutput {
+        self.harness
+            .adapter()
+            .hook_output(&self.event, self.moment, text)
     }
 }
 

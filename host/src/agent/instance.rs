@@ -13,14 +13,16 @@ use crate::sys::process::Process;
 use crate::sys::tmux::Pane;
 use crate::variables;
 
+/// One running harness, or one session of a harness that runs several.
 #[derive(Clone, Debug)]
-pub(crate) struct Instance {
+pub struct Instance {
     /// None for an MCP client that termlink does not know.
-    pub(crate) harness: Option<Harness>,
+    pub harness: Option<Harness>,
     /// The agent is online for as long as this process lives.
-    pub(crate) process: Process,
+    pub process: Process,
     pub(crate) role: Role,
-    pub(crate) dir: PathBuf,
+    /// The directory that it works in.
+    pub dir: PathBuf,
     /// The harness's own id for the session.
     pub(crate) session: Option<String>,
     window: Option<Window>,
@@ -28,7 +30,7 @@ pub(crate) struct Instance {
 
 impl Instance {
     /// The program that started this process, working in `dir` or else in the current directory.
-    pub(crate) fn starter(harness: Option<Harness>, dir: Option<&Path>) -> Result<Self> {
+    pub fn starter(harness: Option<Harness>, dir: Option<&Path>) -> Result<Self> {
         let process = Process::starter()?;
         let role = harness.map_or(Role::Interactive, |harness| {
             harness.adapter().role(&process)
@@ -53,7 +55,7 @@ impl Instance {
     ///
     /// A turn can outlast its window, and there is then none. Only `was_prompted` shows that the
     /// session is open again in another.
-    pub(crate) fn in_session(
+    pub fn in_session(
         mut self,
         home: &Home,
         session: Option<String>,
@@ -78,7 +80,7 @@ impl Instance {
     }
 
     /// The instances that are open in this one's directory: a shared server's windows, or itself.
-    pub(crate) fn windows(&self) -> Vec<Self> {
+    pub fn windows(&self) -> Vec<Self> {
         let (Role::Server, Some(harness)) = (self.role, self.harness) else {
             return vec![self.clone()];
         };
@@ -90,7 +92,7 @@ impl Instance {
     }
 
     /// The directory in which it was started, as far as that is known.
-    pub(crate) fn project(&self) -> PathBuf {
+    pub fn project(&self) -> PathBuf {
         let variable = self
             .harness
             .and_then(|harness| harness.adapter().project_variable());
@@ -113,7 +115,7 @@ impl Instance {
     }
 
     /// What its holder needs in order to watch it and wake it.
-    pub(crate) fn contact(&self, harness: Harness, transcript: Option<PathBuf>) -> Contact {
+    pub fn contact(&self, harness: Harness, transcript: Option<PathBuf>) -> Contact {
         let home = std::env::home_dir().unwrap_or_default();
         let conversation = Conversation {
             harness,

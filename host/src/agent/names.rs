@@ -15,23 +15,25 @@ use super::sessions::{self, LocalSession};
 use crate::harness::{Harness, Role};
 use crate::{variables, wormhole};
 
-#[derive(Debug, Default, clap::Args)]
-pub(crate) struct Naming {
-    /// The agent's name; it gets a number where that is taken [default: the directory's name]
-    #[arg(long)]
-    pub(crate) name: Option<Name>,
-    /// Something that peers can find the agent by, and address as tag:TAG; may be repeated
-    #[arg(long = "tag", value_name = "TAG")]
-    pub(crate) tags: Vec<Name>,
+/// What the user wants an agent to be known by.
+#[derive(Debug, Default)]
+pub struct Naming {
+    /// It gets a number where it is taken. Without one, the agent is named after its directory.
+    pub name: Option<Name>,
+    /// What peers can find the agent by.
+    pub tags: Vec<Name>,
 }
 
 /// The agent that a harness is.
-pub(crate) struct Assignment {
-    pub(crate) hub: Membership,
-    pub(crate) name: Name,
-    pub(crate) tags: Vec<Name>,
+pub struct Assignment {
+    /// The hub that the agent belongs to.
+    pub hub: Membership,
+    /// The agent's name on this host.
+    pub name: Name,
+    /// What peers can find the agent by.
+    pub tags: Vec<Name>,
     /// What the session belongs to: the harness, or the `register` or worker that runs it.
-    pub(crate) anchor: Anchor,
+    pub anchor: Anchor,
     /// All of this host's sessions on the hub.
     pub(super) live: Vec<LocalSession>,
     /// Keep this until the session is claimed, so that no one else takes the same free name.
@@ -39,11 +41,7 @@ pub(crate) struct Assignment {
 }
 
 /// Works out which agent `instance` is. It is a conflict if another session has that name.
-pub(crate) fn assign(
-    selection: &Selection,
-    naming: &Naming,
-    instance: &Instance,
-) -> Result<Assignment> {
+pub fn assign(selection: &Selection, naming: &Naming, instance: &Instance) -> Result<Assignment> {
     let selection = selection.for_instance(instance);
     let hub = selection.hub()?;
     if Exclusion::Departed.applies(&hub, &instance.process.anchor) {
@@ -88,7 +86,7 @@ pub(crate) fn assign(
 }
 
 /// The directory of the harness that has been given `name`, if one has.
-pub(crate) fn directory_of(hub: &Membership, name: &Name) -> Result<Option<PathBuf>> {
+pub fn directory_of(hub: &Membership, name: &Name) -> Result<Option<PathBuf>> {
     let entry = load(hub)?.into_iter().find(|entry| entry.name == *name);
     Ok(entry.map(|entry| entry.dir).filter(|dir| dir.exists()))
 }

@@ -8,7 +8,7 @@ use termlink_client::protocol::span;
 use termlink_client::{Address, ClaimPath, Error, Millis};
 
 use crate::harness::hooks::NOTICE_MARK;
-use crate::ui::render::{counted, joined};
+use crate::text::{counted, joined};
 
 /// It may be typed into a terminal, so it has nothing that a shell would act on.
 pub(crate) fn mail(unread: u64) -> String {

@@ -9,8 +9,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
 use super::waking::persist;
-use crate::ui::observer::Stderr;
-use crate::ui::output::warn;
+use crate::observer::Logged;
 use crate::variables::acting_as;
 
 pub(super) struct OnMessage {
@@ -43,11 +42,11 @@ impl OnMessage {
 
             let failure = format!("--on-message ended with {status} for {id}");
             if retries_left == 0 {
-                warn(format_args!("{failure}, which stays in the inbox"));
+                tracing::warn!("{failure}, which stays in the inbox");
                 break;
             }
             let seconds = pause.as_secs();
-            warn(format_args!("{failure}, and runs again in {seconds}s"));
+            tracing::warn!("{failure}, and runs again in {seconds}s");
             tokio::time::sleep(pause).await;
             pause = LONGEST_PAUSE.min(pause * 2);
         }
@@ -61,13 +60,13 @@ impl OnMessage {
             Ok(message) => message,
             Err(error) if is_damage(&error) => {
                 mark_notified(id, client).await?;
-                warn(format_args!("--on-message skips {id}: {error}"));
+                tracing::warn!("--on-message skips {id}: {error}");
                 return Ok(None);
             }
             Err(error) => return Err(error),
         };
         let mut mail = MessageWithFiles::new(message);
-        client.fetch_available_files([&mut mail], &Stderr).await;
+        client.fetch_available_files([&mut mail], &Logged).await;
 
         // Marked first, so that the hub counts what the command sends as caused by this mail.
         mark_notified(id, client).await?;

@@ -14,20 +14,24 @@ use termlink_client::{Code, Membership, Name, Result};
 
 use crate::sys::process::{self, Process};
 
+/// This host's record of an agent that is online.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct LocalSession {
-    pub(crate) name: Name,
-    pub(crate) anchor: Anchor,
+pub struct LocalSession {
+    /// The agent's name on this host.
+    pub name: Name,
+    /// The process that the session lasts as long as.
+    pub anchor: Anchor,
     /// The process that holds the connection.
-    pub(crate) holder: Anchor,
-    pub(crate) cwd: String,
+    pub holder: Anchor,
+    /// The agent's working directory.
+    pub cwd: String,
     /// Whether a hook began it, so that a hook may end it.
     pub(crate) hooked: bool,
     /// Whether its directory says anything about who runs a command. A worker's does not.
-    pub(crate) owns_cwd: bool,
+    pub owns_cwd: bool,
     /// The process whose hooks it answers.
     #[serde(default)]
-    pub(crate) harness: Option<Anchor>,
+    pub harness: Option<Anchor>,
     /// Where it answers them.
     #[serde(default)]
     pub(crate) socket: Option<PathBuf>,
@@ -35,7 +39,7 @@ pub(crate) struct LocalSession {
 
 impl LocalSession {
     /// A session that this process holds, in its working directory.
-    pub(crate) fn here(name: Name, anchor: Anchor) -> Result<Self> {
+    pub fn here(name: Name, anchor: Anchor) -> Result<Self> {
         let holder = Process::anchor_of(std::process::id())?;
         Ok(Self {
             name,
@@ -62,7 +66,7 @@ impl LocalSession {
     }
 
     /// Records the session until the claim is dropped, unless another anchor has its name.
-    pub(crate) fn claim(&self, hub: &Membership) -> Result<Claim> {
+    pub fn claim(&self, hub: &Membership) -> Result<Claim> {
         self.claim_from(hub, false).map(|(claim, _)| claim)
     }
 
@@ -121,14 +125,14 @@ impl LocalSession {
 }
 
 /// A session's record, which is removed when this is dropped.
-pub(crate) struct Claim {
+pub struct Claim {
     path: PathBuf,
     _locked: File,
 }
 
 impl Claim {
     /// Returns if the record is removed, as when its home is deleted.
-    pub(crate) async fn removed(&self) {
+    pub async fn removed(&self) {
         while self.path.exists() {
             tokio::time::sleep(std::time::Duration::from_secs(1)).await;
         }
@@ -141,7 +145,8 @@ impl Drop for Claim {
     }
 }
 
-pub(crate) fn live(hub: &Membership) -> Result<Vec<LocalSession>> {
+/// This host's sessions on a hub whose holders still run.
+pub fn live(hub: &Membership) -> Result<Vec<LocalSession>> {
     Ok(files::list(&directory(hub))?
         .iter()
         .filter_map(|path| read_live(path))
@@ -191,11 +196,12 @@ pub(crate) fn evict(records: Vec<PathBuf>) {
 }
 
 /// Where the background processes of an agent write their stderr.
-pub(crate) fn log_file(hub: &Membership, name: &Name) -> PathBuf {
+pub fn log_file(hub: &Membership, name: &Name) -> PathBuf {
     hub.dir().join(format!("logs/{name}.log"))
 }
 
-pub(crate) fn working_directory() -> Result<PathBuf> {
+/// This process's working directory. It fails if that has been deleted.
+pub fn working_directory() -> Result<PathBuf> {
     std::env::current_dir().at(Path::new("the working directory"))
 }
 

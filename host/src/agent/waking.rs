@@ -1,6 +1,5 @@
 //! Telling a program that has no hooks of its mail.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
@@ -10,54 +9,9 @@ use termlink_client::{Client, Code, Error, Patience, Result};
 use super::notice;
 use super::on_message::OnMessage;
 use crate::sys::tmux::{Pane, Prompt};
-use crate::ui::output::warn;
 
-#[derive(Clone, Debug, clap::Args)]
-pub(crate) struct Waking {
-    /// Run this shell command once for each piece of mail, with the message as JSON on stdin
-    #[arg(long, value_name = "COMMAND", conflicts_with = "idle_prompt")]
-    on_message: Option<String>,
-    /// Run a failed --on-message command again up to N times, after 1s, 2s, 4s and so on
-    #[arg(long, value_name = "N", requires = "on_message", conflicts_with = "idle_prompt", value_parser = clap::value_parser!(u32).range(..=MOST_RETRIES))]
-    retries: Option<u32>,
-    /// Type a notice of mail into a tmux pane, but only while its cursor's whole line matches this
-    #[arg(long, value_name = "REGEX", requires = "tmux_pane")]
-    idle_prompt: Option<Prompt>,
-    /// The pane for --idle-prompt [default: this one]
-    #[arg(long, value_name = "PANE", env = "TMUX_PANE", hide_env = true)]
-    tmux_pane: Option<String>,
-    /// The socket of that pane's server, if it is not this one's
-    #[arg(
-        long,
-        value_name = "PATH",
-        requires = "idle_prompt",
-        conflicts_with = "on_message"
-    )]
-    tmux_socket: Option<PathBuf>,
-}
-
-impl Waking {
-    /// The way to wake the agent, if one was asked for.
-    pub(crate) async fn waker(self) -> Result<Option<Waker>> {
-        if let Some(line) = self.on_message {
-            let retries = self.retries.unwrap_or(0);
-            return Ok(Some(Waker(Method::Command(OnMessage { line, retries }))));
-        }
-        let Some((prompt, id)) = self.idle_prompt.zip(self.tmux_pane) else {
-            return Ok(None);
-        };
-
-        let pane = Pane {
-            socket: self.tmux_socket,
-            id,
-        };
-        // A pane that is not there is refused now, and not with the first mail.
-        pane.screen().await?;
-        Ok(Some(Waker(Method::Pane(pane, prompt))))
-    }
-}
-
-pub(crate) struct Waker(Method);
+/// Tells an agent of its mail, by running a command or by typing into its pane.
+pub struct Waker(Method);
 
 enum Method {
     Command(OnMessage),
@@ -65,8 +19,19 @@ enum Method {
 }
 
 impl Waker {
+    /// Runs a shell command for each piece of mail, and up to `retries` more times if it fails.
+    pub fn command(line: String, retries: u32) -> Self {
+        Self(Method::Command(OnMessage { line, retries }))
+    }
+
+    /// Types a notice into a pane while it shows `prompt`. It fails if there is no such pane.
+    pub async fn pane(pane: Pane, prompt: Prompt) -> Result<Self> {
+        pane.screen().await?;
+        Ok(Self(Method::Pane(pane, prompt)))
+    }
+
     /// Tells the agent of its mail. It returns, with the reason, only once that can work no more.
-    pub(crate) async fn run(&self, client: &Client) -> Error {
+    pub async fn run(&self, client: &Client) -> Error {
         let client = client.with_patience(Patience::default());
         loop {
             match self.tell_of_next_mail(&client).await {
@@ -134,7 +99,7 @@ where
         }
 
         if pause == FIRST_PAUSE {
-            warn(format_args!("mail waits until this passes: {error}"));
+            tracing::warn!("mail waits until this passes: {error}");
         }
         tokio::time::sleep(pause).await;
         pause = LONGEST_PAUSE.min(pause * 2);
@@ -154,5 +119,3 @@ const PANE_POLL: Duration = Duration::from_millis(500);
 /// The pause after a step's first failure. Each further pause is twice as long.
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-/// Later mail waits for a message's retries, and this many take over an hour and a half.
-const MOST_RETRIES: i64 = 100;

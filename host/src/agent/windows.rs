@@ -79,7 +79,7 @@ pub(super) fn in_directory(harness: Harness, server: &Process, dir: &Path) -> Ve
 
 /// The processes that this command runs for, nearest first. These are its ancestors, except that
 /// above a shared server they go on with the window of the command's own session.
-pub(crate) fn lineage(home: &Home) -> Vec<Process> {
+pub fn lineage(home: &Home) -> Vec<Process> {
     let mut lineage = Vec::new();
     for process in Process::ancestors() {
         let role = Harness::of(&process).map(|harness| harness.adapter().role(&process));
@@ -97,7 +97,7 @@ pub(crate) fn lineage(home: &Home) -> Vec<Process> {
 }
 
 /// If this command has inherited another window's variables, starts it again with its own window's.
-pub(crate) fn adopt_environment(home: &Home) -> Result<()> {
+pub fn adopt_environment(home: &Home) -> Result<()> {
     let Some(window) = own_window(home) else {
         return Ok(());
     };

@@ -12,7 +12,8 @@ use super::hooks::{Conversation, HookEvent, HookOutput, Moment};
 use super::settings::{Content, ListItem, Problem, Scope, Setup};
 use crate::sys::process::Process;
 
-pub(crate) trait Adapter: Sync {
+/// Every fact about one harness.
+pub trait Adapter: Sync {
     // The program and its processes.
 
     /// The oldest version that termlink is tested with.
@@ -79,6 +80,7 @@ pub(crate) trait Adapter: Sync {
         true
     }
 
+    /// The folder from which it loads skills.
     fn skills_dir(&self, scope: &Scope) -> PathBuf {
         scope.root().join(".agents/skills")
     }
@@ -182,7 +184,7 @@ pub(crate) trait Adapter: Sync {
 
 /// What has started a harness's hook or MCP server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Starter {
+pub enum Starter {
     /// The harness itself.
     Harness,
     /// Another agent's program, which reads the harness's settings.
@@ -193,7 +195,7 @@ pub(crate) enum Starter {
 
 /// What one of a harness's processes does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Role {
+pub enum Role {
     /// It has a terminal, and waits there for its user's next prompt.
     Interactive,
     /// Another program drives it, and waits for it to end.

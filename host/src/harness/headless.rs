@@ -10,10 +10,10 @@ use tempfile::TempPath;
 use termlink_client::protocol::json;
 use termlink_client::protocol::limits::JSON_VALUES;
 
-use crate::ui::render::preview;
+use crate::text::preview;
 
 /// One turn of a job, for a harness to run.
-pub(crate) struct Turn<'a> {
+pub struct Turn<'a> {
     pub(crate) prompt: String,
     /// The session to resume, for any turn but the first.
     pub(crate) session: Option<&'a str>,
@@ -27,12 +27,15 @@ pub(crate) struct Turn<'a> {
 
 /// How to start a harness.
 #[derive(Debug, Default)]
-pub(crate) struct Launch {
-    pub(crate) arguments: Vec<OsString>,
-    pub(crate) environment: Vec<(&'static str, String)>,
-    pub(crate) stdin: String,
+pub struct Launch {
+    /// What follows the program's name.
+    pub arguments: Vec<OsString>,
+    /// The variables to add to those that it inherits.
+    pub environment: Vec<(&'static str, String)>,
+    /// What to write to its stdin.
+    pub stdin: String,
     /// A file that holds the prompt. It is deleted when this is dropped.
-    pub(crate) prompt_file: Option<TempPath>,
+    pub prompt_file: Option<TempPath>,
 }
 
 impl Launch {
@@ -53,7 +56,7 @@ impl Launch {
 }
 
 /// What a headless run has printed, and how it ended.
-pub(crate) struct Output {
+pub struct Output {
     /// The JSON objects on its stdout, in order. Of very many, only the first and the last are kept.
     pub(super) events: Vec<Value>,
     pub(super) exit_code: Option<i32>,
@@ -148,7 +151,7 @@ impl<'a> KeptEvents<'a> {
 
 /// What a headless run comes to.
 #[derive(Debug, Default)]
-pub(crate) struct Answer {
+pub struct Answer {
     /// The model's last message.
     pub(crate) text: Option<String>,
     /// The session, by which a later turn resumes it.

@@ -14,7 +14,7 @@ use super::Harness;
 /// The points in an agent's life that hooks are told of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Moment {
+pub enum Moment {
     /// A session begins, with a context that knows nothing of earlier notices.
     Start,
     /// The model gets a new context, perhaps in the middle of a turn, as after a compaction.
@@ -40,7 +40,7 @@ pub(crate) enum Moment {
 /// The JSON that a hook gets on stdin.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct HookEvent {
+pub struct HookEvent {
     pub(crate) hook_event_name: String,
     pub(crate) session_id: Option<String>,
     pub(crate) cwd: Option<PathBuf>,
@@ -119,7 +119,7 @@ impl HookEvent {
 /// The JSON that a hook prints. A harness may refuse any key that it does not know.
 #[derive(Serialize)]
 #[serde(untagged, rename_all_fields = "camelCase")]
-pub(crate) enum HookOutput {
+pub enum HookOutput {
     Context {
         hook_specific_output: AddedContext,
     },
@@ -166,14 +166,14 @@ impl HookOutput {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct AddedContext {
+pub struct AddedContext {
     hook_event_name: String,
     additional_context: String,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct PermissionDecision {
+pub struct PermissionDecision {
     hook_event_name: String,
     permission_decision: &'static str,
     permission_decision_reason: &'static str,
@@ -181,7 +181,7 @@ pub(crate) struct PermissionDecision {
 
 /// One session of a harness, and where the harness keeps its records of it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Conversation {
+pub struct Conversation {
     pub(crate) harness: Harness,
     /// The harness's process.
     pub(crate) pid: u32,

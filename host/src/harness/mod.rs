@@ -6,32 +6,38 @@ mod adapter;
 mod claude;
 mod codex;
 mod gemini;
-pub(crate) mod headless;
+pub mod headless;
 pub(crate) mod hooks;
 mod opencode;
 mod pi;
-pub(crate) mod settings;
+pub mod settings;
 
 use std::fmt;
 
-use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::adapter::{Adapter, Role, Starter};
+pub use self::adapter::{Adapter, Role, Starter};
 use crate::sys::process::Process;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+/// A program that agents run in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Harness {
+pub enum Harness {
+    /// Anthropic's Claude Code.
     Claude,
+    /// OpenAI's Codex CLI.
     Codex,
+    /// Google's Gemini CLI.
     Gemini,
+    /// The pi coding agent, which termlink joins as an extension.
     Pi,
+    /// OpenCode, which termlink joins as a plugin.
     Opencode,
 }
 
 impl Harness {
-    pub(crate) fn adapter(self) -> &'static dyn Adapter {
+    /// All that termlink knows about this harness.
+    pub fn adapter(self) -> &'static dyn Adapter {
         match self {
             Self::Claude => &claude::Claude,
             Self::Codex => &codex::Codex,
@@ -41,18 +47,42 @@ impl Harness {
         }
     }
 
-    pub(crate) fn all() -> impl Iterator<Item = Self> {
-        Self::value_variants().iter().copied()
+    /// Every harness, in the order in which help lists them.
+    pub fn all() -> impl Iterator<Item = Self> {
+        [
+            Self::Claude,
+            Self::Codex,
+            Self::Gemini,
+            Self::Pi,
+            Self::Opencode,
+        ]
+        .into_iter()
+    }
+
+    /// The name of its program, which is also its name on the command line.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Claude => "claude",
+            Self::Codex => "codex",
+            Self::Gemini => "gemini",
+            Self::Pi => "pi",
+            Self::Opencode => "opencode",
+        }
+    }
+
+    /// The harness that has this [name](Self::name).
+    pub fn named(name: &str) -> Option<Self> {
+        Self::all().find(|harness| harness.name() == name)
     }
 
     /// The harness that a process runs, if it runs one.
-    pub(crate) fn of(process: &Process) -> Option<Self> {
-        Self::all().find(|harness| harness.to_string() == process.program())
+    pub fn of(process: &Process) -> Option<Self> {
+        Self::all().find(|harness| harness.name() == process.program())
     }
 
     /// The variables that mark a process as part of some harness's session. A program that
     /// starts a session of its own must not inherit them.
-    pub(crate) fn session_variables() -> impl Iterator<Item = &'static str> {
+    pub fn session_variables() -> impl Iterator<Item = &'static str> {
         Self::all().flat_map(|harness| {
             let adapter = harness.adapter();
             adapter
@@ -64,9 +94,8 @@ impl Harness {
     }
 }
 
-/// The name of its program, which is also its name on the command line.
 impl fmt::Display for Harness {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
+        f.write_str(self.name())
     }
 }

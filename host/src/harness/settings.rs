@@ -16,8 +16,9 @@ use super::Harness;
 
 /// Whose settings are meant: one project's, or the user's for all projects.
 #[derive(Clone, Debug)]
-pub(crate) struct Scope {
-    pub(crate) global: bool,
+pub struct Scope {
+    /// Whether the settings are the user's, for all projects.
+    pub global: bool,
     pub(crate) project: PathBuf,
     pub(crate) home: PathBuf,
 }
@@ -42,22 +43,27 @@ impl Scope {
 }
 
 /// Which of termlink's tools an agent may call without asking its user.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Allow {
-    /// Reading mail, answering it in text, and claiming files
+pub enum Allow {
+    /// Reading mail, answering it in text, and claiming files.
     #[default]
     Reading,
-    /// Every tool, also those that send files and start jobs
+    /// Every tool, also those that send files and start jobs.
     All,
-    /// No tool; the harness asks as it would for any other
+    /// No tool; the harness asks as it would for any other.
     None,
 }
 
 impl Allow {
+    /// The level that has this name in a command line or a settings file.
+    pub fn named(name: &str) -> Option<Self> {
+        serde_json::from_value(name.into()).ok()
+    }
+
     /// The MCP tools that this approves. None that `Reading` approves can start a program or send
     /// a file, since at that level the server takes no files with `job_report`.
-    pub(crate) fn tools(self) -> Vec<&'static str> {
+    pub fn tools(self) -> Vec<&'static str> {
         let reading = [
             "discover",
             "inbox",
@@ -86,15 +92,21 @@ impl fmt::Display for Allow {
 
 /// One installation of termlink in a harness.
 #[derive(Clone, Debug)]
-pub(crate) struct Setup {
-    pub(crate) harness: Harness,
-    pub(crate) scope: Scope,
+pub struct Setup {
+    /// The harness whose settings are written.
+    pub harness: Harness,
+    /// Whether they are a project's or the user's.
+    pub scope: Scope,
     /// How the settings name termlink's program.
     pub(crate) program: String,
-    pub(crate) name: Option<Name>,
-    pub(crate) tags: Vec<Name>,
-    pub(crate) hub: Option<Name>,
-    pub(crate) allow: Allow,
+    /// The name that the agent asks for.
+    pub name: Option<Name>,
+    /// What peers can find the agent by.
+    pub tags: Vec<Name>,
+    /// The label of the hub that the agent uses.
+    pub hub: Option<Name>,
+    /// Which tools the agent may call without asking.
+    pub allow: Allow,
 }
 
 impl Setup {
@@ -193,25 +205,33 @@ impl Setup {
 
 /// What belongs to termlink in one file.
 #[derive(Clone, Debug)]
-pub(crate) enum Content {
+pub enum Content {
     /// Entries among the user's own in a JSON file.
     Json(JsonEntries),
     /// The table `mcp_servers.termlink` in a TOML file, with the tools that are approved there.
     Toml {
+        /// How the harness starts the MCP server.
         server: Value,
+        /// The tools that need no approval.
         approved: Vec<&'static str>,
     },
     /// A pattern among the user's own in a `.gitignore`.
-    Ignored { pattern: String },
+    Ignored {
+        /// The line to add.
+        pattern: String,
+    },
     /// A file that is wholly termlink's, with the marks that open and close a comment in it.
     Whole {
+        /// The file's content.
         text: String,
+        /// What opens a comment, and what closes it.
         comment: [&'static str; 2],
     },
 }
 
+/// What termlink keeps in one of a harness's JSON files.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct JsonEntries {
+pub struct JsonEntries {
     pub(crate) hooks: Vec<Hook>,
     /// The value of `mcpServers.termlink`.
     pub(crate) server: Option<Value>,
@@ -234,7 +254,7 @@ pub(crate) struct Hook {
 
 /// A text in a list that the user may also have entries in.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct ListItem {
+pub struct ListItem {
     /// The keys that lead to the list.
     pub(crate) path: &'static [&'static str],
     pub(crate) text: String,
@@ -250,7 +270,7 @@ impl ListItem {
 }
 
 /// Something that keeps an installation from working.
-pub(crate) struct Problem {
+pub struct Problem {
     pub(crate) cause: String,
     pub(crate) fix: String,
 }

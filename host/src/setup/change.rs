@@ -11,11 +11,12 @@ use termlink_client::{Code, Error, Home, Result, files};
 use super::{ignore, json, toml};
 use crate::harness::Harness;
 use crate::harness::settings::{Content, JsonEntries, ListItem, read_bytes};
-use crate::ui::input;
+use crate::text::not_utf16;
 
 /// What is to become of one file. Each text is none where the file is absent.
-pub(crate) struct Change {
-    pub(crate) path: PathBuf,
+pub struct Change {
+    /// The file that changes.
+    pub path: PathBuf,
     old: Option<String>,
     new: Option<String>,
     /// What a later removal should leave.
@@ -118,7 +119,8 @@ impl Change {
         })
     }
 
-    pub(crate) fn action(&self) -> Action {
+    /// What making the change does to its file.
+    pub fn action(&self) -> Action {
         match (&self.old, &self.new) {
             _ if !self.may_edit => Action::NotOurs,
             (old, new) if old == new => Action::Unchanged,
@@ -129,7 +131,7 @@ impl Change {
     }
 
     /// The lines that go, marked `-`, and those that come, marked `+`.
-    pub(crate) fn lines(&self) -> Vec<String> {
+    pub fn lines(&self) -> Vec<String> {
         let old = self.old.as_deref().unwrap_or_default();
         let new = self.new.as_deref().unwrap_or_default();
 
@@ -178,13 +180,19 @@ impl Change {
     }
 }
 
+/// What a change does to a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Action {
+pub enum Action {
+    /// The file is new.
     Created,
+    /// termlink's entries in it change.
     Updated,
+    /// The file is deleted.
     Removed,
+    /// The file is already as it should be.
     Unchanged,
+    /// Someone else wrote or edited the file, so it is left alone.
     NotOurs,
 }
 
@@ -204,7 +212,7 @@ impl SettingsText {
             return Ok(None);
         };
 
-        input::not_utf16(&bytes).map_err(|error| error.context(path.display()))?;
+        not_utf16(&bytes).map_err(|error| error.context(path.display()))?;
         let text = String::from_utf8(bytes).map_err(|_| unparsable(path, "it is not UTF-8"))?;
         Ok(Some(Self(text)))
     }

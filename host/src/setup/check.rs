@@ -15,7 +15,7 @@ use crate::harness::settings::{Problem, Setup};
 
 impl Installer {
     /// Whether the hooks are installed; an error if they are, but cannot work.
-    pub(crate) fn check(&self) -> Result<bool> {
+    pub fn check(&self) -> Result<bool> {
         let files = self
             .harness
             .adapter()
@@ -80,7 +80,7 @@ impl Installer {
 }
 
 /// The version of a harness's program, if it is older than termlink supports.
-pub(crate) async fn outdated_version(harness: Harness) -> Option<Version> {
+pub async fn outdated_version(harness: Harness) -> Option<Version> {
     let mut command = tokio::process::Command::new(harness.to_string());
     command
         .arg("--version")

@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use clap::ValueEnum;
 use termlink_client::Result;
 
 use super::change::{SettingsText, unparsable};
@@ -74,7 +73,7 @@ pub(super) fn is_generated(arguments: &[String]) -> bool {
 
 /// What a server with these arguments was set up to be allowed.
 pub(super) fn allow_in(arguments: &[String]) -> Option<Allow> {
-    Allow::from_str(flag(arguments, "--allow")?, false).ok()
+    Allow::named(flag(arguments, "--allow")?)
 }
 
 fn flag<'a>(words: &'a [String], name: &str) -> Option<&'a str> {

@@ -13,9 +13,9 @@ use std::path::PathBuf;
 use termlink_client::files::IoContext;
 use termlink_client::{Code, Home, Result};
 
-pub(crate) use self::change::{Action, Change};
+pub use self::change::{Action, Change};
 use self::change::{Goal, UndoStore};
-pub(crate) use self::check::outdated_version;
+pub use self::check::outdated_version;
 use self::installed::Installed;
 use crate::agent::choices::Choices;
 use crate::agent::sessions;
@@ -26,7 +26,7 @@ use crate::sys::{detach, git};
 
 /// One harness in one scope.
 #[derive(Clone)]
-pub(crate) struct Installer {
+pub struct Installer {
     harness: Harness,
     scope: Scope,
     home: Home,
@@ -34,7 +34,8 @@ pub(crate) struct Installer {
 }
 
 impl Installer {
-    pub(crate) fn new(home: &Home, harness: Harness, global: bool) -> Result<Self> {
+    /// An installer for the working directory's project, or for all of the user's projects.
+    pub fn new(home: &Home, harness: Harness, global: bool) -> Result<Self> {
         let user_home = std::env::home_dir().ok_or_else(|| {
             Code::Invalid
                 .error("there is no home directory")
@@ -55,7 +56,7 @@ impl Installer {
 
     /// The installation that `wishes` come to. What they leave out stays as it was, since setting
     /// up again must not move the agent to another inbox, or approve more than its user chose.
-    pub(crate) fn setup(&self, wishes: Choices) -> Result<Setup> {
+    pub fn setup(&self, wishes: Choices) -> Result<Setup> {
         let earlier = self.earlier_choices()?;
 
         // What a server of the user's own can do is unknown, so none of its tools is approved.
@@ -78,12 +79,12 @@ impl Installer {
     }
 
     /// Whether the settings have a `termlink` server that was written by hand.
-    pub(crate) fn has_own_server(&self) -> Result<bool> {
+    pub fn has_own_server(&self) -> Result<bool> {
         Ok(self.installed()?.has_own_server)
     }
 
     /// Reads every file before any is written, so that one that does not parse stops them all.
-    pub(crate) fn installation(&self, setup: &Setup) -> Result<Vec<Change>> {
+    pub fn installation(&self, setup: &Setup) -> Result<Vec<Change>> {
         let mut files = self.settings(setup);
         files.extend(self.skills());
 
@@ -94,7 +95,8 @@ impl Installer {
         Ok(changes)
     }
 
-    pub(crate) fn removal(&self) -> Result<Vec<Change>> {
+    /// The changes that take out what `setup` has put in. Nothing is written yet.
+    pub fn removal(&self) -> Result<Vec<Change>> {
         let mut files = self.settings(&self.plain_setup(Allow::None));
         if !self.shares_skills() {
             files.extend(self.skills());
@@ -104,7 +106,7 @@ impl Installer {
 
     /// Makes the changes of an installation. The choices go first, so that a failure on the way
     /// cannot lose those that were only in the old files.
-    pub(crate) fn install(&self, setup: &Setup, changes: &[Change]) -> Result<()> {
+    pub fn install(&self, setup: &Setup, changes: &[Change]) -> Result<()> {
         if !self.scope.global {
             let choices = Choices {
                 name: setup.name.clone(),
@@ -118,7 +120,7 @@ impl Installer {
     }
 
     /// Makes the changes of a removal.
-    pub(crate) fn remove(&self, changes: &[Change]) -> Result<()> {
+    pub fn remove(&self, changes: &[Change]) -> Result<()> {
         self.apply(changes)?;
         if self.scope.global {
             return Ok(());

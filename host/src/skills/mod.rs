@@ -1,15 +1,20 @@
 //! The skills that are built into the binary.
 
-pub(crate) struct Skill {
-    pub(crate) name: &'static str,
+/// Instructions for a model, which a harness loads when they are needed.
+pub struct Skill {
+    /// The name of its folder among a harness's skills.
+    pub name: &'static str,
     content: &'static str,
 }
 
 /// What a hub offers at the moment that a skill is printed.
-pub(crate) struct Offers {
-    pub(crate) agents: String,
-    pub(crate) jobs: String,
-    pub(crate) follow_ups: bool,
+pub struct Offers {
+    /// A paragraph on the agents that can take a job.
+    pub agents: String,
+    /// A paragraph on the reader's active jobs.
+    pub jobs: String,
+    /// Whether any of those agents takes follow-ups.
+    pub follow_ups: bool,
 }
 
 impl Default for Offers {
@@ -25,7 +30,7 @@ impl Default for Offers {
 
 impl Skill {
     /// The text, without the lines about what no one offers.
-    pub(crate) fn text(&self, offers: &Offers) -> String {
+    pub fn text(&self, offers: &Offers) -> String {
         let line = |line| match line {
             "{agents}" => Some(offers.agents.as_str()),
             "{jobs}" => Some(offers.jobs.as_str()),
@@ -40,11 +45,13 @@ impl Skill {
             .collect()
     }
 
-    pub(crate) fn depends_on_hub(&self) -> bool {
+    /// Whether its text changes with the [`Offers`].
+    pub fn depends_on_hub(&self) -> bool {
         self.content.contains("\n{")
     }
 
-    pub(crate) fn description(&self) -> &'static str {
+    /// The line by which a model decides to load it.
+    pub fn description(&self) -> &'static str {
         self.content
             .lines()
             .find_map(|line| line.strip_prefix("description: "))
@@ -52,7 +59,8 @@ impl Skill {
     }
 }
 
-pub(crate) const SKILLS: [Skill; 7] = [
+/// The skills that `setup` installs.
+pub const SKILLS: [Skill; 7] = [
     Skill {
         name: "agent-handoff",
         content: include_str!("agent-handoff.md"),
@@ -82,30 +90,3 @@ pub(crate) const SKILLS: [Skill; 7] = [
         content: include_str!("wormhole.md"),
     },
 ];
-
-#[cfg(test)]
-mod tests {
-    use clap::Parser;
-
-    #[test]
-    fn every_command_in_a_skill_parses() {
-        for skill in super::SKILLS {
-            assert!(
-                skill
-                    .content
-                    .starts_with(&format!("---\nname: {}\ndescription: ", skill.name))
-            );
-            let text = skill.text(&Default::default());
-            let shown = text
-                .split(['`', '\n'])
-                .map(str::trim_start)
-                .filter(|piece| piece.starts_with("termlink "));
-            let commands: Vec<_> = shown.map(|line| shlex::split(line).unwrap()).collect();
-            assert!(!commands.is_empty());
-            for words in commands {
-                crate::Cli::try_parse_from(&words)
-                    .unwrap_or_else(|error| panic!("{words:?}: {error}"));
-            }
-        }
-    }
-}

@@ -11,10 +11,8 @@ use serde::de::DeserializeOwned;
 use termlink_client::files::{self, IoContext};
 use termlink_client::{Code, Error, Result};
 
-use crate::ui::output::warn;
-
 /// Starts this command's background half, and returns its first result.
-pub(crate) fn again<T: DeserializeOwned>(owner: u32, log: &Path) -> Result<T> {
+pub fn again<T: DeserializeOwned>(owner: u32, log: &Path) -> Result<T> {
     start(
         background(owner, log)?.args(std::env::args_os().skip(1)),
         log,
@@ -22,7 +20,7 @@ pub(crate) fn again<T: DeserializeOwned>(owner: u32, log: &Path) -> Result<T> {
 }
 
 /// `termlink` as it runs for process `owner`, with its stderr in `log`.
-pub(crate) fn background(owner: u32, log: &Path) -> Result<Command> {
+pub fn background(owner: u32, log: &Path) -> Result<Command> {
     if let Some(dir) = log.parent() {
         files::make_dir(dir)?;
     }
@@ -42,7 +40,8 @@ pub(crate) fn background(owner: u32, log: &Path) -> Result<Command> {
     Ok(command)
 }
 
-pub(crate) fn this_program() -> Result<PathBuf> {
+/// The path of the running binary, for starting it again.
+pub fn this_program() -> Result<PathBuf> {
     std::env::current_exe().at(Path::new("this program"))
 }
 
@@ -50,7 +49,7 @@ pub(crate) fn this_program() -> Result<PathBuf> {
 ///
 /// A package manager may keep each version in a directory of its own, and move a symbolic link. So
 /// this is the link by which the program was started, or one on `PATH`, if there is one.
-pub(crate) fn lasting_program() -> Result<PathBuf> {
+pub fn lasting_program() -> Result<PathBuf> {
     let this = this_program()?;
     let real = this.canonicalize().at(&this)?;
 
@@ -67,7 +66,7 @@ pub(crate) fn lasting_program() -> Result<PathBuf> {
 }
 
 /// Starts a [`background`] command, and returns its first result.
-pub(crate) fn start<T: DeserializeOwned>(command: &mut Command, log: &Path) -> Result<T> {
+pub fn start<T: DeserializeOwned>(command: &mut Command, log: &Path) -> Result<T> {
     #[derive(Deserialize)]
     struct Failure {
         error: Error,
@@ -95,20 +94,20 @@ pub(crate) fn start<T: DeserializeOwned>(command: &mut Command, log: &Path) -> R
     }
 }
 
-/// Prints what the background process has warned of while starting, which would hide in its log.
+/// Repeats what the background process has warned of while starting, which would hide in its log.
 fn repeat_warnings(log: &Path, from: u64) -> Result<()> {
     let mut reader = BufReader::new(File::open(log).at(log)?);
     reader.seek(SeekFrom::Start(from)).at(log)?;
 
     for line in reader.lines().map_while(Result::ok) {
         if let Some((_, warning)) = line.split_once("WARN ").or(line.split_once("warning: ")) {
-            warn(warning);
+            tracing::warn!("{warning}");
         }
     }
     Ok(())
 }
 
 /// In the background half: leaves the terminal, so that its hang-up and Ctrl-C do not reach us.
-pub(crate) fn leave_terminal() {
+pub fn leave_terminal() {
     let _ = rustix::process::setsid();
 }

@@ -7,7 +7,7 @@ use termlink_client::{Code, Endpoint, Result};
 use tokio::net::TcpListener;
 
 /// Parses the value of a flag that says where to listen.
-pub(crate) fn address(text: &str) -> Result<Endpoint> {
+pub fn address(text: &str) -> Result<Endpoint> {
     let hint = "Write HOST:PORT, such as 127.0.0.1:9100 or [::]:9100.";
     match text.parse::<Endpoint>() {
         Ok(endpoint) if !endpoint.is_reverse_proxy() => Ok(endpoint),
@@ -19,7 +19,7 @@ pub(crate) fn address(text: &str) -> Result<Endpoint> {
 }
 
 /// Listens at `address`, which came from `flag`, and returns the address that it got.
-pub(crate) async fn bind(address: &Endpoint, flag: &str) -> Result<(TcpListener, SocketAddr)> {
+pub async fn bind(address: &Endpoint, flag: &str) -> Result<(TcpListener, SocketAddr)> {
     let cannot_listen = |error: std::io::Error| {
         let code = match error.kind() {
             ErrorKind::AddrInUse => Code::Conflict,

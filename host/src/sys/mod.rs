@@ -1,11 +1,11 @@
 //! The operating system and other programs: processes, signals, tmux and git.
 
-pub(crate) mod detach;
-pub(crate) mod git;
-pub(crate) mod listen;
-pub(crate) mod open_files;
-pub(crate) mod process;
-pub(crate) mod service;
-pub(crate) mod signals;
-pub(crate) mod supervisor;
-pub(crate) mod tmux;
+pub mod detach;
+pub mod git;
+pub mod listen;
+pub mod open_files;
+pub mod process;
+pub mod service;
+pub mod signals;
+pub mod supervisor;
+pub mod tmux;

@@ -3,7 +3,7 @@
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// Raises the limit as close to `wanted` as the system allows, and returns the limit in force.
-pub(crate) fn raise_limit(wanted: u64) -> u64 {
+pub fn raise_limit(wanted: u64) -> u64 {
     let limit = getrlimit(Resource::Nofile);
     let Some(present) = limit.current else {
         return u64::MAX;

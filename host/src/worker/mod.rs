@@ -34,15 +34,14 @@ use tokio_util::sync::CancellationToken;
 
 use self::ledger::Ledger;
 use self::policy::Permit;
-pub(crate) use self::policy::Policy;
-pub(crate) use self::program::Program;
+pub use self::policy::Policy;
+pub use self::program::Program;
 use self::reporting::TurnEnd;
-pub(crate) use self::run::Limits;
+pub use self::run::Limits;
 use crate::sys::git::worktree::JobWorktree;
-use crate::ui::output::{note, warn};
-use crate::ui::render::escape_terminal;
 
-pub(crate) struct Worker {
+/// An agent that runs a program for each job that it may take.
+pub struct Worker {
     name: Name,
     client: Client,
     /// Where the worker keeps its ledgers.
@@ -58,7 +57,8 @@ pub(crate) struct Worker {
 }
 
 impl Worker {
-    pub(crate) fn new(
+    /// A worker that keeps its ledgers in `dir`. It takes no job before [`serve`](Self::serve).
+    pub fn new(
         name: Name,
         client: Client,
         dir: PathBuf,
@@ -80,15 +80,13 @@ impl Worker {
     }
 
     /// Serves until `ended`, and then ends the programs that are running.
-    pub(crate) async fn serve(&self, ended: impl Future<Output = Result<()>>) -> Result<()> {
+    pub async fn serve(&self, ended: impl Future<Output = Result<()>>) -> Result<()> {
         Ledger::kill_orphans(&self.dir)?;
 
         let mut handlers = FuturesUnordered::new();
         let dispatch = async {
             if let Err(error) = self.tidy_up().await {
-                warn(format_args!(
-                    "what old jobs have left stays for now: {error}"
-                ));
+                tracing::warn!("what old jobs have left stays for now: {error}");
             }
 
             let mut feed = pin!(feed::changed_jobs(&self.client));
@@ -162,7 +160,7 @@ impl Worker {
 
             if let Err(error) = outcome {
                 if !has_moved_on(&error) {
-                    warn(format_args!("job {id}: {error}"));
+                    tracing::warn!("job {id}: {error}");
                 }
                 self.stopping.run_until_cancelled(sleep(RETRY_DELAY)).await;
             }
@@ -242,12 +240,11 @@ impl Worker {
     }
 
     async fn reject(&self, job: &Job, reason: String) -> Result<()> {
-        note(format_args!(
-            "job {} from {} is rejected: {}",
+        tracing::info!(
+            "job {} from {} is rejected: {reason}",
             job.id,
             job.requester,
-            escape_terminal(&reason)
-        ));
+        );
         let rejection = JobStep::reject().with_text(reason);
         let rejected = self.client.take_step(job.id, rejection, &()).await?;
 

@@ -4,7 +4,7 @@ use termlink_client::job::{Report, Status};
 
 use super::run::Run;
 use crate::harness::headless::Answer;
-use crate::ui::render::joined;
+use crate::text::joined;
 
 /// Why a run has failed its job.
 pub(super) struct Failure {

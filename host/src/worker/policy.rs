@@ -16,15 +16,16 @@ use super::approvals::Approvers;
 use crate::agent::sessions;
 use crate::sys::git;
 use crate::sys::git::worktree::JobWorktree;
-use crate::ui::render::joined;
+use crate::text::joined;
 
-pub(crate) struct Policy {
+/// Who may start a worker's jobs, where they run, and who approves what they do.
+pub struct Policy {
     /// The keys of the agents and hosts that may start jobs.
     allowed: Vec<PublicKey>,
     /// The canonical directories under which jobs may run.
-    pub(crate) roots: Vec<PathBuf>,
+    pub roots: Vec<PathBuf>,
     /// Whether each job runs in a git worktree of its own.
-    pub(crate) uses_worktrees: bool,
+    pub uses_worktrees: bool,
     pub(super) approvers: Approvers,
     tags: Vec<Name>,
     max_depth: u32,
@@ -32,7 +33,8 @@ pub(crate) struct Policy {
 }
 
 impl Policy {
-    pub(crate) async fn new(
+    /// Checks the roots, and pins the keys of those in `allow` in `worker_dir`.
+    pub async fn new(
         client: &Client,
         worker_dir: &Path,
         allow: &[Target],
@@ -54,7 +56,7 @@ impl Policy {
     }
 
     /// Lets exactly these members approve what a job's program asks to do.
-    pub(crate) async fn set_approvers(
+    pub async fn set_approvers(
         &mut self,
         client: &Client,
         worker_dir: &Path,

@@ -18,20 +18,22 @@ use crate::harness::headless::{Answer, Output, Turn};
 use crate::variables;
 
 /// What a worker runs for its jobs.
-pub(crate) struct Program {
-    pub(crate) harness: Option<Harness>,
+pub struct Program {
+    /// The harness to run headless, if it is not a plain command.
+    pub harness: Option<Harness>,
     /// Whether the command speaks the Agent Client Protocol.
-    pub(crate) speaks_acp: bool,
+    pub speaks_acp: bool,
     /// The command and its arguments. With a harness, these are the harness's extra arguments.
-    pub(crate) arguments: Vec<OsString>,
+    pub arguments: Vec<OsString>,
     /// The shell command for a follow-up.
-    pub(crate) resume: Option<String>,
+    pub resume: Option<String>,
     /// Whether a plain command is told how to report. A harness always is.
-    pub(crate) explains_report: bool,
+    pub explains_report: bool,
 }
 
 impl Program {
-    pub(crate) fn can_resume(&self) -> bool {
+    /// Whether it takes follow-ups.
+    pub fn can_resume(&self) -> bool {
         self.is_agent() || self.resume.is_some()
     }
 

@@ -17,13 +17,14 @@ use super::program::Invocation;
 use super::progress::{Lines, Progress};
 use crate::sys::supervisor::Supervised;
 
-pub(crate) struct Limits {
+/// What a worker's programs may use.
+pub struct Limits {
     /// How many jobs may run at once.
-    pub(crate) jobs: usize,
+    pub jobs: usize,
     /// How long one turn may run.
-    pub(crate) time: Duration,
+    pub time: Duration,
     /// How much one turn may print, on both streams together.
-    pub(crate) output_bytes: u64,
+    pub output_bytes: u64,
 }
 
 /// What came of running a program.

@@ -16,10 +16,8 @@ use super::run::Run;
 use super::{Worker, acp, outcome, run};
 use crate::agent::holder::mark_read;
 use crate::harness::headless::Answer;
+use crate::observer::Logged;
 use crate::sys::git::worktree::JobWorktree;
-use crate::ui::observer::Stderr;
-use crate::ui::output::note;
-use crate::ui::render::escape_terminal;
 use crate::variables::acting_as;
 
 impl Worker {
@@ -123,7 +121,7 @@ impl Worker {
             .iter()
             .filter(|input| !is_redacted(input))
             .map(|input| input.message.clone());
-        let messages = self.client.with_files(messages, &Stderr).await?;
+        let messages = self.client.with_files(messages, &Logged).await?;
         let files_dir = self.client.attachments_dir(&job.id.topic());
         let prepared = if messages.is_empty() || inputs.iter().any(is_redacted_brief) {
             Err("the request was redacted before it could run".to_owned())
@@ -140,12 +138,12 @@ impl Worker {
         };
 
         mark_read(&self.client, read_once_shown(&messages)).await;
-        note(format_args!(
+        tracing::info!(
             "job {} from {}: turn {turn} runs in {}",
             job.id,
             job.requester,
-            escape_terminal(&permit.dir.to_string_lossy())
-        ));
+            permit.dir.display()
+        );
         let mut outcome = self.supervise(job, turn, permit, invocation, ledger).await;
 
         if let Some(Err(failure)) = &outcome

@@ -19,40 +19,47 @@ You, the reader, continue the conversation that this note records. It is the sam
 and the agent that wrote this is leaving. Speak as that agent, not as a newcomer or a reviewer.
 ";
 
+/// An agent's move to a new window, as both windows read it from the jump's directory.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Jump {
-    pub(crate) origin: Pane,
+pub struct Jump {
+    /// The pane that the agent leaves.
+    pub origin: Pane,
     /// The agent that jumped.
-    pub(crate) process: Process,
+    pub process: Process,
     /// The anchor of its session, if the session is its own to give away.
-    pub(crate) session: Option<Anchor>,
+    pub session: Option<Anchor>,
     /// The `jump` command, which prints to the origin until it ends.
-    pub(crate) jump_command: Option<Anchor>,
-    pub(crate) quit: String,
+    pub jump_command: Option<Anchor>,
+    /// The line that makes the old agent quit.
+    pub quit: String,
     /// The new agent, and where and with what it runs.
-    pub(crate) command: Vec<String>,
-    pub(crate) cwd: PathBuf,
-    pub(crate) environment: BTreeMap<String, String>,
+    pub command: Vec<String>,
+    /// The new agent's working directory.
+    pub cwd: PathBuf,
+    /// The variables that the new agent is started with.
+    pub environment: BTreeMap<String, String>,
 }
 
 impl Jump {
-    pub(crate) fn save(&self, dir: &Path) -> Result<()> {
+    /// Writes it to the jump's directory.
+    pub fn save(&self, dir: &Path) -> Result<()> {
         files::write_json(&dir.join("jump.json"), self)
     }
 
-    pub(crate) fn load(dir: &Path) -> Result<Self> {
+    /// Reads it from the jump's directory.
+    pub fn load(dir: &Path) -> Result<Self> {
         files::read_json(&dir.join("jump.json"))?
             .ok_or_else(|| Code::NotFound.error(format!("there is no jump in {}", dir.display())))
     }
 
     /// The identity that both agents act as.
-    pub(crate) fn agent(&self) -> Option<Name> {
+    pub fn agent(&self) -> Option<Name> {
         self.environment.get(variables::AGENT)?.parse().ok()
     }
 }
 
 /// Writes the note and the bootstrap prompt, and returns the jump's id and directory.
-pub(crate) fn prepare(home: &Home, note: &str) -> Result<(String, PathBuf)> {
+pub fn prepare(home: &Home, note: &str) -> Result<(String, PathBuf)> {
     let id = format!("{:08x}", rand::random::<u32>());
     let dir = home.path().join("wormholes").join(&id);
     files::write(&note_in(&dir), format!("{note}{CONTINUITY}").as_bytes())?;
@@ -64,7 +71,7 @@ pub(crate) fn prepare(home: &Home, note: &str) -> Result<(String, PathBuf)> {
 }
 
 /// The jump that this process came through.
-pub(crate) fn current() -> Option<PathBuf> {
+pub fn current() -> Option<PathBuf> {
     std::env::var_os(variables::WORMHOLE)
         .filter(|dir| !dir.is_empty())
         .map(PathBuf::from)
@@ -75,17 +82,19 @@ pub(crate) fn is_done(dir: &Path) -> bool {
     done_in(dir).exists()
 }
 
-pub(crate) fn note_in(dir: &Path) -> PathBuf {
+/// The handoff note in a jump's directory.
+pub fn note_in(dir: &Path) -> PathBuf {
     dir.join("note.md")
 }
 
-pub(crate) fn bootstrap_in(dir: &Path) -> PathBuf {
+/// The file in a jump's directory that tells the new agent what to do.
+pub fn bootstrap_in(dir: &Path) -> PathBuf {
     dir.join("bootstrap.md")
 }
 
 /// Enters `line` and nothing else in `pane`, and says whether it did. A draft that is in the way
 /// is kept in the jump's directory `dir`.
-pub(crate) async fn enter_line(pane: &Pane, line: &str, dir: &Path) -> Result<bool> {
+pub async fn enter_line(pane: &Pane, line: &str, dir: &Path) -> Result<bool> {
     let Typed {
         was_entered,
         screen_with_draft,
@@ -100,15 +109,16 @@ pub(crate) async fn enter_line(pane: &Pane, line: &str, dir: &Path) -> Result<bo
 }
 
 /// Holds each screen on which a draft was erased.
-pub(crate) fn draft_in(dir: &Path) -> PathBuf {
+pub fn draft_in(dir: &Path) -> PathBuf {
     dir.join("draft.txt")
 }
 
 /// Holds the new agent's anchor.
-pub(crate) fn arrival_in(dir: &Path) -> PathBuf {
+pub fn arrival_in(dir: &Path) -> PathBuf {
     dir.join("arrival.json")
 }
 
-pub(crate) fn done_in(dir: &Path) -> PathBuf {
+/// The file whose presence says that the jump is over.
+pub fn done_in(dir: &Path) -> PathBuf {
     dir.join("done")
 }

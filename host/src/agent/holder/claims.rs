@@ -13,7 +13,7 @@ use termlink_client::{ClaimPath, Client, Fingerprint, Millis, Result};
 use tokio::task::spawn_blocking;
 
 use super::{Shared, until, update};
-use crate::claims::{Checkout, path_from, resolve};
+use crate::agent::checkout::{Checkout, path_from, resolve};
 use crate::sys::git;
 
 #[derive(Debug, Default)]

@@ -13,8 +13,7 @@ use termlink_client::{
 use tokio::sync::watch;
 
 use super::{Shared, claims, until, update};
-use crate::connection::serve_commands;
-use crate::ui::output::warn;
+use crate::agent::serving::serve_commands;
 
 /// Keeps a holder's agent online. If the hub turns it away, the agent is told why.
 pub(super) async fn run(
@@ -32,7 +31,7 @@ pub(super) async fn run(
 
         let is_news = last_refusal.as_ref() != Some(&refusal);
         if is_news {
-            warn(&refusal);
+            tracing::warn!("{refusal}");
         }
         update(shared, |state| {
             state.has_been_online = false;
@@ -50,7 +49,7 @@ pub(super) async fn run(
 }
 
 /// Keeps an agent that has no hooks online in the same way. `tried` changes after each attempt.
-pub(crate) async fn keep_online(
+pub async fn keep_online(
     hub: Membership,
     name: Name,
     profile: Register,

@@ -21,9 +21,9 @@ use termlink_client::{Client, Code, Membership, Message, MessageId, Name, Patien
 use tokio::sync::watch;
 
 use self::claims::Claims;
-pub(crate) use self::hub_link::keep_online;
+pub use self::hub_link::keep_online;
 use self::socket::Listener;
-pub(crate) use self::socket::{Contact, Exchange, Request, send};
+pub use self::socket::{Contact, Exchange, Request, send};
 use self::state::State;
 use super::instance::Instance;
 use super::names::Assignment;
@@ -31,32 +31,34 @@ use super::sessions::{self, LocalSession};
 use crate::harness::Role;
 use crate::sys::process::{self, Process};
 use crate::sys::{detach, signals};
-use crate::ui::output::{Output, warn};
 use crate::variables;
 
 /// What a holder is started for.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Order {
-    pub(crate) name: Name,
+pub struct Order {
+    /// The agent to keep online.
+    pub name: Name,
+    /// What peers can find the agent by.
     #[serde(default)]
-    pub(crate) tags: Vec<Name>,
+    pub tags: Vec<Name>,
     /// What the session belongs to.
-    pub(crate) anchor: Anchor,
+    pub anchor: Anchor,
     /// The process whose hooks it answers. It ends with this one.
-    pub(crate) harness: Anchor,
-    pub(crate) dir: String,
+    pub harness: Anchor,
+    /// The agent's working directory.
+    pub dir: String,
     /// Whether to take the session from the process that has it.
-    pub(crate) take_over: bool,
+    pub take_over: bool,
 }
 
 /// The line that a holder prints once it has claimed the name.
 #[derive(Serialize, Deserialize)]
-struct Started {
+pub struct Started {
     socket: PathBuf,
 }
 
 /// The socket of the holder for `instance`, which is started if there is none.
-pub(crate) fn ensure(assignment: Assignment, instance: &Instance) -> Result<PathBuf> {
+pub fn ensure(assignment: Assignment, instance: &Instance) -> Result<PathBuf> {
     let harness = &instance.process.anchor;
     for session in &assignment.live {
         let Some(socket) = session.socket_for(harness) else {
@@ -83,13 +85,13 @@ pub(crate) fn ensure(assignment: Assignment, instance: &Instance) -> Result<Path
 }
 
 /// Whether the holder of this socket was killed. One that ends in good order removes its socket.
-pub(crate) fn was_killed(socket: &Path) -> bool {
+pub fn was_killed(socket: &Path) -> bool {
     let connected = std::os::unix::net::UnixStream::connect(socket);
     connected.is_err_and(|error| error.kind() == std::io::ErrorKind::ConnectionRefused)
 }
 
 /// Starts a holder in the background, and returns its socket.
-pub(crate) fn start(hub: &Membership, order: &Order) -> Result<PathBuf> {
+pub fn start(hub: &Membership, order: &Order) -> Result<PathBuf> {
     let log = sessions::log_file(hub, &order.name);
     let json =
         serde_json::to_string(order).map_err(|error| Code::Other.error(error.to_string()))?;
@@ -108,7 +110,14 @@ pub(crate) fn start(hub: &Membership, order: &Order) -> Result<PathBuf> {
 }
 
 /// Holds the session until its harness ends, or it is told to stop.
-pub(crate) async fn run(home: &Path, hub: Membership, order: Order, out: &Output) -> Result<()> {
+///
+/// `on_start` is given the line that [`start`] waits for.
+pub async fn run(
+    home: &Path,
+    hub: Membership,
+    order: Order,
+    on_start: impl FnOnce(Started),
+) -> Result<()> {
     // The project's folder must stay free to be deleted or unmounted.
     let _ = std::env::set_current_dir("/");
     let mut stop = signals::Stop::new()?;
@@ -142,8 +151,7 @@ pub(crate) async fn run(home: &Path, hub: Membership, order: Order, out: &Output
             until(&shared, |state| state.has_tried_hub).await;
             sessions::evict(replaced);
         }
-        // The hook that waits for this line may have run out of time and gone.
-        let _ = out.json_line(&Started {
+        on_start(Started {
             socket: listener.path().to_owned(),
         });
         until(&shared, State::is_over).await;
@@ -170,7 +178,7 @@ pub(crate) async fn run(home: &Path, hub: Membership, order: Order, out: &Output
 }
 
 /// Marks mail as read once it has been written out. The command has done its job even if this fails.
-pub(crate) async fn mark_read(client: &Client, messages: impl IntoIterator<Item = &Message>) {
+pub async fn mark_read(client: &Client, messages: impl IntoIterator<Item = &Message>) {
     let shown: Vec<_> = messages.into_iter().collect();
     let ids: Vec<_> = shown.iter().map(|message| message.id).collect();
     let shown: Vec<_> = shown
@@ -184,13 +192,13 @@ pub(crate) async fn mark_read(client: &Client, messages: impl IntoIterator<Item 
         .mark(&ids, Stage::Read)
         .await
     {
-        warn(format_args!("this mail may show as unread again: {error}"));
+        tracing::warn!("this mail may show as unread again: {error}");
     }
     note_seen(client, &ids).await;
 }
 
 /// Tells the agent's holders that it has seen this mail, so that no hook announces it as new.
-pub(crate) async fn note_seen(client: &Client, ids: &[MessageId]) {
+pub async fn note_seen(client: &Client, ids: &[MessageId]) {
     if ids.is_empty() {
         return;
     }

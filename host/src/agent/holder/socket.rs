@@ -21,13 +21,17 @@ use tokio::net::{UnixListener, UnixStream};
 use crate::harness::hooks::{Conversation, Moment};
 use crate::sys::tmux::Pane;
 
+/// What a hook, an MCP server or a command asks of a holder.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "request", rename_all = "snake_case")]
-pub(crate) enum Request {
+pub enum Request {
     /// A hook has fired. It waits for the hub only if the holder has yet to try it.
     Event {
+        /// What the hook's event means.
         moment: Moment,
+        /// How to watch and wake the harness.
         contact: Contact,
+        /// How long to wait for the hub.
         startup_wait: Duration,
         /// The files that the tool call has changed.
         #[serde(default)]
@@ -36,34 +40,42 @@ pub(crate) enum Request {
     /// A background hook waits for the notice that wakes the idle agent.
     Wait,
     /// An MCP server keeps the session for as long as its connection lasts, or a hook has fired.
-    Attach { contact: Contact },
+    Attach {
+        /// How to watch and wake the harness.
+        contact: Contact,
+    },
     /// The agent has been shown this mail.
-    Seen { ids: Vec<MessageId> },
+    Seen {
+        /// The messages that need no notice any more.
+        ids: Vec<MessageId>,
+    },
 }
 
 /// How a holder can watch its harness and wake it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Contact {
+pub struct Contact {
     pub(crate) conversation: Conversation,
     pub(crate) pane: Option<Pane>,
     pub(crate) is_headless: bool,
 }
 
-pub(crate) async fn send(socket: &Path, request: &Request) -> Result<Exchange> {
+/// Connects to a holder, and sends it one request.
+pub async fn send(socket: &Path, request: &Request) -> Result<Exchange> {
     let mut exchange = Exchange::new(UnixStream::connect(socket).await.at(socket)?);
     exchange.write(request).await?;
     Ok(exchange)
 }
 
 /// One end of a connection to a holder.
-pub(crate) struct Exchange(BufReader<UnixStream>);
+pub struct Exchange(BufReader<UnixStream>);
 
 impl Exchange {
     fn new(stream: UnixStream) -> Self {
         Self(BufReader::new(stream))
     }
 
-    pub(crate) async fn notice(&mut self) -> Result<Option<String>> {
+    /// Reads the holder's answer, which is the text for the agent if there is any.
+    pub async fn notice(&mut self) -> Result<Option<String>> {
         self.read().await
     }
 

@@ -13,7 +13,6 @@ use super::{Shared, until, update};
 use crate::agent::notice;
 use crate::sys::process::Process;
 use crate::sys::tmux::{Pane, Prompt};
-use crate::ui::output::warn;
 
 pub(super) async fn run(shared: &Shared) -> Infallible {
     let mut waker = Waker::new(Instant::now());
@@ -126,7 +125,7 @@ impl Waker {
                 self.request_failed = None;
             }
             Err(error) => {
-                warn(format_args!("cannot wake the agent: {error}"));
+                tracing::warn!("cannot wake the agent: {error}");
                 self.request_failed = Some(Instant::now());
             }
         }

@@ -2,12 +2,12 @@
 
 mod remote;
 mod repository_id;
-pub(crate) mod worktree;
+pub mod worktree;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-pub(crate) use self::repository_id::{repository_id, repository_ids};
+pub use self::repository_id::{repository_id, repository_ids};
 
 pub(crate) fn is_repository(dir: &Path) -> bool {
     run(dir, &["rev-parse", "--git-dir"]).is_some()
@@ -29,7 +29,7 @@ pub(crate) fn root_of(path: &Path) -> Option<PathBuf> {
 }
 
 /// The canonical path of the git directory that all worktrees of a clone share, or why there is none.
-pub(crate) fn common_dir(dir: &Path) -> Result<PathBuf, String> {
+pub fn common_dir(dir: &Path) -> Result<PathBuf, String> {
     let common = try_run(dir, &["rev-parse", "--git-common-dir"])?;
     dir.join(common)
         .canonicalize()
@@ -37,7 +37,7 @@ pub(crate) fn common_dir(dir: &Path) -> Result<PathBuf, String> {
 }
 
 /// The branch that is checked out, or that a rebase is working on.
-pub(crate) fn current_branch(dir: &Path) -> Option<String> {
+pub fn current_branch(dir: &Path) -> Option<String> {
     let head = run(dir, &["symbolic-ref", "--quiet", "HEAD"]).or_else(|| rebased_head(dir))?;
     head.trim().strip_prefix("refs/heads/").map(String::from)
 }
@@ -50,20 +50,20 @@ fn rebased_head(dir: &Path) -> Option<String> {
 }
 
 /// The local branches that have a commit.
-pub(crate) fn branches(dir: &Path) -> Vec<String> {
+pub fn branches(dir: &Path) -> Vec<String> {
     let arguments = ["for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads"];
     let names = run(dir, &arguments).unwrap_or_default();
     names.lines().map(String::from).collect()
 }
 
 /// The commit at the tip of a local branch.
-pub(crate) fn tip_of(dir: &Path, branch: &str) -> Option<String> {
+pub fn tip_of(dir: &Path, branch: &str) -> Option<String> {
     let reference = format!("refs/heads/{branch}");
     run(dir, &["rev-parse", "--verify", "--quiet", &reference])
 }
 
 /// Whether git would take `name` for a branch. The branch need not exist.
-pub(crate) fn is_branch_name(dir: &Path, name: &str) -> bool {
+pub fn is_branch_name(dir: &Path, name: &str) -> bool {
     if name == "HEAD" || name.starts_with('-') {
         return false;
     }
@@ -71,20 +71,20 @@ pub(crate) fn is_branch_name(dir: &Path, name: &str) -> bool {
 }
 
 /// Whether the clone has this commit.
-pub(crate) fn has_commit(dir: &Path, commit: &str) -> bool {
+pub fn has_commit(dir: &Path, commit: &str) -> bool {
     let object = format!("{commit}^{{commit}}");
     run(dir, &["cat-file", "-e", "--end-of-options", &object]).is_some()
 }
 
 /// Whether the clone has a remote, and `branch` has a commit that is known on none.
-pub(crate) fn has_unpushed_commits(dir: &Path, branch: &str) -> bool {
+pub fn has_unpushed_commits(dir: &Path, branch: &str) -> bool {
     let prints = |arguments: &[&str]| run(dir, arguments).is_some_and(|output| !output.is_empty());
     let reference = format!("refs/heads/{branch}");
     prints(&["remote"]) && prints(&["rev-list", "-1", &reference, "--not", "--remotes"])
 }
 
 /// The files that are changed or new, and not committed.
-pub(crate) fn uncommitted_files(dir: &Path) -> Vec<PathBuf> {
+pub fn uncommitted_files(dir: &Path) -> Vec<PathBuf> {
     let root = PathBuf::from(run(dir, &["rev-parse", "--show-toplevel"]).unwrap_or_default());
     let arguments = [
         "--no-optional-locks",

@@ -9,7 +9,7 @@ use super::{is_repository, run};
 
 /// A hash of the remote's address, without any credential. With no remote, it is a hash of the
 /// first commit.
-pub(crate) fn repository_id(dir: &Path) -> Option<String> {
+pub fn repository_id(dir: &Path) -> Option<String> {
     if !is_repository(dir) {
         return None;
     }
@@ -18,7 +18,7 @@ pub(crate) fn repository_id(dir: &Path) -> Option<String> {
 
 /// The [id](repository_id), followed by the hashes of the repository's other addresses, and by the
 /// id that it had before it had a remote.
-pub(crate) fn repository_ids(dir: &Path) -> Vec<String> {
+pub fn repository_ids(dir: &Path) -> Vec<String> {
     if !is_repository(dir) {
         return Vec::new();
     }

@@ -9,8 +9,9 @@ use termlink_client::{Name, files};
 
 use super::{current_branch, root_of, run, tip_of, try_run, uncommitted_files};
 
+/// The git worktree and the branch in which one job runs.
 #[derive(Clone, Debug)]
-pub(crate) struct JobWorktree {
+pub struct JobWorktree {
     path: PathBuf,
 }
 
@@ -47,7 +48,7 @@ impl JobWorktree {
     }
 
     /// The worktree of `job`, if `dir` is in it.
-    pub(crate) fn around(dir: &Path, job: JobId) -> Option<Self> {
+    pub fn around(dir: &Path, job: JobId) -> Option<Self> {
         let is_of_job = |path: &&Path| {
             path.parent().is_some_and(|parent| parent.ends_with(PARENT))
                 && path.to_string_lossy().ends_with(&format!("-{job}"))
@@ -78,7 +79,7 @@ impl JobWorktree {
     }
 
     /// Adds to a report where its work is.
-    pub(crate) fn name_in(&self, report: Report) -> Report {
+    pub fn name_in(&self, report: Report) -> Report {
         let Some(commit) = run(&self.path, &["rev-parse", "HEAD"]) else {
             return report;
         };

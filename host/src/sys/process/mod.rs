@@ -21,8 +21,9 @@ use self::portable as system;
 
 /// A running process, as it was when it was looked at.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Process {
-    pub(crate) anchor: Anchor,
+pub struct Process {
+    /// Tells this process from a later one that has the same id.
+    pub anchor: Anchor,
     parent: u32,
     /// Its command line, beginning with the program.
     words: Vec<String>,
@@ -48,12 +49,12 @@ impl Details {
 
 impl Process {
     /// The process with this id, unless it has ended.
-    pub(crate) fn find(pid: u32) -> Option<Self> {
+    pub fn find(pid: u32) -> Option<Self> {
         system::find(pid)
     }
 
     /// The process that `anchor` names, unless it has ended.
-    pub(crate) fn at(anchor: &Anchor) -> Option<Self> {
+    pub fn at(anchor: &Anchor) -> Option<Self> {
         Self::find(anchor.pid).filter(|process| process.anchor == *anchor)
     }
 
@@ -62,7 +63,8 @@ impl Process {
         system::all()
     }
 
-    pub(crate) fn anchor_of(pid: u32) -> Result<Anchor> {
+    /// The anchor of the process with this id. It fails if none runs.
+    pub fn anchor_of(pid: u32) -> Result<Anchor> {
         match Self::find(pid) {
             Some(process) => Ok(process.anchor),
             None => Err(Code::Other
@@ -78,7 +80,7 @@ impl Process {
     }
 
     /// The program that started this one, apart from wrappers and a `sh -c` between the two.
-    pub(crate) fn starter() -> Result<Self> {
+    pub fn starter() -> Result<Self> {
         Self::ancestors()
             .find(|process| !process.is_wrapper() && !process.is_shell_line())
             .ok_or_else(|| Code::Other.error("there is no harness above this process"))
@@ -110,7 +112,7 @@ impl Process {
 
     /// Whether keys typed at its terminal reach this same program. They do not after Ctrl-Z, while
     /// a shell of its own runs, or once it has become another program.
-    pub(crate) fn has_terminal(&self) -> bool {
+    pub fn has_terminal(&self) -> bool {
         let unchanged = Self::at(&self.anchor).is_some_and(|now| now.words == self.words);
         unchanged && system::is_foreground(self.anchor.pid)
     }
@@ -180,19 +182,20 @@ impl Process {
     }
 }
 
-pub(crate) fn is_alive(anchor: &Anchor) -> bool {
+/// Whether this very process still runs.
+pub fn is_alive(anchor: &Anchor) -> bool {
     Process::at(anchor).is_some()
 }
 
 /// Returns once the process has ended.
-pub(crate) async fn ended(anchor: &Anchor) {
+pub async fn ended(anchor: &Anchor) {
     while is_alive(anchor) {
         tokio::time::sleep(POLL).await;
     }
 }
 
 /// Asks a process to end, unless its id has passed to another.
-pub(crate) fn terminate(anchor: &Anchor) -> Result<()> {
+pub fn terminate(anchor: &Anchor) -> Result<()> {
     let Some(pid) = pid(anchor.pid).filter(|_| is_alive(anchor)) else {
         return Ok(());
     };
@@ -204,7 +207,7 @@ pub(crate) fn terminate(anchor: &Anchor) -> Result<()> {
 }
 
 /// Asks a process to end, and waits until it has.
-pub(crate) async fn stop(anchor: &Anchor, limit: Option<Duration>) -> Result<()> {
+pub async fn stop(anchor: &Anchor, limit: Option<Duration>) -> Result<()> {
     terminate(anchor)?;
 
     let waited = tokio::time::timeout(limit.unwrap_or(STOP_LIMIT), ended(anchor)).await;

@@ -1,7 +1,7 @@
 //! Running a command as a service of the user, under systemd or launchd.
 
 mod launchd;
-pub(crate) mod startup;
+pub mod startup;
 mod systemd;
 
 use std::collections::BTreeMap;
@@ -11,17 +11,19 @@ use std::process::Command;
 use termlink_client::{Code, Name, Result};
 
 /// What a service runs.
-pub(crate) struct Definition {
+pub struct Definition {
     /// The program, and then its arguments.
-    pub(crate) command: Vec<String>,
-    pub(crate) directory: String,
-    pub(crate) environment: BTreeMap<String, String>,
+    pub command: Vec<String>,
+    /// Its working directory.
+    pub directory: String,
+    /// The variables that it is started with.
+    pub environment: BTreeMap<String, String>,
     /// Where its output goes, if the manager keeps no log itself.
-    pub(crate) log: String,
+    pub log: String,
 }
 
 /// A service manager. Each method takes the name that the user gave the service.
-pub(crate) trait Manager {
+pub trait Manager {
     /// What the manager calls the service.
     fn unit(&self, name: &Name) -> String;
 
@@ -50,7 +52,8 @@ pub(crate) trait Manager {
     fn advice_for_boot(&self) -> Option<&'static str>;
 }
 
-pub(crate) fn manager() -> &'static dyn Manager {
+/// This system's service manager: launchd on macOS, and otherwise systemd.
+pub fn manager() -> &'static dyn Manager {
     if cfg!(target_os = "macos") {
         &launchd::Launchd
     } else {

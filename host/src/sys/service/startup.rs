@@ -22,15 +22,15 @@ use tokio::time::{Instant, sleep};
 use crate::sys::process::{self, Process};
 
 /// Names the file that a service reports to.
-pub(crate) const VARIABLE: &str = "TERMLINK_SERVICE_REPORT";
+pub const VARIABLE: &str = "TERMLINK_SERVICE_REPORT";
 
 /// Whether a service manager has started this very process.
-pub(crate) fn is_service() -> bool {
+pub fn is_service() -> bool {
     report_file().is_some()
 }
 
 /// In a service: says that it now does its work.
-pub(crate) fn report_serving() {
+pub fn report_serving() {
     if is_service()
         && let Some(this) = Process::find(std::process::id())
     {
@@ -39,7 +39,7 @@ pub(crate) fn report_serving() {
 }
 
 /// In a service: says why it ends.
-pub(crate) fn report_end(result: &Result<()>) {
+pub fn report_end(result: &Result<()>) {
     match result {
         Ok(()) => report(&Event::Ended),
         Err(error) => report(&Event::Failed(error.clone())),
@@ -47,23 +47,23 @@ pub(crate) fn report_end(result: &Result<()>) {
 }
 
 /// The installer's side. Once this is dropped, the service reports no more.
-pub(crate) struct Watch(NamedTempFile);
+pub struct Watch(NamedTempFile);
 
 impl Watch {
     /// Watches for a service that runs termlink with `arguments`.
-    pub(crate) fn new(dir: &Path, arguments: &[String]) -> Result<Self> {
+    pub fn new(dir: &Path, arguments: &[String]) -> Result<Self> {
         files::make_dir(dir)?;
         let file = NamedTempFile::with_prefix_in(file_prefix(arguments), dir).at(dir)?;
         Ok(Self(file))
     }
 
     /// The value that the service needs in [`VARIABLE`].
-    pub(crate) fn path(&self) -> &Path {
+    pub fn path(&self) -> &Path {
         self.0.path()
     }
 
     /// Waits until the service serves, or has ended in a way that no restart mends.
-    pub(crate) async fn outcome(&self, limit: Duration) -> Result<Outcome> {
+    pub async fn outcome(&self, limit: Duration) -> Result<Outcome> {
         let deadline = Instant::now() + limit;
         loop {
             let event = self.last_event()?;
@@ -102,10 +102,12 @@ impl Watch {
 }
 
 /// How a service's start has gone.
-pub(crate) enum Outcome {
+pub enum Outcome {
+    /// Its command is up.
     Serving,
     /// It still waits, or is being restarted after this failure.
     NotYet(Option<Error>),
+    /// Its command has failed, and is not started again.
     Failed(Error),
     /// Its command has run to its end.
     Ended,

@@ -26,7 +26,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::process::{Child, ChildStderr, ChildStdout, Command};
 
-pub(crate) use self::serve::serve;
+pub use self::serve::serve;
 pub(crate) use self::tree::kill_tree;
 
 /// A program that runs under a supervisor. Dropping this ends all of its processes.

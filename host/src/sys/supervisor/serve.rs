@@ -19,7 +19,7 @@ use super::{Event, receive, send};
 use crate::sys::process::Process;
 
 /// Runs a program for the starter at the other end of stdin, and leaves no process of it behind.
-pub(crate) async fn serve(program: &OsString, arguments: &[OsString]) -> io::Result<()> {
+pub async fn serve(program: &OsString, arguments: &[OsString]) -> io::Result<()> {
     let mut child_signals = signal(SignalKind::child())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;

@@ -13,13 +13,15 @@ use tokio::process::Command;
 use tokio::time::sleep;
 
 pub(crate) use self::draft::Typed;
-pub(crate) use self::screen::{Prompt, Screen, pattern};
+pub use self::screen::{Prompt, Screen, pattern};
 
+/// A pane of a tmux server.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Pane {
+pub struct Pane {
     /// None for the server that `$TMUX` names, or else the default one.
-    pub(crate) socket: Option<PathBuf>,
-    pub(crate) id: String,
+    pub socket: Option<PathBuf>,
+    /// tmux's name for the pane, such as `%3`.
+    pub id: String,
 }
 
 impl Pane {
@@ -27,7 +29,7 @@ impl Pane {
     pub(crate) const VARIABLES: [&str; 2] = ["TMUX", "TMUX_PANE"];
 
     /// The pane that this process runs in, whichever one is active.
-    pub(crate) fn own() -> Option<Self> {
+    pub fn own() -> Option<Self> {
         Self::from_environment(|name| std::env::var(name).ok())
     }
 
@@ -45,14 +47,15 @@ impl Pane {
     }
 
     /// The id of the process that tmux started in this pane.
-    pub(crate) async fn pid(&self) -> Option<u32> {
+    pub async fn pid(&self) -> Option<u32> {
         let shown = self
             .tmux(&["display-message", "-p", "-t", &self.id, "#{pane_pid}"])
             .await;
         shown.ok()?.trim().parse().ok()
     }
 
-    pub(crate) async fn screen(&self) -> Result<Screen> {
+    /// What the pane shows now. It fails if the pane is gone.
+    pub async fn screen(&self) -> Result<Screen> {
         let format = "#{pane_dead} #{pane_in_mode} #{pane_synchronized} \
                       #{cursor_y} #{cursor_x} #{pane_height} #{pane_width}";
         let describe = ["display-message", "-p", "-t", &self.id, format];
@@ -123,7 +126,8 @@ impl Pane {
         Ok(entered)
     }
 
-    pub(crate) async fn tmux(&self, arguments: &[&str]) -> Result<String> {
+    /// Runs a tmux command on this pane's server, and returns its output.
+    pub async fn tmux(&self, arguments: &[&str]) -> Result<String> {
         let mut command = Command::new("tmux");
         command.arg("-u");
         if let Some(socket) = &self.socket {

@@ -7,7 +7,7 @@ use regex_lite::Regex;
 use termlink_client::{Code, Error, Result};
 
 /// What a pane shows.
-pub(crate) struct Screen {
+pub struct Screen {
     /// Down to the last one that has text.
     lines: Vec<String>,
     /// The line that the cursor is on, which may lie below all text.
@@ -74,7 +74,7 @@ impl Screen {
     }
 
     /// Whether some line matches `prompt`, and no dialog is at or below the last that does.
-    pub(crate) fn is_ready(&self, prompt: &Regex) -> bool {
+    pub fn is_ready(&self, prompt: &Regex) -> bool {
         let matches = |line: &String| prompt.is_match(line) || prompt.is_match(&format!("{line} "));
         self.lines
             .iter()
@@ -83,12 +83,12 @@ impl Screen {
     }
 
     /// For a program whose prompt is not known: whether a dialog is among its last lines.
-    pub(crate) fn shows_dialog(&self) -> bool {
+    pub fn shows_dialog(&self) -> bool {
         self.asks_from(self.last_lines().last().unwrap_or(0))
     }
 
     /// Whether `text` shows anywhere, however it is wrapped and framed.
-    pub(crate) fn shows(&self, text: &str) -> bool {
+    pub fn shows(&self, text: &str) -> bool {
         letters(&self.lines.concat()).contains(&letters(text))
     }
 
@@ -170,7 +170,7 @@ impl Screen {
 
 /// A pattern for a whole line.
 #[derive(Clone, Debug)]
-pub(crate) struct Prompt(Regex);
+pub struct Prompt(Regex);
 
 impl Prompt {
     /// A screen does not show whether a prompt ends with a space, so both forms are tried.
@@ -191,7 +191,8 @@ impl FromStr for Prompt {
     }
 }
 
-pub(crate) fn pattern(text: &str) -> Result<Regex> {
+/// Parses a regular expression that a user has given for a line of a screen.
+pub fn pattern(text: &str) -> Result<Regex> {
     Regex::new(text).map_err(|error| {
         Code::Invalid
             .error(format!("not a regular expression: {error}"))

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use termlink_client::job::approval::Choice;
 
 use super::rpc::Rpc;
-use crate::ui::render::preview;
+use crate::text::preview;
 use crate::worker::approvals::{Approver, Asked, Verdict};
 use crate::worker::progress::Progress;
 

@@ -12,7 +12,7 @@ use super::permissions::{Permission, Permissions, TITLE_CHARS, send_outcome};
 use super::rpc::{Incoming, Rpc};
 use super::tool_calls::ToolCalls;
 use crate::harness::headless::Answer;
-use crate::ui::render::preview;
+use crate::text::preview;
 use crate::worker::approvals::Approver;
 use crate::worker::progress::Progress;
 
