@@ -21,7 +21,7 @@ pub struct Turn<'a> {
     /// The folder for the job's files, which may not exist yet.
     pub(crate) files_dir: &'a Path,
     pub(crate) working_dir: &'a Path,
-    /// What the worker's owner gave after `--`.
+    /// What the worker was given after `--`.
     pub(crate) extra_arguments: &'a [OsString],
 }
 

@@ -78,6 +78,11 @@ impl Ledger {
         self.save()
     }
 
+    /// Records that the current turn is over, and has no outcome.
+    pub(super) fn abandon(&mut self) -> Result<()> {
+        self.begin(&[])
+    }
+
     /// Records the process that runs the current turn.
     pub(super) fn set_process(&mut self, process: Anchor) -> Result<()> {
         self.running = Some(process);
@@ -107,5 +112,99 @@ impl Ledger {
 
     fn save(&self) -> Result<()> {
         files::write_json(&self.path, self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tempfile::{TempDir, tempdir};
+    use termlink_client::job::Step;
+
+    use super::*;
+    use crate::worker::fixtures::{JOB, REQUESTER, job, offsets, permit, step};
+
+    #[test]
+    fn a_new_job_is_admitted() {
+        let mut ledger = Ledger::default();
+
+        assert!(ledger.admit(&job(State::Submitted), &permit()).is_ok());
+    }
+
+    #[test]
+    fn a_job_that_has_run_may_go_on_but_not_start_again() {
+        let (_dir, mut ledger) = begun();
+
+        assert!(ledger.admit(&job(State::Working), &permit()).is_ok());
+        assert!(ledger.admit(&job(State::Submitted), &permit()).is_err());
+    }
+
+    #[test]
+    fn an_unfinished_job_starts_afresh_if_its_requester_asked_for_that() {
+        let (_dir, mut ledger) = begun();
+        ledger.set_session("first".to_owned());
+        ledger.abandon().unwrap();
+
+        ledger.admit(&job(State::Submitted), &reoffer()).unwrap();
+
+        assert_eq!(offsets(&ledger.new_inputs(vec![brief()])), [0]);
+        assert_eq!(ledger.session(), None);
+    }
+
+    #[test]
+    fn a_finished_job_never_starts_again() {
+        let (_dir, mut ledger) = begun();
+        ledger.finish(&Report::failure("Stopped", "no disk")).unwrap();
+
+        assert!(ledger.admit(&job(State::Submitted), &reoffer()).is_err());
+    }
+
+    #[test]
+    fn an_input_that_has_begun_is_not_new_after_a_restart() {
+        let (dir, _) = begun();
+        let ledger = Ledger::open(dir.path(), JOB).unwrap();
+
+        let inputs = vec![brief(), step(1, REQUESTER, Step::Send)];
+        assert_eq!(offsets(&ledger.new_inputs(inputs)), [1]);
+    }
+
+    #[test]
+    fn a_replayed_input_counts_once() {
+        let mut replayed = brief();
+        replayed.message.offset = 1;
+
+        let inputs = Ledger::default().new_inputs(vec![brief(), replayed]);
+        assert_eq!(offsets(&inputs), [0]);
+    }
+
+    #[test]
+    fn a_report_is_kept_until_the_next_turn_begins() {
+        let (dir, mut ledger) = begun();
+        let reopened = || Ledger::open(dir.path(), JOB).unwrap();
+        let report = Report::failure("Stopped", "no disk");
+
+        ledger.finish(&report).unwrap();
+        assert_eq!(reopened().last_report(), Some(&report));
+
+        ledger.begin(&[step(1, REQUESTER, Step::Send)]).unwrap();
+        assert_eq!(reopened().last_report(), None);
+    }
+
+    /// A worker's directory, and the ledger of a job whose brief a program was started for.
+    fn begun() -> (TempDir, Ledger) {
+        let dir = tempdir().unwrap();
+        let mut ledger = Ledger::open(dir.path(), JOB).unwrap();
+        ledger.begin(&[brief()]).unwrap();
+        (dir, ledger)
+    }
+
+    fn brief() -> Turn {
+        step(0, REQUESTER, Step::Brief)
+    }
+
+    fn reoffer() -> Permit {
+        Permit {
+            reoffer: true,
+            ..permit()
+        }
     }
 }

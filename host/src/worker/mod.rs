@@ -9,6 +9,8 @@
 mod acp;
 mod approvals;
 mod feed;
+#[cfg(test)]
+mod fixtures;
 mod ledger;
 mod outcome;
 mod policy;
@@ -230,7 +232,7 @@ impl Worker {
         Ok(permit)
     }
 
-    /// Rejects a job that is on offer, and fails one that this worker owns already.
+    /// Rejects a job that is on offer, and fails one that this worker has accepted already.
     async fn refuse(&self, job: &Job, reason: String) -> Result<()> {
         if job.state == State::Submitted {
             return self.reject(job, reason).await;

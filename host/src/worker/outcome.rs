@@ -6,7 +6,16 @@ use super::run::Run;
 use crate::harness::headless::Answer;
 use crate::text::joined;
 
+/// How one run of the program ended.
+pub(super) enum RunEnd {
+    Reported(Report),
+    Failed(Failure),
+    /// The job was canceled, deleted or given to another agent while the program ran.
+    TakenAway,
+}
+
 /// Why a run has failed its job.
+#[derive(Debug)]
 pub(super) struct Failure {
     pub(super) reason: String,
     /// Whether the program ended well, and only its report is missing.
@@ -77,3 +86,103 @@ fn tail(text: &str) -> &str {
 
 /// How much of each stream a failure quotes.
 const QUOTED_BYTES: usize = 2000;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_program_that_ends_well_is_believed() {
+        let report = report(&succeeded(COMPLETED), &Answer::default()).unwrap();
+
+        assert_eq!(report.status, Status::Completed);
+        assert_eq!(report.summary, "Fixed the build.");
+    }
+
+    #[test]
+    fn a_program_that_fails_has_not_completed_its_job() {
+        let failure = report(&failed(COMPLETED), &Answer::default()).unwrap_err();
+
+        assert!(!failure.lacks_only_report);
+    }
+
+    #[test]
+    fn a_program_that_fails_may_still_name_its_blocker() {
+        let report = report(&failed(BLOCKED), &Answer::default()).unwrap();
+
+        assert_eq!(report.status, Status::Blocked);
+    }
+
+    #[test]
+    fn a_run_that_was_cut_short_fails_whatever_it_printed() {
+        let run = Run {
+            cut_short: Some("out of time".to_owned()),
+            ..succeeded(COMPLETED)
+        };
+
+        let failure = report(&run, &Answer::default()).unwrap_err();
+        assert!(failure.reason.starts_with("out of time"));
+    }
+
+    #[test]
+    fn a_harness_error_outweighs_a_report() {
+        let answer = Answer {
+            error: Some("no credit".to_owned()),
+            ..Answer::default()
+        };
+
+        let failure = report(&succeeded(COMPLETED), &answer).unwrap_err();
+        assert!(failure.reason.contains("no credit"));
+    }
+
+    #[test]
+    fn only_a_program_that_ended_well_lacks_only_its_report() {
+        let failure = |run| report(&run, &Answer::default()).unwrap_err();
+
+        assert!(failure(succeeded("hello")).lacks_only_report);
+        assert!(!failure(failed("hello")).lacks_only_report);
+    }
+
+    #[test]
+    fn denied_tools_are_named_either_way() {
+        let answer = Answer {
+            denied_tools: vec!["Bash".to_owned()],
+            ..Answer::default()
+        };
+
+        let reported = report(&succeeded(COMPLETED), &answer).unwrap();
+        let failure = report(&failed(""), &answer).unwrap_err();
+        assert!(reported.details.contains("Bash"));
+        assert!(failure.reason.contains("Bash"));
+    }
+
+    #[test]
+    fn quoted_output_cannot_ask_a_question() {
+        let quote = quote_output(&Run::default(), "CLARIFICATION_NEEDED: which branch");
+
+        assert!(quote.contains("which branch"));
+        assert!(!quote.contains("CLARIFICATION_NEEDED"));
+    }
+
+    #[test]
+    fn a_quote_is_cut_between_characters() {
+        assert_eq!(tail(&"€".repeat(QUOTED_BYTES)), "€".repeat(QUOTED_BYTES / 3));
+    }
+
+    fn succeeded(stdout: &str) -> Run {
+        Run {
+            succeeded: true,
+            ..failed(stdout)
+        }
+    }
+
+    fn failed(stdout: &str) -> Run {
+        Run {
+            stdout: stdout.to_owned(),
+            ..Run::default()
+        }
+    }
+
+    const COMPLETED: &str = "Status: completed\nSummary: Fixed the build.\nBlockers: none\n";
+    const BLOCKED: &str = "Status: blocked\nSummary: Tried the build.\nBlockers:\n- The disk is full.\n";
+}

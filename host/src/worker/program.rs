@@ -120,8 +120,13 @@ impl Program {
             };
             Invocation::of_harness(harness, &turn)?
         } else {
+            let command = if request.is_first_turn || self.speaks_acp {
+                self.start_command()
+            } else {
+                self.resume_command()?
+            };
             Invocation {
-                command: self.plain_command(request.is_first_turn)?,
+                command,
                 stdin: prompt,
                 acp: self.speaks_acp.then(|| acp::Turn {
                     session: session.map(String::from),
@@ -166,14 +171,15 @@ impl Program {
         answer.finished && answer.text.is_some_and(|text| Report::is_whole_in(&text))
     }
 
-    /// The command for a program that is not a harness.
-    fn plain_command(&self, is_first_turn: bool) -> Result<Command, String> {
-        if is_first_turn || self.speaks_acp {
-            let mut command = Command::new(program_path(&self.arguments[0]));
-            command.args(&self.arguments[1..]);
-            return Ok(command);
-        }
+    /// The command that starts a program that is not a harness.
+    fn start_command(&self) -> Command {
+        let mut command = Command::new(program_path(&self.arguments[0]));
+        command.args(&self.arguments[1..]);
+        command
+    }
 
+    /// The command that gives a plain command a follow-up.
+    fn resume_command(&self) -> Result<Command, String> {
         let Some(resume) = &self.resume else {
             return Err("it is start-only, and takes no follow-ups".to_owned());
         };

@@ -21,6 +21,8 @@ pub(super) enum TurnEnd {
         /// Whether the requester has asked for the job to be offered again in such a case.
         reoffer: bool,
     },
+    /// The job is no longer this worker's, so there is nothing to report.
+    TakenAway,
 }
 
 impl TurnEnd {
@@ -89,8 +91,9 @@ impl Worker {
     async fn try_report(&self, job: &Job, turn: u32, end: &TurnEnd) -> Result<()> {
         let turns = self.client.turns(job.id).await?;
         if !self.has_reported(job, turn, &turns) {
-            let step = self.report_step(job, turn, end, &turns);
+            if let Some(step) = self.report_step(job, turn, end, &turns) {
             self.client.take_step(job.id, step, &()).await?;
+}
             return Ok(());
         }
 
@@ -109,32 +112,24 @@ impl Worker {
             .any(|sent| sent.author.key == my_key && sent.reports_on(job.fence, turn))
     }
 
-    fn report_step(&self, job: &Job, turn: u32, end: &TurnEnd, turns: &[Turn]) -> JobStep {
+    /// The step that tells the hub of `end`, unless there is nothing to tell.
+    fn report_step(&self, job: &Job, turn: u32, end: &TurnEnd, turns: &[Turn]) -> Option<JobStep> {
         let report = match end {
             TurnEnd::Finished(report) => report.clone(),
             TurnEnd::Interrupted { reason, reoffer }
-                if *reoffer && self.may_reoffer(job, turns) =>
+                if *reoffer && may_reoffer(job, turns) =>
             {
                 let mut report = self.failure(reason);
                 report.summary += ", so it is offered again";
-                return JobStep::report_for_turn(&report, job.fence, turn).interrupted();
+                return Some(JobStep::report_for_turn(&report, job.fence, turn).interrupted());
             }
             TurnEnd::Interrupted { reason, .. } => self.failure(reason),
+TurnEnd::TakenAway => return None,
         };
 
         let inputs = turns.iter().filter(|sent| is_input(sent)).count();
         let report = name_follow_ups(report, inputs.saturating_sub(turn as usize));
-        JobStep::report_for_turn(&report, job.fence, turn)
-    }
-
-    /// Whether the hub will offer an interrupted job again. It does not once a turn has finished.
-    fn may_reoffer(&self, job: &Job, turns: &[Turn]) -> bool {
-        let has_finished_a_turn = turns.iter().any(|Turn { message, .. }| {
-            Step::of(&message.msg_type) == Some(Step::Report)
-                && !message.metadata.contains_key(meta::INTERRUPTED)
-                && !job.late.contains(&message.offset)
-        });
-        !has_finished_a_turn
+        Some(JobStep::report_for_turn(&report, job.fence, turn))
     }
 
     pub(super) fn failure(&self, reason: &str) -> Report {
@@ -145,6 +140,16 @@ impl Worker {
         )
     }
 }
+
+    /// Whether the hub will offer an interrupted job again. It does not once a turn has finished.
+    fn may_reoffer(job: &Job, turns: &[Turn]) -> bool {
+        let has_finished_a_turn = turns.iter().any(|Turn { message, .. }| {
+            Step::of(&message.msg_type) == Some(Step::Report)
+                && !message.metadata.contains_key(meta::INTERRUPTED)
+                && !job.late.contains(&message.offset)
+        });
+        !has_finished_a_turn
+    }
 
 /// Adds a remark to a report that fails its job while follow-ups wait for their turn.
 fn name_follow_ups(report: Report, waiting: usize) -> Report {

@@ -1,13 +1,13 @@
-//! One turn of a job that the worker owns.
+//! One turn of a job that the worker has accepted.
 
 use termlink_client::api::Anchor;
-use termlink_client::job::{Job, Report, Step};
+use termlink_client::job::{Job, Step};
 use termlink_client::{Result, Turn, read_once_shown, worker_env};
 use tokio::task::spawn_blocking;
 
 use super::approvals::Approver;
 use super::ledger::Ledger;
-use super::outcome::Failure;
+use super::outcome::RunEnd;
 use super::policy::Permit;
 use super::program::Invocation;
 use super::progress::Progress;
@@ -59,16 +59,13 @@ impl Worker {
             self.run_program(job, turn, permit, &new_inputs, ledger)
                 .await?
         };
+        // Without an outcome in the ledger, the job can run again if it is offered again.
         match &end {
-            Some(TurnEnd::Finished(report)) => ledger.finish(report)?,
-            // The ledger keeps no outcome, so that the job can run again if it is offered again.
-            _ => ledger.begin(&[])?,
+            TurnEnd::Finished(report) => ledger.finish(report)?,
+            TurnEnd::Interrupted { .. } => ledger.abandon()?,
+            TurnEnd::TakenAway => return ledger.abandon(),
         }
-
-        match end {
-            Some(end) => self.end_turn(job, turn, &end, ledger).await,
-            None => Ok(()),
-        }
+        self.end_turn(job, turn, &end, ledger).await
     }
 
     /// Like [`run_program`](Self::run_program), in the job's own worktree, which the report names.
@@ -79,7 +76,7 @@ impl Worker {
         permit: &Permit,
         inputs: &[Turn],
         ledger: &mut Ledger,
-    ) -> Result<Option<TurnEnd>> {
+    ) -> Result<TurnEnd> {
         let mut permit = permit.clone();
         let source = permit.dir.clone();
         let name = self.name.clone();
@@ -94,21 +91,17 @@ impl Worker {
             }
             Err(reason) => {
                 ledger.begin(inputs)?;
-                return Ok(Some(TurnEnd::Finished(self.failure(&reason))));
+                return Ok(TurnEnd::Finished(self.failure(&reason)));
             }
         };
 
-        Ok(
-            match self.run_program(job, turn, &permit, inputs, ledger).await? {
-                Some(TurnEnd::Finished(report)) => {
-                    Some(TurnEnd::Finished(worktree.name_in(report)))
-                }
-                other => other,
-            },
-        )
+        match self.run_program(job, turn, &permit, inputs, ledger).await? {
+            TurnEnd::Finished(report) => Ok(TurnEnd::Finished(worktree.name_in(report))),
+            unfinished => Ok(unfinished),
+        }
     }
 
-    /// Runs the program once. There is nothing to report if the job was taken from this worker meanwhile.
+    /// Runs the program, and once more if all that it has left out is its report.
     async fn run_program(
         &self,
         job: &Job,
@@ -116,7 +109,7 @@ impl Worker {
         permit: &Permit,
         inputs: &[Turn],
         ledger: &mut Ledger,
-    ) -> Result<Option<TurnEnd>> {
+    ) -> Result<TurnEnd> {
         let messages = inputs
             .iter()
             .filter(|input| !is_redacted(input))
@@ -134,7 +127,7 @@ impl Worker {
         ledger.begin(inputs)?;
         let invocation = match prepared {
             Ok(invocation) => invocation,
-            Err(reason) => return Ok(Some(TurnEnd::Finished(self.failure(&reason)))),
+            Err(reason) => return Ok(TurnEnd::Finished(self.failure(&reason))),
         };
 
         mark_read(&self.client, read_once_shown(&messages)).await;
@@ -144,27 +137,28 @@ impl Worker {
             job.requester,
             permit.dir.display()
         );
-        let mut outcome = self.supervise(job, turn, permit, invocation, ledger).await;
+        let mut end = self.supervise(job, turn, permit, invocation, ledger).await;
 
-        if let Some(Err(failure)) = &outcome
+        if let RunEnd::Failed(failure) = &end
             && failure.lacks_only_report
             && let Some(reminder) = self.reminder(job, turn, permit, ledger).await
         {
             // If the second run gives no report either, the first one's output says more.
             match self.supervise(job, turn, permit, reminder, ledger).await {
-                Some(Err(_)) => {}
-                second => outcome = second,
+                RunEnd::Failed(_) => {}
+                second => end = second,
             }
         }
 
-        Ok(outcome.map(|outcome| match outcome {
-            Ok(report) => TurnEnd::Finished(report),
+        Ok(match end {
+            RunEnd::Reported(report) => TurnEnd::Finished(report),
             // A service manager may signal the program as well, so it can end before it is told to.
-            Err(failure) if self.stopping.is_cancelled() => {
+            RunEnd::Failed(failure) if self.stopping.is_cancelled() => {
                 TurnEnd::interrupted(failure.reason, permit)
             }
-            Err(failure) => TurnEnd::Finished(self.failure(&failure.reason)),
-        }))
+            RunEnd::Failed(failure) => TurnEnd::Finished(self.failure(&failure.reason)),
+            RunEnd::TakenAway => TurnEnd::TakenAway,
+        })
     }
 
     /// The run that asks for a missing report, if the program can resume and has sent none itself.
@@ -197,7 +191,7 @@ impl Worker {
         permit: &Permit,
         mut invocation: Invocation,
         ledger: &mut Ledger,
-    ) -> Option<Result<Report, Failure>> {
+    ) -> RunEnd {
         invocation
             .command
             .envs(worker_env::for_turn(job, turn, permit.depth))
@@ -235,9 +229,12 @@ impl Worker {
             ledger.set_session(session.clone());
         }
         if taken_away {
-            return None;
+            return RunEnd::TakenAway;
         }
-        Some(outcome::report(&run, &answer))
+        match outcome::report(&run, &answer) {
+Ok(report) => RunEnd::Reported(report),
+Err(failure) => RunEnd::Failed(failure),
+}
     }
 
     async fn run_to_answer(
@@ -277,8 +274,8 @@ impl Worker {
     }
 }
 
-/// Whether the hub needs no more word on `turn`, whose last input was `input`. Either it has the
-/// report, or the job has lapsed since that turn was taken on.
+/// Whether the worker owes no report for `turn`, whose last input was `input`. That is so if the
+/// hub has the report, or if the job has lapsed since it was last accepted.
 fn is_settled(job: &Job, turn: u32, input: &Turn, turns: &[Turn]) -> bool {
     let mut is_settled = false;
     for later in turns {
@@ -304,3 +301,46 @@ fn is_redacted_brief(input: &Turn) -> bool {
 }
 
 const RESTARTED: &str = "it was stopped or restarted in the middle of this turn";
+
+#[cfg(test)]
+mod tests {
+    use termlink_client::job::{State, meta};
+
+    use super::*;
+    use crate::worker::fixtures::{REQUESTER, WORKER, job, step, with};
+
+    #[test]
+    fn a_turn_is_settled_by_its_report() {
+        assert!(!is_settled_by(&[]));
+        assert!(is_settled_by(&[report(6, 1, 2)]));
+    }
+
+    #[test]
+    fn a_report_for_another_turn_or_fence_settles_nothing() {
+        assert!(!is_settled_by(&[report(6, 1, 1), report(7, 0, 2)]));
+    }
+
+    #[test]
+    fn what_came_before_the_input_settles_nothing() {
+        assert!(!is_settled_by(&[step(3, REQUESTER, Step::Lapse), report(4, 1, 2)]));
+    }
+
+    #[test]
+    fn a_lapse_settles_a_turn_until_the_job_is_accepted_again() {
+        let turns = [step(6, REQUESTER, Step::Lapse), step(7, WORKER, Step::Accept)];
+
+        assert!(is_settled_by(&turns[..1]));
+        assert!(!is_settled_by(&turns));
+    }
+
+    /// Asks about turn 2 under fence 1, whose input is at offset 5.
+    fn is_settled_by(turns: &[Turn]) -> bool {
+        let input = step(5, REQUESTER, Step::Send);
+        is_settled(&job(State::Working), 2, &input, turns)
+    }
+
+    fn report(offset: u8, fence: u32, turn: u32) -> Turn {
+        let report = step(offset, WORKER, Step::Report);
+        with(with(report, meta::FENCE, fence), meta::TURN, turn)
+    }
+}

@@ -3,6 +3,9 @@
 //! It goes only by signatures and by keys on the worker's own disk, so that not even the hub can
 //! start anything.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -187,14 +190,14 @@ impl Policy {
 /// What the policy has found out about a job that may run.
 #[derive(Clone)]
 pub(super) struct Permit {
-    requester: PublicKey,
+    pub(super) requester: PublicKey,
     /// The hosts of both sides. Their people, and their owners, may answer a question.
-    hosts: [PublicKey; 2],
-    hub: PublicKey,
+    pub(super) hosts: [PublicKey; 2],
+    pub(super) hub: PublicKey,
     pub(super) dir: PathBuf,
     /// How many workers came before this one in the chain of delegation.
     pub(super) depth: u32,
-    /// Whether the requester has signed that the job may run again if its owner is gone.
+    /// Whether the requester has signed that the job may run again if its assignee is gone.
     pub(super) reoffer: bool,
 }
 
