@@ -20,7 +20,7 @@ use crate::variables;
 pub(crate) struct Args {}
 
 #[derive(Serialize)]
-struct Report {
+struct DemoResult {
     commands: usize,
 }
 
@@ -50,7 +50,7 @@ impl Args {
         let done =
             "\nDone, and cleaned up. For a hub of your own, run `termlink hub start --detach`.";
         cx.out.result(
-            &Report {
+            &DemoResult {
                 commands: demo.commands,
             },
             || done.to_owned(),

@@ -18,7 +18,7 @@ use crate::ui::render::{counted, joined, table};
 pub(crate) struct Args {}
 
 #[derive(Default, Serialize)]
-struct Report {
+struct Diagnosis {
     checks: Vec<Check>,
 }
 
@@ -36,7 +36,7 @@ type Finding = (String, Option<&'static str>);
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let mut report = Report::default();
+        let mut report = Diagnosis::default();
         let caller = cx.hub().and_then(|hub| Ok((cx.caller(&hub)?.agent, hub)));
         // This comes first, so that the other checks are of the hub that is to go on.
         let addresses = match &caller {
@@ -92,7 +92,7 @@ impl Args {
     }
 }
 
-impl Report {
+impl Diagnosis {
     /// One connection proves three things in turn, and its error tells which one failed.
     fn connection(&mut self, client: &Result<Client>) {
         let passed = |detail: String| Some(Ok((detail, None)));
@@ -226,10 +226,11 @@ type Installations = Result<Vec<(Harness, bool)>>;
 fn installed_harnesses(cx: &Context<'_>) -> Installations {
     let mut found = Vec::new();
     for harness in Harness::all() {
-        for global in [false, true] {
-            if Installer::new(&cx.home, harness, global)?.check()? {
-                found.push((harness, global));
-            }
+        if Installer::for_project(&cx.home, harness)?.check()? {
+            found.push((harness, false));
+        }
+        if Installer::global(&cx.home, harness)?.check()? {
+            found.push((harness, true));
         }
     }
     Ok(found)

@@ -88,13 +88,13 @@ impl Args {
             Some(_) => detach::leave_terminal(),
             None if self.detach => {
                 let lineage = windows::lineage(&cx.home);
-                let owner = caller::owner(&lineage).ok_or_else(|| {
+                let process = caller::detached_anchor(&lineage).ok_or_else(|| {
                     Code::Invalid
                         .error("there is no shell or harness above this process")
                         .hint("Leave out `--detach`.")
                 })?;
                 let log = sessions::log_file(&hub, &self.name);
-                return detach::again::<Online>(owner.anchor.pid, &log)?.announce(cx);
+                return detach::again::<Online>(process.anchor.pid, &log)?.announce(cx);
             }
             None => {}
         }

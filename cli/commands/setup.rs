@@ -42,7 +42,7 @@ pub(crate) struct Args {
 }
 
 #[derive(Serialize)]
-struct Report {
+struct SetupResult {
     files: Vec<File>,
     dry_run: bool,
     /// The MCP tools that the agent may call without asking.
@@ -60,7 +60,11 @@ struct File {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let installer = Installer::new(&cx.home, self.harness, self.global)?;
+        let installer = if self.global {
+            Installer::global(&cx.home, self.harness)?
+        } else {
+            Installer::for_project(&cx.home, self.harness)?
+        };
         let setup = if self.remove {
             None
         } else {
@@ -99,7 +103,7 @@ impl Args {
         }
 
         let approved = setup.as_ref().map(approved_tools).unwrap_or_default();
-        let report = Report {
+        let report = SetupResult {
             files,
             dry_run: self.dry_run,
             approved,
@@ -144,7 +148,7 @@ impl Args {
     }
 }
 
-impl Report {
+impl SetupResult {
     fn text(&self, setup: Option<&Setup>) -> String {
         let row = |file: &File| [file.action.to_string(), file.path.display().to_string()];
 

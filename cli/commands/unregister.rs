@@ -17,7 +17,7 @@ pub(crate) struct Args {
 }
 
 #[derive(Serialize)]
-struct Report {
+struct Unregistered {
     ended: bool,
 }
 
@@ -29,7 +29,7 @@ impl Args {
             process::stop(&session.holder, cx.options.timeout).await?;
         }
         let ended = !held.is_empty();
-        cx.out.result(&Report { ended }, || {
+        cx.out.result(&Unregistered { ended }, || {
             format!(
                 "{} {}",
                 self.name,

@@ -15,7 +15,7 @@ use crate::ui::render::fields;
 pub(crate) struct Args {}
 
 #[derive(Serialize)]
-struct Report {
+struct CallerView {
     #[serde(flatten)]
     me: Candidate,
     host: Name,
@@ -54,7 +54,7 @@ impl Args {
             .tied
             .iter()
             .map(|session| describe(Some(&session.name), &session.cwd));
-        let report = Report {
+        let report = CallerView {
             me: describe(me, session.as_ref().map_or(&here, |session| &session.cwd))?,
             host: hub.profile.host.clone(),
             candidates: tied.collect::<Result<_>>()?,

@@ -44,7 +44,7 @@ impl Args {
             .prune(branch.as_deref(), self.slug.as_ref(), self.older_than)
             .await?;
 
-        let report = Report {
+        let report = PruneResult {
             erased: pruned.erased,
             kept: pruned.kept,
         };
@@ -53,13 +53,13 @@ impl Args {
 }
 
 #[derive(Serialize)]
-struct Report {
+struct PruneResult {
     erased: u64,
     /// The old versions that stay because others saved them.
     kept: u64,
 }
 
-impl Report {
+impl PruneResult {
     fn text(&self) -> String {
         let erased = format!("erased {}", counted(self.erased, "old version"));
         if self.kept == 0 {

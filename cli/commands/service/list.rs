@@ -11,7 +11,7 @@ use crate::ui::render::table;
 pub(crate) struct Args {}
 
 #[derive(Serialize)]
-struct Report {
+struct ServiceList {
     services: Vec<Service>,
 }
 
@@ -36,7 +36,7 @@ impl Args {
             }
         }
 
-        let report = Report { services };
+        let report = ServiceList { services };
         cx.out.result(&report, || {
             if report.services.is_empty() {
                 return "No service is installed; `termlink service install` adds one.".to_owned();

@@ -32,7 +32,7 @@ pub(crate) struct Args {
 }
 
 #[derive(Serialize)]
-struct Report {
+struct Completion {
     id: String,
     outcome: String,
     note: PathBuf,
@@ -44,7 +44,7 @@ struct Report {
     draft: Option<PathBuf>,
 }
 
-impl Report {
+impl Completion {
     fn text(&self, pane: &str) -> String {
         let origin = match self.origin {
             None => "This jump was completed before; nothing more was done.".to_owned(),
@@ -94,7 +94,7 @@ impl Args {
         let note = wormhole::note_in(&dir);
         let id = dir.file_name().unwrap_or_default().display().to_string();
         let acted = files::create(&wormhole::done_in(&dir), self.outcome.as_bytes())?;
-        let mut report = Report {
+        let mut report = Completion {
             id,
             outcome: self.outcome,
             note,

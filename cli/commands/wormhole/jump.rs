@@ -51,7 +51,7 @@ pub(crate) struct Args {
 }
 
 #[derive(Serialize)]
-struct Report {
+struct Jumped {
     id: String,
     window: String,
     note: PathBuf,
@@ -74,7 +74,7 @@ impl Args {
             );
             error.hint(hint)
         })?;
-        let report = Report { id, window, note };
+        let report = Jumped { id, window, note };
         cx.out.data(&report, || {
             format!(
                 "the conversation goes on in window {}; do no more work here",

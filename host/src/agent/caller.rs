@@ -127,7 +127,7 @@ impl Caller {
 }
 
 /// What a detached session belongs to: the nearest harness, or else the calling shell.
-pub fn owner(lineage: &[Process]) -> Option<&Process> {
+pub fn detached_anchor(lineage: &[Process]) -> Option<&Process> {
     let harness = lineage
         .iter()
         .find(|process| Harness::of(process).is_some());
@@ -154,19 +154,19 @@ mod tests {
 
     #[test]
     fn a_detached_session_belongs_to_the_harness_or_else_the_shell() {
-        let owner_of = |lines: &[&str]| {
+        let anchor_of = |lines: &[&str]| {
             let lineage: Vec<_> = (1..)
                 .zip(lines)
                 .map(|(pid, line)| Process::example(pid, line))
                 .collect();
-            owner(&lineage).map(|process| process.anchor.pid)
+            detached_anchor(&lineage).map(|process| process.anchor.pid)
         };
 
         assert_eq!(
-            owner_of(&["bash -c x", "node /opt/bin/gemini.js", "claude", "-zsh"]),
+            anchor_of(&["bash -c x", "node /opt/bin/gemini.js", "claude", "-zsh"]),
             Some(2)
         );
-        assert_eq!(owner_of(&["timeout 5", "-zsh", "tmux"]), Some(2));
-        assert_eq!(owner_of(&["bash", "vim claude"]), Some(1));
+        assert_eq!(anchor_of(&["timeout 5", "-zsh", "tmux"]), Some(2));
+        assert_eq!(anchor_of(&["bash", "vim claude"]), Some(1));
     }
 }

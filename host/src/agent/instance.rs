@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
 use termlink_client::{Home, Result};
 
-use super::holder::Contact;
 use super::sessions;
 use super::windows::{self, Window};
 use crate::harness::hooks::Conversation;
@@ -141,4 +141,12 @@ impl Instance {
             ..self.clone()
         })
     }
+}
+
+/// How a holder can watch its harness and wake it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Contact {
+    pub(crate) conversation: Conversation,
+    pub(crate) pane: Option<Pane>,
+    pub(crate) is_headless: bool,
 }

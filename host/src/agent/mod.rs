@@ -11,6 +11,7 @@ pub mod instance;
 pub mod names;
 pub(crate) mod notice;
 mod on_message;
+mod retry;
 pub mod serving;
 pub mod sessions;
 pub mod waking;

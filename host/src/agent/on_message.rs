@@ -8,7 +8,7 @@ use termlink_client::{Client, Code, Error, MessageId, MessageWithFiles, Result};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
-use super::waking::persist;
+use super::retry::{Backoff, retry_until_ok};
 use crate::observer::Logged;
 use crate::variables::acting_as;
 
@@ -22,13 +22,12 @@ pub(super) struct OnMessage {
 impl OnMessage {
     /// Runs the command for one message, and again if it fails. Its last failure is only a warning.
     pub(super) async fn handle(&self, id: MessageId, client: &Client) -> Result<()> {
-        if !persist(|| is_still_new(id, client)).await? {
+        if !retry_until_ok(|| is_still_new(id, client)).await? {
             return Ok(());
         }
 
-        let mut pause = FIRST_PAUSE;
-        for retries_left in (0..=self.retries).rev() {
-            let Some(status) = persist(|| self.attempt(id, client)).await? else {
+        for retries in 0..=self.retries {
+            let Some(status) = retry_until_ok(|| self.attempt(id, client)).await? else {
                 break;
             };
             if status.success() {
@@ -41,14 +40,14 @@ impl OnMessage {
             }
 
             let failure = format!("--on-message ended with {status} for {id}");
-            if retries_left == 0 {
+            if retries == self.retries {
                 tracing::warn!("{failure}, which stays in the inbox");
                 break;
             }
+            let pause = BACKOFF.pause(retries);
             let seconds = pause.as_secs();
             tracing::warn!("{failure}, and runs again in {seconds}s");
             tokio::time::sleep(pause).await;
-            pause = LONGEST_PAUSE.min(pause * 2);
         }
         Ok(())
     }
@@ -129,6 +128,7 @@ fn is_damage(error: &Error) -> bool {
     )
 }
 
-/// The pause before the first retry. Each further pause is twice as long.
-const FIRST_PAUSE: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const BACKOFF: Backoff = Backoff {
+    first: Duration::from_secs(1),
+    longest: Duration::from_secs(60),
+};

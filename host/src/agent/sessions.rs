@@ -67,14 +67,15 @@ impl LocalSession {
 
     /// Records the session until the claim is dropped, unless another anchor has its name.
     pub fn claim(&self, hub: &Membership) -> Result<Claim> {
-        self.claim_from(hub, false).map(|(claim, _)| claim)
+        let (claim, _) = self.record(hub, IfTaken::Refuse)?;
+        Ok(claim)
     }
 
-    /// With `take_over` it is not refused, and returns the other anchors' records too.
-    pub(crate) fn claim_from(
+    /// Like [`claim`](Self::claim), and also returns the records of the anchors that it replaces.
+    pub(super) fn record(
         &self,
         hub: &Membership,
-        take_over: bool,
+        if_taken: IfTaken,
     ) -> Result<(Claim, Vec<PathBuf>)> {
         let dir = directory(hub);
         files::make_dir(&dir)?;
@@ -90,7 +91,7 @@ impl LocalSession {
             if other.name != self.name || other.anchor == self.anchor {
                 continue;
             }
-            if !take_over {
+            if if_taken == IfTaken::Refuse {
                 let name = &self.name;
                 return Err(Code::Conflict
                     .error(format!(
@@ -122,6 +123,13 @@ impl LocalSession {
         file.as_file().lock()?;
         Ok(file.persist(path)?)
     }
+}
+
+/// What to do if another anchor is online under a session's name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum IfTaken {
+    Refuse,
+    TakeOver,
 }
 
 /// A session's record, which is removed when this is dropped.

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use termlink_client::api::{CheckIn, News, Stage};
-use termlink_client::{Client, Code, Error, Patience, Result};
+use termlink_client::{Client, Error, Patience, Result};
 
 use super::notice;
 use super::on_message::OnMessage;
+use super::retry::{is_mail_gone, retry_until_ok};
 use crate::sys::tmux::{Pane, Prompt};
 
 /// Tells an agent of its mail, by running a command or by typing into its pane.
@@ -36,14 +37,16 @@ impl Waker {
         loop {
             match self.tell_of_next_mail(&client).await {
                 Ok(()) => {}
-                Err(error) if is_mail_gone(&error) => tokio::time::sleep(FIRST_PAUSE).await,
+                Err(error) if is_mail_gone(&error) => {
+                    tokio::time::sleep(PAUSE_AFTER_GONE_MAIL).await
+                }
                 Err(error) => return error,
             }
         }
     }
 
     async fn tell_of_next_mail(&self, client: &Client) -> Result<()> {
-        let news = persist(|| fresh_mail(client)).await?;
+        let news = retry_until_ok(|| fresh_mail(client)).await?;
 
         match &self.0 {
             Method::Command(command) => {
@@ -54,7 +57,7 @@ impl Waker {
             Method::Pane(pane, prompt) => {
                 let is_idle = pane.screen().await?.is_idle(prompt);
                 if is_idle && pane.type_line(&notice::mail(news.unread)).await? {
-                    persist(|| client.mark(&news.fresh, Stage::Notified)).await?;
+                    retry_until_ok(|| client.mark(&news.fresh, Stage::Notified)).await?;
                 } else {
                     tokio::time::sleep(PANE_POLL).await;
                 }
@@ -77,45 +80,7 @@ async fn fresh_mail(client: &Client) -> Result<News> {
     }
 }
 
-/// Repeats a step until it works, as it will once a full disk has room again.
-///
-/// It fails only if the step's mail is gone, or the hub no longer accepts the agent.
-pub(super) async fn persist<T, F>(step: impl Fn() -> F) -> Result<T>
-where
-    F: Future<Output = Result<T>>,
-{
-    let mut pause = FIRST_PAUSE;
-    loop {
-        let error = match step().await {
-            Ok(value) => return Ok(value),
-            Err(error) => error,
-        };
-        let is_refused = matches!(
-            error.code,
-            Code::Revoked | Code::Retired | Code::NotEnrolled
-        );
-        if is_refused || is_mail_gone(&error) {
-            return Err(error);
-        }
-
-        if pause == FIRST_PAUSE {
-            tracing::warn!("mail waits until this passes: {error}");
-        }
-        tokio::time::sleep(pause).await;
-        pause = LONGEST_PAUSE.min(pause * 2);
-    }
-}
-
-/// Whether mail that the hub listed has since expired, been deleted or been lost in a restore.
-fn is_mail_gone(error: &Error) -> bool {
-    matches!(
-        error.code,
-        Code::NotFound | Code::UnknownTopic | Code::Forbidden | Code::Conflict
-    )
-}
-
 /// How often a busy pane is looked at while there is mail for it.
 const PANE_POLL: Duration = Duration::from_millis(500);
-/// The pause after a step's first failure. Each further pause is twice as long.
-const FIRST_PAUSE: Duration = Duration::from_millis(250);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// Keeps mail that is listed, and yet gone, from being asked for without pause.
+const PAUSE_AFTER_GONE_MAIL: Duration = Duration::from_millis(250);

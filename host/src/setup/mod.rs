@@ -34,15 +34,15 @@ pub struct Installer {
 }
 
 impl Installer {
-    /// An installer for the working directory's project, or for all of the user's projects.
-    pub fn new(home: &Home, harness: Harness, global: bool) -> Result<Self> {
+    /// An installer for the project in the working directory.
+    pub fn for_project(home: &Home, harness: Harness) -> Result<Self> {
         let user_home = std::env::home_dir().ok_or_else(|| {
             Code::Invalid
                 .error("there is no home directory")
                 .hint("Set HOME.")
         })?;
         let scope = Scope {
-            global,
+            global: false,
             project: sessions::working_directory()?,
             home: user_home,
         };
@@ -52,6 +52,13 @@ impl Installer {
             home: home.clone(),
             undo: UndoStore::new(home),
         })
+    }
+
+    /// An installer for all of the user's projects.
+    pub fn global(home: &Home, harness: Harness) -> Result<Self> {
+        let mut installer = Self::for_project(home, harness)?;
+        installer.scope.global = true;
+        Ok(installer)
     }
 
     /// The installation that `wishes` come to. What they leave out stays as it was, since setting

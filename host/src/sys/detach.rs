@@ -12,15 +12,15 @@ use termlink_client::files::{self, IoContext};
 use termlink_client::{Code, Error, Result};
 
 /// Starts this command's background half, and returns its first result.
-pub fn again<T: DeserializeOwned>(owner: u32, log: &Path) -> Result<T> {
+pub fn again<T: DeserializeOwned>(anchor_pid: u32, log: &Path) -> Result<T> {
     start(
-        background(owner, log)?.args(std::env::args_os().skip(1)),
+        background(anchor_pid, log)?.args(std::env::args_os().skip(1)),
         log,
     )
 }
 
-/// `termlink` as it runs for process `owner`, with its stderr in `log`.
-pub fn background(owner: u32, log: &Path) -> Result<Command> {
+/// `termlink` as it runs for process `anchor_pid`, with its stderr in `log`.
+pub fn background(anchor_pid: u32, log: &Path) -> Result<Command> {
     if let Some(dir) = log.parent() {
         files::make_dir(dir)?;
     }
@@ -33,7 +33,7 @@ pub fn background(owner: u32, log: &Path) -> Result<Command> {
 
     let mut command = Command::new(this_program()?);
     command
-        .arg(format!("--detached-for={owner}"))
+        .arg(format!("--detached-for={anchor_pid}"))
         .stdin(Stdio::null())
         .stdout(Stdio::null())
         .stderr(stderr);

@@ -87,7 +87,9 @@ pub(super) fn step(offset: u8, author: &str, step: Step) -> Turn {
 
 /// `turn` with one more entry in its metadata.
 pub(super) fn with(mut turn: Turn, key: &str, value: impl ToString) -> Turn {
-    turn.message.metadata.insert(key.to_owned(), value.to_string());
+    turn.message
+        .metadata
+        .insert(key.to_owned(), value.to_string());
     turn
 }
 

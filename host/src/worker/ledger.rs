@@ -153,7 +153,9 @@ mod tests {
     #[test]
     fn a_finished_job_never_starts_again() {
         let (_dir, mut ledger) = begun();
-        ledger.finish(&Report::failure("Stopped", "no disk")).unwrap();
+        ledger
+            .finish(&Report::failure("Stopped", "no disk"))
+            .unwrap();
 
         assert!(ledger.admit(&job(State::Submitted), &reoffer()).is_err());
     }

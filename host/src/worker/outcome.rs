@@ -166,7 +166,10 @@ mod tests {
 
     #[test]
     fn a_quote_is_cut_between_characters() {
-        assert_eq!(tail(&"€".repeat(QUOTED_BYTES)), "€".repeat(QUOTED_BYTES / 3));
+        assert_eq!(
+            tail(&"€".repeat(QUOTED_BYTES)),
+            "€".repeat(QUOTED_BYTES / 3)
+        );
     }
 
     fn succeeded(stdout: &str) -> Run {
@@ -184,5 +187,6 @@ mod tests {
     }
 
     const COMPLETED: &str = "Status: completed\nSummary: Fixed the build.\nBlockers: none\n";
-    const BLOCKED: &str = "Status: blocked\nSummary: Tried the build.\nBlockers:\n- The disk is full.\n";
+    const BLOCKED: &str =
+        "Status: blocked\nSummary: Tried the build.\nBlockers:\n- The disk is full.\n";
 }

@@ -92,8 +92,8 @@ impl Worker {
         let turns = self.client.turns(job.id).await?;
         if !self.has_reported(job, turn, &turns) {
             if let Some(step) = self.report_step(job, turn, end, &turns) {
-            self.client.take_step(job.id, step, &()).await?;
-}
+                self.client.take_step(job.id, step, &()).await?;
+            }
             return Ok(());
         }
 
@@ -116,15 +116,13 @@ impl Worker {
     fn report_step(&self, job: &Job, turn: u32, end: &TurnEnd, turns: &[Turn]) -> Option<JobStep> {
         let report = match end {
             TurnEnd::Finished(report) => report.clone(),
-            TurnEnd::Interrupted { reason, reoffer }
-                if *reoffer && may_reoffer(job, turns) =>
-            {
+            TurnEnd::Interrupted { reason, reoffer } if *reoffer && may_reoffer(job, turns) => {
                 let mut report = self.failure(reason);
                 report.summary += ", so it is offered again";
                 return Some(JobStep::report_for_turn(&report, job.fence, turn).interrupted());
             }
             TurnEnd::Interrupted { reason, .. } => self.failure(reason),
-TurnEnd::TakenAway => return None,
+            TurnEnd::TakenAway => return None,
         };
 
         let inputs = turns.iter().filter(|sent| is_input(sent)).count();
@@ -141,15 +139,15 @@ TurnEnd::TakenAway => return None,
     }
 }
 
-    /// Whether the hub will offer an interrupted job again. It does not once a turn has finished.
-    fn may_reoffer(job: &Job, turns: &[Turn]) -> bool {
-        let has_finished_a_turn = turns.iter().any(|Turn { message, .. }| {
-            Step::of(&message.msg_type) == Some(Step::Report)
-                && !message.metadata.contains_key(meta::INTERRUPTED)
-                && !job.late.contains(&message.offset)
-        });
-        !has_finished_a_turn
-    }
+/// Whether the hub will offer an interrupted job again. It does not once a turn has finished.
+fn may_reoffer(job: &Job, turns: &[Turn]) -> bool {
+    let has_finished_a_turn = turns.iter().any(|Turn { message, .. }| {
+        Step::of(&message.msg_type) == Some(Step::Report)
+            && !message.metadata.contains_key(meta::INTERRUPTED)
+            && !job.late.contains(&message.offset)
+    });
+    !has_finished_a_turn
+}
 
 /// Adds a remark to a report that fails its job while follow-ups wait for their turn.
 fn name_follow_ups(report: Report, waiting: usize) -> Report {

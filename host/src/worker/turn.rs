@@ -232,9 +232,9 @@ impl Worker {
             return RunEnd::TakenAway;
         }
         match outcome::report(&run, &answer) {
-Ok(report) => RunEnd::Reported(report),
-Err(failure) => RunEnd::Failed(failure),
-}
+            Ok(report) => RunEnd::Reported(report),
+            Err(failure) => RunEnd::Failed(failure),
+        }
     }
 
     async fn run_to_answer(
@@ -322,12 +322,18 @@ mod tests {
 
     #[test]
     fn what_came_before_the_input_settles_nothing() {
-        assert!(!is_settled_by(&[step(3, REQUESTER, Step::Lapse), report(4, 1, 2)]));
+        assert!(!is_settled_by(&[
+            step(3, REQUESTER, Step::Lapse),
+            report(4, 1, 2)
+        ]));
     }
 
     #[test]
     fn a_lapse_settles_a_turn_until_the_job_is_accepted_again() {
-        let turns = [step(6, REQUESTER, Step::Lapse), step(7, WORKER, Step::Accept)];
+        let turns = [
+            step(6, REQUESTER, Step::Lapse),
+            step(7, WORKER, Step::Accept),
+        ];
 
         assert!(is_settled_by(&turns[..1]));
         assert!(!is_settled_by(&turns));

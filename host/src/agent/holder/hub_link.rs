@@ -186,7 +186,11 @@ async fn check_in(client: &Client, shared: &Shared) -> Result<()> {
 
     update(shared, |state| {
         state.mail.unreported.retain(|id| !notified.contains(id));
-        state.mail.update(news, request.prompted, Instant::now());
+        let now = Instant::now();
+        if request.prompted {
+            state.mail.note_prompt(&news, now);
+        }
+        state.mail.update(news, now);
         state.needs_check_in |= state.has_receipts_to_report();
         state.arrivals_shown = arrivals;
         state.is_checking_in = false;

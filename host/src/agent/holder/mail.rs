@@ -60,16 +60,20 @@ impl Mail {
         self.known.extend(ids.iter().map(|&id| (id, now)));
     }
 
-    /// Takes in the hub's answer to a check-in, which reported a person's prompt if `prompted`.
-    pub(super) fn update(&mut self, news: News, prompted: bool, now: Instant) {
-        if prompted && news.unread <= self.announced {
+    /// Releases the mail that was held for a person's prompt. Call it before [`update`](Self::update)
+    /// with the answer to the check-in that reported the prompt.
+    pub(super) fn note_prompt(&mut self, news: &News, now: Instant) {
+        if news.unread <= self.announced {
             // The notice at that prompt has already counted the held mail.
             self.note_known(&news.fresh, now);
             self.unreported.extend(&news.fresh);
-        } else if prompted {
+        } else {
             self.released = news.fresh.clone();
         }
+    }
 
+    /// Takes in the hub's answer to a check-in.
+    pub(super) fn update(&mut self, news: News, now: Instant) {
         self.unread = news.unread;
         self.announced = self.announced.min(news.unread);
         self.fresh = news.fresh;
@@ -134,10 +138,10 @@ mod tests {
         let start = Instant::now();
         let mut mail = Mail::default();
 
-        mail.update(news(&[0], 1), false, start);
+        mail.update(news(&[0], 1), start);
         assert_eq!(mail.announce(start), ids(&[0]));
 
-        mail.update(news(&[0, 1], 2), false, start + 2 * HUB_LAG);
+        mail.update(news(&[0, 1], 2), start + 2 * HUB_LAG);
         assert_eq!(mail.untold(), ids(&[1]));
     }
 
@@ -146,11 +150,11 @@ mod tests {
         let now = Instant::now();
         let mut mail = Mail::default();
         mail.enter_epoch("first".to_owned());
-        mail.update(news(&[0], 1), false, now);
+        mail.update(news(&[0], 1), now);
         mail.unreported = mail.announce(now);
 
         mail.enter_epoch("second".to_owned());
-        mail.update(news(&[0], 1), false, now);
+        mail.update(news(&[0], 1), now);
         assert_eq!(mail.untold(), ids(&[0]));
         assert!(mail.unreported.is_empty() && mail.has_unannounced());
     }
@@ -159,7 +163,7 @@ mod tests {
     fn a_notice_that_was_not_passed_on_is_given_again() {
         let now = Instant::now();
         let mut mail = Mail::default();
-        mail.update(news(&[0], 1), false, now);
+        mail.update(news(&[0], 1), now);
 
         let lost = mail.announce(now);
         mail.withdraw(&lost);
@@ -172,8 +176,8 @@ mod tests {
         let mut mail = Mail::default();
 
         mail.note_known(&ids(&[0]), now);
-        mail.update(news(&[], 0), false, now);
-        mail.update(news(&[0], 1), false, now);
+        mail.update(news(&[], 0), now);
+        mail.update(news(&[0], 1), now);
         assert!(mail.untold().is_empty() && !mail.has_unannounced());
     }
 
@@ -182,8 +186,9 @@ mod tests {
         let now = Instant::now();
         let mut mail = Mail::default();
 
-        mail.update(news(&[0], 1), true, now);
-        mail.update(news(&[], 1), false, now);
+        mail.note_prompt(&news(&[0], 1), now);
+        mail.update(news(&[0], 1), now);
+        mail.update(news(&[], 1), now);
         assert_eq!(mail.untold(), ids(&[0]));
         assert!(mail.unreported.is_empty());
     }

@@ -23,11 +23,11 @@ use tokio::sync::watch;
 use self::claims::Claims;
 pub use self::hub_link::keep_online;
 use self::socket::Listener;
-pub use self::socket::{Contact, Exchange, Request, send};
+pub use self::socket::{Exchange, Request, send};
 use self::state::State;
 use super::instance::Instance;
 use super::names::Assignment;
-use super::sessions::{self, LocalSession};
+use super::sessions::{self, IfTaken, LocalSession};
 use crate::harness::Role;
 use crate::sys::process::{self, Process};
 use crate::sys::{detach, signals};
@@ -39,7 +39,6 @@ pub struct Order {
     /// The agent to keep online.
     pub name: Name,
     /// What peers can find the agent by.
-    #[serde(default)]
     pub tags: Vec<Name>,
     /// What the session belongs to.
     pub anchor: Anchor,
@@ -133,10 +132,18 @@ pub async fn run(
         harness: Some(order.harness.clone()),
         socket: Some(listener.path().to_owned()),
     };
-    let (claim, replaced) = local.claim_from(&hub, order.take_over)?;
+    let if_taken = if order.take_over {
+        IfTaken::TakeOver
+    } else {
+        IfTaken::Refuse
+    };
+    let (claim, replaced) = local.record(&hub, if_taken)?;
 
-    let reminds = variables::get(variables::JOB).is_none();
-    let mut state = State::new(hub.address(Some(&order.name)), reminds, Instant::now());
+    let mut state = State::new(hub.address(Some(&order.name)), Instant::now());
+    if variables::get(variables::JOB).is_some() {
+        // The worker that runs this harness sends its report.
+        state.reminded = None;
+    }
     state.claims = Claims::around(Path::new(&order.dir));
     let shared: Shared = Arc::new(watch::Sender::new(state));
     let profile = Register {
@@ -209,7 +216,7 @@ pub async fn note_seen(client: &Client, ids: &[MessageId]) {
         if let Some(socket) = session.socket.filter(|_| Some(&session.name) == agent) {
             let told = async { send(&socket, &request).await?.notice().await };
             // At worst the agent gets one notice too many.
-            let _ = tokio::time::timeout(LOCAL_PATIENCE, told).await;
+            let _ = tokio::time::timeout(HOLDER_TIMEOUT, told).await;
         }
     }
 }
@@ -231,4 +238,4 @@ fn update<T>(shared: &Shared, change: impl FnOnce(&mut State) -> T) -> T {
 /// How long a holder that is ending waits for the hub to take its last receipts.
 const LAST_REPORT: Duration = Duration::from_secs(2);
 /// How long a command waits for a holder, which may be suspended along with its harness.
-const LOCAL_PATIENCE: Duration = Duration::from_millis(500);
+const HOLDER_TIMEOUT: Duration = Duration::from_millis(500);

@@ -8,9 +8,10 @@ use termlink_client::Result;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::socket::{Contact, Exchange, Listener, Request};
+use super::socket::{Exchange, Listener, Request};
 use super::state::{Notice, State};
 use super::{Shared, until, update};
+use crate::agent::instance::Contact;
 use crate::harness::hooks::Moment;
 
 pub(super) async fn serve(listener: &Listener, shared: &Shared) -> Infallible {
@@ -122,8 +123,11 @@ async fn deliver(mut exchange: Exchange, shared: &Shared, notice: Option<Notice>
         exchange.write(&notice.text).await?;
         exchange.read::<bool>().await
     };
-    let was_passed_on = confirmed.await.unwrap_or(false);
-    update(shared, |state| state.settle(&notice, was_passed_on));
+    if confirmed.await.unwrap_or(false) {
+        update(shared, |state| state.confirm_notice(&notice));
+    } else {
+        update(shared, |state| state.withdraw_notice(&notice));
+    }
     Ok(())
 }
 

@@ -18,8 +18,8 @@ use termlink_client::{Code, Error, MessageId, Result};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 
-use crate::harness::hooks::{Conversation, Moment};
-use crate::sys::tmux::Pane;
+use crate::agent::instance::Contact;
+use crate::harness::hooks::Moment;
 
 /// What a hook, an MCP server or a command asks of a holder.
 #[derive(Debug, Serialize, Deserialize)]
@@ -34,7 +34,6 @@ pub enum Request {
         /// How long to wait for the hub.
         startup_wait: Duration,
         /// The files that the tool call has changed.
-        #[serde(default)]
         edited: Vec<PathBuf>,
     },
     /// A background hook waits for the notice that wakes the idle agent.
@@ -49,14 +48,6 @@ pub enum Request {
         /// The messages that need no notice any more.
         ids: Vec<MessageId>,
     },
-}
-
-/// How a holder can watch its harness and wake it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Contact {
-    pub(crate) conversation: Conversation,
-    pub(crate) pane: Option<Pane>,
-    pub(crate) is_headless: bool,
 }
 
 /// Connects to a holder, and sends it one request.

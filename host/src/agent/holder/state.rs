@@ -8,7 +8,7 @@ use termlink_client::{Address, Error, MessageId};
 
 use super::claims::{Claims, Trespass};
 use super::mail::Mail;
-use super::socket::Contact;
+use crate::agent::instance::Contact;
 use crate::agent::notice;
 use crate::harness::hooks::Moment;
 
@@ -28,7 +28,7 @@ pub(super) struct State {
     /// The jobs that it owes a report on, each with its turn.
     pub(super) owed_reports: Vec<(JobId, u32)>,
     /// Those that it has been reminded of; none in a worker's program, which needs no reminder.
-    reminded: Option<Vec<(JobId, u32)>>,
+    pub(super) reminded: Option<Vec<(JobId, u32)>>,
 
     // The exchange with the hub.
     pub(super) has_tried_hub: bool,
@@ -49,7 +49,7 @@ pub(super) struct State {
     /// When the session started, unless a turn has run since. Any unread mail is then worth a turn.
     unprompted_since: Option<Instant>,
     /// Whether the session has started, and no prompt has followed at once.
-    start_has_settled: bool,
+    has_started_quietly: bool,
     /// The number of the latest background hook. Any earlier one leaves.
     pub(super) latest_waiter: u64,
     pub(super) has_waiter: bool,
@@ -85,7 +85,7 @@ pub(super) struct Notice {
 }
 
 impl State {
-    pub(super) fn new(address: Address, reminds_of_jobs: bool, now: Instant) -> Self {
+    pub(super) fn new(address: Address, now: Instant) -> Self {
         Self {
             address,
             mail: Mail::default(),
@@ -96,7 +96,7 @@ impl State {
             running_subagents: 0,
             needs_greeting: false,
             owed_reports: Vec::new(),
-            reminded: reminds_of_jobs.then(Vec::new),
+            reminded: Some(Vec::new()),
             has_tried_hub: false,
             has_been_online: false,
             refusal: None,
@@ -106,7 +106,7 @@ impl State {
             arrivals_shown: 0,
             prompted: false,
             unprompted_since: Some(now),
-            start_has_settled: false,
+            has_started_quietly: false,
             latest_waiter: 0,
             has_waiter: false,
             wakeable: None,
@@ -147,7 +147,7 @@ impl State {
         {
             self.add_trespasses(&mut notice);
         }
-        self.start_has_settled = false;
+        self.has_started_quietly = false;
         match moment {
             Moment::Start => self.unprompted_since = Some(now),
             Moment::Idle => {}
@@ -177,7 +177,7 @@ impl State {
             }),
             None => self
                 .unprompted_since
-                .filter(|_| self.start_has_settled)
+                .filter(|_| self.has_started_quietly)
                 .map(WakeReason::UnreadAtStart),
         }
     }
@@ -194,17 +194,19 @@ impl State {
         }
     }
 
-    /// Records whether a notice was passed on to the agent.
-    pub(super) fn settle(&mut self, notice: &Notice, was_passed_on: bool) {
-        if was_passed_on {
-            self.mail.unreported.extend(&notice.mail);
-        } else {
-            self.mail.withdraw(&notice.mail);
-            self.claims.withdraw(&notice.trespasses);
-            self.needs_greeting |= notice.is_greeting;
-            if notice.starts_turn {
-                self.activity = Activity::Idle;
-            }
+    /// Records that the agent has got a notice, so that its mail is marked as notified.
+    pub(super) fn confirm_notice(&mut self, notice: &Notice) {
+        self.mail.unreported.extend(&notice.mail);
+        self.needs_check_in = true;
+    }
+
+    /// Takes back a notice that did not reach the agent, so that a later one says it again.
+    pub(super) fn withdraw_notice(&mut self, notice: &Notice) {
+        self.mail.withdraw(&notice.mail);
+        self.claims.withdraw(&notice.trespasses);
+        self.needs_greeting |= notice.is_greeting;
+        if notice.starts_turn {
+            self.activity = Activity::Idle;
         }
         self.needs_check_in = true;
     }
@@ -212,7 +214,7 @@ impl State {
     /// Ends "busy" for a turn that has ended without an event, or that nothing vouches for any more.
     pub(super) fn check_turn(&mut self, now: Instant) {
         let silence = now.saturating_duration_since(self.last_event);
-        self.start_has_settled = silence >= RECORDS_LAG;
+        self.has_started_quietly = silence >= RECORDS_LAG;
         if self.has_been_online && self.is_current() && self.mail.unread == 0 {
             self.unprompted_since = None;
         }
@@ -375,7 +377,7 @@ mod tests {
             transcript: None,
             config_dir: "/nowhere".into(),
         };
-        let mut state = State::new("bob@desk".parse().unwrap(), true, start);
+        let mut state = State::new("bob@desk".parse().unwrap(), start);
         state.on_event(
             Moment::Prompt,
             Contact {

@@ -7,9 +7,9 @@ use termlink_client::api::Activity;
 use termlink_client::{Code, Result};
 use tokio::time::timeout;
 
-use super::socket::Contact;
 use super::state::{State, WakeReason};
 use super::{Shared, until, update};
+use crate::agent::instance::Contact;
 use crate::agent::notice;
 use crate::sys::process::Process;
 use crate::sys::tmux::{Pane, Prompt};

@@ -26,7 +26,10 @@ fn a_job_must_begin_with_a_brief() {
 #[test]
 fn a_brief_must_be_signed_for_this_worker_or_one_of_its_tags() {
     let lab = Lab::new();
-    let is_permitted = |target: &str| lab.check(with(brief(REQUESTER), meta::TARGET, target)).is_ok();
+    let is_permitted = |target: &str| {
+        lab.check(with(brief(REQUESTER), meta::TARGET, target))
+            .is_ok()
+    };
 
     assert!(is_permitted("tag:rust"));
     assert!(!is_permitted("tag:go"));
@@ -148,7 +151,11 @@ impl Lab {
             max_depth: 3,
             hub: key("hub"),
         };
-        Self { policy, root, _dir: dir }
+        Self {
+            policy,
+            root,
+            _dir: dir,
+        }
     }
 
     fn check(&self, first: Turn) -> Result<Permit, String> {
