@@ -1,7 +1,8 @@
 //! What termlink does on this machine: its agents, their harnesses, and the workers that run jobs.
 //!
 //! It parses no flags and prints nothing. Results are returned, and warnings and notes are
-//! `tracing` events. These may quote a peer, so whoever shows them must [escape](text::escape_terminal) them.
+//! `tracing` events. These may quote a peer, so whoever shows them must
+//! [escape](text::escape_terminal) them.
 
 pub mod agent;
 pub mod harness;

@@ -82,8 +82,8 @@ impl HookCall {
 
     /// Keeps the agent online, reports what it is doing, and tells it once of new mail.
     ///
-    /// A session that is only now starting gets up to `startup_wait` to hear from the hub. Mail counts
-    /// as notified only once `print` has succeeded.
+    /// A session that is only now starting gets up to `startup_wait` to hear from the hub.
+    /// Mail counts as notified only once `print` has succeeded.
     pub async fn handle(
         &self,
         startup_wait: Duration,

@@ -1,7 +1,7 @@
 //! How a service tells `service install` whether it has come up.
 //!
 //! A manager knows only that a process exists. So `install` makes an empty file, and names it in
-//! the service's environment. The service adds a line for each [`Event`], for as long as the file is
+//! the service's environment. The service adds a line for each `Event`, for as long as the file is
 //! there. The programs that it starts inherit the variable, so the file's name also says which
 //! command line it is meant for.
 

@@ -5,7 +5,7 @@
 //!
 //! 1. The starter sends the program's input. Until that has come whole, nothing runs. If it sends
 //!    null, the input follows in pieces while the program runs, and another null ends it.
-//! 2. The supervisor starts the program, and sends an [`Event`] that says so.
+//! 2. The supervisor starts the program, and sends an `Event` that says so.
 //! 3. The program exits, or the socket closes. The system closes it however the starter ends.
 //! 4. The supervisor ends every process that is left, and sends the program's exit status.
 //!
