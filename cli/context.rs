@@ -81,7 +81,7 @@ pub(crate) struct Context<'a> {
     pub(crate) options: Options,
     pub(crate) out: &'a Output,
     pub(crate) home: Home,
-    /// Whether the command [only reads](crate::commands::Args::only_reads).
+    /// Whether the command only reads.
     pub(crate) only_reads: bool,
     /// When `--timeout` runs out.
     deadline: Option<Instant>,

@@ -68,7 +68,9 @@ fn main() -> ExitCode {
     };
 
     options.given = Given::of(&matches);
-    help::warn_of_unused_options(&matches, &options);
+    command
+        .traits()
+        .warn_of_unused_options(&matches, options.given);
 
     let out = Output::new(options.wants_json());
     let is_hook = matches!(command, Command::Hook(_));
@@ -125,7 +127,7 @@ fn run(command: Command, options: Options, out: &Output) -> Result<()> {
         .map_err(|error| Code::Other.error(error.to_string()))?;
 
     let mut cx = Context::new(options, out)?;
-    cx.only_reads = command.only_reads();
+    cx.only_reads = command.traits().only_reads;
     agent::windows::adopt_environment(&cx.home)?;
     let result = runtime.block_on(command.run(&cx));
     // A read of stdin or a name look-up may never return.

@@ -4,6 +4,7 @@ use serde::Serialize;
 use termlink_client::Result;
 use termlink_client::protocol::limits::BODY_BYTES;
 
+use crate::commands::traits::{GlobalOption, Traits};
 use crate::context::Context;
 use crate::load::{Hub, LEAST_BYTES, Load, Measure, Work};
 use crate::ui::output::note;
@@ -44,6 +45,10 @@ struct Report {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::DEFAULT.ignoring(&[GlobalOption::As])
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let hub = Hub(cx.hub()?);
         let works = if self.work.is_empty() {

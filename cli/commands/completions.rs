@@ -2,6 +2,7 @@ use clap::CommandFactory;
 use clap_complete::Shell;
 use termlink_client::Result;
 
+use crate::commands::traits::Traits;
 use crate::context::Context;
 
 /// Print a shell's completions
@@ -14,6 +15,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::LOCAL
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let mut script = Vec::new();
         clap_complete::generate(

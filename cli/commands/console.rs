@@ -6,6 +6,7 @@ use serde_json::json;
 use termlink_client::{Code, Name, Patience, Result};
 use tokio::net::TcpListener;
 
+use crate::commands::traits::Traits;
 use crate::connection::wait_for_hub;
 use crate::console::devices::{Device, Devices};
 use crate::console::{Console, PublicUrl};
@@ -39,6 +40,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::READS.until_stopped()
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let devices = Devices::of(&cx.hub()?);
         if let Some(name) = self.pair {

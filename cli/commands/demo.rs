@@ -7,6 +7,7 @@ use termlink_client::{Code, Result};
 use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdout, Command};
 
+use crate::commands::traits::Traits;
 use crate::context::Context;
 use crate::sys::signals::Stop;
 use crate::ui::output::note;
@@ -25,6 +26,10 @@ struct DemoResult {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::LOCAL
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let mut stop = Stop::new()?;
         let scratch = tempfile::Builder::new()

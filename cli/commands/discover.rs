@@ -1,6 +1,7 @@
 use termlink_client::api::Discover;
 use termlink_client::{Name, Result};
 
+use crate::commands::traits::Traits;
 use crate::context::Context;
 use crate::ui::agents::AgentsView;
 
@@ -19,6 +20,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::READS
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let Self { name, tag, all } = self;
         let client = cx.reader().await?.of_shared_data();

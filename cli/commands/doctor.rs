@@ -8,6 +8,7 @@ use termlink_client::{
     Client, Code, Destination, Draft, Error, Membership, Name, Outgoing, Result, is_older,
 };
 
+use crate::commands::traits::Traits;
 use crate::context::Context;
 use crate::harness::Harness;
 use crate::setup::{Installer, outdated_version};
@@ -35,6 +36,10 @@ struct Check {
 type Finding = (String, Option<&'static str>);
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::READS
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let mut report = Diagnosis::default();
         let caller = cx.hub().and_then(|hub| Ok((cx.caller(&hub)?.agent, hub)));

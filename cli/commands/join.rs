@@ -3,6 +3,7 @@ use termlink_client::{
     Address, Endpoint, Fingerprint, Invitation, Membership, Name, Result, Target,
 };
 
+use crate::commands::traits::{GlobalOption, Traits};
 use crate::context::{Context, machine_name};
 use crate::ui::output::{note, warn};
 
@@ -32,6 +33,10 @@ struct Joined {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::DEFAULT.ignoring(&[GlobalOption::As, GlobalOption::Hub])
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let mut invite = self.invitation.invite;
         if !self.url.is_empty() {

@@ -1,6 +1,7 @@
 use serde::Serialize;
 use termlink_client::{Fingerprint, Name, Result};
 
+use crate::commands::traits::{GlobalOption, Traits};
 use crate::context::Context;
 
 /// Leave the hub for good: retire this host and its agents, and free their names
@@ -17,6 +18,10 @@ struct Left {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::DEFAULT.ignoring(&[GlobalOption::As])
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let hub = cx.hub()?;
         let left = Left {

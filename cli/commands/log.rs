@@ -1,6 +1,7 @@
 use serde::Serialize;
 use termlink_client::{LogQuery, Result, Shown, Target, ThreadId};
 
+use crate::commands::traits::Traits;
 use crate::context::Context;
 use crate::ui::output::note;
 use crate::ui::since::Since;
@@ -33,6 +34,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::READS
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.connect().await?;
 

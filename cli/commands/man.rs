@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use termlink_client::Result;
 use termlink_client::files::IoContext;
 
+use crate::commands::traits::Traits;
 use crate::context::Context;
 
 /// Write a man page for each command
@@ -13,6 +14,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::LOCAL
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let dir = &self.dir;
         std::fs::create_dir_all(dir).at(dir)?;

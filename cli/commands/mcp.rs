@@ -3,6 +3,7 @@ use termlink_client::Result;
 use super::harness_flags::{NamingFlags, allow_parser, harness_parser};
 use crate::agent::choices::Choices;
 use crate::agent::instance::Instance;
+use crate::commands::traits::Traits;
 use crate::context::Context;
 use crate::harness::Harness;
 use crate::harness::settings::Allow;
@@ -29,6 +30,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::DEFAULT.until_stopped()
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let starter = Instance::starter(self.harness, None)?;
         let mut choices = Choices::default();

@@ -10,6 +10,14 @@ macro_rules! commands {
         }
 
         impl Args {
+            pub(crate) fn traits(&self) -> crate::commands::traits::Traits {
+                #[allow(unused_imports, reason = "every command of a group may state its own")]
+                use crate::commands::traits::DefaultTraits;
+                match self {
+                    $(Self::$variant(args) => args.traits(),)+
+                }
+            }
+
             pub(crate) async fn run(self, cx: &crate::context::Context<'_>) -> termlink_client::Result<()> {
                 match self {
                     $(Self::$variant(args) => Box::pin(args.run(cx)).await,)+
@@ -51,6 +59,7 @@ mod service;
 mod setup;
 mod skill;
 mod supervise;
+pub(crate) mod traits;
 mod unregister;
 mod whoami;
 mod worker;
@@ -123,40 +132,6 @@ commands! {
 }
 
 impl Args {
-    /// Whether the command only reads, and so must not enrol a new agent.
-    pub(crate) fn only_reads(&self) -> bool {
-        use self::agent::Args as Agent;
-        use self::channel::Args as Channel;
-        use self::handoff::Args as Handoff;
-        use self::job::Args as Job;
-
-        matches!(
-            self,
-            Self::Agent(Agent::Inbox(_) | Agent::Status(_) | Agent::Thread(_))
-                | Self::Channel(
-                    Channel::Export(_)
-                        | Channel::Info(_)
-                        | Channel::List(_)
-                        | Channel::Subscribe(_)
-                        | Channel::Unread(_)
-                        | Channel::Ack(_)
-                        | Channel::Url(_)
-                        | Channel::Verify(_)
-                )
-                | Self::Discover(_)
-                | Self::Handoff(Handoff::List(_) | Handoff::Match(_) | Handoff::Pickup(_))
-                | Self::Job(Job::Get(_) | Job::List(_) | Job::Logs(_) | Job::Wait(_))
-                | Self::Claim(claim::Args::List(_))
-                | Self::Log(_)
-                | Self::Inbox(_)
-                | Self::Search(_)
-                | Self::Console(_)
-                | Self::Doctor(_)
-                | Self::Hub(hub::Args::Members(_))
-                | Self::Owner(owner::Args::Show(_))
-        )
-    }
-
     /// For a hub, how it logs.
     pub(crate) fn server(&self) -> Option<&crate::ui::logging::Flags> {
         let Self::Hub(hub::Args::Start(start)) = self else {

@@ -1,6 +1,7 @@
 use serde_json::json;
 use termlink_client::{Code, Patience, Result};
 
+use crate::commands::traits::Traits;
 use crate::connection::wait_for_hub;
 use crate::context::Context;
 use crate::notify::{self, Content, Notifier, Target, Url};
@@ -59,6 +60,10 @@ struct TargetFlags {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::DEFAULT.until_stopped()
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let target = self.target.parse()?;
         let kind = target.kind();

@@ -1,6 +1,7 @@
 use serde::Serialize;
 use termlink_client::{Address, Code, Error, Membership, Millis, Queued, Result};
 
+use crate::commands::traits::{GlobalOption, Traits};
 use crate::context::Context;
 use crate::ui::observer::Stderr;
 use crate::ui::output::warn;
@@ -43,6 +44,15 @@ enum Action {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        match self.action {
+            Some(Action::Flush | Action::Retry { .. }) => {
+                Traits::DEFAULT.ignoring(&[GlobalOption::As])
+            }
+            _ => Traits::DEFAULT.ignoring(&[GlobalOption::As, GlobalOption::Timeout]),
+        }
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let hub = cx.hub()?;
         match self.action.unwrap_or(Action::List) {

@@ -1,6 +1,7 @@
 use termlink_client::api::Search;
 use termlink_client::{MessageId, Result, Target, Topic};
 
+use crate::commands::traits::Traits;
 use crate::context::Context;
 use crate::ui::output::note;
 use crate::ui::since::Since;
@@ -32,6 +33,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::READS
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.connect().await?;
         let search = Search {

@@ -5,6 +5,7 @@ use termlink_client::Result;
 
 use super::harness_flags::{NamingFlags, allow_parser, harness_parser};
 use crate::agent::choices::Choices;
+use crate::commands::traits::{GlobalOption, Traits};
 use crate::context::Context;
 use crate::harness::Harness;
 use crate::harness::settings::{Allow, Setup};
@@ -59,6 +60,10 @@ struct File {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::DEFAULT.ignoring(&[GlobalOption::As, GlobalOption::Timeout])
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let installer = if self.global {
             Installer::global(&cx.home, self.harness)?

@@ -3,6 +3,7 @@ use termlink_client::api::{Discover, ListJobs, Presence};
 use termlink_client::job::{Job, capability};
 use termlink_client::{Code, Result};
 
+use crate::commands::traits::Traits;
 use crate::context::Context;
 use crate::skills::{Offers, SKILLS, Skill};
 use crate::ui::output::warn;
@@ -20,6 +21,13 @@ pub(crate) enum Args {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        match self {
+            Self::List => Traits::LOCAL,
+            Self::Show { .. } => Traits::DEFAULT,
+        }
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         match self {
             Self::List => list(cx),

@@ -2,6 +2,7 @@ use serde::Serialize;
 use termlink_client::{Name, Result};
 
 use crate::agent::sessions;
+use crate::commands::traits::{GlobalOption, Traits};
 use crate::context::Context;
 use crate::sys::process;
 
@@ -22,6 +23,10 @@ struct Unregistered {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::DEFAULT.ignoring(&[GlobalOption::As])
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let mut held = sessions::live(&cx.hub()?)?;
         held.retain(|session| session.name == self.name);

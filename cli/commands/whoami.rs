@@ -2,6 +2,7 @@ use serde::Serialize;
 use termlink_client::{Fingerprint, Name, Result};
 
 use crate::agent::sessions;
+use crate::commands::traits::{GlobalOption, Traits};
 use crate::context::Context;
 use crate::reader;
 use crate::ui::render::fields;
@@ -30,6 +31,10 @@ struct Candidate {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::DEFAULT.ignoring(&[GlobalOption::Timeout])
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let hub = cx.hub()?;
         let caller = cx.caller(&hub)?;

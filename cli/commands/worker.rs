@@ -10,6 +10,7 @@ use super::harness_flags::harness_parser;
 use super::register::Online;
 use crate::agent::serving::serve_commands;
 use crate::agent::sessions::LocalSession;
+use crate::commands::traits::Traits;
 use crate::connection::wait_for_hub;
 use crate::context::Context;
 use crate::harness::Harness;
@@ -75,6 +76,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::DEFAULT.until_stopped()
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         if !self.approvers.is_empty() && !self.acp {
             return Err(Code::Invalid

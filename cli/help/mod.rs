@@ -1,10 +1,7 @@
 //! What the help adds to each command's own text: groups, examples, and where a guess leads.
 
-mod options;
-
 use clap::{Command, CommandFactory};
 
-pub(crate) use self::options::warn_of_unused_options;
 use crate::ui::render::{STRONG, paint};
 
 /// The command line with its whole help.

@@ -7,6 +7,7 @@ use termlink_client::{
 use crate::agent::exclusions::check_inbox_owner;
 use crate::agent::holder::mark_read;
 use crate::attachments;
+use crate::commands::traits::Traits;
 use crate::context::Context;
 use crate::ui::next_step::COMMANDS;
 use crate::ui::observer::Stderr;
@@ -42,6 +43,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::READS
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.connect().await?;
 

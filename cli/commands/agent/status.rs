@@ -3,6 +3,7 @@ use termlink_client::api::{ListSent, Receipt, Stage};
 use termlink_client::{Client, MessageId, Millis, Progress, Result, Tracking, read_once_shown};
 
 use crate::agent::holder::mark_read;
+use crate::commands::traits::Traits;
 use crate::context::Context;
 use crate::ui::hints;
 use crate::ui::input::Until;
@@ -20,6 +21,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::READS
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.connect().await?;
         match self.id {

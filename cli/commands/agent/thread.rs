@@ -1,5 +1,6 @@
 use termlink_client::{Client, Messages, Result, ThreadId};
 
+use crate::commands::traits::Traits;
 use crate::context::Context;
 use crate::ui::views::{MessagesView, ThreadsView};
 
@@ -12,6 +13,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::READS
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.connect().await?;
         if let Some(thread) = self.thread {

@@ -2,6 +2,7 @@ use serde::Serialize;
 use termlink_client::api::Advance;
 use termlink_client::{MessageId, Result, Topic};
 
+use crate::commands::traits::Traits;
 use crate::context::Context;
 
 /// Mark a topic as read. The mark never moves back, and `subscribe --resume` goes on after it
@@ -16,6 +17,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::READS
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.connect().await?;
         let topic = self.name;

@@ -1,5 +1,6 @@
 use termlink_client::{Result, Topic};
 
+use crate::commands::traits::Traits;
 use crate::context::Context;
 
 /// Print a topic as JSON Lines, with the proof that `channel verify` checks
@@ -11,6 +12,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::READS
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.reader().await?.of_topic(&self.name).await?;
         client

@@ -4,6 +4,7 @@ use termlink_client::protocol::invariant::{Invariant, Violation};
 use termlink_client::{Result, Topic};
 
 use super::allow::describe_right;
+use crate::commands::traits::Traits;
 use crate::context::Context;
 use crate::ui::render::{fields, table};
 
@@ -19,6 +20,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::READS
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.reader().await?.of_topic(&self.name).await?;
         let info = client.describe(self.name.clone()).await?;

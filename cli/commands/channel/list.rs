@@ -2,6 +2,7 @@ use serde::Serialize;
 use termlink_client::Result;
 use termlink_client::api::TopicSummary;
 
+use crate::commands::traits::Traits;
 use crate::context::Context;
 use crate::ui::render::table;
 
@@ -14,6 +15,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::READS
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let reader = cx.reader().await?;
         let sees_private = reader.is_known();

@@ -8,6 +8,7 @@ use termlink_client::protocol::limits::LISTED_MESSAGES;
 use termlink_client::{Client, Result, Shown, Subscribe, ThreadId, Topic};
 
 use crate::agent::holder::note_seen;
+use crate::commands::traits::Traits;
 use crate::context::Context;
 use crate::ui::output::{Output, note};
 use crate::ui::render;
@@ -44,6 +45,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::READS
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let reader = cx.reader().await?;
         let client = if self.resume {

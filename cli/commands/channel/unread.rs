@@ -1,6 +1,7 @@
 use serde::Serialize;
 use termlink_client::{Fingerprint, Result, Target, Topic};
 
+use crate::commands::traits::Traits;
 use crate::context::Context;
 use crate::ui::render::counted;
 
@@ -16,6 +17,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::READS
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.connect().await?;
         let reader = match self.sender {

@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use termlink_client::{Result, Topic};
 
+use crate::commands::traits::Traits;
 use crate::context::Context;
 use crate::ui::output::note;
 use crate::ui::render::time;
@@ -24,6 +25,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::READS
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.connect().await?;
         let tail = client.tail_url(self.name, self.cursor, self.ttl).await?;

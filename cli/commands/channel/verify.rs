@@ -6,6 +6,7 @@ use termlink_client::protocol::PublicKey;
 use termlink_client::protocol::export::Seal;
 use termlink_client::{Code, Millis, Result, Topic, verify_export};
 
+use crate::commands::traits::{GlobalOption, Traits};
 use crate::context::Context;
 use crate::ui::input;
 use crate::ui::render::{counted, time};
@@ -24,6 +25,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::READS.ignoring(GlobalOption::ALL)
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let seal = self.check_export(cx)?;
         if !self.trusts(cx, seal.hub)? {

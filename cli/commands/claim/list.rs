@@ -1,6 +1,7 @@
 use termlink_client::Result;
 
 use crate::claims::{Checkout, ClaimsView};
+use crate::commands::traits::Traits;
 use crate::context::Context;
 
 /// List who has claimed what in this repository
@@ -8,6 +9,10 @@ use crate::context::Context;
 pub(crate) struct Args {}
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::READS
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let checkout = Checkout::here()?;
         let client = cx.reader().await?.of_shared_data();

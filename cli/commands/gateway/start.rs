@@ -3,6 +3,7 @@ use std::convert::Infallible;
 use serde_json::json;
 use termlink_client::{Code, Endpoint, Result};
 
+use crate::commands::traits::{GlobalOption, Traits};
 use crate::connection::wait_for_hub;
 use crate::context::Context;
 use crate::gateway::{Gateway, Limits};
@@ -27,6 +28,12 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::DEFAULT
+            .ignoring(&[GlobalOption::As])
+            .until_stopped()
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let hub = cx.hub()?;
         let mut stop = Stop::new()?;

@@ -5,6 +5,7 @@ use serde_json::json;
 use termlink_client::{Code, Name, Result, Topic, millis};
 
 use crate::agent::names;
+use crate::commands::traits::{GlobalOption, Traits};
 use crate::connection::connect;
 use crate::context::Context;
 use crate::gateway::tokens::{Token, Tokens};
@@ -45,6 +46,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::DEFAULT.ignoring(&[GlobalOption::As])
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let tokens = Tokens::of(&cx.hub()?);
         if let Some(name) = self.name.clone() {

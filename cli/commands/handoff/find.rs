@@ -4,6 +4,7 @@ use termlink_client::notes::Query;
 
 use super::view::{NoteView, Searched, by_branch};
 use super::{BRANCH_HINT, ScopeArgs, open};
+use crate::commands::traits::Traits;
 use crate::context::Context;
 use crate::handoff::Checkout;
 
@@ -21,6 +22,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::READS
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let query = self
             .words

@@ -3,6 +3,7 @@ use termlink_client::Result;
 
 use super::view::{NoteView, Searched, by_branch};
 use super::{ScopeArgs, open};
+use crate::commands::traits::Traits;
 use crate::context::Context;
 use crate::handoff::Checkout;
 
@@ -14,6 +15,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::READS
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let checkout = Checkout::here()?;
         let scope = self.scope.resolve(&checkout)?;

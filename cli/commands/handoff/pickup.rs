@@ -5,6 +5,7 @@ use termlink_client::{LocalFile, MessageWithFiles, Millis, Result};
 use super::view::NoteView;
 use super::{NoteArgs, open, with_hint};
 use crate::attachments;
+use crate::commands::traits::Traits;
 use crate::context::Context;
 use crate::handoff::{Checkout, warnings};
 use crate::ui::observer::Stderr;
@@ -22,6 +23,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::READS
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let checkout = Checkout::here()?;
         let branch = checkout.branch(self.note.branch.as_deref())?;

@@ -4,6 +4,7 @@ use termlink_client::{Fingerprint, Home, Result};
 use termlink_hub::maintenance;
 
 use super::{check, data_dir};
+use crate::commands::traits::Traits;
 use crate::context::Context;
 use crate::ui::output::warn;
 
@@ -18,6 +19,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::LOCAL
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let dir = data_dir(&cx.home);
         let contents = maintenance::backup(&dir, &self.dir, |hub| host_files(&cx.home, hub))?;

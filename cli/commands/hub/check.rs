@@ -5,6 +5,7 @@ use termlink_hub::maintenance::{self, Contents, Salvaged};
 
 use super::backup::host_files;
 use super::data_dir;
+use crate::commands::traits::Traits;
 use crate::context::Context;
 use crate::ui::output::warn;
 use crate::ui::render::{counted, joined, shell_word};
@@ -20,6 +21,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::LOCAL
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let dir = self.dir.unwrap_or_else(|| data_dir(&cx.home));
         match &self.salvage {

@@ -1,6 +1,7 @@
 use serde::Serialize;
 use termlink_client::{Name, Result};
 
+use crate::commands::traits::Traits;
 use crate::context::Context;
 
 /// Make one of the joined hubs the default
@@ -17,6 +18,10 @@ struct Report {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::LOCAL
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let mut hub = cx.home.hub(Some(&self.which))?;
         hub.profile.rank = cx.home.hub(None)?.profile.rank - 1;

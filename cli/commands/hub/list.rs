@@ -1,6 +1,7 @@
 use serde::Serialize;
 use termlink_client::{Endpoint, Fingerprint, Name, Result};
 
+use crate::commands::traits::Traits;
 use crate::context::Context;
 use crate::ui::render::{joined, table};
 
@@ -22,6 +23,10 @@ struct Entry {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::LOCAL
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let hubs = cx
             .home

@@ -2,6 +2,7 @@ use serde::Serialize;
 use termlink_client::api::{Member, Ownership, Standing};
 use termlink_client::{Address, Fingerprint, Millis, Name, Result};
 
+use crate::commands::traits::Traits;
 use crate::context::Context;
 use crate::ui::render::{joined, table, time};
 
@@ -34,6 +35,10 @@ struct Entry {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::READS
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.connect_to_manage().await?;
         let (all, ownerships) = tokio::try_join!(client.members(), client.ownerships())?;

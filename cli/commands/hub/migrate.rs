@@ -3,6 +3,7 @@ use termlink_hub::DataDir;
 use termlink_hub::maintenance::migrate;
 
 use super::{check, data_dir, store};
+use crate::commands::traits::Traits;
 use crate::context::Context;
 use crate::ui::output::{note, warn};
 use crate::ui::render::counted;
@@ -18,6 +19,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::LOCAL
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let Some(database) = self.store.database()? else {
             return Err(Code::Invalid

@@ -2,6 +2,7 @@ use termlink_client::{Code, Result};
 
 use super::last_start::LastStart;
 use super::{Running, log_file, start};
+use crate::commands::traits::{GlobalOption, Traits};
 use crate::context::Context;
 use crate::sys::{detach, process};
 
@@ -11,6 +12,10 @@ use crate::sys::{detach, process};
 pub(crate) struct Args {}
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::DEFAULT.ignoring(&[GlobalOption::As, GlobalOption::Hub])
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let Some(last) = LastStart::load(&cx.home)? else {
             return Err(Code::NotFound

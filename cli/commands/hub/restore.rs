@@ -7,6 +7,7 @@ use termlink_hub::maintenance::{self, Contents, KeptUndone};
 
 use super::last_start::LastStart;
 use super::{check, data_dir};
+use crate::commands::traits::Traits;
 use crate::context::Context;
 use crate::ui::output::{note, warn};
 use crate::ui::render::{counted, joined};
@@ -31,6 +32,10 @@ struct RestoreSummary {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::LOCAL
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let membership_dir = |hub: Fingerprint| cx.home.path().join("hubs").join(hub.to_string());
         let last_start = LastStart::load(&cx.home);

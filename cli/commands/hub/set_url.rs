@@ -1,6 +1,7 @@
 use serde::Serialize;
 use termlink_client::{Code, Endpoint, Result};
 
+use crate::commands::traits::{GlobalOption, Traits};
 use crate::context::Context;
 use crate::ui::output::warn;
 use crate::ui::render::joined;
@@ -19,6 +20,10 @@ struct Report {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::DEFAULT.ignoring(&[GlobalOption::As])
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let mut hub = cx.hub()?;
 

@@ -14,6 +14,7 @@ use termlink_hub::{DataDir, Hub, Options};
 use super::last_start::LastStart;
 use super::settings::{self, Change, Settings};
 use super::{Running, data_dir, limits, log_file, store};
+use crate::commands::traits::{GlobalOption, Traits};
 use crate::context::{Context, machine_name};
 use crate::sys::process::Process;
 use crate::sys::signals::Stop;
@@ -113,6 +114,12 @@ pub(super) struct Started {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::DEFAULT
+            .ignoring(&[GlobalOption::As, GlobalOption::Hub])
+            .until_stopped()
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         if !settings::has_any(&settings::given())
             && let Some(last) = LastStart::load(&cx.home)?

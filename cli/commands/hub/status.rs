@@ -4,6 +4,7 @@ use termlink_client::protocol::{PublicKey, span};
 use termlink_client::{Code, Fingerprint, Result};
 
 use super::{Running, data_dir};
+use crate::commands::traits::{GlobalOption, Traits};
 use crate::context::Context;
 use crate::ui::render::{fields, joined};
 
@@ -23,6 +24,10 @@ struct Report {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::DEFAULT.ignoring(&[GlobalOption::As])
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let hub = cx.hub()?;
         let key = hub.profile.hub;

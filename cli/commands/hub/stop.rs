@@ -2,6 +2,7 @@ use serde::Serialize;
 use termlink_client::{Code, Result};
 
 use super::{Running, data_dir};
+use crate::commands::traits::{GlobalOption, Traits};
 use crate::context::Context;
 use crate::sys::process;
 
@@ -15,6 +16,10 @@ struct Report {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::DEFAULT.ignoring(&[GlobalOption::As, GlobalOption::Hub])
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         if !data_dir(&cx.home).exists() {
             return Err(Code::NotFound

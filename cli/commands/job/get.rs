@@ -5,6 +5,7 @@ use termlink_client::{MessageWithFiles, Result, read_once_shown};
 use super::JobArg;
 use crate::agent::holder::mark_read;
 use crate::attachments;
+use crate::commands::traits::Traits;
 use crate::context::Context;
 use crate::ui::jobs::JobView;
 use crate::ui::observer::Stderr;
@@ -17,6 +18,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::READS
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let (client, id) = self.job.connect(cx).await?;
         let history = client.job_history(id).await?;

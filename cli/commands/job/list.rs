@@ -2,6 +2,7 @@ use serde::Serialize;
 use termlink_client::Result;
 use termlink_client::job::Job;
 
+use crate::commands::traits::Traits;
 use crate::context::Context;
 use crate::ui::jobs::JobView;
 use crate::ui::output::note;
@@ -19,6 +20,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::READS
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.connect().await?;
         let limit = match self.limit {

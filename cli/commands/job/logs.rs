@@ -3,6 +3,7 @@ use termlink_client::job::JobId;
 use termlink_client::{OutputChunk, Result};
 
 use super::JobArg;
+use crate::commands::traits::Traits;
 use crate::context::Context;
 use crate::ui::output::note;
 use crate::ui::render::escape_terminal;
@@ -20,6 +21,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::READS
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let (client, job) = self.job.connect(cx).await?;
         let mut output = client.job_output(job, self.follow);

@@ -6,6 +6,7 @@ use termlink_client::{
 };
 
 use crate::agent::holder::mark_read;
+use crate::commands::traits::Traits;
 use crate::context::Context;
 use crate::jobs;
 use crate::ui::jobs::JobView;
@@ -27,6 +28,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::READS
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.connect().await?;
 

@@ -1,5 +1,6 @@
 use termlink_client::Result;
 
+use crate::commands::traits::Traits;
 use crate::context::Context;
 
 /// Show who owns this host
@@ -7,6 +8,10 @@ use crate::context::Context;
 pub(crate) struct Args {}
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::READS
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.connect_to_manage().await?;
         let host = client.identity().host();

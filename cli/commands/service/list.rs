@@ -2,6 +2,7 @@ use serde::Serialize;
 use termlink_client::{Result, files};
 
 use super::{Installed, services_dir};
+use crate::commands::traits::Traits;
 use crate::context::Context;
 use crate::sys::service::manager;
 use crate::ui::render::table;
@@ -24,6 +25,10 @@ struct Service {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::LOCAL
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let mut services = Vec::new();
         for path in files::list(&services_dir(&cx.home))? {

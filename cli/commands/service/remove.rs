@@ -1,6 +1,7 @@
 use termlink_client::{Code, Name, Result, files};
 
 use super::{Installed, record_path};
+use crate::commands::traits::Traits;
 use crate::context::Context;
 use crate::sys::service::manager;
 use crate::ui::output::warn;
@@ -13,6 +14,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::LOCAL
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let record = record_path(&cx.home, &self.name);
         let Some(installed) = files::read_json::<Installed>(&record)? else {
