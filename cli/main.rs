@@ -1,36 +1,21 @@
 //! The `termlink` command.
 
-mod attachments;
-mod attention;
-mod claims;
+mod app;
 mod commands;
-mod connection;
-mod console;
-mod context;
-mod exit;
-mod gateway;
-mod groups;
-mod handoff;
-mod help;
-mod jobs;
-mod load;
+mod http;
 mod mcp;
 mod notify;
-mod reader;
-#[cfg(test)]
-mod reference;
-mod ui;
 
 use std::process::ExitCode;
 
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser};
 use termlink_client::{Code, Result};
-use termlink_host::{agent, harness, setup, skills, sys, variables, worker, wormhole};
+use termlink_host::agent;
 
-use crate::commands::Args as Command;
-use crate::context::{Context, Given, Options};
-use crate::ui::logging;
-use crate::ui::output::{self, Output};
+use crate::app::logging;
+use crate::app::output::{self, Output};
+use crate::commands::context::{Context, Given, Options};
+use crate::commands::{Args as Command, exit, help};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -133,7 +118,7 @@ fn run(command: Command, options: Options, out: &Output) -> Result<()> {
     // A read of stdin or a name look-up may never return.
     runtime.shutdown_background();
     result.map_err(|error| match cx.hub() {
-        Ok(hub) => ui::hints::for_lost_host_key(error, &hub),
+        Ok(hub) => app::hints::for_lost_host_key(error, &hub),
         Err(_) => error,
     })
 }

@@ -9,7 +9,7 @@ mod compare;
 mod fill;
 mod growth;
 mod index;
-#[path = "../../cli/load/mod.rs"]
+#[path = "../../cli/app/load/mod.rs"]
 mod load;
 mod nats;
 mod postgres;

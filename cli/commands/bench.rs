@@ -4,11 +4,11 @@ use serde::Serialize;
 use termlink_client::Result;
 use termlink_client::protocol::limits::BODY_BYTES;
 
+use crate::app::load::{Hub, LEAST_BYTES, Load, Measure, Work};
+use crate::app::output::note;
+use crate::app::render::table;
+use crate::commands::context::Context;
 use crate::commands::traits::{GlobalOption, Traits};
-use crate::context::Context;
-use crate::load::{Hub, LEAST_BYTES, Load, Measure, Work};
-use crate::ui::output::note;
-use crate::ui::render::table;
 
 /// Load the hub, and print how fast it was
 ///

@@ -2,8 +2,8 @@ use clap::CommandFactory;
 use clap_complete::Shell;
 use termlink_client::Result;
 
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::context::Context;
 
 /// Print a shell's completions
 ///

@@ -6,15 +6,15 @@ use serde_json::json;
 use termlink_client::{Code, Name, Patience, Result};
 use tokio::net::TcpListener;
 
+use crate::app::connection::wait_for_hub;
+use crate::app::output::note;
+use crate::app::reader;
+use crate::app::render::{joined, table, time};
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::connection::wait_for_hub;
-use crate::console::devices::{Device, Devices};
-use crate::console::{Console, PublicUrl};
-use crate::context::Context;
-use crate::reader;
-use crate::sys::signals::Stop;
-use crate::ui::output::note;
-use crate::ui::render::{joined, table, time};
+use crate::http::console::devices::{Device, Devices};
+use crate::http::console::{Console, PublicUrl};
+use termlink_host::sys::signals::Stop;
 
 /// Serve a web page from which you run your agents: approve, answer, and see all that goes on
 ///
@@ -125,7 +125,7 @@ fn pair(cx: &Context<'_>, devices: &Devices, name: Name) -> Result<()> {
             // The colours are set, since a scanner needs dark marks on light whatever the theme is.
             let style = anstyle::AnsiColor::Black.on(anstyle::AnsiColor::BrightWhite);
             for line in code.render::<Dense1x2>().build().lines() {
-                note(crate::ui::render::paint(style, line));
+                note(crate::app::render::paint(style, line));
             }
         }
         note(format_args!(

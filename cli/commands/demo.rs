@@ -7,12 +7,12 @@ use termlink_client::{Code, Result};
 use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdout, Command};
 
+use crate::app::output::note;
+use crate::app::render::{FAINT, GOOD, STRONG, paint};
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::context::Context;
-use crate::sys::signals::Stop;
-use crate::ui::output::note;
-use crate::ui::render::{FAINT, GOOD, STRONG, paint};
-use crate::variables;
+use termlink_host::sys::signals::Stop;
+use termlink_host::variables;
 
 /// Watch two agents on two scratch hosts talk through a scratch hub
 ///
@@ -178,7 +178,7 @@ impl Demo<'_> {
         let home = self.root.join(host);
         std::fs::create_dir_all(&home).at(&home)?;
 
-        let mut command = Command::new(crate::sys::detach::this_program()?);
+        let mut command = Command::new(termlink_host::sys::detach::this_program()?);
         for name in variables::all_set() {
             command.env_remove(name);
         }

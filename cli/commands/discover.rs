@@ -1,9 +1,9 @@
 use termlink_client::api::Discover;
 use termlink_client::{Name, Result};
 
+use crate::app::agents::AgentsView;
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::context::Context;
-use crate::ui::agents::AgentsView;
 
 /// List the agents that are online
 #[derive(Debug, clap::Args)]

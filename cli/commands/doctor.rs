@@ -8,11 +8,11 @@ use termlink_client::{
     Client, Code, Destination, Draft, Error, Membership, Name, Outgoing, Result, is_older,
 };
 
+use crate::app::render::{counted, joined, table};
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::context::Context;
-use crate::harness::Harness;
-use crate::setup::{Installer, outdated_version};
-use crate::ui::render::{counted, joined, table};
+use termlink_host::harness::Harness;
+use termlink_host::setup::{Installer, outdated_version};
 
 /// Check the way from here to the hub and back, and say how to mend what fails
 #[derive(Debug, clap::Args)]

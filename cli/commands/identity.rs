@@ -5,9 +5,9 @@ use serde::Serialize;
 use termlink_client::protocol::{Hash, PublicKey, text};
 use termlink_client::{Address, Code, Fingerprint, Membership, Name, Result};
 
-use crate::context::Context;
-use crate::ui::input;
-use crate::ui::render::table;
+use crate::app::input;
+use crate::app::render::table;
+use crate::commands::context::Context;
 
 /// Show this host's keys, or import one for an agent
 #[derive(Debug, clap::Args)]

@@ -3,9 +3,9 @@ use termlink_client::{
     Address, Endpoint, Fingerprint, Invitation, Membership, Name, Result, Target,
 };
 
+use crate::app::output::{note, warn};
+use crate::commands::context::{Context, machine_name};
 use crate::commands::traits::{GlobalOption, Traits};
-use crate::context::{Context, machine_name};
-use crate::ui::output::{note, warn};
 
 /// Join a hub with an invite
 #[derive(Debug, clap::Args)]

@@ -1,8 +1,8 @@
 use serde::Serialize;
 use termlink_client::{Fingerprint, Name, Result};
 
+use crate::commands::context::Context;
 use crate::commands::traits::{GlobalOption, Traits};
-use crate::context::Context;
 
 /// Leave the hub for good: retire this host and its agents, and free their names
 ///

@@ -1,11 +1,11 @@
 use serde::Serialize;
 use termlink_client::{LogQuery, Result, Shown, Target, ThreadId};
 
+use crate::app::output::note;
+use crate::app::since::Since;
+use crate::app::views::Addressed;
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::context::Context;
-use crate::ui::output::note;
-use crate::ui::since::Since;
-use crate::ui::views::Addressed;
 
 /// Print what was said in all that you may read, oldest first
 ///

@@ -3,8 +3,8 @@ use std::path::PathBuf;
 use termlink_client::Result;
 use termlink_client::files::IoContext;
 
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::context::Context;
 
 /// Write a man page for each command
 #[derive(Debug, clap::Args)]
@@ -21,7 +21,7 @@ impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let dir = &self.dir;
         std::fs::create_dir_all(dir).at(dir)?;
-        clap_mangen::generate_to(crate::help::command(), dir).at(dir)?;
+        clap_mangen::generate_to(crate::commands::help::command(), dir).at(dir)?;
 
         cx.out
             .result(&serde_json::json!({ "dir": dir.to_string_lossy() }), || {

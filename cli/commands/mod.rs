@@ -18,7 +18,7 @@ macro_rules! commands {
                 }
             }
 
-            pub(crate) async fn run(self, cx: &crate::context::Context<'_>) -> termlink_client::Result<()> {
+            pub(crate) async fn run(self, cx: &crate::commands::context::Context<'_>) -> termlink_client::Result<()> {
                 match self {
                     $(Self::$variant(args) => Box::pin(args.run(cx)).await,)+
                 }
@@ -33,12 +33,15 @@ mod channel;
 mod claim;
 mod completions;
 mod console;
+pub(crate) mod context;
 mod demo;
 pub(crate) mod discover;
 mod doctor;
+pub(crate) mod exit;
 mod gateway;
 mod handoff;
 mod harness_flags;
+pub(crate) mod help;
 mod hold;
 pub(crate) mod hook;
 mod hub;
@@ -52,6 +55,8 @@ mod mcp;
 mod notify;
 mod outbox;
 mod owner;
+#[cfg(test)]
+mod reference;
 mod register;
 mod search;
 pub(crate) mod sending;
@@ -133,7 +138,7 @@ commands! {
 
 impl Args {
     /// For a hub, how it logs.
-    pub(crate) fn server(&self) -> Option<&crate::ui::logging::Flags> {
+    pub(crate) fn server(&self) -> Option<&crate::app::logging::Flags> {
         let Self::Hub(hub::Args::Start(start)) = self else {
             return None;
         };

@@ -1,12 +1,12 @@
 use serde_json::json;
 use termlink_client::{Code, Patience, Result};
 
+use crate::app::connection::wait_for_hub;
+use crate::app::reader;
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::connection::wait_for_hub;
-use crate::context::Context;
 use crate::notify::{self, Content, Notifier, Target, Url};
-use crate::reader;
-use crate::sys::signals::Stop;
+use termlink_host::sys::signals::Stop;
 
 /// Tell your phone, Slack or a program when an agent needs you
 ///

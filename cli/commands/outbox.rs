@@ -1,11 +1,11 @@
 use serde::Serialize;
 use termlink_client::{Address, Code, Error, Membership, Millis, Queued, Result};
 
+use crate::app::observer::Stderr;
+use crate::app::output::warn;
+use crate::app::render::{counted, table, time};
+use crate::commands::context::Context;
 use crate::commands::traits::{GlobalOption, Traits};
-use crate::context::Context;
-use crate::ui::observer::Stderr;
-use crate::ui::output::warn;
-use crate::ui::render::{counted, table, time};
 
 /// Show the messages that `--queue` has left on this host. None of them is delivered
 ///
@@ -199,7 +199,7 @@ impl Entry {
             state,
             error: queued
                 .refused
-                .map(|error| crate::ui::next_step::COMMANDS.word(error)),
+                .map(|error| crate::app::command_hints::COMMANDS.word(error)),
             payload,
             count: drafts.len(),
         }

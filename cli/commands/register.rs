@@ -11,17 +11,17 @@ use termlink_client::{
     Subscription,
 };
 
-use crate::agent::serving::serve_commands;
-use crate::agent::sessions::{self, LocalSession};
-use crate::agent::waking::Waker;
-use crate::agent::{caller, windows};
-use crate::context::Context;
-use crate::sys::detach;
-use crate::sys::process::{self, Process};
-use crate::sys::signals::Stop;
-use crate::sys::tmux::{Pane, Prompt};
-use crate::ui::output::{Output, warn};
-use crate::variables::acting_as;
+use crate::app::output::{Output, warn};
+use crate::commands::context::Context;
+use termlink_host::agent::serving::serve_commands;
+use termlink_host::agent::sessions::{self, LocalSession};
+use termlink_host::agent::waking::Waker;
+use termlink_host::agent::{caller, windows};
+use termlink_host::sys::detach;
+use termlink_host::sys::process::{self, Process};
+use termlink_host::sys::signals::Stop;
+use termlink_host::sys::tmux::{Pane, Prompt};
+use termlink_host::variables::acting_as;
 
 /// Put an agent online
 ///

@@ -1,11 +1,11 @@
 use termlink_client::api::Search;
 use termlink_client::{MessageId, Result, Target, Topic};
 
+use crate::app::output::note;
+use crate::app::since::Since;
+use crate::app::views::MessagesView;
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::context::Context;
-use crate::ui::output::note;
-use crate::ui::since::Since;
-use crate::ui::views::MessagesView;
 
 /// Find the messages that hold every word, newest first
 ///

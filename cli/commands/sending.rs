@@ -9,17 +9,17 @@ use termlink_client::{
     Tracking, read_once_shown,
 };
 
-use crate::agent::holder::mark_read;
-use crate::attachments;
-use crate::context::Context;
-use crate::ui::hints;
-use crate::ui::input::client_msg_id;
-use crate::ui::next_step::COMMANDS;
-use crate::ui::observer::Stderr;
-use crate::ui::output::warn;
-use crate::ui::render::joined;
-use crate::ui::send::{NewMessage, SendOptions, Sent, Via};
-use crate::ui::views::SentView;
+use crate::app::attachments;
+use crate::app::command_hints::COMMANDS;
+use crate::app::hints;
+use crate::app::input::client_msg_id;
+use crate::app::observer::Stderr;
+use crate::app::output::warn;
+use crate::app::render::joined;
+use crate::app::send::{NewMessage, SendOptions, Sent, Via};
+use crate::app::views::SentView;
+use crate::commands::context::Context;
+use termlink_host::agent::holder::mark_read;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Sending {

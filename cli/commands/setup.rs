@@ -4,14 +4,14 @@ use serde::Serialize;
 use termlink_client::Result;
 
 use super::harness_flags::{NamingFlags, allow_parser, harness_parser};
-use crate::agent::choices::Choices;
+use crate::app::output::{note, warn};
+use crate::app::render::{escape_terminal, joined, table};
+use crate::commands::context::Context;
 use crate::commands::traits::{GlobalOption, Traits};
-use crate::context::Context;
-use crate::harness::Harness;
-use crate::harness::settings::{Allow, Setup};
-use crate::setup::{Action, Installer};
-use crate::ui::output::{note, warn};
-use crate::ui::render::{escape_terminal, joined, table};
+use termlink_host::agent::choices::Choices;
+use termlink_host::harness::Harness;
+use termlink_host::harness::settings::{Allow, Setup};
+use termlink_host::setup::{Action, Installer};
 
 /// Connect a harness: its hooks, MCP server and skills
 ///

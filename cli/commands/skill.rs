@@ -3,11 +3,11 @@ use termlink_client::api::{Discover, ListJobs, Presence};
 use termlink_client::job::{Job, capability};
 use termlink_client::{Code, Result};
 
+use crate::app::output::warn;
+use crate::app::render::{joined, table};
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::context::Context;
-use crate::skills::{Offers, SKILLS, Skill};
-use crate::ui::output::warn;
-use crate::ui::render::{joined, table};
+use termlink_host::skills::{Offers, SKILLS, Skill};
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Args {

@@ -2,8 +2,8 @@ use std::ffi::OsString;
 
 use termlink_client::{Code, Result};
 
-use crate::context::Context;
-use crate::sys::supervisor;
+use crate::commands::context::Context;
+use termlink_host::sys::supervisor;
 
 /// The process that runs a job's program, and ends all that the program started. Workers start it
 #[derive(Debug, clap::Args)]

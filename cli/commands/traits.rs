@@ -3,8 +3,8 @@
 
 use clap::ArgMatches;
 
-use crate::context::Given;
-use crate::ui::output::warn;
+use crate::app::output::warn;
+use crate::commands::context::Given;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Traits {

@@ -1,11 +1,11 @@
 use serde::Serialize;
 use termlink_client::{Fingerprint, Name, Result};
 
-use crate::agent::sessions;
+use crate::app::reader;
+use crate::app::render::fields;
+use crate::commands::context::Context;
 use crate::commands::traits::{GlobalOption, Traits};
-use crate::context::Context;
-use crate::reader;
-use crate::ui::render::fields;
+use termlink_host::agent::sessions;
 
 /// Show who commands from here act as. It needs no running hub
 ///

@@ -8,16 +8,16 @@ use termlink_client::{Code, Name, Patience, Result, Target};
 
 use super::harness_flags::harness_parser;
 use super::register::Online;
-use crate::agent::serving::serve_commands;
-use crate::agent::sessions::LocalSession;
+use crate::app::connection::wait_for_hub;
+use crate::app::input::duration;
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::connection::wait_for_hub;
-use crate::context::Context;
-use crate::harness::Harness;
-use crate::sys::process::Process;
-use crate::sys::signals::Stop;
-use crate::ui::input::duration;
-use crate::worker::{Limits, Policy, Program, Worker};
+use termlink_host::agent::serving::serve_commands;
+use termlink_host::agent::sessions::LocalSession;
+use termlink_host::harness::Harness;
+use termlink_host::sys::process::Process;
+use termlink_host::sys::signals::Stop;
+use termlink_host::worker::{Limits, Policy, Program, Worker};
 
 /// Let those you name start agents on this host: run a command for each of their jobs
 ///

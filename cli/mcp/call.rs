@@ -6,8 +6,8 @@ use serde::Serialize;
 use termlink_client::{Client, Error, MessageId, Patience, Result};
 use tokio::time::Instant;
 
-use crate::ui::front_end::Failure;
-use crate::ui::output;
+use crate::app::front_end::Failure;
+use crate::app::output;
 
 /// A tool's result.
 pub(crate) struct Done {

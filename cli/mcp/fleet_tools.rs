@@ -10,11 +10,11 @@ use termlink_client::{Client, Code, LogQuery, Result, millis};
 use super::call::{Done, done, waiting};
 use super::page::{MESSAGES, Page};
 use super::spec::{Effect, Needs, Spec};
-use crate::claims::Checkout;
-use crate::ui::input::duration;
-use crate::ui::input::{given, parsed};
-use crate::ui::render::FROM_PEERS;
-use crate::ui::since::Since;
+use crate::app::claims::Checkout;
+use crate::app::input::duration;
+use crate::app::input::{given, parsed};
+use crate::app::render::FROM_PEERS;
+use crate::app::since::Since;
 
 /// Read the latest messages of all topics, oldest first.
 #[derive(Deserialize, JsonSchema)]

@@ -3,8 +3,8 @@
 use termlink_client::Code;
 use termlink_client::protocol::Detail;
 
-use crate::ui::front_end::FrontEnd;
-use crate::ui::next_step::COMMANDS;
+use crate::app::command_hints::COMMANDS;
+use crate::app::front_end::FrontEnd;
 
 pub(crate) const TOOLS: FrontEnd = FrontEnd {
     hint_for,

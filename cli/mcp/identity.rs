@@ -10,13 +10,13 @@ use termlink_client::{Client, Code, Error, Membership, Name, Patience, Result};
 use tokio::sync::{Mutex, watch};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::agent::caller::Selection;
-use crate::agent::holder::{self, Exchange, Request};
-use crate::agent::instance::Instance;
-use crate::agent::names::{self, Assignment, Naming};
-use crate::agent::sessions::{Claim, LocalSession};
-use crate::connection::connect;
-use crate::harness::{Harness, Starter};
+use crate::app::connection::connect;
+use termlink_host::agent::caller::Selection;
+use termlink_host::agent::holder::{self, Exchange, Request};
+use termlink_host::agent::instance::Instance;
+use termlink_host::agent::names::{self, Assignment, Naming};
+use termlink_host::agent::sessions::{Claim, LocalSession};
+use termlink_host::harness::{Harness, Starter};
 
 /// The agents that one server acts as. There are several where a harness's windows share it.
 pub(crate) struct Identities {

@@ -11,14 +11,14 @@ use super::call::{Done, done, failed, partly_done, waiting};
 use super::hints::TOOLS;
 use super::page::{MESSAGES, Page};
 use super::spec::{Effect, Needs, Spec};
-use crate::jobs;
-use crate::jobs::answering::{self, Open};
-use crate::jobs::starting::JobOrder;
-use crate::ui::input::{self, parsed};
-use crate::ui::jobs::JobView;
-use crate::ui::observer::Stderr;
-use crate::ui::render::FROM_PEERS;
-use crate::ui::scope::Permission;
+use crate::app::input::{self, parsed};
+use crate::app::jobs;
+use crate::app::jobs::answering::{self, Open};
+use crate::app::jobs::starting::JobOrder;
+use crate::app::jobs::view::JobView;
+use crate::app::observer::Stderr;
+use crate::app::render::FROM_PEERS;
+use crate::app::scope::Permission;
 
 /// Delegate work to an agent. It shares none of your context, so the brief must stand alone.
 #[derive(Deserialize, JsonSchema)]

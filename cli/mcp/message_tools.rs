@@ -14,14 +14,14 @@ use super::call::{Done, done, failed, partly_done, waiting};
 use super::hints::TOOLS;
 use super::page::{Excerpt, MESSAGES, Page, read_ids};
 use super::spec::{Effect, Needs, Spec, Subject};
-use crate::ui::agents::AgentsView;
-use crate::ui::input::{self, Until, parsed};
-use crate::ui::observer::Stderr;
-use crate::ui::render::FROM_PEERS;
-use crate::ui::scope::Permission;
-use crate::ui::send::{NewMessage, SendOptions, Sent, To, Via};
-use crate::ui::since::Since;
-use crate::ui::views::ThreadsView;
+use crate::app::agents::AgentsView;
+use crate::app::input::{self, Until, parsed};
+use crate::app::observer::Stderr;
+use crate::app::render::FROM_PEERS;
+use crate::app::scope::Permission;
+use crate::app::send::{NewMessage, SendOptions, Sent, To, Via};
+use crate::app::since::Since;
+use crate::app::views::ThreadsView;
 
 /// List the agents that are online, and who you are.
 #[derive(Deserialize, JsonSchema)]

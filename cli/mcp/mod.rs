@@ -27,10 +27,10 @@ pub(crate) use self::call::Done;
 pub(crate) use self::identity::Identities;
 pub(crate) use self::tools::{Toolbox, run as run_tool};
 use self::transport::{Marking, Stdio};
-use crate::agent::holder;
-use crate::harness::Harness;
-use crate::harness::settings::Allow;
-use crate::sys::signals::Stop;
+use termlink_host::agent::holder;
+use termlink_host::harness::Harness;
+use termlink_host::harness::settings::Allow;
+use termlink_host::sys::signals::Stop;
 
 /// Serves until the client closes stdin. `allow` is what `setup` has approved in the harness.
 pub(crate) async fn serve(
@@ -140,7 +140,7 @@ pub(crate) async fn respond(
         Ok(done) if done.is_error => CallToolResult::error(vec![ContentBlock::text(done.json)]),
         Ok(done) => CallToolResult::success(vec![ContentBlock::text(done.json)]),
         Err(error) => {
-            let document = crate::ui::front_end::Failure::from(error).document(&hints::TOOLS);
+            let document = crate::app::front_end::Failure::from(error).document(&hints::TOOLS);
             CallToolResult::error(vec![ContentBlock::text(document)])
         }
     };

@@ -5,8 +5,8 @@ use std::ops::Range;
 use serde::Serialize;
 use termlink_client::{Client, Message, MessageId, MessageWithFiles, Result, read_once_shown};
 
-use crate::ui::observer::Stderr;
-use crate::ui::render::FROM_PEERS;
+use crate::app::observer::Stderr;
+use crate::app::render::FROM_PEERS;
 
 #[derive(Serialize)]
 pub(super) struct Page {

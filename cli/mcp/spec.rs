@@ -3,7 +3,7 @@
 use rmcp::model::JsonObject;
 use serde_json::Value;
 
-use crate::ui::scope::Permission;
+use crate::app::scope::Permission;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Spec {

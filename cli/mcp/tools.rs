@@ -14,8 +14,8 @@ use super::message_tools::{
     Contact, Discover, Inbox, Post, Reply, Search, Status, Subscribe, Thread,
 };
 use super::spec::{Effect, Spec};
-use crate::harness::Harness;
-use crate::harness::settings::Allow;
+use termlink_host::harness::Harness;
+use termlink_host::harness::settings::Allow;
 
 /// The tools as one server offers them.
 pub(crate) struct Toolbox {

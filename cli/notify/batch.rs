@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::notification::{Content, Notification};
-use crate::attention::Kind;
+use crate::app::attention::Kind;
 
 /// What there is to tell from one stretch of the log.
 #[derive(Default)]

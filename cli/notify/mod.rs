@@ -23,8 +23,8 @@ pub(crate) use self::notification::Content;
 use self::notification::Notification;
 use self::place::Place;
 pub(crate) use self::target::Target;
-use crate::attention::Kind;
-use crate::ui::output::warn;
+use crate::app::attention::Kind;
+use crate::app::output::warn;
 
 /// Sends one notification, with no retry, so that a wrong address shows at once.
 pub(crate) async fn send_test(target: &Target, content: &Content, from: Address) -> Result<()> {

@@ -7,8 +7,8 @@ use termlink_client::job::JobId;
 use termlink_client::job::approval::RequestId;
 use termlink_client::{Address, Message, MessageId, Result};
 
-use crate::attention::Kind;
-use crate::ui::render::{counted, joined};
+use crate::app::attention::Kind;
+use crate::app::render::{counted, joined};
 
 #[derive(Clone, Serialize)]
 pub(super) struct Notification {

@@ -9,7 +9,7 @@ use tokio::process::Command;
 
 use super::http::{self, Url};
 use super::notification::Notification;
-use crate::attention::Kind;
+use crate::app::attention::Kind;
 
 pub(crate) enum Target {
     Ntfy(Url),

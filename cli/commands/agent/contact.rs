@@ -1,8 +1,8 @@
 use termlink_client::{Draft, Recipient, Result, ThreadId};
 
 use super::delivery::{Delivery, SentMessage};
-use crate::context::Context;
-use crate::ui::body::Body;
+use crate::app::body::Body;
+use crate::commands::context::Context;
 
 /// Send a private message to an agent, a person or a group
 ///
@@ -45,7 +45,7 @@ pub(super) struct Peer {
 
 impl Peer {
     pub(super) async fn send(&self, cx: &Context<'_>, draft: Draft) -> Result<SentMessage> {
-        let to = crate::ui::send::To::Peer {
+        let to = crate::app::send::To::Peer {
             recipient: self.target.clone(),
             allow_offline: self.allow_offline || self.delivery.sending.queue,
         };

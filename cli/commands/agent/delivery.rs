@@ -3,11 +3,11 @@
 use termlink_client::api::Stage;
 use termlink_client::{Address, Client, Draft, Result};
 
-use crate::attachments::Attach;
+use crate::app::attachments::Attach;
+use crate::app::input::Until;
+use crate::app::send::{NewMessage, Sent, To};
+use crate::commands::context::Context;
 use crate::commands::sending::{self, Sending};
-use crate::context::Context;
-use crate::ui::input::Until;
-use crate::ui::send::{NewMessage, Sent, To};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Delivery {

@@ -3,13 +3,13 @@ use termlink_client::{Draft, Result, ThreadId, now};
 
 use super::contact::Peer;
 use super::delivery::SentMessage;
-use crate::context::Context;
-use crate::handoff::task_file::{TaskFile, Update};
-use crate::ui::body::Body;
-use crate::ui::output::warn;
-use crate::ui::render;
-use crate::ui::send::Sent;
-use crate::ui::views::SentView;
+use crate::app::body::Body;
+use crate::app::handoff::task_file::{TaskFile, Update};
+use crate::app::output::warn;
+use crate::app::render;
+use crate::app::send::Sent;
+use crate::app::views::SentView;
+use crate::commands::context::Context;
 
 /// Hand a task to a peer, and note that in the task's file
 ///

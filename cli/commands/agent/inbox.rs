@@ -4,15 +4,15 @@ use termlink_client::{
     Address, Client, Code, Mail, MessageId, MessageWithFiles, Patience, Result, read_once_shown,
 };
 
-use crate::agent::exclusions::check_inbox_owner;
-use crate::agent::holder::mark_read;
-use crate::attachments;
+use crate::app::attachments;
+use crate::app::command_hints::COMMANDS;
+use crate::app::observer::Stderr;
+use crate::app::render::{FAINT, FROM_PEERS, STRONG, counted, paint};
+use crate::app::since::Since;
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::context::Context;
-use crate::ui::next_step::COMMANDS;
-use crate::ui::observer::Stderr;
-use crate::ui::render::{FAINT, FROM_PEERS, STRONG, counted, paint};
-use crate::ui::since::Since;
+use termlink_host::agent::exclusions::check_inbox_owner;
+use termlink_host::agent::holder::mark_read;
 
 /// Print unread contacts, replies and mentions, oldest first
 ///
@@ -214,7 +214,7 @@ struct Entry<'a> {
 impl<'a> Entry<'a> {
     fn new(cx: &Context<'_>, mail: &'a MessageWithFiles) -> Self {
         let message = &mail.message;
-        let command = crate::jobs::answer_to(message)
+        let command = crate::app::jobs::answer_to(message)
             .unwrap_or_else(|| format!("termlink agent reply {} --message \"…\"", message.id));
 
         Self {

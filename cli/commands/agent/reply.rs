@@ -1,9 +1,9 @@
 use termlink_client::{Draft, MessageId, Result};
 
 use super::delivery::Delivery;
-use crate::context::Context;
-use crate::ui::body::Body;
-use crate::ui::send::To;
+use crate::app::body::Body;
+use crate::app::send::To;
+use crate::commands::context::Context;
 
 /// Answer a message, in its topic and thread. It is stored even if the peer is offline
 #[derive(Debug, clap::Args)]

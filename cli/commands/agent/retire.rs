@@ -4,8 +4,8 @@ use serde::Serialize;
 use termlink_client::api::{Retire, Retired, Retirees};
 use termlink_client::{Result, Target, millis};
 
-use crate::context::Context;
-use crate::ui::render::{counted, table};
+use crate::app::render::{counted, table};
+use crate::commands::context::Context;
 
 /// Clear away agents that are gone, so that their names are free and unique again
 ///
@@ -17,7 +17,7 @@ pub(crate) struct Args {
     /// A name, name@host or a fingerprint
     agent: Option<Target>,
     /// Retire every agent that has been offline this long, such as 30d
-    #[arg(long, value_name = "DURATION", value_parser = crate::ui::input::duration_with_unit)]
+    #[arg(long, value_name = "DURATION", value_parser = crate::app::input::duration_with_unit)]
     offline_for: Option<Duration>,
 }
 

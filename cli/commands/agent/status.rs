@@ -2,13 +2,13 @@ use serde::Serialize;
 use termlink_client::api::{ListSent, Receipt, Stage};
 use termlink_client::{Client, MessageId, Millis, Progress, Result, Tracking, read_once_shown};
 
-use crate::agent::holder::mark_read;
+use crate::app::hints;
+use crate::app::input::Until;
+use crate::app::observer::Stderr;
+use crate::app::render::{self, joined, table, time};
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::context::Context;
-use crate::ui::hints;
-use crate::ui::input::Until;
-use crate::ui::observer::Stderr;
-use crate::ui::render::{self, joined, table, time};
+use termlink_host::agent::holder::mark_read;
 
 /// Show whether a message is stored, notified, read or answered
 #[derive(Debug, clap::Args)]

@@ -1,8 +1,8 @@
 use termlink_client::{Client, Messages, Result, ThreadId};
 
+use crate::app::views::{MessagesView, ThreadsView};
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::context::Context;
-use crate::ui::views::{MessagesView, ThreadsView};
 
 /// Print a task's messages from every topic that you may read, oldest first; or list the threads
 #[derive(Debug, clap::Args)]

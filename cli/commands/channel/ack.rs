@@ -2,8 +2,8 @@ use serde::Serialize;
 use termlink_client::api::Advance;
 use termlink_client::{MessageId, Result, Topic};
 
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::context::Context;
 
 /// Mark a topic as read. The mark never moves back, and `subscribe --resume` goes on after it
 #[derive(Debug, clap::Args)]

@@ -1,7 +1,7 @@
 use termlink_client::api::{Access, Right, SetRight};
 use termlink_client::{Result, Target, Topic};
 
-use crate::context::Context;
+use crate::commands::context::Context;
 
 /// Let someone into a topic, or keep them to reading it
 ///

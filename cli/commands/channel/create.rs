@@ -2,7 +2,7 @@ use serde::Serialize;
 use termlink_client::api::{Retention, TopicSettings};
 use termlink_client::{Result, Topic};
 
-use crate::context::Context;
+use crate::commands::context::Context;
 
 /// Make a topic. One that exists is left as it is; `channel set` changes it
 #[derive(Debug, clap::Args)]

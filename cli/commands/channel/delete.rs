@@ -1,7 +1,7 @@
 use serde::Serialize;
 use termlink_client::{Result, Topic};
 
-use crate::context::Context;
+use crate::commands::context::Context;
 
 /// Delete a topic with its messages and attachments, for good. For its maker, or an admin
 ///

@@ -2,7 +2,7 @@ use termlink_client::Result;
 use termlink_client::api::Right;
 
 use super::allow::TopicMember;
-use crate::context::Context;
+use crate::commands::context::Context;
 
 /// Shut someone out of a topic, ending their tails
 ///

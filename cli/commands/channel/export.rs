@@ -1,7 +1,7 @@
 use termlink_client::{Result, Topic};
 
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::context::Context;
 
 /// Print a topic as JSON Lines, with the proof that `channel verify` checks
 #[derive(Debug, clap::Args)]

@@ -4,9 +4,9 @@ use termlink_client::protocol::invariant::{Invariant, Violation};
 use termlink_client::{Result, Topic};
 
 use super::allow::describe_right;
+use crate::app::render::{fields, table};
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::context::Context;
-use crate::ui::render::{fields, table};
 
 /// Show a topic's size, senders, receipts and the five invariants
 #[derive(Debug, clap::Args)]

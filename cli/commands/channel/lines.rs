@@ -12,9 +12,9 @@ use termlink_client::{
 use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
-use crate::ui::input;
-use crate::ui::output::Output;
-use crate::ui::views::SentView;
+use crate::app::input;
+use crate::app::output::Output;
+use crate::app::views::SentView;
 
 /// Posts every line of `source` up to the first that is bad, and returns the last batch's result.
 /// `to_message` makes a message of a line.

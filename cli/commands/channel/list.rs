@@ -2,9 +2,9 @@ use serde::Serialize;
 use termlink_client::Result;
 use termlink_client::api::TopicSummary;
 
+use crate::app::render::table;
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::context::Context;
-use crate::ui::render::table;
 
 /// List the topics that you can see
 #[derive(Debug, clap::Args)]

@@ -1,12 +1,12 @@
 use termlink_client::{Destination, Draft, Recipient, Result, Sender, ThreadId, Topic};
 
 use super::lines;
-use crate::attachments::Attach;
+use crate::app::attachments::Attach;
+use crate::app::body::Body;
+use crate::app::input::{key_value, labelled};
+use crate::app::send::{NewMessage, Sent, To, Via};
+use crate::commands::context::Context;
 use crate::commands::sending::{self, Sending};
-use crate::context::Context;
-use crate::ui::body::Body;
-use crate::ui::input::{key_value, labelled};
-use crate::ui::send::{NewMessage, Sent, To, Via};
 
 /// Post a message to a topic
 #[derive(Debug, clap::Args)]

@@ -1,7 +1,7 @@
 use serde::Serialize;
 use termlink_client::{MessageId, Result, Topic};
 
-use crate::context::Context;
+use crate::commands::context::Context;
 
 /// Erase a message's body from the hub's disk. For its author, or an admin
 ///

@@ -1,8 +1,8 @@
 use termlink_client::api::{Retention, SetTopic};
 use termlink_client::{Result, Topic};
 
-use crate::context::Context;
-use crate::ui::render::counted;
+use crate::app::render::counted;
+use crate::commands::context::Context;
 
 /// Change a topic's description or retention. For its maker, or an admin
 ///

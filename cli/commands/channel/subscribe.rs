@@ -7,13 +7,13 @@ use termlink_client::api::Advance;
 use termlink_client::protocol::limits::LISTED_MESSAGES;
 use termlink_client::{Client, Result, Shown, Subscribe, ThreadId, Topic};
 
-use crate::agent::holder::note_seen;
+use crate::app::output::{Output, note};
+use crate::app::render;
+use crate::app::since::Since;
+use crate::app::views::Addressed;
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::context::Context;
-use crate::ui::output::{Output, note};
-use crate::ui::render;
-use crate::ui::since::Since;
-use crate::ui::views::Addressed;
+use termlink_host::agent::holder::note_seen;
 
 /// Print a topic's messages, with their signatures checked
 #[derive(Debug, clap::Args)]

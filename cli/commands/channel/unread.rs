@@ -1,9 +1,9 @@
 use serde::Serialize;
 use termlink_client::{Fingerprint, Result, Target, Topic};
 
+use crate::app::render::counted;
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::context::Context;
-use crate::ui::render::counted;
 
 /// Count a topic's messages after the last one that you have acknowledged or read
 #[derive(Debug, clap::Args)]

@@ -2,10 +2,10 @@ use std::time::Duration;
 
 use termlink_client::{Result, Topic};
 
+use crate::app::output::note;
+use crate::app::render::time;
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::context::Context;
-use crate::ui::output::note;
-use crate::ui::render::time;
 
 /// Print an address at which any WebSocket client can tail a topic
 ///
@@ -20,7 +20,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "OFFSET")]
     cursor: Option<u64>,
     /// How long the token lasts
-    #[arg(long, value_name = "DURATION", default_value = "1d", value_parser = crate::ui::input::duration)]
+    #[arg(long, value_name = "DURATION", default_value = "1d", value_parser = crate::app::input::duration)]
     ttl: Duration,
 }
 

@@ -6,10 +6,10 @@ use termlink_client::protocol::PublicKey;
 use termlink_client::protocol::export::Seal;
 use termlink_client::{Code, Millis, Result, Topic, verify_export};
 
+use crate::app::input;
+use crate::app::render::{counted, time};
+use crate::commands::context::Context;
 use crate::commands::traits::{GlobalOption, Traits};
-use crate::context::Context;
-use crate::ui::input;
-use crate::ui::render::{counted, time};
 
 /// Check an export, with no running hub
 ///

@@ -1,8 +1,8 @@
 use termlink_client::Result;
 
-use crate::claims::{Checkout, ClaimsView};
+use crate::app::claims::{Checkout, ClaimsView};
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::context::Context;
 
 /// List who has claimed what in this repository
 #[derive(Debug, clap::Args)]

@@ -2,9 +2,9 @@ use std::path::PathBuf;
 
 use termlink_client::Result;
 
-use crate::claims::{Checkout, ClaimsView};
-use crate::context::Context;
-use crate::ui::render::{escape_terminal, joined};
+use crate::app::claims::{Checkout, ClaimsView};
+use crate::app::render::{escape_terminal, joined};
+use crate::commands::context::Context;
 
 /// End your claims on these paths and below them
 #[derive(Debug, clap::Args)]

@@ -4,10 +4,10 @@ use std::time::Duration;
 use termlink_client::api::TakeClaims;
 use termlink_client::{Result, millis};
 
-use crate::claims::{Checkout, ClaimsView};
-use crate::context::Context;
-use crate::ui::body::free_text;
-use crate::ui::input::duration;
+use crate::app::body::free_text;
+use crate::app::claims::{Checkout, ClaimsView};
+use crate::app::input::duration;
+use crate::commands::context::Context;
 
 /// Claim files or folders of this repository, in all its clones and on all hosts
 ///

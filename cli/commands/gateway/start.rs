@@ -3,13 +3,13 @@ use std::convert::Infallible;
 use serde_json::json;
 use termlink_client::{Code, Endpoint, Result};
 
+use crate::app::connection::wait_for_hub;
+use crate::app::output::note;
+use crate::commands::context::Context;
 use crate::commands::traits::{GlobalOption, Traits};
-use crate::connection::wait_for_hub;
-use crate::context::Context;
-use crate::gateway::{Gateway, Limits};
-use crate::sys::listen;
-use crate::sys::signals::Stop;
-use crate::ui::output::note;
+use crate::http::gateway::{Gateway, Limits};
+use termlink_host::sys::listen;
+use termlink_host::sys::signals::Stop;
 
 /// Serve the HTTP API and MCP on this host, for callers with a token
 ///

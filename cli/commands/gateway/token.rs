@@ -4,15 +4,15 @@ use serde::Serialize;
 use serde_json::json;
 use termlink_client::{Code, Name, Result, Topic, millis};
 
-use crate::agent::names;
+use crate::app::connection::connect;
+use crate::app::input::duration;
+use crate::app::output::{note, warn};
+use crate::app::render::{joined, table, time};
+use crate::app::scope::{Permission, Scope};
+use crate::commands::context::Context;
 use crate::commands::traits::{GlobalOption, Traits};
-use crate::connection::connect;
-use crate::context::Context;
-use crate::gateway::tokens::{Token, Tokens};
-use crate::ui::input::duration;
-use crate::ui::output::{note, warn};
-use crate::ui::render::{joined, table, time};
-use crate::ui::scope::{Permission, Scope};
+use crate::http::gateway::tokens::{Token, Tokens};
+use termlink_host::agent::names;
 
 /// Make, list or revoke the gateway's tokens
 ///

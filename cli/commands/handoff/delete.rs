@@ -2,8 +2,8 @@ use termlink_client::Result;
 
 use super::view::NoteView;
 use super::{NoteArgs, open, with_hint};
-use crate::context::Context;
-use crate::handoff::Checkout;
+use crate::app::handoff::Checkout;
+use crate::commands::context::Context;
 
 /// Take a note off the lists. Its versions stay for `pickup --version`, until they are pruned
 #[derive(Debug, clap::Args)]

@@ -4,9 +4,9 @@ use termlink_client::notes::Query;
 
 use super::view::{NoteView, Searched, by_branch};
 use super::{BRANCH_HINT, ScopeArgs, open};
+use crate::app::handoff::Checkout;
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::context::Context;
-use crate::handoff::Checkout;
 
 /// Find the note that some words mean. The exit is 0 whether one, several or none do
 ///

@@ -3,9 +3,9 @@ use termlink_client::Result;
 
 use super::view::{NoteView, Searched, by_branch};
 use super::{ScopeArgs, open};
+use crate::app::handoff::Checkout;
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::context::Context;
-use crate::handoff::Checkout;
 
 /// List this repository's notes
 #[derive(Debug, clap::Args)]

@@ -11,9 +11,9 @@ mod view;
 use termlink_client::notes::{Missing, Notebook, Scope, Slug};
 use termlink_client::{Client, Code, Error, Result};
 
-use crate::context::Context;
-use crate::handoff::Checkout;
-use crate::ui::render::shell_word;
+use crate::app::handoff::Checkout;
+use crate::app::render::shell_word;
+use crate::commands::context::Context;
 
 commands! {
     Save => save,

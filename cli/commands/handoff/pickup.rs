@@ -4,13 +4,13 @@ use termlink_client::{LocalFile, MessageWithFiles, Millis, Result};
 
 use super::view::NoteView;
 use super::{NoteArgs, open, with_hint};
-use crate::attachments;
+use crate::app::attachments;
+use crate::app::handoff::{Checkout, warnings};
+use crate::app::observer::Stderr;
+use crate::app::output::warn;
+use crate::app::render::{ago, escape_terminal, fields, quote};
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::context::Context;
-use crate::handoff::{Checkout, warnings};
-use crate::ui::observer::Stderr;
-use crate::ui::output::warn;
-use crate::ui::render::{ago, escape_terminal, fields, quote};
 
 /// Print a note, with a summary from its own sections. It runs nothing, and leaves the clone as it is
 #[derive(Debug, clap::Args)]

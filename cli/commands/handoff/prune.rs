@@ -5,10 +5,10 @@ use termlink_client::Result;
 use termlink_client::notes::Slug;
 
 use super::{open, parse_slug};
-use crate::context::Context;
-use crate::handoff::Checkout;
-use crate::ui::input;
-use crate::ui::render::counted;
+use crate::app::handoff::Checkout;
+use crate::app::input;
+use crate::app::render::counted;
+use crate::commands::context::Context;
 
 /// Erase old versions of notes for good: those that were replaced, and those of deleted notes
 ///

@@ -4,13 +4,13 @@ use termlink_client::notes::BranchState;
 
 use super::view::NoteView;
 use super::{NoteArgs, open};
-use crate::attachments::Attach;
-use crate::context::Context;
-use crate::handoff::{Checkout, warnings};
-use crate::ui::body::Body;
-use crate::ui::observer::Stderr;
-use crate::ui::output::warn;
-use crate::ui::render::escape_terminal;
+use crate::app::attachments::Attach;
+use crate::app::body::Body;
+use crate::app::handoff::{Checkout, warnings};
+use crate::app::observer::Stderr;
+use crate::app::output::warn;
+use crate::app::render::escape_terminal;
+use crate::commands::context::Context;
 
 /// Save a Markdown note for this repository and branch. Every member of the hub can read it
 ///

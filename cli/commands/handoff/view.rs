@@ -7,7 +7,7 @@ use termlink_client::notes::{BranchState, Note, Notebook, Scope};
 use termlink_client::protocol::text::decode;
 use termlink_client::{Address, Millis, Result};
 
-use crate::ui::render::{FAINT, STRONG, ago, escape_terminal, joined, paint, rfc3339, shell_word};
+use crate::app::render::{FAINT, STRONG, ago, escape_terminal, joined, paint, rfc3339, shell_word};
 
 /// A note as `--json` prints it.
 #[derive(Serialize)]

@@ -4,9 +4,9 @@ use termlink_client::{Fingerprint, Home, Result};
 use termlink_hub::maintenance;
 
 use super::{check, data_dir};
+use crate::app::output::warn;
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::context::Context;
-use crate::ui::output::warn;
 
 /// Copy this home's hub, running or not, into a new directory
 ///

@@ -5,10 +5,10 @@ use termlink_hub::maintenance::{self, Contents, Salvaged};
 
 use super::backup::host_files;
 use super::data_dir;
+use crate::app::output::warn;
+use crate::app::render::{counted, joined, shell_word};
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::context::Context;
-use crate::ui::output::warn;
-use crate::ui::render::{counted, joined, shell_word};
 
 /// Check every checksum, signature and chain in a hub's log, and its attachments. It changes nothing
 #[derive(Debug, clap::Args)]

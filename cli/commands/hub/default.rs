@@ -1,8 +1,8 @@
 use serde::Serialize;
 use termlink_client::{Name, Result};
 
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::context::Context;
 
 /// Make one of the joined hubs the default
 #[derive(Debug, clap::Args)]

@@ -4,9 +4,9 @@ use serde::Serialize;
 use termlink_client::api::{OpenInvite, WithdrawInvite};
 use termlink_client::{Endpoint, Invitation, Result};
 
-use crate::context::Context;
-use crate::ui::output::{note, warn};
-use crate::ui::render::{counted, table, time};
+use crate::app::output::{note, warn};
+use crate::app::render::{counted, table, time};
+use crate::commands::context::Context;
 
 /// Make an invite with which another host joins
 ///
@@ -15,7 +15,7 @@ use crate::ui::render::{counted, table, time};
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// How long it lasts
-    #[arg(long, value_name = "DURATION", default_value = "1d", value_parser = crate::ui::input::duration)]
+    #[arg(long, value_name = "DURATION", default_value = "1d", value_parser = crate::app::input::duration)]
     ttl: Duration,
     /// How many hosts may join with it; with --ephemeral the default is 1000
     #[arg(
@@ -35,7 +35,7 @@ pub(crate) struct Args {
     #[arg(long, conflicts_with = "admin")]
     ephemeral: bool,
     /// How long an ephemeral host may be away
-    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = crate::ui::input::duration, requires = "ephemeral", conflicts_with_all = ["admin", "list", "revoke"])]
+    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = crate::app::input::duration, requires = "ephemeral", conflicts_with_all = ["admin", "list", "revoke"])]
     retire_after: Duration,
     /// List the open invites instead
     #[arg(long, conflicts_with_all = ["ttl", "uses", "admin", "mine", "ephemeral", "revoke"])]

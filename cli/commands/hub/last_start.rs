@@ -10,9 +10,9 @@ use termlink_client::{Home, Result};
 
 use super::data_dir;
 use super::settings::{self, Settings, Variables};
-use crate::ui::input;
-use crate::ui::output::warn;
-use crate::variables;
+use crate::app::input;
+use crate::app::output::warn;
+use termlink_host::variables;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct LastStart {

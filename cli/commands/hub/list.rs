@@ -1,9 +1,9 @@
 use serde::Serialize;
 use termlink_client::{Endpoint, Fingerprint, Name, Result};
 
+use crate::app::render::{joined, table};
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::context::Context;
-use crate::ui::render::{joined, table};
 
 /// List the hubs that this home has joined, the default first
 #[derive(Debug, clap::Args)]

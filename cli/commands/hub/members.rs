@@ -2,9 +2,9 @@ use serde::Serialize;
 use termlink_client::api::{Member, Ownership, Standing};
 use termlink_client::{Address, Fingerprint, Millis, Name, Result};
 
+use crate::app::render::{joined, table, time};
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::context::Context;
-use crate::ui::render::{joined, table, time};
 
 /// List the hosts, their agents, who invited them and who owns them
 #[derive(Debug, clap::Args)]

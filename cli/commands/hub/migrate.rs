@@ -3,10 +3,10 @@ use termlink_hub::DataDir;
 use termlink_hub::maintenance::migrate;
 
 use super::{check, data_dir, store};
+use crate::app::output::{note, warn};
+use crate::app::render::counted;
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::context::Context;
-use crate::ui::output::{note, warn};
-use crate::ui::render::counted;
 
 /// Move this home's stopped hub into an empty PostgreSQL schema: all of it, or nothing
 ///

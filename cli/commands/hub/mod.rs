@@ -56,7 +56,7 @@ impl Running {
 
     fn find(home: &Home) -> Result<Option<Self>> {
         Ok(files::read_json(&Self::path(home))?
-            .filter(|hub: &Self| crate::sys::process::is_alive(&hub.process)))
+            .filter(|hub: &Self| termlink_host::sys::process::is_alive(&hub.process)))
     }
 }
 

@@ -2,9 +2,9 @@ use termlink_client::{Code, Result};
 
 use super::last_start::LastStart;
 use super::{Running, log_file, start};
+use crate::commands::context::Context;
 use crate::commands::traits::{GlobalOption, Traits};
-use crate::context::Context;
-use crate::sys::{detach, process};
+use termlink_host::sys::{detach, process};
 
 /// Stop the hub of this home if it runs, and start it in the background with the flags of its last
 /// start

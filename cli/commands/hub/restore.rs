@@ -7,10 +7,10 @@ use termlink_hub::maintenance::{self, Contents, KeptUndone};
 
 use super::last_start::LastStart;
 use super::{check, data_dir};
+use crate::app::output::{note, warn};
+use crate::app::render::{counted, joined};
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::context::Context;
-use crate::ui::output::{note, warn};
-use crate::ui::render::{counted, joined};
 
 /// Make a backup this home's hub. Hosts connect to it as before
 ///

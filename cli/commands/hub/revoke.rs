@@ -1,7 +1,7 @@
 use serde::Serialize;
 use termlink_client::{Address, Code, Fingerprint, Result, Target};
 
-use crate::context::Context;
+use crate::commands::context::Context;
 
 /// End a host's or an agent's key, at once and for good
 ///

@@ -1,10 +1,10 @@
 use serde::Serialize;
 use termlink_client::{Code, Endpoint, Result};
 
+use crate::app::output::warn;
+use crate::app::render::joined;
+use crate::commands::context::Context;
 use crate::commands::traits::{GlobalOption, Traits};
-use crate::context::Context;
-use crate::ui::output::warn;
-use crate::ui::render::joined;
 
 /// Change where this host reaches the hub. The pinned key stays, so no invite is needed
 #[derive(Debug, clap::Args)]

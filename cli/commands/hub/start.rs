@@ -14,13 +14,13 @@ use termlink_hub::{DataDir, Hub, Options};
 use super::last_start::LastStart;
 use super::settings::{self, Change, Settings};
 use super::{Running, data_dir, limits, log_file, store};
+use crate::app::output::note;
+use crate::app::{input, logging};
+use crate::commands::context::{Context, machine_name};
 use crate::commands::traits::{GlobalOption, Traits};
-use crate::context::{Context, machine_name};
-use crate::sys::process::Process;
-use crate::sys::signals::Stop;
-use crate::sys::{detach, listen};
-use crate::ui::output::note;
-use crate::ui::{input, logging};
+use termlink_host::sys::process::Process;
+use termlink_host::sys::signals::Stop;
+use termlink_host::sys::{detach, listen};
 
 /// The most interfaces whose addresses are advertised for a wildcard address.
 const MAX_INTERFACES: usize = 4;

@@ -4,9 +4,9 @@ use termlink_client::protocol::{PublicKey, span};
 use termlink_client::{Code, Fingerprint, Result};
 
 use super::{Running, data_dir};
+use crate::app::render::{fields, joined};
+use crate::commands::context::Context;
 use crate::commands::traits::{GlobalOption, Traits};
-use crate::context::Context;
-use crate::ui::render::{fields, joined};
 
 /// Ask the hub whether it is serving
 #[derive(Debug, clap::Args)]

@@ -2,9 +2,9 @@ use serde::Serialize;
 use termlink_client::{Code, Result};
 
 use super::{Running, data_dir};
+use crate::commands::context::Context;
 use crate::commands::traits::{GlobalOption, Traits};
-use crate::context::Context;
-use crate::sys::process;
+use termlink_host::sys::process;
 
 /// Stop the hub that runs in this home, and wait until it has ended
 #[derive(Debug, clap::Args)]

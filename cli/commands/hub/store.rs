@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use termlink_client::Result;
 use termlink_hub::store::Database;
 
-use crate::ui::input;
+use crate::app::input;
 
 #[derive(Debug, clap::Args)]
 #[group(id = "database")]

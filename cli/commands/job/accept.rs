@@ -1,7 +1,7 @@
 use termlink_client::{JobStep, Result};
 
 use super::{JobArg, take_step};
-use crate::context::Context;
+use crate::commands::context::Context;
 
 /// Take a job that is offered to you. Of several who try, one succeeds
 #[derive(Debug, clap::Args)]

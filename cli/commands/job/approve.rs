@@ -5,10 +5,10 @@ use termlink_client::job::approval::{Request, RequestId};
 
 use super::JobArg;
 use super::confirm::confirm;
-use crate::context::Context;
-use crate::jobs::answering;
-use crate::ui::jobs::headline;
-use crate::ui::render::escape_terminal;
+use crate::app::jobs::answering;
+use crate::app::jobs::view::headline;
+use crate::app::render::escape_terminal;
+use crate::commands::context::Context;
 
 /// Allow the one thing that a job's agent is asking to do
 ///

@@ -1,7 +1,7 @@
 use termlink_client::{JobStep, Result};
 
 use super::{JobArg, take_step};
-use crate::context::Context;
+use crate::commands::context::Context;
 
 /// Stop a job's present turn. `job send` can take it up again
 #[derive(Debug, clap::Args)]

@@ -4,9 +4,9 @@ use std::io::{self, IsTerminal, Write};
 
 use termlink_client::{Client, Code, Result};
 
-use crate::context::Context;
-use crate::jobs::answering::Open;
-use crate::ui::output::note;
+use crate::app::jobs::answering::Open;
+use crate::app::output::note;
+use crate::commands::context::Context;
 
 /// The request, if it is known or a person at a terminal says yes to `prompt`. Else it is shown
 /// with the refusal.

@@ -2,9 +2,9 @@ use serde::Serialize;
 use termlink_client::job::JobId;
 use termlink_client::{JobRef, Result, is_transient};
 
-use crate::context::Context;
-use crate::jobs;
-use crate::ui::render::joined;
+use crate::app::jobs;
+use crate::app::render::joined;
+use crate::commands::context::Context;
 
 /// Delete jobs that have ended, with their messages and attachments
 #[derive(Debug, clap::Args)]

@@ -1,7 +1,7 @@
 use termlink_client::Result;
 
 use super::approve::Answer;
-use crate::context::Context;
+use crate::commands::context::Context;
 
 /// Refuse the one thing that a job's agent is asking to do. The job goes on without it
 #[derive(Debug, clap::Args)]

@@ -3,12 +3,12 @@ use termlink_client::job::{Brief, Job};
 use termlink_client::{MessageWithFiles, Result, read_once_shown};
 
 use super::JobArg;
-use crate::agent::holder::mark_read;
-use crate::attachments;
+use crate::app::attachments;
+use crate::app::jobs::view::JobView;
+use crate::app::observer::Stderr;
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::context::Context;
-use crate::ui::jobs::JobView;
-use crate::ui::observer::Stderr;
+use termlink_host::agent::holder::mark_read;
 
 /// Show a job with all its turns, and fetch their attachments
 #[derive(Debug, clap::Args)]
@@ -27,7 +27,7 @@ impl Args {
         let history = client.job_history(id).await?;
         let messages = history.turns.iter().map(|turn| turn.message.clone());
         let mut messages = client.with_files(messages, &Stderr).await?;
-        crate::ui::next_step::COMMANDS.word_files(&mut messages);
+        crate::app::command_hints::COMMANDS.word_files(&mut messages);
 
         let view = HistoryView {
             job: JobView::new(&client, history.job.clone()).await?,

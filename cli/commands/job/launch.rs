@@ -3,12 +3,12 @@
 use termlink_client::{Client, NewJob, Result};
 
 use super::{headline, wait};
-use crate::context::Context;
-use crate::jobs::starting::{FannedOut, JobOrder, Launched, Started};
-use crate::ui::input::client_msg_id;
-use crate::ui::next_step::COMMANDS;
-use crate::ui::output::{note, warn};
-use crate::ui::render::{escape_terminal, fields};
+use crate::app::command_hints::COMMANDS;
+use crate::app::input::client_msg_id;
+use crate::app::jobs::starting::{FannedOut, JobOrder, Launched, Started};
+use crate::app::output::{note, warn};
+use crate::app::render::{escape_terminal, fields};
+use crate::commands::context::Context;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Launch {

@@ -2,11 +2,11 @@ use serde::Serialize;
 use termlink_client::Result;
 use termlink_client::job::Job;
 
+use crate::app::jobs::view::JobView;
+use crate::app::output::note;
+use crate::app::render::{table, time};
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::context::Context;
-use crate::ui::jobs::JobView;
-use crate::ui::output::note;
-use crate::ui::render::{table, time};
 
 /// List the jobs that you asked for, own or are offered, newest first
 #[derive(Debug, clap::Args)]

@@ -3,10 +3,10 @@ use termlink_client::job::JobId;
 use termlink_client::{OutputChunk, Result};
 
 use super::JobArg;
+use crate::app::output::note;
+use crate::app::render::escape_terminal;
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::context::Context;
-use crate::ui::output::note;
-use crate::ui::render::escape_terminal;
 
 /// Show what a worker's program has printed for a job, also while it runs
 ///

@@ -22,9 +22,9 @@ use serde::Serialize;
 use termlink_client::job::{Job, JobId};
 use termlink_client::{Client, JobRef, JobStep, Result};
 
-use crate::context::Context;
-use crate::jobs;
-use crate::ui::jobs::headline;
+use crate::app::jobs;
+use crate::app::jobs::view::headline;
+use crate::commands::context::Context;
 
 commands! {
     Start => start,
@@ -66,7 +66,7 @@ async fn take_step(cx: &Context<'_>, job: &JobArg, step: JobStep) -> Result<()> 
 }
 
 async fn take_step_as(cx: &Context<'_>, client: &Client, id: JobId, step: JobStep) -> Result<()> {
-    let job = jobs::take_step(client, id, step, &crate::ui::next_step::COMMANDS).await?;
+    let job = jobs::take_step(client, id, step, &crate::app::command_hints::COMMANDS).await?;
     cx.out.result(&OneJob { job: &job }, || headline(&job))
 }
 

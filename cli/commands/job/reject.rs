@@ -1,9 +1,9 @@
 use termlink_client::{JobStep, Result};
 
 use super::{JobArg, take_step};
-use crate::attachments::Attach;
-use crate::context::Context;
-use crate::ui::body::Body;
+use crate::app::attachments::Attach;
+use crate::app::body::Body;
+use crate::commands::context::Context;
 
 /// Turn down a job that is offered to you. The text is the reason, and may be left out
 #[derive(Debug, clap::Args)]

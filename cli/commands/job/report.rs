@@ -2,10 +2,10 @@ use termlink_client::job::{Report, Status};
 use termlink_client::{Error, Result};
 
 use super::{JobArg, take_step_as};
-use crate::attachments::Attach;
-use crate::context::Context;
-use crate::jobs;
-use crate::ui::body::{Body, free_text};
+use crate::app::attachments::Attach;
+use crate::app::body::{Body, free_text};
+use crate::app::jobs;
+use crate::commands::context::Context;
 
 /// End your turn on a job with its outcome, or with a question
 ///

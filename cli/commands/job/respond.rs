@@ -3,10 +3,10 @@ use termlink_client::{JobStep, Result};
 
 use super::confirm::confirm;
 use super::{JobArg, take_step_as};
-use crate::attachments::Attach;
-use crate::context::Context;
-use crate::jobs::answering;
-use crate::ui::body::Body;
+use crate::app::attachments::Attach;
+use crate::app::body::Body;
+use crate::app::jobs::answering;
+use crate::commands::context::Context;
 
 /// Answer a job's question, so that it goes on
 ///

@@ -2,9 +2,9 @@ use termlink_client::{JobTarget, Result};
 
 use super::JobArg;
 use super::launch::Launch;
-use crate::context::Context;
-use crate::jobs;
-use crate::ui::observer::Stderr;
+use crate::app::jobs;
+use crate::app::observer::Stderr;
+use crate::commands::context::Context;
 
 /// Start a job that has ended once more, as a new job with the same brief, files and terms
 #[derive(Debug, clap::Args)]

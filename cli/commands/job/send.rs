@@ -1,9 +1,9 @@
 use termlink_client::{JobStep, Result};
 
 use super::{JobArg, take_step};
-use crate::attachments::Attach;
-use crate::context::Context;
-use crate::ui::body::Body;
+use crate::app::attachments::Attach;
+use crate::app::body::Body;
+use crate::commands::context::Context;
 
 /// Add to a job, or ask its owner for rework, also after it has ended
 #[derive(Debug, clap::Args)]

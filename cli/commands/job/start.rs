@@ -5,12 +5,12 @@ use termlink_client::job::Brief;
 use termlink_client::{JobTarget, NewJob, Result, ThreadId};
 
 use super::launch::Launch;
-use crate::attachments::Attach;
-use crate::connection::connect_to_send;
-use crate::context::Context;
-use crate::jobs;
-use crate::ui::body::{Body, free_text};
-use crate::ui::input::duration;
+use crate::app::attachments::Attach;
+use crate::app::body::{Body, free_text};
+use crate::app::connection::connect_to_send;
+use crate::app::input::duration;
+use crate::app::jobs;
+use crate::commands::context::Context;
 
 /// Delegate work to an agent on any host. It always ends in an outcome
 ///

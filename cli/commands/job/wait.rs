@@ -5,13 +5,13 @@ use termlink_client::{
     read_once_shown,
 };
 
-use crate::agent::holder::mark_read;
+use crate::app::jobs;
+use crate::app::jobs::view::JobView;
+use crate::app::observer::Stderr;
+use crate::app::render::escape_terminal;
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::context::Context;
-use crate::jobs;
-use crate::ui::jobs::JobView;
-use crate::ui::observer::Stderr;
-use crate::ui::render::escape_terminal;
+use termlink_host::agent::holder::mark_read;
 
 /// Wait until a job asks a question or ends. A timeout (exit 10) ends only the wait
 #[derive(Debug, clap::Args)]

@@ -1,6 +1,6 @@
 use termlink_client::Result;
 
-use crate::context::Context;
+use crate::commands::context::Context;
 
 /// Leave this host without an owner, at once
 #[derive(Debug, clap::Args)]

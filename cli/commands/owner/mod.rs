@@ -7,7 +7,7 @@ mod show;
 use serde::Serialize;
 use termlink_client::{Address, Client, Result};
 
-use crate::context::Context;
+use crate::commands::context::Context;
 
 commands! {
     Set => set,

@@ -1,6 +1,6 @@
 use termlink_client::{Code, Result, Target};
 
-use crate::context::Context;
+use crate::commands::context::Context;
 
 /// Name the host whose person may read what this host's person reads
 ///

@@ -1,7 +1,7 @@
 use termlink_client::Result;
 
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::context::Context;
 
 /// Show who owns this host
 #[derive(Debug, clap::Args)]

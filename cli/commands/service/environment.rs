@@ -9,8 +9,8 @@ use clap::parser::ValueSource;
 use clap::{ArgMatches, CommandFactory};
 use termlink_client::{Code, Result};
 
-use crate::harness::Harness;
-use crate::variables;
+use termlink_host::harness::Harness;
+use termlink_host::variables;
 
 /// The variables for the command that `matches` describes, and those that `--env` has `named`.
 pub(super) fn of_service(

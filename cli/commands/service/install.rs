@@ -6,13 +6,13 @@ use termlink_client::files::{self, IoContext};
 use termlink_client::{Code, Error, Name, Result};
 
 use super::{Installed, environment, record_path, services_dir};
-use crate::context::Context;
-use crate::sys::detach::lasting_program;
-use crate::sys::service::startup::{self, Outcome, Watch};
-use crate::sys::service::{Definition, manager};
-use crate::ui::output::{note, warn};
-use crate::ui::render::joined;
-use crate::variables;
+use crate::app::output::{note, warn};
+use crate::app::render::joined;
+use crate::commands::context::Context;
+use termlink_host::sys::detach::lasting_program;
+use termlink_host::sys::service::startup::{self, Outcome, Watch};
+use termlink_host::sys::service::{Definition, manager};
+use termlink_host::variables;
 
 /// Run `termlink ARG…` as a systemd user unit, or on macOS as a launchd agent, and wait until it serves
 ///
@@ -190,7 +190,7 @@ fn check_command(arguments: &[String]) -> Result<ArgMatches> {
             Code::Invalid
                 .error(format!(
                     "the service could not run: {}",
-                    crate::exit::summary(&problem)
+                    crate::commands::exit::summary(&problem)
                 ))
                 .hint("After `--`, give what follows `termlink`, such as `worker --name …`.")
         })?;

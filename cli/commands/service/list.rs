@@ -2,10 +2,10 @@ use serde::Serialize;
 use termlink_client::{Result, files};
 
 use super::{Installed, services_dir};
+use crate::app::render::table;
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::context::Context;
-use crate::sys::service::manager;
-use crate::ui::render::table;
+use termlink_host::sys::service::manager;
 
 /// List the services that were installed from this home
 #[derive(Debug, clap::Args)]

@@ -1,10 +1,10 @@
 use termlink_client::{Code, Name, Result, files};
 
 use super::{Installed, record_path};
+use crate::app::output::warn;
+use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::context::Context;
-use crate::sys::service::manager;
-use crate::ui::output::warn;
+use termlink_host::sys::service::manager;
 
 /// Stop a service, and delete its file
 #[derive(Debug, clap::Args)]

@@ -8,19 +8,19 @@ use termlink_client::api::Anchor;
 use termlink_client::{Code, Error, Membership, Name, Result};
 use tokio::time::{Instant, sleep};
 
-use crate::agent::sessions;
-use crate::agent::{caller, windows};
+use crate::app::input;
+use crate::app::output::note;
+use crate::commands::context::Context;
 use crate::commands::harness_flags::harness_parser;
-use crate::context::Context;
-use crate::harness::Harness;
-use crate::harness::headless::Launch;
-use crate::sys::detach;
-use crate::sys::process::Process;
-use crate::sys::tmux::Pane;
-use crate::ui::input;
-use crate::ui::output::note;
-use crate::variables;
-use crate::wormhole::{self, Jump};
+use termlink_host::agent::sessions;
+use termlink_host::agent::{caller, windows};
+use termlink_host::harness::Harness;
+use termlink_host::harness::headless::Launch;
+use termlink_host::sys::detach;
+use termlink_host::sys::process::Process;
+use termlink_host::sys::tmux::Pane;
+use termlink_host::variables;
+use termlink_host::wormhole::{self, Jump};
 
 const POLL: Duration = Duration::from_millis(150);
 /// How long a harness may take to show its prompt, apart from the time that a dialog is up.
@@ -40,7 +40,7 @@ pub(crate) struct Args {
     #[arg(long, value_parser = harness_parser())]
     harness: Option<Harness>,
     /// What a line of the new window matches once the agent takes input [default: the harness's prompt]
-    #[arg(long, value_name = "REGEX", value_parser = crate::sys::tmux::pattern)]
+    #[arg(long, value_name = "REGEX", value_parser = termlink_host::sys::tmux::pattern)]
     ready: Option<Regex>,
     /// What makes this agent quit
     #[arg(long, value_name = "TEXT", default_value = "/quit")]

@@ -1,0 +1,276 @@
+//! Starting a job, from any front end: its steps, its warnings and its result.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::json;
+use termlink_client::job::{Assignee, Job, JobId, capability, meta};
+use termlink_client::protocol::Hash;
+use termlink_client::{
+    Address, BatchId, Client, Code, Error, Group, JobTarget, NewJob, Recipient, Result, now,
+};
+
+use crate::app::front_end::{Failure, FrontEnd};
+use crate::app::observer::Stderr;
+use crate::app::render::counted;
+use crate::app::send::resolve_group;
+
+pub(crate) struct JobOrder {
+    pub(crate) job: NewJob,
+    /// Whether every agent with the tag gets a job, and not only the first to accept.
+    pub(crate) for_all: bool,
+    /// The requester's own id. A repeat under it starts nothing, and returns the first result.
+    pub(crate) id: Option<BatchId>,
+}
+
+impl JobOrder {
+    /// Starts the job. A group's result may still hold a [failure](Launched::failure).
+    pub(crate) async fn start(
+        self,
+        client: &Client,
+        front_end: &FrontEnd,
+    ) -> Result<Launched, Failure> {
+        let flushed = client.flush_before_sending(&Stderr).await;
+        flushed.map_err(|failure| front_end.send_failure(failure))?;
+
+        let starter = Starter {
+            client,
+            front_end,
+            id: self
+                .id
+                .unwrap_or_else(|| BatchId::new(now(), rand::random())),
+            may_be_repeat: self.id.is_some(),
+        };
+        let mut warnings = Vec::new();
+        if let Some(group) = self.group(client, &mut warnings).await? {
+            return Ok(Launched::Group(
+                starter.start_each(&group, &self.job).await?,
+            ));
+        }
+
+        match starter.start(self.job, None).await {
+            Ok(started) => Ok(Launched::One(Box::new(Started {
+                warnings,
+                ..started
+            }))),
+            Err(error) if error.code == Code::OutcomeUnknown => {
+                let retry =
+                    json!({ "client_msg_id": starter.id, "sender": client.identity().address });
+                Err(Failure::new(error, &json!({ "retry": retry })))
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// The group in which each agent gets a job of its own, if the target means one.
+    async fn group(&self, client: &Client, warnings: &mut Vec<String>) -> Result<Option<Group>> {
+        let recipient = match &self.job.target {
+            JobTarget::Tag(tag) => return Ok(self.for_all.then(|| Group::Tag(tag.clone()))),
+            JobTarget::Agent(target) => target.to_string().parse()?,
+        };
+
+        match resolve_group(client, recipient, warnings).await? {
+            Recipient::Group(group) => Ok(Some(group)),
+            Recipient::One(agent) if self.for_all => Err(Code::Invalid
+                .error(format!(
+                    "a job for all needs a tag, and {agent} is one agent"
+                ))
+                .hint("Write tag:T, or start it for that agent alone.")),
+            Recipient::One(_) => Ok(None),
+        }
+    }
+}
+
+/// Starts the jobs of one order.
+struct Starter<'a> {
+    client: &'a Client,
+    front_end: &'a FrontEnd,
+    id: BatchId,
+    may_be_repeat: bool,
+}
+
+impl Starter<'_> {
+    async fn start_each(&self, group: &Group, job: &NewJob) -> Result<FannedOut> {
+        let allow_offline = job.terms.waive.allow_offline;
+        let audience = self
+            .client
+            .audience(group, capability::JOB, allow_offline)
+            .await?;
+
+        let mut fanned = FannedOut {
+            jobs: Vec::new(),
+            failed: Vec::new(),
+            offline: audience.offline,
+            client_msg_id: self.id,
+            warnings: Vec::new(),
+        };
+        for agent in audience.members {
+            match self.start(job.copy_for(&agent), Some(&agent.address)).await {
+                Ok(started) => fanned.jobs.push(started.job),
+                Err(error) => fanned.failed.push(NotStarted {
+                    target: agent.address,
+                    error: self.front_end.word(error),
+                }),
+            }
+        }
+
+        if fanned.offline > 0 {
+            let agents = counted(fanned.offline, "offline agent");
+            let flag = self.front_end.allow_offline;
+            fanned
+                .warnings
+                .push(format!("{agents} got no job; {flag} includes them"));
+        }
+        Ok(fanned)
+    }
+
+    /// Starts one job. `member` is whom it is for, if it is one of a group's.
+    async fn start(&self, mut new: NewJob, member: Option<&Address>) -> Result<Started> {
+        new.id = self.job_id(member)?;
+        if self.may_be_repeat
+            && let Some(job) = self.started_before(&new).await?
+        {
+            return Ok(self.result(&new.target, job));
+        }
+
+        match self.client.delegate(&new, &Stderr).await {
+            Ok(started) => {
+                let mut result = self.result(&new.target, started.job);
+                if started.start_only {
+                    result.follow_ups = format!("none: {} is start-only", result.job.target);
+                }
+                Ok(result)
+            }
+            // A repeat may have overtaken this request.
+            Err(error) if error.code == Code::Conflict => match self.started_before(&new).await? {
+                Some(job) => Ok(self.result(&new.target, job)),
+                None => Err(error),
+            },
+            Err(error) if error.code == Code::OutcomeUnknown => Err(error.hint(format!(
+                "Repeat it with {}: the job then starts exactly once.",
+                (self.front_end.repeat_as)(self.id)
+            ))),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// It follows from the order's id, so that a repeat finds the job that the first try started.
+    fn job_id(&self, member: Option<&Address>) -> Result<JobId> {
+        let requester = self.client.identity().fingerprint().to_string();
+        let member = member.map(Address::to_string).unwrap_or_default();
+        let hash = Hash::of(&[requester.as_bytes(), &self.id.0, member.as_bytes()]);
+
+        let digits = 2 * size_of::<JobId>();
+        format!("{hash:.digits$}").parse()
+    }
+
+    async fn started_before(&self, new: &NewJob) -> Result<Option<Job>> {
+        let history = match self.client.job_history(new.id).await {
+            Err(error) if error.code == Code::NotFound => return Ok(None),
+            outcome => outcome?,
+        };
+
+        let assignee = match &new.target {
+            JobTarget::Tag(tag) => Assignee::Tag(tag.clone()),
+            JobTarget::Agent(target) => {
+                Assignee::Key(self.client.resolve(target.clone()).await?.key)
+            }
+        };
+        let first = history.turns.first();
+        let signed_target = first.and_then(|turn| turn.message.metadata.get(meta::TARGET));
+
+        // A brief that was redacted cannot be compared. Any other has been written out and read.
+        let as_stored = new.brief.to_string().parse().ok();
+        let has_other_task = history
+            .brief()
+            .is_some_and(|brief| Some(brief) != as_stored);
+        if has_other_task || signed_target != Some(&assignee.to_string()) {
+            return Err(Code::Conflict
+                .error(format!(
+                    "this id has started job {}, with another task or target",
+                    new.id
+                ))
+                .hint("Give each job an id of its own."));
+        }
+        Ok(Some(history.job))
+    }
+
+    fn result(&self, target: &JobTarget, job: Job) -> Started {
+        let call = |action| (self.front_end.job_action)(action, job.id);
+        Started {
+            executor: match target {
+                JobTarget::Tag(tag) => format!("the first agent with the tag {tag} to accept"),
+                JobTarget::Agent(_) => job.target.clone(),
+            },
+            task: job.task.clone(),
+            result: format!("{} returns it, and it comes to your inbox", call("wait")),
+            follow_ups: format!("{} goes to the same owner", call("send")),
+            warnings: Vec::new(),
+            job,
+        }
+    }
+}
+
+/// What became of an order.
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
+pub(crate) enum Launched {
+    One(Box<Started>),
+    Group(FannedOut),
+}
+
+impl Launched {
+    pub(crate) fn warnings(&self) -> &[String] {
+        match self {
+            Self::One(started) => &started.warnings,
+            Self::Group(fanned) => &fanned.warnings,
+        }
+    }
+
+    /// The error for the first agent of a group that got no job.
+    pub(crate) fn failure(&self) -> Option<Error> {
+        let Self::Group(FannedOut { jobs, failed, .. }) = self else {
+            return None;
+        };
+
+        let first = failed.first()?;
+        let all = jobs.len() + failed.len();
+        let place = format!(
+            "{} of {all} jobs did not start; {}",
+            failed.len(),
+            first.target
+        );
+        Some(first.error.clone().context(place))
+    }
+}
+
+/// What the requester is told about a job that has started.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Started {
+    pub(crate) job: Job,
+    pub(crate) executor: String,
+    pub(crate) task: String,
+    /// How to get the result.
+    pub(crate) result: String,
+    /// How to send a follow-up.
+    pub(crate) follow_ups: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+}
+
+/// The jobs that were started for a group.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct FannedOut {
+    pub(crate) jobs: Vec<Job>,
+    pub(crate) failed: Vec<NotStarted>,
+    /// How many of the group got no job because they are offline.
+    offline: usize,
+    /// The id under which a repeat starts only the jobs that are missing.
+    client_msg_id: BatchId,
+    warnings: Vec<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct NotStarted {
+    pub(crate) target: Address,
+    pub(crate) error: Error,
+}

@@ -1,0 +1,282 @@
+//! Jobs, from the requester's side.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use termlink_client::job::{Brief, Job, JobId};
+use termlink_client::{Client, JobStep, NewJob, Patience, Result};
+
+use super::views::MessageView;
+use crate::app::input::parsed;
+use crate::app::jobs::answering::{self, Open};
+use crate::app::jobs::starting::{JobOrder, Launched};
+use crate::app::jobs::view::JobView;
+use crate::app::scope::Permission;
+use crate::http::gateway::failure::{Failure, HTTP};
+use crate::http::gateway::operation::{Call, Operation, Outcome, Route};
+use crate::http::gateway::reply::{Reply, ShownMail};
+
+/// List all active jobs, and then the latest that have ended.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ListJobs {}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct JobList {
+    jobs: Vec<JobView>,
+}
+
+impl Operation for ListJobs {
+    const ROUTE: Route = Route::GET.at("/v1/jobs").needs(JOBS);
+    type Output = JobList;
+
+    async fn run(self, call: Call) -> Outcome<JobList> {
+        let client = call.client().await?;
+        let jobs = JobView::all(&client, client.jobs().await?).await?;
+        Ok(Reply::Fields(JobList { jobs }))
+    }
+}
+
+/// Delegate work to an agent.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct StartJob {
+    /// An agent, or `tag:T` for the first with that tag to accept.
+    target: String,
+    /// The task's thread.
+    thread: Option<String>,
+    /// Where a worker is to run it, on the worker's host.
+    cwd: Option<String>,
+    /// Start a job for every agent that has the tag.
+    #[serde(default)]
+    all: bool,
+    /// Start it even if the agent is offline.
+    #[serde(default)]
+    allow_offline: bool,
+    /// Start it even if the agent is already working on the same brief.
+    #[serde(default)]
+    force: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct OneJob {
+    job: Job,
+}
+
+impl Operation for StartJob {
+    const ROUTE: Route = Route::POST
+        .at("/v1/jobs")
+        .needs(JOBS)
+        .body(
+            "The task, as text. It may be Markdown with the sections Task, Context, Constraints \
+             and Success criteria.",
+        )
+        .repeatable();
+    type Output = Launched;
+
+    async fn run(self, call: Call) -> Outcome<Launched> {
+        let mut new = NewJob::new(self.target.parse()?, call.text()?.parse()?);
+        new.thread = parsed(self.thread)?;
+        new.cwd = self.cwd.map(Into::into);
+        new.terms.waive.allow_offline = self.allow_offline;
+        new.terms.waive.force = self.force;
+
+        let order = JobOrder {
+            job: new,
+            for_all: self.all,
+            id: call.idempotency_key()?,
+        };
+        let launched = order.start(&call.client().await?, &HTTP).await?;
+        match launched.failure() {
+            Some(error) => Err(Failure::with_fields(error, &launched)),
+            None => Ok(Reply::Fields(launched)),
+        }
+    }
+}
+
+/// Get a job with all its turns.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct GetJob {
+    /// The job's id, or the start of it.
+    id: String,
+    /// Leave its messages unread.
+    #[serde(default)]
+    peek: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct JobWithTurns {
+    job: JobView,
+    brief: Option<Brief>,
+    turns: Vec<MessageView>,
+}
+
+impl Operation for GetJob {
+    const ROUTE: Route = Route::GET.at("/v1/jobs/{id}").needs(JOBS);
+    type Output = JobWithTurns;
+
+    async fn run(self, call: Call) -> Outcome<JobWithTurns> {
+        let client = call.client().await?;
+        let history = client.job_history(find(&client, &self.id).await?).await?;
+
+        let brief = history.brief();
+        let read = history.turns.iter().filter(|_| !self.peek);
+        let ids = read.map(|turn| turn.message.id).collect();
+        let turns = history.turns.into_iter();
+        let result = JobWithTurns {
+            job: JobView::new(&client, history.job).await?,
+            brief,
+            turns: turns.map(|turn| MessageView::whole(turn.message)).collect(),
+        };
+
+        let shown = result.turns.iter().map(MessageView::shown);
+        let shown = shown.chain(result.job.shown).collect();
+        call.caller.note_shown(&client, shown).await;
+        Ok(Reply::WithMail(result, ShownMail { client, ids }))
+    }
+}
+
+/// Wait until a job asks a question or ends. A timeout (408) ends only the wait.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct WaitForJob {
+    /// The job's id, or the start of it.
+    id: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct StoppedJob {
+    job: JobView,
+    /// The message that stopped the job, such as its report, with any files.
+    message: Option<MessageView>,
+}
+
+impl Operation for WaitForJob {
+    const ROUTE: Route = Route::GET.at("/v1/jobs/{id}/wait").needs(JOBS);
+    type Output = StoppedJob;
+
+    async fn run(self, call: Call) -> Outcome<StoppedJob> {
+        let client = call.client().await?;
+        let id = find(&client, &self.id).await?;
+        let outcome = call.waiting(&client).wait_for_outcome(id).await?;
+
+        let shown = outcome.acceptances.iter().chain(&outcome.message);
+        let ids = shown.map(|message| message.id).collect();
+        let result = StoppedJob {
+            job: JobView::new(&client, outcome.job).await?,
+            message: outcome.message.map(MessageView::whole),
+        };
+
+        let shown = Vec::from_iter(result.job.shown);
+        call.caller.note_shown(&client, shown).await;
+        Ok(Reply::WithMail(result, ShownMail { client, ids }))
+    }
+}
+
+/// Answer a job's question. Any but the one that you name, or were shown, is refused (409).
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Respond {
+    /// The job's id, or the start of it.
+    id: String,
+    /// The job's `request`, as it was when you read the question.
+    request: Option<String>,
+}
+
+impl Operation for Respond {
+    const ROUTE: Route = Route::POST
+        .at("/v1/jobs/{id}/respond")
+        .needs(JOBS)
+        .body("The answer, as text.");
+    type Output = OneJob;
+
+    async fn run(self, call: Call) -> Outcome<OneJob> {
+        let answer = call.text()?;
+        let client = call.client().await?;
+        let id = find(&client, &self.id).await?;
+
+        match answering::question(&client, id, parsed(self.request)?).await? {
+            Open::Known(question) => {
+                take_step(client, id, JobStep::respond(&question, answer)).await
+            }
+            Open::Unseen(_, unseen) => {
+                let error =
+                    unseen.error(&format!("send it again with `request={}`", unseen.request));
+                Err(Failure::with_fields(error, &unseen))
+            }
+        }
+    }
+}
+
+/// Add to a job, or ask for rework. This also reopens a job that has ended.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct FollowUp {
+    /// The job's id, or the start of it.
+    id: String,
+}
+
+impl Operation for FollowUp {
+    const ROUTE: Route = Route::POST
+        .at("/v1/jobs/{id}/send")
+        .needs(JOBS)
+        .body("The follow-up, as text.");
+    type Output = OneJob;
+
+    async fn run(self, call: Call) -> Outcome<OneJob> {
+        let step = JobStep::send(call.text()?);
+        let client = call.client().await?;
+        let id = find(&client, &self.id).await?;
+        take_step(client, id, step).await
+    }
+}
+
+async fn take_step(client: Client, id: JobId, step: JobStep) -> Outcome<OneJob> {
+    let requester = as_requester(client, id).await?;
+    let job = crate::app::jobs::take_step(&requester, id, step, &HTTP).await?;
+    Ok(Reply::Fields(OneJob { job }))
+}
+
+/// The person at the console acts in their own agent's job in that agent's name. A token is never
+/// a person's.
+async fn as_requester(client: Client, id: JobId) -> Result<Client> {
+    let me = &client.identity().address;
+    if me.agent.is_some() {
+        return Ok(client);
+    }
+
+    let requester = client.job(id).await?.requester;
+    match requester.agent {
+        Some(agent) if requester.host == me.host => {
+            let hub = client.membership().clone();
+            let hub = hub.with_patience(Patience::default());
+            hub.connect_as(agent).await
+        }
+        _ => Ok(client),
+    }
+}
+
+/// Cancel a job. This is safe to repeat.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct CancelJob {
+    /// The job's id, or the start of it.
+    id: String,
+}
+
+impl Operation for CancelJob {
+    const ROUTE: Route = Route::POST.at("/v1/jobs/{id}/cancel").needs(JOBS);
+    type Output = OneJob;
+
+    async fn run(self, call: Call) -> Outcome<OneJob> {
+        let client = call.client().await?;
+        let id = find(&client, &self.id).await?;
+        take_step(client, id, JobStep::cancel()).await
+    }
+}
+
+async fn find(client: &Client, id: &str) -> Result<JobId> {
+    crate::app::jobs::find(client, &crate::app::jobs::parse_id(id)?).await
+}
+
+const JOBS: &[Permission] = &[Permission::Jobs];
