@@ -39,7 +39,7 @@ struct Row {
 }
 
 #[derive(Serialize)]
-struct Report {
+struct BenchResult {
     bytes: usize,
     results: Vec<Row>,
 }
@@ -70,7 +70,7 @@ impl Args {
             });
         }
 
-        let report = Report {
+        let report = BenchResult {
             bytes: self.bytes,
             results,
         };

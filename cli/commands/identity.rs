@@ -31,7 +31,7 @@ enum Action {
 }
 
 #[derive(Serialize)]
-struct Report {
+struct IdentityResult {
     keys: Vec<Key>,
 }
 
@@ -63,7 +63,7 @@ impl Args {
 
         let agents = hub.agents()?;
         let owners = std::iter::once(None).chain(agents.iter().map(Some));
-        let report = Report {
+        let report = IdentityResult {
             keys: owners
                 .map(|owner| Key::of(&hub, owner))
                 .collect::<Result<_>>()?,

@@ -86,7 +86,7 @@ impl Args {
         // The wait may have used up `--timeout`.
         let client = client.with_patience(Patience::default());
         let read_ids: Vec<_> = read.iter().map(|message| message.id).collect();
-        let report = Report {
+        let report = InboxResult {
             identity: &client.identity().address,
             unread: client.unread_besides(&read_ids).await?,
             more,
@@ -166,7 +166,7 @@ fn fitting_a_page(entries: &[Entry<'_>]) -> usize {
 
 /// The counts come before the messages, so that a reader who sees only the start knows of the rest.
 #[derive(Serialize)]
-struct Report<'a> {
+struct InboxResult<'a> {
     identity: &'a Address,
     /// How much mail is unread after this.
     unread: u64,
@@ -175,7 +175,7 @@ struct Report<'a> {
     messages: Vec<Entry<'a>>,
 }
 
-impl Report<'_> {
+impl InboxResult<'_> {
     fn text(&self, includes_read: bool) -> String {
         let me = self.identity;
         if self.messages.is_empty() {

@@ -30,17 +30,17 @@ impl Args {
         let client = cx.connect_to_manage().await?;
         let retired = client.call(Retire { agents }).await?;
 
-        let report = Report { retired };
+        let report = RetireResult { retired };
         cx.out.result(&report, || report.text())
     }
 }
 
 #[derive(Serialize)]
-struct Report {
+struct RetireResult {
     retired: Vec<Retired>,
 }
 
-impl Report {
+impl RetireResult {
     fn text(&self) -> String {
         if self.retired.is_empty() {
             return "No agent has been offline that long.".to_owned();

@@ -40,7 +40,7 @@ impl Args {
             outcome => outcome?,
         };
 
-        let report = Report::new(tracked.progress);
+        let report = StatusResult::new(tracked.progress);
         cx.out.result(&report, || report.text())?;
 
         // Only someone who waited for the answer has asked to read it.
@@ -56,26 +56,26 @@ async fn list_recent(cx: &Context<'_>, client: &Client) -> Result<()> {
     for id in client.call(ListSent { limit: RECENT }).await? {
         recent
             .sent
-            .push(Report::new(client.progress(id, None).await?));
+            .push(StatusResult::new(client.progress(id, None).await?));
     }
 
     cx.out.result(&recent, || {
         if recent.sent.is_empty() {
             return format!("{} has sent no mail.", client.identity().address);
         }
-        let rows = recent.sent.iter().map(Report::row);
+        let rows = recent.sent.iter().map(StatusResult::row);
         table(["ID", "SENT", "TO", "STATE", "MESSAGE"], rows)
     })
 }
 
 #[derive(Serialize)]
 struct Recent {
-    sent: Vec<Report>,
+    sent: Vec<StatusResult>,
 }
 
 /// With several recipients, a time is when the last of them got so far.
 #[derive(Serialize)]
-struct Report {
+struct StatusResult {
     #[serde(flatten)]
     progress: Progress,
     stored_at: Millis,
@@ -84,7 +84,7 @@ struct Report {
     answered_at: Option<Millis>,
 }
 
-impl Report {
+impl StatusResult {
     fn new(progress: Progress) -> Self {
         let receipts = &progress.receipts;
         Self {

@@ -40,7 +40,7 @@ impl Args {
 
         let up_to = wanted.max(info.read_up_to(client.identity().fingerprint()));
         cx.out.result(
-            &Report {
+            &AckResult {
                 topic: &topic,
                 up_to,
             },
@@ -53,7 +53,7 @@ impl Args {
 }
 
 #[derive(Serialize)]
-struct Report<'a> {
+struct AckResult<'a> {
     topic: &'a Topic,
     up_to: Option<u64>,
 }

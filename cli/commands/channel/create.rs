@@ -49,12 +49,12 @@ impl Args {
         } else {
             format!("{name} exists, and is unchanged")
         };
-        cx.out.result(&Report { name, created }, || text)
+        cx.out.result(&CreateResult { name, created }, || text)
     }
 }
 
 #[derive(Serialize)]
-struct Report {
+struct CreateResult {
     name: Topic,
     created: bool,
 }

@@ -19,7 +19,7 @@ impl Args {
         let client = cx.connect().await?;
         client.delete_topic(self.name.clone()).await?;
 
-        let report = Report {
+        let report = DeleteResult {
             name: self.name,
             deleted: true,
         };
@@ -29,7 +29,7 @@ impl Args {
 }
 
 #[derive(Serialize)]
-struct Report {
+struct DeleteResult {
     name: Topic,
     deleted: bool,
 }

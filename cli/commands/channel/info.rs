@@ -41,7 +41,7 @@ impl Args {
                 violation: violation.cloned(),
             }
         });
-        let report = Report {
+        let report = InfoResult {
             topic: self.name,
             info,
             invariants,
@@ -53,14 +53,14 @@ impl Args {
 }
 
 #[derive(Serialize)]
-struct Report {
+struct InfoResult {
     topic: Topic,
     #[serde(flatten)]
     info: TopicInfo,
     invariants: [InvariantState; 5],
 }
 
-impl Report {
+impl InfoResult {
     fn text(&self) -> String {
         let info = &self.info;
         let mut paragraphs = vec![self.overview()];

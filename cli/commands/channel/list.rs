@@ -28,7 +28,7 @@ impl Args {
         let mut topics = client.topics_with_prefix(&prefix).await?;
         topics.retain(|topic| sees_private || !topic.settings.private);
 
-        let report = Report { topics };
+        let report = ListResult { topics };
         cx.out.result(&report, || {
             let header = ["TOPIC", "MESSAGES", "ACCESS", "DESCRIPTION"];
             table(header, report.topics.iter().map(row))
@@ -37,7 +37,7 @@ impl Args {
 }
 
 #[derive(Serialize)]
-struct Report {
+struct ListResult {
     topics: Vec<TopicSummary>,
 }
 

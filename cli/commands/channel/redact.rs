@@ -21,7 +21,7 @@ impl Args {
         let client = cx.connect().await?;
         let record = client.redact(self.name, self.offset).await?;
 
-        let report = Report {
+        let report = RedactResult {
             redacted: MessageId::new(&record.topic, self.offset),
             record: record.id(),
         };
@@ -34,7 +34,7 @@ impl Args {
 }
 
 #[derive(Serialize)]
-struct Report {
+struct RedactResult {
     redacted: MessageId,
     record: MessageId,
 }

@@ -33,7 +33,7 @@ impl Args {
         let offsets = info.unread_by(reader);
         let unread = offsets.end - offsets.start;
 
-        let report = Report {
+        let report = UnreadResult {
             topic: &self.name,
             sender_id: reader,
             unread,
@@ -47,7 +47,7 @@ impl Args {
 }
 
 #[derive(Serialize)]
-struct Report<'a> {
+struct UnreadResult<'a> {
     topic: &'a Topic,
     sender_id: Fingerprint,
     unread: u64,
@@ -58,7 +58,7 @@ struct Report<'a> {
     latest_offset: Option<u64>,
 }
 
-impl Report<'_> {
+impl UnreadResult<'_> {
     fn text(&self) -> String {
         let topic = self.topic;
         match self.first_unread {

@@ -42,7 +42,7 @@ impl Args {
             ));
         }
 
-        let report = Report {
+        let report = VerifyResult {
             topic: seal.topic,
             count: seal.end.next.saturating_sub(seal.start.offset),
             hub_key: seal.hub,
@@ -76,14 +76,14 @@ impl Args {
 }
 
 #[derive(Serialize)]
-struct Report {
+struct VerifyResult {
     topic: Topic,
     count: u64,
     hub_key: PublicKey,
     exported_at: Millis,
 }
 
-impl Report {
+impl VerifyResult {
     fn text(&self) -> String {
         format!(
             "verified: {}, all of {} as hub {} had it at {}",

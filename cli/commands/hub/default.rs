@@ -13,7 +13,7 @@ pub(crate) struct Args {
 }
 
 #[derive(Serialize)]
-struct Report {
+struct DefaultResult {
     default: Name,
 }
 
@@ -26,7 +26,7 @@ impl Args {
         let mut hub = cx.home.hub(Some(&self.which))?;
         hub.profile.rank = cx.home.hub(None)?.profile.rank - 1;
         hub.save()?;
-        let report = Report {
+        let report = DefaultResult {
             default: hub.profile.label,
         };
         cx.out

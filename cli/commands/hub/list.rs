@@ -10,7 +10,7 @@ use crate::commands::traits::Traits;
 pub(crate) struct Args {}
 
 #[derive(Serialize)]
-struct Report {
+struct ListResult {
     hubs: Vec<Entry>,
 }
 
@@ -39,7 +39,7 @@ impl Args {
                 label: profile.label,
                 host: profile.host,
             });
-        let report = Report {
+        let report = ListResult {
             hubs: hubs.collect(),
         };
 

@@ -11,7 +11,7 @@ use crate::commands::traits::Traits;
 pub(crate) struct Args {}
 
 #[derive(Serialize)]
-struct Report {
+struct MembersResult {
     members: Vec<Host>,
 }
 
@@ -52,7 +52,7 @@ impl Args {
             .filter(is_host)
             .map(|host| Host::of(host, &all, &ownerships))
             .collect();
-        let report = Report { members };
+        let report = MembersResult { members };
         let header = [
             "MEMBER",
             "FINGERPRINT",

@@ -14,7 +14,7 @@ pub(crate) struct Args {
 }
 
 #[derive(Serialize)]
-struct Report {
+struct RevokeResult {
     revoked: Address,
     sender_id: Fingerprint,
 }
@@ -37,7 +37,7 @@ impl Args {
                 _ => error,
             })?;
 
-        let report = Report {
+        let report = RevokeResult {
             sender_id: revoked.fingerprint(),
             revoked: revoked.address,
         };

@@ -15,7 +15,7 @@ pub(crate) struct Args {
 }
 
 #[derive(Serialize)]
-struct Report {
+struct SetUrlResult {
     urls: Vec<String>,
 }
 
@@ -42,7 +42,7 @@ impl Args {
         }
         hub.save()?;
 
-        let report = Report {
+        let report = SetUrlResult {
             urls: hub.profile.endpoints.iter().map(Endpoint::url).collect(),
         };
         cx.out.result(&report, || {

@@ -13,7 +13,7 @@ use crate::commands::traits::{GlobalOption, Traits};
 pub(crate) struct Args {}
 
 #[derive(Serialize)]
-struct Report {
+struct StatusResult {
     url: String,
     fingerprint: Fingerprint,
     key: PublicKey,
@@ -57,7 +57,7 @@ impl Args {
             }
         };
 
-        let report = Report {
+        let report = StatusResult {
             url: endpoint.url(),
             fingerprint,
             key,

@@ -11,7 +11,7 @@ use termlink_host::sys::process;
 pub(crate) struct Args {}
 
 #[derive(Serialize)]
-struct Report {
+struct StopResult {
     stopped: bool,
 }
 
@@ -28,13 +28,13 @@ impl Args {
         }
 
         let Some(Running { process: hub, .. }) = Running::find(&cx.home)? else {
-            return cx.out.result(&Report { stopped: false }, || {
+            return cx.out.result(&StopResult { stopped: false }, || {
                 "the hub was not running".to_owned()
             });
         };
 
         process::stop(&hub, cx.options.timeout).await?;
-        cx.out.result(&Report { stopped: true }, || {
+        cx.out.result(&StopResult { stopped: true }, || {
             "the hub has stopped".to_owned()
         })
     }
