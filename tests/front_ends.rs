@@ -4,7 +4,7 @@ use std::net::TcpStream;
 
 use serde_json::{Value, json};
 
-use crate::mcp::Server;
+use crate::support::mcp::Server;
 use crate::support::{Background, Bearer, Gateway, Host, Team, assert_has, each, http, text};
 
 /// Makes a test of each case for each front end.

@@ -1,4 +1,4 @@
-"""Uses the console in Chromium as the person at `laptop`. tests/console.rs has started the hub and three agents."""
+"""Uses the console in Chromium as the person at `laptop`. tests/http/console.rs has started the hub and three agents."""
 
 import base64
 import json

@@ -316,3 +316,11 @@ impl Drop for Background {
         self.kill();
     }
 }
+
+/// `termlink` on a disk with no room for a file of more than 512 KiB. `line` goes to a shell.
+pub(crate) fn with_small_files(host: &Host, line: &str) -> Command {
+    let mut shell = host.program("sh");
+    shell.arg("-c");
+    shell.arg(format!("trap '' XFSZ; ulimit -f 512; exec termlink {line}"));
+    shell
+}

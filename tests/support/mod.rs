@@ -6,7 +6,9 @@ mod harness;
 pub(crate) mod hooks;
 mod host;
 mod http;
+pub(crate) mod jobs;
 mod load;
+pub(crate) mod mcp;
 #[cfg(target_os = "linux")]
 pub(crate) mod network;
 mod page;
@@ -16,6 +18,7 @@ mod reverse_proxy;
 pub(crate) mod socket;
 mod tmux;
 mod webhook;
+pub(crate) mod wire;
 
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
@@ -25,7 +28,7 @@ use std::time::{Duration, Instant};
 pub(crate) use acp::{AcpAgent, AcpWorker};
 pub(crate) use gateway::{Bearer, Gateway};
 pub(crate) use harness::Harness;
-pub(crate) use host::{Background, Host, Run};
+pub(crate) use host::{Background, Host, Run, with_small_files};
 pub(crate) use http::http;
 pub(crate) use load::Load;
 pub(crate) use page::Page;

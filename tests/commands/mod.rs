@@ -1,0 +1,15 @@
+//! The commands for messages, topics, jobs and notes.
+
+mod attachments;
+mod channels;
+mod claims;
+mod contact;
+mod everyday;
+mod fleet;
+mod groups;
+mod inbox;
+mod jobs;
+mod log;
+mod notes;
+mod owners;
+mod threads;

@@ -1,0 +1,4 @@
+//! The gateway and the console.
+
+mod console;
+mod gateway;
