@@ -14,11 +14,11 @@ use termlink_protocol::{
 use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::batching::WaitList;
+use crate::restore::marks;
+use crate::send::batching::WaitList;
 use crate::transport::connection::Connection;
 use crate::transport::driver::Driver;
-use crate::transport::marks;
-use crate::transport::restore::AsOf;
+use crate::transport::epoch::AsOf;
 use crate::{Membership, Patience, now};
 
 /// A connection to a hub as one identity. Clones share it, and it closes with the last of them.

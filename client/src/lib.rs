@@ -27,34 +27,19 @@
 //! message may have been, so repeat it under the same [`Outgoing::id`].
 //! [`Client::send_message`] returns that id in a [`Retry`].
 
-mod advice;
 mod attachments;
-mod audit;
-mod batching;
 mod blocking;
-mod claims;
 mod client;
 pub mod files;
-mod groups;
-mod history;
 mod home;
-mod hosts;
 mod jobs;
-mod log;
-mod mail;
 mod members;
 pub mod notes;
-mod observer;
-mod owners;
 mod paging;
-mod receipts;
+mod read;
 mod request;
+mod restore;
 mod send;
-mod sender;
-mod session;
-mod shown;
-mod signatures;
-mod subscription;
 mod topics;
 mod transport;
 
@@ -62,27 +47,26 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 pub use attachments::{LocalFile, MessageWithFiles};
-pub use audit::verify_export;
 pub use client::Client;
-pub use groups::{Audience, Group, GroupReceipt, Recipient};
 pub use home::Home;
 pub use home::membership::{Membership, Profile};
-pub use home::outbox::{Outbox, Queued, is_transient};
-pub use hosts::{MemberVersion, is_older};
 pub use jobs::{
     Approval, Decision, JobHistory, JobOutcome, JobOutput, JobRef, JobStep, JobTarget, JobTerms,
     NewJob, OutputChunk, SESSION_LINK, StartedJob, Turn, parse_job_id, worker_env,
 };
-pub use log::{LogLine, LogQuery, LogReader};
-pub use mail::{Mail, Messages, read_once_shown};
-pub use observer::Observer;
-pub use receipts::{Progress, Tracked, Tracking};
+pub use members::hosts::{MemberVersion, is_older};
+pub use members::session::{Session, SessionUpdater, this_process};
+pub use read::log::{LogLine, LogQuery, LogReader};
+pub use read::mail::{Mail, Messages, read_once_shown};
+pub use read::receipts::{Progress, Tracked, Tracking};
+pub use read::subscription::{Subscribe, Subscription};
 pub use request::{Patience, Response};
+pub use restore::shown::Shown;
+pub use send::groups::{Audience, Group, GroupReceipt, Recipient};
+pub use send::observer::Observer;
+pub use send::outbox::{Outbox, Queued, is_transient};
+pub use send::sender::{Delivery, IfUnreachable, Sender, Sent};
 pub use send::{Destination, Outgoing, Retry, SendError};
-pub use sender::{Delivery, IfUnreachable, Sender, Sent};
-pub use session::{Session, SessionUpdater, this_process};
-pub use shown::Shown;
-pub use subscription::{Subscribe, Subscription};
 pub use termlink_protocol as protocol;
 pub use termlink_protocol::api::{self, Delivered};
 pub use termlink_protocol::{
@@ -91,6 +75,7 @@ pub use termlink_protocol::{
 };
 pub use termlink_protocol::{Attachment, ClaimPath, Invitation, job};
 pub use topics::TailUrl;
+pub use topics::audit::verify_export;
 
 /// This machine's clock.
 pub fn now() -> Millis {

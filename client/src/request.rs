@@ -8,10 +8,10 @@ use termlink_protocol::{Code, Detail, Error, Message, Record, Result};
 use tokio::time::{Instant, timeout_at};
 
 use crate::Client;
-use crate::home::outbox::is_rate_limit;
+use crate::send::outbox::is_rate_limit;
 use crate::transport::backoff::Backoff;
+use crate::transport::epoch::AsOf;
 use crate::transport::queue::Answer;
-use crate::transport::restore::AsOf;
 
 impl Client {
     /// Makes any request of the [`api`](crate::api) whose reply comes with no payload.

@@ -140,7 +140,7 @@ impl Membership {
     }
 
     /// The epoch in which this host last met the hub.
-    pub(super) fn last_epoch(&self) -> Option<String> {
+    pub(crate) fn last_epoch(&self) -> Option<String> {
         let known = self.known_history().map(|known| known.epoch);
         known.or_else(|| self.old_epoch())
     }

@@ -2,8 +2,6 @@
 
 pub(crate) mod history;
 pub(crate) mod membership;
-pub(crate) mod outbox;
-mod queued;
 mod revocations;
 
 use std::env;

@@ -9,7 +9,7 @@ use termlink_protocol::job::{Assignee, Brief, Job, JobId, Step, capability, meta
 use termlink_protocol::{Code, Draft, Error, Message, Name, Result, Target, ThreadId};
 
 use super::{SESSION_LINK, worker_env};
-use crate::groups::exact_target;
+use crate::send::groups::exact_target;
 use crate::{Client, MessageWithFiles, Observer, millis};
 
 impl Client {

@@ -17,8 +17,8 @@ use tokio_tungstenite::tungstenite::{self, Message};
 
 use super::backoff::{Backoff, LONGEST_RETRY};
 use super::connection::{self, Connection, broken, socket_error};
+use super::epoch::{AsOf, Check, Verdict};
 use super::queue::{Queue, Sending};
-use super::restore::{AsOf, Check, Verdict};
 use crate::now;
 
 /// What the client's handles and the task share.
@@ -27,7 +27,7 @@ pub(crate) struct Driver {
     pub(crate) queue: Arc<Queue>,
     pub(crate) state: watch::Sender<State>,
     /// The latest mark that the hub has given this client.
-    pub(super) mark: watch::Sender<Option<HistoryMark>>,
+    pub(crate) mark: watch::Sender<Option<HistoryMark>>,
 }
 
 impl Driver {

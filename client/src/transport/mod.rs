@@ -3,12 +3,11 @@
 pub(crate) mod backoff;
 pub(crate) mod connection;
 pub(crate) mod driver;
+pub(crate) mod epoch;
 mod handshake;
-pub(crate) mod marks;
 mod proxy;
 pub(crate) mod queue;
 pub(crate) mod relay;
-pub(crate) mod restore;
 mod route;
 pub(crate) mod tls;
 mod tunnel;

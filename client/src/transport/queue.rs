@@ -12,7 +12,7 @@ use termlink_protocol::frame::{Frame, Reply};
 use termlink_protocol::limits::{Limit, REQUEST_BYTES};
 use tokio::sync::{Notify, oneshot};
 
-use super::restore::AsOf;
+use super::epoch::AsOf;
 use crate::lock;
 
 #[derive(Debug, Default)]

@@ -1,5 +1,10 @@
 //! Finding the hub's members.
 
+pub(crate) mod claims;
+pub(crate) mod hosts;
+mod owners;
+pub(crate) mod session;
+
 use std::collections::BTreeMap;
 
 use termlink_protocol::api::{

@@ -1,7 +1,5 @@
 //! Reading a topic as a stream. It is a cursor: a slow reader or a broken connection loses nothing.
 
-mod arrivals;
-
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -15,9 +13,9 @@ use termlink_protocol::statement::Statement;
 use termlink_protocol::{Code, Error, Head, Message, MessageId, Record, Result, ThreadId, Topic};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::signatures::{self, Signed};
 use crate::request::Dated;
-use crate::signatures::{self, Signed};
-use crate::transport::restore::AsOf;
+use crate::transport::epoch::AsOf;
 use crate::{Client, millis};
 
 /// What to read. By default: all that a topic keeps, up to its present end.

@@ -4,9 +4,9 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use termlink_protocol::api::Arrivals;
 use termlink_protocol::{Error, Message, Record, Result};
 
-use super::Subscription;
+use super::subscription::Subscription;
 use crate::Client;
-use crate::transport::restore::AsOf;
+use crate::transport::epoch::AsOf;
 
 impl Client {
     /// The stream behind [`arrivals`](Self::arrivals).

@@ -1,6 +1,13 @@
 //! Sending one batch: finding its topic, signing it once, and posting until the hub has answered.
 
+mod advice;
+pub(crate) mod batching;
 mod error;
+pub(crate) mod groups;
+pub(crate) mod observer;
+pub(crate) mod outbox;
+mod queued;
+pub(crate) mod sender;
 
 use std::fmt;
 

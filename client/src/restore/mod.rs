@@ -1,7 +1,10 @@
 //! The point in the hub's history from which a request takes its ids and offsets.
 
+pub(crate) mod marks;
+pub(crate) mod shown;
+
 use crate::Client;
-use crate::transport::restore::AsOf;
+use crate::transport::epoch::AsOf;
 
 impl Client {
     /// The id of the hub's history as this client last met it. A restore changes it.

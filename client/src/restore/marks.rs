@@ -9,9 +9,9 @@ use termlink_protocol::api::HistoryMark;
 use termlink_protocol::{Code, Endpoint, Error, Result, SecretKey};
 use tokio::time::{Instant, sleep};
 
-use super::connection::{Caller, Connection};
-use super::driver::Driver;
 use crate::home::history::News;
+use crate::transport::connection::{Caller, Connection};
+use crate::transport::driver::Driver;
 use crate::{Membership, blocking};
 
 impl Membership {

@@ -11,7 +11,7 @@ use data_encoding::BASE64;
 use serde::{Deserialize, Serialize};
 use termlink_protocol::{Batch, Code, Draft, Error, Millis, Name, Result, Target};
 
-use crate::transport::restore::AsOf;
+use crate::transport::epoch::AsOf;
 use crate::{Client, Destination, Membership, Outgoing, files, now};
 
 /// A message in the outbox.

@@ -1,5 +1,7 @@
 //! Making, listing, checking and deleting topics.
 
+pub(crate) mod audit;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
