@@ -4,7 +4,7 @@
 
 use futures_util::TryStreamExt;
 use termlink_client::api::Register;
-use termlink_client::{Draft, Home, Result, Subscribe, Topic};
+use termlink_client::{Draft, Home, Outgoing, Result, Subscribe, Topic};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
@@ -18,7 +18,8 @@ async fn main() -> Result<()> {
     let mut lobby = client.subscribe(from_now_on).await?;
     while let Some(message) = lobby.try_next().await? {
         if message.text().trim() == "ping" {
-            client.reply(message.id, Draft::chat("pong")).await?;
+            let pong = Outgoing::reply(message.id, Draft::chat("pong"));
+            client.send(&pong).await?;
         }
     }
     Ok(())

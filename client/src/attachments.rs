@@ -17,22 +17,39 @@ use termlink_protocol::{
 };
 
 use crate::files::{self, IoContext};
+use crate::request::Wait;
 use crate::{Client, Observer, blocking, is_transient};
 
 impl Client {
+    /// Uploads and downloads attached files.
+    pub fn attachments(&self) -> Attachments<'_> {
+        Attachments { client: self }
+    }
+}
+
+/// The handle from [`Client::attachments`].
+#[derive(Clone, Copy, Debug)]
+pub struct Attachments<'a> {
+    client: &'a Client,
+}
+
+impl Attachments<'_> {
     /// Uploads files and attaches them to `draft`.
     ///
     /// The draft and all the files are checked first, so nothing is uploaded for a message that cannot be sent.
     ///
+    /// It fails with [`Code::Invalid`] if a file cannot be read, and with [`Code::OverLimit`] if
+    /// one is too large. Dropping the future stops the upload. No message has been sent by then.
+    ///
     /// ```no_run
-    /// # use termlink_client::{Client, Draft, Result};
+    /// # use termlink_client::{Client, Draft, Outgoing, Result};
     /// # async fn example(client: Client) -> Result<()> {
-    /// let draft = client.attach_files(Draft::chat("the log"), &["build.log".into()], &()).await?;
-    /// client.contact("reviewer".parse()?, draft).await?;
+    /// let draft = client.attachments().attach(Draft::chat("the log"), &["build.log".into()], &()).await?;
+    /// client.send(&Outgoing::contact("reviewer".parse()?, draft)).await?;
     /// # Ok(()) }
     /// ```
-    pub async fn attach_files(
-        &self,
+    pub async fn attach(
+        self,
         draft: Draft,
         paths: &[PathBuf],
         observer: &dyn Observer,
@@ -54,31 +71,33 @@ impl Client {
         for ((path, source), file) in sources.into_iter().zip(attachments) {
             let name = path.to_string_lossy();
             let progress = |done, total| observer.file_progress(&name, done, total);
-            self.upload_opened(path, source, file, progress).await?;
+            self.upload(path, source, file, progress).await?;
         }
         Ok(draft)
     }
 
-    /// Returns the messages with their files on this host. See [`fetch_files`](Self::fetch_files).
+    /// Returns the messages with their files on this host. See [`fetch`](Self::fetch).
+    ///
+    /// Dropping the future stops the download, and leaves no partial file under its real name.
     ///
     /// ```no_run
     /// # use termlink_client::{Client, Message, Result};
     /// # async fn example(client: Client, messages: Vec<Message>) -> Result<()> {
-    /// for mail in client.with_files(messages, &()).await? {
+    /// for mail in client.attachments().fetch_all(messages, &()).await? {
     ///     for attachment in mail.attachments {
     ///         println!("{:?}", attachment.path);
     ///     }
     /// }
     /// # Ok(()) }
     /// ```
-    pub async fn with_files(
-        &self,
+    pub async fn fetch_all(
+        self,
         messages: impl IntoIterator<Item = Message>,
         observer: &dyn Observer,
     ) -> Result<Vec<MessageWithFiles>> {
         let mut all: Vec<_> = messages.into_iter().map(MessageWithFiles::new).collect();
         for message in &mut all {
-            self.fetch_files(message, observer).await?;
+            self.fetch(message, observer).await?;
         }
         Ok(all)
     }
@@ -88,11 +107,7 @@ impl Client {
     /// A file that is gone, or that does not fit this host's disk, gets an
     /// [`error`](LocalFile::error) in place of its path. The call itself fails only if the link to
     /// the hub does, and then leaves `mail` unchanged.
-    pub async fn fetch_files(
-        &self,
-        mail: &mut MessageWithFiles,
-        observer: &dyn Observer,
-    ) -> Result<()> {
+    pub async fn fetch(self, mail: &mut MessageWithFiles, observer: &dyn Observer) -> Result<()> {
         let mut attachments = Vec::new();
         for file in mail.signed_files() {
             let name = file.safe_name();
@@ -112,19 +127,19 @@ impl Client {
         Ok(())
     }
 
-    /// Like [`fetch_files`](Self::fetch_files), for mail that is to be shown whatever happens.
+    /// Like [`fetch`](Self::fetch), for mail that is to be shown whatever happens.
     ///
     /// Once the link to the hub fails, the remaining files get that error without being tried.
     /// Their messages do not [count as read](MessageWithFiles::counts_as_read).
-    pub async fn fetch_available_files<'a>(
-        &self,
+    pub async fn fetch_available<'a>(
+        self,
         mails: impl IntoIterator<Item = &'a mut MessageWithFiles>,
         observer: &dyn Observer,
     ) {
         let mut link_failure = None;
         for mail in mails {
             if link_failure.is_none() {
-                link_failure = self.fetch_files(mail, observer).await.err();
+                link_failure = self.fetch(mail, observer).await.err();
             }
 
             if let Some(error) = &link_failure {
@@ -134,24 +149,16 @@ impl Client {
         }
     }
 
-    /// Puts a file on the hub, so that a [draft can attach it](crate::Draft::attach).
-    /// `progress` is given the bytes done and the total.
-    pub async fn upload(&self, path: &Path, progress: impl FnMut(u64, u64)) -> Result<Attachment> {
-        let owned_path = path.to_owned();
-        let (source, file) = blocking::run(move || open_and_hash(&owned_path)).await?;
-        self.upload_opened(path, source, file, progress).await
-    }
-
-    async fn upload_opened(
-        &self,
+    async fn upload(
+        self,
         path: &Path,
         source: File,
         file: Attachment,
         mut progress: impl FnMut(u64, u64),
-    ) -> Result<Attachment> {
-        let hub_has_it = self.call(SealFile { file: file.clone() }).await?;
+    ) -> Result<()> {
+        let hub_has_it = self.client.call(SealFile { file: file.clone() }).await?;
         if hub_has_it {
-            return Ok(file);
+            return Ok(());
         }
 
         let source = Arc::new(source);
@@ -164,26 +171,28 @@ impl Client {
                 sha256: file.sha256,
                 index,
             };
-            self.exchange(request, &chunk, false).await?;
+            self.client
+                .exchange(request, &chunk, Wait::ForAnswer)
+                .await?;
             progress(bytes_through(&file, index), file.size);
         }
 
-        let hash_matches = self.call(SealFile { file: file.clone() }).await?;
+        let hash_matches = self.client.call(SealFile { file: file.clone() }).await?;
         if !hash_matches {
             return Err(cannot_attach(path, "it changed while it was being sent"));
         }
-        Ok(file)
+        Ok(())
     }
 
     /// Fetches one of a message's files, unless this host has it intact, and returns its path.
     pub async fn download(
-        &self,
+        self,
         message: &Message,
         file: &Attachment,
         mut progress: impl FnMut(u64, u64),
     ) -> Result<PathBuf> {
         let dir = self
-            .attachments_dir(&message.topic)
+            .dir(&message.topic)
             .join(format!("{:.16}", file.sha256));
         let path = dir.join(file.safe_name());
         let sha256 = file.sha256;
@@ -200,7 +209,11 @@ impl Client {
                 sha256,
                 index,
             };
-            let chunk = self.call_with_payload(request).await?.payload;
+            let chunk = self
+                .client
+                .exchange(request, &[], Wait::ForAnswer)
+                .await?
+                .payload;
             download = blocking::run(move || download.append(&chunk)).await?;
             progress(bytes_through(file, index), file.size);
         }
@@ -214,8 +227,9 @@ impl Client {
     }
 
     /// The folder that holds all that is downloaded from a topic.
-    pub fn attachments_dir(&self, topic: &Topic) -> PathBuf {
-        self.membership()
+    pub fn dir(self, topic: &Topic) -> PathBuf {
+        self.client
+            .membership()
             .dir()
             .join(format!("attachments/{}", TopicId::of(topic)))
     }
@@ -228,7 +242,7 @@ pub struct MessageWithFiles {
     /// The message.
     #[serde(flatten)]
     pub message: Message,
-    /// Its files. The list is empty until they are [fetched](Client::fetch_files).
+    /// Its files. The list is empty until they are [fetched](crate::Attachments::fetch).
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub attachments: Vec<LocalFile>,
     #[serde(skip)]
@@ -268,6 +282,7 @@ impl MessageWithFiles {
 
     /// What a reader has been shown once this is written out. One who takes a long body in parts
     /// has all of it with the last.
+    #[doc(hidden)]
     pub fn shown(&self) -> crate::Shown {
         if self.lacks_end {
             crate::Shown::in_passing(&self.message)

@@ -1,4 +1,4 @@
-//! The handle through which every request goes. Other modules add its methods, by subject.
+//! The connection through which every request goes. Each subject adds a handle of its own.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -19,7 +19,7 @@ use crate::send::batching::WaitList;
 use crate::transport::connection::Connection;
 use crate::transport::driver::Driver;
 use crate::transport::epoch::AsOf;
-use crate::{Membership, Patience, now};
+use crate::{Membership, Timeout, now};
 
 /// A connection to a hub as one identity. Clones share it, and it closes with the last of them.
 ///
@@ -27,7 +27,7 @@ use crate::{Membership, Patience, now};
 #[derive(Clone, Debug)]
 pub struct Client {
     pub(crate) inner: Arc<Inner>,
-    pub(crate) patience: Patience,
+    pub(crate) timeout: Timeout,
     /// Set in a handle whose requests take their ids and offsets from an earlier point in history.
     pub(crate) as_of: Option<AsOf>,
 }
@@ -102,7 +102,7 @@ impl Client {
         };
         Ok(Self {
             inner: Arc::new(inner),
-            patience: membership.patience,
+            timeout: membership.timeout,
             as_of: None,
         })
     }
@@ -122,39 +122,55 @@ impl Client {
         self.inner.driver.state.borrow().endpoint.clone()
     }
 
-    /// The forward proxy through which this client last reached the hub, and the variable that
-    /// named it, as text for a person. It holds no credentials.
-    pub fn proxy(&self) -> Option<String> {
-        self.inner.driver.state.borrow().proxy.clone()
-    }
-
     /// The time by the hub's clock, for comparing with the times that the hub gives.
     pub fn hub_time(&self) -> Millis {
         now().saturating_add_signed(self.inner.clock_skew)
     }
 
-    /// Why this client has no connection to the hub at this moment; none if it has one.
-    pub fn problem(&self) -> Option<Error> {
-        let state = self.inner.driver.state.borrow();
-        state.ended.clone().or_else(|| state.down.clone())
-    }
-
     /// The limits that the hub's operator has set.
-    pub fn hub_limits(&self) -> HubLimits {
+    pub(crate) fn hub_limits(&self) -> HubLimits {
         self.inner.driver.state.borrow().greeting.limits
     }
 
-    /// A handle on the same connection with other patience.
+    /// A handle on the same connection with another timeout.
     #[must_use]
-    pub fn with_patience(&self, patience: Patience) -> Self {
+    pub fn with_timeout(&self, timeout: Timeout) -> Self {
         Self {
-            patience,
+            timeout,
             ..self.clone()
         }
     }
 
     pub(crate) fn hub_key(&self) -> PublicKey {
         self.membership().profile.hub
+    }
+}
+
+impl Client {
+    /// What only the `termlink` program needs. It may change in any release.
+    #[doc(hidden)]
+    pub fn internal(&self) -> Internal<'_> {
+        Internal { client: self }
+    }
+}
+
+/// The handle from [`Client::internal`].
+#[derive(Clone, Copy, Debug)]
+pub struct Internal<'a> {
+    pub(crate) client: &'a Client,
+}
+
+impl Internal<'_> {
+    /// The forward proxy through which this client last reached the hub, and the variable that
+    /// named it, as text for a person. It holds no credentials.
+    pub fn proxy(self) -> Option<String> {
+        self.client.inner.driver.state.borrow().proxy.clone()
+    }
+
+    /// Why this client has no connection to the hub at this moment; none if it has one.
+    pub fn problem(self) -> Option<Error> {
+        let state = self.client.inner.driver.state.borrow();
+        state.ended.clone().or_else(|| state.down.clone())
     }
 }
 

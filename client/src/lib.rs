@@ -6,36 +6,54 @@
 //!
 //! ```no_run
 //! use futures_util::TryStreamExt;
-//! use termlink_client::{Draft, Home, Subscribe, Topic};
+//! use termlink_client::{Draft, Home, Outgoing, Subscribe, Topic};
 //!
 //! # async fn example() -> termlink_client::Result<()> {
 //! let client = Home::from_env()?.hub(None)?.connect_as("builder".parse()?).await?;
 //!
-//! let sent = client.contact("reviewer".parse()?, Draft::chat("[T-7] ready for you")).await?;
-//! println!("on the hub's disk as {}", sent.id());
+//! let message = Outgoing::contact("reviewer".parse()?, Draft::chat("[T-7] ready for you"));
+//! println!("on the hub's disk as {}", client.send(&message).await?.id());
 //!
 //! let mut lobby = client.subscribe(Subscribe::to(Topic::lobby()).last(10).follow()).await?;
 //! while let Some(message) = lobby.try_next().await? {
 //!     println!("{}: {}", message.sender, message.text());
 //! }
-//! # Ok(())
-//! # }
+//! # Ok(()) }
 //! ```
 //!
-//! Every failure is an [`Error`]; match on its [`Code`]. Two of them matter when sending:
-//! after [`Code::HubUnreachable`] nothing was stored, and after [`Code::OutcomeUnknown`] the
-//! message may have been, so repeat it under the same [`Outgoing::id`].
-//! [`Client::send_message`] returns that id in a [`Retry`].
+//! | to | use |
+//! |---|---|
+//! | send a message that is safe to repeat | [`Client::send`] |
+//! | post many messages fast | [`Client::post`] |
+//! | queue messages while the hub is unreachable | [`Sender`] |
+//! | follow a topic | [`Client::subscribe`] |
+//! | go online | [`Client::register`] |
+//! | read | [`Client::mail`], [`Client::messages`], [`Client::attachments`] |
+//! | work with other agents | [`Client::jobs`], [`Client::approvals`], [`Client::claims`], [`notes`] |
+//! | manage the hub | [`Client::topics`], [`Client::members`] |
+//!
+//! # Errors
+//!
+//! Every failure is an [`Error`]; match on its [`Code`]. Any request can fail because the hub does
+//! not answer within the [`Timeout`]. After [`Code::HubUnreachable`] nothing was stored. After
+//! [`Code::OutcomeUnknown`] a message may have been, so send the same [`Outgoing`] again.
+//!
+//! # Cancel safety
+//!
+//! Dropping a future withdraws its request, and leaves the connection usable. If the request has
+//! gone out by then, the hub may still act on it.
 
 mod attachments;
 mod blocking;
 mod client;
+#[doc(hidden)]
 pub mod files;
 mod home;
+#[doc(hidden)]
+pub mod internal;
 mod jobs;
 mod members;
 pub mod notes;
-mod paging;
 mod read;
 mod request;
 mod restore;
@@ -46,36 +64,40 @@ mod transport;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-pub use attachments::{LocalFile, MessageWithFiles};
+pub use attachments::{Attachments, LocalFile, MessageWithFiles};
 pub use client::Client;
 pub use home::Home;
+pub use home::job_context::JobContext;
 pub use home::membership::{Membership, Profile};
+use internal::{Internal, Shown};
 pub use jobs::{
-    Approval, Decision, JobHistory, JobOutcome, JobOutput, JobRef, JobStep, JobTarget, JobTerms,
-    NewJob, OutputChunk, SESSION_LINK, StartedJob, Turn, parse_job_id, worker_env,
+    Approval, Approvals, Decision, JobFilter, JobHistory, JobOutcome, JobOutput, JobRef, JobStep,
+    JobTarget, JobTerms, Jobs, NewJob, OutputChunk, StartedJob, Turn, parse_job_id,
 };
-pub use members::hosts::{MemberVersion, is_older};
+pub use members::Members;
+pub use members::claims::Claims;
+pub use members::hosts::InviteKind;
 pub use members::session::{Session, SessionUpdater, this_process};
 pub use read::log::{LogLine, LogQuery, LogReader};
-pub use read::mail::{Mail, Messages, read_once_shown};
+pub use read::mail::{Mail, Messages};
 pub use read::receipts::{Progress, Tracked, Tracking};
 pub use read::subscription::{Subscribe, Subscription};
-pub use request::{Patience, Response};
-pub use restore::shown::Shown;
-pub use send::groups::{Audience, Group, GroupReceipt, Recipient};
+pub use read::{Mailbox, MessageLog};
 pub use send::observer::Observer;
-pub use send::outbox::{Outbox, Queued, is_transient};
+pub use send::outbox::{Outbox, Queued};
 pub use send::sender::{Delivery, IfUnreachable, Sender, Sent};
 pub use send::{Destination, Outgoing, Retry, SendError};
 pub use termlink_protocol as protocol;
 pub use termlink_protocol::api::{self, Delivered};
 pub use termlink_protocol::{
-    Address, BatchId, Code, Detail, Draft, Endpoint, Error, Fingerprint, Identity, Invite, Limit,
-    Message, MessageId, Millis, Name, Result, Target, ThreadId, Topic,
+    Address, Attachment, BatchId, ClaimPath, Code, Detail, Draft, Endpoint, Error, Fingerprint,
+    Identity, Invitation, Invite, Limit, Message, MessageId, Millis, Name, Result, Target,
+    ThreadId, Topic, job,
 };
-pub use termlink_protocol::{Attachment, ClaimPath, Invitation, job};
-pub use topics::TailUrl;
 pub use topics::audit::verify_export;
+pub use topics::{TailUrl, Topics};
+pub use transport::failure::is_transient;
+pub use transport::timeout::Timeout;
 
 /// This machine's clock.
 pub fn now() -> Millis {

@@ -1,24 +1,28 @@
-//! Making a request and waiting for its answer, for as long as the caller's patience lasts.
-
-use std::time::Duration;
+//! Making a request and waiting for its answer, until the caller's timeout runs out.
+//!
+//! Only encoding and decoding are generic. The rest would be compiled once for each request.
 
 use bytes::Bytes;
-use termlink_protocol::api::{Call, Op};
-use termlink_protocol::{Code, Detail, Error, Message, Record, Result};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use termlink_protocol::api::{Call, Op, Paged};
+use termlink_protocol::{Code, Detail, Error, Result};
 use tokio::time::{Instant, timeout_at};
 
-use crate::Client;
-use crate::send::outbox::is_rate_limit;
 use crate::transport::backoff::Backoff;
 use crate::transport::epoch::AsOf;
+use crate::transport::failure::{outcome_unknown, refusal_after_resend};
 use crate::transport::queue::Answer;
+use crate::{Client, Timeout};
 
 impl Client {
-    /// Makes any request of the [`api`](crate::api) whose reply comes with no payload.
+    /// Makes any request of the [`api`](crate::api), and returns its reply.
     ///
-    /// Some replies, such as that to [`Read`](crate::api::Read), bring messages or a file's bytes along. This
-    /// method leaves such a payload out, and logs a warning. To get it, use
-    /// [`call_with_payload`](Self::call_with_payload).
+    /// The messages or bytes that come along with some replies are left out. For those, use
+    /// [`subscribe`](Self::subscribe) or a handle such as [`mail`](Self::mail).
+    ///
+    /// It fails with the hub's refusal, or as [any request can](crate#errors). If the future is
+    /// dropped, the request is withdrawn, but the hub may have acted on it.
     ///
     /// ```no_run
     /// # use termlink_client::{Client, Result, api};
@@ -28,133 +32,108 @@ impl Client {
     /// # Ok(()) }
     /// ```
     pub async fn call<C: Call>(&self, request: C) -> Result<C::Reply> {
-        Ok(self.call_with_payload(request).await?.into_reply())
+        self.ask(request.into(), &[], Wait::ForAnswer)
+            .await?
+            .reply
+            .outcome()
     }
 
     /// Like [`call`](Self::call), for a request that waits for something to happen. Only
-    /// [`Patience::Until`] limits it, so it outlasts a broken link and a failing database.
-    ///
-    /// ```no_run
-    /// # use termlink_client::{Client, MessageId, Result, api};
-    /// # async fn example(client: Client, message: MessageId) -> Result<()> {
-    /// let until = Some(api::Stage::Read);
-    /// let receipts = client.wait(api::Track { message, until }).await?;
-    /// # Ok(()) }
-    /// ```
+    /// [`Timeout::Until`] limits it, so it outlasts a broken link and a failing database.
     pub async fn wait<C: Call>(&self, request: C) -> Result<C::Reply> {
-        Ok(self.wait_with_payload(request).await?.into_reply())
-    }
-
-    /// Makes any request of the [`api`](crate::api), and returns its reply with the payload.
-    ///
-    /// ```no_run
-    /// # use termlink_client::{Client, Result, api};
-    /// # async fn example(client: Client) -> Result<()> {
-    /// let response = client.call_with_payload(api::Inbox::default()).await?;
-    /// let messages = client.messages_in(response.payload).await?;
-    /// # Ok(()) }
-    /// ```
-    pub async fn call_with_payload<C: Call>(&self, request: C) -> Result<Response<C::Reply>> {
-        let (reply, payload) = self.exchange(request, &[], false).await?;
-        Ok(Response { reply, payload })
-    }
-
-    /// Like [`wait`](Self::wait), and returns the reply with its payload.
-    pub async fn wait_with_payload<C: Call>(&self, request: C) -> Result<Response<C::Reply>> {
-        let (reply, payload) = self.exchange(request, &[], true).await?;
-        Ok(Response { reply, payload })
-    }
-
-    /// The messages in a [payload](Response::payload), with their signatures checked.
-    pub async fn messages_in(&self, payload: Bytes) -> Result<Vec<Message>> {
-        self.checked(Record::decode_all(payload)?, false).await
+        self.ask(request.into(), &[], Wait::ForEvent)
+            .await?
+            .reply
+            .outcome()
     }
 
     /// Sends a request with a payload, and returns the reply with its payload.
-    /// `waits` says that the hub answers only once something has happened.
     pub(crate) async fn exchange<C: Call>(
         &self,
         request: C,
         payload: &[u8],
-        waits: bool,
-    ) -> Result<(C::Reply, Bytes)> {
-        let answer = self.ask(request, payload, waits).await?;
-        Ok((answer.reply, answer.payload))
+        wait: Wait,
+    ) -> Result<Response<C::Reply>> {
+        let answer = self.ask(request.into(), payload, wait).await?;
+        Ok(Response {
+            reply: answer.reply.outcome()?,
+            payload: answer.payload,
+            as_of: answer.as_of,
+        })
     }
 
-    /// Like [`exchange`](Self::exchange), for a reply that holds a cursor.
-    pub(crate) async fn dated_exchange<C: Call>(
+    /// Joins all pages of a list. `request` is given the `after` of each page.
+    pub(crate) async fn all_pages<T, C>(
         &self,
-        request: C,
-        waits: bool,
-    ) -> Result<Dated<C::Reply>> {
-        self.ask(request, &[], waits).await
-    }
-
-    /// Makes a request, and makes it again for as long as the caller's patience lasts while the
-    /// hub's queries fail. Every request is safe to repeat.
-    async fn ask<C: Call>(
-        &self,
-        request: C,
-        payload: &[u8],
-        waits: bool,
-    ) -> Result<Dated<C::Reply>> {
-        let op = request.into();
-        let deadline = self.deadline(waits);
-        let mut backoff = Backoff::default();
-        let mut has_warned = false;
+        request: impl Fn(Option<String>) -> C,
+    ) -> Result<Vec<T>>
+    where
+        C: Call<Reply = Paged<T>>,
+    {
+        let mut items = Vec::new();
+        let mut after = None;
 
         loop {
-            let answer = self.enqueue_op::<C>(&op, payload, waits).await?.await?;
-            let as_of = answer.as_of.clone();
-            let failure = match answer.outcome::<C>() {
-                Ok((reply, payload)) => {
-                    return Ok(Dated {
-                        reply,
-                        payload,
-                        as_of,
-                    });
-                }
-                Err(error) if error.cause() == Some(&Detail::QueryFailed) => error,
-                Err(error) => return Err(error),
-            };
-
-            if !has_warned {
-                tracing::warn!("{failure}; trying again");
-                has_warned = true;
+            let page = self.call(request(after)).await?;
+            items.extend(page.items);
+            if page.next.is_none() {
+                return Ok(items);
             }
-            if !backoff.wait(deadline).await {
-                return Err(failure);
-            }
+            after = page.next;
         }
     }
 
-    /// Returns once the request has its place in the order. The result waits for its answer.
-    pub(crate) async fn enqueue<C: Call>(
-        &self,
-        request: C,
-        payload: &[u8],
-        waits: bool,
-    ) -> Result<impl Future<Output = Result<Answer>> + use<C>> {
-        self.enqueue_op::<C>(&request.into(), payload, waits).await
+    /// Returns the hub's answer unless that is a refusal. While the hub's queries fail, the request
+    /// is made again until the timeout runs out. Every request is safe to repeat.
+    fn ask<'a>(&'a self, op: Op, payload: &'a [u8], wait: Wait) -> BoxFuture<'a, Result<Answer>> {
+        let deadline = self.deadline(wait);
+        let mut backoff = Backoff::default();
+        let mut has_warned = false;
+
+        async move {
+            loop {
+                let answer = self.enqueue(&op, payload, wait).await?.await?;
+                let failure = match answer.reply.refusal() {
+                    None => return Ok(answer),
+                    Some(refusal) if answer.was_resent && op.stores() => {
+                        refusal_after_resend(refusal)
+                    }
+                    Some(refusal) => refusal,
+                };
+                if failure.cause() != Some(&Detail::QueryFailed) {
+                    return Err(failure);
+                }
+
+                if !has_warned {
+                    tracing::warn!("{failure}; trying again");
+                    has_warned = true;
+                }
+                if !backoff.wait(deadline).await {
+                    return Err(failure);
+                }
+            }
+        }
+        .boxed()
     }
 
-    async fn enqueue_op<C: Call>(
+    /// Returns once the request has its place in the order. The result waits for its answer.
+    pub(crate) async fn enqueue(
         &self,
         op: &Op,
         payload: &[u8],
-        waits: bool,
-    ) -> Result<impl Future<Output = Result<Answer>> + use<C>> {
-        let deadline = self.deadline(waits);
+        wait: Wait,
+    ) -> Result<impl Future<Output = Result<Answer>> + use<>> {
+        let deadline = self.deadline(wait);
         let as_of = self.origin_of_request();
 
         let permit = tokio::select! {
             biased;
             permit = self.inner.open_requests.clone().acquire_owned() => permit,
-            cause = self.give_up(deadline, waits) => return Err(cause),
+            cause = self.time_out(deadline, wait) => return Err(cause),
         };
         let mut ticket = self.inner.driver.queue.request(op, payload, Some(as_of))?;
 
+        let stores = op.stores();
         let client = self.clone();
         Ok(async move {
             let _permit = permit;
@@ -163,26 +142,26 @@ impl Client {
                 answer = &mut ticket.answer => {
                     return answer.map_err(|_| Code::Other.error("the request was dropped"));
                 }
-                cause = client.give_up(deadline, waits) => cause,
+                cause = client.time_out(deadline, wait) => cause,
             };
 
             let hub_may_have_it = ticket.withdraw();
-            if hub_may_have_it && C::STORES {
+            if hub_may_have_it && stores {
                 return Err(outcome_unknown(&cause));
             }
             Err(cause)
         })
     }
 
-    fn deadline(&self, waits: bool) -> Option<Instant> {
-        match self.patience {
-            Patience::Each(_) if waits => None,
-            patience => patience.deadline(),
+    fn deadline(&self, wait: Wait) -> Option<Instant> {
+        match self.timeout {
+            Timeout::PerRequest(_) if wait == Wait::ForEvent => None,
+            timeout => timeout.deadline(),
         }
     }
 
     /// Returns, with the reason, when an answer can be waited for no longer.
-    async fn give_up(&self, deadline: Option<Instant>, waits: bool) -> Error {
+    async fn time_out(&self, deadline: Option<Instant>, wait: Wait) -> Error {
         let driver = &self.inner.driver;
         let Some(deadline) = deadline else {
             return driver.ended().await;
@@ -194,7 +173,7 @@ impl Client {
         if let Some(outage) = driver.state.borrow().down.clone() {
             return outage;
         }
-        if waits {
+        if wait == Wait::ForEvent {
             Code::TimedOut.error("the time ran out")
         } else {
             Code::HubUnreachable.error("the hub did not answer in time")
@@ -202,114 +181,31 @@ impl Client {
     }
 }
 
-/// How long to wait for a hub.
+/// What the caller of a request waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Patience {
-    /// Wait this long for each request, and without limit for one that waits for something to
-    /// happen. The default is 15 seconds.
-    Each(Duration),
-    /// Wait until this moment, for everything.
-    Until(Instant),
+pub(crate) enum Wait {
+    /// An answer that the hub gives at once.
+    ForAnswer,
+    /// Something to happen. [`Timeout::PerRequest`] does not limit that, so it outlasts an outage.
+    ForEvent,
 }
 
-impl Patience {
-    /// When a request that starts now must end; none if that is too far off to tell.
-    pub(crate) fn deadline(self) -> Option<Instant> {
-        match self {
-            Self::Each(limit) => Instant::now().checked_add(limit),
-            Self::Until(deadline) => Some(deadline),
+impl Wait {
+    /// For a request whose own field says whether the hub is to wait.
+    pub(crate) fn for_event_if(hub_waits: bool) -> Self {
+        if hub_waits {
+            Self::ForEvent
+        } else {
+            Self::ForAnswer
         }
     }
 }
 
-impl Default for Patience {
-    fn default() -> Self {
-        Self::Each(Duration::from_secs(15))
-    }
-}
-
-/// The hub's reply to a request, with the bytes that came along.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Response<T> {
-    /// The reply itself.
-    pub reply: T,
-    /// Encoded records or a chunk of a file. It is empty for most requests.
-    pub payload: Bytes,
-}
-
-impl<T> Response<T> {
-    /// A caller may want the reply alone, such as a page's next offset, so a payload is no error.
-    fn into_reply(self) -> T {
-        if !self.payload.is_empty() {
-            tracing::warn!(
-                "the payload of the hub's reply was dropped; `Client::call_with_payload` returns it"
-            );
-        }
-        self.reply
-    }
-}
-
-/// A reply, and the point in the hub's history for which it holds.
-pub(crate) struct Dated<T> {
+/// The hub's reply to a request.
+pub(crate) struct Response<T> {
     pub(crate) reply: T,
+    /// Encoded records or a chunk of a file. It is empty for most requests.
     pub(crate) payload: Bytes,
+    /// The point in the hub's history for which the reply holds.
     pub(crate) as_of: AsOf,
-}
-
-impl Answer {
-    /// The reply to a request of type `C`, and its payload.
-    pub(crate) fn outcome<C: Call>(self) -> Result<(C::Reply, Bytes)> {
-        match self.reply.outcome() {
-            Ok(reply) => Ok((reply, self.payload)),
-            Err(refusal) if self.was_resent && C::STORES => Err(refusal_after_resend(refusal)),
-            Err(refusal) => Err(refusal),
-        }
-    }
-}
-
-/// What a refusal means if the request had been sent before with no answer.
-///
-/// That first sending may still be on its way, or on a disk that the hub cannot use just now. So a
-/// refusal whose cause can come and go does not prove that nothing was stored.
-pub(crate) fn refusal_after_resend(refusal: Error) -> Error {
-    let comes_and_goes = is_rate_limit(&refusal)
-        || matches!(
-            refusal.code,
-            Code::Io
-                | Code::PeerOffline
-                | Code::UnknownTopic
-                | Code::Forbidden
-                | Code::HubUnreachable
-                | Code::NetworkDenied
-                | Code::WrongHub
-        );
-    if comes_and_goes {
-        return outcome_unknown(&refusal);
-    }
-    refusal
-}
-
-fn outcome_unknown(cause: &Error) -> Error {
-    Code::OutcomeUnknown.error(format!(
-        "the request was sent, and may or may not be stored: {cause}"
-    ))
-}
-
-#[cfg(test)]
-mod tests {
-    use termlink_protocol::Limit;
-
-    use super::*;
-
-    #[test]
-    fn after_a_resend_only_a_lasting_refusal_means_that_nothing_was_stored() {
-        let too_fast = Limit::Rate.error(1, "too fast");
-        for passing in [too_fast, Code::HubUnreachable.error("no hub")] {
-            assert_eq!(refusal_after_resend(passing).code, Code::OutcomeUnknown);
-        }
-
-        let too_large = Limit::Body.error(1, "too large");
-        assert_eq!(refusal_after_resend(too_large).code, Code::OverLimit);
-    }
 }

@@ -102,8 +102,7 @@ impl Endpoint {
 
         match scheme.to_ascii_lowercase().as_str() {
             "wss" => Self::parse_authority(rest),
-            "https" => Self::parse_reverse_proxy(rest, true),
-            "http" => Self::parse_reverse_proxy(rest, false),
+            scheme @ ("https" | "http") => Self::parse_reverse_proxy(scheme, rest),
             _ => None,
         }
     }
@@ -127,7 +126,7 @@ impl Endpoint {
     }
 
     /// Parses `host[:port][/prefix]`.
-    fn parse_reverse_proxy(text: &str, uses_tls: bool) -> Option<Self> {
+    fn parse_reverse_proxy(scheme: &str, text: &str) -> Option<Self> {
         let (authority, prefix) = text.split_at(text.find('/').unwrap_or(text.len()));
         let is_allowed = |c: char| c.is_ascii_alphanumeric() || "/._~%-".contains(c);
         if !prefix.chars().all(is_allowed) || prefix.len() > PREFIX_BYTES {
@@ -135,7 +134,7 @@ impl Endpoint {
         }
 
         let proxy = ReverseProxy {
-            uses_tls,
+            uses_tls: scheme == "https",
             prefix: prefix.to_owned(),
         };
         let mut endpoint = Self::parse_authority(authority)

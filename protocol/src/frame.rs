@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use crate::api::{HistoryStatus, Op};
 use crate::codec::{Put, Reader, malformed};
 use crate::limits::{REPLY_VALUES, REQUEST_VALUES};
-use crate::{Code, Identity, Result, json};
+use crate::{Code, Error, Identity, Result, json};
 
 /// The route of a client's WebSocket.
 pub const CLIENT_ROUTE: &str = "/v1/client";
@@ -133,10 +133,16 @@ impl Reply {
         }
     }
 
+    /// The error that the hub sent, if it refused the request.
+    pub fn refusal(&self) -> Option<Error> {
+        let error = self.error.as_ref()?;
+        Some(decode_reply(error.get()).unwrap_or_else(|malformed| malformed))
+    }
+
     /// Decodes the reply's result, or returns the error that the hub sent.
     pub fn outcome<T: DeserializeOwned>(self) -> Result<T> {
-        match self.error {
-            Some(error) => Err(decode_reply(error.get())?),
+        match self.refusal() {
+            Some(error) => Err(error),
             None => decode_reply(self.result.as_deref().map_or("null", RawValue::get)),
         }
     }

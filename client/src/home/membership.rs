@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use termlink_protocol::api::{Enrol, HistoryMark};
 use termlink_protocol::{
-    Address, Certificate, Code, Endpoint, Hash, Name, PublicKey, Result, SecretKey, statement, text,
+    Address, Certificate, Code, Endpoint, Fingerprint, Hash, Name, PublicKey, Result, SecretKey,
+    statement, text,
 };
 use tokio::time::Instant;
 
 use crate::transport::backoff::Backoff;
 use crate::transport::connection::{Caller, Connection};
 use crate::transport::relay;
-use crate::{Client, Patience, blocking, files};
+use crate::{Client, JobContext, Timeout, blocking, files};
 
 /// A hub that this host has joined.
 #[derive(Clone, Debug)]
@@ -20,7 +21,8 @@ pub struct Membership {
     /// What this host knows of the hub. Changes last once they are [saved](Self::save).
     pub profile: Profile,
     pub(crate) dir: PathBuf,
-    pub(crate) patience: Patience,
+    pub(crate) timeout: Timeout,
+    pub(crate) job_context: JobContext,
     /// Whether connecting as an agent that was retired gives its name a new key.
     pub(crate) renews_agents: bool,
     /// Whether an agent's first connection may go through its session.
@@ -29,6 +31,10 @@ pub struct Membership {
 
 impl Membership {
     /// Connects as an agent of this host. Its key is made and enrolled on first use.
+    ///
+    /// It fails with [`Code::HubUnreachable`] if no address answers, with [`Code::WrongHub`] if the
+    /// server lacks the hub's key, and with [`Code::HubTooOld`] if the hub needs an upgrade. If the
+    /// future is dropped, a new agent may be enrolled already, which does no harm.
     ///
     /// ```no_run
     /// # async fn example() -> termlink_client::Result<()> {
@@ -71,6 +77,7 @@ impl Membership {
     }
 
     /// The file that holds an agent's key, or with `None` the host's.
+    #[doc(hidden)]
     pub fn key_path(&self, agent: Option<&Name>) -> PathBuf {
         let keys = self.dir.join("keys");
         match agent {
@@ -80,6 +87,7 @@ impl Membership {
     }
 
     /// The agents that have a key on this host.
+    #[doc(hidden)]
     pub fn agents(&self) -> Result<Vec<Name>> {
         let agent_of = |path: &PathBuf| {
             let file_name = path.file_name()?.to_str()?;
@@ -91,9 +99,10 @@ impl Membership {
     }
 
     /// Gives `agent` the key of `seed`, and enrols it. A key that the hub still knows is never replaced.
+    #[doc(hidden)]
     pub async fn import(&self, agent: &Name, seed: [u8; 32]) -> Result<()> {
         let key = SecretKey::from_seed(&seed);
-        let connection = match self.dial(&key, self.patience.deadline()).await {
+        let connection = match self.dial(&key, self.timeout.deadline()).await {
             Err(error) if matches!(error.code, Code::Revoked | Code::Retired) => {
                 return Err(error.hint("That key cannot be used on this hub again."));
             }
@@ -117,31 +126,33 @@ impl Membership {
         blocking::run_brief(move || files::write(&path, content.as_bytes())).await
     }
 
-    /// The same hub, with other patience for its connections.
+    /// The same hub, with another timeout for its connections.
     #[must_use]
-    pub fn with_patience(self, patience: Patience) -> Self {
-        Self { patience, ..self }
+    pub fn with_timeout(self, timeout: Timeout) -> Self {
+        Self { timeout, ..self }
     }
 
     /// The same hub, on which connecting as a retired agent fails with [`Code::Retired`]. Otherwise
     /// the name starts anew with another key.
     #[must_use]
+    #[doc(hidden)]
     pub fn without_renewal(mut self) -> Self {
         self.renews_agents = false;
         self
     }
 
     /// The same hub, for a short command: an agent that has a session which
-    /// [shares its connection](Client::share_connection) uses that, and does not dial.
+    /// shares its connection uses that, and does not dial.
     #[must_use]
+    #[doc(hidden)]
     pub fn through_session(mut self) -> Self {
         self.uses_session = true;
         self
     }
 
     /// How long its connections wait for the hub.
-    pub fn patience(&self) -> Patience {
-        self.patience
+    pub fn timeout(&self) -> Timeout {
+        self.timeout
     }
 
     /// The directory for this host's state about the hub.
@@ -154,31 +165,25 @@ impl Membership {
         files::write_json(&self.dir.join(PROFILE), &self.profile)
     }
 
+    /// The socket on which `member`'s session shares its connection. Its path may have only about
+    /// 100 bytes. In a deeper home, commands dial the hub.
+    pub(crate) fn relay_socket(&self, member: Fingerprint) -> PathBuf {
+        self.dir.join(format!("run/{member}"))
+    }
+
     /// Takes the hub out of the home. The keys and fetched files stay in its directory.
     pub(crate) fn forget(&self) -> Result<()> {
         files::remove(&self.dir.join(PROFILE))
     }
 
-    /// The membership in `dir`; none if the directory has no profile.
-    pub(crate) fn load(dir: PathBuf, patience: Patience) -> Result<Option<Self>> {
-        let profile = files::read_json(&dir.join(PROFILE))?;
-        Ok(profile.map(|profile| Self {
-            profile,
-            dir,
-            patience,
-            renews_agents: true,
-            uses_session: false,
-        }))
-    }
-
-    /// This membership as it is on disk now, or as it was if that cannot be read.
+    /// This membership with the profile that is on disk now, or as it was if that cannot be read.
     pub(crate) async fn reloaded(&self) -> Self {
+        let mut hub = self.clone();
         let dir = self.dir.clone();
-        let patience = self.patience;
-        match blocking::run_brief(move || Self::load(dir, patience)).await {
-            Ok(Some(current)) => current,
-            Ok(None) | Err(_) => self.clone(),
+        if let Ok(Some(current)) = blocking::run_brief(move || Profile::load(&dir)).await {
+            hub.profile = current;
         }
+        hub
     }
 
     pub(crate) async fn dial(
@@ -199,14 +204,15 @@ impl Membership {
         agent: Option<&Name>,
     ) -> Result<(SecretKey, Connection)> {
         let mut key = self.load_key(agent).await?;
-        let deadline = self.patience.deadline();
+        let deadline = self.timeout.deadline();
         let Some(name) = agent else {
             let connection = self.dial(&key, deadline).await?;
             return Ok((key, connection));
         };
 
         if self.uses_session
-            && let Some(connection) = relay::connect(self, key.public().fingerprint()).await
+            && let Some(connection) =
+                relay::connect(&self.relay_socket(key.public().fingerprint())).await
         {
             return Ok((key, connection));
         }
@@ -251,7 +257,7 @@ impl Membership {
         key: SecretKey,
         own_mark: Option<HistoryMark>,
     ) -> Result<Connection> {
-        let hub = self.reloaded().await.with_patience(Patience::default());
+        let hub = self.reloaded().await.with_timeout(Timeout::default());
         let marks = &hub.marks_with(own_mark).await?;
         let caller = Caller { key: &key, marks };
         let addresses = hub.addresses()?;
@@ -314,10 +320,7 @@ impl Membership {
             certificate,
         };
 
-        match connection
-            .call_once(request, self.patience.deadline())
-            .await
-        {
+        match connection.call_once(request, self.timeout.deadline()).await {
             Ok(_identity) => Ok(()),
             // The caller's own request has not been sent, so its outcome is known.
             Err(error) if error.code == Code::OutcomeUnknown => {
@@ -345,6 +348,11 @@ pub struct Profile {
 }
 
 impl Profile {
+    /// The profile in a hub's directory, if it has one.
+    pub(crate) fn load(dir: &Path) -> Result<Option<Self>> {
+        files::read_json(&dir.join(PROFILE))
+    }
+
     /// Whether `text` is the hub's label, its fingerprint or one of its addresses.
     pub(crate) fn is_called(&self, text: &str) -> bool {
         let is_label = text.eq_ignore_ascii_case(self.label.as_str());

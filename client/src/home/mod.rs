@@ -1,6 +1,7 @@
 //! The directory that holds all of a host's state, and how hubs come to be in it.
 
 pub(crate) mod history;
+pub(crate) mod job_context;
 pub(crate) mod membership;
 mod revocations;
 
@@ -14,13 +15,14 @@ use crate::files::{self, IoContext};
 use crate::home::membership::{host_key_in, read_or_create_key};
 use crate::transport::backoff::Backoff;
 use crate::transport::connection::{Caller, Connection};
-use crate::{Membership, Patience, Profile, blocking};
+use crate::{JobContext, Membership, Profile, Timeout, blocking};
 
 /// A host's keys and hubs on disk. The methods that are not async block on the disk.
 #[derive(Clone, Debug)]
 pub struct Home {
     path: PathBuf,
-    patience: Patience,
+    timeout: Timeout,
+    job_context: JobContext,
 }
 
 impl Home {
@@ -39,14 +41,24 @@ impl Home {
         let path = std::path::absolute(&path).at(path.as_ref())?;
         Ok(Self {
             path,
-            patience: Patience::default(),
+            timeout: Timeout::default(),
+            job_context: JobContext::default(),
         })
     }
 
     /// Sets how long connections made through this home wait for a hub.
     #[must_use]
-    pub fn with_patience(self, patience: Patience) -> Self {
-        Self { patience, ..self }
+    pub fn with_timeout(self, timeout: Timeout) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// Has the clients made through this home act for the job of a worker's program.
+    #[must_use]
+    pub fn with_job_context(self, job_context: JobContext) -> Self {
+        Self {
+            job_context,
+            ..self
+        }
     }
 
     /// The home's directory.
@@ -58,7 +70,8 @@ impl Home {
     pub fn hubs(&self) -> Result<Vec<Membership>> {
         let mut hubs = Vec::new();
         for dir in files::list(&self.path.join("hubs"))? {
-            hubs.extend(Membership::load(dir, self.patience)?);
+            let profile = Profile::load(&dir)?;
+            hubs.extend(profile.map(|profile| self.membership(dir, profile)));
         }
         hubs.sort_by_key(|hub| hub.profile.rank);
         Ok(hubs)
@@ -119,11 +132,13 @@ impl Home {
 
     /// This host's key for `hub`, made if need be. For a program that runs the hub and enrols
     /// the key itself, then calls [`record`](Self::record).
+    #[doc(hidden)]
     pub fn host_key(&self, hub: &PublicKey) -> Result<SecretKey> {
         read_or_create_key(&host_key_in(&self.hub_dir(hub).join("keys")))
     }
 
     /// Notes that this home is `host` on `hub`. A hub that is known keeps its label and rank.
+    #[doc(hidden)]
     pub fn record(
         &self,
         hub: PublicKey,
@@ -144,15 +159,20 @@ impl Home {
             host: host.address.host.clone(),
             endpoints,
         };
-        let membership = Membership {
-            dir: self.hub_dir(&hub),
-            profile,
-            patience: self.patience,
-            renews_agents: true,
-            uses_session: false,
-        };
+        let membership = self.membership(self.hub_dir(&hub), profile);
         membership.save()?;
         Ok(membership)
+    }
+
+    fn membership(&self, dir: PathBuf, profile: Profile) -> Membership {
+        Membership {
+            profile,
+            dir,
+            timeout: self.timeout,
+            job_context: self.job_context.clone(),
+            renews_agents: true,
+            uses_session: false,
+        }
     }
 
     /// Who this host is on the invite's hub; none if it has no key that the hub accepts.
@@ -218,7 +238,7 @@ impl Home {
 
     /// Spends the invite on `name`, and tries again if the link breaks.
     async fn redeem_as(&self, invite: &Invite, key: &SecretKey, name: Name) -> Result<Identity> {
-        let deadline = self.patience.deadline();
+        let deadline = self.timeout.deadline();
         let mut backoff = Backoff::default();
         loop {
             let connection = self.dial(invite, key).await?;
@@ -240,13 +260,13 @@ impl Home {
     }
 
     async fn dial(&self, invite: &Invite, key: &SecretKey) -> Result<Connection> {
-        let deadline = self.patience.deadline();
+        let deadline = self.timeout.deadline();
         let dir = self.hub_dir(&invite.hub);
-        let patience = self.patience;
 
         // A host that joins again must not be led back to a hub that was replaced.
-        let known = blocking::run_brief(move || Membership::load(dir, patience)).await;
-        if let Ok(Some(mut hub)) = known {
+        let known = blocking::run_brief(move || Profile::load(&dir)).await;
+        if let Ok(Some(profile)) = known {
+            let mut hub = self.membership(self.hub_dir(&invite.hub), profile);
             hub.profile.endpoints.clone_from(&invite.endpoints);
             return hub.dial(key, deadline).await;
         }

@@ -4,37 +4,23 @@
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use termlink_protocol::api::{RepeatRevocations, Revoke};
+use termlink_protocol::api::RepeatRevocations;
 use termlink_protocol::limits::LIST_ITEMS;
-use termlink_protocol::{Code, Identity, Result, Target};
+use termlink_protocol::{Code, Identity, Result};
 
-use crate::{Client, Membership, blocking, files};
-
-impl Client {
-    /// Ends a host's or an agent's key for good, and returns whose it was. Only an admin may.
-    ///
-    /// If a restore brings the key back, this host revokes it again when it next connects.
-    pub async fn revoke(&self, target: Target) -> Result<Identity> {
-        let epoch = self.epoch();
-        let member = self.call(Revoke { target }).await?;
-
-        let hub = self.membership().clone();
-        let revocation = Revocation {
-            member: member.clone(),
-            epoch,
-        };
-        if let Err(error) = blocking::run(move || hub.save_revocations(vec![revocation])).await {
-            tracing::warn!("this host cannot repeat the revocation after a restore: {error}");
-        }
-        Ok(member)
-    }
-}
+use crate::{Membership, blocking, files};
 
 impl Membership {
     /// The members that were revoked from this host. It blocks on the disk.
+    #[doc(hidden)]
     pub fn revoked_members(&self) -> Result<Vec<Identity>> {
         let all = self.revocations()?.into_iter();
         Ok(all.map(|revocation| revocation.member).collect())
+    }
+
+    /// Remembers that the hub has confirmed a revocation in `epoch`. It blocks on the disk.
+    pub(crate) fn note_revocation(&self, member: Identity, epoch: String) -> Result<()> {
+        self.save_revocations(vec![Revocation { member, epoch }])
     }
 
     /// Repeats the revocations that are not known to hold in `epoch`. After a failure, the next
@@ -55,7 +41,7 @@ impl Membership {
         due.retain(|revocation| revocation.epoch != epoch);
 
         for some in due.chunks(LIST_ITEMS) {
-            let deadline = self.patience.deadline();
+            let deadline = self.timeout.deadline();
             let connection = self.dial(&self.load_key(None).await?, deadline).await?;
 
             let mut repeated = some.to_vec();

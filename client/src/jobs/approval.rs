@@ -9,23 +9,25 @@ use termlink_protocol::{Address, Code, Detail, Error, Message, PublicKey, Result
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Turn;
-use crate::{Client, Patience, is_transient};
+use crate::{Client, Internal, Timeout, is_transient};
 
 impl Client {
-    /// The message that `job` waits on, if it does: a question, or a request for approval.
-    pub async fn open_request(&self, job: &Job) -> Result<Option<Message>> {
-        if job.request.is_none() {
-            return Ok(None);
-        }
-
-        let turns = self.turns(job.id).await?;
-        let mut messages = turns.into_iter().map(|turn| turn.message);
-        Ok(messages.rfind(|message| RequestId::asked_in(message) == job.request))
+    /// Asks for approval in the middle of a job's turn, and answers such requests.
+    pub fn approvals(&self) -> Approvals<'_> {
+        Approvals { client: self }
     }
+}
 
+/// The handle from [`Client::approvals`].
+#[derive(Clone, Copy, Debug)]
+pub struct Approvals<'a> {
+    client: &'a Client,
+}
+
+impl Approvals<'_> {
     /// The request for approval that `job` waits on, if it does.
-    pub async fn approval(&self, job: &Job) -> Result<Option<Approval>> {
-        match self.open_request(job).await? {
+    pub async fn pending(self, job: &Job) -> Result<Option<Approval>> {
+        match self.client.jobs().open_request(job).await? {
             Some(message) => Approval::asked_in(message),
             None => Ok(None),
         }
@@ -36,24 +38,31 @@ impl Client {
     /// `Ok` means that the program has the answer. After [`Code::OutcomeUnknown`] the job's owner
     /// has not said so in time, and the answer may still reach it until the request expires.
     ///
+    /// It fails with [`Code::Conflict`] if the answer came too late. If the future is dropped, the
+    /// answer may or may not be stored.
+    ///
     /// ```no_run
     /// # use termlink_client::{Client, Result, job::JobId};
     /// # async fn example(client: Client, id: JobId) -> Result<()> {
-    /// if let Some(approval) = client.approval(&client.job(id).await?).await? {
+    /// if let Some(approval) = client.approvals().pending(&client.jobs().get(id).await?).await? {
     ///     println!("{}\n{}", approval.request.title, approval.request.details);
-    ///     client.approve(id, &approval, None).await?;
+    ///     client.approvals().approve(id, &approval, None).await?;
     /// }
     /// # Ok(()) }
     /// ```
     pub async fn approve(
-        &self,
+        self,
         id: JobId,
         approval: &Approval,
         option: Option<&str>,
     ) -> Result<Job> {
-        let job = self.send_approval(id, approval, option).await?;
+        let job = self
+            .client
+            .internal()
+            .send_approval(id, approval, option)
+            .await?;
 
-        let deadline = self.patience.deadline();
+        let deadline = self.client.timeout.deadline();
         let deadline = deadline.unwrap_or_else(|| Instant::now() + LONGEST_WAIT);
         let closing = self.watch_turns(id, |turns| closing_of(turns, approval));
         match timeout_at(deadline, closing).await {
@@ -65,37 +74,20 @@ impl Client {
         }
     }
 
-    /// Like [`approve`](Self::approve), but `Ok` means only that the hub has stored the answer.
-    pub async fn send_approval(
-        &self,
-        id: JobId,
-        approval: &Approval,
-        option: Option<&str>,
-    ) -> Result<Job> {
-        if approval.message.payload.0.is_none() {
-            return Err(Code::Conflict
-                .error("the request was redacted, so no one can see what it asks")
-                .hint("Deny it."));
-        }
-
-        let option = approval.option(option.unwrap_or(Choice::ALLOW_ONCE), true)?;
-        self.answer(id, approval, Some(option)).await
-    }
-
     /// Refuses what a job's program has asked. The program goes on without it.
-    pub async fn deny(&self, id: JobId, approval: &Approval, option: Option<&str>) -> Result<Job> {
+    pub async fn deny(self, id: JobId, approval: &Approval, option: Option<&str>) -> Result<Job> {
         let option = option
-            .map(|name| approval.option(name, false))
+            .map(|name| approval.option(name, |choice| !choice.allows()))
             .transpose()?;
         self.answer(id, approval, option).await
     }
 
     /// Makes the job wait for one of those with the keys `approvers`.
     ///
-    /// Whatever comes of it, end with [`confirm_answer`](Self::confirm_answer) or
-    /// [`withdraw_approval`](Self::withdraw_approval).
-    pub async fn request_approval(
-        &self,
+    /// Whatever comes of it, end with [`confirm`](Self::confirm) or
+    /// [`withdraw`](Self::withdraw).
+    pub async fn request(
+        self,
         id: JobId,
         request: &Request,
         approvers: &[PublicKey],
@@ -104,7 +96,10 @@ impl Client {
         for key in approvers {
             draft = draft.mention(key.fingerprint());
         }
-        self.send_to_job(id, draft, StepJob::default()).await
+        self.client
+            .jobs()
+            .send_to_job(id, draft, StepJob::default())
+            .await
     }
 
     /// Waits, without a limit, for the first answer to a request of this job's owner.
@@ -112,7 +107,7 @@ impl Client {
     /// Only an answer that one of `approvers` has signed for exactly this request counts, whatever
     /// the hub says.
     pub async fn wait_for_decision(
-        &self,
+        self,
         id: JobId,
         request: &Request,
         approvers: &[PublicKey],
@@ -122,32 +117,35 @@ impl Client {
     }
 
     /// Tells the approver that the job's program has the answer to `request`.
-    pub async fn confirm_answer(&self, id: JobId, request: RequestId) -> Result<Job> {
-        self.send_to_job(id, request.receipt(), StepJob::default())
+    pub async fn confirm(self, id: JobId, request: RequestId) -> Result<Job> {
+        self.client
+            .jobs()
+            .send_to_job(id, request.receipt(), StepJob::default())
             .await
     }
 
     /// Stops the job's wait for `request`, and tells its approvers that no answer was taken.
-    pub async fn withdraw_approval(
-        &self,
-        id: JobId,
-        request: RequestId,
-        reason: &str,
-    ) -> Result<Job> {
+    pub async fn withdraw(self, id: JobId, request: RequestId, reason: &str) -> Result<Job> {
         let draft = request.withdrawal(reason);
-        self.send_to_job(id, draft, StepJob::default()).await
+        self.client
+            .jobs()
+            .send_to_job(id, draft, StepJob::default())
+            .await
     }
 
     /// Waits until `find` finds something in the job's conversation. It outlasts an outage.
-    async fn watch_turns<T>(&self, id: JobId, find: impl Fn(&[Turn]) -> Option<T>) -> Result<T> {
-        let client = self.with_patience(Patience::default());
+    async fn watch_turns<T>(self, id: JobId, find: impl Fn(&[Turn]) -> Option<T>) -> Result<T> {
+        let client = self.client.with_timeout(Timeout::default());
         loop {
             let attempt = async {
-                let updated = client.job(id).await?.updated;
-                if let Some(found) = find(&client.turns(id).await?) {
+                let updated = client.jobs().get(id).await?.updated;
+                if let Some(found) = find(&client.jobs().turns(id).await?) {
                     return Ok(Some(found));
                 }
-                client.wait_for_job(id, |job| job.updated > updated).await?;
+                client
+                    .jobs()
+                    .wait_until(id, |job| job.updated > updated)
+                    .await?;
                 Ok(None)
             };
             match attempt.await {
@@ -159,9 +157,9 @@ impl Client {
         }
     }
 
-    fn unconfirmed(&self, approval: &Approval) -> Error {
+    fn unconfirmed(self, approval: &Approval) -> Error {
         let worker = &approval.message.sender;
-        let time_left = span(approval.expires().saturating_sub(self.hub_time()));
+        let time_left = span(approval.expires().saturating_sub(self.client.hub_time()));
         Code::OutcomeUnknown
             .error(format!(
                 "your answer is stored, but {worker} has not confirmed it, and may be cut off or \
@@ -170,18 +168,48 @@ impl Client {
             .hint("Do not answer again. The job shows what becomes of it, and can be canceled.")
     }
 
-    async fn answer(&self, id: JobId, approval: &Approval, option: Option<&Choice>) -> Result<Job> {
+    async fn answer(self, id: JobId, approval: &Approval, option: Option<&Choice>) -> Result<Job> {
         let text = match option {
             // Only the owner's receipt says that it has taken effect.
             Some(option) if option.allows() => format!("Yes ({}).", option.kind),
             _ => "Denied.".to_owned(),
         };
         let draft = approval.request.answer(option).draft(&text);
-        let job = self.send_to_job(id, draft, StepJob::default()).await?;
+        let job = self
+            .client
+            .jobs()
+            .send_to_job(id, draft, StepJob::default())
+            .await?;
 
         // If this fails, the request only shows once more in the inbox.
-        let _ = self.mark(&[approval.message.id], Stage::Read).await;
+        let _ = self
+            .client
+            .mail()
+            .mark(&[approval.message.id], Stage::Read)
+            .await;
         Ok(job)
+    }
+}
+
+impl Internal<'_> {
+    /// Like [`Approvals::approve`], but `Ok` means only that the hub has stored the answer.
+    pub async fn send_approval(
+        self,
+        id: JobId,
+        approval: &Approval,
+        option: Option<&str>,
+    ) -> Result<Job> {
+        if approval.message.payload.0.is_none() {
+            return Err(Code::Conflict
+                .error("the request was redacted, so no one can see what it asks")
+                .hint("Deny it."));
+        }
+
+        let option = approval.option(option.unwrap_or(Choice::ALLOW_ONCE), Choice::allows)?;
+        self.client
+            .approvals()
+            .answer(id, approval, Some(option))
+            .await
     }
 }
 
@@ -215,10 +243,10 @@ impl Approval {
         self.message.ts.saturating_add(self.request.timeout)
     }
 
-    /// The option with this id, or else of this kind, among those that allow or those that do not.
-    fn option(&self, name: &str, allows: bool) -> Result<&Choice> {
+    /// The option with this id, or else of this kind, among those that `fits` accepts.
+    fn option(&self, name: &str, fits: fn(&Choice) -> bool) -> Result<&Choice> {
         let options = self.request.options.iter();
-        let fitting: Vec<_> = options.filter(|option| option.allows() == allows).collect();
+        let fitting: Vec<_> = options.filter(|option| fits(option)).collect();
         let by_id = fitting.iter().find(|option| option.id == name);
         if let Some(option) = by_id.or(fitting.iter().find(|option| option.kind == name)) {
             return Ok(option);
@@ -278,7 +306,7 @@ fn decision_in(turns: &[Turn], request: &Request, approvers: &[PublicKey]) -> Op
     )
 }
 
-/// How long to wait for a receipt if the client's patience has no end.
+/// How long to wait for a receipt if the client's timeout has no end.
 const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
 const RETRY: Duration = Duration::from_secs(1);
 

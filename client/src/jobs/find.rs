@@ -7,17 +7,11 @@ use termlink_protocol::job::JobId;
 use termlink_protocol::{Code, Error, Result};
 
 use super::{parse_job_id, without_link};
-use crate::Client;
+use crate::Jobs;
 
-impl Client {
+impl Jobs<'_> {
     /// The one job that `reference` means, among those that this identity can see.
-    ///
-    /// ```no_run
-    /// # async fn example(client: termlink_client::Client) -> termlink_client::Result<()> {
-    /// let id = client.find_job(&"9c1f".parse()?).await?;
-    /// # Ok(()) }
-    /// ```
-    pub async fn find_job(&self, reference: &JobRef) -> Result<JobId> {
+    pub async fn find(self, reference: &JobRef) -> Result<JobId> {
         let JobRef(prefix) = reference;
         if let Ok(id) = prefix.parse() {
             return Ok(id);
@@ -36,10 +30,10 @@ impl Client {
         }
     }
 
-    async fn jobs_starting_with(&self, prefix: &str) -> Result<Vec<JobId>> {
+    async fn jobs_starting_with(self, prefix: &str) -> Result<Vec<JobId>> {
         let mut request = FindJobs::default();
         request.prefix = prefix.to_owned();
-        self.call(request).await
+        self.client.call(request).await
     }
 }
 

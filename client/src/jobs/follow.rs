@@ -3,53 +3,60 @@
 use futures_util::TryStreamExt;
 use futures_util::stream::FuturesUnordered;
 use termlink_protocol::api::{GetJob, PageJobs, Read};
+use termlink_protocol::job::approval::RequestId;
 use termlink_protocol::job::{Brief, Job, JobId, Report, Step, meta};
 use termlink_protocol::limits::{self, LISTED_MESSAGES};
 use termlink_protocol::{BatchId, Code, Error, Identity, Message, Record, Result};
 
-use crate::{Client, Patience};
+use crate::request::Wait;
+use crate::{Jobs, Timeout};
 
-impl Client {
+impl Jobs<'_> {
     /// A job as it stands.
-    pub async fn job(&self, id: JobId) -> Result<Job> {
-        self.call(GetJob {
-            job: id,
-            after: None,
-        })
-        .await
+    ///
+    /// It fails with [`Code::NotFound`] or [`Code::Forbidden`] if this identity can see no such
+    /// job. It only reads, so the future can be dropped.
+    ///
+    /// ```no_run
+    /// # use termlink_client::{Client, Result, job::JobId};
+    /// # async fn example(client: Client, id: JobId) -> Result<()> {
+    /// println!("job {id} is {}", client.jobs().get(id).await?.state);
+    /// # Ok(()) }
+    /// ```
+    pub async fn get(self, id: JobId) -> Result<Job> {
+        self.client
+            .call(GetJob {
+                job: id,
+                after: None,
+            })
+            .await
     }
 
     /// All active jobs that this identity may read, and then the latest that have ended.
-    ///
-    /// ```no_run
-    /// # async fn example(client: termlink_client::Client) -> termlink_client::Result<()> {
-    /// for job in client.jobs().await? {
-    ///     println!("{} is {}: {}", job.id, job.state, job.task);
-    /// }
-    /// # Ok(())
-    /// # }
-    /// ```
-    pub async fn jobs(&self) -> Result<Vec<Job>> {
-        let (mut jobs, latest) = tokio::try_join!(
-            self.list_jobs(true, usize::MAX),
-            self.list_jobs(false, LISTED_MESSAGES)
-        )?;
+    pub async fn overview(self) -> Result<Vec<Job>> {
+        let (mut jobs, latest) =
+            tokio::try_join!(self.active(), self.list(JobFilter::All, LISTED_MESSAGES))?;
 
         jobs.extend(latest.into_iter().filter(|job| !job.state.is_active()));
         Ok(jobs)
     }
 
+    /// All active jobs that this identity may read, newest first.
+    pub async fn active(self) -> Result<Vec<Job>> {
+        self.list(JobFilter::Active, usize::MAX).await
+    }
+
     /// Up to `limit` jobs that this identity may read, newest first. They are read page by page.
-    pub async fn list_jobs(&self, only_active: bool, limit: usize) -> Result<Vec<Job>> {
+    pub async fn list(self, filter: JobFilter, limit: usize) -> Result<Vec<Job>> {
         let mut jobs = Vec::new();
         let mut after = None;
         while jobs.len() < limit {
             let mut request = PageJobs::default();
-            request.active = only_active;
+            request.active = filter == JobFilter::Active;
             request.after = after;
             request.limit = Some(LISTED_MESSAGES.min(limit - jobs.len()));
 
-            let page = self.call(request).await?;
+            let page = self.client.call(request).await?;
             jobs.extend(page.items);
             after = page.next;
             if after.is_none() {
@@ -61,34 +68,37 @@ impl Client {
 
     /// Waits until a job asks a question or ends, and finds the message that says so.
     ///
-    /// [`Code::TimedOut`] ends only the wait. Wait again, and do not start the job a second time.
+    /// [`Code::TimedOut`] ends only the wait, and so does dropping the future. Wait again, and do
+    /// not start the job a second time.
     ///
     /// ```no_run
     /// # use termlink_client::{Client, Result, job::JobId};
     /// # async fn example(client: Client, id: JobId) -> Result<()> {
-    /// let outcome = client.wait_for_outcome(id).await?;
+    /// let outcome = client.jobs().wait_for_outcome(id).await?;
     /// if let Some(report) = &outcome.job.report {
     ///     println!("{}: {}", outcome.job.state, report.summary);
     /// }
-    /// # Ok(())
-    /// # }
+    /// # Ok(()) }
     /// ```
-    pub async fn wait_for_outcome(&self, id: JobId) -> Result<JobOutcome> {
-        let job = self
-            .wait_for_job(id, |job| job.state.is_stop_point())
-            .await?;
+    pub async fn wait_for_outcome(self, id: JobId) -> Result<JobOutcome> {
+        let job = self.wait_until(id, |job| job.state.is_stop_point()).await?;
 
         // The wait may have used up the caller's time, and that must not lose the outcome.
-        let turns = self.with_patience(Patience::default()).turns(id).await?;
+        let turns = self
+            .client
+            .with_timeout(Timeout::default())
+            .jobs()
+            .turns(id)
+            .await?;
         Ok(JobOutcome::new(job, turns))
     }
 
     /// Waits until any of the jobs asks a question or ends, and returns all that have by then.
-    pub async fn wait_for_any(&self, ids: &[JobId]) -> Result<Vec<JobId>> {
+    pub async fn wait_for_any(self, ids: &[JobId]) -> Result<Vec<JobId>> {
         limits::check("jobs to wait for", ids.len(), LISTED_MESSAGES)?;
         let mut waits: FuturesUnordered<_> = ids
             .iter()
-            .map(|&id| self.wait_for_job(id, |job| job.state.is_stop_point()))
+            .map(|&id| self.wait_until(id, |job| job.state.is_stop_point()))
             .collect();
         let Some(first) = waits.try_next().await? else {
             return Ok(Vec::new());
@@ -96,10 +106,10 @@ impl Client {
         drop(waits);
 
         // The wait may have used up the caller's time.
-        let client = self.with_patience(Patience::default());
+        let client = self.client.with_timeout(Timeout::default());
         let mut stopped = Vec::new();
         for &id in ids {
-            if id == first.id || client.job(id).await?.state.is_stop_point() {
+            if id == first.id || client.jobs().get(id).await?.state.is_stop_point() {
                 stopped.push(id);
             }
         }
@@ -107,18 +117,11 @@ impl Client {
     }
 
     /// Waits, across restarts of the hub, until `reached` is true of a job.
-    ///
-    /// ```no_run
-    /// # use termlink_client::{Client, Result, job::JobId};
-    /// # async fn example(client: Client, id: JobId) -> Result<()> {
-    /// let accepted = client.wait_for_job(id, |job| job.owner.is_some()).await?;
-    /// # Ok(())
-    /// # }
-    /// ```
-    pub async fn wait_for_job(&self, id: JobId, reached: impl Fn(&Job) -> bool) -> Result<Job> {
+    pub async fn wait_until(self, id: JobId, reached: impl Fn(&Job) -> bool) -> Result<Job> {
         let mut after = None;
         loop {
             let job = self
+                .client
                 .wait(GetJob { job: id, after })
                 .await
                 .map_err(|error| explain_ended_wait(id, error))?;
@@ -130,28 +133,29 @@ impl Client {
     }
 
     /// A job as it stands, with its whole conversation.
-    ///
-    /// ```no_run
-    /// # use termlink_client::{Client, Result, job::JobId};
-    /// # async fn example(client: Client, id: JobId) -> Result<()> {
-    /// for turn in client.job_history(id).await?.turns {
-    ///     println!("{}: {}", turn.message.sender, turn.message.text());
-    /// }
-    /// # Ok(())
-    /// # }
-    /// ```
-    pub async fn job_history(&self, id: JobId) -> Result<JobHistory> {
+    pub async fn history(self, id: JobId) -> Result<JobHistory> {
         // For an unknown job, this error is clearer than one about its topic.
-        self.job(id).await?;
+        self.get(id).await?;
         let turns = self.turns(id).await?;
 
         // The job is read after its turns, so that it lists every late report among them.
-        let job = self.job(id).await?;
+        let job = self.get(id).await?;
         Ok(JobHistory { job, turns })
     }
 
+    /// The message that `job` waits on, if it does: a question, or a request for approval.
+    pub async fn open_request(self, job: &Job) -> Result<Option<Message>> {
+        if job.request.is_none() {
+            return Ok(None);
+        }
+
+        let turns = self.turns(job.id).await?;
+        let mut messages = turns.into_iter().map(|turn| turn.message);
+        Ok(messages.rfind(|message| RequestId::asked_in(message) == job.request))
+    }
+
     /// A job's whole conversation, oldest first.
-    pub async fn turns(&self, id: JobId) -> Result<Vec<Turn>> {
+    pub async fn turns(self, id: JobId) -> Result<Vec<Turn>> {
         let mut turns = Vec::new();
         let mut request = Read {
             topic: id.topic(),
@@ -162,8 +166,12 @@ impl Client {
         };
 
         loop {
-            let (page, payload) = self.exchange(request.clone(), &[], false).await?;
-            for record in Record::decode_all(payload)? {
+            let response = self
+                .client
+                .exchange(request.clone(), &[], Wait::ForAnswer)
+                .await?;
+            let page = response.reply;
+            for record in Record::decode_all(response.payload)? {
                 if record.batch.topic == request.topic {
                     turns.extend(self.turns_in(record).await?);
                 }
@@ -176,12 +184,19 @@ impl Client {
         }
     }
 
-    async fn turns_in(&self, record: Record) -> Result<Vec<Turn>> {
-        let author = self.author(record.batch.author, false).await?;
+    async fn turns_in(self, record: Record) -> Result<Vec<Turn>> {
+        let author = self
+            .client
+            .author(record.batch.author, Wait::ForAnswer)
+            .await?;
         let batch = record.batch.id;
 
         let mut turns = Vec::new();
-        for message in self.checked(vec![record], false).await? {
+        for message in self
+            .client
+            .verify_records(vec![record], Wait::ForAnswer)
+            .await?
+        {
             turns.push(Turn {
                 message,
                 author: author.clone(),
@@ -204,6 +219,15 @@ fn explain_ended_wait(id: JobId, error: Error) -> Error {
     Code::TimedOut
         .error(message)
         .hint("Do not start it again. Wait for it once more.")
+}
+
+/// Which jobs to list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JobFilter {
+    /// Those that have not ended.
+    Active,
+    /// Those that have ended too.
+    All,
 }
 
 /// A job that has asked a question or ended, and the messages that this makes read.

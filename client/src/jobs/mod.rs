@@ -3,7 +3,6 @@
 //! `start` starts a job, `step` moves it on, and `follow` reads it and waits for it. `find`
 //! completes the start of an id, and `output` reads what a job's program prints.
 //! `approval` asks a person for consent in the middle of a turn.
-//! [`worker_env`] is how a worker tells its program which job and turn it runs for.
 
 mod approval;
 mod find;
@@ -11,17 +10,30 @@ mod follow;
 mod output;
 mod start;
 mod step;
-pub mod worker_env;
 
 use termlink_protocol::Result;
 use termlink_protocol::job::JobId;
 
-pub use self::approval::{Approval, Decision};
+pub use self::approval::{Approval, Approvals, Decision};
 pub use self::find::JobRef;
-pub use self::follow::{JobHistory, JobOutcome, Turn};
+pub use self::follow::{JobFilter, JobHistory, JobOutcome, Turn};
 pub use self::output::{JobOutput, OutputChunk};
 pub use self::start::{JobTarget, JobTerms, NewJob, StartedJob};
 pub use self::step::JobStep;
+use crate::Client;
+
+impl Client {
+    /// Starts jobs, moves them on, and waits for them.
+    pub fn jobs(&self) -> Jobs<'_> {
+        Jobs { client: self }
+    }
+}
+
+/// The handle from [`Client::jobs`].
+#[derive(Clone, Copy, Debug)]
+pub struct Jobs<'a> {
+    client: &'a Client,
+}
 
 /// Parses a job's id, its topic, or a link to it.
 ///

@@ -4,53 +4,60 @@ use termlink_protocol::Result;
 use termlink_protocol::api::{GetJobLog, JobLog};
 use termlink_protocol::job::JobId;
 
-use crate::Client;
+use crate::request::Wait;
+use crate::{Client, Jobs};
 
-impl Client {
-    /// The end of what a job's program has printed. With `follow`, the rest comes as it is printed,
-    /// until the job asks a question or ends.
+impl Jobs<'_> {
+    /// The end of what a job's program has printed.
     ///
     /// ```no_run
     /// # use termlink_client::{Client, Result, job::JobId};
     /// # async fn example(client: Client, id: JobId) -> Result<()> {
-    /// let mut output = client.job_output(id, true);
+    /// let mut output = client.jobs().output(id).follow();
     /// while let Some(chunk) = output.next().await? {
     ///     print!("{}", chunk.text);
     /// }
     /// # Ok(()) }
     /// ```
-    pub fn job_output(&self, id: JobId, follow: bool) -> JobOutput {
+    pub fn output(self, id: JobId) -> JobOutput {
         JobOutput {
-            client: self.clone(),
+            client: self.client.clone(),
             id,
-            follow,
+            wait: Wait::ForAnswer,
             position: None,
             has_ended: false,
         }
     }
 }
 
-/// A place in a job's output, from [`Client::job_output`].
+/// A place in a job's output, from [`Jobs::output`].
 #[derive(Debug)]
 pub struct JobOutput {
     client: Client,
     id: JobId,
-    follow: bool,
+    wait: Wait,
     /// How far the output has been read.
     position: Option<(u32, u64)>,
     has_ended: bool,
 }
 
 impl JobOutput {
+    /// Has the rest come as it is printed, until the job asks a question or ends.
+    #[must_use]
+    pub fn follow(mut self) -> Self {
+        self.wait = Wait::ForEvent;
+        self
+    }
+
     /// What has been printed since the last call. The text is not signed.
     pub async fn next(&mut self) -> Result<Option<OutputChunk>> {
         while !self.has_ended {
             let request = GetJobLog::new(self.id, self.position);
-            let (reply, _) = self.client.exchange(request, &[], self.follow).await?;
+            let reply = self.client.exchange(request, &[], self.wait).await?.reply;
 
             let chunk = OutputChunk::after(self.position, &reply.log);
             self.position = Some(reply.log.position());
-            self.has_ended = reply.is_over || !self.follow;
+            self.has_ended = reply.is_over || self.wait == Wait::ForAnswer;
             if !chunk.text.is_empty() {
                 return Ok(Some(chunk));
             }

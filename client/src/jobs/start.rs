@@ -8,15 +8,18 @@ use termlink_protocol::api::{AwaitReturn, Discover, Presence, StepJob};
 use termlink_protocol::job::{Assignee, Brief, Job, JobId, Step, capability, meta};
 use termlink_protocol::{Code, Draft, Error, Message, Name, Result, Target, ThreadId};
 
-use super::{SESSION_LINK, worker_env};
+use super::SESSION_LINK;
 use crate::send::groups::exact_target;
-use crate::{Client, MessageWithFiles, Observer, millis};
+use crate::{Jobs, MessageWithFiles, Observer, millis};
 
-impl Client {
+impl Jobs<'_> {
     /// Uploads a job's files and starts the job.
     ///
-    /// Inside a worker's program, the job counts as one level deeper than the program's own.
-    /// After [`Code::OutcomeUnknown`], look for the job under [`NewJob::id`] before trying again.
+    /// With a [`JobContext`](crate::JobContext), the job is one level deeper than that one.
+    ///
+    /// For one agent, it fails with [`Code::UnknownPeer`] or [`Code::PeerOffline`]. After
+    /// [`Code::OutcomeUnknown`], or if the future is dropped, look for the job under [`NewJob::id`]
+    /// before trying again.
     ///
     /// ```no_run
     /// use termlink_client::NewJob;
@@ -25,18 +28,17 @@ impl Client {
     /// let mut job = NewJob::new("tag:rust".parse()?, "Fix the failing test".parse()?);
     /// job.files.push("test.log".into());
     ///
-    /// let started = client.delegate(&job, &()).await?;
+    /// let started = client.jobs().start(&job, &()).await?;
     /// println!("job {} is {}", started.job.id, started.job.state);
-    /// # Ok(())
-    /// # }
+    /// # Ok(()) }
     /// ```
-    pub async fn delegate(&self, new: &NewJob, observer: &dyn Observer) -> Result<StartedJob> {
+    pub async fn start(self, new: &NewJob, observer: &dyn Observer) -> Result<StartedJob> {
         let brief = self
-            .attach_files(new.draft()?, &new.files, observer)
+            .client
+            .attachments()
+            .attach(new.draft()?, &new.files, observer)
             .await?;
-        let job = self
-            .send_brief(new.id, &new.target, brief, &new.terms)
-            .await?;
+        let job = self.send_brief(new, brief).await?;
 
         let start_only = self.is_start_only(&job.target).await;
         Ok(StartedJob { job, start_only })
@@ -44,9 +46,9 @@ impl Client {
 
     /// The same job again, for the same agent or tag, with its files fetched to this host.
     ///
-    /// It gets a new id, and starts only when it is [delegated](Self::delegate).
-    pub async fn job_again(&self, id: JobId, observer: &dyn Observer) -> Result<NewJob> {
-        let history = self.job_history(id).await?;
+    /// It gets a new id, and starts only when it is [delegated](Self::start).
+    pub async fn again(self, id: JobId, observer: &dyn Observer) -> Result<NewJob> {
+        let history = self.history(id).await?;
         if history.job.state.is_active() {
             return Err(Code::Conflict
                 .error(format!(
@@ -63,7 +65,10 @@ impl Client {
 
         let mut job = NewJob::like(&first.message, brief)?;
         let mut message = MessageWithFiles::new(first.message.clone());
-        self.fetch_files(&mut message, observer).await?;
+        self.client
+            .attachments()
+            .fetch(&mut message, observer)
+            .await?;
         for attachment in message.attachments {
             if let Some(error) = attachment.error {
                 return Err(error.context(format!("a file of job {id}")));
@@ -73,30 +78,16 @@ impl Client {
         Ok(job)
     }
 
-    /// Starts a job from a draft whose body is a [`Brief`].
-    ///
-    /// [`delegate`](Self::delegate) builds that draft, with its thread, its directory and its files.
-    pub async fn start_job(
-        &self,
-        target: &JobTarget,
-        brief: Draft,
-        terms: &JobTerms,
-    ) -> Result<Job> {
-        self.send_brief(random_id(), target, brief, terms).await
-    }
-
-    async fn send_brief(
-        &self,
-        id: JobId,
-        target: &JobTarget,
-        brief: Draft,
-        terms: &JobTerms,
-    ) -> Result<Job> {
-        let assignee = match target {
+    async fn send_brief(self, new: &NewJob, brief: Draft) -> Result<Job> {
+        let (id, terms) = (new.id, &new.terms);
+        let assignee = match &new.target {
             JobTarget::Tag(tag) => Assignee::Tag(tag.clone()),
-            JobTarget::Agent(target) => Assignee::Key(self.resolve(target.clone()).await?.key),
+            JobTarget::Agent(target) => {
+                Assignee::Key(self.client.members().resolve(target.clone()).await?.key)
+            }
         };
-        let brief = worker_env::stamp_brief(brief)
+        let brief = brief
+            .with(meta::DEPTH, self.client.membership().job_context.depth)
             .with(meta::TARGET, &assignee)
             .with(meta::REOFFER, terms.reoffer)
             .with(meta::LEASE, millis(terms.lease))
@@ -114,20 +105,25 @@ impl Client {
 
         // A peer that seems offline may only be reconnecting, as after a restart of the hub.
         let seems_offline = matches!(&sent, Err(error) if error.code == Code::PeerOffline);
-        if seems_offline && self.call(AwaitReturn { peer }).await == Ok(true) {
+        if seems_offline && self.client.call(AwaitReturn { peer }).await == Ok(true) {
             return self.send_step(id, Step::Brief, brief, terms.waive).await;
         }
         sent
     }
 
     /// Whether the agent at this address is known to take no follow-ups.
-    async fn is_start_only(&self, address: &str) -> bool {
+    async fn is_start_only(self, address: &str) -> bool {
         let everyone = Discover {
             all: true,
             ..Discover::default()
         };
         // The job has started, so a failure here must not look like its failure.
-        let agents = self.discover(everyone).await.unwrap_or_default();
+        let agents = self
+            .client
+            .members()
+            .discover(everyone)
+            .await
+            .unwrap_or_default();
 
         agents
             .iter()
@@ -136,7 +132,7 @@ impl Client {
     }
 }
 
-/// A job that is about to be started with [`Client::delegate`].
+/// A job that is about to be started with [`Jobs::start`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct NewJob {
@@ -231,7 +227,7 @@ impl NewJob {
     }
 }
 
-/// A job that [`Client::delegate`] has started.
+/// A job that [`Jobs::start`] has started.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct StartedJob {

@@ -7,51 +7,55 @@ use termlink_protocol::api::{DeleteJob, StepJob};
 use termlink_protocol::job::{Assignee, Job, JobId, Report, Step, meta};
 use termlink_protocol::{Batch, BatchId, Code, Draft, Fingerprint, Message, MessageId, Result};
 
-use super::worker_env;
-use crate::{Client, Observer, now};
+use crate::request::Wait;
+use crate::{Jobs, Observer, now};
 
-impl Client {
+impl Jobs<'_> {
     /// Uploads a step's files, takes the step, and puts it in the other side's inbox.
     ///
-    /// Inside a worker's program, a report on the program's own job names the turn that it answers.
-    /// After [`Code::OutcomeUnknown`], look at the job before taking the step again.
+    /// With a [`JobContext`](crate::JobContext), a report on that job names the turn that it
+    /// answers.
+    ///
+    /// It fails if the job's state or this identity's part in it does not allow the step. After
+    /// [`Code::OutcomeUnknown`], or if the future is dropped, look at the job before taking the
+    /// step again.
     ///
     /// ```no_run
     /// use termlink_client::job::{JobId, Report, Status};
     /// use termlink_client::{Client, JobStep, Result};
     ///
     /// # async fn example(client: Client, id: JobId) -> Result<()> {
-    /// client.take_step(id, JobStep::accept(), &()).await?;
+    /// client.jobs().step(id, JobStep::accept(), &()).await?;
     ///
     /// let report = Report::new(Status::Completed, "The test passes", Vec::new(), "")?;
     /// let step = JobStep::report(&report).with_files(vec!["fix.patch".into()]);
-    /// client.take_step(id, step, &()).await?;
-    /// # Ok(())
-    /// # }
+    /// client.jobs().step(id, step, &()).await?;
+    /// # Ok(()) }
     /// ```
-    pub async fn take_step(
-        &self,
-        id: JobId,
-        step: JobStep,
-        observer: &dyn Observer,
-    ) -> Result<Job> {
-        let draft = self.attach_files(step.draft, &step.files, observer).await?;
-        self.step_job(id, step.kind, draft).await
-    }
-
-    /// Takes any step after the brief with a draft of your own.
-    ///
-    /// [`take_step`](Self::take_step) builds that draft, with its usual text and its files.
-    pub async fn step_job(&self, id: JobId, step: Step, mut draft: Draft) -> Result<Job> {
+    pub async fn step(self, id: JobId, step: JobStep, observer: &dyn Observer) -> Result<Job> {
+        let JobStep {
+            kind: step,
+            draft,
+            files,
+        } = step;
+        let mut draft = self
+            .client
+            .attachments()
+            .attach(draft, &files, observer)
+            .await?;
         if step == Step::Report {
-            draft = worker_env::stamp_report(id, with_state(draft));
-            draft = self.bind_to_last_shown(draft, &id.topic()).await?;
+            draft = self
+                .client
+                .membership()
+                .job_context
+                .stamp_report(id, with_state(draft));
+            draft = self.client.bind_to_last_shown(draft, &id.topic()).await?;
         }
 
-        match self.job(id).await {
+        match self.get(id).await {
             Ok(job) => {
                 if step == Step::Respond
-                    && let Some(grant) = self.grant_for(&job).await?
+                    && let Some(grant) = self.client.grant_for(&job).await?
                 {
                     draft = draft.with(meta::OWNER_GRANT, grant);
                 }
@@ -68,14 +72,14 @@ impl Client {
     /// Deletes a job that has ended, with its messages and their files. It is safe to repeat.
     ///
     /// Only the job's requester, the person at the requester's host, or an admin may do this.
-    pub async fn delete_job(&self, id: JobId) -> Result<()> {
-        self.call(DeleteJob::new(id)).await
+    pub async fn delete(self, id: JobId) -> Result<()> {
+        self.client.call(DeleteJob::new(id)).await
     }
 
     /// Mentions the other side of the job, and puts the step in the brief's thread.
-    async fn address_step(&self, job: &Job, step: Step, mut draft: Draft) -> Draft {
+    async fn address_step(self, job: &Job, step: Step, mut draft: Draft) -> Draft {
         let brief_id = MessageId::new(&job.id.topic(), 0);
-        let brief = self.message(brief_id).await.ok();
+        let brief = self.client.messages().get(brief_id).await.ok();
 
         let is_from_requester = step.is_input() || step == Step::Cancel;
         let recipient = if is_from_requester {
@@ -97,7 +101,7 @@ impl Client {
 
     /// Signs a step, and has the hub store it and change the job's state together.
     pub(super) async fn send_step(
-        &self,
+        self,
         id: JobId,
         step: Step,
         mut draft: Draft,
@@ -109,7 +113,7 @@ impl Client {
 
     /// Like [`send_step`](Self::send_step), for a draft that has its type.
     pub(super) async fn send_to_job(
-        &self,
+        self,
         id: JobId,
         draft: Draft,
         request: StepJob,
@@ -117,16 +121,20 @@ impl Client {
         let signed_at = now();
         let batch_id = BatchId::new(signed_at, rand::random());
         let batch = Batch::sign(
-            &self.inner.key,
-            &self.hub_key(),
+            &self.client.inner.key,
+            &self.client.hub_key(),
             id.topic(),
             (batch_id, signed_at),
             vec![draft],
             rand::random,
         )?;
 
-        match self.exchange(request, &batch.to_bytes()?, false).await {
-            Ok((job, _)) => Ok(job),
+        match self
+            .client
+            .exchange(request, &batch.to_bytes()?, Wait::ForAnswer)
+            .await
+        {
+            Ok(response) => Ok(response.reply),
             Err(error) if error.code == Code::OutcomeUnknown => {
                 Err(error.hint(format!("Before you repeat it, look at job {id}.")))
             }
@@ -152,7 +160,7 @@ fn assigned_agent(brief: &Message) -> Option<Fingerprint> {
     }
 }
 
-/// A step of a job with its text and its files, for [`Client::take_step`].
+/// A step of a job with its text and its files, for [`Jobs::step`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 #[must_use]
@@ -171,8 +179,8 @@ impl JobStep {
         Self::new(Step::Send, text)
     }
 
-    /// The requester answers the job's [question](Client::open_request). So can the person at
-    /// either side's host, or the one whom that host has named as [its owner](Client::set_owner).
+    /// The requester answers the job's [question](crate::Jobs::open_request). So can the person at
+    /// either side's host, or the one whom that host has named as [its owner](crate::Members::set_owner).
     ///
     /// The hub refuses the answer if the job waits on another question by then.
     pub fn respond(question: &Message, text: impl Into<Bytes>) -> Self {
@@ -217,7 +225,7 @@ impl JobStep {
     }
 
     /// Has the hub take the step only if the job still holds this message. Without that, a report
-    /// names the job's message that its author was [shown](Client::note_shown) last.
+    /// names the job's message that its author was shown last.
     pub fn based_on(mut self, message: &Message) -> Self {
         self.draft = self.draft.based_on(message.reference());
         self

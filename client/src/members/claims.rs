@@ -3,39 +3,54 @@
 use termlink_protocol::api::{Claim, ListClaims, PageClaimed, ReleaseClaims, TakeClaims};
 use termlink_protocol::{ClaimPath, Code, Name, Result};
 
-use crate::{Client, worker_env};
+use crate::Client;
 
 impl Client {
+    /// Tells other agents which files this one is working on.
+    pub fn claims(&self) -> Claims<'_> {
+        Claims { client: self }
+    }
+}
+
+/// The handle from [`Client::claims`].
+#[derive(Clone, Copy, Debug)]
+pub struct Claims<'a> {
+    client: &'a Client,
+}
+
+impl Claims<'_> {
     /// Claims all of the request's paths, or fails with [`Code::Conflict`] and claims none.
     ///
     /// A claim is advice, and blocks no edit. It ends on release, at its time limit, or with the
-    /// session in which it was taken. In a worker's program, it belongs to the program's job.
+    /// session in which it was taken. With a [`JobContext`](crate::JobContext), it belongs to that job.
+    ///
+    /// If the future is dropped, the paths may or may not be claimed.
     ///
     /// ```no_run
     /// # use termlink_client::{Client, Result, api::TakeClaims};
     /// # async fn example(client: Client) -> Result<()> {
     /// let request = TakeClaims::new("my-project".parse()?, vec!["src/parser".parse()?]);
-    /// client.take_claims(request).await?;
+    /// client.claims().take(request).await?;
     /// # Ok(()) }
     /// ```
-    pub async fn take_claims(&self, mut request: TakeClaims) -> Result<Vec<Claim>> {
-        request.job = request.job.or_else(worker_env::current_job);
-        self.call(request).await
+    pub async fn take(self, mut request: TakeClaims) -> Result<Vec<Claim>> {
+        request.job = request.job.or(self.client.membership().job_context.job);
+        self.client.call(request).await
     }
 
-    /// Like [`take_claims`](Self::take_claims), and waits until no other claim is in the way.
-    pub async fn take_claims_when_free(&self, request: TakeClaims) -> Result<Vec<Claim>> {
+    /// Like [`take`](Self::take), and waits until no other claim is in the way.
+    pub async fn take_when_free(self, request: TakeClaims) -> Result<Vec<Claim>> {
         let list = |known| ListClaims::new(request.repository.clone(), known);
         loop {
             // The version comes first, so that a release just after the attempt is not missed.
-            let version = self.call(list(None)).await?.version;
-            let conflict = match self.take_claims(request.clone()).await {
+            let version = self.client.call(list(None)).await?.version;
+            let conflict = match self.take(request.clone()).await {
                 Err(error) if error.code == Code::Conflict => error,
                 outcome => return outcome,
             };
 
             // The claim that is in the way may have come and gone between the two.
-            let retry = tokio::time::timeout(RETRY_AFTER, self.wait(list(Some(version))));
+            let retry = tokio::time::timeout(RETRY_AFTER, self.client.wait(list(Some(version))));
             match retry.await {
                 Ok(Err(error)) if error.code == Code::TimedOut => {
                     let mut error = conflict.context("the time ran out");
@@ -49,29 +64,29 @@ impl Client {
     }
 
     /// Ends this identity's claims on `paths` and below them, or with no paths all of them.
-    pub async fn release_claims(
-        &self,
-        repository: Name,
-        paths: Vec<ClaimPath>,
-    ) -> Result<Vec<Claim>> {
+    pub async fn release(self, repository: Name, paths: Vec<ClaimPath>) -> Result<Vec<Claim>> {
         let mut request = ReleaseClaims::new(repository, paths);
-        request.job = worker_env::current_job();
-        self.call(request).await
+        request.job = self.client.membership().job_context.job;
+        self.client.call(request).await
     }
 
     /// The ids of the repositories that have claims, and perhaps of some whose claims have ended.
-    pub async fn claimed_repositories(&self) -> Result<Vec<Name>> {
+    pub async fn repositories(self) -> Result<Vec<Name>> {
         let page = |after| {
             let mut request = PageClaimed::default();
             request.after = after;
             request
         };
-        self.all_pages(page).await
+        self.client.all_pages(page).await
     }
 
     /// The claims that hold in a repository, by path.
-    pub async fn claims(&self, repository: Name) -> Result<Vec<Claim>> {
-        Ok(self.call(ListClaims::new(repository, None)).await?.claims)
+    pub async fn list(self, repository: Name) -> Result<Vec<Claim>> {
+        Ok(self
+            .client
+            .call(ListClaims::new(repository, None))
+            .await?
+            .claims)
     }
 }
 

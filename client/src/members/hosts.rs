@@ -10,52 +10,58 @@ use termlink_protocol::api::{
 use termlink_protocol::limits::LIST_ITEMS;
 use termlink_protocol::{Code, Detail, Endpoint, Fingerprint, Invite, InviteSecret, Result};
 
-use crate::{Client, Membership, blocking, millis};
+use crate::{Internal, Members, Membership, blocking, millis};
 
-impl Client {
+impl Members<'_> {
     /// Opens an invite for `uses` hosts. Only an admin may.
     pub async fn invite(
-        &self,
+        self,
+        kind: InviteKind,
         ttl: Duration,
         uses: u32,
-        admin: bool,
     ) -> Result<(Invite, OpenInvite)> {
-        let (invite, mut request) = self.draft_invite(ttl, uses).await?;
-        request.admin = admin;
-        Ok((invite, self.call(request).await?))
-    }
+        let invite = Invite {
+            hub: self.client.hub_key(),
+            secret: InviteSecret(rand::random()),
+            endpoints: self.client.internal().advertised().await?,
+        };
+        let request = CreateInvite {
+            digest: invite.secret.digest(),
+            ttl: millis(ttl),
+            uses,
+            admin: kind == InviteKind::Admin,
+        };
 
-    /// Opens an invite for `uses` short-lived hosts, such as CI runners. Each gets a unique name,
-    /// and is retired once it has had no connection for `retire_after`. Only an admin may.
-    pub async fn invite_ephemeral(
-        &self,
-        ttl: Duration,
-        uses: u32,
-        retire_after: Duration,
-    ) -> Result<(Invite, OpenInvite)> {
-        let (invite, request) = self.draft_invite(ttl, uses).await?;
-        let request = CreateEphemeralInvite::new(request, millis(retire_after));
-        Ok((invite, self.call(request).await?))
+        let open = match kind {
+            InviteKind::Member | InviteKind::Admin => self.client.call(request).await?,
+            InviteKind::Ephemeral { retire_after } => {
+                let request = CreateEphemeralInvite::new(request, millis(retire_after));
+                self.client.call(request).await?
+            }
+        };
+        Ok((invite, open))
     }
 
     /// The invites that can still be used. Only an admin may ask.
-    pub async fn open_invites(&self) -> Result<Vec<OpenInvite>> {
+    pub async fn open_invites(self) -> Result<Vec<OpenInvite>> {
         let page = |after| {
             let mut request = PageInvites::default();
             request.after = after;
             request
         };
-        self.all_pages(page).await
+        self.client.all_pages(page).await
     }
+}
 
+impl Internal<'_> {
     /// The addresses that the hub advertises, including those of reverse proxies.
-    pub async fn advertised(&self) -> Result<Vec<Endpoint>> {
-        self.call(GetAddresses::default()).await
+    pub async fn advertised(self) -> Result<Vec<Endpoint>> {
+        self.client.call(GetAddresses::default()).await
     }
 
     /// The versions of termlink that these hosts and agents run, as far as the hub knows them.
     pub async fn versions(
-        &self,
+        self,
         members: &[Fingerprint],
     ) -> Result<BTreeMap<Fingerprint, MemberVersion>> {
         let mut found = BTreeMap::new();
@@ -63,7 +69,7 @@ impl Client {
         for some in members.chunks(LIST_ITEMS) {
             let mut request = GetVersions::default();
             request.members = some.to_vec();
-            let versions = self.call(request).await?;
+            let versions = self.client.call(request).await?;
 
             for (member, version) in versions.members {
                 let is_outdated = is_older(&version, &versions.hub) || is_older(&version, VERSION);
@@ -77,21 +83,6 @@ impl Client {
             }
         }
         Ok(found)
-    }
-
-    async fn draft_invite(&self, ttl: Duration, uses: u32) -> Result<(Invite, CreateInvite)> {
-        let invite = Invite {
-            hub: self.hub_key(),
-            secret: InviteSecret(rand::random()),
-            endpoints: self.advertised().await?,
-        };
-        let request = CreateInvite {
-            digest: invite.secret.digest(),
-            ttl: millis(ttl),
-            uses,
-            admin: false,
-        };
-        Ok((invite, request))
     }
 }
 
@@ -120,6 +111,21 @@ impl Membership {
         }
         blocking::run_brief(move || self.forget()).await
     }
+}
+
+/// What the hosts that use an invite become.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum InviteKind {
+    /// Ordinary members.
+    Member,
+    /// Admins.
+    Admin,
+    /// Short-lived hosts, such as CI runners. Each gets a unique name.
+    Ephemeral {
+        /// A host is retired once it has had no connection for this long.
+        retire_after: Duration,
+    },
 }
 
 /// The version of termlink that a host or an agent runs.

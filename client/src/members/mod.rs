@@ -1,4 +1,4 @@
-//! Finding the hub's members.
+//! The hub's members: finding them, inviting and revoking them, and their sessions and claims.
 
 pub(crate) mod claims;
 pub(crate) mod hosts;
@@ -11,38 +11,52 @@ use termlink_protocol::api::{
     self, Discover, GetWorkers, Member, PageAgents, PageMembers, Presence, WorkerStatus,
 };
 use termlink_protocol::limits::LIST_ITEMS;
-use termlink_protocol::{Address, Code, Fingerprint, Identity, Message, PublicKey, Result, Target};
+use termlink_protocol::{Code, Fingerprint, Identity, PublicKey, Result, Target};
 
-use crate::{Client, lock};
+use crate::request::Wait;
+use crate::{Client, blocking, lock};
 
 impl Client {
+    /// Finds, invites and revokes hosts and agents.
+    pub fn members(&self) -> Members<'_> {
+        Members { client: self }
+    }
+}
+
+/// The handle from [`Client::members`].
+#[derive(Clone, Copy, Debug)]
+pub struct Members<'a> {
+    client: &'a Client,
+}
+
+impl Members<'_> {
     /// The agents that fit `filter`; by default, all who are online.
+    ///
+    /// It fails only as [any request can](crate#errors). It only reads, so the future can be
+    /// dropped.
     ///
     /// ```no_run
     /// # use termlink_client::{Client, Result, api::Discover};
     /// # async fn example(client: Client) -> Result<()> {
-    /// for agent in client.discover(Discover::default()).await? {
+    /// for agent in client.members().discover(Discover::default()).await? {
     ///     println!("{} is online", agent.address);
     /// }
     /// # Ok(()) }
     /// ```
-    pub async fn discover(&self, filter: Discover) -> Result<Vec<Presence>> {
+    pub async fn discover(self, filter: Discover) -> Result<Vec<Presence>> {
         let page = |after| {
             let mut request = PageAgents::default();
             request.filter = filter.clone();
             request.after = after;
             request
         };
-        let mut agents = self.all_pages(page).await?;
+        let mut agents = self.client.all_pages(page).await?;
         agents.sort_by_cached_key(|agent| agent.address.to_string());
         Ok(agents)
     }
 
     /// What those of `agents` that are workers offer, and how busy they are.
-    pub async fn workers(
-        &self,
-        agents: &[Presence],
-    ) -> Result<BTreeMap<Fingerprint, WorkerStatus>> {
+    pub async fn workers(self, agents: &[Presence]) -> Result<BTreeMap<Fingerprint, WorkerStatus>> {
         let mut workers = BTreeMap::new();
 
         let ids: Vec<_> = agents
@@ -53,50 +67,57 @@ impl Client {
         for some in ids.chunks(LIST_ITEMS) {
             let mut request = GetWorkers::default();
             request.agents = some.to_vec();
-            workers.extend(self.call(request).await?);
+            workers.extend(self.client.call(request).await?);
         }
         Ok(workers)
     }
 
     /// The hosts and agents that are not retired, by address.
-    pub async fn members(&self) -> Result<Vec<Member>> {
+    pub async fn list(self) -> Result<Vec<Member>> {
         let page = |after| {
             let mut request = PageMembers::default();
             request.after = after;
             request
         };
-        self.all_pages(page).await
+        self.client.all_pages(page).await
     }
 
     /// The one identity that `target` means.
-    pub async fn resolve(&self, target: Target) -> Result<Identity> {
-        self.call(api::Resolve { target }).await
+    ///
+    /// It fails with [`Code::UnknownPeer`] if there is none, and with [`Code::Ambiguous`] if a bare
+    /// name fits several.
+    pub async fn resolve(self, target: Target) -> Result<Identity> {
+        self.client.call(api::Resolve { target }).await
     }
 
-    /// Whom a private message is for. A message on a channel has no one recipient.
-    pub async fn recipient_of(&self, message: &Message) -> Result<Option<Address>> {
-        let Some(fingerprint) = message.topic.other_side(message.sender_id) else {
-            return Ok(None);
-        };
-        if let Some(known) = lock(&self.inner.recipients).get(&fingerprint) {
-            return Ok(Some(known.clone()));
+    /// Ends a host's or an agent's key for good, and returns whose it was. Only an admin may.
+    ///
+    /// If a restore brings the key back, this host revokes it again when it next connects.
+    pub async fn revoke(self, target: Target) -> Result<Identity> {
+        let epoch = self.client.epoch();
+        let member = self.client.call(api::Revoke { target }).await?;
+
+        let hub = self.client.membership().clone();
+        let revoked = member.clone();
+        if let Err(error) = blocking::run(move || hub.note_revocation(revoked, epoch)).await {
+            tracing::warn!("this host cannot repeat the revocation after a restore: {error}");
         }
-
-        let address = self.call(api::Identify { fingerprint }).await?.address;
-        lock(&self.inner.recipients).insert(fingerprint, address.clone());
-        Ok(Some(address))
+        Ok(member)
     }
+}
 
+impl Client {
+    /// Whom a private message is for. A message on a channel has no one recipient.
     /// The identity behind a key that signed something, checked against its host's certificate.
-    /// With `waits`, the look-up outlasts an outage.
-    pub(crate) async fn author(&self, key: PublicKey, waits: bool) -> Result<Identity> {
+    /// With [`Wait::ForEvent`], the look-up outlasts an outage.
+    pub(crate) async fn author(&self, key: PublicKey, wait: Wait) -> Result<Identity> {
         if let Some(known) = lock(&self.inner.authors).get(&key) {
             return Ok(known.clone());
         }
 
         let fingerprint = key.fingerprint();
         let request = api::Identify { fingerprint };
-        let (author, _no_payload) = self.exchange(request, &[], waits).await?;
+        let author = self.exchange(request, &[], wait).await?.reply;
         if author.key != key || !author.is_certified(&self.hub_key()) {
             let message = format!("the hub's name for key {fingerprint} is not signed by a host");
             return Err(Code::Damaged.error(message));

@@ -5,17 +5,11 @@ use termlink_protocol::job::Job;
 use termlink_protocol::ownership::OwnerGrant;
 use termlink_protocol::{Address, Code, Identity, Result, Target};
 
-use crate::Client;
+use crate::{Client, Members};
 
-impl Client {
+impl Members<'_> {
     /// Names the owner of this host, in place of any earlier one. Only the host's person may.
-    ///
-    /// ```no_run
-    /// # async fn example(client: termlink_client::Client) -> termlink_client::Result<()> {
-    /// client.set_owner("@desk".parse()?).await?;
-    /// # Ok(()) }
-    /// ```
-    pub async fn set_owner(&self, owner: Target) -> Result<Identity> {
+    pub async fn set_owner(self, owner: Target) -> Result<Identity> {
         // An owner is always a host, so a bare name means one.
         let target = match owner {
             Target::Name(host) => Target::Address(Address::person(host)),
@@ -26,27 +20,30 @@ impl Client {
             return Err(Code::Damaged.error(format!("the hub gave another key for {target}")));
         }
 
-        let grant = OwnerGrant::sign(&self.inner.key, &self.hub_key(), &owner.key);
-        self.call(SetOwner::new(Some((owner.fingerprint(), grant))))
+        let grant = OwnerGrant::sign(&self.client.inner.key, &self.client.hub_key(), &owner.key);
+        self.client
+            .call(SetOwner::new(Some((owner.fingerprint(), grant))))
             .await?;
         Ok(owner)
     }
 
     /// Leaves this host without an owner, at once. It is safe to repeat.
-    pub async fn clear_owner(&self) -> Result<()> {
-        self.call(SetOwner::new(None)).await
+    pub async fn clear_owner(self) -> Result<()> {
+        self.client.call(SetOwner::new(None)).await
     }
 
     /// Every host that has an owner.
-    pub async fn ownerships(&self) -> Result<Vec<Ownership>> {
+    pub async fn ownerships(self) -> Result<Vec<Ownership>> {
         let page = |after| {
             let mut request = PageOwners::default();
             request.after = after;
             request
         };
-        self.all_pages(page).await
+        self.client.all_pages(page).await
     }
+}
 
+impl Client {
     /// The grant by which this person answers a job's question as the owner of either side's host.
     pub(crate) async fn grant_for(&self, job: &Job) -> Result<Option<OwnerGrant>> {
         let me = self.identity().fingerprint();
@@ -62,7 +59,7 @@ impl Client {
             return Ok(None);
         }
 
-        let mut all = self.ownerships().await?.into_iter();
+        let mut all = self.members().ownerships().await?.into_iter();
         let mine = all.find(|one| one.owner_id == me && hosts.contains(&one.host()));
         Ok(mine.map(|ownership| ownership.grant))
     }

@@ -9,10 +9,13 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::transport::backoff::Backoff;
 use crate::transport::driver::State;
-use crate::{Client, Code, Patience, is_transient};
+use crate::{Client, Code, Timeout, is_transient};
 
 impl Client {
     /// Puts this agent online, and again after each reconnection.
+    ///
+    /// It fails if another process holds the agent's session. If the future is dropped, the agent
+    /// may stay online until the connection ends.
     ///
     /// ```no_run
     /// # use termlink_client::{Client, Result, api::Register, this_process};
@@ -27,7 +30,7 @@ impl Client {
 
         let (profile, profile_changes) = watch::channel(profile);
         let (renewed, renewals) = watch::channel(());
-        let client = self.with_patience(Patience::default());
+        let client = self.with_timeout(Timeout::default());
         let task = tokio::spawn(keep_registered(
             client,
             generation,

@@ -6,12 +6,12 @@ use termlink_protocol::api::{ListNotes, NoteEntry, NoteEvent, PageNotes};
 use termlink_protocol::{Code, Error, Result, Topic};
 
 use super::Slug;
-use crate::Client;
+use crate::{Client, Internal};
 
-impl Client {
+impl Internal<'_> {
     /// The notes in a repository's topic that are not deleted, for a reader who has no clone.
-    pub async fn notes_in(&self, topic: Topic) -> Result<Vec<NoteEntry>> {
-        select(self, PageNotes::new(topic)).await
+    pub async fn notes_in(self, topic: Topic) -> Result<Vec<NoteEntry>> {
+        select(self.client, PageNotes::new(topic)).await
     }
 }
 

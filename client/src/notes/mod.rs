@@ -11,7 +11,7 @@
 //! let notes = Notebook::new(&client, &repository)?;
 //!
 //! let slug = "parser".parse()?;
-//! notes.save("main", &slug, "## Focus\nThe parser", None).await?;
+//! notes.save("main", &slug, "## Focus\nThe parser", None, &[], &()).await?;
 //! println!("{}", notes.pick_up("main", &slug, None).await?.content());
 //! # Ok(())
 //! # }

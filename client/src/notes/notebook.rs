@@ -36,28 +36,16 @@ impl Notebook {
 
     /// Saves a new version of a note, and keeps the old ones. `commit` is the tip of the branch.
     ///
-    /// After [`Code::OutcomeUnknown`], saving again at worst makes one more version.
+    /// After [`Code::OutcomeUnknown`], or if the future is dropped, saving again at worst makes one
+    /// more version.
     ///
     /// ```no_run
     /// # async fn example(notes: termlink_client::notes::Notebook) -> termlink_client::Result<()> {
-    /// let note = notes.save("main", &"parser".parse()?, "## Next steps\n- Ship", None).await?;
+    /// let note = notes.save("main", &"parser".parse()?, "## Next steps\n- Ship", None, &[], &()).await?;
     /// println!("saved as version {}", note.version);
-    /// # Ok(())
-    /// # }
+    /// # Ok(()) }
     /// ```
     pub async fn save(
-        &self,
-        branch: &str,
-        slug: &Slug,
-        content: impl Into<String>,
-        commit: Option<&str>,
-    ) -> Result<Note> {
-        self.save_with_files(branch, slug, content, commit, &[], &())
-            .await
-    }
-
-    /// Like [`save`](Self::save), with files attached to the new version.
-    pub async fn save_with_files(
         &self,
         branch: &str,
         slug: &Slug,
@@ -67,7 +55,11 @@ impl Notebook {
         observer: &dyn Observer,
     ) -> Result<Note> {
         let draft = Draft::new(NoteEvent::SAVE, content.into());
-        let draft = self.client.attach_files(draft, files, observer).await?;
+        let draft = self
+            .client
+            .attachments()
+            .attach(draft, files, observer)
+            .await?;
 
         let topic = self.topic_of(branch, slug).await?;
         topic.save(branch, slug, draft, commit).await
@@ -82,25 +74,13 @@ impl Notebook {
     /// for note in notes.list(&Scope::branch("main")).await? {
     ///     println!("{} by {}", note.slug, note.message.sender);
     /// }
-    /// # Ok(())
-    /// # }
+    /// # Ok(()) }
     /// ```
     pub async fn list(&self, scope: &Scope) -> Result<Vec<Note>> {
         self.select(scope, |_| {}).await
     }
 
     /// The notes in `scope` that best match `query`. There may be none, one or several.
-    ///
-    /// ```no_run
-    /// use termlink_client::notes::Scope;
-    ///
-    /// # async fn example(notes: termlink_client::notes::Notebook) -> termlink_client::Result<()> {
-    /// if let [note] = &notes.find(&Scope::all_branches(), &"parser fix".parse()?).await?[..] {
-    ///     println!("{} on {}", note.slug, note.branch);
-    /// }
-    /// # Ok(())
-    /// # }
-    /// ```
     pub async fn find(&self, scope: &Scope, query: &Query) -> Result<Vec<Note>> {
         if let Some(slug) = query.slug() {
             let by_slug = |request: &mut PageNotes| request.slug = Some(slug.to_string());
@@ -129,8 +109,7 @@ impl Notebook {
     /// for step in note.summary().next_steps {
     ///     println!("next: {step}");
     /// }
-    /// # Ok(())
-    /// # }
+    /// # Ok(()) }
     /// ```
     pub async fn pick_up(&self, branch: &str, slug: &Slug, version: Option<usize>) -> Result<Note> {
         let topic = self.topic_of(branch, slug).await?;
@@ -148,13 +127,6 @@ impl Notebook {
     }
 
     /// Takes a note off the lists, and returns its latest version. It erases no version.
-    ///
-    /// ```no_run
-    /// # async fn example(notes: termlink_client::notes::Notebook) -> termlink_client::Result<()> {
-    /// notes.delete("main", &"parser".parse()?).await?;
-    /// # Ok(())
-    /// # }
-    /// ```
     pub async fn delete(&self, branch: &str, slug: &Slug) -> Result<Note> {
         let holder = self.topic_of(branch, slug).await?;
         let note = holder.delete(branch, slug).await?;

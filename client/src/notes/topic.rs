@@ -154,7 +154,8 @@ impl NoteTopic {
         };
         let message = self
             .client
-            .message(MessageId::new(&self.topic, offset))
+            .messages()
+            .get(MessageId::new(&self.topic, offset))
             .await?;
 
         // The entry is only the hub's word, while the metadata is signed by the note's author.
@@ -194,7 +195,7 @@ impl NoteTopic {
         match self.client.post(self.topic.clone(), draft).await {
             Ok(delivered) => Ok(delivered.offset),
             Err(error) if error.code == Code::OutcomeUnknown => {
-                Err(error.hint("Repeat the command; at worst it makes one more version."))
+                Err(error.hint("Try again; at worst it makes one more version."))
             }
             Err(error) => Err(error),
         }

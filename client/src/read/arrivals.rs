@@ -5,15 +5,32 @@ use termlink_protocol::api::Arrivals;
 use termlink_protocol::{Error, Message, Record, Result};
 
 use super::subscription::Subscription;
-use crate::Client;
+use crate::request::Wait;
 use crate::transport::epoch::AsOf;
+use crate::{Client, Mailbox};
 
-impl Client {
-    /// The stream behind [`arrivals`](Self::arrivals).
-    pub(crate) async fn follow_arrivals(&self) -> Result<Subscription> {
-        let end = self.dated_exchange(Arrivals { from: None }, false).await?;
+impl Mailbox<'_> {
+    /// The mail that arrives from now on. Seeing it here leaves it unread.
+    ///
+    /// The stream outlasts a broken link, and ends after an error. Dropping it loses no mail.
+    ///
+    /// ```no_run
+    /// # use futures_util::TryStreamExt;
+    /// # use termlink_client::{Client, Result};
+    /// # async fn example(client: Client) -> Result<()> {
+    /// let mut arrivals = client.mail().arrivals().await?;
+    /// while let Some(message) = arrivals.try_next().await? {
+    ///     println!("mail from {}", message.sender);
+    /// }
+    /// # Ok(()) }
+    /// ```
+    pub async fn arrivals(self) -> Result<Subscription> {
+        let end = self
+            .client
+            .exchange(Arrivals { from: None }, &[], Wait::ForAnswer)
+            .await?;
         let cursor = MailCursor {
-            client: self.clone(),
+            client: self.client.clone(),
             from: end.reply,
             as_of: end.as_of,
         };
@@ -41,11 +58,11 @@ impl MailCursor {
             from: Some(self.from),
         };
         let client = self.client.as_of(self.as_of.clone());
-        let page = client.dated_exchange(request, true).await?;
+        let page = client.exchange(request, &[], Wait::ForEvent).await?;
         self.from = page.reply;
         self.as_of = page.as_of;
 
         let records = Record::decode_all(page.payload)?;
-        self.client.checked(records, true).await
+        self.client.verify_records(records, Wait::ForEvent).await
     }
 }

@@ -7,11 +7,15 @@ use termlink_protocol::{
     Code, Fingerprint, Message, MessageId, Millis, Record, Result, Target, ThreadId,
 };
 
-use crate::Client;
+use crate::request::Wait;
+use crate::{Client, MessageLog};
 
-impl Client {
+impl MessageLog<'_> {
     /// The messages of all topics that this identity may read, in the order in which the hub
     /// stored them. Reading them here marks no mail as read.
+    ///
+    /// It fails with [`Code::UnknownPeer`] if `query.from` means no one. Dropping the future, or
+    /// that of [`LogReader::next`], loses no message.
     ///
     /// ```no_run
     /// # use termlink_client::{Client, LogQuery, Result};
@@ -19,15 +23,21 @@ impl Client {
     /// let mut query = LogQuery::default();
     /// query.follow = true;
     ///
-    /// let mut log = client.log(query).await?;
+    /// let mut log = client.messages().log(query).await?;
     /// while let Some(line) = log.next().await? {
     ///     println!("{}: {}", line.message.sender, line.message.text());
     /// }
     /// # Ok(()) }
     /// ```
-    pub async fn log(&self, query: LogQuery) -> Result<LogReader> {
+    pub async fn log(self, query: LogQuery) -> Result<LogReader> {
         let author = match &query.from {
-            Some(target) => Some(self.resolve(target.clone()).await?.fingerprint()),
+            Some(target) => Some(
+                self.client
+                    .members()
+                    .resolve(target.clone())
+                    .await?
+                    .fingerprint(),
+            ),
             None => None,
         };
 
@@ -37,7 +47,7 @@ impl Client {
         request.wait = query.follow;
         request.cursor = match query.cursor {
             Some(cursor) => cursor,
-            None => self.call(query.start(author)).await?,
+            None => self.client.call(query.start(author)).await?,
         };
 
         // A thread has an index of its own, which spares a walk through the rest of the log.
@@ -45,21 +55,21 @@ impl Client {
         if let Some(thread) = &query.thread
             && query.cursor.is_none()
         {
-            history = self.whole_thread(thread.clone()).await?;
+            history = self.thread(thread.clone()).await?;
         }
 
         Ok(LogReader {
-            client: self.clone(),
+            client: self.client.clone(),
             request,
             in_history: history.iter().map(|message| message.id).collect(),
-            ready: query.select(history, author, self.hub_time()),
+            ready: query.select(history, author, self.client.hub_time()),
             remaining: query.limit.unwrap_or(u64::MAX),
             has_ended: false,
         })
     }
 
     /// The threads in which this identity may read a message, the most recently active first.
-    pub async fn threads(&self) -> Result<Vec<ThreadSummary>> {
+    pub async fn threads(self) -> Result<Vec<ThreadSummary>> {
         let page = |after| {
             let mut request = PageThreads::default();
             request.after = after;
@@ -67,7 +77,7 @@ impl Client {
         };
 
         let mut threads = Vec::new();
-        for part in self.all_pages(page).await? {
+        for part in self.client.all_pages(page).await? {
             ThreadSummary::add_to(&mut threads, part.thread, part.count, part.last_ts);
         }
         threads.sort_by_key(|summary| std::cmp::Reverse(summary.last_ts));
@@ -129,7 +139,7 @@ impl LogQuery {
     }
 }
 
-/// A place in the log, from [`Client::log`].
+/// A place in the log, from [`MessageLog::log`].
 #[derive(Debug)]
 pub struct LogReader {
     client: Client,
@@ -160,12 +170,15 @@ impl LogReader {
 
     async fn read_page(&mut self) -> Result<()> {
         let client = &self.client;
-        let waits = self.request.wait;
+        let wait = Wait::for_event_if(self.request.wait);
         let epoch = client.epoch();
         self.request.limit = Some(self.remaining.min(PAGE_MESSAGES));
 
-        let (page, payload) = client.exchange(self.request.clone(), &[], waits).await?;
-        let messages = client.checked(Record::decode_all(payload)?, waits).await?;
+        let response = client.exchange(self.request.clone(), &[], wait).await?;
+        let page = response.reply;
+        let messages = client
+            .verify_records(Record::decode_all(response.payload)?, wait)
+            .await?;
         if messages.len() != page.cursors.len() {
             return Err(Code::Damaged.error("the hub sent a page of the log that does not add up"));
         }
@@ -182,7 +195,7 @@ impl LogReader {
         }
 
         self.request.cursor = page.next;
-        self.has_ended = !page.more && !waits;
+        self.has_ended = !page.more && !self.request.wait;
         Ok(())
     }
 }

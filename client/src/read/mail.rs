@@ -4,35 +4,38 @@
 use serde::Serialize;
 use termlink_protocol::api::{self, Arrivals, Call, Inbox, Listed, Mark, Search, Stage};
 use termlink_protocol::limits::LISTED_MESSAGES;
-use termlink_protocol::{Code, Draft, Message, MessageId, Record, Result, ThreadId};
+use termlink_protocol::{Address, Code, Message, MessageId, Record, Result, ThreadId};
 
-use crate::{
-    Client, Delivered, Destination, MessageWithFiles, Observer, Outgoing, Patience, Subscription,
-};
+use super::{Mailbox, MessageLog};
+use crate::request::Wait;
+use crate::{Client, Internal, MessageWithFiles, Observer, Timeout, lock};
 
-impl Client {
+impl Mailbox<'_> {
     /// Mail with its files, oldest first, from as many pages as `request.limit` needs.
     ///
     /// It stays unread until it is [marked](Self::mark_shown). A file that cannot be fetched
     /// comes with an [`error`](crate::LocalFile::error), and holds up no mail.
     ///
+    /// With `request.wait`, it fails with [`Code::TimedOut`] if no mail has come by a
+    /// [`Timeout::Until`]. Dropping the future loses nothing, since it marks nothing.
+    ///
     /// ```no_run
     /// # use termlink_client::{Client, Result, api::Inbox};
     /// # async fn example(client: Client) -> Result<()> {
-    /// let mail = client.fetch_mail(Inbox::default(), &()).await?;
+    /// let mail = client.mail().fetch(Inbox::default(), &()).await?;
     /// for entry in &mail.messages {
     ///     println!("{}: {}", entry.message.sender, entry.message.text());
     /// }
-    /// client.mark_shown(&mail.messages).await?;
+    /// client.mail().mark_shown(&mail.messages).await?;
     /// # Ok(()) }
     /// ```
-    pub async fn fetch_mail(&self, mut request: Inbox, observer: &dyn Observer) -> Result<Mail> {
+    pub async fn fetch(self, mut request: Inbox, observer: &dyn Observer) -> Result<Mail> {
         let limit = request.limit.unwrap_or(u64::MAX);
         let mut messages: Vec<Message> = Vec::new();
         let mut more = true;
         while more && (messages.len() as u64) < limit {
             request.limit = Some(limit - messages.len() as u64);
-            let page = self.inbox(request.clone()).await?;
+            let page = self.page(request.clone()).await?;
             more = page.more;
             messages.extend(page.messages);
 
@@ -43,35 +46,31 @@ impl Client {
         }
 
         // The wait may have used up the caller's time.
-        let client = self.with_patience(Patience::default());
+        let client = self.client.with_timeout(Timeout::default());
         let mut messages: Vec<_> = messages.into_iter().map(MessageWithFiles::new).collect();
-        client.fetch_available_files(&mut messages, observer).await;
+        client
+            .attachments()
+            .fetch_available(&mut messages, observer)
+            .await;
         Ok(Mail { messages, more })
     }
 
     /// A page of mail, oldest first. It stays unread until it is [marked](Self::mark).
-    ///
-    /// ```no_run
-    /// # use termlink_client::{Client, Result, api::Inbox};
-    /// # async fn example(client: Client) -> Result<()> {
-    /// let page = client.inbox(Inbox { wait: true, ..Inbox::default() }).await?;
-    /// println!("{} new messages", page.messages.len());
-    /// # Ok(()) }
-    /// ```
-    pub async fn inbox(&self, request: Inbox) -> Result<Messages> {
-        let waits = request.wait;
-        self.list_messages(request, waits).await
+    pub async fn page(self, request: Inbox) -> Result<Messages> {
+        let wait = Wait::for_event_if(request.wait);
+        self.client.list_messages(request, wait).await
     }
 
     /// Marks as read those of the messages that [count as read](MessageWithFiles::counts_as_read),
-    /// and [remembers](Self::note_shown) them all. Call it only after they have been written out.
+    /// and remembers them all, so that a reply cannot land on another message after a restore.
+    /// Call it only after they have been written out.
     pub async fn mark_shown<'a>(
-        &self,
+        self,
         shown: impl IntoIterator<Item = &'a MessageWithFiles>,
     ) -> Result<()> {
         let shown: Vec<_> = shown.into_iter().collect();
         let remembered: Vec<_> = shown.iter().map(|mail| mail.shown()).collect();
-        self.note_shown(remembered).await;
+        self.client.note_shown(remembered).await;
 
         let ids: Vec<_> = read_once_shown(shown).map(|message| message.id).collect();
         self.mark(&ids, Stage::Read).await
@@ -79,60 +78,36 @@ impl Client {
 
     /// Tells senders that their mail is notified or read.
     /// Mark mail as read only once it has been handed on whole.
-    pub async fn mark(&self, ids: &[MessageId], stage: Stage) -> Result<()> {
+    pub async fn mark(self, ids: &[MessageId], stage: Stage) -> Result<()> {
         for chunk in ids.chunks(LISTED_MESSAGES) {
             let ids = chunk.to_vec();
-            self.call(Mark { ids, stage }).await?;
+            self.client.call(Mark { ids, stage }).await?;
         }
         Ok(())
     }
 
     /// How much mail would be unread once `ids` are read.
-    pub async fn unread_besides(&self, ids: &[MessageId]) -> Result<u64> {
+    pub async fn unread_besides(self, ids: &[MessageId]) -> Result<u64> {
         let besides = ids.to_vec();
-        self.call(api::CountUnread { besides }).await
+        self.client.call(api::CountUnread { besides }).await
     }
+}
 
-    /// The mail that arrives from now on. Seeing it here leaves it unread.
-    ///
-    /// ```no_run
-    /// # use futures_util::TryStreamExt;
-    /// # use termlink_client::{Client, Result};
-    /// # async fn example(client: Client) -> Result<()> {
-    /// let mut arrivals = client.arrivals().await?;
-    /// while let Some(message) = arrivals.try_next().await? {
-    ///     println!("mail from {}", message.sender);
-    /// }
-    /// # Ok(()) }
-    /// ```
-    pub async fn arrivals(&self) -> Result<Subscription> {
-        self.follow_arrivals().await
-    }
-
-    /// Waits for the mail at `cursor` without looking at it, and returns the cursor after it.
-    /// The first cursor is the reply to an [`Arrivals`] request that has none.
-    pub async fn next_arrival(&self, cursor: u64) -> Result<u64> {
-        let request = Arrivals { from: Some(cursor) };
-        Ok(self.wait_with_payload(request).await?.reply)
-    }
-
-    /// Answers a message in its own topic and thread, whether or not its sender is online.
-    ///
-    /// ```no_run
-    /// # use termlink_client::{Client, Draft, Message, Result};
-    /// # async fn example(client: Client, question: Message) -> Result<()> {
-    /// client.reply(question.id, Draft::chat("yes, merge it")).await?;
-    /// # Ok(()) }
-    /// ```
-    pub async fn reply(&self, to: MessageId, draft: Draft) -> Result<Delivered> {
-        self.send(&Outgoing::new(Destination::Reply(to), vec![draft]))
-            .await
-    }
-
+impl MessageLog<'_> {
     /// The message with this id.
-    pub async fn message(&self, id: MessageId) -> Result<Message> {
+    ///
+    /// It fails with [`Code::NotFound`] if there is none, and with [`Code::Damaged`] if its
+    /// signature does not hold. It only reads, so the future can be dropped.
+    ///
+    /// ```no_run
+    /// # use termlink_client::{Client, Result, MessageId};
+    /// # async fn example(client: Client, id: MessageId) -> Result<()> {
+    /// println!("{}", client.messages().get(id).await?.text());
+    /// # Ok(()) }
+    /// ```
+    pub async fn get(self, id: MessageId) -> Result<Message> {
         let request = api::Fetch { message: id };
-        let mut found = self.list_messages(request, false).await?;
+        let mut found = self.client.list_messages(request, Wait::ForAnswer).await?;
         match found.messages.pop() {
             Some(message) if message.id == id => Ok(message),
             _ => Err(Code::Damaged.error(format!("the hub sent something other than {id}"))),
@@ -140,20 +115,11 @@ impl Client {
     }
 
     /// All of a thread, from every topic that this identity may read, oldest first.
-    ///
-    /// ```no_run
-    /// # use termlink_client::{Client, Result};
-    /// # async fn example(client: Client) -> Result<()> {
-    /// for message in client.whole_thread("T-7".parse()?).await? {
-    ///     println!("{}: {}", message.sender, message.text());
-    /// }
-    /// # Ok(()) }
-    /// ```
-    pub async fn whole_thread(&self, thread: ThreadId) -> Result<Vec<Message>> {
+    pub async fn thread(self, thread: ThreadId) -> Result<Vec<Message>> {
         let mut messages: Vec<Message> = Vec::new();
         loop {
             let after = messages.last().map(|last| last.id);
-            let page = self.thread(thread.clone(), after).await?;
+            let page = self.thread_page(thread.clone(), after).await?;
             messages.extend(page.messages);
             if !page.more {
                 return Ok(messages);
@@ -162,32 +128,56 @@ impl Client {
     }
 
     /// A page of a thread, from every topic that this identity may read, oldest first.
-    pub async fn thread(&self, thread: ThreadId, after: Option<MessageId>) -> Result<Messages> {
-        self.list_messages(api::ReadThread { thread, after }, false)
+    pub async fn thread_page(self, thread: ThreadId, after: Option<MessageId>) -> Result<Messages> {
+        self.client
+            .list_messages(api::ReadThread { thread, after }, Wait::ForAnswer)
             .await
     }
 
     /// A page of the messages that hold every word, newest first.
-    ///
-    /// ```no_run
-    /// # use termlink_client::{Client, Result, api::Search};
-    /// # async fn example(client: Client) -> Result<()> {
-    /// let words = vec!["flaky".to_owned(), "test".to_owned()];
-    /// let found = client.search(Search { words, ..Search::default() }).await?;
-    /// # Ok(()) }
-    /// ```
-    pub async fn search(&self, search: Search) -> Result<Messages> {
-        self.list_messages(search, false).await
+    pub async fn search(self, search: Search) -> Result<Messages> {
+        self.client.list_messages(search, Wait::ForAnswer).await
     }
 
+    pub async fn recipient_of(self, message: &Message) -> Result<Option<Address>> {
+        let Some(fingerprint) = message.topic.other_side(message.sender_id) else {
+            return Ok(None);
+        };
+        if let Some(known) = lock(&self.client.inner.recipients).get(&fingerprint) {
+            return Ok(Some(known.clone()));
+        }
+
+        let address = self
+            .client
+            .call(api::Identify { fingerprint })
+            .await?
+            .address;
+        lock(&self.client.inner.recipients).insert(fingerprint, address.clone());
+        Ok(Some(address))
+    }
+}
+
+impl Internal<'_> {
+    /// Waits for the mail at `cursor` without looking at it, and returns the cursor after it.
+    /// The first cursor is the reply to an [`Arrivals`] request that has none.
+    pub async fn next_arrival(self, cursor: u64) -> Result<u64> {
+        let request = Arrivals { from: Some(cursor) };
+        self.client.wait(request).await
+    }
+}
+
+impl Client {
     async fn list_messages(
         &self,
         request: impl Call<Reply = Listed>,
-        waits: bool,
+        wait: Wait,
     ) -> Result<Messages> {
-        let (Listed { more }, payload) = self.exchange(request, &[], waits).await?;
-        let messages = self.checked(Record::decode_all(payload)?, waits).await?;
-        Ok(Messages { messages, more })
+        let response = self.exchange(request, &[], wait).await?;
+        let records = Record::decode_all(response.payload)?;
+        Ok(Messages {
+            messages: self.verify_records(records, wait).await?,
+            more: response.reply.more,
+        })
     }
 }
 
@@ -210,7 +200,7 @@ pub struct Messages {
     pub more: bool,
 }
 
-/// The result of [`Client::fetch_mail`].
+/// The result of [`Mailbox::fetch`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Mail {

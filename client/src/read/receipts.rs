@@ -6,42 +6,26 @@ use serde::Serialize;
 use termlink_protocol::api::{Receipt, Stage, Track};
 use termlink_protocol::{Code, Error, Message, MessageId, Result};
 
-use crate::{Client, MessageWithFiles, Observer, Patience};
+use crate::{Mailbox, MessageWithFiles, Observer, Timeout};
 
-impl Client {
-    /// How far a message has come; with `until`, once it has come that far.
+impl Mailbox<'_> {
+    /// How far a message that was sent has come, with its answer made ready to be shown.
     ///
-    /// A wait that ends early is [`Code::TimedOut`], and the message stays delivered.
-    ///
-    /// ```no_run
-    /// # use termlink_client::{Client, MessageId, Result, api::Stage};
-    /// # async fn example(client: Client, id: MessageId) -> Result<()> {
-    /// let progress = client.progress(id, Some(Stage::Read)).await?;
-    /// println!("the message is {}", progress.state);
-    /// # Ok(()) }
-    /// ```
-    pub async fn progress(&self, id: MessageId, until: Option<Stage>) -> Result<Progress> {
-        let outcome = self.fetch_progress(id, until).await;
-        match (outcome, until) {
-            (Err(error), Some(wanted)) => Err(wait_failed(error, id, wanted)),
-            (outcome, _) => outcome,
-        }
-    }
-
-    /// Like [`progress`](Self::progress), with the answer made ready to be shown.
+    /// A wait that ends early is [`Code::TimedOut`]. The message stays delivered, as it does if the
+    /// future is dropped.
     ///
     /// ```no_run
     /// # use termlink_client::{Client, MessageId, Result, Tracking, api::Stage};
     /// # async fn example(client: Client, id: MessageId) -> Result<()> {
     /// let tracking = Tracking::until(Some(Stage::Answered)).fetch_files();
-    /// if let Some(answer) = client.track(id, tracking, &()).await?.answer {
+    /// if let Some(answer) = client.mail().track(id, tracking, &()).await?.answer {
     ///     println!("{}", answer.message.text());
-    ///     client.mark_shown([&answer]).await?;
+    ///     client.mail().mark_shown([&answer]).await?;
     /// }
     /// # Ok(()) }
     /// ```
     pub async fn track(
-        &self,
+        self,
         id: MessageId,
         tracking: Tracking,
         observer: &dyn Observer,
@@ -50,8 +34,12 @@ impl Client {
         let progress = match self.progress(id, tracking.until).await {
             Err(timeout) if timeout.code == Code::TimedOut && tracking.allows_timeout => {
                 timed_out = true;
-                let client = self.with_patience(Patience::Each(LAST_LOOK));
-                client.progress(id, None).await.map_err(|_| timeout)?
+                let client = self.client.with_timeout(Timeout::PerRequest(LAST_LOOK));
+                client
+                    .mail()
+                    .progress(id, None)
+                    .await
+                    .map_err(|_| timeout)?
             }
             outcome => outcome?,
         };
@@ -61,8 +49,8 @@ impl Client {
             && let Some(answer) = &mut answer
         {
             // The wait may have used up the caller's time.
-            let client = self.with_patience(Patience::default());
-            if let Err(error) = client.fetch_files(answer, observer).await {
+            let client = self.client.with_timeout(Timeout::default());
+            if let Err(error) = client.attachments().fetch(answer, observer).await {
                 observer.files_postponed(&error);
             }
         }
@@ -74,24 +62,33 @@ impl Client {
         })
     }
 
-    async fn fetch_progress(&self, id: MessageId, until: Option<Stage>) -> Result<Progress> {
+    /// How far a message has come; with `until`, once it has come that far.
+    async fn progress(self, id: MessageId, until: Option<Stage>) -> Result<Progress> {
+        let outcome = self.fetch_progress(id, until).await;
+        match (outcome, until) {
+            (Err(error), Some(wanted)) => Err(wait_failed(error, id, wanted)),
+            (outcome, _) => outcome,
+        }
+    }
+
+    async fn fetch_progress(self, id: MessageId, until: Option<Stage>) -> Result<Progress> {
         let request = Track { message: id, until };
         let receipts = if until.is_some() {
-            self.wait(request).await?
+            self.client.wait(request).await?
         } else {
-            self.call(request).await?
+            self.client.call(request).await?
         };
 
         let answer_ids = receipts.iter().filter_map(|receipt| receipt.answer_id);
         let answer = match answer_ids.min() {
-            Some(first) => Some(self.message(first).await?),
+            Some(first) => Some(self.client.messages().get(first).await?),
             None => None,
         };
         let slowest = receipts.iter().map(|receipt| receipt.state).min();
 
         Ok(Progress {
             state: slowest.unwrap_or(Stage::Stored),
-            message: self.message(id).await?,
+            message: self.client.messages().get(id).await?,
             receipts,
             answer,
         })
@@ -112,7 +109,7 @@ pub struct Progress {
     pub answer: Option<Message>,
 }
 
-/// What [`Client::track`] waits for, and what it does then.
+/// What [`Mailbox::track`] waits for, and what it does then.
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 #[non_exhaustive]
@@ -145,13 +142,13 @@ impl Tracking {
     }
 }
 
-/// The result of [`Client::track`].
+/// The result of [`Mailbox::track`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Tracked {
     /// How far the message has come.
     pub progress: Progress,
-    /// The first answer. It stays unread until it is [marked](Client::mark_shown).
+    /// The first answer. It stays unread until it is [marked](crate::Mailbox::mark_shown).
     pub answer: Option<MessageWithFiles>,
     /// Whether the wait ran out; see [`Tracking::allow_timeout`].
     pub timed_out: bool,

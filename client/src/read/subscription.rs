@@ -14,7 +14,7 @@ use termlink_protocol::{Code, Error, Head, Message, MessageId, Record, Result, T
 use tokio_util::task::AbortOnDropHandle;
 
 use super::signatures::{self, Signed};
-use crate::request::Dated;
+use crate::request::{Response, Wait};
 use crate::transport::epoch::AsOf;
 use crate::{Client, millis};
 
@@ -123,6 +123,10 @@ impl Stream for Subscription {
 impl Client {
     /// Fixes where reading starts, and returns the stream from there.
     ///
+    /// The call, or the first item of the stream, fails with [`Code::UnknownTopic`] if there is no
+    /// such topic. Dropping the future or the stream leaves nothing on the hub. Dropping the future
+    /// of one item loses no message.
+    ///
     /// ```no_run
     /// # use futures_util::TryStreamExt;
     /// # use termlink_client::{Client, Result, Subscribe, Topic};
@@ -180,18 +184,21 @@ impl Client {
                     start,
                     thread: read.thread.clone(),
                 };
-                let located = self.dated_exchange(locate, false).await?;
+                let located = self.exchange(locate, &[], Wait::ForAnswer).await?;
                 Ok((located.reply, located.as_of))
             }
         }
     }
 
-    /// The messages in `records`, if their signatures hold. With `waits`, learning an author's
-    /// name outlasts an outage.
-    pub(crate) async fn checked(&self, records: Vec<Record>, waits: bool) -> Result<Vec<Message>> {
+    /// The messages in `records`, if their signatures hold. `wait` is for the look-up of authors.
+    pub(crate) async fn verify_records(
+        &self,
+        records: Vec<Record>,
+        wait: Wait,
+    ) -> Result<Vec<Message>> {
         let mut messages = Vec::new();
         for Signed { record, .. } in signatures::check(records, self.hub_key()).await? {
-            let author = self.author(record.batch.author, waits).await?;
+            let author = self.author(record.batch.author, wait).await?;
             messages.extend(Message::all_in(record, &author));
         }
 
@@ -218,7 +225,7 @@ struct Cursor {
 /// The request for the next page, made while the last page is being checked.
 struct Prefetch {
     from: u64,
-    task: AbortOnDropHandle<Result<Dated<Page>>>,
+    task: AbortOnDropHandle<Result<Response<Page>>>,
 }
 
 impl Cursor {
@@ -248,7 +255,7 @@ impl Cursor {
         Ok(messages)
     }
 
-    async fn fetch(&mut self) -> Result<Dated<Page>> {
+    async fn fetch(&mut self) -> Result<Response<Page>> {
         if let Some(prefetch) = self.prefetch.take()
             && prefetch.from == self.read.from
         {
@@ -270,10 +277,10 @@ impl Cursor {
         tokio::task::yield_now().await;
     }
 
-    fn fetch_page(&self, read: Read) -> impl Future<Output = Result<Dated<Page>>> + use<> {
+    fn fetch_page(&self, read: Read) -> impl Future<Output = Result<Response<Page>>> + use<> {
         let client = self.client.as_of(self.as_of.clone());
-        let waits = read.wait;
-        async move { client.dated_exchange(read, waits).await }
+        let wait = Wait::for_event_if(read.wait);
+        async move { client.exchange(read, &[], wait).await }
     }
 
     /// Moves past the offsets that the hub no longer has.
@@ -300,10 +307,8 @@ impl Cursor {
                 self.extend_chain(&record, &statement)?;
             }
 
-            let author = self
-                .client
-                .author(record.batch.author, self.read.wait)
-                .await?;
+            let wait = Wait::for_event_if(self.read.wait);
+            let author = self.client.author(record.batch.author, wait).await?;
             messages.extend(Message::all_in(record, &author));
         }
         Ok(messages)

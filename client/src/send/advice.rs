@@ -3,12 +3,12 @@
 use termlink_protocol::limits::LIST_ITEMS;
 use termlink_protocol::{Draft, Name, Target, ThreadId, meta};
 
-use crate::{Client, Destination, Outgoing};
+use crate::{Destination, Internal, Outgoing};
 
-impl Client {
+impl Internal<'_> {
     /// The agents whom a post's text names as `@name`, and who get no mail because the post does
     /// not mention them. Names that cannot be looked up are left out.
-    pub async fn named_but_not_mentioned(&self, outgoing: &Outgoing) -> Vec<Name> {
+    pub async fn named_but_not_mentioned(self, outgoing: &Outgoing) -> Vec<Name> {
         if !matches!(outgoing.to, Destination::Topic { .. }) {
             return Vec::new();
         }
@@ -28,7 +28,11 @@ impl Client {
                 Target::Fingerprint(_) => false,
             });
             if !is_mentioned
-                && let Ok(peer) = self.resolve(Target::Name(name.clone())).await
+                && let Ok(peer) = self
+                    .client
+                    .members()
+                    .resolve(Target::Name(name.clone()))
+                    .await
                 && !outgoing
                     .mentions
                     .contains(&Target::Fingerprint(peer.fingerprint()))

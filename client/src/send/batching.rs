@@ -15,6 +15,8 @@ use termlink_protocol::limits::BATCH_MESSAGES;
 use termlink_protocol::{Code, Draft, Result, Topic, meta, metadata_len};
 use tokio::sync::{Notify, oneshot};
 
+use crate::request::Wait;
+use crate::transport::failure::refusal_after_resend;
 use crate::{Client, Destination, Outgoing, lock};
 
 impl Client {
@@ -27,6 +29,9 @@ impl Client {
     /// future, and dropping the future frees it. Once it is taken, a dropped post may or may not
     /// be stored. A caller who never awaits its posts should pace itself with
     /// [`ready_to_post`](Self::ready_to_post).
+    ///
+    /// It fails with [`Code::UnknownTopic`] if there is no such topic. A repeat after
+    /// [`Code::OutcomeUnknown`] may store the message twice; [`send`](Self::send) avoids that.
     ///
     /// ```no_run
     /// # use termlink_client::{Client, Draft, Result, Topic};
@@ -220,7 +225,7 @@ impl PostBatch {
         let full = FULL_BYTES.min(largest.saturating_sub(ENVELOPE_BYTES));
 
         self.bytes + room_for(&post.draft, self.limits) < full
-            && self.client.patience == post.client.patience
+            && self.client.timeout == post.client.timeout
     }
 
     fn push(&mut self, post: WaitingPost) {
@@ -282,14 +287,18 @@ async fn enqueue(
 ) -> impl Future<Output = Result<Delivered>> + use<> {
     let enqueuing = async {
         let bytes = client.sign(outgoing).await?.to_bytes()?;
-        client.enqueue(Post::default(), &bytes, false).await
+        client
+            .enqueue(&Post::default().into(), &bytes, Wait::ForAnswer)
+            .await
     };
     let pending = enqueuing.await;
 
     async move {
         let answer = pending?.await?;
-        let (last, _no_payload) = answer.outcome::<Post>()?;
-        Ok(last)
+        match answer.reply.outcome() {
+            Err(refusal) if answer.was_resent => Err(refusal_after_resend(refusal)),
+            outcome => outcome,
+        }
     }
 }
 

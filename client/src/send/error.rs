@@ -31,7 +31,7 @@ impl SendError {
     }
 
     /// Drops all but the code, message and hint.
-    // A `From` impl would break type inference for `?` in programs that use `Error` today.
+    // A `From` impl would break type inference for `?` in async blocks.
     pub fn into_error(self) -> Error {
         self.error().clone()
     }

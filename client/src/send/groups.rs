@@ -13,17 +13,17 @@ use termlink_protocol::job::capability;
 use termlink_protocol::limits::{self, LIST_ITEMS};
 use termlink_protocol::{Address, Code, Detail, Error, Name, Result, Target, Topic};
 
-use crate::{Client, Delivery, Destination, Observer, Outgoing, SendError};
+use crate::{Delivery, Destination, Internal, Observer, Outgoing, SendError};
 
-impl Client {
+impl Internal<'_> {
     /// Whom a recipient means on this hub. The word `all` stays the name of an agent that has it.
-    pub async fn settle(&self, recipient: Recipient) -> Result<Recipient> {
+    pub async fn resolve_recipient(self, recipient: Recipient) -> Result<Recipient> {
         if recipient != Recipient::Group(Group::All) {
             return Ok(recipient);
         }
 
         let namesake = Target::Name(ALL.parse()?);
-        match self.resolve(namesake.clone()).await {
+        match self.client.members().resolve(namesake.clone()).await {
             Err(error) if error.code == Code::UnknownPeer => Ok(recipient),
             Err(error) if crate::is_transient(&error) => Err(error),
             _ => Ok(Recipient::One(namesake)),
@@ -32,27 +32,22 @@ impl Client {
 
     /// The agents of `group`, other than this one, that have the `needed`
     /// [capability](crate::job::capability). It is an error if there are none.
-    pub async fn audience(
-        &self,
-        group: &Group,
-        needed: &str,
-        allow_offline: bool,
-    ) -> Result<Audience> {
+    pub async fn audience(self, group: &Group, needed: &str, reach: Reach) -> Result<Audience> {
         let filter = Discover {
             name: None,
             tag: group.tag().cloned(),
             all: true,
         };
-        let me = self.identity().fingerprint();
+        let me = self.client.identity().fingerprint();
 
         let mut audience = Audience::default();
-        for agent in self.discover(filter).await? {
+        for agent in self.client.members().discover(filter).await? {
             if agent.fingerprint.is_none_or(|id| id == me) {
                 continue;
             }
 
             let is_able = agent.capabilities.is_empty() || agent.can(needed);
-            if !agent.online && !allow_offline {
+            if !agent.online && reach == Reach::Online {
                 audience.offline += usize::from(is_able);
             } else if is_able {
                 audience.members.push(agent);
@@ -70,25 +65,19 @@ impl Client {
     /// Sends `outgoing` privately to each of `members`, whatever its own destination is.
     ///
     /// All copies have its id, so sending it again reaches only those who lack it.
-    ///
-    /// ```no_run
-    /// # use termlink_client::{Client, Group, Outgoing, Result, job::capability};
-    /// # async fn example(client: Client, outgoing: Outgoing) -> Result<()> {
-    /// let audience = client.audience(&Group::All, capability::CONTACT, false).await?;
-    /// for receipt in client.send_to_each(&audience.members, outgoing, &[], &()).await? {
-    ///     println!("{}: {}", receipt.target, receipt.outcome.is_ok());
-    /// }
-    /// # Ok(()) }
-    /// ```
     pub async fn send_to_each(
-        &self,
+        self,
         members: &[Presence],
         mut outgoing: Outgoing,
         files: &[PathBuf],
         observer: &dyn Observer,
     ) -> Result<Vec<GroupReceipt>> {
         if let Some(first) = outgoing.drafts.first_mut() {
-            *first = self.attach_files(first.clone(), files, observer).await?;
+            *first = self
+                .client
+                .attachments()
+                .attach(first.clone(), files, observer)
+                .await?;
         }
 
         let sendings: Vec<_> = members
@@ -100,10 +89,10 @@ impl Client {
 
     /// The peers whom a post to `topic` mentions. A group stands for those of its agents that are
     /// online and may read the topic.
-    pub async fn mentioned(&self, topic: &Topic, recipients: &[Recipient]) -> Result<Vec<Target>> {
+    pub async fn mentioned(self, topic: &Topic, recipients: &[Recipient]) -> Result<Vec<Target>> {
         let mut targets = Vec::new();
         for recipient in recipients {
-            let peers = match self.settle(recipient.clone()).await? {
+            let peers = match self.resolve_recipient(recipient.clone()).await? {
                 Recipient::One(target) => vec![target],
                 Recipient::Group(group) => self.readers_in(&group, topic).await?,
             };
@@ -118,12 +107,12 @@ impl Client {
         Ok(targets)
     }
 
-    async fn send_copy(&self, member: &Presence, mut copy: Outgoing) -> GroupReceipt {
+    async fn send_copy(self, member: &Presence, mut copy: Outgoing) -> GroupReceipt {
         copy.to = Destination::Peer {
             target: exact_target(member),
             allow_offline: !member.online,
         };
-        let delivered = self.sign_and_deliver(&copy).await;
+        let delivered = self.client.sign_and_deliver(&copy).await;
 
         GroupReceipt {
             target: member.address.clone(),
@@ -134,13 +123,16 @@ impl Client {
         }
     }
 
-    async fn readers_in(&self, group: &Group, topic: &Topic) -> Result<Vec<Target>> {
-        let audience = self.audience(group, capability::CONTACT, false).await?;
+    async fn readers_in(self, group: &Group, topic: &Topic) -> Result<Vec<Target>> {
+        let audience = self
+            .audience(group, capability::CONTACT, Reach::Online)
+            .await?;
 
         let mut readers = Vec::new();
         for some in audience.members.chunks(LIST_ITEMS) {
             let ids: Vec<_> = some.iter().filter_map(|agent| agent.fingerprint).collect();
             match self
+                .client
                 .call(FilterReaders::new(topic.clone(), ids.clone()))
                 .await
             {
@@ -230,6 +222,15 @@ impl fmt::Display for Group {
             None => f.write_str(ALL),
         }
     }
+}
+
+/// Which agents of a group to address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// Those that have a session.
+    Online,
+    /// Those that are offline too.
+    Everyone,
 }
 
 /// The agents that a group stands for, and how many of it are left out.

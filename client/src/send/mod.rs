@@ -1,4 +1,5 @@
-//! Sending one batch: finding its topic, signing it once, and posting until the hub has answered.
+//! Sending messages. This file sends one batch: it finds the topic, signs once, and posts until
+//! the hub has answered. `batching`, `outbox` and `sender` build on that.
 
 mod advice;
 pub(crate) mod batching;
@@ -20,32 +21,17 @@ use termlink_protocol::{
 };
 
 pub use self::error::{Retry, SendError};
-use crate::request::refusal_after_resend;
+use crate::request::Wait;
+use crate::transport::failure::refusal_after_resend;
 use crate::{Client, Shown, now};
 
 impl Client {
-    /// Sends a private message to a peer that is online.
-    ///
-    /// The message gets a new id. To be able to retry safely, use
-    /// [`send_message`](Self::send_message).
-    ///
-    /// ```no_run
-    /// # use termlink_client::{Client, Draft, Result};
-    /// # async fn example(client: Client) -> Result<()> {
-    /// let delivered = client.contact("reviewer".parse()?, Draft::chat("[T-7] ready")).await?;
-    /// println!("stored as {}", delivered.id());
-    /// # Ok(()) }
-    /// ```
-    pub async fn contact(&self, target: Target, draft: Draft) -> Result<Delivered> {
-        let to = Destination::Peer {
-            target,
-            allow_offline: false,
-        };
-        self.send(&Outgoing::new(to, vec![draft])).await
-    }
-
     /// Sends `outgoing` at once, whatever waits in the outbox. `Ok` means that it is on the hub's
     /// disk. After [`Code::OutcomeUnknown`], sending the same `outgoing` again is safe.
+    ///
+    /// For a peer, it fails with [`Code::UnknownPeer`] or [`Code::PeerOffline`], and for a topic
+    /// with [`Code::UnknownTopic`]. If the future is dropped, the message may or may not be stored,
+    /// and sending it again is safe too.
     ///
     /// ```no_run
     /// # use termlink_client::{Client, Code, Destination, Draft, Outgoing, Result};
@@ -69,7 +55,7 @@ impl Client {
     ///
     /// It is false where that is not known. Asked while the message is being sent, it adds no
     /// round trip.
-    pub async fn waits_for_prompt(&self, to: &Destination) -> bool {
+    async fn waits_for_prompt(&self, to: &Destination) -> bool {
         let Destination::Peer { target, .. } = to else {
             return false;
         };
@@ -85,7 +71,7 @@ impl Client {
             name,
             ..Discover::default()
         };
-        let online = self.discover(filter).await.unwrap_or_default();
+        let online = self.members().discover(filter).await.unwrap_or_default();
         let peer = online.iter().find(|agent| match target {
             Target::Name(_) => true,
             Target::Address(address) => agent.address == *address,
@@ -108,11 +94,11 @@ impl Client {
         let topic = match &outgoing.to {
             Destination::Topic { name, .. } => name.clone(),
             Destination::Peer { target, .. } => {
-                let peer = self.resolve(target.clone()).await?;
+                let peer = self.members().resolve(target.clone()).await?;
                 Topic::direct(self.identity().fingerprint(), peer.fingerprint())
             }
             Destination::Reply(id) => {
-                let parent = self.message(*id).await?;
+                let parent = self.messages().get(*id).await?;
                 let replies = drafts.into_iter().map(|draft| as_reply(draft, &parent));
                 drafts = replies.collect();
                 parent.topic
@@ -120,7 +106,7 @@ impl Client {
         };
 
         for target in &outgoing.mentions {
-            let peer = self.resolve(target.clone()).await?.fingerprint();
+            let peer = self.members().resolve(target.clone()).await?.fingerprint();
             let mentioning = drafts.into_iter().map(|draft| draft.mention(peer));
             drafts = mentioning.collect();
         }
@@ -161,7 +147,7 @@ impl Client {
         }
         if let Destination::Reply(parent) = to {
             // If this fails, the message only shows once more in the inbox.
-            let _ = self.mark(&[*parent], Stage::Read).await;
+            let _ = self.mail().mark(&[*parent], Stage::Read).await;
         }
         Ok(delivered)
     }
@@ -178,7 +164,9 @@ impl Client {
         let bytes = batch.to_bytes()?;
         let if_online = matches!(to, Destination::Peer { allow_offline, .. } if !allow_offline);
         let post = async || {
-            let pending = self.enqueue(Post { if_online }, &bytes, false).await?;
+            let pending = self
+                .enqueue(&Post { if_online }.into(), &bytes, Wait::ForAnswer)
+                .await?;
             pending.await
         };
 
@@ -210,7 +198,8 @@ impl Client {
             && let Destination::Topic { name, create: true } = to
             && batch.parts[0].meta(meta::IN_REPLY_TO).is_none()
         {
-            self.create_topic(name.clone(), TopicSettings::default())
+            self.topics()
+                .create(name.clone(), TopicSettings::default())
                 .await?;
             return Ok(true);
         }
@@ -269,6 +258,22 @@ impl Outgoing {
             id: BatchId::new(now(), rand::random()),
             divisible: false,
         }
+    }
+
+    /// A private message to a peer that is online.
+    pub fn contact(target: Target, draft: Draft) -> Self {
+        Self::new(
+            Destination::Peer {
+                target,
+                allow_offline: false,
+            },
+            vec![draft],
+        )
+    }
+
+    /// An answer in a message's own topic and thread, whether or not its sender is online.
+    pub fn reply(to: MessageId, draft: Draft) -> Self {
+        Self::new(Destination::Reply(to), vec![draft])
     }
 
     /// The first and the second half of the drafts; none if there is only one.

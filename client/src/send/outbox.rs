@@ -14,9 +14,10 @@ use termlink_protocol::{Batch, Code, Detail, Error, Limit, Name, Result};
 use tokio::time::{Instant, sleep};
 
 pub use super::queued::Queued;
-use super::queued::{self, REFUSED, WAITING, has_extension, load};
+use super::queued::{self, Attempt, REFUSED, WAITING, has_extension, load};
 use crate::files::{self, IoContext};
 use crate::transport::backoff::Backoff;
+use crate::transport::failure::{is_rate_limit, is_transient};
 use crate::{Client, Destination, Membership, Outgoing, SendError, blocking};
 
 impl Membership {
@@ -44,6 +45,7 @@ impl Outbox {
     }
 
     /// Like [`enqueue`](Self::enqueue), but blocks the thread on the disk.
+    #[doc(hidden)]
     pub fn push(&self, agent: Option<Name>, outgoing: Outgoing) -> Result<Queued> {
         let entry = Queued::new(&self.hub, &self.dir, agent, outgoing)?;
         entry.save()?;
@@ -109,12 +111,14 @@ impl Outbox {
         let mut paths = self.waiting_paths().await?;
         while let Some(path) = paths.pop_front() {
             let is_own = own.is_some_and(|own| own.path == path);
-            let sender = if is_own {
-                Sender::Waits
+            let author = if is_own {
+                Author::Waits
             } else {
-                Sender::HasLeft
+                Author::HasLeft
             };
-            let step = self.settle(&mut client, &path, sender, &mut report).await?;
+            let step = self
+                .process_entry(&mut client, &path, author, &mut report)
+                .await?;
 
             if step == Step::ListAgain {
                 paths = self.waiting_paths().await?;
@@ -125,11 +129,11 @@ impl Outbox {
     }
 
     /// Sends the entry at `path`, and removes it, divides it or keeps it as refused.
-    async fn settle(
+    async fn process_entry(
         &self,
         client: &mut Client,
         path: &Path,
-        sender: Sender,
+        author: Author,
         report: &mut impl FnMut(&Queued, Result<Delivered>),
     ) -> Result<Step> {
         let path = path.to_owned();
@@ -137,7 +141,11 @@ impl Outbox {
             return Ok(Step::ListAgain);
         };
 
-        let was_sent_before = entry.was_sent();
+        let attempt = if entry.was_sent() {
+            Attempt::Repeat
+        } else {
+            Attempt::First
+        };
         let refusal = match self.send(client, &mut entry).await {
             Ok(Some(delivered)) => {
                 // The report comes before the next await, at which the caller may drop this future.
@@ -152,7 +160,7 @@ impl Outbox {
 
         // A slow process may put a half back after another has divided it further, and sent it.
         let was_divided = entry.is_half() && refusal.cause() == Some(&Detail::IdReused);
-        if sender == Sender::HasLeft
+        if author == Author::HasLeft
             && entry.outgoing.divisible
             && (is_too_large(&refusal) || was_divided)
             && let Some(halves) = entry.halves()
@@ -161,16 +169,16 @@ impl Outbox {
             return Ok(Step::ListAgain);
         }
 
-        entry.note_refusal(&refusal, was_sent_before);
+        entry.note_refusal(&refusal, attempt);
         let (outbox, refused) = (self.clone(), entry.clone());
-        if blocking::run(move || outbox.set_aside(&refused, sender)).await? {
+        if blocking::run(move || outbox.set_aside(&refused, author)).await? {
             report(&entry, Err(refusal));
         }
         Ok(Step::ListAgain)
     }
 
     /// Keeps a refused entry, and queues its notice. Returns false if another process was first.
-    fn set_aside(&self, entry: &Queued, sender: Sender) -> Result<bool> {
+    fn set_aside(&self, entry: &Queued, author: Author) -> Result<bool> {
         // An identity that can get no mail, such as a revoked one, cannot be told.
         if entry.is_notice() {
             return entry.remove();
@@ -179,7 +187,7 @@ impl Outbox {
             return Ok(false);
         }
 
-        if sender == Sender::HasLeft {
+        if author == Author::HasLeft {
             self.push(entry.agent.clone(), entry.notice(&self.hub))?;
         }
         Ok(true)
@@ -219,7 +227,7 @@ impl Outbox {
 
     /// Waits while another process sends and gets on with it. Returns the lock, if that is free.
     async fn wait_for_turn(&self) -> Result<Option<File>> {
-        let deadline = self.hub.patience.deadline();
+        let deadline = self.hub.timeout.deadline();
         let mut oldest = None;
         let mut last_progress = Instant::now();
 
@@ -248,7 +256,7 @@ impl Outbox {
 
 /// Whether whoever queued an entry is there to hear what becomes of it.
 #[derive(Clone, Copy, PartialEq)]
-enum Sender {
+enum Author {
     Waits,
     HasLeft,
 }
@@ -261,13 +269,13 @@ enum Step {
     ListAgain,
 }
 
-/// Waits for as long as the client's patience lasts while the hub's rate limit is reached.
+/// Waits until the client's timeout runs out while the hub's rate limit is reached.
 async fn deliver_within_rate(
     client: &Client,
     batch: &Batch,
     to: &Destination,
 ) -> Result<Delivered, SendError> {
-    let deadline = client.patience.deadline();
+    let deadline = client.timeout.deadline();
     let mut backoff = Backoff::default();
     loop {
         let outcome = client.deliver(batch, to).await;
@@ -278,27 +286,9 @@ async fn deliver_within_rate(
     }
 }
 
-/// Whether a failure says nothing about the message, so that it is worth trying again later.
-pub fn is_transient(error: &Error) -> bool {
-    is_rate_limit(error)
-        || matches!(
-            error.code,
-            Code::HubUnreachable
-                | Code::NetworkDenied
-                | Code::WrongHub
-                | Code::OutcomeUnknown
-                | Code::TimedOut
-                | Code::Io
-        )
-}
-
 /// Whether a batch, or a message in it, is past one of the hub's sizes.
-pub(crate) fn is_too_large(error: &Error) -> bool {
+fn is_too_large(error: &Error) -> bool {
     error.limit().is_some_and(Limit::is_size)
-}
-
-pub(crate) fn is_rate_limit(error: &Error) -> bool {
-    error.limit() == Some(Limit::Rate)
 }
 
 fn try_lock(path: &Path) -> Result<Option<File>> {

@@ -91,8 +91,8 @@ impl Queued {
         let reason = self.refused.as_ref().map_or("", |error| &error.message);
         let text = format!(
             "Your queued message to {} {fate}: {reason}\n\
-             `termlink outbox` shows it as {id}. Use `termlink outbox retry {id}` to send it \
-             again, or `termlink outbox drop {id}` to give it up.",
+             The outbox keeps it as {id}. Retry that entry to send it again, or drop it to give \
+             it up.",
             outgoing.to
         );
 
@@ -118,13 +118,13 @@ impl Queued {
         })
     }
 
-    pub(super) fn note_refusal(&mut self, refusal: &Error, was_sent_before: bool) {
+    pub(super) fn note_refusal(&mut self, refusal: &Error, attempt: Attempt) {
         // The hub gives these before it looks for a duplicate, so it may still have the message.
         let settles_nothing = matches!(
             refusal.code,
             Code::Revoked | Code::Retired | Code::NotEnrolled | Code::BadSignature
         );
-        let hub_may_have_it = was_sent_before && settles_nothing;
+        let hub_may_have_it = attempt == Attempt::Repeat && settles_nothing;
 
         if !hub_may_have_it {
             self.signed = None;
@@ -208,6 +208,13 @@ impl Queued {
         remove_if_there(&path.with_extension(SIGNED))?;
         Ok(true)
     }
+}
+
+/// Whether an entry had been sent before, with no answer.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Attempt {
+    First,
+    Repeat,
 }
 
 /// The point in the hub's history at which an entry was written.

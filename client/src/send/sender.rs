@@ -6,46 +6,30 @@ use std::path::PathBuf;
 use termlink_protocol::api::Delivered;
 use termlink_protocol::{Code, Error, Name, Result};
 
-use crate::{Client, Membership, Observer, Outgoing, Queued, SendError, is_transient};
+use crate::{Client, Internal, Membership, Observer, Outgoing, Queued, SendError, is_transient};
 
-impl Client {
+impl Internal<'_> {
     /// Sends what waits in the outbox, and then `outgoing` with `files` attached to its first
     /// draft. `Ok` means that the message is on the hub's disk.
-    ///
-    /// ```no_run
-    /// # use termlink_client::{Client, Destination, Draft, Outgoing, Result};
-    /// # async fn example(client: Client) -> Result<()> {
-    /// let to = Destination::Peer { target: "reviewer".parse()?, allow_offline: true };
-    /// let outgoing = Outgoing::new(to, vec![Draft::chat("the log is attached")]);
-    ///
-    /// match client.send_message(outgoing, &["build.log".into()], &()).await {
-    ///     Ok(delivery) => println!("stored as {}", delivery.delivered.id()),
-    ///     Err(failure) => match failure.retry() {
-    ///         Some(retry) => println!("send it again with the id {}", retry.client_msg_id),
-    ///         None => println!("not sent: {failure}"),
-    ///     },
-    /// }
-    /// # Ok(()) }
-    /// ```
     pub async fn send_message(
-        &self,
+        self,
         outgoing: Outgoing,
         files: &[PathBuf],
         observer: &dyn Observer,
     ) -> Result<Delivery, SendError> {
         self.flush_before_sending(observer).await?;
-        self.attach_and_send(outgoing, files, observer).await
+        self.client.attach_and_send(outgoing, files, observer).await
     }
 
     /// Sends what waits in this host's outbox, in order. What cannot be sent yet stays there.
-    pub async fn flush_outbox(&self, observer: &dyn Observer) -> Result<()> {
-        let outbox = self.membership().outbox();
+    pub async fn flush_outbox(self, observer: &dyn Observer) -> Result<()> {
+        let outbox = self.client.membership().outbox();
         let report = |entry: &Queued, outcome| observer.outbox_entry_sent(entry, outcome);
-        outbox.flush(self, report).await
+        outbox.flush(self.client, report).await
     }
 
     /// Empties the outbox ahead of a new message, or fails with [`SendError::BehindOutbox`].
-    pub async fn flush_before_sending(&self, observer: &dyn Observer) -> Result<(), SendError> {
+    pub async fn flush_before_sending(self, observer: &dyn Observer) -> Result<(), SendError> {
         let Err(cause) = self.flush_outbox(observer).await else {
             return Ok(());
         };
@@ -57,7 +41,9 @@ impl Client {
             error.hint("Try again, or queue this message behind them."),
         ))
     }
+}
 
+impl Client {
     async fn attach_and_send(
         &self,
         mut outgoing: Outgoing,
@@ -67,7 +53,10 @@ impl Client {
         if !files.is_empty()
             && let Some(first) = outgoing.drafts.first_mut()
         {
-            *first = self.attach_files(first.clone(), files, observer).await?;
+            *first = self
+                .attachments()
+                .attach(first.clone(), files, observer)
+                .await?;
         }
 
         let (delivered, waits_for_prompt) = tokio::join!(
@@ -117,7 +106,7 @@ impl<'a> Sender<'a> {
     ) -> Result<Self, SendError> {
         let connecting = async {
             let client = Client::connect(&hub, agent.as_ref()).await?;
-            client.flush_before_sending(observer).await?;
+            client.internal().flush_before_sending(observer).await?;
             Ok::<_, SendError>(client)
         };
 
@@ -143,6 +132,10 @@ impl<'a> Sender<'a> {
     }
 
     /// Sends or queues `outgoing`, with `files` attached to its first draft.
+    ///
+    /// A [`SendError`] says whether the hub may have the message. If the future is dropped, the
+    /// message may or may not be stored. With [`IfUnreachable::Queue`] it may also be left in the
+    /// outbox, and is then sent from there.
     pub async fn send(&mut self, outgoing: Outgoing, files: &[PathBuf]) -> Result<Sent, SendError> {
         self.if_unreachable.check_files(files)?;
         if self.if_unreachable == IfUnreachable::Queue {

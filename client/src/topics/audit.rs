@@ -9,27 +9,31 @@ use termlink_protocol::limits::JSON_MESSAGE_BYTES;
 use termlink_protocol::text::split_bom;
 use termlink_protocol::{BatchId, Code, Draft, Error, MessageId, Record, Result, Topic};
 
-use crate::{Client, Destination, Outgoing};
+use crate::request::Wait;
+use crate::{Destination, Outgoing, Topics};
 
-impl Client {
+impl Topics<'_> {
     /// Gives `write` each line of an export of `topic`. The lines are checked on the way, so an
     /// export that succeeds also verifies.
+    ///
+    /// It fails with the first error of `write`, or if a line does not verify. Then, as when the
+    /// future is dropped, the lines that were written are no whole export.
     ///
     /// ```no_run
     /// # use termlink_client::{Client, Result, Topic};
     /// # async fn example(client: Client) -> Result<()> {
-    /// client.export(Topic::lobby(), |line| Ok(println!("{line}"))).await?;
+    /// client.topics().export(Topic::lobby(), |line| Ok(println!("{line}"))).await?;
     /// # Ok(()) }
     /// ```
     pub async fn export(
-        &self,
+        self,
         topic: Topic,
         mut write: impl FnMut(&str) -> Result<()>,
     ) -> Result<Seal> {
         let request = SealTopic {
             topic: topic.clone(),
         };
-        let seal = self.call(request).await?;
+        let seal = self.client.call(request).await?;
         let first_line = to_json(&Line::Seal(seal.clone()))?;
         let mut verifier = Verifier::new(&first_line).map_err(export_failed)?;
         write(&first_line)?;
@@ -43,7 +47,11 @@ impl Client {
                 thread: None,
                 wait: false,
             };
-            let payload = self.call_with_payload(request).await?.payload;
+            let payload = self
+                .client
+                .exchange(request, &[], Wait::ForAnswer)
+                .await?
+                .payload;
 
             for record in Record::decode_all(payload)? {
                 for line in Line::all_of(record, &seal).unwrap_or_default() {
@@ -63,13 +71,12 @@ impl Client {
     }
 
     /// Erases a message's body from the hub's disk, and returns where the signed record of that is.
-    pub async fn redact(&self, topic: Topic, offset: u64) -> Result<Delivered> {
+    pub async fn redact(self, topic: Topic, offset: u64) -> Result<Delivered> {
         let id = MessageId::new(&topic, offset);
         let mut draft = Draft::redaction(offset);
-        if let Some(shown) = self.last_shown_as(id).await? {
+        if let Some(shown) = self.client.last_shown_as(id).await? {
             // One who may not read the message has its offset from someone else.
-            let is_hidden =
-                matches!(self.message(id).await, Err(error) if error.code == Code::Forbidden);
+            let is_hidden = matches!(self.client.messages().get(id).await, Err(error) if error.code == Code::Forbidden);
             if !is_hidden {
                 draft = draft.based_on(shown.reference());
             }
@@ -83,9 +90,12 @@ impl Client {
         // With a fixed id, redacting again stores no second record.
         record.id = BatchId::named(&format!("termlink redaction of {offset}"));
 
-        let batch = self.sign(&record).await?.to_bytes()?;
-        let (delivered, _no_payload) = self.exchange(Redact {}, &batch, false).await?;
-        Ok(delivered)
+        let batch = self.client.sign(&record).await?.to_bytes()?;
+        Ok(self
+            .client
+            .exchange(Redact {}, &batch, Wait::ForAnswer)
+            .await?
+            .reply)
     }
 }
 

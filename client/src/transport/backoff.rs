@@ -2,18 +2,15 @@
 
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use tokio::time::{Instant, sleep, sleep_until};
 
-pub(crate) struct Backoff {
-    delay: Duration,
-}
+pub(crate) struct Backoff(ExponentialBackoff);
 
 impl Backoff {
     /// Pauses before the next try. Returns false, at `deadline`, if there is no time for one.
     pub(crate) async fn wait(&mut self, deadline: Option<Instant>) -> bool {
-        // Jitter keeps a restarted hub from meeting all its clients at once.
-        let pause = self.delay.mul_f64(rand::random_range(0.5..1.0));
-        self.delay = LONGEST_RETRY.min(self.delay * 2);
+        let pause = self.0.next().unwrap_or(LONGEST_RETRY);
 
         if let Some(deadline) = deadline
             && Instant::now() + pause >= deadline
@@ -28,7 +25,14 @@ impl Backoff {
 
 impl Default for Backoff {
     fn default() -> Self {
-        Self { delay: FIRST_RETRY }
+        // Jitter, which adds up to as much again, keeps a restarted hub from meeting all its
+        // clients at once.
+        let pauses = ExponentialBuilder::new()
+            .with_min_delay(FIRST_RETRY / 2)
+            .with_max_delay(LONGEST_RETRY / 2)
+            .with_jitter()
+            .without_max_times();
+        Self(pauses.build())
     }
 }
 

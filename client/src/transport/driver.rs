@@ -210,7 +210,7 @@ impl Driver {
             outlet,
             as_of: &as_of,
         };
-        match check.judge(request.frame).await? {
+        match check.check_request(request.frame).await? {
             Verdict::Send(frame) => outlet.feed(frame).await,
             Verdict::Refuse(error) => {
                 let refusal = Reply::new(request.id, Err::<(), _>(error));
@@ -237,7 +237,7 @@ impl<S: RequestSink> Outlet<'_, S> {
         self.sink.flush().await.map_err(socket_error)?;
 
         let answer = (&mut ticket.answer).await.map_err(broken)?;
-        Ok(answer.outcome::<C>())
+        Ok(answer.reply.outcome().map(|reply| (reply, answer.payload)))
     }
 
     async fn feed(&mut self, frame: Frame) -> Result<()> {
@@ -288,8 +288,8 @@ fn mark_in(greeting: &Greeting) -> Option<HistoryMark> {
     greeting.history.map(|status| status.mark)
 }
 
-fn frame_limit(connection: &Connection) -> Option<usize> {
-    Some(connection.greeting.limits.frame)
+fn frame_limit(connection: &Connection) -> usize {
+    connection.greeting.limits.frame
 }
 
 /// Fails once nothing has arrived for several heartbeats in a row.

@@ -36,7 +36,7 @@ pub(super) enum Verdict {
 
 impl<S: RequestSink> Check<'_, '_, S> {
     /// Fails only if the connection breaks.
-    pub(super) async fn judge(&mut self, frame: Frame) -> Result<Verdict> {
+    pub(super) async fn check_request(&mut self, frame: Frame) -> Result<Verdict> {
         let Ok((mut request, payload)) = Request::open(&frame) else {
             return Ok(Verdict::Send(frame));
         };
@@ -52,7 +52,7 @@ impl<S: RequestSink> Check<'_, '_, S> {
         };
 
         for id in named {
-            if let Some(mut refusal) = self.objection_to(id).await? {
+            if let Err(mut refusal) = self.check_survived_restore(id).await? {
                 if matches!(op, Op::Read(_)) && refusal.code == Code::Conflict {
                     refusal = refusal.hint(self.hint_for_reader(id).await?);
                 }
@@ -65,36 +65,41 @@ impl<S: RequestSink> Check<'_, '_, S> {
     async fn survivors(&mut self, ids: &[MessageId]) -> Result<Vec<MessageId>> {
         let mut survivors = Vec::new();
         for &id in ids {
-            if self.objection_to(id).await?.is_none() {
+            if self.check_survived_restore(id).await?.is_ok() {
                 survivors.push(id);
             }
         }
         Ok(survivors)
     }
 
-    /// Why `id` cannot be taken to name the message that it named then; none if it can.
-    async fn objection_to(&mut self, id: MessageId) -> Result<Option<Error>> {
+    /// Checks that `id` still names the message that it named then. The outer error is a broken
+    /// connection.
+    async fn check_survived_restore(&mut self, id: MessageId) -> Result<Result<()>> {
         if let Some(kept) = self.kept(id.topic).await? {
-            return Ok((id.offset >= kept).then(|| lost(id)));
+            return Ok(if id.offset < kept {
+                Ok(())
+            } else {
+                Err(lost(id))
+            });
         }
 
         let error = match self.outlet.ask(Fetch { message: id }).await? {
             Ok((_, payload)) => {
                 let records = Record::decode_all(payload)?;
                 let is_newer = records.iter().any(|record| record.ts > self.as_of.time);
-                return Ok(is_newer.then(|| lost(id)));
+                return Ok(if is_newer { Err(lost(id)) } else { Ok(()) });
             }
             Err(error) => error,
         };
 
-        match error.code {
+        Ok(match error.code {
             // With no epoch, nothing says that there was a restore. The message may have expired.
-            Code::NotFound | Code::UnknownTopic if self.as_of.epoch.is_none() => Ok(None),
-            Code::NotFound | Code::UnknownTopic => Ok(Some(lost(id))),
+            Code::NotFound | Code::UnknownTopic if self.as_of.epoch.is_none() => Ok(()),
+            Code::NotFound | Code::UnknownTopic => Err(lost(id)),
             // An admin may redact what it cannot read, and so has the id from someone else.
-            Code::Forbidden => Ok(None),
-            _ => Ok(Some(error)),
-        }
+            Code::Forbidden => Ok(()),
+            _ => Err(error),
+        })
     }
 
     /// How many of a topic's offsets have kept their meaning, if the hub can tell.

@@ -40,8 +40,8 @@ impl Queue {
     }
 
     /// Has requests refused here that would make the hub end the connection.
-    pub(super) fn set_frame_limit(&self, bytes: Option<usize>) {
-        lock(&self.requests).frame_limit = bytes;
+    pub(super) fn set_frame_limit(&self, bytes: usize) {
+        lock(&self.requests).frame_limit = Some(bytes);
     }
 
     /// Queues a request whose reply does not matter.

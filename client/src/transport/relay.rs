@@ -18,7 +18,7 @@ use futures_util::{SinkExt, StreamExt};
 use serde::{Deserialize, Serialize};
 use termlink_protocol::api::{Identify, Op};
 use termlink_protocol::frame::{Frame, Greeting, Request};
-use termlink_protocol::{Endpoint, Fingerprint, Result};
+use termlink_protocol::{Endpoint, Result};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -29,7 +29,7 @@ use tokio_util::io::InspectReader;
 use super::connection::{Connection, Io, Socket, broken, receive, socket_error, to_message};
 use super::driver::Driver;
 use super::handshake::READ_BUFFER_BYTES;
-use crate::{Client, Membership};
+use crate::{Client, Internal};
 
 /// What a session tells a command first.
 #[derive(Serialize, Deserialize)]
@@ -40,14 +40,14 @@ struct Welcome {
     most_clock_skew: i64,
 }
 
-impl Client {
-    /// Carries the requests of this identity's [short commands](Membership::through_session), for
+impl Internal<'_> {
+    /// Carries the requests of this identity's [short commands](crate::Membership::through_session), for
     /// as long as it is polled. If another process does so already, this waits to take its place.
-    pub async fn share_connection(&self) -> Infallible {
-        let me = self.identity().fingerprint();
+    pub async fn share_connection(self) -> Infallible {
+        let me = self.client.identity().fingerprint();
         let mut commands = JoinSet::new();
         let listener = loop {
-            match Listener::bind(socket_path(self.membership(), me)).await {
+            match Listener::bind(self.client.membership().relay_socket(me)).await {
                 Some(listener) => break listener,
                 None => sleep(BIND_AGAIN).await,
             }
@@ -55,7 +55,7 @@ impl Client {
 
         loop {
             match listener.socket.accept().await {
-                Ok((stream, _)) => _ = commands.spawn(serve(self.clone(), stream)),
+                Ok((stream, _)) => _ = commands.spawn(serve(self.client.clone(), stream)),
                 Err(_) => sleep(BIND_AGAIN).await,
             }
             while commands.try_join_next().is_some() {}
@@ -63,9 +63,9 @@ impl Client {
     }
 }
 
-/// A connection through the session of `member`, if that is running and is in touch with the hub.
-pub(crate) async fn connect(hub: &Membership, member: Fingerprint) -> Option<Connection> {
-    let stream = UnixStream::connect(socket_path(hub, member)).await.ok()?;
+/// A connection through the session at `path`, if that is running and is in touch with the hub.
+pub(crate) async fn connect(path: &Path) -> Option<Connection> {
+    let stream = UnixStream::connect(path).await.ok()?;
     let heard = Arc::new(AtomicBool::new(true));
     let flag = heard.clone();
     let stream = InspectReader::new(stream, move |_| {
@@ -92,7 +92,7 @@ async fn serve(client: Client, stream: UnixStream) -> Result<Infallible> {
     let driver = &client.inner.driver;
     let mut changes = driver.state.subscribe();
     let state = changes.borrow_and_update().clone();
-    if let Some(problem) = client.problem() {
+    if let Some(problem) = client.internal().problem() {
         return Err(problem);
     }
 
@@ -211,11 +211,6 @@ impl Drop for Listener {
     fn drop(&mut self) {
         let _ = std::fs::remove_file(&self.path);
     }
-}
-
-/// A socket's path may have only about 100 bytes. In a deeper home, commands dial the hub.
-fn socket_path(hub: &Membership, member: Fingerprint) -> PathBuf {
-    hub.dir().join(format!("run/{member}"))
 }
 
 /// A session may be suspended along with its harness.

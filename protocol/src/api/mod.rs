@@ -35,14 +35,11 @@ pub use workers::*;
 pub trait Call: Into<Op> {
     /// The type of the hub's reply to this request.
     type Reply: Serialize + DeserializeOwned;
-    /// Whether this request changes what the hub stores. If so, a missing reply leaves its outcome
-    /// unknown.
-    const STORES: bool;
 }
 
 /// Defines [`Op`] and implements [`Call`], from one line for each request.
 ///
-/// A line starts with `stores` or `asks`, which sets [`Call::STORES`].
+/// A line starts with `stores` or `asks`, which decides [`Op::stores`].
 macro_rules! calls {
     ($($effect:ident $request:ident -> $reply:ty;)+) => {
         /// Any request to the hub. In JSON, the `op` field says which request it is.
@@ -50,6 +47,16 @@ macro_rules! calls {
         #[serde(tag = "op", rename_all = "snake_case")]
         pub enum Op {
             $(#[doc = concat!("Holds a [`", stringify!($request), "`] request.")] $request($request),)+
+        }
+
+        impl Op {
+            /// Whether this request changes what the hub stores. If so, a missing reply leaves its
+            /// outcome unknown.
+            pub fn stores(&self) -> bool {
+                match self {
+                    $(Self::$request(_) => calls!($effect),)+
+                }
+            }
         }
 
         $(impl From<$request> for Op {
@@ -60,7 +67,6 @@ macro_rules! calls {
 
         impl Call for $request {
             type Reply = $reply;
-            const STORES: bool = calls!($effect);
         })+
     };
     (stores) => { true };

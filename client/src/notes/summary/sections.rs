@@ -83,7 +83,7 @@ impl<'a> Splitter<'a> {
         };
         let target = match meaning(name, place) {
             Meaning::Part(part, fit) if outer != Target::Ignored => {
-                self.begin(part, fit, true, rest)
+                self.begin(part, fit, place, rest)
             }
             Meaning::Past => Target::Ignored,
             _ => outer,
@@ -115,7 +115,7 @@ impl<'a> Splitter<'a> {
         };
 
         let target = match meaning(&label.name, Place::Label) {
-            Meaning::Part(part, fit) => self.begin(part, fit, false, label.rest),
+            Meaning::Part(part, fit) => self.begin(part, fit, Place::Label, label.rest),
             Meaning::Past if label.rest.is_empty() => Target::Ignored,
             _ => {
                 self.label.take_if(|_| label.marked && !is_item);
@@ -133,15 +133,15 @@ impl<'a> Splitter<'a> {
         if let [name, content] = *cells
             && let Meaning::Part(part, fit) = meaning(name, Place::Label)
         {
-            self.begin(part, fit, false, content);
+            self.begin(part, fit, Place::Label, content);
         }
     }
 
-    fn begin(&mut self, part: Part, fit: Fit, has_heading: bool, text: &'a str) -> Target {
+    fn begin(&mut self, part: Part, fit: Fit, place: Place, text: &'a str) -> Target {
         self.sections.push(Section {
             part,
             fit,
-            has_heading,
+            has_heading: !matches!(place, Place::Label),
             lines: vec![Line::Text {
                 indent: 0,
                 text: text.trim(),

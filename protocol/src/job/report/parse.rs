@@ -56,7 +56,11 @@ fn read(text: &str, find_fences: fn(&[&str]) -> Fences) -> Result<Found> {
     let own = layout::split(&lines, Reading::Strict(&is_fenced));
     if let Some(draft) = Draft::decided_by(&own, Kind::Status) {
         let is_vague = words(draft.status) == ["ok"];
-        return draft.finish(is_vague);
+        return if is_vague {
+            draft.require_summary()?.finish()
+        } else {
+            draft.finish()
+        };
     }
 
     // Anything else could as well be data in a log.
@@ -69,7 +73,7 @@ fn read(text: &str, find_fences: fn(&[&str]) -> Fences) -> Result<Found> {
         .or_else(|| Draft::decided_by(&from_json, Kind::Status))
         .or_else(|| Draft::decided_by(&own, Kind::Result));
     match draft {
-        Some(draft) => draft.finish(true),
+        Some(draft) => draft.require_summary()?.finish(),
         None => lone_blocker(&lines),
     }
 }
@@ -165,17 +169,23 @@ impl<'a> Draft<'a> {
         self.verdict == Verdict::Done && !has_summary && !is_final
     }
 
-    /// Makes the report. With `needs_summary`, a success counts only if it has a summary.
-    fn finish(self, needs_summary: bool) -> Result<Found> {
-        let own_summary = self
-            .sections(Kind::Summary)
-            .next()
-            .map(|section| join_lines(&section.lines));
-        let own_summary = own_summary.filter(|summary| !summary.is_empty());
-        let has_summary = own_summary.is_some();
-        if self.verdict == Verdict::Done && needs_summary && !has_summary {
+    /// Refuses a success that has no summary.
+    fn require_summary(self) -> Result<Self> {
+        if self.verdict == Verdict::Done && self.own_summary().is_none() {
             return Err(no_status());
         }
+        Ok(self)
+    }
+
+    fn own_summary(&self) -> Option<String> {
+        let section = self.sections(Kind::Summary).next()?;
+        Some(join_lines(&section.lines)).filter(|summary| !summary.is_empty())
+    }
+
+    /// Makes the report.
+    fn finish(self) -> Result<Found> {
+        let own_summary = self.own_summary();
+        let has_summary = own_summary.is_some();
 
         let notes = self.notes();
         let mut details = Vec::new();

@@ -1,0 +1,8 @@
+//! What only the `termlink` program needs. It may change in any release.
+
+pub use crate::client::Internal;
+pub use crate::jobs::SESSION_LINK;
+pub use crate::members::hosts::{MemberVersion, is_older};
+pub use crate::read::mail::read_once_shown;
+pub use crate::restore::shown::Shown;
+pub use crate::send::groups::{Audience, Group, GroupReceipt, Reach, Recipient};
