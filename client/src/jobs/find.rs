@@ -17,7 +17,10 @@ impl Jobs<'_> {
             return Ok(id);
         }
 
-        match self.jobs_starting_with(prefix).await?.as_slice() {
+        let request = FindJobs {
+            prefix: prefix.clone(),
+        };
+        match self.client.call(request).await?.as_slice() {
             [id] => Ok(*id),
             [] => Err(Code::NotFound
                 .error(format!("no job that you can see has an id that starts with {prefix}"))
@@ -28,12 +31,6 @@ impl Jobs<'_> {
                 ))
                 .hint("Give more of the id.")),
         }
-    }
-
-    async fn jobs_starting_with(self, prefix: &str) -> Result<Vec<JobId>> {
-        let mut request = FindJobs::default();
-        request.prefix = prefix.to_owned();
-        self.client.call(request).await
     }
 }
 

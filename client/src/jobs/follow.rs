@@ -51,10 +51,11 @@ impl Jobs<'_> {
         let mut jobs = Vec::new();
         let mut after = None;
         while jobs.len() < limit {
-            let mut request = PageJobs::default();
-            request.active = filter == JobFilter::Active;
-            request.after = after;
-            request.limit = Some(LISTED_MESSAGES.min(limit - jobs.len()));
+            let request = PageJobs {
+                active: filter == JobFilter::Active,
+                after,
+                limit: Some(LISTED_MESSAGES.min(limit - jobs.len())),
+            };
 
             let page = self.client.call(request).await?;
             jobs.extend(page.items);

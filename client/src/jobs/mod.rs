@@ -18,7 +18,7 @@ pub use self::approval::{Approval, Approvals, Decision};
 pub use self::find::JobRef;
 pub use self::follow::{JobFilter, JobHistory, JobOutcome, Turn};
 pub use self::output::{JobOutput, OutputChunk};
-pub use self::start::{JobTarget, JobTerms, NewJob, StartedJob};
+pub use self::start::{JobTarget, JobTerms, NewJob};
 pub use self::step::JobStep;
 use crate::Client;
 

@@ -10,7 +10,7 @@ use termlink_protocol::{Code, Draft, Error, Message, Name, Result, Target, Threa
 
 use super::SESSION_LINK;
 use crate::send::groups::exact_target;
-use crate::{Jobs, MessageWithFiles, Observer, millis};
+use crate::{Internal, Jobs, MessageWithFiles, Observer, millis};
 
 impl Jobs<'_> {
     /// Uploads a job's files and starts the job.
@@ -29,56 +29,15 @@ impl Jobs<'_> {
     /// job.files.push("test.log".into());
     ///
     /// let started = client.jobs().start(&job, &()).await?;
-    /// println!("job {} is {}", started.job.id, started.job.state);
+    /// println!("job {} is {}", started.id, started.state);
     /// # Ok(()) }
     /// ```
-    pub async fn start(self, new: &NewJob, observer: &dyn Observer) -> Result<StartedJob> {
+    pub async fn start(self, new: &NewJob, observer: &dyn Observer) -> Result<Job> {
         let brief = self
             .client
             .attachments()
             .attach(new.draft()?, &new.files, observer)
             .await?;
-        let job = self.send_brief(new, brief).await?;
-
-        let start_only = self.is_start_only(&job.target).await;
-        Ok(StartedJob { job, start_only })
-    }
-
-    /// The same job again, for the same agent or tag, with its files fetched to this host.
-    ///
-    /// It gets a new id, and starts only when it is [delegated](Self::start).
-    pub async fn again(self, id: JobId, observer: &dyn Observer) -> Result<NewJob> {
-        let history = self.history(id).await?;
-        if history.job.state.is_active() {
-            return Err(Code::Conflict
-                .error(format!(
-                    "job {id} is {}, and has not ended",
-                    history.job.state
-                ))
-                .hint("Wait for it or cancel it, and then retry it."));
-        }
-        let (Some(brief), Some(first)) = (history.brief(), history.turns.first()) else {
-            return Err(Code::NotFound
-                .error(format!("the brief of job {id} was redacted"))
-                .hint("Start a new job."));
-        };
-
-        let mut job = NewJob::like(&first.message, brief)?;
-        let mut message = MessageWithFiles::new(first.message.clone());
-        self.client
-            .attachments()
-            .fetch(&mut message, observer)
-            .await?;
-        for attachment in message.attachments {
-            if let Some(error) = attachment.error {
-                return Err(error.context(format!("a file of job {id}")));
-            }
-            job.files.extend(attachment.path);
-        }
-        Ok(job)
-    }
-
-    async fn send_brief(self, new: &NewJob, brief: Draft) -> Result<Job> {
         let (id, terms) = (new.id, &new.terms);
         let assignee = match &new.target {
             JobTarget::Tag(tag) => Assignee::Tag(tag.clone()),
@@ -111,8 +70,44 @@ impl Jobs<'_> {
         sent
     }
 
+    /// The same job again, for the same agent or tag, with its files fetched to this host.
+    ///
+    /// It gets a new id, and is not [started](Self::start) yet.
+    pub async fn again(self, id: JobId, observer: &dyn Observer) -> Result<NewJob> {
+        let history = self.history(id).await?;
+        if history.job.state.is_active() {
+            return Err(Code::Conflict
+                .error(format!(
+                    "job {id} is {}, and has not ended",
+                    history.job.state
+                ))
+                .hint("Wait for it or cancel it, and then retry it."));
+        }
+        let (Some(brief), Some(first)) = (history.brief(), history.turns.first()) else {
+            return Err(Code::NotFound
+                .error(format!("the brief of job {id} was redacted"))
+                .hint("Start a new job."));
+        };
+
+        let mut job = NewJob::like(&first.message, brief)?;
+        let mut message = MessageWithFiles::new(first.message.clone());
+        self.client
+            .attachments()
+            .fetch(&mut message, observer)
+            .await?;
+        for attachment in message.attachments {
+            if let Some(error) = attachment.error {
+                return Err(error.context(format!("a file of job {id}")));
+            }
+            job.files.extend(attachment.path);
+        }
+        Ok(job)
+    }
+}
+
+impl Internal<'_> {
     /// Whether the agent at this address is known to take no follow-ups.
-    async fn is_start_only(self, address: &str) -> bool {
+    pub async fn is_start_only(self, address: &str) -> bool {
         let everyone = Discover {
             all: true,
             ..Discover::default()
@@ -225,16 +220,6 @@ impl NewJob {
         }
         Ok(draft)
     }
-}
-
-/// A job that [`Jobs::start`] has started.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct StartedJob {
-    /// The job as the hub stored it.
-    pub job: Job,
-    /// Whether the job's target is known to take no follow-ups.
-    pub start_only: bool,
 }
 
 /// Who is to do a job.

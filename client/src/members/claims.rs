@@ -72,12 +72,7 @@ impl Claims<'_> {
 
     /// The ids of the repositories that have claims, and perhaps of some whose claims have ended.
     pub async fn repositories(self) -> Result<Vec<Name>> {
-        let page = |after| {
-            let mut request = PageClaimed::default();
-            request.after = after;
-            request
-        };
-        self.client.all_pages(page).await
+        self.client.all_pages(|after| PageClaimed { after }).await
     }
 
     /// The claims that hold in a repository, by path.

@@ -44,12 +44,7 @@ impl Members<'_> {
 
     /// The invites that can still be used. Only an admin may ask.
     pub async fn open_invites(self) -> Result<Vec<OpenInvite>> {
-        let page = |after| {
-            let mut request = PageInvites::default();
-            request.after = after;
-            request
-        };
-        self.client.all_pages(page).await
+        self.client.all_pages(|after| PageInvites { after }).await
     }
 }
 
@@ -67,9 +62,8 @@ impl Internal<'_> {
         let mut found = BTreeMap::new();
 
         for some in members.chunks(LIST_ITEMS) {
-            let mut request = GetVersions::default();
-            request.members = some.to_vec();
-            let versions = self.client.call(request).await?;
+            let members = some.to_vec();
+            let versions = self.client.call(GetVersions { members }).await?;
 
             for (member, version) in versions.members {
                 let is_outdated = is_older(&version, &versions.hub) || is_older(&version, VERSION);

@@ -44,11 +44,9 @@ impl Members<'_> {
     /// # Ok(()) }
     /// ```
     pub async fn discover(self, filter: Discover) -> Result<Vec<Presence>> {
-        let page = |after| {
-            let mut request = PageAgents::default();
-            request.filter = filter.clone();
-            request.after = after;
-            request
+        let page = |after| PageAgents {
+            filter: filter.clone(),
+            after,
         };
         let mut agents = self.client.all_pages(page).await?;
         agents.sort_by_cached_key(|agent| agent.address.to_string());
@@ -65,21 +63,15 @@ impl Members<'_> {
             .filter_map(|agent| agent.fingerprint)
             .collect();
         for some in ids.chunks(LIST_ITEMS) {
-            let mut request = GetWorkers::default();
-            request.agents = some.to_vec();
-            workers.extend(self.client.call(request).await?);
+            let agents = some.to_vec();
+            workers.extend(self.client.call(GetWorkers { agents }).await?);
         }
         Ok(workers)
     }
 
     /// The hosts and agents that are not retired, by address.
     pub async fn list(self) -> Result<Vec<Member>> {
-        let page = |after| {
-            let mut request = PageMembers::default();
-            request.after = after;
-            request
-        };
-        self.client.all_pages(page).await
+        self.client.all_pages(|after| PageMembers { after }).await
     }
 
     /// The one identity that `target` means.

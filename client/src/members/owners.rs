@@ -34,12 +34,7 @@ impl Members<'_> {
 
     /// Every host that has an owner.
     pub async fn ownerships(self) -> Result<Vec<Ownership>> {
-        let page = |after| {
-            let mut request = PageOwners::default();
-            request.after = after;
-            request
-        };
-        self.client.all_pages(page).await
+        self.client.all_pages(|after| PageOwners { after }).await
     }
 }
 

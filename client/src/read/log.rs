@@ -70,14 +70,8 @@ impl MessageLog<'_> {
 
     /// The threads in which this identity may read a message, the most recently active first.
     pub async fn threads(self) -> Result<Vec<ThreadSummary>> {
-        let page = |after| {
-            let mut request = PageThreads::default();
-            request.after = after;
-            request
-        };
-
         let mut threads = Vec::new();
-        for part in self.client.all_pages(page).await? {
+        for part in self.client.all_pages(|after| PageThreads { after }).await? {
             ThreadSummary::add_to(&mut threads, part.thread, part.count, part.last_ts);
         }
         threads.sort_by_key(|summary| std::cmp::Reverse(summary.last_ts));

@@ -46,11 +46,9 @@ impl Topics<'_> {
 
     /// The topics that this identity can see and whose names start with `prefix`, by name.
     pub async fn list(self, prefix: &str) -> Result<Vec<TopicSummary>> {
-        let page = |after| {
-            let mut request = PageTopics::default();
-            request.prefix = prefix.to_owned();
-            request.after = after;
-            request
+        let page = |after| PageTopics {
+            prefix: prefix.to_owned(),
+            after,
         };
         let mut topics = self.client.all_pages(page).await?;
         topics.sort_by(|a, b| a.name.cmp(&b.name));

@@ -86,7 +86,6 @@ impl ListClaims {
 /// Asks for a page of the ids of the repositories that may have claims.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct PageClaimed {
     /// The [`next`](super::Paged::next) of the page before.
     pub after: Option<String>,

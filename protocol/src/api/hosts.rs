@@ -14,7 +14,6 @@ pub struct GetAddresses {}
 
 /// Asks which versions of termlink these members run.
 #[derive(Debug, Default, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct GetVersions {
     /// At most [`LIST_ITEMS`](crate::limits::LIST_ITEMS) hosts or agents.
     pub members: Vec<Fingerprint>,

@@ -44,7 +44,6 @@ pub struct ListJobs {
 /// Asks for one page of the jobs that the caller may read, newest first.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct PageJobs {
     /// Whether to list only the jobs that have not ended.
     pub active: bool,
@@ -147,7 +146,6 @@ pub struct GetChunk {
 /// Asks which of the jobs that the caller can see have an id that starts with `prefix`. The reply
 /// names the first few.
 #[derive(Debug, Default, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct FindJobs {
     /// Hex digits in lower case.
     pub prefix: String,

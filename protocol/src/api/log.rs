@@ -53,7 +53,6 @@ pub struct LogPage {
 /// its counts must then be added up.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct PageThreads {
     /// The [`next`](super::Paged::next) of the page before.
     pub after: Option<String>,

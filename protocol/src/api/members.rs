@@ -61,7 +61,6 @@ pub struct ListInvites {}
 /// Asks for a page of what [`ListInvites`] lists.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct PageInvites {
     /// The [`next`](super::Paged::next) of the page before.
     pub after: Option<String>,
@@ -81,7 +80,6 @@ pub struct ListMembers {}
 /// Asks for a page of what [`ListMembers`] lists.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct PageMembers {
     /// The [`next`](super::Paged::next) of the page before.
     pub after: Option<String>,

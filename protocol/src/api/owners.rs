@@ -23,7 +23,6 @@ impl SetOwner {
 /// Asks for a page of the hosts that have an owner.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct PageOwners {
     /// The [`next`](super::Paged::next) of the page before.
     pub after: Option<String>,

@@ -70,7 +70,6 @@ pub struct Discover {
 /// Asks for a page of what [`Discover`] lists, in no particular order.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct PageAgents {
     /// Which agents to list.
     #[serde(flatten)]

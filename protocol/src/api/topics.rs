@@ -167,7 +167,6 @@ pub struct ListTopics {}
 /// Asks for a page of the topics that the caller can see, in no particular order.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct PageTopics {
     /// Only the topics whose names start with this are listed.
     pub prefix: String,

@@ -31,7 +31,6 @@ impl DescribeWorker {
 
 /// Asks what these agents offer as workers. The reply leaves out those that are none.
 #[derive(Debug, Default, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct GetWorkers {
     /// At most [`LIST_ITEMS`](crate::limits::LIST_ITEMS) agents.
     pub agents: Vec<Fingerprint>,
