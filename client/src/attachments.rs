@@ -36,7 +36,7 @@ pub struct Attachments<'a> {
 impl Attachments<'_> {
     /// Uploads files and attaches them to `draft`.
     ///
-    /// The draft and all the files are checked first, so nothing is uploaded for a message that cannot be sent.
+    /// All is checked first, so nothing is uploaded for a message that cannot be sent.
     ///
     /// It fails with [`Code::Invalid`] if a file cannot be read, and with [`Code::OverLimit`] if
     /// one is too large. Dropping the future stops the upload. No message has been sent by then.
@@ -44,7 +44,8 @@ impl Attachments<'_> {
     /// ```no_run
     /// # use termlink_client::{Client, Draft, Outgoing, Result};
     /// # async fn example(client: Client) -> Result<()> {
-    /// let draft = client.attachments().attach(Draft::chat("the log"), &["build.log".into()], &()).await?;
+    /// let files = ["build.log".into()];
+    /// let draft = client.attachments().attach(Draft::chat("the log"), &files, &()).await?;
     /// client.send(&Outgoing::contact("reviewer".parse()?, draft)).await?;
     /// # Ok(()) }
     /// ```

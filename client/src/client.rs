@@ -14,7 +14,7 @@ use termlink_protocol::{
 use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::restore::marks;
+use crate::home::marks;
 use crate::send::batching::WaitList;
 use crate::transport::connection::Connection;
 use crate::transport::driver::Driver;

@@ -4,5 +4,6 @@ pub use crate::client::Internal;
 pub use crate::jobs::SESSION_LINK;
 pub use crate::members::hosts::{MemberVersion, is_older};
 pub use crate::read::mail::read_once_shown;
-pub use crate::restore::shown::Shown;
+pub use crate::restore::shown::ShownMessages;
+pub use crate::restore::shown_log::Shown;
 pub use crate::send::groups::{Audience, Group, GroupReceipt, Reach, Recipient};

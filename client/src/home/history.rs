@@ -13,11 +13,12 @@ use termlink_protocol::api::HistoryMark;
 use termlink_protocol::frame::Greeting;
 use termlink_protocol::{Endpoint, Millis, Result};
 
-use crate::{Membership, Patience, files, now};
+use crate::{Membership, Profile, files, now};
 
 /// Every method here blocks its thread.
 impl Membership {
     /// The latest mark that any process of this host has saved.
+    #[doc(hidden)]
     pub fn history_mark(&self) -> Option<HistoryMark> {
         let synced = self.known_history().map(|known| known.mark);
         let hinted = files::read_json(&self.hint_path()).ok().flatten();
@@ -26,6 +27,7 @@ impl Membership {
     }
 
     /// Whether `dir` is that of a member which did not come out of a backup.
+    #[doc(hidden)]
     pub fn has_joined(dir: &Path) -> bool {
         dir.exists() && !dir.join(OWN_RESTORE).exists()
     }
@@ -34,13 +36,14 @@ impl Membership {
     ///
     /// The hub that was backed up may still be the real one. So the member has no address until its
     /// own hub starts, and never tells another that it was replaced by this restore.
+    #[doc(hidden)]
     pub fn note_own_restore(dir: &Path, mark: HistoryMark) -> Result<()> {
         files::make_dir(dir)?;
         files::write_json(&dir.join(OWN_RESTORE), &mark)?;
 
-        if let Some(mut hub) = Self::load(dir.to_owned(), Patience::default())? {
-            hub.profile.endpoints.clear();
-            hub.save()?;
+        if let Some(mut profile) = Profile::load(dir)? {
+            profile.endpoints.clear();
+            profile.save(dir)?;
         }
         Ok(())
     }

@@ -162,7 +162,7 @@ impl Membership {
 
     /// Writes the profile to disk. Open clients use its addresses from their next reconnection.
     pub fn save(&self) -> Result<()> {
-        files::write_json(&self.dir.join(PROFILE), &self.profile)
+        self.profile.save(&self.dir)
     }
 
     /// The socket on which `member`'s session shares its connection. Its path may have only about
@@ -351,6 +351,10 @@ impl Profile {
     /// The profile in a hub's directory, if it has one.
     pub(crate) fn load(dir: &Path) -> Result<Option<Self>> {
         files::read_json(&dir.join(PROFILE))
+    }
+
+    pub(crate) fn save(&self, dir: &Path) -> Result<()> {
+        files::write_json(&dir.join(PROFILE), self)
     }
 
     /// Whether `text` is the hub's label, its fingerprint or one of its addresses.

@@ -2,6 +2,7 @@
 
 pub(crate) mod history;
 pub(crate) mod job_context;
+pub(crate) mod marks;
 pub(crate) mod membership;
 mod revocations;
 

@@ -84,8 +84,7 @@ impl Approvals<'_> {
 
     /// Makes the job wait for one of those with the keys `approvers`.
     ///
-    /// Whatever comes of it, end with [`confirm`](Self::confirm) or
-    /// [`withdraw`](Self::withdraw).
+    /// Whatever comes of it, end with [`confirm`](Self::confirm) or [`withdraw`](Self::withdraw).
     pub async fn request(
         self,
         id: JobId,

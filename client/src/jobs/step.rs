@@ -49,7 +49,7 @@ impl Jobs<'_> {
                 .membership()
                 .job_context
                 .stamp_report(id, with_state(draft));
-            draft = self.client.bind_to_last_shown(draft, &id.topic()).await?;
+            draft = self.client.shown().bind_to_last(draft, &id.topic()).await?;
         }
 
         match self.get(id).await {

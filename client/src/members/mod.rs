@@ -99,7 +99,6 @@ impl Members<'_> {
 }
 
 impl Client {
-    /// Whom a private message is for. A message on a channel has no one recipient.
     /// The identity behind a key that signed something, checked against its host's certificate.
     /// With [`Wait::ForEvent`], the look-up outlasts an outage.
     pub(crate) async fn author(&self, key: PublicKey, wait: Wait) -> Result<Identity> {

@@ -41,7 +41,8 @@ impl Notebook {
     ///
     /// ```no_run
     /// # async fn example(notes: termlink_client::notes::Notebook) -> termlink_client::Result<()> {
-    /// let note = notes.save("main", &"parser".parse()?, "## Next steps\n- Ship", None, &[], &()).await?;
+    /// let slug = "parser".parse()?;
+    /// let note = notes.save("main", &slug, "## Next steps\n- Ship", None, &[], &()).await?;
     /// println!("saved as version {}", note.version);
     /// # Ok(()) }
     /// ```

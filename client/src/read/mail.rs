@@ -70,7 +70,7 @@ impl Mailbox<'_> {
     ) -> Result<()> {
         let shown: Vec<_> = shown.into_iter().collect();
         let remembered: Vec<_> = shown.iter().map(|mail| mail.shown()).collect();
-        self.client.note_shown(remembered).await;
+        self.client.shown().note(remembered).await;
 
         let ids: Vec<_> = read_once_shown(shown).map(|message| message.id).collect();
         self.mark(&ids, Stage::Read).await
@@ -139,6 +139,7 @@ impl MessageLog<'_> {
         self.client.list_messages(search, Wait::ForAnswer).await
     }
 
+    /// Whom a private message is for. A message on a channel has no one recipient.
     pub async fn recipient_of(self, message: &Message) -> Result<Option<Address>> {
         let Some(fingerprint) = message.topic.other_side(message.sender_id) else {
             return Ok(None);

@@ -175,7 +175,7 @@ impl Client {
             Some(Start::Offset(offset)) => {
                 // A reader that goes on from where it had stopped before a restore must not skip.
                 let previous = MessageId::new(&read.topic, offset - 1);
-                self.require_as_shown(previous).await?;
+                self.shown().require_unchanged(previous).await?;
                 Ok((offset, now))
             }
             Some(start) => {

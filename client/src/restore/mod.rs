@@ -1,19 +1,14 @@
 //! Staying right across a restore of the hub, after which ids and offsets are used again.
 //!
-//! This file dates each request, `marks` notices a new history, and `shown` remembers what was read.
+//! This file dates each request, and `shown` remembers what was read.
 
-pub(crate) mod marks;
 pub(crate) mod shown;
+pub(crate) mod shown_log;
 
 use crate::Client;
 use crate::transport::epoch::AsOf;
 
 impl Client {
-    // TEMPORARY
-    pub(crate) async fn message(&self, id: crate::MessageId) -> crate::Result<crate::Message> {
-        self.messages().get(id).await
-    }
-
     /// The id of the hub's history as this client last met it. A restore changes it.
     ///
     /// After a restore, offsets and message ids are used again. A request that names a message

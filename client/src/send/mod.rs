@@ -3,6 +3,7 @@
 
 mod advice;
 pub(crate) mod batching;
+mod binding;
 mod error;
 pub(crate) mod groups;
 pub(crate) mod observer;
@@ -143,7 +144,7 @@ impl Client {
                 hash: batch.message_hash(batch.parts.len() - 1),
                 is_whole: true,
             };
-            self.note_shown([own]).await;
+            self.shown().note([own]).await;
         }
         if let Destination::Reply(parent) = to {
             // If this fails, the message only shows once more in the inbox.

@@ -11,6 +11,7 @@ use data_encoding::BASE64;
 use serde::{Deserialize, Serialize};
 use termlink_protocol::{Batch, Code, Draft, Error, Millis, Name, Result, Target};
 
+use super::binding::bind;
 use crate::transport::epoch::AsOf;
 use crate::{Client, Destination, Membership, Outgoing, files, now};
 
@@ -47,7 +48,7 @@ impl Queued {
         mut outgoing: Outgoing,
     ) -> Result<Self> {
         // Its author may be shown something else under the same id before it is sent.
-        hub.shown_to(agent.as_ref()).bind(&mut outgoing);
+        bind(&hub.shown_to(agent.as_ref()), &mut outgoing);
 
         // Entries are numbered and not timed, since clocks jump.
         let paths = files::list(dir)?;

@@ -74,7 +74,7 @@ impl Topics<'_> {
     pub async fn redact(self, topic: Topic, offset: u64) -> Result<Delivered> {
         let id = MessageId::new(&topic, offset);
         let mut draft = Draft::redaction(offset);
-        if let Some(shown) = self.client.last_shown_as(id).await? {
+        if let Some(shown) = self.client.shown().latest(id).await? {
             // One who may not read the message has its offset from someone else.
             let is_hidden = matches!(self.client.messages().get(id).await, Err(error) if error.code == Code::Forbidden);
             if !is_hidden {

@@ -19,7 +19,7 @@ use tokio_tungstenite::tungstenite::{self, Message};
 
 use super::backoff::Backoff;
 use super::handshake::{OpenFailure, read_greeting, require_not_superseded, start_tls, upgrade};
-use super::route::Route;
+use super::route::{Fallback, Route};
 use crate::now;
 
 /// An open WebSocket to a hub that has proved its key.
@@ -84,13 +84,17 @@ impl Connection {
         let latest = Instant::now() + OPEN_TIMEOUT;
         let deadline = deadline.map_or(latest, |deadline| deadline.min(latest));
 
+        let fallback = match endpoints {
+            [_] => Fallback::None,
+            _ => Fallback::OtherAddresses,
+        };
         let mut attempts = FuturesUnordered::new();
         for (position, endpoint) in (0..).zip(endpoints) {
             let attempt = async move {
                 if position > 0 {
                     sleep(STAGGER * position).await;
                 }
-                Self::open_at(hub, endpoint, caller, endpoints.len() > 1).await
+                Self::open_at(hub, endpoint, caller, fallback).await
             };
             attempts.push(async move {
                 match timeout_at(deadline, attempt).await {
@@ -162,10 +166,10 @@ impl Connection {
         hub: &PublicKey,
         endpoint: &Endpoint,
         caller: Caller<'_>,
-        has_alternatives: bool,
+        fallback: Fallback,
     ) -> Result<Self, OpenFailure> {
         let route = Route::to(endpoint)?;
-        let stream = route.connect(has_alternatives).await?;
+        let stream = route.connect(fallback).await?;
 
         let heard = Arc::new(AtomicBool::new(true));
         let (stream, exporter) = start_tls(endpoint, stream, heard.clone())
@@ -231,14 +235,10 @@ pub(crate) fn socket_error(error: tungstenite::Error) -> Error {
     match error {
         tungstenite::Error::Io(error) => broken(error.kind()),
         // The same request would get the same reply on a new connection, so this error is final.
-        tungstenite::Error::Capacity(cause) => Limit::Reply
-            .error(
-                REPLY_BYTES,
-                format!("the hub's reply is too large: {cause}"),
-            )
-            .hint(
-                "Ask the hub's operator to upgrade termlink there; it then sends lists in pages.",
-            ),
+        tungstenite::Error::Capacity(cause) => Limit::Reply.error(
+            REPLY_BYTES,
+            format!("the hub's reply is too large: {cause}"),
+        ),
         other => broken(other),
     }
 }

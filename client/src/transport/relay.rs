@@ -41,8 +41,8 @@ struct Welcome {
 }
 
 impl Internal<'_> {
-    /// Carries the requests of this identity's [short commands](crate::Membership::through_session), for
-    /// as long as it is polled. If another process does so already, this waits to take its place.
+    /// Carries the requests of this identity's short commands, for as long as it is polled.
+    /// If another process does so already, this waits to take its place.
     pub async fn share_connection(self) -> Infallible {
         let me = self.client.identity().fingerprint();
         let mut commands = JoinSet::new();

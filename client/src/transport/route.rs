@@ -30,8 +30,8 @@ impl<'a> Route<'a> {
     }
 
     /// Opens a stream at whose other end the hub awaits a TLS handshake.
-    pub(super) async fn connect(&self, has_alternatives: bool) -> Result<Box<dyn Io>, OpenFailure> {
-        let mut tcp = self.connect_tcp(has_alternatives).await?;
+    pub(super) async fn connect(&self, fallback: Fallback) -> Result<Box<dyn Io>, OpenFailure> {
+        let mut tcp = self.connect_tcp(fallback).await?;
         if let Some(proxy) = &self.proxy {
             let connected = proxy.connect(&mut tcp, self.endpoint).await;
             connected.map_err(|error| self.unreachable(error))?;
@@ -48,7 +48,7 @@ impl<'a> Route<'a> {
         unreachable(self, cause)
     }
 
-    async fn connect_tcp(&self, has_alternatives: bool) -> Result<TcpStream> {
+    async fn connect_tcp(&self, fallback: Fallback) -> Result<TcpStream> {
         let first_hop = match &self.proxy {
             Some(proxy) => &proxy.address,
             None => self.endpoint,
@@ -65,11 +65,18 @@ impl<'a> Route<'a> {
         };
 
         tcp.set_nodelay(true).map_err(failed)?;
-        if has_alternatives {
+        if fallback == Fallback::OtherAddresses {
             set_short_keepalive(&tcp).map_err(failed)?;
         }
         Ok(tcp)
     }
+}
+
+/// Whether the hub has other addresses to turn to.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Fallback {
+    None,
+    OtherAddresses,
 }
 
 impl Display for Route<'_> {

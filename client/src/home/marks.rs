@@ -9,7 +9,7 @@ use termlink_protocol::api::HistoryMark;
 use termlink_protocol::{Code, Endpoint, Error, Result, SecretKey};
 use tokio::time::{Instant, sleep};
 
-use crate::home::history::News;
+use super::history::News;
 use crate::transport::connection::{Caller, Connection};
 use crate::transport::driver::Driver;
 use crate::{Membership, blocking};
@@ -19,6 +19,7 @@ impl Membership {
     /// that was superseded stops, and so does a stale copy that has stored nothing.
     ///
     /// Returns why addresses answered as the wrong hub. One that does not answer is no error.
+    #[doc(hidden)]
     pub async fn compare_addresses(&self, addresses: &[Endpoint]) -> Result<Vec<Error>> {
         let key = &self.load_key(None).await?;
         let run = |mark: &HistoryMark| (mark.restored_at, mark.started_at);
