@@ -59,7 +59,7 @@ impl Fill {
     pub(crate) async fn check(self, hub: &Membership) -> Result<()> {
         let client = hub.connect().await?;
         let mut stored = 0;
-        for topic in client.topics().await? {
+        for topic in client.topics().list("").await? {
             if topic.name.as_str().starts_with('t') {
                 stored += topic.count;
             }

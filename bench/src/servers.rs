@@ -7,7 +7,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
-use termlink_client::{Home, Membership, Patience};
+use termlink_client::{Home, Membership, Timeout};
 
 use crate::Result;
 
@@ -95,8 +95,8 @@ impl Server {
     }
 
     pub(crate) fn membership(&self) -> Result<Membership> {
-        let patience = Patience::Each(Duration::from_secs(120));
-        let home = Home::at(self.dir.path())?.with_patience(patience);
+        let patience = Timeout::PerRequest(Duration::from_secs(120));
+        let home = Home::at(self.dir.path())?.with_timeout(patience);
         Ok(home.hub(None)?)
     }
 

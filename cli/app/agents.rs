@@ -26,8 +26,11 @@ impl AgentsView {
             .iter()
             .filter_map(|agent| agent.fingerprint)
             .collect();
-        let (mut workers, unread, mut versions) =
-            tokio::try_join!(client.workers(agents), counts, client.versions(&ids))?;
+        let (mut workers, unread, mut versions) = tokio::try_join!(
+            client.members().workers(agents),
+            counts,
+            client.internal().versions(&ids)
+        )?;
 
         let mut sessions = Vec::new();
         for agent in agents {

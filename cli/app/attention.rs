@@ -37,7 +37,7 @@ impl Kind {
         };
 
         // The job's present state leaves out what has been dealt with meanwhile.
-        let job = match client.job(id).await {
+        let job = match client.jobs().get(id).await {
             Err(error) if matches!(error.code, Code::NotFound | Code::Forbidden) => {
                 return Ok(None);
             }
@@ -73,7 +73,7 @@ async fn is_last_word(client: &Client, job: &Job, message: &Message) -> Result<b
         return Ok(false);
     }
 
-    let turns = client.turns(job.id).await?;
+    let turns = client.jobs().turns(job.id).await?;
     let mut counted = turns
         .iter()
         .map(|turn| &turn.message)

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use termlink_client::{Client, Membership, Name, Patience, Result, is_transient};
+use termlink_client::{Client, Membership, Name, Result, Timeout, is_transient};
 use tokio::time::Instant;
 
 use crate::app::hints;
@@ -13,7 +13,7 @@ use termlink_host::sys::service::startup;
 /// Connects, and on the way sends what waits in the outbox.
 pub(crate) async fn connect(hub: &Membership, agent: Option<Name>) -> Result<Client> {
     let client = open(hub, agent).await?;
-    if let Err(error) = client.flush_outbox(&Stderr).await {
+    if let Err(error) = client.internal().flush_outbox(&Stderr).await {
         warn(format_args!("the outbox is still waiting: {error}"));
     }
 
@@ -25,7 +25,7 @@ pub(crate) async fn connect(hub: &Membership, agent: Option<Name>) -> Result<Cli
 /// Connects in order to send, which must not overtake the outbox.
 pub(crate) async fn connect_to_send(hub: &Membership, agent: Option<Name>) -> Result<Client> {
     let client = open(hub, agent).await?;
-    if let Err(failure) = client.flush_before_sending(&Stderr).await {
+    if let Err(failure) = client.internal().flush_before_sending(&Stderr).await {
         return Err(hints::for_send(&failure));
     }
     Ok(client)
@@ -34,9 +34,9 @@ pub(crate) async fn connect_to_send(hub: &Membership, agent: Option<Name>) -> Re
 /// Connects for a command that stays up, which may start before the hub or the network does.
 /// Only `--timeout` limits the wait.
 pub(crate) async fn wait_for_hub(hub: &Membership, agent: Option<Name>) -> Result<Client> {
-    let deadline = match hub.patience() {
-        Patience::Until(deadline) => Some(deadline),
-        Patience::Each(_) => None,
+    let deadline = match hub.timeout() {
+        Timeout::Until(deadline) => Some(deadline),
+        Timeout::PerRequest(_) => None,
     };
 
     let mut last_warning = None;

@@ -6,9 +6,10 @@ use futures_util::future::join_all;
 use schemars::JsonSchema;
 use serde::Serialize;
 use termlink_client::api::Stage;
+use termlink_client::internal::{Group, Reach};
 use termlink_client::job::capability;
 use termlink_client::{
-    Address, BatchId, Client, Error, Group, MessageWithFiles, Outgoing, Result, Tracking,
+    Address, BatchId, Client, Error, MessageWithFiles, Outgoing, Result, Tracking,
 };
 
 use crate::app::attachments;
@@ -39,21 +40,23 @@ impl GroupSent {
         files: &[PathBuf],
         front_end: &FrontEnd,
     ) -> Result<Self, Failure> {
-        let flushed = client.flush_before_sending(&Stderr).await;
+        let flushed = client.internal().flush_before_sending(&Stderr).await;
         flushed.map_err(|failure| front_end.send_failure(failure))?;
 
-        let allow_offline = matches!(
-            outgoing.to,
+        let reach = match outgoing.to {
             termlink_client::Destination::Peer {
                 allow_offline: true,
                 ..
-            }
-        );
+            } => Reach::Everyone,
+            _ => Reach::Online,
+        };
         let client_msg_id = outgoing.id;
         let audience = client
-            .audience(group, capability::CONTACT, allow_offline)
+            .internal()
+            .audience(group, capability::CONTACT, reach)
             .await?;
         let receipts = client
+            .internal()
             .send_to_each(&audience.members, outgoing, files, &Stderr)
             .await?;
 
@@ -184,7 +187,11 @@ impl MemberSent {
         };
 
         // The copy stays delivered, whatever becomes of the wait.
-        if let Ok(tracked) = client.track(id, tracking.allow_timeout(), &Stderr).await {
+        if let Ok(tracked) = client
+            .mail()
+            .track(id, tracking.allow_timeout(), &Stderr)
+            .await
+        {
             self.state = Some(tracked.progress.state);
             self.answer = tracked.answer;
         }

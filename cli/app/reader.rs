@@ -58,7 +58,7 @@ impl Reader {
             return Ok(self.client);
         };
 
-        let info = self.client.describe(topic.clone()).await?;
+        let info = self.client.topics().describe(topic.clone()).await?;
         if info.summary.settings.private {
             let unknown = no_such_agent(address);
             return Err(Code::Forbidden
@@ -114,7 +114,7 @@ async fn is_enrolled(client: &Client, name: &Name) -> Result<bool> {
         tag: None,
         all: true,
     };
-    let namesakes = client.discover(request).await?;
+    let namesakes = client.members().discover(request).await?;
     let host = &client.identity().address.host;
     if namesakes.iter().any(|agent| agent.address.host == *host) {
         return Ok(true);

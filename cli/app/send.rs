@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Serialize;
 use termlink_client::api::{Receipt, Stage};
+use termlink_client::internal::Recipient;
 use termlink_client::{
     BatchId, Client, Code, Destination, Draft, Error, MessageId, MessageWithFiles, Outgoing,
-    Recipient, Result, Sender, Target, ThreadId, Topic, Tracking,
+    Result, Sender, Target, ThreadId, Topic, Tracking,
 };
 
 use super::front_end::{Failure, FrontEnd};
@@ -147,7 +148,9 @@ impl Via<'_> {
         for recipient in all {
             match recipient {
                 Recipient::One(target) => targets.push(target.clone()),
-                Recipient::Group(_) => return self.for_group()?.mentioned(topic, all).await,
+                Recipient::Group(_) => {
+                    return self.for_group()?.internal().mentioned(topic, all).await;
+                }
             }
         }
         Ok(targets)
@@ -160,7 +163,10 @@ impl Via<'_> {
     ) -> Result<SentView, termlink_client::SendError> {
         match self {
             Self::Connection(client) => {
-                let delivery = client.send_message(outgoing, files, &Stderr).await?;
+                let delivery = client
+                    .internal()
+                    .send_message(outgoing, files, &Stderr)
+                    .await?;
                 Ok(SentView::delivered(delivery))
             }
             Self::Sender(sender) => Ok(SentView::of(sender.send(outgoing, files).await?)?),
@@ -239,7 +245,7 @@ impl Sent {
         };
 
         one.state = Some(Stage::Stored);
-        let tracked = client.track(id, tracking, &Stderr).await?;
+        let tracked = client.mail().track(id, tracking, &Stderr).await?;
         one.state = Some(tracked.progress.state);
         one.receipts = tracked.progress.receipts;
         Ok(tracked.answer)
@@ -274,7 +280,10 @@ pub(crate) async fn resolve_group(
     recipient: Recipient,
     warnings: &mut Vec<String>,
 ) -> Result<Recipient> {
-    let resolved = client.settle(recipient.clone()).await?;
+    let resolved = client
+        .internal()
+        .resolve_recipient(recipient.clone())
+        .await?;
     if resolved != recipient {
         let text = "an agent or host is named all, so this goes to it alone; '*' means every agent";
         warnings.push(text.to_owned());
@@ -294,7 +303,7 @@ async fn warnings_about_text(
             "the message is in no thread; to put it in {id}, start it with [{id}]"
         ));
     }
-    for name in client.named_but_not_mentioned(outgoing).await {
+    for name in client.internal().named_but_not_mentioned(outgoing).await {
         let mention = (front_end.mention)(&name);
         warnings.push(format!(
             "writing @{name} does not notify them; add {mention}"

@@ -127,7 +127,7 @@ pub(crate) struct Addressed {
 
 impl Addressed {
     pub(crate) async fn new(client: &Client, message: Message) -> Result<Self> {
-        let to = client.recipient_of(&message).await?;
+        let to = client.messages().recipient_of(&message).await?;
         Ok(Self { message, to })
     }
 
@@ -144,9 +144,11 @@ pub(crate) struct MessagesView {
 }
 
 impl MessagesView {
-    pub(crate) fn shown(&self) -> Vec<termlink_client::Shown> {
+    pub(crate) fn shown(&self) -> Vec<termlink_client::internal::Shown> {
         let messages = self.messages.iter().map(|addressed| &addressed.message);
-        messages.map(termlink_client::Shown::in_passing).collect()
+        messages
+            .map(termlink_client::internal::Shown::in_passing)
+            .collect()
     }
 
     pub(crate) async fn new(client: &Client, list: Messages) -> Result<Self> {

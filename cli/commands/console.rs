@@ -3,7 +3,7 @@ use std::net::Ipv4Addr;
 use qrcode::QrCode;
 use qrcode::render::unicode::Dense1x2;
 use serde_json::json;
-use termlink_client::{Code, Name, Patience, Result};
+use termlink_client::{Code, Name, Result, Timeout};
 use tokio::net::TcpListener;
 
 use crate::app::connection::wait_for_hub;
@@ -78,7 +78,7 @@ impl Args {
             }
             None => cx.connect_to_manage().await?,
         };
-        let console = Console::new(client.with_patience(Patience::default()), self.url.clone());
+        let console = Console::new(client.with_timeout(Timeout::default()), self.url.clone());
 
         let port = self.port.unwrap_or(0);
         let taken = |error| {

@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 use clap::parser::ValueSource;
-use termlink_client::{Address, Client, Code, Error, Home, Membership, Name, Patience, Result};
+use termlink_client::{Address, Client, Code, Error, Home, Membership, Name, Result, Timeout};
 use tokio::time::{Instant, sleep_until};
 
 use crate::app::connection::connect;
@@ -90,8 +90,10 @@ pub(crate) struct Context<'a> {
 impl<'a> Context<'a> {
     pub(crate) fn new(options: Options, out: &'a Output) -> Result<Self> {
         let deadline = options.timeout.map(|limit| Instant::now() + limit);
-        let patience = deadline.map(Patience::Until).unwrap_or_default();
-        let home = Home::from_env()?.with_patience(patience);
+        let timeout = deadline.map(Timeout::Until).unwrap_or_default();
+        let home = Home::from_env()?
+            .with_timeout(timeout)
+            .with_job_context(variables::job_context());
         Ok(Self {
             options,
             out,

@@ -27,7 +27,10 @@ impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let Self { name, tag, all } = self;
         let client = cx.reader().await?.of_shared_data();
-        let agents = client.discover(Discover { name, tag, all }).await?;
+        let agents = client
+            .members()
+            .discover(Discover { name, tag, all })
+            .await?;
 
         let view = AgentsView::new(&client, &agents).await?;
 

@@ -4,8 +4,9 @@ use futures_util::future::OptionFuture;
 use serde::Serialize;
 use termlink_client::api::{Discover, Standing, Status};
 use termlink_client::files::IoContext;
+use termlink_client::internal::is_older;
 use termlink_client::{
-    Client, Code, Destination, Draft, Error, Membership, Name, Outgoing, Result, is_older,
+    Client, Code, Destination, Draft, Error, Membership, Name, Outgoing, Result,
 };
 
 use crate::app::render::{counted, joined, table};
@@ -167,7 +168,10 @@ impl Check {
 }
 
 fn route(client: &Client) -> String {
-    match (client.endpoint().is_reverse_proxy(), client.proxy()) {
+    match (
+        client.endpoint().is_reverse_proxy(),
+        client.internal().proxy(),
+    ) {
         (false, None) => "directly".to_owned(),
         (true, None) => "through a tunnel".to_owned(),
         (false, Some(proxy)) => format!("through the proxy {proxy}"),
@@ -210,6 +214,7 @@ async fn session(client: &Client) -> Result<Finding> {
         ));
     };
     let online = client
+        .members()
         .discover(Discover {
             name: Some(name.clone()),
             ..Discover::default()
@@ -288,13 +293,13 @@ async fn versions(installed: &Installations) -> Option<Result<Finding>> {
 
 /// Names the hub and the hosts that run an older termlink than the hub or this program does.
 async fn host_versions(client: &Client) -> Result<Finding> {
-    let (status, mut hosts) = tokio::try_join!(client.call(Status {}), client.members())?;
+    let (status, mut hosts) = tokio::try_join!(client.call(Status {}), client.members().list())?;
     hosts.retain(|host| host.identity.address.agent.is_none() && host.standing == Standing::Active);
     let ids: Vec<_> = hosts
         .iter()
         .map(|host| host.identity.fingerprint())
         .collect();
-    let versions = client.versions(&ids).await?;
+    let versions = client.internal().versions(&ids).await?;
 
     let mut outdated = Vec::new();
     if is_older(&status.version, env!("CARGO_PKG_VERSION")) {
@@ -339,7 +344,7 @@ async fn round_trip(client: &Client) -> Result<Finding> {
             vec![Draft::new(Draft::PROBE, body.clone())],
         ))
         .await?;
-    if client.message(sent.id()).await?.text() != body {
+    if client.messages().get(sent.id()).await?.text() != body {
         return Err(Code::Damaged.error("the hub gave back another message than it was given"));
     }
     Ok((

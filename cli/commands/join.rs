@@ -103,6 +103,7 @@ async fn name_owner(hub: &Membership, inviter: Fingerprint) -> Result<Option<Add
     let naming = async {
         hub.connect()
             .await?
+            .members()
             .set_owner(Target::Fingerprint(inviter))
             .await
     };

@@ -1,5 +1,6 @@
 use serde::Serialize;
-use termlink_client::{LogQuery, Result, Shown, Target, ThreadId};
+use termlink_client::internal::Shown;
+use termlink_client::{LogQuery, Result, Target, ThreadId};
 
 use crate::app::output::note;
 use crate::app::since::Since;
@@ -50,7 +51,7 @@ impl Args {
         query.limit = self.limit.filter(|&limit| limit > 0 && !self.follow);
         query.follow = self.follow;
 
-        let mut log = client.log(query).await?;
+        let mut log = client.messages().log(query).await?;
         let mut is_empty = true;
         while let Some(entry) = log.next().await? {
             let shown = Shown::in_passing(&entry.message);
@@ -61,7 +62,7 @@ impl Args {
             } else {
                 cx.out.text(&addressed.text())?;
             }
-            client.note_shown([shown]).await;
+            client.shown().note([shown]).await;
             is_empty = false;
         }
 

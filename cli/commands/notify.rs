@@ -1,5 +1,5 @@
 use serde_json::json;
-use termlink_client::{Code, Patience, Result};
+use termlink_client::{Code, Result, Timeout};
 
 use crate::app::connection::wait_for_hub;
 use crate::app::reader;
@@ -87,7 +87,7 @@ impl Args {
         let watch = async {
             let client = wait_for_hub(&hub, agent)
                 .await?
-                .with_patience(Patience::default());
+                .with_timeout(Timeout::default());
             let me = client.identity().address.clone();
             let notifier = Notifier::new(client, target, content).await?;
 

@@ -96,7 +96,11 @@ fn list(cx: &Context<'_>, hub: &Membership) -> Result<()> {
 }
 
 async fn flush(cx: &Context<'_>, hub: &Membership) -> Result<()> {
-    hub.connect().await?.flush_outbox(&Stderr).await?;
+    hub.connect()
+        .await?
+        .internal()
+        .flush_outbox(&Stderr)
+        .await?;
     list(cx, hub)
 }
 

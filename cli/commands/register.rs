@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use termlink_client::api::{Anchor, Register};
 use termlink_client::job::capability;
 use termlink_client::{
-    Client, Code, Fingerprint, Membership, Name, Patience, Result, Session, SessionUpdater,
-    Subscription,
+    Client, Code, Fingerprint, Membership, Name, Result, Session, SessionUpdater, Subscription,
+    Timeout,
 };
 
 use crate::app::output::{Output, warn};
@@ -106,7 +106,11 @@ impl Args {
 
         let client = hub.connect_as(self.name.clone()).await?;
         // Before the session begins, so that its first contact cannot slip by.
-        let arrivals = client.with_patience(Patience::default()).arrivals().await?;
+        let arrivals = client
+            .with_timeout(Timeout::default())
+            .mail()
+            .arrivals()
+            .await?;
         let waker = self.waking.clone().waker().await?;
 
         let plain_profile = Register {
@@ -228,7 +232,8 @@ async fn print_arrivals(
             Ok(Some(message)) => {
                 // Whoever reads the line may answer it at once.
                 client
-                    .note_shown([termlink_client::Shown::in_passing(&message)])
+                    .shown()
+                    .note([termlink_client::internal::Shown::in_passing(&message)])
                     .await;
                 out.message(&message)
             }

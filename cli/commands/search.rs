@@ -48,11 +48,11 @@ impl Args {
             before: self.before,
             limit: Some(self.limit),
         };
-        let found = MessagesView::new(&client, client.search(search).await?).await?;
+        let found = MessagesView::new(&client, client.messages().search(search).await?).await?;
 
         let if_none = "No message holds all of those words.";
         cx.out.result(&found, || found.text(if_none))?;
-        client.note_shown(found.shown()).await;
+        client.shown().note(found.shown()).await;
         if found.more
             && let Some(last) = found.messages.last()
         {

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 use termlink_client::api::Stage;
+use termlink_client::internal::read_once_shown;
 use termlink_client::{
     BatchId, Client, Code, IfUnreachable, Membership, MessageWithFiles, Name, Result, Sender,
-    Tracking, read_once_shown,
+    Tracking,
 };
 
 use crate::app::attachments;

@@ -90,7 +90,7 @@ async fn current_offers(cx: &Context<'_>) -> Result<Offers> {
     let client = cx.reader().await?.of_shared_data();
     let me = &client.identity().address;
 
-    let mut agents = client.discover(Discover::default()).await?;
+    let mut agents = client.members().discover(Discover::default()).await?;
     agents.retain(|agent| agent.can(capability::JOB) && agent.address != *me);
 
     let active = ListJobs {

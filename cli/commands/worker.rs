@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use termlink_client::api::{DescribeWorker, Register};
 use termlink_client::job::capability;
-use termlink_client::{Code, Name, Patience, Result, Target};
+use termlink_client::{Code, Name, Result, Target, Timeout};
 
 use super::harness_flags::harness_parser;
 use super::register::Online;
@@ -146,7 +146,7 @@ impl Args {
         tokio::spawn(serve_commands(client.clone()));
 
         // `--timeout` limits only the worker's start.
-        let client = client.with_patience(Patience::default());
+        let client = client.with_timeout(Timeout::default());
         let worker = Worker::new(self.name, client, dir, policy, program, limits);
         let ended = async {
             tokio::select! {

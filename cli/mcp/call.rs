@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde::Serialize;
-use termlink_client::{Client, Error, MessageId, Patience, Result};
+use termlink_client::{Client, Error, MessageId, Result, Timeout};
 use tokio::time::Instant;
 
 use crate::app::front_end::Failure;
@@ -47,7 +47,7 @@ pub(super) fn failed(failure: &Failure) -> Result<Done> {
 
 /// A handle whose waits end before a harness gives up on the call.
 pub(super) fn waiting(client: &Client) -> Client {
-    client.with_patience(Patience::Until(Instant::now() + LONGEST_WAIT))
+    client.with_timeout(Timeout::Until(Instant::now() + LONGEST_WAIT))
 }
 
 /// This is under the shortest default tool timeout of a harness, which is 60 s.

@@ -38,7 +38,7 @@ impl Log {
         // One more than fits on a page tells whether any remain.
         query.limit = Some(MESSAGES + 1);
 
-        let mut log = client.log(query).await?;
+        let mut log = client.messages().log(query).await?;
         let mut messages = Vec::new();
         let mut cursors = Vec::new();
         while let Some(line) = log.next().await? {
@@ -83,8 +83,8 @@ impl Claim {
         let repository = checkout.repository;
 
         let mut claims = match self.action {
-            Action::List => client.claims(repository).await?,
-            Action::Release => client.release_claims(repository, paths).await?,
+            Action::List => client.claims().list(repository).await?,
+            Action::Release => client.claims().release(repository, paths).await?,
             Action::Take => {
                 self.take(client, TakeClaims::new(repository, paths))
                     .await?
@@ -116,12 +116,16 @@ impl Claim {
         }
 
         if self.wait == Some(true) {
-            match waiting(client).take_claims_when_free(request.clone()).await {
+            match waiting(client)
+                .claims()
+                .take_when_free(request.clone())
+                .await
+            {
                 Err(error) if error.code == Code::TimedOut => {}
                 outcome => return outcome,
             }
         }
-        client.take_claims(request).await
+        client.claims().take(request).await
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use termlink_client::api::{Anchor, Register};
-use termlink_client::{Client, Code, Error, Membership, Name, Patience, Result};
+use termlink_client::{Client, Code, Error, Membership, Name, Result, Timeout};
 use tokio::sync::{Mutex, watch};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -108,7 +108,7 @@ impl Identities {
         let (hub, name) = self.identify(&instance).await?;
 
         let mut clients = self.clients.lock().await;
-        clients.retain(|_, client| client.problem().is_none());
+        clients.retain(|_, client| client.internal().problem().is_none());
         if let Some(client) = clients.get(&name) {
             return Ok(client.clone());
         }
@@ -122,7 +122,7 @@ impl Identities {
         let mut online = self.online.lock().await;
         let assignment = names::assign(&self.selection, &self.naming, instance)
             .inspect_err(|_| online.own = None)?;
-        let hub = assignment.hub.clone().with_patience(Patience::default());
+        let hub = assignment.hub.clone().with_timeout(Timeout::default());
         let name = assignment.name.clone();
 
         match instance.harness {

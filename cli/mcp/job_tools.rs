@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use termlink_client::job::{Brief, Job, JobId, Report, Status};
-use termlink_client::{Client, Code, JobStep, Message, Result};
+use termlink_client::{Client, Code, JobFilter, JobStep, Message, Result};
 
 use super::call::{Done, done, failed, partly_done, waiting};
 use super::hints::TOOLS;
@@ -108,7 +108,7 @@ impl JobAction {
             Action::Logs => return logs(client, self.id(client).await?).await,
             Action::Retry => {
                 let order = JobOrder {
-                    job: client.job_again(self.id(client).await?, &Stderr).await?,
+                    job: client.jobs().again(self.id(client).await?, &Stderr).await?,
                     for_all: false,
                     id: input::given_id(self.client_msg_id),
                 };
@@ -223,8 +223,8 @@ fn refuse_answer(mut unseen: answering::Unseen) -> Result<Done> {
 async fn list(client: &Client) -> Result<Done> {
     // One more than is shown tells whether the list goes on.
     let shown = MESSAGES as usize;
-    let mut jobs = client.list_jobs(true, shown + 1).await?;
-    let latest = client.list_jobs(false, shown + 1).await?;
+    let mut jobs = client.jobs().list(JobFilter::Active, shown + 1).await?;
+    let latest = client.jobs().list(JobFilter::All, shown + 1).await?;
     jobs.extend(latest.into_iter().filter(|job| !job.state.is_active()));
     let more = jobs.len() > shown;
 
@@ -236,18 +236,14 @@ async fn list(client: &Client) -> Result<Done> {
 }
 
 async fn get(client: &Client, id: JobId, cursor: usize) -> Result<Done> {
-    let history = client.job_history(id).await?;
+    let history = client.jobs().history(id).await?;
     let turns = history.turns.into_iter().skip(cursor);
     let page = page_of(client, turns.map(|turn| turn.message).collect()).await?;
     show(client, history.job, Some(page)).await
 }
 
 async fn logs(client: &Client, id: JobId) -> Result<Done> {
-    let chunk = client
-        .job_output(id, false)
-        .next()
-        .await?
-        .unwrap_or_default();
+    let chunk = client.jobs().output(id).next().await?.unwrap_or_default();
     let start = chunk.text.len().saturating_sub(LOG_BYTES);
     let result = LogsResult {
         note: FROM_PEERS,
@@ -273,10 +269,11 @@ async fn wait(client: &Client, ids: &[JobId]) -> Result<Done> {
     let mut jobs = Vec::new();
     for &id in ids.iter().take(MESSAGES as usize) {
         let mut job = match waiting
-            .wait_for_job(id, |job| job.state.is_stop_point())
+            .jobs()
+            .wait_until(id, |job| job.state.is_stop_point())
             .await
         {
-            Err(error) if error.code == Code::TimedOut => client.job(id).await?,
+            Err(error) if error.code == Code::TimedOut => client.jobs().get(id).await?,
             outcome => outcome?,
         };
         job = shortened_view(client, job).await?.job;
@@ -288,11 +285,11 @@ async fn wait(client: &Client, ids: &[JobId]) -> Result<Done> {
 }
 
 async fn wait_for_one(client: &Client, id: JobId) -> Result<Done> {
-    let outcome = match waiting(client).wait_for_outcome(id).await {
+    let outcome = match waiting(client).jobs().wait_for_outcome(id).await {
         Ok(outcome) => outcome,
         // A tool call must end in time, so the model sees the job's state and can wait again.
         Err(error) if error.code == Code::TimedOut => {
-            return show(client, client.job(id).await?, None).await;
+            return show(client, client.jobs().get(id).await?, None).await;
         }
         Err(error) => return Err(error),
     };
@@ -327,7 +324,7 @@ async fn shortened_view(client: &Client, job: Job) -> Result<JobView> {
     }
 
     if view.approval.is_none() && view.job.report == whole_report {
-        client.note_shown(view.shown).await;
+        client.shown().note(view.shown).await;
     }
     Ok(view)
 }

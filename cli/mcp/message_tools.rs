@@ -48,7 +48,7 @@ impl Discover {
             tag: parsed(self.tag)?,
             all: self.all.unwrap_or(false),
         };
-        let all = client.discover(filter).await?;
+        let all = client.members().discover(filter).await?;
 
         let rest = all.get(self.skip.unwrap_or(0)..).unwrap_or_default();
         let shown = &rest[..rest.len().min(AGENTS)];
@@ -152,13 +152,13 @@ impl Inbox {
         } else {
             page.whole()
         };
-        let unread = client.unread_besides(&read).await?;
+        let unread = client.mail().unread_besides(&read).await?;
         page.note_shown(client).await;
         done(&InboxResult { page, unread }, read)
     }
 
     async fn one_message(&self, client: &Client, id: MessageId) -> Result<Page> {
-        let message = client.message(id).await?;
+        let message = client.messages().get(id).await?;
 
         let from = self.from_byte.unwrap_or(0);
         if from > 0 && from >= message.payload.bytes().len() {
@@ -178,7 +178,7 @@ impl Inbox {
             wait: self.wait.unwrap_or(false),
         };
 
-        match waiting(client).inbox(request).await {
+        match waiting(client).mail().page(request).await {
             Ok(found) => Ok(Page::new(found.messages, found.more)),
             Err(error) if error.code == Code::TimedOut => Ok(Page::new(Vec::new(), false)),
             Err(error) => Err(error),
@@ -260,12 +260,15 @@ impl Thread {
 
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
         let Some(thread) = parsed(self.thread)? else {
-            let mut latest = client.threads().await?;
+            let mut latest = client.messages().threads().await?;
             latest.truncate(THREADS);
             return done(&ThreadsView::new(latest), Vec::new());
         };
 
-        let found = client.thread(thread, parsed(self.after)?).await?;
+        let found = client
+            .messages()
+            .thread_page(thread, parsed(self.after)?)
+            .await?;
         show(client, found).await
     }
 }
@@ -298,7 +301,7 @@ impl Search {
             limit: Some(MESSAGES),
         };
 
-        let found = client.search(search).await?;
+        let found = client.messages().search(search).await?;
         show(client, found).await
     }
 }
@@ -441,7 +444,7 @@ fn note_for(
 async fn track(client: &Client, id: MessageId, wait: Option<Until>) -> Result<StatusResult> {
     // A model would take a timeout for a reason to send the message again.
     let tracking = Tracking::until(wait.map(Stage::from)).allow_timeout();
-    let tracked = client.track(id, tracking, &Stderr).await?;
+    let tracked = client.mail().track(id, tracking, &Stderr).await?;
     let note = note_for(tracked.answer.as_ref(), tracked.timed_out);
     Ok(StatusResult {
         state: tracked.progress.state,

@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use serde::Serialize;
-use termlink_client::{Client, Message, MessageId, MessageWithFiles, Result, read_once_shown};
+use termlink_client::internal::read_once_shown;
+use termlink_client::{Client, Message, MessageId, MessageWithFiles, Result};
 
 use crate::app::observer::Stderr;
 use crate::app::render::FROM_PEERS;
@@ -45,7 +46,10 @@ impl Page {
     /// Fetches the messages' attachments, and adds the path or the error of each.
     pub(super) async fn with_files(mut self, client: &Client) -> Result<Self> {
         for excerpt in &mut self.messages {
-            client.fetch_files(&mut excerpt.mail, &Stderr).await?;
+            client
+                .attachments()
+                .fetch(&mut excerpt.mail, &Stderr)
+                .await?;
             super::hints::TOOLS.word_files([&mut excerpt.mail]);
         }
         Ok(self)
@@ -54,7 +58,7 @@ impl Page {
     /// Like [`with_files`](Self::with_files), but not even a broken link keeps the page from its reader.
     pub(super) async fn with_available_files(mut self, client: &Client) -> Self {
         let mails: Vec<_> = self.messages.iter_mut().map(|one| &mut one.mail).collect();
-        client.fetch_available_files(mails, &Stderr).await;
+        client.attachments().fetch_available(mails, &Stderr).await;
         super::hints::TOOLS.word_files(self.messages.iter_mut().map(|one| &mut one.mail));
         self
     }
@@ -115,7 +119,7 @@ pub(super) async fn note_shown<'a>(
     excerpts: impl IntoIterator<Item = &'a Excerpt>,
 ) {
     let shown: Vec<_> = excerpts.into_iter().map(|it| it.mail.shown()).collect();
-    client.note_shown(shown).await;
+    client.shown().note(shown).await;
 }
 
 /// The bytes of `body` to show from `from` on. Text is cut between characters.

@@ -101,7 +101,7 @@ impl Transport<RoleServer> for Stdio {
             let _busy = marking.busy.lock().await;
             write.await?;
             // If this fails, the mail only shows once more.
-            let _ = mail.client.mark(&mail.ids, Stage::Read).await;
+            let _ = mail.client.mail().mark(&mail.ids, Stage::Read).await;
             Ok(())
         }
     }

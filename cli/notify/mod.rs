@@ -83,7 +83,7 @@ impl Notifier {
         let mut query = LogQuery::default();
         query.cursor = self.place.cursor;
         query.follow = true;
-        let mut log = self.client.log(query).await?;
+        let mut log = self.client.messages().log(query).await?;
 
         loop {
             let batch = self.gather(&mut log).await?;

@@ -8,7 +8,7 @@ use termlink_client::{Client, Draft, Home, Topic};
 use crate::support::Team;
 
 #[tokio::test]
-async fn a_reply_comes_with_its_payload_or_alone() {
+async fn a_raw_request_leaves_out_the_message_that_its_handle_returns() {
     let team = Team::new();
     let client = connect(&team).await;
     let posted = client.post(Topic::lobby(), Draft::note("hello")).await;
@@ -16,9 +16,8 @@ async fn a_reply_comes_with_its_payload_or_alone() {
 
     client.call(Fetch { message }).await.unwrap();
 
-    let response = client.call_with_payload(Fetch { message }).await.unwrap();
-    let messages = client.messages_in(response.payload).await.unwrap();
-    assert_eq!(messages[0].text(), "hello");
+    let fetched = client.messages().get(message).await.unwrap();
+    assert_eq!(fetched.text(), "hello");
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use termlink_client::api::Inbox;
-use termlink_client::{Code, Home, MessageWithFiles, Patience};
+use termlink_client::{Code, Home, MessageWithFiles, Timeout};
 
 use crate::support::with_small_files;
 use crate::support::{Background, Host, Run, Team, assert_has, each, text};
@@ -89,7 +89,7 @@ async fn the_library_gives_mail_whose_files_have_no_place() {
     let bob = hub.connect_as("bob".parse().unwrap()).await.unwrap();
     fs::write(hub.dir().join("attachments"), "not a folder").unwrap();
 
-    let mail = bob.fetch_mail(Inbox::default(), &()).await.unwrap();
+    let mail = bob.mail().fetch(Inbox::default(), &()).await.unwrap();
     assert_eq!(mail.messages.len(), 2);
     let error = mail.messages[0].attachments[0].error.as_ref().unwrap();
     assert_eq!(error.code, Code::Io);
@@ -101,7 +101,7 @@ async fn mail_whose_files_wait_for_the_hub_is_shown_and_stays_unread() {
     send_mail(&team.desk);
     let hub = Home::at(team.desk.home()).unwrap().hub(None).unwrap();
     let bob = hub.connect_as("bob".parse().unwrap()).await.unwrap();
-    let page = bob.inbox(Inbox::default()).await.unwrap();
+    let page = bob.mail().page(Inbox::default()).await.unwrap();
     let mut mail: Vec<_> = page
         .messages
         .into_iter()
@@ -109,8 +109,11 @@ async fn mail_whose_files_wait_for_the_hub_is_shown_and_stays_unread() {
         .collect();
 
     team.hub.kill();
-    let impatient = bob.with_patience(Patience::Each(Duration::from_millis(100)));
-    impatient.fetch_available_files(&mut mail, &()).await;
+    let impatient = bob.with_timeout(Timeout::PerRequest(Duration::from_millis(100)));
+    impatient
+        .attachments()
+        .fetch_available(&mut mail, &())
+        .await;
 
     let error = mail[0].attachments[1].error.as_ref().unwrap();
     assert_eq!(error.code, Code::HubUnreachable);

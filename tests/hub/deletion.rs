@@ -32,7 +32,11 @@ async fn a_repeated_deletion_succeeds_and_spares_a_later_topic() {
     let deletion = || DeleteTopicOnce::new(plans.clone(), BatchId::named("one deletion"));
 
     let settings = TopicSettings::default();
-    client.create_topic(plans.clone(), settings).await.unwrap();
+    client
+        .topics()
+        .create(plans.clone(), settings)
+        .await
+        .unwrap();
     client.call(deletion()).await.unwrap();
     team.desk.json("channel delete plans");
     laptop.fails("channel delete plans", 3, "unknown_topic");

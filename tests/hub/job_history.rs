@@ -171,12 +171,12 @@ async fn ask_at_length(requester: &Client, owner: &Client, number: usize) {
     let mut job = NewJob::new("bob".parse().unwrap(), brief);
     job.terms.waive.allow_offline = true;
     job.terms.waive.force = true;
-    requester.delegate(&job, &()).await.unwrap();
+    requester.jobs().start(&job, &()).await.unwrap();
 
     let question = vec!["CLARIFICATION_NEEDED: which?".to_owned()];
     let report = Report::new(Status::Blocked, &"x".repeat(60_000), question, "").unwrap();
     for step in [JobStep::accept(), JobStep::report(&report)] {
-        owner.take_step(job.id, step, &()).await.unwrap();
+        owner.jobs().step(job.id, step, &()).await.unwrap();
     }
 }
 

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use futures_util::future::try_join_all;
 use serde_json::{Value, json};
-use termlink_client::{Client, Draft, Home, Patience, Topic};
+use termlink_client::{Client, Draft, Home, Timeout, Topic};
 use tokio_tungstenite::tungstenite::Message;
 
 use crate::support::socket::{self, Socket};
@@ -149,7 +149,7 @@ fn next_reply(socket: &mut Socket) -> Message {
 
 async fn connect(host: &Host, agent: &str) -> Client {
     let home = Home::at(host.home()).unwrap();
-    let hub = home.with_patience(Patience::Each(PATIENCE)).hub(None);
+    let hub = home.with_timeout(Timeout::PerRequest(PATIENCE)).hub(None);
     let agent = agent.parse().unwrap();
     hub.unwrap().connect_as(agent).await.unwrap()
 }
@@ -260,7 +260,7 @@ fn a_budget_that_is_too_small_is_refused_at_the_start() {
 #[cfg(target_os = "linux")]
 mod peak {
     use termlink_client::job::{Report, Status};
-    use termlink_client::{Destination, JobStep, JobTerms, Outgoing};
+    use termlink_client::{Destination, JobStep, NewJob, Outgoing};
 
     use super::*;
 
@@ -316,15 +316,14 @@ mod peak {
         let alice = connect(&scene.heavy, "alice").await;
         let bob = connect(&scene.heavy, "bob").await;
 
-        let mut terms = JobTerms::default();
-        terms.waive.allow_offline = true;
         let summary = "word ".repeat(12_000);
         let report = Report::new(Status::Completed, &summary, Vec::new(), "").unwrap();
         let finish_job = async |number| {
-            let brief = Draft::note(format!("Do part {number}."));
-            let job = alice.start_job(&"bob".parse()?, brief, &terms).await?;
-            bob.take_step(job.id, JobStep::accept(), &()).await?;
-            bob.take_step(job.id, JobStep::report(&report), &()).await
+            let mut job = NewJob::new("bob".parse()?, format!("Do part {number}.").parse()?);
+            job.terms.waive.allow_offline = true;
+            alice.jobs().start(&job, &()).await?;
+            bob.jobs().step(job.id, JobStep::accept(), &()).await?;
+            bob.jobs().step(job.id, JobStep::report(&report), &()).await
         };
         try_join_all((0..64).map(finish_job)).await.unwrap();
 

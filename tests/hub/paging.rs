@@ -2,7 +2,7 @@
 
 use termlink_client::api::{Discover, ListTopics, TopicSettings};
 use termlink_client::protocol::limits::TEXT_BYTES;
-use termlink_client::{Client, Code, Home};
+use termlink_client::{Client, Code, Home, InviteKind};
 
 use futures_util::{StreamExt, stream};
 
@@ -20,12 +20,14 @@ async fn a_list_of_topics_past_one_reply_comes_in_pages_or_gets_a_final_error() 
     };
     let names: Vec<_> = (0..700).map(|number| format!("t{number:03}")).collect();
     let create = async |name: &String| {
-        let created = client.create_topic(name.parse().unwrap(), settings.clone());
+        let created = client
+            .topics()
+            .create(name.parse().unwrap(), settings.clone());
         assert!(created.await.unwrap());
     };
     stream::iter(&names).for_each_concurrent(32, create).await;
 
-    let topics = client.topics_with_prefix("t").await.unwrap();
+    let topics = client.topics().list("t").await.unwrap();
     let listed: Vec<_> = topics.iter().map(|topic| topic.name.as_str()).collect();
     assert_eq!(listed, names);
 
@@ -43,7 +45,11 @@ async fn members_agents_and_invites_are_listed_whole_across_pages() {
         let name = format!("agent-{number:03}").parse().unwrap();
         client.membership().connect_as(name).await.unwrap();
         let day = std::time::Duration::from_secs(86_400);
-        client.invite(day, 1, false).await.unwrap();
+        client
+            .members()
+            .invite(InviteKind::Member, day, 1)
+            .await
+            .unwrap();
     };
     stream::iter(0..count).for_each_concurrent(8, add).await;
 
@@ -51,7 +57,7 @@ async fn members_agents_and_invites_are_listed_whole_across_pages() {
         all: true,
         ..Discover::default()
     };
-    let agents = client.discover(everyone).await.unwrap();
+    let agents = client.members().discover(everyone).await.unwrap();
     let names: Vec<_> = agents
         .iter()
         .map(|agent| agent.address.to_string())
@@ -62,8 +68,8 @@ async fn members_agents_and_invites_are_listed_whole_across_pages() {
     assert_eq!(names, expected);
 
     // The hub and its host are members too.
-    assert_eq!(client.members().await.unwrap().len(), count + 2);
-    assert_eq!(client.open_invites().await.unwrap().len(), count);
+    assert_eq!(client.members().list().await.unwrap().len(), count + 2);
+    assert_eq!(client.members().open_invites().await.unwrap().len(), count);
 }
 
 async fn connect(team: &Team) -> Client {

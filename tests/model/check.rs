@@ -35,7 +35,7 @@ impl Trial {
 
         let admin = self.system.client(Actor::ADMIN);
         for name in self.state.topics.keys() {
-            match admin.verify(name.clone()).await {
+            match admin.topics().verify(name.clone()).await {
                 Ok(violations) => assert!(violations.is_empty(), "{name}: {violations:?}"),
                 Err(error) => panic!("{name}: {error}"),
             }
@@ -83,7 +83,7 @@ impl Trial {
     async fn check_view(&self, actor: Actor) {
         let client = self.system.client(actor);
         if !self.state.is_active(actor) {
-            let refusal = client.inbox(Inbox::default()).await.unwrap_err();
+            let refusal = client.mail().page(Inbox::default()).await.unwrap_err();
             assert_eq!(refusal.code, Code::Revoked);
             return;
         }
@@ -111,11 +111,15 @@ impl Trial {
     }
 
     async fn check_lists(&self, actor: Actor, client: &Client) {
-        let inbox = client.inbox(Inbox::default()).await.unwrap();
+        let inbox = client.mail().page(Inbox::default()).await.unwrap();
         let is_unread = |message: &Stored| message.unread_by == Some(actor);
         self.compare(actor, "the inbox", &inbox.messages, is_unread);
 
-        let thread = client.whole_thread(THREAD.parse().unwrap()).await.unwrap();
+        let thread = client
+            .messages()
+            .thread(THREAD.parse().unwrap())
+            .await
+            .unwrap();
         let is_in_thread =
             |message: &Stored| message.marker.is_some() && JobId::of(&message.topic).is_none();
         self.compare(actor, "the thread", &thread, is_in_thread);
@@ -124,7 +128,7 @@ impl Trial {
             words: vec!["marker".to_owned()],
             ..Search::default()
         };
-        let found = client.search(search).await.unwrap();
+        let found = client.messages().search(search).await.unwrap();
         let has_text = |message: &Stored| {
             let marker = message.marker;
             marker.is_some_and(|marker| !self.state.redacted.contains(&marker))
@@ -133,7 +137,7 @@ impl Trial {
     }
 
     async fn check_log(&self, actor: Actor, client: &Client) {
-        let mut log = client.log(LogQuery::default()).await.unwrap();
+        let mut log = client.messages().log(LogQuery::default()).await.unwrap();
         let mut shown = Vec::new();
         while let Some(line) = log.next().await.unwrap() {
             if actor != Actor::ADMIN || line.message.topic != Topic::audit() {
@@ -144,7 +148,11 @@ impl Trial {
     }
 
     async fn check_claims(&self, client: &Client) {
-        let listed = client.claims(REPOSITORY.parse().unwrap()).await.unwrap();
+        let listed = client
+            .claims()
+            .list(REPOSITORY.parse().unwrap())
+            .await
+            .unwrap();
         let shown = listed
             .iter()
             .map(|claim| (&claim.path, Target::Fingerprint(claim.holder_id)));
@@ -156,7 +164,7 @@ impl Trial {
     }
 
     async fn check_jobs(&self, actor: Actor, client: &Client) {
-        let listed = client.jobs().await.unwrap();
+        let listed = client.jobs().overview().await.unwrap();
         self.check_no_redacted_text(&format!("{listed:?}"));
 
         let mut expected = self.state.jobs.clone();
@@ -168,7 +176,7 @@ impl Trial {
         );
 
         for job in expected {
-            let shown = client.job(job.id).await.unwrap();
+            let shown = client.jobs().get(job.id).await.unwrap();
             assert_eq!(shown.state, job.state);
             assert!(listed.contains(&shown), "{shown:?} is not in {listed:?}");
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 use termlink_client::{
-    Client, Home, Membership, Name, Patience, Result, Subscription, Target, Topic,
+    Client, Home, InviteKind, Membership, Name, Result, Subscription, Target, Timeout, Topic,
 };
 use termlink_hub::store::{Database, Embedded, IndexEngine, Postgres};
 use termlink_hub::{DataDir, Hub, Options, maintenance};
@@ -91,7 +91,7 @@ impl System {
         };
 
         self.arrivals
-            .insert(actor, client.arrivals().await.unwrap());
+            .insert(actor, client.mail().arrivals().await.unwrap());
         self.clients.insert(actor, client);
     }
 
@@ -222,7 +222,8 @@ impl System {
 
         let admin = self.hosts[0].connect().await.unwrap();
         let (invite, _) = admin
-            .invite(Duration::from_secs(600), 2, false)
+            .members()
+            .invite(InviteKind::Member, Duration::from_secs(600), 2)
             .await
             .unwrap();
         for number in 1..=2 {
@@ -236,7 +237,7 @@ impl System {
 
     fn home(&self, host: usize) -> Home {
         let home = Home::at(self.scratch.path().join(name("host", host).as_str())).unwrap();
-        home.with_patience(Patience::Each(PATIENCE))
+        home.with_timeout(Timeout::PerRequest(PATIENCE))
     }
 
     fn hub_dir(&self) -> PathBuf {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use termlink_client::{Draft, Home, Patience, Topic};
+use termlink_client::{Draft, Home, Timeout, Topic};
 use tokio::runtime::Runtime;
 
 use super::{Background, Host, PATIENCE, eventually, text};
@@ -21,7 +21,7 @@ impl<'a> Load<'a> {
     pub(crate) fn start(host: &'a Host) -> Self {
         let hub = Home::at(host.home())
             .unwrap()
-            .with_patience(Patience::Each(PATIENCE))
+            .with_timeout(Timeout::PerRequest(PATIENCE))
             .hub(None)
             .unwrap();
         let tails =

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use termlink_client::api::Register;
-use termlink_client::{Client, Draft, this_process};
+use termlink_client::{Client, Draft, Outgoing, this_process};
 
 use super::jobs::start_waiting_job;
 use super::{Figure, Load, Store, concurrently, milliseconds_since};
@@ -56,7 +56,9 @@ async fn slowest_contact(alice: &Client) -> Result<f64> {
     let mut slowest: f64 = 0.0;
     for _ in 0..CONTACTS {
         let start = Instant::now();
-        alice.contact("agent-0".parse()?, Draft::chat("hi")).await?;
+        alice
+            .send(&Outgoing::contact("agent-0".parse()?, Draft::chat("hi")))
+            .await?;
         slowest = slowest.max(milliseconds_since(start));
         tokio::time::sleep(CONTACT_PAUSE).await;
     }

@@ -4,7 +4,7 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use termlink_client::job::{JobId, Report, State, Status};
-use termlink_client::{Client, Draft, JobStep, JobTerms};
+use termlink_client::{Client, JobStep, NewJob};
 
 use super::commands::{Hooks, Timed};
 use super::{Figure, Load, Store, concurrently, milliseconds_since};
@@ -33,13 +33,10 @@ pub(super) const LOADS: &[Load] = &[
 
 /// Starts a job for a target that is not online. Its number keeps it from being a duplicate.
 pub(super) async fn start_waiting_job(from: &Client, target: &str, number: usize) -> Result<JobId> {
-    let mut terms = JobTerms::default();
-    terms.waive.allow_offline = true;
-    terms.accept_within = Duration::from_secs(3600);
-
-    let brief = Draft::note(format!("## Task\nDo part {number}."));
-    let job = from.start_job(&target.parse()?, brief, &terms).await?;
-    Ok(job.id)
+    let mut job = NewJob::new(target.parse()?, format!("Do part {number}.").parse()?);
+    job.terms.waive.allow_offline = true;
+    job.terms.accept_within = Duration::from_secs(3600);
+    Ok(from.jobs().start(&job, &()).await?.id)
 }
 
 async fn list_long_reports(store: &Store, jobs: usize) -> Result<Vec<Figure>> {
@@ -53,8 +50,8 @@ async fn list_long_reports(store: &Store, jobs: usize) -> Result<Vec<Figure>> {
     let report = Report::new(Status::Blocked, &"word ".repeat(12_000), question, "")?;
     concurrently(jobs, async |number| {
         let id = start_waiting_job(&alice, "bob", number).await?;
-        bob.take_step(id, JobStep::accept(), &()).await?;
-        Ok(bob.take_step(id, JobStep::report(&report), &()).await?.id)
+        bob.jobs().step(id, JobStep::accept(), &()).await?;
+        Ok(bob.jobs().step(id, JobStep::report(&report), &()).await?.id)
     })
     .await?;
 
@@ -82,7 +79,10 @@ async fn work_off_backlog(store: &Store, jobs: usize) -> Result<Vec<Figure>> {
         .spawn()?;
 
     for id in ids {
-        let job = alice.wait_for_job(id, |job| !job.state.is_active()).await?;
+        let job = alice
+            .jobs()
+            .wait_until(id, |job| !job.state.is_active())
+            .await?;
         if job.state != State::Completed {
             return Err(format!("job {id} is {}", job.state).into());
         }

@@ -52,14 +52,14 @@ async fn mark_among_gaps(store: &Store, gaps: usize) -> Result<Vec<Figure>> {
     let id = |offset: usize| MessageId::new(&topic, offset as u64);
 
     let every_other: Vec<_> = (0..gaps).map(|gap| id(2 * gap + 1)).collect();
-    bob.mark(&every_other, Stage::Read).await?;
+    bob.mail().mark(&every_other, Stage::Read).await?;
 
     let mut times = Vec::new();
     let mut written = Vec::new();
     for gap in (gaps / 2..gaps).take(MARKS) {
         let bytes_before = store.written_bytes(&server)?;
         let start = Instant::now();
-        bob.mark(&[id(2 * gap)], Stage::Read).await?;
+        bob.mail().mark(&[id(2 * gap)], Stage::Read).await?;
         times.push(milliseconds_since(start));
         written.push((store.written_bytes(&server)? - bytes_before) as f64);
     }

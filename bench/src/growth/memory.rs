@@ -67,7 +67,7 @@ async fn idle_connections(store: &Store, connections: usize) -> Result<Vec<Figur
             thread: None,
             wait: false,
         };
-        client.call_with_payload(read).await?;
+        client.call(read).await?;
         Ok(client)
     })
     .await?;
@@ -112,8 +112,8 @@ async fn large_job_lists(store: &Store, requests: usize) -> Result<Vec<Figure>> 
     let report = Report::new(Status::Completed, &"word ".repeat(12_000), Vec::new(), "")?;
     concurrently(100, async |number| {
         let id = start_waiting_job(&alice, "bob", number).await?;
-        bob.take_step(id, JobStep::accept(), &()).await?;
-        Ok(bob.take_step(id, JobStep::report(&report), &()).await?.id)
+        bob.jobs().step(id, JobStep::accept(), &()).await?;
+        Ok(bob.jobs().step(id, JobStep::report(&report), &()).await?.id)
     })
     .await?;
 
@@ -186,7 +186,10 @@ impl Dialer {
     async fn new(server: &Server) -> Result<Self> {
         let membership = server.membership()?;
         let client = membership.connect().await?;
-        let tail = client.tail_url(Topic::lobby(), None, SETTLING_TIME).await?;
+        let tail = client
+            .topics()
+            .tail_url(Topic::lobby(), None, SETTLING_TIME)
+            .await?;
         let ca_file = tail.ca_file.ok_or("the hub has no authority of its own")?;
 
         Ok(Self {

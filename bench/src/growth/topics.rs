@@ -35,10 +35,13 @@ pub(super) const LOADS: &[Load] = &[
 async fn list_topics(store: &Store, topics: usize) -> Result<Vec<Figure>> {
     let server = store.start_hub(&[])?;
     let client = server.membership()?.connect().await?;
-    let built_in = client.topics().await?.len();
+    let built_in = client.topics().list("").await?.len();
     concurrently(topics, async |number| {
         let topic = format!("t{number}").parse()?;
-        Ok(client.create_topic(topic, TopicSettings::default()).await?)
+        Ok(client
+            .topics()
+            .create(topic, TopicSettings::default())
+            .await?)
     })
     .await?;
 

@@ -44,8 +44,8 @@ pub(crate) async fn approval(
     id: JobId,
     named: Option<RequestId>,
 ) -> Result<Open<Approval>> {
-    let job = client.job(id).await?;
-    let Some(approval) = client.approval(&job).await? else {
+    let job = client.jobs().get(id).await?;
+    let Some(approval) = client.approvals().pending(&job).await? else {
         let problem = format!("job {id} waits for no approval: it is {}", job.state);
         return Err(Code::Conflict
             .error(problem)
@@ -71,7 +71,7 @@ pub(crate) async fn question(
     id: JobId,
     named: Option<RequestId>,
 ) -> Result<Open<Message>> {
-    let job = client.job(id).await?;
+    let job = client.jobs().get(id).await?;
     let me = client.identity();
     if me.address.agent.is_some() && me.fingerprint() != job.requester_id {
         return Err(Code::Forbidden
@@ -82,7 +82,7 @@ pub(crate) async fn question(
             )));
     }
 
-    let Some(question) = client.open_request(&job).await? else {
+    let Some(question) = client.jobs().open_request(&job).await? else {
         return Err(Code::Conflict
             .error(format!("job {id} waits for no answer: it is {}", job.state))
             .detail(Detail::NothingAsked { job: id }));
@@ -111,7 +111,7 @@ async fn unseen(
     let problem = match named {
         Some(_) if named == job.request => return Ok(None),
         Some(_) => "now asks something other than what you have named",
-        None if client.was_shown(open).await? => return Ok(None),
+        None if client.shown().contains(open).await? => return Ok(None),
         None => "asks something that you have not been shown",
     };
 

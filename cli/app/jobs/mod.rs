@@ -5,12 +5,12 @@ pub(crate) mod answering;
 pub(crate) mod starting;
 pub(crate) mod view;
 
+use termlink_client::internal::SESSION_LINK;
 use termlink_client::job::approval::{self, RequestId};
 use termlink_client::job::{Brief, Job, JobId, Report, State, Step};
 use termlink_client::protocol::Detail;
 use termlink_client::{
     Client, Code, Error, JobOutcome, JobRef, JobStep, JobTarget, Message, NewJob, Result,
-    SESSION_LINK,
 };
 
 use crate::app::front_end::FrontEnd;
@@ -26,7 +26,7 @@ pub(crate) fn parse_id(text: &str) -> Result<JobRef> {
 }
 
 pub(crate) async fn find(client: &Client, job: &JobRef) -> Result<JobId> {
-    match client.find_job(job).await {
+    match client.jobs().find(job).await {
         Err(error) if error.code == Code::NotFound => Err(error.detail(Detail::UnknownJob)),
         found => found,
     }
@@ -60,7 +60,7 @@ pub(crate) async fn take_step(
     step: JobStep,
     front_end: &FrontEnd,
 ) -> Result<Job> {
-    match client.take_step(id, step, &Stderr).await {
+    match client.jobs().step(id, step, &Stderr).await {
         Err(error) if error.code == Code::OutcomeUnknown => {
             let look = (front_end.job_action)("get", id);
             Err(error.hint(format!("Before you repeat it, look at it with {look}.")))
@@ -79,7 +79,7 @@ pub(crate) fn report_step(id: JobId, report: Report) -> JobStep {
 }
 
 pub(crate) async fn wait_for_outcome(client: &Client, id: JobId) -> Result<JobOutcome> {
-    match client.wait_for_outcome(id).await {
+    match client.jobs().wait_for_outcome(id).await {
         Err(error) if error.code == Code::TimedOut => Err(error.hint(format!(
             "Do not start it again. Wait once more with `termlink job wait {id}`."
         ))),

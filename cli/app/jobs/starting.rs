@@ -3,11 +3,10 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
+use termlink_client::internal::{Group, Reach, Recipient};
 use termlink_client::job::{Assignee, Job, JobId, capability, meta};
 use termlink_client::protocol::Hash;
-use termlink_client::{
-    Address, BatchId, Client, Code, Error, Group, JobTarget, NewJob, Recipient, Result, now,
-};
+use termlink_client::{Address, BatchId, Client, Code, Error, JobTarget, NewJob, Result, now};
 
 use crate::app::front_end::{Failure, FrontEnd};
 use crate::app::observer::Stderr;
@@ -29,7 +28,7 @@ impl JobOrder {
         client: &Client,
         front_end: &FrontEnd,
     ) -> Result<Launched, Failure> {
-        let flushed = client.flush_before_sending(&Stderr).await;
+        let flushed = client.internal().flush_before_sending(&Stderr).await;
         flushed.map_err(|failure| front_end.send_failure(failure))?;
 
         let starter = Starter {
@@ -90,10 +89,15 @@ struct Starter<'a> {
 
 impl Starter<'_> {
     async fn start_each(&self, group: &Group, job: &NewJob) -> Result<FannedOut> {
-        let allow_offline = job.terms.waive.allow_offline;
+        let reach = if job.terms.waive.allow_offline {
+            Reach::Everyone
+        } else {
+            Reach::Online
+        };
         let audience = self
             .client
-            .audience(group, capability::JOB, allow_offline)
+            .internal()
+            .audience(group, capability::JOB, reach)
             .await?;
 
         let mut fanned = FannedOut {
@@ -132,10 +136,11 @@ impl Starter<'_> {
             return Ok(self.result(&new.target, job));
         }
 
-        match self.client.delegate(&new, &Stderr).await {
-            Ok(started) => {
-                let mut result = self.result(&new.target, started.job);
-                if started.start_only {
+        match self.client.jobs().start(&new, &Stderr).await {
+            Ok(job) => {
+                let is_start_only = self.client.internal().is_start_only(&job.target).await;
+                let mut result = self.result(&new.target, job);
+                if is_start_only {
                     result.follow_ups = format!("none: {} is start-only", result.job.target);
                 }
                 Ok(result)
@@ -164,7 +169,7 @@ impl Starter<'_> {
     }
 
     async fn started_before(&self, new: &NewJob) -> Result<Option<Job>> {
-        let history = match self.client.job_history(new.id).await {
+        let history = match self.client.jobs().history(new.id).await {
             Err(error) if error.code == Code::NotFound => return Ok(None),
             outcome => outcome?,
         };
@@ -172,7 +177,7 @@ impl Starter<'_> {
         let assignee = match &new.target {
             JobTarget::Tag(tag) => Assignee::Tag(tag.clone()),
             JobTarget::Agent(target) => {
-                Assignee::Key(self.client.resolve(target.clone()).await?.key)
+                Assignee::Key(self.client.members().resolve(target.clone()).await?.key)
             }
         };
         let first = history.turns.first();

@@ -3,9 +3,10 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 use termlink_client::api::Identify;
+use termlink_client::internal::Shown;
 use termlink_client::job::Job;
 use termlink_client::job::approval::Request;
-use termlink_client::{Address, Approval, Client, Millis, Result, Shown};
+use termlink_client::{Address, Approval, Client, Millis, Result};
 
 use crate::app::render::{STRONG, escape_terminal, joined, paint, quote, time};
 
@@ -38,7 +39,7 @@ impl JobView {
             approval: None,
             shown: None,
         };
-        let Some(message) = client.open_request(&view.job).await? else {
+        let Some(message) = client.jobs().open_request(&view.job).await? else {
             return Ok(view);
         };
 

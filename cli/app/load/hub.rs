@@ -27,7 +27,8 @@ impl System for Hub {
         self.0
             .connect()
             .await?
-            .create_topic(topic.clone(), settings)
+            .topics()
+            .create(topic.clone(), settings)
             .await?;
 
         let link = async |_| Ok((self.0.connect().await?, topic.clone()));
@@ -40,7 +41,7 @@ impl System for Hub {
 
     async fn remove(&self, stream: &str) -> Result<()> {
         let client = self.0.connect().await?;
-        client.delete_topic(stream.parse()?).await
+        client.topics().delete(stream.parse()?).await
     }
 }
 

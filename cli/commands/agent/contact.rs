@@ -1,4 +1,5 @@
-use termlink_client::{Draft, Recipient, Result, ThreadId};
+use termlink_client::internal::Recipient;
+use termlink_client::{Draft, Result, ThreadId};
 
 use super::delivery::{Delivery, SentMessage};
 use crate::app::body::Body;

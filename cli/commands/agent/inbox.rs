@@ -1,8 +1,7 @@
 use serde::Serialize;
 use termlink_client::api::Inbox;
-use termlink_client::{
-    Address, Client, Code, Mail, MessageId, MessageWithFiles, Patience, Result, read_once_shown,
-};
+use termlink_client::internal::read_once_shown;
+use termlink_client::{Address, Client, Code, Mail, MessageId, MessageWithFiles, Result, Timeout};
 
 use crate::app::attachments;
 use crate::app::command_hints::COMMANDS;
@@ -65,8 +64,11 @@ impl Args {
 
     async fn print_page(&self, cx: &Context<'_>, client: &Client) -> Result<()> {
         let (mut messages, mut more) = if let Some(id) = self.id {
-            let mut mail = MessageWithFiles::new(client.message(id).await?);
-            client.fetch_available_files([&mut mail], &Stderr).await;
+            let mut mail = MessageWithFiles::new(client.messages().get(id).await?);
+            client
+                .attachments()
+                .fetch_available([&mut mail], &Stderr)
+                .await;
             (vec![mail], false)
         } else {
             let mail = fetch(client, self.request(client)).await?;
@@ -84,11 +86,11 @@ impl Args {
         let read: Vec<_> = read_once_shown(&messages[..to_mark]).collect();
 
         // The wait may have used up `--timeout`.
-        let client = client.with_patience(Patience::default());
+        let client = client.with_timeout(Timeout::default());
         let read_ids: Vec<_> = read.iter().map(|message| message.id).collect();
         let report = InboxResult {
             identity: &client.identity().address,
-            unread: client.unread_besides(&read_ids).await?,
+            unread: client.mail().unread_besides(&read_ids).await?,
             more,
             note: FROM_PEERS,
             messages: entries,
@@ -97,7 +99,8 @@ impl Args {
 
         let printed = &messages[..report.messages.len()];
         client
-            .note_shown(printed.iter().map(MessageWithFiles::shown))
+            .shown()
+            .note(printed.iter().map(MessageWithFiles::shown))
             .await;
         mark_read(&client, read).await;
         Ok(())
@@ -124,8 +127,8 @@ impl Args {
                     cx.out.text(&format!("\n{}", entry.text()))?;
                 }
 
-                let shown = termlink_client::Shown::in_passing(&mail.message);
-                client.note_shown([shown]).await;
+                let shown = termlink_client::internal::Shown::in_passing(&mail.message);
+                client.shown().note([shown]).await;
                 if !self.peek {
                     mark_read(client, read_once_shown([&mail])).await;
                 }
@@ -148,7 +151,7 @@ impl Args {
 }
 
 async fn fetch(client: &Client, request: Inbox) -> Result<Mail> {
-    match client.fetch_mail(request, &Stderr).await {
+    match client.mail().fetch(request, &Stderr).await {
         Err(error) if error.code == Code::TimedOut => Err(error.context("no mail came")),
         outcome => outcome,
     }

@@ -1,6 +1,7 @@
 use serde::Serialize;
 use termlink_client::api::{ListSent, Receipt, Stage};
-use termlink_client::{Client, MessageId, Millis, Progress, Result, Tracking, read_once_shown};
+use termlink_client::internal::read_once_shown;
+use termlink_client::{Client, MessageId, Millis, Progress, Result, Tracking};
 
 use crate::app::hints;
 use crate::app::input::Until;
@@ -35,7 +36,7 @@ impl Args {
 
     async fn show_one(&self, cx: &Context<'_>, client: &Client, id: MessageId) -> Result<()> {
         let tracking = Tracking::until(self.wait.map(Stage::from));
-        let tracked = match client.track(id, tracking, &Stderr).await {
+        let tracked = match client.mail().track(id, tracking, &Stderr).await {
             Err(error) if self.wait.is_some() => return Err(hints::for_wait(error, id)),
             outcome => outcome?,
         };
@@ -54,9 +55,13 @@ impl Args {
 async fn list_recent(cx: &Context<'_>, client: &Client) -> Result<()> {
     let mut recent = Recent { sent: Vec::new() };
     for id in client.call(ListSent { limit: RECENT }).await? {
-        recent
-            .sent
-            .push(StatusResult::new(client.progress(id, None).await?));
+        recent.sent.push(StatusResult::new(
+            client
+                .mail()
+                .track(id, Tracking::until(None), &())
+                .await?
+                .progress,
+        ));
     }
 
     cx.out.result(&recent, || {

@@ -23,7 +23,7 @@ impl Args {
             return print_thread(cx, &client, thread).await;
         }
 
-        let view = ThreadsView::new(client.threads().await?);
+        let view = ThreadsView::new(client.messages().threads().await?);
         cx.out.result(&view, || view.text())
     }
 }
@@ -31,12 +31,12 @@ impl Args {
 async fn print_thread(cx: &Context<'_>, client: &Client, thread: ThreadId) -> Result<()> {
     let if_none = format!("Thread {thread} has no messages that you can read.");
     let messages = Messages {
-        messages: client.whole_thread(thread).await?,
+        messages: client.messages().thread(thread).await?,
         more: false,
     };
 
     let view = MessagesView::new(client, messages).await?;
     cx.out.result(&view, || view.text(&if_none))?;
-    client.note_shown(view.shown()).await;
+    client.shown().note(view.shown()).await;
     Ok(())
 }

@@ -24,11 +24,12 @@ impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.connect().await?;
         let topic = self.name;
-        let info = client.describe(topic.clone()).await?;
+        let info = client.topics().describe(topic.clone()).await?;
 
         if let Some(offset) = self.up_to {
             client
-                .require_as_shown(MessageId::new(&topic, offset))
+                .shown()
+                .require_unchanged(MessageId::new(&topic, offset))
                 .await?;
         }
 

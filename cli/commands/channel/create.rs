@@ -30,12 +30,13 @@ impl Args {
             retention: self.retention,
         };
         let client = cx.connect().await?;
-        let created = client.create_topic(name.clone(), settings).await?;
+        let created = client.topics().create(name.clone(), settings).await?;
 
         // An open topic is not to be had under a name that was private.
         let stays_private = created
             && !self.private
             && client
+                .topics()
                 .describe(name.clone())
                 .await?
                 .summary

@@ -17,7 +17,7 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.connect().await?;
-        client.delete_topic(self.name.clone()).await?;
+        client.topics().delete(self.name.clone()).await?;
 
         let report = DeleteResult {
             name: self.name,

@@ -19,6 +19,7 @@ impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.reader().await?.of_topic(&self.name).await?;
         client
+            .topics()
             .export(self.name, |line| cx.out.raw_line(line))
             .await?;
         Ok(())

@@ -26,10 +26,10 @@ impl Args {
 
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.reader().await?.of_topic(&self.name).await?;
-        let info = client.describe(self.name.clone()).await?;
+        let info = client.topics().describe(self.name.clone()).await?;
         let mut violations = Vec::new();
         if self.verify {
-            violations = client.verify(self.name.clone()).await?;
+            violations = client.topics().verify(self.name.clone()).await?;
         }
 
         let invariants = Invariant::ALL.map(|id| {

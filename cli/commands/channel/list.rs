@@ -25,7 +25,7 @@ impl Args {
         let client = reader.of_shared_data();
 
         let prefix = self.prefix.unwrap_or_default().to_lowercase();
-        let mut topics = client.topics_with_prefix(&prefix).await?;
+        let mut topics = client.topics().list(&prefix).await?;
         topics.retain(|topic| sees_private || !topic.settings.private);
 
         let report = ListResult { topics };

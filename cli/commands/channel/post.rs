@@ -1,4 +1,5 @@
-use termlink_client::{Destination, Draft, Recipient, Result, Sender, ThreadId, Topic};
+use termlink_client::internal::Recipient;
+use termlink_client::{Destination, Draft, Result, Sender, ThreadId, Topic};
 
 use super::lines;
 use crate::app::attachments::Attach;

@@ -19,7 +19,7 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.connect().await?;
-        let record = client.redact(self.name, self.offset).await?;
+        let record = client.topics().redact(self.name, self.offset).await?;
 
         let report = RedactResult {
             redacted: MessageId::new(&record.topic, self.offset),

@@ -4,8 +4,9 @@ use data_encoding::BASE64;
 use futures_util::{FutureExt, TryStreamExt};
 use serde::Serialize;
 use termlink_client::api::Advance;
+use termlink_client::internal::Shown;
 use termlink_client::protocol::limits::LISTED_MESSAGES;
-use termlink_client::{Client, Result, Shown, Subscribe, ThreadId, Topic};
+use termlink_client::{Client, Result, Subscribe, ThreadId, Topic};
 
 use crate::app::output::{Output, note};
 use crate::app::render;
@@ -81,7 +82,7 @@ impl Args {
 
             let printed = Shown::in_passing(&message);
             if let Err(error) = print(cx.out, &Addressed::new(&client, message).await?) {
-                client.note_shown(unrecorded).await;
+                client.shown().note(unrecorded).await;
                 return Err(error);
             }
             shown += 1;
@@ -137,7 +138,7 @@ impl Args {
     /// moves the reader's place past them, and the hub marks any mail among them as read.
     async fn record_progress(&self, client: &Client, printed: &mut Vec<Shown>) -> Result<()> {
         let shown: Vec<_> = printed.iter().map(Shown::id).collect();
-        client.note_shown(std::mem::take(printed)).await;
+        client.shown().note(std::mem::take(printed)).await;
         let Some(last) = shown.last().filter(|_| self.resume) else {
             return Ok(());
         };

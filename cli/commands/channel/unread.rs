@@ -24,11 +24,11 @@ impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.connect().await?;
         let reader = match self.sender {
-            Some(target) => client.resolve(target).await?.fingerprint(),
+            Some(target) => client.members().resolve(target).await?.fingerprint(),
             None => client.identity().fingerprint(),
         };
 
-        let info = client.describe(self.name.clone()).await?;
+        let info = client.topics().describe(self.name.clone()).await?;
         let up_to = info.read_up_to(reader);
         let offsets = info.unread_by(reader);
         let unread = offsets.end - offsets.start;

@@ -31,7 +31,10 @@ impl Args {
 
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.connect().await?;
-        let tail = client.tail_url(self.name, self.cursor, self.ttl).await?;
+        let tail = client
+            .topics()
+            .tail_url(self.name, self.cursor, self.ttl)
+            .await?;
         cx.out.result(&tail, || tail.url.clone())?;
 
         if !cx.out.json {

@@ -16,7 +16,7 @@ impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let checkout = Checkout::here()?;
         let client = cx.reader().await?.of_shared_data();
-        let claims = client.claims(checkout.repository).await?;
+        let claims = client.claims().list(checkout.repository).await?;
 
         let view = ClaimsView { claims };
         cx.out.result(&view, || {

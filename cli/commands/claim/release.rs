@@ -20,7 +20,7 @@ impl Args {
         let paths = checkout.paths(&self.paths)?;
 
         let client = cx.connect().await?;
-        let claims = client.release_claims(checkout.repository, paths).await?;
+        let claims = client.claims().release(checkout.repository, paths).await?;
 
         let view = ClaimsView { claims };
         cx.out.result(&view, || {

@@ -40,9 +40,9 @@ impl Args {
 
         let client = cx.connect().await?;
         let claims = if self.wait {
-            client.take_claims_when_free(request).await?
+            client.claims().take_when_free(request).await?
         } else {
-            client.take_claims(request).await?
+            client.claims().take(request).await?
         };
 
         let view = ClaimsView { claims };

@@ -90,7 +90,7 @@ impl Args {
 
         let client = connect(&cx.hub()?, Some(name.clone())).await?;
         for topic in &scope.topics {
-            if let Err(error) = client.describe(topic.clone()).await {
+            if let Err(error) = client.topics().describe(topic.clone()).await {
                 warn(error);
             }
         }

@@ -45,7 +45,10 @@ impl Args {
         warnings.iter().for_each(warn);
 
         let mut message = MessageWithFiles::new(note.message.clone());
-        client.fetch_available_files([&mut message], &Stderr).await;
+        client
+            .attachments()
+            .fetch_available([&mut message], &Stderr)
+            .await;
 
         let pickup = Pickup {
             note: NoteView::new(&note),

@@ -41,7 +41,7 @@ impl Args {
 
         let files = &self.attach.files;
         let note = notes
-            .save_with_files(&branch, slug, content, commit.as_deref(), files, &Stderr)
+            .save(&branch, slug, content, commit.as_deref(), files, &Stderr)
             .await?;
         if note.branch_state != BranchState::Active {
             warnings.push(format!(

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 use termlink_client::api::{OpenInvite, WithdrawInvite};
-use termlink_client::{Endpoint, Invitation, Result};
+use termlink_client::{Endpoint, Invitation, InviteKind, Result};
 
 use crate::app::output::{note, warn};
 use crate::app::render::{counted, table, time};
@@ -65,18 +65,21 @@ impl Args {
         }
         if self.list || self.revoke.is_some() {
             let open = Open {
-                invites: client.open_invites().await?,
+                invites: client.members().open_invites().await?,
             };
             return cx.out.result(&open, || open.text());
         }
 
-        let (invite, terms) = if self.ephemeral {
-            client
-                .invite_ephemeral(self.ttl, self.uses, self.retire_after)
-                .await?
+        let kind = if self.ephemeral {
+            InviteKind::Ephemeral {
+                retire_after: self.retire_after,
+            }
+        } else if self.admin {
+            InviteKind::Admin
         } else {
-            client.invite(self.ttl, self.uses, self.admin).await?
+            InviteKind::Member
         };
+        let (invite, terms) = client.members().invite(kind, self.ttl, self.uses).await?;
         if invite.endpoints.iter().all(Endpoint::is_loopback) {
             warn(
                 "the hub is only on loopback, so this invite works only on its machine or through a \

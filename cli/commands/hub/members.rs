@@ -41,7 +41,8 @@ impl Args {
 
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.connect_to_manage().await?;
-        let (all, ownerships) = tokio::try_join!(client.members(), client.ownerships())?;
+        let (all, ownerships) =
+            tokio::try_join!(client.members().list(), client.members().ownerships())?;
         let is_host = |member: &&Member| {
             let address = &member.identity.address;
             address.agent.is_none() && *address != Address::hub()

@@ -28,6 +28,7 @@ impl Args {
 
         let client = cx.connect_to_manage().await?;
         let revoked = client
+            .members()
             .revoke(target)
             .await
             .map_err(|error| match error.code {

@@ -38,7 +38,7 @@ impl Args {
         let (endpoint, status) = match hub.connect().await {
             Ok(client) => {
                 let (mut status, advertised) =
-                    tokio::try_join!(client.call(Status {}), client.advertised())?;
+                    tokio::try_join!(client.call(Status {}), client.internal().advertised())?;
                 status.endpoints = advertised;
                 (client.endpoint(), Some(status))
             }

@@ -49,9 +49,12 @@ impl Answer {
 
         let option = self.option.as_deref();
         let (job, verb) = if allows {
-            (client.approve(id, &open, option).await?, "approved")
+            (
+                client.approvals().approve(id, &open, option).await?,
+                "approved",
+            )
         } else {
-            (client.deny(id, &open, option).await?, "denied")
+            (client.approvals().deny(id, &open, option).await?, "denied")
         };
 
         let answered = Answered {

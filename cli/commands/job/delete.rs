@@ -24,7 +24,7 @@ impl Args {
         for job in &self.ids {
             let deleting = async {
                 let id = jobs::find(&client, job).await?;
-                client.delete_job(id).await.map(|()| id)
+                client.jobs().delete(id).await.map(|()| id)
             };
             match deleting.await {
                 Ok(id) => deleted.push(id),

@@ -1,6 +1,7 @@
 use serde::Serialize;
+use termlink_client::internal::read_once_shown;
 use termlink_client::job::{Brief, Job};
-use termlink_client::{MessageWithFiles, Result, read_once_shown};
+use termlink_client::{MessageWithFiles, Result};
 
 use super::JobArg;
 use crate::app::attachments;
@@ -24,9 +25,9 @@ impl Args {
 
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let (client, id) = self.job.connect(cx).await?;
-        let history = client.job_history(id).await?;
+        let history = client.jobs().history(id).await?;
         let messages = history.turns.iter().map(|turn| turn.message.clone());
-        let mut messages = client.with_files(messages, &Stderr).await?;
+        let mut messages = client.attachments().fetch_all(messages, &Stderr).await?;
         crate::app::command_hints::COMMANDS.word_files(&mut messages);
 
         let view = HistoryView {
@@ -41,11 +42,12 @@ impl Args {
 
         mark_read(&client, read_once_shown(&messages)).await;
         client
-            .note_shown(messages.iter().map(MessageWithFiles::shown))
+            .shown()
+            .note(messages.iter().map(MessageWithFiles::shown))
             .await;
         // The request may be newer than the turns. One for approval is printed all the same.
         if view.job.approval.is_some() {
-            client.note_shown(view.job.shown).await;
+            client.shown().note(view.job.shown).await;
         }
         Ok(())
     }

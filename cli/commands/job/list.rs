@@ -1,6 +1,6 @@
 use serde::Serialize;
-use termlink_client::Result;
 use termlink_client::job::Job;
+use termlink_client::{JobFilter, Result};
 
 use crate::app::jobs::view::JobView;
 use crate::app::output::note;
@@ -33,10 +33,14 @@ impl Args {
             None => LATEST_JOBS,
         };
 
+        let filter = if self.active {
+            JobFilter::Active
+        } else {
+            JobFilter::All
+        };
+
         // One more than the limit shows whether the list goes on.
-        let mut jobs = client
-            .list_jobs(self.active, limit.saturating_add(1))
-            .await?;
+        let mut jobs = client.jobs().list(filter, limit.saturating_add(1)).await?;
         let more = jobs.len() > limit;
         jobs.truncate(limit);
 

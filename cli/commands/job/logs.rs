@@ -27,7 +27,10 @@ impl Args {
 
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let (client, job) = self.job.connect(cx).await?;
-        let mut output = client.job_output(job, self.follow);
+        let mut output = client.jobs().output(job);
+        if self.follow {
+            output = output.follow();
+        }
 
         if cx.out.json && !self.follow {
             let chunk = output.next().await?.unwrap_or_default();

@@ -22,7 +22,7 @@ impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let (client, id) = self.job.connect(cx).await?;
 
-        let mut job = client.job_again(id, &Stderr).await?;
+        let mut job = client.jobs().again(id, &Stderr).await?;
         if let Some(target) = self.to {
             job.target = target;
         }

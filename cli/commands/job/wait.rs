@@ -1,8 +1,8 @@
 use serde::Serialize;
+use termlink_client::internal::read_once_shown;
 use termlink_client::job::{Job, JobId, State};
 use termlink_client::{
-    Client, Code, Error, JobRef, LocalFile, Message, MessageWithFiles, Patience, Result,
-    read_once_shown,
+    Client, Code, Error, JobRef, LocalFile, Message, MessageWithFiles, Result, Timeout,
 };
 
 use crate::app::jobs;
@@ -75,10 +75,10 @@ pub(super) async fn wait_for_several(
     let waiting = async {
         // An unknown id must not come to light only after a long wait for the others.
         for &id in ids {
-            client.job(id).await?;
+            client.jobs().get(id).await?;
         }
         let awaited = if any {
-            client.wait_for_any(ids).await?
+            client.jobs().wait_for_any(ids).await?
         } else {
             ids.to_vec()
         };
@@ -121,7 +121,8 @@ async fn print(
         let read: Vec<_> = stopped.iter().flat_map(Stopped::read_once_shown).collect();
         mark_read(client, read).await;
         client
-            .note_shown(stopped.iter().filter_map(|one| one.view.shown))
+            .shown()
+            .note(stopped.iter().filter_map(|one| one.view.shown))
             .await;
     }
     result
@@ -152,9 +153,12 @@ impl Stopped {
         let outcome = jobs::wait_for_outcome(client, id).await?;
 
         // `--timeout` limits the wait for the job, and not the download of its files.
-        let client = client.with_patience(Patience::default());
+        let client = client.with_timeout(Timeout::default());
         Ok(Self {
-            shown: client.with_files(outcome.message, &Stderr).await?,
+            shown: client
+                .attachments()
+                .fetch_all(outcome.message, &Stderr)
+                .await?,
             view: JobView::new(&client, outcome.job).await?,
             acceptances: outcome.acceptances,
         })

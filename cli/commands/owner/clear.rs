@@ -9,7 +9,7 @@ pub(crate) struct Args {}
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.connect_to_manage().await?;
-        client.clear_owner().await?;
+        client.members().clear_owner().await?;
         super::print(cx, &client, None)
     }
 }

@@ -16,7 +16,7 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.connect_to_manage().await?;
-        let owner = match client.set_owner(self.owner).await {
+        let owner = match client.members().set_owner(self.owner).await {
             Err(error) if error.code == Code::UnknownPeer => {
                 return Err(
                     error.hint("Nothing has changed. `termlink hub members` lists the hosts.")

@@ -16,7 +16,7 @@ impl Args {
         let client = cx.connect_to_manage().await?;
         let host = client.identity().host();
 
-        let all = client.ownerships().await?;
+        let all = client.members().ownerships().await?;
         let ownership = all.into_iter().find(|ownership| ownership.host() == host);
         super::print(cx, &client, ownership.map(|ownership| ownership.owner))
     }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use governor::{DefaultDirectRateLimiter, RateLimiter};
 use termlink_client::api::Register;
-use termlink_client::{Client, Code, Limit, Membership, Patience, Result, Session, this_process};
+use termlink_client::{Client, Code, Limit, Membership, Result, Session, Timeout, this_process};
 use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 
 use super::exchange::Usage;
@@ -130,7 +130,7 @@ impl Account {
             return Err(unauthorized("the token's agent no longer has its key"));
         }
 
-        let hub = self.hub.clone().with_patience(Patience::Until(deadline));
+        let hub = self.hub.clone().with_timeout(Timeout::Until(deadline));
         let client = hub.connect_as(agent.clone()).await?;
         let session = self.go_online(&client).await?;
         Ok(Connection {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use termlink_client::{Client, Error, Millis, Patience, Result, Topic};
+use termlink_client::{Client, Error, Millis, Result, Timeout, Topic};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
 
@@ -62,14 +62,18 @@ impl Caller {
             Source::Bearer(bearer) => bearer.account.client(Instant::now() + patience).await?,
             Source::Console { client, .. } => client.clone(),
         };
-        Ok(client.with_patience(Patience::Each(patience)))
+        Ok(client.with_timeout(Timeout::PerRequest(patience)))
     }
 
     /// Remembers what a token's bearer is shown. The console also loads what no one looks at, so
     /// its page names each message that it answers.
-    pub(super) async fn note_shown(&self, client: &Client, shown: Vec<termlink_client::Shown>) {
+    pub(super) async fn note_shown(
+        &self,
+        client: &Client,
+        shown: Vec<termlink_client::internal::Shown>,
+    ) {
         if matches!(self.source, Source::Bearer(_)) {
-            client.note_shown(shown).await;
+            client.shown().note(shown).await;
         }
     }
 

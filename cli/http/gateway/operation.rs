@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use termlink_client::protocol::limits::BODY_BYTES;
-use termlink_client::{BatchId, Client, Code, Patience, Result};
+use termlink_client::{BatchId, Client, Code, Result, Timeout};
 use tokio::time::Instant;
 
 use super::caller::Caller;
@@ -111,7 +111,7 @@ impl Call {
     /// `client` with the patience for a wait.
     pub(crate) fn waiting(&self, client: &Client) -> Client {
         let deadline = self.began + self.timeout.unwrap_or(WAIT_TIME);
-        client.with_patience(Patience::Until(deadline))
+        client.with_timeout(Timeout::Until(deadline))
     }
 
     pub(crate) fn idempotency_key(&self) -> Result<Option<BatchId>> {

@@ -41,7 +41,7 @@ impl ShownMail {
 
     async fn mark(self) {
         // If this fails, the mail only shows once more.
-        let _ = self.client.mark(&self.ids, Stage::Read).await;
+        let _ = self.client.mail().mark(&self.ids, Stage::Read).await;
         note_seen(&self.client, &self.ids).await;
     }
 }

@@ -55,7 +55,7 @@ impl OnMessage {
     /// Runs the command once. There is no status if the message fails its checks.
     async fn attempt(&self, id: MessageId, client: &Client) -> Result<Option<ExitStatus>> {
         // Each attempt fetches it anew, since it may have been redacted meanwhile.
-        let message = match client.message(id).await {
+        let message = match client.messages().get(id).await {
             Ok(message) => message,
             Err(error) if is_damage(&error) => {
                 mark_notified(id, client).await?;
@@ -65,11 +65,14 @@ impl OnMessage {
             Err(error) => return Err(error),
         };
         let mut mail = MessageWithFiles::new(message);
-        client.fetch_available_files([&mut mail], &Logged).await;
+        client
+            .attachments()
+            .fetch_available([&mut mail], &Logged)
+            .await;
 
         // Marked first, so that the hub counts what the command sends as caused by this mail.
         mark_notified(id, client).await?;
-        client.note_shown([mail.shown()]).await;
+        client.shown().note([mail.shown()]).await;
         self.run(&mail, client).await.map(Some)
     }
 

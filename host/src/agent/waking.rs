@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use termlink_client::api::{CheckIn, News, Stage};
-use termlink_client::{Client, Error, Patience, Result};
+use termlink_client::{Client, Error, Result, Timeout};
 
 use super::notice;
 use super::on_message::OnMessage;
@@ -33,7 +33,7 @@ impl Waker {
 
     /// Tells the agent of its mail. It returns, with the reason, only once that can work no more.
     pub async fn run(&self, client: &Client) -> Error {
-        let client = client.with_patience(Patience::default());
+        let client = client.with_timeout(Timeout::default());
         loop {
             match self.tell_of_next_mail(&client).await {
                 Ok(()) => {}
@@ -57,7 +57,7 @@ impl Waker {
             Method::Pane(pane, prompt) => {
                 let is_idle = pane.screen().await?.is_idle(prompt);
                 if is_idle && pane.type_line(&notice::mail(news.unread)).await? {
-                    retry_until_ok(|| client.mark(&news.fresh, Stage::Notified)).await?;
+                    retry_until_ok(|| client.mail().mark(&news.fresh, Stage::Notified)).await?;
                 } else {
                     tokio::time::sleep(PANE_POLL).await;
                 }
@@ -71,7 +71,7 @@ impl Waker {
 async fn fresh_mail(client: &Client) -> Result<News> {
     loop {
         // Arrivals are followed from now on, so those of a backlog do not each cause a check-in.
-        let mut arrivals = client.arrivals().await?;
+        let mut arrivals = client.mail().arrivals().await?;
         let news = client.wait(CheckIn::default()).await?;
         if !news.fresh.is_empty() {
             return Ok(news);

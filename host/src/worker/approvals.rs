@@ -5,7 +5,7 @@ use std::time::Duration;
 use termlink_client::job::approval::{Choice, Request, RequestId};
 use termlink_client::job::{Job, JobId};
 use termlink_client::protocol::PublicKey;
-use termlink_client::{Client, Patience, Result, millis};
+use termlink_client::{Client, Result, Timeout, millis};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Worker;
@@ -82,8 +82,12 @@ impl Approver<'_> {
         request.turn = self.turn;
 
         let deadline = Instant::now() + Duration::from_millis(request.timeout);
-        let patient = self.client.with_patience(Patience::Until(deadline));
-        match patient.request_approval(self.job.id, &request, keys).await {
+        let patient = self.client.with_timeout(Timeout::Until(deadline));
+        match patient
+            .approvals()
+            .request(self.job.id, &request, keys)
+            .await
+        {
             Ok(_) => Ok(Asked { request, deadline }),
             Err(error) => Err(Verdict::Unanswered(format!(
                 "no one could be asked: {error}"
@@ -96,6 +100,7 @@ impl Approver<'_> {
         let keys = &self.approvers.keys;
         let decision = self
             .client
+            .approvals()
             .wait_for_decision(self.job.id, &asked.request, keys);
         match timeout_at(asked.deadline, decision).await {
             Ok(Ok(decision)) => Verdict::Answered(decision),
@@ -108,7 +113,9 @@ impl Approver<'_> {
     ///
     /// If the hub is away, the program goes on, and the hub is told when it returns.
     pub(super) async fn close(&self, asked: Asked, verdict: &Verdict) {
-        let client = self.client.with_patience(Patience::Each(LONGEST_OUTAGE));
+        let client = self
+            .client
+            .with_timeout(Timeout::PerRequest(LONGEST_OUTAGE));
         let withdrawal = match verdict {
             Verdict::Answered(_) => None,
             Verdict::Unanswered(reason) => Some(format!("Withdrawn, since {reason}.")),
@@ -127,8 +134,8 @@ impl Approver<'_> {
 async fn send_closing(client: Client, job: JobId, request: RequestId, withdrawal: Option<String>) {
     // If this fails, the approver hears that the outcome is unknown, and the job's report says it.
     let _ = match withdrawal {
-        Some(reason) => client.withdraw_approval(job, request, &reason).await,
-        None => client.confirm_answer(job, request).await,
+        Some(reason) => client.approvals().withdraw(job, request, &reason).await,
+        None => client.approvals().confirm(job, request).await,
     };
 }
 
@@ -137,10 +144,11 @@ impl Worker {
     pub(super) async fn withdraw_old_requests(&self, active: &[Job]) -> Result<()> {
         let me = Some(self.client.identity().fingerprint());
         for job in active.iter().filter(|job| job.owner_id == me) {
-            if let Some(open) = self.client.approval(job).await? {
+            if let Some(open) = self.client.approvals().pending(job).await? {
                 let reason = "Withdrawn, since the worker was restarted.";
                 self.client
-                    .withdraw_approval(job.id, open.request.id, reason)
+                    .approvals()
+                    .withdraw(job.id, open.request.id, reason)
                     .await?;
             }
         }

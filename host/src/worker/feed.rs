@@ -48,7 +48,7 @@ impl Feed<'_> {
 
         match changes.jobs {
             Some(ids) => Ok(ids),
-            None => Ok(self.due(&self.client.list_jobs(true, usize::MAX).await?)),
+            None => Ok(self.due(&self.client.jobs().active().await?)),
         }
     }
 

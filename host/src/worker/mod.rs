@@ -129,7 +129,7 @@ impl Worker {
 
     /// Removes what earlier runs of this worker have left behind.
     async fn tidy_up(&self) -> Result<()> {
-        let active = self.client.list_jobs(true, usize::MAX).await?;
+        let active = self.client.jobs().active().await?;
 
         if self.policy.uses_worktrees {
             let has_ended = |id| active.iter().all(|job| job.id != id);
@@ -152,7 +152,7 @@ impl Worker {
             else {
                 return id;
             };
-            let outcome = match self.client.job(id).await {
+            let outcome = match self.client.jobs().get(id).await {
                 Ok(job) if is_due(&self.client, &job) => self.advance(job, check).await,
                 Ok(_) => return id,
                 // Another agent has taken the job, or it was deleted.
@@ -173,7 +173,7 @@ impl Worker {
     async fn advance(&self, job: Job, check: SemaphorePermit<'_>) -> Result<()> {
         let id = job.id;
         let mut ledger = Ledger::open(&self.dir, id)?;
-        let turns = self.client.turns(id).await?;
+        let turns = self.client.jobs().turns(id).await?;
 
         let permit = match self.admit(&job, &turns, &mut ledger) {
             Ok(permit) => permit,
@@ -190,9 +190,9 @@ impl Worker {
 
         // The wait for a slot may have been long, so both branches get the job's current state.
         let job = if job.state == State::Submitted {
-            self.client.take_step(id, JobStep::accept(), &()).await?
+            self.client.jobs().step(id, JobStep::accept(), &()).await?
         } else {
-            self.client.job(id).await?
+            self.client.jobs().get(id).await?
         };
         if job.state != State::Working || !is_due(&self.client, &job) {
             return Ok(());
@@ -248,10 +248,10 @@ impl Worker {
             job.requester,
         );
         let rejection = JobStep::reject().with_text(reason);
-        let rejected = self.client.take_step(job.id, rejection, &()).await?;
+        let rejected = self.client.jobs().step(job.id, rejection, &()).await?;
 
         // The job stays on offer while others may take it. Waiting avoids rejecting it again.
-        let offer_ended = self.client.wait_for_job(job.id, |current| {
+        let offer_ended = self.client.jobs().wait_until(job.id, |current| {
             current.state != State::Submitted || current.fence != rejected.fence
         });
         match self.stopping.run_until_cancelled(offer_ended).await {

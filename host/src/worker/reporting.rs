@@ -52,7 +52,7 @@ impl Worker {
 
     /// Whether the job is known to take no more reports under the fence that `job` has.
     async fn is_taken_away(&self, job: &Job) -> bool {
-        match self.client.job(job.id).await {
+        match self.client.jobs().get(job.id).await {
             Ok(current) => current.fence > job.fence || !current.state.is_active(),
             Err(error) => error.code == Code::NotFound,
         }
@@ -89,16 +89,16 @@ impl Worker {
 
     /// Sends a turn's report, unless the program or an earlier attempt has sent one.
     async fn try_report(&self, job: &Job, turn: u32, end: &TurnEnd) -> Result<()> {
-        let turns = self.client.turns(job.id).await?;
+        let turns = self.client.jobs().turns(job.id).await?;
         if !self.has_reported(job, turn, &turns) {
             if let Some(step) = self.report_step(job, turn, end, &turns) {
-                self.client.take_step(job.id, step, &()).await?;
+                self.client.jobs().step(job.id, step, &()).await?;
             }
             return Ok(());
         }
 
         // If the hub still says that this turn is due, the worker must not spin on it.
-        let current = self.client.job(job.id).await?;
+        let current = self.client.jobs().get(job.id).await?;
         if is_due(&self.client, &current) && current.turn <= turn {
             sleep(RETRY_DELAY).await;
         }

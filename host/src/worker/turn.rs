@@ -1,8 +1,9 @@
 //! One turn of a job that the worker has accepted.
 
 use termlink_client::api::Anchor;
+use termlink_client::internal::read_once_shown;
 use termlink_client::job::{Job, Step};
-use termlink_client::{Result, Turn, read_once_shown, worker_env};
+use termlink_client::{Result, Turn};
 use tokio::task::spawn_blocking;
 
 use super::approvals::Approver;
@@ -18,7 +19,7 @@ use crate::agent::holder::mark_read;
 use crate::harness::headless::Answer;
 use crate::observer::Logged;
 use crate::sys::git::worktree::JobWorktree;
-use crate::variables::acting_as;
+use crate::variables::{acting_as, for_turn};
 
 impl Worker {
     /// Runs the program for the inputs that it has not had yet, and reports the outcome.
@@ -28,7 +29,7 @@ impl Worker {
         permit: &Permit,
         ledger: &mut Ledger,
     ) -> Result<()> {
-        let turns = self.client.turns(job.id).await?;
+        let turns = self.client.jobs().turns(job.id).await?;
         let turn = permit.count_inputs(&turns);
         let inputs = permit.uncanceled_inputs(turns.clone());
         let new_inputs = ledger.new_inputs(inputs.clone());
@@ -42,8 +43,8 @@ impl Worker {
             // What this worker was shown of the job earlier may be lost in a restore.
             let latest = turns
                 .last()
-                .map(|turn| termlink_client::Shown::whole(&turn.message));
-            self.client.note_shown(latest).await;
+                .map(|turn| termlink_client::internal::Shown::whole(&turn.message));
+            self.client.shown().note(latest).await;
 
             let end = match ledger.last_report() {
                 Some(report) => TurnEnd::Finished(report.clone()),
@@ -114,8 +115,12 @@ impl Worker {
             .iter()
             .filter(|input| !is_redacted(input))
             .map(|input| input.message.clone());
-        let messages = self.client.with_files(messages, &Logged).await?;
-        let files_dir = self.client.attachments_dir(&job.id.topic());
+        let messages = self
+            .client
+            .attachments()
+            .fetch_all(messages, &Logged)
+            .await?;
+        let files_dir = self.client.attachments().dir(&job.id.topic());
         let prepared = if messages.is_empty() || inputs.iter().any(is_redacted_brief) {
             Err("the request was redacted before it could run".to_owned())
         } else {
@@ -172,12 +177,12 @@ impl Worker {
         if !self.program.can_resume() || self.stopping.is_cancelled() {
             return None;
         }
-        let turns = self.client.turns(job.id).await.ok()?;
+        let turns = self.client.jobs().turns(job.id).await.ok()?;
         if self.has_reported(job, turn, &turns) {
             return None;
         }
 
-        let files_dir = self.client.attachments_dir(&job.id.topic());
+        let files_dir = self.client.attachments().dir(&job.id.topic());
         self.program
             .prepare_reminder(job, ledger.session(), permit, &files_dir)
             .ok()
@@ -194,14 +199,14 @@ impl Worker {
     ) -> RunEnd {
         invocation
             .command
-            .envs(worker_env::for_turn(job, turn, permit.depth))
+            .envs(for_turn(job, turn, permit.depth))
             .envs(acting_as(self.client.membership(), &self.name));
 
         let mut taken_away = false;
         let interrupted = async {
             tokio::select! {
                 () = self.stopping.cancelled() => "the worker was stopped",
-                _ = self.client.wait_for_job(job.id, |current| current.fence != job.fence) => {
+                _ = self.client.jobs().wait_until(job.id, |current| current.fence != job.fence) => {
                     taken_away = true;
                     "the job was taken away"
                 }

@@ -113,12 +113,13 @@ async fn the_hub_refuses_an_answer_that_another_has_overtaken() {
     let first = scene.ask("Which colour?");
     let hub = Home::at(scene.team.desk.home()).unwrap().hub(None).unwrap();
     let alice = hub.connect_as("alice".parse().unwrap()).await.unwrap();
-    let job = alice.job(scene.id.parse().unwrap()).await.unwrap();
-    let question = alice.open_request(&job).await.unwrap().unwrap();
+    let job = alice.jobs().get(scene.id.parse().unwrap()).await.unwrap();
+    let question = alice.jobs().open_request(&job).await.unwrap().unwrap();
 
     scene.move_on_from(&first);
     let outcome = alice
-        .take_step(job.id, JobStep::respond(&question, "Yes"), &())
+        .jobs()
+        .step(job.id, JobStep::respond(&question, "Yes"), &())
         .await;
     assert_eq!(outcome.unwrap_err().code, Code::Conflict);
     assert_eq!(scene.state(), "input-required");

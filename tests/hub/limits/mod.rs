@@ -5,7 +5,7 @@ mod inputs;
 use std::net::TcpStream;
 
 use futures_util::future::join_all;
-use termlink_client::{Code, Destination, Draft, Home, Outgoing, Patience, Topic};
+use termlink_client::{Code, Destination, Draft, Home, Outgoing, Timeout, Topic};
 
 use crate::support::{Background, Host, PATIENCE, Team, assert_has, eventually, free_port, socket};
 
@@ -173,7 +173,7 @@ async fn thousands_of_topics_need_no_descriptors_of_their_own() {
     hub.next();
     let home = Home::at(host.home())
         .unwrap()
-        .with_patience(Patience::Each(PATIENCE));
+        .with_timeout(Timeout::PerRequest(PATIENCE));
     let client = &home.hub(None).unwrap().connect().await.unwrap();
     let post = async |n: u32| {
         let to = Destination::Topic {

@@ -8,7 +8,7 @@ mod undone;
 use futures_util::{FutureExt, TryStreamExt};
 use serde_json::{Value, json};
 use termlink_client::api::{Mark, Stage, Track};
-use termlink_client::{Code, Draft, MessageId, Subscribe, Topic};
+use termlink_client::{Code, Draft, MessageId, Outgoing, Subscribe, Topic};
 
 use self::scene::Scene;
 use crate::support::hooks::context;
@@ -132,10 +132,11 @@ async fn an_unanswered_request_is_sent_again_only_if_what_it_names_has_survived(
         ids: vec![kept, lost],
         stage: Stage::Read,
     };
+    let reply = Outgoing::reply(lost, Draft::chat("yes"));
     let mut requests = Box::pin(async {
         tokio::join!(
-            bob.reply(lost, Draft::chat("yes")),
-            bob.redact(Topic::lobby(), own.offset),
+            bob.send(&reply),
+            bob.topics().redact(Topic::lobby(), own.offset),
             track(lost),
             track(kept),
             bob.call(mark),

@@ -38,7 +38,7 @@ impl Trial {
         let asker = self.system.client(job.target);
         let reader = self.system.client(approver);
         let keys = [reader.identity().key];
-        let outcome = asker.request_approval(job.id, &request, &keys).await;
+        let outcome = asker.approvals().request(job.id, &request, &keys).await;
         let verdict = Verdict::accepted_if(self.state.is_active(job.target));
         if self.judge(verdict, outcome).is_none() {
             return;
@@ -52,8 +52,8 @@ impl Trial {
         let stored = self.state.append(&topic, job.target, Some(marker));
         stored.unread_by = Some(approver);
 
-        let waiting = reader.job(job.id).await.unwrap();
-        let approval = reader.approval(&waiting).await.unwrap().unwrap();
+        let waiting = reader.jobs().get(job.id).await.unwrap();
+        let approval = reader.approvals().pending(&waiting).await.unwrap().unwrap();
         assert_eq!(approval.request, request);
         self.notebook.requests.push(SeenRequest {
             job: job.id,
@@ -75,9 +75,15 @@ impl Trial {
 
         let client = self.system.client(author);
         let outcome = if self.random.random_bool(0.5) {
-            client.send_approval(seen.job, &seen.approval, None).await
+            client
+                .internal()
+                .send_approval(seen.job, &seen.approval, None)
+                .await
         } else {
-            client.deny(seen.job, &seen.approval, None).await
+            client
+                .approvals()
+                .deny(seen.job, &seen.approval, None)
+                .await
         };
 
         let waiting = self.state.jobs.iter().position(|job| {

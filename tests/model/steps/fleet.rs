@@ -1,8 +1,9 @@
 //! Groups, owners and claims.
 
 use termlink_client::api::TakeClaims;
+use termlink_client::internal::{Group, Reach};
 use termlink_client::job::capability;
-use termlink_client::{ClaimPath, Destination, Draft, Group, Outgoing};
+use termlink_client::{ClaimPath, Destination, Draft, Outgoing};
 
 use super::Verdict;
 use crate::model::Trial;
@@ -14,7 +15,8 @@ impl Trial {
         let author = self.actor();
         let client = self.system.client(author);
         let audience = client
-            .audience(&Group::All, capability::CONTACT, true)
+            .internal()
+            .audience(&Group::All, capability::CONTACT, Reach::Everyone)
             .await;
         let verdict = Verdict::accepted_if(self.state.is_active(author));
         let Some(audience) = self.judge(verdict, audience) else {
@@ -31,7 +33,10 @@ impl Trial {
 
         let mut reached = Vec::new();
         for _ in 0..2 {
-            let sending = client.send_to_each(&audience.members, outgoing.clone(), &[], &());
+            let sending =
+                client
+                    .internal()
+                    .send_to_each(&audience.members, outgoing.clone(), &[], &());
             let receipts = sending.await.unwrap();
             assert_eq!(receipts.len(), members.len());
 
@@ -62,6 +67,7 @@ impl Trial {
         let outcome = self
             .system
             .client(actor)
+            .members()
             .set_owner(self.system.target(owner))
             .await;
         let verdict = Verdict::accepted_if(!actor.is_agent() && !owner.is_agent());
@@ -74,7 +80,7 @@ impl Trial {
         let actor = self.actor();
         self.note(format!("  {actor:?}"));
 
-        let outcome = self.system.client(actor).clear_owner().await;
+        let outcome = self.system.client(actor).members().clear_owner().await;
         if self
             .judge(Verdict::accepted_if(!actor.is_agent()), outcome)
             .is_some()
@@ -93,7 +99,7 @@ impl Trial {
             .held_claims()
             .all(|(held, holder)| holder == actor || !paths.iter().any(|path| path.overlaps(held)));
         let request = TakeClaims::new(REPOSITORY.parse().unwrap(), paths.clone());
-        let outcome = self.system.client(actor).take_claims(request).await;
+        let outcome = self.system.client(actor).claims().take(request).await;
 
         let verdict = Verdict::accepted_if(is_free && self.state.is_active(actor));
         if self.judge(verdict, outcome).is_some() {
@@ -110,7 +116,8 @@ impl Trial {
 
         let client = self.system.client(actor);
         let outcome = client
-            .release_claims(REPOSITORY.parse().unwrap(), vec![path.clone()])
+            .claims()
+            .release(REPOSITORY.parse().unwrap(), vec![path.clone()])
             .await;
         let verdict = Verdict::accepted_if(self.state.is_active(actor));
         if self.judge(verdict, outcome).is_some() {

@@ -2,7 +2,7 @@
 
 use termlink_client::api::Status;
 use termlink_client::job::State as JobStatus;
-use termlink_client::{Code, Topic};
+use termlink_client::{Code, InviteKind, Topic};
 use termlink_hub::DataDir;
 
 use crate::model::Trial;
@@ -73,7 +73,11 @@ impl Trial {
 
         // The hub notices a rollback only if a host knows of something that it has lost.
         let admin = self.system.client(Actor::ADMIN);
-        admin.invite(PATIENCE, 1, false).await.unwrap();
+        admin
+            .members()
+            .invite(InviteKind::Member, PATIENCE, 1)
+            .await
+            .unwrap();
 
         self.system.roll_back().await;
         fail_waiting_jobs(&mut backup, None);

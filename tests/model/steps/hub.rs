@@ -17,7 +17,7 @@ impl Trial {
 
         let target = self.system.target(actor);
         let admin = self.system.client(Actor::ADMIN);
-        admin.revoke(target).await.unwrap();
+        admin.members().revoke(target).await.unwrap();
         self.state.revoked.insert(actor);
     }
 

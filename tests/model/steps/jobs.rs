@@ -1,8 +1,9 @@
 //! Starting, advancing and deleting jobs.
 
 use rand::Rng;
+use termlink_client::internal::Shown;
 use termlink_client::job::{Report, State, Status};
-use termlink_client::{Code, JobStep, JobTarget, NewJob, Shown};
+use termlink_client::{Code, JobStep, JobTarget, NewJob};
 
 use super::Verdict;
 use crate::model::Trial;
@@ -22,10 +23,10 @@ impl Trial {
         new.terms.waive.allow_offline = true;
         self.note(format!("  {marker} from {requester:?} for {target:?}"));
 
-        let outcome = self.system.client(requester).delegate(&new, &()).await;
+        let outcome = self.system.client(requester).jobs().start(&new, &()).await;
         let both_active = self.state.is_active(requester) && self.state.is_active(target);
         let verdict = Verdict::accepted_if(both_active);
-        let Some(id) = self.judge(verdict, outcome.map(|started| started.job.id)) else {
+        let Some(id) = self.judge(verdict, outcome.map(|job| job.id)) else {
             return;
         };
 
@@ -71,17 +72,18 @@ impl Trial {
         self.note(format!("  {marker} makes {job:?} {next}"));
 
         let client = self.system.client(author);
-        let mut outcome = client.take_step(job.id, step.clone(), &()).await;
+        let mut outcome = client.jobs().step(job.id, step.clone(), &()).await;
 
         // A report is refused if a restore has lost what its author last read in the job.
         // Reading the job again must cure that.
         let may_be_stale = next == State::Completed && self.notebook.set_back.contains(&job.id);
         if may_be_stale && matches!(&outcome, Err(error) if error.code == Code::Conflict) {
-            let turns = client.turns(job.id).await.unwrap_or_default();
+            let turns = client.jobs().turns(job.id).await.unwrap_or_default();
             client
-                .note_shown(turns.iter().map(|turn| Shown::whole(&turn.message)))
+                .shown()
+                .note(turns.iter().map(|turn| Shown::whole(&turn.message)))
                 .await;
-            outcome = client.take_step(job.id, step, &()).await;
+            outcome = client.jobs().step(job.id, step, &()).await;
         }
 
         let is_open = !matches!(job.state, State::Completed | State::Failed);
@@ -105,7 +107,12 @@ impl Trial {
         let job = self.state.jobs[index];
         self.note(format!("  {job:?}"));
 
-        let outcome = self.system.client(job.requester).delete_job(job.id).await;
+        let outcome = self
+            .system
+            .client(job.requester)
+            .jobs()
+            .delete(job.id)
+            .await;
         let may_delete = !job.state.is_active() && self.state.is_active(job.requester);
         if self
             .judge(Verdict::accepted_if(may_delete), outcome)

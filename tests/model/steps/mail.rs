@@ -2,10 +2,10 @@
 
 use rand::Rng;
 use termlink_client::api::Inbox;
+use termlink_client::internal::Shown;
 use termlink_client::job::JobId;
 use termlink_client::{
-    Code, Delivered, Destination, Draft, MessageId, Outgoing, Queued, Result, Shown, Topic,
-    is_transient,
+    Code, Delivered, Destination, Draft, MessageId, Outgoing, Queued, Result, Topic, is_transient,
 };
 
 use super::{THREAD, Verdict};
@@ -50,7 +50,7 @@ impl Trial {
 
         let client = self.system.client(sending.author);
         let draft = sending.outgoing.drafts.remove(0);
-        let attached = client.attach_files(draft, &[path], &()).await;
+        let attached = client.attachments().attach(draft, &[path], &()).await;
         let verdict = Verdict::accepted_if(self.state.is_active(sending.author));
         if let Some(draft) = self.judge(verdict, attached) {
             sending.outgoing.drafts.push(draft);
@@ -101,8 +101,8 @@ impl Trial {
         }
 
         let client = self.system.client(reader);
-        let mail = client.fetch_mail(Inbox::default(), &()).await.unwrap();
-        client.mark_shown(&mail.messages).await.unwrap();
+        let mail = client.mail().fetch(Inbox::default(), &()).await.unwrap();
+        client.mail().mark_shown(&mail.messages).await.unwrap();
 
         for entry in mail.messages {
             let stored = self.state.at(entry.message.id).unwrap();
@@ -335,7 +335,7 @@ impl Trial {
 
         // Its reader has seen nothing else under that id since.
         let reader = self.system.client(question.reader);
-        reader.note_shown([question.shown]).await;
+        reader.shown().note([question.shown]).await;
 
         let to = Destination::Reply(question.id);
         let mut sending = self.new_sending(question.reader, question.topic.clone(), to);
@@ -356,7 +356,13 @@ impl Trial {
             return None;
         }
 
-        let message = self.system.client(reader).message(newest.id).await.unwrap();
+        let message = self
+            .system
+            .client(reader)
+            .messages()
+            .get(newest.id)
+            .await
+            .unwrap();
         let question = Question {
             id: newest.id,
             topic: newest.topic.clone(),

@@ -29,7 +29,8 @@ impl Trial {
         let outcome = self
             .system
             .client(maker)
-            .create_topic(name.clone(), private)
+            .topics()
+            .create(name.clone(), private)
             .await;
         let verdict = Verdict::accepted_if(self.state.is_active(maker));
         if self.judge(verdict, outcome).is_some() {
@@ -113,7 +114,12 @@ impl Trial {
             }
             None => self.state.deleted[&name].1 == actor,
         };
-        let outcome = self.system.client(actor).delete_topic(name.clone()).await;
+        let outcome = self
+            .system
+            .client(actor)
+            .topics()
+            .delete(name.clone())
+            .await;
         let verdict = Verdict::accepted_if(may_delete && self.state.is_active(actor));
         if self.judge(verdict, outcome).is_some() {
             self.state.delete(&name, actor);
@@ -132,13 +138,17 @@ impl Trial {
         let client = self.system.client(actor);
         // After a restore, an id may be acted on only once it has been read again.
         if self.state.may_read(actor, &stored.topic) {
-            let message = client.message(stored.id).await.unwrap();
+            let message = client.messages().get(stored.id).await.unwrap();
             client
-                .note_shown([termlink_client::Shown::whole(&message)])
+                .shown()
+                .note([termlink_client::internal::Shown::whole(&message)])
                 .await;
         }
 
-        let outcome = client.redact(stored.topic.clone(), stored.id.offset).await;
+        let outcome = client
+            .topics()
+            .redact(stored.topic.clone(), stored.id.offset)
+            .await;
         let may_redact = actor == stored.author || actor == Actor::ADMIN;
         let verdict = Verdict::accepted_if(may_redact && self.state.is_active(actor));
         let Some(record) = self.judge(verdict, outcome) else {

@@ -31,7 +31,7 @@ impl Operation for GetStatus {
             me: client.identity().address.clone(),
             id: client.identity().fingerprint(),
             hub: client.endpoint().to_string(),
-            problem: client.problem().map(|problem| problem.message),
+            problem: client.internal().problem().map(|problem| problem.message),
         }))
     }
 }
@@ -61,7 +61,7 @@ impl Operation for ListMembers {
     type Output = Members;
 
     async fn run(self, call: Call) -> Outcome<Members> {
-        let mut all = call.client().await?.members().await?;
+        let mut all = call.client().await?.members().list().await?;
         all.retain(|member| member.identity.address != Address::hub());
 
         let view = |member: api::Member| Member {
@@ -107,7 +107,7 @@ impl Operation for ListTopics {
 
     async fn run(self, call: Call) -> Outcome<Topics> {
         let client = call.client().await?;
-        let mut all = client.topics().await?;
+        let mut all = client.topics().list("").await?;
         all.retain(|topic| is_listed(topic, &self.filter.to_lowercase()));
         all.sort_by_key(|topic| topic.name.sides().is_some());
         let more = all.len().saturating_sub(LISTED_TOPICS);
@@ -170,8 +170,8 @@ impl Operation for ListClaims {
     async fn run(self, call: Call) -> Outcome<Claims> {
         let client = call.client().await?;
         let mut repositories = Vec::new();
-        for repository in client.claimed_repositories().await? {
-            let claims = client.claims(repository.clone()).await?;
+        for repository in client.claims().repositories().await? {
+            let claims = client.claims().list(repository.clone()).await?;
             if !claims.is_empty() {
                 repositories.push(ClaimsIn { repository, claims });
             }
@@ -207,7 +207,7 @@ impl Operation for ListNotes {
     async fn run(self, call: Call) -> Outcome<Notes> {
         let client = call.client().await?;
         let mut notes = Vec::new();
-        for topic in client.topics_with_prefix(NOTES_PREFIX).await? {
+        for topic in client.topics().list(NOTES_PREFIX).await? {
             notes.extend(notes_in(&client, &topic.name).await?);
         }
         Ok(Reply::Fields(Notes { notes }))
@@ -215,7 +215,7 @@ impl Operation for ListNotes {
 }
 
 async fn notes_in(client: &Client, topic: &Topic) -> Result<Vec<Note>> {
-    let entries = client.notes_in(topic.clone()).await?;
+    let entries = client.internal().notes_in(topic.clone()).await?;
     let note = |entry: api::NoteEntry| {
         Some(Note {
             repository: topic.as_str().strip_prefix(NOTES_PREFIX)?.to_owned(),

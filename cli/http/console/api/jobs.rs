@@ -41,9 +41,9 @@ impl Operation for AnswerApproval {
 
         let option = self.option.as_deref();
         let job = if self.allow {
-            client.approve(id, &open, option).await?
+            client.approvals().approve(id, &open, option).await?
         } else {
-            client.deny(id, &open, option).await?
+            client.approvals().deny(id, &open, option).await?
         };
         Ok(Reply::Fields(OneJob { job }))
     }
@@ -66,7 +66,7 @@ impl Operation for GetOutput {
     type Output = JobOutput;
 
     async fn run(self, call: Call) -> Outcome<JobOutput> {
-        let mut output = call.client().await?.job_output(self.id.parse()?, false);
+        let mut output = call.client().await?.jobs().output(self.id.parse()?);
         let text = output.next().await?.unwrap_or_default().text;
         Ok(Reply::Fields(JobOutput { text }))
     }
@@ -87,7 +87,7 @@ impl Operation for Retry {
         let id = self.id.parse()?;
         let client = call.client().await?;
         let order = JobOrder {
-            job: client.job_again(id, &Stderr).await?,
+            job: client.jobs().again(id, &Stderr).await?,
             for_all: false,
             id: call.idempotency_key()?,
         };

@@ -32,7 +32,7 @@ impl Entries {
         let mut entries = Vec::new();
         for message in messages {
             entries.push(Entry {
-                to: client.recipient_of(&message).await?,
+                to: client.messages().recipient_of(&message).await?,
                 message: MessageView::new(message, true),
                 receipts: Vec::new(),
             });
@@ -59,7 +59,7 @@ impl Operation for ReadLog {
         query.limit = Some(count);
 
         let client = call.client().await?;
-        let mut log = client.log(query).await?;
+        let mut log = client.messages().log(query).await?;
         let mut entries = Vec::new();
         while let Some(line) = log.next().await? {
             entries.extend(
@@ -96,7 +96,7 @@ impl Operation for SearchAll {
         };
 
         let client = call.client().await?;
-        let found = client.search(search).await?;
+        let found = client.messages().search(search).await?;
         Ok(Reply::Fields(
             Entries::new(&client, found.messages, found.more).await?,
         ))
@@ -113,7 +113,7 @@ impl Operation for ListThreads {
     type Output = ThreadsView;
 
     async fn run(self, call: Call) -> Outcome<ThreadsView> {
-        let mut threads = call.client().await?.threads().await?;
+        let mut threads = call.client().await?.messages().threads().await?;
         threads.truncate(LISTED_THREADS);
         Ok(Reply::Fields(ThreadsView::new(threads)))
     }
@@ -134,7 +134,8 @@ impl Operation for GetThread {
     async fn run(self, call: Call) -> Outcome<Entries> {
         let client = call.client().await?;
         let page = client
-            .thread(self.thread.parse()?, parsed(self.after)?)
+            .messages()
+            .thread_page(self.thread.parse()?, parsed(self.after)?)
             .await?;
 
         let track = |message: &Message| {
@@ -172,9 +173,9 @@ impl Operation for FetchFiles {
 
     async fn run(self, call: Call) -> Outcome<Fetched> {
         let client = call.client().await?;
-        let mut mail = MessageWithFiles::new(client.message(self.id.parse()?).await?);
+        let mut mail = MessageWithFiles::new(client.messages().get(self.id.parse()?).await?);
 
-        client.fetch_files(&mut mail, &Stderr).await?;
+        client.attachments().fetch(&mut mail, &Stderr).await?;
         let attachments = mail.attachments;
         Ok(Reply::Fields(Fetched { attachments }))
     }

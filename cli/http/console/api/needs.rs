@@ -45,7 +45,7 @@ impl Operation for ListNeeds {
 
     async fn run(self, call: Call) -> Outcome<Needs> {
         let client = call.client().await?;
-        let jobs = client.jobs().await?;
+        let jobs = client.jobs().overview().await?;
         let active_jobs = jobs.iter().filter(|job| job.state.is_active()).count();
         let mut items = needy_jobs(&client, jobs).await?;
 
@@ -53,7 +53,7 @@ impl Operation for ListNeeds {
             limit: Some(PAGE_MESSAGES),
             ..Inbox::default()
         };
-        let mail = client.inbox(request).await?;
+        let mail = client.mail().page(request).await?;
         let mut outdated = Vec::new();
         for message in mail.messages {
             let job = JobId::of(&message.topic);
@@ -119,9 +119,9 @@ async fn mark_if_settled(client: &Client, requests: &[Message]) -> Result<()> {
     for message in requests {
         // The request may be newer than the list of jobs.
         if let Some(id) = JobId::of(&message.topic)
-            && client.job(id).await?.state != State::InputRequired
+            && client.jobs().get(id).await?.state != State::InputRequired
         {
-            client.mark(&[message.id], Stage::Read).await?;
+            client.mail().mark(&[message.id], Stage::Read).await?;
         }
     }
     Ok(())
@@ -145,9 +145,9 @@ impl Operation for Dismiss {
 }
 
 pub(super) async fn dismiss(client: &Client, id: JobId) -> Result<()> {
-    let history = client.job_history(id).await?;
+    let history = client.jobs().history(id).await?;
     let ids: Vec<_> = history.turns.iter().map(|turn| turn.message.id).collect();
-    client.mark(&ids, Stage::Read).await?;
+    client.mail().mark(&ids, Stage::Read).await?;
 
     let mut dismissed = Dismissed::load(client)?;
     dismissed.0.retain(|_, updated| is_recent(client, *updated));

@@ -37,7 +37,7 @@ impl Operation for Discover {
         };
 
         let client = call.client().await?;
-        let agents = client.discover(filter).await?;
+        let agents = client.members().discover(filter).await?;
         Ok(Reply::Fields(AgentsView::new(&client, &agents).await?))
     }
 }

@@ -57,7 +57,7 @@ impl History {
         loop {
             let history = Self {
                 epoch: client.epoch(),
-                reused_from: client.describe(topic.clone()).await?.reused_from,
+                reused_from: client.topics().describe(topic.clone()).await?.reused_from,
             };
             if !history.has_ended(client) {
                 return Ok(history);

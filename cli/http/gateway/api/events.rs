@@ -157,7 +157,7 @@ impl Reader {
 
         match next? {
             Some(message) => {
-                let shown = termlink_client::Shown::in_passing(&message);
+                let shown = termlink_client::internal::Shown::in_passing(&message);
                 self.caller.note_shown(&self.client, vec![shown]).await;
                 self.events_for(message)
             }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use termlink_client::job::{Brief, Job, JobId};
-use termlink_client::{Client, JobStep, NewJob, Patience, Result};
+use termlink_client::{Client, JobStep, NewJob, Result, Timeout};
 
 use super::views::MessageView;
 use crate::app::input::parsed;
@@ -31,7 +31,7 @@ impl Operation for ListJobs {
 
     async fn run(self, call: Call) -> Outcome<JobList> {
         let client = call.client().await?;
-        let jobs = JobView::all(&client, client.jobs().await?).await?;
+        let jobs = JobView::all(&client, client.jobs().overview().await?).await?;
         Ok(Reply::Fields(JobList { jobs }))
     }
 }
@@ -117,7 +117,10 @@ impl Operation for GetJob {
 
     async fn run(self, call: Call) -> Outcome<JobWithTurns> {
         let client = call.client().await?;
-        let history = client.job_history(find(&client, &self.id).await?).await?;
+        let history = client
+            .jobs()
+            .history(find(&client, &self.id).await?)
+            .await?;
 
         let brief = history.brief();
         let read = history.turns.iter().filter(|_| !self.peek);
@@ -158,7 +161,7 @@ impl Operation for WaitForJob {
     async fn run(self, call: Call) -> Outcome<StoppedJob> {
         let client = call.client().await?;
         let id = find(&client, &self.id).await?;
-        let outcome = call.waiting(&client).wait_for_outcome(id).await?;
+        let outcome = call.waiting(&client).jobs().wait_for_outcome(id).await?;
 
         let shown = outcome.acceptances.iter().chain(&outcome.message);
         let ids = shown.map(|message| message.id).collect();
@@ -245,11 +248,11 @@ async fn as_requester(client: Client, id: JobId) -> Result<Client> {
         return Ok(client);
     }
 
-    let requester = client.job(id).await?.requester;
+    let requester = client.jobs().get(id).await?.requester;
     match requester.agent {
         Some(agent) if requester.host == me.host => {
             let hub = client.membership().clone();
-            let hub = hub.with_patience(Patience::default());
+            let hub = hub.with_timeout(Timeout::default());
             hub.connect_as(agent).await
         }
         _ => Ok(client),

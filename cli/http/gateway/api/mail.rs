@@ -67,7 +67,7 @@ impl Operation for ReadInbox {
         } else {
             client.clone()
         };
-        let mail = match reader.inbox(request).await {
+        let mail = match reader.mail().page(request).await {
             Err(error) if error.code == Code::TimedOut => Messages {
                 messages: Vec::new(),
                 more: false,
@@ -81,7 +81,7 @@ impl Operation for ReadInbox {
         let ids: Vec<_> = read.map(|it| it.message.id).collect();
         let page = InboxPage {
             identity: client.identity().address.clone(),
-            unread: client.unread_besides(&ids).await?,
+            unread: client.mail().unread_besides(&ids).await?,
             note: FROM_PEERS,
             list,
         };
@@ -107,8 +107,8 @@ impl Operation for MarkRead {
         let ids = [self.id.parse()?];
         let client = call.client().await?;
 
-        client.require_as_shown(ids[0]).await?;
-        client.mark(&ids, Stage::Read).await?;
+        client.shown().require_unchanged(ids[0]).await?;
+        client.mail().mark(&ids, Stage::Read).await?;
         note_seen(&client, &ids).await;
         Ok(Reply::Fields(Empty {}))
     }

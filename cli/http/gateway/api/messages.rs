@@ -76,7 +76,11 @@ impl Operation for GetStatus {
 
         let tracking = Tracking::until(self.wait.map(Stage::from)).allow_timeout();
         let waiting = call.waiting(&client);
-        let progress = waiting.track(message.id, tracking, &Stderr).await?.progress;
+        let progress = waiting
+            .mail()
+            .track(message.id, tracking, &Stderr)
+            .await?
+            .progress;
         let answer = progress.answer.map(MessageView::whole);
         let shown = answer.iter().map(MessageView::shown).collect();
         call.caller.note_shown(&client, shown).await;
@@ -118,7 +122,10 @@ impl Operation for GetFile {
             return Err(error.hint("Its `attachments` list the files.").into());
         };
 
-        let path = client.download(&message, file, |_, _| {}).await?;
+        let path = client
+            .attachments()
+            .download(&message, file, |_, _| {})
+            .await?;
         let content = tokio::fs::File::open(&path).await.at(&path)?;
         let headers = [
             (header::CONTENT_TYPE, BYTES),
@@ -136,7 +143,7 @@ pub(in crate::http::gateway) async fn readable_message(
     client: &Client,
     id: &str,
 ) -> Result<Message> {
-    let message = client.message(id.parse()?).await?;
+    let message = client.messages().get(id.parse()?).await?;
     let is_mail = message
         .mentions()
         .contains(&client.identity().fingerprint());

@@ -36,7 +36,7 @@ impl Operation for ListTopics {
     async fn run(self, call: Call) -> Outcome<TopicList> {
         let client = call.client().await?;
         let prefix = self.prefix.to_lowercase();
-        let mut topics = client.topics_with_prefix(&prefix).await?;
+        let mut topics = client.topics().list(&prefix).await?;
 
         topics.retain(|topic| call.scope().require_reading(&topic.name).is_ok());
         Ok(Reply::Fields(TopicList { topics }))
@@ -84,12 +84,12 @@ impl Operation for GetTopic {
             rule: id.rule(),
         };
         let mut details = TopicDetails {
-            info: client.describe(topic.clone()).await?,
+            info: client.topics().describe(topic.clone()).await?,
             invariants: Invariant::ALL.map(rule).into(),
             violations: None,
         };
         if self.verify {
-            details.violations = Some(client.verify(topic).await?);
+            details.violations = Some(client.topics().verify(topic).await?);
         }
         Ok(Reply::Fields(details))
     }
@@ -242,7 +242,7 @@ impl Operation for SearchTopic {
         };
 
         let client = call.client().await?;
-        let found = MessageList::new(client.search(search).await?, self.preview);
+        let found = MessageList::new(client.messages().search(search).await?, self.preview);
         call.caller.note_shown(&client, found.shown()).await;
         Ok(Reply::Fields(found))
     }

@@ -2,8 +2,9 @@
 
 use schemars::JsonSchema;
 use serde::Serialize;
+use termlink_client::internal::Shown;
 use termlink_client::protocol::MessageHash;
-use termlink_client::{Attachment, Message, Shown};
+use termlink_client::{Attachment, Message};
 
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct MessageView {

@@ -8,7 +8,7 @@ use futures_util::stream::FuturesUnordered;
 use termlink_client::api::{Activity, Arrivals, CheckIn, GetJob, ListJobs, Register, Stage};
 use termlink_client::job::State as JobState;
 use termlink_client::{
-    Client, Code, Error, Membership, Name, Patience, Result, Session, is_transient,
+    Client, Code, Error, Membership, Name, Result, Session, Timeout, is_transient,
 };
 use tokio::sync::watch;
 
@@ -71,7 +71,7 @@ async fn reconnecting<F: Future<Output = Error>>(
     online: impl Fn(Client, Session) -> F,
     failed: impl Fn(),
 ) -> Error {
-    let hub = hub.clone().with_patience(Patience::default());
+    let hub = hub.clone().with_timeout(Timeout::default());
     loop {
         let attempt = async {
             let client = hub.connect_as(name.clone()).await?;
@@ -145,7 +145,7 @@ async fn follow_mail(client: &Client, shared: &Shared) -> Result<Infallible> {
 
     let arrivals = async {
         loop {
-            cursor = client.next_arrival(cursor).await?;
+            cursor = client.internal().next_arrival(cursor).await?;
             update(shared, |state| {
                 state.arrivals += 1;
                 state.needs_check_in = true;
@@ -181,7 +181,7 @@ async fn check_in(client: &Client, shared: &Shared) -> Result<()> {
     });
     let (news, ()) = tokio::try_join!(
         client.wait(request),
-        client.mark(&notified, Stage::Notified)
+        client.mail().mark(&notified, Stage::Notified)
     )?;
 
     update(shared, |state| {

@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use termlink_client::api::{Anchor, Register, Stage};
-use termlink_client::{Client, Code, Membership, Message, MessageId, Name, Patience, Result};
+use termlink_client::{Client, Code, Membership, Message, MessageId, Name, Result, Timeout};
 use tokio::sync::watch;
 
 use self::claims::Claims;
@@ -190,12 +190,13 @@ pub async fn mark_read(client: &Client, messages: impl IntoIterator<Item = &Mess
     let ids: Vec<_> = shown.iter().map(|message| message.id).collect();
     let shown: Vec<_> = shown
         .into_iter()
-        .map(termlink_client::Shown::in_passing)
+        .map(termlink_client::internal::Shown::in_passing)
         .collect();
-    client.note_shown(shown).await;
+    client.shown().note(shown).await;
 
     if let Err(error) = client
-        .with_patience(Patience::default())
+        .with_timeout(Timeout::default())
+        .mail()
         .mark(&ids, Stage::Read)
         .await
     {

@@ -262,7 +262,7 @@ async fn pin_keys(client: &Client, path: &Path, allow: &[Target]) -> Result<Vec<
         let name = target.to_string();
         let key = match earlier.get(&name) {
             Some(key) => *key,
-            None => client.resolve(target.clone()).await?.key,
+            None => client.members().resolve(target.clone()).await?.key,
         };
         pinned.insert(name, key);
     }
