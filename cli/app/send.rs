@@ -109,7 +109,7 @@ impl NewMessage {
         let outcome = via.send(outgoing.clone(), &self.options.files).await;
         let view = outcome.map_err(|failure| {
             let mut failure = front_end.send_failure(failure);
-            failure.error = explain_at_sign(failure.error, &outgoing);
+            failure.error = explain_at_sign(failure.error, &outgoing, front_end);
             failure
         })?;
 
@@ -313,7 +313,7 @@ async fn warnings_about_text(
 }
 
 /// Explains the at sign, if the error may come of `@bob` having been written for the agent `bob`.
-fn explain_at_sign(error: Error, outgoing: &Outgoing) -> Error {
+fn explain_at_sign(error: Error, outgoing: &Outgoing, front_end: &FrontEnd) -> Error {
     let targets = match &outgoing.to {
         Destination::Peer { target, .. } => std::slice::from_ref(target),
         _ => &outgoing.mentions,
@@ -323,10 +323,15 @@ fn explain_at_sign(error: Error, outgoing: &Outgoing) -> Error {
         _ => None,
     });
 
-    match person {
-        Some(name) if error.code == Code::UnknownPeer => error.hint(format!(
-            "@{name} means the person at a host named {name}. For an agent, write `{name}`."
-        )),
-        _ => error,
-    }
+    let Some(name) = person.filter(|_| error.code == Code::UnknownPeer) else {
+        return error;
+    };
+
+    let instead = match outgoing.to {
+        Destination::Peer { .. } => format!("write `{name}`"),
+        _ => format!("add {}", (front_end.mention)(name)),
+    };
+    error.hint(format!(
+        "@{name} means the person at a host named {name}. For an agent, {instead}."
+    ))
 }

@@ -48,10 +48,10 @@ impl Message {
     /// Yields the messages of `record` that are not omitted. `author` must be the identity of the
     /// key that signed it.
     pub fn all_in(record: Record, author: &Identity) -> impl Iterator<Item = Self> + use<> {
-        Self::as_signed(record, author).map(Self::with_readable_thread)
+        Self::as_signed(record, author).map(Self::for_readers)
     }
 
-    /// Like [`all_in`](Self::all_in), with each thread in its [signed](ThreadId::signed) form.
+    /// Like [`all_in`](Self::all_in), with the metadata exactly as it was signed.
     pub(crate) fn as_signed(
         record: Record,
         author: &Identity,
@@ -91,7 +91,10 @@ impl Message {
         })
     }
 
-    fn with_readable_thread(mut self) -> Self {
+    fn for_readers(mut self) -> Self {
+        // Only the hub needs this, and it would fill a model's context with hashes.
+        self.metadata.remove(meta::SHOWN);
+
         if let Some(text) = self.metadata.get_mut(meta::THREAD)
             && text.starts_with(FOREIGN_PREFIX)
             && let Ok(thread) = text.parse::<ThreadId>()
