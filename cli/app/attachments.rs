@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use termlink_client::MessageWithFiles;
 
+use crate::app::command_hints::COMMANDS;
 use crate::app::render::{self, escape_terminal};
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -28,12 +29,7 @@ pub(crate) fn file_lines(mail: &MessageWithFiles) -> String {
         if let Some(error) = &attachment.error {
             let name = attachment.file.safe_name();
             lines.push(format!("attached, but not fetched: {name}: {error}"));
-            lines.push(
-                error
-                    .clone()
-                    .worded(crate::app::command_hints::hint_for)
-                    .hint,
-            );
+            lines.push(COMMANDS.word(error.clone()).hint);
         }
     }
 

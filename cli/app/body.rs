@@ -9,6 +9,7 @@ use clap::CommandFactory;
 use termlink_client::{Code, Error, Result};
 
 use super::input;
+use crate::Cli;
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(multiple = false)]
@@ -87,7 +88,7 @@ impl Body {
         // By itself, a misspelled flag would be taken for the text.
         if let Some(word) = word.to_str()
             && let Some(name) = flag_name(word)
-            && (self.text.is_some() || is_known_flag(&crate::Cli::command(), name))
+            && (self.text.is_some() || is_known_flag(&Cli::command(), name))
         {
             return Err(only_a_flag(word));
         }
@@ -98,7 +99,7 @@ impl Body {
 /// Parses the value of a flag that takes any text, unless the value is only another flag.
 pub(crate) fn free_text(value: &str) -> Result<String> {
     match flag_name(value) {
-        Some(name) if is_known_flag(&crate::Cli::command(), name) => Err(only_a_flag(value)),
+        Some(name) if is_known_flag(&Cli::command(), name) => Err(only_a_flag(value)),
         _ => Ok(value.to_owned()),
     }
 }

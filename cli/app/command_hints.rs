@@ -9,7 +9,7 @@ pub(crate) const COMMANDS: FrontEnd = FrontEnd {
     hint_for,
     allow_offline: "`--allow-offline`",
     mention: |name| format!("`--mention {name}`"),
-    repeat_as: |id| format!("`--client-msg-id {id}`"),
+    repeat_as: |id, sender| format!("`--client-msg-id {id} --as {sender}`"),
     job_action: |action, id| match action {
         "send" => format!("`termlink job send {id} --message TEXT`"),
         _ => format!("`termlink job {action} {id}`"),

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use termlink_client::{Client, Membership, Name, Result, Timeout, is_transient};
+use termlink_host::sys::service::startup;
 use tokio::time::Instant;
 
 use crate::app::hints;
 use crate::app::observer::Stderr;
 use crate::app::output::warn;
-use termlink_host::sys::service::startup;
 
 /// Connects, and on the way sends what waits in the outbox.
 pub(crate) async fn connect(hub: &Membership, agent: Option<Name>) -> Result<Client> {

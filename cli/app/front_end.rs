@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use termlink_client::job::JobId;
 use termlink_client::protocol::Detail;
-use termlink_client::{BatchId, Code, Error, MessageWithFiles, Name, SendError};
+use termlink_client::{Address, BatchId, Code, Error, MessageWithFiles, Name, SendError};
 
 /// The words in which the commands, MCP or the HTTP API tell their reader what to do.
 pub(crate) struct FrontEnd {
@@ -14,8 +14,8 @@ pub(crate) struct FrontEnd {
     pub(crate) allow_offline: &'static str,
     /// What the reader adds to mention someone.
     pub(crate) mention: fn(&Name) -> String,
-    /// What the reader adds to repeat a request under this id.
-    pub(crate) repeat_as: fn(BatchId) -> String,
+    /// What the reader adds to repeat a request under this id, which counts for this sender alone.
+    pub(crate) repeat_as: fn(BatchId, &Address) -> String,
     /// What the reader calls to `get`, `wait` for or `send` to a job.
     pub(crate) job_action: fn(&str, JobId) -> String,
 }
@@ -46,9 +46,8 @@ impl FrontEnd {
             None => String::new(),
         };
         let hint = format!(
-            "Send it again unchanged, as {} and with {}{recipient}: it is then stored exactly once.",
-            retry.sender,
-            (self.repeat_as)(retry.client_msg_id)
+            "Send it again unchanged, with {}{recipient}: it is then stored exactly once.",
+            (self.repeat_as)(retry.client_msg_id, &retry.sender)
         );
         Failure::new(failure.into_error().hint(hint), &json!({ "retry": retry }))
     }

@@ -9,7 +9,7 @@ use termlink_client::api::Stage;
 use termlink_client::internal::{Group, Reach};
 use termlink_client::job::capability;
 use termlink_client::{
-    Address, BatchId, Client, Error, MessageWithFiles, Outgoing, Result, Tracking,
+    Address, BatchId, Client, Destination, Error, MessageWithFiles, Outgoing, Result, Tracking,
 };
 
 use crate::app::attachments;
@@ -24,6 +24,8 @@ pub(crate) struct GroupSent {
     sent: Vec<MemberSent>,
     /// The id under which a retry reaches only those who lack the message.
     client_msg_id: BatchId,
+    #[serde(skip)]
+    sender: Address,
     /// How many of the group got nothing because they are offline.
     offline: usize,
     /// How many got nothing because they take only jobs.
@@ -44,7 +46,7 @@ impl GroupSent {
         flushed.map_err(|failure| front_end.send_failure(failure))?;
 
         let reach = match outgoing.to {
-            termlink_client::Destination::Peer {
+            Destination::Peer {
                 allow_offline: true,
                 ..
             } => Reach::Everyone,
@@ -73,6 +75,7 @@ impl GroupSent {
         let mut sent = Self {
             sent,
             client_msg_id,
+            sender: client.identity().address.clone(),
             offline: audience.offline,
             workers: audience.unable,
             warnings: Vec::new(),
@@ -99,7 +102,7 @@ impl GroupSent {
         );
         Some(error.hint(format!(
             "Repeat it with {}: no one then gets it twice.",
-            (front_end.repeat_as)(self.client_msg_id)
+            (front_end.repeat_as)(self.client_msg_id, &self.sender)
         )))
     }
 

@@ -1,15 +1,14 @@
-//! Hints for the client's errors that name this program's commands and flags.
+//! Hints for the command line that depend on more than an error's code and detail.
 
-use termlink_client::{Code, Error, Membership, MessageId, Retry, SendError};
+use termlink_client::{Code, Error, Membership, MessageId, SendError};
 
-/// The error for a message that is not known to be delivered.
+/// The error for a connection over which nothing new can be sent.
 pub(crate) fn for_send(failure: &SendError) -> Error {
     let error = failure.error().clone();
     match failure {
         SendError::BehindOutbox(_) => {
-            error.hint("Try again. On the command line, `--queue` puts this one behind them.")
+            error.hint("Try again. `--queue` puts a message behind them.")
         }
-        SendError::OutcomeUnknown { retry, .. } => error.hint(repeat_command(retry)),
         _ => error,
     }
 }
@@ -34,16 +33,4 @@ pub(crate) fn for_lost_host_key(error: Error, hub: &Membership) -> Error {
          then join again under the same name.",
         hub.profile.host
     ))
-}
-
-fn repeat_command(retry: &Retry) -> String {
-    let recipient = match retry.peer {
-        Some(peer) => format!(" (to {peer}, if the name has changed hands)"),
-        None => String::new(),
-    };
-    format!(
-        "Repeat the command with `--client-msg-id {} --as {}`{recipient}: it is then stored \
-         exactly once.",
-        retry.client_msg_id, retry.sender
-    )
 }

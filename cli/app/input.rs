@@ -11,7 +11,7 @@ use jiff::fmt::friendly::SpanParser;
 use termlink_client::api::Stage;
 use termlink_client::protocol::limits::{BODY_BYTES, Limit};
 use termlink_client::protocol::{meta, text};
-use termlink_client::{Code, Draft, Error, Result, ThreadId};
+use termlink_client::{BatchId, Code, Draft, Error, Result, ThreadId};
 pub(crate) use termlink_host::text::not_utf16;
 
 use crate::app::output::note;
@@ -102,19 +102,19 @@ pub(crate) fn given(text: Option<String>) -> Option<String> {
 }
 
 /// Parses the id by which its sender makes a message or a job safe to repeat.
-pub(crate) fn client_msg_id(text: &str) -> Result<termlink_client::BatchId> {
+pub(crate) fn client_msg_id(text: &str) -> Result<BatchId> {
     // An unset shell variable would otherwise give all messages one id.
     if text.is_empty() {
         return Err(Code::Invalid
             .error("the id is empty")
             .hint("Give each message an id of its own."));
     }
-    Ok(termlink_client::BatchId::named(text))
+    Ok(BatchId::named(text))
 }
 
 /// Like [`client_msg_id`], for an optional argument.
-pub(crate) fn given_id(text: Option<String>) -> Option<termlink_client::BatchId> {
-    given(text).map(|text| termlink_client::BatchId::named(&text))
+pub(crate) fn given_id(text: Option<String>) -> Option<BatchId> {
+    given(text).map(|text| BatchId::named(&text))
 }
 
 /// Parses a label for a message.

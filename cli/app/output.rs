@@ -7,10 +7,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::Serialize;
 use termlink_client::{Code, Error, Message, Result};
+use termlink_host::sys::service::startup;
 
+use super::front_end::Failure;
 use crate::app::command_hints;
 use crate::app::render::{self, ERROR, GOOD, WARNING, escape_terminal, paint};
-use termlink_host::sys::service::startup;
 
 #[derive(Debug)]
 pub(crate) struct Output {
@@ -84,7 +85,7 @@ impl Output {
     }
 
     /// The error to return for `failure`, whose fields go into the JSON document.
-    pub(crate) fn fail_with(&self, failure: super::front_end::Failure) -> Error {
+    pub(crate) fn fail_with(&self, failure: Failure) -> Error {
         self.attach(&failure.fields);
         failure.error
     }

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use termlink_client::api::Discover;
 use termlink_client::protocol::PublicKey;
 use termlink_client::{Address, Client, Code, Error, Membership, Name, Result, Topic, files};
+use termlink_host::agent::sessions;
 
 use crate::app::connection::connect;
-use termlink_host::agent::sessions;
 
 /// The connection of a command that only reads.
 ///

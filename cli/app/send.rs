@@ -8,7 +8,7 @@ use termlink_client::api::{Receipt, Stage};
 use termlink_client::internal::Recipient;
 use termlink_client::{
     BatchId, Client, Code, Destination, Draft, Error, MessageId, MessageWithFiles, Outgoing,
-    Result, Sender, Target, ThreadId, Topic, Tracking,
+    Result, SendError, Sender, Target, ThreadId, Topic, Tracking,
 };
 
 use super::front_end::{Failure, FrontEnd};
@@ -156,11 +156,7 @@ impl Via<'_> {
         Ok(targets)
     }
 
-    async fn send(
-        &mut self,
-        outgoing: Outgoing,
-        files: &[PathBuf],
-    ) -> Result<SentView, termlink_client::SendError> {
+    async fn send(&mut self, outgoing: Outgoing, files: &[PathBuf]) -> Result<SentView, SendError> {
         match self {
             Self::Connection(client) => {
                 let delivery = client

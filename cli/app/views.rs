@@ -5,11 +5,14 @@ use std::fmt::Display;
 use schemars::JsonSchema;
 use serde::Serialize;
 use termlink_client::api::ThreadSummary;
+use termlink_client::internal::Shown;
 use termlink_client::protocol::limits::WAKE_HOPS;
 use termlink_client::{
-    Address, Client, Delivery, Error, Message, MessageId, Messages, Millis, Result, Topic,
+    Address, Client, Code, Delivery, Error, Message, MessageId, Messages, Millis, Result, Sent,
+    Topic,
 };
 
+use super::command_hints::COMMANDS;
 use super::render;
 
 /// What became of a message.
@@ -46,18 +49,18 @@ impl SentView {
         }
     }
 
-    pub(crate) fn of(sent: termlink_client::Sent) -> Result<Self> {
+    pub(crate) fn of(sent: Sent) -> Result<Self> {
         match sent {
-            termlink_client::Sent::Delivered(delivery) => Ok(Self::delivered(delivery)),
-            termlink_client::Sent::Queued { id, reason } => {
+            Sent::Delivered(delivery) => Ok(Self::delivered(delivery)),
+            Sent::Queued { id, reason } => {
                 // Only commands queue.
-                let reason = super::command_hints::COMMANDS.word(reason);
+                let reason = COMMANDS.word(reason);
                 let queued = OutboxEntry { id, reason };
                 Ok(Self::Queued { queued })
             }
             other => {
                 let message = format!("the message is not delivered: {other:?}");
-                Err(termlink_client::Code::Other.error(message))
+                Err(Code::Other.error(message))
             }
         }
     }
@@ -144,11 +147,9 @@ pub(crate) struct MessagesView {
 }
 
 impl MessagesView {
-    pub(crate) fn shown(&self) -> Vec<termlink_client::internal::Shown> {
+    pub(crate) fn shown(&self) -> Vec<Shown> {
         let messages = self.messages.iter().map(|addressed| &addressed.message);
-        messages
-            .map(termlink_client::internal::Shown::in_passing)
-            .collect()
+        messages.map(Shown::in_passing).collect()
     }
 
     pub(crate) async fn new(client: &Client, list: Messages) -> Result<Self> {

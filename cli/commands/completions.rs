@@ -2,6 +2,7 @@ use clap::CommandFactory;
 use clap_complete::Shell;
 use termlink_client::Result;
 
+use crate::Cli;
 use crate::commands::context::Context;
 use crate::commands::traits::Traits;
 
@@ -21,12 +22,7 @@ impl Args {
 
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let mut script = Vec::new();
-        clap_complete::generate(
-            self.shell,
-            &mut crate::Cli::command(),
-            "termlink",
-            &mut script,
-        );
+        clap_complete::generate(self.shell, &mut Cli::command(), "termlink", &mut script);
         let script = String::from_utf8_lossy(&script);
         cx.out.result(&serde_json::json!({ "script": script }), || {
             script.trim_end().to_owned()

@@ -4,6 +4,7 @@ use qrcode::QrCode;
 use qrcode::render::unicode::Dense1x2;
 use serde_json::json;
 use termlink_client::{Code, Name, Result, Timeout};
+use termlink_host::sys::signals::Stop;
 use tokio::net::TcpListener;
 
 use crate::app::connection::wait_for_hub;
@@ -14,7 +15,6 @@ use crate::commands::context::Context;
 use crate::commands::traits::Traits;
 use crate::http::console::devices::{Device, Devices};
 use crate::http::console::{Console, PublicUrl};
-use termlink_host::sys::signals::Stop;
 
 /// Serve a web page from which you run your agents: approve, answer, and see all that goes on
 ///

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use clap::parser::ValueSource;
 use termlink_client::{Address, Client, Code, Error, Home, Membership, Name, Result, Timeout};
+use termlink_host::agent::caller::{Caller, Selection};
+use termlink_host::variables;
 use tokio::time::{Instant, sleep_until};
 
 use crate::app::connection::connect;
 use crate::app::output::{Output, warn};
 use crate::app::reader::Reader;
 use crate::app::render::joined;
-use termlink_host::agent::caller::{Caller, Selection};
-use termlink_host::variables;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Global options")]

@@ -4,6 +4,8 @@ use std::process::Stdio;
 use serde::Serialize;
 use termlink_client::files::IoContext;
 use termlink_client::{Code, Result};
+use termlink_host::sys::signals::Stop;
+use termlink_host::variables;
 use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdout, Command};
 
@@ -11,8 +13,6 @@ use crate::app::output::note;
 use crate::app::render::{FAINT, GOOD, STRONG, paint};
 use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use termlink_host::sys::signals::Stop;
-use termlink_host::variables;
 
 /// Watch two agents on two scratch hosts talk through a scratch hub
 ///

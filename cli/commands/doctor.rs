@@ -6,14 +6,14 @@ use termlink_client::api::{Discover, Standing, Status};
 use termlink_client::files::IoContext;
 use termlink_client::internal::is_older;
 use termlink_client::{
-    Client, Code, Destination, Draft, Error, Membership, Name, Outgoing, Result,
+    Client, Code, Destination, Draft, Error, Membership, Name, Outgoing, Result, Target,
 };
+use termlink_host::harness::Harness;
+use termlink_host::setup::{Installer, outdated_version};
 
 use crate::app::render::{counted, joined, table};
 use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use termlink_host::harness::Harness;
-use termlink_host::setup::{Installer, outdated_version};
 
 /// Check the way from here to the hub and back, and say how to mend what fails
 #[derive(Debug, clap::Args)]
@@ -335,7 +335,7 @@ async fn round_trip(client: &Client) -> Result<Finding> {
     let began = std::time::Instant::now();
     let body = format!("doctor {:016x}", rand::random::<u64>());
     let to = Destination::Peer {
-        target: termlink_client::Target::Fingerprint(client.identity().fingerprint()),
+        target: Target::Fingerprint(client.identity().fingerprint()),
         allow_offline: true,
     };
     let sent = client

@@ -5,10 +5,10 @@ use std::process::ExitCode;
 
 use clap::error::{ContextKind, ErrorKind};
 use termlink_client::{Code, Error, Result};
+use termlink_host::sys::service::{manager, startup};
 
 use crate::app::output::Output;
 use crate::commands::help;
-use termlink_host::sys::service::{manager, startup};
 
 pub(crate) fn report(out: &Output, result: Result<()>) -> ExitCode {
     startup::report_end(&result);

@@ -1,8 +1,8 @@
 use termlink_client::{Code, Result};
-
-use crate::commands::context::Context;
 use termlink_host::agent::holder;
 use termlink_host::sys::detach;
+
+use crate::commands::context::Context;
 
 /// The background process that keeps a harness's agent online. Hooks start it
 #[derive(Debug, clap::Args)]

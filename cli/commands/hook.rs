@@ -1,12 +1,12 @@
 use std::time::Duration;
 
 use termlink_client::Result;
+use termlink_host::agent::hook::{HookCall, HookInput};
+use termlink_host::harness::Harness;
 
 use super::harness_flags::{NamingFlags, harness_parser};
 use crate::app::output::note;
 use crate::commands::context::Context;
-use termlink_host::agent::hook::{HookCall, HookInput};
-use termlink_host::harness::Harness;
 
 /// Handle one event of a harness, given as JSON on stdin. `setup` installs this
 ///

@@ -1,12 +1,12 @@
 use serde_json::json;
 use termlink_client::{Code, Result, Timeout};
+use termlink_host::sys::signals::Stop;
 
 use crate::app::connection::wait_for_hub;
 use crate::app::reader;
 use crate::commands::context::Context;
 use crate::commands::traits::Traits;
 use crate::notify::{self, Content, Notifier, Target, Url};
-use termlink_host::sys::signals::Stop;
 
 /// Tell your phone, Slack or a program when an agent needs you
 ///

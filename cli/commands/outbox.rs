@@ -1,6 +1,7 @@
 use serde::Serialize;
 use termlink_client::{Address, Code, Error, Membership, Millis, Queued, Result};
 
+use crate::app::command_hints::COMMANDS;
 use crate::app::observer::Stderr;
 use crate::app::output::warn;
 use crate::app::render::{counted, table, time};
@@ -201,9 +202,7 @@ impl Entry {
             target: queued.outgoing.to.to_string(),
             queued_at: queued.queued_at,
             state,
-            error: queued
-                .refused
-                .map(|error| crate::app::command_hints::COMMANDS.word(error)),
+            error: queued.refused.map(|error| COMMANDS.word(error)),
             payload,
             count: drafts.len(),
         }

@@ -4,9 +4,11 @@ use std::fmt::Write;
 
 use clap::CommandFactory;
 
+use crate::Cli;
+
 #[test]
 fn the_reference_is_current() {
-    let mut root = crate::Cli::command().disable_help_subcommand(true);
+    let mut root = Cli::command().disable_help_subcommand(true);
     root.build();
     let mut page = String::from(
         "# Command reference\n\nGenerated from the help texts by `UPDATE_DOCS=1 cargo test reference`. \
@@ -93,7 +95,7 @@ fn row(arg: &clap::Arg) -> String {
 
 #[test]
 fn every_flag_of_a_hub_has_a_variable() {
-    let root = crate::Cli::command();
+    let root = Cli::command();
     let start = root
         .find_subcommand("hub")
         .and_then(|hub| hub.find_subcommand("start"))

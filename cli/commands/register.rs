@@ -5,14 +5,12 @@ use std::path::PathBuf;
 use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use termlink_client::api::{Anchor, Register};
+use termlink_client::internal::Shown;
 use termlink_client::job::capability;
 use termlink_client::{
     Client, Code, Fingerprint, Membership, Name, Result, Session, SessionUpdater, Subscription,
     Timeout,
 };
-
-use crate::app::output::{Output, warn};
-use crate::commands::context::Context;
 use termlink_host::agent::serving::serve_commands;
 use termlink_host::agent::sessions::{self, LocalSession};
 use termlink_host::agent::waking::Waker;
@@ -22,6 +20,9 @@ use termlink_host::sys::process::{self, Process};
 use termlink_host::sys::signals::Stop;
 use termlink_host::sys::tmux::{Pane, Prompt};
 use termlink_host::variables::acting_as;
+
+use crate::app::output::{Output, warn};
+use crate::commands::context::Context;
 
 /// Put an agent online
 ///
@@ -231,10 +232,7 @@ async fn print_arrivals(
         let printed = match arrivals.try_next().await {
             Ok(Some(message)) => {
                 // Whoever reads the line may answer it at once.
-                client
-                    .shown()
-                    .note([termlink_client::internal::Shown::in_passing(&message)])
-                    .await;
+                client.shown().note([Shown::in_passing(&message)]).await;
                 out.message(&message)
             }
             Ok(None) if wakes => return std::future::pending().await,

@@ -6,21 +6,20 @@ use serde::Serialize;
 use termlink_client::api::Stage;
 use termlink_client::internal::read_once_shown;
 use termlink_client::{
-    BatchId, Client, Code, IfUnreachable, Membership, MessageWithFiles, Name, Result, Sender,
-    Tracking,
+    BatchId, Client, Code, Error, IfUnreachable, Membership, MessageWithFiles, Name, Result,
+    Sender, Tracking,
 };
+use termlink_host::agent::holder::mark_read;
 
-use crate::app::attachments;
 use crate::app::command_hints::COMMANDS;
-use crate::app::hints;
 use crate::app::input::client_msg_id;
 use crate::app::observer::Stderr;
 use crate::app::output::warn;
 use crate::app::render::joined;
 use crate::app::send::{NewMessage, SendOptions, Sent, Via};
 use crate::app::views::SentView;
+use crate::app::{attachments, hints};
 use crate::commands::context::Context;
-use termlink_host::agent::holder::mark_read;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Sending {
@@ -119,11 +118,7 @@ pub(crate) async fn print(
 }
 
 /// The failure's document must still say that the message is delivered.
-fn failed_wait(
-    cx: &Context<'_>,
-    sent: &Sent,
-    error: termlink_client::Error,
-) -> termlink_client::Error {
+fn failed_wait(cx: &Context<'_>, sent: &Sent, error: Error) -> Error {
     if let Sent::One(one) = sent
         && let SentView::Delivered { id, .. } = one.view
     {
@@ -133,7 +128,7 @@ fn failed_wait(
     error
 }
 
-fn timeout_of_group(sent: &Sent, stage: Stage) -> Option<termlink_client::Error> {
+fn timeout_of_group(sent: &Sent, stage: Stage) -> Option<Error> {
     let Sent::Group(group) = sent else {
         return None;
     };

@@ -2,16 +2,16 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 use termlink_client::Result;
+use termlink_host::agent::choices::Choices;
+use termlink_host::harness::Harness;
+use termlink_host::harness::settings::{Allow, Setup};
+use termlink_host::setup::{Action, Installer};
 
 use super::harness_flags::{NamingFlags, allow_parser, harness_parser};
 use crate::app::output::{note, warn};
 use crate::app::render::{escape_terminal, joined, table};
 use crate::commands::context::Context;
 use crate::commands::traits::{GlobalOption, Traits};
-use termlink_host::agent::choices::Choices;
-use termlink_host::harness::Harness;
-use termlink_host::harness::settings::{Allow, Setup};
-use termlink_host::setup::{Action, Installer};
 
 /// Connect a harness: its hooks, MCP server and skills
 ///

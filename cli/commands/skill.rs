@@ -2,12 +2,12 @@ use serde::Serialize;
 use termlink_client::api::{Discover, ListJobs, Presence};
 use termlink_client::job::{Job, capability};
 use termlink_client::{Code, Result};
+use termlink_host::skills::{Offers, SKILLS, Skill};
 
 use crate::app::output::warn;
 use crate::app::render::{joined, table};
 use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use termlink_host::skills::{Offers, SKILLS, Skill};
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Args {

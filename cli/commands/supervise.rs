@@ -1,9 +1,9 @@
 use std::ffi::OsString;
 
 use termlink_client::{Code, Result};
+use termlink_host::sys::supervisor;
 
 use crate::commands::context::Context;
-use termlink_host::sys::supervisor;
 
 /// The process that runs a job's program, and ends all that the program started. Workers start it
 #[derive(Debug, clap::Args)]

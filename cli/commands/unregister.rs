@@ -1,10 +1,10 @@
 use serde::Serialize;
 use termlink_client::{Name, Result};
+use termlink_host::agent::sessions;
+use termlink_host::sys::process;
 
 use crate::commands::context::Context;
 use crate::commands::traits::{GlobalOption, Traits};
-use termlink_host::agent::sessions;
-use termlink_host::sys::process;
 
 /// End an agent's session on this host
 ///

@@ -1,11 +1,11 @@
 use serde::Serialize;
 use termlink_client::{Fingerprint, Name, Result};
+use termlink_host::agent::sessions;
 
 use crate::app::reader;
 use crate::app::render::fields;
 use crate::commands::context::Context;
 use crate::commands::traits::{GlobalOption, Traits};
-use termlink_host::agent::sessions;
 
 /// Show who commands from here act as. It needs no running hub
 ///

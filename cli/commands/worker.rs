@@ -5,6 +5,12 @@ use std::time::Duration;
 use termlink_client::api::{DescribeWorker, Register};
 use termlink_client::job::capability;
 use termlink_client::{Code, Name, Result, Target, Timeout};
+use termlink_host::agent::serving::serve_commands;
+use termlink_host::agent::sessions::LocalSession;
+use termlink_host::harness::Harness;
+use termlink_host::sys::process::Process;
+use termlink_host::sys::signals::Stop;
+use termlink_host::worker::{Limits, Policy, Program, Worker};
 
 use super::harness_flags::harness_parser;
 use super::register::Online;
@@ -12,12 +18,6 @@ use crate::app::connection::wait_for_hub;
 use crate::app::input::duration;
 use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use termlink_host::agent::serving::serve_commands;
-use termlink_host::agent::sessions::LocalSession;
-use termlink_host::harness::Harness;
-use termlink_host::sys::process::Process;
-use termlink_host::sys::signals::Stop;
-use termlink_host::worker::{Limits, Policy, Program, Worker};
 
 /// Let those you name start agents on this host: run a command for each of their jobs
 ///

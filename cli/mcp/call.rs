@@ -6,6 +6,7 @@ use serde::Serialize;
 use termlink_client::{Client, Error, MessageId, Result, Timeout};
 use tokio::time::Instant;
 
+use super::hints::TOOLS;
 use crate::app::front_end::Failure;
 use crate::app::output;
 
@@ -39,7 +40,7 @@ pub(super) fn partly_done(fields: &impl Serialize, failure: Option<Error>) -> Re
 /// The result of a call that has failed, and has more to say than its error.
 pub(super) fn failed(failure: &Failure) -> Result<Done> {
     Ok(Done {
-        json: failure.document(&super::hints::TOOLS),
+        json: failure.document(&TOOLS),
         read: Vec::new(),
         is_error: true,
     })

@@ -11,8 +11,7 @@ use super::call::{Done, done, waiting};
 use super::page::{MESSAGES, Page};
 use super::spec::{Effect, Needs, Spec};
 use crate::app::claims::Checkout;
-use crate::app::input::duration;
-use crate::app::input::{given, parsed};
+use crate::app::input::{duration, given, parsed};
 use crate::app::render::FROM_PEERS;
 use crate::app::since::Since;
 

@@ -10,7 +10,7 @@ pub(crate) const TOOLS: FrontEnd = FrontEnd {
     hint_for,
     allow_offline: "`allow_offline`",
     mention: |name| format!("{name} to `mentions`"),
-    repeat_as: |id| format!("`client_msg_id` set to {id}"),
+    repeat_as: |id, _| format!("`client_msg_id` set to {id}"),
     job_action: |action, id| format!("the `job` tool with the action `{action}` and the id {id}"),
 };
 

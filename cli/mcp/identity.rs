@@ -7,16 +7,16 @@ use std::time::Duration;
 
 use termlink_client::api::{Anchor, Register};
 use termlink_client::{Client, Code, Error, Membership, Name, Result, Timeout};
-use tokio::sync::{Mutex, watch};
-use tokio_util::task::AbortOnDropHandle;
-
-use crate::app::connection::connect;
 use termlink_host::agent::caller::Selection;
 use termlink_host::agent::holder::{self, Exchange, Request};
 use termlink_host::agent::instance::Instance;
 use termlink_host::agent::names::{self, Assignment, Naming};
 use termlink_host::agent::sessions::{Claim, LocalSession};
 use termlink_host::harness::{Harness, Starter};
+use tokio::sync::{Mutex, watch};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::app::connection::connect;
 
 /// The agents that one server acts as. There are several where a harness's windows share it.
 pub(crate) struct Identities {

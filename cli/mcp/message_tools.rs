@@ -8,7 +8,9 @@ use futures_util::TryStreamExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use termlink_client::api::{self, Receipt, Stage};
-use termlink_client::{Address, Client, Code, Draft, MessageId, Result, Tracking};
+use termlink_client::{
+    Address, Client, Code, Draft, MessageId, MessageWithFiles, Messages, Result, Tracking,
+};
 
 use super::call::{Done, done, failed, partly_done, waiting};
 use super::hints::TOOLS;
@@ -385,7 +387,7 @@ struct SubscribeResult {
     expired: Option<u64>,
 }
 
-async fn show(client: &Client, found: termlink_client::Messages) -> Result<Done> {
+async fn show(client: &Client, found: Messages) -> Result<Done> {
     let page = Page::new(found.messages, found.more);
     page.note_shown(client).await;
     done(&page, Vec::new())
@@ -431,10 +433,7 @@ struct SendResult {
 }
 
 /// What a model must know of the end of a wait.
-fn note_for(
-    answer: Option<&termlink_client::MessageWithFiles>,
-    has_run_out: bool,
-) -> Option<&'static str> {
+fn note_for(answer: Option<&MessageWithFiles>, has_run_out: bool) -> Option<&'static str> {
     match answer {
         Some(_) => Some(FROM_PEERS),
         None => has_run_out.then_some(WAIT_RAN_OUT),

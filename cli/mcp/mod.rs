@@ -22,15 +22,16 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use termlink_client::{Code, Error, Result};
+use termlink_host::agent::holder;
+use termlink_host::harness::Harness;
+use termlink_host::harness::settings::Allow;
+use termlink_host::sys::signals::Stop;
 
 pub(crate) use self::call::Done;
 pub(crate) use self::identity::Identities;
 pub(crate) use self::tools::{Toolbox, run as run_tool};
 use self::transport::{Marking, Stdio};
-use termlink_host::agent::holder;
-use termlink_host::harness::Harness;
-use termlink_host::harness::settings::Allow;
-use termlink_host::sys::signals::Stop;
+use crate::app::front_end::Failure;
 
 /// Serves until the client closes stdin. `allow` is what `setup` has approved in the harness.
 pub(crate) async fn serve(
@@ -140,7 +141,7 @@ pub(crate) async fn respond(
         Ok(done) if done.is_error => CallToolResult::error(vec![ContentBlock::text(done.json)]),
         Ok(done) => CallToolResult::success(vec![ContentBlock::text(done.json)]),
         Err(error) => {
-            let document = crate::app::front_end::Failure::from(error).document(&hints::TOOLS);
+            let document = Failure::from(error).document(&hints::TOOLS);
             CallToolResult::error(vec![ContentBlock::text(document)])
         }
     };

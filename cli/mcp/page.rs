@@ -6,6 +6,7 @@ use serde::Serialize;
 use termlink_client::internal::read_once_shown;
 use termlink_client::{Client, Message, MessageId, MessageWithFiles, Result};
 
+use super::hints::TOOLS;
 use crate::app::observer::Stderr;
 use crate::app::render::FROM_PEERS;
 
@@ -50,7 +51,7 @@ impl Page {
                 .attachments()
                 .fetch(&mut excerpt.mail, &Stderr)
                 .await?;
-            super::hints::TOOLS.word_files([&mut excerpt.mail]);
+            TOOLS.word_files([&mut excerpt.mail]);
         }
         Ok(self)
     }
@@ -59,7 +60,7 @@ impl Page {
     pub(super) async fn with_available_files(mut self, client: &Client) -> Self {
         let mails: Vec<_> = self.messages.iter_mut().map(|one| &mut one.mail).collect();
         client.attachments().fetch_available(mails, &Stderr).await;
-        super::hints::TOOLS.word_files(self.messages.iter_mut().map(|one| &mut one.mail));
+        TOOLS.word_files(self.messages.iter_mut().map(|one| &mut one.mail));
         self
     }
 

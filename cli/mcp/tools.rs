@@ -5,6 +5,8 @@ use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use schemars::JsonSchema;
 use serde_json::Value;
 use termlink_client::{Client, Code, Error, Result};
+use termlink_host::harness::Harness;
+use termlink_host::harness::settings::Allow;
 
 use super::arguments;
 use super::call::Done;
@@ -14,8 +16,6 @@ use super::message_tools::{
     Contact, Discover, Inbox, Post, Reply, Search, Status, Subscribe, Thread,
 };
 use super::spec::{Effect, Spec};
-use termlink_host::harness::Harness;
-use termlink_host::harness::settings::Allow;
 
 /// The tools as one server offers them.
 pub(crate) struct Toolbox {

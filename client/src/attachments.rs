@@ -13,12 +13,13 @@ use tempfile::NamedTempFile;
 use termlink_protocol::api::{GetChunk, PutChunk, SealFile};
 use termlink_protocol::limits::{self, ATTACHMENT_BYTES, CHUNK_BYTES, LIST_ITEMS, Limit};
 use termlink_protocol::{
-    Attachment, Code, Draft, Error, Hash, Hasher, Message, MessageId, Result, Topic, TopicId, meta,
+    Attachment, Code, Detail, Draft, Error, Hash, Hasher, Message, MessageId, Result, Topic,
+    TopicId, meta,
 };
 
 use crate::files::{self, IoContext};
 use crate::request::Wait;
-use crate::{Client, Observer, blocking, is_transient};
+use crate::{Client, Observer, Shown, blocking, is_transient};
 
 impl Client {
     /// Uploads and downloads attached files.
@@ -284,11 +285,11 @@ impl MessageWithFiles {
     /// What a reader has been shown once this is written out. One who takes a long body in parts
     /// has all of it with the last.
     #[doc(hidden)]
-    pub fn shown(&self) -> crate::Shown {
+    pub fn shown(&self) -> Shown {
         if self.lacks_end {
-            crate::Shown::in_passing(&self.message)
+            Shown::in_passing(&self.message)
         } else {
-            crate::Shown::whole(&self.message)
+            Shown::whole(&self.message)
         }
     }
 
@@ -323,7 +324,7 @@ impl LocalFile {
     fn failed(file: Attachment, message: MessageId, error: Error) -> Self {
         let error = match error.code {
             Code::NotFound | Code::Damaged => error.hint("Ask its sender to send it again."),
-            _ => error.detail(termlink_protocol::Detail::FileNotFetched { message }),
+            _ => error.detail(Detail::FileNotFetched { message }),
         };
         Self {
             file,

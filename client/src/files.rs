@@ -10,8 +10,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
-use termlink_protocol::text;
-use termlink_protocol::{Code, Result};
+use termlink_protocol::{Code, Result, text};
 
 /// Names the path in an I/O error.
 pub trait IoContext<T> {

@@ -112,4 +112,5 @@ macro_rules! hex_bytes {
     };
 }
 
-pub(crate) use {hex_bytes, serde_as_text};
+pub(crate) use hex_bytes;
+pub(crate) use serde_as_text;

@@ -7,8 +7,7 @@ use serde_json::{Value, json};
 use termlink_client::api::Inbox;
 use termlink_client::{Code, Home, MessageWithFiles, Timeout};
 
-use crate::support::with_small_files;
-use crate::support::{Background, Host, Run, Team, assert_has, each, text};
+use crate::support::{Background, Host, Run, Team, assert_has, each, text, with_small_files};
 
 /// Sends bob a message with a large file and a small one, and then one with none.
 /// It returns the first one's id.

@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::jobs::{DONE, outcome, script, worker};
-use crate::support::jobs::{start, wait};
+use crate::support::jobs::{DONE, outcome, script, start, wait, worker};
 use crate::support::{Team, assert_has, each, text};
 
 #[test]

@@ -2,8 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::jobs::{DONE, worker};
-use crate::support::jobs::{start, wait};
+use crate::support::jobs::{DONE, start, wait, worker};
 use crate::support::{Team, assert_has, each, text};
 
 #[test]

@@ -5,8 +5,7 @@ use std::time::{Duration, Instant};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::jobs::{DONE, outcome, running, worker};
-use crate::support::jobs::{start, wait};
+use crate::support::jobs::{DONE, outcome, running, start, wait, worker};
 use crate::support::{Host, Team, assert_has, each, eventually};
 
 /// A shell command that runs until the file `go` exists.

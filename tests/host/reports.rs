@@ -1,7 +1,6 @@
 //! What a worker makes of a program's report, or of the lack of one.
 
-use crate::support::jobs::{outcome, worker};
-use crate::support::jobs::{start, wait};
+use crate::support::jobs::{outcome, start, wait, worker};
 use crate::support::{Team, assert_has};
 
 #[test]

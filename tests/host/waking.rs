@@ -4,8 +4,9 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::with_small_files;
-use crate::support::{Background, Host, Team, Tmux, assert_has, each, eventually, text};
+use crate::support::{
+    Background, Host, Team, Tmux, assert_has, each, eventually, text, with_small_files,
+};
 
 /// The messages that a command has appended to the file `got` so far.
 fn got(host: &Host) -> Value {

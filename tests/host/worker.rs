@@ -3,8 +3,7 @@
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::jobs::{DONE, outcome, running, script, worker};
-use crate::support::jobs::{start, wait};
+use crate::support::jobs::{DONE, outcome, running, script, start, wait, worker};
 use crate::support::{Host, Run, Team, assert_has, each, eventually, text};
 
 #[test]

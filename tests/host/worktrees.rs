@@ -1,7 +1,6 @@
 //! A worker that runs each job in a git worktree.
 
-use crate::support::jobs::{DONE, outcome, script, worker};
-use crate::support::jobs::{start, wait};
+use crate::support::jobs::{DONE, outcome, script, start, wait, worker};
 use crate::support::{Team, assert_has, text};
 
 #[test]

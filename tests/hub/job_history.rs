@@ -8,8 +8,7 @@ use termlink_client::api::ListJobs;
 use termlink_client::job::{Report, Status};
 use termlink_client::{Client, Code, Home, JobStep, NewJob};
 
-use crate::support::jobs::{DONE, outcome, worker};
-use crate::support::jobs::{start, wait};
+use crate::support::jobs::{DONE, outcome, start, wait, worker};
 use crate::support::{Host, Team, assert_has, each, eventually, start_hub, text};
 
 #[test]

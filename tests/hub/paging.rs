@@ -1,10 +1,9 @@
 //! Lists that are longer than a page.
 
+use futures_util::{StreamExt, stream};
 use termlink_client::api::{Discover, ListTopics, TopicSettings};
 use termlink_client::protocol::limits::TEXT_BYTES;
 use termlink_client::{Client, Code, Home, InviteKind};
-
-use futures_util::{StreamExt, stream};
 
 use crate::support::Team;
 

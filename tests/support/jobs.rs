@@ -1,9 +1,11 @@
 //! Starting jobs and workers, and waiting for their outcomes.
 
-use super::{Background, Host, eventually, text};
+use std::os::unix::fs::PermissionsExt;
+
 use rustix::process::{Pid, test_kill_process};
 use serde_json::Value;
-use std::os::unix::fs::PermissionsExt;
+
+use super::{Background, Host, eventually, text};
 
 pub(crate) fn start(host: &Host, rest: &str) -> String {
     text(&host.json(&format!("job start {rest}"))["job"]["id"])

@@ -1,7 +1,8 @@
 //! An MCP server on stdio, with the test as its client.
 
-use super::{Background, Host, text};
 use serde_json::{Value, json};
+
+use super::{Background, Host, text};
 
 pub(crate) const HELLO: &str = concat!(
     r#"{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"test","version":"1"}}}"#,

@@ -1,10 +1,11 @@
 //! Connections on which a test writes its own frames.
 
-use super::socket::{self, Socket};
-use super::{Host, Team};
 use termlink_client::protocol::{PublicKey, SecretKey, statement};
 use termlink_client::{Home, Membership};
 use tokio_tungstenite::tungstenite::ClientRequestBuilder;
+
+use super::socket::{self, Socket};
+use super::{Host, Team};
 
 /// What it takes to open connections on which a test writes its own frames.
 pub(crate) struct Dialer {

@@ -8,7 +8,6 @@ use std::path::PathBuf;
 
 use termlink_client::notes::Repository;
 use termlink_client::{Code, Result};
-
 use termlink_host::agent::sessions;
 use termlink_host::sys::git;
 

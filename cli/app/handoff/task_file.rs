@@ -8,9 +8,9 @@ use pulldown_cmark::{Event, HeadingLevel, Parser, Tag};
 use termlink_client::files::{self, IoContext};
 use termlink_client::protocol::text::{decode, is_utf16, split_bom};
 use termlink_client::{Code, Result, ThreadId};
+use termlink_host::agent::sessions;
 
 use crate::app::render::joined;
-use termlink_host::agent::sessions;
 
 pub(crate) struct TaskFile {
     path: PathBuf,

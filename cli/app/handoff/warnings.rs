@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use termlink_client::notes::Note;
 use termlink_client::protocol::Hash;
 use termlink_client::{Client, MessageId, files};
+use termlink_host::sys::git;
 
 use super::Checkout;
 use crate::app::render::{counted, shell_word};
-use termlink_host::sys::git;
 
 /// The warnings about work on `branch` that another clone cannot get. The note's own file is none.
 pub(crate) fn about_local_work(

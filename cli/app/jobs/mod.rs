@@ -12,12 +12,12 @@ use termlink_client::protocol::Detail;
 use termlink_client::{
     Client, Code, Error, JobOutcome, JobRef, JobStep, JobTarget, Message, NewJob, Result,
 };
-
-use crate::app::front_end::FrontEnd;
-use crate::app::observer::Stderr;
 use termlink_host::agent::sessions;
 use termlink_host::sys::git;
 use termlink_host::sys::git::worktree::JobWorktree;
+
+use crate::app::front_end::FrontEnd;
+use crate::app::observer::Stderr;
 
 /// Parses a job's id, the start of one, or a link to it.
 pub(crate) fn parse_id(text: &str) -> Result<JobRef> {

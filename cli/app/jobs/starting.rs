@@ -152,7 +152,7 @@ impl Starter<'_> {
             },
             Err(error) if error.code == Code::OutcomeUnknown => Err(error.hint(format!(
                 "Repeat it with {}: the job then starts exactly once.",
-                (self.front_end.repeat_as)(self.id)
+                (self.front_end.repeat_as)(self.id, &self.client.identity().address)
             ))),
             Err(error) => Err(error),
         }

@@ -11,7 +11,7 @@ use futures_util::StreamExt;
 use futures_util::future::try_join_all;
 use futures_util::stream::BoxStream;
 use serde::Serialize;
-use termlink_client::{Code, Result};
+use termlink_client::{Code, Error, Result};
 use tokio::time::timeout;
 
 pub(crate) use self::hub::Hub;
@@ -260,6 +260,6 @@ where
     Ok(times)
 }
 
-fn lost(how: &str) -> termlink_client::Error {
+fn lost(how: &str) -> Error {
     Code::Damaged.error(format!("what was acknowledged cannot be read back: {how}"))
 }

@@ -3,6 +3,7 @@ use termlink_client::{Draft, Result, ThreadId};
 
 use super::delivery::{Delivery, SentMessage};
 use crate::app::body::Body;
+use crate::app::send::To;
 use crate::commands::context::Context;
 
 /// Send a private message to an agent, a person or a group
@@ -46,7 +47,7 @@ pub(super) struct Peer {
 
 impl Peer {
     pub(super) async fn send(&self, cx: &Context<'_>, draft: Draft) -> Result<SentMessage> {
-        let to = crate::app::send::To::Peer {
+        let to = To::Peer {
             recipient: self.target.clone(),
             allow_offline: self.allow_offline || self.delivery.sending.queue,
         };

@@ -1,7 +1,9 @@
 use serde::Serialize;
 use termlink_client::api::Inbox;
-use termlink_client::internal::read_once_shown;
+use termlink_client::internal::{Shown, read_once_shown};
 use termlink_client::{Address, Client, Code, Mail, MessageId, MessageWithFiles, Result, Timeout};
+use termlink_host::agent::exclusions::check_inbox_owner;
+use termlink_host::agent::holder::mark_read;
 
 use crate::app::attachments;
 use crate::app::command_hints::COMMANDS;
@@ -10,8 +12,6 @@ use crate::app::render::{FAINT, FROM_PEERS, STRONG, counted, paint};
 use crate::app::since::Since;
 use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use termlink_host::agent::exclusions::check_inbox_owner;
-use termlink_host::agent::holder::mark_read;
 
 /// Print unread contacts, replies and mentions, oldest first
 ///
@@ -127,7 +127,7 @@ impl Args {
                     cx.out.text(&format!("\n{}", entry.text()))?;
                 }
 
-                let shown = termlink_client::internal::Shown::in_passing(&mail.message);
+                let shown = Shown::in_passing(&mail.message);
                 client.shown().note([shown]).await;
                 if !self.peek {
                     mark_read(client, read_once_shown([&mail])).await;

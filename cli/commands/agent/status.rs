@@ -2,6 +2,7 @@ use serde::Serialize;
 use termlink_client::api::{ListSent, Receipt, Stage};
 use termlink_client::internal::read_once_shown;
 use termlink_client::{Client, MessageId, Millis, Progress, Result, Tracking};
+use termlink_host::agent::holder::mark_read;
 
 use crate::app::hints;
 use crate::app::input::Until;
@@ -9,7 +10,6 @@ use crate::app::observer::Stderr;
 use crate::app::render::{self, joined, table, time};
 use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use termlink_host::agent::holder::mark_read;
 
 /// Show whether a message is stored, notified, read or answered
 #[derive(Debug, clap::Args)]

@@ -1,5 +1,5 @@
 use termlink_client::internal::Recipient;
-use termlink_client::{Destination, Draft, Result, Sender, ThreadId, Topic};
+use termlink_client::{Destination, Draft, Membership, Result, Sender, ThreadId, Topic};
 
 use super::lines;
 use crate::app::attachments::Attach;
@@ -89,11 +89,7 @@ impl Args {
         Ok(Sent::one(self.destination(), last, Vec::new()))
     }
 
-    async fn connect(
-        &self,
-        cx: &Context<'_>,
-        hub: termlink_client::Membership,
-    ) -> Result<Sender<'static>> {
+    async fn connect(&self, cx: &Context<'_>, hub: Membership) -> Result<Sender<'static>> {
         let agent = cx.caller(&hub)?.agent;
         self.sending.connect(hub, agent).await
     }

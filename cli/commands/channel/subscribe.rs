@@ -7,6 +7,7 @@ use termlink_client::api::Advance;
 use termlink_client::internal::Shown;
 use termlink_client::protocol::limits::LISTED_MESSAGES;
 use termlink_client::{Client, Result, Subscribe, ThreadId, Topic};
+use termlink_host::agent::holder::note_seen;
 
 use crate::app::output::{Output, note};
 use crate::app::render;
@@ -14,7 +15,6 @@ use crate::app::since::Since;
 use crate::app::views::Addressed;
 use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use termlink_host::agent::holder::note_seen;
 
 /// Print a topic's messages, with their signatures checked
 #[derive(Debug, clap::Args)]

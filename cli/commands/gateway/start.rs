@@ -2,14 +2,14 @@ use std::convert::Infallible;
 
 use serde_json::json;
 use termlink_client::{Code, Endpoint, Result};
+use termlink_host::sys::listen;
+use termlink_host::sys::signals::Stop;
 
 use crate::app::connection::wait_for_hub;
 use crate::app::output::note;
 use crate::commands::context::Context;
 use crate::commands::traits::{GlobalOption, Traits};
 use crate::http::gateway::{Gateway, Limits};
-use termlink_host::sys::listen;
-use termlink_host::sys::signals::Stop;
 
 /// Serve the HTTP API and MCP on this host, for callers with a token
 ///

@@ -3,6 +3,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::json;
 use termlink_client::{Code, Name, Result, Topic, millis};
+use termlink_host::agent::names;
 
 use crate::app::connection::connect;
 use crate::app::input::duration;
@@ -12,7 +13,6 @@ use crate::app::scope::{Permission, Scope};
 use crate::commands::context::Context;
 use crate::commands::traits::{GlobalOption, Traits};
 use crate::http::gateway::tokens::{Token, Tokens};
-use termlink_host::agent::names;
 
 /// Make, list or revoke the gateway's tokens
 ///

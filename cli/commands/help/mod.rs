@@ -2,11 +2,12 @@
 
 use clap::{Command, CommandFactory};
 
+use crate::Cli;
 use crate::app::render::{STRONG, paint};
 
 /// The command line with its whole help.
 pub(crate) fn command() -> Command {
-    let root = with_examples(crate::Cli::command(), "termlink");
+    let root = with_examples(Cli::command(), "termlink");
     let template = format!(
         "{{about-with-newline}}\n{{usage-heading}} {{usage}}\n{}\n{}\n{{options}}\n\n\
          `termlink COMMAND --help` shows a command's flags, with examples.",

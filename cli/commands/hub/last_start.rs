@@ -7,12 +7,12 @@ use std::process::Command;
 use serde::{Deserialize, Serialize};
 use termlink_client::files::{self, IoContext};
 use termlink_client::{Home, Result};
+use termlink_host::variables;
 
 use super::data_dir;
 use super::settings::{self, Settings, Variables};
 use crate::app::input;
 use crate::app::output::warn;
-use termlink_host::variables;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct LastStart {

@@ -2,9 +2,8 @@
 
 use clap::builder::RangedU64ValueParser;
 use termlink_client::protocol::limits::{CHUNK_BYTES, STRANGER_REQUEST_BYTES};
-use termlink_hub::{Limits, SPARE_DESCRIPTORS};
-
 use termlink_host::sys::open_files;
+use termlink_hub::{Limits, SPARE_DESCRIPTORS};
 
 #[derive(Debug, clap::Args)]
 #[group(id = "limits")]

@@ -1,10 +1,10 @@
 use termlink_client::{Code, Result};
+use termlink_host::sys::{detach, process};
 
 use super::last_start::LastStart;
 use super::{Running, log_file, start};
 use crate::commands::context::Context;
 use crate::commands::traits::{GlobalOption, Traits};
-use termlink_host::sys::{detach, process};
 
 /// Stop the hub of this home if it runs, and start it in the background with the flags of its last
 /// start

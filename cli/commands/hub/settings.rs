@@ -9,13 +9,14 @@ use serde::{Deserialize, Serialize};
 use termlink_hub::store::Database;
 
 use super::start;
+use crate::Cli;
 
 /// The values of flags, by the names of their environment variables.
 pub(super) type Variables = BTreeMap<String, String>;
 
 /// The flags that this process got on its command line or from its environment.
 pub(super) fn given() -> Variables {
-    let all = crate::Cli::command().get_matches();
+    let all = Cli::command().get_matches();
     let mut matches = &all;
     while let Some((_, below)) = matches.subcommand() {
         matches = below;

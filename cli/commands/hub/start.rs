@@ -8,6 +8,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use termlink_client::files::IoContext;
 use termlink_client::{Code, Endpoint, Fingerprint, Name, Result, files};
+use termlink_host::sys::process::Process;
+use termlink_host::sys::signals::Stop;
+use termlink_host::sys::{detach, listen};
 use termlink_hub::store::{Database, Embedded, IndexEngine, Postgres};
 use termlink_hub::{DataDir, Hub, Options};
 
@@ -18,9 +21,6 @@ use crate::app::output::note;
 use crate::app::{input, logging};
 use crate::commands::context::{Context, machine_name};
 use crate::commands::traits::{GlobalOption, Traits};
-use termlink_host::sys::process::Process;
-use termlink_host::sys::signals::Stop;
-use termlink_host::sys::{detach, listen};
 
 /// The most interfaces whose addresses are advertised for a wildcard address.
 const MAX_INTERFACES: usize = 4;

@@ -1,10 +1,10 @@
 use serde::Serialize;
 use termlink_client::{Code, Result};
+use termlink_host::sys::process;
 
 use super::{Running, data_dir};
 use crate::commands::context::Context;
 use crate::commands::traits::{GlobalOption, Traits};
-use termlink_host::sys::process;
 
 /// Stop the hub that runs in this home, and wait until it has ended
 #[derive(Debug, clap::Args)]

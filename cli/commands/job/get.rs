@@ -2,14 +2,15 @@ use serde::Serialize;
 use termlink_client::internal::read_once_shown;
 use termlink_client::job::{Brief, Job};
 use termlink_client::{MessageWithFiles, Result};
+use termlink_host::agent::holder::mark_read;
 
 use super::JobArg;
 use crate::app::attachments;
+use crate::app::command_hints::COMMANDS;
 use crate::app::jobs::view::JobView;
 use crate::app::observer::Stderr;
 use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use termlink_host::agent::holder::mark_read;
 
 /// Show a job with all its turns, and fetch their attachments
 #[derive(Debug, clap::Args)]
@@ -28,7 +29,7 @@ impl Args {
         let history = client.jobs().history(id).await?;
         let messages = history.turns.iter().map(|turn| turn.message.clone());
         let mut messages = client.attachments().fetch_all(messages, &Stderr).await?;
-        crate::app::command_hints::COMMANDS.word_files(&mut messages);
+        COMMANDS.word_files(&mut messages);
 
         let view = HistoryView {
             job: JobView::new(&client, history.job.clone()).await?,

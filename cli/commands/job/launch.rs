@@ -1,6 +1,6 @@
 //! The flags and the output that `job start` and `job retry` share.
 
-use termlink_client::{Client, NewJob, Result};
+use termlink_client::{BatchId, Client, NewJob, Result};
 
 use super::{headline, wait};
 use crate::app::command_hints::COMMANDS;
@@ -29,7 +29,7 @@ pub(super) struct Launch {
     allow_offline: bool,
     /// Your own id for the job. Starting it again starts nothing, and returns the first job
     #[arg(long, value_name = "ID", value_parser = client_msg_id, allow_hyphen_values = true)]
-    client_msg_id: Option<termlink_client::BatchId>,
+    client_msg_id: Option<BatchId>,
 }
 
 impl Launch {

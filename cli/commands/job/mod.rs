@@ -22,6 +22,7 @@ use serde::Serialize;
 use termlink_client::job::{Job, JobId};
 use termlink_client::{Client, JobRef, JobStep, Result};
 
+use crate::app::command_hints::COMMANDS;
 use crate::app::jobs;
 use crate::app::jobs::view::headline;
 use crate::commands::context::Context;
@@ -66,7 +67,7 @@ async fn take_step(cx: &Context<'_>, job: &JobArg, step: JobStep) -> Result<()> 
 }
 
 async fn take_step_as(cx: &Context<'_>, client: &Client, id: JobId, step: JobStep) -> Result<()> {
-    let job = jobs::take_step(client, id, step, &crate::app::command_hints::COMMANDS).await?;
+    let job = jobs::take_step(client, id, step, &COMMANDS).await?;
     cx.out.result(&OneJob { job: &job }, || headline(&job))
 }
 

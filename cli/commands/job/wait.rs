@@ -4,14 +4,15 @@ use termlink_client::job::{Job, JobId, State};
 use termlink_client::{
     Client, Code, Error, JobRef, LocalFile, Message, MessageWithFiles, Result, Timeout,
 };
+use termlink_host::agent::holder::mark_read;
 
+use crate::app::command_hints::COMMANDS;
 use crate::app::jobs;
 use crate::app::jobs::view::JobView;
 use crate::app::observer::Stderr;
 use crate::app::render::escape_terminal;
 use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use termlink_host::agent::holder::mark_read;
 
 /// Wait until a job asks a question or ends. A timeout (exit 10) ends only the wait
 #[derive(Debug, clap::Args)]
@@ -154,11 +155,13 @@ impl Stopped {
 
         // `--timeout` limits the wait for the job, and not the download of its files.
         let client = client.with_timeout(Timeout::default());
+        let mut shown = client
+            .attachments()
+            .fetch_all(outcome.message, &Stderr)
+            .await?;
+        COMMANDS.word_files(&mut shown);
         Ok(Self {
-            shown: client
-                .attachments()
-                .fetch_all(outcome.message, &Stderr)
-                .await?,
+            shown,
             view: JobView::new(&client, outcome.job).await?,
             acceptances: outcome.acceptances,
         })

@@ -8,9 +8,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, CommandFactory};
 use termlink_client::{Code, Result};
-
 use termlink_host::harness::Harness;
 use termlink_host::variables;
+
+use crate::Cli;
 
 /// The variables for the command that `matches` describes, and those that `--env` has `named`.
 pub(super) fn of_service(
@@ -42,7 +43,7 @@ pub(super) fn of_service(
 
 /// The variables that stand for the command's flags, and those of what it drives.
 fn read_by_command(mut matches: &ArgMatches) -> BTreeSet<String> {
-    let mut command = crate::Cli::command();
+    let mut command = Cli::command();
     command.build();
     let mut command = &command;
     while let Some((name, below)) = matches.subcommand()

@@ -4,15 +4,16 @@ use std::time::Duration;
 use clap::{ArgMatches, CommandFactory};
 use termlink_client::files::{self, IoContext};
 use termlink_client::{Code, Error, Name, Result};
-
-use super::{Installed, environment, record_path, services_dir};
-use crate::app::output::{note, warn};
-use crate::app::render::joined;
-use crate::commands::context::Context;
 use termlink_host::sys::detach::lasting_program;
 use termlink_host::sys::service::startup::{self, Outcome, Watch};
 use termlink_host::sys::service::{Definition, manager};
 use termlink_host::variables;
+
+use super::{Installed, environment, record_path, services_dir};
+use crate::Cli;
+use crate::app::output::{note, warn};
+use crate::app::render::joined;
+use crate::commands::context::Context;
 
 /// Run `termlink ARG…` as a systemd user unit, or on macOS as a launchd agent, and wait until it serves
 ///
@@ -184,7 +185,7 @@ impl Saved {
 /// Refuses a wrong command line before a service that runs is stopped for it.
 fn check_command(arguments: &[String]) -> Result<ArgMatches> {
     let words = std::iter::once("termlink").chain(arguments.iter().map(String::as_str));
-    let matches = crate::Cli::command()
+    let matches = Cli::command()
         .try_get_matches_from(words)
         .map_err(|problem| {
             Code::Invalid

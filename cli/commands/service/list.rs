@@ -1,11 +1,11 @@
 use serde::Serialize;
 use termlink_client::{Result, files};
+use termlink_host::sys::service::manager;
 
 use super::{Installed, services_dir};
 use crate::app::render::table;
 use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use termlink_host::sys::service::manager;
 
 /// List the services that were installed from this home
 #[derive(Debug, clap::Args)]

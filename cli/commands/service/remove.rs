@@ -1,10 +1,10 @@
 use termlink_client::{Code, Name, Result, files};
+use termlink_host::sys::service::manager;
 
 use super::{Installed, record_path};
 use crate::app::output::warn;
 use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use termlink_host::sys::service::manager;
 
 /// Stop a service, and delete its file
 #[derive(Debug, clap::Args)]

@@ -4,17 +4,16 @@ use std::time::Duration;
 use serde::Serialize;
 use termlink_client::api::Anchor;
 use termlink_client::{Code, Result, files};
-
-use crate::app::output::warn;
-use crate::commands::context::Context;
 use termlink_host::agent::exclusions::Exclusion;
 use termlink_host::agent::holder::{self, Order};
-use termlink_host::agent::sessions;
-use termlink_host::agent::windows;
+use termlink_host::agent::{sessions, windows};
 use termlink_host::harness::Harness;
 use termlink_host::sys::process::{self, Process};
 use termlink_host::sys::tmux::Pane;
 use termlink_host::wormhole::{self, Jump};
+
+use crate::app::output::warn;
+use crate::commands::context::Context;
 
 /// How long the origin gets to quit before its pane is looked at.
 const QUITTING: Duration = Duration::from_secs(5);

@@ -2,12 +2,12 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 
 use termlink_client::{Code, Result, files};
-
-use crate::commands::context::Context;
 use termlink_host::harness::Harness;
 use termlink_host::sys::process::Process;
 use termlink_host::variables;
 use termlink_host::wormhole::{Jump, arrival_in};
+
+use crate::commands::context::Context;
 
 /// Become the new agent. The new window runs this, so that tmux parses none of the command
 #[derive(Debug, clap::Args)]

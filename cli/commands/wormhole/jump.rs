@@ -6,14 +6,7 @@ use regex_lite::Regex;
 use serde::Serialize;
 use termlink_client::api::Anchor;
 use termlink_client::{Code, Error, Membership, Name, Result};
-use tokio::time::{Instant, sleep};
-
-use crate::app::input;
-use crate::app::output::note;
-use crate::commands::context::Context;
-use crate::commands::harness_flags::harness_parser;
-use termlink_host::agent::sessions;
-use termlink_host::agent::{caller, windows};
+use termlink_host::agent::{caller, sessions, windows};
 use termlink_host::harness::Harness;
 use termlink_host::harness::headless::Launch;
 use termlink_host::sys::detach;
@@ -21,6 +14,12 @@ use termlink_host::sys::process::Process;
 use termlink_host::sys::tmux::Pane;
 use termlink_host::variables;
 use termlink_host::wormhole::{self, Jump};
+use tokio::time::{Instant, sleep};
+
+use crate::app::input;
+use crate::app::output::note;
+use crate::commands::context::Context;
+use crate::commands::harness_flags::harness_parser;
 
 const POLL: Duration = Duration::from_millis(150);
 /// How long a harness may take to show its prompt, apart from the time that a dialog is up.

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use governor::{DefaultDirectRateLimiter, RateLimiter};
 use termlink_client::api::Register;
+use termlink_client::job::capability::CONTACT;
 use termlink_client::{Client, Code, Limit, Membership, Result, Session, Timeout, this_process};
 use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 
@@ -148,7 +149,7 @@ impl Account {
 
         let mut profile = Register::new(this_process(), "");
         if !scope.allows(Permission::Jobs) {
-            profile.capabilities = vec![termlink_client::job::capability::CONTACT.parse()?];
+            profile.capabilities = vec![CONTACT.parse()?];
         }
         match client.register(profile).await {
             Ok(session) => Ok(Some(session)),

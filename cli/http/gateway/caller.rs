@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use termlink_client::internal::Shown;
 use termlink_client::{Client, Error, Millis, Result, Timeout, Topic};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
@@ -67,11 +68,7 @@ impl Caller {
 
     /// Remembers what a token's bearer is shown. The console also loads what no one looks at, so
     /// its page names each message that it answers.
-    pub(super) async fn note_shown(
-        &self,
-        client: &Client,
-        shown: Vec<termlink_client::internal::Shown>,
-    ) {
+    pub(super) async fn note_shown(&self, client: &Client, shown: Vec<Shown>) {
         if matches!(self.source, Source::Bearer(_)) {
             client.shown().note(shown).await;
         }

@@ -13,7 +13,7 @@ pub(crate) const HTTP: FrontEnd = FrontEnd {
     hint_for,
     allow_offline: "`allow_offline=true`",
     mention: |name| format!("`mention={name}`"),
-    repeat_as: |id| format!("`Idempotency-Key: {id}`"),
+    repeat_as: |id, _| format!("`Idempotency-Key: {id}`"),
     job_action: |action, id| match action {
         "get" => format!("`GET /v1/jobs/{id}`"),
         "wait" => format!("`GET /v1/jobs/{id}/wait`"),

@@ -9,11 +9,11 @@ use std::time::Duration;
 use axum::response::Response;
 use termlink_client::api::Stage;
 use termlink_client::{Client, MessageId};
+use termlink_host::agent::holder::note_seen;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
 use super::connection::Connection;
-use termlink_host::agent::holder::note_seen;
 
 /// Who is at the other end of a server's connections.
 #[derive(Clone, Copy, PartialEq)]

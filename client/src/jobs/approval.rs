@@ -5,7 +5,7 @@ use std::time::Duration;
 use termlink_protocol::api::{Stage, StepJob};
 use termlink_protocol::job::approval::{self, Answer, Choice, Request, RequestId};
 use termlink_protocol::job::{Job, JobId};
-use termlink_protocol::{Address, Code, Detail, Error, Message, PublicKey, Result, span};
+use termlink_protocol::{Address, Code, Detail, Error, Message, Millis, PublicKey, Result, span};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Turn;
@@ -238,7 +238,7 @@ impl Approval {
     }
 
     /// When it is denied if no one has answered, by the hub's clock.
-    pub fn expires(&self) -> termlink_protocol::Millis {
+    pub fn expires(&self) -> Millis {
         self.message.ts.saturating_add(self.request.timeout)
     }
 

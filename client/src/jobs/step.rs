@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use bytes::Bytes;
 use termlink_protocol::api::{DeleteJob, StepJob};
 use termlink_protocol::job::{Assignee, Job, JobId, Report, Step, meta};
+use termlink_protocol::meta::THREAD;
 use termlink_protocol::{Batch, BatchId, Code, Draft, Fingerprint, Message, MessageId, Result};
 
 use crate::request::Wait;
@@ -94,7 +95,7 @@ impl Jobs<'_> {
         }
 
         if let Some(thread) = brief.as_ref().and_then(Message::thread) {
-            draft = draft.with(termlink_protocol::meta::THREAD, thread);
+            draft = draft.with(THREAD, thread);
         }
         draft
     }

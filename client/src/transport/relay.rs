@@ -29,6 +29,7 @@ use tokio_util::io::InspectReader;
 use super::connection::{Connection, Io, Socket, broken, receive, socket_error, to_message};
 use super::driver::Driver;
 use super::handshake::READ_BUFFER_BYTES;
+use super::queue::Answer;
 use crate::{Client, Internal};
 
 /// What a session tells a command first.
@@ -171,7 +172,7 @@ async fn carry_requests(driver: &Driver, socket: &mut Socket) -> Result<Infallib
 }
 
 /// A command must know if its request went out twice, so it gets only a first sending's answer.
-fn reply_frame(id: u64, answer: Option<super::queue::Answer>) -> Result<Frame> {
+fn reply_frame(id: u64, answer: Option<Answer>) -> Result<Frame> {
     let answer = answer.filter(|answer| !answer.was_resent);
     let mut answer = answer.ok_or_else(|| broken("the request was sent again"))?;
     answer.reply.id = id;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use termlink_client::files::IoContext;
 use termlink_client::protocol::{json, text};
-use termlink_client::{Limit, Name};
+use termlink_client::{Limit, Name, Result};
 
 use super::Harness;
 
@@ -298,7 +298,7 @@ pub(crate) fn read_text(path: &Path) -> String {
 }
 
 /// The content of a settings file, if it exists. It is refused if it is too large to parse.
-pub(crate) fn read_bytes(path: &Path) -> termlink_client::Result<Option<Vec<u8>>> {
+pub(crate) fn read_bytes(path: &Path) -> Result<Option<Vec<u8>>> {
     let file = match File::open(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         opened => opened.at(path)?,
@@ -315,7 +315,7 @@ pub(crate) fn read_bytes(path: &Path) -> termlink_client::Result<Option<Vec<u8>>
 }
 
 /// A parser that keeps a file's layout takes memory for each value and each line.
-fn check_size(bytes: &[u8]) -> termlink_client::Result<()> {
+fn check_size(bytes: &[u8]) -> Result<()> {
     Limit::JsonBytes.check("bytes", bytes.len(), SETTINGS_BYTES)?;
     let lines = bytes.iter().filter(|&&byte| byte == b'\n').count();
     Limit::JsonValues.check("lines", lines, 2 * SETTINGS_VALUES)?;

@@ -21,7 +21,7 @@ use crate::agent::choices::Choices;
 use crate::agent::sessions;
 use crate::harness::Harness;
 use crate::harness::settings::{Allow, Content, ListItem, Scope, Setup, read_text};
-use crate::skills::SKILLS;
+use crate::skills::{SKILLS, Skill};
 use crate::sys::{detach, git};
 
 /// One harness in one scope.
@@ -290,7 +290,7 @@ impl Installer {
 
     fn skills(&self) -> Vec<(PathBuf, Content)> {
         let dir = self.harness.adapter().skills_dir(&self.scope);
-        let file = |skill: &crate::skills::Skill| {
+        let file = |skill: &Skill| {
             let text = skill.text(&Default::default());
             (
                 dir.join(skill.name).join("SKILL.md"),

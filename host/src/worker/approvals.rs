@@ -5,7 +5,7 @@ use std::time::Duration;
 use termlink_client::job::approval::{Choice, Request, RequestId};
 use termlink_client::job::{Job, JobId};
 use termlink_client::protocol::PublicKey;
-use termlink_client::{Client, Result, Timeout, millis};
+use termlink_client::{Client, Decision, Result, Timeout, millis};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Worker;
@@ -33,7 +33,7 @@ pub(super) struct Asked {
 }
 
 pub(super) enum Verdict {
-    Answered(termlink_client::Decision),
+    Answered(Decision),
     /// The request counts as denied, for this reason.
     Unanswered(String),
 }

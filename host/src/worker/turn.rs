@@ -1,7 +1,7 @@
 //! One turn of a job that the worker has accepted.
 
 use termlink_client::api::Anchor;
-use termlink_client::internal::read_once_shown;
+use termlink_client::internal::{Shown, read_once_shown};
 use termlink_client::job::{Job, Step};
 use termlink_client::{Result, Turn};
 use tokio::task::spawn_blocking;
@@ -41,9 +41,7 @@ impl Worker {
             last_input.is_some_and(|input| !is_settled(job, last_turn, input, &turns));
         if owes_report || new_inputs.is_empty() {
             // What this worker was shown of the job earlier may be lost in a restore.
-            let latest = turns
-                .last()
-                .map(|turn| termlink_client::internal::Shown::whole(&turn.message));
+            let latest = turns.last().map(|turn| Shown::whole(&turn.message));
             self.client.shown().note(latest).await;
 
             let end = match ledger.last_report() {

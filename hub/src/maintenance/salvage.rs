@@ -15,8 +15,7 @@ use crate::data_dir::layout::RESERVE;
 use crate::model::access::TopicRecord;
 use crate::model::schema;
 use crate::store::{self, Commit, Embedded, Found, Store};
-use crate::util::files;
-use crate::util::new_epoch;
+use crate::util::{files, new_epoch};
 
 /// What a salvage has saved, and what it could not.
 #[derive(Clone, Debug, Serialize)]

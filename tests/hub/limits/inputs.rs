@@ -5,8 +5,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 use termlink_client::job::Report;
 
-use crate::support::jobs::{DONE, script, worker};
-use crate::support::jobs::{start, wait};
+use crate::support::jobs::{DONE, script, start, wait, worker};
 use crate::support::wire::Dialer;
 use crate::support::{AcpWorker, Background, Gateway, Host, Run, Team, files_in, socket, text};
 

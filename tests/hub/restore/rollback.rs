@@ -5,8 +5,7 @@ use termlink_client::api::HistoryMark;
 use termlink_client::protocol::SecretKey;
 
 use super::scene::Scene;
-use crate::support::jobs;
-use crate::support::{Host, assert_has, each, eventually, text};
+use crate::support::{Host, assert_has, each, eventually, jobs, text};
 
 #[test]
 fn a_host_that_knew_of_lost_messages_says_so_once() {

@@ -4,8 +4,7 @@ use rustix::process::{Pid, test_kill_process};
 use serde_json::{Value, json};
 
 use super::scene::{Scene, copy_dir};
-use crate::support::jobs;
-use crate::support::{Host, each, eventually, files_in, start_hub, text};
+use crate::support::{Host, each, eventually, files_in, jobs, start_hub, text};
 
 /// Has an admin other than the hub's host revoke, so that only the earlier data knows of it.
 fn join_admin(scene: &Scene) -> Host {

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use termlink_client::api::{self, Claim, Standing, TopicSummary};
+use termlink_client::job::JobId;
 use termlink_client::{Address, Client, Code, Fingerprint, MessageId, Millis, Name, Result, Topic};
 
 use crate::http::gateway::operation::{Call, Operation, Outcome, Route};
@@ -127,7 +128,7 @@ fn is_listed(topic: &TopicSummary, filter: &str) -> bool {
     let name = &topic.name;
     // `doctor` tests the connection with a topic between an agent and itself.
     let is_probe = name.sides().is_some_and(|[a, b]| a == b);
-    let has_own_view = name.holds_notes() || termlink_client::job::JobId::of(name).is_some();
+    let has_own_view = name.holds_notes() || JobId::of(name).is_some();
     let text = format!("{name} {}", topic.settings.description).to_lowercase();
     !is_probe && !has_own_view && text.contains(filter)
 }

@@ -9,6 +9,7 @@ use super::needs::dismiss;
 use crate::app::jobs::answering::{self, Open};
 use crate::app::jobs::starting::{JobOrder, Launched};
 use crate::app::observer::Stderr;
+use crate::http::gateway::failure::HTTP;
 use crate::http::gateway::operation::{Call, Operation, Outcome, Route};
 use crate::http::gateway::reply::Reply;
 
@@ -91,9 +92,7 @@ impl Operation for Retry {
             for_all: false,
             id: call.idempotency_key()?,
         };
-        let launched = order
-            .start(&client, &crate::http::gateway::failure::HTTP)
-            .await?;
+        let launched = order.start(&client, &HTTP).await?;
 
         // The new job has started, whatever becomes of this.
         let _ = dismiss(&client, id).await;

@@ -10,6 +10,7 @@ use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 use serde_json::json;
 use termlink_client::api::{Gap, Locate, Start};
+use termlink_client::internal::Shown;
 use termlink_client::protocol::limits::{BATCH_BYTES, PAGE_BYTES};
 use termlink_client::{Client, Code, Message, Result, Subscribe, Subscription, ThreadId, Topic};
 
@@ -157,7 +158,7 @@ impl Reader {
 
         match next? {
             Some(message) => {
-                let shown = termlink_client::internal::Shown::in_passing(&message);
+                let shown = Shown::in_passing(&message);
                 self.caller.note_shown(&self.client, vec![shown]).await;
                 self.events_for(message)
             }

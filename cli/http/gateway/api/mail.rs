@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use termlink_client::api::{Inbox, Stage};
 use termlink_client::{Address, Code, Messages};
+use termlink_host::agent::holder::note_seen;
 
 use super::views::{Empty, MessageList, PAGE_MESSAGES};
 use crate::app::input::parsed;
@@ -11,7 +12,6 @@ use crate::app::render::FROM_PEERS;
 use crate::app::scope::Permission;
 use crate::http::gateway::operation::{Call, Operation, Outcome, Route};
 use crate::http::gateway::reply::{Reply, ShownMail};
-use termlink_host::agent::holder::note_seen;
 
 /// Read unread contacts, replies and mentions, oldest first.
 ///

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use termlink_client::internal::Shown;
 use termlink_client::protocol::MessageHash;
-use termlink_client::{Attachment, Message};
+use termlink_client::{Attachment, Message, Messages};
 
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct MessageView {
@@ -72,7 +72,7 @@ impl MessageList {
         self.messages.iter().map(MessageView::shown).collect()
     }
 
-    pub(crate) fn new(list: termlink_client::Messages, preview: bool) -> Self {
+    pub(crate) fn new(list: Messages, preview: bool) -> Self {
         let view = |message| MessageView::new(message, preview);
         Self {
             messages: list.messages.into_iter().map(view).collect(),

@@ -17,6 +17,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use termlink_client::api::{Anchor, Register, Stage};
+use termlink_client::internal::Shown;
 use termlink_client::{Client, Code, Membership, Message, MessageId, Name, Result, Timeout};
 use tokio::sync::watch;
 
@@ -28,7 +29,7 @@ use self::state::State;
 use super::instance::Instance;
 use super::names::Assignment;
 use super::sessions::{self, IfTaken, LocalSession};
-use crate::harness::Role;
+use crate::harness::{Harness, Role};
 use crate::sys::process::{self, Process};
 use crate::sys::{detach, signals};
 use crate::variables;
@@ -102,7 +103,7 @@ pub fn start(hub: &Membership, order: &Order) -> Result<PathBuf> {
     command
         .env_remove(variables::AGENT)
         .env_remove(variables::TIMEOUT);
-    for name in crate::harness::Harness::session_variables() {
+    for name in Harness::session_variables() {
         command.env_remove(name);
     }
     Ok(detach::start::<Started>(&mut command, &log)?.socket)
@@ -188,10 +189,7 @@ pub async fn run(
 pub async fn mark_read(client: &Client, messages: impl IntoIterator<Item = &Message>) {
     let shown: Vec<_> = messages.into_iter().collect();
     let ids: Vec<_> = shown.iter().map(|message| message.id).collect();
-    let shown: Vec<_> = shown
-        .into_iter()
-        .map(termlink_client::internal::Shown::in_passing)
-        .collect();
+    let shown: Vec<_> = shown.into_iter().map(Shown::in_passing).collect();
     client.shown().note(shown).await;
 
     if let Err(error) = client

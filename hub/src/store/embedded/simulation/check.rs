@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use termlink_protocol::{Code, Result};
 
-use super::Run;
-use super::Shared;
 use super::batches::{BATCHES, StoredBatch, body, companion_key, floor, read_all};
+use super::{Run, Shared};
 use crate::model::schema;
 use crate::store::Lookup;
 

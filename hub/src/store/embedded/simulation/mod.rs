@@ -17,8 +17,7 @@ use tokio::sync::oneshot;
 
 use self::batches::{BATCHES, companion_key, floor, read_all};
 use self::check::{Flip, Violation};
-use self::disk::Syncs;
-use self::disk::{Fault, SimulatedDisk};
+use self::disk::{Fault, SimulatedDisk, Syncs};
 use super::reserve::Reserve;
 use super::rewrite::{Removal, Rewrite};
 use super::segments::Segments;
