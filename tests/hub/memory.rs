@@ -241,7 +241,7 @@ fn large_requests_that_wait_are_refused_past_their_share() {
     let mut socket = scene.ask_many_times(3, request);
     let refusal = socket::next(&mut socket).unwrap();
     assert_eq!(refusal["error"]["code"], "over_limit");
-    assert_has(&refusal["error"]["hint"].to_string(), "--max-memory");
+    assert_eq!(refusal["error"]["detail"]["limit"], "memory");
 
     scene.heavy.json("channel post agent-chat-arc --payload go");
     for _ in 0..2 {

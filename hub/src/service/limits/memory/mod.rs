@@ -265,7 +265,7 @@ async fn until_woken() {
 fn stalled_error() -> Error {
     Code::HubUnreachable
         .error("the hub is short of memory, and this connection has stalled")
-        .hint("Send and read without long pauses, or ask the operator to give the hub more memory.")
+        .hint("Send and read without long pauses, or ask the operator to raise `--max-memory`.")
 }
 
 fn too_many_large_waits(max_bytes: usize) -> Error {
