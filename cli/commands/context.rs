@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::parser::ValueSource;
 use termlink_client::{Address, Client, Code, Error, Home, Membership, Name, Result, Timeout};
 use termlink_host::agent::caller::{Caller, Selection};
+use termlink_host::agent::enclosing;
 use termlink_host::variables;
 use tokio::time::{Instant, sleep_until};
 
@@ -133,6 +134,20 @@ impl<'a> Context<'a> {
                 .hint("Leave out `--as`; `--name` says which agent goes online."));
         }
         Ok(())
+    }
+
+    /// Fails under an agent's session. `action` is what only a person may do, such as "approve a
+    /// request".
+    pub(crate) fn require_person(&self, action: &str) -> Result<()> {
+        let Some(agent) = enclosing::agent(&self.home)? else {
+            return Ok(());
+        };
+
+        Err(Code::Forbidden
+            .error(format!(
+                "only a person may {action}, and this command runs under the session of {agent}"
+            ))
+            .hint("Nothing was changed. Ask your user to run it in a terminal of their own."))
     }
 
     /// Returns when the flag `--timeout` ends a session. The variable is meant for short commands.

@@ -28,6 +28,9 @@ pub mod meta {
     pub const REDACTS: &str = "redacts";
     /// The metadata key that, if `true`, delivers mail without waking its recipient.
     pub const NO_WAKE: &str = "_no_wake";
+    /// The metadata key that names the agent, or the harness, which has sent a message in its
+    /// person's name. Such a message is not the person's own word.
+    pub const VIA_AGENT: &str = "_via_agent";
 }
 
 /// A message that has not been signed yet.

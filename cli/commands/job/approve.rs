@@ -43,6 +43,9 @@ pub(super) struct Answer {
 impl Answer {
     pub(super) async fn give(&self, cx: &Context<'_>, allows: bool) -> Result<()> {
         let (client, id) = self.job.connect(cx).await?;
+        if client.identity().address.agent.is_none() {
+            cx.require_person("answer a request for approval")?;
+        }
         let open = answering::approval(&client, id, self.request).await?;
         let prompt = if allows { "Approve it?" } else { "Deny it?" };
         let open = confirm(cx, &client, open, prompt)?;

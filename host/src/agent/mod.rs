@@ -4,6 +4,7 @@ pub mod caller;
 pub mod checkout;
 pub mod choices;
 mod directory_id;
+pub mod enclosing;
 pub mod exclusions;
 pub mod holder;
 pub mod hook;

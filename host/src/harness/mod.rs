@@ -83,14 +83,19 @@ impl Harness {
     /// The variables that mark a process as part of some harness's session. A program that
     /// starts a session of its own must not inherit them.
     pub fn session_variables() -> impl Iterator<Item = &'static str> {
-        Self::all().flat_map(|harness| {
-            let adapter = harness.adapter();
-            adapter
-                .child_variables()
-                .iter()
-                .copied()
-                .chain(adapter.session_id_variable())
-        })
+        Self::all().flat_map(Self::own_session_variables)
+    }
+
+    /// The harness whose session this process's environment says it is part of.
+    pub(crate) fn from_environment() -> Option<Self> {
+        let is_set = |name| crate::variables::get(name).is_some();
+        Self::all().find(|harness| harness.own_session_variables().any(is_set))
+    }
+
+    fn own_session_variables(self) -> impl Iterator<Item = &'static str> {
+        let adapter = self.adapter();
+        let others = adapter.child_variables().iter().copied();
+        others.chain(adapter.session_id_variable())
     }
 }
 
