@@ -126,6 +126,11 @@ fn for_detail(detail: &Detail) -> Option<String> {
             "To fetch it later, run `termlink agent inbox --id {message}` as the same agent."
         ),
         Detail::BadTailUrl => "Get a new address with `termlink channel url`.".into(),
+        Detail::Secret { .. } => {
+            "It was not sent. Leave the credential out. If the hub's operator and every reader may \
+             have it, add `--allow-secret`."
+                .into()
+        }
         Detail::OutboxNotEmpty => {
             "Send them with `termlink outbox flush`, or give them up with `outbox drop`.".into()
         }

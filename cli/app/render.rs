@@ -34,6 +34,9 @@ pub(crate) fn message_to(message: &Message, to: Option<&Address>) -> String {
         time(message.ts),
         paint(SENDER, &message.sender),
     ];
+    if let Some(agent) = message.metadata.get(meta::VIA_AGENT) {
+        header.push(format!("via {}", escape_terminal(agent)));
+    }
     if let Some(to) = to {
         header.push(format!("→ {}", paint(SENDER, to)));
     }

@@ -33,6 +33,9 @@ pub(crate) struct Options {
     /// End the command after this long [default: 15s for each answer, no limit for a wait or tail]
     #[arg(long, global = true, value_name = "DURATION", value_parser = crate::app::input::duration, env = variables::TIMEOUT, hide_env_values = true)]
     pub(crate) timeout: Option<Duration>,
+    /// Send a message, brief, note or file even if it holds a credential
+    #[arg(long, global = true)]
+    allow_secret: bool,
     /// Set on the background half of a `--detach`, to the process that it belongs to.
     #[arg(long, hide = true)]
     pub(crate) detached_for: Option<u32>,
@@ -92,9 +95,12 @@ impl<'a> Context<'a> {
     pub(crate) fn new(options: Options, out: &'a Output) -> Result<Self> {
         let deadline = options.timeout.map(|limit| Instant::now() + limit);
         let timeout = deadline.map(Timeout::Until).unwrap_or_default();
-        let home = Home::from_env()?
+        let mut home = Home::from_env()?
             .with_timeout(timeout)
             .with_job_context(variables::job_context());
+        if options.allow_secret {
+            home = home.allowing_secrets();
+        }
         Ok(Self {
             options,
             out,
@@ -178,7 +184,16 @@ impl<'a> Context<'a> {
     pub(crate) async fn connect(&self) -> Result<Client> {
         let hub = self.hub()?;
         let agent = self.caller(&hub)?.agent;
+        let hub = self.for_author(hub, agent.as_ref())?;
         self.connect_as(&hub, agent).await
+    }
+
+    /// The hub, set up to mark what is sent as the person from under an agent's session.
+    pub(crate) fn for_author(&self, hub: Membership, agent: Option<&Name>) -> Result<Membership> {
+        if agent.is_some() || self.only_reads {
+            return Ok(hub);
+        }
+        Ok(hub.via_agent(enclosing::agent(&self.home)?))
     }
 
     /// Connects for reading something that need not be the caller's own.

@@ -19,6 +19,7 @@ use termlink_protocol::{
 
 use crate::files::{self, IoContext};
 use crate::request::Wait;
+use crate::secrets::Scanner;
 use crate::{Client, Observer, Shown, blocking, is_transient};
 
 impl Client {
@@ -39,8 +40,9 @@ impl Attachments<'_> {
     ///
     /// All is checked first, so nothing is uploaded for a message that cannot be sent.
     ///
-    /// It fails with [`Code::Invalid`] if a file cannot be read, and with [`Code::OverLimit`] if
-    /// one is too large. Dropping the future stops the upload. No message has been sent by then.
+    /// It fails with [`Code::Invalid`] if a file cannot be read, or if it or the draft holds a
+    /// [credential](crate::secrets). It fails with [`Code::OverLimit`] if a file is too large.
+    /// Dropping the future stops the upload. No message has been sent by then.
     ///
     /// ```no_run
     /// # use termlink_client::{Client, Draft, Outgoing, Result};
@@ -57,13 +59,15 @@ impl Attachments<'_> {
         observer: &dyn Observer,
     ) -> Result<Draft> {
         limits::check("attachments", paths.len(), LIST_ITEMS)?;
-        let draft = draft.ready()?;
+        let mut draft = draft.ready()?;
+        self.client.vet(std::slice::from_mut(&mut draft)).await?;
 
         let mut sources = Vec::new();
         let mut attachments = Vec::new();
         for path in paths {
             let owned_path = path.to_owned();
-            let (source, file) = blocking::run(move || open_and_hash(&owned_path)).await?;
+            let scanner = self.client.membership().refusing_scanner();
+            let (source, file) = blocking::run(move || open_and_hash(&owned_path, scanner)).await?;
             sources.push((path, source));
             attachments.push(file);
         }
@@ -374,7 +378,7 @@ impl Download {
 }
 
 /// Checks that a file can be attached, and returns it, open at its start, with its description.
-fn open_and_hash(path: &Path) -> Result<(File, Attachment)> {
+fn open_and_hash(path: &Path, scanner: Option<Scanner>) -> Result<(File, Attachment)> {
     let metadata = path
         .metadata()
         .map_err(|error| cannot_attach(path, error))?;
@@ -388,6 +392,10 @@ fn open_and_hash(path: &Path) -> Result<(File, Attachment)> {
         .map_err(|error| error.context(path.display()))?;
 
     let mut source = File::open(path).map_err(|error| cannot_attach(path, error))?;
+    if let Some(scanner) = scanner {
+        scanner.check_file(&source, path)?;
+        source.rewind().at(path)?;
+    }
     let sha256 = hash(&source).at(path)?;
     source.rewind().at(path)?;
 

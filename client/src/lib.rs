@@ -57,6 +57,7 @@ pub mod notes;
 mod read;
 mod request;
 mod restore;
+pub mod secrets;
 mod send;
 mod topics;
 mod transport;

@@ -71,6 +71,12 @@ pub enum Detail {
     FileNotFetched { message: MessageId },
     /// The address of a tail is malformed, or its token has ended.
     BadTailUrl,
+    /// The text, or the attached `file`, holds a `credential` of this kind on that `line`.
+    Secret {
+        credential: String,
+        line: u64,
+        file: Option<String>,
+    },
     /// The host's outbox holds messages.
     OutboxNotEmpty,
 
@@ -171,6 +177,9 @@ impl Detail {
             Self::BadAttachments => "Upload each file first, and list its name, size and hash.",
             Self::FileNotFetched { .. } => "Read the message again later to fetch it.",
             Self::BadTailUrl => "Get a new address for the topic.",
+            Self::Secret { .. } => {
+                "It was not sent. Leave the credential out, and say where its reader can get one."
+            }
             Self::OutboxNotEmpty => "First send them, or give them up.",
 
             Self::UnknownJob => "List the jobs to see their ids.",

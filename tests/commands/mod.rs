@@ -12,4 +12,6 @@ mod jobs;
 mod log;
 mod notes;
 mod owners;
+mod secrets;
 mod threads;
+mod via_agent;

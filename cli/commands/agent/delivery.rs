@@ -27,6 +27,7 @@ impl Delivery {
         let hub = self.sending.hub_for(cx, &message)?;
 
         let agent = cx.sender(&hub)?;
+        let hub = cx.for_author(hub, agent.as_ref())?;
         let from = hub.address(agent.as_ref());
         let mut sender = self.sending.connect(hub, agent).await?;
         Ok(SentMessage {

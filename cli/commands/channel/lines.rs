@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use termlink_client::protocol::limits::{BATCH_BYTES, BATCH_MESSAGES, BODY_BYTES};
 use termlink_client::protocol::text::split_bom;
+use termlink_client::secrets::LineCheck;
 use termlink_client::{
     BatchId, Code, Draft, Error, Limit, Outgoing, Result, SendError, Sender, Sent,
 };
@@ -31,6 +32,7 @@ pub(super) async fn post(
     let mut batcher = Batcher {
         lines,
         to_message,
+        secrets: LineCheck::new(sender.membership()),
         waits_for_full_batch: id.is_some(),
         bad_line: None,
     };
@@ -102,6 +104,7 @@ struct Progress {
 struct Batcher<F> {
     lines: mpsc::Receiver<Line>,
     to_message: F,
+    secrets: LineCheck,
     /// Under the caller's id, a retry must cut the same batches, whatever the timing.
     waits_for_full_batch: bool,
     /// The error that ended the last batch. It is returned once that batch is sent.
@@ -138,10 +141,13 @@ impl<F: Fn(Vec<u8>) -> Result<Outgoing>> Batcher<F> {
     }
 
     /// A batch of this one line.
-    fn parse(&self, line: Line) -> Result<Batch> {
+    fn parse(&mut self, line: Line) -> Result<Batch> {
         let mut outgoing = line
             .body
-            .and_then(&self.to_message)
+            .and_then(|body| {
+                self.secrets.check(line.number, &body)?;
+                (self.to_message)(body)
+            })
             .map_err(|error| error.context(format!("line {}", line.number)))?;
         outgoing.divisible = true;
 

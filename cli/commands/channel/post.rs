@@ -91,6 +91,7 @@ impl Args {
 
     async fn connect(&self, cx: &Context<'_>, hub: Membership) -> Result<Sender<'static>> {
         let agent = cx.caller(&hub)?.agent;
+        let hub = cx.for_author(hub, agent.as_ref())?;
         self.sending.connect(hub, agent).await
     }
 

@@ -59,7 +59,9 @@ impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let job = self.new_job()?;
         let hub = cx.hub()?;
-        let client = connect_to_send(&hub, cx.sender(&hub)?).await?;
+        let agent = cx.sender(&hub)?;
+        let hub = cx.for_author(hub, agent.as_ref())?;
+        let client = connect_to_send(&hub, agent).await?;
         self.launch.run(cx, &client, job).await
     }
 

@@ -49,7 +49,8 @@ impl Console {
         Self {
             devices: Devices::of(client.membership()),
             client,
-            secret: format!("{:032x}", rand::random::<u128>()),
+            // The prefix lets a scanner for credentials tell it from a hash.
+            secret: format!("tlc_{:032x}", rand::random::<u128>()),
             public_url,
             usage: Usage::new(&Budget::new(), peer),
         }

@@ -23,6 +23,10 @@ pub struct Membership {
     pub(crate) dir: PathBuf,
     pub(crate) timeout: Timeout,
     pub(crate) job_context: JobContext,
+    /// Whether a message may hold a credential.
+    pub(crate) allows_secrets: bool,
+    /// The agent that writes what is sent as the person.
+    pub(crate) via_agent: Option<String>,
     /// Whether connecting as an agent that was retired gives its name a new key.
     pub(crate) renews_agents: bool,
     /// Whether an agent's first connection may go through its session.
@@ -147,6 +151,14 @@ impl Membership {
     #[doc(hidden)]
     pub fn through_session(mut self) -> Self {
         self.uses_session = true;
+        self
+    }
+
+    /// The same hub, on which what is sent as the person is marked as written by `agent`.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn via_agent(mut self, agent: Option<String>) -> Self {
+        self.via_agent = agent;
         self
     }
 

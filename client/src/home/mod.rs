@@ -24,6 +24,7 @@ pub struct Home {
     path: PathBuf,
     timeout: Timeout,
     job_context: JobContext,
+    allows_secrets: bool,
 }
 
 impl Home {
@@ -44,6 +45,7 @@ impl Home {
             path,
             timeout: Timeout::default(),
             job_context: JobContext::default(),
+            allows_secrets: false,
         })
     }
 
@@ -60,6 +62,14 @@ impl Home {
             job_context,
             ..self
         }
+    }
+
+    /// Lets the clients made through this home send [credentials](crate::secrets). A job's report
+    /// is masked all the same.
+    #[must_use]
+    pub fn allowing_secrets(mut self) -> Self {
+        self.allows_secrets = true;
+        self
     }
 
     /// The home's directory.
@@ -171,6 +181,8 @@ impl Home {
             dir,
             timeout: self.timeout,
             job_context: self.job_context.clone(),
+            allows_secrets: self.allows_secrets,
+            via_agent: None,
             renews_agents: true,
             uses_session: false,
         }

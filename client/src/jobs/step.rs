@@ -36,9 +36,13 @@ impl Jobs<'_> {
     pub async fn step(self, id: JobId, step: JobStep, observer: &dyn Observer) -> Result<Job> {
         let JobStep {
             kind: step,
-            draft,
+            mut draft,
             files,
         } = step;
+        // A job must not lose its outcome over what that quotes.
+        if matches!(step, Step::Report | Step::Reject) {
+            draft = self.client.masked(draft).await?;
+        }
         let mut draft = self
             .client
             .attachments()
@@ -116,9 +120,11 @@ impl Jobs<'_> {
     pub(super) async fn send_to_job(
         self,
         id: JobId,
-        draft: Draft,
+        mut draft: Draft,
         request: StepJob,
     ) -> Result<Job> {
+        self.client.vet(std::slice::from_mut(&mut draft)).await?;
+
         let signed_at = now();
         let batch_id = BatchId::new(signed_at, rand::random());
         let batch = Batch::sign(

@@ -72,6 +72,7 @@ impl Internal<'_> {
         files: &[PathBuf],
         observer: &dyn Observer,
     ) -> Result<Vec<GroupReceipt>> {
+        self.client.vet(&mut outgoing.drafts).await?;
         if let Some(first) = outgoing.drafts.first_mut() {
             *first = self
                 .client

@@ -10,6 +10,7 @@ pub(crate) mod observer;
 pub(crate) mod outbox;
 mod queued;
 pub(crate) mod sender;
+mod vetting;
 
 use std::fmt;
 

@@ -13,10 +13,11 @@ impl Internal<'_> {
     /// draft. `Ok` means that the message is on the hub's disk.
     pub async fn send_message(
         self,
-        outgoing: Outgoing,
+        mut outgoing: Outgoing,
         files: &[PathBuf],
         observer: &dyn Observer,
     ) -> Result<Delivery, SendError> {
+        self.client.vet(&mut outgoing.drafts).await?;
         self.flush_before_sending(observer).await?;
         self.client.attach_and_send(outgoing, files, observer).await
     }
@@ -126,6 +127,11 @@ impl<'a> Sender<'a> {
         })
     }
 
+    /// The hub that it sends to.
+    pub fn membership(&self) -> &Membership {
+        &self.hub
+    }
+
     /// The connection; none once the hub has proved unreachable.
     pub fn client(&self) -> Option<&Client> {
         self.client.as_ref().ok()
@@ -133,11 +139,20 @@ impl<'a> Sender<'a> {
 
     /// Sends or queues `outgoing`, with `files` attached to its first draft.
     ///
+    /// It refuses a message or a file that holds a [credential](crate::secrets).
+    ///
     /// A [`SendError`] says whether the hub may have the message. If the future is dropped, the
     /// message may or may not be stored. With [`IfUnreachable::Queue`] it may also be left in the
     /// outbox, and is then sent from there.
-    pub async fn send(&mut self, outgoing: Outgoing, files: &[PathBuf]) -> Result<Sent, SendError> {
+    pub async fn send(
+        &mut self,
+        mut outgoing: Outgoing,
+        files: &[PathBuf],
+    ) -> Result<Sent, SendError> {
         self.if_unreachable.check_files(files)?;
+        self.hub
+            .vet(self.agent.as_ref(), &mut outgoing.drafts)
+            .await?;
         if self.if_unreachable == IfUnreachable::Queue {
             return Ok(self.send_through_outbox(outgoing).await?);
         }

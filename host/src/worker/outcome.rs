@@ -1,6 +1,7 @@
 //! What a run of the program means for its job.
 
 use termlink_client::job::{Report, Status};
+use termlink_client::secrets::Scanner;
 
 use super::run::Run;
 use crate::harness::headless::Answer;
@@ -20,6 +21,15 @@ pub(super) struct Failure {
     pub(super) reason: String,
     /// Whether the program ended well, and only its report is missing.
     pub(super) lacks_only_report: bool,
+}
+
+/// Masks all that a report is made from. Later, a quote may have cut a key off from its header,
+/// and the ledger would have a copy.
+pub(super) fn mask(run: &mut Run, answer: &mut Answer, scanner: &Scanner) {
+    let streams = [&mut run.stdout, &mut run.stderr].into_iter();
+    for text in streams.chain(&mut answer.text).chain(&mut answer.error) {
+        scanner.mask_in_place(text);
+    }
 }
 
 /// The program's report, or else why the job has failed.

@@ -1,6 +1,7 @@
 //! Passing on what a program prints while it runs, for `termlink job logs`.
 
 use std::convert::Infallible;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use termlink_client::Client;
@@ -8,6 +9,7 @@ use termlink_client::api::{JobLog, PutJobLog};
 use termlink_client::job::JobId;
 use termlink_client::protocol::json;
 use termlink_client::protocol::limits::JOB_LOG_BYTES;
+use termlink_client::secrets::Scanner;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
@@ -15,17 +17,24 @@ use crate::harness::Harness;
 
 /// The end of one run's output.
 pub(super) struct Progress {
+    /// The output as it was printed. It is masked each time that it is sent, since a credential
+    /// may come in pieces.
     log: watch::Sender<JobLog>,
+    /// How far the output has been sent. Readers go by positions, so none of it is taken back.
+    sent_until: AtomicU64,
+    pub(super) scanner: Scanner,
     /// The harness whose events are on stdout, if the program is one.
     harness: Option<Harness>,
 }
 
 impl Progress {
-    pub(super) fn new(harness: Option<Harness>) -> Self {
+    pub(super) fn new(harness: Option<Harness>, scanner: Scanner) -> Self {
         let mut log = JobLog::default();
         log.run = rand::random();
         Self {
             log: watch::Sender::new(log),
+            sent_until: AtomicU64::new(0),
+            scanner,
             harness,
         }
     }
@@ -43,16 +52,40 @@ impl Progress {
         let mut changes = self.log.subscribe();
         loop {
             changes.mark_unchanged();
-            self.send(client, job).await;
+            let mut log = self.masked();
+            self.hold_back_last_word(&mut log);
+            send(client, job, log).await;
             sleep(SEND_INTERVAL).await;
             let _ = changes.changed().await;
         }
     }
 
-    /// Sends the log once. A failure only leaves it out of date, and must not hold up the job.
-    pub(super) async fn send(&self, client: &Client, job: JobId) {
-        let request = PutJobLog::new(job, self.log.borrow().clone());
-        let _ = timeout(SEND_TIMEOUT, client.call(request)).await;
+    /// Sends the log up to its end, once the program has ended.
+    pub(super) async fn send_rest(&self, client: &Client, job: JobId) {
+        send(client, job, self.masked()).await;
+    }
+
+    fn masked(&self) -> JobLog {
+        let mut log = self.log.borrow().clone();
+        self.scanner.mask_in_place(&mut log.text);
+        keep_last(&mut log, JOB_LOG_BYTES);
+        log
+    }
+
+    /// Leaves out a long word at the end, which may be a credential that is not whole yet.
+    fn hold_back_last_word(&self, log: &mut JobLog) {
+        let is_in_word = |c: char| c.is_ascii_alphanumeric() || "-_+/=.".contains(c);
+        let word_start = log.text.trim_end_matches(is_in_word).len();
+        if log.text.len() - word_start > HARMLESS_BYTES {
+            let sent = self
+                .sent_until
+                .load(Ordering::Relaxed)
+                .saturating_sub(log.start);
+            log.text.truncate(word_start.max(sent as usize));
+        }
+
+        let (_run, end) = log.position();
+        self.sent_until.store(end, Ordering::Relaxed);
     }
 
     /// Adds text on a line of its own.
@@ -68,12 +101,21 @@ impl Progress {
 
         self.log.send_modify(|log| {
             log.text.extend(text.chars().filter(|&c| JobLog::allows(c)));
-            let excess = log.text.len().saturating_sub(JOB_LOG_BYTES);
-            let cut = log.text.ceil_char_boundary(excess);
-            log.text.drain(..cut);
-            log.start += cut as u64;
+            keep_last(log, JOB_LOG_BYTES + KEY_BYTES);
         });
     }
+}
+
+/// Sends the log once. A failure only leaves it out of date, and must not hold up the job.
+async fn send(client: &Client, job: JobId, log: JobLog) {
+    let _ = timeout(SEND_TIMEOUT, client.call(PutJobLog::new(job, log))).await;
+}
+
+fn keep_last(log: &mut JobLog, bytes: usize) {
+    let excess = log.text.len().saturating_sub(bytes);
+    let cut = log.text.ceil_char_boundary(excess);
+    log.text.drain(..cut);
+    log.start += cut as u64;
 }
 
 /// Takes one stream's bytes, and adds each whole line to the log. The rest follows when it is dropped.
@@ -111,6 +153,8 @@ impl<'a> Lines<'a> {
             return self.progress.append(&text);
         };
 
+        // An event's text may be cut short for the log, and half a token is no longer known as one.
+        let text = self.progress.scanner.mask(&text);
         for event in text
             .lines()
             .map(str::as_bytes)
@@ -131,5 +175,9 @@ impl Drop for Lines<'_> {
 
 const SEND_INTERVAL: Duration = Duration::from_millis(500);
 const SEND_TIMEOUT: Duration = Duration::from_secs(2);
+/// So little of a word gives no credential away.
+const HARMLESS_BYTES: usize = 12;
+/// How much is kept in front of what is sent, so that a private key's lines still have their header.
+const KEY_BYTES: usize = 16 << 10;
 /// The longest line that is waited for.
 const LINE_BYTES: usize = 1 << 20;

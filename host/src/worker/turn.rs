@@ -214,7 +214,7 @@ impl Worker {
             // If this fails, the program is only not killed after a crash of the worker.
             let _ = ledger.set_process(process);
         };
-        let progress = Progress::new(self.program.harness);
+        let progress = Progress::new(self.program.harness, self.client.membership().scanner());
         let approver = Approver {
             client: &self.client,
             approvers: &self.policy.approvers,
@@ -222,11 +222,12 @@ impl Worker {
             turn,
         };
         let running = self.run_to_answer(invocation, &progress, &approver, on_start, interrupted);
-        let (run, answer) = tokio::select! {
+        let (mut run, mut answer) = tokio::select! {
             ran = running => ran,
             never = progress.keep_sending(&self.client, job.id) => match never {},
         };
-        progress.send(&self.client, job.id).await;
+        progress.send_rest(&self.client, job.id).await;
+        outcome::mask(&mut run, &mut answer, &progress.scanner);
 
         if let Some(session) = &answer.session {
             ledger.set_session(session.clone());

@@ -49,7 +49,14 @@ impl<'a> Permissions<'a> {
         }
     }
 
-    pub(super) fn add(&mut self, permission: Permission) {
+    pub(super) fn add(&mut self, mut permission: Permission) {
+        // An answer signs the request as its approver saw it, so it is masked before it is built.
+        let scanner = &self.progress.scanner;
+        scanner.mask_in_place(&mut permission.title);
+        scanner.mask_in_place(&mut permission.details);
+        for option in &mut permission.options {
+            scanner.mask_in_place(&mut option.name);
+        }
         self.unanswered.push_back(permission);
     }
 

@@ -212,6 +212,7 @@ impl<'a> Session<'a> {
             Some("tool_call") => {
                 self.is_between_messages = true;
                 let title = self.tool_calls.note(update).title();
+                let title = self.progress.scanner.mask(&title);
                 self.progress
                     .append_line(&format!("> {}", preview(&title, TITLE_CHARS)));
             }
