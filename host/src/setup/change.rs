@@ -3,8 +3,8 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use imara_diff::{Algorithm, Diff, InternedInput};
 use serde::{Deserialize, Serialize};
-use similar::{ChangeTag, TextDiff};
 use termlink_client::protocol::{Hash, text};
 use termlink_client::{Code, Error, Home, Result, files};
 
@@ -135,17 +135,19 @@ impl Change {
         let old = self.old.as_deref().unwrap_or_default();
         let new = self.new.as_deref().unwrap_or_default();
 
-        let diff = TextDiff::from_lines(old, new);
-        diff.iter_all_changes()
-            .filter(|line| line.tag() != ChangeTag::Equal)
-            .map(|line| {
-                format!(
-                    "{} {}",
-                    line.tag(),
-                    line.value().trim_end_matches(['\r', '\n'])
-                )
-            })
-            .collect()
+        let input = InternedInput::new(old, new);
+let diff = Diff::compute(Algorithm::Histogram, &input);
+
+let mut lines = Vec::new();
+for hunk in diff.hunks() {
+    let removed = hunk.before.map(|at| ('-', input.before[at as usize]));
+    let added = hunk.after.map(|at| ('+', input.after[at as usize]));
+    for (sign, token) in removed.chain(added) {
+        let line = input.interner[token].trim_end_matches(['\r', '\n']);
+        lines.push(format!("{sign} {line}"));
+    }
+}
+lines
     }
 
     /// Makes the change. Folders below `root` that it leaves empty are removed.

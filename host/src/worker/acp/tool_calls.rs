@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use imara_diff::{Algorithm, BasicLineDiffPrinter, Diff, InternedInput, UnifiedDiffConfig};
 use serde_json::{Map, Value};
-use similar::TextDiff;
 use termlink_client::protocol::json;
 
 #[derive(Default)]
@@ -103,13 +103,11 @@ fn describe(content: &Value) -> String {
     let lines = |field: &str| text(field).matches(['\n', '\r']).count();
 
     if content["type"] == "diff" && lines("oldText") + lines("newText") <= DIFF_LINES {
-        let diff = TextDiff::configure()
-            .timeout(std::time::Duration::from_secs(1))
-            .diff_lines(text("oldText"), text("newText"));
-        return diff
-            .unified_diff()
-            .header(text("path"), text("path"))
-            .to_string();
+        let input = InternedInput::new(text("oldText"), text("newText"));
+let diff = Diff::compute(Algorithm::Myers, &input);
+let printer = BasicLineDiffPrinter(&input.interner);
+let hunks = diff.unified_diff(&printer, UnifiedDiffConfig::default(), &input);
+return format!("--- {path}\n+++ {path}\n{hunks}", path = text("path"));
     }
 
     match content["content"]["text"].as_str() {
