@@ -40,6 +40,19 @@ pub enum Detail {
     MisspelledPeer { similar: String },
     /// No agent of the group can be reached.
     EmptyGroup,
+    /// The only agents of the group are other people's.
+    OnlyOthers,
+    /// The person at `by` has not given `host`, or the hosts of its `invite`, the level `needed`.
+    NotTrusted {
+        by: Name,
+        host: Name,
+        invite: Option<String>,
+        needed: String,
+    },
+    /// The `host` has not named the caller as its owner, which is `owner`.
+    NotOwned { host: Name, owner: Name },
+    /// The shared note is another person's.
+    OthersNote,
 
     /// The id that makes a post safe to repeat belongs to another message.
     IdReused,
@@ -163,6 +176,16 @@ impl Detail {
             Self::MisspelledPeer { similar } => return Some(format!("Did you mean `{similar}`?")),
             Self::EmptyGroup => "Nothing was sent. List the agents to see their tags.",
 
+            Self::OnlyOthers => "Nothing was sent. Name an agent, or widen the group to everyone.",
+            Self::NotTrusted { by, needed, .. } => {
+                return Some(format!(
+                    "Nothing was sent. Ask @{by} to trust you with {needed}."
+                ));
+            }
+            Self::NotOwned { host, .. } => {
+                return Some(format!("@{host} must first name its owner."));
+            }
+            Self::OthersNote => "Save your own note without sharing it, or under another name.",
             Self::IdReused => "Give a new message a new id; a retry must be unchanged.",
             Self::MissingTopic { .. } => "Check the name, or make the topic.",
             Self::NoRight { .. } => "Ask the topic's maker for access.",

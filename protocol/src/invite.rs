@@ -7,7 +7,8 @@ use data_encoding::BASE32_DNSSEC;
 
 use crate::codec::{Put, Reader};
 use crate::{
-    Code, Detail, Endpoint, Error, Fingerprint, Hash, PublicKey, Result, hex_bytes, serde_as_text,
+    Code, Detail, Endpoint, Error, Fingerprint, Hash, PublicKey, Result, SecretKey, hex_bytes,
+    serde_as_text,
 };
 
 /// An invite to join a hub. It carries the hub's key, so even the first connection is pinned.
@@ -19,41 +20,17 @@ pub struct Invite {
     pub secret: InviteSecret,
     /// The addresses at which the hub can be reached.
     pub endpoints: Vec<Endpoint>,
-}
-
-impl fmt::Display for Invite {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Invitation::new(self.clone()).fmt(f)
-    }
-}
-
-impl FromStr for Invite {
-    type Err = Error;
-
-    /// Parses an invite as [`Invitation`] does, and drops what else the word holds.
-    fn from_str(text: &str) -> Result<Self> {
-        Ok(text.parse::<Invitation>()?.invite)
-    }
-}
-
-/// An [`Invite`], with what its maker asks of the host that joins. A client that knows only
-/// invites reads the same word, and passes over the rest.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Invitation {
-    /// What lets a host join.
-    pub invite: Invite,
     /// The host that the joining one is asked to name as its owner.
     pub owner: Option<Fingerprint>,
+    /// What the invite's own [key](Self::key) is made from. The hub never sees it.
+    pub seed: Option<InviteSecret>,
 }
 
-impl Invitation {
-    /// An invitation that asks for nothing.
-    pub fn new(invite: Invite) -> Self {
-        Self {
-            invite,
-            owner: None,
-        }
+impl Invite {
+    /// The key with which a joining host signs its own, so that others need not take the hub's word.
+    pub fn key(&self) -> Option<SecretKey> {
+        let seed = Hash::of(&[b"termlink/invite-key/1", &self.seed?.0]);
+        Some(SecretKey::from_seed(&seed.0))
     }
 
     fn decode(text: &str) -> Option<Self> {
@@ -65,42 +42,43 @@ impl Invitation {
         }
 
         let mut from = Reader::new(fields.to_vec().into());
-        let hub = PublicKey(from.array().ok()?);
-        let secret = InviteSecret(from.array().ok()?);
-        let endpoints = parse_endpoints(from.text().ok()?)?;
-
-        let mut invitation = Self::new(Invite {
-            hub,
-            secret,
-            endpoints,
-        });
+        let mut invite = Self {
+            hub: PublicKey(from.array().ok()?),
+            secret: InviteSecret(from.array().ok()?),
+            endpoints: parse_endpoints(from.text().ok()?)?,
+            owner: None,
+            seed: None,
+        };
         while from.remaining() > 0 {
             let field = from.text().ok()?;
             if let Some(owner) = field.strip_prefix(OWNER) {
-                invitation.owner = Some(owner.parse().ok()?);
+                invite.owner = Some(owner.parse().ok()?);
+            } else if let Some(seed) = field.strip_prefix(SEED) {
+                invite.seed = Some(seed.parse().ok()?);
             } else if let Some(urls) = field.strip_prefix(URLS) {
-                invitation.invite.endpoints = parse_endpoints(urls)?;
+                invite.endpoints = parse_endpoints(urls)?;
             }
         }
-        Some(invitation)
+        Some(invite)
     }
 }
 
-impl fmt::Display for Invitation {
+impl fmt::Display for Invite {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let invite = &self.invite;
-        let direct = Endpoint::without_proxies(&invite.endpoints);
-
+        let direct = Endpoint::without_proxies(&self.endpoints);
         let mut bytes = Vec::new();
         bytes
-            .raw(&invite.hub.0)
-            .raw(&invite.secret.0)
+            .raw(&self.hub.0)
+            .raw(&self.secret.0)
             .text(&join_endpoints(&direct));
-        if direct != invite.endpoints {
-            bytes.text(&format!("{URLS}{}", join_endpoints(&invite.endpoints)));
+        if direct != self.endpoints {
+            bytes.text(&format!("{URLS}{}", join_endpoints(&self.endpoints)));
         }
         if let Some(owner) = self.owner {
             bytes.text(&format!("{OWNER}{owner}"));
+        }
+        if let Some(seed) = self.seed {
+            bytes.text(&format!("{SEED}{seed}"));
         }
         let checksum: [u8; 4] = Hash::of(&[&bytes]).prefix();
         bytes.raw(&checksum);
@@ -109,10 +87,10 @@ impl fmt::Display for Invitation {
     }
 }
 
-impl FromStr for Invitation {
+impl FromStr for Invite {
     type Err = Error;
 
-    /// Parses an invitation. Letter case and white space are ignored, since mail and chat programs
+    /// Parses an invite. Letter case and white space are ignored, since mail and chat programs
     /// change them.
     fn from_str(text: &str) -> Result<Self> {
         let word: String = text.split_whitespace().collect();
@@ -145,11 +123,13 @@ impl InviteSecret {
     }
 }
 
-serde_as_text!(Invite, Invitation);
+serde_as_text!(Invite);
 
 const PREFIX: &str = "tl1";
 /// The start of the field that names an owner.
 const OWNER: &str = "owner=";
+/// The start of the field from which the invite's key is made.
+const SEED: &str = "seed=";
 /// The start of the field that lists all addresses, if one of them is that of a reverse proxy.
 const URLS: &str = "urls=";
 
@@ -167,6 +147,8 @@ mod tests {
         let invite = Invite {
             hub: PublicKey([7; 32]),
             secret: InviteSecret([9; 16]),
+            owner: Some(Fingerprint([3; 8])),
+            seed: Some(InviteSecret([4; 16])),
             endpoints,
         };
         let word = invite.to_string();

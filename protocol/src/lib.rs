@@ -25,6 +25,7 @@ pub mod markdown;
 mod message;
 mod name;
 pub mod ownership;
+pub mod person;
 #[cfg(test)]
 mod properties;
 mod record;
@@ -35,6 +36,7 @@ pub mod statement;
 pub mod text;
 mod thread;
 mod time;
+pub mod trust;
 #[cfg(test)]
 mod vectors;
 
@@ -46,11 +48,12 @@ pub use draft::{Draft, Metadata, meta, metadata_len};
 pub use endpoint::Endpoint;
 pub use error::{Code, Error, Result};
 pub use identity::{Certificate, Identity};
-pub use invite::{Invitation, Invite, InviteSecret};
+pub use invite::{Invite, InviteSecret};
 pub use key::{Fingerprint, Hash, Hasher, PublicKey, SecretKey, Signature};
 pub use limits::Limit;
 pub use message::{Message, MessageId, Payload, TopicId};
-pub use name::{Address, Name, Target, Topic};
+pub use name::{Address, Name, NoteSpace, Target, Topic};
+pub use person::Relation;
 pub use record::{Floor, Head, Record};
 pub use reference::{MessageHash, Reference};
 pub use thread::ThreadId;

@@ -12,8 +12,8 @@ use crate::name::quoted;
 use crate::reference::PlaceInBatch;
 use crate::thread::FOREIGN_PREFIX;
 use crate::{
-    Address, Code, Error, Fingerprint, Hash, Identity, Metadata, Millis, Part, Record, Result,
-    ThreadId, Topic, hex_bytes, meta, serde_as_text,
+    Address, Code, Error, Fingerprint, Hash, Identity, Metadata, Millis, Part, Record, Relation,
+    Result, ThreadId, Topic, hex_bytes, meta, serde_as_text,
 };
 
 /// A stored message, as its readers see it.
@@ -32,6 +32,9 @@ pub struct Message {
     pub sender_id: Fingerprint,
     /// The address of the message's author.
     pub sender: Address,
+    /// What its author is to its reader. Only mail and a job's messages have this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub relation: Option<Relation>,
     /// The message's type, such as `note` or `chat`.
     pub msg_type: String,
     /// The message's metadata, with its thread as people write it.
@@ -80,6 +83,7 @@ impl Message {
                 ts: record.ts,
                 sender_id,
                 sender: sender.clone(),
+                relation: None,
                 msg_type,
                 metadata,
                 payload: Payload(body.bytes().cloned()),

@@ -99,6 +99,20 @@ impl Topic {
         self.0.starts_with("handoff:")
     }
 
+    /// The topic of a repository's notes: those in a person's `space`, or else the shared ones.
+    pub fn notes(space: Option<NoteSpace>, repository: &Name) -> Result<Self> {
+        match space {
+            Some(space) => format!("handoff:{space}:{repository}").parse(),
+            None => format!("handoff:{repository}").parse(),
+        }
+    }
+
+    /// The space to which this topic belongs, if it holds a person's own notes.
+    pub fn note_space(&self) -> Option<NoteSpace> {
+        let (space, _) = self.0.strip_prefix("handoff:")?.split_once(':')?;
+        space.parse().ok()
+    }
+
     /// Whether only the hub makes and manages topics of this name.
     pub fn is_reserved(&self) -> bool {
         ["dm:", "job:", "hub:", "handoff:"]
@@ -112,6 +126,21 @@ impl FromStr for Topic {
 
     fn from_str(text: &str) -> Result<Self> {
         validate("topic name", text, "._-:").map(Self)
+    }
+}
+
+crate::hex_bytes!(
+    /// Where a person keeps notes. It stays with the person when a host leaves.
+    NoteSpace, 12, "a space of notes"
+);
+
+impl NoteSpace {
+    /// The space that `host` starts after it has handed `earlier` ones over to an owner.
+    pub fn of(host: Fingerprint, earlier: u32) -> Self {
+        let mut bytes = [0; 12];
+        bytes[..8].copy_from_slice(&host.0);
+        bytes[8..].copy_from_slice(&earlier.to_be_bytes());
+        Self(bytes)
     }
 }
 

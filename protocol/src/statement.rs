@@ -5,6 +5,7 @@
 
 use crate::codec::Put;
 use crate::export::Seal;
+use crate::trust::{Level, Subject};
 use crate::{Batch, Hash, Millis, Name, PublicKey};
 
 /// The label under which both sides export 32 bytes from their TLS session.
@@ -53,6 +54,31 @@ pub fn agent(hub: &PublicKey, host: &Name, agent: &Name, key: &PublicKey) -> Sta
 pub fn owner(hub: &PublicKey, owner: &PublicKey) -> Statement {
     let mut out = header("termlink/owner/1", hub);
     out.raw(&owner.0);
+    Statement(out)
+}
+
+/// The statement by which an owner, or the key of its invite, takes in the host with the key `host`.
+pub fn acceptance(hub: &PublicKey, host: &PublicKey) -> Statement {
+    let mut out = header("termlink/acceptance/1", hub);
+    out.raw(&host.0);
+    Statement(out)
+}
+
+/// The statement by which a host lets the key of one of its invites accept hosts in its place.
+pub fn endorsement(hub: &PublicKey, invite_key: &PublicKey) -> Statement {
+    let mut out = header("termlink/endorsement/1", hub);
+    out.raw(&invite_key.0);
+    Statement(out)
+}
+
+/// The statement that a host signs to say what the holder of a key may send to its person's agents.
+pub fn trust(hub: &PublicKey, subject: &Subject, level: Level) -> Statement {
+    let mut out = header("termlink/trust/1", hub);
+    match subject {
+        Subject::Host(key) => out.text("host").raw(&key.0),
+        Subject::Invite { key, .. } => out.text("invite").raw(&key.0),
+    };
+    out.text(&level.to_string());
     Statement(out)
 }
 

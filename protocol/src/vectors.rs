@@ -44,6 +44,8 @@ fn the_documented_vectors_hold() {
     let invite = Invite {
         hub: hub.public(),
         secret: InviteSecret([7; 16]),
+        owner: None,
+        seed: None,
         endpoints: vec!["127.0.0.1:9100".parse().unwrap()],
     };
     let client_proof = agent.sign(&statement::client_proof(&hub.public(), &[6; 32]));

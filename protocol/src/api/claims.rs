@@ -42,6 +42,8 @@ impl TakeClaims {
 }
 
 /// Ends the caller's claims on `paths` and below them. The reply lists the claims that ended.
+///
+/// An admin also ends anyone's claim on exactly one of `paths`.
 #[derive(Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ReleaseClaims {
@@ -83,7 +85,7 @@ impl ListClaims {
     }
 }
 
-/// Asks for a page of the ids of the repositories that may have claims.
+/// Asks for a page of the ids of the repositories in which the caller's person has claims. An admin gets all.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PageClaimed {

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Address, Certificate, Code, Fingerprint, Hash, Identity, InviteSecret, Millis, Name, Result,
-    Target,
+    Address, Certificate, Code, Fingerprint, Hash, Identity, InviteSecret, Millis, Name, PublicKey,
+    Result, Signature, Target,
 };
 
 /// Redeems an invite, which makes the connection's key a host. The hub then closes the connection.
@@ -14,6 +14,9 @@ pub struct Join {
     pub secret: InviteSecret,
     /// The host's name, which no other host may hold.
     pub name: Name,
+    /// If the invite carries a key: its signature over the [acceptance](crate::statement::acceptance) of this host.
+    #[serde(default)]
+    pub signature: Option<Signature>,
 }
 
 /// Makes the connection's key an agent of a host. The hub then closes the connection.
@@ -37,6 +40,12 @@ pub struct CreateInvite {
     /// Whether the hosts that join with the invite become admins.
     #[serde(default)]
     pub admin: bool,
+    /// The public half of the key that the invite carries.
+    #[serde(default)]
+    pub key: Option<PublicKey>,
+    /// The caller's [endorsement](crate::statement::endorsement) of that key, if the hosts are to be its own.
+    #[serde(default)]
+    pub endorsement: Option<Signature>,
 }
 
 /// An invite as the hub knows it, without its secret.

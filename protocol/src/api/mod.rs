@@ -149,6 +149,13 @@ calls! {
 
     stores SetOwner -> ();
     asks PageOwners -> Paged<Ownership>;
+    stores AcceptHost -> ();
+    stores DropHost -> ();
+    asks GetPerson -> Person;
+    stores SetTrust -> ();
+    asks ListTrust -> Vec<crate::trust::Trust>;
+    asks GetInviteKey -> crate::PublicKey;
+    asks ListNoteTopics -> NoteTopics;
 
     asks LocateLog -> u64;
     asks ReadLog -> LogPage;

@@ -1,10 +1,26 @@
-//! Handoff notes: messages in a repository's topic, `handoff:<id>`, which every member may use.
+//! Handoff notes: messages in a person's topic for a repository, or in the one that all members share.
 
 use serde::{Deserialize, Serialize};
 
 use super::Paged;
 use crate::limits::NAME_BYTES;
-use crate::{Millis, Part, Topic};
+use crate::{Millis, Name, NoteSpace, Part, Topic};
+
+/// Asks where the caller's person keeps the notes of a repository.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ListNoteTopics {
+    /// The ids that the repository has had.
+    pub repositories: Vec<Name>,
+}
+
+/// The reply to [`ListNoteTopics`].
+#[derive(Debug, Serialize, Deserialize)]
+pub struct NoteTopics {
+    /// The person's spaces. New notes go into the first.
+    pub spaces: Vec<NoteSpace>,
+    /// The topics in those spaces that have notes of the repository.
+    pub topics: Vec<Topic>,
+}
 
 /// Lists every save and deletion of a handoff note in a repository's topic, oldest first.
 ///
@@ -37,6 +53,16 @@ impl NoteEvent {
     pub const BRANCH: &str = "branch";
     /// The metadata key that holds a note's slug.
     pub const SLUG: &str = "slug";
+    /// The metadata key of a shared note for a space of the person whose note it is.
+    pub const SPACE: &str = "space";
+
+    /// The space to whose person a shared note belongs, given the value of [`SPACE`](Self::SPACE) in
+    /// its latest version, and the host that saved that.
+    pub fn holder(space: Option<&str>, host: crate::Fingerprint) -> NoteSpace {
+        space
+            .and_then(|text| text.parse().ok())
+            .unwrap_or(NoteSpace::of(host, 0))
+    }
 
     /// Reads the message at `offset` as the save or deletion of a note, if it is one.
     pub fn of(offset: u64, part: &Part) -> Option<Self> {
@@ -177,7 +203,7 @@ impl NoteEntry {
 
 /// Erases the text of old versions of notes: those that were replaced, or whose note was deleted.
 ///
-/// A member erases the versions that it saved, and an admin all. One request takes one step.
+/// A member erases the versions that its person saved, and an admin all. One request takes one step.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct PruneNotes {

@@ -95,8 +95,14 @@ pub struct Presence {
     pub tags: Vec<Name>,
     /// The capabilities of the agent's latest session.
     pub capabilities: Vec<Name>,
-    /// The working directory of the agent's latest session.
+    /// The working directory of the agent's latest session. Only its own person is told.
     pub cwd: Option<String>,
+    /// The topmost host of the person whose agent it is.
+    pub person: Address,
+    /// Whether that is the caller's person.
+    pub mine: bool,
+    /// Whether a group means it for the caller: it is the caller's own, or that of its inviter.
+    pub in_groups: bool,
 }
 
 impl Presence {

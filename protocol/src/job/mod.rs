@@ -76,6 +76,11 @@ pub mod meta {
     /// The answer's metadata key for the [grant](crate::ownership::OwnerGrant) by which its author
     /// answers as the owner of a host.
     pub const OWNER_GRANT: &str = "owner_grant";
+    /// A step's metadata key for the [links](crate::api::Ownership), as a JSON list, which show that
+    /// its author and the requester are one person.
+    pub const LINKS: &str = "links";
+    /// The brief's metadata key that, if `true`, offers a job for a tag to other people's agents too.
+    pub const EVERYONE: &str = "everyone";
 }
 
 hex_bytes!(
