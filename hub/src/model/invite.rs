@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use termlink_protocol::api::OpenInvite;
-use termlink_protocol::{Fingerprint, Hash, Millis};
+use termlink_protocol::{Fingerprint, Hash, Millis, PublicKey, Signature};
 
 /// What the hub stores about an invite.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -16,6 +16,12 @@ pub(crate) struct InviteRecord {
     /// Set if its hosts are ephemeral: how long one may be away before it is retired.
     #[serde(default)]
     pub(crate) retire_after: Option<Millis>,
+    /// The public half of the key that the invite carries.
+    #[serde(default)]
+    pub(crate) key: Option<PublicKey>,
+    /// The inviter's signature over that key, if the invite's hosts are to be its own.
+    #[serde(default)]
+    pub(crate) endorsement: Option<Signature>,
 }
 
 /// The id under which admins see an invite: the start of its secret's hash.

@@ -11,6 +11,7 @@ pub(crate) mod invite;
 pub(crate) mod job;
 pub(crate) mod log_entry;
 pub(crate) mod mailbox;
+pub(crate) mod person;
 pub(crate) mod running_time;
 pub(crate) mod scan;
 pub(crate) mod schema;

@@ -48,11 +48,11 @@ pub(super) async fn begin(member: &Principal, id: u64, op: Op, attached: Bytes) 
         Op::Identify(request) => {
             plain(id, hub.identify(Target::Fingerprint(request.fingerprint))).small()
         }
-        Op::Resolve(request) => plain(id, hub.identify(request.target)),
+        Op::Resolve(request) => plain(id, member.resolve(request.target)),
 
         Op::Register(request) => plain(id, member.register(request)),
         Op::Unregister(_) => plain(id, member.unregister()),
-        Op::Discover(request) => plain(id, hub.discover(request)).whole_list(),
+        Op::Discover(request) => plain(id, member.discover(request)).whole_list(),
         Op::AwaitReturn(request) => plain(id, hub.await_return(request.peer, &member.memory)),
 
         Op::CreateTopic(request) => plain(id, member.create_topic(request)).small(),
@@ -92,7 +92,7 @@ pub(super) async fn begin(member: &Principal, id: u64, op: Op, attached: Bytes) 
 
         Op::PageInvites(request) => plain(id, member.page_invites(request.after)),
         Op::PageMembers(request) => plain(id, hub.roster_page("", request.after)),
-        Op::PageAgents(request) => plain(id, hub.page_agents(request)),
+        Op::PageAgents(request) => plain(id, member.page_agents(request)),
 
         Op::PageTopics(request) => plain(id, member.page_topics(request)),
         Op::DeleteTopicOnce(DeleteTopicOnce {
@@ -113,6 +113,13 @@ pub(super) async fn begin(member: &Principal, id: u64, op: Op, attached: Bytes) 
         Op::SetOwner(request) => plain(id, member.set_owner(request)),
         Op::PageOwners(request) => plain(id, hub.page_owners(request.after)),
 
+        Op::AcceptHost(request) => plain(id, member.accept_host(request)),
+        Op::DropHost(request) => plain(id, member.drop_host(request.host)),
+        Op::GetPerson(request) => plain(id, hub.get_person(request.host)),
+        Op::SetTrust(request) => plain(id, member.set_trust(request.trust)),
+        Op::ListTrust(_) => plain(id, member.list_trust()),
+        Op::GetInviteKey(request) => plain(id, hub.invite_key(request.invite)),
+        Op::ListNoteTopics(request) => plain(id, member.list_note_topics(request)),
         Op::LocateLog(request) => plain(id, member.locate_log(request)),
         Op::ReadLog(request) => with_records(id, member.read_log(request)),
         Op::PageThreads(request) => plain(id, member.page_threads(request.after)),
@@ -120,12 +127,12 @@ pub(super) async fn begin(member: &Principal, id: u64, op: Op, attached: Bytes) 
 
         Op::TakeClaims(request) => plain(id, member.take_claims(request)),
         Op::ReleaseClaims(request) => plain(id, member.release_claims(request)),
-        Op::PageClaimed(request) => plain(id, hub.page_claimed(request.after)),
+        Op::PageClaimed(request) => plain(id, member.page_claimed(request.after)),
         Op::ListClaims(request) => plain(id, hub.list_claims(request, &member.memory)),
 
         Op::FindJobs(request) => plain(id, member.find_jobs(request.prefix)),
         Op::DescribeWorker(request) => plain(id, member.describe_worker(request)),
-        Op::GetWorkers(request) => plain(id, hub.get_workers(request.agents)),
+        Op::GetWorkers(request) => plain(id, member.get_workers(request.agents)),
         Op::PutJobLog(request) => plain(id, member.put_job_log(request)),
         Op::GetJobLog(request) => plain(id, member.get_job_log(request)),
 

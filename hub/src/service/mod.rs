@@ -54,6 +54,21 @@ impl Principal {
         }
     }
 
+    /// Fails if the member is an agent.
+    fn require_person(&self, action: &str) -> Result<()> {
+        let address = &self.identity.address;
+        if address.agent.is_none() {
+            return Ok(());
+        }
+        Err(Code::Forbidden
+            .error(format!(
+                "{address} is an agent, and only a host's person may {action}"
+            ))
+            .detail(Detail::NeedsPerson {
+                host: address.host.clone(),
+            }))
+    }
+
     fn require_admin(&self, action: &str) -> Result<()> {
         if self.identity.admin {
             return Ok(());

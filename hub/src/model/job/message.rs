@@ -16,6 +16,9 @@ pub(crate) struct Terms {
     pub(crate) accept_within: Millis,
     /// Whether the job is offered again, instead of failing, when its owner's lease runs out.
     pub(super) reoffer: bool,
+    /// Whether a job for a tag is offered to other people's agents too.
+    #[serde(default)]
+    pub(crate) everyone: bool,
 }
 
 impl Terms {
@@ -26,6 +29,7 @@ impl Terms {
             lease: duration(metadata, meta::LEASE)?,
             accept_within: duration(metadata, meta::ACCEPT_WITHIN)?,
             reoffer: flag(metadata, meta::REOFFER),
+            everyone: flag(metadata, meta::EVERYONE),
         })
     }
 }
@@ -40,8 +44,8 @@ pub(crate) struct StepMessage<'a> {
     pub(crate) offset: u64,
     /// Whether its author has read the input that [restarted](super::JobRecord::restart) the job.
     pub(crate) has_read_restart: bool,
-    /// Whether it is an answer by a person who may give it in the requester's place.
-    pub(crate) answers_for_requester: bool,
+    /// Whether its author is a person who may take this step in the requester's place.
+    pub(crate) acts_for_requester: bool,
 }
 
 impl StepMessage<'_> {

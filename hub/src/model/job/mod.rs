@@ -78,7 +78,7 @@ impl JobRecord {
 
     /// Takes a member's step. After an error, the record must be thrown away.
     pub(crate) fn apply(&mut self, message: &StepMessage<'_>, now: Millis) -> Result<()> {
-        if !message.answers_for_requester {
+        if !message.acts_for_requester {
             self.require_role(message.step, message.by)?;
         }
 
@@ -122,10 +122,10 @@ impl JobRecord {
     }
 
     /// Whether the step is a cancellation that has already taken effect.
-    pub(crate) fn is_repeated_cancel(&self, step: Step, by: &Identity) -> bool {
-        step == Step::Cancel
-            && self.job.state == State::Canceled
-            && self.job.requester_id == by.fingerprint()
+    pub(crate) fn is_repeated_cancel(&self, message: &StepMessage<'_>) -> bool {
+        let may_cancel =
+            message.acts_for_requester || self.job.requester_id == message.by.fingerprint();
+        message.step == Step::Cancel && self.job.state == State::Canceled && may_cancel
     }
 
     /// Ends a wait that has run out: the job fails, or is offered again. Returns the announcement.

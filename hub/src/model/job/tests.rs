@@ -239,7 +239,7 @@ fn take(record: &mut JobRecord, who: &str, step: Step) -> Result<(), Code> {
         text: "",
         offset: OFFSET,
         has_read_restart: false,
-        answers_for_requester: false,
+        acts_for_requester: false,
     };
     record.apply(&message, NOW).map_err(|error| error.code)
 }
@@ -252,7 +252,7 @@ fn report(record: &mut JobRecord, text: &str, pairs: &[(&str, &str)]) {
         text,
         offset: OFFSET,
         has_read_restart: false,
-        answers_for_requester: false,
+        acts_for_requester: false,
     };
     record.apply(&message, NOW).unwrap();
 }

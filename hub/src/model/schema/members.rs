@@ -1,11 +1,13 @@
 //! The keys of members, and of their owners, invites, sessions and claims.
 
 use termlink_protocol::api::{DescribeWorker, Member, Ownership, Register};
+use termlink_protocol::trust::Guest;
 use termlink_protocol::{Address, Fingerprint, Millis, Name};
 
 use super::{Folder, Key, LIVE};
 use crate::model::claim::ClaimRecord;
 use crate::model::invite::InviteRecord;
+use crate::model::person::PersonRecord;
 use crate::model::session::Session;
 
 /// By agent: its present or last session.
@@ -64,6 +66,21 @@ pub(crate) fn version(member: Fingerprint) -> Key<String> {
 /// By host: how long an ephemeral host may be away before it is retired.
 pub(crate) fn ephemeral_hosts() -> Folder<Millis> {
     Folder::new("ephemeral/".to_owned())
+}
+
+/// How an ephemeral host has joined.
+pub(crate) fn guest(host: Fingerprint) -> Key<Guest> {
+    Key::new(format!("guest/{host}"))
+}
+
+/// The id of the invite that a host has joined with, and that has yet to make it its inviter's own.
+pub(crate) fn unused_acceptance(host: Fingerprint) -> Key<String> {
+    Key::new(format!("acceptance/{host}"))
+}
+
+/// By topmost host: what belongs to its person.
+pub(crate) fn persons() -> Folder<PersonRecord> {
+    Folder::new("person/".to_owned())
 }
 
 /// By host: its owner.

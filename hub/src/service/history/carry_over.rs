@@ -23,7 +23,7 @@ use crate::util::now;
 pub struct KeptUndone {
     /// Hosts and agents that were revoked or retired.
     pub revocations: u64,
-    /// Rights in topics that were taken away.
+    /// Rights in topics that were taken away, and people who have lowered their trust.
     pub denials: u64,
     /// Hosts that no longer had the owner of the backup.
     pub dropped_owners: u64,
@@ -49,6 +49,7 @@ impl Hub {
 
         if let Some(later) = later {
             kept.dropped_owners += self.carry_dropped_owners(later).await?;
+            kept.denials += self.carry_distrust(later).await?;
             self.carry_jobs(later, kept).await?;
             self.carry_topics(later, kept).await?;
             kept.deletions += self.carry_deleted_notes(later).await?;
@@ -92,7 +93,7 @@ impl Hub {
             return Ok(false);
         }
 
-        tx.end_ownership(who.fingerprint()).await?;
+        tx.end_links(who.fingerprint()).await?;
         tx.delete(schema::ephemeral_hosts().at(who.fingerprint()));
         tx.commit().await
     }
@@ -167,9 +168,43 @@ impl Hub {
         let mut count = 0;
         for ownership in self.list(schema::owners()).await? {
             let since = later.get(&schema::owners().at(ownership.host()));
-            if since.is_none_or(|since| since.owner_id != ownership.owner_id) {
+            let is_kept = since.is_some_and(|since| {
+                let was_unaccepted = ownership.acceptance.is_some() && since.acceptance.is_none();
+                since.owner_id == ownership.owner_id && !was_unaccepted
+            });
+            if !is_kept {
                 let mut tx = self.transaction();
                 tx.end_ownership(ownership.host()).await?;
+                tx.commit().await?;
+                count += 1;
+            }
+        }
+        Ok(count)
+    }
+
+    async fn carry_distrust(&self, later: &EarlierData) -> Result<u64> {
+        let mut count = 0;
+        for Member { identity, .. } in self.roster("@").await? {
+            let host = identity.fingerprint();
+            if self.top_of(host).await? != host {
+                continue;
+            }
+
+            // The host may have come under an owner since.
+            let mut top = host;
+            while let Some(link) = later.get(&schema::owners().at(top))
+                && link.acceptance.is_some()
+            {
+                top = link.owner_id;
+            }
+            let since = later.get(&schema::persons().at(top)).unwrap_or_default();
+
+            let before = self.person_record(host).await?;
+            let mut person = before.clone();
+            person.keep_distrust(&since);
+            if person != before {
+                let mut tx = self.transaction();
+                tx.put(schema::persons().at(host), &person);
                 tx.commit().await?;
                 count += 1;
             }

@@ -55,7 +55,7 @@ impl Hub {
             };
             member.standing = Standing::Revoked;
             tx.put(schema::members().at(id), &member);
-            tx.end_ownership(id).await?;
+            tx.end_links(id).await?;
 
             let details = format!("revoked {} ({id}) again", member.identity.address);
             tx.audit(by, "revoke", details)?;

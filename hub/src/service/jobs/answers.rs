@@ -1,17 +1,40 @@
-//! Who may answer a job's question besides its requester: the person at the host of either side,
-//! and the owner of that host.
+//! Who may act in a job besides its requester. The person at any of the requester's hosts may do all
+//! that it can. The person at the other side's host, and the owner of either host, may answer a question.
 
-use termlink_protocol::job::Job;
+use termlink_protocol::job::{Job, Step};
 use termlink_protocol::ownership::answering_host;
-use termlink_protocol::{Metadata, Result};
+use termlink_protocol::person::Persons;
+use termlink_protocol::{Identity, Metadata, Result};
 
+use crate::Hub;
 use crate::model::schema;
 use crate::service::Principal;
 use crate::service::transaction::Transaction;
 
 impl Principal {
-    /// Whether this member may answer in the requester's place, with an answer that has `metadata`.
+    /// Whether this member may take `step` in the requester's place, with a message that has `metadata`.
     pub(super) async fn may_stand_in(
+        &self,
+        tx: &mut Transaction<'_>,
+        job: &Job,
+        step: Step,
+        metadata: &Metadata,
+    ) -> Result<bool> {
+        let hub = &self.hub;
+        let is_requesters_step = matches!(step, Step::Send | Step::Respond | Step::Cancel);
+        if is_requesters_step && hub.controls(&self.identity, job).await? {
+            // A worker goes by the links in the message alone, and must count the same steps.
+            let requester = hub.member(job.requester_id).await?.identity;
+            if Persons::shown_in(&hub.key, metadata)
+                .are_one(self.identity.key, requester.host_key())
+            {
+                return Ok(true);
+            }
+        }
+        Ok(step == Step::Respond && self.may_answer(tx, job, metadata).await?)
+    }
+
+    async fn may_answer(
         &self,
         tx: &mut Transaction<'_>,
         job: &Job,
@@ -38,5 +61,16 @@ impl Principal {
             }
         }
         Ok(true)
+    }
+}
+
+impl Hub {
+    /// Whether `who` is the person at one of the hosts of the job's requester.
+    pub(crate) async fn controls(&self, who: &Identity, job: &Job) -> Result<bool> {
+        if who.address.agent.is_some() {
+            return Ok(false);
+        }
+        let requester = self.member(job.requester_id).await?.identity;
+        self.are_one_person(who, &requester).await
     }
 }

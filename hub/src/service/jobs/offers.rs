@@ -6,10 +6,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use termlink_protocol::api::Standing;
 use termlink_protocol::job::{Assignee, JobId, State, Step, capability};
 use termlink_protocol::limits::LIST_ITEMS;
-use termlink_protocol::{Draft, Fingerprint, Name, Result};
+use termlink_protocol::trust::Level;
+use termlink_protocol::{Draft, Fingerprint, Identity, Name, Result};
 
 use crate::Hub;
-use crate::model::job::{JobRecord, Wait};
+use crate::model::job::{JobRecord, Terms, Wait};
 use crate::model::schema;
 use crate::util::now;
 
@@ -71,6 +72,47 @@ impl Hub {
         Ok(candidates)
     }
 
+    /// Fails unless the person of `agent` lets `requester` give it jobs.
+    pub(super) async fn require_leave(&self, requester: &Identity, agent: &Identity) -> Result<()> {
+        let needed = self.level_for_jobs(agent).await?;
+        self.require_trust(needed, requester, agent).await
+    }
+
+    /// Those of a tag's `candidates` to whom a job of `requester` is offered.
+    pub(super) async fn eligible(
+        &self,
+        requester: &Identity,
+        terms: &Terms,
+        candidates: BTreeSet<Fingerprint>,
+    ) -> Result<BTreeSet<Fingerprint>> {
+        let person = self.person_of_groups(requester).await?;
+        let mut eligible = BTreeSet::new();
+        for id in candidates {
+            let agent = self.member(id).await?.identity;
+            let is_meant = terms.everyone || self.top_of(agent.host()).await? == person;
+            if is_meant
+                && id != requester.fingerprint()
+                && self.trust_level(requester, &agent).await? >= self.level_for_jobs(&agent).await?
+            {
+                eligible.insert(id);
+            }
+        }
+        Ok(eligible)
+    }
+
+    /// A worker has a list of its own, and a person decides on each job. So for those, only a block counts.
+    async fn level_for_jobs(&self, agent: &Identity) -> Result<Level> {
+        let is_worker = self
+            .lacks_capability(agent.fingerprint(), capability::CONTACT)
+            .await?;
+        let decides_itself = is_worker || agent.address.agent.is_none();
+        Ok(if decides_itself {
+            Level::Mail
+        } else {
+            Level::Jobs
+        })
+    }
+
     async fn new_candidates(
         &self,
         record: &JobRecord,
@@ -80,21 +122,19 @@ impl Hub {
             return Ok(BTreeSet::new());
         }
 
-        let candidates = match &record.terms.assignee {
-            Assignee::Key(key) => &BTreeSet::from([key.fingerprint()]),
-            Assignee::Tag(tag) => {
-                if !known.contains_key(tag) {
-                    known.insert(tag.clone(), self.candidates(tag).await?);
-                }
-                &known[tag]
-            }
+        let tag = match &record.terms.assignee {
+            Assignee::Key(key) => return Ok(&BTreeSet::from([key.fingerprint()]) - &record.offered),
+            Assignee::Tag(tag) => tag,
         };
-        Ok(candidates
-            .difference(&record.offered)
-            .filter(|&&id| id != record.job.requester_id)
-            .take(LIST_ITEMS)
-            .copied()
-            .collect())
+        if !known.contains_key(tag) {
+            known.insert(tag.clone(), self.candidates(tag).await?);
+        }
+
+        let requester = self.member(record.job.requester_id).await?.identity;
+        let eligible = self
+            .eligible(&requester, &record.terms, &known[tag] - &record.offered)
+            .await?;
+        Ok(eligible.into_iter().take(LIST_ITEMS).collect())
     }
 }
 

@@ -1,12 +1,12 @@
 //! Getting, listing and watching jobs. Each costs only what the caller's own jobs do.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use termlink_protocol::api::{GetJob, JobChanges, JobPage, ListJobs, PageJobs, WatchJobs};
 use termlink_protocol::job::approval::RequestId;
 use termlink_protocol::job::{Job, JobId, State};
 use termlink_protocol::limits::{LISTED_MESSAGES, Limit, PAGE_BYTES, REPLY_BYTES};
-use termlink_protocol::{Code, Error, Result};
+use termlink_protocol::{Code, Error, Identity, Result};
 use tokio::task::yield_now;
 
 use crate::Hub;
@@ -158,14 +158,19 @@ impl Principal {
         }
     }
 
-    /// This member's own list of jobs, and those of the hosts that it owns.
+    /// This member's own list of jobs. A person also has those of their other hosts.
     async fn job_lists(&self, scope: Scope) -> Result<Vec<Folder<JobId>>> {
         let list_of = if scope == Scope::Active {
             schema::active_jobs_of
         } else {
             schema::jobs_of
         };
-        let members = self.hub.self_and_owned(&self.identity).await?;
+        let me = &self.identity;
+        let mut members = BTreeSet::from_iter(self.hub.self_and_owned(me).await?);
+        if me.address.agent.is_none() {
+            let person = self.hub.get_person(me.host()).await?;
+            members.extend(person.hosts.iter().map(Identity::fingerprint));
+        }
         Ok(members.into_iter().map(list_of).collect())
     }
 

@@ -47,12 +47,13 @@ impl Principal {
         let job = &record.job;
         let id = job.id;
         let me = self.identity.fingerprint();
-        let requester = self.hub.member(job.requester_id).await?.identity;
-
-        if !self.identity.admin && me != job.requester_id && me != requester.host() {
+        if !self.identity.admin
+            && me != job.requester_id
+            && !self.hub.controls(&self.identity, job).await?
+        {
             return Err(Code::Forbidden
                 .error(format!("{} may not delete job {id}", self.identity.address))
-                .hint("Only its requester, the person at that host, or an admin may."));
+                .hint("Only its requester, that one's person, or an admin may."));
         }
         if job.state.is_active() {
             return Err(Code::Conflict

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use termlink_protocol::api::StepJob;
 use termlink_protocol::job::{Assignee, Brief, Job, JobId, State};
-use termlink_protocol::{Code, Detail, Fingerprint, Result};
+use termlink_protocol::{Code, Detail, Fingerprint, Name, Result};
 
 use crate::model::job::{JobRecord, StepMessage, Terms};
 use crate::model::schema;
@@ -35,7 +35,7 @@ impl Principal {
         }
         tx.put(last_job, &id);
 
-        let (target, offered) = self.first_offer(&terms.assignee, request).await?;
+        let (target, offered) = self.first_offer(&terms, request).await?;
         self.hub.reserve_topic().await?;
 
         let now = now();
@@ -63,10 +63,10 @@ impl Principal {
     /// accept at once. A job for a tag starts with no one, and is then offered by the hub.
     async fn first_offer(
         &self,
-        assignee: &Assignee,
+        terms: &Terms,
         request: StepJob,
     ) -> Result<(String, BTreeSet<Fingerprint>)> {
-        match assignee {
+        match &terms.assignee {
             Assignee::Key(key) if *key == self.identity.key => Err(Code::Invalid
                 .error(format!(
                     "{} cannot delegate to itself",
@@ -75,6 +75,9 @@ impl Principal {
                 .detail(Detail::OwnJob)),
             Assignee::Key(key) => {
                 let peer = self.hub.require_recipient(key.fingerprint()).await?;
+                self.hub
+                    .require_leave(&self.identity, &peer.identity)
+                    .await?;
                 if !request.allow_offline {
                     self.hub.require_online(&peer).await?;
                 }
@@ -82,15 +85,39 @@ impl Principal {
                 Ok((peer.identity.address.to_string(), offered))
             }
             Assignee::Tag(tag) => {
-                let me = self.identity.fingerprint();
-                if !request.allow_offline
-                    && self.hub.candidates(tag).await?.iter().all(|&id| id == me)
-                {
-                    let message = format!("no other agent with the tag {tag} is online");
-                    return Err(Code::PeerOffline.error(message));
+                if !request.allow_offline {
+                    self.require_taker(tag, terms).await?;
                 }
-                Ok((assignee.to_string(), BTreeSet::new()))
+                Ok((terms.assignee.to_string(), BTreeSet::new()))
             }
         }
+    }
+
+    /// Fails, with the reason, if no agent with `tag` could be offered the job now.
+    async fn require_taker(&self, tag: &Name, terms: &Terms) -> Result<()> {
+        let (hub, me) = (&self.hub, &self.identity);
+        let mut online = hub.candidates(tag).await?;
+        online.remove(&me.fingerprint());
+        if !hub.eligible(me, terms, online.clone()).await?.is_empty() {
+            return Ok(());
+        }
+        if online.is_empty() {
+            return Err(
+                Code::PeerOffline.error(format!("no other agent with the tag {tag} is online"))
+            );
+        }
+
+        let person = hub.person_of_groups(me).await?;
+        for id in online {
+            let agent = hub.member(id).await?.identity;
+            if terms.everyone || hub.top_of(agent.host()).await? == person {
+                hub.require_leave(me, &agent).await?;
+            }
+        }
+        Err(Code::PeerOffline
+            .error(format!(
+                "only other people's agents with the tag {tag} are online"
+            ))
+            .detail(Detail::OnlyOthers))
     }
 }

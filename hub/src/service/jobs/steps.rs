@@ -110,14 +110,12 @@ impl Principal {
 
         let stored = tx.get(&schema::job(id)).await?;
         let head = tx.get(&schema::head(&batch.topic)).await?;
-        let answers_for_requester = match &stored {
-            Some(record) if step == Step::Respond => {
-                self.may_stand_in(tx, &record.job, metadata).await?
-            }
-            _ => false,
+        let acts_for_requester = match &stored {
+            Some(record) => self.may_stand_in(tx, &record.job, step, metadata).await?,
+            None => false,
         };
         let message = StepMessage {
-            answers_for_requester,
+            acts_for_requester,
             step,
             by: &self.identity,
             metadata,
@@ -129,7 +127,7 @@ impl Principal {
         let mut record = match stored {
             None if step == Step::Brief => self.new_job(tx, id, &message, request).await?,
             None => return Err(unknown_job(id)),
-            Some(record) if record.is_repeated_cancel(step, &self.identity) => {
+            Some(record) if record.is_repeated_cancel(&message) => {
                 return Ok(Plan::AlreadyDone);
             }
             Some(record) => self.apply_step(record, &message).await?,
@@ -151,6 +149,12 @@ impl Principal {
         }
 
         record.apply(message, now())?;
+        // The leave for a job may have been taken back since it was offered.
+        if let (Step::Accept | Step::Send, Some(owner)) = (message.step, record.job.owner_id) {
+            let requester = self.hub.member(record.job.requester_id).await?.identity;
+            let owner = self.hub.member(owner).await?.identity;
+            self.hub.require_leave(&requester, &owner).await?;
+        }
 
         if message.step.is_input() {
             self.hub.require_takes_follow_ups(&record.job).await?;

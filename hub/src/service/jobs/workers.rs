@@ -30,9 +30,7 @@ impl Principal {
         tx.commit().await?;
         Ok(())
     }
-}
 
-impl Hub {
     pub(crate) async fn get_workers(
         &self,
         agents: Vec<Fingerprint>,
@@ -41,17 +39,24 @@ impl Hub {
 
         let mut workers = BTreeMap::new();
         for agent in agents {
-            if let Some(description) = self.worker_description(agent).await? {
+            if let Some(description) = self.hub.worker_description(agent).await? {
                 let mut status = WorkerStatus::default();
-                status.roots = description.roots;
+                if self
+                    .sees_details_of(&self.hub.member(agent).await?.identity)
+                    .await?
+                {
+                    status.roots = description.roots;
+                }
                 status.max_jobs = description.max_jobs;
-                status.running = self.count_running_jobs(agent).await?;
+                status.running = self.hub.count_running_jobs(agent).await?;
                 workers.insert(agent, status);
             }
         }
         Ok(workers)
     }
+}
 
+impl Hub {
     /// What an agent has said of itself as a worker, if that is about its latest session.
     async fn worker_description(&self, agent: Fingerprint) -> Result<Option<DescribeWorker>> {
         let Some(profile) = self.get(&schema::profile(agent)).await? else {

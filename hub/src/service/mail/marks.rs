@@ -23,8 +23,15 @@ impl Principal {
             return Err(Code::Invalid.error("mail can be marked only as notified or read"));
         }
 
-        let me = self.identity.fingerprint();
-        let mail = self.hub.find_mail(me, &request.ids).await?;
+        for owner in self.mailbox_owners().await? {
+            self.mark_in_mailbox(owner.fingerprint(), &request).await?;
+        }
+        Ok(())
+    }
+
+    async fn mark_in_mailbox(&self, me: Fingerprint, request: &Mark) -> Result<()> {
+        let mut mail = self.hub.find_mail(me, &request.ids).await?;
+        mail.retain(|mail| self.is_for_me(me, &mail.message));
         if mail.is_empty() {
             return Ok(());
         }

@@ -2,6 +2,7 @@
 
 mod index;
 mod marks;
+mod owned;
 mod queues;
 mod receipts;
 #[cfg(test)]
@@ -31,23 +32,33 @@ impl Principal {
     /// A request without a number gets just the present end of the mail.
     pub(crate) async fn arrivals(&self, request: Arrivals) -> Result<WithRecords<u64>> {
         let hub = &self.hub;
-        let me = self.identity.fingerprint();
         let Some(mut from) = request.from else {
-            let last = hub.numbered_entries(schema::mail(me).last(1)).await?.pop();
-            let end = last.map_or(0, |(serial, _)| serial + 1);
+            let mut end = 0;
+            for owner in self.mailbox_owners().await? {
+                let last = schema::mail(owner.fingerprint()).last(1);
+                if let Some((serial, _)) = hub.numbered_entries(last).await?.pop() {
+                    end = end.max(serial + 1);
+                }
+            }
             return Ok(WithRecords::new(end, Vec::new()));
         };
 
-        let mut watch = hub.store.watch(&[schema::mail(me).as_str()]);
+        let all = Inbox {
+            all: true,
+            ..Inbox::default()
+        };
         loop {
-            let next = schema::mail(me).numbered(from..u64::MAX).first(1);
-            let Some((serial, message)) = hub.numbered_entries(next).await?.pop() else {
+            let (owners, mut watch) = self.watch_mail().await?;
+            let Some((serial, message)) = self.next_mail(&owners, &all, from, 1).await?.pop_first()
+            else {
                 self.memory.wait_for(&mut watch).await;
                 continue;
             };
             from = serial + 1;
 
-            let readable = hub.keep_readable(&self.identity, vec![message]).await?;
+            let readable = hub
+                .keep_readable(&self.identity, Vec::from_iter(message))
+                .await?;
             let loaded = self.load_messages(&readable, None).await?;
             if !loaded.records.is_empty() {
                 return Ok(WithRecords::new(from, loaded.records));
@@ -57,19 +68,20 @@ impl Principal {
 
     /// A page of this member's mail, oldest first. Fetching it does not mark it as read.
     pub(crate) async fn inbox(&self, request: Inbox) -> Result<WithRecords<Listed>> {
-        let me = self.identity.fingerprint();
         let from = match request.after {
             Some(id) => self.serial_in_inbox(id).await? + 1,
             None => 0,
         };
         let since = request.since.map_or(0, |age| now().saturating_sub(age));
-        let mut watch = self.hub.store.watch(&[schema::mail(me).as_str()]);
 
         // One more than a page is looked for, to learn whether there are more.
         let wanted = page_length(request.limit) + 1;
 
         loop {
-            let found = self.collect_mail(&request, from, since, wanted).await?;
+            let (owners, mut watch) = self.watch_mail().await?;
+            let found = self
+                .collect_mail(&owners, &request, from, since, wanted)
+                .await?;
             // The page can be empty although mail was found, if that has just expired.
             let page = self.load_messages(&found, request.limit).await?;
             if !page.records.is_empty() || page.response.more || !request.wait {
@@ -113,9 +125,16 @@ impl Principal {
         besides.sort();
         besides.dedup();
 
-        let mut count = self.hub.count_unread(&self.identity).await?;
-        for ids in besides.chunks(LISTED_MESSAGES) {
-            count = count.saturating_sub(self.count_unread_among(ids).await?);
+        let mut count = 0;
+        for owner in self.mailbox_owners().await? {
+            count += self.hub.count_unread(&owner).await?;
+            if owner.key != self.identity.key {
+                count = count.saturating_sub(self.count_own_mail_to(&owner).await?);
+            }
+            for ids in besides.chunks(LISTED_MESSAGES) {
+                count =
+                    count.saturating_sub(self.count_unread_among(owner.fingerprint(), ids).await?);
+            }
         }
         Ok(count)
     }
@@ -137,9 +156,9 @@ impl Principal {
         Ok(counts)
     }
 
-    async fn count_unread_among(&self, ids: &[MessageId]) -> Result<u64> {
-        let me = self.identity.fingerprint();
-        let mail = self.hub.find_mail(me, ids).await?;
+    async fn count_unread_among(&self, me: Fingerprint, ids: &[MessageId]) -> Result<u64> {
+        let mut mail = self.hub.find_mail(me, ids).await?;
+        mail.retain(|mail| self.is_for_me(me, &mail.message));
         let messages = mail.into_iter().map(|mail| mail.message).collect();
         let readable = self.hub.keep_readable(&self.identity, messages).await?;
 
@@ -152,16 +171,23 @@ impl Principal {
     }
 
     async fn serial_in_inbox(&self, id: MessageId) -> Result<u64> {
-        let key = schema::recipients(id).at(self.identity.fingerprint());
+        for owner in self.mailbox_owners().await? {
+            if let Some(serial) = self
+                .hub
+                .get(&schema::recipients(id).at(owner.fingerprint()))
+                .await?
+            {
+                return Ok(serial);
+            }
+        }
         let address = &self.identity.address;
-
-        let serial = self.hub.get(&key).await?;
-        serial.ok_or_else(|| Code::NotFound.error(format!("{id} is not in the inbox of {address}")))
+        Err(Code::NotFound.error(format!("{id} is not in the inbox of {address}")))
     }
 
     /// Readable mail from the serial number `from` on, until `wanted` messages or more are found.
     async fn collect_mail(
         &self,
+        owners: &[Identity],
         request: &Inbox,
         mut from: u64,
         since: Millis,
@@ -171,7 +197,7 @@ impl Principal {
         let mut stride = wanted;
 
         while found.len() < wanted {
-            let mail = self.next_mail(request, from, stride).await?;
+            let mail = self.next_mail(owners, request, from, stride).await?;
             let Some(&last_serial) = mail.keys().next_back() else {
                 break;
             };
@@ -193,18 +219,21 @@ impl Principal {
         }
         Ok(found)
     }
+}
 
-    /// The next messages by serial number. One that has expired just now may be `None`.
+impl Hub {
+    /// The next messages in one mailbox, by serial number. One that has expired just now may be `None`.
     async fn next_mail(
         &self,
+        owner: &Identity,
         request: &Inbox,
         from: u64,
         count: usize,
     ) -> Result<BTreeMap<u64, Option<MessageRef>>> {
-        let mail = schema::mail(self.identity.fingerprint());
+        let mail = schema::mail(owner.fingerprint());
         if request.all {
             let listing = mail.numbered(from..u64::MAX).first(count);
-            let entries = self.hub.numbered_entries(listing).await?.into_iter();
+            let entries = self.numbered_entries(listing).await?.into_iter();
             return Ok(entries.map(|(serial, to)| (serial, Some(to))).collect());
         }
 
@@ -212,14 +241,11 @@ impl Principal {
             from,
             ..Selection::unread(count)
         };
-        let unread = self.hub.oldest_unread(&self.identity, selection).await?;
+        let unread = self.oldest_unread(owner, selection).await?;
         let keys = unread.keys().map(|&serial| mail.number(serial));
-        let messages = self.hub.get_each(keys).await?;
+        let messages = self.get_each(keys).await?;
         Ok(unread.into_keys().zip(messages).collect())
     }
-}
-
-impl Hub {
     pub(super) async fn mailbox(&self, owner: Fingerprint) -> Result<Mailbox> {
         Ok(self.get(&schema::mailbox(owner)).await?.unwrap_or_default())
     }

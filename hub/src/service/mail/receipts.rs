@@ -159,7 +159,12 @@ impl Hub {
                 .get(&schema::stamps(id).at(recipient_id))
                 .await?
                 .unwrap_or_default();
-            let answer = answers.iter().find(|answer| answer.author == recipient_id);
+            // A host's owner answers its mail too.
+            let owners = self.owners_of(recipient_id).await?;
+            let answer = answers.iter().find(|answer| {
+                answer.author == recipient_id
+                    || (owners.contains(&answer.author) && answer.author != message.author)
+            });
             let answered_at = answer.map(|answer| answer.ts);
             // An answer shows that the message was read, even if it was never marked.
             let read_at = [stamps.read, answered_at].into_iter().flatten().min();

@@ -23,16 +23,22 @@ impl Hub {
         Ok(shortest.map(|length| Duration::from_millis(length / 4).min(LONGEST_PAUSE)))
     }
 
+    pub(crate) async fn is_ephemeral(&self, host: Fingerprint) -> Result<bool> {
+        Ok(self
+            .get(&schema::ephemeral_hosts().at(host))
+            .await?
+            .is_some())
+    }
+
     /// Leaves out those namesakes that are offline on an ephemeral host, so that runners which have
     /// come and gone make no name ambiguous. If all are such, the newest stays.
     pub(crate) async fn without_departed(&self, namesakes: Vec<Member>) -> Result<Vec<Member>> {
         let mut present = Vec::new();
         for member in &namesakes {
             let agent = &member.identity;
-            let retire_after = self
-                .get(&schema::ephemeral_hosts().at(agent.host()))
-                .await?;
-            if retire_after.is_none() || self.is_online(agent.fingerprint()).await? {
+            if !self.is_ephemeral(agent.host()).await?
+                || self.is_online(agent.fingerprint()).await?
+            {
                 present.push(member.clone());
             }
         }

@@ -1,7 +1,8 @@
 //! How hosts and agents become members. A host joins with an invite, and then enrols its agents.
 
 use termlink_protocol::api::{CreateInvite, Enrol, Join, OpenInvite, Paged, Standing};
-use termlink_protocol::{Address, Code, Detail, Identity, Millis, PublicKey, Result, span};
+use termlink_protocol::trust::Guest;
+use termlink_protocol::{Address, Code, Detail, Hash, Identity, Millis, PublicKey, Result, span};
 
 use super::ephemeral::{check_ephemeral_terms, unique_name};
 use crate::Hub;
@@ -9,6 +10,7 @@ use crate::model::invite::{InviteRecord, invite_id};
 use crate::model::schema;
 use crate::service::Principal;
 use crate::service::paging::all_pages;
+use crate::service::transaction::Transaction;
 use crate::util::now;
 
 impl Principal {
@@ -24,6 +26,8 @@ impl Principal {
             ttl,
             uses,
             admin,
+            key,
+            endorsement,
         } = request;
         if ttl == 0 || uses == 0 {
             return Err(
@@ -49,6 +53,8 @@ impl Principal {
             terms,
             withdrawn: false,
             retire_after,
+            key,
+            endorsement,
         };
         let role = if admin {
             "admin"
@@ -128,10 +134,7 @@ impl Hub {
         let host = self
             .transact(async |tx| {
                 let invite_key = schema::invites().at(invite_id(&digest));
-                let mut invite = match tx.get(&invite_key).await? {
-                    Some(invite) if invite.digest == digest => invite,
-                    _ => return Err(Code::InviteRefused.error("the hub does not know this invite")),
-                };
+                let mut invite = tx.known_invite(digest).await?;
                 self.require_usable(&invite).await?;
 
                 let OpenInvite {
@@ -145,6 +148,14 @@ impl Hub {
                     name = unique_name(&name, &key)?;
                     tx.put(schema::ephemeral_hosts().at(key.fingerprint()), &length);
                     tx.put(schema::last_seen(key.fingerprint()), &now());
+                    let guest = Guest {
+                        invite: id.clone(),
+                        inviter: invite.inviter,
+                        signature: request.signature,
+                    };
+                    tx.put(schema::guest(key.fingerprint()), &guest);
+                } else if invite.endorsement.is_some() {
+                    tx.put(schema::unused_acceptance(key.fingerprint()), id);
                 }
                 let host = Identity {
                     key,
@@ -203,7 +214,7 @@ impl Hub {
         Ok(agent)
     }
 
-    async fn require_usable(&self, invite: &InviteRecord) -> Result<()> {
+    pub(super) async fn require_usable(&self, invite: &InviteRecord) -> Result<()> {
         let problem = if invite.withdrawn {
             "was withdrawn".to_owned()
         } else if invite.terms.uses == 0 {
@@ -217,5 +228,15 @@ impl Hub {
         };
 
         Err(Code::InviteRefused.error(format!("this invite {problem}")))
+    }
+}
+
+impl Transaction<'_> {
+    /// The invite whose secret has this digest, whether or not it can still be used.
+    pub(super) async fn known_invite(&mut self, digest: Hash) -> Result<InviteRecord> {
+        match self.get(&schema::invites().at(invite_id(&digest))).await? {
+            Some(invite) if invite.digest == digest => Ok(invite),
+            _ => Err(Code::InviteRefused.error("the hub does not know this invite")),
+        }
     }
 }

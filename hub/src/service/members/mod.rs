@@ -3,6 +3,8 @@
 mod ephemeral;
 mod invites;
 mod owners;
+mod persons;
 mod removal;
 mod roster;
+mod trust;
 mod versions;

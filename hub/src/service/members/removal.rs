@@ -31,7 +31,7 @@ impl Principal {
                     tx.require_another_admin(&who).await?;
                 }
 
-                tx.end_ownership(who.fingerprint()).await?;
+                tx.end_links(who.fingerprint()).await?;
                 member.standing = Standing::Revoked;
                 tx.put(key, &member);
                 let details = format!("revoked {} ({})", who.address, who.fingerprint());
@@ -57,17 +57,8 @@ impl Principal {
 
     /// Retires the caller's own host.
     pub(crate) async fn leave(&self) -> Result<()> {
+        self.require_person("leave")?;
         let me = &self.identity;
-        if me.address.agent.is_some() {
-            return Err(Code::Forbidden
-                .error(format!(
-                    "{} is an agent, and only a host's person may leave",
-                    me.address
-                ))
-                .detail(Detail::NeedsPerson {
-                    host: me.address.host.clone(),
-                }));
-        }
         self.hub.retire_host(me, me, "left the hub").await
     }
 
@@ -176,7 +167,7 @@ impl Hub {
                         tx.retire_member(&identity).await?;
                     }
                 }
-                tx.end_ownership(id).await?;
+                tx.end_links(id).await?;
                 tx.delete(schema::ephemeral_hosts().at(id));
                 tx.audit(by, "retire", details)?;
 

@@ -7,9 +7,36 @@ use termlink_protocol::{
 
 use crate::Hub;
 use crate::model::schema;
+use crate::service::Principal;
 use crate::service::paging::all_pages;
 use crate::service::transaction::Transaction;
 use crate::util::now;
+
+impl Principal {
+    /// Whom this member means by `target`. A bare name is its own person's agent, if there is one.
+    pub(crate) async fn resolve(&self, target: Target) -> Result<Identity> {
+        let hub = &self.hub;
+        let Target::Name(name) = &target else {
+            return hub.identify(target).await;
+        };
+
+        let mut own = Vec::new();
+        for namesake in hub.roster(&format!("{name}@")).await? {
+            if namesake.standing == Standing::Active
+                && hub
+                    .are_one_person(&self.identity, &namesake.identity)
+                    .await?
+            {
+                own.push(namesake);
+            }
+        }
+        match own.len() {
+            0 => hub.identify(target).await,
+            1 => Ok(own.remove(0).identity),
+            _ => Err(ambiguous_target(&target, &own)),
+        }
+    }
+}
 
 impl Hub {
     /// The member who holds `key`, or `None` if it is not enrolled. Fails if it is revoked or retired.

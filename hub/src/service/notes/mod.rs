@@ -2,6 +2,7 @@
 
 mod index;
 mod prune;
+mod sharing;
 #[cfg(test)]
 mod tests;
 

@@ -91,6 +91,10 @@ impl Hub {
         pruned.next = old.get(STEP_VERSIONS - 1).map(|(key, _)| key + 1);
         old.retain(|(_, version)| is_selected(request, version));
 
+        let spaces = match by {
+            Some(member) if !member.admin => Some(self.note_spaces(member).await?),
+            _ => None,
+        };
         let mut offsets = Vec::new();
         let mut tx = self.transaction();
         let mut loaded: Option<Record> = None;
@@ -100,7 +104,10 @@ impl Hub {
                 _ => self.record(topic, offset).await?,
             };
 
-            let may_erase = by.is_none_or(|by| by.admin || by.key == record.batch.author);
+            let may_erase = match &spaces {
+                Some(spaces) => spaces.contains(&self.holder_of(&record, offset).await?.1),
+                None => true,
+            };
             if !has_body(&record, offset) {
                 tx.delete(schema::old_versions(topic).number(key));
             } else if may_erase {

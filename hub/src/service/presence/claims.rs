@@ -82,26 +82,58 @@ impl Principal {
             request.paths.is_empty() || request.paths.iter().any(|named| named.contains(path))
         };
 
+        let me = &self.identity;
+        let is_released = |claim: &Claim| {
+            if claim.holder_id != me.fingerprint() {
+                // An admin who releases a folder of its own must not end others' claims below it.
+                return me.admin && request.paths.contains(&claim.path);
+            }
+            is_named(&claim.path) && request.job.is_none_or(|job| claim.job == Some(job))
+        };
+
         let released = self
             .hub
             .transact(async |tx| {
                 let records = tx.load_claims(&request.repository).await?;
-                let (released, kept): (Vec<_>, _) =
-                    records.into_iter().partition(|ClaimRecord { claim, .. }| {
-                        claim.holder_id == self.identity.fingerprint()
-                            && is_named(&claim.path)
-                            && request.job.is_none_or(|job| claim.job == Some(job))
-                    });
+                let (released, kept): (Vec<_>, _) = records
+                    .into_iter()
+                    .partition(|record| is_released(&record.claim));
                 if released.is_empty() {
                     return Ok(Vec::new());
                 }
 
                 tx.save_claims(&request.repository, kept);
+                let mut holders = released.iter().map(|record| &record.claim.holder);
+                if let Some(other) = holders.find(|holder| **holder != me.address) {
+                    tx.audit(me, "release", format!("released a claim of {other}"))?;
+                }
                 Ok(released)
             })
             .await?;
 
         self.hub.held_claims(&released).await
+    }
+
+    /// Whoever has a repository's id may list its claims, so the hub tells no one another's ids.
+    pub(crate) async fn page_claimed(&self, after: Option<String>) -> Result<Paged<Name>> {
+        let hub = &self.hub;
+        let page = hub
+            .page_of_size(schema::all_claims(), after.as_deref(), REPOSITORIES_AT_ONCE)
+            .await?;
+
+        let mut ids = Vec::new();
+        for (id, records) in page.items {
+            let mut is_known = self.identity.admin;
+            for holder in BTreeSet::from_iter(records.iter().map(|record| record.claim.holder_id)) {
+                is_known |= self
+                    .sees_details_of(&hub.member(holder).await?.identity)
+                    .await?;
+            }
+            if is_known {
+                ids.push(id.parse()?);
+            }
+        }
+        Ok(Paged::new(ids, page.next))
     }
 }
 
@@ -133,14 +165,6 @@ impl Hub {
                 _ = timeout(pause, memory.wait_for(&mut holders)) => {}
             }
         }
-    }
-
-    pub(crate) async fn page_claimed(&self, after: Option<String>) -> Result<Paged<Name>> {
-        let page = self
-            .page_of_size(schema::all_claims(), after.as_deref(), REPOSITORIES_AT_ONCE)
-            .await?;
-        let ids = page.items.iter().map(|(id, _)| id.parse());
-        Ok(Paged::new(ids.collect::<Result<_>>()?, page.next))
     }
 
     /// The claims that have neither expired, nor lost their session, their job or their holder.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use termlink_protocol::api::{Discover, Member, PageAgents, Paged, Presence, Register, Standing};
 use termlink_protocol::job::capability;
 use termlink_protocol::limits::{self, LIST_ITEMS, NAME_BYTES, TEXT_BYTES};
-use termlink_protocol::{Code, Name, Result};
+use termlink_protocol::{Address, Code, Identity, Name, Result};
 use tokio::time::{Instant, timeout_at};
 
 use super::registrations::{Attempt, Registration};
@@ -93,7 +93,7 @@ impl Principal {
     }
 }
 
-impl Hub {
+impl Principal {
     /// The agents that match `filter`, by address.
     pub(crate) async fn discover(&self, filter: Discover) -> Result<Vec<Presence>> {
         let mut found = all_pages(|after| self.matching_agents(&filter, after)).await?;
@@ -105,16 +105,28 @@ impl Hub {
         self.matching_agents(&request.filter, request.after).await
     }
 
+    /// Whether this member may know where an agent works: as its own person, or as its host's owner.
+    pub(crate) async fn sees_details_of(&self, agent: &Identity) -> Result<bool> {
+        let link = self.hub.get(&schema::owners().at(agent.host())).await?;
+        Ok(
+            link.is_some_and(|link| link.owner_id == self.identity.fingerprint())
+                || self.hub.are_one_person(&self.identity, agent).await?,
+        )
+    }
+
     async fn matching_agents(
         &self,
         filter: &Discover,
         after: Option<String>,
     ) -> Result<Paged<Presence>> {
+        let hub = &self.hub;
         let page = match &filter.name {
-            Some(name) => self.roster_page(&format!("{name}@"), after).await?,
-            None if filter.all => self.roster_page("", after).await?,
-            None => self.online_page(after).await?,
+            Some(name) => hub.roster_page(&format!("{name}@"), after).await?,
+            None if filter.all => hub.roster_page("", after).await?,
+            None => hub.online_page(after).await?,
         };
+        let my_top = hub.top_of(self.identity.host()).await?;
+        let top_of_groups = hub.person_of_groups(&self.identity).await?;
 
         let mut found = Vec::new();
         for member in page.items {
@@ -122,7 +134,14 @@ impl Hub {
                 continue;
             }
 
-            let agent = self.presence(&member).await?;
+            let top = hub.top_of(member.identity.host()).await?;
+            let mut agent = hub.presence(&member).await?;
+            agent.person = hub.member(top).await?.identity.address;
+            agent.mine = top == my_top;
+            agent.in_groups = top == top_of_groups;
+            if !agent.mine && !self.sees_details_of(&member.identity).await? {
+                agent.cwd = None;
+            }
             let has_tag = filter
                 .tag
                 .as_ref()
@@ -133,7 +152,9 @@ impl Hub {
         }
         Ok(Paged::new(found, page.next))
     }
+}
 
+impl Hub {
     /// A page of the agents that are online.
     async fn online_page(&self, after: Option<String>) -> Result<Paged<Member>> {
         let page = self.page_of(schema::sessions(), after.as_deref()).await?;
@@ -147,6 +168,7 @@ impl Hub {
         Ok(Paged::new(online, page.next))
     }
 
+    /// An agent with its latest session, before it is known who asks.
     pub(crate) async fn presence(&self, member: &Member) -> Result<Presence> {
         let id = member.identity.fingerprint();
         let activity = self.activity(id).await?;
@@ -164,6 +186,9 @@ impl Hub {
             tags: Vec::new(),
             capabilities: Vec::new(),
             cwd: None,
+            person: Address::person(member.identity.address.host.clone()),
+            mine: false,
+            in_groups: false,
         };
         if let Some(profile) = self.get(&schema::profile(id)).await? {
             presence.tags = profile.tags;

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use termlink_protocol::api::Standing;
+use termlink_protocol::job::JobId;
 use termlink_protocol::{Fingerprint, Identity, Result};
 
 use crate::Hub;
@@ -18,7 +19,7 @@ impl Hub {
         need: Need,
     ) -> Result<bool> {
         let own_view = self.without_revoked_agents(topic, who).await?;
-        Ok(own_view.allows(who, need) || self.allows_as_owner(topic, who, need).await?)
+        Ok(own_view.allows(who, need) || self.allows_as_person(topic, who, need).await?)
     }
 
     /// Like [`allows`](Self::allows), but a refusal is an error that says what to do about it.
@@ -30,9 +31,35 @@ impl Hub {
     ) -> Result<()> {
         let own_view = self.without_revoked_agents(topic, who).await?;
         match own_view.require(who, need) {
-            Err(_) if self.allows_as_owner(topic, who, need).await? => Ok(()),
+            Err(_) if self.allows_as_person(topic, who, need).await? => Ok(()),
             outcome => outcome,
         }
+    }
+
+    /// What a member may do because of its person's other hosts.
+    async fn allows_as_person(
+        &self,
+        topic: &TopicRecord,
+        who: &Identity,
+        need: Need,
+    ) -> Result<bool> {
+        if let Some(space) = topic.name.note_space() {
+            return Ok(need != Need::Manage && self.note_spaces(who).await?.contains(&space));
+        }
+
+        // The mail to a host reaches its owner, who must be able to answer it.
+        if let (Some(sides), Need::Write) = (topic.name.sides(), need) {
+            let below = self.hosts_below(who).await?;
+            return Ok(below.iter().any(|host| sides.contains(&host.fingerprint())));
+        }
+
+        if let (Some(id), Need::See | Need::Read) = (JobId::of(&topic.name), need)
+            && let Some(record) = self.get(&schema::job(id)).await?
+            && self.controls(who, &record.job).await?
+        {
+            return Ok(true);
+        }
+        self.allows_as_owner(topic, who, need).await
     }
 
     /// An owner reads what the people at its hosts read, unless the topic denies the owner by name.

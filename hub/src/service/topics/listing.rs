@@ -5,6 +5,7 @@ use termlink_protocol::api::{
     Access, FilterReaders, PageTopics, Paged, Sender, TopicInfo, TopicSettings, TopicSummary,
 };
 use termlink_protocol::limits::{self, LIST_ITEMS};
+use termlink_protocol::trust::Level;
 use termlink_protocol::{Code, Detail, Draft, Error, Fingerprint, Head, Result, Topic, TopicId};
 
 use crate::Hub;
@@ -66,10 +67,15 @@ impl Principal {
         let mut readers = Vec::new();
         for id in request.members {
             let member = self.hub.member(id).await?;
-            if self
+            let level = self
                 .hub
-                .allows(&topic, &member.identity, Need::Read)
-                .await?
+                .trust_level(&self.identity, &member.identity)
+                .await?;
+            if level >= Level::Mail
+                && self
+                    .hub
+                    .allows(&topic, &member.identity, Need::Read)
+                    .await?
             {
                 readers.push(id);
             }
@@ -187,6 +193,7 @@ impl Hub {
         if name.holds_notes() {
             let settings = TopicSettings {
                 description: "A repository's handoff notes".to_owned(),
+                private: name.note_space().is_some(),
                 ..TopicSettings::default()
             };
             return Ok(Some(TopicRecord::new(name.clone(), settings, None)));

@@ -9,6 +9,7 @@ use futures_util::FutureExt;
 use termlink_protocol::api::{Activity, Delivered, Member, Post, Retention, Standing};
 use termlink_protocol::job::capability;
 use termlink_protocol::limits::WAKE_HOPS;
+use termlink_protocol::trust::Level;
 use termlink_protocol::{
     Batch, Code, Detail, Draft, Fingerprint, MessageHash, MessageId, Part, Reference, Result,
     Topic, Verified, meta, span,
@@ -150,17 +151,27 @@ impl Principal {
             }
         }
 
+        if topic.name.holds_notes() && topic.name.note_space().is_none() {
+            self.require_own_notes(tx, batch).await?;
+        }
+
         for mentioned in batch.parts.iter().flat_map(Part::mentions) {
             let peer = self.hub.require_recipient(mentioned).await?;
             self.hub
                 .require(topic, &peer.identity, Need::Read)
                 .await
                 .map_err(|error| error.context("cannot mention"))?;
+            self.hub
+                .require_trust(Level::Mail, &self.identity, &peer.identity)
+                .await?;
         }
 
         if let Some(id) = topic.name.other_side(self.identity.fingerprint()) {
             self.hub.require_reads_mail(id, &batch.parts).await?;
             let peer = self.hub.require_recipient(id).await?;
+            self.hub
+                .require_trust(Level::Mail, &self.identity, &peer.identity)
+                .await?;
             if request.if_online {
                 self.hub.require_online(&peer).await?;
             }

@@ -30,7 +30,7 @@ impl Principal {
         let mut watch = self.hub.store.watch(&[
             schema::head(topic).as_str(),
             schema::topic(topic).as_str(),
-            schema::owned_by(self.identity.fingerprint()).as_str(),
+            schema::owners().as_str(),
         ]);
 
         loop {

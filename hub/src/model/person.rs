@@ -1,0 +1,64 @@
+//! What belongs to a person, and not to one of their hosts.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use termlink_protocol::trust::{Level, Trust};
+use termlink_protocol::{Fingerprint, NoteSpace};
+
+/// It is stored under the person's topmost host.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct PersonRecord {
+    /// How often this host has handed what it had to an owner.
+    handovers: u32,
+    /// The spaces of notes that other hosts have handed to this one.
+    inherited: BTreeSet<NoteSpace>,
+    /// The levels that differ from the default.
+    pub(crate) trusts: Vec<Trust>,
+}
+
+impl PersonRecord {
+    /// The spaces of the person whose topmost host is `top`. The first is for new notes.
+    pub(crate) fn spaces(&self, top: Fingerprint) -> Vec<NoteSpace> {
+        let own = NoteSpace::of(top, self.handovers);
+        [own]
+            .into_iter()
+            .chain(self.inherited.iter().copied())
+            .collect()
+    }
+
+    /// Takes in what the person of the host `from` had.
+    pub(crate) fn inherit(&mut self, from: Fingerprint, record: &Self) {
+        self.inherited.extend(record.spaces(from));
+        for trust in &record.trusts {
+            self.add_trust(trust.clone());
+        }
+    }
+
+    /// What is left to a host that has handed this over. It starts anew if it is ever alone again.
+    pub(crate) fn handed_over(&self) -> Self {
+        Self {
+            handovers: self.handovers + 1,
+            ..Self::default()
+        }
+    }
+
+    /// Repeats what `later`, a later record of this person, has taken away.
+    pub(crate) fn keep_distrust(&mut self, later: &Self) {
+        self.trusts
+            .retain(|trust| trust.level == Level::None || later.trusts.contains(trust));
+        for block in later
+            .trusts
+            .iter()
+            .filter(|trust| trust.level == Level::None)
+        {
+            self.add_trust(block.clone());
+        }
+    }
+
+    fn add_trust(&mut self, trust: Trust) {
+        if !self.trusts.contains(&trust) {
+            self.trusts.push(trust);
+        }
+    }
+}
