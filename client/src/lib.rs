@@ -30,7 +30,7 @@
 //! | go online | [`Client::register`] |
 //! | read | [`Client::mail`], [`Client::messages`], [`Client::attachments`] |
 //! | work with other agents | [`Client::jobs`], [`Client::approvals`], [`Client::claims`], [`notes`] |
-//! | manage the hub | [`Client::topics`], [`Client::members`] |
+//! | manage the hub | [`Client::topics`], [`Client::members`], [`Client::persons`] |
 //!
 //! # Errors
 //!
@@ -77,7 +77,8 @@ pub use jobs::{
 };
 pub use members::Members;
 pub use members::claims::Claims;
-pub use members::hosts::InviteKind;
+pub use members::hosts::{InviteKind, Whose};
+pub use members::persons::Persons;
 pub use members::session::{Session, SessionUpdater, this_process};
 pub use read::log::{LogLine, LogQuery, LogReader};
 pub use read::mail::{Mail, Messages};
@@ -92,8 +93,8 @@ pub use termlink_protocol as protocol;
 pub use termlink_protocol::api::{self, Delivered};
 pub use termlink_protocol::{
     Address, Attachment, BatchId, ClaimPath, Code, Detail, Draft, Endpoint, Error, Fingerprint,
-    Identity, Invitation, Invite, Limit, Message, MessageId, Millis, Name, Result, Target,
-    ThreadId, Topic, job,
+    Identity, Invite, Limit, Message, MessageId, Millis, Name, Relation, Result, Target, ThreadId,
+    Topic, job,
 };
 pub use topics::audit::verify_export;
 pub use topics::{TailUrl, Topics};

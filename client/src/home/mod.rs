@@ -10,7 +10,9 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use termlink_protocol::api::Join;
-use termlink_protocol::{Code, Endpoint, Identity, Invite, Name, PublicKey, Result, SecretKey};
+use termlink_protocol::{
+    Code, Endpoint, Identity, Invite, Name, PublicKey, Result, SecretKey, statement,
+};
 
 use crate::files::{self, IoContext};
 use crate::home::membership::{host_key_in, read_or_create_key};
@@ -260,8 +262,10 @@ impl Home {
                 return Ok(host);
             }
 
+            let acceptance = statement::acceptance(&invite.hub, &key.public());
             let request = Join {
                 secret: invite.secret,
+                signature: invite.key().map(|invite_key| invite_key.sign(&acceptance)),
                 name: name.clone(),
             };
             let outcome = connection.call_once(request, deadline).await;

@@ -137,7 +137,9 @@ impl Jobs<'_> {
     pub async fn history(self, id: JobId) -> Result<JobHistory> {
         // For an unknown job, this error is clearer than one about its topic.
         self.get(id).await?;
-        let turns = self.turns(id).await?;
+        let mut turns = self.turns(id).await?;
+        let messages: Vec<_> = turns.iter_mut().map(|turn| &mut turn.message).collect();
+        self.client.persons().relate(messages).await?;
 
         // The job is read after its turns, so that it lists every late report among them.
         let job = self.get(id).await?;

@@ -49,6 +49,7 @@ impl Jobs<'_> {
             .with(meta::DEPTH, self.client.membership().job_context.depth)
             .with(meta::TARGET, &assignee)
             .with(meta::REOFFER, terms.reoffer)
+            .with(meta::EVERYONE, terms.everyone)
             .with(meta::LEASE, millis(terms.lease))
             .with(meta::ACCEPT_WITHIN, millis(terms.accept_within));
 
@@ -196,7 +197,9 @@ impl NewJob {
         let terms = &mut job.terms;
         terms.lease = duration(meta::LEASE).unwrap_or(terms.lease);
         terms.accept_within = duration(meta::ACCEPT_WITHIN).unwrap_or(terms.accept_within);
-        terms.reoffer = signed(meta::REOFFER).is_some_and(|value| value == "true");
+        let is_set = |key| signed(key).is_some_and(|value| value == "true");
+        terms.reoffer = is_set(meta::REOFFER);
+        terms.everyone = is_set(meta::EVERYONE);
         Ok(job)
     }
 
@@ -261,6 +264,8 @@ pub struct JobTerms {
     pub accept_within: Duration,
     /// Whether the job is offered again, instead of failing, when its owner is gone.
     pub reoffer: bool,
+    /// Whether a job for a tag is offered to other people's agents too.
+    pub everyone: bool,
     /// Which of the hub's refusals to waive.
     pub waive: StepJob,
 }
@@ -271,6 +276,7 @@ impl Default for JobTerms {
             lease: Duration::from_secs(300),
             accept_within: Duration::from_secs(600),
             reoffer: false,
+            everyone: false,
             waive: StepJob::default(),
         }
     }

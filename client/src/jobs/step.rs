@@ -59,10 +59,8 @@ impl Jobs<'_> {
 
         match self.get(id).await {
             Ok(job) => {
-                if step == Step::Respond
-                    && let Some(grant) = self.client.grant_for(&job).await?
-                {
-                    draft = draft.with(meta::OWNER_GRANT, grant);
+                if step.is_input() || step == Step::Cancel {
+                    draft = self.client.persons().show_right(&job, draft).await?;
                 }
                 draft = self.address_step(&job, step, draft).await;
             }
@@ -76,7 +74,7 @@ impl Jobs<'_> {
 
     /// Deletes a job that has ended, with its messages and their files. It is safe to repeat.
     ///
-    /// Only the job's requester, the person at the requester's host, or an admin may do this.
+    /// Only the job's requester, the person at any of its hosts, or an admin may do this.
     pub async fn delete(self, id: JobId) -> Result<()> {
         self.client.call(DeleteJob::new(id)).await
     }
@@ -187,7 +185,7 @@ impl JobStep {
     }
 
     /// The requester answers the job's [question](crate::Jobs::open_request). So can the person at
-    /// either side's host, or the one whom that host has named as [its owner](crate::Members::set_owner).
+    /// either side's host, or the one whom that host has named as [its owner](crate::Persons::set_owner).
     ///
     /// The hub refuses the answer if the job waits on another question by then.
     pub fn respond(question: &Message, text: impl Into<Bytes>) -> Self {
@@ -236,6 +234,11 @@ impl JobStep {
     pub fn based_on(mut self, message: &Message) -> Self {
         self.draft = self.draft.based_on(message.reference());
         self
+    }
+
+    /// Which step it is.
+    pub fn kind(&self) -> Step {
+        self.kind
     }
 
     /// Replaces the step's text.

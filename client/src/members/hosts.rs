@@ -8,7 +8,9 @@ use termlink_protocol::api::{
     CreateEphemeralInvite, CreateInvite, GetAddresses, GetVersions, Leave, OpenInvite, PageInvites,
 };
 use termlink_protocol::limits::LIST_ITEMS;
-use termlink_protocol::{Code, Detail, Endpoint, Fingerprint, Invite, InviteSecret, Result};
+use termlink_protocol::{
+    Code, Detail, Endpoint, Fingerprint, Invite, InviteSecret, Result, statement,
+};
 
 use crate::{Internal, Members, Membership, blocking, millis};
 
@@ -17,15 +19,31 @@ impl Members<'_> {
     pub async fn invite(
         self,
         kind: InviteKind,
+        whose: Whose,
         ttl: Duration,
         uses: u32,
     ) -> Result<(Invite, OpenInvite)> {
+        let hub = self.client.hub_key();
+        let is_ephemeral = matches!(kind, InviteKind::Ephemeral { .. });
+        let is_mine = whose == Whose::Mine;
         let invite = Invite {
-            hub: self.client.hub_key(),
+            hub,
             secret: InviteSecret(rand::random()),
             endpoints: self.client.internal().advertised().await?,
+            owner: is_mine.then(|| self.client.identity().host()),
+            seed: (is_mine || is_ephemeral).then(|| InviteSecret(rand::random())),
         };
+
+        let key = invite.key().map(|key| key.public());
+        let endorsed = key.filter(|_| !is_ephemeral);
         let request = CreateInvite {
+            key,
+            endorsement: endorsed.map(|key| {
+                self.client
+                    .inner
+                    .key
+                    .sign(&statement::endorsement(&hub, &key))
+            }),
             digest: invite.secret.digest(),
             ttl: millis(ttl),
             uses,
@@ -120,6 +138,15 @@ pub enum InviteKind {
         /// A host is retired once it has had no connection for this long.
         retire_after: Duration,
     },
+}
+
+/// To whom the hosts that use an invite belong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Whose {
+    /// They name the inviter as their owner. Unless they are ephemeral, they are its person's own.
+    Mine,
+    /// Each is another person.
+    Theirs,
 }
 
 /// The version of termlink that a host or an agent runs.

@@ -2,8 +2,9 @@
 
 pub(crate) mod claims;
 pub(crate) mod hosts;
-mod owners;
+pub(crate) mod persons;
 pub(crate) mod session;
+mod trust;
 
 use std::collections::BTreeMap;
 
@@ -76,6 +77,7 @@ impl Members<'_> {
 
     /// The one identity that `target` means.
     ///
+    /// A bare name means the agent of this identity's own person, if there is one.
     /// It fails with [`Code::UnknownPeer`] if there is none, and with [`Code::Ambiguous`] if a bare
     /// name fits several.
     pub async fn resolve(self, target: Target) -> Result<Identity> {
@@ -99,6 +101,17 @@ impl Members<'_> {
 }
 
 impl Client {
+    /// The host of the author of a message whose signature this client has checked.
+    pub(crate) fn host_of(&self, message: &termlink_protocol::Message) -> Result<Fingerprint> {
+        let authors = lock(&self.inner.authors);
+        let author = authors
+            .values()
+            .find(|author| author.fingerprint() == message.sender_id);
+        author
+            .map(Identity::host)
+            .ok_or_else(|| Code::Other.error("that message was not read by this client"))
+    }
+
     /// The identity behind a key that signed something, checked against its host's certificate.
     /// With [`Wait::ForEvent`], the look-up outlasts an outage.
     pub(crate) async fn author(&self, key: PublicKey, wait: Wait) -> Result<Identity> {

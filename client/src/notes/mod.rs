@@ -1,17 +1,17 @@
 //! Handoff notes: Markdown that one session saves, so that another can pick up its work.
 //!
-//! A note belongs to a repository and a branch, and is named by a [`Slug`]. Every member of the hub
-//! can read it. This module never runs git: the caller describes its clone in a [`Repository`].
+//! A note belongs to a repository and a branch, and is named by a [`Slug`]. It is its person's own
+//! unless they share it. This module never runs git: the caller describes its clone in a [`Repository`].
 //!
 //! ```no_run
-//! use termlink_client::notes::{Notebook, Repository};
+//! use termlink_client::notes::{NewNote, Notebook, Repository};
 //!
 //! # async fn example(client: termlink_client::Client) -> termlink_client::Result<()> {
 //! let repository = Repository::new("0123abcd", "/src/app/.git", vec!["main".to_owned()]);
-//! let notes = Notebook::new(&client, &repository)?;
+//! let notes = Notebook::open(&client, &repository).await?;
 //!
 //! let slug = "parser".parse()?;
-//! notes.save("main", &slug, "## Focus\nThe parser", None, &[], &()).await?;
+//! notes.save("main", &slug, NewNote::new("## Focus\nThe parser"), &()).await?;
 //! println!("{}", notes.pick_up("main", &slug, None).await?.content());
 //! # Ok(())
 //! # }
@@ -20,6 +20,7 @@
 mod catalog;
 mod names;
 mod notebook;
+mod sharing;
 mod summary;
 mod topic;
 
@@ -88,6 +89,30 @@ impl Scope {
     }
 }
 
+/// A version of a note that is about to be saved.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct NewNote {
+    /// Its Markdown.
+    pub content: String,
+    /// The tip of its branch.
+    pub commit: Option<String>,
+    /// The files to attach.
+    pub files: Vec<PathBuf>,
+    /// Whether to let every member read the note from now on. One that is shared already stays so.
+    pub share: bool,
+}
+
+impl NewNote {
+    /// A version with this text and nothing else.
+    pub fn new(content: impl Into<String>) -> Self {
+        Self {
+            content: content.into(),
+            ..Self::default()
+        }
+    }
+}
+
 /// One version of a note.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -102,6 +127,10 @@ pub struct Note {
     pub version: usize,
     /// The tip of the branch when this version was saved.
     pub commit: Option<String>,
+    /// Whether every member of the hub can read the note.
+    pub shared: bool,
+    /// Whether it belongs to this identity's person, who alone can change it.
+    pub mine: bool,
     /// The signed message that holds this version, with its author and its time.
     pub message: Message,
 }

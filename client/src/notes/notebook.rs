@@ -2,39 +2,56 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
-use termlink_protocol::api::{NoteEvent, PageNotes, PruneNotes};
-use termlink_protocol::{Code, Draft, Result};
+use termlink_protocol::api::{ListNoteTopics, NoteEvent, PageNotes, PruneNotes};
+use termlink_protocol::{Code, Draft, Result, Topic};
 
 use super::catalog::{self, Missing};
 use super::topic::NoteTopic;
-use super::{Note, Query, Repository, Scope, Slug};
+use super::{NewNote, Note, Query, Repository, Scope, Slug};
 use crate::{Client, Observer, millis};
 
 /// A repository's notes, as one clone sees them.
 #[derive(Debug)]
 pub struct Notebook {
-    client: Client,
-    /// The topic of the repository's id, and then those of its other ids.
-    topics: Vec<NoteTopic>,
+    pub(super) client: Client,
+    /// The topic for this person's new notes, their other topics, and then the shared ones.
+    pub(super) topics: Vec<NoteTopic>,
 }
 
 impl Notebook {
-    /// Names a repository's notes. It does not ask the hub for anything yet.
-    pub fn new(client: &Client, repository: &Repository) -> Result<Self> {
+    /// Asks the hub where this identity's person keeps a repository's notes.
+    pub async fn open(client: &Client, repository: &Repository) -> Result<Self> {
         let ids = std::iter::once(&repository.id).chain(&repository.other_ids);
-        let topics = ids.map(|id| NoteTopic::new(client, repository, id));
+        let ids: Vec<_> = ids.map(|id| id.parse()).collect::<Result<_>>()?;
+        let own = client
+            .call(ListNoteTopics {
+                repositories: ids.clone(),
+            })
+            .await?;
+        let Some(&space) = own.spaces.first() else {
+            return Err(Code::Damaged.error("the hub has named no space for notes"));
+        };
 
+        let home = Topic::notes(Some(space), &ids[0])?;
+        let mut names = vec![home.clone()];
+        names.extend(own.topics.into_iter().filter(|topic| *topic != home));
+        for id in &ids {
+            names.push(Topic::notes(None, id)?);
+        }
+
+        let topics = names
+            .into_iter()
+            .map(|name| NoteTopic::new(client, repository, name, &own.spaces));
         Ok(Self {
             client: client.clone(),
-            topics: topics.collect::<Result<_>>()?,
+            topics: topics.collect(),
         })
     }
 
-    /// Saves a new version of a note, and keeps the old ones. `commit` is the tip of the branch.
+    /// Saves a new version of a note, and keeps the old ones.
     ///
     /// After [`Code::OutcomeUnknown`], or if the future is dropped, saving again at worst makes one
     /// more version.
@@ -42,7 +59,8 @@ impl Notebook {
     /// ```no_run
     /// # async fn example(notes: termlink_client::notes::Notebook) -> termlink_client::Result<()> {
     /// let slug = "parser".parse()?;
-    /// let note = notes.save("main", &slug, "## Next steps\n- Ship", None, &[], &()).await?;
+    /// let new = termlink_client::notes::NewNote::new("## Next steps\n- Ship");
+    /// let note = notes.save("main", &slug, new, &()).await?;
     /// println!("saved as version {}", note.version);
     /// # Ok(()) }
     /// ```
@@ -50,20 +68,39 @@ impl Notebook {
         &self,
         branch: &str,
         slug: &Slug,
-        content: impl Into<String>,
-        commit: Option<&str>,
-        files: &[PathBuf],
+        new: NewNote,
         observer: &dyn Observer,
     ) -> Result<Note> {
-        let draft = Draft::new(NoteEvent::SAVE, content.into());
+        let mut shared = self.shared_in(branch, slug).await?;
+        let latest = self.latest(branch, slug).await?;
+        let own = self.topics.iter().find(|topic| {
+            !topic.is_shared()
+                && latest
+                    .as_ref()
+                    .is_some_and(|note| note.message.topic == topic.topic)
+        });
+
+        // A note stays in its topic, so that its versions keep their numbers.
+        let topic = own.or(shared).unwrap_or(self.home_topic());
+        if new.share && shared.is_none() {
+            shared = Some(self.topic_for_sharing(branch, slug).await?);
+        }
+
+        let draft = Draft::new(NoteEvent::SAVE, new.content);
         let draft = self
             .client
             .attachments()
-            .attach(draft, files, observer)
+            .attach(draft, &new.files, observer)
             .await?;
+        let commit = new.commit.as_deref();
+        let mut note = topic.save(branch, slug, draft.clone(), commit).await?;
 
-        let topic = self.topic_of(branch, slug).await?;
-        topic.save(branch, slug, draft, commit).await
+        if let Some(shared) = shared.filter(|_| !topic.is_shared()) {
+            let copy = shared.save(branch, slug, draft, commit).await;
+            copy.map_err(|error| error.context("this version is saved, but not shared"))?;
+            note.shared = true;
+        }
+        Ok(note)
     }
 
     /// The latest version of each note in `scope`, ordered by branch and then newest first.
@@ -114,7 +151,8 @@ impl Notebook {
     /// ```
     pub async fn pick_up(&self, branch: &str, slug: &Slug, version: Option<usize>) -> Result<Note> {
         let topic = self.topic_of(branch, slug).await?;
-        let note = topic.fetch(branch, slug, version).await?;
+        let mut note = topic.fetch(branch, slug, version).await?;
+        note.shared = note.shared || self.shared_in(branch, slug).await?.is_some();
         if note.message.payload.0.is_none() {
             let key = slug.key();
             return Err(Code::NotFound
@@ -132,16 +170,14 @@ impl Notebook {
         let holder = self.topic_of(branch, slug).await?;
         let note = holder.delete(branch, slug).await?;
 
-        // An older namesake under another id would take its place in the lists.
-        for other in self
-            .topics
-            .iter()
-            .filter(|topic| topic.topic != holder.topic)
-        {
-            if let Err(error) = other.delete(branch, slug).await
-                && error.code != Code::NotFound
+        // A shared copy, or an older namesake in another topic, would take its place in the lists.
+        for other in &self.topics {
+            if other
+                .live(branch, slug)
+                .await?
+                .is_some_and(|namesake| namesake.mine)
             {
-                return Err(error);
+                other.delete(branch, slug).await?;
             }
         }
         Ok(note)
@@ -151,7 +187,7 @@ impl Notebook {
     ///
     /// It takes the notes of `branch` that are named `slug`, where `None` stands for any. With
     /// `older_than`, a version stays until it has been replaced or deleted for that long. A member
-    /// erases the versions that it saved, and an admin all.
+    /// erases the versions that its person saved, and an admin the shared ones of all.
     pub async fn prune(
         &self,
         branch: Option<&str>,
@@ -165,17 +201,24 @@ impl Notebook {
             request.slug = slug.map(Slug::to_string);
             request.older_than = older_than.map(millis);
 
-            loop {
-                let step = self.client.call(request.clone()).await?;
-                pruned.erased += step.erased;
-                pruned.kept += step.kept;
-                request.from = step.next;
-                if request.from.is_none() {
-                    break;
-                }
-            }
+            let in_topic = self.prune_topic(request).await?;
+            pruned.erased += in_topic.erased;
+            pruned.kept += in_topic.kept;
         }
         Ok(pruned)
+    }
+
+    pub(super) async fn prune_topic(&self, mut request: PruneNotes) -> Result<Pruned> {
+        let mut pruned = Pruned::default();
+        loop {
+            let step = self.client.call(request.clone()).await?;
+            pruned.erased += step.erased;
+            pruned.kept += step.kept;
+            request.from = step.next;
+            if request.from.is_none() {
+                return Ok(pruned);
+            }
+        }
     }
 
     /// Why a version of a note, or else its latest, does not exist. It is `None` if it does exist.
@@ -186,7 +229,13 @@ impl Notebook {
         version: Option<usize>,
     ) -> Result<Option<Missing>> {
         let topic = self.topic_of(branch, slug).await?;
-        let notes = topic.look_up(branch, slug, version).await?;
+        let mut notes = topic.look_up(branch, slug, version).await?;
+        // Another topic may have the note on another branch.
+        for other in &self.topics {
+            if notes.is_empty() {
+                notes = other.look_up(branch, slug, version).await?;
+            }
+        }
         Ok(catalog::locate(&notes, branch, slug, version).err())
     }
 
@@ -207,25 +256,31 @@ impl Notebook {
     pub async fn latest(&self, branch: &str, slug: &Slug) -> Result<Option<Note>> {
         let versions = self.topics.iter().map(|topic| topic.latest(branch, slug));
         let versions = try_join_all(versions).await?.into_iter().flatten();
-        Ok(versions.max_by_key(|note| note.message.ts))
+        Ok(versions.min_by_key(rank))
     }
 
-    /// The topic that has a note. It stays in that one, so that its versions keep their numbers.
-    async fn topic_of(&self, branch: &str, slug: &Slug) -> Result<&NoteTopic> {
-        let current = &self.topics[0];
-        if self.topics.len() == 1 {
-            return Ok(current);
-        }
-
-        let name = self
-            .latest(branch, slug)
+    /// The topic that has a note.
+    pub(super) async fn topic_of(&self, branch: &str, slug: &Slug) -> Result<&NoteTopic> {
+        let live = self.topics.iter().map(|topic| topic.live(branch, slug));
+        let note = match try_join_all(live)
             .await?
-            .map(|note| note.message.topic);
+            .into_iter()
+            .flatten()
+            .min_by_key(rank)
+        {
+            None => self.latest(branch, slug).await?,
+            live => live,
+        };
+        let name = note.map(|note| note.message.topic);
         let holder = self
             .topics
             .iter()
             .find(|topic| Some(&topic.topic) == name.as_ref());
-        Ok(holder.unwrap_or(current))
+        Ok(holder.unwrap_or(self.home_topic()))
+    }
+
+    pub(super) fn home_topic(&self) -> &NoteTopic {
+        &self.topics[0]
     }
 
     /// The notes in `scope` that a request selects once `narrow` has been applied to it.
@@ -237,16 +292,27 @@ impl Notebook {
         });
         let mut notes = try_join_all(lists).await?.concat();
 
+        notes.sort_by_key(|note| (note.branch.clone(), note.slug.clone(), rank(note)));
+        notes.dedup_by(|hidden, shown| {
+            let is_namesake = (&hidden.branch, &hidden.slug) == (&shown.branch, &shown.slug);
+            shown.shared |= is_namesake && hidden.shared && hidden.mine;
+            is_namesake
+        });
+
         notes.sort_by_key(|note| {
             (
                 note.branch.clone(),
                 Reverse((note.message.ts, note.message.offset)),
             )
         });
-        let mut seen = BTreeSet::new();
-        notes.retain(|note| seen.insert((note.branch.clone(), note.slug.clone())));
         Ok(notes)
     }
+}
+
+/// Of the notes that have one name, the lowest counts: a person's own, the original before its
+/// shared copy, and then the newest.
+fn rank(note: &Note) -> impl Ord + use<> {
+    (!note.mine, note.shared, Reverse(note.message.ts))
 }
 
 /// What [`Notebook::prune`] has done.

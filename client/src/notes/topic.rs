@@ -2,7 +2,7 @@
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use termlink_protocol::api::{NoteEntry, NoteEvent, PageNotes};
-use termlink_protocol::{Code, Draft, Hash, MessageId, Result, Topic};
+use termlink_protocol::{Code, Draft, Hash, MessageId, NoteSpace, Result, Topic};
 
 use super::{BranchState, Note, Repository, Scope, Slug, catalog};
 use crate::Client;
@@ -14,20 +14,32 @@ pub(super) struct NoteTopic {
     /// Tells this clone from all others, and reveals nothing else about it.
     clone_id: String,
     local_branches: Vec<String>,
+    /// The spaces of this identity's person.
+    spaces: Vec<NoteSpace>,
 }
 
 impl NoteTopic {
-    /// The notes that were saved under `id`, as the clone `repository` sees them.
-    pub(super) fn new(client: &Client, repository: &Repository, id: &str) -> Result<Self> {
+    /// The notes in `topic`, as the clone `repository` sees them.
+    pub(super) fn new(
+        client: &Client,
+        repository: &Repository,
+        topic: Topic,
+        spaces: &[NoteSpace],
+    ) -> Self {
         let git_dir = repository.git_dir.as_os_str().as_encoded_bytes();
         let clone_hash = Hash::of(&[&client.identity().host().0, git_dir]);
 
-        Ok(Self {
+        Self {
             client: client.clone(),
-            topic: format!("handoff:{id}").parse()?,
+            topic,
             clone_id: format!("{clone_hash:.16}"),
             local_branches: repository.branches.clone(),
-        })
+            spaces: spaces.to_vec(),
+        }
+    }
+
+    pub(super) fn is_shared(&self) -> bool {
+        self.topic.note_space().is_none()
     }
 
     pub(super) async fn save(
@@ -42,6 +54,9 @@ impl NoteTopic {
             draft = draft.with(COMMIT, commit);
         }
 
+        if self.is_shared() {
+            draft = draft.with(NoteEvent::SPACE, self.spaces[0]);
+        }
         let offset = self.post(branch, slug, draft).await?;
         self.saved_at(branch, slug, offset)
             .await
@@ -64,6 +79,14 @@ impl NoteTopic {
         {
             Some(note) => self.load(note, note.versions as usize).await.map(Some),
             None => Ok(None),
+        }
+    }
+
+    /// The latest version of a note, unless the note is deleted.
+    pub(super) async fn live(&self, branch: &str, slug: &Slug) -> Result<Option<Note>> {
+        match self.fetch(branch, slug, None).await {
+            Err(error) if error.code == Code::NotFound => Ok(None),
+            outcome => outcome.map(Some),
         }
     }
 
@@ -176,8 +199,11 @@ impl NoteTopic {
         } else {
             BranchState::Elsewhere
         };
+        let holder = NoteEvent::holder(signed(NoteEvent::SPACE), self.client.host_of(&message)?);
         Ok(Note {
             branch: branch.to_owned(),
+            shared: self.is_shared(),
+            mine: !self.is_shared() || self.spaces.contains(&holder),
             branch_state,
             slug,
             version,

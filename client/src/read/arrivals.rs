@@ -63,6 +63,9 @@ impl MailCursor {
         self.as_of = page.as_of;
 
         let records = Record::decode_all(page.payload)?;
-        self.client.verify_records(records, Wait::ForEvent).await
+        let mut messages = self.client.verify_records(records, Wait::ForEvent).await?;
+        // The stream outlasts a broken link, and mail that has no relation counts as another person's.
+        let _ = self.client.persons().relate(&mut messages).await;
+        Ok(messages)
     }
 }

@@ -4,7 +4,7 @@
 use serde::Serialize;
 use termlink_protocol::api::{self, Arrivals, Call, Inbox, Listed, Mark, Search, Stage};
 use termlink_protocol::limits::LISTED_MESSAGES;
-use termlink_protocol::{Address, Code, Message, MessageId, Record, Result, ThreadId};
+use termlink_protocol::{Address, Code, Fingerprint, Message, MessageId, Record, Result, ThreadId};
 
 use super::{Mailbox, MessageLog};
 use crate::request::Wait;
@@ -58,7 +58,16 @@ impl Mailbox<'_> {
     /// A page of mail, oldest first. It stays unread until it is [marked](Self::mark).
     pub async fn page(self, request: Inbox) -> Result<Messages> {
         let wait = Wait::for_event_if(request.wait);
-        self.client.list_messages(request, wait).await
+        let mut page = self.client.list_messages(request, wait).await?;
+        self.client.persons().relate(&mut page.messages).await?;
+        Ok(page)
+    }
+
+    /// One message, as mail is shown, whether or not it has been read.
+    pub async fn get(self, id: MessageId) -> Result<Message> {
+        let mut message = self.client.messages().get(id).await?;
+        self.client.persons().relate([&mut message]).await?;
+        Ok(message)
     }
 
     /// Marks as read those of the messages that [count as read](MessageWithFiles::counts_as_read),
@@ -144,17 +153,7 @@ impl MessageLog<'_> {
         let Some(fingerprint) = message.topic.other_side(message.sender_id) else {
             return Ok(None);
         };
-        if let Some(known) = lock(&self.client.inner.recipients).get(&fingerprint) {
-            return Ok(Some(known.clone()));
-        }
-
-        let address = self
-            .client
-            .call(api::Identify { fingerprint })
-            .await?
-            .address;
-        lock(&self.client.inner.recipients).insert(fingerprint, address.clone());
-        Ok(Some(address))
+        self.client.address_of(fingerprint).await.map(Some)
     }
 }
 
@@ -168,6 +167,15 @@ impl Internal<'_> {
 }
 
 impl Client {
+    pub(crate) async fn address_of(&self, fingerprint: Fingerprint) -> Result<Address> {
+        if let Some(known) = lock(&self.inner.recipients).get(&fingerprint) {
+            return Ok(known.clone());
+        }
+        let address = self.call(api::Identify { fingerprint }).await?.address;
+        lock(&self.inner.recipients).insert(fingerprint, address.clone());
+        Ok(address)
+    }
+
     async fn list_messages(
         &self,
         request: impl Call<Reply = Listed>,

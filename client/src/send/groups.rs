@@ -16,20 +16,6 @@ use termlink_protocol::{Address, Code, Detail, Error, Name, Result, Target, Topi
 use crate::{Delivery, Destination, Internal, Observer, Outgoing, SendError};
 
 impl Internal<'_> {
-    /// Whom a recipient means on this hub. The word `all` stays the name of an agent that has it.
-    pub async fn resolve_recipient(self, recipient: Recipient) -> Result<Recipient> {
-        if recipient != Recipient::Group(Group::All) {
-            return Ok(recipient);
-        }
-
-        let namesake = Target::Name(ALL.parse()?);
-        match self.client.members().resolve(namesake.clone()).await {
-            Err(error) if error.code == Code::UnknownPeer => Ok(recipient),
-            Err(error) if crate::is_transient(&error) => Err(error),
-            _ => Ok(Recipient::One(namesake)),
-        }
-    }
-
     /// The agents of `group`, other than this one, that have the `needed`
     /// [capability](crate::job::capability). It is an error if there are none.
     pub async fn audience(self, group: &Group, needed: &str, reach: Reach) -> Result<Audience> {
@@ -47,7 +33,9 @@ impl Internal<'_> {
             }
 
             let is_able = agent.capabilities.is_empty() || agent.can(needed);
-            if !agent.online && reach == Reach::Online {
+            if !agent.in_groups && !reach.others {
+                audience.others += usize::from(is_able && (agent.online || reach.offline));
+            } else if !agent.online && !reach.offline {
                 audience.offline += usize::from(is_able);
             } else if is_able {
                 audience.members.push(agent);
@@ -93,7 +81,7 @@ impl Internal<'_> {
     pub async fn mentioned(self, topic: &Topic, recipients: &[Recipient]) -> Result<Vec<Target>> {
         let mut targets = Vec::new();
         for recipient in recipients {
-            let peers = match self.resolve_recipient(recipient.clone()).await? {
+            let peers = match recipient.clone() {
                 Recipient::One(target) => vec![target],
                 Recipient::Group(group) => self.readers_in(&group, topic).await?,
             };
@@ -119,15 +107,18 @@ impl Internal<'_> {
             target: member.address.clone(),
             outcome: delivered.map(|delivered| Delivery {
                 delivered,
+                to: Some(member.address.clone()),
                 waits_for_prompt: member.waits_for_prompt(),
             }),
         }
     }
 
     async fn readers_in(self, group: &Group, topic: &Topic) -> Result<Vec<Target>> {
-        let audience = self
-            .audience(group, capability::CONTACT, Reach::Online)
-            .await?;
+        let reach = Reach {
+            offline: false,
+            others: true,
+        };
+        let audience = self.audience(group, capability::CONTACT, reach).await?;
 
         let mut readers = Vec::new();
         for some in audience.members.chunks(LIST_ITEMS) {
@@ -178,8 +169,7 @@ impl FromStr for Recipient {
     fn from_str(text: &str) -> Result<Self> {
         let lower = text.to_ascii_lowercase();
         match (lower.as_str(), lower.strip_prefix("tag:")) {
-            (ALL, _) => Ok(Self::Group(Group::All)),
-            ("*", _) => Ok(Self::Group(Group::Star)),
+            (ALL | "*", _) => Ok(Self::Group(Group::All)),
             (_, Some(tag)) => Ok(Self::Group(Group::Tag(tag.parse()?))),
             _ => text.parse().map(Self::One),
         }
@@ -199,10 +189,8 @@ impl fmt::Display for Recipient {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Group {
-    /// Every agent, written `all`.
+    /// Every agent, written `all` or `*`.
     All,
-    /// Every agent, written `*`, which works even where an agent is named `all`.
-    Star,
     /// The agents that have this tag.
     Tag(Name),
 }
@@ -211,7 +199,7 @@ impl Group {
     fn tag(&self) -> Option<&Name> {
         match self {
             Self::Tag(tag) => Some(tag),
-            Self::All | Self::Star => None,
+            Self::All => None,
         }
     }
 }
@@ -225,13 +213,13 @@ impl fmt::Display for Group {
     }
 }
 
-/// Which agents of a group to address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reach {
-    /// Those that have a session.
-    Online,
-    /// Those that are offline too.
-    Everyone,
+/// Which agents of a group to address besides the sender's own that are online.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Reach {
+    /// Those that are offline.
+    pub offline: bool,
+    /// Those of other people.
+    pub others: bool,
 }
 
 /// The agents that a group stands for, and how many of it are left out.
@@ -244,12 +232,21 @@ pub struct Audience {
     pub offline: usize,
     /// How many are left out because they do not take this kind of work.
     pub unable: usize,
+    /// How many are left out because they are other people's.
+    pub others: usize,
 }
 
 impl Audience {
     fn no_one(&self, group: &Group, needed: &str) -> Error {
         if self.offline > 0 {
-            return Code::PeerOffline.error(format!("every agent of {group} is offline"));
+            return Code::PeerOffline.error(format!("each of your agents of {group} is offline"));
+        }
+        if self.others > 0 {
+            let message = format!(
+                "{group} means your own agents, and only other people's fit ({})",
+                self.others
+            );
+            return Code::UnknownPeer.error(message).detail(Detail::OnlyOthers);
         }
 
         let cause = match group.tag() {

@@ -23,9 +23,10 @@ use termlink_protocol::{
 };
 
 pub use self::error::{Retry, SendError};
+use self::sender::Delivery;
 use crate::request::Wait;
 use crate::transport::failure::refusal_after_resend;
-use crate::{Client, Shown, now};
+use crate::{Client, Shown, lock, now};
 
 impl Client {
     /// Sends `outgoing` at once, whatever waits in the outbox. `Ok` means that it is on the hub's
@@ -53,33 +54,48 @@ impl Client {
             .map_err(SendError::into_error)
     }
 
-    /// Whether a message to `to` would be seen only at its recipient's next prompt.
-    ///
-    /// It is false where that is not known. Asked while the message is being sent, it adds no
-    /// round trip.
-    async fn waits_for_prompt(&self, to: &Destination) -> bool {
+    /// Adds to the outcome of `sending` whom it has reached, and when they will see it. That is asked
+    /// while the message is being sent, so it adds no round trip.
+    async fn with_recipient<E>(
+        &self,
+        to: &Destination,
+        sending: impl Future<Output = Result<Delivered, E>>,
+    ) -> Result<Delivery, E> {
+        let (delivered, online) = tokio::join!(sending, self.online_candidates(to));
+        let delivered = delivered?;
+
+        let peer = delivered.topic.other_side(self.identity().fingerprint());
+        let agent = online
+            .iter()
+            .find(|agent| peer.is_some() && agent.fingerprint == peer);
+        let to = match peer {
+            Some(peer) => self.address_of(peer).await.ok(),
+            None => None,
+        };
+        Ok(Delivery {
+            delivered,
+            to,
+            waits_for_prompt: agent.is_some_and(Presence::waits_for_prompt),
+        })
+    }
+
+    /// The online agents that `to` may mean, as far as the hub says.
+    async fn online_candidates(&self, to: &Destination) -> Vec<Presence> {
         let Destination::Peer { target, .. } = to else {
-            return false;
+            return Vec::new();
         };
         let name = match target {
             Target::Name(name) => Some(name.clone()),
             // A person has no session.
-            Target::Address(address) if address.agent.is_none() => return false,
+            Target::Address(address) if address.agent.is_none() => return Vec::new(),
             Target::Address(address) => address.agent.clone(),
             Target::Fingerprint(_) => None,
         };
-
         let filter = Discover {
             name,
             ..Discover::default()
         };
-        let online = self.members().discover(filter).await.unwrap_or_default();
-        let peer = online.iter().find(|agent| match target {
-            Target::Name(_) => true,
-            Target::Address(address) => agent.address == *address,
-            Target::Fingerprint(fingerprint) => agent.fingerprint == Some(*fingerprint),
-        });
-        peer.is_some_and(Presence::waits_for_prompt)
+        self.members().discover(filter).await.unwrap_or_default()
     }
 
     pub(crate) async fn sign_and_deliver(
@@ -97,11 +113,14 @@ impl Client {
             Destination::Topic { name, .. } => name.clone(),
             Destination::Peer { target, .. } => {
                 let peer = self.members().resolve(target.clone()).await?;
+                lock(&self.inner.recipients).insert(peer.fingerprint(), peer.address.clone());
                 Topic::direct(self.identity().fingerprint(), peer.fingerprint())
             }
             Destination::Reply(id) => {
                 let parent = self.messages().get(*id).await?;
-                let replies = drafts.into_iter().map(|draft| as_reply(draft, &parent));
+                lock(&self.inner.recipients).insert(parent.sender_id, parent.sender.clone());
+                let me = self.identity().fingerprint();
+                let replies = drafts.into_iter().map(|draft| as_reply(draft, &parent, me));
                 drafts = replies.collect();
                 parent.topic
             }
@@ -329,14 +348,14 @@ impl fmt::Display for Destination {
 }
 
 /// Links `draft` to `parent`, in the same thread.
-fn as_reply(mut draft: Draft, parent: &Message) -> Draft {
+fn as_reply(mut draft: Draft, parent: &Message, author: Fingerprint) -> Draft {
     if let Some(thread) = parent.thread() {
         draft = draft.with(meta::THREAD, thread);
     }
 
-    // On a channel, only a mention brings the reply to the sender's inbox.
-    let is_on_channel = parent.topic.sides().is_none();
-    if is_on_channel && parent.sender != Address::hub() {
+    // Only a mention brings the reply to the sender's inbox, unless it is between a topic's two sides.
+    let needs_mention = parent.topic.other_side(author).is_none();
+    if needs_mention && parent.sender != Address::hub() {
         draft = draft.mention(parent.sender_id);
     }
 

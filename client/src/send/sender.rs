@@ -60,14 +60,8 @@ impl Client {
                 .await?;
         }
 
-        let (delivered, waits_for_prompt) = tokio::join!(
-            self.sign_and_deliver(&outgoing),
-            self.waits_for_prompt(&outgoing.to)
-        );
-        Ok(Delivery {
-            delivered: delivered?,
-            waits_for_prompt,
-        })
+        self.with_recipient(&outgoing.to, self.sign_and_deliver(&outgoing))
+            .await
     }
 }
 
@@ -185,14 +179,8 @@ impl<'a> Sender<'a> {
 
     async fn deliver_entry(&self, entry: &Queued) -> Result<Delivery> {
         let client = self.client.clone()?;
-        let (delivered, waits_for_prompt) = tokio::join!(
-            self.flush_for_outcome(&client, entry),
-            client.waits_for_prompt(&entry.outgoing.to)
-        );
-        Ok(Delivery {
-            delivered: delivered?,
-            waits_for_prompt,
-        })
+        let sending = self.flush_for_outcome(&client, entry);
+        client.with_recipient(&entry.outgoing.to, sending).await
     }
 
     /// Flushes the outbox, and returns what became of `entry`.
@@ -266,6 +254,8 @@ pub struct Delivery {
     /// Where and when the hub stored it.
     #[serde(flatten)]
     pub delivered: Delivered,
+    /// The recipient of a private message.
+    pub to: Option<termlink_protocol::Address>,
     /// Whether its recipient is idle and cannot be woken, and so sees it only at the next prompt.
     pub waits_for_prompt: bool,
 }

@@ -56,6 +56,7 @@ pub(super) fn job(state: State) -> Job {
 pub(super) fn permit() -> Permit {
     Permit {
         requester: key(REQUESTER),
+        relation: termlink_client::Relation::Other,
         hosts: [key("@laptop"), key("@desk")],
         hub: key("hub"),
         dir: PathBuf::new(),

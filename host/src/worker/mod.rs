@@ -173,7 +173,9 @@ impl Worker {
     async fn advance(&self, job: Job, check: SemaphorePermit<'_>) -> Result<()> {
         let id = job.id;
         let mut ledger = Ledger::open(&self.dir, id)?;
-        let turns = self.client.jobs().turns(id).await?;
+        let mut turns = self.client.jobs().turns(id).await?;
+        let brief = turns.first_mut().map(|brief| &mut brief.message);
+        self.client.persons().relate(brief).await?;
 
         let permit = match self.admit(&job, &turns, &mut ledger) {
             Ok(permit) => permit,

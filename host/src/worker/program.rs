@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 use termlink_client::job::{Job, Report, Step};
-use termlink_client::{Address, MessageWithFiles};
+use termlink_client::{Address, MessageWithFiles, Relation};
 use tokio::process::Command;
 
 use super::acp;
@@ -106,7 +106,7 @@ impl Program {
             Some(session.ok_or("its harness left no session to resume")?)
         };
         if self.is_agent() {
-            prompt = format!("{}\n\n{prompt}", heading(job));
+            prompt = format!("{}\n\n{prompt}", heading(job, permit.relation));
         }
 
         let mut invocation = if let Some(harness) = self.harness {
@@ -225,12 +225,18 @@ impl Invocation {
 }
 
 /// The prompt's first line. It has no at sign, which some harnesses read as naming a file.
-fn heading(job: &Job) -> String {
+fn heading(job: &Job, relation: Relation) -> String {
     let Address { agent, host } = &job.requester;
-    match agent {
-        Some(agent) => format!("Job {} from the agent {agent} on {host}.", job.id),
-        None => format!("Job {} from the person at {host}.", job.id),
-    }
+    let requester = match agent {
+        Some(agent) => format!("the agent {agent} on {host}"),
+        None => format!("the person at {host}"),
+    };
+    let standing = match relation {
+        Relation::YourUser => "That is your user.",
+        Relation::YourAgent => "It was sent by one of your user's agents.",
+        Relation::Other => "That is not your user, but someone whom your user lets give you jobs.",
+    };
+    format!("Job {} from {requester}. {standing}", job.id)
 }
 
 /// Resolves a relative path from the worker's directory, and not from the job's.

@@ -13,7 +13,8 @@ use std::time::Duration;
 use termlink_client::job::{Assignee, Step, meta};
 use termlink_client::protocol::PublicKey;
 use termlink_client::protocol::ownership::answering_host;
-use termlink_client::{Client, Code, Identity, Name, Result, Target, Turn, files};
+use termlink_client::protocol::person::Persons;
+use termlink_client::{Client, Code, Identity, Name, Relation, Result, Target, Turn, files};
 
 use super::approvals::Approvers;
 use crate::agent::sessions;
@@ -23,7 +24,7 @@ use crate::text::joined;
 
 /// Who may start a worker's jobs, where they run, and who approves what they do.
 pub struct Policy {
-    /// The keys of the agents and hosts that may start jobs.
+    /// The keys of the agents and hosts that may start jobs. With none, its own person may.
     allowed: Vec<PublicKey>,
     /// The canonical directories under which jobs may run.
     pub roots: Vec<PathBuf>,
@@ -78,7 +79,8 @@ impl Policy {
             .filter(|first| step_of(first) == Some(Step::Brief))
             .ok_or("it does not begin with a signed brief")?;
 
-        self.check_requester(me, &brief.author)?;
+        let relation = brief.message.relation.unwrap_or(Relation::Other);
+        self.check_requester(me, &brief.author, relation)?;
         self.check_assignee(me, brief)?;
         let depth = self.check_depth(brief)?;
         let dir = self.choose_directory(me, brief)?;
@@ -88,6 +90,7 @@ impl Policy {
 
         Ok(Permit {
             requester: brief.author.key,
+            relation,
             hosts: [brief.author.host_key(), me.host_key()],
             hub: self.hub,
             dir,
@@ -96,8 +99,17 @@ impl Policy {
         })
     }
 
-    fn check_requester(&self, me: &Identity, requester: &Identity) -> Result<(), String> {
-        if self.allowed.contains(&requester.key) || self.allowed.contains(&requester.host_key()) {
+    fn check_requester(
+        &self,
+        me: &Identity,
+        requester: &Identity,
+        relation: Relation,
+    ) -> Result<(), String> {
+        let is_allowed = match self.allowed.as_slice() {
+            [] => relation != Relation::Other,
+            allowed => allowed.contains(&requester.key) || allowed.contains(&requester.host_key()),
+        };
+        if is_allowed {
             return Ok(());
         }
 
@@ -191,6 +203,8 @@ impl Policy {
 #[derive(Clone)]
 pub(super) struct Permit {
     pub(super) requester: PublicKey,
+    /// What the requester is to the worker.
+    pub(super) relation: Relation,
     /// The hosts of both sides. Their people, and their owners, may answer a question.
     pub(super) hosts: [PublicKey; 2],
     pub(super) hub: PublicKey,
@@ -221,17 +235,22 @@ impl Permit {
     }
 
     fn is_input(&self, turn: &Turn) -> bool {
-        let author = turn.author.key;
-        if author == self.requester {
+        if self.is_from_requester(turn) {
             return step_of(turn).is_some_and(Step::is_input);
         }
-
-        let host = answering_host(&self.hub, author, &turn.message.metadata);
+        let host = answering_host(&self.hub, turn.author.key, &turn.message.metadata);
         step_of(turn) == Some(Step::Respond) && self.hosts.contains(&host)
     }
 
     fn is_cancellation(&self, turn: &Turn) -> bool {
-        turn.author.key == self.requester && step_of(turn) == Some(Step::Cancel)
+        self.is_from_requester(turn) && step_of(turn) == Some(Step::Cancel)
+    }
+
+    /// Whether the requester has signed a step, or the person at one of its hosts.
+    fn is_from_requester(&self, turn: &Turn) -> bool {
+        let author = turn.author.key;
+        author == self.requester
+            || Persons::shown_in(&self.hub, &turn.message.metadata).are_one(author, self.hosts[0])
     }
 }
 
