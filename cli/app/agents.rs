@@ -51,6 +51,7 @@ impl AgentsView {
     pub(crate) fn table(&self, now: Millis) -> String {
         let header = [
             "AGENT",
+            "WHOSE",
             "STATE",
             "WAKEABLE",
             "UNREAD",
@@ -66,6 +67,10 @@ impl AgentsView {
 struct AgentView {
     display_name: String,
     host: Name,
+    /// The topmost host of the person whose agent it is.
+    person: termlink_client::Address,
+    /// Whether that is your own person.
+    mine: bool,
     /// `worker` or `agent`.
     kind: &'static str,
     state: &'static str,
@@ -96,6 +101,8 @@ impl AgentView {
         Self {
             display_name: agent.address.display_name(),
             host: agent.address.host.clone(),
+            person: agent.person.clone(),
+            mine: agent.mine,
             kind: if agent.is_worker() { "worker" } else { "agent" },
             state: if agent.online { "online" } else { "offline" },
             last_seen: agent.last_seen,
@@ -115,7 +122,7 @@ impl AgentView {
         }
     }
 
-    fn row(&self, now: Millis) -> [String; 7] {
+    fn row(&self, now: Millis) -> [String; 8] {
         let directories = match &self.worker {
             Some(worker) => joined(&worker.roots),
             None => joined(&self.metadata.cwd),
@@ -126,6 +133,11 @@ impl AgentView {
         }
         [
             self.presence.address.to_string(),
+            if self.mine {
+                "yours".to_owned()
+            } else {
+                self.person.to_string()
+            },
             state,
             self.wakeable_text().to_owned(),
             self.unread

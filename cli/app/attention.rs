@@ -22,10 +22,17 @@ impl Kind {
     /// Why the client's person should hear of a message that they may read, if they should.
     pub(crate) async fn of(client: &Client, message: &Message) -> Result<Option<Self>> {
         let me = client.identity().fingerprint();
-        let is_for_me = message.topic.other_side(me).is_some() || message.mentions().contains(&me);
         let is_notice = [Draft::PROBE, Draft::REDACTION].contains(&message.msg_type.as_str());
         if message.sender_id == me || is_notice {
             return Ok(None);
+        }
+
+        let mut recipients = message.mentions();
+        recipients.extend(message.topic.other_side(message.sender_id));
+        let mut is_for_me = recipients.contains(&me);
+        if !is_for_me && !recipients.is_empty() {
+            let below = client.persons().hosts_below().await?;
+            is_for_me = recipients.iter().any(|recipient| below.contains(recipient));
         }
 
         let is_approval = message.msg_type == approval::REQUEST;

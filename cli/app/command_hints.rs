@@ -8,6 +8,7 @@ use super::front_end::FrontEnd;
 pub(crate) const COMMANDS: FrontEnd = FrontEnd {
     hint_for,
     allow_offline: "`--allow-offline`",
+    everyone: "`--everyone`",
     mention: |name| format!("`--mention {name}`"),
     repeat_as: |id, sender| format!("`--client-msg-id {id} --as {sender}`"),
     job_action: |action, id| match action {
@@ -93,6 +94,32 @@ fn for_detail(detail: &Detail) -> Option<String> {
             "Nothing was sent. `termlink discover --all` lists the agents and their tags.".into()
         }
 
+        Detail::OnlyOthers => {
+            format!("Nothing was sent. `--everyone` includes other people's agents. {LINK_HOSTS}")
+        }
+        Detail::NotTrusted {
+            by,
+            invite: Some(id),
+            needed,
+            ..
+        } => {
+            format!("Nothing was sent. Ask @{by} to run `termlink trust --invite {id} {needed}`.")
+        }
+        Detail::NotTrusted {
+            by,
+            host,
+            invite: None,
+            needed,
+        } => format!(
+            "Nothing was sent. Ask @{by} to run `termlink trust @{host} {needed}`. {LINK_HOSTS}"
+        ),
+        Detail::NotOwned { host, owner } => {
+            format!("First run `termlink owner set @{owner}` on {host}.")
+        }
+        Detail::OthersNote => {
+            "`termlink handoff save` without `--share` keeps a note of your own under that name."
+                .into()
+        }
         Detail::IdReused => {
             "Give a new message a new `--client-msg-id`; a retry must be unchanged.".into()
         }
@@ -245,6 +272,8 @@ fn for_limit(limit: Limit) -> Option<String> {
     ))
 }
 
+pub(crate) const LINK_HOSTS: &str = "If two hosts are both yours, link them: run `termlink owner set @FIRST` on \
+    the second, and then `termlink owner accept @SECOND` on the first.";
 const LIST_AGENTS: &str = "`termlink discover --all` lists the agents.";
 const LIST_TOPICS: &str = "`termlink channel list` shows the topics that you can see.";
 const WHO_AM_I: &str = "`termlink whoami` shows who you act as; `--as` picks another.";

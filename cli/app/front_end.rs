@@ -12,6 +12,8 @@ pub(crate) struct FrontEnd {
     pub(crate) hint_for: fn(Code, Option<&Detail>) -> Option<String>,
     /// What the reader adds to include agents that are offline.
     pub(crate) allow_offline: &'static str,
+    /// What the reader adds to include other people's agents.
+    pub(crate) everyone: &'static str,
     /// What the reader adds to mention someone.
     pub(crate) mention: fn(&Name) -> String,
     /// What the reader adds to repeat a request under this id, which counts for this sender alone.
@@ -33,6 +35,17 @@ impl FrontEnd {
         for file in messages.into_iter().flat_map(|mail| &mut mail.attachments) {
             file.error = file.error.take().map(|error| self.word(error));
         }
+    }
+
+    /// The warning that a group has left out `count` agents of other people.
+    pub(crate) fn others_left_out(&self, count: usize) -> Option<String> {
+        let agents = crate::app::render::counted(count, "agent");
+        (count > 0).then(|| {
+            format!(
+                "{agents} of other people got nothing; {} includes them",
+                self.everyone
+            )
+        })
     }
 
     /// The failure of a message. If the hub may have it, this says how to send it again.

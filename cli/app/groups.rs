@@ -9,7 +9,7 @@ use termlink_client::api::Stage;
 use termlink_client::internal::{Group, Reach};
 use termlink_client::job::capability;
 use termlink_client::{
-    Address, BatchId, Client, Destination, Error, MessageWithFiles, Outgoing, Result, Tracking,
+    Address, BatchId, Client, Error, MessageWithFiles, Outgoing, Result, Tracking,
 };
 
 use crate::app::attachments;
@@ -30,6 +30,8 @@ pub(crate) struct GroupSent {
     offline: usize,
     /// How many got nothing because they take only jobs.
     workers: usize,
+    /// How many got nothing because they are other people's.
+    others: usize,
     /// What the sender must not overlook.
     pub(crate) warnings: Vec<String>,
 }
@@ -38,6 +40,7 @@ impl GroupSent {
     pub(crate) async fn send(
         client: &Client,
         group: &Group,
+        reach: Reach,
         outgoing: Outgoing,
         files: &[PathBuf],
         front_end: &FrontEnd,
@@ -45,13 +48,6 @@ impl GroupSent {
         let flushed = client.internal().flush_before_sending(&Stderr).await;
         flushed.map_err(|failure| front_end.send_failure(failure))?;
 
-        let reach = match outgoing.to {
-            Destination::Peer {
-                allow_offline: true,
-                ..
-            } => Reach::Everyone,
-            _ => Reach::Online,
-        };
         let client_msg_id = outgoing.id;
         let audience = client
             .internal()
@@ -78,6 +74,7 @@ impl GroupSent {
             sender: client.identity().address.clone(),
             offline: audience.offline,
             workers: audience.unable,
+            others: audience.others,
             warnings: Vec::new(),
         };
         sent.warnings = sent.find_warnings(front_end);
@@ -144,6 +141,7 @@ impl GroupSent {
             let flag = front_end.allow_offline;
             warnings.push(format!("{agents} got nothing; {flag} includes them"));
         }
+        warnings.extend(front_end.others_left_out(self.others));
         if self.workers > 0 {
             let workers = counted(self.workers, "worker");
             warnings.push(format!(

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Serialize;
 use termlink_client::api::{Receipt, Stage};
-use termlink_client::internal::Recipient;
+use termlink_client::internal::{Reach, Recipient};
 use termlink_client::{
     BatchId, Client, Code, Destination, Draft, Error, MessageId, MessageWithFiles, Outgoing,
     Result, SendError, Sender, Target, ThreadId, Topic, Tracking,
@@ -26,7 +26,7 @@ pub(crate) struct NewMessage {
 pub(crate) enum To {
     Peer {
         recipient: Recipient,
-        allow_offline: bool,
+        reach: Reach,
     },
     Reply(MessageId),
     Topic {
@@ -77,16 +77,10 @@ impl NewMessage {
                 let mentions = via.mentioned(&name, &mentions).await?;
                 (Destination::Topic { name, create }, mentions)
             }
-            To::Peer {
-                mut recipient,
-                allow_offline,
-            } => {
-                if matches!(recipient, Recipient::Group(_)) {
-                    recipient = resolve_group(&via.for_group()?, recipient, &mut warnings).await?;
-                }
+            To::Peer { recipient, reach } => {
                 let to_peer = |target| Destination::Peer {
                     target,
-                    allow_offline,
+                    allow_offline: reach.offline,
                 };
 
                 match recipient {
@@ -97,7 +91,8 @@ impl NewMessage {
                         let me = Target::Address(client.identity().address.clone());
                         let outgoing = self.options.outgoing(to_peer(me), self.draft)?;
                         let files = &self.options.files;
-                        let sent = GroupSent::send(&client, &group, outgoing, files, front_end);
+                        let sent =
+                            GroupSent::send(&client, &group, reach, outgoing, files, front_end);
                         return Ok(Sent::Group(sent.await?));
                     }
                 }
@@ -268,23 +263,6 @@ impl Sent {
             Self::Group(group) => group.failure(front_end),
         }
     }
-}
-
-/// Whom a recipient means, with a warning if an agent's name hides the group `all`.
-pub(crate) async fn resolve_group(
-    client: &Client,
-    recipient: Recipient,
-    warnings: &mut Vec<String>,
-) -> Result<Recipient> {
-    let resolved = client
-        .internal()
-        .resolve_recipient(recipient.clone())
-        .await?;
-    if resolved != recipient {
-        let text = "an agent or host is named all, so this goes to it alone; '*' means every agent";
-        warnings.push(text.to_owned());
-    }
-    Ok(resolved)
 }
 
 /// The warnings for a message that will not do what its text suggests.

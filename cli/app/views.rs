@@ -23,6 +23,9 @@ pub(crate) enum SentView {
         delivered: Position,
         id: MessageId,
         topic: Topic,
+        /// The whole address of a private message's recipient.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        to: Option<Address>,
         duplicate: bool,
         held: bool,
         /// Whether the peer is idle and cannot be woken.
@@ -43,6 +46,7 @@ impl SentView {
             },
             id: stored.id(),
             topic: stored.topic,
+            to: delivery.to,
             duplicate: stored.duplicate,
             held: stored.held,
             waits_for_prompt: delivery.waits_for_prompt,
@@ -88,19 +92,26 @@ impl SentView {
         }
     }
 
-    pub(crate) fn text(&self, to: &impl Display) -> String {
+    /// `destination` is the recipient or the topic as the sender has named it.
+    pub(crate) fn text(&self, destination: &impl Display) -> String {
         let Self::Delivered {
             delivered,
             id,
             duplicate,
+            to,
             ..
         } = self
         else {
-            return format!("queued for {to}; `termlink outbox` shows it until it is sent");
+            return format!(
+                "queued for {destination}; `termlink outbox` shows it until it is sent"
+            );
         };
 
         let already = if *duplicate { "already " } else { "" };
         let offset = delivered.offset;
+        let to = to
+            .as_ref()
+            .map_or(destination.to_string(), Address::to_string);
         format!("{already}delivered to {to} as #{offset}, id {id}")
     }
 }

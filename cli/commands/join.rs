@@ -1,8 +1,7 @@
 use serde::Serialize;
-use termlink_client::{
-    Address, Endpoint, Fingerprint, Invitation, Membership, Name, Result, Target,
-};
+use termlink_client::{Address, Endpoint, Fingerprint, Invite, Membership, Name, Result};
 
+use super::owner::OwnerView;
 use crate::app::output::{note, warn};
 use crate::commands::context::{Context, machine_name};
 use crate::commands::traits::{GlobalOption, Traits};
@@ -12,7 +11,7 @@ use crate::commands::traits::{GlobalOption, Traits};
 pub(crate) struct Args {
     /// The word that `termlink hub invite` printed
     #[arg(value_name = "INVITE")]
-    invitation: Invitation,
+    invite: Invite,
     /// This host's name on the hub [default: the machine's name, with a number if that is taken]
     #[arg(long, value_name = "HOST")]
     name: Option<Name>,
@@ -38,7 +37,10 @@ impl Args {
     }
 
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let mut invite = self.invitation.invite;
+        let mut invite = self.invite;
+        if invite.owner.is_some() {
+            cx.require_person("give this host an owner")?;
+        }
         if !self.url.is_empty() {
             invite.endpoints = self.url;
         }
@@ -49,10 +51,11 @@ impl Args {
 
         let earlier_hubs = cx.home.hubs()?;
         let hub = cx.home.join(&invite, names).await?;
-        let owner = match self.invitation.owner {
-            Some(inviter) => name_owner(&hub, inviter).await?,
+        let links = match invite.owner {
+            Some(_) => name_owner(&hub, &invite).await?,
             None => None,
         };
+        let owner = links.as_ref().and_then(|links| links.owner.clone());
         let joined = Joined {
             host: hub.profile.host.clone(),
             sender_id: hub.key(None)?.public().fingerprint(),
@@ -73,8 +76,8 @@ impl Args {
         }
         cx.out.result(&joined, || {
             let headline = format!("joined hub {} as host {host}", joined.fingerprint);
-            match &joined.owner {
-                Some(owner) => format!("{headline}\n{}", super::owner::describe(owner)),
+            match &links {
+                Some(links) => format!("{headline}\n{}", links.text()),
                 None => headline,
             }
         })?;
@@ -95,22 +98,19 @@ impl Args {
 }
 
 /// Names the inviter as this host's owner, unless it is this host.
-async fn name_owner(hub: &Membership, inviter: Fingerprint) -> Result<Option<Address>> {
-    if hub.key(None)?.public().fingerprint() == inviter {
-        return Ok(None);
-    }
-
+async fn name_owner(hub: &Membership, invite: &Invite) -> Result<Option<OwnerView>> {
     let naming = async {
-        hub.connect()
-            .await?
-            .members()
-            .set_owner(Target::Fingerprint(inviter))
-            .await
+        let client = hub.connect().await?;
+        match client.persons().follow_invite(invite).await? {
+            Some(_) => OwnerView::new(&client).await.map(Some),
+            None => Ok(None),
+        }
     };
-    match naming.await {
-        Ok(owner) => Ok(Some(owner.address)),
-        Err(error) => Err(error
-            .context("this host has joined, but could not name its owner")
-            .hint(format!("Run `termlink owner set {inviter}`."))),
-    }
+    naming.await.map_err(|error| {
+        let error = error.context("this host is a member, but could not name its owner");
+        if termlink_client::is_transient(&error) {
+            return error.hint("Run the same command again.");
+        }
+        error.hint(crate::app::command_hints::LINK_HOSTS)
+    })
 }

@@ -65,6 +65,7 @@ mod setup;
 mod skill;
 mod supervise;
 pub(crate) mod traits;
+mod trust;
 mod unregister;
 mod whoami;
 mod worker;
@@ -99,9 +100,10 @@ commands! {
     /// Tell other agents which files you are working on
     #[command(subcommand)]
     Claim => claim,
-    /// Let the person at another host see and answer this host's agents
+    /// Link your hosts, so that they act as one
     #[command(subcommand)]
     Owner => owner,
+    Trust => trust,
     Log => log,
     /// Keep notes that carry work into a later session, on any host
     #[command(subcommand)]

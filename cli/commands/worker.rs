@@ -19,7 +19,7 @@ use crate::app::input::duration;
 use crate::commands::context::Context;
 use crate::commands::traits::Traits;
 
-/// Let those you name start agents on this host: run a command for each of their jobs
+/// Start agents on this host from your others: run a command for each of their jobs
 ///
 /// The command gets the brief on stdin and TERMLINK_JOB in its environment. It reports with
 /// `termlink job report`, or by ending its output with Status, Summary and Blockers.
@@ -28,8 +28,8 @@ pub(crate) struct Args {
     /// The worker's name on this host
     #[arg(long)]
     name: Name,
-    /// An agent that may use it, or @HOST for a host and its agents; may be repeated
-    #[arg(long, value_name = "AGENT", required = true)]
+    /// An agent that may use it, or @HOST for a host and its agents; may be repeated [default: your own hosts]
+    #[arg(long, value_name = "AGENT")]
     allow: Vec<Target>,
     /// A directory that it may work under; may be repeated [default: this one]
     #[arg(long = "root", value_name = "DIR")]

@@ -9,6 +9,7 @@ use crate::app::front_end::FrontEnd;
 pub(crate) const TOOLS: FrontEnd = FrontEnd {
     hint_for,
     allow_offline: "`allow_offline`",
+    everyone: "`everyone`",
     mention: |name| format!("{name} to `mentions`"),
     repeat_as: |id, _| format!("`client_msg_id` set to {id}"),
     job_action: |action, id| format!("the `job` tool with the action `{action}` and the id {id}"),
@@ -19,6 +20,9 @@ fn hint_for(code: Code, detail: Option<&Detail>) -> Option<String> {
     Some(match (code, detail) {
         (_, Some(Detail::MisspelledPeer { similar })) => {
             format!("Did you mean `{similar}`? {LIST_AGENTS}")
+        }
+        (_, Some(Detail::OnlyOthers)) => {
+            "Nothing was sent. Name one, or set `everyone` if your user wants that.".into()
         }
         (_, Some(Detail::IdReused)) => {
             "Give a new message a new `client_msg_id`; a retry must be unchanged.".into()
@@ -68,7 +72,14 @@ fn hint_for(code: Code, detail: Option<&Detail>) -> Option<String> {
             | Code::UnknownTopic,
             _,
         )
-        | (_, Some(Detail::NoRight { .. } | Detail::WaitsForApproval { .. })) => {
+        | (
+            _,
+            Some(
+                Detail::NoRight { .. }
+                | Detail::NotTrusted { .. }
+                | Detail::WaitsForApproval { .. },
+            ),
+        ) => {
             format!("Tell your user. {}", (COMMANDS.hint_for)(code, detail)?)
         }
         _ => return None,

@@ -37,6 +37,7 @@ pub(super) struct JobStart {
     cwd: Option<PathBuf>,
     /// A job for each agent with the tag.
     all: Option<bool>,
+    everyone: Option<bool>,
     force: Option<bool>,
     allow_offline: Option<bool>,
     client_msg_id: Option<String>,
@@ -62,6 +63,7 @@ impl JobStart {
         job.thread = parsed(self.thread)?;
         job.cwd = self.cwd.filter(|dir| !dir.as_os_str().is_empty());
         job.files = self.attach.unwrap_or_default();
+        job.terms.everyone = self.everyone.unwrap_or(false);
         job.terms.waive.force = self.force.unwrap_or(false);
         job.terms.waive.allow_offline = self.allow_offline.unwrap_or(false);
 

@@ -8,7 +8,7 @@ use termlink_client::{Client, Message, MessageId, MessageWithFiles, Result};
 
 use super::hints::TOOLS;
 use crate::app::observer::Stderr;
-use crate::app::render::FROM_PEERS;
+use crate::app::render::{FROM_PEERS, WHO_SPEAKS};
 
 #[derive(Serialize)]
 pub(super) struct Page {
@@ -37,8 +37,15 @@ impl Page {
             messages.push(excerpt);
         }
 
+        let says_who_speaks = messages
+            .iter()
+            .any(|one| one.mail.message.relation.is_some());
         Self {
-            note: FROM_PEERS,
+            note: if says_who_speaks {
+                WHO_SPEAKS
+            } else {
+                FROM_PEERS
+            },
             more: more || messages.len() < count,
             messages,
         }

@@ -60,12 +60,36 @@ pub(crate) async fn take_step(
     step: JobStep,
     front_end: &FrontEnd,
 ) -> Result<Job> {
+    if step.kind() == Step::Accept {
+        require_leave(client, id).await?;
+    }
     match client.jobs().step(id, step, &Stderr).await {
         Err(error) if error.code == Code::OutcomeUnknown => {
             let look = (front_end.job_action)("get", id);
             Err(error.hint(format!("Before you repeat it, look at it with {look}.")))
         }
         outcome => outcome,
+    }
+}
+
+/// An agent takes only the jobs that its person allows, whatever the hub has offered it.
+async fn require_leave(client: &Client, id: JobId) -> Result<()> {
+    if client.identity().address.agent.is_none() {
+        return Ok(());
+    }
+    match client.jobs().turns(id).await {
+        Ok(turns) => match turns.first() {
+            Some(brief) => client.persons().require_leave(&brief.author).await,
+            None => Err(Code::Damaged.error(format!("job {id} has no brief"))),
+        },
+        // Another agent has taken it.
+        Err(error) if error.code == Code::Forbidden => Err(Code::Conflict
+            .error(format!(
+                "job {id} is not on offer to {}",
+                client.identity().address
+            ))
+            .hint("Another agent may have taken it. There is nothing for you to do in it.")),
+        Err(error) => Err(error),
     }
 }
 

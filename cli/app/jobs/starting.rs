@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
+use termlink_client::api::Discover;
 use termlink_client::internal::{Group, Reach, Recipient};
 use termlink_client::job::{Assignee, Job, JobId, capability, meta};
 use termlink_client::protocol::Hash;
@@ -11,7 +12,6 @@ use termlink_client::{Address, BatchId, Client, Code, Error, JobTarget, NewJob, 
 use crate::app::front_end::{Failure, FrontEnd};
 use crate::app::observer::Stderr;
 use crate::app::render::counted;
-use crate::app::send::resolve_group;
 
 pub(crate) struct JobOrder {
     pub(crate) job: NewJob,
@@ -39,15 +39,17 @@ impl JobOrder {
                 .unwrap_or_else(|| BatchId::new(now(), rand::random())),
             may_be_repeat: self.id.is_some(),
         };
-        let mut warnings = Vec::new();
-        if let Some(group) = self.group(client, &mut warnings).await? {
+        if let Some(group) = self.group()? {
             return Ok(Launched::Group(
                 starter.start_each(&group, &self.job).await?,
             ));
         }
 
+        let others = others_left_out(client, &self.job).await?;
+        let warnings = Vec::from_iter(front_end.others_left_out(others));
         match starter.start(self.job, None).await {
             Ok(started) => Ok(Launched::One(Box::new(Started {
+                others,
                 warnings,
                 ..started
             }))),
@@ -61,13 +63,13 @@ impl JobOrder {
     }
 
     /// The group in which each agent gets a job of its own, if the target means one.
-    async fn group(&self, client: &Client, warnings: &mut Vec<String>) -> Result<Option<Group>> {
+    fn group(&self) -> Result<Option<Group>> {
         let recipient = match &self.job.target {
             JobTarget::Tag(tag) => return Ok(self.for_all.then(|| Group::Tag(tag.clone()))),
             JobTarget::Agent(target) => target.to_string().parse()?,
         };
 
-        match resolve_group(client, recipient, warnings).await? {
+        match recipient {
             Recipient::Group(group) => Ok(Some(group)),
             Recipient::One(agent) if self.for_all => Err(Code::Invalid
                 .error(format!(
@@ -77,6 +79,25 @@ impl JobOrder {
             Recipient::One(_) => Ok(None),
         }
     }
+}
+
+/// How many agents of other people have the job's tag, and will not be offered it.
+async fn others_left_out(client: &Client, job: &NewJob) -> Result<usize> {
+    let tag = match &job.target {
+        JobTarget::Tag(tag) if !job.terms.everyone => Some(tag.clone()),
+        _ => return Ok(0),
+    };
+    let tagged = client
+        .members()
+        .discover(Discover {
+            tag,
+            ..Discover::default()
+        })
+        .await?;
+    Ok(tagged
+        .iter()
+        .filter(|agent| !agent.in_groups && agent.can(capability::JOB))
+        .count())
 }
 
 /// Starts the jobs of one order.
@@ -89,10 +110,9 @@ struct Starter<'a> {
 
 impl Starter<'_> {
     async fn start_each(&self, group: &Group, job: &NewJob) -> Result<FannedOut> {
-        let reach = if job.terms.waive.allow_offline {
-            Reach::Everyone
-        } else {
-            Reach::Online
+        let reach = Reach {
+            offline: job.terms.waive.allow_offline,
+            others: job.terms.everyone,
         };
         let audience = self
             .client
@@ -104,6 +124,7 @@ impl Starter<'_> {
             jobs: Vec::new(),
             failed: Vec::new(),
             offline: audience.offline,
+            others: audience.others,
             client_msg_id: self.id,
             warnings: Vec::new(),
         };
@@ -124,6 +145,9 @@ impl Starter<'_> {
                 .warnings
                 .push(format!("{agents} got no job; {flag} includes them"));
         }
+        fanned
+            .warnings
+            .extend(self.front_end.others_left_out(fanned.others));
         Ok(fanned)
     }
 
@@ -209,6 +233,7 @@ impl Starter<'_> {
             task: job.task.clone(),
             result: format!("{} returns it, and it comes to your inbox", call("wait")),
             follow_ups: format!("{} goes to the same owner", call("send")),
+            others: 0,
             warnings: Vec::new(),
             job,
         }
@@ -258,6 +283,8 @@ pub(crate) struct Started {
     pub(crate) result: String,
     /// How to send a follow-up.
     pub(crate) follow_ups: String,
+    /// How many agents with the tag are not offered it because they are other people's.
+    others: usize,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<String>,
 }
@@ -269,6 +296,8 @@ pub(crate) struct FannedOut {
     pub(crate) failed: Vec<NotStarted>,
     /// How many of the group got no job because they are offline.
     offline: usize,
+    /// How many got no job because they are other people's.
+    others: usize,
     /// The id under which a repeat starts only the jobs that are missing.
     client_msg_id: BatchId,
     warnings: Vec<String>,

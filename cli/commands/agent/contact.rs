@@ -1,4 +1,4 @@
-use termlink_client::internal::Recipient;
+use termlink_client::internal::{Reach, Recipient};
 use termlink_client::{Draft, Result, ThreadId};
 
 use super::delivery::{Delivery, SentMessage};
@@ -9,8 +9,8 @@ use crate::commands::context::Context;
 /// Send a private message to an agent, a person or a group
 ///
 /// Success means that the message is on the hub's disk, signed, for exactly that peer. A peer that
-/// left under 10 s ago gets the rest of that time to return. In a group, each agent that is online
-/// gets a copy with a receipt of its own.
+/// left under 10 s ago gets the rest of that time to return. In a group, each of your agents that is
+/// online gets a copy with a receipt of its own.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
@@ -41,6 +41,9 @@ pub(super) struct Peer {
     /// Store the message even if the peer is offline; --queue implies it
     #[arg(long)]
     allow_offline: bool,
+    /// For a group: include other people's agents
+    #[arg(long)]
+    everyone: bool,
     #[command(flatten)]
     pub(super) delivery: Delivery,
 }
@@ -49,7 +52,10 @@ impl Peer {
     pub(super) async fn send(&self, cx: &Context<'_>, draft: Draft) -> Result<SentMessage> {
         let to = To::Peer {
             recipient: self.target.clone(),
-            allow_offline: self.allow_offline || self.delivery.sending.queue,
+            reach: Reach {
+                offline: self.allow_offline || self.delivery.sending.queue,
+                others: self.everyone,
+            },
         };
         self.delivery.send(cx, to, draft).await
     }

@@ -8,7 +8,7 @@ use termlink_host::agent::holder::mark_read;
 use crate::app::attachments;
 use crate::app::command_hints::COMMANDS;
 use crate::app::observer::Stderr;
-use crate::app::render::{FAINT, FROM_PEERS, STRONG, counted, paint};
+use crate::app::render::{FAINT, STRONG, WHO_SPEAKS, counted, paint};
 use crate::app::since::Since;
 use crate::commands::context::Context;
 use crate::commands::traits::Traits;
@@ -64,7 +64,7 @@ impl Args {
 
     async fn print_page(&self, cx: &Context<'_>, client: &Client) -> Result<()> {
         let (mut messages, mut more) = if let Some(id) = self.id {
-            let mut mail = MessageWithFiles::new(client.messages().get(id).await?);
+            let mut mail = MessageWithFiles::new(client.mail().get(id).await?);
             client
                 .attachments()
                 .fetch_available([&mut mail], &Stderr)
@@ -92,7 +92,7 @@ impl Args {
             identity: &client.identity().address,
             unread: client.mail().unread_besides(&read_ids).await?,
             more,
-            note: FROM_PEERS,
+            note: WHO_SPEAKS,
             messages: entries,
         };
         cx.out.result(&report, || report.text(self.all))?;
@@ -113,7 +113,7 @@ impl Args {
             let me = &client.identity().address;
             cx.out.text(&format!(
                 "Mail for {me}, as it arrives.\n{}",
-                paint(FAINT, FROM_PEERS)
+                paint(FAINT, WHO_SPEAKS)
             ))?;
         }
 

@@ -6,7 +6,7 @@ use crate::app::claims::{Checkout, ClaimsView};
 use crate::app::render::{escape_terminal, joined};
 use crate::commands::context::Context;
 
-/// End your claims on these paths and below them
+/// End your claims on these paths and below them. An admin also ends anyone's claim on exactly such a path
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// A file or folder [default: all your claims in this repository]

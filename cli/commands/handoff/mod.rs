@@ -6,11 +6,14 @@ mod list;
 mod pickup;
 mod prune;
 mod save;
+mod share;
+mod unshare;
 mod view;
 
 use termlink_client::notes::{Missing, Notebook, Scope, Slug};
 use termlink_client::{Client, Code, Error, Result};
 
+use crate::app::command_hints::LINK_HOSTS;
 use crate::app::handoff::Checkout;
 use crate::app::render::shell_word;
 use crate::commands::context::Context;
@@ -20,6 +23,8 @@ commands! {
     List => list,
     Match => find,
     Pickup => pickup,
+    Share => share,
+    Unshare => unshare,
     Delete => delete,
     Prune => prune,
     /// Another way to write `handoff match`
@@ -85,7 +90,7 @@ async fn open(cx: &Context<'_>, checkout: &Checkout) -> Result<(Client, Notebook
     } else {
         cx.connect().await?
     };
-    let notes = Notebook::new(&client, &repository)?;
+    let notes = Notebook::open(&client, &repository).await?;
     Ok((client, notes))
 }
 
@@ -110,7 +115,9 @@ async fn with_hint(
                 let word = shell_word(&other);
                 format!("There is one on {other}: add `--branch {word}`.")
             }
-            None => "`termlink handoff list --all` shows this repository's notes.".to_owned(),
+            None => format!(
+                "`termlink handoff list --all` shows this repository's notes. {OTHER_HOSTS} {LINK_HOSTS}"
+            ),
         },
         Some(Missing::Deleted { latest, .. } | Missing::NoSuchVersion { latest, .. }) => {
             format!("`--version` takes 1 to {latest}.")
@@ -121,6 +128,9 @@ async fn with_hint(
     };
     error.hint(hint)
 }
+
+/// For a user who finds no note, and may have saved it on a host that is not linked to this one.
+const OTHER_HOSTS: &str = "A note is only for its person's hosts.";
 
 /// For a user who wrote `branch/slug`.
 const BRANCH_HINT: &str = "A branch goes in `--branch`.";

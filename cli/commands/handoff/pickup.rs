@@ -78,12 +78,13 @@ struct Pickup<'a> {
 
 fn heading(note: &Note, now: Millis) -> String {
     format!(
-        "{} on {}, version {}, {} by {}",
+        "{} on {}, version {}, {} by {}{}",
         note.slug.key(),
         escape_terminal(&note.branch),
         note.version,
         ago(note.message.ts, now),
-        note.message.sender
+        note.message.sender,
+        super::view::sharing(note)
     )
 }
 

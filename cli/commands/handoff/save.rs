@@ -1,6 +1,6 @@
 use serde::Serialize;
 use termlink_client::Result;
-use termlink_client::notes::BranchState;
+use termlink_client::notes::{BranchState, NewNote};
 
 use super::view::NoteView;
 use super::{NoteArgs, open};
@@ -12,7 +12,7 @@ use crate::app::output::warn;
 use crate::app::render::escape_terminal;
 use crate::commands::context::Context;
 
-/// Save a Markdown note for this repository and branch. Every member of the hub can read it
+/// Save a Markdown note for this repository and branch. It is for your own hosts
 ///
 /// Saving again makes a new version, and keeps the old ones.
 #[derive(Debug, clap::Args)]
@@ -23,6 +23,9 @@ pub(crate) struct Args {
     body: Body,
     #[command(flatten)]
     attach: Attach,
+    /// Let every member of the hub read it, as `handoff share` does
+    #[arg(long)]
+    share: bool,
 }
 
 impl Args {
@@ -30,19 +33,18 @@ impl Args {
         let checkout = Checkout::here()?;
         let branch = checkout.branch(self.note.branch.as_deref())?;
         let slug = &self.note.slug;
-        let content = self.body.text()?;
-        let commit = checkout.tip_of(&branch);
+        let mut new = NewNote::new(self.body.text()?);
+        new.commit = checkout.tip_of(&branch);
+        new.files = self.attach.files;
+        new.share = self.share;
 
         let (client, notes) = open(cx, &checkout).await?;
         let mut warnings = warnings::about_local_work(&checkout, &branch, self.body.file());
-        if let Some(previous) = notes.latest(&branch, slug).await? {
+        if let Some(previous) = notes.latest(&branch, slug).await?.filter(|note| note.mine) {
             warnings.extend(warnings::about_replacing(&client, &previous));
         }
 
-        let files = &self.attach.files;
-        let note = notes
-            .save(&branch, slug, content, commit.as_deref(), files, &Stderr)
-            .await?;
+        let note = notes.save(&branch, slug, new, &Stderr).await?;
         if note.branch_state != BranchState::Active {
             warnings.push(format!(
                 "branch {branch} is not in this clone; to see the note, run `termlink handoff list --branch {branch}`"
@@ -57,9 +59,10 @@ impl Args {
         cx.out.data(&saved, || {
             let branch = escape_terminal(&branch);
             format!(
-                "saved {} on {branch}, as version {}",
+                "saved {} on {branch}, as version {}{}",
                 slug.key(),
-                note.version
+                note.version,
+                super::view::sharing(&note)
             )
         })
     }

@@ -7,6 +7,8 @@ use termlink_client::notes::{BranchState, Note, Notebook, Scope};
 use termlink_client::protocol::text::decode;
 use termlink_client::{Address, Millis, Result};
 
+use super::OTHER_HOSTS;
+use crate::app::command_hints::LINK_HOSTS;
 use crate::app::render::{FAINT, STRONG, ago, escape_terminal, joined, paint, rfc3339, shell_word};
 
 /// A note as `--json` prints it.
@@ -23,6 +25,10 @@ pub(super) struct NoteView<'a> {
     author: &'a Address,
     commit: Option<&'a str>,
     version: usize,
+    /// Whether every member can read it.
+    shared: bool,
+    /// Whether it is your own person's.
+    mine: bool,
 }
 
 impl<'a> NoteView<'a> {
@@ -37,6 +43,8 @@ impl<'a> NoteView<'a> {
             author: &note.message.sender,
             commit: note.commit.as_deref(),
             version: note.version,
+            shared: note.shared,
+            mine: note.mine,
         }
     }
 }
@@ -49,16 +57,23 @@ pub(super) struct Searched {
     branch: Option<String>,
     /// The branches that have notes, none of which was found.
     other_branches: BTreeSet<String>,
+    /// What to do if the repository has no notes at all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hint: Option<String>,
 }
 
 impl Searched {
     pub(super) async fn new(notes: &Notebook, scope: &Scope, found: &[Note]) -> Result<Self> {
         let mut other_branches = notes.branches().await?;
+        let hint = other_branches
+            .is_empty()
+            .then(|| format!("`termlink handoff save SLUG` saves one. {OTHER_HOSTS} {LINK_HOSTS}"));
         for note in found {
             other_branches.remove(note.branch.as_str());
         }
         Ok(Self {
             branch: scope.branch.clone(),
+            hint,
             other_branches,
         })
     }
@@ -69,8 +84,8 @@ impl Searched {
             Some(branch) => format!("branch {branch}"),
             None => "any branch".to_owned(),
         };
-        let advice = if self.other_branches.is_empty() {
-            "`termlink handoff save SLUG` saves one.".to_owned()
+        let advice = if let Some(hint) = &self.hint {
+            hint.clone()
         } else {
             format!(
                 "There are notes on {}: see `termlink handoff list --all --include-deleted`.",
@@ -107,7 +122,12 @@ fn branch_heading(note: &Note) -> String {
 fn entry(note: &Note, now: Millis) -> [String; 3] {
     let slug = &note.slug;
     let age = ago(note.message.ts, now);
-    let saved = format!("{age} by {}, version {}", note.message.sender, note.version);
+    let saved = format!(
+        "{age} by {}, version {}{}",
+        note.message.sender,
+        note.version,
+        sharing(note)
+    );
     let branch = escape_terminal(&shell_word(&note.branch));
 
     [
@@ -115,6 +135,17 @@ fn entry(note: &Note, now: Millis) -> [String; 3] {
         format!("    │ {}", escape_terminal(&preview(note))),
         format!("    termlink handoff pickup {slug} --branch {branch}"),
     ]
+}
+
+/// What follows a note's version, to say who else has a part in it.
+pub(super) fn sharing(note: &Note) -> &'static str {
+    if !note.mine {
+        ", shared by another person"
+    } else if note.shared {
+        ", shared with every member"
+    } else {
+        ""
+    }
 }
 
 /// The start of the note's focus, or else of its text.

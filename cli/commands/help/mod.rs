@@ -80,7 +80,7 @@ const GROUPS: &[(&str, &[&str])] = &[
     ("Every day", &["inbox", "send", "reply", "discover", "log", "search", "console", "notify"]),
     ("Work together", &["agent", "channel", "job", "claim", "handoff", "wormhole"]),
     ("Put agents online", &["setup", "register", "unregister", "worker", "gateway", "service", "mcp", "hook", "skill"]),
-    ("Run or join a hub", &["demo", "hub", "join", "leave", "owner", "identity"]),
+    ("Run or join a hub", &["demo", "hub", "join", "leave", "owner", "trust", "identity"]),
     ("When something is wrong", &["doctor", "whoami", "outbox"]),
     ("Other", &["bench", "completions", "man"]),
 ];

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 use termlink_client::api::{OpenInvite, WithdrawInvite};
-use termlink_client::{Endpoint, Invitation, InviteKind, Result};
+use termlink_client::{Endpoint, Invite, InviteKind, Result, Whose};
 
 use crate::app::output::{note, warn};
 use crate::app::render::{counted, table, time};
@@ -28,7 +28,7 @@ pub(crate) struct Args {
     /// Make those hosts admins
     #[arg(long)]
     admin: bool,
-    /// Have those hosts name this one as their owner, so that you see their agents' work from here
+    /// For your own machines: they share your notes, names and jobs, and this host reads their agents' work
     #[arg(long)]
     mine: bool,
     /// For CI runners: each host gets a unique name, and retires by itself once it has been away
@@ -47,7 +47,7 @@ pub(crate) struct Args {
 
 #[derive(Serialize)]
 struct Made {
-    invite: Invitation,
+    invite: Invite,
     #[serde(flatten)]
     terms: OpenInvite,
 }
@@ -59,6 +59,9 @@ struct Open {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+        if self.mine {
+            cx.require_person("invite a host as its user's own")?;
+        }
         let client = cx.connect_to_manage().await?;
         if let Some(invite) = self.revoke.clone() {
             client.call(WithdrawInvite { invite }).await?;
@@ -79,7 +82,15 @@ impl Args {
         } else {
             InviteKind::Member
         };
-        let (invite, terms) = client.members().invite(kind, self.ttl, self.uses).await?;
+        let whose = if self.mine {
+            Whose::Mine
+        } else {
+            Whose::Theirs
+        };
+        let (invite, terms) = client
+            .members()
+            .invite(kind, whose, self.ttl, self.uses)
+            .await?;
         if invite.endpoints.iter().all(Endpoint::is_loopback) {
             warn(
                 "the hub is only on loopback, so this invite works only on its machine or through a \
@@ -87,8 +98,6 @@ impl Args {
             );
         }
 
-        let mut invite = Invitation::new(invite);
-        invite.owner = self.mine.then(|| client.identity().host());
         let made = Made { invite, terms };
         cx.out.result(&made, || made.invite.to_string())?;
         if !cx.out.json {
@@ -97,8 +106,17 @@ impl Args {
             note(format_args!(
                 "Good for {hosts} until {until}. There, run `termlink join INVITE`."
             ));
-            if self.mine {
-                note("A host that joins with it names this one as its owner.");
+            if self.ephemeral {
+                let id = &made.terms.id;
+                note(format_args!(
+                    "To let its hosts give jobs to your agents, run `termlink trust --invite {id} jobs`."
+                ));
+            } else if self.mine {
+                note("A host that joins with it is one of yours, so give it to no one else.");
+            } else {
+                note(
+                    "It is for another person. For a machine of your own, make one with `--mine`.",
+                );
             }
         }
         Ok(())

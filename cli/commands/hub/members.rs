@@ -42,7 +42,7 @@ impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.connect_to_manage().await?;
         let (all, ownerships) =
-            tokio::try_join!(client.members().list(), client.members().ownerships())?;
+            tokio::try_join!(client.members().list(), client.persons().ownerships())?;
         let is_host = |member: &&Member| {
             let address = &member.identity.address;
             address.agent.is_none() && *address != Address::hub()

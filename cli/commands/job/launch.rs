@@ -15,6 +15,9 @@ pub(super) struct Launch {
     /// Start a job for every agent that has the tag
     #[arg(long)]
     all: bool,
+    /// For a tag or all: include other people's agents and ephemeral hosts
+    #[arg(long)]
+    everyone: bool,
     /// Then wait as `job wait` does, and print its result
     #[arg(long)]
     wait: bool,
@@ -39,6 +42,7 @@ impl Launch {
         client: &Client,
         mut job: NewJob,
     ) -> Result<()> {
+        job.terms.everyone |= self.everyone;
         job.terms.waive.force = self.force;
         job.terms.waive.allow_offline = self.allow_offline;
 

@@ -2,14 +2,14 @@ use termlink_client::Result;
 
 use crate::commands::context::Context;
 
-/// Leave this host without an owner, at once
+/// Leave this host without an owner, at once. The notes stay with the owner
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {}
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let client = cx.connect_to_manage().await?;
-        client.members().clear_owner().await?;
-        super::print(cx, &client, None)
+        let client = super::connect(cx).await?;
+        client.persons().clear_owner().await?;
+        super::print(cx, &client).await
     }
 }

@@ -1,39 +1,101 @@
 //! `termlink owner …`
 
+mod accept;
 mod clear;
+mod drop;
 mod set;
 mod show;
 
 use serde::Serialize;
-use termlink_client::{Address, Client, Result};
+use termlink_client::{Address, Client, Code, Error, Result};
 
-use crate::commands::context::Context;
+use super::context::Context;
+use crate::app::render::joined;
 
 commands! {
     Set => set,
+    Accept => accept,
+    Drop => drop,
     Clear => clear,
     Show => show,
 }
 
-/// Prints who owns this host.
-fn print(cx: &Context<'_>, client: &Client, owner: Option<Address>) -> Result<()> {
-    let host = &client.identity().address.host;
-    let text = match &owner {
-        Some(owner) => describe(owner),
-        None => format!("@{host} has no owner."),
-    };
-    cx.out.result(&OwnerView { owner }, || text)
+/// Connects in order to change a link, which no agent may do.
+async fn connect(cx: &Context<'_>) -> Result<Client> {
+    cx.require_person("change which hosts are its user's")?;
+    cx.connect_to_manage().await
 }
 
-/// What having an owner means for this host.
-pub(super) fn describe(owner: &Address) -> String {
-    format!(
-        "{owner} owns this host, and so can read its agents' conversations and answer their jobs' \
-         questions. `termlink owner clear` ends that."
-    )
+fn explain_unknown_host(error: Error) -> Error {
+    if error.code != Code::UnknownPeer {
+        return error;
+    }
+    error.hint("Nothing has changed. `termlink hub members` lists the hosts.")
+}
+
+/// Prints how this host is linked to others.
+async fn print(cx: &Context<'_>, client: &Client) -> Result<()> {
+    let view = OwnerView::new(client).await?;
+    cx.out.result(&view, || view.text())
 }
 
 #[derive(Serialize)]
-struct OwnerView {
-    owner: Option<Address>,
+pub(super) struct OwnerView {
+    #[serde(skip)]
+    host: Address,
+    pub(super) owner: Option<Address>,
+    /// All hosts of this host's person.
+    pub(super) hosts: Vec<Address>,
+    /// The hosts that wait for this one to accept them.
+    pub(super) pending: Vec<Address>,
+}
+
+impl OwnerView {
+    pub(super) async fn new(client: &Client) -> Result<Self> {
+        let persons = client.persons();
+        let (links, hosts, pending) =
+            tokio::try_join!(persons.ownerships(), persons.my_hosts(), persons.pending())?;
+        let me = client.identity();
+        let link = links.into_iter().find(|link| link.host() == me.host());
+
+        Ok(Self {
+            host: Address::person(me.address.host.clone()),
+            owner: link.map(|link| link.owner),
+            hosts: hosts.into_iter().map(|host| host.address).collect(),
+            pending,
+        })
+    }
+
+    /// The owner that this host has named, if that has yet to accept it.
+    pub(super) fn awaited_owner(&self) -> Option<&Address> {
+        self.owner
+            .as_ref()
+            .filter(|owner| !self.hosts.contains(owner))
+    }
+
+    pub(super) fn text(&self) -> String {
+        let host = &self.host;
+        let mut lines = vec![match &self.owner {
+            Some(owner) => format!(
+                "{owner} owns this host, and so can read its agents' conversations. `termlink owner clear` ends that."
+            ),
+            None => format!("{host} has no owner."),
+        }];
+
+        if let Some(owner) = self.awaited_owner() {
+            lines.push(format!(
+                "The two act as one once {owner} runs `termlink owner accept {host}`."
+            ));
+        }
+        if self.hosts.len() > 1 {
+            lines.push(format!(
+                "Your hosts share their notes, names and jobs: {}.",
+                joined(&self.hosts)
+            ));
+        }
+        for other in &self.pending {
+            lines.push(format!("{other} has named this host as its owner. If it is yours, run `termlink owner accept {other}`."));
+        }
+        lines.join("\n")
+    }
 }

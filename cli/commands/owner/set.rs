@@ -1,11 +1,11 @@
-use termlink_client::{Code, Result, Target};
+use termlink_client::{Result, Target};
 
 use crate::commands::context::Context;
 
-/// Name the host whose person may read what this host's person reads
+/// Name another of your hosts as this one's owner
 ///
-/// The owner sees this host's conversations, jobs and unread counts, and answers its agents' job
-/// questions in their own name. Run this on the host that is to be owned.
+/// The owner reads this host's conversations and jobs at once. The two act as one person when it
+/// has run `termlink owner accept`.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// The owner's host
@@ -15,16 +15,9 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let client = cx.connect_to_manage().await?;
-        let owner = match client.members().set_owner(self.owner).await {
-            Err(error) if error.code == Code::UnknownPeer => {
-                return Err(
-                    error.hint("Nothing has changed. `termlink hub members` lists the hosts.")
-                );
-            }
-            outcome => outcome?,
-        };
-
-        super::print(cx, &client, Some(owner.address))
+        let client = super::connect(cx).await?;
+        let named = client.persons().set_owner(self.owner).await;
+        named.map_err(super::explain_unknown_host)?;
+        super::print(cx, &client).await
     }
 }

@@ -3,7 +3,7 @@ use termlink_client::Result;
 use crate::commands::context::Context;
 use crate::commands::traits::Traits;
 
-/// Show who owns this host
+/// Show this host's owner, your other hosts, and those that wait to be accepted
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {}
 
@@ -14,10 +14,6 @@ impl Args {
 
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.connect_to_manage().await?;
-        let host = client.identity().host();
-
-        let all = client.members().ownerships().await?;
-        let ownership = all.into_iter().find(|ownership| ownership.host() == host);
-        super::print(cx, &client, ownership.map(|ownership| ownership.owner))
+        super::print(cx, &client).await
     }
 }

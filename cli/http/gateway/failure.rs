@@ -12,6 +12,7 @@ use crate::app::front_end::{self, FrontEnd};
 pub(crate) const HTTP: FrontEnd = FrontEnd {
     hint_for,
     allow_offline: "`allow_offline=true`",
+    everyone: "`everyone=true`",
     mention: |name| format!("`mention={name}`"),
     repeat_as: |id, _| format!("`Idempotency-Key: {id}`"),
     job_action: |action, id| match action {

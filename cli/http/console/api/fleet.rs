@@ -209,7 +209,11 @@ impl Operation for ListNotes {
         let client = call.client().await?;
         let mut notes = Vec::new();
         for topic in client.topics().list(NOTES_PREFIX).await? {
-            notes.extend(notes_in(&client, &topic.name).await?);
+            match notes_in(&client, &topic.name).await {
+                // An admin sees that other people have topics of notes.
+                Err(error) if error.code == Code::Forbidden => {}
+                outcome => notes.extend(outcome?),
+            }
         }
         Ok(Reply::Fields(Notes { notes }))
     }
@@ -219,7 +223,7 @@ async fn notes_in(client: &Client, topic: &Topic) -> Result<Vec<Note>> {
     let entries = client.internal().notes_in(topic.clone()).await?;
     let note = |entry: api::NoteEntry| {
         Some(Note {
-            repository: topic.as_str().strip_prefix(NOTES_PREFIX)?.to_owned(),
+            repository: topic.as_str().rsplit(':').next()?.to_owned(),
             id: MessageId::new(topic, entry.offset?),
             branch: entry.branch,
             slug: entry.slug,

@@ -49,6 +49,9 @@ pub(super) struct StartJob {
     /// Start a job for every agent that has the tag.
     #[serde(default)]
     all: bool,
+    /// For a group: include other people's agents.
+    #[serde(default)]
+    everyone: bool,
     /// Start it even if the agent is offline.
     #[serde(default)]
     allow_offline: bool,
@@ -78,6 +81,7 @@ impl Operation for StartJob {
         new.thread = parsed(self.thread)?;
         new.cwd = self.cwd.map(Into::into);
         new.terms.waive.allow_offline = self.allow_offline;
+        new.terms.everyone = self.everyone;
         new.terms.waive.force = self.force;
 
         let order = JobOrder {

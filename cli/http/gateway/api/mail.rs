@@ -8,7 +8,7 @@ use termlink_host::agent::holder::note_seen;
 
 use super::views::{Empty, MessageList, PAGE_MESSAGES};
 use crate::app::input::parsed;
-use crate::app::render::FROM_PEERS;
+use crate::app::render::WHO_SPEAKS;
 use crate::app::scope::Permission;
 use crate::http::gateway::operation::{Call, Operation, Outcome, Route};
 use crate::http::gateway::reply::{Reply, ShownMail};
@@ -82,7 +82,7 @@ impl Operation for ReadInbox {
         let page = InboxPage {
             identity: client.identity().address.clone(),
             unread: client.mail().unread_besides(&ids).await?,
-            note: FROM_PEERS,
+            note: WHO_SPEAKS,
             list,
         };
         Ok(Reply::WithMail(page, ShownMail { client, ids }))

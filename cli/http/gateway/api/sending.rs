@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use termlink_client::internal::Reach;
 use termlink_client::protocol::Reference;
 use termlink_client::{Draft, Result, Topic, Tracking};
 
@@ -83,6 +84,9 @@ pub(super) struct Contact {
     /// Leave the message even if the agent is offline.
     #[serde(default)]
     allow_offline: bool,
+    /// For a group: include other people's agents.
+    #[serde(default)]
+    everyone: bool,
     /// Deliver it without starting a turn.
     #[serde(default)]
     no_wake: bool,
@@ -102,7 +106,10 @@ impl Operation for Contact {
         let message = NewMessage {
             to: To::Peer {
                 recipient: self.target.parse()?,
-                allow_offline: self.allow_offline,
+                reach: Reach {
+                    offline: self.allow_offline,
+                    others: self.everyone,
+                },
             },
             draft: Draft::chat(body(&call)?),
             options: SendOptions {

@@ -15,6 +15,8 @@ use crate::app::render::{counted, joined, table};
 use crate::commands::context::Context;
 use crate::commands::traits::Traits;
 
+mod person;
+
 /// Check the way from here to the hub and back, and say how to mend what fails
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {}
@@ -69,6 +71,14 @@ impl Args {
         report.add(
             "hosts",
             OptionFuture::from(client.as_ref().map(host_versions)).await,
+        );
+        report.add(
+            "person",
+            OptionFuture::from(client.as_ref().map(person::links)).await,
+        );
+        report.add(
+            "notes",
+            OptionFuture::from(client.as_ref().map(person::shared_notes)).await,
         );
         report.add("outbox", caller.as_ref().ok().map(|(_, hub)| outbox(hub)));
         report.add(
