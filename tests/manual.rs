@@ -15,6 +15,25 @@ fn post_from_ci() {
 }
 
 #[test]
+fn share_a_hub_with_your_team() {
+    let mut page = Page::open("guides/share-a-hub.md");
+    page.given_a_hub(&[]);
+    for host in ["desk", "laptop", "sam"] {
+        page.host(host).clone_project("home");
+    }
+    page.run_until("termlink discover");
+    page.given(&[
+        "laptop$ mkdir agent",
+        "laptop$ env -C agent termlink register --name api &",
+        "…online…",
+        "sam$ mkdir agent",
+        "sam$ env -C agent termlink register --name api &",
+        "…online…",
+    ]);
+    page.run_to_the_end();
+}
+
+#[test]
 fn behind_a_reverse_proxy() {
     let mut page = Page::open("guides/reverse-proxy.md");
     // The client goes straight to the proxy's side of the hub. `proxies.rs` has real proxies.

@@ -12,6 +12,7 @@ mod jobs;
 mod log;
 mod notes;
 mod owners;
+mod persons;
 mod secrets;
 mod threads;
 mod via_agent;

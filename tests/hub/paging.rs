@@ -3,7 +3,7 @@
 use futures_util::{StreamExt, stream};
 use termlink_client::api::{Discover, ListTopics, TopicSettings};
 use termlink_client::protocol::limits::TEXT_BYTES;
-use termlink_client::{Client, Code, Home, InviteKind};
+use termlink_client::{Client, Code, Home, InviteKind, Whose};
 
 use crate::support::Team;
 
@@ -46,7 +46,7 @@ async fn members_agents_and_invites_are_listed_whole_across_pages() {
         let day = std::time::Duration::from_secs(86_400);
         client
             .members()
-            .invite(InviteKind::Member, day, 1)
+            .invite(InviteKind::Member, Whose::Theirs, day, 1)
             .await
             .unwrap();
     };

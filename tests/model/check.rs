@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use futures_util::{StreamExt, TryStreamExt};
 use termlink_client::api::{Inbox, Search};
 use termlink_client::job::JobId;
-use termlink_client::{Address, Client, Code, LogQuery, Message, Subscribe, Target, Topic};
+use termlink_client::{
+    Address, Client, Code, LogQuery, Message, Relation, Subscribe, Target, Topic,
+};
 use tokio::time::{Duration, sleep, timeout};
 
 use super::Trial;
@@ -112,8 +114,23 @@ impl Trial {
 
     async fn check_lists(&self, actor: Actor, client: &Client) {
         let inbox = client.mail().page(Inbox::default()).await.unwrap();
-        let is_unread = |message: &Stored| message.unread_by == Some(actor);
+        let is_unread = |message: &Stored| self.state.is_unread(message, actor);
         self.compare(actor, "the inbox", &inbox.messages, is_unread);
+        for message in &inbox.messages {
+            let stored = self.state.at(message.id).unwrap();
+            let relation = match stored.author {
+                author if stored.is_from_hub || !self.state.are_one_person(actor, author) => {
+                    Relation::Other
+                }
+                Actor::Person(_) => Relation::YourUser,
+                Actor::Agent(_) => Relation::YourAgent,
+            };
+            assert_eq!(
+                message.relation,
+                Some(relation),
+                "{actor:?} reads {stored:?}"
+            );
+        }
 
         let thread = client
             .messages()

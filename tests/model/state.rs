@@ -17,6 +17,8 @@ pub(super) struct State {
     pub(super) jobs: Vec<JobState>,
     /// By the person at a host: the person who owns it.
     pub(super) owners: BTreeMap<Actor, Actor>,
+    /// Those of the hosts whose owner has accepted them.
+    pub(super) accepted: BTreeSet<Actor>,
     pub(super) claims: BTreeMap<ClaimPath, Actor>,
     pub(super) revoked: BTreeSet<Actor>,
     /// Every message that was acknowledged, even if it has gone since.
@@ -29,11 +31,48 @@ impl State {
         !self.revoked.contains(&actor)
     }
 
-    /// An owner reads what the person at the owned host does.
+    /// An owner reads what the person at the owned host does, and a person all their own jobs.
     pub(super) fn may_read(&self, actor: Actor, name: &Topic) -> bool {
-        let mut owned = self.owners.iter().filter(|&(_, &owner)| owner == actor);
+        let mut owned = self.owners.keys().filter(|&&host| self.owns(actor, host));
+        let mut jobs = self.jobs.iter().filter(|job| job.id.topic() == *name);
         self.may_read_unaided(actor, name)
-            || owned.any(|(&person, _)| self.may_read_unaided(person, name))
+            || owned.any(|&person| self.may_read_unaided(person, name))
+            || jobs.any(|job| self.controls(actor, job))
+    }
+
+    /// The person at the host of `actor`, and those at the hosts above it.
+    pub(super) fn chain(&self, actor: Actor) -> Vec<Actor> {
+        let accepted_owner = |host: &Actor| self.accepted.contains(host).then(|| self.owners[host]);
+        std::iter::successors(Some(Actor::Person(actor.host())), accepted_owner).collect()
+    }
+
+    pub(super) fn are_one_person(&self, one: Actor, other: Actor) -> bool {
+        self.chain(one).last() == self.chain(other).last()
+    }
+
+    pub(super) fn owns(&self, owner: Actor, host: Actor) -> bool {
+        self.owners.get(&host) == Some(&owner) || self.is_above(owner, host)
+    }
+
+    pub(super) fn controls(&self, actor: Actor, job: &JobState) -> bool {
+        !actor.is_agent() && self.are_one_person(actor, job.requester)
+    }
+
+    pub(super) fn unlink(&mut self, host: Actor) {
+        self.owners.remove(&host);
+        self.accepted.remove(&host);
+    }
+
+    /// Whether a message is unread in the inbox of `reader`, which has the mail to the hosts below it too.
+    pub(super) fn is_unread(&self, message: &Stored, reader: Actor) -> bool {
+        let is_own = message.author == reader && !message.is_from_hub;
+        message.unread_by.is_some_and(|recipient| {
+            recipient == reader || (self.is_above(reader, recipient) && !is_own)
+        })
+    }
+
+    fn is_above(&self, owner: Actor, host: Actor) -> bool {
+        !host.is_agent() && self.chain(host)[1..].contains(&owner)
     }
 
     /// The claims whose holders are not revoked, by path.
@@ -134,12 +173,15 @@ impl State {
     }
 
     pub(super) fn mark_read(&mut self, id: MessageId, reader: Actor) {
+        let is_readers = self
+            .at(id)
+            .is_some_and(|message| self.is_unread(message, reader));
         for message in self
             .topics
             .values_mut()
             .flat_map(|topic| &mut topic.messages)
         {
-            if message.id == id && message.unread_by == Some(reader) {
+            if message.id == id && is_readers {
                 message.unread_by = None;
             }
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 use termlink_client::{
-    Client, Home, InviteKind, Membership, Name, Result, Subscription, Target, Timeout, Topic,
+    Client, Home, InviteKind, Membership, Name, Result, Subscription, Target, Timeout, Topic, Whose,
 };
 use termlink_hub::store::{Database, Embedded, IndexEngine, Postgres};
 use termlink_hub::{DataDir, Hub, Options, maintenance};
@@ -223,7 +223,12 @@ impl System {
         let admin = self.hosts[0].connect().await.unwrap();
         let (invite, _) = admin
             .members()
-            .invite(InviteKind::Member, Duration::from_secs(600), 2)
+            .invite(
+                InviteKind::Member,
+                Whose::Theirs,
+                Duration::from_secs(600),
+                2,
+            )
             .await
             .unwrap();
         for number in 1..=2 {

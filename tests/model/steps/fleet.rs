@@ -1,5 +1,6 @@
-//! Groups, owners and claims.
+//! Groups and claims.
 
+use rand::Rng;
 use termlink_client::api::TakeClaims;
 use termlink_client::internal::{Group, Reach};
 use termlink_client::job::capability;
@@ -14,17 +15,22 @@ impl Trial {
     pub(super) async fn broadcast(&mut self) {
         let author = self.actor();
         let client = self.system.client(author);
+        let reach = Reach {
+            offline: true,
+            others: self.random.random_bool(0.5),
+        };
+        let mut members = Actor::ALL.to_vec();
+        members.retain(|&actor| actor.is_agent() && actor != author && self.state.is_active(actor));
+        members.retain(|&actor| reach.others || self.state.are_one_person(actor, author));
+
         let audience = client
             .internal()
-            .audience(&Group::All, capability::CONTACT, Reach::Everyone)
+            .audience(&Group::All, capability::CONTACT, reach)
             .await;
-        let verdict = Verdict::accepted_if(self.state.is_active(author));
+        let verdict = Verdict::accepted_if(self.state.is_active(author) && !members.is_empty());
         let Some(audience) = self.judge(verdict, audience) else {
             return;
         };
-
-        let mut members = Actor::ALL.to_vec();
-        members.retain(|&actor| actor.is_agent() && actor != author && self.state.is_active(actor));
         let to = Destination::Peer {
             target: self.system.target(author),
             allow_offline: true,
@@ -56,36 +62,6 @@ impl Trial {
                     reached.push(member);
                 }
             }
-        }
-    }
-
-    pub(super) async fn set_owner(&mut self) {
-        let actor = self.actor();
-        let owner = self.actor_besides(actor);
-        self.note(format!("  {actor:?} names {owner:?}"));
-
-        let outcome = self
-            .system
-            .client(actor)
-            .members()
-            .set_owner(self.system.target(owner))
-            .await;
-        let verdict = Verdict::accepted_if(!actor.is_agent() && !owner.is_agent());
-        if self.judge(verdict, outcome).is_some() {
-            self.state.owners.insert(actor, owner);
-        }
-    }
-
-    pub(super) async fn clear_owner(&mut self) {
-        let actor = self.actor();
-        self.note(format!("  {actor:?}"));
-
-        let outcome = self.system.client(actor).members().clear_owner().await;
-        if self
-            .judge(Verdict::accepted_if(!actor.is_agent()), outcome)
-            .is_some()
-        {
-            self.state.owners.remove(&actor);
         }
     }
 
@@ -121,9 +97,13 @@ impl Trial {
             .await;
         let verdict = Verdict::accepted_if(self.state.is_active(actor));
         if self.judge(verdict, outcome).is_some() {
-            self.state
-                .claims
-                .retain(|held, holder| *holder != actor || !path.contains(held));
+            self.state.claims.retain(|held, holder| {
+                if *holder == actor {
+                    !path.contains(held)
+                } else {
+                    actor != Actor::ADMIN || *held != path
+                }
+            });
         }
     }
 

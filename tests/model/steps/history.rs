@@ -2,7 +2,7 @@
 
 use termlink_client::api::Status;
 use termlink_client::job::State as JobStatus;
-use termlink_client::{Code, InviteKind, Topic};
+use termlink_client::{Code, InviteKind, Topic, Whose};
 use termlink_hub::DataDir;
 
 use crate::model::Trial;
@@ -75,7 +75,7 @@ impl Trial {
         let admin = self.system.client(Actor::ADMIN);
         admin
             .members()
-            .invite(InviteKind::Member, PATIENCE, 1)
+            .invite(InviteKind::Member, Whose::Theirs, PATIENCE, 1)
             .await
             .unwrap();
 
@@ -104,9 +104,12 @@ impl Trial {
 /// Repeats in `backup` what was taken away in `earlier`, in the order in which the hub does.
 fn carry_over(backup: &mut State, earlier: &State) {
     let redacted = redacted_since(backup, earlier);
-    backup
-        .owners
-        .retain(|host, owner| earlier.owners.get(host) == Some(owner));
+    for (host, owner) in backup.owners.clone() {
+        let was_unaccepted = backup.accepted.contains(&host) && !earlier.accepted.contains(&host);
+        if earlier.owners.get(&host) != Some(&owner) || was_unaccepted {
+            backup.unlink(host);
+        }
+    }
 
     for name in Vec::from_iter(backup.topics.keys().cloned()) {
         if was_deleted_since(backup, earlier, &name) {

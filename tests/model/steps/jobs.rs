@@ -3,6 +3,7 @@
 use rand::Rng;
 use termlink_client::internal::Shown;
 use termlink_client::job::{Report, State, Status};
+use termlink_client::protocol::trust::Level;
 use termlink_client::{Code, JobStep, JobTarget, NewJob};
 
 use super::Verdict;
@@ -23,9 +24,10 @@ impl Trial {
         new.terms.waive.allow_offline = true;
         self.note(format!("  {marker} from {requester:?} for {target:?}"));
 
+        let has_leave = self.decide_on_leave(requester, target).await;
         let outcome = self.system.client(requester).jobs().start(&new, &()).await;
         let both_active = self.state.is_active(requester) && self.state.is_active(target);
-        let verdict = Verdict::accepted_if(both_active);
+        let verdict = Verdict::accepted_if(both_active && has_leave);
         let Some(id) = self.judge(verdict, outcome.map(|job| job.id)) else {
             return;
         };
@@ -39,7 +41,7 @@ impl Trial {
         };
         self.state.create(&id.topic(), &[requester, target], true);
         self.state.jobs.push(job);
-        self.add_step(job, requester, marker).await;
+        self.add_step(job, requester, target, marker).await;
     }
 
     /// Accepts, completes or cancels a job.
@@ -50,9 +52,11 @@ impl Trial {
         let job = self.state.jobs[index];
         let marker = self.new_marker();
         let cancels = self.random.random_bool(0.25);
+        let mut is_allowed = true;
 
         let (author, step, next) = match job.state {
             State::Submitted if !cancels => {
+                is_allowed = self.decide_on_leave(job.requester, job.target).await;
                 let accept = JobStep::accept().with_text(marker.to_string());
                 (job.target, accept, State::Working)
             }
@@ -66,7 +70,10 @@ impl Trial {
             }
             _ => {
                 let cancel = JobStep::cancel().with_text(marker.to_string());
-                (job.requester, cancel, State::Canceled)
+                let person = Actor::Person(self.actor().host());
+                let author = self.pick([job.requester, person]).unwrap();
+                is_allowed = author == job.requester || self.state.controls(author, &job);
+                (author, cancel, State::Canceled)
             }
         };
         self.note(format!("  {marker} makes {job:?} {next}"));
@@ -87,7 +94,7 @@ impl Trial {
         }
 
         let is_open = !matches!(job.state, State::Completed | State::Failed);
-        let verdict = Verdict::accepted_if(is_open && self.state.is_active(author));
+        let verdict = Verdict::accepted_if(is_open && is_allowed && self.state.is_active(author));
         let Some(state) = self.judge(verdict, outcome.map(|job| job.state)) else {
             return;
         };
@@ -96,7 +103,12 @@ impl Trial {
         // A second cancellation changes nothing.
         if job.state != next {
             self.state.jobs[index].state = next;
-            self.add_step(job, author, marker).await;
+            let recipient = if next == State::Canceled {
+                job.target
+            } else {
+                job.requester
+            };
+            self.add_step(job, author, recipient, marker).await;
         }
     }
 
@@ -123,13 +135,20 @@ impl Trial {
         }
     }
 
+    /// Has the person of `agent` give or refuse leave for jobs, unless `requester` is its own.
+    async fn decide_on_leave(&mut self, requester: Actor, agent: Actor) -> bool {
+        if self.state.are_one_person(requester, agent) {
+            return true;
+        }
+        let level = self
+            .pick([Level::Jobs, Level::Jobs, Level::Jobs, Level::Mail])
+            .unwrap();
+        self.set_trust(agent, requester, level).await;
+        level == Level::Jobs
+    }
+
     /// Each step is mail for the other side.
-    async fn add_step(&mut self, job: JobState, author: Actor, marker: Marker) {
-        let recipient = if author == job.requester {
-            job.target
-        } else {
-            job.requester
-        };
+    async fn add_step(&mut self, job: JobState, author: Actor, recipient: Actor, marker: Marker) {
         let stored = self.state.append(&job.id.topic(), author, Some(marker));
         stored.unread_by = Some(recipient);
 

@@ -6,6 +6,7 @@ mod history;
 mod hub;
 mod jobs;
 mod mail;
+mod persons;
 mod topics;
 
 use std::fmt::Debug;
@@ -44,7 +45,10 @@ pub(super) enum Step {
     AnswerApproval,
     Broadcast,
     SetOwner,
+    AcceptHost,
+    DropHost,
     ClearOwner,
+    Block,
     TakeClaim,
     ReleaseClaim,
     Revoke,
@@ -78,7 +82,10 @@ impl Step {
                 AnswerApproval,
             ],
             &[Broadcast, ReadMail],
-            &[SetOwner, SetOwner, SetOwner, ClearOwner],
+            &[
+                SetOwner, SetOwner, SetOwner, AcceptHost, AcceptHost, AcceptHost, DropHost,
+                ClearOwner, Block,
+            ],
             &[TakeClaim, TakeClaim, ReleaseClaim],
             &[Revoke],
             &[Restart, Flood],
@@ -110,6 +117,8 @@ impl Step {
                 | Self::RestoreElsewhere
                 | Self::RollBack
                 | Self::SetOwner
+                | Self::AcceptHost
+                | Self::DropHost
                 | Self::ClearOwner
         )
     }
@@ -173,6 +182,9 @@ impl Trial {
             Step::AnswerApproval => self.answer_approval().await,
             Step::Broadcast => self.broadcast().await,
             Step::SetOwner => self.set_owner().await,
+            Step::AcceptHost => self.accept_host().await,
+            Step::DropHost => self.drop_host().await,
+            Step::Block => self.contact_while_blocked().await,
             Step::ClearOwner => self.clear_owner().await,
             Step::TakeClaim => self.take_claim().await,
             Step::ReleaseClaim => self.release_claim().await,

@@ -1,0 +1,102 @@
+//! Leave for jobs, and blocking.
+
+use serde_json::json;
+
+use crate::support::jobs::{DONE, start, worker};
+use crate::support::{Host, Team, assert_has, each, text};
+
+#[test]
+fn another_person_gives_jobs_only_with_leave_from_any_of_your_hosts() {
+    let team = Team::new();
+    let laptop = team.join_owned("laptop");
+    let sam = team.join("sam");
+    let _api = team.desk.register("api");
+
+    assert_has(
+        &sam.fails("job start api task", 5, "forbidden"),
+        "termlink trust @sam jobs",
+    );
+    laptop.json("trust @sam jobs");
+    assert_eq!(
+        each(&team.desk.json("trust --list")["trust"], "level"),
+        json!(["jobs"])
+    );
+    team.desk
+        .json(&format!("job accept {} --as api", start(&sam, "api task")));
+}
+
+#[test]
+fn leave_that_is_taken_back_stops_a_job_that_is_on_offer() {
+    let team = Team::new();
+    let sam = team.join("sam");
+    let _api = team.desk.register("api");
+    team.desk.json("trust @sam jobs");
+    let id = start(&sam, "api task");
+
+    team.desk.json("trust @sam mail");
+    team.desk
+        .fails(&format!("job accept {id} --as api"), 5, "forbidden");
+}
+
+#[test]
+fn a_blocked_person_reaches_no_one_of_yours() {
+    let team = Team::new();
+    let sam = team.join("sam");
+    let _api = team.desk.register("api");
+    let _worker = worker(
+        &team.desk,
+        &format!("--name w --allow @sam -- sh -c '{DONE} done'"),
+    );
+    team.desk.json("trust @sam none");
+
+    for line in [
+        "send api hello --as bot",
+        "send @desk hello",
+        "channel post agent-chat-arc hello --mention api",
+        "job start w task",
+    ] {
+        assert_has(&sam.fails(line, 5, "forbidden"), "blocked");
+    }
+    team.desk.json("trust @sam mail");
+    sam.json("send api hello");
+}
+
+#[test]
+fn a_block_outlasts_the_host_that_made_it_and_leave_does_not() {
+    let team = Team::new();
+    let laptop = team.join_owned("laptop");
+    let _others = [team.join("sam"), team.join("kim")];
+    laptop.json("trust @sam none");
+    laptop.json("trust @kim jobs");
+
+    team.desk.json("owner drop @laptop");
+    assert_eq!(
+        each(&team.desk.json("trust --list")["trust"], "host"),
+        json!(["@sam"])
+    );
+}
+
+#[test]
+fn ephemeral_hosts_are_trusted_by_their_invite() {
+    let team = Team::new();
+    let _api = team.desk.register("api");
+    let [(id, trusted), (_, other)] = [(); 2].map(|()| {
+        let made = team.desk.json("hub invite --ephemeral");
+        let runner = Host::new();
+        runner.json(&format!("join {} --name ci", text(&made["invite"])));
+        (text(&made["id"]), runner)
+    });
+
+    let command = format!("trust --invite {id} jobs");
+    assert_has(
+        &trusted.fails("job start api task", 5, "forbidden"),
+        &command,
+    );
+    team.desk.json(&command);
+
+    team.desk.json(&format!(
+        "job accept {} --as api",
+        start(&trusted, "api task")
+    ));
+    other.fails("job start api task", 5, "forbidden");
+}
