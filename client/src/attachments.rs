@@ -11,10 +11,11 @@ use bytes::Bytes;
 use serde::Serialize;
 use tempfile::NamedTempFile;
 use termlink_protocol::api::{GetChunk, PutChunk, SealFile};
+use termlink_protocol::job::code;
 use termlink_protocol::limits::{self, ATTACHMENT_BYTES, CHUNK_BYTES, LIST_ITEMS, Limit};
 use termlink_protocol::{
     Attachment, Code, Detail, Draft, Error, Hash, Hasher, Message, MessageId, Result, Topic,
-    TopicId, meta,
+    TopicId,
 };
 
 use crate::files::{self, IoContext};
@@ -66,7 +67,14 @@ impl Attachments<'_> {
         let mut attachments = Vec::new();
         for path in paths {
             let owned_path = path.to_owned();
-            let scanner = self.client.membership().refusing_scanner();
+            // Code has been checked by what it adds, and a patch also quotes what was there before.
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            let is_code = code::is_code(&name, &draft.metadata);
+            let scanner = self
+                .client
+                .membership()
+                .refusing_scanner()
+                .filter(|_| !is_code);
             let (source, file) = blocking::run(move || open_and_hash(&owned_path, scanner)).await?;
             sources.push((path, source));
             attachments.push(file);
@@ -232,6 +240,20 @@ impl Attachments<'_> {
         blocking::run(move || download.finish(sha256, mismatch)).await
     }
 
+    /// Fetches a message's [bundle](code::BUNDLE) or [patch](code::PATCH), if it has one.
+    pub async fn download_code(self, message: &Message, name: &str) -> Result<Option<PathBuf>> {
+        if message.payload.0.is_none() {
+            let problem = format!("{} was redacted, and its code has gone with it", message.id);
+            return Err(Code::NotFound
+                .error(problem)
+                .hint("Ask its sender for the code."));
+        }
+        match code::attached(name, &message.metadata)? {
+            Some(file) => self.download(message, &file, |_, _| {}).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
     /// The folder that holds all that is downloaded from a topic.
     pub fn dir(self, topic: &Topic) -> PathBuf {
         self.client
@@ -261,7 +283,7 @@ impl MessageWithFiles {
     /// A message whose files, if it has any, are not fetched yet.
     pub fn new(message: Message) -> Self {
         Self {
-            has_unfetched_files: message.metadata.contains_key(meta::ATTACHMENTS),
+            has_unfetched_files: !files_for_readers(&message).is_empty(),
             lacks_end: false,
             attachments: Vec::new(),
             message,
@@ -298,8 +320,15 @@ impl MessageWithFiles {
     }
 
     fn signed_files(&self) -> Vec<Attachment> {
-        Attachment::all_in(&self.message.metadata).unwrap_or_default()
+        files_for_readers(&self.message)
     }
+}
+
+/// A message's files, apart from those that hold its code.
+fn files_for_readers(message: &Message) -> Vec<Attachment> {
+    let mut files = Attachment::all_in(&message.metadata).unwrap_or_default();
+    files.retain(|file| !code::is_code(&file.name, &message.metadata));
+    files
 }
 
 /// An attachment, and where this host keeps it.

@@ -73,7 +73,7 @@ pub use home::membership::{Membership, Profile};
 use internal::{Internal, Shown};
 pub use jobs::{
     Approval, Approvals, Decision, JobFilter, JobHistory, JobOutcome, JobOutput, JobRef, JobStep,
-    JobTarget, JobTerms, Jobs, NewJob, OutputChunk, Turn, parse_job_id,
+    JobTarget, JobTerms, Jobs, NewJob, OutputChunk, Predecessor, Turn, parse_job_id,
 };
 pub use members::Members;
 pub use members::claims::Claims;

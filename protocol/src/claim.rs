@@ -3,24 +3,52 @@
 use std::fmt;
 use std::str::FromStr;
 
+use unicode_normalization::UnicodeNormalization;
+
 use crate::limits::{self, CLAIM_TEXT_BYTES};
 use crate::name::quoted;
 use crate::{Code, Error, Result, serde_as_text};
 
 /// A path from the root of a repository, such as `src/main.rs`. The root itself is `.`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ClaimPath(String);
+///
+/// Two paths are equal whatever their letter case and Unicode form, since some file systems take
+/// them for one file.
+#[derive(Clone, Debug)]
+pub struct ClaimPath {
+    text: String,
+    folded: String,
+}
 
 impl ClaimPath {
     /// Whether `other` is this path, or lies below it.
     pub fn contains(&self, other: &Self) -> bool {
-        let rest = other.0.strip_prefix(&self.0);
-        self.0 == ROOT || rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        let rest = other.folded.strip_prefix(&self.folded);
+        self.text == ROOT || rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
     }
 
     /// Whether either path contains the other.
     pub fn overlaps(&self, other: &Self) -> bool {
         self.contains(other) || other.contains(self)
+    }
+}
+
+impl PartialEq for ClaimPath {
+    fn eq(&self, other: &Self) -> bool {
+        self.folded == other.folded
+    }
+}
+
+impl Eq for ClaimPath {}
+
+impl PartialOrd for ClaimPath {
+    fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for ClaimPath {
+    fn cmp(&self, other: &Self) -> std::cmp::Ordering {
+        self.folded.cmp(&other.folded)
     }
 }
 
@@ -33,7 +61,10 @@ impl FromStr for ClaimPath {
         let is_plain =
             |name: &str| !["", ".", ".."].contains(&name) && !name.contains(char::is_control);
         if text == ROOT || text.split('/').all(is_plain) {
-            return Ok(Self(text.to_owned()));
+            return Ok(Self {
+                text: text.to_owned(),
+                folded: text.to_lowercase().nfc().collect(),
+            });
         }
 
         Err(Code::Invalid
@@ -44,7 +75,7 @@ impl FromStr for ClaimPath {
 
 impl fmt::Display for ClaimPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0)
+        f.pad(&self.text)
     }
 }
 

@@ -95,6 +95,12 @@ pub enum Detail {
 
     /// There is no such job.
     UnknownJob,
+    /// The checkout holds something that cannot travel. Its commit alone could, or no code.
+    CodeCannotTravel,
+    /// Work that is not pushed would go to another person.
+    UnpushedToOthers,
+    /// The agent runs a version that would do the job on other code.
+    TakesNoCode,
     /// The brief has no task.
     NoTask,
     /// The requester has named itself as the job's target.
@@ -206,6 +212,11 @@ impl Detail {
             Self::OutboxNotEmpty => "First send them, or give them up.",
 
             Self::UnknownJob => "List the jobs to see their ids.",
+            Self::CodeCannotTravel => "Nothing was sent. Mend that, or leave the code out.",
+            Self::UnpushedToOthers => {
+                "Nothing was sent. Push it, leave it out, or say that it may go."
+            }
+            Self::TakesNoCode => "Nothing was sent. Upgrade termlink there, or leave the code out.",
             Self::NoTask => "Say what to do, under `## Task`.",
             Self::OwnJob => "Name another agent.",
             Self::PeerIsWorker { .. } => "Start a job for it.",

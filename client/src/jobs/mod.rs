@@ -7,6 +7,7 @@
 mod approval;
 mod find;
 mod follow;
+mod order;
 mod output;
 mod start;
 mod step;
@@ -17,6 +18,7 @@ use termlink_protocol::job::JobId;
 pub use self::approval::{Approval, Approvals, Decision};
 pub use self::find::JobRef;
 pub use self::follow::{JobFilter, JobHistory, JobOutcome, Turn};
+pub use self::order::Predecessor;
 pub use self::output::{JobOutput, OutputChunk};
 pub use self::start::{JobTarget, JobTerms, NewJob};
 pub use self::step::JobStep;

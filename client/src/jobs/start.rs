@@ -5,6 +5,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use termlink_protocol::api::{AwaitReturn, Discover, Presence, StepJob};
+use termlink_protocol::job::code::{self, JobCode};
 use termlink_protocol::job::{Assignee, Brief, Job, JobId, Step, capability, meta};
 use termlink_protocol::{Code, Draft, Error, Message, Name, Result, Target, ThreadId};
 
@@ -33,10 +34,12 @@ impl Jobs<'_> {
     /// # Ok(()) }
     /// ```
     pub async fn start(self, new: &NewJob, observer: &dyn Observer) -> Result<Job> {
+        let bundle = new.bundle.iter().filter(|_| new.code.is_some());
+        let files: Vec<_> = new.files.iter().chain(bundle).cloned().collect();
         let brief = self
             .client
             .attachments()
-            .attach(new.draft()?, &new.files, observer)
+            .attach(new.draft()?, &files, observer)
             .await?;
         let (id, terms) = (new.id, &new.terms);
         let assignee = match &new.target {
@@ -57,7 +60,12 @@ impl Jobs<'_> {
             return self.send_step(id, Step::Brief, brief, terms.waive).await;
         };
         let peer = key.fingerprint();
-        let brief = brief.mention(peer);
+        // A job that starts after others is no one's mail until the hub offers it.
+        let brief = if new.after.is_empty() {
+            brief.mention(peer)
+        } else {
+            brief
+        };
 
         let sent = self
             .send_step(id, Step::Brief, brief.clone(), terms.waive)
@@ -71,7 +79,7 @@ impl Jobs<'_> {
         sent
     }
 
-    /// The same job again, for the same agent or tag, with its files fetched to this host.
+    /// The same job again, for the same agent or tag, with its files and its code fetched to this host.
     ///
     /// It gets a new id, and is not [started](Self::start) yet.
     pub async fn again(self, id: JobId, observer: &dyn Observer) -> Result<NewJob> {
@@ -91,6 +99,11 @@ impl Jobs<'_> {
         };
 
         let mut job = NewJob::like(&first.message, brief)?;
+        job.bundle = self
+            .client
+            .attachments()
+            .download_code(&first.message, code::BUNDLE)
+            .await?;
         let mut message = MessageWithFiles::new(first.message.clone());
         self.client
             .attachments()
@@ -148,6 +161,12 @@ pub struct NewJob {
     pub repository: Option<String>,
     /// The files to attach to the brief.
     pub files: Vec<PathBuf>,
+    /// The code that the job is to run on.
+    pub code: Option<JobCode>,
+    /// The git bundle that goes with that code, in a file named [`code::BUNDLE`].
+    pub bundle: Option<PathBuf>,
+    /// The jobs that must complete first.
+    pub after: Vec<JobId>,
     /// The job's deadlines, and which of the hub's refusals to waive.
     pub terms: JobTerms,
 }
@@ -164,6 +183,9 @@ impl NewJob {
             origin: None,
             repository: None,
             files: Vec::new(),
+            code: None,
+            bundle: None,
+            after: Vec::new(),
             terms: JobTerms::default(),
         }
     }
@@ -193,6 +215,8 @@ impl NewJob {
         job.cwd = signed(meta::CWD).map(PathBuf::from);
         job.origin = signed(meta::ORIGIN).map(PathBuf::from);
         job.repository = signed(meta::REPOSITORY).cloned();
+        job.code = JobCode::of(&earlier.metadata)?;
+        job.after = JobId::awaited_by(&earlier.metadata)?;
 
         let terms = &mut job.terms;
         terms.lease = duration(meta::LEASE).unwrap_or(terms.lease);
@@ -220,6 +244,13 @@ impl NewJob {
         }
         if let Some(repository) = &self.repository {
             draft = draft.with(meta::REPOSITORY, repository);
+        }
+        if let Some(code) = &self.code {
+            draft = draft.with(code::CODE, serde_json::json!(code));
+        }
+        if !self.after.is_empty() {
+            let ids: Vec<_> = self.after.iter().map(JobId::to_string).collect();
+            draft = draft.with(meta::AFTER, ids.join(","));
         }
         Ok(draft)
     }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use bytes::Bytes;
 use termlink_protocol::api::{DeleteJob, StepJob};
+use termlink_protocol::job::code::{self, JobResult};
 use termlink_protocol::job::{Assignee, Job, JobId, Report, Step, meta};
 use termlink_protocol::meta::THREAD;
 use termlink_protocol::{Batch, BatchId, Code, Draft, Fingerprint, Message, MessageId, Result};
@@ -86,7 +87,11 @@ impl Jobs<'_> {
 
         let is_from_requester = step.is_input() || step == Step::Cancel;
         let recipient = if is_from_requester {
-            job.owner_id.or(brief.as_ref().and_then(assigned_agent))
+            let is_offered = job.waits_for.is_empty();
+            job.owner_id.or(brief
+                .as_ref()
+                .and_then(assigned_agent)
+                .filter(|_| is_offered))
         } else {
             // A bare acceptance says nothing that the requester has to read, or be woken for.
             let is_bare_acceptance = step == Step::Accept && draft.body == ACCEPTED;
@@ -236,21 +241,22 @@ impl JobStep {
         self
     }
 
-    /// Which step it is.
-    pub fn kind(&self) -> Step {
-        self.kind
-    }
-
     /// Replaces the step's text.
     pub fn with_text(mut self, text: impl Into<Bytes>) -> Self {
         self.draft.body = text.into();
         self
     }
 
-    /// Sets the files to attach to the step.
+    /// Adds files to attach to the step.
     pub fn with_files(mut self, files: Vec<PathBuf>) -> Self {
-        self.files = files;
+        self.files.extend(files);
         self
+    }
+
+    /// Has a report carry the job's code. `files` are its [bundle](code::BUNDLE) and its [patch](code::PATCH).
+    pub fn with_result(mut self, result: &JobResult, files: Vec<PathBuf>) -> Self {
+        self.draft = self.draft.with(code::RESULT, serde_json::json!(result));
+        self.with_files(files)
     }
 
     fn new(kind: Step, text: impl Into<Bytes>) -> Self {

@@ -220,11 +220,11 @@ impl Persons<'_> {
         })
     }
 
-    pub(super) async fn of(self, host: Fingerprint) -> Result<Person> {
+    pub(crate) async fn of(self, host: Fingerprint) -> Result<Person> {
         self.client.call(GetPerson { host }).await
     }
 
-    pub(super) fn verify(self, person: &Person) -> person::Persons {
+    pub(crate) fn verify(self, person: &Person) -> person::Persons {
         person::Persons::verify(&self.client.hub_key(), &person.links)
     }
 

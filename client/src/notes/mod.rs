@@ -29,6 +29,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 use termlink_protocol::Message;
+use termlink_protocol::job::code::Snapshot;
 
 pub use self::catalog::Missing;
 pub use self::names::{Query, Slug};
@@ -99,6 +100,9 @@ pub struct NewNote {
     pub commit: Option<String>,
     /// The files to attach.
     pub files: Vec<PathBuf>,
+    /// The unfinished work, with the file of its [bundle](termlink_protocol::job::code::BUNDLE) if it needs one.
+    /// A note that is shared carries none.
+    pub code: Option<(Snapshot, Option<PathBuf>)>,
     /// Whether to let every member read the note from now on. One that is shared already stays so.
     pub share: bool,
 }

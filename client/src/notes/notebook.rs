@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use termlink_protocol::api::{ListNoteTopics, NoteEvent, PageNotes, PruneNotes};
+use termlink_protocol::job::code::CODE;
 use termlink_protocol::{Code, Draft, Result, Topic};
 
 use super::catalog::{self, Missing};
@@ -86,11 +87,16 @@ impl Notebook {
             shared = Some(self.topic_for_sharing(branch, slug).await?);
         }
 
-        let draft = Draft::new(NoteEvent::SAVE, new.content);
+        let mut draft = Draft::new(NoteEvent::SAVE, new.content);
+        let mut files = new.files;
+        if let Some((snapshot, bundle)) = new.code.filter(|_| shared.is_none()) {
+            draft = draft.with(CODE, serde_json::json!(snapshot));
+            files.extend(bundle);
+        }
         let draft = self
             .client
             .attachments()
-            .attach(draft, &new.files, observer)
+            .attach(draft, &files, observer)
             .await?;
         let commit = new.commit.as_deref();
         let mut note = topic.save(branch, slug, draft.clone(), commit).await?;
@@ -237,6 +243,32 @@ impl Notebook {
             }
         }
         Ok(catalog::locate(&notes, branch, slug, version).err())
+    }
+
+    /// The branch of the note named `slug`: `current` if that has one, or else the only branch that does.
+    pub async fn branch_of(&self, slug: &Slug, current: Option<String>) -> Result<String> {
+        let scope = Scope {
+            branch: None,
+            deleted_branches: true,
+        };
+        let namesakes = self
+            .select(&scope, |request| request.slug = Some(slug.to_string()))
+            .await?;
+        let mut branches: Vec<_> = namesakes.into_iter().map(|note| note.branch).collect();
+
+        match current {
+            Some(current) if branches.is_empty() || branches.contains(&current) => Ok(current),
+            _ if branches.len() == 1 => Ok(branches.remove(0)),
+            _ if branches.is_empty() => {
+                Err(Code::NotFound.error(format!("there is no note {slug}")))
+            }
+            _ => Err(Code::Ambiguous
+                .error(format!(
+                    "several branches have a note {slug}: {}",
+                    branches.join(", ")
+                ))
+                .hint("Name the branch.")),
+        }
     }
 
     /// The branches that have at least one note that is not deleted.

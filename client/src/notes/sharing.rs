@@ -59,6 +59,11 @@ impl Notebook {
         self.pick_up(branch, slug, None).await
     }
 
+    /// Whether this person shares the note now.
+    pub async fn is_shared(&self, branch: &str, slug: &Slug) -> Result<bool> {
+        Ok(self.shared_in(branch, slug).await?.is_some())
+    }
+
     /// The topic in which this person shares the note now, if they do.
     pub(super) async fn shared_in(&self, branch: &str, slug: &Slug) -> Result<Option<&NoteTopic>> {
         for topic in self.topics.iter().filter(|topic| topic.is_shared()) {

@@ -14,7 +14,7 @@ use crate::files::IoContext;
 
 impl Membership {
     /// The scanner for what is to be refused; none if secrets are allowed.
-    pub(crate) fn refusing_scanner(&self) -> Option<Scanner> {
+    pub fn refusing_scanner(&self) -> Option<Scanner> {
         (!self.allows_secrets).then(|| self.scanner())
     }
 }

@@ -23,6 +23,7 @@ impl Internal<'_> {
             name: None,
             tag: group.tag().cloned(),
             all: true,
+            project: None,
         };
         let me = self.client.identity().fingerprint();
 

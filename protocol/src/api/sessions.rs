@@ -21,6 +21,9 @@ pub struct Register {
     /// Whether to take the session and its tags from another anchor, as the wormhole does.
     #[serde(default)]
     pub take_over: bool,
+    /// The clones in which the agent can take a job's code.
+    #[serde(default)]
+    pub projects: Vec<Project>,
 }
 
 impl Register {
@@ -36,7 +39,25 @@ impl Register {
             capabilities,
             cwd: cwd.into(),
             take_over: false,
+            projects: Vec::new(),
         }
+    }
+}
+
+/// A clone of a repository.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+pub struct Project {
+    /// The name of its folder.
+    pub name: String,
+    /// The ids by which the repository is known, the usual one first.
+    pub ids: Vec<String>,
+}
+
+impl Project {
+    /// Whether `project` is its name or one of its ids.
+    pub fn is(&self, project: &str) -> bool {
+        self.name == project || self.ids.iter().any(|id| id == project)
     }
 }
 
@@ -65,6 +86,8 @@ pub struct Discover {
     pub tag: Option<Name>,
     /// Whether to list the agents that are offline too.
     pub all: bool,
+    /// If set, each agent is listed with whether it [has](Presence::has_project) this project.
+    pub project: Option<String>,
 }
 
 /// Asks for a page of what [`Discover`] lists, in no particular order.
@@ -103,6 +126,10 @@ pub struct Presence {
     pub mine: bool,
     /// Whether a group means it for the caller: it is the caller's own, or that of its inviter.
     pub in_groups: bool,
+    /// Its projects. Only its own person is told.
+    pub projects: Vec<Project>,
+    /// Whether it has the project that was asked about.
+    pub has_project: bool,
 }
 
 impl Presence {

@@ -4,6 +4,7 @@
 
 pub mod approval;
 mod brief;
+pub mod code;
 mod report;
 
 use std::fmt;
@@ -81,6 +82,8 @@ pub mod meta {
     pub const LINKS: &str = "links";
     /// The brief's metadata key that, if `true`, offers a job for a tag to other people's agents too.
     pub const EVERYONE: &str = "everyone";
+    /// The brief's metadata key for the ids of the jobs that must complete first, with commas between.
+    pub const AFTER: &str = "after";
 }
 
 hex_bytes!(
@@ -92,6 +95,12 @@ impl JobId {
     /// The topic that holds the job's conversation.
     pub fn topic(self) -> Topic {
         Topic::job(self)
+    }
+
+    /// The jobs that must complete before the one whose brief has this metadata.
+    pub fn awaited_by(brief: &crate::Metadata) -> Result<Vec<Self>> {
+        let list = brief.get(meta::AFTER).map_or("", String::as_str);
+        list.split_terminator(',').map(str::parse).collect()
     }
 
     /// The id of the job that `topic` belongs to, if it is a job's topic.
@@ -133,6 +142,18 @@ pub struct Job {
     /// can name it.
     #[serde(default)]
     pub request: Option<approval::RequestId>,
+    /// The code that the job runs on, or null if it runs on whatever its owner has.
+    #[serde(default)]
+    pub base: Option<code::Base>,
+    /// What the job has changed, once it has a report.
+    #[serde(default)]
+    pub changes: Option<code::Changes>,
+    /// The jobs that must complete before this one starts.
+    #[serde(default)]
+    pub after: Vec<JobId>,
+    /// Those of them that have not completed yet.
+    #[serde(default)]
+    pub waits_for: Vec<JobId>,
     /// The offsets of reports that came too late to count.
     pub late: Vec<u64>,
     /// When the job was started.

@@ -1,6 +1,7 @@
 //! What the hub reads from the signed messages of a job.
 
 use serde::{Deserialize, Serialize};
+use termlink_protocol::job::code::JobCode;
 use termlink_protocol::job::{Assignee, Report, State, Step, meta};
 use termlink_protocol::{Code, Identity, Metadata, Millis, Reference, Result};
 
@@ -19,6 +20,9 @@ pub(crate) struct Terms {
     /// Whether a job for a tag is offered to other people's agents too.
     #[serde(default)]
     pub(crate) everyone: bool,
+    /// The project that an agent must have in order to be offered the job, since it has code.
+    #[serde(default)]
+    pub(crate) project: Option<String>,
 }
 
 impl Terms {
@@ -30,6 +34,7 @@ impl Terms {
             accept_within: duration(metadata, meta::ACCEPT_WITHIN)?,
             reoffer: flag(metadata, meta::REOFFER),
             everyone: flag(metadata, meta::EVERYONE),
+            project: JobCode::of(metadata)?.map(|code| code.project),
         })
     }
 }

@@ -2,6 +2,7 @@
 
 mod approval;
 mod message;
+mod order;
 mod restore;
 #[cfg(test)]
 mod tests;
@@ -51,6 +52,9 @@ pub(crate) struct JobRecord {
     /// All who have been asked to approve something in it.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     approvers: BTreeSet<Fingerprint>,
+    /// The jobs that start after it. Whoever has one of those may read it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) successors: Vec<termlink_protocol::job::JobId>,
     /// The lists that it is in.
     #[serde(default)]
     pub(crate) filing: Filing,
@@ -72,6 +76,7 @@ impl JobRecord {
             has_redaction: false,
             approval: None,
             approvers: BTreeSet::new(),
+            successors: Vec::new(),
             filing: Filing::default(),
         }
     }

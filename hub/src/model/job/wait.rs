@@ -21,6 +21,9 @@ pub(crate) struct Wait {
     pub(crate) kept_by: Vec<Fingerprint>,
     /// Whom the job is on offer to, until it has an owner.
     pub(crate) offered_to: Option<Assignee>,
+    /// Whether it waits for other jobs to complete, which has no limit.
+    #[serde(default)]
+    pub(crate) is_for_others: bool,
 }
 
 impl JobRecord {
@@ -38,6 +41,7 @@ impl JobRecord {
                 limit: self.terms.accept_within,
                 kept_by: self.holders.iter().copied().collect(),
                 offered_to: Some(self.terms.assignee.clone()),
+                is_for_others: self.waits_for_others(),
             }),
             State::Working => Some(Wait {
                 job: self.job.id,
@@ -45,6 +49,7 @@ impl JobRecord {
                 limit: self.terms.lease,
                 kept_by: self.job.owner_id.into_iter().collect(),
                 offered_to: None,
+                is_for_others: false,
             }),
             _ => None,
         }

@@ -88,6 +88,8 @@ fn brief_hash(requester: Fingerprint, metadata: &Metadata, text: &str) -> Hash {
         &requester.0,
         signed(meta::TARGET),
         text.as_bytes(),
+        signed(meta::AFTER),
+        signed(termlink_protocol::job::code::CODE),
         signed(termlink_protocol::meta::ATTACHMENTS),
     ])
 }

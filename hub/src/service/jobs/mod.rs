@@ -10,6 +10,7 @@ mod approvals;
 mod duplicates;
 mod logs;
 mod offers;
+mod order;
 mod reading;
 mod records;
 mod removal;

@@ -91,6 +91,7 @@ impl Hub {
             let agent = self.member(id).await?.identity;
             let is_meant = terms.everyone || self.top_of(agent.host()).await? == person;
             if is_meant
+                && self.has_project(id, terms.project.as_deref()).await?
                 && id != requester.fingerprint()
                 && self.trust_level(requester, &agent).await? >= self.level_for_jobs(&agent).await?
             {
@@ -98,6 +99,14 @@ impl Hub {
             }
         }
         Ok(eligible)
+    }
+
+    async fn has_project(&self, agent: Fingerprint, project: Option<&str>) -> Result<bool> {
+        let Some(project) = project else {
+            return Ok(true);
+        };
+        let profile = self.get(&schema::profile(agent)).await?;
+        Ok(profile.is_some_and(|profile| profile.projects.iter().any(|one| one.is(project))))
     }
 
     /// A worker has a list of its own, and a person decides on each job. So for those, only a block counts.
@@ -118,7 +127,7 @@ impl Hub {
         record: &JobRecord,
         known: &mut Candidates,
     ) -> Result<BTreeSet<Fingerprint>> {
-        if record.job.state != State::Submitted {
+        if record.job.state != State::Submitted || record.waits_for_others() {
             return Ok(BTreeSet::new());
         }
 

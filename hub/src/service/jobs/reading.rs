@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use termlink_protocol::api::{GetJob, JobChanges, JobPage, ListJobs, PageJobs, WatchJobs};
 use termlink_protocol::job::approval::RequestId;
+use termlink_protocol::job::code::{JobCode, JobResult};
 use termlink_protocol::job::{Job, JobId, State};
 use termlink_protocol::limits::{LISTED_MESSAGES, Limit, PAGE_BYTES, REPLY_BYTES};
 use termlink_protocol::{Code, Error, Identity, Result};
@@ -237,8 +238,10 @@ impl Hub {
     /// A job as a reply shows it, with the text of the messages that its record points to.
     pub(super) async fn show_job(&self, record: JobRecord) -> Result<Job> {
         let mut job = record.job;
-        let brief = self.step_text(job.id, 0).await?.map(|brief| brief.text);
-        job.task = text::task(brief.as_deref());
+        let brief = self.step_text(job.id, 0).await?;
+        job.task = text::task(brief.as_ref().map(|brief| brief.text.as_str()));
+        let code = brief.and_then(|brief| JobCode::of(&brief.metadata).ok()?);
+        job.base = code.and_then(|code| Some(code.snapshot?.base()));
 
         let Some(outcome) = record.outcome else {
             return Ok(job);
@@ -251,6 +254,12 @@ impl Hub {
         }
 
         let message = self.step_text(job.id, outcome.offset).await?;
+        if let Some(report) = &message
+            && let Ok(Some(result)) = JobResult::of(&report.metadata)
+        {
+            job.changes = result.has_changes().then_some(result.changes);
+            job.base = Some(result.base);
+        }
         job.report = Some(match message {
             request if record.approval.is_some() => {
                 text::approval(request.as_ref().map(|request| request.text.as_str()))

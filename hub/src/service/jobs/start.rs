@@ -35,7 +35,13 @@ impl Principal {
         }
         tx.put(last_job, &id);
 
-        let (target, offered) = self.first_offer(&terms, request).await?;
+        let (target, mut offered) = self.first_offer(&terms, request).await?;
+        let after = JobId::awaited_by(brief.metadata)?;
+        let waits_for = self.place_after(tx, id, &after).await?;
+        if !after.is_empty() {
+            // The hub offers it when its time has come.
+            offered.clear();
+        }
         self.hub.reserve_topic().await?;
 
         let now = now();
@@ -52,6 +58,10 @@ impl Principal {
             turn: 1,
             report: None,
             request: None,
+            base: None,
+            changes: None,
+            after,
+            waits_for,
             late: Vec::new(),
             created: now,
             updated: now,

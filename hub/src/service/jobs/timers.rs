@@ -32,6 +32,8 @@ impl Timers {
 
         for wait in waits {
             let timer = match before.remove(&wait.job) {
+                // The change may be the end of a job that this one waits for.
+                _ if wait.is_for_others => Timer::new(wait, None),
                 Some(timer) if timer.wait == wait => timer,
                 Some(timer) if timer.wait.since == wait.since => Timer::new(wait, timer.began),
                 _ => Timer::new(wait, self.has_loaded.then(Instant::now)),
@@ -98,6 +100,11 @@ impl Timer {
 
     /// Does what is due. Returns how long nothing more can be.
     async fn run(&mut self, hub: &Hub, candidates: &mut Candidates) -> Result<Duration> {
+        if self.wait.is_for_others {
+            hub.check_earlier_jobs(self.wait.job).await?;
+            return Ok(RECHECK_EARLIER_JOBS);
+        }
+
         let time_left = self.time_left(hub).await?;
         if time_left.is_zero() {
             hub.lapse_job(&self.wait).await?;
@@ -177,5 +184,7 @@ struct Ticks {
 const PAUSE: Duration = Duration::from_millis(1250);
 /// How soon a job is looked at again after an error, or after a lapse that may not have been stored.
 const RETRY: Duration = Duration::from_secs(1);
+/// A job that ends while it waits for an answer has no wait whose end would be noticed.
+const RECHECK_EARLIER_JOBS: Duration = Duration::from_secs(5);
 /// A job may ask for any limit, and that must not overflow the clock.
 const LONGEST_SLEEP: Duration = Duration::from_secs(86_400);

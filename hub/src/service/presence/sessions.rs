@@ -37,6 +37,9 @@ impl Principal {
             && let Some(first) = self.hub.get(&schema::profile(me)).await?
         {
             profile.capabilities = first.capabilities;
+            if first.anchor == profile.anchor && !first.projects.is_empty() {
+                profile.projects = first.projects;
+            }
             profile.tags.extend(first.tags);
             profile.tags.sort();
             profile.tags.dedup();
@@ -139,8 +142,13 @@ impl Principal {
             agent.person = hub.member(top).await?.identity.address;
             agent.mine = top == my_top;
             agent.in_groups = top == top_of_groups;
+            agent.has_project = filter
+                .project
+                .iter()
+                .any(|asked| agent.projects.iter().any(|one| one.is(asked)));
             if !agent.mine && !self.sees_details_of(&member.identity).await? {
                 agent.cwd = None;
+                agent.projects.clear();
             }
             let has_tag = filter
                 .tag
@@ -189,11 +197,14 @@ impl Hub {
             person: Address::person(member.identity.address.host.clone()),
             mine: false,
             in_groups: false,
+            projects: Vec::new(),
+            has_project: false,
         };
         if let Some(profile) = self.get(&schema::profile(id)).await? {
             presence.tags = profile.tags;
             presence.capabilities = profile.capabilities;
             presence.cwd = Some(profile.cwd);
+            presence.projects = profile.projects;
         }
         presence.capabilities.extend(self.reach(id).await?);
         Ok(presence)
@@ -203,6 +214,15 @@ impl Hub {
 fn check_sizes(profile: &Register) -> Result<()> {
     let longest_list = profile.tags.len().max(profile.capabilities.len());
     limits::check("tags", longest_list, LIST_ITEMS)?;
+    let names = profile
+        .projects
+        .iter()
+        .flat_map(|project| project.ids.iter().chain([&project.name]));
+    limits::check(
+        "bytes in the projects",
+        names.map(|name| name.len() + 1).sum(),
+        8 * TEXT_BYTES,
+    )?;
     limits::check("bytes in the directory", profile.cwd.len(), TEXT_BYTES)?;
     limits::check(
         "bytes in the anchor",

@@ -55,7 +55,8 @@ impl Hub {
 
         if let (Some(id), Need::See | Need::Read) = (JobId::of(&topic.name), need)
             && let Some(record) = self.get(&schema::job(id)).await?
-            && self.controls(who, &record.job).await?
+            && (self.controls(who, &record.job).await?
+                || self.has_successor_of(who, &record).await?)
         {
             return Ok(true);
         }

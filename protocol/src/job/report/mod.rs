@@ -105,6 +105,20 @@ impl Report {
         }
     }
 
+    /// The report with one more paragraph in its details, unless that would pass the limit on its size.
+    #[must_use]
+    pub fn with_remark(self, remark: &str) -> Self {
+        let mut longer = self.clone();
+        longer.details = format!("{}\n\n{}", self.details, plain(remark))
+            .trim()
+            .to_owned();
+        if longer.to_string().len() <= REPORT_BYTES {
+            longer
+        } else {
+            self
+        }
+    }
+
     /// Whether `output` holds a report with a summary of its own. A mere status may be a line of
     /// a log, after which the program has more to say.
     pub fn is_whole_in(output: &str) -> bool {
