@@ -5,6 +5,7 @@
 //! [escape](text::escape_terminal) them.
 
 pub mod agent;
+pub mod code;
 pub mod harness;
 pub mod observer;
 pub mod setup;

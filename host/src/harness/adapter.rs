@@ -65,6 +65,9 @@ pub trait Adapter: Sync {
     /// The files that `setup` writes, with what belongs in each. The one with the hooks is first.
     fn files(&self, setup: &Setup) -> Vec<(PathBuf, Content)>;
 
+    /// The files and folders in a project that hold its settings, which a job's worktree needs too.
+    fn project_settings(&self) -> &'static [&'static str];
+
     /// The one among a project's files that holds approvals, and so must stay out of git.
     fn personal_file(&self, _project: &Path) -> Option<PathBuf> {
         None

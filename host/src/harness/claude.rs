@@ -93,6 +93,15 @@ impl Adapter for Claude {
         }
     }
 
+    fn project_settings(&self) -> &'static [&'static str] {
+        &[
+            ".claude/settings.json",
+            ".claude/settings.local.json",
+            ".claude/skills",
+            ".mcp.json",
+        ]
+    }
+
     fn files(&self, setup: &Setup) -> Vec<(PathBuf, Content)> {
         let scope = &setup.scope;
         let settings_file = settings_dir(scope).join("settings.json");

@@ -85,6 +85,10 @@ impl Adapter for Codex {
         Some(UNIX_EPOCH + Duration::from_millis(millis))
     }
 
+    fn project_settings(&self) -> &'static [&'static str] {
+        &[".codex/config.toml", ".codex/hooks.json", ".agents/skills"]
+    }
+
     fn files(&self, setup: &Setup) -> Vec<(PathBuf, Content)> {
         // Codex asks for trust again whenever a hook's entry changes, so these must stay stable.
         let mut hooks = ["SessionStart", "UserPromptSubmit", "PostToolUse", "Stop"]

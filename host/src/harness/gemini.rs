@@ -49,6 +49,14 @@ impl Adapter for Gemini {
         }
     }
 
+    fn project_settings(&self) -> &'static [&'static str] {
+        &[
+            ".gemini/settings.json",
+            ".gemini/termlink.local.toml",
+            ".agents/skills",
+        ]
+    }
+
     fn files(&self, setup: &Setup) -> Vec<(PathBuf, Content)> {
         let timeout = HOOK_SECONDS * 1000;
         let mut hooks = [

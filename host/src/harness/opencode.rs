@@ -52,6 +52,10 @@ impl Adapter for OpenCode {
         }
     }
 
+    fn project_settings(&self) -> &'static [&'static str] {
+        &[".opencode/plugins", "opencode.json", ".agents/skills"]
+    }
+
     fn files(&self, setup: &Setup) -> Vec<(PathBuf, Content)> {
         let dir = setup
             .scope

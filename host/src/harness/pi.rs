@@ -44,6 +44,10 @@ impl Adapter for Pi {
         Role::Interactive
     }
 
+    fn project_settings(&self) -> &'static [&'static str] {
+        &[".pi/extensions", ".pi/settings.json", ".agents/skills"]
+    }
+
     fn files(&self, setup: &Setup) -> Vec<(PathBuf, Content)> {
         let dir = setup.scope.dir(self.config_dir(&setup.scope.home), ".pi");
         vec![(

@@ -3,6 +3,7 @@
 pub mod detach;
 pub mod git;
 pub mod listen;
+pub(crate) mod lock;
 pub mod open_files;
 pub mod process;
 pub mod service;

@@ -2,12 +2,14 @@
 
 mod remote;
 mod repository_id;
-pub mod worktree;
+pub(crate) mod runner;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+pub(crate) use self::repository_id::current_ids;
 pub use self::repository_id::{repository_id, repository_ids};
+pub use self::runner::Git;
 
 pub(crate) fn is_repository(dir: &Path) -> bool {
     run(dir, &["rev-parse", "--git-dir"]).is_some()
@@ -26,6 +28,24 @@ pub(crate) fn is_tracked(file: &Path) -> bool {
 pub(crate) fn root_of(path: &Path) -> Option<PathBuf> {
     let root = path.ancestors().find(|dir| dir.join(".git").exists())?;
     Some(root.to_owned())
+}
+
+/// Like [`root_of`], but a submodule counts as part of the repository around it.
+pub(crate) fn outer_root_of(path: &Path) -> Option<PathBuf> {
+    let root = root_of(path)?;
+    let Some(outer) = root.parent().and_then(root_of) else {
+        return Some(root);
+    };
+
+    let modules = std::fs::read_to_string(outer.join(".gitmodules")).unwrap_or_default();
+    let mut settings = modules.lines().filter_map(|line| line.split_once('='));
+    let is_submodule =
+        settings.any(|(key, value)| key.trim() == "path" && outer.join(value.trim()) == root);
+    if is_submodule {
+        outer_root_of(&outer)
+    } else {
+        Some(root)
+    }
 }
 
 /// The canonical path of the git directory that all worktrees of a clone share, or why there is none.
@@ -92,6 +112,7 @@ pub fn uncommitted_files(dir: &Path) -> Vec<PathBuf> {
         "--porcelain",
         "-z",
         "--no-renames",
+        "--untracked-files=all",
     ];
     let status = run(dir, &arguments).unwrap_or_default();
 
@@ -109,22 +130,49 @@ fn run(dir: &Path, arguments: &[&str]) -> Option<String> {
 
 /// Like [`run`], with git's own words for why it has failed.
 fn try_run(dir: &Path, arguments: &[&str]) -> Result<String, String> {
-    let output = Command::new("git")
-        .arg("-C")
-        .arg(dir)
+    let output = command(dir)
         .args(arguments)
         .output()
         .map_err(|error| format!("cannot run git: {error}"))?;
 
     if !output.status.success() {
-        let reason = String::from_utf8_lossy(&output.stderr);
-        let words: Vec<_> = reason
-            .trim_start_matches("fatal: ")
-            .split_whitespace()
-            .collect();
-        return Err(words.join(" "));
+        return Err(reason(&output.stderr));
     }
     Ok(String::from_utf8_lossy(&output.stdout)
         .trim_end()
         .to_owned())
 }
+
+fn command(dir: &Path) -> Command {
+    let mut git = Command::new("git");
+    git.arg("-C").arg(dir);
+    for variable in LOCATING_VARIABLES {
+        git.env_remove(variable);
+    }
+    git
+}
+
+/// Git's complaint, on one line.
+fn reason(stderr: &[u8]) -> String {
+    let text = String::from_utf8_lossy(stderr);
+    let words: Vec<_> = text
+        .trim_start_matches("fatal: ")
+        .split_whitespace()
+        .collect();
+    words.join(" ")
+}
+
+/// The variables that would make git use another repository than the one around its directory.
+pub(crate) const LOCATING_VARIABLES: [&str; 11] = [
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_IMPLICIT_WORK_TREE",
+    "GIT_COMMON_DIR",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_NAMESPACE",
+    "GIT_PREFIX",
+    "GIT_SHALLOW_FILE",
+    "GIT_GRAFT_FILE",
+];

@@ -10,10 +10,16 @@ use super::{is_repository, run};
 /// A hash of the remote's address, without any credential. With no remote, it is a hash of the
 /// first commit.
 pub fn repository_id(dir: &Path) -> Option<String> {
+    current_ids(dir).into_iter().next()
+}
+
+/// The [id](repository_id), followed by the hashes of the repository's other addresses. Unlike
+/// [`repository_ids`], it does not walk the history of a clone that has a remote.
+pub(crate) fn current_ids(dir: &Path) -> Vec<String> {
     if !is_repository(dir) {
-        return None;
+        return Vec::new();
     }
-    ids_of_clone(dir, MAX_CLONE_DEPTH).into_iter().next()
+    ids_of_clone(dir, MAX_CLONE_DEPTH)
 }
 
 /// The [id](repository_id), followed by the hashes of the repository's other addresses, and by the

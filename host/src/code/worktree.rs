@@ -1,0 +1,188 @@
+//! A job's own worktree and branch, and what this host remembers of them.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use termlink_client::files::{self, IoContext};
+use termlink_client::job::JobId;
+use termlink_client::job::code::{CommitId, Snapshot};
+use termlink_client::{Client, Code, Result, Turn};
+
+use super::checkout::{self, PARENT};
+use super::source::Source;
+use crate::sys::git::{self, Git};
+
+/// The git worktree in which one job runs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct JobWorktree {
+    pub(super) job: JobId,
+    /// The top of the clone that it belongs to.
+    pub(super) clone: PathBuf,
+    /// Its own top.
+    pub path: PathBuf,
+    pub(super) branch: String,
+    /// What the job started from.
+    pub(super) snapshot: Snapshot,
+    /// The commits that the job's result need not carry.
+    pub(super) in_brief: Vec<CommitId>,
+    pub(super) pushed: Vec<CommitId>,
+    /// The untracked files that came from the clone, which are no part of the job's result.
+    pub(super) copied: Vec<String>,
+    /// The branch of each job before it, if there are several.
+    pub branches: Vec<(JobId, String)>,
+    /// Whether its checkout was finished.
+    is_whole: bool,
+    #[serde(skip)]
+    pub(super) record: PathBuf,
+}
+
+impl JobWorktree {
+    /// Opens the code of a job for an owner that is no worker, in the clone around `dir`.
+    pub async fn check_out(client: &Client, dir: &Path, job: JobId) -> Result<Self> {
+        let turns = client.jobs().turns(job).await?;
+        let brief = turns
+            .first()
+            .ok_or_else(|| Code::Damaged.error(format!("job {job} has no brief")))?;
+        Self::open(client, &Git::at(top_of(dir)?), job, brief).await
+    }
+
+    /// The worktree that this client's identity has for `job`, if it is whole and still there.
+    pub fn find(client: &Client, job: JobId) -> Result<Option<Self>> {
+        let worktree = Self::load(record_path(client, job))?;
+        Ok(worktree.filter(|worktree| worktree.is_whole && worktree.path.join(".git").exists()))
+    }
+
+    /// Finds or makes the job's worktree. If it had one that has been removed, the work goes on from there.
+    pub(crate) async fn open(
+        client: &Client,
+        clone: &Git,
+        job: JobId,
+        brief: &Turn,
+    ) -> Result<Self> {
+        if let Some(worktree) = Self::find(client, job)? {
+            return Ok(worktree);
+        }
+
+        let earlier =
+            Self::load(record_path(client, job))?.filter(|earlier| earlier.clone == clone.dir());
+        let is_known = earlier.is_some();
+        let mut worktree = match earlier {
+            Some(earlier) => Self {
+                is_whole: false,
+                ..earlier
+            },
+            None => Self::plan(client, clone, job, brief).await?,
+        };
+
+        // A worktree that has no record was made by an earlier version, and may hold work.
+        if is_known || !worktree.path.join(".git").exists() {
+            worktree.save()?;
+            let state = worktree.latest_state(clone).await;
+            let copied = checkout::create(clone, &worktree.path, &worktree.branch, &state).await?;
+            worktree.copied = copied
+                .iter()
+                .map(|path| path.to_string_lossy().into_owned())
+                .collect();
+        }
+        for (number, tip) in worktree.snapshot.tips().iter().enumerate() {
+            clone
+                .text(&[
+                    "update-ref",
+                    &worktree.own_ref(&format!("start-{number}")),
+                    tip.as_str(),
+                ])
+                .await?;
+        }
+
+        worktree.is_whole = true;
+        worktree.save()?;
+        Ok(worktree)
+    }
+
+    /// Gets the job's code, and chooses its place and its branch.
+    async fn plan(client: &Client, clone: &Git, job: JobId, brief: &Turn) -> Result<Self> {
+        let source = Source::obtain(client, clone, brief).await?;
+        let owner = client.identity().address.display_name();
+        let mut branch = format!("termlink/{owner}/{job}");
+        if !checkout::is_possible_branch(clone, &branch).await {
+            branch = format!("termlink-job-{job}");
+        }
+
+        Ok(Self {
+            job,
+            clone: clone.dir().to_owned(),
+            path: clone.dir().join(PARENT).join(format!("{owner}-{job}")),
+            branch,
+            snapshot: source.snapshot,
+            in_brief: source.in_brief,
+            pushed: source.pushed,
+            copied: Vec::new(),
+            branches: source.branches,
+            is_whole: false,
+            record: record_path(client, job),
+        })
+    }
+
+    /// The directory in the worktree that corresponds to `dir` in the clone.
+    pub(crate) fn inside(&self, dir: &Path) -> Result<PathBuf> {
+        let inside = self
+            .path
+            .join(dir.strip_prefix(&self.clone).unwrap_or(Path::new("")));
+        // Git does not know a directory that has no committed file.
+        std::fs::create_dir_all(&inside).at(&inside)?;
+        Ok(inside.components().collect())
+    }
+
+    pub(super) fn load(record: PathBuf) -> Result<Option<Self>> {
+        let worktree = files::read_json::<Self>(&record)?;
+        Ok(worktree.map(|worktree| Self { record, ..worktree }))
+    }
+
+    /// A ref that keeps one of the job's commits from being collected as garbage.
+    pub(super) fn own_ref(&self, name: &str) -> String {
+        format!("refs/termlink/jobs/{}/{name}", self.job)
+    }
+
+    /// The job's branch with its last result on top, or its start if it has neither.
+    async fn latest_state(&self, clone: &Git) -> Snapshot {
+        let branch = clone
+            .commit(&format!("refs/heads/{}", self.branch))
+            .await
+            .ok();
+        let result = clone.commit(&self.own_ref("result")).await.ok();
+        match (branch, result) {
+            (branch, Some(result)) => {
+                let commit = branch.unwrap_or(self.snapshot.commit.clone());
+                Snapshot {
+                    files: Some(result),
+                    ..Snapshot::clean(commit, None)
+                }
+            }
+            (Some(commit), None) if commit != self.snapshot.commit => Snapshot::clean(commit, None),
+            _ => self.snapshot.clone(),
+        }
+    }
+
+    fn save(&self) -> Result<()> {
+        files::write_json(&self.record, self)
+    }
+}
+
+/// The top of the clone around `dir`.
+pub(crate) fn top_of(dir: &Path) -> Result<PathBuf> {
+    git::root_of(dir).ok_or_else(|| {
+        Code::Invalid
+            .error(format!("{} is in no repository", dir.display()))
+            .hint("Run this in a clone of the project.")
+    })
+}
+
+/// The folder with a record for each worktree of this client's identity.
+pub(super) fn records_dir(client: &Client) -> PathBuf {
+    let owner = client.identity().address.display_name();
+    client.membership().dir().join("worktrees").join(owner)
+}
+
+fn record_path(client: &Client, job: JobId) -> PathBuf {
+    records_dir(client).join(format!("{job}.json"))
+}
