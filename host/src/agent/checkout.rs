@@ -23,12 +23,17 @@ impl Checkout {
 
     /// The checkout that holds `dir`. It fails if the repository has nothing to be known by.
     pub fn around(dir: &Path) -> Result<Self> {
-        let Some(root) = git::root_of(&resolve(dir)) else {
+        let Some(root) = git::outer_root_of(&resolve(dir)) else {
             return Err(Code::Invalid
                 .error(format!("{} is not in a git repository", dir.display()))
                 .hint("Claims are on a repository's files. Run this inside one."));
         };
         let Some(id) = git::repository_id(&root) else {
+            git::common_dir(&root).map_err(|reason| {
+                Code::Invalid
+                    .error(format!("git cannot use this repository: {reason}"))
+                    .hint("Mend that, and try again.")
+            })?;
             return Err(Code::Invalid
                 .error("this repository has neither a remote nor a commit to know it by")
                 .hint("Make the first commit, and try again."));
@@ -47,17 +52,31 @@ impl Checkout {
         let mut paths = Vec::new();
         for path in given {
             let text = path.to_string_lossy();
-            if text.is_empty() || text.contains('*') && !path.exists() {
+            if text.is_empty() || is_pattern_or_list(&text) && !path.exists() {
                 return Err(Code::Invalid
                     .error(format!("{text:?} is not a file or a folder"))
                     .hint(
-                        "A claim takes no pattern. Name the folder, which covers all below it.",
+                        "A claim takes no pattern, list or line number. Name each file, or the folder that holds them.",
                     ));
             }
             paths.push(path_from(&self.root, &resolve(&here.join(path)))?);
         }
         Ok(paths)
     }
+}
+
+/// Whether `text` looks like `*.rs`, `{a,b}.rs`, `a.rs,b.rs` or `a.rs:10-40`.
+fn is_pattern_or_list(text: &str) -> bool {
+    let has_lines = [":", "#L"].iter().any(|mark| {
+        text.rsplit_once(mark)
+            .is_some_and(|(_, rest)| rest.starts_with(|c: char| c.is_ascii_digit()))
+    });
+    let is_list = text
+        .split_whitespace()
+        .filter(|word| word.contains('.'))
+        .count()
+        > 1;
+    has_lines || is_list || text.contains(['*', '?', ',', ';'])
 }
 
 /// The path that leads from a repository's `root` to `file`. Both are [resolved](resolve).

@@ -47,6 +47,10 @@ pub(super) fn job(state: State) -> Job {
         turn: 1,
         report: None,
         request: None,
+        base: None,
+        changes: None,
+        after: Vec::new(),
+        waits_for: Vec::new(),
         late: Vec::new(),
         created: 0,
         updated: 0,
@@ -60,6 +64,7 @@ pub(super) fn permit() -> Permit {
         hosts: [key("@laptop"), key("@desk")],
         hub: key("hub"),
         dir: PathBuf::new(),
+        uses_worktree: false,
         depth: 0,
         reoffer: false,
     }

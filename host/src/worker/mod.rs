@@ -3,11 +3,13 @@
 //! This file decides what to do next for each job that `feed` names. `policy` says whether and
 //! where a job may run, and `ledger` remembers what has run. `turn` takes one turn: `program` builds
 //! the command, `run` runs it, `outcome` turns its output into a report, and `reporting` sends that.
+//! `room` keeps jobs out of each other's way, and `code` gets their code and collects their changes.
 //! `progress` passes on what the program prints meanwhile. For an agent that speaks the Agent Client
 //! Protocol, `acp` takes the place of `run`, and `approvals` asks a person what that agent may do.
 
 mod acp;
 mod approvals;
+mod code;
 mod feed;
 #[cfg(test)]
 mod fixtures;
@@ -17,30 +19,31 @@ mod policy;
 mod program;
 mod progress;
 mod reporting;
+mod room;
 mod run;
 mod turn;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use termlink_client::api::HoldJob;
 use termlink_client::job::{Job, JobId, State};
 use termlink_client::{Client, Code, Error, JobStep, Name, Result, Turn};
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use self::code::Prepared;
 use self::ledger::Ledger;
 use self::policy::Permit;
 pub use self::policy::Policy;
 pub use self::program::Program;
 use self::reporting::TurnEnd;
 pub use self::run::Limits;
-use crate::sys::git::worktree::JobWorktree;
 
 /// An agent that runs a program for each job that it may take.
 pub struct Worker {
@@ -55,6 +58,8 @@ pub struct Worker {
     slots: Semaphore,
     /// Bounds how many jobs are being checked, so that a backlog does not flood the hub.
     checks: Semaphore,
+    /// For each directory in which jobs run in place, the line of those that wait for it.
+    lines: Mutex<HashMap<PathBuf, Arc<Mutex<()>>>>,
     stopping: CancellationToken,
 }
 
@@ -77,6 +82,7 @@ impl Worker {
             slots: Semaphore::new(limits.jobs),
             checks: Semaphore::new(CHECKS_AT_ONCE),
             limits,
+            lines: Mutex::default(),
             stopping: CancellationToken::new(),
         }
     }
@@ -95,6 +101,10 @@ impl Worker {
             let mut in_progress = HashSet::new();
             // The jobs that changed while their handler ran. It may have missed the change.
             let mut changed_meanwhile = HashSet::new();
+            let mut cleanup = tokio::time::interval_at(
+                tokio::time::Instant::now() + CLEANUP_INTERVAL,
+                CLEANUP_INTERVAL,
+            );
 
             loop {
                 tokio::select! {
@@ -105,6 +115,8 @@ impl Worker {
                             in_progress.remove(&id);
                         }
                     }
+                    // Running jobs are not served meanwhile, so this waits for a quiet moment.
+                    _ = cleanup.tick(), if in_progress.is_empty() => self.remove_worktrees().await,
                     Some(ids) = feed.next() => {
                         for id in ids? {
                             if in_progress.insert(id) {
@@ -131,12 +143,7 @@ impl Worker {
     async fn tidy_up(&self) -> Result<()> {
         let active = self.client.jobs().active().await?;
 
-        if self.policy.uses_worktrees {
-            let has_ended = |id| active.iter().all(|job| job.id != id);
-            for root in &self.policy.roots {
-                JobWorktree::remove_merged(root, &self.name, has_ended);
-            }
-        }
+        self.remove_worktrees().await;
         self.forget_sent_reports(&active)?;
         self.withdraw_old_requests(&active).await
     }
@@ -184,11 +191,22 @@ impl Worker {
                 return self.refuse(&job, reason).await;
             }
         };
+        let brief = turns.swap_remove(0);
         drop(turns);
-
-        let Some(_slot) = self.wait_for_slot(&job, check).await? else {
+        let Some(room) = self.wait_for_room(&job, &permit, check).await? else {
             return Ok(());
         };
+
+        if job.state == State::Submitted {
+            match self.check_inputs(&job, &permit, &brief).await? {
+                Prepared::Ready(()) => {}
+                Prepared::Impossible(reason) => {
+                    drop(room);
+                    return self.reject(&job, reason).await;
+                }
+                Prepared::Stopped | Prepared::TakenAway => return Ok(()),
+            }
+        }
 
         // The wait for a slot may have been long, so both branches get the job's current state.
         let job = if job.state == State::Submitted {
@@ -200,31 +218,6 @@ impl Worker {
             return Ok(());
         }
         self.take_turn(&job, &permit, &mut ledger).await
-    }
-
-    /// Takes a free slot, unless the worker stops first. An offer does not run out meanwhile.
-    async fn wait_for_slot(
-        &self,
-        job: &Job,
-        check: SemaphorePermit<'_>,
-    ) -> Result<Option<SemaphorePermit<'_>>> {
-        if self.stopping.is_cancelled() {
-            return Ok(None);
-        }
-        if let Ok(slot) = self.slots.try_acquire() {
-            return Ok(Some(slot));
-        }
-
-        if job.state == State::Submitted {
-            self.client.call(HoldJob::new(job.id)).await?;
-        }
-        drop(check);
-
-        let slot = self
-            .stopping
-            .run_until_cancelled(self.slots.acquire())
-            .await;
-        Ok(slot.and_then(Result::ok))
     }
 
     /// Decides whether this worker may run a job. An error is the reason to give the requester.
@@ -267,7 +260,7 @@ impl Worker {
 fn is_due(client: &Client, job: &Job) -> bool {
     let me = client.identity().fingerprint();
     match job.state {
-        State::Submitted => job.requester_id != me,
+        State::Submitted => job.requester_id != me && job.waits_for.is_empty(),
         State::Working => job.owner_id == Some(me),
         _ => false,
     }
@@ -281,6 +274,7 @@ fn has_moved_on(error: &Error) -> bool {
     )
 }
 
+const CLEANUP_INTERVAL: Duration = Duration::from_secs(3600);
 const CHECKS_AT_ONCE: usize = 8;
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 /// How long a worker that is stopping has to end its programs and report that.

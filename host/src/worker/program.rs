@@ -47,6 +47,7 @@ impl Program {
         &self,
         job: &Job,
         inputs: &[MessageWithFiles],
+        background: &str,
         session: Option<&str>,
         permit: &Permit,
         files_dir: &Path,
@@ -55,7 +56,7 @@ impl Program {
             .first()
             .is_some_and(|input| Step::of(&input.message.msg_type) == Some(Step::Brief));
         let request = Request {
-            text: prompt(inputs)?,
+            text: prompt(inputs)? + background,
             images: if self.is_agent() {
                 images(inputs, files_dir)?
             } else {
@@ -100,13 +101,17 @@ impl Program {
             prompt += &format!("\n{HOW_TO_REPORT}\n");
         }
 
-        let session = if request.is_first_turn || !self.is_agent() {
-            None
-        } else {
-            Some(session.ok_or("its harness left no session to resume")?)
-        };
+        let session = session.filter(|_| !request.is_first_turn && self.is_agent());
+        if session.is_none() && !request.is_first_turn && self.is_agent() {
+            return Err("its harness left no session to resume".to_owned());
+        }
         if self.is_agent() {
-            prompt = format!("{}\n\n{prompt}", heading(job, permit.relation));
+            let place = if permit.uses_worktree {
+                IN_WORKTREE
+            } else {
+                ""
+            };
+            prompt = format!("{}{place}\n\n{prompt}", heading(job, permit.relation));
         }
 
         let mut invocation = if let Some(harness) = self.harness {
@@ -140,6 +145,9 @@ impl Program {
         // The worker may itself have been started from an agent's session.
         let command = &mut invocation.command;
         for name in Harness::session_variables().chain([variables::WORMHOLE]) {
+            command.env_remove(name);
+        }
+        for name in crate::sys::git::LOCATING_VARIABLES {
             command.env_remove(name);
         }
         command.current_dir(&permit.dir).env("PWD", &permit.dir);
@@ -307,6 +315,8 @@ fn image_extension(path: &Path) -> Option<&'static str> {
 }
 
 const IMAGE_EXTENSIONS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
+
+const IN_WORKTREE: &str = " You work in a git worktree of your own. What you change there goes back with your report, committed or not.";
 
 const REMINDER: &str =
     "## Follow-up\nYou ended without a report. Do no more work, and report now on what you did.\n";

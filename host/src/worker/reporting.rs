@@ -5,12 +5,13 @@
 use std::collections::HashSet;
 
 use termlink_client::job::{Job, JobId, Report, State, Status, Step, meta};
-use termlink_client::{Code, JobStep, Result, Turn, files, is_transient};
+use termlink_client::{Code, JobStep, Limit, Result, Turn, files, is_transient};
 use tokio::time::sleep;
 
 use super::ledger::Ledger;
 use super::policy::Permit;
 use super::{RETRY_DELAY, Worker, is_due};
+use crate::code::Collected;
 
 /// How a turn ended.
 pub(super) enum TurnEnd {
@@ -60,8 +61,9 @@ impl Worker {
 
     /// Sends a turn's report, and retries for as long as the hub is away.
     pub(super) async fn report(&self, job: &Job, turn: u32, end: &TurnEnd) -> Result<()> {
+        let code = self.collect(job).await;
         loop {
-            match self.try_report(job, turn, end).await {
+            match self.try_report(job, turn, end, code.as_ref()).await {
                 Err(error) if is_transient(&error) => sleep(RETRY_DELAY).await,
                 outcome => return outcome,
             }
@@ -88,11 +90,23 @@ impl Worker {
     }
 
     /// Sends a turn's report, unless the program or an earlier attempt has sent one.
-    async fn try_report(&self, job: &Job, turn: u32, end: &TurnEnd) -> Result<()> {
+    async fn try_report(
+        &self,
+        job: &Job,
+        turn: u32,
+        end: &TurnEnd,
+        code: Option<&Collected>,
+    ) -> Result<()> {
         let turns = self.client.jobs().turns(job.id).await?;
         if !self.has_reported(job, turn, &turns) {
-            if let Some(step) = self.report_step(job, turn, end, &turns) {
-                self.client.jobs().step(job.id, step, &()).await?;
+            if let Some(step) = self.report_step(job, turn, end, code, &turns) {
+                match self.client.jobs().step(job.id, step, &()).await {
+                    // The hub's operator may have lowered a limit, and the outcome matters more than the code.
+                    Err(error) if error.limit().is_some_and(Limit::is_size) && code.is_some() => {
+                        return Box::pin(self.try_report(job, turn, end, None)).await;
+                    }
+                    outcome => outcome?,
+                };
             }
             return Ok(());
         }
@@ -113,13 +127,27 @@ impl Worker {
     }
 
     /// The step that tells the hub of `end`, unless there is nothing to tell.
-    fn report_step(&self, job: &Job, turn: u32, end: &TurnEnd, turns: &[Turn]) -> Option<JobStep> {
+    fn report_step(
+        &self,
+        job: &Job,
+        turn: u32,
+        end: &TurnEnd,
+        code: Option<&Collected>,
+        turns: &[Turn],
+    ) -> Option<JobStep> {
+        let step_for = |report: Report| {
+            let for_turn = |report: &Report| JobStep::report_for_turn(report, job.fence, turn);
+            match code {
+                Some(code) => code.add_to(report, for_turn),
+                None => for_turn(&report),
+            }
+        };
         let report = match end {
             TurnEnd::Finished(report) => report.clone(),
             TurnEnd::Interrupted { reason, reoffer } if *reoffer && may_reoffer(job, turns) => {
                 let mut report = self.failure(reason);
                 report.summary += ", so it is offered again";
-                return Some(JobStep::report_for_turn(&report, job.fence, turn).interrupted());
+                return Some(step_for(report).interrupted());
             }
             TurnEnd::Interrupted { reason, .. } => self.failure(reason),
             TurnEnd::TakenAway => return None,
@@ -127,7 +155,7 @@ impl Worker {
 
         let inputs = turns.iter().filter(|sent| is_input(sent)).count();
         let report = name_follow_ups(report, inputs.saturating_sub(turn as usize));
-        Some(JobStep::report_for_turn(&report, job.fence, turn))
+        Some(step_for(report))
     }
 
     pub(super) fn failure(&self, reason: &str) -> Report {
@@ -155,19 +183,9 @@ fn name_follow_ups(report: Report, waiting: usize) -> Report {
         return report;
     }
 
-    let details = format!(
-        "{}\n\nFollow-ups that were waiting and have not been run: {waiting}. \
-         They run with the next `termlink job send`.",
-        report.details
-    );
-    // A report that is at the size limit goes without the remark.
-    Report::new(
-        report.status,
-        &report.summary,
-        report.blockers.clone(),
-        &details,
-    )
-    .unwrap_or(report)
+    report.with_remark(&format!(
+    "Follow-ups that were waiting and have not been run: {waiting}. They run with the next `termlink job send`."
+))
 }
 
 /// Keeps only the status of the ledger's report. That is sent again if the hub loses the report.

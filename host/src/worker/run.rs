@@ -21,6 +21,8 @@ use crate::sys::supervisor::Supervised;
 pub struct Limits {
     /// How many jobs may run at once.
     pub jobs: usize,
+    /// Whether several jobs that run in place may do so in one directory at once.
+    pub shares_directories: bool,
     /// How long one turn may run.
     pub time: Duration,
     /// How much one turn may print, on both streams together.

@@ -4,9 +4,9 @@ use termlink_client::api::Anchor;
 use termlink_client::internal::{Shown, read_once_shown};
 use termlink_client::job::{Job, Step};
 use termlink_client::{Result, Turn};
-use tokio::task::spawn_blocking;
 
 use super::approvals::Approver;
+use super::code::{Prepared, earlier_jobs};
 use super::ledger::Ledger;
 use super::outcome::RunEnd;
 use super::policy::Permit;
@@ -18,7 +18,6 @@ use super::{Worker, acp, outcome, run};
 use crate::agent::holder::mark_read;
 use crate::harness::headless::Answer;
 use crate::observer::Logged;
-use crate::sys::git::worktree::JobWorktree;
 use crate::variables::{acting_as, for_turn};
 
 impl Worker {
@@ -51,13 +50,9 @@ impl Worker {
             return self.end_turn(job, last_turn, &end, ledger).await;
         }
 
-        let end = if self.policy.uses_worktrees {
-            self.run_in_worktree(job, turn, permit, &new_inputs, ledger)
-                .await?
-        } else {
-            self.run_program(job, turn, permit, &new_inputs, ledger)
-                .await?
-        };
+        let end = self
+            .run_in_place_or_worktree(job, turn, permit, (&turns[0], &new_inputs), ledger)
+            .await?;
         // Without an outcome in the ledger, the job can run again if it is offered again.
         match &end {
             TurnEnd::Finished(report) => ledger.finish(report)?,
@@ -67,37 +62,52 @@ impl Worker {
         self.end_turn(job, turn, &end, ledger).await
     }
 
-    /// Like [`run_program`](Self::run_program), in the job's own worktree, which the report names.
-    async fn run_in_worktree(
+    /// Like [`run_program`](Self::run_program), in the job's worktree if it is to have one.
+    async fn run_in_place_or_worktree(
         &self,
         job: &Job,
         turn: u32,
         permit: &Permit,
-        inputs: &[Turn],
+        (brief, inputs): (&Turn, &[Turn]),
         ledger: &mut Ledger,
     ) -> Result<TurnEnd> {
         let mut permit = permit.clone();
-        let source = permit.dir.clone();
-        let name = self.name.clone();
-        let id = job.id;
-
-        // Checking out a large repository takes long, and other jobs must go on meanwhile.
-        let opened = spawn_blocking(move || JobWorktree::open(&source, &name, id)).await;
-        let worktree = match opened.unwrap_or_else(|error| Err(error.to_string())) {
-            Ok((worktree, dir)) => {
-                permit.dir = dir;
-                worktree
-            }
-            Err(reason) => {
+        let mut worktree = None;
+        if permit.uses_worktree {
+            let prepared = self.open_worktree(job, &permit, brief).await?;
+            let end = match prepared {
+                Prepared::Ready(opened) => {
+                    permit.dir = opened.inside(&permit.dir)?;
+                    worktree = Some(opened);
+                    None
+                }
+                Prepared::Impossible(reason) => Some(TurnEnd::Finished(self.failure(&reason))),
+                Prepared::Stopped => Some(TurnEnd::interrupted(
+                    "the worker was stopped".to_owned(),
+                    &permit,
+                )),
+                Prepared::TakenAway => return Ok(TurnEnd::TakenAway),
+            };
+            if let Some(end) = end {
                 ledger.begin(inputs)?;
-                return Ok(TurnEnd::Finished(self.failure(&reason)));
+                return Ok(end);
             }
-        };
-
-        match self.run_program(job, turn, &permit, inputs, ledger).await? {
-            TurnEnd::Finished(report) => Ok(TurnEnd::Finished(worktree.name_in(report))),
-            unfinished => Ok(unfinished),
         }
+
+        let mut background = String::new();
+        if inputs.iter().any(|input| input.batch == brief.batch) {
+            background = earlier_jobs(
+                &self.client.jobs().predecessors(brief).await?,
+                worktree.as_ref(),
+            );
+        }
+
+        // All that may have taken long.
+        if self.client.jobs().get(job.id).await?.fence != job.fence {
+            return Ok(TurnEnd::TakenAway);
+        }
+        self.run_program(job, turn, &permit, inputs, &background, ledger)
+            .await
     }
 
     /// Runs the program, and once more if all that it has left out is its report.
@@ -107,6 +117,7 @@ impl Worker {
         turn: u32,
         permit: &Permit,
         inputs: &[Turn],
+        background: &str,
         ledger: &mut Ledger,
     ) -> Result<TurnEnd> {
         let messages = inputs
@@ -122,8 +133,14 @@ impl Worker {
         let prepared = if messages.is_empty() || inputs.iter().any(is_redacted_brief) {
             Err("the request was redacted before it could run".to_owned())
         } else {
-            self.program
-                .prepare(job, &messages, ledger.session(), permit, &files_dir)
+            self.program.prepare(
+                job,
+                &messages,
+                background,
+                ledger.session(),
+                permit,
+                &files_dir,
+            )
         };
 
         // This is on disk before the program starts, so that no crash can make it run twice.
@@ -204,7 +221,7 @@ impl Worker {
         let interrupted = async {
             tokio::select! {
                 () = self.stopping.cancelled() => "the worker was stopped",
-                _ = self.client.jobs().wait_until(job.id, |current| current.fence != job.fence) => {
+                () = self.taken_away(job) => {
                     taken_away = true;
                     "the job was taken away"
                 }

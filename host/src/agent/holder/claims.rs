@@ -43,7 +43,7 @@ pub(super) struct Trespass {
 impl Claims {
     /// Starts with the checkout that holds the agent's directory.
     pub(super) fn around(dir: &Path) -> Self {
-        let root = git::root_of(&resolve(dir));
+        let root = git::outer_root_of(&resolve(dir));
         Self {
             checkouts: root
                 .map(|root| (root, Watched::default()))
@@ -59,7 +59,7 @@ impl Claims {
 
     pub(super) fn note_edit(&mut self, file: &Path) {
         let file = resolve(file);
-        let Some(root) = git::root_of(&file) else {
+        let Some(root) = git::outer_root_of(&file) else {
             return;
         };
         if self.checkouts.len() >= CHECKOUTS && !self.checkouts.contains_key(&root) {

@@ -148,6 +148,7 @@ pub async fn run(
     state.claims = Claims::around(Path::new(&order.dir));
     let shared: Shared = Arc::new(watch::Sender::new(state));
     let profile = Register {
+        projects: crate::code::projects::around(order.dir.as_ref()),
         take_over: order.take_over,
         tags: order.tags,
         ..Register::new(order.anchor, order.dir)

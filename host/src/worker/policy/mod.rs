@@ -10,6 +10,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use termlink_client::api::Project;
+use termlink_client::job::code::JobCode;
 use termlink_client::job::{Assignee, Step, meta};
 use termlink_client::protocol::PublicKey;
 use termlink_client::protocol::ownership::answering_host;
@@ -18,8 +20,8 @@ use termlink_client::{Client, Code, Identity, Name, Relation, Result, Target, Tu
 
 use super::approvals::Approvers;
 use crate::agent::sessions;
+use crate::code::projects::{self, LocalProject};
 use crate::sys::git;
-use crate::sys::git::worktree::JobWorktree;
 use crate::text::joined;
 
 /// Who may start a worker's jobs, where they run, and who approves what they do.
@@ -28,7 +30,9 @@ pub struct Policy {
     allowed: Vec<PublicKey>,
     /// The canonical directories under which jobs may run.
     pub roots: Vec<PathBuf>,
-    /// Whether each job runs in a git worktree of its own.
+    /// The clones under those.
+    projects: Vec<LocalProject>,
+    /// Whether a job that brings no code runs in a git worktree too.
     pub uses_worktrees: bool,
     pub(super) approvers: Approvers,
     tags: Vec<Name>,
@@ -50,6 +54,7 @@ impl Policy {
         let allowed = pin_keys(client, &worker_dir.join("allowed.json"), allow).await?;
         Ok(Self {
             allowed,
+            projects: projects::under(&roots),
             roots,
             uses_worktrees: false,
             approvers: Approvers::default(),
@@ -57,6 +62,14 @@ impl Policy {
             max_depth,
             hub: client.membership().profile.hub,
         })
+    }
+
+    /// The projects in which the worker can take a job's code.
+    pub fn projects(&self) -> Vec<Project> {
+        self.projects
+            .iter()
+            .map(|local| local.project.clone())
+            .collect()
     }
 
     /// Lets exactly these members approve what a job's program asks to do.
@@ -83,10 +96,11 @@ impl Policy {
         self.check_requester(me, &brief.author, relation)?;
         self.check_assignee(me, brief)?;
         let depth = self.check_depth(brief)?;
-        let dir = self.choose_directory(me, brief)?;
-        if self.uses_worktrees {
-            JobWorktree::check(&dir)?;
-        }
+        let code = JobCode::of(&brief.message.metadata).map_err(|error| error.message)?;
+        let dir = match &code {
+            Some(code) => self.choose_clone(me, brief, &code.project)?,
+            None => self.choose_directory(me, brief)?,
+        };
 
         Ok(Permit {
             requester: brief.author.key,
@@ -94,6 +108,7 @@ impl Policy {
             hosts: [brief.author.host_key(), me.host_key()],
             hub: self.hub,
             dir,
+            uses_worktree: self.uses_worktrees || code.is_some(),
             depth,
             reoffer: signed(brief, meta::REOFFER) == Some("true"),
         })
@@ -139,14 +154,41 @@ impl Policy {
         }
     }
 
+    /// Takes the requester's own directory, or else the first clone of the project.
+    fn choose_clone(&self, me: &Identity, brief: &Turn, project: &str) -> Result<PathBuf, String> {
+        let own = self.requesters_directory(me, brief);
+        let clones: Vec<_> = self
+            .projects
+            .iter()
+            .filter(|local| local.project.is(project))
+            .collect();
+        let is_in_clone = |dir: &PathBuf| {
+            clones
+                .iter()
+                .any(|local| git::root_of(&local.dir) == git::root_of(dir))
+        };
+
+        own.filter(is_in_clone)
+            .or(clones.first().map(|local| local.dir.clone()))
+            .ok_or_else(|| {
+                format!(
+                    "{} has no clone of that project under its roots",
+                    me.address
+                )
+            })
+    }
+
+    fn requesters_directory(&self, me: &Identity, brief: &Turn) -> Option<PathBuf> {
+        let origin =
+            signed(brief, meta::ORIGIN).filter(|_| brief.author.host_key() == me.host_key());
+        self.within_roots(Path::new(origin?))
+    }
+
     /// Takes the directory that the brief asks for, or else the requester's own, or else a root.
     fn choose_directory(&self, me: &Identity, brief: &Turn) -> Result<PathBuf, String> {
         let asked = signed(brief, meta::CWD);
-        let is_from_this_host = brief.author.host_key() == me.host_key();
         if asked.is_none()
-            && is_from_this_host
-            && let Some(origin) = signed(brief, meta::ORIGIN)
-            && let Some(dir) = self.within_roots(Path::new(origin))
+            && let Some(dir) = self.requesters_directory(me, brief)
         {
             return Ok(dir);
         }
@@ -209,6 +251,8 @@ pub(super) struct Permit {
     pub(super) hosts: [PublicKey; 2],
     pub(super) hub: PublicKey,
     pub(super) dir: PathBuf,
+    /// Whether the job runs in a worktree of the clone around that directory, and not in place.
+    pub(super) uses_worktree: bool,
     /// How many workers came before this one in the chain of delegation.
     pub(super) depth: u32,
     /// Whether the requester has signed that the job may run again if its assignee is gone.
@@ -268,6 +312,15 @@ fn canonical_roots(given: &[PathBuf]) -> Result<Vec<PathBuf>> {
                 return Err(Code::Invalid.error(format!("--root {root} is not a directory")));
             }
         }
+    }
+
+    // A clone that git refuses would pass for a plain folder, and its jobs would get no code.
+    for root in roots.iter().filter(|root| root.join(".git").exists()) {
+        git::common_dir(root).map_err(|reason| {
+            Code::Invalid
+                .error(format!("git cannot use {}: {reason}", root.display()))
+                .hint("Mend that, and start the worker again.")
+        })?;
     }
     Ok(roots)
 }

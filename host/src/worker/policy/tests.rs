@@ -145,6 +145,7 @@ impl Lab {
         let policy = Policy {
             allowed: vec![key("@laptop"), key("@desk")],
             roots: vec![root.clone()],
+            projects: Vec::new(),
             uses_worktrees: false,
             approvers: Approvers::default(),
             tags: vec!["rust".parse().unwrap()],
