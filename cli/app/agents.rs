@@ -80,6 +80,9 @@ struct AgentView {
     wakeable: bool,
     tags: Vec<Name>,
     capabilities: Vec<Name>,
+    /// The clones in which it takes a job's code. Only its own person is told.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    projects: Vec<termlink_client::api::Project>,
     #[serde(skip_serializing_if = "Option::is_none")]
     worker: Option<WorkerStatus>,
     /// Only the agent's person, that host's owner and an admin are told.
@@ -110,6 +113,7 @@ impl AgentView {
             wakeable: agent.is_wakeable(),
             tags: agent.tags.clone(),
             capabilities: work_capabilities(agent),
+            projects: agent.projects.clone(),
             worker: None,
             unread: None,
             version: None,

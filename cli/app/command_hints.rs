@@ -163,7 +163,10 @@ fn for_detail(detail: &Detail) -> Option<String> {
         }
 
         Detail::UnknownJob => "`termlink job list` shows the ids.".into(),
-        Detail::NoTask => "Say what to do, under `## Task` or with `--task`.".into(),
+        Detail::CodeCannotTravel => "Nothing was sent. `--no-code` leaves the code out. For a job, `--from origin/main` sends that commit alone.".into(),
+Detail::UnpushedToOthers => "Nothing was sent. Add `--with-changes` to send it, `--from origin/main` for a pushed commit, or `--no-code`.".into(),
+Detail::TakesNoCode => "Nothing was sent. Upgrade termlink there, or add `--no-code` to run it on whatever is there.".into(),
+Detail::NoTask => "Say what to do, under `## Task` or with `--task`.".into(),
         Detail::OwnJob => WHO_AM_I.into(),
         Detail::PeerIsWorker { worker } => {
             format!("Use `termlink job start {worker} --task TEXT`.")

@@ -105,7 +105,12 @@ impl Output {
 
     /// Prints a line exactly as it is.
     pub(crate) fn raw_line(&self, line: &str) -> Result<()> {
-        self.written(io::stdout().write_all(format!("{line}\n").as_bytes()))
+        self.bytes(format!("{line}\n").as_bytes())
+    }
+
+    /// Prints bytes exactly as they are.
+    pub(crate) fn bytes(&self, bytes: &[u8]) -> Result<()> {
+        self.written(io::stdout().write_all(bytes))
     }
 
     /// Prints lines for people. Colours are dropped unless stdout is a terminal.

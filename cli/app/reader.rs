@@ -113,6 +113,7 @@ async fn is_enrolled(client: &Client, name: &Name) -> Result<bool> {
         name: Some(name.clone()),
         tag: None,
         all: true,
+        project: None,
     };
     let namesakes = client.members().discover(request).await?;
     let host = &client.identity().address.host;

@@ -29,7 +29,12 @@ impl Args {
         let client = cx.reader().await?.of_shared_data();
         let agents = client
             .members()
-            .discover(Discover { name, tag, all })
+            .discover(Discover {
+                name,
+                tag,
+                all,
+                project: None,
+            })
             .await?;
 
         let view = AgentsView::new(&client, &agents).await?;

@@ -115,6 +115,7 @@ impl Args {
         let waker = self.waking.clone().waker().await?;
 
         let plain_profile = Register {
+            projects: termlink_host::code::projects::around(local.cwd.as_ref()),
             tags: self.tags.clone(),
             ..Register::new(anchor.clone(), local.cwd)
         };

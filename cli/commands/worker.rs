@@ -55,12 +55,12 @@ pub(crate) struct Args {
     /// Add to COMMAND's input how to end with a report, as a harness is told
     #[arg(long, conflicts_with = "harness")]
     explain_report: bool,
-    /// Run each job in a git worktree and on a branch of its own, which its report names
+    /// Also give a job that brings no code a git worktree and a branch of its own
     #[arg(long)]
     worktree: bool,
-    /// How many jobs run at once
-    #[arg(long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u16).range(1..))]
-    max_jobs: u16,
+    /// How many jobs run at once, also in one directory [default: 2, and one at a time in a directory]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    max_jobs: Option<u16>,
     /// How long one turn may run
     #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = duration)]
     max_time: Duration,
@@ -123,15 +123,17 @@ impl Args {
             resume: self.resume,
             explains_report: self.explain_report,
         };
+        let max_jobs = self.max_jobs.unwrap_or(2);
         let limits = Limits {
-            jobs: self.max_jobs.into(),
+            jobs: max_jobs.into(),
+            shares_directories: self.max_jobs.is_some(),
             time: self.max_time,
             output_bytes: self.max_output,
         };
 
         let roots = policy.roots.iter().map(|root| root.display().to_string());
         let description =
-            DescribeWorker::new(local.anchor.clone(), roots.collect(), self.max_jobs.into());
+            DescribeWorker::new(local.anchor.clone(), roots.collect(), max_jobs.into());
         client.call(description).await?;
 
         let registration = Register {
@@ -140,6 +142,7 @@ impl Args {
             capabilities: capabilities(&program)?,
             cwd: local.cwd,
             take_over: false,
+            projects: policy.projects(),
         };
         let mut session = client.register(registration).await?;
         Online::new(&client, self.name.clone(), &local.anchor).announce(cx)?;

@@ -192,6 +192,7 @@ impl Online {
 
         let (tried, mut attempts) = watch::channel(());
         let profile = Register {
+            projects: termlink_host::code::projects::around(local.cwd.as_ref()),
             tags,
             ..Register::new(local.anchor.clone(), local.cwd)
         };

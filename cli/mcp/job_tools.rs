@@ -4,8 +4,11 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use termlink_client::job::{Brief, Job, JobId, Report, Status};
 use termlink_client::{Client, Code, JobFilter, JobStep, Message, Result};
+use termlink_host::agent::sessions;
+use termlink_host::code::fetch_job;
 
 use super::call::{Done, done, failed, partly_done, waiting};
 use super::hints::TOOLS;
@@ -14,13 +17,15 @@ use super::spec::{Effect, Needs, Spec};
 use crate::app::input::{self, parsed};
 use crate::app::jobs;
 use crate::app::jobs::answering::{self, Open};
+use crate::app::jobs::code::{CodeOrder, CodeSource};
+use crate::app::jobs::results;
 use crate::app::jobs::starting::JobOrder;
 use crate::app::jobs::view::JobView;
 use crate::app::observer::Stderr;
 use crate::app::render::FROM_PEERS;
 use crate::app::scope::Permission;
 
-/// Delegate work to an agent. It shares none of your context, so the brief must stand alone.
+/// Delegate work to an agent. It gets your code as it is now, but none of your context.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct JobStart {
@@ -35,6 +40,12 @@ pub(super) struct JobStart {
     attach: Option<Vec<PathBuf>>,
     /// On the worker's host.
     cwd: Option<PathBuf>,
+    /// Send only this git ref.
+    from: Option<String>,
+    no_code: Option<bool>,
+    with_changes: Option<bool>,
+    /// Ids of jobs to build on.
+    after: Option<Vec<String>>,
     /// A job for each agent with the tag.
     all: Option<bool>,
     everyone: Option<bool>,
@@ -67,16 +78,35 @@ impl JobStart {
         job.terms.waive.force = self.force.unwrap_or(false);
         job.terms.waive.allow_offline = self.allow_offline.unwrap_or(false);
 
+        let after: Result<Vec<_>> = self
+            .after
+            .iter()
+            .flatten()
+            .map(|id| jobs::parse_id(id))
+            .collect();
+        job.after = jobs::find_each(client, &after?).await?;
+
+        let source = match self.no_code {
+            Some(true) => CodeSource::Nothing,
+            _ => CodeSource::Checkout {
+                dir: job.origin.clone().unwrap_or_default(),
+                only: self.from.filter(|name| !name.is_empty()),
+            },
+        };
         let order = JobOrder {
             job,
             for_all: self.all.unwrap_or(false),
+            code: CodeOrder {
+                source,
+                with_changes: self.with_changes.unwrap_or(false),
+            },
             id: input::given_id(self.client_msg_id),
         };
         start(client, order).await
     }
 }
 
-/// Follow a job: list, get its turns or logs, wait up to 45 s for a question or an end, respond to a question, send a follow-up, cancel or retry. Or accept or reject one that is offered to you.
+/// Follow a job: list, get, logs, wait (45 s), respond to a question, send a follow-up, cancel, retry, diff, or fetch its code as a branch. Or accept (gives the path to work in) or reject an offer.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct JobAction {
@@ -87,7 +117,7 @@ pub(super) struct JobAction {
     attach: Option<Vec<PathBuf>>,
     /// For respond: the job's `request`.
     request: Option<String>,
-    /// For get: the offset of the first turn.
+    /// For get or diff: where to go on.
     cursor: Option<usize>,
     /// For retry.
     client_msg_id: Option<String>,
@@ -96,7 +126,7 @@ pub(super) struct JobAction {
 impl JobAction {
     pub(super) const SPEC: Spec = Spec::new(
         "job",
-        Effect::SendsUnless(&["list", "get", "logs", "wait"]),
+        Effect::SendsUnless(&["list", "get", "logs", "wait", "diff"]),
         Needs::AnyOf(&[Permission::Jobs]),
     );
 
@@ -108,9 +138,20 @@ impl JobAction {
             }
             Action::Wait => return wait(client, &self.ids(client).await?).await,
             Action::Logs => return logs(client, self.id(client).await?).await,
+            Action::Diff => {
+                return diff(client, self.id(client).await?, self.cursor.unwrap_or(0)).await;
+            }
+            Action::Fetch => return fetch(client, &self.ids(client).await?).await,
+            Action::Checkout => {
+                let path = results::check_out(client, self.id(client).await?)
+                    .await?
+                    .path;
+                return done(&json!({ "path": path }), Vec::new());
+            }
             Action::Retry => {
                 let order = JobOrder {
                     job: client.jobs().again(self.id(client).await?, &Stderr).await?,
+                    code: CodeOrder::default(),
                     for_all: false,
                     id: input::given_id(self.client_msg_id),
                 };
@@ -137,6 +178,16 @@ impl JobAction {
             step = step.with_text(text);
         }
         let step = step.with_files(self.attach.unwrap_or_default());
+        if matches!(self.action, Action::Accept) {
+            let (job, path) = results::accept(client, id, step, &TOOLS).await?;
+            let note = path
+                .is_some()
+                .then_some("Do the job in `path`, which has its code.");
+            return done(
+                &json!({ "job": job, "path": path, "note": note }),
+                Vec::new(),
+            );
+        }
         show(
             client,
             jobs::take_step(client, id, step, &TOOLS).await?,
@@ -169,7 +220,10 @@ enum Action {
     Send,
     Cancel,
     Retry,
+    Diff,
+    Fetch,
     Accept,
+    Checkout,
     Reject,
 }
 
@@ -197,10 +251,10 @@ impl JobReport {
         let status = self.status.parse::<Status>()?;
         let report = Report::new(status, &self.summary, self.blockers.unwrap_or_default(), "")?;
 
-        let step = jobs::report_step(id, report).with_files(self.attach.unwrap_or_default());
+        let files = self.attach.unwrap_or_default();
         show(
             client,
-            jobs::take_step(client, id, step, &TOOLS).await?,
+            results::report(client, id, report, files, &TOOLS).await?,
             None,
         )
         .await
@@ -233,6 +287,7 @@ async fn list(client: &Client) -> Result<Done> {
     jobs.truncate(shown);
     for job in &mut jobs {
         job.report = None;
+        job.changes = None;
     }
     done(&Listing { jobs, more }, Vec::new())
 }
@@ -252,6 +307,29 @@ async fn logs(client: &Client, id: JobId) -> Result<Done> {
         text: &chunk.text[chunk.text.ceil_char_boundary(start)..],
     };
     done(&result, Vec::new())
+}
+
+async fn diff(client: &Client, id: JobId, cursor: usize) -> Result<Done> {
+    let (result, patch) = results::diff(client, id).await?;
+    let patch = String::from_utf8_lossy(&patch);
+    let start = patch.floor_char_boundary(cursor);
+    let end = patch.floor_char_boundary(start.saturating_add(PATCH_BYTES));
+    let page = DiffResult {
+        note: FROM_PEERS,
+        omitted: &result.changes.omitted,
+        patch: &patch[start..end],
+        cursor: (end < patch.len()).then_some(end),
+    };
+    done(&page, Vec::new())
+}
+
+async fn fetch(client: &Client, ids: &[JobId]) -> Result<Done> {
+    let here = sessions::working_directory()?;
+    let mut branches = Vec::new();
+    for &id in ids {
+        branches.push(fetch_job(client, &here, id).await?);
+    }
+    done(&json!({ "branches": branches }), Vec::new())
 }
 
 async fn start(client: &Client, order: JobOrder) -> Result<Done> {
@@ -359,12 +437,23 @@ struct LogsResult<'a> {
 }
 
 #[derive(Serialize)]
+struct DiffResult<'a> {
+    note: &'static str,
+    omitted: &'a [String],
+    patch: &'a str,
+    /// Where the rest starts, if there is more.
+    cursor: Option<usize>,
+}
+
+#[derive(Serialize)]
 struct JobResult {
     job: JobView,
     #[serde(flatten)]
     turns: Option<Page>,
 }
 
+/// How much of a patch one result holds.
+const PATCH_BYTES: usize = 16 << 10;
 /// How much of the end of a job's output a result shows.
 const LOG_BYTES: usize = 4000;
 /// The longest report that a result shows whole.

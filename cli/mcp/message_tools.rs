@@ -50,6 +50,7 @@ impl Discover {
             name: parsed(self.name)?,
             tag: parsed(self.tag)?,
             all: self.all.unwrap_or(false),
+            project: None,
         };
         let all = client.members().discover(filter).await?;
 

@@ -26,6 +26,8 @@ pub(crate) struct Toolbox {
     text_only: Vec<&'static str>,
     /// Why they must not.
     refusal_of_files: Error,
+    /// Whether the callers are on other machines, so that this host's checkout is none of theirs.
+    is_remote: bool,
 }
 
 impl Toolbox {
@@ -65,7 +67,11 @@ impl Toolbox {
         let refusal = Code::Forbidden
             .error("the gateway sends no files")
             .hint("Put the text in the message.");
-        Self::without_files_in(SPECS.iter().map(|spec| spec.name).collect(), refusal)
+        let all = SPECS.iter().map(|spec| spec.name).collect();
+        Self {
+            is_remote: true,
+            ..Self::without_files_in(all, refusal)
+        }
     }
 
     fn without_files_in(text_only: Vec<&'static str>, refusal_of_files: Error) -> Self {
@@ -85,6 +91,7 @@ impl Toolbox {
             foreign_arguments: &[],
             text_only,
             refusal_of_files,
+            is_remote: false,
         }
     }
 
@@ -115,6 +122,19 @@ impl Toolbox {
             .is_some_and(|files| !files.is_null() && *files != Value::Array(Vec::new()));
         if has_files && self.text_only.contains(&&*tool.name) {
             return Err(self.refusal_of_files.clone());
+        }
+        if self.is_remote {
+            let action = given.get("action").and_then(Value::as_str);
+            let names_a_ref = tool.name == JobStart::SPEC.name
+                && given.get("from").is_some_and(|name| !name.is_null());
+            if names_a_ref || matches!(action, Some("fetch" | "checkout")) {
+                return Err(Code::Forbidden
+                    .error("the gateway has no checkout of yours")
+                    .hint("Use the action `diff` to see a job's code."));
+            }
+            if tool.name == JobStart::SPEC.name {
+                given.insert("no_code".to_owned(), true.into());
+            }
         }
         Ok(given)
     }

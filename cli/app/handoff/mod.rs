@@ -9,11 +9,12 @@ use std::path::PathBuf;
 use termlink_client::notes::Repository;
 use termlink_client::{Code, Result};
 use termlink_host::agent::sessions;
+use termlink_host::code::{self, Packed};
 use termlink_host::sys::git;
 
 /// The git clone that holds the working directory.
 pub(crate) struct Checkout {
-    dir: PathBuf,
+    pub(crate) dir: PathBuf,
     /// The git directory that all worktrees of the clone share.
     git_dir: PathBuf,
 }
@@ -48,6 +49,21 @@ impl Checkout {
     /// The commit at the tip of a branch, if the branch exists here.
     pub(crate) fn tip_of(&self, branch: &str) -> Option<String> {
         git::tip_of(&self.dir, branch)
+    }
+
+    /// The work on a branch, if that exists here. Only the current one has uncommitted changes.
+    pub(crate) async fn pack(
+        &self,
+        hub: &termlink_client::Membership,
+        branch: &str,
+    ) -> Result<Option<Packed>> {
+        if git::current_branch(&self.dir).as_deref() == Some(branch) {
+            return code::pack(hub, &self.dir, None).await;
+        }
+        if self.tip_of(branch).is_none() {
+            return Ok(None);
+        }
+        code::pack(hub, &self.dir, Some(&format!("refs/heads/{branch}"))).await
     }
 
     /// What the client crate needs to know about this clone.

@@ -3,6 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
+use termlink_client::job::code::Snapshot;
 use termlink_client::notes::Note;
 use termlink_client::protocol::Hash;
 use termlink_client::{Client, MessageId, files};
@@ -56,6 +57,17 @@ pub(crate) fn about_replacing(client: &Client, previous: &Note) -> Option<String
 }
 
 pub(crate) fn about_missing_commit(checkout: &Checkout, note: &Note) -> Option<String> {
+    if let Ok(Some(snapshot)) = Snapshot::of(&note.message.metadata)
+        && (snapshot.base().has_changes
+            || !git::has_commit(&checkout.dir, snapshot.commit.as_str()))
+    {
+        return Some(format!(
+            "the note carries unfinished work, which `termlink handoff restore {} --branch {}` opens in a new worktree",
+            note.slug,
+            shell_word(&note.branch)
+        ));
+    }
+
     let commit = note.commit.as_deref()?;
     if git::has_commit(&checkout.dir, commit) {
         return None;

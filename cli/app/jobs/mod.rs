@@ -2,6 +2,8 @@
 //! commands.
 
 pub(crate) mod answering;
+pub(crate) mod code;
+pub(crate) mod results;
 pub(crate) mod starting;
 pub(crate) mod view;
 
@@ -14,7 +16,6 @@ use termlink_client::{
 };
 use termlink_host::agent::sessions;
 use termlink_host::sys::git;
-use termlink_host::sys::git::worktree::JobWorktree;
 
 use crate::app::front_end::FrontEnd;
 use crate::app::observer::Stderr;
@@ -30,6 +31,18 @@ pub(crate) async fn find(client: &Client, job: &JobRef) -> Result<JobId> {
         Err(error) if error.code == Code::NotFound => Err(error.detail(Detail::UnknownJob)),
         found => found,
     }
+}
+
+/// The jobs that `references` mean, each once.
+pub(crate) async fn find_each(client: &Client, references: &[JobRef]) -> Result<Vec<JobId>> {
+    let mut ids = Vec::new();
+    for reference in references {
+        let id = find(client, reference).await?;
+        if !ids.contains(&id) {
+            ids.push(id);
+        }
+    }
+    Ok(ids)
 }
 
 /// Parses who is to do a job.
@@ -60,9 +73,6 @@ pub(crate) async fn take_step(
     step: JobStep,
     front_end: &FrontEnd,
 ) -> Result<Job> {
-    if step.kind() == Step::Accept {
-        require_leave(client, id).await?;
-    }
     match client.jobs().step(id, step, &Stderr).await {
         Err(error) if error.code == Code::OutcomeUnknown => {
             let look = (front_end.job_action)("get", id);
@@ -90,15 +100,6 @@ async fn require_leave(client: &Client, id: JobId) -> Result<()> {
             ))
             .hint("Another agent may have taken it. There is nothing for you to do in it.")),
         Err(error) => Err(error),
-    }
-}
-
-/// The step for a report, which names the branch and the commit if it comes from the job's worktree.
-pub(crate) fn report_step(id: JobId, report: Report) -> JobStep {
-    let here = sessions::working_directory().ok();
-    match here.and_then(|dir| JobWorktree::around(&dir, id)) {
-        Some(worktree) => JobStep::report(&worktree.name_in(report)),
-        None => JobStep::report(&report),
     }
 }
 

@@ -3,18 +3,20 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
-use termlink_client::api::Discover;
+use termlink_client::api::{Discover, Presence};
 use termlink_client::internal::{Group, Reach, Recipient};
 use termlink_client::job::{Assignee, Job, JobId, capability, meta};
 use termlink_client::protocol::Hash;
 use termlink_client::{Address, BatchId, Client, Code, Error, JobTarget, NewJob, Result, now};
 
+use super::code::{CodeOrder, CodePlan};
 use crate::app::front_end::{Failure, FrontEnd};
 use crate::app::observer::Stderr;
 use crate::app::render::counted;
 
 pub(crate) struct JobOrder {
     pub(crate) job: NewJob,
+    pub(crate) code: CodeOrder,
     /// Whether every agent with the tag gets a job, and not only the first to accept.
     pub(crate) for_all: bool,
     /// The requester's own id. A repeat under it starts nothing, and returns the first result.
@@ -41,13 +43,14 @@ impl JobOrder {
         };
         if let Some(group) = self.group()? {
             return Ok(Launched::Group(
-                starter.start_each(&group, &self.job).await?,
+                starter.start_each(&group, &self.job, &self.code).await?,
             ));
         }
 
         let others = others_left_out(client, &self.job).await?;
         let warnings = Vec::from_iter(front_end.others_left_out(others));
-        match starter.start(self.job, None).await {
+        let plan = CodePlan::new(client, &self.code, &self.job, None).await?;
+        match starter.start(self.job, &plan, None).await {
             Ok(started) => Ok(Launched::One(Box::new(Started {
                 others,
                 warnings,
@@ -109,7 +112,7 @@ struct Starter<'a> {
 }
 
 impl Starter<'_> {
-    async fn start_each(&self, group: &Group, job: &NewJob) -> Result<FannedOut> {
+    async fn start_each(&self, group: &Group, job: &NewJob, code: &CodeOrder) -> Result<FannedOut> {
         let reach = Reach {
             offline: job.terms.waive.allow_offline,
             others: job.terms.everyone,
@@ -120,7 +123,9 @@ impl Starter<'_> {
             .audience(group, capability::JOB, reach)
             .await?;
 
+        let plan = CodePlan::new(self.client, code, job, Some(&audience.members)).await?;
         let mut fanned = FannedOut {
+            code: Vec::new(),
             jobs: Vec::new(),
             failed: Vec::new(),
             offline: audience.offline,
@@ -129,8 +134,11 @@ impl Starter<'_> {
             warnings: Vec::new(),
         };
         for agent in audience.members {
-            match self.start(job.copy_for(&agent), Some(&agent.address)).await {
-                Ok(started) => fanned.jobs.push(started.job),
+            match self.start(job.copy_for(&agent), &plan, Some(&agent)).await {
+                Ok(started) => {
+                    fanned.jobs.push(started.job);
+                    fanned.code.push(started.code);
+                }
                 Err(error) => fanned.failed.push(NotStarted {
                     target: agent.address,
                     error: self.front_end.word(error),
@@ -152,18 +160,24 @@ impl Starter<'_> {
     }
 
     /// Starts one job. `member` is whom it is for, if it is one of a group's.
-    async fn start(&self, mut new: NewJob, member: Option<&Address>) -> Result<Started> {
-        new.id = self.job_id(member)?;
+    async fn start(
+        &self,
+        mut new: NewJob,
+        plan: &CodePlan,
+        member: Option<&Presence>,
+    ) -> Result<Started> {
+        new.id = self.job_id(member.map(|agent| &agent.address))?;
+        plan.apply(&mut new, member);
         if self.may_be_repeat
             && let Some(job) = self.started_before(&new).await?
         {
-            return Ok(self.result(&new.target, job));
+            return Ok(self.result(&new, plan, job));
         }
 
         match self.client.jobs().start(&new, &Stderr).await {
             Ok(job) => {
                 let is_start_only = self.client.internal().is_start_only(&job.target).await;
-                let mut result = self.result(&new.target, job);
+                let mut result = self.result(&new, plan, job);
                 if is_start_only {
                     result.follow_ups = format!("none: {} is start-only", result.job.target);
                 }
@@ -171,7 +185,7 @@ impl Starter<'_> {
             }
             // A repeat may have overtaken this request.
             Err(error) if error.code == Code::Conflict => match self.started_before(&new).await? {
-                Some(job) => Ok(self.result(&new.target, job)),
+                Some(job) => Ok(self.result(&new, plan, job)),
                 None => Err(error),
             },
             Err(error) if error.code == Code::OutcomeUnknown => Err(error.hint(format!(
@@ -223,10 +237,11 @@ impl Starter<'_> {
         Ok(Some(history.job))
     }
 
-    fn result(&self, target: &JobTarget, job: Job) -> Started {
+    fn result(&self, new: &NewJob, plan: &CodePlan, job: Job) -> Started {
         let call = |action| (self.front_end.job_action)(action, job.id);
         Started {
-            executor: match target {
+            code: plan.describe(new),
+            executor: match &new.target {
                 JobTarget::Tag(tag) => format!("the first agent with the tag {tag} to accept"),
                 JobTarget::Agent(_) => job.target.clone(),
             },
@@ -279,6 +294,8 @@ pub(crate) struct Started {
     pub(crate) job: Job,
     pub(crate) executor: String,
     pub(crate) task: String,
+    /// Which code has gone along.
+    pub(crate) code: String,
     /// How to get the result.
     pub(crate) result: String,
     /// How to send a follow-up.
@@ -293,6 +310,9 @@ pub(crate) struct Started {
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct FannedOut {
     pub(crate) jobs: Vec<Job>,
+    /// For each of those jobs, which code has gone along.
+    #[serde(skip)]
+    pub(crate) code: Vec<String>,
     pub(crate) failed: Vec<NotStarted>,
     /// How many of the group got no job because they are offline.
     offline: usize,

@@ -69,6 +69,18 @@ impl JobView {
         if with_report && let Some(report) = &job.report {
             text += &quote(&report.to_string());
         }
+        if let Some(changes) = &job.changes {
+            let (id, files) = (
+                job.id,
+                crate::app::render::counted(changes.file_count, "file"),
+            );
+            text += &format!(
+                "\nchanged: {files}; see `termlink job diff {id}`, and take them with `termlink job fetch {id}`"
+            );
+        }
+        if job.state.is_active() && !job.waits_for.is_empty() {
+            text += &format!("\nIt starts after: {}", joined(&job.waits_for));
+        }
         if let Some(request) = job.request {
             let id = job.id;
             text +=

@@ -5,6 +5,7 @@ mod find;
 mod list;
 mod pickup;
 mod prune;
+mod restore;
 mod save;
 mod share;
 mod unshare;
@@ -23,6 +24,7 @@ commands! {
     List => list,
     Match => find,
     Pickup => pickup,
+    Restore => restore,
     Share => share,
     Unshare => unshare,
     Delete => delete,

@@ -14,6 +14,7 @@ use crate::commands::context::Context;
 
 /// Save a Markdown note for this repository and branch. It is for your own hosts
 ///
+/// Unless it is shared, it carries the branch's unpushed commits and your uncommitted changes.
 /// Saving again makes a new version, and keeps the old ones.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -26,6 +27,9 @@ pub(crate) struct Args {
     /// Let every member of the hub read it, as `handoff share` does
     #[arg(long)]
     share: bool,
+    /// Leave the unfinished work out
+    #[arg(long)]
+    no_code: bool,
 }
 
 impl Args {
@@ -39,7 +43,15 @@ impl Args {
         new.share = self.share;
 
         let (client, notes) = open(cx, &checkout).await?;
-        let mut warnings = warnings::about_local_work(&checkout, &branch, self.body.file());
+        let mut packed = None;
+        if !self.no_code && !self.share && !notes.is_shared(&branch, slug).await? {
+            packed = checkout.pack(client.membership(), &branch).await?;
+        }
+        let mut warnings = Vec::new();
+        match &packed {
+            Some(packed) => new.code = Some((packed.snapshot.clone(), packed.bundle.clone())),
+            None => warnings = warnings::about_local_work(&checkout, &branch, self.body.file()),
+        }
         if let Some(previous) = notes.latest(&branch, slug).await?.filter(|note| note.mine) {
             warnings.extend(warnings::about_replacing(&client, &previous));
         }
@@ -58,11 +70,18 @@ impl Args {
         };
         cx.out.data(&saved, || {
             let branch = escape_terminal(&branch);
-            format!(
-                "saved {} on {branch}, as version {}{}",
-                slug.key(),
-                note.version,
+            let has_work = packed
+                .as_ref()
+                .is_some_and(|packed| packed.bundle.is_some());
+            let extent = if has_work {
+                ", with the work that is not pushed"
+            } else {
                 super::view::sharing(&note)
+            };
+            format!(
+                "saved {} on {branch}, as version {}{extent}",
+                slug.key(),
+                note.version
             )
         })
     }

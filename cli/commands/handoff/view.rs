@@ -29,6 +29,8 @@ pub(super) struct NoteView<'a> {
     shared: bool,
     /// Whether it is your own person's.
     mine: bool,
+    /// Whether `handoff restore` has the work as it was when the note was saved.
+    has_code: bool,
 }
 
 impl<'a> NoteView<'a> {
@@ -45,6 +47,10 @@ impl<'a> NoteView<'a> {
             version: note.version,
             shared: note.shared,
             mine: note.mine,
+            has_code: note
+                .message
+                .metadata
+                .contains_key(termlink_client::job::code::CODE),
         }
     }
 }

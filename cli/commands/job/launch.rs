@@ -5,6 +5,7 @@ use termlink_client::{BatchId, Client, NewJob, Result};
 use super::{headline, wait};
 use crate::app::command_hints::COMMANDS;
 use crate::app::input::client_msg_id;
+use crate::app::jobs::code::{CodeOrder, CodeSource};
 use crate::app::jobs::starting::{FannedOut, JobOrder, Launched, Started};
 use crate::app::output::{note, warn};
 use crate::app::render::{escape_terminal, fields};
@@ -18,6 +19,12 @@ pub(super) struct Launch {
     /// For a tag or all: include other people's agents and ephemeral hosts
     #[arg(long)]
     everyone: bool,
+    /// Let work that is not pushed go to another person's agent
+    #[arg(long)]
+    with_changes: bool,
+    /// Send no code: the job runs in place, on whatever its owner has
+    #[arg(long, conflicts_with = "with_changes")]
+    no_code: bool,
     /// Then wait as `job wait` does, and print its result
     #[arg(long)]
     wait: bool,
@@ -41,13 +48,23 @@ impl Launch {
         cx: &Context<'_>,
         client: &Client,
         mut job: NewJob,
+        source: CodeSource,
     ) -> Result<()> {
+        let source = if self.no_code {
+            CodeSource::Nothing
+        } else {
+            source
+        };
         job.terms.everyone |= self.everyone;
         job.terms.waive.force = self.force;
         job.terms.waive.allow_offline = self.allow_offline;
 
         let order = JobOrder {
             job,
+            code: CodeOrder {
+                source,
+                with_changes: self.with_changes,
+            },
             for_all: self.all,
             id: self.client_msg_id,
         };
@@ -66,7 +83,7 @@ impl Launch {
 
         let waited = match &launched {
             Launched::One(started) => {
-                note(headline(&started.job));
+                note(with_code(&started.job, &started.code));
                 wait::wait_for_one(cx, client, started.job.id, self.check).await
             }
             Launched::Group(fanned) => {
@@ -86,13 +103,19 @@ fn started_text(started: &Started) -> String {
         ("job", started.job.id.to_string()),
         ("executor", started.executor.clone()),
         ("task", first_line.to_owned()),
+        ("code", started.code.clone()),
         ("result", started.result.clone()),
         ("follow-ups", started.follow_ups.clone()),
     ])
 }
 
+fn with_code(job: &termlink_client::job::Job, code: &str) -> String {
+    format!("{}\n  code: {}", headline(job), escape_terminal(code))
+}
+
 fn fanned_text(fanned: &FannedOut) -> String {
-    let mut lines: Vec<_> = fanned.jobs.iter().map(headline).collect();
+    let jobs = fanned.jobs.iter().zip(&fanned.code);
+    let mut lines: Vec<_> = jobs.map(|(job, code)| with_code(job, code)).collect();
     for failed in &fanned.failed {
         let cause = escape_terminal(&failed.error.message);
         lines.push(format!("NOT started for {}: {cause}", failed.target));

@@ -3,9 +3,12 @@
 mod accept;
 mod approve;
 mod cancel;
+mod checkout;
 mod confirm;
 mod delete;
 mod deny;
+mod diff;
+mod fetch;
 mod get;
 mod launch;
 mod list;
@@ -33,6 +36,8 @@ commands! {
     Get => get,
     List => list,
     Logs => logs,
+    Diff => diff,
+    Fetch => fetch,
     Send => send,
     Respond => respond,
     Approve => approve,
@@ -41,6 +46,7 @@ commands! {
     Retry => retry,
     Delete => delete,
     Accept => accept,
+    Checkout => checkout,
     Reject => reject,
     Report => report,
 }

@@ -1,10 +1,12 @@
 use termlink_client::job::{Report, Status};
 use termlink_client::{Error, Result};
 
-use super::{JobArg, take_step_as};
+use super::JobArg;
 use crate::app::attachments::Attach;
 use crate::app::body::{Body, free_text};
+use crate::app::command_hints::COMMANDS;
 use crate::app::jobs;
+use crate::app::jobs::view::headline;
 use crate::commands::context::Context;
 
 /// End your turn on a job with its outcome, or with a question
@@ -39,7 +41,8 @@ impl Args {
         };
 
         let (client, id) = self.job.connect(cx).await?;
-        let step = jobs::report_step(id, report).with_files(self.attach.files);
-        take_step_as(cx, &client, id, step).await
+        let job = jobs::results::report(&client, id, report, self.attach.files, &COMMANDS).await?;
+        cx.out
+            .result(&super::OneJob { job: &job }, || headline(&job))
     }
 }

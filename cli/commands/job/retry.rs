@@ -3,10 +3,11 @@ use termlink_client::{JobTarget, Result};
 use super::JobArg;
 use super::launch::Launch;
 use crate::app::jobs;
+use crate::app::jobs::code::CodeSource;
 use crate::app::observer::Stderr;
 use crate::commands::context::Context;
 
-/// Start a job that has ended once more, as a new job with the same brief, files and terms
+/// Start a job that has ended once more, as a new job with the same brief, files, code and terms
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
@@ -26,6 +27,6 @@ impl Args {
         if let Some(target) = self.to {
             job.target = target;
         }
-        self.launch.run(cx, &client, job).await
+        self.launch.run(cx, &client, job, CodeSource::Kept).await
     }
 }

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use termlink_client::job::Brief;
-use termlink_client::{JobTarget, NewJob, Result, ThreadId};
+use termlink_client::{JobRef, JobTarget, NewJob, Result, ThreadId};
 
 use super::launch::Launch;
 use crate::app::attachments::Attach;
@@ -10,12 +10,14 @@ use crate::app::body::{Body, free_text};
 use crate::app::connection::connect_to_send;
 use crate::app::input::duration;
 use crate::app::jobs;
+use crate::app::jobs::code::CodeSource;
 use crate::commands::context::Context;
 
 /// Delegate work to an agent on any host. It always ends in an outcome
 ///
 /// The text is the task. From a file or stdin, it may be Markdown with the sections Task, Context,
-/// Constraints and Success criteria.
+/// Constraints and Success criteria. In a repository, the job runs on your code as it is now, with
+/// your uncommitted changes, in a worktree of its own.
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("message", |flag| flag.visible_alias("task")))]
 #[command(mut_arg("file", |flag| flag.visible_alias("brief")))]
@@ -39,7 +41,13 @@ pub(crate) struct Args {
     thread: Option<ThreadId>,
     #[command(flatten)]
     attach: Attach,
-    /// Where a worker is to run it, on the worker's host
+    /// Send this branch, tag or commit alone, and not your checkout as it is
+    #[arg(long, value_name = "REF", conflicts_with_all = ["no_code", "cwd"])]
+    from: Option<String>,
+    /// Start once this job has completed, with its report and its code; may be repeated
+    #[arg(long, value_name = "ID", value_parser = jobs::parse_id)]
+    after: Vec<JobRef>,
+    /// Have a worker run it in place in this directory of its host, with none of your code
     #[arg(long, value_name = "DIR")]
     cwd: Option<PathBuf>,
     /// How long the owner may be offline before the job fails [default: 5m]
@@ -57,12 +65,17 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let job = self.new_job()?;
+        let mut job = self.new_job()?;
         let hub = cx.hub()?;
         let agent = cx.sender(&hub)?;
         let hub = cx.for_author(hub, agent.as_ref())?;
         let client = connect_to_send(&hub, agent).await?;
-        self.launch.run(cx, &client, job).await
+        job.after = jobs::find_each(&client, &self.after).await?;
+        let source = CodeSource::Checkout {
+            dir: job.origin.clone().unwrap_or_default(),
+            only: self.from,
+        };
+        self.launch.run(cx, &client, job, source).await
     }
 
     fn new_job(&self) -> Result<NewJob> {

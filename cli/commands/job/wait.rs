@@ -36,13 +36,7 @@ impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.connect().await?;
 
-        let mut ids = Vec::new();
-        for job in &self.ids {
-            let id = jobs::find(&client, job).await?;
-            if !ids.contains(&id) {
-                ids.push(id);
-            }
-        }
+        let ids = jobs::find_each(&client, &self.ids).await?;
 
         if self.ids.len() == 1 && !self.any {
             wait_for_one(cx, &client, ids[0], self.check).await

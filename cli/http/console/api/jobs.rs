@@ -88,6 +88,7 @@ impl Operation for Retry {
         let id = self.id.parse()?;
         let client = call.client().await?;
         let order = JobOrder {
+            code: Default::default(),
             job: client.jobs().again(id, &Stderr).await?,
             for_all: false,
             id: call.idempotency_key()?,

@@ -34,6 +34,7 @@ impl Operation for Discover {
             name: parsed(self.name)?,
             tag: parsed(self.tag)?,
             all: self.all,
+            project: None,
         };
 
         let client = call.client().await?;

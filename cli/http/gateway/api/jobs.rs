@@ -2,12 +2,14 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use termlink_client::job::code::{Base, Changes, JobCode};
 use termlink_client::job::{Brief, Job, JobId};
-use termlink_client::{Client, JobStep, NewJob, Result, Timeout};
+use termlink_client::{Client, Code, JobStep, NewJob, Result, Timeout};
 
 use super::views::MessageView;
 use crate::app::input::parsed;
 use crate::app::jobs::answering::{self, Open};
+use crate::app::jobs::code::CodeOrder;
 use crate::app::jobs::starting::{JobOrder, Launched};
 use crate::app::jobs::view::JobView;
 use crate::app::scope::Permission;
@@ -46,6 +48,14 @@ pub(super) struct StartJob {
     thread: Option<String>,
     /// Where a worker is to run it, on the worker's host.
     cwd: Option<String>,
+    /// Run it in a worktree of this project: a name or an id from the agent's `projects`.
+    project: Option<String>,
+    /// The branch, tag or commit of that project. The default is the remote's main branch.
+    #[serde(rename = "ref")]
+    reference: Option<String>,
+    /// The id of a job that must complete first, and whose report and code this one gets.
+    #[serde(default)]
+    after: Vec<String>,
     /// Start a job for every agent that has the tag.
     #[serde(default)]
     all: bool,
@@ -84,16 +94,62 @@ impl Operation for StartJob {
         new.terms.everyone = self.everyone;
         new.terms.waive.force = self.force;
 
+        if self.reference.is_some() && self.project.is_none() {
+            return Err(Code::Invalid.error("`ref` needs a `project`").into());
+        }
+        new.code = self.project.map(|project| JobCode {
+            project,
+            snapshot: None,
+            reference: Some(self.reference.unwrap_or("HEAD".to_owned())),
+        });
+
+        let client = call.client().await?;
+        for id in &self.after {
+            new.after.push(find(&client, id).await?);
+        }
         let order = JobOrder {
             job: new,
+            code: CodeOrder::default(),
             for_all: self.all,
             id: call.idempotency_key()?,
         };
-        let launched = order.start(&call.client().await?, &HTTP).await?;
+        let launched = order.start(&client, &HTTP).await?;
         match launched.failure() {
             Some(error) => Err(Failure::with_fields(error, &launched)),
             None => Ok(Reply::Fields(launched)),
         }
+    }
+}
+
+/// Get what a job has changed, as a patch.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct GetDiff {
+    /// The job's id, or the start of it.
+    id: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Diff {
+    base: Base,
+    changes: Option<Changes>,
+    /// Bytes that are not UTF-8 are replaced.
+    patch: String,
+}
+
+impl Operation for GetDiff {
+    const ROUTE: Route = Route::GET.at("/v1/jobs/{id}/diff").needs(JOBS);
+    type Output = Diff;
+
+    async fn run(self, call: Call) -> Outcome<Diff> {
+        let client = call.client().await?;
+        let (result, patch) =
+            crate::app::jobs::results::diff(&client, find(&client, &self.id).await?).await?;
+        Ok(Reply::Fields(Diff {
+            changes: result.has_changes().then_some(result.changes),
+            base: result.base,
+            patch: String::from_utf8_lossy(&patch).into_owned(),
+        }))
     }
 }
 

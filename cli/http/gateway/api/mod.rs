@@ -42,6 +42,7 @@ pub(super) fn add_public(registry: &mut impl Registry) {
     registry.add::<jobs::ListJobs>();
     registry.add::<jobs::StartJob>();
     registry.add::<jobs::GetJob>();
+    registry.add::<jobs::GetDiff>();
     registry.add::<jobs::WaitForJob>();
     registry.add::<jobs::Respond>();
     registry.add::<jobs::FollowUp>();

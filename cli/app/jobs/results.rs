@@ -1,0 +1,128 @@
+//! A job's code on its way back: a worktree for an owner that is no worker, its report, and the patch.
+
+use std::path::PathBuf;
+
+use termlink_client::job::code::{CODE, JobCode, JobResult, PATCH};
+use termlink_client::job::{Job, JobId, Report};
+use termlink_client::{Client, Code, JobStep, Result, files, is_transient};
+use termlink_host::agent::sessions;
+use termlink_host::code::{JobWorktree, latest_result, projects};
+
+use super::take_step;
+use crate::app::front_end::FrontEnd;
+use crate::app::observer::Stderr;
+
+/// Accepts a job. If it has code, that is checked out first, and a job whose code cannot be had is rejected.
+pub(crate) async fn accept(
+    client: &Client,
+    id: JobId,
+    step: JobStep,
+    front_end: &FrontEnd,
+) -> Result<(Job, Option<PathBuf>)> {
+    super::require_leave(client, id).await?;
+    let turns = client.jobs().turns(id).await?;
+    let mut path = None;
+
+    if turns
+        .first()
+        .is_some_and(|brief| brief.message.metadata.contains_key(CODE))
+    {
+        match check_out(client, id).await {
+            Ok(worktree) => path = Some(worktree.path),
+            // The command runs in the wrong place, or the hub is away. Another try can work.
+            Err(error) if error.code == Code::Invalid || is_transient(&error) => return Err(error),
+            Err(error) => {
+                let reason = format!("cannot get the job's code: {error}");
+                client
+                    .jobs()
+                    .step(id, JobStep::reject().with_text(reason.clone()), &Stderr)
+                    .await?;
+                return Err(Code::Conflict
+                    .error(reason)
+                    .hint("The job is rejected. Do not work on it."));
+            }
+        }
+    }
+    Ok((take_step(client, id, step, front_end).await?, path))
+}
+
+/// The worktree with a job's code, in the clone around the working directory or the agent's session.
+pub(crate) async fn check_out(client: &Client, id: JobId) -> Result<JobWorktree> {
+    if let Some(worktree) = JobWorktree::find(client, id)? {
+        return Ok(worktree);
+    }
+    let history = client.jobs().history(id).await?;
+    let code = history
+        .turns
+        .first()
+        .map(|brief| JobCode::of(&brief.message.metadata));
+    let Some(code) = code.transpose()?.flatten() else {
+        return Err(Code::NotFound
+            .error(format!("job {id} has no code"))
+            .hint("Work on it where you are."));
+    };
+
+    let mut dirs = vec![sessions::working_directory()?];
+    let live = sessions::live(client.membership())?.into_iter();
+    let own =
+        live.filter(|session| client.identity().address.agent.as_ref() == Some(&session.name));
+    dirs.extend(own.map(|session| PathBuf::from(session.cwd)));
+
+    let has_project = |dir: &&PathBuf| {
+        projects::around(dir)
+            .iter()
+            .any(|project| project.is(&code.project))
+    };
+    let Some(dir) = dirs.iter().find(has_project) else {
+        return Err(Code::Invalid
+            .error(format!(
+                "job {id} has code, and this is no clone of its repository"
+            ))
+            .hint("Run this in such a clone, or reject the job."));
+    };
+    JobWorktree::check_out(client, dir, id).await
+}
+
+/// Ends the caller's turn. If the job has a worktree, its changes go along.
+pub(crate) async fn report(
+    client: &Client,
+    id: JobId,
+    report: Report,
+    files: Vec<PathBuf>,
+    front_end: &FrontEnd,
+) -> Result<Job> {
+    let Some(worktree) = JobWorktree::find(client, id)? else {
+        return take_step(
+            client,
+            id,
+            JobStep::report(&report).with_files(files),
+            front_end,
+        )
+        .await;
+    };
+    let code = worktree.collect(client.membership()).await;
+    take_step(
+        client,
+        id,
+        code.add_to(report, JobStep::report).with_files(files),
+        front_end,
+    )
+    .await
+}
+
+/// A job's own changes as a patch, which is empty if there are none.
+pub(crate) async fn diff(client: &Client, id: JobId) -> Result<(JobResult, Vec<u8>)> {
+    let history = client.jobs().history(id).await?;
+    let (report, result) = latest_result(&history)?;
+
+    let patch = match client.attachments().download_code(report, PATCH).await? {
+        Some(path) => files::read(&path)?.unwrap_or_default(),
+        None if result.changes.file_count == 0 => Vec::new(),
+        None => {
+            return Err(Code::OverLimit
+                .error(format!("the changes of job {id} are too large for a patch"))
+                .hint("Fetch the job, and compare its branch."));
+        }
+    };
+    Ok((result, patch))
+}
