@@ -147,7 +147,7 @@ struct Call<'a> {
 impl Scene {
     fn new(kind: Kind) -> Self {
         let team = Team::new();
-        let laptop = team.join("laptop");
+        let laptop = team.join_owned("laptop");
         let desk = &team.desk;
 
         let way_in = match kind {

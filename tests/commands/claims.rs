@@ -46,10 +46,7 @@ fn an_overlap_names_the_holder_and_claims_nothing() {
     assert_eq!(team.desk.json("claim list")["claims"], taken["claims"]);
 
     team.desk.json("claim take src/parser2");
-    assert_eq!(
-        team.desk.json("claim release src/parser")["claims"],
-        json!([])
-    );
+    assert_eq!(laptop.json("claim release src/parser")["claims"], json!([]));
     assert_eq!(
         laptop.json("claim release src --as bob")["claims"],
         taken["claims"]
@@ -148,7 +145,7 @@ fn a_hook_tells_once_of_anothers_claim_without_asking_the_hub() {
 #[test]
 fn a_workers_jobs_keep_out_of_each_others_way_and_their_claims_end_with_them() {
     let team = Team::new();
-    let mut server = team.join("server");
+    let mut server = team.join_owned("server");
     server.clone_project("work");
     let _builder = server.register("builder");
     let start = |task| text(&team.desk.json(&format!("job start builder -m {task}"))["job"]["id"]);

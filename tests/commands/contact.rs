@@ -24,7 +24,7 @@ fn the_skills_three_commands_work_between_two_homes() {
 
     let expected = json!({
         "id": sent["id"], "topic": sent["topic"], "offset": 0, "ts": sent["delivered"]["ts"],
-        "sender_id": me["sender_id"], "sender": "planner@laptop", "msg_type": "chat",
+        "sender_id": me["sender_id"], "sender": "planner@laptop", "msg_type": "chat", "relation": "other",
         "metadata": {"_thread": "T-1429"}, "payload": "[T-1429] the parser is yours",
     });
     assert_eq!(receiver.next(), expected);
@@ -33,7 +33,7 @@ fn the_skills_three_commands_work_between_two_homes() {
 #[test]
 fn each_failure_has_its_own_code_and_stores_nothing() {
     let mut team = Team::new();
-    let laptop = team.join("laptop");
+    let laptop = team.join_owned("laptop");
     let _online = [
         team.desk.register("framework-agent"),
         team.desk.register("twin"),

@@ -68,7 +68,7 @@ fn a_planner_fans_out_to_three_worktrees_and_the_owner_reads_the_whole_story() {
 #[test]
 fn a_running_job_shows_its_output_and_its_worker_shows_as_busy() {
     let team = Team::new();
-    let server = team.join("server");
+    let server = team.join_owned("server");
     script(
         &server,
         "bin/slow",

@@ -15,7 +15,7 @@ fn mail(host: &Host, name: &str) -> Value {
 #[test]
 fn each_member_gets_one_copy_however_often_it_is_sent() {
     let team = Team::new();
-    let laptop = team.join("laptop");
+    let laptop = team.join_owned("laptop");
     let _agents = [
         team.desk.register_tagged("alice", "rust"),
         laptop.register_tagged("bob", "rust"),
@@ -107,12 +107,12 @@ fn answers_are_gathered_and_a_silent_member_is_named() {
 }
 
 #[test]
-fn an_agent_named_all_keeps_its_mail() {
+fn an_agent_named_all_does_not_capture_the_groups_mail() {
     let team = Team::new();
     let _agents = ["all", "bob"].map(|name| team.desk.register(name));
 
-    assert_has(&team.desk.run("send all one").stderr, "named all");
-    team.desk.json("send '*' two");
+    team.desk.json("send all@desk one");
+    team.desk.json("send all two");
     assert_eq!(mail(&team.desk, "all"), json!(["one", "two"]));
     assert_eq!(mail(&team.desk, "bob"), json!(["two"]));
 }

@@ -37,7 +37,7 @@ fn data(host: &Host, dir: &str, line: &str) -> Value {
 #[test]
 fn every_clone_of_a_repository_sees_its_notes_and_no_other_does() {
     let team = Team::new();
-    let server = team.join("server");
+    let server = team.join_owned("server");
     sh(
         &team.desk,
         "repo a; git -C a remote add origin https://me:hunter2@Example.org/team/app.git; repo other",
@@ -232,7 +232,7 @@ fn notes_are_found_under_every_address_of_a_remote_and_during_a_rebase() {
 #[test]
 fn a_save_and_a_pickup_warn_of_what_does_not_travel() {
     let team = Team::new();
-    let server = team.join("server");
+    let server = team.join_owned("server");
     let warnings = |host, line| data(host, "a", line)["warnings"].to_string();
     sh(&team.desk, "repo source; git clone -q source a");
     sh(

@@ -65,7 +65,9 @@ fn it_ends_when_either_host_is_revoked_and_a_namesake_does_not_inherit_it() {
 #[test]
 fn the_owner_answers_a_question_in_their_own_name() {
     let team = Team::new();
-    let laptop = team.join_owned("laptop");
+    let laptop = team.join("laptop");
+    // Naming an owner gives this much, even before the owner accepts.
+    laptop.json("owner set @desk");
     let server = team.join("server");
     let stranger = team.join("stranger");
     let ask = "echo Status: blocked; echo Summary: s; echo Blockers: CLARIFICATION_NEEDED: which?";

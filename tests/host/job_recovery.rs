@@ -27,7 +27,7 @@ fn a_second_cancel_changes_nothing() {
 #[test]
 fn a_report_by_hand_on_a_canceled_task_does_not_complete_the_next() {
     let team = Team::new();
-    let laptop = team.join("laptop");
+    let laptop = team.join_owned("laptop");
     laptop.id("bob");
     let id = start(&team.desk, "bob --task A --allow-offline");
     laptop.json(&format!("job accept {id} --as bob"));
@@ -164,7 +164,7 @@ fn the_requester_is_told_of_a_follow_up_that_did_not_run() {
 #[test]
 fn a_backlog_is_worked_off_and_a_tag_reaches_a_worker_that_comes_later() {
     let team = Team::new();
-    let server = team.join("server");
+    let server = team.join_owned("server");
     let ids: Vec<_> = (0..20)
         .map(|number| {
             start(

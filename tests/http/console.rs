@@ -109,8 +109,8 @@ fn a_device_signs_in_once_by_its_link_and_is_shut_out_when_revoked() {
 #[ignore = "needs Chromium, and Python with playwright"]
 fn a_person_sees_the_fleet_and_talks_to_it_in_a_browser() {
     let team = Team::embedded();
-    let laptop = team.join("laptop");
-    let server = team.join("build-server");
+    let laptop = team.join_owned("laptop");
+    let server = team.join_owned("build-server");
     let agent = |host: &crate::support::Host, flags: &str| {
         let session = Background::of(&mut host.command(&format!("register --json --name {flags}")));
         assert_eq!(session.next()["ok"], true);

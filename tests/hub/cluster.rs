@@ -3,7 +3,8 @@
 use serde_json::json;
 
 use crate::support::{
-    Background, Host, Postgres, Run, Team, assert_has, each, eventually, free_port, start_hub, text,
+    Background, Host, Postgres, Run, Team, assert_has, each, eventually, free_port, link,
+    start_hub, text,
 };
 
 /// Starts a second hub. Returns its process, a host that knows only it, and the host it runs on.
@@ -61,7 +62,8 @@ fn a_job_has_one_owner_and_retention_frees_the_tables() {
     let database = Postgres::start();
     let team = Team::on(Some(database.url()));
     let (_hub, far, _node) = second_hub(&team);
-    let near = team.join("near");
+    link(&team.desk, &far);
+    let near = team.join_owned("near");
     let agents = [&near, &far].map(|host| host.spawn("register --name coder --tag rust --json"));
     for agent in &agents {
         agent.next();

@@ -68,6 +68,7 @@ fn a_worker_keeps_no_copy_of_a_report_and_runs_no_redacted_brief() {
 fn a_deleted_job_is_gone_with_its_files_and_deleting_is_safe_to_repeat() {
     let team = Team::new();
     let laptop = team.join("laptop");
+    team.desk.json("trust @laptop jobs");
     let _bob = team.desk.register("bob");
     laptop.write("plan.txt", format!("{SECRET} in a file"));
     let id = start(&laptop, &format!("bob --task {SECRET} --attach plan.txt"));

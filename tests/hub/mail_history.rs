@@ -37,9 +37,24 @@ async fn the_count_of_a_backlog_follows_reads_rights_retention_and_deletion() {
 }
 
 #[test]
-fn pruning_erases_ones_own_old_versions_and_an_admin_erases_all() {
+fn of_another_persons_versions_only_an_admin_prunes_and_only_the_shared_ones() {
     let team = Team::new();
-    let laptop = team.join("laptop");
+    let [laptop, sam] = ["laptop", "sam"].map(|name| team.join(name));
+    for host in [&team.desk, &laptop, &sam] {
+        clone_repository(host);
+    }
+    save(&sam, "plan --share", "stale");
+    save(&sam, "plan", "current");
+
+    assert_eq!(prune(&laptop, "plan"), json!([0, 1]));
+    assert_eq!(prune(&team.desk, "plan"), json!([1, 0]));
+    assert_eq!(pick_up(&sam, "plan --version 1"), "stale");
+}
+
+#[test]
+fn pruning_erases_the_old_versions_of_all_of_a_persons_hosts() {
+    let team = Team::new();
+    let laptop = team.join_owned("laptop");
     clone_repository(&team.desk);
     clone_repository(&laptop);
     save(&team.desk, "plan", "stale-one");
@@ -50,9 +65,9 @@ fn pruning_erases_ones_own_old_versions_and_an_admin_erases_all() {
 
     assert_eq!(prune(&laptop, "--older-than 1h"), json!([0, 0]));
     assert_eq!(prune(&laptop, "--branch other"), json!([0, 0]));
-    assert_eq!(prune(&laptop, "plan"), json!([1, 1]));
-    assert_eq!(pick_up(&laptop, "plan --version 1"), "stale-one");
-    assert_eq!(prune(&team.desk, "--all"), json!([2, 0]));
+    assert_eq!(prune(&laptop, "plan"), json!([2, 0]));
+    assert_eq!(pick_up(&laptop, "gone --version 1"), "stale-three");
+    assert_eq!(prune(&team.desk, "--all"), json!([1, 0]));
     assert_eq!(prune(&team.desk, "--all"), json!([0, 0]));
 
     assert_only_the_current_version_is_left(&laptop, 3);

@@ -4,15 +4,19 @@ use std::io::Write;
 
 use serde_json::{Value, json};
 use termlink_client::protocol::frame::Frame;
-use termlink_client::protocol::{Batch, BatchId, Body, Part, PublicKey, SecretKey, statement};
+use termlink_client::protocol::ownership::OwnerGrant;
+use termlink_client::protocol::person::Acceptance;
+use termlink_client::protocol::{
+    Batch, BatchId, Body, Invite, Part, PublicKey, SecretKey, statement,
+};
 use termlink_client::{Draft, Topic};
 use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::protocol::frame::Frame as Fragment;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::{Data, OpCode};
 
-use crate::support::Team;
 use crate::support::socket::{self, Socket};
 use crate::support::wire::{Dialer, frame_header, membership};
+use crate::support::{Team, text};
 
 /// One such connection.
 struct Raw(Socket);
@@ -313,4 +317,55 @@ fn each_fixed_limit_is_enforced_by_the_hub() {
     let refusal = socket::next(&mut me.0).unwrap();
     assert!(refusal["id"].as_u64().unwrap() > 1024);
     assert_eq!(refusal["error"]["code"], "outcome_unknown");
+}
+
+#[test]
+fn a_forged_link_or_acceptance_is_refused() {
+    let team = Team::new();
+    let [laptop, stranger] = ["laptop", "stranger"].map(|name| team.join(name));
+    let invite = text(&team.desk.json("hub invite --mine")["invite"]);
+    let invite: Invite = invite.parse().unwrap();
+    let hub = membership(&laptop).profile.hub;
+    let [desk_key, laptop_key, stranger_key] =
+        [&team.desk, &laptop, &stranger].map(|host| membership(host).key(None).unwrap());
+    let [desk, me] = [desk_key.public(), stranger_key.public()];
+
+    let refusal = |key: &SecretKey, request: Value| {
+        Raw::new(&team, key).ask(request.to_string())["error"]["code"].take()
+    };
+    let naming = |signer: &SecretKey, invite: Value| {
+        let owner = (desk.fingerprint(), OwnerGrant::sign(signer, &hub, &desk));
+        json!({"id": 1, "op": "set_owner", "owner": owner, "invite": invite})
+    };
+    let accepting = |host: PublicKey, acceptance: &Acceptance| json!({"id": 1, "op": "accept_host", "host": host.fingerprint(), "acceptance": acceptance});
+
+    // It cannot name an owner for another host, nor take in one that has not named it.
+    assert_eq!(
+        refusal(&stranger_key, naming(&laptop_key, json!(null))),
+        "bad_signature"
+    );
+    let unasked = Acceptance::sign(&stranger_key, &hub, &laptop_key.public());
+    assert_eq!(
+        refusal(&stranger_key, accepting(laptop_key.public(), &unasked)),
+        "conflict"
+    );
+
+    // What the hub knows of an invite, its digest, does not stand in for the invite's key.
+    let own_word = Acceptance::sign(&stranger_key, &hub, &me);
+    let by_invite = json!([invite.secret.digest(), own_word.signature]);
+    assert_eq!(
+        refusal(&stranger_key, naming(&stranger_key, by_invite)),
+        "bad_signature"
+    );
+
+    // Once it has named the desk, only the desk's signature counts, whoever brings it.
+    stranger.json("owner set @desk");
+    let forged = Acceptance {
+        owner: desk,
+        ..own_word
+    };
+    for key in [&stranger_key, &desk_key] {
+        assert_eq!(refusal(key, accepting(me, &forged)), "bad_signature");
+    }
+    assert_eq!(team.desk.json("owner show")["hosts"], json!(["@desk"]));
 }

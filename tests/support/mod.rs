@@ -122,6 +122,13 @@ impl Team {
     }
 }
 
+/// Makes two hosts one person.
+pub(crate) fn link(owner: &Host, host: &Host) {
+    let name = |host: &Host| text(&host.json("whoami")["host"]);
+    host.json(&format!("owner set @{}", name(owner)));
+    owner.json(&format!("owner accept @{}", name(host)));
+}
+
 pub(crate) fn start_hub(host: &Host, address: &str, flags: &str) -> Background {
     let hub = host.spawn(&format!(
         "hub start --listen {address} --name desk --json {flags}"

@@ -18,7 +18,7 @@ struct Scene {
 impl Scene {
     fn new(requester: &str) -> Self {
         let team = Team::new();
-        let laptop = team.join("laptop");
+        let laptop = team.join_owned("laptop");
         let coder = laptop.register("coder");
         let id = start(&team.desk, &format!("coder --task paint --as {requester}"));
         laptop.json(&format!("job accept {id} --as coder"));

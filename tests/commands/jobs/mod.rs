@@ -10,7 +10,7 @@ use crate::support::{Team, assert_has, each, eventually, text};
 #[test]
 fn a_job_goes_through_a_question_to_completion_and_rework() {
     let team = Team::new();
-    let laptop = team.join("laptop");
+    let laptop = team.join_owned("laptop");
     let _bob = laptop.register("bob");
     let content: Vec<u8> = (0..2_500_000u32).map(|n| (n % 251) as u8).collect();
     team.desk.write("only here.bin", &content);

@@ -139,3 +139,17 @@ fn an_agent_cannot_change_owners_or_trust() {
         laptop.fails(&format!("{line} --as @laptop"), 5, "forbidden");
     }
 }
+
+#[test]
+fn accepting_and_dropping_say_what_became_of_the_host() {
+    let team = Team::new();
+    team.join("laptop").json("owner set @desk");
+    assert_has(
+        &team.desk.run("owner accept @laptop").ok(),
+        "@laptop is one of your hosts",
+    );
+    assert_has(
+        &team.desk.run("owner drop @laptop").ok(),
+        "@laptop is not one of your hosts",
+    );
+}

@@ -141,3 +141,28 @@ fn an_admin_releases_anyones_claim_but_only_by_its_own_path() {
         json!(["@sam"])
     );
 }
+
+#[test]
+fn an_owners_inbox_says_which_host_a_message_is_for() {
+    let team = Team::new();
+    let _server = team.join_owned("server");
+    let sam = team.join("sam");
+    sam.json("send @server one");
+    sam.json("send @desk two");
+
+    assert_has(&team.desk.run("inbox --peek").ok(), "→ @server");
+    assert_eq!(
+        each(&team.desk.json("inbox")["messages"], "to"),
+        json!(["@server", null])
+    );
+}
+
+#[test]
+fn an_owners_reply_for_its_host_says_whom_it_has_reached() {
+    let team = Team::new();
+    let _server = team.join_owned("server");
+    let id = text(&team.join("sam").json("send @server question")["id"]);
+
+    team.desk.json("inbox");
+    assert_eq!(team.desk.json(&format!("reply {id} answer"))["to"], "@sam");
+}

@@ -44,6 +44,7 @@ fn check(role: Role) {
         dir.clone_project("work");
     }
     team.desk.json("handoff save plan 'the plum plan'");
+    let notes = text(&team.desk.json("search plum")["messages"][0]["topic"]);
     let job = jobs::start(&team.desk, "api task");
 
     let gateway = Gateway::start(&host, "");
@@ -76,7 +77,7 @@ fn check(role: Role) {
             }
         );
 
-        assert_eq!(front_end.search("plum").len(), usize::from(is_own));
+        assert_eq!(front_end.finds("plum", &notes), is_own);
         assert_eq!(front_end.directory_of_api().is_string(), is_own);
     }
 
@@ -147,17 +148,18 @@ impl FrontEnd {
         )
     }
 
-    fn search(&mut self, word: &str) -> Vec<Value> {
-        let route = format!("GET /v1/search?words={word}");
+    /// The gateway searches one topic, so it gets that of the notes.
+    fn finds(&mut self, word: &str, notes: &str) -> bool {
+        let route = format!("GET /v1/topics/{notes}/search?words={word}");
         let found = self.call(
             &format!("search {word}"),
             ("search", json!({ "words": word })),
             (&route, ""),
         );
-        found["messages"]
-            .as_array()
-            .unwrap_or_else(|| panic!("{found}"))
-            .clone()
+        if found["error"]["code"] == "forbidden" {
+            return false;
+        }
+        each(&found["messages"], "topic") == json!([notes])
     }
 
     fn directory_of_api(&mut self) -> Value {

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::jobs::{DONE, start, worker};
-use crate::support::{Host, Team, assert_has, each, text};
+use crate::support::{Gateway, Host, Team, assert_has, each, text};
 
 #[test]
 fn another_person_gives_jobs_only_with_leave_from_any_of_your_hosts() {
@@ -99,4 +99,29 @@ fn ephemeral_hosts_are_trusted_by_their_invite() {
         start(&trusted, "api task")
     ));
     other.fails("job start api task", 5, "forbidden");
+}
+
+#[test]
+fn a_refusal_for_part_of_a_group_does_not_say_that_nothing_was_sent() {
+    let team = Team::new();
+    let sam = team.join("sam");
+    let _agents = [team.desk.register("api"), sam.register("api")];
+
+    let run = team.desk.run("job start all task --everyone");
+    assert_eq!(run.status, 5);
+    assert_has(&run.stdout, "is submitted (for: api@desk)");
+    assert!(!run.stderr.contains("Nothing was sent"), "{run:?}");
+}
+
+#[test]
+fn the_gateway_says_how_to_widen_a_group() {
+    let team = Team::new();
+    let sam = team.join("sam");
+    let _api = sam.register("api");
+    let gateway = Gateway::start(&team.desk, "");
+    let bot = gateway.bearer(&team.desk, "bot --can contact");
+
+    let (_, refusal) = bot.call("POST /v1/agents/all/messages", &[], "hello");
+    assert_has(&text(&refusal["error"]["hint"]), "everyone=true");
+    bot.ok("POST /v1/agents/all/messages?everyone=true", "hello");
 }

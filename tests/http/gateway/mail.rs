@@ -10,7 +10,7 @@ use crate::support::{Bearer, Gateway, Team, each, eventually, text};
 #[test]
 fn a_script_asks_an_agent_and_gets_its_answer() {
     let team = Team::new();
-    let laptop = team.join("laptop");
+    let laptop = team.join_owned("laptop");
     let coder = laptop.register("coder");
     let gateway = Gateway::start(&team.desk, "");
     let bot = gateway.bearer(&team.desk, "bot --can contact");

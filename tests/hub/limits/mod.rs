@@ -200,7 +200,7 @@ async fn thousands_of_topics_need_no_descriptors_of_their_own() {
 #[test]
 fn the_topics_of_jobs_count_against_the_limit_and_direct_ones_do_not() {
     let mut team = Team::new();
-    let laptop = team.join("laptop");
+    let laptop = team.join_owned("laptop");
     let _bob = laptop.register("bob");
     team.desk.json("agent contact bob -m hello");
     team.desk.json("job start bob --task 'Fix it'");

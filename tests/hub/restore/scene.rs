@@ -5,7 +5,7 @@ use std::path::Path;
 use rustix::process::Signal;
 use termlink_client::{Client, Home};
 
-use crate::support::{Host, Postgres, Proxy, Team, files_in, text};
+use crate::support::{Host, Postgres, Proxy, Team, files_in, link, text};
 
 /// Alice at the hub's desk, and bob on a laptop whose link can be cut.
 pub(super) struct Scene {
@@ -31,6 +31,7 @@ impl Scene {
     fn around(team: Team) -> Self {
         let proxy = Proxy::to(&team.address);
         let laptop = team.join_at("laptop", &proxy.address);
+        link(&team.desk, &laptop);
         team.desk.id("alice");
         laptop.id("bob");
         Self {

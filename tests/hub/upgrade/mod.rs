@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 
 use self::fleet::{Fleet, Store};
 use crate::support::{
-    Bearer, Gateway, Harness, Host, assert_has, each, eventually, free_port, http, socket, text,
+    Bearer, Gateway, Harness, Host, assert_has, each, eventually, free_port, http, link, socket,
+    text,
 };
 
 /// Makes a test of each check on each store.
@@ -53,6 +54,8 @@ macro_rules! release {
             what_was_redacted_is_in_no_reply_and_no_file,
             a_worker_hands_over_the_report_that_it_had_kept,
             notes_keep_their_versions,
+            notes_stay_shared_and_doctor_says_so,
+            unsharing_a_note_keeps_its_versions,
             the_outbox_is_sent,
             $($check,)*
         }
@@ -63,6 +66,7 @@ release! { from_0_1_0, "0.1.0": }
 release! {
     from_0_1_1, "0.1.1":
     an_owner_reads_the_mail_of_its_host,
+    an_owner_gains_the_rest_by_accepting_its_host,
     gateway_tokens_hold,
     notify_goes_on_where_it_stopped,
     a_service_is_listed,
@@ -145,8 +149,16 @@ fn a_restart_has_the_flags_of_the_last_start() {
 fn commands_print_all_that_the_release_printed(fleet: &mut Fleet) {
     let mut losses = Vec::new();
     for (command, then) in fleet.printed().as_object().unwrap() {
-        find_losses(command, then, &fleet.desk.stream(command), &mut losses);
+        if command != DISCOVER {
+            find_losses(command, then, &fleet.desk.stream(command), &mut losses);
+        }
     }
+
+    // An agent's directory is shown only to its own person.
+    link(&fleet.desk, &fleet.laptop);
+    link(&fleet.desk, &fleet.server);
+    let now = fleet.desk.stream(DISCOVER);
+    find_losses(DISCOVER, &fleet.printed()[DISCOVER], &now, &mut losses);
     assert!(losses.is_empty(), "{losses:#?}");
 }
 
@@ -256,15 +268,24 @@ fn open_jobs_can_be_finished(fleet: &mut Fleet) {
 
     let _bob = fleet.laptop.register_tagged("bob", "review");
     let as_bob = |line: String| fleet.laptop.json(&format!("{line} --as bob"));
-    for key in ["submitted", "tagged"] {
-        as_bob(format!("job accept {}", fleet.name(key)));
-    }
-
-    for key in ["submitted", "tagged", "working", "input-required"] {
+    let finish = |key| {
         let id = fleet.name(key);
         as_bob(format!("job get {id}"));
         as_bob(format!("job report {id} --status completed done"));
         assert_eq!(job(fleet, &id)["state"], "completed");
+    };
+    finish("working");
+    finish("input-required");
+
+    // A job that no one has accepted yet needs the leave that it would need today.
+    let accept = |key| format!("job accept {} --as bob", fleet.name(key));
+    fleet.laptop.fails(&accept("submitted"), 5, "forbidden");
+    link(&fleet.desk, &fleet.laptop);
+    for key in ["submitted", "tagged"] {
+        eventually("it is on offer", || {
+            fleet.laptop.run(&accept(key)).status == 0
+        });
+        finish(key);
     }
 }
 
@@ -315,6 +336,38 @@ fn notes_keep_their_versions(fleet: &mut Fleet) {
     assert_eq!(saved["data"]["version"], 3);
 }
 
+fn notes_stay_shared_and_doctor_says_so(fleet: &mut Fleet) {
+    fleet.server.clone_project("work");
+    let note = &fleet.server.json("handoff pickup parser")["data"];
+    assert_eq!(note["content"], "## Focus\nFinish the parser.\n");
+    assert_eq!(note["shared"], true);
+    fleet.server.fails("handoff delete parser", 5, "forbidden");
+
+    assert_has(
+        &fleet.laptop.run("doctor").stdout,
+        "shared with every member",
+    );
+}
+
+fn unsharing_a_note_keeps_its_versions(fleet: &mut Fleet) {
+    fleet.laptop.clone_project("work");
+    fleet.laptop.json("handoff unshare parser");
+    for (version, step) in [(1, "Begin"), (2, "Finish")] {
+        let note = fleet
+            .laptop
+            .json(&format!("handoff pickup parser --version {version}"));
+        assert_eq!(
+            note["data"]["content"],
+            format!("## Focus\n{step} the parser.\n")
+        );
+    }
+
+    fleet.server.clone_project("work");
+    for line in ["handoff pickup parser", "handoff pickup parser --version 1"] {
+        fleet.server.fails(line, 3, "not_found");
+    }
+}
+
 fn the_outbox_is_sent(fleet: &mut Fleet) {
     let left = &fleet.server.json("outbox flush")["entries"];
     assert_eq!(each(left, "state"), json!(["refused"]));
@@ -329,6 +382,24 @@ fn an_owner_reads_the_mail_of_its_host(fleet: &mut Fleet) {
     let line = "send carol private --allow-offline --as bob";
     let topic = text(&fleet.laptop.json(line)["topic"]);
     assert_eq!(payloads(&fleet.desk, &topic), json!(["private"]));
+}
+
+fn an_owner_gains_the_rest_by_accepting_its_host(fleet: &mut Fleet) {
+    let (desk, laptop) = (&fleet.desk, &fleet.laptop);
+    desk.clone_project("work");
+    laptop.clone_project("work");
+    laptop.json("handoff save new private");
+    assert_eq!(desk.json("owner show")["pending"], json!(["@laptop"]));
+    desk.fails("handoff pickup new", 3, "not_found");
+
+    assert_eq!(
+        desk.json("owner accept @laptop")["hosts"],
+        json!(["@desk", "@laptop"])
+    );
+    assert_eq!(
+        desk.json("handoff pickup new")["data"]["content"],
+        "private"
+    );
 }
 
 fn gateway_tokens_hold(fleet: &mut Fleet) {
@@ -401,3 +472,5 @@ fn answer_to(fleet: &Fleet, id: &str) -> Value {
 
 /// The fields that tell a reader what to do. They are not stored, and may be worded anew.
 const ADVICE: [&str; 2] = ["note", "reply_with"];
+
+const DISCOVER: &str = "discover --all";
