@@ -103,16 +103,14 @@ fn for_detail(detail: &Detail) -> Option<String> {
             needed,
             ..
         } => {
-            format!("Nothing was sent. Ask @{by} to run `termlink trust --invite {id} {needed}`.")
+            format!("Ask @{by} to run `termlink trust --invite {id} {needed}`.")
         }
         Detail::NotTrusted {
             by,
             host,
             invite: None,
             needed,
-        } => format!(
-            "Nothing was sent. Ask @{by} to run `termlink trust @{host} {needed}`. {LINK_HOSTS}"
-        ),
+        } => format!("Ask @{by} to run `termlink trust @{host} {needed}`. {LINK_HOSTS}"),
         Detail::NotOwned { host, owner } => {
             format!("First run `termlink owner set @{owner}` on {host}.")
         }

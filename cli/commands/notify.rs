@@ -6,6 +6,7 @@ use crate::app::connection::wait_for_hub;
 use crate::app::reader;
 use crate::commands::context::Context;
 use crate::commands::traits::Traits;
+use crate::http::console::SECRET_PREFIX;
 use crate::notify::{self, Content, Notifier, Target, Url};
 
 /// Tell your phone, Slack or a program when an agent needs you
@@ -137,7 +138,7 @@ impl TargetFlags {
 /// Refuses the console's local link and a pairing link, since each holds a secret.
 fn checked_link(link: String) -> Result<String> {
     Url::parse(&link, "--link")?;
-    let is_secret = |part: &str| part.len() == 32 && part.chars().all(|c| c.is_ascii_hexdigit());
+    let is_secret = |part: &str| part.starts_with(SECRET_PREFIX);
     if link.contains(['#', '?', '@']) || link.split('/').any(is_secret) {
         return Err(Code::Invalid
             .error("--link may hold a secret, which every notification would give away")

@@ -4,6 +4,7 @@ use termlink_client::protocol::trust::{Level, Subject};
 use termlink_client::{Address, Client, Result};
 
 use super::context::Context;
+use super::owner::explain_unknown_host;
 use crate::app::render::table;
 
 /// Say what another person may send to your agents: none, mail or jobs
@@ -42,7 +43,8 @@ impl Args {
             level,
         };
         if let Some(host) = self.host {
-            view.host = Some(client.persons().trust(host, level).await?.address);
+            let trusted = client.persons().trust(host, level).await;
+            view.host = Some(trusted.map_err(explain_unknown_host)?.address);
         } else if let Some(id) = &view.invite {
             client.persons().trust_invite(id, level).await?;
         }

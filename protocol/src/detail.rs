@@ -184,9 +184,7 @@ impl Detail {
 
             Self::OnlyOthers => "Nothing was sent. Name an agent, or widen the group to everyone.",
             Self::NotTrusted { by, needed, .. } => {
-                return Some(format!(
-                    "Nothing was sent. Ask @{by} to trust you with {needed}."
-                ));
+                return Some(format!("Ask @{by} to trust you with {needed}."));
             }
             Self::NotOwned { host, .. } => {
                 return Some(format!("@{host} must first name its owner."));

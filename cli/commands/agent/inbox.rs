@@ -8,7 +8,7 @@ use termlink_host::agent::holder::mark_read;
 use crate::app::attachments;
 use crate::app::command_hints::COMMANDS;
 use crate::app::observer::Stderr;
-use crate::app::render::{FAINT, STRONG, WHO_SPEAKS, counted, paint};
+use crate::app::render::{FAINT, STRONG, WHO_SPEAKS, counted, paint, placed};
 use crate::app::since::Since;
 use crate::commands::context::Context;
 use crate::commands::traits::Traits;
@@ -77,7 +77,12 @@ impl Args {
 
         COMMANDS.word_files(&mut messages);
 
-        let mut entries: Vec<_> = messages.iter().map(|mail| Entry::new(cx, mail)).collect();
+        // The wait may have used up `--timeout`.
+        let client = client.with_timeout(Timeout::default());
+        let mut entries = Vec::new();
+        for mail in &messages {
+            entries.push(Entry::new(cx, &client, mail).await);
+        }
         if self.limit.is_none() {
             entries.truncate(fitting_a_page(&entries));
             more |= entries.len() < messages.len();
@@ -85,8 +90,6 @@ impl Args {
         let to_mark = if self.peek { 0 } else { entries.len() };
         let read: Vec<_> = read_once_shown(&messages[..to_mark]).collect();
 
-        // The wait may have used up `--timeout`.
-        let client = client.with_timeout(Timeout::default());
         let read_ids: Vec<_> = read.iter().map(|message| message.id).collect();
         let report = InboxResult {
             identity: &client.identity().address,
@@ -120,7 +123,7 @@ impl Args {
         loop {
             for mut mail in fetch(client, request.clone()).await?.messages {
                 COMMANDS.word_files([&mut mail]);
-                let entry = Entry::new(cx, &mail);
+                let entry = Entry::new(cx, client, &mail).await;
                 if cx.out.json {
                     cx.out.json_line(&entry)?;
                 } else {
@@ -210,25 +213,42 @@ impl InboxResult<'_> {
 struct Entry<'a> {
     #[serde(flatten)]
     mail: &'a MessageWithFiles,
+    /// The recipient of a private message for a host that the reader owns.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    to: Option<Address>,
     /// The command that answers the message as the identity that has read it.
     reply_with: String,
 }
 
 impl<'a> Entry<'a> {
-    fn new(cx: &Context<'_>, mail: &'a MessageWithFiles) -> Self {
+    async fn new(cx: &Context<'_>, client: &Client, mail: &'a MessageWithFiles) -> Self {
         let message = &mail.message;
+        let mut to = None;
+        if message
+            .topic
+            .other_side(client.identity().fingerprint())
+            .is_none()
+        {
+            // The mail is worth showing even if this cannot be looked up.
+            to = client.messages().recipient_of(message).await.ok().flatten();
+        }
         let command = crate::app::jobs::answer_to(message)
             .unwrap_or_else(|| format!("termlink agent reply {} --message \"…\"", message.id));
 
         Self {
             mail,
+            to,
             reply_with: command + &cx.options.repeated(),
         }
     }
 
     fn text(&self) -> String {
         let answer = paint(FAINT, format_args!("answer: {}", self.reply_with));
-        format!("{}\n  {answer}", attachments::text(self.mail))
+        let message = placed(&self.mail.message, self.to.as_ref());
+        format!(
+            "{message}{}\n  {answer}",
+            attachments::file_lines(self.mail)
+        )
     }
 }
 

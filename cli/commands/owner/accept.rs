@@ -17,7 +17,7 @@ impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = super::connect(cx).await?;
         let accepted = client.persons().accept(self.host).await;
-        accepted.map_err(super::explain_unknown_host)?;
-        super::print(cx, &client).await
+        let host = accepted.map_err(super::explain_unknown_host)?.address;
+        super::print_change(cx, &client, format!("{host} is one of your hosts.")).await
     }
 }

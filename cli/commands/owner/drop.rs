@@ -14,7 +14,7 @@ impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = super::connect(cx).await?;
         let dropped = client.persons().drop_host(self.host).await;
-        dropped.map_err(super::explain_unknown_host)?;
-        super::print(cx, &client).await
+        let host = dropped.map_err(super::explain_unknown_host)?.address;
+        super::print_change(cx, &client, format!("{host} is not one of your hosts.")).await
     }
 }

@@ -26,7 +26,7 @@ async fn connect(cx: &Context<'_>) -> Result<Client> {
     cx.connect_to_manage().await
 }
 
-fn explain_unknown_host(error: Error) -> Error {
+pub(super) fn explain_unknown_host(error: Error) -> Error {
     if error.code != Code::UnknownPeer {
         return error;
     }
@@ -37,6 +37,12 @@ fn explain_unknown_host(error: Error) -> Error {
 async fn print(cx: &Context<'_>, client: &Client) -> Result<()> {
     let view = OwnerView::new(client).await?;
     cx.out.result(&view, || view.text())
+}
+
+/// Prints what has become of another host, and which hosts are now this person's.
+async fn print_change(cx: &Context<'_>, client: &Client, change: String) -> Result<()> {
+    let view = OwnerView::new(client).await?;
+    cx.out.result(&view, || view.text_after(change))
 }
 
 #[derive(Serialize)]
@@ -74,13 +80,17 @@ impl OwnerView {
     }
 
     pub(super) fn text(&self) -> String {
-        let host = &self.host;
-        let mut lines = vec![match &self.owner {
+        self.text_after(match &self.owner {
             Some(owner) => format!(
                 "{owner} owns this host, and so can read its agents' conversations. `termlink owner clear` ends that."
             ),
-            None => format!("{host} has no owner."),
-        }];
+            None => format!("{} has no owner.", self.host),
+        })
+    }
+
+    fn text_after(&self, first_line: String) -> String {
+        let host = &self.host;
+        let mut lines = vec![first_line];
 
         if let Some(owner) = self.awaited_owner() {
             lines.push(format!(

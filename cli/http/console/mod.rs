@@ -49,8 +49,7 @@ impl Console {
         Self {
             devices: Devices::of(client.membership()),
             client,
-            // The prefix lets a scanner for credentials tell it from a hash.
-            secret: format!("tlc_{:032x}", rand::random::<u128>()),
+            secret: format!("{SECRET_PREFIX}{:032x}", rand::random::<u128>()),
             public_url,
             usage: Usage::new(&Budget::new(), peer),
         }
@@ -186,3 +185,6 @@ const SIGN_IN_ROUTE: &str = "/console/sign-in";
 const PAIRING_HEADER: &str = "termlink-pairing";
 /// With this prefix, a browser takes the cookie only over HTTPS.
 const COOKIE: &str = "__Secure-termlink";
+
+/// How the secret in the console's link starts, which tells it from a hash.
+pub(crate) const SECRET_PREFIX: &str = "tlc_";

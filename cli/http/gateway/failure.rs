@@ -129,6 +129,9 @@ fn status_of(error: &Error) -> StatusCode {
 fn hint_for(code: Code, detail: Option<&Detail>) -> Option<String> {
     let hint = match (code, detail) {
         (_, Some(Detail::IdReused)) => "Give each message an `Idempotency-Key` of its own.",
+        (_, Some(Detail::OnlyOthers)) => {
+            "Nothing was sent. `everyone=true` includes other people's agents."
+        }
         (_, Some(Detail::UnknownJob)) => "`GET /v1/jobs` lists the jobs.",
         (_, Some(Detail::PeerIsWorker { .. })) => "Start a job for it with `POST /v1/jobs`.",
         (_, Some(Detail::DuplicateJob { .. })) => "Wait for that job, or add `force=true`.",

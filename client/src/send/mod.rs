@@ -68,9 +68,14 @@ impl Client {
         let agent = online
             .iter()
             .find(|agent| peer.is_some() && agent.fingerprint == peer);
-        let to = match peer {
-            Some(peer) => self.address_of(peer).await.ok(),
-            None => None,
+        let to = match (peer, to) {
+            (Some(peer), _) => self.address_of(peer).await.ok(),
+            // An owner answers in its host's conversation, of which it is neither side.
+            (None, Destination::Reply(id)) if delivered.topic.sides().is_some() => {
+                let parent = self.messages().get(*id).await;
+                parent.ok().map(|parent| parent.sender)
+            }
+            (None, _) => None,
         };
         Ok(Delivery {
             delivered,
