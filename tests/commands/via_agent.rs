@@ -65,10 +65,7 @@ fn mail_briefs_and_steps_are_marked() {
     let alice = under_alice(&team.desk);
 
     let sent = alice.json("agent contact bob --as @desk --message hello");
-    assert_eq!(
-        last_mark(&team.desk, &text(&sent["topic"])),
-        "alice"
-    );
+    assert_eq!(last_mark(&team.desk, &text(&sent["topic"])), "alice");
 
     let id = start(&alice, "bob --as @desk -m 'Fix it'");
     assert_eq!(last_mark(&team.desk, &format!("job:{id}")), "alice");

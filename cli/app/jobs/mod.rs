@@ -92,13 +92,11 @@ async fn require_leave(client: &Client, id: JobId) -> Result<()> {
             Some(brief) => client.persons().require_leave(&brief.author).await,
             None => Err(Code::Damaged.error(format!("job {id} has no brief"))),
         },
-        // Another agent has taken it.
-        Err(error) if error.code == Code::Forbidden => Err(Code::Conflict
-            .error(format!(
-                "job {id} is not on offer to {}",
-                client.identity().address
-            ))
-            .hint("Another agent may have taken it. There is nothing for you to do in it.")),
+        // The hub's refusal says whether another agent has taken it, or it was never on offer.
+        Err(error) if error.code == Code::Forbidden => {
+            client.jobs().step(id, JobStep::accept(), &Stderr).await?;
+            Err(Code::Damaged.error(format!("the hub gave out job {id}, but did not show it")))
+        }
         Err(error) => Err(error),
     }
 }

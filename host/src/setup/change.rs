@@ -136,18 +136,18 @@ impl Change {
         let new = self.new.as_deref().unwrap_or_default();
 
         let input = InternedInput::new(old, new);
-let diff = Diff::compute(Algorithm::Histogram, &input);
+        let diff = Diff::compute(Algorithm::Histogram, &input);
 
-let mut lines = Vec::new();
-for hunk in diff.hunks() {
-    let removed = hunk.before.map(|at| ('-', input.before[at as usize]));
-    let added = hunk.after.map(|at| ('+', input.after[at as usize]));
-    for (sign, token) in removed.chain(added) {
-        let line = input.interner[token].trim_end_matches(['\r', '\n']);
-        lines.push(format!("{sign} {line}"));
-    }
-}
-lines
+        let mut lines = Vec::new();
+        for hunk in diff.hunks() {
+            let removed = hunk.before.map(|at| ('-', input.before[at as usize]));
+            let added = hunk.after.map(|at| ('+', input.after[at as usize]));
+            for (sign, token) in removed.chain(added) {
+                let line = input.interner[token].trim_end_matches(['\r', '\n']);
+                lines.push(format!("{sign} {line}"));
+            }
+        }
+        lines
     }
 
     /// Makes the change. Folders below `root` that it leaves empty are removed.

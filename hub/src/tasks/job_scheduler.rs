@@ -1,5 +1,5 @@
 //! Offers jobs, and ends the waits that have run out. It sleeps until a deadline, a change in a
-//! job, or the arrival of an agent with a tag.
+//! job, the arrival of an agent with a tag, or a change in who may give jobs to whom.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,6 +23,7 @@ async fn notice_pauses(hub: &Hub) {
 
 async fn schedule(hub: &Hub) {
     let mut watch = hub.store.watch(&[schema::job_waits().as_str()]);
+    let mut persons = hub.store.watch(&[schema::persons().as_str()]);
     let mut timers = Timers::default();
     let mut has_changed = true;
 
@@ -47,6 +48,10 @@ async fn schedule(hub: &Hub) {
             biased;
             () = watch.changed() => true,
             () = hub.jobs.arrival() => false,
+            () = persons.changed() => {
+                timers.offer_again();
+                false
+            }
             () = sleep_until(timers.next_due()) => false,
         };
     }

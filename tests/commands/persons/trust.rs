@@ -125,3 +125,15 @@ fn the_gateway_says_how_to_widen_a_group() {
     assert_has(&text(&refusal["error"]["hint"]), "everyone=true");
     bot.ok("POST /v1/agents/all/messages?everyone=true", "hello");
 }
+
+#[test]
+fn a_job_that_waits_for_a_tag_is_offered_once_leave_is_given() {
+    let team = Team::new();
+    let sam = team.join("sam");
+    let api = sam.register_tagged("api", "impl");
+    team.desk
+        .json("job start tag:impl task --everyone --allow-offline");
+
+    sam.json("trust @desk jobs");
+    assert_eq!(api.next()["msg_type"], "job.offer");
+}

@@ -147,18 +147,26 @@ fn a_restart_has_the_flags_of_the_last_start() {
 }
 
 fn commands_print_all_that_the_release_printed(fleet: &mut Fleet) {
+    let printed = fleet.printed();
     let mut losses = Vec::new();
-    for (command, then) in fleet.printed().as_object().unwrap() {
-        if command != DISCOVER {
-            find_losses(command, then, &fleet.desk.stream(command), &mut losses);
-        }
+    for (command, then) in printed.as_object().unwrap() {
+        find_losses(command, then, &fleet.desk.stream(command), &mut losses);
     }
 
-    // An agent's directory is shown only to its own person.
+    // An agent's directories are shown once its host is linked.
+    let is_directory = |loss: &String| loss.contains(".cwd was") || loss.contains(".roots was");
+    losses.retain(|loss| !(loss.starts_with(DISCOVER) && is_directory(loss)));
     link(&fleet.desk, &fleet.laptop);
     link(&fleet.desk, &fleet.server);
-    let now = fleet.desk.stream(DISCOVER);
-    find_losses(DISCOVER, &fleet.printed()[DISCOVER], &now, &mut losses);
+    let mut linked = Vec::new();
+    find_losses(
+        DISCOVER,
+        &printed[DISCOVER],
+        &fleet.desk.stream(DISCOVER),
+        &mut linked,
+    );
+    losses.extend(linked.into_iter().filter(is_directory));
+
     assert!(losses.is_empty(), "{losses:#?}");
 }
 

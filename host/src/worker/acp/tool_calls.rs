@@ -104,10 +104,10 @@ fn describe(content: &Value) -> String {
 
     if content["type"] == "diff" && lines("oldText") + lines("newText") <= DIFF_LINES {
         let input = InternedInput::new(text("oldText"), text("newText"));
-let diff = Diff::compute(Algorithm::Myers, &input);
-let printer = BasicLineDiffPrinter(&input.interner);
-let hunks = diff.unified_diff(&printer, UnifiedDiffConfig::default(), &input);
-return format!("--- {path}\n+++ {path}\n{hunks}", path = text("path"));
+        let diff = Diff::compute(Algorithm::Myers, &input);
+        let printer = BasicLineDiffPrinter(&input.interner);
+        let hunks = diff.unified_diff(&printer, UnifiedDiffConfig::default(), &input);
+        return format!("--- {path}\n+++ {path}\n{hunks}", path = text("path"));
     }
 
     match content["content"]["text"].as_str() {

@@ -44,6 +44,16 @@ impl Timers {
         Ok(())
     }
 
+    /// Has the next run look again for agents to whom each waiting job can be offered.
+    pub(crate) fn offer_again(&mut self) {
+        for timer in self.timers.values_mut() {
+            if let Some(Assignee::Tag(_)) = timer.wait.offered_to {
+                timer.needs_offer = true;
+                timer.due = Instant::now();
+            }
+        }
+    }
+
     /// Sends the offers and ends the waits that are due.
     pub(crate) async fn run_due(&mut self, hub: &Hub) -> Result<()> {
         hub.require_ready().await?;
