@@ -104,12 +104,13 @@ fn each_input_from_the_requester_is_a_turn() {
 }
 
 #[test]
-fn the_people_on_both_sides_may_answer_and_no_more() {
+fn the_people_on_both_sides_may_answer_and_only_the_requesters_may_follow_up() {
     let count = |author, kind| permit().count_inputs(&[step(1, author, kind)]);
 
     assert_eq!(count("@laptop", Step::Respond), 1);
     assert_eq!(count("@desk", Step::Respond), 1);
-    assert_eq!(count("@laptop", Step::Send), 0);
+    assert_eq!(count("@laptop", Step::Send), 1);
+    assert_eq!(count("@desk", Step::Send), 0);
     assert_eq!(count("bob@laptop", Step::Respond), 0);
     assert_eq!(count("@elsewhere", Step::Respond), 0);
 }
