@@ -5,6 +5,7 @@
 
 mod chart;
 mod cluster;
+mod code;
 mod compare;
 mod fill;
 mod growth;
@@ -49,6 +50,15 @@ enum Command {
         #[arg(long, default_value = "5")]
         rounds: usize,
     },
+    /// Compare starting a job in a large repository with `git status` there
+    Code {
+        /// How many files the repository has
+        #[arg(long, default_value = "50000")]
+        files: usize,
+        /// How often each is run
+        #[arg(long, default_value = "21")]
+        rounds: usize,
+    },
     /// Measure memory, disk, start-up and look-ups on large hubs (Linux only)
     Scale,
     /// Measure how costs grow with what a hub holds, at two sizes ten times apart (Linux only)
@@ -80,6 +90,7 @@ async fn main() -> Result<()> {
         Command::Cluster { url, rounds } => cluster::run(rounds.max(1), &url).await,
         Command::SlowLink { rounds } => slow_link::run(rounds.max(1)).await,
         Command::Index { rounds } => index::run(rounds.max(1)).await,
+        Command::Code { files, rounds } => code::run(files.max(1), rounds.max(1)).await,
         Command::Scale => scale::run().await,
         Command::Growth(args) => growth::run(args).await,
     }

@@ -94,6 +94,22 @@ impl Server {
         Ok(command)
     }
 
+    /// Has a second host, `remote`, join by way of `port`.
+    pub(crate) fn join_through(&self, port: u16) -> Result<()> {
+        let invite = output(&mut self.command("hub invite --json")?)?;
+        let invite: serde_json::Value = serde_json::from_str(&invite)?;
+        let invite = invite["invite"].as_str().ok_or("no invite")?;
+        let join = format!("join {invite} --name remote --url 127.0.0.1:{port}");
+        output(&mut self.remote_command(&join)?).map(drop)
+    }
+
+    /// A `termlink` command on that second host.
+    pub(crate) fn remote_command(&self, line: &str) -> Result<Command> {
+        let mut command = self.command(line)?;
+        command.env("TERMLINK_HOME", self.dir.path().join("remote"));
+        Ok(command)
+    }
+
     pub(crate) fn membership(&self) -> Result<Membership> {
         let patience = Timeout::PerRequest(Duration::from_secs(120));
         let home = Home::at(self.dir.path())?.with_timeout(patience);

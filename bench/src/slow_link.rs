@@ -2,6 +2,8 @@
 
 use std::fs::File;
 use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -19,7 +21,9 @@ pub(crate) async fn run(rounds: usize) -> Result<()> {
     println!("|--:|--:|--:|--:|--:|");
     for round_trip in [0, 80, 250, 500] {
         let hub = Server::termlink(&[])?;
-        let port = relay(hub.port, Duration::from_millis(round_trip / 2)).await?;
+        let port = Relay::start(hub.port, Duration::from_millis(round_trip / 2))
+            .await?
+            .port;
         let [hook, notice, shared, dialed] =
             tokio::task::block_in_place(|| measure(&hub, port, rounds))?;
         println!("| {round_trip} | {hook:.1} | {notice:.0} | {shared:.0} | {dialed:.0} |");
@@ -29,18 +33,8 @@ pub(crate) async fn run(rounds: usize) -> Result<()> {
 
 /// The medians of a row, for an agent whose host reaches the hub through `port`.
 fn measure(hub: &Server, port: u16, rounds: usize) -> Result<[f64; 4]> {
-    let remote = |line: &str| -> Result<Command> {
-        let mut command = hub.command(line)?;
-        command.env("TERMLINK_HOME", hub.dir.path().join("remote"));
-        Ok(command)
-    };
-    let invite = hub.command("hub invite --json")?.output()?.stdout;
-    let invite: serde_json::Value = serde_json::from_slice(&invite)?;
-    let invite = invite["invite"].as_str().ok_or("no invite")?;
-    remote(&format!(
-        "join {invite} --name remote --url 127.0.0.1:{port}"
-    ))?
-    .output()?;
+    hub.join_through(port)?;
+    let remote = |line: &str| hub.remote_command(line);
 
     let event = hub.dir.path().join("event.json");
     std::fs::write(
@@ -88,31 +82,50 @@ fn measure(hub: &Server, port: u16, rounds: usize) -> Result<[f64; 4]> {
     ])
 }
 
-/// Starts a relay to `port` that holds up each direction by `delay`, and returns its own port.
-async fn relay(port: u16, delay: Duration) -> Result<u16> {
-    let listener = TcpListener::bind("127.0.0.1:0").await?;
-    let own_port = listener.local_addr()?.port();
-
-    tokio::spawn(async move {
-        while let Ok((client, _)) = listener.accept().await {
-            let Ok(server) = TcpStream::connect(("127.0.0.1", port)).await else {
-                continue;
-            };
-            let _ = client.set_nodelay(true).and(server.set_nodelay(true));
-            let (from_client, to_client) = client.into_split();
-            let (from_server, to_server) = server.into_split();
-            tokio::spawn(carry(from_client, to_server, delay));
-            tokio::spawn(carry(from_server, to_client, delay));
-        }
-    });
-    Ok(own_port)
+/// A port on loopback that leads to another.
+pub(crate) struct Relay {
+    pub(crate) port: u16,
+    /// How much its clients have sent.
+    pub(crate) sent_bytes: Arc<AtomicU64>,
 }
 
-async fn carry(mut source: OwnedReadHalf, mut sink: OwnedWriteHalf, delay: Duration) {
+impl Relay {
+    /// Starts a relay to `port` that holds up each direction by `delay`.
+    pub(crate) async fn start(port: u16, delay: Duration) -> Result<Self> {
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let relay = Self {
+            port: listener.local_addr()?.port(),
+            sent_bytes: Arc::default(),
+        };
+        let sent_bytes = relay.sent_bytes.clone();
+
+        tokio::spawn(async move {
+            while let Ok((client, _)) = listener.accept().await {
+                let Ok(server) = TcpStream::connect(("127.0.0.1", port)).await else {
+                    continue;
+                };
+                let _ = client.set_nodelay(true).and(server.set_nodelay(true));
+                let (from_client, to_client) = client.into_split();
+                let (from_server, to_server) = server.into_split();
+                tokio::spawn(carry(from_client, to_server, delay, sent_bytes.clone()));
+                tokio::spawn(carry(from_server, to_client, delay, Arc::default()));
+            }
+        });
+        Ok(relay)
+    }
+}
+
+async fn carry(
+    mut source: OwnedReadHalf,
+    mut sink: OwnedWriteHalf,
+    delay: Duration,
+    total: Arc<AtomicU64>,
+) {
     let (sender, mut in_flight) = mpsc::unbounded_channel();
     let read = async move {
         let mut buffer = vec![0; 64 << 10];
         while let Ok(count @ 1..) = source.read(&mut buffer).await {
+            total.fetch_add(count as u64, Ordering::Relaxed);
             let _ = sender.send((
                 tokio::time::Instant::now() + delay,
                 buffer[..count].to_vec(),

@@ -1,12 +1,14 @@
 //! The tutorial, and the guides that need a real harness, work as they are written.
 
+use regex_lite::Regex;
 use serde_json::json;
 
 use super::installed::Installed;
 use super::lab::{NOTICE, call};
+use super::model::Request;
 use super::programs::{CLAUDE, CODEX, OPENCODE, Program};
 use crate::support::network::Network;
-use crate::support::{Host, Page, Webhook, eventually, text};
+use crate::support::{Host, Page, Webhook, assert_has, eventually, text};
 
 #[test]
 #[ignore = "needs Claude Code, Codex, tmux, and root for a network namespace"]
@@ -58,7 +60,6 @@ fn fan_out_a_review() {
 
     std::thread::scope(|scope| {
         scope.spawn(|| {
-            let report = |summary| format!("Status: completed\nSummary: {summary}\nBlockers: none");
             let first = on_laptop.request_with("Review the attached change");
             first.say(&report(
                 "The retry loop never ends if the token has expired.",
@@ -70,6 +71,96 @@ fn fan_out_a_review() {
         });
         page.run_to_the_end();
     });
+}
+
+#[test]
+#[ignore = "needs Claude Code, Codex, and root for a network namespace"]
+fn hand_over_a_half_finished_change() {
+    let mut page = Page::open("guides/hand-over-a-change.md");
+    let _network = Network::loopback_only();
+    let claude = Installed::on(page.host("server"), &CLAUDE, "home/app");
+    let codex = Installed::on(page.host("server"), &CODEX, "home/app");
+    page.given_a_hub(&["laptop", "server"]);
+    given_a_half_finished_parser(&mut page);
+
+    // Neither model answers before the review is ordered, so that has to wait for them.
+    page.run_until("termlink job wait");
+    finish_the_parser_as_claude(&claude);
+    finish_the_parser_as_codex(&codex);
+    review_both(&claude, claude.request_with("Compare the two solutions"));
+    page.run_to_the_end();
+
+    page.given(&[
+        "laptop$ cat parser.py test_parser.py",
+        "if not line.strip():",
+        "assert parse('') == []",
+        "server$ test -z \"$(git status --short)\" && test ! -e parser.py",
+    ]);
+}
+
+/// Gives both hosts a clone in `~/app`. The laptop's has work that the remote lacks.
+fn given_a_half_finished_parser(page: &mut Page) {
+    let remote = page.host("desk").dir("app.git").display().to_string();
+    page.given(&[
+        &format!("desk$ git init --bare -b main {remote}"),
+        &format!("laptop$ git clone {remote} app"),
+        "laptop$ cd app",
+        "laptop$ git config user.name test && git config user.email test@example.org",
+        "laptop$ git commit --allow-empty -m Start && git push origin HEAD:main",
+        &format!("server$ git clone {remote} app"),
+        "laptop$ git switch -c parser --track origin/main",
+        "laptop$ echo 'def parse(line):' > parser.py",
+        "laptop$ git add . && git commit -m 'Begin the parser'",
+        r"laptop$ printf '    # TODO: empty lines\n    return line.split(chr(44))\n' >> parser.py",
+        r#"laptop$ echo "assert parse('') == []" > test_parser.py"#,
+    ]);
+}
+
+fn finish_the_parser_as_claude(claude: &Installed) {
+    let request = claude.request_with("Finish the parser");
+    call(request, (CLAUDE.read_file)("parser.py"));
+    let edit = json!({
+        "file_path": "parser.py",
+        "old_string": "# TODO: empty lines",
+        "new_string": "if line == '':\n        return []",
+    });
+    claude.request_with("TODO: empty lines").call("Edit", edit);
+    claude
+        .request()
+        .say(&report("An empty line has no fields."));
+}
+
+fn finish_the_parser_as_codex(codex: &Installed) {
+    let request = codex.request_with("Finish the parser");
+    call(request, (CODEX.read_file)("test_parser.py"));
+    let patch = "*** Begin Patch\n*** Update File: parser.py\n@@\n-    # TODO: empty lines\n\
+                 +    if not line.strip():\n+        return []\n*** End Patch";
+    let edit = json!({"cmd": format!("apply_patch <<'EOF'\n{patch}\nEOF")});
+    codex
+        .request_with("assert parse")
+        .call("exec_command", edit);
+    codex.request().say(&report("A blank line has no fields."));
+}
+
+/// Plays a reviewer that compares the two branches which its prompt names, and picks the second.
+fn review_both(claude: &Installed, request: Request) {
+    let prompt = request.news();
+    assert_has(&prompt, "An empty line has no fields.");
+    assert_has(&prompt, "A blank line has no fields.");
+    let branch = Regex::new("local branch termlink-([0-9a-f]+)").unwrap();
+    let jobs: Vec<_> = branch
+        .captures_iter(&prompt)
+        .map(|it| it[1].to_owned())
+        .collect();
+
+    let compare = format!("git diff termlink-{} termlink-{}", jobs[0], jobs[1]);
+    call(request, (CLAUDE.shell)(&compare));
+    let request = claude.request_with("+    if not line.strip():");
+    assert_has(&request.news(), "-    if line == '':");
+    request.say(&report(&format!(
+        "Take {}. The other one fails on a line with only spaces.",
+        jobs[1]
+    )));
 }
 
 #[test]
@@ -104,6 +195,10 @@ fn install(page: &mut Page, host: &str, program: &'static Program, project: &str
     let host = page.host(host);
     host.clone_project(&project);
     Installed::on(host, program, &project)
+}
+
+fn report(summary: &str) -> String {
+    format!("Status: completed\nSummary: {summary}\nBlockers: none")
 }
 
 fn await_online(host: &Host, agent: &str) {
