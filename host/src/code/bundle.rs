@@ -224,18 +224,23 @@ async fn fetch_from_remote(git: &Git, commits: &[CommitId]) -> Result<()> {
 
 /// Whether the clone has these commits, with all that they lead to.
 pub(super) async fn has_all(git: &Git, commits: &[CommitId]) -> bool {
-    let arguments = [
-        "rev-list",
-        "--objects",
-        "--quiet",
-        "--missing=allow-promisor",
-        "--stdin",
-        "--not",
-        "--all",
-    ];
-    git.bytes(&arguments, &revisions(commits, &[]))
-        .await
-        .is_ok()
+    // The flag that lets a partial clone lack files also lets a missing commit pass, so commits come first.
+    for flags in [&[][..], &["--objects", "--missing=allow-promisor"]] {
+        let arguments = [
+            &["rev-list", "--quiet"],
+            flags,
+            &["--stdin", "--not", "--all"],
+        ]
+        .concat();
+        if git
+            .bytes(&arguments, &revisions(commits, &[]))
+            .await
+            .is_err()
+        {
+            return false;
+        }
+    }
+    true
 }
 
 fn revisions(wanted: &[CommitId], known: &[CommitId]) -> String {
