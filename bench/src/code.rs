@@ -24,8 +24,9 @@ fn measure(hub: &Server, relay: &Relay, files: usize, rounds: usize) -> Result<(
     // The agent has a clone, so it gets the code. It is offline, so it takes no time from the sender.
     let register = "register --name builder -- true";
     output(hub.command(register)?.current_dir(&clone))?;
-    let start =
-        |round, host| format!("job start builder task-{round} --allow-offline --with-changes --json --as @{host}");
+    let start = |round, host| {
+        format!("job start builder task-{round} --allow-offline --with-changes --json --as @{host}")
+    };
     let edit = |round| {
         let text = content(0) + &format!("edit {round}\n");
         std::fs::write(clone.join(path(0)), text)
@@ -36,7 +37,10 @@ fn measure(hub: &Server, relay: &Relay, files: usize, rounds: usize) -> Result<(
     for round in 0..=rounds {
         edit(round)?;
         statuses.push(time(&mut git(&clone, "status"), 1)?);
-        starts.push(time(hub.command(&start(round, "desk"))?.current_dir(&clone), 1)?);
+        starts.push(time(
+            hub.command(&start(round, "desk"))?.current_dir(&clone),
+            1,
+        )?);
     }
     let (status, status_spread) = median(statuses.split_off(1)).ok_or("no runs")?;
     let (started, start_spread) = median(starts.split_off(1)).ok_or("no runs")?;
