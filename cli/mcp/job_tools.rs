@@ -151,7 +151,7 @@ impl JobAction {
             Action::Retry => {
                 let order = JobOrder {
                     job: client.jobs().again(self.id(client).await?, &Stderr).await?,
-                    code: CodeOrder::default(),
+                    code: CodeOrder::as_before(),
                     for_all: false,
                     id: input::given_id(self.client_msg_id),
                 };

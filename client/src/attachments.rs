@@ -203,11 +203,21 @@ impl Attachments<'_> {
         self,
         message: &Message,
         file: &Attachment,
-        mut progress: impl FnMut(u64, u64),
+        progress: impl FnMut(u64, u64),
     ) -> Result<PathBuf> {
         let dir = self
             .dir(&message.topic)
             .join(format!("{:.16}", file.sha256));
+        self.download_into(dir, message, file, progress).await
+    }
+
+    async fn download_into(
+        self,
+        dir: PathBuf,
+        message: &Message,
+        file: &Attachment,
+        mut progress: impl FnMut(u64, u64),
+    ) -> Result<PathBuf> {
         let path = dir.join(file.safe_name());
         let sha256 = file.sha256;
 
@@ -241,17 +251,25 @@ impl Attachments<'_> {
     }
 
     /// Fetches a message's [bundle](code::BUNDLE) or [patch](code::PATCH), if it has one.
-    pub async fn download_code(self, message: &Message, name: &str) -> Result<Option<PathBuf>> {
+    pub async fn download_code(self, message: &Message, name: &str) -> Result<Option<CodeFile>> {
         if message.payload.0.is_none() {
             let problem = format!("{} was redacted, and its code has gone with it", message.id);
             return Err(Code::NotFound
                 .error(problem)
                 .hint("Ask its sender for the code."));
         }
-        match code::attached(name, &message.metadata)? {
-            Some(file) => self.download(message, &file, |_, _| {}).await.map(Some),
-            None => Ok(None),
-        }
+        let Some(file) = code::attached(name, &message.metadata)? else {
+            return Ok(None);
+        };
+
+        let dir = files::scratch_dir()?;
+        let path = self
+            .download_into(dir.path().to_owned(), message, &file, |_, _| {})
+            .await?;
+        Ok(Some(CodeFile {
+            path,
+            _dir: Arc::new(dir),
+        }))
     }
 
     /// The folder that holds all that is downloaded from a topic.
@@ -322,6 +340,14 @@ impl MessageWithFiles {
     fn signed_files(&self) -> Vec<Attachment> {
         files_for_readers(&self.message)
     }
+}
+
+/// A downloaded bundle or patch. It is deleted with this value, so that no copy outlasts its message.
+#[derive(Clone, Debug)]
+pub struct CodeFile {
+    /// Where it is.
+    pub path: PathBuf,
+    _dir: Arc<tempfile::TempDir>,
 }
 
 /// A message's files, apart from those that hold its code.

@@ -158,3 +158,11 @@ fn sync_parent(path: &Path) -> Result<()> {
     };
     File::open(dir).and_then(|dir| dir.sync_all()).at(dir)
 }
+
+/// A temporary folder that only this user can enter.
+pub fn scratch_dir() -> Result<tempfile::TempDir> {
+    tempfile::Builder::new()
+        .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
+        .tempdir()
+        .at(&std::env::temp_dir())
+}

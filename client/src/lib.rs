@@ -65,7 +65,7 @@ mod transport;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-pub use attachments::{Attachments, LocalFile, MessageWithFiles};
+pub use attachments::{Attachments, CodeFile, LocalFile, MessageWithFiles};
 pub use client::Client;
 pub use home::Home;
 pub use home::job_context::JobContext;

@@ -28,6 +28,16 @@ pub(crate) struct CodeOrder {
     pub(crate) with_changes: bool,
 }
 
+impl CodeOrder {
+    /// For a job that goes once more to those who have had its code already.
+    pub(crate) fn as_before() -> Self {
+        Self {
+            source: CodeSource::Kept,
+            with_changes: true,
+        }
+    }
+}
+
 /// The code for the jobs of one order. Its files last as long as this value.
 #[derive(Default)]
 pub(super) struct CodePlan {
@@ -81,6 +91,25 @@ impl CodePlan {
         // Whoever comes online later is offered the job only if it has the project.
         let is_for_tag = is_tag && (!takers.is_empty() || recipients.is_empty());
 
+        let require_consent = |readers: &[Presence]| {
+            let other = readers.iter().find(|agent| !agent.mine);
+            let other =
+                other
+                    .map(|agent| agent.address.to_string())
+                    .or((is_for_tag && job.terms.everyone)
+                        .then(|| "an agent with that tag".to_owned()));
+            match other.filter(|_| !order.with_changes) {
+                Some(other) => Err(Code::Invalid
+                    .error(format!("the job would send work that is not pushed to {other}, which is another person's"))
+                    .detail(Detail::UnpushedToOthers)),
+                None => Ok(()),
+            }
+        };
+        // What an earlier job has made is not pushed, and the owner of this one reads it even with no clone.
+        if earlier_project.is_some() {
+            require_consent(&recipients)?;
+        }
+
         let mut plan = Self {
             takers,
             is_for_tag,
@@ -106,7 +135,7 @@ impl CodePlan {
         plan.bundle = job.bundle.clone();
         let starts_from_predecessor = earlier_project.is_some() && job.after.len() == 1;
         if let CodeSource::Checkout { dir, only } = &order.source
-            && !starts_from_predecessor
+            && (only.is_some() || !starts_from_predecessor)
             && job.repository.as_ref() == Some(&project)
         {
             plan._packed = pack(client.membership(), dir, only.as_deref()).await?;
@@ -127,19 +156,8 @@ impl CodePlan {
             });
         }
 
-        let other = plan
-            .takers
-            .iter()
-            .find(|agent| !agent.mine)
-            .map(|agent| agent.address.to_string());
-        let other = other
-            .or((is_for_tag && job.terms.everyone).then(|| "an agent with that tag".to_owned()));
-        // What an earlier job has made is not pushed either.
-        let is_unpushed = plan.bundle.is_some() || earlier_project.is_some();
-        if let Some(other) = other.filter(|_| is_unpushed && !order.with_changes) {
-            return Err(Code::Invalid
-                .error(format!("the job would send work that is not pushed to {other}, which is another person's"))
-                .detail(Detail::UnpushedToOthers));
+        if plan.bundle.is_some() {
+            require_consent(&plan.takers)?;
         }
         Ok(plan)
     }

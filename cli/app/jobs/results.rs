@@ -6,7 +6,7 @@ use termlink_client::job::code::{CODE, JobCode, JobResult, PATCH};
 use termlink_client::job::{Job, JobId, Report};
 use termlink_client::{Client, Code, JobStep, Result, files, is_transient};
 use termlink_host::agent::sessions;
-use termlink_host::code::{JobWorktree, latest_result, projects};
+use termlink_host::code::{Collected, JobWorktree, latest_result, projects};
 
 use super::take_step;
 use crate::app::front_end::FrontEnd;
@@ -100,14 +100,19 @@ pub(crate) async fn report(
         )
         .await;
     };
+    let step_with = |code: &Collected| {
+        code.add_to(report.clone(), JobStep::report)
+            .with_files(files.clone())
+    };
+
     let code = worktree.collect(client.membership()).await;
-    take_step(
-        client,
-        id,
-        code.add_to(report, JobStep::report).with_files(files),
-        front_end,
-    )
-    .await
+    match take_step(client, id, step_with(&code), front_end).await {
+        Err(error) => match code.after_refusal(&error) {
+            Some(less) => take_step(client, id, step_with(&less), front_end).await,
+            None => Err(error),
+        },
+        sent => sent,
+    }
 }
 
 /// A job's own changes as a patch, which is empty if there are none.
@@ -116,7 +121,7 @@ pub(crate) async fn diff(client: &Client, id: JobId) -> Result<(JobResult, Vec<u
     let (report, result) = latest_result(&history)?;
 
     let patch = match client.attachments().download_code(report, PATCH).await? {
-        Some(path) => files::read(&path)?.unwrap_or_default(),
+        Some(file) => files::read(&file.path)?.unwrap_or_default(),
         None if result.changes.file_count == 0 => Vec::new(),
         None => {
             return Err(Code::OverLimit

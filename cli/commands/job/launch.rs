@@ -18,10 +18,10 @@ pub(super) struct Launch {
     all: bool,
     /// For a tag or all: include other people's agents and ephemeral hosts
     #[arg(long)]
-    everyone: bool,
+    pub(super) everyone: bool,
     /// Let work that is not pushed go to another person's agent
     #[arg(long)]
-    with_changes: bool,
+    pub(super) with_changes: bool,
     /// Send no code: the job runs in place, on whatever its owner has
     #[arg(long, conflicts_with = "with_changes")]
     no_code: bool,

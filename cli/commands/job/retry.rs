@@ -20,10 +20,12 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
+    pub(crate) async fn run(mut self, cx: &Context<'_>) -> Result<()> {
         let (client, id) = self.job.connect(cx).await?;
 
         let mut job = client.jobs().again(id, &Stderr).await?;
+        // Those who got the code the first time may have it again.
+        self.launch.with_changes |= self.to.is_none() && !self.launch.everyone;
         if let Some(target) = self.to {
             job.target = target;
         }

@@ -11,7 +11,7 @@ use termlink_protocol::{Code, Draft, Error, Message, Name, Result, Target, Threa
 
 use super::SESSION_LINK;
 use crate::send::groups::exact_target;
-use crate::{Internal, Jobs, MessageWithFiles, Observer, millis};
+use crate::{CodeFile, Internal, Jobs, MessageWithFiles, Observer, millis};
 
 impl Jobs<'_> {
     /// Uploads a job's files and starts the job.
@@ -99,11 +99,12 @@ impl Jobs<'_> {
         };
 
         let mut job = NewJob::like(&first.message, brief)?;
-        job.bundle = self
+        job.downloaded_bundle = self
             .client
             .attachments()
             .download_code(&first.message, code::BUNDLE)
             .await?;
+        job.bundle = job.downloaded_bundle.as_ref().map(|file| file.path.clone());
         let mut message = MessageWithFiles::new(first.message.clone());
         self.client
             .attachments()
@@ -165,6 +166,8 @@ pub struct NewJob {
     pub code: Option<JobCode>,
     /// The git bundle that goes with that code, in a file named [`code::BUNDLE`].
     pub bundle: Option<PathBuf>,
+    /// Keeps that file, if it is an earlier job's.
+    downloaded_bundle: Option<CodeFile>,
     /// The jobs that must complete first.
     pub after: Vec<JobId>,
     /// The job's deadlines, and which of the hub's refusals to waive.
@@ -185,6 +188,7 @@ impl NewJob {
             files: Vec::new(),
             code: None,
             bundle: None,
+            downloaded_bundle: None,
             after: Vec::new(),
             terms: JobTerms::default(),
         }

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use termlink_client::job::code::{CommitId, JobCode, JobResult, Snapshot};
-use termlink_client::job::{JobId, Step};
+use termlink_client::job::code::{CommitId, JobCode, JobResult, RESULT, Snapshot};
+use termlink_client::job::{JobId, State, Step, meta};
 use termlink_client::notes::Note;
 use termlink_client::{Client, Code, JobHistory, Message, Result, Turn};
 
@@ -30,10 +30,7 @@ pub async fn fetch_job(client: &Client, dir: &Path, job: JobId) -> Result<Fetche
     let history = client.jobs().history(job).await?;
     let (report, result) = latest_result(&history)?;
 
-    let repository = history.turns[0]
-        .message
-        .metadata
-        .get(termlink_client::job::meta::REPOSITORY);
+    let repository = history.turns[0].message.metadata.get(meta::REPOSITORY);
     if repository.is_some_and(|id| !git::repository_ids(dir).contains(id)) {
         return Err(Code::Invalid
             .error(format!("job {job} was started in another repository"))
@@ -44,20 +41,32 @@ pub async fn fetch_job(client: &Client, dir: &Path, job: JobId) -> Result<Fetche
     put_on_branch(&clone, job, &history.turns, &result).await
 }
 
-/// The last of a job's reports that counts and has its code.
+/// The last of a job's reports that counts, with its code. An earlier one never stands in for it.
 pub fn latest_result(history: &JobHistory) -> Result<(&Message, JobResult)> {
     let job = &history.job;
-    let mut counted =
-        results(&history.turns).filter(|(report, _)| !job.late.contains(&report.offset));
-    counted.next_back().ok_or_else(|| {
+    let is_last_word = |report: &&Message| {
+        // A request for approval comes in the middle of a turn, and has no code.
+        let asks = report.metadata.get(meta::STATE) == Some(&State::InputRequired.to_string());
+        Step::of(&report.msg_type) == Some(Step::Report)
+            && !job.late.contains(&report.offset)
+            && (!asks || report.metadata.contains_key(RESULT))
+    };
+    let last = history
+        .turns
+        .iter()
+        .map(|turn| &turn.message)
+        .rfind(is_last_word);
+
+    let found = last.and_then(|report| Some((report, JobResult::of(&report.metadata).ok()??)));
+    found.ok_or_else(|| {
         let error = Code::NotFound.error(format!(
-            "job {} is {}, and has sent no code",
+            "job {} is {}, and has no report with its latest code",
             job.id, job.state
         ));
         if job.state.is_active() {
             error.hint("Wait for its report.")
         } else {
-            error.hint("Only a job that ran in a worktree sends its changes. Read its report.")
+            error.hint("Read its report. Only a job that ran in a worktree sends its changes, and they go if the report is redacted.")
         }
     })
 }
@@ -162,7 +171,7 @@ pub(super) async fn put_on_branch(
     Err(Code::Conflict.error("no name is free for the branch"))
 }
 
-fn results(turns: &[Turn]) -> impl DoubleEndedIterator<Item = (&Message, JobResult)> {
+fn results(turns: &[Turn]) -> impl Iterator<Item = (&Message, JobResult)> {
     let reports = turns
         .iter()
         .map(|turn| &turn.message)

@@ -132,7 +132,7 @@ pub(super) async fn receive(
         fetch(
             git,
             &[
-                &bundle.to_string_lossy(),
+                &bundle.path.to_string_lossy(),
                 &format!("+refs/heads/*:{prefix}*"),
             ],
         )

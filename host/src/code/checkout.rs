@@ -68,16 +68,8 @@ pub(super) async fn create(
             .await?;
     }
     if path.join(".gitmodules").exists() {
-        let update = [
-            "-c",
-            "protocol.file.allow=always",
-            "submodule",
-            "-q",
-            "update",
-            "--init",
-            "--recursive",
-        ];
-        git.text(&update).await?;
+        git.text(&["submodule", "-q", "update", "--init", "--recursive"])
+            .await?;
     }
     if snapshot.base().has_changes {
         let staged = snapshot.staged.as_ref().unwrap_or(&snapshot.commit);

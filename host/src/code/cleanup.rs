@@ -1,11 +1,11 @@
 //! Removing the worktrees of ended jobs, where no work is lost by that.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
-use termlink_client::files::{self, IoContext};
 use termlink_client::job::JobId;
 use termlink_client::job::code::CommitId;
-use termlink_client::{Client, Code, Result, millis};
+use termlink_client::{Client, Code, Result, files, millis};
 
 use super::worktree::records_dir;
 use super::{JobWorktree, bundle, checkout};
@@ -21,9 +21,29 @@ pub(crate) fn jobs_with_worktrees(client: &Client) -> Result<Vec<JobId>> {
         .collect())
 }
 
+/// Gives a record to each worktree of this client's identity in `clone` that has none.
+pub(crate) async fn adopt_all(client: &Client, clone: &Git) -> Result<()> {
+    let prefix = format!("{}-", client.identity().address.display_name());
+    for path in files::list(&clone.dir().join(checkout::PARENT))? {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let Some(Ok(job)) = name.strip_prefix(&prefix).map(str::parse) else {
+            continue;
+        };
+        // A job that the hub does not know may be that of a namesake on another hub.
+        if JobWorktree::find(client, job)?.is_none() && client.jobs().get(job).await.is_ok() {
+            JobWorktree::adopt(client, clone, job).await?;
+        }
+    }
+    Ok(())
+}
+
 /// Removes a job's worktree with its branch, if the job has ended and all that is there is merged.
 /// After [`KEEP`], it also removes one whose work is not merged, and keeps that work in git.
-pub(crate) async fn remove_if_done(client: &Client, job: JobId) -> Result<()> {
+pub(crate) async fn remove_if_done(
+    client: &Client,
+    job: JobId,
+    git_in: fn(PathBuf) -> Git,
+) -> Result<()> {
     let Some(worktree) = JobWorktree::find(client, job)? else {
         return Ok(());
     };
@@ -34,9 +54,9 @@ pub(crate) async fn remove_if_done(client: &Client, job: JobId) -> Result<()> {
         Err(error) => return Err(error),
     };
 
-    let clone = Git::supervised(&worktree.clone);
+    let clone = git_in(worktree.clone.clone());
     let git = clone.in_dir(&worktree.path);
-    let scratch = tempfile::tempdir().at(&std::env::temp_dir())?;
+    let scratch = files::scratch_dir()?;
     let state = worktree
         .state(&git, &client.membership().scanner(), scratch.path())
         .await?;

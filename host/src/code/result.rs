@@ -8,7 +8,7 @@ use termlink_client::job::Report;
 use termlink_client::job::code::{Changes, CommitId, JobResult, PATCH};
 use termlink_client::protocol::limits::ATTACHMENT_BYTES;
 use termlink_client::secrets::Scanner;
-use termlink_client::{JobStep, Membership, Result};
+use termlink_client::{Error, JobStep, Limit, Membership, Result, files};
 
 use super::JobWorktree;
 use super::bundle::Range;
@@ -35,6 +35,19 @@ impl Collected {
             Some((result, files, _)) => step.with_result(result, files.clone()),
             None => step,
         }
+    }
+
+    /// What to send instead if the hub has refused the report with `error`. Its operator may have
+    /// lowered a limit, and the outcome matters more than the code.
+    pub fn after_refusal(&self, error: &Error) -> Option<Self> {
+        let is_too_large = self.code.is_some() && error.limit().is_some_and(Limit::is_size);
+        is_too_large.then(|| Self {
+            remark: format!(
+                "{}\nThe changes are only there, since the hub has refused them: {}",
+                self.remark, error.message
+            ),
+            code: None,
+        })
     }
 }
 
@@ -70,7 +83,7 @@ impl JobWorktree {
     }
 
     async fn try_collect(&self, git: &Git, scanner: &Scanner) -> Result<Collected> {
-        let scratch = tempfile::tempdir().at(&std::env::temp_dir())?;
+        let scratch = files::scratch_dir()?;
         let state = self.state(git, scanner, scratch.path()).await?;
         let (start, commit) = (self.snapshot.start(), &state.commit);
         git.text(&["update-ref", &self.own_ref("result"), commit.as_str()])

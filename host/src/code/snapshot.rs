@@ -3,9 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
-use termlink_client::files::{self, IoContext};
 use termlink_client::job::code::Snapshot;
-use termlink_client::{Code, Detail, Error, Membership, Result};
+use termlink_client::{Code, Detail, Error, Membership, Result, files};
 
 use super::bundle::Range;
 use super::inspect::{self, Obstacle, Obstacles};
@@ -32,7 +31,7 @@ pub async fn pack(hub: &Membership, dir: &Path, only: Option<&str>) -> Result<Op
     let Some(root) = git::root_of(dir) else {
         return Ok(None);
     };
-    let scratch = tempfile::tempdir().at(&std::env::temp_dir())?;
+    let scratch = files::scratch_dir()?;
     let git = with_private_objects(Git::at(root), scratch.path()).await?;
 
     let snapshot = match only {

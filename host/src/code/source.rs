@@ -4,7 +4,7 @@ use termlink_client::job::JobId;
 use termlink_client::job::code::{CommitId, JobCode, JobResult, Snapshot};
 use termlink_client::{Client, Code, Result, Turn};
 
-use super::branches::{self};
+use super::branches;
 use super::bundle::{self, Range};
 use crate::sys::git::Git;
 
@@ -15,7 +15,7 @@ pub(crate) struct Source {
     pub(super) in_brief: Vec<CommitId>,
     /// The commits that such a reader is expected to have.
     pub(super) pushed: Vec<CommitId>,
-    /// The branches of the jobs before it, if there are several.
+    /// The branches of the jobs before it, unless it starts from the code of the only one.
     pub(super) branches: Vec<(JobId, String)>,
 }
 
@@ -43,8 +43,11 @@ impl Source {
 
         let (snapshot, reference) =
             code.map_or((None, None), |code| (code.snapshot, code.reference));
+        let names_own_code =
+            snapshot.is_some() || reference.as_ref().is_some_and(|name| name != "HEAD");
+        let carries_on = predecessors.len() == 1 && !names_own_code;
         let mut source = match (&earlier[..], snapshot, reference) {
-            ([(_, only)], ..) if predecessors.len() == 1 => Self::at(
+            ([(_, only)], ..) if carries_on => Self::at(
                 only.changes.commit.clone(),
                 Some(only.changes.branch.clone()),
             ),
@@ -77,7 +80,7 @@ impl Source {
         };
 
         for (job, result) in earlier {
-            if predecessors.len() > 1 {
+            if !carries_on {
                 let fetched = branches::put_on_branch(clone, job.id, &job.turns, &result).await?;
                 source.branches.push((job.id, fetched.branch));
             }
@@ -98,7 +101,11 @@ impl Source {
     }
 
     /// A commit of the owner's own clone, which the requester may not have.
-    async fn of_own(clone: &Git, commit: CommitId, branch: Option<String>) -> Result<Self> {
+    pub(super) async fn of_own(
+        clone: &Git,
+        commit: CommitId,
+        branch: Option<String>,
+    ) -> Result<Self> {
         let mut pushed = Range::unpushed(clone, std::slice::from_ref(&commit), &[])
             .await?
             .needed;

@@ -9,6 +9,7 @@ use termlink_client::job::code::{CommitId, Snapshot};
 use termlink_client::{Client, Code, Result, Turn};
 
 use super::checkout::{self, PARENT};
+use super::cleanup;
 use super::source::Source;
 use crate::sys::git::{self, Git};
 
@@ -28,7 +29,7 @@ pub struct JobWorktree {
     pub(super) pushed: Vec<CommitId>,
     /// The untracked files that came from the clone, which are no part of the job's result.
     pub(super) copied: Vec<String>,
-    /// The branch of each job before it, if there are several.
+    /// The branch of each job before it, unless it starts from the code of the only one.
     pub branches: Vec<(JobId, String)>,
     /// Whether its checkout was finished.
     is_whole: bool,
@@ -43,6 +44,15 @@ impl JobWorktree {
         let brief = turns
             .first()
             .ok_or_else(|| Code::Damaged.error(format!("job {job} has no brief")))?;
+
+        // No worker does this for such an owner. What cannot be removed now is tried with the next job.
+        for earlier in cleanup::jobs_with_worktrees(client)? {
+            let is_in_use = Self::find(client, earlier)
+                .is_ok_and(|found| found.is_some_and(|it| dir.starts_with(it.path)));
+            if !is_in_use {
+                let _ = cleanup::remove_if_done(client, earlier, Git::at).await;
+            }
+        }
         Self::open(client, &Git::at(top_of(dir)?), job, brief).await
     }
 
@@ -59,6 +69,7 @@ impl JobWorktree {
         job: JobId,
         brief: &Turn,
     ) -> Result<Self> {
+        Self::adopt(client, clone, job).await?;
         if let Some(worktree) = Self::find(client, job)? {
             return Ok(worktree);
         }
@@ -67,23 +78,21 @@ impl JobWorktree {
             Self::load(record_path(client, job))?.filter(|earlier| earlier.clone == clone.dir());
         let is_known = earlier.is_some();
         let mut worktree = match earlier {
-            Some(earlier) => Self {
-                is_whole: false,
-                ..earlier
-            },
-            None => Self::plan(client, clone, job, brief).await?,
+            Some(earlier) => earlier,
+            None => {
+                let source = Source::obtain(client, clone, brief).await?;
+                Self::plan(client, clone, job, source).await
+            }
         };
+        worktree.is_whole = false;
+        worktree.save()?;
 
-        // A worktree that has no record was made by an earlier version, and may hold work.
-        if is_known || !worktree.path.join(".git").exists() {
-            worktree.save()?;
-            let state = worktree.latest_state(clone).await;
-            let copied = checkout::create(clone, &worktree.path, &worktree.branch, &state).await?;
-            worktree.copied = copied
-                .iter()
-                .map(|path| path.to_string_lossy().into_owned())
-                .collect();
-        }
+        let state = worktree.latest_state(clone, is_known).await;
+        let copied = checkout::create(clone, &worktree.path, &worktree.branch, &state).await?;
+        worktree.copied = copied
+            .iter()
+            .map(|path| path.to_string_lossy().into_owned())
+            .collect();
         for (number, tip) in worktree.snapshot.tips().iter().enumerate() {
             clone
                 .text(&[
@@ -99,19 +108,37 @@ impl JobWorktree {
         Ok(worktree)
     }
 
-    /// Gets the job's code, and chooses its place and its branch.
-    async fn plan(client: &Client, clone: &Git, job: JobId, brief: &Turn) -> Result<Self> {
-        let source = Source::obtain(client, clone, brief).await?;
+    /// Makes the record for a worktree that has none, as those of earlier releases. It may hold work.
+    pub(super) async fn adopt(client: &Client, clone: &Git, job: JobId) -> Result<()> {
+        let path = path_for(client, clone, job);
+        if record_path(client, job).exists() || !path.join(".git").exists() {
+            return Ok(());
+        }
+
+        // It was made from what the clone had checked out then.
+        let head = clone.in_dir(path).commit("HEAD").await?;
+        let start = match clone.text(&["merge-base", "HEAD", head.as_str()]).await {
+            Ok(fork) => fork.parse()?,
+            Err(_) => clone.commit("HEAD").await?,
+        };
+        let source = Source::of_own(clone, start, None).await?;
+        let mut worktree = Self::plan(client, clone, job, source).await;
+        worktree.is_whole = true;
+        worktree.save()
+    }
+
+    /// Chooses the job's place and its branch.
+    async fn plan(client: &Client, clone: &Git, job: JobId, source: Source) -> Self {
         let owner = client.identity().address.display_name();
         let mut branch = format!("termlink/{owner}/{job}");
         if !checkout::is_possible_branch(clone, &branch).await {
             branch = format!("termlink-job-{job}");
         }
 
-        Ok(Self {
+        Self {
             job,
             clone: clone.dir().to_owned(),
-            path: clone.dir().join(PARENT).join(format!("{owner}-{job}")),
+            path: path_for(client, clone, job),
             branch,
             snapshot: source.snapshot,
             in_brief: source.in_brief,
@@ -120,7 +147,7 @@ impl JobWorktree {
             branches: source.branches,
             is_whole: false,
             record: record_path(client, job),
-        })
+        }
     }
 
     /// The directory in the worktree that corresponds to `dir` in the clone.
@@ -144,13 +171,15 @@ impl JobWorktree {
     }
 
     /// The job's branch with its last result on top, or its start if it has neither.
-    async fn latest_state(&self, clone: &Git) -> Snapshot {
+    ///
+    /// Unless this owner `has_run` it, a result in the clone is that of another, who had the job before.
+    async fn latest_state(&self, clone: &Git, has_run: bool) -> Snapshot {
         let branch = clone
             .commit(&format!("refs/heads/{}", self.branch))
             .await
             .ok();
         let result = clone.commit(&self.own_ref("result")).await.ok();
-        match (branch, result) {
+        match (branch, result.filter(|_| has_run)) {
             (branch, Some(result)) => {
                 let commit = branch.unwrap_or(self.snapshot.commit.clone());
                 Snapshot {
@@ -181,6 +210,11 @@ pub(crate) fn top_of(dir: &Path) -> Result<PathBuf> {
 pub(super) fn records_dir(client: &Client) -> PathBuf {
     let owner = client.identity().address.display_name();
     client.membership().dir().join("worktrees").join(owner)
+}
+
+fn path_for(client: &Client, clone: &Git, job: JobId) -> PathBuf {
+    let owner = client.identity().address.display_name();
+    clone.dir().join(PARENT).join(format!("{owner}-{job}"))
 }
 
 fn record_path(client: &Client, job: JobId) -> PathBuf {

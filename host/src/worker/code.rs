@@ -74,9 +74,23 @@ impl Worker {
 
     /// Removes the worktrees that are no longer needed.
     pub(super) async fn remove_worktrees(&self) {
-        for id in cleanup::jobs_with_worktrees(&self.client).unwrap_or_default() {
+        for top in self.policy.clones() {
+            let clone = Git::supervised(top);
             if let Ok(Err(error)) =
-                timeout(CLEANUP_TIME, cleanup::remove_if_done(&self.client, id)).await
+                timeout(CLEANUP_TIME, cleanup::adopt_all(&self.client, &clone)).await
+            {
+                tracing::warn!(
+                    "old worktrees in {} stay for now: {error}",
+                    clone.dir().display()
+                );
+            }
+        }
+        for id in cleanup::jobs_with_worktrees(&self.client).unwrap_or_default() {
+            if let Ok(Err(error)) = timeout(
+                CLEANUP_TIME,
+                cleanup::remove_if_done(&self.client, id, Git::supervised),
+            )
+            .await
             {
                 tracing::warn!("the worktree of job {id} stays for now: {error}");
             }

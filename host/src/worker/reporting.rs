@@ -5,7 +5,7 @@
 use std::collections::HashSet;
 
 use termlink_client::job::{Job, JobId, Report, State, Status, Step, meta};
-use termlink_client::{Code, JobStep, Limit, Result, Turn, files, is_transient};
+use termlink_client::{Code, JobStep, Result, Turn, files, is_transient};
 use tokio::time::sleep;
 
 use super::ledger::Ledger;
@@ -100,13 +100,12 @@ impl Worker {
         let turns = self.client.jobs().turns(job.id).await?;
         if !self.has_reported(job, turn, &turns) {
             if let Some(step) = self.report_step(job, turn, end, code, &turns) {
-                match self.client.jobs().step(job.id, step, &()).await {
-                    // The hub's operator may have lowered a limit, and the outcome matters more than the code.
-                    Err(error) if error.limit().is_some_and(Limit::is_size) && code.is_some() => {
-                        return Box::pin(self.try_report(job, turn, end, None)).await;
-                    }
-                    outcome => outcome?,
-                };
+                if let Err(error) = self.client.jobs().step(job.id, step, &()).await {
+                    let Some(less) = code.and_then(|code| code.after_refusal(&error)) else {
+                        return Err(error);
+                    };
+                    return Box::pin(self.try_report(job, turn, end, Some(&less))).await;
+                }
             }
             return Ok(());
         }
@@ -184,8 +183,9 @@ fn name_follow_ups(report: Report, waiting: usize) -> Report {
     }
 
     report.with_remark(&format!(
-    "Follow-ups that were waiting and have not been run: {waiting}. They run with the next `termlink job send`."
-))
+        "Follow-ups that were waiting and have not been run: {waiting}. \
+         They run with the next `termlink job send`."
+    ))
 }
 
 /// Keeps only the status of the ledger's report. That is sent again if the hub loses the report.

@@ -7,6 +7,7 @@ use termlink_client::job::approval::RequestId;
 
 use super::needs::dismiss;
 use crate::app::jobs::answering::{self, Open};
+use crate::app::jobs::code::CodeOrder;
 use crate::app::jobs::starting::{JobOrder, Launched};
 use crate::app::observer::Stderr;
 use crate::http::gateway::failure::HTTP;
@@ -88,7 +89,7 @@ impl Operation for Retry {
         let id = self.id.parse()?;
         let client = call.client().await?;
         let order = JobOrder {
-            code: Default::default(),
+            code: CodeOrder::as_before(),
             job: client.jobs().again(id, &Stderr).await?,
             for_all: false,
             id: call.idempotency_key()?,

@@ -72,6 +72,14 @@ impl Policy {
             .collect()
     }
 
+    /// The top of each of those clones.
+    pub(super) fn clones(&self) -> Vec<PathBuf> {
+        self.projects
+            .iter()
+            .filter_map(|local| git::root_of(&local.dir))
+            .collect()
+    }
+
     /// Lets exactly these members approve what a job's program asks to do.
     pub async fn set_approvers(
         &mut self,
