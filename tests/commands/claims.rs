@@ -165,3 +165,41 @@ fn a_workers_jobs_keep_out_of_each_others_way_and_their_claims_end_with_them() {
     team.desk.json(&format!("job cancel {first}"));
     server.json("claim take src/lib.rs --as builder");
 }
+
+#[test]
+fn a_file_has_one_claim_however_it_is_spelled() {
+    let (team, laptop) = team_with_clones();
+    laptop.json("claim take src/Parser.rs caf\u{e9}.md");
+
+    for path in ["src/parser.rs", "SRC", "cafe\u{301}.md"] {
+        team.desk
+            .fails(&format!("claim take {path}"), 7, "conflict");
+    }
+}
+
+#[test]
+fn a_file_in_a_submodule_has_one_claim_from_inside_and_outside() {
+    let (team, laptop) = team_with_clones();
+    laptop.clone_project("library");
+    let library = laptop.dir("library").display().to_string();
+    laptop.git(
+        "work",
+        &format!("-c protocol.file.allow=always submodule -q add {library} vendor"),
+    );
+
+    let mut from_inside = laptop.command("claim take lib.rs --json");
+    Run::of(from_inside.current_dir(laptop.dir("work/vendor")), b"").json();
+    team.desk.fails("claim take vendor/lib.rs", 7, "conflict");
+}
+
+#[test]
+fn a_pattern_a_list_and_a_range_of_lines_are_refused() {
+    let (team, _laptop) = team_with_clones();
+    for path in ["src/{a,b}.rs", "a.rs:10-40", "a.rs,b.rs"] {
+        team.desk
+            .fails(&format!("claim take '{path}'"), 2, "invalid");
+    }
+
+    team.desk.json("claim take app/[id]/page.tsx");
+    assert_eq!(claimed(&team.desk), json!(["app/[id]/page.tsx"]));
+}

@@ -3,6 +3,7 @@
 mod attachments;
 mod channels;
 mod claims;
+mod code;
 mod contact;
 mod everyday;
 mod fleet;

@@ -245,7 +245,7 @@ fn a_save_and_a_pickup_warn_of_what_does_not_travel() {
         &team.desk,
         "git -C a commit -q --allow-empty -m local; touch a/new",
     );
-    let local_work = warnings(&team.desk, "save plan");
+    let local_work = warnings(&team.desk, "save plan --no-code");
     assert_has(&local_work, "unpushed commits");
     assert_has(&local_work, "uncommitted changes in 1 file");
 
