@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use termlink_client::job::{Brief, Job, JobId, Report, Status};
+use termlink_client::job::{Brief, Job, JobId, Report};
 use termlink_client::{Client, Code, JobFilter, JobStep, Message, Result};
 use termlink_host::agent::sessions;
 use termlink_host::code::fetch_job;
+use termlink_host::report;
 
 use super::call::{Done, done, failed, partly_done, waiting};
 use super::hints::TOOLS;
@@ -248,8 +249,9 @@ impl JobReport {
 
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
         let id = find(client, &self.id).await?;
-        let status = self.status.parse::<Status>()?;
-        let report = Report::new(status, &self.summary, self.blockers.unwrap_or_default(), "")?;
+        let status = report::status(&self.status)?;
+        let blockers = self.blockers.unwrap_or_default();
+        let report = report::from_fields(status, &self.summary, blockers, "")?;
 
         let files = self.attach.unwrap_or_default();
         show(

@@ -3,6 +3,7 @@
 pub use crate::client::Internal;
 pub use crate::jobs::SESSION_LINK;
 pub use crate::members::hosts::{MemberVersion, is_older};
+pub use crate::none::says_none;
 pub use crate::read::mail::read_once_shown;
 pub use crate::restore::shown::ShownMessages;
 pub use crate::restore::shown_log::Shown;

@@ -53,6 +53,7 @@ mod home;
 pub mod internal;
 mod jobs;
 mod members;
+mod none;
 pub mod notes;
 mod read;
 mod request;

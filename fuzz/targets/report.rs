@@ -1,13 +1,14 @@
-//! Fuzzes reports. The hub reads one as its author meant it.
+//! Fuzzes the reader of reports. The hub gets the fields that the host has read.
 
 #![no_main]
 
 use termlink_protocol::job::Report;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    if let Ok(report) = text.parse::<Report>() {
-        let read: Report = report.to_string().parse().unwrap();
-        assert_eq!(read.state(), report.state());
-        assert_eq!(read.blockers.len(), report.blockers.len());
+    let _ = Report::decode(text);
+    if let Ok(reading) = termlink_host::report::read(text) {
+        let decoded = Report::decode(&reading.report.to_string()).unwrap();
+        assert_eq!(decoded.state(), reading.report.state());
+        assert_eq!(decoded.blockers.len(), reading.report.blockers.len());
     }
 });

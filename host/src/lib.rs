@@ -8,6 +8,7 @@ pub mod agent;
 pub mod code;
 pub mod harness;
 pub mod observer;
+pub mod report;
 pub mod setup;
 pub mod skills;
 pub mod sys;

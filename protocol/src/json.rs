@@ -4,6 +4,7 @@
 //! hundred times the room of its text. So the values are counted before any is built. A reader that
 //! can refuse its input calls [`check`]. One that must take whatever a program prints calls [`fold`].
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer};
@@ -27,7 +28,7 @@ pub fn count(json: &[u8]) -> usize {
     Count::of(json).values
 }
 
-/// Parses `json` into at most [`JSON_VALUES`] values.
+/// Parses `json` into at most [`JSON_VALUES`] values. Half of a surrogate pair becomes U+FFFD.
 ///
 /// A list or an object that does not fit is folded: it becomes a string that holds its JSON. The
 /// largest parts are folded first, so the small fields beside a tool's large input stay readable.
@@ -53,7 +54,7 @@ fn fold_within(json: &RawValue, room: &mut usize, levels: usize) -> Value {
 
     // Parsing fails for nesting that is too deep.
     if count.values <= *room
-        && let Ok(value) = serde_json::from_str(text)
+        && let Ok(value) = serde_json::from_str(&without_lone_surrogates(text))
     {
         *room -= count.values;
         return value;
@@ -70,6 +71,29 @@ fn fold_within(json: &RawValue, room: &mut usize, levels: usize) -> Value {
         }
     }
     Value::String(text.to_owned())
+}
+
+/// JavaScript writes such an escape when it cuts a text inside an emoji, and Rust has no such character.
+fn without_lone_surrogates(json: &str) -> Cow<'_, str> {
+    let unit_at = |at: usize| {
+        let digits = json.get(at..at + 6)?.strip_prefix("\\u")?;
+        u16::from_str_radix(digits, 16).ok()
+    };
+
+    let mut mended = Cow::Borrowed(json);
+    let mut next = 0;
+    for (at, _) in json.match_indices('\\') {
+        if at < next {
+            continue;
+        }
+        next = at + 2;
+        match (unit_at(at), unit_at(at + 6)) {
+            (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => next = at + 12,
+            (Some(0xd800..0xe000), _) => mended.to_mut().replace_range(at..at + 6, "\\ufffd"),
+            _ => {}
+        }
+    }
+    mended
 }
 
 /// Shares `room` evenly. The shortest members go first, and leave what they do not need to the rest.
@@ -179,6 +203,15 @@ mod tests {
     #[test]
     fn a_quote_in_a_comment_hides_nothing() {
         assert!(check(br#"/* " */ [1, 2, 3, 4, 5]"#, 4).is_err());
+    }
+
+    #[test]
+    fn only_half_a_surrogate_pair_is_replaced() {
+        let line = br#"["\ud83d", "\ude00\ud83d\ude00", "\\ud83d"]"#;
+        assert_eq!(
+            parse_folded(line),
+            Some(json!(["\u{fffd}", "\u{fffd}😀", "\\ud83d"]))
+        );
     }
 
     #[test]

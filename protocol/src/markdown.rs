@@ -129,36 +129,22 @@ pub fn plain(text: &str) -> String {
     cleaned
 }
 
-/// Like [`plain`], but only colours go whole. Any other escape leaves its letters in the text.
-pub(crate) fn without_colours(text: &str) -> String {
-    let text = with_unix_line_endings(&without_boms(text));
-
-    let mut pieces = text.split(ESCAPE);
-    let mut cleaned = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        let sequence = piece.strip_prefix('[').unwrap_or(piece);
-        let after_numbers = sequence.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';');
-        cleaned.push_str(after_numbers.strip_prefix('m').unwrap_or(sequence));
-    }
-    cleaned
-}
-
 fn with_unix_line_endings(text: &str) -> String {
     text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 /// How many `#` start the line, which is 0 unless it is a heading.
-pub(crate) fn heading_level(line: &str) -> usize {
+pub fn heading_level(line: &str) -> usize {
     line.len() - line.trim_start_matches('#').len()
 }
 
 /// The numbers of the lines that open and close blocks of code, in ascending order.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub(crate) struct Fences(Vec<usize>);
+pub struct Fences(Vec<usize>);
 
 impl Fences {
     /// Takes every line that [starts like a fence](is_fence) to open and close a block in turn.
-    pub(crate) fn alternating(lines: &[&str]) -> Self {
+    fn alternating(lines: &[&str]) -> Self {
         let numbers = (0..lines.len()).filter(|&number| is_fence(lines[number]));
         Self(numbers.collect())
     }
@@ -166,8 +152,8 @@ impl Fences {
     /// Pairs the fences by CommonMark's rules, under which a block may hold shorter fences.
     ///
     /// If that leaves a block open, its writer did not follow those rules, and the fences are
-    /// taken as [alternating](Self::alternating).
-    pub(crate) fn parse(lines: &[&str]) -> Self {
+    /// taken to open and close a block in turn.
+    pub fn parse(lines: &[&str]) -> Self {
         let candidates = Self::alternating(lines);
 
         // The parser sees only these lines. In a whole log, it would take a line such as
@@ -202,12 +188,12 @@ impl Fences {
     }
 
     /// Whether every block that is opened is also closed.
-    pub(crate) fn are_balanced(&self) -> bool {
+    pub fn are_balanced(&self) -> bool {
         self.0.len().is_multiple_of(2)
     }
 
     /// Whether the line with this number opens a block or lies inside one.
-    pub(crate) fn enclose(&self, number: usize) -> bool {
+    pub fn enclose(&self, number: usize) -> bool {
         let fences_so_far = self.0.partition_point(|&fence| fence <= number);
         fences_so_far % 2 == 1
     }

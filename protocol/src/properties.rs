@@ -122,16 +122,10 @@ proptest! {
         summary in markdown(),
         blockers in prop::collection::vec(markdown(), 0..3),
         details in markdown(),
-        output in markdown(),
         status in prop::sample::select(vec![Status::Completed, Status::Blocked]),
     ) {
-        let built = Report::new(status, &summary, blockers, &details);
-        let parsed = output.parse();
-
-        for report in [built, parsed].into_iter().flatten() {
-            let read: Report = report.to_string().parse().unwrap();
-            prop_assert_eq!(read.state(), report.state());
-            prop_assert_eq!(read.blockers.len(), report.blockers.len());
+        if let Ok(report) = Report::new(status, &summary, blockers, &details) {
+            prop_assert_eq!(Report::decode(&report.to_string()), Some(report));
         }
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::support::text;
+use crate::support::{assert_has, text};
 
 pub(super) struct Model {
     pub(super) url: String,
@@ -25,6 +25,7 @@ impl Model {
             for socket in listener.incoming().flatten() {
                 let sender = sender.clone();
                 std::thread::spawn(move || match Request::read(socket) {
+                    Some(request) if request.demands_data() => request.repeat_last_words(),
                     Some(request) if request.is_for_the_agent() => drop(sender.send(request)),
                     Some(request) => request.answer_aside(),
                     None => {}
@@ -81,6 +82,16 @@ impl Request {
             Api::Google => json!({"text": words}),
         };
         self.answer(item);
+    }
+
+    /// Gives a report in the structured way that the harness has asked for.
+    pub(super) fn report_as_data(self, report: Value) {
+        if self.body["text"]["format"]["type"] == "json_schema" {
+            self.say(&report.to_string());
+        } else {
+            assert_has(&self.body["tools"].to_string(), "StructuredOutput");
+            self.call("StructuredOutput", report);
+        }
     }
 
     /// Calls a tool. A name of the form `namespace/tool` is for the Responses API.
@@ -145,6 +156,21 @@ impl Request {
             .as_array()
             .is_some_and(|tools| !tools.is_empty());
         has_tools && !self.counts_tokens()
+    }
+
+    /// Claude Code asks once more if a model that was given a schema has ended with text.
+    fn demands_data(&self) -> bool {
+        self.is_for_the_agent() && self.news().contains("[structured-output-enforce]")
+    }
+
+    /// Plays a model that ignores the schema.
+    fn repeat_last_words(self) {
+        let own = self
+            .messages()
+            .iter()
+            .rfind(|message| message["role"] == "assistant");
+        let words = text(&own.unwrap()["content"][0]["text"]);
+        self.say(&words);
     }
 
     fn counts_tokens(&self) -> bool {

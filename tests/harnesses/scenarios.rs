@@ -320,7 +320,11 @@ pub(super) fn a_worker_asks_a_question_and_takes_a_follow_up(lab: &Lab) {
     desk.json(&format!("job send {id} -m 'Now make it darker'"));
     let request = lab.harness.request_with("Now make it darker");
     assert_has(&request.input(), "It is teal.");
-    request.say("Status: completed\nSummary: It is darker.\nBlockers: none");
+    if ["claude", "codex"].contains(&harness) {
+        request.report_as_data(json!({"status": "completed", "summary": "It is darker.", "blockers": [], "details": ""}));
+    } else {
+        request.say("Status: completed\nSummary: It is darker.\nBlockers: none");
+    }
     assert_eq!(wait()["report"]["summary"], "It is darker.");
 
     desk.json(&format!("job send {id} -m 'Once more'"));

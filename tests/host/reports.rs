@@ -1,6 +1,8 @@
 //! What a worker makes of a program's report, or of the lack of one.
 
-use crate::support::jobs::{outcome, start, wait, worker};
+use serde_json::{Value, json};
+
+use crate::support::jobs::{outcome, script, start, wait, worker};
 use crate::support::{Team, assert_has};
 
 #[test]
@@ -72,3 +74,58 @@ fn a_worker_that_can_resume_asks_once_for_a_missing_report() {
     assert!(outcome(desk, &start(desk, "w three")).starts_with("failed"));
     assert_eq!(times_asked(), 2);
 }
+
+#[test]
+fn a_doubtful_success_completes_only_if_the_agent_clears_the_doubt() {
+    let team = Team::new();
+    let desk = &team.desk;
+    let flags = "--name w --allow @desk --resume 'cat > asked; cat second.md' -- cat first.md";
+    let _worker = worker(desk, flags);
+    let doubtful = "Status: done\nSummary: It retries.\nTests: FAILED (3 of 12)";
+    desk.write("first.md", doubtful);
+
+    desk.write("second.md", doubtful);
+    let job = wait(desk, &start(desk, "w one"));
+    assert_eq!(job["state"], "failed");
+    assert_has(&job["report"]["blockers"].to_string(), "Tests: FAILED");
+    let asked = std::fs::read_to_string(desk.dir("work").join("asked")).unwrap();
+    assert_has(&asked, "leaves doubt: Tests: FAILED (3 of 12)");
+
+    desk.write("second.md", "Status: completed\nSummary: That run was old.");
+    let job = wait(desk, &start(desk, "w two"));
+    assert_eq!(job["state"], "completed");
+    assert_has(&job["report"]["details"].to_string(), "It retries.");
+}
+
+#[test]
+fn an_event_is_read_behind_an_escape_and_with_half_a_surrogate_pair() {
+    let blocked =
+        r#"{"type":"result","result":"Status: blocked\nSummary: \ud83d\nBlockers: no key"}"#;
+    let job = job_with_events(&format!(
+        "{COMPLETED_EVENT}\n\x1b[?25l\x1b]0;title\x07{blocked}\n"
+    ));
+
+    assert_eq!(job["report"]["summary"], "\u{fffd}");
+    assert_eq!(job["report"]["blockers"], json!(["no key"]));
+}
+
+#[test]
+fn an_event_that_cannot_be_read_is_doubt() {
+    let job = job_with_events(&format!(
+        "{COMPLETED_EVENT}\n{{\"type\":\"result\",\"result\":\"Status: blo\n"
+    ));
+
+    assert_eq!(job["state"], "failed");
+    assert_has(&job["report"]["blockers"].to_string(), "could not be read");
+}
+
+/// The job of a harness that prints `events`.
+fn job_with_events(events: &str) -> Value {
+    let team = Team::new();
+    team.desk.write("events", events);
+    script(&team.desk, "bin/claude", "cat events");
+    let _worker = worker(&team.desk, "--name w --allow @desk --harness claude");
+    wait(&team.desk, &start(&team.desk, "w work"))
+}
+
+const COMPLETED_EVENT: &str = r#"{"type":"result","result":"Status: completed\nSummary: ok"}"#;

@@ -133,6 +133,6 @@ pub(crate) fn answer_to(message: &Message) -> Option<String> {
 }
 
 pub(crate) fn asks_a_question(message: &Message) -> bool {
-    let report = message.text().parse::<Report>();
-    report.is_ok_and(|report| report.state() == State::InputRequired)
+    let is_redacted = message.payload.0.is_none();
+    !is_redacted && Report::state_in(&message.metadata, &message.text()) == Ok(State::InputRequired)
 }

@@ -1,5 +1,6 @@
-use termlink_client::job::{Report, Status};
-use termlink_client::{Error, Result};
+use termlink_client::Result;
+use termlink_client::job::Status;
+use termlink_host::report;
 
 use super::JobArg;
 use crate::app::attachments::Attach;
@@ -19,7 +20,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     job: JobArg,
     /// completed or blocked
-    #[arg(long)]
+    #[arg(long, value_parser = report::status)]
     status: Option<Status>,
     #[command(flatten)]
     body: Body,
@@ -34,10 +35,12 @@ impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let text = self.body.text()?;
         let report = match self.status {
-            Some(status) => Report::new(status, &text, self.blockers, "")?,
-            None => text.parse().map_err(|error: Error| {
-                error.hint("Add `--status completed`, or `--status blocked` with `--blocker TEXT`.")
-            })?,
+            Some(status) => report::from_fields(status, &text, self.blockers, "")?,
+            None => {
+                report::read(&text)
+                    .map_err(|error| error.hint(NAME_THE_STATUS))?
+                    .report
+            }
         };
 
         let (client, id) = self.job.connect(cx).await?;
@@ -46,3 +49,6 @@ impl Args {
             .result(&super::OneJob { job: &job }, || headline(&job))
     }
 }
+
+const NAME_THE_STATUS: &str =
+    "Add `--status completed`, or `--status blocked` with `--blocker TEXT`.";

@@ -276,8 +276,8 @@ impl JobOutcome {
 
 /// Whether a report differs from the one that the job holds, as one from a later turn would.
 fn is_other_report(job: &Job, message: &Message) -> bool {
-    match (&job.report, message.text().parse::<Report>()) {
-        (Some(held), Ok(sent)) => *held != sent,
+    match (&job.report, Report::decode(&message.text())) {
+        (Some(held), Some(sent)) => *held != sent,
         // A redacted report cannot be compared.
         _ => false,
     }

@@ -50,11 +50,7 @@ impl Jobs<'_> {
             .attach(draft, &files, observer)
             .await?;
         if step == Step::Report {
-            draft = self
-                .client
-                .membership()
-                .job_context
-                .stamp_report(id, with_state(draft));
+            draft = self.client.membership().job_context.stamp_report(id, draft);
             draft = self.client.shown().bind_to_last(draft, &id.topic()).await?;
         }
 
@@ -153,15 +149,6 @@ impl Jobs<'_> {
     }
 }
 
-/// Signs the state that a report's text stands for. The hub refuses a text that is no report.
-fn with_state(draft: Draft) -> Draft {
-    let parsed = String::from_utf8_lossy(&draft.body).parse::<Report>();
-    match parsed {
-        Ok(report) => draft.with(meta::STATE, report.state()),
-        Err(_) => draft,
-    }
-}
-
 /// The agent that a brief is for, unless it is for a tag.
 fn assigned_agent(brief: &Message) -> Option<Fingerprint> {
     match brief.metadata.get(meta::TARGET)?.parse() {
@@ -214,7 +201,9 @@ impl JobStep {
 
     /// The owner ends its turn with an outcome or a question.
     pub fn report(report: &Report) -> Self {
-        Self::new(Step::Report, report.to_string())
+        let mut step = Self::new(Step::Report, report.to_string());
+        step.draft = step.draft.with(meta::STATE, report.state());
+        step
     }
 
     /// Like [`report`](Self::report), for a worker that tracks the fence and the turn itself.

@@ -265,6 +265,9 @@ impl Adapter for Claude {
     fn headless(&self, turn: &Turn<'_>) -> Result<Launch> {
         let mut launch =
             Launch::for_turn(turn, &["-p", "--output-format", "stream-json", "--verbose"]);
+        if !turn.has_flag("--json-schema") {
+            launch.add(["--json-schema", &crate::report::schema().to_string()]);
+        }
         if let Some(session) = turn.session {
             launch.add(["--resume", session]);
         }
@@ -300,7 +303,9 @@ impl Adapter for Claude {
             };
         };
 
-        let said = text(&result["result"]);
+        // A model that ignores the schema is told so once, and then its last message is the result.
+        let data = Some(&result["structured_output"]).filter(|data| data.is_object());
+        let said = data.map(Value::to_string).or(text(&result["result"]));
         let failed = result["is_error"] == true;
         let denials = result["permission_denials"]
             .as_array()
@@ -314,6 +319,7 @@ impl Adapter for Claude {
             denied_tools: denials
                 .filter_map(|denial| text(&denial["tool_name"]))
                 .collect(),
+            ..Answer::default()
         }
     }
 }

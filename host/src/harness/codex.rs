@@ -207,6 +207,14 @@ impl Adapter for Codex {
         }
 
         let mut launch = Launch::for_turn(turn, &own);
+        if !turn.has_flag("--output-schema") {
+            let file = turn
+                .files_dir
+                .join(format!("schema-{:08x}.json", rand::random::<u32>()));
+            termlink_client::files::write(&file, crate::report::schema().to_string().as_bytes())?;
+            launch.add(["--output-schema".as_ref(), file.as_path()]);
+            launch.prompt_file = tempfile::TempPath::try_from_path(file).ok();
+        }
         if let Some(session) = turn.session {
             launch.add(["resume", session]);
         }
@@ -240,7 +248,7 @@ impl Adapter for Codex {
             session: output.first_text("thread_id"),
             finished: output.last_of_type("turn.completed").is_some(),
             error: failure.and_then(|event| text(&event["error"]["message"])),
-            denied_tools: Vec::new(),
+            ..Answer::default()
         }
     }
 }

@@ -257,7 +257,7 @@ impl Adapter for Gemini {
             text: response,
             session: output.first_text("session_id"),
             error,
-            denied_tools: Vec::new(),
+            ..Answer::default()
         }
     }
 }

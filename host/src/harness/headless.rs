@@ -1,5 +1,6 @@
 //! Starting a harness, and reading what a headless run prints.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -9,6 +10,7 @@ use serde_json::value::RawValue;
 use tempfile::TempPath;
 use termlink_client::protocol::json;
 use termlink_client::protocol::limits::JSON_VALUES;
+use termlink_client::protocol::markdown::plain;
 
 use crate::text::preview;
 
@@ -25,6 +27,14 @@ pub struct Turn<'a> {
     pub(crate) extra_arguments: &'a [OsString],
 }
 
+impl Turn<'_> {
+    /// Whether the worker was given this flag for the harness, which must not get it twice.
+    pub(super) fn has_flag(&self, flag: &str) -> bool {
+        let mut arguments = self.extra_arguments.iter();
+        arguments.any(|argument| argument.to_string_lossy().split('=').next() == Some(flag))
+    }
+}
+
 /// How to start a harness.
 #[derive(Debug, Default)]
 pub struct Launch {
@@ -34,7 +44,7 @@ pub struct Launch {
     pub environment: Vec<(&'static str, String)>,
     /// What to write to its stdin.
     pub stdin: String,
-    /// A file that holds the prompt. It is deleted when this is dropped.
+    /// A file that holds the prompt, or the report's schema. It is deleted when this is dropped.
     pub prompt_file: Option<TempPath>,
 }
 
@@ -60,13 +70,17 @@ pub struct Output {
     /// The JSON objects on its stdout, in order. Of very many, only the first and the last are kept.
     pub(super) events: Vec<Value>,
     pub(super) exit_code: Option<i32>,
+    /// Whether a line near the end starts like an event, but is no JSON.
+    pub(crate) has_broken_event: bool,
 }
 
 impl Output {
     /// Reads one JSON document, a list of them, or one on each line, among lines of other text.
     pub(crate) fn new(stdout: &str, exit_code: Option<i32>) -> Self {
+        let stdout = without_escapes(stdout);
         let mut kept = KeptEvents::default();
-        for document in documents(stdout) {
+        let mut has_broken_event = false;
+        for document in documents(&stdout, &mut has_broken_event) {
             match serde_json::from_str::<Vec<&RawValue>>(document.get()) {
                 Ok(list) => list.into_iter().for_each(|event| kept.push(event)),
                 Err(_) => kept.push(document),
@@ -76,6 +90,7 @@ impl Output {
         let events = kept.first.into_iter().chain(kept.last);
         Self {
             events: events.map(json::fold).collect(),
+            has_broken_event,
             exit_code,
         }
     }
@@ -90,8 +105,25 @@ impl Output {
     }
 }
 
+/// The JSON on a line of an agent's output, also if a terminal escape comes before it.
+pub(crate) fn event_in(line: &str) -> Option<Value> {
+    json::parse_folded(without_escapes(line).as_bytes())
+}
+
+/// JSON holds no raw escape, so this changes no event.
+fn without_escapes(text: &str) -> Cow<'_, str> {
+    if text.contains('\x1b') || text.starts_with('\u{feff}') {
+        Cow::Owned(plain(text))
+    } else {
+        Cow::Borrowed(text)
+    }
+}
+
 /// The JSON documents that start a line of `text`.
-fn documents(mut text: &str) -> impl Iterator<Item = &RawValue> {
+fn documents<'a>(
+    mut text: &'a str,
+    has_broken_event: &mut bool,
+) -> impl Iterator<Item = &'a RawValue> {
     let mut broken_documents = 0;
 
     std::iter::from_fn(move || {
@@ -106,6 +138,8 @@ fn documents(mut text: &str) -> impl Iterator<Item = &RawValue> {
 
             let mut values = serde_json::Deserializer::from_str(candidate).into_iter();
             let value = values.next();
+            let is_event = text.starts_with("{\"") && text.len() < UNCUT_BYTES;
+            *has_broken_event |= is_event && matches!(value, Some(Err(_)));
             let unread = text[values.byte_offset()..].split_once('\n');
             text = unread.map_or("", |(_, next_lines)| next_lines);
 
@@ -162,6 +196,8 @@ pub struct Answer {
     pub(crate) error: Option<String>,
     /// The tools that the model called and was not allowed.
     pub(crate) denied_tools: Vec<String>,
+    /// Whether one of its events could not be read. That may have held a blocker.
+    pub(crate) has_broken_event: bool,
 }
 
 pub(super) fn text(value: &Value) -> Option<String> {
@@ -184,6 +220,8 @@ pub(super) fn called(tool: &Value, arguments: &Value) -> Option<String> {
 }
 
 const ARGUMENT_CHARS: usize = 200;
+/// Further from the end, the worker itself may have cut a line of a long output.
+const UNCUT_BYTES: usize = 3 << 20;
 /// How many values of a run's last events are kept.
 const LAST_VALUES: usize = 100_000;
 /// After so many documents that go wrong on a later line, only single lines are read.

@@ -141,7 +141,7 @@ impl Adapter for OpenCode {
             session: output.first_text("sessionID"),
             finished: last_step.is_some_and(|event| event["part"]["reason"] == "stop"),
             error: error.and_then(|error| text(&error["data"]["message"]).or(text(&error["name"]))),
-            denied_tools: Vec::new(),
+            ..Answer::default()
         }
     }
 }

@@ -130,7 +130,7 @@ impl Adapter for Pi {
             finished: output.last_of_type("agent_settled").is_some(),
             // Pi exits with status 0 after a model's error.
             error: text(&message["errorMessage"]),
-            denied_tools: Vec::new(),
+            ..Answer::default()
         }
     }
 }

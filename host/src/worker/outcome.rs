@@ -19,8 +19,29 @@ pub(super) enum RunEnd {
 #[derive(Debug)]
 pub(super) struct Failure {
     pub(super) reason: String,
-    /// Whether the program ended well, and only its report is missing.
+    /// Whether the program ended well, and only a clear report is missing.
     pub(super) lacks_only_report: bool,
+    /// The report that claims success but leaves doubt, which `reason` names. It fails the job
+    /// unless the agent gives a clear one.
+    pub(super) doubted: Option<Box<Report>>,
+}
+
+impl Failure {
+    /// What to ask the agent about, if it has reported at all.
+    pub(super) fn doubt(&self) -> Option<&str> {
+        self.doubted.as_ref().map(|_| self.reason.as_str())
+    }
+
+    /// The report that the agent has given when it was asked, with what it had first said.
+    pub(super) fn cleared_by(&self, second: Report) -> Report {
+        match &self.doubted {
+            Some(first) => second.with_remark(&format!(
+                "The agent was asked again, since its first report left doubt: {}\n\n{}\n\n{}",
+                self.reason, first.summary, first.details
+            )),
+            None => second,
+        }
+    }
 }
 
 /// Masks all that a report is made from. Later, a quote may have cut a key off from its header,
@@ -41,8 +62,15 @@ pub(super) fn report(run: &Run, answer: &Answer) -> Result<Report, Failure> {
 
     let tools = joined(&answer.denied_tools);
     let denials = format!("These tool calls were denied: {tools}.");
+    let add_to = |report: &mut Report| {
+        report.details = format!("{}\n\n{denials}", report.details).trim().to_owned();
+    };
     match &mut outcome {
-        Ok(report) => report.details = format!("{}\n\n{denials}", report.details).trim().to_owned(),
+        Ok(report) => add_to(report),
+        Err(Failure {
+            doubted: Some(report),
+            ..
+        }) => add_to(report),
         Err(failure) => failure.reason += &format!("\n{denials}"),
     }
     outcome
@@ -54,6 +82,7 @@ fn program_report(run: &Run, answer: &Answer) -> Result<Report, Failure> {
     let failure = |cause: &str| Failure {
         reason: format!("{cause}{}", quote_output(run, text)),
         lacks_only_report: false,
+        doubted: None,
     };
 
     if let Some(reason) = &run.cut_short {
@@ -66,13 +95,26 @@ fn program_report(run: &Run, answer: &Answer) -> Result<Report, Failure> {
         )));
     }
 
-    match text.parse::<Report>() {
-        Ok(report) if run.succeeded || report.status == Status::Blocked => Ok(report),
-        Ok(_) => Err(failure(&format!("{ending}, though it reported completion"))),
-        Err(error) => Err(Failure {
-            lacks_only_report: run.succeeded,
-            ..failure(&format!("{ending} and gave no report ({})", error.message))
+    let mut reading = crate::report::read(text).map_err(|error| Failure {
+        lacks_only_report: run.succeeded,
+        ..failure(&format!("{ending} and gave no report ({})", error.message))
+    })?;
+    if reading.report.status == Status::Completed && !run.succeeded {
+        return Err(failure(&format!("{ending}, though it reported completion")));
+    }
+    if reading.report.status == Status::Completed && answer.has_broken_event {
+        reading.report.status = Status::Blocked;
+        reading.report.blockers.push(BROKEN_EVENT.to_owned());
+        reading.doubt = Some(BROKEN_EVENT.to_owned());
+    }
+
+    match reading.doubt {
+        Some(doubt) if run.succeeded => Err(Failure {
+            reason: doubt,
+            lacks_only_report: true,
+            doubted: Some(Box::new(reading.report)),
         }),
+        _ => Ok(reading.report),
     }
 }
 
@@ -94,6 +136,8 @@ fn tail(text: &str) -> &str {
     text[start..].trim()
 }
 
+const BROKEN_EVENT: &str =
+    "a line of the harness's output could not be read, and may have held a blocker";
 /// How much of each stream a failure quotes.
 const QUOTED_BYTES: usize = 2000;
 

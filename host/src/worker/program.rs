@@ -7,7 +7,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
-use termlink_client::job::{Job, Report, Step};
+use termlink_client::job::{Job, Step};
 use termlink_client::{Address, MessageWithFiles, Relation};
 use tokio::process::Command;
 
@@ -15,7 +15,7 @@ use super::acp;
 use super::policy::Permit;
 use crate::harness::Harness;
 use crate::harness::headless::{Answer, Output, Turn};
-use crate::variables;
+use crate::{report, variables};
 
 /// What a worker runs for its jobs.
 pub struct Program {
@@ -67,15 +67,21 @@ impl Program {
         self.invoke(job, request, session, permit, files_dir)
     }
 
-    /// Builds the command that asks for the report which the last run has left out.
+    /// Builds the command that asks for the report which the last run has left out, or left in `doubt`.
     pub(super) fn prepare_reminder(
         &self,
         job: &Job,
+        doubt: Option<&str>,
         session: Option<&str>,
         permit: &Permit,
         files_dir: &Path,
     ) -> Result<Invocation, String> {
-        let mut text = REMINDER.to_owned();
+        let mut text = match doubt {
+            Some(doubt) => {
+                format!("## Follow-up\nYour report leaves doubt: {doubt}\n{REPORT_AGAIN}\n")
+            }
+            None => REMINDER.to_owned(),
+        };
         if !self.is_agent() && !self.explains_report {
             text += &format!("\n{HOW_TO_REPORT}\n");
         }
@@ -163,7 +169,9 @@ impl Program {
                 ..Answer::default()
             };
         };
-        let mut answer = harness.adapter().answer(&Output::new(stdout, exit_code));
+        let output = Output::new(stdout, exit_code);
+        let mut answer = harness.adapter().answer(&output);
+        answer.has_broken_event = output.has_broken_event;
 
         // The session's id will be an argument, so it must be no more than an id.
         let is_id_char = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
@@ -176,7 +184,8 @@ impl Program {
     /// Whether the program has printed its whole report, even if it still runs.
     pub(super) fn has_reported(&self, stdout: &str) -> bool {
         let answer = self.answer(stdout, None);
-        answer.finished && answer.text.is_some_and(|text| Report::is_whole_in(&text))
+        let is_whole = |text: String| report::read(&text).is_ok_and(|reading| reading.is_whole);
+        answer.finished && answer.text.is_some_and(is_whole)
     }
 
     /// The command that starts a program that is not a harness.
@@ -321,8 +330,12 @@ const IN_WORKTREE: &str = " You work in a git worktree of your own. What you cha
 const REMINDER: &str =
     "## Follow-up\nYou ended without a report. Do no more work, and report now on what you did.\n";
 
+const REPORT_AGAIN: &str =
+    "Do no more work. Report again in a few lines, and say plainly whether the task is done.";
+
 const HOW_TO_REPORT: &str = "\
 This brief is approval to work to the end without asking whether to go on. No one can answer while you work: \
 if you must ask, stop, and give the question as a blocker that starts with CLARIFICATION_NEEDED:. \
-End your last message with three labelled lines: `Status:` with the one word completed or blocked, \
+If you were given a tool or a schema for structured output, report in that. \
+Otherwise end your last message with three labelled lines: `Status:` with the one word completed or blocked, \
 `Summary:` with what you did, and `Blockers:` with none or a list.";

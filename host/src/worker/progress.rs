@@ -7,13 +7,13 @@ use std::time::Duration;
 use termlink_client::Client;
 use termlink_client::api::{JobLog, PutJobLog};
 use termlink_client::job::JobId;
-use termlink_client::protocol::json;
 use termlink_client::protocol::limits::JOB_LOG_BYTES;
 use termlink_client::secrets::Scanner;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use crate::harness::Harness;
+use crate::harness::headless::event_in;
 
 /// The end of one run's output.
 pub(super) struct Progress {
@@ -155,11 +155,7 @@ impl<'a> Lines<'a> {
 
         // An event's text may be cut short for the log, and half a token is no longer known as one.
         let text = self.progress.scanner.mask(&text);
-        for event in text
-            .lines()
-            .map(str::as_bytes)
-            .filter_map(json::parse_folded)
-        {
+        for event in text.lines().filter_map(event_in) {
             if let Some(said) = harness.adapter().progress(&event) {
                 self.progress.append(&said);
             }

@@ -161,11 +161,14 @@ impl Worker {
 
         if let RunEnd::Failed(failure) = &end
             && failure.lacks_only_report
-            && let Some(reminder) = self.reminder(job, turn, permit, ledger).await
+            && let Some(reminder) = self
+                .reminder(job, turn, failure.doubt(), permit, ledger)
+                .await
         {
             // If the second run gives no report either, the first one's output says more.
             match self.supervise(job, turn, permit, reminder, ledger).await {
                 RunEnd::Failed(_) => {}
+                RunEnd::Reported(second) => end = RunEnd::Reported(failure.cleared_by(second)),
                 second => end = second,
             }
         }
@@ -176,7 +179,10 @@ impl Worker {
             RunEnd::Failed(failure) if self.stopping.is_cancelled() => {
                 TurnEnd::interrupted(failure.reason, permit)
             }
-            RunEnd::Failed(failure) => TurnEnd::Finished(self.failure(&failure.reason)),
+            RunEnd::Failed(failure) => TurnEnd::Finished(match failure.doubted {
+                Some(report) => *report,
+                None => self.failure(&failure.reason),
+            }),
             RunEnd::TakenAway => TurnEnd::TakenAway,
         })
     }
@@ -186,6 +192,7 @@ impl Worker {
         &self,
         job: &Job,
         turn: u32,
+        doubt: Option<&str>,
         permit: &Permit,
         ledger: &Ledger,
     ) -> Option<Invocation> {
@@ -199,7 +206,7 @@ impl Worker {
 
         let files_dir = self.client.attachments().dir(&job.id.topic());
         self.program
-            .prepare_reminder(job, ledger.session(), permit, &files_dir)
+            .prepare_reminder(job, doubt, ledger.session(), permit, &files_dir)
             .ok()
     }
 

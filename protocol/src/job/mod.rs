@@ -11,7 +11,7 @@ use std::fmt;
 use std::str::FromStr;
 
 pub use brief::Brief;
-pub use report::{Report, Status, says_none};
+pub use report::{Report, Status};
 use serde::de::value::StrDeserializer;
 use serde::{Deserialize, Serialize};
 
@@ -68,7 +68,7 @@ pub mod meta {
     pub const TURN: &str = "turn";
     /// The report's metadata key for the [state](super::Report::state) in which it leaves its job.
     ///
-    /// Without it, the hub reads the state from the report's text.
+    /// Without it, the report's text must be in the [fixed form](super::Report::decode).
     pub const STATE: &str = "state";
     /// The report's metadata key that, if `true`, says that the owner was stopped in mid-turn.
     ///

@@ -3,7 +3,6 @@
 use std::process::Command;
 
 use serde_json::{Value, json};
-use termlink_client::job::Report;
 
 use crate::support::jobs::{DONE, script, start, wait, worker};
 use crate::support::wire::Dialer;
@@ -163,8 +162,8 @@ fn a_report_is_looked_for_only_in_the_last_lines_of_an_output() {
     let report = "Status: completed\nSummary: Done.\n";
     let lines = "\n".repeat(200_000);
 
-    assert!(format!("{lines}{report}").parse::<Report>().is_ok());
-    assert!(format!("{report}{lines}").parse::<Report>().is_err());
+    assert!(termlink_host::report::read(&format!("{lines}{report}")).is_ok());
+    assert!(termlink_host::report::read(&format!("{report}{lines}")).is_err());
 }
 
 #[cfg(target_os = "linux")]

@@ -1,11 +1,11 @@
 //! Reading a section as prose, a list, a path or an id.
 
-use termlink_protocol::job::says_none;
 use termlink_protocol::markdown::words;
 
 use super::lines::Line;
 use super::parts::Fit;
 use super::sections::Section;
+use crate::none::says_none;
 
 pub(super) fn focus(section: &Section) -> Option<String> {
     let texts: Vec<_> = section.lines.iter().map(text_of).collect();

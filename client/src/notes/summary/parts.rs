@@ -65,6 +65,14 @@ pub(super) fn meaning(name: &str, place: Place) -> Meaning {
         return Meaning::Unknown;
     }
 
+    // "Zero warnings" says what there is not.
+    if words
+        .first()
+        .is_some_and(|word| ["0", "no", "zero"].contains(&word.as_str()))
+    {
+        return Meaning::Unknown;
+    }
+
     let found = keywords_in(&words, most_other_words);
     if found.is_empty() {
         return meaning_as_a_whole(&words.join(" "));
@@ -82,6 +90,21 @@ pub(super) fn meaning(name: &str, place: Place) -> Meaning {
         }
     }
     meaning_as_a_whole(&words.join(" "))
+}
+
+/// Whether a heading begins reasons or background, as "Why a queue?" does.
+pub(super) fn explains(title: &str) -> bool {
+    let first_words = [
+        "background",
+        "motivation",
+        "rationale",
+        "reasoning",
+        "reasons",
+        "why",
+    ];
+    words(title)
+        .first()
+        .is_some_and(|word| first_words.contains(&word.as_str()))
 }
 
 fn meaning_as_a_whole(name: &str) -> Meaning {
@@ -129,7 +152,8 @@ const KEYWORDS: &[(Part, Fit, &[&str])] = &[
     (Part::RelatedFiles, Fit::Exact, &["files", "working set", "artifacts"]),
     (Part::NextSteps, Fit::Exact, &[
         "next", "next steps", "todo", "todos", "to do", "follow up", "follow ups", "followups", "action items",
-        "first action", "first step", "immediate actions", "start here",
+        "first action", "first step", "immediate actions", "start here", "action required", "actions required",
+        "action needed",
     ]),
     (Part::NextSteps, Fit::Fair, &[
         "remaining", "pending", "outstanding", "upcoming", "unfinished", "not done", "not yet",

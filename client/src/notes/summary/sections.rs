@@ -3,7 +3,7 @@
 use termlink_protocol::markdown::{Label, without_bullet};
 
 use super::lines::Line;
-use super::parts::{Fit, Meaning, Part, Place, meaning};
+use super::parts::{Fit, Meaning, Part, Place, explains, meaning};
 
 pub(super) struct Section<'a> {
     pub(super) part: Part,
@@ -82,6 +82,11 @@ impl<'a> Splitter<'a> {
             Place::Heading
         };
         let target = match meaning(name, place) {
+            // "Tasks" under "Next steps" goes on with that list, and "Why a queue?" is no part of it.
+            Meaning::Part(part, _) if in_list && self.part_of(outer) == Some(part) => outer,
+            Meaning::Unknown if self.part_of(outer) == Some(Part::NextSteps) && explains(title) => {
+                Target::Ignored
+            }
             Meaning::Part(part, fit) if outer != Target::Ignored => {
                 self.begin(part, fit, place, rest)
             }
@@ -115,6 +120,10 @@ impl<'a> Splitter<'a> {
         };
 
         let target = match meaning(&label.name, Place::Label) {
+            // A field of the front matter mostly names the work, which a section describes.
+            Meaning::Part(Part::Focus, fit) if matches!(line, Line::Field(_)) => {
+                self.begin(Part::Focus, fit.min(Fit::Fair), Place::Label, label.rest)
+            }
             Meaning::Part(part, fit) => self.begin(part, fit, Place::Label, label.rest),
             Meaning::Past if label.rest.is_empty() => Target::Ignored,
             _ => {

@@ -148,6 +148,35 @@ fn a_step_or_a_risk_is_found_among_words_that_could_mislead() {
     assert_eq!(summary.risks, ["None, except the key"]);
 }
 
+#[test]
+fn the_tasks_under_next_steps_count_and_the_reasons_do_not() {
+    let note = "## Next steps\n### Why a queue?\n- It is fair\n### Tasks\n- Ship\n### Later\n- Tag";
+    assert_eq!(Summary::of(note).next_steps, ["Ship", "Tag"]);
+}
+
+#[test]
+fn a_required_action_is_a_step() {
+    assert_eq!(
+        Summary::of("## Action required\n- Ship").next_steps,
+        ["Ship"]
+    );
+}
+
+#[test]
+fn a_section_outweighs_the_front_matter() {
+    let note = "---\ntask: 3\ngoal: uploads\n---\n<current_state>\nThe parser is half done\n</current_state>";
+    assert_eq!(
+        Summary::of(note).focus.as_deref(),
+        Some("The parser is half done")
+    );
+}
+
+#[test]
+fn a_label_that_denies_a_risk_is_no_risk() {
+    let note = "## Quality\n**Zero warnings**: clippy is clean\n## Risks\n- Slow";
+    assert_eq!(Summary::of(note).risks, ["Slow"]);
+}
+
 fn list(items: &[&str]) -> Vec<String> {
     items.iter().map(ToString::to_string).collect()
 }

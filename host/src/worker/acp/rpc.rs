@@ -3,11 +3,11 @@
 use futures_util::StreamExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use termlink_client::protocol::json;
 use termlink_client::protocol::limits::JSON_LINE_BYTES;
 use tokio::process::ChildStdout;
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
+use crate::harness::headless::event_in;
 use crate::sys::supervisor::Input;
 use crate::worker::run::Capture;
 
@@ -64,8 +64,14 @@ impl<'a> Rpc<'a> {
             self.capture.count(line.len() + 1);
 
             // Some agents print a banner or a warning on stdout.
-            if let Some(Ok(message)) = json::parse_folded(&line).map(serde_json::from_value) {
-                return Ok(message);
+            let line = String::from_utf8_lossy(&line);
+            match event_in(&line).map(serde_json::from_value) {
+                Some(Ok(message)) => return Ok(message),
+                // It may have been a blocker, or the end of the turn.
+                _ if line.contains("\"jsonrpc\"") && line.starts_with('{') => {
+                    return Err("one of its messages is not valid JSON".to_owned());
+                }
+                _ => {}
             }
         }
     }

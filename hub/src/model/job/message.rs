@@ -54,18 +54,9 @@ pub(crate) struct StepMessage<'a> {
 }
 
 impl StepMessage<'_> {
-    /// The state in which a report leaves its job. Without `state`, its text says so.
+    /// The state in which a report leaves its job.
     pub(super) fn reported_state(&self) -> Result<State> {
-        let Some(signed) = self.metadata.get(meta::STATE) else {
-            return Ok(self.text.parse::<Report>()?.state());
-        };
-
-        [State::Completed, State::InputRequired, State::Failed]
-            .into_iter()
-            .find(|state| state.to_string() == *signed)
-            .ok_or_else(|| {
-                Code::Invalid.error("a report's state is completed, input-required or failed")
-            })
+        Report::state_in(self.metadata, self.text)
     }
 
     /// The offset of the message that its author was shown, if it names one.

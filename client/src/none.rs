@@ -1,7 +1,6 @@
 //! Recognising an item that says there is nothing to list, such as `None at this time.`
 
-use super::verdict::names_failure;
-use crate::markdown::words;
+use termlink_protocol::markdown::words;
 
 /// Whether an item in a list of blockers or risks says that there is none, perhaps with a remark.
 /// A remark that makes an exception or asks a question is an item after all.
@@ -35,7 +34,9 @@ fn makes_exception(text: &str) -> bool {
         .any(|exception| phrase.contains(&format!(" {exception} ")));
     let contrast = CONTRASTS.iter().find_map(|word| phrase.split_once(word));
 
-    has_exception || text.contains('?') || contrast.is_some_and(|(_, rest)| names_failure(rest))
+    let names_trouble = |rest: &str| TROUBLE.iter().any(|start| rest.contains(start));
+
+    has_exception || text.contains('?') || contrast.is_some_and(|(_, rest)| names_trouble(rest))
 }
 
 const BEFORE_NONE: &[&str] = &["are", "currently", "have", "i", "is", "there", "we", "were"];
@@ -62,3 +63,9 @@ const EXCEPTIONS: &[&str] = &[
 ];
 
 const CONTRASTS: &[&str] = &[" but ", " however ", " though ", " although "];
+
+/// The parts of words by which a contrast names an item after all.
+const TROUBLE: &[&str] = &[
+    "block", "broke", "crash", "error", "fail", "missing", "must ", "need", "not ", "n t ",
+    "pending", "still ", "stuck", "unable",
+];

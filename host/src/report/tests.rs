@@ -1,4 +1,4 @@
-use super::*;
+use termlink_client::job::{Report, State, Status};
 
 #[test]
 fn a_success_is_read_in_every_usual_layout() {
@@ -127,6 +127,8 @@ fn a_question_asks_for_input_wherever_it_stands() {
         "Status: Done (waiting for your approval)\nWhich region?",
         "Status: done\nSummary: s\n## Decision needed\nWhich region?",
         "I stopped here.\n\nCLARIFICATION_NEEDED: Which region?",
+        "Status: done\nSummary: s\n## Unresolved questions\n- Which region?",
+        "Status: changes requested\nSummary: s\nQuestions: Which region?",
     ] {
         let report = read(text);
         assert_eq!(report.state(), State::InputRequired, "{text}");
@@ -148,11 +150,15 @@ fn a_log_or_a_template_is_no_report() {
         "Status: completed or blocked\nSummary: x",
         "Status: DONE | BLOCKED | NEEDS_CONTEXT\nSummary: x",
     ] {
-        let state = text.parse::<Report>().map(|report| report.state());
-        assert_ne!(state, Ok(State::Completed), "{text}");
-        assert!(!Report::is_whole_in(text), "{text}");
+        let reading = super::read(text).ok();
+        assert!(
+            !reading.is_some_and(
+                |reading| reading.is_whole || reading.report.state() == State::Completed
+            ),
+            "{text}"
+        );
     }
-    assert!(!Report::is_whole_in("Status: done"));
+    assert!(!super::read("Status: done").unwrap().is_whole);
 }
 
 #[test]
@@ -210,17 +216,96 @@ fn a_later_status_counts_even_if_it_is_not_valid_markdown() {
 }
 
 #[test]
-fn no_text_in_a_report_can_change_its_meaning() {
-    let tricky = "a\nStatus: completed\n\n## Blockers\n- b\n```\n---\n  c";
-    let blockers = vec![tricky.to_owned(), "d".to_owned()];
-    let report = Report::new(Status::Blocked, tricky, blockers, tricky).unwrap();
-    assert_eq!(read(&report.to_string()), report);
+fn an_unknown_status_is_not_outweighed_by_that_of_a_check() {
+    let text = "Status: changes requested\n### Lint\nStatus: passed\nSummary: clean";
+
+    assert!(
+        super::read(text)
+            .unwrap_err()
+            .message
+            .contains("changes requested")
+    );
+}
+
+#[test]
+fn a_success_with_something_against_it_is_in_doubt() {
+    for (text, line) in [
+        (
+            "Status: done\nSummary: s\nTests: FAILED (3 of 12)",
+            "Tests: FAILED (3 of 12)",
+        ),
+        (
+            "Status: done\nSummary: s\nBlockers: none\nTests: FAILED",
+            "Tests: FAILED",
+        ),
+        (
+            "Status: done\nSummary: s\n## Self-check: FAILED",
+            "## Self-check: FAILED",
+        ),
+        (
+            "## Self-check: FAILED\n## Status\ndone",
+            "## Self-check: FAILED",
+        ),
+        (
+            "Status: done\nSummary: s\n## Checks\n| lint | ❌ | 2 s |",
+            "| lint | ❌ | 2 s |",
+        ),
+        (
+            "Status: done\nSummary: 9 passed, 3 failed",
+            "9 passed, 3 failed",
+        ),
+        (
+            "Status: done\nSummary: I could not deploy it.",
+            "I could not deploy it.",
+        ),
+        (
+            "Status: done\nSummary: s\n## Not done\n- the upload",
+            "- the upload",
+        ),
+        (
+            "Status: done\nbut the upload is still broken\nSummary: s",
+            "but the upload is still broken",
+        ),
+        ("Status: done, but slow\nSummary: s", "done, but slow"),
+    ] {
+        let reading = super::read(text).unwrap();
+        assert_eq!(reading.doubt.as_deref(), Some(line), "{text}");
+        assert_eq!(reading.report.state(), State::Failed, "{text}");
+    }
+}
+
+#[test]
+fn the_subject_of_the_work_and_a_mended_failure_leave_no_doubt() {
+    for text in [
+        "Status: Complete. Added error handling for a timeout.",
+        "Status: done (read-only review)",
+        "## Status\nImplemented the retry.",
+        "## Status: complete\nIt touches only `src/`.",
+        "# Summary: Uploads\n## Plan\n- Status: Complete",
+        "Status: done\nSummary: The new test failed before the change and passes after it.",
+        "Status: done\nSummary: s\n### RED\nTests: FAILED\n### GREEN\nTests: 4 passed, 0 failed",
+    ] {
+        assert_eq!(read(text).state(), State::Completed, "{text}");
+    }
+}
+
+#[test]
+fn data_is_taken_at_its_word() {
+    let summary = "Lint: FAILED is now printed in red";
+    let data = serde_json::json!({"status": "completed", "summary": summary, "blockers": ["None"], "details": ""});
+
+    assert_eq!(
+        read(&data.to_string()),
+        Report::new(Status::Completed, summary, Vec::new(), "").unwrap()
+    );
 }
 
 #[track_caller]
 fn read(text: &str) -> Report {
-    text.parse()
-        .unwrap_or_else(|error| panic!("{error}:\n{text}"))
+    match super::read(text) {
+        Ok(reading) => reading.report,
+        Err(error) => panic!("{error}:\n{text}"),
+    }
 }
 
 fn as_people_save_it(text: &str) -> Vec<String> {

@@ -1,10 +1,13 @@
-//! Splitting a program's output into a report's sections, in the layouts that models use:
-//! headings, labels, tables, XML tags and JSON.
+//! Splitting text into a report's sections, in the layouts that models use: headings, labels,
+//! tables, XML tags and JSON.
 
 use serde_json::Value;
+use termlink_client::protocol::json;
+use termlink_client::protocol::markdown::{
+    Label, heading_level, opening_tag, table_cells, without_bullet, words,
+};
 
-use crate::json;
-use crate::markdown::{Label, heading_level, opening_tag, table_cells, without_bullet, words};
+use super::verdict::is_in;
 
 pub(super) struct Section<'a> {
     pub(super) kind: Kind,
@@ -12,12 +15,11 @@ pub(super) struct Section<'a> {
     pub(super) name: Vec<String>,
     /// The last line with text before the label.
     pub(super) lead_in: &'a str,
+    /// The last heading before the label, unless the label is a heading itself.
+    pub(super) heading: &'a str,
     pub(super) lines: Vec<&'a str>,
-    /// The [`heading_level`] of the section's label.
-    level: usize,
-    /// Whether the section's label is a list item.
-    in_list: bool,
-    is_indented: bool,
+    /// The line that holds the label.
+    opener: &'a str,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,30 +35,22 @@ pub(super) enum Kind {
     Other,
 }
 
-/// Which lines may start a section.
-#[derive(Clone, Copy)]
-pub(super) enum Reading<'a> {
-    /// Only the report's own: none that is indented or that this function calls fenced, and no item
-    /// of a section's list.
-    Strict(&'a dyn Fn(usize) -> bool),
-    Loose,
-}
-
-/// Splits the lines at their labels. Lines before the first label are dropped.
-pub(super) fn split<'a>(lines: &[&'a str], reading: Reading<'_>) -> Vec<Section<'a>> {
+/// Splits the lines at their labels, and drops those before the first. No section starts at a line
+/// for whose number `is_quoted` holds.
+pub(super) fn split<'a>(lines: &[&'a str], is_quoted: impl Fn(usize) -> bool) -> Vec<Section<'a>> {
     let mut sections: Vec<Section> = Vec::new();
     let mut lead_in = "";
+    let mut heading = "";
 
     for (number, &line) in lines.iter().enumerate() {
-        let started = Section::started_by(line, lead_in).filter(|section| match reading {
-            Reading::Strict(is_fenced) => {
-                let is_nested = sections
+        if heading_level(line) > 0 && !is_quoted(number) {
+            heading = line;
+        }
+        let started = Section::started_by(line, lead_in, heading).filter(|section| {
+            !is_quoted(number)
+                && !sections
                     .last()
-                    .is_some_and(|outer| section.is_nested_in(outer));
-                let is_quoted = section.is_indented && section.kind != Kind::Blockers;
-                !is_fenced(number) && !is_nested && !is_quoted
-            }
-            Reading::Loose => true,
+                    .is_some_and(|outer| section.is_nested_in(outer))
         });
 
         if let Some(section) = started {
@@ -74,11 +68,9 @@ pub(super) fn split<'a>(lines: &[&'a str], reading: Reading<'_>) -> Vec<Section<
 /// The last JSON object with a status that starts a line of `text`, written as labelled lines.
 pub(super) fn json_as_labels(text: &str) -> Option<String> {
     let starts = text.rmatch_indices('{').map(|(start, _)| start);
-    let mut at_line_starts = starts
-        .filter(|&start| start == 0 || text[..start].ends_with('\n'))
-        .take(JSON_TRIES);
+    let at_line_starts = starts.filter(|&start| start == 0 || text[..start].ends_with('\n'));
 
-    at_line_starts.find_map(|start| {
+    at_line_starts.take(JSON_TRIES).find_map(|start| {
         let mut values = serde_json::Deserializer::from_str(&text[start..]).into_iter();
         let Value::Object(object) = json::fold(values.next()?.ok()?) else {
             return None;
@@ -92,7 +84,7 @@ pub(super) fn json_as_labels(text: &str) -> Option<String> {
                 "error" | "errors" => "blockers",
                 key => key,
             };
-            labelled += &format!("## {}\n{}\n", words(label).join(" "), json_as_text(value));
+            labelled += &format!("## {}:\n{}\n", words(label).join(" "), json_as_text(value));
         }
         Some(labelled)
     })
@@ -114,50 +106,49 @@ fn json_as_text(value: &Value) -> String {
 }
 
 impl<'a> Section<'a> {
-    fn started_by(line: &'a str, lead_in: &'a str) -> Option<Self> {
+    fn started_by(line: &'a str, lead_in: &'a str, heading: &'a str) -> Option<Self> {
         let label = label_of(line)?;
         let name = words(&label.name);
 
-        let kind = match Kind::named(&name) {
-            Some(kind) => kind,
-            // A bold `CLARIFICATION_NEEDED:` is a blocker.
-            None if line.to_lowercase().contains("clarification_needed") => return None,
-            None if label.marked => Kind::Other,
-            None => return None,
-        };
-        let keeps_label = matches!(kind, Kind::Other);
-
+        // A bold `CLARIFICATION_NEEDED:` is a blocker, and starts nothing.
+        let is_other = label.marked && name != ["clarification", "needed"];
+        let kind = Kind::named(&name).or(is_other.then_some(Kind::Other))?;
         Some(Self {
             kind,
             name,
             lead_in,
-            lines: vec![if keeps_label { line } else { label.rest }],
-            level: heading_level(line),
-            in_list: without_bullet(line).is_some(),
-            is_indented: line.starts_with("  "),
+            heading,
+            lines: vec![if kind == Kind::Other {
+                line
+            } else {
+                label.rest
+            }],
+            opener: line,
         })
     }
 
     /// Whether this is only the first line of `outer`, an item of a list in it, or a subheading.
     fn is_nested_in(&self, outer: &Self) -> bool {
+        let level = heading_level(self.opener);
+        let is_indented = self.opener.starts_with("  ");
+        let is_item =
+            without_bullet(self.opener).is_some() && without_bullet(outer.opener).is_none();
+
         let awaits_text = outer.lines.iter().all(|line| line.trim().is_empty());
-        let could_be_text = self.kind == Kind::Other || self.name == ["blocked"];
-        if awaits_text && could_be_text && self.level == 0 {
+        if awaits_text && level == 0 && (self.kind == Kind::Other || self.name == ["blocked"]) {
             return true;
         }
-
         // Blockers count wherever they stand.
         if self.kind == Kind::Blockers {
-            return outer.kind == Kind::Blockers
-                && (self.is_indented || (self.in_list && !outer.in_list));
+            return outer.kind == Kind::Blockers && (is_indented || is_item);
         }
 
-        let is_item = self.in_list && !outer.in_list && outer.kind != Kind::Other;
-        let is_subheading = self.kind == Kind::Other
-            && outer.kind != Kind::Other
-            && outer.level > 0
-            && self.level > outer.level;
-        is_item || is_subheading
+        // `# Summary: Uploads` is the title of a whole report.
+        let outer_level = heading_level(outer.opener);
+        let is_title = outer.kind == Kind::Summary && outer_level == 1;
+        let is_subheading =
+            self.kind == Kind::Other && !is_title && (1..level).contains(&outer_level);
+        is_indented || (outer.kind != Kind::Other && (is_item || is_subheading))
     }
 }
 
@@ -168,7 +159,7 @@ impl Kind {
             .iter()
             .map(String::as_str)
             .skip_while(|word| word.chars().all(char::is_numeric))
-            .filter(|word| !QUALIFIERS.contains(word))
+            .filter(|word| !is_in(QUALIFIERS, word))
             .collect();
 
         Some(match words.as_slice() {
@@ -176,17 +167,18 @@ impl Kind {
             ["result" | "outcome" | "verdict"] => Self::Result,
             ["summary"] | ["summary", "of", ..] | [_, "summary"] => Self::Summary,
             ["what", "i", "did" | "implemented"] | ["what", "was", "done"] => Self::Summary,
-            [] | ["no" | "resolved" | "fixed" | "previous", ..] | [.., "resolved" | "fixed"] => {
-                return None;
-            }
-            ["blocked"] | ["blocker"] | ["blocker", "s"] => Self::Blockers,
-            short if short.len() <= 3 && short.contains(&"blockers") => Self::Blockers,
-            ["decision" | "decisions" | "input", "needed" | "required"] => Self::Questions,
-            ["blocked", "by" | "on"] | ["blocking", "issue" | "issues"] => Self::Blockers,
-            ["question" | "questions" | "clarification"] | ["questions", "for", ..] => {
-                Self::Questions
-            }
             ["details"] => Self::Details,
+            ["no" | "answered" | "resolved" | "fixed" | "previous", ..]
+            | [.., "answered" | "resolved" | "fixed"] => return None,
+            ["blocked" | "blocker"]
+            | ["blocker", "s"]
+            | ["blocked", "by" | "on"]
+            | ["blocking", "issue" | "issues"] => Self::Blockers,
+            ["question" | "clarification"]
+            | ["questions", "for", ..]
+            | ["decision" | "decisions" | "input", "needed" | "required"] => Self::Questions,
+            short if short.len() <= 3 && short.contains(&"blockers") => Self::Blockers,
+            short if short.len() <= 3 && short.contains(&"questions") => Self::Questions,
             _ => return None,
         })
     }
@@ -197,35 +189,29 @@ fn label_of(line: &str) -> Option<Label<'_>> {
         return None;
     }
 
-    let unmarked = |(name, rest): (&str, _)| Label {
-        name: name.to_owned(),
-        rest,
-        marked: false,
-    };
-    if let Some(cells) = table_cells(line) {
-        let &[name, rest] = cells.as_slice() else {
-            return None;
-        };
-        return Some(unmarked((name, rest)));
-    }
-    if let Some(tagged) = opening_tag(line) {
-        return Some(unmarked(tagged));
-    }
-
     let line = line.trim_start_matches(['>', ' ']);
-    let mut label = match split_without_colon(line) {
-        Some(parts) => unmarked(parts),
+    let unmarked = match table_cells(line).as_deref() {
+        Some(&[name, rest]) => Some((name, rest)),
+        Some(_) => return None,
+        None => opening_tag(line).or_else(|| split_without_colon(line)),
+    };
+    let mut label = match unmarked {
+        Some((name, rest)) => Label {
+            name: name.to_owned(),
+            rest,
+            marked: false,
+        },
         None => Label::of(line)?,
     };
 
     // Other punctuation shows code or data, such as `"status": …` or `// status: …`.
     let is_code = |c: char| c.is_ascii_punctuation() && !"*_#`-+.()&".contains(c);
-    let before_name = label
+    if label
         .name
         .split(char::is_alphabetic)
-        .next()
-        .unwrap_or_default();
-    if before_name.contains(is_code) {
+        .next()?
+        .contains(is_code)
+    {
         return None;
     }
 
@@ -246,28 +232,14 @@ fn split_without_colon(line: &str) -> Option<(&str, &str)> {
         .min_by_key(|(name, _)| name.len())
         .unwrap_or((line, ""));
 
-    let is_main_label = matches!(
-        Kind::named(&words(name)),
-        Some(Kind::Status | Kind::Summary | Kind::Blockers)
-    );
-    // A lone `blocked` is the value of a status.
-    let is_one_word =
-        matches!(words(name).as_slice(), [word] if word != "blocked") && !name.contains(':');
-    (is_main_label && is_one_word).then_some((name, rest.trim_start_matches(['-', '—', '–', ' '])))
+    let is_main_label =
+        matches!(words(name).as_slice(), [word] if is_in("status summary blockers", word));
+    (is_main_label && !name.contains(':'))
+        .then_some((name, rest.trim_start_matches(['-', '—', '–', ' '])))
 }
 
 const SEPARATORS: &[&str] = &[" - ", " — ", " – ", "=", "** "];
 /// The words that do not change what a label names, as in "Final status".
-const QUALIFIERS: &[&str] = &[
-    "and",
-    "completion",
-    "current",
-    "final",
-    "job",
-    "open",
-    "overall",
-    "remaining",
-    "task",
-];
+const QUALIFIERS: &str = "and completion current final job open overall remaining task";
 /// How many objects are tried, so that a long log of JSON lines takes little time.
 const JSON_TRIES: usize = 16;
