@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::jobs::{outcome, script, start, wait, worker};
-use crate::support::{Team, assert_has};
+use crate::support::{AcpWorker, Team, assert_has};
 
 #[test]
 fn a_report_decides_its_job_as_its_author_meant() {
@@ -117,6 +117,26 @@ fn an_event_that_cannot_be_read_is_doubt() {
 
     assert_eq!(job["state"], "failed");
     assert_has(&job["report"]["blockers"].to_string(), "could not be read");
+}
+
+#[test]
+fn an_acp_turn_ends_behind_an_escape_and_with_half_a_surrogate_pair() {
+    let team = Team::new();
+    let worker = AcpWorker::start(&team.desk, "");
+    let id = start(&team.desk, "builder work");
+    let mut agent = worker.prompted_agent();
+
+    agent.say("Status: blocked\nSummary: s\nBlockers: no key");
+    let request = agent.prompt["id"].clone();
+    let result = r#"{"stopReason":"end_turn","_meta":{"cut":"\ud83d"}}"#;
+    agent.send(format!(
+        "\x1b[2K{{\"jsonrpc\":\"2.0\",\"id\":{request},\"result\":{result}}}"
+    ));
+
+    assert_eq!(
+        wait(&team.desk, &id)["report"]["blockers"],
+        json!(["no key"])
+    );
 }
 
 /// The job of a harness that prints `events`.

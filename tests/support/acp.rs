@@ -90,7 +90,7 @@ impl AcpAgent {
         request
     }
 
-    pub(crate) fn send(&mut self, message: Value) {
+    pub(crate) fn send(&mut self, message: impl std::fmt::Display) {
         writeln!(self.output, "{message}").unwrap();
     }
 

@@ -265,9 +265,6 @@ impl Adapter for Claude {
     fn headless(&self, turn: &Turn<'_>) -> Result<Launch> {
         let mut launch =
             Launch::for_turn(turn, &["-p", "--output-format", "stream-json", "--verbose"]);
-        if !turn.has_flag("--json-schema") {
-            launch.add(["--json-schema", &crate::report::schema().to_string()]);
-        }
         if let Some(session) = turn.session {
             launch.add(["--resume", session]);
         }
@@ -279,6 +276,9 @@ impl Adapter for Claude {
         }
         if turn.files_dir.is_dir() {
             launch.add(["--add-dir".as_ref(), turn.files_dir]);
+        }
+        if !turn.has_flag("--json-schema") {
+            launch.add(["--json-schema", &crate::report::schema().to_string()]);
         }
         Ok(launch)
     }
