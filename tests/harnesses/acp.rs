@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::lab::{Lab, call};
-use super::programs::{GEMINI, OPENCODE, PIXEL};
+use super::programs::{CLAUDE, CODEX, GEMINI, KEY, OPENCODE, PIXEL};
 use crate::support::{Background, Front, ReverseProxy, assert_has, eventually, free_port, text};
 
 const DONE: &str = "Status: completed\nSummary: The file is made.\nBlockers: none";
@@ -15,6 +15,58 @@ fn opencode() -> Lab {
         .write("opencode.json", r#"{"permission": {"bash": "ask"}}"#);
     lab
 }
+
+fn gemini() -> Lab {
+    let lab = Lab::new(&GEMINI);
+    lab.trust_project();
+    lab
+}
+
+fn claude() -> Lab {
+    let lab = Lab::new(&CLAUDE);
+    lab.approve_by_hand();
+    lab
+}
+
+/// Codex has an API key, but is not logged in. By default a model would judge its requests.
+fn codex() -> Lab {
+    let mut lab = Lab::new(&CODEX);
+    let path = lab.laptop.dir("home").join(".codex/config.toml");
+    let config = std::fs::read_to_string(&path).unwrap();
+    std::fs::write(
+        path,
+        config.replace("wire_api", "requires_openai_auth = true\nwire_api"),
+    )
+    .unwrap();
+
+    lab.laptop.environment.extend([
+        ("OPENAI_API_KEY", KEY.into()),
+        ("INITIAL_AGENT_MODE", "workspace-write".into()),
+    ]);
+    lab
+}
+
+macro_rules! for_each_agent {
+    ($($agent:ident: $command:literal),*) => {
+        $(mod $agent {
+            for_each_agent!(@tests $agent, $command:
+                it_asks_is_answered_and_takes_a_follow_up,
+                it_reads_an_attached_text
+            );
+        })*
+    };
+    (@tests $agent:ident, $command:literal: $($scenario:ident),*) => {
+        $(
+            #[test]
+            #[ignore = "needs the real agent, tmux, and root for a network namespace"]
+            fn $scenario() {
+                super::$scenario(&super::$agent(), $command);
+            }
+        )*
+    };
+}
+
+for_each_agent!(opencode: "opencode acp", gemini: "gemini --acp", claude: "claude-agent-acp", codex: "codex-acp");
 
 fn start_worker(lab: &Lab, command: &str) -> Background {
     let worker = lab.laptop.spawn(&format!(
@@ -28,21 +80,28 @@ fn wait(lab: &Lab, id: &str) -> Value {
     lab.team.desk.json(&format!("job wait {id} --timeout 60"))["job"].take()
 }
 
-#[test]
-#[ignore = "needs the real harness, and root for a network namespace"]
-fn opencode_asks_is_answered_and_takes_a_follow_up() {
-    asks_is_answered_and_takes_a_follow_up(&opencode(), "opencode acp");
+fn it_reads_an_attached_text(lab: &Lab, command: &str) {
+    let desk = &lab.team.desk;
+    let _worker = start_worker(lab, command);
+    desk.write("notes.txt", "seven plums");
+    let id = text(&desk.json("job start builder -m 'Read it' --attach notes.txt")["job"]["id"]);
+
+    // The text is in the prompt, or else the agent reads the file, and asks no one.
+    let mut request = lab.harness.request_with("Read it");
+    let input = request.input();
+    if !input.contains("seven plums") {
+        let mut lines = input
+            .split("\\n")
+            .filter_map(|line| line.strip_prefix("- "));
+        let path = lines.find(|line| line.ends_with("notes.txt")).unwrap();
+        call(request, (lab.program.read_file)(path));
+        request = lab.harness.request_with("seven plums");
+    }
+    request.say(DONE);
+    assert_eq!(wait(lab, &id)["state"], "completed");
 }
 
-#[test]
-#[ignore = "needs the real harness, tmux, and root for a network namespace"]
-fn gemini_asks_is_answered_and_takes_a_follow_up() {
-    let lab = Lab::new(&GEMINI);
-    lab.trust_project();
-    asks_is_answered_and_takes_a_follow_up(&lab, "gemini --acp");
-}
-
-fn asks_is_answered_and_takes_a_follow_up(lab: &Lab, command: &str) {
+fn it_asks_is_answered_and_takes_a_follow_up(lab: &Lab, command: &str) {
     let desk = &lab.team.desk;
     let _worker = start_worker(lab, command);
     desk.write(
@@ -64,17 +123,19 @@ fn asks_is_answered_and_takes_a_follow_up(lab: &Lab, command: &str) {
 
         desk.json(&format!("job {answer} {id}"));
         request = lab.harness.request();
+        assert!(!request.news().contains("Do no more work"));
         assert_eq!(
             lab.laptop.dir("work").join(file).exists(),
             answer == "approve"
         );
     }
     request.say(DONE);
-    assert_eq!(wait(lab, &id)["state"], "completed");
-    assert_has(
-        &desk.run(&format!("job logs {id}")).ok(),
-        "approved by @desk",
-    );
+    let job = wait(lab, &id);
+    assert_eq!(job["state"], "completed");
+    assert_has(&text(&job["report"]["details"]), "denied by @desk");
+    let log = desk.run(&format!("job logs {id}")).ok();
+    assert_has(&log, "denied by @desk");
+    assert_has(&log, "approved by @desk");
 
     desk.json(&format!("job send {id} -m 'Now another'"));
     let request = lab.harness.request_with("Now another");

@@ -37,7 +37,7 @@ pub(super) type ToolCall = (&'static str, Value);
 
 /// A PNG image, in base64.
 pub(super) const PIXEL: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
-const KEY: &str = "made-up-key-0123456789";
+pub(super) const KEY: &str = "made-up-key-0123456789";
 
 pub(super) const CLAUDE: Program = Program {
     name: "claude",

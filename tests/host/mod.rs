@@ -1,5 +1,6 @@
 //! What runs on a machine: sessions, hooks, setup, services, workers and the wormhole.
 
+mod acp;
 mod approvals;
 mod hooks;
 mod job_recovery;

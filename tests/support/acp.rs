@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
 use std::sync::mpsc;
+use std::thread::JoinHandle;
 
 use serde_json::{Value, json};
 
@@ -36,6 +37,11 @@ impl AcpWorker {
 
     /// The agent that the worker starts next, once that has been initialised.
     pub(crate) fn agent(&self, capabilities: Value) -> AcpAgent {
+        self.agent_with(json!({ "protocolVersion": 1, "agentCapabilities": capabilities }))
+    }
+
+    /// Like [`agent`](Self::agent), with the whole response to `initialize`.
+    pub(crate) fn agent_with(&self, response: Value) -> AcpAgent {
         let (sender, lines) = mpsc::channel();
         let heard = self.pipes.join("heard");
         std::thread::spawn(move || {
@@ -54,10 +60,7 @@ impl AcpWorker {
             prompt: Value::Null,
         };
         writeln!(agent.output, "a banner that is not JSON").unwrap();
-        agent.respond(
-            &hello,
-            json!({ "protocolVersion": 1, "agentCapabilities": capabilities }),
-        );
+        agent.respond(&hello, response);
         agent
     }
 
@@ -94,6 +97,12 @@ impl AcpAgent {
         writeln!(self.output, "{message}").unwrap();
     }
 
+    /// Sends a message over and over, until the worker has ended the agent.
+    pub(crate) fn repeat(mut self, message: Value) -> JoinHandle<()> {
+        let line = format!("{message}\n");
+        std::thread::spawn(move || while self.output.write_all(line.as_bytes()).is_ok() {})
+    }
+
     pub(crate) fn respond(&mut self, request: &Value, result: Value) {
         self.send(json!({ "id": request["id"], "result": result }));
     }
@@ -113,15 +122,19 @@ impl AcpAgent {
             "sessionUpdate": "tool_call", "toolCallId": command,
             "title": "Run a command", "rawInput": { "command": command },
         }));
+        self.ask_about(json!({ "toolCallId": command }));
+    }
+
+    /// Asks for permission. The request has the id of its tool call.
+    pub(crate) fn ask_about(&mut self, call: Value) {
         let options = json!([
             { "optionId": "always", "name": "Always allow", "kind": "allow_always" },
             { "optionId": "yes", "name": "Allow", "kind": "allow_once" },
             { "optionId": "no", "name": "Reject", "kind": "reject_once" },
         ]);
-        let params = json!({ "toolCall": { "toolCallId": command }, "options": options });
-        self.send(
-            json!({ "id": command, "method": "session/request_permission", "params": params }),
-        );
+        let id = &call["toolCallId"];
+        let params = json!({ "toolCall": call, "options": options });
+        self.send(json!({ "id": id, "method": "session/request_permission", "params": params }));
     }
 
     /// The option that the worker picks for the open request.

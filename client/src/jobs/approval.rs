@@ -1,5 +1,6 @@
 //! Asking for approval in the middle of a job's turn, and answering.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use termlink_protocol::api::{Stage, StepJob};
@@ -82,7 +83,7 @@ impl Approvals<'_> {
         self.answer(id, approval, option).await
     }
 
-    /// Makes the job wait for one of those with the keys `approvers`.
+    /// Makes the job wait for one of those with the keys `approvers`, and attaches `files` for them.
     ///
     /// Whatever comes of it, end with [`confirm`](Self::confirm) or [`withdraw`](Self::withdraw).
     pub async fn request(
@@ -90,10 +91,14 @@ impl Approvals<'_> {
         id: JobId,
         request: &Request,
         approvers: &[PublicKey],
+        files: &[PathBuf],
     ) -> Result<Job> {
         let mut draft = request.draft();
         for key in approvers {
             draft = draft.mention(key.fingerprint());
+        }
+        if !files.is_empty() {
+            draft = self.client.attachments().attach(draft, files, &()).await?;
         }
         self.client
             .jobs()

@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
+use termlink_client::files::IoContext;
 use termlink_client::job::approval::{Choice, Request, RequestId};
 use termlink_client::job::{Job, JobId};
 use termlink_client::protocol::PublicKey;
-use termlink_client::{Client, Decision, Result, Timeout, millis};
+use termlink_client::{Client, Code, Decision, Result, Timeout, millis};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Worker;
+use crate::text::preview;
 
 /// Who may approve, by the keys on the worker's own disk, and for how long they are waited for.
 #[derive(Default)]
@@ -62,6 +64,15 @@ impl Verdict {
 }
 
 impl Approver<'_> {
+    /// If the worker has no approver, the error is the verdict on any request.
+    pub(super) fn check_anyone_answers(&self) -> Result<(), Verdict> {
+        if self.approvers.keys.is_empty() {
+            let reason = "the worker has no --approver".to_owned();
+            return Err(Verdict::Unanswered(reason));
+        }
+        Ok(())
+    }
+
     /// Puts a request before the approvers. If no one can be asked, the error is its verdict.
     pub(super) async fn ask(
         &self,
@@ -69,12 +80,9 @@ impl Approver<'_> {
         details: String,
         options: Vec<Choice>,
     ) -> Result<Asked, Verdict> {
-        let Approvers { keys, timeout } = self.approvers;
-        if keys.is_empty() {
-            let reason = "the worker has no --approver".to_owned();
-            return Err(Verdict::Unanswered(reason));
-        }
+        self.check_anyone_answers()?;
 
+        let timeout = &self.approvers.timeout;
         let mut request = Request::new(RequestId(rand::random()), title, millis(*timeout));
         request.details = details;
         request.options = options;
@@ -83,16 +91,38 @@ impl Approver<'_> {
 
         let deadline = Instant::now() + Duration::from_millis(request.timeout);
         let patient = self.client.with_timeout(Timeout::Until(deadline));
-        match patient
-            .approvals()
-            .request(self.job.id, &request, keys)
-            .await
-        {
+        match self.send(&patient, &mut request).await {
             Ok(_) => Ok(Asked { request, deadline }),
             Err(error) => Err(Verdict::Unanswered(format!(
                 "no one could be asked: {error}"
             ))),
         }
+    }
+
+    /// Sends a request. One that is too long for a message is shortened, and has its whole text attached.
+    async fn send(&self, client: &Client, request: &mut Request) -> Result<Job> {
+        let (job, keys) = (self.job.id, &self.approvers.keys);
+        match client.approvals().request(job, request, keys, &[]).await {
+            Err(error) if error.code == Code::OverLimit => {}
+            sent => return sent,
+        }
+
+        let whole = format!("{}\n\n{}", request.title, request.details);
+        let dir = tempfile::tempdir().at(&std::env::temp_dir())?;
+        let file = dir.path().join(WHOLE_REQUEST);
+        tokio::fs::write(&file, &whole).await.at(&file)?;
+
+        request.title = preview(&request.title, SHORT_TITLE_CHARS);
+        request.details = format!(
+            "This request has {} bytes, and only its start is shown. You answer all of it, \
+             which is in the attached {WHOLE_REQUEST}.\n\n{}…",
+            whole.len(),
+            &whole[..whole.floor_char_boundary(SHORT_DETAILS_BYTES)],
+        );
+        client
+            .approvals()
+            .request(job, request, keys, &[file])
+            .await
     }
 
     /// Waits for the first answer, or until the request's time has run out.
@@ -156,6 +186,11 @@ impl Worker {
     }
 }
 
+/// The name of the file that holds a request which is too long for a message.
+const WHOLE_REQUEST: &str = "request.txt";
+/// How much of such a request its message shows.
+const SHORT_TITLE_CHARS: usize = 200;
+const SHORT_DETAILS_BYTES: usize = 4 << 10;
 /// How long a program waits for the hub to store a receipt or a withdrawal.
 const CLOSING_TIME: Duration = Duration::from_secs(1);
 /// How long a receipt or a withdrawal is kept for a hub that is away.

@@ -57,7 +57,8 @@ impl Program {
             .is_some_and(|input| Step::of(&input.message.msg_type) == Some(Step::Brief));
         let request = Request {
             text: prompt(inputs)? + background,
-            images: if self.is_agent() {
+            files: files(inputs),
+            images: if self.harness.is_some() {
                 images(inputs, files_dir)?
             } else {
                 Vec::new()
@@ -88,6 +89,7 @@ impl Program {
 
         let request = Request {
             text,
+            files: Vec::new(),
             images: Vec::new(),
             is_first_turn: false,
         };
@@ -141,7 +143,8 @@ impl Program {
                 stdin: prompt,
                 acp: self.speaks_acp.then(|| acp::Turn {
                     session: session.map(String::from),
-                    images: request.images,
+                    files: request.files,
+                    files_dir: files_dir.to_owned(),
                     working_dir: permit.dir.clone(),
                 }),
                 _prompt_file: None,
@@ -209,6 +212,7 @@ impl Program {
 /// What one run of the program is asked.
 struct Request {
     text: String,
+    files: Vec<PathBuf>,
     images: Vec<PathBuf>,
     is_first_turn: bool,
 }
@@ -294,6 +298,11 @@ fn attachments_section(input: &MessageWithFiles) -> Result<String, String> {
         }
     }
     Ok(section)
+}
+
+fn files(inputs: &[MessageWithFiles]) -> Vec<PathBuf> {
+    let attachments = inputs.iter().flat_map(|input| &input.attachments);
+    attachments.filter_map(|file| file.path.clone()).collect()
 }
 
 /// Gives each attached image a second, random name, because the names become arguments.

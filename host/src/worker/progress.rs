@@ -90,8 +90,16 @@ impl Progress {
 
     /// Adds text on a line of its own.
     pub(super) fn append_line(&self, line: &str) {
+        self.end_line();
+        self.append(&format!("{line}\n"));
+    }
+
+    /// Makes the next text start a line.
+    pub(super) fn end_line(&self) {
         let is_mid_line = self.log.borrow().text.ends_with(|last| last != '\n');
-        self.append(&format!("{}{line}\n", if is_mid_line { "\n" } else { "" }));
+        if is_mid_line {
+            self.append("\n");
+        }
     }
 
     /// Adds text without its colours and control characters, and drops the oldest that is too much.

@@ -122,6 +122,26 @@ fn an_acp_agents_large_tool_call_takes_little_memory() {
     assert_peak_below(&builder.process, 150);
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn an_acp_agents_many_requests_about_one_large_tool_call_take_little_memory() {
+    let team = Team::new();
+    let builder = AcpWorker::start(&team.desk, "--approver @desk");
+    let id = text(&team.desk.json("job start builder -m go")["job"]["id"]);
+    let mut agent = builder.prompted_agent();
+
+    let input = "word ".repeat(9 * MB / 5);
+    agent.update(json!({ "sessionUpdate": "tool_call", "toolCallId": "1", "rawInput": input }));
+    for _ in 0..100 {
+        agent.ask_about(json!({ "toolCallId": "1" }));
+    }
+    assert_eq!(wait(&team.desk, &id)["state"], "input-required");
+    agent.send(json!({ "id": 7, "method": "unknown" }));
+
+    assert_eq!(agent.next()["id"], 7);
+    assert_peak_below(&builder.process, 150);
+}
+
 #[test]
 fn an_approver_is_shown_all_of_a_tool_call_with_many_values() {
     let team = Team::new();

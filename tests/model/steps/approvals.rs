@@ -38,7 +38,10 @@ impl Trial {
         let asker = self.system.client(job.target);
         let reader = self.system.client(approver);
         let keys = [reader.identity().key];
-        let outcome = asker.approvals().request(job.id, &request, &keys).await;
+        let outcome = asker
+            .approvals()
+            .request(job.id, &request, &keys, &[])
+            .await;
         let verdict = Verdict::accepted_if(self.state.is_active(job.target));
         if self.judge(verdict, outcome).is_none() {
             return;

@@ -1,23 +1,31 @@
 //! Running one turn on an agent that speaks the Agent Client Protocol, version 1.
 //!
 //! Each turn starts the agent anew, and a later turn loads the session of the first. `session`
-//! holds the conversation, and `rpc` carries its lines. `tool_calls` words a request for permission,
-//! and `permissions` sees it through.
+//! holds the conversation, in the types of `messages`, and `rpc` carries its lines. `tool_calls`
+//! words a request for permission, and `permissions` sees it through.
 //!
-//! The protocol's own crate is not used: it makes all JSON in the process keep its keys' order,
-//! which would slow the hub down.
+//! The protocol's schema crate is not used. It brings 14 more crates, and turns on serde_json's
+//! `preserve_order` for the whole program, which changes the order of the keys that termlink writes.
 
+mod clock;
+mod files;
+mod login;
+mod messages;
 mod permissions;
+mod reply;
 mod rpc;
 mod session;
 mod tool_calls;
+mod usage;
 
+use std::path::PathBuf;
 use std::pin::pin;
 use std::time::Duration;
 
 use termlink_client::api::Anchor;
 use tokio::time::{sleep, timeout};
 
+use self::clock::Clock;
 use self::rpc::Rpc;
 use self::session::Session;
 use super::approvals::Approver;
@@ -31,8 +39,11 @@ use crate::sys::supervisor::Supervised;
 pub(super) struct Turn {
     /// The session to go on with, for any turn but the first.
     pub(super) session: Option<String>,
-    pub(super) images: Vec<std::path::PathBuf>,
-    pub(super) working_dir: std::path::PathBuf,
+    /// The attachments of this turn's inputs.
+    pub(super) files: Vec<PathBuf>,
+    /// The folder with the attachments of all the job's turns. It exists only if there are any.
+    pub(super) files_dir: PathBuf,
+    pub(super) working_dir: PathBuf,
 }
 
 /// Prompts the agent, and waits until it has answered, passes a limit or is `interrupted`.
@@ -61,13 +72,19 @@ pub(super) async fn run(
         .stdout
         .take()
         .expect("a supervisor's stdout is a pipe");
-    let mut session = Session::new(Rpc::new(stdin, stdout, &capture), progress, approver);
+    let clock = Clock::default();
+    let mut session = Session::new(
+        Rpc::new(stdin, stdout, &capture),
+        progress,
+        approver,
+        &clock,
+    );
 
     let mut converse = pin!(async {
         let cause = tokio::select! {
             () = session.take_turn(&invocation.stdin, turn) => Cause::Finished,
             () = exit_and_last_output(&mut child) => Cause::Exited,
-            () = sleep(limits.time) => Cause::TimeLimit,
+            () = clock.sleep(limits.time) => Cause::TimeLimit,
             () = capture.passed_limit() => Cause::OutputLimit,
             reason = interrupted => Cause::Interrupted(reason),
         };

@@ -6,11 +6,14 @@ use std::mem;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use serde_json::{Value, json};
+use serde_json::Value;
 use termlink_client::job::approval::Choice;
+use termlink_client::secrets::Scanner;
 
+use super::clock::Clock;
+use super::messages::{Outcome, PermissionResponse};
 use super::rpc::Rpc;
-use crate::text::preview;
+use super::tool_calls::ToolCall;
 use crate::worker::approvals::{Approver, Asked, Verdict};
 use crate::worker::progress::Progress;
 
@@ -18,19 +21,22 @@ use crate::worker::progress::Progress;
 pub(super) struct Permission {
     /// The id of the agent's request.
     pub(super) id: Value,
-    pub(super) title: String,
-    pub(super) details: String,
+    pub(super) call: ToolCall,
     pub(super) options: Vec<Choice>,
 }
 
 pub(super) struct Permissions<'a> {
     approver: &'a Approver<'a>,
     progress: &'a Progress,
+    /// It stands still while people are asked.
+    clock: &'a Clock,
     /// The requests that the agent has no response to. People are asked the first.
     unanswered: VecDeque<Permission>,
     open: Option<Open<'a>>,
     /// What was denied and why, for the job's report.
     pub(super) denied: Vec<String>,
+    /// The latest denial, until the session has dealt with it.
+    pub(super) last_denial: Option<String>,
 }
 
 struct Open<'a> {
@@ -39,41 +45,36 @@ struct Open<'a> {
 }
 
 impl<'a> Permissions<'a> {
-    pub(super) fn new(approver: &'a Approver<'a>, progress: &'a Progress) -> Self {
+    pub(super) fn new(
+        approver: &'a Approver<'a>,
+        progress: &'a Progress,
+        clock: &'a Clock,
+    ) -> Self {
         Self {
             approver,
             progress,
+            clock,
             unanswered: VecDeque::new(),
             open: None,
             denied: Vec::new(),
+            last_denial: None,
         }
     }
 
-    pub(super) fn add(&mut self, mut permission: Permission) {
-        // An answer signs the request as its approver saw it, so it is masked before it is built.
-        let scanner = &self.progress.scanner;
-        scanner.mask_in_place(&mut permission.title);
-        scanner.mask_in_place(&mut permission.details);
-        for option in &mut permission.options {
-            scanner.mask_in_place(&mut option.name);
-        }
+    pub(super) fn add(&mut self, permission: Permission) {
         self.unanswered.push_back(permission);
     }
 
     /// Puts the next request before the approvers, unless they have one.
     pub(super) async fn ask_next(&mut self, rpc: &mut Rpc<'_>) -> Result<(), String> {
         while self.open.is_none()
-            && let Some(next) = self.unanswered.front_mut()
+            && let Some(next) = self.unanswered.front()
         {
-            let title = preview(&next.title, TITLE_CHARS);
+            let title = next.call.short_title(&self.progress.scanner);
             self.progress.append_line(&format!("? {title}"));
 
-            let details = mem::take(&mut next.details);
-            match self
-                .approver
-                .ask(&next.title, details, next.options.clone())
-                .await
-            {
+            let asked = ask(self.approver, next, &self.progress.scanner, self.clock).await;
+            match asked {
                 Ok(asked) => {
                     let verdict = self.approver.verdict(asked.clone()).boxed();
                     self.open = Some(Open { asked, verdict });
@@ -101,10 +102,11 @@ impl<'a> Permissions<'a> {
         let Some(permission) = self.unanswered.pop_front() else {
             return Ok(());
         };
+        self.clock.resume();
         self.progress.append_line(&format!("  {}", verdict.text()));
         if !verdict.allows() {
-            let title = preview(&permission.title, TITLE_CHARS);
-            self.denied.push(format!("{title} ({})", verdict.text()));
+            let title = permission.call.short_title(&self.progress.scanner);
+            self.note_denial(format!("{title} ({})", verdict.text()));
         }
 
         let mut options = permission.options.iter();
@@ -132,22 +134,59 @@ impl<'a> Permissions<'a> {
     }
 
     /// Answers every request as cancelled, as the protocol asks of a client that cancels a turn.
-    pub(super) async fn cancel_all(&mut self, rpc: &mut Rpc<'_>) -> Result<(), String> {
+    pub(super) async fn cancel_all(
+        &mut self,
+        rpc: &mut Rpc<'_>,
+        reason: &str,
+    ) -> Result<(), String> {
         for permission in mem::take(&mut self.unanswered) {
             send_outcome(rpc, permission.id, None).await?;
         }
+        self.withdraw(reason).await;
         Ok(())
     }
 
     /// Takes the open request, if there is one, away from the approvers.
     pub(super) async fn withdraw(&mut self, reason: &str) {
         if let Some(open) = self.open.take() {
+            self.clock.resume();
             self.progress
                 .append_line(&format!("  withdrawn, since {reason}"));
             let verdict = Verdict::Unanswered(reason.to_owned());
             self.approver.close(open.asked, &verdict).await;
         }
     }
+
+    fn note_denial(&mut self, denial: String) {
+        if self.denied.len() < LISTED_DENIALS {
+            self.denied.push(denial.clone());
+        } else if self.denied.len() == LISTED_DENIALS {
+            self.denied.push("and more".to_owned());
+        }
+        self.last_denial = Some(denial);
+    }
+}
+
+/// Words a request, which can be long, only now that someone is to read it.
+async fn ask(
+    approver: &Approver<'_>,
+    permission: &Permission,
+    scanner: &Scanner,
+    clock: &Clock,
+) -> Result<Asked, Verdict> {
+    approver.check_anyone_answers()?;
+
+    // An answer signs the request as its approver saw it, so it is masked before it is built.
+    let mut title = permission.call.title();
+    let mut details = permission.call.details();
+    let mut options = permission.options.clone();
+    let names = options.iter_mut().map(|option| &mut option.name);
+    for text in names.chain([&mut title, &mut details]) {
+        scanner.mask_in_place(text);
+    }
+
+    clock.pause();
+    approver.ask(&title, details, options).await
 }
 
 /// With no `choice`, the request is answered as cancelled.
@@ -157,12 +196,13 @@ pub(super) async fn send_outcome(
     choice: Option<&Choice>,
 ) -> Result<(), String> {
     let outcome = match choice {
-        Some(choice) => json!({ "outcome": "selected", "optionId": choice.id }),
-        None => json!({ "outcome": "cancelled" }),
+        Some(choice) => Outcome::Selected {
+            option_id: &choice.id,
+        },
+        None => Outcome::Cancelled,
     };
-    rpc.send(json!({ "id": id, "result": { "outcome": outcome } }))
-        .await
+    rpc.respond(id, PermissionResponse { outcome }).await
 }
 
-/// How much of a tool call's title the job's log and report show.
-pub(super) const TITLE_CHARS: usize = 200;
+/// How many denials a report lists. It must stay small enough to be sent.
+const LISTED_DENIALS: usize = 100;

@@ -1,18 +1,25 @@
 //! One turn's conversation with an agent.
 
-use std::path::Path;
 use std::time::Duration;
 
-use data_encoding::BASE64;
-use serde_json::{Value, json};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::task::yield_now;
 use tokio::time::timeout;
 
-use super::Turn;
-use super::permissions::{Permission, Permissions, TITLE_CHARS, send_outcome};
-use super::rpc::{Incoming, Rpc};
+use super::clock::Clock;
+use super::messages::{
+    AuthMethod, Authenticate, Block, CancelPrompt, CancelRequest, ClientCapabilities, ClientInfo,
+    Initialize, Initialized, OpenSession, Opening, Prompt, Prompted, Request, RequestPermission,
+    SessionUpdate, ToolStatus, Update,
+};
+use super::permissions::{Permission, Permissions, send_outcome};
+use super::reply::Reply;
+use super::rpc::{Incoming, Rpc, RpcError};
 use super::tool_calls::ToolCalls;
+use super::usage::Meter;
+use super::{Turn, files, login};
 use crate::harness::headless::Answer;
-use crate::text::preview;
 use crate::worker::approvals::Approver;
 use crate::worker::progress::Progress;
 
@@ -23,130 +30,218 @@ pub(super) struct Session<'a> {
     answer: Answer,
     /// The id of the prompt's request while that is open. Any update before it is only history.
     prompt: Option<u64>,
-    /// Whether the next text begins a new message, as it does after a tool call.
-    is_between_messages: bool,
+    reply: Reply,
     tool_calls: ToolCalls,
+    meter: Meter,
 }
 
 impl<'a> Session<'a> {
-    pub(super) fn new(rpc: Rpc<'a>, progress: &'a Progress, approver: &'a Approver<'a>) -> Self {
+    pub(super) fn new(
+        rpc: Rpc<'a>,
+        progress: &'a Progress,
+        approver: &'a Approver<'a>,
+        clock: &'a Clock,
+    ) -> Self {
         Self {
             rpc,
             progress,
-            permissions: Permissions::new(approver, progress),
+            permissions: Permissions::new(approver, progress, clock),
             answer: Answer::default(),
             prompt: None,
-            is_between_messages: false,
+            reply: Reply::default(),
             tool_calls: ToolCalls::default(),
+            meter: Meter::default(),
         }
     }
 
     pub(super) async fn take_turn(&mut self, text: &str, turn: &Turn) {
-        match self.prompt(text, turn).await {
+        match self.converse(text, turn).await {
             Ok(()) => self.answer.finished = true,
-            Err(reason) => self.answer.error = Some(reason),
+            Err(error) => self.answer.error = Some(error.to_string()),
         }
         self.prompt = None;
     }
 
     /// Tells the agent to stop, if it is in the middle of its turn, and waits until it has.
-    pub(super) async fn cancel(&mut self) -> Result<(), String> {
-        let Some(prompt) = self.prompt.take() else {
+    pub(super) async fn cancel(&mut self) -> Result<(), RpcError> {
+        let (Some(prompt), Some(session_id)) = (self.prompt.take(), &self.answer.session) else {
             return Ok(());
         };
 
-        let params = json!({ "sessionId": self.answer.session });
-        let cancel = json!({ "method": "session/cancel", "params": params });
-        self.rpc.send(cancel).await?;
-        self.permissions.cancel_all(&mut self.rpc).await?;
-        self.permissions.withdraw(TURN_IS_OVER).await;
-        self.response(prompt).await.map(drop)
+        self.rpc
+            .notify("session/cancel", CancelPrompt { session_id })
+            .await?;
+        self.permissions
+            .cancel_all(&mut self.rpc, TURN_IS_OVER)
+            .await?;
+        self.end_of_prompt(prompt).await.map(drop)
     }
 
     pub(super) async fn close(mut self) -> Answer {
         self.permissions.withdraw(TURN_IS_OVER).await;
-        self.answer.denied_tools = self.permissions.denied;
         self.rpc.close().await;
-        self.answer
+        Answer {
+            text: self.reply.text,
+            denied_tools: self.permissions.denied,
+            ..self.answer
+        }
     }
 
-    async fn prompt(&mut self, text: &str, turn: &Turn) -> Result<(), String> {
-        let capabilities = self.initialize().await?;
-        let session = self.open(turn, &capabilities).await?;
+    async fn converse(&mut self, text: &str, turn: &Turn) -> Result<(), RpcError> {
+        let agent = self.initialize().await?;
+        let session = self.open(turn, &agent).await?;
         self.answer.session = Some(session.clone());
 
-        // The text names each file by its path, which serves an agent that takes no images.
-        let mut blocks = vec![json!({ "type": "text", "text": text })];
-        if capabilities["promptCapabilities"]["image"] == true {
-            blocks.extend(turn.images.iter().filter_map(|path| image_block(path)));
+        let mut blocks = vec![Block::Text {
+            text: text.to_owned(),
+        }];
+        blocks.extend(files::blocks(&turn.files, &agent.agent_capabilities));
+        let mut stop_reason = self.prompt(&session, blocks).await?;
+
+        for _ in 0..GO_ON_PROMPTS {
+            let Some(denial) = self.denial_that_stopped_it(&stop_reason) else {
+                break;
+            };
+            self.permissions
+                .cancel_all(&mut self.rpc, TURN_IS_OVER)
+                .await?;
+            self.reply.note_tool_call();
+
+            let text = format!("A tool call was not allowed: {denial}. {GO_ON}");
+            stop_reason = self.prompt(&session, vec![Block::Text { text }]).await?;
         }
 
-        let params = json!({ "sessionId": session, "prompt": blocks });
-        let id = self.rpc.request("session/prompt", params).await?;
-        self.prompt = Some(id);
-        match self.response(id).await?["stopReason"].as_str() {
-            Some("end_turn") => Ok(()),
-            reason => Err(format!(
-                "its turn was cut short: {}",
-                reason.unwrap_or("no reason")
-            )),
+        if stop_reason != Prompted::END_TURN {
+            return Err(format!("its turn was cut short: {stop_reason}").into());
         }
+        Ok(())
     }
 
-    /// Returns the agent's capabilities. It is offered no file or terminal services.
-    async fn initialize(&mut self) -> Result<Value, String> {
-        let params = json!({
-            "protocolVersion": 1,
-            "clientCapabilities": {},
-            "clientInfo": { "name": "termlink", "version": env!("CARGO_PKG_VERSION") },
-        });
-        let mut hello = timeout(START_TIME, self.call("initialize", params))
-            .await
-            .map_err(|_| "it did not answer; does it speak the Agent Client Protocol?")??;
+    /// Some agents end their turn at a denial, and expect their user to say what to do instead.
+    fn denial_that_stopped_it(&mut self, stop_reason: &str) -> Option<String> {
+        let denial = self.permissions.last_denial.take()?;
+        let has_stopped = match stop_reason {
+            Prompted::END_TURN => self.reply.ends_with_tool_call(),
+            Prompted::CANCELLED => true,
+            _ => false,
+        };
+        has_stopped.then_some(denial)
+    }
 
-        let version = &hello["protocolVersion"];
-        if *version != 1 {
+    async fn initialize(&mut self) -> Result<Initialized, RpcError> {
+        let hello = Initialize {
+            protocol_version: PROTOCOL_VERSION,
+            client_capabilities: ClientCapabilities {},
+            client_info: ClientInfo {
+                name: "termlink",
+                version: env!("CARGO_PKG_VERSION"),
+            },
+        };
+        let agent = timeout(START_TIME, self.call(&hello)).await.map_err(|_| {
+            "it did not answer; does it speak the Agent Client Protocol?".to_owned()
+        })??;
+
+        let version = agent.protocol_version;
+        if version != PROTOCOL_VERSION {
             return Err(format!(
-                "it speaks version {version} of the protocol, and not 1"
-            ));
+                "it speaks version {version} of the protocol, and not {PROTOCOL_VERSION}"
+            )
+            .into());
         }
-        Ok(hello["agentCapabilities"].take())
+        Ok(agent)
     }
 
     /// Makes a session or takes the earlier one up, and returns its id.
-    async fn open(&mut self, turn: &Turn, capabilities: &Value) -> Result<String, String> {
-        let mut params = json!({ "cwd": turn.working_dir.to_string_lossy(), "mcpServers": [] });
-        let Some(session) = &turn.session else {
-            let made = self.call("session/new", params).await?;
-            let id = made["sessionId"].as_str().ok_or("it named no session")?;
-            return Ok(id.to_owned());
+    async fn open(&mut self, turn: &Turn, agent: &Initialized) -> Result<String, RpcError> {
+        let capabilities = &agent.agent_capabilities;
+        let opening = match turn.session {
+            None => Opening::New,
+            Some(_) if capabilities.session.resume.is_some() => Opening::Resume,
+            Some(_) if capabilities.load_session => Opening::Load,
+            Some(_) => return Err(NO_FOLLOW_UPS.to_owned().into()),
         };
 
-        params["sessionId"] = json!(session);
-        if capabilities["sessionCapabilities"]["resume"].is_object() {
-            self.call("session/resume", params).await?;
-        } else if capabilities["loadSession"] == true {
-            self.call("session/load", params).await?;
-            // Some agents go on replaying after their response, and an old report must not count.
+        let mut additional_directories = Vec::new();
+        if capabilities.session.additional_directories.is_some() && turn.files_dir.is_dir() {
+            additional_directories.push(turn.files_dir.to_string_lossy().into_owned());
+        }
+        let request = OpenSession {
+            opening,
+            session_id: turn.session.as_deref(),
+            cwd: turn.working_dir.to_string_lossy().into_owned(),
+            additional_directories,
+            mcp_servers: [],
+        };
+        let opened = self.call_logged_in(&request, &agent.auth_methods).await?;
+
+        // Some agents go on replaying after their response, and an old report must not count.
+        if opening == Opening::Load {
             while let Ok(message) = timeout(REPLAY_PAUSE, self.rpc.receive()).await {
                 self.handle(message?).await?;
             }
-        } else {
-            return Err(
-                "it can neither load nor resume a session, so it takes no follow-ups".into(),
-            );
         }
-        Ok(session.clone())
+
+        let session = turn
+            .session
+            .clone()
+            .or(opened.and_then(|opened| opened.session_id));
+        session.ok_or_else(|| "it named no session".to_owned().into())
     }
 
-    async fn call(&mut self, method: &str, params: Value) -> Result<Value, String> {
-        let id = self.rpc.request(method, params).await?;
+    /// Like [`call`](Self::call), but logs in and tries once more if the agent asks for that.
+    async fn call_logged_in<R: Request>(
+        &mut self,
+        request: &R,
+        methods: &[AuthMethod],
+    ) -> Result<R::Response, RpcError> {
+        let refusal = match self.call(request).await {
+            Err(error) if error.code == RpcError::AUTHENTICATION_REQUIRED => error,
+            other => return other,
+        };
+        let Some(method) = login::unattended(methods) else {
+            return Err(refusal);
+        };
+
+        let method_id = &method.id;
+        if let Err(error) = self.call(&Authenticate { method_id }).await {
+            return Err(format!("it could not log in by {method_id}: {error}").into());
+        }
+        self.call(request).await
+    }
+
+    /// Serves the agent until it has answered the prompt, and returns why it stopped.
+    async fn prompt(&mut self, session_id: &str, prompt: Vec<Block>) -> Result<String, RpcError> {
+        let id = self.rpc.request(&Prompt { session_id, prompt }).await?;
+        self.prompt = Some(id);
+        let stop_reason = self.end_of_prompt(id).await;
+        self.prompt = None;
+        stop_reason
+    }
+
+    async fn end_of_prompt(&mut self, id: u64) -> Result<String, RpcError> {
+        let prompted: Prompted = self.response(id).await?;
+        if let Some(tokens) = &prompted.usage {
+            self.meter.add_tokens(tokens);
+        }
+        Ok(prompted.stop_reason)
+    }
+
+    async fn call<R: Request>(&mut self, request: &R) -> Result<R::Response, RpcError> {
+        let id = self.rpc.request(request).await?;
         self.response(id).await
     }
 
-    /// Serves the agent until it responds to the request `id`.
-    async fn response(&mut self, id: u64) -> Result<Value, String> {
+    async fn response<T: DeserializeOwned>(&mut self, id: u64) -> Result<T, RpcError> {
+        let result = self.serve_until_response(id).await?.into_result()?;
+        serde_json::from_value(result)
+            .map_err(|error| format!("its response cannot be read: {error}").into())
+    }
+
+    async fn serve_until_response(&mut self, id: u64) -> Result<Incoming, String> {
         loop {
+            // One read can bring hundreds of lines, and the limits must be checked between them.
+            yield_now().await;
+
             self.permissions.ask_next(&mut self.rpc).await?;
             // The agent's lines come first, so that no answer goes to a request it has withdrawn.
             let message = tokio::select! {
@@ -158,114 +253,109 @@ impl<'a> Session<'a> {
                 }
             };
 
-            if message.method.is_some() || message.id != id {
-                self.handle(message).await?;
-            } else if message.error.is_null() {
-                return Ok(message.result);
-            } else {
-                return Err(explain(&message.error));
+            if message.method.is_none() && message.id == id {
+                return Ok(message);
             }
+            self.handle(message).await?;
         }
     }
 
     async fn handle(&mut self, message: Incoming) -> Result<(), String> {
-        match message.method.as_deref() {
-            Some("session/update") if self.prompt.is_some() => {
-                self.note_update(&message.params["update"]);
+        let Incoming {
+            id, method, params, ..
+        } = message;
+        match method.as_deref() {
+            Some("session/update") => {
+                if let Ok(update) = serde_json::from_value(params) {
+                    self.note_update(update);
+                }
                 Ok(())
             }
-            Some("session/request_permission") if self.prompt.is_some() => {
-                let permission = self.permission(message.id, &message.params);
-                self.permissions.add(permission);
-                Ok(())
-            }
-            Some("session/request_permission") => {
-                send_outcome(&mut self.rpc, message.id, None).await
-            }
-            Some("$/cancel_request") => {
-                let id = &message.params["requestId"];
-                self.permissions.cancel(&mut self.rpc, id).await
-            }
-            Some(_) if !message.id.is_null() => {
-                let error = json!({ "code": METHOD_NOT_FOUND, "message": "Method not found" });
+            Some("session/request_permission") => self.request_permission(id, params).await,
+            Some("$/cancel_request") => match serde_json::from_value(params) {
+                Ok(CancelRequest { request_id }) => {
+                    self.permissions.cancel(&mut self.rpc, &request_id).await
+                }
+                Err(_) => Ok(()),
+            },
+            Some(_) => {
                 self.rpc
-                    .send(json!({ "id": message.id, "error": error }))
+                    .refuse(
+                        id,
+                        RpcError::METHOD_NOT_FOUND,
+                        "Method not found".to_owned(),
+                    )
                     .await
             }
-            _ => Ok(()),
+            None => Ok(()),
         }
     }
 
-    fn note_update(&mut self, update: &Value) {
-        match update["sessionUpdate"].as_str() {
-            Some("agent_message_chunk") => {
-                let chunk = update["content"]["text"].as_str().unwrap_or_default();
-                self.progress.append(chunk);
+    fn note_update(&mut self, SessionUpdate { session_id, update }: SessionUpdate) {
+        // A subagent can have a session of its own, and its words are not the job's report.
+        let is_ours = session_id.is_none() || session_id == self.answer.session;
 
-                // The report is in the last message.
-                let text = self.answer.text.get_or_insert_default();
-                if !chunk.trim().is_empty() && std::mem::take(&mut self.is_between_messages) {
-                    text.clear();
+        match update {
+            Update::Usage { cost: Some(cost) } if is_ours => self.meter.set_cost(&cost),
+            _ if self.prompt.is_none() => {}
+            Update::AgentMessageChunk {
+                message_id,
+                content,
+            } if is_ours => {
+                if self.reply.push(message_id, &content.text) {
+                    self.progress.end_line();
                 }
-                text.push_str(chunk);
+                self.progress.append(&content.text);
             }
-            Some("tool_call") => {
-                self.is_between_messages = true;
-                let title = self.tool_calls.note(update).title();
-                let title = self.progress.scanner.mask(&title);
-                self.progress
-                    .append_line(&format!("> {}", preview(&title, TITLE_CHARS)));
+            Update::ToolCall(fields) => {
+                self.reply.note_tool_call();
+                let title = self
+                    .tool_calls
+                    .note(fields)
+                    .short_title(&self.progress.scanner);
+                self.progress.append_line(&format!("> {title}"));
             }
-            Some("tool_call_update") => {
-                self.is_between_messages |= update["status"] == "in_progress";
-                self.tool_calls.note(update);
+            Update::ToolCallChange(fields) => {
+                if fields.status == ToolStatus::InProgress {
+                    self.reply.note_tool_call();
+                }
+                self.tool_calls.note(fields);
             }
             _ => {}
         }
     }
 
-    fn permission(&mut self, id: Value, params: &Value) -> Permission {
-        self.is_between_messages = true;
-        let offered = params["options"].as_array().into_iter().flatten();
-        let options = offered.filter_map(|option| serde_json::from_value(option.clone()).ok());
-
-        let call = self.tool_calls.note(&params["toolCall"]);
-        Permission {
-            id,
-            title: call.title(),
-            details: call.details(),
-            options: options.collect(),
+    async fn request_permission(&mut self, id: Value, params: Value) -> Result<(), String> {
+        if self.prompt.is_none() {
+            return send_outcome(&mut self.rpc, id, None).await;
         }
+        let RequestPermission { tool_call, options } = match serde_json::from_value(params) {
+            Ok(request) => request,
+            Err(error) => {
+                self.progress
+                    .append_line("? a request for permission that cannot be read");
+                return self
+                    .rpc
+                    .refuse(id, RpcError::INVALID_PARAMS, error.to_string())
+                    .await;
+            }
+        };
+
+        self.reply.note_tool_call();
+        let call = self.tool_calls.note(tool_call);
+        self.permissions.add(Permission { id, call, options });
+        Ok(())
     }
 }
 
-fn image_block(path: &Path) -> Option<Value> {
-    if path.metadata().ok()?.len() > IMAGE_BYTES {
-        return None;
-    }
-
-    let format = path.extension()?.to_str()?.replace("jpg", "jpeg");
-    let data = BASE64.encode(&std::fs::read(path).ok()?);
-    Some(json!({ "type": "image", "mimeType": format!("image/{format}"), "data": data }))
-}
-
-fn explain(error: &Value) -> String {
-    let mut reason = error["message"].as_str().unwrap_or("an error").to_owned();
-    if !error["data"].is_null() {
-        reason += &format!(" {}", error["data"]);
-    }
-    if error["code"] == AUTHENTICATION_REQUIRED {
-        reason += ". Log in to that agent on the worker's host";
-    }
-    reason
-}
-
-const METHOD_NOT_FOUND: i32 = -32601;
-const AUTHENTICATION_REQUIRED: i32 = -32000;
+const PROTOCOL_VERSION: u32 = 1;
 /// How long an agent may take to answer its first request. It may first have to be downloaded.
 const START_TIME: Duration = Duration::from_secs(120);
 /// A loaded session's history is over once the agent has been silent for this long.
 const REPLAY_PAUSE: Duration = Duration::from_millis(300);
-/// Models take no larger images. The agent still gets the path of such a file.
-const IMAGE_BYTES: u64 = 10 << 20;
+/// How often in one turn an agent is told to go on after a denial. Each time costs a request to its model.
+const GO_ON_PROMPTS: usize = 10;
+const GO_ON: &str = "Go on with the job without it, and do not try to get the same effect in another way. \
+If the job cannot be done without it, report that as a blocker. End with your report.";
+const NO_FOLLOW_UPS: &str = "it can neither load nor resume a session, so it takes no follow-ups";
 const TURN_IS_OVER: &str = "the agent's turn is over";

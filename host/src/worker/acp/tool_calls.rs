@@ -6,22 +6,25 @@ use std::sync::Arc;
 use imara_diff::{Algorithm, BasicLineDiffPrinter, Diff, InternedInput, UnifiedDiffConfig};
 use serde_json::{Map, Value};
 use termlink_client::protocol::json;
+use termlink_client::secrets::Scanner;
+
+use super::messages::{ToolCallFields, ToolStatus};
+use crate::text::preview;
 
 #[derive(Default)]
 pub(super) struct ToolCalls(HashMap<String, ToolCall>);
 
 impl ToolCalls {
     /// Takes in an update, and returns all that is known of its call.
-    pub(super) fn note(&mut self, update: &Value) -> ToolCall {
-        let id = update["toolCallId"].to_string();
-        let mut call = self.0.remove(&id).unwrap_or_default();
-        call.title.update(&update["title"]);
-        call.input.update(&update["rawInput"]);
-        call.locations.update(&update["locations"]);
-        call.content.update(&update["content"]);
+    pub(super) fn note(&mut self, update: ToolCallFields) -> ToolCall {
+        let mut call = self.0.remove(&update.tool_call_id).unwrap_or_default();
+        call.title.update(&update.title);
+        call.input.update(&update.raw_input);
+        call.locations.update(&update.locations);
+        call.content.update(&update.content);
 
-        if update["status"] != "completed" && update["status"] != "failed" {
-            self.0.insert(id, call.clone());
+        if !matches!(update.status, ToolStatus::Completed | ToolStatus::Failed) {
+            self.0.insert(update.tool_call_id, call.clone());
         }
         call
     }
@@ -41,6 +44,13 @@ impl ToolCall {
             Value::String(title) if !title.trim().is_empty() => title,
             _ => "A tool call with no title".to_owned(),
         }
+    }
+
+    /// The start of the title, masked, for the job's log and its report.
+    pub(super) fn short_title(&self, scanner: &Scanner) -> String {
+        let title = self.title();
+        let start = &title[..title.floor_char_boundary(SCANNED_TITLE_BYTES)];
+        preview(&scanner.mask(start), TITLE_CHARS)
     }
 
     /// All that a person needs in order to decide, with nothing cut.
@@ -116,5 +126,8 @@ fn describe(content: &Value) -> String {
     }
 }
 
+const TITLE_CHARS: usize = 200;
+/// A credential that starts in the part that is shown ends within this.
+const SCANNED_TITLE_BYTES: usize = 64 << 10;
 /// Comparing takes memory for each line. Longer texts are shown whole instead.
 const DIFF_LINES: usize = 500_000;
