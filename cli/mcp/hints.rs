@@ -24,8 +24,14 @@ fn hint_for(code: Code, detail: Option<&Detail>) -> Option<String> {
         (_, Some(Detail::OnlyOthers)) => {
             "Nothing was sent. Name one, or set `everyone` if your user wants that.".into()
         }
-        (_, Some(Detail::CodeCannotTravel | Detail::TakesNoCode)) => "Nothing was sent. Mend that, or set `no_code`, or `from` to a pushed commit.".into(),
-        (_, Some(Detail::UnpushedToOthers)) => "Nothing was sent. If your user agrees, set `with_changes`. Or set `from` to a pushed commit.".into(),
+        (_, Some(Detail::CodeCannotTravel | Detail::TakesNoCode)) => {
+            "Nothing was sent. Mend that, or set `no_code`, or `from` to a pushed commit.".into()
+        }
+        (_, Some(Detail::UnpushedToOthers)) => {
+            "Nothing was sent. If your user agrees, set `with_changes`. Or set `from` to a pushed \
+             commit."
+                .into()
+        }
         (_, Some(Detail::IdReused)) => {
             "Give a new message a new `client_msg_id`; a retry must be unchanged.".into()
         }

@@ -82,25 +82,6 @@ pub(crate) async fn take_step(
     }
 }
 
-/// An agent takes only the jobs that its person allows, whatever the hub has offered it.
-async fn require_leave(client: &Client, id: JobId) -> Result<()> {
-    if client.identity().address.agent.is_none() {
-        return Ok(());
-    }
-    match client.jobs().turns(id).await {
-        Ok(turns) => match turns.first() {
-            Some(brief) => client.persons().require_leave(&brief.author).await,
-            None => Err(Code::Damaged.error(format!("job {id} has no brief"))),
-        },
-        // The hub's refusal says whether another agent has taken it, or it was never on offer.
-        Err(error) if error.code == Code::Forbidden => {
-            client.jobs().step(id, JobStep::accept(), &Stderr).await?;
-            Err(Code::Damaged.error(format!("the hub gave out job {id}, but did not show it")))
-        }
-        Err(error) => Err(error),
-    }
-}
-
 pub(crate) async fn wait_for_outcome(client: &Client, id: JobId) -> Result<JobOutcome> {
     match client.jobs().wait_for_outcome(id).await {
         Err(error) if error.code == Code::TimedOut => Err(error.hint(format!(

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use termlink_client::job::code::{CODE, JobCode, JobResult, PATCH};
 use termlink_client::job::{Job, JobId, Report};
-use termlink_client::{Client, Code, JobStep, Result, files, is_transient};
+use termlink_client::{Client, Code, Error, JobStep, Result, files, is_transient};
 use termlink_host::agent::sessions;
 use termlink_host::code::{Collected, JobWorktree, latest_result, projects};
 
@@ -19,16 +19,27 @@ pub(crate) async fn accept(
     step: JobStep,
     front_end: &FrontEnd,
 ) -> Result<(Job, Option<PathBuf>)> {
-    super::require_leave(client, id).await?;
-    let turns = client.jobs().turns(id).await?;
-    let mut path = None;
+    let turns = match client.jobs().turns(id).await {
+        Err(error) if error.code == Code::Forbidden => {
+            return Err(why_not_on_offer(client, id).await);
+        }
+        turns => turns?,
+    };
+    let Some(brief) = turns.first() else {
+        return Err(Code::Damaged.error(format!("job {id} has no brief")));
+    };
+    // An agent takes only the jobs that its person allows, whatever the hub has offered it.
+    if client.identity().address.agent.is_some() {
+        client.persons().require_leave(&brief.author).await?;
+    }
 
-    if turns
-        .first()
-        .is_some_and(|brief| brief.message.metadata.contains_key(CODE))
-    {
+    let mut path = None;
+    if brief.message.metadata.contains_key(CODE) {
         match check_out(client, id).await {
             Ok(worktree) => path = Some(worktree.path),
+            Err(error) if error.code == Code::Forbidden && client.jobs().get(id).await.is_err() => {
+                return Err(why_not_on_offer(client, id).await);
+            }
             // The command runs in the wrong place, or the hub is away. Another try can work.
             Err(error) if error.code == Code::Invalid || is_transient(&error) => return Err(error),
             Err(error) => {
@@ -44,6 +55,14 @@ pub(crate) async fn accept(
         }
     }
     Ok((take_step(client, id, step, front_end).await?, path))
+}
+
+/// The hub's refusal says whether another agent has taken the job, or it was never on offer.
+async fn why_not_on_offer(client: &Client, id: JobId) -> Error {
+    match client.jobs().step(id, JobStep::accept(), &Stderr).await {
+        Ok(_) => Code::Damaged.error(format!("the hub gave out job {id}, but did not show it")),
+        Err(refusal) => refusal,
+    }
 }
 
 /// The worktree with a job's code, in the clone around the working directory or the agent's session.

@@ -77,6 +77,7 @@ impl JobWorktree {
         let earlier =
             Self::load(record_path(client, job))?.filter(|earlier| earlier.clone == clone.dir());
         let is_known = earlier.is_some();
+        let was_cut_short = earlier.as_ref().is_some_and(|earlier| !earlier.is_whole);
         let mut worktree = match earlier {
             Some(earlier) => earlier,
             None => {
@@ -84,6 +85,14 @@ impl JobWorktree {
                 Self::plan(client, clone, job, source).await
             }
         };
+        if !was_cut_short && !files::list(&worktree.path)?.is_empty() {
+            let path = worktree.path.display();
+            return Err(Code::Conflict
+                .error(format!(
+                    "{path} is no longer the job's worktree, and may hold work"
+                ))
+                .hint("Move that folder away, and try again."));
+        }
         worktree.is_whole = false;
         worktree.save()?;
 

@@ -99,13 +99,13 @@ impl Worker {
     ) -> Result<()> {
         let turns = self.client.jobs().turns(job.id).await?;
         if !self.has_reported(job, turn, &turns) {
-            if let Some(step) = self.report_step(job, turn, end, code, &turns) {
-                if let Err(error) = self.client.jobs().step(job.id, step, &()).await {
-                    let Some(less) = code.and_then(|code| code.after_refusal(&error)) else {
-                        return Err(error);
-                    };
-                    return Box::pin(self.try_report(job, turn, end, Some(&less))).await;
-                }
+            if let Some(step) = self.report_step(job, turn, end, code, &turns)
+                && let Err(error) = self.client.jobs().step(job.id, step, &()).await
+            {
+                let Some(less) = code.and_then(|code| code.after_refusal(&error)) else {
+                    return Err(error);
+                };
+                return Box::pin(self.try_report(job, turn, end, Some(&less))).await;
             }
             return Ok(());
         }

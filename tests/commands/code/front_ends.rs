@@ -48,6 +48,31 @@ fn an_owner_that_is_no_worker_clears_away_spent_worktrees_with_its_next_job() {
 }
 
 #[test]
+fn of_several_who_accept_at_once_in_one_clone_one_gets_the_job_with_its_code() {
+    let scene = Scene::new();
+    scene.leave_work_unfinished();
+    let names = ["a", "b", "c", "d"];
+    let _agents = names.map(|name| {
+        scene
+            .server
+            .register_in(&format!("{name} --tag rust"), "repo")
+    });
+    let id = scene.start("tag:rust", "anything");
+
+    let mut racing = names.map(|name| {
+        scene
+            .server
+            .spawn(&format!("job accept {id} --as {name} --json"))
+    });
+    let mut statuses = racing.each_mut().map(|accept| accept.status());
+    let winner = statuses.iter().position(|&status| status == 0).unwrap();
+    scene.assert_same_code(text(&racing[winner].next()["path"]).as_ref());
+
+    statuses.sort_unstable();
+    assert_eq!(statuses, [0, 7, 7, 7]);
+}
+
+#[test]
 fn an_owner_that_cannot_get_the_code_rejects_the_job_by_accepting_it() {
     let scene = Scene::new();
     scene.edit("git commit -q --allow-empty -m two; git push -q");

@@ -148,6 +148,20 @@ fn a_follow_up_goes_on_after_its_worktree_was_locked_and_deleted() {
 }
 
 #[test]
+fn a_follow_up_deletes_no_folder_that_git_has_lost_track_of() {
+    let scene = Scene::new();
+    let _worker = scene.worker();
+    let id = scene.complete("true");
+    let worktree = scene.worktree(&id);
+    std::fs::write(worktree.join("by-hand"), "work").unwrap();
+    std::fs::remove_file(worktree.join(".git")).unwrap();
+
+    scene.desk.json(&format!("job send {id} more"));
+    assert_has(&outcome(&scene.desk, &id), "may hold work");
+    assert!(worktree.join("by-hand").exists());
+}
+
+#[test]
 fn a_worker_does_not_start_in_a_clone_that_git_distrusts() {
     let mut scene = Scene::new();
     scene
