@@ -208,6 +208,7 @@ pub const FEATURES: &[&str] = &[
     "describe_worker",
     "get_workers",
     "put_job_log",
+    "put_job_usage",
     "get_job_log",
     "get_addresses",
     "get_versions",

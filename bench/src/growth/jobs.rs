@@ -35,7 +35,7 @@ pub(super) const LOADS: &[Load] = &[
 pub(super) async fn start_waiting_job(from: &Client, target: &str, number: usize) -> Result<JobId> {
     let mut job = NewJob::new(target.parse()?, format!("Do part {number}.").parse()?);
     job.terms.waive.allow_offline = true;
-    job.terms.accept_within = Duration::from_secs(3600);
+    job.terms.accept_within = Some(Duration::from_secs(3600));
     Ok(from.jobs().start(&job, &()).await?.id)
 }
 

@@ -6,7 +6,7 @@ use termlink_protocol::api::{GetJob, PageJobs, Read};
 use termlink_protocol::job::approval::RequestId;
 use termlink_protocol::job::{Brief, Job, JobId, Report, Step, meta};
 use termlink_protocol::limits::{self, LISTED_MESSAGES};
-use termlink_protocol::{BatchId, Code, Error, Identity, Message, Record, Result};
+use termlink_protocol::{BatchId, Code, Error, Identity, Message, Millis, Record, Result};
 
 use crate::request::Wait;
 use crate::{Jobs, Timeout};
@@ -48,6 +48,24 @@ impl Jobs<'_> {
 
     /// Up to `limit` jobs that this identity may read, newest first. They are read page by page.
     pub async fn list(self, filter: JobFilter, limit: usize) -> Result<Vec<Job>> {
+        self.list_where(filter, limit, |_| true).await
+    }
+
+    /// The jobs that are active or have changed since `time`, newest first.
+    pub async fn changed_since(self, filter: JobFilter, time: Millis) -> Result<Vec<Job>> {
+        // An old job may have had a follow-up, so all of them are looked at.
+        self.list_where(filter, usize::MAX, |job| {
+            job.state.is_active() || job.updated >= time
+        })
+        .await
+    }
+
+    async fn list_where(
+        self,
+        filter: JobFilter,
+        limit: usize,
+        is_wanted: impl Fn(&Job) -> bool,
+    ) -> Result<Vec<Job>> {
         let mut jobs = Vec::new();
         let mut after = None;
         while jobs.len() < limit {
@@ -58,7 +76,7 @@ impl Jobs<'_> {
             };
 
             let page = self.client.call(request).await?;
-            jobs.extend(page.items);
+            jobs.extend(page.items.into_iter().filter(&is_wanted));
             after = page.next;
             if after.is_none() {
                 break;

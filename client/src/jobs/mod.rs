@@ -11,6 +11,7 @@ mod order;
 mod output;
 mod start;
 mod step;
+mod terms;
 
 use termlink_protocol::Result;
 use termlink_protocol::job::JobId;
@@ -20,8 +21,9 @@ pub use self::find::JobRef;
 pub use self::follow::{JobFilter, JobHistory, JobOutcome, Turn};
 pub use self::order::Predecessor;
 pub use self::output::{JobOutput, OutputChunk};
-pub use self::start::{JobTarget, JobTerms, NewJob};
+pub use self::start::{JobTarget, NewJob};
 pub use self::step::JobStep;
+pub use self::terms::JobTerms;
 use crate::Client;
 
 impl Client {

@@ -1,6 +1,6 @@
-//! The jobs that came before a job, checked by their signatures.
+//! The work that came before a job's present turn, checked by its signatures.
 
-use termlink_protocol::job::{Assignee, JobId, State, Step, meta};
+use termlink_protocol::job::{Assignee, Job, JobId, State, Step, meta};
 use termlink_protocol::{Code, Message, Result};
 
 use super::{Jobs, Turn};
@@ -15,22 +15,7 @@ impl Jobs<'_> {
         if ids.is_empty() {
             return Ok(Vec::new());
         }
-        let persons = self.client.persons();
-        let mut requester = persons.of(brief.author.host()).await?;
-        // An ephemeral requester's tag means the agents of its inviter.
-        let mut inviter = None;
-        if let Some(guest) = &requester.guest {
-            let person = persons.of(guest.inviter).await?;
-            inviter = person.hosts.first().map(|host| host.key);
-            requester.links = person.links;
-        }
-        let links = persons.verify(&requester);
-        let is_requesters = |turn: &Turn| {
-            let hosts = inviter.into_iter().chain([brief.author.host_key()]);
-            hosts
-                .into_iter()
-                .any(|host| links.are_one(host, turn.author.host_key()))
-        };
+        let is_requesters = self.test_for_requester(brief).await?;
 
         let mut predecessors = Vec::new();
         for id in ids {
@@ -49,6 +34,43 @@ impl Jobs<'_> {
             });
         }
         Ok(predecessors)
+    }
+
+    /// The reports by which earlier owners have passed a job on, oldest first. Each is signed by
+    /// one to whom the job was given.
+    pub async fn passes(self, job: &Job, turns: &[Turn]) -> Result<Vec<Turn>> {
+        let mut passes = Vec::new();
+        for turn in turns
+            .iter()
+            .filter(|turn| turn.message.metadata.contains_key(meta::PASSED))
+        {
+            let is_requesters = self.test_for_requester(&turns[0]).await?;
+            if is_counted_report(turn, &turns[0], &job.late, &is_requesters) {
+                passes.push(turn.clone());
+            }
+        }
+        Ok(passes)
+    }
+
+    /// A test of whether a message comes from the same person as `brief`.
+    async fn test_for_requester(self, brief: &Turn) -> Result<impl Fn(&Turn) -> bool + use<>> {
+        let persons = self.client.persons();
+        let mut requester = persons.of(brief.author.host()).await?;
+        let mut hosts = vec![brief.author.host_key()];
+
+        // An ephemeral requester's tag means the agents of its inviter.
+        if let Some(guest) = &requester.guest {
+            let person = persons.of(guest.inviter).await?;
+            hosts.extend(person.hosts.first().map(|host| host.key));
+            requester.links = person.links;
+        }
+
+        let links = persons.verify(&requester);
+        Ok(move |turn: &Turn| {
+            hosts
+                .iter()
+                .any(|&host| links.are_one(host, turn.author.host_key()))
+        })
     }
 }
 
@@ -73,21 +95,27 @@ fn completing_report<'a>(
         .first()
         .filter(|first| is_step(first, Step::Brief) && is_requesters(first))?;
 
-    let signed = &brief.message.metadata;
-    let assignee: Assignee = signed.get(meta::TARGET)?.parse().ok()?;
-    let is_for_everyone = signed
-        .get(meta::EVERYONE)
-        .is_some_and(|value| value == "true");
-
     let report = turns.iter().rfind(|turn| {
-        let is_assignee = match &assignee {
-            Assignee::Key(key) => turn.author.key == *key,
-            Assignee::Tag(_) => is_for_everyone || is_requesters(turn),
-        };
-        is_assignee
-            && is_step(turn, Step::Report)
-            && !late.contains(&turn.message.offset)
+        is_counted_report(turn, brief, late, is_requesters)
             && turn.message.metadata.get(meta::STATE) == Some(&State::Completed.to_string())
     });
     report.map(|turn| &turn.message)
+}
+
+/// Whether `turn` is a report that came in time, from one to whom `brief` gives the job.
+fn is_counted_report(
+    turn: &Turn,
+    brief: &Turn,
+    late: &[u64],
+    is_requesters: &dyn Fn(&Turn) -> bool,
+) -> bool {
+    let signed = |key| brief.message.metadata.get(key).map_or("", String::as_str);
+    let is_assignee = match signed(meta::TARGET).parse() {
+        Ok(Assignee::Key(key)) => turn.author.key == key,
+        Ok(Assignee::Tag(_)) => signed(meta::EVERYONE) == "true" || is_requesters(turn),
+        Err(_) => false,
+    };
+    is_assignee
+        && Step::of(&turn.message.msg_type) == Some(Step::Report)
+        && !late.contains(&turn.message.offset)
 }

@@ -2,16 +2,15 @@
 
 use std::path::PathBuf;
 use std::str::FromStr;
-use std::time::Duration;
 
-use termlink_protocol::api::{AwaitReturn, Discover, Presence, StepJob};
+use termlink_protocol::api::{AwaitReturn, Discover, Presence};
 use termlink_protocol::job::code::{self, JobCode};
-use termlink_protocol::job::{Assignee, Brief, Job, JobId, Step, capability, meta};
+use termlink_protocol::job::{Assignee, Brief, Job, JobId, OnLimit, Step, capability, meta};
 use termlink_protocol::{Code, Draft, Error, Message, Name, Result, Target, ThreadId};
 
-use super::SESSION_LINK;
+use super::{JobTerms, SESSION_LINK};
 use crate::send::groups::exact_target;
-use crate::{CodeFile, Internal, Jobs, MessageWithFiles, Observer, millis};
+use crate::{CodeFile, Internal, Jobs, MessageWithFiles, Observer};
 
 impl Jobs<'_> {
     /// Uploads a job's files and starts the job.
@@ -34,6 +33,12 @@ impl Jobs<'_> {
     /// # Ok(()) }
     /// ```
     pub async fn start(self, new: &NewJob, observer: &dyn Observer) -> Result<Job> {
+        if new.terms.on_limit == OnLimit::Pass && matches!(new.target, JobTarget::Agent(_)) {
+            return Err(Code::Invalid
+                .error("a job for one agent has no one to pass to at a usage limit")
+                .hint("Start it for tag:T, with a tag that several workers have."));
+        }
+
         let bundle = new.bundle.iter().filter(|_| new.code.is_some());
         let files: Vec<_> = new.files.iter().chain(bundle).cloned().collect();
         let brief = self
@@ -48,13 +53,10 @@ impl Jobs<'_> {
                 Assignee::Key(self.client.members().resolve(target.clone()).await?.key)
             }
         };
-        let brief = brief
+        let brief = terms
+            .sign(brief)
             .with(meta::DEPTH, self.client.membership().job_context.depth)
-            .with(meta::TARGET, &assignee)
-            .with(meta::REOFFER, terms.reoffer)
-            .with(meta::EVERYONE, terms.everyone)
-            .with(meta::LEASE, millis(terms.lease))
-            .with(meta::ACCEPT_WITHIN, millis(terms.accept_within));
+            .with(meta::TARGET, &assignee);
 
         let Assignee::Key(key) = assignee else {
             return self.send_step(id, Step::Brief, brief, terms.waive).await;
@@ -207,7 +209,6 @@ impl NewJob {
     /// A job with the target, the place and the terms that are signed in an earlier brief.
     fn like(earlier: &Message, brief: Brief) -> Result<Self> {
         let signed = |key| earlier.metadata.get(key);
-        let duration = |key| Some(Duration::from_millis(signed(key)?.parse().ok()?));
 
         let target = match signed(meta::TARGET).map_or("", String::as_str).parse()? {
             Assignee::Key(key) => JobTarget::Agent(Target::Fingerprint(key.fingerprint())),
@@ -222,12 +223,7 @@ impl NewJob {
         job.code = JobCode::of(&earlier.metadata)?;
         job.after = JobId::awaited_by(&earlier.metadata)?;
 
-        let terms = &mut job.terms;
-        terms.lease = duration(meta::LEASE).unwrap_or(terms.lease);
-        terms.accept_within = duration(meta::ACCEPT_WITHIN).unwrap_or(terms.accept_within);
-        let is_set = |key| signed(key).is_some_and(|value| value == "true");
-        terms.reoffer = is_set(meta::REOFFER);
-        terms.everyone = is_set(meta::EVERYONE);
+        job.terms = JobTerms::signed_in(&earlier.metadata)?;
         Ok(job)
     }
 
@@ -285,34 +281,6 @@ impl FromStr for JobTarget {
         match text.strip_prefix("tag:") {
             Some(tag) => Ok(Self::Tag(tag.parse()?)),
             None => Ok(Self::Agent(text.parse()?)),
-        }
-    }
-}
-
-/// How a job is to be started.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct JobTerms {
-    /// How long the job's owner may be offline before it loses the job.
-    pub lease: Duration,
-    /// How long the job waits to be accepted before it fails.
-    pub accept_within: Duration,
-    /// Whether the job is offered again, instead of failing, when its owner is gone.
-    pub reoffer: bool,
-    /// Whether a job for a tag is offered to other people's agents too.
-    pub everyone: bool,
-    /// Which of the hub's refusals to waive.
-    pub waive: StepJob,
-}
-
-impl Default for JobTerms {
-    fn default() -> Self {
-        Self {
-            lease: Duration::from_secs(300),
-            accept_within: Duration::from_secs(600),
-            reoffer: false,
-            everyone: false,
-            waive: StepJob::default(),
         }
     }
 }

@@ -223,6 +223,14 @@ impl JobStep {
         self
     }
 
+    /// Marks a report as that of an owner which passes the job on at a usage limit.
+    ///
+    /// If the job's [terms](super::JobTerms::on_limit) allow that, it is offered again.
+    pub fn passed(mut self) -> Self {
+        self.draft = self.draft.with(meta::PASSED, true);
+        self.interrupted()
+    }
+
     /// Has the hub take the step only if the job still holds this message. Without that, a report
     /// names the job's message that its author was shown last.
     pub fn based_on(mut self, message: &Message) -> Self {

@@ -17,6 +17,10 @@ pub(crate) struct Session {
     pub(crate) registrations: BTreeSet<RegistrationId>,
     /// When a registration last ended.
     pub(crate) left: Millis,
+    /// Whether that connection was closed, as it is when a process ends. One that only falls
+    /// silent usually belongs to a laptop that sleeps.
+    #[serde(default)]
+    pub(crate) was_closed: bool,
     /// What each registration has said about how mail reaches the agent.
     #[serde(default)]
     pub(crate) reach: Vec<(RegistrationId, Name)>,
@@ -30,6 +34,7 @@ impl Session {
             activity,
             registrations: BTreeSet::new(),
             left: 0,
+            was_closed: false,
             reach: Vec::new(),
         }
     }

@@ -134,6 +134,7 @@ pub(super) async fn begin(member: &Principal, id: u64, op: Op, attached: Bytes) 
         Op::DescribeWorker(request) => plain(id, member.describe_worker(request)),
         Op::GetWorkers(request) => plain(id, member.get_workers(request.agents)),
         Op::PutJobLog(request) => plain(id, member.put_job_log(request)),
+        Op::PutJobUsage(request) => plain(id, member.put_job_usage(request)),
         Op::GetJobLog(request) => plain(id, member.get_job_log(request)),
 
         Op::GetAddresses(_) => plain(id, hub.addresses()),

@@ -157,7 +157,10 @@ impl Client {
             biased;
             reason = self.hub.access_ended(&member.identity) => Err(reason.into()),
             reason = self.hub.epoch_ended(greeting.epoch) => Err(reason.into()),
-            () = self.connection.fell_silent() => Ok(()),
+            () = self.connection.fell_silent() => {
+                member.note_silence();
+                Ok(())
+            }
             Err(ended) = requests::serve(socket, &self.connection, &member, told_serial) => Err(ended),
         }
     }

@@ -149,7 +149,8 @@ impl Hub {
             for registration in session.registrations {
                 let (term_id, _) = registration;
                 if !living.contains(&term_id) {
-                    self.end_registration(agent.parse()?, registration).await?;
+                    self.end_registration(agent.parse()?, registration, false)
+                        .await?;
                 }
             }
         }

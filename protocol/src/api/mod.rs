@@ -171,6 +171,7 @@ calls! {
     asks DescribeWorker -> ();
     asks GetWorkers -> std::collections::BTreeMap<crate::Fingerprint, WorkerStatus>;
     asks PutJobLog -> ();
+    asks PutJobUsage -> ();
     asks GetJobLog -> JobLogReply;
 
     asks GetAddresses -> Vec<crate::Endpoint>;

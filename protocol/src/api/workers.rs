@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::Anchor;
-use crate::Fingerprint;
-use crate::job::JobId;
+use crate::job::{JobId, Usage};
+use crate::{Fingerprint, Millis};
 
 /// Says what the calling worker offers. It holds for the sessions that have this anchor.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -64,6 +64,17 @@ impl PutJobLog {
     pub fn new(job: JobId, log: JobLog) -> Self {
         Self { job, log }
     }
+}
+
+/// Says what an owner has used for a job, and whether it waits at a usage limit.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PutJobUsage {
+    /// The job.
+    pub job: JobId,
+    /// All that this owner has used for it, so that a repeat counts nothing twice.
+    pub usage: Usage,
+    /// When the owner will try again, if it waits.
+    pub paused_until: Option<Millis>,
 }
 
 /// The end of what one run of a job's program has printed. It is not signed, and is no one's mail.

@@ -6,11 +6,13 @@ pub mod approval;
 mod brief;
 pub mod code;
 mod report;
+mod usage;
 
 use std::fmt;
 use std::str::FromStr;
 
 pub use brief::Brief;
+pub use usage::{OnLimit, Usage, Usd};
 pub use report::{Report, Status};
 use serde::de::value::StrDeserializer;
 use serde::{Deserialize, Serialize};
@@ -19,6 +21,9 @@ use crate::{
     Address, Code, Error, Fingerprint, Millis, Name, PublicKey, Result, Topic, hex_bytes,
     serde_as_text,
 };
+
+/// The type of the message by which the hub tells a requester that its job's owner is away.
+pub const AWAY: &str = "job.away";
 
 /// The capabilities that a session can list.
 pub mod capability {
@@ -50,6 +55,15 @@ pub mod meta {
     pub const TARGET: &str = "target";
     /// The brief's metadata key for how long the job's owner may be offline, in milliseconds.
     pub const LEASE: &str = "lease";
+    /// The brief's metadata key for a shorter lease, which holds once the owner's session has
+    /// ended, as opposed to its link having fallen silent.
+    pub const LEASE_ONCE_ENDED: &str = "lease_once_ended";
+    /// The brief's metadata key for the most that the job may cost, in US dollars.
+    pub const MAX_COST: &str = "max_cost";
+    /// The brief's metadata key for what the job does [at a usage limit](super::OnLimit).
+    pub const ON_LIMIT: &str = "on_limit";
+    /// The report's metadata key that, if `true`, passes the job on at a usage limit.
+    pub const PASSED: &str = "passed";
     /// The brief's metadata key for how long the job waits to be accepted, in milliseconds.
     pub const ACCEPT_WITHIN: &str = "accept_within";
     /// The brief's metadata key that, if `true`, has the job offered again when its owner is gone.
@@ -154,6 +168,15 @@ pub struct Job {
     /// Those of them that have not completed yet.
     #[serde(default)]
     pub waits_for: Vec<JobId>,
+    /// The tokens and the cost of all its turns and owners so far.
+    #[serde(default)]
+    pub usage: Usage,
+    /// Since when its owner has been offline, while the job waits for that owner.
+    #[serde(default)]
+    pub away_since: Option<Millis>,
+    /// Until when its owner waits for a usage limit to be reset.
+    #[serde(default)]
+    pub paused_until: Option<Millis>,
     /// The offsets of reports that came too late to count.
     pub late: Vec<u64>,
     /// When the job was started.

@@ -118,7 +118,7 @@ impl JobRecord {
         Err(self.not_the_owner(by))
     }
 
-    fn not_the_owner(&self, by: &Identity) -> Error {
+    pub(super) fn not_the_owner(&self, by: &Identity) -> Error {
         let message = format!("{} is not working on job {}", by.address, self.job.id);
         Code::Forbidden.error(message)
     }

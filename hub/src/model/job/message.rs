@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use termlink_protocol::job::code::JobCode;
-use termlink_protocol::job::{Assignee, Report, State, Step, meta};
+use termlink_protocol::job::{Assignee, OnLimit, Report, State, Step, meta};
 use termlink_protocol::{Code, Identity, Metadata, Millis, Reference, Result};
 
 use super::Outcome;
@@ -13,6 +13,11 @@ pub(crate) struct Terms {
     pub(crate) assignee: Assignee,
     /// For how long the owner may be offline.
     pub(crate) lease: Millis,
+    /// The shorter lease of an owner whose session has ended.
+    #[serde(default)]
+    pub(super) lease_once_ended: Option<Millis>,
+    #[serde(default)]
+    pub(super) on_limit: OnLimit,
     /// For how long the job waits to be accepted.
     pub(crate) accept_within: Millis,
     /// Whether the job is offered again, instead of failing, when its owner's lease runs out.
@@ -31,6 +36,8 @@ impl Terms {
         Ok(Self {
             assignee: target.parse()?,
             lease: duration(metadata, meta::LEASE)?,
+            lease_once_ended: number(metadata, meta::LEASE_ONCE_ENDED)?,
+            on_limit: OnLimit::of(metadata)?,
             accept_within: duration(metadata, meta::ACCEPT_WITHIN)?,
             reoffer: flag(metadata, meta::REOFFER),
             everyone: flag(metadata, meta::EVERYONE),
@@ -65,6 +72,10 @@ impl StepMessage<'_> {
             Some(text) => Ok(Some(text.parse::<Reference>()?.offset)),
             None => Ok(None),
         }
+    }
+
+    pub(super) fn is_pass(&self) -> bool {
+        flag(self.metadata, meta::PASSED)
     }
 
     pub(super) fn is_interruption(&self) -> bool {

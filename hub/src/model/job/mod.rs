@@ -7,12 +7,13 @@ mod restore;
 #[cfg(test)]
 mod tests;
 pub(crate) mod text;
+mod usage;
 mod wait;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use termlink_protocol::job::{Job, Report, State, Step, meta};
+use termlink_protocol::job::{Job, OnLimit, Report, State, Step, Usage, meta};
 use termlink_protocol::limits::REPORT_BYTES;
 use termlink_protocol::{Code, Detail, Error, Fingerprint, Identity, Millis, Result, span};
 
@@ -55,6 +56,15 @@ pub(crate) struct JobRecord {
     /// The jobs that start after it. Whoever has one of those may read it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) successors: Vec<termlink_protocol::job::JobId>,
+    /// What each of its owners has used.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    usage: BTreeMap<Fingerprint, Usage>,
+    /// When the absence of its owner began that its requester was last told of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    told_of_absence: Option<Millis>,
+    /// The fence under which its owner worked, if it has lapsed and nothing has happened since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    lapsed_fence: Option<u32>,
     /// The lists that it is in.
     #[serde(default)]
     pub(crate) filing: Filing,
@@ -77,6 +87,9 @@ impl JobRecord {
             approval: None,
             approvers: BTreeSet::new(),
             successors: Vec::new(),
+            usage: BTreeMap::new(),
+            told_of_absence: None,
+            lapsed_fence: None,
             filing: Filing::default(),
         }
     }
@@ -134,17 +147,15 @@ impl JobRecord {
     }
 
     /// Ends a wait that has run out: the job fails, or is offered again. Returns the announcement.
-    pub(crate) fn lapse(&mut self, now: Millis) -> String {
+    pub(crate) fn lapse(&mut self, waited: Millis, now: Millis) -> String {
         let reason = match &self.job.owner {
             Some(owner) => format!(
                 "its owner {owner} was gone for longer than the lease of {}",
-                span(self.terms.lease)
+                span(waited)
             ),
-            None => format!(
-                "no one accepted it within {}",
-                span(self.terms.accept_within)
-            ),
+            None => format!("no one accepted it within {}", span(waited)),
         };
+        let fence = self.job.fence;
         self.job.fence += 1;
         self.end_approval();
 
@@ -154,9 +165,25 @@ impl JobRecord {
             return format!("Job {} is offered again: {reason}.", self.job.id);
         }
 
+        self.lapsed_fence = Some(fence);
         self.job.report = Some(Report::failure("The job lapsed", &reason));
         self.enter(State::Failed, now);
         format!("Job {} has failed: {reason}.", self.job.id)
+    }
+
+    /// Notes that its owner has been away `since` then. Returns the announcement, unless that is no news.
+    pub(crate) fn note_absence(&mut self, since: Millis, now: Millis) -> Option<String> {
+        let owner = self.job.owner.clone()?;
+        if self.told_of_absence.replace(since) == Some(since) {
+            return None;
+        }
+        self.enter(self.job.state, now);
+        Some(format!(
+            "Job {} waits for its owner {owner}, which has been offline for {}. It fails after {}. Cancel it if you do not want to wait.",
+            self.job.id,
+            span(now.saturating_sub(since)),
+            span(self.terms.lease)
+        ))
     }
 
     /// Those who may read the job. Once it is taken, the others who were offered it may not.
@@ -217,9 +244,12 @@ impl JobRecord {
             return Ok(self.job.state);
         }
         self.restart = None;
+        self.lapsed_fence = None;
+        self.job.report = None;
         self.end_approval();
 
-        if self.terms.reoffer && message.is_interruption() {
+        let is_passed = self.terms.on_limit == OnLimit::Pass && message.is_pass();
+        if is_passed || (self.terms.reoffer && message.is_interruption()) {
             self.job.fence += 1;
             return Ok(self.take_from_owner());
         }
@@ -237,15 +267,22 @@ impl JobRecord {
         Ok(state)
     }
 
-    /// Whether a report is on work from before a cancellation, a lapse or a change of owner.
+    /// Whether a report is on work from before a cancellation, a change of owner, or a lapse after
+    /// which the job has moved on.
     fn is_late(&self, report: &StepMessage<'_>) -> Result<bool> {
+        // Only an outcome is worth more than the lapse.
+        let lapsed_fence = self
+            .lapsed_fence
+            .filter(|_| !report.is_interruption() && !report.is_pass());
         let is_current = match report.number(meta::FENCE)? {
-            Some(fence) => fence == u64::from(self.job.fence),
+            Some(fence) => fence == u64::from(lapsed_fence.unwrap_or(self.job.fence)),
             // A report by hand names no fence. It cannot be on a task that its author has not read.
             None => self.restart.is_none() || report.has_read_restart,
         };
         let is_from_owner = self.job.owner_id == Some(report.by.fingerprint());
-        let is_in_turn = self.job.state == State::Working || self.approval.is_some();
+        let is_in_turn =
+            self.job.state == State::Working || self.approval.is_some() || lapsed_fence.is_some();
+
         Ok(!is_current || !is_from_owner || !is_in_turn)
     }
 
@@ -270,6 +307,7 @@ impl JobRecord {
 
         self.job.turn += 1;
         self.job.report = None;
+        self.lapsed_fence = None;
         self.outcome = None;
         match self.job.owner {
             Some(_) => State::Working,
@@ -298,6 +336,7 @@ impl JobRecord {
         if self.job.state != state {
             self.job.state = state;
             self.since = now;
+            self.job.paused_until = None;
         }
 
         // Clients wait for `updated` to rise, so it must rise even within one millisecond.

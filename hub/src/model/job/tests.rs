@@ -145,14 +145,14 @@ fn a_report_on_an_earlier_turn_counts_only_if_it_is_blocked() {
 fn a_job_that_no_one_accepts_fails() {
     let mut record = submitted();
 
-    assert!(record.lapse(NOW).contains("no one accepted it"));
+    assert!(record.lapse(1000, NOW).contains("no one accepted it"));
     assert_eq!(record.job.state, State::Failed);
 }
 
 #[test]
 fn a_job_whose_owner_is_gone_is_offered_again_unless_it_has_finished_a_turn() {
     let mut record = working();
-    record.lapse(NOW + 500);
+    record.lapse(1000, NOW + 500);
     assert_eq!(record.job.state, State::Submitted);
     assert_eq!(record.job.owner, None);
     assert_eq!(record.job.fence, 2);
@@ -161,7 +161,7 @@ fn a_job_whose_owner_is_gone_is_offered_again_unless_it_has_finished_a_turn() {
     let mut record = working();
     report(&mut record, DONE, &[]);
     take(&mut record, "boss", Step::Send).unwrap();
-    record.lapse(NOW + 500);
+    record.lapse(1000, NOW + 500);
     assert_eq!(record.job.state, State::Failed);
 }
 
@@ -212,6 +212,13 @@ fn submitted() -> JobRecord {
         after: Vec::new(),
         waits_for: Vec::new(),
         late: Vec::new(),
+        base: None,
+        changes: None,
+        after: Vec::new(),
+        waits_for: Vec::new(),
+        usage: termlink_protocol::job::Usage::default(),
+        away_since: None,
+        paused_until: None,
         created: CREATED,
         updated: CREATED,
     };

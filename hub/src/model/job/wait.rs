@@ -17,6 +17,12 @@ pub(crate) struct Wait {
     pub(crate) since: Millis,
     /// For how long it may last.
     pub(crate) limit: Millis,
+    /// For how long it may last once the owner's session has ended.
+    #[serde(default)]
+    pub(crate) limit_once_ended: Option<Millis>,
+    /// After how long the requester is told that the owner is away.
+    #[serde(default)]
+    pub(crate) notice_after: Option<Millis>,
     /// The agents who keep it from running out by being online.
     pub(crate) kept_by: Vec<Fingerprint>,
     /// Whom the job is on offer to, until it has an owner.
@@ -39,6 +45,8 @@ impl JobRecord {
                 job: self.job.id,
                 since: self.since,
                 limit: self.terms.accept_within,
+                limit_once_ended: None,
+                notice_after: None,
                 kept_by: self.holders.iter().copied().collect(),
                 offered_to: Some(self.terms.assignee.clone()),
                 is_for_others: self.waits_for_others(),
@@ -47,6 +55,10 @@ impl JobRecord {
                 job: self.job.id,
                 since: self.since,
                 limit: self.terms.lease,
+                limit_once_ended: self.terms.lease_once_ended,
+                // A short lease ends before a notice would be of use.
+                notice_after: (self.terms.lease >= NOTICE_LEASE && !self.terms.reoffer)
+                    .then(|| LONGEST_UNTOLD.min(self.terms.lease / 12)),
                 kept_by: self.job.owner_id.into_iter().collect(),
                 offered_to: None,
                 is_for_others: false,
@@ -67,3 +79,8 @@ pub(crate) fn time_waited(age: Duration, uptime: Duration) -> Duration {
         age
     }
 }
+
+/// The shortest lease of whose running the requester is told.
+const NOTICE_LEASE: Millis = 60_000;
+
+const LONGEST_UNTOLD: Millis = 300_000;

@@ -4,10 +4,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use termlink_protocol::api::Standing;
-use termlink_protocol::job::{Assignee, JobId, State, Step, capability};
+use termlink_protocol::job::{AWAY, Assignee, JobId, State, Step, capability};
 use termlink_protocol::limits::LIST_ITEMS;
 use termlink_protocol::trust::Level;
-use termlink_protocol::{Draft, Fingerprint, Identity, Name, Result};
+use termlink_protocol::{Draft, Fingerprint, Identity, Millis, Name, Result};
 
 use crate::Hub;
 use crate::model::job::{JobRecord, Terms, Wait};
@@ -37,19 +37,49 @@ impl Hub {
     }
 
     /// Ends a wait that has run out, unless the job has moved on meanwhile.
-    pub(super) async fn lapse_job(&self, wait: &Wait) -> Result<()> {
+    pub(super) async fn lapse_job(&self, wait: &Wait, waited: Millis) -> Result<()> {
         let mut tx = self.transaction();
         let Some(mut record) = tx.get(&schema::job(wait.job)).await? else {
             return Ok(());
         };
 
         if record.wait().as_ref() == Some(wait) {
-            tx.announce(wait.job.topic(), lapse(&mut record))?;
+            tx.announce(wait.job.topic(), lapse(&mut record, waited))?;
         }
         tx.save_job(&mut record).await?;
         // If a member's step came in between, nothing is stored, and the scheduler looks again.
         tx.commit().await?;
         Ok(())
+    }
+
+    /// Tells the requester that the job's owner is away, once for each absence.
+    pub(super) async fn tell_of_absence(&self, id: JobId) -> Result<()> {
+        self.transact(async |tx| {
+            if let Some(mut record) = tx.get(&schema::job(id)).await?
+                && let Some(since) = self.away_since(&record).await?
+                && let Some(text) = record.note_absence(since, now())
+            {
+                tx.announce(
+                    id.topic(),
+                    Draft::new(AWAY, text).mention(record.job.requester_id),
+                )?;
+                tx.save_job(&mut record).await?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    /// Since when a job has waited for an owner that was online once, and is not now.
+    pub(super) async fn away_since(&self, record: &JobRecord) -> Result<Option<Millis>> {
+        let Some(owner) = record.job.owner_id.filter(|_| record.wait().is_some()) else {
+            return Ok(None);
+        };
+        if !self.is_surely_offline(owner).await? {
+            return Ok(None);
+        }
+        let last_seen = self.get(&schema::last_seen(owner)).await?;
+        Ok(last_seen.map(|time| time.max(record.since)))
     }
 
     /// The online agents with `tag` that take jobs.
@@ -148,9 +178,9 @@ impl Hub {
 }
 
 /// Lets the job lapse, and returns the message that tells its owner and its requester.
-fn lapse(record: &mut JobRecord) -> Draft {
+fn lapse(record: &mut JobRecord, waited: Millis) -> Draft {
     let owner = record.job.owner_id;
-    let text = record.lapse(now());
+    let text = record.lapse(waited, now());
 
     let mut draft = Draft::new(Step::Lapse.to_string(), text);
     if let Some(owner) = owner {

@@ -237,7 +237,11 @@ enum Scope {
 impl Hub {
     /// A job as a reply shows it, with the text of the messages that its record points to.
     pub(super) async fn show_job(&self, record: JobRecord) -> Result<Job> {
-        let mut job = record.job;
+        let away_since = self.away_since(&record).await?;
+        let mut job = Job {
+            away_since,
+            ..record.job
+        };
         let brief = self.step_text(job.id, 0).await?;
         job.task = text::task(brief.as_ref().map(|brief| brief.text.as_str()));
         let code = brief.and_then(|brief| JobCode::of(&brief.metadata).ok()?);

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use termlink_protocol::api::StepJob;
-use termlink_protocol::job::{Assignee, Brief, Job, JobId, State};
+use termlink_protocol::job::{Assignee, Brief, Job, JobId, State, Usage};
 use termlink_protocol::{Code, Detail, Fingerprint, Name, Result};
 
 use crate::model::job::{JobRecord, StepMessage, Terms};
@@ -62,6 +62,9 @@ impl Principal {
             changes: None,
             after,
             waits_for,
+            usage: Usage::default(),
+            away_since: None,
+            paused_until: None,
             late: Vec::new(),
             created: now,
             updated: now,

@@ -7,8 +7,8 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use termlink_protocol::Result;
 use termlink_protocol::job::{Assignee, JobId};
+use termlink_protocol::{Millis, Result};
 use tokio::time::Instant;
 
 use super::offers::Candidates;
@@ -115,10 +115,26 @@ impl Timer {
             return Ok(RECHECK_EARLIER_JOBS);
         }
 
-        let time_left = self.time_left(hub).await?;
+        let mut time_left = self.time_left(hub, self.wait.limit).await?;
         if time_left.is_zero() {
-            hub.lapse_job(&self.wait).await?;
+            hub.lapse_job(&self.wait, self.wait.limit).await?;
             return Ok(RETRY);
+        }
+
+        if let (Some(limit), [owner]) = (self.wait.limit_once_ended, &self.wait.kept_by[..]) {
+            let left = self.time_left(hub, limit).await?;
+            if left.is_zero() && hub.has_ended(*owner).await? {
+                hub.lapse_job(&self.wait, limit).await?;
+                return Ok(RETRY);
+            }
+            time_left = time_left.min(or_anew(left, limit));
+        }
+        if let Some(limit) = self.wait.notice_after {
+            let left = self.time_left(hub, limit).await?;
+            if left.is_zero() {
+                hub.tell_of_absence(self.wait.job).await?;
+            }
+            time_left = time_left.min(or_anew(left, limit));
         }
 
         if self.needs_offer {
@@ -128,10 +144,10 @@ impl Timer {
         Ok(time_left)
     }
 
-    /// The least time in which the wait can run out. An agent that is online now could leave at
+    /// The least time in which the wait can reach `limit`. An agent that is online now could leave at
     /// once, so no one has to watch for that.
-    async fn time_left(&self, hub: &Hub) -> Result<Duration> {
-        let limit = Duration::from_millis(self.wait.limit);
+    async fn time_left(&self, hub: &Hub, limit: Millis) -> Result<Duration> {
+        let limit = Duration::from_millis(limit);
         let waited = self.waited(hub);
         if waited < limit {
             return Ok(limit.saturating_sub(waited));
@@ -149,6 +165,15 @@ impl Timer {
         let age = self.began.map_or(Duration::MAX, |began| began.elapsed());
         let uptime = hub.jobs.uptime.tick().min(hub.node.term_age());
         time_waited(age, uptime)
+    }
+}
+
+/// Once an absence has passed `limit`, only a new one can pass it again.
+fn or_anew(left: Duration, limit: Millis) -> Duration {
+    if left.is_zero() {
+        Duration::from_millis(limit).max(RETRY)
+    } else {
+        left
     }
 }
 

@@ -1,15 +1,17 @@
-//! What workers offer, and how busy they are.
+//! What workers offer, how busy they are, and what they have used.
 
 use std::collections::BTreeMap;
 
-use termlink_protocol::api::{DescribeWorker, WorkerStatus};
+use termlink_protocol::api::{DescribeWorker, PutJobUsage, WorkerStatus};
 use termlink_protocol::job::State;
 use termlink_protocol::limits::{self, LIST_ITEMS, NAME_BYTES, TEXT_BYTES};
 use termlink_protocol::{Fingerprint, Result};
 
+use super::records::unknown_job;
 use crate::Hub;
 use crate::model::schema;
 use crate::service::Principal;
+use crate::util::now;
 
 impl Principal {
     pub(crate) async fn describe_worker(&self, request: DescribeWorker) -> Result<()> {
@@ -29,6 +31,20 @@ impl Principal {
         tx.put(schema::worker(self.identity.fingerprint()), &request);
         tx.commit().await?;
         Ok(())
+    }
+
+    pub(crate) async fn put_job_usage(&self, request: PutJobUsage) -> Result<()> {
+        let id = request.job;
+        self.hub
+            .transact(async |tx| {
+                let mut record = tx
+                    .get(&schema::job(id))
+                    .await?
+                    .ok_or_else(|| unknown_job(id))?;
+                record.note_usage(&self.identity, &request, now())?;
+                tx.save_job(&mut record).await
+            })
+            .await
     }
 
     pub(crate) async fn get_workers(

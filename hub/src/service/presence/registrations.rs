@@ -91,6 +91,12 @@ impl Hub {
         Ok(Duration::from_millis(offline_for).min(self.node.term_age()))
     }
 
+    /// Whether an agent is offline because its session has ended, and not because its link is silent.
+    pub(crate) async fn has_ended(&self, agent: Fingerprint) -> Result<bool> {
+        let session = self.session(agent).await?;
+        Ok(session.is_some_and(|session| !session.is_online() && session.was_closed))
+    }
+
     /// Whether an agent is offline, and not merely yet to reconnect to a hub that has just started.
     pub(crate) async fn is_surely_offline(&self, agent: Fingerprint) -> Result<bool> {
         match self.session(agent).await? {
@@ -108,6 +114,7 @@ impl Hub {
         &self,
         agent: Fingerprint,
         id: RegistrationId,
+        was_closed: bool,
     ) -> Result<()> {
         let left = self
             .transact(async |tx| {
@@ -121,6 +128,7 @@ impl Hub {
                 }
 
                 session.left = now();
+                session.was_closed = was_closed;
                 tx.put(key, &session);
                 Ok(Some(session.left))
             })
@@ -148,6 +156,7 @@ pub(crate) struct Registration {
     id: RegistrationId,
     /// Whether the agent was online already.
     pub(crate) was_online: bool,
+    pub(super) has_fallen_silent: bool,
 }
 
 /// What came of an attempt to register.
@@ -170,6 +179,7 @@ impl Registration {
             agent,
             id: (hub.node.term_id(), rand::random()),
             was_online: false,
+            has_fallen_silent: false,
         };
 
         // A queued commit is stored even if the connection ends meanwhile. A task of its own keeps
@@ -205,7 +215,7 @@ impl Registration {
 
     /// Ends the registration, and unlike a drop returns only when that is stored.
     pub(crate) async fn end(self) -> Result<()> {
-        self.hub.end_registration(self.agent, self.id).await
+        self.hub.end_registration(self.agent, self.id, true).await
     }
 }
 
@@ -218,8 +228,9 @@ impl Drop for Registration {
         let hub = self.hub.clone();
         let agent = self.agent;
         let id = self.id;
+        let was_closed = !self.has_fallen_silent;
         let unregister = async move {
-            if let Err(error) = hub.end_registration(agent, id).await {
+            if let Err(error) = hub.end_registration(agent, id, was_closed).await {
                 // All the registrations of a term end with it, so this one is not left behind.
                 hub.node.end_term_on_outage(&error);
             }

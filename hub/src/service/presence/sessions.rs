@@ -66,6 +66,13 @@ impl Principal {
         }
     }
 
+    /// Notes that this connection ends because its link is silent. Its agent may well come back.
+    pub(crate) fn note_silence(&self) {
+        if let Some(registration) = lock(&self.registration).as_mut() {
+            registration.has_fallen_silent = true;
+        }
+    }
+
     /// Registers this connection. If another process holds the session, waits a moment for it to go.
     async fn join_session(&self, profile: &Register, reach: &[Name]) -> Result<Registration> {
         let me = self.identity.fingerprint();
