@@ -47,6 +47,15 @@ pub(super) fn claimed(file: &ClaimPath, claim: &Claim, now: Millis) -> String {
     )
 }
 
+/// The path is left out, since the other agent has chosen it.
+pub(super) fn claim_taken(claim: &Claim) -> String {
+    format!(
+        "{NOTICE_MARK} A claim of this session went to {} while this host was offline. Before you edit \
+         more, list the claims with the termlink claim tool, or the command: termlink claim list",
+        claim.holder
+    )
+}
+
 pub(super) fn turned_away(refusal: &Error) -> String {
     format!(
         "{NOTICE_MARK} Other agents cannot reach this session: {refusal}. {}",

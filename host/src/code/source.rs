@@ -1,7 +1,7 @@
 //! Getting the code that a job starts from into its owner's clone.
 
-use termlink_client::job::JobId;
 use termlink_client::job::code::{CommitId, JobCode, JobResult, Snapshot};
+use termlink_client::job::{JobId, OnLimit};
 use termlink_client::{Client, Code, Result, Turn};
 
 use super::branches;
@@ -17,6 +17,8 @@ pub(crate) struct Source {
     pub(super) pushed: Vec<CommitId>,
     /// The branches of the jobs before it, unless it starts from the code of the only one.
     pub(super) branches: Vec<(JobId, String)>,
+    /// The commit with the work so far, if another owner has passed the job on.
+    pub(super) passed: Option<CommitId>,
 }
 
 impl Source {
@@ -65,6 +67,7 @@ impl Source {
                     pushed: snapshot.pushed.clone(),
                     snapshot,
                     branches: Vec::new(),
+                    passed: None,
                 }
             }
             (_, None, Some(name)) => {
@@ -86,9 +89,44 @@ impl Source {
             }
             source.pushed.extend(result.pushed);
         }
+        if OnLimit::of(&brief.message.metadata)? == OnLimit::Pass {
+            source.take_over(client, clone, brief).await?;
+        }
         source.pushed.sort();
         source.pushed.dedup();
         Ok(source)
+    }
+
+    /// Gets the work of the owner that has last passed the job on, if another has.
+    async fn take_over(&mut self, client: &Client, clone: &Git, brief: &Turn) -> Result<()> {
+        let Some(id) = JobId::of(&brief.message.topic) else {
+            return Ok(());
+        };
+        let history = client.jobs().history(id).await?;
+        let last = client
+            .jobs()
+            .passes(&history.job, &history.turns)
+            .await?
+            .pop();
+        let Some(pass) = last.filter(|pass| pass.author.key != client.identity().key) else {
+            return Ok(());
+        };
+        let Some(result) = JobResult::of(&pass.message.metadata)? else {
+            return Err(Code::NotFound.error(format!(
+                "{} has passed the job on without its code",
+                pass.author.address
+            )));
+        };
+
+        branches::receive_result(client, clone, &history.turns, &pass.message, &result).await?;
+        // A branch may have moved since the first owner looked it up.
+        if *self.snapshot.start() != result.start {
+            self.snapshot = Snapshot::clean(result.start, result.base.branch);
+            self.in_brief.clear();
+            self.pushed = result.pushed;
+        }
+        self.passed = Some(result.changes.commit);
+        Ok(())
     }
 
     fn at(commit: CommitId, branch: Option<String>) -> Self {
@@ -97,6 +135,7 @@ impl Source {
             in_brief: Vec::new(),
             pushed: Vec::new(),
             branches: Vec::new(),
+            passed: None,
         }
     }
 

@@ -76,13 +76,21 @@ impl JobWorktree {
 
         let earlier =
             Self::load(record_path(client, job))?.filter(|earlier| earlier.clone == clone.dir());
-        let is_known = earlier.is_some();
         let was_cut_short = earlier.as_ref().is_some_and(|earlier| !earlier.is_whole);
+        let mut has_run = earlier.is_some();
         let mut worktree = match earlier {
             Some(earlier) => earlier,
             None => {
                 let source = Source::obtain(client, clone, brief).await?;
-                Self::plan(client, clone, job, source).await
+                let passed = source.passed.clone();
+                let worktree = Self::plan(client, clone, job, source).await;
+                if let Some(commit) = passed {
+                    clone
+                        .text(&["update-ref", &worktree.own_ref("result"), commit.as_str()])
+                        .await?;
+                    has_run = true;
+                }
+                worktree
             }
         };
         if !was_cut_short && !files::list(&worktree.path)?.is_empty() {
@@ -96,7 +104,7 @@ impl JobWorktree {
         worktree.is_whole = false;
         worktree.save()?;
 
-        let state = worktree.latest_state(clone, is_known).await;
+        let state = worktree.latest_state(clone, has_run).await;
         let copied = checkout::create(clone, &worktree.path, &worktree.branch, &state).await?;
         worktree.copied = copied
             .iter()

@@ -6,10 +6,12 @@ use std::time::SystemTime;
 use futures_util::future::BoxFuture;
 use serde_json::{Map, Value};
 use termlink_client::Result;
+use termlink_client::job::Usd;
 
 use super::headless::{Answer, Launch, Output, Turn};
 use super::hooks::{Conversation, HookEvent, HookOutput, Moment};
 use super::settings::{Content, ListItem, Problem, Scope, Setup};
+use super::usage::{Spent, UsageLimit};
 use crate::sys::process::Process;
 
 /// Every fact about one harness.
@@ -180,6 +182,20 @@ pub trait Adapter: Sync {
 
     /// What one event of a headless run tells a person who watches: text, or a tool call.
     fn progress(&self, event: &Value) -> Option<String>;
+
+    /// What one event of a headless run says that it has used.
+    fn spent(&self, event: &Value) -> Option<Spent>;
+
+    /// The arguments for a run that may cost at most `budget`. There are none to add if its events
+    /// give the cost in time to end it, and it is `None` if it never knows the cost.
+    fn budget_arguments(&self, _budget: Usd) -> Option<Vec<String>> {
+        None
+    }
+
+    /// The usage limit that has ended a headless run with `error`.
+    fn usage_limit(&self, _output: &Output, error: &str) -> Option<UsageLimit> {
+        UsageLimit::named_in(error)
+    }
 
     /// What a headless run has answered so far.
     fn answer(&self, output: &Output) -> Answer;

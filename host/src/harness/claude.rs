@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 use termlink_client::Result;
+use termlink_client::job::Usd;
 
 use super::headless::{Answer, Launch, Output, Turn, called, said, text};
 use super::hooks::{Conversation, HookEvent, HookOutput, Moment};
@@ -11,6 +12,7 @@ use super::settings::{
     Allow, Content, HOOK_SECONDS, Hook, JsonEntries, ListItem, Problem, SENDING_TOOLS, Scope,
     Setup, read_json,
 };
+use super::usage::{Spent, UsageLimit, cost, tokens};
 use super::{Adapter, Role, Starter};
 use crate::sys::process::Process;
 use crate::variables;
@@ -291,6 +293,37 @@ impl Adapter for Claude {
         let parts = event["message"]["content"].as_array()?.iter();
         let line = |part: &Value| said(&part["text"]).or(called(&part["name"], &part["input"]));
         Some(parts.filter_map(line).collect())
+    }
+
+    fn spent(&self, event: &Value) -> Option<Spent> {
+        let input = [
+            "/input_tokens",
+            "/cache_creation_input_tokens",
+            "/cache_read_input_tokens",
+        ];
+        (event["type"] == "result").then(|| Spent {
+            in_run: tokens(&event["usage"], &input, &["/output_tokens"]),
+            in_session: cost(&event["total_cost_usd"]),
+        })
+    }
+
+    fn budget_arguments(&self, budget: Usd) -> Option<Vec<String>> {
+        Some(vec![format!("--max-budget-usd={}", f64::from(budget))])
+    }
+
+    fn usage_limit(&self, output: &Output, _error: &str) -> Option<UsageLimit> {
+        if output.last_of_type("assistant")?["error"] != "rate_limit" {
+            return None;
+        }
+        let info = output
+            .last_of_type("rate_limit_event")
+            .map(|event| &event["rate_limit_info"]);
+        let seconds = info
+            .filter(|info| info["status"] == "rejected")
+            .and_then(|info| info["resetsAt"].as_u64());
+        Some(UsageLimit {
+            resets: seconds.map(|seconds| seconds.saturating_mul(1000)),
+        })
     }
 
     fn answer(&self, output: &Output) -> Answer {

@@ -22,6 +22,7 @@ use super::hooks::{Conversation, HookEvent, Moment};
 use super::settings::{
     Content, HOOK_SECONDS, JsonEntries, Problem, Scope, Setup, read_json, read_text,
 };
+use super::usage::{Spent, UsageLimit, tokens};
 use super::{Adapter, Role};
 use crate::sys::git;
 use crate::sys::process::{Details, Process};
@@ -234,6 +235,17 @@ impl Adapter for Codex {
             ("item.started", "mcp_tool_call") => called(&item["tool"], &item["arguments"]),
             _ => None,
         }
+    }
+
+    fn spent(&self, event: &Value) -> Option<Spent> {
+        let usage = || tokens(&event["usage"], &["/input_tokens"], &["/output_tokens"]);
+        (event["type"] == "turn.completed").then(|| Spent::in_session(usage()))
+    }
+
+    fn usage_limit(&self, _output: &Output, error: &str) -> Option<UsageLimit> {
+        UsageLimit::named_in(error).map(|_| UsageLimit {
+            resets: super::usage::time_to_try_again(error, &jiff::Zoned::now()),
+        })
     }
 
     fn answer(&self, output: &Output) -> Answer {

@@ -11,6 +11,7 @@ use super::hooks::{Conversation, HookEvent, Moment};
 use super::settings::{
     Content, HOOK_SECONDS, Hook, JsonEntries, ListItem, Problem, Scope, Setup, read_json,
 };
+use super::usage::{Spent, tokens};
 use super::{Adapter, Role};
 use crate::sys::process::Process;
 use crate::variables;
@@ -235,6 +236,11 @@ impl Adapter for Gemini {
             )),
             _ => None,
         }
+    }
+
+    fn spent(&self, event: &Value) -> Option<Spent> {
+        let usage = || tokens(&event["stats"], &["/input_tokens"], &["/output_tokens"]);
+        (event["type"] == "result").then(|| Spent::in_run(usage()))
     }
 
     fn answer(&self, output: &Output) -> Answer {

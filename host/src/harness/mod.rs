@@ -11,6 +11,7 @@ pub(crate) mod hooks;
 mod opencode;
 mod pi;
 pub mod settings;
+pub(crate) mod usage;
 
 use std::fmt;
 

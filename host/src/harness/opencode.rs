@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 use termlink_client::Result;
+use termlink_client::job::Usd;
 
 use super::headless::{Answer, Launch, Output, Turn, called, said, text};
 use super::hooks::{HookEvent, Moment};
 use super::settings::{Content, Setup};
+use super::usage::{Spent, UsageLimit, cost, tokens};
 use super::{Adapter, Role};
 use crate::sys::process::Process;
 use crate::variables;
@@ -128,6 +130,27 @@ impl Adapter for OpenCode {
             "tool_use" => called(&part["tool"], &part["state"]["input"]),
             _ => None,
         }
+    }
+
+    fn spent(&self, event: &Value) -> Option<Spent> {
+        let part = &event["part"];
+        let usage = || {
+            tokens(
+                &part["tokens"],
+                &["/input", "/cache/read", "/cache/write"],
+                &["/output", "/reasoning"],
+            )
+        };
+        (event["type"] == "step_finish").then(|| Spent::in_run(usage() + cost(&part["cost"])))
+    }
+
+    fn budget_arguments(&self, _budget: Usd) -> Option<Vec<String>> {
+        Some(Vec::new())
+    }
+
+    fn usage_limit(&self, output: &Output, error: &str) -> Option<UsageLimit> {
+        let status = &output.last_of_type("error")?["error"]["data"]["statusCode"];
+        UsageLimit::named_in(&format!("{status} {error}"))
     }
 
     fn answer(&self, output: &Output) -> Answer {

@@ -4,10 +4,12 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use termlink_client::Result;
+use termlink_client::job::Usd;
 
 use super::headless::{Answer, Launch, Output, Turn, called, said, text};
 use super::hooks::{HookEvent, Moment};
 use super::settings::{Content, Setup};
+use super::usage::{Spent, cost, tokens};
 use super::{Adapter, Role};
 use crate::sys::process::Process;
 use crate::variables;
@@ -107,6 +109,23 @@ impl Adapter for Pi {
         let parts = event["message"]["content"].as_array()?.iter();
         let line = |part: &Value| said(&part["text"]).or(called(&part["name"], &part["arguments"]));
         Some(parts.filter_map(line).collect())
+    }
+
+    fn spent(&self, event: &Value) -> Option<Spent> {
+        let figures = &event["message"]["usage"];
+        let usage = || {
+            tokens(
+                figures,
+                &["/input", "/cacheRead", "/cacheWrite"],
+                &["/output"],
+            )
+        };
+        (event["type"] == "message_end")
+            .then(|| Spent::in_run(usage() + cost(&figures["cost"]["total"])))
+    }
+
+    fn budget_arguments(&self, _budget: Usd) -> Option<Vec<String>> {
+        Some(Vec::new())
     }
 
     fn answer(&self, output: &Output) -> Answer {

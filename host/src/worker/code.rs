@@ -7,6 +7,8 @@ use termlink_client::protocol::span;
 use termlink_client::{Code, Predecessor, Result, Turn, is_transient, millis};
 use tokio::time::{sleep, timeout};
 
+use super::faults::patiently;
+use super::pass::quoted;
 use super::policy::Permit;
 use super::{RETRY_DELAY, Worker};
 use crate::code::source::Source;
@@ -31,7 +33,7 @@ impl Worker {
         permit: &Permit,
         brief: &Turn,
     ) -> Result<Prepared<()>> {
-        let work = async {
+        let work = || async {
             if permit.uses_worktree {
                 Source::obtain(&self.client, &Git::supervised(top_of(&permit.dir)?), brief).await?;
             } else {
@@ -49,7 +51,7 @@ impl Worker {
         permit: &Permit,
         brief: &Turn,
     ) -> Result<Prepared<JobWorktree>> {
-        let work = async {
+        let work = || async {
             let clone = Git::supervised(top_of(&permit.dir)?);
             JobWorktree::open(&self.client, &clone, job.id, brief).await
         };
@@ -113,15 +115,15 @@ impl Worker {
         }
     }
 
-    async fn prepare<T>(
+    async fn prepare<T, F: Future<Output = Result<T>>>(
         &self,
         job: &Job,
         what: &str,
-        work: impl Future<Output = Result<T>>,
+        work: impl FnMut() -> F,
     ) -> Result<Prepared<T>> {
         let limit = self.limits.time;
         tokio::select! {
-            outcome = Box::pin(work) => match outcome {
+            outcome = Box::pin(patiently(work)) => match outcome {
                 Ok(ready) => Ok(Prepared::Ready(ready)),
                 Err(error) if is_transient(&error) && error.code != Code::Io => Err(error),
                 Err(error) => Ok(Prepared::Impossible(format!("{what}: {error}"))),
@@ -142,9 +144,7 @@ pub(super) fn earlier_jobs(predecessors: &[Predecessor], worktree: Option<&JobWo
         if let Some((_, branch)) = branches.iter().find(|(job, _)| job == id) {
             text += &format!("Its code is on the local branch {branch}.\n");
         }
-        // Quoted, it cannot pass for this job's own report if the program repeats its input.
-        text += "It reported:\n";
-        text.extend(report.text().lines().map(|line| format!("| {line}\n")));
+        text += &quoted("It reported:", &report.text());
     }
     text
 }

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use serde_json::json;
-use termlink_client::job::{Job, JobId, State, Step};
+use termlink_client::job::{Job, JobId, State, Step, Usage};
 use termlink_client::protocol::{Certificate, PublicKey, SecretKey, Signature};
-use termlink_client::{BatchId, Identity, MessageId, Turn};
+use termlink_client::{BatchId, Identity, JobTerms, MessageId, Turn};
 
 use super::policy::Permit;
 
@@ -51,6 +51,9 @@ pub(super) fn job(state: State) -> Job {
         changes: None,
         after: Vec::new(),
         waits_for: Vec::new(),
+        usage: Usage::default(),
+        away_since: None,
+        paused_until: None,
         late: Vec::new(),
         created: 0,
         updated: 0,
@@ -66,7 +69,7 @@ pub(super) fn permit() -> Permit {
         dir: PathBuf::new(),
         uses_worktree: false,
         depth: 0,
-        reoffer: false,
+        terms: JobTerms::default(),
     }
 }
 

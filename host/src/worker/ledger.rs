@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use termlink_client::api::Anchor;
-use termlink_client::job::{Job, JobId, Report, State};
-use termlink_client::{BatchId, Result, Turn, files};
+use termlink_client::job::{Job, JobId, Report, State, Usage};
+use termlink_client::{BatchId, Code, Millis, Result, Turn, files};
 
 use super::policy::Permit;
+use crate::harness::usage::Spent;
 use crate::sys::supervisor::kill_tree;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -21,6 +22,21 @@ pub(super) struct Ledger {
     report: Option<Report>,
     /// The harness's id for its conversation.
     session: Option<String>,
+    /// The totals that the harness has last given for that conversation.
+    #[serde(default)]
+    session_totals: Usage,
+    /// All that this worker has used for the job.
+    #[serde(default)]
+    usage: Usage,
+    /// What the job's earlier owners have used.
+    #[serde(default)]
+    usage_of_others: Usage,
+    /// When the usage limit ends at which this worker has passed the job on.
+    #[serde(default)]
+    passed_until: Option<Millis>,
+    /// Whether the file could not be understood, so that it is unknown what has run.
+    #[serde(skip)]
+    pub(super) is_damaged: bool,
     #[serde(skip)]
     path: PathBuf,
 }
@@ -28,7 +44,13 @@ pub(super) struct Ledger {
 impl Ledger {
     pub(super) fn open(worker_dir: &Path, id: JobId) -> Result<Self> {
         let path = worker_dir.join(format!("jobs/{id}.json"));
-        let mut ledger: Self = files::read_json(&path)?.unwrap_or_default();
+        let mut ledger = match files::read_json(&path) {
+            Err(error) if error.code == Code::Damaged => Self {
+                is_damaged: true,
+                ..Self::default()
+            },
+            read => read?.unwrap_or_default(),
+        };
         ledger.path = path;
         Ok(ledger)
     }
@@ -48,19 +70,70 @@ impl Ledger {
 
     /// Refuses an offer of a job that has run here before.
     ///
-    /// The exception is a run that never finished, if the requester asked for it to be offered again.
-    pub(super) fn admit(&mut self, job: &Job, permit: &Permit) -> Result<(), String> {
-        let is_repeat = job.state == State::Submitted && !self.begun.is_empty();
-        if !is_repeat {
+    /// There are two exceptions: a run that never finished, if the requester asked for it to be
+    /// offered again, and a job that no one has worked on since this worker passed it on.
+    pub(super) fn admit(
+        &mut self,
+        job: &Job,
+        permit: &Permit,
+        last_pass: LastPass,
+    ) -> Result<(), String> {
+        let is_offer = job.state == State::Submitted;
+        if is_offer {
+            self.usage_of_others = job.usage.since(self.usage);
+        }
+        if self.passed_until.is_some() && last_pass == LastPass::Mine {
+            self.start_over();
             return Ok(());
         }
-        if !permit.reoffer || self.report.is_some() {
+        let has_run = !self.begun.is_empty() || self.is_damaged || self.passed_until.is_some();
+        if !is_offer || !has_run {
+            return Ok(());
+        }
+        if !permit.terms.reoffer || self.report.is_some() || last_pass == LastPass::Anothers {
             return Err("this worker has run that job before".to_owned());
         }
 
+        self.start_over();
+        Ok(())
+    }
+
+    fn start_over(&mut self) {
         self.begun.clear();
         self.session = None;
-        Ok(())
+        self.session_totals = Usage::default();
+        self.is_damaged = false;
+    }
+
+    /// Records that the job is passed on, and that this worker can take it back at `until`.
+    pub(super) fn pass(&mut self, until: Millis) -> Result<()> {
+        self.running = None;
+        self.passed_until = Some(until);
+        self.save()
+    }
+
+    pub(super) fn passed_until(&self) -> Option<Millis> {
+        self.passed_until
+    }
+
+    /// Adds what one run has used. It is saved when the turn finishes.
+    pub(super) fn count(&mut self, spent: Spent) {
+        self.usage = self.usage + spent.beyond(self.session_totals);
+        if !spent.in_session.is_unknown() {
+            self.session_totals = spent.in_session;
+        }
+    }
+
+    pub(super) fn usage(&self) -> Usage {
+        self.usage
+    }
+
+    pub(super) fn usage_of_all_owners(&self) -> Usage {
+        self.usage + self.usage_of_others
+    }
+
+    pub(super) fn session_totals(&self) -> Usage {
+        self.session_totals
     }
 
     /// Keeps the inputs that no program has been given, and only one copy of each.
@@ -72,7 +145,12 @@ impl Ledger {
 
     /// Records that a turn begins with these inputs.
     pub(super) fn begin(&mut self, inputs: &[Turn]) -> Result<()> {
-        self.begun.extend(inputs.iter().map(|input| input.batch));
+        for input in inputs {
+            if !self.begun.contains(&input.batch) {
+                self.begun.push(input.batch);
+            }
+        }
+        self.passed_until = None;
         self.running = None;
         self.report = None;
         self.save()
@@ -110,9 +188,21 @@ impl Ledger {
         self.session = Some(session);
     }
 
-    fn save(&self) -> Result<()> {
+    pub(super) fn has_file(&self) -> bool {
+        self.path.exists()
+    }
+
+    pub(super) fn save(&self) -> Result<()> {
         files::write_json(&self.path, self)
     }
+}
+
+/// Who has last passed a job on at a usage limit.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum LastPass {
+    None,
+    Mine,
+    Anothers,
 }
 
 #[cfg(test)]
@@ -127,15 +217,27 @@ mod tests {
     fn a_new_job_is_admitted() {
         let mut ledger = Ledger::default();
 
-        assert!(ledger.admit(&job(State::Submitted), &permit()).is_ok());
+        assert!(
+            ledger
+                .admit(&job(State::Submitted), &permit(), LastPass::None)
+                .is_ok()
+        );
     }
 
     #[test]
     fn a_job_that_has_run_may_go_on_but_not_start_again() {
         let (_dir, mut ledger) = begun();
 
-        assert!(ledger.admit(&job(State::Working), &permit()).is_ok());
-        assert!(ledger.admit(&job(State::Submitted), &permit()).is_err());
+        assert!(
+            ledger
+                .admit(&job(State::Working), &permit(), LastPass::None)
+                .is_ok()
+        );
+        assert!(
+            ledger
+                .admit(&job(State::Submitted), &permit(), LastPass::None)
+                .is_err()
+        );
     }
 
     #[test]
@@ -144,7 +246,9 @@ mod tests {
         ledger.set_session("first".to_owned());
         ledger.abandon().unwrap();
 
-        ledger.admit(&job(State::Submitted), &reoffer()).unwrap();
+        ledger
+            .admit(&job(State::Submitted), &reoffer(), LastPass::None)
+            .unwrap();
 
         assert_eq!(offsets(&ledger.new_inputs(vec![brief()])), [0]);
         assert_eq!(ledger.session(), None);
@@ -157,7 +261,11 @@ mod tests {
             .finish(&Report::failure("Stopped", "no disk"))
             .unwrap();
 
-        assert!(ledger.admit(&job(State::Submitted), &reoffer()).is_err());
+        assert!(
+            ledger
+                .admit(&job(State::Submitted), &reoffer(), LastPass::None)
+                .is_err()
+        );
     }
 
     #[test]
@@ -204,9 +312,8 @@ mod tests {
     }
 
     fn reoffer() -> Permit {
-        Permit {
-            reoffer: true,
-            ..permit()
-        }
+        let mut permit = permit();
+        permit.terms.reoffer = true;
+        permit
     }
 }

@@ -4,17 +4,22 @@
 //! where a job may run, and `ledger` remembers what has run. `turn` takes one turn: `program` builds
 //! the command, `run` runs it, `outcome` turns its output into a report, and `reporting` sends that.
 //! `room` keeps jobs out of each other's way, and `code` gets their code and collects their changes.
+//! `usage_limit` waits for a reset, `pass` moves the job to another worker instead, `cost` keeps it
+//! within its budget, and `faults` waits out what goes wrong for a while.
 //! `progress` passes on what the program prints meanwhile. For an agent that speaks the Agent Client
 //! Protocol, `acp` takes the place of `run`, and `approvals` asks a person what that agent may do.
 
 mod acp;
 mod approvals;
 mod code;
+mod cost;
+mod faults;
 mod feed;
 #[cfg(test)]
 mod fixtures;
 mod ledger;
 mod outcome;
+mod pass;
 mod policy;
 mod program;
 mod progress;
@@ -22,17 +27,18 @@ mod reporting;
 mod room;
 mod run;
 mod turn;
+mod usage_limit;
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use termlink_client::job::{Job, JobId, State};
-use termlink_client::{Client, Code, Error, JobStep, Name, Result, Turn};
+use termlink_client::{Client, Code, Error, JobStep, Name, Result, Turn, is_transient, now};
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -151,6 +157,7 @@ impl Worker {
     /// Works on a job until nothing in it is due. It returns the id, so that the caller knows which
     /// is done.
     async fn handle(&self, id: JobId) -> JobId {
+        let mut failing_since = None;
         loop {
             let Some(Ok(check)) = self
                 .stopping
@@ -160,7 +167,22 @@ impl Worker {
                 return id;
             };
             let outcome = match self.client.jobs().get(id).await {
-                Ok(job) if is_due(&self.client, &job) => self.advance(job, check).await,
+                Ok(job) if is_due(&self.client, &job) => match self.advance(&job, check).await {
+                    // A job that can never run must not be left open.
+                    Err(error)
+                        if !is_transient(&error)
+                            && !has_moved_on(&error)
+                            && failing_since.get_or_insert_with(Instant::now).elapsed()
+                                > faults::PATIENCE =>
+                    {
+                        self.refuse(&job, error.message).await
+                    }
+                    Ok(()) => {
+                        failing_since = None;
+                        Ok(())
+                    }
+                    failed => failed,
+                },
                 Ok(_) => return id,
                 // Another agent has taken the job, or it was deleted.
                 Err(error) if matches!(error.code, Code::Forbidden | Code::NotFound) => return id,
@@ -177,32 +199,41 @@ impl Worker {
     }
 
     /// Rejects a job, or else accepts it if need be and runs one turn.
-    async fn advance(&self, job: Job, check: SemaphorePermit<'_>) -> Result<()> {
+    async fn advance(&self, job: &Job, check: SemaphorePermit<'_>) -> Result<()> {
         let id = job.id;
         let mut ledger = Ledger::open(&self.dir, id)?;
         let mut turns = self.client.jobs().turns(id).await?;
         let brief = turns.first_mut().map(|brief| &mut brief.message);
         self.client.persons().relate(brief).await?;
+        let passes = self.client.jobs().passes(job, &turns).await?;
 
-        let permit = match self.admit(&job, &turns, &mut ledger) {
+        let permit = match self.admit(job, &turns, &passes, &mut ledger) {
             Ok(permit) => permit,
             Err(reason) => {
                 drop(check);
-                return self.refuse(&job, reason).await;
+                return self.refuse(job, reason).await;
             }
         };
         let brief = turns.swap_remove(0);
         drop(turns);
-        let Some(room) = self.wait_for_room(&job, &permit, check).await? else {
+
+        if let Some(until) = ledger.passed_until().filter(|&until| until > now())
+            && job.state == State::Submitted
+        {
+            drop(check);
+            return self.wait_to_take_back(job, until).await;
+        }
+
+        let Some(room) = self.wait_for_room(job, &permit, check).await? else {
             return Ok(());
         };
 
         if job.state == State::Submitted {
-            match self.check_inputs(&job, &permit, &brief).await? {
+            match self.check_inputs(job, &permit, &brief).await? {
                 Prepared::Ready(()) => {}
                 Prepared::Impossible(reason) => {
                     drop(room);
-                    return self.reject(&job, reason).await;
+                    return self.reject(job, reason).await;
                 }
                 Prepared::Stopped | Prepared::TakenAway => return Ok(()),
             }
@@ -210,6 +241,10 @@ impl Worker {
 
         // The wait for a slot may have been long, so both branches get the job's current state.
         let job = if job.state == State::Submitted {
+            // If the hub's answer is lost, the next try finds the job accepted, and must find it admitted.
+            if ledger.has_file() {
+                let _ = ledger.save();
+            }
             self.client.jobs().step(id, JobStep::accept(), &()).await?
         } else {
             self.client.jobs().get(id).await?
@@ -221,9 +256,17 @@ impl Worker {
     }
 
     /// Decides whether this worker may run a job. An error is the reason to give the requester.
-    fn admit(&self, job: &Job, turns: &[Turn], ledger: &mut Ledger) -> Result<Permit, String> {
+    fn admit(
+        &self,
+        job: &Job,
+        turns: &[Turn],
+        passes: &[Turn],
+        ledger: &mut Ledger,
+    ) -> Result<Permit, String> {
         let permit = self.policy.permit(self.client.identity(), turns)?;
-        ledger.admit(job, &permit)?;
+        self.require_known_cost(&permit)?;
+        pass::require_room_for_changes(passes, &permit)?;
+        ledger.admit(job, &permit, self.last_pass(passes))?;
         Ok(permit)
     }
 

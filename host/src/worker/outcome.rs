@@ -4,6 +4,7 @@ use termlink_client::job::{Report, Status};
 use termlink_client::secrets::Scanner;
 
 use super::run::Run;
+use super::usage_limit::LimitMet;
 use crate::harness::headless::Answer;
 use crate::text::joined;
 
@@ -11,6 +12,10 @@ use crate::text::joined;
 pub(super) enum RunEnd {
     Reported(Report),
     Failed(Failure),
+    /// The agent's account has reached a usage limit.
+    AtLimit(LimitMet),
+    /// The worker could not reach the hub for so long that another agent may have the job.
+    CutOff,
     /// The job was canceled, deleted or given to another agent while the program ran.
     TakenAway,
 }
@@ -40,6 +45,15 @@ impl Failure {
                 self.reason, first.summary, first.details
             )),
             None => second,
+        }
+    }
+}
+
+impl Failure {
+    pub(super) fn because(reason: String) -> Self {
+        Self {
+            reason,
+            lacks_only_report: false,
         }
     }
 }

@@ -52,9 +52,11 @@ impl Program {
         permit: &Permit,
         files_dir: &Path,
     ) -> Result<Invocation, String> {
-        let is_first_turn = inputs
-            .first()
-            .is_some_and(|input| Step::of(&input.message.msg_type) == Some(Step::Brief));
+        // A session that gets a background is a new one.
+        let is_first_turn = !background.is_empty()
+            || inputs
+                .first()
+                .is_some_and(|input| Step::of(&input.message.msg_type) == Some(Step::Brief));
         let request = Request {
             text: prompt(inputs)? + background,
             files: files(inputs),
@@ -90,6 +92,22 @@ impl Program {
         let request = Request {
             text,
             files: Vec::new(),
+            images: Vec::new(),
+            is_first_turn: false,
+        };
+        self.invoke(job, request, session, permit, files_dir)
+    }
+
+    /// Builds the command that goes on with a run which a usage limit has ended.
+    pub(super) fn prepare_continuation(
+        &self,
+        job: &Job,
+        session: Option<&str>,
+        permit: &Permit,
+        files_dir: &Path,
+    ) -> Result<Invocation, String> {
+        let request = Request {
+            text: CONTINUATION.to_owned(),
             images: Vec::new(),
             is_first_turn: false,
         };
@@ -335,6 +353,8 @@ fn image_extension(path: &Path) -> Option<&'static str> {
 const IMAGE_EXTENSIONS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
 
 const IN_WORKTREE: &str = " You work in a git worktree of your own. What you change there goes back with your report, committed or not.";
+
+const CONTINUATION: &str = "## Follow-up\nA usage limit stopped you, and it has been reset. Go on with the job from where you were.\n";
 
 const REMINDER: &str =
     "## Follow-up\nYou ended without a report. Do no more work, and report now on what you did.\n";

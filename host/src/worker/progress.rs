@@ -14,6 +14,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::harness::Harness;
 use crate::harness::headless::event_in;
+use crate::harness::usage::Spent;
 
 /// The end of one run's output.
 pub(super) struct Progress {
@@ -23,6 +24,8 @@ pub(super) struct Progress {
     /// How far the output has been sent. Readers go by positions, so none of it is taken back.
     sent_until: AtomicU64,
     pub(super) scanner: Scanner,
+    /// What the program has said that it used.
+    pub(super) spent: watch::Sender<Spent>,
     /// The harness whose events are on stdout, if the program is one.
     harness: Option<Harness>,
 }
@@ -34,9 +37,20 @@ impl Progress {
         Self {
             log: watch::Sender::new(log),
             sent_until: AtomicU64::new(0),
+            spent: watch::Sender::default(),
             scanner,
             harness,
         }
+    }
+
+    /// Counts what one event of the program says that it has used. This becomes the job's usage.
+    pub(super) fn count(&self, later: Spent) {
+        self.spent.send_modify(|spent| spent.add(later));
+    }
+
+    /// The end of the output so far, masked.
+    pub(super) fn text(&self) -> String {
+        self.masked().text
     }
 
     pub(super) fn stdout(&self) -> Lines<'_> {
@@ -164,6 +178,9 @@ impl<'a> Lines<'a> {
         // An event's text may be cut short for the log, and half a token is no longer known as one.
         let text = self.progress.scanner.mask(&text);
         for event in text.lines().filter_map(event_in) {
+            if let Some(spent) = harness.adapter().spent(&event) {
+                self.progress.count(spent);
+            }
             if let Some(said) = harness.adapter().progress(&event) {
                 self.progress.append(&said);
             }

@@ -9,6 +9,7 @@ use termlink_client::{Code, JobStep, Result, Turn, files, is_transient};
 use tokio::time::sleep;
 
 use super::ledger::Ledger;
+use super::pass::Pass;
 use super::policy::Permit;
 use super::{RETRY_DELAY, Worker, is_due};
 use crate::code::Collected;
@@ -22,6 +23,8 @@ pub(super) enum TurnEnd {
         /// Whether the requester has asked for the job to be offered again in such a case.
         reoffer: bool,
     },
+    /// The job is to go on with another worker.
+    Passed(Pass),
     /// The job is no longer this worker's, so there is nothing to report.
     TakenAway,
 }
@@ -30,7 +33,7 @@ impl TurnEnd {
     pub(super) fn interrupted(reason: String, permit: &Permit) -> Self {
         Self::Interrupted {
             reason,
-            reoffer: permit.reoffer,
+            reoffer: permit.terms.reoffer,
         }
     }
 }
@@ -44,6 +47,13 @@ impl Worker {
         end: &TurnEnd,
         ledger: &mut Ledger,
     ) -> Result<()> {
+        if !ledger.usage().is_unknown() || job.paused_until.is_some() {
+            self.send_usage(job, ledger.usage(), None).await;
+        }
+        if matches!(end, TurnEnd::TakenAway) {
+            return Ok(());
+        }
+
         let sent = self.report(job, turn, end).await;
         if sent.is_ok() || self.is_taken_away(job).await {
             forget_report(ledger)?;
@@ -149,6 +159,13 @@ impl Worker {
                 return Some(step_for(report).interrupted());
             }
             TurnEnd::Interrupted { reason, .. } => self.failure(reason),
+            TurnEnd::Passed(pass) => {
+                return Some(
+                    step_for(pass.report.clone())
+                        .with_files(pass.files())
+                        .passed(),
+                );
+            }
             TurnEnd::TakenAway => return None,
         };
 
@@ -167,7 +184,7 @@ impl Worker {
 }
 
 /// Whether the hub will offer an interrupted job again. It does not once a turn has finished.
-fn may_reoffer(job: &Job, turns: &[Turn]) -> bool {
+pub(super) fn may_reoffer(job: &Job, turns: &[Turn]) -> bool {
     let has_finished_a_turn = turns.iter().any(|Turn { message, .. }| {
         Step::of(&message.msg_type) == Some(Step::Report)
             && !message.metadata.contains_key(meta::INTERRUPTED)

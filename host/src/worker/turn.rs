@@ -1,23 +1,27 @@
 //! One turn of a job that the worker has accepted.
 
+use std::future::ready;
+use std::time::Duration;
+
 use termlink_client::api::Anchor;
 use termlink_client::internal::{Shown, read_once_shown};
-use termlink_client::job::{Job, Step};
+use termlink_client::job::{Job, OnLimit, Step};
 use termlink_client::{Result, Turn};
+use tokio::time::sleep;
 
 use super::approvals::Approver;
 use super::code::{Prepared, earlier_jobs};
+use super::faults::patiently;
 use super::ledger::Ledger;
-use super::outcome::RunEnd;
+use super::outcome::{Failure, RunEnd};
 use super::policy::Permit;
 use super::program::Invocation;
 use super::progress::Progress;
-use super::reporting::TurnEnd;
+use super::reporting::{TurnEnd, may_reoffer};
 use super::run::Run;
-use super::{Worker, acp, outcome, run};
+use super::{Worker, acp, cost, outcome, run};
 use crate::agent::holder::mark_read;
 use crate::harness::headless::Answer;
-use crate::observer::Logged;
 use crate::variables::{acting_as, for_turn};
 
 impl Worker {
@@ -32,6 +36,12 @@ impl Worker {
         let turn = permit.count_inputs(&turns);
         let inputs = permit.uncanceled_inputs(turns.clone());
         let new_inputs = ledger.new_inputs(inputs.clone());
+
+        if ledger.is_damaged {
+            let _ = ledger.begin(&inputs);
+            let end = TurnEnd::interrupted(DAMAGED.to_owned(), permit);
+            return self.end_turn(job, turn, &end, ledger).await;
+        }
 
         // The last run comes first, if it never finished or its report never arrived.
         let last_turn = turn - new_inputs.len() as u32;
@@ -51,13 +61,17 @@ impl Worker {
         }
 
         let end = self
-            .run_in_place_or_worktree(job, turn, permit, (&turns[0], &new_inputs), ledger)
+            .run_in_place_or_worktree(job, turn, permit, (&turns, &new_inputs), ledger)
             .await?;
         // Without an outcome in the ledger, the job can run again if it is offered again.
-        match &end {
-            TurnEnd::Finished(report) => ledger.finish(report)?,
-            TurnEnd::Interrupted { .. } => ledger.abandon()?,
-            TurnEnd::TakenAway => return ledger.abandon(),
+        let recorded = match &end {
+            TurnEnd::Finished(report) => ledger.finish(report),
+            TurnEnd::Passed(pass) => ledger.pass(pass.until),
+            TurnEnd::Interrupted { .. } | TurnEnd::TakenAway => ledger.abandon(),
+        };
+        // A full disk must not keep the outcome from the requester.
+        if let Err(error) = recorded {
+            tracing::warn!("job {}: {error}", job.id);
         }
         self.end_turn(job, turn, &end, ledger).await
     }
@@ -68,10 +82,12 @@ impl Worker {
         job: &Job,
         turn: u32,
         permit: &Permit,
-        (brief, inputs): (&Turn, &[Turn]),
+        (turns, inputs): (&[Turn], &[Turn]),
         ledger: &mut Ledger,
     ) -> Result<TurnEnd> {
+        let brief = &turns[0];
         let mut permit = permit.clone();
+        permit.terms.reoffer &= may_reoffer(job, turns);
         let mut worktree = None;
         if permit.uses_worktree {
             let prepared = self.open_worktree(job, &permit, brief).await?;
@@ -89,7 +105,7 @@ impl Worker {
                 Prepared::TakenAway => return Ok(TurnEnd::TakenAway),
             };
             if let Some(end) = end {
-                ledger.begin(inputs)?;
+                let _ = ledger.begin(inputs);
                 return Ok(end);
             }
         }
@@ -100,6 +116,10 @@ impl Worker {
                 &self.client.jobs().predecessors(brief).await?,
                 worktree.as_ref(),
             );
+        }
+
+        if permit.terms.on_limit == OnLimit::Pass && ledger.session().is_none() {
+            background += &self.work_so_far(job, turns, &permit).await?;
         }
 
         // All that may have taken long.
@@ -124,11 +144,7 @@ impl Worker {
             .iter()
             .filter(|input| !is_redacted(input))
             .map(|input| input.message.clone());
-        let messages = self
-            .client
-            .attachments()
-            .fetch_all(messages, &Logged)
-            .await?;
+        let messages = self.fetch_with_files(messages).await?;
         let files_dir = self.client.attachments().dir(&job.id.topic());
         let prepared = if messages.is_empty() || inputs.iter().any(is_redacted_brief) {
             Err("the request was redacted before it could run".to_owned())
@@ -144,7 +160,11 @@ impl Worker {
         };
 
         // This is on disk before the program starts, so that no crash can make it run twice.
-        ledger.begin(inputs)?;
+        if let Err(error) = patiently(|| ready(ledger.begin(inputs))).await {
+            return Ok(TurnEnd::Finished(
+                self.failure(&format!("its program was not started: {error}")),
+            ));
+        }
         let invocation = match prepared {
             Ok(invocation) => invocation,
             Err(reason) => return Ok(TurnEnd::Finished(self.failure(&reason))),
@@ -157,7 +177,9 @@ impl Worker {
             job.requester,
             permit.dir.display()
         );
-        let mut end = self.supervise(job, turn, permit, invocation, ledger).await;
+        let mut end = self
+            .run_past_limits(job, turn, permit, invocation, ledger)
+            .await;
 
         if let RunEnd::Failed(failure) = &end
             && failure.lacks_only_report
@@ -166,7 +188,10 @@ impl Worker {
                 .await
         {
             // If the second run gives no report either, the first one's output says more.
-            match self.supervise(job, turn, permit, reminder, ledger).await {
+            match self
+                .run_past_limits(job, turn, permit, reminder, ledger)
+                .await
+            {
                 RunEnd::Failed(_) => {}
                 RunEnd::Reported(second) => end = RunEnd::Reported(failure.cleared_by(second)),
                 second => end = second,
@@ -175,6 +200,13 @@ impl Worker {
 
         Ok(match end {
             RunEnd::Reported(report) => TurnEnd::Finished(report),
+            RunEnd::AtLimit(met) if permit.terms.on_limit == OnLimit::Pass => {
+                TurnEnd::Passed(self.pass(&met))
+            }
+            RunEnd::AtLimit(met) => {
+                TurnEnd::Finished(self.failure(&format!("it reached a usage limit: {}", met.error)))
+            }
+            RunEnd::CutOff => TurnEnd::interrupted(CUT_OFF.to_owned(), permit),
             // A service manager may signal the program as well, so it can end before it is told to.
             RunEnd::Failed(failure) if self.stopping.is_cancelled() => {
                 TurnEnd::interrupted(failure.reason, permit)
@@ -199,7 +231,8 @@ impl Worker {
         if !self.program.can_resume() || self.stopping.is_cancelled() {
             return None;
         }
-        let turns = self.client.jobs().turns(job.id).await.ok()?;
+        // If the hub is away, asking once too often is better than failing the job.
+        let turns = self.client.jobs().turns(job.id).await.unwrap_or_default();
         if self.has_reported(job, turn, &turns) {
             return None;
         }
@@ -211,34 +244,56 @@ impl Worker {
     }
 
     /// Runs the program until it ends, the worker stops, or the job is taken from this worker.
-    async fn supervise(
+    /// `ran` is for how long it has run in this turn before.
+    pub(super) async fn supervise(
         &self,
         job: &Job,
         turn: u32,
         permit: &Permit,
-        mut invocation: Invocation,
+        (mut invocation, ran): (Invocation, Duration),
         ledger: &mut Ledger,
     ) -> RunEnd {
+        let budget = match cost::budget(permit, ledger) {
+            Ok(budget) => budget,
+            Err(reason) => return RunEnd::Failed(Failure::because(reason)),
+        };
+        invocation.command.args(
+            budget
+                .and_then(|budget| self.budget_arguments(budget))
+                .unwrap_or_default(),
+        );
         invocation
             .command
             .envs(for_turn(job, turn, permit.depth))
             .envs(acting_as(self.client.membership(), &self.name));
 
-        let mut taken_away = false;
+        let progress = Progress::new(self.program.harness, self.client.membership().scanner());
+        let lease = permit.terms.reoffer.then(|| permit.terms.silent_lease());
+        let overspent = cost::overspent(&progress, budget, ledger.session_totals());
+        let (mut lost, mut has_overspent) = (None, false);
         let interrupted = async {
             tokio::select! {
                 () = self.stopping.cancelled() => "the worker was stopped",
                 () = self.taken_away(job) => {
-                    taken_away = true;
+                    lost = Some(RunEnd::TakenAway);
                     "the job was taken away"
                 }
+                () = self.cut_off(job, lease) => {
+                    lost = Some(RunEnd::CutOff);
+                    CUT_OFF
+                }
+                reason = overspent => {
+                    has_overspent = true;
+                    reason
+                }
+                () = sleep(self.limits.time.saturating_sub(ran)), if !ran.is_zero() => "the turn's runs together passed the worker's limit on time",
             }
         };
+
         let on_start = |process| {
             // If this fails, the program is only not killed after a crash of the worker.
             let _ = ledger.set_process(process);
         };
-        let progress = Progress::new(self.program.harness, self.client.membership().scanner());
         let approver = Approver {
             client: &self.client,
             approvers: &self.policy.approvers,
@@ -256,8 +311,21 @@ impl Worker {
         if let Some(session) = &answer.session {
             ledger.set_session(session.clone());
         }
-        if taken_away {
-            return RunEnd::TakenAway;
+        ledger.count(*progress.spent.borrow());
+
+        if let Some(end) = lost {
+            return end;
+        }
+        if let Some(met) = self.limit_met(&run, &answer, || progress.text()) {
+            return RunEnd::AtLimit(met);
+        }
+        // Work that was finished with the request that passed the limit is paid for, and counts.
+        if has_overspent && answer.finished && answer.error.is_none() {
+            (run.cut_short, run.succeeded) = (None, true);
+        } else if (has_overspent || answer.error.is_some())
+            && let Err(reason) = cost::budget(permit, ledger)
+        {
+            run.cut_short = Some(reason);
         }
         match outcome::report(&run, &answer) {
             Ok(report) => RunEnd::Reported(report),
@@ -327,6 +395,11 @@ fn is_redacted(input: &Turn) -> bool {
 fn is_redacted_brief(input: &Turn) -> bool {
     is_redacted(input) && Step::of(&input.message.msg_type) == Some(Step::Brief)
 }
+
+const DAMAGED: &str =
+    "its record of the job is damaged, so it cannot tell whether this turn has run";
+
+const CUT_OFF: &str = "it could not reach the hub for as long as the job's lease";
 
 const RESTARTED: &str = "it was stopped or restarted in the middle of this turn";
 

@@ -12,10 +12,10 @@ use std::fmt;
 use std::str::FromStr;
 
 pub use brief::Brief;
-pub use usage::{OnLimit, Usage, Usd};
 pub use report::{Report, Status};
 use serde::de::value::StrDeserializer;
 use serde::{Deserialize, Serialize};
+pub use usage::{OnLimit, Usage, Usd};
 
 use crate::{
     Address, Code, Error, Fingerprint, Millis, Name, PublicKey, Result, Topic, hex_bytes,

@@ -20,12 +20,16 @@ use crate::sys::git;
 pub(super) struct Claims {
     /// What is known of each checkout, by its root.
     checkouts: BTreeMap<PathBuf, Watched>,
+    /// The claims by which others have taken what was this agent's, until it has been told.
+    pub(super) taken: Vec<Claim>,
 }
 
 #[derive(Debug, Default)]
 struct Watched {
     /// The claims of others; none until the hub has listed them.
     held: Option<Vec<Claim>>,
+    /// The agent's own claims, as they were last listed.
+    own: Vec<Claim>,
     /// The edited files that have not been compared with the claims yet.
     edited: BTreeSet<ClaimPath>,
     /// The claims that the agent has been told of.
@@ -49,6 +53,7 @@ impl Claims {
                 .map(|root| (root, Watched::default()))
                 .into_iter()
                 .collect(),
+            taken: Vec::new(),
         }
     }
 
@@ -107,8 +112,17 @@ impl Claims {
         }
     }
 
-    fn set(&mut self, root: &Path, held: Vec<Claim>) {
+    fn set(&mut self, root: &Path, (own, held): (Vec<Claim>, Vec<Claim>), now: Millis) {
         if let Some(watched) = self.checkouts.get_mut(root) {
+            // The hub gives a claim away only while its holder is offline, or once it has run out.
+            let was_own = |claim: &&Claim| {
+                watched
+                    .own
+                    .iter()
+                    .any(|mine| mine.expires > now && mine.path.overlaps(&claim.path))
+            };
+            self.taken.extend(held.iter().filter(was_own).cloned());
+            watched.own = own;
             watched
                 .told
                 .retain(|told| held.iter().any(|claim| key(claim) == *told));
@@ -157,11 +171,16 @@ async fn follow_checkout(client: &Client, shared: &Shared, root: &Path) -> Resul
 
     let mut known = None;
     loop {
-        let mut list = client
+        let list = client
             .wait(ListClaims::new(repository.clone(), known))
             .await?;
-        list.claims.retain(|claim| claim.holder_id != me);
-        update(shared, |state| state.claims.set(root, list.claims));
+        let claims = list
+            .claims
+            .into_iter()
+            .partition(|claim| claim.holder_id == me);
+        update(shared, |state| {
+            state.claims.set(root, claims, termlink_client::now())
+        });
         known = Some(list.version);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use termlink_client::api::Activity;
+use termlink_client::api::{Activity, Claim};
 use termlink_client::job::{JobId, capability};
 use termlink_client::{Address, Error, MessageId};
 
@@ -79,9 +79,19 @@ pub(super) struct Notice {
     /// The mail that counts as notified once the text is passed on.
     pub(super) mail: Vec<MessageId>,
     trespasses: Vec<Trespass>,
+    taken_claims: Vec<Claim>,
     is_greeting: bool,
     /// Whether the agent is busy only because of this notice.
     starts_turn: bool,
+}
+
+impl Notice {
+    fn add_line(&mut self, line: &str) {
+        if !self.text.is_empty() {
+            self.text.push('\n');
+        }
+        self.text += line;
+    }
 }
 
 impl State {
@@ -204,6 +214,9 @@ impl State {
     pub(super) fn withdraw_notice(&mut self, notice: &Notice) {
         self.mail.withdraw(&notice.mail);
         self.claims.withdraw(&notice.trespasses);
+        self.claims
+            .taken
+            .extend(notice.taken_claims.iter().cloned());
         self.needs_greeting |= notice.is_greeting;
         if notice.starts_turn {
             self.activity = Activity::Idle;
@@ -320,12 +333,14 @@ impl State {
 
     fn add_trespasses(&mut self, notice: &mut Option<Notice>) {
         let now = termlink_client::now();
+        for claim in std::mem::take(&mut self.claims.taken) {
+            let notice = notice.get_or_insert_default();
+            notice.add_line(&notice::claim_taken(&claim));
+            notice.taken_claims.push(claim);
+        }
         for trespass in self.claims.announce(now) {
             let notice = notice.get_or_insert_default();
-            if !notice.text.is_empty() {
-                notice.text.push('\n');
-            }
-            notice.text += &notice::claimed(&trespass.file, &trespass.claim, now);
+            notice.add_line(&notice::claimed(&trespass.file, &trespass.claim, now));
             notice.trespasses.push(trespass);
         }
     }

@@ -16,7 +16,9 @@ use termlink_client::job::{Assignee, Step, meta};
 use termlink_client::protocol::PublicKey;
 use termlink_client::protocol::ownership::answering_host;
 use termlink_client::protocol::person::Persons;
-use termlink_client::{Client, Code, Identity, Name, Relation, Result, Target, Turn, files};
+use termlink_client::{
+    Client, Code, Identity, JobTerms, Name, Relation, Result, Target, Turn, files,
+};
 
 use super::approvals::Approvers;
 use crate::agent::sessions;
@@ -118,7 +120,7 @@ impl Policy {
             dir,
             uses_worktree: self.uses_worktrees || code.is_some(),
             depth,
-            reoffer: signed(brief, meta::REOFFER) == Some("true"),
+            terms: JobTerms::signed_in(&brief.message.metadata).map_err(|error| error.message)?,
         })
     }
 
@@ -263,8 +265,8 @@ pub(super) struct Permit {
     pub(super) uses_worktree: bool,
     /// How many workers came before this one in the chain of delegation.
     pub(super) depth: u32,
-    /// Whether the requester has signed that the job may run again if its assignee is gone.
-    pub(super) reoffer: bool,
+    /// The deadlines and limits that the requester has signed.
+    pub(super) terms: JobTerms,
 }
 
 impl Permit {
