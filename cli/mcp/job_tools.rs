@@ -47,6 +47,7 @@ pub(super) struct JobStart {
     with_changes: Option<bool>,
     /// Ids of jobs to build on.
     after: Option<Vec<String>>,
+    max_cost: Option<f64>,
     /// A job for each agent with the tag.
     all: Option<bool>,
     everyone: Option<bool>,
@@ -76,6 +77,7 @@ impl JobStart {
         job.cwd = self.cwd.filter(|dir| !dir.as_os_str().is_empty());
         job.files = self.attach.unwrap_or_default();
         job.terms.everyone = self.everyone.unwrap_or(false);
+        job.terms.max_cost = parsed(self.max_cost.map(|dollars| dollars.to_string()))?;
         job.terms.waive.force = self.force.unwrap_or(false);
         job.terms.waive.allow_offline = self.allow_offline.unwrap_or(false);
 

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use termlink_client::job::code::{CODE, JobCode, JobResult, PATCH};
+use termlink_client::job::meta::MAX_COST;
 use termlink_client::job::{Job, JobId, Report};
 use termlink_client::{Client, Code, Error, JobStep, Result, files, is_transient};
 use termlink_host::agent::sessions;
@@ -31,6 +32,17 @@ pub(crate) async fn accept(
     // An agent takes only the jobs that its person allows, whatever the hub has offered it.
     if client.identity().address.agent.is_some() {
         client.persons().require_leave(&brief.author).await?;
+    }
+
+    if brief.message.metadata.contains_key(MAX_COST) {
+        let reason = "the job has a limit on its cost, which only a worker can keep";
+        client
+            .jobs()
+            .step(id, JobStep::reject().with_text(reason), &Stderr)
+            .await?;
+        return Err(Code::Conflict
+            .error(reason)
+            .hint("The job is rejected. Do not work on it."));
     }
 
     let mut path = None;

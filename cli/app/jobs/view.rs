@@ -78,6 +78,15 @@ impl JobView {
                 "\nchanged: {files}; see `termlink job diff {id}`, and take them with `termlink job fetch {id}`"
             );
         }
+        if !job.usage.is_unknown() {
+            text += &format!("\nused: {}", job.usage);
+        }
+        if let Some(since) = job.away_since {
+            text += &format!("\nIts owner has been offline since {}.", time(since));
+        }
+        if let Some(until) = job.paused_until {
+            text += &format!("\nIt waits at a usage limit until {}.", time(until));
+        }
         if job.state.is_active() && !job.waits_for.is_empty() {
             text += &format!("\nIt starts after: {}", joined(&job.waits_for));
         }

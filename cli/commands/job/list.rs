@@ -1,7 +1,10 @@
+use std::time::Duration;
+
 use serde::Serialize;
 use termlink_client::job::Job;
-use termlink_client::{JobFilter, Result};
+use termlink_client::{JobFilter, Result, millis, now};
 
+use crate::app::input::duration;
 use crate::app::jobs::view::JobView;
 use crate::app::output::note;
 use crate::app::render::{table, time};
@@ -14,7 +17,10 @@ pub(crate) struct Args {
     /// All that have yet to end, and only those
     #[arg(long)]
     active: bool,
-    /// The most to list; 0 is no limit [default: 256, or all with --active]
+    /// Only those that are active, or have changed within this time
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    since: Option<Duration>,
+    /// The most to list; 0 is no limit [default: 256, or all with --active or --since]
     #[arg(long, short = 'n', value_name = "N")]
     limit: Option<usize>,
 }
@@ -29,7 +35,7 @@ impl Args {
         let limit = match self.limit {
             Some(0) => usize::MAX,
             Some(limit) => limit,
-            None if self.active => usize::MAX,
+            None if self.active || self.since.is_some() => usize::MAX,
             None => LATEST_JOBS,
         };
 
@@ -40,7 +46,15 @@ impl Args {
         };
 
         // One more than the limit shows whether the list goes on.
-        let mut jobs = client.jobs().list(filter, limit.saturating_add(1)).await?;
+        let mut jobs = match self.since {
+            Some(age) => {
+                client
+                    .jobs()
+                    .changed_since(filter, now().saturating_sub(millis(age)))
+                    .await?
+            }
+            None => client.jobs().list(filter, limit.saturating_add(1)).await?,
+        };
         let more = jobs.len() > limit;
         jobs.truncate(limit);
 
@@ -49,7 +63,7 @@ impl Args {
             if jobs.is_empty() {
                 return "No jobs.".to_owned();
             }
-            let header = ["JOB", "STATE", "STARTED", "FROM", "FOR", "TASK"];
+            let header = ["JOB", "STATE", "STARTED", "FROM", "FOR", "COST", "TASK"];
             table(header, jobs.iter().map(|view| row(&view.job)))
         })?;
 
@@ -69,7 +83,7 @@ struct Listing<'a> {
     more: bool,
 }
 
-fn row(job: &Job) -> [String; 6] {
+fn row(job: &Job) -> [String; 7] {
     let assignee = match &job.owner {
         Some(owner) => owner.to_string(),
         None => job.target.clone(),
@@ -80,6 +94,9 @@ fn row(job: &Job) -> [String; 6] {
         time(job.created),
         job.requester.to_string(),
         assignee,
+        job.usage
+            .cost_usd
+            .map_or("-".to_owned(), |cost| cost.to_string()),
         job.task.chars().take(TASK_CHARS).collect(),
     ]
 }

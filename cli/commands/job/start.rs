@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use termlink_client::job::Brief;
+use termlink_client::job::{Brief, OnLimit, Usd};
 use termlink_client::{JobRef, JobTarget, NewJob, Result, ThreadId};
 
 use super::launch::Launch;
@@ -50,15 +50,21 @@ pub(crate) struct Args {
     /// Have a worker run it in place in this directory of its host, with none of your code
     #[arg(long, value_name = "DIR")]
     cwd: Option<PathBuf>,
-    /// How long the owner may be offline before the job fails [default: 5m]
+    /// How long the owner may be offline before the job fails [default: 24h; 5m once its session has ended, or with --reoffer]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     lease: Option<Duration>,
-    /// How long it waits to be taken before it fails, not counting a busy worker's queue [default: 10m]
+    /// How long it waits to be taken before it fails, not counting a busy worker's queue [default: 10m; 24h with --allow-offline]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     accept_within: Option<Duration>,
     /// If the owner is gone or its worker is stopped, offer it again
     #[arg(long)]
     reoffer: bool,
+    /// End the job once it has cost this many US dollars
+    #[arg(long, value_name = "USD")]
+    max_cost: Option<Usd>,
+    /// At a usage limit: wait for the reset, pass the job to another worker with its tag, or fail
+    #[arg(long, value_name = "wait|pass|fail", default_value = "wait")]
+    on_limit: OnLimit,
     #[command(flatten)]
     launch: Launch,
 }
@@ -85,8 +91,10 @@ impl Args {
         job.files.clone_from(&self.attach.files);
 
         let terms = &mut job.terms;
-        terms.lease = self.lease.unwrap_or(terms.lease);
-        terms.accept_within = self.accept_within.unwrap_or(terms.accept_within);
+        terms.lease = self.lease;
+        terms.accept_within = self.accept_within;
+        terms.max_cost = self.max_cost;
+        terms.on_limit = self.on_limit;
         terms.reoffer = self.reoffer;
         Ok(job)
     }

@@ -56,6 +56,10 @@ pub(super) struct StartJob {
     /// The id of a job that must complete first, and whose report and code this one gets.
     #[serde(default)]
     after: Vec<String>,
+    /// End the job once it has cost this many US dollars.
+    max_cost: Option<String>,
+    /// What it does at a usage limit: `wait`, which is the default, `pass` or `fail`.
+    on_limit: Option<String>,
     /// Start a job for every agent that has the tag.
     #[serde(default)]
     all: bool,
@@ -92,6 +96,8 @@ impl Operation for StartJob {
         new.cwd = self.cwd.map(Into::into);
         new.terms.waive.allow_offline = self.allow_offline;
         new.terms.everyone = self.everyone;
+        new.terms.max_cost = parsed(self.max_cost)?;
+        new.terms.on_limit = parsed(self.on_limit)?.unwrap_or_default();
         new.terms.waive.force = self.force;
 
         if self.reference.is_some() && self.project.is_none() {
