@@ -203,3 +203,38 @@ fn a_pattern_a_list_and_a_range_of_lines_are_refused() {
     team.desk.json("claim take app/[id]/page.tsx");
     assert_eq!(claimed(&team.desk), json!(["app/[id]/page.tsx"]));
 }
+
+#[test]
+fn an_agent_whose_claim_was_taken_while_it_was_offline_is_told() {
+    let team = Team::new();
+    let link = crate::support::Proxy::to(&team.address);
+    let laptop = team.join_at("laptop", &link.address);
+    team.desk.clone_project("work");
+    laptop.clone_project("work");
+    team.desk.json("claim take tests --as alice");
+    let mut agent = Harness::start(&laptop, "claude", "work", "s1");
+    agent.event("SessionStart", json!({}));
+    agent.shell("termlink claim take src");
+
+    let mut call = |tool: &str, file: &str| {
+        let input = json!({"file_path": laptop.dir("work").join(file)});
+        agent.event(
+            "PostToolUse",
+            json!({"tool_name": tool, "tool_input": input}),
+        )
+    };
+    // Once the agent hears of a later claim, its holder knows of its own too.
+    team.desk.json("claim take docs --as alice");
+    eventually("a claim is told", || !call("Edit", "docs/a.md").is_null());
+
+    link.cut();
+    eventually("the claim is free", || {
+        team.desk.run("claim take src/main.rs --as alice").status == 0
+    });
+    link.restore();
+    eventually("the loss is told", || {
+        call("Read", "README.md")
+            .to_string()
+            .contains("went to alice@desk")
+    });
+}

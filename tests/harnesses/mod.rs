@@ -6,6 +6,7 @@ mod acp;
 mod approvals;
 mod installed;
 mod lab;
+mod limits;
 mod manual;
 mod model;
 mod other_programs;

@@ -125,6 +125,17 @@ impl Request {
         self.respond("400 Bad Request", "application/json", &body);
     }
 
+    /// Fails as an API does at a usage limit, and asks for no retry.
+    pub(super) fn refuse_at_limit(self) {
+        let error = json!({"type": "rate_limit_error", "code": 429, "message": "the account's rate limit is reached"});
+        let body = json!({"type": "error", "error": error}).to_string();
+        self.respond(
+            "429 Too Many Requests\r\nx-should-retry: false",
+            "application/json",
+            &body,
+        );
+    }
+
     fn read(socket: TcpStream) -> Option<Self> {
         let mut reader = BufReader::new(&socket);
         let head: Vec<_> = reader
@@ -216,14 +227,16 @@ impl Request {
             Api::Responses => vec![
                 json!({"type": "response.created", "response": {"id": "r"}}),
                 json!({"type": "response.output_item.done", "item": item}),
-                json!({"type": "response.completed", "response": {"id": "r"}}),
+                json!({"type": "response.completed", "response": {"id": "r", "usage": {"input_tokens": 1, "output_tokens": 1, "total_tokens": 2}}}),
             ],
             Api::ChatCompletions => {
                 return self.respond("200 OK", "text/event-stream", &chat_stream(&item));
             }
             Api::Google => {
                 let content = json!({"role": "model", "parts": [item]});
-                let body = json!({"candidates": [{"content": content, "finishReason": "STOP"}]});
+                let usage =
+                    json!({"promptTokenCount": 1, "candidatesTokenCount": 1, "totalTokenCount": 2});
+                let body = json!({"candidates": [{"content": content, "finishReason": "STOP"}], "usageMetadata": usage});
                 return if self.path.contains("stream") {
                     self.respond("200 OK", "text/event-stream", &format!("data: {body}\n\n"))
                 } else {

@@ -326,6 +326,13 @@ pub(super) fn a_worker_asks_a_question_and_takes_a_follow_up(lab: &Lab) {
         request.say("Status: completed\nSummary: It is darker.\nBlockers: none");
     }
     assert_eq!(wait()["report"]["summary"], "It is darker.");
+    // The scripted model counts one token in and one out for each request.
+    let requests = if ["claude", "gemini"].contains(&harness) {
+        4
+    } else {
+        3
+    };
+    assert_eq!(wait()["usage"]["output_tokens"], requests, "{}", wait());
 
     desk.json(&format!("job send {id} -m 'Once more'"));
     lab.fail_requests(|| desk.json(&format!("job get {id}"))["job"]["state"] == "failed");

@@ -4,6 +4,7 @@ mod acp;
 mod approvals;
 mod hooks;
 mod job_recovery;
+mod long_jobs;
 mod names;
 mod processes;
 mod reports;

@@ -54,6 +54,7 @@ impl Failure {
         Self {
             reason,
             lacks_only_report: false,
+            doubted: None,
         }
     }
 }

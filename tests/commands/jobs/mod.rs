@@ -194,7 +194,7 @@ fn of_ten_who_accept_at_once_one_owns_it() {
 }
 
 #[test]
-fn a_lost_owner_fails_the_job_and_its_late_report_only_shows() {
+fn a_lost_owner_fails_the_job_and_a_report_after_the_next_step_only_shows() {
     let mut team = Team::new();
     let bob = team.desk.register("bob");
     let id = start(&team.desk, "bob --task x --lease 1s");
@@ -206,6 +206,8 @@ fn a_lost_owner_fails_the_job_and_its_late_report_only_shows() {
         "bob@desk was gone",
     );
 
+    team.desk.json(&format!("job send {id} -m again"));
+    team.desk.json(&format!("job cancel {id}"));
     team.restart();
     let stderr = team.desk.fails(
         &format!("job report {id} --status completed --summary tardy --as bob"),
@@ -215,10 +217,10 @@ fn a_lost_owner_fails_the_job_and_its_late_report_only_shows() {
     assert_has(&stderr, "too late");
 
     let got = team.desk.json(&format!("job get {id}"));
-    assert_eq!(got["job"]["state"], "failed");
+    assert_eq!(got["job"]["state"], "canceled");
     assert_eq!(
         each(&got["turns"], "late"),
-        json!([false, false, false, true])
+        json!([false, false, false, false, false, true])
     );
 
     let unwanted = start(
