@@ -108,6 +108,7 @@ impl Program {
     ) -> Result<Invocation, String> {
         let request = Request {
             text: CONTINUATION.to_owned(),
+            files: Vec::new(),
             images: Vec::new(),
             is_first_turn: false,
         };
