@@ -51,7 +51,8 @@ macro_rules! for_each_agent {
         $(mod $agent {
             for_each_agent!(@tests $agent, $command:
                 it_asks_is_answered_and_takes_a_follow_up,
-                it_reads_an_attached_text
+                it_reads_an_attached_text,
+                its_usage_counts_once_over_two_turns
             );
         })*
     };
@@ -78,6 +79,25 @@ fn start_worker(lab: &Lab, command: &str) -> Background {
 
 fn wait(lab: &Lab, id: &str) -> Value {
     lab.team.desk.json(&format!("job wait {id} --timeout 60"))["job"].take()
+}
+
+/// The scripted model takes one token in and gives one out for each request.
+fn its_usage_counts_once_over_two_turns(lab: &Lab, command: &str) {
+    let desk = &lab.team.desk;
+    let _worker = start_worker(lab, command);
+    let id = text(&desk.json("job start builder -m 'Say done'")["job"]["id"]);
+    lab.harness.request_with("Say done").say(DONE);
+    let first = wait(lab, &id)["usage"].take();
+    desk.json(&format!("job send {id} -m 'Once more'"));
+    lab.harness.request_with("Once more").say(DONE);
+    let both = wait(lab, &id)["usage"].take();
+
+    assert_eq!([&first["input_tokens"], &first["output_tokens"]], [1, 1]);
+    assert_eq!([&both["input_tokens"], &both["output_tokens"]], [2, 2]);
+    // Of these agents, only Claude's knows a price for the model that it asks for.
+    let cost = first["cost_usd"].as_f64();
+    assert_eq!(cost.is_some(), lab.program.name == "claude");
+    assert_eq!(both["cost_usd"].as_f64(), cost.map(|cost| 2.0 * cost));
 }
 
 fn it_reads_an_attached_text(lab: &Lab, command: &str) {

@@ -52,6 +52,17 @@ impl Scene {
         self.job("wait --timeout 60")["job"].take()
     }
 
+    /// The agent of a later run, once that has its prompt.
+    fn resumed_agent(&self) -> AcpAgent {
+        let mut agent = self
+            .worker
+            .agent(json!({ "sessionCapabilities": { "resume": {} } }));
+        let request = agent.expect("session/resume");
+        agent.respond(&request, json!({}));
+        agent.prompt = agent.expect("session/prompt");
+        agent
+    }
+
     /// An agent that offers `methods`, and has refused to make a session until it is logged in.
     fn logged_out_agent(&self, methods: Value) -> AcpAgent {
         let mut agent = self
@@ -69,6 +80,18 @@ fn say_in(agent: &mut AcpAgent, message: &str, words: &str) {
     agent.update(
         json!({ "sessionUpdate": "agent_message_chunk", "messageId": message, "content": content }),
     );
+}
+
+/// Completes a turn that has read 1,100 tokens and written 10. The session has then cost `amount`.
+fn finish_at_cost(mut agent: AcpAgent, amount: f64, currency: &str) {
+    for amount in [amount / 2.0, amount] {
+        let cost = json!({ "amount": amount, "currency": currency });
+        agent
+            .update(json!({ "sessionUpdate": "usage_update", "used": 1, "size": 9, "cost": cost }));
+    }
+    agent.say(DONE);
+    let usage = json!({ "inputTokens": 100, "cachedReadTokens": 1000, "outputTokens": 10, "totalTokens": 1110 });
+    agent.finish_with(json!({ "stopReason": "end_turn", "usage": usage }));
 }
 
 /// Ends the prompt, and stays running.
@@ -149,6 +172,44 @@ fn an_agent_that_only_repeats_a_denied_call_fails_its_job() {
     let job = scene.wait();
     assert_eq!(job["state"], "failed");
     assert_has(&job["report"].to_string(), "denied");
+}
+
+#[test]
+fn a_report_that_was_asked_for_lists_the_denials_of_the_run_before() {
+    let scene = Scene::new("");
+    let mut agent = scene.worker.prompted_agent();
+    agent.ask("make");
+    assert_eq!(agent.picked(), "no");
+    agent.finish("I give up.", "end_turn");
+    scene.resumed_agent().finish(DONE, "end_turn");
+
+    assert_has(
+        &text(&scene.wait()["report"]["details"]),
+        "Run a command (denied",
+    );
+}
+
+#[test]
+fn tokens_add_up_and_the_cost_of_a_session_counts_once() {
+    let scene = Scene::new("");
+    finish_at_cost(scene.worker.prompted_agent(), 0.25, "USD");
+    scene.wait();
+    scene.job("send -m More");
+    finish_at_cost(scene.resumed_agent(), 0.75, "USD");
+
+    let usage = json!({ "input_tokens": 2200, "output_tokens": 20, "cost_usd": 0.75 });
+    assert_eq!(scene.wait()["usage"], usage);
+}
+
+#[test]
+fn a_cost_of_nothing_or_in_another_currency_is_unknown() {
+    for (amount, currency) in [(0.0, "USD"), (2.0, "EUR")] {
+        let scene = Scene::new("");
+        finish_at_cost(scene.worker.prompted_agent(), amount, currency);
+
+        let usage = json!({ "input_tokens": 1100, "output_tokens": 10, "cost_usd": null });
+        assert_eq!(scene.wait()["usage"], usage);
+    }
 }
 
 #[test]

@@ -152,8 +152,13 @@ impl AcpAgent {
     /// Ends the turn, and waits until the worker has closed the agent's stdin.
     pub(crate) fn finish(mut self, text: &str, stop_reason: &str) {
         self.say(text);
+        self.finish_with(json!({ "stopReason": stop_reason }));
+    }
+
+    /// Like [`finish`](Self::finish), with the whole response to the prompt.
+    pub(crate) fn finish_with(mut self, response: Value) {
         let prompt = self.prompt.take();
-        self.respond(&prompt, json!({ "stopReason": stop_reason }));
+        self.respond(&prompt, response);
         while self.lines.recv_timeout(PATIENCE).is_ok() {}
     }
 }

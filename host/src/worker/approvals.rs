@@ -10,6 +10,7 @@ use termlink_client::{Client, Code, Decision, Result, Timeout, millis};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Worker;
+use super::clock::Clock;
 use crate::text::preview;
 
 /// Who may approve, by the keys on the worker's own disk, and for how long they are waited for.
@@ -25,6 +26,8 @@ pub(super) struct Approver<'a> {
     pub(super) approvers: &'a Approvers,
     pub(super) job: &'a Job,
     pub(super) turn: u32,
+    /// The turn's clock, which stands still while a request is open.
+    pub(super) clock: &'a Clock,
 }
 
 /// A request that the hub has stored. It must be [closed](Approver::close).
@@ -91,12 +94,14 @@ impl Approver<'_> {
 
         let deadline = Instant::now() + Duration::from_millis(request.timeout);
         let patient = self.client.with_timeout(Timeout::Until(deadline));
-        match self.send(&patient, &mut request).await {
-            Ok(_) => Ok(Asked { request, deadline }),
-            Err(error) => Err(Verdict::Unanswered(format!(
+        self.clock.pause();
+        if let Err(error) = self.send(&patient, &mut request).await {
+            self.clock.resume();
+            return Err(Verdict::Unanswered(format!(
                 "no one could be asked: {error}"
-            ))),
+            )));
         }
+        Ok(Asked { request, deadline })
     }
 
     /// Sends a request. One that is too long for a message is shortened, and has its whole text attached.
@@ -143,6 +148,7 @@ impl Approver<'_> {
     ///
     /// If the hub is away, the program goes on, and the hub is told when it returns.
     pub(super) async fn close(&self, asked: Asked, verdict: &Verdict) {
+        self.clock.resume();
         let client = self
             .client
             .with_timeout(Timeout::PerRequest(LONGEST_OUTAGE));

@@ -34,6 +34,9 @@ pub(super) struct Ledger {
     /// When the usage limit ends at which this worker has passed the job on.
     #[serde(default)]
     passed_until: Option<Millis>,
+    /// The tool calls that were denied in this turn, which can take several runs.
+    #[serde(skip)]
+    denials: Vec<String>,
     /// Whether the file could not be understood, so that it is unknown what has run.
     #[serde(skip)]
     pub(super) is_damaged: bool,
@@ -116,6 +119,12 @@ impl Ledger {
         self.passed_until
     }
 
+    /// Adds what one run was denied, and returns all that its turn was.
+    pub(super) fn add_denials(&mut self, denials: Vec<String>) -> Vec<String> {
+        self.denials.extend(denials);
+        self.denials.clone()
+    }
+
     /// Adds what one run has used. It is saved when the turn finishes.
     pub(super) fn count(&mut self, spent: Spent) {
         self.usage = self.usage + spent.beyond(self.session_totals);
@@ -145,6 +154,7 @@ impl Ledger {
 
     /// Records that a turn begins with these inputs.
     pub(super) fn begin(&mut self, inputs: &[Turn]) -> Result<()> {
+        self.denials.clear();
         for input in inputs {
             if !self.begun.contains(&input.batch) {
                 self.begun.push(input.batch);

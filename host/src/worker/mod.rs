@@ -11,6 +11,7 @@
 
 mod acp;
 mod approvals;
+mod clock;
 mod code;
 mod cost;
 mod faults;

@@ -13,6 +13,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
+use super::clock::Clock;
 use super::program::Invocation;
 use super::progress::{Lines, Progress};
 use crate::sys::supervisor::Supervised;
@@ -58,6 +59,7 @@ impl Run {
 pub(super) async fn run(
     invocation: Invocation,
     limits: &Limits,
+    clock: &Clock,
     progress: &Progress,
     on_start: impl FnOnce(Anchor),
     has_reported: impl Fn(&str) -> bool,
@@ -82,7 +84,7 @@ pub(super) async fn run(
         let cause = tokio::select! {
             () = child.exited() => Cause::Exited,
             () = capture.silence_after_report(has_reported) => Cause::Finished,
-            () = sleep(limits.time) => Cause::TimeLimit,
+            () = clock.reached(limits.time) => Cause::TimeLimit,
             () = capture.passed_limit() => Cause::OutputLimit,
             reason = interrupted => Cause::Interrupted(reason),
         };

@@ -1,15 +1,14 @@
 //! One turn of a job that the worker has accepted.
 
 use std::future::ready;
-use std::time::Duration;
 
 use termlink_client::api::Anchor;
 use termlink_client::internal::{Shown, read_once_shown};
 use termlink_client::job::{Job, OnLimit, Step};
 use termlink_client::{Result, Turn};
-use tokio::time::sleep;
 
 use super::approvals::Approver;
+use super::clock::Clock;
 use super::code::{Prepared, earlier_jobs};
 use super::faults::patiently;
 use super::ledger::Ledger;
@@ -244,13 +243,13 @@ impl Worker {
     }
 
     /// Runs the program until it ends, the worker stops, or the job is taken from this worker.
-    /// `ran` is for how long it has run in this turn before.
+    /// `clock` has the time of its earlier runs in this turn.
     pub(super) async fn supervise(
         &self,
         job: &Job,
         turn: u32,
         permit: &Permit,
-        (mut invocation, ran): (Invocation, Duration),
+        (mut invocation, clock): (Invocation, &Clock),
         ledger: &mut Ledger,
     ) -> RunEnd {
         let budget = match cost::budget(permit, ledger) {
@@ -286,7 +285,6 @@ impl Worker {
                     has_overspent = true;
                     reason
                 }
-                () = sleep(self.limits.time.saturating_sub(ran)), if !ran.is_zero() => "the turn's runs together passed the worker's limit on time",
             }
         };
 
@@ -299,12 +297,16 @@ impl Worker {
             approvers: &self.policy.approvers,
             job,
             turn,
+            clock,
         };
+        clock.resume();
         let running = self.run_to_answer(invocation, &progress, &approver, on_start, interrupted);
         let (mut run, mut answer) = tokio::select! {
             ran = running => ran,
             never = progress.keep_sending(&self.client, job.id) => match never {},
         };
+        clock.pause();
+        answer.denied_tools = ledger.add_denials(answer.denied_tools);
         progress.send_rest(&self.client, job.id).await;
         outcome::mask(&mut run, &mut answer, &progress.scanner);
 
@@ -359,6 +361,7 @@ impl Worker {
         let run = run::run(
             invocation,
             limits,
+            approver.clock,
             progress,
             on_start,
             has_reported,

@@ -1,6 +1,6 @@
 //! What a job does when its agent's account reaches a usage limit.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use termlink_client::job::{Job, OnLimit};
 use termlink_client::protocol::span;
@@ -8,6 +8,7 @@ use termlink_client::{Millis, millis, now};
 use tokio::time::sleep;
 
 use super::Worker;
+use super::clock::Clock;
 use super::ledger::Ledger;
 use super::outcome::{Failure, RunEnd};
 use super::policy::Permit;
@@ -36,18 +37,16 @@ impl Worker {
         mut invocation: Invocation,
         ledger: &mut Ledger,
     ) -> RunEnd {
-        let mut ran = Duration::ZERO;
+        let clock = Clock::default();
         let mut guessed = Duration::ZERO;
         loop {
-            let started = Instant::now();
             let met = match self
-                .supervise(job, turn, permit, (invocation, ran), ledger)
+                .supervise(job, turn, permit, (invocation, &clock), ledger)
                 .await
             {
                 RunEnd::AtLimit(met) if permit.terms.on_limit == OnLimit::Wait => met,
                 end => return end,
             };
-            ran += started.elapsed();
 
             if met.resets.is_none() && guessed >= LONGEST_GUESSING {
                 return failed(format!(

@@ -7,7 +7,6 @@
 //! The protocol's schema crate is not used. It brings 14 more crates, and turns on serde_json's
 //! `preserve_order` for the whole program, which changes the order of the keys that termlink writes.
 
-mod clock;
 mod files;
 mod login;
 mod messages;
@@ -25,7 +24,6 @@ use std::time::Duration;
 use termlink_client::api::Anchor;
 use tokio::time::{sleep, timeout};
 
-use self::clock::Clock;
 use self::rpc::Rpc;
 use self::session::Session;
 use super::approvals::Approver;
@@ -72,19 +70,13 @@ pub(super) async fn run(
         .stdout
         .take()
         .expect("a supervisor's stdout is a pipe");
-    let clock = Clock::default();
-    let mut session = Session::new(
-        Rpc::new(stdin, stdout, &capture),
-        progress,
-        approver,
-        &clock,
-    );
+    let mut session = Session::new(Rpc::new(stdin, stdout, &capture), progress, approver);
 
     let mut converse = pin!(async {
         let cause = tokio::select! {
             () = session.take_turn(&invocation.stdin, turn) => Cause::Finished,
             () = exit_and_last_output(&mut child) => Cause::Exited,
-            () = clock.sleep(limits.time) => Cause::TimeLimit,
+            () = approver.clock.reached(limits.time) => Cause::TimeLimit,
             () = capture.passed_limit() => Cause::OutputLimit,
             reason = interrupted => Cause::Interrupted(reason),
         };

@@ -10,7 +10,6 @@ use serde_json::Value;
 use termlink_client::job::approval::Choice;
 use termlink_client::secrets::Scanner;
 
-use super::clock::Clock;
 use super::messages::{Outcome, PermissionResponse};
 use super::rpc::Rpc;
 use super::tool_calls::ToolCall;
@@ -28,8 +27,6 @@ pub(super) struct Permission {
 pub(super) struct Permissions<'a> {
     approver: &'a Approver<'a>,
     progress: &'a Progress,
-    /// It stands still while people are asked.
-    clock: &'a Clock,
     /// The requests that the agent has no response to. People are asked the first.
     unanswered: VecDeque<Permission>,
     open: Option<Open<'a>>,
@@ -45,15 +42,10 @@ struct Open<'a> {
 }
 
 impl<'a> Permissions<'a> {
-    pub(super) fn new(
-        approver: &'a Approver<'a>,
-        progress: &'a Progress,
-        clock: &'a Clock,
-    ) -> Self {
+    pub(super) fn new(approver: &'a Approver<'a>, progress: &'a Progress) -> Self {
         Self {
             approver,
             progress,
-            clock,
             unanswered: VecDeque::new(),
             open: None,
             denied: Vec::new(),
@@ -73,7 +65,7 @@ impl<'a> Permissions<'a> {
             let title = next.call.short_title(&self.progress.scanner);
             self.progress.append_line(&format!("? {title}"));
 
-            let asked = ask(self.approver, next, &self.progress.scanner, self.clock).await;
+            let asked = ask(self.approver, next, &self.progress.scanner).await;
             match asked {
                 Ok(asked) => {
                     let verdict = self.approver.verdict(asked.clone()).boxed();
@@ -102,7 +94,6 @@ impl<'a> Permissions<'a> {
         let Some(permission) = self.unanswered.pop_front() else {
             return Ok(());
         };
-        self.clock.resume();
         self.progress.append_line(&format!("  {}", verdict.text()));
         if !verdict.allows() {
             let title = permission.call.short_title(&self.progress.scanner);
@@ -149,7 +140,6 @@ impl<'a> Permissions<'a> {
     /// Takes the open request, if there is one, away from the approvers.
     pub(super) async fn withdraw(&mut self, reason: &str) {
         if let Some(open) = self.open.take() {
-            self.clock.resume();
             self.progress
                 .append_line(&format!("  withdrawn, since {reason}"));
             let verdict = Verdict::Unanswered(reason.to_owned());
@@ -172,7 +162,6 @@ async fn ask(
     approver: &Approver<'_>,
     permission: &Permission,
     scanner: &Scanner,
-    clock: &Clock,
 ) -> Result<Asked, Verdict> {
     approver.check_anyone_answers()?;
 
@@ -185,7 +174,6 @@ async fn ask(
         scanner.mask_in_place(text);
     }
 
-    clock.pause();
     approver.ask(&title, details, options).await
 }
 

@@ -7,7 +7,6 @@ use serde_json::Value;
 use tokio::task::yield_now;
 use tokio::time::timeout;
 
-use super::clock::Clock;
 use super::messages::{
     AuthMethod, Authenticate, Block, CancelPrompt, CancelRequest, ClientCapabilities, ClientInfo,
     Initialize, Initialized, OpenSession, Opening, Prompt, Prompted, Request, RequestPermission,
@@ -17,8 +16,7 @@ use super::permissions::{Permission, Permissions, send_outcome};
 use super::reply::Reply;
 use super::rpc::{Incoming, Rpc, RpcError};
 use super::tool_calls::ToolCalls;
-use super::usage::Meter;
-use super::{Turn, files, login};
+use super::{Turn, files, login, usage};
 use crate::harness::headless::Answer;
 use crate::worker::approvals::Approver;
 use crate::worker::progress::Progress;
@@ -32,25 +30,18 @@ pub(super) struct Session<'a> {
     prompt: Option<u64>,
     reply: Reply,
     tool_calls: ToolCalls,
-    meter: Meter,
 }
 
 impl<'a> Session<'a> {
-    pub(super) fn new(
-        rpc: Rpc<'a>,
-        progress: &'a Progress,
-        approver: &'a Approver<'a>,
-        clock: &'a Clock,
-    ) -> Self {
+    pub(super) fn new(rpc: Rpc<'a>, progress: &'a Progress, approver: &'a Approver<'a>) -> Self {
         Self {
             rpc,
             progress,
-            permissions: Permissions::new(approver, progress, clock),
+            permissions: Permissions::new(approver, progress),
             answer: Answer::default(),
             prompt: None,
             reply: Reply::default(),
             tool_calls: ToolCalls::default(),
-            meter: Meter::default(),
         }
     }
 
@@ -221,7 +212,7 @@ impl<'a> Session<'a> {
     async fn end_of_prompt(&mut self, id: u64) -> Result<String, RpcError> {
         let prompted: Prompted = self.response(id).await?;
         if let Some(tokens) = &prompted.usage {
-            self.meter.add_tokens(tokens);
+            self.progress.count(usage::of_prompt(tokens));
         }
         Ok(prompted.stop_reason)
     }
@@ -296,7 +287,9 @@ impl<'a> Session<'a> {
         let is_ours = session_id.is_none() || session_id == self.answer.session;
 
         match update {
-            Update::Usage { cost: Some(cost) } if is_ours => self.meter.set_cost(&cost),
+            Update::Usage { cost: Some(cost) } if is_ours => {
+                self.progress.count(usage::of_session(&cost))
+            }
             _ if self.prompt.is_none() => {}
             Update::AgentMessageChunk {
                 message_id,

@@ -1,28 +1,27 @@
-//! Adding up the tokens and the cost that an agent reports.
+//! The tokens and the cost that an agent reports.
+
+use termlink_client::job::{Usage, Usd};
 
 use super::messages::{Cost, Tokens};
+use crate::harness::usage::Spent;
 
-#[derive(Default)]
-pub(super) struct Meter {
-    input_tokens: Option<u64>,
-    output_tokens: Option<u64>,
-    session_cost_usd: Option<f64>,
+/// What one prompt has used. Cached tokens count as input, and thoughts as output.
+pub(super) fn of_prompt(tokens: &Tokens) -> Spent {
+    let (input, output) = input_and_output(tokens);
+    Spent::in_run(Usage {
+        input_tokens: Some(input),
+        output_tokens: Some(output),
+        cost_usd: None,
+    })
 }
 
-impl Meter {
-    /// Adds the tokens of one prompt. Cached tokens count as input, and thoughts as output.
-    pub(super) fn add_tokens(&mut self, tokens: &Tokens) {
-        let (input, output) = input_and_output(tokens);
-        self.input_tokens = Some(input.saturating_add(self.input_tokens.unwrap_or(0)));
-        self.output_tokens = Some(output.saturating_add(self.output_tokens.unwrap_or(0)));
-    }
-
-    /// Takes the cost of the whole session so far. No rate of exchange is guessed.
-    pub(super) fn set_cost(&mut self, cost: &Cost) {
-        if cost.currency == "USD" && cost.amount >= 0.0 {
-            self.session_cost_usd = Some(cost.amount);
-        }
-    }
+/// What the whole session has cost so far. Agents give 0 for a model whose price they do not know.
+pub(super) fn of_session(cost: &Cost) -> Spent {
+    let is_known = cost.currency == "USD" && cost.amount > 0.0;
+    Spent::in_session(Usage {
+        cost_usd: is_known.then(|| Usd::from(cost.amount)),
+        ..Usage::default()
+    })
 }
 
 /// Agents differ in whether input includes what was cached, and output the thoughts. The total tells.
