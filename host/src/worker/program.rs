@@ -107,7 +107,6 @@ impl Program {
         files_dir: &Path,
     ) -> Result<Invocation, String> {
         let request = Request {
-            files: Vec::new(),
             text: CONTINUATION.to_owned(),
             files: Vec::new(),
             images: Vec::new(),
