@@ -8,3 +8,5 @@ pub use crate::read::mail::read_once_shown;
 pub use crate::restore::shown::ShownMessages;
 pub use crate::restore::shown_log::Shown;
 pub use crate::send::groups::{Audience, Group, GroupReceipt, Reach, Recipient};
+
+pub use crate::transport::route::connect_tcp;

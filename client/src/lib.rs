@@ -46,6 +46,7 @@
 mod attachments;
 mod blocking;
 mod client;
+mod dialogs;
 #[doc(hidden)]
 pub mod files;
 mod home;
@@ -68,6 +69,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 pub use attachments::{Attachments, CodeFile, LocalFile, MessageWithFiles};
 pub use client::Client;
+pub use dialogs::{Dialog, Dialogs};
 pub use home::Home;
 pub use home::job_context::JobContext;
 pub use home::membership::{Membership, Profile};

@@ -9,6 +9,7 @@ mod batch;
 mod claim;
 pub mod codec;
 mod detail;
+pub mod dialog;
 mod draft;
 mod endpoint;
 mod error;

@@ -71,6 +71,16 @@ impl Topic {
         Self(format!("job:{id}"))
     }
 
+    /// The topic that holds an agent's [dialogs](crate::dialog).
+    pub fn dialogs(agent: Fingerprint) -> Self {
+        Self(format!("dialogs:{agent}"))
+    }
+
+    /// The agent whose dialogs this topic holds, if it is such a topic.
+    pub fn dialogs_of(&self) -> Option<Fingerprint> {
+        self.0.strip_prefix("dialogs:")?.parse().ok()
+    }
+
     /// The fingerprints of the two members of a [direct](Self::direct) topic, or `None` for any
     /// other topic.
     pub fn sides(&self) -> Option<[Fingerprint; 2]> {
@@ -117,7 +127,7 @@ impl Topic {
     pub fn is_reserved(&self) -> bool {
         ["dm:", "job:", "hub:", "handoff:"]
             .iter()
-            .any(|prefix| self.0.starts_with(prefix))
+            .any(|prefix| self.0.starts_with(prefix)) || self.dialogs_of().is_some()
     }
 }
 

@@ -170,6 +170,8 @@ pub struct NewJob {
     pub bundle: Option<PathBuf>,
     /// Keeps that file, if it is an earlier job's.
     downloaded_bundle: Option<CodeFile>,
+    /// If set, a worker runs nothing headless. It opens an interactive agent of this name instead.
+    pub session: Option<Name>,
     /// The jobs that must complete first.
     pub after: Vec<JobId>,
     /// The job's deadlines, and which of the hub's refusals to waive.
@@ -191,7 +193,7 @@ impl NewJob {
             code: None,
             bundle: None,
             downloaded_bundle: None,
-            after: Vec::new(),
+            after: Vec::new(), session: None,
             terms: JobTerms::default(),
         }
     }
@@ -220,6 +222,7 @@ impl NewJob {
         job.cwd = signed(meta::CWD).map(PathBuf::from);
         job.origin = signed(meta::ORIGIN).map(PathBuf::from);
         job.repository = signed(meta::REPOSITORY).cloned();
+job.session = signed(meta::SESSION).map(|name| name.parse()).transpose()?;
         job.code = JobCode::of(&earlier.metadata)?;
         job.after = JobId::awaited_by(&earlier.metadata)?;
 
@@ -248,7 +251,8 @@ impl NewJob {
         if let Some(code) = &self.code {
             draft = draft.with(code::CODE, serde_json::json!(code));
         }
-        if !self.after.is_empty() {
+        if let Some(name) = &self.session { draft = draft.with(meta::SESSION, name); }
+if !self.after.is_empty() {
             let ids: Vec<_> = self.after.iter().map(JobId::to_string).collect();
             draft = draft.with(meta::AFTER, ids.join(","));
         }

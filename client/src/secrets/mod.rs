@@ -43,8 +43,7 @@ impl Membership {
 /// println!("{}", scanner.mask(log));
 /// # }
 /// ```
-#[derive(Clone)]
-pub struct Scanner {
+#[derive(Clone, Default)] pub struct Scanner {
     own: Own,
 }
 

@@ -258,4 +258,6 @@ pub struct Delivery {
     pub to: Option<termlink_protocol::Address>,
     /// Whether its recipient is idle and cannot be woken, and so sees it only at the next prompt.
     pub waits_for_prompt: bool,
+    /// Whether its recipient's session waits for its own person, and sees it only after that.
+    pub waits_for_person: bool,
 }

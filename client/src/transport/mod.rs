@@ -9,7 +9,7 @@ mod handshake;
 mod proxy;
 pub(crate) mod queue;
 pub(crate) mod relay;
-mod route;
+pub(crate) mod route;
 pub(crate) mod timeout;
 pub(crate) mod tls;
 mod tunnel;

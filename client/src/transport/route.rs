@@ -90,6 +90,17 @@ impl Display for Route<'_> {
 
 /// Has the system end the connection 3 s after the hub's machine falls silent, so that another
 /// address gets its turn. A hub that is only slow still answers the system's probes.
+/// Connects to any server under the same rules for proxies as the link to a hub.
+pub async fn connect_tcp(endpoint: &Endpoint) -> io::Result<TcpStream> {
+    let Route { proxy, .. } = Route::to(endpoint).map_err(io::Error::other)?;
+    let first_hop = proxy.as_ref().map_or(endpoint, |proxy| &proxy.address);
+    let mut tcp = TcpStream::connect((first_hop.host(), first_hop.port())).await?;
+    if let Some(proxy) = &proxy {
+        proxy.connect(&mut tcp, endpoint).await?;
+    }
+    Ok(tcp)
+}
+
 fn set_short_keepalive(tcp: &TcpStream) -> io::Result<()> {
     let socket = socket2::SockRef::from(tcp);
     #[cfg(target_os = "linux")]

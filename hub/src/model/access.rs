@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use termlink_protocol::api::Retention;
 use serde::{Deserialize, Serialize};
 use termlink_protocol::api::{Right, TopicSettings};
 use termlink_protocol::job::JobId;
@@ -68,6 +69,18 @@ impl TopicRecord {
         for side in sides {
             topic.grant(side, Right::Write);
         }
+        topic
+    }
+
+    /// The private topic of an agent's dialogs. Few are kept, since each may show a whole file.
+    pub(crate) fn dialogs(agent: &Identity) -> Self {
+        let settings = TopicSettings {
+            description: format!("what {} has asked of its person", agent.address),
+            private: true,
+            retention: Retention::Messages(DIALOG_MESSAGES),
+        };
+        let mut topic = Self::new(Topic::dialogs(agent.fingerprint()), settings, None);
+        topic.grant(agent, Right::Write);
         topic
     }
 
@@ -203,6 +216,9 @@ impl TopicRecord {
         self.grants.get(&id).map(|grant| grant.right)
     }
 }
+
+
+const DIALOG_MESSAGES: u64 = 256;
 
 #[cfg(test)]
 mod tests {

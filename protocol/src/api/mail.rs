@@ -4,6 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::SessionDetails;
 use super::Activity;
 use crate::{Address, Fingerprint, MessageId, Millis, Target, ThreadId, Topic};
 
@@ -85,14 +86,14 @@ impl std::fmt::Display for Stage {
 }
 
 /// Reports the caller's activity, and asks for the mail that the caller has not been notified of.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct CheckIn {
+#[derive(Clone, Debug, Default, Serialize, Deserialize)] #[serde(default)] pub struct CheckIn {
     /// If set, this becomes the caller's activity.
     pub activity: Option<Activity>,
     /// Whether a person has just prompted the caller. A prompt ends any chain of wake-ups, and
     /// brings up the mail that was [held](super::Delivered::held).
     pub prompted: bool,
+    /// If set along with the activity, these become the session's details.
+    pub details: Option<Box<SessionDetails>>,
 }
 
 /// The state of the caller's mailbox, in reply to [`CheckIn`].
@@ -102,6 +103,10 @@ pub struct News {
     pub fresh: Vec<MessageId>,
     /// How much mail is unread in all.
     pub unread: u64,
+    /// How much of that waits for a person's prompt.
+    pub held: u64,
+    /// Whether some is held because agents have woken each other too often.
+    pub is_chain_cut: bool,
     /// The caller's activity, as the hub now records it.
     pub activity: Activity,
 }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::dialog::WaitingFor;
 use crate::job::capability::{CONTACT, FOLLOW_UP, JOB, NEEDS_PROMPT, WAKEABLE};
 use crate::{Address, Fingerprint, Millis, Name};
 
@@ -130,6 +131,25 @@ pub struct Presence {
     pub projects: Vec<Project>,
     /// Whether it has the project that was asked about.
     pub has_project: bool,
+    /// Whether its session waits for its person.
+    pub is_waiting: bool,
+    /// What its session is doing. Only its own person is told.
+    pub details: SessionDetails,
+}
+
+/// What a session says of itself, for its person's eyes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[serde(default)]
+pub struct SessionDetails {
+    /// What it waits for, if it waits for its person.
+    pub waiting_for: Option<WaitingFor>,
+    /// Since when it has been waiting, busy or idle.
+    pub since: Option<Millis>,
+    /// The git branch in its directory.
+    pub branch: Option<String>,
+    /// The start of its model's last message.
+    pub last_said: Option<String>,
 }
 
 impl Presence {

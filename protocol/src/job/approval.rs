@@ -166,6 +166,11 @@ impl Choice {
     /// The kind that rejects this one request.
     pub const REJECT_ONCE: &str = "reject_once";
 
+    /// The one choice of a dialog, which allows or answers it.
+    pub fn once() -> Self {
+        Self { id: Self::ALLOW_ONCE.to_owned(), name: "Allow once".to_owned(), kind: Self::ALLOW_ONCE.to_owned() }
+    }
+
     /// Whether it lets the program go ahead.
     pub fn allows(&self) -> bool {
         self.kind.starts_with("allow")

@@ -58,6 +58,8 @@ pub mod meta {
     /// The brief's metadata key for a shorter lease, which holds once the owner's session has
     /// ended, as opposed to its link having fallen silent.
     pub const LEASE_ONCE_ENDED: &str = "lease_once_ended";
+    /// The brief's metadata key for the name of an interactive agent, which the job is to open.
+    pub const SESSION: &str = "session";
     /// The brief's metadata key for the most that the job may cost, in US dollars.
     pub const MAX_COST: &str = "max_cost";
     /// The brief's metadata key for what the job does [at a usage limit](super::OnLimit).

@@ -11,6 +11,7 @@ mod unread;
 
 use std::collections::BTreeMap;
 
+use termlink_protocol::limits::{self, TEXT_BYTES};
 use futures_util::future::try_join_all;
 use serde::de::DeserializeOwned;
 use termlink_protocol::api::{Arrivals, CheckIn, Inbox, Listed, Member, News};
@@ -96,7 +97,10 @@ impl Principal {
         let hub = &self.hub;
         let me = self.identity.fingerprint();
         if let Some(activity) = request.activity {
-            hub.set_activity(me, activity).await?;
+            let details = request.details.as_deref();
+let bytes = serde_json::json!(details).to_string().len();
+limits::check("bytes in the session's details", bytes, 2 * TEXT_BYTES)?;
+hub.set_activity(me, activity, details).await?;
         }
         if request.prompted {
             hub.end_wake_chain(me).await?;
@@ -114,9 +118,22 @@ impl Principal {
         };
 
         let fresh = hub.oldest_unread(&self.identity, untold).await?;
-        Ok(News {
-            fresh: fresh.into_values().collect(),
-            unread: hub.count_unread(&self.identity).await?,
+        let unread = hub.count_unread(&self.identity).await?;
+
+        let mut held = BTreeMap::new();
+        if unread > fresh.len() as u64 {
+            let selection = Selection { kinds: &[QueueKind::Held], ..Selection::unread(LISTED_MESSAGES) };
+            held = hub.oldest_unread(&self.identity, selection).await?;
+        }
+        // Mail is also held if its sender wants it to wake no one. That needs no person.
+        let mut is_chain_cut = false;
+        if let Some(&serial) = held.keys().next_back()
+            && let Some(newest) = hub.get(&schema::mail(me).number(serial)).await?
+        {
+            is_chain_cut = hub.hops(&newest).await? != NO_WAKE_HOPS;
+        }
+
+        Ok(News { fresh: fresh.into_values().collect(), unread, held: held.len() as u64, is_chain_cut,
             activity: hub.activity(me).await?.unwrap_or_default(),
         })
     }
@@ -332,3 +349,7 @@ struct Mail {
     serial: u64,
     message: MessageRef,
 }
+
+
+/// Mail that is to wake no one is held, like mail at the end of too long a chain.
+pub(super) const NO_WAKE_HOPS: u32 = u32::MAX;

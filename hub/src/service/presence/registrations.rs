@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use termlink_protocol::api::SessionDetails;
 use termlink_protocol::api::{Activity, Anchor, Register};
 use termlink_protocol::limits::RETURN_GRACE;
 use termlink_protocol::{Code, Fingerprint, Millis, Name, Result};
@@ -42,15 +43,15 @@ impl Hub {
     }
 
     /// Records what an agent is doing, if it is online.
-    pub(crate) async fn set_activity(&self, agent: Fingerprint, activity: Activity) -> Result<()> {
+    pub(crate) async fn set_activity(&self, agent: Fingerprint, activity: Activity, details: Option<&SessionDetails>) -> Result<()> {
         self.transact(async |tx| {
             let key = schema::sessions().at(agent);
             let Some(mut session) = tx.get(&key).await? else {
                 return Ok(());
             };
-            if !session.is_online() || session.activity == activity {
-                return Ok(());
-            }
+            let details = details.unwrap_or(&session.details).clone();
+if !session.is_online() || (session.activity == activity && session.details == details) { return Ok(()); }
+session.details = details;
 
             session.activity = activity;
             tx.put(key, &session);

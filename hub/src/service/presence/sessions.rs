@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use termlink_protocol::api::SessionDetails;
 use termlink_protocol::api::{Discover, Member, PageAgents, Paged, Presence, Register, Standing};
 use termlink_protocol::job::capability;
 use termlink_protocol::limits::{self, LIST_ITEMS, NAME_BYTES, TEXT_BYTES};
@@ -155,6 +156,7 @@ impl Principal {
                 .any(|asked| agent.projects.iter().any(|one| one.is(asked)));
             if !agent.mine && !self.sees_details_of(&member.identity).await? {
                 agent.cwd = None;
+agent.details = SessionDetails::default();
                 agent.projects.clear();
             }
             let has_tag = filter
@@ -186,7 +188,9 @@ impl Hub {
     /// An agent with its latest session, before it is known who asks.
     pub(crate) async fn presence(&self, member: &Member) -> Result<Presence> {
         let id = member.identity.fingerprint();
-        let activity = self.activity(id).await?;
+        let session = self.session(id).await?.filter(|session| session.is_online());
+let (activity, details) = session.map(|session| (session.activity, session.details)).unzip();
+let details = details.unwrap_or_default();
         let last_seen = match activity {
             Some(_) => Some(now()),
             None => self.get(&schema::last_seen(id)).await?,
@@ -205,7 +209,7 @@ impl Hub {
             mine: false,
             in_groups: false,
             projects: Vec::new(),
-            has_project: false,
+            has_project: false, is_waiting: details.waiting_for.is_some(), details,
         };
         if let Some(profile) = self.get(&schema::profile(id)).await? {
             presence.tags = profile.tags;

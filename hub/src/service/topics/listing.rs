@@ -187,8 +187,9 @@ impl Hub {
         })
     }
 
-    /// A topic that exists before its first message, by its name alone: a repository's notes, or a
-    /// direct topic. Its two sides can thus tail it, and others cannot tell whether it is in use.
+    /// A topic that exists before its first message, by its name alone: a repository's notes, an
+    /// agent's dialogs, or a direct topic. Its readers can thus tail it, and others cannot tell
+    /// whether it is in use.
     async fn implied_topic(&self, name: &Topic) -> Result<Option<TopicRecord>> {
         if name.holds_notes() {
             let settings = TopicSettings {
@@ -197,6 +198,11 @@ impl Hub {
                 ..TopicSettings::default()
             };
             return Ok(Some(TopicRecord::new(name.clone(), settings, None)));
+        }
+
+        if let Some(agent) = name.dialogs_of() {
+            let agent = self.find_member(agent).await?;
+            return Ok(agent.map(|agent| TopicRecord::dialogs(&agent.identity)));
         }
 
         let Some([low, high]) = name.sides() else {

@@ -15,6 +15,7 @@ use termlink_protocol::{
     Topic, Verified, meta, span,
 };
 
+use crate::service::mail::NO_WAKE_HOPS;
 use crate::Hub;
 use crate::model::access::{Need, TopicRecord};
 use crate::model::schema;
@@ -268,5 +269,3 @@ fn recipients(batch: &Batch) -> BTreeSet<Fingerprint> {
     parts.flat_map(|part| batch.recipients(part)).collect()
 }
 
-/// Mail that is to wake no one is held, like mail at the end of too long a chain.
-const NO_WAKE_HOPS: u32 = u32::MAX;

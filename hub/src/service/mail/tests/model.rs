@@ -112,7 +112,7 @@ impl Run {
             fresh.retain(|id| !self.notified.contains(id) && (prompted || !self.held.contains(id)));
             fresh.truncate(LISTED_MESSAGES);
 
-            let request = CheckIn {
+            let request = CheckIn { details: None,
                 activity: None,
                 prompted,
             };
