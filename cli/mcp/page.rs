@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use termlink_client::job::{JobId, Step};
 use serde::Serialize;
 use termlink_client::internal::read_once_shown;
 use termlink_client::{Client, Message, MessageId, MessageWithFiles, Result};
@@ -90,6 +91,12 @@ pub(super) struct Excerpt {
     /// The arguments of `inbox` that give the rest of a long body.
     #[serde(skip_serializing_if = "Option::is_none")]
     rest_from_inbox: Option<Rest>,
+    /// The job that it is a step of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    job: Option<JobId>,
+    /// What its recipient does next in that job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next: Option<&'static str>,
 }
 
 impl Excerpt {
@@ -102,10 +109,13 @@ impl Excerpt {
         });
 
         mail.cut_body(shown);
-        Self {
-            mail,
-            rest_from_inbox,
-        }
+        let job = JobId::of(&mail.message.topic);
+        let next = match job.and(Step::of(&mail.message.msg_type)) {
+            Some(Step::Brief | Step::Offer) => Some("To take it: the `job` tool's actions `get` and `accept`. End with `job_report`."),
+            Some(Step::Send | Step::Respond) => Some("If you own it: do this, and end with `job_report`."),
+            _ => None,
+        };
+        Self { mail, rest_from_inbox, job, next }
     }
 }
 

@@ -6,10 +6,16 @@ use std::io::Read;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use termlink_client::protocol::dialog::Reply;
 use serde::Deserialize;
 use termlink_client::protocol::limits::JSON_LINE_BYTES;
 use termlink_client::{Code, Error, Limit, Result};
 
+use super::holder::Report;
+use crate::text::preview;
+use crate::harness::settings::Allow;
+use crate::harness::routine::Routine;
+use crate::harness::dialog::Dialog;
 use super::caller::Selection;
 use super::choices::Choices;
 use super::exclusions::Exclusion;
@@ -38,13 +44,15 @@ pub struct HookCall {
     harness: Harness,
     starter: Starter,
     event: HookEvent,
-    moment: Moment,
-    instance: Instance,
+    moment: Moment, instance: Instance,
+    /// The dialog that the event announces.
+    dialog: Option<Dialog>,
+    allow: Option<Allow>,
 }
 
 impl HookCall {
     /// Reads the event on stdin, and works out whose it is.
-    pub fn read(selection: Selection, naming: &Naming, harness: Harness) -> Result<HookInput> {
+    pub fn read(selection: Selection, naming: &Naming, harness: Harness, allow: Option<Allow>) -> Result<HookInput> {
         let event = read_event()?;
 
         let adapter = harness.adapter();
@@ -58,7 +66,10 @@ impl HookCall {
         }
 
         let is_subagents = event.agent_id.is_some();
-        let Some(moment) = adapter.moment(&event).filter(|_| !is_subagents) else {
+        // A subagent's dialog stops the session too.
+let dialog = adapter.dialog(&event);
+let moment = adapter.moment(&event).filter(|_| !is_subagents);
+let Some(moment) = moment.or(dialog.as_ref().map(|_| Moment::Tool)) else {
             return Ok(HookInput::Ignored);
         };
 
@@ -74,10 +85,7 @@ impl HookCall {
             naming: choices.complete_naming(naming),
             harness,
             starter,
-            event,
-            moment,
-            instance,
-        })))
+            event, moment, instance, dialog, allow: allow.or(choices.allow) })))
     }
 
     /// Keeps the agent online, reports what it is doing, and tells it once of new mail.
@@ -89,15 +97,17 @@ impl HookCall {
         startup_wait: Duration,
         print: impl FnOnce(HookOutput) -> Result<()>,
     ) -> Result<()> {
-        let contact = self
-            .instance
-            .contact(self.harness, self.event.transcript_path.clone());
-        let request = Request::Event {
-            moment: self.moment,
-            contact,
-            startup_wait,
+        if self.dialog.is_some() {
+            return self.open_dialog(false, print).await;
+        }
+
+        let said = self.event.last_assistant_message.as_deref().filter(|_| self.moment == Moment::Stop);
+        let report = Report {
             edited: self.edited_files(),
+            said: said.map(|text| text.chars().take(SAID_CHARS).collect()),
+            failure: self.event.failure().filter(|_| self.moment == Moment::Idle).map(|error| preview(&error, SAID_CHARS)),
         };
+        let request = Request::Event { moment: self.moment, contact: self.contact(), startup_wait, report };
         if self.moment == Moment::End {
             return self.end(&request).await;
         }
@@ -147,6 +157,48 @@ impl HookCall {
                 }
             }
         }
+    }
+
+    /// Answers a routine dialog, and tells the agent's person of any other. If the hook `may_wait`,
+    /// it gives their answer to `print`, unless the dialog closes first.
+    pub async fn open_dialog(&self, may_wait: bool, print: impl FnOnce(HookOutput) -> Result<()>) -> Result<()> {
+        let Some(dialog) = self.dialog.clone() else {
+            return Ok(());
+        };
+        let adapter = self.harness.adapter();
+        let assignment = names::assign(&self.selection, &self.naming, &self.instance)?;
+        let routine = match self.allow {
+            Some(Allow::Reading | Allow::All) => Routine::of(&self.event, &assignment.hub.dir().join("attachments")),
+            _ => Routine::No,
+        };
+        let socket = holder::ensure(assignment, &self.instance)?;
+
+        let is_routine = match routine {
+            Routine::IfOwnUser(address) => holder::send(&socket, &Request::IsOwnUser { address }).await?.read().await?,
+            routine => routine == Routine::Yes,
+        };
+        if is_routine && let Some(output) = adapter.dialog_output(&self.event, &Reply::Allow) {
+            return print(output);
+        }
+        // No one is there to be asked, and the run may be waiting for this hook to end.
+        if self.instance.role == Role::Headless {
+            return Ok(());
+        }
+
+        let waits = may_wait && self.starter == Starter::Harness;
+        let mut exchange = holder::send(&socket, &Request::Dialog { contact: self.contact(), dialog, waits }).await?;
+        let reply: Option<Reply> = exchange.read().await?;
+        if let Some(output) = reply.and_then(|reply| adapter.dialog_output(&self.event, &reply)) {
+            print(output)?;
+            if !adapter.confirms_answers() || was_taken() {
+                exchange.confirm().await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn contact(&self) -> super::instance::Contact {
+        self.instance.contact(self.harness, self.event.transcript_path.clone())
     }
 
     /// The full paths of the files that the event's tool call has changed.
@@ -202,6 +254,14 @@ fn read_event() -> Result<HookEvent> {
         Limit::JsonBytes.error(JSON_LINE_BYTES, message)
     })
 }
+
+fn was_taken() -> bool {
+    bool::deserialize(&mut serde_json::Deserializer::from_reader(std::io::stdin().lock())).unwrap_or(false)
+}
+
+/// How much of a model's words a holder gets. That is more than it shows, so that a credential
+/// at the end of what it shows is still known as one.
+const SAID_CHARS: usize = 4000;
 
 /// Keeps a holder that is killed again and again from being restarted without pause.
 const RESTART_PAUSE: Duration = Duration::from_millis(500);

@@ -2,6 +2,7 @@
 //!
 //! Each is worded as facts, since a harness may take an order for prompt injection.
 
+use termlink_client::MessageId;
 use termlink_client::api::Claim;
 use termlink_client::job::JobId;
 use termlink_client::protocol::span;
@@ -33,6 +34,14 @@ pub(super) fn report_owed(jobs: impl IntoIterator<Item = JobId>) -> String {
         "{NOTICE_MARK} A requester is still waiting for the report on job {}. It can be given \
          with the termlink job_report tool, or the command: termlink job report",
         joined(jobs)
+    )
+}
+
+pub(super) fn reply_owed(questions: &[MessageId]) -> String {
+    format!(
+        "{NOTICE_MARK} The question in message {} has had no reply, and its sender cannot see this \
+         screen. One can be sent with the termlink reply tool, or the command: termlink agent reply",
+        joined(questions)
     )
 }
 

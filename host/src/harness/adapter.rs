@@ -3,11 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use termlink_client::protocol::dialog::Reply;
 use futures_util::future::BoxFuture;
 use serde_json::{Map, Value};
 use termlink_client::Result;
 use termlink_client::job::Usd;
 
+use super::dialog::{Dialog, Joined, Shows};
 use super::headless::{Answer, Launch, Output, Turn};
 use super::hooks::{Conversation, HookEvent, HookOutput, Moment};
 use super::settings::{Content, ListItem, Problem, Scope, Setup};
@@ -143,6 +145,38 @@ pub trait Adapter: Sync {
 
     /// What its empty input line matches, if it may be woken by typing into tmux.
     fn idle_prompt(&self) -> Option<&'static str> {
+        None
+    }
+
+    // Dialogs.
+
+    /// The dialog that an event announces.
+    fn dialog(&self, _event: &HookEvent) -> Option<Dialog> {
+        None
+    }
+
+    /// How the hook of that event answers the dialog, if it can.
+    fn dialog_output(&self, _event: &HookEvent, _reply: &Reply) -> Option<HookOutput> {
+        None
+    }
+
+    /// Whether the hook is told, by `true` on its stdin, that its answer was taken.
+    fn confirms_answers(&self) -> bool {
+        false
+    }
+
+    /// Whether its own records show a dialog.
+    fn shows(&self, _conversation: &Conversation) -> Shows {
+        Shows::Unknown
+    }
+
+    /// For a harness whose hook cannot wait: a future that finds the dialog in another way.
+    fn join_dialog<'a>(&self, _conversation: &'a Conversation, _announced: Dialog) -> Option<BoxFuture<'a, Result<Joined>>> {
+        None
+    }
+
+    /// The error with which its own records end the last turn, for when no event has told of it.
+    fn failure_of_turn(&self, _conversation: &Conversation) -> Option<String> {
         None
     }
 

@@ -2,10 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use termlink_client::protocol::dialog::Reply;
 use serde_json::{Value, json};
 use termlink_client::Result;
 use termlink_client::job::Usd;
 
+use super::hooks::PERMISSION_REQUEST;
+use super::dialog::{Dialog, Shows};
 use super::headless::{Answer, Launch, Output, Turn, called, said, text};
 use super::hooks::{Conversation, HookEvent, HookOutput, Moment};
 use super::settings::{
@@ -247,12 +250,29 @@ impl Adapter for Claude {
 
     /// Esc fires no hook, but each process keeps its status in a file.
     fn turn_has_ended(&self, conversation: &Conversation) -> bool {
-        let file = conversation
-            .config_dir
-            .join(format!("sessions/{}.json", conversation.pid));
-
         // `shell` means idle, with a shell command still running in the background.
-        matches!(read_json(&file)["status"].as_str(), Some("idle" | "shell"))
+        matches!(status(conversation)["status"].as_str(), Some("idle" | "shell"))
+    }
+
+    fn dialog(&self, event: &HookEvent) -> Option<Dialog> {
+        match event.tool_name.as_deref().filter(|_| event.hook_event_name == PERMISSION_REQUEST)? {
+            "AskUserQuestion" => Some(Dialog::for_questions(&event.tool_input["questions"])),
+            tool => Some(Dialog::for_call(tool, &event.tool_input)),
+        }
+    }
+
+    fn dialog_output(&self, event: &HookEvent, reply: &Reply) -> Option<HookOutput> {
+        Some(HookOutput::permission(event, reply))
+    }
+
+    /// After a Yes at the screen, the dialog's hook is left running.
+    fn shows(&self, conversation: &Conversation) -> Shows {
+        let status = status(conversation);
+        match status["status"].as_str() {
+            None => Shows::Unknown,
+            Some("waiting") => Shows::DialogSince(status["statusUpdatedAt"].as_u64().unwrap_or_default()),
+            Some(_) => Shows::NoDialog,
+        }
     }
 
     fn ready_pattern(&self) -> &'static str {
@@ -357,6 +377,10 @@ impl Adapter for Claude {
     }
 }
 
+fn status(conversation: &Conversation) -> Value {
+    read_json(&conversation.config_dir.join(format!("sessions/{}.json", conversation.pid)))
+}
+
 fn settings_dir(scope: &Scope) -> PathBuf {
     scope.dir(Claude.config_dir(&scope.home), ".claude")
 }
@@ -404,6 +428,8 @@ fn hooks(setup: &Setup) -> Vec<Hook> {
         matcher: Some(SENDING_TOOLS.map(tool_name).join("|")),
         ..setup.hook(BEFORE_TOOL, HOOK_SECONDS)
     });
+
+    hooks.push(setup.hook_with(PERMISSION_REQUEST, &["--dialog"], WAKE_SECONDS));
 
     // A waiter starts with each turn too, since a turn that is cut off never gets to `Stop`.
     for event in ["SessionStart", "UserPromptSubmit", "Stop"] {

@@ -7,18 +7,18 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use futures_util::future::BoxFuture;
-use futures_util::{SinkExt, StreamExt};
 use serde_json::{Map, Value, json};
+use termlink_client::Result;
 use termlink_client::files::IoContext;
-use termlink_client::protocol::{Hash, json};
-use termlink_client::{Code, Error, Result};
-use tokio::net::UnixStream;
+use termlink_client::protocol::Hash;
+use termlink_client::protocol::dialog::Reply;
 use tokio::process::Command;
-use tokio_tungstenite::tungstenite::Message;
 use toml_edit::DocumentMut;
 
+use super::codex_server::{self, refused};
+use super::dialog::{Dialog, Joined};
 use super::headless::{Answer, Launch, Output, Turn, called, said, text};
-use super::hooks::{Conversation, HookEvent, Moment};
+use super::hooks::{Conversation, HookEvent, HookOutput, Moment, PERMISSION_REQUEST};
 use super::settings::{
     Content, HOOK_SECONDS, JsonEntries, Problem, Scope, Setup, read_json, read_text,
 };
@@ -92,9 +92,15 @@ impl Adapter for Codex {
 
     fn files(&self, setup: &Setup) -> Vec<(PathBuf, Content)> {
         // Codex asks for trust again whenever a hook's entry changes, so these must stay stable.
-        let mut hooks = ["SessionStart", "UserPromptSubmit", "PostToolUse", "Stop"]
-            .map(|event| setup.hook(event, HOOK_SECONDS))
-            .to_vec();
+        let mut hooks = [
+            "SessionStart",
+            "UserPromptSubmit",
+            "PostToolUse",
+            "Stop",
+            PERMISSION_REQUEST,
+        ]
+        .map(|event| setup.hook(event, HOOK_SECONDS))
+        .to_vec();
         hooks.push(setup.hook("SessionEnd", SESSION_END_SECONDS));
         let hooks = JsonEntries {
             hooks,
@@ -159,6 +165,45 @@ impl Adapter for Codex {
         }
     }
 
+    /// Its screen is locked while this hook runs, so the hook only announces the dialog.
+    fn dialog(&self, event: &HookEvent) -> Option<Dialog> {
+        let tool = event
+            .tool_name
+            .as_deref()
+            .filter(|_| event.hook_event_name == PERMISSION_REQUEST)?;
+        Some(Dialog::for_call(tool, &event.tool_input))
+    }
+
+    fn dialog_output(&self, event: &HookEvent, reply: &Reply) -> Option<HookOutput> {
+        Some(HookOutput::permission(event, reply))
+    }
+
+    fn join_dialog<'a>(
+        &self,
+        conversation: &'a Conversation,
+        announced: Dialog,
+    ) -> Option<BoxFuture<'a, Result<Joined>>> {
+        let thread = conversation
+            .id
+            .as_deref()
+            .filter(|_| conversation.is_in_server)?;
+        Some(Box::pin(codex_server::join_dialog(
+            conversation,
+            thread,
+            announced,
+        )))
+    }
+
+    fn failure_of_turn(&self, conversation: &Conversation) -> Option<String> {
+        let records = conversation.latest_records();
+        let end = records.iter().find(|record| {
+            [TURN_COMPLETE, TURN_ABORTED]
+                .iter()
+                .any(|end| record["payload"]["type"] == *end)
+        })?;
+        text(&end["payload"]["error"]["message"])
+    }
+
     /// An API error fires no hook, but the transcript records the start and end of every turn.
     fn turn_has_ended(&self, conversation: &Conversation) -> bool {
         last_turn_event(conversation).is_some_and(|event| event != TURN_STARTED)
@@ -175,7 +220,11 @@ impl Adapter for Codex {
             return None;
         }
         if conversation.is_in_server {
-            return Some(Box::pin(start_in_server(conversation, thread, text)));
+            return Some(Box::pin(codex_server::start_turn(
+                conversation,
+                thread,
+                text,
+            )));
         }
         if last_turn_event(conversation) == Some(TURN_ABORTED) {
             return None;
@@ -386,53 +435,6 @@ async fn queue(conversation: &Conversation, thread: &str, text: &str) -> Result<
     } else {
         Err(refused(String::from_utf8_lossy(&output.stderr)))
     }
-}
-
-/// Asks the shared server for a turn. It speaks JSON-RPC over a WebSocket on a Unix socket.
-async fn start_in_server(conversation: &Conversation, thread: &str, text: &str) -> Result<()> {
-    // The link's own path may be too long for a socket.
-    let link = conversation
-        .config_dir
-        .join("app-server-control/app-server-control.sock");
-    let stream = UnixStream::connect(link.canonicalize().at(&link)?)
-        .await
-        .at(&link)?;
-    let (mut socket, _) = tokio_tungstenite::client_async("ws://localhost/", stream)
-        .await
-        .map_err(refused)?;
-
-    let client = json!({"name": "termlink", "version": env!("CARGO_PKG_VERSION")});
-    let turn = json!({"threadId": thread, "input": [{"type": "text", "text": text}]});
-    let requests = [
-        json!({"id": 1, "method": "initialize", "params": {"clientInfo": client}}),
-        json!({"id": 2, "method": "turn/start", "params": turn}),
-    ];
-
-    for request in requests {
-        socket
-            .send(Message::text(request.to_string()))
-            .await
-            .map_err(refused)?;
-        let reply = loop {
-            let frame = socket
-                .next()
-                .await
-                .ok_or_else(|| refused("it hung up"))?
-                .map_err(refused)?;
-            let message = json::parse_folded(&frame.into_data()).unwrap_or_default();
-            if message["id"] == request["id"] && message.get("method").is_none() {
-                break message;
-            }
-        };
-        if let Some(error) = reply.get("error") {
-            return Err(refused(error));
-        }
-    }
-    Ok(())
-}
-
-fn refused(cause: impl std::fmt::Display) -> Error {
-    Code::Other.error(format!("Codex did not start a turn: {cause}"))
 }
 
 /// The system gives the start of a process up to this much too early.

@@ -6,6 +6,9 @@ use serde_json::{Map, Value};
 use tempfile::TempPath;
 use termlink_client::{Result, files};
 
+use super::settings::Allow;
+use super::routine::OWNERS_ACTIONS;
+use super::dialog::Dialog;
 use super::headless::{Answer, Launch, Output, Turn, called, text};
 use super::hooks::{Conversation, HookEvent, Moment};
 use super::settings::{
@@ -64,9 +67,7 @@ impl Adapter for Gemini {
             "SessionStart",
             "BeforeAgent",
             "AfterTool",
-            "AfterAgent",
-            "SessionEnd",
-        ]
+            "AfterAgent", "SessionEnd", "Notification"]
         .map(|event| setup.hook(event, timeout))
         .to_vec();
         hooks.push(Hook {
@@ -169,6 +170,12 @@ impl Adapter for Gemini {
             "SessionEnd" => event.session_end(&["clear"]),
             _ => None,
         }
+    }
+
+    /// No hook can answer it, so its person only learns of it.
+    fn dialog(&self, event: &HookEvent) -> Option<Dialog> {
+        let asks = event.notification_type.as_deref() == Some("ToolPermission");
+        asks.then(|| Dialog::for_call(event.details["title"].as_str().unwrap_or("A tool call"), &event.details))
     }
 
     /// Esc fires no hook, but leaves a line in the transcript.
@@ -286,8 +293,16 @@ fn policy(setup: &Setup) -> Content {
              decision = \"allow\"\npriority = 1\n\n"
         )
     };
-    Content::Whole {
-        text: setup.allow.tools().into_iter().map(rule).collect(),
+    let mut text: String = setup.allow.tools().into_iter().map(rule).collect();
+    if setup.allow == Allow::Reading {
+        let by_arguments = |pattern: &str, decision, priority| {
+            format!("[[rule]]\nmcpName = \"termlink\"\ntoolName = \"job\"\nargsPattern = '{pattern}'\ndecision = \"{decision}\"\npriority = {priority}\n\n")
+        };
+        text += &by_arguments(&format!("\"action\":\"({})\"", OWNERS_ACTIONS.join("|")), "allow", 1);
+        text += &by_arguments("\"attach\":", "ask_user", 2);
+    }
+
+    Content::Whole { text,
         comment: ["#", ""],
     }
 }

@@ -4,11 +4,14 @@ use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::PathBuf;
 
+use termlink_client::protocol::dialog::Reply;
+use serde_json::json;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use termlink_client::protocol::json;
 
+use super::dialog::{answers_to, denial};
 use super::Harness;
 
 /// The points in an agent's life that hooks are told of.
@@ -60,9 +63,28 @@ pub struct HookEvent {
     pub(crate) tool_name: Option<String>,
     #[serde(deserialize_with = "json::deserialize_folded")]
     pub(crate) tool_input: Value,
+    /// The model's last words in the turn that ends.
+    #[serde(alias = "prompt_response")]
+    pub(crate) last_assistant_message: Option<String>,
+    /// Why the turn has failed.
+    #[serde(deserialize_with = "json::deserialize_folded")]
+    error: Value,
+    pub(crate) notification_type: Option<String>,
+    /// What a notification is about.
+    #[serde(deserialize_with = "json::deserialize_folded")]
+    pub(crate) details: Value,
 }
 
 impl HookEvent {
+    /// The error with which the turn has ended, with what the harness has shown for it.
+    pub(crate) fn failure(&self) -> Option<String> {
+        let error = self.error.as_str()?;
+        Some(match &self.last_assistant_message {
+            Some(shown) => format!("{shown} ({error})"),
+            None => error.to_owned(),
+        })
+    }
+
     /// The file in the `argument` of a call to one of `tools`.
     pub(super) fn file_in(&self, tools: &[&str], argument: &str) -> Vec<PathBuf> {
         Vec::from_iter(self.text_in(tools, argument).map(PathBuf::from))
@@ -130,6 +152,7 @@ pub enum HookOutput {
         decision: &'static str,
         reason: String,
     },
+Permission { hook_specific_output: Value },
 }
 
 impl HookOutput {
@@ -153,6 +176,20 @@ impl HookOutput {
                 permission_decision_reason: reason,
             },
         }
+    }
+
+    /// Answers the dialog that `event` announces.
+    pub(super) fn permission(event: &HookEvent, reply: &Reply) -> Self {
+        let decision = match reply {
+            Reply::Allow => json!({"behavior": "allow"}),
+            Reply::Deny(reason) => json!({"behavior": "deny", "message": denial(reason)}),
+            Reply::Text(text) => {
+                let questions = &event.tool_input["questions"];
+                let answers = std::collections::BTreeMap::from_iter(answers_to(questions, text));
+                json!({"behavior": "allow", "updatedInput": {"questions": questions, "answers": answers}})
+            }
+        };
+        Self::Permission { hook_specific_output: json!({"hookEventName": PERMISSION_REQUEST, "decision": decision}) }
     }
 
     /// Keeps the turn from ending, with `text` as the next prompt.
@@ -218,6 +255,8 @@ impl Conversation {
         Some(tail)
     }
 }
+
+pub(super) const PERMISSION_REQUEST: &str = "PermissionRequest";
 
 /// Starts every notice, so that a hook can tell one from a person's prompt.
 pub(crate) const NOTICE_MARK: &str = "[termlink]";

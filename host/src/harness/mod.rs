@@ -5,11 +5,14 @@
 mod adapter;
 mod claude;
 mod codex;
+mod codex_server;
+pub mod dialog;
 mod gemini;
 pub mod headless;
 pub(crate) mod hooks;
 mod opencode;
 mod pi;
+pub(crate) mod routine;
 pub mod settings;
 pub(crate) mod usage;
 

@@ -3,10 +3,13 @@
 
 use std::path::{Path, PathBuf};
 
+use termlink_client::protocol::dialog::Reply;
 use serde_json::{Value, json};
 use termlink_client::Result;
 use termlink_client::job::Usd;
 
+use super::hooks::HookOutput;
+use super::dialog::Dialog;
 use super::headless::{Answer, Launch, Output, Turn, called, said, text};
 use super::hooks::{HookEvent, Moment};
 use super::settings::{Content, Setup};
@@ -76,6 +79,23 @@ impl Adapter for OpenCode {
         let mut files = event.file_in(&["edit", "multiedit", "write"], "filePath");
         files.extend(event.files_in_patch(&["apply_patch", "patch"], "patchText"));
         files
+    }
+
+    fn dialog(&self, event: &HookEvent) -> Option<Dialog> {
+        match event.hook_event_name.as_str() {
+            "question.asked" => Some(Dialog::for_questions(&event.tool_input["questions"])),
+            "permission.asked" => Some(Dialog::for_call(event.tool_name.as_deref()?, &event.tool_input)),
+            _ => None,
+        }
+    }
+
+    /// The plugin reads the same answer as Claude Code.
+    fn dialog_output(&self, event: &HookEvent, reply: &Reply) -> Option<HookOutput> {
+        Some(HookOutput::permission(event, reply))
+    }
+
+    fn confirms_answers(&self) -> bool {
+        true
     }
 
     fn moment(&self, event: &HookEvent) -> Option<Moment> {

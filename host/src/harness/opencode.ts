@@ -1,6 +1,6 @@
 // Connects OpenCode to termlink: it passes OpenCode's events to `termlink hook opencode`, and adds the MCP server.
 
-import { approvedTools, hook, type HookInput, SERVER, Waiter } from "./relay.ts";
+import { approvedTools, hook, type HookInput, SERVER, start, Waiter } from "./relay.ts";
 
 interface TextPart {
   type: string;
@@ -20,6 +20,8 @@ interface Client {
     promptAsync(request: { path: { id: string }; body: Choice & { parts: TextPart[] } }): Promise<{ error?: unknown }>;
   };
   tui: { publish(request: { body: object }): Promise<unknown> };
+  // The plugin's client has no method of its own for the routes that answer dialogs.
+  _client: { post(request: { url: string; body: object }): Promise<{ error?: unknown }> };
 }
 
 interface Config {
@@ -29,7 +31,42 @@ interface Config {
 
 interface Event {
   type: string;
-  properties: { sessionID?: string };
+  properties: {
+    sessionID?: string;
+    error?: { name: string; data?: { message?: string; statusCode?: number } };
+    // The fields of a dialog, and of its end.
+    id?: string;
+    requestID?: string;
+    permission?: string;
+    patterns?: string[];
+    metadata?: object;
+    questions?: { question: string }[];
+    tool?: { callID: string };
+  };
+}
+
+interface Decision {
+  behavior: "allow" | "deny";
+  message?: string;
+  updatedInput?: { answers: Record<string, string> };
+}
+
+/** The route and the body by which a dialog gets its answer. */
+function reply({ properties: { id, questions } }: Event, decision: Decision): { url: string; body: object } {
+  if (!questions) {
+    const body = decision.behavior === "allow" ? { reply: "once" } : { reply: "reject", message: decision.message };
+    return { url: `/permission/${id}/reply`, body };
+  }
+  if (decision.behavior === "deny") return { url: `/question/${id}/reject`, body: {} };
+
+  const answers = questions.map(({ question }) => [decision.updatedInput?.answers[question]]);
+  return { url: `/question/${id}/reply`, body: { answers } };
+}
+
+/** The error that has ended a turn. Esc is none. */
+function failure({ properties: { error } }: Event): string | undefined {
+  if (!error || error.name === "MessageAbortedError") return undefined;
+  return `${error.data?.statusCode ?? error.name} ${error.data?.message ?? ""}`.trim();
 }
 
 // The commands that do what the tools for sending do.
@@ -75,6 +112,11 @@ export const Termlink = async ({ client, directory }: { client: Client; director
   let choice: Choice = {};
   let working = false;
   let undelivered: string | undefined;
+  let lastSaid: string | undefined;
+  // The tool calls that run, since a dialog names its call only by an id.
+  const calls = new Map<string, { tool?: string; args?: object }>();
+  // How to withdraw each open dialog.
+  const dialogs = new Map<string, () => void>();
 
   function input(name: string, prompt?: string): HookInput {
     return { hook_event_name: name, session_id: current, cwd: directory, prompt };
@@ -110,6 +152,29 @@ export const Termlink = async ({ client, directory }: { client: Client; director
     waiter.start(input("session.idle"), startTurn);
   }
 
+  /** Tells the agent's person of a dialog, and passes on their answer unless the screen's comes first. */
+  function openDialog(event: Event): void {
+    const { id = "", permission, patterns, metadata, questions, tool } = event.properties;
+    const call = calls.get(tool?.callID ?? "");
+    const asked = questions ? { questions } : { ...call?.args ?? metadata, permission, patterns };
+    const child = start({ ...input(event.type), tool_name: call?.tool ?? permission, tool_input: asked }, ["--dialog"]);
+    dialogs.set(id, () => child.kill());
+
+    let printed = "";
+    child.stdout?.on("data", async (chunk: unknown) => {
+      printed += String(chunk);
+      if (!printed.endsWith("\n") || !dialogs.delete(id)) return;
+      const request = reply(event, JSON.parse(printed).hookSpecificOutput.decision);
+      const { error } = await client._client.post(request).catch((error: unknown) => ({ error }));
+      child.stdin?.end(error ? "false\n" : "true\n");
+    });
+  }
+
+  function closeDialog(id: string): void {
+    dialogs.get(id)?.();
+    dialogs.delete(id);
+  }
+
   const approved = await approvedTools(directory);
   await hook(input("start"));
   waitForMail();
@@ -143,10 +208,19 @@ export const Termlink = async ({ client, directory }: { client: Client; director
       output.parts.push(part);
     },
 
+    "experimental.text.complete"(part: { sessionID: string }, output: { text: string }): void {
+      if (part.sessionID === current) lastSaid = output.text;
+    },
+
+    "tool.execute.before"(call: { callID: string; tool: string }, output: { args?: object }): void {
+      calls.set(call.callID, { tool: call.tool, args: output.args });
+    },
+
     async "tool.execute.after"(
-      call: { sessionID: string; tool?: string; args?: unknown },
+      call: { sessionID: string; callID: string; tool?: string; args?: unknown },
       result: { output?: string; content?: TextPart[] },
     ): Promise<void> {
+      calls.delete(call.callID);
       if (call.sessionID !== current) return;
       const text = await hook({ ...input("tool.execute.after"), tool_name: call.tool, tool_input: call.args });
       if (!text) return;
@@ -157,16 +231,25 @@ export const Termlink = async ({ client, directory }: { client: Client; director
     },
 
     async event({ event }: { event: Event }): Promise<void> {
+      if (/^(permission|question)\.asked$/.test(event.type)) return openDialog(event);
+      if (/^(permission|question)\.(replied|rejected)$/.test(event.type)) {
+        return closeDialog(event.properties.requestID ?? "");
+      }
+
       const endsTurn = event.type === "session.idle" || event.type === "session.error";
       if (!endsTurn || !working || event.properties.sessionID !== current) return;
       working = false;
+      calls.clear();
+      [...dialogs.keys()].forEach(closeDialog);
 
-      const text = await hook(input(event.type));
+      const error = failure(event);
+      const text = await hook({ ...input(event.type), ...error ? { error } : { last_assistant_message: lastSaid } });
       if (text) await startTurn(text);
       waitForMail();
     },
 
     dispose(): void {
+      [...dialogs.keys()].forEach(closeDialog);
       waiter.stop();
     },
   };

@@ -15,7 +15,7 @@ interface Event {
   toolName?: string;
   input?: unknown;
   content?: unknown[];
-  messages?: { stopReason?: string }[];
+  messages?: { stopReason?: string; errorMessage?: string; content?: string | { text?: string }[] }[];
 }
 
 interface Message {
@@ -74,9 +74,11 @@ export default function (pi: Pi): void {
   });
 
   pi.on("agent_end", async (event, context) => {
-    const stopReason = event.messages?.at(-1)?.stopReason;
+    const { stopReason, errorMessage, content } = event.messages?.at(-1) ?? {};
+    const said = Array.isArray(content) ? content.map((part) => part.text ?? "").join("") : content;
+    const ending = stopReason === "error" ? { error: errorMessage ?? "an error" } : { last_assistant_message: said };
     const name = stopReason === "aborted" || stopReason === "error" ? "agent_aborted" : "agent_end";
-    const text = await hook(input(name, event, context));
+    const text = await hook({ ...input(name, event, context), ...ending });
     if (text) startTurn(text);
     waitForMail(context);
   });

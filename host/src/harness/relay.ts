@@ -15,6 +15,8 @@ interface HookInput {
   reason?: string;
   tool_name?: string;
   tool_input?: unknown;
+  last_assistant_message?: string;
+  error?: string;
 }
 
 interface HookOutput {
@@ -22,6 +24,7 @@ interface HookOutput {
   hookSpecificOutput?: { additionalContext: string };
 }
 
+/** Starts the hook. A dialog's hook is told more later, so its stdin stays open. */
 function start(input: HookInput, flags: string[]): ChildProcess {
   // From the root, since the project's folder may have been deleted.
   const child = spawn(HOOK[0], [...HOOK.slice(1), ...flags], { cwd: "/" });
@@ -29,7 +32,8 @@ function start(input: HookInput, flags: string[]): ChildProcess {
   // A missing termlink must not break the harness.
   child.on("error", () => {});
   child.stdin?.on("error", () => {});
-  child.stdin?.end(JSON.stringify(input));
+  child.stdin?.write(JSON.stringify(input));
+  if (!flags.includes("--dialog")) child.stdin?.end();
   return child;
 }
 
@@ -84,4 +88,4 @@ class Waiter {
   }
 }
 
-export { approvedTools, hook, type HookInput, SERVER, Waiter };
+export { approvedTools, hook, type HookInput, SERVER, start, Waiter };

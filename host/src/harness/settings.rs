@@ -46,7 +46,8 @@ impl Scope {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Allow {
-    /// Reading mail, answering it in text, and claiming files.
+    /// Reading mail with its files, answering it in text, claiming files, taking and reporting
+    /// jobs, and writing to the agent's own user.
     #[default]
     Reading,
     /// Every tool, also those that send files and start jobs.
@@ -111,14 +112,14 @@ pub struct Setup {
 
 impl Setup {
     pub(super) fn hook_words(&self) -> Vec<String> {
-        self.words(&["hook", &self.harness.to_string()])
+        self.words_with_allow(&["hook", &self.harness.to_string()])
     }
 
     pub(super) fn server_words(&self) -> Vec<String> {
-        let harness = self.harness.to_string();
-        let allow = self.allow.to_string();
+        self.words_with_allow(&["mcp", "--harness", &self.harness.to_string()]) }
 
-        let mut command = vec!["mcp", "--harness", &harness];
+fn words_with_allow(&self, command: &[&str]) -> Vec<String> {
+let allow = self.allow.to_string(); let mut command = command.to_vec();
         if self.scope.global {
             command.extend(["--allow", &allow]);
         }
@@ -131,9 +132,13 @@ impl Setup {
     }
 
     /// A hook for `event`, with its `timeout` in the harness's own unit.
-    pub(super) fn hook(&self, event: &'static str, timeout: u64) -> Hook {
+    pub(super) fn hook(&self, event: &'static str, timeout: u64) -> Hook { self.hook_with(event, &[], timeout) }
+
+pub(super) fn hook_with(&self, event: &'static str, flags: &[&str], timeout: u64) -> Hook {
+let mut words = self.hook_words();
+words.extend(flags.iter().map(|&flag| flag.to_owned()));
         // Where termlink is not installed, the shell's own failure must not break a turn.
-        let command = format!("{} 2>/dev/null || true", shell_line(&self.hook_words()));
+        let command = format!("{} 2>/dev/null || true", shell_line(&words));
         let handler = json!({ "type": "command", "command": command, "timeout": timeout });
         Hook {
             event,

@@ -12,6 +12,7 @@ use termlink_client::{
 };
 use tokio::sync::watch;
 
+use super::{questions, waits};
 use super::{Shared, claims, until, update};
 use crate::agent::serving::serve_commands;
 
@@ -122,6 +123,9 @@ async fn follow_hub(
                 Err(problem) = follow_mail(&client, shared) => Err(problem),
                 Err(problem) = follow_jobs(&client, shared) => Err(problem),
                 never = claims::follow(&client, shared) => match never {},
+never = waits::publish(&client, shared) => match never {},
+never = questions::follow(&client, shared) => match never {},
+never = follow_own_user(&client, shared) => match never {},
             };
             // A cursor that a restore has made void is only a reason to start afresh.
             if let Err(problem) = outcome
@@ -175,11 +179,11 @@ async fn check_in(client: &Client, shared: &Shared) -> Result<()> {
         let is_known = state.activity != Activity::Unknown || state.has_hooks;
         let request = CheckIn {
             activity: is_known.then_some(state.activity),
-            prompted: std::mem::take(&mut state.prompted),
-        };
+            prompted: std::mem::take(&mut state.prompted), details: Some(Box::new(state.details())) };
         (request, state.mail.unreported.clone(), state.arrivals)
     });
-    let (news, ()) = tokio::try_join!(
+    let prompted = request.prompted;
+let (news, ()) = tokio::try_join!(
         client.wait(request),
         client.mail().mark(&notified, Stage::Notified)
     )?;
@@ -187,7 +191,8 @@ async fn check_in(client: &Client, shared: &Shared) -> Result<()> {
     update(shared, |state| {
         state.mail.unreported.retain(|id| !notified.contains(id));
         let now = Instant::now();
-        if request.prompted {
+        state.note_held_mail(&news);
+if prompted {
             state.mail.note_prompt(&news, now);
         }
         state.mail.update(news, now);
@@ -199,6 +204,18 @@ async fn check_in(client: &Client, shared: &Shared) -> Result<()> {
         state.refusal = None;
     });
     Ok(())
+}
+
+/// Keeps the addresses of the agent's person up to date, so that a hook need not ask the hub.
+async fn follow_own_user(client: &Client, shared: &Shared) -> Infallible {
+    loop {
+        let last_event = shared.borrow().last_event;
+        if let Ok(hosts) = client.persons().my_hosts().await {
+            update(shared, |state| state.own_user = hosts.into_iter().map(|host| host.address).collect());
+        }
+        tokio::time::sleep(RETRY_AFTER_REFUSAL).await;
+        until(shared, |state| state.last_event != last_event).await;
+    }
 }
 
 /// Keeps the list of jobs on which the agent owes a report.

@@ -4,11 +4,14 @@
 //! and it answers from what it already knows. It also wakes the agent when that is idle.
 
 mod claims;
+mod dialogs;
 mod hub_link;
 mod mail;
+mod questions;
 mod server;
 mod socket;
 mod state;
+mod waits;
 mod waker;
 
 use std::path::{Path, PathBuf};
@@ -24,7 +27,7 @@ use tokio::sync::watch;
 use self::claims::Claims;
 pub use self::hub_link::keep_online;
 use self::socket::Listener;
-pub use self::socket::{Exchange, Request, send};
+pub use self::socket::{Exchange, Report, Request, send};
 use self::state::State;
 use super::instance::Instance;
 use super::names::Assignment;
@@ -146,8 +149,10 @@ pub async fn run(
         state.reminded = None;
     }
     state.claims = Claims::around(Path::new(&order.dir));
+state.waits.scanner = hub.scanner();
     let shared: Shared = Arc::new(watch::Sender::new(state));
-    let profile = Register {
+    let dir = PathBuf::from(&order.dir);
+let profile = Register {
         projects: crate::code::projects::around(order.dir.as_ref()),
         take_over: order.take_over,
         tags: order.tags,
@@ -173,6 +178,7 @@ pub async fn run(
             () = claim.removed() => {}
             never = server::serve(&listener, &shared) => match never {},
             never = waker::run(&shared) => match never {},
+never = follow_branch(&dir, &shared) => match never {},
         }
         drop(claim);
 
@@ -183,6 +189,20 @@ pub async fn run(
     tokio::select! {
         () = ended => Ok(()),
         never = hub_link::run(&hub, &order.name, profile, &shared) => match never {},
+    }
+}
+
+/// Looks up the branch whenever a turn starts or ends.
+async fn follow_branch(dir: &Path, shared: &Shared) -> std::convert::Infallible {
+    loop {
+        let activity = shared.borrow().activity;
+        let dir = dir.to_owned();
+        let branch = tokio::task::spawn_blocking(move || crate::sys::git::current_branch(&dir)).await.ok().flatten();
+        update(shared, |state| {
+            state.needs_check_in |= state.branch != branch;
+            state.branch = branch;
+        });
+        until(shared, |state| state.activity != activity).await;
     }
 }
 

@@ -1,14 +1,14 @@
 //! Answering the hooks and commands that connect to the holder's socket.
 
 use std::convert::Infallible;
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use termlink_client::Result;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::socket::{Exchange, Listener, Request};
+use super::dialogs::on_dialog;
+use super::socket::{Exchange, Listener, Report, Request};
 use super::state::{Notice, State};
 use super::{Shared, until, update};
 use crate::agent::instance::Contact;
@@ -31,16 +31,26 @@ async fn answer(mut exchange: Exchange, shared: Shared) -> Result<()> {
             moment,
             contact,
             startup_wait,
-            edited,
+            report,
         } => {
             let _ = timeout(startup_wait, until(&shared, State::has_started)).await;
-            on_event(exchange, &shared, moment, contact, &edited).await
+            on_event(exchange, &shared, moment, contact, report).await
+        }
+        Request::Dialog {
+            contact,
+            dialog,
+            waits,
+        } => on_dialog(exchange, &shared, contact, dialog, waits).await,
+        Request::IsOwnUser { address } => {
+            let is_own = shared.borrow().own_user.contains(&address);
+            exchange.write(&is_own).await
         }
         Request::Wait => on_wait(exchange, &shared).await,
         Request::Attach { contact } => on_attach(exchange, &shared, contact).await,
         Request::Seen { ids } => {
             update(&shared, |state| {
                 state.mail.note_known(&ids, Instant::now());
+                state.questions.seen.extend(&ids);
                 state.needs_check_in = true;
             });
             exchange.write(&()).await
@@ -53,7 +63,7 @@ async fn on_event(
     shared: &Shared,
     moment: Moment,
     contact: Contact,
-    edited: &[PathBuf],
+    report: Report,
 ) -> Result<()> {
     let _ = timeout(
         INCOMING_GRACE,
@@ -62,10 +72,17 @@ async fn on_event(
     .await;
 
     let notice = update(shared, |state| {
-        for file in edited {
+        for file in &report.edited {
             state.claims.note_edit(file);
         }
-        state.on_event(moment, contact, Instant::now())
+        let notice = state.on_event(moment, contact, Instant::now());
+        if let Some(said) = &report.said {
+            state.note_said(said);
+        }
+        if let Some(error) = &report.failure {
+            state.note_failure(error, Instant::now());
+        }
+        notice
     });
     deliver(exchange, shared, notice).await
 }

@@ -8,6 +8,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use termlink_client::Address;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
@@ -18,6 +19,7 @@ use termlink_client::{Code, Error, MessageId, Result};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 
+use crate::harness::dialog::Dialog;
 use crate::agent::instance::Contact;
 use crate::harness::hooks::Moment;
 
@@ -33,8 +35,22 @@ pub enum Request {
         contact: Contact,
         /// How long to wait for the hub.
         startup_wait: Duration,
-        /// The files that the tool call has changed.
-        edited: Vec<PathBuf>,
+        /// What else the event says.
+        report: Report,
+    },
+    /// The session shows a dialog. The answer is a person's reply, or null.
+    Dialog {
+        /// How to watch the harness.
+        contact: Contact,
+        /// What it asks.
+        dialog: Dialog,
+        /// Whether the hook waits for a reply.
+        waits: bool,
+    },
+    /// Asks whether an address is the agent's own person.
+    IsOwnUser {
+        /// The address.
+        address: Address,
     },
     /// A background hook waits for the notice that wakes the idle agent.
     Wait,
@@ -48,6 +64,17 @@ pub enum Request {
         /// The messages that need no notice any more.
         ids: Vec<MessageId>,
     },
+}
+
+/// What a hook's event says of the agent's work.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Report {
+    /// The files that the tool call has changed.
+    pub(crate) edited: Vec<PathBuf>,
+    /// The model's last message in the turn.
+    pub(crate) said: Option<String>,
+    /// The error that has ended the turn.
+    pub(crate) failure: Option<String>,
 }
 
 /// Connects to a holder, and sends it one request.
@@ -82,7 +109,7 @@ impl Exchange {
         let _ = self.0.fill_buf().await;
     }
 
-    pub(super) async fn read<T: DeserializeOwned>(&mut self) -> Result<T> {
+    pub(crate) async fn read<T: DeserializeOwned>(&mut self) -> Result<T> {
         let mut line = Vec::new();
         let mut limited = (&mut self.0).take(JSON_MESSAGE_BYTES as u64);
         if limited.read_until(b'\n', &mut line).await.map_err(broken)? == 0 {

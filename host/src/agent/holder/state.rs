@@ -2,27 +2,42 @@
 
 use std::time::{Duration, Instant};
 
+use termlink_client::protocol::dialog::WaitKind;
+use termlink_client::job::approval::RequestId;
+use termlink_client::api::{News, SessionDetails};
+use termlink_client::Millis;
 use termlink_client::api::{Activity, Claim};
 use termlink_client::job::{JobId, capability};
 use termlink_client::{Address, Error, MessageId};
 
+use crate::text::preview;
+use crate::harness::dialog::Dialog;
+use super::waits::{End, Waits};
+use super::questions::Questions;
 use super::claims::{Claims, Trespass};
 use super::mail::Mail;
 use crate::agent::instance::Contact;
 use crate::agent::notice;
 use crate::harness::hooks::Moment;
 
-#[derive(Debug)]
 pub(super) struct State {
     address: Address,
     pub(super) mail: Mail,
     pub(super) claims: Claims,
+    pub(super) waits: Waits,
+    pub(super) questions: Questions,
+    /// The addresses of its person.
+    pub(super) own_user: Vec<Address>,
 
     // The agent.
     pub(super) activity: Activity,
     pub(super) last_event: Instant,
     pub(super) contact: Option<Contact>,
     running_subagents: u32,
+    pub(super) branch: Option<String>,
+    last_said: Option<String>,
+    /// What it was last said to be doing, and since when.
+    doing: (Activity, Option<RequestId>, Millis),
     /// Whether its present context has yet to be told its address.
     needs_greeting: bool,
     /// The jobs that it owes a report on, each with its turn.
@@ -50,6 +65,12 @@ pub(super) struct State {
     unprompted_since: Option<Instant>,
     /// Whether the session has started, and no prompt has followed at once.
     has_started_quietly: bool,
+    /// How many turns in a row have failed.
+    failures: u32,
+    /// When to wake it again for the mail that such a turn has left unread.
+    retry_at: Option<Instant>,
+    /// How much of the unread mail must wake no one.
+    held_mail: u64,
     /// The number of the latest background hook. Any earlier one leaves.
     pub(super) latest_waiter: u64,
     pub(super) has_waiter: bool,
@@ -70,6 +91,8 @@ pub(super) enum WakeReason {
     NewMail { id: MessageId, restores: u32 },
     /// The session that started at this time found mail unread.
     UnreadAtStart(Instant),
+    /// A turn has failed, and this time for another try has come.
+    Retry(Instant),
 }
 
 /// Something to tell the agent.
@@ -99,7 +122,7 @@ impl State {
         Self {
             address,
             mail: Mail::default(),
-            claims: Claims::default(),
+            claims: Claims::default(), waits: Waits::default(), questions: Questions::default(), own_user: Vec::new(), branch: None, last_said: None, doing: (Activity::Unknown, None, termlink_client::now()), failures: 0, retry_at: None, held_mail: 0,
             activity: Activity::Unknown,
             last_event: now,
             contact: None,
@@ -144,6 +167,10 @@ impl State {
         self.needs_check_in = true;
         self.needs_greeting |= matches!(moment, Moment::Start | Moment::NewContext);
         self.prompted |= moment == Moment::Prompt;
+self.waits.close_all(End::NextEvent);
+self.retry_at = None;
+if matches!(moment, Moment::Tool | Moment::Stop | Moment::Prompt) {
+    self.failures = 0; self.waits.close_all(End::Success); }
         self.running_subagents = match moment {
             Moment::SubagentStart => self.running_subagents + 1,
             Moment::SubagentEnd => self.running_subagents.saturating_sub(1),
@@ -175,12 +202,50 @@ impl State {
         })
     }
 
+    pub(super) fn note_said(&mut self, text: &str) {
+        self.last_said = Some(preview(&self.waits.scanner.mask(text), SAID_CHARS));
+    }
+
+    /// Tells the person of a turn that has failed, and plans the next try.
+    pub(super) fn note_failure(&mut self, error: &str, now: Instant) {
+        // Each try that fails again is no news.
+if !self.waits.has(End::Success) {
+    self.waits.open(&Dialog::for_failure(error), End::Success);
+}
+        let pause = FIRST_RETRY.saturating_mul(2_u32.saturating_pow(self.failures));
+        self.retry_at = Some(now + pause.min(LONGEST_RETRY));
+        self.failures += 1;
+    }
+
+    /// Tells the person of mail that waits for them because agents have woken each other too often.
+    pub(super) fn note_held_mail(&mut self, news: &News) {
+        self.held_mail = news.held;
+        let needs_prompt = news.is_chain_cut && self.activity == Activity::Idle;
+        if needs_prompt && !self.waits.has(End::MailReleased) {
+            self.waits.open(&Dialog::new(WaitKind::Question, HELD_MAIL, String::new()), End::MailReleased);
+        } else if !needs_prompt && self.waits.has(End::MailReleased) {
+            self.waits.close_all(End::MailReleased);
+            self.needs_check_in = true;
+        }
+    }
+
+    /// What the agent's person is told of it.
+    pub(super) fn details(&mut self) -> SessionDetails {
+        let waiting_for = self.waits.shown();
+        let request = waiting_for.as_ref().map(|waiting| waiting.request);
+        if (self.doing.0, self.doing.1) != (self.activity, request) {
+            self.doing = (self.activity, request, termlink_client::now());
+        }
+        SessionDetails { waiting_for, since: Some(self.doing.2), branch: self.branch.clone(), last_said: self.last_said.clone() }
+    }
+
     /// Why the agent should be woken now. That waits for the hub, which may know better.
     pub(super) fn reason_to_wake(&self) -> Option<WakeReason> {
         if !self.is_current() || self.activity == Activity::Busy || self.mail.unread == 0 {
             return None;
         }
-        match self.mail.untold().pop() {
+        let retry = self.retry_at.filter(|&time| time <= Instant::now() && self.mail.unread > self.held_mail);
+match self.mail.untold().pop() {
             Some(id) => Some(WakeReason::NewMail {
                 id,
                 restores: self.mail.restores,
@@ -188,7 +253,7 @@ impl State {
             None => self
                 .unprompted_since
                 .filter(|_| self.has_started_quietly)
-                .map(WakeReason::UnreadAtStart),
+                .map(WakeReason::UnreadAtStart).or(retry.map(WakeReason::Retry)),
         }
     }
 
@@ -196,9 +261,7 @@ impl State {
     pub(super) fn wake(&mut self, now: Instant) -> Notice {
         let notice = self.mail_notice(now);
         self.set_activity(Activity::Busy);
-        self.last_event = now;
-        self.unprompted_since = None;
-        Notice {
+        self.last_event = now; self.unprompted_since = None; self.retry_at = None; Notice {
             starts_turn: true,
             ..notice
         }
@@ -237,9 +300,14 @@ impl State {
         }
 
         let conversation = self.contact.as_ref().map(|contact| &contact.conversation);
-        if conversation.is_some_and(|it| it.harness.adapter().turn_has_ended(it)) {
+        if let Some(ended) = conversation.filter(|it| it.harness.adapter().turn_has_ended(it)) {
+            let failure = ended.harness.adapter().failure_of_turn(ended);
+            self.waits.close_all(End::NextEvent);
             self.set_activity(Activity::Idle);
-        } else if silence > LONGEST_SILENT_TURN {
+            if let Some(error) = failure {
+                self.note_failure(&error, now);
+            }
+        } else if silence > LONGEST_SILENT_TURN && self.waits.shown().is_none() {
             self.set_activity(Activity::Unknown);
         }
     }
@@ -326,7 +394,7 @@ impl State {
             }
             _ if has_news => Some(self.mail_notice(now)),
             Moment::Prompt if self.mail.has_unannounced() => Some(self.mail_notice(now)),
-            Moment::Stop => self.reminder(),
+            Moment::Stop => self.reminder().or_else(|| self.reminder_to_reply()),
             _ => None,
         }
     }
@@ -353,6 +421,17 @@ impl State {
         }
     }
 
+    /// Reminds the agent once that a question is answered only by a reply.
+    fn reminder_to_reply(&mut self) -> Option<Notice> {
+        let Questions { open, reminded, .. } = &mut self.questions;
+        if open.is_empty() || self.reminded.is_none() {
+            return None;
+        }
+        let text = notice::reply_owed(open);
+        reminded.append(open);
+        Some(Notice { text, ..Notice::default() })
+    }
+
     /// Reminds the agent, once for each turn of a job, that it has not reported.
     fn reminder(&mut self) -> Option<Notice> {
         let reminded = self.reminded.as_mut()?;
@@ -371,6 +450,14 @@ impl State {
 
 /// How long after an event a harness's own records may still show the turn before.
 const RECORDS_LAG: Duration = Duration::from_secs(2);
+const SAID_CHARS: usize = 300;
+
+const FIRST_RETRY: Duration = Duration::from_secs(15);
+
+const LONGEST_RETRY: Duration = Duration::from_secs(15 * 60);
+
+const HELD_MAIL: &str = "Its mail is held until you prompt it, since agents have woken each other too often in a row";
+
 /// How long an agent counts as busy without any event.
 const LONGEST_SILENT_TURN: Duration = Duration::from_secs(30 * 60);
 
