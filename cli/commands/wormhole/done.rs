@@ -144,7 +144,7 @@ fn move_session(cx: &Context<'_>, jump: &Jump, dir: &Path) -> Result<bool> {
         tags: Vec::new(),
         anchor: harness.clone(),
         harness,
-        dir: jump.cwd.to_string_lossy().into_owned(),
+        dir: jump.opening.cwd.to_string_lossy().into_owned(),
         take_over: true,
     };
     holder::start(&hub, &order)?;

@@ -5,7 +5,7 @@ use termlink_client::{Code, Result, files};
 use termlink_host::harness::Harness;
 use termlink_host::sys::process::Process;
 use termlink_host::variables;
-use termlink_host::wormhole::{Jump, arrival_in};
+use termlink_host::wormhole::{Opening, arrival_in};
 
 use crate::commands::context::Context;
 
@@ -17,12 +17,11 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, _: &Context<'_>) -> Result<()> {
-        let Jump {
+        let Opening {
             command,
             cwd,
             environment,
-            ..
-        } = Jump::load(&self.dir)?;
+        } = Opening::load(&self.dir)?;
         files::write_json(
             &arrival_in(&self.dir),
             &Process::anchor_of(std::process::id())?,

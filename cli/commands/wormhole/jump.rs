@@ -170,10 +170,7 @@ impl Args {
             session,
             jump_command: Some(Process::anchor_of(std::process::id())?),
             quit: self.quit.clone(),
-            command,
-            cwd: sessions::working_directory()?,
-            environment,
-        })
+            opening: wormhole::Opening { command, cwd: sessions::working_directory()?, environment } })
     }
 
     fn ready_pattern(&self) -> Option<Regex> {

@@ -69,7 +69,7 @@ pub(super) fn permit() -> Permit {
         dir: PathBuf::new(),
         uses_worktree: false,
         depth: 0,
-        terms: JobTerms::default(),
+        terms: JobTerms::default(), session: None,
     }
 }
 

@@ -29,6 +29,7 @@ mod room;
 mod run;
 mod turn;
 mod usage_limit;
+mod window;
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
@@ -266,6 +267,7 @@ impl Worker {
     ) -> Result<Permit, String> {
         let permit = self.policy.permit(self.client.identity(), turns)?;
         self.require_known_cost(&permit)?;
+self.require_window(&permit)?;
         pass::require_room_for_changes(passes, &permit)?;
         ledger.admit(job, &permit, self.last_pass(passes))?;
         Ok(permit)

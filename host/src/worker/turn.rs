@@ -109,6 +109,11 @@ impl Worker {
             }
         }
 
+        if let Some(name) = &permit.session {
+            let _ = ledger.begin(inputs);
+            return Ok(self.open_window(job, name, &permit, worktree.as_ref()).await);
+        }
+
         let mut background = String::new();
         if inputs.iter().any(|input| input.batch == brief.batch) {
             background = earlier_jobs(

@@ -32,12 +32,36 @@ pub struct Jump {
     pub jump_command: Option<Anchor>,
     /// The line that makes the old agent quit.
     pub quit: String,
-    /// The new agent, and where and with what it runs.
+    /// What the new window runs.
+    #[serde(flatten)]
+    pub opening: Opening,
+}
+
+/// The agent that a new window runs. It is passed in a file, so that tmux parses none of it.
+#[derive(Serialize, Deserialize)]
+pub struct Opening {
+    /// The program and its arguments.
     pub command: Vec<String>,
-    /// The new agent's working directory.
+    /// Its working directory.
     pub cwd: PathBuf,
-    /// The variables that the new agent is started with.
+    /// The variables that it is started with.
     pub environment: BTreeMap<String, String>,
+}
+
+impl Opening {
+    /// Writes it to a directory from which `wormhole enter` starts it.
+    pub(crate) fn save(&self, dir: &Path) -> Result<()> {
+        files::write_json(&dir.join("jump.json"), self)
+    }
+
+    /// Reads it from such a directory, or from that of a jump.
+    pub fn load(dir: &Path) -> Result<Self> {
+        load(dir)
+    }
+}
+
+fn load<T: serde::de::DeserializeOwned>(dir: &Path) -> Result<T> {
+    files::read_json(&dir.join("jump.json"))?.ok_or_else(|| Code::NotFound.error(format!("there is no jump in {}", dir.display())))
 }
 
 impl Jump {
@@ -47,14 +71,11 @@ impl Jump {
     }
 
     /// Reads it from the jump's directory.
-    pub fn load(dir: &Path) -> Result<Self> {
-        files::read_json(&dir.join("jump.json"))?
-            .ok_or_else(|| Code::NotFound.error(format!("there is no jump in {}", dir.display())))
-    }
+    pub fn load(dir: &Path) -> Result<Self> { load(dir) }
 
     /// The identity that both agents act as.
     pub fn agent(&self) -> Option<Name> {
-        self.environment.get(variables::AGENT)?.parse().ok()
+        self.opening.environment.get(variables::AGENT)?.parse().ok()
     }
 }
 

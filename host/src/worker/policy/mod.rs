@@ -120,7 +120,8 @@ impl Policy {
             dir,
             uses_worktree: self.uses_worktrees || code.is_some(),
             depth,
-            terms: JobTerms::signed_in(&brief.message.metadata).map_err(|error| error.message)?,
+            session: signed(brief, meta::SESSION).map(str::parse::<Name>).transpose().map_err(|error| error.message)?,
+terms: JobTerms::signed_in(&brief.message.metadata).map_err(|error| error.message)?,
         })
     }
 
@@ -267,6 +268,8 @@ pub(super) struct Permit {
     pub(super) depth: u32,
     /// The deadlines and limits that the requester has signed.
     pub(super) terms: JobTerms,
+    /// The name of the interactive agent that the job is to open, if that is all it does.
+    pub(super) session: Option<Name>,
 }
 
 impl Permit {
