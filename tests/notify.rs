@@ -164,3 +164,101 @@ fn a_wrong_address_shows_in_a_test_and_its_correction_gets_what_was_missed() {
     let _notifier = notify(&team.desk, &format!("--webhook {}", right.url));
     assert_eq!(right.accept()["id"], missed);
 }
+
+#[test]
+fn one_that_is_refused_holds_up_no_other() {
+    let team = Team::new();
+    let log = team.desk.write("log", "");
+    let notifier = notify(&team.desk, "--with-text --exec 'grep -v poison >> log'");
+    team.desk.json("send @desk poison --as coder");
+    eventually("it is set aside", || {
+        notifier.stderr().contains("set aside")
+    });
+
+    team.desk.json("send @desk later --as coder");
+    eventually("the next one goes", || {
+        std::fs::read_to_string(&log).unwrap().contains("later")
+    });
+}
+
+#[test]
+fn mail_that_was_read_meanwhile_is_not_pushed() {
+    let team = Team::new();
+    let service = Webhook::start();
+    let flags = format!("--webhook {}", service.url);
+    notify(&team.desk, &flags).kill();
+    team.desk.json("send @desk old --as coder");
+    team.desk.json("inbox");
+    let unread = team.desk.json("send @desk new --as coder")["id"].take();
+
+    let _notifier = notify(&team.desk, &flags);
+    let pushed = service.accept();
+    assert_eq!(
+        json!([pushed["id"], pushed["count"]]),
+        json!([unread, null])
+    );
+}
+
+#[test]
+fn a_lost_place_skips_nothing_that_waits() {
+    let team = Team::new();
+    let service = Webhook::start();
+    let flags = format!("--webhook {}", service.url);
+    notify(&team.desk, &flags).kill();
+    let unread = team.desk.json("send @desk new --as coder")["id"].take();
+    let is_place = |file: &std::path::PathBuf| {
+        file.parent().unwrap().ends_with("webhook") && file.extension() == Some("json".as_ref())
+    };
+    std::fs::remove_file(team.desk.files().into_iter().find(is_place).unwrap()).unwrap();
+
+    let _notifier = notify(&team.desk, &flags);
+    assert_eq!(service.accept()["id"], unread);
+}
+
+#[test]
+fn it_follows_the_same_rules_for_proxies_as_the_link_to_the_hub() {
+    let team = Team::new();
+    let proxy = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut test = team
+        .desk
+        .command("notify --test --webhook https://push.invalid/x");
+    let _test = Background::of(test.env(
+        "ALL_PROXY",
+        format!("socks5h://{}", proxy.local_addr().unwrap()),
+    ));
+
+    let mut version = [0];
+    std::io::Read::read_exact(&mut proxy.accept().unwrap().0, &mut version).unwrap();
+    assert_eq!(version, [5]);
+}
+
+#[test]
+#[ignore = "needs ntfy"]
+fn the_real_ntfy_takes_a_notification_and_its_refusal_is_quoted() {
+    let team = Team::new();
+    let ntfy = crate::support::Ntfy::start(&team.desk);
+    let _notifier = notify(
+        &team.desk,
+        &format!(
+            "--with-text --ntfy {}/ --link https://example.org/c",
+            ntfy.topic
+        ),
+    );
+    let id = text(&team.desk.json("send @desk 'Grüße' --as coder")["id"]);
+
+    let pushed = ntfy.first_push();
+    assert_eq!(
+        json!([pushed["title"], pushed["message"], pushed["click"]]),
+        json!([
+            "coder@desk sent you a message",
+            "Grüße",
+            format!("https://example.org/c/#message/{id}")
+        ])
+    );
+    let refusal = team.desk.fails(
+        &format!("notify --test --ntfy {}/a/b/c", ntfy.topic),
+        1,
+        "other",
+    );
+    assert_has(&refusal, "page not found");
+}

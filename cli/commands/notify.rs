@@ -2,6 +2,7 @@ use serde_json::json;
 use termlink_client::{Code, Result, Timeout};
 use termlink_host::sys::signals::Stop;
 
+use crate::app::attention::Kind;
 use crate::app::connection::wait_for_hub;
 use crate::app::reader;
 use crate::commands::context::Context;
@@ -11,8 +12,9 @@ use crate::notify::{self, Content, Notifier, Target, Url};
 
 /// Tell your phone, Slack or a program when an agent needs you
 ///
-/// That is your mail, and the questions, approvals and failures in the jobs that you may read. It
-/// begins with what comes after its first start, and later goes on from where it stopped.
+/// That is your mail, your agents that wait for you, and the questions, approvals and failures in
+/// the jobs that you may read. It begins with the open requests and what comes after its first
+/// start, and later goes on from where it stopped.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
@@ -23,6 +25,9 @@ pub(crate) struct Args {
     /// The console's address, which each notification links to
     #[arg(long, value_name = "URL")]
     link: Option<String>,
+    /// Tell only of these kinds
+    #[arg(long, value_name = "KIND", num_args = 1.., value_delimiter = ',')]
+    only: Vec<Kind>,
     /// Send one notification now, say whether it was taken, and stop
     #[arg(long)]
     test: bool,
@@ -90,13 +95,11 @@ impl Args {
                 .await?
                 .with_timeout(Timeout::default());
             let me = client.identity().address.clone();
-            let notifier = Notifier::new(client, target, content).await?;
+            let notifier = Notifier::new(client, target, content, self.only);
 
             let started = json!({ "identity": me, "target": kind });
-            cx.out.result(&started, || {
-                format!("watching for {me}; notifications go by {kind}")
-            })?;
-            notifier.run().await
+            let announce = || cx.out.result(&started, || format!("watching for {me}; notifications go by {kind}"));
+notifier.run(announce).await
         };
         tokio::select! {
             () = stop.requested() => Ok(()),
@@ -108,7 +111,7 @@ impl Args {
 impl TargetFlags {
     fn parse(self) -> Result<Target> {
         if let Some(text) = self.ntfy {
-            let url = Url::parse(&text, "--ntfy")?;
+            let url = Url::parse(text.trim().trim_end_matches('/'), "--ntfy")?;
             if !url.has_path() {
                 return Err(Code::Invalid
                     .error("--ntfy names no topic")

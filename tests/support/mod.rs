@@ -11,6 +11,7 @@ mod load;
 pub(crate) mod mcp;
 #[cfg(target_os = "linux")]
 pub(crate) mod network;
+mod ntfy;
 mod page;
 mod postgres;
 mod proxy;
@@ -31,6 +32,7 @@ pub(crate) use harness::Harness;
 pub(crate) use host::{Background, Host, Run, with_small_files};
 pub(crate) use http::http;
 pub(crate) use load::Load;
+pub(crate) use ntfy::Ntfy;
 pub(crate) use page::Page;
 pub(crate) use postgres::Postgres;
 pub(crate) use proxy::Proxy;
