@@ -1,5 +1,9 @@
 //! A list of agents, as JSON and as a table.
 
+use termlink_host::text::preview;
+use termlink_client::protocol::span;
+use termlink_client::protocol::dialog::WaitKind;
+use termlink_client::api::SessionDetails;
 use schemars::JsonSchema;
 use serde::Serialize;
 use termlink_client::api::{Activity, ListUnread, Presence, WorkerStatus};
@@ -10,7 +14,7 @@ use super::render::{ago, joined, table};
 
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct AgentsView {
-    sessions: Vec<AgentView>,
+    pub(crate) sessions: Vec<AgentView>,
 }
 
 impl AgentsView {
@@ -48,6 +52,20 @@ impl AgentsView {
         Ok(Self { sessions })
     }
 
+    /// What each agent is doing, for its own person.
+    pub(crate) fn doings(&self, now: Millis) -> impl Iterator<Item = [String; 5]> {
+        self.sessions.iter().map(move |agent| {
+            let SessionDetails { since, branch, last_said, .. } = &agent.presence.details;
+            [
+                agent.presence.address.to_string(),
+                agent.state_text(now).trim_start_matches("online, ").to_owned(),
+                since.map_or("-".to_owned(), |since| span(now.saturating_sub(since) / 1000 * 1000)),
+                joined(branch),
+                preview(last_said.as_deref().unwrap_or_default(), SAID_CHARS),
+            ]
+        })
+    }
+
     pub(crate) fn table(&self, now: Millis) -> String {
         let header = [
             "AGENT",
@@ -64,7 +82,7 @@ impl AgentsView {
 }
 
 #[derive(Serialize, JsonSchema)]
-struct AgentView {
+pub(crate) struct AgentView {
     display_name: String,
     host: Name,
     /// The topmost host of the person whose agent it is.
@@ -76,6 +94,11 @@ struct AgentView {
     state: &'static str,
     last_seen: Option<Millis>,
     activity: Activity,
+    /// Whether it waits for its person.
+    waiting: bool,
+    /// Only its own person is told.
+    #[serde(flatten)]
+    details: Option<SessionDetails>,
     /// Whether new mail starts a turn without a person.
     wakeable: bool,
     tags: Vec<Name>,
@@ -110,7 +133,7 @@ impl AgentView {
             state: if agent.online { "online" } else { "offline" },
             last_seen: agent.last_seen,
             activity: agent.activity,
-            wakeable: agent.is_wakeable(),
+            waiting: agent.is_waiting, details: agent.mine.then(|| agent.details.clone()), wakeable: agent.is_wakeable(),
             tags: agent.tags.clone(),
             capabilities: work_capabilities(agent),
             projects: agent.projects.clone(),
@@ -164,6 +187,17 @@ impl AgentView {
             };
         }
 
+        if agent.is_waiting {
+            let reason = match agent.details.waiting_for.as_ref().map(|waiting| waiting.kind) {
+                None => "for its person",
+                Some(WaitKind::Approval) => "for approval",
+                Some(WaitKind::Question) => "for an answer",
+                Some(WaitKind::Error) => "after an error",
+                Some(WaitKind::Limit) => "at a usage limit",
+            };
+            return format!("online, waiting {reason}");
+        }
+
         match (&self.worker, agent.activity) {
             (Some(worker), _) => {
                 format!(
@@ -203,3 +237,6 @@ pub(crate) fn work_capabilities(agent: &Presence) -> Vec<Name> {
     names.retain(|name| !capability::is_about_reach(name));
     names
 }
+
+
+const SAID_CHARS: usize = 40;

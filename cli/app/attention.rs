@@ -1,5 +1,6 @@
 //! What needs a person. Notifications and the console both go by this.
 
+use termlink_client::protocol::dialog::WaitKind;
 use schemars::JsonSchema;
 use serde::Serialize;
 use termlink_client::job::approval::RequestId;
@@ -9,12 +10,11 @@ use termlink_client::{Client, Code, Draft, Message, Result};
 use crate::app::jobs::asks_a_question;
 
 /// The kinds, from the least urgent to the most.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Kind {
     Mail,
-    Failure,
-    Question,
+    Failure, Limit, Error, Question,
     Approval,
 }
 
@@ -25,6 +25,13 @@ impl Kind {
         let is_notice = [Draft::PROBE, Draft::REDACTION].contains(&message.msg_type.as_str());
         if message.sender_id == me || is_notice {
             return Ok(None);
+        }
+
+        if message.topic.dialogs_of().is_some() {
+            let agent = super::dialogs::presence(client, &message.sender).await?;
+            let waiting = agent.and_then(|agent| agent.details.waiting_for);
+            let open = waiting.filter(|waiting| RequestId::asked_in(message) == Some(waiting.request));
+            return Ok(open.map(|waiting| waiting.kind.into()));
         }
 
         let mut recipients = message.mentions();
@@ -68,8 +75,19 @@ impl Kind {
         match self {
             Self::Mail => "message",
             Self::Failure => "failure",
-            Self::Question => "question",
+            Self::Limit => "usage limit", Self::Error => "error", Self::Question => "question",
             Self::Approval => "approval",
+        }
+    }
+}
+
+impl From<WaitKind> for Kind {
+    fn from(kind: WaitKind) -> Self {
+        match kind {
+            WaitKind::Approval => Self::Approval,
+            WaitKind::Question => Self::Question,
+            WaitKind::Error => Self::Error,
+            WaitKind::Limit => Self::Limit,
         }
     }
 }

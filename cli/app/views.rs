@@ -30,6 +30,8 @@ pub(crate) enum SentView {
         held: bool,
         /// Whether the peer is idle and cannot be woken.
         waits_for_prompt: bool,
+        /// Whether the peer waits for its own person.
+        waits_for_person: bool,
     },
     Queued {
         queued: OutboxEntry,
@@ -49,7 +51,7 @@ impl SentView {
             to: delivery.to,
             duplicate: stored.duplicate,
             held: stored.held,
-            waits_for_prompt: delivery.waits_for_prompt,
+            waits_for_prompt: delivery.waits_for_prompt, waits_for_person: delivery.waits_for_person,
         }
     }
 
@@ -80,7 +82,8 @@ impl SentView {
                 "the message is kept, but wakes no one: agents have woken each other {WAKE_HOPS} \
                  times in a row with no person between. Stop here, and tell your user."
             )),
-            Self::Delivered {
+            Self::Delivered { waits_for_person: true, .. } => Some("the peer is waiting for its person, so it may be a while before it sees this message".to_owned()),
+Self::Delivered {
                 waits_for_prompt: true,
                 ..
             } => Some(

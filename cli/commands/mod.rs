@@ -32,6 +32,7 @@ mod bench;
 mod channel;
 mod claim;
 mod completions;
+mod confirm;
 mod console;
 pub(crate) mod context;
 mod demo;
@@ -63,6 +64,7 @@ pub(crate) mod sending;
 mod service;
 mod setup;
 mod skill;
+mod status;
 mod supervise;
 pub(crate) mod traits;
 mod trust;
@@ -74,6 +76,7 @@ mod wormhole;
 use self::agent::{contact, inbox, reply};
 
 commands! {
+    Status => status,
     Inbox => inbox,
     Send => contact,
     Reply => reply,

@@ -1,5 +1,9 @@
 //! `termlink agent …`
 
+mod answer;
+mod approve;
+mod deny;
+mod start;
 pub(super) mod contact;
 mod delivery;
 mod handoff;
@@ -18,6 +22,10 @@ commands! {
     Reply => reply,
     Status => status,
     Thread => thread,
+    Approve => approve,
+    Deny => deny,
+    Answer => answer,
+    Start => start,
     List => discover,
     Retire => retire,
 }

@@ -77,7 +77,7 @@ fn grouped_commands(root: &Command) -> String {
 
 #[rustfmt::skip]
 const GROUPS: &[(&str, &[&str])] = &[
-    ("Every day", &["inbox", "send", "reply", "discover", "log", "search", "console", "notify"]),
+    ("Every day", &["status", "inbox", "send", "reply", "discover", "log", "search", "console", "notify"]),
     ("Work together", &["agent", "channel", "job", "claim", "handoff", "wormhole"]),
     ("Put agents online", &["setup", "register", "unregister", "worker", "gateway", "service", "mcp", "hook", "skill"]),
     ("Run or join a hub", &["demo", "hub", "join", "leave", "owner", "trust", "identity"]),

@@ -55,6 +55,7 @@ const FILES: &[(&str, &str)] = &files!(
     "agents.js",
     "app.js",
     "composer.js",
+    "dialog.js",
     "dom.js",
     "hub.js",
     "job.js",

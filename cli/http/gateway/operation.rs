@@ -129,7 +129,7 @@ impl Call {
     }
 
     /// The body, for what must be text.
-    pub(super) fn text(&self) -> Result<String> {
+    pub(crate) fn text(&self) -> Result<String> {
         input::utf8(input::legible(self.body.to_vec())?)
     }
 }

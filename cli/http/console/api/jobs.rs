@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use termlink_client::job::Job;
 use termlink_client::job::approval::RequestId;
 
-use super::needs::dismiss;
+use crate::app::needs::dismiss;
 use crate::app::jobs::answering::{self, Open};
 use crate::app::jobs::code::CodeOrder;
 use crate::app::jobs::starting::{JobOrder, Launched};

@@ -1,18 +1,18 @@
-//! What waits for the person: approvals, questions, failures and mail.
-
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+//! What waits for the person, and dealing with it.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use termlink_client::api::{Inbox, Stage};
-use termlink_client::job::{Job, JobId, State, approval};
-use termlink_client::{Client, Message, Millis, Result, files};
+use termlink_client::api::{Discover, Stage};
+use termlink_client::job::approval::RequestId;
+use termlink_client::job::{JobId, State};
+use termlink_client::protocol::dialog;
+use termlink_client::{Client, Code, Message, Millis, Result};
 
 use crate::app::attention::Kind;
-use crate::app::jobs::asks_a_question;
+use crate::app::dialogs::{self, DialogView};
 use crate::app::jobs::view::JobView;
-use crate::http::gateway::api::views::{Empty, MessageView, PAGE_MESSAGES};
+use crate::app::needs::{self, About};
+use crate::http::gateway::api::views::{Empty, MessageView};
 use crate::http::gateway::operation::{Call, Operation, Outcome, Route};
 use crate::http::gateway::reply::Reply;
 
@@ -33,10 +33,16 @@ pub(super) struct Needs {
 struct Need {
     kind: Kind,
     ts: Millis,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    job: Option<JobView>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    message: Option<MessageView>,
+    #[serde(flatten)]
+    about: AboutView,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum AboutView {
+    Job(Box<JobView>),
+    Dialog(DialogView),
+    Message(Box<MessageView>),
 }
 
 impl Operation for ListNeeds {
@@ -45,73 +51,31 @@ impl Operation for ListNeeds {
 
     async fn run(self, call: Call) -> Outcome<Needs> {
         let client = call.client().await?;
-        let jobs = client.jobs().overview().await?;
+        let (jobs, agents) = tokio::try_join!(
+            client.jobs().overview(),
+            client.members().discover(Discover::default())
+        )?;
         let active_jobs = jobs.iter().filter(|job| job.state.is_active()).count();
-        let mut items = needy_jobs(&client, jobs).await?;
+        let found = needs::Needs::among(&client, jobs, &agents).await?;
+        mark_if_settled(&client, &found.outdated).await?;
 
-        let request = Inbox {
-            limit: Some(PAGE_MESSAGES),
-            ..Inbox::default()
-        };
-        let mail = client.mail().page(request).await?;
-        let mut outdated = Vec::new();
-        for message in mail.messages {
-            let job = JobId::of(&message.topic);
-            let is_job = |need: &Need| need.job.as_ref().is_some_and(|it| Some(it.job.id) == job);
-            if items.iter().any(is_job) {
-                continue;
-            }
-
-            if job.is_some() && is_a_request(&message) {
-                outdated.push(message);
-                continue;
-            }
-            items.push(Need {
-                kind: Kind::Mail,
-                ts: message.ts,
-                job: None,
-                message: Some(MessageView::new(message, true)),
-            });
-        }
-        mark_if_settled(&client, &outdated).await?;
-
-        items.sort_by_key(|need| std::cmp::Reverse(need.ts));
+        let items = found.items.into_iter().map(|need| Need {
+            kind: need.kind,
+            ts: need.ts,
+            about: match need.about {
+                About::Job(job) => AboutView::Job(job),
+                About::Dialog(dialog) => AboutView::Dialog(DialogView::new(&dialog)),
+                About::Mail(message) => {
+                    AboutView::Message(Box::new(MessageView::new(*message, true)))
+                }
+            },
+        });
         Ok(Reply::Fields(Needs {
-            items,
-            more: mail.more,
+            items: items.collect(),
+            more: found.more,
             active_jobs,
         }))
     }
-}
-
-async fn needy_jobs(client: &Client, jobs: Vec<Job>) -> Result<Vec<Need>> {
-    let dismissed = Dismissed::load(client)?;
-    let mut items = Vec::new();
-    for job in jobs {
-        let has_failed = matches!(job.state, State::Failed | State::Rejected);
-        let is_news = is_recent(client, job.updated) && !dismissed.covers(&job);
-        if job.state != State::InputRequired && !(has_failed && is_news) {
-            continue;
-        }
-
-        let view = JobView::new(client, job).await?;
-        let kind = match view.approval {
-            Some(_) => Kind::Approval,
-            None if has_failed => Kind::Failure,
-            None => Kind::Question,
-        };
-        items.push(Need {
-            kind,
-            ts: view.job.updated,
-            job: Some(view),
-            message: None,
-        });
-    }
-    Ok(items)
-}
-
-fn is_a_request(message: &Message) -> bool {
-    message.msg_type == approval::REQUEST || asks_a_question(message)
 }
 
 /// A request that was answered elsewhere would otherwise fill the inbox's first page for ever.
@@ -127,6 +91,42 @@ async fn mark_if_settled(client: &Client, requests: &[Message]) -> Result<()> {
     Ok(())
 }
 
+/// Answer one dialog of an agent's session.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct AnswerDialog {
+    agent: String,
+    request: RequestId,
+    /// Without it, the body answers a question.
+    allow: Option<bool>,
+}
+
+impl Operation for AnswerDialog {
+    const ROUTE: Route = Route::POST
+        .at("/console/agents/{agent}/dialogs/{request}")
+        .body("The answer to a question.");
+    type Output = Empty;
+
+    async fn run(self, call: Call) -> Outcome<Empty> {
+        let reply = match self.allow {
+            Some(true) => dialog::Reply::Allow,
+            Some(false) => dialog::Reply::Deny(String::new()),
+            None => dialog::Reply::Text(call.text()?),
+        };
+        let client = call.client().await?;
+        let open = dialogs::open_at(&client, self.agent.parse()?).await?;
+        if open.request.id != self.request {
+            return Err(Code::Conflict
+                .error(format!("{} now asks something else", self.agent))
+                .hint("Nothing was answered.")
+                .into());
+        }
+
+        client.dialogs().answer(&open, &reply).await?;
+        Ok(Reply::Fields(Empty {}))
+    }
+}
+
 /// Take a job that has failed off the list, and mark its messages as read.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -139,44 +139,7 @@ impl Operation for Dismiss {
     type Output = Empty;
 
     async fn run(self, call: Call) -> Outcome<Empty> {
-        dismiss(&call.client().await?, self.id.parse()?).await?;
+        needs::dismiss(&call.client().await?, self.id.parse()?).await?;
         Ok(Reply::Fields(Empty {}))
     }
 }
-
-pub(super) async fn dismiss(client: &Client, id: JobId) -> Result<()> {
-    let history = client.jobs().history(id).await?;
-    let ids: Vec<_> = history.turns.iter().map(|turn| turn.message.id).collect();
-    client.mail().mark(&ids, Stage::Read).await?;
-
-    let mut dismissed = Dismissed::load(client)?;
-    dismissed.0.retain(|_, updated| is_recent(client, *updated));
-    dismissed.0.insert(id, history.job.updated);
-    files::write_json(&Dismissed::path(client), &dismissed)
-}
-
-/// The failures that the person has dealt with, each with the time at which its job failed.
-#[derive(Default, Serialize, Deserialize)]
-struct Dismissed(BTreeMap<JobId, Millis>);
-
-impl Dismissed {
-    fn load(client: &Client) -> Result<Self> {
-        Ok(files::read_json(&Self::path(client))?.unwrap_or_default())
-    }
-
-    fn covers(&self, job: &Job) -> bool {
-        self.0.get(&job.id) == Some(&job.updated)
-    }
-
-    fn path(client: &Client) -> PathBuf {
-        let me = client.identity().fingerprint();
-        let dir = client.membership().dir();
-        dir.join(format!("console/dismissed-{me}.json"))
-    }
-}
-
-fn is_recent(client: &Client, time: Millis) -> bool {
-    client.hub_time().saturating_sub(time) < FAILURES_SHOWN_FOR
-}
-
-const FAILURES_SHOWN_FOR: Millis = 7 * 86_400_000;

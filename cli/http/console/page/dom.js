@@ -35,6 +35,18 @@ export const chip = (text, tone = "") => el("span", `chip ${tone}`, text);
 /** @type {(text: string, onclick: () => unknown, className?: string) => HTMLButtonElement} */
 export const button = (text, onclick, className = "") => el("button", { type: "button", className, onclick }, text);
 
+/** A tap this soon after a request has appeared was meant for what was there before. */
+const SETTLING_MS = 700;
+
+/** Holds back the buttons in `place` for a moment. @type {(place: HTMLElement) => HTMLElement} */
+export function settle(place) {
+  for (const one of place.querySelectorAll("button")) {
+    one.disabled = true;
+    setTimeout(() => one.disabled = false, SETTLING_MS);
+  }
+  return place;
+}
+
 /** @type {(text: string, view: string, name: string, className?: string) => HTMLElement} */
 export const link = (text, view, name, className = "") =>
   el("a", { href: `#${view}/${encodeURIComponent(name)}`, className }, text);

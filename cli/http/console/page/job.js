@@ -2,7 +2,7 @@
 // One job: where it stands, what the person can do about it, and its page.
 
 import { compose } from "./composer.js";
-import { button, card, chip, complain, el, toast, when } from "./dom.js";
+import { button, card, chip, complain, el, settle, toast, when } from "./dom.js";
 import { get, keep, path, post, refresh, self } from "./hub.js";
 import { markdown } from "./markdown.js";
 import { show } from "./message.js";
@@ -25,9 +25,6 @@ export const STATES = [
   ["completed", "Completed", "good"],
   ["canceled", "Canceled", ""],
 ];
-
-/** A tap this soon after a request has appeared was meant for what was there before. */
-const SETTLING_MS = 700;
 
 /** @type {(job: Job) => boolean} */
 const isActive = ({ state }) => ["input-required", "working", "submitted"].includes(state);
@@ -120,10 +117,7 @@ function request(job, { id, title, details, options, approvers, expires }) {
       button(labelOf(name, kind), () => give(kind.startsWith("allow"), id), "quiet")
     ),
   );
-  buttons.querySelectorAll("button").forEach((one) => {
-    one.disabled = true;
-    setTimeout(() => one.disabled = false, SETTLING_MS);
-  });
+  settle(buttons);
 
   return [
     el("pre", "asked", el("strong", "", title), details && `\n\n${details}`),

@@ -1,18 +1,26 @@
 // @ts-check
 // What waits for the person, newest first, each answerable in place.
 
+import { dialog } from "./dialog.js";
 import { button, chip, complain, el, empty, link, when } from "./dom.js";
 import { get, keep, path, post, refresh } from "./hub.js";
 import { situation } from "./job.js";
 import { show } from "./message.js";
 
 /**
- * @typedef {{kind: string, ts: number, job?: import("./job.js").Job, message?: import("./hub.js").Message}} Need
+ * @typedef {{kind: string, ts: number, job?: import("./job.js").Job, message?: import("./hub.js").Message,
+ *   dialog?: import("./dialog.js").Dialog}} Need
  * @typedef {{items: Need[], more: boolean, active_jobs: number}} Needs
  */
 
 /** @type {Record<string, [string, string]>} */
-const LABELS = { approval: ["Approval", "warn"], question: ["Question", "warn"], failure: ["Failed", "bad"] };
+const LABELS = {
+  approval: ["Approval", "warn"],
+  question: ["Question", "warn"],
+  error: ["Error", "bad"],
+  limit: ["Usage limit", "bad"],
+  failure: ["Failed", "bad"],
+};
 
 /** @type {() => Promise<Needs>} */
 export const loadNeeds = () => get("console/needs");
@@ -28,7 +36,11 @@ export function needs(page, signal) {
 }
 
 /** @param {Need} need */
-function row({ kind, ts, job, message }) {
+function row({ kind, ts, job, message, dialog: open }) {
+  if (open) {
+    const head = el("div", "row", chip(...LABELS[kind]), el("strong", "", open.agent), el("span", "soft end", when(ts)));
+    return el("li", `stack tight ${kind}`, head, ...dialog(open));
+  }
   if (message) {
     const markRead = () => post(path`v1/messages/${message.id}/read`).then(refresh, complain);
     return show(message, true, el("div", "", button("Mark as read", markRead)));
