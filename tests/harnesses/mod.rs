@@ -4,6 +4,7 @@
 
 mod acp;
 mod approvals;
+mod attention;
 mod installed;
 mod lab;
 mod limits;

@@ -2,6 +2,7 @@
 
 mod acp;
 mod approvals;
+mod attention;
 mod hooks;
 mod job_recovery;
 mod long_jobs;
