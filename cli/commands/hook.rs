@@ -1,12 +1,11 @@
 use std::time::Duration;
 
-use termlink_host::harness::settings::Allow;
 use termlink_client::Result;
 use termlink_host::agent::hook::{HookCall, HookInput};
 use termlink_host::harness::Harness;
+use termlink_host::harness::settings::Allow;
 
-use super::harness_flags::allow_parser;
-use super::harness_flags::{NamingFlags, harness_parser};
+use super::harness_flags::{NamingFlags, allow_parser, harness_parser};
 use crate::app::output::note;
 use crate::commands::context::Context;
 
@@ -28,6 +27,9 @@ pub(crate) struct Args {
     /// Wait while the event's dialog is open, and print the answer that its person gives from elsewhere
     #[arg(long, conflicts_with = "wake")]
     dialog: bool,
+    /// Bring the event's request for permission to the worker at this socket
+    #[arg(long, value_name = "SOCKET", hide = true, conflicts_with_all = ["wake", "dialog"])]
+    ask_worker: Option<std::path::PathBuf>,
     /// Which calls it approves [default: as `setup` was told for this project]
     #[arg(long, value_name = "LEVEL", value_parser = allow_parser())]
     allow: Option<Allow>,
@@ -36,20 +38,33 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let budget = cx.options.timeout.unwrap_or(BUDGET);
-        if !self.wake && !self.dialog { // A thread, so that nothing can hold it up: not stdin, a lock or a disk.
+        if !self.wake && !self.dialog && self.ask_worker.is_none() {
+            // A thread, so that nothing can hold it up: not stdin, a lock or a disk.
             std::thread::spawn(move || {
                 std::thread::sleep(budget);
                 std::process::exit(0);
             });
         }
 
-        let call = match HookCall::read(cx.selection(), &self.naming.into(), self.harness, self.allow)? {
+        let call = match HookCall::read(
+            cx.selection(),
+            &self.naming.into(),
+            self.harness,
+            self.allow,
+        )? {
             HookInput::Call(call) => call,
             HookInput::Answered(output) => return cx.out.json_line(&output),
             HookInput::Ignored => return Ok(()),
         };
+        if let Some(socket) = &self.ask_worker {
+            return call
+                .ask_worker(socket, |output| cx.out.json_line(&output))
+                .await;
+        }
         if self.dialog {
-            return call.open_dialog(true, |output| cx.out.json_line(&output)).await;
+            return call
+                .open_dialog(true, |output| cx.out.json_line(&output))
+                .await;
         }
         if !self.wake {
             return call

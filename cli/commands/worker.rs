@@ -43,7 +43,7 @@ pub(crate) struct Args {
     /// COMMAND is an agent that speaks the Agent Client Protocol, such as `opencode acp`
     #[arg(long, conflicts_with_all = ["harness", "resume", "explain_report"])]
     acp: bool,
-    /// Who may approve what such an agent asks to do; may be repeated [default: no one, so all is denied]
+    /// Who may approve what such an agent, or Claude Code, asks to do; may be repeated [default: no one, so all is denied]
     #[arg(long = "approver", value_name = "@HOST")]
     approvers: Vec<Target>,
     /// How long a request waits for approval before it is denied
@@ -81,11 +81,7 @@ impl Args {
     }
 
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        if !self.approvers.is_empty() && !self.acp {
-            return Err(Code::Invalid
-                .error("`--approver` needs `--acp`: no other program can ask for approval")
-                .hint("Run the agent by its ACP command, such as `--acp -- opencode acp`."));
-        }
+        self.require_way_to_ask()?;
 
         let hub = cx.hub()?;
         cx.require_identity(&hub, &self.name)?;
@@ -158,6 +154,39 @@ impl Args {
             }
         };
         worker.serve(ended).await
+    }
+
+    fn require_way_to_ask(&self) -> Result<()> {
+        if self.approvers.is_empty() || self.acp {
+            return Ok(());
+        }
+        let Some(added) = self
+            .harness
+            .and_then(|harness| harness.adapter().asking_arguments(""))
+        else {
+            return Err(Code::Invalid
+                .error("`--approver` needs `--acp` or `--harness claude`: no other program can ask for approval")
+                .hint("Run the agent by its ACP command, such as `--acp -- opencode acp`."));
+        };
+
+        let flag_of = |word: &str| word.split('=').next().unwrap_or_default().to_owned();
+        let given = Vec::from_iter(
+            self.command
+                .iter()
+                .map(|word| flag_of(&word.to_string_lossy())),
+        );
+        match added
+            .iter()
+            .map(|word| flag_of(word))
+            .find(|flag| given.contains(flag))
+        {
+            Some(flag) => Err(Code::Invalid
+                .error(format!(
+                    "`--approver` passes its own `{flag}` to the harness"
+                ))
+                .hint("Put your settings in the harness's own file instead.")),
+            None => Ok(()),
+        }
     }
 }
 

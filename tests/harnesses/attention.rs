@@ -306,3 +306,35 @@ fn a_push_leads_to_one_tap_on_a_phone_and_claude_code_goes_on() {
     lab.harness.request().say("Done.");
     assert!(lab.laptop.dir("work").join("approved").exists());
 }
+
+#[test]
+#[ignore = "needs Claude Code, and root for a network namespace"]
+fn a_headless_claude_code_asks_the_workers_approver() {
+    let lab = lab_of_one_person(&CLAUDE);
+    let desk = &lab.team.desk;
+    ask_before_commands(&lab);
+    let _worker = worker(
+        &lab.laptop,
+        "--name builder --harness claude --approver @desk",
+    );
+    let id = start(desk, "builder --task work");
+
+    for verb in ["approve", "deny"] {
+        call(
+            lab.harness.request(),
+            (CLAUDE.shell)(&format!("touch {verb}")),
+        );
+        assert_eq!(
+            wait(desk, &id)["approval"]["title"],
+            format!("Bash: touch {verb}")
+        );
+        desk.json(&format!("job {verb} {id}"));
+    }
+    lab.harness
+        .request()
+        .say("Status: completed\nSummary: One is made.\nBlockers: none");
+
+    assert_has(&text(&wait(desk, &id)["report"]["details"]), "denied");
+    let made = ["approve", "deny"].map(|file| lab.laptop.dir("work").join(file).exists());
+    assert_eq!(made, [true, false]);
+}

@@ -3,29 +3,28 @@
 //! A hook never talks to the hub, so it takes the same time on any link.
 
 use std::io::Read;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use termlink_client::protocol::dialog::Reply;
 use serde::Deserialize;
+use termlink_client::protocol::dialog::{Reply, WaitKind};
 use termlink_client::protocol::limits::JSON_LINE_BYTES;
 use termlink_client::{Code, Error, Limit, Result};
 
-use super::holder::Report;
-use crate::text::preview;
-use crate::harness::settings::Allow;
-use crate::harness::routine::Routine;
-use crate::harness::dialog::Dialog;
 use super::caller::Selection;
 use super::choices::Choices;
 use super::exclusions::Exclusion;
-use super::holder::{self, Request};
+use super::holder::{self, Report, Request};
 use super::instance::Instance;
 use super::names::{self, Naming};
 use super::{notice, sessions};
+use crate::harness::dialog::Dialog;
 use crate::harness::hooks::{HookEvent, HookOutput, Moment};
+use crate::harness::routine::Routine;
+use crate::harness::settings::Allow;
 use crate::harness::{Harness, Role, Starter};
 use crate::sys::process::is_alive;
+use crate::text::preview;
 
 /// What the event on a hook's stdin calls for.
 pub enum HookInput {
@@ -44,7 +43,8 @@ pub struct HookCall {
     harness: Harness,
     starter: Starter,
     event: HookEvent,
-    moment: Moment, instance: Instance,
+    moment: Moment,
+    instance: Instance,
     /// The dialog that the event announces.
     dialog: Option<Dialog>,
     allow: Option<Allow>,
@@ -52,7 +52,12 @@ pub struct HookCall {
 
 impl HookCall {
     /// Reads the event on stdin, and works out whose it is.
-    pub fn read(selection: Selection, naming: &Naming, harness: Harness, allow: Option<Allow>) -> Result<HookInput> {
+    pub fn read(
+        selection: Selection,
+        naming: &Naming,
+        harness: Harness,
+        allow: Option<Allow>,
+    ) -> Result<HookInput> {
         let event = read_event()?;
 
         let adapter = harness.adapter();
@@ -67,9 +72,9 @@ impl HookCall {
 
         let is_subagents = event.agent_id.is_some();
         // A subagent's dialog stops the session too.
-let dialog = adapter.dialog(&event);
-let moment = adapter.moment(&event).filter(|_| !is_subagents);
-let Some(moment) = moment.or(dialog.as_ref().map(|_| Moment::Tool)) else {
+        let dialog = adapter.dialog(&event);
+        let moment = adapter.moment(&event).filter(|_| !is_subagents);
+        let Some(moment) = moment.or(dialog.as_ref().map(|_| Moment::Tool)) else {
             return Ok(HookInput::Ignored);
         };
 
@@ -85,7 +90,12 @@ let Some(moment) = moment.or(dialog.as_ref().map(|_| Moment::Tool)) else {
             naming: choices.complete_naming(naming),
             harness,
             starter,
-            event, moment, instance, dialog, allow: allow.or(choices.allow) })))
+            event,
+            moment,
+            instance,
+            dialog,
+            allow: allow.or(choices.allow),
+        })))
     }
 
     /// Keeps the agent online, reports what it is doing, and tells it once of new mail.
@@ -101,13 +111,26 @@ let Some(moment) = moment.or(dialog.as_ref().map(|_| Moment::Tool)) else {
             return self.open_dialog(false, print).await;
         }
 
-        let said = self.event.last_assistant_message.as_deref().filter(|_| self.moment == Moment::Stop);
+        let said = self
+            .event
+            .last_assistant_message
+            .as_deref()
+            .filter(|_| self.moment == Moment::Stop);
         let report = Report {
             edited: self.edited_files(),
             said: said.map(|text| text.chars().take(SAID_CHARS).collect()),
-            failure: self.event.failure().filter(|_| self.moment == Moment::Idle).map(|error| preview(&error, SAID_CHARS)),
+            failure: self
+                .event
+                .failure()
+                .filter(|_| self.moment == Moment::Idle)
+                .map(|error| preview(&error, SAID_CHARS)),
         };
-        let request = Request::Event { moment: self.moment, contact: self.contact(), startup_wait, report };
+        let request = Request::Event {
+            moment: self.moment,
+            contact: self.contact(),
+            startup_wait,
+            report,
+        };
         if self.moment == Moment::End {
             return self.end(&request).await;
         }
@@ -161,20 +184,31 @@ let Some(moment) = moment.or(dialog.as_ref().map(|_| Moment::Tool)) else {
 
     /// Answers a routine dialog, and tells the agent's person of any other. If the hook `may_wait`,
     /// it gives their answer to `print`, unless the dialog closes first.
-    pub async fn open_dialog(&self, may_wait: bool, print: impl FnOnce(HookOutput) -> Result<()>) -> Result<()> {
+    pub async fn open_dialog(
+        &self,
+        may_wait: bool,
+        print: impl FnOnce(HookOutput) -> Result<()>,
+    ) -> Result<()> {
         let Some(dialog) = self.dialog.clone() else {
             return Ok(());
         };
         let adapter = self.harness.adapter();
         let assignment = names::assign(&self.selection, &self.naming, &self.instance)?;
         let routine = match self.allow {
-            Some(Allow::Reading | Allow::All) => Routine::of(&self.event, &assignment.hub.dir().join("attachments")),
+            Some(Allow::Reading | Allow::All) => {
+                Routine::of(&self.event, &assignment.hub.dir().join("attachments"))
+            }
             _ => Routine::No,
         };
         let socket = holder::ensure(assignment, &self.instance)?;
 
         let is_routine = match routine {
-            Routine::IfOwnUser(address) => holder::send(&socket, &Request::IsOwnUser { address }).await?.read().await?,
+            Routine::IfOwnUser(address) => {
+                holder::send(&socket, &Request::IsOwnUser { address })
+                    .await?
+                    .read()
+                    .await?
+            }
             routine => routine == Routine::Yes,
         };
         if is_routine && let Some(output) = adapter.dialog_output(&self.event, &Reply::Allow) {
@@ -185,8 +219,48 @@ let Some(moment) = moment.or(dialog.as_ref().map(|_| Moment::Tool)) else {
             return Ok(());
         }
 
-        let waits = may_wait && self.starter == Starter::Harness;
-        let mut exchange = holder::send(&socket, &Request::Dialog { contact: self.contact(), dialog, waits }).await?;
+        self.pass_on(
+            &socket,
+            dialog,
+            may_wait && self.starter == Starter::Harness,
+            print,
+        )
+        .await
+    }
+
+    /// Brings a request for permission to the worker that runs this harness, and its answer to `print`.
+    pub async fn ask_worker(
+        &self,
+        socket: &Path,
+        print: impl FnOnce(HookOutput) -> Result<()>,
+    ) -> Result<()> {
+        match self
+            .dialog
+            .clone()
+            .filter(|dialog| dialog.kind == WaitKind::Approval)
+        {
+            Some(dialog) => self.pass_on(socket, dialog, true, print).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn pass_on(
+        &self,
+        socket: &Path,
+        dialog: Dialog,
+        waits: bool,
+        print: impl FnOnce(HookOutput) -> Result<()>,
+    ) -> Result<()> {
+        let adapter = self.harness.adapter();
+        let mut exchange = holder::send(
+            socket,
+            &Request::Dialog {
+                contact: self.contact(),
+                dialog,
+                waits,
+            },
+        )
+        .await?;
         let reply: Option<Reply> = exchange.read().await?;
         if let Some(output) = reply.and_then(|reply| adapter.dialog_output(&self.event, &reply)) {
             print(output)?;
@@ -198,7 +272,8 @@ let Some(moment) = moment.or(dialog.as_ref().map(|_| Moment::Tool)) else {
     }
 
     fn contact(&self) -> super::instance::Contact {
-        self.instance.contact(self.harness, self.event.transcript_path.clone())
+        self.instance
+            .contact(self.harness, self.event.transcript_path.clone())
     }
 
     /// The full paths of the files that the event's tool call has changed.
@@ -256,7 +331,10 @@ fn read_event() -> Result<HookEvent> {
 }
 
 fn was_taken() -> bool {
-    bool::deserialize(&mut serde_json::Deserializer::from_reader(std::io::stdin().lock())).unwrap_or(false)
+    bool::deserialize(&mut serde_json::Deserializer::from_reader(
+        std::io::stdin().lock(),
+    ))
+    .unwrap_or(false)
 }
 
 /// How much of a model's words a holder gets. That is more than it shows, so that a credential

@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use termlink_client::protocol::dialog::Reply;
 use futures_util::future::BoxFuture;
 use serde_json::{Map, Value};
 use termlink_client::Result;
 use termlink_client::job::Usd;
+use termlink_client::protocol::dialog::Reply;
 
 use super::dialog::{Dialog, Joined, Shows};
 use super::headless::{Answer, Launch, Output, Turn};
@@ -171,7 +171,11 @@ pub trait Adapter: Sync {
     }
 
     /// For a harness whose hook cannot wait: a future that finds the dialog in another way.
-    fn join_dialog<'a>(&self, _conversation: &'a Conversation, _announced: Dialog) -> Option<BoxFuture<'a, Result<Joined>>> {
+    fn join_dialog<'a>(
+        &self,
+        _conversation: &'a Conversation,
+        _announced: Dialog,
+    ) -> Option<BoxFuture<'a, Result<Joined>>> {
         None
     }
 
@@ -216,6 +220,11 @@ pub trait Adapter: Sync {
 
     /// What one event of a headless run tells a person who watches: text, or a tool call.
     fn progress(&self, event: &Value) -> Option<String>;
+
+    /// The arguments that make a headless run ask the shell command `hook` for permission, if it can.
+    fn asking_arguments(&self, _hook: &str) -> Option<Vec<String>> {
+        None
+    }
 
     /// What one event of a headless run says that it has used.
     fn spent(&self, event: &Value) -> Option<Spent>;

@@ -2,15 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use termlink_client::protocol::dialog::Reply;
 use serde_json::{Value, json};
 use termlink_client::Result;
 use termlink_client::job::Usd;
+use termlink_client::protocol::dialog::Reply;
 
-use super::hooks::PERMISSION_REQUEST;
 use super::dialog::{Dialog, Shows};
 use super::headless::{Answer, Launch, Output, Turn, called, said, text};
-use super::hooks::{Conversation, HookEvent, HookOutput, Moment};
+use super::hooks::{Conversation, HookEvent, HookOutput, Moment, PERMISSION_REQUEST};
 use super::settings::{
     Allow, Content, HOOK_SECONDS, Hook, JsonEntries, ListItem, Problem, SENDING_TOOLS, Scope,
     Setup, read_json,
@@ -251,11 +250,18 @@ impl Adapter for Claude {
     /// Esc fires no hook, but each process keeps its status in a file.
     fn turn_has_ended(&self, conversation: &Conversation) -> bool {
         // `shell` means idle, with a shell command still running in the background.
-        matches!(status(conversation)["status"].as_str(), Some("idle" | "shell"))
+        matches!(
+            status(conversation)["status"].as_str(),
+            Some("idle" | "shell")
+        )
     }
 
     fn dialog(&self, event: &HookEvent) -> Option<Dialog> {
-        match event.tool_name.as_deref().filter(|_| event.hook_event_name == PERMISSION_REQUEST)? {
+        match event
+            .tool_name
+            .as_deref()
+            .filter(|_| event.hook_event_name == PERMISSION_REQUEST)?
+        {
             "AskUserQuestion" => Some(Dialog::for_questions(&event.tool_input["questions"])),
             tool => Some(Dialog::for_call(tool, &event.tool_input)),
         }
@@ -270,7 +276,9 @@ impl Adapter for Claude {
         let status = status(conversation);
         match status["status"].as_str() {
             None => Shows::Unknown,
-            Some("waiting") => Shows::DialogSince(status["statusUpdatedAt"].as_u64().unwrap_or_default()),
+            Some("waiting") => {
+                Shows::DialogSince(status["statusUpdatedAt"].as_u64().unwrap_or_default())
+            }
             Some(_) => Shows::NoDialog,
         }
     }
@@ -327,6 +335,14 @@ impl Adapter for Claude {
         })
     }
 
+    fn asking_arguments(&self, hook: &str) -> Option<Vec<String>> {
+        let handler = json!({"type": "command", "command": hook, "timeout": WAKE_SECONDS});
+        Some(vec![format!(
+            "--settings={}",
+            json!({"hooks": {PERMISSION_REQUEST: [{"hooks": [handler]}]}})
+        )])
+    }
+
     fn budget_arguments(&self, budget: Usd) -> Option<Vec<String>> {
         Some(vec![format!("--max-budget-usd={}", f64::from(budget))])
     }
@@ -378,7 +394,11 @@ impl Adapter for Claude {
 }
 
 fn status(conversation: &Conversation) -> Value {
-    read_json(&conversation.config_dir.join(format!("sessions/{}.json", conversation.pid)))
+    read_json(
+        &conversation
+            .config_dir
+            .join(format!("sessions/{}.json", conversation.pid)),
+    )
 }
 
 fn settings_dir(scope: &Scope) -> PathBuf {

@@ -18,17 +18,35 @@ use tokio_tungstenite::tungstenite::Message;
 use super::dialog::{Dialog, Joined, OpenDialog};
 use super::hooks::Conversation;
 
-pub(super) async fn start_turn(conversation: &Conversation, thread: &str, text: &str) -> Result<()> {
+pub(super) async fn start_turn(
+    conversation: &Conversation,
+    thread: &str,
+    text: &str,
+) -> Result<()> {
     let turn = json!({"threadId": thread, "input": [{"type": "text", "text": text}]});
-    Server::connect(conversation).await?.call("turn/start", turn).await.map(drop)
+    Server::connect(conversation)
+        .await?
+        .call("turn/start", turn)
+        .await
+        .map(drop)
 }
 
 /// Finds the dialog of a thread. The server sends it to each client that resumes the thread.
-pub(super) async fn join_dialog(conversation: &Conversation, thread: &str, announced: Dialog) -> Result<Joined> {
+pub(super) async fn join_dialog(
+    conversation: &Conversation,
+    thread: &str,
+    announced: Dialog,
+) -> Result<Joined> {
     let mut server = Server::connect(conversation).await?;
-    server.call("thread/resume", json!({"threadId": thread, "excludeTurns": true})).await?;
+    server
+        .call(
+            "thread/resume",
+            json!({"threadId": thread, "excludeTurns": true}),
+        )
+        .await?;
 
-    let is_request = |message: &Value| message.get("id").is_some() && message["params"]["threadId"] == thread;
+    let is_request =
+        |message: &Value| message.get("id").is_some() && message["params"]["threadId"] == thread;
     let Ok(request) = timeout(APPEARS_WITHIN, server.find(is_request)).await else {
         return Ok(Joined::NotShown);
     };
@@ -40,7 +58,11 @@ pub(super) async fn join_dialog(conversation: &Conversation, thread: &str, annou
     let tool = match request.get("method").and_then(Value::as_str) {
         Some("item/commandExecution/requestApproval") => Some("Run"),
         Some("item/fileChange/requestApproval") => {
-            asked["changes"] = server.changes_in(thread, &asked["itemId"]).await.unwrap_or_default().into();
+            asked["changes"] = server
+                .changes_in(thread, &asked["itemId"])
+                .await
+                .unwrap_or_default()
+                .into();
             (asked["changes"] != "").then_some("Change files")
         }
         _ => None,
@@ -51,7 +73,10 @@ pub(super) async fn join_dialog(conversation: &Conversation, thread: &str, annou
 
     let dialog = match tool {
         Some(tool) => Dialog::for_call(tool, &asked),
-        None => Dialog { is_whole: false, ..announced },
+        None => Dialog {
+            is_whole: false,
+            ..announced
+        },
     };
     let id = request.remove("id").unwrap_or_default();
     Ok(Joined::Open(dialog, Box::new(ServerDialog { server, id })))
@@ -65,7 +90,10 @@ struct ServerDialog {
 
 impl ServerDialog {
     async fn resolved(&mut self) -> bool {
-        let is_resolution = |message: &Value| message["method"] == "serverRequest/resolved" && message["params"]["requestId"] == self.id;
+        let is_resolution = |message: &Value| {
+            message["method"] == "serverRequest/resolved"
+                && message["params"]["requestId"] == self.id
+        };
         self.server.find(is_resolution).await.is_ok()
     }
 }
@@ -77,7 +105,11 @@ impl OpenDialog for ServerDialog {
 
     fn answer(&mut self, reply: Reply) -> BoxFuture<'_, bool> {
         // Unlike `cancel`, `decline` lets the turn go on. Neither carries a reason.
-        let decision = if reply == Reply::Allow { "accept" } else { "decline" };
+        let decision = if reply == Reply::Allow {
+            "accept"
+        } else {
+            "decline"
+        };
         let response = json!({"id": self.id, "result": {"decision": decision}});
         Box::pin(async move { self.server.send(&response).await.is_ok() && self.resolved().await })
     }
@@ -92,18 +124,30 @@ struct Server {
 impl Server {
     async fn connect(conversation: &Conversation) -> Result<Self> {
         // The link's own path may be too long for a socket.
-        let link = conversation.config_dir.join("app-server-control/app-server-control.sock");
-        let stream = UnixStream::connect(link.canonicalize().at(&link)?).await.at(&link)?;
-        let (socket, _) = tokio_tungstenite::client_async("ws://localhost/", stream).await.map_err(refused)?;
+        let link = conversation
+            .config_dir
+            .join("app-server-control/app-server-control.sock");
+        let stream = UnixStream::connect(link.canonicalize().at(&link)?)
+            .await
+            .at(&link)?;
+        let (socket, _) = tokio_tungstenite::client_async("ws://localhost/", stream)
+            .await
+            .map_err(refused)?;
 
-        let mut server = Self { socket, unread: VecDeque::new() };
+        let mut server = Self {
+            socket,
+            unread: VecDeque::new(),
+        };
         let client = json!({"name": "termlink", "version": env!("CARGO_PKG_VERSION")});
-        server.call("initialize", json!({"clientInfo": client})).await?;
+        server
+            .call("initialize", json!({"clientInfo": client}))
+            .await?;
         Ok(server)
     }
 
     async fn call(&mut self, method: &str, params: Value) -> Result<Value> {
-        self.send(&json!({"id": method, "method": method, "params": params})).await?;
+        self.send(&json!({"id": method, "method": method, "params": params}))
+            .await?;
         loop {
             let mut message = self.receive().await?;
             if message["id"] != method {
@@ -131,19 +175,41 @@ impl Server {
 
     /// The diffs of an item in the thread's running turn, which a request names only by its id.
     async fn changes_in(&mut self, thread: &str, item: &Value) -> Option<String> {
-        let turns = self.call("thread/turns/list", json!({"threadId": thread, "limit": 1, "itemsView": "full"})).await.ok()?;
-        let item = turns["data"][0]["items"].as_array()?.iter().find(|one| one["id"] == *item)?;
+        // No smaller request lists an item that is still in progress.
+        let resumed = self
+            .call("thread/resume", json!({"threadId": thread}))
+            .await
+            .ok()?;
+        let turn = resumed["thread"]["turns"].as_array()?.last()?;
+        let item = turn["items"]
+            .as_array()?
+            .iter()
+            .find(|one| one["id"] == *item)?;
 
-        let shown = |change: &Value| Some(format!("{} {}\n{}", change["path"].as_str()?, change["kind"], change["diff"].as_str()?));
+        let shown = |change: &Value| {
+            Some(format!(
+                "{} {}\n{}",
+                change["path"].as_str()?,
+                change["kind"],
+                change["diff"].as_str()?
+            ))
+        };
         item["changes"].as_array()?.iter().map(shown).collect()
     }
 
     async fn send(&mut self, message: &Value) -> Result<()> {
-        self.socket.send(Message::text(message.to_string())).await.map_err(refused)
+        self.socket
+            .send(Message::text(message.to_string()))
+            .await
+            .map_err(refused)
     }
 
     async fn receive(&mut self) -> Result<Value> {
-        let frame = self.socket.next().await.ok_or_else(|| refused("it hung up"))?;
+        let frame = self
+            .socket
+            .next()
+            .await
+            .ok_or_else(|| refused("it hung up"))?;
         Ok(json::parse_folded(&frame.map_err(refused)?.into_data()).unwrap_or_default())
     }
 }
@@ -156,4 +222,14 @@ pub(super) fn refused(cause: impl std::fmt::Display) -> Error {
 const APPEARS_WITHIN: Duration = Duration::from_secs(30);
 
 /// The fields of a request that say nothing about what is asked.
-const BOOKKEEPING: [&str; 9] = ["kind", "threadId", "turnId", "itemId", "startedAtMs", "environmentId", "commandActions", "proposedExecpolicyAmendment", "availableDecisions"];
+const BOOKKEEPING: [&str; 9] = [
+    "kind",
+    "threadId",
+    "turnId",
+    "itemId",
+    "startedAtMs",
+    "environmentId",
+    "commandActions",
+    "proposedExecpolicyAmendment",
+    "availableDecisions",
+];

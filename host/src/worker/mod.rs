@@ -8,6 +8,7 @@
 //! within its budget, and `faults` waits out what goes wrong for a while.
 //! `progress` passes on what the program prints meanwhile. For an agent that speaks the Agent Client
 //! Protocol, `acp` takes the place of `run`, and `approvals` asks a person what that agent may do.
+//! `hook_dialogs` brings a harness's own requests there. `window` opens an interactive agent instead.
 
 mod acp;
 mod approvals;
@@ -18,6 +19,7 @@ mod faults;
 mod feed;
 #[cfg(test)]
 mod fixtures;
+mod hook_dialogs;
 mod ledger;
 mod outcome;
 mod pass;
@@ -267,7 +269,7 @@ impl Worker {
     ) -> Result<Permit, String> {
         let permit = self.policy.permit(self.client.identity(), turns)?;
         self.require_known_cost(&permit)?;
-self.require_window(&permit)?;
+        self.require_window(&permit)?;
         pass::require_room_for_changes(passes, &permit)?;
         ledger.admit(job, &permit, self.last_pass(passes))?;
         Ok(permit)

@@ -18,7 +18,7 @@ use super::program::Invocation;
 use super::progress::Progress;
 use super::reporting::{TurnEnd, may_reoffer};
 use super::run::Run;
-use super::{Worker, acp, cost, outcome, run};
+use super::{Worker, acp, cost, hook_dialogs, outcome, run};
 use crate::agent::holder::mark_read;
 use crate::harness::headless::Answer;
 use crate::variables::{acting_as, for_turn};
@@ -111,7 +111,9 @@ impl Worker {
 
         if let Some(name) = &permit.session {
             let _ = ledger.begin(inputs);
-            return Ok(self.open_window(job, name, &permit, worktree.as_ref()).await);
+            return Ok(self
+                .open_window(job, name, &permit, worktree.as_ref())
+                .await);
         }
 
         let mut background = String::new();
@@ -271,6 +273,15 @@ impl Worker {
             .envs(for_turn(job, turn, permit.depth))
             .envs(acting_as(self.client.membership(), &self.name));
 
+        let dialogs = match self.listen_for_dialogs(&mut invocation.command) {
+            Ok(listener) => listener,
+            Err(error) => {
+                return RunEnd::Failed(Failure::because(format!(
+                    "its program was not started: {error}"
+                )));
+            }
+        };
+
         let progress = Progress::new(self.program.harness, self.client.membership().scanner());
         let lease = permit.terms.reoffer.then(|| permit.terms.silent_lease());
         let overspent = cost::overspent(&progress, budget, ledger.session_totals());
@@ -307,9 +318,10 @@ impl Worker {
         clock.resume();
         let running = self.run_to_answer(invocation, &progress, &approver, on_start, interrupted);
         let (mut run, mut answer) = tokio::select! {
-            ran = running => ran,
-            never = progress.keep_sending(&self.client, job.id) => match never {},
-        };
+                    ran = running => ran,
+                    never = progress.keep_sending(&self.client, job.id) => match never {},
+        never = hook_dialogs::serve(dialogs.as_ref(), &approver, &progress) => match never {},
+                };
         clock.pause();
         answer.denied_tools = ledger.add_denials(answer.denied_tools);
         progress.send_rest(&self.client, job.id).await;

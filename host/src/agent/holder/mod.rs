@@ -26,7 +26,7 @@ use tokio::sync::watch;
 
 use self::claims::Claims;
 pub use self::hub_link::keep_online;
-use self::socket::Listener;
+pub(crate) use self::socket::Listener;
 pub use self::socket::{Exchange, Report, Request, send};
 use self::state::State;
 use super::instance::Instance;
@@ -149,10 +149,10 @@ pub async fn run(
         state.reminded = None;
     }
     state.claims = Claims::around(Path::new(&order.dir));
-state.waits.scanner = hub.scanner();
+    state.waits.scanner = hub.scanner();
     let shared: Shared = Arc::new(watch::Sender::new(state));
     let dir = PathBuf::from(&order.dir);
-let profile = Register {
+    let profile = Register {
         projects: crate::code::projects::around(order.dir.as_ref()),
         take_over: order.take_over,
         tags: order.tags,
@@ -172,14 +172,14 @@ let profile = Register {
     };
     let ended = async {
         tokio::select! {
-            () = announce => {}
-            () = stop.requested() => {}
-            () = process::ended(&order.harness) => {}
-            () = claim.removed() => {}
-            never = server::serve(&listener, &shared) => match never {},
-            never = waker::run(&shared) => match never {},
-never = follow_branch(&dir, &shared) => match never {},
-        }
+                    () = announce => {}
+                    () = stop.requested() => {}
+                    () = process::ended(&order.harness) => {}
+                    () = claim.removed() => {}
+                    never = server::serve(&listener, &shared) => match never {},
+                    never = waker::run(&shared) => match never {},
+        never = follow_branch(&dir, &shared) => match never {},
+                }
         drop(claim);
 
         // A headless run ends right after its last hook, and senders must still get receipts.
@@ -197,7 +197,10 @@ async fn follow_branch(dir: &Path, shared: &Shared) -> std::convert::Infallible 
     loop {
         let activity = shared.borrow().activity;
         let dir = dir.to_owned();
-        let branch = tokio::task::spawn_blocking(move || crate::sys::git::current_branch(&dir)).await.ok().flatten();
+        let branch = tokio::task::spawn_blocking(move || crate::sys::git::current_branch(&dir))
+            .await
+            .ok()
+            .flatten();
         update(shared, |state| {
             state.needs_check_in |= state.branch != branch;
             state.branch = branch;

@@ -8,19 +8,18 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use termlink_client::Address;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 use termlink_client::files::{self, IoContext};
 use termlink_client::protocol::json;
 use termlink_client::protocol::limits::{JSON_MESSAGE_BYTES, JSON_VALUES};
-use termlink_client::{Code, Error, MessageId, Result};
+use termlink_client::{Address, Code, Error, MessageId, Result};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 
-use crate::harness::dialog::Dialog;
 use crate::agent::instance::Contact;
+use crate::harness::dialog::Dialog;
 use crate::harness::hooks::Moment;
 
 /// What a hook, an MCP server or a command asks of a holder.
@@ -105,7 +104,7 @@ impl Exchange {
     }
 
     /// Returns once the other end has gone.
-    pub(super) async fn closed(&mut self) {
+    pub(crate) async fn closed(&mut self) {
         let _ = self.0.fill_buf().await;
     }
 
@@ -120,14 +119,14 @@ impl Exchange {
         serde_json::from_slice(&line).map_err(broken)
     }
 
-    pub(super) async fn write(&mut self, value: &impl Serialize) -> Result<()> {
+    pub(crate) async fn write(&mut self, value: &impl Serialize) -> Result<()> {
         let line = serde_json::to_string(value).map_err(broken)? + "\n";
         self.0.write_all(line.as_bytes()).await.map_err(broken)
     }
 }
 
 /// A socket in a directory of its own, which only this user can enter.
-pub(super) struct Listener {
+pub(crate) struct Listener {
     // First, so that the path is gone before it stops answering.
     _dir: TempDir,
     socket: UnixListener,
@@ -135,7 +134,7 @@ pub(super) struct Listener {
 }
 
 impl Listener {
-    pub(super) fn bind(home: &Path) -> Result<Self> {
+    pub(crate) fn bind(home: &Path) -> Result<Self> {
         let mut parent = home.join("run");
         if parent.as_os_str().len() > LONGEST_PARENT_BYTES {
             parent = PathBuf::from("/tmp");
@@ -156,11 +155,11 @@ impl Listener {
         })
     }
 
-    pub(super) fn path(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         &self.path
     }
 
-    pub(super) async fn accept(&self) -> Result<Exchange> {
+    pub(crate) async fn accept(&self) -> Result<Exchange> {
         let (stream, _) = self.socket.accept().await.at(&self.path)?;
         Ok(Exchange::new(stream))
     }
