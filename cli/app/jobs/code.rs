@@ -77,6 +77,13 @@ impl CodePlan {
             if let CodeSource::Checkout { only: Some(_), .. } = order.source {
                 return Err(Code::Invalid.error("a job can start from a commit only in a repository, and with no directory of its own"));
             }
+            // Its owner may still read the code of the jobs before it.
+            if let Some(project) = earlier_project.filter(|_| !order.with_changes) {
+                let readers = recipients(client, job, members, &project).await?;
+                if let Some(other) = readers.iter().find(|agent| !agent.mine) {
+                    return Err(unpushed_to(&other.address.to_string()));
+                }
+            }
             return Ok(Self::default());
         };
 
@@ -99,9 +106,7 @@ impl CodePlan {
                     .or((is_for_tag && job.terms.everyone)
                         .then(|| "an agent with that tag".to_owned()));
             match other.filter(|_| !order.with_changes) {
-                Some(other) => Err(Code::Invalid
-                    .error(format!("the job would send work that is not pushed to {other}, which is another person's"))
-                    .detail(Detail::UnpushedToOthers)),
+                Some(other) => Err(unpushed_to(&other)),
                 None => Ok(()),
             }
         };
@@ -196,6 +201,14 @@ impl CodePlan {
             None => format!("{base}, which is pushed"),
         }
     }
+}
+
+fn unpushed_to(other: &str) -> termlink_client::Error {
+    Code::Invalid
+        .error(format!(
+            "the job would send work that is not pushed to {other}, which is another person's"
+        ))
+        .detail(Detail::UnpushedToOthers)
 }
 
 /// The project of the first of the jobs before `job` that has code.

@@ -23,7 +23,7 @@ pub(super) struct Launch {
     #[arg(long)]
     pub(super) with_changes: bool,
     /// Send no code: the job runs in place, on whatever its owner has
-    #[arg(long, conflicts_with = "with_changes")]
+    #[arg(long)]
     no_code: bool,
     /// Then wait as `job wait` does, and print its result
     #[arg(long)]
