@@ -135,7 +135,7 @@ fn a_mention_reaches_those_of_a_group_who_may_read() {
 #[test]
 fn quiet_mail_starts_no_turn_and_comes_with_the_next_prompt() {
     let team = Team::new();
-    let laptop = team.join("laptop");
+    let laptop = team.join_owned("laptop");
     laptop.dir("coder");
     let mut setup = laptop.command("setup claude --tag rust --tag review");
     assert!(

@@ -96,7 +96,7 @@ fn claude_code_keeps_a_limit_on_cost_across_turns() {
     let read = || (CLAUDE.read_file)(path.to_str().unwrap());
 
     let probe = start(desk, "a --task 'Find the price'");
-    lab.harness.request().say(REPORT);
+    lab.harness.request().report_as_data(report());
     let price = cost(&wait(desk, &probe));
 
     let id = start(
@@ -104,7 +104,7 @@ fn claude_code_keeps_a_limit_on_cost_across_turns() {
         &format!("a --task 'Paint the fence' --max-cost {}", 4.5 * price),
     );
     call(lab.harness.request(), read());
-    lab.harness.request().say(REPORT);
+    lab.harness.request().report_as_data(report());
     wait(desk, &id);
     desk.json(&format!("job send {id} -m 'Go on'"));
     for _ in 0..3 {
@@ -114,6 +114,10 @@ fn claude_code_keeps_a_limit_on_cost_across_turns() {
     let job = wait(desk, &id);
     assert_has(&job["report"].to_string(), "and its limit is");
     assert!((cost(&job) / price - 5.0).abs() < 0.1, "{job}");
+}
+
+fn report() -> Value {
+    json!({"status": "completed", "summary": "All done.", "blockers": [], "details": ""})
 }
 
 fn cost(job: &Value) -> f64 {

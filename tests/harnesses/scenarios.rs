@@ -327,10 +327,11 @@ pub(super) fn a_worker_asks_a_question_and_takes_a_follow_up(lab: &Lab) {
     }
     assert_eq!(wait()["report"]["summary"], "It is darker.");
     // The scripted model counts one token in and one out for each request.
-    let requests = if ["claude", "gemini"].contains(&harness) {
-        4
-    } else {
-        3
+    // Claude Code asks once more after each report that comes as text.
+    let requests = match harness {
+        "claude" => 6,
+        "gemini" => 4,
+        _ => 3,
     };
     assert_eq!(wait()["usage"]["output_tokens"], requests, "{}", wait());
 

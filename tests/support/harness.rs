@@ -94,7 +94,7 @@ impl Harness {
         }
         let command = super::text(&self.settings["hooks"][name][index]["hooks"][0]["command"]);
         format!(
-            "echo {} | {command}",
+            "printf %s {} | {command}",
             shlex::try_quote(&fields.to_string()).unwrap()
         )
     }

@@ -2,9 +2,9 @@
 
 use rand::Rng;
 use serde_json::json;
-use termlink_client::Approval;
 use termlink_client::job::approval::{Request, RequestId};
 use termlink_client::job::{JobId, State};
+use termlink_client::{Approval, Destination, Draft, Outgoing, Subscribe, Topic};
 
 use super::Verdict;
 use crate::model::Trial;
@@ -63,6 +63,34 @@ impl Trial {
             approver,
             approval,
         });
+    }
+
+    /// An agent's dialogs are open to its own person as the links now stand, and no one else can answer there.
+    pub(super) async fn enter_dialogs(&mut self) {
+        let (agent, visitor) = (self.actor().agent_of_host(), self.actor());
+        if !self.state.is_active(agent) {
+            return;
+        }
+        let name = Topic::dialogs(self.system.client(agent).identity().fingerprint());
+        self.note(format!("  {visitor:?} in the dialogs of {agent:?}"));
+
+        let client = self.system.client(visitor);
+        if visitor == agent || (!visitor.is_agent() && self.state.are_one_person(visitor, agent)) {
+            let read = client.subscribe(Subscribe::to(name).last(1)).await;
+            self.judge(
+                Verdict::accepted_if(self.state.is_active(visitor)),
+                read.map(drop),
+            );
+        } else {
+            let answer = Outgoing::new(
+                Destination::Topic {
+                    name,
+                    create: false,
+                },
+                vec![Draft::note("Yes.")],
+            );
+            self.judge(Verdict::Refused, client.send(&answer).await);
+        }
     }
 
     /// Only the approver's first answer to the request that the job waits on may count.
