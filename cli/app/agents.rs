@@ -1,14 +1,14 @@
 //! A list of agents, as JSON and as a table.
 
-use termlink_host::text::preview;
-use termlink_client::protocol::span;
-use termlink_client::protocol::dialog::WaitKind;
-use termlink_client::api::SessionDetails;
 use schemars::JsonSchema;
 use serde::Serialize;
+use termlink_client::api::SessionDetails;
 use termlink_client::api::{Activity, ListUnread, Presence, WorkerStatus};
 use termlink_client::job::capability;
+use termlink_client::protocol::dialog::WaitKind;
+use termlink_client::protocol::span;
 use termlink_client::{Client, Fingerprint, Millis, Name, Result};
+use termlink_host::text::preview;
 
 use super::render::{ago, joined, table};
 
@@ -55,11 +55,21 @@ impl AgentsView {
     /// What each agent is doing, for its own person.
     pub(crate) fn doings(&self, now: Millis) -> impl Iterator<Item = [String; 5]> {
         self.sessions.iter().map(move |agent| {
-            let SessionDetails { since, branch, last_said, .. } = &agent.presence.details;
+            let SessionDetails {
+                since,
+                branch,
+                last_said,
+                ..
+            } = &agent.presence.details;
             [
                 agent.presence.address.to_string(),
-                agent.state_text(now).trim_start_matches("online, ").to_owned(),
-                since.map_or("-".to_owned(), |since| span(now.saturating_sub(since) / 1000 * 1000)),
+                agent
+                    .state_text(now)
+                    .trim_start_matches("online, ")
+                    .to_owned(),
+                since.map_or("-".to_owned(), |since| {
+                    span(now.saturating_sub(since) / 1000 * 1000)
+                }),
                 joined(branch),
                 preview(last_said.as_deref().unwrap_or_default(), SAID_CHARS),
             ]
@@ -133,7 +143,9 @@ impl AgentView {
             state: if agent.online { "online" } else { "offline" },
             last_seen: agent.last_seen,
             activity: agent.activity,
-            waiting: agent.is_waiting, details: agent.mine.then(|| agent.details.clone()), wakeable: agent.is_wakeable(),
+            waiting: agent.is_waiting,
+            details: agent.mine.then(|| agent.details.clone()),
+            wakeable: agent.is_wakeable(),
             tags: agent.tags.clone(),
             capabilities: work_capabilities(agent),
             projects: agent.projects.clone(),
@@ -188,7 +200,12 @@ impl AgentView {
         }
 
         if agent.is_waiting {
-            let reason = match agent.details.waiting_for.as_ref().map(|waiting| waiting.kind) {
+            let reason = match agent
+                .details
+                .waiting_for
+                .as_ref()
+                .map(|waiting| waiting.kind)
+            {
                 None => "for its person",
                 Some(WaitKind::Approval) => "for approval",
                 Some(WaitKind::Question) => "for an answer",
@@ -237,6 +254,5 @@ pub(crate) fn work_capabilities(agent: &Presence) -> Vec<Name> {
     names.retain(|name| !capability::is_about_reach(name));
     names
 }
-
 
 const SAID_CHARS: usize = 40;

@@ -1,20 +1,25 @@
 //! What needs a person. Notifications and the console both go by this.
 
-use termlink_client::protocol::dialog::WaitKind;
 use schemars::JsonSchema;
 use serde::Serialize;
 use termlink_client::job::approval::RequestId;
 use termlink_client::job::{Job, JobId, State, Step, approval};
+use termlink_client::protocol::dialog::WaitKind;
 use termlink_client::{Client, Code, Draft, Message, Result};
 
 use crate::app::jobs::asks_a_question;
 
 /// The kinds, from the least urgent to the most.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema, clap::ValueEnum,
+)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Kind {
     Mail,
-    Failure, Limit, Error, Question,
+    Failure,
+    Limit,
+    Error,
+    Question,
     Approval,
 }
 
@@ -30,7 +35,8 @@ impl Kind {
         if message.topic.dialogs_of().is_some() {
             let agent = super::dialogs::presence(client, &message.sender).await?;
             let waiting = agent.and_then(|agent| agent.details.waiting_for);
-            let open = waiting.filter(|waiting| RequestId::asked_in(message) == Some(waiting.request));
+            let open =
+                waiting.filter(|waiting| RequestId::asked_in(message) == Some(waiting.request));
             return Ok(open.map(|waiting| waiting.kind.into()));
         }
 
@@ -75,7 +81,9 @@ impl Kind {
         match self {
             Self::Mail => "message",
             Self::Failure => "failure",
-            Self::Limit => "usage limit", Self::Error => "error", Self::Question => "question",
+            Self::Limit => "usage limit",
+            Self::Error => "error",
+            Self::Question => "question",
             Self::Approval => "approval",
         }
     }

@@ -23,7 +23,14 @@ pub(crate) struct DialogView {
 }
 
 impl DialogView {
-    pub(crate) fn new(Dialog { kind, request, message, .. }: &Dialog) -> Self {
+    pub(crate) fn new(
+        Dialog {
+            kind,
+            request,
+            message,
+            ..
+        }: &Dialog,
+    ) -> Self {
         Self {
             agent: message.sender.clone(),
             kind: *kind,
@@ -36,7 +43,11 @@ impl DialogView {
     }
 
     pub(crate) fn text(&self) -> String {
-        format!("{} asks:{}", self.agent, quote(&format!("{}\n\n{}", self.title, self.details)))
+        format!(
+            "{} asks:{}",
+            self.agent,
+            quote(&format!("{}\n\n{}", self.title, self.details))
+        )
     }
 }
 
@@ -55,16 +66,31 @@ pub(crate) async fn all_open(client: &Client, agents: &[Presence]) -> Result<Vec
 pub(crate) async fn open_at(client: &Client, target: Target) -> Result<Dialog> {
     let address = client.members().resolve(target).await?.address;
     let agent = presence(client, &address).await?;
-    if client.identity().address.agent.is_some() || agent.as_ref().is_some_and(|agent| !agent.mine) {
-        return Err(Code::Forbidden.error(format!("only the person whose agent {address} is may answer its dialogs")).hint("Ask that person."));
+    if client.identity().address.agent.is_some() || agent.as_ref().is_some_and(|agent| !agent.mine)
+    {
+        return Err(Code::Forbidden
+            .error(format!(
+                "only the person whose agent {address} is may answer its dialogs"
+            ))
+            .hint("Ask that person."));
     }
 
     let open = all_open(client, agent.as_slice()).await?.pop();
-    open.ok_or_else(|| Code::Conflict.error(format!("{address} waits for no answer")).hint("It may have had one already, or be offline."))
+    open.ok_or_else(|| {
+        Code::Conflict
+            .error(format!("{address} waits for no answer"))
+            .hint("It may have had one already, or be offline.")
+    })
 }
 
 pub(crate) async fn presence(client: &Client, address: &Address) -> Result<Option<Presence>> {
-    let filter = Discover { name: address.agent.clone(), all: true, ..Discover::default() };
+    let filter = Discover {
+        name: address.agent.clone(),
+        all: true,
+        ..Discover::default()
+    };
     let namesakes = client.members().discover(filter).await?;
-    Ok(namesakes.into_iter().find(|agent| agent.address == *address))
+    Ok(namesakes
+        .into_iter()
+        .find(|agent| agent.address == *address))
 }

@@ -36,28 +36,54 @@ pub(crate) enum About {
 
 impl Needs {
     /// What waits among these jobs and agents, and in the inbox.
-    pub(crate) async fn among(client: &Client, jobs: Vec<Job>, agents: &[Presence]) -> Result<Self> {
+    pub(crate) async fn among(
+        client: &Client,
+        jobs: Vec<Job>,
+        agents: &[Presence],
+    ) -> Result<Self> {
         let mut items = needy_jobs(client, jobs).await?;
         for dialog in dialogs::all_open(client, agents).await? {
-            items.push(Need { kind: dialog.kind.into(), ts: dialog.message.ts, about: About::Dialog(Box::new(dialog)) });
+            items.push(Need {
+                kind: dialog.kind.into(),
+                ts: dialog.message.ts,
+                about: About::Dialog(Box::new(dialog)),
+            });
         }
 
-        let mail = client.mail().page(Inbox { limit: Some(LISTED_MAIL), ..Inbox::default() }).await?;
+        let mail = client
+            .mail()
+            .page(Inbox {
+                limit: Some(LISTED_MAIL),
+                ..Inbox::default()
+            })
+            .await?;
         let mut outdated = Vec::new();
         for message in mail.messages {
             let job = JobId::of(&message.topic);
-            if items.iter().any(|need| matches!(&need.about, About::Job(view) if Some(view.job.id) == job)) {
+            if items
+                .iter()
+                .any(|need| matches!(&need.about, About::Job(view) if Some(view.job.id) == job))
+            {
                 continue;
             }
-            if job.is_some() && (message.msg_type == approval::REQUEST || asks_a_question(&message)) {
+            if job.is_some() && (message.msg_type == approval::REQUEST || asks_a_question(&message))
+            {
                 outdated.push(message);
             } else {
-                items.push(Need { kind: Kind::Mail, ts: message.ts, about: About::Mail(Box::new(message)) });
+                items.push(Need {
+                    kind: Kind::Mail,
+                    ts: message.ts,
+                    about: About::Mail(Box::new(message)),
+                });
             }
         }
 
         items.sort_by_key(|need| std::cmp::Reverse(need.ts));
-        Ok(Self { items, more: mail.more, outdated })
+        Ok(Self {
+            items,
+            more: mail.more,
+            outdated,
+        })
     }
 }
 
@@ -77,7 +103,11 @@ async fn needy_jobs(client: &Client, jobs: Vec<Job>) -> Result<Vec<Need>> {
             None if has_failed => Kind::Failure,
             None => Kind::Question,
         };
-        items.push(Need { kind, ts: view.job.updated, about: About::Job(Box::new(view)) });
+        items.push(Need {
+            kind,
+            ts: view.job.updated,
+            about: About::Job(Box::new(view)),
+        });
     }
     Ok(items)
 }
@@ -109,7 +139,10 @@ impl Dismissed {
 
     fn path(client: &Client) -> PathBuf {
         let me = client.identity().fingerprint();
-        client.membership().dir().join(format!("console/dismissed-{me}.json"))
+        client
+            .membership()
+            .dir()
+            .join(format!("console/dismissed-{me}.json"))
     }
 }
 

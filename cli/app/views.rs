@@ -51,7 +51,8 @@ impl SentView {
             to: delivery.to,
             duplicate: stored.duplicate,
             held: stored.held,
-            waits_for_prompt: delivery.waits_for_prompt, waits_for_person: delivery.waits_for_person,
+            waits_for_prompt: delivery.waits_for_prompt,
+            waits_for_person: delivery.waits_for_person,
         }
     }
 

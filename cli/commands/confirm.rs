@@ -18,7 +18,10 @@ pub(super) fn person_says_yes(cx: &Context<'_>, client: &Client, prompt: &str) -
     let ask = || {
         // A line that was typed ahead was not meant for this question.
         rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush)?;
-        write!(io::stderr(), "You have not seen this before. {prompt} [y/N] ")?;
+        write!(
+            io::stderr(),
+            "You have not seen this before. {prompt} [y/N] "
+        )?;
         let mut line = String::new();
         io::stdin().read_line(&mut line)?;
         io::Result::Ok(line)

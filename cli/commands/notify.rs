@@ -98,8 +98,12 @@ impl Args {
             let notifier = Notifier::new(client, target, content, self.only);
 
             let started = json!({ "identity": me, "target": kind });
-            let announce = || cx.out.result(&started, || format!("watching for {me}; notifications go by {kind}"));
-notifier.run(announce).await
+            let announce = || {
+                cx.out.result(&started, || {
+                    format!("watching for {me}; notifications go by {kind}")
+                })
+            };
+            notifier.run(announce).await
         };
         tokio::select! {
             () = stop.requested() => Ok(()),

@@ -29,7 +29,10 @@ impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let client = cx.reader().await?.of_own_data()?;
         let now = client.hub_time();
-        let start = now.saturating_sub(self.since.map_or(FAILURES_SHOWN_FOR, |since| since.age(&client)));
+        let start = now.saturating_sub(
+            self.since
+                .map_or(FAILURES_SHOWN_FOR, |since| since.age(&client)),
+        );
         let (mut jobs, mut agents) = tokio::try_join!(
             client.jobs().changed_since(JobFilter::All, start),
             client.members().discover(Discover::default())
@@ -51,7 +54,12 @@ impl Args {
             jobs: &jobs,
         };
         cx.out.result(&status, || {
-            let doings = section("Agents", ["AGENT", "STATE", "FOR", "BRANCH", "LAST SAID"], agents.doings(now), "termlink discover");
+            let doings = section(
+                "Agents",
+                ["AGENT", "STATE", "FOR", "BRANCH", "LAST SAID"],
+                agents.doings(now),
+                "termlink discover",
+            );
             [status.needs_text(now), doings, status.jobs_text()].join("\n\n")
         })
     }
@@ -70,28 +78,74 @@ struct Status<'a, Agent> {
 
 impl<Agent> Status<'_, Agent> {
     fn needs_text(&self, now: Millis) -> String {
-        let (mail, others): (Vec<_>, Vec<_>) = self.needs_you.iter().partition(|need| need.kind == Kind::Mail);
+        let (mail, others): (Vec<_>, Vec<_>) = self
+            .needs_you
+            .iter()
+            .partition(|need| need.kind == Kind::Mail);
         let mut rows = Vec::from_iter(others.iter().map(|need| {
-            [need.kind.noun().to_owned(), ago(need.ts, now), preview(&need.title, TITLE_CHARS), need.next.clone()]
+            [
+                need.kind.noun().to_owned(),
+                ago(need.ts, now),
+                preview(&need.title, TITLE_CHARS),
+                need.next.clone(),
+            ]
         }));
         if let Some(newest) = mail.first() {
-            let count = format!("{}{} unread", if self.more_mail { "over " } else { "" }, mail.len());
-            rows.insert(rows.len().min(ROWS - 1), ["mail".to_owned(), ago(newest.ts, now), count, "termlink inbox".to_owned()]);
+            let count = format!(
+                "{}{} unread",
+                if self.more_mail { "over " } else { "" },
+                mail.len()
+            );
+            rows.insert(
+                rows.len().min(ROWS - 1),
+                [
+                    "mail".to_owned(),
+                    ago(newest.ts, now),
+                    count,
+                    "termlink inbox".to_owned(),
+                ],
+            );
         }
-        section("Needs you", ["", "", "", ""], rows.into_iter(), "termlink status --json")
+        section(
+            "Needs you",
+            ["", "", "", ""],
+            rows.into_iter(),
+            "termlink status --json",
+        )
     }
 
     fn jobs_text(&self) -> String {
-        let states = [State::InputRequired, State::Working, State::Submitted, State::Completed, State::Failed, State::Rejected, State::Canceled];
+        let states = [
+            State::InputRequired,
+            State::Working,
+            State::Submitted,
+            State::Completed,
+            State::Failed,
+            State::Rejected,
+            State::Canceled,
+        ];
         let counts = Vec::from_iter(states.into_iter().filter_map(|state| {
             let count = self.jobs.iter().filter(|job| job.state == state).count();
             (count > 0).then(|| format!("{count} {state}"))
         }));
-        let title = if counts.is_empty() { "Jobs".to_owned() } else { format!("Jobs: {}", joined(counts)) };
+        let title = if counts.is_empty() {
+            "Jobs".to_owned()
+        } else {
+            format!("Jobs: {}", joined(counts))
+        };
 
-        let mut text = section(&title, ["JOB", "STATE", "OWNER", "COST", "TASK"], self.jobs.iter().map(job_row), "termlink job list");
+        let mut text = section(
+            &title,
+            ["JOB", "STATE", "OWNER", "COST", "TASK"],
+            self.jobs.iter().map(job_row),
+            "termlink job list",
+        );
         if !self.usage.is_unknown() {
-            text += &format!("\nUsed by {}: {}", counted(self.jobs.len(), "job"), self.usage);
+            text += &format!(
+                "\nUsed by {}: {}",
+                counted(self.jobs.len(), "job"),
+                self.usage
+            );
         }
         text
     }
@@ -127,12 +181,31 @@ impl NeedView {
         };
 
         match &need.about {
-            About::Mail(message) => Self { message: Some(message.id), ..view(&message.sender, &message.text(), "termlink inbox".to_owned()) },
+            About::Mail(message) => Self {
+                message: Some(message.id),
+                ..view(
+                    &message.sender,
+                    &message.text(),
+                    "termlink inbox".to_owned(),
+                )
+            },
             About::Job(job) => {
                 let job = &job.job;
-                let blocker = job.report.as_ref().and_then(|report| report.blockers.first()).unwrap_or(&job.task);
+                let blocker = job
+                    .report
+                    .as_ref()
+                    .and_then(|report| report.blockers.first())
+                    .unwrap_or(&job.task);
                 let title = blocker.trim_start_matches("CLARIFICATION_NEEDED:");
-                Self { job: Some(job.id), request: job.request, ..view(job.owner.as_ref().unwrap_or(&job.requester), title, format!("termlink job get {}", job.id)) }
+                Self {
+                    job: Some(job.id),
+                    request: job.request,
+                    ..view(
+                        job.owner.as_ref().unwrap_or(&job.requester),
+                        title,
+                        format!("termlink job get {}", job.id),
+                    )
+                }
             }
             About::Dialog(dialog) => {
                 let (agent, request) = (&dialog.message.sender, &dialog.request);
@@ -141,7 +214,11 @@ impl NeedView {
                     Kind::Question => format!("termlink agent answer {agent} TEXT"),
                     _ => format!("termlink agent approve {agent}"),
                 };
-                Self { request: Some(request.id), details: Some(request.details.clone()), ..view(agent, &request.title, next) }
+                Self {
+                    request: Some(request.id),
+                    details: Some(request.details.clone()),
+                    ..view(agent, &request.title, next)
+                }
             }
         }
     }
@@ -153,13 +230,30 @@ fn job_row(job: &Job) -> [String; 5] {
         (Some(_), _) => "at a limit".to_owned(),
         _ => job.state.to_string(),
     };
-    let owner = job.owner.as_ref().map_or(job.target.clone(), Address::to_string);
-    let cost = job.usage.cost_usd.map_or("-".to_owned(), |cost| cost.to_string());
-    [job.id.to_string(), state, owner, cost, preview(&job.task, TITLE_CHARS)]
+    let owner = job
+        .owner
+        .as_ref()
+        .map_or(job.target.clone(), Address::to_string);
+    let cost = job
+        .usage
+        .cost_usd
+        .map_or("-".to_owned(), |cost| cost.to_string());
+    [
+        job.id.to_string(),
+        state,
+        owner,
+        cost,
+        preview(&job.task, TITLE_CHARS),
+    ]
 }
 
 /// A heading with the first few rows, so that all sections fit on one screen.
-fn section<const N: usize>(title: &str, header: [&str; N], mut rows: impl Iterator<Item = [String; N]>, rest: &str) -> String {
+fn section<const N: usize>(
+    title: &str,
+    header: [&str; N],
+    mut rows: impl Iterator<Item = [String; N]>,
+    rest: &str,
+) -> String {
     let title = paint(STRONG, title);
     let first = Vec::from_iter(rows.by_ref().take(ROWS));
     if first.is_empty() {
@@ -167,7 +261,10 @@ fn section<const N: usize>(title: &str, header: [&str; N], mut rows: impl Iterat
     }
     match rows.count() {
         0 => format!("{title}\n{}", table(header, first)),
-        more => format!("{title}\n{}\nand {more} more; see `{rest}`", table(header, first)),
+        more => format!(
+            "{title}\n{}\nand {more} more; see `{rest}`",
+            table(header, first)
+        ),
     }
 }
 

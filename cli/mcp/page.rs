@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use termlink_client::job::{JobId, Step};
 use serde::Serialize;
 use termlink_client::internal::read_once_shown;
+use termlink_client::job::{JobId, Step};
 use termlink_client::{Client, Message, MessageId, MessageWithFiles, Result};
 
 use super::hints::TOOLS;
@@ -111,11 +111,20 @@ impl Excerpt {
         mail.cut_body(shown);
         let job = JobId::of(&mail.message.topic);
         let next = match job.and(Step::of(&mail.message.msg_type)) {
-            Some(Step::Brief | Step::Offer) => Some("To take it: the `job` tool's actions `get` and `accept`. End with `job_report`."),
-            Some(Step::Send | Step::Respond) => Some("If you own it: do this, and end with `job_report`."),
+            Some(Step::Brief | Step::Offer) => Some(
+                "To take it: the `job` tool's actions `get` and `accept`. End with `job_report`.",
+            ),
+            Some(Step::Send | Step::Respond) => {
+                Some("If you own it: do this, and end with `job_report`.")
+            }
             _ => None,
         };
-        Self { mail, rest_from_inbox, job, next }
+        Self {
+            mail,
+            rest_from_inbox,
+            job,
+            next,
+        }
     }
 }
 

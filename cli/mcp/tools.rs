@@ -197,8 +197,10 @@ fn describe(spec: Spec, schema: schemars::Schema) -> Tool {
     let annotations = match spec.effect {
         Effect::None => ToolAnnotations::new().read_only(true),
         // A job runs a program, and canceling one ends it.
-_ if [JobStart::SPEC.name, JobAction::SPEC.name].contains(&spec.name) => ToolAnnotations::new(),
-_ => ToolAnnotations::new().destructive(false),
+        _ if [JobStart::SPEC.name, JobAction::SPEC.name].contains(&spec.name) => {
+            ToolAnnotations::new()
+        }
+        _ => ToolAnnotations::new().destructive(false),
     };
     Tool::new(spec.name, description, schema).with_annotations(annotations)
 }

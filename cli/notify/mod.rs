@@ -19,7 +19,9 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use termlink_client::api::{Discover, LocateLog, Stage, Track};
 use termlink_client::protocol::dialog::WaitKind;
-use termlink_client::{Address, Client, Code, LogLine, LogQuery, Message, MessageId, Result, is_transient};
+use termlink_client::{
+    Address, Client, Code, LogLine, LogQuery, Message, MessageId, Result, is_transient,
+};
 use tokio::time::{Instant, sleep, sleep_until};
 
 pub(crate) use self::http::Url;
@@ -36,7 +38,12 @@ use crate::app::output::warn;
 /// Sends one notification, with no retry, so that a wrong address shows at once.
 pub(crate) async fn send_test(target: &Target, content: &Content, from: Address) -> Result<()> {
     target.send(&content.test(from)?).await.map_err(|refusal| {
-        Code::Other.error(format!("the notification was not taken: {}", refusal.reason)).hint("Check the address or the command.")
+        Code::Other
+            .error(format!(
+                "the notification was not taken: {}",
+                refusal.reason
+            ))
+            .hint("Check the address or the command.")
     })
 }
 
@@ -50,7 +57,12 @@ pub(crate) struct Notifier {
 
 impl Notifier {
     pub(crate) fn new(client: Client, target: Target, content: Content, only: Vec<Kind>) -> Self {
-        Self { client, target, content, only }
+        Self {
+            client,
+            target,
+            content,
+            only,
+        }
     }
 
     /// Tells of all that comes. `on_start` is called once nothing can be missed any more.
@@ -68,7 +80,11 @@ impl Notifier {
             sleep(PAUSE).await;
             if error.code == Code::NotFound {
                 warn(format_args!("{error}; going on with what still waits"));
-                while self.begin(&mut place, true).await.is_err_and(|error| is_transient(&error)) {
+                while self
+                    .begin(&mut place, true)
+                    .await
+                    .is_err_and(|error| is_transient(&error))
+                {
                     sleep(PAUSE).await;
                 }
             } else if is_transient(&error) || error.code == Code::Conflict {
@@ -89,7 +105,13 @@ impl Notifier {
         let mut waiting = Vec::new();
         for need in needs.items.into_iter().rev() {
             match need.about {
-                About::Job(view) => waiting.extend(client.jobs().open_request(&view.job).await?.map(|message| message.id)),
+                About::Job(view) => waiting.extend(
+                    client
+                        .jobs()
+                        .open_request(&view.job)
+                        .await?
+                        .map(|message| message.id),
+                ),
                 About::Dialog(dialog) => waiting.push(dialog.message.id),
                 About::Mail(message) => waiting.extend(with_mail.then_some(message.id)),
             }
@@ -116,7 +138,13 @@ impl Notifier {
         let mut next_start = Instant::now();
         loop {
             // They go one by one, to keep their order, unless one hangs.
-            let due = queue.next_due().map(|due| if sending.is_empty() { due } else { due.max(next_start) });
+            let due = queue.next_due().map(|due| {
+                if sending.is_empty() {
+                    due
+                } else {
+                    due.max(next_start)
+                }
+            });
             tokio::select! {
                 line = log.next() => {
                     let Some(LogLine { message, cursor: Some(after), .. }) = line? else {
@@ -146,12 +174,18 @@ impl Notifier {
                     }
                 }
             }
-            place.save(cursor, in_flight.iter().copied().chain(queue.ids()).collect())?;
+            place.save(
+                cursor,
+                in_flight.iter().copied().chain(queue.ids()).collect(),
+            )?;
         }
     }
 
     async fn add(&self, queue: &mut Queue, message: &Message) -> Result<()> {
-        let dialog = message.topic.dialogs_of().and(WaitKind::of(&message.metadata));
+        let dialog = message
+            .topic
+            .dialogs_of()
+            .and(WaitKind::of(&message.metadata));
         let (kind, delay) = match dialog {
             Some(kind) => (Some(kind.into()), ANSWERED_AT_THE_SCREEN),
             None => (Kind::of(&self.client, message).await?, GATHER_TIME),
@@ -164,7 +198,8 @@ impl Notifier {
 
     /// Sends one notification for those of `items` that still need the person. Returns its kind.
     async fn tell(&self, items: &[Item]) -> Result<Option<Kind>, Refusal> {
-        let Some(mut notification) = self.notification(items).await.map_err(Refusal::because)? else {
+        let Some(mut notification) = self.notification(items).await.map_err(Refusal::because)?
+        else {
             return Ok(None);
         };
         loop {
@@ -191,7 +226,13 @@ impl Notifier {
         }
 
         let is_single = counts.values().sum::<usize>() == 1;
-        Ok(first.map(|first| if is_single { first } else { self.content.summary(&first, &counts) }))
+        Ok(first.map(|first| {
+            if is_single {
+                first
+            } else {
+                self.content.summary(&first, &counts)
+            }
+        }))
     }
 
     async fn still_needed(&self, item: &Item) -> Result<Option<Message>> {
@@ -208,8 +249,16 @@ impl Notifier {
     async fn was_read(&self, message: MessageId) -> Result<bool> {
         let mut mine = self.client.persons().hosts_below().await?;
         mine.push(self.client.identity().fingerprint());
-        let receipts = self.client.call(Track { message, until: None }).await?;
-        Ok(receipts.iter().any(|receipt| mine.contains(&receipt.recipient_id) && receipt.state >= Stage::Read))
+        let receipts = self
+            .client
+            .call(Track {
+                message,
+                until: None,
+            })
+            .await?;
+        Ok(receipts
+            .iter()
+            .any(|receipt| mine.contains(&receipt.recipient_id) && receipt.state >= Stage::Read))
     }
 
     /// A message, unless it is gone.

@@ -48,15 +48,15 @@ impl Content {
             (Kind::Failure, Some(job)) => format!("Job {job} has failed"),
             (_, Some(job)) => format!("{from} has news of job {job}"),
             (Kind::Approval, None) => format!("{from} needs your approval"),
-(Kind::Question, None) => format!("{from} has a question for you"),
-(Kind::Error, None) => format!("{from} has stopped at an error"),
-(Kind::Limit, None) => format!("{from} has reached a usage limit"),
-(_, None) => format!("{from} sent you a message"),
+            (Kind::Question, None) => format!("{from} has a question for you"),
+            (Kind::Error, None) => format!("{from} has stopped at an error"),
+            (Kind::Limit, None) => format!("{from} has reached a usage limit"),
+            (_, None) => format!("{from} sent you a message"),
         };
         let place = match job {
             Some(job) => format!("jobs/{job}"),
             None if kind > Kind::Mail => "needs".to_owned(),
-None => format!("message/{}", message.id),
+            None => format!("message/{}", message.id),
         };
 
         Notification {

@@ -14,12 +14,18 @@ pub(super) struct Pace {
 
 impl Pace {
     pub(super) fn new(burst: u32, interval: Duration) -> Self {
-        Self { burst, interval, full_at: Instant::now() }
+        Self {
+            burst,
+            interval,
+            full_at: Instant::now(),
+        }
     }
 
     /// When one more may be sent.
     pub(super) fn next_turn(&self) -> Instant {
-        self.full_at.checked_sub(self.interval * (self.burst - 1)).unwrap_or_else(Instant::now)
+        self.full_at
+            .checked_sub(self.interval * (self.burst - 1))
+            .unwrap_or_else(Instant::now)
     }
 
     pub(super) fn allowance(&self) -> usize {

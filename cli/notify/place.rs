@@ -33,13 +33,20 @@ impl Place {
         let name = Hash::of(&[target.address().as_bytes()]);
         let path = dir.join(format!("{name:.16}.json"));
         let was_started = path.with_extension("lock").exists();
-let lock = try_lock(&path)?.ok_or_else(|| {
+        let lock = try_lock(&path)?.ok_or_else(|| {
             Code::Conflict
                 .error("another `termlink notify` already sends to that target")
                 .hint("Stop it first; `termlink service list` shows whether it is a service.")
         })?;
 
-        let mut place = Self { cursor: None, waiting: Vec::new(), was_lost: was_started, path, saved_at: Instant::now(), _lock: lock };
+        let mut place = Self {
+            cursor: None,
+            waiting: Vec::new(),
+            was_lost: was_started,
+            path,
+            saved_at: Instant::now(),
+            _lock: lock,
+        };
         if let Some((cursor, waiting)) = read(&place.path) {
             (place.cursor, place.waiting) = (Some(cursor), waiting);
         } else if let Some((cursor, waiting)) = where_a_stopped_target_got_to(&dir)? {
@@ -49,11 +56,11 @@ let lock = try_lock(&path)?.ok_or_else(|| {
     }
 
     pub(super) fn save(&mut self, cursor: u64, waiting: Vec<MessageId>) -> Result<()> {
-// The list goes first. After a crash in between, the log brings some of it again.
-if self.waiting != waiting || self.cursor.is_none() {
-    files::write_json(&self.path.with_extension(WAITING), &waiting)?;
-    self.waiting = waiting;
-}
+        // The list goes first. After a crash in between, the log brings some of it again.
+        if self.waiting != waiting || self.cursor.is_none() {
+            files::write_json(&self.path.with_extension(WAITING), &waiting)?;
+            self.waiting = waiting;
+        }
         if self.cursor != Some(cursor) {
             files::write_json(&self.path, &cursor)?;
             self.cursor = Some(cursor);

@@ -40,12 +40,19 @@ impl Queue {
     }
 
     pub(super) fn add(&mut self, id: MessageId, kind: Kind, delay: Duration) {
-        self.items.push(Item { id, kind, due: Instant::now() + delay, refusals: 0 });
+        self.items.push(Item {
+            id,
+            kind,
+            due: Instant::now() + delay,
+            refusals: 0,
+        });
     }
 
-    pub(super) fn clear(&mut self) { self.items.clear(); }
+    pub(super) fn clear(&mut self) {
+        self.items.clear();
+    }
 
-pub(super) fn ids(&self) -> impl Iterator<Item = MessageId> {
+    pub(super) fn ids(&self) -> impl Iterator<Item = MessageId> {
         self.items.iter().map(|item| item.id)
     }
 
@@ -56,16 +63,35 @@ pub(super) fn ids(&self) -> impl Iterator<Item = MessageId> {
     /// Takes out the most urgent item that is due, or a flood of them for one summary.
     pub(super) fn take(&mut self) -> Vec<Item> {
         let now = Instant::now();
-        let due = self.items.iter().enumerate().filter(|(_, item)| self.turn_of(item) <= now);
-        let Some((index, &first)) = due.min_by_key(|(_, item)| (item.kind != Kind::Approval, item.refusals > 0, item.kind < Kind::Question)) else {
+        let due = self
+            .items
+            .iter()
+            .enumerate()
+            .filter(|(_, item)| self.turn_of(item) <= now);
+        let Some((index, &first)) = due.min_by_key(|(_, item)| {
+            (
+                item.kind != Kind::Approval,
+                item.refusals > 0,
+                item.kind < Kind::Question,
+            )
+        }) else {
             return Vec::new();
         };
 
         // What was refused is kept apart, so that it drags nothing else down with it.
         let was_refused = first.refusals > 0;
-        let goes_along = |item: &Item| item.kind != Kind::Approval && (item.refusals > 0) == was_refused && (was_refused || item.due <= now + super::GATHER_TIME);
-        let daily = self.daily_for(first.kind).map_or(usize::MAX, Pace::allowance);
-        if first.kind == Kind::Approval || self.items.iter().filter(|item| goes_along(item)).count() <= self.pace.allowance().min(daily).max(1) {
+        let goes_along = |item: &Item| {
+            item.kind != Kind::Approval
+                && (item.refusals > 0) == was_refused
+                && (was_refused || item.due <= now + super::GATHER_TIME)
+        };
+        let daily = self
+            .daily_for(first.kind)
+            .map_or(usize::MAX, Pace::allowance);
+        if first.kind == Kind::Approval
+            || self.items.iter().filter(|item| goes_along(item)).count()
+                <= self.pace.allowance().min(daily).max(1)
+        {
             return vec![self.items.remove(index)];
         }
         self.items.extract_if(.., |item| goes_along(item)).collect()
@@ -83,12 +109,18 @@ pub(super) fn ids(&self) -> impl Iterator<Item = MessageId> {
     /// Puts items back for a later try, and returns how long that is away.
     pub(super) fn set_aside(&mut self, items: &[Item], retry_after: Option<Duration>) -> Duration {
         let refusals = items.iter().map(|item| item.refusals).max().unwrap_or(0);
-        let backoff = FIRST_RETRY.saturating_mul(2_u32.saturating_pow(refusals)).min(LONGEST_RETRY);
+        let backoff = FIRST_RETRY
+            .saturating_mul(2_u32.saturating_pow(refusals))
+            .min(LONGEST_RETRY);
         let pause = retry_after.unwrap_or_default().max(backoff);
 
         let now = Instant::now();
         self.quiet_until = self.quiet_until.max(now + retry_after.unwrap_or_default());
-        self.items.extend(items.iter().map(|&item| Item { due: now + pause, refusals: refusals + 1, ..item }));
+        self.items.extend(items.iter().map(|&item| Item {
+            due: now + pause,
+            refusals: refusals + 1,
+            ..item
+        }));
         pause
     }
 
@@ -97,7 +129,10 @@ pub(super) fn ids(&self) -> impl Iterator<Item = MessageId> {
             return item.due;
         }
         let daily = self.daily_for(item.kind).map_or(item.due, Pace::next_turn);
-        item.due.max(daily).max(self.pace.next_turn()).max(self.quiet_until)
+        item.due
+            .max(daily)
+            .max(self.pace.next_turn())
+            .max(self.quiet_until)
     }
 
     fn daily_for(&self, kind: Kind) -> Option<&Pace> {

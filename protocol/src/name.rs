@@ -127,7 +127,8 @@ impl Topic {
     pub fn is_reserved(&self) -> bool {
         ["dm:", "job:", "hub:", "handoff:"]
             .iter()
-            .any(|prefix| self.0.starts_with(prefix)) || self.dialogs_of().is_some()
+            .any(|prefix| self.0.starts_with(prefix))
+            || self.dialogs_of().is_some()
     }
 }
 

@@ -64,6 +64,8 @@ impl DialogArg {
         }
 
         client.dialogs().answer(&dialog, &reply).await?;
-        cx.out.result(&json!({ "answered": view }), || format!("{verb}: {}", escape_terminal(&view.title)))
+        cx.out.result(&json!({ "answered": view }), || {
+            format!("{verb}: {}", escape_terminal(&view.title))
+        })
     }
 }

@@ -16,6 +16,8 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        self.dialog.answer(cx, Reply::Deny(self.reason.unwrap_or_default())).await
+        self.dialog
+            .answer(cx, Reply::Deny(self.reason.unwrap_or_default()))
+            .await
     }
 }

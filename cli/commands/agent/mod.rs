@@ -2,14 +2,14 @@
 
 mod answer;
 mod approve;
-mod deny;
-mod start;
 pub(super) mod contact;
 mod delivery;
+mod deny;
 mod handoff;
 pub(super) mod inbox;
 pub(super) mod reply;
 mod retire;
+mod start;
 mod status;
 mod thread;
 

@@ -170,7 +170,12 @@ impl Args {
             session,
             jump_command: Some(Process::anchor_of(std::process::id())?),
             quit: self.quit.clone(),
-            opening: wormhole::Opening { command, cwd: sessions::working_directory()?, environment } })
+            opening: wormhole::Opening {
+                command,
+                cwd: sessions::working_directory()?,
+                environment,
+            },
+        })
     }
 
     fn ready_pattern(&self) -> Option<Regex> {

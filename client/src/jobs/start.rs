@@ -193,7 +193,8 @@ impl NewJob {
             code: None,
             bundle: None,
             downloaded_bundle: None,
-            after: Vec::new(), session: None,
+            after: Vec::new(),
+            session: None,
             terms: JobTerms::default(),
         }
     }
@@ -222,7 +223,7 @@ impl NewJob {
         job.cwd = signed(meta::CWD).map(PathBuf::from);
         job.origin = signed(meta::ORIGIN).map(PathBuf::from);
         job.repository = signed(meta::REPOSITORY).cloned();
-job.session = signed(meta::SESSION).map(|name| name.parse()).transpose()?;
+        job.session = signed(meta::SESSION).map(|name| name.parse()).transpose()?;
         job.code = JobCode::of(&earlier.metadata)?;
         job.after = JobId::awaited_by(&earlier.metadata)?;
 
@@ -251,8 +252,10 @@ job.session = signed(meta::SESSION).map(|name| name.parse()).transpose()?;
         if let Some(code) = &self.code {
             draft = draft.with(code::CODE, serde_json::json!(code));
         }
-        if let Some(name) = &self.session { draft = draft.with(meta::SESSION, name); }
-if !self.after.is_empty() {
+        if let Some(name) = &self.session {
+            draft = draft.with(meta::SESSION, name);
+        }
+        if !self.after.is_empty() {
             let ids: Vec<_> = self.after.iter().map(JobId::to_string).collect();
             draft = draft.with(meta::AFTER, ids.join(","));
         }

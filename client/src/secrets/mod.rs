@@ -43,7 +43,8 @@ impl Membership {
 /// println!("{}", scanner.mask(log));
 /// # }
 /// ```
-#[derive(Clone, Default)] pub struct Scanner {
+#[derive(Clone, Default)]
+pub struct Scanner {
     own: Own,
 }
 

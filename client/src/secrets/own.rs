@@ -12,7 +12,8 @@ use super::{Match, run_length};
 use crate::{Profile, files};
 
 /// What cannot be read here is passed over, so that one damaged file stops no message.
-#[derive(Clone, Default)] pub(super) struct Own {
+#[derive(Clone, Default)]
+pub(super) struct Own {
     /// The home's directory of hubs.
     dir: PathBuf,
     hubs: OnceLock<Vec<PublicKey>>,

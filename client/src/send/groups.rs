@@ -110,7 +110,7 @@ impl Internal<'_> {
                 delivered,
                 to: Some(member.address.clone()),
                 waits_for_prompt: member.waits_for_prompt(),
-waits_for_person: member.is_waiting,
+                waits_for_person: member.is_waiting,
             }),
         }
     }

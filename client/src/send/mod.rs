@@ -81,7 +81,7 @@ impl Client {
             delivered,
             to,
             waits_for_prompt: agent.is_some_and(Presence::waits_for_prompt),
-waits_for_person: agent.is_some_and(|agent| agent.is_waiting),
+            waits_for_person: agent.is_some_and(|agent| agent.is_waiting),
         })
     }
 

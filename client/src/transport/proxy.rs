@@ -124,7 +124,8 @@ impl ForwardProxy {
             StatusCode::PROXY_AUTHENTICATION_REQUIRED | StatusCode::UNAUTHORIZED => {
                 format!("check the USER:PASSWORD@ in {}", self.variable)
             }
-            _ => "if the server can be reached without the proxy, add its host to NO_PROXY".to_owned(),
+            _ => "if the server can be reached without the proxy, add its host to NO_PROXY"
+                .to_owned(),
         };
         Err(io::Error::other(format!(
             "the proxy answered {status}; {advice}"

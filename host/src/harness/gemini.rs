@@ -6,11 +6,11 @@ use serde_json::{Map, Value};
 use tempfile::TempPath;
 use termlink_client::{Result, files};
 
-use super::settings::Allow;
-use super::routine::OWNERS_ACTIONS;
 use super::dialog::Dialog;
 use super::headless::{Answer, Launch, Output, Turn, called, text};
 use super::hooks::{Conversation, HookEvent, Moment};
+use super::routine::OWNERS_ACTIONS;
+use super::settings::Allow;
 use super::settings::{
     Content, HOOK_SECONDS, Hook, JsonEntries, ListItem, Problem, Scope, Setup, read_json,
 };
@@ -67,7 +67,10 @@ impl Adapter for Gemini {
             "SessionStart",
             "BeforeAgent",
             "AfterTool",
-            "AfterAgent", "SessionEnd", "Notification"]
+            "AfterAgent",
+            "SessionEnd",
+            "Notification",
+        ]
         .map(|event| setup.hook(event, timeout))
         .to_vec();
         hooks.push(Hook {
@@ -175,7 +178,12 @@ impl Adapter for Gemini {
     /// No hook can answer it, so its person only learns of it.
     fn dialog(&self, event: &HookEvent) -> Option<Dialog> {
         let asks = event.notification_type.as_deref() == Some("ToolPermission");
-        asks.then(|| Dialog::for_call(event.details["title"].as_str().unwrap_or("A tool call"), &event.details))
+        asks.then(|| {
+            Dialog::for_call(
+                event.details["title"].as_str().unwrap_or("A tool call"),
+                &event.details,
+            )
+        })
     }
 
     /// Esc fires no hook, but leaves a line in the transcript.
@@ -296,13 +304,20 @@ fn policy(setup: &Setup) -> Content {
     let mut text: String = setup.allow.tools().into_iter().map(rule).collect();
     if setup.allow == Allow::Reading {
         let by_arguments = |pattern: &str, decision, priority| {
-            format!("[[rule]]\nmcpName = \"termlink\"\ntoolName = \"job\"\nargsPattern = '{pattern}'\ndecision = \"{decision}\"\npriority = {priority}\n\n")
+            format!(
+                "[[rule]]\nmcpName = \"termlink\"\ntoolName = \"job\"\nargsPattern = '{pattern}'\ndecision = \"{decision}\"\npriority = {priority}\n\n"
+            )
         };
-        text += &by_arguments(&format!("\"action\":\"({})\"", OWNERS_ACTIONS.join("|")), "allow", 1);
+        text += &by_arguments(
+            &format!("\"action\":\"({})\"", OWNERS_ACTIONS.join("|")),
+            "allow",
+            1,
+        );
         text += &by_arguments("\"attach\":", "ask_user", 2);
     }
 
-    Content::Whole { text,
+    Content::Whole {
+        text,
         comment: ["#", ""],
     }
 }

@@ -4,15 +4,15 @@ use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::PathBuf;
 
-use termlink_client::protocol::dialog::Reply;
-use serde_json::json;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::json;
+use termlink_client::protocol::dialog::Reply;
 use termlink_client::protocol::json;
 
-use super::dialog::{answers_to, denial};
 use super::Harness;
+use super::dialog::{answers_to, denial};
 
 /// The points in an agent's life that hooks are told of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -152,7 +152,9 @@ pub enum HookOutput {
         decision: &'static str,
         reason: String,
     },
-Permission { hook_specific_output: Value },
+    Permission {
+        hook_specific_output: Value,
+    },
 }
 
 impl HookOutput {
@@ -189,7 +191,9 @@ impl HookOutput {
                 json!({"behavior": "allow", "updatedInput": {"questions": questions, "answers": answers}})
             }
         };
-        Self::Permission { hook_specific_output: json!({"hookEventName": PERMISSION_REQUEST, "decision": decision}) }
+        Self::Permission {
+            hook_specific_output: json!({"hookEventName": PERMISSION_REQUEST, "decision": decision}),
+        }
     }
 
     /// Keeps the turn from ending, with `text` as the next prompt.

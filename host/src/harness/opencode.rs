@@ -3,14 +3,14 @@
 
 use std::path::{Path, PathBuf};
 
-use termlink_client::protocol::dialog::Reply;
 use serde_json::{Value, json};
 use termlink_client::Result;
 use termlink_client::job::Usd;
+use termlink_client::protocol::dialog::Reply;
 
-use super::hooks::HookOutput;
 use super::dialog::Dialog;
 use super::headless::{Answer, Launch, Output, Turn, called, said, text};
+use super::hooks::HookOutput;
 use super::hooks::{HookEvent, Moment};
 use super::settings::{Content, Setup};
 use super::usage::{Spent, UsageLimit, cost, tokens};
@@ -84,7 +84,10 @@ impl Adapter for OpenCode {
     fn dialog(&self, event: &HookEvent) -> Option<Dialog> {
         match event.hook_event_name.as_str() {
             "question.asked" => Some(Dialog::for_questions(&event.tool_input["questions"])),
-            "permission.asked" => Some(Dialog::for_call(event.tool_name.as_deref()?, &event.tool_input)),
+            "permission.asked" => Some(Dialog::for_call(
+                event.tool_name.as_deref()?,
+                &event.tool_input,
+            )),
             _ => None,
         }
     }

@@ -8,7 +8,9 @@ use termlink_client::Address;
 use super::hooks::HookEvent;
 
 /// The actions of the `job` tool by which an agent reads a job, and takes it or turns it down.
-pub(super) const OWNERS_ACTIONS: [&str; 8] = ["list", "get", "logs", "wait", "diff", "accept", "checkout", "reject"];
+pub(super) const OWNERS_ACTIONS: [&str; 8] = [
+    "list", "get", "logs", "wait", "diff", "accept", "checkout", "reject",
+];
 
 /// Whether a call needs no person.
 #[derive(Debug, PartialEq, Eq)]
@@ -26,9 +28,14 @@ impl Routine {
         let text = |key: &str| event.tool_input[key].as_str().unwrap_or_default();
         let has_files = event.tool_input.get("attach").is_some();
 
-        match tool.strip_prefix("mcp__termlink__").or(tool.strip_prefix("termlink_")) {
+        match tool
+            .strip_prefix("mcp__termlink__")
+            .or(tool.strip_prefix("termlink_"))
+        {
             Some("job") if !has_files && OWNERS_ACTIONS.contains(&text("action")) => Self::Yes,
-            Some("contact") if !has_files => text("target").parse().map_or(Self::No, Self::IfOwnUser),
+            Some("contact") if !has_files => {
+                text("target").parse().map_or(Self::No, Self::IfOwnUser)
+            }
             None if tool == "Read" && is_within(text("file_path"), attachments) => Self::Yes,
             None if tool == "read" && is_within(text("filePath"), attachments) => Self::Yes,
             _ => Self::No,

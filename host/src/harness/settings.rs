@@ -116,10 +116,12 @@ impl Setup {
     }
 
     pub(super) fn server_words(&self) -> Vec<String> {
-        self.words_with_allow(&["mcp", "--harness", &self.harness.to_string()]) }
+        self.words_with_allow(&["mcp", "--harness", &self.harness.to_string()])
+    }
 
-fn words_with_allow(&self, command: &[&str]) -> Vec<String> {
-let allow = self.allow.to_string(); let mut command = command.to_vec();
+    fn words_with_allow(&self, command: &[&str]) -> Vec<String> {
+        let allow = self.allow.to_string();
+        let mut command = command.to_vec();
         if self.scope.global {
             command.extend(["--allow", &allow]);
         }
@@ -132,11 +134,13 @@ let allow = self.allow.to_string(); let mut command = command.to_vec();
     }
 
     /// A hook for `event`, with its `timeout` in the harness's own unit.
-    pub(super) fn hook(&self, event: &'static str, timeout: u64) -> Hook { self.hook_with(event, &[], timeout) }
+    pub(super) fn hook(&self, event: &'static str, timeout: u64) -> Hook {
+        self.hook_with(event, &[], timeout)
+    }
 
-pub(super) fn hook_with(&self, event: &'static str, flags: &[&str], timeout: u64) -> Hook {
-let mut words = self.hook_words();
-words.extend(flags.iter().map(|&flag| flag.to_owned()));
+    pub(super) fn hook_with(&self, event: &'static str, flags: &[&str], timeout: u64) -> Hook {
+        let mut words = self.hook_words();
+        words.extend(flags.iter().map(|&flag| flag.to_owned()));
         // Where termlink is not installed, the shell's own failure must not break a turn.
         let command = format!("{} 2>/dev/null || true", shell_line(&words));
         let handler = json!({ "type": "command", "command": command, "timeout": timeout });

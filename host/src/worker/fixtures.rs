@@ -69,7 +69,8 @@ pub(super) fn permit() -> Permit {
         dir: PathBuf::new(),
         uses_worktree: false,
         depth: 0,
-        terms: JobTerms::default(), session: None,
+        terms: JobTerms::default(),
+        session: None,
     }
 }
 

@@ -26,13 +26,23 @@ impl Worker {
     pub(super) fn require_window(&self, permit: &Permit) -> Result<(), String> {
         let me = &self.client.identity().address;
         match permit.session {
-            Some(_) if self.program.harness.is_none() => Err(format!("{me} runs no harness, and so cannot open one")),
-            Some(_) if which::which("tmux").is_err() => Err(format!("tmux is not installed where {me} runs")),
+            Some(_) if self.program.harness.is_none() => {
+                Err(format!("{me} runs no harness, and so cannot open one"))
+            }
+            Some(_) if which::which("tmux").is_err() => {
+                Err(format!("tmux is not installed where {me} runs"))
+            }
             _ => Ok(()),
         }
     }
 
-    pub(super) async fn open_window(&self, job: &Job, name: &Name, permit: &Permit, worktree: Option<&JobWorktree>) -> TurnEnd {
+    pub(super) async fn open_window(
+        &self,
+        job: &Job,
+        name: &Name,
+        permit: &Permit,
+        worktree: Option<&JobWorktree>,
+    ) -> TurnEnd {
         let outcome = tokio::select! {
             outcome = self.start_agent(name, permit, worktree) => outcome,
             () = self.taken_away(job) => return TurnEnd::TakenAway,
@@ -41,18 +51,33 @@ impl Worker {
         TurnEnd::Finished(outcome.unwrap_or_else(|error| self.failure(&error.message)))
     }
 
-    async fn start_agent(&self, name: &Name, permit: &Permit, worktree: Option<&JobWorktree>) -> Result<Report> {
+    async fn start_agent(
+        &self,
+        name: &Name,
+        permit: &Permit,
+        worktree: Option<&JobWorktree>,
+    ) -> Result<Report> {
         let hub = self.client.membership();
         let address = hub.address(Some(name));
         // The new agent gets the inbox that goes with its name.
         match self.is_online(name).await? {
             Some(true) => return Err(Code::Conflict.error(format!("{address} is online already"))),
-            Some(false) if permit.relation == Relation::Other => return Err(Code::Conflict.error(format!("the name {address} is taken"))),
+            Some(false) if permit.relation == Relation::Other => {
+                return Err(Code::Conflict.error(format!("the name {address} is taken")));
+            }
             _ => {}
         }
         if let Some(worktree) = worktree {
             // The agent works there long after this job has ended.
-            Git::at(&worktree.path).succeeds(&["worktree", "lock", "--reason", &format!("{address} works here"), "."]).await;
+            Git::at(&worktree.path)
+                .succeeds(&[
+                    "worktree",
+                    "lock",
+                    "--reason",
+                    &format!("{address} works here"),
+                    ".",
+                ])
+                .await;
         }
 
         // The file holds the harness's keys, and goes when the agent has started.
@@ -68,22 +93,43 @@ impl Worker {
 
         let deadline = Instant::now() + STARTS_WITHIN;
         while self.is_online(name).await != Ok(Some(true)) {
-            let screen = pane.screen().await.map_err(|_| Code::Other.error("the harness ended as soon as it had started"))?;
+            let screen = pane
+                .screen()
+                .await
+                .map_err(|_| Code::Other.error("the harness ended as soon as it had started"))?;
             if Instant::now() > deadline {
-                let cause = if screen.shows_dialog() { "shows a dialog that only its person may answer" } else { "has not come online, and may need `termlink setup` in that project" };
-                return Err(Code::TimedOut.error(format!("the window of {address} is open, but it {cause}. {attach}")));
+                let cause = if screen.shows_dialog() {
+                    "shows a dialog that only its person may answer"
+                } else {
+                    "has not come online, and may need `termlink setup` in that project"
+                };
+                return Err(Code::TimedOut.error(format!(
+                    "the window of {address} is open, but it {cause}. {attach}"
+                )));
             }
             sleep(POLL).await;
         }
-        Report::new(Status::Completed, &format!("{address} is online. {attach}"), Vec::new(), "")
+        Report::new(
+            Status::Completed,
+            &format!("{address} is online. {attach}"),
+            Vec::new(),
+            "",
+        )
     }
 
     /// Whether the agent of this name on this host is online, if there is one.
     async fn is_online(&self, name: &Name) -> Result<Option<bool>> {
-        let filter = Discover { name: Some(name.clone()), all: true, ..Discover::default() };
+        let filter = Discover {
+            name: Some(name.clone()),
+            all: true,
+            ..Discover::default()
+        };
         let address = self.client.membership().address(Some(name));
         let namesakes = self.client.members().discover(filter).await?;
-        Ok(namesakes.iter().find(|agent| agent.address == address).map(|agent| agent.online))
+        Ok(namesakes
+            .iter()
+            .find(|agent| agent.address == address)
+            .map(|agent| agent.online))
     }
 
     /// The worker's own variables, as a headless run gets them, but for those that describe a terminal.
@@ -94,19 +140,55 @@ impl Worker {
                 && !crate::sys::git::LOCATING_VARIABLES.contains(&variable)
                 && Harness::session_variables().all(|other| other != variable)
         };
-        let own = std::env::vars_os().chain(variables::acting_as(self.client.membership(), name).into_iter().map(|(key, value)| (key.into(), value.into())));
-        own.filter_map(|(key, value)| Some((key.into_string().ok()?, value.into_string().ok()?))).filter(|(key, _)| is_kept(key)).collect()
+        let own = std::env::vars_os().chain(
+            variables::acting_as(self.client.membership(), name)
+                .into_iter()
+                .map(|(key, value)| (key.into(), value.into())),
+        );
+        own.filter_map(|(key, value)| Some((key.into_string().ok()?, value.into_string().ok()?)))
+            .filter(|(key, _)| is_kept(key))
+            .collect()
     }
 }
 
 /// Opens a tmux session whose one window runs what is saved in `dir`. Returns its pane and its name.
 async fn open_session(agent: &Name, dir: &Path) -> Result<(Pane, String)> {
-    let session = format!("{}-{:04x}", agent.as_str().replace('.', "-"), rand::random::<u16>());
-    let (termlink, dir) = (detach::this_program()?.display().to_string(), dir.display().to_string());
+    let session = format!(
+        "{}-{:04x}",
+        agent.as_str().replace('.', "-"),
+        rand::random::<u16>()
+    );
+    let (termlink, dir) = (
+        detach::this_program()?.display().to_string(),
+        dir.display().to_string(),
+    );
 
-    let mut pane = Pane { socket: None, id: String::new() };
-    let new_session = ["new-session", "-d", "-P", "-F", "#{pane_id}", "-x", "160", "-y", "50", "-s", &session];
-    let id = pane.tmux(&[&new_session[..], &["--", &termlink, "wormhole", "enter", &dir]].concat()).await?;
+    let mut pane = Pane {
+        socket: None,
+        id: String::new(),
+    };
+    let new_session = [
+        "new-session",
+        "-d",
+        "-P",
+        "-F",
+        "#{pane_id}",
+        "-x",
+        "160",
+        "-y",
+        "50",
+        "-s",
+        &session,
+    ];
+    let id = pane
+        .tmux(
+            &[
+                &new_session[..],
+                &["--", &termlink, "wormhole", "enter", &dir],
+            ]
+            .concat(),
+        )
+        .await?;
     id.trim().clone_into(&mut pane.id);
     Ok((pane, session))
 }

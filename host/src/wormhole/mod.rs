@@ -61,7 +61,8 @@ impl Opening {
 }
 
 fn load<T: serde::de::DeserializeOwned>(dir: &Path) -> Result<T> {
-    files::read_json(&dir.join("jump.json"))?.ok_or_else(|| Code::NotFound.error(format!("there is no jump in {}", dir.display())))
+    files::read_json(&dir.join("jump.json"))?
+        .ok_or_else(|| Code::NotFound.error(format!("there is no jump in {}", dir.display())))
 }
 
 impl Jump {
@@ -71,7 +72,9 @@ impl Jump {
     }
 
     /// Reads it from the jump's directory.
-    pub fn load(dir: &Path) -> Result<Self> { load(dir) }
+    pub fn load(dir: &Path) -> Result<Self> {
+        load(dir)
+    }
 
     /// The identity that both agents act as.
     pub fn agent(&self) -> Option<Name> {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use termlink_protocol::api::Retention;
 use serde::{Deserialize, Serialize};
+use termlink_protocol::api::Retention;
 use termlink_protocol::api::{Right, TopicSettings};
 use termlink_protocol::job::JobId;
 use termlink_protocol::{Code, Detail, Fingerprint, Identity, Result, Topic};
@@ -216,7 +216,6 @@ impl TopicRecord {
         self.grants.get(&id).map(|grant| grant.right)
     }
 }
-
 
 const DIALOG_MESSAGES: u64 = 256;
 

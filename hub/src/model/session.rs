@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use termlink_protocol::api::SessionDetails;
 use serde::{Deserialize, Serialize};
+use termlink_protocol::api::SessionDetails;
 use termlink_protocol::api::{Activity, Anchor};
 use termlink_protocol::{Millis, Name};
 
@@ -13,9 +13,9 @@ pub(crate) struct Session {
     /// The process that the session belongs to.
     pub(crate) anchor: Anchor,
     pub(crate) activity: Activity,
-#[serde(default)]
-pub(crate) details: SessionDetails,
-/// The connections that hold the session, on any hub of the cluster.
+    #[serde(default)]
+    pub(crate) details: SessionDetails,
+    /// The connections that hold the session, on any hub of the cluster.
     #[serde(rename = "seats")]
     pub(crate) registrations: BTreeSet<RegistrationId>,
     /// When a registration last ended.
@@ -37,7 +37,8 @@ impl Session {
             activity,
             registrations: BTreeSet::new(),
             left: 0,
-            was_closed: false, details: SessionDetails::default(),
+            was_closed: false,
+            details: SessionDetails::default(),
             reach: Vec::new(),
         }
     }

@@ -4,8 +4,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::SessionDetails;
 use super::Activity;
+use super::SessionDetails;
 use crate::{Address, Fingerprint, MessageId, Millis, Target, ThreadId, Topic};
 
 /// Waits for new mail, which comes attached to the reply and stays unread.
@@ -86,7 +86,9 @@ impl std::fmt::Display for Stage {
 }
 
 /// Reports the caller's activity, and asks for the mail that the caller has not been notified of.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)] #[serde(default)] pub struct CheckIn {
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CheckIn {
     /// If set, this becomes the caller's activity.
     pub activity: Option<Activity>,
     /// Whether a person has just prompted the caller. A prompt ends any chain of wake-ups, and

@@ -168,7 +168,11 @@ impl Choice {
 
     /// The one choice of a dialog, which allows or answers it.
     pub fn once() -> Self {
-        Self { id: Self::ALLOW_ONCE.to_owned(), name: "Allow once".to_owned(), kind: Self::ALLOW_ONCE.to_owned() }
+        Self {
+            id: Self::ALLOW_ONCE.to_owned(),
+            name: "Allow once".to_owned(),
+            kind: Self::ALLOW_ONCE.to_owned(),
+        }
     }
 
     /// Whether it lets the program go ahead.

@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 use termlink_client::job::Job;
 use termlink_client::job::approval::RequestId;
 
-use crate::app::needs::dismiss;
 use crate::app::jobs::answering::{self, Open};
 use crate::app::jobs::code::CodeOrder;
 use crate::app::jobs::starting::{JobOrder, Launched};
+use crate::app::needs::dismiss;
 use crate::app::observer::Stderr;
 use crate::http::gateway::failure::HTTP;
 use crate::http::gateway::operation::{Call, Operation, Outcome, Route};

@@ -19,7 +19,7 @@ pub(super) fn routes() -> Router {
     router.add::<fleet::ListNotes>();
     router.add::<needs::ListNeeds>();
     router.add::<needs::Dismiss>();
-router.add::<needs::AnswerDialog>();
+    router.add::<needs::AnswerDialog>();
     router.add::<jobs::AnswerApproval>();
     router.add::<jobs::GetOutput>();
     router.add::<jobs::Retry>();

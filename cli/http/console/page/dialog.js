@@ -19,7 +19,11 @@ export function dialog({ agent, kind, request, title, details, answerable }) {
       .then(() => toast(`${allow ? "Approved" : "Denied"}: ${title}`), complain)
       .finally(refresh);
   const answer = () =>
-    compose(`Answer ${agent}: ${title}`, (body) => post(route, { body }).then(() => `${agent} has its answer`), asked());
+    compose(
+      `Answer ${agent}: ${title}`,
+      (body) => post(route, { body }).then(() => `${agent} has its answer`),
+      asked(),
+    );
 
   const buttons = el(
     "div",

@@ -38,7 +38,13 @@ export function needs(page, signal) {
 /** @param {Need} need */
 function row({ kind, ts, job, message, dialog: open }) {
   if (open) {
-    const head = el("div", "row", chip(...LABELS[kind]), el("strong", "", open.agent), el("span", "soft end", when(ts)));
+    const head = el(
+      "div",
+      "row",
+      chip(...LABELS[kind]),
+      el("strong", "", open.agent),
+      el("span", "soft end", when(ts)),
+    );
     return el("li", `stack tight ${kind}`, head, ...dialog(open));
   }
   if (message) {

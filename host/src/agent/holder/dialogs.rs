@@ -14,7 +14,13 @@ use crate::agent::instance::Contact;
 use crate::harness::dialog::{Dialog, Joined, OpenDialog, Shows};
 use crate::harness::hooks::Conversation;
 
-pub(super) async fn on_dialog(mut exchange: Exchange, shared: &Shared, contact: Contact, dialog: Dialog, waits: bool) -> Result<()> {
+pub(super) async fn on_dialog(
+    mut exchange: Exchange,
+    shared: &Shared,
+    contact: Contact,
+    dialog: Dialog,
+    waits: bool,
+) -> Result<()> {
     let conversation = contact.conversation;
     if waits {
         if let Some(mut hook) = WaitingHook::once_shown(exchange, conversation).await {
@@ -24,8 +30,15 @@ pub(super) async fn on_dialog(mut exchange: Exchange, shared: &Shared, contact: 
     }
 
     exchange.write(&()).await?;
-    let joined = match conversation.harness.adapter().join_dialog(&conversation, dialog.clone()) {
-        Some(joining) => joining.await.inspect_err(|error| tracing::warn!("{error}")).ok(),
+    let joined = match conversation
+        .harness
+        .adapter()
+        .join_dialog(&conversation, dialog.clone())
+    {
+        Some(joining) => joining
+            .await
+            .inspect_err(|error| tracing::warn!("{error}"))
+            .ok(),
         None => None,
     };
     match joined {
@@ -38,7 +51,9 @@ pub(super) async fn on_dialog(mut exchange: Exchange, shared: &Shared, contact: 
 
 async fn follow(shared: &Shared, dialog: &Dialog, open: &mut dyn OpenDialog) {
     let id = update(shared, |state| state.waits.open(dialog, End::ByItsTask));
-    let decided = until(shared, |state| state.waits.reply_to(id).is_some() || !state.waits.is_open(id));
+    let decided = until(shared, |state| {
+        state.waits.reply_to(id).is_some() || !state.waits.is_open(id)
+    });
     let reply = tokio::select! {
         biased;
         () = open.closed() => None,
@@ -80,19 +95,26 @@ impl WaitingHook {
             () = exchange.closed() => return None,
             shown = timeout(APPEARS_WITHIN, appearing) => shown.ok()?,
         };
-        Some(Self { exchange, conversation, shown })
+        Some(Self {
+            exchange,
+            conversation,
+            shown,
+        })
     }
 }
 
 fn has_left_the_screen(conversation: &Conversation, shown: Shows) -> bool {
     // A record that is being rewritten reads as unknown.
-    shown != Shows::Unknown && ![shown, Shows::Unknown].contains(&conversation.harness.adapter().shows(conversation))
+    shown != Shows::Unknown
+        && ![shown, Shows::Unknown].contains(&conversation.harness.adapter().shows(conversation))
 }
 
 impl OpenDialog for WaitingHook {
     fn closed(&mut self) -> BoxFuture<'_, ()> {
         Box::pin(async {
-            while !has_left_the_screen(&self.conversation, self.shown) && timeout(POLL, self.exchange.closed()).await.is_err() {}
+            while !has_left_the_screen(&self.conversation, self.shown)
+                && timeout(POLL, self.exchange.closed()).await.is_err()
+            {}
         })
     }
 

@@ -12,8 +12,8 @@ use termlink_client::{
 };
 use tokio::sync::watch;
 
-use super::{questions, waits};
 use super::{Shared, claims, until, update};
+use super::{questions, waits};
 use crate::agent::serving::serve_commands;
 
 /// Keeps a holder's agent online. If the hub turns it away, the agent is told why.
@@ -119,14 +119,14 @@ async fn follow_hub(
             // All starts afresh on a new link, since the hub may have been restarted or restored.
             let epoch = client.epoch();
             let outcome = tokio::select! {
-                renewed = session.renewed() => renewed,
-                Err(problem) = follow_mail(&client, shared) => Err(problem),
-                Err(problem) = follow_jobs(&client, shared) => Err(problem),
-                never = claims::follow(&client, shared) => match never {},
-never = waits::publish(&client, shared) => match never {},
-never = questions::follow(&client, shared) => match never {},
-never = follow_own_user(&client, shared) => match never {},
-            };
+                            renewed = session.renewed() => renewed,
+                            Err(problem) = follow_mail(&client, shared) => Err(problem),
+                            Err(problem) = follow_jobs(&client, shared) => Err(problem),
+                            never = claims::follow(&client, shared) => match never {},
+            never = waits::publish(&client, shared) => match never {},
+            never = questions::follow(&client, shared) => match never {},
+            never = follow_own_user(&client, shared) => match never {},
+                        };
             // A cursor that a restore has made void is only a reason to start afresh.
             if let Err(problem) = outcome
                 && (problem.code != Code::Conflict || client.epoch() == epoch)
@@ -179,11 +179,13 @@ async fn check_in(client: &Client, shared: &Shared) -> Result<()> {
         let is_known = state.activity != Activity::Unknown || state.has_hooks;
         let request = CheckIn {
             activity: is_known.then_some(state.activity),
-            prompted: std::mem::take(&mut state.prompted), details: Some(Box::new(state.details())) };
+            prompted: std::mem::take(&mut state.prompted),
+            details: Some(Box::new(state.details())),
+        };
         (request, state.mail.unreported.clone(), state.arrivals)
     });
     let prompted = request.prompted;
-let (news, ()) = tokio::try_join!(
+    let (news, ()) = tokio::try_join!(
         client.wait(request),
         client.mail().mark(&notified, Stage::Notified)
     )?;
@@ -192,7 +194,7 @@ let (news, ()) = tokio::try_join!(
         state.mail.unreported.retain(|id| !notified.contains(id));
         let now = Instant::now();
         state.note_held_mail(&news);
-if prompted {
+        if prompted {
             state.mail.note_prompt(&news, now);
         }
         state.mail.update(news, now);
@@ -211,7 +213,9 @@ async fn follow_own_user(client: &Client, shared: &Shared) -> Infallible {
     loop {
         let last_event = shared.borrow().last_event;
         if let Ok(hosts) = client.persons().my_hosts().await {
-            update(shared, |state| state.own_user = hosts.into_iter().map(|host| host.address).collect());
+            update(shared, |state| {
+                state.own_user = hosts.into_iter().map(|host| host.address).collect()
+            });
         }
         tokio::time::sleep(RETRY_AFTER_REFUSAL).await;
         until(shared, |state| state.last_event != last_event).await;

@@ -128,7 +128,9 @@ mod tests {
     fn news(fresh: &[u64], unread: u64) -> News {
         News {
             fresh: ids(fresh),
-            unread, held: 0, is_chain_cut: false,
+            unread,
+            held: 0,
+            is_chain_cut: false,
             activity: Activity::Busy,
         }
     }

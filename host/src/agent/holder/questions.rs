@@ -21,7 +21,9 @@ pub(super) struct Questions {
 
 /// Keeps the open questions up to date. A failure only loses a reminder.
 pub(super) async fn follow(client: &Client, shared: &Shared) -> Infallible {
-    update(shared, |state| state.questions.seen.append(&mut state.questions.open));
+    update(shared, |state| {
+        state.questions.seen.append(&mut state.questions.open)
+    });
     let mut following = FuturesUnordered::new();
     loop {
         for id in update(shared, |state| std::mem::take(&mut state.questions.seen)) {
@@ -38,8 +40,13 @@ pub(super) async fn follow(client: &Client, shared: &Shared) -> Infallible {
 
 async fn follow_one(client: &Client, shared: &Shared, id: MessageId) -> Result<()> {
     let track = |until| Track { message: id, until };
-    let (message, receipts) = tokio::try_join!(client.messages().get(id), client.call(track(None)))?;
-    if !is_question(client, &message) || receipts.iter().any(|receipt| receipt.state == Stage::Answered) {
+    let (message, receipts) =
+        tokio::try_join!(client.messages().get(id), client.call(track(None)))?;
+    if !is_question(client, &message)
+        || receipts
+            .iter()
+            .any(|receipt| receipt.state == Stage::Answered)
+    {
         return Ok(());
     }
 
@@ -50,15 +57,24 @@ async fn follow_one(client: &Client, shared: &Shared, id: MessageId) -> Result<(
         }
     });
     let answered = client.wait(track(Some(Stage::Answered))).await;
-    update(shared, |state| state.questions.open.retain(|&open| open != id));
+    update(shared, |state| {
+        state.questions.open.retain(|&open| open != id)
+    });
     answered.map(drop)
 }
 
 /// Whether it is a private message to this agent with a word that ends in a question mark.
 fn is_question(client: &Client, message: &Message) -> bool {
     let me = client.identity().fingerprint();
-    let asks = |word: &str| word.len() > 1 && word.trim_end_matches(['*', '"', ')', '_']).ends_with(['?', '？']);
-    message.sender_id != me && message.topic.other_side(me).is_some() && message.text().split_whitespace().any(asks)
+    let asks = |word: &str| {
+        word.len() > 1
+            && word
+                .trim_end_matches(['*', '"', ')', '_'])
+                .ends_with(['?', '？'])
+    };
+    message.sender_id != me
+        && message.topic.other_side(me).is_some()
+        && message.text().split_whitespace().any(asks)
 }
 
 /// How many questions are followed at once.

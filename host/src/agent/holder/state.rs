@@ -2,23 +2,23 @@
 
 use std::time::{Duration, Instant};
 
-use termlink_client::protocol::dialog::WaitKind;
-use termlink_client::job::approval::RequestId;
-use termlink_client::api::{News, SessionDetails};
 use termlink_client::Millis;
 use termlink_client::api::{Activity, Claim};
+use termlink_client::api::{News, SessionDetails};
+use termlink_client::job::approval::RequestId;
 use termlink_client::job::{JobId, capability};
+use termlink_client::protocol::dialog::WaitKind;
 use termlink_client::{Address, Error, MessageId};
 
-use crate::text::preview;
-use crate::harness::dialog::Dialog;
-use super::waits::{End, Waits};
-use super::questions::Questions;
 use super::claims::{Claims, Trespass};
 use super::mail::Mail;
+use super::questions::Questions;
+use super::waits::{End, Waits};
 use crate::agent::instance::Contact;
 use crate::agent::notice;
+use crate::harness::dialog::Dialog;
 use crate::harness::hooks::Moment;
+use crate::text::preview;
 
 pub(super) struct State {
     address: Address,
@@ -122,7 +122,16 @@ impl State {
         Self {
             address,
             mail: Mail::default(),
-            claims: Claims::default(), waits: Waits::default(), questions: Questions::default(), own_user: Vec::new(), branch: None, last_said: None, doing: (Activity::Unknown, None, termlink_client::now()), failures: 0, retry_at: None, held_mail: 0,
+            claims: Claims::default(),
+            waits: Waits::default(),
+            questions: Questions::default(),
+            own_user: Vec::new(),
+            branch: None,
+            last_said: None,
+            doing: (Activity::Unknown, None, termlink_client::now()),
+            failures: 0,
+            retry_at: None,
+            held_mail: 0,
             activity: Activity::Unknown,
             last_event: now,
             contact: None,
@@ -167,10 +176,12 @@ impl State {
         self.needs_check_in = true;
         self.needs_greeting |= matches!(moment, Moment::Start | Moment::NewContext);
         self.prompted |= moment == Moment::Prompt;
-self.waits.close_all(End::NextEvent);
-self.retry_at = None;
-if matches!(moment, Moment::Tool | Moment::Stop | Moment::Prompt) {
-    self.failures = 0; self.waits.close_all(End::Success); }
+        self.waits.close_all(End::NextEvent);
+        self.retry_at = None;
+        if matches!(moment, Moment::Tool | Moment::Stop | Moment::Prompt) {
+            self.failures = 0;
+            self.waits.close_all(End::Success);
+        }
         self.running_subagents = match moment {
             Moment::SubagentStart => self.running_subagents + 1,
             Moment::SubagentEnd => self.running_subagents.saturating_sub(1),
@@ -209,9 +220,9 @@ if matches!(moment, Moment::Tool | Moment::Stop | Moment::Prompt) {
     /// Tells the person of a turn that has failed, and plans the next try.
     pub(super) fn note_failure(&mut self, error: &str, now: Instant) {
         // Each try that fails again is no news.
-if !self.waits.has(End::Success) {
-    self.waits.open(&Dialog::for_failure(error), End::Success);
-}
+        if !self.waits.has(End::Success) {
+            self.waits.open(&Dialog::for_failure(error), End::Success);
+        }
         let pause = FIRST_RETRY.saturating_mul(2_u32.saturating_pow(self.failures));
         self.retry_at = Some(now + pause.min(LONGEST_RETRY));
         self.failures += 1;
@@ -222,7 +233,10 @@ if !self.waits.has(End::Success) {
         self.held_mail = news.held;
         let needs_prompt = news.is_chain_cut && self.activity == Activity::Idle;
         if needs_prompt && !self.waits.has(End::MailReleased) {
-            self.waits.open(&Dialog::new(WaitKind::Question, HELD_MAIL, String::new()), End::MailReleased);
+            self.waits.open(
+                &Dialog::new(WaitKind::Question, HELD_MAIL, String::new()),
+                End::MailReleased,
+            );
         } else if !needs_prompt && self.waits.has(End::MailReleased) {
             self.waits.close_all(End::MailReleased);
             self.needs_check_in = true;
@@ -236,7 +250,12 @@ if !self.waits.has(End::Success) {
         if (self.doing.0, self.doing.1) != (self.activity, request) {
             self.doing = (self.activity, request, termlink_client::now());
         }
-        SessionDetails { waiting_for, since: Some(self.doing.2), branch: self.branch.clone(), last_said: self.last_said.clone() }
+        SessionDetails {
+            waiting_for,
+            since: Some(self.doing.2),
+            branch: self.branch.clone(),
+            last_said: self.last_said.clone(),
+        }
     }
 
     /// Why the agent should be woken now. That waits for the hub, which may know better.
@@ -244,8 +263,10 @@ if !self.waits.has(End::Success) {
         if !self.is_current() || self.activity == Activity::Busy || self.mail.unread == 0 {
             return None;
         }
-        let retry = self.retry_at.filter(|&time| time <= Instant::now() && self.mail.unread > self.held_mail);
-match self.mail.untold().pop() {
+        let retry = self
+            .retry_at
+            .filter(|&time| time <= Instant::now() && self.mail.unread > self.held_mail);
+        match self.mail.untold().pop() {
             Some(id) => Some(WakeReason::NewMail {
                 id,
                 restores: self.mail.restores,
@@ -253,7 +274,8 @@ match self.mail.untold().pop() {
             None => self
                 .unprompted_since
                 .filter(|_| self.has_started_quietly)
-                .map(WakeReason::UnreadAtStart).or(retry.map(WakeReason::Retry)),
+                .map(WakeReason::UnreadAtStart)
+                .or(retry.map(WakeReason::Retry)),
         }
     }
 
@@ -261,7 +283,10 @@ match self.mail.untold().pop() {
     pub(super) fn wake(&mut self, now: Instant) -> Notice {
         let notice = self.mail_notice(now);
         self.set_activity(Activity::Busy);
-        self.last_event = now; self.unprompted_since = None; self.retry_at = None; Notice {
+        self.last_event = now;
+        self.unprompted_since = None;
+        self.retry_at = None;
+        Notice {
             starts_turn: true,
             ..notice
         }
@@ -429,7 +454,10 @@ match self.mail.untold().pop() {
         }
         let text = notice::reply_owed(open);
         reminded.append(open);
-        Some(Notice { text, ..Notice::default() })
+        Some(Notice {
+            text,
+            ..Notice::default()
+        })
     }
 
     /// Reminds the agent, once for each turn of a job, that it has not reported.
@@ -456,7 +484,8 @@ const FIRST_RETRY: Duration = Duration::from_secs(15);
 
 const LONGEST_RETRY: Duration = Duration::from_secs(15 * 60);
 
-const HELD_MAIL: &str = "Its mail is held until you prompt it, since agents have woken each other too often in a row";
+const HELD_MAIL: &str =
+    "Its mail is held until you prompt it, since agents have woken each other too often in a row";
 
 /// How long an agent counts as busy without any event.
 const LONGEST_SILENT_TURN: Duration = Duration::from_secs(30 * 60);

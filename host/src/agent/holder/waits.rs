@@ -44,7 +44,11 @@ pub(super) enum End {
 
 impl Waits {
     pub(super) fn open(&mut self, dialog: &Dialog, end: End) -> RequestId {
-        let mut request = Request::new(RequestId(rand::random()), &self.scanner.mask(&dialog.title), 0);
+        let mut request = Request::new(
+            RequestId(rand::random()),
+            &self.scanner.mask(&dialog.title),
+            0,
+        );
         request.details = self.scanner.mask(&dialog.details).into_owned();
         if end == End::ByItsTask && dialog.is_whole {
             request.options.push(Choice::once());
@@ -52,8 +56,19 @@ impl Waits {
 
         let id = request.id;
         // What can be answered goes before what only needs a look.
-        let place = self.open.partition_point(|wait| wait.end == End::ByItsTask || end != End::ByItsTask);
-        self.open.insert(place, Wait { kind: dialog.kind, request, end, posted: None, reply: None });
+        let place = self
+            .open
+            .partition_point(|wait| wait.end == End::ByItsTask || end != End::ByItsTask);
+        self.open.insert(
+            place,
+            Wait {
+                kind: dialog.kind,
+                request,
+                end,
+                posted: None,
+                reply: None,
+            },
+        );
         id
     }
 
@@ -81,13 +96,21 @@ impl Waits {
     }
 
     pub(super) fn reply_to(&self, id: RequestId) -> Option<(Reply, u64)> {
-        self.open.iter().find(|wait| wait.request.id == id)?.reply.clone()
+        self.open
+            .iter()
+            .find(|wait| wait.request.id == id)?
+            .reply
+            .clone()
     }
 
     /// The wait that the hub has the request for.
     pub(super) fn shown(&self) -> Option<WaitingFor> {
         let wait = self.open.first().filter(|wait| wait.posted.is_some())?;
-        Some(WaitingFor { kind: wait.kind, title: wait.request.title.clone(), request: wait.request.id })
+        Some(WaitingFor {
+            kind: wait.kind,
+            title: wait.request.title.clone(),
+            request: wait.request.id,
+        })
     }
 
     fn first_id(&self) -> Option<RequestId> {
@@ -118,7 +141,10 @@ pub(super) async fn publish(client: &Client, shared: &Shared) -> Infallible {
                 if let Err(error) = outcome {
                     tracing::warn!("cannot tell the agent's person that it waits: {error}");
                 }
-                until(shared, |state| state.waits.first_id() != first || !state.waits.closed.is_empty()).await;
+                until(shared, |state| {
+                    state.waits.first_id() != first || !state.waits.closed.is_empty()
+                })
+                .await;
             }
         }
     }
@@ -131,7 +157,15 @@ async fn post_ends(client: &Client, shared: &Shared) -> Result<()> {
         };
         let posted = match taken {
             Some(offset) => client.dialogs().confirm(id, offset).await,
-            None => client.dialogs().withdraw(id, "The session has gone on, as after an answer at its own screen.").await,
+            None => {
+                client
+                    .dialogs()
+                    .withdraw(
+                        id,
+                        "The session has gone on, as after an answer at its own screen.",
+                    )
+                    .await
+            }
         };
         match posted {
             Err(error) if is_transient(&error) => return Err(error),
@@ -142,7 +176,12 @@ async fn post_ends(client: &Client, shared: &Shared) -> Result<()> {
 
 /// Posts a wait unless the hub has it, and returns once it has a reply or is no longer the first.
 async fn show(client: &Client, shared: &Shared, id: RequestId) -> Result<()> {
-    let found = update(shared, |state| state.waits.get(id).map(|wait| (wait.kind, wait.request.clone(), wait.posted.clone())));
+    let found = update(shared, |state| {
+        state
+            .waits
+            .get(id)
+            .map(|wait| (wait.kind, wait.request.clone(), wait.posted.clone()))
+    });
     let Some((kind, request, posted)) = found else {
         return Ok(());
     };

@@ -120,8 +120,11 @@ impl Policy {
             dir,
             uses_worktree: self.uses_worktrees || code.is_some(),
             depth,
-            session: signed(brief, meta::SESSION).map(str::parse::<Name>).transpose().map_err(|error| error.message)?,
-terms: JobTerms::signed_in(&brief.message.metadata).map_err(|error| error.message)?,
+            session: signed(brief, meta::SESSION)
+                .map(str::parse::<Name>)
+                .transpose()
+                .map_err(|error| error.message)?,
+            terms: JobTerms::signed_in(&brief.message.metadata).map_err(|error| error.message)?,
         })
     }
 

@@ -11,11 +11,11 @@ mod unread;
 
 use std::collections::BTreeMap;
 
-use termlink_protocol::limits::{self, TEXT_BYTES};
 use futures_util::future::try_join_all;
 use serde::de::DeserializeOwned;
 use termlink_protocol::api::{Arrivals, CheckIn, Inbox, Listed, Member, News};
 use termlink_protocol::limits::LISTED_MESSAGES;
+use termlink_protocol::limits::{self, TEXT_BYTES};
 use termlink_protocol::{Code, Fingerprint, Identity, MessageId, Millis, Result, Topic};
 
 use self::unread::Selection;
@@ -98,9 +98,9 @@ impl Principal {
         let me = self.identity.fingerprint();
         if let Some(activity) = request.activity {
             let details = request.details.as_deref();
-let bytes = serde_json::json!(details).to_string().len();
-limits::check("bytes in the session's details", bytes, 2 * TEXT_BYTES)?;
-hub.set_activity(me, activity, details).await?;
+            let bytes = serde_json::json!(details).to_string().len();
+            limits::check("bytes in the session's details", bytes, 2 * TEXT_BYTES)?;
+            hub.set_activity(me, activity, details).await?;
         }
         if request.prompted {
             hub.end_wake_chain(me).await?;
@@ -122,7 +122,10 @@ hub.set_activity(me, activity, details).await?;
 
         let mut held = BTreeMap::new();
         if unread > fresh.len() as u64 {
-            let selection = Selection { kinds: &[QueueKind::Held], ..Selection::unread(LISTED_MESSAGES) };
+            let selection = Selection {
+                kinds: &[QueueKind::Held],
+                ..Selection::unread(LISTED_MESSAGES)
+            };
             held = hub.oldest_unread(&self.identity, selection).await?;
         }
         // Mail is also held if its sender wants it to wake no one. That needs no person.
@@ -133,7 +136,11 @@ hub.set_activity(me, activity, details).await?;
             is_chain_cut = hub.hops(&newest).await? != NO_WAKE_HOPS;
         }
 
-        Ok(News { fresh: fresh.into_values().collect(), unread, held: held.len() as u64, is_chain_cut,
+        Ok(News {
+            fresh: fresh.into_values().collect(),
+            unread,
+            held: held.len() as u64,
+            is_chain_cut,
             activity: hub.activity(me).await?.unwrap_or_default(),
         })
     }
@@ -349,7 +356,6 @@ struct Mail {
     serial: u64,
     message: MessageRef,
 }
-
 
 /// Mail that is to wake no one is held, like mail at the end of too long a chain.
 pub(super) const NO_WAKE_HOPS: u32 = u32::MAX;

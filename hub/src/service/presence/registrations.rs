@@ -43,15 +43,23 @@ impl Hub {
     }
 
     /// Records what an agent is doing, if it is online.
-    pub(crate) async fn set_activity(&self, agent: Fingerprint, activity: Activity, details: Option<&SessionDetails>) -> Result<()> {
+    pub(crate) async fn set_activity(
+        &self,
+        agent: Fingerprint,
+        activity: Activity,
+        details: Option<&SessionDetails>,
+    ) -> Result<()> {
         self.transact(async |tx| {
             let key = schema::sessions().at(agent);
             let Some(mut session) = tx.get(&key).await? else {
                 return Ok(());
             };
             let details = details.unwrap_or(&session.details).clone();
-if !session.is_online() || (session.activity == activity && session.details == details) { return Ok(()); }
-session.details = details;
+            if !session.is_online() || (session.activity == activity && session.details == details)
+            {
+                return Ok(());
+            }
+            session.details = details;
 
             session.activity = activity;
             tx.put(key, &session);

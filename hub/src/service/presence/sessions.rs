@@ -156,7 +156,7 @@ impl Principal {
                 .any(|asked| agent.projects.iter().any(|one| one.is(asked)));
             if !agent.mine && !self.sees_details_of(&member.identity).await? {
                 agent.cwd = None;
-agent.details = SessionDetails::default();
+                agent.details = SessionDetails::default();
                 agent.projects.clear();
             }
             let has_tag = filter
@@ -188,9 +188,14 @@ impl Hub {
     /// An agent with its latest session, before it is known who asks.
     pub(crate) async fn presence(&self, member: &Member) -> Result<Presence> {
         let id = member.identity.fingerprint();
-        let session = self.session(id).await?.filter(|session| session.is_online());
-let (activity, details) = session.map(|session| (session.activity, session.details)).unzip();
-let details = details.unwrap_or_default();
+        let session = self
+            .session(id)
+            .await?
+            .filter(|session| session.is_online());
+        let (activity, details) = session
+            .map(|session| (session.activity, session.details))
+            .unzip();
+        let details = details.unwrap_or_default();
         let last_seen = match activity {
             Some(_) => Some(now()),
             None => self.get(&schema::last_seen(id)).await?,
@@ -209,7 +214,9 @@ let details = details.unwrap_or_default();
             mine: false,
             in_groups: false,
             projects: Vec::new(),
-            has_project: false, is_waiting: details.waiting_for.is_some(), details,
+            has_project: false,
+            is_waiting: details.waiting_for.is_some(),
+            details,
         };
         if let Some(profile) = self.get(&schema::profile(id)).await? {
             presence.tags = profile.tags;

@@ -47,7 +47,8 @@ impl Hub {
             return Ok(need != Need::Manage && self.note_spaces(who).await?.contains(&space));
         }
 
-        if let (Some(agent), Need::See | Need::Read | Need::Write) = (topic.name.dialogs_of(), need) {
+        if let (Some(agent), Need::See | Need::Read | Need::Write) = (topic.name.dialogs_of(), need)
+        {
             let agent = self.member(agent).await?.identity;
             return Ok(who.address.agent.is_none() && self.are_one_person(who, &agent).await?);
         }

@@ -15,11 +15,11 @@ use termlink_protocol::{
     Topic, Verified, meta, span,
 };
 
-use crate::service::mail::NO_WAKE_HOPS;
 use crate::Hub;
 use crate::model::access::{Need, TopicRecord};
 use crate::model::schema;
 use crate::service::Principal;
+use crate::service::mail::NO_WAKE_HOPS;
 use crate::service::transaction::Transaction;
 use crate::util::now;
 
@@ -268,4 +268,3 @@ fn recipients(batch: &Batch) -> BTreeSet<Fingerprint> {
     let parts = batch.parts.iter();
     parts.flat_map(|part| batch.recipients(part)).collect()
 }
-

@@ -112,7 +112,8 @@ impl Run {
             fresh.retain(|id| !self.notified.contains(id) && (prompted || !self.held.contains(id)));
             fresh.truncate(LISTED_MESSAGES);
 
-            let request = CheckIn { details: None,
+            let request = CheckIn {
+                details: None,
                 activity: None,
                 prompted,
             };
