@@ -79,7 +79,7 @@ pub(crate) async fn open_at(client: &Client, target: Target) -> Result<Dialog> {
     open.ok_or_else(|| {
         Code::Conflict
             .error(format!("{address} waits for no answer"))
-            .hint("It may have had one already, or be offline.")
+            .hint("It may have had one already. For a worker, answer its job instead.")
     })
 }
 

@@ -36,6 +36,9 @@ pub struct Dialog {
 
 impl Dialogs<'_> {
     /// The dialog that `agent` waits at, if it does and this identity is its person.
+    ///
+    /// It fails with [`Code::Forbidden`] for another agent of that person. It only reads, so the
+    /// future can be dropped. [`answer`](Self::answer) has an example.
     pub async fn open(self, agent: &Presence) -> Result<Option<Dialog>> {
         let (Some(id), Some(waiting)) = (agent.fingerprint, &agent.details.waiting_for) else {
             return Ok(None);

@@ -30,6 +30,7 @@
 //! | go online | [`Client::register`] |
 //! | read | [`Client::mail`], [`Client::messages`], [`Client::attachments`] |
 //! | work with other agents | [`Client::jobs`], [`Client::approvals`], [`Client::claims`], [`notes`] |
+//! | answer one's own agents | [`Client::dialogs`] |
 //! | manage the hub | [`Client::topics`], [`Client::members`], [`Client::persons`] |
 //!
 //! # Errors

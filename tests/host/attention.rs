@@ -40,7 +40,7 @@ impl Scene {
         );
         self.laptop.write(
             &file,
-            json!({"status": status, "statusUpdatedAt": 1}).to_string(),
+            json!({"status": status, "statusUpdatedAt": termlink_client::now()}).to_string(),
         );
     }
 
@@ -193,6 +193,23 @@ fn an_answer_at_the_screen_withdraws_the_request() {
         7,
         "conflict",
     );
+}
+
+#[test]
+fn a_dialog_that_no_hook_announces_shows_too() {
+    let scene = Scene::new();
+    scene.set_status("waiting");
+    scene.await_wait(true);
+    scene.set_status("busy");
+    scene.await_wait(false);
+}
+
+#[test]
+fn a_dialog_whose_end_cannot_be_seen_takes_no_answer() {
+    let mut scene = Scene::new();
+    scene.agent.event("PermissionRequest", json!({"tool_name": "Bash", "tool_input": {"command": "make"}}));
+    scene.await_wait(true);
+    assert_has(&scene.team.desk.fails("agent approve work", 7, "conflict"), "cannot be answered from here");
 }
 
 #[test]

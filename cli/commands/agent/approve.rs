@@ -58,7 +58,7 @@ impl DialogArg {
             if !person_says_yes(cx, &client, prompt)? {
                 cx.out.attach(&json!({ "dialog": view }));
                 return Err(Code::Conflict
-                    .error(format!("{} asks something that you have not been shown: {}", view.agent, view.title))
+                    .error(format!("your answer does not name what {} asks: {}", view.agent, view.title))
                     .hint(format!("Nothing was answered. If your answer fits this, give it again with `--request {}`.", view.request)));
             }
         }

@@ -134,7 +134,9 @@ impl Args {
         };
         cx.out.attach(&json!({ "job": started.job }));
 
-        let outcome = jobs::wait_for_outcome(&client, started.job.id).await?;
+        let outcome = jobs::wait_for_outcome(&client, started.job.id).await.map_err(|error| {
+            error.hint(format!("{agent} may still come online, but was sent no text and no note. Send those with `termlink send {agent}`."))
+        })?;
         termlink_host::agent::holder::mark_read(&client, &outcome.message).await;
         let job = outcome.job;
         let Some(report) = job

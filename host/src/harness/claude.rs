@@ -275,7 +275,7 @@ impl Adapter for Claude {
     fn shows(&self, conversation: &Conversation) -> Shows {
         let status = status(conversation);
         match status["status"].as_str() {
-            None => Shows::Unknown,
+            None => Shows::Unreadable,
             Some("waiting") => {
                 Shows::DialogSince(status["statusUpdatedAt"].as_u64().unwrap_or_default())
             }

@@ -55,7 +55,8 @@ pub(super) async fn join_dialog(
     };
     let mut asked = request.remove("params").unwrap_or_default();
 
-    let tool = match request.get("method").and_then(Value::as_str) {
+    let item = asked["itemId"].clone();
+let tool = match request.get("method").and_then(Value::as_str) {
         Some("item/commandExecution/requestApproval") => Some("Run"),
         Some("item/fileChange/requestApproval") => {
             asked["changes"] = server
@@ -79,13 +80,15 @@ pub(super) async fn join_dialog(
         },
     };
     let id = request.remove("id").unwrap_or_default();
-    Ok(Joined::Open(dialog, Box::new(ServerDialog { server, id })))
+    Ok(Joined::Open(dialog, Box::new(ServerDialog { server, id, item })))
 }
 
 struct ServerDialog {
     server: Server,
     /// The id of the server's request.
     id: Value,
+    /// The id of the command or the change that it is about.
+    item: Value,
 }
 
 impl ServerDialog {
@@ -95,6 +98,15 @@ impl ServerDialog {
                 && message["params"]["requestId"] == self.id
         };
         self.server.find(is_resolution).await.is_ok()
+    }
+
+    /// Waits for the item to end, and says whether it was refused.
+    async fn is_declined(&mut self) -> bool {
+        let ends_it = |message: &Value| {
+            message["method"] == "turn/completed" || (message["method"] == "item/completed" && message["params"]["item"]["id"] == self.item)
+        };
+        let end = self.server.find(ends_it).await.unwrap_or_default();
+        end["method"] == "turn/completed" || end["params"]["item"]["status"] == "declined"
     }
 }
 
@@ -111,7 +123,16 @@ impl OpenDialog for ServerDialog {
             "decline"
         };
         let response = json!({"id": self.id, "result": {"decision": decision}});
-        Box::pin(async move { self.server.send(&response).await.is_ok() && self.resolved().await })
+        Box::pin(async move {
+            if self.server.send(&response).await.is_err() || !self.resolved().await {
+                return false;
+            }
+            // The server does not say whose answer has counted, but the item shows which.
+            match reply {
+                Reply::Allow => timeout(REFUSAL_SHOWS_WITHIN, self.is_declined()).await != Ok(true),
+                _ => self.is_declined().await,
+            }
+        })
     }
 }
 
@@ -220,6 +241,8 @@ pub(super) fn refused(cause: impl std::fmt::Display) -> Error {
 
 /// How soon after its hook a dialog is on the screen, if it comes at all.
 const APPEARS_WITHIN: Duration = Duration::from_secs(30);
+
+const REFUSAL_SHOWS_WITHIN: Duration = Duration::from_secs(1);
 
 /// The fields of a request that say nothing about what is asked.
 const BOOKKEEPING: [&str; 9] = [

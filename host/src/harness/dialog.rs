@@ -145,6 +145,8 @@ pub enum Joined {
 pub enum Shows {
     /// It keeps no such record, and ends the dialog's hook instead.
     Unknown,
+    /// It should keep one, but that cannot be read.
+    Unreadable,
     /// No dialog is open.
     NoDialog,
     /// A dialog has been open since this time.

@@ -1,6 +1,8 @@
 //! Telling the hub what a job has used, and keeping the job within its limit on cost.
 
+use std::convert::Infallible;
 use std::future::pending;
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use termlink_client::api::PutJobUsage;
@@ -27,6 +29,29 @@ impl Worker {
 
     pub(super) fn budget_arguments(&self, budget: Usd) -> Option<Vec<String>> {
         self.program.harness?.adapter().budget_arguments(budget)
+    }
+
+    /// Records and sends what a run uses as it goes, so that a crash loses none of it.
+    pub(super) async fn keep_counting(
+        &self,
+        job: &Job,
+        progress: &Progress,
+        ledger: &Mutex<&mut Ledger>,
+        before: (Usage, Usage),
+    ) -> Infallible {
+        let mut changes = progress.spent.subscribe();
+        loop {
+            let _ = changes.changed().await;
+            let usage = {
+                let mut ledger = ledger.lock().unwrap_or_else(PoisonError::into_inner);
+                ledger.count(*changes.borrow(), before);
+                let _ = ledger.save();
+                ledger.usage()
+            };
+            // The end of the turn sends it again.
+            let _ = timeout(RETRY_DELAY, self.send_usage(job, usage, None)).await;
+            sleep(RETRY_DELAY).await;
+        }
     }
 
     /// Tells the hub what this worker has used, as soon as the hub is there.

@@ -28,6 +28,15 @@ pub(super) struct Ledger {
     /// All that this worker has used for the job.
     #[serde(default)]
     usage: Usage,
+    /// The job's fence and the number of the last turn that has begun.
+    #[serde(default)]
+    pub(super) place: Option<(u32, u32)>,
+    /// Until when that turn waits at a usage limit, with nothing running.
+    #[serde(default)]
+    pub(super) paused_until: Option<Millis>,
+    /// How often this worker has passed the job on without knowing when its limit ends.
+    #[serde(default)]
+    pub(super) blind_passes: u32,
     /// What the job's earlier owners have used.
     #[serde(default)]
     usage_of_others: Usage,
@@ -125,9 +134,9 @@ impl Ledger {
         self.denials.clone()
     }
 
-    /// Adds what one run has used. It is saved when the turn finishes.
-    pub(super) fn count(&mut self, spent: Spent) {
-        self.usage = self.usage + spent.beyond(self.session_totals);
+    /// Counts what one run has used so far, given this worker's usage and the session's totals before it.
+    pub(super) fn count(&mut self, spent: Spent, (usage, session_totals): (Usage, Usage)) {
+        self.usage = usage + spent.beyond(session_totals);
         if !spent.in_session.is_unknown() {
             self.session_totals = spent.in_session;
         }
@@ -160,6 +169,7 @@ impl Ledger {
                 self.begun.push(input.batch);
             }
         }
+        self.paused_until = None;
         self.passed_until = None;
         self.running = None;
         self.report = None;
@@ -179,6 +189,7 @@ impl Ledger {
 
     /// Records the outcome of the current turn.
     pub(super) fn finish(&mut self, report: &Report) -> Result<()> {
+        self.paused_until = None;
         self.running = None;
         self.report = Some(report.clone());
         self.save()

@@ -2,7 +2,7 @@
 //!
 //! This file decides what to do next for each job that `feed` names. `policy` says whether and
 //! where a job may run, and `ledger` remembers what has run. `turn` takes one turn: `program` builds
-//! the command, `run` runs it, `outcome` turns its output into a report, and `reporting` sends that.
+//! the command, `run` runs it under `supervision`, `outcome` turns its output into a report, and `reporting` sends that.
 //! `room` keeps jobs out of each other's way, and `code` gets their code and collects their changes.
 //! `usage_limit` waits for a reset, `pass` moves the job to another worker instead, `cost` keeps it
 //! within its budget, and `faults` waits out what goes wrong for a while.
@@ -29,6 +29,7 @@ mod progress;
 mod reporting;
 mod room;
 mod run;
+mod supervision;
 mod turn;
 mod usage_limit;
 mod window;
@@ -152,9 +153,9 @@ impl Worker {
     /// Removes what earlier runs of this worker have left behind.
     async fn tidy_up(&self) -> Result<()> {
         let active = self.client.jobs().active().await?;
+        self.settle_old_reports(&active).await?;
 
         self.remove_worktrees().await;
-        self.forget_sent_reports(&active)?;
         self.withdraw_old_requests(&active).await
     }
 

@@ -16,6 +16,8 @@ pub(super) enum RunEnd {
     AtLimit(LimitMet),
     /// The worker could not reach the hub for so long that another agent may have the job.
     CutOff,
+    /// The worker is stopping while the turn waits at a usage limit. Its next start goes on with it.
+    Suspended,
     /// The job was canceled, deleted or given to another agent while the program ran.
     TakenAway,
 }

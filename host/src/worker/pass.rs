@@ -13,8 +13,9 @@ use termlink_client::job::{Job, Report, Step};
 use termlink_client::{Millis, Result, Turn, millis, now};
 
 use super::Worker;
-use super::ledger::LastPass;
+use super::ledger::{LastPass, Ledger};
 use super::policy::Permit;
+use super::reporting::TurnEnd;
 use super::usage_limit::{LimitMet, sleep_until};
 
 /// What goes with a job that is passed on.
@@ -33,7 +34,14 @@ impl Pass {
 }
 
 impl Worker {
-    pub(super) fn pass(&self, met: &LimitMet) -> Pass {
+    pub(super) fn pass(&self, met: &LimitMet, ledger: &mut Ledger) -> TurnEnd {
+        ledger.blind_passes += u32::from(met.resets.is_none());
+        if ledger.blind_passes > BLIND_PASSES {
+            return TurnEnd::Finished(self.failure(&format!(
+                "a usage limit has lasted for a day: {}",
+                met.error
+            )));
+        }
         let me = &self.client.identity().address;
         let conversation = tempfile::tempdir().ok().and_then(|dir| {
             let path = dir.path().join(CONVERSATION);
@@ -41,7 +49,7 @@ impl Worker {
             Some((path, dir))
         });
 
-        Pass {
+        TurnEnd::Passed(Pass {
             report: Report::failure(
                 format!(
                     "{me} has reached a usage limit, so the job is offered to the others with its tag"
@@ -50,7 +58,7 @@ impl Worker {
             ),
             until: met.resets.unwrap_or(now() + millis(UNKNOWN_RESET)),
             conversation,
-        }
+        })
     }
 
     pub(super) fn last_pass(&self, passes: &[Turn]) -> LastPass {
@@ -98,9 +106,20 @@ impl Worker {
             .iter()
             .filter(|turn| turn.message.offset <= last.message.offset)
         {
-            if passes.iter().any(|pass| pass.batch == turn.batch) {
+            if passes
+                .iter()
+                .rev()
+                .take(QUOTED_PASSES)
+                .any(|pass| pass.batch == turn.batch)
+            {
                 text += &quoted("What it said and did:", &self.conversation_in(turn).await?);
-            } else if Step::of(&turn.message.msg_type) == Some(Step::Report) && is_passer(turn) {
+            } else if Step::of(&turn.message.msg_type) == Some(Step::Report)
+                && is_passer(turn)
+                && !turn
+                    .message
+                    .metadata
+                    .contains_key(termlink_client::job::meta::PASSED)
+            {
                 text += &quoted("It reported earlier:", &turn.message.text());
             }
         }
@@ -138,6 +157,11 @@ pub(super) fn quoted(heading: &str, text: &str) -> String {
     section.extend(text.lines().map(|line| format!("| {line}\n")));
     section
 }
+
+/// So many of those waits make a day.
+const BLIND_PASSES: u32 = 144;
+
+const QUOTED_PASSES: usize = 4;
 
 const CONVERSATION: &str = "conversation.txt";
 

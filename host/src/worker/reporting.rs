@@ -25,6 +25,8 @@ pub(super) enum TurnEnd {
     },
     /// The job is to go on with another worker.
     Passed(Pass),
+    /// The turn waits for the worker's next start.
+    Suspended,
     /// The job is no longer this worker's, so there is nothing to report.
     TakenAway,
 }
@@ -80,8 +82,9 @@ impl Worker {
         }
     }
 
-    /// Clears the ledgers that a crash, or an older version, has left with a report's text.
-    pub(super) fn forget_sent_reports(&self, active: &[Job]) -> Result<()> {
+    /// Clears the ledgers that a crash has left with a report's text. A report that never reached
+    /// the hub is sent first, if its job has only lapsed meanwhile.
+    pub(super) async fn settle_old_reports(&self, active: &[Job]) -> Result<()> {
         let due: HashSet<_> = active
             .iter()
             .filter(|job| is_due(&self.client, job))
@@ -93,10 +96,37 @@ impl Worker {
             if let Ok(id) = name.parse::<JobId>()
                 && !due.contains(&id)
             {
-                forget_report(&mut Ledger::open(&self.dir, id)?)?;
+                let mut ledger = Ledger::open(&self.dir, id)?;
+                self.send_after_lapse(id, &ledger).await?;
+                forget_report(&mut ledger)?;
             }
         }
         Ok(())
+    }
+
+    async fn send_after_lapse(&self, id: JobId, ledger: &Ledger) -> Result<()> {
+        let unsent = ledger
+            .last_report()
+            .filter(|report| report.summary != FORGOTTEN);
+        let (Some(report), Some((fence, turn))) = (unsent, ledger.place) else {
+            return Ok(());
+        };
+        let sending = async {
+            let job = self.client.jobs().get(id).await?;
+            if job.state != State::Failed || job.fence != fence + 1 {
+                return Ok(());
+            }
+            self.report(
+                &Job { fence, ..job },
+                turn,
+                &TurnEnd::Finished(report.clone()),
+            )
+            .await
+        };
+        match sending.await {
+            Err(error) if super::has_moved_on(&error) => Ok(()),
+            outcome => outcome,
+        }
     }
 
     /// Sends a turn's report, unless the program or an earlier attempt has sent one.
@@ -166,7 +196,7 @@ impl Worker {
                         .passed(),
                 );
             }
-            TurnEnd::TakenAway => return None,
+            TurnEnd::TakenAway | TurnEnd::Suspended => return None,
         };
 
         let inputs = turns.iter().filter(|sent| is_input(sent)).count();

@@ -2,26 +2,19 @@
 
 use std::future::ready;
 
-use termlink_client::api::Anchor;
 use termlink_client::internal::{Shown, read_once_shown};
 use termlink_client::job::{Job, OnLimit, Step};
 use termlink_client::{Result, Turn};
 
-use super::approvals::Approver;
-use super::clock::Clock;
+use super::Worker;
 use super::code::{Prepared, earlier_jobs};
 use super::faults::patiently;
 use super::ledger::Ledger;
 use super::outcome::{Failure, RunEnd};
 use super::policy::Permit;
 use super::program::Invocation;
-use super::progress::Progress;
 use super::reporting::{TurnEnd, may_reoffer};
-use super::run::Run;
-use super::{Worker, acp, cost, hook_dialogs, outcome, run};
 use crate::agent::holder::mark_read;
-use crate::harness::headless::Answer;
-use crate::variables::{acting_as, for_turn};
 
 impl Worker {
     /// Runs the program for the inputs that it has not had yet, and reports the outcome.
@@ -47,7 +40,12 @@ impl Worker {
         let last_input = inputs[..inputs.len() - new_inputs.len()].last();
         let owes_report =
             last_input.is_some_and(|input| !is_settled(job, last_turn, input, &turns));
-        if owes_report || new_inputs.is_empty() {
+        let is_paused =
+            ledger.paused_until.is_some() && ledger.place == Some((job.fence, last_turn));
+        if !is_paused {
+            ledger.paused_until = None;
+        }
+        if !is_paused && (owes_report || new_inputs.is_empty()) {
             // What this worker was shown of the job earlier may be lost in a restore.
             let latest = turns.last().map(|turn| Shown::whole(&turn.message));
             self.client.shown().note(latest).await;
@@ -59,6 +57,12 @@ impl Worker {
             return self.end_turn(job, last_turn, &end, ledger).await;
         }
 
+        let (turn, new_inputs) = if is_paused {
+            (last_turn, Vec::new())
+        } else {
+            (turn, new_inputs)
+        };
+        ledger.place = Some((job.fence, turn));
         let end = self
             .run_in_place_or_worktree(job, turn, permit, (&turns, &new_inputs), ledger)
             .await?;
@@ -66,6 +70,7 @@ impl Worker {
         let recorded = match &end {
             TurnEnd::Finished(report) => ledger.finish(report),
             TurnEnd::Passed(pass) => ledger.pass(pass.until),
+            TurnEnd::Suspended => return Ok(()),
             TurnEnd::Interrupted { .. } | TurnEnd::TakenAway => ledger.abandon(),
         };
         // A full disk must not keep the outcome from the requester.
@@ -132,11 +137,17 @@ impl Worker {
         if self.client.jobs().get(job.id).await?.fence != job.fence {
             return Ok(TurnEnd::TakenAway);
         }
-        self.run_program(job, turn, &permit, inputs, &background, ledger)
-            .await
+        let end = match ledger.paused_until {
+            Some(until) => self.resume(job, turn, until, &permit, ledger).await,
+            None => {
+                self.run_program(job, turn, &permit, inputs, &background, ledger)
+                    .await?
+            }
+        };
+        Ok(self.conclude(job, turn, &permit, end, ledger).await)
     }
 
-    /// Runs the program, and once more if all that it has left out is its report.
+    /// Runs the program for new inputs.
     async fn run_program(
         &self,
         job: &Job,
@@ -145,7 +156,7 @@ impl Worker {
         inputs: &[Turn],
         background: &str,
         ledger: &mut Ledger,
-    ) -> Result<TurnEnd> {
+    ) -> Result<RunEnd> {
         let messages = inputs
             .iter()
             .filter(|input| !is_redacted(input))
@@ -167,13 +178,13 @@ impl Worker {
 
         // This is on disk before the program starts, so that no crash can make it run twice.
         if let Err(error) = patiently(|| ready(ledger.begin(inputs))).await {
-            return Ok(TurnEnd::Finished(
-                self.failure(&format!("its program was not started: {error}")),
-            ));
+            return Ok(RunEnd::Failed(Failure::because(format!(
+                "its program was not started: {error}"
+            ))));
         }
         let invocation = match prepared {
             Ok(invocation) => invocation,
-            Err(reason) => return Ok(TurnEnd::Finished(self.failure(&reason))),
+            Err(reason) => return Ok(RunEnd::Failed(Failure::because(reason))),
         };
 
         mark_read(&self.client, read_once_shown(&messages)).await;
@@ -183,10 +194,20 @@ impl Worker {
             job.requester,
             permit.dir.display()
         );
-        let mut end = self
+        Ok(self
             .run_past_limits(job, turn, permit, invocation, ledger)
-            .await;
+            .await)
+    }
 
+    /// What a run means for its turn. The program runs once more if all that it has left out is a clear report.
+    async fn conclude(
+        &self,
+        job: &Job,
+        turn: u32,
+        permit: &Permit,
+        mut end: RunEnd,
+        ledger: &mut Ledger,
+    ) -> TurnEnd {
         if let RunEnd::Failed(failure) = &end
             && failure.lacks_only_report
             && let Some(reminder) = self
@@ -204,10 +225,11 @@ impl Worker {
             }
         }
 
-        Ok(match end {
+        match end {
+            RunEnd::Suspended => TurnEnd::Suspended,
             RunEnd::Reported(report) => TurnEnd::Finished(report),
             RunEnd::AtLimit(met) if permit.terms.on_limit == OnLimit::Pass => {
-                TurnEnd::Passed(self.pass(&met))
+                self.pass(&met, ledger)
             }
             RunEnd::AtLimit(met) => {
                 TurnEnd::Finished(self.failure(&format!("it reached a usage limit: {}", met.error)))
@@ -222,7 +244,7 @@ impl Worker {
                 None => self.failure(&failure.reason),
             }),
             RunEnd::TakenAway => TurnEnd::TakenAway,
-        })
+        }
     }
 
     /// The run that asks for a missing report, if the program can resume and has sent none itself.
@@ -247,146 +269,6 @@ impl Worker {
         self.program
             .prepare_reminder(job, doubt, ledger.session(), permit, &files_dir)
             .ok()
-    }
-
-    /// Runs the program until it ends, the worker stops, or the job is taken from this worker.
-    /// `clock` has the time of its earlier runs in this turn.
-    pub(super) async fn supervise(
-        &self,
-        job: &Job,
-        turn: u32,
-        permit: &Permit,
-        (mut invocation, clock): (Invocation, &Clock),
-        ledger: &mut Ledger,
-    ) -> RunEnd {
-        let budget = match cost::budget(permit, ledger) {
-            Ok(budget) => budget,
-            Err(reason) => return RunEnd::Failed(Failure::because(reason)),
-        };
-        invocation.command.args(
-            budget
-                .and_then(|budget| self.budget_arguments(budget))
-                .unwrap_or_default(),
-        );
-        invocation
-            .command
-            .envs(for_turn(job, turn, permit.depth))
-            .envs(acting_as(self.client.membership(), &self.name));
-
-        let dialogs = match self.listen_for_dialogs(&mut invocation.command) {
-            Ok(listener) => listener,
-            Err(error) => {
-                return RunEnd::Failed(Failure::because(format!(
-                    "its program was not started: {error}"
-                )));
-            }
-        };
-
-        let progress = Progress::new(self.program.harness, self.client.membership().scanner());
-        let lease = permit.terms.reoffer.then(|| permit.terms.silent_lease());
-        let overspent = cost::overspent(&progress, budget, ledger.session_totals());
-        let (mut lost, mut has_overspent) = (None, false);
-        let interrupted = async {
-            tokio::select! {
-                () = self.stopping.cancelled() => "the worker was stopped",
-                () = self.taken_away(job) => {
-                    lost = Some(RunEnd::TakenAway);
-                    "the job was taken away"
-                }
-                () = self.cut_off(job, lease) => {
-                    lost = Some(RunEnd::CutOff);
-                    CUT_OFF
-                }
-                reason = overspent => {
-                    has_overspent = true;
-                    reason
-                }
-            }
-        };
-
-        let on_start = |process| {
-            // If this fails, the program is only not killed after a crash of the worker.
-            let _ = ledger.set_process(process);
-        };
-        let approver = Approver {
-            client: &self.client,
-            approvers: &self.policy.approvers,
-            job,
-            turn,
-            clock,
-        };
-        clock.resume();
-        let running = self.run_to_answer(invocation, &progress, &approver, on_start, interrupted);
-        let (mut run, mut answer) = tokio::select! {
-                    ran = running => ran,
-                    never = progress.keep_sending(&self.client, job.id) => match never {},
-        never = hook_dialogs::serve(dialogs.as_ref(), &approver, &progress) => match never {},
-                };
-        clock.pause();
-        answer.denied_tools = ledger.add_denials(answer.denied_tools);
-        progress.send_rest(&self.client, job.id).await;
-        outcome::mask(&mut run, &mut answer, &progress.scanner);
-
-        if let Some(session) = &answer.session {
-            ledger.set_session(session.clone());
-        }
-        ledger.count(*progress.spent.borrow());
-
-        if let Some(end) = lost {
-            return end;
-        }
-        if let Some(met) = self.limit_met(&run, &answer, || progress.text()) {
-            return RunEnd::AtLimit(met);
-        }
-        // Work that was finished with the request that passed the limit is paid for, and counts.
-        if has_overspent && answer.finished && answer.error.is_none() {
-            (run.cut_short, run.succeeded) = (None, true);
-        } else if (has_overspent || answer.error.is_some())
-            && let Err(reason) = cost::budget(permit, ledger)
-        {
-            run.cut_short = Some(reason);
-        }
-        match outcome::report(&run, &answer) {
-            Ok(report) => RunEnd::Reported(report),
-            Err(failure) => RunEnd::Failed(failure),
-        }
-    }
-
-    async fn run_to_answer(
-        &self,
-        invocation: Invocation,
-        progress: &Progress,
-        approver: &Approver<'_>,
-        on_start: impl FnOnce(Anchor),
-        interrupted: impl Future<Output = &'static str>,
-    ) -> (Run, Answer) {
-        let limits = &self.limits;
-        if let Some(turn) = &invocation.acp {
-            return acp::run(
-                &invocation,
-                turn,
-                limits,
-                progress,
-                approver,
-                on_start,
-                interrupted,
-            )
-            .await;
-        }
-
-        let has_reported = |stdout: &str| self.program.has_reported(stdout);
-        let run = run::run(
-            invocation,
-            limits,
-            approver.clock,
-            progress,
-            on_start,
-            has_reported,
-            interrupted,
-        )
-        .await;
-        let answer = self.program.answer(&run.stdout, run.exit_code);
-        (run, answer)
     }
 }
 
@@ -419,7 +301,7 @@ fn is_redacted_brief(input: &Turn) -> bool {
 const DAMAGED: &str =
     "its record of the job is damaged, so it cannot tell whether this turn has run";
 
-const CUT_OFF: &str = "it could not reach the hub for as long as the job's lease";
+pub(super) const CUT_OFF: &str = "it could not reach the hub for as long as the job's lease";
 
 const RESTARTED: &str = "it was stopped or restarted in the middle of this turn";
 

@@ -82,14 +82,39 @@ impl Worker {
         }
     }
 
+    /// Goes on with a turn that was waiting for a reset when this worker last ended.
+    pub(super) async fn resume(
+        &self,
+        job: &Job,
+        turn: u32,
+        until: Millis,
+        permit: &Permit,
+        ledger: &mut Ledger,
+    ) -> RunEnd {
+        if let Some(end) = self.pause(job, until, ledger).await {
+            return end;
+        }
+        let files_dir = self.client.attachments().dir(&job.id.topic());
+        match self
+            .program
+            .prepare_continuation(job, ledger.session(), permit, &files_dir)
+        {
+            Ok(invocation) => {
+                self.run_past_limits(job, turn, permit, invocation, ledger)
+                    .await
+            }
+            Err(reason) => failed(reason),
+        }
+    }
+
     /// Waits for a reset. It returns how the run ends if something else comes first.
-    async fn pause(&self, job: &Job, until: Millis, ledger: &Ledger) -> Option<RunEnd> {
+    async fn pause(&self, job: &Job, until: Millis, ledger: &mut Ledger) -> Option<RunEnd> {
         tracing::info!(
             "job {} waits for {} at a usage limit",
             job.id,
             span(until.saturating_sub(now()))
         );
-        // With the session on disk, a follow-up can resume it even after a crash.
+        ledger.paused_until = Some(until);
         let _ = ledger.save();
 
         let waiting = async {
@@ -97,11 +122,13 @@ impl Worker {
             sleep_until(until).await;
             self.send_usage(job, ledger.usage(), None).await;
         };
-        tokio::select! {
+        let end = tokio::select! {
             () = waiting => None,
             () = self.taken_away(job) => Some(RunEnd::TakenAway),
-            () = self.stopping.cancelled() => Some(failed("the worker was stopped while it waited at a usage limit".to_owned())),
-        }
+            () = self.stopping.cancelled() => return Some(RunEnd::Suspended),
+        };
+        ledger.paused_until = None;
+        end
     }
 
     /// The usage limit that has ended a run, if one has.

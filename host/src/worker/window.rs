@@ -43,19 +43,39 @@ impl Worker {
         permit: &Permit,
         worktree: Option<&JobWorktree>,
     ) -> TurnEnd {
+        let mut window = None;
         let outcome = tokio::select! {
-            outcome = self.start_agent(name, permit, worktree) => outcome,
-            () = self.taken_away(job) => return TurnEnd::TakenAway,
-            () = self.stopping.cancelled() => Err(Code::Other.error("the worker was stopped")),
+            outcome = self.start_agent(name, permit, &mut window) => Some(outcome),
+            () = self.taken_away(job) => None,
+            () = self.stopping.cancelled() => Some(Err(Code::Other.error("the worker was stopped"))),
         };
-        TurnEnd::Finished(outcome.unwrap_or_else(|error| self.failure(&error.message)))
+
+        if let Some(pane) = window {
+            if outcome.is_none() {
+                let _ = pane.tmux(&["kill-pane", "-t", &pane.id]).await;
+            } else if let Some(worktree) = worktree
+                && pane.screen().await.is_ok()
+            {
+                // The agent works there long after this job has ended.
+                let reason = format!("the agent {name} works here");
+                Git::at(&worktree.path)
+                    .succeeds(&["worktree", "lock", "--reason", &reason, "."])
+                    .await;
+            }
+        }
+        match outcome {
+            Some(outcome) => {
+                TurnEnd::Finished(outcome.unwrap_or_else(|error| self.failure(&error.message)))
+            }
+            None => TurnEnd::TakenAway,
+        }
     }
 
     async fn start_agent(
         &self,
         name: &Name,
         permit: &Permit,
-        worktree: Option<&JobWorktree>,
+        window: &mut Option<Pane>,
     ) -> Result<Report> {
         let hub = self.client.membership();
         let address = hub.address(Some(name));
@@ -67,28 +87,29 @@ impl Worker {
             }
             _ => {}
         }
-        if let Some(worktree) = worktree {
-            // The agent works there long after this job has ended.
-            Git::at(&worktree.path)
-                .succeeds(&[
-                    "worktree",
-                    "lock",
-                    "--reason",
-                    &format!("{address} works here"),
-                    ".",
-                ])
-                .await;
-        }
 
+        // The worker's arguments may be what keeps the agent within bounds.
+        let arguments = self
+            .program
+            .arguments
+            .iter()
+            .map(|word| word.to_string_lossy().into_owned());
         // The file holds the harness's keys, and goes when the agent has started.
         let dir = tempfile::tempdir_in(&self.dir).at(&self.dir)?;
         let opening = Opening {
-            command: Vec::from_iter(self.program.harness.map(|harness| harness.to_string())),
+            command: self
+                .program
+                .harness
+                .iter()
+                .map(Harness::to_string)
+                .chain(arguments)
+                .collect(),
             cwd: permit.dir.clone(),
             environment: self.environment_for(name),
         };
         opening.save(dir.path())?;
         let (pane, session) = open_session(name, dir.path()).await?;
+        *window = Some(pane.clone());
         let attach = format!("On {}, run: tmux attach -t {session}", address.host);
 
         let deadline = Instant::now() + STARTS_WITHIN;
@@ -96,7 +117,7 @@ impl Worker {
             let screen = pane
                 .screen()
                 .await
-                .map_err(|_| Code::Other.error("the harness ended as soon as it had started"))?;
+                .map_err(|_| Code::Other.error("the harness ended as soon as it had started. It gets the worker's arguments, so those must suit a session too"))?;
             if Instant::now() > deadline {
                 let cause = if screen.shows_dialog() {
                     "shows a dialog that only its person may answer"

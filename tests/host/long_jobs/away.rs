@@ -143,3 +143,36 @@ fn when_a_link_goes_dark_only_one_owner_runs_and_reports() {
     desk.write("go", "");
     assert_eq!(wait(&desk, &id)["report"]["summary"], "desk");
 }
+
+#[test]
+fn a_report_that_never_reached_the_hub_counts_after_a_lapse_and_a_restart() {
+    let team = Team::new();
+    let link = Proxy::to(&team.address);
+    let laptop = team.join_at("laptop", &link.address);
+    let flags = format!("--name w --allow @desk -- sh -c '{UNTIL_GO}; {DONE} finished'");
+    let mut first = worker(&laptop, &flags);
+    let id = start(&team.desk, "w --task x --lease 2s");
+    drop(running(&laptop));
+
+    link.cut();
+    laptop.write("go", "");
+    let ledger = laptop
+        .files()
+        .into_iter()
+        .find(|file| file.ends_with(format!("jobs/{id}.json")))
+        .unwrap();
+    eventually("the report is on disk", || {
+        std::fs::read_to_string(&ledger)
+            .unwrap()
+            .contains("finished")
+    });
+    first.kill();
+    assert_has(&outcome(&team.desk, &id), "was gone");
+
+    link.restore();
+    let _second = worker(&laptop, &flags);
+    eventually("the report counts", || {
+        job(&team.desk, &id)["report"]["summary"] == "finished"
+    });
+    assert_eq!(job(&team.desk, &id)["state"], "completed");
+}

@@ -99,3 +99,23 @@ fn an_owner_that_cannot_know_its_cost_rejects_a_limit() {
         .fails(&format!("job accept {id} --as bob"), 7, "conflict");
     assert_has(&outcome(&team.desk, &id), "only a worker can keep");
 }
+
+#[test]
+fn what_was_spent_before_a_crash_still_counts() {
+    let part = json!({"reason": "tool-calls", "cost": 0.9, "tokens": {"input": 7, "output": 1}});
+    let run = format!(
+        "{}\nsleep 600",
+        print(&[json!({"type": "step_finish", "sessionID": "s1", "part": part})])
+    );
+    let team = Team::new();
+    play(&team.desk, "opencode", &[run.clone(), run]);
+    let mut first = worker(&team.desk, "--name w --harness opencode");
+    let id = start(&team.desk, "w --task x --max-cost 1 --reoffer");
+    crate::support::eventually("the cost shows", || {
+        super::job(&team.desk, &id)["usage"]["cost_usd"] == 0.9
+    });
+    first.kill();
+
+    let _second = worker(&team.desk, "--name w --harness opencode");
+    assert_has(&outcome(&team.desk, &id), "has cost $1.80");
+}

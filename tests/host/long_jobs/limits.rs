@@ -152,3 +152,18 @@ fn a_job_that_no_other_worker_takes_goes_on_after_the_reset() {
     );
     assert_has(&given_to_run(&team.desk, 2), "| I wrote the first half.");
 }
+
+#[test]
+fn a_wait_outlasts_a_restart_of_the_worker() {
+    let team = Team::new();
+    play(&team.desk, "claude", &[at_limit(10), claude_done(0.75)]);
+    let mut first = worker(&team.desk, "--name w --harness claude");
+    let id = start(&team.desk, "w --task x");
+    await_field(&team.desk, &id, "paused_until");
+    first.signal(rustix::process::Signal::TERM);
+    assert_eq!(first.status(), 0);
+
+    let _second = worker(&team.desk, "--name w --harness claude");
+    assert_has(&outcome(&team.desk, &id), "completed");
+    assert_has(&given_to_run(&team.desk, 2), "--resume s1");
+}

@@ -23,8 +23,11 @@ pub(super) async fn on_dialog(
 ) -> Result<()> {
     let conversation = contact.conversation;
     if waits {
-        if let Some(mut hook) = WaitingHook::once_shown(exchange, conversation).await {
-            follow(shared, &dialog, &mut hook).await;
+        match WaitingHook::once_shown(exchange, conversation).await {
+            // An answer at the screen would go unnoticed, and a later one from afar would seem to count.
+            Some(hook) if hook.shown == Shows::Unreadable => _ = update(shared, |state| state.waits.open(&dialog, End::NextEvent)),
+            Some(mut hook) => follow(shared, &dialog, &mut hook).await,
+            None => {}
         }
         return Ok(());
     }
@@ -62,7 +65,7 @@ async fn follow(shared: &Shared, dialog: &Dialog, open: &mut dyn OpenDialog) {
 
     let mut taken = None;
     if let Some((reply, offset)) = reply
-        && timeout(TAKEN_WITHIN, open.answer(reply)).await == Ok(true)
+        && open.answer(reply).await
     {
         taken = Some(offset);
     }
@@ -83,10 +86,8 @@ struct WaitingHook {
 impl WaitingHook {
     /// A hook starts before its dialog shows, and another hook may answer in its place.
     async fn once_shown(mut exchange: Exchange, conversation: Conversation) -> Option<Self> {
-        let appearing = async {
-            loop {
-                match conversation.harness.adapter().shows(&conversation) {
-                    Shows::NoDialog => sleep(POLL).await,
+        let appearing = async { let mut looks = 0; loop { looks += 1; match conversation.harness.adapter().shows(&conversation) { Shows::NoDialog => sleep(POLL).await,
+Shows::Unreadable if looks < 3 => sleep(POLL).await,
                     shown => return shown,
                 }
             }
@@ -104,9 +105,8 @@ impl WaitingHook {
 }
 
 fn has_left_the_screen(conversation: &Conversation, shown: Shows) -> bool {
-    // A record that is being rewritten reads as unknown.
-    shown != Shows::Unknown
-        && ![shown, Shows::Unknown].contains(&conversation.harness.adapter().shows(conversation))
+    // A record cannot be read while it is being rewritten.
+![shown, Shows::Unreadable].contains(&conversation.harness.adapter().shows(conversation))
 }
 
 impl OpenDialog for WaitingHook {
@@ -131,4 +131,3 @@ const POLL: Duration = Duration::from_millis(250);
 
 const APPEARS_WITHIN: Duration = Duration::from_secs(30);
 
-const TAKEN_WITHIN: Duration = Duration::from_secs(30);

@@ -36,6 +36,8 @@ pub(super) enum End {
     ByItsTask,
     /// The session's next event, or the end of its turn.
     NextEvent,
+    /// The harness's records, once they show no dialog.
+    OffTheScreen,
     /// A turn that does not fail, or a person's prompt.
     Success,
     /// The release of the mail that is held.
@@ -113,7 +115,7 @@ impl Waits {
         })
     }
 
-    fn first_id(&self) -> Option<RequestId> {
+    pub(super) fn first_id(&self) -> Option<RequestId> {
         self.open.first().map(|wait| wait.request.id)
     }
 

@@ -56,6 +56,9 @@ pub(crate) struct JobRecord {
     /// The jobs that start after it. Whoever has one of those may read it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) successors: Vec<termlink_protocol::job::JobId>,
+    /// Whether an owner has passed it on, so that work is lost if it lapses.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    was_passed: bool,
     /// What each of its owners has used.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     usage: BTreeMap<Fingerprint, Usage>,
@@ -87,6 +90,7 @@ impl JobRecord {
             approval: None,
             approvers: BTreeSet::new(),
             successors: Vec::new(),
+            was_passed: false,
             usage: BTreeMap::new(),
             told_of_absence: None,
             lapsed_fence: None,
@@ -249,6 +253,7 @@ impl JobRecord {
         self.end_approval();
 
         let is_passed = self.terms.on_limit == OnLimit::Pass && message.is_pass();
+        self.was_passed |= is_passed;
         if is_passed || (self.terms.reoffer && message.is_interruption()) {
             self.job.fence += 1;
             return Ok(self.take_from_owner());

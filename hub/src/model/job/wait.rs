@@ -44,7 +44,11 @@ impl JobRecord {
             State::Submitted => Some(Wait {
                 job: self.job.id,
                 since: self.since,
-                limit: self.terms.accept_within,
+                limit: if self.was_passed {
+                    self.terms.accept_within.max(self.terms.lease)
+                } else {
+                    self.terms.accept_within
+                },
                 limit_once_ended: None,
                 notice_after: None,
                 kept_by: self.holders.iter().copied().collect(),

@@ -1,5 +1,7 @@
 //! What a holder knows, and what it says at each moment.
 
+mod attention;
+
 use std::time::{Duration, Instant};
 
 use termlink_client::Millis;
@@ -10,6 +12,7 @@ use termlink_client::job::{JobId, capability};
 use termlink_client::protocol::dialog::WaitKind;
 use termlink_client::{Address, Error, MessageId};
 
+use crate::harness::dialog::Shows;
 use super::claims::{Claims, Trespass};
 use super::mail::Mail;
 use super::questions::Questions;
@@ -213,51 +216,6 @@ impl State {
         })
     }
 
-    pub(super) fn note_said(&mut self, text: &str) {
-        self.last_said = Some(preview(&self.waits.scanner.mask(text), SAID_CHARS));
-    }
-
-    /// Tells the person of a turn that has failed, and plans the next try.
-    pub(super) fn note_failure(&mut self, error: &str, now: Instant) {
-        // Each try that fails again is no news.
-        if !self.waits.has(End::Success) {
-            self.waits.open(&Dialog::for_failure(error), End::Success);
-        }
-        let pause = FIRST_RETRY.saturating_mul(2_u32.saturating_pow(self.failures));
-        self.retry_at = Some(now + pause.min(LONGEST_RETRY));
-        self.failures += 1;
-    }
-
-    /// Tells the person of mail that waits for them because agents have woken each other too often.
-    pub(super) fn note_held_mail(&mut self, news: &News) {
-        self.held_mail = news.held;
-        let needs_prompt = news.is_chain_cut && self.activity == Activity::Idle;
-        if needs_prompt && !self.waits.has(End::MailReleased) {
-            self.waits.open(
-                &Dialog::new(WaitKind::Question, HELD_MAIL, String::new()),
-                End::MailReleased,
-            );
-        } else if !needs_prompt && self.waits.has(End::MailReleased) {
-            self.waits.close_all(End::MailReleased);
-            self.needs_check_in = true;
-        }
-    }
-
-    /// What the agent's person is told of it.
-    pub(super) fn details(&mut self) -> SessionDetails {
-        let waiting_for = self.waits.shown();
-        let request = waiting_for.as_ref().map(|waiting| waiting.request);
-        if (self.doing.0, self.doing.1) != (self.activity, request) {
-            self.doing = (self.activity, request, termlink_client::now());
-        }
-        SessionDetails {
-            waiting_for,
-            since: Some(self.doing.2),
-            branch: self.branch.clone(),
-            last_said: self.last_said.clone(),
-        }
-    }
-
     /// Why the agent should be woken now. That waits for the hub, which may know better.
     pub(super) fn reason_to_wake(&self) -> Option<WakeReason> {
         if !self.is_current() || self.activity == Activity::Busy || self.mail.unread == 0 {
@@ -320,7 +278,8 @@ impl State {
             self.unprompted_since = None;
         }
 
-        if self.activity != Activity::Busy || silence < RECORDS_LAG {
+        self.check_screen();
+if self.activity != Activity::Busy || silence < RECORDS_LAG {
             return;
         }
 
@@ -478,15 +437,6 @@ impl State {
 
 /// How long after an event a harness's own records may still show the turn before.
 const RECORDS_LAG: Duration = Duration::from_secs(2);
-const SAID_CHARS: usize = 300;
-
-const FIRST_RETRY: Duration = Duration::from_secs(15);
-
-const LONGEST_RETRY: Duration = Duration::from_secs(15 * 60);
-
-const HELD_MAIL: &str =
-    "Its mail is held until you prompt it, since agents have woken each other too often in a row";
-
 /// How long an agent counts as busy without any event.
 const LONGEST_SILENT_TURN: Duration = Duration::from_secs(30 * 60);
 
