@@ -207,9 +207,15 @@ fn a_dialog_that_no_hook_announces_shows_too() {
 #[test]
 fn a_dialog_whose_end_cannot_be_seen_takes_no_answer() {
     let mut scene = Scene::new();
-    scene.agent.event("PermissionRequest", json!({"tool_name": "Bash", "tool_input": {"command": "make"}}));
+    scene.agent.event(
+        "PermissionRequest",
+        json!({"tool_name": "Bash", "tool_input": {"command": "make"}}),
+    );
     scene.await_wait(true);
-    assert_has(&scene.team.desk.fails("agent approve work", 7, "conflict"), "cannot be answered from here");
+    assert_has(
+        &scene.team.desk.fails("agent approve work", 7, "conflict"),
+        "cannot be answered from here",
+    );
 }
 
 #[test]

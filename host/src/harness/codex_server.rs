@@ -56,7 +56,7 @@ pub(super) async fn join_dialog(
     let mut asked = request.remove("params").unwrap_or_default();
 
     let item = asked["itemId"].clone();
-let tool = match request.get("method").and_then(Value::as_str) {
+    let tool = match request.get("method").and_then(Value::as_str) {
         Some("item/commandExecution/requestApproval") => Some("Run"),
         Some("item/fileChange/requestApproval") => {
             asked["changes"] = server
@@ -80,7 +80,10 @@ let tool = match request.get("method").and_then(Value::as_str) {
         },
     };
     let id = request.remove("id").unwrap_or_default();
-    Ok(Joined::Open(dialog, Box::new(ServerDialog { server, id, item })))
+    Ok(Joined::Open(
+        dialog,
+        Box::new(ServerDialog { server, id, item }),
+    ))
 }
 
 struct ServerDialog {
@@ -103,7 +106,9 @@ impl ServerDialog {
     /// Waits for the item to end, and says whether it was refused.
     async fn is_declined(&mut self) -> bool {
         let ends_it = |message: &Value| {
-            message["method"] == "turn/completed" || (message["method"] == "item/completed" && message["params"]["item"]["id"] == self.item)
+            message["method"] == "turn/completed"
+                || (message["method"] == "item/completed"
+                    && message["params"]["item"]["id"] == self.item)
         };
         let end = self.server.find(ends_it).await.unwrap_or_default();
         end["method"] == "turn/completed" || end["params"]["item"]["status"] == "declined"

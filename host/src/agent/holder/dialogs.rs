@@ -25,7 +25,9 @@ pub(super) async fn on_dialog(
     if waits {
         match WaitingHook::once_shown(exchange, conversation).await {
             // An answer at the screen would go unnoticed, and a later one from afar would seem to count.
-            Some(hook) if hook.shown == Shows::Unreadable => _ = update(shared, |state| state.waits.open(&dialog, End::NextEvent)),
+            Some(hook) if hook.shown == Shows::Unreadable => {
+                _ = update(shared, |state| state.waits.open(&dialog, End::NextEvent))
+            }
             Some(mut hook) => follow(shared, &dialog, &mut hook).await,
             None => {}
         }
@@ -86,8 +88,13 @@ struct WaitingHook {
 impl WaitingHook {
     /// A hook starts before its dialog shows, and another hook may answer in its place.
     async fn once_shown(mut exchange: Exchange, conversation: Conversation) -> Option<Self> {
-        let appearing = async { let mut looks = 0; loop { looks += 1; match conversation.harness.adapter().shows(&conversation) { Shows::NoDialog => sleep(POLL).await,
-Shows::Unreadable if looks < 3 => sleep(POLL).await,
+        let appearing = async {
+            let mut looks = 0;
+            loop {
+                looks += 1;
+                match conversation.harness.adapter().shows(&conversation) {
+                    Shows::NoDialog => sleep(POLL).await,
+                    Shows::Unreadable if looks < 3 => sleep(POLL).await,
                     shown => return shown,
                 }
             }
@@ -106,7 +113,7 @@ Shows::Unreadable if looks < 3 => sleep(POLL).await,
 
 fn has_left_the_screen(conversation: &Conversation, shown: Shows) -> bool {
     // A record cannot be read while it is being rewritten.
-![shown, Shows::Unreadable].contains(&conversation.harness.adapter().shows(conversation))
+    ![shown, Shows::Unreadable].contains(&conversation.harness.adapter().shows(conversation))
 }
 
 impl OpenDialog for WaitingHook {
@@ -130,4 +137,3 @@ impl OpenDialog for WaitingHook {
 const POLL: Duration = Duration::from_millis(250);
 
 const APPEARS_WITHIN: Duration = Duration::from_secs(30);
-

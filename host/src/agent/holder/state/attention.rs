@@ -3,23 +3,11 @@
 use super::{RECORDS_LAG, State};
 use std::time::{Duration, Instant};
 
-use termlink_client::Millis;
-use termlink_client::api::{Activity, Claim};
-use termlink_client::api::{News, SessionDetails};
-use termlink_client::job::approval::RequestId;
-use termlink_client::job::{JobId, capability};
+use termlink_client::api::{Activity, News, SessionDetails};
 use termlink_client::protocol::dialog::WaitKind;
-use termlink_client::{Address, Error, MessageId};
 
-use crate::harness::dialog::Shows;
-use crate::agent::holder::claims::{Claims, Trespass};
-use crate::agent::holder::mail::Mail;
-use crate::agent::holder::questions::Questions;
-use crate::agent::holder::waits::{End, Waits};
-use crate::agent::instance::Contact;
-use crate::agent::notice;
-use crate::harness::dialog::Dialog;
-use crate::harness::hooks::Moment;
+use crate::agent::holder::waits::End;
+use crate::harness::dialog::{Dialog, Shows};
 use crate::text::preview;
 
 impl State {
@@ -71,18 +59,30 @@ impl State {
     /// Tells of a dialog that no hook has announced, such as the second of two.
     pub(super) fn check_screen(&mut self) {
         let is_needed = self.activity == Activity::Busy || self.waits.has(End::OffTheScreen);
-        let conversation = self.contact.as_ref().map(|contact| &contact.conversation).filter(|_| is_needed);
-        let Some(Shows::DialogSince(since)) = conversation.map(|it| it.harness.adapter().shows(it)) else {
+        let conversation = self
+            .contact
+            .as_ref()
+            .map(|contact| &contact.conversation)
+            .filter(|_| is_needed);
+        let Some(Shows::DialogSince(since)) = conversation.map(|it| it.harness.adapter().shows(it))
+        else {
             self.needs_check_in |= self.waits.has(End::OffTheScreen);
             return self.waits.close_all(End::OffTheScreen);
         };
 
-        let has_lasted = termlink_client::now().saturating_sub(since) > termlink_client::millis(2 * RECORDS_LAG);
+        let has_lasted =
+            termlink_client::now().saturating_sub(since) > termlink_client::millis(2 * RECORDS_LAG);
         if has_lasted && self.waits.first_id().is_none() {
-            self.waits.open(&Dialog::new(WaitKind::Approval, "A dialog is open on its screen", String::new()), End::OffTheScreen);
+            self.waits.open(
+                &Dialog::new(
+                    WaitKind::Approval,
+                    "A dialog is open on its screen",
+                    String::new(),
+                ),
+                End::OffTheScreen,
+            );
         }
     }
-
 }
 
 const SAID_CHARS: usize = 300;
@@ -93,4 +93,3 @@ const LONGEST_RETRY: Duration = Duration::from_secs(15 * 60);
 
 const HELD_MAIL: &str =
     "Its mail is held until you prompt it, since agents have woken each other too often in a row";
-

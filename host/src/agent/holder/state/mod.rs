@@ -4,24 +4,18 @@ mod attention;
 
 use std::time::{Duration, Instant};
 
-use termlink_client::Millis;
 use termlink_client::api::{Activity, Claim};
-use termlink_client::api::{News, SessionDetails};
 use termlink_client::job::approval::RequestId;
 use termlink_client::job::{JobId, capability};
-use termlink_client::protocol::dialog::WaitKind;
-use termlink_client::{Address, Error, MessageId};
+use termlink_client::{Address, Error, MessageId, Millis};
 
-use crate::harness::dialog::Shows;
 use super::claims::{Claims, Trespass};
 use super::mail::Mail;
 use super::questions::Questions;
 use super::waits::{End, Waits};
 use crate::agent::instance::Contact;
 use crate::agent::notice;
-use crate::harness::dialog::Dialog;
 use crate::harness::hooks::Moment;
-use crate::text::preview;
 
 pub(super) struct State {
     address: Address,
@@ -279,7 +273,7 @@ impl State {
         }
 
         self.check_screen();
-if self.activity != Activity::Busy || silence < RECORDS_LAG {
+        if self.activity != Activity::Busy || silence < RECORDS_LAG {
             return;
         }
 
