@@ -174,16 +174,21 @@ fn alerts_and_approvals_on_a_phone() {
     page.given_a_hub(&["server"]);
     page.given(&["server$ echo 'all: ; touch built' > ~/app/Makefile"]);
 
+    let (pushed, push) = std::sync::mpsc::channel();
     std::thread::scope(|scope| {
         scope.spawn(move || {
             assert!(ntfy.answer("200 OK").1.contains("A test"));
             let request = opencode.request_with("Build the project");
             call(request, (OPENCODE.shell)("make"));
             assert!(ntfy.answer("200 OK").1.contains("needs approval"));
+            pushed.send(()).unwrap();
             opencode
                 .request()
                 .say("Status: completed\nSummary: It builds.\nBlockers: none");
         });
+        // A request that has its answer is not pushed.
+        page.run_until("termlink job approve");
+        push.recv().unwrap();
         page.run_to_the_end();
     });
     assert!(page.host("server").dir("home/app").join("built").exists());

@@ -193,7 +193,9 @@ fn parse(text: &str) -> Result<CstRootNode, String> {
 fn handlers(top: &CstObject, harness: Harness) -> Vec<(String, CstNode)> {
     // Only the exact forms that `setup` writes or wrote. Any other call of termlink is the user's.
     let endings = r"( --wake(; fi)?| 2>/dev/null \|\| true)";
-    let form = format!(r"termlink[^ ]* hook {harness}( --(name|hub|tag|allow) [^ ]+)*( --dialog)?{endings}$");
+    let form = format!(
+        r"termlink[^ ]* hook {harness}( --(name|hub|tag|allow) [^ ]+)*( --dialog)?{endings}$"
+    );
     let form = Regex::new(&form).expect("a harness's name is a plain word");
     let ours = |handler: &CstNode| command(handler).is_some_and(|line| form.is_match(&line));
     let mut found = Vec::new();
