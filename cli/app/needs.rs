@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use termlink_client::api::{Inbox, Presence, Stage};
 use termlink_client::job::{Job, JobId, State, approval};
-use termlink_client::{Client, Dialog, Message, Millis, Result, files};
+use termlink_client::{Client, Dialog, Message, Messages, Millis, Result, files};
 
 use super::attention::Kind;
 use super::dialogs;
@@ -35,11 +35,12 @@ pub(crate) enum About {
 }
 
 impl Needs {
-    /// What waits among these jobs and agents, and in the inbox.
+    /// What waits among these jobs and agents, and the newest `most_mail` messages in the inbox.
     pub(crate) async fn among(
         client: &Client,
         jobs: Vec<Job>,
         agents: &[Presence],
+        most_mail: usize,
     ) -> Result<Self> {
         let mut items = needy_jobs(client, jobs).await?;
         for dialog in dialogs::all_open(client, agents).await? {
@@ -50,13 +51,7 @@ impl Needs {
             });
         }
 
-        let mail = client
-            .mail()
-            .page(Inbox {
-                limit: Some(LISTED_MAIL),
-                ..Inbox::default()
-            })
-            .await?;
+        let mail = newest_mail(client, most_mail).await?;
         let mut outdated = Vec::new();
         for message in mail.messages {
             let job = JobId::of(&message.topic);
@@ -84,6 +79,27 @@ impl Needs {
             more: mail.more,
             outdated,
         })
+    }
+}
+
+/// The inbox is read from its oldest message on.
+async fn newest_mail(client: &Client, count: usize) -> Result<Messages> {
+    let mut newest = Messages {
+        messages: Vec::new(),
+        more: false,
+    };
+    let mut request = Inbox::default();
+    loop {
+        let page = client.mail().page(request.clone()).await?;
+        request.after = page.messages.last().map(|message| message.id);
+        newest.messages.extend(page.messages);
+
+        let excess = newest.messages.len().saturating_sub(count);
+        newest.messages.drain(..excess);
+        newest.more |= excess > 0;
+        if !page.more || request.after.is_none() {
+            return Ok(newest);
+        }
     }
 }
 
@@ -150,6 +166,7 @@ fn is_recent(client: &Client, time: Millis) -> bool {
     client.hub_time().saturating_sub(time) < FAILURES_SHOWN_FOR
 }
 
-const FAILURES_SHOWN_FOR: Millis = 7 * 86_400_000;
+pub(crate) const FAILURES_SHOWN_FOR: Millis = 7 * 86_400_000;
 
-const LISTED_MAIL: u64 = 100;
+/// How much mail is listed unless more is asked for.
+pub(crate) const LISTED_MAIL: usize = 100;

@@ -7,7 +7,7 @@ use termlink_host::text::{counted, joined, preview};
 
 use crate::app::agents::AgentsView;
 use crate::app::attention::Kind;
-use crate::app::needs::{About, Need, Needs};
+use crate::app::needs::{About, LISTED_MAIL, Need, Needs};
 use crate::app::render::{STRONG, ago, paint, table};
 use crate::app::since::Since;
 use crate::commands::context::Context;
@@ -40,7 +40,7 @@ impl Args {
         agents.retain(|agent| agent.mine);
         agents.sort_by_key(|agent| !agent.is_waiting);
 
-        let mut needs = Needs::among(&client, jobs.clone(), &agents).await?;
+        let mut needs = Needs::among(&client, jobs.clone(), &agents, LISTED_MAIL).await?;
         needs.items.sort_by_key(|need| std::cmp::Reverse(need.kind));
         jobs.retain(|job| job.state.is_active() || self.since.is_some());
         jobs.sort_by_key(|job| !job.state.is_active());

@@ -32,7 +32,7 @@ use self::queue::{Item, Queue};
 use self::target::Refusal;
 pub(crate) use self::target::Target;
 use crate::app::attention::Kind;
-use crate::app::needs::{About, Needs};
+use crate::app::needs::{About, LISTED_MAIL, Needs};
 use crate::app::output::warn;
 
 /// Sends one notification, with no retry, so that a wrong address shows at once.
@@ -100,7 +100,8 @@ impl Notifier {
         let client = &self.client;
         let end = client.call(LocateLog::default()).await?;
         let agents = client.members().discover(Discover::default()).await?;
-        let needs = Needs::among(client, client.jobs().active().await?, &agents).await?;
+        let needs =
+            Needs::among(client, client.jobs().active().await?, &agents, LISTED_MAIL).await?;
 
         let mut waiting = Vec::new();
         for need in needs.items.into_iter().rev() {

@@ -2,7 +2,7 @@
 
 use std::net::TcpStream;
 
-use crate::support::{Background, Run, Team, assert_has, free_port, http, text};
+use crate::support::{Run, Team, assert_has, free_port, http, text};
 
 #[test]
 fn it_needs_the_secret_and_its_own_host_and_origin_and_shows_only_what_the_user_may_see() {
@@ -104,36 +104,52 @@ fn a_device_signs_in_once_by_its_link_and_is_shut_out_when_revoked() {
     assert_eq!(send(&["GET /console/needs", &cookie]).0, 401);
 }
 
+/// Each name is a function in `tests/scripts/console_*.py`, and runs on a hub of its own.
+macro_rules! in_a_browser {
+    ($($name:ident),+ $(,)?) => {$(
+        #[test]
+        #[ignore = "needs Chromium, Python with playwright, and axe-core"]
+        fn $name() {
+            use_in_a_browser(stringify!($name));
+        }
+    )+};
+}
+
+in_a_browser!(
+    a_person_sees_the_fleet_and_talks_to_it,
+    a_long_topic_is_paged_and_filtered,
+    every_view_fits_and_passes_axe,
+    a_message_is_shown_as_written,
+    a_draft_belongs_to_its_message,
+    nothing_moves_while_mail_arrives,
+    a_double_tap_marks_one_message,
+    an_action_is_locked_while_the_hub_hangs,
+    a_follow_up_that_is_sent_again_is_stored_once,
+    every_list_has_a_way_to_its_end,
+    a_message_opens_in_its_context,
+    projects_have_names_and_notes_have_versions,
+    a_tail_is_as_after_a_reload,
+    only_what_can_work_is_offered,
+    a_job_is_started_with_files_and_reviewed,
+    the_page_says_what_is_wrong,
+    the_page_returns_with_the_hub,
+);
+
 /// `SCREENSHOTS=DIR` keeps a picture of each view, and `MESSAGES=1000000` makes the long topic longer.
-#[test]
-#[ignore = "needs Chromium, and Python with playwright"]
-fn a_person_sees_the_fleet_and_talks_to_it_in_a_browser() {
+/// `PAGE=DIR` serves the page's scripts and styles from there, which spares a build.
+fn use_in_a_browser(test: &str) {
     let team = Team::embedded();
     let laptop = team.join_owned("laptop");
     let server = team.join_owned("build-server");
-    let agent = |host: &crate::support::Host, flags: &str| {
-        let session = Background::of(&mut host.command(&format!("register --json --name {flags}")));
-        assert_eq!(session.next()["ok"], true);
-        session
-    };
-
-    let _online = [
-        agent(&laptop, "planner"),
-        agent(&team.desk, "reviewer --tag review"),
-        agent(&server, "coder --tag rust --tag gpu"),
-    ];
 
     laptop.clone_project("work");
     let mut script = laptop.program("python3");
-    script.arg(concat!(
-        env!("CARGO_MANIFEST_DIR"),
-        "/tests/scripts/console.py"
-    ));
+    script.args(["-B", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/scripts/console.py"), test]);
     script
         .args([team.desk.home(), server.home()])
         .arg(team.hub.child.id().to_string());
     script.envs(
-        std::env::vars().filter(|(name, _)| ["SCREENSHOTS", "MESSAGES"].contains(&name.as_str())),
+        std::env::vars().filter(|(name, _)| ["SCREENSHOTS", "MESSAGES", "PAGE"].contains(&name.as_str())),
     );
     print!("{}", Run::of(script.arg(&team.address), b"").ok());
 }

@@ -3,6 +3,7 @@
 
 pub(crate) mod answering;
 pub(crate) mod code;
+pub(crate) mod opening;
 pub(crate) mod results;
 pub(crate) mod starting;
 pub(crate) mod view;

@@ -39,6 +39,7 @@ fn content_type(file_name: &str) -> &'static str {
         Some("css") => "text/css",
         Some("js") => "text/javascript",
         Some("svg") => "image/svg+xml",
+        Some("webmanifest") => "application/manifest+json",
         _ => "text/plain",
     }
 }
@@ -52,11 +53,15 @@ const FILES: &[(&str, &str)] = &files!(
     "index.html",
     "style.css",
     "icon.svg",
+    "app.webmanifest",
+    "actions.js",
     "agents.js",
     "app.js",
     "composer.js",
     "dialog.js",
+    "diff.js",
     "dom.js",
+    "fleet.js",
     "hub.js",
     "job.js",
     "jobs.js",
@@ -64,12 +69,17 @@ const FILES: &[(&str, &str)] = &files!(
     "markdown.js",
     "message.js",
     "needs.js",
+    "parts.js",
     "repositories.js",
+    "review.js",
+    "start.js",
     "tail.js",
+    "text.js",
     "threads.js",
     "topics.js"
 );
 
 /// No markup or script can come from anywhere but these files.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
-    base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
+    manifest-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'; trusted-types 'none'";

@@ -39,6 +39,7 @@ impl Jobs<'_> {
             kind: step,
             mut draft,
             files,
+            batch_id,
         } = step;
         // A job must not lose its outcome over what that quotes.
         if matches!(step, Step::Report | Step::Reject) {
@@ -66,7 +67,8 @@ impl Jobs<'_> {
             Err(error) if error.code == Code::Forbidden => {}
             Err(error) => return Err(error),
         }
-        self.send_step(id, step, draft, StepJob::default()).await
+        draft.msg_type = step.to_string();
+        self.send_as(batch_id, id, draft, StepJob::default()).await
     }
 
     /// Deletes a job that has ended, with its messages and their files. It is safe to repeat.
@@ -119,13 +121,23 @@ impl Jobs<'_> {
     pub(super) async fn send_to_job(
         self,
         id: JobId,
+        draft: Draft,
+        request: StepJob,
+    ) -> Result<Job> {
+        self.send_as(None, id, draft, request).await
+    }
+
+    async fn send_as(
+        self,
+        batch_id: Option<BatchId>,
+        id: JobId,
         mut draft: Draft,
         request: StepJob,
     ) -> Result<Job> {
         self.client.vet(std::slice::from_mut(&mut draft)).await?;
 
         let signed_at = now();
-        let batch_id = BatchId::new(signed_at, rand::random());
+        let batch_id = batch_id.unwrap_or_else(|| BatchId::new(signed_at, rand::random()));
         let batch = Batch::sign(
             &self.client.inner.key,
             &self.client.hub_key(),
@@ -165,6 +177,7 @@ pub struct JobStep {
     kind: Step,
     draft: Draft,
     files: Vec<PathBuf>,
+    batch_id: Option<BatchId>,
 }
 
 impl JobStep {
@@ -244,6 +257,12 @@ impl JobStep {
         self
     }
 
+    /// Makes the step safe to repeat: the hub stores it once under this id.
+    pub fn with_id(mut self, id: BatchId) -> Self {
+        self.batch_id = Some(id);
+        self
+    }
+
     /// Adds files to attach to the step.
     pub fn with_files(mut self, files: Vec<PathBuf>) -> Self {
         self.files.extend(files);
@@ -261,6 +280,7 @@ impl JobStep {
             kind,
             draft: Draft::note(text),
             files: Vec::new(),
+            batch_id: None,
         }
     }
 }

@@ -1,10 +1,10 @@
-//! What the hub holds besides messages: members, topics, claims and notes.
+//! What the hub holds besides messages: members, topics and claims.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use termlink_client::api::{self, Claim, Standing, TopicSummary};
 use termlink_client::job::JobId;
-use termlink_client::{Address, Client, Code, Fingerprint, MessageId, Millis, Name, Result, Topic};
+use termlink_client::{Address, Client, Code, Error, Fingerprint, Millis, Name, Result};
 
 use crate::http::gateway::operation::{Call, Operation, Outcome, Route};
 use crate::http::gateway::reply::Reply;
@@ -19,7 +19,11 @@ pub(super) struct Status {
     me: Address,
     id: Fingerprint,
     hub: String,
-    problem: Option<String>,
+    /// The hosts of the same person, if the hub has answered.
+    hosts: Vec<Address>,
+    /// Why it has not.
+    #[schemars(skip)]
+    problem: Option<Error>,
 }
 
 impl Operation for GetStatus {
@@ -28,13 +32,25 @@ impl Operation for GetStatus {
 
     async fn run(self, call: Call) -> Outcome<Status> {
         let client = call.client().await?;
+        // A hub that hangs still has its connection, so only a request tells.
+        let hosts = match client.internal().problem() {
+            Some(problem) => Err(problem),
+            None => own_hosts(&client).await,
+        };
         Ok(Reply::Fields(Status {
             me: client.identity().address.clone(),
             id: client.identity().fingerprint(),
             hub: client.endpoint().to_string(),
-            problem: client.internal().problem().map(|problem| problem.message),
+            problem: hosts.as_ref().err().cloned(),
+            hosts: hosts.unwrap_or_default(),
         }))
     }
+}
+
+async fn own_hosts(client: &Client) -> Result<Vec<Address>> {
+    let host = client.identity().host();
+    let person = client.call(api::GetPerson { host }).await?;
+    Ok(person.hosts.into_iter().map(|host| host.address).collect())
 }
 
 /// The hub's hosts and agents.
@@ -85,6 +101,7 @@ pub(super) struct ListTopics {
     /// Only those whose name or description holds this.
     #[serde(default)]
     filter: String,
+    count: usize,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -111,14 +128,14 @@ impl Operation for ListTopics {
         let mut all = client.topics().list("").await?;
         all.retain(|topic| is_listed(topic, &self.filter.to_lowercase()));
         all.sort_by_key(|topic| topic.name.sides().is_some());
-        let more = all.len().saturating_sub(LISTED_TOPICS);
+        let more = all.len().saturating_sub(self.count);
 
         let client = &client;
         let view = |summary: TopicSummary| async move {
             let locked = is_locked(client, &summary).await;
             ListedTopic { summary, locked }
         };
-        let views = all.into_iter().take(LISTED_TOPICS).map(view);
+        let views = all.into_iter().take(self.count).map(view);
         let topics = futures_util::future::join_all(views).await;
         Ok(Reply::Fields(Topics { topics, more }))
     }
@@ -180,58 +197,3 @@ impl Operation for ListClaims {
         Ok(Reply::Fields(Claims { repositories }))
     }
 }
-
-/// The handoff notes of all repositories.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct ListNotes {}
-
-#[derive(Serialize, JsonSchema)]
-pub(super) struct Notes {
-    notes: Vec<Note>,
-}
-
-#[derive(Serialize, JsonSchema)]
-struct Note {
-    repository: String,
-    branch: String,
-    slug: String,
-    versions: u64,
-    /// The message that holds its latest version.
-    id: MessageId,
-}
-
-impl Operation for ListNotes {
-    const ROUTE: Route = Route::GET.at("/console/notes");
-    type Output = Notes;
-
-    async fn run(self, call: Call) -> Outcome<Notes> {
-        let client = call.client().await?;
-        let mut notes = Vec::new();
-        for topic in client.topics().list(NOTES_PREFIX).await? {
-            match notes_in(&client, &topic.name).await {
-                // An admin sees that other people have topics of notes.
-                Err(error) if error.code == Code::Forbidden => {}
-                outcome => notes.extend(outcome?),
-            }
-        }
-        Ok(Reply::Fields(Notes { notes }))
-    }
-}
-
-async fn notes_in(client: &Client, topic: &Topic) -> Result<Vec<Note>> {
-    let entries = client.internal().notes_in(topic.clone()).await?;
-    let note = |entry: api::NoteEntry| {
-        Some(Note {
-            repository: topic.as_str().rsplit(':').next()?.to_owned(),
-            id: MessageId::new(topic, entry.offset?),
-            branch: entry.branch,
-            slug: entry.slug,
-            versions: entry.versions,
-        })
-    };
-    Ok(entries.into_iter().filter_map(note).collect())
-}
-
-const LISTED_TOPICS: usize = 200;
-const NOTES_PREFIX: &str = "handoff:";

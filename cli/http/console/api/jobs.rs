@@ -1,18 +1,99 @@
-//! What only a person does in a job.
+//! What the console shows of jobs besides the gateway's routes, and what only a person does in one.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use termlink_client::JobFilter;
+use termlink_client::api::PageJobs;
 use termlink_client::job::Job;
 use termlink_client::job::approval::RequestId;
 
 use crate::app::jobs::answering::{self, Open};
 use crate::app::jobs::code::CodeOrder;
 use crate::app::jobs::starting::{JobOrder, Launched};
+use crate::app::jobs::view::JobView;
 use crate::app::needs::dismiss;
 use crate::app::observer::Stderr;
+use crate::http::gateway::api::jobs::as_requester;
 use crate::http::gateway::failure::HTTP;
 use crate::http::gateway::operation::{Call, Operation, Outcome, Route};
 use crate::http::gateway::reply::Reply;
+
+/// All active jobs, and those of the latest `count` that have ended.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ListJobs {
+    count: usize,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Jobs {
+    jobs: Vec<JobView>,
+    more: bool,
+}
+
+impl Operation for ListJobs {
+    const ROUTE: Route = Route::GET.at("/console/jobs");
+    type Output = Jobs;
+
+    async fn run(self, call: Call) -> Outcome<Jobs> {
+        let client = call.client().await?;
+        let (mut jobs, mut latest) = tokio::try_join!(
+            client.jobs().active(),
+            client
+                .jobs()
+                .list(JobFilter::All, self.count.saturating_add(1))
+        )?;
+
+        let more = latest.len() > self.count;
+        latest.truncate(self.count);
+        latest.retain(|job| jobs.iter().all(|active| active.id != job.id));
+        jobs.extend(latest);
+        let jobs = JobView::all(&client, jobs).await?;
+        Ok(Reply::Fields(Jobs { jobs, more }))
+    }
+}
+
+/// The jobs that start after this one.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ListSuccessors {
+    id: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Successors {
+    jobs: Vec<Job>,
+}
+
+impl Operation for ListSuccessors {
+    const ROUTE: Route = Route::GET.at("/console/jobs/{id}/successors");
+    type Output = Successors;
+
+    async fn run(self, call: Call) -> Outcome<Successors> {
+        let client = call.client().await?;
+        let first = client.jobs().get(self.id.parse()?).await?;
+
+        // The list has the newest first, and a successor is the newer of the two.
+        let mut jobs = Vec::new();
+        let mut request = PageJobs::default();
+        loop {
+            let page = client.call(request).await?;
+            let has_passed = page.items.iter().any(|job| job.created < first.created);
+            jobs.extend(
+                page.items
+                    .into_iter()
+                    .filter(|job| job.after.contains(&first.id)),
+            );
+            if has_passed || page.next.is_none() {
+                return Ok(Reply::Fields(Successors { jobs }));
+            }
+            request = PageJobs {
+                after: page.next,
+                ..PageJobs::default()
+            };
+        }
+    }
+}
 
 /// Answer one request for approval.
 #[derive(Deserialize, JsonSchema)]
@@ -61,6 +142,8 @@ pub(super) struct GetOutput {
 #[derive(Serialize, JsonSchema)]
 pub(super) struct JobOutput {
     text: String,
+    /// How many bytes before it are no longer kept.
+    skipped: u64,
 }
 
 impl Operation for GetOutput {
@@ -69,12 +152,15 @@ impl Operation for GetOutput {
 
     async fn run(self, call: Call) -> Outcome<JobOutput> {
         let mut output = call.client().await?.jobs().output(self.id.parse()?);
-        let text = output.next().await?.unwrap_or_default().text;
-        Ok(Reply::Fields(JobOutput { text }))
+        let chunk = output.next().await?.unwrap_or_default();
+        Ok(Reply::Fields(JobOutput {
+            text: chunk.text,
+            skipped: chunk.skipped,
+        }))
     }
 }
 
-/// Start a job that has ended once more, as the person's own.
+/// Start a job that has ended once more. Its requester does that, since a worker may refuse others.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Retry {
@@ -94,7 +180,8 @@ impl Operation for Retry {
             for_all: false,
             id: call.idempotency_key()?,
         };
-        let launched = order.start(&client, &HTTP).await?;
+        let requester = as_requester(client.clone(), id).await?;
+        let launched = order.start(&requester, &HTTP).await?;
 
         // The new job has started, whatever becomes of this.
         let _ = dismiss(&client, id).await;

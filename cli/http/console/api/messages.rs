@@ -41,11 +41,13 @@ impl Entries {
     }
 }
 
-/// The latest of all that the person may read, newest first.
+/// A page of all that the person may read, newest first.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct ReadLog {
-    count: u64,
+    /// How many of the newest to pass over.
+    #[serde(default)]
+    skip: u64,
 }
 
 impl Operation for ReadLog {
@@ -53,25 +55,20 @@ impl Operation for ReadLog {
     type Output = Entries;
 
     async fn run(self, call: Call) -> Outcome<Entries> {
-        let count = self.count.clamp(1, LONGEST_LOG);
         let mut query = LogQuery::default();
-        query.last = Some(count);
-        query.limit = Some(count);
+        query.last = Some(self.skip.saturating_add(PAGE_MESSAGES));
+        query.limit = Some(PAGE_MESSAGES);
 
         let client = call.client().await?;
         let mut log = client.messages().log(query).await?;
-        let mut entries = Vec::new();
+        let mut messages = Vec::new();
         while let Some(line) = log.next().await? {
-            entries.extend(
-                Entries::new(&client, vec![line.message], false)
-                    .await?
-                    .entries,
-            );
+            messages.push(line.message);
         }
 
-        entries.reverse();
-        let more = entries.len() as u64 == count && count < LONGEST_LOG;
-        Ok(Reply::Fields(Entries { entries, more }))
+        messages.reverse();
+        let more = messages.len() as u64 == PAGE_MESSAGES;
+        Ok(Reply::Fields(Entries::new(&client, messages, more).await?))
     }
 }
 
@@ -79,7 +76,10 @@ impl Operation for ReadLog {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct SearchAll {
+    #[serde(default)]
     words: String,
+    from: Option<String>,
+    thread: Option<String>,
     before: Option<String>,
 }
 
@@ -91,6 +91,8 @@ impl Operation for SearchAll {
         let search = Search {
             words: self.words.split_whitespace().map(String::from).collect(),
             before: parsed(self.before)?,
+            from: parsed(self.from)?,
+            thread: parsed(self.thread)?,
             limit: Some(PAGE_MESSAGES),
             ..Search::default()
         };
@@ -106,7 +108,9 @@ impl Operation for SearchAll {
 /// The threads, the most recently active first.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct ListThreads {}
+pub(super) struct ListThreads {
+    count: usize,
+}
 
 impl Operation for ListThreads {
     const ROUTE: Route = Route::GET.at("/console/threads");
@@ -114,17 +118,17 @@ impl Operation for ListThreads {
 
     async fn run(self, call: Call) -> Outcome<ThreadsView> {
         let mut threads = call.client().await?.messages().threads().await?;
-        threads.truncate(LISTED_THREADS);
+        threads.truncate(self.count);
         Ok(Reply::Fields(ThreadsView::new(threads)))
     }
 }
 
-/// A page of one thread, with each message's receipts.
+/// The last `count` messages of one thread, oldest first, with their receipts.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct GetThread {
     thread: String,
-    after: Option<String>,
+    count: usize,
 }
 
 impl Operation for GetThread {
@@ -133,10 +137,9 @@ impl Operation for GetThread {
 
     async fn run(self, call: Call) -> Outcome<Entries> {
         let client = call.client().await?;
-        let page = client
-            .messages()
-            .thread_page(self.thread.parse()?, parsed(self.after)?)
-            .await?;
+        let mut messages = client.messages().thread(self.thread.parse()?).await?;
+        let earlier = messages.len().saturating_sub(self.count);
+        messages.drain(..earlier);
 
         let track = |message: &Message| {
             client.call(Track {
@@ -144,9 +147,12 @@ impl Operation for GetThread {
                 until: None,
             })
         };
-        let all_receipts = try_join_all(page.messages.iter().map(track)).await?;
+        let mut all_receipts = Vec::new();
+        for page in messages.chunks(PAGE_MESSAGES as usize) {
+            all_receipts.extend(try_join_all(page.iter().map(track)).await?);
+        }
 
-        let mut result = Entries::new(&client, page.messages, page.more).await?;
+        let mut result = Entries::new(&client, messages, earlier > 0).await?;
         for (entry, receipts) in result.entries.iter_mut().zip(all_receipts) {
             entry.receipts = receipts;
         }
@@ -180,6 +186,3 @@ impl Operation for FetchFiles {
         Ok(Reply::Fields(Fetched { attachments }))
     }
 }
-
-const LONGEST_LOG: u64 = 1000;
-const LISTED_THREADS: usize = 200;

@@ -5,6 +5,8 @@ mod jobs;
 mod markdown;
 mod messages;
 mod needs;
+mod notes;
+mod starting;
 
 use axum::Router;
 
@@ -16,7 +18,13 @@ pub(super) fn routes() -> Router {
     router.add::<fleet::ListMembers>();
     router.add::<fleet::ListTopics>();
     router.add::<fleet::ListClaims>();
-    router.add::<fleet::ListNotes>();
+    router.add::<notes::ListNotes>();
+    router.add::<notes::ListVersions>();
+    router.add::<starting::Upload>();
+    router.add::<starting::StartJob>();
+    router.add::<starting::StartAgent>();
+    router.add::<jobs::ListJobs>();
+    router.add::<jobs::ListSuccessors>();
     router.add::<needs::ListNeeds>();
     router.add::<needs::Dismiss>();
     router.add::<needs::AnswerDialog>();

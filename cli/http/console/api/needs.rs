@@ -6,7 +6,7 @@ use termlink_client::api::{Discover, Stage};
 use termlink_client::job::approval::RequestId;
 use termlink_client::job::{JobId, State};
 use termlink_client::protocol::dialog;
-use termlink_client::{Client, Code, Message, Millis, Result};
+use termlink_client::{Client, Code, JobFilter, Message, Millis, Result};
 
 use crate::app::attention::Kind;
 use crate::app::dialogs::{self, DialogView};
@@ -19,7 +19,10 @@ use crate::http::gateway::reply::Reply;
 /// All that waits for the person, newest first.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct ListNeeds {}
+pub(super) struct ListNeeds {
+    /// How much mail to list.
+    count: Option<usize>,
+}
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Needs {
@@ -51,12 +54,14 @@ impl Operation for ListNeeds {
 
     async fn run(self, call: Call) -> Outcome<Needs> {
         let client = call.client().await?;
+        let oldest_failure = client.hub_time().saturating_sub(needs::FAILURES_SHOWN_FOR);
         let (jobs, agents) = tokio::try_join!(
-            client.jobs().overview(),
+            client.jobs().changed_since(JobFilter::All, oldest_failure),
             client.members().discover(Discover::default())
         )?;
         let active_jobs = jobs.iter().filter(|job| job.state.is_active()).count();
-        let found = needs::Needs::among(&client, jobs, &agents).await?;
+        let most_mail = self.count.unwrap_or(needs::LISTED_MAIL);
+        let found = needs::Needs::among(&client, jobs, &agents, most_mail).await?;
         mark_if_settled(&client, &found.outdated).await?;
 
         let items = found.items.into_iter().map(|need| Need {

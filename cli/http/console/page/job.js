@@ -1,18 +1,38 @@
 // @ts-check
-// One job: where it stands, what the person can do about it, and its page.
+// Where a job stands, and what this person can do about it.
 
+import { action, once, progress } from "./actions.js";
 import { compose } from "./composer.js";
-import { button, card, chip, complain, el, settle, toast, when } from "./dom.js";
-import { get, keep, path, post, refresh, self } from "./hub.js";
-import { markdown } from "./markdown.js";
-import { show } from "./message.js";
+import { el } from "./dom.js";
+import { actsFor, agentAt, allAgents, hostOf, takes } from "./fleet.js";
+import { path, post, self } from "./hub.js";
+import { address, button, chip, when } from "./parts.js";
+import { newJob } from "./start.js";
+import { asked, written } from "./text.js";
 
 /**
+ * @typedef {import("./dom.js").Child} Child
  * @typedef {{id: string, name: string, kind: string}} Option
  * @typedef {{id: string, title: string, details: string, options: Option[], approvers: string[], expires: number}} Approval
- * @typedef {{id: string, state: string, task: string, requester: string, target: string, owner: string | null,
- *   created: number, updated: number, report: {summary: string, blockers: string[]} | null, request: string | null,
- *   approval?: Approval}} Job
+ * @typedef {object} Job
+ * @property {string} id
+ * @property {string} state
+ * @property {string} task
+ * @property {string} requester
+ * @property {string} target
+ * @property {string | null} owner
+ * @property {number} created
+ * @property {number} updated
+ * @property {{summary: string, blockers: string[]} | null} report
+ * @property {string | null} request
+ * @property {Approval} [approval]
+ * @property {{commit: string, branch: string | null, has_changes: boolean} | null} base
+ * @property {{commit: string, file_count: number, omitted: string[]} | null} changes
+ * @property {string[]} after
+ * @property {string[]} waits_for
+ * @property {{input_tokens: number | null, output_tokens: number | null, cost_usd: number | null}} usage
+ * @property {number | null} away_since
+ * @property {number | null} paused_until
  */
 
 /** Each state with its heading and its tone, in the order of the list of jobs. */
@@ -26,101 +46,68 @@ export const STATES = [
   ["canceled", "Canceled", ""],
 ];
 
-/** @type {(job: Job) => boolean} */
-const isActive = ({ state }) => ["input-required", "working", "submitted"].includes(state);
-
-/** Whether the console can act as the job's requester. @type {(job: Job) => boolean} */
-const isMine = ({ requester }) =>
-  requester === self.address || (self.address.startsWith("@") && requester.endsWith(self.address));
-
-/** @type {import("./hub.js").View} */
-export function jobPage(page, signal, id) {
-  const elapsed = el("span", "soft");
-  const output = el("pre", { className: "output", tabIndex: 0, ariaLabel: "Output" });
-  const top = el("div", "stack");
-  const live = el("div", "");
-  const bottom = el("div", "stack");
-  page.append(el("h1", "", `Job ${id}`), top, live, bottom);
-
-  const load = async () => {
-    /** @type {{job: Job, turns: import("./hub.js").Message[]}} */
-    const { job, turns } = await get(path`v1/jobs/${id}`, { peek: true });
-    elapsed.textContent = duration((isActive(job) ? Date.now() : job.updated) - job.created);
-    return { job, turns };
-  };
-  keep(top, signal, load, ({ job, turns }) => {
-    bottom.replaceChildren(card("Conversation", turns.map((turn) => show(turn, false))));
-    const [, label, tone] = STATES.find(([state]) => state === job.state) ?? [];
-    const head = el(
-      "div",
-      "row",
-      chip(label ?? job.state, tone),
-      el("strong", "", `${job.requester} → ${job.owner ?? job.target}`),
-      elapsed,
-    );
-    return [
-      el("div", "card", el("div", "stack padded", head, el("p", "", job.task), situation(job, ...controls(job)))),
-    ];
-  });
-
-  // A job with a redacted message has no output.
-  const loadOutput = () => get(path`console/jobs/${id}/output`).then(({ text }) => text, () => "");
-  keep(live, signal, loadOutput, (text) => {
-    const isAtEnd = output.scrollHeight - output.scrollTop - output.clientHeight < 40;
-    const place = output.scrollTop;
-    output.textContent = text;
-    requestAnimationFrame(() => output.scrollTop = isAtEnd ? output.scrollHeight : place);
-    return [text && el("section", "card", el("h2", "", "Output"), output)];
-  });
+/** @param {Job} job */
+export function stateChip(job) {
+  const [, label, tone] = STATES.find(([state]) => state === job.state) ?? [];
+  return chip(label ?? job.state, tone);
 }
 
-/**
- * The job's request or report, with the buttons that answer it and any others.
- * @type {(job: Job, ...buttons: import("./dom.js").Child[]) => HTMLElement}
- */
+/** @type {(job: Job) => boolean} */
+export const isActive = ({ state }) => ["input-required", "working", "submitted"].includes(state);
+
+/** @type {(job: Job) => string} */
+export const sides = (job) => `${job.requester} → ${job.owner ?? job.target}`;
+
+/** What the job's actions are locked by. @type {(job: Job) => string} */
+export const thingOf = (job) => `job ${job.id}`;
+
+/** The job's request or report, with the buttons that answer it and any others.
+ * @type {(job: Job, ...buttons: Child[]) => Child} */
 export function situation(job, ...buttons) {
-  const { approval, report, state } = job;
+  const { approval, report, state, away_since: away, paused_until: paused } = job;
   const blockers = report?.blockers.map((blocker) => blocker.replace(/^CLARIFICATION_NEEDED:\s*/i, "")) ?? [];
   const asks = state === "input-required" && !approval;
-  const hasFailed = ["failed", "rejected"].includes(state);
+  const mayAnswer = actsFor(job.requester) || (!!job.owner && actsFor(job.owner));
 
-  const said = approval
-    ? request(job, approval)
-    : report && [markdown(report.summary), ...blockers.map((it) => el("p", "text", it))];
-  const actions = el(
-    "div",
-    "row actions",
-    asks && button("Answer", () => answer(job, blockers.join("\n")), "primary"),
-    hasFailed && retryButton(job),
-    ...buttons,
-  );
-  return el("div", "stack tight", ...said ?? [], actions.hasChildNodes() && actions);
+  return [
+    approval ? request(job, approval) : report && [written(report.summary), blockers.map(written)],
+    !!away && el("p", "warning", `${job.owner} has been offline since ${when(away)}.`),
+    !!paused && el("p", "warning", `It waits at a usage limit until ${when(paused)}.`),
+    isActive(job) && job.waits_for.length > 0 && el("p", "soft", `It starts after ${job.waits_for.join(", ")}.`),
+    asks && !mayAnswer && el("p", "soft", `Only ${job.requester}, or the person on either side, can answer.`),
+    el(
+      "div",
+      "row actions",
+      asks && mayAnswer && button("Answer", () => answer(job, blockers.join("\n")), "primary"),
+      ["failed", "rejected"].includes(state) && retry(job),
+      buttons,
+      progress(thingOf(job)),
+    ),
+  ];
 }
 
-/** What is asked is shown exactly as it is, and never as Markdown. @type {(job: Job, approval: Approval) => HTMLElement[]} */
+/** @type {(job: Job, approval: Approval) => Child} */
 function request(job, { id, title, details, options, approvers, expires }) {
-  /** @type {(allow: boolean, option?: string) => void} */
-  const give = (allow, option) => {
-    post(path`console/jobs/${job.id}/approvals/${id}`, { query: { allow, option } })
-      .then(() => toast(`${allow ? "Approved" : "Denied"}: ${title}`), complain)
-      .finally(refresh);
+  const route = path`console/jobs/${job.id}/approvals/${id}`;
+  /** @type {(label: string, allow: boolean, option?: string, className?: string) => Child} */
+  const choice = (label, allow, option, className) => {
+    const give = () =>
+      post(route, { query: { allow, option } }).then(() => `${allow ? "Approved" : "Denied"}: ${title}`);
+    return action(route, label, give, className);
   };
 
-  const once = options.find((option) => option.kind === "allow_once");
-  const others = options.filter((option) => option !== once && option.kind !== "reject_once");
+  const usual = options.find((option) => option.kind === "allow_once");
+  const others = options.filter((option) => option !== usual && option.kind !== "reject_once");
   const buttons = el(
     "div",
     "row actions",
-    once && button("Approve", () => give(true, once.id), "primary"),
-    button("Deny", () => give(false)),
-    ...others.map(({ id, name, kind }) =>
-      button(labelOf(name, kind), () => give(kind.startsWith("allow"), id), "quiet")
-    ),
+    usual && choice("Approve", true, usual.id, "primary"),
+    choice("Deny", false),
+    others.map(({ id, name, kind }) => choice(labelOf(name, kind), kind.startsWith("allow"), id, "quiet")),
+    progress(route),
   );
-  settle(buttons);
-
   return [
-    el("pre", "asked", el("strong", "", title), details && `\n\n${details}`),
+    asked(title, details),
     approvers.includes(self.address) ? buttons : el("p", "", `Only ${approvers.join(" or ")} can answer.`),
     el("p", "soft", `With no answer, it is denied at ${when(expires)}.`),
   ];
@@ -129,46 +116,68 @@ function request(job, { id, title, details, options, approvers, expires }) {
 /** The agent's own words for an option, which must not hide that it allows. @type {(name: string, kind: string) => string} */
 const labelOf = (name, kind) => kind.startsWith("allow") && !/allow/i.test(name) ? `Allow: ${name}` : name;
 
-/** @param {Job} job */
-function controls(job) {
-  const followUp = () =>
-    compose(
-      `Follow up on job ${job.id}`,
-      (body) => post(path`v1/jobs/${job.id}/send`, { body }).then(() => "The follow-up is delivered"),
-    );
-  const cancel = () => confirm("Cancel this job?") && post(path`v1/jobs/${job.id}/cancel`).then(refresh, complain);
+/** The buttons that only a job's own page has. @param {Job} job */
+export function controls(job) {
+  const isMine = actsFor(job.requester);
+  const takesMore = job.state !== "input-required" && takes(agentAt(job.owner), "follow-up");
+  const cancel = async () => {
+    if (confirm("Cancel this job?")) await post(path`v1/jobs/${job.id}/cancel`);
+  };
   return [
-    ["completed", "canceled"].includes(job.state) && retryButton(job),
-    isMine(job) && job.owner && button("Follow up", followUp),
-    isMine(job) && isActive(job) && button("Cancel job", cancel),
+    isMine && takesMore && button("Follow up", () => followUp(job)),
+    isMine && (isActive(job) || job.state === "completed") && button("Next job", () => newJob({ after: job.id })),
+    ["completed", "canceled"].includes(job.state) && retry(job),
+    isMine && isActive(job) && action(thingOf(job), "Cancel job", cancel),
   ];
+}
+
+/** @type {(job: Job) => string} */
+function readers({ requester, owner }) {
+  const isInItsName = requester !== self.address && hostOf(requester) === self.address;
+  return `${owner} and ${requester} will read this.${isInItsName ? ` It goes in the name of ${requester}.` : ""}`;
+}
+
+/** @param {Job} job */
+function followUp(job) {
+  compose({
+    thing: `follow up ${job.id}`,
+    title: `Follow up on job ${job.id}`,
+    readers: readers(job),
+    send: ({ text, key }) =>
+      post(path`v1/jobs/${job.id}/send`, { body: text, key }).then(() => "The follow-up is delivered"),
+  });
 }
 
 /** @type {(job: Job, question: string) => void} */
 function answer(job, question) {
-  const title = isMine(job) && job.requester !== self.address
-    ? `Answer job ${job.id} as ${job.requester}`
-    : `Answer job ${job.id}`;
-  /** @param {string} body */
-  const send = (body) =>
-    post(path`v1/jobs/${job.id}/respond`, { query: { request: job.request }, body })
-      .then(() => `Job ${job.id} has its answer`);
-  compose(title, send, el("p", "text", question));
+  compose({
+    thing: `answer ${job.id} ${job.request}`,
+    title: `Answer job ${job.id}`,
+    readers: readers(job),
+    quote: written(question),
+    send: ({ text }) =>
+      post(path`v1/jobs/${job.id}/respond`, { query: { request: job.request }, body: text })
+        .then(() => `Job ${job.id} has its answer`),
+  });
 }
 
 /** @param {Job} job */
-function retryButton({ id }) {
-  // The same for each press of this button, so that they start one job.
-  const key = crypto.randomUUID();
-  /** @param {{job: Job}} started */
-  const open = ({ job }) => location.hash = `jobs/${job.id}`;
-  return button("Retry", () => post(path`console/jobs/${id}/retry`, { key }).then(open, complain));
+function retry(job) {
+  const start = async () => {
+    /** @type {{job: Job}} */
+    const started = await once(`retry ${job.id}`, (key) => post(path`console/jobs/${job.id}/retry`, { key }));
+    location.hash = address("jobs", started.job.id);
+  };
+  return mayRetry(job) && action(thingOf(job), "Retry", start);
 }
 
-/** @param {number} ms */
-function duration(ms) {
-  const seconds = Math.max(0, Math.round(ms / 1000));
-  if (seconds < 60) return `${seconds} s`;
-  const minutes = Math.floor(seconds / 60);
-  return minutes < 60 ? `${minutes} min ${seconds % 60} s` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+/** Only a worker itself knows whom it serves, so a job goes to one again only in the name that it has accepted.
+ * @param {Job} job */
+function mayRetry({ requester, target, report, task }) {
+  const wasRefused = !!report?.blockers.some((reason) => reason.includes(" may not use "));
+  if (wasRefused || task === "(redacted)") return false;
+  if (requester === self.address || hostOf(requester) === self.address) return true;
+
+  const tagged = allAgents().filter((agent) => agent.tags.some((tag) => `tag:${tag}` === target));
+  return actsFor(requester) && [agentAt(target), ...tagged].every((agent) => agent?.kind !== "worker");
 }

@@ -1,38 +1,44 @@
 // @ts-check
 // Jobs by state, with those that wait for an answer first.
 
-import { card, chip, el, empty, link, when } from "./dom.js";
-import { get, keep } from "./hub.js";
-import { jobPage, situation, STATES } from "./job.js";
+import { el } from "./dom.js";
+import { Extent, get, Live } from "./hub.js";
+import { sides, situation, STATES } from "./job.js";
+import { button, card, chip, counted, empty, heading, item, link, soft, when } from "./parts.js";
+import { cost, jobPage } from "./review.js";
+import { newJob } from "./start.js";
 
 /** @typedef {import("./job.js").Job} Job */
 
 /** @type {import("./hub.js").View} */
-export function jobs(page, signal, id) {
-  if (id) return jobPage(page, signal, id);
+export function jobs(signal, id) {
+  if (id) return jobPage(signal, id);
 
-  page.append(el("h1", "", "Jobs"));
-  keep(page, signal, () => get("v1/jobs"), (/** @type {{jobs: Job[]}} */ { jobs }) => {
-    if (!jobs.length) {
-      return [empty("You and your agents have no jobs. Delegate one with:", "termlink job start NAME --task TEXT")];
-    }
-    return STATES.map(([state, title, tone]) => {
-      const own = jobs.filter((job) => job.state === state);
-      const section = card(title, own.map(row), chip(String(own.length), tone));
-      section.classList.toggle("asks", state === "input-required");
-      return own.length > 0 && section;
-    });
-  });
+  const extent = new Extent();
+  /** @type {Live<{jobs: Job[], more: boolean}>} */
+  const live = new Live(signal, () => get("console/jobs", { count: extent.count }));
+  return () => [
+    heading("Jobs", button("New job", () => newJob(), "primary end")),
+    live.show(({ jobs, more }) => [
+      !jobs.length && empty("You and your agents have no jobs."),
+      STATES.map(([state, title, tone]) => {
+        const own = jobs.filter((job) => job.state === state);
+        return own.length > 0 && card(title, own.map(row), chip(String(own.length), tone));
+      }),
+      more && extent.button("Older jobs"),
+    ]),
+  ];
 }
 
 /** @param {Job} job */
 function row(job) {
-  const head = el(
+  const facts = el(
     "div",
     "row",
-    el("strong", "", `${job.requester} → ${job.owner ?? job.target}`),
-    link(job.id, "jobs", job.id, "chip"),
-    el("span", "soft end", when(job.updated)),
+    soft(sides(job)),
+    job.changes && chip(counted(job.changes.file_count, "file")),
+    job.usage.cost_usd !== null && chip(cost(job.usage.cost_usd)),
+    soft(`${job.id} · ${when(job.updated)}`, "end"),
   );
-  return el("li", "stack tight", head, el("p", "", job.task), situation(job));
+  return item(job.id, "stack tight", link(job.task, "jobs", job.id, "title"), facts, situation(job));
 }

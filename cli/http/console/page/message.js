@@ -1,24 +1,42 @@
 // @ts-check
 // One message, as every view shows it.
 
+import { action } from "./actions.js";
 import { contact, reply } from "./composer.js";
-import { button, chip, complain, counted, el, link, when } from "./dom.js";
+import { el, redraw } from "./dom.js";
+import { agentAt, takes } from "./fleet.js";
 import { get, path, post, self } from "./hub.js";
 import { markdown } from "./markdown.js";
+import { button, chip, complain, counted, item, link, when } from "./parts.js";
+import { written } from "./text.js";
 
 /** @typedef {import("./hub.js").Message} Message */
+/** @typedef {import("./dom.js").Child} Child */
 
 const PREVIEWED = /\.(png|jpe?g|gif|webp)$/i;
 const LARGEST_PREVIEW = 10 << 20;
+/** The marks of a text that formatting would change. */
+const MARKDOWN = /^(#+|[-*]|\d+\.) |^\||\*\*|`|\]\(/m;
+
+/** What the reader has opened of each message, by its hash.
+ * @type {Map<string, {whole?: string, formatted?: Child, paths?: string[]}>} */
+const opened = new Map();
+
+/** @type {(message: Message, news: NonNullable<ReturnType<typeof opened.get>>) => void} */
+function note({ hash }, news) {
+  opened.set(hash, { ...opened.get(hash), ...news });
+  redraw();
+}
 
 /**
  * @param {Message} message
  * @param {boolean | string} place whether to say which topic it is in, or the recipient to name for that
- * @param {...import("./dom.js").Child} below
+ * @param {{below?: Child, buttons?: Child, className?: string}} [extras]
  */
-export function show(message, place, ...below) {
-  const { offset, ts, sender, msg_type: type, metadata } = message;
+export function show(message, place, { below, buttons, className = "" } = {}) {
+  const { id, hash, offset, ts, sender, msg_type: type, metadata } = message;
   const thread = metadata._thread?.replace(/^T-EXT\.(\d+)$/, "#$1").replace(/^T-EXT\./, "");
+  const answered = metadata.in_reply_to;
   const head = el(
     "div",
     "row",
@@ -26,65 +44,97 @@ export function show(message, place, ...below) {
     place && placeOf(message, place),
     thread && link(thread, "thread", thread, "chip"),
     !["note", "chat"].includes(type) && chip(type),
-    metadata.in_reply_to && el("span", "soft", `re #${metadata.in_reply_to}`),
-    el("span", "soft end", `#${offset} · ${when(ts)}`),
-    answer(message),
+    answered && link(`re #${answered}`, "message", id.replace(/\d+$/, () => answered), "soft"),
+    el("span", "row end", link(`#${offset} · ${when(ts)}`, "message", id, "soft"), format(message), answer(message)),
   );
-  return el("li", "stack tight", head, body(message), files(message), ...below);
+  const actions = buttons && el("div", "row actions", buttons);
+  return item(`${id} ${hash}`, `stack tight ${className}`, head, body(message), files(message), below, actions);
 }
 
-/** @type {(message: Message, recipient: true | string) => HTMLElement} */
-function placeOf({ topic }, recipient) {
+/** Takes the text out of those `messages` that one of `news` redacts.
+ * @type {(messages: Message[], news: Message[]) => void} */
+export function applyRedactions(messages, news) {
+  for (const { topic, metadata } of news.filter((message) => message.msg_type === "redaction")) {
+    const gone = messages.find((message) => message.topic === topic && String(message.offset) === metadata.redacts);
+    if (gone) Object.assign(gone, { payload: undefined, attachments: undefined, cut: false, redacted: true });
+  }
+}
+
+/** @type {(message: Message, recipient: true | string) => Child} */
+function placeOf({ id, topic }, recipient) {
   if (topic.startsWith("job:")) return link(topic.replace(":", " "), "jobs", topic.slice("job:".length), "soft");
+  if (topic.startsWith("handoff:")) return link("handoff note", "message", id, "soft");
   if (!topic.startsWith("dm:")) return link(topic, "topics", topic, "soft");
   return link(recipient === true ? "direct" : `→ ${recipient}`, "topics", topic, "soft");
 }
 
 /** @param {Message} message */
-function body({ id, msg_type: type, payload, redacted, cut }) {
-  if (payload === undefined) return el("p", "soft", redacted ? "Redacted." : "Bytes that are not text.");
-  if (type === "job.approval.request") return el("pre", "asked", payload.trimEnd(), cut && "…");
-
-  const text = markdown(payload);
-  /** @param {{message: Message}} whole */
-  const fill = (whole) => text.replaceWith(markdown(whole.message.payload ?? ""));
-  if (cut) text.append("… ", button("Show all", () => get(path`v1/messages/${id}`).then(fill, complain), "quiet"));
-  return text;
+async function wholeText(message) {
+  const whole = message.cut ? (await get(path`v1/messages/${message.id}`)).message.payload : message.payload;
+  note(message, { whole });
+  return whole ?? "";
 }
 
 /** @param {Message} message */
-function files({ id, attachments }) {
+function body(message) {
+  const { hash, msg_type: type, payload, redacted, cut } = message;
+  if (typeof payload !== "string") return el("p", "soft", redacted ? "Redacted." : "Bytes that are not text.");
+
+  const { whole, formatted } = opened.get(hash) ?? {};
+  const text = whole ?? payload;
+  return [
+    type.endsWith(".request") ? el("pre", "asked", text) : formatted ?? written(text),
+    cut && !whole && el("div", "", button("Show all", () => wholeText(message).catch(complain))),
+  ];
+}
+
+/** @param {Message} message */
+function format(message) {
+  if (message.msg_type.endsWith(".request") || !MARKDOWN.test(message.payload ?? "")) return null;
+  if (opened.get(message.hash)?.formatted) {
+    return button("As written", () => note(message, { formatted: undefined }), "quiet");
+  }
+  const press = () => wholeText(message).then(markdown).then((formatted) => note(message, { formatted }), complain);
+  return button("Format", press, "quiet");
+}
+
+/** @param {Message} message */
+function files(message) {
+  const { id, hash, attachments } = message;
   if (!attachments) return null;
   /** @type {(index: number) => string} */
   const address = (index) => path`v1/messages/${id}/files/${String(index)}`;
 
   const images = attachments.map(({ name, size }, index) =>
     PREVIEWED.test(name) && size <= LARGEST_PREVIEW &&
-    el("img", { src: address(index), alt: name, loading: "lazy", className: "preview" })
+    el("img", { loading: "lazy", src: address(index), alt: name, className: "preview" })
   );
   const downloads = attachments.map(({ name, size }, index) =>
     el("a", { href: address(index), download: name, className: "chip" }, `${name} · ${counted(size, "byte")}`)
   );
+  const fetch = async () => {
+    /** @type {{attachments: {name: string, path: string | null, error?: {message: string}}[]}} */
+    const fetched = await post(path`console/messages/${id}/files`);
+    note(message, { paths: fetched.attachments.map(({ name, path, error }) => path ?? `${name}: ${error?.message}`) });
+  };
 
-  /** @param {{attachments: {name: string, path: string | null, error?: {message: string}}[]}} fetched */
-  const listPaths = (fetched) =>
-    fetch.replaceWith(
-      ...fetched.attachments.map(({ name, path, error }) => el("code", "soft", path ?? `${name}: ${error?.message}`)),
-    );
-  const fetch = button(
-    "Fetch to this host",
-    () => post(path`console/messages/${id}/files`).then(listPaths, complain),
-    "quiet",
-  );
-  return el("div", "stack tight", ...images, el("div", "row", ...downloads, fetch));
+  const paths = opened.get(hash)?.paths?.map((path) => el("code", "soft", path));
+  return [images, el("div", "row", downloads, paths ?? action(`files ${id}`, "Fetch to this host", fetch, "quiet"))];
 }
 
 /** @param {Message} message */
 function answer(message) {
   const { topic, sender, sender_id: from, metadata } = message;
-  if (from === self.id || /^(job|hub|handoff):/.test(topic)) return null;
+  if (from === self.id || /^(job|hub|handoff|dialogs):/.test(topic)) return null;
+  if (!topic.startsWith("dm:")) return button("Reply", () => reply(message), "quiet");
+
+  if (agentAt(sender) && !takes(agentAt(sender), "contact")) return null;
   // The user reads their agents' direct topics, but cannot write there.
-  return topic.startsWith("dm:") && !topic.includes(self.id)
-    ? button("Contact", () => contact(from, sender, { thread: metadata._thread }), "quiet")
-    : button("Reply", () => reply(message), "quiet");
+  return topic.includes(self.id)
+    ? button("Reply", () => reply(message), "quiet")
+    : button("Contact", () => contact(from, sender, { thread: metadata._thread }), "quiet");
 }
+
+/** @param {Message} message */
+export const markRead = ({ id }) =>
+  action(`message ${id}`, "Mark as read", async () => void await post(path`v1/messages/${id}/read`));

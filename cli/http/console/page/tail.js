@@ -1,146 +1,200 @@
 // @ts-check
 // A window on a topic. It holds a few pages at most, however long the topic is.
 
-import { button, chip, el, empty, explain, field, form } from "./dom.js";
-import { get, path, pause } from "./hub.js";
-import { show } from "./message.js";
+import { drawNow, el, hasSelectionIn, isAtEnd, redraw } from "./dom.js";
+import { get, path, pause, self } from "./hub.js";
+import { applyRedactions, show } from "./message.js";
+import { button, chip, empty, explain, field, form, soft } from "./parts.js";
 
 /** @typedef {import("./hub.js").Message} Message */
-/** @typedef {{words: string[], from: string | null, thread: string | null}} Filter */
+/** @typedef {{messages: Message[], more: boolean}} Page */
 
 const PAGE = 100;
 const WINDOW = 3 * PAGE;
+/** How many messages are shown before the one that an address names. */
+const CONTEXT = 20;
 
-/** @type {import("./hub.js").View} */
-export function tail(place, leaving, topic) {
-  const [words, sender, thread] = [field("Words", "search"), field("Sender"), field("Task id")];
-  const offset = Object.assign(field("Offset", "number"), { min: "0" });
-  const [list, status] = [el("ol", ""), el("span", "soft")];
-  const log = el("div", { className: "card log", tabIndex: 0, role: "log", ariaLabel: "Messages" }, list);
-  const earlier = button("Earlier", () => start(() => turn(-1)));
-  const later = button("Later", () => start(() => turn(1)));
-  const live = button("Go live", () => (offset.value = "", log.focus(), start(open)));
-  /** @type {Message[]} */
-  let held = [];
-  /** @type {Map<number, HTMLElement>} */
-  let rows = new Map();
-  /** @type {Filter | null} */
-  let filter = null;
-  let task = new AbortController();
+export class Tail {
+  /** What the fields hold. @type {Record<string, string>} */
+  #typed = { words: "", from: "", thread: "", offset: "" };
+  /** What of that is in force. The hub applies it, to new messages too. @type {import("./hub.js").Query | null} */
+  #filter = null;
+  /** @type {Message[] | undefined} */
+  #held;
+  /** Whether the window reaches the topic's end, and so takes in what comes. */
+  #isLive = false;
+  #hasEarlier = false;
+  #problem = "";
+  /** The window changes by one piece of work at a time. */
+  #work = Promise.resolve();
 
-  /** The page from an offset, or else the last one. @type {(from?: number, wait?: boolean) => Promise<Message[]>} */
-  const page = async (from, wait) => {
-    const start = from === undefined ? { tail: PAGE } : { cursor: from };
-    /** @type {{messages: Message[]}} */
-    const { messages } = await get(path`v1/topics/${topic}/messages`, { ...start, wait, preview: true }, task.signal);
-    return messages;
-  };
-  /** @type {(before?: string) => Promise<Message[]>} */
-  const matches = async (before) => {
-    const query = { ...filter, words: filter?.words.join(" "), before, preview: true };
-    /** @type {{messages: Message[], more: boolean}} */
-    const { messages, more } = await get(path`v1/topics/${topic}/search`, query, task.signal);
-    earlier.disabled = !more;
-    return messages.reverse();
-  };
-  const atEnd = () => log.scrollHeight - log.scrollTop - log.clientHeight < 40;
-
-  /** Shows these messages, leaving alone the rows of those that stay. @param {Message[]} messages */
-  function hold(messages) {
-    held = messages;
-    rows = new Map(held.map((message) => [message.offset, rows.get(message.offset) ?? show(message, false)]));
-    const wanted = /** @type {Element[]} */ ([...rows.values()]);
-    [...list.children].forEach((row) => wanted.includes(row) || row.remove());
-    wanted.forEach((row, at) => list.children[at] === row || list.insertBefore(row, list.children[at] ?? null));
-    const post = `termlink channel post ${topic} --payload TEXT`;
-    if (!held.length) {
-      list.append(el("li", "", filter ? empty("No message fits.") : empty("No messages yet. Post one with:", post)));
-    }
+  /** @param {AbortSignal} signal @param {string} topic @param {number} [marked] the offset to open it at */
+  constructor(signal, topic, marked) {
+    this.signal = signal;
+    this.topic = topic;
+    this.marked = marked;
+    this.#watch();
   }
 
-  /** Ends what the window was doing, and does `work`. @param {(signal: AbortSignal) => Promise<void>} work */
-  async function start(work) {
-    task.abort();
-    const { signal } = task = new AbortController();
-    [live.hidden, later.hidden] = [false, !!filter];
-    status.replaceChildren("Waiting for the hub…");
-    await work(signal).catch((error) => signal.aborted || status.replaceChildren(el("span", "error", explain(error))));
+  /** @type {(query: import("./hub.js").Query) => Promise<Page>} */
+  #read = (query) => get(path`v1/topics/${this.topic}/messages`, { ...query, preview: true }, this.signal);
+
+  /** @param {string} [before] @returns {Promise<Page>} */
+  async #search(before) {
+    const query = { ...this.#filter, before, preview: true };
+    /** @type {Page} */
+    const { messages, more } = await get(path`v1/topics/${this.topic}/search`, query, this.signal);
+    return { messages: messages.reverse(), more };
   }
 
-  /** @param {AbortSignal} signal */
-  async function open(signal) {
-    const [from, task] = [sender.value.trim().toLowerCase(), thread.value.trim().toUpperCase()];
-    filter = {
-      words: words.value.toLowerCase().split(/\s+/).filter(Boolean),
-      from: from || null,
-      thread: task || null,
-    };
-    filter = filter.words.length || from || task ? filter : null;
-    [earlier.disabled, later.hidden] = [false, !!filter];
-    const jumped = offset.value && !filter ? await page(Number(offset.value)) : [];
-    if (jumped.length) {
-      hold(jumped);
-      log.scrollTop = 0;
-      return status.replaceChildren();
-    }
-    const last = await page();
-    hold(filter ? await matches() : last);
-    log.scrollTop = log.scrollHeight;
-    await follow(signal, Math.max(after(last), after(held)));
+  /** @param {() => Promise<unknown>} work */
+  #do(work) {
+    const done = this.#work.then(work).then(() => "", explain);
+    this.#work = done.then((problem) => (this.#problem = problem, redraw()));
+    return done;
   }
 
-  /** @type {(signal: AbortSignal, from: number) => Promise<void>} */
-  async function follow(signal, from) {
-    live.hidden = later.hidden = true;
-    while (!signal.aborted) {
-      status.replaceChildren(chip("live", "good live"));
+  /** Reads all that is posted from now on, wherever the window is, since any message may redact one in it. */
+  async #watch() {
+    /** @type {number | undefined} */
+    let cursor;
+    while (!this.signal.aborted) {
       try {
-        const news = await page(from, true);
-        if (!news.length) continue;
-        // Someone who has scrolled up is reading, and must not lose the place.
-        if (!atEnd() && held.length >= WINDOW) {
-          return start(() => Promise.resolve(status.replaceChildren("Paused; there are newer messages")));
+        if (cursor === undefined) {
+          const end = after((await this.#read({ tail: 1 })).messages);
+          const problem = await this.#do(() => this.marked === undefined ? this.#toEnd() : this.#toMarked());
+          if (problem) throw new Error(problem);
+          cursor = end;
         }
-        // A flood is skipped, not queued: Earlier still reaches all of it.
-        if (news.length === PAGE && atEnd()) return start(open);
-        const [following, all] = [atEnd(), [...held, ...news.filter((message) => fits(message, filter))]];
-        hold(following ? all.slice(-WINDOW) : all);
-        if (following) log.scrollTop = log.scrollHeight;
-        from = Math.max(from, after(news));
+        const { messages } = await this.#read({ cursor, wait: true, limit: 1000 });
+        const problem = await this.#do(() => this.#takeIn(messages));
+        if (problem) throw new Error(problem);
+        cursor = Math.max(cursor, after(messages));
       } catch (error) {
-        if (signal.aborted) return;
-        status.replaceChildren(el("span", "error", explain(error)));
+        this.#problem = explain(error);
+        redraw();
         await pause();
+        // A read that waits would leave the problem standing until the next message.
+        await this.#do(() => this.#read({ tail: 0 }));
       }
     }
   }
 
-  /** @param {number} direction */
-  async function turn(direction) {
-    const [first, edge] = [held.at(0), direction < 0 ? list.firstElementChild : list.lastElementChild];
-    const before = async () =>
-      (await page(Math.max(0, (first?.offset ?? 0) - PAGE))).filter((message) => message.offset < (first?.offset ?? 0));
-    const more = await (direction > 0 ? page(after(held)) : filter ? matches(first?.id) : before());
-    hold(direction < 0 ? [...more, ...held].slice(0, WINDOW) : [...held, ...more].slice(-WINDOW));
-    const top = (/** @type {Element} */ element) => element.getBoundingClientRect().top;
-    if (edge) log.scrollTop += top(edge) - top(log) - log.clientHeight / 2;
-    status.replaceChildren(more.length ? "" : direction < 0 ? "That is the first that is kept" : "That is the last");
+  /** @param {Message[]} news */
+  async #takeIn(news) {
+    const held = this.#held ?? [];
+    applyRedactions([...held, ...news], news);
+    if (!this.#isLive || !news.length) return;
+
+    const found = this.#filter ? await this.#search() : { messages: news, more: false };
+    const fresh = found.messages.filter((message) => message.offset >= after(held));
+    const hasGap = found.more && fresh.length === found.messages.length;
+    const all = hasGap ? fresh : [...held, ...fresh];
+
+    // Someone who has scrolled up is reading, and must not lose the place.
+    const log = scroller();
+    const isReading = !!log && (!isAtEnd(log) || hasSelectionIn(log));
+    if (isReading && (hasGap || all.length > WINDOW)) this.#isLive = false;
+    else [this.#held, this.#hasEarlier] = [all.slice(-WINDOW), this.#hasEarlier || hasGap || all.length > WINDOW];
   }
 
-  const filters = form(() => start(open), "row filters", words, sender, thread, offset, el("button", "", "Show"));
-  filters.oninput = () => offset.disabled = !!(words.value || sender.value || thread.value);
-  log.ariaLive = "off";
-  place.append(filters, log, el("div", "row", earlier, later, live, el("span", "end", status)));
-  leaving.addEventListener("abort", () => task.abort());
-  start(open);
+  async #toEnd() {
+    const { messages, more } = await (this.#filter ? this.#search() : this.#read({ tail: PAGE }));
+    [this.#held, this.#isLive, this.#hasEarlier] = [messages, true, this.#filter ? more : !!messages[0]?.offset];
+    drawNow();
+    scroller()?.scrollTo(0, scroller()?.scrollHeight ?? 0);
+  }
+
+  async #toMarked() {
+    const { messages, more } = await this.#read({ cursor: Math.max(0, (this.marked ?? 0) - CONTEXT) });
+    if (!messages.length) return this.#toEnd();
+    [this.#held, this.#isLive, this.#hasEarlier] = [messages, !more, !!messages[0].offset];
+    drawNow();
+
+    const [log, row] = [scroller(), document.querySelector(".marked")];
+    const top = (/** @type {Element} */ element) => element.getBoundingClientRect().top;
+    if (log && row) log.scrollTop += top(row) - top(log) - log.clientHeight / 4;
+  }
+
+  async #earlier() {
+    const held = this.#held ?? [];
+    const first = held[0]?.offset ?? 0;
+    const page = await (this.#filter ? this.#search(held[0]?.id) : this.#read({ cursor: Math.max(0, first - PAGE) }));
+    const older = page.messages.filter((message) => message.offset < first);
+
+    this.#hasEarlier = this.#filter ? page.more : older.length === PAGE && older[0].offset > 0;
+    this.#isLive &&= older.length + held.length <= WINDOW;
+    this.#held = [...older, ...held].slice(0, WINDOW);
+    drawNow();
+    scroller()?.querySelectorAll("li")[older.length - 1]?.scrollIntoView({ block: "nearest" });
+  }
+
+  async #later() {
+    const held = this.#held ?? [];
+    const { messages, more } = await this.#read({ cursor: after(held) });
+    this.#hasEarlier ||= held.length + messages.length > WINDOW;
+    this.#held = [...held, ...messages].slice(-WINDOW);
+    // It is drawn before it is live, so that it does not jump to the end.
+    drawNow();
+    this.#isLive = !more;
+  }
+
+  #apply() {
+    const { offset, ...parts } = this.#typed;
+    const filter = Object.entries(parts).map(([name, text]) => [name, text.trim()]).filter(([, text]) => text);
+    this.#filter = filter.length ? Object.fromEntries(filter) : null;
+    this.marked = offset && !this.#filter ? Number(offset) : undefined;
+    return this.marked === undefined ? this.#toEnd() : this.#toMarked();
+  }
+
+  /** @returns {import("./dom.js").Child} */
+  draw() {
+    const typed = this.#typed;
+    const filters = form(
+      () => this.#do(() => this.#apply()),
+      "row filters",
+      field("Words", typed, "words", { type: "search" }),
+      field("Sender", typed, "from"),
+      field("Task id", typed, "thread"),
+      field("Offset", typed, "offset", {
+        type: "number",
+        min: 0,
+        disabled: !!(typed.words || typed.from || typed.thread),
+      }),
+      el("button", "", "Show"),
+    );
+    const rows = this.#held?.map((message) =>
+      show(message, false, { className: message.offset === this.marked ? "marked" : "" })
+    );
+    const none = !rows ? "Waiting for the hub…" : this.#filter ? "No message fits." : "No messages yet.";
+    const properties = { tabIndex: 0, role: "log", "aria-live": "off", "aria-label": "Messages" };
+    const follows = { "data-follows": this.#isLive || undefined };
+    const status = this.#problem && !self.outage
+      ? el("span", "error end", this.#problem)
+      : rows && !self.outage && (this.#isLive ? chip("live", "good end") : soft("There are newer messages", "end"));
+
+    return [
+      filters,
+      el(
+        "div",
+        { className: "card log scroller", ...properties, ...follows },
+        rows?.length ? el("ol", "", rows) : empty(none),
+      ),
+      el(
+        "div",
+        "row heading",
+        this.#hasEarlier && button("Earlier", () => this.#do(() => this.#earlier())),
+        rows && !this.#isLive && [
+          !this.#filter && button("Later", () => this.#do(() => this.#later())),
+          button("Go live", () => (typed.offset = "", this.#do(() => this.#toEnd()))),
+        ],
+        status,
+      ),
+    ];
+  }
 }
+
+const scroller = () => document.querySelector(".log");
 
 /** @type {(messages: Message[]) => number} */
 const after = (messages) => (messages.at(-1)?.offset ?? -1) + 1;
-
-/** The hub's search, for messages as they arrive. @type {(message: Message, filter: Filter | null) => boolean} */
-function fits({ payload = "", sender, sender_id: id, metadata }, filter) {
-  const { words = [], from, thread } = filter ?? {};
-  return words.every((word) => payload.toLowerCase().includes(word)) &&
-    (!from || [sender, sender.split("@")[0], id].includes(from)) && (!thread || metadata._thread === thread);
-}

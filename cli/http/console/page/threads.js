@@ -1,66 +1,74 @@
 // @ts-check
 // The list of threads, and one task's thread across all agents.
 
-import { button, card, chip, counted, el, empty, field, form, link, when } from "./dom.js";
-import { get, keep, refresh } from "./hub.js";
+import { drawNow, el } from "./dom.js";
+import { Extent, get, Live } from "./hub.js";
 import { show } from "./message.js";
+import { address, card, chip, counted, empty, field, form, heading, item, link, soft, when } from "./parts.js";
 
 /**
- * @typedef {import("./hub.js").Message} Message
  * @typedef {{recipient: string, state: string, notified_at: number | null, read_at: number | null, answered_at: number | null}} Receipt
- * @typedef {{entries: {message: Message, to: string | null, receipts: Receipt[]}[], more: boolean}} Thread
+ * @typedef {{message: import("./hub.js").Message, to: string | null, receipts: Receipt[]}} Entry
+ * @typedef {{thread: string, count: number, last_ts: number}} Summary
  */
 
 /** @type {import("./hub.js").View} */
-export function threads(page, signal, name) {
-  const task = Object.assign(field("Task id"), { value: name, required: true });
-  const open = () => location.hash = `thread/${encodeURIComponent(task.value.trim().toUpperCase())}`;
-  page.append(el("div", "row", el("h1", "", name || "Threads"), form(open, "row end", task, el("button", "", "Open"))));
-  if (!name) return listThreads(page, signal);
-
-  /** @type {string | undefined} */
-  let after;
-  const turn = (/** @type {string | undefined} */ id) => (after = id, refresh());
-  const load = () => get("console/thread", { thread: name, after });
-  keep(page, signal, load, (/** @type {Thread} */ { entries, more }) => [
-    !entries.length &&
-    empty(
-      "You may read no message in this thread. Start it with:",
-      `termlink agent contact NAME --message "[${name}] …"`,
+export function threads(signal, name) {
+  const typed = { task: name };
+  const open = () => location.hash = address("thread", typed.task.trim());
+  const draw = name ? oneThread(signal, name) : allThreads(signal, name);
+  return () => [
+    heading(
+      name || "Threads",
+      form(open, "row end", field("Task id", typed, "task", { required: true }), el("button", "", "Open")),
     ),
-    el(
-      "ol",
-      "timeline",
-      ...entries.map(({ message, to, receipts }) =>
-        show(message, to ?? true, receipts.length > 0 && el("div", "row", ...receipts.map(receipt)))
-      ),
-    ),
-    el(
-      "div",
-      "row",
-      after && button("From the start", () => turn(undefined)),
-      more && button("Later", () => turn(entries.at(-1)?.message.id)),
-    ),
-  ]);
+    draw(),
+  ];
 }
 
-/** @type {(page: HTMLElement, signal: AbortSignal) => void} */
-function listThreads(page, signal) {
-  /** @param {{thread: string, count: number, last_ts: number}} summary */
-  const row = ({ thread, count, last_ts: last }) =>
-    el(
-      "li",
-      "row",
-      link(thread, "thread", thread),
-      el("span", "soft", counted(count, "message")),
-      el("span", "soft end", when(last)),
-    );
+/** It opens at its end. @type {import("./hub.js").View} */
+function oneThread(signal, thread) {
+  const extent = new Extent();
+  /** @type {Live<{entries: Entry[], more: boolean}>} */
+  const live = new Live(signal, async () => {
+    const found = await get("console/thread", { thread, count: extent.count }, signal);
+    if (!live.data) {
+      live.data = found;
+      drawNow();
+      document.querySelector(".timeline > :last-child")?.scrollIntoView({ block: "nearest" });
+    }
+    return found;
+  });
 
-  keep(page, signal, () => get("console/threads"), ({ threads }) => [
-    threads.length
-      ? card("Latest", threads.map(row))
-      : empty("A message that starts with a task id, such as [T-1429], begins a thread."),
-  ]);
+  /** @param {Entry} entry */
+  const row = ({ message, to, receipts }) =>
+    show(message, to ?? true, { below: receipts.length > 0 && el("div", "row", receipts.map(receipt)) });
+  const start = `termlink agent contact NAME --message "[${thread}] …"`;
+  return () =>
+    live.show(({ entries, more }) => [
+      more && extent.button("Earlier"),
+      entries.length
+        ? el("ol", "timeline", entries.map(row))
+        : empty("You may read no message in this thread. Start it with:", start),
+    ]);
+}
+
+/** @type {import("./hub.js").View} */
+function allThreads(signal) {
+  const extent = new Extent();
+  /** @type {Live<{threads: Summary[]}>} */
+  const live = new Live(signal, () => get("console/threads", { count: extent.count + 1 }));
+  /** @param {Summary} summary */
+  const row = ({ thread, count, last_ts: last }) =>
+    item(thread, "row", link(thread, "thread", thread), soft(counted(count, "message")), soft(when(last), "end"));
+
+  return () =>
+    live.show(({ threads }) => [
+      threads.length
+        ? card("Latest", threads.slice(0, extent.count).map(row))
+        : empty("A message that starts with a task id, such as [T-1429], begins a thread."),
+      threads.length > extent.count && extent.button("Older"),
+    ]);
 }
 
 /** @param {Receipt} receipt */

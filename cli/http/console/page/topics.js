@@ -1,115 +1,136 @@
 // @ts-check
-// The list of topics, and one topic with its invariants.
+// The list of topics, one topic with its invariants, and one message in its topic.
 
+import { action } from "./actions.js";
 import { postTo } from "./composer.js";
-import { button, card, chip, counted, el, empty, explain, field, link } from "./dom.js";
-import { get, keep, path, refresh } from "./hub.js";
-import { tail } from "./tail.js";
+import { el } from "./dom.js";
+import { Extent, get, Live, path, refresh, Refusal } from "./hub.js";
+import { markRead } from "./message.js";
+import { waiting } from "./needs.js";
+import { button, card, chip, counted, empty, field, heading, item, link, soft, valueOf } from "./parts.js";
+import { notePage } from "./repositories.js";
+import { Tail } from "./tail.js";
 
 /**
- * @typedef {{name: string, description: string, count: number, first_offset: number, private: boolean, retention: string, locked?: boolean}} Topic
+ * @typedef {{name: string, description: string, count: number, private: boolean, retention: string, locked?: boolean}} Topic
  * @typedef {Topic & {receipts: {sender: string, up_to: number}[], invariants: {id: string, rule: string}[]}} About
  * @typedef {{invariant: string, offset: number, reason: string}} Violation
+ * @typedef {import("./hub.js").Message} Message
+ * @typedef {import("./dom.js").Child} Child
  */
 
 /** @type {import("./hub.js").View} */
-export function topics(page, signal, name) {
-  if (name) return topic(page, signal, name);
+export function topics(signal, name) {
+  if (name) return topicPage(signal, name);
 
-  const filter = field("Filter", "search");
-  filter.oninput = refresh;
-  page.append(el("div", "row", el("h1", "", "Topics"), el("span", "end", filter)));
-
-  const load = () => get("console/topics", { filter: filter.value });
-  keep(page, signal, load, (/** @type {{topics: Topic[], more: number}} */ { topics, more }) => {
-    if (!topics.length) {
-      return [empty("No topic that you may see fits. Make one with:", "termlink channel create NAME")];
-    }
-    const groups = Map.groupBy(topics, ({ name }) => name.startsWith("dm:") ? "Direct" : "Channels");
-    return [
-      ...[...groups].map(([title, own]) => card(title, own.map(row))),
-      more > 0 && el("p", "soft", `There are ${more} more. Narrow them with the filter.`),
-    ];
-  });
+  const [typed, extent] = [{ filter: "" }, new Extent()];
+  const oninput = (/** @type {Event} */ event) => (typed.filter = valueOf(event), refresh());
+  /** @type {Live<{topics: Topic[], more: number}>} */
+  const live = new Live(signal, () => get("console/topics", { ...typed, count: extent.count }));
+  return () => [
+    heading("Topics", field("Filter", typed, "filter", { type: "search", className: "end", oninput })),
+    live.show(({ topics, more }) => [
+      !topics.length && empty("No topic that you may see fits. Make one with:", "termlink channel create NAME"),
+      [...Map.groupBy(topics, ({ name }) => name.startsWith("dm:") ? "Direct" : "Channels")]
+        .map(([title, own]) => card(title, own.map(row))),
+      more > 0 && extent.button("More topics"),
+    ]),
+  ];
 }
 
 /** @param {Topic} topic */
 function row({ name, description, count, retention, private: closed, locked }) {
   const direct = name.startsWith("dm:");
-  return el(
-    "li",
+  return item(
+    name,
     "row",
-    link(direct ? description : name, "topics", name),
+    link(direct && description || name, "topics", name),
     locked ? chip("locked", "bad") : !direct && closed && chip("private"),
     retention !== "forever" && chip(retention),
-    !direct && el("span", "soft", description),
-    el("span", "soft end", counted(count, "message")),
+    !direct && soft(description),
+    soft(counted(count, "message"), "end"),
   );
 }
 
-/** @type {import("./hub.js").View} */
-function topic(page, signal, name) {
-  const messages = el("div", "stack");
-  const side = el("aside", "stack");
-  /** @type {{text: string, found?: Violation[]}} */
-  let verdict = { text: "The hub enforces them on each post. Verify checks all that is stored." };
-  const verify = async () => {
-    const say = (/** @type {typeof verdict} */ news) => (verdict = news, refresh());
-    say({ text: "Checking every signature and link…" });
-    try {
-      /** @type {{violations: Violation[]}} */
-      const { violations } = await get(path`v1/topics/${name}`, { verify: true }, signal);
-      say({
-        found: violations,
-        text: `Checked at ${new Date().toLocaleTimeString()}.`,
-      });
-    } catch (error) {
-      say({ text: explain(error) });
-    }
+/** The page that every link to a message leads to. @type {import("./hub.js").View} */
+export function oneMessage(signal, id) {
+  const found = new AbortController();
+  const live = new Live(AbortSignal.any([signal, found.signal]), async () => {
+    /** @type {{message: Message}} */
+    const { message } = await get(path`v1/messages/${id}`, {}, signal);
+    found.abort();
+    return message.topic.startsWith("handoff:") ? notePage(signal, id) : topicPage(signal, message.topic, message);
+  });
+  return () => [!live.data && heading("Message"), live.show((draw) => draw())];
+}
+
+/** @type {(signal: AbortSignal, name: string, marked?: Message) => () => Child} */
+function topicPage(signal, name, marked) {
+  /** @type {Tail | undefined} */
+  let tail;
+  const readable = new Live(signal, async () => {
+    if (!tail) await get(path`v1/topics/${name}/messages`, { tail: 0 }, signal);
+    return tail ??= new Tail(signal, name, marked?.offset);
+  });
+  const about = aboutTopic(signal, name);
+  const isChannel = !/^(dm|job|hub|handoff|dialogs):/.test(name);
+
+  return () => {
+    const isLocked = readable.error instanceof Refusal && readable.error.code === "forbidden";
+    const isUnread = !!marked && !!waiting.data?.items.some(({ message }) => message?.id === marked.id);
+    return [
+      heading(
+        name.startsWith("dm:") ? "Direct messages" : name,
+        name.startsWith("job:") && link("The job's page", "jobs", name.slice("job:".length)),
+        el(
+          "span",
+          "row end",
+          isUnread && markRead(marked),
+          isChannel && tail && button("New post", () => postTo(name), "primary"),
+        ),
+      ),
+      isLocked ? empty("This topic is locked: you may not read its messages.") : readable.show((tail) => tail.draw()),
+      (tail || isLocked) && el("details", "", el("summary", "", "Readers and invariants"), el("div", "stack", about())),
+    ];
   };
+}
+
+/** @type {import("./hub.js").View} */
+function aboutTopic(signal, name) {
+  /** @type {Live<About>} */
+  const live = new Live(signal, () => get(path`v1/topics/${name}`));
+  /** @type {Violation[] | undefined} */
+  let violations;
+  let verdict = "The hub enforces them on each post. Verify checks all that is stored.";
+  const verify = async () => {
+    violations = undefined;
+    ({ violations } = await get(path`v1/topics/${name}`, { verify: true }, signal));
+    verdict = `Checked at ${new Date().toLocaleTimeString()}.`;
+  };
+
   /** @param {About["invariants"][0]} invariant */
   const line = ({ id, rule }) => {
-    const fault = verdict.found?.find((violation) => violation.invariant === id);
-    const state = fault ? chip(`fails at #${fault.offset}`, "bad end") : verdict.found && chip("holds", "good end");
-    return el(
-      "li",
-      "",
-      el("div", "row", el("code", "", id), state),
-      el("p", fault ? "error" : "soft", fault?.reason ?? rule),
-    );
+    const fault = violations?.find((violation) => violation.invariant === id);
+    const state = fault ? chip(`fails at #${fault.offset}`, "bad end") : violations && chip("holds", "good end");
+    const text = el("p", fault ? "error" : "soft", fault?.reason ?? rule);
+    return item(id, "", el("div", "row", el("code", "", id), state), text);
   };
-  const isChannel = !/^(dm|job|hub|handoff):/.test(name);
-  const newPost = button("New post", () => postTo(name), "primary end");
-  const heading = el("h1", "", name.startsWith("dm:") ? "Direct messages" : name);
-  page.append(
-    el("div", "row", heading, isChannel && newPost),
-    messages,
-    el("details", "", el("summary", "", "Readers and invariants"), side),
-  );
-
-  /** @param {Error} error */
-  const showLock = (error) => {
-    if (error.cause !== "forbidden") return tail(messages, signal, name);
-    newPost.remove();
-    messages.append(empty("This topic is locked: you may not read its messages."));
-  };
-  get(path`v1/topics/${name}/messages`, { tail: 0 }, signal).then(() => tail(messages, signal, name), showLock);
-  const load = async () => ({ info: /** @type {About} */ (await get(path`v1/topics/${name}`)), verdict });
-  keep(side, signal, load, ({ info }) => [
-    card(counted(info.count, "message"), [
-      el(
-        "li",
-        "row",
-        chip(info.private ? "private" : "open"),
-        chip(`retention: ${info.retention}`),
-        el("span", "soft", info.description),
+  return () =>
+    live.show((info) => [
+      card(counted(info.count, "message"), [
+        el(
+          "li",
+          "row",
+          chip(info.private ? "private" : "open"),
+          chip(`retention: ${info.retention}`),
+          soft(info.description),
+        ),
+        info.receipts.map((mark) => item(mark.sender, "soft", `${mark.sender} has read to #${mark.up_to}`)),
+      ]),
+      card(
+        "Invariants",
+        [el("li", "soft", verdict), info.invariants.map(line)],
+        action(`verify ${name}`, "Verify", verify),
       ),
-      ...info.receipts.map((mark) => el("li", "soft", `${mark.sender} has read to #${mark.up_to}`)),
-    ]),
-    card(
-      "Invariants",
-      [el("li", "soft", verdict.text), ...info.invariants.map(line)],
-      button("Verify", verify, "primary end"),
-    ),
-  ]);
+    ]);
 }

@@ -1,5 +1,7 @@
 //! Jobs, from the requester's side.
 
+use std::path::PathBuf;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use termlink_client::job::code::{Base, Changes, JobCode};
@@ -41,7 +43,7 @@ impl Operation for ListJobs {
 /// Delegate work to an agent.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct StartJob {
+pub(crate) struct StartJob {
     /// An agent, or `tag:T` for the first with that tag to accept.
     target: String,
     /// The task's thread.
@@ -91,6 +93,12 @@ impl Operation for StartJob {
     type Output = Launched;
 
     async fn run(self, call: Call) -> Outcome<Launched> {
+        self.start(call, Vec::new()).await
+    }
+}
+
+impl StartJob {
+    pub(crate) async fn start(self, call: Call, files: Vec<PathBuf>) -> Outcome<Launched> {
         let mut new = NewJob::new(self.target.parse()?, call.text()?.parse()?);
         new.thread = parsed(self.thread)?;
         new.cwd = self.cwd.map(Into::into);
@@ -100,14 +108,8 @@ impl Operation for StartJob {
         new.terms.on_limit = parsed(self.on_limit)?.unwrap_or_default();
         new.terms.waive.force = self.force;
 
-        if self.reference.is_some() && self.project.is_none() {
-            return Err(Code::Invalid.error("`ref` needs a `project`").into());
-        }
-        new.code = self.project.map(|project| JobCode {
-            project,
-            snapshot: None,
-            reference: Some(self.reference.unwrap_or("HEAD".to_owned())),
-        });
+        new.files = files;
+        new.code = code_in(self.project, self.reference)?;
 
         let client = call.client().await?;
         for id in &self.after {
@@ -125,6 +127,21 @@ impl Operation for StartJob {
             None => Ok(Reply::Fields(launched)),
         }
     }
+}
+
+/// The code of a job that runs in one of its owner's projects.
+pub(crate) fn code_in(
+    project: Option<String>,
+    reference: Option<String>,
+) -> Result<Option<JobCode>> {
+    if reference.is_some() && project.is_none() {
+        return Err(Code::Invalid.error("`ref` needs a `project`"));
+    }
+    Ok(project.map(|project| JobCode {
+        project,
+        snapshot: None,
+        reference: Some(reference.unwrap_or("HEAD".to_owned())),
+    }))
 }
 
 /// Get what a job has changed, as a patch.
@@ -289,11 +306,15 @@ impl Operation for FollowUp {
     const ROUTE: Route = Route::POST
         .at("/v1/jobs/{id}/send")
         .needs(JOBS)
-        .body("The follow-up, as text.");
+        .body("The follow-up, as text.")
+        .repeatable();
     type Output = OneJob;
 
     async fn run(self, call: Call) -> Outcome<OneJob> {
-        let step = JobStep::send(call.text()?);
+        let mut step = JobStep::send(call.text()?);
+        if let Some(key) = call.idempotency_key()? {
+            step = step.with_id(key);
+        }
         let client = call.client().await?;
         let id = find(&client, &self.id).await?;
         take_step(client, id, step).await
@@ -308,7 +329,7 @@ async fn take_step(client: Client, id: JobId, step: JobStep) -> Outcome<OneJob> 
 
 /// The person at the console acts in their own agent's job in that agent's name. A token is never
 /// a person's.
-async fn as_requester(client: Client, id: JobId) -> Result<Client> {
+pub(crate) async fn as_requester(client: Client, id: JobId) -> Result<Client> {
     let me = &client.identity().address;
     if me.agent.is_some() {
         return Ok(client);

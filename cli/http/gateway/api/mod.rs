@@ -3,7 +3,7 @@
 mod agents;
 mod event_ids;
 pub(super) mod events;
-mod jobs;
+pub(crate) mod jobs;
 mod mail;
 mod messages;
 mod sending;
