@@ -73,6 +73,8 @@ impl Needs {
             }
         }
 
+        // Of the mail that came at one moment, the last comes first too.
+        items.reverse();
         items.sort_by_key(|need| std::cmp::Reverse(need.ts));
         Ok(Self {
             items,

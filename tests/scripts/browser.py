@@ -14,6 +14,7 @@ TEST, DESK, SERVER, HUB_PID, HUB_ADDRESS = sys.argv[1:]
 LAPTOP = os.environ["TERMLINK_HOME"]
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script>'
+REPORT = "termlink job report $TERMLINK_JOB --status completed --summary"
 
 cleanup = ExitStack()
 
@@ -53,6 +54,13 @@ def worker(script, flags=""):
     path.write_text(f"#!/bin/sh\n{script}\n")
     path.chmod(0o755)
     serve(SERVER, f"worker --name builder --root {Path.cwd()} {flags} -- {path}")
+
+
+def job_that_asks():
+    """Starts a job that waits for the approval of the person at the console."""
+    agent = Path(__file__).with_name("asking_agent.py")
+    serve(DESK, f"worker --name migrator --root {Path.cwd()} --approver @laptop --acp -- {sys.executable} {agent}")
+    return run(LAPTOP, "job start migrator --no-code --as planner --task 'Upgrade the staging database'")["job"]["id"]
 
 
 def git(line):

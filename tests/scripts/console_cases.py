@@ -11,11 +11,13 @@ from browser import (
     HUB_PID,
     LAPTOP,
     PIXEL,
+    REPORT,
     SERVER,
     cleanup,
     git,
     go,
     job_of_coder,
+    job_that_asks,
     mail,
     press,
     run,
@@ -122,22 +124,20 @@ def a_double_tap_marks_one_message(page):
 
 
 def an_action_is_locked_while_the_hub_hangs(page):
-    job = job_of_coder("Link it")
-    run(SERVER, f"job report {job} --as coder --status blocked --summary 'It does not link.' --blocker 'No linker'")
-    retry, dismiss = (page.get_by_role("button", name=name) for name in ["Retry", "Dismiss"])
-    expect(dismiss).to_be_enabled()
+    job = job_that_asks()
+    approve, deny = (page.get_by_role("button", name=name) for name in ["Approve", "Deny"])
+    expect(approve).to_be_enabled()
 
     os.kill(int(HUB_PID), signal.SIGSTOP)
     cleanup.callback(os.kill, int(HUB_PID), signal.SIGCONT)
-    dismiss.click()
-    expect(page.locator(".actions")).to_contain_text("Waiting for the hub")
-    expect(retry).to_be_disabled()
-    retry.click(force=True)
+    approve.click()
+    expect(page.locator(".approval")).to_contain_text("Waiting for the hub")
+    expect(deny).to_be_disabled()
     expect(page.locator("#outage")).to_contain_text("The hub does not answer")
 
     os.kill(int(HUB_PID), signal.SIGCONT)
-    expect(page.locator("main")).to_contain_text("Nothing needs you")
-    assert len(run(LAPTOP, "job list --as planner")["jobs"]) == 1
+    go(page, f"jobs/{job}")
+    expect(page.locator("main")).to_contain_text("I was told allow_once")
 
 
 def a_follow_up_that_is_sent_again_is_stored_once(page):
@@ -234,7 +234,7 @@ def a_tail_is_as_after_a_reload(page):
     go(page, "topics/builds")
     rows = page.locator(".log li")
     expect(rows.last).to_contain_text("a slip")
-    run(SERVER, "channel redact builds 30 --as coder --yes")
+    run(SERVER, "channel redact builds 30 --as coder")
     expect(rows.nth(30)).to_contain_text("Redacted.")
 
     Path("dot.png").write_bytes(base64.b64decode(PIXEL))
@@ -270,19 +270,15 @@ def only_what_can_work_is_offered(page):
     press(page, "Retry")
     expect(page.locator("h1")).not_to_contain_text(failed)
     expect(page.get_by_label("Output")).to_contain_text("It went wrong")
-
-    serve(DESK, "register --name once --capability job --capability contact")
-    job = run(LAPTOP, "job start once --as planner --task Once")["job"]["id"]
-    run(DESK, f"job accept {job} --as once")
-    go(page, f"jobs/{job}")
-    expect(page.locator("main .chip").first).to_have_text("Working")
-    expect(page.locator(".actions button")).to_have_text(["Next job", "Cancel job"])
+    # A worker with no `--resume` takes no follow-ups.
+    expect(page.locator("main .chip").first).to_have_text("Failed")
+    expect(page.locator(".actions button")).to_have_text(["Retry"])
 
 
 def a_job_is_started_with_files_and_reviewed(page):
     git("checkout -b parser")
     git("remote set-url origin .")
-    worker("""cat > brief.txt; cat "$(grep -o '/.*/[.]notes' brief.txt)" | wc -c > size.txt; seq 30000; echo Done""")
+    worker(f"""cat > brief.txt; wc -c < "$(grep -o '/.*notes' brief.txt)" > size.txt; seq 30000; {REPORT} Counted""")
     go(page, "jobs")
     press(page, "New job")
     page.get_by_label("Task").fill("Count the bytes")
@@ -321,7 +317,7 @@ def the_page_says_what_is_wrong(page):
     expect(page.get_by_role("dialog")).to_contain_text("has not started")
     page.keyboard.press("Escape")
 
-    run(DESK, "hub revoke @laptop --yes")
+    run(DESK, "hub revoke @laptop")
     expect(page.locator("h1")).to_have_text("No longer a member")
 
 

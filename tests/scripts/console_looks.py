@@ -6,10 +6,12 @@ from pathlib import Path
 from browser import (
     DESK,
     LAPTOP,
+    REPORT,
     SERVER,
     git,
     go,
     job_of_coder,
+    job_that_asks,
     mail,
     press,
     run,
@@ -30,7 +32,7 @@ diff --git a/ledger.py b/ledger.py
 +    return LEDGERS.setdefault(month, Ledger(month))
 """
 BUILDER = f"""mkdir -p {Path(LONG_PATH).parent}; seq -f 'int line%g = 0;' 3000 > {LONG_PATH}
-sed -i 's/retries = 3/retries = 5/' settings.toml; echo 'Raised the retries, and wrote the scheduler.'"""
+sed -i 's/retries = 3/retries = 5/' settings.toml; {REPORT} 'Raised the retries, and wrote the scheduler.'"""
 
 SMALL_TARGETS = """[...document.querySelectorAll("a:not(.text a), button, input, select, textarea, summary")]
     .filter((it) => it.checkVisibility() && Math.min(it.offsetWidth, it.offsetHeight) < 44).map((it) => it.outerHTML)"""
@@ -75,6 +77,8 @@ def every_view_fits_and_passes_axe(page):
     run(DESK, "channel post agent-chat-arc --as reviewer", f"[T-1429] I have read {LONG_PATH}. It can be merged.")
     run(SERVER, f"claim take {LONG_PATH} --note 'New errors' --as coder")
     run(SERVER, "handoff save invoices --as coder", "## Next steps\n- Merge")
+    job_that_asks()
+    expect(page.locator(".approval")).to_be_attached()
 
     page.reload()
     page.evaluate(axe_source())

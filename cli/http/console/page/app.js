@@ -108,7 +108,6 @@ function navigation() {
         href: `#${word}`,
         title: `Key: ${(index + 1) % 10}`,
         "aria-current": word === page.word ? "page" : undefined,
-        onclick: () => location.hash === `#${word}` && route(),
       },
       label,
       !!counts[word] && el("span", "count", String(counts[word])),
@@ -175,6 +174,10 @@ document.addEventListener("keydown", (event) => {
     event.preventDefault();
     find("main").querySelector("input")?.focus();
   }
+});
+// A link to the address that is shown already changes no hash, but its reader may have moved on from there.
+document.addEventListener("click", ({ target }) => {
+  if (target instanceof Element && target.closest("a")?.href === location.href) route();
 });
 addEventListener("hashchange", () => {
   if (location.hash.startsWith("#pair/") || session.signal.aborted) location.reload();

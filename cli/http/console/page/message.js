@@ -39,7 +39,7 @@ export function show(message, place, { below, buttons, className = "" } = {}) {
   const answered = metadata.in_reply_to;
   const head = el(
     "div",
-    "row",
+    "row byline",
     el("strong", "", sender),
     place && placeOf(message, place),
     thread && link(thread, "thread", thread, "chip"),
