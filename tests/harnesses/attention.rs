@@ -338,3 +338,36 @@ fn a_headless_claude_code_asks_the_workers_approver() {
     let made = ["approve", "deny"].map(|file| lab.laptop.dir("work").join(file).exists());
     assert_eq!(made, [true, false]);
 }
+
+#[test]
+#[ignore = "needs Claude Code, tmux, Chromium, Python with playwright, and root for a network namespace"]
+fn the_console_starts_claude_code_and_leads_to_its_dialog() {
+    let lab = lab_of_one_person(&CLAUDE);
+    let desk = &lab.team.desk;
+    lab.trust_project();
+    ask_before_commands(&lab);
+    let mut server = lab.laptop.clone();
+    server
+        .environment
+        .push(("TMUX_TMPDIR", server.dir("tmp").display().to_string()));
+    let _worker = worker(&server, "--name builder --harness claude");
+    let console = desk.spawn("console");
+    let link = console.line();
+    let browse = |step: &str| {
+        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/scripts/steer.py");
+        Run::of(desk.program("python3").args([script, &link, step]), b"").ok();
+    };
+
+    browse("start");
+    lab.harness
+        .call_termlink(lab.harness.request_with("Unread mail"), "inbox", json!({}));
+    call(
+        lab.harness.request_with("Be quick."),
+        (CLAUDE.shell)("touch approved"),
+    );
+    browse("approve");
+
+    lab.harness.request().say("Done.");
+    let dir = text(&lab.agent("parser")["metadata"]["cwd"]);
+    assert!(std::path::Path::new(&dir).join("approved").exists());
+}

@@ -140,7 +140,9 @@ impl Opening {
     /// Waits until the agent is online, and sends it its text.
     pub(crate) async fn finish(self, client: &Client) -> Result<Opened> {
         let agent = self.agent;
-        let outcome = super::wait_for_outcome(client, self.started.job.id).await?;
+        let outcome = super::wait_for_outcome(client, self.started.job.id).await.map_err(|error| {
+            error.hint(format!("{agent} may still come online, but was sent no text and no note. Send those with `termlink send {agent}`."))
+        })?;
         termlink_host::agent::holder::mark_read(client, &outcome.message).await;
         let job = outcome.job;
         let Some(report) = job
