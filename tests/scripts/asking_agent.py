@@ -1,9 +1,10 @@
-"""An ACP agent that asks to run one command, and reports the answer."""
+"""An ACP agent that asks to run one command, and reports the answer. With `blocked`, it then has a question."""
 
 import json
 import sys
 
 OPTIONS = [{"optionId": kind, "name": kind, "kind": kind} for kind in ["allow_once", "reject_once"]]
+STATUS = "Status: blocked\nBlockers: CLARIFICATION_NEEDED: Which one?" if "blocked" in sys.argv else "Status: completed"
 CALL = {"toolCallId": "1", "title": "Run a command", "kind": "execute", "rawInput": {"command": "alembic upgrade head"}}
 
 
@@ -22,7 +23,7 @@ for line in sys.stdin:
             prompt = message["id"]
             send(id="ask", method="session/request_permission", params={"sessionId": "s", "toolCall": CALL, "options": OPTIONS})
         case None:
-            report = f"Status: completed\nSummary: I was told {message['result']['outcome'].get('optionId')}"
+            report = f"{STATUS}\nSummary: I was told {message['result']['outcome'].get('optionId')}"
             update = {"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": report}}
             send(method="session/update", params={"sessionId": "s", "update": update})
             send(id=prompt, result={"stopReason": "end_turn"})

@@ -3,6 +3,7 @@
 import base64
 import os
 import signal
+import sys
 from pathlib import Path
 
 from browser import (
@@ -100,6 +101,18 @@ def nothing_moves_while_mail_arrives(page):
     assert len(run(LAPTOP, "job list --as planner")["jobs"]) == 1
 
 
+def the_log_holds_news_back_while_it_is_read(page):
+    post("first")
+    go(page, "log")
+    page.get_by_text("first").select_text()
+    post("second")
+    news = page.get_by_role("button", name="Show 1 new message")
+    expect(news).to_be_visible()
+    expect(page.locator(".text")).to_have_text(["first"])
+    news.click()
+    expect(page.locator(".text")).to_have_text(["second", "first"])
+
+
 def a_double_tap_marks_one_message(page):
     mail("one")
     mail("two")
@@ -194,6 +207,35 @@ def every_list_has_a_way_to_its_end(page):
     go(page, "thread/T-1")
     expect(page.get_by_text("[T-1] step 699")).to_be_in_viewport()
     page_to("Earlier", "[T-1] thread 1", rows)
+
+
+def a_failure_outlasts_many_newer_jobs(page):
+    failed = job_of_coder("Link it")
+    run(SERVER, f"job report {failed} --as coder --status blocked --summary 'It does not link.' --blocker 'No linker'")
+    for number in range(260):
+        started = page.request.post(f"{page.url}v1/jobs?target=reviewer", data=f"Task {number}")
+        assert started.ok, started.text()
+    page.reload()
+    expect(page.locator(".failure")).to_contain_text("No linker")
+
+    go(page, "jobs")
+    expect(page.locator("main h2")).to_have_text(["Not yet accepted"])
+    press(page, "Older jobs")
+    press(page, "Older jobs")
+    expect(page.locator("main h2")).to_have_text(["Not yet accepted", "Failed"])
+
+
+def a_mere_approver_is_offered_no_answer(page):
+    run(DESK, "owner drop @laptop")
+    agent = Path(__file__).with_name("asking_agent.py")
+    serve(SERVER, f"worker --name migrator --root {Path.cwd()} --approver @laptop --acp -- {sys.executable} {agent} blocked")
+    job = run(DESK, "job start migrator --no-code --as reviewer --task Upgrade")["job"]["id"]
+    expect(page.locator(".approval")).to_be_visible()
+    go(page, f"jobs/{job}")
+    expect(page.locator("h1")).to_contain_text(job)
+    press(page, "Approve")
+    expect(page.locator("main")).to_contain_text("Only reviewer@desk, or the person on either side, can answer")
+    expect(page.locator(".actions button")).to_have_count(0)
 
 
 def a_message_opens_in_its_context(page):

@@ -37,7 +37,7 @@ export function newJob({ target = "", after = "" } = {}) {
         "div",
         "fields",
         labelled("For", choice(draft, "target", [["", "Choose…"], ...targets()], true)),
-        labelled("Most it may cost, in $", el("input", { inputMode: "decimal", ...draft.bind("cost") })),
+        labelled("Cost limit in US$", el("input", { inputMode: "decimal", ...draft.bind("cost") })),
         !after && codeFields(draft, meantBy(draft.values.target)),
         fileField(draft),
       ),
