@@ -110,7 +110,7 @@ macro_rules! in_a_browser {
         #[test]
         #[ignore = "needs Chromium, Python with playwright, and axe-core"]
         fn $name() {
-            use_in_a_browser(stringify!($name));
+            print!("{}", use_in_a_browser(stringify!($name)));
         }
     )+};
 }
@@ -140,19 +140,24 @@ in_a_browser!(
 
 /// `SCREENSHOTS=DIR` keeps a picture of each view, and `MESSAGES=1000000` makes the long topic longer.
 /// `PAGE=DIR` serves the page's scripts and styles from there, which spares a build.
-fn use_in_a_browser(test: &str) {
+fn use_in_a_browser(test: &str) -> String {
     let team = Team::embedded();
     let laptop = team.join_owned("laptop");
     let server = team.join_owned("build-server");
 
     laptop.clone_project("work");
     let mut script = laptop.program("python3");
-    script.args(["-B", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/scripts/console.py"), test]);
+    script.args([
+        "-B",
+        concat!(env!("CARGO_MANIFEST_DIR"), "/tests/scripts/console.py"),
+        test,
+    ]);
     script
         .args([team.desk.home(), server.home()])
         .arg(team.hub.child.id().to_string());
     script.envs(
-        std::env::vars().filter(|(name, _)| ["SCREENSHOTS", "MESSAGES", "PAGE"].contains(&name.as_str())),
+        std::env::vars()
+            .filter(|(name, _)| ["SCREENSHOTS", "MESSAGES", "PAGE"].contains(&name.as_str())),
     );
-    print!("{}", Run::of(script.arg(&team.address), b"").ok());
+    Run::of(script.arg(&team.address), b"").ok()
 }
