@@ -20,6 +20,8 @@ fn share_a_hub_with_your_team() {
     page.given_a_hub(&[]);
     for host in ["desk", "laptop", "sam"] {
         page.host(host).clone_project("home");
+        // The home stands in for the project here, and its own files are none of the project's.
+        page.host(host).write("../home/.git/info/exclude", "*\n");
     }
     page.run_until("termlink discover");
     page.given(&[

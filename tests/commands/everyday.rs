@@ -168,7 +168,7 @@ fn no_option_is_ignored() {
 #[test]
 fn a_guess_leads_to_the_command_and_help_starts_with_the_daily_ones() {
     let host = Host::new();
-    assert_has(&host.fails("status", 2, "invalid"), "termlink hub status");
+    assert_has(&host.fails("health", 2, "invalid"), "termlink hub status");
     assert_has(&host.fails("list", 2, "invalid"), "termlink discover");
 
     let help = host.run("--help").ok();

@@ -87,7 +87,7 @@ const GROUPS: &[(&str, &[&str])] = &[
 
 #[rustfmt::skip]
 const GUESSES: &[(&[&str], &str)] = &[
-    (&["status", "info", "ping", "health"],
+    (&["info", "ping", "health"],
         "`termlink hub status` shows the hub, `termlink agent status` what became of your messages, \
          and `termlink doctor` checks everything."),
     (&["list", "ls", "agents", "peers", "sessions", "who", "ps"],

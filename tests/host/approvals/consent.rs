@@ -182,7 +182,12 @@ fn requests_that_come_together_are_asked_one_after_the_other() {
 #[test]
 fn a_worker_whose_program_cannot_ask_takes_no_approver() {
     let team = Team::new();
-    for program in ["--harness claude", "--resume true -- true", "-- true"] {
+    for program in [
+        "--harness codex",
+        "--harness claude -- --settings x",
+        "--resume true -- true",
+        "-- true",
+    ] {
         let line = format!("worker --name w --allow @desk --approver @desk {program}");
         assert_eq!(team.desk.spawn(&line).status(), 2, "{program}");
     }

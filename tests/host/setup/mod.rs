@@ -174,7 +174,10 @@ fn a_global_setup_that_is_repeated_keeps_the_name_the_hub_and_the_tags() {
         .json("setup claude --global --name bob --hub local --tag rust");
     let file = team.desk.dir("home").join(".claude/settings.json");
     let first = fs::read_to_string(&file).unwrap();
-    assert_has(&first, "hook claude --name bob --hub local --tag rust");
+    assert_has(
+        &first,
+        "hook claude --allow reading --name bob --hub local --tag rust",
+    );
 
     team.desk.json("setup claude --global");
     assert_eq!(fs::read_to_string(&file).unwrap(), first);
