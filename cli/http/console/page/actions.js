@@ -34,15 +34,12 @@ export function action(thing, label, work, className = "") {
 /** @type {(thing: string) => import("./dom.js").Child} */
 export const progress = (thing) => pending.has(thing) && el("span", "soft", "Waiting for the hub…");
 
-/** @type {Map<string, string>} */
-const keys = new Map();
-
-/** Does `work` under the same key until it has succeeded, so that a repeat does nothing twice.
+/** Does `work` under the same key until it has succeeded, so that a repeat does nothing twice, also after a reload.
  * @type {<T>(thing: string, work: (key: string) => Promise<T>) => Promise<T>} */
 export async function once(thing, work) {
-  const key = keys.get(thing) ?? crypto.randomUUID();
-  keys.set(thing, key);
+  const key = sessionStorage.getItem(`once ${thing}`) ?? crypto.randomUUID();
+  sessionStorage.setItem(`once ${thing}`, key);
   const result = await work(key);
-  keys.delete(thing);
+  sessionStorage.removeItem(`once ${thing}`);
   return result;
 }

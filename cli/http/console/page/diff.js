@@ -25,7 +25,15 @@ function runs(patch) {
 
 /** @param {string} patch */
 export const colouredLines = (patch) =>
-  runs(patch).map(({ kind, lines }) => el("span", `lines ${kind}`, lines.join("")));
+  // A change of line endings must show.
+  runs(patch).map(({ kind, lines }) => el("span", `lines ${kind}`, lines.join("").replaceAll("\r\n", "\\u{d}\n")));
+
+/** Git writes the bytes of a name that is not ASCII in octal. @type {(name: string) => string} */
+const unquoted = (name) =>
+  name.replace(/\\\\|(?:\\[0-7]{3})+/g, (run) => {
+    if (run === "\\\\") return "\\";
+    return new TextDecoder().decode(Uint8Array.from(run.slice(1).split("\\"), (byte) => parseInt(byte, 8)));
+  });
 
 /** @type {(patch: string) => FileDiff[]} */
 export const filesOf = (patch) =>
@@ -33,8 +41,9 @@ export const filesOf = (patch) =>
     const all = runs(text);
     const count = (/** @type {string} */ wanted) =>
       all.reduce((sum, { kind, lines }) => sum + (kind === wanted ? lines.length : 0), 0);
-    // A rename, or a name that git has quoted, shows as git wrote it.
+    // A rename shows as git wrote it.
     const names = text.slice("diff --git ".length, text.indexOf("\n"));
-    const name = names.match(/^a\/(.*) b\/\1$/)?.[1] ?? names;
+    const quoted = names.match(/^"a\/(.*)" "b\/\1"$/)?.[1];
+    const name = quoted ? unquoted(quoted) : names.match(/^a\/(.*) b\/\1$/)?.[1] ?? names;
     return { name, text, added: count("added"), removed: count("removed") };
   });

@@ -21,10 +21,13 @@ export const el = (tag, given, ...children) => ({
 /** @type {(selector: string) => HTMLElement} */
 export const find = (selector) => /** @type {HTMLElement} */ (document.querySelector(selector));
 
-const HIDING = /(?![\t\n]|\r\n)[\p{Cc}\u200b\u202a-\u202e\u2060\u2066-\u2069\ufeff\u{e0000}-\u{e007f}]/gu;
+/** Line ends, and the marks that emoji and scripts such as Persian need, hide nothing. */
+const HARMLESS =
+  /[\t\n]|\r\n|(?<=\p{Emoji})\ufe0f|(?<=\p{Extended_Pictographic}[\ufe0f\p{Emoji_Modifier}]?)\u200d|(?<=\P{ASCII})(?<=[\p{L}\p{M}])[\u200c\u200d]/u;
+const HIDING = new RegExp(`(?!${HARMLESS.source})[\\p{Cc}\\p{Default_Ignorable_Code_Point}\\u2028\\u2029]`, "gu");
 
 /** Spells out the characters that would hide or reorder text. @type {(text: string) => string} */
-const visible = (text) => text.replace(HIDING, (mark) => `\\u{${mark.codePointAt(0)?.toString(16)}}`);
+export const visible = (text) => text.replace(HIDING, (mark) => `\\u{${mark.codePointAt(0)?.toString(16)}}`);
 
 /** What each node was last drawn from. @type {WeakMap<Node, {key: string, shape: Shape | string}>} */
 const drawn = new WeakMap();

@@ -5,7 +5,7 @@ import { action, once, progress } from "./actions.js";
 import { compose } from "./composer.js";
 import { el } from "./dom.js";
 import { actsFor, agentAt, allAgents, hostOf, takes } from "./fleet.js";
-import { path, post, self } from "./hub.js";
+import { get, path, post, self } from "./hub.js";
 import { address, button, chip, when } from "./parts.js";
 import { newJob } from "./start.js";
 import { asked, written } from "./text.js";
@@ -103,7 +103,9 @@ function request(job, { id, title, details, options, approvers, expires }) {
     "row actions",
     usual && choice("Approve", true, usual.id, "primary"),
     choice("Deny", false),
-    others.map(({ id, name, kind }) => choice(labelOf(name, kind), kind.startsWith("allow"), id, "quiet")),
+    others.map(({ id, name, kind }) =>
+      el("span", { key: id }, choice(labelOf(name, kind), kind.startsWith("allow"), id, "quiet"))
+    ),
     progress(route),
   );
   return [
@@ -113,8 +115,9 @@ function request(job, { id, title, details, options, approvers, expires }) {
   ];
 }
 
-/** The agent's own words for an option, which must not hide that it allows. @type {(name: string, kind: string) => string} */
-const labelOf = (name, kind) => kind.startsWith("allow") && !/allow/i.test(name) ? `Allow: ${name}` : name;
+/** The agent's own words for an option, after what it really does. @type {(name: string, kind: string) => string} */
+const labelOf = (name, kind) =>
+  `${kind.startsWith("allow") ? "Allow" : "Deny"} ${kind.endsWith("always") ? "always" : "once"}: ${name}`;
 
 /** The buttons that only a job's own page has. @param {Job} job */
 export function controls(job) {
@@ -157,7 +160,12 @@ function answer(job, question) {
     quote: written(question),
     send: ({ text }) =>
       post(path`v1/jobs/${job.id}/respond`, { query: { request: job.request }, body: text })
-        .then(() => `Job ${job.id} has its answer`),
+        .then(() => `Job ${job.id} has its answer`, async (error) => {
+          // An earlier try may have got through.
+          const now = await get(path`v1/jobs/${job.id}`, { peek: true }).catch(() => null);
+          if (!now || now.job.request === job.request) throw error;
+          throw new Error("This question is no longer open. The job's conversation shows whether your answer arrived.");
+        }),
   });
 }
 

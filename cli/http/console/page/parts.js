@@ -1,7 +1,7 @@
 // @ts-check
 // The small parts that all views are made of.
 
-import { el, find, redraw } from "./dom.js";
+import { el, find, redraw, visible } from "./dom.js";
 
 /** @typedef {import("./dom.js").Child} Child */
 /** @typedef {import("./dom.js").Shape} Shape */
@@ -85,7 +85,7 @@ let toasts = 0;
 /** @type {(text: string, ms?: number) => void} */
 export function toast(text, ms = 5000) {
   const mine = ++toasts;
-  find("#toast").textContent = text;
+  find("#toast").textContent = visible(text);
   setTimeout(() => mine === toasts && find("#toast").replaceChildren(), ms);
 }
 

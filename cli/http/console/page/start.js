@@ -30,7 +30,7 @@ export function newJob({ target = "", after = "" } = {}) {
     label: "Task",
     verb: "Start job",
     readers: after
-      ? "It starts once that job has completed, and gets its report and its code."
+      ? "It starts once that job has completed, and gets its report. Only an agent with a clone of the project gets its code."
       : "The agents that it is offered to will read this.",
     fields: (draft) =>
       el(
@@ -102,6 +102,10 @@ function fileField(draft) {
 /** @type {(draft: Draft, after: string) => Promise<string>} */
 async function startJob(draft, after) {
   const { text, key, files, values: { target, cost } } = draft;
+  if (Number(draft.values.files) > files.length) {
+    draft.set("files", String(files.length));
+    throw new Error("Nothing was started, since a reload has dropped your files. Choose them again, or go without.");
+  }
   if (new Set(files.map(({ name }) => name)).size < files.length) throw new Error("Two files have the same name.");
   for (const file of files) {
     for (let at = 0; at === 0 || at < file.size; at += PART_BYTES) {
