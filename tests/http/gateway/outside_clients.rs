@@ -81,7 +81,7 @@ fn responses_fit_the_openapi_description_whatever_is_sent() {
         .arg(
             "not_a_server_error,content_type_conformance,response_schema_conformance,ignored_auth",
         );
-        assert_has(&Run::of(&mut run, b"").ok(), "Tested: 21");
+        assert_has(&Run::of(&mut run, b"").ok(), "Tested: 22");
     }
 }
 
