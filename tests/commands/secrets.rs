@@ -83,7 +83,7 @@ fn lines_stop_before_the_body_of_a_private_key() {
 
 #[test]
 fn the_credentials_of_a_joined_hub_are_refused() {
-    let team = Team::new();
+    let team = Team::embedded();
     let desk = &team.desk;
     let gateway = Gateway::start(desk, "");
     let bearer = gateway.bearer(desk, "ci --can read");
