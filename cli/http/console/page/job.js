@@ -163,7 +163,7 @@ function answer(job, question) {
         .then(() => `Job ${job.id} has its answer`, async (error) => {
           // An earlier try may have got through.
           const now = await get(path`v1/jobs/${job.id}`, { peek: true }).catch(() => null);
-          if (!now || now.job.request === job.request) throw error;
+          if (!now || now.job.request) throw error;
           throw new Error("This question is no longer open. The job's conversation shows whether your answer arrived.");
         }),
   });
