@@ -67,14 +67,17 @@ impl Args {
             &installed.path,
             manager.render(name, &definition).as_bytes(),
         )?;
-        manager.start(name).map_err(|error| {
-            error
+        // systemd also calls a start failed if the command ends very soon. Its own error says more.
+        if let Err(error) = manager.start(name)
+            && !watch.has_heard()
+        {
+            return Err(error
                 .context("the service is written, but not started")
                 .hint(format!(
                     "Run this in a login session of your own, or remove it with `termlink service \
-                     remove {name}`."
-                ))
-        })?;
+                 remove {name}`."
+                )));
+        }
 
         let log_command = manager.log_command(name, &definition);
         let limit = cx.options.timeout.unwrap_or(START_LIMIT);

@@ -93,6 +93,11 @@ impl Watch {
         }
     }
 
+    /// Whether the service has run at all.
+    pub fn has_heard(&self) -> bool {
+        matches!(self.last_event(), Ok(Some(_)))
+    }
+
     fn last_event(&self) -> Result<Option<Event>> {
         let content = files::read(self.0.path())?.unwrap_or_default();
         // The very last line may be half written.
