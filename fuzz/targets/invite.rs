@@ -11,6 +11,8 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
 
     if let Ok(endpoint) = text.parse::<Endpoint>() {
         check_round_trip(&Invite {
+            owner: None,
+            seed: None,
             hub: PublicKey([1; 32]),
             secret: InviteSecret([0; 16]),
             endpoints: vec![endpoint],
