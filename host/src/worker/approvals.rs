@@ -115,7 +115,7 @@ impl Approver<'_> {
         let whole = format!("{}\n\n{}", request.title, request.details);
         let dir = tempfile::tempdir().at(&std::env::temp_dir())?;
         let file = dir.path().join(WHOLE_REQUEST);
-        tokio::fs::write(&file, &whole).await.at(&file)?;
+        termlink_client::files::write(&file, whole.as_bytes())?;
 
         request.title = preview(&request.title, SHORT_TITLE_CHARS);
         request.details = format!(

@@ -45,7 +45,8 @@ impl Worker {
         let me = &self.client.identity().address;
         let conversation = tempfile::tempdir().ok().and_then(|dir| {
             let path = dir.path().join(CONVERSATION);
-            std::fs::write(&path, format!("{}\n", met.conversation)).ok()?;
+            termlink_client::files::write(&path, format!("{}\n", met.conversation).as_bytes())
+                .ok()?;
             Some((path, dir))
         });
 
