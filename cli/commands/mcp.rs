@@ -45,7 +45,7 @@ impl Args {
         if self.print_approved {
             return cx
                 .out
-                .json_line(&allow.map(Allow::tools).unwrap_or_default());
+                .json_line(&allow.unwrap_or(Allow::None).approved(crate::mcp::ALL_TOOLS));
         }
 
         let selection = choices.complete_selection(cx.selection());

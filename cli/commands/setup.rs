@@ -12,6 +12,7 @@ use crate::app::output::{note, warn};
 use crate::app::render::{escape_terminal, joined, table};
 use crate::commands::context::Context;
 use crate::commands::traits::{GlobalOption, Traits};
+use crate::mcp::ALL_TOOLS;
 
 /// Connect a harness: its hooks, MCP server and skills
 ///
@@ -66,9 +67,9 @@ impl Args {
 
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let installer = if self.global {
-            Installer::global(&cx.home, self.harness)?
+            Installer::global(&cx.home, self.harness, ALL_TOOLS)?
         } else {
-            Installer::for_project(&cx.home, self.harness)?
+            Installer::for_project(&cx.home, self.harness, ALL_TOOLS)?
         };
         let setup = if self.remove {
             None
@@ -177,9 +178,9 @@ impl SetupResult {
 
 fn approved_tools(setup: &Setup) -> Vec<&'static str> {
     if setup.harness.adapter().has_approvals() {
-        setup.allow.tools()
+        setup.approved_tools()
     } else {
-        Allow::All.tools()
+        Allow::All.approved(ALL_TOOLS)
     }
 }
 
@@ -192,7 +193,7 @@ fn approval_text(setup: &Setup) -> String {
         );
     }
 
-    let mut tools = joined(setup.allow.tools());
+    let mut tools = joined(setup.approved_tools());
     for command in setup.harness.adapter().approved_commands() {
         tools += &format!(", and the exact command `{command}`");
     }

@@ -26,7 +26,8 @@ pub(super) struct Log {
 }
 
 impl Log {
-    pub(super) const SPEC: Spec = Spec::new("log", Effect::None, Needs::ReadingAll);
+    pub(super) const SPEC: Spec =
+        Spec::new("log", Effect::None, Needs::ReadingAll).approved_for_reading();
 
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
         let mut query = LogQuery::default();
@@ -74,7 +75,8 @@ pub(super) struct Claim {
 }
 
 impl Claim {
-    pub(super) const SPEC: Spec = Spec::new("claim", Effect::Sends, Needs::ThisHost);
+    pub(super) const SPEC: Spec =
+        Spec::new("claim", Effect::Sends, Needs::ThisHost).approved_for_reading();
 
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
         let checkout = self.checkout()?;

@@ -247,7 +247,8 @@ impl JobReport {
         "job_report",
         Effect::Sends,
         Needs::AnyOf(&[Permission::Jobs]),
-    );
+    )
+    .approved_for_reading();
 
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
         let id = find(client, &self.id).await?;

@@ -43,7 +43,8 @@ impl Discover {
         "discover",
         Effect::None,
         Needs::AnyOf(&[Permission::Contact, Permission::Jobs]),
-    );
+    )
+    .approved_for_reading();
 
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
         let filter = api::Discover {
@@ -147,7 +148,8 @@ impl Inbox {
         Effect::MarksRead,
         Needs::AnyOf(&[Permission::Contact, Permission::Jobs]),
     )
-    .about(Subject::MessageOrInbox);
+    .about(Subject::MessageOrInbox)
+    .approved_for_reading();
 
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
         let page = match parsed(self.id.clone())? {
@@ -215,7 +217,8 @@ pub(super) struct Reply {
 impl Reply {
     pub(super) const SPEC: Spec =
         Spec::new("reply", Effect::Sends, Needs::AnyOf(&[Permission::Contact]))
-            .about(Subject::MessageToAnswer);
+            .about(Subject::MessageToAnswer)
+            .approved_for_reading();
 
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
         let message = NewMessage {
@@ -245,7 +248,8 @@ impl Status {
         Effect::MarksRead,
         Needs::AnyOf(&[Permission::Contact]),
     )
-    .about(Subject::Message);
+    .about(Subject::Message)
+    .approved_for_reading();
 
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
         let status = track(&waiting(client), self.id.parse()?, self.wait).await?;
@@ -265,7 +269,8 @@ pub(super) struct Thread {
 }
 
 impl Thread {
-    pub(super) const SPEC: Spec = Spec::new("thread", Effect::None, Needs::ReadingAll);
+    pub(super) const SPEC: Spec =
+        Spec::new("thread", Effect::None, Needs::ReadingAll).approved_for_reading();
 
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
         let Some(thread) = parsed(self.thread)? else {
@@ -296,7 +301,8 @@ pub(super) struct Search {
 }
 
 impl Search {
-    pub(super) const SPEC: Spec = Spec::new("search", Effect::None, Needs::ReadingAll);
+    pub(super) const SPEC: Spec =
+        Spec::new("search", Effect::None, Needs::ReadingAll).approved_for_reading();
 
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
         let since = parsed::<Since>(self.since)?;
@@ -362,7 +368,8 @@ pub(super) struct Subscribe {
 impl Subscribe {
     pub(super) const SPEC: Spec =
         Spec::new("subscribe", Effect::None, Needs::AnyOf(&[Permission::Read]))
-            .about(Subject::TopicToRead);
+            .about(Subject::TopicToRead)
+            .approved_for_reading();
 
     pub(super) async fn run(self, client: &Client) -> Result<Done> {
         // One more than fits on a page tells whether any remain.

@@ -29,7 +29,7 @@ use termlink_host::sys::signals::Stop;
 
 pub(crate) use self::call::Done;
 pub(crate) use self::identity::Identities;
-pub(crate) use self::tools::{Toolbox, run as run_tool};
+pub(crate) use self::tools::{ALL_TOOLS, Toolbox, run as run_tool};
 use self::transport::{Marking, Stdio};
 use crate::app::front_end::Failure;
 

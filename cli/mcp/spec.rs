@@ -2,6 +2,7 @@
 
 use rmcp::model::JsonObject;
 use serde_json::Value;
+use termlink_host::harness::settings::{Allow, Tool};
 
 use crate::app::scope::Permission;
 
@@ -11,6 +12,7 @@ pub(crate) struct Spec {
     pub(super) effect: Effect,
     pub(crate) needs: Needs,
     pub(crate) subject: Subject,
+    approved_from: Allow,
 }
 
 impl Spec {
@@ -20,6 +22,21 @@ impl Spec {
             effect,
             needs,
             subject: Subject::None,
+            approved_from: Allow::All,
+        }
+    }
+
+    /// For a tool that starts no program. While it runs without asking, the server takes no files with it.
+    pub(super) const fn approved_for_reading(mut self) -> Self {
+        self.approved_from = Allow::Reading;
+        self
+    }
+
+    /// What `setup` needs to know of the tool.
+    pub(super) const fn for_setup(self) -> Tool {
+        Tool {
+            name: self.name,
+            approved_from: self.approved_from,
         }
     }
 

@@ -5,8 +5,8 @@ use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use schemars::JsonSchema;
 use serde_json::Value;
 use termlink_client::{Client, Code, Error, Result};
-use termlink_host::harness::Harness;
 use termlink_host::harness::settings::Allow;
+use termlink_host::harness::{Harness, settings};
 
 use super::arguments;
 use super::call::Done;
@@ -35,7 +35,7 @@ impl Toolbox {
         // A harness's settings may hold approvals of which this home knows nothing.
         let is_in_doubt = harness.is_some() && allow.is_none();
         let text_only = if allow == Some(Allow::Reading) || is_in_doubt {
-            Allow::Reading.tools()
+            Allow::Reading.approved(ALL_TOOLS)
         } else {
             Vec::new()
         };
@@ -47,7 +47,7 @@ impl Toolbox {
         if let Some(harness) = harness {
             toolbox.foreign_arguments = harness.adapter().own_tool_arguments();
             if harness.adapter().approves_by_hints() {
-                toolbox.hint_approval(&allow.map(Allow::tools).unwrap_or_default());
+                toolbox.hint_approval(&allow.unwrap_or(Allow::None).approved(ALL_TOOLS));
             }
         }
         toolbox
@@ -143,6 +143,7 @@ impl Toolbox {
 macro_rules! tools {
     ($($tool:ident),+) => {
         const SPECS: &[Spec] = &[$($tool::SPEC),+];
+        pub(crate) const ALL_TOOLS: &[settings::Tool] = &[$($tool::SPEC.for_setup()),+];
 
         fn describe_all() -> Vec<Tool> {
             vec![$(describe($tool::SPEC, schema_of::<$tool>())),+]

@@ -14,6 +14,7 @@ use termlink_host::setup::{Installer, outdated_version};
 use crate::app::render::{counted, joined, table};
 use crate::commands::context::Context;
 use crate::commands::traits::Traits;
+use crate::mcp::ALL_TOOLS;
 
 mod person;
 
@@ -246,10 +247,10 @@ type Installations = Result<Vec<(Harness, bool)>>;
 fn installed_harnesses(cx: &Context<'_>) -> Installations {
     let mut found = Vec::new();
     for harness in Harness::all() {
-        if Installer::for_project(&cx.home, harness)?.check()? {
+        if Installer::for_project(&cx.home, harness, ALL_TOOLS)?.check()? {
             found.push((harness, false));
         }
-        if Installer::global(&cx.home, harness)?.check()? {
+        if Installer::global(&cx.home, harness, ALL_TOOLS)?.check()? {
             found.push((harness, true));
         }
     }

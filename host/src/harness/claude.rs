@@ -11,8 +11,7 @@ use super::dialog::{Dialog, Shows};
 use super::headless::{Answer, Launch, Output, Turn, called, said, text};
 use super::hooks::{Conversation, HookEvent, HookOutput, Moment, PERMISSION_REQUEST};
 use super::settings::{
-    Allow, Content, HOOK_SECONDS, Hook, JsonEntries, ListItem, Problem, SENDING_TOOLS, Scope,
-    Setup, read_json,
+    Allow, Content, HOOK_SECONDS, Hook, JsonEntries, ListItem, Problem, Scope, Setup, read_json,
 };
 use super::usage::{Spent, UsageLimit, cost, tokens};
 use super::{Adapter, Role, Starter};
@@ -444,8 +443,9 @@ fn hooks(setup: &Setup) -> Vec<Hook> {
     ];
     let mut hooks = events.map(|event| setup.hook(event, HOOK_SECONDS)).to_vec();
 
+    let sending: Vec<_> = setup.sending_tools().map(tool_name).collect();
     hooks.push(Hook {
-        matcher: Some(SENDING_TOOLS.map(tool_name).join("|")),
+        matcher: Some(sending.join("|")),
         ..setup.hook(BEFORE_TOOL, HOOK_SECONDS)
     });
 
@@ -476,7 +476,7 @@ fn approvals(setup: &Setup) -> Vec<ListItem> {
     }
 
     let rule = |text: &str| ListItem::new(&["permissions", "allow"], text);
-    let tools = setup.allow.tools();
+    let tools = setup.approved_tools();
     let mut items: Vec<_> = tools.iter().map(|tool| rule(&tool_name(tool))).collect();
 
     for command in Claude.approved_commands() {

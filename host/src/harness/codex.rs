@@ -115,13 +115,20 @@ impl Adapter for Codex {
         // A project has no personal settings file, so there the server tells what is approved.
         let mut approved = Vec::new();
         if setup.scope.global {
-            approved = setup.allow.tools();
+            approved = setup.approved_tools();
         }
 
         let dir = settings_dir(&setup.scope);
         vec![
             (dir.join("hooks.json"), Content::Json(hooks)),
-            (dir.join("config.toml"), Content::Toml { server, approved }),
+            (
+                dir.join("config.toml"),
+                Content::Toml {
+                    server,
+                    approved,
+                    tools: setup.tools,
+                },
+            ),
         ]
     }
 

@@ -10,9 +10,8 @@ use super::dialog::Dialog;
 use super::headless::{Answer, Launch, Output, Turn, called, text};
 use super::hooks::{Conversation, HookEvent, Moment};
 use super::routine::OWNERS_ACTIONS;
-use super::settings::Allow;
 use super::settings::{
-    Content, HOOK_SECONDS, Hook, JsonEntries, ListItem, Problem, Scope, Setup, read_json,
+    Allow, Content, HOOK_SECONDS, Hook, JsonEntries, ListItem, Problem, Scope, Setup, read_json,
 };
 use super::usage::{Spent, tokens};
 use super::{Adapter, Role};
@@ -118,7 +117,7 @@ impl Adapter for Gemini {
 
     fn former_approvals(&self, setup: &Setup) -> Vec<ListItem> {
         let item = |tool| ListItem::new(&["tools", "allowed"], format!("mcp_termlink_{tool}"));
-        setup.allow.tools().into_iter().map(item).collect()
+        setup.approved_tools().into_iter().map(item).collect()
     }
 
     fn skills_dir(&self, scope: &Scope) -> PathBuf {
@@ -301,7 +300,7 @@ fn policy(setup: &Setup) -> Content {
              decision = \"allow\"\npriority = 1\n\n"
         )
     };
-    let mut text: String = setup.allow.tools().into_iter().map(rule).collect();
+    let mut text: String = setup.approved_tools().into_iter().map(rule).collect();
     if setup.allow == Allow::Reading {
         let by_arguments = |pattern: &str, decision, priority| {
             format!(

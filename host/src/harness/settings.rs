@@ -62,26 +62,14 @@ impl Allow {
         serde_json::from_value(name.into()).ok()
     }
 
-    /// The MCP tools that this approves. None that `Reading` approves can start a program or send
-    /// a file, since at that level the server takes no files with `job_report`.
-    pub fn tools(self) -> Vec<&'static str> {
-        let reading = [
-            "discover",
-            "inbox",
-            "reply",
-            "status",
-            "thread",
-            "search",
-            "log",
-            "claim",
-            "subscribe",
-            "job_report",
-        ];
-        match self {
-            Self::Reading => reading.to_vec(),
-            Self::All => [&reading[..], &SENDING_TOOLS].concat(),
-            Self::None => Vec::new(),
-        }
+    /// The names of those among `tools` that this approves.
+    pub fn approved(self, tools: &[Tool]) -> Vec<&'static str> {
+        let approves = |tool: &&Tool| self == Self::All || self == tool.approved_from;
+        tools
+            .iter()
+            .filter(approves)
+            .map(|tool| tool.name)
+            .collect()
     }
 }
 
@@ -89,6 +77,15 @@ impl fmt::Display for Allow {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }
+}
+
+/// One tool of termlink's MCP server.
+#[derive(Clone, Copy, Debug)]
+pub struct Tool {
+    /// Its name on the server.
+    pub name: &'static str,
+    /// The lowest level that approves it: `Reading` or `All`.
+    pub approved_from: Allow,
 }
 
 /// One installation of termlink in a harness.
@@ -108,9 +105,24 @@ pub struct Setup {
     pub hub: Option<Name>,
     /// Which tools the agent may call without asking.
     pub allow: Allow,
+    /// All of the server's tools.
+    pub tools: &'static [Tool],
 }
 
 impl Setup {
+    /// The tools that the agent may call without asking.
+    pub fn approved_tools(&self) -> Vec<&'static str> {
+        self.allow.approved(self.tools)
+    }
+
+    /// The tools that can send a file or start a program.
+    pub(super) fn sending_tools(&self) -> impl Iterator<Item = &'static str> {
+        let sending = self
+            .tools
+            .iter()
+            .filter(|tool| tool.approved_from == Allow::All);
+        sending.map(|tool| tool.name)
+    }
     pub(super) fn hook_words(&self) -> Vec<String> {
         self.words_with_allow(&["hook", &self.harness.to_string()])
     }
@@ -223,6 +235,8 @@ pub enum Content {
         server: Value,
         /// The tools that need no approval.
         approved: Vec<&'static str>,
+        /// All tools, of which an earlier `setup` may have approved others.
+        tools: &'static [Tool],
     },
     /// A pattern among the user's own in a `.gitignore`.
     Ignored {
@@ -335,8 +349,6 @@ fn shell_line(words: &[String]) -> String {
     shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
 }
 
-/// The tools that can send a file or start a program.
-pub(super) const SENDING_TOOLS: [&str; 4] = ["contact", "post", "job_start", "job"];
 /// Claude Code keeps its history beside its settings, so such a file can be large.
 const SETTINGS_BYTES: usize = 32 << 20;
 const SETTINGS_VALUES: usize = 200_000;

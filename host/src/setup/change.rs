@@ -90,8 +90,12 @@ impl Change {
                     edit(&|text| json::edit(text, harness, &nothing, &ours))?,
                 )
             }
-            Content::Toml { server, approved } => (
-                edit(&|text| toml::install(text, server, approved))?,
+            Content::Toml {
+                server,
+                approved,
+                tools,
+            } => (
+                edit(&|text| toml::install(text, server, approved, tools))?,
                 edit(&toml::remove)?,
             ),
             Content::Ignored { pattern } => (

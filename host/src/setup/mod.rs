@@ -20,7 +20,7 @@ use self::installed::Installed;
 use crate::agent::choices::Choices;
 use crate::agent::sessions;
 use crate::harness::Harness;
-use crate::harness::settings::{Allow, Content, ListItem, Scope, Setup, read_text};
+use crate::harness::settings::{Allow, Content, ListItem, Scope, Setup, Tool, read_text};
 use crate::skills::{SKILLS, Skill};
 use crate::sys::{detach, git};
 
@@ -31,11 +31,12 @@ pub struct Installer {
     scope: Scope,
     home: Home,
     undo: UndoStore,
+    tools: &'static [Tool],
 }
 
 impl Installer {
-    /// An installer for the project in the working directory.
-    pub fn for_project(home: &Home, harness: Harness) -> Result<Self> {
+    /// An installer for the project in the working directory, of a server that has `tools`.
+    pub fn for_project(home: &Home, harness: Harness, tools: &'static [Tool]) -> Result<Self> {
         let user_home = std::env::home_dir().ok_or_else(|| {
             Code::Invalid
                 .error("there is no home directory")
@@ -51,12 +52,13 @@ impl Installer {
             scope,
             home: home.clone(),
             undo: UndoStore::new(home),
+            tools,
         })
     }
 
     /// An installer for all of the user's projects.
-    pub fn global(home: &Home, harness: Harness) -> Result<Self> {
-        let mut installer = Self::for_project(home, harness)?;
+    pub fn global(home: &Home, harness: Harness, tools: &'static [Tool]) -> Result<Self> {
+        let mut installer = Self::for_project(home, harness, tools)?;
         installer.scope.global = true;
         Ok(installer)
     }
@@ -174,7 +176,7 @@ impl Installer {
                 "git tracks {file}, so every clone would get your approvals"
             ))
             .hint(format!(
-                "Run `git rm --cached {file}`, or use `--global`. Nothing was changed."
+                "Run `git rm --cached {file}`, or set termlink up for all projects. Nothing was changed."
             )))
     }
 
@@ -285,6 +287,7 @@ impl Installer {
             tags: Vec::new(),
             hub: None,
             allow,
+            tools: self.tools,
         }
     }
 

@@ -6,9 +6,14 @@ use serde_json::Value;
 use toml_edit::{DocumentMut, Item, Table, TableLike};
 
 use super::installed::{allow_in, is_generated};
-use crate::harness::settings::Allow;
+use crate::harness::settings::{Allow, Tool};
 
-pub(super) fn install(text: &str, server: &Value, approved: &[&str]) -> Result<String, String> {
+pub(super) fn install(
+    text: &str,
+    server: &Value,
+    approved: &[&str],
+    tools: &[Tool],
+) -> Result<String, String> {
     edit_servers(text, |servers| {
         let entry = servers.entry(SERVER).or_insert_with(toml_edit::table);
         let entry = entry
@@ -16,7 +21,7 @@ pub(super) fn install(text: &str, server: &Value, approved: &[&str]) -> Result<S
             .ok_or("its `termlink` server is not a table")?;
 
         let earlier = entry.get("args").map(texts).unwrap_or_default();
-        let was_approved = allow_in(&earlier).map(Allow::tools).unwrap_or_default();
+        let was_approved = allow_in(&earlier).unwrap_or(Allow::None).approved(tools);
         for (key, value) in server.as_object().into_iter().flatten() {
             set_key(entry, key, value)?;
         }
