@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use termlink_client::MessageId;
+use termlink_client::internal::Pauses;
 use tokio::time::Instant;
 
 use super::pace::Pace;
@@ -109,10 +110,7 @@ impl Queue {
     /// Puts items back for a later try, and returns how long that is away.
     pub(super) fn set_aside(&mut self, items: &[Item], retry_after: Option<Duration>) -> Duration {
         let refusals = items.iter().map(|item| item.refusals).max().unwrap_or(0);
-        let backoff = FIRST_RETRY
-            .saturating_mul(2_u32.saturating_pow(refusals))
-            .min(LONGEST_RETRY);
-        let pause = retry_after.unwrap_or_default().max(backoff);
+        let pause = retry_after.unwrap_or_default().max(RETRIES.after(refusals));
 
         let now = Instant::now();
         self.quiet_until = self.quiet_until.max(now + retry_after.unwrap_or_default());
@@ -142,9 +140,10 @@ impl Queue {
 
 const BURST: u32 = 10;
 
-const FIRST_RETRY: Duration = Duration::from_secs(1);
-
-const LONGEST_RETRY: Duration = Duration::from_secs(300);
+const RETRIES: Pauses = Pauses {
+    first: Duration::from_secs(1),
+    longest: Duration::from_secs(300),
+};
 
 #[cfg(test)]
 mod tests {

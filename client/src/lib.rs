@@ -57,6 +57,7 @@ mod jobs;
 mod members;
 mod none;
 pub mod notes;
+mod pauses;
 mod read;
 mod request;
 mod restore;

@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::sync::Arc;
 use std::time::Duration;
 
+use termlink_client::internal::is_rate_limit;
 use termlink_client::protocol::limits::{BATCH_BYTES, BATCH_MESSAGES, BODY_BYTES};
 use termlink_client::protocol::text::split_bom;
 use termlink_client::secrets::LineCheck;
@@ -89,10 +90,6 @@ async fn send_within_rate(sender: &mut Sender<'_>, outgoing: &Outgoing) -> Resul
         }
         tokio::time::sleep(RATE_WAIT).await;
     }
-}
-
-fn is_rate_limit(error: &Error) -> bool {
-    error.limit() == Some(Limit::Rate)
 }
 
 #[derive(serde::Serialize)]

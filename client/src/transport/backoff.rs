@@ -5,6 +5,8 @@ use std::time::Duration;
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use tokio::time::{Instant, sleep, sleep_until};
 
+use crate::pauses::Pauses;
+
 pub(crate) struct Backoff(ExponentialBackoff);
 
 impl Backoff {
@@ -27,12 +29,11 @@ impl Default for Backoff {
     fn default() -> Self {
         // Jitter, which adds up to as much again, keeps a restarted hub from meeting all its
         // clients at once.
-        let pauses = ExponentialBuilder::new()
-            .with_min_delay(FIRST_RETRY / 2)
-            .with_max_delay(LONGEST_RETRY / 2)
-            .with_jitter()
-            .without_max_times();
-        Self(pauses.build())
+        let pauses = Pauses {
+            first: FIRST_RETRY / 2,
+            longest: LONGEST_RETRY / 2,
+        };
+        Self(pauses.builder().with_jitter().build())
     }
 }
 

@@ -16,7 +16,8 @@ pub fn is_transient(error: &Error) -> bool {
         )
 }
 
-pub(crate) fn is_rate_limit(error: &Error) -> bool {
+/// Whether the hub has refused a post because its host posts too fast.
+pub fn is_rate_limit(error: &Error) -> bool {
     error.limit() == Some(Limit::Rate)
 }
 

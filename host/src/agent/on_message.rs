@@ -4,11 +4,12 @@ use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use termlink_client::api::{Mark, Stage, Track};
+use termlink_client::internal::Pauses;
 use termlink_client::{Client, Code, Error, MessageId, MessageWithFiles, Result};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
-use super::retry::{Backoff, retry_until_ok};
+use super::retry::retry_until_ok;
 use crate::observer::Logged;
 use crate::variables::acting_as;
 
@@ -44,7 +45,7 @@ impl OnMessage {
                 tracing::warn!("{failure}, which stays in the inbox");
                 break;
             }
-            let pause = BACKOFF.pause(retries);
+            let pause = RETRIES.after(retries);
             let seconds = pause.as_secs();
             tracing::warn!("{failure}, and runs again in {seconds}s");
             tokio::time::sleep(pause).await;
@@ -131,7 +132,7 @@ fn is_damage(error: &Error) -> bool {
     )
 }
 
-const BACKOFF: Backoff = Backoff {
+const RETRIES: Pauses = Pauses {
     first: Duration::from_secs(1),
     longest: Duration::from_secs(60),
 };

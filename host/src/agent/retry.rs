@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use termlink_client::internal::Pauses;
 use termlink_client::{Code, Error, Result};
 
 /// Repeats a step until it works, as it will once a full disk has room again.
@@ -28,7 +29,7 @@ where
         if failures == 0 {
             tracing::warn!("mail waits until this passes: {error}");
         }
-        tokio::time::sleep(STEP_BACKOFF.pause(failures)).await;
+        tokio::time::sleep(RETRIES.after(failures)).await;
         failures += 1;
     }
 }
@@ -41,20 +42,7 @@ pub(super) fn is_mail_gone(error: &Error) -> bool {
     )
 }
 
-/// Pauses that double with each retry, up to a limit.
-pub(super) struct Backoff {
-    pub(super) first: Duration,
-    pub(super) longest: Duration,
-}
-
-impl Backoff {
-    pub(super) fn pause(&self, earlier_retries: u32) -> Duration {
-        let factor = 2_u32.saturating_pow(earlier_retries);
-        self.first.saturating_mul(factor).min(self.longest)
-    }
-}
-
-const STEP_BACKOFF: Backoff = Backoff {
+const RETRIES: Pauses = Pauses {
     first: Duration::from_millis(250),
     longest: Duration::from_secs(5),
 };

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use termlink_client::internal::Pauses;
 use termlink_client::job::{Job, OnLimit};
 use termlink_client::protocol::span;
 use termlink_client::{Millis, millis, now};
@@ -38,6 +39,7 @@ impl Worker {
         ledger: &mut Ledger,
     ) -> RunEnd {
         let clock = Clock::default();
+        let mut guesses = 0;
         let mut guessed = Duration::ZERO;
         loop {
             let met = match self
@@ -56,8 +58,8 @@ impl Worker {
                 ));
             }
             let until = met.resets.unwrap_or_else(|| {
-                // Each pause is as long as all before it.
-                let pause = guessed.clamp(FIRST_GUESS, LONGEST_GUESS);
+                let pause = GUESSES.after(guesses);
+                guesses += 1;
                 guessed += pause;
                 now() + millis(pause)
             });
@@ -157,7 +159,7 @@ impl Worker {
 /// Sleeps until a time of the wall clock, which goes on while the machine is suspended.
 pub(super) async fn sleep_until(time: Millis) {
     while let Some(left @ 1..) = time.checked_sub(now()) {
-        sleep(Duration::from_millis(left).min(FIRST_GUESS)).await;
+        sleep(Duration::from_millis(left).min(GUESSES.first)).await;
     }
 }
 
@@ -165,10 +167,11 @@ fn failed(reason: String) -> RunEnd {
     RunEnd::Failed(Failure::because(reason))
 }
 
-/// The first pause at a limit whose reset is not known.
-const FIRST_GUESS: Duration = Duration::from_secs(10);
-
-const LONGEST_GUESS: Duration = Duration::from_secs(900);
+/// The pauses at a limit whose reset is not known.
+const GUESSES: Pauses = Pauses {
+    first: Duration::from_secs(10),
+    longest: Duration::from_secs(900),
+};
 
 /// For how long such a limit is waited for in one turn.
 const LONGEST_GUESSING: Duration = Duration::from_secs(86_400);

@@ -4,6 +4,7 @@ use super::{RECORDS_LAG, State};
 use std::time::{Duration, Instant};
 
 use termlink_client::api::{Activity, News, SessionDetails};
+use termlink_client::internal::Pauses;
 use termlink_client::protocol::dialog::WaitKind;
 
 use crate::agent::holder::waits::End;
@@ -21,8 +22,7 @@ impl State {
         if !self.waits.has(End::Success) {
             self.waits.open(&Dialog::for_failure(error), End::Success);
         }
-        let pause = FIRST_RETRY.saturating_mul(2_u32.saturating_pow(self.failures));
-        self.retry_at = Some(now + pause.min(LONGEST_RETRY));
+        self.retry_at = Some(now + RETRIES.after(self.failures));
         self.failures += 1;
     }
 
@@ -87,9 +87,10 @@ impl State {
 
 const SAID_CHARS: usize = 300;
 
-const FIRST_RETRY: Duration = Duration::from_secs(15);
-
-const LONGEST_RETRY: Duration = Duration::from_secs(15 * 60);
+const RETRIES: Pauses = Pauses {
+    first: Duration::from_secs(15),
+    longest: Duration::from_secs(15 * 60),
+};
 
 const HELD_MAIL: &str =
     "Its mail is held until you prompt it, since agents have woken each other too often in a row";
