@@ -42,9 +42,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::OptionFuture;
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, OptionFuture};
 use termlink_protocol::{Code, Endpoint, PublicKey, Result, SecretKey};
 use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
 
 pub use crate::data_dir::DataDir;
 pub use crate::model::credentials::Credentials;
@@ -169,10 +171,35 @@ impl Hub {
         http: Option<TcpListener>,
         stop: impl Future<Output = ()>,
     ) {
+        let stopping = CancellationToken::new();
+        let mut serving = self.serve_until(listener, http, stopping.clone());
+        tokio::select! {
+            () = stop => stopping.cancel(),
+            () = &mut serving => return,
+        }
+        serving.await;
+    }
+
+    /// The future is boxed here, or the caller's crate would compile the server with its own settings.
+    fn serve_until(
+        self: Arc<Self>,
+        listener: TcpListener,
+        http: Option<TcpListener>,
+        stop: CancellationToken,
+    ) -> BoxFuture<'static, ()> {
+        self.run(listener, http, stop).boxed()
+    }
+
+    async fn run(
+        self: Arc<Self>,
+        listener: TcpListener,
+        http: Option<TcpListener>,
+        stop: CancellationToken,
+    ) {
         let server = Server::new(&self, self.tls.clone());
         let mut tasks = Tasks::spawn(&self);
         tokio::select! {
-            () = stop => {}
+            () = stop.cancelled() => {}
             () = server.accept(listener, Port::Tls) => {}
             Some(()) = OptionFuture::from(http.map(|http| server.accept(http, Port::PlainHttp))) => {}
             () = tasks.failed() => {}
