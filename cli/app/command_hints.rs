@@ -114,7 +114,8 @@ fn for_detail(detail: &Detail) -> Option<String> {
         Detail::NotOwned { host, owner } => {
             format!("First run `termlink owner set @{owner}` on {host}.")
         }
-        Detail::OthersNote => {
+        Detail::OthersInbox { agent } => format!("Use `--peek` to look without marking its mail read, or `--as {agent}` to read it anyway."),
+Detail::OthersNote => {
             "`termlink handoff save` without `--share` keeps a note of your own under that name."
                 .into()
         }

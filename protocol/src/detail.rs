@@ -51,6 +51,8 @@ pub enum Detail {
     },
     /// The `host` has not named the caller as its owner, which is `owner`.
     NotOwned { host: Name, owner: Name },
+    /// The inbox of `agent` belongs to another session on this host.
+    OthersInbox { agent: Name },
     /// The shared note is another person's.
     OthersNote,
 
@@ -189,6 +191,7 @@ impl Detail {
             Self::NotOwned { host, .. } => {
                 return Some(format!("@{host} must first name its owner."));
             }
+            Self::OthersInbox { .. } => "Look without marking its mail read, or name that agent.",
             Self::OthersNote => "Save your own note without sharing it, or under another name.",
             Self::IdReused => "Give a new message a new id; a retry must be unchanged.",
             Self::MissingTopic { .. } => "Check the name, or make the topic.",

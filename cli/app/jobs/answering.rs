@@ -88,11 +88,7 @@ pub(crate) async fn question(
             .detail(Detail::NothingAsked { job: id }));
     };
     if Approval::asked_in(question.clone())?.is_some() {
-        return Err(Code::Conflict
-            .error(format!(
-                "job {id} waits for approval, and has asked no question"
-            ))
-            .detail(Detail::WaitsForApproval { job: id }));
+        return Err(id.waits_for_approval());
     }
 
     Ok(match unseen(client, job, &question, named).await? {

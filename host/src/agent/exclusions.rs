@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use termlink_client::api::Anchor;
 use termlink_client::protocol::Hash;
-use termlink_client::{Code, Home, Membership, Name, Result, files};
+use termlink_client::{Code, Detail, Home, Membership, Name, Result, files};
 
 use super::{sessions, windows};
 
@@ -57,9 +57,9 @@ pub fn check_inbox_owner(home: &Home, hub: &Membership, name: &Name) -> Result<(
                     "the inbox of {name} belongs to another session, in process {}",
                     holder.anchor.pid
                 ))
-                .hint(format!(
-                    "Use `--peek` to look without marking its mail read, or `--as {name}` to read it anyway."
-                )));
+                .detail(Detail::OthersInbox {
+                    agent: name.clone(),
+                }));
         }
     }
     Ok(())

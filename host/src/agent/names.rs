@@ -274,7 +274,7 @@ impl Chooser<'_> {
         wanted.with_suffixes().find(is_unused).ok_or_else(|| {
             Code::Invalid
                 .error(format!("{wanted} and all its variants are taken"))
-                .hint("Choose another with `--name`.")
+                .hint("Give the agent another name.")
         })
     }
 

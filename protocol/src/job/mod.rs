@@ -108,6 +108,14 @@ hex_bytes!(
 );
 
 impl JobId {
+    /// The error for an answer in words to this job, while it waits for approval.
+    pub fn waits_for_approval(self) -> crate::Error {
+        crate::Code::Conflict
+            .error(format!(
+                "job {self} waits for approval, and has asked no question"
+            ))
+            .detail(crate::Detail::WaitsForApproval { job: self })
+    }
     /// The topic that holds the job's conversation.
     pub fn topic(self) -> Topic {
         Topic::job(self)

@@ -116,7 +116,9 @@ impl JobRecord {
                 self.job.turn += 1;
                 state
             }
-            (Step::Respond, _) if self.approval.is_some() => return Err(self.wants_approval()),
+            (Step::Respond, _) if self.approval.is_some() => {
+                return Err(self.job.id.waits_for_approval());
+            }
             (Step::Send, State::Submitted) => self.next_turn(message),
             (Step::Send, _) if has_owner => self.next_turn(message),
             (Step::Respond, State::InputRequired) if has_owner => self.respond(message)?,
@@ -346,15 +348,6 @@ impl JobRecord {
 
         // Clients wait for `updated` to rise, so it must rise even within one millisecond.
         self.job.updated = now.max(self.job.updated + 1);
-    }
-
-    fn wants_approval(&self) -> Error {
-        let id = self.job.id;
-        Code::Conflict
-            .error(format!(
-                "job {id} waits for approval, and has asked no question"
-            ))
-            .detail(Detail::WaitsForApproval { job: id })
     }
 
     fn out_of_turn(&self, step: Step) -> Error {

@@ -265,7 +265,7 @@ async fn until_woken() {
 fn stalled_error() -> Error {
     Code::HubUnreachable
         .error("the hub is short of memory, and this connection has stalled")
-        .hint("Send and read without long pauses, or ask the operator to raise `--max-memory`.")
+        .hint("Send and read without long pauses, or have the hub given more memory.")
 }
 
 fn too_many_large_waits(max_bytes: usize) -> Error {
