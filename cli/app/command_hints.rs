@@ -71,7 +71,8 @@ fn for_detail(detail: &Detail) -> Option<String> {
         Detail::NeedsPerson { host } => format!("Run this with `--as @{host}`."),
         Detail::NeedsAdmin => "Run this on an admin's host, as its person (`--as @HOST`).".into(),
         Detail::NeedsHost => "Write @HOST; `termlink hub members` lists the hosts.".into(),
-        Detail::NeedsAgent => "Use `termlink hub revoke` for a host.".into(),
+        Detail::NeedsRevokedHost => "Run `termlink hub revoke HOST` for the lost host. That prints its fingerprint.".into(),
+Detail::NeedsAgent => "Use `termlink hub revoke` for a host.".into(),
         Detail::LastAdmin => "First add another with `termlink hub invite --admin`.".into(),
         Detail::UnknownInvite => "`termlink hub invite --list` shows the ids.".into(),
         Detail::MistypedInvite => {

@@ -30,7 +30,7 @@ pub(crate) fn for_lost_host_key(error: Error, hub: &Membership) -> Error {
     }
     error.hint(format!(
         "Put it back; or have an admin run `termlink hub revoke {}` and `termlink hub invite`, \
-         then join again under the same name.",
+         then join again under the same name. The admin can then recover your handoff notes.",
         hub.profile.host
     ))
 }

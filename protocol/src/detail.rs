@@ -20,6 +20,8 @@ pub enum Detail {
     NeedsAdmin,
     /// The member that was named is not a host that this can be done to.
     NeedsHost,
+    /// The member that was named is not a host that has been revoked.
+    NeedsRevokedHost,
     /// A host was named where only an agent can be retired.
     NeedsAgent,
     /// The hub would be left without an admin.
@@ -171,6 +173,7 @@ impl Detail {
             Self::NeedsPerson { host } => return Some(format!("Have @{host} do this.")),
             Self::NeedsAdmin => "Ask an admin to do this.",
             Self::NeedsHost => "Name another host, as @HOST.",
+            Self::NeedsRevokedHost => "First revoke the lost host, and name it by its fingerprint.",
             Self::NeedsAgent => "Revoke the host instead.",
             Self::LastAdmin => "First invite another admin.",
             Self::UnknownInvite => "List the open invites to see their ids.",

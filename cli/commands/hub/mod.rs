@@ -9,6 +9,7 @@ mod limits;
 mod list;
 mod members;
 mod migrate;
+mod recover_notes;
 mod restart;
 mod restore;
 mod revoke;
@@ -33,6 +34,7 @@ commands! {
     Invite => invite,
     Members => members,
     Revoke => revoke,
+    RecoverNotes => recover_notes,
     Check => check,
     Backup => backup,
     Restore => restore,

@@ -42,8 +42,20 @@ impl Args {
             sender_id: revoked.fingerprint(),
             revoked: revoked.address,
         };
-        cx.out.result(&report, || {
-            format!("{} ({}) is revoked", report.revoked, report.sender_id)
-        })
+        cx.out.result(&report, || report.text())
+    }
+}
+
+impl RevokeResult {
+    fn text(&self) -> String {
+        let Self { revoked, sender_id } = self;
+        let mut text = format!("{revoked} ({sender_id}) is revoked");
+        if revoked.agent.is_none() {
+            text += &format!(
+                "\nIf that was its person's only host, let a new one join, and give it their handoff \
+                 notes: `termlink hub recover-notes {sender_id} --to @HOST`."
+            );
+        }
+        text
     }
 }

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use termlink_protocol::api::{
-    AcceptHost, DropHost, GetPerson, Identify, Ownership, PageOwners, Person, SetOwner,
+    AcceptHost, DropHost, GetPerson, Identify, Ownership, PageOwners, Person, RecoverNotes,
+    SetOwner,
 };
 use termlink_protocol::job::{Job, meta};
 use termlink_protocol::ownership::OwnerGrant;
@@ -129,6 +130,19 @@ impl Persons<'_> {
             })
             .await?;
         Ok(host)
+    }
+
+    /// Gives the notes of the revoked host `lost`, which was its person's last, to the person of the
+    /// host `to`, and returns that host. Only an admin may. It is safe to repeat.
+    pub async fn recover_notes(self, lost: Fingerprint, to: Target) -> Result<Identity> {
+        let heir = self.host(to).await?;
+        self.client
+            .call(RecoverNotes {
+                from: lost,
+                to: heir.fingerprint(),
+            })
+            .await?;
+        Ok(heir)
     }
 
     /// The link of every host that has an owner, accepted or not.

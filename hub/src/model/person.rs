@@ -15,6 +15,9 @@ pub(crate) struct PersonRecord {
     inherited: BTreeSet<NoteSpace>,
     /// The levels that differ from the default.
     pub(crate) trusts: Vec<Trust>,
+    /// Whether the person's last host was revoked, and no one has been given their notes yet.
+    #[serde(default)]
+    pub(crate) has_lost_notes: bool,
 }
 
 impl PersonRecord {
@@ -29,10 +32,14 @@ impl PersonRecord {
 
     /// Takes in what the person of the host `from` had.
     pub(crate) fn inherit(&mut self, from: Fingerprint, record: &Self) {
-        self.inherited.extend(record.spaces(from));
+        self.inherit_notes(from, record);
         for trust in &record.trusts {
             self.add_trust(trust.clone());
         }
+    }
+
+    pub(crate) fn inherit_notes(&mut self, from: Fingerprint, record: &Self) {
+        self.inherited.extend(record.spaces(from));
     }
 
     /// What is left to a host that has handed this over. It starts anew if it is ever alone again.

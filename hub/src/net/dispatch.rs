@@ -120,6 +120,7 @@ pub(super) async fn begin(member: &Principal, id: u64, op: Op, attached: Bytes) 
         Op::ListTrust(_) => plain(id, member.list_trust()),
         Op::GetInviteKey(request) => plain(id, hub.invite_key(request.invite)),
         Op::ListNoteTopics(request) => plain(id, member.list_note_topics(request)),
+        Op::RecoverNotes(request) => plain(id, member.recover_notes(request)),
         Op::LocateLog(request) => plain(id, member.locate_log(request)),
         Op::ReadLog(request) => with_records(id, member.read_log(request)),
         Op::PageThreads(request) => plain(id, member.page_threads(request.after)),

@@ -156,6 +156,7 @@ calls! {
     asks ListTrust -> Vec<crate::trust::Trust>;
     asks GetInviteKey -> crate::PublicKey;
     asks ListNoteTopics -> NoteTopics;
+    stores RecoverNotes -> ();
 
     asks LocateLog -> u64;
     asks ReadLog -> LogPage;

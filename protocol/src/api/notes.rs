@@ -247,3 +247,13 @@ pub struct PrunedNotes {
     /// What to give as `from` for the next step, or `None` if this was the last.
     pub next: Option<u64>,
 }
+
+/// Gives the notes of a revoked host, which was its person's last, to the person of another host.
+/// Only an admin may do this, and only once for each such host.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RecoverNotes {
+    /// The revoked host.
+    pub from: crate::Fingerprint,
+    /// The host that replaces it.
+    pub to: crate::Fingerprint,
+}

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Host, Team, assert_has, each};
+use crate::support::{Host, Team, assert_has, each, link, text};
 
 fn with_clones<const N: usize>(hosts: [Host; N]) -> [Host; N] {
     hosts.iter().for_each(|host| host.clone_project("work"));
@@ -93,4 +93,59 @@ fn unsharing_erases_what_others_could_read() {
         each(&sam.json("handoff list")["data"]["handoffs"], "shared"),
         json!([false])
     );
+}
+
+/// A team in which `sam` has saved a note, was revoked, and has joined again. Also the old fingerprint.
+fn with_lost_host() -> (Team, Host, String) {
+    let team = Team::new();
+    let [old] = with_clones([team.join("sam")]);
+    old.json("handoff save plan first");
+    let lost = text(&team.desk.json("hub revoke sam")["sender_id"]);
+
+    let [new] = with_clones([team.join("sam")]);
+    (team, new, lost)
+}
+
+#[test]
+fn an_admin_recovers_the_notes_of_a_lost_only_host() {
+    let (team, new, lost) = with_lost_host();
+    new.fails("handoff pickup plan", 3, "not_found");
+
+    for _repeat in 0..2 {
+        team.desk
+            .json(&format!("hub recover-notes {lost} --to @sam"));
+    }
+
+    assert_eq!(content(&new, "plan"), "first");
+    assert_eq!(new.json("handoff save plan second")["data"]["version"], 2);
+}
+
+#[test]
+fn no_member_takes_the_notes_of_a_lost_host_by_itself() {
+    let (_team, new, lost) = with_lost_host();
+
+    new.fails(
+        &format!("hub recover-notes {lost} --to @sam"),
+        5,
+        "forbidden",
+    );
+}
+
+#[test]
+fn notes_that_have_a_host_are_not_given_to_another() {
+    let (team, _new, lost) = with_lost_host();
+    team.desk
+        .json(&format!("hub recover-notes {lost} --to @sam"));
+    let [old, kept] = [team.join("old"), team.join("kept")];
+    link(&old, &kept);
+    let survived = text(&team.desk.json("hub revoke old")["sender_id"]);
+    let active = text(&kept.json("whoami")["sender_id"]);
+
+    for host in [lost, survived, active] {
+        team.desk.fails(
+            &format!("hub recover-notes {host} --to @desk"),
+            7,
+            "conflict",
+        );
+    }
 }

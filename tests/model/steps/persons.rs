@@ -1,5 +1,6 @@
 //! Linking hosts into persons, and trust between them.
 
+use termlink_client::api::ListNoteTopics;
 use termlink_client::protocol::trust::Level;
 use termlink_client::{Code, Destination, Draft, Outgoing};
 
@@ -63,6 +64,41 @@ impl Trial {
         {
             self.state.unlink(actor);
         }
+    }
+
+    /// No host is lost in the model, so nothing may bring one person's notes to another.
+    pub(super) async fn reach_for_notes(&mut self) {
+        let taker = self.actor();
+        let holder = self.actor_besides(taker);
+        self.note(format!("  {taker:?} reaches for those of {holder:?}"));
+        if !self.state.is_active(taker) || !self.state.is_active(holder) {
+            return;
+        }
+
+        let admin = self.system.client(Actor::ADMIN);
+        let held_by = self.system.client(holder).identity().fingerprint();
+        let outcome = admin
+            .persons()
+            .recover_notes(held_by, self.system.target(taker))
+            .await;
+        self.judge(Verdict::Refused, outcome);
+
+        let mut spaces = Vec::new();
+        for actor in [taker, holder] {
+            let request = ListNoteTopics {
+                repositories: Vec::new(),
+            };
+            spaces.push(
+                self.system
+                    .client(actor)
+                    .call(request)
+                    .await
+                    .unwrap()
+                    .spaces,
+            );
+        }
+        let share_one = spaces[0].iter().any(|space| spaces[1].contains(space));
+        assert_eq!(share_one, self.state.are_one_person(taker, holder));
     }
 
     pub(super) async fn contact_while_blocked(&mut self) {

@@ -177,8 +177,9 @@ impl Transaction<'_> {
     /// Ends all links of a host that is revoked or retired. If it was the topmost of its person,
     /// each host that it owned keeps that person's notes and blocks.
     pub(crate) async fn end_links(&mut self, host: Fingerprint) -> Result<()> {
-        self.end_ownership(host).await?;
-        let estate = self
+        let own_link = self.end_ownership(host).await?;
+        let mut was_last = own_link.is_none_or(|link| link.acceptance.is_none());
+        let mut estate = self
             .get(&schema::persons().at(host))
             .await?
             .unwrap_or_default();
@@ -192,7 +193,13 @@ impl Transaction<'_> {
                     .unwrap_or_default();
                 heir.inherit(host, &estate);
                 self.put(schema::persons().at(owned), &heir);
+                was_last = false;
             }
+        }
+
+        if was_last {
+            estate.has_lost_notes = true;
+            self.put(schema::persons().at(host), &estate);
         }
         Ok(())
     }
@@ -229,7 +236,7 @@ impl Transaction<'_> {
     }
 
     /// Like [`Hub::top_of`]. The commit fails if a link on the way has changed.
-    pub(super) async fn top_of(&mut self, host: Fingerprint) -> Result<Fingerprint> {
+    pub(crate) async fn top_of(&mut self, host: Fingerprint) -> Result<Fingerprint> {
         Ok(self.chain_from(host).await?.pop().unwrap_or(host))
     }
 

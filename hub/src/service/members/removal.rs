@@ -31,7 +31,9 @@ impl Principal {
                     tx.require_another_admin(&who).await?;
                 }
 
-                tx.end_links(who.fingerprint()).await?;
+                if who.address.agent.is_none() {
+                    tx.end_links(who.fingerprint()).await?;
+                }
                 member.standing = Standing::Revoked;
                 tx.put(key, &member);
                 let details = format!("revoked {} ({})", who.address, who.fingerprint());

@@ -2,6 +2,7 @@
 
 mod index;
 mod prune;
+mod recovery;
 mod sharing;
 #[cfg(test)]
 mod tests;
