@@ -9,7 +9,7 @@ use termlink_client::api::Stage;
 use termlink_client::internal::{Group, Reach};
 use termlink_client::job::capability;
 use termlink_client::{
-    Address, BatchId, Client, Error, MessageWithFiles, Outgoing, Result, Tracking,
+    Address, BatchId, Client, Error, MessageWithFiles, Outgoing, Result, Tracking, is_transient,
 };
 
 use crate::app::attachments;
@@ -97,8 +97,13 @@ impl GroupSent {
             1 + failures.count(),
             counted(self.sent.len(), "agent")
         );
+        // A repeat alone does not mend a refusal, so that keeps its own next step.
+        let mut first_step = String::new();
+        if !is_transient(&error) {
+            first_step = error.clone().worded(front_end.hint_for).hint + " ";
+        }
         Some(error.hint(format!(
-            "Repeat it with {}: no one then gets it twice.",
+            "{first_step}Repeat it with {}: no one then gets it twice.",
             (front_end.repeat_as)(self.client_msg_id, &self.sender)
         )))
     }

@@ -1,7 +1,7 @@
 use serde::Serialize;
 use termlink_client::api::Identify;
 use termlink_client::protocol::trust::{Level, Subject};
-use termlink_client::{Address, Client, Result};
+use termlink_client::{Address, Client, Code, Result};
 
 use super::context::Context;
 use super::owner::explain_unknown_host;
@@ -19,7 +19,7 @@ pub(crate) struct Args {
     #[arg(value_name = "@HOST")]
     host: Option<termlink_client::Target>,
     /// none, mail or jobs
-    #[arg(required_unless_present = "list")]
+    #[arg(required_unless_present = "list", value_parser = level)]
     level: Option<Level>,
     /// For the ephemeral hosts of the invite with this id instead
     #[arg(long, value_name = "ID")]
@@ -109,4 +109,13 @@ impl TrustView {
             None => format!("invite {}", self.invite.as_deref().unwrap_or_default()),
         }
     }
+}
+
+/// A host that is given alone lands in the level's place.
+fn level(text: &str) -> Result<Level> {
+    if text.starts_with('@') {
+        let message = format!("add a level after the host, as in `termlink trust {text} jobs`");
+        return Err(Code::Invalid.error(message));
+    }
+    text.parse()
 }
