@@ -9,8 +9,9 @@ use tokio::runtime::{Handle, RuntimeFlavor};
 pub(crate) async fn run<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    match tokio::task::spawn_blocking(work).await {
-        Ok(result) => result,
+    // Without the box, all the code of a task would be compiled once for each caller.
+let work: Box<dyn FnOnce() -> Result<T> + Send> = Box::new(work);
+match tokio::task::spawn_blocking(work).await { Ok(result) => result,
         Err(error) => Err(Code::Other.error(error.to_string())),
     }
 }

@@ -1,6 +1,6 @@
 //! Asking for approval in the middle of a job, and answering, also late or without the right.
 
-use rand::Rng;
+use rand::RngExt;
 use serde_json::json;
 use termlink_client::job::approval::{Request, RequestId};
 use termlink_client::job::{JobId, State};

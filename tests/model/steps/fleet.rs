@@ -1,6 +1,6 @@
 //! Groups and claims.
 
-use rand::Rng;
+use rand::RngExt;
 use termlink_client::api::TakeClaims;
 use termlink_client::internal::{Group, Reach};
 use termlink_client::job::capability;

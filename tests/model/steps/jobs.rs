@@ -1,6 +1,6 @@
 //! Starting, advancing and deleting jobs.
 
-use rand::Rng;
+use rand::RngExt;
 use termlink_client::internal::Shown;
 use termlink_client::job::{Report, State, Status};
 use termlink_client::protocol::trust::Level;

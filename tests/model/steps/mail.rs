@@ -1,6 +1,6 @@
 //! Sending and reading messages, directly or through the outbox.
 
-use rand::Rng;
+use rand::RngExt;
 use termlink_client::api::Inbox;
 use termlink_client::internal::Shown;
 use termlink_client::job::JobId;

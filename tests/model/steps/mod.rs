@@ -11,7 +11,7 @@ mod topics;
 
 use std::fmt::Debug;
 
-use rand::Rng;
+use rand::RngExt;
 use rand::rngs::StdRng;
 use termlink_client::job::JobId;
 use termlink_client::{Code, Result};

@@ -1,6 +1,6 @@
 //! Making, closing, trimming and deleting topics, and redacting their messages.
 
-use rand::Rng;
+use rand::RngExt;
 use termlink_client::Topic;
 use termlink_client::api::{Retention, Right, SetRight, SetTopic, TopicSettings};
 use termlink_client::job::JobId;

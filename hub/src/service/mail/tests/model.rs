@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use rand::rngs::StdRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use termlink_protocol::TopicId;
 use termlink_protocol::limits::WAKE_HOPS;
 

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Range, RangeInclusive};
 use std::sync::{Arc, mpsc};
 
-use rand::Rng;
+use rand::RngExt;
 use termlink_protocol::{Code, Floor, Result, Topic};
 use tokio::sync::oneshot;
 
