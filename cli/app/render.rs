@@ -158,7 +158,7 @@ pub(crate) fn shell_word(word: &str) -> String {
 pub(crate) fn time(at: Millis) -> String {
     let moment = Timestamp::from_millisecond(at as i64).unwrap_or(Timestamp::MAX);
     moment
-        .to_zoned(TimeZone::system())
+        .to_zoned_datetime(TimeZone::system())
         .strftime("%Y-%m-%d %H:%M:%S")
         .to_string()
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
-use jiff::{Timestamp, Zoned};
+use jiff::{Timestamp, ZonedDateTime};
 use termlink_client::{Client, Code, Error, Millis, Result, millis};
 
 use super::input::duration;
@@ -38,10 +38,10 @@ impl FromStr for Since {
             return Ok(Self::Ago(length));
         }
 
-        let local = |time: DateTime| time.to_zoned(TimeZone::system());
+        let local = |time: DateTime| time.to_zoned_datetime(TimeZone::system());
         let moment = match text.to_lowercase().as_str() {
-            "today" => Zoned::now().start_of_day().map(Timestamp::from),
-            "yesterday" => Zoned::now()
+            "today" => ZonedDateTime::now().start_of_day().map(Timestamp::from),
+            "yesterday" => ZonedDateTime::now()
                 .yesterday()
                 .and_then(|day| day.start_of_day())
                 .map(Timestamp::from),

@@ -300,7 +300,7 @@ impl Adapter for Codex {
 
     fn usage_limit(&self, _output: &Output, error: &str) -> Option<UsageLimit> {
         UsageLimit::named_in(error).map(|_| UsageLimit {
-            resets: super::usage::time_to_try_again(error, &jiff::Zoned::now()),
+            resets: super::usage::time_to_try_again(error, &jiff::ZonedDateTime::now()),
         })
     }
 

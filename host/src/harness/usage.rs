@@ -97,7 +97,7 @@ pub(super) fn cost(dollars: &Value) -> Usage {
 }
 
 /// The end of the minute that follows "try again at", in local time: `3:45 PM` or `Jan 5th, 2027 3:45 PM`.
-pub(super) fn time_to_try_again(error: &str, now: &jiff::Zoned) -> Option<Millis> {
+pub(super) fn time_to_try_again(error: &str, now: &jiff::ZonedDateTime) -> Option<Millis> {
     let pattern = r"[Tt]ry again at (?:(\w+ \d+)\w*, (\d+) )?(\d+:\d+ [AP]M)";
     let found = regex_lite::Regex::new(pattern).ok()?.captures(error)?;
 
@@ -110,7 +110,7 @@ pub(super) fn time_to_try_again(error: &str, now: &jiff::Zoned) -> Option<Millis
     let time = Time::strptime("%I:%M %p", &found[3]).ok()?;
     let minute = date
         .to_datetime(time)
-        .to_zoned(now.time_zone().clone())
+        .to_zoned_datetime(now.time_zone().clone())
         .ok()?;
     Millis::try_from(minute.timestamp().as_millisecond() + 60_000).ok()
 }
@@ -121,7 +121,7 @@ mod tests {
 
     #[test]
     fn the_time_of_a_reset_is_read_from_prose() {
-        let now = jiff::Timestamp::UNIX_EPOCH.to_zoned(jiff::tz::TimeZone::UTC);
+        let now = jiff::Timestamp::UNIX_EPOCH.to_zoned_datetime(jiff::tz::TimeZone::UTC);
         let minutes = |error| time_to_try_again(error, &now).map(|time| time / 60_000);
 
         assert_eq!(
