@@ -1,6 +1,7 @@
 //! What a route of the API is made of. The router and the OpenAPI description are both built from
 //! this, so they cannot drift apart.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Bytes;
@@ -8,6 +9,9 @@ use axum::extract::rejection::RawPathParamsRejection;
 use axum::extract::{RawPathParams, Request};
 use axum::http::{HeaderMap, Method};
 use axum::response::Response;
+use axum::routing::{MethodFilter, MethodRouter, on};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -134,18 +138,44 @@ impl Call {
     }
 }
 
-pub(super) async fn respond<O: Operation>(
+/// An operation that has its parameters. It hides the operation's type, so that what all
+/// operations share is compiled once.
+pub(super) type Prepared =
+    Box<dyn FnOnce(Call) -> BoxFuture<'static, Result<Response, Failure>> + Send>;
+
+/// Reads an operation from its own parameters, which are written as a query.
+pub(super) fn prepare<O: Operation>(query: &str) -> Result<Prepared> {
+    let parameters = serde_html_form::Deserializer::from_bytes(query.as_bytes());
+    let operation: O = serde_path_to_error::deserialize(parameters)
+        .map_err(|error| Code::Invalid.error(format!("bad parameter: {error}")))?;
+
+    Ok(Box::new(|call| {
+        async { Ok(operation.run(call).await?.into_response()?) }.boxed()
+    }))
+}
+
+pub(super) fn handler(route: Route, prepare: fn(&str) -> Result<Prepared>) -> MethodRouter {
+    let method = MethodFilter::try_from(route.method.clone()).expect("a route is GET or POST");
+    let route = Arc::new(route);
+    on(method, move |exchange, path, request| {
+        respond(route, prepare, exchange, path, request)
+    })
+}
+
+async fn respond(
+    route: Arc<Route>,
+    prepare: fn(&str) -> Result<Prepared>,
     mut exchange: Exchange,
     path: Result<RawPathParams, RawPathParamsRejection>,
     request: Request,
 ) -> Result<Response, Failure> {
-    let route = O::ROUTE;
     let caller = exchange.caller.clone();
     caller.scope.require_any(route.permissions)?;
 
     let path = path.map_err(|refusal| Code::Invalid.error(refusal.body_text()))?;
     let (head, body) = request.into_parts();
-    let (operation, timeout) = parse::<O>(&path, head.uri.query().unwrap_or_default())?;
+    let (parameters, timeout) = split_parameters(&path, head.uri.query().unwrap_or_default())?;
+    let run = prepare(&parameters)?;
     let call = Call {
         caller: caller.clone(),
         usage: exchange.usage.clone(),
@@ -155,19 +185,19 @@ pub(super) async fn respond<O: Operation>(
         began: Instant::now(),
     };
 
-    let reply = if route.method == Method::GET {
+    let response = if route.method == Method::GET {
         exchange.usage.receipts.settled().await;
-        caller.while_allowed(operation.run(call)).await??
+        caller.while_allowed(run(call)).await??
     } else {
         // Once a change is under way, its caller must learn how it ended.
         caller.recheck()?;
-        operation.run(call).await?
+        run(call).await?
     };
-    Ok(exchange.respond(reply.into_response()?)?)
+    Ok(exchange.respond(response)?)
 }
 
 /// The operation's own parameters, and the `timeout` that every route takes.
-fn parse<O: Operation>(path: &RawPathParams, query: &str) -> Result<(O, Option<Duration>)> {
+fn split_parameters(path: &RawPathParams, query: &str) -> Result<(String, Option<Duration>)> {
     let mut own = form_urlencoded::Serializer::new(String::new());
     own.extend_pairs(path);
 
@@ -180,11 +210,7 @@ fn parse<O: Operation>(path: &RawPathParams, query: &str) -> Result<(O, Option<D
         }
     }
 
-    let own = own.finish();
-    let parameters = serde_html_form::Deserializer::from_bytes(own.as_bytes());
-    let operation = serde_path_to_error::deserialize(parameters)
-        .map_err(|error| Code::Invalid.error(format!("bad parameter: {error}")))?;
-    Ok((operation, timeout))
+    Ok((own.finish(), timeout))
 }
 
 pub(super) const IDEMPOTENCY_KEY: &str = "Idempotency-Key";

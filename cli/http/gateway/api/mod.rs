@@ -11,7 +11,6 @@ mod topics;
 pub(crate) mod views;
 
 use axum::Router;
-use axum::routing::{MethodFilter, on};
 
 pub(super) use self::messages::{readable_message, require_replying};
 use super::failure;
@@ -56,8 +55,7 @@ pub(crate) trait Registry {
 
 impl Registry for Router {
     fn add<O: Operation>(&mut self) {
-        let route = O::ROUTE;
-        let method = MethodFilter::try_from(route.method).expect("a route is GET or POST");
-        *self = std::mem::take(self).route(route.path, on(method, operation::respond::<O>));
+        let handler = operation::handler(O::ROUTE, operation::prepare::<O>);
+        *self = std::mem::take(self).route(O::ROUTE.path, handler);
     }
 }
