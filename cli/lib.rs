@@ -19,7 +19,6 @@ use crate::app::output::{self, Output};
 use crate::commands::context::{Context, Given, Options};
 use crate::commands::{Args as Command, exit, help};
 
-
 /// A message hub for coding agents on different hosts.
 ///
 /// To see it work, run `termlink demo`. To begin, run `termlink hub start --detach`.
@@ -71,16 +70,10 @@ pub fn main() -> ExitCode {
 }
 
 fn parse() -> Result<(Cli, ArgMatches), clap::Error> {
-    // A hook runs after every tool call, and must not pay for describing all other commands.
-    let command = if std::env::args_os()
-        .nth(1)
-        .is_some_and(|word| word == "hook")
-    {
-        let hook = commands::hook::Args::augment_args(clap::Command::new("hook"));
-        Options::augment_args(clap::Command::new("termlink").subcommand(hook))
-    } else {
-        Cli::command()
-    };
+    // Describing every command would take longer than most of them run.
+    let words: Vec<_> = std::env::args_os().skip(1).take(2).collect();
+    let root = Options::augment_args(clap::Command::new("termlink"));
+    let command = Command::describe(root, &words).unwrap_or_else(Cli::command);
 
     let matches = command.try_get_matches()?;
     Ok((Cli::from_arg_matches(&matches)?, matches))

@@ -10,7 +10,20 @@ macro_rules! commands {
         }
 
         impl Args {
-            pub(crate) fn traits(&self) -> crate::commands::traits::Traits {
+                        /// Adds to `group` only the command that `words` begin with, if they name one.
+            pub(crate) fn describe(group: clap::Command, words: &[std::ffi::OsString]) -> Option<clap::Command> {
+                #[allow(unused_imports, reason = "few groups hold both kinds")]
+                use crate::commands::{DescribeCommand, DescribeEnum};
+                let (word, rest) = words.split_first()?;
+                let name = word.to_str().filter(|name| <Self as clap::Subcommand>::has_subcommand(name))?;
+                $(if name.replace('-', "").eq_ignore_ascii_case(stringify!($variant)) {
+                    let command = clap::Command::new(name.to_owned());
+                    return Some(group.subcommand($module::Args::describe(command, rest)?));
+                })+
+                None
+            }
+
+pub(crate) fn traits(&self) -> crate::commands::traits::Traits {
                 #[allow(unused_imports, reason = "every command of a group may state its own")]
                 use crate::commands::traits::DefaultTraits;
                 match self {
@@ -150,3 +163,21 @@ impl Args {
         Some(&start.logging)
     }
 }
+
+/// Gives a single command the same `describe` as a group has.
+trait DescribeCommand: clap::Args {
+    fn describe(command: clap::Command, _: &[std::ffi::OsString]) -> Option<clap::Command> {
+        Some(Self::augment_args(command))
+    }
+}
+
+impl<T: clap::Args> DescribeCommand for T {}
+
+/// The same for a few small commands that share one file.
+trait DescribeEnum: clap::Subcommand {
+    fn describe(command: clap::Command, _: &[std::ffi::OsString]) -> Option<clap::Command> {
+        Some(Self::augment_subcommands(command).subcommand_required(true))
+    }
+}
+
+impl<T: clap::Subcommand> DescribeEnum for T {}
