@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use ed25519_dalek::{Signer, SigningKey, Verifier, VerifyingKey};
 use hex_literal::hex;
+use hmac::{Hmac, KeyInit, Mac};
 use sha2::{Digest, Sha256};
 
 use crate::hex_bytes;
@@ -28,6 +29,23 @@ impl SecretKey {
     /// Signs a statement. Nothing else can be signed, so no signature serves a second purpose.
     pub fn sign(&self, statement: &Statement) -> Signature {
         Signature(self.0.sign(statement.as_bytes()).to_bytes())
+    }
+
+    /// Vouches for a statement that only this key's holder has to check. That is an HMAC, which is far
+    /// cheaper than a signature.
+    pub fn tag(&self, statement: &Statement) -> Hash {
+        Hash(self.hmac(statement).finalize().into_bytes().into())
+    }
+
+    /// Whether this key made `tag` for `statement`.
+    pub fn tagged(&self, statement: &Statement, tag: &Hash) -> bool {
+        self.hmac(statement).verify_slice(&tag.0).is_ok()
+    }
+
+    fn hmac(&self, statement: &Statement) -> Hmac<Sha256> {
+        let key = Hash::of(&[b"termlink/tag-key/1", self.0.as_bytes()]);
+        let hmac = Hmac::new_from_slice(&key.0).expect("HMAC takes a key of any length");
+        Mac::chain_update(hmac, statement.as_bytes())
     }
 }
 

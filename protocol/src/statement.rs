@@ -125,7 +125,7 @@ pub fn token(hub: &PublicKey, claims: &[u8]) -> Statement {
     Statement(out)
 }
 
-/// The statement that a hub signs in a [`HistoryMark`](crate::api::HistoryMark).
+/// The statement that a hub tags in a [`HistoryMark`](crate::api::HistoryMark).
 pub fn history_mark(
     hub: &PublicKey,
     restored_at: Millis,

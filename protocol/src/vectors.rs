@@ -53,7 +53,7 @@ fn the_documented_vectors_hold() {
     let signed = statement::batch(&hub.public(), &record.batch);
     let frame_start = frame.strip_suffix(&batch[..]).unwrap();
     let message_id = MessageId::new(&record.batch.topic, 0);
-    let mark = HistoryMark::sign(&hub, 1_600_000_000_000, 1_700_000_000_000, 42);
+    let mark = HistoryMark::new(&hub, 1_600_000_000_000, 1_700_000_000_000, 42);
 
     let vectors = [
         ("hub key", hub.public().to_string()),
@@ -69,7 +69,7 @@ fn the_documented_vectors_hold() {
         ("link", record.link.to_string()),
         ("message id", message_id.to_string()),
         ("invite", invite.to_string()),
-        ("history mark", mark.signature.to_string()),
+        ("history mark", mark.tag.to_string()),
     ];
 
     let expected: String = vectors

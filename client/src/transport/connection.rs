@@ -18,7 +18,7 @@ use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::{self, Message};
 
 use super::backoff::Backoff;
-use super::handshake::{OpenFailure, read_greeting, require_not_superseded, start_tls, upgrade};
+use super::handshake::{OpenFailure, read_greeting, start_tls, upgrade};
 use super::route::{Fallback, Route};
 use crate::now;
 
@@ -182,7 +182,6 @@ impl Connection {
             .await
             .map_err(|error| OpenFailure::of_break(endpoint, error))?;
         let greeting = read_greeting(&frame, endpoint)?;
-        require_not_superseded(hub, &greeting, caller.marks, endpoint)?;
 
         Ok(Self {
             // The clocks' whole milliseconds can hide one more.

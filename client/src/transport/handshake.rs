@@ -9,7 +9,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use semver::Version;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use termlink_protocol::api::HistoryMark;
 use termlink_protocol::frame::{
     CLIENT_ROUTE, Frame, Greeting, HISTORY_HEADER, KEY_HEADER, PROOF_HEADER, Reply, VERSION_HEADER,
 };
@@ -143,23 +142,6 @@ pub(super) fn read_greeting(frame: &Frame, endpoint: &Endpoint) -> Result<Greeti
         return Err(Code::HubTooOld.error(message));
     }
     serde_json::from_str(said.get()).map_err(malformed)
-}
-
-/// A hub that was replaced refuses the connection by itself, unless it has never been upgraded.
-pub(super) fn require_not_superseded(
-    hub: &PublicKey,
-    greeting: &Greeting,
-    marks: &[HistoryMark],
-    endpoint: &Endpoint,
-) -> Result<()> {
-    let restored_at = greeting.history.map_or(0, |status| status.mark.restored_at);
-    let supersedes = |mark: &HistoryMark| mark.restored_at > restored_at && mark.is_signed_by(hub);
-    if !marks.iter().any(supersedes) {
-        return Ok(());
-    }
-
-    let message = format!("the hub at {endpoint} has been replaced by a later copy of itself");
-    Err(Code::WrongHub.error(message))
 }
 
 pub(super) struct OpenFailure {

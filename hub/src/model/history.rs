@@ -136,7 +136,6 @@ const LEAST_SERIAL_GAP: u64 = 1 << 32;
 
 #[cfg(test)]
 mod tests {
-    use termlink_protocol::Signature;
 
     use super::*;
 
@@ -152,7 +151,7 @@ mod tests {
             restored_at,
             started_at,
             serial: 0,
-            signature: Signature([0; 64]),
+            tag: termlink_protocol::Hash::default(),
             is_own_restore: false,
         };
         own.judge(&mark, place, NOW)

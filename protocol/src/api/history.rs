@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Identity, Millis, PublicKey, SecretKey, Signature, TopicId, statement};
+use crate::{Hash, Identity, Millis, SecretKey, TopicId, statement};
 
-/// A hub's signed word of how far its history has come.
+/// A hub's word of how far its history has come.
 ///
 /// A host keeps the latest mark that it was given, and presents it whenever it connects. That is how
 /// a hub learns that its data was rolled back, or that another hub has taken its place.
@@ -17,8 +17,9 @@ pub struct HistoryMark {
     pub started_at: Millis,
     /// The serial number after the hub's last message, in any topic.
     pub serial: u64,
-    /// The hub's signature over the fields above.
-    pub signature: Signature,
+    /// The hub's [tag](SecretKey::tag) for the fields above. It makes one for each sync, and only it
+    /// has to check them, so this is no signature.
+    pub tag: Hash,
     /// Set by the home that a backup was restored into. That may be only a trial, so its word
     /// stops no hub.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -27,22 +28,26 @@ pub struct HistoryMark {
 
 impl HistoryMark {
     /// Makes a mark with the hub's key.
-    pub fn sign(hub: &SecretKey, restored_at: Millis, started_at: Millis, serial: u64) -> Self {
+    pub fn new(hub: &SecretKey, restored_at: Millis, started_at: Millis, serial: u64) -> Self {
         let statement = statement::history_mark(&hub.public(), restored_at, started_at, serial);
         Self {
             restored_at,
             started_at,
             serial,
-            signature: hub.sign(&statement),
+            tag: hub.tag(&statement),
             is_own_restore: false,
         }
     }
 
     /// Whether `hub` made this mark.
-    pub fn is_signed_by(&self, hub: &PublicKey) -> bool {
-        let statement =
-            statement::history_mark(hub, self.restored_at, self.started_at, self.serial);
-        hub.signed(&statement, &self.signature)
+    pub fn is_made_by(&self, hub: &SecretKey) -> bool {
+        let statement = statement::history_mark(
+            &hub.public(),
+            self.restored_at,
+            self.started_at,
+            self.serial,
+        );
+        hub.tagged(&statement, &self.tag)
     }
 
     /// Whether this mark is of a later history than `other`, or further on in the same.

@@ -176,14 +176,14 @@ fn an_invite_that_was_used_after_the_snapshot_is_void() {
 }
 
 #[test]
-fn a_mark_that_the_hub_did_not_sign_neither_stops_it_nor_counts_as_a_rollback() {
+fn a_mark_that_the_hub_did_not_make_neither_stops_it_nor_counts_as_a_rollback() {
     let scene = Scene::new();
     let mut files = scene.laptop.files().into_iter();
     let saved = files.find(|file| file.ends_with("history.json")).unwrap();
     let other_key = SecretKey::from_seed(&[7; 32]);
 
     for restored_at in [0, 1] {
-        let mark = HistoryMark::sign(&other_key, restored_at, 1, 1 << 52);
+        let mark = HistoryMark::new(&other_key, restored_at, 1, 1 << 52);
         let hint = saved.with_file_name("latest-mark.json");
         std::fs::write(hint, json!(mark).to_string()).unwrap();
         scene.laptop.json("discover");

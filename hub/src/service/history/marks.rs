@@ -6,12 +6,12 @@ use termlink_protocol::{Code, Error, Millis, Result};
 use crate::Hub;
 use crate::model::history::{Place, Verdict};
 use crate::model::schema;
-use crate::util::{lock, now};
+use crate::util::now;
 
 impl Hub {
     /// Where the history stands now.
     pub(crate) async fn history_mark(&self) -> Result<HistoryMark> {
-        Ok(self.sign_mark(self.stored_serial().await?, 0))
+        Ok(self.mark_at(self.stored_serial().await?, 0))
     }
 
     /// Acts on what a host's marks show: that the hub's data was rolled back, or that another hub has
@@ -23,7 +23,7 @@ impl Hub {
         let mut latest_start = 0;
         for mark in marks {
             // No member may stop the hub, or begin an epoch, on its own word.
-            if !mark.is_signed_by(&self.key) {
+            if !mark.is_made_by(&self.secret) {
                 has_kept_all = false;
                 continue;
             }
@@ -53,7 +53,7 @@ impl Hub {
 
         self.require_not_replaced()?;
         Ok(HistoryStatus {
-            mark: self.sign_mark(serial, latest_start),
+            mark: self.mark_at(serial, latest_start),
             has_kept_all,
             rolled_back_at: self.lineage().rolled_back_at,
         })
@@ -81,28 +81,15 @@ impl Hub {
 
     /// `other_start` is that of a run whose data this hub holds. If it is later than the hub's own, it
     /// is a copy's, and the mark tells that copy that this hub is still there.
-    fn sign_mark(&self, serial: u64, other_start: Millis) -> HistoryMark {
-        let (restored_at, started_at, serial) = {
-            let lineage = self.history.lineage.borrow();
-            let started_at = lineage.started_at.max(other_start);
-            (lineage.restored_at, started_at, lineage.reached(serial))
-        };
-
-        let mut last_mark = lock(&self.history.last_mark);
-        match *last_mark {
-            Some(mark)
-                if (mark.restored_at, mark.started_at, mark.serial)
-                    == (restored_at, started_at, serial) =>
-            {
-                mark
-            }
-            _ => *last_mark.insert(HistoryMark::sign(
-                &self.secret,
-                restored_at,
-                started_at,
-                serial,
-            )),
-        }
+    fn mark_at(&self, serial: u64, other_start: Millis) -> HistoryMark {
+        let lineage = self.history.lineage.borrow();
+        let started_at = lineage.started_at.max(other_start);
+        HistoryMark::new(
+            &self.secret,
+            lineage.restored_at,
+            started_at,
+            lineage.reached(serial),
+        )
     }
 
     /// A salvage loses messages from the middle, which no serial number shows.

@@ -10,8 +10,6 @@ mod epochs;
 mod marks;
 mod revocations;
 
-use std::sync::Mutex;
-
 use termlink_protocol::api::{CheckHistory, HistoryCheck, HistoryMark};
 use termlink_protocol::frame::{FEATURES, Greeting, HubLimits};
 use termlink_protocol::limits::NAME_BYTES;
@@ -32,8 +30,6 @@ use crate::util::now;
 #[derive(Default)]
 pub(crate) struct History {
     lineage: watch::Sender<Lineage>,
-    /// Saves a signature for each connection that is told of the same position.
-    last_mark: Mutex<Option<HistoryMark>>,
     /// Held while a rollback is dealt with, since many hosts bring that news at once.
     rollback: tokio::sync::Mutex<()>,
 }
