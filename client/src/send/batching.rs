@@ -6,9 +6,11 @@
 //! keeps, and a caller who spawns posts without end must wait for [`Client::ready_to_post`].
 
 use std::collections::BTreeMap;
+use std::pin::pin;
 use std::sync::{Arc, Mutex};
 
-use futures_util::{FutureExt, StreamExt, stream};
+use futures_util::future::select_all;
+use futures_util::{FutureExt, Stream, StreamExt, stream};
 use termlink_protocol::api::{Delivered, Post};
 use termlink_protocol::frame::HubLimits;
 use termlink_protocol::limits::BATCH_MESSAGES;
@@ -106,8 +108,7 @@ impl WaitList {
         });
 
         // Batches are submitted one at a time, which keeps their order. Their answers overlap.
-        let submitted = groups.flatten().then(submit);
-        submitted.for_each_concurrent(BATCHES_IN_FLIGHT, |answered| answered)
+        await_answers(groups.flatten().then(submit))
     }
 
     fn join(self: &Arc<Self>, post: WaitingPost) -> Place {
@@ -263,6 +264,24 @@ fn room_for(draft: &Draft, limits: HubLimits) -> usize {
         FULL_BYTES
     } else {
         draft.encoded_len()
+    }
+}
+
+/// Runs the futures that wait for the hub's answers, a few at a time.
+///
+/// `for_each_concurrent` would wake its own task for each, and the runtime a second thread for that.
+async fn await_answers(submitted: impl Stream<Item = impl Future<Output = ()>>) {
+    let mut submitted = pin!(submitted);
+    let mut waiting = Vec::new();
+    loop {
+        let count = waiting.len();
+        let first_answered = async { select_all(&mut waiting).await.1 };
+        tokio::select! {
+            biased;
+            index = first_answered, if count > 0 => drop(waiting.remove(index)),
+            Some(next) = submitted.next(), if count < BATCHES_IN_FLIGHT => waiting.push(Box::pin(next)),
+            else => return,
+        }
     }
 }
 

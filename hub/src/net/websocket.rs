@@ -27,6 +27,7 @@ use super::socket::{CloseCode, Ended, Socket, Upgrade};
 use super::{dispatch, frames, requests};
 use crate::Hub;
 use crate::service::Principal;
+use crate::util::absorb_own_wakes;
 
 pub(super) async fn upgrade(
     State(hub): State<Arc<Hub>>,
@@ -152,6 +153,7 @@ impl Client {
             return timeout(HANDSHAKE_TIMEOUT, serving).await.unwrap_or(Ok(()));
         };
 
+        let requests = requests::serve(socket, &self.connection, &member, told_serial);
         tokio::select! {
             // A revocation is looked at first, so that no request is served after it.
             biased;
@@ -161,7 +163,7 @@ impl Client {
                 member.note_silence();
                 Ok(())
             }
-            Err(ended) = requests::serve(socket, &self.connection, &member, told_serial) => Err(ended),
+            Err(ended) = absorb_own_wakes(requests) => Err(ended),
         }
     }
 

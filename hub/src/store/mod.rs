@@ -104,6 +104,10 @@ pub trait Store: Send + Sync {
     /// Starts to watch keys, or folders such as `mail/x/`, for commits that touch them.
     fn watch(&self, keys: &[&str]) -> Watch;
 
+    /// Does what makes the store faster, in a task that a serving hub gives it. The store must work
+    /// the same before, during and after this.
+    async fn assist(&self) {}
+
     /// Fails if the store cannot take commits, as far as it knows.
     fn writable(&self) -> Result<()>;
 

@@ -34,6 +34,12 @@ impl Tasks {
         tasks.running.spawn(job_scheduler::run(hub.clone()));
         tasks.running.spawn(retention::run(hub.clone()));
         tasks.running.spawn(running_time::run(hub.clone()));
+
+        let hub = hub.clone();
+        tasks.running.spawn(async move {
+            hub.store.assist().await;
+            std::future::pending().await
+        });
         tasks
     }
 

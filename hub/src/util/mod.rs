@@ -3,6 +3,7 @@
 pub(crate) mod authority;
 mod clock;
 pub(crate) mod files;
+mod self_wake;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -10,6 +11,7 @@ use rustls::crypto::CryptoProvider;
 use termlink_protocol::Millis;
 
 pub(crate) use self::clock::{now, now_and_uptime};
+pub(crate) use self::self_wake::absorb_own_wakes;
 
 /// A random id for a new history of the hub.
 pub(crate) fn new_epoch() -> String {

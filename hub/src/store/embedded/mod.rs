@@ -16,6 +16,7 @@ mod live;
 mod log;
 mod offline;
 mod position;
+mod replies;
 mod reserve;
 mod rewrite;
 mod segments;
@@ -230,6 +231,14 @@ impl Store for Embedded {
 
     fn watch(&self, keys: &[&str]) -> Watch {
         self.shared.signals.watch(keys)
+    }
+
+    async fn assist(&self) {
+        if let Err(error) = self.shared.replies.hand_out().await {
+            tracing::warn!(
+                "the log's thread hands out its replies by itself, which is slower: {error}"
+            );
+        }
     }
 
     fn writable(&self) -> Result<()> {

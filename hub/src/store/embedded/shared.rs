@@ -12,6 +12,7 @@ use super::format::Entry;
 use super::health::Health;
 use super::index::{Index, Slot, SlotLookup};
 use super::log::Log;
+use super::replies::Replies;
 use super::reserve::Reserve;
 use super::segments::Segments;
 use crate::model::schema;
@@ -21,6 +22,7 @@ pub(super) struct Shared {
     pub(super) segments: Segments,
     pub(super) index: Index,
     pub(super) signals: Signals,
+    pub(super) replies: Replies,
     pub(super) health: Health,
     pub(super) reserve: Reserve,
     pub(super) expired: ExpiredBytes,
@@ -43,6 +45,7 @@ impl Shared {
             segments,
             index,
             signals: Signals::default(),
+            replies: Replies::default(),
             health: Health::default(),
             reserve,
             expired: ExpiredBytes::default(),

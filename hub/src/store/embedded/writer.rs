@@ -138,13 +138,12 @@ impl Writer {
         }
 
         // Even a duplicate or a refusal may depend on this group, so every reply waits for its sync.
-        let stored = group.store(&mut self.log);
-        for (outcome, reply) in outcomes {
-            let _ = match &stored {
-                Ok(()) => reply.send(outcome),
-                Err(error) => reply.send(Err(error.clone())),
-            };
+        if let Err(error) = group.store(&mut self.log) {
+            for (outcome, _) in &mut outcomes {
+                *outcome = Err(error.clone());
+            }
         }
+        self.shared.replies.send(outcomes);
         next_command
     }
 
