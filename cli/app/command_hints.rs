@@ -248,7 +248,7 @@ Detail::NoTask => "Say what to do, under `## Task` or with `--task`.".into(),
             "Make room on the hub's disk, as with `termlink channel delete`, then try again.".into()
         }
 
-        Detail::QueryFailed | Detail::Other => return None,
+        Detail::StaleName | Detail::QueryFailed | Detail::Other => return None,
     })
 }
 

@@ -40,6 +40,8 @@ pub enum Detail {
     AgentRevoked { agent: Address },
     /// No peer has that name, but `similar` is like it.
     MisspelledPeer { similar: String },
+    /// The name that a post was sent to means another key than it was signed for.
+    StaleName,
     /// No agent of the group can be reached.
     EmptyGroup,
     /// The only agents of the group are other people's.
@@ -185,6 +187,7 @@ impl Detail {
                 "It gets a new key once an admin has retired it. A revoked host must join again."
             }
             Self::MisspelledPeer { similar } => return Some(format!("Did you mean `{similar}`?")),
+            Self::StaleName => "Nothing was stored. Send it again.",
             Self::EmptyGroup => "Nothing was sent. List the agents to see their tags.",
 
             Self::OnlyOthers => "Nothing was sent. Name an agent, or widen the group to everyone.",

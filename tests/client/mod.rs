@@ -2,6 +2,7 @@
 
 mod hosts;
 mod joining;
+mod known_peers;
 mod library;
 mod links;
 mod outbox;

@@ -62,6 +62,20 @@ fn a_contact_needs_no_connection_of_its_own() {
 }
 
 #[test]
+fn a_contact_to_a_known_peer_waits_for_no_answer_before_it_is_posted() {
+    let setting = Setting::new();
+    setting.contact();
+    setting.proxy.break_next_links([0; 1000]);
+    setting.proxy.mute_hub();
+
+    let _command = setting.laptop.spawn(&format!("{TO_BOB} again --as ann"));
+
+    eventually("it is stored", || {
+        each(&setting.bobs_mail(), "payload") == json!(["hello", "again"])
+    });
+}
+
+#[test]
 fn the_hubs_refusal_reaches_the_command() {
     let setting = Setting::new();
     setting.proxy.break_next_links([0; 1000]);

@@ -122,6 +122,13 @@ impl Proxy {
     pub(crate) fn lose_next_reply(&self) {
         self.state.lose_replies.store(true, SeqCst);
     }
+
+    /// Lets nothing more come back from the hub on the links that are open.
+    pub(crate) fn mute_hub(&self) {
+        for link in self.state.links.lock().unwrap().iter() {
+            link.mute[TO_HOST].store(true, SeqCst);
+        }
+    }
 }
 
 impl Link {

@@ -4,6 +4,7 @@ pub(crate) mod history;
 pub(crate) mod job_context;
 pub(crate) mod marks;
 pub(crate) mod membership;
+mod peers;
 mod revocations;
 
 use std::env;

@@ -102,16 +102,13 @@ impl Internal<'_> {
             target: exact_target(member),
             allow_offline: !member.online,
         };
-        let delivered = self.client.sign_and_deliver(&copy).await;
-
+        let outcome = match self.client.sign_and_deliver(&copy).await {
+            Ok(delivered) => Ok(self.client.delivery(&copy.to, delivered).await),
+            Err(error) => Err(error),
+        };
         GroupReceipt {
             target: member.address.clone(),
-            outcome: delivered.map(|delivered| Delivery {
-                delivered,
-                to: Some(member.address.clone()),
-                waits_for_prompt: member.waits_for_prompt(),
-                waits_for_person: member.is_waiting,
-            }),
+            outcome,
         }
     }
 

@@ -14,12 +14,10 @@ mod vetting;
 
 use std::fmt;
 
-use termlink_protocol::api::{
-    AwaitReturn, Delivered, Discover, Post, Presence, Stage, TopicSettings,
-};
+use termlink_protocol::api::{AwaitReturn, Delivered, Op, Post, Stage, TopicSettings};
 use termlink_protocol::{
-    Address, Batch, BatchId, Code, Draft, Error, Fingerprint, Message, MessageId, Result, Target,
-    Topic, meta,
+    Address, Batch, BatchId, Code, Detail, Draft, Error, Fingerprint, Message, MessageId, Result,
+    Target, Topic, meta,
 };
 
 pub use self::error::{Retry, SendError};
@@ -54,21 +52,21 @@ impl Client {
             .map_err(SendError::into_error)
     }
 
-    /// Adds to the outcome of `sending` whom it has reached, and when they will see it. That is asked
-    /// while the message is being sent, so it adds no round trip.
-    async fn with_recipient<E>(
-        &self,
-        to: &Destination,
-        sending: impl Future<Output = Result<Delivered, E>>,
-    ) -> Result<Delivery, E> {
-        let (delivered, online) = tokio::join!(sending, self.online_candidates(to));
-        let delivered = delivered?;
+    /// Says whom a message has reached, and when they will see it.
+    async fn delivery(&self, to: &Destination, mut delivered: Delivered) -> Delivery {
+        if let Some(recipient) = delivered.recipient.take() {
+            return Delivery {
+                delivered,
+                to: Some(recipient.address),
+                waits_for_prompt: recipient.waits_for_prompt,
+                waits_for_person: recipient.waits_for_person,
+            };
+        }
 
-        let peer = delivered.topic.other_side(self.identity().fingerprint());
-        let agent = online
-            .iter()
-            .find(|agent| peer.is_some() && agent.fingerprint == peer);
-        let to = match (peer, to) {
+        let to = match (
+            delivered.topic.other_side(self.identity().fingerprint()),
+            to,
+        ) {
             (Some(peer), _) => self.address_of(peer).await.ok(),
             // An owner answers in its host's conversation, of which it is neither side.
             (None, Destination::Reply(id)) if delivered.topic.sides().is_some() => {
@@ -77,50 +75,55 @@ impl Client {
             }
             (None, _) => None,
         };
-        Ok(Delivery {
+        Delivery {
             delivered,
             to,
-            waits_for_prompt: agent.is_some_and(Presence::waits_for_prompt),
-            waits_for_person: agent.is_some_and(|agent| agent.is_waiting),
-        })
-    }
-
-    /// The online agents that `to` may mean, as far as the hub says.
-    async fn online_candidates(&self, to: &Destination) -> Vec<Presence> {
-        let Destination::Peer { target, .. } = to else {
-            return Vec::new();
-        };
-        let name = match target {
-            Target::Name(name) => Some(name.clone()),
-            // A person has no session.
-            Target::Address(address) if address.agent.is_none() => return Vec::new(),
-            Target::Address(address) => address.agent.clone(),
-            Target::Fingerprint(_) => None,
-        };
-        let filter = Discover {
-            name,
-            ..Discover::default()
-        };
-        self.members().discover(filter).await.unwrap_or_default()
+            waits_for_prompt: false,
+            waits_for_person: false,
+        }
     }
 
     pub(crate) async fn sign_and_deliver(
         &self,
         outgoing: &Outgoing,
     ) -> Result<Delivered, SendError> {
-        let batch = self.sign(outgoing).await?;
-        self.deliver(&batch, &outgoing.to).await
+        let to = &outgoing.to;
+        let Destination::Peer { target, .. } = to else {
+            return self.deliver(&self.sign(outgoing).await?, to).await;
+        };
+
+        // The hub checks the name within the post, so the key that it last had is tried first.
+        let hub = self.membership();
+        if let Some(peer) = hub.last_key_of(target).await {
+            let batch = self.sign_for(outgoing, Some(peer)).await?;
+            match self.deliver(&batch, to).await {
+                Err(SendError::Failed(error)) if shows_stale_key(&error) => {}
+                outcome => return outcome,
+            }
+        }
+
+        let peer = self.members().resolve(target.clone()).await?.fingerprint();
+        hub.note_key_of(target, peer).await;
+        self.deliver(&self.sign_for(outgoing, Some(peer)).await?, to)
+            .await
     }
 
     /// Resolves the destination and the mentions, and signs the drafts as one batch.
     pub(crate) async fn sign(&self, outgoing: &Outgoing) -> Result<Batch> {
+        self.sign_for(outgoing, None).await
+    }
+
+    /// Like [`sign`](Self::sign). A private message is for `peer`, if that is given.
+    async fn sign_for(&self, outgoing: &Outgoing, peer: Option<Fingerprint>) -> Result<Batch> {
         let mut drafts = self.bind_to_shown(outgoing.clone()).await?.drafts;
         let topic = match &outgoing.to {
             Destination::Topic { name, .. } => name.clone(),
             Destination::Peer { target, .. } => {
-                let peer = self.members().resolve(target.clone()).await?;
-                lock(&self.inner.recipients).insert(peer.fingerprint(), peer.address.clone());
-                Topic::direct(self.identity().fingerprint(), peer.fingerprint())
+                let peer = match peer {
+                    Some(peer) => peer,
+                    None => self.members().resolve(target.clone()).await?.fingerprint(),
+                };
+                Topic::direct(self.identity().fingerprint(), peer)
             }
             Destination::Reply(id) => {
                 let parent = self.messages().get(*id).await?;
@@ -189,11 +192,18 @@ impl Client {
         was_resent: &mut bool,
     ) -> Result<Delivered> {
         let bytes = batch.to_bytes()?;
-        let if_online = matches!(to, Destination::Peer { allow_offline, .. } if !allow_offline);
+        let request = Op::from(match to {
+            Destination::Peer {
+                target,
+                allow_offline,
+            } => Post {
+                if_online: !allow_offline,
+                to: Some(target.clone()),
+            },
+            _ => Post::default(),
+        });
         let post = async || {
-            let pending = self
-                .enqueue(&Post { if_online }.into(), &bytes, Wait::ForAnswer)
-                .await?;
+            let pending = self.enqueue(&request, &bytes, Wait::ForAnswer).await?;
             pending.await
         };
 
@@ -351,6 +361,12 @@ impl fmt::Display for Destination {
             Self::Reply(id) => write!(f, "the sender of {id}"),
         }
     }
+}
+
+/// Whether a private message was refused for its key. After a restore, the hub may not know that.
+fn shows_stale_key(refusal: &Error) -> bool {
+    refusal.cause() == Some(&Detail::StaleName)
+        || matches!(refusal.code, Code::UnknownPeer | Code::UnknownTopic)
 }
 
 /// Links `draft` to `parent`, in the same thread.

@@ -60,8 +60,8 @@ impl Client {
                 .await?;
         }
 
-        self.with_recipient(&outgoing.to, self.sign_and_deliver(&outgoing))
-            .await
+        let delivered = self.sign_and_deliver(&outgoing).await?;
+        Ok(self.delivery(&outgoing.to, delivered).await)
     }
 }
 
@@ -179,8 +179,8 @@ impl<'a> Sender<'a> {
 
     async fn deliver_entry(&self, entry: &Queued) -> Result<Delivery> {
         let client = self.client.clone()?;
-        let sending = self.flush_for_outcome(&client, entry);
-        client.with_recipient(&entry.outgoing.to, sending).await
+        let delivered = self.flush_for_outcome(&client, entry).await?;
+        Ok(client.delivery(&entry.outgoing.to, delivered).await)
     }
 
     /// Flushes the outbox, and returns what became of `entry`.

@@ -1,6 +1,6 @@
 //! What a failed request says about trying again, and about what the hub has stored.
 
-use termlink_protocol::{Code, Error, Limit};
+use termlink_protocol::{Code, Detail, Error, Limit};
 
 /// Whether a failure says nothing about the message, so that it is worth trying again later.
 pub fn is_transient(error: &Error) -> bool {
@@ -27,6 +27,7 @@ pub fn is_rate_limit(error: &Error) -> bool {
 /// refusal whose cause can come and go does not prove that nothing was stored.
 pub(crate) fn refusal_after_resend(refusal: Error) -> Error {
     let comes_and_goes = is_rate_limit(&refusal)
+        || refusal.cause() == Some(&Detail::StaleName)
         || matches!(
             refusal.code,
             Code::Io

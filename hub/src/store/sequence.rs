@@ -85,6 +85,7 @@ pub fn sequence(
         offset: record.offsets().end - 1,
         ts: record.ts,
         held: false,
+        recipient: None,
         duplicate: false,
     };
     Ok((delivered, Some(record)))
@@ -113,6 +114,7 @@ fn confirm_duplicate(original: Original, batch: &Verified) -> Result<Delivered> 
         offset,
         ts,
         held: false,
+        recipient: None,
         duplicate: true,
     })
 }

@@ -269,6 +269,10 @@ pub struct Verify {
 pub struct Post {
     /// Whether the hub refuses a post to a direct topic when the other side is offline.
     pub if_online: bool,
+    /// How the author has named the other side of a direct topic. The hub refuses the post if that
+    /// means another key now, and otherwise describes the [`recipient`](Delivered::recipient).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub to: Option<crate::Target>,
 }
 
 /// The hub's acknowledgement that a message is on its disk.
@@ -286,6 +290,9 @@ pub struct Delivered {
     /// wake-ups](crate::limits::WAKE_HOPS) that led to it is too long.
     #[serde(default)]
     pub held: bool,
+    /// Whom the message is for, if its post has [named them](Post::to).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recipient: Option<Addressee>,
 }
 
 impl Delivered {
@@ -293,6 +300,17 @@ impl Delivered {
     pub fn id(&self) -> MessageId {
         MessageId::new(&self.topic, self.offset)
     }
+}
+
+/// The recipient of a private message, and what keeps it from seeing that at once.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Addressee {
+    /// Its whole address.
+    pub address: crate::Address,
+    /// Whether it is idle and cannot be woken, and so sees the message only at the next prompt.
+    pub waits_for_prompt: bool,
+    /// Whether its session waits for its own person, and sees the message only after that.
+    pub waits_for_person: bool,
 }
 
 /// Stores the attached [redaction record](crate::Draft::redaction), and erases the body that it

@@ -6,13 +6,13 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
-use termlink_protocol::api::{Activity, Delivered, Member, Post, Retention, Standing};
+use termlink_protocol::api::{Activity, Addressee, Delivered, Member, Post, Retention, Standing};
 use termlink_protocol::job::capability;
 use termlink_protocol::limits::WAKE_HOPS;
 use termlink_protocol::trust::Level;
 use termlink_protocol::{
     Batch, Code, Detail, Draft, Fingerprint, MessageHash, MessageId, Part, Reference, Result,
-    Topic, Verified, meta, span,
+    Target, Topic, Verified, meta, span,
 };
 
 use crate::Hub;
@@ -99,6 +99,12 @@ impl Principal {
             }
 
             delivered.held = hops > WAKE_HOPS && !wakes_no_one;
+            if request.to.is_some()
+                && let Some(peer) = topic.name.other_side(self.identity.fingerprint())
+            {
+                // The message is stored, so a failure here must not look like a refusal.
+                delivered.recipient = Box::pin(self.hub.addressee(peer)).await.ok();
+            }
             Ok(delivered)
         })
     }
@@ -138,6 +144,9 @@ impl Principal {
         batch: &Batch,
         topic: &TopicRecord,
     ) -> Result<()> {
+        if let Some(name) = &request.to {
+            Box::pin(self.require_other_side(name, &topic.name)).await?;
+        }
         self.hub.require(topic, &self.identity, Need::Write).await?;
         if batch.parts.iter().any(|part| part.is(Draft::REDACTION)) {
             return Err(Code::Invalid
@@ -178,6 +187,17 @@ impl Principal {
             }
         }
         Ok(())
+    }
+
+    /// Fails unless `name` now means the other side of the direct `topic`.
+    async fn require_other_side(&self, name: &Target, topic: &Topic) -> Result<()> {
+        let meant = self.resolve(name.clone()).await?;
+        if topic.other_side(self.identity.fingerprint()) == Some(meant.fingerprint()) {
+            return Ok(());
+        }
+
+        let message = format!("the message was signed for another key than {name} has now");
+        Err(Code::Conflict.error(message).detail(Detail::StaleName))
     }
 }
 
@@ -245,6 +265,15 @@ impl Hub {
             None => "never seen online".to_owned(),
         };
         Err(Code::PeerOffline.error(format!("{address} is offline, {seen}")))
+    }
+
+    async fn addressee(&self, id: Fingerprint) -> Result<Addressee> {
+        let presence = self.presence(&self.member(id).await?).await?;
+        Ok(Addressee {
+            waits_for_prompt: presence.online && presence.waits_for_prompt(),
+            waits_for_person: presence.is_waiting,
+            address: presence.address,
+        })
     }
 
     /// Refuses a plain message to a worker, which would never read it.

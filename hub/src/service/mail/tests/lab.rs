@@ -79,7 +79,7 @@ impl Lab {
             );
             let encoded = batch.unwrap().to_bytes().unwrap();
 
-            let queued = self.alice.queue_post(Post { if_online: false }, encoded);
+            let queued = self.alice.queue_post(Post::default(), encoded);
             let end = queued.await.unwrap().await.unwrap().offset + 1;
             let offsets = end - drafts.len() as u64..end;
             ids.extend(offsets.map(|offset| MessageId::new(topic, offset)));
