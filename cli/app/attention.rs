@@ -33,7 +33,7 @@ impl Kind {
         }
 
         if message.topic.dialogs_of().is_some() {
-            let agent = super::dialogs::presence(client, &message.sender).await?;
+            let agent = client.members().agent(&message.sender).await?;
             let waiting = agent.and_then(|agent| agent.details.waiting_for);
             let open =
                 waiting.filter(|waiting| RequestId::asked_in(message) == Some(waiting.request));

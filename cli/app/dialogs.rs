@@ -65,7 +65,7 @@ pub(crate) async fn all_open(client: &Client, agents: &[Presence]) -> Result<Vec
 /// The dialog at which the agent `target` waits.
 pub(crate) async fn open_at(client: &Client, target: Target) -> Result<Dialog> {
     let address = client.members().resolve(target).await?.address;
-    let agent = presence(client, &address).await?;
+    let agent = client.members().agent(&address).await?;
     if client.identity().address.agent.is_some() || agent.as_ref().is_some_and(|agent| !agent.mine)
     {
         return Err(Code::Forbidden
@@ -83,14 +83,3 @@ pub(crate) async fn open_at(client: &Client, target: Target) -> Result<Dialog> {
     })
 }
 
-pub(crate) async fn presence(client: &Client, address: &Address) -> Result<Option<Presence>> {
-    let filter = Discover {
-        name: address.agent.clone(),
-        all: true,
-        ..Discover::default()
-    };
-    let namesakes = client.members().discover(filter).await?;
-    Ok(namesakes
-        .into_iter()
-        .find(|agent| agent.address == *address))
-}

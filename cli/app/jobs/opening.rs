@@ -13,7 +13,6 @@ use termlink_host::text::joined;
 
 use super::code::{CodeOrder, CodeSource};
 use super::starting::{JobOrder, Launched, Started};
-use crate::app::dialogs::presence;
 use crate::app::front_end::{Failure, FrontEnd};
 use crate::app::handoff::Checkout;
 
@@ -190,9 +189,8 @@ pub(crate) struct Opened {
 
 async fn find_worker(client: &Client, target: Target) -> Result<Address> {
     let worker = client.members().resolve(target).await?.address;
-    if presence(client, &worker)
-        .await?
-        .is_some_and(|found| found.is_worker())
+    let agent = client.members().agent(&worker).await?;
+if agent.is_some_and(|found| found.is_worker())
     {
         return Ok(worker);
     }

@@ -125,23 +125,14 @@ impl Jobs<'_> {
 impl Internal<'_> {
     /// Whether the agent at this address is known to take no follow-ups.
     pub async fn is_start_only(self, address: &str) -> bool {
-        let everyone = Discover {
-            all: true,
-            ..Discover::default()
-        };
-        // The job has started, so a failure here must not look like its failure.
-        let agents = self
-            .client
-            .members()
-            .discover(everyone)
-            .await
-            .unwrap_or_default();
+        let Ok(address) = address.parse() else {
+    return false;
+};
+// The job has started, so a failure here must not look like its failure.
+let agent = self.client.members().agent(&address).await.unwrap_or_default();
 
-        agents
-            .iter()
-            .find(|agent| agent.address.to_string() == address && !agent.capabilities.is_empty())
-            .is_some_and(|agent| !agent.can(capability::FOLLOW_UP))
-    }
+agent.is_some_and(|agent| !agent.capabilities.is_empty() && !agent.can(capability::FOLLOW_UP))
+}
 }
 
 /// A job that is about to be started with [`Jobs::start`].

@@ -8,6 +8,7 @@ mod trust;
 
 use std::collections::BTreeMap;
 
+use termlink_protocol::Address;
 use termlink_protocol::api::{
     self, Discover, GetWorkers, Member, PageAgents, PageMembers, Presence, WorkerStatus,
 };
@@ -53,6 +54,13 @@ impl Members<'_> {
         agents.sort_by_cached_key(|agent| agent.address.to_string());
         Ok(agents)
     }
+
+/// The agent at `address`, online or not, if there is one.
+pub async fn agent(self, address: &Address) -> Result<Option<Presence>> {
+    let filter = Discover { name: address.agent.clone(), all: true, ..Discover::default() };
+    let namesakes = self.discover(filter).await?;
+    Ok(namesakes.into_iter().find(|agent| agent.address == *address))
+}
 
     /// What those of `agents` that are workers offer, and how busy they are.
     pub async fn workers(self, agents: &[Presence]) -> Result<BTreeMap<Fingerprint, WorkerStatus>> {

@@ -1,7 +1,7 @@
 //! Passing a job on at a usage limit, and taking over one that was passed on.
 //!
 //! The worker that has passed a job keeps its offer open, and takes it back after the reset if no
-//! other has. So a pass never leaves a job worse off than a wait.
+//! other has. If that other passes it on in turn, only the later of the two waits for it.
 
 use std::path::PathBuf;
 use std::time::Duration;

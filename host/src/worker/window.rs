@@ -140,17 +140,9 @@ impl Worker {
 
     /// Whether the agent of this name on this host is online, if there is one.
     async fn is_online(&self, name: &Name) -> Result<Option<bool>> {
-        let filter = Discover {
-            name: Some(name.clone()),
-            all: true,
-            ..Discover::default()
-        };
         let address = self.client.membership().address(Some(name));
-        let namesakes = self.client.members().discover(filter).await?;
-        Ok(namesakes
-            .iter()
-            .find(|agent| agent.address == address)
-            .map(|agent| agent.online))
+let agent = self.client.members().agent(&address).await?;
+Ok(agent.map(|agent| agent.online))
     }
 
     /// The worker's own variables, as a headless run gets them, but for those that describe a terminal.
