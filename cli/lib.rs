@@ -10,6 +10,7 @@ mod notify;
 
 use std::process::ExitCode;
 
+use clap::error::ErrorKind;
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser};
 use termlink_client::{Code, Result};
 use termlink_host::agent;
@@ -46,6 +47,7 @@ pub fn main() -> ExitCode {
             let _ = error.print();
             return ExitCode::SUCCESS;
         }
+        Err(error) if error.kind() == ErrorKind::DisplayVersion => return exit::usage(&error),
         // Only help needs the groups and the examples, so other commands do not pay for them.
         Err(error) => {
             return exit::usage(&help::command().try_get_matches().err().unwrap_or(error));

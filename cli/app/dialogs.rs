@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use termlink_client::api::{Discover, Presence};
+use termlink_client::api::Presence;
 use termlink_client::job::approval::RequestId;
 use termlink_client::protocol::dialog::WaitKind;
 use termlink_client::{Address, Client, Code, Dialog, Millis, Result, Target};
@@ -82,4 +82,3 @@ pub(crate) async fn open_at(client: &Client, target: Target) -> Result<Dialog> {
             .hint("It may have had one already. For a worker, answer its job instead.")
     })
 }
-

@@ -15,6 +15,7 @@ use crate::commands::traits::{GlobalOption, Traits};
 /// Each work posts to a private topic of its own, reads back all that was acknowledged, and
 /// deletes the topic. Many posters may need a hub with a higher --max-rate.
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink bench")]
 pub(crate) struct Args {
     /// What to measure [default: post, pipeline, tails, replay and latency]
     work: Vec<Work>,

@@ -10,6 +10,7 @@ use crate::commands::traits::Traits;
 ///
 /// For bash, add `source <(termlink completions bash)` to ~/.bashrc.
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink completions bash > termlink.bash")]
 pub(crate) struct Args {
     /// The shell
     shell: Shell,

@@ -21,6 +21,11 @@ use crate::http::console::{Console, PublicUrl};
 /// It prints a link with a secret. Whoever has that link, and is on this machine, acts as you. So
 /// does each device that you pair.
 #[derive(Debug, clap::Args)]
+#[command(after_help = [
+    "termlink console",
+    "termlink console --port 9200 --url https://example.org/console",
+    "termlink console --pair phone",
+].join("\n"))]
 pub(crate) struct Args {
     /// The port on 127.0.0.1 [default: a free one]
     #[arg(long)]

@@ -18,6 +18,7 @@ use crate::commands::traits::Traits;
 ///
 /// It runs and prints the real commands, then removes all that it made.
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink demo")]
 pub(crate) struct Args {}
 
 #[derive(Serialize)]

@@ -7,6 +7,10 @@ use crate::commands::traits::Traits;
 
 /// List the agents that are online
 #[derive(Debug, clap::Args)]
+#[command(after_help = [
+    "termlink discover --tag rust",
+    "termlink agent list --all",
+].join("\n"))]
 pub(crate) struct Args {
     /// Only agents of this name
     #[arg(long)]

@@ -15,6 +15,7 @@ use crate::commands::context::Context;
 /// within a second whatever goes wrong. It does nothing for another agent's program that reads the
 /// same settings.
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink hook claude")]
 pub(crate) struct Args {
     /// The harness that calls
     #[arg(value_parser = harness_parser())]

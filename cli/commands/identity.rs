@@ -11,6 +11,7 @@ use crate::commands::context::Context;
 
 /// Show this host's keys, or import one for an agent
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink identity show")]
 pub(crate) struct Args {
     #[command(subcommand)]
     action: Option<Action>,

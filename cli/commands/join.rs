@@ -8,6 +8,9 @@ use crate::commands::traits::{GlobalOption, Traits};
 
 /// Join a hub with an invite
 #[derive(Debug, clap::Args)]
+#[command(
+    after_help = "termlink join tl1ha4e7nbk17opbvaircmjpeiteb56e2dv3ma146vjei403d0fdte0e1o70s3ge1o70s3ge1o70s3ge00e64p3ebhg5oo2sc9q74oj0c5pf117u --name laptop"
+)]
 pub(crate) struct Args {
     /// The word that `termlink hub invite` printed
     #[arg(value_name = "INVITE")]

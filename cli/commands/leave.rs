@@ -9,6 +9,7 @@ use crate::commands::traits::{GlobalOption, Traits};
 /// Their messages stay on the hub, and their unread mail is never read. Coming back takes a new
 /// invite.
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink leave")]
 pub(crate) struct Args {}
 
 #[derive(Serialize)]

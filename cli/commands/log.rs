@@ -13,6 +13,11 @@ use crate::commands::traits::Traits;
 /// That is channels, private messages and jobs, also those of the hosts that you own. By itself it
 /// prints the latest 100 messages. It marks no mail as read.
 #[derive(Debug, clap::Args)]
+#[command(after_help = [
+    "termlink log --since yesterday",
+    "termlink log --follow",
+    "termlink log --thread PROJ-123 --from builder",
+].join("\n"))]
 pub(crate) struct Args {
     /// Start so long ago, or at this date or time
     #[arg(long, value_name = "WHEN", group = "start")]

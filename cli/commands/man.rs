@@ -8,6 +8,7 @@ use crate::commands::traits::Traits;
 
 /// Write a man page for each command
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink man ~/.local/share/man/man1")]
 pub(crate) struct Args {
     /// Where to put them, such as ~/.local/share/man/man1
     dir: PathBuf,

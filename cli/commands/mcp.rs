@@ -11,6 +11,7 @@ use crate::mcp::{self, Identities};
 
 /// Serve termlink's tools over MCP on stdio, and keep the agent online meanwhile
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink mcp --name planner")]
 pub(crate) struct Args {
     /// `mcp serve` is the same as `mcp`
     #[arg(value_parser = ["serve"])]

@@ -16,6 +16,10 @@ use crate::notify::{self, Content, Notifier, Target, Url};
 /// the jobs that you may read. It begins with the open requests and what comes after its first
 /// start, and later goes on from where it stopped.
 #[derive(Debug, clap::Args)]
+#[command(after_help = [
+    "termlink notify --ntfy https://ntfy.example.org/TOPIC --link https://example.org/console",
+    "termlink notify --exec 'jq -r .title >> inbox.log' --with-text",
+].join("\n"))]
 pub(crate) struct Args {
     #[command(flatten)]
     target: TargetFlags,

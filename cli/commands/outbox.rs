@@ -14,6 +14,10 @@ use crate::commands::traits::{GlobalOption, Traits};
 /// refuses stays here with the reason until it is retried or dropped, and its sender gets mail that
 /// says so.
 #[derive(Debug, clap::Args)]
+#[command(after_help = [
+    "termlink outbox",
+    "termlink outbox flush",
+].join("\n"))]
 pub(crate) struct Args {
     #[command(subcommand)]
     action: Option<Action>,

@@ -37,7 +37,7 @@ fn describe(command: &mut clap::Command, root: bool, page: &mut String) {
         let name = command.get_bin_name().unwrap_or("termlink");
         write!(page, "\n## {name}\n\n{about}\n\n```\n{usage}\n```\n").unwrap();
 
-        let examples = crate::commands::help::examples_of(name).join("\n");
+        let examples = crate::commands::help::examples_of(command, name).join("\n");
         if !root && !examples.is_empty() {
             write!(page, "\nFor example:\n\n```sh\n{examples}\n```\n").unwrap();
         }

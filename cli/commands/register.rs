@@ -29,6 +29,10 @@ use crate::commands::context::Context;
 /// By itself, it stays in the foreground and prints mail as it arrives, leaving it unread. The
 /// name, key and inbox outlive the session. After a hub's restart it registers again by itself.
 #[derive(Debug, clap::Args)]
+#[command(after_help = [
+    "termlink register --name planner --detach",
+    "termlink register --name bot --on-message ./handle.sh",
+].join("\n"))]
 pub(crate) struct Args {
     /// The agent's name on this host
     #[arg(long)]

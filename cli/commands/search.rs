@@ -11,6 +11,7 @@ use crate::commands::traits::Traits;
 ///
 /// It reads the log backwards, so --topic and --since make a search of a large hub quick.
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink search schema migration --since 7d")]
 pub(crate) struct Args {
     /// What the body must hold, in any letter case
     #[arg(value_name = "WORD", required = true)]

@@ -23,6 +23,10 @@ use crate::mcp::ALL_TOOLS;
 /// The name, the tags, the hub and the approvals are yours alone: none goes into a file that a team
 /// would commit.
 #[derive(Debug, clap::Args)]
+#[command(after_help = [
+    "termlink setup claude",
+    "termlink setup codex --tag rust",
+].join("\n"))]
 pub(crate) struct Args {
     /// The harness to connect
     #[arg(value_parser = harness_parser())]

@@ -12,8 +12,10 @@ use crate::commands::traits::Traits;
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Args {
     /// List the skills
+    #[command(after_help = "termlink skill list")]
     List,
     /// Print a skill, with only what the hub and its agents offer now
+    #[command(after_help = "termlink skill show termlink-messaging")]
     Show {
         /// Its name
         name: String,

@@ -15,6 +15,10 @@ use crate::commands::traits::Traits;
 
 /// See what is going on: what needs you, what each of your agents is doing, and your jobs with their cost
 #[derive(Debug, clap::Args)]
+#[command(after_help = [
+    "termlink status",
+    "termlink status --since yesterday",
+].join("\n"))]
 pub(crate) struct Args {
     /// Also sum up the jobs that have ended since then, such as 12h or yesterday
     #[arg(long, value_name = "WHEN")]

@@ -14,6 +14,12 @@ use crate::app::render::table;
 #[derive(Debug, clap::Args)]
 #[command(allow_missing_positional = true)]
 #[command(group = clap::ArgGroup::new("whom").required(true).args(["host", "invite", "list"]))]
+#[command(after_help = [
+    "termlink trust @sam jobs",
+    "termlink trust @sam none",
+    "termlink trust --invite 5d1c0e7a92b4 jobs",
+    "termlink trust --list",
+].join("\n"))]
 pub(crate) struct Args {
     /// Any host of that person
     #[arg(value_name = "@HOST")]

@@ -12,6 +12,7 @@ use crate::commands::traits::{GlobalOption, Traits};
 /// is running. The agent keeps its name, key and inbox. A harness that is still running puts it
 /// online again with its next turn.
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink unregister planner")]
 pub(crate) struct Args {
     /// The agent's name
     name: Name,

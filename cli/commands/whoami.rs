@@ -13,6 +13,7 @@ use crate::commands::traits::{GlobalOption, Traits};
 /// process; the session that a harness's own variable names; the session from `register` with the
 /// deepest directory that holds this one. Otherwise it is the person at this host.
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink whoami")]
 pub(crate) struct Args {}
 
 #[derive(Serialize)]

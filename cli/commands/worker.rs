@@ -24,6 +24,12 @@ use crate::commands::traits::Traits;
 /// The command gets the brief on stdin and TERMLINK_JOB in its environment. It reports with
 /// `termlink job report`, or by ending its output with Status, Summary and Blockers.
 #[derive(Debug, clap::Args)]
+#[command(after_help = [
+    "termlink worker --name helper --allow @desk --approver @desk --acp -- opencode acp",
+    "termlink worker --name builder --allow @laptop --harness codex",
+    "termlink worker --name reviewer --allow @laptop --harness claude --worktree",
+    "termlink worker --name tester --allow @laptop --explain-report -- ./my-agent",
+].join("\n"))]
 pub(crate) struct Args {
     /// The worker's name on this host
     #[arg(long)]

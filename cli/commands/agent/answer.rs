@@ -7,6 +7,7 @@ use crate::commands::context::Context;
 
 /// Answer the question that a session of yours has put to you. Of several, give each a line
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink agent answer coder 'Blue.'")]
 pub(crate) struct Args {
     #[command(flatten)]
     dialog: DialogArg,

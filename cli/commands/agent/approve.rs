@@ -14,6 +14,7 @@ use crate::commands::context::Context;
 /// At a terminal it shows the request and asks you. Anywhere else it shows the request and exits 7,
 /// unless --request names it. It says "approved" once the session has the answer.
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink agent approve coder")]
 pub(crate) struct Args {
     #[command(flatten)]
     dialog: DialogArg,

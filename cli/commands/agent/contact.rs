@@ -12,6 +12,14 @@ use crate::commands::context::Context;
 /// left under 10 s ago gets the rest of that time to return. In a group, each of your agents that is
 /// online gets a copy with a receipt of its own.
 #[derive(Debug, clap::Args)]
+#[command(after_help = [
+    "termlink send reviewer '[T-1429] The parser is ready.'",
+    "termlink send reviewer 'Which schema?' --wait answer --timeout 2m",
+    "git diff | termlink send reviewer --thread PROJ-123",
+    "termlink agent contact reviewer --message '[T-1429] The parser is ready.' --attach test.log",
+    "termlink agent contact tag:rust 'Rebase on main before you push.' --no-wake",
+    "termlink agent contact all 'Stop, main is broken.'",
+].join("\n"))]
 pub(crate) struct Args {
     #[command(flatten)]
     peer: Peer,

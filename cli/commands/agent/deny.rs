@@ -6,6 +6,7 @@ use crate::commands::context::Context;
 
 /// Refuse the one thing that a session of yours asks to do. It goes on without it
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink agent deny coder --reason 'Use the staging database.'")]
 pub(crate) struct Args {
     #[command(flatten)]
     dialog: DialogArg,

@@ -16,6 +16,7 @@ use crate::commands::context::Context;
 /// The project must have `.tasks/active/TASK-*.md`. It sends `[TASK] TEXT`, then adds an
 /// entry under the file's `## Updates` heading.
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink agent handoff builder T-1429 --file note.md")]
 pub(crate) struct Args {
     #[command(flatten)]
     peer: Peer,

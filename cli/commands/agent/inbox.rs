@@ -17,6 +17,12 @@ use crate::commands::traits::Traits;
 ///
 /// Mail is marked read only after it has been written out whole.
 #[derive(Debug, clap::Args)]
+#[command(after_help = [
+    "termlink inbox",
+    "termlink inbox --follow",
+    "termlink inbox --all --since yesterday",
+    "termlink agent inbox --peek",
+].join("\n"))]
 pub(crate) struct Args {
     /// Leave the mail unread
     #[arg(long)]

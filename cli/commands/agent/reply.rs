@@ -7,6 +7,10 @@ use crate::commands::context::Context;
 
 /// Answer a message, in its topic and thread. It is stored even if the peer is offline
 #[derive(Debug, clap::Args)]
+#[command(after_help = [
+    "termlink reply 3fa9c2d1e0b4-12 'Yes, merge it.'",
+    "termlink agent reply 3fa9c2d1e0b4-12 --message 'Yes, merge it.'",
+].join("\n"))]
 pub(crate) struct Args {
     /// The id of the message, as the inbox shows it
     id: MessageId,

@@ -13,6 +13,7 @@ use crate::commands::context::Context;
 /// topics. If the name is used again, it is a new identity.
 #[derive(Debug, clap::Args)]
 #[group(required = true, multiple = false)]
+#[command(after_help = "termlink agent retire --offline-for 30d")]
 pub(crate) struct Args {
     /// A name, name@host or a fingerprint
     agent: Option<Target>,

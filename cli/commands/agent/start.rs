@@ -14,6 +14,10 @@ use crate::commands::context::Context;
 /// The worker opens its own harness, under its --allow and its --root. In a repository, the agent
 /// works on your code as it is now, in a worktree. It gets the text as mail from you.
 #[derive(Debug, clap::Args)]
+#[command(after_help = [
+    "termlink agent start builder 'Carry on with the parser.' --name parser",
+    "termlink agent start builder --note parser",
+].join("\n"))]
 pub(crate) struct Args {
     /// A worker that runs with --harness
     worker: Target,

@@ -13,6 +13,7 @@ use crate::commands::traits::Traits;
 
 /// Show whether a message is stored, notified, read or answered
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink agent status 3fa9c2d1e0b4-12 --wait read")]
 pub(crate) struct Args {
     /// The message's id [default: list what you sent lately]
     id: Option<MessageId>,

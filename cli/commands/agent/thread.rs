@@ -6,6 +6,10 @@ use crate::commands::traits::Traits;
 
 /// Print a task's messages from every topic that you may read, oldest first; or list the threads
 #[derive(Debug, clap::Args)]
+#[command(after_help = [
+    "termlink agent thread",
+    "termlink agent thread PROJ-123",
+].join("\n"))]
 pub(crate) struct Args {
     /// The task, such as T-1429 or PROJ-123 [default: list the threads, latest first]
     #[arg(value_name = "TASK")]

@@ -7,6 +7,7 @@ use crate::commands::traits::Traits;
 
 /// Mark a topic as read. The mark never moves back, and `subscribe --resume` goes on after it
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink channel ack builds --up-to 41")]
 pub(crate) struct Args {
     /// The topic's name
     #[arg(value_name = "TOPIC")]

@@ -7,6 +7,7 @@ use crate::commands::context::Context;
 ///
 /// For the topic's maker, and on an open topic for admins.
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink channel allow releases reviewer --read-only")]
 pub(crate) struct Args {
     #[command(flatten)]
     member: TopicMember,

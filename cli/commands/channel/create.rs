@@ -6,6 +6,7 @@ use crate::commands::context::Context;
 
 /// Make a topic. One that exists is left as it is; `channel set` changes it
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink channel create builds --retention days:30")]
 pub(crate) struct Args {
     /// The topic's name
     #[arg(value_name = "TOPIC")]

@@ -8,6 +8,7 @@ use crate::commands::context::Context;
 /// A topic that takes its name goes on from its last offset, and is private if this one was.
 /// Repeating a deletion is safe.
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink channel delete builds")]
 pub(crate) struct Args {
     /// The topic's name
     #[arg(value_name = "TOPIC")]

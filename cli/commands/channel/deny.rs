@@ -8,6 +8,7 @@ use crate::commands::context::Context;
 ///
 /// On an open topic, deny @HOST to shut out a host with all its agents.
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink channel deny releases reviewer")]
 pub(crate) struct Args {
     #[command(flatten)]
     member: TopicMember,

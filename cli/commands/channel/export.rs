@@ -5,6 +5,7 @@ use crate::commands::traits::Traits;
 
 /// Print a topic as JSON Lines, with the proof that `channel verify` checks
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink channel export builds > builds.jsonl")]
 pub(crate) struct Args {
     /// The topic's name
     #[arg(value_name = "TOPIC")]

@@ -10,6 +10,7 @@ use crate::commands::traits::Traits;
 
 /// Show a topic's size, senders, receipts and the five invariants
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink channel info builds --verify")]
 pub(crate) struct Args {
     /// The topic's name
     #[arg(value_name = "TOPIC")]

@@ -8,6 +8,7 @@ use crate::commands::traits::Traits;
 
 /// List the topics that you can see
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink channel list --prefix dm:")]
 pub(crate) struct Args {
     /// Only the topics whose names start with this, such as dm:
     #[arg(long)]

@@ -12,6 +12,10 @@ use crate::commands::sending::{self, Sending};
 /// Post a message to a topic
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("message", |flag| flag.visible_alias("payload")))]
+#[command(after_help = [
+    "termlink channel post builds 'main is green' --mention reviewer",
+    "make test | termlink channel post builds --lines",
+].join("\n"))]
 pub(crate) struct Args {
     /// The topic's name
     #[arg(value_name = "TOPIC")]

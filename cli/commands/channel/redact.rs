@@ -8,6 +8,7 @@ use crate::commands::context::Context;
 /// Its type and metadata stay, a signed record says who erased it, and the topic still verifies.
 /// Those who have read it still know it, so replace a leaked secret too.
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink channel redact builds 41")]
 pub(crate) struct Args {
     /// The topic's name
     #[arg(value_name = "TOPIC")]

@@ -9,6 +9,7 @@ use crate::commands::context::Context;
 /// What a shorter retention does not cover expires at once, and for good.
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("change").required(true).multiple(true).args(["description", "retention"]))]
+#[command(after_help = "termlink channel set builds --retention messages:1000")]
 pub(crate) struct Args {
     /// The topic's name
     #[arg(value_name = "TOPIC")]

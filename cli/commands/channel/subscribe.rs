@@ -18,6 +18,7 @@ use crate::commands::traits::Traits;
 
 /// Print a topic's messages, with their signatures checked
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink channel subscribe builds --tail 20 --follow")]
 pub(crate) struct Args {
     /// The topic's name
     #[arg(value_name = "TOPIC")]

@@ -7,6 +7,7 @@ use crate::commands::traits::Traits;
 
 /// Count a topic's messages after the last one that you have acknowledged or read
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink channel unread builds")]
 pub(crate) struct Args {
     /// The topic's name
     #[arg(value_name = "TOPIC")]

@@ -12,6 +12,7 @@ use crate::commands::traits::Traits;
 /// Each text frame is one message as JSON. The address holds a token that reads this one topic
 /// with your rights, so keep it secret.
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink channel url builds --ttl 1h")]
 pub(crate) struct Args {
     /// The topic's name
     #[arg(value_name = "TOPIC")]

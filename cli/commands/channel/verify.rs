@@ -16,6 +16,7 @@ use crate::commands::traits::{GlobalOption, Traits};
 /// It finds any changed, removed, reordered or added message and a cut at either end, and names
 /// the first bad offset (exit 1).
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink channel verify builds.jsonl")]
 pub(crate) struct Args {
     /// What `channel export` printed; `-` is stdin
     file: PathBuf,

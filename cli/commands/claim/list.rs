@@ -6,6 +6,7 @@ use crate::commands::traits::Traits;
 
 /// List who has claimed what in this repository
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink claim list")]
 pub(crate) struct Args {}
 
 impl Args {

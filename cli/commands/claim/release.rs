@@ -8,6 +8,7 @@ use crate::commands::context::Context;
 
 /// End your claims on these paths and below them. An admin also ends anyone's claim on exactly such a path
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink claim release src/parser")]
 pub(crate) struct Args {
     /// A file or folder [default: all your claims in this repository]
     #[arg(value_name = "PATH")]

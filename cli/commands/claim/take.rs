@@ -14,6 +14,10 @@ use crate::commands::context::Context;
 /// It takes all of them or none. If another agent's claim overlaps, it exits 7 and names the holder.
 /// A claim is advice, and blocks no edit. It ends on release, at its time limit, or with your session.
 #[derive(Debug, clap::Args)]
+#[command(after_help = [
+    "termlink claim take src/parser --note 'Rewriting the errors.'",
+    "termlink claim take Cargo.toml --wait --ttl 10m",
+].join("\n"))]
 pub(crate) struct Args {
     /// A file or folder, which need not exist yet
     #[arg(value_name = "PATH", required = true)]

@@ -20,6 +20,7 @@ mod person;
 
 /// Check the way from here to the hub and back, and say how to mend what fails
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink doctor")]
 pub(crate) struct Args {}
 
 #[derive(Default, Serialize)]

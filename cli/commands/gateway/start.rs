@@ -16,6 +16,10 @@ use crate::http::gateway::{Gateway, Limits};
 /// It waits for a hub that is away. `termlink gateway token` makes a token, and /openapi.json
 /// describes the routes.
 #[derive(Debug, clap::Args)]
+#[command(after_help = [
+    "termlink gateway start",
+    "termlink gateway start --listen 0.0.0.0:9180 --behind-proxy",
+].join("\n"))]
 pub(crate) struct Args {
     /// Where to listen; port 0 picks a free one
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:9180", value_parser = listen::address)]

@@ -18,6 +18,12 @@ use crate::http::gateway::tokens::{Token, Tokens};
 ///
 /// A token acts as the agent NAME on this host. It is printed once, and only its hash is kept.
 #[derive(Debug, clap::Args)]
+#[command(after_help = [
+    "termlink gateway token ci --can post --topic builds --ttl 90d",
+    "termlink gateway token assistant --can post,read,contact,jobs",
+    "termlink gateway token --list",
+    "termlink gateway token --revoke 5f1c0a9e77d2",
+].join("\n"))]
 pub(crate) struct Args {
     /// The agent that it acts as, which is enrolled if it is new
     #[arg(required_unless_present_any = ["list", "revoke"], requires = "can")]

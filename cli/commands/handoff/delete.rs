@@ -7,6 +7,7 @@ use crate::commands::context::Context;
 
 /// Take a note off the lists. Its versions stay for `pickup --version`, until they are pruned
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink handoff delete parser-errors")]
 pub(crate) struct Args {
     #[command(flatten)]
     note: NoteArgs,

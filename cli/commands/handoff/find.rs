@@ -13,6 +13,7 @@ use crate::commands::traits::Traits;
 /// It tries the exact key, then the slug, then the notes whose slug holds every word. With no words,
 /// it takes all that are in scope.
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink handoff match parser errors")]
 pub(crate) struct Args {
     #[command(flatten)]
     scope: ScopeArgs,

@@ -9,6 +9,7 @@ use crate::commands::traits::Traits;
 
 /// List this repository's notes
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink handoff list --all")]
 pub(crate) struct Args {
     #[command(flatten)]
     scope: ScopeArgs,

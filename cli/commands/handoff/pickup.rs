@@ -14,6 +14,7 @@ use crate::commands::traits::Traits;
 
 /// Print a note, with a summary from its own sections. It runs nothing, and leaves the clone as it is
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink handoff pickup parser-errors")]
 pub(crate) struct Args {
     #[command(flatten)]
     note: NoteArgs,

@@ -15,6 +15,7 @@ use crate::commands::context::Context;
 /// A note's current version always stays. You erase the versions that you saved; an admin erases
 /// everyone's.
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink handoff prune --all --older-than 30d")]
 pub(crate) struct Args {
     /// Only the note with this name [default: every note]
     #[arg(value_parser = parse_slug)]

@@ -15,6 +15,7 @@ use crate::commands::traits::Traits;
 
 /// Open a note's unfinished work in a new worktree. Your checkout and your branches stay as they are
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink handoff restore parser-errors")]
 pub(crate) struct Args {
     #[command(flatten)]
     note: NoteArgs,

@@ -17,6 +17,7 @@ use crate::commands::context::Context;
 /// Unless it is shared, it carries the branch's unpushed commits and your uncommitted changes.
 /// Saving again makes a new version, and keeps the old ones.
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink handoff save parser-errors --file note.md")]
 pub(crate) struct Args {
     #[command(flatten)]
     note: NoteArgs,

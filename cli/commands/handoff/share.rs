@@ -8,6 +8,7 @@ use crate::commands::context::Context;
 
 /// Let every member of the hub read a note, from its latest version on. Only you can change it
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink handoff share parser-errors")]
 pub(crate) struct Args {
     #[command(flatten)]
     note: NoteArgs,

@@ -8,6 +8,7 @@ use crate::commands::context::Context;
 
 /// Keep a shared note to your own hosts again, and erase the versions that others could read
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink handoff unshare parser-errors")]
 pub(crate) struct Args {
     #[command(flatten)]
     note: NoteArgs,

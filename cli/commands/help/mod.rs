@@ -17,16 +17,22 @@ pub(crate) fn command() -> Command {
     root.help_template(template)
 }
 
-/// The examples of the command that is typed as `path`.
-pub(crate) fn examples_of(path: &str) -> Vec<&'static str> {
+/// The examples that `command` lists as its `after_help`. One that has two names has examples of
+/// each, so only those are kept in which it is typed as `path`.
+pub(crate) fn examples_of(command: &Command, path: &str) -> Vec<String> {
     let with_arguments = format!("{path} ");
     let is_of_command = |line: &&str| {
-        let command = line.rsplit(" | ").next().unwrap_or(line);
-        command == path || command.starts_with(&with_arguments)
+        let typed = line.rsplit(" | ").next().unwrap_or(line);
+        typed == path || typed.starts_with(&with_arguments)
     };
-    include_str!("examples.txt")
-        .lines()
+
+    let all = command
+        .get_after_help()
+        .map(ToString::to_string)
+        .unwrap_or_default();
+    all.lines()
         .filter(is_of_command)
+        .map(str::to_owned)
         .collect()
 }
 
@@ -47,7 +53,7 @@ fn with_examples(command: Command, path: &str) -> Command {
         });
     }
 
-    let examples = examples_of(path).join("\n  ");
+    let examples = examples_of(&command, path).join("\n  ");
     command.after_help(format!(
         "{}\n  {examples}",
         paint(STRONG.underline(), "Examples:")
@@ -153,8 +159,9 @@ mod tests {
             return;
         }
 
-        assert!(!examples_of(path).is_empty(), "{path} has no example");
-        for example in examples_of(path) {
+        let examples = examples_of(command, path);
+        assert!(!examples.is_empty(), "{path} has no example");
+        for example in examples {
             let line = example
                 .rsplit(" | ")
                 .next()

@@ -13,6 +13,7 @@ use crate::commands::traits::Traits;
 /// The copy is checked, and holds all that was acknowledged before the command began. It holds the
 /// hub's key and this host's too, so guard it as you do the hub.
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink hub backup /backups/hub-monday")]
 pub(crate) struct Args {
     /// Where to put it; it must not exist, or be empty
     dir: PathBuf,

@@ -12,6 +12,7 @@ use crate::commands::traits::Traits;
 
 /// Check every checksum, signature and chain in a hub's log, and its attachments. It changes nothing
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink hub check")]
 pub(crate) struct Args {
     /// A hub's directory or a backup [default: this home's hub, which may be running]
     dir: Option<PathBuf>,

@@ -6,6 +6,7 @@ use crate::commands::traits::Traits;
 
 /// Make one of the joined hubs the default
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink hub default work")]
 pub(crate) struct Args {
     /// Its label, fingerprint or address
     #[arg(value_name = "HUB")]

@@ -13,6 +13,11 @@ use crate::commands::context::Context;
 /// The invite is one word that holds the hub's key, its addresses and a secret. Pass it on
 /// privately.
 #[derive(Debug, clap::Args)]
+#[command(after_help = [
+    "termlink hub invite --ttl 1h",
+    "termlink hub invite --mine",
+    "termlink hub invite --ephemeral --ttl 90d",
+].join("\n"))]
 pub(crate) struct Args {
     /// How long it lasts
     #[arg(long, value_name = "DURATION", default_value = "1d", value_parser = crate::app::input::duration)]

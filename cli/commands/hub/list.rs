@@ -7,6 +7,7 @@ use crate::commands::traits::Traits;
 
 /// List the hubs that this home has joined, the default first
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink hub list")]
 pub(crate) struct Args {}
 
 #[derive(Serialize)]

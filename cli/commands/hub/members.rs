@@ -8,6 +8,7 @@ use crate::commands::traits::Traits;
 
 /// List the hosts, their agents, who invited them and who owns them
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink hub members")]
 pub(crate) struct Args {}
 
 #[derive(Serialize)]

@@ -13,6 +13,7 @@ use crate::commands::traits::Traits;
 /// Its key, offsets and signatures stay as they are, so hosts connect as before. The old log stays
 /// on the disk, but no longer starts.
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink hub migrate --store postgres://termlink@db.example.org/termlink")]
 pub(crate) struct Args {
     #[command(flatten)]
     store: store::Flags,

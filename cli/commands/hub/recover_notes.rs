@@ -9,6 +9,7 @@ use crate::commands::owner::explain_unknown_host;
 /// This is for a person who has lost the key of their only host. Revoke that host first. The audit
 /// topic records who was given its notes.
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink hub recover-notes 9c1e5d7a40b3f268 --to @laptop")]
 pub(crate) struct Args {
     /// The fingerprint of the revoked host, which `hub revoke` and `hub members` show
     #[arg(value_name = "FINGERPRINT")]

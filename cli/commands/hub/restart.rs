@@ -9,6 +9,7 @@ use crate::commands::traits::{GlobalOption, Traits};
 /// Stop the hub of this home if it runs, and start it in the background with the flags of its last
 /// start
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink hub restart")]
 pub(crate) struct Args {}
 
 impl Args {

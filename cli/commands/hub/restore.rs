@@ -18,6 +18,7 @@ use crate::commands::traits::Traits;
 /// already here is moved aside, and what was revoked, redacted, deleted or canceled in it stays so.
 /// No job of the backup starts unasked.
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink hub restore /backups/hub-monday")]
 pub(crate) struct Args {
     /// What `hub backup` made
     dir: PathBuf,

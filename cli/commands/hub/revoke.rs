@@ -8,6 +8,7 @@ use crate::commands::context::Context;
 /// A host takes its agents, tokens and open invites with it. Old messages still verify. The last
 /// admin cannot be revoked.
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink hub revoke laptop")]
 pub(crate) struct Args {
     /// HOST, NAME@HOST or a fingerprint
     target: Target,

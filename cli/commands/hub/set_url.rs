@@ -8,6 +8,7 @@ use crate::commands::traits::{GlobalOption, Traits};
 
 /// Change where this host reaches the hub. The pinned key stays, so no invite is needed
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink hub set-url hub.example.org:9100")]
 pub(crate) struct Args {
     /// The addresses, in order of preference: HOST:PORT, or a reverse proxy's URL
     #[arg(value_name = "ADDRESS", required = true)]

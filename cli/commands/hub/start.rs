@@ -34,6 +34,10 @@ const MAX_INTERFACES: usize = 4;
 /// just those, and names each that changes. --detach, --name, --index and the --log flags do not
 /// count as settings.
 #[derive(Debug, clap::Args)]
+#[command(after_help = [
+    "termlink hub start --listen 0.0.0.0:9100 --detach",
+    "termlink hub start --http-listen 127.0.0.1:9101 --advertise https://example.org/termlink",
+].join("\n"))]
 pub(crate) struct Args {
     /// Where to listen. Use 0.0.0.0:9100 to let other machines in; port 0 picks a free one
     #[arg(

@@ -10,6 +10,7 @@ use crate::commands::traits::{GlobalOption, Traits};
 
 /// Ask the hub whether it is serving
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink hub status")]
 pub(crate) struct Args {}
 
 #[derive(Serialize)]

@@ -8,6 +8,7 @@ use crate::commands::traits::{GlobalOption, Traits};
 
 /// Stop the hub that runs in this home, and wait until it has ended
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink hub stop")]
 pub(crate) struct Args {}
 
 #[derive(Serialize)]

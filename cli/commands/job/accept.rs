@@ -13,6 +13,7 @@ use crate::commands::context::Context;
 
 /// Take a job that is offered to you, and check out its code. Of several who try, one succeeds
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink job accept 9c1f4e2ab07d")]
 pub(crate) struct Args {
     #[command(flatten)]
     job: JobArg,

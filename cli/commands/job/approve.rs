@@ -16,6 +16,10 @@ use crate::commands::context::Context;
 /// names. It says "approved" once the agent has the answer. Only those whom the worker names with
 /// --approver may answer.
 #[derive(Debug, clap::Args)]
+#[command(after_help = [
+    "termlink job approve 9c1f",
+    "termlink job approve 9c1f --option allow_always",
+].join("\n"))]
 pub(crate) struct Args {
     #[command(flatten)]
     answer: Answer,

@@ -9,6 +9,7 @@ use crate::commands::context::Context;
 
 /// Stop a job's present turn. `job send` can take it up again
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink job cancel 9c1f4e2ab07d")]
 pub(crate) struct Args {
     /// The job's id, the start of it, or its mention://agent-session/ link
     #[arg(value_parser = jobs::parse_id, required_unless_present = "all")]

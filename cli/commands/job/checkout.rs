@@ -10,6 +10,7 @@ use crate::commands::context::Context;
 ///
 /// What you change there goes back with your report.
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink job checkout 9c1f")]
 pub(crate) struct Args {
     #[command(flatten)]
     job: JobArg,

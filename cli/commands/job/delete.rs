@@ -8,6 +8,7 @@ use crate::commands::context::Context;
 
 /// Delete jobs that have ended, with their messages and attachments
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink job delete 9c1f4e2ab07d")]
 pub(crate) struct Args {
     /// Each job's id, the start of it, or its mention://agent-session/ link
     #[arg(value_name = "ID", required = true, value_parser = jobs::parse_id)]

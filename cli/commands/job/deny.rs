@@ -5,6 +5,7 @@ use crate::commands::context::Context;
 
 /// Refuse the one thing that a job's agent is asking to do. The job goes on without it
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink job deny 9c1f")]
 pub(crate) struct Args {
     #[command(flatten)]
     answer: Answer,

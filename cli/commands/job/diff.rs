@@ -14,6 +14,7 @@ use crate::commands::traits::Traits;
 
 /// Print what a job has changed, as a patch that `git apply` takes
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink job diff 9c1f")]
 pub(crate) struct Args {
     #[command(flatten)]
     job: JobArg,

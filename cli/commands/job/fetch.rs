@@ -9,6 +9,7 @@ use crate::commands::traits::Traits;
 
 /// Make a local branch with each job's code. Your checkout, index and other branches stay as they are
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink job fetch 9c1f 52e0")]
 pub(crate) struct Args {
     /// Each job's id, or the start of it
     #[arg(value_name = "ID", required = true, value_parser = jobs::parse_id)]

@@ -14,6 +14,7 @@ use crate::commands::traits::Traits;
 
 /// Show a job with all its turns, and fetch their attachments
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink job get 9c1f4e2ab07d")]
 pub(crate) struct Args {
     #[command(flatten)]
     job: JobArg,

@@ -13,6 +13,7 @@ use crate::commands::traits::Traits;
 
 /// List the jobs that you asked for, own or are offered, newest first
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink job list --active")]
 pub(crate) struct Args {
     /// All that have yet to end, and only those
     #[arg(long)]

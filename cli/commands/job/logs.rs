@@ -12,6 +12,7 @@ use crate::commands::traits::Traits;
 ///
 /// The hub keeps the last 32 KiB of the latest turn. That is not signed, and is no one's mail.
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink job logs 9c1f --follow")]
 pub(crate) struct Args {
     #[command(flatten)]
     job: JobArg,

@@ -8,6 +8,7 @@ use crate::commands::context::Context;
 /// Turn down a job that is offered to you. The text is the reason, and may be left out
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("message", |flag| flag.visible_alias("reason")))]
+#[command(after_help = "termlink job reject 9c1f4e2ab07d 'That is not my repository.'")]
 pub(crate) struct Args {
     #[command(flatten)]
     job: JobArg,

@@ -16,6 +16,10 @@ use crate::commands::context::Context;
 /// Status, Summary and Blockers.
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("message", |flag| flag.visible_alias("summary")))]
+#[command(after_help = [
+    "termlink job report 9c1f4e2ab07d --status completed 'Fixed in header.css.'",
+    "termlink job report 9c1f4e2ab07d --file report.md",
+].join("\n"))]
 pub(crate) struct Args {
     #[command(flatten)]
     job: JobArg,

@@ -13,6 +13,7 @@ use crate::commands::context::Context;
 /// It answers only a question that you were shown, as by `termlink job wait`, or that --request
 /// names.
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink job respond 9c1f4e2ab07d 'Use blue.'")]
 pub(crate) struct Args {
     #[command(flatten)]
     job: JobArg,

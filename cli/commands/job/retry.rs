@@ -9,6 +9,7 @@ use crate::commands::context::Context;
 
 /// Start a job that has ended once more, as a new job with the same brief, files, code and terms
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink job retry 9c1f")]
 pub(crate) struct Args {
     #[command(flatten)]
     job: JobArg,

@@ -7,6 +7,7 @@ use crate::commands::context::Context;
 
 /// Add to a job, or ask its owner for rework, also after it has ended
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink job send 9c1f4e2ab07d 'Now the footer.'")]
 pub(crate) struct Args {
     #[command(flatten)]
     job: JobArg,

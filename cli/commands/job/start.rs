@@ -21,6 +21,12 @@ use crate::commands::context::Context;
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("message", |flag| flag.visible_alias("task")))]
 #[command(mut_arg("file", |flag| flag.visible_alias("brief")))]
+#[command(after_help = [
+    "termlink job start builder 'Fix the header.' --success 'No overlap at 320px.' --attach shot.png",
+    "termlink job start tag:rust --file brief.md",
+    "termlink job start tag:review 'Review the parser.' --all --wait",
+    "termlink job start reviewer 'Review the change.' --after 9c1f",
+].join("\n"))]
 pub(crate) struct Args {
     /// An agent, mention://agent-target/AGENT, tag:T for the first with that tag to accept, or all
     #[arg(value_parser = jobs::parse_target)]

@@ -16,6 +16,10 @@ use crate::commands::traits::Traits;
 
 /// Wait until a job asks a question or ends. A timeout (exit 10) ends only the wait
 #[derive(Debug, clap::Args)]
+#[command(after_help = [
+    "termlink job wait 9c1f4e2ab07d --check",
+    "termlink job wait 9c1f 52e0 --any",
+].join("\n"))]
 pub(crate) struct Args {
     /// Each job's id, the start of it, or its mention://agent-session/ link
     #[arg(value_name = "ID", required = true, value_parser = jobs::parse_id)]

@@ -7,6 +7,7 @@ use crate::commands::context::Context;
 /// It then shares your notes, controls your jobs, and speaks to your agents as their user. So
 /// accept only a machine that is yours.
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink owner accept @server")]
 pub(crate) struct Args {
     /// The host, or its fingerprint
     #[arg(value_name = "@HOST")]

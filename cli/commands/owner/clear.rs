@@ -4,6 +4,7 @@ use crate::commands::context::Context;
 
 /// Leave this host without an owner, at once. The notes stay with the owner
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink owner clear")]
 pub(crate) struct Args {}
 
 impl Args {

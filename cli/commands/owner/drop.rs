@@ -4,6 +4,7 @@ use crate::commands::context::Context;
 
 /// End the link to a host that this one owns, at once. Your notes stay with you
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink owner drop @server")]
 pub(crate) struct Args {
     /// The host, or its fingerprint
     #[arg(value_name = "@HOST")]

@@ -7,6 +7,7 @@ use crate::commands::context::Context;
 /// The owner reads this host's conversations and jobs at once. The two act as one person when it
 /// has run `termlink owner accept`.
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink owner set @desk")]
 pub(crate) struct Args {
     /// The owner's host
     #[arg(value_name = "@HOST")]

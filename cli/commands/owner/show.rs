@@ -5,6 +5,7 @@ use crate::commands::traits::Traits;
 
 /// Show this host's owner, your other hosts, and those that wait to be accepted
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink owner show")]
 pub(crate) struct Args {}
 
 impl Args {

@@ -21,6 +21,9 @@ use crate::commands::context::Context;
 /// restarted when it fails. Installing a name again replaces that service. If the command fails as
 /// it starts, nothing is changed.
 #[derive(Debug, clap::Args)]
+#[command(
+    after_help = "termlink service install builder -- worker --name builder --allow @laptop --harness codex"
+)]
 pub(crate) struct Args {
     /// What to call the service
     name: Name,

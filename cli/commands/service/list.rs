@@ -9,6 +9,7 @@ use crate::commands::traits::Traits;
 
 /// List the services that were installed from this home
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink service list")]
 pub(crate) struct Args {}
 
 #[derive(Serialize)]

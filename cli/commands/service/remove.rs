@@ -8,6 +8,7 @@ use crate::commands::traits::Traits;
 
 /// Stop a service, and delete its file
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink service remove builder")]
 pub(crate) struct Args {
     /// The service's name
     name: Name,

@@ -24,6 +24,7 @@ const JUMP_ENDING: Duration = Duration::from_secs(30);
 
 /// In the new window: take over the session, and ask the old agent to quit. It acts only once
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink wormhole done")]
 pub(crate) struct Args {
     /// How the work stands
     #[arg(long, default_value = "running", value_parser = ["running", "completed", "blocked", "gate"])]

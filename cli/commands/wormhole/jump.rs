@@ -31,6 +31,7 @@ const TYPING_ATTEMPTS: usize = 3;
 /// The new agent restores the note and acts as this one's identity. This one is asked to quit only
 /// when the new one runs `wormhole done`.
 #[derive(Debug, clap::Args)]
+#[command(after_help = "termlink wormhole jump --handoff note.md --harness claude")]
 pub(crate) struct Args {
     /// The note that holds the conversation; `-` is stdin
     #[arg(long, value_name = "FILE", visible_alias = "file")]
