@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use termlink_protocol::api::{AwaitReturn, Discover, Presence};
+use termlink_protocol::api::{AwaitReturn, Presence};
 use termlink_protocol::job::code::{self, JobCode};
 use termlink_protocol::job::{Assignee, Brief, Job, JobId, OnLimit, Step, capability, meta};
 use termlink_protocol::{Code, Draft, Error, Message, Name, Result, Target, ThreadId};
@@ -126,13 +126,20 @@ impl Internal<'_> {
     /// Whether the agent at this address is known to take no follow-ups.
     pub async fn is_start_only(self, address: &str) -> bool {
         let Ok(address) = address.parse() else {
-    return false;
-};
-// The job has started, so a failure here must not look like its failure.
-let agent = self.client.members().agent(&address).await.unwrap_or_default();
+            return false;
+        };
+        // The job has started, so a failure here must not look like its failure.
+        let agent = self
+            .client
+            .members()
+            .agent(&address)
+            .await
+            .unwrap_or_default();
 
-agent.is_some_and(|agent| !agent.capabilities.is_empty() && !agent.can(capability::FOLLOW_UP))
-}
+        agent.is_some_and(|agent| {
+            !agent.capabilities.is_empty() && !agent.can(capability::FOLLOW_UP)
+        })
+    }
 }
 
 /// A job that is about to be started with [`Jobs::start`].

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-use termlink_client::api::Discover;
 use termlink_client::files::IoContext;
 use termlink_client::job::{Job, Report, Status};
 use termlink_client::{Code, Name, Relation, Result};
@@ -141,8 +140,8 @@ impl Worker {
     /// Whether the agent of this name on this host is online, if there is one.
     async fn is_online(&self, name: &Name) -> Result<Option<bool>> {
         let address = self.client.membership().address(Some(name));
-let agent = self.client.members().agent(&address).await?;
-Ok(agent.map(|agent| agent.online))
+        let agent = self.client.members().agent(&address).await?;
+        Ok(agent.map(|agent| agent.online))
     }
 
     /// The worker's own variables, as a headless run gets them, but for those that describe a terminal.
