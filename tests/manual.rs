@@ -1,10 +1,46 @@
-//! The manual's guides work as they are written. Those that need a real harness are in `harnesses`.
+//! The README and the guides work as they are written. Guides that need a real harness are in
+//! `harnesses`.
 
 use std::path::Path;
 
 use regex_lite::Regex;
 
 use crate::support::{Page, files_in};
+
+#[test]
+fn the_readme_hands_over_uncommitted_work_and_gets_it_back() {
+    let mut page = Page::open("../README.md");
+    page.given_a_hub(&["laptop", "server"]);
+    for host in ["laptop", "server"] {
+        page.host(host).clone_project("home/app");
+    }
+    page.given(&[
+        "laptop$ cd app",
+        "laptop$ echo 'def parse(line):' > parser.py",
+        "laptop$ git add . && git commit -m 'Begin the parser'",
+        "laptop$ echo '    # TODO' >> parser.py",
+    ]);
+
+    // A script stands in for the agent. `harnesses` gives the same flags to the real Claude Code.
+    let agent = page.host("server").write(
+        "agent.sh",
+        "grep TODO parser.py || exit 1
+         echo '    return line.split()' >> parser.py
+         echo 'Status: completed'
+         echo 'Summary: An empty line now has no fields.'",
+    );
+    page.replace(
+        "--harness claude -- --permission-mode acceptEdits",
+        &format!("-- sh {}", agent.display()),
+    );
+    page.run_to_the_end();
+
+    page.given(&[
+        "laptop$ git show termlink-9c1f04a7be32:parser.py",
+        "# TODO",
+        "return line.split()",
+    ]);
+}
 
 #[test]
 #[ignore = "needs curl"]

@@ -12,11 +12,12 @@ use crate::support::{Host, Page, Webhook, assert_has, eventually, text};
 
 #[test]
 #[ignore = "needs Claude Code, Codex, tmux, and root for a network namespace"]
-fn the_tutorial_ends_with_two_agents_that_talk() {
+fn the_tutorial_ends_with_the_code_of_a_job() {
     let mut page = Page::open("tutorial.md");
     let _network = Network::loopback_only();
     let claude = install(&mut page, "desk", &CLAUDE, "api");
     let codex = install(&mut page, "laptop", &CODEX, "web");
+    page.host("laptop").clone_project("home/api");
 
     page.run_until("claude");
     page.take_command();
@@ -45,7 +46,22 @@ fn the_tutorial_ends_with_two_agents_that_talk() {
     answer(&claude, &desk, "GET /v2/users.");
     codex.request_with("GET /v2/users.").say("It is /v2/users.");
 
+    page.run_until("termlink job start");
+    std::thread::scope(|scope| {
+        scope.spawn(|| finish_the_health_check(&claude));
+        page.run_until("termlink job diff");
+    });
+    assert!(!desk.dir("home/api").join("health.py").exists());
     page.run_to_the_end();
+}
+
+/// Plays the model of the tutorial's worker, which edits a file that only the laptop had.
+fn finish_the_health_check(claude: &Installed) {
+    let request = claude.request_with("Make health()");
+    call(request, (CLAUDE.read_file)("health.py"));
+    let edit = json!({"file_path": "health.py", "old_string": "pass", "new_string": "return 'ok'"});
+    claude.request_with("def health(): pass").call("Edit", edit);
+    claude.request().say(&report("health() now returns 'ok'."));
 }
 
 #[test]

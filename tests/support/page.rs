@@ -195,7 +195,7 @@ fn parse(markdown: &str) -> VecDeque<Step> {
                     command: found[2].to_owned(),
                     output: Vec::new(),
                 }),
-                None if line.trim() == "…" => {}
+                None if matches!(line.trim(), "" | "…") => {}
                 None => steps.back_mut().unwrap().output.push(line.to_owned()),
             }
         }
