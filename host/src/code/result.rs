@@ -245,7 +245,7 @@ impl JobWorktree {
         );
         if state.uncommitted > 0 {
             remark += &format!(
-                "\nFiles there that are changed and not committed: {}",
+                "\nThe job's changes include the files there that are not committed: {}",
                 state.uncommitted
             );
         }
