@@ -261,11 +261,12 @@ async fn until_woken() {
     .await;
 }
 
-/// With this code a client connects again, and repeats what is unanswered.
+/// With this code a client connects again, and repeats what is unanswered. A tail's reader has no front
+/// end that could word the hint, so this one names its flag.
 fn stalled_error() -> Error {
     Code::HubUnreachable
         .error("the hub is short of memory, and this connection has stalled")
-        .hint("Send and read without long pauses, or have the hub given more memory.")
+        .hint("Send and read without long pauses, or ask the operator to raise `--max-memory`.")
 }
 
 fn too_many_large_waits(max_bytes: usize) -> Error {
