@@ -187,7 +187,7 @@ impl Detail {
                 "It gets a new key once an admin has retired it. A revoked host must join again."
             }
             Self::MisspelledPeer { similar } => return Some(format!("Did you mean `{similar}`?")),
-            Self::StaleName => "Nothing was stored. Send it again.",
+            Self::StaleName => "Nothing was stored. Send it again, to that name.",
             Self::EmptyGroup => "Nothing was sent. List the agents to see their tags.",
 
             Self::OnlyOthers => "Nothing was sent. Name an agent, or widen the group to everyone.",

@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Host, Team, each};
+use crate::support::{Host, Proxy, Team, each};
 
 /// A team in which the laptop has written once to `bob`, who is an agent on the desk.
 fn with_known_bob() -> (Team, Host) {
@@ -73,4 +73,28 @@ fn whatever_a_host_remembers_the_message_reaches_the_named_agent() {
     }
 
     assert_eq!(team.desk.json("inbox --as eve")["messages"], json!([]));
+}
+
+#[test]
+fn a_retry_by_fingerprint_does_not_reach_a_key_that_was_only_remembered() {
+    let team = Team::new();
+    let proxy = Proxy::to(&team.address);
+    let laptop = team.join_at("laptop", &proxy.address);
+    team.desk.id("bob");
+    laptop.json(&format!("{TO_BOB} first"));
+    laptop.id("bob");
+    laptop.write("body", "x".repeat(Proxy::LARGE));
+
+    proxy.lose_next_reply();
+    let failure = laptop
+        .spawn("agent contact bob --allow-offline --file body --timeout 3 --json")
+        .next();
+    let retry = &failure["retry"];
+    let again = format!(
+        "agent contact {} --allow-offline --file body --client-msg-id {}",
+        retry["peer"], retry["client_msg_id"]
+    );
+
+    laptop.fails(&again, 7, "conflict");
+    assert_eq!(bobs_mail(&team.desk), json!(["first"]));
 }

@@ -88,16 +88,36 @@ impl Client {
         outgoing: &Outgoing,
     ) -> Result<Delivered, SendError> {
         let to = &outgoing.to;
-        let Destination::Peer { target, .. } = to else {
+        let Destination::Peer {
+            target,
+            allow_offline,
+        } = to
+        else {
             return self.deliver(&self.sign(outgoing).await?, to).await;
         };
+        let hub = self.membership();
+
+        // A retry may go to the key of its first try. If that was a guess, it is still unchecked.
+        if let Target::Fingerprint(peer) = *target
+            && let Some(name) = hub.guessed_name(outgoing.id, peer).await
+        {
+            let to = Destination::Peer {
+                target: name,
+                allow_offline: *allow_offline,
+            };
+            let batch = self.sign_for(outgoing, Some(peer)).await?;
+            return self.deliver(&batch, &to).await;
+        }
 
         // The hub checks the name within the post, so the key that it last had is tried first.
-        let hub = self.membership();
         if let Some(peer) = hub.last_key_of(target).await {
             let batch = self.sign_for(outgoing, Some(peer)).await?;
             match self.deliver(&batch, to).await {
                 Err(SendError::Failed(error)) if shows_stale_key(&error) => {}
+                Err(unknown @ SendError::OutcomeUnknown { .. }) => {
+                    hub.note_guess(outgoing.id, peer, target).await;
+                    return Err(unknown);
+                }
                 outcome => return outcome,
             }
         }
