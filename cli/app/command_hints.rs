@@ -38,6 +38,7 @@ fn for_code(code: Code) -> Option<&'static str> {
             "Run `termlink hub start --detach`, or `termlink join INVITE` with an invite from \
              `termlink hub invite` on an admin's host."
         }
+        Code::HubTooOld => "Upgrade termlink on the hub's machine, and restart the hub there.",
         Code::HubUnreachable => "Check the hub with `termlink hub status`, then try again.",
         Code::NetworkDenied => {
             "This says nothing about the hub. Use termlink's MCP tools, which run outside the \
@@ -165,7 +166,7 @@ Detail::OthersNote => {
         Detail::UnknownJob => "`termlink job list` shows the ids.".into(),
         Detail::CodeCannotTravel => "Nothing was sent. `--no-code` leaves the code out. For a job, `--from origin/main` sends that commit alone.".into(),
 Detail::UnpushedToOthers => "Nothing was sent. Add `--with-changes` to send it, `--from origin/main` for a pushed commit, or `--no-code`.".into(),
-Detail::TakesNoCode => "Nothing was sent. Upgrade termlink there, or add `--no-code` to run it on whatever is there.".into(),
+Detail::TakesNoCode => "Nothing was sent. Upgrade termlink there and restart that agent, or add `--no-code` to run it on whatever is there.".into(),
 Detail::NoTask => "Say what to do, under `## Task` or with `--task`.".into(),
         Detail::OwnJob => WHO_AM_I.into(),
         Detail::PeerIsWorker { worker } => {

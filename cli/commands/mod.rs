@@ -10,7 +10,7 @@ macro_rules! commands {
         }
 
         impl Args {
-                        /// Adds to `group` only the command that `words` begin with, if they name one.
+            /// Adds to `group` only the command that `words` begin with, if they name one.
             pub(crate) fn describe(group: clap::Command, words: &[std::ffi::OsString]) -> Option<clap::Command> {
                 #[allow(unused_imports, reason = "few groups hold both kinds")]
                 use crate::commands::{DescribeCommand, DescribeEnum};
@@ -23,7 +23,7 @@ macro_rules! commands {
                 None
             }
 
-pub(crate) fn traits(&self) -> crate::commands::traits::Traits {
+            pub(crate) fn traits(&self) -> crate::commands::traits::Traits {
                 #[allow(unused_imports, reason = "every command of a group may state its own")]
                 use crate::commands::traits::DefaultTraits;
                 match self {

@@ -2,9 +2,8 @@ use std::os::unix::fs::PermissionsExt;
 
 use futures_util::future::OptionFuture;
 use serde::Serialize;
-use termlink_client::api::{Discover, Standing, Status};
+use termlink_client::api::Discover;
 use termlink_client::files::IoContext;
-use termlink_client::internal::is_older;
 use termlink_client::{
     Client, Code, Destination, Draft, Error, Membership, Name, Outgoing, Result, Target,
 };
@@ -17,6 +16,7 @@ use crate::commands::traits::Traits;
 use crate::mcp::ALL_TOOLS;
 
 mod person;
+mod upgrade;
 
 /// Check the way from here to the hub and back, and say how to mend what fails
 #[derive(Debug, clap::Args)]
@@ -72,8 +72,11 @@ impl Args {
         report.add("versions", versions(&installed).await);
         report.add(
             "hosts",
-            OptionFuture::from(client.as_ref().map(host_versions)).await,
+            OptionFuture::from(client.as_ref().map(upgrade::programs)).await,
         );
+        if let Some(services) = upgrade::services(&cx.home).transpose() {
+            report.add("services", Some(services));
+        }
         report.add(
             "person",
             OptionFuture::from(client.as_ref().map(person::links)).await,
@@ -135,6 +138,7 @@ impl Diagnosis {
                     Code::WrongHub => (passed("something answers".to_owned()), failed, None),
                     Code::NotJoined
                     | Code::NotFound
+                    | Code::HubTooOld
                     | Code::HubUnreachable
                     | Code::NetworkDenied => (failed, None, None),
                     _ => (None, None, failed),
@@ -247,13 +251,26 @@ type Installations = Result<Vec<(Harness, bool)>>;
 
 fn installed_harnesses(cx: &Context<'_>) -> Installations {
     let mut found = Vec::new();
+    let (mut causes, mut fixes) = (Vec::new(), Vec::new());
+
     for harness in Harness::all() {
-        if Installer::for_project(&cx.home, harness, ALL_TOOLS)?.check()? {
-            found.push((harness, false));
+        let project = Installer::for_project(&cx.home, harness, ALL_TOOLS)?;
+        let global = Installer::global(&cx.home, harness, ALL_TOOLS)?;
+
+        for (installer, is_global) in [(project, false), (global, true)] {
+            match installer.check() {
+                Ok(true) => found.push((harness, is_global)),
+                Ok(false) => {}
+                Err(problem) => {
+                    causes.push(problem.message);
+                    fixes.push(problem.hint);
+                }
+            }
         }
-        if Installer::global(&cx.home, harness, ALL_TOOLS)?.check()? {
-            found.push((harness, true));
-        }
+    }
+
+    if !causes.is_empty() {
+        return Err(Code::Other.error(causes.join("; ")).hint(fixes.join(" ")));
     }
     Ok(found)
 }
@@ -301,37 +318,6 @@ async fn versions(installed: &Installations) -> Option<Result<Finding>> {
     }
     let advice = "Upgrade it. termlink is not tested with that version, and mail may not reach it.";
     Some(Ok((joined(outdated), Some(advice))))
-}
-
-/// Names the hub and the hosts that run an older termlink than the hub or this program does.
-async fn host_versions(client: &Client) -> Result<Finding> {
-    let (status, mut hosts) = tokio::try_join!(client.call(Status {}), client.members().list())?;
-    hosts.retain(|host| host.identity.address.agent.is_none() && host.standing == Standing::Active);
-    let ids: Vec<_> = hosts
-        .iter()
-        .map(|host| host.identity.fingerprint())
-        .collect();
-    let versions = client.internal().versions(&ids).await?;
-
-    let mut outdated = Vec::new();
-    if is_older(&status.version, env!("CARGO_PKG_VERSION")) {
-        outdated.push(format!("the hub runs {}", status.version));
-    }
-    for (host, id) in hosts.iter().zip(&ids) {
-        if let Some(found) = versions.get(id).filter(|found| found.is_outdated) {
-            outdated.push(format!("{} runs {}", host.identity.address, found.version));
-        }
-    }
-
-    if outdated.is_empty() {
-        return Ok((
-            format!("none runs a termlink older than {}", status.version),
-            None,
-        ));
-    }
-    let advice =
-        "Upgrade termlink there, the hub first. An older version lacks the newer features.";
-    Ok((joined(outdated), Some(advice)))
 }
 
 fn outbox(hub: &Membership) -> Result<Finding> {

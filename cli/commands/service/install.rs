@@ -45,6 +45,7 @@ impl Args {
             unit: manager.unit(name),
             path: manager.path(name)?,
             arguments: self.arguments.clone(),
+            version: Some(env!("CARGO_PKG_VERSION").to_owned()),
         };
 
         let record = record_path(&cx.home, name);

@@ -1,8 +1,8 @@
 use serde::Serialize;
-use termlink_client::{Result, files};
+use termlink_client::Result;
 use termlink_host::sys::service::manager;
 
-use super::{Installed, services_dir};
+use super::Installed;
 use crate::app::render::table;
 use crate::commands::context::Context;
 use crate::commands::traits::Traits;
@@ -32,14 +32,10 @@ impl Args {
 
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let mut services = Vec::new();
-        for path in files::list(&services_dir(&cx.home))? {
-            if path.extension() == Some("json".as_ref())
-                && let Some(installed) = files::read_json::<Installed>(&path)?
-            {
-                let state = manager().state(&installed.name);
-                let state = state.unwrap_or_else(|| "unknown".to_owned());
-                services.push(Service { installed, state });
-            }
+        for installed in super::installed(&cx.home)? {
+            let state = manager().state(&installed.name);
+            let state = state.unwrap_or_else(|| "unknown".to_owned());
+            services.push(Service { installed, state });
         }
 
         let report = ServiceList { services };

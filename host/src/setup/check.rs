@@ -24,6 +24,9 @@ impl Installer {
         if !files.first().is_some_and(|(path, _)| names_termlink(path)) {
             return Ok(false);
         }
+        if self.is_really_global() {
+            return Ok(false);
+        }
         let Some(program) = self.installed()?.program else {
             return Ok(false);
         };
@@ -42,6 +45,19 @@ impl Installer {
         Err(Code::Other
             .error(format!("{}: {}", self.harness, causes.join("; ")))
             .hint(fixes.join(" ")))
+    }
+
+    /// In the user's home directory, what looks like a project's hooks can be those of all projects.
+    fn is_really_global(&self) -> bool {
+        let hooks_file = |installer: &Self| {
+            let setup = installer.plain_setup(Default::default());
+            let (path, _) = self.harness.adapter().files(&setup).into_iter().next()?;
+            path.canonicalize().ok()
+        };
+
+        let mut global = self.clone();
+        global.scope.global = true;
+        !self.scope.global && hooks_file(self) == hooks_file(&global)
     }
 
     /// What is wrong with termlink's own entries, whose hooks run `program`.

@@ -353,6 +353,32 @@ fn the_doctor_finds_what_keeps_hooks_from_running() {
 }
 
 #[test]
+fn the_doctor_names_every_harness_whose_hooks_are_out_of_date() {
+    let host = Host::new();
+    for (kind, file) in [("claude", ".mcp.json"), ("codex", ".codex/config.toml")] {
+        host.json(&format!("setup {kind}"));
+        fs::remove_file(host.dir("work").join(file)).unwrap();
+    }
+
+    let found = check(&host, "hooks");
+
+    assert!(
+        found.contains("claude: ") && found.contains("codex: "),
+        "{found}"
+    );
+}
+
+#[test]
+fn in_the_home_directory_the_doctor_takes_global_hooks_for_no_projects() {
+    let mut host = Host::new();
+    let work = host.dir("work").display().to_string();
+    host.environment.push(("HOME", work));
+    host.json("setup claude --global");
+
+    assert_eq!(check(&host, "hooks"), "ok set up for claude (global)");
+}
+
+#[test]
 fn the_doctor_warns_of_an_old_harness() {
     let mut host = Host::new();
     host.json("setup claude");

@@ -1,6 +1,7 @@
 //! What the releases have stored opens whole. `tests/data/README.md` describes that data.
 
 mod fleet;
+mod sessions;
 
 use std::net::TcpStream;
 
@@ -65,6 +66,7 @@ macro_rules! release {
 release! { from_0_1_0, "0.1.0": }
 release! {
     from_0_1_1, "0.1.1":
+    doctor_names_a_service_to_install_again,
     an_owner_reads_the_mail_of_its_host,
     an_owner_gains_the_rest_by_accepting_its_host,
     gateway_tokens_hold,
@@ -354,6 +356,13 @@ fn notes_stay_shared_and_doctor_says_so(fleet: &mut Fleet) {
     assert_has(
         &fleet.laptop.run("doctor").stdout,
         "shared with every member",
+    );
+}
+
+fn doctor_names_a_service_to_install_again(fleet: &mut Fleet) {
+    assert_has(
+        &fleet.server.run("doctor").stdout,
+        "installed by an older termlink: builder",
     );
 }
 

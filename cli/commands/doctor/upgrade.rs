@@ -1,0 +1,74 @@
+//! The checks of what an upgrade has left to do.
+
+use termlink_client::api::{Discover, Standing, Status};
+use termlink_client::internal::is_older;
+use termlink_client::{Client, Home, Result};
+
+use super::Finding;
+use crate::app::render::joined;
+use crate::commands::service;
+
+/// Names the hub, hosts and sessions that run an older termlink than the hub or this program does.
+pub(super) async fn programs(client: &Client) -> Result<Finding> {
+    let (status, members, online) = tokio::try_join!(
+        client.call(Status {}),
+        client.members().list(),
+        client.members().discover(Discover::default()),
+    )?;
+
+    // A session goes on with the version that it was started with, whatever its host has by now.
+    let mut running = Vec::new();
+    for member in members {
+        if member.identity.address.agent.is_none() && member.standing == Standing::Active {
+            running.push((member.identity.fingerprint(), member.identity.address));
+        }
+    }
+    for agent in online {
+        running.extend(agent.fingerprint.map(|id| (id, agent.address)));
+    }
+    let ids: Vec<_> = running.iter().map(|(id, _)| *id).collect();
+    let versions = client.internal().versions(&ids).await?;
+
+    let mut outdated = Vec::new();
+    if is_older(&status.version, VERSION) {
+        outdated.push(format!("the hub runs {}", status.version));
+    }
+    for (id, address) in &running {
+        if let Some(found) = versions.get(id).filter(|found| found.is_outdated) {
+            outdated.push(format!("{address} runs {}", found.version));
+        }
+    }
+
+    if outdated.is_empty() {
+        let detail = format!("none runs a termlink older than {}", status.version);
+        return Ok((detail, None));
+    }
+    let advice = "Upgrade termlink there, the hub first. Then restart each agent and worker.";
+    Ok((joined(outdated), Some(advice)))
+}
+
+/// Names the services that an older termlink has installed. A home with no service has no finding.
+pub(super) fn services(home: &Home) -> Result<Option<Finding>> {
+    let all = service::installed(home)?;
+    if all.is_empty() {
+        return Ok(None);
+    }
+
+    let mut outdated = Vec::new();
+    for service in &all {
+        let version = service.version.as_deref();
+        if version.is_none_or(|version| is_older(version, VERSION)) {
+            outdated.push(&service.name);
+        }
+    }
+    if outdated.is_empty() {
+        return Ok(Some(("their files are up to date".to_owned(), None)));
+    }
+
+    let detail = format!("installed by an older termlink: {}", joined(outdated));
+    let advice = "Run `termlink service install` again for each, in its directory. \
+                  `termlink service list` shows their commands.";
+    Ok(Some((detail, Some(advice))))
+}
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
