@@ -5,6 +5,7 @@ use termlink_host::agent::hook::{HookCall, HookInput};
 use termlink_host::harness::Harness;
 use termlink_host::harness::settings::Allow;
 
+use crate::mcp::ALL_TOOLS;
 use super::harness_flags::{NamingFlags, allow_parser, harness_parser};
 use crate::app::output::note;
 use crate::commands::context::Context;
@@ -69,7 +70,7 @@ impl Args {
         }
         if !self.wake {
             return call
-                .handle(budget / 2, |output| cx.out.json_line(&output))
+                .handle(ALL_TOOLS, budget / 2, |output| cx.out.json_line(&output))
                 .await;
         }
 

@@ -93,7 +93,7 @@ impl Args {
         } else if !cx.out.json {
             note(
                 "Next: in a project, `termlink setup claude` connects that harness; or codex, gemini, \
-                 pi, opencode. `termlink register --name NAME` puts any other agent online.",
+                 pi, opencode, copilot. `termlink register --name NAME` puts any other agent online.",
             );
         }
         Ok(())

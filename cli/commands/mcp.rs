@@ -1,9 +1,12 @@
+use termlink_client::Home;
+use termlink_host::setup::Installer;
 use termlink_client::Result;
 use termlink_host::agent::choices::Choices;
 use termlink_host::agent::instance::Instance;
 use termlink_host::harness::Harness;
 use termlink_host::harness::settings::Allow;
 
+use crate::mcp::ALL_TOOLS;
 use super::harness_flags::{NamingFlags, allow_parser, harness_parser};
 use crate::commands::context::Context;
 use crate::commands::traits::Traits;
@@ -36,17 +39,21 @@ impl Args {
     }
 
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let starter = Instance::starter(self.harness, None)?;
+        let mut starter = Instance::starter(self.harness, None)?;
         let mut choices = Choices::default();
-        if let Some(harness) = self.harness {
+        if let Some((harness, its_choices)) = other_harness(&cx.home, &starter)? {
+            starter = Instance::starter(Some(harness), None)?;
+            choices = its_choices;
+        } else if let Some(harness) = self.harness {
             choices = Choices::around(&cx.home, harness, &starter.project())?;
         }
+        let harness = starter.harness;
 
         let allow = self.allow.or(choices.allow);
         if self.print_approved {
             return cx
                 .out
-                .json_line(&allow.unwrap_or(Allow::None).approved(crate::mcp::ALL_TOOLS));
+                .json_line(&allow.unwrap_or(Allow::None).approved(ALL_TOOLS));
         }
 
         let selection = choices.complete_selection(cx.selection());
@@ -55,6 +62,18 @@ impl Args {
             choices.complete_naming(&self.naming.into()),
             starter,
         );
-        mcp::serve(identities, self.harness, allow).await
+        mcp::serve(identities, harness, allow).await
+    }
+}
+
+/// The harness that has started another's server in place of its own, with its user's choices.
+/// Copilot CLI does so in a project where Claude Code is set up too.
+fn other_harness(home: &Home, starter: &Instance) -> Result<Option<(Harness, Choices)>> {
+    match (starter.harness, Harness::of(&starter.process)) {
+        (Some(named), Some(running)) if named != running => {
+            let choices = Installer::for_project(home, running, ALL_TOOLS)?.choices_in_force()?;
+            Ok(choices.map(|choices| (running, choices)))
+        }
+        _ => Ok(None),
     }
 }

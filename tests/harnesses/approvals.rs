@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
+use crate::support::Background;
 use super::lab::{Lab, call};
-use super::programs::{CLAUDE, CODEX, GEMINI, OPENCODE, Program};
+use super::programs::{CLAUDE, CODEX, COPILOT, GEMINI, OPENCODE, Program};
 use super::scenarios::start_headless;
 use crate::support::each;
 
@@ -25,7 +26,7 @@ macro_rules! for_each_harness {
     };
 }
 
-for_each_harness!(claude: CLAUDE, codex: CODEX, gemini: GEMINI, opencode: OPENCODE);
+for_each_harness!(claude: CLAUDE, codex: CODEX, gemini: GEMINI, opencode: OPENCODE, copilot: COPILOT);
 
 fn by_default_it_asks_before_sending(program: &'static Program) {
     let lab = Lab::new(program);
@@ -120,6 +121,19 @@ fn the_users_own_approvals_in_gemini_stay_in_force() {
 
     assert_eq!(run.status(), 0, "{}", run.stderr());
     assert!(work.join("by-list").exists() && work.join("by-policy").exists());
+}
+
+#[test]
+#[ignore = "needs GitHub Copilot CLI, and root for a network namespace"]
+fn a_tool_that_the_user_denies_copilot_stays_denied() {
+    let lab = Lab::with_flags(&COPILOT, "--global");
+    let mut command = lab.headless();
+    command.args(["-p", "please read", "--deny-tool=termlink(inbox)"]);
+    let mut run = Background::of(&mut command);
+    drop(run.child.stdin.take());
+
+    lab.harness.call_termlink(lab.harness.request(), "inbox", json!({}));
+    lab.harness.request_with("was denied");
 }
 
 fn message() -> Value {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::lab::{API_ERROR, Lab, NOTICE, call};
-use super::programs::{CLAUDE, CODEX, GEMINI, OPENCODE, PI, Program};
+use super::programs::{CLAUDE, CODEX, COPILOT, GEMINI, OPENCODE, PI, Program};
 use crate::support::jobs::{start, wait, worker};
 use crate::support::{Ntfy, Run, assert_has, link, text};
 
@@ -24,7 +24,8 @@ scenarios! {
     codex: CODEX [a_dialog_is_answered_from_afar_or_at_the_screen, a_patch_is_shown_whole, a_failed_wake_up_shows_and_is_tried_again, it_takes_a_job_unattended, a_worker_opens_it]
     opencode: OPENCODE [a_dialog_is_answered_from_afar_or_at_the_screen, a_question_is_answered_from_afar, a_failed_wake_up_shows_and_is_tried_again, it_takes_a_job_unattended, a_worker_opens_it]
     gemini: GEMINI [a_dialog_shows_and_is_answered_at_the_screen, it_takes_a_job_unattended, a_worker_opens_it]
-    pi: PI [a_failed_wake_up_shows_and_is_tried_again, it_takes_a_job_unattended, a_worker_opens_it]
+        copilot: COPILOT [a_dialog_shows_and_is_answered_at_the_screen, a_failed_wake_up_shows_and_is_tried_again, it_takes_a_job_unattended, a_worker_opens_it]
+pi: PI [a_failed_wake_up_shows_and_is_tried_again, it_takes_a_job_unattended, a_worker_opens_it]
 }
 
 fn lab_of_one_person(program: &'static Program) -> Lab {
@@ -197,15 +198,15 @@ fn it_takes_a_job_unattended(lab: &Lab) {
     let mut request = harness.request_with("working");
 
     if !is_gemini {
-        let file = lab
-            .laptop
-            .files()
-            .into_iter()
-            .find(|file| file.ends_with("colours.txt"))
-            .unwrap();
-        call(request, (lab.program.read_file)(file.to_str().unwrap()));
+        // Copilot asks before it reads outside its project, and no hook can approve that.
+        if lab.program.name != "copilot" {
+            let mut files = lab.laptop.files().into_iter();
+            let file = files.find(|file| file.ends_with("colours.txt")).unwrap();
+            call(request, (lab.program.read_file)(file.to_str().unwrap()));
+            request = harness.request_with("tangerine");
+        }
         harness.call_termlink(
-            harness.request_with("tangerine"),
+            request,
             "contact",
             json!({"target": "@desk", "message": "On it."}),
         );

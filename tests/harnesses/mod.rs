@@ -62,3 +62,5 @@ suite!(gemini, GEMINI, also: [a_subagent_takes_no_notice, a_filtered_environment
 // Pi has no subagents.
 suite!(pi, PI, also: []);
 suite!(opencode, OPENCODE, also: [a_subagent_takes_no_notice]);
+
+suite!(copilot, COPILOT, also: [a_subagent_takes_no_notice, a_draft_is_never_typed_over]);

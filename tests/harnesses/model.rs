@@ -270,7 +270,8 @@ fn chat_stream(delta: &Value) -> String {
     let finish_reason = if is_call { "tool_calls" } else { "stop" };
 
     let first = chunk(json!({"index": 0, "delta": delta}));
-    let last = chunk(json!({"index": 0, "delta": {}, "finish_reason": finish_reason}));
+    let mut last = chunk(json!({"index": 0, "delta": {}, "finish_reason": finish_reason}));
+    last["usage"] = json!({"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2});
     format!("data: {first}\n\ndata: {last}\n\ndata: [DONE]\n\n")
 }
 

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::lab::{Lab, NOTICE};
 use super::model::Model;
-use super::programs::CLAUDE;
+use super::programs::{CLAUDE, COPILOT};
 use crate::support::{Background, PATIENCE, assert_has, eventually};
 
 #[test]
@@ -42,6 +42,30 @@ fn copilot_is_neither_held_up_nor_put_online() {
     assert_eq!(copilot.status(), 0, "{}", copilot.stderr());
     assert!(lab.laptop.dir("work").join("hooks-ran").exists());
     assert_eq!(lab.team.desk.json("discover --all")["sessions"], json!([]));
+}
+
+#[test]
+#[ignore = "needs GitHub Copilot CLI, tmux, and root for a network namespace"]
+fn copilot_set_up_beside_claude_is_one_agent_and_is_told_once() {
+    let lab = Lab::new(&COPILOT);
+    lab.laptop.json("setup claude --name other --allow all");
+    let terminal = lab.terminal();
+    let window = terminal.open("");
+    lab.assert_wakes("coder", "sent before any prompt");
+
+    window.enter("please work");
+    let request = lab.harness.request_with("please work");
+    lab.contact("coder", "sent between tools");
+    lab.harness.call_termlink(request, "discover", json!({}));
+    let request = lab.harness.request();
+    assert_eq!(request.news().matches(NOTICE).count(), 1);
+    let sessions = &lab.team.desk.json("discover --all")["sessions"];
+    assert_eq!(sessions.as_array().unwrap().len(), 1, "{sessions}");
+
+    // What Claude Code may do is no approval for Copilot.
+    let message = json!({"target": "@desk", "message": "hello"});
+    lab.harness.call_termlink(request, "contact", message);
+    window.await_text(COPILOT.tool_approval[0].0, &[]);
 }
 
 /// Claude Code waits half a minute for a background hook before it exits, so it must have none.

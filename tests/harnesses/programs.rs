@@ -237,6 +237,46 @@ pub(super) const OPENCODE: Program = Program {
     }),
 };
 
+pub(super) const COPILOT: Program = Program {
+    name: "copilot",
+    configure: |_, _, url| {
+        vec![
+            ("COPILOT_PROVIDER_BASE_URL", format!("{url}/v1")),
+            ("COPILOT_MODEL", "scripted".into()),
+            ("COPILOT_OFFLINE", "true".into()),
+            ("COPILOT_AUTO_UPDATE", "false".into()),
+            // It would unpack itself into each new home, which takes seconds.
+            ("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR").into()),
+        ]
+    },
+    headless: &[],
+    first_run: &[("Do you trust the files", &["Down", "Enter"])],
+    shell_approval: &[("Do you want to", &["Enter"])],
+    tool_approval: &[("Do you want to", &["Enter"])],
+    ready: "/ commands",
+    new_session: "/clear",
+    interrupt: &["Escape", "Escape"],
+    tool_prefix: "termlink-",
+    shell: |command| {
+        (
+            "bash",
+            json!({"command": command, "description": "a command"}),
+        )
+    },
+    read_file: |path| ("view", json!({"path": path})),
+    write_file: |path| ("create", json!({"path": path, "file_text": "new"})),
+    write_approval: &[("Do you want to", &["Enter"])],
+    subagent: Some(|task| {
+        let arguments = json!({
+            "name": "helper",
+            "description": "help",
+            "agent_type": "general-purpose",
+            "prompt": task,
+        });
+        ("task", arguments)
+    }),
+};
+
 fn write(dir: &Path, name: &str, content: impl ToString) {
     let path = dir.join(name);
     std::fs::create_dir_all(path.parent().unwrap()).unwrap();

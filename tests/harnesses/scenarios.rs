@@ -189,8 +189,9 @@ pub(super) fn outside_tmux_discover_tells_whether_it_can_be_woken(lab: &Lab) {
         assert_eq!(lab.agent("coder")["wakeable"], false);
     };
 
-    // Codex tells nothing of a session before its first prompt, and Gemini has no way to be woken.
-    let needs_prompt = ["codex", "gemini"].contains(&lab.program.name);
+    // Codex tells nothing of a session before its first prompt, and two have no way to be woken.
+    let needs_tmux = ["gemini", "copilot"].contains(&lab.program.name);
+    let needs_prompt = needs_tmux || lab.program.name == "codex";
     if needs_prompt {
         lab.await_agent("coder", |agent| agent["state"] == "online");
         assert_waits_for_prompt("before any prompt");
@@ -202,7 +203,7 @@ pub(super) fn outside_tmux_discover_tells_whether_it_can_be_woken(lab: &Lab) {
     lab.harness.request().say("Done.");
     lab.await_idle("coder");
 
-    if lab.program.name == "gemini" {
+    if needs_tmux {
         assert_waits_for_prompt("after a prompt");
     } else {
         lab.await_agent("coder", |agent| agent["wakeable"] == true);

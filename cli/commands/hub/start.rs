@@ -331,7 +331,7 @@ fn announce_with_next_steps(cx: &Context<'_>, started: &Started) -> Result<()> {
 
 const NEXT_STEPS: &str = "\
 Next:
-  termlink setup HARNESS           in a project, connects claude, codex, gemini, pi or opencode
+  termlink setup HARNESS           in a project, connects claude, codex, gemini, pi, opencode or copilot
   termlink register --name NAME    puts any other agent online
   termlink hub invite              lets another host join";
 

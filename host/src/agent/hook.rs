@@ -21,7 +21,7 @@ use super::{notice, sessions};
 use crate::harness::dialog::Dialog;
 use crate::harness::hooks::{HookEvent, HookOutput, Moment};
 use crate::harness::routine::Routine;
-use crate::harness::settings::Allow;
+use crate::harness::settings::{Allow, Tool};
 use crate::harness::{Harness, Role, Starter};
 use crate::sys::process::is_alive;
 use crate::text::preview;
@@ -74,7 +74,8 @@ impl HookCall {
         // A subagent's dialog stops the session too.
         let dialog = adapter.dialog(&event);
         let moment = adapter.moment(&event).filter(|_| !is_subagents);
-        let Some(moment) = moment.or(dialog.as_ref().map(|_| Moment::Tool)) else {
+        let is_about_call = dialog.is_some() || adapter.seeks_approval(&event, &instance.process);
+        let Some(moment) = moment.or(is_about_call.then_some(Moment::Tool)) else {
             return Ok(HookInput::Ignored);
         };
 
@@ -101,21 +102,25 @@ impl HookCall {
     /// Keeps the agent online, reports what it is doing, and tells it once of new mail.
     ///
     /// A session that is only now starting gets up to `startup_wait` to hear from the hub.
-    /// Mail counts as notified only once `print` has succeeded.
+    /// Mail counts as notified only once `print` has succeeded. `tools` are all of the MCP server's.
     pub async fn handle(
         &self,
+        tools: &[Tool],
         startup_wait: Duration,
         print: impl FnOnce(HookOutput) -> Result<()>,
     ) -> Result<()> {
-        if self.dialog.is_some() {
+                let adapter = self.harness.adapter();
+        if adapter.seeks_approval(&self.event, &self.instance.process) {
+            return self.approve_as_set_up(tools, print).await;
+        }
+if self.dialog.is_some() {
             return self.open_dialog(false, print).await;
         }
 
-        let said = self
-            .event
-            .last_assistant_message
-            .as_deref()
-            .filter(|_| self.moment == Moment::Stop);
+        let said = match self.moment {
+            Moment::Stop => adapter.last_words(&self.event),
+            _ => None,
+        };
         let report = Report {
             edited: self.edited_files(),
             said: said.map(|text| text.chars().take(SAID_CHARS).collect()),
@@ -193,24 +198,7 @@ impl HookCall {
             return Ok(());
         };
         let adapter = self.harness.adapter();
-        let assignment = names::assign(&self.selection, &self.naming, &self.instance)?;
-        let routine = match self.allow {
-            Some(Allow::Reading | Allow::All) => {
-                Routine::of(&self.event, &assignment.hub.dir().join("attachments"))
-            }
-            _ => Routine::No,
-        };
-        let socket = holder::ensure(assignment, &self.instance)?;
-
-        let is_routine = match routine {
-            Routine::IfOwnUser(address) => {
-                holder::send(&socket, &Request::IsOwnUser { address })
-                    .await?
-                    .read()
-                    .await?
-            }
-            routine => routine == Routine::Yes,
-        };
+        let (socket, is_routine) = self.judge_call().await?;
         if is_routine && let Some(output) = adapter.dialog_output(&self.event, &Reply::Allow) {
             return print(output);
         }
@@ -244,7 +232,50 @@ impl HookCall {
         }
     }
 
-    async fn pass_on(
+        /// Approves a call that `setup` has allowed, and leaves any other to the harness.
+    async fn approve_as_set_up(
+        &self,
+        tools: &[Tool],
+        print: impl FnOnce(HookOutput) -> Result<()>,
+    ) -> Result<()> {
+        let approved = self.allow.unwrap_or(Allow::None).approved(tools);
+        let tool = self.event.termlink_tool();
+        if !tool.is_some_and(|tool| approved.contains(&tool)) {
+            let (_, is_routine) = self.judge_call().await?;
+            if !is_routine {
+                return Ok(());
+            }
+        }
+
+        let adapter = self.harness.adapter();
+        let approval = adapter.dialog_output(&self.event, &Reply::Allow);
+        approval.map_or(Ok(()), print)
+    }
+
+    /// The holder's socket, and whether the event's call needs no person.
+    async fn judge_call(&self) -> Result<(PathBuf, bool)> {
+        let assignment = names::assign(&self.selection, &self.naming, &self.instance)?;
+        let routine = match self.allow {
+            Some(Allow::Reading | Allow::All) => {
+                Routine::of(&self.event, &assignment.hub.dir().join("attachments"))
+            }
+            _ => Routine::No,
+        };
+        let socket = holder::ensure(assignment, &self.instance)?;
+
+        let is_routine = match routine {
+            Routine::IfOwnUser(address) => {
+                holder::send(&socket, &Request::IsOwnUser { address })
+                    .await?
+                    .read()
+                    .await?
+            }
+            routine => routine == Routine::Yes,
+        };
+        Ok((socket, is_routine))
+    }
+
+async fn pass_on(
         &self,
         socket: &Path,
         dialog: Dialog,

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -44,6 +44,8 @@ pub enum Moment {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct HookEvent {
+    /// Copilot CLI's requests for permission spell this and the tool's fields in another way.
+    #[serde(alias = "hookName")]
     pub(crate) hook_event_name: String,
     pub(crate) session_id: Option<String>,
     pub(crate) cwd: Option<PathBuf>,
@@ -60,8 +62,9 @@ pub struct HookEvent {
     pub(crate) timestamp: Option<IgnoredAny>,
     /// Cursor sends this to Claude Code's hooks.
     pub(crate) cursor_version: Option<IgnoredAny>,
+    #[serde(alias = "toolName")]
     pub(crate) tool_name: Option<String>,
-    #[serde(deserialize_with = "json::deserialize_folded")]
+    #[serde(alias = "toolInput", deserialize_with = "json::deserialize_folded")]
     pub(crate) tool_input: Value,
     /// The model's last words in the turn that ends.
     #[serde(alias = "prompt_response")]
@@ -70,7 +73,9 @@ pub struct HookEvent {
     #[serde(deserialize_with = "json::deserialize_folded")]
     error: Value,
     pub(crate) notification_type: Option<String>,
-    /// What a notification is about.
+        /// A notification's text.
+    pub(crate) message: Option<String>,
+/// What a notification is about.
     #[serde(deserialize_with = "json::deserialize_folded")]
     pub(crate) details: Value,
 }
@@ -85,23 +90,22 @@ impl HookEvent {
         })
     }
 
-    /// The file in the `argument` of a call to one of `tools`.
+        /// The tool of termlink's that is called, without what the harness puts before its name.
+    pub(crate) fn termlink_tool(&self) -> Option<&str> {
+        let tool = self.tool_name.as_deref()?;
+        TOOL_PREFIXES
+            .iter()
+            .find_map(|prefix| tool.strip_prefix(prefix))
+    }
+
+/// The file in the `argument` of a call to one of `tools`.
     pub(super) fn file_in(&self, tools: &[&str], argument: &str) -> Vec<PathBuf> {
         Vec::from_iter(self.text_in(tools, argument).map(PathBuf::from))
     }
 
     /// The files that the patch in the `argument` of a call to one of `tools` names.
     pub(super) fn files_in_patch(&self, tools: &[&str], argument: &str) -> Vec<PathBuf> {
-        let lines = self.text_in(tools, argument).unwrap_or_default().lines();
-        lines
-            .filter_map(|line| {
-                PATCH_HEADERS
-                    .iter()
-                    .find_map(|header| line.strip_prefix(header))
-            })
-            .take(PATCH_FILES)
-            .map(|file| PathBuf::from(file.trim()))
-            .collect()
+        files_named_by(self.text_in(tools, argument).unwrap_or_default())
     }
 
     fn text_in(&self, tools: &[&str], argument: &str) -> Option<&str> {
@@ -138,6 +142,20 @@ impl HookEvent {
     }
 }
 
+/// The files that a patch in the `apply_patch` format names.
+pub(super) fn files_named_by(patch: &str) -> Vec<PathBuf> {
+    patch
+        .lines()
+        .filter_map(|line| {
+            PATCH_HEADERS
+                .iter()
+                .find_map(|header| line.strip_prefix(header))
+        })
+        .take(PATCH_FILES)
+        .map(|file| PathBuf::from(file.trim()))
+        .collect()
+}
+
 /// The JSON that a hook prints. A harness may refuse any key that it does not know.
 #[derive(Serialize)]
 #[serde(untagged, rename_all_fields = "camelCase")]
@@ -155,6 +173,8 @@ pub enum HookOutput {
     Permission {
         hook_specific_output: Value,
     },
+    /// A form that only one harness takes.
+    Own(Value),
 }
 
 impl HookOutput {
@@ -237,33 +257,35 @@ pub struct Conversation {
 }
 
 impl Conversation {
-    /// The last records of a transcript that has one JSON value on each line, newest first.
     pub(super) fn latest_records(&self) -> Vec<Value> {
-        let tail = self.transcript_tail().unwrap_or_default();
-        tail.rsplit(|&byte| byte == b'\n')
-            .flat_map(serde_json::from_slice)
-            .collect()
+        let transcript = self.transcript.as_deref();
+        transcript.map(latest_records).unwrap_or_default()
     }
+}
 
-    fn transcript_tail(&self) -> Option<Vec<u8>> {
-        let mut file = File::open(self.transcript.as_ref()?).ok()?;
-        let start = file
-            .metadata()
-            .ok()?
-            .len()
-            .saturating_sub(TRANSCRIPT_TAIL_BYTES);
-        file.seek(SeekFrom::Start(start)).ok()?;
+/// The last records of a transcript that has one JSON value on each line, newest first.
+pub(super) fn latest_records(transcript: &Path) -> Vec<Value> {
+    let tail = tail_of(transcript).unwrap_or_default();
+    tail.rsplit(|&byte| byte == b'\n')
+        .flat_map(serde_json::from_slice)
+        .collect()
+}
 
-        let mut tail = Vec::new();
-        file.read_to_end(&mut tail).ok()?;
-        Some(tail)
-    }
+fn tail_of(transcript: &Path) -> std::io::Result<Vec<u8>> {
+    let mut file = File::open(transcript)?;
+    let start = file.metadata()?.len().saturating_sub(TRANSCRIPT_TAIL_BYTES);
+    file.seek(SeekFrom::Start(start))?;
+
+    let mut tail = Vec::new();
+    file.read_to_end(&mut tail)?;
+    Ok(tail)
 }
 
 pub(super) const PERMISSION_REQUEST: &str = "PermissionRequest";
 
 /// Starts every notice, so that a hook can tell one from a person's prompt.
 pub(crate) const NOTICE_MARK: &str = "[termlink]";
+const TOOL_PREFIXES: [&str; 3] = ["mcp__termlink__", "termlink_", "termlink/"];
 /// How the `apply_patch` format, which several harnesses use, names a file.
 const PATCH_HEADERS: [&str; 4] = [
     "*** Add File:",

@@ -6,6 +6,7 @@ mod adapter;
 mod claude;
 mod codex;
 mod codex_server;
+mod copilot;
 pub mod dialog;
 mod gemini;
 pub mod headless;
@@ -37,6 +38,8 @@ pub enum Harness {
     Pi,
     /// OpenCode, which termlink joins as a plugin.
     Opencode,
+    /// GitHub Copilot CLI.
+    Copilot,
 }
 
 impl Harness {
@@ -48,6 +51,7 @@ impl Harness {
             Self::Gemini => &gemini::Gemini,
             Self::Pi => &pi::Pi,
             Self::Opencode => &opencode::OpenCode,
+            Self::Copilot => &copilot::Copilot,
         }
     }
 
@@ -59,6 +63,7 @@ impl Harness {
             Self::Gemini,
             Self::Pi,
             Self::Opencode,
+            Self::Copilot,
         ]
         .into_iter()
     }
@@ -71,6 +76,7 @@ impl Harness {
             Self::Gemini => "gemini",
             Self::Pi => "pi",
             Self::Opencode => "opencode",
+            Self::Copilot => "copilot",
         }
     }
 

@@ -28,10 +28,7 @@ impl Routine {
         let text = |key: &str| event.tool_input[key].as_str().unwrap_or_default();
         let has_files = event.tool_input.get("attach").is_some();
 
-        match tool
-            .strip_prefix("mcp__termlink__")
-            .or(tool.strip_prefix("termlink_"))
-        {
+        match event.termlink_tool() {
             Some("job") if !has_files && OWNERS_ACTIONS.contains(&text("action")) => Self::Yes,
             Some("contact") if !has_files => {
                 text("target").parse().map_or(Self::No, Self::IfOwnUser)

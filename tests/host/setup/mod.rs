@@ -20,6 +20,7 @@ fn the_users_own_settings_stay_and_removal_restores_them() {
         ("claude", ".claude/settings.json", CLAUDE),
         ("gemini", ".gemini/settings.json", CLAUDE),
         ("codex", ".codex/config.toml", CODEX),
+        ("copilot", ".github/mcp.json", CLAUDE),
     ] {
         let host = Host::new();
         let path = host.write(file, own);
@@ -280,6 +281,7 @@ fn a_harnesss_own_variable_moves_its_global_settings() {
     for (kind, variable, file) in [
         ("claude", "CLAUDE_CONFIG_DIR", "settings.json"),
         ("codex", "CODEX_HOME", "hooks.json"),
+        ("copilot", "COPILOT_HOME", "hooks/termlink.json"),
         ("gemini", "GEMINI_CLI_HOME", ".gemini/settings.json"),
         ("pi", "PI_CODING_AGENT_DIR", "extensions/termlink.ts"),
         (
@@ -305,6 +307,18 @@ fn the_doctor_finds_what_keeps_hooks_from_running() {
             ".claude/settings.local.json",
             r#"{"disableAllHooks": true}"#,
             "disableAllHooks",
+        ),
+        (
+            "copilot",
+            ".github/copilot/settings.json",
+            r#"{"disableAllHooks": true}"#,
+            "disableAllHooks",
+        ),
+        (
+            "copilot",
+            "../home/.copilot/config.json",
+            r#"{"trustedFolders": ["/elsewhere"]}"#,
+            "not trust",
         ),
         (
             "gemini",
