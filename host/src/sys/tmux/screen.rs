@@ -12,7 +12,7 @@ pub struct Screen {
     lines: Vec<String>,
     /// The line that the cursor is on, which may lie below all text.
     cursor_row: usize,
-    /// The cursor's line without a dim suggestion after the cursor, if it has one.
+    /// The cursor's line without a suggestion after the cursor, if it has one.
     before_suggestion: Option<String>,
     /// Whether keys would go to tmux itself, as in copy mode, or to other panes too.
     keys_are_diverted: bool,
@@ -49,13 +49,16 @@ impl Screen {
             .filter_map(|column| cells.cell(row, column))
             .filter(|cell| cell.contents().chars().any(char::is_alphanumeric))
             .collect();
-        let has_suggestion = !after_cursor.is_empty() && after_cursor.iter().all(|cell| cell.dim());
+        let is_dim = !after_cursor.is_empty() && after_cursor.iter().all(|cell| cell.dim());
         let before_cursor = cells.rows(0, column).nth(row.into());
+        let cursor_line = lines.get(usize::from(row)).map_or("", String::as_str);
+        let before_suggestion =
+            before_cursor.filter(|typed| is_dim || hints_at_arguments(typed, cursor_line));
 
         Self {
             lines,
             cursor_row: row.into(),
-            before_suggestion: before_cursor.filter(|_| has_suggestion),
+            before_suggestion,
             keys_are_diverted,
         }
     }
@@ -200,6 +203,13 @@ pub fn pattern(text: &str) -> Result<Regex> {
     })
 }
 
+/// Whether `line` adds only a hint to the command that is `typed`, as in `/quit [print]`.
+fn hints_at_arguments(typed: &str, line: &str) -> bool {
+    let last_word = typed.split_whitespace().last().unwrap_or_default();
+    let rest = line.strip_prefix(typed).unwrap_or_default().trim();
+    last_word.starts_with('/') && rest.starts_with('[') && rest.ends_with(']')
+}
+
 fn letters(text: &str) -> String {
     text.replace(|c: char| !c.is_alphanumeric(), "")
 }
@@ -243,6 +253,12 @@ mod tests {
         assert!(screen("> \x1b[7mT\x1b[0;2mry \"fix lint\"\x1b[0m", (0, 2)).is_idle(&prompt));
         assert!(!screen("> my own draft", (0, 2)).is_idle(&prompt));
         assert!(!screen("> my\x1b[2m own draft\x1b[0m", (0, 4)).is_idle(&prompt));
+    }
+
+    #[test]
+    fn a_hint_at_a_commands_arguments_is_not_typed_text() {
+        assert!(screen("> /quit [print]", (0, 7)).is_typing_only("> ", "/quit"));
+        assert!(!screen("> /quit my draft", (0, 7)).is_typing_only("> ", "/quit"));
     }
 
     #[test]
