@@ -5,10 +5,10 @@ use termlink_host::agent::hook::{HookCall, HookInput};
 use termlink_host::harness::Harness;
 use termlink_host::harness::settings::Allow;
 
-use crate::mcp::ALL_TOOLS;
 use super::harness_flags::{NamingFlags, allow_parser, harness_parser};
 use crate::app::output::note;
 use crate::commands::context::Context;
+use crate::mcp::ALL_TOOLS;
 
 /// Handle one event of a harness, given as JSON on stdin. `setup` installs this
 ///

@@ -1,16 +1,14 @@
-use termlink_client::Home;
-use termlink_host::setup::Installer;
-use termlink_client::Result;
+use termlink_client::{Home, Result};
 use termlink_host::agent::choices::Choices;
 use termlink_host::agent::instance::Instance;
 use termlink_host::harness::Harness;
 use termlink_host::harness::settings::Allow;
+use termlink_host::setup::Installer;
 
-use crate::mcp::ALL_TOOLS;
 use super::harness_flags::{NamingFlags, allow_parser, harness_parser};
 use crate::commands::context::Context;
 use crate::commands::traits::Traits;
-use crate::mcp::{self, Identities};
+use crate::mcp::{self, ALL_TOOLS, Identities};
 
 /// Serve termlink's tools over MCP on stdio, and keep the agent online meanwhile
 #[derive(Debug, clap::Args)]

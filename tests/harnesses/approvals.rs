@@ -2,11 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::support::Background;
 use super::lab::{Lab, call};
 use super::programs::{CLAUDE, CODEX, COPILOT, GEMINI, OPENCODE, Program};
 use super::scenarios::start_headless;
-use crate::support::each;
+use crate::support::{Background, each};
 
 macro_rules! for_each_harness {
     ($($module:ident: $program:ident),*) => {
@@ -132,7 +131,8 @@ fn a_tool_that_the_user_denies_copilot_stays_denied() {
     let mut run = Background::of(&mut command);
     drop(run.child.stdin.take());
 
-    lab.harness.call_termlink(lab.harness.request(), "inbox", json!({}));
+    lab.harness
+        .call_termlink(lab.harness.request(), "inbox", json!({}));
     lab.harness.request_with("was denied");
 }
 

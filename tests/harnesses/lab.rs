@@ -79,6 +79,8 @@ impl Lab {
 
     /// Sends a contact from the other host, and returns its id.
     pub(super) fn contact(&self, agent: &str, body: &str) -> String {
+        // A harness may show its prompt before it has started the server that enrols its agent.
+        self.await_agent(agent, |agent| !agent.is_null());
         text(
             &self.team.desk.json(&format!(
                 "agent contact {agent} -m '{body}' --allow-offline"

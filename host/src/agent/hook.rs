@@ -109,11 +109,11 @@ impl HookCall {
         startup_wait: Duration,
         print: impl FnOnce(HookOutput) -> Result<()>,
     ) -> Result<()> {
-                let adapter = self.harness.adapter();
+        let adapter = self.harness.adapter();
         if adapter.seeks_approval(&self.event, &self.instance.process) {
             return self.approve_as_set_up(tools, print).await;
         }
-if self.dialog.is_some() {
+        if self.dialog.is_some() {
             return self.open_dialog(false, print).await;
         }
 
@@ -232,7 +232,7 @@ if self.dialog.is_some() {
         }
     }
 
-        /// Approves a call that `setup` has allowed, and leaves any other to the harness.
+    /// Approves a call that `setup` has allowed, and leaves any other to the harness.
     async fn approve_as_set_up(
         &self,
         tools: &[Tool],
@@ -275,7 +275,7 @@ if self.dialog.is_some() {
         Ok((socket, is_routine))
     }
 
-async fn pass_on(
+    async fn pass_on(
         &self,
         socket: &Path,
         dialog: Dialog,

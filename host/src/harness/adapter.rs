@@ -113,24 +113,24 @@ pub trait Adapter: Sync {
         None
     }
 
-        /// For a harness whose settings cannot approve a tool: whether the event asks for leave to
+    /// For a harness whose settings cannot approve a tool: whether the event asks for leave to
     /// make a call, before any dialog shows.
     fn seeks_approval(&self, _event: &HookEvent, _process: &Process) -> bool {
         false
     }
 
-/// What an event means; none for one that termlink passes over.
+    /// What an event means; none for one that termlink passes over.
     fn moment(&self, event: &HookEvent) -> Option<Moment>;
 
     /// The files that a tool call has changed, as the call names them.
     fn edited_files(&self, event: &HookEvent) -> Vec<PathBuf>;
 
-        /// The model's last words in the turn that an event ends.
+    /// The model's last words in the turn that an event ends.
     fn last_words(&self, event: &HookEvent) -> Option<String> {
         event.last_assistant_message.clone()
     }
 
-/// How a hook gives `text` to the model.
+    /// How a hook gives `text` to the model.
     fn hook_output(&self, event: &HookEvent, moment: Moment, text: String) -> HookOutput {
         if moment == Moment::Stop {
             HookOutput::continue_turn(text)

@@ -12,7 +12,9 @@ use termlink_client::protocol::dialog::{Reply, WaitKind};
 
 use super::dialog::Dialog;
 use super::headless::{Answer, Launch, Output, Turn, called, said, text};
-use super::hooks::{Conversation, HookEvent, HookOutput, Moment, PERMISSION_REQUEST, files_named_by, latest_records};
+use super::hooks::{
+    Conversation, HookEvent, HookOutput, Moment, PERMISSION_REQUEST, files_named_by, latest_records,
+};
 use super::settings::{Content, HOOK_SECONDS, JsonEntries, Problem, Scope, Setup, read_json};
 use super::usage::{Spent, UsageLimit, tokens};
 use super::{Adapter, Role, Starter};
@@ -131,7 +133,10 @@ impl Adapter for Copilot {
             .find_map(|file| Some((file, read_json(file)["disableAllHooks"].as_bool()?)));
         if let Some((file, true)) = disabled {
             return Some(Problem {
-                cause: format!("`disableAllHooks` in {} turns the hooks off", file.display()),
+                cause: format!(
+                    "`disableAllHooks` in {} turns the hooks off",
+                    file.display()
+                ),
                 fix: "Remove that setting.".to_owned(),
             });
         }
@@ -174,7 +179,9 @@ impl Adapter for Copilot {
     fn edited_files(&self, event: &HookEvent) -> Vec<PathBuf> {
         let mut files = event.file_in(&["Write", "Edit"], "path");
         // The input of `apply_patch` is the patch itself.
-        files.extend(files_named_by(event.tool_input.as_str().unwrap_or_default()));
+        files.extend(files_named_by(
+            event.tool_input.as_str().unwrap_or_default(),
+        ));
         files
     }
 

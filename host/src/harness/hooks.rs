@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
-use serde_json::json;
+use serde_json::{Value, json};
 use termlink_client::protocol::dialog::Reply;
 use termlink_client::protocol::json;
 
@@ -73,9 +72,9 @@ pub struct HookEvent {
     #[serde(deserialize_with = "json::deserialize_folded")]
     error: Value,
     pub(crate) notification_type: Option<String>,
-        /// A notification's text.
+    /// A notification's text.
     pub(crate) message: Option<String>,
-/// What a notification is about.
+    /// What a notification is about.
     #[serde(deserialize_with = "json::deserialize_folded")]
     pub(crate) details: Value,
 }
@@ -90,7 +89,7 @@ impl HookEvent {
         })
     }
 
-        /// The tool of termlink's that is called, without what the harness puts before its name.
+    /// The tool of termlink's that is called, without what the harness puts before its name.
     pub(crate) fn termlink_tool(&self) -> Option<&str> {
         let tool = self.tool_name.as_deref()?;
         TOOL_PREFIXES
@@ -98,7 +97,7 @@ impl HookEvent {
             .find_map(|prefix| tool.strip_prefix(prefix))
     }
 
-/// The file in the `argument` of a call to one of `tools`.
+    /// The file in the `argument` of a call to one of `tools`.
     pub(super) fn file_in(&self, tools: &[&str], argument: &str) -> Vec<PathBuf> {
         Vec::from_iter(self.text_in(tools, argument).map(PathBuf::from))
     }

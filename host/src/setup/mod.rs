@@ -87,7 +87,7 @@ impl Installer {
         })
     }
 
-        /// What the user chose for the harness around the project, or else for all projects. There is
+    /// What the user chose for the harness around the project, or else for all projects. There is
     /// nothing if they have not set it up.
     pub fn choices_in_force(&self) -> Result<Option<Choices>> {
         let choices = Choices::around(&self.home, self.harness, &self.scope.project)?;
@@ -99,7 +99,7 @@ impl Installer {
         Ok(installed.program.is_some().then_some(installed.flags))
     }
 
-/// Whether the settings have a `termlink` server that was written by hand.
+    /// Whether the settings have a `termlink` server that was written by hand.
     pub fn has_own_server(&self) -> Result<bool> {
         Ok(self.installed()?.has_own_server)
     }
