@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use serde::Serialize;
-use termlink_client::Result;
+use termlink_client::{Code, Result};
 use termlink_host::agent::choices::Choices;
 use termlink_host::harness::Harness;
 use termlink_host::harness::settings::{Allow, Setup};
@@ -75,6 +75,14 @@ impl Args {
         } else {
             Installer::for_project(&cx.home, self.harness, ALL_TOOLS)?
         };
+        if !self.remove && installer.is_really_global() {
+            let harness = self.harness;
+            return Err(Code::Invalid
+                .error(format!(
+                    "in this directory, {harness}'s settings are those of all your projects"
+                ))
+                .hint("Nothing was changed. Run this in a project, or add `--global`."));
+        }
         let setup = if self.remove {
             None
         } else {

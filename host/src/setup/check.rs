@@ -48,15 +48,20 @@ impl Installer {
     }
 
     /// In the user's home directory, what looks like a project's hooks can be those of all projects.
-    fn is_really_global(&self) -> bool {
+    pub fn is_really_global(&self) -> bool {
         let hooks_file = |installer: &Self| {
             let setup = installer.plain_setup(Default::default());
-            let (path, _) = self.harness.adapter().files(&setup).into_iter().next()?;
-            path.canonicalize().ok()
+            self.harness
+                .adapter()
+                .files(&setup)
+                .into_iter()
+                .next()
+                .map(|(path, _)| path)
         };
 
         let mut global = self.clone();
         global.scope.global = true;
+        global.scope.home = self.scope.home.canonicalize().unwrap_or(global.scope.home);
         !self.scope.global && hooks_file(self) == hooks_file(&global)
     }
 

@@ -393,6 +393,17 @@ fn in_the_home_directory_the_doctor_takes_global_hooks_for_no_projects() {
 }
 
 #[test]
+fn in_the_home_directory_setup_writes_no_global_settings_unasked() {
+    let mut host = Host::new();
+    let work = host.dir("work");
+    host.environment.push(("HOME", work.display().to_string()));
+
+    host.fails("setup claude", 2, "invalid");
+
+    assert!(!work.join(".claude").exists());
+}
+
+#[test]
 fn the_doctor_warns_of_an_old_harness() {
     let mut host = Host::new();
     host.json("setup claude");
