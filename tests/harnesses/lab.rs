@@ -28,16 +28,20 @@ impl Lab {
     }
 
     pub(super) fn with_flags(program: &'static Program, setup_flags: &str) -> Self {
+        let lab = Self::without_setup(program);
+        let setup = format!("setup {} --name coder {setup_flags}", program.name);
+        lab.laptop.json(&setup);
+        lab
+    }
+
+    /// For a program that is only a worker's agent.
+    pub(super) fn without_setup(program: &'static Program) -> Self {
         let network = Network::loopback_only();
         let team = Team::embedded();
 
         let mut laptop = team.join("laptop");
         let harness = Installed::on(&mut laptop, program, "work");
         laptop.clone_project("work");
-        laptop.json(&format!(
-            "setup {} --name coder {setup_flags}",
-            program.name
-        ));
         Self {
             _network: network,
             program,
@@ -54,6 +58,25 @@ impl Lab {
             let settings = json!({"permissions": {"defaultMode": "manual"}});
             self.laptop
                 .write("../home/.claude/settings.json", settings.to_string());
+        }
+    }
+
+    /// Claude Code and Codex hide MCP tools behind a search, but not for a server or a model that
+    /// they do not know. This brings back what their users get.
+    pub(super) fn turn_tool_search_on(&self) {
+        match self.program.name {
+            "claude" => {
+                let settings = json!({"env": {"ENABLE_TOOL_SEARCH": "true"}});
+                self.laptop
+                    .write("../home/.claude/settings.json", settings.to_string());
+            }
+            "codex" => {
+                let path = self.laptop.dir("home").join(".codex/config.toml");
+                let config = std::fs::read_to_string(&path).unwrap();
+                let with_default_model = config.strip_prefix("model = 'scripted'\n").unwrap();
+                std::fs::write(path, with_default_model).unwrap();
+            }
+            _ => {}
         }
     }
 
@@ -132,6 +155,11 @@ impl Lab {
             !request.input().contains(&body),
             "a notice holds no text of the peer's"
         );
+
+        for tool in ["inbox", "reply"] {
+            let name = format!("{}{tool}", self.program.tool_prefix);
+            assert!(request.offers(&name), "the request does not offer {name}");
+        }
 
         self.harness.call_termlink(request, "inbox", json!({}));
         let request = self.harness.request_with(&body);

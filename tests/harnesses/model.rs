@@ -70,6 +70,22 @@ impl Request {
         json!(self.messages().rsplit(is_models).next()).to_string()
     }
 
+    /// Whether the model can call `tool` in its answer, without searching for it first.
+    pub(super) fn offers(&self, tool: &str) -> bool {
+        let is_loaded = |it: &Value, name: &str| {
+            (it["name"] == name || it["function"]["name"] == name) && it["defer_loading"] != true
+        };
+        let has = |list: &Value, name: &str| {
+            list.as_array()
+                .is_some_and(|list| list.iter().any(|it| is_loaded(it, name)))
+        };
+
+        self.tools().any(|it| match tool.split_once('/') {
+            Some((namespace, name)) => is_loaded(it, namespace) && has(&it["tools"], name),
+            None => is_loaded(it, tool) || has(&it["functionDeclarations"], tool),
+        })
+    }
+
     pub(super) fn say(self, words: &str) {
         let item = match self.api() {
             Api::Anthropic => json!({"type": "text", "text": words}),
@@ -163,10 +179,19 @@ impl Request {
 
     /// Harnesses also ask for titles and token counts, in no fixed order.
     fn is_for_the_agent(&self) -> bool {
-        let has_tools = self.body["tools"]
-            .as_array()
-            .is_some_and(|tools| !tools.is_empty());
-        has_tools && !self.counts_tokens()
+        // Codex gives its newer models tools even for a title.
+        let wants_title = || {
+            self.input()
+                .contains("Generate a concise, single-line task title")
+        };
+        self.tools().next().is_some() && !self.counts_tokens() && !wants_title()
+    }
+
+    /// Codex lists the tools of its newer models in the conversation.
+    fn tools(&self) -> impl Iterator<Item = &Value> {
+        let items = self.body["input"].as_array().into_iter().flatten();
+        let holders = std::iter::once(&self.body).chain(items);
+        holders.filter_map(|it| it["tools"].as_array()).flatten()
     }
 
     /// Claude Code asks once more if a model that was given a schema has ended with text.

@@ -34,11 +34,14 @@ pub(super) fn after_setup_it_comes_online_and_a_headless_run_answers(lab: &Lab) 
 }
 
 pub(super) fn mail_reaches_the_model_at_every_moment(lab: &Lab) {
+    lab.turn_tool_search_on();
     lab.laptop.id("coder");
     let at_start = lab.contact("coder", "sent before the start");
     let terminal = lab.terminal();
     let window = terminal.launch("");
     let request = window.first_request();
+    let screen = window.screen();
+    assert!(!screen.contains("Policy file warning"), "{screen}");
     assert_has(&request.input(), NOTICE);
     lab.read_and_reply(request, "coder", &at_start)
         .say("Replied.");

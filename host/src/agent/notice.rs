@@ -11,11 +11,12 @@ use termlink_client::{Address, ClaimPath, Error, Millis};
 use crate::harness::hooks::NOTICE_MARK;
 use crate::text::{counted, joined};
 
-/// It may be typed into a terminal, so it has nothing that a shell would act on.
+/// It may be typed into a terminal, so it has nothing that a shell would act on. It alone also goes
+/// to programs that have no tools.
 pub(crate) fn mail(unread: u64) -> String {
     format!(
-        "{NOTICE_MARK} Unread mail from peers: {}. It can be read with the termlink inbox tool, \
-         or the command: termlink agent inbox",
+        "{NOTICE_MARK} Unread mail from peers: {}. The termlink inbox tool reads it, and the reply \
+         tool answers a message by its id. Without those tools, the command is: termlink agent inbox",
         counted(unread, "message")
     )
 }
@@ -32,7 +33,7 @@ pub(super) fn greeting(address: &Address, unread: u64) -> String {
 pub(super) fn report_owed(jobs: impl IntoIterator<Item = JobId>) -> String {
     format!(
         "{NOTICE_MARK} A requester is still waiting for the report on job {}. It can be given \
-         with the termlink job_report tool, or the command: termlink job report",
+         with the termlink job_report tool, also if the job is blocked.",
         joined(jobs)
     )
 }
@@ -40,7 +41,7 @@ pub(super) fn report_owed(jobs: impl IntoIterator<Item = JobId>) -> String {
 pub(super) fn reply_owed(questions: &[MessageId]) -> String {
     format!(
         "{NOTICE_MARK} The question in message {} has had no reply, and its sender cannot see this \
-         screen. One can be sent with the termlink reply tool, or the command: termlink agent reply",
+         screen. One can be sent with the termlink reply tool.",
         joined(questions)
     )
 }
@@ -51,7 +52,7 @@ pub(super) fn claimed(file: &ClaimPath, claim: &Claim, now: Millis) -> String {
     format!(
         "{NOTICE_MARK} This session has edited {file}, and {holder} has claimed {path} for up to {} \
          more. The edit stands, but the two may conflict. The claims and their notes \
-         are listed by the termlink claim tool, or the command: termlink claim list",
+         are listed by the termlink claim tool, with the action list.",
         span(claim.expires.saturating_sub(now))
     )
 }
@@ -59,8 +60,8 @@ pub(super) fn claimed(file: &ClaimPath, claim: &Claim, now: Millis) -> String {
 /// The path is left out, since the other agent has chosen it.
 pub(super) fn claim_taken(claim: &Claim) -> String {
     format!(
-        "{NOTICE_MARK} A claim of this session went to {} while this host was offline. Before you edit \
-         more, list the claims with the termlink claim tool, or the command: termlink claim list",
+        "{NOTICE_MARK} A claim of this session went to {} while this host was offline. Further edits \
+         there may conflict. The claims are listed by the termlink claim tool, with the action list.",
         claim.holder
     )
 }

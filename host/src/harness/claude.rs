@@ -112,8 +112,11 @@ impl Adapter for Claude {
             hooks: hooks(setup),
             ..JsonEntries::default()
         };
+        // It would otherwise hide the tools behind a search, which costs a woken model a request.
+        let mut server = setup.server();
+        server["alwaysLoad"] = json!(true);
         let server = JsonEntries {
-            server: Some(setup.server()),
+            server: Some(server),
             ..JsonEntries::default()
         };
 

@@ -111,6 +111,9 @@ impl Adapter for Codex {
         let mut server = setup.server();
         server["env_vars"] = json!([&variables::passed_through()[..], &[CONFIG_VARIABLE]].concat());
         server["tool_timeout_sec"] = json!(TOOL_SECONDS);
+        // Its models would otherwise have to search for the tools, and call them from a script,
+        // which could drop mail that then counts as read.
+        server["omit_tools_from"] = json!(["deferred", "code_mode"]);
 
         // A project has no personal settings file, so there the server tells what is approved.
         let mut approved = Vec::new();

@@ -91,6 +91,16 @@ impl Installer {
             return Ok(Some(Problem { cause, fix }));
         }
 
+        // A skill that is missing may have been deleted on purpose.
+        let skills = self.changes(self.skills(), Goal::Install)?;
+        if let Some(old) = skills
+            .iter()
+            .find(|skill| skill.action() == Action::Updated)
+        {
+            let cause = format!("the skill {} is out of date", old.path.display());
+            return Ok(Some(Problem { cause, fix }));
+        }
+
         let choices = Choices::around(&self.home, self.harness, &self.scope.project)?;
         let lacks_choices = !self.scope.global && choices.allow.is_none();
         Ok(lacks_choices.then(|| Problem {
