@@ -294,25 +294,24 @@ fn last_message(output: &Output) -> Option<String> {
 
 /// The approvals. The priority is low, so that the user's own rules win.
 fn policy(setup: &Setup) -> Content {
-    let rule = |tool| {
+    // With `mcpName` and a short name, Gemini warns that `job` and `log` are misspellings of `glob`.
+    let rule = |tool: &str, arguments: Option<&str>, decision: &str, priority: u8| {
+        let condition = arguments.map(|pattern| format!("argsPattern = '{pattern}'\n"));
         format!(
-            "[[rule]]\nmcpName = \"termlink\"\ntoolName = \"{tool}\"\n\
-             decision = \"allow\"\npriority = 1\n\n"
+            "[[rule]]\ntoolName = \"mcp_termlink_{tool}\"\n{}\
+             decision = \"{decision}\"\npriority = {priority}\n\n",
+            condition.unwrap_or_default()
         )
     };
-    let mut text: String = setup.approved_tools().into_iter().map(rule).collect();
+
+    let mut text = String::new();
+    for tool in setup.approved_tools() {
+        text += &rule(tool, None, "allow", 1);
+    }
     if setup.allow == Allow::Reading {
-        let by_arguments = |pattern: &str, decision, priority| {
-            format!(
-                "[[rule]]\nmcpName = \"termlink\"\ntoolName = \"job\"\nargsPattern = '{pattern}'\ndecision = \"{decision}\"\npriority = {priority}\n\n"
-            )
-        };
-        text += &by_arguments(
-            &format!("\"action\":\"({})\"", OWNERS_ACTIONS.join("|")),
-            "allow",
-            1,
-        );
-        text += &by_arguments("\"attach\":", "ask_user", 2);
+        let owners_action = format!("\"action\":\"({})\"", OWNERS_ACTIONS.join("|"));
+        text += &rule("job", Some(&owners_action), "allow", 1);
+        text += &rule("job", Some("\"attach\":"), "ask_user", 2);
     }
 
     Content::Whole {

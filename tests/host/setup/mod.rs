@@ -201,8 +201,8 @@ fn approvals_follow_the_flag_and_the_users_own_stay() {
         (
             "gemini",
             ".gemini/termlink.local.toml",
-            r#""inbox""#,
-            r#""contact""#,
+            "_inbox",
+            "_contact",
         ),
         (
             "codex --global",
@@ -274,6 +274,41 @@ fn a_second_setup_upgrades_what_the_first_release_wrote() {
             assert_eq!(upgraded, wanted, "{file}");
         }
     }
+}
+
+#[test]
+fn a_server_whose_tools_need_a_search_is_out_of_date() {
+    for (kind, file, key) in [
+        ("claude", ".mcp.json", "alwaysLoad"),
+        ("codex", ".codex/config.toml", "omit_tools_from"),
+    ] {
+        let host = Host::new();
+        host.json(&format!("setup {kind}"));
+        let read = || fs::read_to_string(host.dir("work").join(file)).unwrap();
+        host.write(file, read().replace(key, "other"));
+        assert_has(
+            &check(&host, "hooks"),
+            &format!("{file} are missing or out of date"),
+        );
+
+        host.json(&format!("setup {kind}"));
+        assert_has(&read(), key);
+        assert!(!check(&host, "hooks").contains("out of date"));
+    }
+}
+
+#[test]
+fn an_earlier_skill_is_out_of_date() {
+    let host = Host::new();
+    host.json("setup pi");
+    host.write(
+        ".agents/skills/termlink-messaging/SKILL.md",
+        include_str!("../../data/setup-b3eda6e/.agents/skills/termlink-messaging/SKILL.md"),
+    );
+    assert_has(&check(&host, "hooks"), "SKILL.md is out of date");
+
+    host.json("setup pi");
+    assert!(!check(&host, "hooks").contains("out of date"));
 }
 
 #[test]
