@@ -39,6 +39,8 @@ pub(super) async fn run(shared: &Shared) -> Infallible {
 struct Waker {
     /// What the agent was last woken for.
     woken_for: Option<WakeReason>,
+    /// When that was.
+    woken_at: Option<Instant>,
     /// When a background hook was last waiting. There is a gap between one and the next.
     waiter_seen: Option<Instant>,
     /// When asking the harness for a turn last failed, unless it has worked since.
@@ -52,6 +54,7 @@ impl Waker {
     fn new(started: Instant) -> Self {
         Self {
             woken_for: None,
+            woken_at: None,
             waiter_seen: None,
             request_failed: None,
             prompt_seen: None,
@@ -61,9 +64,18 @@ impl Waker {
 
     /// What the agent should be woken for now, unless it has been.
     fn due(&self, state: &State) -> Option<WakeReason> {
-        state
-            .reason_to_wake()
-            .filter(|&id| Some(id) != self.woken_for)
+        let reason = state.reason_to_wake()?;
+
+        // A harness that is starting may take the notice before it tells of its start, and holds
+        // it until it is ready. A second one would then be put into the turn of the first.
+        let is_on_its_way = matches!(reason, WakeReason::UnreadAtStart(_))
+            && self.woken_at.is_some_and(|at| at.elapsed() < SLOW_START);
+        (Some(reason) != self.woken_for && !is_on_its_way).then_some(reason)
+    }
+
+    fn note_woken(&mut self, reason: Option<WakeReason>) {
+        self.woken_for = reason;
+        self.woken_at = Some(Instant::now());
     }
 
     /// Wakes the agent if that is due and possible, and notes whether it is possible.
@@ -121,7 +133,7 @@ impl Waker {
         let outcome = timeout(REQUEST_LIMIT, start_turn).await;
         match outcome.unwrap_or_else(|_| Err(Code::TimedOut.error("its harness did not answer"))) {
             Ok(()) => {
-                self.woken_for = due;
+                self.note_woken(due);
                 self.request_failed = None;
             }
             Err(error) => {
@@ -146,7 +158,7 @@ impl Waker {
             self.prompt_seen = Some(Instant::now());
             // It is typed only once, whatever becomes of it, so that no text piles up.
             if due.is_some() && pane.type_line(text).await.is_ok() {
-                self.woken_for = due;
+                self.note_woken(due);
             }
         }
         self.saw_prompt_within(2 * LOOK_INTERVAL)
@@ -182,5 +194,32 @@ const TICK: Duration = Duration::from_secs(1);
 const LOOK_INTERVAL: Duration = Duration::from_secs(3);
 /// The longest that a harness takes to replace a background hook that has woken it.
 const WAITER_GAP: Duration = Duration::from_secs(5);
+/// How long a harness that is starting may take to begin the turn for a notice.
+const SLOW_START: Duration = Duration::from_secs(20);
 const REQUEST_LIMIT: Duration = Duration::from_secs(30);
 const REQUEST_RETRY: Duration = Duration::from_secs(10);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_start_brings_no_second_notice_while_the_first_may_be_on_its_way() {
+        let start = Instant::now();
+        let mut state = State::new("bob@desk".parse().unwrap(), start);
+        state.mail.unread = 1;
+        state.needs_check_in = false;
+        state.check_turn(start + SLOW_START);
+        let mut waker = Waker::new(start);
+        let at_start = Some(WakeReason::UnreadAtStart(start));
+        assert_eq!(waker.due(&state), at_start);
+
+        let id = "3fa9c2d1e0b4-12".parse().unwrap();
+        waker.note_woken(Some(WakeReason::NewMail { id, restores: 0 }));
+        assert_eq!(waker.due(&state), None);
+
+        // No turn has come of it, so the harness has dropped it.
+        waker.woken_at = start.checked_sub(SLOW_START);
+        assert_eq!(waker.due(&state), at_start);
+    }
+}
