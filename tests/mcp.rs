@@ -292,6 +292,43 @@ fn values_that_can_mean_one_thing_pass_and_an_error_names_its_field() {
 }
 
 #[test]
+fn a_hint_names_a_step_that_the_tools_can_take() {
+    let team = Team::new();
+    let mut bob = Server::start(&team.desk);
+    let _alice = team.desk.register("alice");
+    bob.call("discover", json!({}));
+    let job = text(&team.desk.json("job start bob --task build --as alice")["job"]["id"]);
+    let brief = bob.call("inbox", json!({}))["messages"][0]["id"].take();
+    let link = format!("mention://agent-session/{job}");
+    let too_long = "long ".repeat(400_000);
+
+    for (tool, arguments, step) in [
+        (
+            "reply",
+            json!({"id": brief, "message": "Done."}),
+            "`job_report`",
+        ),
+        (
+            "contact",
+            json!({"target": "alice", "message": too_long}),
+            "Shorten it",
+        ),
+        (
+            "contact",
+            json!({"target": "tag:none", "message": "hi"}),
+            "`discover`",
+        ),
+        (
+            "job_start",
+            json!({"target": link, "task": "more"}),
+            "the action `send`",
+        ),
+    ] {
+        assert_has(&text(&bob.call(tool, arguments)["error"]["hint"]), step);
+    }
+}
+
+#[test]
 fn no_tool_that_is_approved_by_default_takes_a_file() {
     let team = Team::new();
     let approved = team.desk.json("setup gemini")["approved"].clone();

@@ -1,6 +1,7 @@
 //! The next step after a failure, worded for a model that has these tools.
 
 use termlink_client::Code;
+use termlink_client::Limit;
 use termlink_client::protocol::Detail;
 
 use crate::app::command_hints::COMMANDS;
@@ -36,10 +37,47 @@ fn hint_for(code: Code, detail: Option<&Detail>) -> Option<String> {
             "Give a new message a new `client_msg_id`; a retry must be unchanged.".into()
         }
         (_, Some(Detail::FileNotFetched { message })) => {
-            format!(
-                "To fetch it later, give its id to the `inbox` tool, or run `termlink agent inbox \
-                 --id {message}`."
-            )
+            format!("To fetch it later, call the `inbox` tool with `id` set to {message}.")
+        }
+        (_, Some(Detail::Secret { .. })) => {
+            "It was not sent. Leave the credential out, and send the rest.".into()
+        }
+        // The tools that need no approval take no files, and none sends a batch.
+        (
+            _,
+            Some(Detail::Limit {
+                limit: Limit::Body | Limit::Report,
+                ..
+            }),
+        ) => "Nothing was sent. Shorten it, or send a long message in several parts.".into(),
+        (
+            _,
+            Some(Detail::Limit {
+                limit: Limit::Rate, ..
+            }),
+        ) => "Nothing was stored. Try again in a second.".into(),
+        (_, Some(Detail::EmptyGroup)) => {
+            "Nothing was sent. The `discover` tool, with `all`, lists the agents and their tags."
+                .into()
+        }
+        (_, Some(Detail::NoRecipient)) => {
+            "Do not wait for it. Only a `contact`, or a `post` with `mentions`, has a status."
+                .into()
+        }
+        (_, Some(Detail::NoSuchOffset { topic } | Detail::Expired { topic })) => {
+            format!("The `subscribe` tool shows what the topic {topic} holds.")
+        }
+        (_, Some(Detail::NoTask)) => "Say what to do in `task`.".into(),
+        (_, Some(Detail::OwnJob)) => format!("Do it yourself, or name another. {LIST_AGENTS}"),
+        (_, Some(Detail::JobTopic { job })) => format!(
+            "If you own the job, use the `job_report` tool, also to ask. If you started it, use {}.",
+            job_action("send", *job)
+        ),
+        (_, Some(Detail::LateReport { .. })) => {
+            "Stop working on it, and do not report again. The requester can see this report.".into()
+        }
+        (_, Some(Detail::NoLog { job } | Detail::RequestClosed { job })) => {
+            format!("To see how it stands, use {}.", job_action("get", *job))
         }
         (_, Some(Detail::UnknownJob)) => "The `job` tool's action `list` shows the ids.".into(),
         (_, Some(Detail::PeerIsWorker { .. })) => "Use the `job_start` tool.".into(),
@@ -89,6 +127,9 @@ fn hint_for(code: Code, detail: Option<&Detail>) -> Option<String> {
             ),
         ) => {
             format!("Tell your user. {}", (COMMANDS.hint_for)(code, detail)?)
+        }
+        (Code::Forbidden | Code::NetworkDenied, None) => {
+            "Trying again will not help. Tell your user.".into()
         }
         _ => return None,
     })

@@ -72,7 +72,7 @@ impl JobStart {
             success: self.success.unwrap_or_default(),
         };
 
-        let mut job = jobs::new_job(jobs::parse_target(&self.target)?, brief)?;
+        let mut job = jobs::new_job(jobs::parse_target_for(&self.target, &TOOLS)?, brief)?;
         job.thread = parsed(self.thread)?;
         job.cwd = self.cwd.filter(|dir| !dir.as_os_str().is_empty());
         job.files = self.attach.unwrap_or_default();
@@ -109,7 +109,7 @@ impl JobStart {
     }
 }
 
-/// Follow a job: list, get, logs, wait (45 s), respond to a question, send a follow-up, cancel, retry, diff, or fetch its code as a branch. Or accept (gives the path to work in) or reject an offer.
+/// Follow a job: list, get, logs, wait (45 s), respond to a question, send a follow-up, cancel, retry, diff, or fetch its code as a branch. Or accept or reject an offer; accept and checkout give the path to work in.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct JobAction {
@@ -374,7 +374,8 @@ async fn wait_for_one(client: &Client, id: JobId) -> Result<Done> {
         Ok(outcome) => outcome,
         // A tool call must end in time, so the model sees the job's state and can wait again.
         Err(error) if error.code == Code::TimedOut => {
-            return show(client, client.jobs().get(id).await?, None).await;
+            let job = shortened_view(client, client.jobs().get(id).await?).await?;
+            return done(&json!({ "job": job, "note": WAIT_RAN_OUT }), Vec::new());
         }
         Err(error) => return Err(error),
     };
@@ -457,6 +458,7 @@ struct JobResult {
     turns: Option<Page>,
 }
 
+const WAIT_RAN_OUT: &str = "The wait ran out, and the job goes on. Do not start it again; wait once more, or its report comes as mail.";
 /// How much of a patch one result holds.
 const PATCH_BYTES: usize = 16 << 10;
 /// How much of the end of a job's output a result shows.

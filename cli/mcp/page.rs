@@ -8,6 +8,7 @@ use termlink_client::job::{JobId, Step};
 use termlink_client::{Client, Message, MessageId, MessageWithFiles, Result};
 
 use super::hints::TOOLS;
+use crate::app::jobs::asks_a_question;
 use crate::app::observer::Stderr;
 use crate::app::render::{FROM_PEERS, WHO_SPEAKS};
 
@@ -110,21 +111,29 @@ impl Excerpt {
 
         mail.cut_body(shown);
         let job = JobId::of(&mail.message.topic);
-        let next = match job.and(Step::of(&mail.message.msg_type)) {
-            Some(Step::Brief | Step::Offer) => Some(
-                "To take it: the `job` tool's actions `get` and `accept`. End with `job_report`.",
-            ),
-            Some(Step::Send | Step::Respond) => {
-                Some("If you own it: do this, and end with `job_report`.")
-            }
-            _ => None,
-        };
+        let next = job.and_then(|_| next_step(&mail.message));
         Self {
             mail,
             rest_from_inbox,
             job,
             next,
         }
+    }
+}
+
+/// All that the recipient of a job's message needs to know, since loading a skill can open a dialog.
+fn next_step(message: &Message) -> Option<&'static str> {
+    match Step::of(&message.msg_type)? {
+        Step::Brief | Step::Offer => Some(
+            "To take it: the `job` tool's actions `get` and `accept`. Use `reject` if it is outside \
+             what your user lets you do. Once it is yours, work to the end, and always end with \
+             `job_report`; a question goes there too.",
+        ),
+        Step::Send | Step::Respond => Some("If you own it: do this, and end with `job_report`."),
+        Step::Report if asks_a_question(message) => Some(
+            "If you started it: answer with the `job` tool's action `respond`, or ask your user.",
+        ),
+        _ => None,
     }
 }
 

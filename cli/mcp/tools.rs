@@ -41,7 +41,7 @@ impl Toolbox {
         };
         let refusal = Code::Forbidden
             .error("this tool runs without asking your user, so it sends no files")
-            .hint("Use the termlink command with `--attach`, or leave the files out.");
+            .hint("Call it again without `attach`. Changes in a job's worktree go back anyway.");
 
         let mut toolbox = Self::without_files_in(text_only, refusal);
         if let Some(harness) = harness {

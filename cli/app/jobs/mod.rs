@@ -18,6 +18,7 @@ use termlink_client::{
 use termlink_host::agent::sessions;
 use termlink_host::sys::git;
 
+use crate::app::command_hints::COMMANDS;
 use crate::app::front_end::FrontEnd;
 use crate::app::observer::Stderr;
 
@@ -46,12 +47,23 @@ pub(crate) async fn find_each(client: &Client, references: &[JobRef]) -> Result<
     Ok(ids)
 }
 
-/// Parses who is to do a job.
+/// Parses who is to do a job, as a command's argument.
 pub(crate) fn parse_target(text: &str) -> Result<JobTarget> {
+    parse_target_for(text, &COMMANDS)
+}
+
+/// Parses who is to do a job. For a link to a job, the error says what to do with that.
+pub(crate) fn parse_target_for(text: &str, front_end: &FrontEnd) -> Result<JobTarget> {
     text.parse().map_err(|error: Error| {
-        match text.to_ascii_lowercase().strip_prefix(SESSION_LINK) {
+        let link = text.to_ascii_lowercase();
+        match link
+            .strip_prefix(SESSION_LINK)
+            .and_then(|id| id.parse().ok())
+        {
             Some(id) => error.hint(format!(
-                "Read it with `termlink job get {id}`, or add to it with `termlink job send`."
+                "Read it with {}, or add to it with {}.",
+                (front_end.job_action)("get", id),
+                (front_end.job_action)("send", id)
             )),
             None => error,
         }
