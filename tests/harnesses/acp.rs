@@ -1,9 +1,9 @@
 //! Real agents under `worker --acp`, and a person who approves from a phone.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::lab::{Lab, call};
-use super::programs::{CLAUDE, CODEX, GEMINI, KEY, OPENCODE, PIXEL};
+use super::programs::{CLAUDE, CODEX, GEMINI, KEY, OPENCODE, PIXEL, Program};
 use crate::support::{Background, Front, ReverseProxy, assert_has, eventually, free_port, text};
 
 const DONE: &str = "Status: completed\nSummary: The file is made.\nBlockers: none";
@@ -46,6 +46,49 @@ fn codex() -> Lab {
     lab
 }
 
+/// Qwen Code is no harness of ours. Its tools are those of Gemini CLI, from which it comes.
+fn qwen() -> Lab {
+    const QWEN: Program = Program {
+        name: "qwen",
+        configure: |home, _, url| {
+            // It would also ask the model for memories and suggestions, at no fixed point of the script.
+            let memory = json!({"enableManagedAutoMemory": false, "enableManagedAutoDream": false, "enableAutoSkill": false});
+            std::fs::create_dir_all(home.join(".qwen")).unwrap();
+            let ui = json!({"enableFollowupSuggestions": false});
+            let settings = json!({"memory": memory, "ui": ui}).to_string();
+            std::fs::write(home.join(".qwen/settings.json"), settings).unwrap();
+            vec![
+                ("OPENAI_API_KEY", KEY.into()),
+                ("OPENAI_BASE_URL", format!("{url}/v1")),
+                ("OPENAI_MODEL", "gpt-4o".into()),
+            ]
+        },
+        ..GEMINI
+    };
+    Lab::without_setup(&QWEN)
+}
+
+/// Kilo is no harness of ours. Its tools and settings are those of OpenCode, from which it comes.
+fn kilo() -> Lab {
+    const KILO: Program = Program {
+        name: "kilo",
+        configure: |_, _, url| {
+            let model = json!({"modalities": {"input": ["text", "image"], "output": ["text"]}});
+            let provider = json!({
+                "options": {"baseURL": format!("{url}/v1"), "apiKey": KEY},
+                "models": {"scripted": model},
+            });
+            let config = json!({"model": "anthropic/scripted", "provider": {"anthropic": provider}, "permission": {"bash": "ask"}});
+            vec![
+                ("KILO_CONFIG_CONTENT", config.to_string()),
+                ("KILO_DISABLE_MODELS_FETCH", "1".into()),
+            ]
+        },
+        ..OPENCODE
+    };
+    Lab::without_setup(&KILO)
+}
+
 macro_rules! for_each_agent {
     ($($agent:ident: $command:literal),*) => {
         $(mod $agent {
@@ -68,6 +111,15 @@ macro_rules! for_each_agent {
 }
 
 for_each_agent!(opencode: "opencode acp", gemini: "gemini --acp", claude: "claude-agent-acp", codex: "codex-acp");
+for_each_agent!(kilo: "kilo acp");
+
+// It gives its usage only in fields of its own, which the worker does not read.
+mod qwen {
+    for_each_agent!(@tests qwen, "qwen --acp --approval-mode default":
+        it_asks_is_answered_and_takes_a_follow_up,
+        it_reads_an_attached_text
+    );
+}
 
 fn start_worker(lab: &Lab, command: &str) -> Background {
     let worker = lab.laptop.spawn(&format!(
