@@ -4,6 +4,7 @@
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use termlink_client::Result;
@@ -185,9 +186,18 @@ impl Adapter for Copilot {
         files
     }
 
+    /// The transcript lags behind, and has the whole turn only once it names this very hook.
     fn last_words(&self, event: &HookEvent) -> Option<String> {
-        let records = latest_records(event.transcript_path.as_ref()?);
-        text(&last_own(records.iter(), "assistant.message")?["data"]["content"])
+        let transcript = event.transcript_path.as_ref()?;
+        for _ in 0..TRANSCRIPT_LOOKS {
+            let records = latest_records(transcript);
+            let hook = last_own(records.iter(), "hook.start");
+            if hook.is_some_and(|hook| hook["data"]["hookType"] == "agentStop") {
+                return text(&last_own(records.iter(), "assistant.message")?["data"]["content"]);
+            }
+            std::thread::sleep(TRANSCRIPT_PAUSE);
+        }
+        None
     }
 
     fn hook_output(&self, _event: &HookEvent, moment: Moment, text: String) -> HookOutput {
@@ -348,3 +358,6 @@ fn is_trusted(project: &Path, user_dir: &Path) -> bool {
 
 const CONFIG_VARIABLE: &str = "COPILOT_HOME";
 const PROJECT_VARIABLE: &str = "COPILOT_PROJECT_DIR";
+// Together these stay well within a hook's time.
+const TRANSCRIPT_LOOKS: u32 = 10;
+const TRANSCRIPT_PAUSE: Duration = Duration::from_millis(25);
