@@ -10,8 +10,9 @@ pub(crate) async fn run<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
     // Without the box, all the code of a task would be compiled once for each caller.
-let work: Box<dyn FnOnce() -> Result<T> + Send> = Box::new(work);
-match tokio::task::spawn_blocking(work).await { Ok(result) => result,
+    let work: Box<dyn FnOnce() -> Result<T> + Send> = Box::new(work);
+    match tokio::task::spawn_blocking(work).await {
+        Ok(result) => result,
         Err(error) => Err(Code::Other.error(error.to_string())),
     }
 }

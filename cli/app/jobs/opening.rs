@@ -190,8 +190,7 @@ pub(crate) struct Opened {
 async fn find_worker(client: &Client, target: Target) -> Result<Address> {
     let worker = client.members().resolve(target).await?.address;
     let agent = client.members().agent(&worker).await?;
-if agent.is_some_and(|found| found.is_worker())
-    {
+    if agent.is_some_and(|found| found.is_worker()) {
         return Ok(worker);
     }
     Err(Code::Invalid

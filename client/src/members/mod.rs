@@ -55,12 +55,18 @@ impl Members<'_> {
         Ok(agents)
     }
 
-/// The agent at `address`, online or not, if there is one.
-pub async fn agent(self, address: &Address) -> Result<Option<Presence>> {
-    let filter = Discover { name: address.agent.clone(), all: true, ..Discover::default() };
-    let namesakes = self.discover(filter).await?;
-    Ok(namesakes.into_iter().find(|agent| agent.address == *address))
-}
+    /// The agent at `address`, online or not, if there is one.
+    pub async fn agent(self, address: &Address) -> Result<Option<Presence>> {
+        let filter = Discover {
+            name: address.agent.clone(),
+            all: true,
+            ..Discover::default()
+        };
+        let namesakes = self.discover(filter).await?;
+        Ok(namesakes
+            .into_iter()
+            .find(|agent| agent.address == *address))
+    }
 
     /// What those of `agents` that are workers offer, and how busy they are.
     pub async fn workers(self, agents: &[Presence]) -> Result<BTreeMap<Fingerprint, WorkerStatus>> {
