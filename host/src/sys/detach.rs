@@ -31,8 +31,12 @@ pub fn background(anchor_pid: u32, log: &Path) -> Result<Command> {
         .open(log)
         .at(log)?;
 
-    let mut command = Command::new(this_program()?);
+    // The shell ends at once, so the program is no descendant of ours. Copilot CLI ends all the
+    // descendants of an MCP server that it replaces.
+    let mut command = Command::new("/bin/sh");
     command
+        .args(["-c", r#""$0" "$@" &"#])
+        .arg(this_program()?)
         .arg(format!("--detached-for={anchor_pid}"))
         .stdin(Stdio::null())
         .stdout(Stdio::null())
@@ -73,12 +77,13 @@ pub fn start<T: DeserializeOwned>(command: &mut Command, log: &Path) -> Result<T
     }
 
     let log_length = log.metadata().at(log)?.len();
-    let child = command
+    let mut shell = command
         .stdout(Stdio::piped())
         .spawn()
-        .at(Path::new("this program"))?;
+        .at(Path::new("/bin/sh"))?;
+    shell.wait().at(Path::new("/bin/sh"))?;
     let mut line = String::new();
-    if let Some(stdout) = child.stdout {
+    if let Some(stdout) = shell.stdout {
         // A process that ends early leaves the line empty, which is reported below.
         let _ = BufReader::new(stdout).read_line(&mut line);
     }
