@@ -41,6 +41,10 @@ struct Waker {
     woken_for: Option<WakeReason>,
     /// When that was.
     woken_at: Option<Instant>,
+    /// How often it has been woken again for the same reason.
+    repeats: u32,
+    /// The last notice, if it was typed.
+    typed: Option<String>,
     /// When a background hook was last waiting. There is a gap between one and the next.
     waiter_seen: Option<Instant>,
     /// When asking the harness for a turn last failed, unless it has worked since.
@@ -55,6 +59,8 @@ impl Waker {
         Self {
             woken_for: None,
             woken_at: None,
+            repeats: 0,
+            typed: None,
             waiter_seen: None,
             request_failed: None,
             prompt_seen: None,
@@ -68,12 +74,23 @@ impl Waker {
 
         // A harness that is starting may take the notice before it tells of its start, and holds
         // it until it is ready. A second one would then be put into the turn of the first.
-        let is_on_its_way = matches!(reason, WakeReason::UnreadAtStart(_))
-            && self.woken_at.is_some_and(|at| at.elapsed() < SLOW_START);
-        (Some(reason) != self.woken_for && !is_on_its_way).then_some(reason)
+        let is_recent = self.woken_at.is_some_and(|at| at.elapsed() < SLOW_START);
+        if Some(reason) != self.woken_for {
+            let is_on_its_way = is_recent && matches!(reason, WakeReason::UnreadAtStart(_));
+            return (!is_on_its_way).then_some(reason);
+        }
+
+        // A harness that is changing its conversation may drop what is typed.
+        let was_dropped = self.typed.is_some() && !is_recent;
+        (was_dropped && self.repeats < MOST_REPEATS).then_some(reason)
     }
 
     fn note_woken(&mut self, reason: Option<WakeReason>) {
+        self.repeats = if reason == self.woken_for {
+            self.repeats + 1
+        } else {
+            0
+        };
         self.woken_for = reason;
         self.woken_at = Some(Instant::now());
     }
@@ -153,12 +170,19 @@ impl Waker {
         due: Option<WakeReason>,
         text: &str,
     ) -> bool {
+        if let Some(typed) = self.typed.as_ref().filter(|_| due.is_some())
+            && pane.enter_typed(typed).await == Ok(true)
+        {
+            self.note_woken(due);
+            return true;
+        }
+
         let needs_look = due.is_some() || !self.saw_prompt_within(LOOK_INTERVAL);
         if needs_look && shows_idle_prompt(pane, prompt, harness_pid).await {
             self.prompt_seen = Some(Instant::now());
-            // It is typed only once, whatever becomes of it, so that no text piles up.
             if due.is_some() && pane.type_line(text).await.is_ok() {
                 self.note_woken(due);
+                self.typed = Some(text.to_owned());
             }
         }
         self.saw_prompt_within(2 * LOOK_INTERVAL)
@@ -196,6 +220,9 @@ const LOOK_INTERVAL: Duration = Duration::from_secs(3);
 const WAITER_GAP: Duration = Duration::from_secs(5);
 /// How long a harness that is starting may take to begin the turn for a notice.
 const SLOW_START: Duration = Duration::from_secs(20);
+/// How often a notice is typed again if no turn comes of it. So few cannot pile up.
+const MOST_REPEATS: u32 = 2;
+
 const REQUEST_LIMIT: Duration = Duration::from_secs(30);
 const REQUEST_RETRY: Duration = Duration::from_secs(10);
 
@@ -221,5 +248,25 @@ mod tests {
         // No turn has come of it, so the harness has dropped it.
         waker.woken_at = start.checked_sub(SLOW_START);
         assert_eq!(waker.due(&state), at_start);
+    }
+
+    #[test]
+    fn a_typed_notice_that_starts_no_turn_is_repeated_only_twice() {
+        let start = Instant::now();
+        let mut state = State::new("bob@desk".parse().unwrap(), start);
+        state.mail.unread = 1;
+        state.needs_check_in = false;
+        state.check_turn(start + SLOW_START);
+        let mut waker = Waker::new(start);
+        waker.typed = Some("notice".to_owned());
+
+        for _ in 0..3 {
+            let due = waker.due(&state);
+            assert!(due.is_some());
+            waker.note_woken(due);
+            assert_eq!(waker.due(&state), None);
+            waker.woken_at = start.checked_sub(SLOW_START);
+        }
+        assert_eq!(waker.due(&state), None);
     }
 }

@@ -107,6 +107,15 @@ impl Pane {
             }
         }
 
+        self.enter_while(shows).await
+    }
+
+    /// Enters `text` if it was typed earlier and still stands at the cursor, and says whether it did.
+    pub(crate) async fn enter_typed(&self, text: &str) -> Result<bool> {
+        self.enter_while(|screen| screen.is_typing(text)).await
+    }
+
+    async fn enter_while(&self, shows: impl Fn(&Screen) -> bool) -> Result<bool> {
         let mut entered = false;
         for _ in 0..TRIES {
             let screen = match self.screen().await {
