@@ -217,10 +217,10 @@ impl Policy {
         match candidates.as_slice() {
             [dir] => Ok(dir.clone()),
             [] if asked.is_some() => Err(format!(
-                "the job's directory must be under one of the worker's roots: {roots}"
+                "`--cwd` must be a directory under one of the worker's roots: {roots}"
             )),
             _ => Err(format!(
-                "it is not clear where to work: give the job a directory, as a full path under one of {roots}"
+                "it is not clear where to work: give `--cwd` with a full path under one of {roots}"
             )),
         }
     }
