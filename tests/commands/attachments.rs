@@ -23,16 +23,13 @@ fn send_mail(host: &Host) -> String {
 }
 
 #[track_caller]
-fn assert_only_the_large_file_failed(messages: &Value, id: &str) {
+fn assert_only_the_large_file_failed(messages: &Value, next_step: &str) {
     assert_eq!(each(messages, "payload"), json!(["files", "later"]));
 
     let files = &messages[0]["attachments"];
     assert_eq!(files[0]["path"], Value::Null);
     assert_eq!(files[0]["error"]["code"], "io");
-    assert_has(
-        &text(&files[0]["error"]["hint"]),
-        &format!("inbox --id {id}"),
-    );
+    assert_has(&text(&files[0]["error"]["hint"]), next_step);
     assert_eq!(fs::read(text(&files[1]["path"])).unwrap(), b"fits");
 }
 
@@ -49,7 +46,8 @@ fn a_file_that_does_not_fit_shows_its_error_and_can_be_fetched_later() {
     assert_has(&shown, "attached, but not fetched: large: ");
     assert_has(&shown, &format!("termlink agent inbox --id {id}"));
 
-    assert_only_the_large_file_failed(&inbox("--json").json()["messages"], &id);
+    let messages = &inbox("--json").json()["messages"];
+    assert_only_the_large_file_failed(messages, &format!("inbox --id {id}"));
     assert_eq!(inbox("--json").json()["messages"], json!([]));
 
     let again = team.desk.json(&format!("agent inbox --id {id} --as bob"));
@@ -77,7 +75,7 @@ fn the_inbox_tool_shows_mail_whose_file_does_not_fit() {
     let result = request(1, "tools/call", json!({"name": "inbox", "arguments": {}}));
 
     let page: Value = serde_json::from_str(&text(&result["content"][0]["text"])).unwrap();
-    assert_only_the_large_file_failed(&page["messages"], &id);
+    assert_only_the_large_file_failed(&page["messages"], &format!("`id` set to {id}"));
 }
 
 #[tokio::test]
