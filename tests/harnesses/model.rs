@@ -179,12 +179,12 @@ impl Request {
 
     /// Harnesses also ask for titles and token counts, in no fixed order.
     fn is_for_the_agent(&self) -> bool {
-        // Codex gives its newer models tools even for a title.
-        let wants_title = || {
-            self.input()
-                .contains("Generate a concise, single-line task title")
-        };
-        self.tools().next().is_some() && !self.counts_tokens() && !wants_title()
+        // Codex gives its newer models tools even for a title, whether it or its ACP adapter asks.
+        let input = self.body["input"].to_string();
+        let wants_title = ["single-line task title", "title for a conversation"]
+            .iter()
+            .any(|words| input.contains(words));
+        self.tools().next().is_some() && !self.counts_tokens() && !wants_title
     }
 
     /// Codex lists the tools of its newer models in the conversation.
