@@ -264,10 +264,16 @@ mod peak {
 
     use super::*;
 
+    const RELEASE_PROGRAM: usize = 31 * MB;
+
     #[track_caller]
     fn assert_peak_below(scene: &Scene, limit: usize) {
         let process = procfs::process::Process::new(scene.team.hub.child.id() as i32).unwrap();
-        let peak = process.status().unwrap().vmhwm.unwrap() as usize * 1024;
+        let status = process.status().unwrap();
+        // An unoptimised program has over twice the code, so its code counts as a release's at most.
+        let bytes = |kib: Option<u64>| kib.unwrap() as usize * 1024;
+        let extra_code = bytes(status.rssfile).saturating_sub(RELEASE_PROGRAM);
+        let peak = bytes(status.vmhwm) - extra_code;
         assert!(peak < limit, "the hub's peak was {} MB", peak / MB);
     }
 
