@@ -16,6 +16,8 @@ use super::harness_flags::harness_parser;
 use super::register::Online;
 use crate::app::connection::wait_for_hub;
 use crate::app::input::duration;
+use crate::app::output::note;
+use crate::app::render::joined;
 use crate::commands::context::Context;
 use crate::commands::traits::Traits;
 
@@ -139,15 +141,19 @@ impl Args {
         client.call(description).await?;
 
         let registration = Register {
-            anchor: local.anchor.clone(),
             tags: self.tags,
             capabilities: capabilities(&program)?,
-            cwd: local.cwd,
-            take_over: false,
             projects: policy.projects(),
+            ..Register::new(local.anchor.clone(), local.cwd)
         };
         let mut session = client.register(registration).await?;
         Online::new(&client, self.name.clone(), &local.anchor).announce(cx)?;
+        if !cx.out.json && !self.allow.is_empty() {
+            note(format_args!(
+                "It takes jobs only from {}.",
+                joined(&self.allow)
+            ));
+        }
         tokio::spawn(serve_commands(client.clone()));
 
         // `--timeout` limits only the worker's start.

@@ -127,7 +127,7 @@ impl Identities {
 
         match instance.harness {
             Some(harness) => online.attach(assignment, instance, harness).await?,
-            None => online.hold(assignment).await?,
+            None => online.hold(assignment, instance).await?,
         }
         if !online.processes.contains(&instance.process.anchor) {
             online.processes.push(instance.process.anchor.clone());
@@ -171,7 +171,7 @@ impl Online {
     }
 
     /// Holds the session in this process, and returns once it has tried the hub.
-    async fn hold(&mut self, assignment: Assignment) -> Result<()> {
+    async fn hold(&mut self, assignment: Assignment, instance: &Instance) -> Result<()> {
         let Assignment {
             hub, name, anchor, ..
         } = &assignment;
@@ -188,11 +188,13 @@ impl Online {
         local.owns_cwd = false;
         let claim = local.claim(&hub)?;
         let tags = assignment.tags.clone();
+        let shares = *anchor != instance.process.anchor;
         drop(assignment);
 
         let (tried, mut attempts) = watch::channel(());
         let profile = Register {
             projects: termlink_host::code::projects::around(local.cwd.as_ref()),
+            shares,
             tags,
             ..Register::new(local.anchor.clone(), local.cwd)
         };

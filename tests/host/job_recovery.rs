@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::jobs::{DONE, outcome, running, start, wait, worker};
+use crate::support::jobs::{DONE, outcome, running, script, start, wait, worker};
 use crate::support::{Host, Team, assert_has, each, eventually};
 
 /// A shell command that runs until the file `go` exists.
@@ -195,4 +195,55 @@ fn state(host: &Host, id: &str) -> Value {
 
 fn steps(host: &Host, id: &str) -> Value {
     each(&host.json(&format!("job get {id}"))["turns"], "msg_type")
+}
+
+/// A program with a harness's hooks. It keeps what its first hook says in the file `told`.
+const FIRST_HOOK: &str = r#"echo '{"hook_event_name": "SessionStart", "session_id": "s"}' |
+    TERMLINK_TIMEOUT=60 termlink hook claude > telling; mv telling told"#;
+
+#[test]
+fn a_worker_stays_one_if_its_harness_reconnects_first() {
+    let mut team = Team::new();
+    let laptop = team.join_owned("laptop");
+    script(&laptop, "agent", &format!("{FIRST_HOOK}\n{UNTIL_GO}"));
+    let sleeper = worker(&laptop, "--name w -- ./agent");
+    start(&team.desk, "w --task x");
+    drop(running(&laptop));
+
+    sleeper.signal(Signal::STOP);
+    team.restart();
+    let kinds = || each(&team.desk.json("discover")["sessions"], "kind");
+    eventually("the harness is back", || kinds() != json!([]));
+    // The hub stores the profile just after the session.
+    eventually("it has checked in", || {
+        team.desk.json("discover")["sessions"][0]["activity"] == "idle"
+    });
+
+    assert_eq!(kinds(), json!(["worker"]));
+    sleeper.signal(Signal::CONT);
+}
+
+#[test]
+fn a_workers_harness_is_not_told_of_the_follow_up_that_it_will_get() {
+    let team = Team::new();
+    let desk = &team.desk;
+    script(
+        desk,
+        "agent",
+        &format!("{UNTIL_GO}\n{FIRST_HOOK}\n{DONE} ran"),
+    );
+    let _worker = worker(
+        desk,
+        &format!("--name w --resume '{DONE} again' -- ./agent"),
+    );
+    let id = start(desk, "w --task x");
+    drop(running(desk));
+
+    desk.json(&format!("job send {id} more"));
+    desk.write("go", "");
+    assert_eq!(wait(desk, &id)["report"]["summary"], "again");
+
+    let told = std::fs::read_to_string(desk.dir("work").join("told")).unwrap();
+    assert_has(&told, "w@desk");
+    assert!(!told.contains("Unread"), "{told}");
 }

@@ -22,6 +22,10 @@ pub struct Register {
     /// Whether to take the session and its tags from another anchor, as the wormhole does.
     #[serde(default)]
     pub take_over: bool,
+    /// Whether it only shares the session of the anchor's process, as a harness does that a worker
+    /// runs. What that process has said of the agent then stays, whichever reconnects first.
+    #[serde(default)]
+    pub shares: bool,
     /// The clones in which the agent can take a job's code.
     #[serde(default)]
     pub projects: Vec<Project>,
@@ -40,6 +44,7 @@ impl Register {
             capabilities,
             cwd: cwd.into(),
             take_over: false,
+            shares: false,
             projects: Vec::new(),
         }
     }

@@ -12,8 +12,7 @@ use termlink_client::{
 };
 use tokio::sync::watch;
 
-use super::{Shared, claims, until, update};
-use super::{questions, waits};
+use super::{Shared, claims, questions, until, update, waits};
 use crate::agent::serving::serve_commands;
 
 /// Keeps a holder's agent online. If the hub turns it away, the agent is told why.
@@ -193,11 +192,13 @@ async fn check_in(client: &Client, shared: &Shared) -> Result<()> {
     update(shared, |state| {
         state.mail.unreported.retain(|id| !notified.contains(id));
         let now = Instant::now();
-        state.note_held_mail(&news);
-        if prompted {
-            state.mail.note_prompt(&news, now);
+        if !state.runs_for_worker {
+            state.note_held_mail(&news);
+            if prompted {
+                state.mail.note_prompt(&news, now);
+            }
+            state.mail.update(news, now);
         }
-        state.mail.update(news, now);
         state.needs_check_in |= state.has_receipts_to_report();
         state.arrivals_shown = arrivals;
         state.is_checking_in = false;

@@ -144,10 +144,7 @@ pub async fn run(
     let (claim, replaced) = local.record(&hub, if_taken)?;
 
     let mut state = State::new(hub.address(Some(&order.name)), Instant::now());
-    if variables::get(variables::JOB).is_some() {
-        // The worker that runs this harness sends its report.
-        state.reminded = None;
-    }
+    state.runs_for_worker = variables::get(variables::JOB).is_some();
     state.claims = Claims::around(Path::new(&order.dir));
     state.waits.scanner = hub.scanner();
     let shared: Shared = Arc::new(watch::Sender::new(state));
@@ -155,6 +152,7 @@ pub async fn run(
     let profile = Register {
         projects: crate::code::projects::around(order.dir.as_ref()),
         take_over: order.take_over,
+        shares: order.anchor != order.harness,
         tags: order.tags,
         ..Register::new(order.anchor, order.dir)
     };

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use termlink_protocol::api::SessionDetails;
-use termlink_protocol::api::{Discover, Member, PageAgents, Paged, Presence, Register, Standing};
+use termlink_protocol::api::{
+    Discover, Member, PageAgents, Paged, Presence, Register, SessionDetails, Standing,
+};
 use termlink_protocol::job::capability;
 use termlink_protocol::limits::{self, LIST_ITEMS, NAME_BYTES, TEXT_BYTES};
 use termlink_protocol::{Address, Code, Identity, Name, Result};
@@ -34,8 +35,8 @@ impl Principal {
 
         // A harness that a worker runs shares the worker's session. It must not make the worker
         // seem able to do more, so the first capabilities stay.
-        if registration.was_online
-            && let Some(first) = self.hub.get(&schema::profile(me)).await?
+        if let Some(first) = self.hub.get(&schema::profile(me)).await?
+            && (registration.was_online || profile.shares && first.anchor == profile.anchor)
         {
             profile.capabilities = first.capabilities;
             if first.anchor == profile.anchor && !first.projects.is_empty() {

@@ -1,12 +1,12 @@
 //! What a holder tells the agent's person: what the agent does, and why it is stuck.
 
-use super::{RECORDS_LAG, State};
 use std::time::{Duration, Instant};
 
 use termlink_client::api::{Activity, News, SessionDetails};
 use termlink_client::internal::Pauses;
 use termlink_client::protocol::dialog::WaitKind;
 
+use super::{RECORDS_LAG, State};
 use crate::agent::holder::waits::End;
 use crate::harness::dialog::{Dialog, Shows};
 use crate::text::preview;

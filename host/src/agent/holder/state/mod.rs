@@ -39,8 +39,11 @@ pub(super) struct State {
     needs_greeting: bool,
     /// The jobs that it owes a report on, each with its turn.
     pub(super) owed_reports: Vec<(JobId, u32)>,
-    /// Those that it has been reminded of; none in a worker's program, which needs no reminder.
-    pub(super) reminded: Option<Vec<(JobId, u32)>>,
+    /// Those that it has been reminded of.
+    reminded: Vec<(JobId, u32)>,
+    /// Whether it is a worker's program. The worker brings it its job's mail and sends its report,
+    /// and the rest of their common inbox belongs to other jobs.
+    pub(super) runs_for_worker: bool,
 
     // The exchange with the hub.
     pub(super) has_tried_hub: bool,
@@ -135,7 +138,8 @@ impl State {
             running_subagents: 0,
             needs_greeting: false,
             owed_reports: Vec::new(),
-            reminded: Some(Vec::new()),
+            reminded: Vec::new(),
+            runs_for_worker: false,
             has_tried_hub: false,
             has_been_online: false,
             refusal: None,
@@ -372,7 +376,9 @@ impl State {
             }
             _ if has_news => Some(self.mail_notice(now)),
             Moment::Prompt if self.mail.has_unannounced() => Some(self.mail_notice(now)),
-            Moment::Stop => self.reminder().or_else(|| self.reminder_to_reply()),
+            Moment::Stop if !self.runs_for_worker => {
+                self.reminder().or_else(|| self.reminder_to_reply())
+            }
             _ => None,
         }
     }
@@ -402,7 +408,7 @@ impl State {
     /// Reminds the agent once that a question is answered only by a reply.
     fn reminder_to_reply(&mut self) -> Option<Notice> {
         let Questions { open, reminded, .. } = &mut self.questions;
-        if open.is_empty() || self.reminded.is_none() {
+        if open.is_empty() {
             return None;
         }
         let text = notice::reply_owed(open);
@@ -415,7 +421,7 @@ impl State {
 
     /// Reminds the agent, once for each turn of a job, that it has not reported.
     fn reminder(&mut self) -> Option<Notice> {
-        let reminded = self.reminded.as_mut()?;
+        let reminded = &mut self.reminded;
         if self.owed_reports.iter().all(|turn| reminded.contains(turn)) {
             return None;
         }
