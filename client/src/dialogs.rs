@@ -229,7 +229,16 @@ impl Dialog {
                 Ok(self.request.answer(Some(option)).draft("Yes, this once."))
             }
             (Reply::Text(text), WaitKind::Question) => {
-                Ok(self.request.answer(Some(option)).draft(text))
+                let given = dialog::answers_in(text).count();
+                match self.request.questions {
+                    Some(asked) if asked != given => refusal(
+                        &format!(
+                            "has put {asked} questions, so it needs {asked} lines and not {given}"
+                        ),
+                        "Nothing was answered. Give each answer a line of its own, in order.",
+                    ),
+                    _ => Ok(self.request.answer(Some(option)).draft(text)),
+                }
             }
             (Reply::Allow, _) => refusal("has asked a question", "Answer it in words."),
             (Reply::Text(_), _) => refusal(

@@ -67,3 +67,8 @@ pub enum Reply {
     /// Answers a question.
     Text(String),
 }
+
+/// The answers in a text that answers several questions, with a line for each.
+pub fn answers_in(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().map(str::trim).filter(|line| !line.is_empty())
+}

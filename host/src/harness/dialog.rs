@@ -3,7 +3,7 @@
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use termlink_client::protocol::dialog::{Reply, WaitKind};
+use termlink_client::protocol::dialog::{Reply, WaitKind, answers_in};
 use termlink_client::protocol::limits::BODY_BYTES;
 
 use super::usage::UsageLimit;
@@ -18,6 +18,8 @@ pub struct Dialog {
     pub(crate) details: String,
     /// Whether the details hold all of it. No one may answer from afar what they cannot see.
     pub(crate) is_whole: bool,
+    /// How many questions it puts, if several.
+    pub(crate) questions: Option<usize>,
 }
 
 impl Dialog {
@@ -32,6 +34,7 @@ impl Dialog {
                 "It is too large to show here.".to_owned()
             },
             is_whole,
+            questions: None,
         }
     }
 
@@ -62,26 +65,36 @@ impl Dialog {
         let questions = questions.as_array().map_or(&[][..], Vec::as_slice);
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
 
+        let count = questions.len();
         let mut lines = Vec::new();
-        for question in questions {
-            lines.push(text(&question["question"]));
-            let options = question["options"].as_array().into_iter().flatten();
-            lines.extend(options.map(|option| {
-                format!(
-                    "- {}: {}",
-                    text(&option["label"]),
-                    text(&option["description"])
-                )
-            }));
+        if count > 1 {
+            let all = Vec::from_iter(questions.iter().map(|it| text(&it["question"])));
+            lines.push(format!("{count} questions: {}", all.join(" ")));
+            lines.push("Answer each on a line of its own.".to_owned());
         }
-        if questions.len() > 1 {
-            lines.push("Answer each question on a line of its own.".to_owned());
+
+        for (number, question) in (1..).zip(questions) {
+            let asked = text(&question["question"]);
+            lines.push(if count > 1 {
+                format!("\n{number}. {asked}")
+            } else {
+                asked
+            });
+
+            for option in question["options"].as_array().into_iter().flatten() {
+                let (label, description) = (text(&option["label"]), text(&option["description"]));
+                lines.push(format!("- {label}: {description}"));
+            }
+            if question["multiSelect"] == true || question["multiple"] == true {
+                lines.push("You may name several.".to_owned());
+            }
         }
-        Self::new(
-            WaitKind::Question,
-            lines.first().map_or("", String::as_str),
-            lines.join("\n"),
-        )
+
+        let title = lines.first().map_or("", String::as_str);
+        Self {
+            questions: (count > 1).then_some(count),
+            ..Self::new(WaitKind::Question, title, lines.join("\n"))
+        }
     }
 
     /// The error with which a turn has ended.
@@ -95,25 +108,15 @@ impl Dialog {
     }
 }
 
-/// The answer to each of `questions`: its own line if there is one for each, or else all the text.
+/// Each of `questions` with its answer. That is all the text for a single question, and else a line.
 pub(super) fn answers_to<'a>(questions: &'a Value, text: &'a str) -> Vec<(&'a str, &'a str)> {
-    let questions = Vec::from_iter(questions.as_array().into_iter().flatten());
-    let lines = Vec::from_iter(text.lines().map(str::trim).filter(|line| !line.is_empty()));
-    let answer = |index| {
-        if lines.len() == questions.len() {
-            lines[index]
-        } else {
-            text
-        }
-    };
+    let questions = questions.as_array().into_iter().flatten();
+    let asked = Vec::from_iter(questions.map(|it| it["question"].as_str().unwrap_or_default()));
 
-    let asked = questions
-        .iter()
-        .map(|question| question["question"].as_str().unwrap_or_default());
-    asked
-        .enumerate()
-        .map(|(index, question)| (question, answer(index)))
-        .collect()
+    match asked[..] {
+        [only] => vec![(only, text.trim())],
+        _ => asked.into_iter().zip(answers_in(text)).collect(),
+    }
 }
 
 /// What a model is told of a denial.

@@ -78,6 +78,9 @@ pub struct Request {
     pub turn: u32,
     /// How long the request waits before it counts as denied.
     pub timeout: Millis,
+    /// How many questions it puts, if several. An answer then has a line for each.
+    #[serde(skip)]
+    pub questions: Option<usize>,
 }
 
 impl Request {
@@ -91,6 +94,7 @@ impl Request {
             fence: 1,
             turn: 1,
             timeout,
+            questions: None,
         }
     }
 
@@ -108,17 +112,22 @@ impl Request {
             fence: field(metadata, FENCE)?,
             turn: field(metadata, TURN)?,
             timeout: field(metadata, TIMEOUT)?,
+            questions: field(metadata, QUESTIONS).ok(),
         })
     }
 
     /// The request as a message. What is asked is in the body, which a redaction can erase.
     pub fn draft(&self) -> Draft {
-        Draft::new(REQUEST, self.text())
+        let draft = Draft::new(REQUEST, self.text())
             .with(ID, self.id)
             .with(OPTIONS, self.options_json())
             .with(FENCE, self.fence)
             .with(TURN, self.turn)
-            .with(TIMEOUT, self.timeout)
+            .with(TIMEOUT, self.timeout);
+        match self.questions {
+            Some(count) => draft.with(QUESTIONS, count),
+            None => draft,
+        }
     }
 
     /// The answer that picks one of the options, or with `None` denies without picking.
@@ -223,5 +232,6 @@ fn field<T: std::str::FromStr>(metadata: &Metadata, key: &str) -> Result<T> {
 const ID: &str = "approval";
 const OPTIONS: &str = "options";
 const TIMEOUT: &str = "timeout";
+const QUESTIONS: &str = "questions";
 const DIGEST: &str = "digest";
 const OPTION: &str = "option";

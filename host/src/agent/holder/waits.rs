@@ -52,6 +52,7 @@ impl Waits {
             0,
         );
         request.details = self.scanner.mask(&dialog.details).into_owned();
+        request.questions = dialog.questions;
         if end == End::ByItsTask && dialog.is_whole {
             request.options.push(Choice::once());
         }
