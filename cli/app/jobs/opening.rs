@@ -6,8 +6,8 @@ use termlink_client::job::code::{BUNDLE, JobCode, Snapshot};
 use termlink_client::job::{Brief, Job, State};
 use termlink_client::notes::{Note, Notebook, Slug};
 use termlink_client::{
-    Address, BatchId, Client, Code, CodeFile, Draft, JobTarget, Name, NewJob, Outgoing, Result,
-    Target,
+    Address, BatchId, Client, Code, CodeFile, Destination, Draft, JobTarget, Name, NewJob,
+    Outgoing, Result, Target,
 };
 use termlink_host::text::joined;
 
@@ -136,13 +136,21 @@ pub(crate) struct Opening {
 }
 
 impl Opening {
-    /// Waits until the agent is online, and sends it its text.
+    /// Leaves the text in the agent's inbox, and waits until the agent is online.
     pub(crate) async fn finish(self, client: &Client) -> Result<Opened> {
+        let has_mail = self.send_first_mail(client).await?;
         let agent = self.agent;
-        let outcome = super::wait_for_outcome(client, self.started.job.id).await.map_err(|error| {
-            error.hint(format!("{agent} may still come online, but was sent no text and no note. Send those with `termlink send {agent}`."))
-        })?;
+        let next_step = if has_mail {
+            format!("Your text waits in the inbox of {agent}, which begins once it is online.")
+        } else {
+            "It was sent no text.".to_owned()
+        };
+
+        let outcome = super::wait_for_outcome(client, self.started.job.id)
+            .await
+            .map_err(|error| error.hint(format!("It may still come online. {next_step}")))?;
         termlink_host::agent::holder::mark_read(client, &outcome.message).await;
+
         let job = outcome.job;
         let Some(report) = job
             .report
@@ -151,28 +159,50 @@ impl Opening {
         else {
             let reason = joined(job.report.iter().flat_map(|report| &report.blockers));
             return Err(Code::Other
-                .error(format!("{agent} has not started: {reason}"))
-                .hint("It was sent no text. Mend that, and start it again."));
+                .error(format!("{agent} is not online: {reason}"))
+                .hint(format!(
+                    "{next_step} If it has no window, mend that and start it again."
+                )));
         };
 
-        if !self.first_mail.is_empty() {
-            let mut mail = Outgoing::contact(
-                Target::Address(agent.clone()),
-                Draft::chat(self.first_mail.join("\n\n")),
-            );
-            if let Some(id) = self.id {
-                mail.id = id;
-            }
-            client.send(&mail).await.map_err(|error| {
-                error.context(format!("{agent} is online, but may not have your text"))
-            })?;
-        }
         Ok(Opened {
             summary: report.summary.clone(),
             code: self.started.code,
             agent,
             job,
         })
+    }
+
+    /// Sends the text once the worker has accepted, and so has enrolled the agent. Its window may
+    /// then wait at a dialog for longer than this command does. Returns whether it has sent any.
+    async fn send_first_mail(&self, client: &Client) -> Result<bool> {
+        let agent = &self.agent;
+        let unsent = format!(
+            "{agent} may still come online. If it lacks your text, send that with `termlink send {agent}`."
+        );
+
+        let job = client
+            .jobs()
+            .wait_until(self.started.job.id, |job| job.state != State::Submitted)
+            .await
+            .map_err(|error| error.hint(&unsent))?;
+        if job.owner.is_none() || self.first_mail.is_empty() {
+            return Ok(false);
+        }
+
+        let to = Destination::Peer {
+            target: Target::Address(agent.clone()),
+            allow_offline: true,
+        };
+        let mut mail = Outgoing::new(to, vec![Draft::chat(self.first_mail.join("\n\n"))]);
+        if let Some(id) = self.id {
+            mail.id = id;
+        }
+        client
+            .send(&mail)
+            .await
+            .map_err(|error| error.hint(unsent))?;
+        Ok(true)
     }
 }
 

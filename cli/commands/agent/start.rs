@@ -7,6 +7,7 @@ use crate::app::body::free_text;
 use crate::app::command_hints::COMMANDS;
 use crate::app::connection::connect_to_send;
 use crate::app::jobs::opening::{AgentCode, AgentOrder};
+use crate::app::output::note;
 use crate::commands::context::Context;
 
 /// Open an interactive agent on a worker's host, in a tmux window that you can attach to
@@ -61,6 +62,12 @@ impl Args {
             .map_err(|failure| cx.out.fail_with(failure))?;
         cx.out.attach(&json!({ "job": opening.started.job }));
 
+        if !cx.out.json {
+            note(format_args!(
+                "job {} opens the agent, which can take a minute",
+                opening.started.job.id
+            ));
+        }
         let opened = opening.finish(&client).await?;
         cx.out.result(&opened, || {
             format!(

@@ -55,6 +55,7 @@ pub use self::policy::Policy;
 pub use self::program::Program;
 use self::reporting::TurnEnd;
 pub use self::run::Limits;
+use crate::agent::holder::mark_read;
 
 /// An agent that runs a program for each job that it may take.
 pub struct Worker {
@@ -242,6 +243,12 @@ impl Worker {
                 }
                 Prepared::Stopped | Prepared::TakenAway => return Ok(()),
             }
+            if let Some(name) = &permit.session
+                && let Err(reason) = self.reserve_name(name, &permit).await?
+            {
+                drop(room);
+                return self.reject(job, reason).await;
+            }
         }
 
         // The wait for a slot may have been long, so both branches get the job's current state.
@@ -285,12 +292,19 @@ impl Worker {
         self.report(job, job.turn, &end).await
     }
 
+    /// For a job whose messages no program gets, and which would otherwise stay unread for ever.
+    async fn mark_job_read(&self, id: JobId) {
+        let turns = self.client.jobs().turns(id).await.unwrap_or_default();
+        mark_read(&self.client, turns.iter().map(|turn| &turn.message)).await;
+    }
+
     async fn reject(&self, job: &Job, reason: String) -> Result<()> {
         tracing::info!(
             "job {} from {} is rejected: {reason}",
             job.id,
             job.requester,
         );
+        self.mark_job_read(job.id).await;
         let rejection = JobStep::reject().with_text(reason);
         let rejected = self.client.jobs().step(job.id, rejection, &()).await?;
 

@@ -1,7 +1,5 @@
 //! One run of a job's program, with all that watches it meanwhile.
 
-use super::turn::CUT_OFF;
-
 use termlink_client::api::Anchor;
 use termlink_client::job::Job;
 
@@ -13,6 +11,7 @@ use super::policy::Permit;
 use super::program::Invocation;
 use super::progress::Progress;
 use super::run::Run;
+use super::turn::CUT_OFF;
 use super::{Worker, acp, cost, hook_dialogs, outcome, run};
 use crate::harness::headless::Answer;
 use crate::variables::{acting_as, for_turn};

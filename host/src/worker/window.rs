@@ -35,6 +35,28 @@ impl Worker {
         }
     }
 
+    /// Enrols the new agent, so that mail can wait for it. The inner error is a reason to reject the job.
+    pub(super) async fn reserve_name(
+        &self,
+        name: &Name,
+        permit: &Permit,
+    ) -> Result<Result<(), String>> {
+        let hub = self.client.membership();
+        let address = hub.address(Some(name));
+
+        // The new agent gets the inbox that goes with its name.
+        match self.is_online(name).await? {
+            Some(true) => return Ok(Err(format!("{address} is online already"))),
+            Some(false) if permit.relation == Relation::Other => {
+                return Ok(Err(format!("the name {address} is taken")));
+            }
+            _ => {}
+        }
+
+        hub.connect_as(name.clone()).await?;
+        Ok(Ok(()))
+    }
+
     pub(super) async fn open_window(
         &self,
         job: &Job,
@@ -43,6 +65,7 @@ impl Worker {
         worktree: Option<&JobWorktree>,
     ) -> TurnEnd {
         let mut window = None;
+        self.mark_job_read(job.id).await;
         let outcome = tokio::select! {
             outcome = self.start_agent(name, permit, &mut window) => Some(outcome),
             () = self.taken_away(job) => None,
@@ -78,13 +101,8 @@ impl Worker {
     ) -> Result<Report> {
         let hub = self.client.membership();
         let address = hub.address(Some(name));
-        // The new agent gets the inbox that goes with its name.
-        match self.is_online(name).await? {
-            Some(true) => return Err(Code::Conflict.error(format!("{address} is online already"))),
-            Some(false) if permit.relation == Relation::Other => {
-                return Err(Code::Conflict.error(format!("the name {address} is taken")));
-            }
-            _ => {}
+        if self.is_online(name).await? == Some(true) {
+            return Err(Code::Conflict.error(format!("{address} is online already")));
         }
 
         // The worker's arguments may be what keeps the agent within bounds.
@@ -112,12 +130,16 @@ impl Worker {
         let attach = format!("On {}, run: tmux attach -t {session}", address.host);
 
         let deadline = Instant::now() + STARTS_WITHIN;
+        let mut last_without_dialog = Instant::now();
         while self.is_online(name).await != Ok(Some(true)) {
             let screen = pane
                 .screen()
                 .await
                 .map_err(|_| Code::Other.error("the harness ended as soon as it had started. It gets the worker's arguments, so those must suit a session too"))?;
-            if Instant::now() > deadline {
+            if !screen.shows_dialog() {
+                last_without_dialog = Instant::now();
+            }
+            if Instant::now() > deadline || last_without_dialog.elapsed() > DIALOG_WAIT {
                 let cause = if screen.shows_dialog() {
                     "shows a dialog that only its person may answer"
                 } else {
@@ -207,4 +229,6 @@ async fn open_session(agent: &Name, dir: &Path) -> Result<(Pane, String)> {
 
 const STARTS_WITHIN: Duration = Duration::from_secs(90);
 
+/// How long a dialog may stand before its person, who is probably elsewhere, is told of it.
+const DIALOG_WAIT: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_millis(300);
