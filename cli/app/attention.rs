@@ -7,6 +7,7 @@ use termlink_client::job::{Job, JobId, State, Step, approval};
 use termlink_client::protocol::dialog::WaitKind;
 use termlink_client::{Client, Code, Draft, Message, Result};
 
+use super::needs::without_rejected_requests;
 use crate::app::jobs::asks_a_question;
 
 /// The kinds, from the least urgent to the most.
@@ -62,6 +63,9 @@ impl Kind {
                 return Ok(None);
             }
             found => found?,
+        };
+        let Some(job) = without_rejected_requests(client, vec![job]).await?.pop() else {
+            return Ok(None);
         };
         let is_open = job.request.is_some() && job.request == RequestId::asked_in(message);
         if is_approval {

@@ -130,6 +130,24 @@ async fn needy_jobs(client: &Client, jobs: Vec<Job>) -> Result<Vec<Need>> {
     Ok(items)
 }
 
+/// Leaves out the jobs of other people that were rejected. Anyone can make those.
+pub(crate) async fn without_rejected_requests(
+    client: &Client,
+    mut jobs: Vec<Job>,
+) -> Result<Vec<Job>> {
+    if jobs.iter().all(|job| job.state != State::Rejected) {
+        return Ok(jobs);
+    }
+
+    let persons = client.persons();
+    let (linked, mut own) = tokio::try_join!(persons.my_hosts(), persons.pending())?;
+    own.extend(linked.into_iter().map(|host| host.address));
+    jobs.retain(|job| {
+        job.state != State::Rejected || own.iter().any(|it| it.host == job.requester.host)
+    });
+    Ok(jobs)
+}
+
 /// Takes a job that has failed off the list, and marks its messages as read.
 pub(crate) async fn dismiss(client: &Client, id: JobId) -> Result<()> {
     let history = client.jobs().history(id).await?;

@@ -7,7 +7,7 @@ use termlink_host::text::{counted, joined, preview};
 
 use crate::app::agents::AgentsView;
 use crate::app::attention::Kind;
-use crate::app::needs::{About, LISTED_MAIL, Need, Needs};
+use crate::app::needs::{About, LISTED_MAIL, Need, Needs, without_rejected_requests};
 use crate::app::render::{STRONG, ago, paint, table};
 use crate::app::since::Since;
 use crate::commands::context::Context;
@@ -37,10 +37,11 @@ impl Args {
             self.since
                 .map_or(FAILURES_SHOWN_FOR, |since| since.age(&client)),
         );
-        let (mut jobs, mut agents) = tokio::try_join!(
+        let (jobs, mut agents) = tokio::try_join!(
             client.jobs().changed_since(JobFilter::All, start),
             client.members().discover(Discover::default())
         )?;
+        let mut jobs = without_rejected_requests(&client, jobs).await?;
         agents.retain(|agent| agent.mine);
         agents.sort_by_key(|agent| !agent.is_waiting);
 
@@ -90,7 +91,8 @@ impl<Agent> Status<'_, Agent> {
             [
                 need.kind.noun().to_owned(),
                 ago(need.ts, now),
-                preview(&need.title, TITLE_CHARS),
+                need.from.to_string(),
+                preview(&need.title, NEED_CHARS),
                 need.next.clone(),
             ]
         }));
@@ -105,6 +107,7 @@ impl<Agent> Status<'_, Agent> {
                 [
                     "mail".to_owned(),
                     ago(newest.ts, now),
+                    newest.from.to_string(),
                     count,
                     "termlink inbox".to_owned(),
                 ],
@@ -112,7 +115,7 @@ impl<Agent> Status<'_, Agent> {
         }
         section(
             "Needs you",
-            ["", "", "", ""],
+            [""; 5],
             rows.into_iter(),
             "termlink status --json",
         )
@@ -200,15 +203,14 @@ impl NeedView {
                     .as_ref()
                     .and_then(|report| report.blockers.first())
                     .unwrap_or(&job.task);
-                let title = blocker.trim_start_matches("CLARIFICATION_NEEDED:");
+                let from = job.owner.as_ref().unwrap_or(&job.requester);
+                let title = blocker
+                    .trim_start_matches("CLARIFICATION_NEEDED:")
+                    .trim_start_matches(&format!("{from}:"));
                 Self {
                     job: Some(job.id),
                     request: job.request,
-                    ..view(
-                        job.owner.as_ref().unwrap_or(&job.requester),
-                        title,
-                        format!("termlink job get {}", job.id),
-                    )
+                    ..view(from, title, format!("termlink job get {}", job.id))
                 }
             }
             About::Dialog(dialog) => {
@@ -275,6 +277,7 @@ fn section<const N: usize>(
 const ROWS: usize = 8;
 
 const TITLE_CHARS: usize = 36;
+const NEED_CHARS: usize = 50;
 
 const LONGEST_TITLE: usize = 200;
 

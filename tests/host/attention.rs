@@ -3,8 +3,10 @@
 use serde_json::{Value, json};
 
 use crate::support::hooks::context;
-use crate::support::jobs::{DONE, start, wait, worker};
-use crate::support::{Harness, Host, Proxy, Team, Webhook, assert_has, each, eventually, text};
+use crate::support::jobs::{DONE, script, start, wait, worker};
+use crate::support::{
+    Harness, Host, Proxy, Run, Team, Webhook, assert_has, each, eventually, text,
+};
 
 /// A stand-in for Claude Code on `laptop`, which `desk` owns. Its agent is `work`.
 struct Scene {
@@ -133,6 +135,10 @@ fn a_denial_and_an_answer_carry_their_words() {
         7,
         "conflict",
     );
+    let for_one = format!("agent answer work Teal --request {request}");
+    assert_has(&scene.team.desk.fails(&for_one, 7, "conflict"), "2 lines");
+    assert_has(&scene.team.desk.run("status").ok(), "2 questions");
+
     scene
         .team
         .desk
@@ -411,4 +417,63 @@ fn only_a_worker_with_a_harness_opens_an_agent_for_those_whom_it_allows() {
         &other.fails("agent start w hello", 1, "other"),
         "may not use",
     );
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn the_text_for_a_window_that_waits_at_a_dialog_is_kept() {
+    let team = Team::new();
+    let mut server = team.join_owned("server");
+    let tmux_dir = server.dir("tmp").display().to_string();
+    server.environment.push(("TMUX_TMPDIR", tmux_dir));
+    script(
+        &server,
+        "bin/claude",
+        "echo 'Do you trust this folder?'; read answer",
+    );
+    let _worker = worker(&server, "--name w --harness claude");
+
+    let refusal = team
+        .desk
+        .fails("agent start w hello --name parser", 1, "other");
+    Run::of(server.program("tmux").arg("kill-server"), b"").ok();
+
+    assert_has(&refusal, "shows a dialog");
+    assert_has(&refusal, "waits in the inbox of parser@server");
+    let mail = server.json("inbox --as parser");
+    assert_eq!(each(&mail["messages"], "payload"), json!(["hello"]));
+}
+
+#[test]
+fn a_job_of_another_person_that_was_rejected_needs_no_one() {
+    let team = Team::new();
+    let (desk, other) = (&team.desk, team.join("other"));
+    let _worker = worker(desk, "--name w -- true");
+
+    let id = start(&other, "w --task x");
+    assert_eq!(wait(&other, &id)["state"], "rejected");
+
+    let status = desk.json("status --since 1h");
+    assert_eq!(
+        json!([status["needs_you"], status["jobs"]]),
+        json!([[], []])
+    );
+    assert_eq!(status["agents"][0]["unread"], 0);
+    assert_eq!(each(&other.json("status")["needs_you"], "job"), json!([id]));
+}
+
+#[test]
+fn a_failure_that_was_retried_needs_no_one() {
+    let team = Team::new();
+    let desk = &team.desk;
+    let _worker = worker(
+        desk,
+        &format!("--name w -- sh -c 'test -e go && {{ {DONE} ran; }}'"),
+    );
+    let id = start(desk, "w --task x");
+    assert_eq!(wait(desk, &id)["state"], "failed");
+
+    desk.write("go", "");
+    desk.json(&format!("job retry {id} --wait --check"));
+    assert_eq!(desk.json("status")["needs_you"], json!([]));
 }

@@ -43,13 +43,13 @@ pub(super) struct Launch {
 }
 
 impl Launch {
-    pub(super) async fn run(
+    pub(super) async fn start(
         &self,
         cx: &Context<'_>,
         client: &Client,
         mut job: NewJob,
         source: CodeSource,
-    ) -> Result<()> {
+    ) -> Result<Launched> {
         let source = if self.no_code {
             CodeSource::Nothing
         } else {
@@ -71,7 +71,16 @@ impl Launch {
         let outcome = order.start(client, &COMMANDS).await;
         let launched = outcome.map_err(|failure| cx.out.fail_with(failure))?;
         launched.warnings().iter().for_each(warn);
+        Ok(launched)
+    }
 
+    /// Prints what has started, or with `--wait` what has come of it.
+    pub(super) async fn finish(
+        &self,
+        cx: &Context<'_>,
+        client: &Client,
+        launched: Launched,
+    ) -> Result<()> {
         let failure = launched.failure();
         if !self.wait || failure.is_some() {
             let text = || match &launched {

@@ -28,6 +28,7 @@ use termlink_client::{Client, JobRef, JobStep, Result};
 use crate::app::command_hints::COMMANDS;
 use crate::app::jobs;
 use crate::app::jobs::view::headline;
+use crate::app::output::warn;
 use crate::commands::context::Context;
 
 commands! {
@@ -74,6 +75,9 @@ async fn take_step(cx: &Context<'_>, job: &JobArg, step: JobStep) -> Result<()> 
 
 async fn take_step_as(cx: &Context<'_>, client: &Client, id: JobId, step: JobStep) -> Result<()> {
     let job = jobs::take_step(client, id, step, &COMMANDS).await?;
+    if job.away_since.is_some() {
+        warn("its owner is offline, and gets this when it returns");
+    }
     cx.out.result(&OneJob { job: &job }, || headline(&job))
 }
 

@@ -2,9 +2,9 @@ use termlink_client::{JobTarget, Result};
 
 use super::JobArg;
 use super::launch::Launch;
-use crate::app::jobs;
 use crate::app::jobs::code::CodeSource;
 use crate::app::observer::Stderr;
+use crate::app::{jobs, needs};
 use crate::commands::context::Context;
 
 /// Start a job that has ended once more, as a new job with the same brief, files, code and terms
@@ -30,6 +30,12 @@ impl Args {
         if let Some(target) = self.to {
             job.target = target;
         }
-        self.launch.run(cx, &client, job, CodeSource::Kept).await
+        let launched = self
+            .launch
+            .start(cx, &client, job, CodeSource::Kept)
+            .await?;
+        // The failure needs its person no more. The new job has started, whatever becomes of this.
+        let _ = needs::dismiss(&client, id).await;
+        self.launch.finish(cx, &client, launched).await
     }
 }

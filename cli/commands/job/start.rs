@@ -87,7 +87,8 @@ impl Args {
             dir: job.origin.clone().unwrap_or_default(),
             only: self.from,
         };
-        self.launch.run(cx, &client, job, source).await
+        let launched = self.launch.start(cx, &client, job, source).await?;
+        self.launch.finish(cx, &client, launched).await
     }
 
     fn new_job(&self) -> Result<NewJob> {

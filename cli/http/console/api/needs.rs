@@ -59,6 +59,7 @@ impl Operation for ListNeeds {
             client.jobs().changed_since(JobFilter::All, oldest_failure),
             client.members().discover(Discover::default())
         )?;
+        let jobs = needs::without_rejected_requests(&client, jobs).await?;
         let active_jobs = jobs.iter().filter(|job| job.state.is_active()).count();
         let most_mail = self.count.unwrap_or(needs::LISTED_MAIL);
         let found = needs::Needs::among(&client, jobs, &agents, most_mail).await?;
