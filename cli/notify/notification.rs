@@ -55,7 +55,8 @@ impl Content {
         };
         let place = match job {
             Some(job) => format!("jobs/{job}"),
-            None if kind > Kind::Mail => "needs".to_owned(),
+            // The offset makes the link a new one, so that a tab which is open follows it.
+            None if kind > Kind::Mail => format!("needs/{from}/{}", message.offset),
             None => format!("message/{}", message.id),
         };
 

@@ -133,6 +133,7 @@ in_a_browser!(
     projects_have_names_and_notes_have_versions,
     a_tail_is_as_after_a_reload,
     only_what_can_work_is_offered,
+    mail_to_an_owned_host_can_be_answered,
     a_job_is_started_with_files_and_reviewed,
     the_page_says_what_is_wrong,
     the_page_returns_with_the_hub,

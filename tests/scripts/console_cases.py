@@ -75,6 +75,17 @@ def a_draft_belongs_to_its_message(page):
     expect(box).to_have_value("Yes, go ahead")
 
 
+def mail_to_an_owned_host_can_be_answered(page):
+    run(SERVER, "owner clear")
+    run(SERVER, "owner set @laptop")
+    run(LAPTOP, "owner accept @build-server")
+    asked = run(SERVER, "send @build-server 'Which port?' --as coder")["id"]
+    press(page.locator("li", has_text="Which port?"), "Reply")
+    write(page, "443")
+    expect(page.get_by_role("status")).to_contain_text("Delivered")
+    assert run(SERVER, f"agent status {asked} --as coder")["answer"]["payload"] == "443"
+
+
 def nothing_moves_while_mail_arrives(page):
     job = job_of_coder("Link it")
     run(SERVER, f"job report {job} --as coder --status blocked --summary 'It does not link.' --blocker 'No linker'")
@@ -356,7 +367,7 @@ def the_page_says_what_is_wrong(page):
     press(page, "Start an agent")
     page.get_by_label("Task").fill("Carry on")
     press(page, "Start agent")
-    expect(page.get_by_role("dialog")).to_contain_text("has not started")
+    expect(page.get_by_role("dialog")).to_contain_text("is not online")
     page.keyboard.press("Escape")
 
     run(DESK, "hub revoke @laptop")

@@ -21,6 +21,8 @@ pub(super) struct Status {
     hub: String,
     /// The hosts of the same person, if the hub has answered.
     hosts: Vec<Address>,
+    /// The hosts that it owns, whose mail it may answer.
+    owned: Vec<Fingerprint>,
     /// Why it has not.
     #[schemars(skip)]
     problem: Option<Error>,
@@ -35,14 +37,17 @@ impl Operation for GetStatus {
         // A hub that hangs still has its connection, so only a request tells.
         let hosts = match client.internal().problem() {
             Some(problem) => Err(problem),
-            None => own_hosts(&client).await,
+            None => tokio::try_join!(own_hosts(&client), client.persons().hosts_below()),
         };
+        let problem = hosts.as_ref().err().cloned();
+        let (hosts, owned) = hosts.unwrap_or_default();
         Ok(Reply::Fields(Status {
             me: client.identity().address.clone(),
             id: client.identity().fingerprint(),
             hub: client.endpoint().to_string(),
-            problem: hosts.as_ref().err().cloned(),
-            hosts: hosts.unwrap_or_default(),
+            hosts,
+            owned,
+            problem,
         }))
     }
 }

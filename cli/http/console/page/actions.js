@@ -31,8 +31,8 @@ export function action(thing, label, work, className = "") {
   return el("span", { key: `${thing} ${label}`, className: "guard", role: "group" }, button);
 }
 
-/** @type {(thing: string) => import("./dom.js").Child} */
-export const progress = (thing) => pending.has(thing) && el("span", "soft", "Waiting for the hub…");
+/** @type {(thing: string, whom?: string) => import("./dom.js").Child} */
+export const progress = (thing, whom = "the hub") => pending.has(thing) && el("span", "soft", `Waiting for ${whom}…`);
 
 /** Does `work` under the same key until it has succeeded, so that a repeat does nothing twice, also after a reload.
  * @type {<T>(thing: string, work: (key: string) => Promise<T>) => Promise<T>} */

@@ -129,13 +129,14 @@ const [HUB_PATIENCE, CONSOLE_PATIENCE_MS] = ["5s", 15_000];
 async function checkLink() {
   const wasAway = !!self.outage;
   try {
-    /** @type {{me: string, id: string, hub: string, hosts: string[], problem: {code: string, message: string} | null}} */
+    /** @type {{me: string, id: string, hub: string, hosts: string[], owned: string[],
+     *   problem: {code: string, message: string} | null}} */
     const status = await get("console/status", { timeout: HUB_PATIENCE }, AbortSignal.timeout(CONSOLE_PATIENCE_MS));
-    const { me: address, id, hub, hosts, problem } = status;
+    const { me: address, id, hub, hosts, owned, problem } = status;
     if (problem && ["revoked", "retired", "not_enrolled"].includes(problem.code)) {
       return shutOut("No longer a member", `${problem.message}. Ask an admin for an invite, and join again.`);
     }
-    Object.assign(self, { address, id, hub, hosts: problem ? self.hosts : hosts });
+    Object.assign(self, { address, id, hub }, !problem && { hosts, owned });
     self.outage = problem ? `The hub does not answer: ${problem.message}. What you see may be out of date.` : "";
   } catch (error) {
     if (error instanceof Refusal && error.code === "unauthorized") return shutOut("Not signed in", error.message);

@@ -4,7 +4,7 @@
 import { action, progress } from "./actions.js";
 import { compose } from "./composer.js";
 import { el } from "./dom.js";
-import { path, post } from "./hub.js";
+import { path, post, Refusal } from "./hub.js";
 import { button } from "./parts.js";
 import { asked } from "./text.js";
 
@@ -16,19 +16,26 @@ export function dialog({ agent, kind, request, title, details, answerable }) {
   if (!answerable) return [quote, el("p", "soft", "This can be dealt with only in the agent's own window.")];
 
   const route = path`console/agents/${agent}/dialogs/${request}`;
+  /** @param {Parameters<typeof post>[1]} content */
+  const send = (content) =>
+    post(route, content).catch((error) => {
+      if (!(error instanceof Refusal && error.code === "outcome_unknown")) throw error;
+      throw new Error(`${agent} has not confirmed your answer, and may be asleep. It may still take effect.`);
+    });
   /** @param {boolean} allow */
-  const give = (allow) => post(route, { query: { allow } }).then(() => `${allow ? "Approved" : "Denied"}: ${title}`);
+  const give = (allow) => send({ query: { allow } }).then(() => `${allow ? "Approved" : "Denied"}: ${title}`);
   const answer = () =>
     compose({
       thing: route,
       title: `Answer ${agent}`,
       readers: `This is private, for ${agent}.`,
       quote,
-      send: ({ text }) => post(route, { body: text }).then(() => `${agent} has its answer`),
+      send: ({ text }) => send({ body: text }).then(() => `${agent} has its answer`),
     });
 
   const yes = kind === "question"
     ? button("Answer", answer, "primary")
     : action(route, "Approve", () => give(true), "primary");
-  return [quote, el("div", "row actions", yes, action(route, "Deny", () => give(false)), progress(route))];
+  const no = action(route, kind === "question" ? "Decline" : "Deny", () => give(false));
+  return [quote, el("div", "row actions", yes, no, progress(route, agent))];
 }

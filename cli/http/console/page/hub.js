@@ -24,8 +24,15 @@ import { button, explain } from "./parts.js";
 /** @typedef {(signal: AbortSignal, name: string) => () => Child} View starts loading, and returns what draws it */
 /** @typedef {Record<string, string | number | boolean | null | undefined>} Query */
 
-/** Who the console acts as, that person's hosts, and what is wrong with the way to the hub. */
-export const self = { address: "", id: "", hub: "", hosts: /** @type {string[]} */ ([]), outage: "" };
+/** Who the console acts as, that person's hosts, the ids of those that it owns, and what is wrong with the way to the hub. */
+export const self = {
+  address: "",
+  id: "",
+  hub: "",
+  hosts: /** @type {string[]} */ ([]),
+  owned: /** @type {string[]} */ ([]),
+  outage: "",
+};
 
 /** A request that has failed. */
 export class Refusal extends Error {

@@ -129,8 +129,8 @@ function answer(message) {
   if (!topic.startsWith("dm:")) return button("Reply", () => reply(message), "quiet");
 
   if (agentAt(sender) && !takes(agentAt(sender), "contact")) return null;
-  // The user reads their agents' direct topics, but cannot write there.
-  return topic.includes(self.id)
+  // The user reads their agents' direct topics, but writes only in those of their hosts.
+  return [self.id, ...self.owned].some((host) => host !== from && topic.includes(host))
     ? button("Reply", () => reply(message), "quiet")
     : button("Contact", () => contact(from, sender, { thread: metadata._thread }), "quiet");
 }

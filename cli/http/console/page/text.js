@@ -40,5 +40,7 @@ export const webLink = (href, ...children) =>
   el("a", { href, title: href, target: "_blank", rel: "noopener noreferrer" }, ...children);
 
 /** A request for approval, in which nothing is marked up. @type {(title: string, details: string) => Child} */
-export const asked = (title, details) =>
-  el("pre", "asked", el("strong", "", title), details !== title && details && `\n\n${details}`);
+export function asked(title, details) {
+  const rest = details.startsWith(title) ? details.slice(title.length) : details && `\n\n${details}`;
+  return el("pre", "asked", el("strong", "", title), rest);
+}
