@@ -166,3 +166,16 @@ fn an_owners_reply_for_its_host_says_whom_it_has_reached() {
     team.desk.json("inbox");
     assert_eq!(team.desk.json(&format!("reply {id} answer"))["to"], "@sam");
 }
+
+#[test]
+fn an_agent_means_its_namesake_and_not_itself() {
+    let team = Team::new();
+    let laptop = team.join_owned("laptop");
+    let _sessions = [team.desk.register("app"), laptop.register("app")];
+
+    assert_has(
+        &laptop.run("send app hello --as app").ok(),
+        "delivered to app@desk",
+    );
+    laptop.fails("send app hello", 3, "ambiguous");
+}

@@ -30,6 +30,11 @@ impl Principal {
                 own.push(namesake);
             }
         }
+        // One project on two machines gives two agents one name, and neither means itself.
+        if own.len() > 1 {
+            own.retain(|namesake| namesake.identity.key != self.identity.key);
+        }
+
         match own.len() {
             0 => hub.identify(target).await,
             1 => Ok(own.remove(0).identity),
