@@ -74,8 +74,11 @@ impl Args {
             "hosts",
             OptionFuture::from(client.as_ref().map(upgrade::programs)).await,
         );
-        if let Some(services) = upgrade::services(&cx.home).transpose() {
-            report.add("services", Some(services));
+        report.add_if_found("services", upgrade::services(&cx.home));
+        if let Some(client) = &client {
+            let projects = upgrade::other_projects(&cx.home, client.membership());
+            report.add_if_found("projects", projects);
+            report.add_if_found("invites", upgrade::invites(client).await);
         }
         report.add(
             "person",
@@ -149,6 +152,12 @@ impl Diagnosis {
         self.add("hub", hub);
         self.add("pin", pin);
         self.add("identity", enrolled);
+    }
+
+    fn add_if_found(&mut self, name: &'static str, outcome: Result<Option<Finding>>) {
+        if let Some(outcome) = outcome.transpose() {
+            self.add(name, Some(outcome));
+        }
     }
 
     /// Adds a check, which has no outcome if it was skipped.

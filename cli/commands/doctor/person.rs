@@ -1,7 +1,7 @@
 //! The checks of what is this person's own, and what others can see.
 
 use termlink_client::api::NoteEvent;
-use termlink_client::{Client, MessageId, Result};
+use termlink_client::{Address, Client, MessageId, Result};
 
 use super::Finding;
 use crate::app::render::{counted, joined};
@@ -21,7 +21,21 @@ pub(super) async fn links(client: &Client) -> Result<Finding> {
             Some(advice),
         ));
     }
-    Ok((format!("your hosts are {}", joined(&view.hosts)), None))
+    let mut detail = format!("your hosts are {}", joined(&view.hosts));
+    // Only its person knows whether a host that stands alone should.
+    if view.hosts.len() == 1 && has_other_hosts(client).await? {
+        detail +=
+            "; all others count as other people's, unless you link them with `termlink owner set`";
+    }
+    Ok((detail, None))
+}
+
+async fn has_other_hosts(client: &Client) -> Result<bool> {
+    let members = client.members().list().await?;
+    Ok(members.iter().any(|member| {
+        let address = &member.identity.address;
+        address.host != client.identity().address.host && *address != Address::hub()
+    }))
 }
 
 /// Counts this person's notes that every member can read, though no one has chosen to share them.

@@ -1,12 +1,17 @@
 //! The checks of what an upgrade has left to do.
 
+use std::collections::BTreeSet;
+
 use termlink_client::api::{Discover, Standing, Status};
 use termlink_client::internal::is_older;
-use termlink_client::{Client, Home, Result};
+use termlink_client::{Client, Home, Membership, Result};
+use termlink_host::agent::{names, sessions};
+use termlink_host::setup::Installer;
 
 use super::Finding;
 use crate::app::render::joined;
 use crate::commands::service;
+use crate::mcp::ALL_TOOLS;
 
 /// Names the hub, hosts and sessions that run an older termlink than the hub or this program does.
 pub(super) async fn programs(client: &Client) -> Result<Finding> {
@@ -69,6 +74,37 @@ pub(super) fn services(home: &Home) -> Result<Option<Finding>> {
     let advice = "Run `termlink service install` again for each, in its directory. \
                   `termlink service list` shows their commands.";
     Ok(Some((detail, Some(advice))))
+}
+
+/// Names the other projects on this host in which a harness needs `setup` again, if there are any.
+pub(super) fn other_projects(home: &Home, hub: &Membership) -> Result<Option<Finding>> {
+    let here = sessions::working_directory()?;
+    let mut outdated = BTreeSet::new();
+    for (dir, harness) in names::directories(hub)? {
+        let installer = Installer::for_project(home, harness, ALL_TOOLS)?.in_directory(&dir);
+        if dir != here && installer.check().is_err() {
+            outdated.insert(dir.display().to_string());
+        }
+    }
+
+    let detail = format!("the hooks need mending in {}", joined(&outdated));
+    let advice = "Run `termlink doctor` in each, which says how.";
+    Ok((!outdated.is_empty()).then_some((detail, Some(advice))))
+}
+
+/// Names the open invites whose ephemeral hosts cannot be trusted with jobs, if there are any.
+pub(super) async fn invites(client: &Client) -> Result<Option<Finding>> {
+    if !client.identity().admin {
+        return Ok(None);
+    }
+    let mut invites = client.members().open_invites().await?;
+    invites.retain(|invite| invite.lacks_key);
+
+    let ids = joined(invites.iter().map(|invite| &invite.id));
+    let detail = format!("the ephemeral hosts of these can give your agents no jobs: {ids}");
+    let advice =
+        "If they should, give them a new `termlink hub invite --ephemeral`, and trust that.";
+    Ok((!invites.is_empty()).then_some((detail, Some(advice))))
 }
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -8,7 +8,7 @@ mod json;
 mod toml;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use termlink_client::files::IoContext;
 use termlink_client::{Code, Home, Result};
@@ -54,6 +54,12 @@ impl Installer {
             undo: UndoStore::new(home),
             tools,
         })
+    }
+
+    /// The same installer, for the project in `dir`.
+    pub fn in_directory(mut self, dir: &Path) -> Self {
+        self.scope.project = dir.to_owned();
+        self
     }
 
     /// An installer for all of the user's projects.

@@ -61,6 +61,9 @@ pub struct OpenInvite {
     pub admin: bool,
     /// The admin who created the invite.
     pub invited_by: Address,
+    /// Whether it is for ephemeral hosts, and so old that it has no key by which to trust them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_key: bool,
 }
 
 /// Lists the invites that can still be used. Only an admin may do this.

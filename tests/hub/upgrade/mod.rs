@@ -66,6 +66,7 @@ macro_rules! release {
 release! { from_0_1_0, "0.1.0": }
 release! {
     from_0_1_1, "0.1.1":
+    doctor_names_an_old_invite_for_runners,
     doctor_names_a_service_to_install_again,
     an_owner_reads_the_mail_of_its_host,
     an_owner_gains_the_rest_by_accepting_its_host,
@@ -364,6 +365,12 @@ fn doctor_names_a_service_to_install_again(fleet: &mut Fleet) {
         &fleet.server.run("doctor").stdout,
         "installed by an older termlink: builder",
     );
+}
+
+fn doctor_names_an_old_invite_for_runners(fleet: &mut Fleet) {
+    let diagnosis = fleet.desk.run("doctor").stdout;
+    assert_has(&diagnosis, "can give your agents no jobs");
+    assert_has(&diagnosis, "termlink owner");
 }
 
 fn unsharing_a_note_keeps_its_versions(fleet: &mut Fleet) {

@@ -1,9 +1,9 @@
-//! A session goes on with its old version after its host has been upgraded.
+//! Sessions and projects stay as they were after their host has been upgraded, and `doctor` says so.
 
 use serde_json::json;
 
 use crate::support::wire::{Dialer, membership};
-use crate::support::{Team, assert_has, socket};
+use crate::support::{Harness, Team, assert_has, socket};
 
 #[test]
 fn doctor_names_an_old_session_on_an_upgraded_host() {
@@ -20,4 +20,17 @@ fn doctor_names_an_old_session_on_an_upgraded_host() {
     assert_eq!(socket::next(&mut link).unwrap()["error"], json!(null));
 
     assert_has(&team.desk.run("doctor").stdout, "bob@desk runs 0.1.0");
+}
+
+#[test]
+fn doctor_names_another_project_whose_hooks_are_out_of_date() {
+    let team = Team::new();
+    let mut agent = Harness::start(&team.desk, "claude", "web", "s1");
+    agent.event("SessionStart", json!({}));
+    assert!(!team.desk.run("doctor").stdout.contains("need mending"));
+
+    let project = team.desk.dir("web");
+    std::fs::remove_file(project.join(".mcp.json")).unwrap();
+    let expected = format!("need mending in {}", project.display());
+    assert_has(&team.desk.run("doctor").stdout, &expected);
 }

@@ -46,6 +46,7 @@ impl Principal {
             uses,
             admin,
             invited_by: self.identity.address.clone(),
+            lacks_key: false,
         };
         let invite = InviteRecord {
             digest,
@@ -96,7 +97,10 @@ impl Principal {
         let mut open = Vec::new();
         for (_, invite) in page.items {
             if hub.require_usable(&invite).await.is_ok() {
-                open.push(invite.terms);
+                open.push(OpenInvite {
+                    lacks_key: invite.retire_after.is_some() && invite.key.is_none(),
+                    ..invite.terms
+                });
             }
         }
         Ok(Paged::new(open, page.next))
