@@ -154,6 +154,11 @@ impl Args {
         }
 
         if !self.dry_run && !cx.out.json {
+            if !self.global {
+                note(
+                    "Commit the files that git shows, or they count as unfinished work in your jobs.",
+                );
+            }
             note(adapter.next_step());
         }
         if let Err(error) = cx.hub() {

@@ -5,6 +5,7 @@ use termlink_client::{Address, Client, Code, Result};
 
 use super::context::Context;
 use super::owner::explain_unknown_host;
+use crate::app::output::note;
 use crate::app::render::table;
 
 /// Say what another person may send to your agents: none, mail or jobs
@@ -60,6 +61,9 @@ impl Args {
             Level::Mail => "messages to your agents, but no jobs",
             Level::Jobs => "messages and jobs to your agents",
         };
+        if level == Level::Jobs && !cx.out.json {
+            note("A worker still takes jobs only from those whom its `--allow` names.");
+        }
         cx.out
             .result(&view, || format!("{} may send {allowed}.", view.whom()))
     }

@@ -41,7 +41,7 @@ fn a_job_gets_a_branch_that_its_report_names_and_its_follow_up_reuses() {
     assert_report("1");
 
     team.desk.json(&format!("job send {id} more"));
-    assert_has(&assert_report("2"), "not committed: 1");
+    assert_has(&assert_report("2"), "what is not committed");
     assert_eq!(server.git("repo", "status --porcelain"), "");
     assert_eq!(server.git("repo", "log --format=%s"), "start");
 }

@@ -57,7 +57,7 @@ pub(super) struct State {
     pub(super) omitted: Obstacles,
     head: CommitId,
     pub(super) branch: Option<String>,
-    uncommitted: usize,
+    has_uncommitted: bool,
 }
 
 impl JobWorktree {
@@ -138,7 +138,7 @@ impl JobWorktree {
             .unwrap_or_else(|| self.snapshot.commit.clone());
         let copied: Vec<PathBuf> = self.copied.iter().map(PathBuf::from).collect();
         status.entries.retain(|entry| !copied.contains(&entry.path));
-        let uncommitted = status.entries.len();
+        let has_uncommitted = !status.entries.is_empty();
 
         let mut omitted = inspect::files(git, &status.entries).await?;
         status.entries.extend(self.files_of_requester(git).await?);
@@ -190,7 +190,7 @@ impl JobWorktree {
             omitted,
             head,
             branch: status.branch,
-            uncommitted,
+            has_uncommitted,
         })
     }
 
@@ -243,11 +243,8 @@ impl JobWorktree {
             state.head,
             self.path.display()
         );
-        if state.uncommitted > 0 {
-            remark += &format!(
-                "\nThe job's changes include the files there that are not committed: {}",
-                state.uncommitted
-            );
+        if state.has_uncommitted {
+            remark += "\nThe job's changes include what is not committed there.";
         }
         for (path, obstacle) in state.omitted.iter().take(NAMED_IN_REMARK) {
             remark += &format!(

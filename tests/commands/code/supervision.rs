@@ -186,7 +186,7 @@ fn each_new_file_in_a_new_folder_is_counted() {
     let _worker = scene.worker();
 
     let job = scene.completed(&scene.start("w", "mkdir new; touch new/1 new/2 new/3"));
-    assert_has(&text(&job["report"]["details"]), "not committed: 3");
+    assert_has(&text(&job["report"]["details"]), "what is not committed");
     assert_eq!(job["changes"]["files"], json!(["new/1", "new/2", "new/3"]));
 }
 

@@ -389,7 +389,10 @@ impl Adapter for Claude {
             session,
             finished: true,
             denied_tools: denials
-                .filter_map(|denial| text(&denial["tool_name"]))
+                .filter_map(|denial| {
+                    let tool = denial["tool_name"].as_str()?;
+                    Some(Dialog::for_call(tool, &denial["tool_input"]).title)
+                })
                 .collect(),
             ..Answer::default()
         }

@@ -144,7 +144,8 @@ impl Policy {
 
         let id = requester.fingerprint();
         Err(format!(
-            "{} ({id}) may not use {}; its owner can add `--allow {id}`",
+            "{} ({id}) may not use {}; its owner can restart it with `--allow {id}`, \
+             and an `--allow @HOST` for each other host that it is to serve",
             requester.address, me.address
         ))
     }
