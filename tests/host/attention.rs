@@ -421,21 +421,23 @@ fn only_a_worker_with_a_harness_opens_an_agent_for_those_whom_it_allows() {
 
 #[test]
 #[ignore = "needs tmux"]
-fn the_text_for_a_window_that_waits_at_a_dialog_is_kept() {
+fn the_text_for_a_new_agent_is_kept_once_and_only_if_it_has_a_window() {
     let team = Team::new();
     let mut server = team.join_owned("server");
     let tmux_dir = server.dir("tmp").display().to_string();
     server.environment.push(("TMUX_TMPDIR", tmux_dir));
-    script(
-        &server,
-        "bin/claude",
-        "echo 'Do you trust this folder?'; read answer",
-    );
+    let harness = "test -e ready || exit 1; echo 'Do you trust this folder?'; read answer";
+    script(&server, "bin/claude", harness);
     let _worker = worker(&server, "--name w --harness claude");
+    let start = || {
+        team.desk
+            .fails("agent start w hello --name parser", 1, "other")
+    };
 
-    let refusal = team
-        .desk
-        .fails("agent start w hello --name parser", 1, "other");
+    assert_has(&start(), "start it again");
+    server.write("ready", "");
+    let refusal = start();
+    assert_has(&start(), "is taken");
     Run::of(server.program("tmux").arg("kill-server"), b"").ok();
 
     assert_has(&refusal, "shows a dialog");

@@ -367,7 +367,7 @@ def the_page_says_what_is_wrong(page):
     press(page, "Start an agent")
     page.get_by_label("Task").fill("Carry on")
     press(page, "Start agent")
-    expect(page.get_by_role("dialog")).to_contain_text("is not online")
+    expect(page.get_by_role("dialog")).to_contain_text("has not started")
     page.keyboard.press("Escape")
 
     run(DESK, "hub revoke @laptop")

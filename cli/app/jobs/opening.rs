@@ -138,32 +138,46 @@ pub(crate) struct Opening {
 impl Opening {
     /// Leaves the text in the agent's inbox, and waits until the agent is online.
     pub(crate) async fn finish(self, client: &Client) -> Result<Opened> {
-        let has_mail = self.send_first_mail(client).await?;
-        let agent = self.agent;
-        let next_step = if has_mail {
-            format!("Your text waits in the inbox of {agent}, which begins once it is online.")
-        } else {
-            "It was sent no text.".to_owned()
-        };
+        let (id, agent) = (self.started.job.id, self.agent.clone());
+        let unsent = format!(
+            "If {agent} comes online without your text, send that with `termlink send {agent}`."
+        );
 
-        let outcome = super::wait_for_outcome(client, self.started.job.id)
+        // Its window may wait at a dialog for longer than this command does, so the text goes
+        // as soon as the worker has accepted, and with that has enrolled the agent.
+        let accepted = client
+            .jobs()
+            .wait_until(id, |job| job.state != State::Submitted)
             .await
-            .map_err(|error| error.hint(format!("It may still come online. {next_step}")))?;
-        termlink_host::agent::holder::mark_read(client, &outcome.message).await;
+            .map_err(|error| error.hint(&unsent))?;
+        let mut sending = None;
+        if accepted.owner.is_some() && !self.first_mail.is_empty() {
+            sending = Some(client.send(&self.mail()).await);
+        }
 
+        let outcome = super::wait_for_outcome(client, id).await?;
+        termlink_host::agent::holder::mark_read(client, &outcome.message).await;
         let job = outcome.job;
         let Some(report) = job
             .report
             .as_ref()
             .filter(|_| job.state == State::Completed)
         else {
+            // The worker retires a new agent that has no window.
+            let is_enrolled = client.members().agent(&agent).await?.is_some();
+            let next_step = match sending {
+                Some(Ok(_)) if is_enrolled => {
+                    format!("Your text waits in the inbox of {agent}, so do not give it again.")
+                }
+                _ => "It has no text of yours. Mend that, and start it again.".to_owned(),
+            };
+
             let reason = joined(job.report.iter().flat_map(|report| &report.blockers));
             return Err(Code::Other
-                .error(format!("{agent} is not online: {reason}"))
-                .hint(format!(
-                    "{next_step} If it has no window, mend that and start it again."
-                )));
+                .error(format!("{agent} has not started: {reason}"))
+                .hint(next_step));
         };
+        sending.transpose().map_err(|error| error.hint(unsent))?;
 
         Ok(Opened {
             summary: report.summary.clone(),
@@ -173,36 +187,16 @@ impl Opening {
         })
     }
 
-    /// Sends the text once the worker has accepted, and so has enrolled the agent. Its window may
-    /// then wait at a dialog for longer than this command does. Returns whether it has sent any.
-    async fn send_first_mail(&self, client: &Client) -> Result<bool> {
-        let agent = &self.agent;
-        let unsent = format!(
-            "{agent} may still come online. If it lacks your text, send that with `termlink send {agent}`."
-        );
-
-        let job = client
-            .jobs()
-            .wait_until(self.started.job.id, |job| job.state != State::Submitted)
-            .await
-            .map_err(|error| error.hint(&unsent))?;
-        if job.owner.is_none() || self.first_mail.is_empty() {
-            return Ok(false);
-        }
-
+    fn mail(&self) -> Outgoing {
         let to = Destination::Peer {
-            target: Target::Address(agent.clone()),
+            target: Target::Address(self.agent.clone()),
             allow_offline: true,
         };
         let mut mail = Outgoing::new(to, vec![Draft::chat(self.first_mail.join("\n\n"))]);
         if let Some(id) = self.id {
             mail.id = id;
         }
-        client
-            .send(&mail)
-            .await
-            .map_err(|error| error.hint(unsent))?;
-        Ok(true)
+        mail
     }
 }
 

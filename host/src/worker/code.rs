@@ -26,7 +26,7 @@ pub(super) enum Prepared<T> {
 }
 
 impl Worker {
-    /// Gets the code and the earlier reports that a job needs, so that it can still be rejected.
+    /// Gets the code, the earlier reports and the name that a job needs, so that it can still be rejected.
     pub(super) async fn check_inputs(
         &self,
         job: &Job,
@@ -41,8 +41,13 @@ impl Worker {
             }
             Ok(())
         };
-        self.prepare(job, "cannot get what the job starts from", work)
-            .await
+        let prepared = self
+            .prepare(job, "cannot get what the job starts from", work)
+            .await?;
+        match (prepared, &permit.session) {
+            (Prepared::Ready(()), Some(name)) => self.reserve_name(name, permit).await,
+            (prepared, _) => Ok(prepared),
+        }
     }
 
     pub(super) async fn open_worktree(

@@ -243,12 +243,6 @@ impl Worker {
                 }
                 Prepared::Stopped | Prepared::TakenAway => return Ok(()),
             }
-            if let Some(name) = &permit.session
-                && let Err(reason) = self.reserve_name(name, &permit).await?
-            {
-                drop(room);
-                return self.reject(job, reason).await;
-            }
         }
 
         // The wait for a slot may have been long, so both branches get the job's current state.

@@ -106,10 +106,15 @@ impl Worker {
                     "the worker was stopped".to_owned(),
                     &permit,
                 )),
-                Prepared::TakenAway => return Ok(TurnEnd::TakenAway),
+                Prepared::TakenAway => Some(TurnEnd::TakenAway),
             };
             if let Some(end) = end {
-                let _ = ledger.begin(inputs);
+                if let Some(name) = &permit.session {
+                    self.release_name(name).await;
+                }
+                if !matches!(end, TurnEnd::TakenAway) {
+                    let _ = ledger.begin(inputs);
+                }
                 return Ok(end);
             }
         }

@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
+use termlink_client::api::{Presence, Retire, Retirees};
 use termlink_client::files::IoContext;
 use termlink_client::job::{Job, Report, Status};
-use termlink_client::{Code, Name, Relation, Result};
+use termlink_client::{Code, Error, Name, Relation, Result, Target};
 use tokio::time::{Instant, sleep};
 
 use super::Worker;
+use super::code::Prepared;
 use super::policy::Permit;
 use super::reporting::TurnEnd;
 use crate::code::JobWorktree;
@@ -35,26 +37,36 @@ impl Worker {
         }
     }
 
-    /// Enrols the new agent, so that mail can wait for it. The inner error is a reason to reject the job.
-    pub(super) async fn reserve_name(
-        &self,
-        name: &Name,
-        permit: &Permit,
-    ) -> Result<Result<(), String>> {
-        let hub = self.client.membership();
-        let address = hub.address(Some(name));
-
-        // The new agent gets the inbox that goes with its name.
-        match self.is_online(name).await? {
-            Some(true) => return Ok(Err(format!("{address} is online already"))),
-            Some(false) if permit.relation == Relation::Other => {
-                return Ok(Err(format!("the name {address} is taken")));
+    /// Enrols the new agent, so that mail can wait for it. It gets the inbox that goes with its name.
+    pub(super) async fn reserve_name(&self, name: &Name, permit: &Permit) -> Result<Prepared<()>> {
+        if let Some(agent) = self.agent_named(name).await? {
+            // One that has never been online may have a window that waits at a dialog.
+            let is_free = !agent.online && agent.last_seen.is_some();
+            if !is_free || permit.relation == Relation::Other {
+                let address = agent.address;
+                return Ok(Prepared::Impossible(format!("the name {address} is taken")));
             }
-            _ => {}
         }
 
-        hub.connect_as(name.clone()).await?;
-        Ok(Ok(()))
+        self.client.membership().connect_as(name.clone()).await?;
+        Ok(Prepared::Ready(()))
+    }
+
+    /// Retires an agent that has never come online, so that another try starts with an empty inbox.
+    pub(super) async fn release_name(&self, name: &Name) {
+        let release = async {
+            let unused = self.agent_named(name).await?;
+            if let Some(agent) = unused.filter(|agent| agent.last_seen.is_none()) {
+                let agents = Retirees::Named(Target::Address(agent.address));
+                let host = self.client.membership().connect().await?;
+                host.call(Retire { agents }).await?;
+            }
+            Ok::<_, Error>(())
+        };
+
+        if let Err(error) = release.await {
+            tracing::warn!("the name {name} stays taken: {error}");
+        }
     }
 
     pub(super) async fn open_window(
@@ -72,19 +84,25 @@ impl Worker {
             () = self.stopping.cancelled() => Some(Err(Code::Other.error("the worker was stopped"))),
         };
 
+        let mut has_window = false;
         if let Some(pane) = window {
             if outcome.is_none() {
                 let _ = pane.tmux(&["kill-pane", "-t", &pane.id]).await;
-            } else if let Some(worktree) = worktree
-                && pane.screen().await.is_ok()
-            {
-                // The agent works there long after this job has ended.
-                let reason = format!("the agent {name} works here");
-                Git::at(&worktree.path)
-                    .succeeds(&["worktree", "lock", "--reason", &reason, "."])
-                    .await;
+            } else {
+                has_window = pane.screen().await.is_ok();
             }
         }
+
+        if !has_window {
+            self.release_name(name).await;
+        } else if let Some(worktree) = worktree {
+            // The agent works there long after this job has ended.
+            let reason = format!("the agent {name} works here");
+            Git::at(&worktree.path)
+                .succeeds(&["worktree", "lock", "--reason", &reason, "."])
+                .await;
+        }
+
         match outcome {
             Some(outcome) => {
                 TurnEnd::Finished(outcome.unwrap_or_else(|error| self.failure(&error.message)))
@@ -101,7 +119,7 @@ impl Worker {
     ) -> Result<Report> {
         let hub = self.client.membership();
         let address = hub.address(Some(name));
-        if self.is_online(name).await? == Some(true) {
+        if self.is_online(name).await? {
             return Err(Code::Conflict.error(format!("{address} is online already")));
         }
 
@@ -131,7 +149,7 @@ impl Worker {
 
         let deadline = Instant::now() + STARTS_WITHIN;
         let mut last_without_dialog = Instant::now();
-        while self.is_online(name).await != Ok(Some(true)) {
+        while self.is_online(name).await != Ok(true) {
             let screen = pane
                 .screen()
                 .await
@@ -159,11 +177,14 @@ impl Worker {
         )
     }
 
-    /// Whether the agent of this name on this host is online, if there is one.
-    async fn is_online(&self, name: &Name) -> Result<Option<bool>> {
+    async fn is_online(&self, name: &Name) -> Result<bool> {
+        let agent = self.agent_named(name).await?;
+        Ok(agent.is_some_and(|agent| agent.online))
+    }
+
+    async fn agent_named(&self, name: &Name) -> Result<Option<Presence>> {
         let address = self.client.membership().address(Some(name));
-        let agent = self.client.members().agent(&address).await?;
-        Ok(agent.map(|agent| agent.online))
+        self.client.members().agent(&address).await
     }
 
     /// The worker's own variables, as a headless run gets them, but for those that describe a terminal.
