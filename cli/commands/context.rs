@@ -202,11 +202,11 @@ impl<'a> Context<'a> {
         Reader::connect(&hub, self.caller(&hub)?.agent).await
     }
 
-    /// Like [`caller`](Self::caller), and tells an agent if its message will go as its person's.
+    /// Like [`caller`](Self::caller), and tells a script if its message will not be an agent's.
     pub(crate) fn sender(&self, hub: &Membership) -> Result<Option<Name>> {
         let caller = self.caller(hub)?;
         let is_at_terminal = std::io::stdin().is_terminal() || std::io::stderr().is_terminal();
-        if caller.by_default && !is_at_terminal && enclosing::agent(&self.home)?.is_some() {
+        if caller.by_default && !is_at_terminal {
             warn(format_args!(
                 "no session fits this process or directory, so this is sent as the host, {}; \
                  set {} or use --as to send as an agent",

@@ -62,7 +62,7 @@ impl Args {
             Level::Jobs => "messages and jobs to your agents",
         };
         if level == Level::Jobs && !cx.out.json {
-            note("A worker still takes jobs only from those whom its `--allow` names.");
+            note("To give them a worker too, name them in its `--allow`.");
         }
         cx.out
             .result(&view, || format!("{} may send {allowed}.", view.whom()))

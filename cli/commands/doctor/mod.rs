@@ -76,7 +76,7 @@ impl Args {
         );
         report.add_if_found("services", upgrade::services(&cx.home));
         if let Some(client) = &client {
-            let projects = upgrade::other_projects(&cx.home, client.membership());
+            let projects = upgrade::other_projects(&cx.home, client).await;
             report.add_if_found("projects", projects);
             report.add_if_found("invites", upgrade::invites(client).await);
         }

@@ -4,8 +4,10 @@ use std::collections::BTreeSet;
 
 use termlink_client::api::{Discover, Standing, Status};
 use termlink_client::internal::is_older;
-use termlink_client::{Client, Home, Membership, Result};
-use termlink_host::agent::{names, sessions};
+use termlink_client::{Client, Home, Result};
+use termlink_host::agent::sessions;
+use termlink_host::code::outside_worktrees;
+use termlink_host::harness::Harness;
 use termlink_host::setup::Installer;
 
 use super::Finding;
@@ -76,14 +78,26 @@ pub(super) fn services(home: &Home) -> Result<Option<Finding>> {
     Ok(Some((detail, Some(advice))))
 }
 
-/// Names the other projects on this host in which a harness needs `setup` again, if there are any.
-pub(super) fn other_projects(home: &Home, hub: &Membership) -> Result<Option<Finding>> {
-    let here = sessions::working_directory()?;
+/// Names the other projects of this host's agents and workers whose hooks cannot work, if there are any.
+pub(super) async fn other_projects(home: &Home, client: &Client) -> Result<Option<Finding>> {
+    let everyone = Discover {
+        all: true,
+        ..Discover::default()
+    };
+    let mut agents = client.members().discover(everyone).await?;
+    agents.retain(|agent| agent.address.host == client.identity().address.host);
+
+    let dirs = agents.iter().filter_map(|agent| agent.cwd.as_deref());
+    let mut projects = BTreeSet::from_iter(dirs.map(|dir| outside_worktrees(dir.as_ref())));
+    projects.remove(sessions::working_directory()?.as_path());
+
     let mut outdated = BTreeSet::new();
-    for (dir, harness) in names::directories(hub)? {
-        let installer = Installer::for_project(home, harness, ALL_TOOLS)?.in_directory(&dir);
-        if dir != here && installer.check().is_err() {
-            outdated.insert(dir.display().to_string());
+    for harness in Harness::all() {
+        let installer = Installer::for_project(home, harness, ALL_TOOLS)?;
+        for dir in &projects {
+            if installer.clone().in_directory(dir).check().is_err() {
+                outdated.insert(dir.display().to_string());
+            }
         }
     }
 
@@ -102,8 +116,8 @@ pub(super) async fn invites(client: &Client) -> Result<Option<Finding>> {
 
     let ids = joined(invites.iter().map(|invite| &invite.id));
     let detail = format!("the ephemeral hosts of these can give your agents no jobs: {ids}");
-    let advice =
-        "If they should, give them a new `termlink hub invite --ephemeral`, and trust that.";
+    let advice = "If they should, give them a new `termlink hub invite --ephemeral`, and trust that. \
+        `termlink hub invite --revoke ID` ends an old one.";
     Ok((!invites.is_empty()).then_some((detail, Some(advice))))
 }
 

@@ -91,14 +91,6 @@ pub fn directory_of(hub: &Membership, name: &Name) -> Result<Option<PathBuf>> {
     Ok(entry.map(|entry| entry.dir).filter(|dir| dir.exists()))
 }
 
-/// The directories in which harnesses have been given names, each with its harness.
-pub fn directories(hub: &Membership) -> Result<Vec<(PathBuf, Harness)>> {
-    let entries = load(hub)?.into_iter();
-    Ok(entries
-        .filter_map(|entry| Some((entry.dir, entry.harness?)))
-        .collect())
-}
-
 /// The live agent whose harness session this shell command says it is in. A sandbox can hide
 /// the ancestors that would tell.
 pub(super) fn from_environment(hub: &Membership) -> Result<Option<Name>> {

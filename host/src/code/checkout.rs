@@ -79,6 +79,12 @@ pub(super) async fn create(
     copy_local_files(clone, path).await
 }
 
+/// The top of the clone if `dir` is in one of termlink's worktrees, and else `dir` itself.
+pub fn outside_worktrees(dir: &Path) -> &Path {
+    let is_clone = |top: &&Path| dir.starts_with(top.join(PARENT));
+    dir.ancestors().find(is_clone).unwrap_or(dir)
+}
+
 /// Whether git could have a branch of this name. It cannot if a part of the name is itself a branch.
 pub(super) async fn is_possible_branch(clone: &Git, name: &str) -> bool {
     for (end, _) in name.match_indices('/') {

@@ -20,6 +20,7 @@ mod status;
 mod worktree;
 
 pub use self::branches::{Fetched, fetch_job, latest_result, restore_note};
+pub use self::checkout::outside_worktrees;
 pub use self::result::Collected;
 pub use self::snapshot::{Packed, pack};
 pub use self::worktree::JobWorktree;

@@ -27,6 +27,10 @@ impl Installer {
         if self.is_really_global() {
             return Ok(false);
         }
+        // A team commits the files of all its harnesses, and each member has only some of those.
+        if which::which(self.harness.to_string()).is_err() && self.came_with_clone() {
+            return Ok(false);
+        }
         let Some(program) = self.installed()?.program else {
             return Ok(false);
         };

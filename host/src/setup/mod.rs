@@ -205,14 +205,18 @@ impl Installer {
         }
 
         // Flags in a project's files are someone else's if those files came with the clone.
-        let files = self.harness.adapter().files(&self.plain_setup(Allow::None));
-        let came_with_clone = !self.scope.global
-            && files.iter().all(|(path, _)| !self.undo.knows(path))
-            && files.iter().any(|(path, _)| git::is_tracked(path));
-        if came_with_clone {
+        if self.came_with_clone() {
             return Ok(Choices::default());
         }
         Ok(self.installed()?.flags)
+    }
+
+    /// Whether git has brought the project's files, and this user has never run `setup` for them.
+    fn came_with_clone(&self) -> bool {
+        let files = self.harness.adapter().files(&self.plain_setup(Allow::None));
+        !self.scope.global
+            && files.iter().all(|(path, _)| !self.undo.knows(path))
+            && files.iter().any(|(path, _)| git::is_tracked(path))
     }
 
     fn saved_choices(&self) -> Result<Option<Choices>> {

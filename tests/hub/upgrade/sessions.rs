@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::wire::{Dialer, membership};
-use crate::support::{Harness, Team, assert_has, socket};
+use crate::support::{Harness, Run, Team, assert_has, socket};
 
 #[test]
 fn doctor_names_an_old_session_on_an_upgraded_host() {
@@ -33,4 +33,21 @@ fn doctor_names_another_project_whose_hooks_are_out_of_date() {
     std::fs::remove_file(project.join(".mcp.json")).unwrap();
     let expected = format!("need mending in {}", project.display());
     assert_has(&team.desk.run("doctor").stdout, &expected);
+}
+
+#[test]
+fn doctor_passes_over_a_colleagues_harness_that_is_not_installed() {
+    let team = Team::new();
+    let mut colleague = team.desk.clone();
+    let other_home = team.desk.dir("other").display().to_string();
+    colleague.environment.push(("TERMLINK_HOME", other_home));
+    colleague.clone_project("work");
+    colleague.json("setup pi");
+    colleague.git("work", "add .pi");
+
+    let mut doctor = team.desk.command("doctor");
+    doctor.env("PATH", team.desk.dir("work/bin"));
+    let git = which::which("git").unwrap();
+    std::os::unix::fs::symlink(git, team.desk.dir("work/bin").join("git")).unwrap();
+    assert_has(&Run::of(&mut doctor, b"").ok(), "no harness is set up here");
 }
