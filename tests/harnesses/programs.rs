@@ -210,7 +210,11 @@ pub(super) const OPENCODE: Program = Program {
             let root = json!({"dependencies": {"@opencode-ai/plugin": "*"}});
             write(&dir, "package-lock.json", json!({"packages": {"": root}}));
         }
-        vec![("OPENCODE_DISABLE_MODELS_FETCH", "1".into())]
+        vec![
+            ("OPENCODE_DISABLE_MODELS_FETCH", "1".into()),
+            // In a new worktree it tries all the same, for over a minute.
+            ("npm_config_fetch_retries", "0".into()),
+        ]
     },
     headless: &["run"],
     first_run: &[],
