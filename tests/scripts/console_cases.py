@@ -315,7 +315,8 @@ def only_what_can_work_is_offered(page):
     refused = run(LAPTOP, "job start builder --no-code --as @laptop --task Mine")["job"]["id"]
     go(page, f"jobs/{refused}")
     expect(page.locator("main .chip").first).to_have_text("Rejected")
-    expect(page.get_by_role("button", name="Retry")).to_have_count(0)
+    # That is the next step once the worker's owner has allowed them.
+    expect(page.locator(".actions button")).to_have_text(["Retry"])
 
     failed = run(LAPTOP, "job start builder --no-code --as planner --task Theirs")["job"]["id"]
     go(page, f"jobs/{failed}")

@@ -179,11 +179,10 @@ function retry(job) {
   return mayRetry(job) && action(thingOf(job), "Retry", start);
 }
 
-/** Only a worker itself knows whom it serves, so a job goes to one again only in the name that it has accepted.
+/** Only a worker itself knows whom it serves, so a job goes to one again only in its requester's name.
  * @param {Job} job */
-function mayRetry({ requester, target, report, task }) {
-  const wasRefused = !!report?.blockers.some((reason) => reason.includes(" may not use "));
-  if (wasRefused || task === "(redacted)") return false;
+function mayRetry({ requester, target, task }) {
+  if (task === "(redacted)") return false;
   if (requester === self.address || hostOf(requester) === self.address) return true;
 
   const tagged = allAgents().filter((agent) => agent.tags.some((tag) => `tag:${tag}` === target));
