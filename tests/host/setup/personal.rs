@@ -6,6 +6,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use crate::support::hooks::online;
+use crate::support::jobs::script;
 use crate::support::{Harness, Host, Team, assert_has, eventually, files_in};
 
 #[test]
@@ -69,11 +70,17 @@ fn a_clone_has_no_approvals_until_its_person_sets_it_up() {
     author.git("work", "add --all");
     author.git("work", "commit -qm settings");
 
-    let colleague = Host::new();
+    let mut colleague = Host::new();
     colleague.git(
         "work",
         &format!("clone -q {} .", author.dir("work").display()),
     );
+    // `doctor` passes over a harness that is not installed.
+    let bin = colleague.dir("work/bin");
+    script(&colleague, "bin/opencode", "");
+    let path = format!("{}:{}", bin.display(), colleague.path());
+    colleague.environment.push(("PATH", path));
+
     let approved = |host: &Host| host.stream("mcp --harness opencode --print-approved")[0].clone();
     assert!(has(&approved(&author), "contact"));
     assert_eq!(approved(&colleague), json!([]));
