@@ -1,6 +1,7 @@
 """Runs the example in its first argument in Chromium, on the URL in its second.
 
-It prints each message, and "open" or "failed" for each request.
+It prints each message, and "open" or "failed" for each request. A stream is open once the example has
+read from it, since a browser drops what it has not handed over when a connection breaks.
 """
 
 import shutil
@@ -16,10 +17,18 @@ with sync_playwright() as playwright:
     page.evaluate(
         """async ([source, url]) => {
             const plainFetch = fetch;
-            globalThis.fetch = (...args) => {
-                const response = plainFetch(...args);
-                response.then((it) => report(it.ok ? "open" : "failed"), () => report("failed"));
-                return response;
+            globalThis.fetch = async (...args) => {
+                const response = await plainFetch(...args).catch(() => Response.error());
+                if (!response.ok) {
+                    report("failed");
+                    return response;
+                }
+                let chunks = 0;
+                const transform = (chunk, reader) => {
+                    reader.enqueue(chunk);
+                    if (chunks++ === 0) report("open");
+                };
+                return new Response(response.body.pipeThrough(new TransformStream({ transform })));
             };
             const { follow } = await import(`data:text/javascript,${encodeURIComponent(source)}`);
             follow(url, (type, data) => report(data.payload ?? type));
