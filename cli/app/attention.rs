@@ -7,7 +7,7 @@ use termlink_client::job::{Job, JobId, State, Step, approval};
 use termlink_client::protocol::dialog::WaitKind;
 use termlink_client::{Client, Code, Draft, Message, Result};
 
-use super::needs::without_rejected_requests;
+use super::needs::concerns_person;
 use crate::app::jobs::asks_a_question;
 
 /// The kinds, from the least urgent to the most.
@@ -64,9 +64,9 @@ impl Kind {
             }
             found => found?,
         };
-        let Some(job) = without_rejected_requests(client, vec![job]).await?.pop() else {
+        if !concerns_person(client, &job).await? {
             return Ok(None);
-        };
+        }
         let is_open = job.request.is_some() && job.request == RequestId::asked_in(message);
         if is_approval {
             return Ok(is_open.then_some(Self::Approval));

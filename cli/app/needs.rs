@@ -6,7 +6,9 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use termlink_client::api::{Inbox, Presence, Stage};
 use termlink_client::job::{Job, JobId, State, approval};
-use termlink_client::{Client, Dialog, Message, Messages, Millis, Result, files};
+use termlink_client::{
+    Address, Client, Dialog, JobFilter, Message, Messages, Millis, Result, files,
+};
 
 use super::attention::Kind;
 use super::dialogs;
@@ -130,22 +132,41 @@ async fn needy_jobs(client: &Client, jobs: Vec<Job>) -> Result<Vec<Need>> {
     Ok(items)
 }
 
-/// Leaves out the jobs of other people that were rejected. Anyone can make those.
-pub(crate) async fn without_rejected_requests(
-    client: &Client,
-    mut jobs: Vec<Job>,
-) -> Result<Vec<Job>> {
-    if jobs.iter().all(|job| job.state != State::Rejected) {
-        return Ok(jobs);
+/// The jobs that concern the person, and that are active or have changed since `start`.
+pub(crate) async fn jobs_since(client: &Client, start: Millis) -> Result<Vec<Job>> {
+    let mut jobs = client.jobs().changed_since(JobFilter::All, start).await?;
+    let concern = Concern::among(client, &jobs).await?;
+    jobs.retain(|job| concern.includes(job));
+    Ok(jobs)
+}
+
+/// Whether a job that the person may read also concerns them.
+pub(crate) async fn concerns_person(client: &Client, job: &Job) -> Result<bool> {
+    let concern = Concern::among(client, std::slice::from_ref(job)).await?;
+    Ok(concern.includes(job))
+}
+
+/// Anyone can make a job that is rejected, so such a job concerns only its requester's person.
+struct Concern {
+    /// The person's hosts, and those that wait to be accepted. They are looked up only if needed.
+    own_hosts: Vec<Address>,
+}
+
+impl Concern {
+    async fn among(client: &Client, jobs: &[Job]) -> Result<Self> {
+        let mut own_hosts = Vec::new();
+        if jobs.iter().any(|job| job.state == State::Rejected) {
+            let persons = client.persons();
+            let (linked, pending) = tokio::try_join!(persons.my_hosts(), persons.pending())?;
+            own_hosts.extend(linked.into_iter().map(|host| host.address).chain(pending));
+        }
+        Ok(Self { own_hosts })
     }
 
-    let persons = client.persons();
-    let (linked, mut own) = tokio::try_join!(persons.my_hosts(), persons.pending())?;
-    own.extend(linked.into_iter().map(|host| host.address));
-    jobs.retain(|job| {
-        job.state != State::Rejected || own.iter().any(|it| it.host == job.requester.host)
-    });
-    Ok(jobs)
+    fn includes(&self, job: &Job) -> bool {
+        let is_requester = |own: &Address| own.host == job.requester.host;
+        job.state != State::Rejected || self.own_hosts.iter().any(is_requester)
+    }
 }
 
 /// Takes a job that has failed off the list, and marks its messages as read.

@@ -2,12 +2,12 @@ use serde::Serialize;
 use termlink_client::api::Discover;
 use termlink_client::job::approval::RequestId;
 use termlink_client::job::{Job, JobId, State, Usage};
-use termlink_client::{Address, JobFilter, MessageId, Millis, Result};
+use termlink_client::{Address, MessageId, Millis, Result};
 use termlink_host::text::{counted, joined, preview};
 
 use crate::app::agents::AgentsView;
 use crate::app::attention::Kind;
-use crate::app::needs::{About, LISTED_MAIL, Need, Needs, without_rejected_requests};
+use crate::app::needs::{About, LISTED_MAIL, Need, Needs, jobs_since};
 use crate::app::render::{STRONG, ago, paint, table};
 use crate::app::since::Since;
 use crate::commands::context::Context;
@@ -37,11 +37,10 @@ impl Args {
             self.since
                 .map_or(FAILURES_SHOWN_FOR, |since| since.age(&client)),
         );
-        let (jobs, mut agents) = tokio::try_join!(
-            client.jobs().changed_since(JobFilter::All, start),
+        let (mut jobs, mut agents) = tokio::try_join!(
+            jobs_since(&client, start),
             client.members().discover(Discover::default())
         )?;
-        let mut jobs = without_rejected_requests(&client, jobs).await?;
         agents.retain(|agent| agent.mine);
         agents.sort_by_key(|agent| !agent.is_waiting);
 

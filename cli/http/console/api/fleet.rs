@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use termlink_client::api::{self, Claim, Standing, TopicSummary};
 use termlink_client::job::JobId;
-use termlink_client::{Address, Client, Code, Error, Fingerprint, Millis, Name, Result};
+use termlink_client::{Address, Client, Code, Error, Fingerprint, Millis, Name};
 
 use crate::http::gateway::operation::{Call, Operation, Outcome, Route};
 use crate::http::gateway::reply::Reply;
@@ -37,7 +37,7 @@ impl Operation for GetStatus {
         // A hub that hangs still has its connection, so only a request tells.
         let hosts = match client.internal().problem() {
             Some(problem) => Err(problem),
-            None => tokio::try_join!(own_hosts(&client), client.persons().hosts_below()),
+            None => tokio::try_join!(client.persons().my_hosts(), client.persons().hosts_below()),
         };
         let problem = hosts.as_ref().err().cloned();
         let (hosts, owned) = hosts.unwrap_or_default();
@@ -45,17 +45,11 @@ impl Operation for GetStatus {
             me: client.identity().address.clone(),
             id: client.identity().fingerprint(),
             hub: client.endpoint().to_string(),
-            hosts,
+            hosts: hosts.into_iter().map(|host| host.address).collect(),
             owned,
             problem,
         }))
     }
-}
-
-async fn own_hosts(client: &Client) -> Result<Vec<Address>> {
-    let host = client.identity().host();
-    let person = client.call(api::GetPerson { host }).await?;
-    Ok(person.hosts.into_iter().map(|host| host.address).collect())
 }
 
 /// The hub's hosts and agents.

@@ -6,7 +6,7 @@ use termlink_client::api::{Discover, Stage};
 use termlink_client::job::approval::RequestId;
 use termlink_client::job::{JobId, State};
 use termlink_client::protocol::dialog;
-use termlink_client::{Client, Code, JobFilter, Message, Millis, Result};
+use termlink_client::{Client, Code, Message, Millis, Result};
 
 use crate::app::attention::Kind;
 use crate::app::dialogs::{self, DialogView};
@@ -56,10 +56,9 @@ impl Operation for ListNeeds {
         let client = call.client().await?;
         let oldest_failure = client.hub_time().saturating_sub(needs::FAILURES_SHOWN_FOR);
         let (jobs, agents) = tokio::try_join!(
-            client.jobs().changed_since(JobFilter::All, oldest_failure),
+            needs::jobs_since(&client, oldest_failure),
             client.members().discover(Discover::default())
         )?;
-        let jobs = needs::without_rejected_requests(&client, jobs).await?;
         let active_jobs = jobs.iter().filter(|job| job.state.is_active()).count();
         let most_mail = self.count.unwrap_or(needs::LISTED_MAIL);
         let found = needs::Needs::among(&client, jobs, &agents, most_mail).await?;
