@@ -11,6 +11,7 @@ use termlink_client::{Address, BatchId, Client, Code, Error, JobTarget, NewJob, 
 
 use super::code::{CodeOrder, CodePlan};
 use crate::app::front_end::{Failure, FrontEnd};
+use crate::app::needs;
 use crate::app::observer::Stderr;
 use crate::app::render::counted;
 
@@ -63,6 +64,23 @@ impl JobOrder {
             }
             Err(error) => Err(error.into()),
         }
+    }
+
+    /// Starts the job in the name of `requester`, as a new try of the job `earlier`. Once it has
+    /// started, `person` is no longer shown that job's failure.
+    pub(crate) async fn start_as_retry(
+        self,
+        earlier: JobId,
+        person: &Client,
+        requester: &Client,
+        front_end: &FrontEnd,
+    ) -> Result<Launched, Failure> {
+        let launched = self.start(requester, front_end).await?;
+        if launched.failure().is_none() {
+            // The new job has started, whatever becomes of this.
+            let _ = needs::dismiss(person, earlier).await;
+        }
+        Ok(launched)
     }
 
     /// The group in which each agent gets a job of its own, if the target means one.

@@ -3,7 +3,7 @@
 use termlink_client::{BatchId, Client, NewJob, Result};
 
 use super::{headline, wait};
-use crate::app::command_hints::COMMANDS;
+use crate::app::front_end::Failure;
 use crate::app::input::client_msg_id;
 use crate::app::jobs::code::{CodeOrder, CodeSource};
 use crate::app::jobs::starting::{FannedOut, JobOrder, Launched, Started};
@@ -43,13 +43,7 @@ pub(super) struct Launch {
 }
 
 impl Launch {
-    pub(super) async fn start(
-        &self,
-        cx: &Context<'_>,
-        client: &Client,
-        mut job: NewJob,
-        source: CodeSource,
-    ) -> Result<Launched> {
+    pub(super) fn order(&self, mut job: NewJob, source: CodeSource) -> JobOrder {
         let source = if self.no_code {
             CodeSource::Nothing
         } else {
@@ -59,7 +53,7 @@ impl Launch {
         job.terms.waive.force = self.force;
         job.terms.waive.allow_offline = self.allow_offline;
 
-        let order = JobOrder {
+        JobOrder {
             job,
             code: CodeOrder {
                 source,
@@ -67,11 +61,7 @@ impl Launch {
             },
             for_all: self.all,
             id: self.client_msg_id,
-        };
-        let outcome = order.start(client, &COMMANDS).await;
-        let launched = outcome.map_err(|failure| cx.out.fail_with(failure))?;
-        launched.warnings().iter().for_each(warn);
-        Ok(launched)
+        }
     }
 
     /// Prints what has started, or with `--wait` what has come of it.
@@ -79,8 +69,11 @@ impl Launch {
         &self,
         cx: &Context<'_>,
         client: &Client,
-        launched: Launched,
+        outcome: Result<Launched, Failure>,
     ) -> Result<()> {
+        let launched = outcome.map_err(|failure| cx.out.fail_with(failure))?;
+        launched.warnings().iter().for_each(warn);
+
         let failure = launched.failure();
         if !self.wait || failure.is_some() {
             let text = || match &launched {

@@ -2,9 +2,10 @@ use termlink_client::{JobTarget, Result};
 
 use super::JobArg;
 use super::launch::Launch;
+use crate::app::command_hints::COMMANDS;
+use crate::app::jobs;
 use crate::app::jobs::code::CodeSource;
 use crate::app::observer::Stderr;
-use crate::app::{jobs, needs};
 use crate::commands::context::Context;
 
 /// Start a job that has ended once more, as a new job with the same brief, files, code and terms
@@ -30,12 +31,8 @@ impl Args {
         if let Some(target) = self.to {
             job.target = target;
         }
-        let launched = self
-            .launch
-            .start(cx, &client, job, CodeSource::Kept)
-            .await?;
-        // The failure needs its person no more. The new job has started, whatever becomes of this.
-        let _ = needs::dismiss(&client, id).await;
-        self.launch.finish(cx, &client, launched).await
+        let order = self.launch.order(job, CodeSource::Kept);
+        let outcome = order.start_as_retry(id, &client, &client, &COMMANDS).await;
+        self.launch.finish(cx, &client, outcome).await
     }
 }

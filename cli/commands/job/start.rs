@@ -7,6 +7,7 @@ use termlink_client::{JobRef, JobTarget, NewJob, Result, ThreadId};
 use super::launch::Launch;
 use crate::app::attachments::Attach;
 use crate::app::body::{Body, free_text};
+use crate::app::command_hints::COMMANDS;
 use crate::app::connection::connect_to_send;
 use crate::app::input::duration;
 use crate::app::jobs;
@@ -87,8 +88,9 @@ impl Args {
             dir: job.origin.clone().unwrap_or_default(),
             only: self.from,
         };
-        let launched = self.launch.start(cx, &client, job, source).await?;
-        self.launch.finish(cx, &client, launched).await
+        let order = self.launch.order(job, source);
+        let outcome = order.start(&client, &COMMANDS).await;
+        self.launch.finish(cx, &client, outcome).await
     }
 
     fn new_job(&self) -> Result<NewJob> {

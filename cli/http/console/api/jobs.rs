@@ -11,7 +11,6 @@ use crate::app::jobs::answering::{self, Open};
 use crate::app::jobs::code::CodeOrder;
 use crate::app::jobs::starting::{JobOrder, Launched};
 use crate::app::jobs::view::JobView;
-use crate::app::needs::dismiss;
 use crate::app::observer::Stderr;
 use crate::http::gateway::api::jobs::as_requester;
 use crate::http::gateway::failure::HTTP;
@@ -181,10 +180,7 @@ impl Operation for Retry {
             id: call.idempotency_key()?,
         };
         let requester = as_requester(client.clone(), id).await?;
-        let launched = order.start(&requester, &HTTP).await?;
-
-        // The new job has started, whatever becomes of this.
-        let _ = dismiss(&client, id).await;
+        let launched = order.start_as_retry(id, &client, &requester, &HTTP).await?;
         Ok(Reply::Fields(launched))
     }
 }
