@@ -1,8 +1,7 @@
 use termlink_client::Result;
 
+use super::NoteArgs;
 use super::view::NoteView;
-use super::{NoteArgs, open, with_hint};
-use crate::app::handoff::Checkout;
 use crate::commands::context::Context;
 
 /// Take a note off the lists. Its versions stay for `pickup --version`, until they are pruned
@@ -15,17 +14,14 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let checkout = Checkout::here()?;
-        let branch = checkout.branch(self.note.branch.as_deref())?;
-        let slug = &self.note.slug;
-
-        let (_, notes) = open(cx, &checkout).await?;
-        let note = match notes.delete(&branch, slug).await {
-            Ok(note) => note,
-            Err(error) => return Err(with_hint(error, &notes, &branch, slug, None).await),
-        };
-
-        cx.out
-            .data(&NoteView::new(&note), || format!("deleted {}", slug.key()))
+        let note = self
+            .note
+            .change(cx, async |notes, branch, slug| {
+                notes.delete(branch, slug).await
+            })
+            .await?;
+        cx.out.data(&NoteView::new(&note), || {
+            format!("deleted {}", note.slug.key())
+        })
     }
 }

@@ -11,7 +11,7 @@ mod share;
 mod unshare;
 mod view;
 
-use termlink_client::notes::{Missing, Notebook, Scope, Slug};
+use termlink_client::notes::{Missing, Note, Notebook, Scope, Slug};
 use termlink_client::{Client, Code, Error, Result};
 
 use crate::app::command_hints::LINK_HOSTS;
@@ -50,6 +50,24 @@ struct NoteArgs {
     /// Its branch [default: the current one]
     #[arg(long)]
     branch: Option<String>,
+}
+
+impl NoteArgs {
+    /// Makes a change to the note, given its branch. If there is no such note, the error says what to try.
+    async fn change(
+        &self,
+        cx: &Context<'_>,
+        change: impl AsyncFnOnce(&Notebook, &str, &Slug) -> Result<Note>,
+    ) -> Result<Note> {
+        let checkout = Checkout::here()?;
+        let branch = checkout.branch(self.branch.as_deref())?;
+
+        let (_, notes) = open(cx, &checkout).await?;
+        match change(&notes, &branch, &self.slug).await {
+            Err(error) => Err(with_hint(error, &notes, &branch, &self.slug, None).await),
+            changed => changed,
+        }
+    }
 }
 
 fn parse_slug(text: &str) -> Result<Slug> {

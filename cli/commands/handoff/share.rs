@@ -1,8 +1,7 @@
 use termlink_client::Result;
 
+use super::NoteArgs;
 use super::view::NoteView;
-use super::{NoteArgs, open, with_hint};
-use crate::app::handoff::Checkout;
 use crate::app::observer::Stderr;
 use crate::commands::context::Context;
 
@@ -16,17 +15,14 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
-        let checkout = Checkout::here()?;
-        let branch = checkout.branch(self.note.branch.as_deref())?;
-        let slug = &self.note.slug;
-
-        let (_, notes) = open(cx, &checkout).await?;
-        let note = match notes.share(&branch, slug, &Stderr).await {
-            Ok(note) => note,
-            Err(error) => return Err(with_hint(error, &notes, &branch, slug, None).await),
-        };
+        let note = self
+            .note
+            .change(cx, async |notes, branch, slug| {
+                notes.share(branch, slug, &Stderr).await
+            })
+            .await?;
         cx.out.data(&NoteView::new(&note), || {
-            format!("every member can read {}", slug.key())
+            format!("every member can read {}", note.slug.key())
         })
     }
 }
