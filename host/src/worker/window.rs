@@ -119,6 +119,7 @@ impl Worker {
     ) -> Result<Report> {
         let hub = self.client.membership();
         let address = hub.address(Some(name));
+        // Another session may have taken the name while the worktree was checked out.
         if self.is_online(name).await? {
             return Err(Code::Conflict.error(format!("{address} is online already")));
         }
