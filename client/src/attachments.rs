@@ -351,7 +351,7 @@ pub struct CodeFile {
 }
 
 /// A message's files, apart from those that hold its code.
-fn files_for_readers(message: &Message) -> Vec<Attachment> {
+pub(crate) fn files_for_readers(message: &Message) -> Vec<Attachment> {
     let mut files = Attachment::all_in(&message.metadata).unwrap_or_default();
     files.retain(|file| !code::is_code(&file.name, &message.metadata));
     files

@@ -74,7 +74,7 @@ pub(crate) fn about_missing_commit(checkout: &Checkout, note: &Note) -> Option<S
     }
     Some(format!(
         "this clone lacks commit {commit:.12}, at which the note was saved; run `git fetch`, or ask {} to push it",
-        note.message.sender
+        note.saved().by
     ))
 }
 

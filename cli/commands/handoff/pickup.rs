@@ -83,8 +83,8 @@ fn heading(note: &Note, now: Millis) -> String {
         note.slug.key(),
         escape_terminal(&note.branch),
         note.version,
-        ago(note.message.ts, now),
-        note.message.sender,
+        ago(note.saved().at, now),
+        note.saved().by,
         super::view::sharing(note)
     )
 }

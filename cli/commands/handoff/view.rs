@@ -22,7 +22,7 @@ pub(super) struct NoteView<'a> {
     /// The topic and the offset of the note's message.
     entry_locator: String,
     updated_at: String,
-    author: &'a Address,
+    author: Address,
     commit: Option<&'a str>,
     version: usize,
     /// Whether every member can read it.
@@ -35,14 +35,15 @@ pub(super) struct NoteView<'a> {
 
 impl<'a> NoteView<'a> {
     pub(super) fn new(note: &'a Note) -> Self {
+        let saved = note.saved();
         Self {
             branch: &note.branch,
             branch_state: note.branch_state,
             slug: note.slug.as_str(),
             key: note.slug.key(),
             entry_locator: format!("{}#{}", note.message.topic, note.message.offset),
-            updated_at: rfc3339(note.message.ts),
-            author: &note.message.sender,
+            updated_at: rfc3339(saved.at),
+            author: saved.by,
             commit: note.commit.as_deref(),
             version: note.version,
             shared: note.shared,
@@ -127,10 +128,10 @@ fn branch_heading(note: &Note) -> String {
 
 fn entry(note: &Note, now: Millis) -> [String; 3] {
     let slug = &note.slug;
-    let age = ago(note.message.ts, now);
+    let age = ago(note.saved().at, now);
     let saved = format!(
         "{age} by {}, version {}{}",
-        note.message.sender,
+        note.saved().by,
         note.version,
         sharing(note)
     );

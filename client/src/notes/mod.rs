@@ -20,6 +20,7 @@
 mod catalog;
 mod names;
 mod notebook;
+mod saved;
 mod sharing;
 mod summary;
 mod topic;
@@ -34,6 +35,7 @@ use termlink_protocol::job::code::Snapshot;
 pub use self::catalog::Missing;
 pub use self::names::{Query, Slug};
 pub use self::notebook::{Notebook, Pruned};
+pub use self::saved::Saved;
 pub use self::summary::Summary;
 
 /// What git says about the clone in which notes are used.
@@ -135,7 +137,7 @@ pub struct Note {
     pub shared: bool,
     /// Whether it belongs to this identity's person, who alone can change it.
     pub mine: bool,
-    /// The signed message that holds this version, with its author and its time.
+    /// The signed message that holds this version.
     pub message: Message,
 }
 
@@ -143,6 +145,11 @@ impl Note {
     /// The note's Markdown. It is empty if this version was redacted or pruned.
     pub fn content(&self) -> Cow<'_, str> {
         self.message.text()
+    }
+
+    /// Who saved this version, and when.
+    pub fn saved(&self) -> Saved {
+        Saved::of(&self.message)
     }
 
     /// What the note says in its own sections.

@@ -116,7 +116,7 @@ impl Notebook {
     ///
     /// # async fn example(notes: termlink_client::notes::Notebook) -> termlink_client::Result<()> {
     /// for note in notes.list(&Scope::branch("main")).await? {
-    ///     println!("{} by {}", note.slug, note.message.sender);
+    ///     println!("{} by {}", note.slug, note.saved().by);
     /// }
     /// # Ok(()) }
     /// ```
@@ -334,7 +334,7 @@ impl Notebook {
         notes.sort_by_key(|note| {
             (
                 note.branch.clone(),
-                Reverse((note.message.ts, note.message.offset)),
+                Reverse((note.saved().at, note.message.offset)),
             )
         });
         Ok(notes)

@@ -3,11 +3,13 @@
 //! A shared note is a copy in the repository's open topic, so the earlier versions stay private.
 
 use termlink_protocol::api::{NoteEvent, PruneNotes};
+use termlink_protocol::job::code::{BUNDLE, CODE};
 use termlink_protocol::{Code, Detail, Draft, Result};
 
 use super::notebook::Notebook;
 use super::topic::NoteTopic;
 use super::{Note, Slug};
+use crate::attachments::files_for_readers;
 use crate::{MessageWithFiles, Observer};
 
 impl Notebook {
@@ -23,40 +25,65 @@ impl Notebook {
     }
 
     /// Keeps a note to this person's hosts again, and erases the versions that others could read.
-    /// It is safe to repeat.
+    /// It is safe to repeat, also if it was cut short.
     pub async fn unshare(
         &self,
         branch: &str,
         slug: &Slug,
         observer: &dyn Observer,
     ) -> Result<Note> {
-        let note = self.own_note(branch, slug).await?;
-
-        // A note that has only ever been shared takes all its versions along before any is erased.
-        if note.message.topic.note_space().is_none() {
-            let source = self.topic_of(branch, slug).await?;
-            for version in 1..=note.version {
-                let old = source.fetch(branch, slug, Some(version)).await?;
-                if old.message.payload.0.is_some() {
-                    self.copy(&old, self.home_topic(), observer).await?;
-                }
-            }
-        }
+        self.own_note(branch, slug).await?;
 
         for topic in self.topics.iter().filter(|topic| topic.is_shared()) {
-            if topic
-                .live(branch, slug)
-                .await?
-                .is_some_and(|copy| copy.mine)
-            {
+            let versions = topic.versions(branch, slug).await?;
+            let live = topic.live(branch, slug).await?;
+            if live.is_some_and(|note| note.mine) {
+                self.keep_privately(branch, slug, &versions, observer)
+                    .await?;
                 topic.delete(branch, slug).await?;
             }
-            let mut request = PruneNotes::new(topic.topic.clone());
-            request.branch = Some(branch.to_owned());
-            request.slug = Some(slug.to_string());
-            self.prune_topic(request).await?;
+
+            // An admin would otherwise prune another person's note of the same name.
+            if versions.iter().any(|version| version.mine) {
+                let mut request = PruneNotes::new(topic.topic.clone());
+                request.branch = Some(branch.to_owned());
+                request.slug = Some(slug.to_string());
+                self.prune_topic(request).await?;
+            }
         }
         self.pick_up(branch, slug, None).await
+    }
+
+    /// Copies those of the `shared` versions that this person has no private version of.
+    async fn keep_privately(
+        &self,
+        branch: &str,
+        slug: &Slug,
+        shared: &[Note],
+        observer: &dyn Observer,
+    ) -> Result<()> {
+        let topic = match self.topic_of(branch, slug).await? {
+            holder if holder.is_shared() => self.home_topic(),
+            holder => holder,
+        };
+        let private = topic.versions(branch, slug).await?;
+        let private_like = |version: &Note| private.iter().rfind(|it| says_the_same(it, version));
+        for version in shared {
+            if private_like(version).is_none() {
+                self.copy(version, topic, observer).await?;
+            }
+        }
+
+        // The version that was saved last must stay the latest, whatever has been copied after it.
+        let all = private.iter().chain(shared);
+        let Some(newest) = all.max_by_key(|version| version.saved().at) else {
+            return Ok(());
+        };
+        let latest = topic.live(branch, slug).await?;
+        if latest.is_none_or(|latest| !says_the_same(&latest, newest)) {
+            self.copy(newest, topic, observer).await?;
+        }
+        Ok(())
     }
 
     /// Whether this person shares the note now.
@@ -99,7 +126,8 @@ impl Notebook {
         Ok(note)
     }
 
-    /// Saves a version again in another topic, with the files that its author attached.
+    /// Saves a version again, with the files that its author attached. A private copy also keeps
+    /// its author, its time and its code.
     async fn copy(&self, note: &Note, to: &NoteTopic, observer: &dyn Observer) -> Result<()> {
         let attachments = self.client.attachments();
         let mut original = MessageWithFiles::new(note.message.clone());
@@ -110,12 +138,28 @@ impl Notebook {
             file.error.map_or(Ok(()), Err)?;
             files.extend(file.path);
         }
-        let draft = Draft::new(NoteEvent::SAVE, note.content().into_owned());
+
+        let mut draft = Draft::new(NoteEvent::SAVE, note.content().into_owned());
+        let mut bundle = None;
+        if !to.is_shared() {
+            draft = note.saved().sign(draft);
+            if let Some(snapshot) = note.message.metadata.get(CODE) {
+                draft = draft.with(CODE, snapshot);
+                bundle = attachments.download_code(&note.message, BUNDLE).await?;
+            }
+        }
+        files.extend(bundle.iter().map(|file| file.path.clone()));
+
         let draft = attachments.attach(draft, &files, observer).await?;
         to.save(&note.branch, &note.slug, draft, note.commit.as_deref())
             .await?;
         Ok(())
     }
+}
+
+fn says_the_same(one: &Note, other: &Note) -> bool {
+    one.content() == other.content()
+        && files_for_readers(&one.message) == files_for_readers(&other.message)
 }
 
 fn require_mine(note: &Note) -> Result<()> {

@@ -90,6 +90,17 @@ impl NoteTopic {
         }
     }
 
+    /// The versions of a note that still have their text, oldest first.
+    pub(super) async fn versions(&self, branch: &str, slug: &Slug) -> Result<Vec<Note>> {
+        let latest = self.latest(branch, slug).await?;
+        let numbers = 1..=latest.map_or(0, |note| note.version);
+        let loads = stream::iter(numbers).map(|number| self.fetch(branch, slug, Some(number)));
+
+        let mut versions: Vec<_> = loads.buffered(LOADS_AT_ONCE).try_collect().await?;
+        versions.retain(|version| version.message.payload.0.is_some());
+        Ok(versions)
+    }
+
     pub(super) fn request(&self) -> PageNotes {
         PageNotes::new(self.topic.clone())
     }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Host, Team, assert_has, each, link, text};
+use crate::support::{Host, Run, Team, assert_has, each, link, text, with_small_files};
 
 fn with_clones<const N: usize>(hosts: [Host; N]) -> [Host; N] {
     hosts.iter().for_each(|host| host.clone_project("work"));
@@ -93,6 +93,88 @@ fn unsharing_erases_what_others_could_read() {
         each(&sam.json("handoff list")["data"]["handoffs"], "shared"),
         json!([false])
     );
+}
+
+/// Saves the note `plan` as termlink 0.1 did: shared, with no private version. Later versions go there too.
+fn save_only_shared(host: &Host, content: &str) {
+    let locator = text(&host.json("handoff save other text")["data"]["entryLocator"]);
+    let repository = locator.split([':', '#']).nth(2).unwrap();
+    host.json(&format!(
+        "channel post handoff:{repository} {content} --msg-type handoff.save \
+         --metadata branch=main --metadata slug=plan"
+    ));
+}
+
+#[test]
+fn unsharing_keeps_the_author_and_the_time_of_each_version() {
+    let team = Team::new();
+    let [desk, laptop] = with_clones([team.desk.clone(), team.join_owned("laptop")]);
+    save_only_shared(&laptop, "first");
+    laptop.json("handoff save plan second");
+    let saved = |version| {
+        let note = desk.json(&format!("handoff pickup plan --version {version}"));
+        ["content", "author", "updatedAt"].map(|field| note["data"][field].clone())
+    };
+    let before = [1, 2].map(saved);
+
+    desk.json("handoff unshare plan");
+
+    assert_eq!([1, 2].map(saved), before);
+}
+
+/// A host whose note `plan` was only ever shared, and whose `unshare` has failed at version 2 of 3.
+fn with_unsharing_cut_short(team: &Team) -> Host {
+    let [desk] = with_clones([team.desk.clone()]);
+    let log = desk.write("log.txt", vec![b'x'; 2 << 20]);
+    save_only_shared(&desk, "first");
+    desk.json(&format!(
+        "handoff save plan second --attach {}",
+        log.display()
+    ));
+    desk.json("handoff save plan third");
+
+    let unshare = Run::of(&mut with_small_files(&desk, "handoff unshare plan"), b"");
+    assert_has(&unshare.stderr, "log.txt");
+    assert_ne!(unshare.status, 0);
+    desk
+}
+
+#[test]
+fn unsharing_that_was_cut_short_loses_no_version_when_it_is_repeated() {
+    let team = Team::new();
+    let desk = with_unsharing_cut_short(&team);
+
+    desk.json("handoff unshare plan");
+
+    let versions = [1, 2, 3].map(|version| content(&desk, &format!("plan --version {version}")));
+    assert_eq!(versions, ["first", "second", "third"]);
+    assert_eq!(content(&desk, "plan"), "third");
+}
+
+#[test]
+fn a_version_that_is_saved_after_unsharing_was_cut_short_stays_the_latest() {
+    let team = Team::new();
+    let desk = with_unsharing_cut_short(&team);
+    desk.json("handoff save plan fourth");
+
+    desk.json("handoff unshare plan");
+
+    let versions = [3, 4].map(|version| content(&desk, &format!("plan --version {version}")));
+    assert_eq!(versions, ["second", "third"]);
+    assert_eq!(content(&desk, "plan"), "fourth");
+}
+
+#[test]
+fn an_admin_who_unshares_a_note_leaves_another_persons_namesake_whole() {
+    let team = Team::new();
+    let [desk, sam, kim] = with_clones([team.desk.clone(), team.join("sam"), team.join("kim")]);
+    sam.json("handoff save plan first --share");
+    sam.json("handoff save plan second");
+    desk.json("handoff save plan mine");
+
+    desk.json("handoff unshare plan");
+
+    assert_eq!(content(&kim, "plan --version 1"), "first");
 }
 
 /// A team in which `sam` has saved a note, was revoked, and has joined again. Also the old fingerprint.

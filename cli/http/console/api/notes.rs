@@ -4,6 +4,7 @@ use futures_util::future::try_join_all;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use termlink_client::api::{self, NoteEvent};
+use termlink_client::notes::Saved;
 use termlink_client::{Address, Client, Code, MessageId, Millis, Result};
 
 use crate::http::gateway::operation::{Call, Operation, Outcome, Route};
@@ -69,6 +70,7 @@ impl Operation for ListNotes {
 
 async fn note(client: &Client, id: MessageId, entry: &api::NoteEntry) -> Result<Note> {
     let message = client.messages().get(id).await?;
+    let saved = Saved::of(&message);
     let repository = message.topic.as_str().rsplit(':').next();
     Ok(Note {
         repository: repository.unwrap_or_default().to_owned(),
@@ -76,8 +78,8 @@ async fn note(client: &Client, id: MessageId, entry: &api::NoteEntry) -> Result<
         slug: entry.slug.clone(),
         versions: entry.versions,
         id,
-        author: message.sender,
-        ts: message.ts,
+        author: saved.by,
+        ts: saved.at,
     })
 }
 
