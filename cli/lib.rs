@@ -107,8 +107,7 @@ fn run(command: Command, options: Options, out: &Output) -> Result<()> {
         .build()
         .map_err(|error| Code::Other.error(error.to_string()))?;
 
-    let mut cx = Context::new(options, out)?;
-    cx.only_reads = command.traits().only_reads;
+    let cx = Context::new(options, command.traits(), out)?;
     agent::windows::adopt_environment(&cx.home)?;
     let result = runtime.block_on(command.run(&cx));
     // A read of stdin or a name look-up may never return.

@@ -10,6 +10,7 @@ use termlink_host::agent::enclosing;
 use termlink_host::variables;
 use tokio::time::{Instant, sleep_until};
 
+use super::traits::Traits;
 use crate::app::connection::connect;
 use crate::app::output::{Output, warn};
 use crate::app::reader::Reader;
@@ -92,20 +93,20 @@ pub(crate) struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub(crate) fn new(options: Options, out: &'a Output) -> Result<Self> {
+    pub(crate) fn new(options: Options, traits: Traits, out: &'a Output) -> Result<Self> {
         let deadline = options.timeout.map(|limit| Instant::now() + limit);
         let timeout = deadline.map(Timeout::Until).unwrap_or_default();
         let mut home = Home::from_env()?
             .with_timeout(timeout)
             .with_job_context(variables::job_context());
-        if options.allow_secret {
+        if options.allow_secret || traits.allows_secrets {
             home = home.allowing_secrets();
         }
         Ok(Self {
             options,
             out,
             home,
-            only_reads: false,
+            only_reads: traits.only_reads,
             deadline,
         })
     }

@@ -10,6 +10,8 @@ use crate::commands::context::Given;
 pub(crate) struct Traits {
     /// Whether it only reads, and so must not enrol a new agent.
     pub(crate) only_reads: bool,
+    /// Whether what it sends reaches no new reader, and so may hold a credential.
+    pub(crate) allows_secrets: bool,
     ignored: &'static [GlobalOption],
     runs_until_stopped: bool,
 }
@@ -17,6 +19,7 @@ pub(crate) struct Traits {
 impl Traits {
     pub(crate) const DEFAULT: Self = Self {
         only_reads: false,
+        allows_secrets: false,
         ignored: &[],
         runs_until_stopped: false,
     };
@@ -29,6 +32,11 @@ impl Traits {
 
     pub(crate) const fn ignoring(mut self, options: &'static [GlobalOption]) -> Self {
         self.ignored = options;
+        self
+    }
+
+    pub(crate) const fn allowing_secrets(mut self) -> Self {
+        self.allows_secrets = true;
         self
     }
 

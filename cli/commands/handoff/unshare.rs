@@ -4,6 +4,7 @@ use super::NoteArgs;
 use super::view::NoteView;
 use crate::app::observer::Stderr;
 use crate::commands::context::Context;
+use crate::commands::traits::Traits;
 
 /// Keep a shared note to your own hosts again, and erase the versions that others could read
 #[derive(Debug, clap::Args)]
@@ -14,6 +15,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    pub(crate) fn traits(&self) -> Traits {
+        Traits::DEFAULT.allowing_secrets()
+    }
+
     pub(crate) async fn run(self, cx: &Context<'_>) -> Result<()> {
         let note = self
             .note
