@@ -27,6 +27,9 @@ fn every_command_that_sends_refuses_a_token_without_repeating_it() {
         format!("job start bob -m 'Use {token}'"),
         format!("job send {job} --message {token}"),
         format!("handoff save login --message {token}"),
+        format!("claim take src --note {token}"),
+        format!("channel create builds --description {token}"),
+        format!("channel set agent-chat-arc --description {token}"),
     ] {
         let run = desk.run(&format!("--json {command}"));
         assert!(!run.stdout.contains(&token), "{run:?}");
@@ -239,6 +242,19 @@ fn assert_masked(text: &str, secrets: &[&str]) {
         !secrets.iter().any(|secret| text.contains(secret)),
         "{text}"
     );
+}
+
+#[test]
+fn a_note_that_was_shared_with_a_token_can_be_unshared() {
+    let team = Team::new();
+    let desk = &team.desk;
+    desk.clone_project("work");
+    desk.json(&format!(
+        "handoff save login {} --share --allow-secret",
+        token()
+    ));
+
+    assert_eq!(desk.json("handoff unshare login")["data"]["shared"], false);
 }
 
 fn posted(host: &Host) -> Value {

@@ -30,7 +30,7 @@ impl Args {
             retention: self.retention,
         };
         let client = cx.connect().await?;
-        let topic = client.call(request).await?;
+        let topic = client.topics().set(request).await?;
 
         let text = format!(
             "{} has the retention {}, and holds {}",

@@ -34,7 +34,11 @@ impl Claims<'_> {
     /// # Ok(()) }
     /// ```
     pub async fn take(self, mut request: TakeClaims) -> Result<Vec<Claim>> {
-        request.job = request.job.or(self.client.membership().job_context.job);
+        let hub = self.client.membership();
+        if let Some(note) = &request.note {
+            hub.refuse_secret("the claim's note", note).await?;
+        }
+        request.job = request.job.or(hub.job_context.job);
         self.client.call(request).await
     }
 

@@ -9,13 +9,27 @@ use termlink_protocol::{Code, Detail, Draft, Error, Result};
 
 use super::private_key::GAP_BYTES;
 use super::{Found, Scanner, count_lines};
-use crate::Membership;
 use crate::files::IoContext;
+use crate::{Membership, blocking};
 
 impl Membership {
     /// The scanner for what is to be refused; none if secrets are allowed.
     pub fn refusing_scanner(&self) -> Option<Scanner> {
         (!self.allows_secrets).then(|| self.scanner())
+    }
+
+    /// Refuses a text that others will read outside any message, such as a claim's note. `place` names it.
+    pub(crate) async fn refuse_secret(&self, place: &'static str, text: &str) -> Result<()> {
+        let Some(scanner) = self.refusing_scanner() else {
+            return Ok(());
+        };
+
+        let text = text.to_owned();
+        blocking::run_brief(move || match scanner.find(text.as_bytes()) {
+            Some(found) => Err(refusal(found, place, None)),
+            None => Ok(()),
+        })
+        .await
     }
 }
 

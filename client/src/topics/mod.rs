@@ -41,7 +41,21 @@ impl Topics<'_> {
     /// # Ok(()) }
     /// ```
     pub async fn create(self, topic: Topic, settings: TopicSettings) -> Result<bool> {
+        self.check_description(&settings.description).await?;
         self.client.call(api::CreateTopic { topic, settings }).await
+    }
+
+    /// Changes a topic's description or its retention, and returns the topic. Repeating it is safe.
+    pub async fn set(self, request: api::SetTopic) -> Result<TopicSummary> {
+        if let Some(description) = &request.description {
+            self.check_description(description).await?;
+        }
+        self.client.call(request).await
+    }
+
+    async fn check_description(self, text: &str) -> Result<()> {
+        let hub = self.client.membership();
+        hub.refuse_secret("the description", text).await
     }
 
     /// The topics that this identity can see and whose names start with `prefix`, by name.
