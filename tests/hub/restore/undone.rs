@@ -114,6 +114,23 @@ fn a_denial_in_data_that_is_older_than_the_backup_does_not_count() {
 }
 
 #[test]
+fn a_block_stays_and_so_does_leave_that_was_not_taken_back() {
+    let mut scene = Scene::new();
+    let [sam, _kim] = ["sam", "kim"].map(|name| scene.team.join(name));
+    scene.laptop.json("trust @sam jobs");
+    scene.laptop.json("trust @kim jobs");
+    scene.back_up();
+    scene.laptop.json("trust @sam none");
+
+    scene.restore();
+
+    sam.fails("send @desk hello", 5, "forbidden");
+    let trusts = scene.team.desk.json("trust --list")["trust"].clone();
+    assert_eq!(each(&trusts, "host"), json!(["@kim", "@sam"]));
+    assert_eq!(each(&trusts, "level"), json!(["jobs", "none"]));
+}
+
+#[test]
 fn a_dropped_owner_stays_dropped() {
     let mut scene = Scene::new();
     scene.laptop.json("owner set @desk");

@@ -117,6 +117,6 @@ fn is_wanted(key: &str) -> bool {
     folder.is_none_or(|folder| WANTED_FOLDERS.contains(&folder))
 }
 
-const WANTED_FOLDERS: [&str; 7] = [
-    "member", "revoked", "owner", "topic", "deleted", "floor", "job",
+const WANTED_FOLDERS: [&str; 8] = [
+    "member", "revoked", "owner", "person", "topic", "deleted", "floor", "job",
 ];
