@@ -41,18 +41,24 @@ impl Jobs<'_> {
 
         let bundle = new.bundle.iter().filter(|_| new.code.is_some());
         let files: Vec<_> = new.files.iter().chain(bundle).cloned().collect();
-        let brief = self
+        let mut brief = self
             .client
             .attachments()
             .attach(new.draft()?, &files, observer)
             .await?;
         let (id, terms) = (new.id, &new.terms);
-        let assignee = match &new.target {
-            JobTarget::Tag(tag) => Assignee::Tag(tag.clone()),
+        // Only a worker on this host has a use for the directory, and no other person may see it.
+        let (assignee, shows_origin) = match &new.target {
+            JobTarget::Tag(tag) => (Assignee::Tag(tag.clone()), !terms.everyone),
             JobTarget::Agent(target) => {
-                Assignee::Key(self.client.members().resolve(target.clone()).await?.key)
+                let agent = self.client.members().resolve(target.clone()).await?;
+                let is_here = agent.host() == self.client.identity().host();
+                (Assignee::Key(agent.key), is_here)
             }
         };
+        if let Some(origin) = new.origin.as_ref().filter(|_| shows_origin) {
+            brief = brief.with(meta::ORIGIN, origin.display());
+        }
         let brief = terms
             .sign(brief)
             .with(meta::DEPTH, self.client.membership().job_context.depth)
@@ -157,6 +163,7 @@ pub struct NewJob {
     /// The directory in which a worker is to run the job, on the worker's host.
     pub cwd: Option<PathBuf>,
     /// The requester's own directory. Without a `cwd`, a worker on the same host prefers it.
+    /// It is left out of a job for an agent on another host, and of one for everyone with a tag.
     pub origin: Option<PathBuf>,
     /// The id of the requester's repository, by which a worker chooses among its roots.
     pub repository: Option<String>,
@@ -240,9 +247,6 @@ impl NewJob {
 
         if let Some(cwd) = &self.cwd {
             draft = draft.with(meta::CWD, cwd.display());
-        }
-        if let Some(origin) = &self.origin {
-            draft = draft.with(meta::ORIGIN, origin.display());
         }
         if let Some(repository) = &self.repository {
             draft = draft.with(meta::REPOSITORY, repository);
