@@ -11,6 +11,14 @@ impl Persons<'_> {
     pub async fn trust(self, host: Target, level: Level) -> Result<Identity> {
         let host = self.host(host).await?;
         self.set_trust(Subject::Host(host.key), level).await?;
+
+        // A block names each of their hosts, so that it does not end when the named one leaves them.
+        if level == Level::None {
+            let person = self.of(host.host()).await?;
+            for other in person.hosts.iter().filter(|other| other.key != host.key) {
+                self.set_trust(Subject::Host(other.key), level).await?;
+            }
+        }
         Ok(host)
     }
 

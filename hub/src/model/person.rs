@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
-use termlink_protocol::trust::{Level, Trust};
+use termlink_protocol::trust::{Level, Subject, Trust};
 use termlink_protocol::{Fingerprint, NoteSpace};
 
 /// It is stored under the person's topmost host.
@@ -54,13 +54,24 @@ impl PersonRecord {
     pub(crate) fn keep_distrust(&mut self, later: &Self) {
         self.trusts
             .retain(|trust| trust.level == Level::None || later.trusts.contains(trust));
-        for block in later
-            .trusts
-            .iter()
-            .filter(|trust| trust.level == Level::None)
-        {
+        for block in later.blocks() {
             self.add_trust(block.clone());
         }
+    }
+
+    /// Takes along the blocks of the person whom `host`, the host of this record, has left.
+    pub(crate) fn keep_blocks(&mut self, host: Fingerprint, left: &Self) {
+        for block in left.blocks() {
+            if !matches!(block.subject, Subject::Host(key) if key.fingerprint() == host) {
+                self.add_trust(block.clone());
+            }
+        }
+    }
+
+    fn blocks(&self) -> impl Iterator<Item = &Trust> {
+        self.trusts
+            .iter()
+            .filter(|trust| trust.level == Level::None)
     }
 
     fn add_trust(&mut self, trust: Trust) {

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::jobs::{DONE, start, worker};
-use crate::support::{Gateway, Host, Team, assert_has, each, text};
+use crate::support::{Gateway, Host, Team, assert_has, each, link, text};
 
 #[test]
 fn another_person_gives_jobs_only_with_leave_from_any_of_your_hosts() {
@@ -74,6 +74,60 @@ fn a_block_outlasts_the_host_that_made_it_and_leave_does_not() {
         each(&team.desk.json("trust --list")["trust"], "host"),
         json!(["@sam"])
     );
+}
+
+#[test]
+fn a_host_that_is_dropped_keeps_its_blocks() {
+    let team = Team::new();
+    let laptop = team.join_owned("laptop");
+    let sam = team.join("sam");
+    laptop.json("trust @sam none");
+
+    team.desk.json("owner drop @laptop");
+
+    sam.fails("send @laptop hello", 5, "forbidden");
+}
+
+#[test]
+fn a_block_holds_for_a_person_whose_named_host_has_left_them() {
+    let team = Team::new();
+    let [sam, spare] = ["sam", "spare"].map(|name| team.join(name));
+    link(&sam, &spare);
+    team.desk.json("trust @spare none");
+
+    spare.json("owner clear");
+
+    for host in [sam, spare] {
+        host.fails("send @desk hello", 5, "forbidden");
+    }
+}
+
+#[test]
+fn a_block_is_lifted_by_naming_any_host_of_the_person() {
+    let team = Team::new();
+    let [sam, spare] = ["sam", "spare"].map(|name| team.join(name));
+    link(&sam, &spare);
+    team.desk.json("trust @spare none");
+
+    team.desk.json("trust @sam mail");
+
+    assert_eq!(team.desk.json("trust --list")["trust"], json!([]));
+    spare.json("send @desk hello");
+}
+
+#[test]
+fn a_job_shows_another_person_no_directory_of_yours() {
+    let team = Team::new();
+    let sam = team.join("sam");
+    let _api = sam.register_tagged("api", "impl");
+    sam.json("trust @desk jobs");
+    let dir = team.desk.dir("work").display().to_string();
+
+    for target in ["api", "tag:impl --everyone"] {
+        let id = start(&team.desk, &format!("{target} task"));
+        let shown = sam.json(&format!("job get {id} --as api")).to_string();
+        assert!(!shown.contains(&dir), "{shown}");
+    }
 }
 
 #[test]

@@ -7,6 +7,7 @@ use termlink_protocol::{Code, Detail, Error, Fingerprint, Hash, Identity, Result
 
 use crate::Hub;
 use crate::model::invite::invite_id;
+use crate::model::person::PersonRecord;
 use crate::model::schema;
 use crate::service::Principal;
 use crate::service::transaction::Transaction;
@@ -164,14 +165,23 @@ impl Hub {
 }
 
 impl Transaction<'_> {
-    /// Leaves `host` without an owner, and returns the link that it had. Its notes stay with the owner.
+    /// Leaves `host` without an owner, and returns the link that it had. Its notes stay with the
+    /// owner, and both keep their blocks.
     pub(crate) async fn end_ownership(&mut self, host: Fingerprint) -> Result<Option<Ownership>> {
-        let earlier = self.get(&schema::owners().at(host)).await?;
-        if let Some(ownership) = &earlier {
-            self.delete(schema::owners().at(host));
-            self.delete(schema::owned_by(ownership.owner_id).at(host));
+        let Some(link) = self.get(&schema::owners().at(host)).await? else {
+            return Ok(None);
+        };
+
+        if link.acceptance.is_some() {
+            let top = self.top_of(link.owner_id).await?;
+            let left = self.person_record(top).await?;
+            let mut alone = self.person_record(host).await?;
+            alone.keep_blocks(host, &left);
+            self.put(schema::persons().at(host), &alone);
         }
-        Ok(earlier)
+        self.delete(schema::owners().at(host));
+        self.delete(schema::owned_by(link.owner_id).at(host));
+        Ok(Some(link))
     }
 
     /// Ends all links of a host that is revoked or retired. If it was the topmost of its person,
@@ -179,18 +189,12 @@ impl Transaction<'_> {
     pub(crate) async fn end_links(&mut self, host: Fingerprint) -> Result<()> {
         let own_link = self.end_ownership(host).await?;
         let mut was_last = own_link.is_none_or(|link| link.acceptance.is_none());
-        let mut estate = self
-            .get(&schema::persons().at(host))
-            .await?
-            .unwrap_or_default();
+        let mut estate = self.person_record(host).await?;
 
         for owned in self.hub.list(schema::owned_by(host)).await? {
             let link = self.end_ownership(owned).await?;
             if link.is_some_and(|link| link.acceptance.is_some()) {
-                let mut heir = self
-                    .get(&schema::persons().at(owned))
-                    .await?
-                    .unwrap_or_default();
+                let mut heir = self.person_record(owned).await?;
                 heir.inherit(host, &estate);
                 self.put(schema::persons().at(owned), &heir);
                 was_last = false;
@@ -221,18 +225,18 @@ impl Transaction<'_> {
         }
 
         let top = self.top_of(link.owner_id).await?;
-        let mut person = self
-            .get(&schema::persons().at(top))
-            .await?
-            .unwrap_or_default();
-        let brought = self
-            .get(&schema::persons().at(host))
-            .await?
-            .unwrap_or_default();
+        let mut person = self.person_record(top).await?;
+        let brought = self.person_record(host).await?;
         person.inherit(host, &brought);
         self.put(schema::persons().at(top), &person);
         self.put(schema::persons().at(host), &brought.handed_over());
         Ok(())
+    }
+
+    /// What is stored of the person whose topmost host is `top`.
+    pub(crate) async fn person_record(&mut self, top: Fingerprint) -> Result<PersonRecord> {
+        let record = self.get(&schema::persons().at(top)).await?;
+        Ok(record.unwrap_or_default())
     }
 
     /// Like [`Hub::top_of`]. The commit fails if a link on the way has changed.

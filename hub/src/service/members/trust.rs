@@ -18,14 +18,11 @@ impl Principal {
 
         hub.transact(async |tx| {
             let top = tx.top_of(self.identity.host()).await?;
-            let mut person = tx
-                .get(&schema::persons().at(top))
-                .await?
-                .unwrap_or_default();
+            let mut person = tx.person_record(top).await?;
 
             let mut kept = Vec::new();
             for earlier in hub.trusts_in_force(top, person.trusts).await? {
-                if !hub.mean_the_same(&earlier.subject, &trust.subject).await? {
+                if !hub.replaces(&trust, &earlier).await? {
                     kept.push(earlier);
                 }
             }
@@ -168,12 +165,17 @@ impl Hub {
         Ok(in_force)
     }
 
-    async fn mean_the_same(&self, one: &Subject, other: &Subject) -> Result<bool> {
-        let (Subject::Host(one_host), Subject::Host(other_host)) = (one, other) else {
-            return Ok(one == other);
-        };
-        Ok(self.top_of(one_host.fingerprint()).await?
-            == self.top_of(other_host.fingerprint()).await?)
+    /// A level replaces those for the same person. Blocks of that person's hosts stand side by side,
+    /// so that each still holds if the hosts part.
+    async fn replaces(&self, new: &Trust, earlier: &Trust) -> Result<bool> {
+        let are_blocks = new.level == Level::None && earlier.level == Level::None;
+        match (&new.subject, &earlier.subject) {
+            (Subject::Host(one), Subject::Host(other)) if !are_blocks => {
+                let top = self.top_of(one.fingerprint()).await?;
+                Ok(top == self.top_of(other.fingerprint()).await?)
+            }
+            (one, other) => Ok(one == other),
+        }
     }
 }
 
