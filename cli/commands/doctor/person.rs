@@ -23,7 +23,7 @@ pub(super) async fn links(client: &Client) -> Result<Finding> {
     }
     let mut detail = format!("your hosts are {}", joined(&view.hosts));
     // Only its person knows whether a host that stands alone should.
-    if view.hosts.len() == 1 && has_other_hosts(client).await? {
+    if view.hosts.len() == 1 && !view.is_ephemeral && has_other_hosts(client).await? {
         detail +=
             "; all others count as other people's, unless you link them with `termlink owner set`";
     }

@@ -18,6 +18,8 @@ pub(crate) struct Args {
 struct RevokeResult {
     revoked: Address,
     sender_id: Fingerprint,
+    #[serde(skip)]
+    is_persons_host: bool,
 }
 
 impl Args {
@@ -39,9 +41,13 @@ impl Args {
                 _ => error,
             })?;
 
+        // The key is revoked, whatever becomes of this question.
+        let is_persons_host = revoked.address.agent.is_none()
+            && client.persons().is_ephemeral(revoked.host()).await != Ok(true);
         let report = RevokeResult {
             sender_id: revoked.fingerprint(),
             revoked: revoked.address,
+            is_persons_host,
         };
         cx.out.result(&report, || report.text())
     }
@@ -49,9 +55,9 @@ impl Args {
 
 impl RevokeResult {
     fn text(&self) -> String {
-        let Self { revoked, sender_id } = self;
+        let (revoked, sender_id) = (&self.revoked, self.sender_id);
         let mut text = format!("{revoked} ({sender_id}) is revoked");
-        if revoked.agent.is_none() {
+        if self.is_persons_host {
             text += &format!(
                 "\nIf that was its person's only host, let a new one join, and give it their handoff \
                  notes: `termlink hub recover-notes {sender_id} --to @HOST`."

@@ -49,6 +49,8 @@ async fn print_change(cx: &Context<'_>, client: &Client, change: String) -> Resu
 pub(super) struct OwnerView {
     #[serde(skip)]
     host: Address,
+    #[serde(skip)]
+    pub(super) is_ephemeral: bool,
     pub(super) owner: Option<Address>,
     /// All hosts of this host's person.
     pub(super) hosts: Vec<Address>,
@@ -59,24 +61,29 @@ pub(super) struct OwnerView {
 impl OwnerView {
     pub(super) async fn new(client: &Client) -> Result<Self> {
         let persons = client.persons();
-        let (links, hosts, pending) =
-            tokio::try_join!(persons.ownerships(), persons.my_hosts(), persons.pending())?;
         let me = client.identity();
+        let (links, hosts, pending, is_ephemeral) = tokio::try_join!(
+            persons.ownerships(),
+            persons.my_hosts(),
+            persons.pending(),
+            persons.is_ephemeral(me.host())
+        )?;
         let link = links.into_iter().find(|link| link.host() == me.host());
 
         Ok(Self {
             host: Address::person(me.address.host.clone()),
+            is_ephemeral,
             owner: link.map(|link| link.owner),
             hosts: hosts.into_iter().map(|host| host.address).collect(),
             pending,
         })
     }
 
-    /// The owner that this host has named, if that has yet to accept it.
+    /// The owner that this host has named, if that can accept it and has yet to.
     pub(super) fn awaited_owner(&self) -> Option<&Address> {
         self.owner
             .as_ref()
-            .filter(|owner| !self.hosts.contains(owner))
+            .filter(|owner| !self.is_ephemeral && !self.hosts.contains(owner))
     }
 
     pub(super) fn text(&self) -> String {

@@ -61,6 +61,11 @@ impl Persons<'_> {
                 .are_one(host, mine))
     }
 
+    /// Whether a host has joined with an invite for ephemeral hosts, and so is no person's own.
+    pub async fn is_ephemeral(self, host: Fingerprint) -> Result<bool> {
+        Ok(self.of(host).await?.guest.is_some())
+    }
+
     /// The hosts whose mail reaches this identity's inbox besides its own.
     pub async fn hosts_below(self) -> Result<Vec<Fingerprint>> {
         let me = self.client.identity();

@@ -80,6 +80,23 @@ fn an_ephemeral_host_cannot_be_accepted() {
 }
 
 #[test]
+fn an_ephemeral_host_gets_no_advice_that_is_for_a_persons_host() {
+    let team = Team::new();
+    let invite = text(&team.desk.json("hub invite --ephemeral")["invite"]);
+    let runner = Host::new();
+    runner.json(&format!("join {invite} --name ci"));
+
+    let diagnosis = runner.run("doctor").ok();
+    assert!(!diagnosis.contains("owner set"), "{diagnosis}");
+    let named = runner.run("owner set @desk").ok();
+    assert!(!named.contains("owner accept"), "{named}");
+
+    let host = text(&hosts(&runner)[0]);
+    let revoked = team.desk.run(&format!("hub revoke {host}")).ok();
+    assert!(!revoked.contains("recover-notes"), "{revoked}");
+}
+
+#[test]
 fn a_worker_takes_jobs_from_its_own_hosts_by_default() {
     let team = Team::new();
     let [laptop, server] = ["laptop", "server"].map(|name| team.join_owned(name));
