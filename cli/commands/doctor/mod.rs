@@ -334,7 +334,7 @@ fn outbox(hub: &Membership) -> Result<Finding> {
         0 => Ok(("empty".to_owned(), None)),
         count => Err(Code::Other
             .error(format!("it holds {} that the hub has not confirmed", counted(count, "message")))
-            .hint("`termlink outbox` shows why; `outbox flush` sends them, and `outbox drop` gives them up.")),
+            .hint("`termlink outbox` shows why. `outbox flush` sends those that wait, `outbox retry` those that were refused, and `outbox drop` gives them up.")),
     }
 }
 
