@@ -195,7 +195,13 @@ fn a_file_in_a_submodule_has_one_claim_from_inside_and_outside() {
 #[test]
 fn a_pattern_a_list_and_a_range_of_lines_are_refused() {
     let (team, _laptop) = team_with_clones();
-    for path in ["src/{a,b}.rs", "a.rs:10-40", "a.rs,b.rs"] {
+    for path in [
+        "src/{a,b}.rs",
+        "a.rs:10-40",
+        "a.rs (10-40)",
+        "a.rs::parse",
+        "a.rs,b.rs",
+    ] {
         team.desk
             .fails(&format!("claim take '{path}'"), 2, "invalid");
     }

@@ -65,18 +65,21 @@ impl Checkout {
     }
 }
 
-/// Whether `text` looks like `*.rs`, `{a,b}.rs`, `a.rs,b.rs` or `a.rs:10-40`.
+/// Whether `text` looks like `*.rs`, `{a,b}.rs`, `a.rs,b.rs`, `a.rs:10-40` or `a.rs::parse`.
 fn is_pattern_or_list(text: &str) -> bool {
-    let has_lines = [":", "#L"].iter().any(|mark| {
+    let has_number_after = |mark| {
         text.rsplit_once(mark)
             .is_some_and(|(_, rest)| rest.starts_with(|c: char| c.is_ascii_digit()))
-    });
+    };
+    let has_lines = has_number_after(":")
+        || has_number_after("#L")
+        || (has_number_after(" (") && text.ends_with(')'));
     let is_list = text
         .split_whitespace()
         .filter(|word| word.contains('.'))
         .count()
         > 1;
-    has_lines || is_list || text.contains(['*', '?', ',', ';'])
+    has_lines || is_list || text.contains("::") || text.contains(['*', '?', ',', ';'])
 }
 
 /// The path that leads from a repository's `root` to `file`. Both are [resolved](resolve).
