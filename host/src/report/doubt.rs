@@ -1,7 +1,7 @@
 //! What speaks against a success: a reservation in its status, or a failure elsewhere in its report.
 
 use termlink_client::internal::says_none;
-use termlink_client::protocol::markdown::{table_cells, words};
+use termlink_client::protocol::markdown::{heading_level, table_cells, words};
 
 use super::sections::{Kind, Section};
 use super::verdict::{BAD_SIGNS, TROUBLE_NOUNS, is_in};
@@ -41,11 +41,14 @@ pub(super) fn objection<'a>(section: &Section<'a>) -> Option<&'a str> {
     let mut is_past = is_about_the_past(&name) || is_about_the_past(section.heading);
     let is_past_section = is_past;
     lines.find(|line| {
+        let is_under_past = is_past;
         let is_excused = is_past || is_about_the_past(line);
         if line.trim_end_matches(['*', ' ']).ends_with(':') {
             is_past = is_past_section || is_about_the_past(line);
         }
-        is_still_failing(line) || (!is_excused && tells_of_failure(line, section.kind))
+        is_still_failing(line)
+            || (!is_under_past && has_bad_outcome(line))
+            || (!is_excused && tells_of_failure(line, section.kind))
     })
 }
 
@@ -74,6 +77,29 @@ fn is_failed_check(line: &str) -> bool {
         is_in("broken fail failed failing fails", &first_word) || starts_with_bad_sign(value)
     };
     starts_with_bad_sign(line) || values.iter().any(is_failure)
+}
+
+/// Reads `FAILED` alone, and a check whose whole outcome is bad, as in `CI: red` or `Tests: 9/12 passed`.
+fn has_bad_outcome(line: &str) -> bool {
+    // A heading such as "Build errors" only names a subject.
+    if heading_level(line) > 0 && !line.contains([':', '—']) {
+        return false;
+    }
+
+    let outcome = words(line);
+    let (is_check, outcome) = match outcome.iter().rposition(|word| is_in(CHECKS, word)) {
+        Some(at @ 0..=1) => (true, &outcome[at + 1..]),
+        _ => (false, &outcome[..]),
+    };
+
+    let is_no_number = |word: &&String| word.parse::<u64>().is_err();
+    let phrase = Vec::from_iter(outcome.iter().filter(is_no_number).map(String::as_str)).join(" ");
+    let is_of_none = outcome.iter().any(|word| word == "0");
+    match phrase.as_str() {
+        "failed" | "failure" => !is_of_none,
+        "passed" | "passing" | "of passed" | "of passing" => is_check && counts_only_some(line),
+        phrase => is_check && !is_of_none && BAD_OUTCOMES.contains(&phrase),
+    }
 }
 
 fn starts_with_bad_sign(text: &str) -> bool {
@@ -145,6 +171,8 @@ const ADMISSIONS: &[&str] = &[
     "tests failed",
     "unable to",
 ];
+const CHECKS: &str = "build check checks ci lint test tests typecheck verification";
+const BAD_OUTCOMES: &[&str] = &["did not pass", "errors", "not passing", "red", "timed out"];
 const PAST: &[&str] = &[
     "as expected",
     "baseline",

@@ -54,6 +54,7 @@ fn a_doubtful_status_fails_the_job_and_keeps_the_reason() {
         "Completed, no deploy because it failed",
         "Done (build was failing and is broken again)",
         "~~completed~~",
+        "success: false",
         "⚠️ PARTIAL",
         "in progress",
     ] {
@@ -275,6 +276,23 @@ fn a_success_with_something_against_it_is_in_doubt() {
 }
 
 #[test]
+fn a_check_with_a_bad_outcome_leaves_doubt() {
+    for check in [
+        "## Verification\nFAILED",
+        "Result: FAILURE",
+        "Typecheck — FAILED",
+        "Tests: did not pass",
+        "Unit tests: timed out",
+        "Tests: 9/12 passed",
+        "Lint: errors (4)",
+        "- **CI:** red",
+    ] {
+        let reading = super::read(&format!("Status: done\nSummary: s\n{check}")).unwrap();
+        assert_eq!(reading.report.state(), State::Failed, "{check}");
+    }
+}
+
+#[test]
 fn the_subject_of_the_work_and_a_mended_failure_leave_no_doubt() {
     for text in [
         "Status: Complete. Added error handling for a timeout.",
@@ -283,6 +301,10 @@ fn the_subject_of_the_work_and_a_mended_failure_leave_no_doubt() {
         "## Status: complete\nIt touches only `src/`.",
         "# Summary: Uploads\n## Plan\n- Status: Complete",
         "Status: done\nSummary: The new test failed before the change and passes after it.",
+        "Status: done\nSummary: s\nTests: 12/12 passed\nLint: 0 errors\n0 failed",
+        "Status: done\nSummary: s\nTests: 9/12 passed, 3 skipped",
+        "Status: done\nSummary: s\n### Before\nCI: red\n### After\nCI: green",
+        "Status: done\nSummary: s\n### Build errors\nNone are left.",
         "Status: done\nSummary: s\n### RED\nTests: FAILED\n### GREEN\nTests: 4 passed, 0 failed",
     ] {
         assert_eq!(read(text).state(), State::Completed, "{text}");

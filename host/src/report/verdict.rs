@@ -42,7 +42,10 @@ impl Verdict {
             let is_harmless = |word: &String| is_in(SUCCESS, word) || is_in(HARMLESS, word);
             let is_plain = without_denied_trouble(&words).iter().all(is_harmless)
                 || starts_with("implemented fixed");
-            return if is_plain && !has_reservation(value) {
+            let is_denied = remark
+                .trim_matches([':', ' '])
+                .eq_ignore_ascii_case("false");
+            return if is_plain && !is_denied && !has_reservation(value) {
                 Self::Done
             } else {
                 Self::Doubtful
