@@ -98,6 +98,20 @@ impl CodePlan {
         // Whoever comes online later is offered the job only if it has the project.
         let is_for_tag = is_tag && (!takers.is_empty() || recipients.is_empty());
 
+        if let CodeSource::Checkout {
+            only: Some(name), ..
+        } = &order.source
+            && !is_for_tag
+            && let Some(agent) = recipients.iter().find(|agent| !agent.has_project)
+        {
+            return Err(Code::Invalid
+                .error(format!(
+                    "{} has no clone of this repository, and so cannot run the job on {name}",
+                    agent.address
+                ))
+                .hint("Nothing was sent. Choose an agent that has a clone, or name no commit."));
+        }
+
         let require_consent = |readers: &[Presence]| {
             let other = readers.iter().find(|agent| !agent.mine);
             let other =

@@ -106,6 +106,17 @@ fn a_worker_that_has_no_clone_gets_no_code_and_the_requester_is_told() {
 }
 
 #[test]
+fn a_job_on_a_named_commit_is_refused_for_a_worker_that_has_no_clone() {
+    let scene = Scene::new();
+    let _worker = worker(&scene.server, "--name w --tag build");
+
+    for target in ["w", "tag:build", "tag:build --all"] {
+        let reason = scene.refusal(&format!("{target} --from main"));
+        assert_has(&reason, "w@server has no clone");
+    }
+}
+
+#[test]
 fn a_worker_finds_the_clone_below_its_root() {
     let scene = Scene::new();
     scene.clone_on(&scene.server, "projects/team/app", "");
