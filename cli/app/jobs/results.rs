@@ -122,7 +122,7 @@ pub(crate) async fn report(
     files: Vec<PathBuf>,
     front_end: &FrontEnd,
 ) -> Result<Job> {
-    let Some(worktree) = JobWorktree::find(client, id)? else {
+    let Some(worktree) = JobWorktree::made_for(client, id)? else {
         return take_step(
             client,
             id,

@@ -39,6 +39,9 @@ pub(super) async fn create(
             .await;
         clone
             .text(&[
+                // A sparse clone would otherwise pass its patterns on, and the job would lack files.
+                "-c",
+                "core.sparseCheckout=false",
                 "worktree",
                 "add",
                 "-q",
@@ -151,11 +154,7 @@ async fn copy_local_files(clone: &Git, worktree: &Path) -> Result<Vec<PathBuf>> 
     for path in paths {
         let (from, to) = (clone.dir().join(&path), worktree.join(&path));
         // The job's code may have a link where the clone has a folder, and nothing must be written through that.
-        let is_behind_link = to
-            .ancestors()
-            .take_while(|dir| *dir != worktree)
-            .any(Path::is_symlink);
-        if from.is_file() && !to.exists() && !is_behind_link {
+        if from.is_file() && !to.exists() && !to.is_symlink() && !is_behind_link(worktree, &path) {
             let dir = to.parent().unwrap_or(worktree);
             std::fs::create_dir_all(dir).at(dir)?;
             std::fs::copy(&from, &to).at(&to)?;
@@ -163,6 +162,12 @@ async fn copy_local_files(clone: &Git, worktree: &Path) -> Result<Vec<PathBuf>> 
         }
     }
     Ok(copied)
+}
+
+/// Whether one of the folders that lead from `top` to `path` is a symbolic link.
+pub(super) fn is_behind_link(top: &Path, path: &Path) -> bool {
+    let mut folders = path.ancestors().skip(1);
+    folders.any(|dir| !dir.as_os_str().is_empty() && top.join(dir).is_symlink())
 }
 
 const INCLUDE: &str = ".worktreeinclude";

@@ -12,6 +12,7 @@ use termlink_client::{Error, JobStep, Limit, Membership, Result, files};
 
 use super::JobWorktree;
 use super::bundle::Range;
+use super::checkout::is_behind_link;
 use super::inspect::{self, Obstacles};
 use super::stage::{Stage, commit_on};
 use super::status::{Entry, FileState, Status};
@@ -67,6 +68,10 @@ impl JobWorktree {
     }
 
     pub(crate) async fn collect_with(&self, git: &Git, hub: &Membership) -> Collected {
+        // Git would find the clone around the folder, and take that for the job's.
+        if !self.is_in_place() {
+            return self.not_collected("it has been moved, or is no git worktree any more");
+        }
         match self.try_collect(git, &hub.scanner()).await {
             Ok(collected) => collected,
             Err(error) => self.not_collected(&error.message),
@@ -141,12 +146,20 @@ impl JobWorktree {
         let has_uncommitted = !status.entries.is_empty();
 
         let mut omitted = inspect::files(git, &status.entries).await?;
-        status.entries.extend(self.files_of_requester(git).await?);
+        let mut sent = self.files_of_requester(git).await?;
+        sent.retain(|path| !omitted.contains_key(path));
+        status.entries.extend(sent.iter().map(|path| Entry {
+            path: path.clone(),
+            is_staged: false,
+            state: FileState::Changed,
+        }));
         status
             .entries
             .retain(|entry| !omitted.contains_key(&entry.path));
 
         let stage = Stage::new(git, scratch).await?;
+        // Where this clone ignores modes, links or line endings, git takes those from the index.
+        stage.reset(&sent, start).await?;
         stage.add(&status.entries).await?;
         let tree_as_it_is = stage.tree().await?;
         stage
@@ -194,8 +207,9 @@ impl JobWorktree {
         })
     }
 
-    /// The new files that came with the job. This clone may ignore them, and `git status` then hides them.
-    async fn files_of_requester(&self, git: &Git) -> Result<Vec<Entry>> {
+    /// The uncommitted files that came with the job and are still there. This clone may ignore them
+    /// or their modes, and `git status` then hides them.
+    async fn files_of_requester(&self, git: &Git) -> Result<Vec<PathBuf>> {
         let (commit, start) = (
             self.snapshot.commit.as_str(),
             self.snapshot.start().as_str(),
@@ -206,20 +220,16 @@ impl JobWorktree {
             "--name-only",
             "-z",
             "--no-renames",
-            "--diff-filter=A",
+            "--diff-filter=d",
             commit,
             start,
         ];
         let mut paths = paths_in(&git.bytes(&arguments, "").await?);
-        paths.retain(|path| self.path.join(path).is_file());
-        Ok(paths
-            .into_iter()
-            .map(|path| Entry {
-                path,
-                is_staged: false,
-                state: FileState::Changed,
-            })
-            .collect())
+        paths.retain(|path| {
+            let found = self.path.join(path).symlink_metadata();
+            found.is_ok_and(|it| !it.is_dir()) && !is_behind_link(&self.path, path)
+        });
+        Ok(paths)
     }
 
     /// Whether one of the job's commits holds a file that was copied from the clone.

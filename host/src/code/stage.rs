@@ -1,5 +1,6 @@
 //! Making trees and commits in a private index, so that the checkout's own is never touched.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
@@ -73,6 +74,7 @@ impl Stage {
             commit.as_str(),
         ];
         let missing = paths_in(&self.0.bytes(&arguments, "").await?);
+        let paths = HashSet::<_>::from_iter(paths);
         let mut lines = String::new();
         for [details, path] in missing.as_chunks().0 {
             let details = details.to_string_lossy();

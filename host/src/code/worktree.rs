@@ -58,8 +58,17 @@ impl JobWorktree {
 
     /// The worktree that this client's identity has for `job`, if it is whole and still there.
     pub fn find(client: &Client, job: JobId) -> Result<Option<Self>> {
+        Ok(Self::made_for(client, job)?.filter(Self::is_in_place))
+    }
+
+    /// Like [`find`](Self::find), also if it has since been moved, broken or removed.
+    pub fn made_for(client: &Client, job: JobId) -> Result<Option<Self>> {
         let worktree = Self::load(record_path(client, job))?;
-        Ok(worktree.filter(|worktree| worktree.is_whole && worktree.path.join(".git").exists()))
+        Ok(worktree.filter(|worktree| worktree.is_whole))
+    }
+
+    pub(super) fn is_in_place(&self) -> bool {
+        self.path.join(".git").exists()
     }
 
     /// Finds or makes the job's worktree. If it had one that has been removed, the work goes on from there.

@@ -66,7 +66,7 @@ impl Worker {
 
     /// What a job has changed, if it has a worktree.
     pub(super) async fn collect(&self, job: &Job) -> Option<Collected> {
-        let worktree = JobWorktree::find(&self.client, job.id).ok()??;
+        let worktree = JobWorktree::made_for(&self.client, job.id).ok()??;
         let git = Git::supervised(&worktree.path);
         let stopped = async {
             self.stopping.cancelled().await;

@@ -275,3 +275,39 @@ fn a_job_names_the_lfs_content_that_stays_behind() {
     assert_eq!(job["changes"]["files"], serde_json::json!(["a.txt"]));
     assert_eq!(job["changes"]["omitted"][0], "art.psd");
 }
+
+#[test]
+fn a_sparse_clone_gives_a_job_all_files() {
+    let scene = Scene::new();
+    scene.edit(
+        "mkdir docs src; echo x > docs/a; echo x > src/b; echo x > src/c
+         git add .; git commit -qm folders; git push -q",
+    );
+    sh(
+        &scene.server,
+        "repo",
+        "git pull -q; git sparse-checkout set docs",
+    );
+    scene.edit("echo mine >> src/b; mkdir lib; echo new > lib/d");
+
+    scene.assert_code_arrives();
+    assert!(!scene.server.dir("repo").join("src").exists());
+}
+
+#[test]
+fn no_setting_of_the_workers_clone_makes_changes_of_what_was_sent() {
+    let scene = Scene::new();
+    scene.edit(
+        r"echo run > new.sh; chmod +x a.txt new.sh; ln -s a.txt link
+          printf 'one\r\n' > dos.txt; printf 'two\r\n' > c.txt",
+    );
+    let settings = "git config core.fileMode false; git config core.symlinks false
+                    git config core.autocrlf true";
+    sh(&scene.server, "repo", settings);
+    let _worker = scene.worker();
+
+    let id = scene.complete("echo more >> b.txt");
+
+    let changed = scene.completed(&id)["changes"]["files"].clone();
+    assert_eq!(changed, serde_json::json!(["b.txt"]));
+}

@@ -187,3 +187,15 @@ fn the_program_can_send_the_report_with_the_code_itself() {
     assert_eq!(scene.printed(&id), "mine");
     assert_eq!(scene.completed(&id)["changes"]["files"], json!(["new"]));
 }
+
+#[test]
+fn a_report_says_so_if_the_job_has_broken_its_worktree() {
+    let scene = Scene::new();
+    let _worker = scene.worker();
+
+    let id = scene.complete("echo new > f.txt; rm .git");
+
+    let details = text(&scene.completed(&id)["report"]["details"]);
+    assert_has(&details, "could not be sent");
+    assert_has(&details, scene.worktree(&id).to_str().unwrap());
+}
