@@ -2,9 +2,9 @@
 //!
 //! `snapshot` describes a checkout without touching it, from what `status` reports and `stage` puts
 //! together. `inspect` finds what must not travel, and `bundle` packs and unpacks the rest.
-//! `source` works out what a job starts from, and `worktree` and `checkout` open that. `result`
-//! collects what the job has changed, `branches` hands it to the requester, and `cleanup` removes
-//! what is left. `projects` lists the clones in which an agent can do all this.
+//! `source` works out what a job starts from, and `worktree` and `checkout` open that. `state`
+//! makes a commit of what the job has changed, `result` packs that, and `branches` hands it to the
+//! requester. `cleanup` removes what is left. `projects` lists the clones in which an agent can do all this.
 
 mod branches;
 mod bundle;
@@ -16,6 +16,7 @@ mod result;
 mod snapshot;
 pub(crate) mod source;
 mod stage;
+mod state;
 mod status;
 mod worktree;
 
