@@ -57,7 +57,9 @@ impl Checkout {
         hub: &termlink_client::Membership,
         branch: &str,
     ) -> Result<Option<Packed>> {
-        if git::current_branch(&self.dir).as_deref() == Some(branch) {
+        // In a rebase, the checkout lacks those of the branch's commits that are still to be picked.
+        if !git::is_detached(&self.dir) && git::current_branch(&self.dir).as_deref() == Some(branch)
+        {
             return code::pack(hub, &self.dir, None).await;
         }
         if self.tip_of(branch).is_none() {

@@ -39,6 +39,16 @@ pub(crate) fn about_local_work(
     warnings
 }
 
+/// The warning for a note that carries a branch, while the work may be somewhere else.
+pub(crate) fn about_detached_head(checkout: &Checkout, branch: &str) -> Option<String> {
+    git::is_detached(&checkout.dir).then(|| {
+        format!(
+            "HEAD is detached, as during a rebase, so the note carries only the commits of {branch}; \
+             to send what is checked out too, put it on a branch and save again"
+        )
+    })
+}
+
 /// The warning for replacing `previous`, if another host saved it and this one has not picked it up.
 pub(crate) fn about_replacing(client: &Client, previous: &Note) -> Option<String> {
     let author = &previous.message.sender;

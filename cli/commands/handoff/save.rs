@@ -50,7 +50,10 @@ impl Args {
         }
         let mut warnings = Vec::new();
         match &packed {
-            Some(packed) => new.code = Some((packed.snapshot.clone(), packed.bundle.clone())),
+            Some(packed) => {
+                new.code = Some((packed.snapshot.clone(), packed.bundle.clone()));
+                warnings.extend(warnings::about_detached_head(&checkout, &branch));
+            }
             None => warnings = warnings::about_local_work(&checkout, &branch, self.body.file()),
         }
         if let Some(previous) = notes.latest(&branch, slug).await?.filter(|note| note.mine) {

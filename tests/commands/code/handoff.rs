@@ -111,3 +111,19 @@ fn a_shared_note_carries_no_work() {
         assert_eq!(in_repo(&sam, &format!("pickup {slug}"))["hasCode"], false);
     }
 }
+
+#[test]
+fn a_note_that_is_saved_during_a_rebase_carries_the_whole_branch_and_warns() {
+    let scene = Scene::new();
+    let tip = scene.edit(
+        "git checkout -qb parser; for n in 1 2; do echo $n >> a.txt; git commit -qam $n; done
+         git rev-parse HEAD; git rebase -q --exec false main > /dev/null 2>&1 || true",
+    );
+
+    let saved = scene.desk.json("handoff save plan 'Half done'");
+
+    assert_has(&saved["data"]["warnings"].to_string(), "HEAD is detached");
+    let path = restore(&scene.server, "plan");
+    let head = sh(&scene.server, path.to_str().unwrap(), "git rev-parse HEAD");
+    assert_eq!(head, tip);
+}

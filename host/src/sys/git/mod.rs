@@ -62,6 +62,11 @@ pub fn current_branch(dir: &Path) -> Option<String> {
     head.trim().strip_prefix("refs/heads/").map(String::from)
 }
 
+/// Whether HEAD is on no branch, as during a rebase.
+pub fn is_detached(dir: &Path) -> bool {
+    run(dir, &["symbolic-ref", "--quiet", "HEAD"]).is_none()
+}
+
 fn rebased_head(dir: &Path) -> Option<String> {
     let git_dir = dir.join(run(dir, &["rev-parse", "--git-dir"])?);
     ["rebase-merge", "rebase-apply"]
