@@ -129,14 +129,15 @@ pub(super) async fn receive(
     if let Some(bundle) = bundle {
         // Two fetches at once must not meet in the same refs.
         let prefix = format!("refs/termlink/received/{:016x}/", rand::random::<u64>());
-        fetch(
-            git,
-            &[
-                &bundle.path.to_string_lossy(),
-                &format!("+refs/heads/*:{prefix}*"),
-            ],
-        )
-        .await?;
+        let refs = format!("+refs/heads/*:{prefix}*");
+        if let Err(error) = fetch(git, &[&bundle.path.to_string_lossy(), &refs]).await {
+            let is_shallow = git.text(&["rev-parse", "--is-shallow-repository"]).await? == "true";
+            return Err(if is_shallow {
+                error.hint("This clone is shallow. Run `git fetch --unshallow`, and try again.")
+            } else {
+                error
+            });
+        }
         delete_refs(git, &prefix).await?;
     }
     if !has_all(git, tips).await {
@@ -216,8 +217,8 @@ async fn fetch_from_remote(git: &Git, commits: &[CommitId]) -> Result<()> {
     }
     if !has_all(git, &missing).await {
         return Err(Code::NotFound
-            .error(format!("{lacks}, and so does its remote {remote}"))
-            .hint("Push that commit again from a clone that has it."));
+            .error(format!("{lacks}, and so does its remote {remote}; push it again from a clone that has it"))
+            .hint("If its branch was deleted on purpose, run `git fetch --prune` in that clone, and send the work anew."));
     }
     Ok(())
 }
