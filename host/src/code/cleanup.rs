@@ -66,6 +66,7 @@ pub(crate) async fn remove_if_done(
 
     let is_spent = (state.commit == *worktree.snapshot.start()
         || is_merged(&clone, &state.commit).await)
+        && state.set_aside.is_empty()
         && !has_own_ignored_files(&git, &worktree).await?;
     let was_sent = clone
         .commit(&worktree.own_ref("result"))

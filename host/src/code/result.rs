@@ -135,6 +135,9 @@ impl JobWorktree {
                 path.display()
             );
         }
+        for work in state.set_aside.iter().take(NAMED_IN_REMARK) {
+            remark += &format!("\nNot among the changes, and kept only in that clone: {work}");
+        }
         remark
     }
 }

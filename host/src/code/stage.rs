@@ -1,14 +1,16 @@
 //! Making trees and commits in a private index, so that the checkout's own is never touched.
 
 use std::collections::HashSet;
+use std::ffi::OsStr;
 use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use termlink_client::Result;
 use termlink_client::files::IoContext;
 use termlink_client::job::code::CommitId;
 
-use super::status::{Entry, FileState};
+use super::status::{Entry, FileState, Status};
 use crate::sys::git::Git;
 use crate::sys::git::runner::{path_lines, paths_in, quoted};
 
@@ -30,6 +32,31 @@ impl Stage {
                 .at(&copy)?;
         }
         Ok(Self(git.clone().with("GIT_INDEX_FILE", copy)))
+    }
+
+    /// Like [`Status::of`] for the checkout, with the edits too that git was told to overlook.
+    pub(super) async fn status_with_hidden(&self) -> Result<Status> {
+        // Each file follows a letter and a space. `S` is for skipped, and a small letter for unchanged.
+        let listed = self.0.bytes(&["ls-files", "-v", "-z"], "").await?;
+        let mut hidden = Vec::new();
+        for line in listed.split(|&byte| byte == 0) {
+            if let [letter @ (b'S' | b'a'..=b'z'), b' ', path @ ..] = line {
+                let path = PathBuf::from(OsStr::from_bytes(path));
+                // A file that a sparse checkout leaves out is not deleted.
+                let is_there = self.0.dir().join(&path).symlink_metadata().is_ok();
+                if is_there || !letter.eq_ignore_ascii_case(&b'S') {
+                    hidden.push(path);
+                }
+            }
+        }
+
+        if !hidden.is_empty() {
+            for flag in ["--no-assume-unchanged", "--no-skip-worktree"] {
+                self.run(&["update-index", flag, "--stdin"], &path_lines(&hidden))
+                    .await?;
+            }
+        }
+        Status::of(&self.0).await
     }
 
     /// Takes in the files as they are in the working tree.
@@ -63,33 +90,38 @@ impl Stage {
         )
         .await?;
 
-        // Each file that differs takes two fields: `:MODE MODE OLD NEW STATUS`, and its path.
+        let paths = HashSet::<_>::from_iter(paths);
+        let mut lines = String::new();
+        for (path, change) in self.changes_since(commit).await? {
+            if let [mode, _, id, _, "D"] = change.split(' ').collect::<Vec<_>>()[..]
+                && paths.contains(&path)
+            {
+                lines += &format!("{mode} {id}\t{}\n", quoted(&path));
+            }
+        }
+        self.run(&["update-index", "--index-info"], &lines)
+            .await
+            .map(drop)
+    }
+
+    /// Each file that differs from `commit`, with how: `OLD_MODE NEW_MODE OLD_ID NEW_ID STATUS`.
+    pub(super) async fn changes_since(&self, commit: &CommitId) -> Result<Vec<(PathBuf, String)>> {
         let arguments = [
             "diff-index",
             "--cached",
             "--raw",
             "-z",
             "--no-renames",
-            "--diff-filter=D",
             commit.as_str(),
         ];
-        let missing = paths_in(&self.0.bytes(&arguments, "").await?);
-        let paths = HashSet::<_>::from_iter(paths);
-        let mut lines = String::new();
-        for [details, path] in missing.as_chunks().0 {
-            let details = details.to_string_lossy();
-            if let [mode, _, id, ..] = details
-                .trim_start_matches(':')
-                .split(' ')
-                .collect::<Vec<_>>()[..]
-                && paths.contains(path)
-            {
-                lines += &format!("{mode} {id}\t{}\n", quoted(path));
-            }
+        let fields = paths_in(&self.0.bytes(&arguments, "").await?);
+
+        let mut changes = Vec::new();
+        for [change, path] in fields.as_chunks().0 {
+            let change = change.to_string_lossy().trim_start_matches(':').to_owned();
+            changes.push((path.clone(), change));
         }
-        self.run(&["update-index", "--index-info"], &lines)
-            .await
-            .map(drop)
+        Ok(changes)
     }
 
     pub(super) async fn tree(&self) -> Result<String> {
@@ -102,6 +134,8 @@ impl Stage {
             "core.splitIndex=false",
             "-c",
             "core.safecrlf=false",
+            "-c",
+            "core.ignoreStat=false",
             "-c",
             "index.skipHash=true",
         ];

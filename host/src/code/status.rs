@@ -17,7 +17,7 @@ pub(super) struct Status {
     pub(super) entries: Vec<Entry>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Entry {
     pub(super) path: PathBuf,
     pub(super) is_staged: bool,

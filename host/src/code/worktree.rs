@@ -1,5 +1,6 @@
 //! A job's own worktree and branch, and what this host remembers of them.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -29,6 +30,9 @@ pub struct JobWorktree {
     pub(super) pushed: Vec<CommitId>,
     /// The untracked files that came from the clone, which are no part of the job's result.
     pub(super) copied: Vec<String>,
+    /// By path: the changes that the checkout itself has made, which are none of the job's.
+    #[serde(default)]
+    pub(super) changed_by_checkout: BTreeMap<String, String>,
     /// The branch of each job before it, unless it starts from the code of the only one.
     pub branches: Vec<(JobId, String)>,
     /// Whether its checkout was finished.
@@ -119,6 +123,10 @@ impl JobWorktree {
             .iter()
             .map(|path| path.to_string_lossy().into_owned())
             .collect();
+        if state == worktree.snapshot {
+            let git = clone.in_dir(&worktree.path);
+            worktree.changed_by_checkout = worktree.changes_of_checkout(&git).await?;
+        }
         for (number, tip) in worktree.snapshot.tips().iter().enumerate() {
             clone
                 .text(&[
@@ -170,6 +178,7 @@ impl JobWorktree {
             in_brief: source.in_brief,
             pushed: source.pushed,
             copied: Vec::new(),
+            changed_by_checkout: BTreeMap::new(),
             branches: source.branches,
             is_whole: false,
             record: record_path(client, job),

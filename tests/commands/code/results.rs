@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::scene::{ADD_SECRET, Scene, task};
+use super::scene::{ADD_SECRET, Scene, sh, task};
 use crate::support::jobs::wait;
 use crate::support::{assert_has, text};
 
@@ -198,4 +198,58 @@ fn a_report_says_so_if_the_job_has_broken_its_worktree() {
     let details = text(&scene.completed(&id)["report"]["details"]);
     assert_has(&details, "could not be sent");
     assert_has(&details, scene.worktree(&id).to_str().unwrap());
+}
+
+#[test]
+fn edits_that_git_was_told_to_overlook_come_back() {
+    let scene = Scene::new();
+    sh(&scene.server, "repo", "git config core.ignoreStat true");
+    let _worker = scene.worker();
+
+    let id = scene.complete(
+        "git update-index --skip-worktree b.txt; echo new | tee -a a.txt b.txt; rm c.txt",
+    );
+
+    let changed = scene.completed(&id)["changes"]["files"].clone();
+    assert_eq!(changed, json!(["a.txt", "b.txt", "c.txt"]));
+}
+
+/// A project whose checkout changes two files: one by its attributes, and one by the worker's hook.
+fn with_checkout_that_changes_files() -> Scene {
+    let scene = Scene::new();
+    scene.edit(
+        r"printf 'x\r\n' > dos.txt; git add .; git commit -qm dos
+          echo '*.txt text' > .gitattributes; git add .gitattributes; git commit -qm text; git push -q",
+    );
+    let hook = "#!/bin/sh\necho made > tags; touch -t 203001010000 dos.txt";
+    sh(
+        &scene.server,
+        "repo",
+        &format!("cd .git/hooks; echo '{hook}' > post-checkout; chmod +x post-checkout"),
+    );
+    scene
+}
+
+#[test]
+fn what_the_checkout_has_changed_is_not_the_jobs() {
+    let scene = with_checkout_that_changes_files();
+    let _worker = scene.worker();
+
+    let id = scene.start("w --from origin/main", "echo more >> a.txt");
+
+    assert_eq!(scene.completed(&id)["changes"]["files"], json!(["a.txt"]));
+}
+
+#[test]
+fn what_the_checkout_has_changed_is_the_jobs_once_it_edits_or_commits_that() {
+    let scene = with_checkout_that_changes_files();
+    let _worker = scene.worker();
+
+    let id = scene.start(
+        "w --from origin/main",
+        "echo more >> tags; git commit -qam normalise",
+    );
+
+    let changed = scene.completed(&id)["changes"]["files"].clone();
+    assert_eq!(changed, json!(["dos.txt", "tags"]));
 }

@@ -270,3 +270,23 @@ fn a_follow_up_goes_on_in_a_worktree_of_an_earlier_release() {
     assert_eq!(scene.printed(&id), "kept");
     assert_eq!(scene.completed(&id)["changes"]["files"], json!(["loose"]));
 }
+
+#[test]
+fn work_that_a_job_has_set_aside_is_named_and_its_worktree_kept() {
+    let scene = Scene::new();
+    let worker = scene.worker();
+    let id = scene.complete(
+        "echo x >> a.txt; git stash -q; git checkout -q --detach; echo y >> a.txt; \
+         git commit -qam aside; for it in HEAD stash; do git rev-parse --short=12 $it; done; git checkout -q -",
+    );
+    drop(worker);
+
+    let details = text(&scene.completed(&id)["report"]["details"]);
+    let printed = scene.printed(&id);
+    let (commit, stash) = printed.split_once(' ').unwrap();
+    assert_has(&details, &format!("in that clone: commit {commit}"));
+    assert_has(&details, &format!("in that clone: the stash {stash}"));
+
+    tidy_up(&scene);
+    assert!(scene.worktree(&id).exists());
+}
