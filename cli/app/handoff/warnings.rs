@@ -66,15 +66,23 @@ pub(crate) fn about_replacing(client: &Client, previous: &Note) -> Option<String
     ))
 }
 
-pub(crate) fn about_missing_commit(checkout: &Checkout, note: &Note) -> Option<String> {
+/// `version` is the one that the reader has asked for, if any.
+pub(crate) fn about_missing_commit(
+    checkout: &Checkout,
+    note: &Note,
+    version: Option<usize>,
+) -> Option<String> {
     if let Ok(Some(snapshot)) = Snapshot::of(&note.message.metadata)
         && (snapshot.base().has_changes
             || !git::has_commit(&checkout.dir, snapshot.commit.as_str()))
     {
         return Some(format!(
-            "the note carries unfinished work, which `termlink handoff restore {} --branch {}` opens in a new worktree",
+            "the note carries unfinished work, which `termlink handoff restore {} --branch {}{}` opens in a new worktree",
             note.slug,
-            shell_word(&note.branch)
+            shell_word(&note.branch),
+            version
+                .map(|number| format!(" --version {number}"))
+                .unwrap_or_default()
         ));
     }
 

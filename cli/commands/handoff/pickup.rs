@@ -42,7 +42,11 @@ impl Args {
         if self.version.is_none() {
             warnings::remember_pickup(&client, &note);
         }
-        let warnings = Vec::from_iter(warnings::about_missing_commit(&checkout, &note));
+        let warnings = Vec::from_iter(warnings::about_missing_commit(
+            &checkout,
+            &note,
+            self.version,
+        ));
         warnings.iter().for_each(warn);
 
         let mut message = MessageWithFiles::new(note.message.clone());

@@ -127,3 +127,15 @@ fn a_note_that_is_saved_during_a_rebase_carries_the_whole_branch_and_warns() {
     let head = sh(&scene.server, path.to_str().unwrap(), "git rev-parse HEAD");
     assert_eq!(head, tip);
 }
+
+#[test]
+fn pickup_of_an_earlier_version_names_that_version_for_restore() {
+    let scene = Scene::new();
+    scene.leave_work_unfinished();
+    scene.desk.json("handoff save plan first");
+    scene.desk.json("handoff save plan second --no-code");
+
+    let pickup = scene.desk.json("handoff pickup plan --version 1");
+
+    assert_has(&pickup["data"]["warnings"].to_string(), "--version 1`");
+}
