@@ -16,6 +16,11 @@ impl Args {
         let client = super::connect(cx).await?;
         let dropped = client.persons().drop_host(self.host).await;
         let host = dropped.map_err(super::explain_unknown_host)?.address;
-        super::print_change(cx, &client, format!("{host} is not one of your hosts.")).await
+        super::print_change(
+            cx,
+            &client,
+            format!("{host} is not one of your hosts any more."),
+        )
+        .await
     }
 }
