@@ -19,6 +19,7 @@
 
 mod catalog;
 mod names;
+mod namesakes;
 mod notebook;
 mod saved;
 mod sharing;

@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use termlink_protocol::api::{ListNoteTopics, NoteEvent, PageNotes, PruneNotes};
 use termlink_protocol::job::code::CODE;
 use termlink_protocol::{Code, Draft, Result, Topic};
 
 use super::catalog::{self, Missing};
-use super::topic::NoteTopic;
+use super::topic::{LOADS_AT_ONCE, NoteTopic};
 use super::{NewNote, Note, Query, Repository, Scope, Slug};
 use crate::{Client, Observer, millis};
 
@@ -106,7 +107,8 @@ impl Notebook {
             copy.map_err(|error| error.context("this version is saved, but not shared"))?;
             note.shared = true;
         }
-        Ok(note)
+        let numbered = self.renumber(note).await;
+        numbered.map_err(|error| error.context("the note is saved, but cannot be shown"))
     }
 
     /// The latest version of each note in `scope`, ordered by branch and then newest first.
@@ -157,7 +159,7 @@ impl Notebook {
     /// ```
     pub async fn pick_up(&self, branch: &str, slug: &Slug, version: Option<usize>) -> Result<Note> {
         let topic = self.topic_of(branch, slug).await?;
-        let mut note = topic.fetch(branch, slug, version).await?;
+        let mut note = self.fetch(topic, branch, slug, version).await?;
         note.shared = note.shared || self.shared_in(branch, slug).await?.is_some();
         if note.message.payload.0.is_none() {
             let key = slug.key();
@@ -186,7 +188,7 @@ impl Notebook {
                 other.delete(branch, slug).await?;
             }
         }
-        Ok(note)
+        self.renumber(note).await
     }
 
     /// Erases the text of the versions that were replaced, or whose note was deleted.
@@ -236,6 +238,10 @@ impl Notebook {
     ) -> Result<Option<Missing>> {
         let topic = self.topic_of(branch, slug).await?;
         let mut notes = topic.look_up(branch, slug, version).await?;
+        let before = self.versions_before(&topic.topic, branch, slug).await?;
+        for note in &mut notes {
+            note.versions += before as u64;
+        }
         // Another topic may have the note on another branch.
         for other in &self.topics {
             if notes.is_empty() {
@@ -288,7 +294,10 @@ impl Notebook {
     pub async fn latest(&self, branch: &str, slug: &Slug) -> Result<Option<Note>> {
         let versions = self.topics.iter().map(|topic| topic.latest(branch, slug));
         let versions = try_join_all(versions).await?.into_iter().flatten();
-        Ok(versions.min_by_key(rank))
+        match versions.min_by_key(rank) {
+            Some(note) => self.renumber(note).await.map(Some),
+            None => Ok(None),
+        }
     }
 
     /// The topic that has a note.
@@ -337,7 +346,8 @@ impl Notebook {
                 Reverse((note.saved().at, note.message.offset)),
             )
         });
-        Ok(notes)
+        let numbered = stream::iter(notes).map(|note| self.renumber(note));
+        numbered.buffered(LOADS_AT_ONCE).try_collect().await
     }
 }
 

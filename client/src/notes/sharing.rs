@@ -32,7 +32,8 @@ impl Notebook {
         slug: &Slug,
         observer: &dyn Observer,
     ) -> Result<Note> {
-        self.own_note(branch, slug).await?;
+        let note = self.current_or_deleted(branch, slug).await?;
+        require_mine(&note)?;
 
         for topic in self.topics.iter().filter(|topic| topic.is_shared()) {
             let versions = topic.versions(branch, slug).await?;
@@ -41,6 +42,11 @@ impl Notebook {
                 self.keep_privately(branch, slug, &versions, observer)
                     .await?;
                 topic.delete(branch, slug).await?;
+            } else if note.message.topic == topic.topic && !versions.is_empty() {
+                // It was only ever shared, and is to stay deleted.
+                self.keep_privately(branch, slug, &versions, observer)
+                    .await?;
+                self.delete(branch, slug).await?;
             }
 
             // An admin would otherwise prune another person's note of the same name.
@@ -51,7 +57,17 @@ impl Notebook {
                 self.prune_topic(request).await?;
             }
         }
-        self.pick_up(branch, slug, None).await
+
+        self.current_or_deleted(branch, slug).await
+    }
+
+    /// The latest version of a note, also if the note is deleted or that version is erased.
+    async fn current_or_deleted(&self, branch: &str, slug: &Slug) -> Result<Note> {
+        let holder = self.topic_of(branch, slug).await?;
+        match holder.latest(branch, slug).await? {
+            Some(note) => self.renumber(note).await,
+            None => self.pick_up(branch, slug, None).await,
+        }
     }
 
     /// Copies those of the `shared` versions that this person has no private version of.
@@ -66,10 +82,12 @@ impl Notebook {
             holder if holder.is_shared() => self.home_topic(),
             holder => holder,
         };
-        let private = topic.versions(branch, slug).await?;
-        let private_like = |version: &Note| private.iter().rfind(|it| says_the_same(it, version));
+        let mut private = Vec::new();
+        for topic in self.topics.iter().filter(|topic| !topic.is_shared()) {
+            private.extend(topic.versions(branch, slug).await?);
+        }
         for version in shared {
-            if private_like(version).is_none() {
+            if !private.iter().any(|kept| says_the_same(kept, version)) {
                 self.copy(version, topic, observer).await?;
             }
         }
@@ -94,15 +112,25 @@ impl Notebook {
     /// The topic in which this person shares the note now, if they do.
     pub(super) async fn shared_in(&self, branch: &str, slug: &Slug) -> Result<Option<&NoteTopic>> {
         for topic in self.topics.iter().filter(|topic| topic.is_shared()) {
-            if topic
-                .live(branch, slug)
-                .await?
-                .is_some_and(|copy| copy.mine)
+            if let Some(copy) = topic.live(branch, slug).await?
+                && copy.mine
+                && !self.is_of_a_namesake(&copy).await?
             {
                 return Ok(Some(topic));
             }
         }
         Ok(None)
+    }
+
+    /// Whether a host has shared `copy` before it was linked to one with a newer, private note of that name.
+    async fn is_of_a_namesake(&self, copy: &Note) -> Result<bool> {
+        let (branch, slug) = (&copy.branch, &copy.slug);
+        let holder = self.topic_of(branch, slug).await?;
+        if self.versions_before(&holder.topic, branch, slug).await? == 0 {
+            return Ok(false);
+        }
+        let note = holder.latest(branch, slug).await?;
+        Ok(note.is_some_and(|note| !says_the_same(&note, copy)))
     }
 
     /// The topic for a note that is not shared yet. Fails if another person has shared one of that name.

@@ -240,7 +240,7 @@ impl NoteTopic {
 }
 
 /// How many notes of a list are fetched at a time.
-const LOADS_AT_ONCE: usize = 8;
+pub(super) const LOADS_AT_ONCE: usize = 8;
 /// The metadata key of the commit at which a note was saved.
 const COMMIT: &str = "commit";
 /// The metadata key of the clone in which a note was saved.

@@ -31,6 +31,45 @@ fn someone_who_finds_no_notes_is_told_how_to_link_their_hosts() {
 }
 
 #[test]
+fn two_notes_of_one_name_become_one_history_when_their_hosts_are_linked() {
+    let team = Team::new();
+    let [desk, laptop] = with_clones([team.desk.clone(), team.join("laptop")]);
+    laptop.json("handoff save plan first");
+    laptop.json("handoff save plan second");
+    desk.json("handoff save plan third");
+
+    link(&desk, &laptop);
+
+    assert_eq!(
+        laptop.json("handoff save plan fourth")["data"]["version"],
+        4
+    );
+    let listed = desk.json("handoff list")["data"]["handoffs"].clone();
+    assert_eq!(each(&listed, "version"), json!([4]));
+    let versions = [1, 2, 3, 4].map(|version| content(&desk, &format!("plan --version {version}")));
+    assert_eq!(versions, ["first", "second", "third", "fourth"]);
+    let missing = desk.fails("handoff pickup plan --version 5", 3, "not_found");
+    assert_has(&missing, "1 to 4");
+}
+
+#[test]
+fn a_private_note_stays_private_when_a_host_brings_a_shared_one_of_its_name() {
+    let team = Team::new();
+    let [desk, laptop, sam] =
+        with_clones([team.desk.clone(), team.join("laptop"), team.join("sam")]);
+    laptop.json("handoff save plan open --share");
+    desk.json("handoff save plan private");
+    link(&desk, &laptop);
+
+    desk.json("handoff save plan 'still private'");
+    assert_eq!(content(&sam, "plan"), "open");
+
+    desk.json("handoff share plan");
+    desk.json("handoff save plan 'for all'");
+    assert_eq!(content(&sam, "plan"), "for all");
+}
+
+#[test]
 fn a_note_stays_with_the_person_when_its_host_leaves() {
     let team = Team::new();
     let [desk, laptop] = with_clones([team.desk.clone(), team.join_owned("laptop")]);
@@ -120,6 +159,24 @@ fn unsharing_keeps_the_author_and_the_time_of_each_version() {
     desk.json("handoff unshare plan");
 
     assert_eq!([1, 2].map(saved), before);
+}
+
+#[test]
+fn a_deleted_note_can_be_unshared_and_stays_deleted() {
+    let team = Team::new();
+    let [desk, sam] = with_clones([team.desk.clone(), team.join("sam")]);
+    save_only_shared(&desk, "text");
+    desk.json("handoff save copied text --share");
+
+    for slug in ["plan", "copied"] {
+        desk.json(&format!("handoff delete {slug}"));
+        desk.json(&format!("handoff unshare {slug}"));
+
+        let first = format!("{slug} --version 1");
+        sam.fails(&format!("handoff pickup {first}"), 3, "not_found");
+        assert_eq!(content(&desk, &first), "text");
+        desk.fails(&format!("handoff pickup {slug}"), 3, "not_found");
+    }
 }
 
 /// A host whose note `plan` was only ever shared, and whose `unshare` has failed at version 2 of 3.
