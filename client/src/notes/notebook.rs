@@ -11,6 +11,7 @@ use termlink_protocol::job::code::CODE;
 use termlink_protocol::{Code, Draft, Result, Topic};
 
 use super::catalog::{self, Missing};
+use super::sharing::COPY;
 use super::topic::{LOADS_AT_ONCE, NoteTopic};
 use super::{NewNote, Note, Query, Repository, Scope, Slug};
 use crate::{Client, Observer, millis};
@@ -103,7 +104,9 @@ impl Notebook {
         let mut note = topic.save(branch, slug, draft.clone(), commit).await?;
 
         if let Some(shared) = shared.filter(|_| !topic.is_shared()) {
-            let copy = shared.save(branch, slug, draft, commit).await;
+            let copy = shared
+                .save(branch, slug, draft.with(COPY, true), commit)
+                .await;
             copy.map_err(|error| error.context("this version is saved, but not shared"))?;
             note.shared = true;
         }

@@ -32,21 +32,20 @@ impl Notebook {
         slug: &Slug,
         observer: &dyn Observer,
     ) -> Result<Note> {
-        let note = self.current_or_deleted(branch, slug).await?;
-        require_mine(&note)?;
+        require_mine(&self.current_or_deleted(branch, slug).await?)?;
 
         for topic in self.topics.iter().filter(|topic| topic.is_shared()) {
             let versions = topic.versions(branch, slug).await?;
             let live = topic.live(branch, slug).await?;
+
+            // Those of 0.1, and all that were saved on top of them, have no private version.
+            let mut originals = versions.clone();
+            originals.retain(|version| !version.message.metadata.contains_key(COPY));
+            if originals.iter().any(|version| version.mine) {
+                self.keep_privately(topic, &originals, observer).await?;
+            }
             if live.is_some_and(|note| note.mine) {
-                self.keep_privately(branch, slug, &versions, observer)
-                    .await?;
                 topic.delete(branch, slug).await?;
-            } else if note.message.topic == topic.topic && !versions.is_empty() {
-                // It was only ever shared, and is to stay deleted.
-                self.keep_privately(branch, slug, &versions, observer)
-                    .await?;
-                self.delete(branch, slug).await?;
             }
 
             // An admin would otherwise prune another person's note of the same name.
@@ -70,36 +69,38 @@ impl Notebook {
         }
     }
 
-    /// Copies those of the `shared` versions that this person has no private version of.
+    /// Copies the `originals` in `source` that an earlier try has not. There is at least one.
     async fn keep_privately(
         &self,
-        branch: &str,
-        slug: &Slug,
-        shared: &[Note],
+        source: &NoteTopic,
+        originals: &[Note],
         observer: &dyn Observer,
     ) -> Result<()> {
+        let (branch, slug) = (&originals[0].branch, &originals[0].slug);
         let topic = match self.topic_of(branch, slug).await? {
             holder if holder.is_shared() => self.home_topic(),
             holder => holder,
         };
-        let mut private = Vec::new();
-        for topic in self.topics.iter().filter(|topic| !topic.is_shared()) {
-            private.extend(topic.versions(branch, slug).await?);
-        }
-        for version in shared {
-            if !private.iter().any(|kept| says_the_same(kept, version)) {
-                self.copy(version, topic, observer).await?;
-            }
+        let private = topic.versions(branch, slug).await?;
+
+        // Whichever version was saved last must stay the latest, and the note deleted if it is.
+        let all = private.iter().chain(originals);
+        let newest = all.max_by_key(|it| it.saved().at).unwrap_or(&originals[0]);
+        let newests_topic = if newest.shared { source } else { topic };
+        let is_deleted = newests_topic.live(branch, slug).await?.is_none();
+
+        let mut missing = Vec::from_iter(originals);
+        missing.retain(|version| !private.iter().any(|kept| is_one_version(kept, version)));
+        let last = missing.last().copied().or(private.last());
+        if last.is_some_and(|last| !is_one_version(last, newest)) {
+            missing.push(newest);
         }
 
-        // The version that was saved last must stay the latest, whatever has been copied after it.
-        let all = private.iter().chain(shared);
-        let Some(newest) = all.max_by_key(|version| version.saved().at) else {
-            return Ok(());
-        };
-        let latest = topic.live(branch, slug).await?;
-        if latest.is_none_or(|latest| !says_the_same(&latest, newest)) {
-            self.copy(newest, topic, observer).await?;
+        for version in &missing {
+            self.copy(version, topic, observer).await?;
+        }
+        if is_deleted && !missing.is_empty() {
+            topic.delete(branch, slug).await?;
         }
         Ok(())
     }
@@ -169,7 +170,9 @@ impl Notebook {
 
         let mut draft = Draft::new(NoteEvent::SAVE, note.content().into_owned());
         let mut bundle = None;
-        if !to.is_shared() {
+        if to.is_shared() {
+            draft = draft.with(COPY, true);
+        } else {
             draft = note.saved().sign(draft);
             if let Some(snapshot) = note.message.metadata.get(CODE) {
                 draft = draft.with(CODE, snapshot);
@@ -183,6 +186,10 @@ impl Notebook {
             .await?;
         Ok(())
     }
+}
+
+fn is_one_version(one: &Note, other: &Note) -> bool {
+    one.saved().at == other.saved().at && says_the_same(one, other)
 }
 
 fn says_the_same(one: &Note, other: &Note) -> bool {
@@ -200,3 +207,6 @@ fn require_mine(note: &Note) -> Result<()> {
     );
     Err(Code::Forbidden.error(message).detail(Detail::OthersNote))
 }
+
+/// The metadata key of a shared version that has a private original.
+pub(super) const COPY: &str = "copy";

@@ -180,7 +180,7 @@ fn a_deleted_note_can_be_unshared_and_stays_deleted() {
 }
 
 /// A host whose note `plan` was only ever shared, and whose `unshare` has failed at version 2 of 3.
-fn with_unsharing_cut_short(team: &Team) -> Host {
+fn with_unsharing_cut_short(team: &Team, last_step: &str) -> Host {
     let [desk] = with_clones([team.desk.clone()]);
     let log = desk.write("log.txt", vec![b'x'; 2 << 20]);
     save_only_shared(&desk, "first");
@@ -189,6 +189,7 @@ fn with_unsharing_cut_short(team: &Team) -> Host {
         log.display()
     ));
     desk.json("handoff save plan third");
+    desk.json(last_step);
 
     let unshare = Run::of(&mut with_small_files(&desk, "handoff unshare plan"), b"");
     assert_has(&unshare.stderr, "log.txt");
@@ -199,7 +200,7 @@ fn with_unsharing_cut_short(team: &Team) -> Host {
 #[test]
 fn unsharing_that_was_cut_short_loses_no_version_when_it_is_repeated() {
     let team = Team::new();
-    let desk = with_unsharing_cut_short(&team);
+    let desk = with_unsharing_cut_short(&team, "handoff list");
 
     desk.json("handoff unshare plan");
 
@@ -211,7 +212,7 @@ fn unsharing_that_was_cut_short_loses_no_version_when_it_is_repeated() {
 #[test]
 fn a_version_that_is_saved_after_unsharing_was_cut_short_stays_the_latest() {
     let team = Team::new();
-    let desk = with_unsharing_cut_short(&team);
+    let desk = with_unsharing_cut_short(&team, "handoff list");
     desk.json("handoff save plan fourth");
 
     desk.json("handoff unshare plan");
@@ -219,6 +220,31 @@ fn a_version_that_is_saved_after_unsharing_was_cut_short_stays_the_latest() {
     let versions = [3, 4].map(|version| content(&desk, &format!("plan --version {version}")));
     assert_eq!(versions, ["second", "third"]);
     assert_eq!(content(&desk, "plan"), "fourth");
+}
+
+#[test]
+fn unsharing_a_deleted_note_that_was_cut_short_loses_no_version() {
+    let team = Team::new();
+    let desk = with_unsharing_cut_short(&team, "handoff delete plan");
+
+    desk.json("handoff unshare plan");
+
+    assert_eq!(content(&desk, "plan --version 3"), "third");
+    desk.fails("handoff pickup plan", 3, "not_found");
+}
+
+#[test]
+fn unsharing_adds_no_version_to_a_note_that_has_all_its_own() {
+    let team = Team::new();
+    let [desk, sam] = with_clones([team.desk.clone(), team.join("sam")]);
+    sam.json("handoff save plan theirs --share");
+    sam.json("handoff delete plan");
+    let saved = desk.json("handoff save plan oops --share");
+    let locator = text(&saved["data"]["entryLocator"]);
+    desk.json(&format!("channel redact {}", locator.replace('#', " ")));
+
+    assert_eq!(desk.json("handoff unshare plan")["data"]["version"], 1);
+    assert_eq!(desk.json("search oops")["messages"], json!([]));
 }
 
 #[test]
