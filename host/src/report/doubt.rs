@@ -1,7 +1,7 @@
 //! What speaks against a success: a reservation in its status, or a failure elsewhere in its report.
 
 use termlink_client::internal::says_none;
-use termlink_client::protocol::markdown::{heading_level, table_cells, words};
+use termlink_client::protocol::markdown::{table_cells, words};
 
 use super::sections::{Kind, Section};
 use super::verdict::{BAD_SIGNS, TROUBLE_NOUNS, is_in};
@@ -81,25 +81,23 @@ fn is_failed_check(line: &str) -> bool {
 
 /// Reads `FAILED` alone, and a check whose whole outcome is bad, as in `CI: red` or `Tests: 9/12 passed`.
 fn has_bad_outcome(line: &str) -> bool {
-    // A heading such as "Build errors" only names a subject.
-    if heading_level(line) > 0 && !line.contains([':', '—']) {
-        return false;
-    }
-
-    let outcome = words(line);
-    let (is_check, outcome) = match outcome.iter().rposition(|word| is_in(CHECKS, word)) {
-        Some(at @ 0..=1) => (true, &outcome[at + 1..]),
-        _ => (false, &outcome[..]),
+    let Some((label, outcome)) = line.split_once([':', '—']) else {
+        return is_in("FAILED FAILURE", line.trim_matches(['*', ' ']));
+    };
+    let is_check = match words(label).as_slice() {
+        [check] => is_in(CHECKS, check),
+        [kind, check] => is_in("all e2e integration type unit", kind) && is_in(CHECKS, check),
+        _ => false,
     };
 
-    let is_no_number = |word: &&String| word.parse::<u64>().is_err();
-    let phrase = Vec::from_iter(outcome.iter().filter(is_no_number).map(String::as_str)).join(" ");
-    let is_of_none = outcome.iter().any(|word| word == "0");
-    match phrase.as_str() {
-        "failed" | "failure" => !is_of_none,
-        "passed" | "passing" | "of passed" | "of passing" => is_check && counts_only_some(line),
-        phrase => is_check && !is_of_none && BAD_OUTCOMES.contains(&phrase),
-    }
+    let mut phrase = words(outcome);
+    // A count of none stays in the phrase, which then fits nothing.
+    phrase.retain(|word| !word.parse::<u64>().is_ok_and(|count| count > 0));
+    is_check
+        && match phrase.join(" ").as_str() {
+            "passed" | "passing" | "of passed" | "of passing" => counts_only_some(outcome),
+            phrase => BAD_OUTCOMES.contains(&phrase),
+        }
 }
 
 fn starts_with_bad_sign(text: &str) -> bool {
@@ -172,7 +170,15 @@ const ADMISSIONS: &[&str] = &[
     "unable to",
 ];
 const CHECKS: &str = "build check checks ci lint test tests typecheck verification";
-const BAD_OUTCOMES: &[&str] = &["did not pass", "errors", "not passing", "red", "timed out"];
+const BAD_OUTCOMES: &[&str] = &[
+    "did not pass",
+    "errors",
+    "failed",
+    "failure",
+    "not passing",
+    "red",
+    "timed out",
+];
 const PAST: &[&str] = &[
     "as expected",
     "baseline",

@@ -304,6 +304,9 @@ fn the_subject_of_the_work_and_a_mended_failure_leave_no_doubt() {
         "Status: done\nSummary: s\nTests: 12/12 passed\nLint: 0 errors\n0 failed",
         "Status: done\nSummary: s\nTests: 9/12 passed, 3 skipped",
         "Status: done\nSummary: s\n### Before\nCI: red\n### After\nCI: green",
+        "Status: done\nSummary: Fixed lint errors\n- No lint errors\n## Verification\n0 tests failed",
+        "Status: done\nSummary: s\nBefore: tests failed\nBaseline CI: red\nAfter: 12 passed",
+        "Status: done\nSummary: s\nThe new states are:\n- pending\n- failed",
         "Status: done\nSummary: s\n### Build errors\nNone are left.",
         "Status: done\nSummary: s\n### RED\nTests: FAILED\n### GREEN\nTests: 4 passed, 0 failed",
     ] {
