@@ -60,13 +60,12 @@ pub(crate) async fn remove_if_done(
     let state = worktree
         .state(&git, &client.membership().scanner(), scratch.path())
         .await?;
-    if !state.omitted.is_empty() {
+    if !state.omitted.is_empty() || !state.set_aside.is_empty() {
         return Ok(());
     }
 
     let is_spent = (state.commit == *worktree.snapshot.start()
         || is_merged(&clone, &state.commit).await)
-        && state.set_aside.is_empty()
         && !has_own_ignored_files(&git, &worktree).await?;
     let was_sent = clone
         .commit(&worktree.own_ref("result"))

@@ -119,7 +119,13 @@ impl JobWorktree {
         let omitted = inspect::files(git, &status.entries).await?;
 
         let mut sent = self.files_of_requester(git).await?;
-        sent.retain(|path| !omitted.contains_key(path));
+        if !sent.is_empty() {
+            // A file that the job has taken out of git must not be put back.
+            let mut removed = stage.changes_since(&self.snapshot.commit).await?;
+            removed.retain(|(_, change)| change.ends_with('D'));
+            let removed = HashSet::<_>::from_iter(removed.into_iter().map(|(path, _)| path));
+            sent.retain(|path| !omitted.contains_key(path) && !removed.contains(path));
+        }
         // Where this clone ignores modes, links or line endings, git takes those from the index.
         stage.reset(&sent, self.snapshot.start()).await?;
 
@@ -157,20 +163,28 @@ impl JobWorktree {
     /// Describes the work that the job has put elsewhere in git: stashes, and commits that it has
     /// switched away from. A clone that keeps no reflog shows none.
     async fn set_aside(&self, git: &Git, head: &CommitId) -> Vec<String> {
-        let stashes = git.text(&["stash", "list", "--format=%H %gs"]).await;
-        let mut found = Vec::new();
-        for stash in stashes.unwrap_or_default().lines() {
-            if stash.contains(&format!(" {}:", self.branch)) {
-                found.push(format!("the stash {stash:.12}"));
-            }
-        }
-
         let reflog = git
             .text(&["reflog", "--format=%H %gs"])
             .await
             .unwrap_or_default();
         let moves = Vec::from_iter(reflog.lines().filter_map(|line| line.split_once(' ')));
         let is_switch = |reason: &str| reason.starts_with("checkout:");
+
+        // All worktrees have one list of stashes, in which each names its branch.
+        let switches = moves.iter().filter(|(_, reason)| is_switch(reason));
+        let mut branches = Vec::from_iter(switches.filter_map(|(_, it)| it.rsplit(' ').next()));
+        branches.push(&self.branch);
+        let stashes = git.text(&["stash", "list", "--format=%H %gs"]).await;
+        let mut found = Vec::new();
+        for stash in stashes.unwrap_or_default().lines() {
+            if branches
+                .iter()
+                .any(|name| stash.contains(&format!(" {name}:")))
+            {
+                found.push(format!("the stash {stash:.12}"));
+            }
+        }
+
         for &[(_, later), (left, earlier)] in moves.array_windows() {
             let others = [head.as_str(), self.snapshot.commit.as_str(), "--remotes"];
             let only_there = [&["rev-list", "-1", left, "--not"], &others[..]].concat();

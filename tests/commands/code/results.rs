@@ -253,3 +253,15 @@ fn what_the_checkout_has_changed_is_the_jobs_once_it_edits_or_commits_that() {
     let changed = scene.completed(&id)["changes"]["files"].clone();
     assert_eq!(changed, json!(["dos.txt", "tags"]));
 }
+
+#[test]
+fn a_job_can_untrack_a_file_that_its_requester_had_edited() {
+    let scene = Scene::new();
+    scene.edit("echo mine >> c.txt");
+    let _worker = scene.worker();
+
+    let id = scene.complete("git rm -q --cached c.txt; echo c.txt > .gitignore");
+
+    let changed = scene.completed(&id)["changes"]["files"].clone();
+    assert_eq!(changed, json!([".gitignore", "c.txt"]));
+}

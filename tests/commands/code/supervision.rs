@@ -276,7 +276,7 @@ fn work_that_a_job_has_set_aside_is_named_and_its_worktree_kept() {
     let scene = Scene::new();
     let worker = scene.worker();
     let id = scene.complete(
-        "echo x >> a.txt; git stash -q; git checkout -q --detach; echo y >> a.txt; \
+        "git checkout -qb fix; echo x >> a.txt; git stash -q; git checkout -q --detach; echo y >> a.txt; \
          git commit -qam aside; for it in HEAD stash; do git rev-parse --short=12 $it; done; git checkout -q -",
     );
     drop(worker);
