@@ -20,9 +20,12 @@ pub(crate) async fn accept(
     step: JobStep,
     front_end: &FrontEnd,
 ) -> Result<(Job, Option<PathBuf>)> {
+    let mut accepted = None;
     let turns = match client.jobs().turns(id).await {
         Err(error) if error.code == Code::Forbidden => {
-            return Err(why_not_on_offer(client, id).await);
+            // The hub's refusal says why it is not on offer. But the offer may have come just now.
+            accepted = Some(take_step(client, id, step.clone(), front_end).await?);
+            client.jobs().turns(id).await?
         }
         turns => turns?,
     };
@@ -66,7 +69,11 @@ pub(crate) async fn accept(
             }
         }
     }
-    Ok((take_step(client, id, step, front_end).await?, path))
+    let job = match accepted {
+        Some(job) => job,
+        None => take_step(client, id, step, front_end).await?,
+    };
+    Ok((job, path))
 }
 
 /// The hub's refusal says whether another agent has taken the job, or it was never on offer.
